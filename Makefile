@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint bench everything
+
+run: $(VENV)/.has-app
+	@$(BIN)/dendrotune $(ARGS)
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-cluster
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-test $(VENV)/.has-bench $(VENV)/.has-neuron
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+everything: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-cluster $(VENV)/.has-neuron
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Dendrotune needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-app: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.has-%: $(VENV)/.has-app
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

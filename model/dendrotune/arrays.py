@@ -1,0 +1,19 @@
+"""Array types, and their JSON form."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Table = tuple[tuple[float | None, ...], ...]
+"""Amplitudes as [compartment][input], with None where nothing was measured."""
+
+
+def to_table(matrix: Floats) -> Table:
+    return tuple(tuple(x if math.isfinite(x) else None for x in row) for row in matrix.tolist())
+
+
+def from_table(table: Table) -> Floats:
+    return np.array(table, dtype=float)

@@ -1,0 +1,20 @@
+"""The largest input that is accepted. Each is well above what a lab brings."""
+
+DAC_MAX = 1022
+COMPARTMENTS = 64
+POPULATION = 5_000
+GENERATIONS = 20_000
+MEASUREMENTS = 2_000_000
+REPEATS = 100_000
+SPIKES = 1_000
+GRID_STEPS = DAC_MAX + 1
+STUDY_RUNS = 10_000
+SEED = 2**31 - 1
+AMPLITUDES_AT_ONCE = 25_000_000
+"""Amplitudes in one generation or one set of repeats: 200 MB."""
+GENES_IN_RUN = 100_000_000
+"""DAC values that a run keeps for its population plots: 200 MB."""
+AMPLITUDES_IN_HISTORY = 5_000_000
+"""Amplitudes that a run keeps, one table for each generation: 200 MB."""
+FILE_BYTES = 250_000_000
+"""For experiments and solutions. Journals are streamed, and may be any size."""

@@ -1,0 +1,117 @@
+"""The closed-form response of a passive tree to an exponentially decaying current.
+
+With unit capacitance, dU/dt = -G U + I. G is symmetric, so its eigenvectors V and eigenvalues r
+give the response at i to an input at j as the sum over k of V[i, k] V[j, k] kernel(r[k], t).
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.neuron.tree import Tree
+
+_VALUES_PER_CHUNK = 250_000
+_STENCIL = np.arange(-2, 3)
+_QUARTIC_THROUGH_STENCIL = np.linalg.inv(np.vander(_STENCIL, increasing=True))
+
+
+class Modes(NamedTuple):
+    rates: Floats
+    """(batch, mode), ascending, in 1/µs"""
+    shapes: Floats
+    """(batch, compartment, mode)"""
+
+
+class Peaks(NamedTuple):
+    """Each is (batch, compartment, input)."""
+
+    height: Floats
+    time: Floats
+    sharpness: Floats
+    """The curvature of -log(response) against log(time) at the peak."""
+
+
+def modes(tree: Tree, leak: Floats, coupling: Floats) -> Modes:
+    child, parent = np.arange(1, tree.size), np.array(tree.parents, dtype=np.intp)
+    conductance = np.zeros((len(leak), tree.size, tree.size))
+    conductance[:, child, parent] = conductance[:, parent, child] = -coupling
+    diagonal = np.arange(tree.size)
+    conductance[:, diagonal, diagonal] = leak - conductance.sum(axis=2)
+    return Modes(*np.linalg.eigh(conductance))
+
+
+def kernel(rates: Floats, times: Floats, tau_syn: float) -> Floats:
+    """One mode's response. Written with expm1, it stays exact where rate = 1 / tau_syn."""
+    gap = np.maximum(np.abs(rates - 1 / tau_syn), 1e-100)
+    slower = np.minimum(rates, 1 / tau_syn)
+    return np.asarray(np.exp(-slower * times) * np.expm1(-gap * times) / -gap)
+
+
+def responses(system: Modes, inputs: Sequence[int], times: Floats, tau_syn: float) -> Floats:
+    """Traces as (batch, compartment, input, time), for `times` of shape (batch, time)."""
+    rates, shapes = system
+    batch, n = rates.shape
+    weights = shapes[:, :, None, :] * shapes[:, None, list(inputs), :]
+    kernels = kernel(rates[:, :, None], times[:, None, :], tau_syn)
+    return (weights.reshape(batch, -1, n) @ kernels).reshape(batch, n, len(inputs), -1)
+
+
+def peaks(system: Modes, inputs: Sequence[int], tau_syn: float) -> Peaks:
+    """Sample each response on a logarithmic grid, and refine its maximum with a quartic."""
+    batch, n = system.rates.shape
+    samples = min(22 + 2 * n, 72)
+    rows = max(1, _VALUES_PER_CHUNK // (n * len(inputs) * samples))
+    if batch > rows:
+        chunks = [Modes(*(part[i : i + rows] for part in system)) for i in range(0, batch, rows)]
+        found = [peaks(chunk, inputs, tau_syn) for chunk in chunks]
+        return Peaks(*(np.concatenate(parts) for parts in zip(*found, strict=True)))
+
+    # No peak precedes the fastest time constant, or follows the sum of them all.
+    first = -np.log(np.maximum(system.rates[:, -1:], 1 / tau_syn))
+    last = np.log((1 / system.rates).sum(axis=1, keepdims=True) + tau_syn)
+    step = (last - first) / (samples - 5)
+    sampled = responses(system, inputs, np.exp(first + step * np.arange(-2, samples - 2)), tau_syn)
+
+    top = sampled.argmax(axis=-1).clip(2, samples - 3)
+    flat = top.ravel() + np.arange(0, sampled.size, samples)
+    near = sampled.ravel()[flat + _STENCIL[:, None]]
+    c0, c1, c2, c3, c4 = np.einsum("ij,jk->ik", _QUARTIC_THROUGH_STENCIL, near).reshape(
+        5, *top.shape
+    )
+    x = np.zeros_like(c0)
+    for _ in range(2):
+        bend = np.minimum(2 * c2 + x * (6 * c3 + 12 * c4 * x), -1e-100)
+        x = (x - (c1 + x * (2 * c2 + x * (3 * c3 + 4 * c4 * x))) / bend).clip(-1, 1)
+    height = np.maximum(c0 + x * (c1 + x * (c2 + x * (c3 + x * c4))), 1e-100)
+    first, step = first[:, :, None], step[:, :, None]
+    return Peaks(height, np.exp(first + step * (top - 2 + x)), -bend / (height * step**2))
+
+
+def epsp_peaks(
+    parents: Sequence[int], leak: ArrayLike, coupling: ArrayLike, tau_syn: float
+) -> Floats:
+    """EPSP peaks as (batch, compartment, input), for unit capacitance and unit input current.
+
+    `leak` is (batch, n) and `coupling` is (batch, n - 1), in 1/µs; `tau_syn` is in µs.
+    """
+    tree = Tree(tuple(int(parent) for parent in parents))
+    leaks, couplings = np.asarray(leak, dtype=float), np.asarray(coupling, dtype=float)
+    batch = len(np.atleast_2d(leaks))
+    if leaks.shape != (batch, tree.size) or couplings.shape != (batch, tree.size - 1):
+        raise InputError(
+            f"{tree.size} compartments need leak as (batch, {tree.size}) and coupling as "
+            f"(batch, {tree.size - 1}), not {leaks.shape} and {couplings.shape}"
+        )
+    conductances = np.hstack([leaks, couplings])
+    if not (np.isfinite(conductances).all() and (conductances >= 0).all() and 0 < tau_syn < np.inf):
+        raise InputError("conductances must be finite and not negative, and tau_syn positive")
+    if batch == 0:
+        return np.empty((0, tree.size, tree.size))
+    system = modes(tree, leaks, couplings)
+    if (system.rates[:, 0] <= 1e-12 * system.rates[:, -1]).any():
+        raise InputError("a part of the neuron has no leak, so its EPSP never peaks")
+    return peaks(system, range(tree.size), tau_syn).height
