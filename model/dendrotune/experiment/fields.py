@@ -1,0 +1,81 @@
+"""How a field is declared once for forms, help and schemas, and how its errors are worded."""
+
+import difflib
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from dendrotune.errors import InputError
+from dendrotune.limits import DAC_MAX
+
+Dac = Annotated[int, Field(ge=0, le=DAC_MAX)]
+
+
+def setting(
+    default: Any,
+    title: str,
+    description: str,
+    *,
+    unit: str = "",
+    strategies: tuple[str, ...] = (),
+    **bounds: Any,
+) -> Any:
+    """`strategies` lists those that read the field; empty means all."""
+    extra: dict[str, Any] = {"unit": unit, "strategies": list(strategies)}
+    extra = {key: value for key, value in extra.items() if value}
+    return Field(default, title=title, description=description, json_schema_extra=extra, **bounds)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_as_typed(cls, data: Any) -> Any:
+        """Keys and choices may come in any letter case; a misspelt key gets a suggestion."""
+        if not isinstance(data, dict):
+            return data
+        known = {}
+        for typed, value in data.items():
+            key = str(typed).lower()
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(key, cls.model_fields, n=1)
+                hint = f"did you mean '{close[0]}'?" if close else cls._known_keys()
+                raise InputError(f"unknown key; {hint}", str(typed))
+            if key in known:
+                raise InputError("is given twice", key)
+            annotation = cls.model_fields[key].annotation
+            if isinstance(value, bool) and annotation is not bool:
+                raise InputError("cannot be true or false", key)
+            is_choice = get_origin(annotation) is Literal and isinstance(value, str)
+            known[key] = value.strip().lower() if is_choice else value
+        return known
+
+    @classmethod
+    def _known_keys(cls) -> str:
+        return "the keys here are " + ", ".join(cls.model_fields)
+
+    @classmethod
+    def choices(cls, key: str) -> tuple[str, ...]:
+        annotation = cls.model_fields[key].annotation
+        return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+    @classmethod
+    def parse(cls, data: object) -> Self:
+        """Validate, raising an InputError that names the field."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise input_error(error) from None
+
+
+def input_error(error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    path = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return InputError(cause.reason, ".".join(filter(None, [*path, cause.field])))
+    reason = first["msg"].replace("Input should", "must")
+    if isinstance(first["input"], str | int | float):
+        reason += f", not {first['input']!r:.40}"
+    return InputError(reason, ".".join(path))

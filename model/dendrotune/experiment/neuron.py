@@ -1,0 +1,81 @@
+"""The neuron and its stimulation. The defaults are the paper's."""
+
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from dendrotune import limits
+from dendrotune.errors import InputError
+from dendrotune.experiment.fields import Dac, Section, setting
+from dendrotune.neuron.circuit import Mode
+from dendrotune.neuron.genome import Genome
+from dendrotune.neuron.tree import Tree
+
+_tree = lru_cache(maxsize=32)(Tree)
+_Range = Annotated[tuple[Dac, Dac], BeforeValidator(lambda x: (x, x) if isinstance(x, int) else x)]
+
+
+class Neuron(Section):
+    compartments: int = setting(
+        5, "Compartments", "The number of compartments.", ge=2, le=limits.COMPARTMENTS
+    )
+    parents: tuple[int, ...] | None = setting(
+        None,
+        "Parents",
+        "The parent of compartments 1, 2, ...; without it the neuron is a chain.",
+        min_length=1,
+        max_length=limits.COMPARTMENTS - 1,
+    )
+    input_site: int = setting(
+        0, "Input site", "The compartment from which distance and attenuation are counted.", ge=0
+    )
+    genes: Literal["shared", "individual"] = setting(
+        "shared", "Genes", "One gene for all leaks and one for all couplings, or one for each DAC."
+    )
+    leak_mode: Mode = setting("division", "Leak mode", "Scales every leak by 1, 8 or 64.")
+    coupling_mode: Mode = setting(
+        "division", "Coupling mode", "Scales every coupling by 1, 4 or 16."
+    )
+    ranges: dict[str, _Range] = setting(
+        {}, "Ranges", "Narrows a DAC (leak_2 = [100, 800]) or locks it (coupling_1 = 511)."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_from_parents(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            given = {str(key).lower(): value for key, value in data.items()}
+            if isinstance(given.get("parents"), list | tuple) and "compartments" not in given:
+                return {"compartments": len(given["parents"]) + 1, **data}
+        return data
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tree.size != self.compartments:
+            raise InputError(
+                f"describes {self.tree.size} compartments, but compartments = {self.compartments}",
+                "parents",
+            )
+        if self.input_site >= self.compartments:
+            raise InputError(f"must be at most {self.compartments - 1}", "input_site")
+        for name, (lower, upper) in self.ranges.items():
+            if lower > upper:
+                raise InputError(f"{name} runs from {lower} down to {upper}", "ranges")
+        self.genome()
+        return self
+
+    @property
+    def tree(self) -> Tree:
+        return _tree(self.parents or tuple(range(self.compartments - 1)))
+
+    def genome(self) -> Genome:
+        return Genome(self.tree, self.genes == "shared", self.ranges)
+
+
+class Protocol(Section):
+    spikes: int = setting(
+        10, "Spikes", "N_spikes: EPSPs averaged in one measurement.", ge=1, le=limits.SPIKES
+    )
+    sources: int = setting(5, "Sources", "Spike sources that fire together.", ge=1, le=64)
+    weight: int = setting(63, "Weight", "The synaptic weight of each source.", ge=1, le=63)

@@ -1,0 +1,121 @@
+"""How to search. The defaults are those of the paper's Table 2."""
+
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from dendrotune import limits
+from dendrotune.errors import InputError
+from dendrotune.experiment.fields import Dac, Section, setting
+from dendrotune.registry import STRATEGIES
+
+_GA = ("ga",)
+
+
+class Search(Section):
+    strategy: str = setting("ga", "Strategy", "The search algorithm.")
+    seed: int | None = setting(
+        None, "Seed", "Fixes the run; drawn and recorded when absent.", ge=0, le=limits.SEED
+    )
+    budget: int | None = setting(
+        None,
+        "Budget",
+        "The most measurements that the search may spend, failed ones included.",
+        unit="measurements",
+        ge=1,
+        le=limits.MEASUREMENTS,
+    )
+    validations: int = setting(
+        10,
+        "Validations",
+        "How often the winner is measured afresh; 0 skips it.",
+        unit="measurements",
+        ge=0,
+        le=limits.REPEATS,
+    )
+    start: tuple[tuple[Dac, ...], ...] = setting(
+        (),
+        "Start",
+        "DAC settings from which the search begins. They are measured anew.",
+        max_length=limits.POPULATION,
+    )
+    population: int = setting(
+        50,
+        "Population",
+        "n_individuals: the size of each generation (μ).",
+        strategies=_GA,
+        ge=2,
+        le=limits.POPULATION,
+    )
+    elites: int = setting(
+        5, "Elites", "n_elites: the best, passed on unchanged.", strategies=_GA, ge=0
+    )
+    generations: int = setting(
+        30,
+        "Generations",
+        "n_generations: those that follow the random first one.",
+        strategies=_GA,
+        ge=0,
+        le=limits.GENERATIONS,
+    )
+    tournament: int = setting(
+        3,
+        "Tournament",
+        "k: the individuals that compete for each place.",
+        strategies=_GA,
+        ge=1,
+        le=limits.POPULATION,
+    )
+    crossover: Literal["one-point", "two-point"] = setting(
+        "one-point", "Crossover", "Where two genomes are cut.", strategies=_GA
+    )
+    crossover_probability: float = setting(
+        0.5, "P(crossover)", "p_cx: that two neighbours are crossed.", strategies=_GA, ge=0, le=1
+    )
+    mutation: Literal["bit-flip", "uniform"] = setting(
+        "bit-flip", "Mutation", "Add or subtract a power of two, or draw anew.", strategies=_GA
+    )
+    mutation_probability: float = setting(
+        0.1, "P(mutation)", "p_mut: that an individual is mutated.", strategies=_GA, ge=0, le=1
+    )
+    gene_probability: float = setting(
+        0.5, "P(gene)", "p_gen: that a mutation changes a given gene.", strategies=_GA, ge=0, le=1
+    )
+    scheme: Literal["elitist", "mu-plus-lambda"] = setting(
+        "elitist",
+        "Scheme",
+        "The paper's scheme, or (μ+λ), where parents compete with their offspring.",
+        strategies=_GA,
+    )
+    offspring: int = setting(
+        50,
+        "Offspring",
+        "λ of (μ+λ): the children in each generation.",
+        strategies=_GA,
+        ge=1,
+        le=limits.POPULATION,
+    )
+
+    @field_validator("strategy")
+    @classmethod
+    def _registered(cls, name: str) -> str:
+        if name.lower() not in STRATEGIES:
+            raise InputError(f"must be one of {', '.join(STRATEGIES)}, not {name!r:.40}")
+        return name.lower()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.reads("elites") and self.elites >= self.population:
+            raise InputError(f"must be fewer than the population of {self.population}", "elites")
+        if self.reads("offspring") and self.crossover_probability + self.mutation_probability > 1:
+            raise InputError(
+                "with (μ+λ), this and crossover_probability may add up to 1 at most",
+                "mutation_probability",
+            )
+        return self
+
+    def reads(self, key: str) -> bool:
+        """Whether the chosen strategy uses the field."""
+        extra: Any = type(self).model_fields[key].json_schema_extra
+        unused = "offspring" if self.scheme == "elitist" else "elites"
+        return key != unused and self.strategy in extra.get("strategies", [self.strategy])

@@ -1,0 +1,147 @@
+"""The experiment as a whole: the checks across its sections, and edits."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from dendrotune import limits
+from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import InputError
+from dendrotune.experiment.fields import Section, setting
+from dendrotune.experiment.neuron import Neuron, Protocol
+from dendrotune.experiment.search import Search
+from dendrotune.experiment.target import Target
+from dendrotune.neuron.circuit import ADC_MAX
+
+NO_AMPLITUDES: dict[str, Any] = {
+    "target.amplitudes": None,
+    "target.amplitude_sd": None,
+    "target.repeat_fit": None,
+    "target.measured_on": "",
+    "target.source": "",
+}
+_FREE_OF_THE_REFERENCE = ("name", "search.", "neuron.genes", "neuron.ranges")
+
+
+class Experiment(Section):
+    version: Literal[1] = setting(1, "Version", "The version of this format.")
+    name: str = setting("", "Name", "A name for lists and exports.", max_length=200)
+    neuron: Neuron = Field(default_factory=Neuron)
+    protocol: Protocol = Field(default_factory=Protocol)
+    target: Target = Field(default_factory=Target)
+    search: Search = Field(default_factory=Search)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        tree, search = self.neuron.tree, self.search
+        try:
+            tree.settings(self.target.reference_dacs)
+        except InputError as error:
+            raise InputError(error.reason, "target.reference") from None
+        if any(len(settings) != tree.dacs for settings in search.start):
+            raise InputError(f"each entry needs {tree.dacs} DAC values", "search.start")
+        if (matrix := self.target.matrix()) is not None:
+            self._check_amplitudes(matrix)
+        if self.target.needs_measuring:
+            self.check_repeats(self.target.repeats, len(self.inputs), "target.repeats")
+        self.check_repeats(search.validations, len(self.inputs), "search.validations")
+        if search.reads("population"):
+            size = max(search.population, search.offspring if search.reads("offspring") else 0)
+            self.check_repeats(size, len(self.inputs), "search.population")
+            most = min(
+                min(limits.MEASUREMENTS, limits.GENES_IN_RUN // tree.dacs) // size,
+                limits.AMPLITUDES_IN_HISTORY // (tree.size * len(self.inputs)),
+            )
+            if search.generations > most:
+                raise InputError(
+                    f"the limit for this neuron and population is {most:,}", "search.generations"
+                )
+        return self
+
+    def _check_amplitudes(self, matrix: Floats) -> None:
+        target, site, field = self.target, self.neuron.input_site, "target.amplitudes"
+        if len(matrix) != self.neuron.compartments:
+            raise InputError(
+                f"the table has {len(matrix)} compartments and the neuron "
+                f"{self.neuron.compartments}",
+                field,
+            )
+        if target.amplitude_sd is not None and len(target.amplitude_sd) != len(matrix):
+            raise InputError("must have a row for each compartment", "target.amplitude_sd")
+        known = matrix[np.isfinite(matrix)]
+        if not (known > 0).any():
+            raise InputError("the table holds no positive amplitude", field)
+        # Noise can push the measured amplitude of a distant compartment just below zero.
+        if known.min() < -0.02 * known.max() and not target.measured_on:
+            raise InputError(f"an EPSP amplitude cannot be negative, as {known.min():g} is", field)
+        if known.max() > ADC_MAX and not target.shape_only:
+            raise InputError(
+                f"{known.max():g} is beyond the ADC's {ADC_MAX} steps; "
+                "for other units, compare the shape only",
+                field,
+            )
+        if target.shape_only or target.objective != "amplitudes":
+            if not matrix[site, site] > 0:
+                raise InputError(f"the amplitude at the input site, {site}, is needed", field)
+            if np.isfinite(matrix[:, site]).sum() < 2 and target.objective != "amplitudes":
+                raise InputError("a length constant needs at least two compartments", field)
+
+    def check_repeats(self, repeats: int, inputs: int, field: str) -> None:
+        most = min(limits.REPEATS, limits.AMPLITUDES_AT_ONCE // (self.neuron.compartments * inputs))
+        if repeats > most:
+            raise InputError(f"the limit for this neuron is {most:,}, not {repeats:,}", field)
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """The compartments that the objective needs stimulated."""
+        if self.target.objective != "amplitudes":
+            return (self.neuron.input_site,)
+        matrix = self.target.matrix()
+        if matrix is None:
+            return tuple(range(self.neuron.compartments))
+        return tuple(np.flatnonzero(np.isfinite(matrix).any(axis=0)).tolist())
+
+    @property
+    def inputs_with_site(self) -> tuple[int, ...]:
+        """For jobs that show the length constant whatever the objective."""
+        return tuple(sorted({*self.inputs, self.neuron.input_site}))
+
+    def reference_settings(self, backend_label: str) -> Ints | None:
+        """The DAC values known to give the target on that back end."""
+        if self.target.kind != "reference" or self.target.measured_on not in ("", backend_label):
+            return None
+        return self.neuron.tree.settings(self.target.reference_dacs)
+
+    def value(self, key: str) -> Any:
+        """The value at a dotted key, such as "search.elites"."""
+        section, _, name = key.rpartition(".")
+        return getattr(getattr(self, section) if section else self, name)
+
+    def edited(self, changes: Mapping[str, Any]) -> "Experiment":
+        """A validated copy with new values at dotted keys.
+
+        A measured reference is dropped, to be measured again, when the edit would outdate it.
+        """
+        if (
+            self.target.kind == "reference"
+            and self.target.measured_on
+            and "target.amplitudes" not in changes
+            and not all(key.startswith(_FREE_OF_THE_REFERENCE) for key in changes)
+        ):
+            changes = {**NO_AMPLITUDES, **changes}
+        data = dict(self)
+        for key, value in changes.items():
+            section, _, name = key.rpartition(".")
+            if section:
+                data[section] = {**dict(data.get(section, {})), name: value}
+            else:
+                data[name] = value
+        return self.parse(data)
+
+    def seeded(self) -> "Experiment":
+        if self.search.seed is not None:
+            return self
+        return self.edited({"search.seed": secrets.randbelow(1_000_000)})

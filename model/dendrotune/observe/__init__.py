@@ -1,0 +1,1 @@
+"""From voltage traces to amplitudes, length constants, fitness and verdicts."""

@@ -1,0 +1,102 @@
+"""The length constant. Each fit is linear in all but λ, so it is a batched search over λ."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.experiment.target import LENGTH_MAX, Fit
+
+OFFSET_MAX = 10.0
+SCALE_MAX = 1022.0
+_LENGTH_MIN = 0.02
+_COARSE = np.linspace(np.log(_LENGTH_MIN), np.log(LENGTH_MAX), 64)
+_ZOOM = np.linspace(-1, 1, 9)[:, None]
+_ZOOMS = 3
+_VALUES_PER_CHUNK = 4_000
+
+
+class Decay(NamedTuple):
+    """scale * exp(-x / length) + offset; each is (batch,)."""
+
+    length: Floats
+    scale: Floats
+    offset: Floats
+
+    def at(self, distances: Floats) -> Floats:
+        """(batch, distance)"""
+        fall = np.exp(-distances / self.length[:, None])
+        return self.scale[:, None] * fall + self.offset[:, None]
+
+
+def length_constant(
+    amplitudes: ArrayLike, distances: ArrayLike | None = None, fit: Fit = "offset"
+) -> Floats:
+    """λ in compartments for each row of `amplitudes`, (batch, n) in ADC steps.
+
+    By default this is the paper's fit of A exp(-x / λ) + c over x = 0, 1, ..., with λ ≤ 20,
+    |c| ≤ 10 and 0 ≤ A ≤ 1022. A row that holds NaN gives NaN.
+    """
+    heights = np.asarray(amplitudes, dtype=float)
+    if heights.ndim != 2 or heights.shape[1] < 2:
+        raise InputError(f"amplitudes must be (batch, n) with n ≥ 2, not {heights.shape}")
+    x = np.arange(heights.shape[1]) if distances is None else distances
+    return fit_decay(heights, np.asarray(x, dtype=float), fit).length
+
+
+def fit_decay(heights: Floats, distances: Floats, fit: Fit) -> Decay:
+    found = np.full((3, len(heights)), np.nan)
+    usable = np.flatnonzero(np.isfinite(heights).all(axis=1))
+    rows = max(1, _VALUES_PER_CHUNK // len(distances))
+    for start in range(0, len(usable), rows):
+        chunk = usable[start : start + rows]
+        found[:, chunk] = _search(np.ascontiguousarray(heights[chunk].T), distances, fit)
+    return Decay(*found)
+
+
+def _search(heights: Floats, distances: Floats, fit: Fit) -> Decay:
+    """`heights` is (n, batch), which keeps the long axis innermost."""
+    rows = np.arange(heights.shape[1])
+    step = _COARSE[1] - _COARSE[0]
+    best = _COARSE[_profile(_COARSE[:, None], heights, distances, fit)[0].argmin(axis=0)]
+    for _ in range(_ZOOMS):
+        trials = best + step * _ZOOM
+        cost = _profile(trials, heights, distances, fit)[0]
+        lowest = cost.argmin(axis=0).clip(1, len(_ZOOM) - 2)
+        best, step = trials[lowest, rows], step * 2 / (len(_ZOOM) - 1)
+    before, at, after = (cost[lowest + side, rows] for side in (-1, 0, 1))
+    vertex = (before - after) / np.maximum(2 * (before - 2 * at + after), 1e-100)
+    best = (best + step * vertex.clip(-1, 1)).clip(_COARSE[0], _COARSE[-1])
+    _, scale, offset = _profile(best[None], heights, distances, fit)
+    return Decay(np.minimum(np.exp(best), LENGTH_MAX), scale[0], offset[0])
+
+
+def _profile(
+    log_length: Floats, heights: Floats, distances: Floats, fit: Fit
+) -> tuple[Floats, Floats, Floats]:
+    """The least cost at each trial λ, with its scale and offset; each is (trial, batch)."""
+    exponent = -distances[:, None, None] * np.exp(-log_length)
+    if fit in ("falling-ratio", "rising-ratio"):
+        # A ratio needs a positive amplitude, and noise can take a distant one below zero.
+        positive = np.maximum(heights, 1e-3)
+        at_input = positive[distances.argmin()]
+        sign = 1 if fit == "falling-ratio" else -1
+        ratio = (positive / at_input) ** sign
+        cost = ((np.exp(np.minimum(sign * exponent, 100)) - ratio[:, None]) ** 2).sum(axis=0)
+        return cost, np.broadcast_to(at_input, cost.shape), np.zeros(cost.shape)
+
+    fall, n = np.exp(exponent), len(distances)
+    sum_f, sum_ff, sum_h = fall.sum(axis=0), (fall * fall).sum(axis=0), heights.sum(axis=0)
+    sum_fh = (fall * heights[:, None]).sum(axis=0)
+    # Two distances cannot fix three parameters, so they are fitted without an offset.
+    bound = OFFSET_MAX if fit == "offset" and len(set(distances.tolist())) > 2 else 0.0
+    # Clipping one parameter after the other is exact for a convex cost in a rectangle.
+    offset = ((sum_ff * sum_h - sum_f * sum_fh) / (n * sum_ff - sum_f**2)).clip(-bound, bound)
+    scale = ((sum_fh - offset * sum_f) / sum_ff).clip(0, SCALE_MAX if fit == "offset" else np.inf)
+    offset = ((sum_h - scale * sum_f) / n).clip(-bound, bound)
+    cost = scale * (scale * sum_ff + 2 * (offset * sum_f - sum_fh)) + offset * (
+        n * offset - 2 * sum_h
+    )
+    return cost, scale, offset

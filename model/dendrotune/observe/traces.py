@@ -1,0 +1,64 @@
+"""Spike-triggered averaging and amplitudes, for every back end that records voltage."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+
+SAMPLES_PER_US = 29
+BASELINE_US = 100
+WINDOW_US = 200
+SPIKE_SAMPLE = BASELINE_US * SAMPLES_PER_US
+TIMES: Floats = np.arange(-SPIKE_SAMPLE, WINDOW_US * SAMPLES_PER_US) / SAMPLES_PER_US
+"""The samples of one trial, in µs after the spike."""
+_TRIALS_KEPT = 10
+
+
+def cut_trials(times: Floats, voltage: Floats, spike_times: Floats) -> Floats:
+    """A long recording, in µs, as (spike, sample) on TIMES; NaN where it does not reach.
+
+    Each point takes the nearest sample: interpolation would smooth the noise, and so lower the
+    maximum that the paper measures.
+    """
+    order = np.argsort(times, kind="stable")
+    times, voltage = times[order], voltage[order]
+    wanted = spike_times[:, None] + TIMES
+    nearest = np.rint(np.interp(wanted, times, np.arange(len(times)))).astype(np.intp)
+    return np.where((times[0] <= wanted) & (wanted <= times[-1]), voltage[nearest], np.nan)
+
+
+def spike_triggered_average(trials: Floats) -> Floats:
+    """(..., spike, sample) -> (..., sample), with the resting potential at zero."""
+    return _above_baseline(trials.mean(axis=-2))
+
+
+def amplitude(average: Floats) -> Floats:
+    return np.asarray(np.fmax.reduce(average[..., SPIKE_SAMPLE:], axis=-1))
+
+
+def _above_baseline(traces: Floats) -> Floats:
+    return np.asarray(traces - np.nanmean(traces[..., :SPIKE_SAMPLE], axis=-1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Traces:
+    """The response of every compartment to one input, on TIMES, in ADC steps above rest."""
+
+    averages: Floats
+    """(compartment, sample)"""
+    trials: Floats
+    """(compartment, trial, sample): the first few"""
+
+    @classmethod
+    def of(cls, trials_by_compartment: Iterable[Floats]) -> "Traces":
+        averages, kept = [], []
+        for trials in trials_by_compartment:
+            averages.append(spike_triggered_average(trials))
+            kept.append(_above_baseline(trials[:_TRIALS_KEPT]))
+        return cls(np.array(averages), np.array(kept))
+
+    @property
+    def amplitudes(self) -> Floats:
+        return amplitude(self.averages)

@@ -1,0 +1,1 @@
+"""Presets, JSON schemas, the icon and the desktop entry."""
