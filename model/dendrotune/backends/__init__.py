@@ -1,0 +1,1 @@
+"""Things that turn DAC settings into EPSP amplitudes."""

@@ -1,0 +1,119 @@
+"""What a back end must offer, and what the workstation says about reaching it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.fields import Section, setting
+from dendrotune.observe.traces import Traces
+from dendrotune.results import BackendInfo
+
+CHIP_SECONDS = 1.55
+"""One measurement on the real chip: the paper's authors report 40 minutes for 1,550."""
+
+
+class BackendChoice(Section):
+    """Comes from the command line or the workstation's settings, never from an opened file."""
+
+    name: str = setting(
+        "virtual", "Back end", "virtual, ideal, neuron, bss2, or your own module:function."
+    )
+    chip: int = setting(
+        0, "Chip", "Which virtual chip: each has its own mismatch.", ge=0, le=limits.SEED
+    )
+    launcher: str = setting(
+        "",
+        "Launcher",
+        "The command that starts a Python with pynn_brainscales or NEURON, such as "
+        "'srun ... apptainer exec ... python'. Empty: this Python.",
+    )
+    calibration: str = setting(
+        "",
+        "Calibration",
+        "A *_cocolist.pbin file, as the launched Python sees it. Empty: the nightly one.",
+    )
+    first_circuit: int = setting(
+        0, "First circuit", "The neuron circuit at which the placement starts.", ge=0, le=511
+    )
+    timeout: float = setting(
+        120.0,
+        "Timeout",
+        "How long a measurement may take before its process counts as hung.",
+        unit="s",
+        gt=0,
+        le=86_400,
+    )
+
+
+class Trial(NamedTuple):
+    """Names a measurement, so that simulated noise depends on neither batching nor resuming."""
+
+    seed: int
+    stream: int
+    step: int
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Ints
+    """(batch, 2n - 1)"""
+    inputs: Sequence[int]
+    spikes: int
+    trial: Trial
+    rows: Sequence[int]
+    """For each setting, its place within the trial's step."""
+
+    @classmethod
+    def of(
+        cls, settings: Ints, inputs: Sequence[int], spikes: int = 10, seed: int = 0, step: int = 0
+    ) -> "Request":
+        batch = np.atleast_2d(settings)
+        return cls(batch, inputs, spikes, Trial(seed, 0, step), range(len(batch)))
+
+
+class Backend(ABC):
+    """The constructor only checks; `open` connects, and `close` follows even after errors.
+
+    From `measure`, an InputError or a BackendError ends the job. Any other exception, like a NaN,
+    is a failed measurement and is tried again. A long wait raises Stopped once `stop` is set.
+    """
+
+    instant = False
+    """True if measuring again costs next to nothing."""
+    info: BackendInfo
+    """Valid after `open`."""
+
+    def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
+        self.neuron = experiment.neuron
+        self.protocol = experiment.protocol
+        self.choice = choice
+        self.stop = Event()
+
+    def open(self, stop: Event) -> None:
+        self.stop = stop
+
+    def close(self) -> None:  # noqa: B027 - most back ends hold nothing
+        pass
+
+    def seconds(self, inputs: int) -> float:
+        """The expected time of one measurement."""
+        return CHIP_SECONDS
+
+    @abstractmethod
+    def measure(self, request: Request) -> Floats:
+        """Amplitudes in ADC steps, as (batch, compartment, input)."""
+
+    def record(self, request: Request) -> Traces | None:
+        """The traces of one setting and one input, unless it only has amplitudes."""
+        return None
+
+    def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats | None:
+        """The true amplitudes, if they are known for free. For scoring only, never for a search."""
+        return None

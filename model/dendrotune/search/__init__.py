@@ -1,0 +1,1 @@
+"""Search strategies. They ask and are told, and never see a back end."""

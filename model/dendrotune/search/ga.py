@@ -1,0 +1,124 @@
+"""The genetic algorithm of Stock et al., with the variants that its authors' scripts offer."""
+
+import math
+import random
+from collections.abc import Iterable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from deap import algorithms, base, tools
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment, Search
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Estimate
+from dendrotune.search.base import Strategy
+
+_STEPS = [sign * 2**power for power in range(10) for sign in (-1, 1)]
+_OPERATORS = (
+    algorithms.varAnd,
+    algorithms.varOr,
+    tools.cxOnePoint,
+    tools.cxTwoPoint,
+    tools.mutUniformInt,
+    tools.selBest,
+    tools.selRandom,
+    tools.selTournament,
+)
+
+
+class _Minimised(base.Fitness):  # type: ignore[misc]
+    weights = (-1.0,)
+
+
+class _Individual(list[int]):
+    def __init__(self, genes: Iterable[int]) -> None:
+        super().__init__(genes)
+        self.fitness = _Minimised()
+        self.amplitudes: Floats | None = None
+
+
+def _operators_drawing_from(generator: random.Random) -> SimpleNamespace:
+    """DEAP's operators use the global `random`, which any thread may disturb; these do not."""
+    scope: dict[str, Any] = {}
+    for operator in _OPERATORS:
+        scope |= operator.__globals__
+    scope["random"] = generator
+    for operator in _OPERATORS:
+        scope[operator.__name__] = FunctionType(
+            operator.__code__, scope, None, operator.__defaults__
+        )
+    return SimpleNamespace(**{op.__name__: scope[op.__name__] for op in _OPERATORS})
+
+
+class GeneticAlgorithm(Strategy):
+    def __init__(self, experiment: Experiment, objective: Objective) -> None:
+        super().__init__(experiment, objective)
+        self._random = random.Random(self.search.seed)
+        self._deap = _operators_drawing_from(self._random)
+        self._lower: list[int] = self.genome.lower.tolist()
+        self._upper: list[int] = self.genome.upper.tolist()
+        self._toolbox = SimpleNamespace(clone=_Individual, mate=self._mate, mutate=self._mutate)
+        self._population: list[_Individual] = []
+        self._generation = 0
+
+    @staticmethod
+    def planned(search: Search) -> int:
+        each = search.population if search.scheme == "elitist" else search.offspring
+        return search.population + search.generations * each
+
+    def ask(self) -> Ints | None:
+        search, deap = self.search, self._deap
+        if self._generation > search.generations:
+            return None
+        if not self._population:
+            return self._first_generation()
+        chances = (search.crossover_probability, search.mutation_probability)
+        if search.scheme == "mu-plus-lambda":
+            return np.array(deap.varOr(self._population, self._toolbox, search.offspring, *chances))
+        places = search.population - search.elites
+        chosen = deap.selTournament(self._population, places, search.tournament)
+        elites = deap.selBest(self._population, search.elites)
+        return np.array(elites + deap.varAnd(chosen, self._toolbox, *chances))
+
+    def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+        measured = [_Individual(row) for row in genes.tolist()]
+        for individual, score, heights in zip(measured, fitness.tolist(), amplitudes, strict=True):
+            failed = math.isnan(score)
+            individual.fitness.wvalues = (-math.inf if failed else -score,)
+            individual.amplitudes = None if failed else heights.copy()
+        # A generation that the budget cut short competes with the one before it.
+        parents_compete = self.search.scheme == "mu-plus-lambda" and self._population
+        if parents_compete or len(measured) < len(self._population):
+            measured += self._population
+        self._population = measured
+        if parents_compete:
+            size, tournament = self.search.population, self.search.tournament
+            self._population = self._deap.selTournament(measured, size, tournament)
+        self._generation += 1
+        best = max(measured, key=lambda individual: individual.fitness.wvalues)
+        return None if best.amplitudes is None else self.estimate(np.array(best), best.amplitudes)
+
+    def _first_generation(self) -> Ints:
+        rows: list[list[int]] = self.start[: self.search.population].tolist()
+        while len(rows) < self.search.population:
+            rows.append(list(map(self._random.randint, self._lower, self._upper)))
+        return np.array(rows)
+
+    def _mate(self, one: _Individual, other: _Individual) -> Any:
+        if len(one) < 2:
+            return one, other
+        one_point = self.search.crossover == "one-point"
+        return (self._deap.cxOnePoint if one_point else self._deap.cxTwoPoint)(one, other)
+
+    def _mutate(self, individual: _Individual) -> Any:
+        chance = self.search.gene_probability
+        if self.search.mutation == "uniform":
+            return self._deap.mutUniformInt(individual, self._lower, self._upper, chance)
+        for gene, value in enumerate(individual):
+            if self._random.random() < chance:
+                lower, upper = self._lower[gene], self._upper[gene]
+                allowed = [value + step for step in _STEPS if lower <= value + step <= upper]
+                individual[gene] = self._random.choice(allowed)
+        return (individual,)
