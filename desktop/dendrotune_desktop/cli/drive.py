@@ -1,0 +1,85 @@
+"""Runs a job in the terminal: a progress bar, and a clean stop on Ctrl+C or SIGTERM."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from dendrotune.errors import DendrotuneError
+from dendrotune.registry import BACKENDS
+from dendrotune.results import Progress, Snapshot
+from dendrotune.runs.control import Control
+from dendrotune.runs.job import Job, S
+from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
+
+
+def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
+    """The finished result. Otherwise `keep` stores what was measured, and says where."""
+    if job.seconds > SLOW_SECONDS:
+        click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)
+    control, last = Control(), None
+    try:
+        with suppress(KeyboardInterrupt), _stopping_on_signals(control), _progress_bar() as show:
+            for last in job.snapshots(control):
+                show(last.progress)
+        if last is None or last.status != "finished":
+            raise DendrotuneError("stopped before the end")
+    except DendrotuneError as error:
+        if last is not None and (hint := keep(last) if keep else _resume_hint(last)):
+            error.add_note(hint)
+        raise
+    return last
+
+
+def _resume_hint(last: Snapshot) -> str:
+    if last.journal is None:
+        return ""
+    words = ["dendrotune", "resume", str(last.journal)]
+    if last.backend.name not in BACKENDS:
+        words += ["--backend", last.backend.name]
+    given = click.get_current_context().params
+    for name in ("launcher", "calibration", "first_circuit", "timeout", "out"):
+        if given.get(name) is not None:
+            words += [f"--{name.replace('_', '-')}", str(given[name])]
+    return f"To go on: {shlex.join(words)}"
+
+
+@contextmanager
+def _stopping_on_signals(control: Control) -> Iterator[None]:
+    """The first signal lets the batch in flight finish; a second one does not wait for it."""
+
+    def stop(_signal: int, _frame: object) -> None:
+        if control.stopping.is_set():
+            raise KeyboardInterrupt
+        control.stop()
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[Progress], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _progress: None
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "{task.fields[left]}",
+        console=console.Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task("Connecting", total=None, left="")
+        yield lambda now: bar.update(
+            task, description=now.activity, completed=now.done, total=now.total, left=time_left(now)
+        )

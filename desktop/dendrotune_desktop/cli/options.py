@@ -1,0 +1,91 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+from click.shell_completion import CompletionItem
+
+from dendrotune.registry import BACKENDS, PRESETS
+
+if TYPE_CHECKING:
+    from dendrotune.experiment import Experiment
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path)
+_SECTIONS = {
+    "search": "dendrotune.experiment:Search",
+    "protocol": "dendrotune.experiment:Protocol",
+    "target": "dendrotune.experiment:Target",
+    "backend": "dendrotune.backends.base:BackendChoice",
+}
+
+
+class _FieldOption(click.Option):
+    """Takes its help from the model's field, once the help is asked for."""
+
+    def __init__(self, *args: Any, key: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._key = key
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        section, name = self._key.split(".")
+        self.help = pkgutil.resolve_name(_SECTIONS[section]).model_fields[name].description
+        return super().get_help_record(ctx)
+
+
+def field_option(flag: str, key: str, **attributes: Any) -> Callable[[F], F]:
+    name = key.partition(".")[2]
+    return click.option(flag, name, cls=_FieldOption, key=key, **attributes)
+
+
+def _complete_experiment(_context: object, _parameter: object, typed: str) -> list[CompletionItem]:
+    presets = [CompletionItem(name) for name in PRESETS if typed and name.startswith(typed)]
+    return presets or [CompletionItem(typed, type="file")]
+
+
+def _complete_backend(_context: object, _parameter: object, typed: str) -> list[str]:
+    return [name for name in BACKENDS if name.startswith(typed)]
+
+
+def experiment_argument(command: F) -> F:
+    return click.argument("source", metavar="EXPERIMENT", shell_complete=_complete_experiment)(
+        command
+    )
+
+
+def backend_options(default: str | None = "virtual") -> Callable[[F], F]:
+    """The command receives them as keywords for `backend_choice`."""
+
+    def decorate(command: F) -> F:
+        for option in (
+            field_option("--timeout", "backend.timeout", type=float, metavar="SECONDS"),
+            field_option("--first-circuit", "backend.first_circuit", type=int),
+            field_option("--calibration", "backend.calibration", metavar="FILE"),
+            field_option("--launcher", "backend.launcher", metavar="COMMAND"),
+            field_option("--chip", "backend.chip", type=int),
+            field_option(
+                "--backend", "backend.name", default=default, shell_complete=_complete_backend
+            ),
+        ):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def seed_option(command: F) -> F:
+    return field_option("--seed", "search.seed", type=int)(command)
+
+
+def journal_option(command: F) -> F:
+    text = "Where every measurement is appended. Default: a new file in your data folder."
+    return click.option("--journal", type=PATH, help=text)(command)
+
+
+def overridden(experiment: Experiment, changes: dict[str, Any]) -> Experiment:
+    return experiment.edited({key: value for key, value in changes.items() if value is not None})

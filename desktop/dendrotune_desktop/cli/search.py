@@ -1,0 +1,107 @@
+"""run, resume and export."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dendrotune.registry import STRATEGIES
+from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.options import PATH, field_option
+
+_out_option = click.option(
+    "--out", type=PATH, help="The solution (.json), the measurements (.csv) or a PyNN script (.py)."
+)
+
+
+@click.command()
+@options.experiment_argument
+@field_option("--strategy", "search.strategy", type=click.Choice(list(STRATEGIES), False))
+@field_option("--budget", "search.budget", type=int)
+@field_option("--validate", "search.validations", type=int)
+@click.option("--start", type=PATH, help="Begin from this solution's or journal's last population.")
+@options.journal_option
+@_out_option
+@options.seed_option
+@options.backend_options()
+def run(
+    source: str,
+    strategy: str | None,
+    budget: int | None,
+    validations: int | None,
+    start: Path | None,
+    journal: Path | None,
+    out: Path | None,
+    seed: int | None,
+    **backend: Any,
+) -> None:
+    """Search for the DAC values that meet a target."""
+    from dendrotune.api import load_experiment
+    from dendrotune.files.export import check_destination
+    from dendrotune.files.workstation import backend_choice
+    from dendrotune.results import Run
+    from dendrotune.runs.search import SearchJob
+    from dendrotune.runs.stored import load_run, starting_from
+    from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import report
+
+    experiment = options.overridden(
+        load_experiment(source),
+        {
+            "search.strategy": strategy,
+            "search.budget": budget,
+            "search.validations": validations,
+            "search.seed": seed,
+        },
+    )
+    if start:
+        experiment = starting_from(experiment, load_run(start))
+    if out:
+        check_destination(Run, out, journal)
+    report(drive(SearchJob(experiment, backend_choice(**backend), journal or True)), out)
+
+
+@click.command()
+@click.argument("journal", type=PATH)
+@click.option("--generations", type=int, help="Extend the run to this many generations in all.")
+@click.option("--budget", type=int, help="Extend the run to this many measurements in all.")
+@_out_option
+@options.backend_options(default=None)
+def resume(
+    journal: Path, generations: int | None, budget: int | None, out: Path | None, **backend: Any
+) -> None:
+    """Go on with a search or sweep, or extend a finished search."""
+    from dendrotune.files.export import check_destination
+    from dendrotune.files.journal.reader import Journal
+    from dendrotune.results import Run, Sweep
+    from dendrotune.runs.job import Job
+    from dendrotune.runs.stored import choice_for, resume_job
+    from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import report
+
+    past = Journal(journal)
+    if out:
+        check_destination(Sweep if past.header.sweep_steps else Run, out, journal)
+    job: Job[Any] = resume_job(
+        past, choice_for(past.header.backend, **backend), generations, budget
+    )
+    if past.damage:
+        click.echo(f"{past.damage} The run goes on in a copy.", err=True)
+    report(drive(job), out)
+
+
+@click.command()
+@click.argument("journal", type=PATH)
+@_out_option
+def export(journal: Path, out: Path | None) -> None:
+    """Write out a journal or a solution, finished or not."""
+    from dendrotune.runs.stored import load_result
+    from dendrotune_desktop.cli.summary import report
+
+    result = load_result(journal)
+    if result.damage:
+        click.echo(result.damage, err=True)
+    report(result, out)
+
+
+COMMANDS = (run, resume, export)

@@ -1,0 +1,85 @@
+"""What a finished command prints."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from dendrotune.files.export import save
+from dendrotune.registry import STRATEGIES
+from dendrotune.results import Run, Samples, Sweep
+from dendrotune_desktop.wording import length_text, plus_minus, validation_facts
+
+Facts = list[tuple[str, str]]
+
+
+def report(result: Run | Sweep | Samples, out: Path | None) -> None:
+    """Prints first, so that a file that cannot be written does not hide the result."""
+    facts = [("Back end", result.backend.label)]
+    if isinstance(result, Run):
+        facts += _run_facts(result)
+    elif isinstance(result, Sweep):
+        facts += _sweep_facts(result)
+    else:
+        facts += _sample_facts(result)
+    if result.failures and not isinstance(result, Run):
+        facts.append(("Failed", f"{result.failures} measurements"))
+    if result.journal:
+        facts.append(("Journal", str(result.journal)))
+    print_facts(facts)
+    if out:
+        save(result, out)
+        print_facts([("Saved", str(out))])
+
+
+def print_facts(facts: Facts) -> None:
+    for name, text in facts:
+        click.echo(f"{name:<10} {text}")
+
+
+def _run_facts(run: Run) -> Facts:
+    search, n = run.experiment.search, run.experiment.neuron.compartments
+    label = STRATEGIES[search.strategy].label
+    facts = [("Search", f"{label}, seed {search.seed}, {run.measurements:,} measurements")]
+    if estimate := run.estimate:
+        for name, dacs in (("Leak", slice(n)), ("Coupling", slice(n, None))):
+            facts.append((name, " ".join(f"{value:>9}" for value in estimate.settings[dacs])))
+            if estimate.intervals:
+                spans = (f"{low}–{high}" for low, high in estimate.intervals[dacs])
+                facts.append(("  90 %", " ".join(f"{span:>9}" for span in spans)))
+            if estimate.time_constants:
+                taus = estimate.time_constants[dacs]
+                facts.append(("  τ in µs", " ".join(f"{tau:>9.3g}" for tau in taus)))
+    notes = [("Note", note) for note in run.notes]
+    return [*facts, *validation_facts(run), ("Verdict", run.verdict), *notes]
+
+
+def _sweep_facts(sweep: Sweep) -> Facts:
+    facts = [("Grid", f"{len(sweep.leak)} leaks × {len(sweep.coupling)} couplings")]
+    lengths, heights, fitness = sweep.maps()
+    if np.isfinite(fitness).any():
+        row, column = np.unravel_index(np.nanargmin(fitness), fitness.shape)
+        facts += [
+            ("λ", f"{np.nanmin(lengths):.3g} to {np.nanmax(lengths):.3g} compartments"),
+            ("h_00", f"{np.nanmin(heights):.4g} to {np.nanmax(heights):.4g} ADC steps"),
+            ("Fittest", f"leak {sweep.leak[row]}, coupling {sweep.coupling[column]}"),
+        ]
+    return facts
+
+
+def _sample_facts(result: Samples) -> Facts:
+    facts: Facts = []
+    site = result.experiment.neuron.input_site
+    for sample in result.samples:
+        column, several = sample.inputs.index(site), len(sample.lengths) > 1
+        heights = sample.amplitudes[:, :, column]
+        length_sd = sample.lengths.std(ddof=1) if several else None
+        height_sd = heights[:, site].std(ddof=1) if several else None
+        facts += [
+            ("Sample", f"{sample.label}, measured {len(heights):,}×"),
+            ("Settings", " ".join(map(str, sample.settings))),
+            ("λ", length_text(result.experiment, sample.lengths.mean(), length_sd)),
+            ("h_00", f"{plus_minus(heights[:, site].mean(), height_sd, 4)} ADC steps"),
+            ("Fading", " ".join(f"{height:.1f}" for height in heights.mean(axis=0))),
+        ]
+    return facts

@@ -1,0 +1,3 @@
+"""measure and sweep."""
+
+COMMANDS = ()

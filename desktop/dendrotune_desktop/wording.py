@@ -1,0 +1,51 @@
+"""Words and numbers that the window and the command line share."""
+
+from dendrotune.experiment import Experiment
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Progress, Run
+
+SLOW_SECONDS = 20
+"""A job that is expected to take longer says so before it starts."""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def time_left(progress: Progress) -> str:
+    return "" if progress.seconds_left is None else f"{duration(progress.seconds_left)} left"
+
+
+def plus_minus(mean: float, sd: float | None, digits: int = 3) -> str:
+    return f"{mean:.{digits}g}" + (f" ± {sd:.2g}" if sd is not None and sd > 1e-9 else "")
+
+
+def length_text(experiment: Experiment, length: float, sd: float | None = None) -> str:
+    """In µm too, where the target is a real dendrite."""
+    target = experiment.target
+    text = f"{plus_minus(length, sd, 4)} compartments"
+    if target.kind == "distances" and target.um_per_compartment:
+        text += f" = {length * target.um_per_compartment:.1f} µm"
+    return text if target.fit == "offset" else f"{text} ({target.fit} fit)"
+
+
+def validation_facts(run: Run) -> list[tuple[str, str]]:
+    """The fresh measurements of the winner, beside the target."""
+    if (validation := run.validation) is None:
+        return []
+    objective = Objective(run.experiment)
+    fitness = plus_minus(validation.fitness_mean, validation.fitness_sd)
+    facts = [("Fitness", f"{fitness} {objective.unit}, measured afresh {validation.repeats}×")]
+    if validation.length_constant is not None and objective.name != "amplitudes":
+        found = length_text(
+            run.experiment, validation.length_constant, validation.length_constant_sd
+        )
+        facts.append(("λ", f"{found}; target {objective.length:.4g}"))
+    if objective.name == "length-amplitude":
+        site = run.experiment.neuron.input_site
+        sd = validation.amplitude_sd[site][0] if validation.amplitude_sd else None
+        height = plus_minus(validation.amplitudes[site][0] or 0, sd, 4)
+        facts.append(("h_00", f"{height} ADC steps; target {objective.amplitude:.4g}"))
+    return facts

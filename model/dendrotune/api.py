@@ -1,0 +1,102 @@
+"""The short way in, for scripts. Each function runs one job to its end."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dendrotune.backends.base import Backend, BackendChoice
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.experiment import preset, read_experiment
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.workstation import backend_choice
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.registry import PRESETS
+from dendrotune.results import Run, Samples, Sweep
+from dendrotune.runs.job import Source
+from dendrotune.runs.repeats import Condition, RepeatsJob
+from dendrotune.runs.search import SearchJob
+from dendrotune.runs.stored import choice_for, is_journal, load_result, resume_job
+from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
+
+
+def load(source: str | Path) -> Experiment | Run | Sweep:
+    """Whatever a preset's name or a file holds."""
+    path = Path(source)
+    if isinstance(source, str) and source.lower() in PRESETS:
+        return preset(source.lower())
+    if not path.exists():
+        raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
+    if path.suffix.lower() in (".json", ".jsonl") or is_journal(path):
+        return load_result(path)
+    return read_experiment(path)
+
+
+def load_experiment(source: str | Path) -> Experiment:
+    """From a preset's name, a TOML file, a solution or a journal."""
+    loaded = load(source)
+    return loaded if isinstance(loaded, Experiment) else loaded.experiment
+
+
+def run(
+    experiment: Experiment,
+    backend: str | Source = "virtual",
+    *,
+    chip: int | None = None,
+    seed: int | None = None,
+    journal: str | Path | bool = True,
+) -> Run:
+    """Search, then validate the winner. `journal` is a path, True for the data folder, or False."""
+    return SearchJob(_seeded(experiment, seed), _source(backend, chip), _path(journal)).result()
+
+
+def resume(
+    journal: str | Path,
+    backend: str | None = None,
+    *,
+    generations: int | None = None,
+    budget: int | None = None,
+) -> Run | Sweep:
+    """Go on from a journal. `generations` and `budget` are new totals."""
+    past = Journal(Path(journal))
+    return resume_job(past, choice_for(past.header.backend, backend), generations, budget).result()
+
+
+def measure(
+    experiment: Experiment,
+    settings: int | Sequence[int] = DAC_MIDDLE,
+    backend: str | Source = "virtual",
+    *,
+    repeats: int = 1,
+    chip: int | None = None,
+    seed: int | None = None,
+) -> Samples:
+    """Measure one setting for every input; `.samples[0]` holds the amplitudes."""
+    dacs = experiment.neuron.tree.settings(settings)
+    condition = Condition("repeats", dacs, repeats, experiment.protocol.spikes)
+    return RepeatsJob(_seeded(experiment, seed), _source(backend, chip), [condition]).result()
+
+
+def sweep(
+    experiment: Experiment,
+    backend: str | Source = "virtual",
+    *,
+    steps: int = PAPER_STEPS,
+    chip: int | None = None,
+    seed: int | None = None,
+    journal: str | Path | bool = True,
+) -> Sweep:
+    """Measure a steps x steps grid over leak and coupling."""
+    job = SweepJob(_seeded(experiment, seed), _source(backend, chip), steps, _path(journal))
+    return job.result()
+
+
+def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
+    return experiment if seed is None else experiment.edited({"search.seed": seed})
+
+
+def _source(backend: str | Source, chip: int | None) -> Backend | BackendChoice:
+    return backend_choice(backend, chip=chip) if isinstance(backend, str) else backend
+
+
+def _path(journal: str | Path | bool) -> Path | bool:
+    return Path(journal) if isinstance(journal, str) else journal

@@ -1,0 +1,96 @@
+"""Reading with plain errors, and writing a file whole or not at all."""
+
+import csv
+import io
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from dendrotune import limits
+from dendrotune.errors import InputError, StorageError
+
+
+@contextmanager
+def reading(path: Path, most_bytes: int | None = None) -> Iterator[None]:
+    """Names the file in whatever goes wrong inside."""
+    try:
+        if most_bytes is not None and path.stat().st_size > most_bytes:
+            raise InputError(f"larger than the limit of {most_bytes / 1e6:g} MB")
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def read_text(path: Path, most_bytes: int = limits.FILE_BYTES) -> str:
+    with reading(path, most_bytes):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a result's path before chip time is spent on the result."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: the folder is read-only")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[io.BufferedWriter]:
+    """A file that takes the place of `path` once it is complete and synced."""
+    final = path.resolve()
+    draft = final.with_name(f".{secrets.token_hex(6)}.part")
+    with writing(path):
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        csv.writer(text).writerows(map(spreadsheet_row, rows))
+        text.detach()
+
+
+def spreadsheet_row(row: Sequence[object]) -> list[object]:
+    """NaN becomes an empty cell, and text that a spreadsheet would run stays text."""
+    return [
+        f"'{cell}"
+        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        else (cell if cell == cell else None)
+        for cell in row
+    ]
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {name: version(name) for name in ("dendrotune", "numpy", "scipy", "deap", "cma")}

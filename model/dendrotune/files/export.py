@@ -1,0 +1,141 @@
+"""Writes a result in the format that the file's name asks for."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dendrotune.errors import InputError
+from dendrotune.files.disk import check_writable, package_versions, write_csv, write_whole
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.solution import UNITS, json_document, write_solution
+from dendrotune.results import Run, Samples, Snapshot, Sweep
+
+Rows = Iterator[Sequence[object]]
+SUFFIXES: dict[type[Snapshot], tuple[str, ...]] = {
+    Run: (".json", ".csv", ".py"),
+    Sweep: (".json", ".csv"),
+    Samples: (".json", ".csv"),
+}
+
+
+def check_destination(kind: type[Snapshot], path: Path, journal: Path | None = None) -> None:
+    if journal and journal.resolve() == path.resolve():
+        raise InputError(f"cannot write {path}: it is the run's journal")
+    if path.suffix.lower() not in SUFFIXES[kind]:
+        raise InputError(f"cannot write {path}: its name must end in {' or '.join(SUFFIXES[kind])}")
+    check_writable(path)
+
+
+def save(result: Run | Sweep | Samples, path: str | Path) -> None:
+    """A run becomes its solution (.json), its measurements (.csv) or a PyNN script (.py)."""
+    path = Path(path)
+    check_destination(type(result), path, result.journal)
+    match result, path.suffix.lower():
+        case Run(), ".json":
+            write_solution(result, path)
+        case Run(), ".py":
+            from dendrotune.files.script import pynn_script
+
+            write_whole(path, pynn_script(result))
+        case Run(), _:
+            write_csv(path, _measurement_rows(result) if result.journal else _history_rows(result))
+        case Sweep(), ".json":
+            write_whole(path, _document("sweep", result, _sweep_fields(result)))
+        case Sweep(), _:
+            write_csv(path, sweep_rows(result))
+        case Samples(), ".json":
+            write_whole(path, _document("measurements", result, _sample_fields(result)))
+        case Samples(), _:
+            write_csv(path, sample_rows(result))
+
+
+def _document(kind: str, result: Snapshot, fields: dict[str, object]) -> str:
+    return json_document(
+        {
+            "format": f"dendrotune-{kind}",
+            "version": 1,
+            "backend": result.backend,
+            "status": result.status,
+            "failures": result.failures,
+            "started": result.started,
+            "units": UNITS,
+            "packages": package_versions(),
+            "experiment": result.experiment.model_dump(),
+            **fields,
+        }
+    )
+
+
+def _sweep_fields(sweep: Sweep) -> dict[str, object]:
+    lengths, amplitudes, fitness = sweep.maps().tolist()
+    return {
+        "leak": tuple(sweep.leak.tolist()),
+        "coupling": tuple(sweep.coupling.tolist()),
+        "length_constants": lengths,
+        "amplitudes": amplitudes,
+        "fitness": fitness,
+    }
+
+
+def _sample_fields(result: Samples) -> dict[str, object]:
+    if len(result.samples) != 1:
+        raise InputError("JSON holds the repeats of one setting; save several as .csv")
+    (sample,), n = result.samples, result.experiment.neuron.compartments
+    return {
+        "settings": {
+            "leak": sample.settings[:n].tolist(),
+            "coupling": sample.settings[n:].tolist(),
+        },
+        "spikes": sample.spikes,
+        "inputs": sample.inputs,
+        "length_constants": tuple(sample.lengths.tolist()),
+        "amplitudes": sample.amplitudes.tolist(),
+    }
+
+
+def sweep_rows(sweep: Sweep) -> Rows:
+    yield "leak", "coupling", "length_constant", "h_00", "fitness", "backend"
+    label, couplings = sweep.backend.label, sweep.coupling.tolist()
+    for leak, row in zip(sweep.leak.tolist(), sweep.rows, strict=False):
+        for coupling, values in zip(couplings, row.T.tolist(), strict=True):
+            yield leak, coupling, *values, label
+
+
+def sample_rows(result: Samples) -> Rows:
+    if not result.samples:
+        return
+    n = result.experiment.neuron.compartments
+    yield "sample", "spikes", "length_constant", *_heights(n, result.samples[0].inputs), "backend"
+    for sample in result.samples:
+        for length, heights in zip(sample.lengths.tolist(), sample.amplitudes, strict=True):
+            yield (
+                sample.label,
+                sample.spikes,
+                length,
+                *heights.ravel().tolist(),
+                result.backend.label,
+            )
+
+
+def _heights(compartments: int, inputs: Sequence[int]) -> list[str]:
+    return [f"h_{i}_{j}" for i in range(compartments) for j in inputs]
+
+
+def _measurement_rows(run: Run) -> Rows:
+    assert run.journal is not None
+    tree, label = run.experiment.neuron.tree, run.backend.label
+    heights = _heights(tree.size, run.experiment.inputs)
+    yield "phase", "step", "row", *tree.dac_names, *heights, "failure", "backend", "name"
+    for m in Journal(run.journal).measurements():
+        values = [h for row in m.amplitudes or [[np.nan] * len(heights)] for h in row]
+        yield m.phase, m.step, m.row, *m.settings, *values, m.failure, label, run.experiment.name
+
+
+def _history_rows(run: Run) -> Rows:
+    """A run that has no journal still has the best of each generation."""
+    tree, label = run.experiment.neuron.tree, run.backend.label
+    yield "step", "measurements", "best", "mean", *tree.dac_names, "backend", "name"
+    for g in run.generations:
+        settings = g.estimate.settings if g.estimate else (None,) * tree.dacs
+        yield g.index, g.measurements, g.best, g.mean, *settings, label, run.experiment.name

@@ -1,0 +1,141 @@
+"""Reads a journal as far as it is sound. Amplitudes stay on disk until they are asked for."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.disk import reading
+from dendrotune.files.journal import records
+from dendrotune.files.journal.records import DECODER, Header, Measurement, Phase, Record
+from dendrotune.observe.verdict import Validation
+from dendrotune.results import Generation, Status
+
+_LONGEST_LINE = 50_000_000
+
+
+class StoredStep:
+    """What is known of the rows of one step."""
+
+    def __init__(self) -> None:
+        self.settings: dict[int, array[int]] = {}
+        self.failures: Counter[int] = Counter()
+        self.offsets: dict[int, int] = {}
+        """Where each successful row's line starts."""
+
+    def all_settings(self) -> Ints:
+        rows = [self.settings[row] for row in sorted(self.settings)]
+        return np.frombuffer(b"".join(rows), np.int16).reshape(len(rows), -1).astype(np.int64)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.steps: dict[tuple[Phase, int], StoredStep] = defaultdict(StoredStep)
+        self.generations: list[Generation] = []
+        self.validation: Validation | None = None
+        self.status: Status = "interrupted"
+        self.failures = 0
+        self.damage = ""
+        with reading(path), path.open("rb") as file:
+            first = file.readline(_LONGEST_LINE)
+            self.header = parse_header(first)
+            self._revise(self.header.experiment)
+            self.size = len(first)
+            """The bytes that are sound."""
+            for number, line in enumerate(file, start=2):
+                try:
+                    if not line.isspace():
+                        self._take(DECODER.decode(line))
+                except (msgspec.DecodeError, InputError, UnicodeDecodeError) as error:
+                    if line.endswith(b"\n"):
+                        self.status = "interrupted"
+                        self.damage = (
+                            f"Line {number} of {path.name} is damaged ({error}); "
+                            "only what comes before it was read."
+                        )
+                    break
+                self.size += len(line)
+
+    def amplitudes(self, step: StoredStep, rows: list[int]) -> Floats:
+        found = []
+        with reading(self.path), self.path.open("rb") as file:
+            for row in rows:
+                file.seek(step.offsets[row])
+                found.append(np.array(_MEASUREMENT.decode(file.readline()).amplitudes))
+        return np.array(found)
+
+    def measurements(self) -> Iterator[Measurement]:
+        """Every attempt, in the order made."""
+        with reading(self.path), self.path.open("rb") as file:
+            unread = self.size - len(file.readline())
+            while unread > 0 and (line := file.readline()):
+                unread -= len(line)
+                if not line.isspace() and isinstance(record := DECODER.decode(line), Measurement):
+                    yield record
+
+    def _revise(self, experiment: object) -> None:
+        self.experiment = Experiment.parse(experiment)
+        tree = self.experiment.neuron.tree
+        self._dacs = tree.dacs
+        self._shape = [len(self.experiment.inputs)] * tree.size
+        self._sweep_shape = [len(self.experiment.inputs_with_site)] * tree.size
+
+    def _take(self, record: Record) -> None:
+        if isinstance(record, Measurement):
+            self._take_measurement(record)
+        elif isinstance(record, records.Step):
+            generation = record.generation
+            generation.check(self.experiment)
+            if not (
+                0 <= generation.index <= len(self.generations)
+                and ("search", generation.index) in self.steps
+            ):
+                raise InputError("lines are missing before it")
+            self.generations[generation.index : generation.index + 1] = [generation]
+            self.validation = None
+        elif isinstance(record, records.Revision):
+            self._revise(record.experiment)
+        elif isinstance(record, records.End):
+            self.status, self.validation = record.status, record.validation
+            return
+        else:
+            raise InputError("a second header")
+        self.status = "interrupted"
+
+    def _take_measurement(self, record: Measurement) -> None:
+        shape = self._sweep_shape if self.header.sweep_steps else self._shape
+        if len(record.settings) != self._dacs or (
+            record.failure is None and list(map(len, record.amplitudes or ())) != shape
+        ):
+            raise InputError("the measurement does not fit the experiment")
+        step = self.steps[record.phase, record.step]
+        step.settings[record.row] = array("h", record.settings)
+        if record.failure is None:
+            step.offsets[record.row] = self.size
+        else:
+            step.failures[record.row] += 1
+            self.failures += 1
+
+
+_MEASUREMENT = msgspec.json.Decoder(Measurement)
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def parse_header(line: bytes) -> Header:
+    line = line.removeprefix(b"\xef\xbb\xbf")
+    try:
+        if msgspec.json.decode(line, type=_Versioned).version > records.VERSION:
+            raise InputError("written by a newer Dendrotune; upgrade to open it")
+        return msgspec.json.decode(line, type=Header)
+    except msgspec.DecodeError as error:
+        raise InputError(f"line 1 is not the header of a Dendrotune journal ({error})") from None

@@ -1,0 +1,1 @@
+"""Jobs that measure. Each is a generator of immutable snapshots."""

@@ -1,0 +1,44 @@
+"""Lets another thread, or a signal handler, pause and stop a job."""
+
+import time
+from collections.abc import Callable
+from threading import Event
+
+from dendrotune.errors import BackendError, Stopped
+
+
+class Control:
+    """With `on_trouble`, a back end that keeps failing pauses the job instead of ending it."""
+
+    def __init__(self, on_trouble: Callable[[str], None] | None = None) -> None:
+        self.stopping = Event()
+        self.seconds_paused = 0.0
+        self._on_trouble = on_trouble
+        self._going = Event()
+        self._going.set()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self._going.set()
+
+    def pause(self) -> None:
+        self._going.clear()
+
+    def proceed(self) -> None:
+        self._going.set()
+
+    def checkpoint(self) -> None:
+        if not self._going.is_set() and not self.stopping.is_set():
+            since = time.monotonic()
+            self._going.wait()
+            self.seconds_paused += time.monotonic() - since
+        if self.stopping.is_set():
+            raise Stopped
+
+    def trouble(self, message: str) -> None:
+        """Returns if the user wants another try."""
+        if self._on_trouble is None:
+            raise BackendError(message)
+        self.pause()
+        self._on_trouble(message)
+        self.checkpoint()

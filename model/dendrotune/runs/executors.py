@@ -1,0 +1,53 @@
+"""Where the runs of a study are computed."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+
+from dendrotune.errors import BackendError, InputError
+
+
+@contextmanager
+def local_processes(workers: int) -> Iterator[Executor]:
+    # Forking a process that runs Qt threads is unsafe.
+    context = multiprocessing.get_context("spawn")
+    lifeline, our_end = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _prepare_worker, (lifeline,))
+    try:
+        yield pool
+    finally:
+        our_end.close()
+        pool.shutdown(cancel_futures=True)
+        lifeline.close()
+
+
+def _prepare_worker(lifeline: Connection) -> None:
+    """A worker ends when the study does, however it ends; its journal keeps what it measured."""
+    from threadpoolctl import threadpool_limits
+
+    def exit_with_study() -> None:
+        lifeline.poll(None)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threadpool_limits(1)
+    threading.Thread(target=exit_with_study, daemon=True).start()
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask: install Dendrotune's 'cluster' extra") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BackendError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)

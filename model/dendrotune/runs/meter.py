@@ -1,0 +1,171 @@
+"""Takes every measurement: in batches sized by time, journalled, and tried again on failure."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import Backend, Request, Trial
+from dendrotune.errors import BackendError, InputError, Stopped
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.records import Measurement, Phase
+from dendrotune.files.journal.writer import JournalWriter
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.results import Progress
+from dendrotune.runs.control import Control
+
+ATTEMPTS = 3
+PERSISTENT_FAILURES = 3 * ATTEMPTS
+_BATCH_SECONDS = 0.1
+_INSTANT_BATCH_SECONDS = 0.02
+
+
+class Batch:
+    """Settings that are measured as one step. Rows stay NaN until they succeed."""
+
+    def __init__(
+        self, phase: Phase, step: int, settings: Ints, inputs: Sequence[int], spikes: int
+    ) -> None:
+        self.phase, self.step, self.inputs, self.spikes = phase, step, inputs, spikes
+        self.settings = settings
+        compartments = (settings.shape[1] + 1) // 2
+        self.amplitudes = np.full((len(settings), compartments, len(inputs)), np.nan)
+        self.good = np.zeros(len(settings), dtype=bool)
+        self.attempts = np.zeros(len(settings), dtype=np.int64)
+
+    def restore(self, journal: Journal) -> None:
+        if (stored := journal.steps.get((self.phase, self.step))) is None:
+            return
+        rows = [row for row in stored.settings if row < len(self.settings)]
+        self.settings[rows] = [stored.settings[row] for row in rows]
+        self.attempts[rows] = [stored.failures[row] + (row in stored.offsets) for row in rows]
+        if good := [row for row in rows if row in stored.offsets]:
+            self.amplitudes[good], self.good[good] = journal.amplitudes(stored, good), True
+
+
+class Meter:
+    def __init__(self, backend: Backend, seed: int, control: Control, planned: int) -> None:
+        self.planned = planned
+        self.done = 0
+        self.failures = 0
+        self.journal: JournalWriter | None = None
+        self.past: Journal | None = None
+        self._backend, self._seed, self._control = backend, seed, control
+        self._clock: tuple[float, int] | None = None
+        self._size = 1
+        self._singly = False
+        self._failures_in_a_row = 0
+        self._reason = ""
+        self._last_good: Ints | None = None
+
+    def progress(self, activity: str) -> Progress:
+        total, seconds_left = max(self.planned, self.done), None
+        if self._clock and self.done > self._clock[1]:
+            began, done_before = self._clock
+            each = (self._working_time() - began) / (self.done - done_before)
+            seconds_left = (total - self.done) * each
+        return Progress(activity, self.done, total, seconds_left)
+
+    def start_clock(self) -> None:
+        """From here on, progress takes time: what came before was read from disk."""
+        self._clock = self._clock or (self._working_time(), self.done)
+
+    def _working_time(self) -> float:
+        return time.monotonic() - self._control.seconds_paused
+
+    def fill(self, batch: Batch, budget: float = np.inf, settled: bool = False) -> Iterator[None]:
+        """Yields between calls of the back end. Attempts stay within `budget`.
+
+        In a `settled` step, which a strategy has been told of, failed rows are not tried again.
+        """
+        self._control.checkpoint()
+        if self.past:
+            batch.restore(self.past)
+        spare = budget - batch.attempts.sum() - (batch.attempts == 0).sum()
+        failed = np.flatnonzero(~batch.good & (batch.attempts > 0)).tolist()
+        again = [] if settled else failed[: int(max(0, min(spare, len(failed))))]
+        spare -= len(again)
+        queue: list[int] = again + np.flatnonzero(batch.attempts == 0).tolist()
+        self.done += len(batch.good) - len(queue)
+        tries: Counter[int] = Counter()
+        while queue:
+            size = self._batch_size(batch)
+            rows, queue = queue[:size], queue[size:]
+            failed = [
+                row for row, good in zip(rows, self._call(batch, rows), strict=True) if not good
+            ]
+            tries.update(failed)
+            if self._failures_in_a_row >= PERSISTENT_FAILURES and not self._still_works(batch):
+                self._control.trouble(
+                    f"The back end failed {self._failures_in_a_row} times in a row: {self._reason}"
+                )
+                self._failures_in_a_row = 0
+                given_up = [row for row in tries if tries[row] >= ATTEMPTS and row not in failed]
+                self.done -= len(given_up)
+                rows, failed = rows + given_up, given_up + failed
+                tries.clear()
+            again = [row for row in failed if tries[row] < ATTEMPTS]
+            again = again[: int(max(0, min(spare, len(again))))]
+            spare -= len(again)
+            self.done += len(rows) - len(again)
+            queue = again + queue
+            if queue:
+                yield
+                self._control.checkpoint()
+
+    def _batch_size(self, batch: Batch) -> int:
+        if self._backend.instant:
+            return max(1, int(_INSTANT_BATCH_SECONDS / self._backend.seconds(len(batch.inputs))))
+        return 1 if self._singly else self._size
+
+    def _still_works(self, failing: Batch) -> bool:
+        """Tells a broken back end from settings at which nothing can be measured."""
+        settings = self._last_good
+        if settings is None:
+            settings = np.full_like(failing.settings[0], DAC_MIDDLE)
+        probe = Batch("probe", self.failures, settings[None], failing.inputs, failing.spikes)
+        return bool(self._call(probe, [0])[0])
+
+    def _call(self, batch: Batch, rows: list[int]) -> NDArray[np.bool_]:
+        # A measured target belongs to the chip, so every seed finds the same one.
+        seed = 0 if batch.phase == "target" else self._seed
+        trial = Trial(seed, get_args(Phase).index(batch.phase), batch.step)
+        request = Request(batch.settings[rows], batch.inputs, batch.spikes, trial, rows)
+        self.start_clock()
+        began = time.monotonic()
+        reason = "the reading was NaN or infinite"
+        try:
+            amplitudes = self._backend.measure(request)
+        except (InputError, BackendError, Stopped):
+            raise
+        except Exception as error:
+            amplitudes = np.full_like(batch.amplitudes[rows], np.nan)
+            reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+            # An exception costs its whole batch, so such a back end gets one row at a time.
+            self._singly = True
+        good = np.asarray(np.isfinite(amplitudes).all(axis=(1, 2)))
+        batch.amplitudes[rows] = np.where(good[:, None, None], amplitudes, np.nan)
+        batch.good[rows] = good
+        batch.attempts[rows] += 1
+        self.failures += len(rows) - int(good.sum())
+        if good.any():
+            fitting = len(rows) * _BATCH_SECONDS / max(time.monotonic() - began, 1e-6)
+            self._size = int(max(1, min(fitting, 2 * self._size, 1000)))
+            self._failures_in_a_row, self._last_good = 0, request.settings[good.argmax()]
+        else:
+            self._size, self._reason = 1, reason
+            self._failures_in_a_row += 1
+        if self.journal:
+            lines = zip(rows, request.settings.tolist(), amplitudes.tolist(), good, strict=True)
+            records = [
+                Measurement(batch.phase, batch.step, row, settings, heights)
+                if succeeded
+                else Measurement(batch.phase, batch.step, row, settings, failure=reason)
+                for row, settings, heights, succeeded in lines
+            ]
+            self.journal.append(records, sync=not self._backend.instant)
+        return good

@@ -1,0 +1,58 @@
+"""One look at the neuron: its traces for an input at the input site (Fig. 2 and 4)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dendrotune.arrays import Ints, to_table
+from dendrotune.backends.base import Request
+from dendrotune.errors import BackendError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.results import Recording
+from dendrotune.runs.job import Job, Source
+
+
+class RecordJob(Job[Recording]):
+    def __init__(self, experiment: Experiment, backend: Source, settings: Ints) -> None:
+        super().__init__(experiment, backend)
+        self._settings = settings
+
+    @property
+    def planned(self) -> int:
+        return 1
+
+    def _first_state(self) -> Recording:
+        return Recording(
+            experiment=self.experiment, backend=self.backend.info, settings=self._settings
+        )
+
+    def _work(self) -> Iterator[str]:
+        experiment, inputs = self.experiment, [self.experiment.neuron.input_site]
+        spikes, seed = experiment.protocol.spikes, experiment.search.seed or 0
+        if traces := self.backend.record(Request.of(self._settings, inputs, spikes, seed)):
+            self._update(traces=traces, amplitudes=traces.amplitudes)
+            return
+        batch = self._repeats("repeats", 0, self._settings, 1, inputs)
+        for _ in self.meter.fill(batch):
+            yield "Measuring"
+        if not batch.good.all():
+            raise BackendError("the measurement failed")
+        self._update(amplitudes=batch.amplitudes[0, :, 0])
+
+
+def with_recording_as_target(experiment: Experiment, recording: Recording) -> Experiment:
+    n, site = recording.experiment.neuron.compartments, recording.experiment.neuron.input_site
+    matrix = np.full((n, n), np.nan)
+    matrix[:, site] = recording.amplitudes
+    return experiment.edited(
+        NO_AMPLITUDES
+        | {
+            "neuron.input_site": site,
+            "target.amplitudes": to_table(matrix),
+            "target.reference": tuple(recording.settings.tolist()),
+            "target.repeats": 1,
+            "target.measured_on": recording.backend.label,
+            "target.length_constant_um": None,
+        }
+    )

@@ -1,0 +1,126 @@
+"""The run loop: ask, measure, tell, and at last measure the winner afresh."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import BackendError
+from dendrotune.experiment import Experiment
+from dendrotune.files.journal import records
+from dendrotune.files.journal.reader import Journal
+from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.verdict import judge
+from dendrotune.results import Estimate, Generation, Run
+from dendrotune.runs.job import Source
+from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.runs.meter import Batch
+from dendrotune.search.base import planned_measurements, strategy_class
+
+
+class SearchJob(JournalledJob[Run]):
+    def __init__(
+        self, experiment: Experiment, backend: Source, journal: JournalChoice = True
+    ) -> None:
+        super().__init__(experiment, backend, journal)
+
+    @property
+    def planned(self) -> int:
+        search = self.experiment.search
+        return self._target_repeats + planned_measurements(search) + search.validations
+
+    def _first_state(self) -> Run:
+        history = stored_history(self.past) if self.past else {}
+        return Run(experiment=self.experiment, backend=self.backend.info, **history)
+
+    def _work(self) -> Iterator[str]:
+        yield from self._measure_target(self.experiment.inputs)
+        objective = Objective(self.experiment)
+        yield from self._search(objective)
+        if self.state.estimate is None:
+            raise BackendError("no measurement of the search succeeded")
+        repeats = self.experiment.search.validations
+        self.meter.planned = self.meter.done + repeats
+        winner = np.array(self.state.estimate.settings)
+        batch = self._repeats(
+            "validation", self.state.measurements, winner, repeats, objective.inputs
+        )
+        for _ in self.meter.fill(batch):
+            yield "Validating the winner"
+        if batch.good.any():
+            self._update(validation=judge(objective, batch.amplitudes[batch.good]))
+
+    def _search(self, objective: Objective) -> Iterator[str]:
+        experiment = self.experiment
+        strategy = strategy_class(experiment.search.strategy)(experiment, objective)
+        genome, budget, spent = strategy.genome, experiment.search.budget or np.inf, 0
+        for index in itertools.count():
+            if spent >= budget or (genes := strategy.ask()) is None:
+                return
+            genes = genes[: int(min(budget - spent, len(genes)))]
+            batch = Batch(
+                "search",
+                index,
+                genome.settings(genes),
+                objective.inputs,
+                experiment.protocol.spikes,
+            )
+            known = self.state.generations[index : index + 1]
+            for _ in self.meter.fill(batch, budget - spent, settled=bool(known)):
+                yield "Searching"
+            spent += int(batch.attempts.sum())
+            residuals = objective.residuals(batch.amplitudes)
+            genes = genome.genes(batch.settings) if self.past else genes
+            estimate = strategy.tell(genes, batch.amplitudes, fitness_of(residuals))
+            if known and known[0].measurements >= spent:
+                continue
+            generation = _summary(index, spent, batch, residuals, estimate or self.state.estimate)
+            self._update(
+                generations=(*self.state.generations[:index], generation),
+                populations=(*self.state.populations[:index], batch.settings.astype(np.int16)),
+            )
+            self._append(records.Step(generation))
+            yield "Searching"
+
+
+def stored_history(journal: Journal) -> dict[str, Any]:
+    steps = (journal.steps["search", generation.index] for generation in journal.generations)
+    return {
+        "generations": tuple(journal.generations),
+        "populations": tuple(step.all_settings().astype(np.int16) for step in steps),
+    }
+
+
+def _summary(
+    index: int, spent: int, batch: Batch, residuals: Floats, estimate: Estimate | None
+) -> Generation:
+    residuals = residuals[batch.good]
+    fitness = np.sort(fitness_of(residuals)).tolist()
+    low, high = _deciles(np.sort(batch.settings, axis=0).tolist())
+    return Generation(
+        index=index,
+        measurements=spent,
+        best=fitness[0] if fitness else None,
+        mean=sum(fitness) / len(fitness) if fitness else None,
+        fitness_spread=_deciles(fitness) if fitness else None,
+        settings_spread=(tuple(low), tuple(high)),
+        noise=_noise_of_twins(batch.settings[batch.good], residuals),
+        estimate=estimate,
+    )
+
+
+def _deciles(ascending: list[Any]) -> tuple[Any, Any]:
+    tenth = len(ascending) // 10
+    return ascending[tenth], ascending[-1 - tenth]
+
+
+def _noise_of_twins(settings: Ints, residuals: Floats) -> float | None:
+    """From the differences between measurements of equal settings."""
+    order = np.lexsort(settings.T)
+    twins = (settings[order[1:]] == settings[order[:-1]]).all(axis=1)
+    if twins.sum() < 4:
+        return None
+    differences = np.diff(residuals[order], axis=0)[twins]
+    return float(np.sqrt((differences**2).sum() / (2 * len(differences)))) or None

@@ -1,0 +1,221 @@
+"""Many runs of one experiment: strategies x chips x seeds, here or on a Dask cluster."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.select import create_backend
+from dendrotune.errors import InputError, Stopped
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.files.disk import package_versions, write_whole, writing
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.writer import runs_folder
+from dendrotune.files.solution import parse_solution, read_solution, solution_json, write_solution
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Run, Study, StudyRun
+from dendrotune.runs.executors import cluster, local_processes
+from dendrotune.runs.job import Job
+from dendrotune.runs.search import SearchJob
+
+_WORTH_PROCESSES_SECONDS = 2.0
+_STEP_SECONDS = {"guided": 0.03}
+
+
+class Case(NamedTuple):
+    experiment: Experiment
+    choice: BackendChoice
+
+    @property
+    def name(self) -> str:
+        """Changes with all that changes the result, so that a stale run is never reused."""
+        search = self.experiment.search
+        described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
+        digest = hashlib.sha256(described.encode()).hexdigest()[:10]
+        return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest}"
+
+    def job(self, journal: Path | None) -> SearchJob:
+        """Goes on from the journal if an earlier study left one."""
+        if journal and journal.exists():
+            if b"\n" in journal.read_bytes():
+                past = Journal(journal)
+                return SearchJob(past.experiment, self.choice, past)
+            journal.unlink()
+        return SearchJob(self.experiment, self.choice, journal or False)
+
+
+def _solve(case: Case, journal: Path | None) -> str:
+    return solution_json(case.job(journal).result())
+
+
+class StudyJob(Job[Study]):
+    """Seeds count up from the experiment's, or from 0, and chips from the chosen one."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        choice: BackendChoice,
+        *,
+        strategies: Sequence[str] = (),
+        seeds: int = 10,
+        chips: int = 1,
+        random_targets: bool = False,
+        folder: Path | None = None,
+        scheduler: str | None = None,
+        processes: int | None = None,
+    ) -> None:
+        first_seed = experiment.search.seed or 0
+        super().__init__(experiment.edited({"search.seed": first_seed}), choice)
+        strategies = list(dict.fromkeys(strategies)) or [experiment.search.strategy]
+        if not 1 <= len(strategies) * seeds * chips <= limits.STUDY_RUNS or seeds < 1:
+            raise InputError(f"a study holds from 1 to {limits.STUDY_RUNS:,} runs")
+        if chips > 1 and choice.name != "virtual":
+            raise InputError("only the virtual back end has several chips", "chips")
+        if scheduler and choice.name == "bss2":
+            raise InputError("the runs of one real chip cannot be spread over a cluster")
+        self._folder = folder or runs_folder().with_name("studies")
+        self._scheduler, self._processes = scheduler, processes
+        self._cases = [
+            Case(
+                _variant(experiment, strategy, seed, chip, random_targets),
+                choice.model_copy(update={"chip": chip}),
+            )
+            for chip in range(choice.chip, choice.chip + chips)
+            for seed in range(first_seed, first_seed + seeds)
+            for strategy in strategies
+        ]
+        self._shares_target = not (random_targets or self.backend.instant or scheduler)
+        self._costs = [
+            SearchJob(case.experiment, self.backend, False).planned for case in self._cases
+        ]
+        if self._shares_target:
+            self._costs[1:] = [cost - self._target_repeats for cost in self._costs[1:]]
+        self._finished: dict[int, StudyRun] = {}
+
+    @property
+    def planned(self) -> int:
+        return sum(self._costs)
+
+    def _open(self, held: ExitStack) -> Study:
+        self._held = held
+        with writing(self._folder):
+            (self._folder / "runs").mkdir(parents=True, exist_ok=True)
+        # Each run opens its own connection; this one only learns which chip it is.
+        with ExitStack() as briefly:
+            return super()._open(briefly)
+
+    def _first_state(self) -> Study:
+        return Study(experiment=self.experiment, backend=self.backend.info)
+
+    def _path(self, number: int, suffix: str) -> Path:
+        info = hashlib.sha256(repr(self.backend.info).encode()).hexdigest()[:4]
+        own = "" if self.backend.instant else f"-{info}"
+        return self._folder / "runs" / f"{self._cases[number].name}{own}{suffix}"
+
+    def _work(self) -> Iterator[str]:
+        pending = []
+        for number in range(len(self._cases)):
+            self.control.checkpoint()
+            if self._path(number, ".json").exists():
+                self._finish(number, read_solution(self._path(number, ".json")))
+            else:
+                pending.append(number)
+        self.meter.start_clock()
+        yield self._activity()
+        workers = min(self._processes or os.cpu_count() or 1, len(pending))
+        worthwhile = self._processes or self._computing(pending) > _WORTH_PROCESSES_SECONDS
+        if pending and (self._scheduler or (self.backend.instant and workers > 1 and worthwhile)):
+            yield from self._run_apart(pending, workers)
+        else:
+            for number in pending:
+                yield from self._run_here(number)
+
+    def _computing(self, pending: list[int]) -> float:
+        each = 2 * self.backend.seconds(len(self.experiment.inputs))
+        return sum(
+            self._costs[i] * _STEP_SECONDS.get(self._cases[i].experiment.search.strategy, each)
+            for i in pending
+        )
+
+    def _run_here(self, number: int) -> Iterator[str]:
+        case, before = self._cases[number], self.meter.done
+        if self._shares_target and self._finished:
+            measured = next(iter(self._finished.values())).run.experiment.target
+            case = case._replace(experiment=case.experiment.model_copy(update={"target": measured}))
+        run = None
+        for run in case.job(self._path(number, ".jsonl")).snapshots(self.control):
+            self.meter.done = before + min(run.progress.done, self._costs[number])
+            yield self._activity()
+        self.meter.done = before
+        if run is None or run.status != "finished":
+            raise Stopped
+        write_solution(run, self._path(number, ".json"))
+        self._finish(number, read_solution(self._path(number, ".json")))
+        yield self._activity()
+
+    def _run_apart(self, pending: list[int], workers: int) -> Iterator[str]:
+        remote = self._scheduler
+        executor = self._held.enter_context(cluster(remote) if remote else local_processes(workers))
+        # A cluster may not share our disk, so its runs come back as solutions alone.
+        running = {
+            executor.submit(_solve, self._cases[i], None if remote else self._path(i, ".jsonl")): i
+            for i in pending
+        }
+        while running:
+            self.control.checkpoint()
+            for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
+                number = running.pop(future)
+                write_whole(self._path(number, ".json"), future.result())
+                self._finish(number, parse_solution(future.result()))
+                yield self._activity()
+
+    def _finish(self, number: int, run: Run) -> None:
+        self._finished[number] = StudyRun(run, true_errors(run, self._cases[number].choice))
+        self.meter.done += self._costs[number]
+        self.meter.failures += run.failures
+        self._update(runs=tuple(self._finished[i] for i in sorted(self._finished)))
+
+    def _activity(self) -> str:
+        return f"{len(self._finished)} of {len(self._cases)} runs done"
+
+
+def _variant(
+    experiment: Experiment, strategy: str, seed: int, chip: int, random_target: bool
+) -> Experiment:
+    changes: dict[str, object] = {"search.strategy": strategy, "search.seed": seed}
+    if random_target:
+        genome = experiment.neuron.genome()
+        margin = (genome.upper - genome.lower) // 10
+        draws = np.random.default_rng([chip, seed])
+        genes = draws.integers(genome.lower + margin, genome.upper - margin, endpoint=True)
+        changes |= NO_AMPLITUDES | {
+            "target.reference": tuple(genome.settings(genes).tolist()),
+            "target.length_constant_um": None,
+        }
+    return experiment.edited(changes)
+
+
+def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
+    """Each generation's winner against the target, both without noise, as RMS of the residuals."""
+    objective, backend = Objective(run.experiment), create_backend(run.experiment, choice)
+    known = [g.index for g in run.generations if g.estimate]
+    winners = np.array([g.estimate.settings for g in run.generations if g.estimate])
+    if (amplitudes := backend.noise_free(winners, objective.inputs)) is None:
+        return None
+    residuals = objective.residuals(amplitudes)
+    if (reference := run.experiment.reference_settings(run.backend.label)) is not None:
+        at_reference = backend.noise_free(reference[None], objective.inputs)
+        assert at_reference is not None
+        residuals -= objective.residuals(at_reference)
+    errors = np.full(len(run.generations), np.nan)
+    errors[known] = np.sqrt((residuals**2).mean(axis=1))
+    return errors

@@ -1,0 +1,97 @@
+"""The landscape: a grid over one leak and one coupling value (Fig. 5 and 8)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.journal.reader import Journal
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Sweep
+from dendrotune.runs.job import Source
+from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.runs.meter import Batch
+
+PAPER_STEPS = 102
+
+
+class Grid:
+    """Locked DACs keep their value, and the axes cover what the ranges allow."""
+
+    def __init__(self, experiment: Experiment, steps: int) -> None:
+        if not 2 <= steps <= limits.GRID_STEPS:
+            raise InputError(f"must be from 2 to {limits.GRID_STEPS}, not {steps}", "steps")
+        self._experiment = experiment
+        self._genome = experiment.edited({"neuron.genes": "shared"}).neuron.genome()
+        if len(self._genome) < 2:
+            raise InputError("a sweep needs a leak and a coupling that are not locked")
+        self.leak, self.coupling = (
+            np.unique(np.rint(np.linspace(lower, upper, steps)).astype(np.int64))
+            for lower, upper in zip(self._genome.lower, self._genome.upper, strict=True)
+        )
+
+    def batch(self, row: int) -> Batch:
+        genes: Ints = np.column_stack([np.full_like(self.coupling, self.leak[row]), self.coupling])
+        inputs, spikes = self._experiment.inputs_with_site, self._experiment.protocol.spikes
+        return Batch("sweep", row, self._genome.settings(genes), inputs, spikes)
+
+
+def _observed(batch: Batch, objective: Objective) -> Floats:
+    attenuation = objective.attenuation
+    columns = [list(batch.inputs).index(j) for j in (attenuation.site, *objective.inputs)]
+    heights = batch.amplitudes[:, :, columns[0]]
+    fitness = objective.fitness(batch.amplitudes[:, :, columns[1:]])
+    return np.stack([attenuation.decay(heights).length, heights[:, attenuation.site], fitness])
+
+
+class SweepJob(JournalledJob[Sweep]):
+    def __init__(
+        self,
+        experiment: Experiment,
+        backend: Source,
+        steps: int = PAPER_STEPS,
+        journal: JournalChoice = True,
+    ) -> None:
+        self._grid = Grid(experiment, steps)
+        self.sweep_steps = steps
+        super().__init__(experiment, backend, journal)
+
+    @property
+    def planned(self) -> int:
+        return self._target_repeats + len(self._grid.leak) * len(self._grid.coupling)
+
+    def _first_state(self) -> Sweep:
+        return Sweep(
+            experiment=self.experiment,
+            backend=self.backend.info,
+            leak=self._grid.leak,
+            coupling=self._grid.coupling,
+        )
+
+    def _work(self) -> Iterator[str]:
+        yield from self._measure_target(self.experiment.inputs_with_site)
+        objective = Objective(self.experiment)
+        for row in range(len(self._grid.leak)):
+            batch, earlier = self._grid.batch(row), self.state.rows
+            for _ in self.meter.fill(batch):
+                self._update(rows=(*earlier, _observed(batch, objective)))
+                yield "Sweeping"
+            self._update(rows=(*earlier, _observed(batch, objective)))
+            yield "Sweeping"
+
+
+def stored_sweep(journal: Journal, steps: int) -> dict[str, Any]:
+    grid, rows = Grid(journal.experiment, steps), []
+    if not journal.experiment.target.needs_measuring:
+        objective = Objective(journal.experiment)
+        for row in range(len(grid.leak)):
+            if ("sweep", row) not in journal.steps:
+                break
+            batch = grid.batch(row)
+            batch.restore(journal)
+            rows.append(_observed(batch, objective))
+    return {"leak": grid.leak, "coupling": grid.coupling, "rows": tuple(rows)}

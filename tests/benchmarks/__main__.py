@@ -1,0 +1,32 @@
+"""python -m tests.benchmarks [NAME ...] prints each figure beside its goal, as Markdown."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import tempfile
+from pathlib import Path
+
+
+def main():
+    modules = pkgutil.iter_modules([str(Path(__file__).parent)])
+    names = sys.argv[1:] or [m.name for m in modules if m.name[0] != "_" and m.name != "harness"]
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in ("DATA", "CONFIG", "STATE"):
+            os.environ[f"XDG_{kind}_HOME"] = folder
+        for name in names:
+            print(f"\n### {name}\n\n| What | Measured | Goal | Detail |\n|---|---|---|---|")
+            for figure in importlib.import_module(f"tests.benchmarks.{name}").figures():
+                bounds = (("≥", figure.at_least), ("≤", figure.at_most))
+                goal = ", ".join(f"{sign} {x:g}" for sign, x in bounds if x is not None)
+                goal += "" if figure.met else " **missed**"
+                value = f"{figure.value:.3g}" if figure.value < 1000 else f"{figure.value:,.0f}"
+                print(f"| {figure.what} | {value} {figure.unit} | {goal} | {figure.detail} |")
+                sys.stdout.flush()
+                missed += not figure.met
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
