@@ -9,6 +9,7 @@ from .errors import InputError as InputError
 from .experiment import Experiment as Experiment
 from .files.experiment import write_experiment as write_experiment
 from .files.export import save as save
+from .files.tables import read_table as read_table
 from .neuron.cable import epsp_peaks as epsp_peaks
 from .observe.length import length_constant as length_constant
 from .results import Run as Run

@@ -18,3 +18,6 @@ AMPLITUDES_IN_HISTORY = 5_000_000
 """Amplitudes that a run keeps, one table for each generation: 200 MB."""
 FILE_BYTES = 250_000_000
 """For experiments and solutions. Journals are streamed, and may be any size."""
+TABLE_BYTES = 20_000_000
+TABLE_CELLS = 1_000_000
+"""For target tables: 38,000 repeats of the paper's 25 amplitudes, read within 300 MB."""

@@ -22,3 +22,6 @@ PRESETS = {
     "length-amplitude": "Length and amplitude (2 genes)",
     "amplitudes": "All amplitudes (9 genes)",
 }
+
+VALUE_KINDS = ("amplitude", "ratio", "log-ratio")
+"""What a table against distance may hold."""

@@ -1,0 +1,135 @@
+"""A table of EPSP amplitudes, and what it does to an experiment as its target."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats, Ints, to_table
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.files.tables.headings import ADC_STEPS
+from dendrotune.neuron.tree import Tree
+from dendrotune.observe.objective import target_from_repeats
+
+
+@dataclass(frozen=True, eq=False)
+class AmplitudeTable:
+    amplitudes: Floats
+    """(compartment, input), or one column for the input at 0. NaN where nothing was measured."""
+    layout: str
+    """How the file held them, in words."""
+    unit: str = ""
+    sd: Floats | None = None
+    repeats: Floats | None = None
+    """(repeat, compartment, input), where the file tells which values were measured together."""
+    source: str = ""
+
+    def __post_init__(self) -> None:
+        check_compartments(len(self.amplitudes))
+        if not (self.amplitudes > 0).any():
+            raise InputError("the table holds no positive amplitude")
+
+    @property
+    def description(self) -> str:
+        n, inputs = self.amplitudes.shape
+        unmeasured = int(np.isnan(self.amplitudes).sum())
+        return (
+            f"Amplitudes of {n} compartments{f' in {self.unit}' if self.unit else ''}, for "
+            f"{'one input' if inputs == 1 else f'{inputs} inputs'}, read from {self.layout}"
+            f"{f'; {unmeasured} of {n * inputs} are unmeasured' if unmeasured else ''}."
+        )
+
+    def applied_to(
+        self,
+        experiment: Experiment,
+        um_per_compartment: float | None = None,
+        shape_only: bool | None = None,
+    ) -> Experiment:
+        """The experiment with this target, and as many compartments. None keeps its setting."""
+        shape_only = experiment.target.shape_only if shape_only is None else shape_only
+        if self.unit not in ("", ADC_STEPS) and not shape_only:
+            raise InputError(
+                f"must be on (--shape-only): {self.source} is in {self.unit}, and the chip "
+                f"measures in {ADC_STEPS}",
+                "target.shape_only",
+            )
+        site = self._input_site(experiment.neuron.input_site)
+        applied = experiment.edited(
+            NO_AMPLITUDES
+            | _resized(experiment, len(self.amplitudes))
+            | {
+                "neuron.input_site": site,
+                "target.amplitudes": to_table(_at_site(self.amplitudes, site)),
+                "target.amplitude_sd": None
+                if self.sd is None
+                else to_table(_at_site(self.sd, site)),
+                "target.reference": None,
+                "target.length_constant_um": None,
+                "target.um_per_compartment": um_per_compartment,
+                "target.shape_only": shape_only,
+                "target.source": self.source,
+            }
+        )
+        if self.repeats is None:
+            return applied
+        measured = np.isfinite(self.amplitudes[:, site])
+        whole = self.repeats[np.isfinite(self.repeats[:, measured, site]).all(axis=1)]
+        if len(whole) < 2:
+            return applied
+        fitted = target_from_repeats(applied, whole[:, :, [site]], [site])
+        return applied.edited({"target.repeat_fit": fitted["target.repeat_fit"]})
+
+    def _input_site(self, present: int) -> int:
+        """The present site, unless the table has no input there."""
+        if self.amplitudes.shape[1] == 1:
+            return present if np.nanargmax(self.amplitudes) == present else 0
+        measured = np.flatnonzero(np.isfinite(self.amplitudes.diagonal())).tolist()
+        return present if present in measured else int(min(measured, default=0))
+
+
+def check_compartments(count: int) -> None:
+    if not 2 <= count <= limits.COMPARTMENTS:
+        raise InputError(
+            f"a neuron has 2 to {limits.COMPARTMENTS} compartments, and this table {count:,}"
+        )
+
+
+def mean_and_sd(
+    values: Floats, cells: Ints, shape: tuple[int, ...]
+) -> tuple[Floats, Floats | None]:
+    """Pools the `values` that share a flat index in `cells`; NaN is left out."""
+    known = np.isfinite(values)
+    values, cells, size = values[known], cells[known], int(np.prod(shape))
+    counts = np.bincount(cells, minlength=size)
+    mean = np.bincount(cells, values, size) / np.where(counts > 0, counts, np.nan)
+    squares = np.bincount(cells, (values - mean[cells]) ** 2, size)
+    sd = np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
+    return mean.reshape(shape), sd.reshape(shape) if counts.max() > 1 else None
+
+
+def _at_site(table: Floats, site: int) -> Floats:
+    if table.shape[1] > 1 or site == 0:
+        return table
+    return np.where(np.arange(len(table)) == site, table, np.nan)
+
+
+def _resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
+    neuron = experiment.neuron
+    if compartments == neuron.compartments:
+        return {}
+    if not neuron.tree.is_chain:
+        raise InputError(
+            f"the table has {compartments} compartments and the branched neuron "
+            f"{neuron.compartments}; only a chain takes its length from a table",
+            "neuron.parents",
+        )
+    gone = set(neuron.tree.dac_names) - set(Tree.chain(compartments).dac_names)
+    return {
+        "neuron.compartments": compartments,
+        "neuron.parents": None,
+        "neuron.ranges": {name: span for name, span in neuron.ranges.items() if name not in gone},
+        "search.start": (),
+    }

@@ -1,0 +1,56 @@
+"""One number as people type it, in any locale."""
+
+import math
+import re
+
+from dendrotune.errors import InputError
+
+_PLAIN = re.compile(r"[-+]?(\d+([.,]\d+)?|\d+\.|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_GROUPED = re.compile(
+    r"[-+]?[1-9]\d{0,2}(?P<group>[.,'’\u00a0\u202f\u2009])\d{3}((?P=group)\d{3})*"
+    r"(?P<decimals>(?!(?P=group))[.,]\d+)?",
+    re.ASCII,
+)
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_NUMBER_LIKE = re.compile(r"\W{0,2}\d(?!.*[^\W\d_]{3})")
+_UNMEASURED = {"", "-", "--", "–", "—", "?", "nan", "na", "n/a", "#n/a", "n.a.", "null", "none"}
+
+
+def parse_number(text: str) -> float:
+    """A typed number. A point and a comma are both decimal marks, so 1,07 is never 107."""
+    text = text.strip()
+    if (value := number(text)) is None:
+        raise InputError(f"{text!r:.40} is not a number")
+    if "," in text and reads_either_way(text):
+        raise InputError(either_way(text))
+    return value
+
+
+def number(text: str) -> float | None:
+    """The finite value, with a lone point or comma as the decimal mark."""
+    text = text.replace("−", "-")
+    if not _PLAIN.fullmatch(text):
+        if not (grouped := _GROUPED.fullmatch(text)):
+            return None
+        text = text.replace(grouped["group"], "")
+    value = float(text.replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def reads_either_way(text: str) -> bool:
+    """Whether the one mark in it could be a decimal mark or a thousands separator."""
+    return bool(_EITHER_WAY.fullmatch(text))
+
+
+def either_way(text: str) -> str:
+    whole, rest = re.split("[.,]", text)
+    return f"'{text}' could be {whole}{rest} or {whole}.{rest}0; write it as one of these"
+
+
+def is_unmeasured(cell: str) -> bool:
+    return cell.lower() in _UNMEASURED
+
+
+def is_number_like(cell: str) -> bool:
+    """True for a mistyped number too, which must be reported and not pass for a heading."""
+    return bool(_NUMBER_LIKE.match(cell))

@@ -1,0 +1,75 @@
+"""Splits text into rows, at whichever separator leaves numbers between."""
+
+import csv
+import re
+from collections import Counter
+from itertools import islice
+
+from dendrotune.errors import InputError
+from dendrotune.files.tables.numbers import is_unmeasured, number
+from dendrotune.files.tables.rows import Row, check_cell_count
+
+SPACES = " "
+_SEPARATORS = ("\t", ";", ",", "|", SPACES)
+_VOTERS = 40
+_VOTE_CHARACTERS = 200
+_COMMENT = re.compile(r'\s*("?)(#++(?![A-Z/0]+[!?]|N/A)|%|//)\s?')
+# A heading keeps its unit, and a label its number: "distance (µm)", "input 0".
+_SPACED_CELL = re.compile(
+    r'"([^"]*)"|((?:(?i:input|compartment|comp|log|ln) (?=\d+\s+\D|\d+$|(?i:ratio)))?'
+    r"\S+(?: [(\[][^()\[\]]*[)\]])?)"
+)
+
+
+def split_text(text: str) -> tuple[list[Row], str]:
+    """The rows and their separator."""
+    check_cell_count(max(map(text.count, ("\n", "\r", *_SEPARATORS[:-1]))))
+    lines = re.split(r"\r*\n|\r", text.removeprefix("\ufeff"))
+    if any("\0" in line for line in lines[:_VOTERS]):
+        raise InputError("not UTF-8 text; save it again as CSV UTF-8")
+    separator = _separator(lines)
+    rows, cells = [], 0
+    for count, line in enumerate(lines, start=1):
+        if comment := _COMMENT.match(line):
+            line = comment[1] + line[comment.end() :]
+        elif "#" in line and '"' not in line:
+            line = line.partition(" # ")[0]
+        try:
+            rows.append(Row(count, _cells(line, separator), comment=bool(comment)))
+        except csv.Error as error:
+            raise Row(count, []).error(str(error)) from None
+        check_cell_count(cells := cells + len(rows[-1].cells))
+    return rows, separator
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if not line.strip(" "):
+        return []
+    if separator == SPACES:
+        if re.search(r'["(\[]|[^\W\d_]{2}', line) is None:
+            return line.split()
+        return [quoted or bare for quoted, bare in _SPACED_CELL.findall(line)]
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    return list(map(str.strip, cells))
+
+
+def _separator(lines: list[str]) -> str:
+    """Each of the first lines votes, so a title with commas in it is outvoted."""
+    votes: Counter[str] = Counter()
+    voters = (line for line in lines if re.search(r"\d", line) and not _COMMENT.match(line))
+    for line in islice(voters, _VOTERS):
+        scores = {mark: _score(line[:_VOTE_CHARACTERS], mark) for mark in _SEPARATORS}
+        best = max(scores, key=scores.__getitem__)
+        if best in line.strip(" ") and scores[best][0]:
+            votes[best] += 1 if scores[best][1] < 0 else 3
+    return max(_SEPARATORS, key=votes.__getitem__)
+
+
+def _score(line: str, separator: str) -> tuple[bool, int]:
+    """Whether it leaves a number, and by how many the numbers outweigh other cells."""
+    cells = [cell for cell in _cells(line, separator) if not is_unmeasured(cell)]
+    numbers = sum(number(cell) is not None for cell in cells)
+    return numbers > 0, 2 * numbers - len(cells)
