@@ -10,17 +10,23 @@ class Entry(NamedTuple):
 
 STRATEGIES = {
     "ga": Entry("Genetic algorithm", "dendrotune.search.ga:GeneticAlgorithm"),
+    "guided": Entry("Guided", "dendrotune.search.guided:Guided"),
+    "cma-es": Entry("CMA-ES", "dendrotune.search.cmaes:CmaEs"),
+    "random": Entry("Random", "dendrotune.search.random:RandomSearch"),
 }
 
 BACKENDS = {
     "virtual": Entry("Virtual chip", "dendrotune.backends.virtual:VirtualChip"),
     "ideal": Entry("Ideal cable", "dendrotune.backends.virtual:IdealChip"),
+    "neuron": Entry("NEURON", "dendrotune.backends.pynn.neuron:NeuronBackend"),
+    "bss2": Entry("BrainScaleS-2", "dendrotune.backends.pynn.bss2:Bss2Backend"),
 }
 
 PRESETS = {
     "length": "Length constant (2 genes)",
     "length-amplitude": "Length and amplitude (2 genes)",
     "amplitudes": "All amplitudes (9 genes)",
+    "berger": "Layer 5 apical dendrite (Berger et al. 2001)",
 }
 
 VALUE_KINDS = ("amplitude", "ratio", "log-ratio")

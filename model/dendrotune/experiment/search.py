@@ -95,6 +95,31 @@ class Search(Section):
         ge=1,
         le=limits.POPULATION,
     )
+    precision: float = setting(
+        0.33,
+        "Precision",
+        "Without a budget, stop once the estimated error is below this share of the "
+        "trial-to-trial SD.",
+        strategies=("guided",),
+        ge=0.05,
+        le=10,
+    )
+    samples: int = setting(
+        20,
+        "Samples",
+        "The size of a generation at first. More samples withstand more noise.",
+        strategies=("cma-es",),
+        ge=4,
+        le=limits.POPULATION,
+    )
+    spread: float = setting(
+        0.25,
+        "Spread",
+        "σ_0: the SD of the first generation, as a share of each gene's range.",
+        strategies=("cma-es",),
+        gt=0,
+        le=0.3,
+    )
 
     @field_validator("strategy")
     @classmethod

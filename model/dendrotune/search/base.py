@@ -11,6 +11,8 @@ from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Estimate
 
+PAPER_MEASUREMENTS = 1550
+
 
 class Strategy(ABC):
     """Given the same seed and the same tells it asks the same, which is how a run resumes.

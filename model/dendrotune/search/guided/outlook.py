@@ -1,0 +1,81 @@
+"""How good a solution is and how well it is known, from draws of what the chip may be."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.observe.objective import fitness_of
+from dendrotune.observe.verdict import RESOLUTION
+from dendrotune.search.guided.solve import Point, Solver
+
+_DRAWS = 128
+_Z_90 = 1.645
+_OPEN_SHARE = 0.06
+"""A gene is open if the choice that the target leaves has an SD of this share of its range."""
+
+
+class Outlook(NamedTuple):
+    """Sizes are in the unit of the fitness."""
+
+    miss: float
+    """What would remain if the chip were known exactly."""
+    doubt: float
+    """The error that more measurements would remove."""
+    blur: float
+    """The uncertainty of all predicted residuals together."""
+    noise: float
+    """The RMS fitness of trial-to-trial variation."""
+    resolution: float
+    """The miss that whole DAC values may leave."""
+    intervals: Ints
+    """(gene, 2), at 90 %"""
+    open_genes: list[int]
+
+    @property
+    def error(self) -> float:
+        return float(np.hypot(self.miss, self.doubt))
+
+    @property
+    def out_of_reach(self) -> bool:
+        return self.miss > max(self.noise, self.resolution, 3 * self.blur)
+
+
+def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
+    """`target_repeats` is the number of measurements behind the target; infinite if it is exact."""
+    fit, genome, objective = solver.fit, solver.genome, solver.objective
+    # The same draws in every step, so that intervals change only with what is known.
+    random = np.random.default_rng(0)
+    for_cells, for_noise = random.standard_normal((2, _DRAWS, len(point.amplitudes)))
+    for_parameters = random.standard_normal((len(fit.root), _DRAWS)).T
+    settings = genome.settings(point.genes.astype(np.int64))
+    doubts = fit.doubts(settings, point.response, (for_parameters, for_cells))
+    draws = np.vstack([doubts, for_noise * fit.noise_sd(point.amplitudes)])
+    unknown, noise = np.split(solver.residuals(point.amplitudes + draws) - point.residuals, 2)
+
+    pull = solver.stiffness**2
+    inverse = np.linalg.inv(point.slopes.T @ point.slopes + np.diag(pull))
+    remedy = point.slopes @ inverse
+    blur, doubt = _rms(unknown), _rms(unknown @ remedy @ point.slopes.T)
+    # What no gene can remove is partly the fit's own error, which is taken off.
+    miss = np.sqrt(max(0.0, point.residuals @ point.residuals - max(0.0, blur**2 - doubt**2)))
+
+    span = genome.upper - genome.lower
+    choice = (inverse * pull) ** 2 @ (span**2 / 12)
+    shifts = (unknown + noise / np.sqrt(target_repeats)) @ remedy
+    reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
+    ends = np.rint(point.genes + np.outer([-1, 1], reach)).clip(genome.lower, genome.upper)
+    is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
+    return Outlook(
+        miss=float(miss),
+        doubt=doubt,
+        blur=blur,
+        noise=_rms(noise),
+        resolution=RESOLUTION * float(fitness_of(objective.target / objective.scale)),
+        intervals=ends.T.astype(np.int64),
+        open_genes=np.flatnonzero(is_open).tolist(),
+    )
+
+
+def _rms(draws: Floats) -> float:
+    return float(np.sqrt((draws**2).sum(axis=1).mean()))

@@ -1,0 +1,184 @@
+"""Finds the genes at which the fitted model comes closest to the target."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.neuron.genome import Genome
+from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.search.guided import curves
+from dendrotune.search.guided.fit import Fit
+from dendrotune.search.guided.model import Response
+
+_ROUNDS = 15
+_NUDGE = 0.25
+_DAMPINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 1, 10])
+
+
+class Point(NamedTuple):
+    """The prediction at some genes."""
+
+    genes: Floats
+    response: Response
+    amplitudes: Floats
+    """(cell,), corrected by the residuals seen nearby"""
+    residuals: Floats
+    slopes: Floats
+    """(residual, gene)"""
+
+
+@dataclass(frozen=True)
+class Solver:
+    fit: Fit
+    genome: Genome
+    objective: Objective
+    anchor: Floats
+    """Where the target leaves a choice, the genes stay near these."""
+    blur: float
+    """About how uncertain one predicted residual is."""
+    log_modes: tuple[float, float] = (0.0, 0.0)
+    log_drive: float = 0.0
+    """With `log_modes`, asks what another experiment would reach on this chip."""
+
+    @property
+    def stiffness(self) -> Floats:
+        """The pull of the anchor: that of a prior as wide as each range."""
+        return self.blur * np.sqrt(12) / (self.genome.upper - self.genome.lower)
+
+    def residuals(self, amplitudes: Floats) -> Floats:
+        """(batch, cell) -> (batch, residual)"""
+        tables = amplitudes.reshape(len(amplitudes), self.fit.model.tree.size, -1)
+        return self.objective.residuals(tables)
+
+    def predict(self, genes: Floats) -> Floats:
+        """(batch, gene) -> (batch, cell)"""
+        settings = self._settings(genes)
+        return self.fit.corrected(self._respond(settings, slopes=False).amplitudes, settings)
+
+    def at(self, genes: Floats) -> Point:
+        nudges = np.where(genes + _NUDGE > self.genome.upper, -_NUDGE, _NUDGE)
+        settings = self._settings(np.vstack([genes, genes + np.diag(nudges)]))
+        response = self._respond(settings[:1], slopes=True)
+        moved = curves.read(self.fit.curves, settings)
+        around = response.amplitudes + (moved - moved[0]) @ response.by_conductance[0].T
+        around = self.fit.corrected(around, settings)
+        residuals = self.residuals(around)
+        slopes = (residuals[1:] - residuals[0]).T / nudges
+        return Point(genes, response, around[0], residuals[0], slopes)
+
+    def best_of(self, candidates: Floats) -> Floats:
+        return np.asarray(candidates[self._costs(candidates).argmin()])
+
+    def solve(self, start: Floats, hopeful: bool = False) -> Point:
+        """The best whole genes. A `hopeful` answer may try a suspect DAC where it is unknown."""
+        erratic = self._erratic_genes()
+        free = ~np.isin(np.arange(len(start)), erratic)
+        point = self._descend(self.at(start), free)
+        for gene in 2 * erratic:
+            genes = point.genes.copy()
+            genes[gene] = self._scan(point, gene, free, hopeful)
+            if genes[gene] != point.genes[gene]:
+                point = self._descend(self.at(genes), free)
+        return self.at(self._rounded(point, free))
+
+    def _settings(self, genes: Floats) -> Floats:
+        gene_of_dac = self.genome.gene_of_dac
+        return np.where(gene_of_dac < 0, self.genome.dac_lower, genes[..., gene_of_dac])
+
+    def _respond(self, settings: Floats, slopes: bool) -> Response:
+        fit = self.fit
+        logs = curves.read(fit.curves, settings) + np.array(self.log_modes)[fit.model.kind]
+        return fit.model.respond(fit.parameters, logs, np.full(len(logs), self.log_drive), slopes)
+
+    def _costs(self, genes: Floats) -> Floats:
+        return self._cost(genes, self.residuals(self.predict(genes)))
+
+    def _cost(self, genes: Floats, residuals: Floats) -> Floats:
+        return fitness_of(residuals) ** 2 + fitness_of(self.stiffness * (genes - self.anchor)) ** 2
+
+    def _normal_equations(self, point: Point) -> tuple[Floats, Floats]:
+        pull = self.stiffness**2
+        downhill = -point.residuals @ point.slopes - pull * (point.genes - self.anchor)
+        return point.slopes.T @ point.slopes + np.diag(pull), downhill
+
+    def _descend(self, point: Point, free: NDArray[np.bool_]) -> Point:
+        """Levenberg-Marquardt within the ranges, trying several dampings in one batch."""
+        for _ in range(_ROUNDS if free.any() else 0):
+            curvature, downhill = self._normal_equations(point)
+            scale = np.diag(curvature.diagonal() / 2 + curvature.diagonal().mean() / 2)
+            trials = np.array(
+                [
+                    self._stepped(point.genes, curvature + d * scale, downhill, free)
+                    for d in _DAMPINGS
+                ]
+            )
+            costs = self._costs(trials)
+            gain = self._cost(point.genes, point.residuals) - costs.min()
+            if not gain > 0:
+                break
+            point = self.at(trials[costs.argmin()])
+            if gain < 0.05 * self.blur**2 + 1e-4 * costs.min():
+                break
+        return point
+
+    def _stepped(
+        self, genes: Floats, curvature: Floats, downhill: Floats, free: NDArray[np.bool_]
+    ) -> Floats:
+        """A gene that would leave its range stays at the end, and the others make up for it."""
+        least, most = self.genome.lower - genes, self.genome.upper - genes
+        free = free & ~((least >= 0) & (downhill < 0)) & ~((most <= 0) & (downhill > 0))
+        step = np.zeros_like(genes)
+        while free.any():
+            rest = downhill[free] - curvature[free] @ np.where(free, 0, step)
+            step[free] = np.linalg.solve(curvature[free][:, free], rest)
+            outside = (step < least) | (step > most)
+            if not outside.any():
+                break
+            step, free = step.clip(least, most), free & ~outside
+        return np.asarray((genes + step).clip(self.genome.lower, self.genome.upper))
+
+    def _rounded(self, point: Point, free: NDArray[np.bool_]) -> Floats:
+        """Rounds to whole values, then takes single steps for as long as one helps."""
+        curvature, downhill = self._normal_equations(point)
+        genes = np.rint(point.genes)
+        for _ in range(len(genes)):
+            slope = downhill - curvature @ (genes - point.genes)
+            move = (genes + np.sign(slope)).clip(self.genome.lower, self.genome.upper) - genes
+            gain = free * (2 * slope * move - curvature.diagonal() * move**2)
+            if gain.max() <= 0:
+                break
+            genes[gain.argmax()] += move[gain.argmax()]
+        return genes
+
+    def _erratic_genes(self) -> list[int]:
+        genes = self.genome.gene_of_dac[list(self.fit.suspects)]
+        return sorted(set(genes[genes >= 0].tolist()))
+
+    def _scan(self, point: Point, gene: int, free: NDArray[np.bool_], hopeful: bool) -> int:
+        """A suspect's slope says little, so every value is tried, with the others following."""
+        fit, genome, dacs = self.fit, self.genome, self.genome.dacs[gene]
+        values: Ints = np.arange(genome.lower[gene], genome.upper[gene] + 1)
+        nudged = point.amplitudes + 0.01 * point.response.by_conductance[0][:, dacs].T
+        effects = np.vstack([point.residuals, (self.residuals(nudged) - point.residuals) / 0.01])
+        following = free & (point.genes > genome.lower) & (point.genes < genome.upper)
+        others = point.slopes[:, following]
+        curvature = others.T @ others + np.diag(self.stiffness[following] ** 2)
+        overlap = effects @ others
+        left = effects @ effects.T - overlap @ np.linalg.solve(curvature, overlap.T)
+
+        now = curves.read(fit.curves, self._settings(point.genes))[dacs]
+        moves = np.column_stack([np.ones(len(values)), fit.curves[dacs][:, values].T - now])
+        cost = ((moves @ left) * moves).sum(axis=1).clip(0)
+        doubt = np.zeros(len(values))
+        for place, dac in enumerate(dacs, start=1):
+            if dac in fit.suspects:
+                doubt += left[place, place] * fit.suspects[dac].doubt(fit.parameters[dac])[values]
+        if hopeful:
+            cost = 0.05 * cost + (np.sqrt(cost) - np.sqrt(doubt.clip(0))).clip(0) ** 2
+        else:
+            cost = cost + doubt
+        pull = (self.stiffness[gene] * (values - self.anchor[gene])) ** 2
+        return int(values[(cost + 0.01 * pull).argmin()])

@@ -1,0 +1,53 @@
+"""The measurements that the model is fitted to. Their number is bounded, and so is a fit's cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+
+_FIRST_KEPT = 2
+_CLIP_MADS = 6.0
+
+
+class Visits(NamedTuple):
+    """A visit is the mean of one step's measurements at one setting."""
+
+    settings: Ints
+    """(visit, DAC)"""
+    amplitudes: Floats
+    """(visit, cell), where a cell is a pair of compartment and input"""
+    repeats: Ints
+    step: Ints
+
+    @classmethod
+    def of(cls, settings: Ints, amplitudes: Floats, step: int) -> "Visits":
+        distinct, which, repeats = np.unique(
+            settings, axis=0, return_inverse=True, return_counts=True
+        )
+        cells = amplitudes.reshape(len(settings), -1)
+        means = [_robust_mean(cells[which.ravel() == i]) for i in range(len(distinct))]
+        return cls(distinct, np.array(means), repeats, np.full(len(distinct), step))
+
+    def joined(self, later: "Visits", capacity: int) -> "Visits":
+        """Beyond `capacity`, forgets those visits that a later one nearby makes redundant."""
+        visits = Visits(*map(np.concatenate, zip(self, later, strict=True)))
+        while len(visits.step) > capacity:
+            apart = np.abs(visits.settings[:, None] - visits.settings).max(axis=2).astype(float)
+            apart[np.tril_indices(len(apart))] = np.inf
+            worth = visits.repeats + apart.min(axis=1)
+            worth[:_FIRST_KEPT] = np.inf
+            visits = Visits(*(np.delete(part, worth.argmin(), axis=0) for part in visits))
+        return visits
+
+    @property
+    def age(self) -> Ints:
+        return np.asarray(self.step.max() - self.step)
+
+
+def _robust_mean(repeats: Floats) -> Floats:
+    middle = np.median(repeats, axis=0)
+    off = np.abs(repeats - middle)
+    # A few repeats tell little about one cell's spread, so all cells together set a floor.
+    usual = off <= _CLIP_MADS * np.maximum(np.median(off, axis=0), np.median(off))
+    return np.asarray((repeats * usual).sum(axis=0) / usual.sum(axis=0))
