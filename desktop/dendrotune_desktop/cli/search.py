@@ -8,6 +8,7 @@ import click
 from dendrotune.registry import STRATEGIES
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.options import PATH, field_option
+from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
 
 _out_option = click.option(
     "--out", type=PATH, help="The solution (.json), the measurements (.csv) or a PyNN script (.py)."
@@ -16,6 +17,7 @@ _out_option = click.option(
 
 @click.command()
 @options.experiment_argument
+@target_options
 @field_option("--strategy", "search.strategy", type=click.Choice(list(STRATEGIES), False))
 @field_option("--budget", "search.budget", type=int)
 @field_option("--validate", "search.validations", type=int)
@@ -26,6 +28,7 @@ _out_option = click.option(
 @options.backend_options()
 def run(
     source: str,
+    target: TargetOptions,
     strategy: str | None,
     budget: int | None,
     validations: int | None,
@@ -46,7 +49,7 @@ def run(
     from dendrotune_desktop.cli.summary import report
 
     experiment = options.overridden(
-        load_experiment(source),
+        with_target(load_experiment(source), target),
         {
             "search.strategy": strategy,
             "search.budget": budget,

@@ -1,7 +1,7 @@
 """How a field is declared once for forms, help and schemas, and how its errors are worded."""
 
 import difflib
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -28,6 +28,8 @@ def setting(
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    file_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that the reader of a TOML file resolves, and that are not stored."""
 
     @model_validator(mode="before")
     @classmethod
@@ -39,9 +41,7 @@ class Section(BaseModel):
         for typed, value in data.items():
             key = str(typed).lower()
             if key not in cls.model_fields:
-                close = difflib.get_close_matches(key, cls.model_fields, n=1)
-                hint = f"did you mean '{close[0]}'?" if close else cls._known_keys()
-                raise InputError(f"unknown key; {hint}", str(typed))
+                raise InputError(cls._why_unknown(key), str(typed))
             if key in known:
                 raise InputError("is given twice", key)
             annotation = cls.model_fields[key].annotation
@@ -52,8 +52,18 @@ class Section(BaseModel):
         return known
 
     @classmethod
-    def _known_keys(cls) -> str:
-        return "the keys here are " + ", ".join(cls.model_fields)
+    def _why_unknown(cls, key: str) -> str:
+        if key in cls.file_keys:
+            return "is read only from an experiment's TOML file"
+        keys = [*cls.model_fields, *cls.file_keys]
+        for name, field in cls.model_fields.items():
+            section: Any = field.annotation
+            is_section = isinstance(section, type) and issubclass(section, Section)
+            if is_section and key in (*section.model_fields, *section.file_keys):
+                return f"belongs under [{name}]"
+        if close := difflib.get_close_matches(key, keys, n=1):
+            return f"unknown key; did you mean '{close[0]}'?"
+        return f"unknown key; the keys here are {', '.join(keys)}"
 
     @classmethod
     def choices(cls, key: str) -> tuple[str, ...]:

@@ -15,7 +15,12 @@ from dendrotune.neuron.circuit import ADC_MAX, DAC_MIDDLE
 Fit = Literal["offset", "amplitude", "falling-ratio", "rising-ratio"]
 LENGTH_MAX = 20.0
 
-_Dacs = Annotated[tuple[Dac, ...], BeforeValidator(lambda x: (x,) if isinstance(x, int) else x)]
+_Dacs = Annotated[
+    tuple[Dac, ...],
+    BeforeValidator(
+        lambda x: (x,) if isinstance(x, int) else x, json_schema_input_type=Dac | tuple[Dac, ...]
+    ),
+]
 # TOML has no null, so an unmeasured cell is written there as nan.
 _Cell = Annotated[
     float | None, BeforeValidator(lambda x: None if isinstance(x, float) and math.isnan(x) else x)
@@ -35,6 +40,8 @@ class RepeatFit(Section):
 
 class Target(Section):
     """Values come from `amplitudes`, else from `reference`, else from the numbers."""
+
+    file_keys = ("table", "values")
 
     objective: Literal["length", "length-amplitude", "amplitudes"] = setting(
         "length",

@@ -1,6 +1,7 @@
 """Experiment files (TOML) and presets."""
 
 import math
+import os
 import re
 import tomllib
 from importlib.resources import files
@@ -12,6 +13,15 @@ import tomli_w
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.disk import read_text, reading, write_whole
+from dendrotune.files.tables import AmplitudeTable, TargetTable, read_table
+
+_COMMON_SLIPS = (
+    (r"=\s*(\d+),(\d+)", r"write \1,\2 with a decimal point, as \1.\2"),
+    (r"[“”„‘’]", "use straight quotes"),
+    (r'=\s*".*\\', "write a path with forward slashes"),
+    (r"=\s*(True|False|TRUE|FALSE)\b", r"write \1 in lower case"),
+    (r"=\s*([^\W\d][\w./-]*)\s*(#|$)", r'put text in quotes, as "\1"'),
+)
 
 
 def preset(name: str) -> Experiment:
@@ -29,11 +39,69 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
     """`folder` is where a relative `table` is looked for."""
     try:
         data = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        comma = re.search(r"=\s*(\d+,\d+)", text)
-        hint = f"; write {comma[1]} with a decimal point" if comma else ""
-        raise InputError(f"not valid TOML: {error}{hint}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}{_hint(text, str(error))}") from None
+    target = _section(data, "target")
+    table, values = _take(target, "table"), _take(target, "values")
+    if table is not None:
+        return _with_table(data, _read_named_table(folder, table, values))
+    if values is not None:
+        raise InputError("describes a table; name it with table = ...", "target.values")
     return Experiment.parse(data)
+
+
+def _hint(text: str, error: str) -> str:
+    """The likely cause, from the line that the parser names."""
+    place = re.search(r"at line (\d+)", error)
+    line = text.rstrip().split("\n")[int(place[1]) - 1 if place else -1 :][:1]
+    for pattern, hint in _COMMON_SLIPS:
+        if slip := re.search(pattern, "".join(line)[:200]):
+            return f"; {slip.expand(hint)}"
+    return ""
+
+
+def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """Keys may come in any letter case. What is wrong with them is left to the validation."""
+    key = next((key for key in data if key.lower() == name), name)
+    section = data.setdefault(key, {})
+    return section if isinstance(section, dict) else {}
+
+
+def _take(section: dict[str, Any], name: str) -> Any:
+    return section.pop(next((key for key in section if key.lower() == name), name), None)
+
+
+def _read_named_table(folder: Path, name: object, values: Any) -> TargetTable:
+    if not isinstance(name, str):
+        raise InputError("must be a file's name, in quotes", "target.table")
+    # os.path's functions never raise, whatever the name.
+    path = folder / os.path.expanduser(name.strip())  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"there is no file {str(path)!r}", "target.table")
+    try:
+        return read_table(path, values)
+    except InputError as error:
+        raise InputError(error.reason, f"target.{error.field or 'table'}") from None
+
+
+def _with_table(data: dict[str, Any], table: TargetTable) -> Experiment:
+    """The table wins over the target's other values, but not over the neuron's stated size."""
+    neuron, target = _section(data, "neuron"), _section(data, "target")
+    for replaced in ("amplitudes", "amplitude_sd", "reference", "length_constant_um"):
+        _take(target, replaced)
+    if not isinstance(table, AmplitudeTable):
+        return table.applied_to(Experiment.parse(data))
+    size = len(table.amplitudes)
+    if not {"compartments", "parents"} & {key.lower() for key in neuron}:
+        neuron["compartments"] = size
+    experiment = Experiment.parse(data)
+    if experiment.neuron.compartments != size:
+        raise InputError(
+            f"{table.source} has {size} compartments and the neuron "
+            f"{experiment.neuron.compartments}",
+            "target.table",
+        )
+    return table.applied_to(experiment)
 
 
 def write_experiment(experiment: Experiment, path: Path) -> None:

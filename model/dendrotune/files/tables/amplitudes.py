@@ -42,6 +42,16 @@ class AmplitudeTable:
             f"{f'; {unmeasured} of {n * inputs} are unmeasured' if unmeasured else ''}."
         )
 
+    def facts(self) -> dict[str, Any]:
+        """In JSON's types."""
+        return {
+            "kind": "amplitudes",
+            "description": self.description,
+            "unit": self.unit,
+            "amplitudes": to_table(self.amplitudes),
+            "amplitude_sd": None if self.sd is None else to_table(self.sd),
+        }
+
     def applied_to(
         self,
         experiment: Experiment,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +42,18 @@ class DistanceTable:
             f"{self.distances_um.max():.4g} µm; the {self.fit} fit, {_FORMULAS[self.fit]}, "
             f"gives λ = {self.length_constant_um:.1f}{error} µm."
         )
+
+    def facts(self) -> dict[str, Any]:
+        """In JSON's types."""
+        return {
+            "kind": "distances",
+            "description": self.description,
+            "fit": self.fit,
+            "length_constant_um": self.length_constant_um,
+            "length_constant_sd_um": self.length_constant_sd_um,
+            "distances_um": self.distances_um.tolist(),
+            "values": self.values.tolist(),
+        }
 
     def curve(self, x_um: ArrayLike) -> Floats:
         sign = 1 if self.fit == "rising-ratio" else -1
@@ -90,12 +103,13 @@ def fit_distances(distances: Floats, values: Floats, ratios: bool, read_as: str)
     def model(parameters: Floats) -> Floats:
         return np.exp(np.minimum(design @ parameters, 50))
 
+    def slopes(parameters: Floats) -> Floats:
+        return design * model(parameters)[:, None]
+
     # Weighted by y, a line through the logarithms starts close to the least-squares solution.
     weights = y[positive]
     start = np.linalg.lstsq(design[positive] * weights[:, None], np.log(weights) * weights)[0]
-    found = least_squares(
-        lambda p: model(p) - y, start, lambda p: design * model(p)[:, None], xtol=1e-12, ftol=1e-12
-    )
+    found = least_squares(lambda p: model(p) - y, start, slopes, xtol=1e-12, ftol=1e-12)
     rate, trend = float(found.x[0]), float((x - x.mean()) @ (y - y[0]))
     if not ratios and (rate > -1e-4 or trend >= 0):
         raise InputError("the amplitudes do not fall with distance; are they ratios?")
@@ -105,9 +119,8 @@ def fit_distances(distances: Floats, values: Floats, ratios: bool, read_as: str)
             "or percentages?"
         )
     spare = len(x) - design.shape[1]
-    variance = (
-        2 * found.cost / spare * np.linalg.pinv(found.jac.T @ found.jac)[0, 0] if spare else 0
-    )
+    jacobian = slopes(found.x)
+    variance = 2 * found.cost / spare * np.linalg.pinv(jacobian.T @ jacobian)[0, 0] if spare else 0
     length = float(reach / abs(rate))
     return DistanceTable(
         distances,

@@ -36,11 +36,11 @@ class Block(NamedTuple):
 def find_block(frame: Frame) -> Block:
     """Tells the labels from the amplitudes. Labels may be bare numbers, as pandas writes them."""
     if frame.header is None and _has_numbered_header(frame):
-        header, *body = frame.body
-        if counts_up(header.filled) and len(header.cells) < min(len(row.cells) for row in body):
-            header = header._replace(cells=["", *header.cells])
-        gaps = [gap for gap in frame.gaps if gap.line > header.line]
-        frame = replace(frame, header=header, body=body, gaps=gaps)
+        top, *body = frame.body
+        if counts_up(top.filled) and len(top.cells) < min(len(row.cells) for row in body):
+            top = top._replace(cells=["", *top.cells])
+        gaps = [gap for gap in frame.gaps if gap.line > top.line]
+        frame = replace(frame, header=top, body=body, gaps=gaps)
     frame.check_rectangular()
     rows, header = frame.body, frame.header
     first = min(next(k for k, cell in enumerate(row.cells) if cell) for row in rows)
