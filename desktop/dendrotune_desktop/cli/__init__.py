@@ -5,7 +5,7 @@ import sys
 import click
 
 from dendrotune.errors import DendrotuneError, InputError
-from dendrotune_desktop.cli import search, tables, workbench
+from dendrotune_desktop.cli import doctor, search, tables, workbench
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,7 +19,7 @@ def dendrotune(context: click.Context) -> None:
     """
 
 
-for module in (search, tables, workbench):
+for module in (search, tables, workbench, doctor):
     for command in module.COMMANDS:
         dendrotune.add_command(command)
 

@@ -1,9 +1,14 @@
-"""Spike-triggered averaging and amplitudes, for every back end that records voltage."""
+"""Spike-triggered averaging and amplitudes, for every back end that records voltage.
 
+The PyNN process runs this module too, on Python 3.10 and with NumPy alone.
+"""
+
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dendrotune.arrays import Floats
 
@@ -17,21 +22,32 @@ _TRIALS_KEPT = 10
 
 
 def cut_trials(times: Floats, voltage: Floats, spike_times: Floats) -> Floats:
-    """A long recording, in µs, as (spike, sample) on TIMES; NaN where it does not reach.
+    """A long recording, in µs, as (..., spike, sample) on TIMES; NaN where it does not reach.
 
     Each point takes the nearest sample: interpolation would smooth the noise, and so lower the
-    maximum that the paper measures.
+    maximum that the paper measures. Spike times are rounded to that grid.
     """
-    order = np.argsort(times, kind="stable")
-    times, voltage = times[order], voltage[order]
-    wanted = spike_times[:, None] + TIMES
-    nearest = np.rint(np.interp(wanted, times, np.arange(len(times)))).astype(np.intp)
-    return np.where((times[0] <= wanted) & (wanted <= times[-1]), voltage[nearest], np.nan)
+    if (times[1:] < times[:-1]).any():
+        order = np.argsort(times, kind="stable")
+        times, voltage = times[order], voltage[order]
+    starts = np.rint(spike_times * SAMPLES_PER_US).astype(np.intp) - SPIKE_SAMPLE
+    origin, points = starts.min(), np.ptp(starts) + len(TIMES)
+
+    # The nearest sample changes halfway between two. Counting those places needs no search.
+    halfway = times[1:] + times[:-1]
+    halfway *= SAMPLES_PER_US / 2
+    halfway += 1 - origin
+    changes = np.bincount(halfway.clip(0, points, out=halfway).astype(np.intp), minlength=points)
+    grid = voltage.take(changes[:points].cumsum())
+    grid = grid.astype(np.result_type(grid, np.float32), copy=False)
+    first, last = times[[0, -1]] * SAMPLES_PER_US - origin
+    grid[: max(0, math.ceil(first))] = grid[max(0, math.floor(last) + 1) :] = np.nan
+    return np.asarray(sliding_window_view(grid, len(TIMES))[starts - origin])
 
 
 def spike_triggered_average(trials: Floats) -> Floats:
     """(..., spike, sample) -> (..., sample), with the resting potential at zero."""
-    return _above_baseline(trials.mean(axis=-2))
+    return _above_baseline(trials.mean(axis=-2, dtype=float))
 
 
 def amplitude(average: Floats) -> Floats:

@@ -1,0 +1,67 @@
+"""What both PyNN back ends share: a child that is started again after it failed."""
+
+from abc import abstractmethod
+from threading import Event
+from typing import Any
+
+from dendrotune.backends.base import Backend, BackendChoice
+from dendrotune.backends.doctor import availability
+from dendrotune.backends.pynn.process import Child, ChildFailed, launcher_command
+from dendrotune.errors import BackendError
+from dendrotune.experiment import Experiment
+from dendrotune.registry import BACKENDS
+
+_SHORTEST_GREETING_SECONDS = 3.0
+
+
+class PynnBackend(Backend):
+    def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
+        super().__init__(experiment, choice)
+        self._command = launcher_command(choice.launcher)
+        self._child: Child | None = None
+
+    def open(self, stop: Event) -> None:
+        super().open(stop)
+        label, (ready, advice) = BACKENDS[self.choice.name].label, availability(self.choice)
+        if not ready:
+            raise BackendError(f"{label} is not installed here. {advice}")
+        try:
+            self._start()
+        except ChildFailed as error:
+            raise BackendError(f"cannot reach {label}: {error}") from None
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.end()
+
+    @abstractmethod
+    def _connect(self, child: Child) -> None:
+        """Opens the driver in a new child."""
+
+    def _start(self) -> Child:
+        child = self._child = Child(self._command, self.stop)
+        try:
+            child.greet(max(self.choice.timeout, _SHORTEST_GREETING_SECONDS))
+            self._connect(child)
+        except BaseException:
+            self.close()
+            raise
+        return child
+
+    def _call(self, method: str, **arguments: object) -> Any:
+        child = self._child or self._start()
+        try:
+            return child.call(method, self.choice.timeout, **arguments)
+        except BaseException as error:
+            # After any other failure, PyNN's global state cannot be trusted.
+            if not (isinstance(error, ChildFailed) and error.kind == "Clipped"):
+                self.close()
+            raise
+
+    def _call_once(self, method: str, **arguments: object) -> Any:
+        """For calls that no meter will try again."""
+        try:
+            return self._call(method, **arguments)
+        except ChildFailed as error:
+            raise BackendError(f"the recording failed: {error}") from None

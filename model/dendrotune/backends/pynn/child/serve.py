@@ -1,0 +1,74 @@
+"""The child's main loop: a line of JSON for each call, and a marked line for each answer."""
+
+import json
+import os
+import pkgutil
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+MARK = "@dendrotune@"
+"""Tells an answer from whatever a launcher or a login script prints."""
+
+
+class _Shipped(MetaPathFinder, Loader):
+    """Imports Dendrotune's modules from the sources that were sent, and from nowhere else."""
+
+    def __init__(self, sources: dict[str, str]) -> None:
+        self._sources = sources
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if any(f"{shipped}.".startswith(f"{name}.") for shipped in self._sources):
+            return ModuleSpec(name, self, is_package=name not in self._sources)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        exec(compile(self._sources.get(name, ""), f"<{name}>", "exec"), vars(module))
+
+
+def serve(sources: dict[str, str]) -> None:
+    """The first call names a driver's class; the others are its methods, and `close` is last."""
+    sys.meta_path.insert(0, _Shipped(sources))
+    from dendrotune.backends.pynn.child.watchdog import guard
+
+    guard()
+    # Native code logs to descriptor 1 and may read 0, so the channel moves out of its reach.
+    calls, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+
+    def answer(**fields: object) -> None:
+        print(f"\n{MARK}{json.dumps(fields)}", file=answers, flush=True)
+
+    driver: Any = None
+    try:
+        answer(result=None)
+        for line in calls:
+            name, arguments = json.loads(line)
+            if name == "close":
+                break
+            try:
+                if driver is None:
+                    driver = pkgutil.resolve_name(name)()
+                    name = "open"
+                answer(result=getattr(driver, name)(**arguments))
+            except Exception as error:
+                traceback.print_exc()
+                answer(error=type(error).__name__, reason=str(error))
+    finally:
+        # Releasing the chip is not to be interrupted by the request to do just that.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            if driver is not None:
+                driver.close()
+        finally:
+            os._exit(0)

@@ -1,0 +1,71 @@
+"""The cable of a simulated chip, integrated by NEURON instead of solved in closed form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.backends.base import BackendChoice, Request
+from dendrotune.backends.pynn.backend import PynnBackend
+from dendrotune.backends.pynn.child.packing import unpack
+from dendrotune.backends.pynn.process import Child
+from dendrotune.backends.virtual import IdealChip, VirtualChip
+from dendrotune.experiment import Experiment
+from dendrotune.neuron import circuit
+from dendrotune.observe.traces import Traces
+from dendrotune.results import BackendInfo
+
+_COMPILING_SECONDS = 300.0
+
+
+class NeuronBackend(PynnBackend):
+    def __init__(
+        self, experiment: Experiment, choice: BackendChoice, cable: IdealChip | None = None
+    ) -> None:
+        """`cable` gives the conductances and gains; by default they are the nominal ones."""
+        super().__init__(experiment, choice)
+        self.info = BackendInfo("neuron", simulated=True)
+        self._cable = cable or IdealChip(experiment, choice)
+
+    def seconds(self, inputs: int) -> float:
+        return inputs * (0.002 + 0.001 * self.neuron.compartments)
+
+    def measure(self, request: Request) -> Floats:
+        inputs = list(request.inputs)
+        unit = [
+            self._call("measure", **conductances(self._cable, settings), inputs=inputs)
+            for settings in request.settings
+        ]
+        return np.asarray(np.swapaxes(unit, 1, 2) * self._cable.gain[:, inputs])
+
+    def record(self, request: Request) -> Traces:
+        site, values = request.inputs[0], conductances(self._cable, request.settings[0])
+        unit, gain = unpack(self._call_once("record", **values, site=site)), self._cable.gain
+        return Traces(unit.averages * gain[:, [site]], unit.trials * gain[:, [site], None])
+
+    def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
+        # Not the virtual chip's own, which clips as its ADC would.
+        return IdealChip.noise_free(self._cable, settings, inputs)
+
+    def _connect(self, child: Child) -> None:
+        child.call(
+            "dendrotune.backends.pynn.child.simulation:Simulation",
+            self.choice.timeout + _COMPILING_SECONDS,
+            parents=self.neuron.tree.parents,
+            tau_syn=circuit.TAU_SYN,
+        )
+
+
+def cable_behind(experiment: Experiment, info: BackendInfo) -> IdealChip | None:
+    """The cable that a result was simulated with, unless it is not one of ours."""
+    if info.name == "virtual" and isinstance(info.chip, int):
+        return VirtualChip(experiment, BackendChoice.parse({"chip": info.chip}))
+    return IdealChip(experiment, BackendChoice()) if info.name in ("ideal", "neuron") else None
+
+
+def conductances(cable: IdealChip, settings: Ints) -> dict[str, list[float]]:
+    neuron = cable.neuron
+    leak, coupling = circuit.conductances(
+        settings, neuron.leak_mode, neuron.coupling_mode, cable.leak_curve, cable.coupling_curve
+    )
+    return {"leak": leak.tolist(), "coupling": coupling.tolist()}

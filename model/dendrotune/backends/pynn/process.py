@@ -1,0 +1,188 @@
+"""Starts the child through a launcher, calls it, and ends it whatever state it is in."""
+
+import json
+import logging
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.resources import files
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from typing import Any
+
+from dendrotune.backends.pynn.child import watchdog
+from dendrotune.backends.pynn.child.serve import MARK
+from dendrotune.errors import InputError, Stopped
+
+_CHILD = "dendrotune.backends.pynn.child"
+SHIPPED = (
+    "dendrotune.arrays",
+    "dendrotune.observe.traces",
+    *(f"{_CHILD}.{name}" for name in ("serve", "watchdog", "packing")),
+    *(f"{_CHILD}.{name}" for name in ("chip", "schedule", "cell", "simulation")),
+)
+_CLOSING_SECONDS = 5.0
+_POLL_SECONDS = 0.05
+_log = logging.getLogger(__name__)
+
+
+class ChildFailed(Exception):
+    """The child crashed, hung or answered with an error."""
+
+    def __init__(self, reason: str, kind: str = "") -> None:
+        super().__init__(" ".join(reason.split())[:300])
+        self.kind = kind
+        """The name of the exception in the child, if it answered with one."""
+
+
+def launcher_command(launcher: str) -> list[str]:
+    """Split as a shell would, but no shell runs it."""
+    try:
+        words = shlex.split(launcher) or [sys.executable]
+    except ValueError as error:
+        raise InputError(f"cannot be split into words: {str(error).lower()}", "launcher") from None
+    return [os.path.expanduser(words[0]), *words[1:]]  # noqa: PTH111 - a Path would drop "./"
+
+
+def source_of(module: str) -> str:
+    *folders, name = module.split(".")[1:]
+    return files("dendrotune").joinpath(*folders, f"{name}.py").read_text(encoding="utf-8")
+
+
+def _first_line() -> str:
+    """Typed at `python -i`: unlike `-c CODE`, that needs no quoting, however many shells follow."""
+    sources = {module: source_of(module) for module in SHIPPED}
+    return (
+        "import os, sys; sys.path[:] = filter(None, sys.path); "
+        "sys.excepthook = lambda *error: (sys.__excepthook__(*error), os._exit(1)); "
+        "sys.version_info >= (3, 10) or sys.exit('the launched Python is older than 3.10'); "
+        f"sources = {sources!a}; exec(sources['{_CHILD}.serve']); serve(sources)"
+    )
+
+
+class Child:
+    """Threads do all reading and writing, so that no full or silent pipe can delay a stop."""
+
+    def __init__(self, command: list[str], stop: Event) -> None:
+        if shutil.which(command[0]) is None:
+            raise InputError(f"there is no program '{command[0]}'", "launcher")
+        guard = [sys.executable, "-I", "-S", watchdog.__file__] if os.name == "posix" else []
+        self._process = subprocess.Popen(
+            [*guard, *command, "-q", "-i"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            env=os.environ | {"PYTHONSTARTUP": "", "PYTHONSAFEPATH": "1"},
+            start_new_session=True,
+        )
+        self._stop = stop
+        self._is_idle = False
+        self._calls: SimpleQueue[str | None] = SimpleQueue()
+        self._answers: SimpleQueue[str | None] = SimpleQueue()
+        self._last_words: deque[str] = deque(["no message"], maxlen=1)
+        _in_background(self._write_calls)
+        _in_background(self._read_answers)
+        self._log_reader = _in_background(self._read_log)
+
+    def greet(self, seconds: float) -> None:
+        self._exchange(_first_line(), seconds)
+
+    def call(self, name: str, seconds: float, **arguments: object) -> Any:
+        return self._exchange(json.dumps([name, arguments]), seconds)
+
+    def end(self) -> None:
+        """Asks, then insists, then kills. After a stop, all that takes under two seconds."""
+        if self._is_idle:
+            self._calls.put(json.dumps(["close", {}]))
+            began = time.monotonic()
+            while not self._has_exited(_POLL_SECONDS):
+                if time.monotonic() - began > (0.4 if self._stop.is_set() else _CLOSING_SECONDS):
+                    break
+        self._calls.put(None)
+        if sys.platform == "win32":
+            self._process.kill()
+        else:
+            # srun needs the gentle signal to give its allocation back.
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, number)
+                self._has_exited(watchdog.GRACE_SECONDS if number == signal.SIGTERM else 0.2)
+
+    def _has_exited(self, within: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(within)
+        return self._process.returncode is not None
+
+    def _exchange(self, line: str, seconds: float) -> Any:
+        self._is_idle = False
+        self._calls.put(line)
+        text = self._next_answer(seconds)
+        if text is None:
+            self._has_exited(0.3)
+            self._log_reader.join(0.3)
+            status = self._process.returncode
+            how = "closed its output" if status is None else f"ended with status {status}"
+            raise ChildFailed(f"the PyNN process {how}: {self._last_words[0]}")
+        try:
+            answer = json.loads(text)
+        except ValueError:
+            raise ChildFailed("the launcher garbled an answer of the PyNN process") from None
+        self._is_idle = True
+        if "error" in answer:
+            raise ChildFailed(answer["reason"] or answer["error"], answer["error"])
+        return answer["result"]
+
+    def _next_answer(self, seconds: float) -> str | None:
+        deadline = time.monotonic() + seconds
+        while not self._stop.is_set():
+            with suppress(Empty):
+                return self._answers.get(timeout=_POLL_SECONDS)
+            if time.monotonic() > deadline:
+                raise ChildFailed(
+                    f"the PyNN process gave no answer in {seconds:g} s: {self._last_words[0]}"
+                )
+        raise Stopped
+
+    def _write_calls(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            for line in iter(self._calls.get, None):
+                print(line, file=pipe, flush=True)
+
+    def _read_answers(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            for line in pipe:
+                _, marked, answer = line.partition(MARK)
+                # The first line holds the mark too, and a terminal on the way would echo it.
+                if marked and answer.startswith("{"):
+                    self._answers.put(answer)
+                else:
+                    self._note(line)
+        self._answers.put(None)
+
+    def _read_log(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as pipe:
+            for line in pipe:
+                self._note(line)
+
+    def _note(self, line: str) -> None:
+        if words := line.removeprefix(">>> ").strip():
+            self._last_words.append(words)
+            _log.info("%s", words)
+
+
+def _in_background(work: Callable[[], None]) -> Thread:
+    thread = Thread(target=work, daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,67 @@
+"""Tests a back end: connects as a search would, and takes one measurement."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.backends.base import Request
+from dendrotune.errors import BackendError, DendrotuneError, Stopped
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.results import Snapshot
+from dendrotune.runs.job import Job
+
+_HEIGHTS_SHOWN = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Snapshot):
+    summary: str = ""
+    passed: bool = False
+
+
+class CheckJob(Job[Check]):
+    """One measurement, and what it says."""
+
+    @property
+    def planned(self) -> int:
+        return 1
+
+    def _first_state(self) -> Check:
+        return Check(experiment=self.experiment, backend=self.backend.info)
+
+    def _measure(self, settings: Ints, inputs: list[int]) -> Floats:
+        """(compartment, input). Unlike a search, a check does not try again: it reports."""
+        request = Request.of(settings, inputs, self.experiment.protocol.spikes)
+        try:
+            amplitudes: Floats = self.backend.measure(request)[0]
+        except (DendrotuneError, Stopped):
+            raise
+        except Exception as error:
+            raise BackendError(f"the measurement failed: {error}") from error
+        if not np.isfinite(amplitudes).all():
+            raise BackendError("the measurement failed: the reading was NaN or infinite")
+        self.meter.done += 1
+        return amplitudes
+
+
+class ConnectionJob(CheckJob):
+    def _work(self) -> Iterator[str]:
+        yield "Measuring"
+        neuron, info, began = self.experiment.neuron, self.backend.info, time.monotonic()
+        amplitudes = self._measure(neuron.tree.settings(DAC_MIDDLE), [neuron.input_site])
+        milliseconds = 1000 * (time.monotonic() - began)
+        heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]
+        more = ", …" if len(amplitudes) > _HEIGHTS_SHOWN else ""
+        summary = (
+            f"{info.label} works. With all DACs at {DAC_MIDDLE}, the EPSP is "
+            f"{', '.join(heights)}{more} ADC steps, taken in {milliseconds:,.0f} ms."
+        )
+        if info.circuits and info.calibration:
+            summary += (
+                f" Circuits {min(info.circuits)} to {max(info.circuits)}, "
+                f"calibration {info.calibration[:12]}."
+            )
+        self._update(summary=summary, passed=True)

@@ -1,0 +1,50 @@
+"""Checks a simulated solution in NEURON, which shares no code with our cable solver."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind
+from dendrotune.errors import InputError
+from dendrotune.results import Run
+from dendrotune.runs.connection import CheckJob
+
+TOLERANCE = 0.01
+_FAINTEST = 0.01
+"""Amplitudes below this share of their input's highest are compared as if they were that high:
+they drown in any noise, and may peak after the window that NEURON records."""
+
+
+class CrossCheckJob(CheckJob):
+    """Of `choice`, only the launcher and the timeout count."""
+
+    backend: NeuronBackend
+
+    def __init__(self, run: Run, choice: BackendChoice) -> None:
+        if run.estimate is None:
+            raise InputError("there is no solution to check yet: run a search first")
+        if (cable := cable_behind(run.experiment, run.backend)) is None:
+            raise InputError(
+                f"NEURON can check only what Dendrotune simulated: the conductances of "
+                f"{run.backend.label} are unknown"
+            )
+        choice = choice.model_copy(update={"name": "neuron"})
+        super().__init__(run.experiment, NeuronBackend(run.experiment, choice, cable))
+        self._settings, self._label = np.array(run.estimate.settings), cable.info.label
+
+    def _work(self) -> Iterator[str]:
+        yield "Simulating in NEURON"
+        inputs, site = list(self.experiment.inputs_with_site), self.experiment.neuron.input_site
+        theirs = self._measure(self._settings, inputs)
+        ours = self.backend.noise_free(self._settings[None], inputs)[0]
+        scale = np.maximum(ours, _FAINTEST * ours.max(axis=0))
+        worst = float((np.abs(theirs - ours) / scale).max())
+        passed, at_site = worst <= TOLERANCE, (site, inputs.index(site))
+        self._update(
+            passed=passed,
+            summary=f"NEURON {'agrees' if passed else 'DISAGREES'} with {self._label}, without its "
+            f"noise: the {ours.size} amplitudes differ by {100 * worst:.2f} % at most, and "
+            f"{100 * TOLERANCE:g} % is allowed. At the input site, NEURON gives "
+            f"{theirs[at_site]:.1f} ADC steps and Dendrotune {ours[at_site]:.1f}.",
+        )
