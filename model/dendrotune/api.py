@@ -6,8 +6,9 @@ from pathlib import Path
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files.disk import reading
 from dendrotune.files.experiment import preset, read_experiment
-from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.reader import Journal, is_journal
 from dendrotune.files.workstation import backend_choice
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
@@ -15,7 +16,7 @@ from dendrotune.results import Run, Samples, Sweep
 from dendrotune.runs.job import Source
 from dendrotune.runs.repeats import Condition, RepeatsJob
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.stored import choice_for, is_journal, load_result, resume_job
+from dendrotune.runs.stored import choice_for, load_result, resume_job
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 
 
@@ -24,7 +25,9 @@ def load(source: str | Path) -> Experiment | Run | Sweep:
     path = Path(source)
     if isinstance(source, str) and source.lower() in PRESETS:
         return preset(source.lower())
-    if not path.exists():
+    with reading(path):
+        found = path.exists()
+    if not found:
         raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
     if path.suffix.lower() in (".json", ".jsonl") or is_journal(path):
         return load_result(path)
@@ -51,14 +54,16 @@ def run(
 
 def resume(
     journal: str | Path,
-    backend: str | None = None,
+    backend: str | Source | None = None,
     *,
     generations: int | None = None,
     budget: int | None = None,
 ) -> Run | Sweep:
     """Go on from a journal. `generations` and `budget` are new totals."""
     past = Journal(Path(journal))
-    return resume_job(past, choice_for(past.header.backend, backend), generations, budget).result()
+    if backend is None or isinstance(backend, str):
+        backend = choice_for(past.header.backend, backend)
+    return resume_job(past, backend, generations, budget).result()
 
 
 def measure(
@@ -95,7 +100,11 @@ def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
 
 
 def _source(backend: str | Source, chip: int | None) -> Backend | BackendChoice:
-    return backend_choice(backend, chip=chip) if isinstance(backend, str) else backend
+    if isinstance(backend, str):
+        return backend_choice(backend, chip=chip)
+    if chip is not None:
+        raise InputError("goes with the name of a back end; this one has its chip already", "chip")
+    return backend
 
 
 def _path(journal: str | Path | bool) -> Path | bool:

@@ -78,11 +78,20 @@ class Generation:
         if estimate is not None:
             per_dac = (estimate.settings, estimate.intervals, estimate.time_constants)
             fits &= all(len(values) == tree.dacs for values in per_dac if values is not None)
-            fits &= [len(row) for row in estimate.amplitudes] == [
-                len(experiment.inputs)
-            ] * tree.size
+            fits &= _table_fits(estimate.amplitudes, experiment)
         if not fits or experiment.target.needs_measuring:
             raise InputError(f"generation {self.index} does not fit the experiment")
+
+
+def check_validation(validation: Validation | None, experiment: Experiment) -> None:
+    """Refuse a stored validation that does not fit its experiment."""
+    tables = (validation.amplitudes, validation.amplitude_sd) if validation else ()
+    if not all(_table_fits(table, experiment) for table in tables if table is not None):
+        raise InputError("the validation does not fit the experiment")
+
+
+def _table_fits(table: Table, experiment: Experiment) -> bool:
+    return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,8 @@ class Run(Snapshot):
     def verdict(self) -> str:
         if self.validation:
             return self.validation.summary
+        if self.status == "finished" and self.experiment.search.validations:
+            return "Not validated: every fresh measurement of the winner failed."
         if self.status == "finished":
             return "Not validated: the best score of a noisy search is a lucky one."
         return "Searching." if self.status == "running" else f"Not validated: {self.status} early."

@@ -18,7 +18,8 @@ from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
 
 def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
     """The finished result. Otherwise `keep` stores what was measured, and says where."""
-    if job.seconds > SLOW_SECONDS:
+    # Nothing is known about the speed of a lab's own function.
+    if job.seconds > SLOW_SECONDS and job.backend.choice.name in BACKENDS:
         click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)
     control, last = Control(), None
     try:

@@ -14,7 +14,7 @@ Facts = list[tuple[str, str]]
 
 
 def report(result: Run | Sweep | Samples, out: Path | None) -> None:
-    """Prints first, so that a file that cannot be written does not hide the result."""
+    """A closed pipe does not cost the file, and a full disk does not hide the result."""
     facts = [("Back end", result.backend.label)]
     if isinstance(result, Run):
         facts += _run_facts(result)
@@ -26,10 +26,12 @@ def report(result: Run | Sweep | Samples, out: Path | None) -> None:
         facts.append(("Failed", f"{result.failures} measurements"))
     if result.journal:
         facts.append(("Journal", str(result.journal)))
-    print_facts(facts)
-    if out:
-        save(result, out)
-        print_facts([("Saved", str(out))])
+    try:
+        if out:
+            save(result, out)
+            facts.append(("Saved", str(out)))
+    finally:
+        print_facts(facts)
 
 
 def print_facts(facts: Facts) -> None:

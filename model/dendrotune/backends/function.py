@@ -38,7 +38,7 @@ class FunctionBackend(Backend):
         returned = self._function(request.settings.copy(), list(request.inputs), request.spikes)
         shape = (len(request.settings), self.neuron.compartments, len(request.inputs))
         try:
-            amplitudes = np.array(returned, dtype=float)
+            amplitudes: Floats = np.ma.array(returned, dtype=float).filled(np.nan)
         except (TypeError, ValueError):
             raise InputError(
                 f"the back end {self.choice.name} returned a {type(returned).__name__} that is "

@@ -13,7 +13,12 @@ from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.tree import Tree
 
 _tree = lru_cache(maxsize=32)(Tree)
-_Range = Annotated[tuple[Dac, Dac], BeforeValidator(lambda x: (x, x) if isinstance(x, int) else x)]
+_Range = Annotated[
+    tuple[Dac, Dac],
+    BeforeValidator(
+        lambda x: (x, x) if isinstance(x, int) else x, json_schema_input_type=Dac | tuple[Dac, Dac]
+    ),
+]
 
 
 class Neuron(Section):

@@ -132,6 +132,8 @@ class Experiment(Section):
             and not all(key.startswith(_FREE_OF_THE_REFERENCE) for key in changes)
         ):
             changes = {**NO_AMPLITUDES, **changes}
+        if isinstance(parents := changes.get("neuron.parents"), list | tuple):
+            changes = {"neuron.compartments": len(parents) + 1, **changes}
         data = dict(self)
         for key, value in changes.items():
             section, _, name = key.rpartition(".")

@@ -43,10 +43,11 @@ def read_text(path: Path, most_bytes: int = limits.FILE_BYTES) -> str:
 
 def check_writable(path: Path) -> None:
     """Refuse a result's path before chip time is spent on the result."""
-    if path.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    with writing(path):
+        if path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
+        if not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: the folder is read-only")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.errors import InputError
 from dendrotune.files.disk import check_writable, package_versions, write_csv, write_whole
-from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.reader import Journal, is_journal
 from dendrotune.files.solution import UNITS, json_document, write_solution
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 
@@ -25,6 +25,8 @@ def check_destination(kind: type[Snapshot], path: Path, journal: Path | None = N
     if path.suffix.lower() not in SUFFIXES[kind]:
         raise InputError(f"cannot write {path}: its name must end in {' or '.join(SUFFIXES[kind])}")
     check_writable(path)
+    if path.is_file() and is_journal(path):
+        raise InputError(f"cannot write {path}: it is another run's journal")
 
 
 def save(result: Run | Sweep | Samples, path: str | Path) -> None:

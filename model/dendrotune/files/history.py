@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
-
 from dendrotune.errors import InputError
 from dendrotune.files.disk import write_whole
 from dendrotune.files.journal.reader import parse_header
-from dendrotune.files.journal.records import DECODER, SUFFIX, End
+from dendrotune.files.journal.records import DECODE_ERRORS, DECODER, SUFFIX, End
 from dendrotune.files.journal.writer import is_being_written, runs_folder
 from dendrotune.results import Status
 
@@ -46,7 +44,7 @@ def describe(path: Path) -> PastRun:
                 if newline:
                     break
         end = End("running" if is_being_written(path) else "interrupted")
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        with suppress(*DECODE_ERRORS):
             end = record if isinstance(record := DECODER.decode(last), End) else end
         experiment = header.experiment
         return PastRun(

@@ -14,7 +14,7 @@ from dendrotune.experiment.fields import Dac, input_error
 from dendrotune.files.disk import package_versions, read_text, reading, write_whole
 from dendrotune.observe.objective import Objective, with_target_numbers
 from dendrotune.observe.verdict import Validation
-from dendrotune.results import BackendInfo, Generation, Run, Status
+from dendrotune.results import BackendInfo, Generation, Run, Status, check_validation
 
 T = TypeVar("T")
 VERSION = 1
@@ -125,6 +125,7 @@ def parse_solution(text: str) -> Run:
     experiment = solution.experiment
     for generation in solution.history:
         generation.check(experiment)
+    check_validation(solution.validation, experiment)
     estimate, dacs = solution.history[-1].estimate, experiment.neuron.tree.dacs
     if estimate is None or estimate.settings != solution.settings.leak + solution.settings.coupling:
         raise InputError("settings: differ from the result in the history; was the file edited?")

@@ -1,6 +1,6 @@
 """The length constant. Each fit is linear in all but λ, so it is a batched search over λ."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,8 +42,12 @@ def length_constant(
     heights = np.asarray(amplitudes, dtype=float)
     if heights.ndim != 2 or heights.shape[1] < 2:
         raise InputError(f"amplitudes must be (batch, n) with n ≥ 2, not {heights.shape}")
-    x = np.arange(heights.shape[1]) if distances is None else distances
-    return fit_decay(heights, np.asarray(x, dtype=float), fit).length
+    x = np.asarray(range(heights.shape[1]) if distances is None else distances, dtype=float)
+    if x.shape != heights.shape[1:] or not 0 == x.min() < x.max() < np.inf:
+        raise InputError("give a distance for each column, counted from 0 at the input site")
+    if fit not in get_args(Fit):
+        raise InputError(f"must be one of {', '.join(get_args(Fit))}, not {fit!r}", "fit")
+    return fit_decay(heights, x, fit).length
 
 
 def fit_decay(heights: Floats, distances: Floats, fit: Fit) -> Decay:

@@ -35,7 +35,9 @@ def _prepare_worker(lifeline: Connection) -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The first holds for the libraries that are loaded already, the second for the rest.
     threadpool_limits(1)
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     threading.Thread(target=exit_with_study, daemon=True).start()
 
 

@@ -1,6 +1,7 @@
 """The life cycle that every job shares: open, work, and close whatever happened."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.errors import BackendError, Stopped
+from dendrotune.errors import BackendError, DendrotuneError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.records import Phase
 from dendrotune.observe.objective import target_from_repeats
@@ -57,13 +58,14 @@ class Job(ABC, Generic[S]):
                 self.state = self._open(held)
             except Stopped:
                 return
+            status: Status = "stopped"
             try:
                 yield self._snapshot("Starting")
-                for activity in self._work():
-                    yield self._snapshot(activity)
-                self._conclude("finished")
-            except Stopped:
-                self._conclude("stopped")
+                with suppress(Stopped):
+                    for activity in self._work():
+                        yield self._snapshot(activity)
+                    status = "finished"
+                self._conclude(status)
             except BaseException as error:
                 with suppress(Exception):
                     self._conclude("failed" if isinstance(error, Exception) else "stopped")
@@ -73,8 +75,8 @@ class Job(ABC, Generic[S]):
         yield self.state
 
     def result(self) -> S:
-        for _ in self.snapshots():
-            pass
+        if not deque(self.snapshots(), maxlen=1):
+            raise DendrotuneError("stopped before the back end was ready")
         return self.state
 
     def _open(self, held: ExitStack) -> S:

@@ -1,13 +1,12 @@
 """A job that writes a journal, and can go on from one."""
 
-import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 
-from dendrotune.errors import InputError
+from dendrotune.errors import InputError, StorageError
 from dendrotune.experiment import Experiment
-from dendrotune.files.disk import package_versions, replacing
+from dendrotune.files.disk import package_versions
 from dendrotune.files.history import given_name
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
@@ -37,57 +36,50 @@ class JournalledJob(Job[S]):
         return super().seconds * max(0, 1 - done / self.planned)
 
     def _open(self, held: ExitStack) -> S:
-        if self.past is None:
-            self.state = super()._open(held)
-            if self._journal:
-                self._begin(new_journal_path() if self._journal is True else self._journal, held)
+        if self.past:
+            self._go_on(self.past, held)
             return self.state
-        writer = self._take_over(self.past, held)
         self.state = super()._open(held)
-        check_same_backend(self.past.header.backend, self.backend.info)
-        writer.continue_at(self.past.size)
-        self.meter.journal, self.meter.past = writer, self.past
-        self.meter.failures = self.past.failures
-        self._update(journal=writer.path, started=self.past.header.started)
-        if self.experiment != self.past.experiment:
-            self._revise(self.experiment)
+        if self._journal:
+            self._begin(self._journal if isinstance(self._journal, Path) else None, held)
         return self.state
 
-    def _begin(self, path: JournalChoice, held: ExitStack) -> None:
-        assert isinstance(path, Path)
+    def _begin(self, path: Path | None, held: ExitStack) -> None:
+        path = path or new_journal_path()
         check_unused(path)
-        self.meter.journal = JournalWriter(path, new=True)
-        held.callback(self.meter.journal.close)
-        self._append(
-            records.Header(
-                format="dendrotune-journal",
-                version=records.VERSION,
-                started=self.state.started,
-                backend=self.backend.info,
-                experiment=self.experiment.model_dump(),
-                packages=package_versions(),
-                sweep_steps=self.sweep_steps,
-            )
+        self.meter.journal = held.enter_context(closing(JournalWriter(path, new=True)))
+        header = records.Header(
+            format="dendrotune-journal",
+            version=records.VERSION,
+            started=self.state.started,
+            backend=self.backend.info,
+            experiment=self.experiment.model_dump(),
+            packages=package_versions(),
+            sweep_steps=self.sweep_steps,
         )
+        try:
+            self._append(header)
+        except StorageError:
+            # Without its header it could neither be resumed nor begun again.
+            self.meter.journal.close()
+            path.unlink()
+            raise
         self._update(journal=path)
 
-    def _take_over(self, past: Journal, held: ExitStack) -> JournalWriter:
-        writer = JournalWriter(past.path, new=False)
-        held.callback(writer.close)
-        with past.path.open("rb") as file:
-            file.seek(past.size)
-            if not past.damage:
-                if b"\n" in file.read() or past.path.stat().st_size < past.size:
-                    raise InputError(f"{past.path} has changed since it was read; open it again")
-                return writer
+    def _go_on(self, past: Journal, held: ExitStack) -> None:
+        # The lock comes first, so that a second process never opens the chip.
+        writer = held.enter_context(closing(JournalWriter(past.path, new=False)))
+        past.check_unchanged()
+        self.state = super()._open(held)
+        check_same_backend(past.header.backend, self.backend.info)
+        if past.damage:
             # The lines behind the damage may yet be mended by hand, so that file stays as it is.
-            copy = past.path.with_stem(f"{past.path.stem}-recovered-{secrets.token_hex(2)}")
-            file.seek(0)
-            with replacing(copy) as recovered:
-                recovered.write(file.read(past.size))
-        writer = JournalWriter(copy, new=False)
-        held.callback(writer.close)
-        return writer
+            writer = held.enter_context(closing(JournalWriter(past.recovered(), new=False)))
+        writer.continue_at(past.size)
+        self.meter.journal, self.meter.past, self.meter.failures = writer, past, past.failures
+        self._update(journal=writer.path, started=past.header.started)
+        if self.experiment != past.experiment:
+            self._revise(self.experiment)
 
     def _append(self, record: records.Record) -> None:
         if self.meter.journal:
@@ -99,6 +91,9 @@ class JournalledJob(Job[S]):
 
     def _conclude(self, status: Status) -> None:
         super()._conclude(status)
+        nothing_new = self.meter.journal and not self.meter.journal.appended
+        if nothing_new and self.past and self.past.status == "finished":
+            return
         validation = self.state.validation if isinstance(self.state, Run) else None
         self._append(records.End(status, validation))
 

@@ -1,7 +1,6 @@
 """Takes every measurement: in batches sized by time, journalled, and tried again on failure."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
@@ -14,7 +13,6 @@ from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Measurement, Phase
 from dendrotune.files.journal.writer import JournalWriter
-from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.results import Progress
 from dendrotune.runs.control import Control
 
@@ -22,6 +20,9 @@ ATTEMPTS = 3
 PERSISTENT_FAILURES = 3 * ATTEMPTS
 _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
+_AS_GOOD_AS_INFINITE = 1e30
+"""Instruments report an overload as 9.9e37, and such a reading would swamp every mean."""
+_STREAMS = get_args(Phase)
 
 
 class Batch:
@@ -45,6 +46,23 @@ class Batch:
         self.attempts[rows] = [stored.failures[row] + (row in stored.offsets) for row in rows]
         if good := [row for row in rows if row in stored.offsets]:
             self.amplitudes[good], self.good[good] = journal.amplitudes(stored, good), True
+
+    def waiting(self, may_retry: NDArray[np.bool_], budget: float) -> Ints:
+        """The rows still to measure. Retries get what the first attempts leave of the budget."""
+        untried = self.attempts == 0
+        again = may_retry & ~self.good & ~untried
+        spare = budget - self.attempts.sum() - untried.sum()
+        return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
+
+    def records(self, rows: Ints, reason: str) -> list[Measurement]:
+        phase, step = self.phase, self.step
+        columns = (rows, self.settings[rows], self.amplitudes[rows], self.good[rows])
+        return [
+            Measurement(phase, step, row, settings, heights)
+            if good
+            else Measurement(phase, step, row, settings, failure=reason)
+            for row, settings, heights, good in zip(*(c.tolist() for c in columns), strict=True)
+        ]
 
 
 class Meter:
@@ -85,35 +103,22 @@ class Meter:
         self._control.checkpoint()
         if self.past:
             batch.restore(self.past)
-        spare = budget - batch.attempts.sum() - (batch.attempts == 0).sum()
-        failed = np.flatnonzero(~batch.good & (batch.attempts > 0)).tolist()
-        again = [] if settled else failed[: int(max(0, min(spare, len(failed))))]
-        spare -= len(again)
-        queue: list[int] = again + np.flatnonzero(batch.attempts == 0).tolist()
-        self.done += len(batch.good) - len(queue)
-        tries: Counter[int] = Counter()
-        while queue:
-            size = self._batch_size(batch)
-            rows, queue = queue[:size], queue[size:]
-            failed = [
-                row for row, good in zip(rows, self._call(batch, rows), strict=True) if not good
-            ]
-            tries.update(failed)
+        allowance = np.where(settled & (batch.attempts > 0), 0, ATTEMPTS)
+        tries_left, done_at_end = allowance.copy(), self.done + len(batch.good)
+        waiting = batch.waiting(tries_left > 0, budget)
+        self.done = done_at_end - len(waiting)
+        while len(waiting):
+            rows = waiting[: self._batch_size(batch)]
+            self._call(batch, rows)
+            tries_left[rows] -= 1
             if self._failures_in_a_row >= PERSISTENT_FAILURES and not self._still_works(batch):
                 self._control.trouble(
                     f"The back end failed {self._failures_in_a_row} times in a row: {self._reason}"
                 )
-                self._failures_in_a_row = 0
-                given_up = [row for row in tries if tries[row] >= ATTEMPTS and row not in failed]
-                self.done -= len(given_up)
-                rows, failed = rows + given_up, given_up + failed
-                tries.clear()
-            again = [row for row in failed if tries[row] < ATTEMPTS]
-            again = again[: int(max(0, min(spare, len(again))))]
-            spare -= len(again)
-            self.done += len(rows) - len(again)
-            queue = again + queue
-            if queue:
+                self._failures_in_a_row, tries_left = 0, allowance.copy()
+            waiting = batch.waiting(tries_left > 0, budget)
+            self.done = done_at_end - len(waiting)
+            if len(waiting):
                 yield
                 self._control.checkpoint()
 
@@ -126,15 +131,17 @@ class Meter:
         """Tells a broken back end from settings at which nothing can be measured."""
         settings = self._last_good
         if settings is None:
-            settings = np.full_like(failing.settings[0], DAC_MIDDLE)
+            genome = self._backend.neuron.genome()
+            settings = genome.settings((genome.lower + genome.upper) // 2)
         probe = Batch("probe", self.failures, settings[None], failing.inputs, failing.spikes)
-        return bool(self._call(probe, [0])[0])
+        self._call(probe, np.arange(1))
+        return bool(probe.good[0])
 
-    def _call(self, batch: Batch, rows: list[int]) -> NDArray[np.bool_]:
+    def _call(self, batch: Batch, rows: Ints) -> None:
         # A measured target belongs to the chip, so every seed finds the same one.
         seed = 0 if batch.phase == "target" else self._seed
-        trial = Trial(seed, get_args(Phase).index(batch.phase), batch.step)
-        request = Request(batch.settings[rows], batch.inputs, batch.spikes, trial, rows)
+        trial = Trial(seed, _STREAMS.index(batch.phase), batch.step)
+        request = Request(batch.settings[rows], batch.inputs, batch.spikes, trial, rows.tolist())
         self.start_clock()
         began = time.monotonic()
         reason = "the reading was NaN or infinite"
@@ -147,8 +154,8 @@ class Meter:
             reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
             # An exception costs its whole batch, so such a back end gets one row at a time.
             self._singly = True
-        good = np.asarray(np.isfinite(amplitudes).all(axis=(1, 2)))
-        batch.amplitudes[rows] = np.where(good[:, None, None], amplitudes, np.nan)
+        good = (np.abs(amplitudes) < _AS_GOOD_AS_INFINITE).all(axis=(1, 2))
+        batch.amplitudes[rows[good]] = amplitudes[good]
         batch.good[rows] = good
         batch.attempts[rows] += 1
         self.failures += len(rows) - int(good.sum())
@@ -160,12 +167,4 @@ class Meter:
             self._size, self._reason = 1, reason
             self._failures_in_a_row += 1
         if self.journal:
-            lines = zip(rows, request.settings.tolist(), amplitudes.tolist(), good, strict=True)
-            records = [
-                Measurement(batch.phase, batch.step, row, settings, heights)
-                if succeeded
-                else Measurement(batch.phase, batch.step, row, settings, failure=reason)
-                for row, settings, heights, succeeded in lines
-            ]
-            self.journal.append(records, sync=not self._backend.instant)
-        return good
+            self.journal.append(batch.records(rows, reason), sync=not self._backend.instant)

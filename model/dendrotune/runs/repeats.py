@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Ints
-from dendrotune.errors import InputError
+from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Attenuation
 from dendrotune.results import Run, Sample, Samples
@@ -34,6 +34,8 @@ class RepeatsJob(Job[Samples]):
         super().__init__(experiment, backend)
         self._conditions = conditions
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
+        if (site := experiment.neuron.input_site) not in self._inputs:
+            raise InputError(f"must include the input site, {site}", "inputs")
         for condition in conditions:
             if condition.repeats < 1:
                 raise InputError(f"must be at least 1, not {condition.repeats}", "repeats")
@@ -80,6 +82,8 @@ class RepeatsJob(Job[Samples]):
 
         for _ in self.meter.fill(batch):
             yield publish()
+        if not batch.good.any():
+            raise BackendError(f"every measurement of '{label}' failed")
         yield publish()
 
 

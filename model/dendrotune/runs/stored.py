@@ -7,8 +7,7 @@ from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.disk import reading
-from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.reader import Journal, is_journal
 from dendrotune.files.solution import read_solution
 from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import BACKENDS
@@ -17,12 +16,6 @@ from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import named_experiment
 from dendrotune.runs.search import SearchJob, stored_history
 from dendrotune.runs.sweep import SweepJob, stored_sweep
-
-
-def is_journal(path: Path) -> bool:
-    """By its content, since a journal may have any name."""
-    with reading(path), path.open("rb") as file:
-        return b'"dendrotune-journal"' in file.read(200)
 
 
 def load_result(path: str | Path) -> Run | Sweep:

@@ -3,9 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.errors import InputError, Stopped
+from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.disk import package_versions, write_whole, writing
@@ -55,6 +56,18 @@ class Case(NamedTuple):
 
 def _solve(case: Case, journal: Path | None) -> str:
     return solution_json(case.job(journal).result())
+
+
+def _solution_of(future: Future[str]) -> str:
+    try:
+        return future.result()
+    except DendrotuneError:
+        raise
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        raise BackendError(
+            f"a worker was lost or failed ({cause}). Start the same study again to go on"
+        ) from error
 
 
 class StudyJob(Job[Study]):
@@ -166,17 +179,23 @@ class StudyJob(Job[Study]):
         remote = self._scheduler
         executor = self._held.enter_context(cluster(remote) if remote else local_processes(workers))
         # A cluster may not share our disk, so its runs come back as solutions alone.
+        arrivals: SimpleQueue[Future[str]] = SimpleQueue()
         running = {
             executor.submit(_solve, self._cases[i], None if remote else self._path(i, ".jsonl")): i
             for i in pending
         }
+        for future in running:
+            future.add_done_callback(arrivals.put)
         while running:
             self.control.checkpoint()
-            for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                number = running.pop(future)
-                write_whole(self._path(number, ".json"), future.result())
-                self._finish(number, parse_solution(future.result()))
-                yield self._activity()
+            try:
+                future = arrivals.get(timeout=0.1)
+            except Empty:
+                continue
+            number, solution = running.pop(future), _solution_of(future)
+            write_whole(self._path(number, ".json"), solution)
+            self._finish(number, parse_solution(solution))
+            yield self._activity()
 
     def _finish(self, number: int, run: Run) -> None:
         self._finished[number] = StudyRun(run, true_errors(run, self._cases[number].choice))

@@ -1,5 +1,7 @@
 """Reads a journal as far as it is sound. Amplitudes stay on disk until they are asked for."""
 
+import secrets
+import shutil
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,11 +13,11 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.disk import reading
+from dendrotune.files.disk import reading, replacing
 from dendrotune.files.journal import records
 from dendrotune.files.journal.records import DECODER, Header, Measurement, Phase, Record
 from dendrotune.observe.verdict import Validation
-from dendrotune.results import Generation, Status
+from dendrotune.results import Generation, Status, check_validation
 
 _LONGEST_LINE = 50_000_000
 
@@ -53,7 +55,7 @@ class Journal:
                 try:
                     if not line.isspace():
                         self._take(DECODER.decode(line))
-                except (msgspec.DecodeError, InputError, UnicodeDecodeError) as error:
+                except (*records.DECODE_ERRORS, InputError) as error:
                     if line.endswith(b"\n"):
                         self.status = "interrupted"
                         self.damage = (
@@ -80,6 +82,22 @@ class Journal:
                 if not line.isspace() and isinstance(record := DECODER.decode(line), Measurement):
                     yield record
 
+    def check_unchanged(self) -> None:
+        """Going on drops what follows the sound part, which must be no more than a torn line."""
+        with reading(self.path), self.path.open("rb") as file:
+            file.seek(self.size)
+            grown = not self.damage and file.readline().endswith(b"\n")
+            if grown or self.path.stat().st_size < self.size:
+                raise InputError("has changed since it was read; open it again")
+
+    def recovered(self) -> Path:
+        """A copy of the sound part, beside the journal."""
+        copy = self.path.with_stem(f"{self.path.stem}-recovered-{secrets.token_hex(2)}")
+        with replacing(copy) as file, self.path.open("rb") as original:
+            shutil.copyfileobj(original, file)
+            file.truncate(self.size)
+        return copy
+
     def _revise(self, experiment: object) -> None:
         self.experiment = Experiment.parse(experiment)
         tree = self.experiment.neuron.tree
@@ -103,6 +121,7 @@ class Journal:
         elif isinstance(record, records.Revision):
             self._revise(record.experiment)
         elif isinstance(record, records.End):
+            check_validation(record.validation, self.experiment)
             self.status, self.validation = record.status, record.validation
             return
         else:
@@ -131,11 +150,17 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+def is_journal(path: Path) -> bool:
+    """By its content, since a journal may have any name."""
+    with reading(path), path.open("rb") as file:
+        return b'"dendrotune-journal"' in file.read(200)
+
+
 def parse_header(line: bytes) -> Header:
     line = line.removeprefix(b"\xef\xbb\xbf")
     try:
         if msgspec.json.decode(line, type=_Versioned).version > records.VERSION:
             raise InputError("written by a newer Dendrotune; upgrade to open it")
         return msgspec.json.decode(line, type=Header)
-    except msgspec.DecodeError as error:
+    except records.DECODE_ERRORS as error:
         raise InputError(f"line 1 is not the header of a Dendrotune journal ({error})") from None

@@ -61,5 +61,6 @@ class End(_Record):
 
 
 Record = Header | Revision | Measurement | Step | End
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 ENCODER = msgspec.json.Encoder()
 DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
 import platformdirs
 import portalocker
@@ -24,7 +27,9 @@ def new_journal_path() -> Path:
 
 
 def check_unused(path: Path) -> None:
-    if path.exists():
+    with writing(path):
+        used = path.exists()
+    if used:
         raise InputError(f"the journal {path} exists already: resume it, or choose another name")
 
 
@@ -37,6 +42,16 @@ def is_being_written(path: Path) -> bool:
     return False
 
 
+def _locked(file: IO[bytes]) -> bool:
+    """Tries a few times, because `is_being_written` holds a lock for a moment too."""
+    for _ in range(10):
+        with suppress(portalocker.LockException):
+            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+            return True
+        time.sleep(0.02)
+    return False
+
+
 class JournalWriter:
     def __init__(self, path: Path, *, new: bool) -> None:
         self.path = path
@@ -44,12 +59,11 @@ class JournalWriter:
             path.parent.mkdir(parents=True, exist_ok=True)
             # Unbuffered, so that a killed process has lost nothing.
             self._file = path.open("xb" if new else "r+b", buffering=0)
-        try:
-            portalocker.lock(self._file, portalocker.LOCK_EX | (0 if new else portalocker.LOCK_NB))
-        except portalocker.LockException:
+        if not _locked(self._file):
             self._file.close()
-            raise InputError(f"another run is writing {path}") from None
+            raise InputError(f"another run is writing {path}")
         self._end = 0
+        self.appended = False
 
     def continue_at(self, size: int) -> None:
         """Go on after `size` bytes, dropping a torn line behind them."""
@@ -68,6 +82,7 @@ class JournalWriter:
             while unwritten:
                 unwritten = unwritten[self._file.write(unwritten) :]
             self._end = self._file.tell()
+            self.appended = True
             if sync:
                 os.fsync(self._file.fileno())
 
