@@ -1,0 +1,121 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dendrotune
+from dendrotune_desktop.cli import main
+from tests.runs.rigs import small
+
+
+@pytest.fixture
+def call(monkeypatch, capsys):
+    """The program's entry point in this process, which is quicker than starting another."""
+
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["dendrotune", *arguments])
+        monkeypatch.setattr("sys.path", list(sys.path))
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def test_a_seed_gives_the_same_run_as_in_python(cli):
+    printed = cli("run", "amplitudes", "--seed", 5, "--chip", 2, "--out", "cli.json").stdout
+    run = dendrotune.run(dendrotune.load_experiment("amplitudes"), seed=5, chip=2)
+    dendrotune.save(run, "python.json")
+    one, other = (json.loads(Path(name).read_text("utf-8")) for name in ("cli.json", "python.json"))
+    assert one | {"started": None} == other | {"started": None}
+    assert "Virtual chip 2 (simulated)" in printed and run.verdict in printed
+    assert " ".join(map(str, one["settings"]["leak"])) in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("preset", ["length", "length-amplitude"])
+def test_the_papers_measured_targets_are_met(call, preset):
+    assert call("run", preset, "--seed", "0", "--out", "out.json")[0] == 0
+    validation = json.loads(Path("out.json").read_text("utf-8"))["validation"]
+    assert validation["verdict"] == "match"
+    assert validation["length_constant"] == pytest.approx(1.07, abs=0.03)
+
+
+def test_run_resume_export_and_start(call):
+    dendrotune.write_experiment(small(), Path("small.toml"))
+    call("run", "small.toml", "--budget", "8", "--validate", "0", "--journal", "run.log")
+    assert "8 measurements" in call("export", "run.log")[1]
+    assert "42 measurements" in call("resume", "run.log", "--budget=99", "--generations=6")[1]
+    assert call("export", "run.log", "--out", "first.json")[0] == 0
+    assert call("run", "small.toml", "--start", "first.json", "--out", "second.json")[0] == 0
+    first, second = map(dendrotune.load_result, ("first.json", "second.json"))
+    assert second.experiment.search.start[0] == first.estimate.settings
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        ("[search]\nelites = 60", "run in.toml", "search.elites: must be fewer"),
+        ("[search]\npopulaton = 60", "run in.toml", "did you mean 'population'"),
+        (
+            "[target]\nlength_constant = -1",
+            "run in.toml",
+            "target.length_constant: must be greater",
+        ),
+        ("[target]\nlength_constant = nan", "run in.toml", "target.length_constant"),
+        (
+            "[target]\namplitudes = [[1, 2], [3]]",
+            "run in.toml",
+            "target.amplitudes: must be square",
+        ),
+        ("[neuron]\nparents = [2, 1]", "run in.toml", "neuron.parents: the cycle"),
+        ("[neuron", "run in.toml", "not valid TOML"),
+        ("", "run lenght", "neither a file nor a preset"),
+        ("", "run .", "cannot read"),
+        ("", "run " + "x" * 300, "cannot read"),
+        ("", "run length --budget 0", "search.budget"),
+        ("", "run length --seed -1", "search.seed"),
+        ("", "run length --chip -1", "chip"),
+        ("", "run length --strategy annealing", "--strategy"),
+        ("", "run length --backend chip", "unknown back end 'chip'"),
+        ("", "run length --backend absent:measure", "cannot load the back end"),
+        ("", "run length --backend flat_rig:measure", "returned the shape (1, 9)"),
+        ("", "run length --journal in.toml", "exists already"),
+        ("", "run length --journal out.json", "it is the run's journal"),
+        ("", "run length --out nowhere/out.json", "does not exist"),
+        ("", "run length --out out.txt", "must end in .json"),
+        ("", "run length --start in.toml", "not a Dendrotune solution"),
+        ("", "resume in.toml", "not the header of a Dendrotune journal"),
+        ("", "export absent.jsonl", "cannot read absent.jsonl"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_bad_input_gets_status_2_a_short_reason_and_no_file(call, text, arguments, message):
+    Path("in.toml").write_text(text)
+    Path("flat_rig.py").write_text("def measure(settings, inputs, n_spikes):\n    return settings")
+    command, *rest = arguments.split()
+    status, printed, error = call(command, "--out", "out.json", *rest)
+    assert (status, printed) == (2, "")
+    assert message in error and len(error.splitlines()) <= 2
+    assert not Path("out.json").exists() and not list(Path().glob("*.part"))
+
+
+def test_commands_without_a_window_never_import_qt(cli):
+    def imported(*arguments):
+        listing = cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        return {line.split("|")[-1].strip().partition(".")[0] for line in listing.splitlines()}
+
+    assert not imported("--help") & {"numpy", "pydantic", "PySide6"}
+    for line in ("run length --journal j", "resume j --generations 31", "export j --out s.json"):
+        modules = imported(*line.split())
+        assert "numpy" in modules and not modules & {"PySide6", "shiboken6", "pyqtgraph"}
+
+
+def test_a_closed_pipe_does_not_cost_the_result():
+    command = [sys.executable, "-m", "dendrotune_desktop", "run", "length", "--out", "out.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"Traceback" not in process.stderr.read()
+    assert dendrotune.load_result("out.json").status == "finished"
