@@ -59,7 +59,8 @@ class AmplitudeTable:
         shape_only: bool | None = None,
     ) -> Experiment:
         """The experiment with this target, and as many compartments. None keeps its setting."""
-        shape_only = experiment.target.shape_only if shape_only is None else shape_only
+        target = experiment.target
+        shape_only = target.shape_only if shape_only is None else shape_only
         if self.unit not in ("", ADC_STEPS) and not shape_only:
             raise InputError(
                 f"must be on (--shape-only): {self.source} is in {self.unit}, and the chip "
@@ -76,6 +77,7 @@ class AmplitudeTable:
                 "target.amplitude_sd": None
                 if self.sd is None
                 else to_table(_at_site(self.sd, site)),
+                "target.fit": "offset" if target.kind == "distances" else target.fit,
                 "target.reference": None,
                 "target.length_constant_um": None,
                 "target.um_per_compartment": um_per_compartment,

@@ -38,7 +38,9 @@ def long_form(frame: Frame, compartment: int, amplitude: int) -> AmplitudeTable:
         layout += ", as the mean and SD of repeated rows"
     elif spread is not None:
         sd = mean_and_sd(numbers_in(frame.body, [spread], frame.separator)[:, 0], cells, shape)[0]
-    return AmplitudeTable(mean, layout, frame.headings[amplitude].unit, sd)
+    return AmplitudeTable(
+        mean, layout, frame.headings[amplitude].amplitude_unit or frame.title_unit, sd
+    )
 
 
 def _compartment_indices(rows: list[Row], keys: list[int]) -> tuple[Ints, str]:

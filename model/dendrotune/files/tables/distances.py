@@ -57,7 +57,8 @@ class DistanceTable:
 
     def curve(self, x_um: ArrayLike) -> Floats:
         sign = 1 if self.fit == "rising-ratio" else -1
-        return self.scale * np.exp(sign * np.asarray(x_um, dtype=float) / self.length_constant_um)
+        exponent: Floats = sign * np.asarray(x_um, dtype=float) / self.length_constant_um
+        return self.scale * np.exp(exponent)
 
     def applied_to(
         self,
@@ -92,31 +93,33 @@ def fit_distances(distances: Floats, values: Floats, ratios: bool, read_as: str)
     """Least squares of A·exp(rate·x), where A is 1 for ratios."""
     from scipy.optimize import least_squares
 
-    positive = values > 0
-    if len(set(distances[positive].tolist())) < 2 or distances.max() < 1e-6:
+    if len(set(distances[values > 0].tolist())) < 2 or distances.max() < 1e-6:
         raise InputError("a length constant needs positive values at two distances at least")
     # In units of the longest distance and the largest value, the parameters are near 1.
     reach, height = distances.max(), 1.0 if ratios else values.max()
     x, y = distances / reach, values / height
-    design = x[:, None] if ratios else np.column_stack([x, np.ones_like(x)])
+    with_scale = np.column_stack([x, np.ones_like(x)])
+    design = with_scale[:, :1] if ratios else with_scale
 
     def model(parameters: Floats) -> Floats:
-        return np.exp(np.minimum(design @ parameters, 50))
+        return np.asarray(np.exp(np.minimum(design @ parameters, 50)))
+
+    def misses(parameters: Floats) -> Floats:
+        return np.asarray(model(parameters) - y)
 
     def slopes(parameters: Floats) -> Floats:
-        return design * model(parameters)[:, None]
+        return np.asarray(design * model(parameters)[:, None])
 
-    # Weighted by y, a line through the logarithms starts close to the least-squares solution.
-    weights = y[positive]
-    start = np.linalg.lstsq(design[positive] * weights[:, None], np.log(weights) * weights)[0]
-    found = least_squares(lambda p: model(p) - y, start, slopes, xtol=1e-12, ftol=1e-12)
+    start = _line_through_logarithms(y, design)
+    found = least_squares(misses, start, slopes, xtol=1e-12, ftol=1e-12)
     rate, trend = float(found.x[0]), float((x - x.mean()) @ (y - y[0]))
     if not ratios and (rate > -1e-4 or trend >= 0):
         raise InputError("the amplitudes do not fall with distance; are they ratios?")
-    if abs(rate) < 1e-4 or rate * trend <= 0:
+    at_origin = _line_through_logarithms(y, with_scale)[1]
+    if ratios and (abs(rate) < 1e-4 or rate * trend <= 0 or abs(at_origin) > math.log(10)):
         raise InputError(
-            "the ratios do not move away from 1 with distance; are they amplitudes, logarithms "
-            "or percentages?"
+            "the ratios do not start near 1 and move away from it with distance; are they "
+            "amplitudes, logarithms or percentages?"
         )
     spare = len(x) - design.shape[1]
     jacobian = slopes(found.x)
@@ -131,3 +134,10 @@ def fit_distances(distances: Floats, values: Floats, ratios: bool, read_as: str)
         float(height * math.exp(min(found.x[1:].sum(), 50))),
         read_as,
     )
+
+
+def _line_through_logarithms(y: Floats, design: Floats) -> Floats:
+    """Weighted by y, it is close to the least-squares solution for y itself."""
+    weights = y[y > 0]
+    line = np.linalg.lstsq(design[y > 0] * weights[:, None], np.log(weights) * weights)[0]
+    return np.asarray(line, dtype=float)

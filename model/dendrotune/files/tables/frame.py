@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dendrotune.errors import InputError
@@ -12,6 +12,8 @@ from dendrotune.files.tables.rows import Row
 from dendrotune.files.tables.text import SPACES
 
 _PREAMBLE_ROWS = 200
+_TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNORECASE)
+_DASHES = {"-", "–", "—"}
 _SUMMARY = re.compile(r"(totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
 
 
@@ -32,6 +34,13 @@ class Frame:
     def headings(self) -> list[Heading]:
         cells = self.header.cells[: self.width] if self.header else []
         return [read_heading(cell) for cell in cells + [""] * (self.width - len(cells))]
+
+    @property
+    def title_unit(self) -> str:
+        """The amplitudes' unit, where a title such as "EPSP (mV)" names it."""
+        about_amplitudes = (x for x in self.titles[::-1] if _TITLE_OF_VALUES.search(x))
+        units = (read_heading(title).amplitude_unit for title in about_amplitudes)
+        return next(filter(None, units), "")
 
     def columns(self, *roles: str) -> list[int]:
         return [k for k, heading in enumerate(self.headings) if heading.role in roles]
@@ -59,6 +68,10 @@ class Frame:
 def find_frame(rows: list[Row], separator: str) -> Frame:
     content = [row for row in rows if not row.comment and any(row.cells)]
     start = _first_of_body(content[:_PREAMBLE_ROWS])
+    if start and set(content[start].filled) <= _DASHES and len(content) > start + 1:
+        if len(content[start].cells) == 1:
+            raise content[start].error("a dash could be a unit or a value; write nan, or remove it")
+        start += 1
     body = _without_footer(content[start:])
     above = [row for row in rows[: body[0].line - 1] if any(row.cells)]
     header = _header(above, body, separator)
@@ -66,7 +79,28 @@ def find_frame(rows: list[Row], separator: str) -> Frame:
         body = [row for row in body if row.cells != header.cells]
     top = content[start - 1].line if start else 0
     gaps = [row for row in rows[top:] if not row.comment and not any(row.cells)]
-    return Frame(header, body, gaps, separator, [" ".join(row.filled) for row in above])
+    titles = [" ".join(row.filled) for row in above[-_PREAMBLE_ROWS:]]
+    return _without_trailing_text(Frame(header, body, gaps, separator, titles))
+
+
+def _without_trailing_text(frame: Frame) -> Frame:
+    """Drops a last column of remarks, and moves one of compartments' names to the front."""
+    last, header = frame.width - 1, frame.header
+    if header is None or last < 1 or not header.cell(last):
+        return frame
+    role, cells = frame.headings[last].role, [row.cell(last) for row in frame.body]
+    has_words = not all(map(is_unmeasured, cells))
+    if any(map(is_number_like, cells)) or not (has_words or role == "other"):
+        return frame
+    if role not in ("", "other", "compartment"):
+        return frame
+
+    def moved(row: Row) -> Row:
+        return row._replace(cells=[row.cell(last)] * (role == "compartment") + row.cells[:last])
+
+    body = [moved(row) for row in frame.body]
+    body = [row if row.width else row._replace(cells=["nan", *row.cells[1:]]) for row in body]
+    return replace(frame, header=moved(header), body=body)
 
 
 def _holds_data(row: Row) -> bool:
@@ -113,33 +147,48 @@ def _is_remark(row: Row, typical: Row) -> bool:
 
 def _without_footer(body: list[Row]) -> list[Row]:
     end = len(body)
-    while end > 1 and not _leads_with_number(last := body[end - 1]):
-        is_sentence = len(last.filled) == 1 and re.search(r"[^\W\d_]{3}.* ", last.filled[0])
-        is_note = is_sentence and (body[0].width == 1 or ":" in last.filled[0])
-        is_remark = not is_number_like(last.filled[0]) and _is_remark(last, body[end // 2 - 1])
-        if not (is_note or is_remark or _SUMMARY.fullmatch(last.filled[0])):
-            break
+    while end > 1 and _is_footer(body[end - 1], body[end - 2], body[end // 2 - 1]):
         end -= 1
     return body[:end]
+
+
+def _is_footer(row: Row, previous: Row, typical: Row) -> bool:
+    first = row.filled[0]
+    if _SUMMARY.fullmatch(first):
+        return True
+    if is_number_like(first) or is_unmeasured(first):
+        return False
+    set_apart = row.line > previous.line + 1 or ":" in first
+    # Among single values or labels, a word may stand for a compartment that was not measured.
+    if typical.width == 1:
+        return set_apart and len(" ".join(row.filled).split()) > 1
+    return _is_remark(row, typical) and (set_apart or _leads_with_number(typical))
 
 
 def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
     """The last row above the body that spans it. numpy.savetxt writes it as a comment."""
     width = max(row.width for row in body[:_PREAMBLE_ROWS])
     plain = [row for row in above if not row.comment]
-    if len(plain) > 1 and all(map(_is_unit, plain[-1].filled)) and _names_columns(plain[-2]):
+    if len(plain) > 1 and _is_row_of_units(plain[-1]) and plain[-2].width >= plain[-1].width:
         names, units = plain[-2:]
         cells = [f"{name} {units.cell(k)}".strip() for k, name in enumerate(names.cells)]
         return names._replace(cells=cells)
+    if width == 1 and len(plain) > 1 and plain[-2].line + 1 == plain[-1].line:
+        upper, lower = (read_heading(" ".join(row.filled)).role for row in plain[-2:])
+        if upper == "amplitude" and not lower:
+            raise plain[-1].error(f"{plain[-1].filled[0]!r:.40} is not a number")
     for row in plain[-1:] + [row for row in above[-1:] if row.comment]:
         if width == 1 and (separator == SPACES or row.width == 1):
-            return row._replace(cells=[" ".join(row.filled)])
+            if is_number_like(text := " ".join(row.filled)) and not row.comment:
+                raise row.error(f"{text!r:.40} is not a number")
+            return row._replace(cells=[text])
         if row.comment or separator == SPACES:
             fits = row.width in (width, width - 1) and _names_columns(row)
             fits |= row.width == width and not row.comment
         else:
             fits = len(row.filled) > 1 or row.width == width or _is_last_heading(row, body[0])
-            fits &= row.width >= width - 1 or _names_columns(row)
+            spans = width - _has_labels(body) <= row.width <= max(width, len(body[0].cells))
+            fits &= spans or _names_columns(row)
         if fits:
             # R leaves out the corner above the row labels.
             no_corner = row.width == width - 1 and row.cells[0] and _has_labels(body)
@@ -147,8 +196,12 @@ def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
     return None
 
 
-def _is_unit(cell: str) -> bool:
-    return len(cell.strip("([ ])")) < 4 or cell[0] in "(["
+def _is_row_of_units(row: Row) -> bool:
+    def is_unit(cell: str) -> bool:
+        is_short = len(cell) <= len("ADC steps") and not re.search(r"[(\[_]", cell)
+        return cell in _DASHES or cell[0] in "([" or (is_short and bool(read_heading(cell).unit))
+
+    return all(map(is_unit, row.filled))
 
 
 def _is_last_heading(row: Row, first: Row) -> bool:

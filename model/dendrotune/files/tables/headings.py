@@ -25,12 +25,17 @@ _UNITS = {
     "cm": "cm",
     "m": "m$",
 }
-_RATIO = r"ratios?|relative|rel|norm\w*|%|percent|pct|(dend\w*|soma\w*) / (dend\w*|soma\w*)"
+_NUMBERED = re.compile(r"([^\d.,-]*)(\d{1,9})(?:[.,]0+)?[^\d.,]*")
+_NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
+_RATIO = (
+    r"ratios?|relative|rel|norm\w*|%|percent|pct|[avh]( x)? / [avh] 0+"
+    r"|(dend|soma)\w*( \w+)? / (\w+ )?(dend|soma)\w*"
+)
 _AMPLITUDE = r"amplitudes?|ampl?|heights?|peaks?|epsps?|psps?"
 # The first that matches wins: "input compartment" is an input, "amplitude SD" an SD.
 _ROLES = {
     "sd": "sd|std|stdev|stddev|deviation",
-    "other": "sem|se|err|error|variance|count|id|index|repeat|trial|sweep|notes?|comments?",
+    "other": "sem|se|err|error|count|id|index|repeat|trial|sweep|notes?|comments?|remarks?",
     "time": "time|latency|ms|us",
     "log": "ln|log|logarithm|logratio",
     "ratio": _RATIO,
@@ -49,11 +54,19 @@ class Heading(NamedTuple):
     unit: str
     log_base: int | None
 
+    @property
+    def amplitude_unit(self) -> str:
+        """Normalised amplitudes are not ADC steps, even where they name no unit."""
+        if self.unit in MICROMETRES:
+            return ""
+        return self.unit or ("a.u." if self.role == "ratio" else "")
+
 
 @lru_cache(maxsize=256)
 def read_heading(text: str) -> Heading:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[:200])
     plain = unicodedata.normalize("NFKC", spaced).lower().replace("μ", "u")
+    plain = _NOT_A_UNIT.sub("", plain)
     words = " ".join(re.findall(r"[^\W\d_]+|\d+|[%/]", plain))
 
     def says(pattern: str) -> bool:
@@ -77,7 +90,7 @@ def read_heading(text: str) -> Heading:
 
 def label_numbers(labels: Sequence[str]) -> list[int] | None:
     """The numbers in labels that differ in nothing else, such as "c0", "c1" or "input 2"."""
-    found = [re.fullmatch(r"([^\d.,-]*)(\d{1,9})(?:[.,]0+)?([^\d.,]*)", x.lower()) for x in labels]
+    found = [_NUMBERED.fullmatch(label.lower()) for label in labels]
     parts = [match for match in found if match]
     if len(parts) < len(labels) or len({match[1].strip() for match in parts}) != 1:
         return None

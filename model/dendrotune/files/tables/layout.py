@@ -1,6 +1,7 @@
 """Decides which layout a table has."""
 
 import re
+from dataclasses import replace
 
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.columns import SAY_THE_KIND, against_distance, long_form
@@ -29,20 +30,24 @@ def understand(rows: list[Row], separator: str, kind: str | None) -> TargetTable
 
 def _by_headings(frame: Frame, kind: str | None) -> TargetTable | None:
     header = frame.header
-    if header is None or frame.width < 2 or _names_compartments(header):
+    if header is None or _names_inputs(header):
         return None
     inputs, compartments = frame.columns("input"), frame.columns("compartment")
     if frame.columns("distance") and not (inputs and compartments):
         distance = frame.only_column("distance")
         assert distance is not None
         return against_distance(frame, distance, kind)
+    if frame.columns("log-ratio") and (compartments or frame.width == 1):
+        raise header.error("logarithms need a column of distances")
+    if not compartments and [h.role for h in frame.headings] == ["amplitude", "sd"]:
+        return long_form(_numbered(frame, header), 0, 1)
     if not compartments:
         return None
     if frame.columns("time") and not frame.columns("amplitude", "ratio"):
         raise header.error("these look like traces over time; a target needs their amplitudes")
     amplitude = frame.only_column("amplitude")
     unnamed = [k for k in frame.columns("", "ratio") if header.cell(k)]
-    if amplitude is None and inputs and len(unnamed) == 1:
+    if amplitude is None and len(unnamed) == 1 and (inputs or frame.width == 2):
         amplitude = unnamed[0]
     compartment = frame.only_column("compartment")
     if amplitude is None or compartment is None:
@@ -50,12 +55,17 @@ def _by_headings(frame: Frame, kind: str | None) -> TargetTable | None:
     return long_form(frame, compartment, amplitude)
 
 
-def _names_compartments(header: Row) -> bool:
+def _numbered(frame: Frame, header: Row) -> Frame:
+    body = [row._replace(cells=[str(k), *row.cells]) for k, row in enumerate(frame.body)]
+    return replace(frame, header=header._replace(cells=["compartment", *header.cells]), body=body)
+
+
+def _names_inputs(header: Row) -> bool:
     """Whether the headings are those of a matrix: "input 0", "input 1", ..."""
-    names = header.filled[1:]
-    if len(names) == 1:
+    names, corner = header.filled[1:], read_heading(header.cell(0))
+    if len(names) == 1 and not label_numbers(header.filled):
         return bool(label_numbers(names)) and read_heading(names[0]).role == "input"
-    return label_numbers(names) is not None
+    return label_numbers(names) is not None and corner.role != "distance"
 
 
 def _by_shape(frame: Frame, kind: str | None) -> TargetTable:
@@ -68,9 +78,13 @@ def _by_shape(frame: Frame, kind: str | None) -> TargetTable:
             f"{row.place}: '{','.join(row.filled)}' could be one amplitude, or a distance and a "
             f"value; put 'amplitude' above a single column, or {SAY_THE_KIND}"
         )
-    first = block.first_column
-    value_first = block.frame.headings[first].role in VALUE_ROLES
-    return against_distance(block.frame, first + value_first, kind)
+    frame, first = block.frame, block.first_column
+    distance = first + (frame.headings[first].role in VALUE_ROLES)
+    if frame.header and frame.headings[distance].role:
+        raise frame.header.error(
+            "these columns are no target; it needs compartment and amplitude, or a distance"
+        )
+    return against_distance(frame, distance, kind)
 
 
 def _is_against_distance(block: Block, kind: str | None) -> bool:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
 from dendrotune.files.tables.amplitudes import AmplitudeTable, check_compartments, mean_and_sd
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import MICROMETRES, counts_up, label_numbers, read_heading
+from dendrotune.files.tables.headings import counts_up, label_numbers, read_heading
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
 from dendrotune.files.tables.rows import Row, numbers_in
 
@@ -28,9 +30,9 @@ class Block(NamedTuple):
 
     @property
     def unit(self) -> str:
-        texts = [*self.column_labels, self.corner, *self.row_labels[:1], *self.frame.titles[::-1]]
-        units = (read_heading(text).unit for text in texts[:200])
-        return next((unit for unit in units if unit and unit not in MICROMETRES), "")
+        texts = [*self.column_labels, self.corner, *self.row_labels[:1]]
+        units = (read_heading(text).amplitude_unit for text in texts)
+        return next(filter(None, units), self.frame.title_unit)
 
 
 def find_block(frame: Frame) -> Block:
@@ -43,7 +45,11 @@ def find_block(frame: Frame) -> Block:
         frame = replace(frame, header=top, body=body, gaps=gaps)
     frame.check_rectangular()
     rows, header = frame.body, frame.header
-    first = min(next(k for k, cell in enumerate(row.cells) if cell) for row in rows)
+    first = next(k for k in range(frame.width) if any(row.cell(k) for row in rows))
+    if frame.headings[0].role == "compartment" and not label_numbers(
+        header.filled if header else []
+    ):
+        first = 0
     labels = [row.cell(first) for row in rows]
     if frame.width - first > 1 and _are_labels(labels, frame, first):
         corner, first = header.cell(first) if header else "", first + 1
@@ -62,12 +68,17 @@ def _has_numbered_header(frame: Frame) -> bool:
     if not below:
         return False
     if not is_number_like(top.cells[0]):
-        numbers = top.filled[bool(top.cells[0]) :]
+        numbers = top.filled[not is_number_like(top.filled[0]) :]
         in_any_order = sorted(numbers, key=lambda cell: (len(cell), cell))
+        # Distances as labels rise along both edges, where amplitudes would fall.
+        if below > 1 and numbers == in_any_order == [row.cell(0) for row in frame.body[1:]]:
+            return True
         return bool(numbers) and counts_up(in_any_order) and (len(numbers) > 1 or numbers == ["0"])
-    # "0, 1" also begins a table of ratios against distance.
-    count = len(top.filled)
-    return counts_up(top.filled) and (count == below or (top.cells[0] == "0" and count != 2))
+    if not counts_up(top.filled):
+        return False
+    if len(top.filled) == 2:  # "0, 1" also begins a table of ratios against distance.
+        return below == 2 and peaks_at_inputs(numbers_in(frame.body[1:], (0, 1), frame.separator))
+    return len(top.filled) == below or top.cells[0] == "0"
 
 
 def _are_labels(labels: list[str], frame: Frame, column: int) -> bool:
@@ -78,9 +89,8 @@ def _are_labels(labels: list[str], frame: Frame, column: int) -> bool:
     if (header := frame.header) and not is_number_like(corner := header.cell(column)):
         names = header.cells[column + 1 : frame.width]
         numbered = label_numbers(names) is not None and label_numbers([corner, *names]) is None
-        if (numbered or not corner or frame.headings[column].role == "other") and label_numbers(
-            labels
-        ):
+        is_corner = numbered or not corner or frame.headings[column].role == "other"
+        if is_corner and (label_numbers(labels) or (numbered and not any(labels))):
             return True
     is_square = beside + 1 == len(labels)
     return counts_up(labels) and (labels[0] == "0" or not is_square)
@@ -88,7 +98,7 @@ def _are_labels(labels: list[str], frame: Frame, column: int) -> bool:
 
 def peaks_at_inputs(matrix: Floats) -> bool:
     """Whether each input's EPSP is largest where it enters, as in any passive cable."""
-    return not (matrix[:, : len(matrix)] > matrix.diagonal()).any()
+    return bool(((matrix[:, : len(matrix)] >= matrix.diagonal()).sum(axis=0) <= 1).all())
 
 
 def amplitude_table(block: Block) -> AmplitudeTable:
@@ -131,7 +141,9 @@ def _holds_repeats(block: Block) -> bool:
 def _matrix(block: Block) -> AmplitudeTable:
     block = _with_unmeasured_rows(block)
     values, rows, columns = block.values, block.row_labels, block.column_labels
-    layout = "a column" if values.shape[1] == 1 else "a matrix with a row for each compartment"
+    layout = "a matrix with a row for each compartment"
+    if values.shape[1] == 1:
+        layout = f"a column headed {columns[0]!r:.40}" if any(columns) else "a column"
     if transposed := _rows_are_inputs(block):
         values, rows, columns = values.T, columns, rows
         layout = "a matrix with a row for each input"
@@ -140,8 +152,11 @@ def _matrix(block: Block) -> AmplitudeTable:
         raise block.frame.body[0].error(
             "is the only row of numbers; give each compartment a row of its own"
         )
-    row_order, base = _positions(rows, n)
-    inputs = _input_positions(rows, row_order, columns, base) if columns else None
+    try:
+        row_order, base = _positions(rows, n)
+        inputs = _input_positions(rows, row_order, columns, base) if columns else None
+    except InputError as error:
+        raise (block.frame.header or block.frame.body[0]).error(error.reason) from None
     if inputs is None and width not in (1, n):
         padded = min(len(row.cells) for row in block.frame.body) - block.first_column
         if transposed or not width < n <= padded:
@@ -165,17 +180,20 @@ def _with_unmeasured_rows(block: Block) -> Block:
     if block.row_labels:
         return block
     inner = [gap for gap in frame.gaps if frame.body[0].line < gap.line < frame.body[-1].line]
-    kept: list[Row] = []
     if width > 1:
         options = ([gap for gap in gaps if gap.cells] for gaps in (inner, frame.gaps))
-        kept = next((gaps for gaps in options if count + len(gaps) == width), [])
-    elif inner and all(gap.cells == [""] and gap.noun == "line" for gap in inner):
-        kept = inner  # A lone "", which is how CSV writers mark an empty cell.
-    elif inner and not _is_double_spaced(frame.body, inner):
-        raise inner[0].error(
-            "is empty, within a single column; write nan for a compartment that was not "
-            "measured, or remove it"
-        )
+        kept: list[Row] = next((gaps for gaps in options if count + len(gaps) == width), [])
+    else:
+        # CSV writers mark a lone empty cell as "", but spreadsheets leave the line blank.
+        below_title = bool(frame.titles and not any(h.role for h in frame.headings))
+        quoted = [gap for gap in frame.gaps if gap.cells == [""] and gap.noun == "line"]
+        kept = [gap for gap in quoted if gap.line > frame.body[0].line or not below_title]
+        blank = [gap for gap in inner if gap.cells != [""] or gap.noun != "line"]
+        if blank and not _is_double_spaced(frame.body, blank):
+            raise blank[0].error(
+                "is empty, within a single column; write nan for a compartment that was not "
+                "measured, or remove it"
+            )
     body = sorted([*frame.body, *kept])
     values = np.full((len(body), width), np.nan)
     values[[any(row.cells) for row in body]] = block.values
@@ -204,6 +222,11 @@ def _positions(labels: list[str], count: int) -> tuple[list[int], int]:
     for base in (0, 1):
         if numbers and sorted(numbers) == list(range(base, base + count)):
             return [k - base for k in numbers], base
+    if numbers and max(numbers) <= limits.COMPARTMENTS:
+        raise InputError(
+            f"the labels {', '.join(labels):.80} skip or repeat a number; give each compartment "
+            "one row and one column, empty if it was not measured"
+        )
     return list(range(count)), 0
 
 
@@ -213,9 +236,11 @@ def _input_positions(
     """The input of each column, where its label tells."""
     n, names = len(row_order), [label.lower() for label in columns]
     by_name = {label.lower(): k for label, k in zip(rows, row_order, strict=False)}
-    if len(set(names)) < len(names):
-        return None
-    if len(by_name) == n and all(name in by_name for name in names):
+    if (
+        len(by_name) == n
+        and len(set(names)) == len(names)
+        and all(name in by_name for name in names)
+    ):
         return [by_name[name] for name in names]
     if len(columns) == n:
         return _positions(columns, n)[0]

@@ -12,7 +12,10 @@ _GROUPED = re.compile(
     re.ASCII,
 )
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
-_NUMBER_LIKE = re.compile(r"\W{0,2}\d(?!.*[^\W\d_]{3})")
+_NUMBER_LIKE = re.compile(
+    r"\W{0,2}\d(?!.*[^\W\d_]{3})|[-+]?inf(inity)?$|#[A-Z/0]+[!?]$|(about|approx\.?|ca\.?) ?\d",
+    re.IGNORECASE,
+)
 _UNMEASURED = {"", "-", "--", "–", "—", "?", "nan", "na", "n/a", "#n/a", "n.a.", "null", "none"}
 
 
@@ -43,8 +46,8 @@ def reads_either_way(text: str) -> bool:
 
 
 def either_way(text: str) -> str:
-    whole, rest = re.split("[.,]", text)
-    return f"'{text}' could be {whole}{rest} or {whole}.{rest}0; write it as one of these"
+    digits = re.sub("[.,]", "", text)
+    return f"'{text}' could hold thousands or decimals; write {digits} or {text}0"
 
 
 def is_unmeasured(cell: str) -> bool:

@@ -56,27 +56,30 @@ def check_cell_count(cells: int) -> None:
 def numbers_in(rows: Sequence[Row], columns: Sequence[int], separator: str) -> Floats:
     """(row, column), with NaN for an unmeasured cell."""
     check_cell_count(len(rows) * len(columns))
-    padding = [""] * (max(columns) + 1)
-    padded = (row.cells if len(row.cells) >= len(padding) else row.cells + padding for row in rows)
-    cells = [line[column] for line in padded for column in columns]
-    text = "\n".join(cells)
+    last = max(columns)
+    pick = slice(columns.start, columns.stop) if isinstance(columns, range) else None
+    cells: list[str] = []
+    for row in rows:
+        line = row.cells if len(row.cells) > last else row.cells + [""] * (last + 1)
+        cells += line[pick] if pick else [line[column] for column in columns]
+    text = "".join(cells)
     if "," in text or separator == ";":
         _check_marks(rows, cells, len(columns), separator)
-    values = _plain_numbers(text, len(cells))
+    values = None if "_" in text else _plain_numbers(cells, "," in text)
     if values is None:
         values = np.array([_value(cell, rows[k // len(columns)]) for k, cell in enumerate(cells)])
     return values.reshape(len(rows), len(columns))
 
 
-def _plain_numbers(text: str, count: int) -> Floats | None:
+def _plain_numbers(cells: list[str], commas: bool) -> Floats | None:
     """The quick way, for a table with nothing unusual in it."""
-    if "_" in text:
-        return None
+    if commas or "" in cells:
+        cells = [cell.replace(",", ".") or "nan" for cell in cells]
     try:
-        values = np.array([float(cell or "nan") for cell in text.replace(",", ".").split("\n")])
+        values = np.fromiter(map(float, cells), float, len(cells))
     except ValueError:
         return None
-    return values if len(values) == count and not (np.abs(values) > _LARGEST).any() else None
+    return None if (np.abs(values) > _LARGEST).any() else values
 
 
 def _value(cell: str, row: Row) -> float:
@@ -96,9 +99,12 @@ def _check_marks(rows: Sequence[Row], cells: list[str], width: int, separator: s
         other = "," if mark == "." else "."
         return any(c.rfind(mark) > c.rfind(other) and not reads_either_way(c) for c in cells)
 
+    text = "".join(cells)
     usual = "," if separator == ";" else "."
     for mark, other in (",.", ".,"):
-        contradicted = is_decimal(other)
+        if mark not in text:
+            continue
+        contradicted = other in text and is_decimal(other)
         if not contradicted and (mark == usual or is_decimal(mark)):
             continue
         for column in range(width):

@@ -5,14 +5,18 @@ import re
 from collections import Counter
 from itertools import islice
 
+from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.tables.numbers import is_unmeasured, number
 from dendrotune.files.tables.rows import Row, check_cell_count
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
-_VOTERS = 40
+_LINE_CHARACTERS = 500_000
+_VOTERS = 24
 _VOTE_CHARACTERS = 200
+_WRAPPED_LINES = 6
+_RULE = re.compile(r"```\w*|[+:|,;\s]*+[-=]{3}[-=+:|,;\s]*")
 _COMMENT = re.compile(r'\s*("?)(#++(?![A-Z/0]+[!?]|N/A)|%|//)\s?')
 # A heading keeps its unit, and a label its number: "distance (µm)", "input 0".
 _SPACED_CELL = re.compile(
@@ -23,13 +27,21 @@ _SPACED_CELL = re.compile(
 
 def split_text(text: str) -> tuple[list[Row], str]:
     """The rows and their separator."""
-    check_cell_count(max(map(text.count, ("\n", "\r", *_SEPARATORS[:-1]))))
-    lines = re.split(r"\r*\n|\r", text.removeprefix("\ufeff"))
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.removeprefix("\ufeff").split("\n", limits.TABLE_CELLS)
+    check_cell_count(len(lines))
     if any("\0" in line for line in lines[:_VOTERS]):
         raise InputError("not UTF-8 text; save it again as CSV UTF-8")
     separator = _separator(lines)
     rows, cells = [], 0
     for count, line in enumerate(lines, start=1):
+        if len(line) > _LINE_CHARACTERS:
+            raise Row(count, []).error(f"is longer than {_LINE_CHARACTERS:,} characters")
+        if '"' in line:
+            line = _with_wrapped_cells(lines, count - 1, separator)
+        if _RULE.fullmatch(line):
+            line = "#"
         if comment := _COMMENT.match(line):
             line = comment[1] + line[comment.end() :]
         elif "#" in line and '"' not in line:
@@ -40,6 +52,19 @@ def split_text(text: str) -> tuple[list[Row], str]:
             raise Row(count, []).error(str(error)) from None
         check_cell_count(cells := cells + len(rows[-1].cells))
     return rows, separator
+
+
+def _with_wrapped_cells(lines: list[str], index: int, separator: str) -> str:
+    """A quoted heading may go on in the next lines. These become comments, to keep the count."""
+    line = lines[index]
+    if line.count('"') % 2 == 0 or not f"{separator}{line}".rpartition('"')[0].endswith(separator):
+        return line
+    for last, more in enumerate(lines[index + 1 : index + _WRAPPED_LINES], start=index + 1):
+        line += f" {more}"
+        if line.count('"') % 2 == 0:
+            lines[index + 1 : last + 1] = ["#"] * (last - index)
+            return line
+    return lines[index]
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -53,7 +78,8 @@ def _cells(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(separator)
-    return list(map(str.strip, cells))
+    is_bare = line.isascii() and " " not in line and (separator == "\t" or "\t" not in line)
+    return cells if is_bare else list(map(str.strip, cells))
 
 
 def _separator(lines: list[str]) -> str:
@@ -61,9 +87,9 @@ def _separator(lines: list[str]) -> str:
     votes: Counter[str] = Counter()
     voters = (line for line in lines if re.search(r"\d", line) and not _COMMENT.match(line))
     for line in islice(voters, _VOTERS):
-        scores = {mark: _score(line[:_VOTE_CHARACTERS], mark) for mark in _SEPARATORS}
-        best = max(scores, key=scores.__getitem__)
-        if best in line.strip(" ") and scores[best][0]:
+        start = line[:_VOTE_CHARACTERS].strip(" ")
+        scores = {mark: _score(start, mark) for mark in _SEPARATORS if mark in start}
+        if (best := max(scores, key=scores.__getitem__, default=None)) and scores[best][0]:
             votes[best] += 1 if scores[best][1] < 0 else 3
     return max(_SEPARATORS, key=votes.__getitem__)
 
