@@ -13,7 +13,7 @@ import tomli_w
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.disk import read_text, reading, write_whole
-from dendrotune.files.tables import AmplitudeTable, TargetTable, read_table
+from dendrotune.files.tables import TABLE_SUFFIXES, AmplitudeTable, TargetTable, read_table
 
 _COMMON_SLIPS = (
     (r"=\s*(\d+),(\d+)", r"write \1,\2 with a decimal point, as \1.\2"),
@@ -30,6 +30,8 @@ def preset(name: str) -> Experiment:
 
 
 def read_experiment(path: Path) -> Experiment:
+    if path.suffix.lower() in set(TABLE_SUFFIXES) - {".txt"}:
+        raise InputError(f"{path} is a table, not an experiment; give it to one with --target")
     text = read_text(path)
     with reading(path):
         return parse_experiment(text, path.parent)

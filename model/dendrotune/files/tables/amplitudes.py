@@ -39,7 +39,7 @@ class AmplitudeTable:
         return (
             f"Amplitudes of {n} compartments{f' in {self.unit}' if self.unit else ''}, for "
             f"{'one input' if inputs == 1 else f'{inputs} inputs'}, read from {self.layout}"
-            f"{f'; {unmeasured} of {n * inputs} are unmeasured' if unmeasured else ''}."
+            f"{f'; {unmeasured} of {n * inputs} cells unmeasured' if unmeasured else ''}."
         )
 
     def facts(self) -> dict[str, Any]:

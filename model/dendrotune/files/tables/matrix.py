@@ -222,10 +222,11 @@ def _positions(labels: list[str], count: int) -> tuple[list[int], int]:
     for base in (0, 1):
         if numbers and sorted(numbers) == list(range(base, base + count)):
             return [k - base for k in numbers], base
-    if numbers and max(numbers) <= limits.COMPARTMENTS:
+    named = list(filter(None, labels))
+    if len(set(named)) < len(named) or (numbers and max(numbers) <= limits.COMPARTMENTS):
         raise InputError(
-            f"the labels {', '.join(labels):.80} skip or repeat a number; give each compartment "
-            "one row and one column, empty if it was not measured"
+            f"the labels {', '.join(labels):.80} skip or repeat a compartment; give each one "
+            "its own row and column, empty if it was not measured"
         )
     return list(range(count)), 0
 

@@ -89,6 +89,8 @@ def _separator(lines: list[str]) -> str:
     for line in islice(voters, _VOTERS):
         start = line[:_VOTE_CHARACTERS].strip(" ")
         scores = {mark: _score(start, mark) for mark in _SEPARATORS if mark in start}
+        if "\t" in start and re.search(r"[^\W\d_]{2}", start):
+            scores.pop(SPACES, None)  # They are within labels, as in "compartment 0".
         if (best := max(scores, key=scores.__getitem__, default=None)) and scores[best][0]:
             votes[best] += 1 if scores[best][1] < 0 else 3
     return max(_SEPARATORS, key=votes.__getitem__)
