@@ -4,14 +4,18 @@ from abc import abstractmethod
 from threading import Event
 from typing import Any
 
-from dendrotune.backends.base import Backend, BackendChoice
+from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.doctor import availability
+from dendrotune.backends.pynn.child.packing import unpack
 from dendrotune.backends.pynn.process import Child, ChildFailed, launcher_command
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Experiment
+from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 
 _SHORTEST_GREETING_SECONDS = 3.0
+_PATIENCE = 3
+"""A large neuron is not hung before it took this many times the expected time."""
 
 
 class PynnBackend(Backend):
@@ -49,19 +53,20 @@ class PynnBackend(Backend):
             raise
         return child
 
-    def _call(self, method: str, **arguments: object) -> Any:
+    def _call(self, method: str, request: Request, **arguments: object) -> Any:
         child = self._child or self._start()
+        seconds = max(self.choice.timeout, _PATIENCE * self.seconds(len(request.inputs)))
         try:
-            return child.call(method, self.choice.timeout, **arguments)
+            return child.call(method, seconds, **arguments)
         except BaseException as error:
             # After any other failure, PyNN's global state cannot be trusted.
             if not (isinstance(error, ChildFailed) and error.kind == "Clipped"):
                 self.close()
             raise
 
-    def _call_once(self, method: str, **arguments: object) -> Any:
-        """For calls that no meter will try again."""
+    def _record(self, request: Request, **arguments: object) -> Traces:
+        """No meter tries a recording again, so its failure ends the job."""
         try:
-            return self._call(method, **arguments)
+            return unpack(self._call("record", request, site=request.inputs[0], **arguments))
         except ChildFailed as error:
             raise BackendError(f"the recording failed: {error}") from None

@@ -49,20 +49,20 @@ class Bss2Backend(PynnBackend):
         stimulus = {"inputs": list(request.inputs), "protocol": self._protocol(request)}
         return np.array(
             [
-                self._call("measure", parameters=self._parameters(row, self.neuron), **stimulus)
+                self._call(
+                    "measure", request, parameters=self._parameters(row, self.neuron), **stimulus
+                )
                 for row in request.settings
             ]
         )
 
     def record(self, request: Request) -> Traces:
-        packed = self._call_once(
-            "record",
+        return self._record(
+            request,
             parameters=self._parameters(request.settings[0], self.neuron),
-            site=request.inputs[0],
             protocol=self._protocol(request),
             compartments=list(range(self.neuron.compartments)),
         )
-        return unpack(packed)
 
     def _parameters(self, settings: Ints, neuron: Neuron) -> list[Parameters]:
         self.neuron.tree.settings(settings.tolist())  # PyNN would not check the range in time

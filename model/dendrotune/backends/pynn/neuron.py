@@ -7,7 +7,6 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.backend import PynnBackend
-from dendrotune.backends.pynn.child.packing import unpack
 from dendrotune.backends.pynn.process import Child
 from dendrotune.backends.virtual import IdealChip, VirtualChip
 from dendrotune.experiment import Experiment
@@ -33,14 +32,14 @@ class NeuronBackend(PynnBackend):
     def measure(self, request: Request) -> Floats:
         inputs = list(request.inputs)
         unit = [
-            self._call("measure", **conductances(self._cable, settings), inputs=inputs)
+            self._call("measure", request, **conductances(self._cable, settings), inputs=inputs)
             for settings in request.settings
         ]
         return np.asarray(np.swapaxes(unit, 1, 2) * self._cable.gain[:, inputs])
 
     def record(self, request: Request) -> Traces:
         site, values = request.inputs[0], conductances(self._cable, request.settings[0])
-        unit, gain = unpack(self._call_once("record", **values, site=site)), self._cable.gain
+        unit, gain = self._record(request, **values), self._cable.gain
         return Traces(unit.averages * gain[:, [site]], unit.trials * gain[:, [site], None])
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:

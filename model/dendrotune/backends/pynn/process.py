@@ -88,7 +88,7 @@ class Child:
         self._is_idle = False
         self._calls: SimpleQueue[str | None] = SimpleQueue()
         self._answers: SimpleQueue[str | None] = SimpleQueue()
-        self._last_words: deque[str] = deque(["no message"], maxlen=1)
+        self._last_words: deque[str] = deque(["nothing"], maxlen=1)
         _in_background(self._write_calls)
         _in_background(self._read_answers)
         self._log_reader = _in_background(self._read_log)
@@ -131,7 +131,7 @@ class Child:
             self._log_reader.join(0.3)
             status = self._process.returncode
             how = "closed its output" if status is None else f"ended with status {status}"
-            raise ChildFailed(f"the PyNN process {how}: {self._last_words[0]}")
+            raise ChildFailed(f"the PyNN process {how}. It last said: {self._last_words[0]}")
         try:
             answer = json.loads(text)
         except ValueError:
@@ -148,7 +148,8 @@ class Child:
                 return self._answers.get(timeout=_POLL_SECONDS)
             if time.monotonic() > deadline:
                 raise ChildFailed(
-                    f"the PyNN process gave no answer in {seconds:g} s: {self._last_words[0]}"
+                    f"the PyNN process gave no answer in {seconds:.0f} s, its timeout. "
+                    f"It last said: {self._last_words[0]}"
                 )
         raise Stopped
 
@@ -178,7 +179,7 @@ class Child:
 
     def _note(self, line: str) -> None:
         if words := line.removeprefix(">>> ").strip():
-            self._last_words.append(words)
+            self._last_words.append(words[-200:])
             _log.info("%s", words)
 
 

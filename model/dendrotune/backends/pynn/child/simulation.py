@@ -47,11 +47,11 @@ class Simulation:
     def _respond(self, site: int, arrival: float) -> Traces:
         source = self._inputs[site].pre
         source.set(spike_times=[arrival - cell.DELAY])
+        self._sim.simulator.h.finitialize(0)  # PyNN would leave the sections' ends as they are
         self._sim.run(arrival + WINDOW_US)
         signals = cell.voltages(self._neuron)
         source.set(spike_times=[])
         self._sim.reset()
-        self._sim.simulator.h.finitialize(0)  # PyNN would leave the sections' ends as they are
         times: Floats = np.arange(len(signals[0])) * self._sim.get_time_step()
         spike = np.array([arrival])
         return Traces.of(cut_trials(times, signal.magnitude[:, 0], spike) for signal in signals)

@@ -1,0 +1,73 @@
+"""The real pyNN.neuron, against the closed-form solver."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import dendrotune
+from dendrotune.backends.base import BackendChoice, Request
+from dendrotune.backends.doctor import availability
+from dendrotune.backends.pynn import neuron
+from dendrotune.errors import InputError
+from dendrotune.results import BackendInfo
+from dendrotune.runs.crosscheck import CrossCheckJob
+
+NEURON = BackendChoice(name="neuron")
+pytestmark = pytest.mark.skipif(not availability(NEURON).ready, reason="needs the neuron extra")
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"compartments": 2, "leak_mode": "normal"},
+        {"parents": [3, 0, 0, 1, 1, 2], "coupling_mode": "multiplication"},
+        {"parents": [0, 0, 0, 1], "leak_mode": "multiplication", "coupling_mode": "normal"},
+    ],
+)
+def test_neuron_agrees_with_ideal(connect, shape):
+    theirs, ours = connect(NEURON, neuron=shape), connect(BackendChoice(name="ideal"), neuron=shape)
+    tree = ours.neuron.tree
+    settings = np.random.default_rng(0).integers(0, 1023, (5, tree.dacs))
+    settings[1], settings[2], settings[4] = 0, 1022, settings[0]
+    request = Request.of(settings, range(tree.size))
+    amplitudes = theirs.measure(request)
+    np.testing.assert_allclose(amplitudes, ours.measure(request), rtol=0.01)
+    np.testing.assert_array_equal(amplitudes[4], amplitudes[0], "an earlier run left a trace")
+    request = Request.of(settings[0], [1])
+    traces, expected = theirs.record(request).averages, ours.record(request).averages
+    assert np.sqrt(np.mean((traces - expected) ** 2)) < 0.005 * expected.max()
+
+
+@pytest.fixture
+def solution():
+    experiment = dendrotune.load_experiment("amplitudes").edited(
+        {"target.repeats": 2, "search.strategy": "ga", "search.budget": 50}
+    )
+    return dendrotune.run(experiment, chip=3, seed=1, journal=False)
+
+
+def test_the_check_command_confirms_a_virtual_chips_solution(solution, cli):
+    dendrotune.save(solution, "solution.json")
+    assert "NEURON agrees with Virtual chip 3 (simulated)" in cli("check", "solution.json").stdout
+
+
+def test_the_check_notices_a_wrong_conductance(solution, monkeypatch):
+    right = neuron.conductances
+
+    def wrong(cable, settings):
+        values = right(cable, settings)
+        values["coupling"][2] *= 1.05
+        return values
+
+    monkeypatch.setattr(neuron, "conductances", wrong)
+    check = CrossCheckJob(solution, NEURON).result()
+    assert not check.passed
+    assert "DISAGREES" in check.summary
+
+
+def test_a_measured_solution_cannot_be_checked(solution):
+    measured = replace(solution, backend=BackendInfo("bss2", simulated=False, chip="hxcube9"))
+    with pytest.raises(InputError, match="conductances of BrainScaleS-2 hxcube9"):
+        CrossCheckJob(measured, NEURON)

@@ -1,0 +1,146 @@
+"""Crashes, hangs, stops and launchers."""
+
+import ast
+import shlex
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from dendrotune.backends.base import Request
+from dendrotune.backends.pynn.process import SHIPPED, ChildFailed, source_of
+from dendrotune.errors import BackendError, InputError, Stopped
+from dendrotune.experiment import Experiment
+from dendrotune.runs.repeats import Condition, RepeatsJob
+
+PAIR = {"compartments": 2}
+REQUEST = Request.of(np.full(3, 511), [0], spikes=1)
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def processes_of(rig):
+    """Launchers name the rig's folder in their command, and the rest inherit it."""
+    found = psutil.process_iter(["environ", "cmdline"])
+    return [
+        p
+        for p in found
+        if str(rig.folder) in f"{p.info['environ']} {p.info['cmdline']}"
+        and p.pid != psutil.Process().pid
+    ]
+
+
+def like_ssh(rig):
+    """Prints a banner, lets a shell split the words again, and keeps our signals from the child."""
+    Path("remote.py").write_text(
+        "import subprocess, sys\n"
+        "print('Welcome to the cluster', end='', flush=True)\n"
+        "sys.exit(subprocess.call(' '.join(sys.argv[1:]), shell=True, start_new_session=True))\n"
+    )
+    return shlex.join([sys.executable, "remote.py", rig.launcher])
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("crash", "ended with status -9.*terminate called"),
+        ("hang", "no answer in 2 s"),
+        ("lost", "playback program"),
+        ("empty", "compartment 0 is empty"),
+        ("short", "compartment 0 is short"),
+        ("gap", "gap of 40 µs"),
+        ("clipped", "compartment 0 is clipped"),
+    ],
+)
+def test_a_fault_costs_one_measurement(rig, connect, fault, reason):
+    backend = connect(rig.choice(timeout=2 if fault == "hang" else 60), neuron=PAIR)
+    before = backend.measure(REQUEST)
+    rig.fail_next_run(fault)
+    with pytest.raises(ChildFailed, match=reason):
+        backend.measure(REQUEST)
+    np.testing.assert_allclose(backend.measure(REQUEST), before, atol=2)
+    starts = len(rig.events("setup"))
+    assert starts == (1 if fault == "clipped" else 2)
+    backend.close()
+    assert len(rig.events("end")) == starts - (fault in ("crash", "hang"))
+    wait_until(lambda: not processes_of(rig))
+
+
+def test_a_job_counts_a_crash_as_a_failure_and_goes_on(rig):
+    condition = Condition("repeats", REQUEST.settings[0], repeats=3, spikes=1)
+    job = RepeatsJob(Experiment.parse({"neuron": PAIR}), rig.choice(), [condition])
+    snapshots = job.snapshots()
+    next(snapshots)
+    rig.fail_next_run("crash")
+    *_, last = snapshots
+    assert (last.status, last.failures, len(last.samples[0].lengths)) == ("finished", 1, 3)
+
+
+def test_stop_ends_a_hung_child_on_another_machine(rig, connect):
+    backend = connect(rig.choice(launcher=like_ssh(rig)), neuron=PAIR)
+    rig.fail_next_run("hang")
+    with ThreadPoolExecutor() as pool:
+        measuring = pool.submit(backend.measure, REQUEST)
+        wait_until(lambda: rig.events("fault"))
+        backend.stop.set()
+        assert isinstance(measuring.exception(timeout=10), Stopped)
+    wait_until(lambda: not processes_of(rig))
+
+
+@pytest.mark.parametrize("stuck", ["in the queue", "in native code"])
+def test_no_child_outlives_a_killed_program(rig, stuck):
+    queue = rig.launcher.replace(shlex.quote(sys.executable), "sh -c 'touch queued; sleep 100'")
+    launcher = queue if stuck == "in the queue" else rig.launcher
+    rig.fail_next_run("hang")
+    command = ["-m", "dendrotune_desktop", "doctor", "--backend", "bss2", "--launcher", launcher]
+    with subprocess.Popen([sys.executable, *command]) as program:
+        try:
+            wait_until(lambda: rig.events("fault") or Path("queued").exists())
+            assert len(processes_of(rig)) > 1
+        finally:
+            program.kill()
+    wait_until(lambda: not processes_of(rig))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "error", "cause"),
+    [
+        ("no-such-srun python", InputError, "launcher: there is no program 'no-such-srun'"),
+        ("srun 'python", InputError, "launcher: .*no closing quotation"),
+        ("sh -c 'echo Invalid partition >&2; exit 3'", BackendError, "status 3.*Invalid partition"),
+        (shlex.quote(sys.executable), BackendError, "No module named 'pynn_brainscales'"),
+        ("", BackendError, "not installed here.*launcher"),
+    ],
+)
+def test_a_bad_launcher_is_named(rig, connect, launcher, error, cause):
+    with pytest.raises(error, match=cause):
+        connect(rig.choice(launcher=launcher))
+
+
+def test_files_in_the_working_folder_are_not_imported(rig, connect):
+    for name in ("numpy", "json", "inspect"):
+        Path(f"{name}.py").write_text("open('imported', 'w')")
+    connect(rig.choice(), neuron=PAIR)
+    assert not Path("imported").exists()
+
+
+@pytest.mark.parametrize("module", SHIPPED)
+def test_the_child_needs_only_python_3_10_and_numpy(module):
+    nodes = list(ast.walk(ast.parse(source_of(module), feature_version=(3, 10))))
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
+    allowed = {*sys.stdlib_module_names, "numpy", "pyNN", "neuroml"}
+    assert {name for name in imported if name.split(".")[0] not in allowed} <= {
+        *SHIPPED,
+        "dendrotune.backends.pynn.child",
+    }

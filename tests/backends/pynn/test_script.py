@@ -1,0 +1,63 @@
+"""Exported scripts, run as a user would run them."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dendrotune
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.doctor import availability
+from dendrotune.backends.select import create_backend
+from tests.standin.rig import true_amplitudes
+
+NAME = "\"\"\"\nraise SystemExit(9) # ''' $cell \\ λ"
+EXPERIMENT = dendrotune.Experiment.parse(
+    {
+        "name": NAME,
+        "neuron": {"parents": [0, 1, 1], "input_site": 1, "genes": "individual"},
+        "protocol": {"spikes": 1},
+        "search": {"strategy": "ga", "population": 4, "elites": 1, "budget": 4, "validations": 0},
+    }
+)
+
+
+def run_script(*arguments, **environment):
+    assert not re.search(r"(import|from) dendrotune", Path("tuned.py").read_text())
+    command = [sys.executable, "tuned.py", *arguments]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, errors="replace"
+    )
+    assert done.returncode == 0, done.stderr
+    return [float(x) for x in re.findall(r"compartment \d: (\S+)", done.stdout)], done.stderr
+
+
+@pytest.mark.skipif(not availability(BackendChoice(name="neuron")).ready, reason="needs NEURON")
+def test_a_simulated_solution_runs_on_neuron():
+    run = dendrotune.run(EXPERIMENT, chip=2, seed=1, journal=False)
+    dendrotune.save(run, "tuned.py")
+    chip = create_backend(EXPERIMENT, BackendChoice(chip=2))
+    expected = chip.noise_free(np.array([run.estimate.settings]), [1])[0, :, 0]
+    np.testing.assert_allclose(run_script()[0], expected, rtol=0.01)
+    assert runpy.run_path("tuned.py")["NAME"] == NAME
+
+
+def test_a_chips_solution_runs_on_both_apis(rig):
+    run = dendrotune.run(EXPERIMENT, rig.choice(first_circuit=20), seed=1, journal=False)
+    dendrotune.save(run, "tuned.py")
+    active = [20, 22, 24, 26]
+    expected = true_amplitudes(EXPERIMENT.neuron, run.estimate.settings, active, active[1:])[:, 1]
+    heights, warnings = run_script(rig.nightly, **rig.environment)
+    np.testing.assert_allclose(heights, expected, atol=3)
+    assert not warnings
+
+    rig.configure(api="old", chip="another")
+    heights, warnings = run_script(**rig.environment)
+    np.testing.assert_allclose(heights, expected, atol=3)
+    assert "tuned on simulated-stand-in, but this is another" in warnings
+    assert run.backend.calibration in warnings

@@ -1,0 +1,99 @@
+"""The stand-in reads the circuit off the switches, and the cable solver says what it should do."""
+
+import contextlib
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dendrotune.errors import InputError
+from dendrotune.experiment import Neuron
+from dendrotune.neuron.tree import Tree
+from dendrotune.neuron.wiring import wire, wiring_problem
+from tests.standin.pynn_brainscales.brainscales2 import circuits
+from tests.standin.rig import true_amplitudes
+
+MODES = st.sampled_from(["division", "normal", "multiplication"])
+TIMES = np.geomspace(0.02, 400, 500)
+
+
+def closed(parameters, switch):
+    return [i for i, circuit in enumerate(parameters) if circuit[f"multicompartment_{switch}"]]
+
+
+def test_a_chain_has_the_papers_layout():
+    parameters = wire(Tree.chain(3)).parameters([10, 11, 12, 21, 22], "division", "division")
+    assert closed(parameters, "connect_right") == [0, 2, 4]
+    assert closed(parameters, "enable_conductance") == [2, 4]
+    assert closed(parameters, "connect_soma") == closed(parameters, "connect_soma_right") == [1, 3]
+    assert [circuit["leak_i_bias"] for circuit in parameters] == [10, 0, 11, 0, 12, 0]
+    assert [parameters[i]["multicompartment_i_bias_nmda"] for i in (2, 4)] == [21, 22]
+    assert [parameters[i]["membrane_capacitance_capacitance"] for i in (1, 3, 5)] == [0, 0, 0]
+
+
+@st.composite
+def backbones_with_leaves(draw):
+    """Numbered at random, so that the root may be anywhere."""
+    backbone = draw(st.integers(1, 5))
+    hubs = [
+        *range(backbone - 1),
+        *draw(st.lists(st.integers(0, backbone - 1), min_size=1, max_size=6)),
+    ]
+    number = draw(st.permutations(range(len(hubs) + 1)))
+    links = [{number[i], number[hub]} for i, hub in enumerate(hubs, start=1)]
+    parent, reached = {}, [0]
+    for here in reached:
+        for (there,) in (link - {here} for link in links if here in link):
+            if there not in reached:
+                parent[there] = here
+                reached.append(there)
+    return tuple(parent[child] for child in sorted(parent))
+
+
+def assert_wired_right(neuron, first_circuit, sites):
+    wiring, n = wire(neuron.tree, first_circuit), neuron.compartments
+    settings = np.random.default_rng(n).integers(100, 1023, neuron.tree.dacs).tolist()
+    parameters = wiring.parameters(settings, neuron.leak_mode, neuron.coupling_mode)
+    config = {
+        number: circuits.calibrated(number) | values
+        for number, values in zip(wiring.circuits, parameters, strict=True)
+    }
+    numbers = [wiring.circuits[position] for position, _ in wiring.dacs]
+    expected = true_amplitudes(neuron, settings, numbers[:n], numbers[n:], weight=1)
+    for i, j in sites:
+        active = wiring.circuits_by_compartment[::2]
+        peak = circuits.response(config, active[j], active[i], TIMES).max()
+        assert peak == pytest.approx(expected[i, j], rel=0.005, abs=1e-6)
+
+
+@given(backbones_with_leaves(), MODES, MODES, st.sampled_from([0, 33, 128, 490]))
+def test_any_backbone_with_leaves_behaves_as_its_tree(parents, leak_mode, coupling_mode, first):
+    neuron = Neuron(parents=parents, leak_mode=leak_mode, coupling_mode=coupling_mode)
+    n = neuron.compartments
+    assert_wired_right(neuron, first, itertools.product(range(n), [0, n - 1]))
+
+
+@pytest.mark.parametrize("parents", [tuple(range(63)), (0,) * 63], ids=["chain", "star"])
+def test_64_compartments_fill_a_quadrant(parents):
+    assert_wired_right(Neuron(parents=parents), 384, [(1, 0), (63, 63), (62, 63)])
+
+
+def test_of_all_trees_of_seven_only_the_three_armed_one_is_refused():
+    trees = []
+    for parents in itertools.product(range(7), repeat=6):
+        if all(parent != child for child, parent in enumerate(parents, start=1)):
+            with contextlib.suppress(InputError):
+                trees.append(Tree(parents))
+    assert len(trees) == 7**5  # Cayley's formula
+    # Its three arms can be swapped in 3! ways.
+    assert sum(wiring_problem(tree) is not None for tree in trees) == math.factorial(7) // 6
+
+
+def test_refusals_name_the_cause():
+    assert "compartment 0 has 3 branches" in wiring_problem(Tree((0, 0, 0, 1, 2, 3)))
+    assert wiring_problem(Tree.chain(5), 118) is None
+    assert "119 to 128 cross the quadrant border" in wiring_problem(Tree.chain(5), 119)
+    assert "502 would fit" in wiring_problem(Tree.chain(5), 511)

@@ -1,0 +1,136 @@
+"""The analog core. Whatever the switches say is the circuit, meant or not. Times are in µs."""
+
+import numpy as np
+
+TAU_SYN = 10.0
+STEPS_PER_WEIGHT = 0.14
+SAMPLE_US = 0.034
+NOISE = 0.6
+_THRESHOLD = 60.0
+_STRAY_CAPACITANCE = 1e-4
+
+ANALOG = {
+    "leak_i_bias",
+    "leak_v_leak",
+    "multicompartment_i_bias_nmda",
+    "excitatory_input_i_bias_gm",
+}
+_FLAGS = [
+    "threshold_enable",
+    "leak_enable_division",
+    "leak_enable_multiplication",
+    "multicompartment_connect_right",
+    "multicompartment_connect_soma",
+    "multicompartment_connect_soma_right",
+    "multicompartment_connect_vertical",
+    "multicompartment_enable_conductance",
+    "multicompartment_enable_conductance_division",
+    "multicompartment_enable_conductance_multiplication",
+]
+LIMITS = (
+    dict.fromkeys(ANALOG, 1022)
+    | dict.fromkeys(_FLAGS, 1)
+    | {"membrane_capacitance_capacitance": 63}
+)
+
+
+def uncalibrated(number):
+    return dict.fromkeys(LIMITS, 0)
+
+
+def calibrated(number):
+    """A spiking point neuron, with mode flags that differ from circuit to circuit."""
+    return uncalibrated(number) | {
+        "leak_i_bias": 300 + number,
+        "leak_v_leak": 600,
+        "excitatory_input_i_bias_gm": 500,
+        "membrane_capacitance_capacitance": 63,
+        "threshold_enable": True,
+        "leak_enable_division": number % 3 == 0,
+        "leak_enable_multiplication": number % 3 == 1,
+        "multicompartment_enable_conductance_division": number % 3 == 1,
+        "multicompartment_enable_conductance_multiplication": number % 3 == 2,
+    }
+
+
+def leak(number, dac, division, multiplication):
+    """In 1/µs at full capacitance. Each circuit has its own mismatch."""
+    return 0.4 * dac / 511 * (1 + 0.1 * np.sin(number)) * 8.0 ** (multiplication - division)
+
+
+def coupling(number, dac, division, multiplication):
+    return 0.4 * dac / 511 * (1 + 0.1 * np.cos(number)) * 4.0 ** (multiplication - division)
+
+
+def _nodes(config):
+    """For each membrane and each piece of the shared line, the node it is shorted into."""
+    node = {(kind, number): (kind, number) for number in config for kind in ("membrane", "line")}
+
+    def short(a, b):
+        if b in node:
+            old, new = node[a], node[b]
+            node.update({part: new for part, at in node.items() if at == old})
+
+    for number, values in config.items():
+        if values["multicompartment_connect_soma"]:
+            short(("membrane", number), ("line", number))
+        if values["multicompartment_connect_vertical"]:
+            short(("membrane", number), ("membrane", number ^ 256))
+        if number % 128 != 127:  # no switch crosses a quadrant's border
+            if values["multicompartment_connect_right"]:
+                short(("membrane", number), ("membrane", number + 1))
+            if values["multicompartment_connect_soma_right"]:
+                short(("line", number), ("line", number + 1))
+    index = {at: i for i, at in enumerate(dict.fromkeys(node.values()))}
+    return {part: index[at] for part, at in node.items()}
+
+
+def response(config, stimulated, recorded, times):
+    """The voltage at one circuit after a spike of weight 1 into another."""
+    node = _nodes(config)
+    size = max(node.values()) + 1
+    capacitance, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
+    for number, values in config.items():
+        here, line = node["membrane", number], node["line", number]
+        capacitance[here] += values["membrane_capacitance_capacitance"] / 63
+        conductance[here, here] += leak(
+            number,
+            values["leak_i_bias"],
+            values["leak_enable_division"],
+            values["leak_enable_multiplication"],
+        )
+        if values["multicompartment_enable_conductance"] and here != line:
+            conductance[np.ix_([here, line], [here, line])] += np.array(
+                [[1, -1], [-1, 1]]
+            ) * coupling(
+                number,
+                values["multicompartment_i_bias_nmda"],
+                values["multicompartment_enable_conductance_division"],
+                values["multicompartment_enable_conductance_multiplication"],
+            )
+    scale = capacitance**-0.5
+    rates, shapes = np.linalg.eigh(scale[:, None] * conductance * scale)
+    shapes *= scale[:, None]
+    weights = shapes[node["membrane", stimulated]] * shapes[node["membrane", recorded]]
+    kernels = np.exp(-times / TAU_SYN) - np.exp(-rates[:, None] * times)
+    gain = STEPS_PER_WEIGHT * config[stimulated]["excitatory_input_i_bias_gm"] / 500
+    return gain * (weights / (rates - 1 / TAU_SYN)) @ kernels
+
+
+def sample(config, spikes, recorded, duration, generator):
+    """Times and ADC values. `spikes` holds (circuit, total weight, times)."""
+    times = np.arange(0.7, duration, SAMPLE_US)
+    voltage = np.zeros(len(times))
+    coarse = np.expm1(np.linspace(0, np.log(600), 400))
+    since_spike = np.arange(0, coarse[-1], SAMPLE_US)
+    for stimulated, weight, spike_times in spikes:
+        epsp = np.interp(since_spike, coarse, response(config, stimulated, recorded, coarse))
+        for start in np.searchsorted(times, spike_times):
+            reached = voltage[start : start + len(epsp)]
+            reached += weight * epsp[: len(reached)]
+    if any(values["threshold_enable"] for values in config.values()):
+        voltage = np.minimum(voltage, _THRESHOLD)
+    voltage += 250 + recorded % 11 + NOISE * generator.standard_normal(len(times), np.float32)
+    chance = generator.random(len(times), np.float32)
+    arrived = chance > 0.02
+    return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)

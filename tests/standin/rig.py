@@ -1,0 +1,62 @@
+"""Sets up the stand-in in a folder, and reads what happened to it."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from dendrotune import epsp_peaks
+from dendrotune.backends.base import BackendChoice
+from tests.standin.pynn_brainscales.brainscales2 import circuits
+
+
+class Rig:
+    def __init__(self, folder, api="new", chip="simulated-stand-in"):
+        self.folder, self._settings = Path(folder), {}
+        self.folder.mkdir(exist_ok=True)
+        self.configure(api=api, chip=chip)
+        self.nightly = self.folder / "spiking_cocolist.pbin"
+        self.nightly.write_bytes(b"cocolist of Monday")
+        self.environment = {
+            "PYTHONPATH": str(Path(__file__).parent),
+            "STANDIN_BENCH": str(self.folder),
+            "OMP_NUM_THREADS": "1",
+        }
+        assignments = [f"{name}={value}" for name, value in self.environment.items()]
+        self.launcher = shlex.join(["env", *assignments, sys.executable])
+
+    def configure(self, **settings):
+        self._settings |= settings
+        (self.folder / "settings.json").write_text(json.dumps(self._settings))
+
+    def choice(self, **settings):
+        return BackendChoice.parse({"name": "bss2", "launcher": self.launcher} | settings)
+
+    def fail_next_run(self, fault):
+        (self.folder / "fault").write_text(fault)
+
+    def events(self, kind):
+        path = self.folder / "events.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+    def forget(self):
+        (self.folder / "events.jsonl").unlink(missing_ok=True)
+
+
+def true_amplitudes(neuron, settings, leak_circuits, coupling_circuits, weight=5 * 63):
+    """What the stand-in must show if it was wired as `neuron` says, by the cable solver."""
+    n = neuron.compartments
+
+    def conductances(curve, numbers, dacs, mode):
+        flags = mode == "division", mode == "multiplication"
+        return [curve(np.array(numbers), np.array(dacs), *flags)]
+
+    leak = conductances(circuits.leak, leak_circuits, settings[:n], neuron.leak_mode)
+    coupling = conductances(
+        circuits.coupling, coupling_circuits, settings[n:], neuron.coupling_mode
+    )
+    peaks = epsp_peaks(neuron.tree.parents, leak, coupling, circuits.TAU_SYN)
+    return weight * circuits.STEPS_PER_WEIGHT * peaks[0]
