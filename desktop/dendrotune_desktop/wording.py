@@ -49,3 +49,16 @@ def validation_facts(run: Run) -> list[tuple[str, str]]:
         height = plus_minus(validation.amplitudes[site][0] or 0, sd, 4)
         facts.append(("h_00", f"{height} ADC steps; target {objective.amplitude:.4g}"))
     return facts
+
+
+def step_name(run: Run) -> str:
+    return "Generation" if run.experiment.search.reads("generations") else "Step"
+
+
+def run_name(run: Run) -> str:
+    search = run.experiment.search
+    return f"{run.experiment.name or search.strategy} #{search.seed}"
+
+
+def cost(measurements: int, seconds: float) -> str:
+    return f"{measurements:,} measurement{'s' * (measurements != 1)}, about {duration(seconds)}"

@@ -5,21 +5,22 @@ import sys
 import click
 
 from dendrotune.errors import DendrotuneError, InputError
-from dendrotune_desktop.cli import doctor, search, tables, workbench
+from dendrotune_desktop.cli import doctor, search, studies, tables, window, workbench
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="dendrotune", message="%(package)s %(version)s")
 @click.pass_context
-def dendrotune(context: click.Context) -> None:
+def dendrotune(context: click.Context) -> int:
     """Tune multi-compartment neurons on BrainScaleS-2, or on a simulated chip.
 
     Without a command, the window opens. EXPERIMENT is a TOML file, a solution, a journal or a
     preset, such as length, length-amplitude or amplitudes.
     """
+    return 0 if context.invoked_subcommand else window.show_window()
 
 
-for module in (search, tables, workbench, doctor):
+for module in (search, tables, workbench, studies, doctor, window):
     for command in module.COMMANDS:
         dendrotune.add_command(command)
 

@@ -1,3 +1,244 @@
-"""measure and sweep."""
+"""traces, measure, variation, sweep and validate: looking at a neuron, and checking a solution."""
 
-COMMANDS = ()
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dendrotune.errors import InputError
+from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.options import PATH, field_option
+from dendrotune_desktop.cli.outputs import check_outputs, is_picture, out_option, start_drawing
+from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
+
+if TYPE_CHECKING:
+    from dendrotune.arrays import Ints
+    from dendrotune.backends.base import BackendChoice
+    from dendrotune.experiment import Experiment
+    from dendrotune.results import Samples, Sweep
+    from dendrotune.runs.repeats import RepeatsJob
+
+_settings_option = click.option(
+    "--settings",
+    metavar="DACS",
+    help="One value, LEAK,COUPLING, or one for each DAC. Default: a solution's, or 511.",
+)
+_spikes_option = field_option("--spikes", "protocol.spikes", type=int)
+
+
+def _subject(
+    source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
+) -> tuple[Experiment, BackendChoice, Ints]:
+    """What to measure, and where. A solution brings its own DAC values and its virtual chip."""
+    from dendrotune.api import load
+    from dendrotune.experiment import Experiment
+    from dendrotune.files.workstation import backend_choice
+    from dendrotune.neuron.circuit import DAC_MIDDLE
+    from dendrotune.results import Run
+
+    loaded = load(source)
+    experiment = options.overridden(
+        loaded if isinstance(loaded, Experiment) else loaded.experiment, changes
+    )
+    tree, genome = experiment.neuron.tree, experiment.neuron.genome()
+    dacs = tree.settings(DAC_MIDDLE).clip(genome.dac_lower, genome.dac_upper)
+    if settings is not None:
+        try:
+            values = [int(value) for value in settings.replace(",", " ").split()]
+        except ValueError:
+            raise InputError(
+                f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
+            ) from None
+        dacs = tree.settings(values)
+    elif isinstance(loaded, Run) and loaded.estimate:
+        dacs = tree.settings(loaded.estimate.settings)
+        if backend["chip"] is None and isinstance(loaded.backend.chip, int):
+            backend["chip"] = loaded.backend.chip
+    return experiment, backend_choice(**backend), dacs
+
+
+def _write(result: Samples | Sweep, outs: Sequence[Path], validates: bool) -> str:
+    from dendrotune.files.export import save
+
+    for path in sorted(outs, key=is_picture):
+        _draw(result, path, validates) if is_picture(path) else save(result, path)
+    return ", ".join(map(str, outs))
+
+
+def _draw(result: Samples | Sweep, path: Path, validates: bool) -> None:
+    from dendrotune.results import Sweep
+    from dendrotune_desktop.plots.export import save_figure
+    from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
+    from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
+
+    if isinstance(result, Sweep):
+        save_figure(LandscapeFigure, Terrain(result), path)
+    else:
+        save_figure(ValidationFigure if validates else VariationFigure, result, path)
+
+
+def _finish(result: Samples | Sweep, outs: Sequence[Path], validates: bool = False) -> None:
+    from dendrotune_desktop.cli.summary import print_facts, report
+
+    try:
+        saved = _write(result, outs, validates)
+    finally:
+        report(result, None)
+    print_facts([("Saved", saved)] if saved else [])
+
+
+def _repeat(job: RepeatsJob, outs: Sequence[Path], validates: bool = False) -> None:
+    from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import report
+
+    def keep(part: Samples) -> str:
+        if not part.samples:
+            return ""
+        report(part, None)
+        return f"What was measured is in {_write(part, outs, validates)}" if outs else ""
+
+    _finish(drive(job, keep), outs, validates)
+
+
+@click.command()
+@options.experiment_argument
+@_settings_option
+@field_option("--input", "neuron.input_site", type=int)
+@_spikes_option
+@out_option(".csv")
+@options.seed_option
+@options.backend_options()
+def traces(
+    source: str,
+    settings: str | None,
+    input_site: int | None,
+    spikes: int | None,
+    outs: Sequence[Path],
+    seed: int | None,
+    **backend: Any,
+) -> None:
+    """Record the EPSPs of every compartment."""
+    from dendrotune.runs.record import RecordJob
+    from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import print_facts
+
+    changes = {"neuron.input_site": input_site, "protocol.spikes": spikes, "search.seed": seed}
+    job = RecordJob(*_subject(source, settings, changes, backend))
+    check_outputs(outs, [".csv"])
+    recording = drive(job)
+    assert recording.amplitudes is not None
+    heights = " ".join(f"{height:.1f}" for height in recording.amplitudes)
+    print_facts([("Back end", recording.backend.label), ("Fading", f"{heights} ADC steps")])
+    for path in outs:
+        start_drawing()
+        from dendrotune_desktop.plots.export import save_figure
+        from dendrotune_desktop.plots.traces import Look, TracesFigure
+
+        save_figure(TracesFigure, Look(recording), path)
+        print_facts([("Saved", str(path))])
+
+
+@click.command()
+@options.experiment_argument
+@_settings_option
+@click.option("--repeats", type=int, default=1, show_default=True, help="How many measurements.")
+@_spikes_option
+@out_option(".json, .csv")
+@options.seed_option
+@options.backend_options()
+def measure(
+    source: str,
+    settings: str | None,
+    repeats: int,
+    spikes: int | None,
+    outs: Sequence[Path],
+    seed: int | None,
+    **backend: Any,
+) -> None:
+    """Measure all amplitudes at given DAC values."""
+    from dendrotune.runs.repeats import Condition, RepeatsJob
+
+    changes = {"protocol.spikes": spikes, "search.seed": seed}
+    experiment, choice, dacs = _subject(source, settings, changes, backend)
+    condition = Condition("repeats", dacs, repeats, experiment.protocol.spikes)
+    job = RepeatsJob(experiment, choice, [condition])
+    check_outputs(outs, [".json", ".csv"])
+    _repeat(job, outs)
+
+
+@click.command()
+@options.experiment_argument
+@_settings_option
+@click.option("--repeats", type=int, default=1000, show_default=True, help="Of each kind.")
+@out_option(".csv")
+@options.seed_option
+@options.backend_options()
+def variation(
+    source: str,
+    settings: str | None,
+    repeats: int,
+    outs: Sequence[Path],
+    seed: int | None,
+    **backend: Any,
+) -> None:
+    """Compare the spread of one spike with the average's."""
+    from dendrotune.runs.repeats import variation_job
+
+    job = variation_job(*_subject(source, settings, {"search.seed": seed}, backend), repeats)
+    check_outputs(outs, [".csv"])
+    _repeat(job, outs)
+
+
+@click.command()
+@options.experiment_argument
+@click.option("--steps", type=int, default=102, show_default=True, help="Values on each axis.")
+@target_options
+@options.journal_option
+@out_option(".json, .csv")
+@options.seed_option
+@options.backend_options()
+def sweep(
+    source: str,
+    steps: int,
+    target: TargetOptions,
+    journal: Path | None,
+    outs: Sequence[Path],
+    seed: int | None,
+    **backend: Any,
+) -> None:
+    """Map λ, h_00 and fitness over leak and coupling."""
+    from dendrotune.api import load_experiment
+    from dendrotune.files.workstation import backend_choice
+    from dendrotune.runs.sweep import SweepJob
+    from dendrotune_desktop.cli.drive import drive
+
+    experiment = options.overridden(
+        with_target(load_experiment(source), target), {"search.seed": seed}
+    )
+    job = SweepJob(experiment, backend_choice(**backend), steps, journal or True)
+    check_outputs(outs, [".json", ".csv"])
+    if journal and journal.resolve() in [path.resolve() for path in outs]:
+        raise InputError("--journal and --out name the same file")
+    _finish(drive(job), outs)
+
+
+@click.command()
+@click.argument("solutions", type=PATH, nargs=-1, required=True)
+@click.option("--repeats", type=int, default=100, show_default=True, help="For each solution.")
+@out_option(".csv")
+@options.backend_options(default=None)
+def validate(solutions: Sequence[Path], repeats: int, outs: Sequence[Path], **backend: Any) -> None:
+    """Measure solutions again, beside their target."""
+    from dendrotune.runs.repeats import ValidationJob
+    from dendrotune.runs.stored import choice_for, load_run
+
+    runs = [load_run(path) for path in solutions]
+    job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats)
+    check_outputs(outs, [".csv"])
+    _repeat(job, outs, validates=True)
+
+
+COMMANDS = (traces, measure, variation, sweep, validate)

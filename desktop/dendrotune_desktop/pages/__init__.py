@@ -1,0 +1,1 @@
+"""The tabs in the centre: one for each experiment of the paper."""

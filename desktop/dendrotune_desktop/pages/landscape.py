@@ -1,0 +1,83 @@
+"""The sweep over leak and coupling, with the search moving across it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QPointF, Qt
+
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.results import Sweep
+from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
+from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.pages.search import moment_of
+from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import Label, SpinBox, column, row
+from dendrotune_desktop.widgets.plot_view import PlotView
+
+_INVITATION = "Point at a map to read it; click to see that point's traces."
+
+
+class LandscapePage(MeasuringPage):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Sweep")
+        self.view = PlotView(session, LandscapeFigure)
+        self.steps = SpinBox("Grid steps", 2, limits.GRID_STEPS, PAPER_STEPS)
+        self.steps.valueChanged.connect(self.refresh)
+        self.readout = Label(_INVITATION, wrap=True)
+        controls = row(self.start_button, "Steps", self.steps)
+        controls.addWidget(self.cost, 1)
+        column(controls, self.view, self.readout, parent=self, margin=6).setStretch(1, 1)
+        self.view.built.connect(self._watch_mouse)
+        session.sweep_changed.connect(self._draw)
+        session.run_changed.connect(self._draw)
+        self._draw()
+
+    def job(self) -> Callable[[], SweepJob]:
+        session = self.session
+        return partial(SweepJob, session.document.experiment, session.choice, self.steps.value())
+
+    def receive(self, snapshot: Sweep) -> None:
+        self.session.show_result(snapshot)
+
+    def _draw(self) -> None:
+        session = self.session
+        if session.sweep:
+            moment = moment_of(session) if session.run and session.run.generations else None
+            self.view.show_data(Terrain(session.sweep, moment, session.earlier))
+
+    def _watch_mouse(self) -> None:
+        assert self.view.figure is not None
+        scene = self.view.figure.widget.scene()
+        scene.sigMouseMoved.connect(self._read_out)
+        scene.sigMouseClicked.connect(self._load_point)
+
+    def _reading(self, position: QPointF) -> tuple[int, int, Floats] | None:
+        figure = self.view.figure
+        assert isinstance(figure, LandscapeFigure)
+        for panel in figure.panels:
+            if panel.view.sceneBoundingRect().contains(position):
+                point = panel.view.mapSceneToView(position)
+                return figure.reading_at(point.x(), point.y())
+        return None
+
+    def _read_out(self, position: QPointF) -> None:
+        text = _INVITATION
+        if reading := self._reading(position):
+            leak, coupling, (length, height, fitness) = reading
+            values = f"λ {length:.3f}, h_00 {height:.1f}, fitness {fitness:.3g}"
+            values = values if np.isfinite(length) else "not measured"
+            text = f"Leak {leak}, coupling {coupling}: {values}"
+        self.readout.setText(text)
+
+    def _load_point(self, event: Any) -> None:
+        if event.button() == Qt.MouseButton.LeftButton and (
+            reading := self._reading(event.scenePos())
+        ):
+            neuron = self.session.document.experiment.neuron
+            genome, settings = neuron.genome(), neuron.tree.settings(reading[:2])
+            self.session.set_settings(settings.clip(genome.dac_lower, genome.dac_upper))
+            self.session.page_wanted.emit("Traces")

@@ -1,0 +1,54 @@
+"""Two pages of repeated measurements: variation, and the validation of solutions."""
+
+from collections.abc import Callable
+from functools import partial
+
+from dendrotune import limits
+from dendrotune.results import Samples
+from dendrotune.runs.repeats import RepeatsJob, ValidationJob, variation_job
+from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import MUTED, Label, SpinBox, column, row
+from dendrotune_desktop.widgets.plot_view import PlotView
+
+
+class _RepeatsPage(MeasuringPage):
+    def __init__(self, session: Session, figure: type[Figure[Samples]], repeats: int) -> None:
+        super().__init__(session, "Measure")
+        self.view = PlotView(session, figure)
+        self.repeats = SpinBox("Repeats", 2, limits.REPEATS, repeats)
+        self.repeats.valueChanged.connect(self.refresh)
+        self.subject = Label(tone=MUTED)
+        controls = row(self.start_button, "Repeats", self.repeats, self.subject)
+        controls.addWidget(self.cost, 1)
+        column(controls, self.view, parent=self, margin=6).setStretch(1, 1)
+
+    def receive(self, snapshot: Samples) -> None:
+        self.view.show_data(snapshot)
+
+
+class VariationPage(_RepeatsPage):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, VariationFigure, 1000)
+        self.subject.setText("at the values on the neuron:")
+
+    def job(self) -> Callable[[], RepeatsJob]:
+        session, repeats = self.session, self.repeats.value()
+        return partial(
+            variation_job, session.document.experiment, session.choice, session.settings, repeats
+        )
+
+
+class ValidationPage(_RepeatsPage):
+    """Checks the repeated runs if they are the latest, and else the runs that are shown."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, ValidationFigure, 100)
+
+    def job(self) -> Callable[[], RepeatsJob]:
+        session = self.session
+        runs = session.repeated or ((session.run, *session.others) if session.run else ())
+        self.subject.setText(f"of {len(runs)} solution{'s' * (len(runs) > 1)}:" if runs else "")
+        return partial(ValidationJob, runs, session.choice, self.repeats.value())

@@ -1,0 +1,97 @@
+"""Repeated runs: several seeds of the experiment, and of other strategies or chips."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtWidgets import QCheckBox, QStackedWidget
+
+from dendrotune import limits
+from dendrotune.errors import InputError
+from dendrotune.registry import STRATEGIES
+from dendrotune.results import Study
+from dendrotune.runs.study import StudyJob
+from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import ComboBox, SpinBox, column, row
+from dendrotune_desktop.widgets.plot_view import PlotView
+
+
+class StudyPage(MeasuringPage):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Start")
+        self.fitness = PlotView(session, RepeatedRunsFigure)
+        self.errors = PlotView(session, ErrorFigure)
+        self.seeds = SpinBox("Seeds", 1, limits.STUDY_RUNS, 10)
+        self.chips = SpinBox("Virtual chips", 1, limits.STUDY_RUNS, 1)
+        self.random_targets = QCheckBox("Random targets")
+        self.random_targets.setToolTip("Each run aims at what its chip does at random DAC values")
+        self.strategies = {name: QCheckBox(name) for name in STRATEGIES}
+        self._followed = ""
+        self.shown = ComboBox(
+            "Plot", {view.kind.name: None for view in (self.fitness, self.errors)}
+        )
+        views = QStackedWidget()
+        views.addWidget(self.fitness)
+        views.addWidget(self.errors)
+        self.shown.currentIndexChanged.connect(views.setCurrentIndex)
+        for box in (self.seeds, self.chips):
+            box.valueChanged.connect(self.refresh)
+        for check in (self.random_targets, *self.strategies.values()):
+            check.clicked.connect(self.refresh)
+        first = row(self.start_button, "Seeds", self.seeds, "Chips", self.chips)
+        first.addWidget(self.cost, 1)
+        second = row(*self.strategies.values(), self.random_targets, None, self.shown)
+        column(first, second, views, parent=self, margin=6).setStretch(2, 1)
+
+    def refresh(self) -> None:
+        strategy = self.session.document.experiment.search.strategy
+        if strategy != self._followed:
+            self._followed = strategy
+            for name, check in self.strategies.items():
+                check.setChecked(name == strategy)
+        self.chips.setEnabled(self.session.choice.name == "virtual")
+        super().refresh()
+
+    def job(self) -> Callable[..., StudyJob]:
+        return partial(
+            StudyJob,
+            self.session.document.experiment,
+            self.session.choice,
+            strategies=self._ticked(),
+            seeds=self.seeds.value(),
+            chips=self._chips(),
+            random_targets=self.random_targets.isChecked(),
+        )
+
+    def expected(self) -> tuple[int, float]:
+        """From the first two rounds: listing thousands of runs here would stall the window."""
+        if not self._ticked():
+            raise InputError("tick at least one strategy")
+        one, two = (self.job()(seeds=seeds, chips=1) for seeds in (1, 2))
+        later = self.seeds.value() * self._chips() - 1
+        planned = one.planned + later * (two.planned - one.planned)
+        return planned, one.seconds + later * (two.seconds - one.seconds)
+
+    def start(self) -> None:
+        self.shown.setCurrentIndex(int(len(self._ticked()) > 1))
+        super().start()
+
+    def receive(self, snapshot: Study) -> None:
+        shown = self.fitness.data
+        if shown is not None and shown.runs is snapshot.runs:
+            return
+        self.fitness.show_data(snapshot)
+        self.errors.show_data(snapshot)
+        runs = [each.run for each in snapshot.runs]
+        self.session.repeated = (
+            tuple(runs) if self._chips() == 1 and not self.random_targets.isChecked() else ()
+        )
+        self.session.remember(runs)
+        self.session.sweep_changed.emit()
+
+    def _ticked(self) -> list[str]:
+        return [name for name, check in self.strategies.items() if check.isChecked()]
+
+    def _chips(self) -> int:
+        return self.chips.value() if self.chips.isEnabled() else 1

@@ -1,0 +1,151 @@
+"""Look at the neuron: set DACs and watch its EPSPs."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QCheckBox, QGridLayout
+
+from dendrotune.limits import DAC_MAX
+from dendrotune.results import Recording
+from dendrotune.runs.record import RecordJob, with_recording_as_target
+from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.plots.traces import Look, TracesFigure
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import (
+    ComboBox,
+    Label,
+    Slider,
+    SpinBox,
+    button,
+    column,
+    row,
+)
+from dendrotune_desktop.widgets.plot_view import PlotView
+
+
+class TracesPage(MeasuringPage):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Measure")
+        self.view = PlotView(session, TracesFigure)
+        self.recording: Recording | None = None
+        self._kept: Recording | None = None
+        self._in_flight = self._outdated = False
+        self._recorded_for: tuple[object, ...] = ()
+
+        self.site = ComboBox("Input site")
+        self.site.activated.connect(
+            lambda site: session.document.enter("neuron.input_site", site, "input site")
+        )
+        self.trials = QCheckBox("Single trials")
+        self.trials.setChecked(True)
+        self.trials.toggled.connect(self._draw)
+        self.keep = button("Keep", self._keep, "Keep this curve for comparison")
+        self.keep.setCheckable(True)
+        self.use = button(
+            "Use as Target", self._use_as_target, "Take these amplitudes as the target"
+        )
+        grid, self.sliders, self.values = QGridLayout(), [], []
+        for kind, name in enumerate(("All leaks", "All couplings")):
+            self.sliders.append(Slider(name, DAC_MAX))
+            self.sliders[kind].setPageStep(64)
+            self.values.append(SpinBox(name, 0, DAC_MAX))
+            for place, widget in enumerate((Label(name), self.sliders[kind], self.values[kind])):
+                grid.addWidget(widget, kind, place)
+            self.sliders[kind].valueChanged.connect(partial(self._set_all, kind))
+            self.values[kind].valueChanged.connect(partial(self._set_all, kind))
+        controls = row(self.start_button, "Input at", self.site, self.trials, self.keep, self.use)
+        controls.addWidget(self.cost, 1)
+        column(controls, grid, self.view, parent=self, margin=6).setStretch(2, 1)
+        session.settings_changed.connect(self.refresh)
+
+    def job(self) -> Callable[[], RecordJob]:
+        session = self.session
+        # Each look has noise of its own, whatever seed the search has.
+        experiment = session.document.experiment.edited({"search.seed": None})
+        return partial(RecordJob, experiment, session.choice, session.settings)
+
+    def receive(self, snapshot: Recording) -> None:
+        if snapshot.amplitudes is not None:
+            self.recording = snapshot
+            self._draw()
+
+    def refresh(self) -> None:
+        if not self.isVisible():
+            return
+        session, experiment = self.session, self.session.document.experiment
+        n = experiment.neuron.compartments
+        if self.site.count() != n:
+            self.site.clear()
+            self.site.addItems([str(site) for site in range(n)])
+        self.site.setCurrentIndex(experiment.neuron.input_site)
+        for slider, box, dacs in zip(
+            self.sliders, self.values, np.split(session.settings, [n]), strict=True
+        ):
+            if not slider.isSliderDown():
+                with QSignalBlocker(slider):
+                    slider.setValue(round(dacs.mean()))
+            box.show_value(slider.value())
+        self._enable()
+        wanted = (
+            experiment.neuron,
+            experiment.protocol,
+            experiment.target,
+            session.choice,
+            session.settings.tolist(),
+        )
+        if not session.instant or session.obstacle:
+            super().refresh()
+            return
+        self.start_button.setEnabled(session.can_start)
+        self.cost.clear()
+        if wanted != self._recorded_for:
+            self._recorded_for = wanted
+            self._follow()
+
+    def _follow(self) -> None:
+        """In a burst of changes, only the latest is measured."""
+        self._outdated = self._in_flight
+        if not self._in_flight and self.session.instant:
+            self._in_flight, make_job = True, self.job()
+            self.session.tasks.run(lambda: make_job().result(), self._arrived, self._failed)
+
+    def _arrived(self, recording: Recording) -> None:
+        self._in_flight = False
+        if self._outdated:
+            self._follow()
+        self.receive(recording)
+
+    def _failed(self, error: BaseException) -> None:
+        self._in_flight = False
+        self.session.report(error)
+
+    def _set_all(self, kind: int, value: int) -> None:
+        neuron, settings = self.session.document.experiment.neuron, self.session.settings.copy()
+        np.split(settings, [neuron.compartments])[kind][:] = value
+        genome = neuron.genome()
+        self.session.set_settings(settings.clip(genome.dac_lower, genome.dac_upper))
+
+    def _keep(self) -> None:
+        self._kept = self.recording if self.keep.isChecked() else None
+        self._draw()
+
+    def _use_as_target(self) -> None:
+        session, recording = self.session, self.recording
+        if recording:
+            change = partial(with_recording_as_target, recording=recording)
+            if session.attempt(lambda: session.document.apply(change, "Use as target")):
+                session.say("The shown amplitudes are now the target")
+
+    def _enable(self) -> None:
+        tree = self.session.document.experiment.neuron.tree
+        self.keep.setEnabled(self.recording is not None)
+        self.use.setEnabled(
+            self.recording is not None and self.recording.experiment.neuron.tree == tree
+        )
+
+    def _draw(self) -> None:
+        self._enable()
+        if self.recording:
+            self.view.show_data(Look(self.recording, self._kept, self.trials.isChecked()))

@@ -1,0 +1,179 @@
+"""Choosing the back end, and the dialog for how this workstation reaches it."""
+
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
+
+from dendrotune import limits
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.doctor import availability
+from dendrotune.errors import InputError
+from dendrotune.files.workstation import backend_choice, remember
+from dendrotune.registry import BACKENDS
+from dendrotune.runs.connection import Check, ConnectionJob
+from dendrotune_desktop.state.runner import Runner
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    GOOD,
+    MUTED,
+    ComboBox,
+    Label,
+    LineEdit,
+    SpinBox,
+    button,
+    column,
+    commit_typing,
+    row,
+)
+from dendrotune_desktop.widgets.form import Form, ValueEdit, tooltip, unit_of
+
+_OWN = "function"
+_SETTINGS = {
+    "bss2": ("launcher", "calibration", "first_circuit", "timeout"),
+    "neuron": ("launcher", "timeout"),
+}
+
+
+class BackendRows(QObject):
+    """Part of the Chip form, but not of the experiment: it belongs to the workstation."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        names = {entry.label: name for name, entry in BACKENDS.items()}
+        self.names = ComboBox("Back end", {**names, "Your own function": _OWN})
+        self.chip = SpinBox("Chip", 0, limits.SEED)
+        self.chip.setToolTip(tooltip(BackendChoice.model_fields["chip"]))
+        self.function = LineEdit(str(session.preferences.value("function", "")))
+        self.function.setPlaceholderText("module:function")
+        self.settings = button("Settings and Connection Test…", self._open_dialog)
+        self.message = Label(tone=BAD, wrap=True)
+        self.names.activated.connect(self._choose)
+        self.chip.valueChanged.connect(self._choose)
+        self.function.editingFinished.connect(self._choose)
+
+    def add_to(self, form: Form) -> None:
+        def chosen(*names: str) -> Any:
+            return lambda _: self.names.currentData() in names
+
+        form.add_row("Back end", self.names)
+        form.add_row("Chip", self.chip, chosen("virtual"))
+        form.add_row("Function", self.function, chosen(_OWN))
+        form.add_row("", self.message, lambda _: bool(self.message.text()))
+        form.add_row("", self.settings, chosen(*_SETTINGS, _OWN))
+        self._session.backend_changed.connect(self._refresh)
+        self._session.backend_changed.connect(form.refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        choice = self._session.choice
+        self.names.select(choice.name if choice.name in BACKENDS else _OWN)
+        self.chip.show_value(choice.chip)
+        self.message.setText("")
+        for index, (name, entry) in enumerate(BACKENDS.items()):
+            try:
+                found = availability(choice if name == choice.name else backend_choice(name))
+            except InputError:
+                continue
+            self.names.setItemText(index, entry.label + ("" if found.ready else " (not set up)"))
+            if name == choice.name and not found.ready:
+                self.message.setText(found.message)
+
+    def _choose(self) -> None:
+        name = self.names.currentData()
+        if name == _OWN:
+            self._session.preferences.setValue("function", name := self.function.text().strip())
+            name = "" if name in BACKENDS else name
+        session, chip = self._session, self.chip.value()
+        if not session.attempt(lambda: session.choose_backend(backend_choice(name, chip=chip))):
+            self._refresh()
+
+    def _open_dialog(self) -> None:
+        commit_typing()
+        BackendDialog(self._session, self.settings.window()).open()
+
+
+class BackendDialog(QDialog):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session, self._values = session, session.choice.model_dump()
+        self._refused: dict[str, str] = {}
+        name = session.choice.name
+        self.setWindowTitle(f"Back End: {BACKENDS[name].label if name in BACKENDS else name}")
+        self.setMinimumWidth(600)
+        form, self.editors = QFormLayout(), {}
+        for key in _SETTINGS.get(name, ()):
+            field = BackendChoice.model_fields[key]
+            editor = ValueEdit(
+                field, partial(self._enter, key), partial(self._refused.__setitem__, key)
+            )
+            editor.show_value(self._values[key])
+            editor.setAccessibleName(field.title or key)
+            form.addRow(field.title or key, row(editor, *filter(None, [unit_of(field)])))
+            form.addRow("", Label(field.description or "", MUTED, wrap=True))
+            self.editors[key] = editor
+        self.outcome = Label("Test Connection takes one measurement.", MUTED, wrap=True)
+        self.outcome.setMinimumHeight(4 * self.fontMetrics().height())
+        self.test = button("Test Connection", self._test)
+        standard = QDialogButtonBox.StandardButton
+        self.buttons = QDialogButtonBox(standard.Save | standard.Cancel)
+        self.buttons.accepted.connect(self._save)
+        self.buttons.rejected.connect(self.reject)
+        column(form, self.outcome, row(self.test, None, self.buttons), parent=self, margin=12)
+        self._runner = Runner(self)
+        self._runner.troubled.connect(self._give_up)
+        self._runner.ended.connect(self._tested)
+        self._closing_with: int | None = None
+        self.test.setEnabled(not session.runner.busy)
+
+    def done(self, result: int) -> None:
+        """A test in progress is stopped first."""
+        if self._runner.busy:
+            self._closing_with = result
+            self._runner.stop()
+        else:
+            super().done(result)
+            self.deleteLater()
+
+    def _enter(self, key: str, value: object) -> None:
+        self._refused.pop(key, None)
+        self._values[key] = value
+
+    def _choice(self) -> BackendChoice | None:
+        commit_typing()
+        try:
+            for key, reason in self._refused.items():
+                raise InputError(reason, key)
+            return BackendChoice.parse(self._values)
+        except InputError as error:
+            self.outcome.tell(str(error), BAD)
+            return None
+
+    def _test(self) -> None:
+        if choice := self._choice():
+            self.outcome.tell("Connecting…", MUTED)
+            self.test.setEnabled(False)
+            job = partial(ConnectionJob, self._session.document.experiment, choice)
+            self._runner.start(job, lambda _: None)
+
+    def _give_up(self, message: str) -> None:
+        self.outcome.tell(message, BAD)
+        self._runner.stop()
+
+    def _tested(self, check: Check | None, error: BaseException | None) -> None:
+        self.test.setEnabled(True)
+        if error:
+            self.outcome.tell(str(error), BAD)
+        elif check and check.status == "finished":
+            self.outcome.tell(check.summary, GOOD)
+        if self._closing_with is not None:
+            self.done(self._closing_with)
+
+    def _save(self) -> None:
+        if choice := self._choice():
+            self._session.choose_backend(choice)
+            self._session.tasks.run(partial(remember, choice))
+            self.accept()

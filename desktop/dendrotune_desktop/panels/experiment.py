@@ -1,0 +1,195 @@
+"""The experiment's forms: presets, target, search and chip."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QTabWidget, QWidget
+
+from dendrotune.backends.base import CHIP_SECONDS
+from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.files.experiment import preset
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.observe.objective import Objective
+from dendrotune.registry import PRESETS, STRATEGIES
+from dendrotune.search.base import planned_measurements
+from dendrotune_desktop.panels.backend import BackendRows
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import (
+    MUTED,
+    ComboBox,
+    Label,
+    button,
+    column,
+    row,
+    scrolling,
+)
+from dendrotune_desktop.widgets.form import Form
+from dendrotune_desktop.wording import duration, length_text
+
+_KINDS = {
+    "Numbers": "numbers",
+    "Measure a reference": "reference",
+    "A table…": "table",
+    "A dendrite in µm": "distances",
+}
+_RECOMMENDED = "guided"
+
+
+def _is(*kinds: str) -> Callable[[Experiment], bool]:
+    return lambda experiment: experiment.target.kind in kinds
+
+
+class ExperimentPanel(QWidget):
+    table_wanted = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._document = session, session.document
+        self.presets = ComboBox("Preset", {label: name for name, label in PRESETS.items()})
+        self.presets.setPlaceholderText("Your own experiment")
+        self.presets.setMinimumContentsLength(10)
+        self.presets.setSizeAdjustPolicy(
+            ComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.presets.activated.connect(self._load_preset)
+        self._presets = {name: preset(name) for name in PRESETS}
+        self.backend = BackendRows(session)
+        self.target, self.search, self.chip = (
+            self._target_form(),
+            self._search_form(),
+            self._chip_form(),
+        )
+        self.tabs = QTabWidget(documentMode=True)
+        for title, form in (("Target", self.target), ("Search", self.search), ("Chip", self.chip)):
+            self.tabs.addTab(scrolling(form), title)
+            form.refresh()
+        top = row("Preset", self.presets)
+        top.setStretch(1, 1)
+        top.setContentsMargins(8, 6, 8, 0)
+        column(top, self.tabs, parent=self)
+        self._document.changed.connect(self._refresh)
+        self._refresh()
+
+    def _target_form(self) -> Form:
+        form = Form(self._document)
+        form.add_field("target.objective")
+        self.kind = ComboBox("Values from", dict(_KINDS))
+        self.kind.activated.connect(self._change_kind)
+        form.add_row("Values from", self.kind)
+        form.add_field("target.length_constant", _is("numbers"))
+        form.add_field("target.length_constant_um", _is("distances"))
+        form.add_field("target.um_per_compartment", _is("distances"))
+        form.add_field(
+            "target.amplitude",
+            lambda e: _is("numbers", "distances")(e) and e.target.objective == "length-amplitude",
+        )
+        form.add_field("target.reference", _is("reference"), empty=str(DAC_MIDDLE))
+        form.add_field("target.repeats", _is("reference"))
+        form.add_field(
+            "target.shape_only", lambda e: _is("table", "reference")(e) or e.target.shape_only
+        )
+        form.add_field("target.fit", lambda e: e.target.objective != "amplitudes")
+        self.target_summary = Label(tone=MUTED, wrap=True)
+        form.add_row("", self.target_summary)
+        form.add_field("neuron.genes")
+        form.add_field("name")
+        return form
+
+    def _search_form(self) -> Form:
+        form = Form(self._document)
+        form.add_field("search.strategy", choices={name: name for name in STRATEGIES})
+        self.advice = Label(tone=MUTED, wrap=True)
+        form.add_row("", self.advice)
+        general = {"budget": "automatic", "validations": "", "seed": "random"}
+        own = [name for name in Search.model_fields if name not in ("strategy", "start", *general)]
+        for name in (*own, *general):
+            shown = partial(lambda name, e: e.search.reads(name), name)
+            form.add_field(f"search.{name}", shown, empty=general.get(name, ""))
+        self.forget_start = button(
+            "", partial(self._document.edit, {"search.start": ()}, "Start afresh")
+        )
+        form.add_row("", self.forget_start, lambda e: bool(e.search.start))
+        self.reset = button("Reset to the Paper's Values", self._reset_search)
+        form.add_row("", self.reset)
+        return form
+
+    def _chip_form(self) -> Form:
+        form = Form(self._document)
+        self.backend.add_to(form)
+        for key in ("leak_mode", "coupling_mode"):
+            form.add_field(f"neuron.{key}")
+        for key in ("spikes", "sources", "weight"):
+            form.add_field(f"protocol.{key}")
+        return form
+
+    def _refresh(self) -> None:
+        experiment = self._document.experiment
+        self.presets.select(next((n for n, e in self._presets.items() if e == experiment), None))
+        self.kind.select(experiment.target.kind)
+        self.target_summary.tell(_target_summary(experiment))
+        search, strategies = experiment.search, self.search.editors["search.strategy"]
+        assert isinstance(strategies, ComboBox)
+        times = {}
+        for index, (name, entry) in enumerate(STRATEGIES.items()):
+            planned = planned_measurements(search.model_copy(update={"strategy": name}))
+            times[name] = (
+                f"{planned:,} measurements, {duration(planned * CHIP_SECONDS)} of chip time"
+            )
+            star = " ★" if name == _RECOMMENDED else ""
+            strategies.setItemText(
+                index, f"{entry.label}{star}, {duration(planned * CHIP_SECONDS)}"
+            )
+        advice = f"About {times[search.strategy]}."
+        if search.strategy != _RECOMMENDED and _RECOMMENDED in times:
+            advice += f" Recommended: Guided, with {times[_RECOMMENDED]}."
+        self.advice.setText(advice)
+        self.forget_start.setText(f"Forget the {len(search.start)} Starting Points")
+
+    def _load_preset(self) -> None:
+        name = self.presets.currentData()
+        self._document.replace(self._presets[name], None, f"Load {name}")
+        if not self._session.runner.busy:
+            self._session.show_run(None)
+
+    def _reset_search(self) -> None:
+        self._document.edit({"search": Search()}, "Reset the search")
+
+    def _change_kind(self) -> None:
+        kind, target = self.kind.currentData(), self._document.experiment.target
+        if kind == "table":
+            self.table_wanted.emit()
+        elif kind != target.kind:
+            changes = NO_AMPLITUDES | {
+                "target.reference": (DAC_MIDDLE,) if kind == "reference" else None,
+                "target.length_constant_um": None,
+                "target.um_per_compartment": None,
+                "target.shape_only": False,
+                "target.fit": "offset",
+            }
+            if kind != "reference" and target.objective == "amplitudes":
+                changes["target.objective"] = "length"
+            if kind == "distances":
+                example = self._presets["berger"].target
+                for key in ("length_constant_um", "um_per_compartment", "fit"):
+                    changes[f"target.{key}"] = getattr(example, key)
+            self._session.attempt(
+                partial(self._document.edit, changes, "Change the target's source")
+            )
+        self._refresh()
+
+
+def _target_summary(experiment: Experiment) -> str:
+    target = experiment.target
+    if target.needs_measuring:
+        return "The target is measured at these DAC values before the search."
+    if target.kind == "numbers":
+        return ""
+    objective = Objective(experiment)
+    parts = [target.source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
+    if objective.name == "amplitudes":
+        parts.append(f"{len(objective.target)} amplitudes to match")
+    else:
+        parts.append(f"λ = {length_text(experiment, objective.length)}")
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part)

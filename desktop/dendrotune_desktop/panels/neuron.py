@@ -1,0 +1,181 @@
+"""The neuron editor: its shape, its input site, and each DAC's value and range."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QAbstractSpinBox, QCheckBox, QFrame, QToolButton, QWidget
+
+from dendrotune import limits
+from dendrotune.experiment import Experiment, reshape
+from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.wiring import wiring_problem
+from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import BAD, MUTED, Label, SpinBox, column, row, scrolling
+
+
+class NeuronPanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._document = session, session.document
+        self.canvas = NeuronCanvas(session)
+        self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self._area = scrolling(self.canvas)
+        self._area.setFrameShape(QFrame.Shape.StyledPanel)
+        self._area.setMinimumHeight(88)
+        self.count = SpinBox("Compartments", 2, limits.COMPARTMENTS)
+        self.buttons = {
+            text: self._tool(text, key, tip, slot)
+            for text, key, tip, slot in (
+                ("Add", "A", "Add a compartment after the selected one", self._add),
+                ("Branch", "B", "Branch off the selected compartment", self._branch),
+                ("Remove", "Del", "Remove the selected compartment", self._remove),
+                ("Input", "I", "Make the selected compartment the input site", self._make_input),
+            )
+        }
+        self.name = Label()
+        self.name.setMinimumWidth(self.fontMetrics().horizontalAdvance("Link 00–00"))
+        self.value = SpinBox("Value of the selected DAC", 0, DAC_MAX)
+        self.lowest = SpinBox("Lowest value that the search may try", 0, DAC_MAX)
+        self.highest = SpinBox("Highest value that the search may try", 0, DAC_MAX)
+        for box in (self.value, self.lowest, self.highest):
+            box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+        self.lock = QCheckBox("Lock")
+        self.lock.setToolTip("Keep this DAC at its value during searches (L)")
+        self._action("Lock", "L", self.lock.click)
+        self.wiring = Label(wrap=True)
+        column(
+            self._area,
+            row(self.count, None, *self.buttons.values()),
+            row(self.name, self.value, "in", self.lowest, "–", self.highest, None, self.lock),
+            self.wiring,
+            parent=self,
+            margin=6,
+        )
+        self.count.valueChanged.connect(self._resize)
+        self.value.valueChanged.connect(self._set_value)
+        self.value.lineEdit().returnPressed.connect(self.canvas.setFocus)
+        self.lowest.valueChanged.connect(self._narrow)
+        self.highest.valueChanged.connect(self._narrow)
+        self.lock.clicked.connect(self._toggle_lock)
+        self.canvas.typed.connect(self._start_typing)
+        self.canvas.selection_changed.connect(self._follow_selection)
+        session.settings_changed.connect(self._show_value)
+        session.backend_changed.connect(self._refresh)
+        self._document.changed.connect(self._refresh)
+        self._refresh()
+
+    def _action(self, text: str, key: str, slot: Callable[[], None]) -> QAction:
+        action = QAction(text, self)
+        action.setShortcut(QKeySequence(key))
+        action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        action.triggered.connect(slot)
+        self.canvas.addAction(action)
+        return action
+
+    def _tool(self, text: str, key: str, tip: str, slot: Callable[[], None]) -> QToolButton:
+        tool = QToolButton()
+        tool.setDefaultAction(self._action(text, key, slot))
+        tool.defaultAction().setToolTip(f"{tip} ({key})")
+        return tool
+
+    def _refresh(self) -> None:
+        tree = self.canvas.tree
+        self.count.show_value(tree.size)
+        for text in ("Add", "Branch"):
+            self.buttons[text].defaultAction().setEnabled(tree.size < limits.COMPARTMENTS)
+        self.buttons["Remove"].defaultAction().setEnabled(tree.size > 2)
+        problem = wiring_problem(tree, self._session.choice.first_circuit)
+        tone = BAD if problem and self._session.choice.name == "bss2" else MUTED
+        self.wiring.tell(
+            f"Cannot be wired on BrainScaleS-2: {problem}"
+            if problem
+            else "Can be wired on BrainScaleS-2.",
+            tone,
+        )
+        self._show_selected()
+
+    def _follow_selection(self) -> None:
+        centre = self.canvas.centre_of(self.canvas.selected).toPoint()
+        self._area.ensureVisible(centre.x(), centre.y(), 40, 42)
+        self._show_selected()
+
+    def _show_selected(self) -> None:
+        tree = self.canvas.tree
+        lower, upper = self._span()
+        self.name.setText(
+            tree.dac_labels[self.canvas.selected].replace("coupling", "link").capitalize()
+        )
+        self.lock.setChecked(lower == upper)
+        for box, value in ((self.lowest, lower), (self.highest, upper)):
+            box.show_value(value)
+            box.setEnabled(lower != upper)
+        self._show_value()
+
+    def _show_value(self) -> None:
+        if self.canvas.selected < len(self._session.settings):
+            self.value.show_value(int(self._session.settings[self.canvas.selected]))
+
+    def _span(self) -> tuple[int, int]:
+        name = self.canvas.tree.dac_names[self.canvas.selected]
+        return self._document.experiment.neuron.ranges.get(name, (0, DAC_MAX))
+
+    def _change(self, change: Callable[[Experiment], Experiment], text: str) -> bool:
+        done = self._session.attempt(partial(self._document.apply, change, text))
+        self._refresh()
+        return done
+
+    def _add(self) -> None:
+        at = self.canvas.compartment
+        if self._change(partial(reshape.with_compartment_after, compartment=at), "Add compartment"):
+            self.canvas.select(at + 1)
+
+    def _branch(self) -> None:
+        if self._change(
+            partial(reshape.with_branch, compartment=self.canvas.compartment), "Branch"
+        ):
+            self.canvas.select(self.canvas.tree.size - 1)
+
+    def _remove(self) -> None:
+        at = self.canvas.compartment
+        if self._change(partial(reshape.without_compartment, compartment=at), "Remove compartment"):
+            self.canvas.select(max(0, at - 1))
+
+    def _resize(self, size: int) -> None:
+        self._change(partial(reshape.with_size, compartments=size), "Change length")
+
+    def _make_input(self) -> None:
+        site = {"neuron.input_site": self.canvas.compartment}
+        self._change(lambda experiment: experiment.edited(site), "Move input")
+
+    def _set_span(self, span: tuple[int, int], text: str) -> None:
+        ranges = dict(self._document.experiment.neuron.ranges)
+        ranges[self.canvas.tree.dac_names[self.canvas.selected]] = span
+        kept = {name: each for name, each in ranges.items() if each != (0, DAC_MAX)}
+        self._change(lambda experiment: experiment.edited({"neuron.ranges": kept}), text)
+
+    def _narrow(self) -> None:
+        self._set_span((self.lowest.value(), self.highest.value()), "Change range")
+
+    def _toggle_lock(self, locked: bool) -> None:
+        self.value.interpretText()
+        value = self.value.value()
+        self._set_span((value, value) if locked else (0, DAC_MAX), "Lock" if locked else "Unlock")
+
+    def _set_value(self, value: int) -> None:
+        lower, upper = self._span()
+        if lower == upper:
+            self._set_span((value, value), "Change locked value")
+        else:
+            settings = self._session.settings.copy()
+            settings[self.canvas.selected] = min(max(value, lower), upper)
+            self._session.set_settings(settings)
+            self._show_value()
+
+    def _start_typing(self, digit: str) -> None:
+        self.value.setFocus()
+        self.value.selectAll()
+        if digit:
+            self.value.lineEdit().insert(digit)

@@ -1,0 +1,210 @@
+"""The drawn neuron: compartments with their leaks, couplings between them, and the input."""
+
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QFocusEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+)
+from PySide6.QtWidgets import QWidget
+
+from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.tree import Tree
+from dendrotune_desktop.panels.neuron_layout import grid_places
+from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.theme import translucent
+
+_RADIUS, _COLUMN, _LANE, _MARGIN = 13, 62, 66, 24
+_CENTRED = Qt.AlignmentFlag.AlignCenter
+
+
+class NeuronCanvas(QWidget):
+    selection_changed = Signal()
+    typed = Signal(str)
+    """A digit, or "" for Enter: the user wants to set the selected DAC."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.selected = 0
+        """A DAC's index."""
+        self._session = session
+        self._centres: list[QPointF] = []
+        self._laid_out_for: tuple[Tree, int] | None = None
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAccessibleName("Neuron")
+        self.setToolTip(
+            "Leak values stand under the compartments, coupling values over the links.\n"
+            "Arrow keys select; type a number to set it."
+        )
+        session.document.changed.connect(self._lay_out)
+        session.settings_changed.connect(self.update)
+        session.theme_changed.connect(self.update)
+
+    @property
+    def tree(self) -> Tree:
+        return self._session.document.experiment.neuron.tree
+
+    @property
+    def compartment(self) -> int:
+        """The selected compartment, or the child of the selected coupling."""
+        return (
+            self.selected if self.selected < self.tree.size else self.selected - self.tree.size + 1
+        )
+
+    def select(self, dac: int) -> None:
+        self.selected = min(dac, self.tree.dacs - 1)
+        self.setAccessibleDescription(self.tree.dac_labels[self.selected])
+        self.selection_changed.emit()
+        self.update()
+
+    def centre_of(self, dac: int) -> QPointF:
+        if dac < self.tree.size:
+            return self._centres[dac]
+        child = dac - self.tree.size + 1
+        start, *bends, end = self._link(child)
+        if not bends:
+            return (start + end) / 2
+        if start.x() == end.x():
+            return QPointF(bends[0].x() + (bends[0].x() - end.x()) * 0.85, end.y() - _LANE / 2 + 11)
+        return QPointF((bends[0].x() + end.x() - _RADIUS) / 2 + 1, end.y())
+
+    def sizeHint(self) -> QSize:
+        return QSize(300, 90)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._lay_out()
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        self.update()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        gaps = [
+            (self.centre_of(dac) - event.position()).manhattanLength()
+            for dac in range(self.tree.dacs)
+        ]
+        if min(gaps) < 3 * _RADIUS:
+            self.select(gaps.index(min(gaps)))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        order, key = self.tree.dacs_along, Qt.Key
+        steps = {
+            key.Key_Left: -1,
+            key.Key_Right: 1,
+            key.Key_Up: -2,
+            key.Key_Down: 2,
+            key.Key_Home: -999,
+            key.Key_End: 999,
+        }
+        if step := steps.get(key(event.key())):
+            self.select(order[max(0, min(order.index(self.selected) + step, len(order) - 1))])
+        elif event.text().isdecimal() or event.key() in (key.Key_Return, key.Key_Enter):
+            self.typed.emit(event.text().strip())
+        else:
+            super().keyPressEvent(event)
+
+    def _lay_out(self) -> None:
+        parent = self.parentWidget()
+        tree, width = self.tree, parent.width() if parent else self.width()
+        self.selected = min(self.selected, tree.dacs - 1)
+        if (tree, width) != self._laid_out_for:
+            self._laid_out_for = (tree, width)
+            fitting = (width - 2 * _MARGIN) // _COLUMN + 1
+            # A chain that has to turn needs room for the values at its bows.
+            places = grid_places(tree, fitting if tree.size <= fitting else max(2, fitting - 1))
+            columns, lanes = (max(axis) for axis in zip(*places, strict=True))
+            spare = 2 * _MARGIN + (_COLUMN if lanes else 16)
+            pitch = max(_COLUMN, min(90, (width - spare) / max(columns, 1)))
+            left = max(_MARGIN, (width - columns * pitch) / 2)
+            self._centres = [QPointF(left + x * pitch, 36 + y * _LANE) for x, y in places]
+            self.setMinimumSize(
+                0 if tree.is_chain else columns * _COLUMN + 2 * _MARGIN, lanes * _LANE + 82
+            )
+        self.update()
+
+    def _link(self, child: int) -> list[QPointF]:
+        start, end = self._centres[self.tree.parents[child - 1]], self._centres[child]
+        if start.y() == end.y():
+            return [start, end]
+        turn = start.x() + _RADIUS + 6
+        if start.x() == end.x():
+            # A chain turns in a bow, clear of the leak's value.
+            turn = start.x() + (_RADIUS + 6) * (1 if start.x() > self._centres[0].x() else -1)
+            return [start, QPointF(turn, start.y()), QPointF(turn, end.y()), end]
+        return [start, QPointF(turn, start.y() + _RADIUS + 6), QPointF(turn, end.y()), end]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme, tree = self._session.theme, self.tree
+        if len(self._centres) != tree.size or len(self._session.settings) != tree.dacs:
+            return
+        with QPainter(self) as painter:
+            painter.fillRect(event.rect(), theme.base)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            seen = QRectF(event.rect()).adjusted(-_COLUMN * 2, -_LANE, _COLUMN * 2, _LANE)
+            for child, _ in tree.links:
+                self._paint_coupling(painter, child)
+            for compartment, centre in enumerate(self._centres):
+                if seen.contains(centre):
+                    self._paint_compartment(painter, compartment, centre)
+
+    def _paint_coupling(self, painter: QPainter, child: int) -> None:
+        theme, dac = self._session.theme, self.tree.coupling_dac(child)
+        strength = self._session.settings[dac] / DAC_MAX
+        painter.setPen(QPen(QColor(theme.muted), 1 + 3 * strength))
+        painter.drawPolyline(self._link(child))
+        self._paint_value(painter, dac, self.centre_of(dac) + QPointF(0, -11))
+
+    def _paint_compartment(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
+        theme, colour = self._session.theme, self._session.theme.series(compartment)
+        strength = self._session.settings[compartment] / DAC_MAX
+        painter.setPen(QPen(QColor(colour), 1 + 3 * strength, c=Qt.PenCapStyle.FlatCap))
+        painter.drawLine(centre, centre + QPointF(0, _RADIUS + 7))
+        painter.setPen(QPen(QColor(colour), 1.4))
+        for depth, half in ((7, 6), (10, 3)):
+            painter.drawLine(
+                centre + QPointF(-half, _RADIUS + depth), centre + QPointF(half, _RADIUS + depth)
+            )
+        painter.setPen(QPen(QColor(colour), 3.2 if compartment == self.selected else 1.8))
+        for fill in (QColor(theme.base), translucent(colour, 0.2)):
+            painter.setBrush(fill)
+            painter.drawEllipse(centre, _RADIUS, _RADIUS)
+        painter.setPen(QColor(theme.text))
+        painter.setFont(plot_font(bold=True))
+        painter.drawText(
+            QRectF(centre - QPointF(20, 20), centre + QPointF(20, 20)), _CENTRED, str(compartment)
+        )
+        self._paint_value(painter, compartment, centre + QPointF(0, _RADIUS + 20))
+        if compartment == self._session.document.experiment.neuron.input_site:
+            tip = centre - QPointF(0, _RADIUS + 2)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(theme.text))
+            painter.drawPolygon([tip, tip + QPointF(-5, -7), tip + QPointF(5, -7)])
+            if centre.y() < _LANE:
+                painter.setPen(QColor(theme.muted))
+                painter.drawText(QRectF(tip.x() - 25, tip.y() - 21, 50, 14), _CENTRED, "input")
+
+    def _paint_value(self, painter: QPainter, dac: int, centre: QPointF) -> None:
+        """A locked value is boxed, and one with a narrowed range is boxed with dashes."""
+        theme, text = self._session.theme, str(self._session.settings[dac])
+        span = self._session.document.experiment.neuron.ranges.get(self.tree.dac_names[dac])
+        painter.setFont(plot_font())
+        half = painter.fontMetrics().horizontalAdvance(text) / 2 + 2
+        box = QRectF(centre.x() - half, centre.y() - 7, 2 * half, 14)
+        style = (
+            Qt.PenStyle.NoPen
+            if span is None
+            else Qt.PenStyle.SolidLine
+            if span[0] == span[1]
+            else Qt.PenStyle.DashLine
+        )
+        painter.setPen(QPen(QColor(theme.text), 1, style))
+        selected = translucent(theme.blue, 0.5 if self.hasFocus() else 0.22)
+        painter.setBrush(selected if dac == self.selected else QColor(Qt.GlobalColor.transparent))
+        painter.drawRoundedRect(box, 3, 3)
+        painter.setPen(QColor(theme.text))
+        painter.drawText(box, _CENTRED, text)

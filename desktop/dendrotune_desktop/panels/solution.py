@@ -1,0 +1,148 @@
+"""The shown run's DAC values, its verdict, and what can be done with it."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from dendrotune import limits
+from dendrotune.files.workstation import backend_choice
+from dendrotune.registry import STRATEGIES
+from dendrotune.results import Estimate, Run
+from dendrotune.runs.crosscheck import CrossCheckJob
+from dendrotune.runs.stored import starting_from
+from dendrotune_desktop.state.notice import Notice
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    GOOD,
+    MUTED,
+    PLAIN,
+    Label,
+    SpinBox,
+    button,
+    column,
+    commit_typing,
+    scrolling,
+)
+from dendrotune_desktop.widgets.text_table import TextTable
+from dendrotune_desktop.wording import step_name, validation_facts
+
+_TONES = {"match": GOOD, "miss": BAD, "undecided": PLAIN}
+
+
+class SolutionPanel(QWidget):
+    export_wanted = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.verdict = Label(wrap=True).bold()
+        self.facts, self.origin = Label(wrap=True), Label(tone=MUTED, wrap=True)
+        for label in (self.verdict, self.facts, self.origin):
+            label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.table = TextTable("DAC values of the solution")
+        self.table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.export = button(
+            "Export…", self.export_wanted.emit, "JSON, CSV or a PyNN script (Ctrl+E)"
+        )
+        self.check = button("Check in NEURON", self._check, "Run this simulated solution in NEURON")
+        self.go_on = button("Extend by", self._go_on, "Go on with this run, from its journal")
+        self.more = SpinBox("How much further", 1, limits.GENERATIONS, 15)
+        self.reuse = button(
+            "Start from It", self._start_from, "Begin the next run from this one's last population"
+        )
+        buttons = QGridLayout()
+        for place, widget in enumerate((self.export, self.reuse, self.go_on, self.more)):
+            buttons.addWidget(widget, *divmod(place, 2))
+        buttons.addWidget(self.check, 2, 0, 1, 2)
+        buttons.setContentsMargins(8, 0, 8, 6)
+        buttons.setSpacing(4)
+        content = QWidget()
+        column(self.verdict, self.facts, self.table, self.origin, None, parent=content, margin=8)
+        column(scrolling(content), buttons, parent=self)
+        session.run_changed.connect(self._refresh)
+        session.readiness_changed.connect(self._enable)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        run, step = self._session.run, self._session.step
+        estimate = run.generations[step].estimate if run and run.generations else None
+        self._enable()
+        self.table.setVisible(estimate is not None)
+        if run is None:
+            self.verdict.tell("No solution yet", PLAIN)
+            self.facts.tell("Press Run (Ctrl+R), or select a past run.")
+            self.origin.tell("")
+            return
+        search = run.experiment.search
+        if step < len(run.generations) - 1:
+            self.verdict.tell(f"{step_name(run)} {step}: its best, not validated.", PLAIN)
+            self.facts.tell("")
+        else:
+            self.verdict.tell(
+                run.verdict, _TONES[run.validation.verdict] if run.validation else PLAIN
+            )
+            facts = [f"{name} {text}." for name, text in validation_facts(run)]
+            self.facts.tell("\n".join([*facts, *run.notes]) if run.status != "running" else "")
+        self.origin.tell(
+            f"{run.backend.label}. {STRATEGIES[search.strategy].label}, seed {search.seed}, "
+            f"{run.measurements:,} measurements."
+        )
+        if estimate:
+            self._fill_table(run, estimate)
+
+    def _fill_table(self, run: Run, estimate: Estimate) -> None:
+        tree = run.experiment.neuron.tree
+        columns = {"DAC": [label.replace("coupling", "link") for label in tree.dac_labels]}
+        columns["Value"] = [str(value) for value in estimate.settings]
+        if estimate.intervals:
+            columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
+        if estimate.time_constants:
+            columns["τ (µs)"] = [f"{tau:.3g}" for tau in estimate.time_constants]
+        rows = [[values[dac] for values in columns.values()] for dac in tree.dacs_along]
+        self.table.show_rows(list(columns), rows)
+        self.table.setFixedHeight(self.table.full_height())
+
+    def _enable(self) -> None:
+        run, idle = self._session.run, not self._session.runner.busy
+        solved = run is not None and run.estimate is not None
+        extends = run is None or run.status in ("finished", "running")
+        self.export.setEnabled(run is not None and (solved or run.journal is not None))
+        self.reuse.setEnabled(solved and idle)
+        self.check.setEnabled(solved and idle and run is not None and run.backend.simulated)
+        self.go_on.setEnabled(idle and run is not None and run.journal is not None)
+        self.go_on.setText("Extend by" if extends else "Resume")
+        self.more.setEnabled(self.go_on.isEnabled() and extends)
+        self.more.setSuffix(" gen." if run is None or step_name(run) == "Generation" else " meas.")
+
+    def _go_on(self) -> None:
+        commit_typing()
+        run, more = self._session.run, self.more.value()
+        if run is None or run.journal is None:
+            return
+        search = run.experiment.search
+        if run.status != "finished":
+            self._session.resume(run.journal)
+        elif search.reads("generations"):
+            budget = limits.MEASUREMENTS if search.budget else None
+            self._session.resume(run.journal, len(run.generations) - 1 + more, budget)
+        else:
+            self._session.resume(run.journal, budget=run.measurements + more)
+
+    def _start_from(self) -> None:
+        session = self._session
+        if session.run:
+            change = partial(starting_from, earlier=session.run)
+            if session.attempt(partial(session.document.apply, change, "Start from a run")):
+                session.say("The next run starts from this one's last population, measured anew")
+
+    def _check(self) -> None:
+        session = self._session
+        if run := session.run:
+            session.start(
+                lambda: CrossCheckJob(run, backend_choice("neuron")),
+                lambda check: session.noticed.emit(
+                    Notice(check.summary) if check.summary else None
+                ),
+            )

@@ -1,0 +1,1 @@
+"""The figures. The window and the command line draw with the same code."""

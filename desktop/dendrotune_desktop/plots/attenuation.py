@@ -1,0 +1,113 @@
+"""The measured fading of the EPSP, against the target."""
+
+import numpy as np
+
+from dendrotune.arrays import Floats, from_table
+from dendrotune.observe.objective import Attenuation, Objective
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.ticks import round_step
+
+DISTANCE = "Distance from the input (compartments)"
+_MOST_INPUTS = 8
+
+
+def height_label(attenuation: Attenuation) -> str:
+    return f"Amplitude ({'% of h_00' if attenuation.shape_only else 'ADC steps'})"
+
+
+def rounded_top(*heights: Floats | float) -> float:
+    top = 1.04 * float(np.nanmax(np.concatenate([np.ravel(each) for each in (*heights, 1.0)])))
+    step = round_step(top, 8)
+    return float(np.ceil(top / step) * step)
+
+
+def draw_decay(panel: Panel, attenuation: Attenuation, heights: Floats, colour: str) -> float:
+    """Draws the exponential that fits the amplitudes, and returns its λ."""
+    x, decay = np.linspace(0, attenuation.distances.max(), 60), attenuation.decay(heights[None])
+    panel.line(x, decay.at(x)[0], colour, width=1.5)
+    panel.record("fit", x, decay.at(x)[0])
+    return float(decay.length[0])
+
+
+def draw_compartments(panel: Panel, attenuation: Attenuation, heights: Floats) -> None:
+    """A point for each compartment, in its colour."""
+    for first in range(min(5, len(heights))):
+        panel.points(attenuation.distances[first::5], heights[first::5], panel.theme.series(first))
+    panel.record("amplitude", attenuation.distances, heights)
+
+
+class AttenuationFigure(Figure[Moment]):
+    name = "Attenuation"
+    print_size = (440, 300)
+
+    def build(self) -> None:
+        self.panel = self.add_panel("whole")
+
+    def draw(self, data: Moment | None) -> None:
+        estimate = (
+            data.run.generations[data.step].estimate if data and data.run.generations else None
+        )
+        if data is None or estimate is None:
+            with self.panel.frame("Attenuation", DISTANCE, "Amplitude (ADC steps)"):
+                self.panel.set_range((-0.2, 4.2), (0, 160))
+                self.panel.hint("The best amplitudes will\nappear here, with the target.")
+            return
+        self.source = data.run.backend.label
+        objective, heights = Objective(data.run.experiment), from_table(estimate.amplitudes)
+        if objective.name == "amplitudes":
+            self._draw_matrix(
+                objective, objective.attenuation.comparable(heights, objective.inputs)
+            )
+        else:
+            self._draw_decay(objective, heights)
+
+    def _draw_matrix(self, objective: Objective, heights: Floats) -> None:
+        panel, wanted, x = self.panel, objective.amplitudes, np.arange(len(heights))
+        assert wanted is not None
+        columns = np.unique(np.linspace(0, len(objective.inputs) - 1, _MOST_INPUTS).round())
+        if len(objective.inputs) > _MOST_INPUTS:
+            columns = np.linspace(0, len(objective.inputs) - 1, 5).round()
+        shown, size = columns.astype(int).tolist(), 7 if len(x) <= 16 else 4
+        with panel.frame(
+            "Attenuation", "Recorded compartment", height_label(objective.attenuation)
+        ):
+            panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(1.15 * wanted, heights)))
+            panel.key("target", self.theme.text, "d")
+            for column in shown:
+                site = objective.inputs[column]
+                panel.line(x, heights[:, column], self.theme.series(site), width=1.6)
+                panel.key(
+                    f"input {site}" if column == 0 else str(site), self.theme.series(site), "line"
+                )
+            panel.points(
+                np.repeat(x, len(shown)), wanted[:, shown].ravel(), self.theme.text, "d", size + 3
+            )
+            for column, site in enumerate(objective.inputs):
+                panel.record(f"input {site}", x, heights[:, column])
+                panel.record(f"target, input {site}", x, wanted[:, column])
+
+    def _draw_decay(self, objective: Objective, raw: Floats) -> None:
+        panel, theme, attenuation = self.panel, self.theme, objective.attenuation
+        heights = attenuation.comparable(raw, objective.inputs)[:, 0]
+        x = np.linspace(0, attenuation.distances.max(), 60)
+        with panel.frame("Attenuation", DISTANCE, height_label(attenuation)):
+            length = draw_decay(panel, attenuation, raw[:, 0], theme.muted)
+            panel.key(f"λ = {length:.3f}", theme.muted, "line")
+            if objective.amplitudes is not None:
+                x, wanted = attenuation.distances, objective.amplitudes[:, 0]
+                panel.points(x, wanted, theme.text, "d", 12)
+                panel.key(f"target {objective.length:.3f}", theme.text, "d")
+            else:
+                # What the target leaves open, the offset and perhaps the height, is the chip's.
+                offset = attenuation.decay(raw.T).offset[0]
+                top = (
+                    heights[attenuation.site] if objective.name == "length" else objective.amplitude
+                )
+                wanted = (top - offset) * np.exp(-x / objective.length) + offset
+                panel.line(x, wanted, theme.text, width=1.5, mark="dash")
+                panel.key(f"target {objective.length:.3f}", theme.text, "dash")
+            panel.record("target", x, wanted)
+            draw_compartments(panel, attenuation, heights)
+            panel.set_range((-0.2, x.max() + 0.2), (0, rounded_top(heights, wanted)))

@@ -1,0 +1,113 @@
+"""The frame of one plot: a header, a view and its axes, with round ticks."""
+
+import html
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtWidgets import QGraphicsGridLayout
+
+from dendrotune_desktop.plots.header import Header, plot_font
+from dendrotune_desktop.plots.ticks import Ticks, linear_ticks, log_ticks
+from dendrotune_desktop.theme import Theme
+
+Scale = Literal["linear", "whole", "log"]
+Span = tuple[float, float]
+LOG_FLOOR = 1e-6
+"""Where a logarithmic axis shows zero."""
+
+
+class Axis:
+    def __init__(self, side: str, view: Any, theme: Theme, scale: Scale = "linear") -> None:
+        self.scale = scale
+        self.named_ticks: Callable[[float, float, float], Ticks] | None = None
+        """Takes the visible bounds and the pixels between them."""
+        self._theme, self._view, self._vertical = theme, view, side == "left"
+        self.label = " "
+        self._ticks: Ticks | None = None
+        self.item = pg.AxisItem(side, pen=theme.muted, textPen=theme.text, maxTickLength=4)
+        self.item.enableAutoSIPrefix(False)
+        self.item.setStyle(tickFont=plot_font(), hideOverlappingLabels=False, tickAlpha=255)
+        self.item.label.setFont(plot_font())
+        self.item.linkToView(view)
+
+    def set_label(self, label: str) -> None:
+        if label != self.label:
+            self.label = label
+            self.item.setLabel(html.escape(label), color=self._theme.text)
+            if self._vertical:
+                self.item.setWidth(56 if label else 38)
+            else:
+                self.item.setHeight(36 if label else 20)
+
+    def position(self, values: Any) -> Any:
+        values = np.asarray(values, dtype=float)
+        return np.log10(np.maximum(values, LOG_FLOOR)) if self.scale == "log" else values
+
+    def retick(self) -> None:
+        low, high = self._view.viewRange()[self._vertical]
+        pixels = self._view.height() if self._vertical else self._view.width()
+        most = max(2.5, pixels / (26 if self._vertical else 46))
+        if self.named_ticks:
+            ticks = self.named_ticks(low, high, pixels)
+        elif self.scale == "log":
+            ticks = log_ticks(low, high, most)
+        else:
+            ticks = linear_ticks(low, high, most, whole=self.scale == "whole")
+        if ticks != self._ticks:
+            self._ticks = ticks
+            self.item.setTicks([ticks])
+
+
+class Axes:
+    """Lighter than pyqtgraph's PlotItem, whose menus take most of the time to build one."""
+
+    def __init__(self, theme: Theme, x_scale: Scale, y_scale: Scale) -> None:
+        self.theme = theme
+        self.item = pg.GraphicsWidget()
+        self.view = pg.ViewBox(enableMenu=False, defaultPadding=0)
+        self.view.disableAutoRange()
+        self.header = Header(theme)
+        self.x = Axis("bottom", self.view, theme, x_scale)
+        self.y = Axis("left", self.view, theme, y_scale)
+        self.axes = [self.x, self.y]
+        self.grid = QGraphicsGridLayout(self.item)
+        self.grid.setContentsMargins(0, 0, 12, 0)
+        self.grid.setSpacing(0)
+        self.grid.addItem(self.header, 0, 0, 1, 2)
+        self.grid.addItem(self.y.item, 2, 0)
+        self.grid.addItem(self.view, 2, 1)
+        self.grid.addItem(self.x.item, 3, 1)
+        self.grid.setRowStretchFactor(2, 100)
+        self.grid.setColumnStretchFactor(1, 100)
+        self._wanted: tuple[Span, Span] = ((0, 1), (0, 1))
+        self._zoomed = False
+        self.view.sigRangeChangedManually.connect(self._hold_zoom)
+        self.view.sigRangeChanged.connect(self.retick)
+        self.view.sigResized.connect(self.retick)
+
+    def set_range(self, x: Span, y: Span) -> None:
+        """Has no effect while the user is zoomed in."""
+        wanted = tuple(self.x.position(x).tolist()), tuple(self.y.position(y).tolist())
+        if wanted != self._wanted:
+            self._wanted = wanted
+            if not self._zoomed:
+                self.fit()
+
+    def fit(self) -> None:
+        self._zoomed = False
+        self.view.setRange(xRange=self._wanted[0], yRange=self._wanted[1], padding=0)
+
+    def add_top_axis(self) -> Axis:
+        top = Axis("top", self.view, self.theme)
+        self.grid.addItem(top.item, 1, 1)
+        self.axes.append(top)
+        return top
+
+    def retick(self, *_: object) -> None:
+        for axis in self.axes:
+            axis.retick()
+
+    def _hold_zoom(self, *_: object) -> None:
+        self._zoomed = True

@@ -1,0 +1,86 @@
+"""A figure: panels side by side, the data that they show, and where that data comes from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Generic, TypeVar
+
+import pyqtgraph as pg
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGraphicsGridLayout
+
+from dendrotune_desktop.plots.axes import Scale
+from dendrotune_desktop.plots.header import Header
+from dendrotune_desktop.plots.panel import Panel, Series
+from dendrotune_desktop.theme import Theme
+
+D = TypeVar("D")
+Rows = Iterator[Sequence[object]]
+
+
+class Figure(ABC, Generic[D]):
+    name: str
+    """For menus, file names and screen readers."""
+    print_size = (680, 300)
+    """At 96 to the inch; 680 is a journal's two columns."""
+    data: D | None = None
+
+    def __init__(self, theme: Theme, for_print: bool = False) -> None:
+        self.theme, self.for_print = theme, for_print
+        self.panels: list[Panel] = []
+        self.source = ""
+        """The back end's label. `draw` sets it, and every export carries it."""
+        self.widget = pg.GraphicsView(background=theme.base)
+        self.widget.setAccessibleName(f"{self.name} plot")
+        self.widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        root = pg.GraphicsWidget()
+        self._grid = QGraphicsGridLayout(root)
+        self._grid.setContentsMargins(8, 6, 4, 2)
+        self._grid.setSpacing(4)
+        self.widget.setCentralItem(root)
+        self.build()
+        self._caption = Header(theme)
+        self._grid.addItem(self._caption, 1, 0, 1, len(self.panels))
+        self._caption.setMaximumHeight(0)
+
+    @abstractmethod
+    def build(self) -> None:
+        """Adds the panels."""
+
+    @abstractmethod
+    def draw(self, data: D | None) -> None:
+        """With None, says how to get data."""
+
+    def add_panel(self, x: Scale = "linear", y: Scale = "linear", stretch: int = 1) -> Panel:
+        panel = Panel(self.theme, x, y)
+        panel.for_print = self.for_print
+        # Equal preferred widths leave the sharing of the room to the stretch factors.
+        panel.item.setPreferredWidth(100)
+        self._grid.addItem(panel.item, 0, len(self.panels))
+        self._grid.setColumnStretchFactor(len(self.panels), stretch)
+        self.panels.append(panel)
+        return panel
+
+    def show(self, data: D | None, caption: bool = True) -> None:
+        self.data, self.source = data, ""
+        self.draw(data)
+        if caption:
+            self._caption.set("", [], note=self.source)
+
+    def rows(self) -> Rows:
+        """The plotted data, as a table."""
+        series = [
+            (panel.title, panel.x.label, panel.y.label, panel.series) for panel in self.panels
+        ]
+        return _series_rows(series, self.source)
+
+    def fit(self) -> None:
+        for panel in self.panels:
+            panel.fit()
+
+
+def _series_rows(panels: list[tuple[str, str, str, list[Series]]], source: str) -> Rows:
+    yield "plot", "series", "x", "y", "x_axis", "y_axis", "backend"
+    for title, x_label, y_label, series in panels:
+        for name, xs, ys in series:
+            for x, y in zip(xs.tolist(), ys.tolist(), strict=True):
+                yield title, name, x, y, x_label, y_label, source

@@ -1,0 +1,128 @@
+"""Fitness over the steps of a search, or of several."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Run
+from dendrotune.runs.curves import fitness_history, noise_floor
+from dendrotune.search.base import planned_measurements
+from dendrotune_desktop.plots.axes import LOG_FLOOR, Span
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.theme import VERMILION, translucent
+from dendrotune_desktop.wording import run_name, step_name
+
+_POINTS = 150
+
+
+class Moment(NamedTuple):
+    """A run at one of its steps, and the runs that it is compared with."""
+
+    run: Run
+    step: int
+    others: tuple[Run, ...] = ()
+
+
+def log_span(values: Sequence[Floats | float]) -> Span:
+    """In half decades, so that the axis seldom moves during a run."""
+    known = np.concatenate([np.ravel(each) for each in [*values, np.nan]])
+    logs = np.log10(np.maximum(known[np.isfinite(known)], LOG_FLOOR))
+    if not len(logs):
+        return 0.01, 100
+    return 10 ** (math.floor(2 * logs.min() - 0.1) / 2), 10 ** (math.ceil(2 * logs.max() + 0.1) / 2)
+
+
+def thinned(history: Floats) -> Floats:
+    """The medians of runs of steps, so that a frame costs the same however long the search is."""
+    size = math.ceil(history.shape[1] / _POINTS)
+    if size <= 1:
+        return history
+    whole = history.shape[1] // size * size
+    medians = np.sort(history[:, :whole].reshape(len(history), -1, size))[:, :, size // 2]
+    return np.hstack([history[:, :1], medians, history[:, -1:]])
+
+
+def draw_noise(panel: Panel, noise: float | None, x: Span) -> None:
+    if noise:
+        panel.line(x, (noise, noise), panel.theme.text, mark="dash")
+        panel.key("noise", panel.theme.text, "dash")
+        panel.record("noise", x, (noise, noise))
+
+
+def fitness_label(run: Run) -> str:
+    if run.experiment.target.needs_measuring:
+        return "Fitness"
+    return f"Fitness ({Objective(run.experiment).unit})"
+
+
+class FitnessFigure(Figure[Moment]):
+    name = "Fitness"
+    print_size = (440, 300)
+
+    def build(self) -> None:
+        self.panel = self.add_panel("whole", "log")
+
+    def draw(self, data: Moment | None) -> None:
+        panel, theme = self.panel, self.theme
+        if data is None or not data.run.generations:
+            with panel.frame("Fitness", "Generation", "Fitness (lower is better)"):
+                panel.set_range((0, 30), (0.01, 100))
+                panel.hint("Press Run (Ctrl+R) to search." if data is None else "No scores yet.")
+            return
+        run, runs = data.run, (data.run, *data.others)
+        self.source = "; ".join(dict.fromkeys(each.backend.label for each in runs))
+        by_generation = all(step_name(each) == "Generation" for each in runs)
+        histories = [fitness_history(each) for each in runs]
+        x_row, search = 0 if by_generation else 1, run.experiment.search
+        end = search.generations if by_generation else planned_measurements(search)
+        end = max(1, end * (run.status == "running"), *(h[x_row].max(initial=0) for h in histories))
+        noise = noise_floor(run)
+        same_unit = len({fitness_label(each) for each in runs}) == 1
+        x_label = "Generation" if by_generation else "Measurements"
+        with panel.frame(
+            "Fitness", x_label, fitness_label(run) if same_unit else "Fitness (mixed)"
+        ):
+            span = log_span([noise or np.nan, *(history[2:] for history in histories)])
+            panel.set_range((-0.02 * end, 1.02 * end), span)
+            if data.others:
+                for number, (each, history) in enumerate(zip(runs, histories, strict=True)):
+                    self._draw_compared(number, each, history, x_row)
+            else:
+                self._draw_alone(histories[0], x_row)
+            draw_noise(panel, noise, (0, end))
+            here = histories[0][:, data.step]
+            if data.step < len(run.generations) - 1:
+                panel.line((here[x_row],) * 2, span, theme.muted, mark="dots")
+            panel.points([here[x_row]], [here[2]], theme.blue)
+
+    def _draw_alone(self, history: Floats, x_row: int) -> None:
+        panel, theme = self.panel, self.theme
+        shown = history if self.for_print else thinned(history)
+        x, (best, mean, low, high) = shown[x_row], shown[2:]
+        panel.key("best", theme.blue, "line")
+        if (high > low).any():
+            shade = translucent(VERMILION, 0.18)
+            panel.band(x, low, high, shade)
+            panel.line(x, mean, VERMILION, width=1.8)
+            panel.key("mean", VERMILION, "line")
+            panel.key("10–90 %", shade, "block")
+        panel.line(x, best, theme.blue, width=1.8)
+        names = ("best", "mean", "10th percentile", "90th percentile")
+        for name, values in zip(names, history[2:], strict=True):
+            panel.record(name, history[x_row], values)
+
+    def _draw_compared(self, number: int, run: Run, history: Floats, x_row: int) -> None:
+        panel, colour, shown = self.panel, self.theme.series(number), thinned(history)
+        panel.line(shown[x_row], shown[3], colour, mark="dots")
+        panel.line(shown[x_row], shown[2], colour, width=1.8)
+        panel.record(f"{run_name(run)}: best", history[x_row], history[2])
+        panel.record(f"{run_name(run)}: mean", history[x_row], history[3])
+        if number == 0:
+            panel.key("mean", self.theme.muted, "dots")
+        if number < 5:
+            panel.key(run_name(run)[:28], colour, "line")

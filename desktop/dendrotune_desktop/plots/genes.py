@@ -1,0 +1,114 @@
+"""A bar for each DAC, in the order met along the neuron."""
+
+from functools import partial
+
+import numpy as np
+
+from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.tree import Tree
+from dendrotune_desktop.plots.figure import Figure, Rows
+from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.ticks import Ticks, round_step
+from dendrotune_desktop.theme import translucent
+
+
+def _dac_ticks(tree: Tree, low: float, high: float, pixels: float) -> Ticks:
+    """As much of each name as there is room for."""
+    room, ticks = pixels / (high - low), []
+    stride = max(1, round(round_step(12 / room, 1)))
+    for place, dac in enumerate(tree.dacs_along):
+        label = tree.dac_labels[dac]
+        if room >= 48:
+            ticks.append(
+                (float(place), label if room >= 78 or dac < tree.size else label.split()[1])
+            )
+        elif dac < tree.size and place // 2 % stride == 0:
+            ticks.append((float(place), str(dac)))
+    return ticks
+
+
+class GenesFigure(Figure[Moment]):
+    name = "DAC values"
+
+    def build(self) -> None:
+        self.panel = self.add_panel()
+        self.panel.y.named_ticks = lambda low, high, pixels: [
+            (value, str(value))
+            for value in ((0, 256, 511, 767, 1022) if pixels > 80 else (0, 511, 1022))
+        ]
+        self.panel.view.setMouseEnabled(y=False)
+
+    def draw(self, data: Moment | None) -> None:
+        panel, theme = self.panel, self.theme
+        tree = data.run.experiment.neuron.tree if data else Tree.chain(5)
+        panel.x.named_ticks = partial(_dac_ticks, tree)
+        with panel.frame("DAC values", "Compartment" if tree.size > 6 else "", "DAC value"):
+            panel.set_range((-0.6, tree.dacs - 0.4), (0, DAC_MAX))
+            generation = data.run.generations[data.step] if data and data.run.generations else None
+            if data is None or generation is None or generation.estimate is None:
+                panel.hint("Each leak and coupling will converge here.")
+                return
+            run, estimate, order = data.run, generation.estimate, list(tree.dacs_along)
+            self.source = run.backend.label
+            x, values = np.arange(tree.dacs), np.array(estimate.settings)[order]
+            tone = np.array([dac % 5 if dac < tree.size else 5 for dac in order])
+            for index in np.unique(tone).tolist():
+                colour = translucent(theme.series(index), 0.62) if index < 5 else theme.faint
+                at = x[tone == index]
+                panel.boxes(at - 0.33, at + 0.33, 0, values[at], colour)
+            panel.key("leak", translucent(theme.blue, 0.62), "block")
+            panel.key("coupling", theme.faint, "block")
+
+            low, high = np.array(generation.settings_spread)[:, order]
+            name = "population, 10–90 %"
+            if estimate.intervals:
+                name, (low, high) = "90 % interval", np.array(estimate.intervals)[order].T
+            if (high > low).any() or run.experiment.search.reads("population"):
+                caps = np.array([-0.08, 0.08, 0, 0, -0.08, 0.08])
+                ends = np.column_stack([low, low, low, high, high, high])
+                panel.lines(x[:, None] + caps, ends, theme.text, width=1.4 if tree.size < 17 else 1)
+                panel.key(name, theme.text, "line")
+            reference = run.experiment.reference_settings(run.backend.label)
+            if reference is not None:
+                panel.points(
+                    x + 0.2 * (tree.size < 17),
+                    reference[order],
+                    theme.text,
+                    "d",
+                    10 if tree.size < 17 else 5,
+                )
+                panel.key("reference", theme.text, "d")
+            for number, other in enumerate(data.others, start=1):
+                if other.estimate and other.experiment.neuron.tree == tree:
+                    theirs = np.array(other.estimate.settings)[order]
+                    panel.points(x - 0.2, theirs, theme.series(number), outline=theme.base)
+
+    def rows(self) -> Rows:
+        return _rows(self.data)
+
+
+def _rows(data: Moment | None) -> Rows:
+    yield (
+        "dac",
+        "value",
+        "population_10",
+        "population_90",
+        "interval_5",
+        "interval_95",
+        "reference",
+        "backend",
+    )
+    generation = data.run.generations[data.step] if data and data.run.generations else None
+    if data is None or generation is None or (estimate := generation.estimate) is None:
+        return
+    tree, label = data.run.experiment.neuron.tree, data.run.backend.label
+    reference = data.run.experiment.reference_settings(label)
+    for dac in tree.dacs_along:
+        yield (
+            tree.dac_names[dac],
+            estimate.settings[dac],
+            *(side[dac] for side in generation.settings_spread),
+            *(estimate.intervals[dac] if estimate.intervals else (None, None)),
+            None if reference is None else int(reference[dac]),
+            label,
+        )

@@ -1,0 +1,136 @@
+"""Trial-to-trial variation (Fig. 3), and solutions against their target (Fig. 10)."""
+
+import numpy as np
+from PySide6.QtCore import QRectF
+
+from dendrotune.arrays import Floats
+from dendrotune.files.export import sample_rows
+from dendrotune.results import Samples
+from dendrotune.runs.comparison import Comparison, compare
+from dendrotune_desktop.plots.colour_bar import ColourBar
+from dendrotune_desktop.plots.figure import Figure, Rows
+from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.ticks import linear_ticks
+from dendrotune_desktop.theme import VERMILION, translucent
+from dendrotune_desktop.wording import plus_minus
+
+_MOST_HISTOGRAMS = 8
+"""For each side of the grid; a larger neuron gets a map of the differences."""
+
+
+def _edges(values: Floats, bins: int) -> Floats:
+    low, high = float(values.min()), float(values.max())
+    margin = max(0.04 * (high - low), 0.002 * abs(high), 1e-6)
+    return np.linspace(low - margin, high + margin, bins + 1)
+
+
+class _SampleFigure(Figure[Samples]):
+    def rows(self) -> Rows:
+        return sample_rows(self.data) if self.data else super().rows()
+
+
+class VariationFigure(_SampleFigure):
+    name = "Variation"
+
+    def build(self) -> None:
+        for _ in range(2):
+            self.add_panel(y="whole").header.least_lines = 3
+
+    def draw(self, data: Samples | None) -> None:
+        samples = data.samples if data else ()
+        site = data.experiment.neuron.input_site if data else 0
+        self.source = data.backend.label if data else ""
+        lengths = {sample.label: sample.lengths for sample in samples}
+        heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
+        self._draw(self.panels[0], "Length constant", "λ (compartments)", lengths, (0.8, 1.4))
+        self._draw(self.panels[1], "Amplitude", "h_00 (ADC steps)", heights, (135, 160))
+
+    def _draw(
+        self,
+        panel: Panel,
+        title: str,
+        label: str,
+        groups: dict[str, Floats],
+        empty: tuple[float, float],
+    ) -> None:
+        with panel.frame(title, label, "Trials"):
+            if not groups:
+                panel.set_range(empty, (0, 100))
+                panel.hint("Press Measure to repeat\none setting many times.")
+                return
+            edges, top = _edges(np.concatenate(list(groups.values())), 45), 1
+            for number, (name, values) in enumerate(groups.items()):
+                counts = np.histogram(values, edges)[0]
+                colour = translucent(self.theme.series(number), 0.65)
+                panel.boxes(edges[:-1], edges[1:], 0, counts, colour)
+                sd = float(values.std(ddof=1)) if len(values) > 1 else None
+                panel.key(f"{name}: {plus_minus(values.mean(), sd, 4)}", colour, "block")
+                top = max(top, counts.max())
+            panel.set_range((edges[0], edges[-1]), (0, 1.05 * top))
+
+
+class ValidationFigure(_SampleFigure):
+    """All histograms share one view, since a plot for each would take too long to draw."""
+
+    name = "Validation"
+    print_size = (680, 560)
+
+    def build(self) -> None:
+        self.panel = self.add_panel()
+        self.panel.view.invertY()
+        self.bar = ColourBar(self.panel, "CET-D1")
+
+    def draw(self, data: Samples | None) -> None:
+        panel, n = self.panel, data.experiment.neuron.compartments if data else 5
+        for axis in (panel.x, panel.y):
+            axis.scale = "whole"
+            axis.named_ticks = lambda low, high, pixels: linear_ticks(low, high, pixels / 24, True)
+        comparison = compare(data) if data else None
+        unit = comparison.unit if comparison else "ADC steps"
+        self.bar.set_visible(comparison is not None and n > _MOST_HISTOGRAMS)
+        with panel.frame(f"Amplitudes ({unit})", "Input compartment", "Recorded compartment"):
+            panel.set_range((-0.5, n - 0.5), (-0.5, n - 0.5))
+            if data is None or comparison is None:
+                panel.hint("Run a search, then press Measure to check its solution.")
+                return
+            self.source = data.backend.label
+            if n <= _MOST_HISTOGRAMS:
+                self._draw_histograms(comparison, n)
+            elif np.isfinite(comparison.difference).any():
+                reach = max(float(np.nanmax(np.abs(comparison.difference))), 1e-3)
+                area = QRectF(-0.5, -0.5, n, n)
+                panel.image(comparison.difference.T, area, (-reach, reach), self.bar.lookup)
+                self.bar.set((-reach, reach), f"Solutions − target ({unit})")
+            else:
+                panel.hint("This target has no amplitudes to compare with.")
+
+    def _draw_histograms(self, comparison: Comparison, n: int) -> None:
+        panel, theme, bins = self.panel, self.theme, 22
+        across = np.repeat(np.linspace(-0.45, 0.45, bins + 1), 2)
+        outlines: list[list[tuple[Floats, Floats]]] = [[], []]
+        for i, j in np.ndindex(n, n):
+            found, wanted = comparison.solutions[:, i, j], comparison.mean[i, j]
+            reach = 3 * np.nan_to_num(comparison.sd[i, j])
+            trials = found[:0] if comparison.trials is None else comparison.trials[:, i, j]
+            known = np.r_[found, trials, wanted - reach, wanted + reach]
+            edges = _edges(known[np.isfinite(known)], bins)
+            target = np.histogram(trials, edges)[0] / max(1, len(trials))
+            if not len(trials) and np.isfinite(wanted):
+                target = comparison.target_shares(i, j, edges)
+            shares = [target, np.histogram(found, edges)[0] / len(found)]
+            scale = 0.62 / max(share.max() for share in shares)
+            for outline, share in zip(outlines, shares, strict=True):
+                outline.append((j + across, i + 0.45 - scale * np.r_[0, np.repeat(share, 2), 0]))
+            if self.for_print or panel.view.width() / n > 75:
+                panel.text(
+                    j - 0.45, i - 0.47, f"{edges[0]:.0f} to {edges[-1]:.0f}", theme.muted, (0, 0)
+                )
+        for outline, name, colour in zip(
+            outlines, ("target", "solutions"), (theme.blue, VERMILION), strict=True
+        ):
+            x, y = np.swapaxes(outline, 0, 1)
+            panel.shapes(x, y, translucent(colour, 0.62))
+            panel.key(name, translucent(colour, 0.62), "block")
+        borders = np.arange(0.5, n - 1)[:, None]
+        panel.lines(borders, [-0.5, n - 0.5], theme.faint, smooth=False)
+        panel.lines([-0.5, n - 0.5], borders, theme.faint, smooth=False)

@@ -1,0 +1,175 @@
+"""Maps of λ, h_00 and fitness over leak and coupling (Fig. 5 and 8)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QRectF
+
+from dendrotune.arrays import Floats
+from dendrotune.files.export import sweep_rows
+from dendrotune.limits import DAC_MAX
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Run, Sweep
+from dendrotune_desktop.plots.colour_bar import ColourBar
+from dendrotune_desktop.plots.contours import Contours, joined
+from dendrotune_desktop.plots.figure import Figure, Rows
+from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.ticks import linear_ticks
+from dendrotune_desktop.theme import translucent
+
+_TITLES = ("Length constant", "Amplitude", "Fitness")
+_TARGET = "#FF4B3E"
+_SOLUTION_COLOURS = {"length": "#56B4E9", "length-amplitude": "#F58AD0", "amplitudes": "#E69F00"}
+
+
+class Terrain(NamedTuple):
+    sweep: Sweep
+    moment: Moment | None = None
+    """Its population is drawn."""
+    solutions: tuple[Run, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Map:
+    """What is costly to derive, kept while only the population moves."""
+
+    values: Floats
+    levels: tuple[float, float]
+    lines: Floats
+    labels: list[tuple[float, float, str]]
+    target: Floats
+
+
+def _mean_genes(settings: Floats) -> Floats:
+    """(..., 2n - 1) -> (2, ...): the mean leak and the mean coupling."""
+    n = (settings.shape[-1] + 1) // 2
+    return np.array([settings[..., :n].mean(axis=-1), settings[..., n:].mean(axis=-1)])
+
+
+class LandscapeFigure(Figure[Terrain]):
+    name = "Landscape"
+    print_size = (860, 400)
+    maps: tuple[int, ...] = (0, 1, 2)
+    """Which of λ, h_00 and fitness it shows."""
+
+    def build(self) -> None:
+        self.bars = []
+        for which in self.maps:
+            panel = self.add_panel()
+            panel.header.least_lines = 2
+            colours = ("cividis", "log") if which == 2 else ("viridis", "linear")
+            self.bars.append(ColourBar(panel, *colours))  # type: ignore[arg-type]
+        self._derived: tuple[Sweep, Floats, list[_Map | None]] | None = None
+
+    def draw(self, data: Terrain | None) -> None:
+        if data and not (self._derived and self._derived[0].rows is data.sweep.rows):
+            maps = data.sweep.maps()
+            self._derived = (data.sweep, maps, [_derive(data.sweep, maps, i) for i in self.maps])
+        self.source = data.sweep.backend.label if data else ""
+        for place, (which, panel, bar) in enumerate(
+            zip(self.maps, self.panels, self.bars, strict=True)
+        ):
+            shown = self._derived[2][place] if data and self._derived else None
+            with panel.frame(_TITLES[which], "Leak (DAC)", "" if place else "Coupling (DAC)"):
+                bar.set_visible(shown is not None)
+                if data is None or shown is None:
+                    panel.set_range((0, DAC_MAX), (0, DAC_MAX))
+                    panel.hint("Press Sweep." if data is None else "Not measured yet.")
+                    continue
+                unit = f"Fitness ({Objective(data.sweep.experiment).unit})"
+                bar.set(shown.levels, ("λ (compartments)", "h_00 (ADC steps)", unit)[which])
+                self._draw_map(panel, bar, data.sweep, shown, is_log=which == 2)
+                self._draw_runs(panel, data, place)
+
+    def _draw_map(
+        self, panel: Panel, bar: ColourBar, sweep: Sweep, shown: _Map, is_log: bool
+    ) -> None:
+        x, y = sweep.leak, sweep.coupling
+        dx, dy = ((axis[-1] - axis[0]) / (len(axis) - 1) / 2 for axis in (x, y))
+        area = QRectF(x[0] - dx, y[0] - dy, x[-1] - x[0] + 2 * dx, y[-1] - y[0] + 2 * dy)
+        panel.set_range((area.left(), area.right()), (area.top(), area.bottom()))
+        low, high = np.log10(shown.levels) if is_log else shown.levels
+        panel.image(shown.values, area, (low, high), bar.lookup)
+        panel.line(shown.lines[0], shown.lines[1], translucent("#FFFFFF", 0.75))
+        for label in shown.labels:
+            panel.text(*label, "#FFFFFF", fill=translucent("#000000", 0.5))
+        if np.isfinite(shown.target).any():
+            panel.line(shown.target[0], shown.target[1], _TARGET, width=2)
+            panel.key("target", _TARGET, "line")
+
+    def _draw_runs(self, panel: Panel, data: Terrain, place: int) -> None:
+        """Each kind of marker is explained once, in the panel that has room for it."""
+        sweep, last = data.sweep, place == len(self.maps) - 1
+
+        def belongs(run: Run) -> bool:
+            ours, theirs = sweep.experiment, run.experiment
+            same = [
+                (e.neuron.tree, e.neuron.leak_mode, e.neuron.coupling_mode) for e in (ours, theirs)
+            ]
+            return run.backend == sweep.backend and same[0] == same[1] and run.estimate is not None
+
+        if data.moment and belongs(data.moment.run):
+            x, y = _mean_genes(data.moment.run.populations[data.moment.step][:500].astype(float))
+            panel.points(x, y, "#FFFFFF", size=5, outline="#000000")
+            if place == 0:
+                panel.key("population", self.theme.muted, "o")
+        for objective, colour in _SOLUTION_COLOURS.items():
+            winners = [
+                run.estimate.settings
+                for run in data.solutions
+                if run.estimate and belongs(run) and run.experiment.target.objective == objective
+            ]
+            if winners:
+                x, y = _mean_genes(np.array(winners, dtype=float))
+                panel.points(x, y, colour, "x", 11, outline="#000000")
+                if last:
+                    panel.key(objective, colour, "x")
+        if (reference := sweep.experiment.reference_settings(sweep.backend.label)) is not None:
+            x, y = _mean_genes(reference[None].astype(float))
+            panel.points(x, y, _TARGET, "+", 14, outline="#FFFFFF")
+            if place == len(self.maps) - 2:
+                panel.key("reference", _TARGET, "+")
+
+    def reading_at(self, leak: float, coupling: float) -> tuple[int, int, Floats] | None:
+        """The nearest point of the grid, with its λ, h_00 and fitness."""
+        if self.data is None or self._derived is None:
+            return None
+        sweep, maps, _ = self._derived
+        row, column = np.abs(sweep.leak - leak).argmin(), np.abs(sweep.coupling - coupling).argmin()
+        return int(sweep.leak[row]), int(sweep.coupling[column]), maps[:, row, column]
+
+    def rows(self) -> Rows:
+        return sweep_rows(self.data.sweep) if self.data else super().rows()
+
+
+def _derive(sweep: Sweep, maps: Floats, which: int) -> _Map | None:
+    values = maps[which]
+    if not np.isfinite(values).any():
+        return None
+    nothing = joined([])
+    if which == 2:
+        logs = np.log10(np.maximum(values, 1e-6))
+        low, high = np.nanpercentile(logs, 0.3), np.nanmax(logs) + 1e-3
+        return _Map(logs, (10**low, 10**high), nothing, [], nothing)
+    low, high = float(np.nanmin(values)), float(np.nanmax(values)) + 1e-3
+    contours, lines, labels = Contours(sweep.leak, sweep.coupling, values), [], []
+    for level, text in linear_ticks(low, high, 9):
+        found = contours.at(level)
+        lines += found
+        if found and len(found[0]) > 9:
+            x, y = found[0][len(found[0]) // 2]
+            labels.append((x, y, text))
+    objective = Objective(sweep.experiment)
+    target = (objective.length, objective.amplitude)[which]
+    has_target = np.isfinite(target) and not (
+        which == 1 and (objective.name == "length" or objective.attenuation.shape_only)
+    )
+    return _Map(
+        values,
+        (low, high),
+        joined(lines),
+        labels,
+        joined(contours.at(target) if has_target else []),
+    )

@@ -1,0 +1,174 @@
+"""One plot. Drawing calls reuse the items of the last frame, and record the data for export."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import ArrayLike
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor, QPainterPath
+from PySide6.QtWidgets import QGraphicsPathItem
+
+from dendrotune.arrays import Floats
+from dendrotune_desktop.plots.axes import Axes, Scale
+from dendrotune_desktop.plots.header import LINE_STYLES, Key, Mark, plot_font
+from dendrotune_desktop.theme import Theme
+
+Colour = str | QColor
+Series = tuple[str, Floats, Floats]
+
+
+class Panel(Axes):
+    def __init__(self, theme: Theme, x_scale: Scale = "linear", y_scale: Scale = "linear") -> None:
+        super().__init__(theme, x_scale, y_scale)
+        self.title = ""
+        self.series: list[Series] = []
+        self.for_print = False
+        self._keys: list[Key] = []
+        self._items: dict[str, list[Any]] = defaultdict(list)
+        self._used: dict[str, int] = defaultdict(int)
+
+    @contextmanager
+    def frame(self, title: str, x_label: str, y_label: str) -> Iterator[None]:
+        """What is not drawn again inside disappears."""
+        self.title, self.series, self._keys = title, [], []
+        self._used.clear()
+        self.x.set_label(x_label)
+        self.y.set_label(y_label)
+        yield
+        for kind, items in self._items.items():
+            for item in items[self._used[kind] :]:
+                item.hide()
+        self.header.set(title, self._keys)
+        self.retick()
+
+    def key(self, text: str, colour: Colour, mark: Mark) -> None:
+        self._keys.append(Key(text, colour, mark))
+
+    def record(self, name: str, x: ArrayLike, y: ArrayLike) -> None:
+        self.series.append((name, np.asarray(x, dtype=float), np.asarray(y, dtype=float)))
+
+    def line(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        colour: Colour,
+        *,
+        width: float = 1.0,
+        mark: Mark = "line",
+        smooth: bool = True,
+    ) -> None:
+        """NaN breaks the line."""
+        pen = pg.mkPen(colour, width=width)
+        if mark in LINE_STYLES:
+            pen.setStyle(LINE_STYLES[mark])
+        curve = self._item("line", pg.PlotCurveItem)
+        # Qt strokes a wide path slowly, but its segments quickly.
+        quick = width > 1 and mark == "line" and not self.for_print
+        curve.setSegmentedLineMode("on" if quick else "off")
+        x, y = self.x.position(x), self.y.position(y)
+        curve.setData(x, y, pen=pen, connect="finite", antialias=smooth or self.for_print)
+
+    def lines(self, x: ArrayLike, y: ArrayLike, colour: Colour, **style: Any) -> None:
+        """A line for each row, as one item."""
+        rows = np.broadcast_arrays(np.asarray(x, dtype=float), np.asarray(y, dtype=float))
+        gap = np.full((len(rows[0]), 1), np.nan)
+        self.line(
+            np.hstack([rows[0], gap]).ravel(), np.hstack([rows[1], gap]).ravel(), colour, **style
+        )
+
+    def points(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        colour: Colour,
+        mark: Mark = "o",
+        size: float = 7,
+        outline: Colour | None = None,
+    ) -> None:
+        x, y = self.x.position(x), self.y.position(y)
+        known, hollow = np.isfinite(x) & np.isfinite(y), mark == "d"
+        self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
+            x=x[known],
+            y=y[known],
+            symbol=mark,
+            size=size,
+            pen=pg.mkPen(colour, width=1.3) if hollow else pg.mkPen(outline),
+            brush=pg.mkBrush(None if hollow else colour),
+        )
+
+    def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Colour) -> None:
+        x, low, high = self.x.position(x), self.y.position(low), self.y.position(high)
+        known = np.isfinite(low) & np.isfinite(high)
+        outline = np.r_[x[known], x[known][::-1]], np.r_[low[known], high[known][::-1]]
+        self._fill(pg.arrayToQPath(*outline), colour)
+
+    def shapes(self, x: Floats, y: Floats, colour: Colour) -> None:
+        """A filled outline for each row."""
+        joined = np.ones(x.shape, dtype=np.int32)
+        joined[:, -1] = 0
+        self._fill(pg.arrayToQPath(x.ravel(), y.ravel(), joined.ravel()), colour)
+
+    def boxes(
+        self, left: ArrayLike, right: ArrayLike, bottom: ArrayLike, top: ArrayLike, colour: Colour
+    ) -> None:
+        path = QPainterPath()
+        for x0, x1, y0, y1 in np.column_stack(
+            np.broadcast_arrays(left, right, bottom, top)
+        ).tolist():
+            path.addRect(QRectF(x0, y0, x1 - x0, y1 - y0))
+        self._fill(path, colour)
+
+    def text(
+        self,
+        x: float,
+        y: float,
+        text: str,
+        colour: Colour,
+        anchor: tuple[float, float] = (0.5, 0.5),
+        fill: Colour | None = None,
+    ) -> None:
+        item = self._item("text", _text_item)
+        item.fill = pg.mkBrush(fill)
+        item.setColor(colour)
+        item.setPlainText(text)
+        item.setAnchor(anchor)
+        item.setPos(float(self.x.position(x)), float(self.y.position(y)))
+
+    def image(self, values: Floats, area: QRectF, levels: tuple[float, float], lookup: Any) -> None:
+        """`values` is (x, y); NaN is clear."""
+        item = self._item("image", pg.ImageItem)
+        item.setImage(values, levels=levels, lut=lookup, autoLevels=False)
+        item.setRect(area)
+
+    def hint(self, text: str) -> None:
+        """Says what to do, in the middle of an empty plot."""
+        (left, right), (bottom, top) = self._wanted
+        self.text(0, 0, text, self.theme.muted, fill=self.theme.base)
+        self._items["text"][self._used["text"] - 1].setPos((left + right) / 2, (bottom + top) / 2)
+
+    def _fill(self, path: QPainterPath, colour: Colour) -> None:
+        item = self._item("fill", QGraphicsPathItem)
+        item.setPen(pg.mkPen(None))
+        item.setBrush(QColor(colour))
+        item.setPath(path)
+
+    def _item(self, kind: str, create: Callable[[], Any]) -> Any:
+        items, index = self._items[kind], self._used[kind]
+        if index == len(items):
+            items.append(create())
+            self.view.addItem(items[-1], ignoreBounds=True)
+        self._used[kind] += 1
+        items[index].setZValue(sum(self._used.values()))
+        items[index].show()
+        return items[index]
+
+
+def _text_item() -> Any:
+    item = pg.TextItem()
+    item.setFont(plot_font())
+    item.textItem.document().setDocumentMargin(1)
+    return item

@@ -1,0 +1,113 @@
+"""Many runs together: their fitness (Fig. 7 and 9), and their error for the chip time spent."""
+
+import math
+
+import numpy as np
+
+from dendrotune.backends.base import CHIP_SECONDS
+from dendrotune.registry import STRATEGIES
+from dendrotune.results import Study
+from dendrotune.runs.curves import (
+    by_strategy,
+    error_name,
+    error_quartiles,
+    fitness_history,
+    noise_floor,
+    study_origin,
+)
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.fitness import draw_noise, fitness_label, log_span, thinned
+from dendrotune_desktop.plots.ticks import Ticks
+from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording import step_name
+
+_CHIP_TIMES = {"2 s": 2, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "10 h": 36_000}
+_MOST_LINES = 20
+"""For each strategy, on the screen."""
+
+
+class RepeatedRunsFigure(Figure[Study]):
+    name = "Repeated runs"
+
+    def build(self) -> None:
+        self.add_panel("whole", "log")
+        self.add_panel("whole", "log")
+
+    def draw(self, data: Study | None) -> None:
+        groups = by_strategy(data) if data else {}
+        titles = zip(
+            self.panels, ("Mean of the population", "Best of the population"), (3, 2), strict=True
+        )
+        if data is None or not groups:
+            for panel, title, _ in titles:
+                with panel.frame(title, "Generation", "Fitness"):
+                    panel.set_range((0, 30), (0.01, 100))
+                    panel.hint("Press Start to run\nseveral seeds.")
+            return
+        self.source, first = study_origin(data), data.runs[0].run
+        by_generation = all(step_name(each.run) == "Generation" for each in data.runs)
+        x_row, most = 0 if by_generation else 1, None if self.for_print else _MOST_LINES
+        histories = {
+            name: [fitness_history(e.run) for e in runs[:most]] for name, runs in groups.items()
+        }
+        everything = [history for group in histories.values() for history in group]
+        end, noise = max(1, *(history[x_row, -1] for history in everything)), noise_floor(first)
+        for panel, title, row in titles:
+            panel.x.scale = "whole" if by_generation else "log"
+            panel.header.least_lines = 1 if len(groups) == 1 else 2
+            with panel.frame(
+                title, "Generation" if by_generation else "Measurements", fitness_label(first)
+            ):
+                x = (0 if by_generation else 0.9, end)
+                panel.set_range(x, log_span([noise or np.nan, *(h[row] for h in everything)]))
+                for name, group in histories.items():
+                    colour = self.theme.series(list(STRATEGIES).index(name))
+                    gap = np.full((len(group[0]), 1), np.nan)
+                    lines = np.hstack([part for h in group for part in (thinned(h), gap)])
+                    panel.line(lines[x_row], lines[row], translucent(colour, 0.75))
+                    if len(groups) > 1:
+                        panel.key(name, colour, "line")
+                    for each, history in zip(groups[name], group, strict=False):
+                        run = each.run
+                        label = (
+                            f"{name}, chip {run.backend.chip}, seed {run.experiment.search.seed}"
+                        )
+                        panel.record(label, history[x_row], history[row])
+                draw_noise(panel, noise, x)
+
+
+def _chip_time_ticks(low: float, high: float, _pixels: float) -> Ticks:
+    places = ((math.log10(seconds / CHIP_SECONDS), text) for text, seconds in _CHIP_TIMES.items())
+    return [(place, text) for place, text in places if low <= place <= high]
+
+
+class ErrorFigure(Figure[Study]):
+    name = "Error against cost"
+    print_size = (680, 380)
+
+    def build(self) -> None:
+        self.panel = self.add_panel("log", "log")
+        top = self.panel.add_top_axis()
+        top.named_ticks = _chip_time_ticks
+        top.set_label(f"Chip time, at {CHIP_SECONDS} s a measurement")
+
+    def draw(self, data: Study | None) -> None:
+        panel, groups = self.panel, (by_strategy(data) if data else {})
+        if data is None or not groups:
+            with panel.frame("Median error", "Measurements", "Error"):
+                panel.set_range((1, 2000), (0.01, 100))
+                panel.hint("Tick several strategies and press Start to compare them.")
+            return
+        self.source, label = study_origin(data), error_name(data)
+        curves = {name: error_quartiles(runs) for name, runs in groups.items()}
+        with panel.frame("Median and quartiles", "Measurements", label):
+            start, end = (f(f(counts) for counts, _ in curves.values()) for f in (min, max))
+            panel.set_range((0.8 * start, 1.25 * end), log_span([q for _, q in curves.values()]))
+            for name, (counts, (low, median, high)) in curves.items():
+                colour = self.theme.series(list(STRATEGIES).index(name))
+                panel.band(counts, low, high, translucent(colour, 0.16))
+                panel.line(counts, median, colour, width=2)
+                panel.points(counts[-1:], median[-1:], colour)
+                panel.key(STRATEGIES[name].label, colour, "line")
+                for part, values in (("25 %", low), ("median", median), ("75 %", high)):
+                    panel.record(f"{name}, {part}", counts, values)

@@ -1,0 +1,50 @@
+"""What was understood of a target table."""
+
+import numpy as np
+
+from dendrotune.files.tables import AmplitudeTable, DistanceTable
+from dendrotune_desktop.plots.attenuation import rounded_top
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.theme import VERMILION
+from dendrotune_desktop.wording import plus_minus
+
+
+class TableFigure(Figure[AmplitudeTable | DistanceTable]):
+    name = "Target table"
+
+    def build(self) -> None:
+        self.panel = self.add_panel("whole")
+
+    def draw(self, data: AmplitudeTable | DistanceTable | None) -> None:
+        panel = self.panel
+        if isinstance(data, DistanceTable):
+            with panel.frame(
+                "Attenuation", "Distance (µm)", data.fit.replace("-", " ").capitalize()
+            ):
+                x = np.linspace(0, data.distances_um.max(), 80)
+                panel.set_range((0, 1.04 * x[-1]), (0, rounded_top(data.values, data.curve(x))))
+                stride = 1 + len(data.values) // 1000
+                panel.points(data.distances_um[::stride], data.values[::stride], self.theme.blue)
+                panel.line(x, data.curve(x), VERMILION, width=1.8)
+                length = plus_minus(data.length_constant_um, data.length_constant_sd_um, 4)
+                panel.key(f"λ = {length} µm", VERMILION, "line")
+                panel.record("table", data.distances_um, data.values)
+                panel.record("fit", x, data.curve(x))
+            return
+        unit = data.unit if data and data.unit else "ADC steps"
+        with panel.frame("Amplitudes", "Recorded compartment", f"Amplitude ({unit})"):
+            if data is None:
+                panel.set_range((0, 4), (0, 100))
+                panel.hint("Nothing to plot yet.")
+                return
+            x = np.arange(len(data.amplitudes), dtype=float)
+            panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(data.amplitudes)))
+            for first in range(min(5, data.amplitudes.shape[1])):
+                heights, colour = data.amplitudes[:, first::5].T, self.theme.series(first)
+                panel.lines(x, heights, colour)
+                panel.points(
+                    np.tile(x, len(heights)), heights.ravel(), colour, size=6 if len(x) < 17 else 2
+                )
+                panel.key(f"input {first}" if first == 0 else str(first), colour, "o")
+            for site, heights in enumerate(data.amplitudes.T):
+                panel.record(f"input {site}", x, heights)

@@ -1,0 +1,33 @@
+"""Round numbers for axes, contours and colour bars."""
+
+import math
+
+Ticks = list[tuple[float, str]]
+
+
+def round_step(span: float, most: float) -> float:
+    """The least 1, 2 or 5 times a power of ten that cuts `span` into `most` parts or fewer."""
+    least = max(span, 1e-12) / max(most, 1)
+    decade = 10.0 ** math.floor(math.log10(least))
+    return next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
+
+
+def linear_ticks(low: float, high: float, most: float, whole: bool = False) -> Ticks:
+    step = max(round_step(high - low, most), 1 if whole else 0)
+    values = (step * i for i in range(math.ceil(low / step), math.floor(high / step) + 1))
+    return [(value, f"{value:.8g}") for value in values]
+
+
+def log_ticks(low: float, high: float, most: float) -> Ticks:
+    """Bounds and positions are base-10 logarithms."""
+    low, high = max(low, -30), min(high, 30)
+    if high - low < 0.7:
+        found = linear_ticks(10**low, 10**high, most)
+        return [(math.log10(value), text) for value, text in found if value > 0]
+    factors = (
+        (1, 2, 5) if 3 * (high - low) <= most else (1, 3) if 2 * (high - low) <= most else (1,)
+    )
+    stride = math.ceil((high - low) / max(most, 1))
+    decades = (d for d in range(math.floor(low), math.ceil(high) + 1) if d % stride == 0)
+    values = (factor * 10.0**decade for decade in decades for factor in factors)
+    return [(math.log10(v), f"{v:g}") for v in values if low <= math.log10(v) <= high]

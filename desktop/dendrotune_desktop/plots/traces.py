@@ -1,0 +1,120 @@
+"""EPSPs, their amplitudes and the exponential fit (Fig. 2 and 4)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.observe.objective import Attenuation
+from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.results import Recording
+from dendrotune_desktop.plots.attenuation import (
+    draw_compartments,
+    draw_decay,
+    height_label,
+    rounded_top,
+)
+from dendrotune_desktop.plots.figure import Figure, Rows
+
+_SHOWN_US = (-15, 100)
+_GREY_LINES = 50
+
+
+class Look(NamedTuple):
+    recording: Recording
+    kept: Recording | None = None
+    trials: bool = True
+
+
+class TracesFigure(Figure[Look]):
+    name = "Traces"
+
+    def build(self) -> None:
+        self.traces = self.add_panel(stretch=3)
+        self.decay = self.add_panel("whole", stretch=2)
+
+    def draw(self, data: Look | None) -> None:
+        traces, decay, theme = self.traces, self.decay, self.theme
+        heights = data.recording.amplitudes if data else None
+        attenuation = Attenuation(data.recording.experiment) if data else None
+        y_label = height_label(attenuation) if attenuation else "Amplitude (ADC steps)"
+        with (
+            traces.frame("EPSPs", "Time after the spike (µs)", "Above rest (ADC steps)"),
+            decay.frame("Amplitudes", "Distance (compartments)", y_label),
+        ):
+            if data is None or heights is None or attenuation is None:
+                traces.set_range(_SHOWN_US, (-10, 160))
+                decay.set_range((-0.2, 4.2), (0, 160))
+                traces.hint("Press Measure.")
+                return
+            self.source = data.recording.backend.label
+            kept = data.kept if data.kept and data.kept.amplitudes is not None else None
+            top = rounded_top(
+                heights, kept.amplitudes if kept and kept.amplitudes is not None else 0
+            )
+            traces.set_range(_SHOWN_US, (-0.07 * top, top))
+            if data.recording.traces is None:
+                traces.hint("This back end returns\namplitudes, not traces.")
+            else:
+                self._draw_traces(data.recording.traces, data.trials, kept.traces if kept else None)
+
+            shown = attenuation.comparable(heights[:, None], [attenuation.site])[:, 0]
+            length = draw_decay(decay, attenuation, heights, theme.text)
+            decay.key(f"λ = {length:.2f}", theme.text, "line")
+            decay.key(
+                f"h_00 = {heights[attenuation.site]:.0f}", theme.series(attenuation.site), "o"
+            )
+            if kept and kept.amplitudes is not None:
+                then = Attenuation(kept.experiment)
+                before = (
+                    attenuation.comparable(kept.amplitudes[:, None], [attenuation.site])[:, 0]
+                    if then.site == attenuation.site
+                    else kept.amplitudes
+                )
+                decay.points(then.distances, before, theme.muted, "d", 11)
+                decay.key(
+                    f"kept {then.decay(kept.amplitudes[None]).length[0]:.2f}", theme.muted, "d"
+                )
+            draw_compartments(decay, attenuation, shown)
+            y_top = rounded_top(shown) if attenuation.shape_only else top
+            decay.set_range((-0.3, attenuation.distances.max() + 0.3), (0, y_top))
+
+    def _draw_traces(self, recorded: Traces, with_trials: bool, kept: Traces | None) -> None:
+        panel, theme, n = self.traces, self.theme, len(recorded.averages)
+        stride = (3 if self.for_print else 10) * (1 + n // 20)
+        shown = slice(int(np.searchsorted(TIMES, -30)), None, stride)
+        if with_trials and recorded.trials.shape[1] > 1:
+            trials = recorded.trials[:, : max(1, _GREY_LINES // n), shown]
+            panel.lines(
+                TIMES[shown], trials.reshape(-1, trials.shape[-1]), theme.faint, smooth=False
+            )
+        if kept is not None:
+            panel.lines(TIMES[shown], kept.averages[:, shown], theme.muted)
+        for first in range(min(5, n)):
+            width = 1.6 if n <= 8 else 1.0
+            panel.lines(
+                TIMES[shown], recorded.averages[first::5, shown], theme.series(first), width=width
+            )
+            panel.key(
+                str(first) if n <= first + 5 else f"{first}, {first + 5}…",
+                theme.series(first),
+                "line",
+            )
+        if with_trials and recorded.trials.shape[1] > 1:
+            panel.key("trials", theme.faint, "line")
+        if kept is not None:
+            panel.key("kept", theme.muted, "line")
+
+    def rows(self) -> Rows:
+        recording = self.data.recording if self.data else None
+        if recording is None or recording.traces is None:
+            return super().rows()
+        return _rows(recording.traces, super().rows(), self.source)
+
+
+def _rows(traces: Traces, amplitudes: Rows, source: str) -> Rows:
+    """The averages in full, then what the amplitude panel shows."""
+    yield from amplitudes
+    times = TIMES.round(4).tolist()
+    for compartment, average in enumerate(traces.averages):
+        for time, value in zip(times, average.round(3).tolist(), strict=True):
+            yield "EPSPs", f"compartment {compartment}", time, value, "µs", "ADC steps", source

@@ -1,0 +1,141 @@
+"""The experiment being edited, with undo, and the entries that are not valid yet."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QObject, QSignalBlocker, Signal
+from PySide6.QtGui import QUndoCommand, QUndoStack
+
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+
+
+@dataclass(eq=False)
+class _File:
+    """Shared by all versions of one document, so that Undo does not undo Save As."""
+
+    path: Path | None = None
+
+
+class _Version(NamedTuple):
+    experiment: Experiment
+    file: _File
+
+
+class _Edit(QUndoCommand):
+    def __init__(self, document: "Document", after: _Version, text: str, merges: bool) -> None:
+        super().__init__(text)
+        self._document, self._merges = document, merges
+        self.before, self.after = document.version, after
+
+    def id(self) -> int:
+        return 1 if self._merges else -1
+
+    def mergeWith(self, other: QUndoCommand) -> bool:
+        if not isinstance(other, _Edit) or other.text() != self.text():
+            return False
+        self.after = other.after
+        self.setObsolete(self.after == self.before)
+        return True
+
+    def redo(self) -> None:
+        self._document.show(self.after)
+
+    def undo(self) -> None:
+        self._document.show(self.before)
+
+
+class Document(QObject):
+    """`experiment` is always valid. A refused entry waits, since a later one may make it fit."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QObject, experiment: Experiment) -> None:
+        super().__init__(parent)
+        self.version = _Version(experiment, _File())
+        self.history = QUndoStack(self)
+        self.problems: dict[str, str] = {}
+        """For each field with a refused entry, the reason."""
+        self._waiting: dict[str, Any] = {}
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.version.experiment
+
+    @property
+    def path(self) -> Path | None:
+        return self.version.file.path
+
+    def value(self, key: str) -> Any:
+        return self._waiting.get(key, self.experiment.value(key))
+
+    def enter(self, key: str, value: Any, title: str) -> None:
+        """One field. Successive entries in it are undone together."""
+        self.problems.pop(key, None)
+        self._waiting.pop(key, None)
+        waiting, problems = dict(self._waiting), dict(self.problems)
+        try:
+            edited = self.experiment.edited(waiting | {key: value})
+            problems = {field: why for field, why in problems.items() if field not in waiting}
+            waiting = {}
+        except InputError:
+            try:
+                edited = self.experiment.edited({key: value})
+            except InputError as error:
+                edited, waiting[key] = self.experiment, value
+                blamed = "" if error.field == key else error.field.rpartition(".")[2] + " "
+                problems[key] = blamed.replace("_", " ") + error.reason
+        # Announced once, below, so that no field loses the refused text that it shows.
+        with QSignalBlocker(self):
+            self._push(edited, f"Change {title}", merges=True)
+        self._waiting, self.problems = waiting, problems
+        self.changed.emit()
+
+    def refuse(self, key: str, reason: str) -> None:
+        """For text that is not even a value."""
+        self._waiting.pop(key, None)
+        self.problems[key] = reason
+        self.changed.emit()
+
+    def edit(self, changes: Mapping[str, Any], text: str) -> None:
+        self.apply(lambda experiment: experiment.edited(changes), text)
+
+    def apply(self, change: Callable[[Experiment], Experiment], text: str) -> None:
+        """Raises InputError, with nothing changed, if the result would not be valid."""
+        self._push(change(self.experiment), text)
+        self.drop_problems()
+
+    def replace(self, experiment: Experiment, path: Path | None, text: str) -> None:
+        """Unsaved edits stay within reach of Undo, so they keep the document modified."""
+        was_saved = self.history.isClean()
+        if (experiment, path) != (self.experiment, self.path):
+            self.history.push(_Edit(self, _Version(experiment, _File(path)), text, merges=False))
+        self.drop_problems()
+        if was_saved or path:
+            self.history.setClean()
+
+    def saved_as(self, path: Path) -> None:
+        self.version.file.path = path
+        self.history.setClean()
+        self.changed.emit()
+
+    def drop_problems(self) -> None:
+        if self.problems:
+            self.show(self.version)
+
+    def undo(self) -> None:
+        if self.problems:
+            self.drop_problems()
+        else:
+            self.history.undo()
+
+    def show(self, version: _Version) -> None:
+        self.version = version
+        self._waiting, self.problems = {}, {}
+        self.changed.emit()
+
+    def _push(self, after: Experiment, text: str, merges: bool = False) -> None:
+        if after != self.experiment:
+            self.history.push(_Edit(self, _Version(after, self.version.file), text, merges))

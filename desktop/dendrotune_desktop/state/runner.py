@@ -1,0 +1,116 @@
+"""Runs one job at a time. Its state enables every action."""
+
+import time
+from collections.abc import Callable, Iterator
+from enum import Enum
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from dendrotune.results import Run, Snapshot
+from dendrotune.runs.control import Control
+from dendrotune.runs.job import Job, S
+from dendrotune.search.base import planned_measurements
+from dendrotune_desktop.state.worker import Worker
+
+_FRAME_MS, _FRAME_MS_AT_FULL_SPEED = 60, 100
+
+
+class State(Enum):
+    IDLE = "Ready"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    PAUSED = "Paused"
+    STOPPING = "Stopping"
+    FINISHED = "Finished"
+    FAILED = "Failed"
+
+
+class Runner(QObject):
+    """Each snapshot holds all before it, so frames can be skipped and no data is."""
+
+    state_changed = Signal()
+    progressed = Signal(object)
+    troubled = Signal(str)
+    """The back end keeps failing, and the job waits for `proceed` or `stop`."""
+    ended = Signal(object, object)
+    """The last snapshot and the error; either may be None."""
+    _trouble_in_worker = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.state = State.IDLE
+        self.pace_seconds = 0.0
+        """The least time that a search takes, so that a person can watch it."""
+        self._control = Control()
+        self._receive: Callable[[Any], None] = lambda _: None
+        self._latest: Snapshot | None = None
+        self._shown: Snapshot | None = None
+        self._frames = QTimer(self, singleShot=True)
+        self._frames.timeout.connect(self._show)
+        self._trouble_in_worker.connect(self._pause_for_trouble)
+
+    @property
+    def busy(self) -> bool:
+        return self.state not in (State.IDLE, State.FINISHED, State.FAILED)
+
+    def start(self, make_job: Callable[[], Job[S]], receive: Callable[[S], None]) -> None:
+        """`make_job` is called in the worker, and `receive` here, at the frame rate."""
+        if self.busy:
+            return
+        self._control = control = Control(self._trouble_in_worker.emit)
+        self._receive, self._latest, self._shown = receive, None, None
+        self._enter(State.STARTING)
+        Worker(self, lambda: self._paced(make_job(), control), self._store, self._end).start()
+
+    def pause(self) -> None:
+        if self.state in (State.STARTING, State.RUNNING):
+            self._control.pause()
+            self._enter(State.PAUSED)
+
+    def proceed(self) -> None:
+        if self.state is State.PAUSED:
+            self._control.proceed()
+            self._enter(State.RUNNING)
+
+    def stop(self) -> None:
+        if self.busy:
+            self._control.stop()
+            self._enter(State.STOPPING)
+
+    def _paced(self, job: Job[S], control: Control) -> Iterator[S]:
+        planned, spent, since = planned_measurements(job.experiment.search), None, time.monotonic()
+        for snapshot in job.snapshots(control):
+            yield snapshot
+            if isinstance(snapshot, Run) and snapshot.measurements != spent:
+                share = 0 if spent is None else (snapshot.measurements - spent) / planned
+                control.stopping.wait(max(0, since + share * self.pace_seconds - time.monotonic()))
+                spent, since = snapshot.measurements, time.monotonic()
+
+    def _store(self, snapshot: Snapshot) -> None:
+        self._latest = snapshot
+        if self.state is State.STARTING:
+            self._enter(State.RUNNING)
+        if not self._frames.isActive():
+            self._frames.start(_FRAME_MS if self.pace_seconds else _FRAME_MS_AT_FULL_SPEED)
+
+    def _show(self) -> None:
+        if self._latest is not None and self._latest is not self._shown:
+            self._shown = self._latest
+            self._receive(self._latest)
+            self.progressed.emit(self._latest.progress)
+
+    def _pause_for_trouble(self, message: str) -> None:
+        if self.state is not State.STOPPING:
+            self._enter(State.PAUSED)
+            self.troubled.emit(message)
+
+    def _end(self, error: BaseException | None) -> None:
+        self._frames.stop()
+        self._show()
+        self._enter(State.FAILED if error else State.FINISHED)
+        self.ended.emit(self._latest, error)
+
+    def _enter(self, state: State) -> None:
+        self.state = state
+        self.state_changed.emit()

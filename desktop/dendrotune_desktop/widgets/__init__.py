@@ -1,0 +1,1 @@
+"""Small widgets that panels and pages share."""

@@ -1,0 +1,41 @@
+"""Asking for a file, starting in the folder used last."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QSettings
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+
+def ask_to_open(
+    parent: QWidget, preferences: QSettings, title: str, kinds: dict[str, list[str]]
+) -> Path | None:
+    filters = [
+        f"{name} ({' '.join(f'*{s}' for s in suffixes)})" for name, suffixes in kinds.items()
+    ]
+    dialog = QFileDialog(parent, title, str(preferences.value("folder", "")))
+    dialog.setNameFilters([*filters, "All files (*)"])
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    return _chosen(dialog, preferences)
+
+
+def ask_to_save(
+    parent: QWidget, preferences: QSettings, title: str, name: str, kinds: dict[str, str]
+) -> Path | None:
+    """The dialog adds the chosen kind's suffix itself, so it asks before overwriting that file."""
+    suffixes = {f"{kind} (*{suffix})": suffix for kind, suffix in kinds.items()}
+    dialog = QFileDialog(parent, title, str(preferences.value("folder", "")))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilters(list(suffixes))
+    first = next(iter(suffixes.values()))
+    dialog.setDefaultSuffix(first)
+    dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(suffixes[chosen]))
+    dialog.selectFile(name + first)
+    return _chosen(dialog, preferences)
+
+
+def _chosen(dialog: QFileDialog, preferences: QSettings) -> Path | None:
+    path = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+    dialog.deleteLater()
+    if path:
+        preferences.setValue("folder", str(path.parent))
+    return path

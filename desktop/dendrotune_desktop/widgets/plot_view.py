@@ -1,0 +1,118 @@
+"""Holds a figure in the window: built when first seen, drawn only while seen, and exportable."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Generic
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QGuiApplication, QPalette, QShowEvent
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from dendrotune.errors import InputError
+from dendrotune.files.disk import spreadsheet_row
+from dendrotune_desktop.plots.figure import D, Figure, Rows
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import column
+from dendrotune_desktop.widgets.file_dialogs import ask_to_save
+
+_KINDS = {"PNG image": ".png", "SVG drawing": ".svg", "PDF": ".pdf", "Its data as CSV": ".csv"}
+
+
+class PlotView(QWidget, Generic[D]):
+    built = Signal()
+
+    def __init__(self, session: Session, kind: type[Figure[D]], caption: bool = True) -> None:
+        super().__init__()
+        self.kind = kind
+        self.figure: Figure[D] | None = None
+        self.data: D | None = None
+        self._session, self._caption = session, caption
+        self._stale = True
+        self._layout = column(parent=self)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setMinimumSize(180, 110)
+        self.setBackgroundRole(QPalette.ColorRole.Base)
+        self.setAutoFillBackground(True)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        for text, slot in (
+            ("Export Plot…", self.export),
+            ("Copy Data", self.copy),
+            ("Fit", self.fit),
+        ):
+            action = QAction(text, self)
+            action.triggered.connect(slot)
+            self.addAction(action)
+        # Building and drawing get a turn of the event loop each, so that no turn is long.
+        self._next_turn = QTimer(self, singleShot=True, interval=0)
+        self._next_turn.timeout.connect(self._catch_up)
+        session.theme_changed.connect(self._discard)
+
+    def show_data(self, data: D | None) -> None:
+        self.data, self._stale = data, True
+        if self.figure:
+            self._catch_up()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._next_turn.start()
+
+    def fit(self) -> None:
+        if self.figure:
+            self.figure.fit()
+
+    def copy(self) -> None:
+        if self.figure:
+            rows = self.figure.rows()
+            self._session.tasks.run(lambda: _as_text(rows), self._to_clipboard)
+
+    def export(self) -> None:
+        name, preferences = self.kind.name.lower().replace(" ", "-"), self._session.preferences
+        if self.data is None:
+            self._session.report(InputError("This plot is empty, so there is nothing to export"))
+        elif path := ask_to_save(self, preferences, f"Export {self.kind.name}", name, _KINDS):
+            self.export_to(path)
+
+    def export_to(self, path: Path) -> None:
+        from dendrotune_desktop.plots.export import export_steps
+
+        steps, session = export_steps(self.kind, self.data, path), self._session
+
+        def advance() -> None:
+            if write := next(steps):
+                steps.close()
+                session.tasks.run(write, lambda _: session.say(f"Saved {path}"))
+            else:
+                QTimer.singleShot(1, self, advance)
+
+        session.attempt(advance)
+
+    def _to_clipboard(self, text: str) -> None:
+        QGuiApplication.clipboard().setText(text)
+        self._session.say(f"Copied the data of {self.kind.name}")
+
+    def _catch_up(self) -> None:
+        if not self.isVisible():
+            return
+        if self.figure is None:
+            self.figure = self.kind(self._session.theme)
+            self.figure.widget.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+            self._layout.addWidget(self.figure.widget)
+            self._stale = True
+            self._next_turn.start()
+            self.built.emit()
+        elif self._stale:
+            self._stale = False
+            self.figure.show(self.data, self._caption)
+
+    def _discard(self) -> None:
+        if self.figure:
+            self.figure.widget.hide()
+            self.figure.widget.deleteLater()
+            self.figure = None
+            self._next_turn.start()
+
+
+def _as_text(rows: Rows) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(spreadsheet_row, rows))
+    return text.getvalue()

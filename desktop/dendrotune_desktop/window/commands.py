@@ -1,0 +1,222 @@
+"""Every command, once: with its menu entry, its key and its place on the toolbar."""
+
+import html
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QSize, Qt
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QWidget
+
+from dendrotune.registry import BACKENDS
+from dendrotune.results import Run, Sweep
+from dendrotune_desktop import theme
+from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.state.runner import State
+from dendrotune_desktop.widgets.controls import ComboBox, Label, commit_typing
+from dendrotune_desktop.window import about
+from dendrotune_desktop.window.centre import PAGES, WITH_STEPS
+from dendrotune_desktop.window.icons import shape_icon
+
+if TYPE_CHECKING:
+    from dendrotune_desktop.window.main import MainWindow
+
+_PACES: dict[str, object] = {"Full speed": 0, "1 s a run": 1, "5 s a run": 5, "30 s a run": 30}
+_Key = QKeySequence.StandardKey
+
+
+class Commands(QObject):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window, self._session = window, window.session
+        self.actions: dict[str, QAction] = {}
+        self._file_menu()
+        self._edit_menu()
+        self._run_menu()
+        self._view_menu()
+        menu = window.menuBar().addMenu("&Help")
+        self._add(menu, "&Keyboard Shortcuts", self._show_shortcuts, "F1")
+        self._add(menu, "&About Dendrotune", partial(about.show_about, window))
+        self._toolbar()
+        session = self._session
+        for signal in (
+            session.readiness_changed,
+            session.run_changed,
+            session.document.history.indexChanged,
+        ):
+            signal.connect(self._enable)
+        window.centre.tabs.currentChanged.connect(self._enable)
+        session.theme_changed.connect(self._draw_icons)
+        session.backend_changed.connect(self._show_backend)
+        self._enable()
+        self._show_backend()
+
+    def _add(
+        self, menu: QMenu, text: str, slot: Callable[[], object], key: str | _Key = ""
+    ) -> QAction:
+        def trigger() -> None:
+            commit_typing()
+            slot()
+
+        action = menu.addAction(text)
+        action.setShortcuts(
+            [QKeySequence(key)] if isinstance(key, str) else QKeySequence.keyBindings(key)
+        )
+        action.triggered.connect(trigger)
+        name = text.replace("&", "").removesuffix("…")
+        if key:
+            action.setToolTip(f"{name} ({action.shortcut().toString()})")
+        self.actions[name] = action
+        return action
+
+    def _file_menu(self) -> None:
+        files, menu = self._window.files, self._window.menuBar().addMenu("&File")
+        self._add(menu, "&New", files.new, _Key.New)
+        self._add(menu, "&Open…", files.ask_and_open, _Key.Open)
+        self._recent = menu.addMenu("Open &Recent")
+        self._add(menu, "Open &Target Table…", files.ask_for_table, "Ctrl+T")
+        menu.addSeparator()
+        self._add(menu, "&Save", files.save, _Key.Save)
+        self._add(menu, "Save &As…", files.save_as, "Ctrl+Shift+S")
+        menu.addSeparator()
+        self._add(menu, "&Export…", lambda: files.export(self._exportable()), "Ctrl+E")
+        self._plots = menu.addMenu("Export &Plot")
+        menu.addSeparator()
+        self._add(menu, "&Quit", self._window.close, "Ctrl+Q")
+        menu.aboutToShow.connect(self._fill_submenus)
+
+    def _edit_menu(self) -> None:
+        document, menu = self._session.document, self._window.menuBar().addMenu("&Edit")
+        self._add(menu, "&Undo", document.undo, _Key.Undo)
+        redo = self._add(menu, "&Redo", document.history.redo)
+        redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
+        menu.addSeparator()
+        self._add(menu, "&Paste Target Table…", self._window.files.paste, _Key.Paste)
+
+    def _run_menu(self) -> None:
+        menu = self._window.menuBar().addMenu("&Run")
+        self._add(menu, "&Run", self._search, "Ctrl+R")
+        self._add(menu, "&Pause", self._pause_or_proceed, "Ctrl+P").setCheckable(True)
+        self._add(menu, "&Stop", self._session.runner.stop, "Ctrl+.")
+        menu.addSeparator()
+        self._add(menu, "&Measure on This Tab", self._measure, "Ctrl+M")
+
+    def _view_menu(self) -> None:
+        window, menu = self._window, self._window.menuBar().addMenu("&View")
+        for number, name in enumerate(PAGES, start=1):
+            self._add(menu, name, partial(window.centre.show_page, name), f"Ctrl+{number}")
+        self._add(menu, "&Fit Plots", self._fit, "Ctrl+0")
+        menu.addSeparator()
+        menu.addActions([dock.toggleViewAction() for dock in window.docks.values()])
+        self._add(menu, "Reset &Layout", window.reset_layout)
+        themes, group = menu.addMenu("&Theme"), QActionGroup(self)
+        for name in theme.CHOICES:
+            action = group.addAction(self._add(themes, name, partial(window.set_theme, name)))
+            action.setCheckable(True)
+            action.setChecked(name == window.theme_choice)
+
+    def _toolbar(self) -> None:
+        bar = QToolBar("Toolbar", movable=False)
+        bar.setObjectName("toolbar")
+        bar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        bar.setIconSize(QSize(14, 14))
+        bar.toggleViewAction().setVisible(False)
+        bar.addActions([self.actions[name] for name in ("Run", "Pause", "Stop")])
+        self.pace = ComboBox("Pace", _PACES)
+        self.pace.setToolTip("Slows a search that would be over sooner. The result is the same.")
+        self.pace.currentIndexChanged.connect(self._set_pace)
+        self.pace.setCurrentText(str(self._session.preferences.value("pace", "1 s a run")))
+        bar.addWidget(Label("  Pace "))
+        bar.addWidget(self.pace)
+        bar.addSeparator()
+        bar.addActions([self.actions[name] for name in ("Open", "Save", "Export")])
+        gap = QWidget()
+        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        bar.addWidget(gap)
+        self.badge = Label().bold()
+        self.badge.setContentsMargins(10, 0, 10, 0)
+        self.badge.setAccessibleName("Back end")
+        bar.addWidget(self.badge)
+        self._window.addToolBar(bar)
+        self.toolbar = bar
+
+    def _draw_icons(self) -> None:
+        colours = self._session.theme
+        for name, colour in (("Run", colours.good), ("Pause", colours.text), ("Stop", colours.bad)):
+            self.actions[name].setIcon(shape_icon(name.lower(), colour))
+
+    def _show_backend(self) -> None:
+        choice = self._session.choice
+        if choice.name not in BACKENDS:
+            self.badge.setText(f"{choice.name or 'No function yet'} (your back end)")
+            return
+        chip = f" {choice.chip}" if choice.name == "virtual" else ""
+        kind = "real chip" if choice.name == "bss2" else "simulated"
+        self.badge.setText(f"{BACKENDS[choice.name].label}{chip} ({kind})")
+
+    def _enable(self) -> None:
+        session, actions = self._session, self.actions
+        state, history = session.runner.state, session.document.history
+        going = state in (State.STARTING, State.RUNNING, State.PAUSED)
+        actions["Run"].setEnabled(session.can_start)
+        actions["Run"].setToolTip(html.escape(session.obstacle) or "Run the search (Ctrl+R)")
+        actions["Measure on This Tab"].setEnabled(session.can_start)
+        actions["Pause"].setEnabled(going)
+        actions["Pause"].setChecked(state is State.PAUSED)
+        actions["Stop"].setEnabled(going)
+        actions["Export"].setEnabled(self._exportable() is not None)
+        actions["Undo"].setEnabled(history.canUndo() or bool(session.document.problems))
+        actions["Undo"].setText(f"&Undo {history.undoText()}".strip())
+        actions["Redo"].setEnabled(history.canRedo())
+        actions["Redo"].setText(f"&Redo {history.redoText()}".strip())
+
+    def _exportable(self) -> Run | Sweep | None:
+        session = self._session
+        on_the_map = self._window.centre.page_name == "Landscape"
+        return (session.sweep or session.run) if on_the_map else session.run
+
+    def _fill_submenus(self) -> None:
+        files = self._window.files
+        self._recent.clear()
+        for path in files.recent():
+            self._recent.addAction(path.replace("&", "&&"), partial(files.open, path))
+        self._plots.clear()
+        for view in self._window.centre.plots():
+            self._plots.addAction(f"{view.kind.name}…", view.export)
+        self._recent.setEnabled(not self._recent.isEmpty())
+
+    def _search(self) -> None:
+        centre = self._window.centre
+        if centre.page_name not in WITH_STEPS or self._session.sweep is None:
+            centre.show_page("Search")
+        self._session.search()
+
+    def _measure(self) -> None:
+        page = self._window.centre.tabs.currentWidget()
+        page.start_button.click() if isinstance(page, MeasuringPage) else self._search()
+
+    def _pause_or_proceed(self) -> None:
+        runner = self._session.runner
+        if runner.state is State.PAUSED:
+            self._session.noticed.emit(None)
+            runner.proceed()
+        else:
+            runner.pause()
+
+    def _fit(self) -> None:
+        for view in self._window.centre.plots():
+            view.fit()
+
+    def _set_pace(self) -> None:
+        self._session.runner.pace_seconds = self.pace.currentData()
+        self._session.preferences.setValue("pace", self.pace.currentText())
+
+    def _show_shortcuts(self) -> None:
+        window = self._window
+        groups = {
+            "Anywhere": list(self.actions.values()),
+            "On the neuron": window.neuron.canvas.actions(),
+            "In Runs": window.runs.actions(),
+        }
+        about.show_shortcuts(window, dict(groups))

@@ -1,0 +1,137 @@
+"""Opening, saving, pasting and exporting."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QMessageBox, QWidget
+
+from dendrotune.api import load
+from dendrotune.errors import DendrotuneError, InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.experiment import write_experiment
+from dendrotune.files.export import SUFFIXES, save
+from dendrotune.files.tables import TABLE_SUFFIXES, parse_table, read_table
+from dendrotune.results import Run, Sweep
+from dendrotune_desktop.panels.table_dialog import TableDialog
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.file_dialogs import ask_to_open, ask_to_save
+
+_OURS = [".toml", ".json", ".jsonl"]
+_EXPORTS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
+_RECENT = 8
+
+
+class Files(QObject):
+    def __init__(self, session: Session, window: QWidget) -> None:
+        super().__init__(window)
+        self._session, self._window, self._document = session, window, session.document
+
+    def recent(self) -> list[str]:
+        return str(self._session.preferences.value("recent", "")).splitlines()
+
+    def new(self) -> None:
+        if self.may_discard():
+            self._show(None, Experiment())
+
+    def ask_and_open(self) -> None:
+        tables = list(TABLE_SUFFIXES)
+        kinds = {"Experiments, runs and tables": _OURS + tables, "Tables": tables}
+        if path := ask_to_open(self._window, self._session.preferences, "Open", kinds):
+            self.open(path)
+
+    def ask_for_table(self) -> None:
+        kinds = {"Tables": list(TABLE_SUFFIXES)}
+        if path := ask_to_open(self._window, self._session.preferences, "Target Table", kinds):
+            TableDialog(self._session, self._window, partial(read_table, path)).open()
+
+    def open(self, source: Path | str) -> None:
+        """A file, or a preset's name."""
+        path = Path(source)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            TableDialog(self._session, self._window, partial(read_table, path)).open()
+        elif self.may_discard():
+            self._session.tasks.run(
+                partial(load, source), partial(self._show, path if path.is_file() else None)
+            )
+
+    def paste(self, text: str | None = None) -> None:
+        pasted = QGuiApplication.clipboard().text() if text is None else text
+        TableDialog(self._session, self._window, partial(parse_table, pasted)).open()
+
+    def save(self) -> bool:
+        return self._save_to(self._document.path) if self._document.path else self.save_as()
+
+    def save_as(self) -> bool:
+        name = self._document.path.stem if self._document.path else "experiment"
+        path = ask_to_save(
+            self._window,
+            self._session.preferences,
+            "Save Experiment",
+            name,
+            {"Experiment": ".toml"},
+        )
+        return path is not None and self._save_to(path)
+
+    def export(self, result: Run | Sweep | None) -> None:
+        if result is None:
+            return
+        kinds = {_EXPORTS[suffix]: suffix for suffix in SUFFIXES[type(result)]}
+        name = "solution" if isinstance(result, Run) else "sweep"
+        if path := ask_to_save(self._window, self._session.preferences, "Export", name, kinds):
+            self._session.tasks.run(partial(save, result, path), lambda _: self._saved(path))
+
+    def may_discard(self) -> bool:
+        """Asks about edits that are neither in a file nor in the journal of a run."""
+        document = self._document
+        in_a_journal = document.path is None and document.experiment == self._session.last_searched
+        if document.history.isClean() or in_a_journal:
+            return True
+        answers = QMessageBox.StandardButton
+        choices = answers.Save | answers.Discard | answers.Cancel
+        answer = QMessageBox.question(
+            self._window,
+            "Unsaved Changes",
+            "Save the changes to the experiment?",
+            choices,
+            answers.Save,
+        )
+        return self.save() if answer == answers.Save else answer == answers.Discard
+
+    def _show(self, path: Path | None, loaded: Experiment | Run | Sweep) -> None:
+        session = self._session
+        if isinstance(loaded, Experiment):
+            self._document.replace(loaded, path, "Open")
+            if not session.runner.busy:
+                session.show_run(None)
+                session.noticed.emit(None)
+        elif session.runner.busy:
+            session.report(InputError("A stored run can be opened once this job has ended"))
+            return
+        else:
+            session.restore(loaded)
+        self._document.history.setClean()
+        if path:
+            self._remember(path)
+
+    def _save_to(self, path: Path) -> bool:
+        try:
+            if self._document.problems:
+                raise InputError(f"Not saved. {self._session.obstacle}")
+            write_experiment(self._document.experiment, path)
+        except DendrotuneError as error:
+            self._session.report(error)
+            return False
+        self._document.saved_as(path)
+        self._saved(path)
+        return True
+
+    def _saved(self, path: Path) -> None:
+        self._session.say(f"Saved {path}")
+        if path.suffix in _OURS:
+            self._remember(path)
+
+    def _remember(self, path: Path) -> None:
+        recent = list(dict.fromkeys([str(path.resolve()), *self.recent()]))
+        self._session.preferences.setValue("recent", "\n".join(recent[:_RECENT]))

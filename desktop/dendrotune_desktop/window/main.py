@@ -1,0 +1,168 @@
+"""The main window: docks around the plots, the theme, and a clean close."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QSize, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import (
+    QApplication,
+    QDockWidget,
+    QMainWindow,
+    QMessageBox,
+    QTabWidget,
+    QWidget,
+)
+
+from dendrotune_desktop.panels.experiment import ExperimentPanel
+from dendrotune_desktop.panels.log import LogPanel
+from dendrotune_desktop.panels.neuron import NeuronPanel
+from dendrotune_desktop.panels.runs import RunsPanel
+from dendrotune_desktop.panels.solution import SolutionPanel
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.theme import theme_named
+from dendrotune_desktop.widgets.controls import commit_typing
+from dendrotune_desktop.window.centre import Centre
+from dendrotune_desktop.window.commands import Commands
+from dendrotune_desktop.window.files import Files
+from dendrotune_desktop.window.icons import program_icon
+from dendrotune_desktop.window.status import StatusBar
+
+_LAYOUT_VERSION = 1
+_Area = Qt.DockWidgetArea
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.session = session = Session(self)
+        self.theme_choice = str(session.preferences.value("theme", "System"))
+        self._closing = False
+        self._apply_theme()
+        self.setWindowIcon(program_icon())
+        self.setAcceptDrops(True)
+        self.files = Files(session, self)
+        self.neuron, self.experiment = NeuronPanel(session), ExperimentPanel(session)
+        self.centre = Centre(session)
+        self.solution, self.runs, self.log = SolutionPanel(session), RunsPanel(session), LogPanel()
+        self.setCentralWidget(self.centre)
+        self.status = StatusBar(session)
+        self.setStatusBar(self.status)
+        self.docks = {
+            title: self._dock(title, panel)
+            for title, panel in (
+                ("Neuron", self.neuron),
+                ("Experiment", self.experiment),
+                ("Solution", self.solution),
+                ("Runs", self.runs),
+                ("Log", self.log),
+            )
+        }
+        self.commands = Commands(self)
+        self.experiment.table_wanted.connect(self.files.ask_for_table)
+        self.solution.export_wanted.connect(self._export_run)
+        self.runs.export_wanted.connect(self.files.export)
+        session.document.changed.connect(self._show_title)
+        session.document.history.cleanChanged.connect(self._show_title)
+        session.runner.ended.connect(self._close_when_idle)
+        session.tasks.idle.connect(self._close_when_idle)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
+        session.theme_changed.emit()
+        self._show_title()
+        self._restore_layout()
+
+    def set_theme(self, choice: str) -> None:
+        self.theme_choice = choice
+        self.session.preferences.setValue("theme", choice)
+        self._apply_theme()
+
+    def reset_layout(self) -> None:
+        docks = self.docks
+        self.setCorner(Qt.Corner.BottomLeftCorner, _Area.LeftDockWidgetArea)
+        self.setTabPosition(_Area.BottomDockWidgetArea, QTabWidget.TabPosition.West)
+        areas = (
+            [_Area.LeftDockWidgetArea] * 2
+            + [_Area.RightDockWidgetArea]
+            + [_Area.BottomDockWidgetArea] * 2
+        )
+        for dock, area in zip(docks.values(), areas, strict=True):
+            dock.setFloating(False)
+            self.addDockWidget(area, dock)
+            dock.show()
+        self.tabifyDockWidget(docks["Runs"], docks["Log"])
+        docks["Runs"].raise_()
+        sides = [docks["Neuron"], docks["Solution"]]
+        self.resizeDocks(sides, [330, 262], Qt.Orientation.Horizontal)
+        stacked = [docks["Neuron"], docks["Experiment"], docks["Runs"]]
+        self.resizeDocks(stacked, [240, 440, 116], Qt.Orientation.Vertical)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if event.mimeData().hasUrls() or event.mimeData().hasText():
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        dropped = event.mimeData()
+        if paths := [url.toLocalFile() for url in dropped.urls() if url.isLocalFile()]:
+            self.files.open(Path(paths[0]))
+        else:
+            self.files.paste(dropped.text())
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """No thread is terminated or waited for here: the window closes once all have ended."""
+        session = self.session
+        commit_typing()
+        if not self._closing and not (self._may_stop() and self.files.may_discard()):
+            event.ignore()
+            return
+        self._closing = self.runs.closing = True
+        session.runner.stop()
+        if session.runner.busy or session.tasks.pending:
+            self.centre.setEnabled(False)
+            event.ignore()
+            return
+        session.preferences.setValue("geometry", self.saveGeometry())
+        session.preferences.setValue("layout", self.saveState(_LAYOUT_VERSION))
+        session.preferences.sync()
+        self.log.detach()
+        event.accept()
+
+    def _may_stop(self) -> bool:
+        if not self.session.runner.busy:
+            return True
+        answers = QMessageBox.StandardButton
+        question = "Stop measuring and quit? A search or sweep is kept, and can be resumed."
+        answer = QMessageBox.question(
+            self, "Quit", question, answers.Yes | answers.Cancel, answers.Cancel
+        )
+        return answer == answers.Yes
+
+    def _close_when_idle(self) -> None:
+        if self._closing:
+            self.close()
+
+    def _dock(self, title: str, panel: QWidget) -> QDockWidget:
+        dock = QDockWidget(title, self)
+        dock.setObjectName(title.lower())
+        dock.setWidget(panel)
+        return dock
+
+    def _restore_layout(self) -> None:
+        geometry, layout = map(self.session.preferences.value, ("geometry", "layout"))
+        if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
+            self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
+        self.reset_layout()
+        if isinstance(layout, QByteArray):
+            self.restoreState(layout, _LAYOUT_VERSION)
+
+    def _apply_theme(self) -> None:
+        self.session.theme = theme_named(self.theme_choice)
+        QApplication.setPalette(self.session.theme.palette())
+        self.session.theme_changed.emit()
+
+    def _export_run(self) -> None:
+        self.files.export(self.session.run)
+
+    def _show_title(self) -> None:
+        document = self.session.document
+        name = document.path.name if document.path else document.experiment.name or "Untitled"
+        self.setWindowTitle(f"{name.replace('[*]', '[*][*]')}[*] – Dendrotune")
+        self.setWindowModified(not document.history.isClean())

@@ -1,0 +1,63 @@
+"""The status bar: what is happening, how far it is, and why Run is off."""
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
+
+from dendrotune.results import Progress
+from dendrotune.runs.search import SearchJob
+from dendrotune_desktop.state.runner import State
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import BAD, PLAIN, Label
+from dendrotune_desktop.wording import cost, time_left
+
+
+class StatusBar(QStatusBar):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._progress = session, Progress()
+        self.text, self.count = Label(), Label()
+        self.text.setIndent(6)
+        self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setAccessibleName("Progress")
+        self.bar.setFixedSize(220, 12)
+        self.addWidget(self.text, 1)
+        self.addPermanentWidget(self.count)
+        self.addPermanentWidget(self.bar)
+        session.said.connect(self._say)
+        session.readiness_changed.connect(self._refresh)
+        session.runner.progressed.connect(self._show_progress)
+        # The estimate loads the strategy, which the first paint need not wait for.
+        QTimer.singleShot(0, self, self._refresh)
+
+    def _say(self, text: str) -> None:
+        self.showMessage(text, 6000)
+
+    def _show_progress(self, progress: Progress) -> None:
+        self._progress = progress
+        self._refresh()
+
+    def _refresh(self) -> None:
+        session, state = self._session, self._session.runner.state
+        if state is State.STARTING:
+            self._progress = Progress()
+            self.clearMessage()
+        progress, tone = self._progress, PLAIN
+        if session.runner.busy:
+            text = progress.activity if state is State.RUNNING else state.value
+        elif session.obstacle:
+            text, tone = f"Cannot run. {session.obstacle}", BAD
+            self.clearMessage()
+        else:
+            job = SearchJob(session.document.experiment, session.choice)
+            outcome = (
+                progress.activity if state is State.FINISHED and progress.total else state.value
+            )
+            text = f"{outcome}. A run takes {cost(job.planned, job.seconds)}."
+        self.text.setText(text)
+        self.text.setForegroundRole(tone)
+        self.bar.setRange(0, max(1, progress.total))
+        self.bar.setValue(progress.done)
+        left = time_left(progress) if state is State.RUNNING else ""
+        counted = f"{progress.done:,} of {progress.total:,}" if progress.total else ""
+        self.count.setText(", ".join(filter(None, [counted, left])))

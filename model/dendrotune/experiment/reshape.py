@@ -1,0 +1,101 @@
+"""Edits of a neuron's shape. Whatever belongs to a compartment follows it to its new number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import to_table
+from dendrotune.errors import InputError
+from dendrotune.experiment.whole import Experiment
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.neuron.tree import Tree
+
+_FIELD = "neuron.compartments"
+
+
+def with_compartment_after(experiment: Experiment, compartment: int) -> Experiment:
+    """The new one is number `compartment + 1`, and takes over that compartment's children."""
+    order, parents = _shape(experiment)
+    new = len(order)
+    order.insert(compartment + 1, new)
+    moved = {child: new if parent == compartment else parent for child, parent in parents.items()}
+    return _reshaped(experiment, order, moved | {new: compartment})
+
+
+def with_branch(experiment: Experiment, compartment: int) -> Experiment:
+    """The new one gets the highest number."""
+    order, parents = _shape(experiment)
+    return _reshaped(experiment, [*order, len(order)], parents | {len(order): compartment})
+
+
+def without_compartment(experiment: Experiment, compartment: int) -> Experiment:
+    order, parents = _shape(experiment)
+    _remove(order, parents, compartment)
+    return _reshaped(experiment, order, parents)
+
+
+def with_size(experiment: Experiment, compartments: int) -> Experiment:
+    """Grows from, or shrinks at, the highest numbers."""
+    _check_size(compartments)
+    order, parents = _shape(experiment)
+    while len(order) > compartments:
+        _remove(order, parents, order[-1])
+    for new in range(len(order), compartments):
+        parents[new] = order[-1]
+        order.append(new)
+    return _reshaped(experiment, order, parents)
+
+
+def _shape(experiment: Experiment) -> tuple[list[int], dict[int, int]]:
+    tree = experiment.neuron.tree
+    return list(range(tree.size)), dict(tree.links)
+
+
+def _remove(order: list[int], parents: dict[int, int], compartment: int) -> None:
+    """Its children go to its parent; the root's go to the first of them."""
+    children = [child for child, parent in parents.items() if parent == compartment]
+    order.remove(compartment)
+    if compartment in parents:
+        heir = parents.pop(compartment)
+    else:
+        heir = children.pop(0)
+        del parents[heir]
+        order.insert(0, order.pop(order.index(heir)))
+    parents.update(dict.fromkeys(children, heir))
+
+
+def _check_size(compartments: int) -> None:
+    if not 2 <= compartments <= limits.COMPARTMENTS:
+        raise InputError(f"a neuron has 2 to {limits.COMPARTMENTS} compartments", _FIELD)
+
+
+def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, int]) -> Experiment:
+    """`order` lists the old number of each compartment; a new one has a number beyond the old."""
+    _check_size(len(order))
+    neuron, target, old = experiment.neuron, experiment.target, experiment.neuron.tree
+    tree = Tree(tuple(order.index(parents[child]) for child in order[1:]))
+    old_dacs = [was if was < old.size else None for was in order]
+    old_dacs += [old.coupling_dac(was) if was < old.size else None for was in order[1:]]
+    changes: dict[str, Any] = {
+        _FIELD: tree.size,
+        "neuron.parents": None if tree.is_chain else tree.parents,
+        "neuron.input_site": order.index(neuron.input_site) if neuron.input_site in order else 0,
+        "neuron.ranges": {
+            name: neuron.ranges[old.dac_names[was]]
+            for name, was in zip(tree.dac_names, old_dacs, strict=True)
+            if was is not None and old.dac_names[was] in neuron.ranges
+        },
+        "search.start": (),
+    }
+    if target.reference and len(target.reference) > 2:
+        reference = [DAC_MIDDLE if was is None else target.reference[was] for was in old_dacs]
+        changes["target.reference"] = reference
+    if target.kind == "table":
+        changes["target.repeat_fit"] = None
+        for key, matrix in (("amplitudes", target.matrix()), ("amplitude_sd", target.matrix_sd())):
+            if matrix is not None:
+                padded = np.pad(matrix, (0, limits.COMPARTMENTS), constant_values=np.nan)
+                changes[f"target.{key}"] = to_table(padded[np.ix_(order, order)])
+    return experiment.edited(changes)

@@ -1,0 +1,58 @@
+"""The amplitudes of validated solutions beside those of their target."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.observe.objective import Attenuation
+from dendrotune.results import Samples
+from dendrotune.runs.repeats import TARGET
+
+
+@dataclass(frozen=True)
+class Comparison:
+    unit: str
+    solutions: Floats
+    """(repeat, compartment, input), of all solutions together"""
+    trials: Floats | None
+    """The target's own repeats, if it has a reference on this chip."""
+    mean: Floats
+    """The target's (compartment, input); NaN where it says nothing."""
+    sd: Floats
+
+    @property
+    def difference(self) -> Floats:
+        return np.asarray(self.solutions.mean(axis=0) - self.mean)
+
+    def target_shares(self, compartment: int, site: int, edges: Floats) -> Floats:
+        """The share of the target in each bin, where only its mean and perhaps its SD are known."""
+        sd = float(np.nan_to_num(self.sd[compartment, site])) or 1e-9
+        return np.diff([NormalDist(self.mean[compartment, site], sd).cdf(x) for x in edges])
+
+
+def compare(result: Samples) -> Comparison | None:
+    """None until a solution has been measured."""
+    found = [sample.amplitudes for sample in result.samples if sample.label != TARGET]
+    if not found:
+        return None
+    target, n = result.experiment.target, result.experiment.neuron.compartments
+    attenuation, unknown = Attenuation(result.experiment), np.full((n, n), np.nan)
+    trials, mean, sd = None, target.matrix(), target.matrix_sd()
+    if result.samples[0].label == TARGET:
+        trials = attenuation.comparable(result.samples[0].amplitudes, range(n))
+        mean, sd = trials.mean(axis=0), trials.std(axis=0)
+    elif mean is not None and target.shape_only:
+        site = attenuation.site
+        mean, sd = (
+            attenuation.comparable(mean, range(n)),
+            None if sd is None else 100 * sd / mean[site, site],
+        )
+    return Comparison(
+        unit="% of h_00" if target.shape_only else "ADC steps",
+        solutions=attenuation.comparable(np.concatenate(found), range(n)),
+        trials=trials,
+        mean=unknown if mean is None else mean,
+        sd=unknown if sd is None else sd,
+    )

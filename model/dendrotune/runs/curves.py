@@ -1,0 +1,100 @@
+"""What plots and reports derive from the steps of runs."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.observe.objective import Objective
+from dendrotune.registry import STRATEGIES
+from dendrotune.results import Run, Study, StudyRun
+
+_RECENT_STEPS = 10
+
+
+def fitness_history(run: Run) -> Floats:
+    """Rows: the step, the measurements so far, and the best, mean, low and high fitness."""
+    steps = [
+        (g.index, g.measurements, g.best, g.mean, *(g.fitness_spread or (None, None)))
+        for g in run.generations
+    ]
+    return np.array(steps, dtype=float).reshape(-1, 6).T
+
+
+def noise_floor(run: Run) -> float | None:
+    """The RMS fitness that noise alone gives, from the best evidence so far."""
+    target = run.experiment.target
+    measured_here = not target.needs_measuring and target.measured_on == run.backend.label
+    if measured_here and (noise := Objective(run.experiment).noise):
+        return noise
+    if run.validation and (run.validation.noise or 0) > 1e-9:
+        return run.validation.noise
+    recent = [g.noise for g in run.generations[-_RECENT_STEPS:] if g.noise]
+    return float(np.sqrt(np.mean(np.square(recent)))) if recent else None
+
+
+def error_quartiles(runs: Sequence[StudyRun], points: int = 120) -> tuple[Floats, Floats]:
+    """Measurement counts, and at each the quartiles (3, count) of the runs' errors.
+
+    A run that has ended keeps its last error.
+    """
+    spent = [np.array([g.measurements for g in each.run.generations]) for each in runs]
+    first, last = max(each[0] for each in spent), max(each[-1] for each in spent)
+    counts = np.unique(np.rint(np.geomspace(first, last, points)))
+    errors = [
+        _errors(each)[np.searchsorted(steps, counts, side="right") - 1]
+        for each, steps in zip(runs, spent, strict=True)
+    ]
+    return counts, np.percentile(errors, [25, 50, 75], axis=0)
+
+
+def by_strategy(study: Study) -> dict[str, list[StudyRun]]:
+    groups: dict[str, list[StudyRun]] = {name: [] for name in STRATEGIES}
+    for each in study.runs:
+        groups[each.run.experiment.search.strategy].append(each)
+    return {name: runs for name, runs in groups.items() if runs}
+
+
+def error_name(study: Study) -> str:
+    objective = Objective(study.runs[0].run.experiment)
+    if study.runs[0].errors is None:
+        return f"Best score so far ({objective.unit})"
+    return f"Noise-free error ({objective.unit}{' RMS' * (len(objective.target) > 1)})"
+
+
+def study_origin(study: Study) -> str:
+    chips = {each.run.backend.chip for each in study.runs}
+    where = f"{len(chips)} virtual chips (simulated)" if len(chips) > 1 else study.backend.label
+    return f"{len(study.runs)} runs on {where}"
+
+
+def study_summary(study: Study) -> list[tuple[str, str]]:
+    summary = [("Study", study_origin(study)), ("Medians", error_name(study))]
+    for name, runs in by_strategy(study).items():
+        spent = np.median([each.run.measurements for each in runs])
+        error = np.median([_errors(each)[-1] for each in runs])
+        summary.append((name, f"{error:.3g} after {spent:,.0f} measurements"))
+    return summary
+
+
+def study_rows(study: Study) -> Iterator[Sequence[object]]:
+    names = study.experiment.neuron.tree.dac_names
+    yield "strategy", "seed", "measurements", error_name(study), "verdict", *names, "backend"
+    for each in study.runs:
+        run, search = each.run, each.run.experiment.search
+        settings = run.estimate.settings if run.estimate else (None,) * len(names)
+        error = float(_errors(each)[-1])
+        yield (
+            search.strategy,
+            search.seed,
+            run.measurements,
+            error,
+            run.verdict,
+            *settings,
+            run.backend.label,
+        )
+
+
+def _errors(each: StudyRun) -> Floats:
+    """Without a noise-free error, the best score so far stands in."""
+    return np.fmin.accumulate(fitness_history(each.run)[2]) if each.errors is None else each.errors
