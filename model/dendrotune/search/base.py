@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
@@ -29,6 +30,9 @@ class Strategy(ABC):
         start = np.array(self.search.start, dtype=np.int64)
         self.start = self.genome.genes(start.reshape(-1, experiment.neuron.tree.dacs))
         """Genes to begin from, as (k, genes); k may be 0."""
+        cells = experiment.neuron.compartments * len(objective.inputs)
+        self.largest_step = min(limits.POPULATION, limits.AMPLITUDES_AT_ONCE // (2 * cells))
+        """For strategies whose steps grow as a large budget is spent."""
 
     @staticmethod
     @abstractmethod

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
@@ -70,8 +69,7 @@ class CmaEs(Strategy):
         weights = np.array(self._cma.sp.weights.positive_weights[: len(ranking)])
         expected = np.average(amplitudes[ranking[: len(weights)]], axis=0, weights=weights)
         if self._cma.countiter >= _GENERATIONS_PER_RESTART:
-            population = min(2 * len(genes), limits.POPULATION)
-            self._cma = self._started(centre, population, 2 * np.asarray(self._cma.stds))
+            self._cma = self._started(centre, 2 * len(genes), 2 * np.asarray(self._cma.stds))
         self._answer = self.estimate(self._genes(centre), expected)
         return self._answer
 
@@ -85,7 +83,7 @@ class CmaEs(Strategy):
         sd = np.full(size, self.search.spread) if sd is None else sd
         options = {
             "bounds": [0, 1],
-            "popsize": population,
+            "popsize": min(population, self.largest_step),
             "CMA_stds": sd.clip(smallest, 0.3),
             "minstd": smallest,
             "CMA_mirrors": 0,

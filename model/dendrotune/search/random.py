@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
@@ -11,7 +10,7 @@ from dendrotune.search.base import PAPER_MEASUREMENTS, Strategy
 
 _SMALLEST_STEP = 50
 _GROWTH = 30
-"""A step holds one in this many of the measurements so far, so that a large budget takes few steps."""
+"""A step holds one in this many of the measurements so far, so a large budget takes few steps."""
 
 
 class RandomSearch(Strategy):
@@ -29,7 +28,7 @@ class RandomSearch(Strategy):
     def ask(self) -> Ints | None:
         if self.search.budget is None and self._spent >= PAPER_MEASUREMENTS:
             return None
-        size = min(max(_SMALLEST_STEP, self._spent // _GROWTH), limits.POPULATION)
+        size = min(max(_SMALLEST_STEP, self._spent // _GROWTH), self.largest_step)
         lower, upper = self.genome.lower, self.genome.upper
         genes = self._random.integers(lower, upper, (size, len(lower)), endpoint=True)
         return genes if self._spent else np.vstack([self.start, genes[len(self.start) :]])

@@ -64,7 +64,7 @@ class Suspect:
 
     def variances(self, weights: Floats | None = None) -> Floats:
         """Heavy-tailed: a weight that the data have made large is free to stay so."""
-        usual = np.concatenate([[0.3**2, 0.1**2, 0.1**2], _WANDER * np.diff(self.knots)])
+        usual: Floats = np.concatenate([[0.3**2, 0.1**2, 0.1**2], _WANDER * np.diff(self.knots)])
         if weights is not None:
             return usual + weights**2
         return usual + np.concatenate([[0, 1, 0.5], np.full(len(usual) - 3, _UNSEEN_JUMP_SD**2)])

@@ -5,14 +5,18 @@ from typing import Literal
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.search.guided.curves import read
 from dendrotune.search.guided.fit import Fit
 
-Fault = Literal["dead", "reversed", "jumping"]
+Fault = Literal["dead", "reversed", "jumping", "odd"]
 
+FEWEST_TO_JUDGE = 4
 _MOST_SUSPECTS = 4
 _LOG_ODDS_TO_SUSPECT = 8.0
 _SURPRISE_TO_STAY = 12.0
 _SURE_SDS = 4.0
+_JUDGED_BETWEEN = np.array([307, 715])
+_ODD_SHARE = 0.4
 _PLAIN_JUMP = 0.12
 """In log conductance."""
 
@@ -39,31 +43,50 @@ def new_suspect(fit: Fit) -> int | None:
 
 
 def still_suspected(fit: Fit) -> list[int]:
-    """Those suspects whose extra weights are clearly not zero."""
+    """Those suspects whose extra weights are clearly not zero, and DACs that look faulty."""
     kept = []
     for dac, rows in _rows_of_suspects(fit).items():
         weights = fit.parameters[dac]
         if weights @ np.linalg.solve(rows @ rows.T, weights) > _SURPRISE_TO_STAY:
             kept.append(dac)
-    return kept
+    if len(fit.visits.step) >= FEWEST_TO_JUDGE:
+        kept += [dac for dac in plain_faults(fit) if dac not in kept]
+    return kept[:_MOST_SUSPECTS]
 
 
 def plain_faults(fit: Fit) -> dict[int, Fault]:
-    model, settings = fit.model, fit.visits.settings
-    dacs, low, high = np.arange(model.tree.dacs), settings.min(axis=0), settings.max(axis=0)
-    usual = model.nominal[dacs, high] - model.nominal[dacs, low]
-    rise = fit.curves[dacs, high] - fit.curves[dacs, low]
-    at_low, at_high = (model.conductance_slopes(end, fit.suspects) for end in (low, high))
-    sd = np.linalg.norm((at_high - at_low) @ fit.root, axis=1)
+    """Judged by the rise of each curve over the middle of its range, and by suspects' steps."""
     faults: dict[int, Fault] = {}
-    for dac in np.flatnonzero((rise < 0.2 * usual) & (rise + 3 * sd < 0.6 * usual)).tolist():
-        falls = rise[dac] < min(-0.3 * usual[dac], -3 * sd[dac])
-        faults[dac] = "reversed" if falls else "dead"
+    steepness, sd = _steepness(fit)
+    for dac in np.flatnonzero(np.isfinite(sd)).tolist():
+        peers = (fit.model.kind == fit.model.kind[dac]) & np.isfinite(sd)
+        peers[dac] = False
+        usual = np.median(steepness[peers]) if peers.sum() >= 2 else 1.0
+        if steepness[dac] < min(-0.3, -3 * sd[dac]):
+            faults[dac] = "reversed"
+        elif steepness[dac] < 0.2 and steepness[dac] + 2 * sd[dac] < 0.6 * max(usual, 0.6):
+            faults[dac] = "dead"
+        elif peers.sum() >= 2 and abs(steepness[dac] - usual) - sd[dac] > _ODD_SHARE * usual > 0.1:
+            faults[dac] = "odd"
     for dac, rows in _rows_of_suspects(fit).items():
         jumps, jump_sd = np.abs(fit.parameters[dac][3:]), np.linalg.norm(rows[3:], axis=1)
-        if (jumps > np.maximum(_PLAIN_JUMP, _SURE_SDS * jump_sd)).any():
-            faults.setdefault(dac, "jumping")
+        jumped = (jumps > np.maximum(_PLAIN_JUMP, _SURE_SDS * jump_sd)).any()
+        if jumped and faults.get(dac, "odd") == "odd":
+            faults[dac] = "jumping"
     return faults
+
+
+def _steepness(fit: Fit) -> tuple[Floats, Floats]:
+    """Each curve's rise over the nominal one, and its SD; infinite where a DAC hardly moved."""
+    settings = fit.visits.settings
+    nearest = np.abs(settings[:, None] - _JUDGED_BETWEEN[:, None]).argmin(axis=0)
+    low, high = np.take_along_axis(settings, nearest, axis=0)
+    usual, rise = (
+        read(curves, high) - read(curves, low) for curves in (fit.model.nominal, fit.curves)
+    )
+    sd = np.linalg.norm(fit.conductance_spread(high) - fit.conductance_spread(low), axis=1)
+    moved, usual = usual > 0.1, np.maximum(usual, 0.1)
+    return rise / usual, np.where(moved, sd / usual, np.inf)
 
 
 def _rows_of_suspects(fit: Fit) -> dict[int, Floats]:

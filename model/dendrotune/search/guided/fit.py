@@ -23,6 +23,10 @@ _MISFIT_REACH = 0.6
 _MISFIT_OFFSET = 10.0
 _OUTLIER_SDS = 2.8
 _LEAST_SHARE = np.array([1e-4, 1e-4, 1e-3])
+_MOST_SHARE = np.array([1e6, 50, 1e4])
+_SURGE_PER_JITTER = 0.1
+_UNSEEN_SURGE_SD = 0.1
+_EARLY_VISITS = 10
 _LOG_VARIANCE_PRIOR = 3.0
 _SETTLED = 1.0
 _LONGEST_STEP = 1.0
@@ -52,11 +56,17 @@ class Fit:
         self._spreads: dict[str, float] = dict(earlier._spreads) if earlier else {}
         self.inflation = np.ones_like(self._measured)
         """By how much each variance is widened, for being that of an outlier."""
-        self.parameters = self._inherited(earlier) if earlier else self._first_guess()
+        self._fresh = np.ones(len(visits.step), dtype=bool)
+        self.parameters: Parameters = {
+            **{name: np.zeros_like(sd) for name, sd in model.prior_sd.items()},
+            "surges": np.zeros(len(visits.step)),
+            **{dac: np.zeros(suspect.shapes.shape[1]) for dac, suspect in self.suspects.items()},
+        }
         if earlier:
-            known = dict(zip(map(bytes, earlier._keys()), earlier.inflation.T, strict=True))
-            for visit, key in enumerate(map(bytes, self._keys())):
-                self.inflation[:, visit] = known.get(key, 1.0)
+            self._inherit(earlier)
+        else:
+            expected = self._respond(self.parameters, slopes=False).amplitudes
+            self.parameters["chain"][0] = np.log(max(self._measured.max() / expected.max(), 1e-6))
 
     def as_suspect(self, dac: int) -> Suspect:
         rise = self.model.nominal[dac] - self.model.nominal[dac, DAC_MIDDLE]
@@ -89,19 +99,29 @@ class Fit:
     def doubts(self, settings: Ints, response: Response, normals: tuple[Floats, Floats]) -> Floats:
         """(draw, cell): how the truth at one setting may differ from the corrected prediction."""
         for_parameters, for_cells = normals
-        everywhere, now = np.arange(response.amplitudes.shape[1]), np.zeros(1, dtype=np.int64)
-        slopes = self.model.jacobian(response, settings[None], now, everywhere, self.suspects)
+        spread = self._spread(response, settings, np.arange(response.amplitudes.shape[1]))
         sd = self.misfit_sd(response.amplitudes[0])
         shared = sd[self.cells, None] * self._misfit_sd * self.nearness(settings[None])
-        spread = slopes[:, 0] @ self.root
         spread[self.cells] -= (shared[:, None] @ self.leverage)[:, 0]
         variance = sd**2
         variance[self.cells] -= np.einsum("ct,ctu,cu->c", shared, self.precision, shared)
         return np.asarray(for_parameters @ spread.T + for_cells * np.sqrt(variance.clip(0)))
 
+    def conductance_spread(self, settings: Ints) -> Floats:
+        """(DAC, parameter): times its transpose, the covariance of the log conductances."""
+        dacs = len(settings)
+        by_chain = np.zeros((1, dacs, len(self.parameters["chain"])))
+        unit = Response(np.empty(0), np.eye(dacs)[None], by_chain)
+        return self._spread(unit, settings, np.zeros(dacs, dtype=np.int64))
+
+    def _spread(self, response: Response, settings: Ints, cells: Ints) -> Floats:
+        now, calm = np.zeros(1, dtype=np.int64), np.zeros((1, len(self.visits.step)))
+        slopes = self.model.jacobian(response, settings[None], now, cells, self.suspects, calm)
+        return slopes[:, 0] @ self.root
+
     def noise_sd(self, amplitudes: Floats) -> Floats:
         noise, jitter, _ = self._usual**2 * self.shares
-        return np.sqrt(noise + jitter * amplitudes**2)
+        return np.asarray(np.sqrt(noise + jitter * amplitudes**2))
 
     def misfit_sd(self, amplitudes: Floats) -> Floats:
         return np.asarray(self.misfit * (np.abs(amplitudes) + _MISFIT_OFFSET))
@@ -111,35 +131,30 @@ class Fit:
         """The share of an amplitude by which the model alone is typically wrong."""
         return float(self._usual[2] * np.sqrt(self.shares[2]))
 
-    def _keys(self) -> Ints:
-        return np.column_stack([self.visits.step, self.visits.settings])
-
-    def _first_guess(self) -> Parameters:
-        parameters = {name: np.zeros_like(sd) for name, sd in self.model.prior_sd.items()}
-        expected = self._respond(parameters, slopes=False).amplitudes
-        parameters["chain"][0] = np.log(max(self._measured.max() / expected.max(), 1e-6))
-        return parameters
-
-    def _inherited(self, earlier: "Fit") -> Parameters:
-        parameters = {name: earlier.parameters[name] for name in self.model.prior_sd}
-        for dac, suspect in self.suspects.items():
-            parameters[dac] = np.zeros(suspect.shapes.shape[1])
-            if dac in earlier.suspects:
-                parameters[dac] = suspect.weights_like(
-                    earlier.suspects[dac], earlier.parameters[dac]
-                )
-        return parameters
+    def _inherit(self, earlier: "Fit") -> None:
+        for name in self.model.prior_sd:
+            self.parameters[name][:] = earlier.parameters[name]
+        for dac in self.suspects.keys() & earlier.suspects.keys():
+            was, weights = earlier.suspects[dac], earlier.parameters[dac]
+            self.parameters[dac][:] = self.suspects[dac].weights_like(was, weights)
+        now, before = np.nonzero(self.visits.step[:, None] == earlier.visits.step)
+        self.inflation[:, now] = earlier.inflation[:, before]
+        self.parameters["surges"][now] = earlier.parameters["surges"][before]
+        self._fresh[now] = len(self._fresh) <= _EARLY_VISITS
 
     def _respond(self, parameters: Parameters, slopes: bool) -> Response:
         model, visits = self.model, self.visits
         drift, log_gain = model.drifted(parameters, visits.age)
         today = curves.read(model.curves(parameters, self.suspects), visits.settings)
-        response = model.respond(parameters, today + drift, log_gain, slopes)
+        response = model.respond(parameters, today + drift, log_gain + parameters["surges"], slopes)
         return Response(*(part[:, self.cells] if part.size else part for part in response))
 
     def _prior_variances(self, wary: bool) -> Floats:
-        """While `wary`, a suspect may have jumped anywhere."""
+        """While `wary`, a fresh visit may have had a surge, and a suspect a jump anywhere."""
         blocks = [sd**2 * self._spreads.get(str(n), 1) for n, sd in self.model.prior_sd.items()]
+        usual = _SURGE_PER_JITTER * self._usual[1] ** 2 * self.shares[1] / self.visits.repeats
+        unseen = wary * self._fresh * _UNSEEN_SURGE_SD**2
+        blocks.append(usual + self.parameters["surges"] ** 2 / 2 + unseen)
         for dac, suspect in self.suspects.items():
             blocks.append(suspect.variances(self.parameters[dac]) + wary * suspect.variances())
         return np.concatenate(blocks)
@@ -159,7 +174,12 @@ class Fit:
         """(cell, visit, visit)"""
 
         slopes = self.model.jacobian(
-            self.response, visits.settings, visits.age, self.cells, self.suspects
+            self.response,
+            visits.settings,
+            visits.age,
+            self.cells,
+            self.suspects,
+            np.eye(len(visits.step)),
         )
         self._prior = self._prior_variances(wary)
         size, sd = len(self._prior), np.sqrt(self._prior)
@@ -208,7 +228,9 @@ class Fit:
         expected = [(own_freedom * part).sum() for part in parts]
         seen.append(np.einsum("ct,ctu,cu->", pulls, self._misfits, pulls))
         expected.append((freedom * self._misfits).sum())
-        shares = np.array(list(map(_rescaled, self.shares, seen, expected))).clip(_LEAST_SHARE)
+        shares = np.array(list(map(_rescaled, self.shares, seen, expected))).clip(
+            _LEAST_SHARE, _MOST_SHARE
+        )
         change = np.abs(np.log(shares / self.shares))
         # The pulls belong to the misfit's old size, so they are rescaled with it.
         self._misfit_sd = self._misfit_sd * np.sqrt(self.shares[2] / shares[2])
@@ -221,7 +243,7 @@ class Fit:
             if name in _LEARNT:
                 spread = self._spreads.get(str(name), 1.0)
                 spread = _rescaled(spread, surprise[span].sum(), known[span].sum())
-                self._spreads[str(name)] = max(spread, 0.02)
+                self._spreads[str(name)] = max(spread, 1e-3)
 
         noise = self.noise_sd(self.response.amplitudes.T) ** 2 / self.visits.repeats
         squares = (pulls * scatter) ** 2 / noise

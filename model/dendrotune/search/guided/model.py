@@ -16,7 +16,8 @@ from dendrotune.search.guided.curves import Suspect
 from dendrotune.search.guided.slopes import peak_slopes
 
 Parameters = Mapping[str | int, Floats]
-"""Named blocks. A number names the extra weights of that DAC, which is a suspect."""
+"""Blocks: those of `ChipModel.prior_sd`; "surges", each visit's own log gain; then, under a
+suspect DAC's number, its extra weights."""
 
 _CEILING = 0.75 * circuit.ADC_MAX
 _CEILING_SHARPNESS = 24
@@ -106,13 +107,6 @@ class ChipModel:
         by_conductance *= (by_gain * gain / linear)[:, :, None]
         return Response(amplitudes, by_conductance, np.stack(by_chain, axis=2))
 
-    def conductance_slopes(self, settings: Ints, suspects: Mapping[int, Suspect]) -> Floats:
-        """(DAC, parameter): each log conductance at one setting, against each parameter."""
-        dacs = self.tree.dacs
-        unit = Response(np.empty(0), np.eye(dacs)[None], np.zeros((1, dacs, 5)))
-        age, anywhere = np.zeros(1, dtype=np.int64), np.zeros(dacs, dtype=np.int64)
-        return self.jacobian(unit, settings[None], age, anywhere, suspects)[:, 0]
-
     def jacobian(
         self,
         response: Response,
@@ -120,8 +114,12 @@ class ChipModel:
         age: Ints,
         cells: Ints,
         suspects: Mapping[int, Suspect],
+        surges: Floats,
     ) -> Floats:
-        """(cell, visit, parameter), for a response that holds just `cells`."""
+        """(cell, visit, parameter), for a response that holds just `cells`.
+
+        `surges` says for each visit which of the surges it had.
+        """
         by_conductance = response.by_conductance.swapaxes(0, 1)
         by_chain = response.by_chain.swapaxes(0, 1)
         by_gain, flat = by_chain[:, :, :1], (len(cells), len(settings), -1)
@@ -136,6 +134,7 @@ class ChipModel:
             by_gain * np.eye(len(self.inputs))[self.column[cells], None],
             by_chain,
             drifting[..., None] * _drift_shapes(age)[:, None],
+            by_gain * surges,
             *(
                 by_conductance[:, :, [dac]] * suspect.shapes[settings[:, dac]]
                 for dac, suspect in suspects.items()

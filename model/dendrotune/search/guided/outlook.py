@@ -37,8 +37,24 @@ class Outlook(NamedTuple):
         return float(np.hypot(self.miss, self.doubt))
 
     @property
+    def tolerance(self) -> float:
+        """The miss that a validation would still call a match."""
+        return max(self.noise, self.resolution)
+
+    @property
     def out_of_reach(self) -> bool:
-        return self.miss > max(self.noise, self.resolution, 3 * self.blur)
+        return self.miss > max(self.tolerance, 3 * self.blur)
+
+    @property
+    def settled(self) -> bool:
+        """Whether more measurements would change neither the error nor its verdict."""
+        if self.miss > self.tolerance:
+            return self.out_of_reach and self.doubt < self.miss / 3
+        return self.doubt < max(self.miss, self.resolution if self.noise_free else 0) / 3
+
+    @property
+    def noise_free(self) -> bool:
+        return self.noise < self.resolution
 
 
 def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
@@ -53,15 +69,19 @@ def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
     draws = np.vstack([doubts, for_noise * fit.noise_sd(point.amplitudes)])
     unknown, noise = np.split(solver.residuals(point.amplitudes + draws) - point.residuals, 2)
 
-    pull = solver.stiffness**2
-    inverse = np.linalg.inv(point.slopes.T @ point.slopes + np.diag(pull))
-    remedy = point.slopes @ inverse
-    blur, doubt = _rms(unknown), _rms(unknown @ remedy @ point.slopes.T)
+    # A gene that the target surely presses against a limit stays there, whatever else is unsure.
+    outwards = (point.genes <= genome.lower).astype(int) - (point.genes >= genome.upper)
+    pressure = outwards * (point.residuals @ point.slopes)
+    movable = pressure <= 3 * (unknown @ point.slopes).std(axis=0)
+    slopes, pull = point.slopes * movable, solver.stiffness**2
+    inverse = np.linalg.inv(slopes.T @ slopes + np.diag(pull))
+    remedy = slopes @ inverse
+    blur, doubt = _rms(unknown), _rms(unknown @ remedy @ slopes.T)
     # What no gene can remove is partly the fit's own error, which is taken off.
-    miss = np.sqrt(max(0.0, point.residuals @ point.residuals - max(0.0, blur**2 - doubt**2)))
+    miss = np.sqrt(max(0.0, float(point.residuals @ point.residuals) - max(0, blur**2 - doubt**2)))
 
     span = genome.upper - genome.lower
-    choice = (inverse * pull) ** 2 @ (span**2 / 12)
+    choice = movable * ((inverse * pull) ** 2 @ (span**2 / 12))
     shifts = (unknown + noise / np.sqrt(target_repeats)) @ remedy
     reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
     ends = np.rint(point.genes + np.outer([-1, 1], reach)).clip(genome.lower, genome.upper)

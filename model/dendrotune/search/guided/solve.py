@@ -1,5 +1,6 @@
 """Finds the genes at which the fitted model comes closest to the target."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +14,12 @@ from dendrotune.search.guided import curves
 from dendrotune.search.guided.fit import Fit
 from dendrotune.search.guided.model import Response
 
+Mask = NDArray[np.bool_]
+
+_GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
 _ROUNDS = 15
 _NUDGE = 0.25
+_WORTH_A_TRY = 9.0
 _DAMPINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 1, 10])
 
 
@@ -46,7 +51,12 @@ class Solver:
     @property
     def stiffness(self) -> Floats:
         """The pull of the anchor: that of a prior as wide as each range."""
-        return self.blur * np.sqrt(12) / (self.genome.upper - self.genome.lower)
+        return np.asarray(self.blur * np.sqrt(12) / (self.genome.upper - self.genome.lower))
+
+    @property
+    def kinds(self) -> Ints:
+        """For each gene, 0 if it drives leaks and 1 if couplings."""
+        return np.asarray(self.fit.model.kind[[dacs[0] for dacs in self.genome.dacs]])
 
     def residuals(self, amplitudes: Floats) -> Floats:
         """(batch, cell) -> (batch, residual)"""
@@ -69,8 +79,19 @@ class Solver:
         slopes = (residuals[1:] - residuals[0]).T / nudges
         return Point(genes, response, around[0], residuals[0], slopes)
 
-    def best_of(self, candidates: Floats) -> Floats:
-        return np.asarray(candidates[self._costs(candidates).argmin()])
+    def best_start(self, earlier: Floats) -> Floats:
+        """An earlier solution, unless a coarse grid over leak and coupling has a better one."""
+        lower, span = self.genome.lower, self.genome.upper - self.genome.lower
+        starts = np.vstack([earlier, np.rint(lower + _GRID[:, self.kinds] * span)])
+        return np.asarray(starts[self._costs(starts).argmin()])
+
+    def uncompensated(self, point: Point, effects: Floats, free: Mask | bool = True) -> Floats:
+        """The inner products of changes to the residuals, once the genes have made up for them."""
+        following = free & (point.genes > self.genome.lower) & (point.genes < self.genome.upper)
+        slopes = point.slopes[:, following]
+        curvature = slopes.T @ slopes + np.diag(self.stiffness[following] ** 2)
+        overlap = effects @ slopes
+        return np.asarray(effects @ effects.T - overlap @ np.linalg.solve(curvature, overlap.T))
 
     def solve(self, start: Floats, hopeful: bool = False) -> Point:
         """The best whole genes. A `hopeful` answer may try a suspect DAC where it is unknown."""
@@ -104,7 +125,7 @@ class Solver:
         downhill = -point.residuals @ point.slopes - pull * (point.genes - self.anchor)
         return point.slopes.T @ point.slopes + np.diag(pull), downhill
 
-    def _descend(self, point: Point, free: NDArray[np.bool_]) -> Point:
+    def _descend(self, point: Point, free: Mask) -> Point:
         """Levenberg-Marquardt within the ranges, trying several dampings in one batch."""
         for _ in range(_ROUNDS if free.any() else 0):
             curvature, downhill = self._normal_equations(point)
@@ -124,9 +145,7 @@ class Solver:
                 break
         return point
 
-    def _stepped(
-        self, genes: Floats, curvature: Floats, downhill: Floats, free: NDArray[np.bool_]
-    ) -> Floats:
+    def _stepped(self, genes: Floats, curvature: Floats, downhill: Floats, free: Mask) -> Floats:
         """A gene that would leave its range stays at the end, and the others make up for it."""
         least, most = self.genome.lower - genes, self.genome.upper - genes
         free = free & ~((least >= 0) & (downhill < 0)) & ~((most <= 0) & (downhill > 0))
@@ -140,7 +159,7 @@ class Solver:
             step, free = step.clip(least, most), free & ~outside
         return np.asarray((genes + step).clip(self.genome.lower, self.genome.upper))
 
-    def _rounded(self, point: Point, free: NDArray[np.bool_]) -> Floats:
+    def _rounded(self, point: Point, free: Mask) -> Floats:
         """Rounds to whole values, then takes single steps for as long as one helps."""
         curvature, downhill = self._normal_equations(point)
         genes = np.rint(point.genes)
@@ -157,17 +176,13 @@ class Solver:
         genes = self.genome.gene_of_dac[list(self.fit.suspects)]
         return sorted(set(genes[genes >= 0].tolist()))
 
-    def _scan(self, point: Point, gene: int, free: NDArray[np.bool_], hopeful: bool) -> int:
+    def _scan(self, point: Point, gene: int, free: Mask, hopeful: bool) -> int:
         """A suspect's slope says little, so every value is tried, with the others following."""
         fit, genome, dacs = self.fit, self.genome, self.genome.dacs[gene]
         values: Ints = np.arange(genome.lower[gene], genome.upper[gene] + 1)
         nudged = point.amplitudes + 0.01 * point.response.by_conductance[0][:, dacs].T
         effects = np.vstack([point.residuals, (self.residuals(nudged) - point.residuals) / 0.01])
-        following = free & (point.genes > genome.lower) & (point.genes < genome.upper)
-        others = point.slopes[:, following]
-        curvature = others.T @ others + np.diag(self.stiffness[following] ** 2)
-        overlap = effects @ others
-        left = effects @ effects.T - overlap @ np.linalg.solve(curvature, overlap.T)
+        left = self.uncompensated(point, effects, free)
 
         now = curves.read(fit.curves, self._settings(point.genes))[dacs]
         moves = np.column_stack([np.ones(len(values)), fit.curves[dacs][:, values].T - now])
@@ -176,9 +191,11 @@ class Solver:
         for place, dac in enumerate(dacs, start=1):
             if dac in fit.suspects:
                 doubt += left[place, place] * fit.suspects[dac].doubt(fit.parameters[dac])[values]
-        if hopeful:
-            cost = 0.05 * cost + (np.sqrt(cost) - np.sqrt(doubt.clip(0))).clip(0) ** 2
-        else:
-            cost = cost + doubt
         pull = (self.stiffness[gene] * (values - self.anchor[gene])) ** 2
-        return int(values[(cost + 0.01 * pull).argmin()])
+        best = (cost + doubt + 0.01 * pull).argmin()
+        excess = cost - (left[0, 0] - left[0, 1:].sum() ** 2 / max(left[1:, 1:].sum(), 1e-12))
+        enough = _WORTH_A_TRY * self.blur**2
+        if hopeful and excess[best] > enough:
+            # The value that is the fewest SDs away from a perfect conductance.
+            best = ((excess.clip(0) + enough) / (doubt.clip(0) + 1e-12)).argmin()
+        return int(values[best])

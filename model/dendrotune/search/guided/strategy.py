@@ -1,17 +1,18 @@
 """The steps of the guided search, and when it is done."""
 
-import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment, Search
-from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.objective import Objective
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy
-from dendrotune.search.guided import curves, faults
+from dendrotune.search.guided import curves, faults, notes
+from dendrotune.search.guided.advice import Advice, advise
+from dendrotune.search.guided.failures import Failures
 from dendrotune.search.guided.fit import Fit
 from dendrotune.search.guided.model import ChipModel
 from dendrotune.search.guided.outlook import Outlook, assess
@@ -19,14 +20,22 @@ from dendrotune.search.guided.solve import Point, Solver
 from dendrotune.search.guided.visits import Visits
 from dendrotune.search.threads import one_blas_thread
 
-_USUAL_MEASUREMENTS = 12
-_FEWEST_MEASUREMENTS = 6
+_FEWEST_TO_STOP = 6
+_FEWEST_TO_STOP_WITH_A_SUSPECT = 28
+_PATIENCE = 8
+"""Without a budget, it gives up after this many times the measurements that noise calls for."""
 _STARTS = 3
-_PROBE_SHARES = (0.3, 0.7)
+_FIRST_SURVEY = (0.3, 0.7)
+"""Shows how steep every DAC is, and whether it works at all."""
+_SECOND_SURVEY = (0.43, 0.57, 0.85)
+"""Exposes an outlier in the first survey, or a jump that lies away from the solution."""
+_SECOND_SURVEY_FROM, _SECOND_SURVEY_BY = 5, 16
 _MOST_CELLS = 640
 _MOST_VALUES = 7_000
 _MOST_VISITS = 28
 _FIRST_ROUNDS, _ROUNDS = 12, 5
+_BLUR_SHARES = (1e-5, 2e-3)
+"""Of the target's size: the least and the most that the solver may stay short of it."""
 
 
 class Guided(Strategy):
@@ -36,102 +45,150 @@ class Guided(Strategy):
         self._model = ChipModel(experiment)
         self._cells = _telling_cells(self._model)
         self._capacity = min(_MOST_VISITS, _MOST_VALUES // len(self._cells))
-        self._anchor: Floats = (self.genome.lower + self.genome.upper) / 2
-        self._queue: list[Ints] = [*self.start[:_STARTS], *self._probes()]
-        if len(self.start):
-            self._anchor = self.start[0].astype(float)
-        self._next: Floats = self._anchor
+        middle = (self.genome.lower + self.genome.upper) / 2
+        self._anchor: Floats = self.start[0].astype(float) if len(self.start) else middle
+        self._solution = self._anchor
+        self._queue: list[Ints] = [*self.start[:_STARTS], *self._survey(_FIRST_SURVEY)]
+        self._second_survey = self._survey(_SECOND_SURVEY)
+        self._surveyed_by = len(self._queue)
+        self._failures = Failures()
         self._fit: Fit | None = None
-        self._blur = 0.0
+        self._blur = np.inf
+        self._advice: tuple[int, Advice] | None = None
         self._steps = self._spent = self._succeeded = 0
-        self._over = False
+        self._ending = ""
 
     @staticmethod
     def planned(search: Search) -> int:
-        return search.budget or _USUAL_MEASUREMENTS
+        return search.budget or max(_FEWEST_TO_STOP, len(_FIRST_SURVEY) + 1 + _needed(search))
 
     def ask(self) -> Ints | None:
-        if self._over:
+        if self.search.budget is None and (self._ending or self._out_of_patience):
             return None
-        genes = self._queue[0] if self._queue else self._next.astype(np.int64)
         # Later steps repeat their measurement, so that a large budget takes few of them.
-        repeats = min(max(1, 2 * self._spent // self._capacity - 1), limits.POPULATION)
-        return np.tile(genes, (repeats, 1))
+        repeats = min(max(1, 2 * self._spent // self._capacity - 1), self.largest_step)
+        return np.tile(self._queue[0], (repeats, 1))
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
         good = np.isfinite(amplitudes).all(axis=(1, 2))
         self._steps, self._spent = self._steps + 1, self._spent + len(genes)
         self._succeeded += int(good.sum())
-        del self._queue[:1]
-        if not good.any():
-            return None
+        self._failures.add(genes[good.argmax()], bool(good.any()))
+        del self._queue[0]
         with one_blas_thread():
-            fit = self._refit(
-                Visits.of(self.genome.settings(genes[good]), amplitudes[good], self._steps)
-            )
-            solver, point = self._solve(fit)
-            outlook = assess(solver, point, self._target_repeats())
-            self._blur = outlook.blur / np.sqrt(len(point.residuals))
-            self._next = (solver.solve(point.genes, hopeful=True) if fit.suspects else point).genes
-            self._over = (
-                self.search.budget is None
-                and self._succeeded >= _FEWEST_MEASUREMENTS
-                and (
-                    outlook.error < self.search.precision * outlook.noise
-                    or outlook.doubt < outlook.miss / 4
-                    or self._spent > 60
-                )
-            )
-            return self._estimate(fit, point, outlook)
+            if good.any():
+                settings = self.genome.settings(genes[good])
+                self._fit = self._refit(Visits.of(settings, amplitudes[good], self._steps))
+            if self._fit is not None:
+                return self._conclude(self._fit)
+        self._queue += self._survey(self._random.random(len(self.genome)))[:1]
+        return None
 
-    def _probes(self) -> list[Ints]:
-        """Two opposite settings, which show how steep every DAC is and whether it works."""
-        high = self._random.permutation(len(self.genome)) % 2
+    def _survey(self, shares: Sequence[float] | Floats) -> list[Ints]:
+        """Settings that take every gene to each of these shares of its range, out of step."""
+        places = self._random.permutation(len(self.genome)) + np.arange(len(shares))[:, None]
         span = self.genome.upper - self.genome.lower
-        shares = np.array(_PROBE_SHARES)[[high, 1 - high]]
-        return list(np.rint(self.genome.lower + shares * span).astype(np.int64))
+        steps = np.rint(np.array(shares)[places % len(shares)] * span)
+        return list(self.genome.lower + steps.astype(np.int64))
 
     def _refit(self, visits: Visits) -> Fit:
         earlier, model, cells = self._fit, self._model, self._cells
         if earlier is None:
-            fit = Fit(model, visits, cells).converge(_FIRST_ROUNDS)
-        else:
-            visits = earlier.visits.joined(visits, self._capacity)
-            rounds = _FIRST_ROUNDS if len(visits.step) < 5 else _ROUNDS
-            fit = Fit(model, visits, cells, faults.still_suspected(earlier), earlier)
-            fit.converge(rounds)
-        if (dac := faults.new_suspect(fit)) is not None:
-            fit = Fit(model, visits, cells, [*fit.suspects, dac], fit).converge(_FIRST_ROUNDS)
-        self._fit = fit
-        return fit
+            return Fit(model, visits, cells).converge(_FIRST_ROUNDS)
+        visits = earlier.visits.joined(visits, self._capacity)
+        fit = Fit(model, visits, cells, faults.still_suspected(earlier), earlier)
+        fit.converge(_FIRST_ROUNDS if len(visits.step) < 5 else _ROUNDS)
+        if (dac := faults.new_suspect(fit)) is None:
+            return fit
+        return Fit(model, visits, cells, [*fit.suspects, dac], fit).converge(_FIRST_ROUNDS)
 
-    def _solve(self, fit: Fit) -> tuple[Solver, Point]:
-        objective, genome = self.objective, self.genome
-        size = float(fitness_of(objective.target / objective.scale)) / np.sqrt(
-            len(objective.target)
-        )
-        blur = float(np.clip(self._blur, 1e-5 * size, 2e-3 * size)) if self._blur else 2e-3 * size
-        solver = Solver(fit, genome, objective, self._anchor, blur)
-        kinds = self._model.kind[[dacs[0] for dacs in genome.dacs]]
-        grid = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))[:, kinds]
-        starts = np.vstack([self._next, genome.lower + grid * (genome.upper - genome.lower)])
-        return solver, solver.solve(solver.best_of(starts))
+    def _conclude(self, fit: Fit) -> Estimate:
+        """Solves for the target, queues the next measurement, and sums up."""
+        objective, target = self.objective, self.experiment.target
+        size = np.sqrt(np.mean((objective.target / objective.scale) ** 2))
+        blur = float(np.clip(self._blur, *(size * share for share in _BLUR_SHARES)))
+        solver = Solver(fit, self.genome, objective, self._anchor, blur)
+        point = solver.solve(solver.best_start(self._solution))
+        self._solution = point.genes
+        safer = self._failures.safer_than(point.genes)
+        answer, blocked = (point, False) if safer is None else (solver.at(safer), True)
+        outlook = assess(solver, answer, target.repeats if target.kind == "reference" else np.inf)
+        self._blur = outlook.blur / np.sqrt(len(point.residuals))
+        self._plan(solver, point, outlook)
+        if self.search.budget is None:
+            self._ending = self._reason_to_stop(fit, outlook, blocked)
+        said = self._notes(solver, answer, outlook, blocked)
 
-    def _target_repeats(self) -> float:
-        target = self.experiment.target
-        return target.repeats if target.kind == "reference" else np.inf
-
-    def _estimate(self, fit: Fit, point: Point, outlook: Outlook) -> Estimate:
-        genes = point.genes.astype(np.int64)
+        genes = answer.genes.astype(np.int64)
         low, high = self.genome.settings(outlook.intervals.T).tolist()
         log_conductances = curves.read(fit.curves, self.genome.settings(genes))
         return replace(
-            self.estimate(genes, point.amplitudes.reshape(self._model.tree.size, -1)),
+            self.estimate(genes, answer.amplitudes.reshape(self._model.tree.size, -1)),
             intervals=tuple(zip(low, high, strict=True)),
             time_constants=tuple(np.exp(-log_conductances).tolist()),
             error=outlook.error,
-            notes=tuple(f"{k} {v}" for k, v in faults.plain_faults(fit).items()),
+            notes=tuple(said),
         )
+
+    def _plan(self, solver: Solver, point: Point, outlook: Outlook) -> None:
+        if self._queue:
+            return
+        amiss = solver.fit.suspects or outlook.miss > max(outlook.blur, outlook.tolerance / 2)
+        due = self._steps >= (_SECOND_SURVEY_FROM if amiss else _SECOND_SURVEY_BY)
+        if due and self._second_survey:
+            self._queue, self._second_survey = self._second_survey, []
+            self._surveyed_by = self._steps + len(self._queue)
+            return
+        exploring = solver.fit.suspects and self._steps % 3
+        trial = solver.solve(point.genes, hopeful=True).genes if exploring else point.genes
+        if (safer := self._failures.safer_than(trial)) is not None:
+            trial = np.rint((trial + safer) / 2)
+        self._queue = [trial.astype(np.int64)]
+
+    @property
+    def _out_of_patience(self) -> bool:
+        return self._spent >= _PATIENCE * max(_needed(self.search), _FEWEST_TO_STOP)
+
+    def _reason_to_stop(self, fit: Fit, outlook: Outlook, blocked: bool) -> str:
+        if self._out_of_patience:
+            return "Stopped before the error was small. With a budget, the search goes on."
+        if self._succeeded < _FEWEST_TO_STOP or self._steps <= self._surveyed_by:
+            return ""
+        if outlook.error < self.search.precision * outlook.noise and not outlook.noise_free:
+            return (
+                f"Stopped: the estimated error is below {self.search.precision:.0%} of the "
+                "trial-to-trial SD."
+            )
+        exploring = blocked or (fit.suspects and self._succeeded < _FEWEST_TO_STOP_WITH_A_SUSPECT)
+        if not exploring and outlook.settled:
+            return "Stopped: more measurements would not help."
+        return ""
+
+    def _notes(
+        self, solver: Solver, point: Point, outlook: Outlook, blocked: bool
+    ) -> Iterator[str]:
+        if blocked:
+            yield "Measurements failed at the best settings, so these are the nearest that worked."
+        if self._succeeded >= faults.FEWEST_TO_JUDGE:
+            if outlook.out_of_reach and not blocked:
+                # Advice takes many solutions and changes little, so it is renewed seldom.
+                if self._advice is None or self._succeeded >= 2 * self._advice[0]:
+                    advice = advise(self.experiment, solver, point, outlook.tolerance)
+                    self._advice = self._succeeded, advice
+                yield from notes.out_of_reach(
+                    self.experiment, solver, point, outlook, self._advice[1]
+                )
+            else:
+                yield from notes.open_direction(solver, outlook)
+            yield from notes.on_the_chip(solver.fit)
+        if self._ending:
+            yield self._ending
+        yield notes.on_time_constants(solver.fit, point, solver)
+
+
+def _needed(search: Search) -> int:
+    """The measurements whose mean has the wanted share of one measurement's noise."""
+    return round(search.precision**-2)
 
 
 def _telling_cells(model: ChipModel) -> Ints:

@@ -6,7 +6,6 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 
-_FIRST_KEPT = 2
 _CLIP_MADS = 6.0
 
 
@@ -22,22 +21,19 @@ class Visits(NamedTuple):
 
     @classmethod
     def of(cls, settings: Ints, amplitudes: Floats, step: int) -> "Visits":
-        distinct, which, repeats = np.unique(
-            settings, axis=0, return_inverse=True, return_counts=True
-        )
-        cells = amplitudes.reshape(len(settings), -1)
-        means = [_robust_mean(cells[which.ravel() == i]) for i in range(len(distinct))]
-        return cls(distinct, np.array(means), repeats, np.full(len(distinct), step))
+        """A step repeats one setting. Should a foreign journal mix several, the first counts."""
+        same = (settings == settings[0]).all(axis=1)
+        mean = _robust_mean(amplitudes[same].reshape(same.sum(), -1))
+        return cls(settings[:1], mean[None], np.array([same.sum()]), np.array([step]))
 
     def joined(self, later: "Visits", capacity: int) -> "Visits":
         """Beyond `capacity`, forgets those visits that a later one nearby makes redundant."""
-        visits = Visits(*map(np.concatenate, zip(self, later, strict=True)))
+        visits = self._make(map(np.concatenate, zip(self, later, strict=True)))
         while len(visits.step) > capacity:
             apart = np.abs(visits.settings[:, None] - visits.settings).max(axis=2).astype(float)
             apart[np.tril_indices(len(apart))] = np.inf
             worth = visits.repeats + apart.min(axis=1)
-            worth[:_FIRST_KEPT] = np.inf
-            visits = Visits(*(np.delete(part, worth.argmin(), axis=0) for part in visits))
+            visits = self._make(np.delete(part, worth.argmin(), axis=0) for part in visits)
         return visits
 
     @property

@@ -1,0 +1,105 @@
+"""Asks the fitted model which change of mode or weight would bring a target within reach."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.experiment import Experiment, Protocol
+from dendrotune.neuron.circuit import COUPLING_MODE_GAIN, LEAK_MODE_GAIN
+from dendrotune.observe.objective import fitness_of
+from dendrotune.search.guided.solve import Point, Solver
+
+_MODES = {"leak_mode": LEAK_MODE_GAIN, "coupling_mode": COUPLING_MODE_GAIN}
+_MOST_WEIGHT, _MOST_SOURCES = 63, 64
+_NEAR_LIMIT = 0.03
+_WORTH_IT = 0.75
+"""A further change is advised only if it leaves less than this share of the miss."""
+_MARGIN = 0.15
+"""In log weight, so that the target does not end up at the very edge of reach."""
+
+
+class Advice(NamedTuple):
+    changes: dict[str, str | int]
+    """By the keys of the experiment's neuron and protocol. Empty if nothing would help."""
+    miss: float
+
+
+def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: float) -> Advice:
+    """Misses within `tolerance` are equally good, and smaller changes are better."""
+    best, best_rating = Advice({}, _miss(point)), _miss(point)
+    choices = itertools.product(*(_modes(experiment, solver, point, kind) for kind in (0, 1)))
+    for modes in sorted(choices, key=lambda modes: sum(mode.steps for mode in modes)):
+        handicap = _WORTH_IT ** -sum(math.sqrt(mode.steps) for mode in modes)
+        if tolerance * handicap >= best_rating:
+            continue
+        changes: dict[str, str | int] = {mode.key: mode.name for mode in modes if mode.steps}
+        other = replace(solver, log_modes=(modes[0].log_gain, modes[1].log_gain))
+        there = other.solve(other.best_start(point.genes)) if changes else point
+        options = [(Advice(changes, _miss(there)), handicap)]
+        if _miss(there) > tolerance and _weight_matters(solver):
+            weight = _best_weight(experiment.protocol, other, there, tolerance)
+            options.append((Advice(changes | weight.changes, weight.miss), handicap / _WORTH_IT))
+        for advice, handicap in options:
+            if (rating := max(advice.miss, tolerance) * handicap) < best_rating:
+                best, best_rating = advice, rating
+    return best
+
+
+class _Mode(NamedTuple):
+    key: str
+    name: str
+    steps: int
+    """How far it is from the present mode."""
+    log_gain: float
+
+
+def _modes(experiment: Experiment, solver: Solver, point: Point, kind: int) -> Iterator[_Mode]:
+    """For leaks or couplings: the present mode, and those beyond a limit that a gene has hit."""
+    key, gains = list(_MODES.items())[kind]
+    genome, now = solver.genome, getattr(experiment.neuron, key)
+    shares = ((point.genes - genome.lower) / (genome.upper - genome.lower))[solver.kinds == kind]
+    for name, gain in gains.items():
+        steps = list(gains).index(name) - list(gains).index(now)
+        hit = shares < _NEAR_LIMIT if steps < 0 else shares > 1 - _NEAR_LIMIT
+        if not steps or hit.any() or not len(shares):
+            yield _Mode(key, name, abs(steps), math.log(gain / gains[now]))
+
+
+def _weight_matters(solver: Solver) -> bool:
+    return solver.objective.name != "length" and not solver.objective.attenuation.shape_only
+
+
+def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: float) -> Advice:
+    """Gauss-Newton steps in the log of the input's strength, with the genes following."""
+    best = Advice({}, _miss(point))
+    for _ in range(4):
+        stronger = solver.residuals(1.01 * point.amplitudes[None])[0]
+        effect = (stronger - point.residuals) / 0.01
+        left = solver.uncompensated(point, np.vstack([point.residuals, effect]))
+        step = float(np.clip(-left[0, 1] / max(left[1, 1], 1e-12), -1.5, 1.5))
+        if abs(step) < 0.02 or not left[1, 1] > 1e-9:
+            break
+        for margin in (math.copysign(_MARGIN, step), 0):
+            wanted = protocol.sources * protocol.weight * math.exp(solver.log_drive + step + margin)
+            sources = min(max(protocol.sources, math.ceil(wanted / _MOST_WEIGHT)), _MOST_SOURCES)
+            weight = min(max(1, round(wanted / sources)), _MOST_WEIGHT)
+            ratio = sources * weight / (protocol.sources * protocol.weight)
+            trial = replace(solver, log_drive=math.log(ratio))
+            there = trial.solve(point.genes)
+            if _miss(there) < best.miss:
+                changes: dict[str, str | int] = {"weight": weight}
+                if sources != protocol.sources:
+                    changes["sources"] = sources
+                best = Advice(changes, _miss(there))
+            if best.miss <= tolerance:
+                return best
+        solver, point = trial, there
+    return best
+
+
+def _miss(point: Point) -> float:
+    return float(fitness_of(point.residuals))

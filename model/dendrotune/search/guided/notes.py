@@ -1,0 +1,99 @@
+"""What the search tells the user, in sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dendrotune.experiment import Experiment
+from dendrotune.neuron.circuit import TAU_SYN
+from dendrotune.observe.objective import Objective
+from dendrotune.observe.verdict import _in_words as in_words
+from dendrotune.search.guided.advice import Advice
+from dendrotune.search.guided.faults import plain_faults
+from dendrotune.search.guided.fit import Fit
+from dendrotune.search.guided.outlook import Outlook
+from dendrotune.search.guided.solve import Point, Solver
+
+_FAULTS = {
+    "dead": "seems dead: its value changes next to nothing",
+    "reversed": "seems reversed: a higher value gives less conductance",
+    "jumping": "seems to jump: its conductance does not follow its value smoothly",
+    "odd": "is unlike the others: its curve may jump, or be much too steep or flat",
+}
+_POOR_MISFIT = 0.03
+_GROSS_OUTLIER = 5.0
+_GROSS_SURGE = 0.05
+_MOST_NAMES = 4
+
+
+def on_the_chip(fit: Fit) -> Iterator[str]:
+    faults = plain_faults(fit)
+    for dac in list(faults)[:_MOST_NAMES]:
+        label = fit.model.tree.dac_labels[dac]
+        yield f"The model fails for {label}. That DAC {_FAULTS[faults[dac]]}."
+    if len(faults) > _MOST_NAMES:
+        yield f"{len(faults) - _MOST_NAMES} more DACs seem faulty."
+    if fit.misfit > _POOR_MISFIT:
+        yield (
+            f"The cable model fails by about {100 * fit.misfit:.0f} % on this chip, so the search "
+            "leans on nearby measurements. Distrust the time constants."
+        )
+    surged = np.abs(fit.parameters["surges"]) > _GROSS_SURGE
+    if outliers := int(((fit.inflation > _GROSS_OUTLIER).any(axis=0) | surged).sum()):
+        yield f"Measurements with outliers, which count for little: {outliers}."
+
+
+def out_of_reach(
+    experiment: Experiment, solver: Solver, point: Point, outlook: Outlook, advice: Advice
+) -> Iterator[str]:
+    objective = solver.objective
+    yield f"The target is out of reach. {_closest(objective, point, outlook)}."
+    if advice.changes:
+        *first, last = (f"{key} = {value}" for key, value in advice.changes.items())
+        changes = f"{', '.join(first)} and {last}" if first else last
+        within = advice.miss <= outlook.tolerance
+        effect = "within reach" if within else f"within {in_words(objective, advice.miss)}"
+        yield f"Setting {changes} should bring it {effect}."
+    else:
+        yield "No other mode or weight would help much."
+    neuron = experiment.neuron
+    if advice.miss > outlook.tolerance:
+        if neuron.genes == "shared" and objective.name == "amplitudes":
+            yield "Individual genes may come closer."
+        if neuron.ranges:
+            yield "Unlocking DACs or widening their ranges may help."
+
+
+def open_direction(solver: Solver, outlook: Outlook) -> Iterator[str]:
+    if names := [solver.genome.labels[gene] for gene in outlook.open_genes]:
+        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        yield (
+            f"The target leaves a direction open: other values of {', '.join(names[:_MOST_NAMES])}"
+            f"{more} can meet it as well."
+        )
+
+
+def on_time_constants(fit: Fit, point: Point, solver: Solver) -> str:
+    settings = solver.genome.settings(point.genes.astype(np.int64))
+    sd = np.median(np.linalg.norm(fit.conductance_spread(settings), axis=1))
+    return (
+        f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. Beyond that, they are "
+        f"uncertain by about {max(1, 100 * np.expm1(sd)):.0f} %."
+    )
+
+
+def _closest(objective: Objective, point: Point, outlook: Outlook) -> str:
+    reached, wanted = objective.target + point.residuals * objective.scale, objective.target
+    if objective.name == "amplitudes":
+        assert objective.amplitudes is not None
+        worst = np.abs(point.residuals).argmax()
+        compartment, column = np.argwhere(np.isfinite(objective.amplitudes))[worst]
+        return (
+            f"The closest is off by {in_words(objective, outlook.miss)}, most at compartment "
+            f"{compartment} for input {objective.inputs[column]}: {reached[worst]:.1f} instead of "
+            f"{wanted[worst]:.1f}"
+        )
+    closest = f"The closest is λ = {reached[0]:.3g} instead of {wanted[0]:.3g} compartments"
+    if objective.name == "length":
+        return closest
+    return f"{closest}, with h_00 = {reached[1]:.0f} instead of {wanted[1]:.0f} ADC steps"
