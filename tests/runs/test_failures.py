@@ -87,6 +87,11 @@ def test_a_validation_that_failed_says_so_and_can_be_made_up_for():
     assert dendrotune.resume(run.journal).validation.repeats == 2
 
 
+def test_a_budget_that_failures_used_up_ends_with_their_reason():
+    with pytest.raises(BackendError, match="measurements failed: TimeoutError: the link is down"):
+        dendrotune.run(small(budget=3), Rig(small(), dead_after(4)))
+
+
 def test_trouble_pauses_and_retry_loses_no_individual():
     rig, messages = Rig(small(), dead_after(11)), []
 

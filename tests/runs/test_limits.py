@@ -23,6 +23,7 @@ LARGEST = {
         ({"search.budget": 10**9}, "search.budget: .* 2000000"),
         ({"target.repeats": 10**9}, "target.repeats: .* 100000"),
         ({"search.population": 5000, "search.generations": 5000}, "search.generations: .* 400"),
+        (LARGEST | {"search.budget": 10**6}, "search.budget: .* 787,401"),
         (LARGEST | {"target.repeats": 10**4}, "target.repeats: .* 6,103"),
         (LARGEST | {"search.validations": 10**4}, "search.validations: .* 6,103"),
         (LARGEST | {"search.generations": 2000}, "search.generations: .* 1,220"),

@@ -31,7 +31,7 @@ def test_failed_repeats_are_made_up_for():
 
 
 def test_a_setting_that_never_succeeds_is_an_error():
-    with pytest.raises(BackendError, match=r"every measurement .* failed"):
+    with pytest.raises(BackendError, match=r"every measurement .* failed: .* link is down"):
         dendrotune.measure(small(), 511, Rig(small(), dead_after(0)))
 
 

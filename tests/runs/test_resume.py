@@ -67,6 +67,12 @@ def test_a_raised_budget_equals_the_larger_budget_from_the_start(strategy):
     assert outcome(load_result(first.journal)) == outcome(extended)
 
 
+def test_a_budget_alone_extends_a_ga_that_has_had_all_its_generations():
+    extended = dendrotune.resume(dendrotune.run(small()).journal, budget=45)
+    assert outcome(extended) == outcome(dendrotune.run(small(generations=7, budget=45)))
+    assert extended.measurements == 45
+
+
 def test_stopping_the_replay_of_a_finished_run_keeps_its_verdict():
     whole = dendrotune.run(small())
     stop_after(resume_job(Journal(whole.journal), VIRTUAL), 0)

@@ -1,6 +1,6 @@
 """The virtual chip's noise, made in two ways that give the same distribution of amplitudes.
 
-`noisy_trials` makes every sample. `noisy_amplitudes` is a short cut, some 2,000 times quicker.
+`noisy_trials` makes every sample. `noisy_amplitudes` is a short cut, some 1,000 times quicker.
 """
 
 from collections.abc import Iterator, Sequence

@@ -48,6 +48,8 @@ class Experiment(Section):
         if self.target.needs_measuring:
             self.check_repeats(self.target.repeats, len(self.inputs), "target.repeats")
         self.check_repeats(search.validations, len(self.inputs), "search.validations")
+        if (search.budget or 0) > (most := limits.GENES_IN_RUN // tree.dacs):
+            raise InputError(f"the limit for this neuron is {most:,}", "search.budget")
         if search.reads("population"):
             size = max(search.population, search.offspring if search.reads("offspring") else 0)
             self.check_repeats(size, len(self.inputs), "search.population")

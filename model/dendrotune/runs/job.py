@@ -12,7 +12,7 @@ import numpy as np
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.errors import BackendError, DendrotuneError, Stopped
+from dendrotune.errors import DendrotuneError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.records import Phase
 from dendrotune.observe.objective import target_from_repeats
@@ -131,7 +131,7 @@ class Job(ABC, Generic[S]):
         for _ in self.meter.fill(batch):
             yield "Measuring the target"
         if not batch.good.any():
-            raise BackendError("every measurement of the reference failed")
+            raise self.meter.failure("every measurement of the reference failed")
         self._revise(
             experiment.edited(
                 target_from_repeats(experiment, batch.amplitudes[batch.good], inputs)

@@ -122,6 +122,10 @@ class Meter:
                 yield
                 self._control.checkpoint()
 
+    def failure(self, what: str) -> BackendError:
+        """An error that ends with the reason for the latest failed measurement."""
+        return BackendError(f"{what}: {self._reason}" if self._reason else what)
+
     def _batch_size(self, batch: Batch) -> int:
         if self._backend.instant:
             return max(1, int(_INSTANT_BATCH_SECONDS / self._backend.seconds(len(batch.inputs))))

@@ -44,7 +44,7 @@ class RecordJob(Job[Recording]):
         for _ in self.meter.fill(batch):
             yield "Measuring"
         if not batch.good.all():
-            raise BackendError("the measurement failed")
+            raise self.meter.failure("the measurement failed")
         self._update(amplitudes=batch.amplitudes[0, :, 0])
 
 

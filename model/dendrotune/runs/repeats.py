@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Ints
-from dendrotune.errors import BackendError, InputError
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Attenuation
 from dendrotune.results import Run, Sample, Samples
@@ -83,7 +83,7 @@ class RepeatsJob(Job[Samples]):
         for _ in self.meter.fill(batch):
             yield publish()
         if not batch.good.any():
-            raise BackendError(f"every measurement of '{label}' failed")
+            raise self.meter.failure(f"every measurement of '{label}' failed")
         yield publish()
 
 

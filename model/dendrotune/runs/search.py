@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.errors import BackendError
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
@@ -40,7 +39,7 @@ class SearchJob(JournalledJob[Run]):
         objective = Objective(self.experiment)
         yield from self._search(objective)
         if self.state.estimate is None:
-            raise BackendError("no measurement of the search succeeded")
+            raise self.meter.failure("the search is spent, and all its measurements failed")
         repeats = self.experiment.search.validations
         self.meter.planned = self.meter.done + repeats
         winner = np.array(self.state.estimate.settings)

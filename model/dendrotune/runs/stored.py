@@ -1,5 +1,6 @@
 """Past runs: opening them, resuming them, and starting anew from them."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import named_experiment
 from dendrotune.runs.search import SearchJob, stored_history
 from dendrotune.runs.sweep import SweepJob, stored_sweep
+from dendrotune.search.base import planned_measurements
 
 
 def load_result(path: str | Path) -> Run | Sweep:
@@ -71,6 +73,12 @@ def resume_job(
         if budget < spent:
             raise InputError(f"is a total, and the run has spent {spent} already", "budget")
         experiment = experiment.edited({"search.budget": budget})
+        search = experiment.search
+        # A GA that has had all its generations needs more of them to spend a larger budget.
+        used_up = search.reads("generations") and planned_measurements(search) <= spent < budget
+        if used_up and generations is None:
+            each = search.offspring if search.reads("offspring") else search.population
+            generations = done + math.ceil((budget - spent) / each)
     if generations is not None:
         search = experiment.search
         if not search.reads("generations"):

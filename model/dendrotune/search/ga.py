@@ -2,12 +2,12 @@
 
 import math
 import random
-from collections.abc import Iterable
+from operator import attrgetter
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from deap import algorithms, base, tools
+from deap import algorithms, tools
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment, Search
@@ -28,15 +28,18 @@ _OPERATORS = (
 )
 
 
-class _Minimised(base.Fitness):  # type: ignore[misc]
-    weights = (-1.0,)
+class _Unscored:
+    """DEAP's operators delete a changed individual's fitness; here every child is measured anew."""
+
+    def __delattr__(self, name: str) -> None:
+        pass
 
 
 class _Individual(list[int]):
-    def __init__(self, genes: Iterable[int]) -> None:
-        super().__init__(genes)
-        self.fitness = _Minimised()
-        self.amplitudes: Floats | None = None
+    fitness = _Unscored()
+    merit = -math.inf
+    """The fitness negated, as a plain number, which DEAP's selections compare much faster."""
+    amplitudes: Floats | None = None
 
 
 def _operators_drawing_from(generator: random.Random) -> SimpleNamespace:
@@ -78,16 +81,15 @@ class GeneticAlgorithm(Strategy):
         if search.scheme == "mu-plus-lambda":
             return np.array(deap.varOr(self._population, self._toolbox, search.offspring, *chances))
         places = search.population - search.elites
-        chosen = deap.selTournament(self._population, places, search.tournament)
-        elites = deap.selBest(self._population, search.elites)
+        chosen = deap.selTournament(self._population, places, search.tournament, "merit")
+        elites = deap.selBest(self._population, search.elites, "merit")
         return np.array(elites + deap.varAnd(chosen, self._toolbox, *chances))
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
         measured = [_Individual(row) for row in genes.tolist()]
         for individual, score, heights in zip(measured, fitness.tolist(), amplitudes, strict=True):
-            failed = math.isnan(score)
-            individual.fitness.wvalues = (-math.inf if failed else -score,)
-            individual.amplitudes = None if failed else heights.copy()
+            if not math.isnan(score):
+                individual.merit, individual.amplitudes = -score, heights.copy()
         # A generation that the budget cut short competes with the one before it.
         parents_compete = self.search.scheme == "mu-plus-lambda" and self._population
         if parents_compete or len(measured) < len(self._population):
@@ -95,9 +97,9 @@ class GeneticAlgorithm(Strategy):
         self._population = measured
         if parents_compete:
             size, tournament = self.search.population, self.search.tournament
-            self._population = self._deap.selTournament(measured, size, tournament)
+            self._population = self._deap.selTournament(measured, size, tournament, "merit")
         self._generation += 1
-        best = max(measured, key=lambda individual: individual.fitness.wvalues)
+        best = max(measured, key=attrgetter("merit"))
         return None if best.amplitudes is None else self.estimate(np.array(best), best.amplitudes)
 
     def _first_generation(self) -> Ints:
