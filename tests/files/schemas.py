@@ -1,0 +1,29 @@
+"""python -m tests.files.schemas writes the published JSON schemas anew, from the models."""
+
+import json
+from importlib.resources import files
+
+from dendrotune import Experiment
+from dendrotune.files.solution import Solution
+from dendrotune.registry import STRATEGIES, VALUE_KINDS
+
+FOLDER = files("dendrotune_resources") / "schemas"
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+READ_FROM_TOML_ONLY = {
+    "table": {"type": "string", "description": "A table of target values, relative to this file."},
+    "values": {"enum": list(VALUE_KINDS), "description": "What a table of distances holds."},
+}
+
+
+def schemas():
+    experiment, solution = Experiment.model_json_schema(), Solution.model_json_schema()
+    experiment["title"] = "Dendrotune experiment"
+    experiment["$defs"]["Target"]["properties"] |= READ_FROM_TOML_ONLY
+    for schema in (experiment, solution):
+        schema["$defs"]["Search"]["properties"]["strategy"]["enum"] = list(STRATEGIES)
+    return {"experiment.json": DIALECT | experiment, "solution.json": DIALECT | solution}
+
+
+if __name__ == "__main__":
+    for name, schema in schemas().items():
+        (FOLDER / name).write_text(json.dumps(schema, indent=2, ensure_ascii=False) + "\n", "utf-8")

@@ -1,0 +1,80 @@
+"""Files of each format's first version. They are never made anew: every release must open them."""
+
+import json
+import shutil
+import tomllib
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+import dendrotune
+from dendrotune import load_result
+from dendrotune.files.history import describe
+from dendrotune.files.journal.reader import Journal
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def lines_of(name, record):
+    lines = map(json.loads, (SAMPLES / name).read_text("utf-8").splitlines())
+    return [line for line in lines if line["record"] == record]
+
+
+def assert_kept(stored, opened):
+    """Every stored value is still there. A later release may add keys."""
+
+    def compare(old, new):
+        if isinstance(old, dict):
+            for key in old:
+                compare(old[key], new[key])
+        elif isinstance(old, list):
+            for pair in zip(old, new, strict=True):
+                compare(*pair)
+        else:
+            assert old == new
+
+    compare(stored, json.loads(msgspec.json.encode(opened)))
+
+
+def test_the_experiment():
+    path = SAMPLES / "experiment-1.toml"
+    experiment = dendrotune.load_experiment(path)
+    assert_kept(tomllib.loads(path.read_text("utf-8")), experiment.model_dump())
+    assert dendrotune.run(experiment).status == "finished"
+
+
+def test_the_solution():
+    stored = json.loads((SAMPLES / "solution-1.json").read_text("utf-8"))
+    dendrotune.save(load_result(SAMPLES / "solution-1.json"), "again.json")
+    del stored["packages"], stored["notes"]
+    assert_kept(stored, json.loads(Path("again.json").read_text("utf-8")))
+
+
+@pytest.mark.parametrize("name", ["search-1.jsonl", "sweep-1.jsonl"])
+def test_every_line_of_a_journal_is_read(name):
+    journal = Journal(SAMPLES / name)
+    assert (journal.damage, journal.size) == ("", (SAMPLES / name).stat().st_size)
+    assert (journal.status, journal.failures) == ("finished", 1)
+    assert describe(SAMPLES / name).status == "finished"
+    assert_kept(lines_of(name, "header")[0], journal.header)
+    assert_kept(lines_of(name, "revision")[-1]["experiment"], journal.experiment.model_dump())
+    assert_kept(lines_of(name, "measurement"), list(journal.measurements()))
+
+
+def test_the_search_opens_and_can_be_extended():
+    run = load_result(shutil.copy(SAMPLES / "search-1.jsonl", "."))
+    assert_kept(
+        [line["generation"] for line in lines_of("search-1.jsonl", "step")], run.generations
+    )
+    assert_kept(lines_of("search-1.jsonl", "end")[-1]["validation"], run.validation)
+    extended = dendrotune.resume(run.journal, generations=4)
+    assert extended.generations[:3] == run.generations and len(extended.generations) == 5
+
+
+def test_the_sweep_opens():
+    lines = lines_of("sweep-1.jsonl", "measurement")
+    sound = [line for line in lines if line["phase"] == "sweep" and "amplitudes" in line]
+    heights = np.reshape([line["amplitudes"][0][0] for line in sound], (3, 3))
+    np.testing.assert_array_equal(load_result(SAMPLES / "sweep-1.jsonl").maps()[1], heights)
