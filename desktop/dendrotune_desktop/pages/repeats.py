@@ -9,7 +9,7 @@ from dendrotune.runs.repeats import RepeatsJob, ValidationJob, variation_job
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.session import Session, choice_matching
 from dendrotune_desktop.widgets.controls import MUTED, Label, SpinBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 
@@ -51,4 +51,6 @@ class ValidationPage(_RepeatsPage):
         session = self.session
         runs = session.repeated or ((session.run, *session.others) if session.run else ())
         self.subject.setText(f"of {len(runs)} solution{'s' * (len(runs) > 1)}:" if runs else "")
-        return partial(ValidationJob, runs, session.choice, self.repeats.value())
+        same = runs and runs[0].backend.name == session.choice.name
+        choice = choice_matching(runs[0].backend, session.choice) if same else session.choice
+        return partial(ValidationJob, runs, choice, self.repeats.value())

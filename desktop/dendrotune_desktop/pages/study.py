@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtWidgets import QCheckBox, QStackedWidget
+from PySide6.QtWidgets import QStackedWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
@@ -13,7 +13,7 @@ from dendrotune.runs.study import StudyJob
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import ComboBox, SpinBox, column, row
+from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, SpinBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 
 
@@ -24,9 +24,9 @@ class StudyPage(MeasuringPage):
         self.errors = PlotView(session, ErrorFigure)
         self.seeds = SpinBox("Seeds", 1, limits.STUDY_RUNS, 10)
         self.chips = SpinBox("Virtual chips", 1, limits.STUDY_RUNS, 1)
-        self.random_targets = QCheckBox("Random targets")
+        self.random_targets = CheckBox("Random targets")
         self.random_targets.setToolTip("Each run aims at what its chip does at random DAC values")
-        self.strategies = {name: QCheckBox(name) for name in STRATEGIES}
+        self.strategies = {name: CheckBox(name) for name in STRATEGIES}
         self._followed = ""
         self.shown = ComboBox(
             "Plot", {view.kind.name: None for view in (self.fitness, self.errors)}

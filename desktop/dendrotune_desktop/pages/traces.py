@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QSignalBlocker
-from PySide6.QtWidgets import QCheckBox, QGridLayout
+from PySide6.QtWidgets import QGridLayout
 
 from dendrotune.limits import DAC_MAX
 from dendrotune.results import Recording
@@ -14,6 +14,7 @@ from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.traces import Look, TracesFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
+    CheckBox,
     ComboBox,
     Label,
     Slider,
@@ -38,7 +39,7 @@ class TracesPage(MeasuringPage):
         self.site.activated.connect(
             lambda site: session.document.enter("neuron.input_site", site, "input site")
         )
-        self.trials = QCheckBox("Single trials")
+        self.trials = CheckBox("Single trials")
         self.trials.setChecked(True)
         self.trials.toggled.connect(self._draw)
         self.keep = button("Keep", self._keep, "Keep this curve for comparison")
@@ -78,7 +79,8 @@ class TracesPage(MeasuringPage):
         n = experiment.neuron.compartments
         if self.site.count() != n:
             self.site.clear()
-            self.site.addItems([str(site) for site in range(n)])
+            for site in range(n):
+                self.site.addItem(str(site), site)
         self.site.setCurrentIndex(experiment.neuron.input_site)
         for slider, box, dacs in zip(
             self.sliders, self.values, np.split(session.settings, [n]), strict=True

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
@@ -104,7 +104,7 @@ class BackendDialog(QDialog):
         name = session.choice.name
         self.setWindowTitle(f"Back End: {BACKENDS[name].label if name in BACKENDS else name}")
         self.setMinimumWidth(600)
-        form, self.editors = QFormLayout(), {}
+        form, self.editors = column(), {}
         for key in _SETTINGS.get(name, ()):
             field = BackendChoice.model_fields[key]
             editor = ValueEdit(
@@ -112,8 +112,10 @@ class BackendDialog(QDialog):
             )
             editor.show_value(self._values[key])
             editor.setAccessibleName(field.title or key)
-            form.addRow(field.title or key, row(editor, *filter(None, [unit_of(field)])))
-            form.addRow("", Label(field.description or "", MUTED, wrap=True))
+            unit = f" ({unit_of(field)})" if unit_of(field) else ""
+            hint = Label(field.description or "", MUTED, wrap=True)
+            form.addLayout(column(Label(f"{field.title}{unit}").bold(), editor, hint))
+            form.addSpacing(6)
             self.editors[key] = editor
         self.outcome = Label("Test Connection takes one measurement.", MUTED, wrap=True)
         self.outcome.setMinimumHeight(4 * self.fontMetrics().height())
@@ -122,7 +124,10 @@ class BackendDialog(QDialog):
         self.buttons = QDialogButtonBox(standard.Save | standard.Cancel)
         self.buttons.accepted.connect(self._save)
         self.buttons.rejected.connect(self.reject)
-        column(form, self.outcome, row(self.test, None, self.buttons), parent=self, margin=12)
+        column(
+            form, self.outcome, row(self.test, None, self.buttons), parent=self, margin=12
+        ).setStretch(1, 1)
+        self.resize(600, self.heightForWidth(600))
         self._runner = Runner(self)
         self._runner.troubled.connect(self._give_up)
         self._runner.ended.connect(self._tested)

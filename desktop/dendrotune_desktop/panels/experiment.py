@@ -75,6 +75,7 @@ class ExperimentPanel(QWidget):
     def _target_form(self) -> Form:
         form = Form(self._document)
         form.add_field("target.objective")
+        self.target_summary = Label(tone=MUTED, wrap=True)
         self.kind = ComboBox("Values from", dict(_KINDS))
         self.kind.activated.connect(self._change_kind)
         form.add_row("Values from", self.kind)
@@ -87,12 +88,11 @@ class ExperimentPanel(QWidget):
         )
         form.add_field("target.reference", _is("reference"), empty=str(DAC_MIDDLE))
         form.add_field("target.repeats", _is("reference"))
+        form.add_row("", self.target_summary, _is("reference", "table", "distances"))
         form.add_field(
             "target.shape_only", lambda e: _is("table", "reference")(e) or e.target.shape_only
         )
         form.add_field("target.fit", lambda e: e.target.objective != "amplitudes")
-        self.target_summary = Label(tone=MUTED, wrap=True)
-        form.add_row("", self.target_summary)
         form.add_field("neuron.genes")
         form.add_field("name")
         return form
@@ -128,7 +128,7 @@ class ExperimentPanel(QWidget):
         experiment = self._document.experiment
         self.presets.select(next((n for n, e in self._presets.items() if e == experiment), None))
         self.kind.select(experiment.target.kind)
-        self.target_summary.tell(_target_summary(experiment))
+        self.target_summary.setText(_target_summary(experiment))
         search, strategies = experiment.search, self.search.editors["search.strategy"]
         assert isinstance(strategies, ComboBox)
         times = {}
@@ -184,8 +184,6 @@ def _target_summary(experiment: Experiment) -> str:
     target = experiment.target
     if target.needs_measuring:
         return "The target is measured at these DAC values before the search."
-    if target.kind == "numbers":
-        return ""
     objective = Objective(experiment)
     parts = [target.source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
     if objective.name == "amplitudes":

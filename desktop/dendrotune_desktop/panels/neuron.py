@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QAbstractSpinBox, QCheckBox, QFrame, QToolButton, QWidget
+from PySide6.QtWidgets import QAbstractSpinBox, QFrame, QToolButton, QWidget
 
 from dendrotune import limits
 from dendrotune.experiment import Experiment, reshape
@@ -13,14 +13,27 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.wiring import wiring_problem
 from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import BAD, MUTED, Label, SpinBox, column, row, scrolling
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    MUTED,
+    CheckBox,
+    Label,
+    SpinBox,
+    column,
+    row,
+    scrolling,
+)
 
 
 class NeuronPanel(QWidget):
+    room_wanted = Signal(int)
+    """The pixels of height that the drawing lacks."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._document = session, session.document
         self.canvas = NeuronCanvas(session)
+        self._drawn = self.canvas.tree
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self._area = scrolling(self.canvas)
         self._area.setFrameShape(QFrame.Shape.StyledPanel)
@@ -42,13 +55,13 @@ class NeuronPanel(QWidget):
         self.highest = SpinBox("Highest value that the search may try", 0, DAC_MAX)
         for box in (self.value, self.lowest, self.highest):
             box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
-        self.lock = QCheckBox("Lock")
+        self.lock = CheckBox("Lock")
         self.lock.setToolTip("Keep this DAC at its value during searches (L)")
         self._action("Lock", "L", self.lock.click)
         self.wiring = Label(wrap=True)
         column(
             self._area,
-            row(self.count, None, *self.buttons.values()),
+            row("n", self.count, None, *self.buttons.values()),
             row(self.name, self.value, "in", self.lowest, "–", self.highest, None, self.lock),
             self.wiring,
             parent=self,
@@ -83,6 +96,9 @@ class NeuronPanel(QWidget):
 
     def _refresh(self) -> None:
         tree = self.canvas.tree
+        if tree != self._drawn:
+            self._drawn = tree
+            QTimer.singleShot(20, self, self._ask_for_room)
         self.count.show_value(tree.size)
         for text in ("Add", "Branch"):
             self.buttons[text].defaultAction().setEnabled(tree.size < limits.COMPARTMENTS)
@@ -96,6 +112,10 @@ class NeuronPanel(QWidget):
             tone,
         )
         self._show_selected()
+
+    def _ask_for_room(self) -> None:
+        if (lacking := self.canvas.minimumHeight() - self._area.viewport().height()) > 0:
+            self.room_wanted.emit(lacking)
 
     def _follow_selection(self) -> None:
         centre = self.canvas.centre_of(self.canvas.selected).toPoint()

@@ -35,7 +35,7 @@ class NeuronCanvas(QWidget):
         """A DAC's index."""
         self._session = session
         self._centres: list[QPointF] = []
-        self._laid_out_for: tuple[Tree, int] | None = None
+        self._laid_out_for: tuple[Tree, QSize] | None = None
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Neuron")
         self.setToolTip(
@@ -110,10 +110,11 @@ class NeuronCanvas(QWidget):
 
     def _lay_out(self) -> None:
         parent = self.parentWidget()
-        tree, width = self.tree, parent.width() if parent else self.width()
+        tree, room = self.tree, (parent or self).size()
+        width = room.width()
         self.selected = min(self.selected, tree.dacs - 1)
-        if (tree, width) != self._laid_out_for:
-            self._laid_out_for = (tree, width)
+        if (tree, room) != self._laid_out_for:
+            self._laid_out_for = (tree, room)
             fitting = (width - 2 * _MARGIN) // _COLUMN + 1
             # A chain that has to turn needs room for the values at its bows.
             places = grid_places(tree, fitting if tree.size <= fitting else max(2, fitting - 1))
@@ -121,7 +122,8 @@ class NeuronCanvas(QWidget):
             spare = 2 * _MARGIN + (_COLUMN if lanes else 16)
             pitch = max(_COLUMN, min(90, (width - spare) / max(columns, 1)))
             left = max(_MARGIN, (width - columns * pitch) / 2)
-            self._centres = [QPointF(left + x * pitch, 36 + y * _LANE) for x, y in places]
+            top = max(36, (room.height() - lanes * _LANE) / 2 - 4)
+            self._centres = [QPointF(left + x * pitch, top + y * _LANE) for x, y in places]
             self.setMinimumSize(
                 0 if tree.is_chain else columns * _COLUMN + 2 * _MARGIN, lanes * _LANE + 82
             )
@@ -184,7 +186,7 @@ class NeuronCanvas(QWidget):
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(theme.text))
             painter.drawPolygon([tip, tip + QPointF(-5, -7), tip + QPointF(5, -7)])
-            if centre.y() < _LANE:
+            if centre.y() == self._centres[0].y():
                 painter.setPen(QColor(theme.muted))
                 painter.drawText(QRectF(tip.x() - 25, tip.y() - 21, 50, 14), _CENTRED, "input")
 

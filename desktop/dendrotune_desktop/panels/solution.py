@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
 from dendrotune.files.workstation import backend_choice
-from dendrotune.registry import STRATEGIES
+from dendrotune.registry import BACKENDS, STRATEGIES
 from dendrotune.results import Estimate, Run
 from dendrotune.runs.crosscheck import CrossCheckJob
 from dendrotune.runs.stored import starting_from
@@ -110,7 +110,13 @@ class SolutionPanel(QWidget):
         extends = run is None or run.status in ("finished", "running")
         self.export.setEnabled(run is not None and (solved or run.journal is not None))
         self.reuse.setEnabled(solved and idle)
-        self.check.setEnabled(solved and idle and run is not None and run.backend.simulated)
+        self.check.setEnabled(
+            solved
+            and idle
+            and run is not None
+            and run.backend.simulated
+            and run.backend.name in BACKENDS
+        )
         self.go_on.setEnabled(idle and run is not None and run.journal is not None)
         self.go_on.setText("Extend by" if extends else "Resume")
         self.more.setEnabled(self.go_on.isEnabled() and extends)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -18,7 +18,16 @@ from dendrotune.files.tables import (
 )
 from dendrotune_desktop.plots.table import TableFigure
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import BAD, PLAIN, ComboBox, Label, LineEdit, column, row
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    PLAIN,
+    CheckBox,
+    ComboBox,
+    Label,
+    LineEdit,
+    column,
+    row,
+)
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.text_table import TextTable
 
@@ -48,7 +57,7 @@ class TableDialog(QDialog):
         self.spacing = LineEdit("" if spacing is None else f"{spacing:g}")
         self.spacing.setAccessibleName("µm per compartment")
         self.spacing.setMaximumWidth(80)
-        self.shape_only = QCheckBox("Shape only: compare relative to h_00, as for data in mV")
+        self.shape_only = CheckBox("Shape only: compare relative to h_00, as for data in mV")
         self._distance_controls = QWidget()
         controls = row("The values are", self.values, "with", self.spacing, "µm per compartment")
         column(controls, parent=self._distance_controls)

@@ -10,7 +10,6 @@ from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.ticks import round_step
 
 DISTANCE = "Distance from the input (compartments)"
-_MOST_INPUTS = 8
 
 
 def height_label(attenuation: Attenuation) -> str:
@@ -66,24 +65,31 @@ class AttenuationFigure(Figure[Moment]):
     def _draw_matrix(self, objective: Objective, heights: Floats) -> None:
         panel, wanted, x = self.panel, objective.amplitudes, np.arange(len(heights))
         assert wanted is not None
-        columns = np.unique(np.linspace(0, len(objective.inputs) - 1, _MOST_INPUTS).round())
-        if len(objective.inputs) > _MOST_INPUTS:
-            columns = np.linspace(0, len(objective.inputs) - 1, 5).round()
-        shown, size = columns.astype(int).tolist(), 7 if len(x) <= 16 else 4
+        # Of many inputs, some are shown: the stride gives each a colour of its own.
+        stride = max(1, len(objective.inputs) // 5)
+        shown = list(range(0, len(objective.inputs), stride + (stride % 5 == 0)))
+        crowded = len(x) > 16
         with panel.frame(
             "Attenuation", "Recorded compartment", height_label(objective.attenuation)
         ):
             panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(1.15 * wanted, heights)))
-            panel.key("target", self.theme.text, "d")
+            panel.key(
+                "target",
+                self.theme.muted if crowded else self.theme.text,
+                "line" if crowded else "d",
+            )
             for column in shown:
                 site = objective.inputs[column]
                 panel.line(x, heights[:, column], self.theme.series(site), width=1.6)
                 panel.key(
                     f"input {site}" if column == 0 else str(site), self.theme.series(site), "line"
                 )
-            panel.points(
-                np.repeat(x, len(shown)), wanted[:, shown].ravel(), self.theme.text, "d", size + 3
-            )
+            if crowded:
+                panel.lines(x, wanted[:, shown].T, self.theme.muted)
+            else:
+                panel.points(
+                    np.repeat(x, len(shown)), wanted[:, shown].ravel(), self.theme.text, "d", 10
+                )
             for column, site in enumerate(objective.inputs):
                 panel.record(f"input {site}", x, heights[:, column])
                 panel.record(f"target, input {site}", x, wanted[:, column])

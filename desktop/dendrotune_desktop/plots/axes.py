@@ -19,14 +19,17 @@ LOG_FLOOR = 1e-6
 
 
 class Axis:
-    def __init__(self, side: str, view: Any, theme: Theme, scale: Scale = "linear") -> None:
+    def __init__(self, side: str, view: Any, axes: "Axes", scale: Scale = "linear") -> None:
+        theme, pen_scale = axes.theme, axes.pen_scale
         self.scale = scale
         self.named_ticks: Callable[[float, float, float], Ticks] | None = None
         """Takes the visible bounds and the pixels between them."""
         self._theme, self._view, self._vertical = theme, view, side == "left"
         self.label = " "
         self._ticks: Ticks | None = None
-        self.item = pg.AxisItem(side, pen=theme.muted, textPen=theme.text, maxTickLength=4)
+        self.item = pg.AxisItem(
+            side, pen=pg.mkPen(theme.muted, width=pen_scale), textPen=theme.text, maxTickLength=4
+        )
         self.item.enableAutoSIPrefix(False)
         self.item.setStyle(tickFont=plot_font(), hideOverlappingLabels=False, tickAlpha=255)
         self.item.label.setFont(plot_font())
@@ -36,10 +39,16 @@ class Axis:
         if label != self.label:
             self.label = label
             self.item.setLabel(html.escape(label), color=self._theme.text)
-            if self._vertical:
-                self.item.setWidth(56 if label else 38)
-            else:
-                self.item.setHeight(36 if label else 20)
+            self._make_room()
+            self.item.resizeEvent()
+
+    def _make_room(self) -> None:
+        label = 18 if self.label else 0
+        if self._vertical:
+            longest = max([3, *(len(text) for _, text in self._ticks or ())])
+            self.item.setWidth(label + 11 + 7 * longest)
+        else:
+            self.item.setHeight(label + 19)
 
     def position(self, values: Any) -> Any:
         values = np.asarray(values, dtype=float)
@@ -58,19 +67,22 @@ class Axis:
         if ticks != self._ticks:
             self._ticks = ticks
             self.item.setTicks([ticks])
+            self._make_room()
 
 
 class Axes:
     """Lighter than pyqtgraph's PlotItem, whose menus take most of the time to build one."""
 
-    def __init__(self, theme: Theme, x_scale: Scale, y_scale: Scale) -> None:
+    def __init__(self, theme: Theme, pen_scale: float, x_scale: Scale, y_scale: Scale) -> None:
         self.theme = theme
+        self.pen_scale = pen_scale
+        """pyqtgraph's pens count device pixels, of which a fine screen or print has more."""
         self.item = pg.GraphicsWidget()
         self.view = pg.ViewBox(enableMenu=False, defaultPadding=0)
         self.view.disableAutoRange()
         self.header = Header(theme)
-        self.x = Axis("bottom", self.view, theme, x_scale)
-        self.y = Axis("left", self.view, theme, y_scale)
+        self.x = Axis("bottom", self.view, self, x_scale)
+        self.y = Axis("left", self.view, self, y_scale)
         self.axes = [self.x, self.y]
         self.grid = QGraphicsGridLayout(self.item)
         self.grid.setContentsMargins(0, 0, 12, 0)
@@ -100,7 +112,7 @@ class Axes:
         self.view.setRange(xRange=self._wanted[0], yRange=self._wanted[1], padding=0)
 
     def add_top_axis(self) -> Axis:
-        top = Axis("top", self.view, self.theme)
+        top = Axis("top", self.view, self)
         self.grid.addItem(top.item, 1, 1)
         self.axes.append(top)
         return top

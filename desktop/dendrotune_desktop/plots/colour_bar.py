@@ -12,9 +12,10 @@ class ColourBar:
     def __init__(self, panel: Panel, colour_map: str, scale: Scale = "linear") -> None:
         self.lookup = pg.colormap.get(colour_map).getLookupTable(nPts=256)
         self._view = pg.ViewBox(enableMenu=False, enableMouse=False, defaultPadding=0)
-        self._image = pg.ImageItem(self.lookup[:, None])
+        self._image = pg.ImageItem(np.linspace(0, 1, 256)[:, None], levels=(0, 1), lut=self.lookup)
         self._view.addItem(self._image, ignoreBounds=True)
-        self._axis = Axis("bottom", self._view, panel.theme, scale)
+        self._axis = Axis("bottom", self._view, panel, scale)
+        panel.grid.setRowSpacing(3, 7)
         panel.grid.addItem(self._view, 4, 1)
         panel.grid.addItem(self._axis.item, 5, 1)
         self._view.sigResized.connect(self._retick)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 
-_CELLS = 34
+_CELLS = 26
 
 
 class Contours:

@@ -34,7 +34,7 @@ def export_steps(
     suffix = path.suffix.lower()
     if suffix not in (".png", ".svg", ".pdf", ".csv"):
         raise InputError(f"cannot write {path}: its name must end in .png, .svg, .pdf or .csv")
-    figure = kind(LIGHT, for_print=True)
+    figure = kind(LIGHT, _PNG_DPI / _SCREEN_DPI if suffix == ".png" else 1, for_print=True)
     try:
         yield None
         size = QSize(*kind.print_size)

@@ -24,8 +24,8 @@ class Figure(ABC, Generic[D]):
     """At 96 to the inch; 680 is a journal's two columns."""
     data: D | None = None
 
-    def __init__(self, theme: Theme, for_print: bool = False) -> None:
-        self.theme, self.for_print = theme, for_print
+    def __init__(self, theme: Theme, pen_scale: float, for_print: bool = False) -> None:
+        self.theme, self.for_print, self._pen_scale = theme, for_print, pen_scale
         self.panels: list[Panel] = []
         self.source = ""
         """The back end's label. `draw` sets it, and every export carries it."""
@@ -51,13 +51,15 @@ class Figure(ABC, Generic[D]):
         """With None, says how to get data."""
 
     def add_panel(self, x: Scale = "linear", y: Scale = "linear", stretch: int = 1) -> Panel:
-        panel = Panel(self.theme, x, y)
+        panel = Panel(self.theme, self._pen_scale, x, y)
         panel.for_print = self.for_print
         # Equal preferred widths leave the sharing of the room to the stretch factors.
         panel.item.setPreferredWidth(100)
         self._grid.addItem(panel.item, 0, len(self.panels))
         self._grid.setColumnStretchFactor(len(self.panels), stretch)
         self.panels.append(panel)
+        for each in self.panels:
+            each.header.row = [other.header for other in self.panels]
         return panel
 
     def show(self, data: D | None, caption: bool = True) -> None:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.plots.figure import Figure, Rows
@@ -51,9 +52,14 @@ class GenesFigure(Figure[Moment]):
             run, estimate, order = data.run, generation.estimate, list(tree.dacs_along)
             self.source = run.backend.label
             x, values = np.arange(tree.dacs), np.array(estimate.settings)[order]
+            crowded = tree.size > 16
             tone = np.array([dac % 5 if dac < tree.size else 5 for dac in order])
             for index in np.unique(tone).tolist():
-                colour = translucent(theme.series(index), 0.62) if index < 5 else theme.faint
+                colour = (
+                    translucent(theme.series(index), 0.9 if crowded else 0.62)
+                    if index < 5
+                    else theme.faint
+                )
                 at = x[tone == index]
                 panel.boxes(at - 0.33, at + 0.33, 0, values[at], colour)
             panel.key("leak", translucent(theme.blue, 0.62), "block")
@@ -64,24 +70,29 @@ class GenesFigure(Figure[Moment]):
             if estimate.intervals:
                 name, (low, high) = "90 % interval", np.array(estimate.intervals)[order].T
             if (high > low).any() or run.experiment.search.reads("population"):
-                caps = np.array([-0.08, 0.08, 0, 0, -0.08, 0.08])
-                ends = np.column_stack([low, low, low, high, high, high])
-                panel.lines(x[:, None] + caps, ends, theme.text, width=1.4 if tree.size < 17 else 1)
-                panel.key(name, theme.text, "line")
+                self._draw_spread(low, high, name, crowded)
             reference = run.experiment.reference_settings(run.backend.label)
             if reference is not None:
-                panel.points(
-                    x + 0.2 * (tree.size < 17),
-                    reference[order],
-                    theme.text,
-                    "d",
-                    10 if tree.size < 17 else 5,
-                )
-                panel.key("reference", theme.text, "d")
+                if crowded:
+                    panel.lines(x[:, None] + [-0.5, 0.5], reference[order, None], theme.text)
+                else:
+                    panel.points(x + 0.2, reference[order], theme.text, "d", 10)
+                panel.key("reference", theme.text, "line" if crowded else "d")
             for number, other in enumerate(data.others, start=1):
                 if other.estimate and other.experiment.neuron.tree == tree:
                     theirs = np.array(other.estimate.settings)[order]
                     panel.points(x - 0.2, theirs, theme.series(number), outline=theme.base)
+
+    def _draw_spread(self, low: Floats, high: Floats, name: str, crowded: bool) -> None:
+        panel, x, colour = self.panel, np.arange(len(low)), self.theme.text
+        if crowded:
+            panel.boxes(x - 0.5, x + 0.5, low, high, translucent(colour, 0.16))
+            panel.key(name, translucent(colour, 0.16), "block")
+        else:
+            caps = np.array([-0.08, 0.08, 0, 0, -0.08, 0.08])
+            ends = np.column_stack([low, low, low, high, high, high])
+            panel.lines(x[:, None] + caps, ends, colour, width=1.4)
+            panel.key(name, colour, "line")
 
     def rows(self) -> Rows:
         return _rows(self.data)

@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 from dendrotune_desktop.theme import Theme
 
 Mark = Literal["line", "dash", "dots", "block", "o", "x", "+", "d"]
-_MARK_WIDTH, _GAP = 18, 11
+_MARK_WIDTH, _GAP = 17, 9
 LINE_STYLES = {"dash": Qt.PenStyle.DashLine, "dots": Qt.PenStyle.DotLine}
 
 
@@ -41,7 +41,9 @@ class Header(QGraphicsWidget):
         self._metrics = QFontMetricsF(plot_font())
         self._title_metrics = QFontMetricsF(plot_font(bold=True))
         self._line = self._title_metrics.height() + 1
-        self.least_lines = 1
+        self.needed = 0.0
+        self.row = [self]
+        """Headers side by side take the same height, so that their plots line up."""
         self.setMinimumWidth(10)
 
     def set(self, title: str, keys: list[Key], note: str = "") -> None:
@@ -62,11 +64,11 @@ class Header(QGraphicsWidget):
                 x, y = 0, y + self._line
             self._places.append(QPointF(x, y))
             x += width + _GAP
-        height = max(y + self._line, self.least_lines * self._line) + 5
-        if not self._title:
-            height = self._line if self._note else 0
-        self.setMinimumHeight(height)
-        self.setMaximumHeight(height)
+        self.needed = y + self._line + 8 if self._title else self._line * bool(self._note)
+        height = max(header.needed for header in self.row)
+        for header in self.row:
+            header.setMinimumHeight(height)
+            header.setMaximumHeight(height)
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None

@@ -34,7 +34,7 @@ class VariationFigure(_SampleFigure):
 
     def build(self) -> None:
         for _ in range(2):
-            self.add_panel(y="whole").header.least_lines = 3
+            self.add_panel(y="whole")
 
     def draw(self, data: Samples | None) -> None:
         samples = data.samples if data else ()

@@ -58,9 +58,9 @@ class LandscapeFigure(Figure[Terrain]):
         self.bars = []
         for which in self.maps:
             panel = self.add_panel()
-            panel.header.least_lines = 2
-            colours = ("cividis", "log") if which == 2 else ("viridis", "linear")
-            self.bars.append(ColourBar(panel, *colours))  # type: ignore[arg-type]
+            self.bars.append(
+                ColourBar(panel, "cividis", "log") if which == 2 else ColourBar(panel, "viridis")
+            )
         self._derived: tuple[Sweep, Floats, list[_Map | None]] | None = None
 
     def draw(self, data: Terrain | None) -> None:

@@ -22,8 +22,8 @@ Series = tuple[str, Floats, Floats]
 
 
 class Panel(Axes):
-    def __init__(self, theme: Theme, x_scale: Scale = "linear", y_scale: Scale = "linear") -> None:
-        super().__init__(theme, x_scale, y_scale)
+    def __init__(self, theme: Theme, pen_scale: float, x_scale: Scale, y_scale: Scale) -> None:
+        super().__init__(theme, pen_scale, x_scale, y_scale)
         self.title = ""
         self.series: list[Series] = []
         self.for_print = False
@@ -62,12 +62,14 @@ class Panel(Axes):
         smooth: bool = True,
     ) -> None:
         """NaN breaks the line."""
+        width *= self.pen_scale if smooth else 1
         pen = pg.mkPen(colour, width=width)
         if mark in LINE_STYLES:
             pen.setStyle(LINE_STYLES[mark])
         curve = self._item("line", pg.PlotCurveItem)
         # Qt strokes a wide path slowly, but its segments quickly.
-        quick = width > 1 and mark == "line" and not self.for_print
+        is_vector = self.for_print and self.pen_scale == 1
+        quick = width > 1 and mark == "line" and not is_vector
         curve.setSegmentedLineMode("on" if quick else "off")
         x, y = self.x.position(x), self.y.position(y)
         curve.setData(x, y, pen=pen, connect="finite", antialias=smooth or self.for_print)
@@ -91,12 +93,13 @@ class Panel(Axes):
     ) -> None:
         x, y = self.x.position(x), self.y.position(y)
         known, hollow = np.isfinite(x) & np.isfinite(y), mark == "d"
+        pen = pg.mkPen(colour if hollow else outline, width=self.pen_scale * (1.3 if hollow else 1))
         self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
             x=x[known],
             y=y[known],
             symbol=mark,
             size=size,
-            pen=pg.mkPen(colour, width=1.3) if hollow else pg.mkPen(outline),
+            pen=pen if hollow or outline else pg.mkPen(None),
             brush=pg.mkBrush(None if hollow else colour),
         )
 

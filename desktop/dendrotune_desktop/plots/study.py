@@ -54,7 +54,6 @@ class RepeatedRunsFigure(Figure[Study]):
         end, noise = max(1, *(history[x_row, -1] for history in everything)), noise_floor(first)
         for panel, title, row in titles:
             panel.x.scale = "whole" if by_generation else "log"
-            panel.header.least_lines = 1 if len(groups) == 1 else 2
             with panel.frame(
                 title, "Generation" if by_generation else "Measurements", fitness_label(first)
             ):

@@ -30,4 +30,8 @@ def log_ticks(low: float, high: float, most: float) -> Ticks:
     stride = math.ceil((high - low) / max(most, 1))
     decades = (d for d in range(math.floor(low), math.ceil(high) + 1) if d % stride == 0)
     values = (factor * 10.0**decade for decade in decades for factor in factors)
-    return [(math.log10(v), f"{v:g}") for v in values if low <= math.log10(v) <= high]
+    return [(math.log10(v), _short(v)) for v in values if low <= math.log10(v) <= high]
+
+
+def _short(value: float) -> str:
+    return f"{value:g}" if value >= 1e-3 else f"{value:.0e}".replace("e-0", "e-")

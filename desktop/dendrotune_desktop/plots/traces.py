@@ -80,8 +80,9 @@ class TracesFigure(Figure[Look]):
 
     def _draw_traces(self, recorded: Traces, with_trials: bool, kept: Traces | None) -> None:
         panel, theme, n = self.traces, self.theme, len(recorded.averages)
-        stride = (3 if self.for_print else 10) * (1 + n // 20)
-        shown = slice(int(np.searchsorted(TIMES, -30)), None, stride)
+        # On the screen, one can pan to the rest of the window.
+        first_sample, last = np.searchsorted(TIMES, _SHOWN_US if self.for_print else (-30, 200))
+        shown = slice(first_sample, last, 12 * (1 + n // 20))
         if with_trials and recorded.trials.shape[1] > 1:
             trials = recorded.trials[:, : max(1, _GREY_LINES // n), shown]
             panel.lines(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QObject, QSignalBlocker, Signal
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from dendrotune.errors import InputError
@@ -41,10 +41,10 @@ class _Edit(QUndoCommand):
         return True
 
     def redo(self) -> None:
-        self._document.show(self.after)
+        self._document.version = self.after
 
     def undo(self) -> None:
-        self._document.show(self.before)
+        self._document.version = self.before
 
 
 class Document(QObject):
@@ -87,9 +87,7 @@ class Document(QObject):
                 edited, waiting[key] = self.experiment, value
                 blamed = "" if error.field == key else error.field.rpartition(".")[2] + " "
                 problems[key] = blamed.replace("_", " ") + error.reason
-        # Announced once, below, so that no field loses the refused text that it shows.
-        with QSignalBlocker(self):
-            self._push(edited, f"Change {title}", merges=True)
+        self._push(edited, f"Change {title}", merges=True)
         self._waiting, self.problems = waiting, problems
         self.changed.emit()
 
@@ -105,34 +103,35 @@ class Document(QObject):
     def apply(self, change: Callable[[Experiment], Experiment], text: str) -> None:
         """Raises InputError, with nothing changed, if the result would not be valid."""
         self._push(change(self.experiment), text)
-        self.drop_problems()
+        self._settle()
 
-    def replace(self, experiment: Experiment, path: Path | None, text: str) -> None:
-        """Unsaved edits stay within reach of Undo, so they keep the document modified."""
+    def replace(
+        self, experiment: Experiment, path: Path | None, text: str, discard: bool = False
+    ) -> None:
+        """Unless discarded, unsaved edits wait behind Undo and keep the document modified."""
         was_saved = self.history.isClean()
         if (experiment, path) != (self.experiment, self.path):
             self.history.push(_Edit(self, _Version(experiment, _File(path)), text, merges=False))
-        self.drop_problems()
-        if was_saved or path:
+        if was_saved or discard:
             self.history.setClean()
+        self._settle()
 
     def saved_as(self, path: Path) -> None:
         self.version.file.path = path
         self.history.setClean()
         self.changed.emit()
 
-    def drop_problems(self) -> None:
-        if self.problems:
-            self.show(self.version)
-
     def undo(self) -> None:
-        if self.problems:
-            self.drop_problems()
-        else:
+        """Refused entries go first."""
+        if not self.problems:
             self.history.undo()
+        self._settle()
 
-    def show(self, version: _Version) -> None:
-        self.version = version
+    def redo(self) -> None:
+        self.history.redo()
+        self._settle()
+
+    def _settle(self) -> None:
         self._waiting, self.problems = {}, {}
         self.changed.emit()
 

@@ -18,7 +18,7 @@ _FRAME_MS, _FRAME_MS_AT_FULL_SPEED = 60, 100
 
 class State(Enum):
     IDLE = "Ready"
-    STARTING = "Starting"
+    STARTING = "Connecting"
     RUNNING = "Running"
     PAUSED = "Paused"
     STOPPING = "Stopping"

@@ -146,9 +146,11 @@ class Session(QObject):
             self.sweep = result
             self.sweep_changed.emit()
 
-    def restore(self, result: Run | Sweep, others: Sequence[Run] = ()) -> None:
+    def restore(
+        self, result: Run | Sweep, others: Sequence[Run] = (), discard: bool = False
+    ) -> None:
         """Every panel as it was. A file never moves the window to or from real hardware."""
-        self.document.replace(result.experiment, None, "Open run")
+        self.document.replace(result.experiment, None, "Open run", discard)
         if self.instant and result.backend.name in ("virtual", "ideal"):
             self.choose_backend(choice_for(result.backend))
         self.repeated = ()
@@ -233,6 +235,4 @@ class Session(QObject):
 
 def choice_matching(info: BackendInfo, current: BackendChoice) -> BackendChoice:
     """The back end of a stored result; a user's function only if the user has chosen it."""
-    if info.name == current.name and not isinstance(info.chip, int):
-        return current
-    return choice_for(info)
+    return choice_for(info, current.name if current.name == info.name else None)

@@ -6,14 +6,14 @@ from typing import Any, get_args
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QGridLayout, QLayout, QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Section
 from dendrotune.files.tables import parse_number
 from dendrotune_desktop.state.document import Document
-from dendrotune_desktop.widgets.controls import BAD, MUTED, ComboBox, Label, LineEdit, row
+from dendrotune_desktop.widgets.controls import BAD, MUTED, CheckBox, ComboBox, Label, LineEdit, row
 
 _BOUNDS = {"ge": "from", "gt": "above", "le": "up to"}
 
@@ -124,7 +124,7 @@ class Form(QWidget):
             editor = box = ComboBox(title, choices)
             box.activated.connect(lambda: enter(box.currentData()))
         elif field.annotation is bool:
-            editor = QCheckBox()
+            editor = CheckBox()
             editor.clicked.connect(enter)
         else:
             editor = ValueEdit(field, enter, lambda reason: self._document.refuse(key, reason))
@@ -169,7 +169,7 @@ class Form(QWidget):
             self.problems[key].tell(problem[:1].upper() + problem[1:])
             if isinstance(editor, ComboBox):
                 editor.select(document.value(key))
-            elif isinstance(editor, QCheckBox):
+            elif isinstance(editor, CheckBox):
                 editor.setChecked(document.value(key))
             elif isinstance(editor, ValueEdit) and not problem:
                 editor.show_value(document.value(key))

@@ -94,7 +94,7 @@ class PlotView(QWidget, Generic[D]):
         if not self.isVisible():
             return
         if self.figure is None:
-            self.figure = self.kind(self._session.theme)
+            self.figure = self.kind(self._session.theme, self.devicePixelRatio())
             self.figure.widget.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
             self._layout.addWidget(self.figure.widget)
             self._stale = True

@@ -40,12 +40,9 @@ class Commands(QObject):
         self._add(menu, "&About Dendrotune", partial(about.show_about, window))
         self._toolbar()
         session = self._session
-        for signal in (
-            session.readiness_changed,
-            session.run_changed,
-            session.document.history.indexChanged,
-        ):
-            signal.connect(self._enable)
+        session.readiness_changed.connect(self._enable)
+        session.run_changed.connect(self._enable)
+        session.sweep_changed.connect(self._enable)
         window.centre.tabs.currentChanged.connect(self._enable)
         session.theme_changed.connect(self._draw_icons)
         session.backend_changed.connect(self._show_backend)
@@ -89,7 +86,7 @@ class Commands(QObject):
     def _edit_menu(self) -> None:
         document, menu = self._session.document, self._window.menuBar().addMenu("&Edit")
         self._add(menu, "&Undo", document.undo, _Key.Undo)
-        redo = self._add(menu, "&Redo", document.history.redo)
+        redo = self._add(menu, "&Redo", document.redo)
         redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         menu.addSeparator()
         self._add(menu, "&Paste Target Table…", self._window.files.paste, _Key.Paste)
@@ -194,7 +191,10 @@ class Commands(QObject):
 
     def _measure(self) -> None:
         page = self._window.centre.tabs.currentWidget()
-        page.start_button.click() if isinstance(page, MeasuringPage) else self._search()
+        if isinstance(page, MeasuringPage):
+            page.start_button.click()
+        else:
+            self._search()
 
     def _pause_or_proceed(self) -> None:
         runner = self._session.runner

@@ -102,7 +102,7 @@ class Files(QObject):
     def _show(self, path: Path | None, loaded: Experiment | Run | Sweep) -> None:
         session = self._session
         if isinstance(loaded, Experiment):
-            self._document.replace(loaded, path, "Open")
+            self._document.replace(loaded, path, "Open", discard=True)
             if not session.runner.busy:
                 session.show_run(None)
                 session.noticed.emit(None)
@@ -110,8 +110,7 @@ class Files(QObject):
             session.report(InputError("A stored run can be opened once this job has ended"))
             return
         else:
-            session.restore(loaded)
-        self._document.history.setClean()
+            session.restore(loaded, discard=True)
         if path:
             self._remember(path)
 

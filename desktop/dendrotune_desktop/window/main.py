@@ -58,11 +58,11 @@ class MainWindow(QMainWindow):
             )
         }
         self.commands = Commands(self)
+        self.neuron.room_wanted.connect(self._grow_neuron)
         self.experiment.table_wanted.connect(self.files.ask_for_table)
         self.solution.export_wanted.connect(self._export_run)
         self.runs.export_wanted.connect(self.files.export)
         session.document.changed.connect(self._show_title)
-        session.document.history.cleanChanged.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)
         session.tasks.idle.connect(self._close_when_idle)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
@@ -93,7 +93,7 @@ class MainWindow(QMainWindow):
         sides = [docks["Neuron"], docks["Solution"]]
         self.resizeDocks(sides, [330, 262], Qt.Orientation.Horizontal)
         stacked = [docks["Neuron"], docks["Experiment"], docks["Runs"]]
-        self.resizeDocks(stacked, [240, 440, 116], Qt.Orientation.Vertical)
+        self.resizeDocks(stacked, [236, 444, 106], Qt.Orientation.Vertical)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if event.mimeData().hasUrls() or event.mimeData().hasText():
@@ -157,6 +157,11 @@ class MainWindow(QMainWindow):
         self.session.theme = theme_named(self.theme_choice)
         QApplication.setPalette(self.session.theme.palette())
         self.session.theme_changed.emit()
+
+    def _grow_neuron(self, pixels: int) -> None:
+        dock = self.docks["Neuron"]
+        height = max(dock.height(), min(dock.height() + pixels, round(0.56 * self.height())))
+        self.resizeDocks([dock], [height], Qt.Orientation.Vertical)
 
     def _export_run(self) -> None:
         self.files.export(self.session.run)

@@ -1,6 +1,6 @@
 """The status bar: what is happening, how far it is, and why Run is off."""
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
 
 from dendrotune.results import Progress
@@ -46,7 +46,7 @@ class StatusBar(QStatusBar):
         if session.runner.busy:
             text = progress.activity if state is State.RUNNING else state.value
         elif session.obstacle:
-            text, tone = f"Cannot run. {session.obstacle}", BAD
+            text, tone = f"Cannot run: {session.obstacle}", BAD
             self.clearMessage()
         else:
             job = SearchJob(session.document.experiment, session.choice)
@@ -54,7 +54,9 @@ class StatusBar(QStatusBar):
                 progress.activity if state is State.FINISHED and progress.total else state.value
             )
             text = f"{outcome}. A run takes {cost(job.planned, job.seconds)}."
-        self.text.setText(text)
+        self.text.setText(
+            self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, self.width() - 380)
+        )
         self.text.setForegroundRole(tone)
         self.bar.setRange(0, max(1, progress.total))
         self.bar.setValue(progress.done)

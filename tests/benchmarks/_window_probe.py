@@ -1,0 +1,189 @@
+"""Drives a real window in a process of its own, and prints what it measured as JSON."""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
+
+from dendrotune_desktop.qt import application
+
+FOLDER = Path(tempfile.mkdtemp())
+
+
+def spin(milliseconds):
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+class Paints(QObject):
+    def __init__(self, widget):
+        super().__init__(widget)
+        self.times = []
+        widget.installEventFilter(self)
+
+    def eventFilter(self, _watched, event):
+        if event.type() == QEvent.Type.Paint:
+            self.times.append(time.time())
+        return False
+
+
+class Probe:
+    def __init__(self):
+        application()
+        from dendrotune_desktop.window.start import open_window
+
+        self.window = open_window()
+        self.window.resize(1366, 768)
+        self.session, self.pages = self.window.session, self.window.centre.pages
+        self.window.commands.pace.setCurrentText("Full speed")
+        self.results = {}
+
+    def settle(self):
+        spin(2)
+        while self.session.runner.busy or self.session.tasks.pending:
+            spin(2)
+
+    def time(self, name, action):
+        """The seconds until all is done, and the longest gap between turns of the event loop."""
+        ticks = [time.perf_counter()]
+        timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
+        timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+        timer.start()
+        action()
+        self.settle()
+        seconds = time.perf_counter() - ticks[0]
+        spin(250)
+        self.settle()
+        timer.stop()
+        gap = max(b - a for a, b in zip(ticks, [*ticks[1:], time.perf_counter()], strict=True))
+        self.results[name] = {"seconds": seconds, "gap": gap}
+        assert not self.window.centre.banner.isVisible(), self.window.centre.banner.text.text()
+
+    def edit(self, changes):
+        self.session.document.edit(changes, "Edit")
+
+
+def startup():
+    probe = Probe()
+    view = probe.pages["Search"].genes
+    while view.figure is None:
+        spin(1)
+    paints = Paints(view.figure.widget.viewport())
+    while not paints.times:
+        spin(1)
+    spin(1500)
+    cpu = time.process_time()
+    spin(2000)
+    return {"painted": paints.times[0], "idle_cpu": (time.process_time() - cpu) / 2}
+
+
+def operations(scale):
+    from dendrotune.experiment import reshape
+
+    probe = Probe()
+    window, session, pages, show = (
+        probe.window,
+        probe.session,
+        probe.pages,
+        probe.window.centre.show_page,
+    )
+    spin(1500)
+    probe.edit({"search.seed": 4711, "search.generations": 31 * scale - 1})
+    probe.time("search", session.search)
+    probe.results["megabytes"] = psutil.Process().memory_info().rss / 1e6
+    probe.time("slider", lambda: window.centre.slider.setValue(3))
+    probe.time("export solution", lambda: session.tasks.run(lambda: _save(session.run)))
+    probe.time("open solution", lambda: window.files._show(None, session.run))
+    probe.time("theme", lambda: window.set_theme("Dark"))
+    pages["Variation"].repeats.setValue(1000 * scale)
+    pages["Landscape"].steps.setValue(round(102 * scale**0.5))
+    pages["Validation"].repeats.setValue(100 * scale)
+    probe.edit({"search.generations": 30})
+    pages["Repeated runs"].seeds.setValue(10 * scale)
+    for name in list(pages)[1:]:
+        probe.time(f"show {name}", lambda name=name: show(name))
+        if name == "Validation":
+            session.repeated = session.repeated[:10]
+        probe.time(name, pages[name].start)
+        view = window.centre.plots()[0]
+        for suffix in (".png", ".svg", ".pdf", ".csv"):
+            probe.time(
+                f"export {name}{suffix}", lambda v=view, s=suffix: v.export_to(FOLDER / f"plot{s}")
+            )
+    show("Search")
+    probe.time("select past run", lambda: window.runs.topLevelItem(1).setSelected(True))
+    size = 5 * scale
+    probe.time(
+        "edit neuron",
+        lambda: session.document.apply(lambda e: reshape.with_size(e, size + 1), "Grow"),
+    )
+    probe.edit({"search.strategy": "guided", "search.budget": 15, "target.repeats": 100})
+    probe.time("guided search", session.search)
+    probe.time("traces of the larger neuron", lambda: show("Traces"))
+    return probe.results
+
+
+def _save(run):
+    from dendrotune.files.export import save
+
+    save(run, FOLDER / "solution.json")
+
+
+def traces():
+    probe = Probe()
+    page = probe.pages["Traces"]
+    probe.window.centre.show_page("Traces")
+    spin(1500)
+    paints = Paints(page.view.figure.widget.viewport())
+    drag = QTimer(interval=8)
+    drag.timeout.connect(lambda: page.sliders[0].setValue((page.sliders[0].value() + 3) % 1000))
+    drag.start()
+    spin(3000)
+    drag.stop()
+    probe.settle()
+    return {"frames_per_second": len(paints.times) / 3}
+
+
+def long_run():
+    """When each generation left the worker, over several runs of 2,000."""
+    from dendrotune.runs.search import SearchJob
+
+    class Timed(SearchJob):
+        def snapshots(self, control):
+            for snapshot in super().snapshots(control):
+                times[-1].setdefault(len(snapshot.generations), time.perf_counter())
+                yield snapshot
+
+    probe, times = Probe(), []
+    session = probe.session
+    spin(1500)
+    for seed in range(5):
+        times.append({})
+        probe.edit({"search.generations": 2000, "search.seed": seed})
+        session.start(
+            lambda: Timed(session.document.experiment, session.choice), session.show_result
+        )
+        while session.runner.busy:
+            spin(100)
+    return {
+        "first": sum(each[51] - each[1] for each in times),
+        "last": sum(each[2001] - each[1951] for each in times),
+        "whole": min(each[2001] - each[1] for each in times),
+    }
+
+
+def open_journal(path):
+    probe = Probe()
+    spin(1500)
+    probe.time("open", lambda: probe.window.files.open(path))
+    return probe.results["open"]
+
+
+if __name__ == "__main__":
+    name, *arguments = sys.argv[1:]
+    print(json.dumps(globals()[name](*(int(a) if a.isdecimal() else a for a in arguments))))

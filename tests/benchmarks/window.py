@@ -1,0 +1,121 @@
+"""The window: start-up, event-loop gaps, and its cost beside the command line's.
+
+It draws on $DISPLAY if there is one, and off screen otherwise.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import dendrotune
+from tests.benchmarks.harness import Figure, seconds
+
+
+def probe(*arguments, past_runs=()):
+    with tempfile.TemporaryDirectory() as folder:
+        runs = Path(folder, "dendrotune", "runs")
+        runs.mkdir(parents=True)
+        for number, journal in enumerate(past_runs):
+            shutil.copy(journal, runs / f"{number:05}.jsonl")
+        environment = os.environ | {f"XDG_{kind}_HOME": folder for kind in ("DATA", "CONFIG")}
+        environment.setdefault("QT_QPA_PLATFORM", "xcb" if "DISPLAY" in os.environ else "offscreen")
+        command = [sys.executable, "-m", "tests.benchmarks._window_probe", *map(str, arguments)]
+        began = time.time()
+        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
+        return json.loads(done.stdout) | {"began": began}
+
+
+def command_seconds(*arguments):
+    command = [sys.executable, "-m", "dendrotune_desktop", *map(str, arguments)]
+    return seconds(lambda: subprocess.run(command, capture_output=True, check=True), 3)
+
+
+def first_paint(past_runs=()):
+    found = min(
+        (probe("startup", past_runs=past_runs) for _ in range(3)),
+        key=lambda f: f["painted"] - f["began"],
+    )
+    return found["painted"] - found["began"], found["idle_cpu"]
+
+
+def figures():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        nine = dendrotune.load_experiment("amplitudes")
+        long = nine.edited({"search.generations": 2000})
+        small = dendrotune.run(nine, journal=folder / "small.jsonl").journal
+        large = dendrotune.run(long, journal=folder / "large.jsonl").journal
+
+        painted, idle = first_paint()
+        yield Figure("First painted plots", painted, "s", at_most=1.5)
+        yield Figure(
+            "The same with 1,000 past runs", first_paint([small] * 1000)[0], "s", at_most=1.5
+        )
+        yield Figure("CPU when idle", 100 * idle, "%", at_most=0.5)
+        for scale, most in ((1, 50), (10, 150)):
+            yield from operations(scale, most, folder)
+        rate = probe("traces")["frames_per_second"]
+        yield Figure("Traces while dragging", rate, "frames/s", at_least=30)
+        opened = probe("open_journal", large)
+        yield Figure("Opening 100,000 measurements", opened["seconds"], "s", at_most=2)
+        yield Figure("Its longest gap", 1000 * opened["gap"], "ms", at_most=150)
+        timed = probe("long_run")
+        yield Figure(
+            "Last 50 of 2,000 generations / first 50",
+            timed["last"] / timed["first"],
+            "×",
+            at_most=1.2,
+        )
+        dendrotune.write_experiment(long, folder / "long.toml")
+        ratio = timed["whole"] / command_seconds("run", folder / "long.toml")
+        yield Figure("2,000 generations, window / CLI", ratio, "×", at_most=1.3)
+
+
+def operations(scale, most_gap, folder):
+    found, size = probe("operations", scale), "usual size" if scale == 1 else "ten times"
+    timed = {name: each for name, each in found.items() if isinstance(each, dict)}
+    worst = sorted(timed, key=lambda name: -timed[name]["gap"])
+    detail = ", ".join(f"{name} {1000 * timed[name]['gap']:.0f}" for name in worst[:4])
+    gap = 1000 * timed[worst[0]]["gap"]
+    yield Figure(
+        f"Longest gap of {len(timed)} operations, {size}",
+        gap,
+        "ms",
+        at_most=most_gap,
+        detail=detail,
+    )
+    if scale == 1:
+        yield Figure("Memory after a paper-sized run", found["megabytes"], "MB", at_most=300)
+    experiment = dendrotune.load_experiment("amplitudes")
+    dendrotune.write_experiment(
+        experiment.edited({"search.generations": 31 * scale - 1}), folder / "run.toml"
+    )
+    with tempfile.TemporaryDirectory() as out:
+        for name, arguments in {
+            "search": ("run", folder / "run.toml"),
+            "Variation": ("variation", "amplitudes", "--repeats", 1000 * scale),
+            "Landscape": ("sweep", "amplitudes", "--steps", round(102 * scale**0.5)),
+        }.items():
+            ours, theirs = timed[name]["seconds"], command_seconds(*arguments)
+            detail = f"{ours:.2f} s against {theirs:.2f} s"
+            yield Figure(
+                f"{name.capitalize()}, {size}: window / CLI",
+                ours / theirs,
+                "×",
+                at_most=1.3,
+                detail=detail,
+            )
+        if scale == 1:
+            command = [sys.executable, "-m", "dendrotune_desktop", "reproduce", "--out", out]
+            began = time.perf_counter()
+            child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+            usage = os.wait4(child.pid, 0)[2]
+            yield Figure(
+                "`reproduce`, with its figures", time.perf_counter() - began, "s", at_most=30
+            )
+            yield Figure("Its memory", usage.ru_maxrss / 1e3, "MB", at_most=500)

@@ -1,0 +1,92 @@
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+import dendrotune
+from dendrotune.files.history import journal_paths
+
+
+def past_run(preset, seed=1):
+    experiment = dendrotune.load_experiment(preset).edited({"search.generations": 6})
+    return dendrotune.run(experiment, seed=seed, chip=seed)
+
+
+def listing(start, count):
+    user = start()
+    user.until(lambda: user.window.runs.topLevelItemCount() == count)
+    return user
+
+
+def test_selecting_restores_every_panel_and_several_are_overlaid(start):
+    two, nine = past_run("length", 1), past_run("amplitudes", 2)
+    user = listing(start, 2)
+    row = user.window.runs.topLevelItem(1)
+    assert [row.text(i) for i in (2, 4, 5)] == ["length", "Virtual chip 1 (simulated)", two.verdict]
+    for place, run in ((1, two), (0, nine), (1, two)):
+        user.select_run(place)
+        assert user.experiment == run.experiment
+        assert user.session.choice.chip == run.backend.chip
+        assert user.window.solution.verdict.text() == run.verdict
+        assert user.window.neuron.value.value() == run.estimate.settings[0]
+    user.select_run(0, Qt.KeyboardModifier.ControlModifier)
+    drawn = user.window.centre.pages["Search"].fitness.figure.panel.series
+    bests = [y.tolist() for name, _, y in drawn if name.endswith("best")]
+    assert bests == [[g.best for g in run.generations] for run in (two, nine)]
+
+
+def test_a_name_is_kept_and_stays_text_in_the_export(start, tmp_path):
+    past_run("length")
+    user = listing(start, 1)
+    user.select_run(0)
+    user.keys("F2")
+    editor = QApplication.focusWidget()
+    QTest.keyClicks(editor, "=SUM(A1) <i>")
+    QTest.keyClick(editor, Qt.Key.Key_Return)
+    user.wait()
+
+    user = listing(start, 1)
+    assert user.window.runs.topLevelItem(0).text(0) == "=SUM(A1) <i>"
+    user.select_run(0)
+    user.will_name(tmp_path / "all.csv")
+    user.keys("Ctrl+E")
+    user.wait()
+    assert (tmp_path / "all.csv").read_text().splitlines()[1].endswith(",'=SUM(A1) <i>")
+
+
+def test_deleting_asks_first_and_uses_the_trash(start, tmp_path):
+    journal = past_run("length").journal
+    user = listing(start, 1)
+    user.select_run(0)
+    user.will_answer(QMessageBox.StandardButton.Cancel)
+    user.keys("Del")
+    assert journal.exists()
+    user.will_answer(QMessageBox.StandardButton.Yes)
+    user.keys("Del")
+    assert (journal_paths(), user.window.runs.topLevelItemCount()) == ([], 0)
+    assert (tmp_path / ".data" / "Trash" / "files" / journal.name).exists()
+
+
+def test_an_interrupted_run_is_offered_at_the_next_start(start):
+    whole = past_run("length", 3)
+    whole.journal.write_bytes(whole.journal.read_bytes()[:30_000])
+    user = start()
+    user.until(lambda: "did not finish" in user.banner)
+    user.click(user.window.centre.banner.buttons["Resume"])
+    user.until(lambda: user.session.run and user.session.run.status == "finished")
+    assert user.session.run.generations == whole.generations
+    user.wait()
+    assert user.window.runs.topLevelItem(0).text(5) == whole.verdict
+
+
+def test_a_declined_offer_is_not_repeated_and_damage_is_named(start):
+    journal = past_run("length").journal
+    lines = journal.read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join([*lines[:119], b"nonsense\n", *lines[120:-1]]))
+    user = start()
+    user.until(lambda: user.banner)
+    user.click(user.window.centre.banner.buttons["Dismiss"])
+    user = listing(start, 1)
+    assert not user.banner
+    user.select_run(0)
+    assert "Line 120" in user.banner
+    assert len(user.session.run.generations) == 2

@@ -1,0 +1,174 @@
+import json
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt, QThread
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QMessageBox
+
+import dendrotune
+from dendrotune.registry import STRATEGIES
+from dendrotune_desktop.panels.table_dialog import TableDialog
+from dendrotune_desktop.state.runner import State
+
+
+def series(view, name):
+    return next(y for each, _, y in view.figure.panels[0].series if each == name)
+
+
+def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_path):
+    user = start()
+    run = user.run()
+    assert run.measurements == 1550
+    assert "simulated" in user.window.commands.badge.text()
+    assert user.window.solution.verdict.text() == run.validation.summary
+    assert len(user.window.solution.table.content.rows) == 9
+
+    user.will_name(tmp_path / "mine")
+    user.keys("Ctrl+E")
+    user.wait()
+    written = json.loads((tmp_path / "mine.json").read_text())
+    assert (*written["settings"]["leak"], *written["settings"]["coupling"]) == run.estimate.settings
+
+    later = start()
+    later.will_name(tmp_path / "mine.json")
+    later.keys("Ctrl+O")
+    later.wait()
+    assert later.window.solution.table.content.rows == user.window.solution.table.content.rows
+    assert later.window.centre.step.text() == "Generation 30 of 30"
+
+
+def test_a_seed_gives_the_run_that_python_gives_even_if_it_was_only_typed(user):
+    user.type("search.seed", 12, enter=False)
+    user.keys("Ctrl+R")
+    expected = dendrotune.run(dendrotune.load_experiment("amplitudes"), seed=12, journal=False)
+    user.wait()
+    assert user.session.run.generations == expected.generations
+    assert user.session.run.validation == expected.validation
+
+
+def test_the_slider_moves_every_panel(user):
+    run, window = user.run(), user.window
+    QTest.keyClick(window.centre.slider, Qt.Key.Key_Home)
+    QTest.keyClick(window.centre.slider, Qt.Key.Key_Right)
+    early, page = run.generations[1].estimate, window.centre.pages["Search"]
+    assert window.centre.step.text() == "Generation 1 of 30"
+    assert window.solution.table.content.rows[0] == ["leak 0", str(early.settings[0])]
+    assert window.neuron.value.value() == early.settings[0]
+    assert series(page.attenuation, "input 0").tolist() == [row[0] for row in early.amplitudes]
+    bars = list(page.genes.figure.rows())[1:]
+    assert [row[0] for row in bars[:3]] == ["leak_0", "coupling_1", "leak_1"]
+    assert (bars[1][1], bars[1][6]) == (early.settings[5], 511)
+    assert series(page.fitness, "best").tolist() == [g.best for g in run.generations]
+    assert series(page.fitness, "noise")[0] == pytest.approx(5 * 0.87, rel=0.15)
+
+
+def test_pause_holds_stop_keeps_and_resume_ends_as_if_uninterrupted(user):
+    user.type("search.seed", 3)
+    user.choose(user.window.commands.pace, 30)
+    user.tool("Run")
+    user.until(lambda: user.session.run and user.session.run.generations)
+    assert "left" in user.window.status.count.text()
+    user.tool("Pause")
+    assert user.session.runner.state is State.PAUSED
+    user.choose(user.window.commands.pace, 0)
+    user.qtbot.wait(1300)
+    assert len(user.session.run.generations) < 4
+    user.keys("Ctrl+.")
+    user.wait()
+    assert user.session.run.status == "stopped"
+    assert user.window.solution.go_on.text() == "Resume"
+
+    user.click(user.window.solution.go_on)
+    user.wait()
+    whole = dendrotune.run(user.experiment, journal=False)
+    assert user.session.run.generations == whole.generations
+
+
+def test_extending_and_starting_from_a_run(user):
+    user.type("search.generations", 15)
+    user.type("search.seed", 2)
+    first = user.run()
+    user.click(user.window.solution.go_on)
+    user.wait()
+    thirty = dendrotune.run(first.experiment.edited({"search.generations": 30}), journal=False)
+    assert user.session.run.estimate == thirty.estimate
+
+    user.click(user.window.solution.reuse)
+    user.type("target.reference", "100, 900")
+    again = user.run()
+    assert sorted(again.populations[0].tolist()) == sorted(thirty.populations[-1].tolist())
+    assert again.generations[0].best > 2 * thirty.generations[-1].best
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_each_strategy_runs_and_shows_only_its_own_settings(user, strategy):
+    user.choose("search.strategy", strategy)
+    assert user.field("search.elites").isVisible() == (strategy == "ga")
+    assert "chip time" in user.window.experiment.advice.text()
+    user.type("search.budget", 12)
+    assert user.run().measurements == 12
+    titles = user.window.solution.table.content.titles
+    assert ("90 %" in titles and "τ (µs)" in titles) == (strategy == "guided")
+
+
+def test_a_failing_back_end_pauses_with_retry_and_stop(user, rig):
+    rig["broken"] = True
+    user.tool("Run")
+    user.until(lambda: user.banner)
+    assert "the cable is <b>loose</b>" in user.banner
+    assert user.session.runner.state is State.PAUSED
+    assert "Stop" in user.window.centre.banner.buttons
+    rig["broken"] = False
+    user.click(user.window.centre.banner.buttons["Retry"])
+    user.wait()
+    assert user.session.run.status == "finished"
+    assert "Failed measurements" in user.window.solution.facts.text()
+
+
+def test_a_missing_function_is_named_and_nothing_falls_back(user):
+    user.use_function("no_such_module:measure")
+    assert user.run() is None
+    assert "no_such_module" in user.banner
+
+
+def test_the_real_chips_table_is_reported_as_a_miss(user, reference_data):
+    user.choose("neuron.coupling_mode", "normal")
+    user.type("search.seed", 1)
+    user.will_name(reference_data / "bss2_chain4_amplitudes.csv")
+    user.keys("Ctrl+T")
+    user.wait()
+    user.click(user.window.findChild(TableDialog).use)
+    run = user.run()
+    assert user.window.solution.verdict.text().startswith("Misses by")
+    assert 4 <= run.validation.miss / np.sqrt(16) <= 7
+
+
+def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
+    rig["seconds"] = 0.05
+    user.tool("Run")
+    user.until(lambda: user.session.run)
+    user.will_answer(QMessageBox.StandardButton.Cancel)
+    user.keys("Ctrl+Q")
+    assert user.window.isVisible() and user.session.runner.state is State.RUNNING
+    user.will_answer(QMessageBox.StandardButton.Yes)
+    user.keys("Ctrl+Q")
+    user.until(lambda: not user.window.isVisible())
+    assert dendrotune.load_result(user.session.run.journal).status == "stopped"
+
+
+def test_fifty_cycles_of_start_stop_and_close_leave_no_thread(start):
+    for cycle in range(50):
+        user = start()
+        user.session.runner.pace_seconds = 5
+        user.tool("Run")
+        user.qtbot.wait(cycle % 7 * 5)
+        if cycle % 2:
+            user.tool("Stop")
+            user.wait()
+        else:
+            user.will_answer(QMessageBox.StandardButton.Yes)
+        user.window.close()
+        user.until(lambda window=user.window: not window.isVisible())
+        assert not any(thread.isRunning() for thread in user.window.findChildren(QThread))
+        user.window.deleteLater()

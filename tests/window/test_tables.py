@@ -1,0 +1,60 @@
+import math
+
+import pytest
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QApplication
+
+from dendrotune_desktop.panels.table_dialog import TableDialog
+
+
+def paste(user, text):
+    QGuiApplication.clipboard().setText(text)
+    user.window.neuron.canvas.setFocus()
+    user.keys("Ctrl+V")
+    user.wait()
+    return user.window.findChild(TableDialog)
+
+
+def test_cells_pasted_from_a_german_spreadsheet_are_previewed_before_they_are_used(user):
+    before = user.experiment
+    dialog = paste(user, "150,5\t60\t25\n61\t110,25\t\n26\t59\t149\n")
+    assert dialog.cells.content.rows[1] == ["1", "61", "110.2", ""]
+    assert user.experiment == before
+    user.click(dialog.use)
+    assert user.experiment.target.amplitudes[1] == (61, 110.25, None)
+    assert user.window.neuron.count.value() == 3
+    user.keys("Ctrl+Z")
+    assert user.experiment == before
+
+
+def test_a_ragged_table_is_refused_with_its_line(user):
+    dialog = paste(user, "150,60,25\n61,110\n26,59,149\n")
+    assert "line 2" in dialog.description.text().lower()
+    assert not dialog.use.isEnabled()
+    dialog.reject()
+
+
+def test_a_dropped_distance_table_asks_for_its_kind_and_spacing_and_is_tuned_to(user, tmp_path):
+    path = tmp_path / "dendrite.csv"
+    path.write_text("".join(f"{x},{math.exp(-x / 150):.6f}\n" for x in (50, 300, 120, 200, 410)))
+    dropped = QMimeData()
+    dropped.setUrls([QUrl.fromLocalFile(path)])
+    how = (
+        Qt.DropAction.CopyAction,
+        dropped,
+        Qt.MouseButton.LeftButton,
+        Qt.KeyboardModifier.NoModifier,
+    )
+    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(600, 300), *how))
+    QApplication.sendEvent(user.window, QDropEvent(QPointF(600, 300), *how))
+    user.wait()
+    dialog = user.window.findChild(TableDialog)
+    assert not dialog.use.isEnabled()
+    user.choose(dialog.values, "ratio")
+    user.wait()
+    user.type(dialog.spacing, 100)
+    assert user.experiment.target.length_constant_um == pytest.approx(150, rel=1e-4)
+    user.choose("search.strategy", "guided")
+    assert user.run().validation.length_constant == pytest.approx(1.5, abs=0.04)
+    assert "µm (falling-ratio fit)" in user.window.solution.facts.text()

@@ -1,0 +1,164 @@
+import csv
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QGuiApplication, QImage
+from PySide6.QtTest import QTest
+
+import dendrotune
+from dendrotune_desktop.panels.backend import BackendDialog
+
+
+def test_traces_follow_the_slider_and_can_be_kept_and_become_the_target(user):
+    page = user.page("Traces")
+    user.until(lambda: page.recording)
+    assert page.recording.amplitudes[0] == pytest.approx(147, abs=5)
+    user.click(page.keep)
+    QTest.keyClick(page.sliders[0], Qt.Key.Key_Home)
+    user.wait()
+    assert page.recording.settings.tolist() == [0] * 5 + [511] * 4
+    assert page.recording.amplitudes[0] > page.view.data.kept.amplitudes[0] + 10
+
+    user.choose(page.site, 2)
+    user.wait()
+    heights = page.recording.amplitudes
+    assert heights.argmax() == 2
+    user.click(page.use)
+    assert [row[2] for row in user.experiment.target.amplitudes] == heights.tolist()
+    assert user.run().experiment.inputs == (2,)
+
+
+def test_a_slow_back_end_is_measured_only_on_request_and_stop_keeps_the_rest(user, rig):
+    page = user.page("Traces")
+    QTest.keyClick(page.sliders[1], Qt.Key.Key_End)
+    user.wait()
+    assert rig["measured"] == 0
+    user.click(page.start_button)
+    user.wait()
+    assert (rig["measured"], len(page.recording.amplitudes)) == (1, 5)
+
+    page, rig["seconds"] = user.page("Variation"), 0.02
+    assert page.cost.text() == "2,000 measurements, about 52 min"
+    user.click(page.start_button)
+    user.until(lambda: rig["measured"] > 5)
+    user.tool("Stop")
+    user.wait()
+    assert len(page.view.data.samples[0].lengths) == rig["measured"] - 1
+
+
+def test_variation_compares_one_spike_with_the_average(user):
+    page = user.page("Variation")
+    user.keys("Ctrl+M")
+    user.wait()
+    one, ten = page.view.data.samples
+    assert 2 < one.amplitudes[:, 0, 0].std() / ten.amplitudes[:, 0, 0].std() < 4
+
+
+def test_the_landscape_reads_out_carries_the_run_and_loads_a_point(user):
+    user.choose(user.window.experiment.presets, "length-amplitude")
+    run = user.run()
+    page = user.page("Landscape")
+    user.type(page.steps, 15)
+    user.click(page.start_button)
+    user.wait()
+    assert page.view.data.moment.run is run
+    assert [each.estimate for each in page.view.data.solutions] == [run.estimate]
+    figure = page.view.figure
+    spot = figure.widget.mapFromScene(figure.panels[1].view.mapViewToScene(QPointF(219, 803)))
+    QTest.mouseMove(figure.widget.viewport(), spot)
+    user.until(lambda: page.readout.text().startswith("Leak 219, coupling 803: λ"))
+    user.click(figure.widget.viewport(), spot)
+    user.wait()
+    assert user.window.centre.page_name == "Traces"
+    assert user.window.centre.pages["Traces"].recording.settings.tolist() == [219] * 5 + [803] * 4
+
+
+def test_repeated_runs_are_overlaid_compared_and_validated(user):
+    user.type("search.generations", 4)
+    page = user.page("Repeated runs")
+    user.type(page.seeds, 3)
+    user.click(page.start_button)
+    user.wait()
+    second = dendrotune.run(user.experiment, seed=1, journal=False)
+    means = page.fitness.figure.panels[0].series
+    assert means[1][2].tolist() == [generation.mean for generation in second.generations]
+
+    checks = user.page("Validation")
+    user.click(checks.start_button)
+    user.wait()
+    labels = [sample.label for sample in checks.view.data.samples]
+    assert labels == ["target", "solution 1", "solution 2", "solution 3"]
+
+    user.page("Repeated runs")
+    user.tick(page.strategies["guided"])
+    user.click(page.start_button)
+    user.wait()
+    medians = {name: y[-1] for name, _, y in page.errors.figure.panel.series if "median" in name}
+    assert medians["guided, median"] < medians["ga, median"] / 3
+
+
+def test_every_plot_exports_in_every_format(user, tmp_path):
+    user.type("search.generations", 3)
+    user.run()
+    pages = user.window.centre.pages
+    pages["Landscape"].steps.setValue(12)
+    pages["Repeated runs"].seeds.setValue(2)
+    views = user.window.centre.plots()
+    for name in list(pages)[1:]:
+        user.click(user.page(name).start_button)
+        user.wait()
+        views += user.window.centre.plots()
+    for number, view in enumerate([*views, pages["Repeated runs"].errors]):
+        paths = [tmp_path / f"{number}{suffix}" for suffix in (".png", ".svg", ".pdf", ".csv")]
+        for path in paths:
+            view.export_to(path)
+            user.until(path.exists)
+        png, svg, pdf, table = paths
+        image = QImage(str(png)).convertToFormat(QImage.Format.Format_RGB32)
+        pixels = np.frombuffer(image.constBits(), np.uint8).reshape(-1, 4)[:, :3]
+        assert image.width() > 1300
+        assert (np.ptp(pixels, axis=1) > 60).sum() > 500, view.kind.name
+        assert "simulated" in "".join(ElementTree.parse(svg).getroot().itertext())
+        assert pdf.read_bytes().startswith(b"%PDF")
+        rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+        assert len(rows) >= 2 and "simulated" in rows[0]["backend"]
+
+
+def test_a_plot_is_exported_from_its_menu_and_its_data_copied(user, tmp_path):
+    run, view = user.run(), user.window.centre.pages["Search"].genes
+    export, copy, _ = view.actions()
+    user.will_name(tmp_path / "bars.svg")
+    export.trigger()
+    user.until((tmp_path / "bars.svg").exists)
+    copy.trigger()
+    user.wait()
+    first = QGuiApplication.clipboard().text().splitlines()[1].split("\t")
+    assert first[:2] == ["leak_0", str(run.estimate.settings[0])]
+
+
+def test_a_missing_back_end_says_how_to_get_it_and_a_bad_launcher_is_reported(user):
+    rows = user.window.experiment.backend
+    user.choose(rows.names, "bss2")
+    assert "launcher" in rows.message.text()
+    assert not user.window.commands.actions["Run"].isEnabled()
+    user.click(rows.settings)
+    dialog = user.window.findChild(BackendDialog)
+    user.type(dialog.editors["launcher"], "no-such-launcher python", enter=False)
+    user.click(dialog.test)
+    user.until(dialog.test.isEnabled)
+    assert "no-such-launcher" in dialog.outcome.text()
+    user.click(dialog.buttons.button(dialog.buttons.StandardButton.Save))
+    user.wait()
+    user.choose(rows.names, "virtual")
+    user.choose(rows.names, "bss2")
+    assert user.session.choice.launcher == "no-such-launcher python"
+
+
+def test_a_solution_is_checked_in_neuron(user):
+    pytest.importorskip("neuroml")
+    user.run()
+    user.click(user.window.solution.check)
+    user.until(lambda: user.banner, seconds=200)
+    assert user.banner.startswith("NEURON agrees with Virtual chip 0")

@@ -1,0 +1,138 @@
+"""Acts on the window as a person does: with clicks and keys."""
+
+from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtGui import QKeySequence
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+class User:
+    def __init__(self, qtbot, window):
+        self.qtbot, self.window, self.session = qtbot, window, window.session
+
+    @property
+    def experiment(self):
+        return self.session.document.experiment
+
+    @property
+    def banner(self):
+        banner = self.window.centre.banner
+        return banner.text.text() if banner.isVisible() else ""
+
+    def until(self, condition, seconds=60):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=1000 * seconds)
+
+    def wait(self):
+        self.qtbot.wait(5)
+        self.until(lambda: not (self.session.runner.busy or self.session.tasks.pending))
+        self.qtbot.wait(5)
+
+    def keys(self, sequence):
+        self._activate(self.window)
+        QTest.keySequence(QApplication.focusWidget() or self.window, QKeySequence(sequence))
+
+    def click(self, widget, at=None, modifier=Qt.KeyboardModifier.NoModifier):
+        self._reveal(widget)
+        assert widget.isEnabled()
+        QTest.mouseClick(widget, LEFT, modifier, at or widget.rect().center())
+
+    def tick(self, box):
+        self.click(box, QPoint(7, box.height() // 2))
+
+    def tool(self, name):
+        commands = self.window.commands
+        self.click(commands.toolbar.widgetForAction(commands.actions[name]))
+
+    def type(self, field, text, enter=True):
+        field = self.field(field)
+        self._reveal(field)
+        field.setFocus()
+        field.selectAll()
+        QTest.keyClick(field, Qt.Key.Key_Delete)
+        QTest.keyClicks(field, str(text))
+        if enter:
+            QTest.keyClick(field, Qt.Key.Key_Return)
+
+    def choose(self, box, value):
+        box = self.field(box)
+        self._reveal(box)
+        box.showPopup()
+        view = box.view()
+        QTest.keyClick(view, Qt.Key.Key_Home)
+        for _ in range(box.findData(value)):
+            QTest.keyClick(view, Qt.Key.Key_Down)
+        QTest.keyClick(view, Qt.Key.Key_Return)
+
+    def field(self, key):
+        if not isinstance(key, str):
+            return key
+        panel = self.window.experiment
+        return (panel.target.editors | panel.search.editors | panel.chip.editors)[key]
+
+    def problem(self, key):
+        panel = self.window.experiment
+        label = (panel.target.problems | panel.search.problems | panel.chip.problems)[key]
+        return label.text() if label.isVisible() else ""
+
+    def page(self, name):
+        self.keys(f"Ctrl+{list(self.window.centre.pages).index(name) + 1}")
+        self.wait()
+        self.until(lambda: all(view.figure for view in self.window.centre.plots()))
+        return self.window.centre.pages[name]
+
+    def run(self):
+        self.tool("Run")
+        self.wait()
+        return self.session.run
+
+    def select_run(self, place, modifier=Qt.KeyboardModifier.NoModifier):
+        runs = self.window.runs
+        self.click(
+            runs.viewport(), runs.visualItemRect(runs.topLevelItem(place)).center(), modifier
+        )
+        self.wait()
+
+    def use_function(self, name):
+        rows = self.window.experiment.backend
+        self.choose(rows.names, "function")
+        self.type(rows.function, name)
+
+    def will_answer(self, button):
+        """Clicks that button of the next message box."""
+        self._on_next_dialog(lambda box: QTest.mouseClick(box.button(button), LEFT))
+
+    def will_name(self, path):
+        """Types the path into the next file dialog."""
+
+        def name(dialog):
+            field = dialog.findChild(QLineEdit, "fileNameEdit")
+            field.setText(str(path))
+            QTest.keyClick(field, Qt.Key.Key_Return)
+
+        self._on_next_dialog(name)
+
+    def _on_next_dialog(self, act):
+        def look():
+            if dialog := QApplication.activeModalWidget():
+                timer.stop()
+                act(dialog)
+
+        timer = QTimer(self.window, interval=5)
+        timer.timeout.connect(look)
+        timer.start()
+
+    def _activate(self, window):
+        if not window.isActiveWindow():
+            window.activateWindow()
+            self.until(window.isActiveWindow)
+
+    def _reveal(self, widget):
+        self._activate(widget.window())
+        tabs = self.window.experiment.tabs
+        for area in tabs.findChildren(QScrollArea):
+            if area.isAncestorOf(widget):
+                tabs.setCurrentWidget(area)
+                area.ensureWidgetVisible(widget)
+        assert widget.isVisible()
