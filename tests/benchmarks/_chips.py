@@ -1,5 +1,6 @@
 """Simulated chips that break the guided search's model, and the scoring of a search on one."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -128,11 +129,12 @@ def virtual(experiment, number):
     return VirtualChip(experiment, BackendChoice(chip=number))
 
 
-def random_target(number, changes=None):
+def random_target(number, strategy="guided", budget=None, changes=None):
     """By default nine genes. The target is measured at random genes, away from the limits."""
     experiment = Experiment().edited(
         {"neuron.genes": "individual", "target.objective": "amplitudes"}
         | {"search.seed": number, "search.validations": 0, "target.repeats": TARGET_REPEATS}
+        | {"search.strategy": strategy, "search.budget": budget}
         | (changes or {})
     )
     genome = experiment.neuron.genome()
@@ -150,9 +152,17 @@ class Score(NamedTuple):
     """For each DAC, whether its interval holds the reference."""
     run: Run
 
+    @property
+    def in_noise_sds(self):
+        objective = Objective(self.run.experiment)
+        return self.error * np.sqrt(len(objective.target)) / objective.noise
 
-def score(experiment, chip, truth=None):
-    reference, truth = np.array([experiment.target.reference]), truth or chip.noise_free
+    def says(self, words):
+        return any(words in note for note in self.run.estimate.notes)
+
+
+def score(experiment, chip):
+    reference, truth = np.array([experiment.target.reference]), chip.noise_free
     wanted = truth(reference, experiment.inputs)
     run = dendrotune.run(experiment, chip, journal=False)
     objective = Objective(run.experiment)
@@ -161,3 +171,12 @@ def score(experiment, chip, truth=None):
     low, high = np.array(run.estimate.intervals or [(0, 0)]).T
     covered = (low <= reference[0]) & (reference[0] <= high)
     return Score(float(np.sqrt(np.mean(off**2))), covered, run)
+
+
+def advised_changes(notes):
+    """The edit that a user would make after reading the notes."""
+    advice = next((note for note in notes if note.startswith("Setting")), "")
+    return {
+        f"{'neuron' if key.endswith('mode') else 'protocol'}.{key}": value
+        for key, value in re.findall(r"(\w+) = (\w+)", advice)
+    }

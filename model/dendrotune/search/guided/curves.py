@@ -15,6 +15,8 @@ COMMON_SD = np.array([0.7, 0.4, 0.2, 0.08, 0.04, 0.02, 0.01])
 """Of what all leaks, or all couplings, share: level, steepness, and ever finer bends."""
 OWN_SD = np.array([0.15, 0.12, 0.03, 0.012])
 """Of what sets one DAC apart."""
+RAMPS = slice(3, None)
+"""Among a suspect's shapes."""
 _WANDER = 0.008**2
 """The variance that a suspect's log conductance gains from one value to the next."""
 _UNSEEN_JUMP_SD = 0.12
@@ -52,6 +54,10 @@ class Suspect:
     knots: Ints
     """The values that were measured, ascending."""
 
+    @classmethod
+    def of(cls, nominal: Floats, measured_at: Ints) -> "Suspect":
+        return cls(nominal - nominal[circuit.DAC_MIDDLE], np.unique(measured_at))
+
     @cached_property
     def shapes(self) -> Floats:
         return self.shapes_at(VALUES)
@@ -67,16 +73,17 @@ class Suspect:
         usual: Floats = np.concatenate([[0.3**2, 0.1**2, 0.1**2], _WANDER * np.diff(self.knots)])
         if weights is not None:
             return usual + weights**2
-        return usual + np.concatenate([[0, 1, 0.5], np.full(len(usual) - 3, _UNSEEN_JUMP_SD**2)])
+        unseen = np.concatenate([[0, 1, 0.5], np.full(len(usual) - 3, _UNSEEN_JUMP_SD**2)])
+        return np.asarray(usual + unseen)
 
     def weights_like(self, earlier: "Suspect", weights: Floats) -> Floats:
         """The weights that give the same curve as `weights` did with other knots."""
-        steps = earlier.shapes[self.knots, 3:] @ weights[3:]
+        steps = earlier.shapes[self.knots, RAMPS] @ weights[RAMPS]
         return np.concatenate([[weights[0] + steps[0]], weights[1:3], np.diff(steps)])
 
     def doubt(self, weights: Floats) -> Floats:
         """For each value, the variance that the curve has for not being measured there."""
-        along = self.shapes[:, 3:]
-        between = (along * (1 - along)) @ self.variances(weights)[3:]
+        along = self.shapes[:, RAMPS]
+        between = (along * (1 - along)) @ self.variances(weights)[RAMPS]
         beyond = np.abs(VALUES - VALUES.clip(self.knots[0], self.knots[-1]))
         return np.asarray(between + 4 * _WANDER * beyond)

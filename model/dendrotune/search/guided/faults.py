@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.search.guided.curves import read
+from dendrotune.search.guided.curves import RAMPS, Suspect, read
 from dendrotune.search.guided.fit import Fit
 
 Fault = Literal["dead", "reversed", "jumping", "odd"]
@@ -33,7 +33,7 @@ def new_suspect(fit: Fit) -> int | None:
     odds = np.zeros(len(scores))
     for dac, values in enumerate(fit.visits.settings.T):
         if dac not in fit.suspects and np.ptp(values):
-            suspect = fit.as_suspect(dac)
+            suspect = Suspect.of(fit.model.nominal[dac], values)
             shapes = suspect.shapes_at(values) * np.sqrt(suspect.variances())
             curvature = shapes.T @ information[dac] @ shapes + np.eye(shapes.shape[1])
             score = scores[dac] @ shapes
@@ -45,8 +45,8 @@ def new_suspect(fit: Fit) -> int | None:
 def still_suspected(fit: Fit) -> list[int]:
     """Those suspects whose extra weights are clearly not zero, and DACs that look faulty."""
     kept = []
-    for dac, rows in _rows_of_suspects(fit).items():
-        weights = fit.parameters[dac]
+    for dac in fit.suspects:
+        weights, rows = fit.parameters[dac], fit.blocks(fit.root)[dac]
         if weights @ np.linalg.solve(rows @ rows.T, weights) > _SURPRISE_TO_STAY:
             kept.append(dac)
     if len(fit.visits.step) >= FEWEST_TO_JUDGE:
@@ -68,8 +68,9 @@ def plain_faults(fit: Fit) -> dict[int, Fault]:
             faults[dac] = "dead"
         elif peers.sum() >= 2 and abs(steepness[dac] - usual) - sd[dac] > _ODD_SHARE * usual > 0.1:
             faults[dac] = "odd"
-    for dac, rows in _rows_of_suspects(fit).items():
-        jumps, jump_sd = np.abs(fit.parameters[dac][3:]), np.linalg.norm(rows[3:], axis=1)
+    for dac in fit.suspects:
+        jumps = np.abs(fit.parameters[dac][RAMPS])
+        jump_sd = np.linalg.norm(fit.blocks(fit.root)[dac][RAMPS], axis=1)
         jumped = (jumps > np.maximum(_PLAIN_JUMP, _SURE_SDS * jump_sd)).any()
         if jumped and faults.get(dac, "odd") == "odd":
             faults[dac] = "jumping"
@@ -87,9 +88,3 @@ def _steepness(fit: Fit) -> tuple[Floats, Floats]:
     sd = np.linalg.norm(fit.conductance_spread(high) - fit.conductance_spread(low), axis=1)
     moved, usual = usual > 0.1, np.maximum(usual, 0.1)
     return rise / usual, np.where(moved, sd / usual, np.inf)
-
-
-def _rows_of_suspects(fit: Fit) -> dict[int, Floats]:
-    ends = np.cumsum([len(block) for block in fit.parameters.values()])
-    rows = dict(zip(fit.parameters, np.split(fit.root, ends[:-1]), strict=True))
-    return {dac: rows[dac] for dac in fit.suspects}

@@ -13,12 +13,14 @@ from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
 from dendrotune.search.guided import curves
 from dendrotune.search.guided.curves import Suspect
+from dendrotune.search.guided.scatter import Scatter
 from dendrotune.search.guided.slopes import peak_slopes
 
 Parameters = Mapping[str | int, Floats]
 """Blocks: those of `ChipModel.prior_sd`; "surges", each visit's own log gain; then, under a
 suspect DAC's number, its extra weights."""
 
+_MOST_CELLS, _MOST_VISITS, _MOST_VALUES = 640, 28, 7_000
 _CEILING = 0.75 * circuit.ADC_MAX
 _CEILING_SHARPNESS = 24
 _COMPRESSION_SCALE = 500.0
@@ -36,7 +38,7 @@ class Response(NamedTuple):
     by_conductance: Floats
     """The slope against each log conductance."""
     by_chain: Floats
-    """The slope against log gain, compression, log ceiling, and the two biases."""
+    """The slope against the signal chain: log gain, compression, log ceiling and two biases."""
 
 
 class ChipModel:
@@ -48,18 +50,23 @@ class ChipModel:
         self.kind = (np.arange(self.tree.dacs) >= self.tree.size).astype(np.intp)
         """For each DAC, 0 for a leak and 1 for a coupling."""
         self.drive = circuit.STEPS_PER_WEIGHT * protocol.sources * protocol.weight
-        self.usual_noise = 3 / np.sqrt(protocol.spikes)
-        """A first guess at the SD of an amplitude, in ADC steps."""
+        self.usual_scatter = Scatter.usual(protocol.spikes)
         self.compartment, self.column = np.indices((self.tree.size, len(self.inputs))).reshape(
             2, -1
         )
         """For each cell."""
+        distances = np.column_stack([self.tree.distances(site) for site in self.inputs])
+        rank = distances.argsort(axis=0, kind="stable").argsort(axis=0)
+        self.fitted_cells: Ints = np.flatnonzero(rank.ravel() < _MOST_CELLS // len(self.inputs))
+        """In a large neuron only those nearest to their input, which tell the most."""
+        self.most_visits = min(_MOST_VISITS, _MOST_VALUES // len(self.fitted_cells))
+        noise = self.usual_scatter.noise
         self.prior_sd: dict[str | int, Floats] = {
             "common": np.tile(curves.COMMON_SD, 2),
             "own": np.tile(curves.OWN_SD, self.tree.dacs),
             "readout": np.full(self.tree.size, 0.05),
             "synapse": np.full(len(self.inputs), 0.1),
-            "chain": np.array([1.0, 0.15, 0.3, 1.5 * self.usual_noise, 2 * self.usual_noise]),
+            "chain": np.array([1.0, 0.15, 0.3, 1.5 * noise, 2 * noise]),
             "drift": np.tile([0.003, 0.002], 3),
         }
 

@@ -33,9 +33,9 @@ def on_the_chip(fit: Fit) -> Iterator[str]:
         yield f"The model fails for {label}. That DAC {_FAULTS[faults[dac]]}."
     if len(faults) > _MOST_NAMES:
         yield f"{len(faults) - _MOST_NAMES} more DACs seem faulty."
-    if fit.misfit > _POOR_MISFIT:
+    if (misfit := fit.scatter.misfit) > _POOR_MISFIT:
         yield (
-            f"The cable model fails by about {100 * fit.misfit:.0f} % on this chip, so the search "
+            f"The cable model fails by about {100 * misfit:.0f} % on this chip, so the search "
             "leans on nearby measurements. Distrust the time constants."
         )
     surged = np.abs(fit.parameters["surges"]) > _GROSS_SURGE

@@ -66,7 +66,7 @@ def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
     for_parameters = random.standard_normal((len(fit.root), _DRAWS)).T
     settings = genome.settings(point.genes.astype(np.int64))
     doubts = fit.doubts(settings, point.response, (for_parameters, for_cells))
-    draws = np.vstack([doubts, for_noise * fit.noise_sd(point.amplitudes)])
+    draws = np.vstack([doubts, for_noise * fit.scatter.trial_sd(point.amplitudes)])
     unknown, noise = np.split(solver.residuals(point.amplitudes + draws) - point.residuals, 2)
 
     # A gene that the target surely presses against a limit stays there, whatever else is unsure.

@@ -14,6 +14,7 @@ from dendrotune.search.guided import curves, faults, notes
 from dendrotune.search.guided.advice import Advice, advise
 from dendrotune.search.guided.failures import Failures
 from dendrotune.search.guided.fit import Fit
+from dendrotune.search.guided.fitting import refit
 from dendrotune.search.guided.model import ChipModel
 from dendrotune.search.guided.outlook import Outlook, assess
 from dendrotune.search.guided.solve import Point, Solver
@@ -30,10 +31,6 @@ _FIRST_SURVEY = (0.3, 0.7)
 _SECOND_SURVEY = (0.43, 0.57, 0.85)
 """Exposes an outlier in the first survey, or a jump that lies away from the solution."""
 _SECOND_SURVEY_FROM, _SECOND_SURVEY_BY = 5, 16
-_MOST_CELLS = 640
-_MOST_VALUES = 7_000
-_MOST_VISITS = 28
-_FIRST_ROUNDS, _ROUNDS = 12, 5
 _BLUR_SHARES = (1e-5, 2e-3)
 """Of the target's size: the least and the most that the solver may stay short of it."""
 
@@ -43,8 +40,6 @@ class Guided(Strategy):
         super().__init__(experiment, objective)
         self._random = np.random.default_rng(self.search.seed)
         self._model = ChipModel(experiment)
-        self._cells = _telling_cells(self._model)
-        self._capacity = min(_MOST_VISITS, _MOST_VALUES // len(self._cells))
         middle = (self.genome.lower + self.genome.upper) / 2
         self._anchor: Floats = self.start[0].astype(float) if len(self.start) else middle
         self._solution = self._anchor
@@ -66,7 +61,7 @@ class Guided(Strategy):
         if self.search.budget is None and (self._ending or self._out_of_patience):
             return None
         # Later steps repeat their measurement, so that a large budget takes few of them.
-        repeats = min(max(1, 2 * self._spent // self._capacity - 1), self.largest_step)
+        repeats = min(max(1, 2 * self._spent // self._model.most_visits - 1), self.largest_step)
         return np.tile(self._queue[0], (repeats, 1))
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
@@ -78,7 +73,8 @@ class Guided(Strategy):
         with one_blas_thread():
             if good.any():
                 settings = self.genome.settings(genes[good])
-                self._fit = self._refit(Visits.of(settings, amplitudes[good], self._steps))
+                latest = Visits.of(settings, amplitudes[good], self._steps)
+                self._fit = refit(self._model, latest, self._fit)
             if self._fit is not None:
                 return self._conclude(self._fit)
         self._queue += self._survey(self._random.random(len(self.genome)))[:1]
@@ -90,17 +86,6 @@ class Guided(Strategy):
         span = self.genome.upper - self.genome.lower
         steps = np.rint(np.array(shares)[places % len(shares)] * span)
         return list(self.genome.lower + steps.astype(np.int64))
-
-    def _refit(self, visits: Visits) -> Fit:
-        earlier, model, cells = self._fit, self._model, self._cells
-        if earlier is None:
-            return Fit(model, visits, cells).converge(_FIRST_ROUNDS)
-        visits = earlier.visits.joined(visits, self._capacity)
-        fit = Fit(model, visits, cells, faults.still_suspected(earlier), earlier)
-        fit.converge(_FIRST_ROUNDS if len(visits.step) < 5 else _ROUNDS)
-        if (dac := faults.new_suspect(fit)) is None:
-            return fit
-        return Fit(model, visits, cells, [*fit.suspects, dac], fit).converge(_FIRST_ROUNDS)
 
     def _conclude(self, fit: Fit) -> Estimate:
         """Solves for the target, queues the next measurement, and sums up."""
@@ -189,10 +174,3 @@ class Guided(Strategy):
 def _needed(search: Search) -> int:
     """The measurements whose mean has the wanted share of one measurement's noise."""
     return round(search.precision**-2)
-
-
-def _telling_cells(model: ChipModel) -> Ints:
-    """In a large neuron, only the cells nearest to their input are fitted. They tell the most."""
-    distances = np.column_stack([model.tree.distances(site) for site in model.inputs])
-    rank = distances.argsort(axis=0, kind="stable").argsort(axis=0)
-    return np.flatnonzero(rank.ravel() < _MOST_CELLS // len(model.inputs))

@@ -28,12 +28,12 @@ class Visits(NamedTuple):
 
     def joined(self, later: "Visits", capacity: int) -> "Visits":
         """Beyond `capacity`, forgets those visits that a later one nearby makes redundant."""
-        visits = self._make(map(np.concatenate, zip(self, later, strict=True)))
+        visits = Visits._make(map(np.concatenate, zip(self, later, strict=True)))
         while len(visits.step) > capacity:
             apart = np.abs(visits.settings[:, None] - visits.settings).max(axis=2).astype(float)
             apart[np.tril_indices(len(apart))] = np.inf
             worth = visits.repeats + apart.min(axis=1)
-            visits = self._make(np.delete(part, worth.argmin(), axis=0) for part in visits)
+            visits = Visits._make(np.delete(part, worth.argmin(), axis=0) for part in visits)
         return visits
 
     @property
