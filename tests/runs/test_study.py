@@ -85,6 +85,7 @@ def test_stopping_ends_the_processes_quietly(capfd):
     others = set(multiprocessing.active_children())
     stopped = stop_after(study("apart", LONGER, seeds=20, processes=2), 1)
     assert stopped.status == "stopped" and len(stopped.runs) < 40
+    assert not list(Path("apart/runs").glob(".*"))
     assert set(multiprocessing.active_children()) <= others
     assert "Traceback" not in capfd.readouterr().err
 

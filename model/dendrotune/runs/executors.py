@@ -1,5 +1,6 @@
 """Where the runs of a study are computed."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -11,9 +12,13 @@ from multiprocessing.connection import Connection
 
 from dendrotune.errors import BackendError, InputError
 
+SAVING = threading.Lock()
+"""A local worker that holds this outlives its study until its file is whole."""
+
 
 @contextmanager
 def local_processes(workers: int) -> Iterator[Executor]:
+    """Results must be tiny: a worker that dies halfway through sending one hangs the pool."""
     # Forking a process that runs Qt threads is unsafe.
     context = multiprocessing.get_context("spawn")
     lifeline, our_end = context.Pipe(duplex=False)
@@ -32,7 +37,8 @@ def _prepare_worker(lifeline: Connection) -> None:
 
     def exit_with_study() -> None:
         lifeline.poll(None)
-        os._exit(0)
+        with SAVING:
+            os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The first holds for the libraries that are loaded already, the second for the rest.
@@ -51,5 +57,7 @@ def cluster(address: str) -> Iterator[Executor]:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BackendError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    # A lost scheduler is reported by the study; the client would add tracebacks.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     with client:
         yield client.get_executor(pure=False)

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
@@ -21,10 +21,10 @@ from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.disk import package_versions, write_whole, writing
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.writer import runs_folder
-from dendrotune.files.solution import parse_solution, read_solution, solution_json, write_solution
+from dendrotune.files.solution import read_solution, solution_json, write_solution
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Run, Study, StudyRun
-from dendrotune.runs.executors import cluster, local_processes
+from dendrotune.runs.executors import SAVING, cluster, local_processes
 from dendrotune.runs.job import Job
 from dendrotune.runs.search import SearchJob
 
@@ -54,17 +54,25 @@ class Case(NamedTuple):
         return SearchJob(self.experiment, self.choice, journal or False)
 
 
-def _solve(case: Case, journal: Path | None) -> str:
-    return solution_json(case.job(journal).result())
+def _solve_remotely(case: Case) -> str:
+    """A cluster may not share our disk, so its runs come back as solutions alone."""
+    return solution_json(case.job(None).result())
 
 
-def _solution_of(future: Future[str]) -> str:
+def _solve_locally(case: Case, solution: Path) -> None:
+    run = case.job(solution.with_suffix(".jsonl")).result()
+    with SAVING:
+        write_solution(run, solution)
+
+
+@contextmanager
+def _naming_lost_workers() -> Iterator[None]:
     try:
-        return future.result()
+        yield
     except DendrotuneError:
         raise
     except Exception as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        cause = " ".join(f"{type(error).__name__} {error}".split())[:300]
         raise BackendError(
             f"a worker was lost or failed ({cause}). Start the same study again to go on"
         ) from error
@@ -139,7 +147,7 @@ class StudyJob(Job[Study]):
         for number in range(len(self._cases)):
             self.control.checkpoint()
             if self._path(number, ".json").exists():
-                self._finish(number, read_solution(self._path(number, ".json")))
+                self._finish(number)
             else:
                 pending.append(number)
         self.meter.start_clock()
@@ -172,18 +180,21 @@ class StudyJob(Job[Study]):
         if run is None or run.status != "finished":
             raise Stopped
         write_solution(run, self._path(number, ".json"))
-        self._finish(number, read_solution(self._path(number, ".json")))
+        self._finish(number)
         yield self._activity()
 
     def _run_apart(self, pending: list[int], workers: int) -> Iterator[str]:
         remote = self._scheduler
         executor = self._held.enter_context(cluster(remote) if remote else local_processes(workers))
-        # A cluster may not share our disk, so its runs come back as solutions alone.
-        arrivals: SimpleQueue[Future[str]] = SimpleQueue()
-        running = {
-            executor.submit(_solve, self._cases[i], None if remote else self._path(i, ".jsonl")): i
-            for i in pending
-        }
+        running: dict[Future[str | None], int] = {}
+        with _naming_lost_workers():
+            for i in pending:
+                if remote:
+                    running[executor.submit(_solve_remotely, self._cases[i])] = i
+                else:
+                    path = self._path(i, ".json")
+                    running[executor.submit(_solve_locally, self._cases[i], path)] = i
+        arrivals: SimpleQueue[Future[str | None]] = SimpleQueue()
         for future in running:
             future.add_done_callback(arrivals.put)
         while running:
@@ -192,12 +203,15 @@ class StudyJob(Job[Study]):
                 future = arrivals.get(timeout=0.1)
             except Empty:
                 continue
-            number, solution = running.pop(future), _solution_of(future)
-            write_whole(self._path(number, ".json"), solution)
-            self._finish(number, parse_solution(solution))
+            number = running.pop(future)
+            with _naming_lost_workers():
+                if solution := future.result():
+                    write_whole(self._path(number, ".json"), solution)
+            self._finish(number)
             yield self._activity()
 
-    def _finish(self, number: int, run: Run) -> None:
+    def _finish(self, number: int) -> None:
+        run = read_solution(self._path(number, ".json"))
         self._finished[number] = StudyRun(run, true_errors(run, self._cases[number].choice))
         self.meter.done += self._costs[number]
         self.meter.failures += run.failures
