@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import get_args
 
 import numpy as np
@@ -15,6 +16,7 @@ from dendrotune.files.journal.records import Measurement, Phase
 from dendrotune.files.journal.writer import JournalWriter
 from dendrotune.results import Progress
 from dendrotune.runs.control import Control
+from dendrotune.search.threads import one_blas_thread
 
 ATTEMPTS = 3
 PERSISTENT_FAILURES = 3 * ATTEMPTS
@@ -22,6 +24,8 @@ _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
 _AS_GOOD_AS_INFINITE = 1e30
 """Instruments report an overload as 9.9e37, and such a reading would swamp every mean."""
+_TOO_SMALL_FOR_THREADS = 16
+"""For larger neurons BLAS starts threads, which slow a simulation tenfold on a busy machine."""
 _STREAMS = get_args(Phase)
 
 
@@ -54,15 +58,15 @@ class Batch:
         spare = budget - self.attempts.sum() - untried.sum()
         return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
 
-    def records(self, rows: Ints, reason: str) -> list[Measurement]:
-        phase, step = self.phase, self.step
-        columns = (rows, self.settings[rows], self.amplitudes[rows], self.good[rows])
-        return [
-            Measurement(phase, step, row, settings, heights)
-            if good
-            else Measurement(phase, step, row, settings, failure=reason)
-            for row, settings, heights, good in zip(*(c.tolist() for c in columns), strict=True)
-        ]
+    def records(self, rows: Ints, reason: str) -> Iterator[Measurement]:
+        """One at a time: thousands of lists at once would keep the garbage collector busy."""
+        phase, step, good = self.phase, self.step, self.good[rows].tolist()
+        for row, succeeded in zip(rows.tolist(), good, strict=True):
+            settings = self.settings[row].tolist()
+            if succeeded:
+                yield Measurement(phase, step, row, settings, self.amplitudes[row].tolist())
+            else:
+                yield Measurement(phase, step, row, settings, failure=reason)
 
 
 class Meter:
@@ -73,6 +77,8 @@ class Meter:
         self.journal: JournalWriter | None = None
         self.past: Journal | None = None
         self._backend, self._seed, self._control = backend, seed, control
+        threaded = backend.instant and backend.neuron.compartments > _TOO_SMALL_FOR_THREADS
+        self._threads = one_blas_thread if threaded else nullcontext
         self._clock: tuple[float, int] | None = None
         self._size = 1
         self._singly = False
@@ -150,7 +156,8 @@ class Meter:
         began = time.monotonic()
         reason = "the reading was NaN or infinite"
         try:
-            amplitudes = self._backend.measure(request)
+            with self._threads():
+                amplitudes = self._backend.measure(request)
         except (InputError, BackendError, Stopped):
             raise
         except Exception as error:

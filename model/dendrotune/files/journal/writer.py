@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -74,7 +74,7 @@ class JournalWriter:
                 self._file.write(b"\n")
             self._end = self._file.tell()
 
-    def append(self, records: Sequence[Record], *, sync: bool = False) -> None:
+    def append(self, records: Iterable[Record], *, sync: bool = False) -> None:
         with writing(self.path):
             if self._file.tell() != self._end:
                 raise OSError("an earlier write failed")
