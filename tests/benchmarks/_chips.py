@@ -10,7 +10,7 @@ from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import cable
+from dendrotune.neuron import cable, circuit
 from dendrotune.observe.objective import Objective
 from dendrotune.results import BackendInfo, Run
 
@@ -48,6 +48,10 @@ class ForeignChip(Backend):
         self.knee = random.uniform(400, 900)
         self.periods, self.phases = random.uniform(200, 600, 3), random.uniform(0, 2 * np.pi, 3)
         self.faulty = int(random.integers(2 * n - 1))
+        self.curves[:n] *= {"division": 1, "normal": 9, "multiplication": 70}[self.neuron.leak_mode]
+        self.curves[n:] *= {"division": 1, "normal": 3.6, "multiplication": 15}[
+            self.neuron.coupling_mode
+        ]
         if fault:
             self.curves[self.faulty] = _broken(self.curves[self.faulty], random, fault)
 
@@ -129,8 +133,17 @@ def virtual(experiment, number):
     return VirtualChip(experiment, BackendChoice(chip=number))
 
 
-def random_target(number, strategy="guided", budget=None, changes=None):
-    """By default nine genes. The target is measured at random genes, away from the limits."""
+def time_constants(chip, estimate):
+    """The true ones of a virtual chip, at the estimate's settings."""
+    modes, curves = (
+        (chip.neuron.leak_mode, chip.neuron.coupling_mode),
+        (chip.leak_curve, chip.coupling_curve),
+    )
+    return 1 / np.hstack(circuit.conductances(np.array(estimate.settings), *modes, *curves))
+
+
+def random_target(number, strategy="guided", budget=None, changes=None, margin=0.1):
+    """By default nine genes, and a target measured at random ones, `margin` from the limits."""
     experiment = Experiment().edited(
         {"neuron.genes": "individual", "target.objective": "amplitudes"}
         | {"search.seed": number, "search.validations": 0, "target.repeats": TARGET_REPEATS}
@@ -138,7 +151,7 @@ def random_target(number, strategy="guided", budget=None, changes=None):
         | (changes or {})
     )
     genome = experiment.neuron.genome()
-    margin = (genome.upper - genome.lower) // 10
+    margin = (margin * (genome.upper - genome.lower)).astype(int)
     genes = np.random.default_rng([3, number]).integers(
         genome.lower + margin, genome.upper - margin
     )

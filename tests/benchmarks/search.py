@@ -10,7 +10,6 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.neuron import NeuronBackend
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import circuit
 from dendrotune.observe.objective import Objective
 from dendrotune.search.guided import Guided
 from tests.benchmarks._chips import (
@@ -20,11 +19,12 @@ from tests.benchmarks._chips import (
     advised_changes,
     random_target,
     score,
+    time_constants,
     virtual,
 )
 from tests.benchmarks.harness import Figure
 
-CHIPS = range(1001, 1021)
+CHIPS = range(2001, 2021)
 """The search was developed on chips 1 to 120."""
 STEPS = "ADC steps RMS"
 
@@ -36,8 +36,8 @@ def troubled(experiment, number):
 FAMILIES = {"virtual": virtual, "foreign": ForeignChip, "troubled": troubled}
 
 
-def scores(family, strategy, budget, changes=None, chips=CHIPS):
-    experiments = {number: random_target(number, strategy, budget, changes) for number in chips}
+def scores(family, strategy, budget, changes=None, chips=CHIPS, margin=0.1):
+    experiments = {n: random_target(n, strategy, budget, changes, margin) for n in chips}
     return [score(each, family(each, number)) for number, each in experiments.items()]
 
 
@@ -96,7 +96,9 @@ def two_genes():
     for objective in ("length", "length-amplitude"):
         for name in ("virtual", "troubled"):
             changes = {"neuron.genes": "shared", "target.objective": objective}
-            scored = scores(FAMILIES[name], "guided", 8, changes)
+            # An open direction's interval spans the range, so its references must as well.
+            margin = 0 if objective == "length" else 0.1
+            scored = scores(FAMILIES[name], "guided", 8, changes, range(2001, 2041), margin)
             what, sds = f"{objective} at 8, {name} chips", [each.in_noise_sds for each in scored]
             detail = f"worst {max(sds):.2f}"
             yield Figure(f"{what}: median error", np.median(sds), "SD", at_most=1, detail=detail)
@@ -154,9 +156,7 @@ def stopping():
     off = []
     for each, number in zip(scored, CHIPS, strict=True):
         chip, estimate = virtual(each.run.experiment, number), each.run.estimate
-        modes = ("division", "division", chip.leak_curve, chip.coupling_curve)
-        true = np.hstack(circuit.conductances(np.array(estimate.settings), *modes))
-        off.append(np.abs(true * estimate.time_constants - 1))
+        off.append(np.abs(estimate.time_constants / time_constants(chip, estimate) - 1))
     yield Figure("No budget: median error of the time constants", 100 * np.median(off), "%")
 
 
@@ -184,7 +184,7 @@ def reach():
 
 def step_times():
     cases = [(5, 0.05, "", {}), (16, 1.0, "", {})]
-    cases.append((5, 0.05, ", out of reach", {"neuron.coupling_mode": "normal"}))
+    cases.append((5, 0.05, ", out of reach", {"neuron.coupling_mode": "multiplication"}))
     for size, goal, remark, of_the_target in cases:
         experiment = random_target(CHIPS[0], budget=30, changes={"neuron.compartments": size})
         source = troubled(experiment.edited(of_the_target), CHIPS[0])

@@ -15,7 +15,8 @@ from dendrotune.search.guided.solve import Point, Solver
 
 _MODES = {"leak_mode": LEAK_MODE_GAIN, "coupling_mode": COUPLING_MODE_GAIN}
 _MOST_WEIGHT, _MOST_SOURCES = 63, 64
-_NEAR_LIMIT = 0.03
+_NEAR_LIMIT, _CROWDED = 0.03, 0.3
+"""Shares of the range: for one gene, and for the mean of all."""
 _WORTH_IT = 0.75
 """A further change is advised only if it leaves less than this share of the miss."""
 _MARGIN = 0.15
@@ -58,14 +59,14 @@ class _Mode(NamedTuple):
 
 
 def _modes(experiment: Experiment, solver: Solver, point: Point, kind: int) -> Iterator[_Mode]:
-    """For leaks or couplings: the present mode, and those beyond a limit that a gene has hit."""
+    """For leaks or couplings: the present mode, and those beyond a limit that genes are near."""
     key, gains = list(_MODES.items())[kind]
     genome, now = solver.genome, getattr(experiment.neuron, key)
     shares = ((point.genes - genome.lower) / (genome.upper - genome.lower))[solver.kinds == kind]
     for name, gain in gains.items():
         steps = list(gains).index(name) - list(gains).index(now)
-        hit = shares < _NEAR_LIMIT if steps < 0 else shares > 1 - _NEAR_LIMIT
-        if not steps or hit.any() or not len(shares):
+        room = shares if steps < 0 else 1 - shares
+        if not steps or not len(room) or room.min() < _NEAR_LIMIT or room.mean() < _CROWDED:
             yield _Mode(key, name, abs(steps), math.log(gain / gains[now]))
 
 

@@ -16,7 +16,7 @@ _LOG_ODDS_TO_SUSPECT = 8.0
 _SURPRISE_TO_STAY = 12.0
 _SURE_SDS = 4.0
 _JUDGED_BETWEEN = np.array([307, 715])
-_ODD_SHARE = 0.4
+_ODD_SHARE = 0.33
 _PLAIN_JUMP = 0.12
 """In log conductance."""
 
@@ -66,7 +66,10 @@ def plain_faults(fit: Fit) -> dict[int, Fault]:
             faults[dac] = "reversed"
         elif steepness[dac] < 0.2 and steepness[dac] + 2 * sd[dac] < 0.6 * max(usual, 0.6):
             faults[dac] = "dead"
-        elif peers.sum() >= 2 and abs(steepness[dac] - usual) - sd[dac] > _ODD_SHARE * usual > 0.1:
+        elif (
+            peers.sum() >= 2
+            and abs(steepness[dac] - usual) - 2 * sd[dac] > _ODD_SHARE * usual > 0.1
+        ):
             faults[dac] = "odd"
     for dac in fit.suspects:
         jumps = np.abs(fit.parameters[dac][RAMPS])

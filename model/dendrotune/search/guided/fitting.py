@@ -17,7 +17,6 @@ _MANY_ROUNDS, _FEW_ROUNDS = 12, 5
 _FEW_ROUNDS_FROM = 5
 _SETTLED_COST = 1.0
 _LONGEST_STEP = 1.0
-_SURGE_PER_JITTER = 0.3
 _UNSEEN_SURGE_SD = 0.1
 _EARLY_VISITS = 10
 """Until there are more, any visit may yet turn out to have had a surge."""
@@ -76,7 +75,7 @@ def _prior_variances(guess: Guess, wary: bool) -> Floats:
     """While `wary`, a new visit may have had a surge, and a suspect may jump anywhere."""
     visits, parameters = guess.visits, guess.parameters
     blocks = [sd**2 * guess.widths.get(name, 1) for name, sd in guess.model.prior_sd.items()]
-    usual = (_SURGE_PER_JITTER * guess.scatter.jitter) ** 2 / visits.repeats
+    usual = guess.scatter.surge**2 / visits.repeats
     unsure = wary & ((visits.age == 0) | (len(visits.step) <= _EARLY_VISITS))
     blocks.append(usual + parameters["surges"] ** 2 / 2 + unsure * _UNSEEN_SURGE_SD**2)
     for dac, suspect in guess.suspects.items():

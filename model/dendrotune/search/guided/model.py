@@ -67,7 +67,7 @@ class ChipModel:
             "readout": np.full(self.tree.size, 0.05),
             "synapse": np.full(len(self.inputs), 0.1),
             "chain": np.array([1.0, 0.15, 0.3, 1.5 * noise, 2 * noise]),
-            "drift": np.tile([0.003, 0.002], 3),
+            "drift": np.tile([0.003, 0.001], 3),
         }
 
     def curves(self, parameters: Parameters, suspects: Mapping[int, Suspect]) -> Floats:

@@ -13,6 +13,7 @@ from dendrotune.search.guided.faults import plain_faults
 from dendrotune.search.guided.fit import Fit
 from dendrotune.search.guided.outlook import Outlook
 from dendrotune.search.guided.solve import Point, Solver
+from dendrotune.search.guided.variances import GROSS_SURGE
 
 _FAULTS = {
     "dead": "seems dead: its value changes next to nothing",
@@ -22,7 +23,6 @@ _FAULTS = {
 }
 _POOR_MISFIT = 0.03
 _GROSS_OUTLIER = 5.0
-_GROSS_SURGE = 0.05
 _MOST_NAMES = 4
 
 
@@ -38,7 +38,7 @@ def on_the_chip(fit: Fit) -> Iterator[str]:
             f"The cable model fails by about {100 * misfit:.0f} % on this chip, so the search "
             "leans on nearby measurements. Distrust the time constants."
         )
-    surged = np.abs(fit.parameters["surges"]) > _GROSS_SURGE
+    surged = np.abs(fit.parameters["surges"]) > GROSS_SURGE
     if outliers := int(((fit.inflation > _GROSS_OUTLIER).any(axis=0) | surged).sum()):
         yield f"Measurements with outliers, which count for little: {outliers}."
 
@@ -75,10 +75,11 @@ def open_direction(solver: Solver, outlook: Outlook) -> Iterator[str]:
 
 def on_time_constants(fit: Fit, point: Point, solver: Solver) -> str:
     settings = solver.genome.settings(point.genes.astype(np.int64))
-    sd = np.median(np.linalg.norm(fit.conductance_spread(settings), axis=1))
+    percent = 100 * np.expm1(np.linalg.norm(fit.conductance_spread(settings), axis=1))
+    leak, coupling = (max(1, percent[fit.model.kind == kind].mean()) for kind in (0, 1))
     return (
-        f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. Beyond that, they are "
-        f"uncertain by about {max(1, 100 * np.expm1(sd)):.0f} %."
+        f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. Beyond that, their SD is "
+        f"about {leak:.0f} % for leaks and {coupling:.0f} % for couplings."
     )
 
 

@@ -63,10 +63,11 @@ def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
     # The same draws in every step, so that intervals change only with what is known.
     random = np.random.default_rng(0)
     for_cells, for_noise = random.standard_normal((2, _DRAWS, len(point.amplitudes)))
+    surges = random.normal(0, fit.scatter.surge, (_DRAWS, 1)) * point.amplitudes
     for_parameters = random.standard_normal((len(fit.root), _DRAWS)).T
     settings = genome.settings(point.genes.astype(np.int64))
     doubts = fit.doubts(settings, point.response, (for_parameters, for_cells))
-    draws = np.vstack([doubts, for_noise * fit.scatter.trial_sd(point.amplitudes)])
+    draws = np.vstack([doubts, for_noise * fit.scatter.trial_sd(point.amplitudes) + surges])
     unknown, noise = np.split(solver.residuals(point.amplitudes + draws) - point.residuals, 2)
 
     # A gene that the target surely presses against a limit stays there, whatever else is unsure.
@@ -84,7 +85,7 @@ def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
     choice = movable * ((inverse * pull) ** 2 @ (span**2 / 12))
     shifts = (unknown + noise / np.sqrt(target_repeats)) @ remedy
     reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
-    ends = np.rint(point.genes + np.outer([-1, 1], reach)).clip(genome.lower, genome.upper)
+    ends = (point.genes + np.outer([-1, 1], np.ceil(reach))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
     return Outlook(
         miss=float(miss),

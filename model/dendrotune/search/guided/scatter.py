@@ -1,7 +1,7 @@
 """How measurements depart from the model.
 
-Noise and jitter are new in each measurement. The misfit changes slowly with the settings: it is a
-Gaussian process for each cell, and so corrects a prediction by the residuals seen nearby.
+Noise, jitter and surges are new in each measurement. The misfit changes slowly with the settings.
+It is a Gaussian process for each cell, and so corrects a prediction by the residuals seen nearby.
 """
 
 from typing import NamedTuple
@@ -22,13 +22,15 @@ class Scatter(NamedTuple):
     noise: float
     """In ADC steps."""
     jitter: float
-    """As a share of the amplitude, like the misfit."""
+    """As a share of the amplitude, like the next two."""
     misfit: float
+    surge: float
+    """Scales all amplitudes of a measurement alike."""
 
     @classmethod
     def usual(cls, spikes: int) -> "Scatter":
         """A first guess, which the data soon replace."""
-        return cls(3 / spikes**0.5, 0.01 / spikes**0.5, 0.003)
+        return cls(3 / spikes**0.5, 0.007 / spikes**0.5, 0.003, 0.007 / spikes**0.5)
 
     def trial_sd(self, amplitudes: Floats) -> Floats:
         return np.hypot(self.noise, self.jitter * amplitudes)

@@ -55,7 +55,7 @@ class Guided(Strategy):
 
     @staticmethod
     def planned(search: Search) -> int:
-        return search.budget or max(_FEWEST_TO_STOP, len(_FIRST_SURVEY) + 1 + _needed(search))
+        return search.budget or _FEWEST_TO_STOP + _needed(search)
 
     def ask(self) -> Ints | None:
         if self.search.budget is None and (self._ending or self._out_of_patience):
