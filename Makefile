@@ -26,6 +26,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-app: pyproject.toml | $(BIN)/pip
+	@echo "Installing Dendrotune and its libraries into $(VENV); this takes a minute, once."
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 

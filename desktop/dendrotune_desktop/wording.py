@@ -37,7 +37,10 @@ def validation_facts(run: Run) -> list[tuple[str, str]]:
         return []
     objective = Objective(run.experiment)
     fitness = plus_minus(validation.fitness_mean, validation.fitness_sd)
-    facts = [("Fitness", f"{fitness} {objective.unit}, measured afresh {validation.repeats}×")]
+    over = f" over {len(objective.target)} amplitudes" if objective.name == "amplitudes" else ""
+    facts = [
+        ("Fitness", f"{fitness} {objective.unit}{over}, measured afresh {validation.repeats}×")
+    ]
     if validation.length_constant is not None and objective.name != "amplitudes":
         found = length_text(
             run.experiment, validation.length_constant, validation.length_constant_sd
@@ -56,8 +59,8 @@ def step_name(run: Run) -> str:
 
 
 def run_name(run: Run) -> str:
-    search = run.experiment.search
-    return f"{run.experiment.name or search.strategy} #{search.seed}"
+    name = run.experiment.name or run.experiment.search.strategy
+    return f"{name[:18]}, {run.started.astimezone():%H:%M:%S}"
 
 
 def cost(measurements: int, seconds: float) -> str:

@@ -17,7 +17,8 @@ GENES_IN_RUN = 100_000_000
 AMPLITUDES_IN_HISTORY = 5_000_000
 """Amplitudes that a run keeps, one table for each generation: 200 MB."""
 FILE_BYTES = 250_000_000
-"""For experiments and solutions. Journals are streamed, and may be any size."""
+"""For solutions. Journals are streamed, and may be any size."""
+EXPERIMENT_BYTES = 20_000_000
 TABLE_BYTES = 20_000_000
 TABLE_CELLS = 1_000_000
 """For target tables: 38,000 repeats of the paper's 25 amplitudes, read within 300 MB."""

@@ -26,7 +26,7 @@ PRESETS = {
     "length": "Length constant (2 genes)",
     "length-amplitude": "Length and amplitude (2 genes)",
     "amplitudes": "All amplitudes (9 genes)",
-    "berger": "Layer 5 apical dendrite (Berger et al. 2001)",
+    "berger": "Berger et al. 2001, apical dendrite",
 }
 
 VALUE_KINDS = ("amplitude", "ratio", "log-ratio")

@@ -151,6 +151,8 @@ class Run(Snapshot):
             if limited := self.experiment.neuron.genome().at_limit(np.array(estimate.settings)):
                 more = f" and {len(limited) - 6} more" if len(limited) > 6 else ""
                 notes.append(f"At a limit of their range: {', '.join(limited[:6])}{more}.")
+                if self.validation and self.validation.verdict == "miss" and not estimate.notes:
+                    notes.append("Another mode may reach further; the guided search tells which.")
         if self.failures:
             notes.append(f"Failed measurements, left out: {self.failures}.")
         if self.damage:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import dendrotune
-from dendrotune import Experiment, InputError, StudyJob, limits
+from dendrotune import Experiment, InputError, StudyJob
 from tests.runs.rigs import VIRTUAL, Rig
 
 LARGEST = {
@@ -46,9 +46,9 @@ def test_jobs_beyond_a_limit_measure_nothing():
     assert not rig.measured and not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("name", ["huge.toml", "huge.json"])
-def test_a_huge_file_is_not_read(name):
+@pytest.mark.parametrize(("name", "megabytes"), [("huge.toml", 20), ("huge.json", 250)])
+def test_a_huge_file_is_not_read(name, megabytes):
     with Path(name).open("wb") as file:
-        file.truncate(limits.FILE_BYTES + 1)
-    with pytest.raises(InputError, match="limit of 250 MB"):
+        file.truncate(megabytes * 10**6 + 1)
+    with pytest.raises(InputError, match=f"limit of {megabytes} MB"):
         dendrotune.load_experiment(name)

@@ -1,5 +1,5 @@
 import pytest
-from PySide6.QtCore import QEvent, QSettings, QThread
+from PySide6.QtCore import QEvent, QSettings, Qt, QThread
 from PySide6.QtWidgets import QApplication
 from shiboken6 import isValid
 
@@ -17,6 +17,7 @@ def start(qtbot, tmp_path):
 
     def open_window():
         window = MainWindow()
+        window.setWindowState(Qt.WindowState.WindowNoState)
         window.resize(1366, 768)
         window.commands.pace.setCurrentText("Full speed")
         window.show()

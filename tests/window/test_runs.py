@@ -90,3 +90,17 @@ def test_a_declined_offer_is_not_repeated_and_damage_is_named(start):
     user.select_run(0)
     assert "Line 120" in user.banner
     assert len(user.session.run.generations) == 2
+
+
+def test_unsaved_edits_are_asked_about_before_a_past_run_replaces_them(start):
+    run = past_run("length")
+    user = listing(start, 1)
+    user.click(user.window.neuron.buttons["Branch"])
+    design = user.experiment
+    user.will_answer(QMessageBox.StandardButton.Cancel)
+    user.select_run(0)
+    assert (user.experiment, user.session.run) == (design, None)
+    user.will_answer(QMessageBox.StandardButton.Discard)
+    user.select_run(0)
+    assert user.experiment == run.experiment
+    assert "seed is fixed at 1" in user.window.status.text.text()

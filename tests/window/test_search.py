@@ -172,3 +172,31 @@ def test_fifty_cycles_of_start_stop_and_close_leave_no_thread(start):
         user.until(lambda window=user.window: not window.isVisible())
         assert not any(thread.isRunning() for thread in user.window.findChildren(QThread))
         user.window.deleteLater()
+
+
+def test_export_shows_the_step_that_it_writes_and_completes_a_dotted_name(user, tmp_path):
+    user.run()
+    QTest.keyClick(user.window.centre.slider, Qt.Key.Key_Home)
+    user.will_name(tmp_path / "run_0.5mV")
+    user.keys("Ctrl+E")
+    user.wait()
+    written = json.loads((tmp_path / "run_0.5mV.json").read_text())
+    assert user.window.solution.table.content.rows[0][1] == str(written["settings"]["leak"][0])
+
+
+def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig):
+    rig["seconds"], rows = 0.02, user.window.experiment.backend
+    user.tool("Run")
+    user.until(lambda: user.session.run)
+    assert not rows.names.isEnabled()
+    user.tool("Stop")
+    user.wait()
+    rig["seconds"] = 0
+    user.choose(rows.names, "virtual")
+    user.click(user.window.solution.go_on)
+    user.wait()
+    assert "never runs code" in user.banner
+    user.choose(rows.names, "function")
+    user.click(user.window.centre.banner.buttons["Retry"])
+    user.wait()
+    assert (user.session.run.status, user.banner) == ("finished", "")

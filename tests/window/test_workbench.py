@@ -162,3 +162,17 @@ def test_a_solution_is_checked_in_neuron(user):
     user.click(user.window.solution.check)
     user.until(lambda: user.banner, seconds=200)
     assert user.banner.startswith("NEURON agrees with Virtual chip 0")
+
+
+def test_results_of_an_earlier_experiment_say_so(user):
+    user.run()
+    user.window.centre.pages["Landscape"].steps.setValue(8)
+    names = ("Variation", "Landscape", "Validation")
+    for name in names:
+        page = user.page(name)
+        user.click(page.start_button)
+        user.wait()
+        assert not page.outdated.isVisible()
+    user.choose(user.window.experiment.presets, "berger")
+    assert all(user.page(name).outdated.isVisible() for name in names)
+    assert not page.start_button.isEnabled()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 _SECTIONS = {
+    "neuron": "dendrotune.experiment:Neuron",
     "search": "dendrotune.experiment:Search",
     "protocol": "dendrotune.experiment:Protocol",
     "target": "dendrotune.experiment:Target",

@@ -84,6 +84,7 @@ def study(
         random_targets=random_targets,
         folder=out,
         scheduler=scheduler,
+        processes=None,
     )
     result = drive(job, lambda _: _AGAIN)
     write_csv(out / "runs.csv", study_rows(result))

@@ -30,9 +30,12 @@ class LandscapePage(MeasuringPage):
         self.readout = Label(_INVITATION, wrap=True)
         controls = row(self.start_button, "Steps", self.steps)
         controls.addWidget(self.cost, 1)
-        column(controls, self.view, self.readout, parent=self, margin=6).setStretch(1, 1)
+        column(controls, self.outdated, self.view, self.readout, parent=self, margin=6).setStretch(
+            2, 1
+        )
         self.view.built.connect(self._watch_mouse)
         session.sweep_changed.connect(self._draw)
+        session.sweep_changed.connect(self.refresh)
         session.run_changed.connect(self._draw)
         self._draw()
 
@@ -42,6 +45,9 @@ class LandscapePage(MeasuringPage):
 
     def receive(self, snapshot: Sweep) -> None:
         self.session.show_result(snapshot)
+
+    def is_outdated(self) -> bool:
+        return self.differs(self.session.sweep)
 
     def _draw(self) -> None:
         session = self.session

@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
+from dendrotune.results import Snapshot
 from dendrotune.runs.job import Job
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import BAD, MUTED, Label, button, commit_typing
@@ -19,6 +20,8 @@ class MeasuringPage(QWidget):
         self.session = session
         self.start_button = button(verb, self.start)
         self.cost = Label(tone=MUTED, wrap=True)
+        self.outdated = Label(tone=BAD, wrap=True)
+        self.outdated.hide()
         session.readiness_changed.connect(self.refresh)
 
     def job(self) -> Callable[[], Job[Any]]:
@@ -27,6 +30,16 @@ class MeasuringPage(QWidget):
 
     def receive(self, snapshot: Any) -> None:
         raise NotImplementedError
+
+    def is_outdated(self) -> bool:
+        """Whether the plot shows something other than the controls would now give."""
+        raise NotImplementedError
+
+    def differs(self, shown: Snapshot | None, with_target: bool = True) -> bool:
+        if shown is None:
+            return False
+        same = shown.experiment.asks_the_same(self.session.document.experiment, with_target)
+        return not (same and self.session.is_chosen(shown.backend))
 
     def expected(self) -> tuple[int, float]:
         """Measurements and seconds."""
@@ -50,5 +63,9 @@ class MeasuringPage(QWidget):
         except InputError as error:
             problem = str(error)
         self.start_button.setEnabled(self.session.can_start and not problem)
+        again = (
+            f"This is from before your last changes. Press {self.start_button.text()} to renew it."
+        )
+        self.outdated.tell(again if self.is_outdated() and not self.session.runner.busy else "")
         self.cost.setText(problem[:1].upper() + problem[1:] or text)
         self.cost.setForegroundRole(BAD if self.session.obstacle else MUTED)

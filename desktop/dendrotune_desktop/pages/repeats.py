@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from dendrotune import limits
-from dendrotune.results import Samples
-from dendrotune.runs.repeats import RepeatsJob, ValidationJob, variation_job
+from dendrotune.results import Run, Samples
+from dendrotune.runs.repeats import TARGET, RepeatsJob, ValidationJob, variation_job
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
@@ -18,12 +18,13 @@ class _RepeatsPage(MeasuringPage):
     def __init__(self, session: Session, figure: type[Figure[Samples]], repeats: int) -> None:
         super().__init__(session, "Measure")
         self.view = PlotView(session, figure)
-        self.repeats = SpinBox("Repeats", 2, limits.REPEATS, repeats)
+        self.repeats = SpinBox("Repeats", 2, limits.REPEATS // 2, repeats)
         self.repeats.valueChanged.connect(self.refresh)
         self.subject = Label(tone=MUTED)
         controls = row(self.start_button, "Repeats", self.repeats, self.subject)
         controls.addWidget(self.cost, 1)
-        column(controls, self.view, parent=self, margin=6).setStretch(1, 1)
+        column(controls, self.outdated, self.view, parent=self, margin=6).setStretch(2, 1)
+        session.settings_changed.connect(self.refresh)
 
     def receive(self, snapshot: Samples) -> None:
         self.view.show_data(snapshot)
@@ -33,6 +34,12 @@ class VariationPage(_RepeatsPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, VariationFigure, 1000)
         self.subject.setText("at the values on the neuron:")
+
+    def is_outdated(self) -> bool:
+        shown = self.view.data
+        measured_at = [sample.settings.tolist() for sample in shown.samples] if shown else []
+        moved = any(settings != self.session.settings.tolist() for settings in measured_at)
+        return moved or self.differs(shown, with_target=False)
 
     def job(self) -> Callable[[], RepeatsJob]:
         session, repeats = self.session, self.repeats.value()
@@ -48,9 +55,17 @@ class ValidationPage(_RepeatsPage):
         super().__init__(session, ValidationFigure, 100)
 
     def job(self) -> Callable[[], RepeatsJob]:
-        session = self.session
-        runs = session.repeated or ((session.run, *session.others) if session.run else ())
+        session, runs = self.session, self._runs()
         self.subject.setText(f"of {len(runs)} solution{'s' * (len(runs) > 1)}:" if runs else "")
         same = runs and runs[0].backend.name == session.choice.name
         choice = choice_matching(runs[0].backend, session.choice) if same else session.choice
         return partial(ValidationJob, runs, choice, self.repeats.value())
+
+    def is_outdated(self) -> bool:
+        winners = [run.estimate.settings for run in self._runs() if run.estimate]
+        samples = self.view.data.samples if self.view.data else ()
+        return any(s.label != TARGET and tuple(s.settings.tolist()) not in winners for s in samples)
+
+    def _runs(self) -> tuple[Run, ...]:
+        session = self.session
+        return session.repeated or ((session.run, *session.others) if session.run else ())

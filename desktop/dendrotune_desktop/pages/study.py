@@ -42,7 +42,7 @@ class StudyPage(MeasuringPage):
         first = row(self.start_button, "Seeds", self.seeds, "Chips", self.chips)
         first.addWidget(self.cost, 1)
         second = row(*self.strategies.values(), self.random_targets, None, self.shown)
-        column(first, second, views, parent=self, margin=6).setStretch(2, 1)
+        column(first, second, self.outdated, views, parent=self, margin=6).setStretch(3, 1)
 
     def refresh(self) -> None:
         strategy = self.session.document.experiment.search.strategy
@@ -61,6 +61,7 @@ class StudyPage(MeasuringPage):
             strategies=self._ticked(),
             seeds=self.seeds.value(),
             chips=self._chips(),
+            processes=None,
             random_targets=self.random_targets.isChecked(),
         )
 
@@ -89,6 +90,9 @@ class StudyPage(MeasuringPage):
         )
         self.session.remember(runs)
         self.session.sweep_changed.emit()
+
+    def is_outdated(self) -> bool:
+        return self.differs(self.fitness.data)
 
     def _ticked(self) -> list[str]:
         return [name for name, check in self.strategies.items() if check.isChecked()]

@@ -58,7 +58,7 @@ class TracesPage(MeasuringPage):
             self.values[kind].valueChanged.connect(partial(self._set_all, kind))
         controls = row(self.start_button, "Input at", self.site, self.trials, self.keep, self.use)
         controls.addWidget(self.cost, 1)
-        column(controls, grid, self.view, parent=self, margin=6).setStretch(2, 1)
+        column(controls, grid, self.outdated, self.view, parent=self, margin=6).setStretch(3, 1)
         session.settings_changed.connect(self.refresh)
 
     def job(self) -> Callable[[], RecordJob]:
@@ -102,9 +102,15 @@ class TracesPage(MeasuringPage):
             return
         self.start_button.setEnabled(session.can_start)
         self.cost.clear()
+        self.outdated.hide()
         if wanted != self._recorded_for:
             self._recorded_for = wanted
             self._follow()
+
+    def is_outdated(self) -> bool:
+        shown = self.recording
+        moved = shown is not None and shown.settings.tolist() != self.session.settings.tolist()
+        return moved or self.differs(shown, with_target=False)
 
     def _follow(self) -> None:
         """In a burst of changes, only the latest is measured."""

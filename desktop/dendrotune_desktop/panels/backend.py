@@ -66,7 +66,13 @@ class BackendRows(QObject):
         form.add_row("", self.settings, chosen(*_SETTINGS, _OWN))
         self._session.backend_changed.connect(self._refresh)
         self._session.backend_changed.connect(form.refresh)
+        self._session.runner.state_changed.connect(self._hold_while_measuring)
         self._refresh()
+
+    def _hold_while_measuring(self) -> None:
+        """The window must name the back end that is at work."""
+        for widget in (self.names, self.chip, self.function, self.settings):
+            widget.setEnabled(not self._session.runner.busy)
 
     def _refresh(self) -> None:
         choice = self._session.choice
@@ -132,7 +138,6 @@ class BackendDialog(QDialog):
         self._runner.troubled.connect(self._give_up)
         self._runner.ended.connect(self._tested)
         self._closing_with: int | None = None
-        self.test.setEnabled(not session.runner.busy)
 
     def done(self, result: int) -> None:
         """A test in progress is stopped first."""

@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
-from dendrotune.backends.base import CHIP_SECONDS
+from dendrotune.backends.pynn.bss2 import chip_seconds
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.experiment import preset
@@ -102,9 +102,9 @@ class ExperimentPanel(QWidget):
         form.add_field("search.strategy", choices={name: name for name in STRATEGIES})
         self.advice = Label(tone=MUTED, wrap=True)
         form.add_row("", self.advice)
-        general = {"budget": "automatic", "validations": "", "seed": "random"}
+        general = {"seed": "random", "budget": "automatic", "validations": ""}
         own = [name for name in Search.model_fields if name not in ("strategy", "start", *general)]
-        for name in (*own, *general):
+        for name in (*general, *own):
             shown = partial(lambda name, e: e.search.reads(name), name)
             form.add_field(f"search.{name}", shown, empty=general.get(name, ""))
         self.forget_start = button(
@@ -129,29 +129,31 @@ class ExperimentPanel(QWidget):
         self.presets.select(next((n for n, e in self._presets.items() if e == experiment), None))
         self.kind.select(experiment.target.kind)
         self.target_summary.setText(_target_summary(experiment))
+        self._show_chip_times(experiment)
+        self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
+
+    def _show_chip_times(self, experiment: Experiment) -> None:
         search, strategies = experiment.search, self.search.editors["search.strategy"]
         assert isinstance(strategies, ComboBox)
-        times = {}
+        size = (experiment.neuron.compartments, len(experiment.inputs), experiment.protocol.spikes)
+        each, planned = chip_seconds(*size), {}
         for index, (name, entry) in enumerate(STRATEGIES.items()):
-            planned = planned_measurements(search.model_copy(update={"strategy": name}))
-            times[name] = (
-                f"{planned:,} measurements, {duration(planned * CHIP_SECONDS)} of chip time"
-            )
+            planned[name] = planned_measurements(search.model_copy(update={"strategy": name}))
             star = " ★" if name == _RECOMMENDED else ""
-            strategies.setItemText(
-                index, f"{entry.label}{star}, {duration(planned * CHIP_SECONDS)}"
-            )
-        advice = f"About {times[search.strategy]}."
-        if search.strategy != _RECOMMENDED and _RECOMMENDED in times:
-            advice += f" Recommended: Guided, with {times[_RECOMMENDED]}."
-        self.advice.setText(advice)
-        self.forget_start.setText(f"Forget the {len(search.start)} Starting Points")
+            strategies.setItemText(index, f"{entry.label}{star}, {duration(planned[name] * each)}")
+        count = planned[search.strategy]
+        advice = f"About {count:,} measurements: {duration(count * each)} of chip time"
+        if experiment.target.needs_measuring:
+            advice += f", and {duration(experiment.target.repeats * each)} for the reference"
+        if search.strategy != _RECOMMENDED:
+            advice += f". Recommended: Guided, with {planned[_RECOMMENDED]:,}"
+        self.advice.setText(f"{advice}.")
 
     def _load_preset(self) -> None:
-        name = self.presets.currentData()
-        self._document.replace(self._presets[name], None, f"Load {name}")
-        if not self._session.runner.busy:
-            self._session.show_run(None)
+        chosen = self._presets[self.presets.currentData()]
+        if chosen != self._document.experiment and self._session.may_discard():
+            self._session.begin(chosen, None)
+        self._refresh()
 
     def _reset_search(self) -> None:
         self._document.edit({"search": Search()}, "Reset the search")

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QAbstractSpinBox, QFrame, QToolButton, QWidget
 from dendrotune import limits
 from dendrotune.experiment import Experiment, reshape
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.tree import Tree
 from dendrotune.neuron.wiring import wiring_problem
 from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
 from dendrotune_desktop.state.session import Session
@@ -27,13 +28,14 @@ from dendrotune_desktop.widgets.controls import (
 
 class NeuronPanel(QWidget):
     room_wanted = Signal(int)
-    """The pixels of height that the drawing lacks."""
+    """The pixels of height that a new shape lacks; negative if it has some to spare."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._document = session, session.document
         self.canvas = NeuronCanvas(session)
         self._drawn = self.canvas.tree
+        self._spans_before_locking: dict[tuple[Tree, int], tuple[int, int]] = {}
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self._area = scrolling(self.canvas)
         self._area.setFrameShape(QFrame.Shape.StyledPanel)
@@ -114,8 +116,7 @@ class NeuronPanel(QWidget):
         self._show_selected()
 
     def _ask_for_room(self) -> None:
-        if (lacking := self.canvas.minimumHeight() - self._area.viewport().height()) > 0:
-            self.room_wanted.emit(lacking)
+        self.room_wanted.emit(self.canvas.minimumHeight() - self._area.viewport().height())
 
     def _follow_selection(self) -> None:
         centre = self.canvas.centre_of(self.canvas.selected).toPoint()
@@ -182,7 +183,12 @@ class NeuronPanel(QWidget):
     def _toggle_lock(self, locked: bool) -> None:
         self.value.interpretText()
         value = self.value.value()
-        self._set_span((value, value) if locked else (0, DAC_MAX), "Lock" if locked else "Unlock")
+        dac = (self.canvas.tree, self.canvas.selected)
+        if locked:
+            self._spans_before_locking[dac] = self._span()
+            self._set_span((value, value), "Lock")
+        else:
+            self._set_span(self._spans_before_locking.get(dac, (0, DAC_MAX)), "Unlock")
 
     def _set_value(self, value: int) -> None:
         lower, upper = self._span()

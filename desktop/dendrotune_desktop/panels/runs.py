@@ -126,7 +126,7 @@ class RunsPanel(QTreeWidget):
             self._session.restore(result)
             self._session.resume(path)
 
-        if not self._session.runner.busy:
+        if not self._session.runner.busy and self._session.may_discard():
             self._session.tasks.run(partial(load_result, path), go_on)
 
     def _selected(self) -> list[Path]:
@@ -146,7 +146,10 @@ class RunsPanel(QTreeWidget):
         self._loading = False
         if paths != self._selected()[:_MOST_COMPARED]:
             self._load_selection()
-        elif not self._session.runner.busy:
+        elif self._session.runner.busy or not self._session.may_discard():
+            with QSignalBlocker(self):
+                self.clearSelection()
+        else:
             runs = [result for result in results if isinstance(result, Run)]
             sweep = next((result for result in results if isinstance(result, Sweep)), None)
             if runs:

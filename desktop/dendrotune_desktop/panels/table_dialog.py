@@ -44,7 +44,6 @@ class TableDialog(QDialog):
         self._session, self._read = session, read
         self._table: Table | None = None
         self._result: Experiment | None = None
-        self._reading = 0
         self.setWindowTitle("Target from a Table")
         self.resize(820, 470)
         self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
@@ -83,27 +82,23 @@ class TableDialog(QDialog):
 
     def done(self, result: int) -> None:
         super().done(result)
-        if not self._reading:
+        if not self._session.tasks.pending:
             self.deleteLater()
 
     def _load(self) -> None:
-        self._reading += 1
         self.use.setEnabled(False)
         self._session.tasks.run(
             partial(self._read, self.values.currentData()), self._show, self._refuse
         )
 
     def _show(self, table: Table) -> None:
-        self._reading -= 1
         self._table = table
         self.description.tell(table.description, PLAIN)
         self.plot.show_data(table)
         self._distance_controls.setVisible(isinstance(table, DistanceTable))
         self.shape_only.setVisible(isinstance(table, AmplitudeTable))
         if isinstance(table, DistanceTable):
-            points = zip(table.distances_um[:_MOST_ROWS], table.values, strict=False)
-            titles = ["Distance (µm)", "Amplitude" if table.fit == "amplitude" else "Ratio"]
-            self.cells.show_rows(titles, [[f"{x:g}", f"{y:.4g}"] for x, y in points])
+            self._list_points(table, "Amplitude" if table.fit == "amplitude" else "Ratio")
             self.spacing.setFocus()
         else:
             self.shape_only.setChecked(table.unit.lower().endswith("v"))
@@ -117,7 +112,6 @@ class TableDialog(QDialog):
         self._try_out()
 
     def _refuse(self, error: BaseException) -> None:
-        self._reading -= 1
         self._table = None
         self.plot.show_data(None)
         self.cells.show_rows([], [])
@@ -127,11 +121,21 @@ class TableDialog(QDialog):
                 "Values against distance. No header says what kind they are: choose it below.",
                 PLAIN,
             )
+            self._session.tasks.run(partial(self._read, "ratio"), self._show_raw, lambda _: None)
             self._distance_controls.show()
             self.values.setPlaceholderText("choose…")
             self.values.setFocus(Qt.FocusReason.OtherFocusReason)
         else:
             self.description.tell(str(error), BAD)
+
+    def _show_raw(self, table: Table) -> None:
+        """Read as ratios, the values are as the file has them."""
+        if self._table is None and isinstance(table, DistanceTable):
+            self._list_points(table, "Value")
+
+    def _list_points(self, table: DistanceTable, title: str) -> None:
+        points = zip(table.distances_um[:_MOST_ROWS], table.values, strict=False)
+        self.cells.show_rows(["Distance (µm)", title], [[f"{x:g}", f"{y:.4g}"] for x, y in points])
 
     def _try_out(self) -> None:
         table, experiment, self._result = self._table, self._session.document.experiment, None

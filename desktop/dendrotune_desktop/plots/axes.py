@@ -22,6 +22,7 @@ class Axis:
     def __init__(self, side: str, view: Any, axes: "Axes", scale: Scale = "linear") -> None:
         theme, pen_scale = axes.theme, axes.pen_scale
         self.scale = scale
+        self.blank = False
         self.named_ticks: Callable[[float, float, float], Ticks] | None = None
         """Takes the visible bounds and the pixels between them."""
         self._theme, self._view, self._vertical = theme, view, side == "left"
@@ -56,9 +57,12 @@ class Axis:
 
     def retick(self) -> None:
         low, high = self._view.viewRange()[self._vertical]
-        pixels = self._view.height() if self._vertical else self._view.width()
+        pixels = max(1, self._view.height() if self._vertical else self._view.width())
         most = max(2.5, pixels / (26 if self._vertical else 46))
-        if self.named_ticks:
+        ticks: Ticks
+        if self.blank:
+            ticks = []
+        elif self.named_ticks:
             ticks = self.named_ticks(low, high, pixels)
         elif self.scale == "log":
             ticks = log_ticks(low, high, most)

@@ -104,7 +104,7 @@ class FitnessFigure(Figure[Moment]):
         panel, theme = self.panel, self.theme
         shown = history if self.for_print else thinned(history)
         x, (best, mean, low, high) = shown[x_row], shown[2:]
-        panel.key("best", theme.blue, "line")
+        panel.key("best" if (high > low).any() else "each measurement", theme.blue, "line")
         if (high > low).any():
             shade = translucent(VERMILION, 0.18)
             panel.band(x, low, high, shade)
@@ -125,4 +125,4 @@ class FitnessFigure(Figure[Moment]):
         if number == 0:
             panel.key("mean", self.theme.muted, "dots")
         if number < 5:
-            panel.key(run_name(run)[:28], colour, "line")
+            panel.key(run_name(run), colour, "line")

@@ -36,6 +36,7 @@ class Panel(Axes):
         """What is not drawn again inside disappears."""
         self.title, self.series, self._keys = title, [], []
         self._used.clear()
+        self.x.blank = False
         self.x.set_label(x_label)
         self.y.set_label(y_label)
         yield
@@ -62,6 +63,8 @@ class Panel(Axes):
         smooth: bool = True,
     ) -> None:
         """NaN breaks the line."""
+        if not np.isfinite(y).any():
+            return
         width *= self.pen_scale if smooth else 1
         pen = pg.mkPen(colour, width=width)
         if mark in LINE_STYLES:
@@ -149,6 +152,7 @@ class Panel(Axes):
 
     def hint(self, text: str) -> None:
         """Says what to do, in the middle of an empty plot."""
+        self.x.blank = True
         (left, right), (bottom, top) = self._wanted
         self.text(0, 0, text, self.theme.muted, fill=self.theme.base)
         self._items["text"][self._used["text"] - 1].setPos((left + right) / 2, (bottom + top) / 2)

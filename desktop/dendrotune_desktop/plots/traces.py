@@ -100,6 +100,13 @@ class TracesFigure(Figure[Look]):
                 theme.series(first),
                 "line",
             )
+        if n > 5:
+            # Colours repeat, so the highest traces carry their number.
+            for compartment in np.argsort(-recorded.amplitudes)[:7].tolist():
+                peak = recorded.averages[compartment].argmax()
+                height = recorded.averages[compartment, peak]
+                if height > 0.12 * recorded.amplitudes.max():
+                    panel.text(TIMES[peak], height, str(compartment), theme.text, (0.5, 1))
         if with_trials and recorded.trials.shape[1] > 1:
             panel.key("trials", theme.faint, "line")
         if kept is not None:

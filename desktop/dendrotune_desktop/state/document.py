@@ -105,15 +105,10 @@ class Document(QObject):
         self._push(change(self.experiment), text)
         self._settle()
 
-    def replace(
-        self, experiment: Experiment, path: Path | None, text: str, discard: bool = False
-    ) -> None:
-        """Unless discarded, unsaved edits wait behind Undo and keep the document modified."""
-        was_saved = self.history.isClean()
+    def replace(self, experiment: Experiment, path: Path | None) -> None:
         if (experiment, path) != (self.experiment, self.path):
-            self.history.push(_Edit(self, _Version(experiment, _File(path)), text, merges=False))
-        if was_saved or discard:
-            self.history.setClean()
+            self.history.push(_Edit(self, _Version(experiment, _File(path)), "Open", merges=False))
+        self.history.setClean()
         self._settle()
 
     def saved_as(self, path: Path) -> None:

@@ -24,7 +24,7 @@ from dendrotune.runs.search import SearchJob
 from dendrotune.runs.stored import choice_for, resume_job
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.notice import Notice, failure, log
-from dendrotune_desktop.state.runner import Runner
+from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.state.worker import Tasks
 from dendrotune_desktop.theme import LIGHT
 
@@ -65,9 +65,13 @@ class Session(QObject):
         self.repeated: tuple[Run, ...] = ()
         self.earlier: tuple[Run, ...] = ()
         self.sweep: Sweep | None = None
+        self.may_discard: Callable[[], bool] = lambda: True
+        """Asks the user about unsaved edits, before the document is replaced."""
         self.last_searched: Experiment | None = None
         self._again: Callable[[], None] = lambda: None
         self._journal: Path | None = None
+        self._asking = False
+        self.runner.state_changed.connect(self._withdraw_question)
         self.document.changed.connect(self._follow_document)
         self.runner.state_changed.connect(self.readiness_changed)
         self.runner.troubled.connect(self._offer_retry)
@@ -119,11 +123,16 @@ class Session(QObject):
         self.select_step(self.step if held else max(0, len(run.generations) - 1) if run else 0)
 
     def select_step(self, step: int) -> None:
-        self.step, run = step, self.run
-        estimate = run.generations[step].estimate if run and run.generations else None
-        if run and estimate and run.experiment.neuron.tree == self.document.experiment.neuron.tree:
-            self.set_settings(np.array(estimate.settings))
+        self.step = step
+        if (best := self._best_of_run()) is not None:
+            self.set_settings(best)
         self.run_changed.emit()
+
+    def _best_of_run(self) -> Ints | None:
+        run, tree = self.run, self.document.experiment.neuron.tree
+        estimate = run.generations[self.step].estimate if run and run.generations else None
+        fits = run is not None and run.experiment.neuron.tree == tree
+        return np.array(estimate.settings) if estimate and fits else None
 
     def remember(self, runs: Sequence[Run]) -> None:
         """Only their ends are kept, for the landscape's markers."""
@@ -146,11 +155,16 @@ class Session(QObject):
             self.sweep = result
             self.sweep_changed.emit()
 
-    def restore(
-        self, result: Run | Sweep, others: Sequence[Run] = (), discard: bool = False
-    ) -> None:
+    def begin(self, experiment: Experiment, path: Path | None) -> None:
+        self.document.replace(experiment, path)
+        if not self.runner.busy:
+            self.repeated = ()
+            self.show_run(None)
+            self.noticed.emit(None)
+
+    def restore(self, result: Run | Sweep, others: Sequence[Run] = ()) -> None:
         """Every panel as it was. A file never moves the window to or from real hardware."""
-        self.document.replace(result.experiment, None, "Open run", discard)
+        self.document.replace(result.experiment, None)
         if self.instant and result.backend.name in ("virtual", "ideal"):
             self.choose_backend(choice_for(result.backend))
         self.repeated = ()
@@ -189,13 +203,24 @@ class Session(QObject):
                 past, choice_matching(past.header.backend, current), generations, budget
             )
 
-        self.start(make_job, self.show_result)
+        def receive(result: Run | Sweep) -> None:
+            if not self.is_chosen(result.backend):
+                self.choose_backend(choice_matching(result.backend, current))
+            self.show_result(result)
+
+        self.start(make_job, receive)
+        self._again = partial(self.resume, journal, generations, budget)
+
+    def is_chosen(self, backend: BackendInfo) -> bool:
+        same_chip = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
+        return same_chip and backend.name == self.choice.name
 
     def _follow_document(self) -> None:
         neuron = self.document.experiment.neuron
         settings = self.settings
         if len(settings) != neuron.tree.dacs:
-            settings = neuron.tree.settings(DAC_MIDDLE)
+            best = self._best_of_run()
+            settings = neuron.tree.settings(DAC_MIDDLE) if best is None else best
         genome = neuron.genome()
         self.set_settings(settings.clip(genome.dac_lower, genome.dac_upper))
         self._check_readiness()
@@ -218,6 +243,13 @@ class Session(QObject):
         buttons = {"Retry": self.runner.proceed, "Stop": self.runner.stop}
         text = f"{message.rstrip('.')}. The job is paused, and nothing is lost."
         self.noticed.emit(Notice(text, buttons, message))
+        self._asking = True
+
+    def _withdraw_question(self) -> None:
+        """The toolbar can answer it too."""
+        if self._asking and self.runner.state is not State.PAUSED:
+            self._asking = False
+            self.noticed.emit(None)
 
     def _job_ended(self, last: Snapshot | None, error: BaseException | None) -> None:
         journal = last.journal if last else None

@@ -30,7 +30,12 @@ def ask_to_save(
     dialog.setDefaultSuffix(first)
     dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(suffixes[chosen]))
     dialog.selectFile(name + first)
-    return _chosen(dialog, preferences)
+    path = _chosen(dialog, preferences)
+    if path is None or path.suffix.lower() in kinds.values():
+        return path
+    # Qt takes the ".5mV" of "run_0.5mV" for a suffix.
+    path = path.with_name(path.name + suffixes.get(dialog.selectedNameFilter(), first))
+    return ask_to_save(parent, preferences, title, path.stem, kinds) if path.exists() else path
 
 
 def _chosen(dialog: QFileDialog, preferences: QSettings) -> Path | None:

@@ -2,7 +2,6 @@
 
 import html
 import platform
-from collections.abc import Iterable
 from importlib.metadata import version
 
 from PySide6.QtGui import QAction, QKeySequence
@@ -28,17 +27,18 @@ def show_about(window: QWidget) -> None:
     )
 
 
-def show_shortcuts(window: QWidget, groups: dict[str, Iterable[QAction]]) -> None:
-    def table(title: str, actions: Iterable[QAction]) -> str:
+def show_shortcuts(window: QWidget, groups: dict[str, dict[str, QAction]]) -> None:
+    def table(title: str, actions: dict[str, QAction]) -> str:
         rows = "".join(
-            f"<tr><td>{html.escape(action.iconText())}&nbsp;&nbsp;</td>"
+            f"<tr><td><nobr>{html.escape(name)}</nobr>&nbsp;&nbsp;</td>"
             f"<td>{action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)}</td></tr>"
-            for action in actions
+            for name, action in actions.items()
             if not action.shortcut().isEmpty()
         )
-        return f"<td><b>{title}</b><table>{rows}</table></td>"
+        return f"<p><b>{title}</b></p><table>{rows}</table>"
 
-    cells = "".join(table(title, actions) for title, actions in groups.items())
+    first, *others = (table(title, actions) for title, actions in groups.items())
+    both = f"<td>{first}</td><td>{''.join(others)}</td>"
     QMessageBox.about(
-        window, "Keyboard Shortcuts", f"<table cellspacing=10><tr>{cells}</tr></table>"
+        window, "Keyboard Shortcuts", f"<table cellspacing=12><tr>{both}</tr></table>"
     )

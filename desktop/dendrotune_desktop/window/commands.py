@@ -169,9 +169,11 @@ class Commands(QObject):
         actions["Redo"].setText(f"&Redo {history.redoText()}".strip())
 
     def _exportable(self) -> Run | Sweep | None:
-        session = self._session
-        on_the_map = self._window.centre.page_name == "Landscape"
-        return (session.sweep or session.run) if on_the_map else session.run
+        """The run, unless a newer sweep is in sight."""
+        run, sweep = self._session.run, self._session.sweep
+        if sweep and self._window.centre.page_name == "Landscape":
+            return run if run and run.started > sweep.started else sweep
+        return run
 
     def _fill_submenus(self) -> None:
         files = self._window.files
@@ -199,7 +201,6 @@ class Commands(QObject):
     def _pause_or_proceed(self) -> None:
         runner = self._session.runner
         if runner.state is State.PAUSED:
-            self._session.noticed.emit(None)
             runner.proceed()
         else:
             runner.pause()
@@ -214,9 +215,6 @@ class Commands(QObject):
 
     def _show_shortcuts(self) -> None:
         window = self._window
-        groups = {
-            "Anywhere": list(self.actions.values()),
-            "On the neuron": window.neuron.canvas.actions(),
-            "In Runs": window.runs.actions(),
-        }
-        about.show_shortcuts(window, dict(groups))
+        local = {"On the neuron": window.neuron.canvas, "In Runs": window.runs}
+        groups = {title: {a.iconText(): a for a in each.actions()} for title, each in local.items()}
+        about.show_shortcuts(window, {"Anywhere": self.actions, **groups})

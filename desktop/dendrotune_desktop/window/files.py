@@ -27,6 +27,7 @@ class Files(QObject):
     def __init__(self, session: Session, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._window, self._document = session, window, session.document
+        session.may_discard = self.may_discard
 
     def recent(self) -> list[str]:
         return str(self._session.preferences.value("recent", "")).splitlines()
@@ -79,7 +80,11 @@ class Files(QObject):
             return
         kinds = {_EXPORTS[suffix]: suffix for suffix in SUFFIXES[type(result)]}
         name = "solution" if isinstance(result, Run) else "sweep"
-        if path := ask_to_save(self._window, self._session.preferences, "Export", name, kinds):
+        if isinstance(result, Run) and result is self._session.run:
+            # The solution is the run's last step, so that is what the window must show.
+            self._session.select_step(max(0, len(result.generations) - 1))
+        title = f"Export the {name.capitalize()}"
+        if path := ask_to_save(self._window, self._session.preferences, title, name, kinds):
             self._session.tasks.run(partial(save, result, path), lambda _: self._saved(path))
 
     def may_discard(self) -> bool:
@@ -102,15 +107,12 @@ class Files(QObject):
     def _show(self, path: Path | None, loaded: Experiment | Run | Sweep) -> None:
         session = self._session
         if isinstance(loaded, Experiment):
-            self._document.replace(loaded, path, "Open", discard=True)
-            if not session.runner.busy:
-                session.show_run(None)
-                session.noticed.emit(None)
+            session.begin(loaded, path)
         elif session.runner.busy:
             session.report(InputError("A stored run can be opened once this job has ended"))
             return
         else:
-            session.restore(loaded, discard=True)
+            session.restore(loaded)
         if path:
             self._remember(path)
 

@@ -28,6 +28,7 @@ from dendrotune_desktop.window.icons import program_icon
 from dendrotune_desktop.window.status import StatusBar
 
 _LAYOUT_VERSION = 1
+_FIRST_SIZE = QSize(1500, 900)
 _Area = Qt.DockWidgetArea
 
 
@@ -37,6 +38,7 @@ class MainWindow(QMainWindow):
         self.session = session = Session(self)
         self.theme_choice = str(session.preferences.value("theme", "System"))
         self._closing = False
+        self._lent_to_neuron = 0
         self._apply_theme()
         self.setWindowIcon(program_icon())
         self.setAcceptDrops(True)
@@ -58,7 +60,7 @@ class MainWindow(QMainWindow):
             )
         }
         self.commands = Commands(self)
-        self.neuron.room_wanted.connect(self._grow_neuron)
+        self.neuron.room_wanted.connect(self._fit_neuron)
         self.experiment.table_wanted.connect(self.files.ask_for_table)
         self.solution.export_wanted.connect(self._export_run)
         self.runs.export_wanted.connect(self.files.export)
@@ -148,7 +150,10 @@ class MainWindow(QMainWindow):
     def _restore_layout(self) -> None:
         geometry, layout = map(self.session.preferences.value, ("geometry", "layout"))
         if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
-            self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
+            room = self.screen().availableSize()
+            self.resize(room.boundedTo(_FIRST_SIZE))
+            if room.height() < _FIRST_SIZE.height() + 60:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
         self.reset_layout()
         if isinstance(layout, QByteArray):
             self.restoreState(layout, _LAYOUT_VERSION)
@@ -158,10 +163,13 @@ class MainWindow(QMainWindow):
         QApplication.setPalette(self.session.theme.palette())
         self.session.theme_changed.emit()
 
-    def _grow_neuron(self, pixels: int) -> None:
-        dock = self.docks["Neuron"]
-        height = max(dock.height(), min(dock.height() + pixels, round(0.56 * self.height())))
-        self.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+    def _fit_neuron(self, pixels: int) -> None:
+        docks = [self.docks["Neuron"], self.docks["Experiment"]]
+        neuron, below = (dock.height() for dock in docks)
+        # Only what was taken for an earlier shape is given back, not what the user gave.
+        taken = max(-self._lent_to_neuron, min(pixels + 4, max(0, below - 250)))
+        self._lent_to_neuron += taken
+        self.resizeDocks(docks, [neuron + taken, below - taken], Qt.Orientation.Vertical)
 
     def _export_run(self) -> None:
         self.files.export(self.session.run)

@@ -53,7 +53,9 @@ class StatusBar(QStatusBar):
             outcome = (
                 progress.activity if state is State.FINISHED and progress.total else state.value
             )
-            text = f"{outcome}. A run takes {cost(job.planned, job.seconds)}."
+            seed = session.document.experiment.search.seed
+            fixed = "" if seed is None else f" The seed is fixed at {seed}."
+            text = f"{outcome}. A run takes {cost(job.planned, job.seconds)}.{fixed}"
         self.text.setText(
             self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, self.width() - 380)
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import Backend, Request
-from dendrotune.errors import InputError
+from dendrotune.errors import BackendError, InputError
 from dendrotune.results import BackendInfo
 
 
@@ -28,14 +28,17 @@ class FunctionBackend(Backend):
             sys.path.append(here)
         try:
             self._function = pkgutil.resolve_name(name)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(f"cannot load the back end {name}: {error}") from error
         if not callable(self._function):
             raise InputError(f"the back end {name} is not a function")
         self.info = BackendInfo(name, simulated=bool(getattr(self._function, "simulated", False)))
 
     def measure(self, request: Request) -> Floats:
-        returned = self._function(request.settings.copy(), list(request.inputs), request.spikes)
+        try:
+            returned = self._function(request.settings.copy(), list(request.inputs), request.spikes)
+        except SystemExit as error:
+            raise BackendError(f"the back end {self.choice.name} gave up: {error}") from None
         shape = (len(request.settings), self.neuron.compartments, len(request.inputs))
         try:
             amplitudes: Floats = np.ma.array(returned, dtype=float).filled(np.nan)

@@ -117,6 +117,23 @@ class Experiment(Section):
             return None
         return self.neuron.tree.settings(self.target.reference_dacs)
 
+    def asks_the_same(self, other: "Experiment", with_target: bool = True) -> bool:
+        """Whether results of one hold for the other, however each is searched."""
+
+        def question(experiment: Experiment) -> list[object]:
+            neuron, target = experiment.neuron, experiment.target
+            asked: list[object] = [neuron.tree, neuron.input_site, neuron.leak_mode]
+            asked += [neuron.coupling_mode, experiment.protocol, target.fit, target.shape_only]
+            values = {
+                "numbers": (target.length_constant, target.amplitude),
+                "reference": target.reference_dacs,
+                "table": target.amplitudes,
+                "distances": (target.length_constant_um, target.um_per_compartment),
+            }
+            return [*asked, values[target.kind]] if with_target else asked
+
+        return question(self) == question(other)
+
     def value(self, key: str) -> Any:
         """The value at a dotted key, such as "search.elites"."""
         section, _, name = key.rpartition(".")

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from dendrotune import limits
 from dendrotune.errors import InputError, StorageError
@@ -53,13 +54,14 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[io.BufferedWriter]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete and synced."""
     final = path.resolve()
     draft = final.with_name(f".{secrets.token_hex(6)}.part")
     with writing(path):
         try:
-            with draft.open("xb") as file:
+            # Many small writes would hand the GIL back too briefly for a window to take it.
+            with draft.open("xb", buffering=1 << 20) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from typing import Any
 
 import tomli_w
 
+from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.disk import read_text, reading, write_whole
@@ -32,7 +33,7 @@ def preset(name: str) -> Experiment:
 def read_experiment(path: Path) -> Experiment:
     if path.suffix.lower() in set(TABLE_SUFFIXES) - {".txt"}:
         raise InputError(f"{path} is a table, not an experiment; give it to one with --target")
-    text = read_text(path)
+    text = read_text(path, limits.EXPERIMENT_BYTES)
     with reading(path):
         return parse_experiment(text, path.parent)
 

@@ -41,7 +41,7 @@ def judge(objective: Objective, amplitudes: Floats) -> Validation:
 
     verdict: Literal["match", "miss", "undecided"]
     if noise is not None and resolution < noise >= miss:
-        detail = f"off by {off}; the noise is {spread}" if miss else f"the noise is {spread}"
+        detail = f"{f'off by {off}' if miss else 'no offset shows'}; the noise is {spread}"
         verdict, summary = "match", f"Matches within noise: {detail}."
     elif miss <= resolution:
         verdict, summary = "match", f"Matches within {RESOLUTION:.1%} of the target: off by {off}."

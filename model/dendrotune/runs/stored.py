@@ -6,6 +6,7 @@ from typing import Any
 
 from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.pynn.calibrations import kept
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal, is_journal
@@ -55,6 +56,10 @@ def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> 
         )
     if overrides.get("chip") is None and isinstance(info.chip, int):
         overrides["chip"] = info.chip
+    if info.circuits and overrides.get("first_circuit") is None:
+        overrides["first_circuit"] = min(info.circuits)
+    if overrides.get("calibration") is None and kept(info.calibration or ""):
+        overrides["calibration"] = info.calibration
     return backend_choice(name or info.name, **overrides)
 
 

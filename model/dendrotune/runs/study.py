@@ -79,7 +79,11 @@ def _naming_lost_workers() -> Iterator[None]:
 
 
 class StudyJob(Job[Study]):
-    """Seeds count up from the experiment's, or from 0, and chips from the chosen one."""
+    """Seeds count up from the experiment's, or from 0, and chips from the chosen one.
+
+    `processes=None` uses every core where that pays. With more than one process, a script needs
+    the guard `if __name__ == "__main__"`, since each process imports it.
+    """
 
     def __init__(
         self,
@@ -92,7 +96,7 @@ class StudyJob(Job[Study]):
         random_targets: bool = False,
         folder: Path | None = None,
         scheduler: str | None = None,
-        processes: int | None = None,
+        processes: int | None = 1,
     ) -> None:
         first_seed = experiment.search.seed or 0
         super().__init__(experiment.edited({"search.seed": first_seed}), choice)

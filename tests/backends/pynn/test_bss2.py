@@ -182,7 +182,7 @@ def test_a_search_is_resumed_tomorrow_and_exported(rig, cli):
     launcher = ("--launcher", rig.launcher)
     cli("run", "small.toml", "--backend", "bss2", *launcher, "--journal", "run.jsonl")
     rig.nightly.write_bytes(b"cocolist of Tuesday")
-    options = ("--generations", 2, "--calibration", MONDAY, "--out", "solution.json")
+    options = ("--generations", 2, "--out", "solution.json")
     cli("resume", "run.jsonl", *launcher, *options)
     solution = json.loads(Path("solution.json").read_text())
     assert solution["measurements"] == 18

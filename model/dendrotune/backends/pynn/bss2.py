@@ -25,6 +25,11 @@ _RUN_SECONDS, _SECONDS_PER_US = 0.19, 1e-5
 """The paper's 1.55 s are the settling and five runs of 10 ms. How a run divides is assumed."""
 
 
+def chip_seconds(compartments: int, inputs: int, spikes: int) -> float:
+    each = sum(_RUN_SECONDS + _SECONDS_PER_US * run.duration for run in runs(inputs, spikes))
+    return _SETTLING_SECONDS + compartments * each
+
+
 class Bss2Backend(PynnBackend):
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
@@ -41,9 +46,7 @@ class Bss2Backend(PynnBackend):
         super().open(stop)
 
     def seconds(self, inputs: int) -> float:
-        schedule = runs(inputs, self.protocol.spikes)
-        each = sum(_RUN_SECONDS + _SECONDS_PER_US * run.duration for run in schedule)
-        return _SETTLING_SECONDS + self.neuron.compartments * each
+        return chip_seconds(self.neuron.compartments, inputs, self.protocol.spikes)
 
     def measure(self, request: Request) -> Floats:
         stimulus = {"inputs": list(request.inputs), "protocol": self._protocol(request)}

@@ -83,6 +83,7 @@ class AmplitudeTable:
                 "target.um_per_compartment": um_per_compartment,
                 "target.shape_only": shape_only,
                 "target.source": self.source,
+                "name": self.source[:200],
             }
         )
         if self.repeats is None:

@@ -85,6 +85,7 @@ class DistanceTable:
                 "target.um_per_compartment": spacing,
                 "target.shape_only": target.shape_only if shape_only is None else shape_only,
                 "target.source": self.source,
+                "name": self.source[:200],
             }
         )
 

@@ -76,7 +76,7 @@ class Reproduction:
         return Paper(single, averaged, variation, sweep, length, both, nine, validation)
 
     def _study(self, experiment: Experiment) -> StudyJob:
-        return StudyJob(experiment, self._choice, seeds=RUNS, folder=self._folder)
+        return StudyJob(experiment, self._choice, seeds=RUNS, folder=self._folder, processes=None)
 
     def _sweep(self) -> SweepJob:
         digest = Case(self._two_genes, self._choice).name.rpartition("-")[2]
