@@ -110,6 +110,11 @@ class LandscapeFigure(Figure[Terrain]):
             ]
             return run.backend == sweep.backend and same[0] == same[1] and run.estimate is not None
 
+        if (reference := sweep.experiment.reference_settings(sweep.backend.label)) is not None:
+            x, y = _mean_genes(reference[None].astype(float))
+            panel.points(x, y, _TARGET, "+", 22, outline="#FFFFFF")
+            if place == len(self.maps) - 2:
+                panel.key("reference", _TARGET, "+")
         if data.moment and belongs(data.moment.run):
             x, y = _mean_genes(data.moment.run.populations[data.moment.step][:500].astype(float))
             panel.points(x, y, "#FFFFFF", size=5, outline="#000000")
@@ -123,14 +128,9 @@ class LandscapeFigure(Figure[Terrain]):
             ]
             if winners:
                 x, y = _mean_genes(np.array(winners, dtype=float))
-                panel.points(x, y, colour, "x", 11, outline="#000000")
+                panel.points(x, y, colour, "x", 12, outline="#000000")
                 if last:
                     panel.key(objective, colour, "x")
-        if (reference := sweep.experiment.reference_settings(sweep.backend.label)) is not None:
-            x, y = _mean_genes(reference[None].astype(float))
-            panel.points(x, y, _TARGET, "+", 14, outline="#FFFFFF")
-            if place == len(self.maps) - 2:
-                panel.key("reference", _TARGET, "+")
 
     def reading_at(self, leak: float, coupling: float) -> tuple[int, int, Floats] | None:
         """The nearest point of the grid, with its λ, h_00 and fitness."""

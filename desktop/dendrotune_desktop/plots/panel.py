@@ -96,7 +96,9 @@ class Panel(Axes):
     ) -> None:
         x, y = self.x.position(x), self.y.position(y)
         known, hollow = np.isfinite(x) & np.isfinite(y), mark == "d"
-        pen = pg.mkPen(colour if hollow else outline, width=self.pen_scale * (1.3 if hollow else 1))
+        pen = pg.mkPen(
+            colour if hollow else outline, width=self.pen_scale * (1.3 if hollow else 0.6)
+        )
         self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
             x=x[known],
             y=y[known],

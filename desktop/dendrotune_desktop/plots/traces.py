@@ -85,9 +85,9 @@ class TracesFigure(Figure[Look]):
         shown = slice(first_sample, last, 12 * (1 + n // 20))
         if with_trials and recorded.trials.shape[1] > 1:
             trials = recorded.trials[:, : max(1, _GREY_LINES // n), shown]
-            panel.lines(
-                TIMES[shown], trials.reshape(-1, trials.shape[-1]), theme.faint, smooth=False
-            )
+            # Their hairlines would vanish at a PNG's resolution.
+            grey = theme.muted if self.for_print and panel.pen_scale > 1 else theme.faint
+            panel.lines(TIMES[shown], trials.reshape(-1, trials.shape[-1]), grey, smooth=False)
         if kept is not None:
             panel.lines(TIMES[shown], kept.averages[:, shown], theme.muted)
         for first in range(min(5, n)):

@@ -98,6 +98,10 @@ class Meter:
         """From here on, progress takes time: what came before was read from disk."""
         self._clock = self._clock or (self._working_time(), self.done)
 
+    def reset_clock(self) -> None:
+        """For a phase whose pace may differ from that of the one before."""
+        self._clock = None
+
     def _working_time(self) -> float:
         return time.monotonic() - self._control.seconds_paused
 

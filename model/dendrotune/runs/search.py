@@ -36,6 +36,7 @@ class SearchJob(JournalledJob[Run]):
 
     def _work(self) -> Iterator[str]:
         yield from self._measure_target(self.experiment.inputs)
+        self.meter.reset_clock()
         objective = Objective(self.experiment)
         yield from self._search(objective)
         if self.state.estimate is None:
