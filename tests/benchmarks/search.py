@@ -25,7 +25,7 @@ from tests.benchmarks._chips import (
 from tests.benchmarks.harness import Figure
 
 CHIPS = range(2001, 2021)
-"""The search was developed on chips 1 to 120."""
+"""The search was developed on chips with other numbers."""
 STEPS = "ADC steps RMS"
 
 

@@ -173,6 +173,15 @@ def test_a_faulty_dac_is_named_and_worked_around(fault, word):
     assert found.error < 0.5
 
 
+def test_a_disconnected_input_is_reported_instead_of_dead_dacs():
+    experiment = Experiment().edited(GUIDED | {"search.budget": 8})
+    chip = virtual(experiment, 0)
+    chip.gain *= 1e-6
+    notes = said(dendrotune.run(experiment, chip, journal=False).estimate)
+    assert "No EPSP stands out" in notes
+    assert "fails" not in notes
+
+
 def test_healthy_chips_raise_no_alarm():
     for number in range(201, 206):
         assert not re.search("fails|reach|outlier", said(scored(number, 20).run.estimate))

@@ -21,9 +21,16 @@ _FAULTS = {
     "jumping": "seems to jump: its conductance does not follow its value smoothly",
     "odd": "is unlike the others: its curve may jump, or be much too steep or flat",
 }
+_AUDIBLE_SDS = 8.0
 _POOR_MISFIT = 0.03
 _GROSS_OUTLIER = 5.0
 _MOST_NAMES = 4
+
+
+def on_silence(fit: Fit) -> str:
+    if np.median(fit.visits.amplitudes.max(axis=1)) > _AUDIBLE_SDS * fit.scatter.noise:
+        return ""
+    return "No EPSP stands out from the noise. Check the input, or raise the weight or the spikes."
 
 
 def on_the_chip(fit: Fit) -> Iterator[str]:

@@ -154,7 +154,10 @@ class Guided(Strategy):
     ) -> Iterator[str]:
         if blocked:
             yield "Measurements failed at the best settings, so these are the nearest that worked."
-        if self._succeeded >= faults.FEWEST_TO_JUDGE:
+        judging = self._succeeded >= faults.FEWEST_TO_JUDGE
+        if judging and (silence := notes.on_silence(solver.fit)):
+            yield silence
+        elif judging:
             if outlook.out_of_reach and not blocked:
                 # Advice takes many solutions and changes little, so it is renewed seldom.
                 if self._advice is None or self._succeeded >= 2 * self._advice[0]:
