@@ -1,7 +1,6 @@
 """The same work done with other tools, each set up as well as we know how, on one thread."""
 
 import random
-import time
 
 import arbor
 import numpy as np
@@ -15,16 +14,6 @@ from tests.benchmarks.harness import Figure
 _RADIUS_UM, _LENGTH_UM, _FARAD_PER_M2 = 1.0, 10.0, 0.01
 _QUICKEST_GROUP = 128
 _NANOFARAD = 2 * np.pi * _RADIUS_UM * _LENGTH_UM * _FARAD_PER_M2 * 1e-3
-
-
-def cpu_seconds(function, repeats=5):
-    """The least processor time of several calls, which other processes hardly disturb."""
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        function()
-        times.append(time.process_time() - began)
-    return min(times)
 
 
 def lead(what, ours, theirs, goal):

@@ -18,11 +18,16 @@ class Figure(NamedTuple):
         return enough and (self.at_most is None or self.value <= self.at_most)
 
 
-def seconds(function, repeats=5):
+def seconds(function, repeats=5, clock=time.perf_counter):
     """The quickest of several calls, which is the one least disturbed by other processes."""
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = clock()
         function()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return min(times)
+
+
+def cpu_seconds(function, repeats=5):
+    """In processor time, which other processes hardly disturb."""
+    return seconds(function, repeats, time.process_time)

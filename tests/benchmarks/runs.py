@@ -15,8 +15,8 @@ from dendrotune.backends.base import Request
 from dendrotune.backends.select import create_backend
 from dendrotune.files import history
 from tests.benchmarks import _peers as peers
-from tests.benchmarks._peers import cpu_seconds, lead
-from tests.benchmarks.harness import Figure, seconds
+from tests.benchmarks._peers import lead
+from tests.benchmarks.harness import Figure, cpu_seconds, seconds
 
 PRESETS = ("length", "amplitudes")
 PEAK_MEMORY = """

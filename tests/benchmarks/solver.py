@@ -7,8 +7,8 @@ from dendrotune import BackendChoice, Experiment, epsp_peaks, length_constant
 from dendrotune.backends.base import Request
 from dendrotune.backends.select import create_backend
 from dendrotune.neuron.circuit import TAU_SYN, conductances
-from tests.benchmarks._peers import arbor_peaks, cpu_seconds, curve_fit_lengths, lead
-from tests.benchmarks.harness import Figure
+from tests.benchmarks._peers import arbor_peaks, curve_fit_lengths, lead
+from tests.benchmarks.harness import Figure, cpu_seconds
 
 
 def figures():

@@ -211,3 +211,11 @@ def test_the_length_constant_of_a_real_dendrite():
     changes = {"target.length_constant_um": 273.7, "target.um_per_compartment": 100}
     run = guided(changes | {"target.fit": "rising-ratio", "neuron.coupling_mode": "normal"})
     assert run.validation.length_constant == pytest.approx(2.737, abs=0.05)
+
+
+def test_a_lock_that_bars_a_reference_is_named_instead_of_a_weight():
+    changes = {"search.strategy": "guided", "neuron.ranges": {"leak_4": 50}}
+    run = dendrotune.run(dendrotune.load_experiment("amplitudes").edited(changes), seed=1)
+    notes = " ".join(run.notes)
+    assert "out of reach" in notes and "Unlocking" in notes
+    assert "weight" not in notes and "mode " not in notes

@@ -9,12 +9,12 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Run
-from dendrotune.runs.curves import fitness_history, noise_floor
+from dendrotune.runs.curves import estimated_errors, fitness_history, noise_floor
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.plots.axes import LOG_FLOOR, Span
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.theme import VERMILION, translucent
+from dendrotune_desktop.theme import GREEN, VERMILION, translucent
 from dendrotune_desktop.wording import run_name, step_name
 
 _POINTS = 150
@@ -81,19 +81,23 @@ class FitnessFigure(Figure[Moment]):
         x_row, search = 0 if by_generation else 1, run.experiment.search
         end = search.generations if by_generation else planned_measurements(search)
         end = max(1, end * (run.status == "running"), *(h[x_row].max(initial=0) for h in histories))
-        noise = noise_floor(run)
+        noise, errors = noise_floor(run), estimated_errors(run)
         same_unit = len({fitness_label(each) for each in runs}) == 1
         x_label = "Generation" if by_generation else "Measurements"
         with panel.frame(
             "Fitness", x_label, fitness_label(run) if same_unit else "Fitness (mixed)"
         ):
-            span = log_span([noise or np.nan, *(history[2:] for history in histories)])
+            span = log_span([noise or np.nan, errors, *(history[2:] for history in histories)])
             panel.set_range((-0.02 * end, 1.02 * end), span)
             if data.others:
                 for number, (each, history) in enumerate(zip(runs, histories, strict=True)):
                     self._draw_compared(number, each, history, x_row)
             else:
                 self._draw_alone(histories[0], x_row)
+                if np.isfinite(errors).any():
+                    panel.line(histories[0][x_row], errors, GREEN, width=1.8)
+                    panel.key("estimated error", GREEN, "line")
+                    panel.record("estimated error", histories[0][x_row], errors)
             draw_noise(panel, noise, (0, end))
             here = histories[0][:, data.step]
             if data.step < len(run.generations) - 1:

@@ -37,7 +37,7 @@ def judge(objective: Objective, amplitudes: Floats) -> Validation:
     noise = float(fitness_of(residuals.std(axis=0, ddof=1))) if repeats > 1 else None
     miss = math.sqrt(max(0.0, float(mean @ mean) - (noise or 0.0) ** 2 / repeats))
     resolution = RESOLUTION * float(fitness_of(objective.target / objective.scale))
-    off, spread = _in_words(objective, miss), _in_words(objective, noise or 0.0)
+    off, spread = in_words(objective, miss), in_words(objective, noise or 0.0)
 
     verdict: Literal["match", "miss", "undecided"]
     if noise is not None and resolution < noise >= miss:
@@ -74,7 +74,7 @@ def _sd(values: Floats) -> float | None:
     return float(values.std(ddof=1)) if len(values) > 1 else None
 
 
-def _in_words(objective: Objective, fitness: float) -> str:
+def in_words(objective: Objective, fitness: float) -> str:
     if objective.name == "amplitudes":
         return f"{_two_digits(fitness / math.sqrt(len(objective.target)))} {objective.unit} RMS"
     if objective.name == "length":

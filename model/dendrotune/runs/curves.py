@@ -21,6 +21,15 @@ def fitness_history(run: Run) -> Floats:
     return np.array(steps, dtype=float).reshape(-1, 6).T
 
 
+def estimated_errors(run: Run) -> Floats:
+    """For each step, the noise-free fitness that the strategy expects; empty if it has no idea."""
+    if run.estimate is None or run.estimate.error is None:
+        return np.empty(0)
+    return np.array(
+        [g.estimate.error if g.estimate else None for g in run.generations], dtype=float
+    )
+
+
 def noise_floor(run: Run) -> float | None:
     """The RMS fitness that noise alone gives, from the best evidence so far."""
     target = run.experiment.target

@@ -32,6 +32,9 @@ class Advice(NamedTuple):
 def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: float) -> Advice:
     """Misses within `tolerance` are equally good, and smaller changes are better."""
     best, best_rating = Advice({}, _miss(point)), _miss(point)
+    if experiment.target.kind == "reference":
+        # It would be measured again under the new mode or weight, and move with them.
+        return best
     choices = itertools.product(*(_modes(experiment, solver, point, kind) for kind in (0, 1)))
     for modes in sorted(choices, key=lambda modes: sum(mode.steps for mode in modes)):
         handicap = _WORTH_IT ** -sum(math.sqrt(mode.steps) for mode in modes)

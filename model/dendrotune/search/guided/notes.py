@@ -7,7 +7,7 @@ import numpy as np
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.verdict import _in_words as in_words
+from dendrotune.observe.verdict import in_words
 from dendrotune.search.guided.advice import Advice
 from dendrotune.search.guided.faults import plain_faults
 from dendrotune.search.guided.fit import Fit
@@ -61,14 +61,14 @@ def out_of_reach(
         within = advice.miss <= outlook.tolerance
         effect = "within reach" if within else f"within {in_words(objective, advice.miss)}"
         yield f"Setting {changes} should bring it {effect}."
-    else:
+    elif experiment.target.kind != "reference":
         yield "No other mode or weight would help much."
     neuron = experiment.neuron
-    if advice.miss > outlook.tolerance:
-        if neuron.genes == "shared" and objective.name == "amplitudes":
-            yield "Individual genes may come closer."
-        if neuron.ranges:
-            yield "Unlocking DACs or widening their ranges may help."
+    shared = neuron.genes == "shared" and objective.name == "amplitudes"
+    if shared and advice.miss > outlook.tolerance:
+        yield "Individual genes may come closer."
+    if neuron.ranges:
+        yield "Unlocking DACs or widening their ranges may help."
 
 
 def open_direction(solver: Solver, outlook: Outlook) -> Iterator[str]:
