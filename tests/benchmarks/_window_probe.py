@@ -66,6 +66,7 @@ class Probe:
 
     def edit(self, changes):
         self.session.document.edit(changes, "Edit")
+        self.session.document.history.setClean()
 
 
 def startup():

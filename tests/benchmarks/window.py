@@ -26,7 +26,9 @@ def probe(*arguments, past_runs=()):
         environment.setdefault("QT_QPA_PLATFORM", "xcb" if "DISPLAY" in os.environ else "offscreen")
         command = [sys.executable, "-m", "tests.benchmarks._window_probe", *map(str, arguments)]
         began = time.time()
-        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
+        done = subprocess.run(
+            command, env=environment, stdout=subprocess.PIPE, check=True, timeout=300
+        )
         return json.loads(done.stdout) | {"began": began}
 
 
