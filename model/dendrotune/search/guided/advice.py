@@ -19,6 +19,8 @@ _NEAR_LIMIT, _CROWDED = 0.03, 0.3
 """Shares of the range: for one gene, and for the mean of all."""
 _WORTH_IT = 0.75
 """A further change is advised only if it leaves less than this share of the miss."""
+_WORTH_SOLVING = 0.1
+"""The share of the squared miss that a step in the weight must promise to remove."""
 _MARGIN = 0.15
 """In log weight, so that the target does not end up at the very edge of reach."""
 
@@ -85,24 +87,32 @@ def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: fl
         effect = (stronger - point.residuals) / 0.01
         left = solver.uncompensated(point, np.vstack([point.residuals, effect]))
         step = float(np.clip(-left[0, 1] / max(left[1, 1], 1e-12), -1.5, 1.5))
-        if abs(step) < 0.02 or not left[1, 1] > 1e-9:
+        promised = left[0, 1] ** 2 / max(left[1, 1], 1e-12)
+        if abs(step) < 0.02 or not left[1, 1] > 1e-9 or promised < _WORTH_SOLVING * left[0, 0]:
             break
-        for margin in (math.copysign(_MARGIN, step), 0):
-            wanted = protocol.sources * protocol.weight * math.exp(solver.log_drive + step + margin)
-            sources = min(max(protocol.sources, math.ceil(wanted / _MOST_WEIGHT)), _MOST_SOURCES)
-            weight = min(max(1, round(wanted / sources)), _MOST_WEIGHT)
-            ratio = sources * weight / (protocol.sources * protocol.weight)
-            trial = replace(solver, log_drive=math.log(ratio))
-            there = trial.solve(point.genes)
-            if _miss(there) < best.miss:
-                changes: dict[str, str | int] = {"weight": weight}
-                if sources != protocol.sources:
-                    changes["sources"] = sources
-                best = Advice(changes, _miss(there))
-            if best.miss <= tolerance:
-                return best
+        advice, trial, there = _with_drive(protocol, solver, point, step)
+        if advice.miss <= tolerance:
+            safer = _with_drive(protocol, trial, there, math.copysign(_MARGIN, step))[0]
+            return safer if safer.miss <= tolerance else advice
+        best = min(best, advice, key=lambda each: each.miss)
         solver, point = trial, there
     return best
+
+
+def _with_drive(
+    protocol: Protocol, solver: Solver, point: Point, step: float
+) -> tuple[Advice, Solver, Point]:
+    """The solution once the input is exp(step) times stronger, as near as whole weights allow."""
+    wanted = protocol.sources * protocol.weight * math.exp(solver.log_drive + step)
+    sources = min(max(protocol.sources, math.ceil(wanted / _MOST_WEIGHT)), _MOST_SOURCES)
+    weight = min(max(1, round(wanted / sources)), _MOST_WEIGHT)
+    ratio = sources * weight / (protocol.sources * protocol.weight)
+    trial = replace(solver, log_drive=math.log(ratio))
+    there = trial.solve(point.genes)
+    changes: dict[str, str | int] = {"weight": weight}
+    if sources != protocol.sources:
+        changes["sources"] = sources
+    return Advice(changes, _miss(there)), trial, there
 
 
 def _miss(point: Point) -> float:
