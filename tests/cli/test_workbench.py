@@ -115,7 +115,7 @@ def test_a_study_compares_strategies_and_does_not_repeat_finished_runs(cli):
         "study",
         "amplitudes",
         "--strategies",
-        "guided,random",
+        "guided:8,random",
         "--seeds",
         "2",
         "--budget",
@@ -127,6 +127,7 @@ def test_a_study_compares_strategies_and_does_not_repeat_finished_runs(cli):
     errors = {
         (row["strategy"], row["seed"]): float(list(row.values())[3]) for row in rows("s/runs.csv")
     }
+    assert [row["measurements"] for row in rows("s/runs.csv")] == ["8", "10"] * 2
     assert errors["guided", "0"] < 1 < errors["random", "0"]
     written = {path: path.stat().st_mtime_ns for path in Path("s/runs").iterdir()}
     assert "simulated" in cli(*arguments).stdout

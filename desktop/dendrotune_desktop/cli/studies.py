@@ -37,7 +37,7 @@ def _draw_all(figure: type[Figure[D]], data: D, stem: Path) -> None:
     "--strategies",
     default="",
     metavar="NAMES",
-    help=f"Any of {','.join(STRATEGIES)}. Default: the experiment's.",
+    help=f"Any of {','.join(STRATEGIES)}, perhaps with a budget: guided:15,ga.",
 )
 @click.option("--seeds", type=int, default=10, show_default=True, help="Runs on each chip.")
 @click.option(

@@ -81,6 +81,7 @@ def _naming_lost_workers() -> Iterator[None]:
 class StudyJob(Job[Study]):
     """Seeds count up from the experiment's, or from 0, and chips from the chosen one.
 
+    A strategy may carry a budget of its own, as in "guided:15".
     `processes=None` uses every core where that pays. With more than one process, a script needs
     the guard `if __name__ == "__main__"`, since each process imports it.
     """
@@ -101,6 +102,8 @@ class StudyJob(Job[Study]):
         first_seed = experiment.search.seed or 0
         super().__init__(experiment.edited({"search.seed": first_seed}), choice)
         strategies = list(dict.fromkeys(strategies)) or [experiment.search.strategy]
+        if len({name.partition(":")[0] for name in strategies}) < len(strategies):
+            raise InputError("each may be named once", "strategies")
         if not 1 <= len(strategies) * seeds * chips <= limits.STUDY_RUNS or seeds < 1:
             raise InputError(f"a study holds from 1 to {limits.STUDY_RUNS:,} runs")
         if chips > 1 and choice.name != "virtual":
@@ -228,7 +231,10 @@ class StudyJob(Job[Study]):
 def _variant(
     experiment: Experiment, strategy: str, seed: int, chip: int, random_target: bool
 ) -> Experiment:
-    changes: dict[str, object] = {"search.strategy": strategy, "search.seed": seed}
+    name, _, budget = strategy.partition(":")
+    changes: dict[str, object] = {"search.strategy": name, "search.seed": seed}
+    if budget:
+        changes["search.budget"] = budget
     if random_target:
         genome = experiment.neuron.genome()
         margin = (genome.upper - genome.lower) // 10
