@@ -39,6 +39,8 @@ def test_a_solution_stands_alone_and_repeats_its_run(strategy):
     ("edit", "message"),
     [
         (lambda s: s.update(version=2), "newer Dendrotune"),
+        (lambda s: s.update(version="one"), "not a Dendrotune solution: version"),
+        (lambda s: s["validation"].update(miss=float("nan")), "validation.miss"),
         (lambda s: s.pop("settings"), "settings"),
         (lambda s: s["settings"].update(leak=[1, 2, 3]), "was the file edited"),
         (lambda s: s["settings"].update(leak=[1, 2, 3000]), "settings.leak"),

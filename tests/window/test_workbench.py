@@ -176,3 +176,12 @@ def test_results_of_an_earlier_experiment_say_so(user):
     user.choose(user.window.experiment.presets, "berger")
     assert all(user.page(name).outdated.isVisible() for name in names)
     assert not page.start_button.isEnabled()
+
+
+def test_finished_repeated_runs_of_a_rig_are_measured_anew(user, rig):
+    page = user.page("Repeated runs")
+    user.type(page.seeds, 2)
+    for times in (1, 2):
+        user.click(page.start_button)
+        user.wait()
+        assert rig["measured"] == times * 2 * (4 * 50 + 10)

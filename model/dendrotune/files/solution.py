@@ -30,7 +30,7 @@ class PerDac(BaseModel, Generic[T]):
 class Solution(BaseModel):
     """DAC values that meet an experiment's target on one chip, and how they were found."""
 
-    model_config = ConfigDict(defer_build=True, title="Dendrotune solution")
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False, title="Dendrotune solution")
 
     format: Literal["dendrotune-solution"]
     version: Literal[1]
@@ -119,7 +119,7 @@ def parse_solution(text: str) -> Run:
         solution = Solution.model_validate_json(text)
     except ValidationError as error:
         problem = input_error(error)
-        if problem.field == "version":
+        if problem.field == "version" and isinstance(error.errors()[0]["input"], int):
             raise InputError("written by a newer Dendrotune; upgrade to open it") from None
         raise InputError(f"not a Dendrotune solution: {problem}") from None
     experiment = solution.experiment

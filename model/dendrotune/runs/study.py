@@ -1,6 +1,7 @@
 """Many runs of one experiment: strategies x chips x seeds, here or on a Dask cluster."""
 
 import hashlib
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -111,6 +112,7 @@ class StudyJob(Job[Study]):
         if scheduler and choice.name == "bss2":
             raise InputError("the runs of one real chip cannot be spread over a cluster")
         self._folder = folder or runs_folder().with_name("studies")
+        self._measures_anew = folder is None and not self.backend.instant
         self._scheduler, self._processes = scheduler, processes
         self._cases = [
             Case(
@@ -135,11 +137,17 @@ class StudyJob(Job[Study]):
 
     def _open(self, held: ExitStack) -> Study:
         self._held = held
-        with writing(self._folder):
-            (self._folder / "runs").mkdir(parents=True, exist_ok=True)
         # Each run opens its own connection; this one only learns which chip it is.
         with ExitStack() as briefly:
-            return super()._open(briefly)
+            state = super()._open(briefly)
+        # A rig may have changed since, so unless the user names a folder, only an unfinished
+        # study goes on; a finished one is measured anew.
+        first, rounds = self._folder, itertools.count(2)
+        while self._measures_anew and self._path(len(self._cases) - 1, ".json").exists():
+            self._folder = first / f"round-{next(rounds)}"
+        with writing(self._folder):
+            (self._folder / "runs").mkdir(parents=True, exist_ok=True)
+        return state
 
     def _first_state(self) -> Study:
         return Study(experiment=self.experiment, backend=self.backend.info)
