@@ -76,9 +76,10 @@ def measure(
     seed: int | None = None,
 ) -> Samples:
     """Measure one setting for every input; `.samples[0]` holds the amplitudes."""
+    experiment = _seeded(experiment, seed)
     dacs = experiment.neuron.tree.settings(settings)
     condition = Condition("repeats", dacs, repeats, experiment.protocol.spikes)
-    return RepeatsJob(_seeded(experiment, seed), _source(backend, chip), [condition]).result()
+    return RepeatsJob(experiment, _source(backend, chip), [condition]).result()
 
 
 def sweep(
@@ -96,12 +97,16 @@ def sweep(
 
 
 def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
+    if not isinstance(experiment, Experiment):
+        raise InputError(f"expected an Experiment, as from load_experiment, not {experiment!r:.40}")
     return experiment if seed is None else experiment.edited({"search.seed": seed})
 
 
 def _source(backend: str | Source, chip: int | None) -> Backend | BackendChoice:
     if isinstance(backend, str):
         return backend_choice(backend, chip=chip)
+    if not isinstance(backend, Backend | BackendChoice):
+        raise InputError("name the back end as text, such as 'virtual' or 'module:function'")
     if chip is not None:
         raise InputError("goes with the name of a back end; this one has its chip already", "chip")
     return backend

@@ -153,6 +153,8 @@ class Run(Snapshot):
                 notes.append(f"At a limit of their range: {', '.join(limited[:6])}{more}.")
                 if self.validation and self.validation.verdict == "miss" and not estimate.notes:
                     notes.append("Another mode may reach further; the guided search tells which.")
+        if self.experiment.target.measured_on not in ("", self.backend.label):
+            notes.append(f"The target was measured on {self.experiment.target.measured_on}.")
         if self.failures:
             notes.append(f"Failed measurements, left out: {self.failures}.")
         if self.damage:

@@ -148,6 +148,7 @@ def test_reproduce_needs_no_display_and_runs_the_paper_at_full_size(cli):
         102 * 102,
         2000,
     ]
+    assert sum(row["point"] != "grid" for row in rows("paper/figure-8.csv")) == 20
     assert len(list(Path("paper/runs").glob("*.json"))) == 30
     report = Path("paper/report.md").read_text(encoding="utf-8")
     assert "(simulated)" in report and "## Fitted" in report and "## Predicted" in report
@@ -160,3 +161,29 @@ def test_the_report_can_fail(cli):
     lines = Path("paper/report.md").read_text(encoding="utf-8").splitlines()
     assert "not met" in next(line for line in lines if "h_00 = 147" in line)
     assert "| met |" in next(line for line in lines if "λ falls with leak" in line)
+
+
+def test_a_run_writes_several_files_but_never_over_its_table(cli):
+    Path("cell.csv").write_text("150\n60\n25\n")
+    run = ("run", "length", "--target", "cell.csv", "--budget", 20, "--chip", 5)
+    assert "target's table" in cli(*run, "--out", "cell.csv", status=2).stderr
+    assert Path("cell.csv").read_text() == "150\n60\n25\n"
+    cli(*run, "--out", "s.json", "--out", "all.csv", "--out", "fitness.png")
+    assert len(rows("all.csv")) == 30 and Path("fitness.png").exists()
+    cli("run", "s.json", "--out", "again.json")
+    first, again = (json.loads(Path(name).read_text()) for name in ("s.json", "again.json"))
+    assert (again["backend"], again["history"]) == (first["backend"], first["history"])
+
+
+def test_a_table_without_the_input_sites_amplitude_is_refused(cli):
+    Path("cell.csv").write_text(",66.2,43.2\n70,109.9,64\n43.5,64,142\n")
+    assert "input site" in cli("run", "length", "--target", "cell.csv", status=2).stderr
+
+
+def test_a_run_that_ended_in_its_first_generation_exports_its_best_so_far(cli):
+    cli("run", "length", "--seed", 1, "--budget", 18, "--journal", "j.jsonl", "--out", "whole.json")
+    Path("cut.jsonl").write_bytes(b"".join(Path("j.jsonl").read_bytes().splitlines(True)[:19]))
+    cli("export", "cut.jsonl", "--out", "cut.json")
+    whole, cut = (json.loads(Path(name).read_text()) for name in ("whole.json", "cut.json"))
+    assert (cut["settings"], cut["measurements"]) == (whole["settings"], 18)
+    assert cut["status"] == "interrupted"

@@ -75,8 +75,9 @@ def test_an_unfinished_run_can_be_exported():
     early = load_result(stop_after(SearchJob(small(), Rig(small())), 6).journal)
     save(early, "early.csv")
     assert len(table("early.csv")) == 6
+    assert saved(early)["measurements"] == 2
     with pytest.raises(InputError, match="no solution yet"):
-        saved(early)
+        saved(load_result(stop_after(SearchJob(small(), Rig(small())), 2).journal))
     stored = saved(load_result(stop_after(SearchJob(small(), Rig(small())), 12).journal))
     assert (stored["status"], stored["validation"], stored["measurements"]) == ("stopped", None, 6)
 

@@ -81,15 +81,18 @@ def test_every_strategy_goes_on_after_an_outage(strategy):
 
 
 def test_a_validation_that_failed_says_so_and_can_be_made_up_for():
+    def only_the_probes_work(count, settings):
+        return np.nan if count > 34 and (count - 34) % 4 else None
+
     experiment = small(validations=2)
-    run = dendrotune.run(experiment, Rig(experiment, dead_after(34)))
+    run = dendrotune.run(experiment, Rig(experiment, only_the_probes_work))
     assert run.verdict == "Not validated: every fresh measurement of the winner failed."
     assert dendrotune.resume(run.journal).validation.repeats == 2
 
 
 def test_a_budget_that_failures_used_up_ends_with_their_reason():
     with pytest.raises(BackendError, match="measurements failed: TimeoutError: the link is down"):
-        dendrotune.run(small(budget=3), Rig(small(), dead_after(4)))
+        dendrotune.run(small(budget=2), Rig(small(), dead_after(4)))
 
 
 def test_trouble_pauses_and_retry_loses_no_individual():
@@ -131,3 +134,15 @@ def test_a_slow_back_end_is_synced_before_each_measurement(monkeypatch):
     job = SearchJob(small(), rig)
     job.result()
     assert on_disk == list(range(37))
+
+
+def test_an_outage_costs_a_small_budget_three_measurements_however_often_it_is_resumed():
+    experiment = small("guided", budget=10)
+    job = SearchJob(experiment, Rig(experiment, dead_after(4)))
+    with pytest.raises(BackendError):
+        job.result()
+    for _ in range(3):
+        with pytest.raises(BackendError, match="in a row"):
+            dendrotune.resume(job.state.journal, Rig(experiment, dead_after(0)))
+    resumed, sound = dendrotune.resume(job.state.journal), dendrotune.run(small("guided", budget=7))
+    assert (resumed.measurements, resumed.estimate) == (10, sound.estimate)

@@ -31,7 +31,9 @@ def test_failed_repeats_are_made_up_for():
 
 
 def test_a_setting_that_never_succeeds_is_an_error():
-    with pytest.raises(BackendError, match=r"every measurement .* failed: .* link is down"):
+    with pytest.raises(BackendError, match=r"every measurement .* failed: .* NaN"):
+        dendrotune.measure(small(), 0, Rig(small(), lambda _, dacs: None if dacs[0] else np.nan))
+    with pytest.raises(BackendError, match=r"in a row: .* link is down"):
         dendrotune.measure(small(), 511, Rig(small(), dead_after(0)))
 
 

@@ -25,9 +25,11 @@ def test_a_journal_cut_at_any_byte_resumes_to_the_same_result(strategy):
     @given(st.integers(ends[0], len(content)) | st.sampled_from(ends + [end + 1 for end in ends]))
     def check(size):
         cut.write_bytes(content[:size])
-        opened = load_result(cut)
+        opened, closed = load_result(cut), len(Journal(cut).generations)
         assert not opened.damage
-        assert opened.generations == whole.generations[: len(opened.generations)]
+        # Within the first step, the best so far stands in for it.
+        assert len(opened.generations) in (closed, closed or 1)
+        assert opened.generations[:closed] == whole.generations[:closed]
         complete = content[: content.rfind(b"\n", 0, size + 1)].count(b'"record":"measurement"')
         resumed = dendrotune.resume(cut, rig := Rig(whole.experiment))
         assert outcome(resumed) == outcome(load_result(cut)) == outcome(whole)

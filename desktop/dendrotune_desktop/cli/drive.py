@@ -42,9 +42,11 @@ def _resume_hint(last: Snapshot) -> str:
     if last.backend.name not in BACKENDS:
         words += ["--backend", last.backend.name]
     given = click.get_current_context().params
-    for name in ("launcher", "calibration", "first_circuit", "timeout", "out"):
+    for name in ("launcher", "calibration", "first_circuit", "timeout"):
         if given.get(name) is not None:
             words += [f"--{name.replace('_', '-')}", str(given[name])]
+    for path in given.get("outs", ()):
+        words += ["--out", str(path)]
     return f"To go on: {shlex.join(words)}"
 
 

@@ -13,7 +13,9 @@ from click.shell_completion import CompletionItem
 from dendrotune.registry import BACKENDS, PRESETS
 
 if TYPE_CHECKING:
+    from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
+    from dendrotune.results import Estimate
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -90,3 +92,21 @@ def journal_option(command: F) -> F:
 
 def overridden(experiment: Experiment, changes: dict[str, Any]) -> Experiment:
     return experiment.edited({key: value for key, value in changes.items() if value is not None})
+
+
+def load_source(
+    source: str, backend: dict[str, Any]
+) -> tuple[Experiment, BackendChoice, Estimate | None]:
+    """EXPERIMENT and the back end for it. A stored run brings its virtual chip and its solution."""
+    from dendrotune.api import load
+    from dendrotune.experiment import Experiment
+    from dendrotune.files.workstation import backend_choice
+    from dendrotune.results import Run
+
+    loaded = load(source)
+    if isinstance(loaded, Experiment):
+        return loaded, backend_choice(**backend), None
+    if backend["chip"] is None and isinstance(loaded.backend.chip, int):
+        backend = backend | {"chip": loaded.backend.chip}
+    estimate = loaded.estimate if isinstance(loaded, Run) else None
+    return loaded.experiment, backend_choice(**backend), estimate

@@ -1,5 +1,6 @@
 """run, resume and export."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,10 @@ import click
 from dendrotune.registry import STRATEGIES
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.options import PATH, field_option
+from dendrotune_desktop.cli.outputs import check_outputs, out_option
 from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
 
-_out_option = click.option(
-    "--out", type=PATH, help="The solution (.json), the measurements (.csv) or a PyNN script (.py)."
-)
+_out_option = out_option("The solution (.json), the measurements (.csv), a PyNN script (.py)")
 
 
 @click.command()
@@ -34,22 +34,21 @@ def run(
     validations: int | None,
     start: Path | None,
     journal: Path | None,
-    out: Path | None,
+    outs: Sequence[Path],
     seed: int | None,
     **backend: Any,
 ) -> None:
     """Search for the DAC values that meet a target."""
-    from dendrotune.api import load_experiment
-    from dendrotune.files.export import check_destination
-    from dendrotune.files.workstation import backend_choice
+    from dendrotune.files.export import SUFFIXES
     from dendrotune.results import Run
     from dendrotune.runs.search import SearchJob
     from dendrotune.runs.stored import load_run, starting_from
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
+    stated, choice, _ = options.load_source(source, backend)
     experiment = options.overridden(
-        with_target(load_experiment(source), target),
+        with_target(stated, target),
         {
             "search.strategy": strategy,
             "search.budget": budget,
@@ -59,9 +58,8 @@ def run(
     )
     if start:
         experiment = starting_from(experiment, load_run(start))
-    if out:
-        check_destination(Run, out, journal)
-    report(drive(SearchJob(experiment, backend_choice(**backend), journal or True)), out)
+    check_outputs(outs, SUFFIXES[Run], experiment, journal)
+    report(drive(SearchJob(experiment, choice, journal or True)), outs)
 
 
 @click.command()
@@ -71,10 +69,10 @@ def run(
 @_out_option
 @options.backend_options(default=None)
 def resume(
-    journal: Path, generations: int | None, budget: int | None, out: Path | None, **backend: Any
+    journal: Path, generations: int | None, budget: int | None, outs: Sequence[Path], **backend: Any
 ) -> None:
     """Go on with a search or sweep, or extend a finished search."""
-    from dendrotune.files.export import check_destination
+    from dendrotune.files.export import SUFFIXES
     from dendrotune.files.journal.reader import Journal
     from dendrotune.results import Run, Sweep
     from dendrotune.runs.job import Job
@@ -83,28 +81,30 @@ def resume(
     from dendrotune_desktop.cli.summary import report
 
     past = Journal(journal)
-    if out:
-        check_destination(Sweep if past.header.sweep_steps else Run, out, journal)
+    kind = Sweep if past.header.sweep_steps else Run
+    check_outputs(outs, SUFFIXES[kind], past.experiment, journal)
     job: Job[Any] = resume_job(
         past, choice_for(past.header.backend, **backend), generations, budget
     )
     if past.damage:
         click.echo(f"{past.damage} The run goes on in a copy.", err=True)
-    report(drive(job), out)
+    report(drive(job), outs)
 
 
 @click.command()
 @click.argument("journal", type=PATH)
 @_out_option
-def export(journal: Path, out: Path | None) -> None:
+def export(journal: Path, outs: Sequence[Path]) -> None:
     """Write out a journal or a solution, finished or not."""
+    from dendrotune.files.export import SUFFIXES
     from dendrotune.runs.stored import load_result
     from dendrotune_desktop.cli.summary import report
 
     result = load_result(journal)
+    check_outputs(outs, SUFFIXES[type(result)], result.experiment, journal)
     if result.damage:
         click.echo(result.damage, err=True)
-    report(result, out)
+    report(result, outs)
 
 
 COMMANDS = (run, resume, export)

@@ -66,18 +66,17 @@ def study(
     **backend: Any,
 ) -> None:
     """Repeat a search over strategies, seeds and chips."""
-    from dendrotune.api import load_experiment
     from dendrotune.files.disk import write_csv
-    from dendrotune.files.workstation import backend_choice
     from dendrotune.runs.curves import study_rows, study_summary
     from dendrotune.runs.study import StudyJob
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import print_facts
 
+    stated, choice, _ = options.load_source(source, backend)
     changes = {"search.budget": budget, "search.seed": seed}
     job = StudyJob(
-        options.overridden(with_target(load_experiment(source), target), changes),
-        backend_choice(**backend),
+        options.overridden(with_target(stated, target), changes),
+        choice,
         strategies=strategies.lower().replace(",", " ").split(),
         seeds=seeds,
         chips=chips,

@@ -1,19 +1,20 @@
 """What a finished command prints."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 import numpy as np
 
-from dendrotune.files.export import save
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Run, Samples, Sweep
+from dendrotune_desktop.cli.outputs import write_outputs
 from dendrotune_desktop.wording import length_text, plus_minus, validation_facts
 
 Facts = list[tuple[str, str]]
 
 
-def report(result: Run | Sweep | Samples, out: Path | None) -> None:
+def report(result: Run | Sweep | Samples, outs: Sequence[Path], validates: bool = False) -> None:
     """A closed pipe does not cost the file, and a full disk does not hide the result."""
     facts = [("Back end", result.backend.label)]
     if isinstance(result, Run):
@@ -27,9 +28,8 @@ def report(result: Run | Sweep | Samples, out: Path | None) -> None:
     if result.journal:
         facts.append(("Journal", str(result.journal)))
     try:
-        if out:
-            save(result, out)
-            facts.append(("Saved", str(out)))
+        write_outputs(result, outs, validates)
+        facts += [("Saved", str(path)) for path in outs]
     finally:
         print_facts(facts)
 

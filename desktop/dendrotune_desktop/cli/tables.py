@@ -77,6 +77,8 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     table = read_table(target.table, target.values)
     applied = table.applied_to(experiment, target.um_per_compartment, target.shape_only)
     click.echo(f"{table.source}: {table.description}", err=True)
+    if (site := applied.neuron.input_site) != experiment.neuron.input_site:
+        click.echo(f"The table has no input at the input site, which moves to {site}.", err=True)
     return applied
 
 

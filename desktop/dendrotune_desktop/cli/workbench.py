@@ -11,14 +11,14 @@ import click
 from dendrotune.errors import InputError
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.options import PATH, field_option
-from dendrotune_desktop.cli.outputs import check_outputs, is_picture, out_option, start_drawing
+from dendrotune_desktop.cli.outputs import check_outputs, out_option, start_drawing
 from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
     from dendrotune.arrays import Ints
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
-    from dendrotune.results import Samples, Sweep
+    from dendrotune.results import Samples
     from dendrotune.runs.repeats import RepeatsJob
 
 _settings_option = click.option(
@@ -32,17 +32,11 @@ _spikes_option = field_option("--spikes", "protocol.spikes", type=int)
 def _subject(
     source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
 ) -> tuple[Experiment, BackendChoice, Ints]:
-    """What to measure, and where. A solution brings its own DAC values and its virtual chip."""
-    from dendrotune.api import load
-    from dendrotune.experiment import Experiment
-    from dendrotune.files.workstation import backend_choice
+    """What to measure, and where."""
     from dendrotune.neuron.circuit import DAC_MIDDLE
-    from dendrotune.results import Run
 
-    loaded = load(source)
-    experiment = options.overridden(
-        loaded if isinstance(loaded, Experiment) else loaded.experiment, changes
-    )
+    stated, choice, solution = options.load_source(source, backend)
+    experiment = options.overridden(stated, changes)
     tree, genome = experiment.neuron.tree, experiment.neuron.genome()
     dacs = tree.settings(DAC_MIDDLE).clip(genome.dac_lower, genome.dac_upper)
     if settings is not None:
@@ -53,54 +47,24 @@ def _subject(
                 f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
             ) from None
         dacs = tree.settings(values)
-    elif isinstance(loaded, Run) and loaded.estimate:
-        dacs = tree.settings(loaded.estimate.settings)
-        if backend["chip"] is None and isinstance(loaded.backend.chip, int):
-            backend["chip"] = loaded.backend.chip
-    return experiment, backend_choice(**backend), dacs
+    elif solution:
+        dacs = tree.settings(solution.settings)
+    return experiment, choice, dacs
 
 
-def _write(result: Samples | Sweep, outs: Sequence[Path], validates: bool) -> str:
-    from dendrotune.files.export import save
-
-    for path in sorted(outs, key=is_picture):
-        _draw(result, path, validates) if is_picture(path) else save(result, path)
-    return ", ".join(map(str, outs))
-
-
-def _draw(result: Samples | Sweep, path: Path, validates: bool) -> None:
-    from dendrotune.results import Sweep
-    from dendrotune_desktop.plots.export import save_figure
-    from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
-    from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
-
-    if isinstance(result, Sweep):
-        save_figure(LandscapeFigure, Terrain(result), path)
-    else:
-        save_figure(ValidationFigure if validates else VariationFigure, result, path)
-
-
-def _finish(result: Samples | Sweep, outs: Sequence[Path], validates: bool = False) -> None:
-    from dendrotune_desktop.cli.summary import print_facts, report
-
-    try:
-        saved = _write(result, outs, validates)
-    finally:
-        report(result, None)
-    print_facts([("Saved", saved)] if saved else [])
-
-
-def _repeat(job: RepeatsJob, outs: Sequence[Path], validates: bool = False) -> None:
+def _repeat(
+    job: RepeatsJob, outs: Sequence[Path], data: Sequence[str], validates: bool = False
+) -> None:
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
     def keep(part: Samples) -> str:
-        if not part.samples:
-            return ""
-        report(part, None)
-        return f"What was measured is in {_write(part, outs, validates)}" if outs else ""
+        if part.samples:
+            report(part, outs, validates)
+        return "What was measured is saved." if part.samples and outs else ""
 
-    _finish(drive(job, keep), outs, validates)
+    check_outputs(outs, data, job.experiment)
+    report(drive(job, keep), outs, validates)
 
 
 @click.command()
@@ -108,7 +72,7 @@ def _repeat(job: RepeatsJob, outs: Sequence[Path], validates: bool = False) -> N
 @_settings_option
 @field_option("--input", "neuron.input_site", type=int)
 @_spikes_option
-@out_option(".csv")
+@out_option("The data (.csv)")
 @options.seed_option
 @options.backend_options()
 def traces(
@@ -127,7 +91,7 @@ def traces(
 
     changes = {"neuron.input_site": input_site, "protocol.spikes": spikes, "search.seed": seed}
     job = RecordJob(*_subject(source, settings, changes, backend))
-    check_outputs(outs, [".csv"])
+    check_outputs(outs, [".csv"], job.experiment)
     recording = drive(job)
     assert recording.amplitudes is not None
     heights = " ".join(f"{height:.1f}" for height in recording.amplitudes)
@@ -146,7 +110,7 @@ def traces(
 @_settings_option
 @click.option("--repeats", type=int, default=1, show_default=True, help="How many measurements.")
 @_spikes_option
-@out_option(".json, .csv")
+@out_option("The data (.json, .csv)")
 @options.seed_option
 @options.backend_options()
 def measure(
@@ -165,15 +129,14 @@ def measure(
     experiment, choice, dacs = _subject(source, settings, changes, backend)
     condition = Condition("repeats", dacs, repeats, experiment.protocol.spikes)
     job = RepeatsJob(experiment, choice, [condition])
-    check_outputs(outs, [".json", ".csv"])
-    _repeat(job, outs)
+    _repeat(job, outs, [".json", ".csv"])
 
 
 @click.command()
 @options.experiment_argument
 @_settings_option
 @click.option("--repeats", type=int, default=1000, show_default=True, help="Of each kind.")
-@out_option(".csv")
+@out_option("The data (.csv)")
 @options.seed_option
 @options.backend_options()
 def variation(
@@ -188,8 +151,7 @@ def variation(
     from dendrotune.runs.repeats import variation_job
 
     job = variation_job(*_subject(source, settings, {"search.seed": seed}, backend), repeats)
-    check_outputs(outs, [".csv"])
-    _repeat(job, outs)
+    _repeat(job, outs, [".csv"])
 
 
 @click.command()
@@ -197,7 +159,7 @@ def variation(
 @click.option("--steps", type=int, default=102, show_default=True, help="Values on each axis.")
 @target_options
 @options.journal_option
-@out_option(".json, .csv")
+@out_option("The data (.json, .csv)")
 @options.seed_option
 @options.backend_options()
 def sweep(
@@ -210,25 +172,21 @@ def sweep(
     **backend: Any,
 ) -> None:
     """Map λ, h_00 and fitness over leak and coupling."""
-    from dendrotune.api import load_experiment
-    from dendrotune.files.workstation import backend_choice
     from dendrotune.runs.sweep import SweepJob
     from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import report
 
-    experiment = options.overridden(
-        with_target(load_experiment(source), target), {"search.seed": seed}
-    )
-    job = SweepJob(experiment, backend_choice(**backend), steps, journal or True)
-    check_outputs(outs, [".json", ".csv"])
-    if journal and journal.resolve() in [path.resolve() for path in outs]:
-        raise InputError("--journal and --out name the same file")
-    _finish(drive(job), outs)
+    stated, choice, _ = options.load_source(source, backend)
+    experiment = options.overridden(with_target(stated, target), {"search.seed": seed})
+    job = SweepJob(experiment, choice, steps, journal or True)
+    check_outputs(outs, [".json", ".csv"], experiment, journal)
+    report(drive(job), outs)
 
 
 @click.command()
 @click.argument("solutions", type=PATH, nargs=-1, required=True)
 @click.option("--repeats", type=int, default=100, show_default=True, help="For each solution.")
-@out_option(".csv")
+@out_option("The data (.csv)")
 @options.backend_options(default=None)
 def validate(solutions: Sequence[Path], repeats: int, outs: Sequence[Path], **backend: Any) -> None:
     """Measure solutions again, beside their target."""
@@ -237,8 +195,7 @@ def validate(solutions: Sequence[Path], repeats: int, outs: Sequence[Path], **ba
 
     runs = [load_run(path) for path in solutions]
     job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats)
-    check_outputs(outs, [".csv"])
-    _repeat(job, outs, validates=True)
+    _repeat(job, outs, [".csv"], validates=True)
 
 
 COMMANDS = (traces, measure, variation, sweep, validate)

@@ -103,19 +103,12 @@ class LandscapeFigure(Figure[Terrain]):
         """Each kind of marker is explained once, in the panel that has room for it."""
         sweep, last = data.sweep, place == len(self.maps) - 1
 
-        def belongs(run: Run) -> bool:
-            ours, theirs = sweep.experiment, run.experiment
-            same = [
-                (e.neuron.tree, e.neuron.leak_mode, e.neuron.coupling_mode) for e in (ours, theirs)
-            ]
-            return run.backend == sweep.backend and same[0] == same[1] and run.estimate is not None
-
         if (reference := sweep.experiment.reference_settings(sweep.backend.label)) is not None:
             x, y = _mean_genes(reference[None].astype(float))
             panel.points(x, y, _TARGET, "+", 22, outline="#FFFFFF")
             if place == len(self.maps) - 2:
                 panel.key("reference", _TARGET, "+")
-        if data.moment and belongs(data.moment.run):
+        if data.moment and _belongs(data.moment.run, sweep):
             x, y = _mean_genes(data.moment.run.populations[data.moment.step][:500].astype(float))
             panel.points(x, y, "#FFFFFF", size=5, outline="#000000")
             if place == 0:
@@ -124,7 +117,9 @@ class LandscapeFigure(Figure[Terrain]):
             winners = [
                 run.estimate.settings
                 for run in data.solutions
-                if run.estimate and belongs(run) and run.experiment.target.objective == objective
+                if run.estimate
+                and _belongs(run, sweep)
+                and run.experiment.target.objective == objective
             ]
             if winners:
                 x, y = _mean_genes(np.array(winners, dtype=float))
@@ -141,7 +136,26 @@ class LandscapeFigure(Figure[Terrain]):
         return int(sweep.leak[row]), int(sweep.coupling[column]), maps[:, row, column]
 
     def rows(self) -> Rows:
-        return sweep_rows(self.data.sweep) if self.data else super().rows()
+        return _rows(self.data) if self.data else super().rows()
+
+
+def _belongs(run: Run, sweep: Sweep) -> bool:
+    """Whether the run's DAC values mean the same as the map's."""
+    neurons = (run.experiment.neuron, sweep.experiment.neuron)
+    theirs, ours = ((each.tree, each.leak_mode, each.coupling_mode) for each in neurons)
+    return run.backend == sweep.backend and theirs == ours
+
+
+def _rows(data: Terrain) -> Rows:
+    """The grid, then the solutions on it."""
+    grid = sweep_rows(data.sweep)
+    yield *next(grid), "point"
+    yield from ((*row, "grid") for row in grid)
+    for run in data.solutions:
+        if run.estimate and _belongs(run, data.sweep):
+            place = _mean_genes(np.array(run.estimate.settings, dtype=float)).tolist()
+            point = f"solution of {run.experiment.target.objective}"
+            yield *place, None, None, None, run.backend.label, point
 
 
 def _derive(sweep: Sweep, maps: Floats, which: int) -> _Map | None:

@@ -21,7 +21,7 @@ from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo, Run, Snapshot, Sweep
 from dendrotune.runs.job import Job, S
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.stored import choice_for, resume_job
+from dendrotune.runs.stored import choice_for, load_result, resume_job
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.notice import Notice, failure, log
 from dendrotune_desktop.state.runner import Runner, State
@@ -251,10 +251,16 @@ class Session(QObject):
             self._asking = False
             self.noticed.emit(None)
 
+    def _show_unless_busy(self, result: Run | Sweep) -> None:
+        if not self.runner.busy:
+            self.show_result(result)
+
     def _job_ended(self, last: Snapshot | None, error: BaseException | None) -> None:
         journal = last.journal if last else None
         if journal:
             self.journal_changed.emit(journal)
+            if isinstance(last, Run) and not last.generations:
+                self.tasks.run(partial(load_result, journal), self._show_unless_busy)
         if error:
             kept = "What was measured is kept, and can be exported." if journal else ""
             retry = partial(self.resume, journal) if journal else self._again

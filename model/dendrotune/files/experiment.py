@@ -107,9 +107,9 @@ def _with_table(data: dict[str, Any], table: TargetTable) -> Experiment:
     return table.applied_to(experiment)
 
 
-def write_experiment(experiment: Experiment, path: Path) -> None:
+def write_experiment(experiment: Experiment, path: str | Path) -> None:
     """Writes the defaults too, so that the file means the same in a later release."""
-    write_whole(path, tomli_w.dumps(_as_toml(experiment.model_dump())))
+    write_whole(Path(path), tomli_w.dumps(_as_toml(experiment.model_dump())))
 
 
 def _as_toml(value: Any) -> Any:

@@ -19,11 +19,11 @@ SUFFIXES: dict[type[Snapshot], tuple[str, ...]] = {
 }
 
 
-def check_destination(kind: type[Snapshot], path: Path, journal: Path | None = None) -> None:
+def check_destination(suffixes: Sequence[str], path: Path, journal: Path | None = None) -> None:
     if journal and journal.resolve() == path.resolve():
         raise InputError(f"cannot write {path}: it is the run's journal")
-    if path.suffix.lower() not in SUFFIXES[kind]:
-        raise InputError(f"cannot write {path}: its name must end in {' or '.join(SUFFIXES[kind])}")
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
     check_writable(path)
     if path.is_file() and is_journal(path):
         raise InputError(f"cannot write {path}: it is another run's journal")
@@ -32,7 +32,7 @@ def check_destination(kind: type[Snapshot], path: Path, journal: Path | None = N
 def save(result: Run | Sweep | Samples, path: str | Path) -> None:
     """A run becomes its solution (.json), its measurements (.csv) or a PyNN script (.py)."""
     path = Path(path)
-    check_destination(type(result), path, result.journal)
+    check_destination(SUFFIXES[type(result)], path, result.journal)
     match result, path.suffix.lower():
         case Run(), ".json":
             write_solution(result, path)

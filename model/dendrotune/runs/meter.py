@@ -19,7 +19,7 @@ from dendrotune.runs.control import Control
 from dendrotune.search.threads import one_blas_thread
 
 ATTEMPTS = 3
-PERSISTENT_FAILURES = 3 * ATTEMPTS
+PERSISTENT_FAILURES = 10
 _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
 _AS_GOOD_AS_INFINITE = 1e30
@@ -117,15 +117,14 @@ class Meter:
         tries_left, done_at_end = allowance.copy(), self.done + len(batch.good)
         waiting = batch.waiting(tries_left > 0, budget)
         self.done = done_at_end - len(waiting)
+        if self.past and self.past.status == "failed" and batch.attempts[waiting].any():
+            self._outlasted_outage(batch)
         while len(waiting):
             rows = waiting[: self._batch_size(batch)]
             self._call(batch, rows)
             tries_left[rows] -= 1
-            if self._failures_in_a_row >= PERSISTENT_FAILURES and not self._still_works(batch):
-                self._control.trouble(
-                    f"The back end failed {self._failures_in_a_row} times in a row: {self._reason}"
-                )
-                self._failures_in_a_row, tries_left = 0, allowance.copy()
+            if self._failures_in_a_row >= ATTEMPTS and self._outlasted_outage(batch):
+                tries_left = allowance.copy()
             waiting = batch.waiting(tries_left > 0, budget)
             self.done = done_at_end - len(waiting)
             if len(waiting):
@@ -141,8 +140,23 @@ class Meter:
             return max(1, int(_INSTANT_BATCH_SECONDS / self._backend.seconds(len(batch.inputs))))
         return 1 if self._singly else self._size
 
+    def _outlasted_outage(self, failing: Batch) -> bool:
+        """Returns once a setting that should work does; True if the user had to step in.
+
+        This tells a broken back end from settings at which nothing can be measured, and keeps an
+        outage from using up the budget or teaching a strategy to avoid good settings.
+        """
+        troubled = False
+        while not self._still_works(failing):
+            self._control.checkpoint()
+            if self._failures_in_a_row >= PERSISTENT_FAILURES:
+                self._control.trouble(
+                    f"The back end failed {self._failures_in_a_row} times in a row: {self._reason}"
+                )
+                self._failures_in_a_row, troubled = 0, True
+        return troubled
+
     def _still_works(self, failing: Batch) -> bool:
-        """Tells a broken back end from settings at which nothing can be measured."""
         settings = self._last_good
         if settings is None:
             genome = self._backend.neuron.genome()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dendrotune.arrays import Floats, Ints
+from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
@@ -40,7 +40,9 @@ class SearchJob(JournalledJob[Run]):
         objective = Objective(self.experiment)
         yield from self._search(objective)
         if self.state.estimate is None:
-            raise self.meter.failure("the search is spent, and all its measurements failed")
+            raise self.meter.failure(
+                "the search needs a larger budget, since all its measurements failed"
+            )
         repeats = self.experiment.search.validations
         self.meter.planned = self.meter.done + repeats
         winner = np.array(self.state.estimate.settings)
@@ -90,6 +92,23 @@ def stored_history(journal: Journal) -> dict[str, Any]:
     return {
         "generations": tuple(journal.generations),
         "populations": tuple(step.all_settings().astype(np.int16) for step in steps),
+    }
+
+
+def provisional_history(journal: Journal) -> dict[str, Any]:
+    """For a run that ended within its first step: the best of what it measured until then."""
+    stored, experiment = journal.steps.get(("search", 0)), journal.experiment
+    if journal.generations or stored is None or not stored.offsets:
+        return stored_history(journal)
+    blank = np.zeros((max(stored.settings) + 1, experiment.neuron.tree.dacs), dtype=np.int64)
+    batch = Batch("search", 0, blank, experiment.inputs, experiment.protocol.spikes)
+    batch.restore(journal)
+    residuals = Objective(experiment).residuals(batch.amplitudes)
+    best = np.nanargmin(fitness_of(residuals))
+    estimate = Estimate(tuple(batch.settings[best].tolist()), to_table(batch.amplitudes[best]))
+    return {
+        "generations": (_summary(0, int(batch.attempts.sum()), batch, residuals, estimate),),
+        "populations": (batch.settings.astype(np.int16),),
     }
 
 

@@ -16,7 +16,7 @@ from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo, Run, Sweep
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import named_experiment
-from dendrotune.runs.search import SearchJob, stored_history
+from dendrotune.runs.search import SearchJob, provisional_history
 from dendrotune.runs.sweep import SweepJob, stored_sweep
 from dendrotune.search.base import planned_measurements
 
@@ -38,7 +38,7 @@ def load_result(path: str | Path) -> Run | Sweep:
     }
     if steps := journal.header.sweep_steps:
         return Sweep(**common | stored_sweep(journal, steps))
-    return Run(**common | stored_history(journal), validation=journal.validation)
+    return Run(**common | provisional_history(journal), validation=journal.validation)
 
 
 def load_run(path: str | Path) -> Run:

@@ -107,6 +107,8 @@ class StudyJob(Job[Study]):
             raise InputError("each may be named once", "strategies")
         if not 1 <= len(strategies) * seeds * chips <= limits.STUDY_RUNS or seeds < 1:
             raise InputError(f"a study holds from 1 to {limits.STUDY_RUNS:,} runs")
+        if random_targets and experiment.target.kind in ("table", "distances"):
+            raise InputError("random targets would replace the target's table; choose one of them")
         if chips > 1 and choice.name != "virtual":
             raise InputError("only the virtual back end has several chips", "chips")
         if scheduler and choice.name == "bss2":

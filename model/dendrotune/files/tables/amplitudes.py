@@ -99,7 +99,7 @@ class AmplitudeTable:
         """The present site, unless the table has no input there."""
         if self.amplitudes.shape[1] == 1:
             return present if np.nanargmax(self.amplitudes) == present else 0
-        measured = np.flatnonzero(np.isfinite(self.amplitudes.diagonal())).tolist()
+        measured = np.flatnonzero(np.isfinite(self.amplitudes).any(axis=0)).tolist()
         return present if present in measured else int(min(measured, default=0))
 
 
