@@ -167,7 +167,9 @@ def long_run():
         times.append({})
         probe.edit({"search.generations": 2000, "search.seed": seed})
         session.start(
-            lambda: Timed(session.document.experiment, session.choice), session.show_result
+            lambda: Timed(session.document.experiment, session.choice),
+            session.show_result,
+            session.search,
         )
         while session.runner.busy:
             spin(100)

@@ -13,6 +13,7 @@ def start(qtbot, tmp_path):
     """Opens windows, and fails the test if one leaves a thread behind."""
     QApplication.setStyle("Fusion")
     QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path / ".qt"))
+    rig_module.state.update(broken=False, seconds=0.0, measured=0)
     users = []
 
     def open_window():
@@ -46,7 +47,6 @@ def user(start):
 @pytest.fixture
 def rig(user):
     """The window, set to a small search on the lab's function."""
-    rig_module.state.update(broken=False, seconds=0.0, measured=0)
     user.choose(user.window.experiment.presets, "length")
     user.use_function("tests.window.rig:measure")
     user.type("search.generations", 3)

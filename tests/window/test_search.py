@@ -130,6 +130,11 @@ def test_a_missing_function_is_named_and_nothing_falls_back(user):
     user.use_function("no_such_module:measure")
     assert user.run() is None
     assert "no_such_module" in user.banner
+    user.type(user.window.experiment.backend.function, "tests.window.rig:measure")
+    user.type("search.generations", 1)
+    user.click(user.window.centre.banner.buttons["Retry"])
+    user.wait()
+    assert user.session.run.backend.name == "tests.window.rig:measure"
 
 
 def test_the_real_chips_table_is_reported_as_a_miss(user, reference_data):

@@ -49,7 +49,7 @@ class MeasuringPage(QWidget):
     def start(self) -> None:
         commit_typing()
         if self.session.can_start:
-            self.session.start(self.job(), self.receive)
+            self.session.start(self.job(), self.receive, again=self.start)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()

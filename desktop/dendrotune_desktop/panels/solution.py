@@ -151,4 +151,5 @@ class SolutionPanel(QWidget):
                 lambda check: session.noticed.emit(
                     Notice(check.summary) if check.summary else None
                 ),
+                self._check,
             )

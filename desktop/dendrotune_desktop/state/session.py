@@ -175,7 +175,14 @@ class Session(QObject):
         self.page_wanted.emit("Search" if isinstance(result, Run) else "Landscape")
         self.noticed.emit(Notice(result.damage) if result.damage else None)
 
-    def start(self, make_job: Callable[[], Job[S]], receive: Callable[[S], None]) -> None:
+    def start(
+        self,
+        make_job: Callable[[], Job[S]],
+        receive: Callable[[S], None],
+        again: Callable[[], None],
+    ) -> None:
+        """`again` is for Retry, and reads the settings anew: the user may have mended them."""
+
         def receive_and_list(snapshot: S) -> None:
             receive(snapshot)
             if snapshot.journal and snapshot.journal != self._journal:
@@ -183,14 +190,18 @@ class Session(QObject):
                 self.journal_changed.emit(snapshot.journal)
 
         if not self.runner.busy:
-            self._again, self._journal = partial(self.start, make_job, receive), None
+            self._again, self._journal = again, None
             self.noticed.emit(None)
             self.runner.start(make_job, receive_and_list)
 
     def search(self) -> None:
         if self.can_start:
             self.repeated, self.last_searched = (), self.document.experiment
-            self.start(partial(SearchJob, self.document.experiment, self.choice), self.show_result)
+            self.start(
+                partial(SearchJob, self.document.experiment, self.choice),
+                self.show_result,
+                self.search,
+            )
 
     def resume(
         self, journal: Path, generations: int | None = None, budget: int | None = None
@@ -208,8 +219,7 @@ class Session(QObject):
                 self.choose_backend(choice_matching(result.backend, current))
             self.show_result(result)
 
-        self.start(make_job, receive)
-        self._again = partial(self.resume, journal, generations, budget)
+        self.start(make_job, receive, partial(self.resume, journal, generations, budget))
 
     def is_chosen(self, backend: BackendInfo) -> bool:
         same_chip = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
