@@ -126,7 +126,10 @@ class Run(Snapshot):
 
     @property
     def estimate(self) -> Estimate | None:
-        return self.generations[-1].estimate if self.generations else None
+        return self.estimate_at(-1)
+
+    def estimate_at(self, step: int) -> Estimate | None:
+        return self.generations[step].estimate if self.generations else None
 
     @property
     def measurements(self) -> int:

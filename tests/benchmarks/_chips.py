@@ -10,7 +10,7 @@ from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import cable, circuit
+from dendrotune.neuron import cable
 from dendrotune.observe.objective import Objective
 from dendrotune.results import BackendInfo, Run
 
@@ -135,11 +135,7 @@ def virtual(experiment, number):
 
 def time_constants(chip, estimate):
     """The true ones of a virtual chip, at the estimate's settings."""
-    modes, curves = (
-        (chip.neuron.leak_mode, chip.neuron.coupling_mode),
-        (chip.leak_curve, chip.coupling_curve),
-    )
-    return 1 / np.hstack(circuit.conductances(np.array(estimate.settings), *modes, *curves))
+    return 1 / np.hstack(chip.conductances(np.array(estimate.settings)))
 
 
 def random_target(number, strategy="guided", budget=None, changes=None, margin=0.1):

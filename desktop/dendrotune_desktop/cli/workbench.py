@@ -38,7 +38,7 @@ def _subject(
     stated, choice, solution = options.load_source(source, backend)
     experiment = options.overridden(stated, changes)
     tree, genome = experiment.neuron.tree, experiment.neuron.genome()
-    dacs = tree.settings(DAC_MIDDLE).clip(genome.dac_lower, genome.dac_upper)
+    dacs = genome.within_ranges(tree.settings(DAC_MIDDLE))
     if settings is not None:
         try:
             values = [int(value) for value in settings.replace(",", " ").split()]

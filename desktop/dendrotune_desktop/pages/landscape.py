@@ -84,6 +84,6 @@ class LandscapePage(MeasuringPage):
             reading := self._reading(event.scenePos())
         ):
             neuron = self.session.document.experiment.neuron
-            genome, settings = neuron.genome(), neuron.tree.settings(reading[:2])
-            self.session.set_settings(settings.clip(genome.dac_lower, genome.dac_upper))
+            settings = neuron.tree.settings(reading[:2])
+            self.session.set_settings(neuron.genome().within_ranges(settings))
             self.session.page_wanted.emit("Traces")

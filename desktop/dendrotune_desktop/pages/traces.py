@@ -132,8 +132,7 @@ class TracesPage(MeasuringPage):
     def _set_all(self, kind: int, value: int) -> None:
         neuron, settings = self.session.document.experiment.neuron, self.session.settings.copy()
         np.split(settings, [neuron.compartments])[kind][:] = value
-        genome = neuron.genome()
-        self.session.set_settings(settings.clip(genome.dac_lower, genome.dac_upper))
+        self.session.set_settings(neuron.genome().within_ranges(settings))
 
     def _keep(self) -> None:
         self._kept = self.recording if self.keep.isChecked() else None

@@ -67,7 +67,7 @@ class SolutionPanel(QWidget):
 
     def _refresh(self) -> None:
         run, step = self._session.run, self._session.step
-        estimate = run.generations[step].estimate if run and run.generations else None
+        estimate = run.estimate_at(step) if run else None
         self._enable()
         self.table.setVisible(estimate is not None)
         if run is None:

@@ -45,9 +45,7 @@ class AttenuationFigure(Figure[Moment]):
         self.panel = self.add_panel("whole")
 
     def draw(self, data: Moment | None) -> None:
-        estimate = (
-            data.run.generations[data.step].estimate if data and data.run.generations else None
-        )
+        estimate = data.run.estimate_at(data.step) if data else None
         if data is None or estimate is None:
             with self.panel.frame("Attenuation", DISTANCE, "Amplitude (ADC steps)"):
                 self.panel.set_range((-0.2, 4.2), (0, 160))

@@ -45,11 +45,14 @@ class GenesFigure(Figure[Moment]):
         panel.x.named_ticks = partial(_dac_ticks, tree)
         with panel.frame("DAC values", "Compartment" if tree.size > 6 else "", "DAC value"):
             panel.set_range((-0.6, tree.dacs - 0.4), (0, DAC_MAX))
-            generation = data.run.generations[data.step] if data and data.run.generations else None
-            if data is None or generation is None or generation.estimate is None:
+            if data is None or (estimate := data.run.estimate_at(data.step)) is None:
                 panel.hint("Each leak and coupling will converge here.")
                 return
-            run, estimate, order = data.run, generation.estimate, list(tree.dacs_along)
+            run, generation, order = (
+                data.run,
+                data.run.generations[data.step],
+                list(tree.dacs_along),
+            )
             self.source = run.backend.label
             x, values = np.arange(tree.dacs), np.array(estimate.settings)[order]
             crowded = tree.size > 16
@@ -109,9 +112,9 @@ def _rows(data: Moment | None) -> Rows:
         "reference",
         "backend",
     )
-    generation = data.run.generations[data.step] if data and data.run.generations else None
-    if data is None or generation is None or (estimate := generation.estimate) is None:
+    if data is None or (estimate := data.run.estimate_at(data.step)) is None:
         return
+    generation = data.run.generations[data.step]
     tree, label = data.run.experiment.neuron.tree, data.run.backend.label
     reference = data.run.experiment.reference_settings(label)
     for dac in tree.dacs_along:

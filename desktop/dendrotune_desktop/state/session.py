@@ -130,7 +130,7 @@ class Session(QObject):
 
     def _best_of_run(self) -> Ints | None:
         run, tree = self.run, self.document.experiment.neuron.tree
-        estimate = run.generations[self.step].estimate if run and run.generations else None
+        estimate = run.estimate_at(self.step) if run else None
         fits = run is not None and run.experiment.neuron.tree == tree
         return np.array(estimate.settings) if estimate and fits else None
 
@@ -231,8 +231,7 @@ class Session(QObject):
         if len(settings) != neuron.tree.dacs:
             best = self._best_of_run()
             settings = neuron.tree.settings(DAC_MIDDLE) if best is None else best
-        genome = neuron.genome()
-        self.set_settings(settings.clip(genome.dac_lower, genome.dac_upper))
+        self.set_settings(neuron.genome().within_ranges(settings))
         self._check_readiness()
 
     def _check_readiness(self) -> None:

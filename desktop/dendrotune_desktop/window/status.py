@@ -27,7 +27,7 @@ class StatusBar(QStatusBar):
         session.said.connect(self._say)
         session.readiness_changed.connect(self._refresh)
         session.runner.progressed.connect(self._show_progress)
-        # The estimate loads the strategy, which the first paint need not wait for.
+        # The text is cut to the width, which is known only once the window is laid out.
         QTimer.singleShot(0, self, self._refresh)
 
     def _say(self, text: str) -> None:

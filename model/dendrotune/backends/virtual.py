@@ -51,12 +51,14 @@ class IdealChip(Backend):
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._peaks(settings, inputs).height
 
-    def _modes(self, settings: Ints) -> cable.Modes:
+    def conductances(self, settings: Ints) -> tuple[Floats, Floats]:
         neuron = self.neuron
-        leak, coupling = circuit.conductances(
+        return circuit.conductances(
             settings, neuron.leak_mode, neuron.coupling_mode, self.leak_curve, self.coupling_curve
         )
-        return cable.modes(neuron.tree, leak, coupling)
+
+    def _modes(self, settings: Ints) -> cable.Modes:
+        return cable.modes(self.neuron.tree, *self.conductances(settings))
 
     def _peaks(self, settings: Ints, inputs: Sequence[int]) -> cable.Peaks:
         unit = cable.peaks(self._modes(settings), inputs, TAU_SYN)

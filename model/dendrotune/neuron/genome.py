@@ -1,13 +1,16 @@
 """The mapping between the genes that a search moves and the DACs that they set."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 
-from dendrotune.arrays import Ints
+from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.tree import Tree
+
+Genes = TypeVar("Genes", Ints, Floats)
 
 
 class Genome:
@@ -48,9 +51,12 @@ class Genome:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def settings(self, genes: Ints) -> Ints:
+    def settings(self, genes: Genes) -> Genes:
         """(..., genes) -> (..., 2n - 1)"""
         return np.where(self.gene_of_dac < 0, self.dac_lower, genes[..., self.gene_of_dac])
+
+    def within_ranges(self, settings: Ints) -> Ints:
+        return settings.clip(self.dac_lower, self.dac_upper)
 
     def genes(self, settings: Ints) -> Ints:
         """The genes in range that come nearest to `settings`."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Request
-from dendrotune.errors import BackendError, DendrotuneError, Stopped
+from dendrotune.errors import BackendError
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.results import Snapshot
-from dendrotune.runs.job import Job
+from dendrotune.runs.job import Job, single_attempt
 
 _HEIGHTS_SHOWN = 8
 
@@ -35,12 +35,8 @@ class CheckJob(Job[Check]):
     def _measure(self, settings: Ints, inputs: list[int]) -> Floats:
         """(compartment, input). Unlike a search, a check does not try again: it reports."""
         request = Request.of(settings, inputs, self.experiment.protocol.spikes)
-        try:
+        with single_attempt("measurement"):
             amplitudes: Floats = self.backend.measure(request)[0]
-        except (DendrotuneError, Stopped):
-            raise
-        except Exception as error:
-            raise BackendError(f"the measurement failed: {error}") from error
         if not np.isfinite(amplitudes).all():
             raise BackendError("the measurement failed: the reading was NaN or infinite")
         self.meter.done += 1

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.errors import DendrotuneError, Stopped
+from dendrotune.errors import BackendError, DendrotuneError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.records import Phase
 from dendrotune.observe.objective import target_from_repeats
@@ -22,6 +22,17 @@ from dendrotune.runs.meter import Batch, Meter
 
 S = TypeVar("S", bound=Snapshot)
 Source = BackendChoice | Backend
+
+
+@contextmanager
+def single_attempt(what: str) -> Iterator[None]:
+    """For a call of the back end that no meter tries again: its failure ends the job."""
+    try:
+        yield
+    except (DendrotuneError, Stopped):
+        raise
+    except Exception as error:
+        raise BackendError(f"the {what} failed: {error}") from error
 
 
 class Job(ABC, Generic[S]):

@@ -6,11 +6,10 @@ import numpy as np
 
 from dendrotune.arrays import Ints, to_table
 from dendrotune.backends.base import Request
-from dendrotune.errors import BackendError, DendrotuneError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.results import Recording
-from dendrotune.runs.job import Job, Source
+from dendrotune.runs.job import Job, Source, single_attempt
 
 
 class RecordJob(Job[Recording]):
@@ -30,12 +29,8 @@ class RecordJob(Job[Recording]):
     def _work(self) -> Iterator[str]:
         experiment, inputs = self.experiment, [self.experiment.neuron.input_site]
         spikes, seed = experiment.protocol.spikes, experiment.search.seed or 0
-        try:
+        with single_attempt("recording"):
             traces = self.backend.record(Request.of(self._settings, inputs, spikes, seed))
-        except (DendrotuneError, Stopped):
-            raise
-        except Exception as error:
-            raise BackendError(f"the recording failed: {error}") from error
         if traces:
             self.meter.done = 1
             self._update(traces=traces, amplitudes=traces.amplitudes)

@@ -63,8 +63,5 @@ def cable_behind(experiment: Experiment, info: BackendInfo) -> IdealChip | None:
 
 
 def conductances(cable: IdealChip, settings: Ints) -> dict[str, list[float]]:
-    neuron = cable.neuron
-    leak, coupling = circuit.conductances(
-        settings, neuron.leak_mode, neuron.coupling_mode, cable.leak_curve, cable.coupling_curve
-    )
+    leak, coupling = cable.conductances(settings)
     return {"leak": leak.tolist(), "coupling": coupling.tolist()}

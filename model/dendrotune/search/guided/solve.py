@@ -65,12 +65,13 @@ class Solver:
 
     def predict(self, genes: Floats) -> Floats:
         """(batch, gene) -> (batch, cell)"""
-        settings = self._settings(genes)
+        settings = self.genome.settings(genes)
         return self.fit.corrected(self._respond(settings, slopes=False).amplitudes, settings)
 
     def at(self, genes: Floats) -> Point:
         nudges = np.where(genes + _NUDGE > self.genome.upper, -_NUDGE, _NUDGE)
-        settings = self._settings(np.vstack([genes, genes + np.diag(nudges)]))
+        nudged: Floats = np.vstack([genes, genes + np.diag(nudges)])
+        settings = self.genome.settings(nudged)
         response = self._respond(settings[:1], slopes=True)
         moved = curves.read(self.fit.curves, settings)
         around = response.amplitudes + (moved - moved[0]) @ response.by_conductance[0].T
@@ -104,10 +105,6 @@ class Solver:
             if genes[gene] != point.genes[gene]:
                 point = self._descend(self.at(genes), free)
         return self.at(self._rounded(point, free))
-
-    def _settings(self, genes: Floats) -> Floats:
-        gene_of_dac = self.genome.gene_of_dac
-        return np.where(gene_of_dac < 0, self.genome.dac_lower, genes[..., gene_of_dac])
 
     def _respond(self, settings: Floats, slopes: bool) -> Response:
         fit = self.fit
@@ -184,7 +181,7 @@ class Solver:
         effects = np.vstack([point.residuals, (self.residuals(nudged) - point.residuals) / 0.01])
         left = self.uncompensated(point, effects, free)
 
-        now = curves.read(fit.curves, self._settings(point.genes))[dacs]
+        now = curves.read(fit.curves, self.genome.settings(point.genes))[dacs]
         moves = np.column_stack([np.ones(len(values)), fit.curves[dacs][:, values].T - now])
         cost = ((moves @ left) * moves).sum(axis=1).clip(0)
         doubt = np.zeros(len(values))
