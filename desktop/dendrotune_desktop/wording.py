@@ -2,6 +2,7 @@
 
 from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.verdict import Validation
 from dendrotune.results import Progress, Run
 
 SLOW_SECONDS = 20
@@ -31,27 +32,35 @@ def length_text(experiment: Experiment, length: float, sd: float | None = None) 
     return text if target.fit == "offset" else f"{text} ({target.fit} fit)"
 
 
-def validation_facts(run: Run) -> list[tuple[str, str]]:
+def validation_facts(
+    experiment: Experiment, validation: Validation | None
+) -> list[tuple[str, str]]:
     """The fresh measurements of the winner, beside the target."""
-    if (validation := run.validation) is None:
+    if validation is None:
         return []
-    objective = Objective(run.experiment)
+    objective = Objective(experiment)
     fitness = plus_minus(validation.fitness_mean, validation.fitness_sd)
     over = f" over {len(objective.target)} amplitudes" if objective.name == "amplitudes" else ""
     facts = [
         ("Fitness", f"{fitness} {objective.unit}{over}, measured afresh {validation.repeats}×")
     ]
     if validation.length_constant is not None and objective.name != "amplitudes":
-        found = length_text(
-            run.experiment, validation.length_constant, validation.length_constant_sd
-        )
+        found = length_text(experiment, validation.length_constant, validation.length_constant_sd)
         facts.append(("λ", f"{found}; target {objective.length:.4g}"))
     if objective.name == "length-amplitude":
-        site = run.experiment.neuron.input_site
+        site = experiment.neuron.input_site
         sd = validation.amplitude_sd[site][0] if validation.amplitude_sd else None
         height = plus_minus(validation.amplitudes[site][0] or 0, sd, 4)
         facts.append(("h_00", f"{height} ADC steps; target {objective.amplitude:.4g}"))
     return facts
+
+
+def target_text(experiment: Experiment) -> str:
+    objective = Objective(experiment)
+    if objective.name == "amplitudes":
+        return f"{len(objective.target)} amplitudes"
+    length = f"λ = {length_text(experiment, objective.length)}"
+    return length if objective.name == "length" else f"{length}, h_00 = {objective.amplitude:.4g}"
 
 
 def step_name(run: Run) -> str:

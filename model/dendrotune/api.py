@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dendrotune.arguments import checked
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.disk import reading
 from dendrotune.files.experiment import preset, read_experiment
-from dendrotune.files.journal.reader import Journal, is_journal
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.kinds import Kind, kind_of
 from dendrotune.files.workstation import backend_choice
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
 from dendrotune.results import Run, Samples, Sweep
 from dendrotune.runs.job import Source
-from dendrotune.runs.repeats import Condition, RepeatsJob
+from dendrotune.runs.repeats import measure_job
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.stored import choice_for, load_result, resume_job
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 
 
-def load(source: str | Path) -> Experiment | Run | Sweep:
+@checked
+def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
     """Whatever a preset's name or a file holds."""
     path = Path(source)
     if isinstance(source, str) and source.lower() in PRESETS:
@@ -29,17 +32,19 @@ def load(source: str | Path) -> Experiment | Run | Sweep:
         found = path.exists()
     if not found:
         raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
-    if path.suffix.lower() in (".json", ".jsonl") or is_journal(path):
+    if path.suffix.lower() in (".json", ".jsonl") or kind_of(path) is Kind.JOURNAL:
         return load_result(path)
     return read_experiment(path)
 
 
+@checked
 def load_experiment(source: str | Path) -> Experiment:
     """From a preset's name, a TOML file, a solution or a journal."""
     loaded = load(source)
     return loaded if isinstance(loaded, Experiment) else loaded.experiment
 
 
+@checked
 def run(
     experiment: Experiment,
     backend: str | Source = "virtual",
@@ -49,16 +54,17 @@ def run(
     journal: str | Path | bool = True,
 ) -> Run:
     """Search, then validate the winner. `journal` is a path, True for the data folder, or False."""
-    return SearchJob(_seeded(experiment, seed), _source(backend, chip), _path(journal)).result()
+    return SearchJob(_seeded(experiment, seed), _source(backend, chip), journal).result()
 
 
+@checked
 def resume(
     journal: str | Path,
     backend: str | Source | None = None,
     *,
     generations: int | None = None,
     budget: int | None = None,
-) -> Run | Sweep:
+) -> Run | Sweep | Samples:
     """Go on from a journal. `generations` and `budget` are new totals."""
     past = Journal(Path(journal))
     if backend is None or isinstance(backend, str):
@@ -66,22 +72,27 @@ def resume(
     return resume_job(past, backend, generations, budget).result()
 
 
+@checked
 def measure(
     experiment: Experiment,
-    settings: int | Sequence[int] = DAC_MIDDLE,
+    settings: float | Sequence[float] = DAC_MIDDLE,
     backend: str | Source = "virtual",
     *,
     repeats: int = 1,
     chip: int | None = None,
     seed: int | None = None,
+    journal: str | Path | bool | None = None,
 ) -> Samples:
-    """Measure one setting for every input; `.samples[0]` holds the amplitudes."""
-    experiment = _seeded(experiment, seed)
+    """Measure one setting for every input; `.samples[0]` holds the amplitudes.
+
+    By default, only a back end that takes time gets a journal.
+    """
+    experiment, source = _seeded(experiment, seed), _source(backend, chip)
     dacs = experiment.neuron.tree.settings(settings)
-    condition = Condition("repeats", dacs, repeats, experiment.protocol.spikes)
-    return RepeatsJob(experiment, _source(backend, chip), [condition]).result()
+    return measure_job(experiment, source, dacs, repeats, journal=journal).result()
 
 
+@checked
 def sweep(
     experiment: Experiment,
     backend: str | Source = "virtual",
@@ -92,25 +103,16 @@ def sweep(
     journal: str | Path | bool = True,
 ) -> Sweep:
     """Measure a steps x steps grid over leak and coupling."""
-    job = SweepJob(_seeded(experiment, seed), _source(backend, chip), steps, _path(journal))
-    return job.result()
+    return SweepJob(_seeded(experiment, seed), _source(backend, chip), steps, journal).result()
 
 
 def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
-    if not isinstance(experiment, Experiment):
-        raise InputError(f"expected an Experiment, as from load_experiment, not {experiment!r:.40}")
     return experiment if seed is None else experiment.edited({"search.seed": seed})
 
 
 def _source(backend: str | Source, chip: int | None) -> Backend | BackendChoice:
     if isinstance(backend, str):
         return backend_choice(backend, chip=chip)
-    if not isinstance(backend, Backend | BackendChoice):
-        raise InputError("name the back end as text, such as 'virtual' or 'module:function'")
     if chip is not None:
         raise InputError("goes with the name of a back end; this one has its chip already", "chip")
     return backend
-
-
-def _path(journal: str | Path | bool) -> Path | bool:
-    return Path(journal) if isinstance(journal, str) else journal

@@ -6,6 +6,8 @@ from typing import NamedTuple
 class Entry(NamedTuple):
     label: str
     factory: str
+    settings: tuple[str, ...] = ()
+    """The workstation's settings that only some back ends read."""
 
 
 STRATEGIES = {
@@ -18,8 +20,12 @@ STRATEGIES = {
 BACKENDS = {
     "virtual": Entry("Virtual chip", "dendrotune.backends.virtual:VirtualChip"),
     "ideal": Entry("Ideal cable", "dendrotune.backends.virtual:IdealChip"),
-    "neuron": Entry("NEURON", "dendrotune.backends.pynn.neuron:NeuronBackend"),
-    "bss2": Entry("BrainScaleS-2", "dendrotune.backends.pynn.bss2:Bss2Backend"),
+    "neuron": Entry("NEURON", "dendrotune.backends.pynn.neuron:NeuronBackend", ("launcher",)),
+    "bss2": Entry(
+        "BrainScaleS-2",
+        "dendrotune.backends.pynn.bss2:Bss2Backend",
+        ("launcher", "calibration", "first_circuit"),
+    ),
 }
 
 PRESETS = {

@@ -37,6 +37,19 @@ class BackendInfo:
             return f"{name}{chip} (simulated)"
         return f"{name}{chip} ({'measured' if self.name in BACKENDS else 'your back end'})"
 
+    @property
+    def place(self) -> str:
+        """The circuits and the calibration in words, where a back end has any."""
+        if not (self.circuits and self.calibration):
+            return ""
+        first, last = min(self.circuits), max(self.circuits)
+        return f"circuits {first} to {last}, calibration {self.calibration[:12]}"
+
+    @property
+    def origin(self) -> str:
+        """All that DAC values depend on. Where it is equal, they mean the same."""
+        return ", ".join(filter(None, [self.label, self.place]))
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -115,6 +128,18 @@ class Snapshot:
     damage: str = ""
     """What is wrong with the journal from which this was read."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
+    found_on: BackendInfo | None = None
+    """Where the measured DAC values were found, if they are those of a solution."""
+
+    @property
+    def displacement(self) -> str:
+        """Says so if a solution is measured elsewhere than it was found."""
+        if self.found_on is None or self.found_on == self.backend:
+            return ""
+        return (
+            f"These DAC values were found on {self.found_on.origin}, "
+            f"but are measured on {self.backend.origin}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +174,13 @@ class Run(Snapshot):
     def notes(self) -> tuple[str, ...]:
         """All that the user should know beside the verdict."""
         notes: list[str] = []
+        if found := self.validation:
+            if found.verdict == "match" and not found.is_proven_match:
+                notes.append("An earlier, laxer rule gave this verdict. Validate it again.")
+            if found.outliers:
+                notes.append(
+                    f"Outliers among the validation's amplitudes, left out: {found.outliers}."
+                )
         if estimate := self.estimate:
             notes += estimate.notes
             if limited := self.experiment.neuron.genome().at_limit(np.array(estimate.settings)):
@@ -156,7 +188,7 @@ class Run(Snapshot):
                 notes.append(f"At a limit of their range: {', '.join(limited[:6])}{more}.")
                 if self.validation and self.validation.verdict == "miss" and not estimate.notes:
                     notes.append("Another mode may reach further; the guided search tells which.")
-        if self.experiment.target.measured_on not in ("", self.backend.label):
+        if self.experiment.target.measured_on not in ("", self.backend.origin):
             notes.append(f"The target was measured on {self.experiment.target.measured_on}.")
         if self.failures:
             notes.append(f"Failed measurements, left out: {self.failures}.")
@@ -191,11 +223,17 @@ class Sample:
     amplitudes: Floats
     """(repeat, compartment, input)"""
     lengths: Floats
+    """For each repeat; NaN where an amplitude is missing."""
+    validation: Validation | None = None
+    """For a solution, once all its repeats are taken."""
+    judged_by: Experiment | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Samples(Snapshot):
     samples: tuple[Sample, ...] = ()
+    validates: bool = False
+    """Whether these are solutions, measured beside their target."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -6,7 +8,11 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment, epsp_peaks, length_constant
 from dendrotune.backends import noise
 from dendrotune.backends.base import Request
+from dendrotune.backends.noise import noisy_trials
 from dendrotune.backends.select import create_backend
+from dendrotune.backends.virtual import IdealChip
+from dendrotune.errors import BackendError
+from dendrotune.observe.traces import spike_triggered_average, unbiased_amplitude
 
 MIDDLE = np.full(9, 511)
 
@@ -83,11 +89,36 @@ def test_mismatch_is_fixed_by_the_chips_number():
     assert np.abs(first - first.T).max() > 1
 
 
-def test_the_adc_clips_both_ways_of_measuring():
-    loud = chip(protocol={"sources": 64})
-    short, full = repeated(loud, MIDDLE, 50, 10), loud.record(Request.of(MIDDLE, [0])).amplitudes
-    assert short[:, 0].mean() == pytest.approx(1023 - 255, abs=20)
-    assert full[0] == pytest.approx(short[:, 0].mean(), abs=2)
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_an_epsp_that_reaches_the_adcs_ceiling_is_no_reading(unbiased):
+    loud, request = chip(protocol={"sources": 40}), Request.of(MIDDLE, [0])
+    assert loud.noise_free(request.settings, [0])[0, 0, 0] > 1023 - 255
+    heights = loud.measure(replace(request, unbiased=unbiased))[0, :, 0]
+    assert loud.clipped(heights).tolist() == [True, False, False, False, False]
+    with pytest.raises(BackendError, match="clipped"):
+        loud.record(request)
+
+
+@pytest.mark.parametrize("spikes", [2, 10])
+def test_unbiased_amplitudes_are_true_down_to_no_epsp_and_equal_those_of_full_traces(spikes):
+    long, settings = chip(neuron={"compartments": 10}), np.full((4000, 19), 511)
+    truth = long.noise_free(settings[:1], [0])[0, :, 0]
+    request = Request.of(settings, [0], spikes)
+    short = long.measure(replace(request, unbiased=True))[:, :, 0]
+    assert truth[-1] < 0.2 and long.measure(request)[:, -1].mean() > 3
+    np.testing.assert_allclose(short.mean(axis=0), truth, rtol=0.004, atol=2 / spikes**0.5)
+    assert abs(short[:, -1].mean() - truth[-1]) < 0.25
+
+    random, shown = np.random.default_rng(0), [0, 3, 9]
+    epsps = IdealChip.record(long, request.of(settings[0], [0])).averages[shown]
+    full = np.empty((300, 3))
+    for repeat, i in np.ndindex(full.shape):
+        trials = np.rint(noisy_trials(epsps[i], random.standard_normal(spikes), random))
+        halves = np.stack([spike_triggered_average(trials[half::2]) for half in (0, 1)])
+        full[repeat, i] = unbiased_amplitude(halves)
+    sd = short[:, shown].std(axis=0)
+    np.testing.assert_allclose(full.std(axis=0), sd, rtol=0.12)
+    assert (np.abs(full.mean(axis=0) - short[:, shown].mean(axis=0)) < 0.2 * sd).all()
 
 
 @pytest.mark.parametrize("inputs", [[0], range(5)])

@@ -13,6 +13,7 @@ import pytest
 
 import dendrotune
 from dendrotune import load_result
+from dendrotune.files.history import journal_paths
 from dendrotune.files.journal.reader import Journal
 from tests.runs.rigs import outcome, small
 
@@ -158,3 +159,32 @@ def test_a_read_only_folder_is_refused_before_anything_is_measured(cli):
         error = cli(*ON_RIG[:4], option, status=status, preexec_fn=obey_permissions).stderr
         assert "cannot write locked/" in error
     assert not Path("calls.txt").exists()
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+@pytest.mark.parametrize("command", ["measure", "variation", "validate"])
+def test_repeats_survive_any_kill(start, cli, name, command):
+    dendrotune.save(dendrotune.run(small()), "s.json")
+    Path("hold").touch()
+    process = start(command, "s.json", "--backend", "held_rig:measure", "--repeats", "3000")
+    wait_until(Path("waiting").exists)
+    process.send_signal(getattr(signal, name))
+    Path("hold").unlink()
+    said = process.communicate()[1]
+    (journal,) = [path for path in journal_paths() if Journal(path).header.plan]
+    assert ("To go on: dendrotune resume" in said) == (name == "SIGHUP")
+    kept, calls = len(load_result(journal).samples[0].lengths), Path("calls.txt").stat().st_size
+    assert 0 < kept < 3000
+    resumed = dendrotune.resume(journal, "held_rig:measure")
+    total = 6000 if command == "variation" else 3000
+    assert sum(len(sample.lengths) for sample in resumed.samples) == total
+    assert Path("calls.txt").stat().st_size - calls == total - kept
+    assert (resumed.samples[-1].validation is not None) == (command == "validate")
+
+
+def test_a_function_that_hangs_ends_the_run_at_its_timeout(cli):
+    Path("hold").touch()
+    said = cli(*ON_RIG, "--timeout", 1, status=1).stderr
+    assert "gave no answer in 1 s, its timeout" in said and "To go on" in said
+    Path("hold").unlink()
+    assert dendrotune.resume("my run.jsonl", "held_rig:measure").status == "finished"

@@ -64,7 +64,10 @@ def test_a_solution_is_measured_and_validated_on_its_own_chip(cli):
     assert (measured["settings"], measured["backend"]["chip"]) == (settings, 4)
     cli("validate", "s.json", "--repeats", 20, "--out", "v.csv", "--out", "v.pdf")
     assert [row["sample"] for row in rows("v.csv")] == ["target"] * 20 + ["solution 1"] * 20
-    assert "mean nothing" in cli("validate", "s.json", "--chip", 5, status=2).stderr
+    own, other = (cli("validate", "s.json", *more).stdout for more in ((), ("--chip", 5)))
+    assert "Target     25 amplitudes" in own and "Verdict    Matches" in own
+    assert "found on Virtual chip 4 (simulated), but are measured on Virtual chip 5" in other
+    assert "Verdict    Misses" in other and "found on" not in own
 
 
 def test_sweep_traces_and_variation_write_data_and_pictures(cli):
@@ -166,7 +169,7 @@ def test_the_report_can_fail(cli):
 def test_a_run_writes_several_files_but_never_over_its_table(cli):
     Path("cell.csv").write_text("150\n60\n25\n")
     run = ("run", "length", "--target", "cell.csv", "--budget", 20, "--chip", 5)
-    assert "target's table" in cli(*run, "--out", "cell.csv", status=2).stderr
+    assert "itself reads" in cli(*run, "--out", "cell.csv", status=2).stderr
     assert Path("cell.csv").read_text() == "150\n60\n25\n"
     cli(*run, "--out", "s.json", "--out", "all.csv", "--out", "fitness.png")
     assert len(rows("all.csv")) == 30 and Path("fitness.png").exists()

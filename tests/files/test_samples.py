@@ -48,7 +48,7 @@ def test_the_experiment():
 def test_the_solution():
     stored = json.loads((SAMPLES / "solution-1.json").read_text("utf-8"))
     dendrotune.save(load_result(SAMPLES / "solution-1.json"), "again.json")
-    del stored["packages"], stored["notes"]
+    del stored["packages"], stored["notes"], stored["version"]
     assert_kept(stored, json.loads(Path("again.json").read_text("utf-8")))
 
 

@@ -38,7 +38,7 @@ def test_a_solution_stands_alone_and_repeats_its_run(strategy):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda s: s.update(version=2), "newer Dendrotune"),
+        (lambda s: s.update(version=3), "newer Dendrotune"),
         (lambda s: s.update(version="one"), "not a Dendrotune solution: version"),
         (lambda s: s["validation"].update(miss=float("nan")), "validation.miss"),
         (lambda s: s.pop("settings"), "settings"),
@@ -85,7 +85,7 @@ def test_an_unfinished_run_can_be_exported():
 def test_a_result_never_takes_the_place_of_a_journal():
     first, second = (dendrotune.run(small(), journal=name) for name in ("a.json", "b.json"))
     for run in (first, second):
-        with pytest.raises(InputError, match="journal"):
+        with pytest.raises(InputError, match=r"journal|itself reads or writes"):
             save(run, "a.json")
     assert load_result("a.json").journal == first.journal
 

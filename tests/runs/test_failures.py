@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import dendrotune
 from dendrotune import Control, Experiment, SearchJob, load_result
+from dendrotune.backends.base import CLIPPED
 from dendrotune.errors import BackendError
 from dendrotune.files.journal.reader import Journal
 from dendrotune.registry import STRATEGIES
@@ -19,9 +22,9 @@ def sometimes_raises(count, settings):
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        (one_in_twenty(np.nan), "the reading was NaN or infinite"),
-        (one_in_twenty(-np.inf), "the reading was NaN or infinite"),
-        (one_in_twenty(9.9e37), "the reading was NaN or infinite"),
+        (one_in_twenty(np.nan), "the reading was NaN"),
+        (one_in_twenty(-np.inf), CLIPPED),
+        (one_in_twenty(65535), CLIPPED),
         (sometimes_raises, "OSError: packet lost"),
     ],
     ids=["nan", "infinity", "overload", "exception"],
@@ -127,12 +130,13 @@ def test_the_probe_of_a_dead_back_end_keeps_to_the_ranges():
 
 def test_a_slow_back_end_is_synced_before_each_measurement(monkeypatch):
     synced, on_disk = [b""], []
-    monkeypatch.setattr("os.fsync", lambda _: synced.append(job.meter.journal.path.read_bytes()))
+    monkeypatch.setattr(
+        "os.fsync", lambda _: synced.extend(map(Path.read_bytes, Path().glob("*.jsonl")))
+    )
     rig = Rig(small(), lambda *_: on_disk.append(synced[-1].count(b'"record":"measurement"')))
     rig.instant = False
     monkeypatch.setattr("dendrotune.runs.meter._BATCH_SECONDS", 0)
-    job = SearchJob(small(), rig)
-    job.result()
+    SearchJob(small(), rig, "named as text.jsonl").result()
     assert on_disk == list(range(37))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dendrotune
-from dendrotune import BackendChoice, Experiment, InputError, length_constant
+from dendrotune import BackendChoice, Experiment, length_constant
 from dendrotune.errors import BackendError
 from dendrotune.runs.record import RecordJob, with_recording_as_target
 from dendrotune.runs.repeats import ValidationJob, variation_job
@@ -53,8 +53,9 @@ def test_winners_are_validated_beside_the_reference_on_their_own_chip():
         ((300, 300, 300, 700, 700), 8),
         *((run.estimate.settings, 5) for run in runs),
     ]
-    with pytest.raises(InputError, match="mean nothing on Virtual chip 1"):
-        ValidationJob(runs, BackendChoice(chip=1), 5).result()
+    elsewhere = ValidationJob(runs, BackendChoice(chip=1), 5).result()
+    assert [sample.label for sample in elsewhere.samples] == ["solution 1", "solution 2"]
+    assert "but are measured on Virtual chip 1" in elsewhere.displacement
 
 
 def test_a_recording_holds_traces_and_can_become_the_target():

@@ -127,3 +127,13 @@ def test_a_start_needs_the_same_shape_but_not_the_same_genes():
     assert (leaks == round(np.mean(earlier.estimate.settings[:3]))).all()
     with pytest.raises(InputError, match="another shape"):
         starting_from(Experiment(), earlier)
+
+
+def test_starting_from_a_run_keeps_the_target_that_it_measured():
+    experiment = dendrotune.load_experiment("amplitudes").edited({"search.generations": 1})
+    first = dendrotune.run(experiment, chip=1)
+    second = dendrotune.run(dendrotune.starting_from(experiment, first), chip=2)
+    assert second.experiment.target == first.experiment.target
+    assert "The target was measured on Virtual chip 1 (simulated)." in second.notes
+    other = experiment.edited({"target.reference": 300})
+    assert dendrotune.starting_from(other, first).target == other.target

@@ -58,5 +58,5 @@ def test_failed_points_are_empty_in_every_export():
 
 
 def test_a_sweep_cannot_be_extended():
-    with pytest.raises(InputError, match="no generations"):
+    with pytest.raises(InputError, match="only a search has generations"):
         dendrotune.resume(dendrotune.sweep(small(), steps=2).journal, generations=3)

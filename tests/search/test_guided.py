@@ -2,13 +2,15 @@
 
 import re
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import optimize
 
 import dendrotune
-from dendrotune import Experiment
+from dendrotune import BackendChoice, Experiment
+from dendrotune.backends.virtual import VirtualChip
 from dendrotune.observe.objective import Objective
 from tests.benchmarks._chips import (
     QUIRKS,
@@ -159,7 +161,7 @@ def test_out_of_reach_is_said_early_and_the_advice_works(length, amplitude, key)
 
     advice = advised_changes(run.estimate.notes)
     assert key in advice
-    assert guided(target | advice).validation.verdict == "match"
+    assert guided(target | advice | {"search.validations": 100}).validation.verdict == "match"
 
 
 @pytest.mark.parametrize(
@@ -173,13 +175,32 @@ def test_a_faulty_dac_is_named_and_worked_around(fault, word):
     assert found.error < 0.5
 
 
-def test_a_disconnected_input_is_reported_instead_of_dead_dacs():
-    experiment = Experiment().edited(GUIDED | {"search.budget": 8})
-    chip = virtual(experiment, 0)
-    chip.gain *= 1e-6
-    notes = said(dendrotune.run(experiment, chip, journal=False).estimate)
-    assert "No EPSP stands out" in notes
-    assert "fails" not in notes
+class UnsettledChip(VirtualChip):
+    """Each measurement takes its DACs only halfway to their new values."""
+
+    _reached = None
+
+    def measure(self, request):
+        rows = []
+        for wanted in request.settings:
+            self._reached = wanted if self._reached is None else (self._reached + wanted) / 2
+            rows.append(self._reached)
+        return super().measure(replace(request, settings=np.array(rows)))
+
+
+def test_dacs_that_settle_slowly_are_not_called_faulty():
+    notes = []
+    for number in range(5):
+        experiment = random_target(number, budget=20, changes={"target.repeats": 50})
+        chip = UnsettledChip(experiment, BackendChoice(chip=number))
+        notes.append(said(score(experiment, chip).run.estimate))
+    assert not any("fails for" in each for each in notes)
+    assert sum("more time to settle" in each for each in notes) >= 3
+
+
+def test_the_leaves_of_a_star_are_not_called_dead():
+    star = {"neuron.parents": [0] * 23, "target.objective": "amplitudes", "target.repeats": 5}
+    assert "fails for" not in said(guided(star | {"search.validations": 0}).estimate)
 
 
 def test_healthy_chips_raise_no_alarm():

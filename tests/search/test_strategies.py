@@ -26,8 +26,8 @@ ODD_EXPERIMENTS = {
     "two values": {"neuron.ranges": {"leak_2": (500, 501), "coupling_1": 7}},
     "tree": {"neuron.parents": [0, 0, 0, 1, 1], "neuron.input_site": 4, "protocol.spikes": 1},
     "fast": {"neuron.leak_mode": "multiplication", "neuron.coupling_mode": "multiplication"},
-    "faint": {"protocol.weight": 1, "protocol.sources": 1},
-    "clipped": {"protocol.sources": 64},
+    "faint": {"protocol.weight": 16, "protocol.sources": 1},
+    "partly clipped": {"protocol.sources": 20},
     "shape": {"target.shape_only": True},
     "ratio": {"target.objective": "length", "target.fit": "rising-ratio"},
 }

@@ -104,3 +104,26 @@ def test_unsaved_edits_are_asked_about_before_a_past_run_replaces_them(start):
     user.select_run(0)
     assert user.experiment == run.experiment
     assert "seed is fixed at 1" in user.window.status.text.text()
+
+
+def test_several_selected_runs_are_all_exported(start, tmp_path):
+    runs = [past_run("length", seed) for seed in (1, 2)]
+    user = listing(start, 2)
+    user.select_run(1)
+    user.select_run(0, Qt.KeyboardModifier.ControlModifier)
+    (tmp_path / "run-1.json").write_text("mine")
+    user.will_name(tmp_path / "run.json")
+    next(action for action in user.window.runs.actions() if "Export" in action.text()).trigger()
+    user.until((tmp_path / "run-3.json").exists)
+    exported = [dendrotune.load_result(tmp_path / f"run-{i}.json").estimate for i in (2, 3)]
+    assert exported == [run.estimate for run in runs]
+    assert (tmp_path / "run-1.json").read_text() == "mine"
+
+
+def test_journalled_repeats_are_listed_and_shown(start):
+    dendrotune.measure(dendrotune.load_experiment("length"), repeats=7, journal=True)
+    user = listing(start, 1)
+    assert user.window.runs.topLevelItem(0).text(3) == "repeats"
+    user.select_run(0)
+    assert user.window.centre.page_name == "Variation"
+    assert len(user.window.centre.pages["Variation"].view.data.samples[0].lengths) == 7

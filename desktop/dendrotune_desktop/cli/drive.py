@@ -1,4 +1,4 @@
-"""Runs a job in the terminal: a progress bar, and a clean stop on Ctrl+C or SIGTERM."""
+"""Runs a job in the terminal: a progress bar, and a clean stop on Ctrl+C, SIGTERM or a hang-up."""
 
 import shlex
 import signal
@@ -15,6 +15,8 @@ from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
 from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
 
+_STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
 
 def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
     """The finished result. Otherwise `keep` stores what was measured, and says where."""
@@ -29,8 +31,9 @@ def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
         if last is None or last.status != "finished":
             raise DendrotuneError("stopped before the end")
     except DendrotuneError as error:
-        if last is not None and (hint := keep(last) if keep else _resume_hint(last)):
-            error.add_note(hint)
+        if last is not None:
+            for hint in filter(None, [keep(last) if keep else "", _resume_hint(last)]):
+                error.add_note(hint)
         raise
     return last
 
@@ -54,12 +57,15 @@ def _resume_hint(last: Snapshot) -> str:
 def _stopping_on_signals(control: Control) -> Iterator[None]:
     """The first signal lets the batch in flight finish; a second one does not wait for it."""
 
-    def stop(_signal: int, _frame: object) -> None:
-        if control.stopping.is_set():
+    def stop(number: int, _frame: object) -> None:
+        # A closing terminal and its shell each send a hang-up.
+        if control.stopping.is_set() and number in (signal.SIGINT, signal.SIGTERM):
             raise KeyboardInterrupt
         control.stop()
 
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    # Under nohup a hang-up is ignored, and stays so.
+    heeded = [n for n in _STOPPING if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ from dendrotune.registry import BACKENDS, PRESETS
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
-    from dendrotune.results import Estimate
+    from dendrotune.results import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -95,18 +95,25 @@ def overridden(experiment: Experiment, changes: dict[str, Any]) -> Experiment:
 
 
 def load_source(
-    source: str, backend: dict[str, Any]
-) -> tuple[Experiment, BackendChoice, Estimate | None]:
-    """EXPERIMENT and the back end for it. A stored run brings its virtual chip and its solution."""
+    source: str, backend: dict[str, Any], in_place: bool = False
+) -> tuple[Experiment, BackendChoice, Run | None]:
+    """EXPERIMENT, the back end for it, and the solution that it holds.
+
+    A stored result brings its virtual chip. To be measured `in_place`, it brings its back end,
+    calibration and circuits too. Options win over all of these.
+    """
     from dendrotune.api import load
     from dendrotune.experiment import Experiment
     from dendrotune.files.workstation import backend_choice
     from dendrotune.results import Run
+    from dendrotune.runs.stored import choice_for
 
-    loaded = load(source)
+    loaded, named = load(source), backend | {"name": backend["name"] or "virtual"}
     if isinstance(loaded, Experiment):
-        return loaded, backend_choice(**backend), None
+        return loaded, backend_choice(**named), None
+    solution = loaded if isinstance(loaded, Run) and loaded.estimate else None
+    if in_place:
+        return loaded.experiment, choice_for(loaded.backend, **backend), solution
     if backend["chip"] is None and isinstance(loaded.backend.chip, int):
-        backend = backend | {"chip": loaded.backend.chip}
-    estimate = loaded.estimate if isinstance(loaded, Run) else None
-    return loaded.experiment, backend_choice(**backend), estimate
+        named["chip"] = loaded.backend.chip
+    return loaded.experiment, backend_choice(**named), solution

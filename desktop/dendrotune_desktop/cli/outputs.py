@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from dendrotune.errors import InputError
 from dendrotune_desktop.cli.options import PATH, F
 
 if TYPE_CHECKING:
-    from dendrotune.experiment import Experiment
+    from dendrotune.files.kinds import Kind
     from dendrotune.results import Run, Samples, Sweep
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -23,26 +22,32 @@ def out_option(data: str) -> Callable[[F], F]:
     return click.option("--out", "outs", type=PATH, multiple=True, help=text)
 
 
-def check_outputs(
-    outs: Sequence[Path], data: Sequence[str], experiment: Experiment, journal: Path | None = None
-) -> None:
-    """Before any chip time is spent."""
+def check_outputs(outs: Sequence[Path], data: Mapping[str, Kind]) -> None:
+    """Before any chip time is spent. No output may replace a file that the command names."""
     from dendrotune.files.export import check_destination
+    from dendrotune.files.kinds import Kind
 
+    kinds, inputs = {**data, **dict.fromkeys(PICTURES, Kind.PICTURE)}, _named_files()
     for path in outs:
-        check_destination((*data, *PICTURES), path, journal)
-        if path.name == experiment.target.source and path.exists():
-            raise InputError(f"cannot write {path}: it is the target's table")
+        check_destination(path, kinds, inputs)
         if _is_picture(path):
             start_drawing()
 
 
-def write_outputs(result: Run | Sweep | Samples, outs: Sequence[Path], validates: bool) -> None:
+def _named_files() -> list[Path]:
+    given = click.get_current_context().params
+    named = [given.get(key) for key in ("source", "table", "start", "journal")]
+    module, is_function, _ = (given.get("name") or "").partition(":")
+    rig = f"{module.replace('.', '/')}.py" if is_function else None
+    return [Path(each) for each in (*named, *given.get("solutions", ()), rig) if each]
+
+
+def write_outputs(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     from dendrotune.files.export import save
 
     for path in sorted(outs, key=_is_picture):
         if _is_picture(path):
-            _draw(result, path, validates)
+            _draw(result, path)
         else:
             save(result, path)
 
@@ -57,7 +62,7 @@ def _is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURES
 
 
-def _draw(result: Run | Sweep | Samples, path: Path, validates: bool) -> None:
+def _draw(result: Run | Sweep | Samples, path: Path) -> None:
     from dendrotune.results import Run, Sweep
     from dendrotune_desktop.plots.export import save_figure
     from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
@@ -69,4 +74,4 @@ def _draw(result: Run | Sweep | Samples, path: Path, validates: bool) -> None:
     elif isinstance(result, Sweep):
         save_figure(LandscapeFigure, Terrain(result), path)
     else:
-        save_figure(ValidationFigure if validates else VariationFigure, result, path)
+        save_figure(ValidationFigure if result.validates else VariationFigure, result, path)

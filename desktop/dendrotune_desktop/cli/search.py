@@ -39,7 +39,7 @@ def run(
     **backend: Any,
 ) -> None:
     """Search for the DAC values that meet a target."""
-    from dendrotune.files.export import SUFFIXES
+    from dendrotune.files.export import output_kinds
     from dendrotune.results import Run
     from dendrotune.runs.search import SearchJob
     from dendrotune.runs.stored import load_run, starting_from
@@ -58,7 +58,7 @@ def run(
     )
     if start:
         experiment = starting_from(experiment, load_run(start))
-    check_outputs(outs, SUFFIXES[Run], experiment, journal)
+    check_outputs(outs, output_kinds(Run))
     report(drive(SearchJob(experiment, choice, journal or True)), outs)
 
 
@@ -71,18 +71,18 @@ def run(
 def resume(
     journal: Path, generations: int | None, budget: int | None, outs: Sequence[Path], **backend: Any
 ) -> None:
-    """Go on with a search or sweep, or extend a finished search."""
-    from dendrotune.files.export import SUFFIXES
+    """Go on with an interrupted job, or extend a finished search."""
+    from dendrotune.files.export import output_kinds
     from dendrotune.files.journal.reader import Journal
-    from dendrotune.results import Run, Sweep
+    from dendrotune.results import Run, Samples, Sweep
     from dendrotune.runs.job import Job
     from dendrotune.runs.stored import choice_for, resume_job
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
     past = Journal(journal)
-    kind = Sweep if past.header.sweep_steps else Run
-    check_outputs(outs, SUFFIXES[kind], past.experiment, journal)
+    kind = {"search": Run, "sweep": Sweep, "repeats": Samples}[past.header.job]
+    check_outputs(outs, output_kinds(kind))
     job: Job[Any] = resume_job(
         past, choice_for(past.header.backend, **backend), generations, budget
     )
@@ -96,12 +96,12 @@ def resume(
 @_out_option
 def export(journal: Path, outs: Sequence[Path]) -> None:
     """Write out a journal or a solution, finished or not."""
-    from dendrotune.files.export import SUFFIXES
+    from dendrotune.files.export import output_kinds
     from dendrotune.runs.stored import load_result
     from dendrotune_desktop.cli.summary import report
 
     result = load_result(journal)
-    check_outputs(outs, SUFFIXES[type(result)], result.experiment, journal)
+    check_outputs(outs, output_kinds(type(result), bool(result.journal)))
     if result.damage:
         click.echo(result.damage, err=True)
     report(result, outs)

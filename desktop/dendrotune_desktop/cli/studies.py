@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from dendrotune_desktop.cli.outputs import PICTURES, start_drawing
 from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
+    from dendrotune.files.kinds import Kind
     from dendrotune.results import Snapshot
     from dendrotune.runs.job import Job, S
     from dendrotune_desktop.plots.figure import D, Figure
@@ -22,6 +24,17 @@ _folder_option = click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="The folder to fill."
 )
 _AGAIN = "Finished runs are kept: the same command goes on from there."
+
+
+def _check_folder(folder: Path, figures: Iterable[str], files: dict[str, Kind]) -> None:
+    """Before any chip time is spent."""
+    from dendrotune.files.kinds import Kind, check_replaceable
+
+    for figure in figures:
+        files |= {figure + suffix: Kind.PICTURE for suffix in PICTURES}
+    for name, kind in files.items():
+        if (folder / name).exists():
+            check_replaceable(folder / name, kind)
 
 
 def _draw_all(figure: type[Figure[D]], data: D, stem: Path) -> None:
@@ -67,6 +80,7 @@ def study(
 ) -> None:
     """Repeat a search over strategies, seeds and chips."""
     from dendrotune.files.disk import write_csv
+    from dendrotune.files.kinds import Kind
     from dendrotune.runs.curves import study_rows, study_summary
     from dendrotune.runs.study import StudyJob
     from dendrotune_desktop.cli.drive import drive
@@ -85,9 +99,10 @@ def study(
         scheduler=scheduler,
         processes=None,
     )
+    _check_folder(out, ("error", "fitness"), {"runs.csv": Kind.STUDY})
     result = drive(job, lambda _: _AGAIN)
     write_csv(out / "runs.csv", study_rows(result))
-    print_facts([*study_summary(result), ("Folder", str(out))])
+    print_facts([*study_summary(result), ("Folder", str(out)), ("Runs", str(job.folder / "runs"))])
     start_drawing()
     from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 
@@ -103,6 +118,7 @@ def reproduce(out: Path, seed: int, **backend: Any) -> None:
     """Run the whole paper, and draw its figures."""
     from dendrotune.files.disk import write_whole, writing
     from dendrotune.files.export import save
+    from dendrotune.files.kinds import Kind
     from dendrotune.files.workstation import backend_choice
     from dendrotune.results import Samples
     from dendrotune.runs.paper.experiments import Reproduction
@@ -112,6 +128,7 @@ def reproduce(out: Path, seed: int, **backend: Any) -> None:
     from dendrotune_desktop.wording import SLOW_SECONDS, duration
 
     reproduction = Reproduction(backend_choice(**backend), out, seed)
+    _check_folder(out, (), {"report.md": Kind.REPORT})
     start_drawing()
     from dendrotune_desktop.plots.paper import paper_figures
 
@@ -136,7 +153,7 @@ def reproduce(out: Path, seed: int, **backend: Any) -> None:
         _draw_all(figure, data, out / name)
     print_facts(
         [
-            ("Back end", paper.sweep.backend.label),
+            ("Back end", paper.sweep.backend.origin),
             ("Claims", score(paper)),
             ("Report", str(out / "report.md")),
         ]

@@ -7,16 +7,17 @@ import click
 import numpy as np
 
 from dendrotune.registry import STRATEGIES
-from dendrotune.results import Run, Samples, Sweep
+from dendrotune.results import Run, Samples, Snapshot, Sweep
+from dendrotune.runs.comparison import statistics
 from dendrotune_desktop.cli.outputs import write_outputs
-from dendrotune_desktop.wording import length_text, plus_minus, validation_facts
+from dendrotune_desktop.wording import length_text, plus_minus, target_text, validation_facts
 
 Facts = list[tuple[str, str]]
 
 
-def report(result: Run | Sweep | Samples, outs: Sequence[Path], validates: bool = False) -> None:
+def report(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     """A closed pipe does not cost the file, and a full disk does not hide the result."""
-    facts = [("Back end", result.backend.label)]
+    facts = origin_facts(result)
     if isinstance(result, Run):
         facts += _run_facts(result)
     elif isinstance(result, Sweep):
@@ -28,10 +29,15 @@ def report(result: Run | Sweep | Samples, outs: Sequence[Path], validates: bool 
     if result.journal:
         facts.append(("Journal", str(result.journal)))
     try:
-        write_outputs(result, outs, validates)
+        write_outputs(result, outs)
         facts += [("Saved", str(path)) for path in outs]
     finally:
         print_facts(facts)
+
+
+def origin_facts(result: Snapshot) -> Facts:
+    facts = [("Back end", result.backend.origin), ("Note", result.displacement)]
+    return [(name, text) for name, text in facts if text]
 
 
 def print_facts(facts: Facts) -> None:
@@ -53,7 +59,12 @@ def _run_facts(run: Run) -> Facts:
                 taus = estimate.time_constants[dacs]
                 facts.append(("  τ in µs", " ".join(f"{tau:>9.3g}" for tau in taus)))
     notes = [("Note", note) for note in run.notes]
-    return [*facts, *validation_facts(run), ("Verdict", run.verdict), *notes]
+    return [
+        *facts,
+        *validation_facts(run.experiment, run.validation),
+        ("Verdict", run.verdict),
+        *notes,
+    ]
 
 
 def _sweep_facts(sweep: Sweep) -> Facts:
@@ -73,15 +84,20 @@ def _sample_facts(result: Samples) -> Facts:
     facts: Facts = []
     site = result.experiment.neuron.input_site
     for sample in result.samples:
-        column, several = sample.inputs.index(site), len(sample.lengths) > 1
-        heights = sample.amplitudes[:, :, column]
-        length_sd = sample.lengths.std(ddof=1) if several else None
-        height_sd = heights[:, site].std(ddof=1) if several else None
         facts += [
-            ("Sample", f"{sample.label}, measured {len(heights):,}×"),
+            ("Sample", f"{sample.label}, measured {len(sample.lengths):,}×"),
             ("Settings", " ".join(map(str, sample.settings))),
-            ("λ", length_text(result.experiment, sample.lengths.mean(), length_sd)),
-            ("h_00", f"{plus_minus(heights[:, site].mean(), height_sd, 4)} ADC steps"),
-            ("Fading", " ".join(f"{height:.1f}" for height in heights.mean(axis=0))),
         ]
+        found = statistics(result.experiment, sample)
+        if sample.validation and sample.judged_by:
+            facts += [("Target", target_text(sample.judged_by))]
+        facts += [
+            ("λ", length_text(result.experiment, found.length, found.length_sd)),
+            ("h_00", f"{plus_minus(found.heights[site], found.height_sd, 4)} ADC steps"),
+            ("Fading", " ".join(f"{height:.1f}" for height in found.heights)),
+        ]
+        if found.outliers:
+            facts.append(("Outliers", f"{found.outliers:,} amplitudes, left out of these figures"))
+        if sample.validation:
+            facts.append(("Verdict", sample.validation.summary))
     return facts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dendrotune.arrays import Ints
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
-    from dendrotune.results import Samples
+    from dendrotune.results import BackendInfo, Samples
     from dendrotune.runs.repeats import RepeatsJob
 
 _settings_option = click.option(
@@ -29,16 +29,23 @@ _settings_option = click.option(
 _spikes_option = field_option("--spikes", "protocol.spikes", type=int)
 
 
+class _Subject(NamedTuple):
+    """What to measure, and where."""
+
+    experiment: Experiment
+    choice: BackendChoice
+    settings: Ints
+    found_on: BackendInfo | None
+
+
 def _subject(
     source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
-) -> tuple[Experiment, BackendChoice, Ints]:
-    """What to measure, and where."""
+) -> _Subject:
     from dendrotune.neuron.circuit import DAC_MIDDLE
 
-    stated, choice, solution = options.load_source(source, backend)
+    stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(stated, changes)
     tree, genome = experiment.neuron.tree, experiment.neuron.genome()
-    dacs = genome.within_ranges(tree.settings(DAC_MIDDLE))
     if settings is not None:
         try:
             values = [int(value) for value in settings.replace(",", " ").split()]
@@ -46,25 +53,25 @@ def _subject(
             raise InputError(
                 f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
             ) from None
-        dacs = tree.settings(values)
-    elif solution:
-        dacs = tree.settings(solution.settings)
-    return experiment, choice, dacs
+        return _Subject(experiment, choice, tree.settings(values), None)
+    if solution and solution.estimate:
+        dacs = tree.settings(solution.estimate.settings)
+        return _Subject(experiment, choice, dacs, solution.backend)
+    return _Subject(experiment, choice, genome.within_ranges(tree.settings(DAC_MIDDLE)), None)
 
 
-def _repeat(
-    job: RepeatsJob, outs: Sequence[Path], data: Sequence[str], validates: bool = False
-) -> None:
+def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> None:
+    from dendrotune.files.kinds import Kind
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
     def keep(part: Samples) -> str:
         if part.samples:
-            report(part, outs, validates)
+            report(part, outs)
         return "What was measured is saved." if part.samples and outs else ""
 
-    check_outputs(outs, data, job.experiment)
-    report(drive(job, keep), outs, validates)
+    check_outputs(outs, dict.fromkeys(suffixes, Kind.REPEATS))
+    report(drive(job, keep), outs)
 
 
 @click.command()
@@ -74,7 +81,7 @@ def _repeat(
 @_spikes_option
 @out_option("The data (.csv)")
 @options.seed_option
-@options.backend_options()
+@options.backend_options(default=None)
 def traces(
     source: str,
     settings: str | None,
@@ -85,17 +92,18 @@ def traces(
     **backend: Any,
 ) -> None:
     """Record the EPSPs of every compartment."""
+    from dendrotune.files.kinds import Kind
     from dendrotune.runs.record import RecordJob
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import print_facts
+    from dendrotune_desktop.cli.summary import origin_facts, print_facts
 
     changes = {"neuron.input_site": input_site, "protocol.spikes": spikes, "search.seed": seed}
     job = RecordJob(*_subject(source, settings, changes, backend))
-    check_outputs(outs, [".csv"], job.experiment)
+    check_outputs(outs, {".csv": Kind.PLOT_DATA})
     recording = drive(job)
     assert recording.amplitudes is not None
     heights = " ".join(f"{height:.1f}" for height in recording.amplitudes)
-    print_facts([("Back end", recording.backend.label), ("Fading", f"{heights} ADC steps")])
+    print_facts([*origin_facts(recording), ("Fading", f"{heights} ADC steps")])
     for path in outs:
         start_drawing()
         from dendrotune_desktop.plots.export import save_figure
@@ -112,8 +120,10 @@ def traces(
 @_spikes_option
 @out_option("The data (.json, .csv)")
 @options.seed_option
-@options.backend_options()
+@options.journal_option
+@options.backend_options(default=None)
 def measure(
+    journal: Path | None,
     source: str,
     settings: str | None,
     repeats: int,
@@ -123,12 +133,11 @@ def measure(
     **backend: Any,
 ) -> None:
     """Measure all amplitudes at given DAC values."""
-    from dendrotune.runs.repeats import Condition, RepeatsJob
+    from dendrotune.runs.repeats import measure_job
 
     changes = {"protocol.spikes": spikes, "search.seed": seed}
-    experiment, choice, dacs = _subject(source, settings, changes, backend)
-    condition = Condition("repeats", dacs, repeats, experiment.protocol.spikes)
-    job = RepeatsJob(experiment, choice, [condition])
+    experiment, choice, dacs, found_on = _subject(source, settings, changes, backend)
+    job = measure_job(experiment, choice, dacs, repeats, found_on=found_on, journal=journal)
     _repeat(job, outs, [".json", ".csv"])
 
 
@@ -138,8 +147,10 @@ def measure(
 @click.option("--repeats", type=int, default=1000, show_default=True, help="Of each kind.")
 @out_option("The data (.csv)")
 @options.seed_option
-@options.backend_options()
+@options.journal_option
+@options.backend_options(default=None)
 def variation(
+    journal: Path | None,
     source: str,
     settings: str | None,
     repeats: int,
@@ -150,7 +161,8 @@ def variation(
     """Compare the spread of one spike with the average's."""
     from dendrotune.runs.repeats import variation_job
 
-    job = variation_job(*_subject(source, settings, {"search.seed": seed}, backend), repeats)
+    experiment, choice, dacs, found_on = _subject(source, settings, {"search.seed": seed}, backend)
+    job = variation_job(experiment, choice, dacs, repeats, found_on=found_on, journal=journal)
     _repeat(job, outs, [".csv"])
 
 
@@ -172,6 +184,8 @@ def sweep(
     **backend: Any,
 ) -> None:
     """Map λ, h_00 and fitness over leak and coupling."""
+    from dendrotune.files.export import output_kinds
+    from dendrotune.results import Sweep
     from dendrotune.runs.sweep import SweepJob
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
@@ -179,7 +193,7 @@ def sweep(
     stated, choice, _ = options.load_source(source, backend)
     experiment = options.overridden(with_target(stated, target), {"search.seed": seed})
     job = SweepJob(experiment, choice, steps, journal or True)
-    check_outputs(outs, [".json", ".csv"], experiment, journal)
+    check_outputs(outs, output_kinds(Sweep))
     report(drive(job), outs)
 
 
@@ -187,15 +201,26 @@ def sweep(
 @click.argument("solutions", type=PATH, nargs=-1, required=True)
 @click.option("--repeats", type=int, default=100, show_default=True, help="For each solution.")
 @out_option("The data (.csv)")
+@options.journal_option
 @options.backend_options(default=None)
-def validate(solutions: Sequence[Path], repeats: int, outs: Sequence[Path], **backend: Any) -> None:
-    """Measure solutions again, beside their target."""
+def validate(
+    solutions: Sequence[Path],
+    repeats: int,
+    outs: Sequence[Path],
+    journal: Path | None,
+    **backend: Any,
+) -> None:
+    """Measure solutions again, and judge them against their target.
+
+    They are measured where they were found, unless options say otherwise. With --calibration
+    nightly, this tells whether yesterday's neuron is still good today.
+    """
     from dendrotune.runs.repeats import ValidationJob
     from dendrotune.runs.stored import choice_for, load_run
 
     runs = [load_run(path) for path in solutions]
-    job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats)
-    _repeat(job, outs, [".csv"], validates=True)
+    job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats, journal=journal)
+    _repeat(job, outs, [".csv"])
 
 
 COMMANDS = (traces, measure, variation, sweep, validate)

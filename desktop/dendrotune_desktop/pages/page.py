@@ -6,11 +6,20 @@ from typing import Any
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
-from dendrotune.results import Snapshot
+from dendrotune.results import BackendInfo, Snapshot
 from dendrotune.runs.job import Job
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import BAD, MUTED, Label, button, commit_typing
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    MUTED,
+    CheckBox,
+    Label,
+    button,
+    column,
+    commit_typing,
+)
 from dendrotune_desktop.wording import cost
 
 
@@ -69,3 +78,28 @@ class MeasuringPage(QWidget):
         self.outdated.tell(again if self.is_outdated() and not self.session.runner.busy else "")
         self.cost.setText(problem[:1].upper() + problem[1:] or text)
         self.cost.setForegroundRole(BAD if self.session.obstacle else MUTED)
+
+
+class SolutionPage(MeasuringPage):
+    """Measures a solution where it was found, or elsewhere on request, and then says so."""
+
+    def __init__(self, session: Session, verb: str) -> None:
+        super().__init__(session, verb)
+        self.elsewhere = CheckBox("On the circuits and calibration that are set under Chip")
+        self.elsewhere.setToolTip("Otherwise a solution is measured on those it was found on")
+        self.elsewhere.hide()
+        self.displacement = Label(tone=BAD, wrap=True)
+        self.displacement.hide()
+        self.notices = column(self.elsewhere, self.outdated, self.displacement)
+        session.run_changed.connect(self.refresh)
+
+    def place(self) -> tuple[BackendChoice, BackendInfo | None]:
+        return self.session.place_of_solution(own=not self.elsewhere.isChecked())
+
+    def refresh(self) -> None:
+        run = self.session.run
+        placed = run is not None and run.backend.circuits is not None
+        self.elsewhere.setVisible(
+            placed and run is not None and self.session.is_chosen(run.backend)
+        )
+        super().refresh()

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QGridLayout
 from dendrotune.limits import DAC_MAX
 from dendrotune.results import Recording
 from dendrotune.runs.record import RecordJob, with_recording_as_target
-from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.pages.page import SolutionPage
 from dendrotune_desktop.plots.traces import Look, TracesFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
@@ -26,7 +26,7 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.plot_view import PlotView
 
 
-class TracesPage(MeasuringPage):
+class TracesPage(SolutionPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Measure")
         self.view = PlotView(session, TracesFigure)
@@ -58,18 +58,20 @@ class TracesPage(MeasuringPage):
             self.values[kind].valueChanged.connect(partial(self._set_all, kind))
         controls = row(self.start_button, "Input at", self.site, self.trials, self.keep, self.use)
         controls.addWidget(self.cost, 1)
-        column(controls, grid, self.outdated, self.view, parent=self, margin=6).setStretch(3, 1)
+        column(controls, grid, self.notices, self.view, parent=self, margin=6).setStretch(3, 1)
         session.settings_changed.connect(self.refresh)
 
     def job(self) -> Callable[[], RecordJob]:
         session = self.session
         # Each look has noise of its own, whatever seed the search has.
         experiment = session.document.experiment.edited({"search.seed": None})
-        return partial(RecordJob, experiment, session.choice, session.settings)
+        choice, found_on = self.place()
+        return partial(RecordJob, experiment, choice, session.settings, found_on)
 
     def receive(self, snapshot: Recording) -> None:
         if snapshot.amplitudes is not None:
             self.recording = snapshot
+            self.displacement.tell(snapshot.displacement)
             self._draw()
 
     def refresh(self) -> None:
@@ -103,6 +105,7 @@ class TracesPage(MeasuringPage):
         self.start_button.setEnabled(session.can_start)
         self.cost.clear()
         self.outdated.hide()
+        self.elsewhere.hide()
         if wanted != self._recorded_for:
             self._recorded_for = wanted
             self._follow()

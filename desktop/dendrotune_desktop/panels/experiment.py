@@ -11,7 +11,6 @@ from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.experiment import preset
 from dendrotune.neuron.circuit import DAC_MIDDLE
-from dendrotune.observe.objective import Objective
 from dendrotune.registry import PRESETS, STRATEGIES
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.panels.backend import BackendRows
@@ -26,7 +25,7 @@ from dendrotune_desktop.widgets.controls import (
     scrolling,
 )
 from dendrotune_desktop.widgets.form import Form
-from dendrotune_desktop.wording import duration, length_text
+from dendrotune_desktop.wording import duration, target_text
 
 _KINDS = {
     "Numbers": "numbers",
@@ -186,10 +185,6 @@ def _target_summary(experiment: Experiment) -> str:
     target = experiment.target
     if target.needs_measuring:
         return "The target is measured at these DAC values before the search."
-    objective = Objective(experiment)
     parts = [target.source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
-    if objective.name == "amplitudes":
-        parts.append(f"{len(objective.target)} amplitudes to match")
-    else:
-        parts.append(f"λ = {length_text(experiment, objective.length)}")
+    parts.append(f"To match: {target_text(experiment)}")
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)

@@ -13,7 +13,7 @@ from dendrotune.errors import StorageError
 from dendrotune.files import history
 from dendrotune.files.history import PastRun
 from dendrotune.files.journal.writer import is_being_written
-from dendrotune.results import Run, Sweep
+from dendrotune.results import Run, Samples, Sweep
 from dendrotune.runs.stored import load_result
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
@@ -122,7 +122,7 @@ class RunsPanel(QTreeWidget):
                 return
 
     def _restore_and_resume(self, path: Path) -> None:
-        def go_on(result: Run | Sweep) -> None:
+        def go_on(result: Run | Sweep | Samples) -> None:
             self._session.restore(result)
             self._session.resume(path)
 
@@ -142,7 +142,7 @@ class RunsPanel(QTreeWidget):
             work = partial(lambda: [load_result(path) for path in paths])
             self._session.tasks.run(work, partial(self._loaded, paths), self._not_loaded)
 
-    def _loaded(self, paths: list[Path], results: list[Run | Sweep]) -> None:
+    def _loaded(self, paths: list[Path], results: list[Run | Sweep | Samples]) -> None:
         self._loading = False
         if paths != self._selected()[:_MOST_COMPARED]:
             self._load_selection()
@@ -157,8 +157,8 @@ class RunsPanel(QTreeWidget):
             if sweep and runs:
                 self._session.show_result(sweep)
                 self._session.page_wanted.emit("Landscape")
-            elif sweep:
-                self._session.restore(sweep)
+            elif not runs:
+                self._session.restore(sweep or results[0])
 
     def _not_loaded(self, error: BaseException) -> None:
         self._loading = False
@@ -176,8 +176,8 @@ class RunsPanel(QTreeWidget):
             self._restore_and_resume(path)
 
     def _export(self) -> None:
-        for path in self._selected()[:1]:
-            self._session.tasks.run(partial(load_result, path), self.export_wanted.emit)
+        if paths := self._selected():
+            self._session.tasks.run(lambda: list(map(load_result, paths)), self.export_wanted.emit)
 
     def _delete(self) -> None:
         paths = self._selected()

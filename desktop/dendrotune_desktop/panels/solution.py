@@ -14,8 +14,6 @@ from dendrotune.runs.stored import starting_from
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
-    BAD,
-    GOOD,
     MUTED,
     PLAIN,
     Label,
@@ -24,11 +22,10 @@ from dendrotune_desktop.widgets.controls import (
     column,
     commit_typing,
     scrolling,
+    verdict_tone,
 )
 from dendrotune_desktop.widgets.text_table import TextTable
 from dendrotune_desktop.wording import step_name, validation_facts
-
-_TONES = {"match": GOOD, "miss": BAD, "undecided": PLAIN}
 
 
 class SolutionPanel(QWidget):
@@ -80,13 +77,13 @@ class SolutionPanel(QWidget):
             self.verdict.tell(f"{step_name(run)} {step}: its best, not validated.", PLAIN)
             self.facts.tell("")
         else:
-            self.verdict.tell(
-                run.verdict, _TONES[run.validation.verdict] if run.validation else PLAIN
-            )
-            facts = [f"{name} {text}." for name, text in validation_facts(run)]
+            self.verdict.tell(run.verdict, verdict_tone(run.validation))
+            facts = [
+                f"{name} {text}." for name, text in validation_facts(run.experiment, run.validation)
+            ]
             self.facts.tell("\n".join([*facts, *run.notes]) if run.status != "running" else "")
         self.origin.tell(
-            f"{run.backend.label}. {STRATEGIES[search.strategy].label}, seed {search.seed}, "
+            f"{run.backend.origin}. {STRATEGIES[search.strategy].label}, seed {search.seed}, "
             f"{run.measurements:,} measurements."
         )
         if estimate:

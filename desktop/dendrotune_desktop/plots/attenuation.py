@@ -104,12 +104,7 @@ class AttenuationFigure(Figure[Moment]):
                 panel.points(x, wanted, theme.text, "d", 12)
                 panel.key(f"target {objective.length:.3f}", theme.text, "d")
             else:
-                # What the target leaves open, the offset and perhaps the height, is the chip's.
-                offset = attenuation.decay(raw.T).offset[0]
-                top = (
-                    heights[attenuation.site] if objective.name == "length" else objective.amplitude
-                )
-                wanted = (top - offset) * np.exp(-x / objective.length) + offset
+                wanted = objective.wanted_curve(raw, x)
                 panel.line(x, wanted, theme.text, width=1.5, mark="dash")
                 panel.key(f"target {objective.length:.3f}", theme.text, "dash")
             panel.record("target", x, wanted)

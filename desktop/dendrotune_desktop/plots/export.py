@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QApplication
 
 from dendrotune.errors import InputError
 from dendrotune.files.disk import write_csv, write_whole
+from dendrotune.files.kinds import Kind, check_replaceable, table_kind
 from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.theme import LIGHT
 
@@ -42,8 +43,10 @@ def export_steps(
         figure.widget.centralWidget.setGeometry(QRectF(0, 0, *kind.print_size))
         figure.show(data)
         if suffix == ".csv":
+            check_replaceable(path, table_kind(next(figure.rows(), ())))
             yield partial(write_csv, path, figure.rows())
             return
+        check_replaceable(path, Kind.PICTURE)
         # Headers wrap once they know their width, and that moves the axes.
         for _ in range(3):
             QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)

@@ -74,7 +74,7 @@ class GenesFigure(Figure[Moment]):
                 name, (low, high) = "90 % interval", np.array(estimate.intervals)[order].T
             if (high > low).any() or run.experiment.search.reads("population"):
                 self._draw_spread(low, high, name, crowded)
-            reference = run.experiment.reference_settings(run.backend.label)
+            reference = run.experiment.reference_settings(run.backend.origin)
             if reference is not None:
                 if crowded:
                     panel.lines(x[:, None] + [-0.5, 0.5], reference[order, None], theme.text)
@@ -116,7 +116,7 @@ def _rows(data: Moment | None) -> Rows:
         return
     generation = data.run.generations[data.step]
     tree, label = data.run.experiment.neuron.tree, data.run.backend.label
-    reference = data.run.experiment.reference_settings(label)
+    reference = data.run.experiment.reference_settings(data.run.backend.origin)
     for dac in tree.dacs_along:
         yield (
             tree.dac_names[dac],

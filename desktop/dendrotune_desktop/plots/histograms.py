@@ -5,6 +5,7 @@ from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats
 from dendrotune.files.export import sample_rows
+from dendrotune.observe.outliers import outliers
 from dendrotune.results import Samples
 from dendrotune.runs.comparison import Comparison, compare
 from dendrotune_desktop.plots.colour_bar import ColourBar
@@ -22,6 +23,11 @@ def _edges(values: Floats, bins: int) -> Floats:
     low, high = float(values.min()), float(values.max())
     margin = max(0.04 * (high - low), 0.002 * abs(high), 1e-6)
     return np.linspace(low - margin, high + margin, bins + 1)
+
+
+def _usual(values: Floats) -> Floats:
+    known = values[np.isfinite(values)]
+    return known[~outliers(known)]
 
 
 class _SampleFigure(Figure[Samples]):
@@ -53,6 +59,9 @@ class VariationFigure(_SampleFigure):
         groups: dict[str, Floats],
         empty: tuple[float, float],
     ) -> None:
+        groups = {
+            name: _usual(values) for name, values in groups.items() if np.isfinite(values).any()
+        }
         with panel.frame(title, label, "Trials"):
             if not groups:
                 panel.set_range(empty, (0, 100))
@@ -113,6 +122,8 @@ class ValidationFigure(_SampleFigure):
             reach = 3 * np.nan_to_num(comparison.sd[i, j])
             trials = found[:0] if comparison.trials is None else comparison.trials[:, i, j]
             known = np.r_[found, trials, wanted - reach, wanted + reach]
+            if not np.isfinite(found).any():
+                continue
             edges = _edges(known[np.isfinite(known)], bins)
             target = np.histogram(trials, edges)[0] / max(1, len(trials))
             if not len(trials) and np.isfinite(wanted):

@@ -103,7 +103,7 @@ class LandscapeFigure(Figure[Terrain]):
         """Each kind of marker is explained once, in the panel that has room for it."""
         sweep, last = data.sweep, place == len(self.maps) - 1
 
-        if (reference := sweep.experiment.reference_settings(sweep.backend.label)) is not None:
+        if (reference := sweep.experiment.reference_settings(sweep.backend.origin)) is not None:
             x, y = _mean_genes(reference[None].astype(float))
             panel.points(x, y, _TARGET, "+", 22, outline="#FFFFFF")
             if place == len(self.maps) - 2:

@@ -16,9 +16,11 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.experiment import preset
 from dendrotune.files.journal.reader import Journal
+from dendrotune.files.workstation import backend_choice
 from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.observe.objective import check_length_is_defined
 from dendrotune.registry import BACKENDS
-from dendrotune.results import BackendInfo, Run, Snapshot, Sweep
+from dendrotune.results import BackendInfo, Run, Samples, Snapshot, Sweep
 from dendrotune.runs.job import Job, S
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.stored import choice_for, load_result, resume_job
@@ -38,6 +40,7 @@ class Session(QObject):
     settings_changed = Signal()
     run_changed = Signal()
     sweep_changed = Signal()
+    samples_arrived = Signal(object)
     theme_changed = Signal()
     journal_changed = Signal(object)
     page_wanted = Signal(str)
@@ -54,6 +57,8 @@ class Session(QObject):
         self.document = Document(self, preset("amplitudes"))
         self.runner, self.tasks = Runner(self), Tasks(self)
         self.choice = BackendChoice()
+        self.reached: BackendInfo | None = None
+        """What the chosen back end turned out to be, once a job has connected."""
         self.instant = True
         self.obstacle = ""
         """Why nothing can be measured now, if that is so."""
@@ -99,7 +104,7 @@ class Session(QObject):
         return True
 
     def choose_backend(self, choice: BackendChoice) -> None:
-        self.choice = choice
+        self.choice, self.reached = choice, None
         self._check_readiness()
         self.backend_changed.emit()
 
@@ -148,9 +153,11 @@ class Session(QObject):
         unique = {run.started: run for run in (*self.earlier, *ends) if run.estimate}
         self.earlier = tuple(unique.values())[-_EARLIER_RUNS:]
 
-    def show_result(self, result: Run | Sweep) -> None:
+    def show_result(self, result: Run | Sweep | Samples) -> None:
         if isinstance(result, Run):
             self.show_run(result)
+        elif isinstance(result, Samples):
+            self.samples_arrived.emit(result)
         else:
             self.sweep = result
             self.sweep_changed.emit()
@@ -162,7 +169,7 @@ class Session(QObject):
             self.show_run(None)
             self.noticed.emit(None)
 
-    def restore(self, result: Run | Sweep, others: Sequence[Run] = ()) -> None:
+    def restore(self, result: Run | Sweep | Samples, others: Sequence[Run] = ()) -> None:
         """Every panel as it was. A file never moves the window to or from real hardware."""
         self.document.replace(result.experiment, None)
         if self.instant and result.backend.name in ("virtual", "ideal"):
@@ -172,7 +179,7 @@ class Session(QObject):
             self.show_run(result, others)
         else:
             self.show_result(result)
-        self.page_wanted.emit("Search" if isinstance(result, Run) else "Landscape")
+        self.page_wanted.emit(_page_of(result))
         self.noticed.emit(Notice(result.damage) if result.damage else None)
 
     def start(
@@ -185,6 +192,9 @@ class Session(QObject):
 
         def receive_and_list(snapshot: S) -> None:
             receive(snapshot)
+            if snapshot.backend != self.reached and self.is_chosen(snapshot.backend):
+                self.reached = snapshot.backend
+                self.backend_changed.emit()
             if snapshot.journal and snapshot.journal != self._journal:
                 self._journal = snapshot.journal
                 self.journal_changed.emit(snapshot.journal)
@@ -194,8 +204,28 @@ class Session(QObject):
             self.noticed.emit(None)
             self.runner.start(make_job, receive_and_list)
 
+    @property
+    def search_obstacle(self) -> str:
+        """Why a search cannot start, though the neuron may be measured."""
+        try:
+            check_length_is_defined(self.document.experiment)
+        except InputError as error:
+            return self.obstacle or error.reason
+        return self.obstacle
+
+    def place_of_solution(self, own: bool) -> tuple[BackendChoice, BackendInfo | None]:
+        """Where to measure the drawn neuron, and where its values were found.
+
+        They are measured on their `own` circuits and calibration, unless the user wants otherwise.
+        """
+        if self.run is None or self._best_of_run() is None:
+            return self.choice, None
+        found_on = self.run.backend
+        stays = own and found_on.circuits and found_on.name == self.choice.name
+        return choice_matching(found_on, self.choice) if stays else self.choice, found_on
+
     def search(self) -> None:
-        if self.can_start:
+        if self.can_start and not self.search_obstacle:
             self.repeated, self.last_searched = (), self.document.experiment
             self.start(
                 partial(SearchJob, self.document.experiment, self.choice),
@@ -214,9 +244,9 @@ class Session(QObject):
                 past, choice_matching(past.header.backend, current), generations, budget
             )
 
-        def receive(result: Run | Sweep) -> None:
+        def receive(result: Run | Sweep | Samples) -> None:
             if not self.is_chosen(result.backend):
-                self.choose_backend(choice_matching(result.backend, current))
+                self.choose_backend(backend_choice(result.backend.name, chip=_chip_of(result)))
             self.show_result(result)
 
         self.start(make_job, receive, partial(self.resume, journal, generations, budget))
@@ -260,7 +290,7 @@ class Session(QObject):
             self._asking = False
             self.noticed.emit(None)
 
-    def _show_unless_busy(self, result: Run | Sweep) -> None:
+    def _show_unless_busy(self, result: Run | Sweep | Samples) -> None:
         if not self.runner.busy:
             self.show_result(result)
 
@@ -282,4 +312,16 @@ class Session(QObject):
 
 def choice_matching(info: BackendInfo, current: BackendChoice) -> BackendChoice:
     """The back end of a stored result; a user's function only if the user has chosen it."""
-    return choice_for(info, current.name if current.name == info.name else None)
+    if current.name != info.name:
+        return choice_for(info)
+    return choice_for(info, info.name, launcher=current.launcher or None, timeout=current.timeout)
+
+
+def _chip_of(result: Snapshot) -> int | None:
+    return result.backend.chip if isinstance(result.backend.chip, int) else None
+
+
+def _page_of(result: Run | Sweep | Samples) -> str:
+    if isinstance(result, Samples):
+        return "Validation" if result.validates else "Variation"
+    return "Search" if isinstance(result, Run) else "Landscape"

@@ -25,6 +25,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from dendrotune.observe.verdict import Validation
+
 PLAIN = QPalette.ColorRole.WindowText
 MUTED = QPalette.ColorRole.PlaceholderText
 BAD = QPalette.ColorRole.BrightText
@@ -196,3 +198,9 @@ def commit_typing() -> None:
         focused.interpretText()
     elif isinstance(focused, LineEdit):
         focused.editingFinished.emit()
+
+
+def verdict_tone(validation: Validation | None) -> QPalette.ColorRole:
+    if validation and validation.is_proven_match:
+        return GOOD
+    return BAD if validation and validation.verdict == "miss" else PLAIN

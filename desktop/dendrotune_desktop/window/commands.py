@@ -145,19 +145,23 @@ class Commands(QObject):
 
     def _show_backend(self) -> None:
         choice = self._session.choice
+        if reached := self._session.reached:
+            self.badge.setText(reached.label)
+            return
         if choice.name not in BACKENDS:
             self.badge.setText(f"{choice.name or 'No function yet'} (your back end)")
             return
         chip = f" {choice.chip}" if choice.name == "virtual" else ""
-        kind = "real chip" if choice.name == "bss2" else "simulated"
+        kind = "not connected yet" if choice.name == "bss2" else "simulated"
         self.badge.setText(f"{BACKENDS[choice.name].label}{chip} ({kind})")
 
     def _enable(self) -> None:
         session, actions = self._session, self.actions
         state, history = session.runner.state, session.document.history
         going = state in (State.STARTING, State.RUNNING, State.PAUSED)
-        actions["Run"].setEnabled(session.can_start)
-        actions["Run"].setToolTip(html.escape(session.obstacle) or "Run the search (Ctrl+R)")
+        obstacle = session.search_obstacle
+        actions["Run"].setEnabled(session.can_start and not obstacle)
+        actions["Run"].setToolTip(html.escape(obstacle) or "Run the search (Ctrl+R)")
         actions["Measure on This Tab"].setEnabled(session.can_start)
         actions["Pause"].setEnabled(going)
         actions["Pause"].setChecked(state is State.PAUSED)

@@ -11,9 +11,9 @@ from dendrotune.api import load
 from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.experiment import write_experiment
-from dendrotune.files.export import SUFFIXES, save
+from dendrotune.files.export import output_kinds, save, save_each
 from dendrotune.files.tables import TABLE_SUFFIXES, parse_table, read_table
-from dendrotune.results import Run, Sweep
+from dendrotune.results import Run, Samples, Sweep
 from dendrotune_desktop.panels.table_dialog import TableDialog
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open, ask_to_save
@@ -75,11 +75,24 @@ class Files(QObject):
         )
         return path is not None and self._save_to(path)
 
-    def export(self, result: Run | Sweep | None) -> None:
+    def export_each(self, results: list[Run | Sweep | Samples]) -> None:
+        """Several results get the chosen name, numbered."""
+        if len(results) == 1:
+            self.export(results[0])
+            return
+        shared = [s for s in _EXPORTS if all(s in output_kinds(type(each)) for each in results)]
+        kinds, title = {_EXPORTS[s]: s for s in shared}, f"Export {len(results)} Runs, Numbered"
+        if path := ask_to_save(self._window, self._session.preferences, title, "run", kinds):
+            self._session.tasks.run(
+                partial(save_each, results, path),
+                lambda paths: self._session.say(f"Saved {paths[0]} to {paths[-1].name}"),
+            )
+
+    def export(self, result: Run | Sweep | Samples | None) -> None:
         if result is None:
             return
-        kinds = {_EXPORTS[suffix]: suffix for suffix in SUFFIXES[type(result)]}
-        name = "solution" if isinstance(result, Run) else "sweep"
+        kinds = {_EXPORTS[suffix]: suffix for suffix in output_kinds(type(result))}
+        name = {Run: "solution", Sweep: "sweep", Samples: "measurements"}[type(result)]
         if isinstance(result, Run) and result is self._session.run:
             # The solution is the run's last step, so that is what the window must show.
             self._session.select_step(max(0, len(result.generations) - 1))
@@ -104,7 +117,7 @@ class Files(QObject):
         )
         return self.save() if answer == answers.Save else answer == answers.Discard
 
-    def _show(self, path: Path | None, loaded: Experiment | Run | Sweep) -> None:
+    def _show(self, path: Path | None, loaded: Experiment | Run | Sweep | Samples) -> None:
         session = self._session
         if isinstance(loaded, Experiment):
             session.begin(loaded, path)

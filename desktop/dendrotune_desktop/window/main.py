@@ -63,7 +63,7 @@ class MainWindow(QMainWindow):
         self.neuron.room_wanted.connect(self._fit_neuron)
         self.experiment.table_wanted.connect(self.files.ask_for_table)
         self.solution.export_wanted.connect(self._export_run)
-        self.runs.export_wanted.connect(self.files.export)
+        self.runs.export_wanted.connect(self.files.export_each)
         session.document.changed.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)
         session.tasks.idle.connect(self._close_when_idle)
@@ -131,7 +131,7 @@ class MainWindow(QMainWindow):
         if not self.session.runner.busy:
             return True
         answers = QMessageBox.StandardButton
-        question = "Stop measuring and quit? A search or sweep is kept, and can be resumed."
+        question = "Stop measuring and quit? What has cost time is kept, and can be resumed."
         answer = QMessageBox.question(
             self, "Quit", question, answers.Yes | answers.Cancel, answers.Cancel
         )

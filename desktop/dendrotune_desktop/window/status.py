@@ -45,8 +45,8 @@ class StatusBar(QStatusBar):
         progress, tone = self._progress, PLAIN
         if session.runner.busy:
             text = progress.activity if state is State.RUNNING else state.value
-        elif session.obstacle:
-            text, tone = f"Cannot run: {session.obstacle}", BAD
+        elif obstacle := session.search_obstacle:
+            text, tone = f"Cannot run: {obstacle}", BAD
             self.clearMessage()
         else:
             job = SearchJob(session.document.experiment, session.choice)

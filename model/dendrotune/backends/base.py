@@ -4,23 +4,33 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.fields import Section, setting
+from dendrotune.experiment.fields import Section, input_error, setting
+from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
 
 CHIP_SECONDS = 1.55
 """One measurement on the real chip: the paper's authors report 40 minutes for 1,550."""
+CLIPPED = "the EPSP is clipped by the ADC; lower the weight or the number of sources"
 
 
 class BackendChoice(Section):
     """Comes from the command line or the workstation's settings, never from an opened file."""
+
+    def __init__(self, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise input_error(error) from None
 
     name: str = setting(
         "virtual", "Back end", "virtual, ideal, neuron, bss2, or your own module:function."
@@ -37,7 +47,8 @@ class BackendChoice(Section):
     calibration: str = setting(
         "",
         "Calibration",
-        "A *_cocolist.pbin file, as the launched Python sees it. Empty: the nightly one.",
+        "A *_cocolist.pbin file, as the launched Python sees it, or 'nightly' for today's. "
+        "Empty: a stored result's own, or else today's.",
     )
     first_circuit: int = setting(
         0, "First circuit", "The neuron circuit at which the placement starts.", ge=0, le=511
@@ -45,7 +56,7 @@ class BackendChoice(Section):
     timeout: float = setting(
         120.0,
         "Timeout",
-        "How long a measurement may take before its process counts as hung.",
+        "How long a measurement may take before it counts as hung.",
         unit="s",
         gt=0,
         le=86_400,
@@ -69,6 +80,8 @@ class Request:
     trial: Trial
     rows: Sequence[int]
     """For each setting, its place within the trial's step."""
+    unbiased: bool = False
+    """Asks for amplitudes that noise does not raise, instead of the paper's maximum."""
 
     @classmethod
     def of(
@@ -87,6 +100,8 @@ class Backend(ABC):
 
     instant = False
     """True if measuring again costs next to nothing."""
+    ceiling: float = ADC_MAX
+    """Readings from here on are clipped. Instruments report that as 1023, 65535 or 9.9e37."""
     info: BackendInfo
     """Valid after `open`."""
 
@@ -109,6 +124,9 @@ class Backend(ABC):
     @abstractmethod
     def measure(self, request: Request) -> Floats:
         """Amplitudes in ADC steps, as (batch, compartment, input)."""
+
+    def clipped(self, amplitudes: Floats) -> NDArray[np.bool_]:
+        return np.abs(amplitudes) >= self.ceiling
 
     def record(self, request: Request) -> Traces | None:
         """The traces of one setting and one input, unless it only has amplitudes."""

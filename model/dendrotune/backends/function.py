@@ -11,8 +11,13 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import Backend, Request
+from dendrotune.backends.rig_thread import RigThread
 from dendrotune.errors import BackendError, InputError
 from dendrotune.results import BackendInfo
+
+_BIAS_EXPONENT = 0.55
+"""The bias of a noisy maximum falls with this power of the spikes: 1/2 where there is no EPSP,
+and 2/3 on a large one."""
 
 
 class FunctionBackend(Backend):
@@ -23,20 +28,40 @@ class FunctionBackend(Backend):
     def open(self, stop: Event) -> None:
         super().open(stop)
         name = self.choice.name
-        # Last on the path, so that the user's files cannot shadow a library.
-        if (here := str(Path.cwd())) not in sys.path:
-            sys.path.append(here)
-        try:
-            self._function = pkgutil.resolve_name(name)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"cannot load the back end {name}: {error}") from error
+        self._thread = RigThread.of(name)
+        self._function = self._thread.call(self._load, self.choice.timeout, stop)
         if not callable(self._function):
             raise InputError(f"the back end {name} is not a function")
         self.info = BackendInfo(name, simulated=bool(getattr(self._function, "simulated", False)))
 
     def measure(self, request: Request) -> Floats:
+        spikes = request.spikes
+        amplitudes = self._amplitudes(request, spikes)
+        if not request.unbiased or getattr(self._function, "unbiased", False):
+            return amplitudes
+        # A rig shows no traces, so its bias is extrapolated from another number of spikes.
+        other = max(1, spikes // 10) if spikes > 4 else 10 * spikes
+        second = self._amplitudes(request, other)
+        clipped = self.clipped(amplitudes) | self.clipped(second)
+        with np.errstate(invalid="ignore"):
+            bias = (second - amplitudes) / ((spikes / other) ** _BIAS_EXPONENT - 1)
+            return np.where(clipped, np.inf, amplitudes - bias)
+
+    def _load(self) -> Any:
+        # Last on the path, so that the user's files cannot shadow a library.
+        if (here := str(Path.cwd())) not in sys.path:
+            sys.path.append(here)
         try:
-            returned = self._function(request.settings.copy(), list(request.inputs), request.spikes)
+            return pkgutil.resolve_name(self.choice.name)
+        except (Exception, SystemExit) as error:
+            raise InputError(f"cannot load the back end {self.choice.name}: {error}") from error
+
+    def _amplitudes(self, request: Request, spikes: int) -> Floats:
+        arguments = request.settings.copy(), list(request.inputs), spikes
+        try:
+            returned = self._thread.call(
+                lambda: self._function(*arguments), self.choice.timeout, self.stop
+            )
         except SystemExit as error:
             raise BackendError(f"the back end {self.choice.name} gave up: {error}") from None
         shape = (len(request.settings), self.neuron.compartments, len(request.inputs))

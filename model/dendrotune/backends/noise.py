@@ -1,6 +1,7 @@
 """The virtual chip's noise, made in two ways that give the same distribution of amplitudes.
 
-`noisy_trials` makes every sample. `noisy_amplitudes` is a short cut, some 1,000 times quicker.
+`noisy_trials` makes every sample. `noisy_amplitudes` and `unbiased_amplitudes` are short cuts to
+the two estimators, some 1,000 times quicker.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,12 +14,19 @@ from numpy.typing import NDArray
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import Trial
 from dendrotune.neuron.cable import Peaks
-from dendrotune.observe.traces import BASELINE_US, SAMPLES_PER_US, WINDOW_US
+from dendrotune.observe.traces import (
+    BASELINE_US,
+    BIN_EDGES,
+    SAMPLES_PER_US,
+    WINDOW_US,
+    cross_validated_peak,
+)
 
 WHITE_SD = 1.5
 SLOW_SD = 2.6
 SLOW_TAU_US = 10.0
 JITTER = 0.01
+BIN_CENTRES: Floats = (BIN_EDGES[1:] + BIN_EDGES[:-1] - 1) / (2 * SAMPLES_PER_US)
 
 _ROUNDING_VARIANCE = 1 / 12
 _CELLS = 24
@@ -57,7 +65,8 @@ def noisy_amplitudes(
     """The maximum of an averaged noisy trace less its baseline, without making the trace.
 
     The time around each peak is cut into cells. A cell's value is the EPSP, plus the slow noise,
-    plus one draw from the distribution of the largest of its white samples.
+    plus one draw from the distribution of the largest of its white samples. An EPSP that the ADC
+    would clip reads as infinite.
     """
     batch, n, inputs = epsp.height.shape
     normals = np.empty((batch, (2 * _CELLS + 2) * n + 1, inputs), dtype=np.float32)
@@ -99,8 +108,42 @@ def noisy_amplitudes(
 
     shared = SLOW_TAU_US / BASELINE_US
     own = np.sqrt(_variance_of_mean(np.array(float(BASELINE_US))) - shared**2)
-    top = np.minimum(unit * (cells.max(axis=0) + c0), headroom)
-    return np.asarray(top - unit * (shared * at_spike + own * baseline))
+    top = unit * (cells.max(axis=0) + c0) - unit * (shared * at_spike + own * baseline)
+    return np.where(clips(epsp.height, headroom), np.inf, top)
+
+
+def unbiased_amplitudes(
+    binned: Floats, spikes: int, headroom: Floats, streams: Iterator[np.random.Generator]
+) -> Floats:
+    """The cross-validated peak of EPSPs given as (batch, compartment, input, bin)."""
+    batch, n, inputs, bins = binned.shape
+    normals = np.empty((batch, 2, n * bins + 1, inputs), dtype=np.float32)
+    for row, generator in zip(normals, streams, strict=True):
+        generator.standard_normal(out=row, dtype=np.float32)
+    jitter = JITTER * binned * normals[:, :, 0].swapaxes(0, 1)[:, :, None, :, None]
+    draws = normals[:, :, 1:].reshape(batch, 2, n, inputs, bins).swapaxes(0, 1)
+    halves = binned + (jitter + draws @ _bin_cholesky().T) / np.sqrt(max(spikes, 2) / 2)
+    return np.where(clips(binned.max(axis=-1), headroom), np.inf, cross_validated_peak(halves))
+
+
+def clips(height: Floats, headroom: Floats) -> NDArray[np.bool_]:
+    """Whether single trials of an EPSP reach the ADC's ceiling, which they do before their mean."""
+    return np.asarray(height + 3 * np.hypot(JITTER * height, WHITE_SD + SLOW_SD) >= headroom)
+
+
+@cache
+def _bin_cholesky() -> Floats:
+    """The Cholesky factor of the covariance of one trial's bins, less its baseline."""
+    edges = BIN_EDGES / SAMPLES_PER_US
+    start, end = np.r_[-BASELINE_US, edges[:-1]], np.r_[0, edges[1:]]
+    width = end - start
+    fading = -np.expm1(-width / SLOW_TAU_US) * SLOW_TAU_US / width
+    gap = np.maximum(start[:, None] - end, start - end[:, None]).clip(0)
+    covariance = SLOW_SD**2 * np.outer(fading, fading) * np.exp(-gap / SLOW_TAU_US)
+    white = (WHITE_SD**2 + _ROUNDING_VARIANCE) / (width * SAMPLES_PER_US)
+    np.fill_diagonal(covariance, SLOW_SD**2 * _variance_of_mean(width) + white)
+    less_baseline = np.eye(len(width))[1:] - np.eye(len(width))[0]
+    return np.asarray(np.linalg.cholesky(less_baseline @ covariance @ less_baseline.T))
 
 
 def _single(values: Floats) -> NDArray[np.float32]:

@@ -7,7 +7,8 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
-from dendrotune.backends.base import Backend, BackendChoice, Request
+from dendrotune.backends.base import CLIPPED, Backend, BackendChoice, Request
+from dendrotune.errors import BackendError
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN, DacCurve
@@ -28,6 +29,7 @@ class IdealChip(Backend):
     """The nominal cable: no noise, mismatch or ADC."""
 
     instant = True
+    ceiling = np.inf
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
@@ -73,6 +75,8 @@ class IdealChip(Backend):
 class VirtualChip(IdealChip):
     """Adds mismatch, fixed by the chip's number, then noise and a 10-bit ADC."""
 
+    ceiling = ADC_MAX
+
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
         self.info = BackendInfo("virtual", simulated=True, chip=choice.chip)
@@ -85,26 +89,27 @@ class VirtualChip(IdealChip):
         readouts, synapses = READOUT_MISMATCH * draws[6], SYNAPSE_MISMATCH * draws[7]
         self.gain = self.gain * synapse * np.exp(readouts[:, None] + synapses)
         self.rest: Floats = REST + REST_SD * draws[8]
+        self._headroom = (ADC_MAX - self.rest)[:, None]
 
     def measure(self, request: Request) -> Floats:
-        amplitudes = noise.noisy_amplitudes(
-            self._peaks(request.settings, request.inputs),
-            request.spikes,
-            (ADC_MAX - self.rest)[:, None],
-            noise.generators(request.trial, self.choice.chip, request.rows),
-        )
-        return amplitudes.round(3)
+        settings, inputs, spikes = request.settings, list(request.inputs), request.spikes
+        streams = noise.generators(request.trial, self.choice.chip, request.rows)
+        if request.unbiased:
+            unit = cable.responses(self._modes(settings), inputs, noise.BIN_CENTRES[None], TAU_SYN)
+            binned = unit * self.gain[:, inputs, None]
+            return noise.unbiased_amplitudes(binned, spikes, self._headroom, streams).round(3)
+        peaks = self._peaks(settings, inputs)
+        return noise.noisy_amplitudes(peaks, spikes, self._headroom, streams).round(3)
 
     def record(self, request: Request) -> Traces:
+        if noise.clips(self.noise_free(request.settings, request.inputs), self._headroom).any():
+            raise BackendError(f"the recording failed: {CLIPPED}")
         generator = next(noise.generators(request.trial, self.choice.chip, request.rows))
         jitter = generator.standard_normal(request.spikes)
         return Traces.of(
             np.rint(rest + noise.noisy_trials(epsp, jitter, generator)).clip(0, ADC_MAX)
             for rest, epsp in zip(self.rest, self._epsps(request), strict=True)
         )
-
-    def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
-        return np.minimum(super().noise_free(settings, inputs), (ADC_MAX - self.rest)[:, None])
 
 
 def _mismatched(nominal: DacCurve, draws: Floats, trim: float) -> DacCurve:

@@ -96,7 +96,7 @@ class Target(Section):
     )
     source: str = setting("", "Source", "Where the values come from.", max_length=1000)
     measured_on: str = setting(
-        "", "Measured on", "The back end that measured `amplitudes`. Set by the program."
+        "", "Measured on", "Where `amplitudes` were measured. Set by the program."
     )
     repeat_fit: RepeatFit | None = setting(
         None, "Repeat fit", "λ of the repeats behind `amplitudes`. Set by the program."
@@ -145,6 +145,16 @@ class Target(Section):
     @property
     def needs_measuring(self) -> bool:
         return self.kind == "reference" and self.amplitudes is None
+
+    @property
+    def from_outside(self) -> bool:
+        """Whether the values were not read from a chip with the paper's estimator of a peak."""
+        return {
+            "reference": False,
+            "table": self.shape_only,
+            "numbers": self.fit != "offset",
+            "distances": True,
+        }[self.kind]
 
     @property
     def reference_dacs(self) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Section, setting
@@ -111,9 +112,9 @@ class Experiment(Section):
         """For jobs that show the length constant whatever the objective."""
         return tuple(sorted({*self.inputs, self.neuron.input_site}))
 
-    def reference_settings(self, backend_label: str) -> Ints | None:
-        """The DAC values known to give the target on that back end."""
-        if self.target.kind != "reference" or self.target.measured_on not in ("", backend_label):
+    def reference_settings(self, origin: str) -> Ints | None:
+        """The DAC values known to give the target on that chip, calibration and circuits."""
+        if self.target.kind != "reference" or self.target.measured_on not in ("", origin):
             return None
         return self.neuron.tree.settings(self.target.reference_dacs)
 
@@ -139,11 +140,15 @@ class Experiment(Section):
         section, _, name = key.rpartition(".")
         return getattr(getattr(self, section) if section else self, name)
 
+    @checked
     def edited(self, changes: Mapping[str, Any]) -> "Experiment":
         """A validated copy with new values at dotted keys.
 
         A measured reference is dropped, to be measured again, when the edit would outdate it.
         """
+        for key in changes:
+            if not isinstance(key, str) or key.rpartition(".")[0].lower() in ("name", "version"):
+                raise InputError(f"{key!r:.40} is not a key such as 'search.elites'", "changes")
         if (
             self.target.kind == "reference"
             and self.target.measured_on

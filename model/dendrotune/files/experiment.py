@@ -2,8 +2,6 @@
 
 import math
 import os
-import re
-import tomllib
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,18 +9,13 @@ from typing import Any
 import tomli_w
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.disk import read_text, reading, write_whole
+from dendrotune.files.kinds import Kind, check_replaceable
 from dendrotune.files.tables import TABLE_SUFFIXES, AmplitudeTable, TargetTable, read_table
-
-_COMMON_SLIPS = (
-    (r"=\s*(\d+),(\d+)", r"write \1,\2 with a decimal point, as \1.\2"),
-    (r"[“”„‘’]", "use straight quotes"),
-    (r'=\s*".*\\', "write a path with forward slashes"),
-    (r"=\s*(True|False|TRUE|FALSE)\b", r"write \1 in lower case"),
-    (r"=\s*([^\W\d][\w./-]*)\s*(#|$)", r'put text in quotes, as "\1"'),
-)
+from dendrotune.files.toml import parse_toml
 
 
 def preset(name: str) -> Experiment:
@@ -40,10 +33,7 @@ def read_experiment(path: Path) -> Experiment:
 
 def parse_experiment(text: str, folder: Path) -> Experiment:
     """`folder` is where a relative `table` is looked for."""
-    try:
-        data = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}{_hint(text, str(error))}") from None
+    data = parse_toml(text)
     target = _section(data, "target")
     table, values = _take(target, "table"), _take(target, "values")
     if table is not None:
@@ -51,16 +41,6 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
     if values is not None:
         raise InputError("describes a table; name it with table = ...", "target.values")
     return Experiment.parse(data)
-
-
-def _hint(text: str, error: str) -> str:
-    """The likely cause, from the line that the parser names."""
-    place = re.search(r"at line (\d+)", error)
-    line = text.rstrip().split("\n")[int(place[1]) - 1 if place else -1 :][:1]
-    for pattern, hint in _COMMON_SLIPS:
-        if slip := re.search(pattern, "".join(line)[:200]):
-            return f"; {slip.expand(hint)}"
-    return ""
 
 
 def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
@@ -82,7 +62,7 @@ def _read_named_table(folder: Path, name: object, values: Any) -> TargetTable:
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"there is no file {str(path)!r}", "target.table")
     try:
-        return read_table(path, values)
+        return read_table(path, None if values is None else str(values))
     except InputError as error:
         raise InputError(error.reason, f"target.{error.field or 'table'}") from None
 
@@ -107,8 +87,10 @@ def _with_table(data: dict[str, Any], table: TargetTable) -> Experiment:
     return table.applied_to(experiment)
 
 
+@checked
 def write_experiment(experiment: Experiment, path: str | Path) -> None:
     """Writes the defaults too, so that the file means the same in a later release."""
+    check_replaceable(Path(path), Kind.EXPERIMENT)
     write_whole(Path(path), tomli_w.dumps(_as_toml(experiment.model_dump())))
 
 

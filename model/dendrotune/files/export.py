@@ -1,38 +1,50 @@
 """Writes a result in the format that the file's name asks for."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from dendrotune.arguments import checked
 from dendrotune.errors import InputError
-from dendrotune.files.disk import check_writable, package_versions, write_csv, write_whole
-from dendrotune.files.journal.reader import Journal, is_journal
+from dendrotune.files.disk import package_versions, write_csv, write_whole
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.kinds import Kind, check_replaceable
 from dendrotune.files.solution import UNITS, json_document, write_solution
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 
 Rows = Iterator[Sequence[object]]
-SUFFIXES: dict[type[Snapshot], tuple[str, ...]] = {
-    Run: (".json", ".csv", ".py"),
-    Sweep: (".json", ".csv"),
-    Samples: (".json", ".csv"),
-}
 
 
-def check_destination(suffixes: Sequence[str], path: Path, journal: Path | None = None) -> None:
-    if journal and journal.resolve() == path.resolve():
-        raise InputError(f"cannot write {path}: it is the run's journal")
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
-    check_writable(path)
-    if path.is_file() and is_journal(path):
-        raise InputError(f"cannot write {path}: it is another run's journal")
+def output_kinds(result: type[Snapshot], journalled: bool = True) -> dict[str, Kind]:
+    """For each suffix that such a result can be saved with, what the file then is."""
+    if result is Run:
+        table = Kind.MEASUREMENTS if journalled else Kind.STEPS
+        return {".json": Kind.SOLUTION, ".csv": table, ".py": Kind.SCRIPT}
+    return dict.fromkeys((".json", ".csv"), Kind.SWEEP if result is Sweep else Kind.REPEATS)
 
 
+def check_destination(
+    path: Path, kinds: Mapping[str, Kind], inputs: Iterable[Path | None] = ()
+) -> None:
+    """Refuse a path that would replace an input or a file of another kind."""
+    for each in filter(None, inputs):
+        if os.path.realpath(each) == os.path.realpath(path) or (
+            os.path.exists(each) and os.path.exists(path) and each.samefile(path)  # noqa: PTH110
+        ):
+            raise InputError(f"cannot write {path}: this job itself reads or writes that file")
+    if path.suffix.lower() not in kinds:
+        raise InputError(f"cannot write {path}: its name must end in {' or '.join(kinds)}")
+    check_replaceable(path, kinds[path.suffix.lower()])
+
+
+@checked
 def save(result: Run | Sweep | Samples, path: str | Path) -> None:
     """A run becomes its solution (.json), its measurements (.csv) or a PyNN script (.py)."""
     path = Path(path)
-    check_destination(SUFFIXES[type(result)], path, result.journal)
+    check_destination(path, output_kinds(type(result), bool(result.journal)), [result.journal])
     match result, path.suffix.lower():
         case Run(), ".json":
             write_solution(result, path)
@@ -52,12 +64,22 @@ def save(result: Run | Sweep | Samples, path: str | Path) -> None:
             write_csv(path, sample_rows(result))
 
 
+def save_each(results: Sequence[Run | Sweep | Samples], path: Path) -> list[Path]:
+    """As name-1, name-2, ..., passing over numbers that are taken."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+    paths = list(itertools.islice((each for each in numbered if not each.exists()), len(results)))
+    for result, each in zip(results, paths, strict=True):
+        save(result, each)
+    return paths
+
+
 def _document(kind: str, result: Snapshot, fields: dict[str, object]) -> str:
     return json_document(
         {
             "format": f"dendrotune-{kind}",
             "version": 1,
             "backend": result.backend,
+            "found_on": result.found_on,
             "status": result.status,
             "failures": result.failures,
             "started": result.started,

@@ -52,7 +52,9 @@ def describe(path: Path) -> PastRun:
             name=given_name(path) or str(experiment["name"]),
             started=header.started,
             objective=str(experiment["target"]["objective"]),
-            strategy="sweep" if header.sweep_steps else str(experiment["search"]["strategy"]),
+            strategy=str(experiment["search"]["strategy"])
+            if header.job == "search"
+            else header.job,
             backend=header.backend.label,
             status=end.status,
             verdict=end.validation.summary if end.validation else end.status.capitalize(),

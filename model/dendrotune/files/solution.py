@@ -17,7 +17,7 @@ from dendrotune.observe.verdict import Validation
 from dendrotune.results import BackendInfo, Generation, Run, Status, check_validation
 
 T = TypeVar("T")
-VERSION = 1
+VERSION = 2
 
 
 class PerDac(BaseModel, Generic[T]):
@@ -33,7 +33,7 @@ class Solution(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False, title="Dendrotune solution")
 
     format: Literal["dendrotune-solution"]
-    version: Literal[1]
+    version: Literal[1, 2]
     settings: PerDac[Dac]
     intervals: PerDac[tuple[Dac, Dac]] | None = Field(description="90 % intervals of the settings.")
     time_constants: PerDac[float] | None = Field(description="Estimates of C / g at the settings.")

@@ -1,6 +1,5 @@
 """How this workstation reaches each back end. No opened file can change it."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,9 @@ import tomli_w
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
-from dendrotune.files.disk import read_text, write_whole, writing
+from dendrotune.files.disk import read_text, reading, write_whole, writing
+from dendrotune.files.toml import parse_toml
+from dendrotune.registry import BACKENDS
 
 
 def settings_file() -> Path:
@@ -19,6 +20,11 @@ def settings_file() -> Path:
 def backend_choice(name: str, **overrides: Any) -> BackendChoice:
     """The stored settings of that back end, under the overrides that are not None."""
     given = {key: value for key, value in overrides.items() if value is not None}
+    for key in given.keys() - (BACKENDS[name].settings if name in BACKENDS else ()):
+        if readers := [other for other, entry in BACKENDS.items() if key in entry.settings]:
+            raise InputError(
+                f"means nothing to the back end {name}; add --backend {' or '.join(readers)}", key
+            )
     return BackendChoice.parse({**_stored().get(name, {}), **given, "name": name})
 
 
@@ -32,10 +38,9 @@ def remember(choice: BackendChoice) -> None:
 
 def _stored() -> dict[str, dict[str, Any]]:
     path = settings_file()
-    try:
-        stored = tomllib.loads(read_text(path)) if path.exists() else {}
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+    text = read_text(path) if path.exists() else ""
+    with reading(path):
+        stored = parse_toml(text)
     if loose := [key for key, value in stored.items() if not isinstance(value, dict)]:
         raise InputError(f"{path}: put '{loose[0]}' under a back end's heading, such as [bss2]")
     return stored

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dendrotune.arguments import as_floats
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.neuron.tree import Tree
@@ -98,8 +99,13 @@ def epsp_peaks(
 
     `leak` is (batch, n) and `coupling` is (batch, n - 1), in 1/µs; `tau_syn` is in µs.
     """
-    tree = Tree(tuple(int(parent) for parent in parents))
-    leaks, couplings = np.asarray(leak, dtype=float), np.asarray(coupling, dtype=float)
+    numbers = as_floats(parents, "parents")
+    if numbers.ndim != 1 or not np.isfinite(numbers).all() or (numbers % 1).any():
+        raise InputError(f"must be a list of whole numbers, not {parents!r:.40}", "parents")
+    if not isinstance(tau_syn, int | float | np.number):
+        raise InputError(f"must be a number, not {tau_syn!r:.40}", "tau_syn")
+    tree = Tree(tuple(numbers.astype(int).tolist()))
+    leaks, couplings = as_floats(leak, "leak"), as_floats(coupling, "coupling")
     batch = len(np.atleast_2d(leaks))
     if leaks.shape != (batch, tree.size) or couplings.shape != (batch, tree.size - 1):
         raise InputError(

@@ -96,7 +96,7 @@ class Tree:
             stack += reversed(self.children(here))
         return tuple(order)
 
-    def settings(self, values: int | Sequence[int]) -> Ints:
+    def settings(self, values: float | Sequence[float]) -> Ints:
         """All DACs from one value, from (leak, coupling), or from a value for each."""
         given = np.atleast_1d(values)
         if wrong := [value for value in given.tolist() if value not in range(DAC_MAX + 1)]:

@@ -3,8 +3,9 @@
 from typing import NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from dendrotune.arguments import as_floats
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.experiment.target import LENGTH_MAX, Fit
@@ -30,6 +31,12 @@ class Decay(NamedTuple):
         fall = np.exp(-distances / self.length[:, None])
         return self.scale[:, None] * fall + self.offset[:, None]
 
+    @property
+    def at_bound(self) -> NDArray[np.bool_]:
+        """Where a bound stopped the fit, so that λ says nothing about the amplitudes."""
+        free = (self.length > 1.001 * _LENGTH_MIN) & (self.length < 0.999 * LENGTH_MAX)
+        return np.asarray(~(free & (self.scale > 0) & (self.scale != SCALE_MAX)))
+
 
 def length_constant(
     amplitudes: ArrayLike, distances: ArrayLike | None = None, fit: Fit = "offset"
@@ -39,10 +46,10 @@ def length_constant(
     By default this is the paper's fit of A exp(-x / λ) + c over x = 0, 1, ..., with λ ≤ 20,
     |c| ≤ 10 and 0 ≤ A ≤ 1022. A row that holds NaN gives NaN.
     """
-    heights = np.asarray(amplitudes, dtype=float)
+    heights = as_floats(amplitudes, "amplitudes")
     if heights.ndim != 2 or heights.shape[1] < 2:
         raise InputError(f"amplitudes must be (batch, n) with n ≥ 2, not {heights.shape}")
-    x = np.asarray(range(heights.shape[1]) if distances is None else distances, dtype=float)
+    x = as_floats(range(heights.shape[1]) if distances is None else distances, "distances")
     if x.shape != heights.shape[1:] or not 0 == x.min() < x.max() < np.inf:
         raise InputError("give a distance for each column, counted from 0 at the input site")
     if fit not in get_args(Fit):

@@ -4,12 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, RepeatFit
 from dendrotune.experiment.target import LENGTH_MAX
 from dendrotune.observe.length import Decay, fit_decay
+from dendrotune.observe.outliers import without_outliers
+
+
+def used_amplitudes(experiment: Experiment) -> NDArray[np.bool_]:
+    """As (compartment, input), the amplitudes on which the objective depends."""
+    n, matrix = experiment.neuron.compartments, experiment.target.matrix()
+    used = np.ones((n, n), dtype=bool) if matrix is None else np.isfinite(matrix)
+    if experiment.target.objective != "amplitudes":
+        used &= np.arange(n) == experiment.neuron.input_site
+    return used
 
 
 class Attenuation:
@@ -22,9 +33,8 @@ class Attenuation:
         self.shape_only = experiment.target.shape_only
         self._fitted = np.ones(len(self.distances), dtype=bool)
         # The chip is fitted over the same compartments as the target was.
-        matrix = experiment.target.matrix()
-        if matrix is not None and experiment.target.objective != "amplitudes":
-            self._fitted = np.isfinite(matrix[:, self.site])
+        if experiment.target.objective != "amplitudes":
+            self._fitted = used_amplitudes(experiment)[:, self.site]
 
     def comparable(self, amplitudes: Floats, inputs: Sequence[int]) -> Floats:
         """(..., compartment, input) as the target is compared: in % of h_00 for a shape."""
@@ -48,6 +58,8 @@ class Objective:
             raise InputError("has not been measured yet", "target.reference")
         self.name = target.objective
         self.inputs = experiment.inputs
+        self.used = used_amplitudes(experiment)[:, self.inputs]
+        self.from_outside = target.from_outside
         self.attenuation = Attenuation(experiment)
         self.length, self.amplitude = _wanted_numbers(experiment, self.attenuation)
         self.amplitudes: Floats | None = None
@@ -59,8 +71,7 @@ class Objective:
         self.scale: Floats
         if self.name == "amplitudes":
             assert self.amplitudes is not None
-            self._compared = np.isfinite(self.amplitudes)
-            self.target = self.amplitudes[self._compared]
+            self.target = self.amplitudes[self.used]
             self.scale = np.ones_like(self.target)
         elif self.name == "length":
             self.target, self.scale = np.array([self.length]), np.ones(1)
@@ -79,7 +90,7 @@ class Objective:
     def observe(self, amplitudes: Floats) -> Floats:
         """(batch, k): the values that are compared with `target`."""
         if self.name == "amplitudes":
-            return self.attenuation.comparable(amplitudes, self.inputs)[:, self._compared]
+            return self.attenuation.comparable(amplitudes, self.inputs)[:, self.used]
         length = self.attenuation.decay(amplitudes[:, :, 0]).length
         if self.name == "length":
             return length[:, None]
@@ -92,12 +103,43 @@ class Objective:
         """Lower is better; NaN for a failed measurement."""
         return fitness_of(self.residuals(amplitudes))
 
+    @property
+    def size(self) -> float:
+        """The target's own length, in the unit of the fitness."""
+        return float(fitness_of(self.target / self.scale))
+
+    def wanted_beside(self, amplitudes: Floats) -> Floats:
+        """The (compartment, input) amplitudes that the target asks for, as they are compared.
+
+        What the objective leaves open, such as the height, is taken from the measured `amplitudes`.
+        """
+        if self.amplitudes is None:
+            return self.wanted_curve(amplitudes, self.attenuation.distances)[:, None]
+        if self.name == "amplitudes":
+            return self.amplitudes
+        return (
+            self.amplitudes
+            * self._top(amplitudes)
+            / float(self.amplitudes[self.attenuation.site, 0])
+        )
+
+    def wanted_curve(self, amplitudes: Floats, distances: Floats) -> Floats:
+        """The target's exponential, with the offset of the measured `amplitudes`."""
+        offset = self.attenuation.decay(amplitudes.T).offset[0]
+        return np.asarray(
+            (self._top(amplitudes) - offset) * np.exp(-distances / self.length) + offset
+        )
+
+    def _top(self, amplitudes: Floats) -> float:
+        own = self.attenuation.comparable(amplitudes, self.inputs)[self.attenuation.site, 0]
+        return float(own) if self.name == "length" else self.amplitude
+
     def _noise_of_target(self, experiment: Experiment) -> float | None:
         sd, site = experiment.target.matrix_sd(), self.attenuation.site
         if sd is None or self.attenuation.shape_only:
             return None
         if self.name == "amplitudes":
-            spread = sd[:, self.inputs][self._compared]
+            spread = sd[:, self.inputs][self.used]
         elif (repeat_fit := _current_repeat_fit(experiment)) is not None:
             spread = np.array([repeat_fit.sd, sd[site, site]])[: len(self.target)]
         else:
@@ -128,6 +170,23 @@ def _wanted_numbers(experiment: Experiment, attenuation: Attenuation) -> tuple[f
     return float(length), float(matrix[site, site])
 
 
+def check_length_is_defined(experiment: Experiment) -> None:
+    """Refuse amplitudes as the target of a length constant, if they have none."""
+    matrix, attenuation = experiment.target.matrix(), Attenuation(experiment)
+    if matrix is None or experiment.target.objective == "amplitudes":
+        return
+    heights, site = matrix[:, attenuation.site], attenuation.site
+    decay, highest = attenuation.decay(heights[None]), int(np.nanargmax(heights))
+    if decay.at_bound[0]:
+        cause = f"the fit ends at a bound, with λ = {decay.length[0]:.3g} compartments"
+        if highest != site:
+            cause += (
+                f". They are highest in compartment {highest}; if the input was there, "
+                f"make it the input site instead of {site}"
+            )
+        raise InputError(f"these amplitudes have no length constant: {cause}", "target.amplitudes")
+
+
 def with_target_numbers(experiment: Experiment) -> Experiment:
     """The experiment with λ and h_00 written out as the objective derives them, for its readers."""
     length, amplitude = _wanted_numbers(experiment, Attenuation(experiment))
@@ -145,6 +204,7 @@ def target_from_repeats(
     """The edit that makes (repeat, compartment, input) the target: fit each, then average."""
     n, attenuation = experiment.neuron.compartments, Attenuation(experiment)
     mean, sd = np.full((2, n, n), np.nan)
+    amplitudes = without_outliers(amplitudes)
     mean[:, inputs] = amplitudes.mean(axis=0)
     changes: dict[str, Any] = {
         "target.amplitudes": to_table(mean),

@@ -18,6 +18,8 @@ WINDOW_US = 200
 SPIKE_SAMPLE = BASELINE_US * SAMPLES_PER_US
 TIMES: Floats = np.arange(-SPIKE_SAMPLE, WINDOW_US * SAMPLES_PER_US) / SAMPLES_PER_US
 """The samples of one trial, in µs after the spike."""
+BIN_EDGES = np.rint(np.geomspace(0.25, WINDOW_US, 49) * SAMPLES_PER_US).astype(np.intp)
+"""In samples after the spike. A bin is 15 % wide, which lowers a peak by about 0.3 %."""
 _TRIALS_KEPT = 10
 
 
@@ -51,7 +53,20 @@ def spike_triggered_average(trials: Floats) -> Floats:
 
 
 def amplitude(average: Floats) -> Floats:
+    """The paper's estimator. Noise raises a maximum, so it reads high."""
     return np.asarray(np.fmax.reduce(average[..., SPIKE_SAMPLE:], axis=-1))
+
+
+def unbiased_amplitude(halves: Floats) -> Floats:
+    """The amplitude from (2, ..., sample): the averages of the even and of the odd spikes."""
+    sums = np.add.reduceat(halves[..., SPIKE_SAMPLE:], BIN_EDGES[:-1], axis=-1)
+    return cross_validated_peak(sums / np.diff(BIN_EDGES))
+
+
+def cross_validated_peak(halves: Floats) -> Floats:
+    """Each half of (2, ..., bin) is read where the other peaks, so no noise picks itself."""
+    tops = np.nan_to_num(halves, nan=-np.inf).argmax(axis=-1)[::-1, ..., None]
+    return np.asarray(np.take_along_axis(halves, tops, axis=-1).mean(axis=(0, -1)))
 
 
 def _above_baseline(traces: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Judges fresh measurements of a winner. The best of many noisy scores is a lucky one."""
+"""Judges fresh measurements of a winner. A match must be shown; doubt is never a match."""
 
 import math
 from dataclasses import dataclass
@@ -8,15 +8,22 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Table, to_table
 from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.outliers import outliers, without_outliers
+from dendrotune.observe.presence import NO_EPSP, stands_out
+from dendrotune.observe.tolerance import Offset
 
-RESOLUTION = 0.002
-"""A miss below this share of the target is about one DAC step, and counts as a match."""
+Verdict = Literal["match", "miss", "undecided"]
+_MOST_OUTLIERS = 0.3
+_OFF_THE_CURVE = 0.25
+"""Of h_00. A cable fades only roughly as an exponential, so this finds a broken one."""
+_FAINT_SDS = 8.0
+_NO_OFFSET = "no offset shows"
 
 
 @dataclass(frozen=True)
 class Validation:
     repeats: int
-    verdict: Literal["match", "miss", "undecided"]
+    verdict: Verdict
     summary: str
     fitness_mean: float
     fitness_sd: float | None
@@ -28,33 +35,38 @@ class Validation:
     length_constant_sd: float | None
     amplitudes: Table
     amplitude_sd: Table | None
+    miss_at_most: float | None = None
+    """The upper bound of the true miss, at 99 %."""
+    tolerance: float | None = None
+    """The miss that still matches. None from one repeat, and in files of version 1."""
+    outliers: int = 0
+    """The readings that were left out of all these figures."""
+
+    @property
+    def is_proven_match(self) -> bool:
+        """Version 1 stored a match for any miss below the noise, however large that was."""
+        return self.verdict == "match" and self.tolerance is not None
 
 
-def judge(objective: Objective, amplitudes: Floats) -> Validation:
-    """`amplitudes` is (repeat, compartment, input), with no failed repeat."""
-    repeats, residuals = len(amplitudes), objective.residuals(amplitudes)
-    fitness, mean = fitness_of(residuals), residuals.mean(axis=0)
-    noise = float(fitness_of(residuals.std(axis=0, ddof=1))) if repeats > 1 else None
-    miss = math.sqrt(max(0.0, float(mean @ mean) - (noise or 0.0) ** 2 / repeats))
-    resolution = RESOLUTION * float(fitness_of(objective.target / objective.scale))
-    off, spread = in_words(objective, miss), in_words(objective, noise or 0.0)
+def judge(objective: Objective, readings: Floats) -> Validation:
+    """`readings` is (repeat, compartment, input), with no failed repeat."""
+    wild = outliers(readings)
+    amplitudes, repeats = without_outliers(readings, wild), len(readings)
+    sound = repeats - int(wild.sum(axis=0)[objective.used].max())
+    mean, residuals = amplitudes.mean(axis=0), objective.residuals(amplitudes)
+    # The paper fits each repeat and averages, which noise would bias for any other target.
+    centres = mean[None] if objective.from_outside else amplitudes
+    centre = objective.residuals(centres).mean(axis=0)
+    offset = Offset.of(objective, centre, residuals, sound) if sound > 1 else None
+    miss = offset.miss if offset else float(fitness_of(centre))
 
-    verdict: Literal["match", "miss", "undecided"]
-    if noise is not None and resolution < noise >= miss:
-        detail = f"{f'off by {off}' if miss else 'no offset shows'}; the noise is {spread}"
-        verdict, summary = "match", f"Matches within noise: {detail}."
-    elif miss <= resolution:
-        verdict, summary = "match", f"Matches within {RESOLUTION:.1%} of the target: off by {off}."
-    elif noise is None:
-        verdict, summary = "undecided", f"Off by {off}; one measurement cannot tell if by noise."
-    elif noise > 1e-9:
-        verdict, summary = "miss", f"Misses by {off}; the noise is {spread}."
-    else:
-        verdict, summary = "miss", f"Misses by {off}."
-
-    lengths = None
-    if (site := objective.attenuation.site) in objective.inputs:
-        lengths = objective.attenuation.decay(amplitudes[:, :, objective.inputs.index(site)]).length
+    verdict: Verdict = "undecided"
+    summary = f"Undecided: off by {_off(objective, miss)}, but one measurement cannot show a match."
+    if offset:
+        verdict, summary = _weigh(objective, offset, amplitudes, sound / repeats)
+    if verdict != "match":
+        summary += f" {_worst(objective, mean)}"
+    fitness, lengths = fitness_of(residuals), _lengths(objective, amplitudes)
     return Validation(
         repeats=repeats,
         verdict=verdict,
@@ -62,16 +74,114 @@ def judge(objective: Objective, amplitudes: Floats) -> Validation:
         fitness_mean=float(fitness.mean()),
         fitness_sd=_sd(fitness),
         miss=miss,
-        noise=noise,
-        length_constant=None if lengths is None else float(lengths.mean()),
-        length_constant_sd=None if lengths is None else _sd(lengths),
-        amplitudes=to_table(amplitudes.mean(axis=0)),
+        noise=offset.noise if offset else None,
+        length_constant=float(_lengths(objective, centres).mean()) if len(lengths) else None,
+        length_constant_sd=_sd(lengths),
+        amplitudes=to_table(mean),
         amplitude_sd=to_table(amplitudes.std(axis=0, ddof=1)) if repeats > 1 else None,
+        miss_at_most=offset.most if offset else None,
+        tolerance=offset.tolerance if offset else None,
+        outliers=int(wild.sum()),
     )
+
+
+def _weigh(
+    objective: Objective, offset: Offset, amplitudes: Floats, sound_share: float
+) -> tuple[Verdict, str]:
+    off, allowed = _off(objective, offset.miss), _percent(objective, offset.tolerance)
+    columns = enumerate(objective.inputs)
+    if not any(stands_out(amplitudes[:, :, column], site) for column, site in columns):
+        return "undecided", f"Undecided: {NO_EPSP}."
+    if flaw := _flaw_of_the_fit(objective, amplitudes.mean(axis=0)):
+        return "miss", f"Misses: {flaw}."
+    if offset.miss > offset.tolerance and offset.least > offset.tolerance / 2:
+        return "miss", f"Misses by {off}; the tolerance is {allowed}."
+    if offset.single_off:
+        return "miss", f"Misses: a single value is far off, though all together are off by {off}."
+    doubt = _doubt_about_the_readings(objective, amplitudes, sound_share)
+    if not doubt and not offset.most <= offset.tolerance:
+        doubt = (
+            f"it may be {_percent(objective, offset.most)}, and the tolerance is {allowed}. "
+            "More validations or spikes would tell"
+        )
+    if not doubt and offset.single_unsure:
+        doubt = "a single value may be far off. More validations or spikes would tell"
+    if doubt:
+        return (
+            "undecided",
+            f"Undecided: {f'off by {off}' if offset.miss else _NO_OFFSET}, but {doubt}.",
+        )
+    shown = f"off by {in_words(objective, offset.miss)}" if offset.miss else _NO_OFFSET
+    return (
+        "match",
+        f"Matches within {allowed}: {shown}; {_percent(objective, offset.most)} at most.",
+    )
+
+
+def _flaw_of_the_fit(objective: Objective, mean: Floats) -> str:
+    if objective.name == "amplitudes":
+        return ""
+    attenuation = objective.attenuation
+    decay, heights = attenuation.decay(mean.T), attenuation.comparable(mean, objective.inputs)
+    if decay.at_bound[0]:
+        return f"the fit ends at a bound, with λ = {decay.length[0]:.3g}, which is no result"
+    curve = decay.at(attenuation.distances).T
+    # A table may itself be far from an exponential, and is then the better guide.
+    off = (np.nanmax(np.abs(heights - each)) for each in (curve, objective.wanted_beside(mean)))
+    if min(off) > _OFF_THE_CURVE * heights[attenuation.site, 0]:
+        return "the EPSP does not fade as an exponential, so its λ means nothing"
+    return ""
+
+
+def _doubt_about_the_readings(objective: Objective, amplitudes: Floats, sound_share: float) -> str:
+    used = amplitudes[:, objective.used]
+    mean, sd = used.mean(axis=0), used.std(axis=0, ddof=1)
+    if sound_share < 1 - _MOST_OUTLIERS - 1e-9:
+        return f"{100 * (1 - sound_share):.0f} % of the readings of one amplitude are outliers"
+    if not np.ptp(used[:, mean.argmax()]) and np.median(sd) > 1e-4 * mean.max():
+        return "the highest amplitude never varies while the others do, so it seems clipped"
+    is_ratio_of_faint = (
+        objective.name != "amplitudes" and objective.attenuation.fit == "rising-ratio"
+    )
+    if is_ratio_of_faint and mean.min() <= _FAINT_SDS * np.median(sd):
+        return (
+            "λ rests on EPSPs that hardly stand out from the noise. "
+            "Use fewer compartments, or more sources or spikes"
+        )
+    return ""
+
+
+def _worst(objective: Objective, mean: Floats) -> str:
+    found = objective.attenuation.comparable(mean, objective.inputs)
+    wanted = objective.wanted_beside(mean)
+    off = np.nan_to_num(np.abs(found - wanted), nan=-1)
+    worst = np.unravel_index(off.argmax(), off.shape)
+    unit = "% of h_00" if objective.attenuation.shape_only else "ADC steps"
+    return (
+        f"The worst amplitude is in compartment {worst[0]}, for input "
+        f"{objective.inputs[worst[1]]}: {found[worst]:.4g} instead of {wanted[worst]:.4g} {unit}."
+    )
+
+
+def _lengths(objective: Objective, amplitudes: Floats) -> Floats:
+    """Empty where the readings give none."""
+    if (site := objective.attenuation.site) not in objective.inputs:
+        return np.empty(0)
+    lengths = objective.attenuation.decay(amplitudes[:, :, objective.inputs.index(site)]).length
+    return lengths if np.isfinite(lengths).all() else lengths[:0]
 
 
 def _sd(values: Floats) -> float | None:
     return float(values.std(ddof=1)) if len(values) > 1 else None
+
+
+def _off(objective: Objective, fitness: float) -> str:
+    words, percent = in_words(objective, fitness), _percent(objective, fitness)
+    return percent if objective.name == "length-amplitude" else f"{words} ({percent})"
+
+
+def _percent(objective: Objective, fitness: float) -> str:
+    return f"{_two_digits(100 * fitness / objective.size)} %"
 
 
 def in_words(objective: Objective, fitness: float) -> str:
@@ -79,7 +189,7 @@ def in_words(objective: Objective, fitness: float) -> str:
         return f"{_two_digits(fitness / math.sqrt(len(objective.target)))} {objective.unit} RMS"
     if objective.name == "length":
         return f"{_two_digits(fitness)} compartments"
-    return f"{_two_digits(100 * fitness)} %"
+    return _percent(objective, fitness)
 
 
 def _two_digits(value: float) -> str:

@@ -1,13 +1,16 @@
-"""The amplitudes of validated solutions beside those of their target."""
+"""Sums up repeated measurements, alone and beside the amplitudes of their target."""
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Attenuation
-from dendrotune.results import Samples
+from dendrotune.observe.outliers import outliers, without_outliers
+from dendrotune.results import Sample, Samples
 from dendrotune.runs.repeats import TARGET
 
 
@@ -34,14 +37,14 @@ class Comparison:
 
 def compare(result: Samples) -> Comparison | None:
     """None until a solution has been measured."""
-    found = [sample.amplitudes for sample in result.samples if sample.label != TARGET]
+    found = [without_outliers(each.amplitudes) for each in result.samples if each.label != TARGET]
     if not found:
         return None
     target, n = result.experiment.target, result.experiment.neuron.compartments
     attenuation, unknown = Attenuation(result.experiment), np.full((n, n), np.nan)
     trials, mean, sd = None, target.matrix(), target.matrix_sd()
     if result.samples[0].label == TARGET:
-        trials = attenuation.comparable(result.samples[0].amplitudes, range(n))
+        trials = attenuation.comparable(without_outliers(result.samples[0].amplitudes), range(n))
         mean, sd = trials.mean(axis=0), trials.std(axis=0)
     elif mean is not None and target.shape_only:
         site = attenuation.site
@@ -55,4 +58,28 @@ def compare(result: Samples) -> Comparison | None:
         trials=trials,
         mean=unknown if mean is None else mean,
         sd=unknown if sd is None else sd,
+    )
+
+
+class Statistics(NamedTuple):
+    """Of a sample's EPSPs from the input site, without outliers. One repeat has no SD."""
+
+    length: float
+    length_sd: float | None
+    heights: Floats
+    height_sd: float | None
+    outliers: int
+
+
+def statistics(experiment: Experiment, sample: Sample) -> Statistics:
+    attenuation, wild = Attenuation(experiment), outliers(sample.amplitudes)
+    site, several = attenuation.site, len(sample.lengths) > 1
+    heights = without_outliers(sample.amplitudes, wild)[:, :, sample.inputs.index(site)]
+    lengths = attenuation.decay(heights).length if wild.any() else sample.lengths
+    return Statistics(
+        float(lengths.mean()),
+        float(lengths.std(ddof=1)) if several else None,
+        heights.mean(axis=0),
+        float(heights[:, site].std(ddof=1)) if several else None,
+        int(wild.sum()),
     )

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import Request
+from dendrotune.backends.base import CLIPPED, Request
 from dendrotune.errors import BackendError
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.results import Snapshot
 from dendrotune.runs.job import Job, single_attempt
+from dendrotune.runs.meter import Readout
 
 _HEIGHTS_SHOWN = 8
 
@@ -37,8 +38,10 @@ class CheckJob(Job[Check]):
         request = Request.of(settings, inputs, self.experiment.protocol.spikes)
         with single_attempt("measurement"):
             amplitudes: Floats = self.backend.measure(request)[0]
-        if not np.isfinite(amplitudes).all():
-            raise BackendError("the measurement failed: the reading was NaN or infinite")
+        if self.backend.clipped(amplitudes).any():
+            raise BackendError(f"the measurement failed: {CLIPPED}")
+        if np.isnan(amplitudes[Readout.of(self.experiment, inputs).needed]).any():
+            raise BackendError("the measurement failed: the reading was NaN")
         self.meter.done += 1
         return amplitudes
 
@@ -55,9 +58,6 @@ class ConnectionJob(CheckJob):
             f"{info.label} works. With all DACs at {DAC_MIDDLE}, the EPSP is "
             f"{', '.join(heights)}{more} ADC steps, taken in {milliseconds:,.0f} ms."
         )
-        if info.circuits and info.calibration:
-            summary += (
-                f" Circuits {min(info.circuits)} to {max(info.circuits)}, "
-                f"calibration {info.calibration[:12]}."
-            )
+        if info.place:
+            summary += f" It used {info.place}."
         self._update(summary=summary, passed=True)

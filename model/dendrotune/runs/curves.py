@@ -33,7 +33,7 @@ def estimated_errors(run: Run) -> Floats:
 def noise_floor(run: Run) -> float | None:
     """The RMS fitness that noise alone gives, from the best evidence so far."""
     target = run.experiment.target
-    measured_here = not target.needs_measuring and target.measured_on == run.backend.label
+    measured_here = not target.needs_measuring and target.measured_on == run.backend.origin
     if measured_here and (noise := Objective(run.experiment).noise):
         return noise
     if run.validation and (run.validation.noise or 0) > 1e-9:
@@ -47,12 +47,16 @@ def error_quartiles(runs: Sequence[StudyRun], points: int = 120) -> tuple[Floats
 
     A run that has ended keeps its last error.
     """
-    spent = [np.array([g.measurements for g in each.run.generations]) for each in runs]
+    curves = [_errors(each) for each in runs]
+    spent = [
+        np.array([g.measurements for g in each.run.generations[-len(curve) :]])
+        for each, curve in zip(runs, curves, strict=True)
+    ]
     first, last = max(each[0] for each in spent), max(each[-1] for each in spent)
     counts = np.unique(np.rint(np.geomspace(first, last, points)))
     errors = [
-        _errors(each)[np.searchsorted(steps, counts, side="right") - 1]
-        for each, steps in zip(runs, spent, strict=True)
+        curve[np.searchsorted(steps, counts, side="right") - 1]
+        for curve, steps in zip(curves, spent, strict=True)
     ]
     return counts, np.percentile(errors, [25, 50, 75], axis=0)
 
@@ -66,9 +70,8 @@ def by_strategy(study: Study) -> dict[str, list[StudyRun]]:
 
 def error_name(study: Study) -> str:
     objective = Objective(study.runs[0].run.experiment)
-    if study.runs[0].errors is None:
-        return f"Best score so far ({objective.unit})"
-    return f"Noise-free error ({objective.unit}{' RMS' * (len(objective.target) > 1)})"
+    kind = "Validated" if study.runs[0].errors is None else "Noise-free"
+    return f"{kind} error ({objective.unit}{' RMS' * (len(objective.target) > 1)})"
 
 
 def study_origin(study: Study) -> str:
@@ -82,7 +85,10 @@ def study_summary(study: Study) -> list[tuple[str, str]]:
     for name, runs in by_strategy(study).items():
         spent = np.median([each.run.measurements for each in runs])
         error = np.median([_errors(each)[-1] for each in runs])
-        summary.append((name, f"{error:.3g} after {spent:,.0f} measurements"))
+        found = "not validated" if np.isnan(error) else f"{error:.3g}"
+        matches = sum(bool(e.run.validation and e.run.validation.is_proven_match) for e in runs)
+        text = f"{found} after {spent:,.0f} measurements; {matches} of {len(runs)} match"
+        summary.append((name, text))
     return summary
 
 
@@ -105,5 +111,11 @@ def study_rows(study: Study) -> Iterator[Sequence[object]]:
 
 
 def _errors(each: StudyRun) -> Floats:
-    """Without a noise-free error, the best score so far stands in."""
-    return np.fmin.accumulate(fitness_history(each.run)[2]) if each.errors is None else each.errors
+    """For the last steps of a run. Without a noise-free truth, only its validation tells one."""
+    if each.errors is not None:
+        return each.errors
+    if (found := each.run.validation) is None:
+        return np.array([np.nan])
+    # A miss cannot be shown to be smaller than its own standard error.
+    miss = np.hypot(found.miss, (found.noise or 0) / np.sqrt(found.repeats))
+    return np.array([miss / np.sqrt(len(Objective(each.run.experiment).target))])

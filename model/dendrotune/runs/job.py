@@ -1,5 +1,6 @@
 """The life cycle that every job shares: open, work, and close whatever happened."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -7,18 +8,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from dendrotune.arrays import Ints
+from dendrotune.arguments import checked
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.errors import BackendError, DendrotuneError, Stopped
+from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment import Experiment
-from dendrotune.files.journal.records import Phase
-from dendrotune.observe.objective import target_from_repeats
-from dendrotune.results import Progress, Snapshot, Status
+from dendrotune.observe.objective import check_length_is_defined, target_from_repeats
+from dendrotune.results import BackendInfo, Progress, Snapshot, Status
 from dendrotune.runs.control import Control
-from dendrotune.runs.meter import Batch, Meter
+from dendrotune.runs.listener import Listener
+from dendrotune.runs.meter import Batch, Meter, Readout
 
 S = TypeVar("S", bound=Snapshot)
 Source = BackendChoice | Backend
@@ -40,6 +39,8 @@ class Job(ABC, Generic[S]):
 
     state: S
     meter: Meter
+    found_on: BackendInfo | None = None
+    """Where the DAC values that it measures were found, if they are a solution's."""
 
     def __init__(self, experiment: Experiment, backend: Source) -> None:
         self.experiment = experiment.seeded()
@@ -54,16 +55,22 @@ class Job(ABC, Generic[S]):
         """The measurements that it expects to take."""
 
     @property
+    def inputs(self) -> Sequence[int]:
+        return self.experiment.inputs
+
+    @property
     def seconds(self) -> float:
         """The expected time of those measurements."""
-        return self.planned * self.backend.seconds(len(self.experiment.inputs))
+        return self.planned * self.backend.seconds(len(self.inputs))
 
+    @checked
     def snapshots(self, control: Control | None = None) -> Generator[S, None, None]:
         """The last snapshot has the final status, also when an error follows it."""
         self.control = control or self.control
         self.meter = Meter(
             self.backend, self.experiment.search.seed or 0, self.control, self.planned
         )
+        self._listener = Listener(self.meter, self.experiment.neuron.tree)
         with ExitStack() as held:
             try:
                 self.state = self._open(held)
@@ -93,7 +100,18 @@ class Job(ABC, Generic[S]):
     def _open(self, held: ExitStack) -> S:
         held.callback(self.backend.close)
         self.backend.open(self.control.stopping)
-        return self._first_state()
+        then, now = self.found_on, self.backend.info
+        if (
+            then
+            and now.calibration
+            and now.calibration == then.calibration
+            and now.chip != then.chip
+        ):
+            raise InputError(
+                f"the solution was found on {then.label}, but the launcher reached {now.label}. "
+                "To measure it there, add --calibration nightly"
+            )
+        return replace(self._first_state(), found_on=then)
 
     @abstractmethod
     def _first_state(self) -> S: ...
@@ -115,17 +133,14 @@ class Job(ABC, Generic[S]):
         progress = Progress(status.capitalize(), done, total)
         self._update(status=status, progress=progress, failures=self.meter.failures)
 
-    def _repeats(
-        self,
-        phase: Phase,
-        step: int,
-        settings: Ints,
-        repeats: int,
-        inputs: Sequence[int],
-        spikes: int | None = None,
-    ) -> Batch:
-        rows = np.tile(settings, (repeats, 1))
-        return Batch(phase, step, rows, inputs, spikes or self.experiment.protocol.spikes)
+    def _fill_listening(
+        self, batch: Batch, budget: float = math.inf, settled: bool = False
+    ) -> Iterator[None]:
+        """As `Meter.fill`, for work that is pointless without an EPSP."""
+        for _ in self.meter.fill(batch, budget, settled):
+            self._listener.listen(batch)
+            yield
+        self._listener.listen(batch)
 
     @property
     def _target_repeats(self) -> int:
@@ -138,8 +153,9 @@ class Job(ABC, Generic[S]):
         if not target.needs_measuring:
             return
         settings = experiment.neuron.tree.settings(target.reference_dacs)
-        batch = self._repeats("target", 0, settings, target.repeats, inputs)
-        for _ in self.meter.fill(batch):
+        readout = Readout.of(experiment, inputs)
+        batch = Batch.repeating("target", 0, settings, target.repeats, readout)
+        for _ in self._fill_listening(batch):
             yield "Measuring the target"
         if not batch.good.any():
             raise self.meter.failure("every measurement of the reference failed")
@@ -148,10 +164,11 @@ class Job(ABC, Generic[S]):
                 target_from_repeats(experiment, batch.amplitudes[batch.good], inputs)
                 | {
                     "target.reference": target.reference_dacs,
-                    "target.measured_on": self.backend.info.label,
+                    "target.measured_on": self.backend.info.origin,
                 }
             )
         )
+        check_length_is_defined(self.experiment)
 
     def _revise(self, experiment: Experiment) -> None:
         self.experiment = experiment

@@ -2,36 +2,41 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 
-from dendrotune.errors import InputError, StorageError
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.disk import package_versions
 from dendrotune.files.history import given_name
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
-from dendrotune.files.journal.writer import JournalWriter, check_unused, new_journal_path
+from dendrotune.files.journal.writer import (
+    JournalWriter,
+    check_unused,
+    create_journal,
+    new_journal_path,
+)
 from dendrotune.results import BackendInfo, Run, Status
 from dendrotune.runs.job import Job, S, Source
 
-JournalChoice = Journal | Path | bool
+JournalChoice = Journal | PathLike[str] | str | bool
 """A journal to go on from, the path of a new one, True for the data folder, or False for none."""
 
 
 class JournalledJob(Job[S]):
-    sweep_steps: int | None = None
-
     def __init__(self, experiment: Experiment, backend: Source, journal: JournalChoice) -> None:
         super().__init__(experiment, backend)
-        self._journal = journal
+        self._journalled = journal is not False
         self.past = journal if isinstance(journal, Journal) else None
-        if isinstance(journal, Path):
-            check_unused(journal)
+        self._path = None if isinstance(journal, Journal | bool) else Path(journal)
+        if self._path:
+            check_unused(self._path)
 
     @property
     def seconds(self) -> float:
         kept = self.past.steps.items() if self.past else ()
-        phases = ("search", "sweep", "target") if self._target_repeats else ("search", "sweep")
+        phases = ("search", "sweep", "repeats", *(["target"] if self._target_repeats else []))
         done = sum(len(step.offsets) for (phase, _), step in kept if phase in phases)
         return super().seconds * max(0, 1 - done / self.planned)
 
@@ -40,41 +45,33 @@ class JournalledJob(Job[S]):
             self._go_on(self.past, held)
             return self.state
         self.state = super()._open(held)
-        if self._journal:
-            self._begin(self._journal if isinstance(self._journal, Path) else None, held)
+        if self._journalled:
+            path = self._path or new_journal_path()
+            size = create_journal(path, self._header())
+            self.meter.journal = held.enter_context(closing(JournalWriter(path)))
+            self.meter.journal.continue_at(size)
+            self._update(journal=path)
         return self.state
 
-    def _begin(self, path: Path | None, held: ExitStack) -> None:
-        path = path or new_journal_path()
-        check_unused(path)
-        self.meter.journal = held.enter_context(closing(JournalWriter(path, new=True)))
-        header = records.Header(
+    def _header(self) -> records.Header:
+        return records.Header(
             format="dendrotune-journal",
             version=records.VERSION,
             started=self.state.started,
             backend=self.backend.info,
             experiment=self.experiment.model_dump(),
             packages=package_versions(),
-            sweep_steps=self.sweep_steps,
         )
-        try:
-            self._append(header)
-        except StorageError:
-            # Without its header it could neither be resumed nor begun again.
-            self.meter.journal.close()
-            path.unlink()
-            raise
-        self._update(journal=path)
 
     def _go_on(self, past: Journal, held: ExitStack) -> None:
         # The lock comes first, so that a second process never opens the chip.
-        writer = held.enter_context(closing(JournalWriter(past.path, new=False)))
+        writer = held.enter_context(closing(JournalWriter(past.path)))
         past.check_unchanged()
         self.state = super()._open(held)
         check_same_backend(past.header.backend, self.backend.info)
         if past.damage:
             # The lines behind the damage may yet be mended by hand, so that file stays as it is.
-            writer = held.enter_context(closing(JournalWriter(past.recovered(), new=False)))
+            writer = held.enter_context(closing(JournalWriter(past.recovered())))
         writer.continue_at(past.size)
         self.meter.journal, self.meter.past, self.meter.failures = writer, past, past.failures
         self._update(journal=writer.path, started=past.header.started)

@@ -3,17 +3,19 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrotune.arrays import Ints
-from dendrotune.backends.base import Backend, Request, Trial
+from dendrotune.arrays import Floats, Ints
+from dendrotune.backends.base import CLIPPED, Backend, Request, Trial
 from dendrotune.errors import BackendError, InputError, Stopped
+from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Measurement, Phase
 from dendrotune.files.journal.writer import JournalWriter
+from dendrotune.observe.objective import used_amplitudes
 from dendrotune.results import Progress
 from dendrotune.runs.control import Control
 from dendrotune.search.threads import one_blas_thread
@@ -22,25 +24,44 @@ ATTEMPTS = 3
 PERSISTENT_FAILURES = 10
 _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
-_AS_GOOD_AS_INFINITE = 1e30
-"""Instruments report an overload as 9.9e37, and such a reading would swamp every mean."""
 _TOO_SMALL_FOR_THREADS = 16
 """For larger neurons BLAS starts threads, which slow a simulation tenfold on a busy machine."""
 _STREAMS = get_args(Phase)
 
 
+class Readout(NamedTuple):
+    """What one measurement consists of."""
+
+    inputs: Sequence[int]
+    spikes: int
+    unbiased: bool
+    needed: NDArray[np.bool_]
+    """As (compartment, input), the amplitudes without which it has failed."""
+
+    @classmethod
+    def of(cls, experiment: Experiment, inputs: Sequence[int] | None = None) -> "Readout":
+        inputs, needed = inputs or experiment.inputs, used_amplitudes(experiment)
+        site = experiment.neuron.input_site
+        needed[site, site] |= not needed[:, inputs].any()
+        return cls(
+            inputs, experiment.protocol.spikes, experiment.target.from_outside, needed[:, inputs]
+        )
+
+
 class Batch:
     """Settings that are measured as one step. Rows stay NaN until they succeed."""
 
-    def __init__(
-        self, phase: Phase, step: int, settings: Ints, inputs: Sequence[int], spikes: int
-    ) -> None:
-        self.phase, self.step, self.inputs, self.spikes = phase, step, inputs, spikes
-        self.settings = settings
-        compartments = (settings.shape[1] + 1) // 2
-        self.amplitudes = np.full((len(settings), compartments, len(inputs)), np.nan)
+    def __init__(self, phase: Phase, step: int, settings: Ints, readout: Readout) -> None:
+        self.phase, self.step, self.settings, self.readout = phase, step, settings, readout
+        self.amplitudes = np.full((len(settings), *readout.needed.shape), np.nan)
         self.good = np.zeros(len(settings), dtype=bool)
         self.attempts = np.zeros(len(settings), dtype=np.int64)
+
+    @classmethod
+    def repeating(
+        cls, phase: Phase, step: int, settings: Ints, repeats: int, readout: Readout
+    ) -> "Batch":
+        return cls(phase, step, np.tile(settings, (repeats, 1)), readout)
 
     def restore(self, journal: Journal) -> None:
         if (stored := journal.steps.get((self.phase, self.step))) is None:
@@ -58,10 +79,10 @@ class Batch:
         spare = budget - self.attempts.sum() - untried.sum()
         return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
 
-    def records(self, rows: Ints, reason: str) -> Iterator[Measurement]:
+    def records(self, rows: Ints, reasons: Sequence[str]) -> Iterator[Measurement]:
         """One at a time: thousands of lists at once would keep the garbage collector busy."""
         phase, step, good = self.phase, self.step, self.good[rows].tolist()
-        for row, succeeded in zip(rows.tolist(), good, strict=True):
+        for row, succeeded, reason in zip(rows.tolist(), good, reasons, strict=True):
             settings = self.settings[row].tolist()
             if succeeded:
                 yield Measurement(phase, step, row, settings, self.amplitudes[row].tolist())
@@ -131,13 +152,22 @@ class Meter:
                 yield
                 self._control.checkpoint()
 
+    def probe(self, settings: Ints, repeats: int, readout: Readout) -> Floats:
+        """The readings that succeed, of some taken outside the budget and with one attempt each."""
+        batch = Batch.repeating("probe", self.failures, settings, repeats, readout)
+        for row in range(repeats):
+            self._control.checkpoint()
+            self._call(batch, np.array([row]))
+        return batch.amplitudes[batch.good]
+
     def failure(self, what: str) -> BackendError:
         """An error that ends with the reason for the latest failed measurement."""
         return BackendError(f"{what}: {self._reason}" if self._reason else what)
 
     def _batch_size(self, batch: Batch) -> int:
         if self._backend.instant:
-            return max(1, int(_INSTANT_BATCH_SECONDS / self._backend.seconds(len(batch.inputs))))
+            each = self._backend.seconds(len(batch.readout.inputs))
+            return max(1, int(_INSTANT_BATCH_SECONDS / each))
         return 1 if self._singly else self._size
 
     def _outlasted_outage(self, failing: Batch) -> bool:
@@ -148,7 +178,6 @@ class Meter:
         """
         troubled = False
         while not self._still_works(failing):
-            self._control.checkpoint()
             if self._failures_in_a_row >= PERSISTENT_FAILURES:
                 self._control.trouble(
                     f"The back end failed {self._failures_in_a_row} times in a row: {self._reason}"
@@ -160,19 +189,22 @@ class Meter:
         settings = self._last_good
         if settings is None:
             genome = self._backend.neuron.genome()
-            settings = genome.settings((genome.lower + genome.upper) // 2)
-        probe = Batch("probe", self.failures, settings[None], failing.inputs, failing.spikes)
-        self._call(probe, np.arange(1))
-        return bool(probe.good[0])
+            # The highest conductances give the lowest EPSP.
+            genes = (
+                genome.upper if "clipped" in self._reason else (genome.lower + genome.upper) // 2
+            )
+            settings = genome.settings(genes)
+        return len(self.probe(settings, 1, failing.readout)) > 0
 
     def _call(self, batch: Batch, rows: Ints) -> None:
         # A measured target belongs to the chip, so every seed finds the same one.
         seed = 0 if batch.phase == "target" else self._seed
         trial = Trial(seed, _STREAMS.index(batch.phase), batch.step)
-        request = Request(batch.settings[rows], batch.inputs, batch.spikes, trial, rows.tolist())
+        inputs, spikes, unbiased, needed = batch.readout
+        request = Request(batch.settings[rows], inputs, spikes, trial, rows.tolist(), unbiased)
         self.start_clock()
         began = time.monotonic()
-        reason = "the reading was NaN or infinite"
+        reason = "the reading was NaN"
         try:
             with self._threads():
                 amplitudes = self._backend.measure(request)
@@ -183,7 +215,9 @@ class Meter:
             reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
             # An exception costs its whole batch, so such a back end gets one row at a time.
             self._singly = True
-        good = (np.abs(amplitudes) < _AS_GOOD_AS_INFINITE).all(axis=(1, 2))
+        clipped = self._backend.clipped(amplitudes).any(axis=(1, 2))
+        good = ~clipped & ~np.isnan(amplitudes[:, needed]).any(axis=1)
+        reasons = [CLIPPED if each else reason for each in np.ravel(clipped)]
         batch.amplitudes[rows[good]] = amplitudes[good]
         batch.good[rows] = good
         batch.attempts[rows] += 1
@@ -193,7 +227,9 @@ class Meter:
             self._size = int(max(1, min(fitting, 2 * self._size, 1000)))
             self._failures_in_a_row, self._last_good = 0, request.settings[good.argmax()]
         else:
-            self._size, self._reason = 1, reason
+            self._size = 1
             self._failures_in_a_row += 1
+        if not good.all():
+            self._reason = reasons[good.argmin()]
         if self.journal:
-            self.journal.append(batch.records(rows, reason), sync=not self._backend.instant)
+            self.journal.append(batch.records(rows, reasons), sync=not self._backend.instant)

@@ -8,14 +8,21 @@ from dendrotune.arrays import Ints, to_table
 from dendrotune.backends.base import Request
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.whole import NO_AMPLITUDES
-from dendrotune.results import Recording
+from dendrotune.results import BackendInfo, Recording
 from dendrotune.runs.job import Job, Source, single_attempt
+from dendrotune.runs.meter import Batch, Readout
 
 
 class RecordJob(Job[Recording]):
-    def __init__(self, experiment: Experiment, backend: Source, settings: Ints) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        backend: Source,
+        settings: Ints,
+        found_on: BackendInfo | None = None,
+    ) -> None:
         super().__init__(experiment, backend)
-        self._settings = settings
+        self._settings, self.found_on = settings, found_on
 
     @property
     def planned(self) -> int:
@@ -35,7 +42,8 @@ class RecordJob(Job[Recording]):
             self.meter.done = 1
             self._update(traces=traces, amplitudes=traces.amplitudes)
             return
-        batch = self._repeats("repeats", 0, self._settings, 1, inputs)
+        readout = Readout.of(experiment, inputs)._replace(unbiased=False)
+        batch = Batch.repeating("repeats", 0, self._settings, 1, readout)
         for _ in self.meter.fill(batch):
             yield "Measuring"
         if not batch.good.all():
@@ -54,7 +62,7 @@ def with_recording_as_target(experiment: Experiment, recording: Recording) -> Ex
             "target.amplitudes": to_table(matrix),
             "target.reference": tuple(recording.settings.tolist()),
             "target.repeats": 1,
-            "target.measured_on": recording.backend.label,
+            "target.measured_on": recording.backend.origin,
             "target.length_constant_um": None,
         }
     )

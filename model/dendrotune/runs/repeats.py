@@ -1,17 +1,24 @@
 """Repeated measurements: trial-to-trial variation (Fig. 3) and validation (Fig. 10)."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from dendrotune import limits
 from dendrotune.arrays import Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import Attenuation
-from dendrotune.results import Run, Sample, Samples
-from dendrotune.runs.job import Job, Source
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.records import Header, Plan, PlannedSample
+from dendrotune.observe.objective import Attenuation, Objective
+from dendrotune.observe.verdict import judge
+from dendrotune.results import BackendInfo, Run, Sample, Samples
+from dendrotune.runs.job import Source
+from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.runs.meter import Batch, Readout
 
 TARGET = "target"
 
@@ -21,18 +28,68 @@ class Condition(NamedTuple):
     settings: Ints
     repeats: int
     spikes: int
+    unbiased: bool = False
+    judged_by: Experiment | None = None
+    """The experiment whose target these settings should meet."""
 
 
-class RepeatsJob(Job[Samples]):
+class _Series:
+    """The repeats of one condition, as far as they are taken."""
+
+    def __init__(
+        self, experiment: Experiment, step: int, condition: Condition, inputs: Sequence[int]
+    ) -> None:
+        self._condition, self._attenuation = condition, Attenuation(experiment)
+        readout = Readout.of(condition.judged_by or experiment, inputs)
+        readout = readout._replace(spikes=condition.spikes, unbiased=condition.unbiased)
+        self.batch = Batch.repeating(
+            "repeats", step, condition.settings, condition.repeats, readout
+        )
+        # Successes are packed into buffers that only grow, so each snapshot is a cheap view.
+        self._amplitudes = np.empty_like(self.batch.amplitudes)
+        self._lengths = np.empty(condition.repeats)
+        self._packed = np.zeros(condition.repeats, dtype=bool)
+
+    def so_far(self) -> tuple[Sample, ...]:
+        """Empty until a repeat has succeeded."""
+        batch, inputs = self.batch, tuple(self.batch.readout.inputs)
+        new = batch.amplitudes[batch.good & ~self._packed]
+        start, end = self._packed.sum(), batch.good.sum()
+        self._packed[:] = batch.good
+        self._amplitudes[start:end] = new
+        from_site = new[:, :, inputs.index(self._attenuation.site)]
+        self._lengths[start:end] = self._attenuation.decay(from_site).length
+        label, settings, _, spikes, _, judged_by = self._condition
+        found = self._amplitudes[:end], self._lengths[:end]
+        return (Sample(label, settings, spikes, inputs, *found, None, judged_by),) if end else ()
+
+    def judged(self) -> tuple[Sample, ...]:
+        return tuple(map(_with_verdict, self.so_far()))
+
+
+def _with_verdict(sample: Sample) -> Sample:
+    if sample.judged_by is None:
+        return sample
+    objective = Objective(sample.judged_by)
+    columns = [sample.inputs.index(site) for site in objective.inputs]
+    return replace(sample, validation=judge(objective, sample.amplitudes[:, :, columns]))
+
+
+class RepeatsJob(JournalledJob[Samples]):
+    """By default it keeps a journal only where measuring again would cost time."""
+
     def __init__(
         self,
         experiment: Experiment,
         backend: Source,
         conditions: Sequence[Condition],
         inputs: Sequence[int] | None = None,
+        found_on: BackendInfo | None = None,
+        journal: JournalChoice | None = None,
     ) -> None:
-        super().__init__(experiment, backend)
-        self._conditions = conditions
+        super().__init__(experiment, backend, True if journal is None else journal)
+        self._journalled &= not (journal is None and self.backend.instant)
+        self._conditions, self.found_on = conditions, found_on
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
         if (site := experiment.neuron.input_site) not in self._inputs:
             raise InputError(f"must include the input site, {site}", "inputs")
@@ -43,88 +100,128 @@ class RepeatsJob(Job[Samples]):
                 raise InputError(f"must be from 1 to {limits.SPIKES}", "spikes")
         experiment.check_repeats(self.planned, len(self._inputs), "repeats")
 
+    @classmethod
+    def resuming(cls, experiment: Experiment, backend: Source, past: Journal) -> "RepeatsJob":
+        plan = past.header.plan
+        assert plan is not None
+        conditions = _conditions(experiment, plan)
+        return cls(experiment, backend, conditions, plan.inputs, plan.found_on, past)
+
     @property
     def planned(self) -> int:
         return sum(condition.repeats for condition in self._conditions)
 
     @property
-    def seconds(self) -> float:
-        return self.planned * self.backend.seconds(len(self._inputs))
+    def inputs(self) -> Sequence[int]:
+        return self._inputs
+
+    def _header(self) -> Header:
+        samples = [
+            PlannedSample(
+                label, dacs.tolist(), repeats, spikes, unbiased, own.model_dump() if own else None
+            )
+            for label, dacs, repeats, spikes, unbiased, own in self._conditions
+        ]
+        plan = Plan(samples, list(self._inputs), self.found_on)
+        return structs.replace(super()._header(), plan=plan)
 
     def _first_state(self) -> Samples:
-        return Samples(experiment=self.experiment, backend=self.backend.info)
+        validates = any(condition.judged_by for condition in self._conditions)
+        return Samples(experiment=self.experiment, backend=self.backend.info, validates=validates)
 
     def _work(self) -> Iterator[str]:
         for step, condition in enumerate(self._conditions):
-            yield from self._sample(step, condition)
+            series = _Series(self.experiment, step, condition, self._inputs)
+            earlier, activity = self.state.samples, f"Measuring {condition.label}"
+            for _ in self.meter.fill(series.batch):
+                self._update(samples=earlier + series.so_far())
+                yield activity
+            if not series.batch.good.any():
+                raise self.meter.failure(f"every measurement of '{condition.label}' failed")
+            self._update(samples=earlier + series.judged())
+            yield activity
 
-    def _sample(self, step: int, condition: Condition) -> Iterator[str]:
-        label, settings, repeats, spikes = condition
-        attenuation, earlier = Attenuation(self.experiment), self.state.samples
-        batch = self._repeats("repeats", step, settings, repeats, self._inputs, spikes)
-        column = self._inputs.index(attenuation.site)
-        # Successes are packed into buffers that only grow, so each snapshot is a cheap view.
-        amplitudes, lengths = np.empty_like(batch.amplitudes), np.empty(repeats)
-        packed, count = np.zeros(repeats, dtype=bool), 0
 
-        def publish() -> str:
-            nonlocal count
-            new = batch.amplitudes[batch.good & ~packed]
-            packed[:] = batch.good
-            amplitudes[count : count + len(new)] = new
-            lengths[count : count + len(new)] = attenuation.decay(new[:, :, column]).length
-            count += len(new)
-            sample = Sample(
-                label, settings, spikes, self._inputs, amplitudes[:count], lengths[:count]
-            )
-            self._update(samples=(*earlier, sample) if count else earlier)
-            return f"Measuring {label}"
+def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
+    n = experiment.neuron.compartments
+    if experiment.neuron.input_site not in plan.inputs or not set(plan.inputs) <= set(range(n)):
+        raise InputError("the journal's plan does not fit its experiment")
+    experiment.check_repeats(sum(each.repeats for each in plan.samples), len(plan.inputs), "plan")
+    return [
+        Condition(
+            each.label,
+            experiment.neuron.tree.settings(each.settings),
+            each.repeats,
+            each.spikes,
+            each.unbiased,
+            None if each.judged_by is None else Experiment.parse(each.judged_by),
+        )
+        for each in plan.samples
+    ]
 
-        for _ in self.meter.fill(batch):
-            yield publish()
-        if not batch.good.any():
-            raise self.meter.failure(f"every measurement of '{label}' failed")
-        yield publish()
+
+def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
+    conditions = _conditions(journal.experiment, plan)
+    samples: tuple[Sample, ...] = ()
+    for step, condition in enumerate(conditions):
+        series = _Series(journal.experiment, step, condition, plan.inputs)
+        series.batch.restore(journal)
+        samples += series.judged() if series.batch.attempts.all() else series.so_far()
+    validates = any(condition.judged_by for condition in conditions)
+    return {"samples": samples, "validates": validates, "found_on": plan.found_on}
+
+
+def measure_job(
+    experiment: Experiment, backend: Source, settings: Ints, repeats: int, **options: Any
+) -> RepeatsJob:
+    """All amplitudes at one setting, read as the experiment's target would have them."""
+    spikes, unbiased = experiment.protocol.spikes, experiment.target.from_outside
+    condition = Condition("repeats", settings, repeats, spikes, unbiased)
+    return RepeatsJob(experiment, backend, [condition], **options)
 
 
 def variation_job(
-    experiment: Experiment, backend: Source, settings: Ints, repeats: int
+    experiment: Experiment, backend: Source, settings: Ints, repeats: int, **options: Any
 ) -> RepeatsJob:
-    """One spike against the protocol's average."""
+    """One spike against the protocol's average, both with the paper's estimator."""
     conditions = [
         Condition("1 spike" if spikes == 1 else f"{spikes} spikes", settings, repeats, spikes)
         for spikes in sorted({1, experiment.protocol.spikes})
     ]
-    return RepeatsJob(experiment, backend, conditions, [experiment.neuron.input_site])
+    return RepeatsJob(experiment, backend, conditions, [experiment.neuron.input_site], **options)
 
 
 class ValidationJob(RepeatsJob):
-    """The winners of some runs, after the reference if the target has one on this chip."""
+    """The winners of some runs, after the reference if the target has one where they were found."""
 
     def __init__(
-        self, runs: Sequence[Run], backend: Source, repeats: int, target_repeats: int | None = None
+        self,
+        runs: Sequence[Run],
+        backend: Source,
+        repeats: int,
+        target_repeats: int | None = None,
+        journal: JournalChoice | None = None,
     ) -> None:
-        winners = [np.array(run.estimate.settings) for run in runs if run.estimate]
-        if not winners:
+        solved = [(run.experiment, np.array(run.estimate.settings)) for run in runs if run.estimate]
+        if not solved:
             raise InputError("there is no solution to validate yet: run a search first")
-        experiment, self._found_on = runs[0].experiment, runs[0].backend
+        experiment, found_on = runs[0].experiment, runs[0].backend
         for run in runs:
             same = (run.experiment.neuron, run.experiment.protocol, run.backend)
-            if same != (experiment.neuron, experiment.protocol, self._found_on):
+            if same != (experiment.neuron, experiment.protocol, found_on):
                 raise InputError("runs are validated together only if neuron and chip are the same")
         spikes = experiment.protocol.spikes
         conditions = [
-            Condition(f"solution {number}", winner, repeats, spikes)
-            for number, winner in enumerate(winners, start=1)
+            Condition(f"solution {number}", winner, repeats, spikes, own.target.from_outside, own)
+            for number, (own, winner) in enumerate(solved, start=1)
         ]
-        if (reference := experiment.reference_settings(self._found_on.label)) is not None:
+        if (reference := experiment.reference_settings(found_on.origin)) is not None:
             conditions.insert(0, Condition(TARGET, reference, target_repeats or repeats, spikes))
-        super().__init__(experiment, backend, conditions)
+        super().__init__(experiment, backend, conditions, None, found_on, journal)
 
     def _first_state(self) -> Samples:
-        if self.backend.info != self._found_on:
-            raise InputError(
-                f"the solution was found on {self._found_on.label}; its DAC values mean nothing on "
-                f"{self.backend.info.label}, or under another calibration"
-            )
+        # Elsewhere, the reference's DAC values do not give the target.
+        if self.backend.info != self.found_on:
+            self._conditions = [each for each in self._conditions if each.label != TARGET]
+            self.meter.planned = self.planned
         return super()._first_state()

@@ -6,24 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
-from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.objective import Objective, check_length_is_defined, fitness_of
 from dendrotune.observe.verdict import judge
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.meter import Batch
+from dendrotune.runs.meter import Batch, Readout
 from dendrotune.search.base import planned_measurements, strategy_class
 
 
 class SearchJob(JournalledJob[Run]):
+    @checked
     def __init__(
         self, experiment: Experiment, backend: Source, journal: JournalChoice = True
     ) -> None:
         super().__init__(experiment, backend, journal)
+        if not self.past:
+            check_length_is_defined(experiment)
 
     @property
     def planned(self) -> int:
@@ -46,9 +50,10 @@ class SearchJob(JournalledJob[Run]):
         repeats = self.experiment.search.validations
         self.meter.planned = self.meter.done + repeats
         winner = np.array(self.state.estimate.settings)
-        batch = self._repeats(
-            "validation", self.state.measurements, winner, repeats, objective.inputs
-        )
+        readout = Readout.of(self.experiment)
+        if self.past and self.past.header.version == 1 and readout.unbiased:
+            self.meter.past = None  # Its validations may hold the biased amplitudes of version 1.
+        batch = Batch.repeating("validation", self.state.measurements, winner, repeats, readout)
         for _ in self.meter.fill(batch):
             yield "Validating the winner"
         if batch.good.any():
@@ -58,19 +63,14 @@ class SearchJob(JournalledJob[Run]):
         experiment = self.experiment
         strategy = strategy_class(experiment.search.strategy)(experiment, objective)
         genome, budget, spent = strategy.genome, experiment.search.budget or np.inf, 0
+        readout = Readout.of(experiment)
         for index in itertools.count():
             if spent >= budget or (genes := strategy.ask()) is None:
                 return
             genes = genes[: int(min(budget - spent, len(genes)))]
-            batch = Batch(
-                "search",
-                index,
-                genome.settings(genes),
-                objective.inputs,
-                experiment.protocol.spikes,
-            )
+            batch = Batch("search", index, genome.settings(genes), readout)
             known = self.state.generations[index : index + 1]
-            for _ in self.meter.fill(batch, budget - spent, settled=bool(known)):
+            for _ in self._fill_listening(batch, budget - spent, settled=bool(known)):
                 yield "Searching"
             spent += int(batch.attempts.sum())
             residuals = objective.residuals(batch.amplitudes)
@@ -101,7 +101,7 @@ def provisional_history(journal: Journal) -> dict[str, Any]:
     if journal.generations or stored is None or not stored.offsets:
         return stored_history(journal)
     blank = np.zeros((max(stored.settings) + 1, experiment.neuron.tree.dacs), dtype=np.int64)
-    batch = Batch("search", 0, blank, experiment.inputs, experiment.protocol.spikes)
+    batch = Batch("search", 0, blank, Readout.of(experiment))
     batch.restore(journal)
     residuals = Objective(experiment).residuals(batch.amplitudes)
     best = np.nanargmin(fitness_of(residuals))

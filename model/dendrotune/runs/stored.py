@@ -5,26 +5,30 @@ from pathlib import Path
 from typing import Any
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.backends.base import BackendChoice
-from dendrotune.backends.pynn.calibrations import kept
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.journal.reader import Journal, is_journal
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.kinds import Kind, kind_of
 from dendrotune.files.solution import read_solution
 from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import BACKENDS
-from dendrotune.results import BackendInfo, Run, Sweep
+from dendrotune.results import BackendInfo, Run, Samples, Sweep
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import named_experiment
+from dendrotune.runs.repeats import RepeatsJob, stored_samples
 from dendrotune.runs.search import SearchJob, provisional_history
 from dendrotune.runs.sweep import SweepJob, stored_sweep
 from dendrotune.search.base import planned_measurements
 
 
-def load_result(path: str | Path) -> Run | Sweep:
-    """The search or sweep in a journal, finished or not, or the search in a solution file."""
+@checked
+def load_result(path: str | Path) -> Run | Sweep | Samples:
+    """What a journal holds, finished or not, or the search in a solution file."""
     path = Path(path)
-    if path.suffix.lower() != ".jsonl" and not is_journal(path):
+    if path.suffix.lower() != ".jsonl" and kind_of(path) is not Kind.JOURNAL:
         return read_solution(path)
     journal = Journal(path)
     common: dict[str, Any] = {
@@ -38,40 +42,43 @@ def load_result(path: str | Path) -> Run | Sweep:
     }
     if steps := journal.header.sweep_steps:
         return Sweep(**common | stored_sweep(journal, steps))
+    if plan := journal.header.plan:
+        return Samples(**common | stored_samples(journal, plan))
     return Run(**common | provisional_history(journal), validation=journal.validation)
 
 
 def load_run(path: str | Path) -> Run:
-    if isinstance(result := load_result(path), Sweep):
-        raise InputError(f"{path} holds a sweep, not a search")
+    if not isinstance(result := load_result(path), Run):
+        held = "a sweep" if isinstance(result, Sweep) else "repeated measurements"
+        raise InputError(f"{path} holds {held}, not a search")
     return result
 
 
 def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> BackendChoice:
-    """The back end on which a result was made, unless the user names another."""
+    """The back end, chip, calibration and circuits of a result, unless the user names others."""
     if name is None and info.name not in BACKENDS:
         raise InputError(
             f"this run used the back end {info.name}. A file never runs code, so name it "
             "yourself: with --backend, or in the window's back-end field"
         )
-    if overrides.get("chip") is None and isinstance(info.chip, int):
-        overrides["chip"] = info.chip
-    if info.circuits and overrides.get("first_circuit") is None:
-        overrides["first_circuit"] = min(info.circuits)
-    if overrides.get("calibration") is None and kept(info.calibration or ""):
-        overrides["calibration"] = info.calibration
-    return backend_choice(name or info.name, **overrides)
+    own: dict[str, Any] = {"chip": info.chip} if isinstance(info.chip, int) else {}
+    if info.circuits and name in (None, info.name):
+        own |= {"first_circuit": min(info.circuits), "calibration": info.calibration}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    return backend_choice(name or info.name, **own | given)
 
 
 def resume_job(
     journal: Journal, backend: Source, generations: int | None = None, budget: int | None = None
-) -> SearchJob | SweepJob:
+) -> SearchJob | SweepJob | RepeatsJob:
     """`generations` and `budget` are new totals for the whole run."""
     experiment = named_experiment(journal)
+    if journal.header.job != "search" and (generations is not None or budget is not None):
+        raise InputError("only a search has generations and a budget")
     if steps := journal.header.sweep_steps:
-        if generations is not None or budget is not None:
-            raise InputError("a sweep has no generations and no budget")
         return SweepJob(experiment, backend, steps, journal)
+    if journal.header.plan:
+        return RepeatsJob.resuming(experiment, backend, journal)
     done = len(journal.generations) - 1
     spent = journal.generations[-1].measurements if journal.generations else 0
     if budget is not None:
@@ -100,8 +107,12 @@ def resume_job(
     return SearchJob(experiment, backend, journal)
 
 
+@checked
 def starting_from(experiment: Experiment, earlier: Run, population: bool = True) -> Experiment:
-    """Begin from an earlier winner and, if wanted, its population. No score is carried over."""
+    """Begin from an earlier winner and, if wanted, its population. No score is carried over.
+
+    A reference that the earlier run measured keeps its values, so that the target stays the same.
+    """
     if earlier.estimate is None:
         raise InputError("the earlier run has no solution to start from")
     if earlier.experiment.neuron.tree != experiment.neuron.tree:
@@ -110,4 +121,12 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     others = [tuple(row) for row in earlier.populations[-1].tolist()] if population else []
     if winner in others:
         others.remove(winner)
-    return experiment.edited({"search.start": (winner, *others)[: limits.POPULATION]})
+    changes: dict[str, Any] = {"search.start": (winner, *others)[: limits.POPULATION]}
+    measured, is_covered = (
+        earlier.experiment,
+        set(experiment.inputs) <= set(earlier.experiment.inputs),
+    )
+    if experiment.target.needs_measuring and is_covered and experiment.asks_the_same(measured):
+        keys = (*NO_AMPLITUDES, "target.reference", "target.repeats")
+        changes |= {key: measured.value(key) for key in keys}
+    return experiment.edited(changes)

@@ -1,7 +1,6 @@
 """Many runs of one experiment: strategies x chips x seeds, here or on a Dask cluster."""
 
 import hashlib
-import itertools
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
@@ -27,10 +27,15 @@ from dendrotune.observe.objective import Objective
 from dendrotune.results import Run, Study, StudyRun
 from dendrotune.runs.executors import SAVING, cluster, local_processes
 from dendrotune.runs.job import Job
+from dendrotune.runs.rounds import Round
 from dendrotune.runs.search import SearchJob
 
 _WORTH_PROCESSES_SECONDS = 2.0
 _STEP_SECONDS = {"guided": 0.03}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
 class Case(NamedTuple):
@@ -42,16 +47,13 @@ class Case(NamedTuple):
         """Changes with all that changes the result, so that a stale run is never reused."""
         search = self.experiment.search
         described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
-        digest = hashlib.sha256(described.encode()).hexdigest()[:10]
-        return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest}"
+        return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
 
     def job(self, journal: Path | None) -> SearchJob:
         """Goes on from the journal if an earlier study left one."""
-        if journal and journal.exists():
-            if b"\n" in journal.read_bytes():
-                past = Journal(journal)
-                return SearchJob(past.experiment, self.choice, past)
-            journal.unlink()
+        if journal and journal.exists() and journal.stat().st_size:
+            past = Journal(journal)
+            return SearchJob(past.experiment, self.choice, past)
         return SearchJob(self.experiment, self.choice, journal or False)
 
 
@@ -85,8 +87,12 @@ class StudyJob(Job[Study]):
     A strategy may carry a budget of its own, as in "guided:15".
     `processes=None` uses every core where that pays. With more than one process, a script needs
     the guard `if __name__ == "__main__"`, since each process imports it.
+
+    On a back end that can change, only an interrupted study goes on from the runs in its folder,
+    unless the caller has made sure of that and says `goes_on`.
     """
 
+    @checked
     def __init__(
         self,
         experiment: Experiment,
@@ -96,9 +102,10 @@ class StudyJob(Job[Study]):
         seeds: int = 10,
         chips: int = 1,
         random_targets: bool = False,
-        folder: Path | None = None,
+        folder: str | Path | None = None,
         scheduler: str | None = None,
         processes: int | None = 1,
+        goes_on: bool = False,
     ) -> None:
         first_seed = experiment.search.seed or 0
         super().__init__(experiment.edited({"search.seed": first_seed}), choice)
@@ -113,8 +120,9 @@ class StudyJob(Job[Study]):
             raise InputError("only the virtual back end has several chips", "chips")
         if scheduler and choice.name == "bss2":
             raise InputError("the runs of one real chip cannot be spread over a cluster")
-        self._folder = folder or runs_folder().with_name("studies")
-        self._measures_anew = folder is None and not self.backend.instant
+        self.folder = Path(folder or runs_folder().with_name("studies"))
+        self._may_reuse = goes_on or self.backend.instant
+        self._round: Round | None = None
         self._scheduler, self._processes = scheduler, processes
         self._cases = [
             Case(
@@ -142,22 +150,25 @@ class StudyJob(Job[Study]):
         # Each run opens its own connection; this one only learns which chip it is.
         with ExitStack() as briefly:
             state = super()._open(briefly)
-        # A rig may have changed since, so unless the user names a folder, only an unfinished
-        # study goes on; a finished one is measured anew.
-        first, rounds = self._folder, itertools.count(2)
-        while self._measures_anew and self._path(len(self._cases) - 1, ".json").exists():
-            self._folder = first / f"round-{next(rounds)}"
-        with writing(self._folder):
-            (self._folder / "runs").mkdir(parents=True, exist_ok=True)
+        if not self._may_reuse:
+            names = [self._path(number, ".jsonl").name for number in range(len(self._cases))]
+
+            def holds_runs(folder: Path) -> bool:
+                paths = (folder / "runs" / name for name in names)
+                return any(path.exists() or path.with_suffix(".json").exists() for path in paths)
+
+            self._round = Round(self.folder, digest("".join(names)), holds_runs)
+            self.folder = self._round.folder
+        with writing(self.folder):
+            (self.folder / "runs").mkdir(parents=True, exist_ok=True)
         return state
 
     def _first_state(self) -> Study:
         return Study(experiment=self.experiment, backend=self.backend.info)
 
     def _path(self, number: int, suffix: str) -> Path:
-        info = hashlib.sha256(repr(self.backend.info).encode()).hexdigest()[:4]
-        own = "" if self.backend.instant else f"-{info}"
-        return self._folder / "runs" / f"{self._cases[number].name}{own}{suffix}"
+        own = "" if self.backend.instant else f"-{digest(repr(self.backend.info))[:4]}"
+        return self.folder / "runs" / f"{self._cases[number].name}{own}{suffix}"
 
     def _work(self) -> Iterator[str]:
         pending = []
@@ -176,6 +187,8 @@ class StudyJob(Job[Study]):
         else:
             for number in pending:
                 yield from self._run_here(number)
+        if self._round:
+            self._round.finish()
 
     def _computing(self, pending: list[int]) -> float:
         each = 2 * self.backend.seconds(len(self.experiment.inputs))
@@ -265,7 +278,7 @@ def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
     if (amplitudes := backend.noise_free(winners, objective.inputs)) is None:
         return None
     residuals = objective.residuals(amplitudes)
-    if (reference := run.experiment.reference_settings(run.backend.label)) is not None:
+    if (reference := run.experiment.reference_settings(run.backend.origin)) is not None:
         at_reference = backend.noise_free(reference[None], objective.inputs)
         assert at_reference is not None
         residuals -= objective.residuals(at_reference)

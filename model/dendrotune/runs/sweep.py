@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.records import Header
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Sweep
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.meter import Batch
+from dendrotune.runs.meter import Batch, Readout
 
 PAPER_STEPS = 102
 
@@ -25,7 +27,7 @@ class Grid:
     def __init__(self, experiment: Experiment, steps: int) -> None:
         if not 2 <= steps <= limits.GRID_STEPS:
             raise InputError(f"must be from 2 to {limits.GRID_STEPS}, not {steps}", "steps")
-        self._experiment = experiment
+        self._readout = Readout.of(experiment, experiment.inputs_with_site)
         self._genome = experiment.edited({"neuron.genes": "shared"}).neuron.genome()
         if len(self._genome) < 2:
             raise InputError("a sweep needs a leak and a coupling that are not locked")
@@ -36,13 +38,12 @@ class Grid:
 
     def batch(self, row: int) -> Batch:
         genes: Ints = np.column_stack([np.full_like(self.coupling, self.leak[row]), self.coupling])
-        inputs, spikes = self._experiment.inputs_with_site, self._experiment.protocol.spikes
-        return Batch("sweep", row, self._genome.settings(genes), inputs, spikes)
+        return Batch("sweep", row, self._genome.settings(genes), self._readout)
 
 
 def _observed(batch: Batch, objective: Objective) -> Floats:
     attenuation = objective.attenuation
-    columns = [list(batch.inputs).index(j) for j in (attenuation.site, *objective.inputs)]
+    columns = [list(batch.readout.inputs).index(j) for j in (attenuation.site, *objective.inputs)]
     heights = batch.amplitudes[:, :, columns[0]]
     fitness = objective.fitness(batch.amplitudes[:, :, columns[1:]])
     return np.stack([attenuation.decay(heights).length, heights[:, attenuation.site], fitness])
@@ -57,12 +58,15 @@ class SweepJob(JournalledJob[Sweep]):
         journal: JournalChoice = True,
     ) -> None:
         self._grid = Grid(experiment, steps)
-        self.sweep_steps = steps
+        self._steps = steps
         super().__init__(experiment, backend, journal)
 
     @property
     def planned(self) -> int:
         return self._target_repeats + len(self._grid.leak) * len(self._grid.coupling)
+
+    def _header(self) -> Header:
+        return structs.replace(super()._header(), sweep_steps=self._steps)
 
     def _first_state(self) -> Sweep:
         return Sweep(
@@ -77,7 +81,7 @@ class SweepJob(JournalledJob[Sweep]):
         objective = Objective(self.experiment)
         for row in range(len(self._grid.leak)):
             batch, earlier = self._grid.batch(row), self.state.rows
-            for _ in self.meter.fill(batch):
+            for _ in self._fill_listening(batch):
                 self._update(rows=(*earlier, _observed(batch, objective)))
                 yield "Sweeping"
             self._update(rows=(*earlier, _observed(batch, objective)))

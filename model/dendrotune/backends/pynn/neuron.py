@@ -18,6 +18,8 @@ _COMPILING_SECONDS = 300.0
 
 
 class NeuronBackend(PynnBackend):
+    ceiling = np.inf
+
     def __init__(
         self, experiment: Experiment, choice: BackendChoice, cable: IdealChip | None = None
     ) -> None:
@@ -43,8 +45,7 @@ class NeuronBackend(PynnBackend):
         return Traces(unit.averages * gain[:, [site]], unit.trials * gain[:, [site], None])
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
-        # Not the virtual chip's own, which clips as its ADC would.
-        return IdealChip.noise_free(self._cable, settings, inputs)
+        return self._cable.noise_free(settings, inputs)
 
     def _connect(self, child: Child) -> None:
         child.call(

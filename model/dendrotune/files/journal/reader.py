@@ -70,7 +70,7 @@ class Journal:
         with reading(self.path), self.path.open("rb") as file:
             for row in rows:
                 file.seek(step.offsets[row])
-                found.append(np.array(_MEASUREMENT.decode(file.readline()).amplitudes))
+                found.append(np.array(_MEASUREMENT.decode(file.readline()).amplitudes, dtype=float))
         return np.array(found)
 
     def measurements(self) -> Iterator[Measurement]:
@@ -102,8 +102,10 @@ class Journal:
         self.experiment = Experiment.parse(experiment)
         tree = self.experiment.neuron.tree
         self._dacs = tree.dacs
-        self._shape = [len(self.experiment.inputs)] * tree.size
-        self._sweep_shape = [len(self.experiment.inputs_with_site)] * tree.size
+        inputs = (
+            self.experiment.inputs_with_site if self.header.sweep_steps else self.experiment.inputs
+        )
+        self._shape = [len(self.header.plan.inputs if self.header.plan else inputs)] * tree.size
 
     def _take(self, record: Record) -> None:
         if isinstance(record, Measurement):
@@ -129,9 +131,8 @@ class Journal:
         self.status = "interrupted"
 
     def _take_measurement(self, record: Measurement) -> None:
-        shape = self._sweep_shape if self.header.sweep_steps else self._shape
         if len(record.settings) != self._dacs or (
-            record.failure is None and list(map(len, record.amplitudes or ())) != shape
+            record.failure is None and list(map(len, record.amplitudes or ())) != self._shape
         ):
             raise InputError("the measurement does not fit the experiment")
         step = self.steps[record.phase, record.step]
@@ -148,12 +149,6 @@ _MEASUREMENT = msgspec.json.Decoder(Measurement)
 
 class _Versioned(msgspec.Struct):
     version: int
-
-
-def is_journal(path: Path) -> bool:
-    """By its content, since a journal may have any name."""
-    with reading(path), path.open("rb") as file:
-        return b'"dendrotune-journal"' in file.read(200)
 
 
 def parse_header(line: bytes) -> Header:

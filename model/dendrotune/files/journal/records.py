@@ -9,10 +9,28 @@ from dendrotune import limits
 from dendrotune.observe.verdict import Validation
 from dendrotune.results import BackendInfo, Generation, Status
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".jsonl"
 Phase = Literal["target", "search", "validation", "sweep", "repeats", "probe"]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=limits.MEASUREMENTS)]
+_Dacs = list[Annotated[int, msgspec.Meta(ge=0, le=limits.DAC_MAX)]]
+
+
+class PlannedSample(msgspec.Struct):
+    label: str
+    settings: _Dacs
+    repeats: _Count
+    spikes: int
+    unbiased: bool
+    judged_by: dict[str, Any] | None
+
+
+class Plan(msgspec.Struct):
+    """What a job of repeated measurements set out to do."""
+
+    samples: list[PlannedSample]
+    inputs: list[int]
+    found_on: BackendInfo | None
 
 
 class _Record(msgspec.Struct, tag_field="record", tag=str.lower, omit_defaults=True, gc=False):
@@ -27,7 +45,13 @@ class Header(_Record):
     experiment: dict[str, Any]
     packages: dict[str, str]
     sweep_steps: Annotated[int, msgspec.Meta(ge=2, le=limits.GRID_STEPS)] | None = None
-    """Absent in the journal of a search."""
+    """Only in the journal of a sweep."""
+    plan: Plan | None = None
+    """Only in the journal of repeats."""
+
+    @property
+    def job(self) -> Literal["search", "sweep", "repeats"]:
+        return "sweep" if self.sweep_steps else "repeats" if self.plan else "search"
 
 
 class Revision(_Record):
@@ -42,8 +66,8 @@ class Measurement(_Record):
     phase: Phase
     step: _Count
     row: _Count
-    settings: list[Annotated[int, msgspec.Meta(ge=0, le=limits.DAC_MAX)]]
-    amplitudes: list[list[float]] | None = None
+    settings: _Dacs
+    amplitudes: list[list[float | None]] | None = None
     failure: str | None = None
 
 

@@ -3,8 +3,8 @@
 import os
 import secrets
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO
@@ -13,8 +13,8 @@ import platformdirs
 import portalocker
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import writing
-from dendrotune.files.journal.records import ENCODER, SUFFIX, Record
+from dendrotune.files.disk import write_whole, writing
+from dendrotune.files.journal.records import ENCODER, SUFFIX, Header, Record
 
 
 def runs_folder() -> Path:
@@ -28,37 +28,62 @@ def new_journal_path() -> Path:
 
 def check_unused(path: Path) -> None:
     with writing(path):
-        used = path.exists()
+        used = path.exists() and not (path.is_file() and path.stat().st_size == 0)
     if used:
         raise InputError(f"the journal {path} exists already: resume it, or choose another name")
 
 
+def create_journal(path: Path, header: Header) -> int:
+    """The file appears with its whole header, or not at all. Returns its size."""
+    line = ENCODER.encode_lines([header])
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # A lock on the folder keeps two runs from taking one name.
+    with writing(path), _held(path.parent):
+        check_unused(path)
+        write_whole(path, line)
+    return len(line)
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        with suppress(OSError, portalocker.LockException):
+            descriptor = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, descriptor)
+            portalocker.lock(descriptor, portalocker.LOCK_EX)
+        yield
+
+
 def is_being_written(path: Path) -> bool:
+    with path.open("rb") as file:
+        return not _may_use(file, portalocker.LOCK_SH)
+
+
+def _may_use(file: IO[bytes], lock: portalocker.LockFlags) -> bool:
+    """Takes the lock if it is free. Some network file systems have none to take."""
     try:
-        with path.open("rb") as file:
-            portalocker.lock(file, portalocker.LOCK_SH | portalocker.LOCK_NB)
-    except portalocker.LockException:
-        return True
-    return False
+        portalocker.lock(file, lock | portalocker.LOCK_NB)
+    except portalocker.LockException as error:
+        return not isinstance(error, portalocker.AlreadyLocked)
+    return True
 
 
 def _locked(file: IO[bytes]) -> bool:
     """Tries a few times, because `is_being_written` holds a lock for a moment too."""
     for _ in range(10):
-        with suppress(portalocker.LockException):
-            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        if _may_use(file, portalocker.LOCK_EX):
             return True
         time.sleep(0.02)
     return False
 
 
 class JournalWriter:
-    def __init__(self, path: Path, *, new: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
         with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
             # Unbuffered, so that a killed process has lost nothing.
-            self._file = path.open("xb" if new else "r+b", buffering=0)
+            self._file = path.open("r+b", buffering=0)
         if not _locked(self._file):
             self._file.close()
             raise InputError(f"another run is writing {path}")
@@ -78,6 +103,9 @@ class JournalWriter:
         with writing(self.path):
             if self._file.tell() != self._end:
                 raise OSError("an earlier write failed")
+            # Where there are no locks, only the size tells of a second writer.
+            if os.fstat(self._file.fileno()).st_size != self._end:
+                raise OSError("another run is writing it")
             unwritten = memoryview(ENCODER.encode_lines(records))
             while unwritten:
                 unwritten = unwritten[self._file.write(unwritten) :]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.files.disk import read_text, reading
 from dendrotune.files.tables.layout import TargetTable, understand
@@ -21,6 +22,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *_WORKBOOKS, *_OTHER_WORKBOOKS
 """Those that cannot be read are listed too, since their message says how to convert them."""
 
 
+@checked
 def read_table(path: str | Path, values: str | None = None) -> TargetTable:
     """Amplitudes, or attenuation against distance, from CSV, TSV, spaced text or xlsx.
 

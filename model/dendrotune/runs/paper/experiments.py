@@ -1,10 +1,13 @@
 """The experiments of Stock et al., one after another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.select import create_backend
 from dendrotune.experiment import Experiment
 from dendrotune.files.experiment import preset
 from dendrotune.files.journal.reader import Journal
@@ -12,7 +15,8 @@ from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.results import Recording, Samples, Study, Sweep
 from dendrotune.runs.job import Job, S
 from dendrotune.runs.record import RecordJob
-from dendrotune.runs.repeats import ValidationJob, variation_job
+from dendrotune.runs.repeats import RepeatsJob, ValidationJob, variation_job
+from dendrotune.runs.rounds import Round
 from dendrotune.runs.stored import resume_job
 from dendrotune.runs.study import Case, StudyJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
@@ -37,7 +41,10 @@ class Paper:
 
 
 class Reproduction:
-    """Sweep and searches are journalled in `folder`, and go on from there when started again."""
+    """Its jobs are journalled in `folder`, and go on from there when it is started again.
+
+    On a back end that can change, a finished reproduction is measured anew.
+    """
 
     def __init__(self, choice: BackendChoice, folder: Path, seed: int = 0) -> None:
         self._choice, self._folder = choice, folder
@@ -46,6 +53,8 @@ class Reproduction:
         self._two_genes = preset("length-amplitude").edited(at_centre)
         self._nine_genes = preset("amplitudes").edited(at_centre)
         self._centre = self._two_genes.neuron.tree.settings(DAC_MIDDLE)
+        self._key = Case(self._two_genes, choice).name.rpartition("-")[2]
+        self._journals_repeats = False
 
     @property
     def seconds(self) -> float:
@@ -55,10 +64,23 @@ class Reproduction:
         return variation.seconds + self._sweep().seconds + 2 * two.seconds + nine.seconds + checks
 
     def run(self, perform: Perform) -> Paper:
+        if create_backend(self._two_genes, self._choice).instant:
+            return self._run(perform)
+        first = self._journal("variation").name
+        latest = Round(self._folder, self._key, lambda each: (each / "runs" / first).exists())
+        self._folder, self._journals_repeats = latest.folder, True
+        paper = self._run(perform)
+        latest.finish()
+        return paper
+
+    def _run(self, perform: Perform) -> Paper:
         two, choice, centre = self._two_genes, self._choice, self._centre
         single = perform("single", RecordJob(two.edited({"protocol.spikes": 1}), choice, centre))
         averaged = perform("averaged", RecordJob(two, choice, centre))
-        variation = perform("variation", variation_job(two, choice, centre, REPEATS))
+        variation = perform(
+            "variation",
+            self._repeats("variation", partial(variation_job, two, choice, centre, REPEATS)),
+        )
         sweep = perform("sweep", self._sweep())
         measured = sweep.experiment
         by_length = measured.edited(
@@ -72,17 +94,26 @@ class Reproduction:
         both = perform("length-amplitude", self._study(measured))
         nine = perform("amplitudes", self._study(self._nine_genes))
         winners = [each.run for each in nine.runs]
-        validation = perform("validation", ValidationJob(winners, choice, VALIDATIONS, REPEATS))
+        validating = partial(ValidationJob, winners, choice, VALIDATIONS, REPEATS)
+        validation = perform("validation", self._repeats("validation", validating))
         return Paper(single, averaged, variation, sweep, length, both, nine, validation)
 
     def _study(self, experiment: Experiment) -> StudyJob:
-        return StudyJob(experiment, self._choice, seeds=RUNS, folder=self._folder, processes=None)
+        return StudyJob(
+            experiment, self._choice, seeds=RUNS, folder=self._folder, processes=None, goes_on=True
+        )
 
-    def _sweep(self) -> SweepJob:
-        digest = Case(self._two_genes, self._choice).name.rpartition("-")[2]
-        journal = self._folder / "runs" / f"sweep-{digest}.jsonl"
-        if not journal.exists():
-            return SweepJob(self._two_genes, self._choice, PAPER_STEPS, journal)
-        job = resume_job(Journal(journal), self._choice)
-        assert isinstance(job, SweepJob)
-        return job
+    def _sweep(self) -> Job[Sweep]:
+        return self._journalled(
+            "sweep", partial(SweepJob, self._two_genes, self._choice, PAPER_STEPS)
+        )
+
+    def _repeats(self, name: str, make: Callable[..., RepeatsJob]) -> Job[Samples]:
+        return self._journalled(name, make) if self._journals_repeats else make()
+
+    def _journal(self, name: str) -> Path:
+        return self._folder / "runs" / f"{name}-{self._key}.jsonl"
+
+    def _journalled(self, name: str, make: Callable[..., Job[Any]]) -> Job[Any]:
+        path = self._journal(name)
+        return resume_job(Journal(path), self._choice) if path.exists() else make(journal=path)

@@ -12,10 +12,14 @@ Fault = Literal["dead", "reversed", "jumping", "odd"]
 
 FEWEST_TO_JUDGE = 4
 _MOST_SUSPECTS = 4
+_MOST_AT_ONCE = 3
+"""If more DACs look faulty, the data single out none of them."""
 _LOG_ODDS_TO_SUSPECT = 8.0
 _SURPRISE_TO_STAY = 12.0
 _SURE_SDS = 4.0
 _JUDGED_BETWEEN = np.array([307, 715])
+_LIVE_PEERS = 0.4
+"""Where its peers seem as flat, a flat curve says that the data cannot see it."""
 _ODD_SHARE = 0.33
 _PLAIN_JUMP = 0.12
 """In log conductance."""
@@ -62,6 +66,8 @@ def plain_faults(fit: Fit) -> dict[int, Fault]:
         peers = (fit.model.kind == fit.model.kind[dac]) & np.isfinite(sd)
         peers[dac] = False
         usual = np.median(steepness[peers]) if peers.sum() >= 2 else 1.0
+        if usual < _LIVE_PEERS:
+            continue
         if steepness[dac] < min(-0.3, -3 * sd[dac]):
             faults[dac] = "reversed"
         elif steepness[dac] < 0.2 and steepness[dac] + 2 * sd[dac] < 0.6 * max(usual, 0.6):
@@ -72,12 +78,24 @@ def plain_faults(fit: Fit) -> dict[int, Fault]:
         ):
             faults[dac] = "odd"
     for dac in fit.suspects:
-        jumps = np.abs(fit.parameters[dac][RAMPS])
-        jump_sd = np.linalg.norm(fit.blocks(fit.root)[dac][RAMPS], axis=1)
-        jumped = (jumps > np.maximum(_PLAIN_JUMP, _SURE_SDS * jump_sd)).any()
-        if jumped and faults.get(dac, "odd") == "odd":
+        if _sure_jumps(fit, dac).any() and faults.get(dac, "odd") == "odd":
             faults[dac] = "jumping"
-    return faults
+    return faults if len(faults) <= min(_MOST_AT_ONCE, fit.model.tree.dacs // 2) else {}
+
+
+def witnesses(fit: Fit, dac: int) -> set[int]:
+    """The two visits on which a DAC's fault rests most."""
+    between = _JUDGED_BETWEEN
+    if dac in fit.suspects and (jumps := _sure_jumps(fit, dac)).any():
+        between = fit.suspects[dac].knots[jumps.argmax() + np.arange(2)]
+    return set(np.abs(fit.visits.settings[:, [dac]] - between).argmin(axis=0).tolist())
+
+
+def _sure_jumps(fit: Fit, dac: int) -> Floats:
+    """Between each two knots of a suspect; zero where there may be none."""
+    jumps = np.abs(fit.parameters[dac][RAMPS])
+    jump_sd = np.linalg.norm(fit.blocks(fit.root)[dac][RAMPS], axis=1)
+    return np.where(jumps > np.maximum(_PLAIN_JUMP, _SURE_SDS * jump_sd), jumps, 0)
 
 
 def _steepness(fit: Fit) -> tuple[Floats, Floats]:

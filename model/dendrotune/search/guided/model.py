@@ -11,6 +11,7 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
+from dendrotune.observe.objective import used_amplitudes
 from dendrotune.search.guided import curves
 from dendrotune.search.guided.curves import Suspect
 from dendrotune.search.guided.scatter import Scatter
@@ -56,9 +57,10 @@ class ChipModel:
         )
         """For each cell."""
         distances = np.column_stack([self.tree.distances(site) for site in self.inputs])
-        rank = distances.argsort(axis=0, kind="stable").argsort(axis=0)
-        self.fitted_cells: Ints = np.flatnonzero(rank.ravel() < _MOST_CELLS // len(self.inputs))
-        """In a large neuron only those nearest to their input, which tell the most."""
+        used = used_amplitudes(experiment)[:, self.inputs]
+        rank = np.where(used, distances, np.inf).argsort(axis=0, kind="stable").argsort(axis=0)
+        self.fitted_cells: Ints = np.flatnonzero(used & (rank < _MOST_CELLS // len(self.inputs)))
+        """Those that the target uses; in a large neuron only the nearest, which tell the most."""
         self.most_visits = min(_MOST_VISITS, _MOST_VALUES // len(self.fitted_cells))
         noise = self.usual_scatter.noise
         self.prior_sd: dict[str | int, Floats] = {

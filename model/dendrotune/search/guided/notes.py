@@ -9,8 +9,8 @@ from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import in_words
 from dendrotune.search.guided.advice import Advice
-from dendrotune.search.guided.faults import plain_faults
 from dendrotune.search.guided.fit import Fit
+from dendrotune.search.guided.inquiry import Inquiry
 from dendrotune.search.guided.outlook import Outlook
 from dendrotune.search.guided.solve import Point, Solver
 from dendrotune.search.guided.variances import GROSS_SURGE
@@ -21,25 +21,20 @@ _FAULTS = {
     "jumping": "seems to jump: its conductance does not follow its value smoothly",
     "odd": "is unlike the others: its curve may jump, or be much too steep or flat",
 }
-_AUDIBLE_SDS = 8.0
 _POOR_MISFIT = 0.03
 _GROSS_OUTLIER = 5.0
 _MOST_NAMES = 4
 
 
-def on_silence(fit: Fit) -> str:
-    if np.median(fit.visits.amplitudes.max(axis=1)) > _AUDIBLE_SDS * fit.scatter.noise:
-        return ""
-    return "No EPSP stands out from the noise. Check the input, or raise the weight or the spikes."
-
-
-def on_the_chip(fit: Fit) -> Iterator[str]:
-    faults = plain_faults(fit)
-    for dac in list(faults)[:_MOST_NAMES]:
-        label = fit.model.tree.dac_labels[dac]
-        yield f"The model fails for {label}. That DAC {_FAULTS[faults[dac]]}."
-    if len(faults) > _MOST_NAMES:
-        yield f"{len(faults) - _MOST_NAMES} more DACs seem faulty."
+def on_the_chip(fit: Fit, inquiry: Inquiry) -> Iterator[str]:
+    faults = inquiry.findings(fit)
+    for dac, fault in faults.items():
+        yield f"The model fails for {fit.model.tree.dac_labels[dac]}. That DAC {_FAULTS[fault]}."
+    if inquiry.disagreements > 1 and not faults:
+        yield (
+            "Earlier measurements did not repeat, so no DAC is blamed. "
+            "The DACs may need more time to settle, or the chip may drift."
+        )
     if (misfit := fit.scatter.misfit) > _POOR_MISFIT:
         yield (
             f"The cable model fails by about {100 * misfit:.0f} % on this chip, so the search "

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.observe.objective import fitness_of
-from dendrotune.observe.verdict import RESOLUTION
+from dendrotune.observe.tolerance import LEAST_SHARE, most_share
 from dendrotune.search.guided.solve import Point, Solver
 
+_RESOLUTION = 0.002
+"""About one DAC step, as a share of the target."""
 _DRAWS = 128
 _Z_90 = 1.645
 _OPEN_SHARE = 0.06
@@ -28,6 +29,8 @@ class Outlook(NamedTuple):
     """The RMS fitness of trial-to-trial variation."""
     resolution: float
     """The miss that whole DAC values may leave."""
+    tolerance: float
+    """The miss that a validation would still show to be a match."""
     intervals: Ints
     """(gene, 2), at 90 %"""
     open_genes: list[int]
@@ -35,11 +38,6 @@ class Outlook(NamedTuple):
     @property
     def error(self) -> float:
         return float(np.hypot(self.miss, self.doubt))
-
-    @property
-    def tolerance(self) -> float:
-        """The miss that a validation would still call a match."""
-        return max(self.noise, self.resolution)
 
     @property
     def out_of_reach(self) -> bool:
@@ -87,12 +85,14 @@ def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
     reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
     ends = (point.genes + np.outer([-1, 1], np.ceil(reach))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
+    shares = np.array([LEAST_SHARE, most_share(objective)])
     return Outlook(
         miss=float(miss),
         doubt=doubt,
         blur=blur,
         noise=_rms(noise),
-        resolution=RESOLUTION * float(fitness_of(objective.target / objective.scale)),
+        resolution=_RESOLUTION * objective.size,
+        tolerance=float(np.clip(_rms(noise), *shares * objective.size)),
         intervals=ends.T.astype(np.int64),
         open_genes=np.flatnonzero(is_open).tolist(),
     )

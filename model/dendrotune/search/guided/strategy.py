@@ -15,6 +15,7 @@ from dendrotune.search.guided.advice import Advice, advise
 from dendrotune.search.guided.failures import Failures
 from dendrotune.search.guided.fit import Fit
 from dendrotune.search.guided.fitting import refit
+from dendrotune.search.guided.inquiry import Inquiry
 from dendrotune.search.guided.model import ChipModel
 from dendrotune.search.guided.outlook import Outlook, assess
 from dendrotune.search.guided.solve import Point, Solver
@@ -46,7 +47,7 @@ class Guided(Strategy):
         self._queue: list[Ints] = [*self.start[:_STARTS], *self._survey(_FIRST_SURVEY)]
         self._second_survey = self._survey(_SECOND_SURVEY)
         self._surveyed_by = len(self._queue)
-        self._failures = Failures()
+        self._failures, self._inquiry = Failures(), Inquiry()
         self._fit: Fit | None = None
         self._blur = np.inf
         self._advice: tuple[int, Advice] | None = None
@@ -65,7 +66,7 @@ class Guided(Strategy):
         return np.tile(self._queue[0], (repeats, 1))
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
-        good = np.isfinite(amplitudes).all(axis=(1, 2))
+        good = np.isfinite(fitness)
         self._steps, self._spent = self._steps + 1, self._spent + len(genes)
         self._succeeded += int(good.sum())
         self._failures.add(genes[good.argmax()], bool(good.any()))
@@ -75,6 +76,7 @@ class Guided(Strategy):
                 settings = self.genome.settings(genes[good])
                 latest = Visits.of(settings, amplitudes[good], self._steps)
                 self._fit = refit(self._model, latest, self._fit)
+                self._inquiry.hear(self._fit, latest)
             if self._fit is not None:
                 return self._conclude(self._fit)
         self._queue += self._survey(self._random.random(len(self.genome)))[:1]
@@ -124,6 +126,10 @@ class Guided(Strategy):
             self._queue, self._second_survey = self._second_survey, []
             self._surveyed_by = self._steps + len(self._queue)
             return
+        if self._steps >= _SECOND_SURVEY_FROM and (repeats := self._inquiry.open(solver.fit)):
+            self._queue = list(self.genome.genes(np.array(repeats)))
+            self._surveyed_by = self._steps + len(self._queue) - 1
+            return
         exploring = solver.fit.suspects and self._steps % 3
         trial = solver.solve(point.genes, hopeful=True).genes if exploring else point.genes
         if (safer := self._failures.safer_than(trial)) is not None:
@@ -139,7 +145,8 @@ class Guided(Strategy):
             return "Stopped before the error was small. With a budget, the search goes on."
         if self._succeeded < _FEWEST_TO_STOP or self._steps <= self._surveyed_by:
             return ""
-        if outlook.error < self.search.precision * outlook.noise and not outlook.noise_free:
+        wanted = self.search.precision * min(outlook.noise, outlook.tolerance)
+        if outlook.error < wanted and not outlook.noise_free:
             return (
                 f"Stopped: the estimated error is below {self.search.precision:.0%} of the "
                 "trial-to-trial SD."
@@ -154,10 +161,7 @@ class Guided(Strategy):
     ) -> Iterator[str]:
         if blocked:
             yield "Measurements failed at the best settings, so these are the nearest that worked."
-        judging = self._succeeded >= faults.FEWEST_TO_JUDGE
-        if judging and (silence := notes.on_silence(solver.fit)):
-            yield silence
-        elif judging:
+        if self._succeeded >= faults.FEWEST_TO_JUDGE:
             if outlook.out_of_reach and not blocked:
                 # Advice takes many solutions and changes little, so it is renewed seldom.
                 if self._advice is None or self._succeeded >= 2 * self._advice[0]:
@@ -168,7 +172,7 @@ class Guided(Strategy):
                 )
             else:
                 yield from notes.open_direction(solver, outlook)
-            yield from notes.on_the_chip(solver.fit)
+            yield from notes.on_the_chip(solver.fit, self._inquiry)
         if self._ending:
             yield self._ending
         yield notes.on_time_constants(solver.fit, point, solver)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-
-_CLIP_MADS = 6.0
+from dendrotune.observe.outliers import without_outliers
 
 
 class Visits(NamedTuple):
@@ -23,7 +22,7 @@ class Visits(NamedTuple):
     def of(cls, settings: Ints, amplitudes: Floats, step: int) -> "Visits":
         """A step repeats one setting. Should a foreign journal mix several, the first counts."""
         same = (settings == settings[0]).all(axis=1)
-        mean = _robust_mean(amplitudes[same].reshape(same.sum(), -1))
+        mean = without_outliers(amplitudes[same].reshape(same.sum(), -1)).mean(axis=0)
         return cls(settings[:1], mean[None], np.array([same.sum()]), np.array([step]))
 
     def joined(self, later: "Visits", capacity: int) -> "Visits":
@@ -39,11 +38,3 @@ class Visits(NamedTuple):
     @property
     def age(self) -> Ints:
         return np.asarray(self.step.max() - self.step)
-
-
-def _robust_mean(repeats: Floats) -> Floats:
-    middle = np.median(repeats, axis=0)
-    off = np.abs(repeats - middle)
-    # A few repeats tell little about one cell's spread, so all cells together set a floor.
-    usual = off <= _CLIP_MADS * np.maximum(np.median(off, axis=0), np.median(off))
-    return np.asarray((repeats * usual).sum(axis=0) / usual.sum(axis=0))

@@ -1,0 +1,29 @@
+"""Finds the wild readings among repeats of one setting, so that they enter no mean or SD."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats
+
+_SD_PER_MAD = 1.4826
+_OUTLIER_SDS = 6.0
+_HARMLESS_SHARE = 0.03
+"""Of the highest amplitude. Readings in whole ADC steps can have a MAD of zero."""
+
+
+def outliers(repeats: Floats) -> NDArray[np.bool_]:
+    """Marks the outliers in (repeat, ...). Two repeats cannot outvote each other."""
+    if len(repeats) < 3:
+        return np.zeros(repeats.shape, dtype=bool)
+    middle = np.median(repeats, axis=0)
+    off = np.abs(repeats - middle)
+    mad = np.median(off, axis=0)
+    # A few repeats tell little about one amplitude's spread, so all together set a floor.
+    sd = _SD_PER_MAD * np.maximum(mad, np.nanmedian(mad))
+    return np.asarray(off > np.maximum(_OUTLIER_SDS * sd, _HARMLESS_SHARE * np.nanmax(middle)))
+
+
+def without_outliers(repeats: Floats, wild: NDArray[np.bool_] | None = None) -> Floats:
+    """Each outlier gives way to its amplitude's median, so the rest of its repeat still counts."""
+    wild = outliers(repeats) if wild is None else wild
+    return np.where(wild, np.median(repeats, axis=0), repeats) if wild.any() else repeats

@@ -1,0 +1,77 @@
+"""How far from its target a neuron may be and still match. docs/methods.md gives the reasons."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.observe.objective import Objective, fitness_of
+
+LEAST_SHARE = 0.01
+_MOST_SHARE, _MOST_SHARE_FROM_OUTSIDE = 0.05, 0.04
+"""Of the target. The lower one leaves room for what remains of the amplitudes' bias."""
+_SINGLE_VALUE_SDS = 4.0
+_STUDENT_99 = {
+    math.inf: 2.327,
+    20: 2.528,
+    9: 2.822,
+    6: 3.143,
+    4: 3.747,
+    3: 4.541,
+    2: 6.965,
+    1: 31.83,
+}
+"""Student's t at 99 %, by degrees of freedom. Importing SciPy for it would double a run's time."""
+
+
+def most_share(objective: Objective) -> float:
+    return _MOST_SHARE_FROM_OUTSIDE if objective.from_outside else _MOST_SHARE
+
+
+class Offset(NamedTuple):
+    """The distance of repeated measurements from their target, in the unit of the fitness."""
+
+    miss: float
+    """Less what the remaining noise adds to it."""
+    noise: float
+    least: float
+    most: float
+    """With `least`, the bounds of the true miss, each at 99 %."""
+    tolerance: float
+    single_off: bool
+    """Whether one value surely lies beyond its own tolerance."""
+    single_unsure: bool
+    """Whether one may."""
+
+    @classmethod
+    def of(cls, objective: Objective, centre: Floats, residuals: Floats, sound: int) -> "Offset":
+        """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value."""
+        repeats, values = residuals.shape
+        sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (sound - 1))
+        noise, distance = float(fitness_of(sd)), float(fitness_of(centre))
+        miss = math.sqrt(max(0.0, distance**2 - noise**2 / sound))
+        reach = _student_quantile(sound - 1) / math.sqrt(sound)
+        along = (residuals @ centre).std(ddof=1) / distance if distance else noise
+        margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
+
+        # One measurement's noise, and room for ten of them to show that the miss is below it.
+        wanted = noise * (1 + 1.5 / math.sqrt(values))
+        shares = np.array([LEAST_SHARE, most_share(objective)])
+        highest = np.abs(objective.target / objective.scale).max()
+        each = (_SINGLE_VALUE_SDS * np.maximum(sd, np.median(sd))).clip(*shares * highest)
+        return cls(
+            miss=miss,
+            noise=noise,
+            least=max(0.0, miss - margin),
+            most=distance + margin,
+            tolerance=float(np.clip(wanted, *shares * objective.size)),
+            single_off=bool((np.abs(centre) - reach * sd > each).any()),
+            single_unsure=bool((np.abs(centre) + reach * sd > each).any()),
+        )
+
+
+def _student_quantile(freedom: int) -> float:
+    return float(
+        np.interp(1 / freedom, [1 / each for each in _STUDENT_99], [*_STUDENT_99.values()])
+    )

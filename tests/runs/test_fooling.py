@@ -1,0 +1,72 @@
+"""The verdict on whole runs. `make bench ARGS=verdict` takes 200 of each."""
+
+import numpy as np
+import pytest
+
+import dendrotune
+from dendrotune import BackendChoice, DendrotuneError, Experiment
+from dendrotune.backends.virtual import VirtualChip
+from dendrotune.files.journal.reader import Journal
+from dendrotune.registry import STRATEGIES
+from tests.runs.fooling import BERGER, FOOLING, HONEST, LabRig, honest, only_noise, outcome
+from tests.runs.rigs import Rig, small
+
+
+@pytest.mark.parametrize("case", FOOLING.values(), ids=FOOLING)
+def test_no_rig_fools_it(case):
+    assert not any(outcome(case, seed).is_false_match for seed in range(3))
+
+
+@pytest.mark.parametrize("case", HONEST.values(), ids=HONEST)
+def test_good_solutions_match(case):
+    found = [outcome(case, seed) for seed in range(3)]
+    assert all(each.matches and each.error < 0.03 for each in found)
+
+
+@pytest.mark.parametrize("on_a_rig", [False, True])
+def test_a_dendrite_is_tuned_to_its_noise_free_length_constant(on_a_rig):
+    """With these small EPSPs, the paper's estimator would read λ 6 % too long."""
+    changes = BERGER | {"protocol.sources": 2, "search.strategy": "cma-es", "search.budget": 600}
+    experiment = Experiment().edited(changes)
+    rig = LabRig(experiment, 0, honest)
+    run = dendrotune.run(experiment, rig if on_a_rig else rig.chip, seed=0, journal=False)
+    true = rig.chip.noise_free(np.array([run.estimate.settings]), [0])[:, :, 0]
+    assert dendrotune.length_constant(true, fit="rising-ratio")[0] == pytest.approx(2.737, rel=0.03)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("preset", ["length", "amplitudes"])
+def test_a_run_without_an_epsp_stops_early(strategy, preset):
+    experiment = dendrotune.load_experiment(preset).edited({"search.strategy": strategy})
+    with pytest.raises(DendrotuneError, match="stopped early: no EPSP stands out"):
+        dendrotune.run(experiment, LabRig(experiment, 0, only_noise), seed=0, journal="run.jsonl")
+    assert len(list(Journal(dendrotune.load_result("run.jsonl").journal).measurements())) <= 16
+
+
+def test_a_flat_but_real_epsp_is_not_taken_for_noise():
+    changes = {"neuron.compartments": 2, "neuron.coupling_mode": "multiplication"}
+    experiment = Experiment().edited(changes | {"search.generations": 1})
+    assert dendrotune.run(experiment, seed=0, journal=False).status == "finished"
+
+
+@pytest.mark.parametrize("reading", [65535, 900])
+def test_one_wild_reading_does_not_move_a_reference(reading):
+    experiment = small().edited({"target.repeats": 100, "search.budget": 1})
+    rig = Rig(experiment, lambda count, _: reading if count == 50 else None)
+    found, clean = (dendrotune.run(experiment, each).experiment.target for each in (rig, "virtual"))
+    np.testing.assert_allclose(found.amplitudes, clean.amplitudes, atol=0.05)
+    np.testing.assert_allclose(found.amplitude_sd, clean.amplitude_sd, rtol=0.05)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("objective", ["length", "amplitudes"])
+def test_nan_where_the_target_has_no_value_fails_nothing(strategy, objective):
+    experiment = small(strategy).edited({"neuron.compartments": 4, "target.objective": objective})
+    table = VirtualChip(experiment, BackendChoice()).noise_free(np.full((1, 7), 500), range(4))[0]
+    table[-1, 0] = np.nan
+    experiment = experiment.edited({"target.amplitudes": table.tolist(), "target.reference": None})
+    run = dendrotune.run(experiment, Rig(experiment, lambda *_: np.nan))
+    assert run.failures == 0 and run.validation.amplitudes[-1][0] is None
+    assert dendrotune.load_result(run.journal).validation == run.validation
+    dendrotune.save(run, "solution.json")
+    assert dendrotune.load_result("solution.json").estimate == run.estimate
