@@ -199,7 +199,7 @@ def test_dacs_that_settle_slowly_are_not_called_faulty():
 
 
 def test_the_leaves_of_a_star_are_not_called_dead():
-    star = {"neuron.parents": [0] * 23, "target.objective": "amplitudes", "target.repeats": 5}
+    star = {"neuron.parents": [0] * 48, "target.objective": "amplitudes", "target.repeats": 5}
     assert "fails for" not in said(guided(star | {"search.validations": 0}).estimate)
 
 
