@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench everything
+.PHONY: run test test-slurm lint bench everything
 
 run: $(VENV)/.has-app
 	@$(BIN)/dendrotune $(ARGS)
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+# As root. The daemons have no network but their own loopback, and none outlives the shell.
+test-slurm: $(VENV)/.has-test
+	unshare --net --pid --mount-proc --kill-child sh -c '$(BIN)/pytest tests/slurm $(ARGS); exit $$?'
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-cluster
 	$(BIN)/ruff check .

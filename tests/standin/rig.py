@@ -3,20 +3,21 @@
 import json
 import shlex
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 
 from dendrotune import epsp_peaks
 from dendrotune.backends.base import BackendChoice
-from tests.standin.pynn_brainscales.brainscales2 import circuits
+from tests.standin.pynn_brainscales.brainscales2 import circuits, synapses
 
 
 class Rig:
     def __init__(self, folder, api="new", chip="simulated-stand-in"):
         self.folder, self._settings = Path(folder), {}
         self.folder.mkdir(exist_ok=True)
-        self.configure(api=api, chip=chip)
+        self.configure(api=api, chip=chip, analog={}, memory=300e6, seconds_per_ms=0)
         self.nightly = self.folder / "spiking_cocolist.pbin"
         self.nightly.write_bytes(b"cocolist of Monday")
         self.environment = {
@@ -46,7 +47,21 @@ class Rig:
         (self.folder / "events.jsonl").unlink(missing_ok=True)
 
 
-def true_amplitudes(neuron, settings, leak_circuits, coupling_circuits, weight=5 * 63):
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def synaptic_weights(active, sources=5, weight=63):
+    """The total weight into each compartment, if all get their sources in order."""
+    targets = np.repeat(active, sources)
+    strengths = synapses.strength(np.array(synapses.place(targets.tolist())), targets)
+    return weight * strengths.reshape(-1, sources).sum(axis=1)
+
+
+def true_amplitudes(neuron, settings, leak_circuits, coupling_circuits, weights=None):
     """What the stand-in must show if it was wired as `neuron` says, by the cable solver."""
     n = neuron.compartments
 
@@ -59,4 +74,5 @@ def true_amplitudes(neuron, settings, leak_circuits, coupling_circuits, weight=5
         circuits.coupling, coupling_circuits, settings[n:], neuron.coupling_mode
     )
     peaks = epsp_peaks(neuron.tree.parents, leak, coupling, circuits.TAU_SYN)
-    return weight * circuits.STEPS_PER_WEIGHT * peaks[0]
+    weights = synaptic_weights(leak_circuits) if weights is None else weights
+    return weights * circuits.STEPS_PER_WEIGHT * peaks[0]

@@ -12,12 +12,14 @@ import numpy as np
 
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.pynn.child.schedule import runs
 from dendrotune.backends.pynn.neuron import cable_behind, conductances
 from dendrotune.backends.pynn.process import source_of
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.neuron.wiring import wire, wiring_problem
+from dendrotune.observe.traces import BASELINE_US
 from dendrotune.results import Run
 
 
@@ -49,7 +51,10 @@ def _chip_values(run: Run, settings: Ints) -> dict[str, object]:
     wiring = wire(neuron.tree, min(run.backend.circuits or (0,)))
     circuits = wiring.parameters(settings.tolist(), neuron.leak_mode, neuron.coupling_mode)
     names = sorted({name for circuit in circuits for name in circuit})
+    (trial,) = runs(inputs=1, spikes=1)
+    spike = trial.spike_times.item()
     return {
+        "times": ((spike - BASELINE_US) / 1000, spike / 1000, trial.duration / 1000),
         "chip": run.backend.chip,
         "checksum": run.backend.calibration,
         "circuits": list(wiring.circuits),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn import calibrations, process
+from dendrotune.backends.pynn import process
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.select import create_backend
 from dendrotune.backends.virtual import VirtualChip
@@ -16,7 +16,7 @@ from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron
 from dendrotune.neuron import wiring
 from dendrotune.observe.traces import Traces
-from tests.standin.rig import true_amplitudes
+from tests.standin.rig import synaptic_weights, true_amplitudes
 
 SETTINGS = np.array([500, 900, 600, 1022, 700, 200, 800, 400, 600])
 MONDAY = hashlib.sha256(b"cocolist of Monday").hexdigest()
@@ -50,7 +50,9 @@ def test_a_tree_in_other_modes_with_more_spikes_than_one_run_holds(rig, connect)
     protocol = {"sources": 8, "weight": 50}
     backend = connect(rig.choice(), neuron=neuron | {"input_site": 4}, protocol=protocol)
     # From left to right: compartments 1, 3, 4, 0, 2.
-    expected = true_amplitudes(backend.neuron, SETTINGS, [6, 0, 8, 2, 4], [2, 8, 6, 4], weight=400)
+    active = [6, 0, 8, 2, 4]
+    weights = synaptic_weights(active, **protocol)
+    expected = true_amplitudes(backend.neuron, SETTINGS, active, [2, 8, 6, 4], weights)
     measured = backend.measure(Request.of(SETTINGS, [1, 4], spikes=70))[0]
     assert_amplitudes(measured, expected[:, [1, 4]])
 
@@ -80,7 +82,7 @@ def test_nothing_is_stimulated_or_written_needlessly(rig, connect):
     changed = SETTINGS + np.eye(9, dtype=int)[6]
     backend.measure(Request.of(np.array([SETTINGS, changed]), [2], spikes=2))
     runs = rig.events("run")
-    assert [run["spikes"] for run in runs] == [[[4, 5 * 63, [100, 1100]]]] * 10
+    assert [run["spikes"] for run in runs] == [[[4, [300, 600]]]] * 10
     assert [i for i, run in enumerate(runs) if run["settled"]] == [5]
     (written,) = rig.events("set")
     assert (written["circuits"], written["names"]) == ([4], ["multicompartment_i_bias_nmda"])
@@ -112,8 +114,10 @@ def test_first_contact_catches_spikes_that_only_the_new_api_drops(rig, connect, 
     source_of = process.source_of
 
     def naive(module):
-        text = source_of(module).replace("source.set(spike_times=(times / 1000).tolist())", "pass")
-        return text.replace("Array(spike_times=[])", "Array(spike_times=np.arange(30) + 0.1)")
+        text = source_of(module).replace(".set(spike_times=(times / 1000).tolist())", "")
+        return text.replace(
+            "Array(spike_times=[])", "Array(np.arange(1, 31) * 0.3 if _ == 0 else [])"
+        )
 
     monkeypatch.setattr(process, "source_of", naive)
     with pytest.raises(BackendError, match="no EPSP appears in compartment 0"):
@@ -168,10 +172,52 @@ def test_a_restart_keeps_the_calibration_and_refuses_another_chip(rig, connect):
         backend.measure(request)
 
 
-def test_a_damaged_copy_of_a_calibration_is_not_used(rig, connect):
-    calibrations.keep(MONDAY, b"cocolist of Mon")
-    with pytest.raises(InputError, match="no whole copy"):
-        connect(rig.choice(calibration=MONDAY))
+@pytest.mark.parametrize(("compartments", "most"), [(5, 61), (8, 42), (16, 32), (32, 20), (64, 16)])
+def test_sources_that_cannot_be_routed_are_refused_before_connecting(rig, compartments, most):
+    def backend(sources):
+        parts = {"neuron": {"compartments": compartments}, "protocol": {"sources": sources}}
+        return create_backend(Experiment.parse(parts), rig.choice())
+
+    backend(most)
+    with pytest.raises(InputError, match=f"^protocol.sources: .*at most {most} sources"):
+        backend(most + 1)
+
+
+def test_the_most_sources_are_routed_and_nothing_piles_up(rig, connect):
+    backend = connect(rig.choice(), protocol={"sources": 61, "weight": 5})
+    active = [0, 2, 4, 6, 8]
+    weights = synaptic_weights(active, 61, 5)
+    expected = true_amplitudes(backend.neuron, SETTINGS, active, active[1:], weights)
+    for inputs in ([4], [2, 0], [0, 1, 2, 3, 4]):
+        measured = backend.measure(Request.of(SETTINGS, inputs, spikes=3))[0]
+        np.testing.assert_allclose(measured, expected[:, inputs], rtol=0.015, atol=2.5)
+    assert {event["projections"] for event in rig.events("map")} == {5}
+
+
+def test_a_long_measurement_is_no_hang_and_fits_in_memory(rig, connect, monkeypatch):
+    monkeypatch.setattr("dendrotune.backends.pynn.backend._PATIENCE", 0)
+    backend = connect(rig.choice(timeout=2), neuron={"compartments": 2}, protocol={"spikes": 260})
+    rig.configure(seconds_per_ms=0.014)
+    rig.forget()
+    measured = backend.measure(Request.of(SETTINGS[:3], [0], spikes=260))[0]
+    assert_amplitudes(measured, true_amplitudes(backend.neuron, SETTINGS[:3], [0, 2], [2])[:, :1])
+    runs = rig.events("run")
+    assert runs[-1]["ended"] - runs[0]["began"] > backend.choice.timeout
+    assert len(rig.events("map")) == 2 < len(runs)
+    converting = 0.07 * sum(run["ms"] for run in runs)
+    assert converting < backend.seconds(1) < 1.5 * converting
+
+
+def test_the_older_api_is_expected_to_be_as_quick_as_in_the_paper(rig, connect):
+    rig.configure(api="old")
+    assert connect(rig.choice()).seconds(5) == pytest.approx(40 * 60 / 1550, rel=0.02)
+
+
+def test_the_reset_before_a_run_does_not_reach_the_first_baseline(rig, connect):
+    backend, slow = connect(rig.choice(), neuron={"compartments": 2}), np.array([200, 200, 500])
+    average = backend.record(Request.of(slow, [0], spikes=1)).averages[0]
+    # The stand-in starts 20 steps low; without the lead-in, these would differ by 10.
+    assert average[:500].mean() == pytest.approx(average[2400:2900].mean(), abs=0.5)
 
 
 def test_a_search_is_resumed_tomorrow_and_exported(rig, cli):

@@ -4,7 +4,6 @@ import ast
 import shlex
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,20 +12,15 @@ import psutil
 import pytest
 
 from dendrotune.backends.base import Request
+from dendrotune.backends.pynn.launcher import with_remote_watch
 from dendrotune.backends.pynn.process import SHIPPED, ChildFailed, source_of
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.runs.repeats import Condition, RepeatsJob
+from tests.standin.rig import wait_until
 
 PAIR = {"compartments": 2}
 REQUEST = Request.of(np.full(3, 511), [0], spikes=1)
-
-
-def wait_until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def processes_of(rig):
@@ -110,6 +104,64 @@ def test_no_child_outlives_a_killed_program(rig, stuck):
         finally:
             program.kill()
     wait_until(lambda: not processes_of(rig))
+
+
+def slow_to_release(rig):
+    """Like srun: it holds one allocation, and takes its time to give it back after SIGTERM."""
+    Path("allocate.py").write_text(
+        "import os, signal, subprocess, sys, time\n"
+        "os.mkdir('allocation')\n"
+        "def give_back(*_):\n"
+        "    time.sleep(1.5), os.rmdir('allocation'), os._exit(0)\n"
+        "signal.signal(signal.SIGTERM, give_back)\n"
+        "if subprocess.call(sys.argv[1:], start_new_session=True):\n"
+        "    signal.pause()\n"
+        "os.rmdir('allocation')\n"
+    )
+    return f"{shlex.quote(sys.executable)} allocate.py {rig.launcher}"
+
+
+def test_stop_returns_before_the_release_and_a_restart_waits_for_it(rig, connect):
+    backend = connect(rig.choice(launcher=slow_to_release(rig), timeout=1), neuron=PAIR)
+    rig.fail_next_run("hang")
+    with ThreadPoolExecutor() as pool:
+        measuring = pool.submit(backend.measure, REQUEST)
+        wait_until(lambda: rig.events("fault"))
+        backend.stop.set()
+        assert isinstance(measuring.exception(timeout=10), Stopped)
+    assert Path("allocation").exists()
+    backend.stop.clear()
+    assert backend.measure(REQUEST)[0, 0, 0] > 50
+
+
+@pytest.mark.parametrize(
+    ("near", "far"),
+    [
+        ("ssh host", "python"),
+        ("env A=1 /usr/bin/ssh -T -o BatchMode=yes -p22 -Ji u@host", "srun -l -p cube python"),
+        ("ssh -4vl me host -i key --", "'cd lab && ./chip-python'"),
+    ],
+)
+def test_the_remote_watch_goes_between_ssh_and_its_command(near, far):
+    near, far = shlex.split(near), shlex.split(far)
+    watched = with_remote_watch([*near, *far])
+    assert watched.pop(len(near)).startswith("sh -c")
+    assert watched == [*near, *far]
+
+
+def test_long_answers_survive_a_launcher_that_labels_lines(rig, connect):
+    """As `srun --label` does, with pieces of 1,024 bytes."""
+    Path("label.py").write_text(
+        "import subprocess, sys\n"
+        "output = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True).stdout\n"
+        "while piece := output.readline(1024):\n"
+        "    print('0:', piece.rstrip('\\n'), flush=True)\n"
+    )
+    labelled = f"{shlex.quote(sys.executable)} label.py {rig.launcher}"
+    plain, through = (
+        connect(rig.choice(launcher=x), neuron=PAIR) for x in (rig.launcher, labelled)
+    )
+    np.testing.assert_array_equal(through.record(REQUEST).trials, plain.record(REQUEST).trials)
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,17 @@ import numpy as np
 import pytest
 
 import dendrotune
-from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
-from tests.standin.rig import true_amplitudes
+from tests.standin.rig import synaptic_weights, true_amplitudes
 
 NAME = "\"\"\"\nraise SystemExit(9) # ''' $cell \\ λ"
 EXPERIMENT = dendrotune.Experiment.parse(
     {
         "name": NAME,
         "neuron": {"parents": [0, 1, 1], "input_site": 1, "genes": "individual"},
-        "protocol": {"spikes": 1},
+        "protocol": {"spikes": 1, "sources": 7, "weight": 45},
         "search": {"strategy": "ga", "population": 4, "elites": 1, "budget": 4, "validations": 0},
     }
 )
@@ -47,11 +47,16 @@ def test_a_simulated_solution_runs_on_neuron():
     assert runpy.run_path("tuned.py")["NAME"] == NAME
 
 
-def test_a_chips_solution_runs_on_both_apis(rig):
+def test_a_chips_solution_runs_on_both_apis_with_the_synapses_of_the_search(rig, connect):
     run = dendrotune.run(EXPERIMENT, rig.choice(first_circuit=20), seed=1, journal=False)
     dendrotune.save(run, "tuned.py")
     active = [20, 22, 24, 26]
-    expected = true_amplitudes(EXPERIMENT.neuron, run.estimate.settings, active, active[1:])[:, 1]
+    settings, weights = np.array(run.estimate.settings), synaptic_weights(active, 7, 45)
+    expected = true_amplitudes(EXPERIMENT.neuron, settings, active, active[1:], weights)[:, 1]
+    np.testing.assert_allclose(np.array(run.estimate.amplitudes)[:, 0], expected, atol=3)
+    later = connect(rig.choice(first_circuit=20), **EXPERIMENT.model_dump())
+    measured = later.measure(Request.of(settings, [3, 1], spikes=1))[0, :, 1]
+    np.testing.assert_allclose(measured, expected, atol=4)
     heights, warnings = run_script(rig.nightly, **rig.environment)
     np.testing.assert_allclose(heights, expected, atol=3)
     assert not warnings

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dendrotune.backends.pynn.routing import most_sources
 from tests.standin.pynn_brainscales import brainscales2 as pynn
 
 
@@ -20,6 +21,62 @@ def test_names_and_ranges(circuit):
     circuit.set(leak_i_bias=1023)
     with pytest.raises(OverflowError):
         pynn.run(0.1)
+
+
+def add_sources(circuit, size):
+    source = pynn.Population(size, pynn.cells.SpikeSourceArray(spike_times=[]))
+    synapse = pynn.standardmodels.synapses.StaticSynapse(weight=63)
+    pynn.Projection(source, circuit, pynn.AllToAllConnector(), synapse)
+    return source
+
+
+def routes(inputs, sources, unused=0):
+    try:
+        pynn.synapses.place([0] * unused + [i for i in range(inputs) for _ in range(sources)])
+    except RuntimeError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("inputs", "most"), [(4, 63), (5, 59), (8, 41), (16, 30), (32, 20), (64, 15)]
+)
+def test_routing_has_grenades_limits(inputs, most):
+    """Worked out from its source, for a network that also holds five unused sources."""
+    assert routes(inputs, most, unused=5)
+    assert not routes(inputs, most + 1, unused=5)
+
+
+def test_the_back_end_knows_the_limit_for_every_size():
+    for inputs in range(2, 65):
+        most = most_sources(inputs)
+        assert routes(inputs, most)
+        assert most == 64 or not routes(inputs, most + 1)
+
+
+def test_silent_sources_move_others_to_other_synapses(rig, circuit):
+    heights = []
+    for _ in range(2):
+        source = add_sources(circuit, 3)
+        circuit.record(["v"])
+        pynn.run(None, pynn.RunCommand.PREPARE)
+        circuit.set(threshold_enable=False)
+        source.set(spike_times=[0.3])
+        pynn.run(0.4)
+        (signal,) = circuit.get_data(clear=True).segments[-1].irregularlysampledsignals
+        heights.append(signal.magnitude.max() - 250)
+        source.set(spike_times=[])
+        pynn.reset()
+    assert abs(heights[0] - heights[1]) > 4
+    add_sources(circuit, 251)
+    with pytest.raises(RuntimeError, match="do not fit"):
+        pynn.run(0.1)
+
+
+def test_a_long_recording_exhausts_the_memory(circuit):
+    circuit.record(["v"])
+    with pytest.raises(MemoryError):
+        pynn.run(64)
 
 
 def test_call_order(circuit):

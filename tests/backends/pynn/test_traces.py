@@ -32,12 +32,19 @@ def test_real_traces_peak_a_little_above_their_smoothed_table(reference_data):
 
 def test_the_papers_protocol_is_one_run():
     (run,) = runs(inputs=5, spikes=10)
-    expected = [[100 + 200 * j + 1000 * k for k in range(10)] for j in range(5)]
+    expected = [[300 + 200 * j + 1000 * k for k in range(10)] for j in range(5)]
     np.testing.assert_array_equal(run.spike_times, expected)
 
 
-@pytest.mark.parametrize(("inputs", "spikes"), [(1, 1000), (64, 7)])
-def test_long_protocols_are_split_before_float32_blurs_the_samples(inputs, spikes):
+@pytest.mark.parametrize("inputs", [1, 2, 4, 5, 30, 64])
+@pytest.mark.parametrize("spikes", [1, 10, 1000])
+def test_runs_are_short_and_all_of_them_is_used_after_the_lead_in(inputs, spikes):
     schedule = runs(inputs, spikes)
     assert sum(run.spike_times.shape[1] for run in schedule) == spikes
-    assert max(np.spacing(np.float32(run.duration / 1000)) for run in schedule) < 3.4e-5 / 4
+    for run in schedule[0], schedule[-1]:
+        assert run.duration <= 16_000
+        is_used = np.zeros(round(run.duration), bool)
+        for spike in run.spike_times.ravel().astype(int):
+            is_used[spike - 100 : spike + 200] = True
+        assert np.flatnonzero(~is_used).tolist() == list(range(200))
+        assert (np.diff(np.sort(run.spike_times.ravel())) >= 200).all()

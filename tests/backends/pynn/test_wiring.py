@@ -62,10 +62,11 @@ def assert_wired_right(neuron, first_circuit, sites):
         for number, values in zip(wiring.circuits, parameters, strict=True)
     }
     numbers = [wiring.circuits[position] for position, _ in wiring.dacs]
-    expected = true_amplitudes(neuron, settings, numbers[:n], numbers[n:], weight=1)
+    expected = true_amplitudes(neuron, settings, numbers[:n], numbers[n:], weights=1)
+    core = circuits.Core(config)
     for i, j in sites:
         active = wiring.circuits_by_compartment[::2]
-        peak = circuits.response(config, active[j], active[i], TIMES).max()
+        peak = core.response(active[j], active[i], TIMES).max()
         assert peak == pytest.approx(expected[i, j], rel=0.005, abs=1e-6)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.pynn.child.packing import unpack
-from dendrotune.backends.pynn.process import Child, ChildFailed, launcher_command
+from dendrotune.backends.pynn.launcher import launcher_command
+from dendrotune.backends.pynn.process import Child, ChildFailed
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Experiment
 from dendrotune.observe.traces import Traces
@@ -15,7 +16,7 @@ from dendrotune.registry import BACKENDS
 
 _SHORTEST_GREETING_SECONDS = 3.0
 _PATIENCE = 3
-"""A large neuron is not hung before it took this many times the expected time."""
+"""A child is not hung before one run took this many times the expected time."""
 
 
 class PynnBackend(Backend):
@@ -43,6 +44,10 @@ class PynnBackend(Backend):
     def _connect(self, child: Child) -> None:
         """Opens the driver in a new child."""
 
+    def _run_seconds(self, request: Request) -> float:
+        """The expected time of the longest run, after each of which the child reports."""
+        return self.seconds(1)
+
     def _start(self) -> Child:
         child = self._child = Child(self._command, self.stop)
         try:
@@ -55,7 +60,7 @@ class PynnBackend(Backend):
 
     def _call(self, method: str, request: Request, **arguments: object) -> Any:
         child = self._child or self._start()
-        seconds = max(self.choice.timeout, _PATIENCE * self.seconds(len(request.inputs)))
+        seconds = max(self.choice.timeout, _PATIENCE * self._run_seconds(request))
         try:
             return child.call(method, seconds, **arguments)
         except BaseException as error:

@@ -1,7 +1,7 @@
 """The BrainScaleS-2 chip."""
 
 import base64
-from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn import calibrations
 from dendrotune.backends.pynn.backend import PynnBackend
 from dendrotune.backends.pynn.child.packing import unpack
-from dendrotune.backends.pynn.child.schedule import runs
+from dendrotune.backends.pynn.child.schedule import Run, runs
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.pynn.process import Child, ChildFailed
+from dendrotune.backends.pynn.routing import most_sources
 from dendrotune.errors import BackendError, InputError
-from dendrotune.experiment import Experiment, Neuron
+from dendrotune.experiment import Experiment, Neuron, Protocol
 from dendrotune.neuron.wiring import Parameters, wire
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
@@ -23,33 +24,39 @@ _CONNECTING_SECONDS = 60.0
 _SETTLING_SECONDS = 0.1
 _RUN_SECONDS, _SECONDS_PER_US = 0.19, 1e-5
 """The paper's 1.55 s are the settling and five runs of 10 ms. How a run divides is assumed."""
+_CONVERTING_SECONDS_PER_US = 7e-5
+"""Since June 2026, PyNN converts samples one by one. Timed without a chip."""
 
 
-def chip_seconds(compartments: int, inputs: int, spikes: int) -> float:
-    each = sum(_RUN_SECONDS + _SECONDS_PER_US * run.duration for run in runs(inputs, spikes))
+def chip_seconds(compartments: int, inputs: int, spikes: int, is_new_api: bool = True) -> float:
+    each = sum(_seconds_of(run, is_new_api) for run in runs(inputs, spikes))
     return _SETTLING_SECONDS + compartments * each
+
+
+def _seconds_of(run: Run, is_new_api: bool) -> float:
+    return _RUN_SECONDS + (_SECONDS_PER_US + is_new_api * _CONVERTING_SECONDS_PER_US) * run.duration
 
 
 class Bss2Backend(PynnBackend):
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
         self._wiring = wire(self.neuron.tree, choice.first_circuit)
+        if self.protocol.sources > (most := most_sources(self.neuron.compartments)):
+            raise InputError(
+                f"BrainScaleS-2 can route at most {most} sources to each of "
+                f"{self.neuron.compartments} compartments, and validating stimulates them all",
+                "protocol.sources",
+            )
         self._calibration: bytes | None = None
-        self._is_known = False
-
-    def open(self, stop: Event) -> None:
-        if calibrations.is_checksum(checksum := self.choice.calibration):
-            self._calibration = calibrations.kept(checksum)
-            if self._calibration is None:
-                path = calibrations.copy_path(checksum)
-                raise InputError(f"there is no whole copy at {path}", "calibration")
-        super().open(stop)
+        """Set by the first connection. A restart brings it along, in case the night has passed."""
+        self._is_new_api = True
 
     def seconds(self, inputs: int) -> float:
-        return chip_seconds(self.neuron.compartments, inputs, self.protocol.spikes)
+        spikes = self.protocol.spikes
+        return chip_seconds(self.neuron.compartments, inputs, spikes, self._is_new_api)
 
     def measure(self, request: Request) -> Floats:
-        stimulus = {"inputs": list(request.inputs), "protocol": self._protocol(request)}
+        stimulus = {"inputs": list(request.inputs), "spikes": request.spikes}
         return np.array(
             [
                 self._call(
@@ -63,7 +70,7 @@ class Bss2Backend(PynnBackend):
         return self._record(
             request,
             parameters=self._parameters(request.settings[0], self.neuron),
-            protocol=self._protocol(request),
+            spikes=request.spikes,
             compartments=list(range(self.neuron.compartments)),
         )
 
@@ -71,28 +78,24 @@ class Bss2Backend(PynnBackend):
         self.neuron.tree.settings(settings.tolist())  # PyNN would not check the range in time
         return self._wiring.parameters(settings.tolist(), neuron.leak_mode, neuron.coupling_mode)
 
-    def _protocol(self, request: Request) -> dict[str, int]:
-        return self.protocol.model_dump() | {"spikes": request.spikes}
+    def _run_seconds(self, request: Request) -> float:
+        longest = runs(len(request.inputs), request.spikes)[0]
+        return _SETTLING_SECONDS + _seconds_of(longest, self._is_new_api)
 
     def _connect(self, child: Child) -> None:
-        """A restart brings the first calibration along, in case the night has passed."""
-        seconds = self.choice.timeout + _CONNECTING_SECONDS
-        found = child.call(
-            "dendrotune.backends.pynn.child.chip:Chip",
-            seconds,
-            path=self.choice.calibration,
-            content=None
-            if self._calibration is None
-            else base64.b64encode(self._calibration).decode(),
-        )
         if self._calibration is None:
-            self._calibration = base64.b64decode(found["content"])
-            calibrations.keep(found["checksum"], self._calibration)
-        if self._is_known and found["chip"] != self.info.chip:
-            raise BackendError(
-                f"the restart reached the chip {found['chip']} instead of {self.info.chip}. "
-                "Make the launcher ask for that one, and resume"
-            )
+            found, calibration = self._open_as_chosen(child)
+        else:
+            found, calibration = self._open_chip(child, "", self._calibration), self._calibration
+            if found["chip"] != self.info.chip:
+                raise BackendError(
+                    f"the restart reached the chip {found['chip']} instead of {self.info.chip}. "
+                    "Make the launcher ask for that one, and resume"
+                )
+        self._check_first_contact(child)
+        # Only now, so that a calibration is not tied to a chip on which it does not work.
+        calibrations.keep(found["checksum"], calibration, found["chip"])
+        self._calibration, self._is_new_api = calibration, found["is_new_api"]
         self.info = BackendInfo(
             "bss2",
             simulated=any(word in found["chip"].lower() for word in ("mock", "simulat")),
@@ -100,20 +103,57 @@ class Bss2Backend(PynnBackend):
             calibration=found["checksum"],
             circuits=self._wiring.circuits_by_compartment,
         )
-        self._is_known = True
-        circuits, positions = list(self._wiring.circuits), self._wiring.positions
-        child.call("build", seconds, circuits=circuits, positions=positions)
-        self._check_first_contact(child, seconds)
 
-    def _check_first_contact(self, child: Child, seconds: float) -> None:
+    def _open_as_chosen(self, child: Child) -> tuple[dict[str, Any], bytes]:
+        word = self.choice.calibration.lower()
+        checksum = word if calibrations.is_checksum(word) else ""
+        path = "" if checksum or word == calibrations.NIGHTLY else self.choice.calibration
+        copy = calibrations.kept(checksum)
+        try:
+            found = self._open_chip(child, path, copy)
+        except ChildFailed as error:
+            if checksum and error.kind == "NoNightlyCalibration":
+                raise calibrations.not_found(checksum) from None
+            raise
+        if checksum and found["checksum"] != checksum:
+            raise calibrations.not_found(checksum)
+        if path or copy:
+            calibrations.check_chip(found["checksum"], found["path"], found["chip"])
+        return found, copy or base64.b64decode(found["content"])
+
+    def _open_chip(self, child: Child, path: str, copy: bytes | None) -> dict[str, Any]:
+        """With neither a path nor a copy, the child takes the nightly calibration."""
+        content = None if copy is None else base64.b64encode(copy).decode()
+        driver = "dendrotune.backends.pynn.child.chip:Chip"
+        return dict(child.call(driver, self._connecting_seconds, path=path, content=content))
+
+    @property
+    def _connecting_seconds(self) -> float:
+        return self.choice.timeout + _CONNECTING_SECONDS
+
+    def _build(self, child: Child, protocol: Protocol) -> None:
+        child.call(
+            "build",
+            self._connecting_seconds,
+            circuits=list(self._wiring.circuits),
+            positions=self._wiring.positions,
+            sources=protocol.sources,
+            weight=protocol.weight,
+        )
+
+    def _check_first_contact(self, child: Child) -> None:
+        """Leaves the experiment's own network behind, with nothing of the check in it."""
         contact = FirstContact(self.neuron)
+        self._build(child, contact.protocol)
         packed = child.call(
             "record",
-            seconds,
+            self._connecting_seconds,
             parameters=self._parameters(contact.settings, contact.neuron),
             site=contact.site,
-            protocol=contact.protocol.model_dump(),
+            spikes=contact.protocol.spikes,
             compartments=contact.compartments,
         )
         if problem := contact.problem(unpack(packed)):
             raise ChildFailed(problem)
+        if self.protocol.model_copy(update={"spikes": contact.protocol.spikes}) != contact.protocol:
+            self._build(child, self.protocol)

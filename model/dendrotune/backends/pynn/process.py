@@ -1,13 +1,7 @@
-"""Starts the child through a launcher, calls it, and ends it whatever state it is in."""
+"""Calls the child behind a launcher, and ends it whatever state it is in."""
 
 import json
 import logging
-import os
-import shlex
-import shutil
-import signal
-import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -17,19 +11,18 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import Any
 
-from dendrotune.backends.pynn.child import watchdog
-from dendrotune.backends.pynn.child.serve import MARK
-from dendrotune.errors import InputError, Stopped
+from dendrotune.backends.pynn.child.serve import LAST_PART, MARK, PART, STILL_WORKING
+from dendrotune.backends.pynn.launcher import POLL_SECONDS, Launch, await_release
+from dendrotune.errors import Stopped
 
 _CHILD = "dendrotune.backends.pynn.child"
 SHIPPED = (
     "dendrotune.arrays",
     "dendrotune.observe.traces",
     *(f"{_CHILD}.{name}" for name in ("serve", "watchdog", "packing")),
-    *(f"{_CHILD}.{name}" for name in ("chip", "schedule", "cell", "simulation")),
+    *(f"{_CHILD}.{name}" for name in ("chip", "readings", "schedule", "cell", "simulation")),
 )
 _CLOSING_SECONDS = 5.0
-_POLL_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
 
@@ -40,15 +33,6 @@ class ChildFailed(Exception):
         super().__init__(" ".join(reason.split())[:300])
         self.kind = kind
         """The name of the exception in the child, if it answered with one."""
-
-
-def launcher_command(launcher: str) -> list[str]:
-    """Split as a shell would, but no shell runs it."""
-    try:
-        words = shlex.split(launcher) or [sys.executable]
-    except ValueError as error:
-        raise InputError(f"cannot be split into words: {str(error).lower()}", "launcher") from None
-    return [os.path.expanduser(words[0]), *words[1:]]  # noqa: PTH111 - a Path would drop "./"
 
 
 def source_of(module: str) -> str:
@@ -71,19 +55,9 @@ class Child:
     """Threads do all reading and writing, so that no full or silent pipe can delay a stop."""
 
     def __init__(self, command: list[str], stop: Event) -> None:
-        if shutil.which(command[0]) is None:
-            raise InputError(f"there is no program '{command[0]}'", "launcher")
-        guard = [sys.executable, "-I", "-S", watchdog.__file__] if os.name == "posix" else []
-        self._process = subprocess.Popen(
-            [*guard, *command, "-q", "-i"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            env=os.environ | {"PYTHONSTARTUP": "", "PYTHONSAFEPATH": "1"},
-            start_new_session=True,
-        )
+        self._queueing_seconds = await_release(command, stop)
+        self._launch = Launch(command)
+        self._process = self._launch.process
         self._stop = stop
         self._is_idle = False
         self._calls: SimpleQueue[str | None] = SimpleQueue()
@@ -94,40 +68,30 @@ class Child:
         self._log_reader = _in_background(self._read_log)
 
     def greet(self, seconds: float) -> None:
-        self._exchange(_first_line(), seconds)
+        self._exchange(_first_line(), seconds + self._queueing_seconds)
 
     def call(self, name: str, seconds: float, **arguments: object) -> Any:
+        """The child may be silent for `seconds`. While it reports progress, it may take longer."""
         return self._exchange(json.dumps([name, arguments]), seconds)
 
     def end(self) -> None:
-        """Asks, then insists, then kills. After a stop, all that takes under two seconds."""
+        """Lets an idle child close the connection. All else goes on in the background."""
         if self._is_idle:
             self._calls.put(json.dumps(["close", {}]))
             began = time.monotonic()
-            while not self._has_exited(_POLL_SECONDS):
+            while not self._launch.has_exited(POLL_SECONDS):
                 if time.monotonic() - began > (0.4 if self._stop.is_set() else _CLOSING_SECONDS):
                     break
         self._calls.put(None)
-        if sys.platform == "win32":
-            self._process.kill()
-        else:
-            # srun needs the gentle signal to give its allocation back.
-            for number in (signal.SIGTERM, signal.SIGKILL):
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._process.pid, number)
-                self._has_exited(watchdog.GRACE_SECONDS if number == signal.SIGTERM else 0.2)
-
-    def _has_exited(self, within: float) -> bool:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(within)
-        return self._process.returncode is not None
+        self._launch.release()
 
     def _exchange(self, line: str, seconds: float) -> Any:
         self._is_idle = False
         self._calls.put(line)
-        text = self._next_answer(seconds)
+        while (text := self._next_answer(seconds)) == STILL_WORKING:
+            pass
         if text is None:
-            self._has_exited(0.3)
+            self._launch.has_exited(0.3)
             self._log_reader.join(0.3)
             status = self._process.returncode
             how = "closed its output" if status is None else f"ended with status {status}"
@@ -145,7 +109,7 @@ class Child:
         deadline = time.monotonic() + seconds
         while not self._stop.is_set():
             with suppress(Empty):
-                return self._answers.get(timeout=_POLL_SECONDS)
+                return self._answers.get(timeout=POLL_SECONDS)
             if time.monotonic() > deadline:
                 raise ChildFailed(
                     f"the PyNN process gave no answer in {seconds:.0f} s, its timeout. "
@@ -161,12 +125,18 @@ class Child:
 
     def _read_answers(self) -> None:
         assert self._process.stdout
+        parts: list[str] = []
         with self._process.stdout as pipe:
             for line in pipe:
-                _, marked, answer = line.partition(MARK)
-                # The first line holds the mark too, and a terminal on the way would echo it.
-                if marked and answer.startswith("{"):
-                    self._answers.put(answer)
+                _, _, marked = line.rstrip("\n").partition(MARK)
+                kind, text = marked[:1], marked[1:]
+                if kind == PART:
+                    parts.append(text)
+                elif kind == LAST_PART:
+                    self._answers.put("".join([*parts, text]))
+                    parts.clear()
+                elif kind == STILL_WORKING:
+                    self._answers.put(kind)
                 else:
                     self._note(line)
         self._answers.put(None)

@@ -8,10 +8,18 @@ from types import SimpleNamespace
 import neo
 import numpy as np
 
-from . import bench, circuits, faults, helper
+from . import bench, circuits, faults, helper, synapses
 
 RunCommand = Enum("RunCommand", "PREPARE APPEND EXECUTE")
+_BYTES_PER_MS = 16e6
+"""What the new API's conversion of samples needs."""
 _state = None
+
+
+def __getattr__(name):
+    if name == "get_execution_instance_data" and bench.is_new_api():
+        return dict
+    raise AttributeError(name)
 
 
 class NonExistentParameterError(KeyError):
@@ -51,6 +59,8 @@ standardmodels = SimpleNamespace(synapses=SimpleNamespace(StaticSynapse=_StaticS
 
 def setup(*, initial_config=None, neuronPermutation=range(512)):
     global _state
+    if _state is not None and helper.connection_is_open:
+        raise RuntimeError("the chip is in use by another connection")
     free = list(neuronPermutation)
     if len(set(free)) < len(free) or not set(free) <= set(range(512)):
         raise ValueError("neuronPermutation needs unique circuits from 0 to 511")
@@ -62,6 +72,7 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         unmapped=set(),
         sources=[],
         projections=[],
+        weights=None,
         recorded=set(),
         signals={},
         segments=[],
@@ -91,6 +102,8 @@ class PopulationView:
         bench.log("set", circuits=self.numbers, names=list(parameters))
 
     def record(self, variables):
+        if bench.is_new_api():
+            _state.weights = None
         if variables is None:
             _state.recorded, _state.signals = set(), {}
         elif variables in ("v", ["v"]):
@@ -138,6 +151,7 @@ class Projection:
         if not 0 <= synapse_type.weight <= 63:
             raise ValueError("one synapse holds a weight from 0 to 63")
         _state.projections += [(source, number, synapse_type.weight) for number in target.numbers]
+        _state.weights = None
 
 
 def _segment(numbers):
@@ -148,9 +162,22 @@ def _segment(numbers):
     return segment
 
 
+def _route():
+    """The summed strength of each projection's synapses. Silent sources take their rows too."""
+    order = sorted(_state.projections, key=lambda projection: _state.sources.index(projection[0]))
+    rows = iter(synapses.place([number for source, number, _ in order for _ in range(source.size)]))
+    _state.weights = {
+        (source, number): sum(synapses.strength(next(rows), number) for _ in range(source.size))
+        for source, number, _ in order
+    }
+    bench.log("map", projections=len(order))
+
+
 def _map(runtime):
     """The new API takes spikes only from sources that changed, and only those within the run."""
     _state.unmapped.clear()
+    if _state.weights is None:
+        _route()
     is_new_api = bench.is_new_api()
     for source in _state.sources:
         if source.has_changed or not is_new_api:
@@ -178,13 +205,19 @@ def run(runtime, command=RunCommand.EXECUTE):
     _map(runtime)
     os.write(1, b"INFO  grenade.run \xff\x00 a native log without a line break")
     spikes = [
-        (number, source.size * weight, 1000 * source.loaded)
+        (number, _state.weights[source, number] * weight, 1000 * source.loaded)
         for source, number, weight in _state.projections
         if len(source.loaded)
     ]
+    analog = [[values[name] for name in circuits.ANALOG] for values in _state.config.values()]
+    core = circuits.Core(_state.config, **bench.setting("analog"))
     for number in _state.recorded:
+        if bench.is_new_api():
+            if runtime * _BYTES_PER_MS > bench.setting("memory"):
+                raise MemoryError
+            time.sleep(runtime * bench.setting("seconds_per_ms"))
         times, voltage = faults.strike(
-            *circuits.sample(_state.config, spikes, number, 1000 * runtime, _state.generator)
+            *core.sample(spikes, number, 1000 * runtime, bench.is_new_api(), _state.generator)
         )
         if len(times):
             _state.signals[number] = neo.IrregularlySampledSignal(
@@ -194,12 +227,12 @@ def run(runtime, command=RunCommand.EXECUTE):
                 time_units="ms",
                 name="v",
             )
-    analog = [[values[name] for name in circuits.ANALOG] for values in _state.config.values()]
     settled, _state.analog = analog != _state.analog, analog
     bench.log(
         "run",
         recorded=sorted(_state.recorded),
-        spikes=[(number, weight, times.round(3).tolist()) for number, weight, times in spikes],
+        spikes=[(number, times.round(3).tolist()) for number, _, times in spikes],
+        ms=runtime,
         settled=settled,
         began=began,
         ended=time.monotonic(),

@@ -8,6 +8,11 @@ SAMPLE_US = 0.034
 NOISE = 0.6
 _THRESHOLD = 60.0
 _STRAY_CAPACITANCE = 1e-4
+_RESET = -20.0
+"""The calibrated reset potential, from rest. That a run begins there is the worst case."""
+_STRAY_CURRENT = 0.01
+"""Assumed, in ADC steps per µs. Without a leak, it charges the membrane."""
+_FLOOR, _KNEE = 115.0, 10.0
 
 ANALOG = {
     "leak_i_bias",
@@ -85,52 +90,73 @@ def _nodes(config):
     return {part: index[at] for part, at in node.items()}
 
 
-def response(config, stimulated, recorded, times):
-    """The voltage at one circuit after a spike of weight 1 into another."""
-    node = _nodes(config)
-    size = max(node.values()) + 1
-    capacitance, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
-    for number, values in config.items():
-        here, line = node["membrane", number], node["line", number]
-        capacitance[here] += values["membrane_capacitance_capacitance"] / 63
-        conductance[here, here] += leak(
-            number,
-            values["leak_i_bias"],
-            values["leak_enable_division"],
-            values["leak_enable_multiplication"],
-        )
-        if values["multicompartment_enable_conductance"] and here != line:
-            conductance[np.ix_([here, line], [here, line])] += np.array(
-                [[1, -1], [-1, 1]]
-            ) * coupling(
+class Core:
+    """`rest` and `ceiling` are in ADC steps. The ceiling of the analog range is assumed."""
+
+    def __init__(self, config, rest=250, ceiling=700):
+        self._config, self._rest, self._ceiling = config, rest, ceiling
+        self._node = node = _nodes(config)
+        size = max(node.values()) + 1
+        capacitance, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
+        for number, values in config.items():
+            here, line = node["membrane", number], node["line", number]
+            capacitance[here] += values["membrane_capacitance_capacitance"] / 63
+            conductance[here, here] += leak(
                 number,
-                values["multicompartment_i_bias_nmda"],
-                values["multicompartment_enable_conductance_division"],
-                values["multicompartment_enable_conductance_multiplication"],
+                values["leak_i_bias"],
+                values["leak_enable_division"],
+                values["leak_enable_multiplication"],
             )
-    scale = capacitance**-0.5
-    rates, shapes = np.linalg.eigh(scale[:, None] * conductance * scale)
-    shapes *= scale[:, None]
-    weights = shapes[node["membrane", stimulated]] * shapes[node["membrane", recorded]]
-    kernels = np.exp(-times / TAU_SYN) - np.exp(-rates[:, None] * times)
-    gain = STEPS_PER_WEIGHT * config[stimulated]["excitatory_input_i_bias_gm"] / 500
-    return gain * (weights / (rates - 1 / TAU_SYN)) @ kernels
+            if values["multicompartment_enable_conductance"] and here != line:
+                conductance[np.ix_([here, line], [here, line])] += np.array(
+                    [[1, -1], [-1, 1]]
+                ) * coupling(
+                    number,
+                    values["multicompartment_i_bias_nmda"],
+                    values["multicompartment_enable_conductance_division"],
+                    values["multicompartment_enable_conductance_multiplication"],
+                )
+        scale = capacitance**-0.5
+        rates, shapes = np.linalg.eigh(scale[:, None] * conductance * scale)
+        self._rates, self._shapes = rates.clip(1e-9), shapes * scale[:, None]
+        self._uniform = capacitance @ self._shapes
 
+    def _shape_at(self, number):
+        return self._shapes[self._node["membrane", number]]
 
-def sample(config, spikes, recorded, duration, generator):
-    """Times and ADC values. `spikes` holds (circuit, total weight, times)."""
-    times = np.arange(0.7, duration, SAMPLE_US)
-    voltage = np.zeros(len(times))
-    coarse = np.expm1(np.linspace(0, np.log(600), 400))
-    since_spike = np.arange(0, coarse[-1], SAMPLE_US)
-    for stimulated, weight, spike_times in spikes:
-        epsp = np.interp(since_spike, coarse, response(config, stimulated, recorded, coarse))
-        for start in np.searchsorted(times, spike_times):
-            reached = voltage[start : start + len(epsp)]
-            reached += weight * epsp[: len(reached)]
-    if any(values["threshold_enable"] for values in config.values()):
-        voltage = np.minimum(voltage, _THRESHOLD)
-    voltage += 250 + recorded % 11 + NOISE * generator.standard_normal(len(times), np.float32)
-    chance = generator.random(len(times), np.float32)
-    arrived = chance > 0.02
-    return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)
+    def response(self, stimulated, recorded, times):
+        """The voltage at one circuit after a spike of weight 1 into another."""
+        weights = self._shape_at(stimulated) * self._shape_at(recorded)
+        kernels = np.exp(-times / TAU_SYN) - np.exp(-self._rates[:, None] * times)
+        gain = STEPS_PER_WEIGHT * self._config[stimulated]["excitatory_input_i_bias_gm"] / 500
+        return gain * (weights / (self._rates - 1 / TAU_SYN)) @ kernels
+
+    def _without_input(self, recorded, times, was_reset):
+        rates = self._rates[:, None]
+        left = np.exp(-rates * times)
+        modes = was_reset * _RESET * left + _STRAY_CURRENT * (1 - left) / rates
+        return (self._uniform * self._shape_at(recorded)) @ modes
+
+    def sample(self, spikes, recorded, duration, was_reset, generator):
+        """Times and ADC values. `spikes` holds (circuit, total weight, times)."""
+        times = np.arange(0.7, duration, SAMPLE_US)
+        coarse = np.expm1(np.linspace(0, np.log(duration), 200))
+        voltage = np.interp(times, coarse, self._without_input(recorded, coarse, was_reset))
+        coarse = np.expm1(np.linspace(0, np.log(600), 400))
+        since_spike = np.arange(0, coarse[-1], SAMPLE_US)
+        for stimulated, weight, spike_times in spikes:
+            epsp = np.interp(since_spike, coarse, self.response(stimulated, recorded, coarse))
+            for start in np.searchsorted(times, spike_times):
+                reached = voltage[start : start + len(epsp)]
+                reached += weight * epsp[: len(reached)]
+        if any(values["threshold_enable"] for values in self._config.values()):
+            voltage = np.minimum(voltage, _THRESHOLD)
+        voltage = np.maximum(voltage + self._rest + recorded % 11, _FLOOR)
+        bent = voltage > self._ceiling - _KNEE
+        voltage[bent] = self._ceiling + _KNEE * (
+            np.tanh((voltage[bent] - self._ceiling) / _KNEE + 1) - 1
+        )
+        voltage += NOISE * generator.standard_normal(len(times), np.float32)
+        chance = generator.random(len(times), np.float32)
+        arrived = chance > 0.02
+        return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)

@@ -20,10 +20,10 @@ def strike(times, voltage):
     if fault == "lost":
         raise RuntimeError("Error executing playback program.")
     if fault == "clipped":
-        voltage[len(voltage) // 2] = 1023
+        voltage[len(voltage) * 2 // 3] = 1023
     kept = {
         "empty": times < 0,
         "short": times < times[-1] / 2,
-        "gap": abs(times - 150) > 20,
+        "gap": abs(times - 350) > 20,
     }.get(fault, slice(None))
     return times[kept], voltage[kept]

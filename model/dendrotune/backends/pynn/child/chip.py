@@ -1,9 +1,9 @@
-"""Drives BrainScaleS-2, in the call order that suits pynn_brainscales from March 2024 onwards."""
+"""Drives BrainScaleS-2, in a call order that suits pynn_brainscales before and since June 2026."""
 
 import base64
 import hashlib
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.request import urlopen
@@ -12,33 +12,20 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child.packing import pack
-from dendrotune.backends.pynn.child.schedule import Run, runs
-from dendrotune.observe.traces import (
-    BASELINE_US,
-    WINDOW_US,
-    Traces,
-    amplitude,
-    cut_trials,
-    spike_triggered_average,
-)
-
-_ADC_RANGE = (0, 1023)
-_LONGEST_GAP_US = 5.0
+from dendrotune.backends.pynn.child.readings import check_samples, check_trials
+from dendrotune.backends.pynn.child.schedule import runs
+from dendrotune.observe.traces import Traces, amplitude, cut_trials, spike_triggered_average
 
 
-class Clipped(Exception):
-    """The settings are to blame, so the connection stays."""
-
-
-class BadTrace(Exception):
-    """A lost link to the chip raises nothing; it only shows in the samples."""
+class NoNightlyCalibration(Exception):
+    pass
 
 
 class Chip:
-    def __init__(self) -> None:
+    def __init__(self, still_working: Callable[[], None]) -> None:
         self._pynn = importlib.import_module("pynn_brainscales.brainscales2")
+        self._still_working = still_working
         self._is_set_up = False
-        self._sources: dict[tuple[int, int, int], Any] = {}
 
     def open(self, path: str, content: str | None) -> dict[str, Any]:
         """Comes before `build`, since these look-ups open a connection of their own."""
@@ -56,6 +43,8 @@ class Chip:
             raise ValueError(f"the calibration is not a *_cocolist.pbin file ({error})") from error
         return {
             "chip": chip,
+            "is_new_api": hasattr(self._pynn, "get_execution_instance_data"),
+            "path": str(Path(path).expanduser().resolve()) if path else "",
             "checksum": hashlib.sha256(data).hexdigest(),
             "content": base64.b64encode(data).decode() if content is None else None,
         }
@@ -71,43 +60,52 @@ class Chip:
                 return bytes(response.read())
         except OSError as error:
             what = f"the calibration {path}" if path else "the nightly calibration"
-            raise OSError(f"cannot read {what}: {error.strerror or error}") from error
+            kind = OSError if path else NoNightlyCalibration
+            raise kind(f"cannot read {what}: {error.strerror or error}") from error
 
-    def build(self, circuits: list[int], positions: list[int]) -> None:
+    def build(self, circuits: list[int], positions: list[int], sources: int, weight: int) -> None:
+        """Replaces the network. Which synapses an input gets depends on all projections, so every
+        compartment has one, whether it is stimulated or not. Exported scripts do the same."""
+        self.close()
         pynn = self._pynn
         pynn.setup(initial_config=self._calibration, neuronPermutation=circuits)
         self._is_set_up = True
         population = pynn.Population(len(circuits), pynn.cells.HXNeuron(threshold_enable=False))
         self._circuits = [pynn.PopulationView(population, [i]) for i in range(len(circuits))]
         self._compartments = [self._circuits[position] for position in positions]
+        self._sources = [
+            pynn.Population(sources, pynn.cells.SpikeSourceArray(spike_times=[])) for _ in positions
+        ]
+        for source, compartment in zip(self._sources, self._compartments, strict=True):
+            synapse = pynn.standardmodels.synapses.StaticSynapse(weight=weight)
+            pynn.Projection(source, compartment, pynn.AllToAllConnector(), synapse_type=synapse)
+        # Since July 2026, the calibration is applied here, and nothing can be set before.
+        pynn.run(None, pynn.RunCommand.PREPARE)
         self._written: list[dict[str, int]] = [{} for _ in circuits]
-        self._is_mapped = False
+        self._inputs: list[int] = []
+        self._recorded: Any = None
 
     def measure(
-        self, parameters: list[dict[str, int]], inputs: list[int], protocol: dict[str, int]
+        self, parameters: list[dict[str, int]], inputs: list[int], spikes: int
     ) -> list[list[float]]:
         """Amplitudes as [compartment][input]."""
-        sources = self._prepare(parameters, inputs, protocol)
-        spikes, amplitudes = protocol["spikes"], []
+        self._prepare(parameters, inputs)
+        amplitudes = []
         for compartment in range(len(self._compartments)):
             average = sum(
                 spike_triggered_average(trials) * (trials.shape[1] / spikes)
-                for trials in self._trials(compartment, sources, spikes)
+                for trials in self._trials(compartment, spikes)
             )
             amplitudes.append(amplitude(np.asarray(average)).round(3).tolist())
         return amplitudes
 
     def record(
-        self,
-        parameters: list[dict[str, int]],
-        site: int,
-        protocol: dict[str, int],
-        compartments: list[int],
+        self, parameters: list[dict[str, int]], site: int, spikes: int, compartments: list[int]
     ) -> list[str]:
-        sources = self._prepare(parameters, [site], protocol)
+        self._prepare(parameters, [site])
         return pack(
             Traces.of(
-                np.concatenate([*self._trials(compartment, sources, protocol["spikes"])], axis=1)[0]
+                np.concatenate([*self._trials(compartment, spikes)], axis=1)[0]
                 for compartment in compartments
             )
         )
@@ -117,71 +115,41 @@ class Chip:
             self._is_set_up = False
             self._pynn.end()
 
-    def _prepare(
-        self, parameters: list[dict[str, int]], inputs: list[int], protocol: dict[str, int]
-    ) -> list[Any]:
-        """Writes what has changed, and returns a source for each input."""
-        sources = [self._source(site, protocol["sources"], protocol["weight"]) for site in inputs]
-        if not self._is_mapped:
-            # Since July 2026, the calibration is applied here, and nothing can be set before.
-            self._pynn.run(None, self._pynn.RunCommand.PREPARE)
-            self._is_mapped = True
+    def _prepare(self, parameters: list[dict[str, int]], inputs: list[int]) -> None:
+        """Writes what has changed, and silences the inputs that are no longer wanted."""
         for circuit, written, wanted in zip(self._circuits, self._written, parameters, strict=True):
             if changes := {name: x for name, x in wanted.items() if written.get(name) != x}:
                 circuit.set(**changes)
                 written.update(changes)
-        for idle in self._sources.values():
-            if all(idle is not source for source in sources):
-                idle.set(spike_times=[])
-        return sources
+        for idle in set(self._inputs) - set(inputs):
+            self._sources[idle].set(spike_times=[])
+        self._inputs = inputs
 
-    def _source(self, site: int, size: int, weight: int) -> Any:
-        if (site, size, weight) not in self._sources:
-            pynn = self._pynn
-            source = pynn.Population(size, pynn.cells.SpikeSourceArray(spike_times=[]))
-            pynn.Projection(
-                source,
-                self._compartments[site],
-                pynn.AllToAllConnector(),
-                synapse_type=pynn.standardmodels.synapses.StaticSynapse(weight=weight),
-                receptor_type="excitatory",
-            )
-            self._sources[site, size, weight] = source
-        return self._sources[site, size, weight]
-
-    def _trials(self, compartment: int, sources: list[Any], spikes: int) -> Iterator[Floats]:
+    def _trials(self, compartment: int, spikes: int) -> Iterator[Floats]:
         """For each run, (input, spike, sample). The fast ADC reads one compartment at a time."""
-        for run in runs(len(sources), spikes):
+        for run in runs(len(self._inputs), spikes):
             # Since June 2026, a source that was not set after PREPARE stays silent, with no error.
-            for source, times in zip(sources, run.spike_times, strict=True):
-                source.set(spike_times=(times / 1000).tolist())
+            for site, times in zip(self._inputs, run.spike_times, strict=True):
+                self._sources[site].set(spike_times=(times / 1000).tolist())
             times, voltage = self._run(self._compartments[compartment], run.duration)
-            _check(compartment, times, voltage, run)
-            yield cut_trials(times, voltage, run.spike_times)
+            self._still_working()
+            check_samples(compartment, times, run)
+            trials = cut_trials(times, voltage, run.spike_times)
+            check_trials(compartment, trials)
+            yield trials
 
     def _run(self, view: Any, duration: float) -> tuple[Floats, Floats]:
-        view.record(["v"])
+        # Since June 2026, each call of `record` has the network mapped again.
+        if view is not self._recorded:
+            if self._recorded is not None:
+                self._recorded.record(None)
+            view.record(["v"])
+            self._recorded = view
         self._pynn.run(duration / 1000)
-        # Both record(None) and reset() would lose the trace.
+        # reset() would lose the trace.
         signals = view.get_data(clear=True).segments[-1].irregularlysampledsignals
-        view.record(None)
         self._pynn.reset()
         if not len(signals):
             return np.empty(0), np.empty(0)
         microseconds = np.multiply(signals[0].times.magnitude, 1000, dtype=float)
         return microseconds, signals[0].magnitude[:, 0]
-
-
-def _check(compartment: int, times: Floats, voltage: Floats, run: Run) -> None:
-    trace = f"the trace of compartment {compartment}"
-    if len(times) < 2:
-        raise BadTrace(f"{trace} is empty")
-    first, last = times.min(), times.max()
-    if first > run.spike_times.min() - BASELINE_US / 2 or (
-        last < run.spike_times.max() + WINDOW_US * 3 / 4
-    ):
-        raise BadTrace(f"{trace} is short: {first:.0f} to {last:.0f} of {run.duration:.0f} µs")
-    if (gap := np.diff(times).max()) > _LONGEST_GAP_US:
-        raise BadTrace(f"{trace} has a gap of {gap:.0f} µs")
-    if voltage.min() <= _ADC_RANGE[0] or voltage.max() >= _ADC_RANGE[1]:
-        raise Clipped(f"{trace} is clipped by the ADC; lower the weight or the number of sources")

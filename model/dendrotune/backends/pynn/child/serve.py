@@ -1,4 +1,4 @@
-"""The child's main loop: a line of JSON for each call, and a marked line for each answer."""
+"""The child's main loop: a line of JSON for each call, and marked lines for each answer."""
 
 import json
 import os
@@ -14,6 +14,10 @@ from typing import Any
 
 MARK = "@dendrotune@"
 """Tells an answer from whatever a launcher or a login script prints."""
+PART, LAST_PART, STILL_WORKING = "+", "=", "~"
+"""One of these follows the mark."""
+_PART_LENGTH = 500
+"""`srun --label` breaks up lines of more than 1,024 bytes, and labels each piece."""
 
 
 class _Shipped(MetaPathFinder, Loader):
@@ -46,8 +50,13 @@ def serve(sources: dict[str, str]) -> None:
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
+    def send(*lines: str) -> None:
+        print("", *(MARK + line for line in lines), sep="\n", file=answers, flush=True)
+
     def answer(**fields: object) -> None:
-        print(f"\n{MARK}{json.dumps(fields)}", file=answers, flush=True)
+        text = json.dumps(fields)
+        *parts, last = (text[at : at + _PART_LENGTH] for at in range(0, len(text), _PART_LENGTH))
+        send(*(PART + part for part in parts), LAST_PART + last)
 
     driver: Any = None
     try:
@@ -58,7 +67,7 @@ def serve(sources: dict[str, str]) -> None:
                 break
             try:
                 if driver is None:
-                    driver = pkgutil.resolve_name(name)()
+                    driver = pkgutil.resolve_name(name)(lambda: send(STILL_WORKING))
                     name = "open"
                 answer(result=getattr(driver, name)(**arguments))
             except Exception as error:

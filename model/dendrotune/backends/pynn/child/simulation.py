@@ -1,6 +1,7 @@
 """Drives NEURON. Responses are those to a unit current; the parent applies the gains."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
 
 class Simulation:
     """NEURON never frees a PyNN cell, and would slow down with each. So one cell is retuned."""
+
+    def __init__(self, still_working: Callable[[], None]) -> None:
+        self._still_working = still_working
 
     def open(self, parents: list[int], tau_syn: float) -> None:
         # NEURON would load whatever compiled mechanisms lie in the user's folder.
@@ -52,6 +56,7 @@ class Simulation:
         signals = cell.voltages(self._neuron)
         source.set(spike_times=[])
         self._sim.reset()
+        self._still_working()
         times: Floats = np.arange(len(signals[0])) * self._sim.get_time_step()
         spike = np.array([arrival])
         return Traces.of(cut_trials(times, signal.magnitude[:, 0], spike) for signal in signals)

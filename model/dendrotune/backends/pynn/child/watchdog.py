@@ -1,16 +1,12 @@
-"""Ends a process once its stdin is closed, even if it hangs in native code.
-
-As a script, it guards the command that follows it.
-"""
+"""Ends a process once its stdin is closed, even if it hangs in native code."""
 
 import os
 import select
 import signal
-import sys
 import time
 from contextlib import suppress
 
-GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
 
 
 def guard() -> None:
@@ -31,15 +27,10 @@ def guard() -> None:
         target = -guarded if os.getpgrp() == guarded else guarded
         with suppress(ProcessLookupError):
             os.kill(target, signal.SIGTERM)
-            deadline = time.monotonic() + GRACE_SECONDS
+            deadline = time.monotonic() + _GRACE_SECONDS
             while os.getppid() == guarded and time.monotonic() < deadline:
                 time.sleep(0.02)
             if target < 0 or os.getppid() == guarded:
                 os.kill(target, signal.SIGKILL)
     finally:
         os._exit(0)
-
-
-if __name__ == "__main__":
-    guard()
-    os.execvp(sys.argv[1], sys.argv[1:])

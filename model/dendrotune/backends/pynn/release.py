@@ -1,0 +1,56 @@
+"""Runs a launcher, and sees to its end once Dendrotune lets go of it or dies.
+
+This is a script, and needs only the standard library: release.py LIFELINE COMMAND...
+LIFELINE is the descriptor of a socket. Dendrotune closes its end to ask for the release, and this
+end closes when the release is complete.
+"""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+_LEAVING_SECONDS = 2.0
+"""For a child whose stdin was closed to give the chip back by itself."""
+RELEASE_SECONDS = 45.0
+"""srun announces up to 32 s for ending a job. Killed before that, it leaves the job running."""
+
+
+def _release(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        _wait_for_end(group, _LEAVING_SECONDS)
+        os.killpg(group, signal.SIGTERM)
+        _wait_for_end(group, RELEASE_SECONDS)
+        os.killpg(group, signal.SIGKILL)
+
+
+def _wait_for_end(group: int, seconds: float) -> None:
+    """Raises ProcessLookupError as soon as the group is empty."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        os.killpg(group, 0)
+        time.sleep(0.02)
+
+
+def _launch(lifeline: int, command: list[str]) -> None:
+    group = os.getpid()
+    if keeper := os.fork():
+        os.setpgid(keeper, keeper)
+        os.close(lifeline)
+        # SIGPIPE stays ignored, so that a launcher can report on its release to nobody.
+        os.execvp(command[0], command)
+    try:
+        os.setpgid(0, 0)
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        os.closerange(0, 3)
+        with suppress(OSError):
+            os.read(lifeline, 1)
+        _release(group)
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    _launch(int(sys.argv[1]), sys.argv[2:])
