@@ -12,7 +12,8 @@ test: $(VENV)/.has-test
 
 # As root. The daemons have no network but their own loopback, and none outlives the shell.
 test-slurm: $(VENV)/.has-test
-	unshare --net --pid --mount-proc --kill-child sh -c '$(BIN)/pytest tests/slurm $(ARGS); exit $$?'
+	unshare --net --pid --mount-proc --kill-child sh -c '"$$@"; exit $$?' sh \
+		$(BIN)/pytest tests/slurm $(ARGS)
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-cluster
 	$(BIN)/ruff check .

@@ -80,14 +80,18 @@ def test_a_job_counts_a_crash_as_a_failure_and_goes_on(rig):
     assert (last.status, last.failures, len(last.samples[0].lengths)) == ("finished", 1, 3)
 
 
-def test_stop_ends_a_hung_child_on_another_machine(rig, connect):
-    backend = connect(rig.choice(launcher=like_ssh(rig)), neuron=PAIR)
+def stop_while_hung(rig, backend):
     rig.fail_next_run("hang")
     with ThreadPoolExecutor() as pool:
         measuring = pool.submit(backend.measure, REQUEST)
         wait_until(lambda: rig.events("fault"))
         backend.stop.set()
         assert isinstance(measuring.exception(timeout=10), Stopped)
+
+
+def test_stop_ends_a_hung_child_on_another_machine(rig, connect):
+    backend = connect(rig.choice(launcher=like_ssh(rig)), neuron=PAIR)
+    stop_while_hung(rig, backend)
     wait_until(lambda: not processes_of(rig))
 
 
@@ -123,12 +127,7 @@ def slow_to_release(rig):
 
 def test_stop_returns_before_the_release_and_a_restart_waits_for_it(rig, connect):
     backend = connect(rig.choice(launcher=slow_to_release(rig), timeout=1), neuron=PAIR)
-    rig.fail_next_run("hang")
-    with ThreadPoolExecutor() as pool:
-        measuring = pool.submit(backend.measure, REQUEST)
-        wait_until(lambda: rig.events("fault"))
-        backend.stop.set()
-        assert isinstance(measuring.exception(timeout=10), Stopped)
+    stop_while_hung(rig, backend)
     assert Path("allocation").exists()
     backend.stop.clear()
     assert backend.measure(REQUEST)[0, 0, 0] > 50
