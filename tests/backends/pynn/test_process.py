@@ -6,13 +6,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event, Timer
 
 import numpy as np
 import psutil
 import pytest
 
 from dendrotune.backends.base import Request
-from dendrotune.backends.pynn.launcher import with_remote_watch
+from dendrotune.backends.pynn.launcher import Launch, await_release, with_remote_watch
 from dendrotune.backends.pynn.process import SHIPPED, ChildFailed, source_of
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
@@ -131,6 +132,27 @@ def test_stop_returns_before_the_release_and_a_restart_waits_for_it(rig, connect
     assert Path("allocation").exists()
     backend.stop.clear()
     assert backend.measure(REQUEST)[0, 0, 0] > 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells zombies apart")
+def test_a_zombie_does_not_hold_up_the_release():
+    leave_zombie = (
+        "import os, time\n"
+        "if os.fork() == 0 and os.fork():\n"
+        "    os.setpgid(0, 0), print(os.getpid(), flush=True), time.sleep(60)\n"
+    )
+    command, impatient = [sys.executable, "-c", leave_zombie], Event()
+    launch, timer = Launch(command), Timer(20, impatient.set)
+    with launch.process:
+        its_parent = psutil.Process(int(launch.process.stdout.readline()))
+    timer.start()
+    try:
+        launch.release()
+        await_release(command, impatient)
+        assert [child.status() for child in its_parent.children()] == ["zombie"]
+    finally:
+        timer.cancel()
+        its_parent.kill()
 
 
 @pytest.mark.parametrize(

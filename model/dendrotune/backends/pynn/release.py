@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 _LEAVING_SECONDS = 2.0
 """For a child whose stdin was closed to give the chip back by itself."""
@@ -18,19 +19,27 @@ RELEASE_SECONDS = 45.0
 
 
 def _release(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        _wait_for_end(group, _LEAVING_SECONDS)
-        os.killpg(group, signal.SIGTERM)
-        _wait_for_end(group, RELEASE_SECONDS)
-        os.killpg(group, signal.SIGKILL)
+    for seconds, number in ((_LEAVING_SECONDS, signal.SIGTERM), (RELEASE_SECONDS, signal.SIGKILL)):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if not _is_running(group):
+                return
+            time.sleep(0.05)
+        os.killpg(group, number)
 
 
-def _wait_for_end(group: int, seconds: float) -> None:
-    """Raises ProcessLookupError as soon as the group is empty."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+def _is_running(group: int) -> bool:
+    try:
         os.killpg(group, 0)
-        time.sleep(0.02)
+    except OSError:
+        return False
+    # Zombies take that signal too, and in a container nobody may ever collect them.
+    states = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getpgid(int(folder.name)) == group:
+                states.append((folder / "stat").read_bytes().rpartition(b")")[2].split()[0])
+    return set(states) != {b"Z"}
 
 
 def _launch(lifeline: int, command: list[str]) -> None:
