@@ -222,7 +222,7 @@ def test_the_reset_before_a_run_does_not_reach_the_first_baseline(rig, connect):
 
 def test_a_search_is_resumed_tomorrow_and_exported(rig, cli):
     Path("small.toml").write_text(
-        "[neuron]\ncompartments = 3\n[protocol]\nspikes = 2\n"
+        "[neuron]\ncompartments = 3\nranges = {leak_0 = [300, 1022]}\n[protocol]\nspikes = 2\n"
         '[search]\nstrategy = "ga"\npopulation = 6\nelites = 1\ngenerations = 1\nvalidations = 0\n'
     )
     launcher = ("--launcher", rig.launcher)
