@@ -1,4 +1,4 @@
-"""Files of each format's first version. They are never made anew: every release must open them."""
+"""Files of each format's versions. They are never made anew: every release must open them."""
 
 import json
 import shutil
@@ -45,9 +45,10 @@ def test_the_experiment():
     assert dendrotune.run(experiment).status == "finished"
 
 
-def test_the_solution():
-    stored = json.loads((SAMPLES / "solution-1.json").read_text("utf-8"))
-    dendrotune.save(load_result(SAMPLES / "solution-1.json"), "again.json")
+@pytest.mark.parametrize("name", ["solution-1.json", "solution-2.json"])
+def test_the_solution(name):
+    stored = json.loads((SAMPLES / name).read_text("utf-8"))
+    dendrotune.save(load_result(SAMPLES / name), "again.json")
     del stored["packages"], stored["notes"], stored["version"]
     assert_kept(stored, json.loads(Path("again.json").read_text("utf-8")))
 
@@ -78,3 +79,20 @@ def test_the_sweep_opens():
     sound = [line for line in lines if line["phase"] == "sweep" and "amplitudes" in line]
     heights = np.reshape([line["amplitudes"][0][0] for line in sound], (3, 3))
     np.testing.assert_array_equal(load_result(SAMPLES / "sweep-1.jsonl").maps()[1], heights)
+
+
+def test_a_match_by_the_first_versions_rule_is_not_a_proven_one():
+    stored = json.loads((SAMPLES / "solution-1.json").read_text("utf-8"))
+    stored["validation"]["verdict"] = "match"
+    Path("old.json").write_text(json.dumps(stored))
+    run = load_result("old.json")
+    assert not run.validation.is_proven_match and "Validate it again" in run.notes[0]
+
+
+def test_the_repeats_open_with_their_verdict():
+    name = "repeats-2.jsonl"
+    assert_kept(lines_of(name, "header")[0], Journal(SAMPLES / name).header)
+    target, solution = load_result(SAMPLES / name).samples
+    stored = [line["amplitudes"] for line in lines_of(name, "measurement")]
+    assert [*target.amplitudes.tolist(), *solution.amplitudes.tolist()] == stored
+    assert (target.validation, solution.validation.repeats) == (None, 3)

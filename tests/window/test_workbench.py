@@ -9,6 +9,8 @@ from PySide6.QtTest import QTest
 
 import dendrotune
 from dendrotune_desktop.panels.backend import BackendDialog
+from tests.backends.pynn.test_provenance import recorded, solved_on_monday
+from tests.standin.rig import Rig
 
 
 def test_traces_follow_the_slider_and_can_be_kept_and_become_the_target(user):
@@ -185,3 +187,31 @@ def test_finished_repeated_runs_of_a_rig_are_measured_anew(user, rig):
         user.click(page.start_button)
         user.wait()
         assert rig["measured"] == times * 2 * (4 * 50 + 10)
+
+
+def test_a_chips_solution_is_shown_and_measured_where_it_was_found(user, tmp_path):
+    chip = Rig(tmp_path / "rig")
+    solved_on_monday(chip)
+    user.choose(user.window.experiment.backend.names, "bss2")
+    assert user.window.commands.badge.text() == "BrainScaleS-2 (not connected yet)"
+    user.window.files.open(tmp_path / "s.json")
+    user.wait()
+    page = user.page("Traces")
+    user.click(page.start_button)
+    user.wait()
+    assert recorded(chip) == {20, 22} and not page.displacement.isVisible()
+    assert user.window.commands.badge.text().endswith("(simulated)")
+    user.tick(page.elsewhere)
+    user.click(page.start_button)
+    user.wait()
+    assert recorded(chip) == {0, 2, 20, 22}
+    assert "but are measured on" in page.displacement.text()
+
+
+def test_validation_gives_its_verdict(user):
+    user.choose("search.strategy", "guided")
+    user.run()
+    page = user.page("Validation")
+    user.click(page.start_button)
+    user.wait()
+    assert page.verdict.text().startswith("Matches within")

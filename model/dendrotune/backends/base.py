@@ -47,8 +47,8 @@ class BackendChoice(Section):
     calibration: str = setting(
         "",
         "Calibration",
-        "A *_cocolist.pbin file, as the launched Python sees it, or 'nightly' for today's. "
-        "Empty: a stored result's own, or else today's.",
+        "A *_cocolist.pbin file, as the launched Python sees it, a result's checksum, or "
+        "'nightly'. Empty: a stored result's own, or else today's.",
     )
     first_circuit: int = setting(
         0, "First circuit", "The neuron circuit at which the placement starts.", ge=0, le=511
@@ -56,7 +56,7 @@ class BackendChoice(Section):
     timeout: float = setting(
         120.0,
         "Timeout",
-        "How long a measurement may take before it counts as hung.",
+        "How long a rig's call, or one run of PyNN, may take before it counts as hung.",
         unit="s",
         gt=0,
         le=86_400,

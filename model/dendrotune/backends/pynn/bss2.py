@@ -56,7 +56,11 @@ class Bss2Backend(PynnBackend):
         return chip_seconds(self.neuron.compartments, inputs, spikes, self._is_new_api)
 
     def measure(self, request: Request) -> Floats:
-        stimulus = {"inputs": list(request.inputs), "spikes": request.spikes}
+        stimulus = {
+            "inputs": list(request.inputs),
+            "spikes": request.spikes,
+            "unbiased": request.unbiased,
+        }
         return np.array(
             [
                 self._call(

@@ -14,7 +14,14 @@ from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child.packing import pack
 from dendrotune.backends.pynn.child.readings import check_samples, check_trials
 from dendrotune.backends.pynn.child.schedule import runs
-from dendrotune.observe.traces import Traces, amplitude, cut_trials, spike_triggered_average
+from dendrotune.observe.traces import (
+    TIMES,
+    Traces,
+    amplitude,
+    cut_trials,
+    spike_triggered_average,
+    unbiased_amplitude,
+)
 
 
 class NoNightlyCalibration(Exception):
@@ -86,18 +93,28 @@ class Chip:
         self._recorded: Any = None
 
     def measure(
-        self, parameters: list[dict[str, int]], inputs: list[int], spikes: int
+        self, parameters: list[dict[str, int]], inputs: list[int], spikes: int, unbiased: bool
     ) -> list[list[float]]:
         """Amplitudes as [compartment][input]."""
         self._prepare(parameters, inputs)
-        amplitudes = []
-        for compartment in range(len(self._compartments)):
-            average = sum(
-                spike_triggered_average(trials) * (trials.shape[1] / spikes)
-                for trials in self._trials(compartment, spikes)
-            )
-            amplitudes.append(amplitude(np.asarray(average)).round(3).tolist())
-        return amplitudes
+        estimate = self._unbiased_amplitudes if unbiased else self._amplitudes
+        return [estimate(i, spikes).round(3).tolist() for i in range(len(self._compartments))]
+
+    def _amplitudes(self, compartment: int, spikes: int) -> Floats:
+        average = sum(
+            spike_triggered_average(trials) * (trials.shape[1] / spikes)
+            for trials in self._trials(compartment, spikes)
+        )
+        return amplitude(np.asarray(average))
+
+    def _unbiased_amplitudes(self, compartment: int, spikes: int) -> Floats:
+        sums, counts = np.zeros((2, len(self._inputs), len(TIMES))), np.zeros((2, 1, 1))
+        for trials in self._trials(compartment, max(spikes, 2)):
+            for trial in trials.swapaxes(0, 1):
+                half = counts.argmin()
+                sums[half] += spike_triggered_average(trial[:, None])
+                counts[half] += 1
+        return unbiased_amplitude(sums / counts)
 
     def record(
         self, parameters: list[dict[str, int]], site: int, spikes: int, compartments: list[int]
