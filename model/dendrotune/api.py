@@ -10,7 +10,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.disk import reading
 from dendrotune.files.experiment import preset, read_experiment
 from dendrotune.files.journal.reader import Journal
-from dendrotune.files.kinds import Kind, kind_of
+from dendrotune.files.kinds import Kind, identify
 from dendrotune.files.workstation import backend_choice
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
@@ -29,12 +29,10 @@ def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
     if isinstance(source, str) and source.lower() in PRESETS:
         return preset(source.lower())
     with reading(path):
-        found = path.exists()
-    if not found:
+        kind = identify(path) if path.exists() else None
+    if kind is None:
         raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
-    if path.suffix.lower() in (".json", ".jsonl") or kind_of(path) is Kind.JOURNAL:
-        return load_result(path)
-    return read_experiment(path)
+    return load_result(path) if kind in (Kind.JOURNAL, Kind.SOLUTION) else read_experiment(path)
 
 
 @checked

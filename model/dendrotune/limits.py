@@ -22,3 +22,4 @@ EXPERIMENT_BYTES = 20_000_000
 TABLE_BYTES = 20_000_000
 TABLE_CELLS = 1_000_000
 """For target tables: 38,000 repeats of the paper's 25 amplitudes, read within 300 MB."""
+DISTANCE_POINTS = 50_000

@@ -37,3 +37,8 @@ PRESETS = {
 
 VALUE_KINDS = ("amplitude", "ratio", "log-ratio")
 """What a table against distance may hold."""
+COLUMN_ROLES = (
+    *("distance", *VALUE_KINDS, "numerator", "denominator"),
+    *("compartment", "input", "sd", "group", "ignore"),
+)
+"""The parts that a user can give a table's column."""

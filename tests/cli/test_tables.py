@@ -40,7 +40,7 @@ def test_run_tunes_a_chain_to_bergers_figure(cli, reference_data):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("t.csv",), "is a table, not an experiment"),
+        (("t.csv",), "this is a table, not an experiment"),
         (("length", "--values", "ratio"), "name it with --target"),
         (("berger", "--um-per-compartment", "1,000"), "write 1000 or 1,0000"),
         (("berger", "--um-per-compartment", "5"), "um_per_compartment: must be at least"),

@@ -9,9 +9,13 @@ from dendrotune.registry import STRATEGIES, VALUE_KINDS
 
 FOLDER = files("dendrotune_resources") / "schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+TEXTS = {"type": ["string", "array"], "items": {"type": "string"}}
 READ_FROM_TOML_ONLY = {
     "table": {"type": "string", "description": "A table of target values, relative to this file."},
     "values": {"enum": list(VALUE_KINDS), "description": "What a table of distances holds."},
+    "columns": TEXTS | {"description": "The table's columns, as COLUMN=ROLE or COLUMN=ROLE:UNIT."},
+    "select": TEXTS | {"description": "The sheet, data set or group to read."},
+    "divide_by": {"type": "string", "description": "A table of amplitudes to divide by."},
 }
 
 

@@ -89,7 +89,7 @@ def test_line_ends_and_marks_of_another_editor_are_forgiven(run):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "line 1 is not the header"),
+        (b"", "this is an empty file"),
         (b'{"record":"header","format":"dendrotune-jou', "line 1 is not the header"),
         (b'{"format":"dendrotune-journal","version":3}\n', "newer Dendrotune"),
     ],

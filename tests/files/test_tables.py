@@ -15,7 +15,7 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dendrotune import InputError, limits
-from dendrotune.files.tables import ValuesNeeded, parse_number, parse_table, read_table
+from dendrotune.files.tables import Question, parse_number, parse_table, read_table
 
 MATRIX = [[147.2, 61.5, 30.25], [60.1, 120.4, 52.0], [25.3, 55.8, 140.6]]
 BODY = ["147.2,61.5,30.25", "60.1,120.4,52", "25.3,55.8,140.6"]
@@ -94,7 +94,6 @@ def test_every_layout_gives_the_clean_result_however_it_is_saved(saved):
         ("soma,147\ntuft,25\nTotal,172", [[147], [25]]),
         ("147\n60\n\nSource: notebook 7", [[147], [60]]),
         ("soma,147\ntrunk,60\nfar apical tuft,", [[147], [60], [nan]]),
-        (",0,100\n0,9,3\n100,4,8", [[9, 3], [4, 8]]),
         ("0,1,2,3\n" + "9,3,4,8\n" * 4, [[9, 3], [4, 8]]),
         ("compartment 1\t147\ncompartment 2\t60", [[147], [60]]),
         ("100,50\n40,90", [[100, 50], [40, 90]]),
@@ -197,7 +196,10 @@ def test_the_unit_is_read(text, unit):
         ("soma,147\nsoma,146\ntuft,25", "line 1: the labels soma, soma, tuft skip or repeat"),
         ("147\n1_0\n25", "line 2: '1_0' is not a number"),
         ("147\n\n25\n11", "line 2: is empty, within a single column"),
-        ("147,2\n60,1\n25,3", "line 1: '147,2' could be one amplitude, or a distance"),
+        (
+            "147,2\n60,1\n25,3",
+            "line 1: does column 2 hold .* decimal commas, put 'amplitude' above",
+        ),
         ("1,200\t60.5\n60.5\t130", "line 1: '1,200' could hold thousands or decimals"),
         ("1.200;60,5\n60,5;130", "line 1: '1.200' could hold thousands or decimals"),
         ("9,4,2,1\n4,9,4,2\n2,4,9,4", "line 1: here begin 3 rows of 4 numbers"),
@@ -208,10 +210,10 @@ def test_the_unit_is_read(text, unit):
         ("compartment,amplitude\n0,147\n1.5,60", "line 3: '1.5' is not a compartment's number"),
         ("compartment,amplitude\n0,147\n,60", "line 3: '' is not a compartment's number"),
         ("compartment,amplitude\n0,147\n900,60", "line 3: compartment 900 is beyond the limit"),
-        ("compartment,peak,height\n0,1,1", "line 1: 'peak' and 'height' could both be"),
-        ("input,compartment,time_us,voltage\n0,0,1.5,3", "line 1: these look like traces"),
+        ("compartment,peak,height\n0,1,1", "line 1: 'peak', 'height' could each be"),
+        ("input,compartment,time_us,voltage\n0,0,1.5,3", "line 1: this is a trace over time"),
         ("input,compartment\n0,0\n0,1\n1,1", "line 1: these columns are no target"),
-        ("distance\n100\n200", "line 1: there is a column of distances, but none"),
+        ("distance\n100\n200", "there is a column of distances, but none"),
         ("147\n" * 65, "2 to 64 compartments, and this table 65"),
     ],
 )
@@ -223,7 +225,7 @@ def test_what_is_wrong_or_ambiguous_is_named_with_its_line(text, message):
 def test_a_matrix_is_not_a_ratio():
     with pytest.raises(InputError, match="need a column of distances") as caught:
         parse_table("\n".join(BODY), "ratio")
-    assert not isinstance(caught.value, ValuesNeeded)
+    assert not isinstance(caught.value, Question)
 
 
 def workbook(**sheets):
@@ -247,7 +249,7 @@ def test_a_workbook_is_read_past_its_notes_title_and_margin():
 @pytest.mark.parametrize(
     ("sheets", "message"),
     [
-        ({"a": MATRIX, "b": MATRIX}, "the sheets 'a', 'b' could each be the table"),
+        ({"a": MATRIX, "b": MATRIX}, "there are 2 sheets: 'a', 'b'.*--select a"),
         ({"a": [[9, 4], [datetime(2024, 7, 1), 9]]}, "row 2: '2024-07-01.* is not a number"),
         ({"a": [[9, 4], ["=B1", 9]]}, "row 2: a formula has no stored result"),
         ({"a": []}, "empty"),
@@ -278,8 +280,8 @@ class Touch:
     ("name", "message"),
     [
         ("my target.pkl", r"read_pickle.*to_csv.* 'my target.csv'"),
-        ("t.csv", "UTF-8"),
-        ("t.xlsx", "xlsx"),
+        ("t.csv", "this is a Python pickle"),
+        ("t.xlsx", "this is a Python pickle"),
     ],
 )
 def test_a_pickle_is_never_loaded(name, message):

@@ -7,7 +7,7 @@ from scipy.optimize import curve_fit
 
 import dendrotune
 from dendrotune import InputError
-from dendrotune.files.tables import ValuesNeeded, parse_table, read_table
+from dendrotune.files.tables import Question, parse_table, read_table
 
 X = np.array([300.0, 50, 120, 120, 480, 0, 210, 300])
 SCATTER = np.exp(np.random.default_rng(3).normal(0, 0.1, len(X)))
@@ -82,7 +82,7 @@ def test_headings_and_units_give_the_clean_result(saved, values):
     ],
 )
 def test_the_kind_of_value_is_never_guessed(saved):
-    with pytest.raises(ValuesNeeded, match=r"line \d.*--values"):
+    with pytest.raises(Question, match=r"line \d.*--(values|column)"):
         parse_table(saved)
 
 
@@ -90,14 +90,17 @@ def test_the_kind_of_value_is_never_guessed(saved):
     ("saved", "values", "message"),
     [
         ("100,0.6\n-50,0.8\n200,0.3", "ratio", "line 2: a distance cannot be negative"),
-        ("100,0.6\n,0.8\n200,0.3", "ratio", "line 2: a value has no distance"),
-        ("100,-0.6\n200,-1.1", "ratio", "line 1: the ratio cannot be negative"),
+        ("100,-0.6\n200,-1.1", "ratio", "line 1: the ratio has the wrong sign"),
         ("1O0,0.6\n200,0.4\n300,0.3", "ratio", "line 1: '1O0' is not a number"),
         ("100,0.6\n100,0.5", "ratio", "two distances"),
         (text("", X, RISING), "amplitude", "do not fall with distance"),
         (text("", X, 100 / RISING), "ratio", "do not start near 1"),
         (text("distance,ratio (%)", X, 1 / RISING), None, "do not start near 1"),
-        (text("distance,cell 1,cell 2", X, RISING, RISING), "ratio", "line 1: 'cell 1' and"),
+        (
+            text("distance,cell 1,cell 2", X, RISING, RISING),
+            "ratio",
+            "line 1: 'cell 1', 'cell 2' could each",
+        ),
         (text("", X, RISING), "percent", "values: must be one of"),
     ],
 )

@@ -6,6 +6,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication
 
 from dendrotune_desktop.panels.table_dialog import TableDialog
+from tests.files.test_tables_from_labs import BOTH, DRUG, X, rows
 
 
 def paste(user, text):
@@ -19,7 +20,8 @@ def paste(user, text):
 def test_cells_pasted_from_a_german_spreadsheet_are_previewed_before_they_are_used(user):
     before = user.experiment
     dialog = paste(user, "150,5\t60\t25\n61\t110,25\t\n26\t59\t149\n")
-    assert dialog.cells.content.rows[1] == ["1", "61", "110.2", ""]
+    assert dialog.cells.item(3, 1).text() == "110,25"
+    assert [box.currentText() for box in dialog.cells.units] == ["ADC steps"] * 3
     assert user.experiment == before
     user.click(dialog.use)
     assert user.experiment.target.amplitudes[1] == (61, 110.25, None)
@@ -51,10 +53,45 @@ def test_a_dropped_distance_table_asks_for_its_kind_and_spacing_and_is_tuned_to(
     user.wait()
     dialog = user.window.findChild(TableDialog)
     assert not dialog.use.isEnabled()
-    user.choose(dialog.values, "ratio")
+    user.choose(dialog.cells.roles[1], "ratio")
     user.wait()
     user.type(dialog.spacing, 100)
     assert user.experiment.target.length_constant_um == pytest.approx(150, rel=1e-4)
     user.choose("search.strategy", "guided")
     assert user.run().validation.length_constant == pytest.approx(1.5, abs=0.04)
     assert "µm (falling-ratio fit)" in user.window.solution.facts.text()
+
+
+def test_the_fit_follows_the_group_the_roles_and_the_units(user):
+    dialog = paste(user, "drug,depth,gain\n" + rows("aaaaabbbbb", BOTH[0] / 1000, BOTH[1]))
+    assert "2 groups" in dialog.description.text() and "--select" not in dialog.description.text()
+    picks = [(1, "roles", "distance"), (2, "roles", "ratio"), (1, "units", "mm")]
+    user.choose(dialog.parts[-1], "b")
+    for place, picker, value in picks:
+        user.wait()
+        assert dialog.plot.data is None
+        user.choose(getattr(dialog.cells, picker)[place], value)
+    user.wait()
+    assert dialog.plot.data.length_constant_um == pytest.approx(400, rel=1e-4)
+    user.choose(dialog.parts[-1], "a")
+    user.wait()
+    user.type(dialog.spacing, 100)
+    assert user.experiment.target.length_constant_um == pytest.approx(200, rel=1e-4)
+
+
+def test_amplitudes_are_divided_by_those_of_another_file(user, tmp_path):
+    (tmp_path / "local.csv").write_text("distance,EPSP (mV)\n" + rows(X, 5 / DRUG))
+    dialog = paste(user, "distance,EPSP (mV)\n" + rows(X, 5 * DRUG))
+    user.will_name(tmp_path / "local.csv")
+    user.click(dialog.divide)
+    user.wait()
+    assert dialog.plot.data.length_constant_um == pytest.approx(200, rel=1e-4)
+    dialog.reject()
+
+
+def test_opening_a_morphology_says_what_it_is(user, tmp_path):
+    (tmp_path / "cell.swc").write_text("1 1 0 0 0 5 -1\n")
+    user.will_name(tmp_path / "cell.swc")
+    user.tool("Open")
+    user.wait()
+    assert "this is a morphology" in user.banner

@@ -114,8 +114,10 @@ class User:
         self._on_next_dialog(name)
 
     def _on_next_dialog(self, act):
+        before = QApplication.activeModalWidget()
+
         def look():
-            if dialog := QApplication.activeModalWidget():
+            if (dialog := QApplication.activeModalWidget()) and dialog is not before:
                 timer.stop()
                 act(dialog)
 

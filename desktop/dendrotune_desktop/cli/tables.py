@@ -9,24 +9,52 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from dendrotune.registry import VALUE_KINDS
-from dendrotune_desktop.cli.options import PATH, field_option, overridden
+from dendrotune.registry import COLUMN_ROLES, VALUE_KINDS
+from dendrotune_desktop.cli.options import PATH, F, field_option, overridden
 
 if TYPE_CHECKING:
     from dendrotune.experiment import Experiment
 
-_values_option = click.option(
-    "--values",
-    type=click.Choice(VALUE_KINDS, case_sensitive=False),
-    help="What a table against distance holds, unless its heading says so.",
+_READING_OPTIONS = (
+    click.option(
+        "--divide-by",
+        type=PATH,
+        metavar="TABLE",
+        help="Divide the table's amplitudes by those at the same distances in this one.",
+    ),
+    click.option(
+        "--select",
+        multiple=True,
+        metavar="NAME",
+        help="The sheet, data set or group to read, or 'all' to pool data sets and groups.",
+    ),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="COLUMN=ROLE[:UNIT]",
+        help=f"What a column is, by its heading, its number or *: {', '.join(COLUMN_ROLES)}.",
+    ),
+    click.option(
+        "--values",
+        type=click.Choice(VALUE_KINDS, case_sensitive=False),
+        help="What a table against distance holds, unless its heading says so.",
+    ),
 )
 
 
 class TargetOptions(NamedTuple):
     table: Path | None
-    values: str | None
     um_per_compartment: float | None
     shape_only: bool | None
+    reading: dict[str, Any]
+    """The keywords of `read_table`."""
+
+
+def _with_reading_options(command: F) -> F:
+    for option in _READING_OPTIONS:
+        command = option(command)
+    return command
 
 
 def number(typed: str) -> float:
@@ -41,14 +69,15 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        target = TargetOptions(*(given.pop(name) for name in TargetOptions._fields))
-        command(target=target, **given)
+        reading = {key: given.pop(key) for key in ("values", "columns", "select", "divide_by")}
+        table, spacing, shape_only = map(given.pop, ("table", "um_per_compartment", "shape_only"))
+        command(target=TargetOptions(table, spacing, shape_only, reading), **given)
 
     decorated: Callable[..., None] = gathered
     for option in (
         field_option("--shape-only", "target.shape_only", is_flag=True, default=None),
         field_option("--um-per-compartment", "target.um_per_compartment", type=number),
-        _values_option,
+        _with_reading_options,
         click.option(
             "--target",
             "table",
@@ -64,8 +93,8 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     """Says on stderr how a table was understood, before chip time is spent on it."""
     if target.table is None:
-        if target.values:
-            raise click.UsageError("--values describes a table; name it with --target")
+        if any(target.reading.values()):
+            raise click.UsageError("these options describe a table; name it with --target")
         changes = {
             "target.um_per_compartment": target.um_per_compartment,
             "target.shape_only": target.shape_only,
@@ -74,7 +103,7 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
         return overridden(experiment, changes) if given else experiment
     from dendrotune.files.tables import read_table
 
-    table = read_table(target.table, target.values)
+    table = read_table(target.table, **target.reading)
     applied = table.applied_to(experiment, target.um_per_compartment, target.shape_only)
     click.echo(f"{table.source}: {table.description}", err=True)
     if (site := applied.neuron.input_site) != experiment.neuron.input_site:
@@ -84,16 +113,13 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
 
 @click.command()
 @click.argument("table", type=PATH)
-@_values_option
-def inspect(table: Path, values: str | None) -> None:
+@_with_reading_options
+def inspect(table: Path, **reading: Any) -> None:
     """Print what is understood of a target table, as JSON."""
-    import msgspec
-
+    from dendrotune.files.solution import json_document
     from dendrotune.files.tables import read_table
 
-    facts = read_table(table, values).facts()
-    lines = (f'  "{key}": {msgspec.json.encode(value).decode()}' for key, value in facts.items())
-    click.echo("{\n" + ",\n".join(lines) + "\n}")
+    click.echo(json_document(read_table(table, **reading).facts()), nl=False)
 
 
 COMMANDS = (inspect,)

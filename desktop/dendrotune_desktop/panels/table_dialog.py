@@ -1,21 +1,24 @@
-"""Shows what was understood of a table before it becomes the target."""
+"""Shows what was understood of a table, and asks what is open, before it becomes the target."""
 
-import math
-from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files.kinds import TABLE_SUFFIXES
 from dendrotune.files.tables import (
-    VALUE_KINDS,
+    ALL,
     AmplitudeTable,
+    Choices,
     DistanceTable,
-    ValuesNeeded,
+    Question,
+    Reading,
+    examine,
     parse_number,
 )
+from dendrotune_desktop.panels.table_columns import TableColumns
 from dendrotune_desktop.plots.table import TableFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
@@ -25,120 +28,139 @@ from dendrotune_desktop.widgets.controls import (
     ComboBox,
     Label,
     LineEdit,
+    button,
     column,
     row,
 )
+from dendrotune_desktop.widgets.file_dialogs import ask_to_open
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.widgets.text_table import TextTable
-
-Table = AmplitudeTable | DistanceTable
-_MOST_ROWS = 2000
 
 
 class TableDialog(QDialog):
-    def __init__(
-        self, session: Session, parent: QWidget, read: Callable[[str | None], Table]
-    ) -> None:
-        """`read` takes the kind of value, and is called in a worker."""
+    def __init__(self, session: Session, parent: QWidget, source: Path | str) -> None:
+        """`source` is a file, or pasted text."""
         super().__init__(parent)
-        self._session, self._read = session, read
-        self._table: Table | None = None
+        self._session, self._source = session, source
+        self._choices = Choices()
+        self._picked: dict[int, str] = {}
+        self._reading: Reading | None = None
         self._result: Experiment | None = None
         self.setWindowTitle("Target from a Table")
-        self.resize(820, 470)
+        self.resize(960, 540)
         self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
-        self.cells = TextTable("The table as understood")
+        self.cells = TableColumns()
         self.plot = PlotView(session, TableFigure, caption=False)
-        self.values = ComboBox("The values are", {kind: kind for kind in VALUE_KINDS})
-        self.values.setPlaceholderText("as the header says")
-        self.values.setCurrentIndex(-1)
+        self.parts: list[ComboBox] = []
+        self._parts_row = row(None)
         spacing = session.document.experiment.target.um_per_compartment
         self.spacing = LineEdit("" if spacing is None else f"{spacing:g}")
         self.spacing.setAccessibleName("µm per compartment")
         self.spacing.setMaximumWidth(80)
+        self.divide = button("Divide by a File…", self._divide, "Amplitudes at the same distances")
+        self.divide.setCheckable(True)
         self.shape_only = CheckBox("Shape only: compare relative to h_00, as for data in mV")
         self._distance_controls = QWidget()
-        controls = row("The values are", self.values, "with", self.spacing, "µm per compartment")
-        column(controls, parent=self._distance_controls)
+        column(row(self.spacing, "µm per compartment", self.divide), parent=self._distance_controls)
         standard = QDialogButtonBox.StandardButton
         buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
         self.use = buttons.button(standard.Ok)
         self.use.setText("Use as Target")
         views = row(self.cells, self.plot)
-        views.setStretch(0, 1)
-        views.setStretch(1, 1)
+        views.setStretch(0, 5)
+        views.setStretch(1, 4)
         bottom = row(self._distance_controls, self.shape_only, None, buttons)
-        column(self.description, views, self.problem, bottom, parent=self, margin=10).setStretch(
-            1, 1
-        )
+        parts = self.description, self._parts_row, views, self.problem, bottom
+        column(*parts, parent=self, margin=10).setStretch(2, 1)
         self._distance_controls.hide()
         self.shape_only.hide()
         buttons.accepted.connect(self._use)
         buttons.rejected.connect(self.reject)
-        self.values.activated.connect(self._load)
+        self.cells.picked.connect(self._pick_role)
         self.spacing.textEdited.connect(self._try_out)
         self.shape_only.clicked.connect(self._try_out)
-        self._load()
+        self._read(self._choices)
 
     def done(self, result: int) -> None:
         super().done(result)
         if not self._session.tasks.pending:
             self.deleteLater()
 
-    def _load(self) -> None:
-        self.use.setEnabled(False)
-        self._session.tasks.run(
-            partial(self._read, self.values.currentData()), self._show, self._refuse
+    def _pick_role(self, place: int, part: str) -> None:
+        assert self._reading is not None
+        # One half of a division must stay while the other is changed.
+        halves = (c for c in self._reading.used.values() if c.role in ("numerator", "denominator"))
+        self._picked = {c.place: f"{c.role}:{c.unit}" for c in halves} | self._picked
+        self._picked[place] = part
+        self._read(
+            self._choices._replace(columns=[f"{k + 1}={x}" for k, x in self._picked.items()])
         )
 
-    def _show(self, table: Table) -> None:
-        self._table = table
-        self.description.tell(table.description, PLAIN)
-        self.plot.show_data(table)
-        self._distance_controls.setVisible(isinstance(table, DistanceTable))
-        self.shape_only.setVisible(isinstance(table, AmplitudeTable))
-        if isinstance(table, DistanceTable):
-            self._list_points(table, "Amplitude" if table.fit == "amplitude" else "Ratio")
-            self.spacing.setFocus()
+    def _pick_part(self, level: int, _index: int) -> None:
+        """Another sheet or data set may have other columns."""
+        assert self._reading is not None
+        select = [box.currentData() for box in self.parts[: level + 1] if box.currentData()]
+        if self._reading.parts[level].noun == "sheet":
+            self._picked, self._choices = {}, self._choices._replace(columns=())
+        self._read(self._choices._replace(select=select))
+
+    def _divide(self) -> None:
+        kinds, path = {"Tables": list(TABLE_SUFFIXES)}, None
+        if self.divide.isChecked():
+            path = ask_to_open(self, self._session.preferences, "Divide by", kinds)
+        self.divide.setChecked(path is not None)
+        self._read(self._choices._replace(divide_by=path))
+
+    def _read(self, choices: Choices) -> None:
+        self._choices = choices
+        self.use.setEnabled(False)
+        self._session.tasks.run(partial(examine, self._source, choices), self._show)
+
+    def _show(self, reading: Reading) -> None:
+        if reading.choices != self._choices:
+            return
+        is_first, self._reading, table = self._reading is None, reading, reading.table
+        if isinstance(reading.problem, Question):
+            question = reading.problem.question
+            self.description.tell(question[:1].upper() + question[1:], PLAIN)
         else:
-            self.shape_only.setChecked(table.unit.lower().endswith("v"))
-            rows = [
-                [str(i), *("" if math.isnan(h) else f"{h:.4g}" for h in heights)]
-                for i, heights in enumerate(table.amplitudes.tolist())
-            ]
-            self.cells.show_rows(
-                ["Recorded", *(f"Input {j}" for j in range(len(rows[0]) - 1))], rows
+            self.description.tell(
+                table.description if table else str(reading.problem), PLAIN if table else BAD
             )
+        self.cells.show_reading(reading)
+        self._show_parts(reading)
+        self.plot.show_data(table)
+        self._distance_controls.setVisible(
+            isinstance(table, DistanceTable) or self.divide.isChecked()
+        )
+        self.shape_only.setVisible(isinstance(table, AmplitudeTable))
+        if isinstance(table, AmplitudeTable):
+            self.shape_only.setChecked(table.needs_shape_only)
+        elif table and is_first:
+            self.spacing.setFocus()
         self._try_out()
 
-    def _refuse(self, error: BaseException) -> None:
-        self._table = None
-        self.plot.show_data(None)
-        self.cells.show_rows([], [])
-        self.problem.tell("")
-        if isinstance(error, ValuesNeeded):
-            self.description.tell(
-                "Values against distance. No header says what kind they are: choose it below.",
-                PLAIN,
-            )
-            self._session.tasks.run(partial(self._read, "ratio"), self._show_raw, lambda _: None)
-            self._distance_controls.show()
-            self.values.setPlaceholderText("choose…")
-            self.values.setFocus(Qt.FocusReason.OtherFocusReason)
-        else:
-            self.description.tell(str(error), BAD)
-
-    def _show_raw(self, table: Table) -> None:
-        """Read as ratios, the values are as the file has them."""
-        if self._table is None and isinstance(table, DistanceTable):
-            self._list_points(table, "Value")
-
-    def _list_points(self, table: DistanceTable, title: str) -> None:
-        points = zip(table.distances_um[:_MOST_ROWS], table.values, strict=False)
-        self.cells.show_rows(["Distance (µm)", title], [[f"{x:g}", f"{y:.4g}"] for x, y in points])
+    def _show_parts(self, reading: Reading) -> None:
+        while len(self.parts) < len(reading.parts):
+            self.parts.append(box := ComboBox(""))
+            box.activated.connect(partial(self._pick_part, len(self.parts) - 1))
+            self._parts_row.insertWidget(len(self.parts) - 1, box)
+        for box in self.parts:
+            box.clear()
+        for box, (noun, names, chosen) in zip(self.parts, reading.parts, strict=False):
+            if len(names) > 1:
+                box.setAccessibleName(noun.capitalize())
+                box.setPlaceholderText(f"Choose the {noun}…")
+                for name in names[:200]:
+                    box.addItem(f"{noun.capitalize()}: {name}", name)
+                if noun != "sheet":
+                    box.addItem(f"All {noun}s, pooled", ALL)
+                box.select(ALL if len(chosen) > 1 else next(iter(chosen), None))
+        for box in self.parts:
+            box.setVisible(box.count() > 0)
 
     def _try_out(self) -> None:
-        table, experiment, self._result = self._table, self._session.document.experiment, None
+        table = self._reading.table if self._reading else None
+        experiment, self._result = self._session.document.experiment, None
         try:
             if isinstance(table, AmplitudeTable):
                 self._result = table.applied_to(experiment, shape_only=self.shape_only.isChecked())

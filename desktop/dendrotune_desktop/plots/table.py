@@ -26,7 +26,9 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable]):
                 stride = 1 + len(data.values) // 1000
                 panel.points(data.distances_um[::stride], data.values[::stride], self.theme.blue)
                 panel.line(x, data.curve(x), VERMILION, width=1.8)
-                length = plus_minus(data.length_constant_um, data.length_constant_sd_um, 4)
+                length = plus_minus(
+                    data.length_constant_um, round(data.length_constant_sd_um, 1), 4
+                )
                 panel.key(f"λ = {length} µm", VERMILION, "line")
                 panel.record("table", data.distances_um, data.values)
                 panel.record("fit", x, data.curve(x))

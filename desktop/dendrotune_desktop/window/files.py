@@ -1,5 +1,6 @@
 """Opening, saving, pasting and exporting."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.experiment import write_experiment
 from dendrotune.files.export import output_kinds, save, save_each
-from dendrotune.files.tables import TABLE_SUFFIXES, parse_table, read_table
+from dendrotune.files.kinds import TABLE_SUFFIXES, Kind, identify
 from dendrotune.results import Run, Samples, Sweep
 from dendrotune_desktop.panels.table_dialog import TableDialog
 from dendrotune_desktop.state.session import Session
@@ -45,21 +46,24 @@ class Files(QObject):
     def ask_for_table(self) -> None:
         kinds = {"Tables": list(TABLE_SUFFIXES)}
         if path := ask_to_open(self._window, self._session.preferences, "Target Table", kinds):
-            TableDialog(self._session, self._window, partial(read_table, path)).open()
+            TableDialog(self._session, self._window, path).open()
 
     def open(self, source: Path | str) -> None:
         """A file, or a preset's name."""
-        path = Path(source)
-        if path.suffix.lower() in TABLE_SUFFIXES:
-            TableDialog(self._session, self._window, partial(read_table, path)).open()
-        elif self.may_discard():
+        path, kind = Path(source), None
+        # Whatever keeps it from being read is reported by `load`.
+        with suppress(OSError):
+            kind = identify(path)
+        if kind and kind.is_table:
+            TableDialog(self._session, self._window, path).open()
+        elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():
             self._session.tasks.run(
-                partial(load, source), partial(self._show, path if path.is_file() else None)
+                partial(load, source), partial(self._show, path if kind else None)
             )
 
     def paste(self, text: str | None = None) -> None:
         pasted = QGuiApplication.clipboard().text() if text is None else text
-        TableDialog(self._session, self._window, partial(parse_table, pasted)).open()
+        TableDialog(self._session, self._window, pasted).open()
 
     def save(self) -> bool:
         return self._save_to(self._document.path) if self._document.path else self.save_as()

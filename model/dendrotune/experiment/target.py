@@ -41,7 +41,7 @@ class RepeatFit(Section):
 class Target(Section):
     """Values come from `amplitudes`, else from `reference`, else from the numbers."""
 
-    file_keys = ("table", "values")
+    file_keys = ("table", "values", "columns", "select", "divide_by")
 
     objective: Literal["length", "length-amplitude", "amplitudes"] = setting(
         "length",

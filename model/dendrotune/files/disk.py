@@ -26,7 +26,8 @@ def reading(path: Path, most_bytes: int | None = None) -> Iterator[None]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        error.args, error.reason, error.field = (f"{path}: {error}",), f"{path}: {error}", ""
+        raise
 
 
 @contextmanager

@@ -11,10 +11,10 @@ import tomli_w
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
-from dendrotune.experiment import Experiment
-from dendrotune.files.disk import read_text, reading, write_whole
-from dendrotune.files.kinds import Kind, check_replaceable
-from dendrotune.files.tables import TABLE_SUFFIXES, AmplitudeTable, TargetTable, read_table
+from dendrotune.experiment import Experiment, Target
+from dendrotune.files.disk import reading, write_whole
+from dendrotune.files.kinds import Kind, check_replaceable, identify, refusal
+from dendrotune.files.tables import AmplitudeTable, DistanceTable, read_table
 from dendrotune.files.toml import parse_toml
 
 
@@ -24,22 +24,22 @@ def preset(name: str) -> Experiment:
 
 
 def read_experiment(path: Path) -> Experiment:
-    if path.suffix.lower() in set(TABLE_SUFFIXES) - {".txt"}:
-        raise InputError(f"{path} is a table, not an experiment; give it to one with --target")
-    text = read_text(path, limits.EXPERIMENT_BYTES)
     with reading(path):
-        return parse_experiment(text, path.parent)
+        if (kind := identify(path, limits.EXPERIMENT_BYTES)) not in (Kind.EXPERIMENT, Kind.OTHER):
+            raise refusal(path, kind, "an experiment")
+        return parse_experiment(path.read_text(encoding="utf-8-sig"), path.parent)
 
 
 def parse_experiment(text: str, folder: Path) -> Experiment:
     """`folder` is where a relative `table` is looked for."""
-    data = parse_toml(text)
+    if not (data := parse_toml(text)):
+        raise InputError("holds only comments, so it is not an experiment")
     target = _section(data, "target")
-    table, values = _take(target, "table"), _take(target, "values")
-    if table is not None:
-        return _with_table(data, _read_named_table(folder, table, values))
-    if values is not None:
-        raise InputError("describes a table; name it with table = ...", "target.values")
+    given = {key: x for key in Target.file_keys if (x := _take(target, key)) is not None}
+    if "table" in given:
+        return _with_table(data, _read_named_table(folder, given))
+    for key in given:
+        raise InputError("describes a table; name it with table = ...", f"target.{key}")
     return Experiment.parse(data)
 
 
@@ -54,20 +54,21 @@ def _take(section: dict[str, Any], name: str) -> Any:
     return section.pop(next((key for key in section if key.lower() == name), name), None)
 
 
-def _read_named_table(folder: Path, name: object, values: Any) -> TargetTable:
-    if not isinstance(name, str):
-        raise InputError("must be a file's name, in quotes", "target.table")
-    # os.path's functions never raise, whatever the name.
-    path = folder / os.path.expanduser(name.strip())  # noqa: PTH111
-    if not os.path.isfile(path):  # noqa: PTH113
-        raise InputError(f"there is no file {str(path)!r}", "target.table")
+def _read_named_table(folder: Path, given: dict[str, Any]) -> AmplitudeTable | DistanceTable:
+    for key in {"table", "divide_by"} & given.keys():
+        if not isinstance(given[key], str):
+            raise InputError("must be a file's name, in quotes", f"target.{key}")
+        # os.path's functions never raise, whatever the name.
+        given[key] = folder / os.path.expanduser(given[key].strip())  # noqa: PTH111
+        if not os.path.isfile(given[key]):  # noqa: PTH113
+            raise InputError(f"there is no file {str(given[key])!r}", f"target.{key}")
     try:
-        return read_table(path, None if values is None else str(values))
+        return read_table(given.pop("table"), **given)
     except InputError as error:
         raise InputError(error.reason, f"target.{error.field or 'table'}") from None
 
 
-def _with_table(data: dict[str, Any], table: TargetTable) -> Experiment:
+def _with_table(data: dict[str, Any], table: AmplitudeTable | DistanceTable) -> Experiment:
     """The table wins over the target's other values, but not over the neuron's stated size."""
     neuron, target = _section(data, "neuron"), _section(data, "target")
     for replaced in ("amplitudes", "amplitude_sd", "reference", "length_constant_um"):

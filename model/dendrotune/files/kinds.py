@@ -1,6 +1,7 @@
-"""Tells what a file is from its first bytes, so that no output replaces a file of another kind."""
+"""Tells what a file is, before it is opened and before an output replaces it."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
@@ -9,6 +10,7 @@ from dendrotune.errors import InputError
 from dendrotune.files.disk import check_writable, reading
 
 _HEAD_BYTES = 4096
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".atf", ".itx", ".xlsx", ".xlsm")
 
 
 class Kind(Enum):
@@ -25,7 +27,19 @@ class Kind(Enum):
     SCRIPT = "an exported PyNN script"
     REPORT = "a report on the paper"
     PICTURE = "a picture"
-    OTHER = "a file that Dendrotune did not write"
+    MORPHOLOGY = "a morphology"
+    RECORDING = "a binary recording"
+    WORKBOOK = "a workbook"
+    OTHER_WORKBOOK = "a workbook of another format than xlsx"
+    PICKLE = "a Python pickle"
+    TABLE = "a table"
+    BINARY = "a binary file of an unknown kind"
+    OTHER = "text of an unknown kind"
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it is worth trying as a target table."""
+        return self in (Kind.TABLE, Kind.WORKBOOK, Kind.OTHER, Kind.PLOT_DATA)
 
 
 _SIGNATURES = {
@@ -41,17 +55,65 @@ _SIGNATURES = {
     Kind.SCRIPT: rb'"""A neuron tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
     Kind.PICTURE: rb"\x89PNG|%PDF|(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<svg",
+    Kind.MORPHOLOGY: (
+        rb"(\s*+#[^\n]*+\n)*+\s*+\d+\s+\d+(\s+[-+.\deE]+){4}\s+-1\s"
+        rb"|(\s*+;[^\n]*+\n)*+\s*+\(\s*[\"(A-Z].*(CellBody|\(Dendrite\)|\(Color )"
+    ),
+    Kind.RECORDING: rb"ABF[ 2]|\x89HDF",
+    Kind.PICKLE: rb"\x80[\x02-\x05]",
     Kind.EXPERIMENT: (
         rb"(?i)(\s*+(#[^\n]*+\n|(version|name)\s*=[^\n]*+\n?))*+"
         rb"\s*(\[?\s*(neuron|protocol|target|search)\s*[\].=]|\Z)"
     ),
 }
+_BY_SUFFIX = {
+    suffix: kind
+    for kind, suffixes in {
+        Kind.EXPERIMENT: ".toml",
+        Kind.JOURNAL: ".jsonl",
+        Kind.SOLUTION: ".json",
+        Kind.MORPHOLOGY: ".swc .nml .hoc",
+        Kind.RECORDING: ".abf .nwb .ibw .pxp .smr .wcp",
+        Kind.WORKBOOK: ".xlsx .xlsm",
+        Kind.OTHER_WORKBOOK: ".xls .ods .numbers",
+        Kind.PICKLE: ".pkl .pickle",
+        Kind.TABLE: " ".join(TABLE_SUFFIXES[:-2]),
+    }.items()
+    for suffix in suffixes.split()
+}
+_ADVICE = {
+    Kind.TABLE: "Give it to an experiment with --target",
+    Kind.WORKBOOK: "Give it to an experiment with --target",
+    Kind.OTHER_WORKBOOK: "Save it as .xlsx or .csv first",
+    Kind.MORPHOLOGY: "Dendrotune cannot read morphologies; give it a table of the cell's EPSPs",
+    Kind.RECORDING: "Dendrotune cannot read recordings; give it a table of their EPSP amplitudes",
+}
 
 
-def kind_of(path: Path) -> Kind:
-    with reading(path), path.open("rb") as file:
+def identify(path: Path, most_bytes: int | None = None) -> Kind:
+    """By its content or, for a file that may be damaged or has no signature, by its suffix."""
+    if most_bytes is not None and path.stat().st_size > most_bytes:
+        raise InputError(f"larger than the limit of {most_bytes / 1e6:g} MB")
+    kind, named = _kind_of_file(path), _BY_SUFFIX.get(path.suffix.lower())
+    return named or kind if kind in (Kind.OTHER, Kind.BINARY) else kind
+
+
+def refusal(path: Path, kind: Kind, wanted: str) -> InputError:
+    """Says what a file is, where something else was wanted."""
+    advice = _ADVICE.get(kind, "")
+    if kind is Kind.PICKLE:
+        script = "import pandas, sys; pandas.read_pickle(sys.argv[1]).to_csv(sys.argv[2])"
+        command = shlex.join(["python", "-c", script, str(path), str(path.with_suffix(".csv"))])
+        advice = f"It can run code, so it is never loaded. If you trust it, convert it:\n{command}"
+    return InputError(f"this is {kind.value}, not {wanted}{f'. {advice}' * bool(advice)}")
+
+
+def _kind_of_file(path: Path) -> Kind:
+    with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
     found = _kind_of_head(head)
+    if found is Kind.OTHER and b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return Kind.BINARY
     # Comments alone, or a bare name, could begin many kinds of file.
     is_unsure = found is Kind.EXPERIMENT and path.suffix.lower() != ".toml" and b"[" not in head
     return Kind.OTHER if is_unsure else found
@@ -69,9 +131,12 @@ def _kind_of_head(head: bytes) -> Kind:
 def check_replaceable(path: Path, kind: Kind) -> None:
     """Refuse to write `kind` over a file that is something else."""
     check_writable(path)
-    if path.is_file() and (present := kind_of(path)) not in (kind, Kind.EMPTY):
+    with reading(path):
+        present = _kind_of_file(path) if path.is_file() else Kind.EMPTY
+    if present not in (kind, Kind.EMPTY):
+        what = "a file of another kind" if present in (Kind.OTHER, Kind.BINARY) else present.value
         raise InputError(
-            f"cannot write {kind.value} to {path}: it is {present.value}. "
+            f"cannot write {kind.value} to {path}: it is {what}. "
             "Choose another name, or delete it first"
         )
     if path.exists() and not path.is_file():

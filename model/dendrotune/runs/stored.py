@@ -10,8 +10,9 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.files.disk import reading
 from dendrotune.files.journal.reader import Journal
-from dendrotune.files.kinds import Kind, kind_of
+from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.solution import read_solution
 from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import BACKENDS
@@ -28,7 +29,10 @@ from dendrotune.search.base import planned_measurements
 def load_result(path: str | Path) -> Run | Sweep | Samples:
     """What a journal holds, finished or not, or the search in a solution file."""
     path = Path(path)
-    if path.suffix.lower() != ".jsonl" and kind_of(path) is not Kind.JOURNAL:
+    with reading(path):
+        if (kind := identify(path)) not in (Kind.JOURNAL, Kind.SOLUTION, Kind.OTHER):
+            raise refusal(path, kind, "a solution or a journal")
+    if kind is not Kind.JOURNAL:
         return read_solution(path)
     journal = Journal(path)
     common: dict[str, Any] = {

@@ -16,6 +16,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.disk import reading, replacing
 from dendrotune.files.journal import records
 from dendrotune.files.journal.records import DECODER, Header, Measurement, Phase, Record
+from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.observe.verdict import Validation
 from dendrotune.results import Generation, Status, check_validation
 
@@ -46,6 +47,8 @@ class Journal:
         self.failures = 0
         self.damage = ""
         with reading(path), path.open("rb") as file:
+            if (kind := identify(path)) not in (Kind.JOURNAL, Kind.OTHER):
+                raise refusal(path, kind, "a journal")
             first = file.readline(_LONGEST_LINE)
             self.header = parse_header(first)
             self._revise(self.header.experiment)

@@ -1,22 +1,24 @@
 """Targets from tables, as people save them. docs/targets.md lists the layouts.
 
-text | workbook -> rows -> frame (headings and body) -> layout -> AmplitudeTable | DistanceTable
+text | workbook -> rows -> frames (headings and body) -> columns with roles -> a target
 """
 
 from dendrotune.files.tables.amplitudes import AmplitudeTable
-from dendrotune.files.tables.distances import DistanceTable, ValuesNeeded
-from dendrotune.files.tables.layout import TargetTable
+from dendrotune.files.tables.distances import DistanceTable
+from dendrotune.files.tables.headings import UNITS
 from dendrotune.files.tables.numbers import parse_number
-from dendrotune.files.tables.reader import TABLE_SUFFIXES, parse_table, read_table
-from dendrotune.registry import VALUE_KINDS
+from dendrotune.files.tables.reader import examine, parse_table, read_table
+from dendrotune.files.tables.reading import ALL, Choices, Question, Reading
 
 __all__ = [
-    "TABLE_SUFFIXES",
-    "VALUE_KINDS",
+    "ALL",
+    "UNITS",
     "AmplitudeTable",
+    "Choices",
     "DistanceTable",
-    "TargetTable",
-    "ValuesNeeded",
+    "Question",
+    "Reading",
+    "examine",
     "parse_number",
     "parse_table",
     "read_table",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -13,6 +14,9 @@ from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.tables.headings import ADC_STEPS
 from dendrotune.neuron.tree import Tree
 from dendrotune.observe.objective import target_from_repeats
+from dendrotune.observe.outliers import outliers
+
+_ENOUGH_FOR_OUTLIERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,8 @@ class AmplitudeTable:
     repeats: Floats | None = None
     """(repeat, compartment, input), where the file tells which values were measured together."""
     source: str = ""
+    account: str = ""
+    """Which column played which part."""
 
     def __post_init__(self) -> None:
         check_compartments(len(self.amplitudes))
@@ -39,8 +45,13 @@ class AmplitudeTable:
         return (
             f"Amplitudes of {n} compartments{f' in {self.unit}' if self.unit else ''}, for "
             f"{'one input' if inputs == 1 else f'{inputs} inputs'}, read from {self.layout}"
-            f"{f'; {unmeasured} of {n * inputs} cells unmeasured' if unmeasured else ''}."
+            f"{f'; {unmeasured} of {n * inputs} cells unmeasured' if unmeasured else ''}. "
+            f"{self.account}"
         )
+
+    @property
+    def needs_shape_only(self) -> bool:
+        return self.unit not in ("", ADC_STEPS)
 
     def facts(self) -> dict[str, Any]:
         """In JSON's types."""
@@ -52,6 +63,7 @@ class AmplitudeTable:
             "amplitude_sd": None if self.sd is None else to_table(self.sd),
         }
 
+    @checked
     def applied_to(
         self,
         experiment: Experiment,
@@ -61,7 +73,7 @@ class AmplitudeTable:
         """The experiment with this target, and as many compartments. None keeps its setting."""
         target = experiment.target
         shape_only = target.shape_only if shape_only is None else shape_only
-        if self.unit not in ("", ADC_STEPS) and not shape_only:
+        if self.needs_shape_only and not shape_only:
             raise InputError(
                 f"must be on (--shape-only): {self.source} is in {self.unit}, and the chip "
                 f"measures in {ADC_STEPS}",
@@ -111,16 +123,19 @@ def check_compartments(count: int) -> None:
 
 
 def mean_and_sd(
-    values: Floats, cells: Ints, shape: tuple[int, ...]
+    values: Floats, cells: Ints, shape: tuple[int, ...], remarks: list[str]
 ) -> tuple[Floats, Floats | None]:
-    """Pools the `values` that share a flat index in `cells`; NaN is left out."""
-    known = np.isfinite(values)
-    values, cells, size = values[known], cells[known], int(np.prod(shape))
-    counts = np.bincount(cells, minlength=size)
-    mean = np.bincount(cells, values, size) / np.where(counts > 0, counts, np.nan)
-    squares = np.bincount(cells, (values - mean[cells]) ** 2, size)
-    sd = np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
-    return mean.reshape(shape), sd.reshape(shape) if counts.max() > 1 else None
+    """Pools the `values` that share a flat index in `cells`; NaN and outliers are left out."""
+    known, (mean, sd), wild = np.isfinite(values), np.full((2, *shape), np.nan), 0
+    order = np.argsort(cells[known].astype(np.int16), kind="stable")
+    places, starts = np.unique(cells[known][order], return_index=True)
+    for place, group in zip(places, np.split(values[known][order], starts)[1:], strict=True):
+        usual = group[~outliers(group)] if len(group) >= _ENOUGH_FOR_OUTLIERS else group
+        mean.flat[place], wild = usual.mean(), wild + len(group) - len(usual)
+        sd.flat[place] = usual.std(ddof=1) if len(usual) > 1 else np.nan
+    if wild:
+        remarks.append(f"Outliers, passed over: {wild:,}.")
+    return mean, sd if np.isfinite(sd).any() else None
 
 
 def _at_site(table: Floats, site: int) -> Floats:

@@ -1,126 +1,123 @@
-"""The layouts with one observation in a row: the long form, and values against distance."""
+"""The one rule: a column plays a part only where its heading, or the user, gives it one."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
 from dendrotune import limits
-from dendrotune.arrays import Ints
-from dendrotune.files.tables.amplitudes import AmplitudeTable, check_compartments, mean_and_sd
-from dendrotune.files.tables.distances import DistanceTable, ValuesNeeded, fit_distances
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import (
-    MICROMETRES,
-    VALUE_ROLES,
-    label_numbers,
-    read_heading,
-)
-from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
-from dendrotune.files.tables.rows import Row, numbers_in
-from dendrotune.registry import VALUE_KINDS
+from dendrotune.files.tables.headings import UNITS, amplitude_unit, read_heading
+from dendrotune.files.tables.numbers import is_unmeasured, number
+from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.registry import COLUMN_ROLES, VALUE_KINDS
 
-SAY_THE_KIND = "say what the values are, in a heading or with --values " + "|".join(VALUE_KINDS)
+VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
+_MOST_NUMBERED_GROUPS = 4
 
 
-def long_form(frame: Frame, compartment: int, amplitude: int) -> AmplitudeTable:
-    frame.check_rectangular()
-    stimulated, spread = frame.only_column("input"), frame.only_column("sd")
-    keys = [compartment] if stimulated is None else [compartment, stimulated]
-    indices, numbering = _compartment_indices(frame.body, keys)
-    n = int(indices.max()) + 1
-    check_compartments(n)
-    shape = (n, n if stimulated is not None and indices[1].any() else 1)
-    cells = indices[0] * n + indices[1] if shape[1] > 1 else indices[0]
-    values = numbers_in(frame.body, [amplitude], frame.separator)[:, 0]
-    mean, sd = mean_and_sd(values, cells, shape)
-    layout = f"{len(values):,} rows in long form{numbering}"
-    if sd is not None:
-        layout += ", as the mean and SD of repeated rows"
-    elif spread is not None:
-        sd = mean_and_sd(numbers_in(frame.body, [spread], frame.separator)[:, 0], cells, shape)[0]
-    return AmplitudeTable(
-        mean, layout, frame.headings[amplitude].amplitude_unit or frame.title_unit, sd
-    )
+def assign_roles(reading: Reading, frame: Frame, strict: bool) -> None:
+    """Unless `strict`, a choice for a column that is not there is passed over."""
+    columns = reading.columns
+    columns += [Column(k, text, *read_heading(text)) for k, text in enumerate(frame.headings)]
+    # "*" stands for the columns that neither a heading nor another choice has placed.
+    for typed in sorted(reading.choices.columns, key=lambda typed: typed.strip().startswith("*=")):
+        name, role, unit = _parse(typed)
+        found = [c for c in columns if name.casefold() in (c.heading.casefold(), str(c.place + 1))]
+        if name.isdigit():
+            found = columns[int(name) - 1 : int(name)]
+        elif name == "*":
+            free = (c for c in columns if not c.chosen and c.role in ("", *VALUE_ROLES))
+            found = [c for c in free if frame.has_numbers(c.place)]
+        if strict and not found:
+            names = listed([column.name for column in columns])
+            raise InputError(f"there is no column {name!r:.40}; the columns are {names}")
+        for c in found:
+            own = c.unit if c.unit in UNITS.get(role, ()) else ""
+            columns[c.place] = c._replace(role=role, unit=unit or own, sure=True, chosen=True)
 
 
-def _compartment_indices(rows: list[Row], keys: list[int]) -> tuple[Ints, str]:
-    """(key, row), and in words how the compartments were numbered."""
-    labels = [[row.cell(key).lower() for row in rows] for key in keys]
-    first_seen: dict[str, Row] = {}
-    for column in labels:
-        for label, row in zip(column, rows, strict=True):
-            first_seen.setdefault(label, row)
-    names = list(first_seen)
-    numbers = label_numbers(names)
-    if numbers is None:
-        for name, row in first_seen.items():
-            mixed = is_number_like(name) != is_number_like(names[0])
-            if is_unmeasured(name) or mixed or (is_number_like(name) and not label_numbers([name])):
-                raise row.error(f"{name!r:.40} is not a compartment's number")
-        numbers, numbering = list(range(len(names))), f", in the order {', '.join(names):.200}"
-    elif max(numbers) > limits.COMPARTMENTS:
-        raise first_seen[names[numbers.index(max(numbers))]].error(
-            f"compartment {max(numbers)} is beyond the limit of {limits.COMPARTMENTS}"
+def _parse(typed: str) -> tuple[str, str, str]:
+    name, _, part = typed.rpartition("=")
+    role, _, unit = (each.strip() for each in part.lower().partition(":"))
+    if not name or role not in COLUMN_ROLES:
+        roles = ", ".join(COLUMN_ROLES)
+        raise InputError(
+            f"write {typed!r:.40} as COLUMN=ROLE or COLUMN=ROLE:UNIT, with one of {roles}"
         )
-    elif min(numbers) == 1:
-        numbers, numbering = [k - 1 for k in numbers], ", counted from 1"
-    else:
-        numbering = ""
-    index = dict(zip(names, numbers, strict=True))
-    return np.array([[index[label] for label in column] for column in labels]), numbering
+    units = UNITS.get(role, ())
+    spellings = {each.lower(): each for each in units} | {"": "", "um": "µm", "uv": "µV"}
+    if (found := spellings.get(unit.replace("μ", "µ"))) not in ("", *units) or found is None:
+        raise InputError(f"the unit of {role} is {' or '.join(units) or 'none'}, not {unit!r:.20}")
+    return name.strip(), role, found
 
 
-def against_distance(frame: Frame, distance: int, kind: str | None) -> DistanceTable:
-    frame.check_rectangular()
-    column = _value_column(frame, distance, kind)
-    heading, top = frame.headings[column], frame.header or frame.body[0]
-    numbers = numbers_in(frame.body, [distance, column], frame.separator)
-    named = heading.role if heading.role in VALUE_KINDS else None
-    if (kind := kind or named) is None:
-        raise ValuesNeeded(f"{top.place}: this looks like values against distance; {SAY_THE_KIND}")
-
-    x, y = numbers.T
-    # Noise can take a distant amplitude just below zero.
-    lowest = -np.inf if kind == "log-ratio" else -0.02 * np.fmax.reduce(np.abs(y))
-    for wrong, reason in (
-        (np.isnan(x) & ~np.isnan(y), "a value has no distance"),
-        (x < 0, "a distance cannot be negative"),
-        (y < lowest, f"the {kind} cannot be negative; is it a log-ratio?"),
-        ((np.abs(y) > 20) & (kind == "log-ratio"), "the value is too large for a log-ratio"),
-    ):
-        if wrong.any():
-            raise frame.body[int(wrong.argmax())].error(reason)
-    x, y = x[~np.isnan(y)], y[~np.isnan(y)]
-
-    read_as = f"{kind}s"
-    if kind == "log-ratio":
-        y = (heading.log_base or math.e) ** y
-        base = f"base-{heading.log_base}" if heading.log_base else "natural"
-        read_as = f"{base} logarithms of a ratio"
-    elif kind == "ratio" and heading.unit == "%":
-        y, read_as = y / 100, "ratios in %"
-    if named not in (None, kind):
-        read_as += f" (although the heading says {named})"
-    micrometres = MICROMETRES.get(frame.headings[distance].unit, 1.0)
-    return fit_distances(x * micrometres, y, kind != "amplitude", read_as)
+def with_role(reading: Reading, *roles: str) -> list[Column]:
+    """The user's choice of such columns wins over all headings."""
+    found = [column for column in reading.columns if column.role in roles]
+    return [column for column in found if column.chosen] or found
 
 
-def _value_column(frame: Frame, distance: int, kind: str | None) -> int:
-    top = frame.header or frame.body[0]
-    named = [k for k in frame.columns(*VALUE_ROLES) if k != distance]
-    others = [
-        k
-        for k in frame.columns("")
-        if k != distance
-        and (top.cell(k) or k > distance)
-        and any(is_number_like(row.cell(k)) for row in frame.body)
-    ]
-    found = [k for k in named if frame.headings[k].role == kind] or named or others
-    if len(found) == 1:
-        return found[0]
-    if not found:
-        raise top.error("there is a column of distances, but none of amplitudes or ratios")
-    names = " and ".join(f"{top.cell(k)!r:.40}" for k in found[:2])
-    if kind is None and len({read_heading(top.cell(k)).role for k in found}) > 1:
-        raise ValuesNeeded(f"{top.place}: {names} could both be fitted; choose with --values")
-    raise top.error(f"{names} could both be fitted; put all values in one column")
+def the_column(reading: Reading, role: str) -> Column | None:
+    found = with_role(reading, role)
+    if len(sure := [column for column in found if column.sure]) == 1:
+        return sure[0]
+    if len(found) > 1:
+        names = listed([column.name for column in found])
+        raise reading.ask_role(f"{names} could each be the {role}. Which is?", (found[0], role))
+    if found:
+        unit = f":{UNITS[role][0]}" if role in UNITS else ""
+        question = f"{found[0].name} has an unknown word or unit. Is it the {role}?"
+        raise reading.ask_role(question, (found[0], role + unit))
+    return None
+
+
+def in_one_group(reading: Reading, frame: Frame) -> Frame:
+    """A column whose few labels repeat may tell control from drug, so its rows are never pooled."""
+    if not any(column.role in ("distance", "compartment", "group") for column in reading.columns):
+        return frame
+    for column in reading.columns:
+        if column.role not in ("", "group") or (column.role == "" and not _groups(frame, column)):
+            continue
+        labels, spellings = frame.column(column.place), dict[str, str]()
+        groups = {spellings.setdefault(x.casefold(), x): x.casefold() for x in labels if x}
+        if len(groups) > 1:
+            chosen, rows, label = reading.pick("group", groups), [], ""
+            for row, own in zip(frame.body, labels, strict=True):
+                # A spreadsheet often names a group in its first row only.
+                if (label := own.casefold() or label) in chosen:
+                    rows.append(row)
+            frame = replace(frame, body=rows)
+            reading.use(column, "group")
+            reading.columns[column.place] = column._replace(role="group")
+    return frame
+
+
+def _groups(frame: Frame, column: Column) -> bool:
+    labels = {label for label in frame.column(column.place) if not is_unmeasured(label)}
+    if any(number(label) is None for label in labels):
+        return 2 * len(labels) <= len(frame.body)
+    is_third = frame.width > 2 and all(label.isdigit() for label in labels)
+    return is_third and len(labels) <= min(_MOST_NUMBERED_GROUPS, len(frame.body) // 2)
+
+
+def amplitudes_in(
+    reading: Reading, frame: Frame, columns: list[Column], corner: str = ""
+) -> tuple[Floats, str]:
+    values = frame.numbers([column.place for column in columns])
+    chosen = [column.unit for column in columns if column.chosen]
+    texts = [*(column.heading for column in columns[: limits.COMPARTMENTS]), corner]
+    if len(units := set(filter(None, chosen)) or set(filter(None, map(amplitude_unit, texts)))) > 1:
+        raise frame.top.error(f"the amplitudes are in several units: {', '.join(sorted(units))}")
+    unit = (
+        units.pop()
+        if units
+        else frame.title_unit or "%" * ("%" in frame.body[0].cell(columns[0].place))
+    )
+    for column in columns:
+        reading.use(column, "amplitude", unit or "ADC steps")
+    if -np.fmin.reduce(values, axis=None) > np.fmax.reduce(values, axis=None):
+        reading.remarks.append("The amplitudes are negative, so their sizes are used.")
+        values = -values
+    return values, unit

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.target import Fit
 from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.observe.length import fit_decay
 
 _FORMULAS = {"amplitude": "A·exp(−x/λ)", "falling-ratio": "exp(−x/λ)", "rising-ratio": "exp(x/λ)"}
-
-
-class ValuesNeeded(InputError):
-    """A table against distance, whose kind of value neither a heading nor the user has said."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +30,17 @@ class DistanceTable:
     """The standard error of the fit; 0 where it has no point to spare."""
     scale: float
     """The curve's value at distance 0."""
-    read_as: str
     source: str = ""
+    account: str = ""
+    """Which column played which part."""
 
     @property
     def description(self) -> str:
-        error = f" ± {self.length_constant_sd_um:.1f}" if self.length_constant_sd_um else ""
+        error = f" ± {self.length_constant_sd_um:.1f}" if self.length_constant_sd_um >= 0.05 else ""
         return (
-            f"{len(self.values)} {self.read_as} at {self.distances_um.min():.4g} to "
+            f"{len(self.values)} points at {self.distances_um.min():.4g} to "
             f"{self.distances_um.max():.4g} µm; the {self.fit} fit, {_FORMULAS[self.fit]}, "
-            f"gives λ = {self.length_constant_um:.1f}{error} µm."
+            f"gives λ = {self.length_constant_um:.1f}{error} µm. {self.account}"
         )
 
     def facts(self) -> dict[str, Any]:
@@ -51,8 +51,8 @@ class DistanceTable:
             "fit": self.fit,
             "length_constant_um": self.length_constant_um,
             "length_constant_sd_um": self.length_constant_sd_um,
-            "distances_um": self.distances_um.tolist(),
-            "values": self.values.tolist(),
+            "distances_um": tuple(self.distances_um.tolist()),
+            "values": tuple(self.values.tolist()),
         }
 
     def curve(self, x_um: ArrayLike) -> Floats:
@@ -60,6 +60,7 @@ class DistanceTable:
         exponent: Floats = sign * np.asarray(x_um, dtype=float) / self.length_constant_um
         return self.scale * np.exp(exponent)
 
+    @checked
     def applied_to(
         self,
         experiment: Experiment,
@@ -90,55 +91,39 @@ class DistanceTable:
         )
 
 
-def fit_distances(distances: Floats, values: Floats, ratios: bool, read_as: str) -> DistanceTable:
-    """Least squares of A·exp(rate·x), where A is 1 for ratios."""
-    from scipy.optimize import least_squares
-
-    if len(set(distances[values > 0].tolist())) < 2 or distances.max() < 1e-6:
+def fit_distances(distances: Floats, values: Floats, ratios: bool) -> DistanceTable:
+    """The same fit as the chip's amplitudes get, with the standard error of least squares."""
+    if len(set(distances[values > 0].tolist())) < 2:
         raise InputError("a length constant needs positive values at two distances at least")
-    # In units of the longest distance and the largest value, the parameters are near 1.
-    reach, height = distances.max(), 1.0 if ratios else values.max()
-    x, y = distances / reach, values / height
-    with_scale = np.column_stack([x, np.ones_like(x)])
-    design = with_scale[:, :1] if ratios else with_scale
-
-    def model(parameters: Floats) -> Floats:
-        return np.asarray(np.exp(np.minimum(design @ parameters, 50)))
-
-    def misses(parameters: Floats) -> Floats:
-        return np.asarray(model(parameters) - y)
-
-    def slopes(parameters: Floats) -> Floats:
-        return np.asarray(design * model(parameters)[:, None])
-
-    start = _line_through_logarithms(y, design)
-    found = least_squares(misses, start, slopes, xtol=1e-12, ftol=1e-12)
-    rate, trend = float(found.x[0]), float((x - x.mean()) @ (y - y[0]))
-    if not ratios and (rate > -1e-4 or trend >= 0):
+    if len(values) > limits.DISTANCE_POINTS:
+        raise InputError(f"more points than the limit of {limits.DISTANCE_POINTS:,}")
+    reach = distances.max()
+    x, weights = distances / reach, values.clip(0) / values.max()
+    logs = np.log(np.where(values > 0, values, 1))
+    slope, at_origin = np.linalg.lstsq(np.column_stack([x * weights, weights]), logs * weights)[0]
+    rises = bool((x - x.mean()) @ values > 0)
+    if not ratios and rises:
         raise InputError("the amplitudes do not fall with distance; are they ratios?")
-    at_origin = _line_through_logarithms(y, with_scale)[1]
-    if ratios and (abs(rate) < 1e-4 or rate * trend <= 0 or abs(at_origin) > math.log(10)):
+    if ratios and (abs(at_origin) > math.log(10) or (at_origin + slope > 0) != rises):
         raise InputError(
             "the ratios do not start near 1 and move away from it with distance; are they "
             "amplitudes, logarithms or percentages?"
         )
-    spare = len(x) - design.shape[1]
-    jacobian = slopes(found.x)
-    variance = 2 * found.cost / spare * np.linalg.pinv(jacobian.T @ jacobian)[0, 0] if spare else 0
-    length = float(reach / abs(rate))
-    return DistanceTable(
-        distances,
-        values,
-        "amplitude" if not ratios else "rising-ratio" if rate > 0 else "falling-ratio",
-        length,
-        length * math.sqrt(abs(variance)) / abs(rate),
-        float(height * math.exp(min(found.x[1:].sum(), 50))),
-        read_as,
+    fit: Fit = "amplitude" if not ratios else "rising-ratio" if rises else "falling-ratio"
+    # A ratio is the amplitude of a cell whose EPSP at the input is 1; here 1,000, as in ADC steps.
+    heights = 1000 * np.r_[1, 1 / values.clip(1e-9) if rises else values] if ratios else values
+    decay = fit_decay(heights[None], np.r_[0, x] if ratios else x, fit)
+    length, scale = float(decay.length[0]), 1.0 if ratios else float(decay.scale[0])
+    curve = scale * np.exp((x if rises else -x) / length)
+    slopes = np.column_stack([curve * x / length**2, curve])[:, : 2 - ratios]
+    spare = len(x) - slopes.shape[1]
+    variance = (
+        ((curve - values) ** 2).sum() / spare * np.linalg.pinv(slopes.T @ slopes)[0, 0]
+        if spare
+        else 0
     )
-
-
-def _line_through_logarithms(y: Floats, design: Floats) -> Floats:
-    """Weighted by y, it is close to the least-squares solution for y itself."""
-    weights = y[y > 0]
-    line = np.linalg.lstsq(design[y > 0] * weights[:, None], np.log(weights) * weights)[0]
-    return np.asarray(line, dtype=float)
+    length_um, error_um = float(reach * length), float(reach * math.sqrt(abs(variance)))
+    if decay.at_bound[0] or error_um >= length_um:
+        cause = "ends at a bound" if decay.at_bound[0] else f"has a larger error, {error_um:.4g} µm"
+        raise InputError(f"the values show no clear attenuation: λ = {length_um:.4g} µm {cause}")
+    return DistanceTable(distances, values, fit, length_um, error_um, scale)

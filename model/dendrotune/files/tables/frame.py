@@ -2,65 +2,92 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
+from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
-from dendrotune.files.tables.headings import Heading, label_numbers, read_heading
+from dendrotune.files.tables.headings import (
+    amplitude_unit,
+    counts_up,
+    label_numbers,
+    name_sites,
+    read_heading,
+)
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured, number
-from dendrotune.files.tables.rows import Row
-from dendrotune.files.tables.text import SPACES
+from dendrotune.files.tables.rows import Row, numbers_in
 
+SPACES = " "
 _PREAMBLE_ROWS = 200
 _TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNORECASE)
-_DASHES = {"-", "–", "—"}
 _SUMMARY = re.compile(r"(totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
+_SUBHEADING = re.compile(r"[-–—]|[(\[].*|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frame:
     header: Row | None
     body: list[Row]
     gaps: list[Row]
-    """The rows below the header that hold nothing. Only the layout can tell what they mean."""
+    """The rows that hold nothing. Only the layout can tell what they mean."""
     separator: str
     titles: list[str]
+    above: Row | None
+    """The row over the header, which may name groups of columns."""
+
+    @property
+    def top(self) -> Row:
+        return self.header or self.body[0]
 
     @cached_property
     def width(self) -> int:
-        return max(row.width for row in [*self.body, *filter(None, [self.header])])
+        return max(row.width for row in [self.top, *self.body])
 
-    @cached_property
-    def headings(self) -> list[Heading]:
-        cells = self.header.cells[: self.width] if self.header else []
-        return [read_heading(cell) for cell in cells + [""] * (self.width - len(cells))]
+    @property
+    def headings(self) -> list[str]:
+        return [self.header.cell(k) if self.header else "" for k in range(self.width)]
 
     @property
     def title_unit(self) -> str:
         """The amplitudes' unit, where a title such as "EPSP (mV)" names it."""
         about_amplitudes = (x for x in self.titles[::-1] if _TITLE_OF_VALUES.search(x))
-        units = (read_heading(title).amplitude_unit for title in about_amplitudes)
-        return next(filter(None, units), "")
+        return next(filter(None, map(amplitude_unit, about_amplitudes)), "")
 
-    def columns(self, *roles: str) -> list[int]:
-        return [k for k, heading in enumerate(self.headings) if heading.role in roles]
+    @cached_property
+    def is_indexed(self) -> bool:
+        """Whether a first column without a heading only counts the rows."""
+        return self.width > 2 and not self.headings[0] and counts_up(self.column(0))
 
-    def only_column(self, *roles: str) -> int | None:
-        found = self.columns(*roles)
-        if self.header and len(found) > 1:
-            names = " and ".join(f"{self.header.cells[k]!r:.40}" for k in found[:2])
-            raise self.header.error(f"{names} could both be the {roles[0]}; keep one of them")
-        return found[0] if found else None
+    @property
+    def may_be_decimal_commas(self) -> bool:
+        """A single column has no semicolon to show that its commas are decimal marks."""
+        lines = (",".join(row.cells) for row in self.body)
+        is_pairs = self.separator == "," and self.width == 2
+        return is_pairs and all(re.fullmatch(r"-?\d+(,\d+)?|nan", line) for line in lines)
+
+    def column(self, place: int) -> list[str]:
+        return [row.cell(place) for row in self.body]
+
+    def has_numbers(self, place: int) -> bool:
+        return any(is_number_like(row.cell(place)) for row in self.body)
+
+    def numbers(self, places: Sequence[int]) -> Floats:
+        return numbers_in(self.body, places, self.separator)
 
     def check_rectangular(self) -> None:
         """A row with a cell too few or too many would shift its values into other columns."""
-        first = self.header or self.body[0]
         usual = Counter(len(row.cells) for row in self.body).most_common(1)[0][0]
-        widest = first.width if self.header else usual
-        fewest = min(usual, self.width, widest)
+        widest = (
+            max(self.top.width, len(self.top.cells) * (self.separator == "\t"))
+            if self.header
+            else usual
+        )
         for row in self.body:
-            if len(row.cells) < fewest or row.width > widest:
-                expected = f"{first.place} has {widest}" if self.header else f"others have {usual}"
+            if len(row.cells) < min(usual, self.width, widest) or row.width > widest:
+                expected = (
+                    f"{self.top.place} has {widest}" if self.header else f"others have {usual}"
+                )
                 cells = min(len(row.cells), max(row.width, 1))
                 raise row.error(f"has {cells} cell{'s' * (cells != 1)}, but {expected}")
 
@@ -68,39 +95,40 @@ class Frame:
 def find_frame(rows: list[Row], separator: str) -> Frame:
     content = [row for row in rows if not row.comment and any(row.cells)]
     start = _first_of_body(content[:_PREAMBLE_ROWS])
-    if start and set(content[start].filled) <= _DASHES and len(content) > start + 1:
+    if start and all(map(_is_subheading, content[start].filled)) and content[start + 1 :]:
         if len(content[start].cells) == 1:
             raise content[start].error("a dash could be a unit or a value; write nan, or remove it")
         start += 1
     body = _without_footer(content[start:])
     above = [row for row in rows[: body[0].line - 1] if any(row.cells)]
     header = _header(above, body, separator)
-    if header:
-        body = [row for row in body if row.cells != header.cells]
-    top = content[start - 1].line if start else 0
-    gaps = [row for row in rows[top:] if not row.comment and not any(row.cells)]
-    titles = [" ".join(row.filled) for row in above[-_PREAMBLE_ROWS:]]
-    return _without_trailing_text(Frame(header, body, gaps, separator, titles))
+    above = [row for row in above[-_PREAMBLE_ROWS:] if not header or row.line < header.line]
+    gaps = [
+        row for row in rows[above[-1].line if above else 0 :] if not (row.comment or any(row.cells))
+    ]
+    titles = [" ".join(row.filled) for row in above]
+    frame = Frame(header, body, gaps, separator, titles, above[-1] if above else None)
+    margin = next(k for k in range(frame.width) if frame.top.cell(k) or any(frame.column(k)))
+    # In a bare square, an empty first column is an input that was not measured.
+    if margin and (header or frame.width != len(body)):
+        shifted = (
+            row if any(row.cells[:margin]) else row._replace(cells=row.cells[margin:])
+            for row in rows
+        )
+        return find_frame(list(shifted), separator)
+    alone = header or frame.above
+    if alone and len(alone.cells) == 1 and frame.may_be_decimal_commas:
+        heading = read_heading(alone.cells[0])
+        if heading.sure and heading.role in ("amplitude", "input"):
+            return find_frame(
+                [r._replace(cells=[",".join(r.filled)][: len(r.cells)]) for r in rows], ";"
+            )
+    return frame
 
 
-def _without_trailing_text(frame: Frame) -> Frame:
-    """Drops a last column of remarks, and moves one of compartments' names to the front."""
-    last, header = frame.width - 1, frame.header
-    if header is None or last < 1 or not header.cell(last):
-        return frame
-    role, cells = frame.headings[last].role, [row.cell(last) for row in frame.body]
-    has_words = not all(map(is_unmeasured, cells))
-    if any(map(is_number_like, cells)) or not (has_words or role == "other"):
-        return frame
-    if role not in ("", "other", "compartment"):
-        return frame
-
-    def moved(row: Row) -> Row:
-        return row._replace(cells=[row.cell(last)] * (role == "compartment") + row.cells[:last])
-
-    body = [moved(row) for row in frame.body]
-    body = [row if row.width else row._replace(cells=["nan", *row.cells[1:]]) for row in body]
-    return replace(frame, header=moved(header), body=body)
+def names_columns(row: Row) -> bool:
+    known = sum(bool(read_heading(cell).role) for cell in row.filled)
+    return known >= 2 or (len(row.filled) > 2 and label_numbers(row.filled[1:]) is not None)
 
 
 def _holds_data(row: Row) -> bool:
@@ -109,11 +137,6 @@ def _holds_data(row: Row) -> bool:
 
 def _leads_with_number(row: Row) -> bool:
     return number(row.filled[0]) is not None or is_unmeasured(row.filled[0])
-
-
-def _names_columns(row: Row) -> bool:
-    known = sum(bool(read_heading(cell).role) for cell in row.filled)
-    return known >= 2 or (len(row.filled) > 2 and label_numbers(row.filled[1:]) is not None)
 
 
 def _first_of_body(rows: list[Row]) -> int:
@@ -128,7 +151,8 @@ def _first_of_body(rows: list[Row]) -> int:
     for index, row in enumerate(rows):
         if not _holds_data(row):
             # What stood above a header was a preamble, such as "temperature, 34".
-            start = None if _names_columns(row) else start
+            is_first_header = not (start and names_columns(rows[start - 1]))
+            start = None if is_first_header and names_columns(row) else start
         elif _leads_with_number(row):
             return index if start is None else start
         elif start is None and not _is_remark(row, typical):
@@ -154,10 +178,8 @@ def _without_footer(body: list[Row]) -> list[Row]:
 
 def _is_footer(row: Row, previous: Row, typical: Row) -> bool:
     first = row.filled[0]
-    if _SUMMARY.fullmatch(first):
-        return True
-    if is_number_like(first) or is_unmeasured(first):
-        return False
+    if _SUMMARY.fullmatch(first) or is_number_like(first) or is_unmeasured(first):
+        return bool(_SUMMARY.fullmatch(first))
     set_apart = row.line > previous.line + 1 or ":" in first
     # Among single values or labels, a word may stand for a compartment that was not measured.
     if typical.width == 1:
@@ -169,47 +191,54 @@ def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
     """The last row above the body that spans it. numpy.savetxt writes it as a comment."""
     width = max(row.width for row in body[:_PREAMBLE_ROWS])
     plain = [row for row in above if not row.comment]
-    if len(plain) > 1 and _is_row_of_units(plain[-1]) and plain[-2].width >= plain[-1].width:
-        names, units = plain[-2:]
-        cells = [f"{name} {units.cell(k)}".strip() for k, name in enumerate(names.cells)]
+    if (
+        len(plain) > 1
+        and (all(map(_is_subheading, plain[-1].filled)) or plain[-1].cells[:2] == ["", "Mean"])
+        and len(plain[-2].filled) >= min(2, width)
+    ):
+        # A heading reaches over the empty cells to its right, as in Prism.
+        names, units, name, cells = *plain[-2:], "", []
+        for k in range(max(names.width, units.width)):
+            name = names.cell(k) or name * bool(units.cell(k))
+            cells.append(f"{name} {units.cell(k).strip('-–—')}".strip())
         return names._replace(cells=cells)
-    if width == 1 and len(plain) > 1 and plain[-2].line + 1 == plain[-1].line:
-        upper, lower = (read_heading(" ".join(row.filled)).role for row in plain[-2:])
-        if upper == "amplitude" and not lower:
-            raise plain[-1].error(f"{plain[-1].filled[0]!r:.40} is not a number")
     for row in plain[-1:] + [row for row in above[-1:] if row.comment]:
         if width == 1 and (separator == SPACES or row.width == 1):
-            if is_number_like(text := " ".join(row.filled)) and not row.comment:
+            role = read_heading(text := " ".join(row.filled)).role
+            follows_heading = len(plain) > 1 and plain[-2].line + 1 == row.line and not role
+            if not row.comment and (
+                is_number_like(text)
+                or (
+                    follows_heading and read_heading(plain[-2].cells[0])[::2] == ("amplitude", True)
+                )
+            ):
                 raise row.error(f"{text!r:.40} is not a number")
-            return row._replace(cells=[text])
+            is_title = row.comment or row.line + 1 < body[0].line
+            return None if is_title and role in ("", "repeat") else row._replace(cells=[text])
+        labelled = not _leads_with_number(body[0]) or counts_up([each.cells[0] for each in body])
         if row.comment or separator == SPACES:
-            fits = row.width in (width, width - 1) and _names_columns(row)
+            fits = row.width in (width, width - 1) and names_columns(row)
             fits |= row.width == width and not row.comment
         else:
-            fits = len(row.filled) > 1 or row.width == width or _is_last_heading(row, body[0])
-            spans = width - _has_labels(body) <= row.width <= max(width, len(body[0].cells))
-            fits &= spans or _names_columns(row)
-        if fits:
+            fits = len(row.filled) > 1 or row.width == width
+            fits &= width - labelled <= row.width <= max(
+                width, len(body[0].cells)
+            ) or names_columns(row)
+        is_set_apart = row.line + 1 < body[0].line and not row.comment
+        says_nothing = not (
+            any(read_heading(x).role for x in row.filled) or name_sites(row.filled[1:])
+        )
+        if fits and not (is_set_apart and says_nothing):
             # R leaves out the corner above the row labels.
-            no_corner = row.width == width - 1 and row.cells[0] and _has_labels(body)
+            no_corner = (
+                row.width == width - 1 and row.cells[0] and labelled and len(row.cells) < width
+            )
             return row._replace(cells=["", *row.cells]) if no_corner else row
     return None
 
 
-def _is_row_of_units(row: Row) -> bool:
-    def is_unit(cell: str) -> bool:
-        is_short = len(cell) <= len("ADC steps") and not re.search(r"[(\[_]", cell)
-        return cell in _DASHES or cell[0] in "([" or (is_short and bool(read_heading(cell).unit))
-
-    return all(map(is_unit, row.filled))
-
-
-def _is_last_heading(row: Row, first: Row) -> bool:
-    return len(row.cells) == 1 and first.width == 2 and not _leads_with_number(first)
-
-
-def _has_labels(body: list[Row]) -> bool:
-    labels = [row.cells[0] for row in body]
-    numbers = label_numbers(labels)
-    is_index = numbers is not None and numbers == list(range(numbers[0], numbers[0] + len(labels)))
-    return is_index or not any(number(label) is not None for label in labels)
+def _is_subheading(cell: str) -> bool:
+    """A unit, or what Prism writes under a heading."""
+    role, unit, *_ = read_heading(f"in {cell}")
+    is_unit = bool(unit) and len(cell) <= len("ADC steps") and not re.search(r"[(\[_]", cell)
+    return bool(_SUBHEADING.fullmatch(cell)) or (is_unit and role in ("", "distance", "ratio"))

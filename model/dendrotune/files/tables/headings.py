@@ -1,4 +1,4 @@
-"""What a column's heading, or a row's label, says."""
+"""What a column's heading says. It is sure only if every one of its words is known."""
 
 import re
 import unicodedata
@@ -6,86 +6,113 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from dendrotune.registry import VALUE_KINDS
-
-MICROMETRES = {"nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+MICROMETRES = {"µm": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
+VOLTS = {"mV": 1e-3, "µV": 1e-6, "V": 1.0}
 ADC_STEPS = "ADC steps"
-_UNITS = {
-    ADC_STEPS: "adc|madc|lsb|steps?",
+_AMPLITUDE_UNITS = (ADC_STEPS, *VOLTS, "pA", "nA", "a.u.", "%")
+UNITS = {
+    "distance": tuple(MICROMETRES),
+    "ratio": ("%", "dB"),
+    "log-ratio": ("ln", "log10", "log2"),
+} | dict.fromkeys(("amplitude", "numerator", "denominator", "sd"), _AMPLITUDE_UNITS)
+"""By role. Without one, distances are in µm, amplitudes in ADC steps and logarithms natural."""
+
+_UNIT_WORDS = {
+    "log10": "(?<=log )10",
+    "log2": "(?<=log )2",
+    "dB": "db|decibels?",
+    ADC_STEPS: "m?adc|lsb|steps?",
     "mV": "mv|millivolts?",
     "µV": "uv|microvolts?",
-    "V": "v|volts?",
+    "V": r"(?<=\w )v(?= |$)(?! /)|volts?",
     "pA": "pa",
     "nA": "na",
     "a.u.": "a u|au",
     "%": "%|percent|pct",
-    "nm": "nm",
+    "nm": "nm|nanomet(er|re)s?",
     "µm": "um|microns?|micromet(er|re)s?",
     "mm": "mm|millimet(er|re)s?",
     "cm": "cm",
-    "m": "m$",
+    "m": r"(?<!v )m$|met(er|re)s?",
 }
-_NUMBERED = re.compile(r"([^\d.,-]*)(\d{1,9})(?:[.,]0+)?[^\d.,]*")
-_NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
-_RATIO = (
-    r"ratios?|relative|rel|norm\w*|%|percent|pct|[avh]( x)? / [avh] 0+"
-    r"|(dend|soma)\w*( \w+)? / (\w+ )?(dend|soma)\w*"
-)
-_AMPLITUDE = r"amplitudes?|ampl?|heights?|peaks?|epsps?|psps?"
+_SOMA, _DENDRITE = r"soma\w*|(?:v|epsp) ?s", r"dend\w*|(?:v|epsp) ?d"
+_EVENT = "[usm]?[ei]?ps[pc]s?"
 # The first that matches wins: "input compartment" is an input, "amplitude SD" an SD.
 _ROLES = {
     "sd": "sd|std|stdev|stddev|deviation",
-    "other": "sem|se|err|error|count|id|index|repeat|trial|sweep|notes?|comments?|remarks?",
-    "time": "time|latency|ms|us",
-    "log": "ln|log|logarithm|logratio",
-    "ratio": _RATIO,
-    "attenuation": "attenuation",
-    "distance": "(distances?|dist|position)(?!.*compartment)",
+    "ignore": r"sem|se|err\w*|ci|cv|n|count|notes?|comments?|remarks?|\w*width|fwhm|rise|decay|tau"
+    r"|latency|delay|duration|area|slope|rest\w*|(time|t) (to|of|constant)|(peak|onset) time",
+    "repeat": "id|repeats?|repetition|trials?|sweeps?|episode",
+    "group": "conditions?|groups?|drug|treatment|genotype",
+    "time": "t|time|[mu]s|m?sec",
+    "log-ratio": "ln|log|logarithm|logratio",
+    "ratio": r"ratios?|relative|rel|norm\w*|%|percent|pct|[avh]( x)? / [avh] 0+"
+    rf"|({_SOMA}|{_DENDRITE})( \w+)? / (\w+ )?({_SOMA}|{_DENDRITE})",
+    "distance": "(distances?|dist|position|pos|x)(?!.*compartment)",
     "input": r"(input|inject\w*|stim\w*|source|j)(?!.* (amplitude|height|peak))",
-    "amplitude": _AMPLITUDE,
-    "compartment": r"compartments?|comp|record\w*|rec|site|i",
+    "amplitude": f"amplitudes?|ampl?|heights?|peaks?|h|{_EVENT}",
+    "compartment": r"compartments?|comp|record\w*|rec|site|location|section|name|i",
+    "value": "attenuation|mean|average|avg|median|values?|y",
 }
-VALUE_ROLES = (*VALUE_KINDS, "attenuation")
+_HARMLESS = (
+    rf"{_SOMA}|{_DENDRITE}|apical|distal|proximal|local|path|unitary|evoked|measured|simulated|max"
+    r"|of|from|to|at|in|on|along|the|number|no|index|[\d/]+"
+)
+_NAME_OF_A_SITE = rf"{_SOMA}|{_DENDRITE}|trunk|tuft|apic\w*|basal|oblique|prox\w*|distal|axon"
+# How programs spoil a µ: another code page, a placeholder, LaTeX, HTML, R and MATLAB.
+_SPOILT_MICRO = re.compile(
+    r"(?:[^\x00-\x7f\uff08\uff3b]+|\?+|(?<![a-z])(?:\\(?:up|text)?|&)?(?:mu|micro)[\s;${}\\,]*"
+    r"|<U\+0..[5C]>|\\g\(m\)|(?<=[_.])[_.]+(?=m[_.]$))(?=[mV](?![a-zA-Z]))"
+)
+_NUMBERED = re.compile(r"([^\d.,-]*)(\d{1,9})(?:[.,]0+)?[^\d.,]*")
+_SITE_PREFIX = re.compile(r"(in|c|v|x|var|col|column|seg\w*|node|dend\w*)?[\W_]*")
+_NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
 
 
 class Heading(NamedTuple):
     role: str
-    """A key of `_ROLES`, "log-ratio", or "" where the words are unknown."""
+    """A key of `_ROLES`, or "" where no word is known."""
     unit: str
-    log_base: int | None
-
-    @property
-    def amplitude_unit(self) -> str:
-        """Normalised amplitudes are not ADC steps, even where they name no unit."""
-        if self.unit in MICROMETRES:
-            return ""
-        return self.unit or ("a.u." if self.role == "ratio" else "")
+    sure: bool
+    site: str
+    """The soma or the dendrite, where it names just one of them."""
 
 
 @lru_cache(maxsize=256)
 def read_heading(text: str) -> Heading:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[:200])
-    plain = unicodedata.normalize("NFKC", spaced).lower().replace("μ", "u")
-    plain = _NOT_A_UNIT.sub("", plain)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", _SPOILT_MICRO.sub(" u", text[:200]))
+    plain = _NOT_A_UNIT.sub("", unicodedata.normalize("NFKC", spaced).lower())
     words = " ".join(re.findall(r"[^\W\d_]+|\d+|[%/]", plain))
 
-    def says(pattern: str) -> bool:
-        return re.search(rf"(?<!\S)({pattern})(?!\S)", words) is not None
+    def whole(pattern: str) -> re.Pattern[str]:
+        return re.compile(rf"(?<!\S)(?:{pattern})(?!\S)")
 
-    unit = next((name for name, pattern in _UNITS.items() if says(pattern)), "")
-    role = next((name for name, pattern in _ROLES.items() if says(pattern)), "")
-    if role == "log":
-        role = "log-ratio" if says(f"{_RATIO}|logratio|attenuation") else "attenuation"
-    elif role == "ratio" and says(_ROLES["distance"]):
-        role = "other"
-    elif role == "distance" and says(_AMPLITUDE) and unit not in MICROMETRES:
-        role = "amplitude"
+    units = [name for name, pattern in _UNIT_WORDS.items() if whole(pattern).search(words)]
+    roles = [name for name, pattern in _ROLES.items() if whole(pattern).search(words)]
+    role, unit = next(iter(roles), ""), next(iter(units), "")
+    if role == "log-ratio" and not re.search("ratio|attenuation|/", words):
+        role = "value"
+    elif role in ("value", "amplitude") and unit == "dB":
+        role = "ratio"
     elif role in ("", "input", "compartment") and unit in MICROMETRES:
         role = "distance"
-    elif not role and unit and not says(r"volt\w*"):
-        role = "amplitude"
-    base = re.search(r"\blog (10|2)\b", words)
-    return Heading(role, unit, int(base[1]) if base else None)
+    known = [*(_ROLES[each] for each in roles), *(_UNIT_WORDS[each] for each in units), _HARMLESS]
+    sure = not whole("|".join(known)).sub("", words).strip() and set(units) <= {
+        *UNITS.get(role, ())
+    }
+    sure &= not ("distance" in roles and (role != "distance" or "amplitude" in roles))
+    sites = [
+        name
+        for name, each in (("soma", _SOMA), ("dendrite", _DENDRITE))
+        if whole(each).search(words)
+    ]
+    return Heading(role, unit, sure, sites[0] if len(sites) == 1 else "")
+
+
+def amplitude_unit(text: str) -> str:
+    """Normalised amplitudes are not ADC steps, even where they name no unit."""
+    role, unit, *_ = read_heading(f"in {text}")
+    return unit if unit in _AMPLITUDE_UNITS else "a.u." * (role == "ratio")
 
 
 def label_numbers(labels: Sequence[str]) -> list[int] | None:
@@ -95,6 +122,16 @@ def label_numbers(labels: Sequence[str]) -> list[int] | None:
     if len(parts) < len(labels) or len({match[1].strip() for match in parts}) != 1:
         return None
     return [int(match[2]) for match in parts]
+
+
+def name_sites(labels: Sequence[str]) -> bool:
+    """Whether labels stand for compartments, as "in 0" and "soma" do, and "sweep 1" does not."""
+    if label_numbers(labels) is None:
+        return all(re.search(_NAME_OF_A_SITE, label.lower()) for label in labels)
+    prefix = re.split(r"\d", labels[0].lower())[0]
+    role, _, sure, _ = read_heading(prefix)
+    is_known = sure and (role in ("input", "compartment") or prefix.strip("_ ") == "h")
+    return is_known or bool(_SITE_PREFIX.fullmatch(prefix))
 
 
 def counts_up(labels: Sequence[str]) -> bool:

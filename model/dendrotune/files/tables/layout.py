@@ -1,117 +1,104 @@
-"""Decides which layout a table has."""
+"""Tells the layouts apart: by the roles of columns, and for a bare block by its shape."""
 
-import re
 from dataclasses import replace
 
-from dendrotune.files.tables.amplitudes import AmplitudeTable
-from dendrotune.files.tables.columns import SAY_THE_KIND, against_distance, long_form
-from dendrotune.files.tables.distances import DistanceTable, ValuesNeeded
-from dendrotune.files.tables.frame import Frame, find_frame
-from dendrotune.files.tables.headings import VALUE_ROLES, label_numbers, read_heading
-from dendrotune.files.tables.matrix import Block, amplitude_table, find_block, peaks_at_inputs
-from dendrotune.files.tables.rows import Row
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.files.tables.columns import with_role
+from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.headings import (
+    counts_up,
+    label_numbers,
+    name_sites,
+)
+from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
+from dendrotune.files.tables.reading import Column, Reading
 
-TargetTable = AmplitudeTable | DistanceTable
-
-
-def understand(rows: list[Row], separator: str, kind: str | None) -> TargetTable:
-    """`kind` is the user's word for the values of a table against distance."""
-    frame = find_frame(rows, separator)
-    if _may_be_decimal_commas(frame) and _has_one_heading(frame, rows):
-        joined = [row._replace(cells=[",".join(row.filled)] if row.cells else []) for row in rows]
-        frame = find_frame(joined, ";")
-    table = _by_headings(frame, kind) or _by_shape(frame, kind)
-    if kind not in (None, "amplitude") and isinstance(table, AmplitudeTable):
-        raise frame.body[0].error(
-            f"here begin amplitudes by compartment, but {kind}s need a column of distances"
-        )
-    return table
+_ROWS_TO_TELL = 2 * limits.COMPARTMENTS
 
 
-def _by_headings(frame: Frame, kind: str | None) -> TargetTable | None:
-    header = frame.header
-    if header is None or _names_inputs(header):
-        return None
-    inputs, compartments = frame.columns("input"), frame.columns("compartment")
-    if frame.columns("distance") and not (inputs and compartments):
-        distance = frame.only_column("distance")
-        assert distance is not None
-        return against_distance(frame, distance, kind)
-    if frame.columns("log-ratio") and (compartments or frame.width == 1):
-        raise header.error("logarithms need a column of distances")
-    if not compartments and [h.role for h in frame.headings] == ["amplitude", "sd"]:
-        return long_form(_numbered(frame, header), 0, 1)
-    if not compartments:
-        return None
-    if frame.columns("time") and not frame.columns("amplitude", "ratio"):
-        raise header.error("these look like traces over time; a target needs their amplitudes")
-    amplitude = frame.only_column("amplitude")
-    unnamed = [k for k in frame.columns("", "ratio") if header.cell(k)]
-    if amplitude is None and len(unnamed) == 1 and (inputs or frame.width == 2):
-        amplitude = unnamed[0]
-    compartment = frame.only_column("compartment")
-    if amplitude is None or compartment is None:
-        return None
-    return long_form(frame, compartment, amplitude)
-
-
-def _numbered(frame: Frame, header: Row) -> Frame:
-    body = [row._replace(cells=[str(k), *row.cells]) for k, row in enumerate(frame.body)]
-    return replace(frame, header=header._replace(cells=["compartment", *header.cells]), body=body)
-
-
-def _names_inputs(header: Row) -> bool:
-    """Whether the headings are those of a matrix: "input 0", "input 1", ..."""
-    names, corner = header.filled[1:], read_heading(header.cell(0))
-    if len(names) == 1 and not label_numbers(header.filled):
-        return bool(label_numbers(names)) and read_heading(names[0]).role == "input"
-    return label_numbers(names) is not None and corner.role != "distance"
-
-
-def _by_shape(frame: Frame, kind: str | None) -> TargetTable:
-    block = find_block(frame)
-    if not _is_against_distance(block, kind):
-        return amplitude_table(block)
-    if kind is None and frame.header is None and _may_be_decimal_commas(frame):
-        row = next(row for row in frame.body if row.width == 2)
-        raise ValuesNeeded(
-            f"{row.place}: '{','.join(row.filled)}' could be one amplitude, or a distance and a "
-            f"value; put 'amplitude' above a single column, or {SAY_THE_KIND}"
-        )
-    frame, first = block.frame, block.first_column
-    distance = first + (frame.headings[first].role in VALUE_ROLES)
-    if frame.header and frame.headings[distance].role:
-        raise frame.header.error(
-            "these columns are no target; it needs compartment and amplitude, or a distance"
-        )
-    return against_distance(frame, distance, kind)
-
-
-def _is_against_distance(block: Block, kind: str | None) -> bool:
-    """Two columns of numbers are, unless they are labelled as inputs or look like a matrix."""
-    count, width = block.values.shape
-    if width != 2 or label_numbers(block.column_labels) or len(block.frame.columns("input")) > 1:
+def is_against_distance(reading: Reading, frame: Frame) -> bool:
+    roles = {column.role for column in reading.columns}
+    for time in with_role(reading, "time")[:1]:
+        question = f"this is a trace over time, in {time.name}, but a target needs its amplitudes."
+        raise reading.ask_role(f"{question} Or is that column something else?", (time, "ignore"))
+    if {"input", "compartment"} <= roles or is_matrix(reading, frame):
         return False
-    if kind is not None:
+    wants_distances = reading.choices.divide_by or roles & {"numerator", "log-ratio"}
+    return bool("distance" in roles or wants_distances) or _is_two_series(reading, frame)
+
+
+def with_numbered_header(frame: Frame) -> Frame:
+    """Takes a first row of 0, 1, 2, ... for the header, as pandas writes it."""
+    top, *body = frame.body
+    has_corner = not is_number_like(top.cells[0])
+    numbers = top.filled[not is_number_like(top.filled[0]) :]
+    if frame.header or not (
+        body and numbers and counts_up(sorted(numbers, key=lambda x: (len(x), x)))
+    ):
+        return frame
+    if len(numbers) == 2 and not has_corner:  # "0, 1" also begins a table of ratios.
+        is_header = len(body) == 2 and peaks_at_inputs(replace(frame, body=body).numbers([0, 1]))
+    else:
+        is_header = numbers[0] == "0" or (
+            len(numbers) > 1 and (has_corner or len(numbers) == len(body))
+        )
+    if len(top.cells) < min(len(row.cells) for row in body):
+        top = top._replace(cells=["", *top.cells])
+    return replace(frame, header=top, body=body) if is_header else frame
+
+
+def labels_and_values(reading: Reading, frame: Frame) -> tuple[Column | None, list[Column]]:
+    """The column that labels the rows, if there is one, and those beside it."""
+    first, *others = columns = [
+        c for c in reading.columns if c.role not in ("ignore", "group")
+    ] or reading.columns
+    if named := [c for c in columns if c.role == "compartment" and not label_numbers([c.heading])]:
+        return named[0], [column for column in columns if column.place != named[0].place]
+    cells = [row.cell(first.place) for row in frame.body[:_ROWS_TO_TELL]]
+    words = sum(not (is_number_like(cell) or is_unmeasured(cell)) for cell in cells)
+    names = [column.heading for column in others]
+    is_corner = bool(label_numbers(names)) and not label_numbers([first.heading, *names])
+    is_index = counts_up(cells) and (cells[0] == "0" or len(columns) != len(cells))
+    is_corner |= bool(frame.header) and not first.heading and bool(label_numbers(cells))
+    labels = others and not first.chosen and (2 * words > len(cells) or is_index or is_corner)
+    return (first, others) if labels else (None, columns)
+
+
+def is_matrix(reading: Reading, frame: Frame) -> bool:
+    """Whether each column of numbers is an input or a compartment, by its label."""
+    rows, columns = labels_and_values(reading, frame)
+    names = [column.heading.lower() for column in columns]
+    if not (names and all(names)) or any(c.chosen and c.role != "amplitude" for c in columns):
+        return False
+    if rows and rows.role == "distance" and rows.heading.lower() != "x":
+        return False
+    like_the_rows = rows and set(names) <= {label.lower() for label in frame.column(rows.place)}
+    if len(names) == 1 and not label_numbers(names):
+        return False
+    return bool(like_the_rows) or (name_sites(names) and not with_role(reading, "distance"))
+
+
+def _is_two_series(reading: Reading, frame: Frame) -> bool:
+    """Two columns of numbers are values against distance, unless they look like a matrix."""
+    rows, columns = labels_and_values(reading, frame)
+    columns = [column for column in columns if frame.has_numbers(column.place) or not frame.header]
+    if len(columns) != 2 or any(
+        c.role in ("compartment", "input", "sd", "repeat") for c in reading.columns
+    ):
+        return False
+    if all(column.chosen and column.role == "amplitude" for column in columns):
+        return False
+    if reading.choices.values or any(column.heading for column in columns):
         return True
-    if count == 2 and block.row_labels:
-        return False
-    is_square = count <= min(len(row.cells) for row in block.frame.body) - block.first_column
-    return not (is_square and count > 1 and peaks_at_inputs(block.values))
-
-
-def _may_be_decimal_commas(frame: Frame) -> bool:
-    """A single column has no semicolon to show that its commas are decimal marks."""
-    return (
-        frame.separator == ","
-        and frame.width == 2
-        and all(re.fullmatch(r"-?\d+(,\d+)?|nan", ",".join(row.cells)) for row in frame.body)
+    values, padded = (
+        frame.numbers([c.place for c in columns]),
+        min(len(r.cells) for r in frame.body),
     )
+    is_square = 1 < len(values) <= padded - columns[0].place
+    return not (is_square and (rows or peaks_at_inputs(values)))
 
 
-def _has_one_heading(frame: Frame, rows: list[Row]) -> bool:
-    above = [row for row in rows[: frame.body[0].line - 1] if row.cells and not row.comment]
-    if not above or len(above[-1].cells) != 1:
-        return False
-    text = above[-1].cells[0]
-    return read_heading(text).role in ("amplitude", "input") and "distance" not in text.lower()
+def peaks_at_inputs(matrix: Floats) -> bool:
+    """Whether each input's EPSP is largest where it enters, as in any passive cable."""
+    return bool(((matrix[:, : len(matrix)] >= matrix.diagonal()).sum(axis=0) <= 1).all())

@@ -32,6 +32,8 @@ def parse_number(text: str) -> float:
 def number(text: str) -> float | None:
     """The finite value, with a lone point or comma as the decimal mark."""
     text = text.replace("−", "-")
+    if text.endswith("%") and "%" not in text[:-1]:
+        return None if (percent := number(text[:-1].rstrip())) is None else percent / 100
     if not _PLAIN.fullmatch(text):
         if not (grouped := _GROUPED.fullmatch(text)):
             return None

@@ -1,91 +1,100 @@
 """Reads a table from a file or from pasted text."""
 
-import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
-from dendrotune.files.disk import read_text, reading
-from dendrotune.files.tables.layout import TargetTable, understand
-from dendrotune.files.tables.text import split_text
+from dendrotune.files.disk import reading as naming
+from dendrotune.files.kinds import Kind, identify, refusal
+from dendrotune.files.tables import by_compartment, by_distance, layout
+from dendrotune.files.tables.amplitudes import AmplitudeTable
+from dendrotune.files.tables.columns import assign_roles, in_one_group
+from dendrotune.files.tables.data_sets import one_data_set
+from dendrotune.files.tables.distances import DistanceTable
+from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.reading import ALL, Choices, Reading, listed
+from dendrotune.files.tables.text import decoded, split_text
 from dendrotune.files.tables.workbook import read_sheets
 from dendrotune.registry import VALUE_KINDS
 
-_WORKBOOKS = (".xlsx", ".xlsm")
-_OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
-_PICKLES = (".pkl", ".pickle")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *_WORKBOOKS, *_OTHER_WORKBOOKS, *_PICKLES)
-"""Those that cannot be read are listed too, since their message says how to convert them."""
-
 
 @checked
-def read_table(path: str | Path, values: str | None = None) -> TargetTable:
-    """Amplitudes, or attenuation against distance, from CSV, TSV, spaced text or xlsx.
-
-    `values` is "amplitude", "ratio" or "log-ratio", for distances whose heading does not say.
-    """
-    path, kind = Path(path), _kind(values)
-    suffix = path.suffix.lower()
-    if suffix in _PICKLES:
-        raise InputError(_how_to_convert(path))
-    if suffix in _OTHER_WORKBOOKS:
-        raise InputError(f"{path}: save it as .xlsx or .csv first")
-    if suffix in _WORKBOOKS:
-        return _from_workbook(path, kind)
-    text = read_text(path, limits.TABLE_BYTES)
-    with _naming(str(path)):
-        return replace(understand(*split_text(text), kind), source=path.name)
+def read_table(
+    path: str | Path,
+    values: str | None = None,
+    *,
+    columns: str | Sequence[str] = (),
+    select: str | Sequence[str] = (),
+    divide_by: str | Path | None = None,
+) -> AmplitudeTable | DistanceTable:
+    """Amplitudes, or attenuation against distance. docs/targets.md explains the choices."""
+    lists = ([each] if isinstance(each, str) else each for each in (columns, select))
+    divisor = None if divide_by is None else Path(divide_by)
+    return _table(examine(Path(path), Choices(values, next(lists), next(lists), divisor)))
 
 
-def parse_table(text: str, values: str | None = None, source: str = "pasted table") -> TargetTable:
+def parse_table(text: str, values: str | None = None) -> AmplitudeTable | DistanceTable:
     """As `read_table`, for text such as cells copied from a spreadsheet."""
-    kind = _kind(values)
-    with _naming(source):
-        if len(text) > limits.TABLE_BYTES:
-            raise InputError(f"larger than the limit of {limits.TABLE_BYTES / 1e6:g} MB")
-        return replace(understand(*split_text(text), kind), source=source)
+    return _table(examine(text, Choices(values)))
 
 
-def _from_workbook(path: Path, kind: str | None) -> TargetTable:
-    with reading(path, limits.TABLE_BYTES):
-        sheets = read_sheets(path)
-    # Sheets of notes are passed over, but never a sheet of numbers, even one that has a mistake.
-    sizes = {name: sum(row.holds_numbers for row in rows) for name, rows in sheets.items()}
-    tables = [name for name, size in sizes.items() if size > 1] or list(sheets)
-    if len(tables) != 1:
-        reason = (
-            f"the sheets {', '.join(map(repr, tables))} could each be the table; save one as CSV"
-        )
-        raise InputError(f"{path}: {reason if tables else 'the workbook is empty'}")
-    sheet = f", sheet {tables[0]!r}" if len(sheets) > 1 else ""
-    with _naming(f"{path}{sheet}"):
-        return replace(understand(sheets[tables[0]], "\t", kind), source=path.name + sheet)
-
-
-def _kind(values: object) -> str | None:
-    if values is None:
-        return None
-    if (kind := str(values).strip().lower()) not in VALUE_KINDS:
-        raise InputError(f"must be one of {', '.join(VALUE_KINDS)}, not {values!r:.40}", "values")
-    return kind
-
-
-@contextmanager
-def _naming(source: str) -> Iterator[None]:
+def examine(source: Path | str, choices: Choices) -> Reading:
+    """Reads a file, or pasted text, as far as it can. What stops it becomes the `problem`."""
+    kind = choices.values and choices.values.strip().lower()
+    if kind not in (None, *VALUE_KINDS):
+        raise InputError(f"must be one of {', '.join(VALUE_KINDS)}, not {kind!r:.40}", "values")
+    name = source.name if isinstance(source, Path) else "pasted table"
+    reading = Reading(choices._replace(values=kind), name)
     try:
-        yield
+        with naming(source if isinstance(source, Path) else Path(name)):
+            table = _understand(reading, _frame(reading, source))
+            known = {name.casefold() for part in reading.parts for name in part.names}
+            if strays := [x for x in choices.select if x.strip().casefold() not in {ALL, *known}]:
+                raise InputError(f"no sheet, data set or group is called {listed(strays)}")
+            reading.table = replace(table, source=reading.source, account=reading.account)
     except InputError as error:
-        raise type(error)(f"{source}: {error}") from None
+        reading.problem = error
+    return reading
 
 
-def _how_to_convert(path: Path) -> str:
-    script = "import pandas, sys; pandas.read_pickle(sys.argv[1]).to_csv(sys.argv[2])"
-    command = shlex.join(["python", "-c", script, str(path), str(path.with_suffix(".csv"))])
-    return (
-        f"{path}: a pickle can run code, so it is never loaded. If you trust it, convert it:\n"
-        f"{command}"
-    )
+def _table(reading: Reading) -> AmplitudeTable | DistanceTable:
+    if reading.table is None:
+        raise reading.problem or InputError("holds no table")
+    return reading.table
+
+
+def _understand(reading: Reading, frame: Frame) -> AmplitudeTable | DistanceTable:
+    if not layout.is_against_distance(reading, frame):
+        return by_compartment.read(reading, frame)
+    points = by_distance.read(reading, frame)
+    if path := reading.choices.divide_by:
+        # The second file is of the first one's make, so the choices hold for it where they can.
+        other = Reading(reading.choices._replace(values="amplitude"), path.name)
+        with naming(path):
+            divisor = by_distance.read(other, _frame(other, path, strict=False))
+        points = by_distance.divided(points, divisor)
+        reading.remarks.append(f"Divided by {other.source}. {other.account}")
+    return by_distance.fitted(reading, points)
+
+
+def _frame(reading: Reading, source: Path | str, strict: bool = True) -> Frame:
+    if isinstance(source, str):
+        rows, separator = split_text(source)
+    elif (kind := identify(source, limits.TABLE_BYTES)) is Kind.WORKBOOK:
+        sheets, separator = read_sheets(source), "\t"
+        # Sheets of notes are passed over, but never one of numbers, even if it has a mistake.
+        tables = {k: v for k, v in sheets.items() if sum(row.holds_numbers for row in v) > 1}
+        (rows,) = reading.pick("sheet", tables or sheets, may_pool=False)
+        reading.source += f", sheet {reading.parts[-1].chosen[0]!r}" * (len(sheets) > 1)
+    elif kind.is_table:
+        rows, separator = split_text(decoded(source.read_bytes()))
+    else:
+        raise refusal(source, kind, "a table")
+    frame = reading.frame = layout.with_numbered_header(one_data_set(reading, rows, separator))
+    assign_roles(reading, frame, strict)
+    frame.check_rectangular()
+    reading.frame = in_one_group(reading, frame)
+    return reading.frame

@@ -19,6 +19,8 @@ class Row(NamedTuple):
     """Empty for a blank line, which is not the same as a row of empty cells."""
     noun: str = "line"
     comment: bool = False
+    is_header: bool = False
+    """Where the file's format says so."""
 
     @property
     def place(self) -> str:
@@ -56,8 +58,8 @@ def check_cell_count(cells: int) -> None:
 def numbers_in(rows: Sequence[Row], columns: Sequence[int], separator: str) -> Floats:
     """(row, column), with NaN for an unmeasured cell."""
     check_cell_count(len(rows) * len(columns))
-    last = max(columns)
-    pick = slice(columns.start, columns.stop) if isinstance(columns, range) else None
+    first, last = columns[0], max(columns)
+    pick = slice(first, last + 1) if list(columns) == list(range(first, last + 1)) else None
     cells: list[str] = []
     for row in rows:
         line = row.cells if len(row.cells) > last else row.cells + [""] * (last + 1)

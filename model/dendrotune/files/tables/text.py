@@ -7,10 +7,11 @@ from itertools import islice
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.files.tables.exports import as_plain_table
+from dendrotune.files.tables.frame import SPACES
 from dendrotune.files.tables.numbers import is_unmeasured, number
 from dendrotune.files.tables.rows import Row, check_cell_count
 
-SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _LINE_CHARACTERS = 500_000
 _VOTERS = 24
@@ -25,14 +26,26 @@ _SPACED_CELL = re.compile(
 )
 
 
+def decoded(content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Its ranking takes UTF-8 with a few symbols such as λ or − for cp1252.
+    best = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
+    if best is None or "\0" in (text := str(best)):
+        raise InputError("is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    return text
+
+
 def split_text(text: str) -> tuple[list[Row], str]:
     """The rows and their separator."""
+    if len(text) > limits.TABLE_BYTES:
+        raise InputError(f"larger than the limit of {limits.TABLE_BYTES / 1e6:g} MB")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text.removeprefix("\ufeff").split("\n", limits.TABLE_CELLS)
     check_cell_count(len(lines))
-    if any("\0" in line for line in lines[:_VOTERS]):
-        raise InputError("not UTF-8 text; save it again as CSV UTF-8")
+    headers = as_plain_table(lines)
     separator = _separator(lines)
     rows, cells = [], 0
     for count, line in enumerate(lines, start=1):
@@ -47,7 +60,9 @@ def split_text(text: str) -> tuple[list[Row], str]:
         elif "#" in line and '"' not in line:
             line = line.partition(" # ")[0]
         try:
-            rows.append(Row(count, _cells(line, separator), comment=bool(comment)))
+            cells_of_line = headers.get(count - 1) or _cells(line, separator)
+            is_header = count - 1 in headers
+            rows.append(Row(count, cells_of_line, "line", bool(comment), is_header))
         except csv.Error as error:
             raise Row(count, []).error(str(error)) from None
         check_cell_count(cells := cells + len(rows[-1].cells))

@@ -1,5 +1,6 @@
 """The rows of each sheet of an xlsx workbook."""
 
+import re
 import warnings
 import zipfile
 from pathlib import Path
@@ -35,7 +36,9 @@ def read_sheets(path: Path) -> dict[str, list[Row]]:
         raise sheets[name][index].error(
             "a formula has no stored result; open the workbook in a spreadsheet and save it"
         )
-    return {name: rows for name, rows in sheets.items() if any(row.width for row in rows)}
+    if filled := {name: rows for name, rows in sheets.items() if any(row.width for row in rows)}:
+        return filled
+    raise InputError("the workbook is empty")
 
 
 def _sheets(path: Path, computed: bool) -> dict[str, list[Row]]:
@@ -51,12 +54,19 @@ def _sheets(path: Path, computed: bool) -> dict[str, list[Row]]:
             # Some programs store a wrong size, at which reading would stop.
             sheet.reset_dimensions()
             rows = sheets[sheet.title] = []
-            for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-                texts = ["" if value is None else str(value).strip() for value in values]
+            for line, row in enumerate(sheet.iter_rows(), start=1):
+                texts = list(map(_as_shown, row))
                 comment = bool(texts) and texts[0].startswith("# ")
                 rows.append(Row(line, texts, "row", comment))
                 check_cell_count(cells := cells + len(texts) + 1)
     return {name: _rectangle(rows) for name, rows in sheets.items()}
+
+
+def _as_shown(cell: Any) -> str:
+    """A cell in the format of a percentage stores 0.61 and shows 61 %."""
+    if isinstance(cell.value, int | float) and re.match(r'[^"\\]*%', cell.number_format):
+        return f"{100 * cell.value!r}%"
+    return "" if cell.value is None else str(cell.value).strip()
 
 
 def _rectangle(rows: list[Row]) -> list[Row]:
