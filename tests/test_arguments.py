@@ -24,6 +24,7 @@ WRONG = {
     "strategies": lambda: dt.StudyJob(LENGTH, dt.BackendChoice(), strategies="ga"),
     "choice": lambda: dt.StudyJob(LENGTH, "virtual"),
     "chip": lambda: dt.BackendChoice(chip="first"),
+    "search": lambda: dt.Experiment(search=3),
     "control": lambda: dt.SearchJob(LENGTH, dt.BackendChoice()).snapshots(True),
     "amplitudes": lambda: dt.length_constant("high"),
     "parents": lambda: dt.epsp_peaks(None, [[1]], [[1]], 10),
@@ -36,6 +37,11 @@ WRONG = {
 def test_a_wrong_type_is_an_input_error(name):
     with pytest.raises(dt.InputError, match=f"^{name}: must"):
         WRONG[name]()
+
+
+def test_a_setting_of_the_real_chip_does_not_run_on_the_virtual_one():
+    with pytest.raises(dt.InputError, match="launcher: means nothing to the back end virtual"):
+        dt.BackendChoice(launcher="srun python")
 
 
 def test_numpys_numbers_and_paths_pass(tmp_path):

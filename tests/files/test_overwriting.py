@@ -69,6 +69,7 @@ def test_each_kind_replaces_itself_and_nothing_else(writers):
         "run small.toml --start s.json --out link.json",
         "export s.json --out m.csv",
         "traces length --out m.csv",
+        "run length --out thesis.pdf",
         "study length --backend rig:measure --out .",
     ],
 )
@@ -80,9 +81,17 @@ def test_a_command_refuses_before_it_measures(cli, command):
     dendrotune.write_experiment(small(), "small.toml")
     Path("link.json").symlink_to("s.json")
     Path("rig.py").write_text(RIG)
+    Path("thesis.pdf").write_text("%PDF-1.4 mine")
     before = {path: path.read_bytes() for path in Path().glob("*.*") if path.is_file()}
     assert "cannot write" in cli(*command.split(), status=2).stderr
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_plot_replaces_a_plot(cli):
+    outs = ("--out", "a.png", "--out", "a.svg", "--out", "a.pdf")
+    first = cli("measure", "length", *outs) and Path("a.svg").read_text()
+    cli("measure", "length", "--repeats", 5, *outs)
+    assert Path("a.svg").read_text() != first
 
 
 def test_a_journal_appears_whole_or_not_at_all(monkeypatch):

@@ -96,3 +96,11 @@ def test_the_repeats_open_with_their_verdict():
     stored = [line["amplitudes"] for line in lines_of(name, "measurement")]
     assert [*target.amplitudes.tolist(), *solution.amplitudes.tolist()] == stored
     assert (target.validation, solution.validation.repeats) == (None, 3)
+
+
+def test_the_validation_of_a_first_version_is_measured_anew():
+    """Its readings may have been clipped, and nothing in the journal tells."""
+    journal = Path(shutil.copy(SAMPLES / "search-1.jsonl", "."))
+    before = len(list(Journal(journal).measurements()))
+    run = dendrotune.resume(journal)
+    assert len(list(Journal(journal).measurements())) == before + run.validation.repeats

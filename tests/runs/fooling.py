@@ -80,6 +80,23 @@ def saturating(amplitudes, random):
     return np.minimum(amplitudes, 100)
 
 
+def saturating_behind_noise(amplitudes, random):
+    return np.minimum(amplitudes, 150) + random.normal(0, 0.4, amplitudes.shape)
+
+
+def dead_compartment(amplitudes, random):
+    amplitudes[:, 2] = random.normal(0, 0.5, amplitudes[:, 2].shape)
+    return amplitudes
+
+
+def dropouts(amplitudes, random):
+    return amplitudes * (random.random((len(amplitudes), 1, 1)) > 0.1)
+
+
+def only_an_offset(amplitudes, random):
+    return random.normal(30, 1, amplitudes.shape)
+
+
 class Case(NamedTuple):
     changes: dict
     spoil: object = None
@@ -95,6 +112,10 @@ FOOLING = {
     "an unreachable λ, with bad cells": Case({"target.length_constant": 3}, bad_cells),
     "a clipped input": Case({"protocol.sources": 40}),
     "a rig that saturates": Case({}, saturating),
+    "the same behind noise": Case({}, saturating_behind_noise),
+    "a dead compartment": Case({}, dead_compartment),
+    "one spike, validated often": Case({"protocol.spikes": 1, "search.validations": 100}),
+    "one source, validated often": Case({"protocol.sources": 1, "search.validations": 100}),
     "a dendrite with small EPSPs": Case(BERGER | {"protocol.sources": 3}),
     "the same on a rig": Case(BERGER | {"protocol.sources": 3}, honest),
     "a λ that is 6 % out of reach": Case({"target.length_constant": 2.3}),
@@ -113,6 +134,7 @@ HONEST = {
     "amplitudes": Case(ALL_AMPLITUDES | GUIDED),
     "length, with bad cells": Case({}, bad_cells),
     "amplitudes, with bad cells": Case(ALL_AMPLITUDES | GUIDED, bad_cells),
+    "length, with dropouts": Case({}, dropouts),
     "a dendrite": Case(BERGER),
     "a dendrite on a lab's rig": Case(BERGER, honest),
 }
@@ -147,7 +169,7 @@ def outcome(case, seed):
         shares = np.linalg.norm(off) / np.linalg.norm(wanted), np.abs(off).max() / wanted.max()
         return Outcome(matches, max(shares))
     # The paper's λ is that of its own estimator, so there the truth is the mean of many repeats.
-    if objective.from_outside:
+    if objective.from_outside or "search.validations" in case.changes:
         truth = chip.noise_free(winner, objective.inputs)
     else:
         truth = rig.chip.measure(Request.of(winner.repeat(400, axis=0), [0], seed=10**6))

@@ -8,7 +8,16 @@ from dendrotune import BackendChoice, DendrotuneError, Experiment
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.files.journal.reader import Journal
 from dendrotune.registry import STRATEGIES
-from tests.runs.fooling import BERGER, FOOLING, HONEST, LabRig, honest, only_noise, outcome
+from tests.runs.fooling import (
+    BERGER,
+    FOOLING,
+    HONEST,
+    LabRig,
+    honest,
+    only_an_offset,
+    only_noise,
+    outcome,
+)
 from tests.runs.rigs import Rig, small
 
 
@@ -35,12 +44,14 @@ def test_a_dendrite_is_tuned_to_its_noise_free_length_constant(on_a_rig):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("preset", ["length", "amplitudes"])
-def test_a_run_without_an_epsp_stops_early(strategy, preset):
+@pytest.mark.parametrize(
+    ("preset", "rig"), [("length", only_an_offset), ("amplitudes", only_noise)]
+)
+def test_a_run_without_an_epsp_stops_early(strategy, preset, rig):
     experiment = dendrotune.load_experiment(preset).edited({"search.strategy": strategy})
     with pytest.raises(DendrotuneError, match="stopped early: no EPSP stands out"):
-        dendrotune.run(experiment, LabRig(experiment, 0, only_noise), seed=0, journal="run.jsonl")
-    assert len(list(Journal(dendrotune.load_result("run.jsonl").journal).measurements())) <= 16
+        dendrotune.run(experiment, LabRig(experiment, 0, rig), seed=0, journal="run.jsonl")
+    assert len(list(Journal(dendrotune.load_result("run.jsonl").journal).measurements())) <= 17
 
 
 def test_a_flat_but_real_epsp_is_not_taken_for_noise():
@@ -59,13 +70,13 @@ def test_one_wild_reading_does_not_move_a_reference(reading):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("objective", ["length", "amplitudes"])
-def test_nan_where_the_target_has_no_value_fails_nothing(strategy, objective):
+@pytest.mark.parametrize(("objective", "reading"), [("length", np.nan), ("amplitudes", 65535)])
+def test_a_bad_reading_where_the_target_has_no_value_fails_nothing(strategy, objective, reading):
     experiment = small(strategy).edited({"neuron.compartments": 4, "target.objective": objective})
     table = VirtualChip(experiment, BackendChoice()).noise_free(np.full((1, 7), 500), range(4))[0]
     table[-1, 0] = np.nan
     experiment = experiment.edited({"target.amplitudes": table.tolist(), "target.reference": None})
-    run = dendrotune.run(experiment, Rig(experiment, lambda *_: np.nan))
+    run = dendrotune.run(experiment, Rig(experiment, lambda *_: reading))
     assert run.failures == 0 and run.validation.amplitudes[-1][0] is None
     assert dendrotune.load_result(run.journal).validation == run.validation
     dendrotune.save(run, "solution.json")

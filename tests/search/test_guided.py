@@ -161,7 +161,7 @@ def test_out_of_reach_is_said_early_and_the_advice_works(length, amplitude, key)
 
     advice = advised_changes(run.estimate.notes)
     assert key in advice
-    assert guided(target | advice | {"search.validations": 100}).validation.verdict == "match"
+    assert guided(target | advice).validation.verdict == "match"
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def check_outputs(outs: Sequence[Path], data: Mapping[str, Kind]) -> None:
     from dendrotune.files.export import check_destination
     from dendrotune.files.kinds import Kind
 
-    kinds, inputs = {**data, **dict.fromkeys(PICTURES, Kind.PICTURE)}, _named_files()
+    kinds, inputs = {**data, **dict.fromkeys(PICTURES, Kind.PLOT)}, _named_files()
     for path in outs:
         check_destination(path, kinds, inputs)
         if _is_picture(path):

@@ -31,7 +31,7 @@ def _check_folder(folder: Path, figures: Iterable[str], files: dict[str, Kind]) 
     from dendrotune.files.kinds import Kind, check_replaceable
 
     for figure in figures:
-        files |= {figure + suffix: Kind.PICTURE for suffix in PICTURES}
+        files |= {figure + suffix: Kind.PLOT for suffix in PICTURES}
     for name, kind in files.items():
         if (folder / name).exists():
             check_replaceable(folder / name, kind)

@@ -31,10 +31,7 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.form import Form, ValueEdit, tooltip, unit_of
 
 _OWN = "function"
-_SETTINGS = {
-    "bss2": ("launcher", "calibration", "first_circuit", "timeout"),
-    "neuron": ("launcher", "timeout"),
-}
+_WITH_SETTINGS = [name for name, entry in BACKENDS.items() if entry.settings]
 
 
 class BackendRows(QObject):
@@ -63,7 +60,7 @@ class BackendRows(QObject):
         form.add_row("Chip", self.chip, chosen("virtual"))
         form.add_row("Function", self.function, chosen(_OWN))
         form.add_row("", self.message, lambda _: bool(self.message.text()))
-        form.add_row("", self.settings, chosen(*_SETTINGS, _OWN))
+        form.add_row("", self.settings, chosen(*_WITH_SETTINGS, _OWN))
         self._session.backend_changed.connect(self._refresh)
         self._session.backend_changed.connect(form.refresh)
         self._session.runner.state_changed.connect(self._hold_while_measuring)
@@ -111,7 +108,7 @@ class BackendDialog(QDialog):
         self.setWindowTitle(f"Back End: {BACKENDS[name].label if name in BACKENDS else name}")
         self.setMinimumWidth(600)
         form, self.editors = column(), {}
-        for key in _SETTINGS.get(name, ()):
+        for key in (*(BACKENDS[name].settings if name in BACKENDS else ()), "timeout"):
             field = BackendChoice.model_fields[key]
             editor = ValueEdit(
                 field, partial(self._enter, key), partial(self._refused.__setitem__, key)
@@ -157,7 +154,9 @@ class BackendDialog(QDialog):
         try:
             for key, reason in self._refused.items():
                 raise InputError(reason, key)
-            return BackendChoice.parse(self._values)
+            return BackendChoice.parse(
+                {key: self._values[key] for key in ("name", "chip", *self.editors)}
+            )
         except InputError as error:
             self.outcome.tell(str(error), BAD)
             return None

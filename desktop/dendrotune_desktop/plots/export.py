@@ -46,7 +46,7 @@ def export_steps(
             check_replaceable(path, table_kind(next(figure.rows(), ())))
             yield partial(write_csv, path, figure.rows())
             return
-        check_replaceable(path, Kind.PICTURE)
+        check_replaceable(path, Kind.PLOT)
         # Headers wrap once they know their width, and that moves the axes.
         for _ in range(3):
             QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)

@@ -4,18 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import model_validator
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.fields import Section, input_error, setting
+from dendrotune.experiment.fields import Root, setting
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.traces import Traces
+from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
 
 CHIP_SECONDS = 1.55
@@ -23,14 +25,8 @@ CHIP_SECONDS = 1.55
 CLIPPED = "the EPSP is clipped by the ADC; lower the weight or the number of sources"
 
 
-class BackendChoice(Section):
+class BackendChoice(Root):
     """Comes from the command line or the workstation's settings, never from an opened file."""
-
-    def __init__(self, **settings: Any) -> None:
-        try:
-            super().__init__(**settings)
-        except ValidationError as error:
-            raise input_error(error) from None
 
     name: str = setting(
         "virtual", "Back end", "virtual, ideal, neuron, bss2, or your own module:function."
@@ -61,6 +57,15 @@ class BackendChoice(Section):
         gt=0,
         le=86_400,
     )
+
+    @model_validator(mode="after")
+    def _refuse_what_is_not_read(self) -> Self:
+        for key in self.model_fields_set:
+            readers = [name for name, entry in BACKENDS.items() if key in entry.settings]
+            if readers and self.name not in readers:
+                advice = f"add --backend {' or '.join(readers)}"
+                raise InputError(f"means nothing to the back end {self.name}; {advice}", key)
+        return self
 
 
 class Trial(NamedTuple):
@@ -102,6 +107,8 @@ class Backend(ABC):
     """True if measuring again costs next to nothing."""
     ceiling: float = ADC_MAX
     """Readings from here on are clipped. Instruments report that as 1023, 65535 or 9.9e37."""
+    doubtful_from: float = np.inf
+    """Readings from here on may be clipped without showing it."""
     info: BackendInfo
     """Valid after `open`."""
 

@@ -23,6 +23,8 @@ and 2/3 on a large one."""
 class FunctionBackend(Backend):
     """`measure(settings, inputs, n_spikes)`. Set `measure.simulated = True` on a simulation."""
 
+    doubtful_from = 740.0
+    """The ADC's ceiling, less the chip's usual rest and some noise."""
     _function: Callable[..., Any]
 
     def open(self, stop: Event) -> None:

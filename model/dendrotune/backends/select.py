@@ -9,13 +9,18 @@ from dendrotune.experiment import Experiment
 from dendrotune.registry import BACKENDS
 
 
+def backend_class(name: str) -> type[Backend]:
+    """Any name that is not one of ours is a lab's function."""
+    found: type[Backend] = (
+        pkgutil.resolve_name(BACKENDS[name].factory) if name in BACKENDS else FunctionBackend
+    )
+    return found
+
+
 def create_backend(experiment: Experiment, choice: BackendChoice) -> Backend:
     """An unopened back end. Refuses a neuron that it cannot build, and spends no chip time."""
-    if ":" in choice.name:
-        return FunctionBackend(experiment, choice)
-    if choice.name not in BACKENDS:
+    if choice.name not in BACKENDS and ":" not in choice.name:
         raise InputError(
             f"unknown back end '{choice.name}': use {', '.join(BACKENDS)} or module:function"
         )
-    backend: Backend = pkgutil.resolve_name(BACKENDS[choice.name].factory)(experiment, choice)
-    return backend
+    return backend_class(choice.name)(experiment, choice)

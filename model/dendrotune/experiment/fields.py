@@ -79,6 +79,16 @@ class Section(BaseModel):
             raise input_error(error) from None
 
 
+class Root(Section):
+    """A section that scripts construct themselves, and that then raises an InputError too."""
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise input_error(error) from None
+
+
 def input_error(error: ValidationError) -> InputError:
     first = error.errors()[0]
     path = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]

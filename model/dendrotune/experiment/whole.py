@@ -11,7 +11,7 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import Section, setting
+from dendrotune.experiment.fields import Root, setting
 from dendrotune.experiment.neuron import Neuron, Protocol
 from dendrotune.experiment.search import Search
 from dendrotune.experiment.target import Target
@@ -27,7 +27,7 @@ NO_AMPLITUDES: dict[str, Any] = {
 _FREE_OF_THE_REFERENCE = ("name", "search.", "neuron.genes", "neuron.ranges")
 
 
-class Experiment(Section):
+class Experiment(Root):
     version: Literal[1] = setting(1, "Version", "The version of this format.")
     name: str = setting("", "Name", "A name for lists and exports.", max_length=200)
     neuron: Neuron = Field(default_factory=Neuron)

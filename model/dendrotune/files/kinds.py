@@ -26,7 +26,8 @@ class Kind(Enum):
     PLOT_DATA = "the data of a plot"
     SCRIPT = "an exported PyNN script"
     REPORT = "a report on the paper"
-    PICTURE = "a picture"
+    PLOT = "a plot"
+    PICTURE = "a picture or a document"
     MORPHOLOGY = "a morphology"
     RECORDING = "a binary recording"
     WORKBOOK = "a workbook"
@@ -54,7 +55,13 @@ _SIGNATURES = {
     Kind.PLOT_DATA: rb"plot,series,x,y,|dac,value,population_10,",
     Kind.SCRIPT: rb'"""A neuron tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
-    Kind.PICTURE: rb"\x89PNG|%PDF|(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<svg",
+    # As Qt writes them for us: RGB at 300 dpi, its name as the producer, and its size in mm.
+    Kind.PLOT: (
+        rb"\x89PNG.{20}\x08\x02.{11}pHYs\0\0\x2e\x23"
+        rb"|%PDF.{0,400}/Producer \(\xfe\xff\0Q\0t"
+        rb'|<\?xml[^>]*>\s*<svg width="[\d.]+mm"[^>]*>\s*<title>[^<]*</title>\s*<desc>'
+    ),
+    Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<svg",
     Kind.MORPHOLOGY: (
         rb"(\s*+#[^\n]*+\n)*+\s*+\d+\s+\d+(\s+[-+.\deE]+){4}\s+-1\s"
         rb"|(\s*+;[^\n]*+\n)*+\s*+\(\s*[\"(A-Z].*(CellBody|\(Dendrite\)|\(Color )"

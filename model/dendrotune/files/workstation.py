@@ -10,7 +10,6 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.files.disk import read_text, reading, write_whole, writing
 from dendrotune.files.toml import parse_toml
-from dendrotune.registry import BACKENDS
 
 
 def settings_file() -> Path:
@@ -20,11 +19,6 @@ def settings_file() -> Path:
 def backend_choice(name: str, **overrides: Any) -> BackendChoice:
     """The stored settings of that back end, under the overrides that are not None."""
     given = {key: value for key, value in overrides.items() if value is not None}
-    for key in given.keys() - (BACKENDS[name].settings if name in BACKENDS else ()):
-        if readers := [other for other, entry in BACKENDS.items() if key in entry.settings]:
-            raise InputError(
-                f"means nothing to the back end {name}; add --backend {' or '.join(readers)}", key
-            )
     return BackendChoice.parse({**_stored().get(name, {}), **given, "name": name})
 
 

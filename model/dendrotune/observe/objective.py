@@ -27,7 +27,7 @@ class Attenuation:
     """How an experiment reads the fading of an EPSP from its input site."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.site = experiment.neuron.input_site
+        self.site, self.tree = experiment.neuron.input_site, experiment.neuron.tree
         self.distances: Floats = experiment.neuron.tree.distances(self.site).astype(float)
         self.fit = experiment.target.fit
         self.shape_only = experiment.target.shape_only
@@ -60,6 +60,8 @@ class Objective:
         self.inputs = experiment.inputs
         self.used = used_amplitudes(experiment)[:, self.inputs]
         self.from_outside = target.from_outside
+        self.suffers_bias = not target.from_outside and target.kind != "reference"
+        """Whether noise may raise the chip's peaks by more than it raised the target's."""
         self.attenuation = Attenuation(experiment)
         self.length, self.amplitude = _wanted_numbers(experiment, self.attenuation)
         self.amplitudes: Floats | None = None

@@ -20,7 +20,10 @@ def outliers(repeats: Floats) -> NDArray[np.bool_]:
     mad = np.median(off, axis=0)
     # A few repeats tell little about one amplitude's spread, so all together set a floor.
     sd = _SD_PER_MAD * np.maximum(mad, np.nanmedian(mad))
-    return np.asarray(off > np.maximum(_OUTLIER_SDS * sd, _HARMLESS_SHARE * np.nanmax(middle)))
+    wild = off > np.maximum(_OUTLIER_SDS * sd, _HARMLESS_SHARE * np.nanmax(middle))
+    # A dropout or a surge spoils a whole repeat, though its smallest amplitudes hide that.
+    wild[wild.reshape(len(wild), -1).mean(axis=1) > 0.5] = True
+    return np.asarray(wild & np.isfinite(repeats))
 
 
 def without_outliers(repeats: Floats, wild: NDArray[np.bool_] | None = None) -> Floats:

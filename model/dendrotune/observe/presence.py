@@ -23,13 +23,18 @@ def looks_like_an_epsp(heights: Floats, tree: Tree, site: int) -> bool:
     )
 
 
-def stands_out(repeats: Floats, site: int) -> bool:
-    """Whether (repeat, compartment) readings of one setting hold more than their own noise."""
+def stands_out(repeats: Floats, site: int, other: Floats | None = None) -> bool:
+    """Whether (repeat, compartment) readings of one setting hold more than their own noise.
+
+    An EPSP that hardly fades must be high, and must differ from the readings at an `other` setting.
+    """
     if np.isnan(repeats).any(axis=0).all():
         return False
     heights = without_outliers(repeats)
     noise, mean = np.sqrt(np.nanmean(heights.var(axis=0, ddof=1))), heights.mean(axis=0)
     # A rig need not read the input site, if the target has no value there.
     top = np.nanmax(mean) if np.isnan(mean[site]) else mean[site]
-    fading = top - max(0, np.nanmin(mean))
-    return bool(top > _HEIGHT_SDS * noise or fading > _FADING_SDS * noise)
+    if top - max(0, np.nanmin(mean)) > _FADING_SDS * noise:
+        return True
+    is_offset = other is not None and abs(np.nanmedian(other - mean)) <= _FADING_SDS * noise
+    return bool(top > _HEIGHT_SDS * noise and not is_offset)

@@ -16,7 +16,11 @@ Verdict = Literal["match", "miss", "undecided"]
 _MOST_OUTLIERS = 0.3
 _OFF_THE_CURVE = 0.25
 """Of h_00. A cable fades only roughly as an exponential, so this finds a broken one."""
+_RISE, _RISE_OFFSET = 1.35, 0.03
+"""Unequal read-outs and noise explain a rise by this factor, and by this share of h_00."""
 _FAINT_SDS = 8.0
+CLEAR_SDS = 105.0
+"""With h_00 at fewer SDs, the bias of the paper's estimator can move λ by more than 5 %."""
 _NO_OFFSET = "no offset shows"
 
 
@@ -48,8 +52,11 @@ class Validation:
         return self.verdict == "match" and self.tolerance is not None
 
 
-def judge(objective: Objective, readings: Floats) -> Validation:
-    """`readings` is (repeat, compartment, input), with no failed repeat."""
+def judge(objective: Objective, readings: Floats, ceiling: float = math.inf) -> Validation:
+    """`readings` is (repeat, compartment, input), with no failed repeat.
+
+    Amplitudes from the `ceiling` on may be clipped.
+    """
     wild = outliers(readings)
     amplitudes, repeats = without_outliers(readings, wild), len(readings)
     sound = repeats - int(wild.sum(axis=0)[objective.used].max())
@@ -63,7 +70,7 @@ def judge(objective: Objective, readings: Floats) -> Validation:
     verdict: Verdict = "undecided"
     summary = f"Undecided: off by {_off(objective, miss)}, but one measurement cannot show a match."
     if offset:
-        verdict, summary = _weigh(objective, offset, amplitudes, sound / repeats)
+        verdict, summary = _weigh(objective, offset, amplitudes, sound / repeats, ceiling)
     if verdict != "match":
         summary += f" {_worst(objective, mean)}"
     fitness, lengths = fitness_of(residuals), _lengths(objective, amplitudes)
@@ -86,7 +93,7 @@ def judge(objective: Objective, readings: Floats) -> Validation:
 
 
 def _weigh(
-    objective: Objective, offset: Offset, amplitudes: Floats, sound_share: float
+    objective: Objective, offset: Offset, amplitudes: Floats, sound_share: float, ceiling: float
 ) -> tuple[Verdict, str]:
     off, allowed = _off(objective, offset.miss), _percent(objective, offset.tolerance)
     columns = enumerate(objective.inputs)
@@ -98,7 +105,7 @@ def _weigh(
         return "miss", f"Misses by {off}; the tolerance is {allowed}."
     if offset.single_off:
         return "miss", f"Misses: a single value is far off, though all together are off by {off}."
-    doubt = _doubt_about_the_readings(objective, amplitudes, sound_share)
+    doubt = _doubt_about_the_readings(objective, amplitudes, sound_share, ceiling)
     if not doubt and not offset.most <= offset.tolerance:
         doubt = (
             f"it may be {_percent(objective, offset.most)}, and the tolerance is {allowed}. "
@@ -125,6 +132,11 @@ def _flaw_of_the_fit(objective: Objective, mean: Floats) -> str:
     decay, heights = attenuation.decay(mean.T), attenuation.comparable(mean, objective.inputs)
     if decay.at_bound[0]:
         return f"the fit ends at a bound, with λ = {decay.length[0]:.3g}, which is no result"
+    distances, own = attenuation.distances, heights[:, 0]
+    for link in attenuation.tree.links:
+        near, far = sorted(link, key=lambda i: distances[i])
+        if own[far] > _RISE * own[near] + _RISE_OFFSET * own[attenuation.site]:
+            return f"the EPSP rises from compartment {near} to {far}, as it does in no cable"
     curve = decay.at(attenuation.distances).T
     # A table may itself be far from an exponential, and is then the better guide.
     off = (np.nanmax(np.abs(heights - each)) for each in (curve, objective.wanted_beside(mean)))
@@ -133,17 +145,23 @@ def _flaw_of_the_fit(objective: Objective, mean: Floats) -> str:
     return ""
 
 
-def _doubt_about_the_readings(objective: Objective, amplitudes: Floats, sound_share: float) -> str:
+def _doubt_about_the_readings(
+    objective: Objective, amplitudes: Floats, sound_share: float, ceiling: float
+) -> str:
     used = amplitudes[:, objective.used]
     mean, sd = used.mean(axis=0), used.std(axis=0, ddof=1)
     if sound_share < 1 - _MOST_OUTLIERS - 1e-9:
         return f"{100 * (1 - sound_share):.0f} % of the readings of one amplitude are outliers"
-    if not np.ptp(used[:, mean.argmax()]) and np.median(sd) > 1e-4 * mean.max():
-        return "the highest amplitude never varies while the others do, so it seems clipped"
-    is_ratio_of_faint = (
-        objective.name != "amplitudes" and objective.attenuation.fit == "rising-ratio"
-    )
-    if is_ratio_of_faint and mean.min() <= _FAINT_SDS * np.median(sd):
+    if mean.max() >= ceiling:
+        return f"the highest amplitude, {mean.max():.4g}, may be clipped. Lower the weight"
+    is_extreme = (mean == mean.max()) | (mean <= 0)
+    if (is_extreme & (np.ptp(used, axis=0) == 0)).any() and np.median(sd) > 1e-4 * mean.max():
+        return "an amplitude never varies while the others do, so it seems clipped or dead"
+    if objective.name == "amplitudes":
+        return ""
+    if objective.suffers_bias and mean.max() < CLEAR_SDS * np.median(sd):
+        return "noise raises such small EPSPs enough to bend λ. Use more spikes or sources"
+    if objective.attenuation.fit == "rising-ratio" and mean.min() <= _FAINT_SDS * np.median(sd):
         return (
             "λ rests on EPSPs that hardly stand out from the noise. "
             "Use fewer compartments, or more sources or spikes"

@@ -70,7 +70,7 @@ class Job(ABC, Generic[S]):
         self.meter = Meter(
             self.backend, self.experiment.search.seed or 0, self.control, self.planned
         )
-        self._listener = Listener(self.meter, self.experiment.neuron.tree)
+        self._listener = Listener(self.meter, self.experiment.neuron)
         with ExitStack() as held:
             try:
                 self.state = self._open(held)

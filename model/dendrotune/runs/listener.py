@@ -1,22 +1,26 @@
-"""Ends a job early if its first measurements hold no EPSP, whatever it is measuring for."""
+"""Watches a job's first measurements for an EPSP that is missing, or that hits a ceiling."""
 
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import BackendError
-from dendrotune.neuron.tree import Tree
+from dendrotune.experiment import Neuron
+from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.presence import NO_EPSP, looks_like_an_epsp, stands_out
 from dendrotune.runs.meter import Batch, Meter
 
 _READINGS = 6
 _PROBES = 8
+_MANY, _ON_A_PLATEAU, _PLATEAU_WIDTH = 20, 6, 0.01
 
 
 class Listener:
     """Plain EPSPs cost nothing. Where there is doubt, repeats of one setting measure the noise."""
 
-    def __init__(self, meter: Meter, tree: Tree) -> None:
-        self._meter, self._tree = meter, tree
+    def __init__(self, meter: Meter, neuron: Neuron) -> None:
+        self._meter, self._tree, self._genome = meter, neuron.tree, neuron.genome()
+        self.plateau = np.inf
+        """The level from which readings seem clipped."""
         self._heard: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
 
     def listen(self, batch: Batch) -> None:
@@ -38,5 +42,20 @@ class Listener:
             return
         loudest, _ = max(heard, key=lambda each: np.nanmax(each[1]))
         repeats = self._meter.probe(loudest, _PROBES, batch.readout)
-        if len(repeats) > 2 and not any(stands_out(repeats[:, :, j], site) for j, site in sites):
+        far = np.where(loudest > DAC_MIDDLE, self._genome.dac_lower, self._genome.dac_upper)
+        others = self._meter.probe(far, 1, batch.readout)
+        heard_in = (stands_out(repeats[:, :, j], site, *others[:, :, j]) for j, site in sites)
+        if len(repeats) > 2 and not any(heard_in):
             raise BackendError(f"stopped early: {NO_EPSP}")
+
+    def look_for_plateau(self, batch: Batch) -> None:
+        """Unlike settings that share the highest reading, while others lie below, hit a ceiling."""
+        if batch.good.sum() < _MANY:
+            return
+        tops = np.nanmax(batch.amplitudes[batch.good], axis=(1, 2))
+        # The very highest may be outliers, and the very lowest dropouts.
+        shares = tops / max(np.sort(tops)[-3], 1e-9)
+        on_it = batch.settings[batch.good][np.abs(shares - 1) < _PLATEAU_WIDTH]
+        is_wide = len(on_it) >= _ON_A_PLATEAU and np.ptp(on_it, axis=0).max() > DAC_MIDDLE / 2
+        if is_wide and ((shares > 0.3) & (shares < 1 - 3 * _PLATEAU_WIDTH)).any():
+            self.plateau = float((1 - 2 * _PLATEAU_WIDTH) * np.sort(tops)[-3])

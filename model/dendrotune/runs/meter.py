@@ -215,7 +215,11 @@ class Meter:
             reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
             # An exception costs its whole batch, so such a back end gets one row at a time.
             self._singly = True
-        clipped = self._backend.clipped(amplitudes).any(axis=(1, 2))
+        # Clipping where the input enters spoils the rest; elsewhere only what is needed counts.
+        overloaded, matters = self._backend.clipped(amplitudes), needed.copy()
+        matters[inputs, range(len(inputs))] |= needed.any(axis=0)
+        clipped = overloaded[:, matters].any(axis=1)
+        amplitudes = np.where(overloaded, np.nan, amplitudes)
         good = ~clipped & ~np.isnan(amplitudes[:, needed]).any(axis=1)
         reasons = [CLIPPED if each else reason for each in np.ravel(clipped)]
         batch.amplitudes[rows[good]] = amplitudes[good]

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from dendrotune import limits
 from dendrotune.arrays import Ints
+from dendrotune.backends.select import backend_class
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
@@ -63,16 +64,16 @@ class _Series:
         found = self._amplitudes[:end], self._lengths[:end]
         return (Sample(label, settings, spikes, inputs, *found, None, judged_by),) if end else ()
 
-    def judged(self) -> tuple[Sample, ...]:
-        return tuple(map(_with_verdict, self.so_far()))
+    def judged(self, ceiling: float) -> tuple[Sample, ...]:
+        return tuple(_with_verdict(sample, ceiling) for sample in self.so_far())
 
 
-def _with_verdict(sample: Sample) -> Sample:
+def _with_verdict(sample: Sample, ceiling: float) -> Sample:
     if sample.judged_by is None:
         return sample
     objective = Objective(sample.judged_by)
     columns = [sample.inputs.index(site) for site in objective.inputs]
-    return replace(sample, validation=judge(objective, sample.amplitudes[:, :, columns]))
+    return replace(sample, validation=judge(objective, sample.amplitudes[:, :, columns], ceiling))
 
 
 class RepeatsJob(JournalledJob[Samples]):
@@ -138,7 +139,7 @@ class RepeatsJob(JournalledJob[Samples]):
                 yield activity
             if not series.batch.good.any():
                 raise self.meter.failure(f"every measurement of '{condition.label}' failed")
-            self._update(samples=earlier + series.judged())
+            self._update(samples=earlier + series.judged(self.backend.doubtful_from))
             yield activity
 
 
@@ -163,10 +164,11 @@ def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
 def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
     conditions = _conditions(journal.experiment, plan)
     samples: tuple[Sample, ...] = ()
+    ceiling = backend_class(journal.header.backend.name).doubtful_from
     for step, condition in enumerate(conditions):
         series = _Series(journal.experiment, step, condition, plan.inputs)
         series.batch.restore(journal)
-        samples += series.judged() if series.batch.attempts.all() else series.so_far()
+        samples += series.judged(ceiling) if series.batch.attempts.all() else series.so_far()
     validates = any(condition.judged_by for condition in conditions)
     return {"samples": samples, "validates": validates, "found_on": plan.found_on}
 

@@ -51,13 +51,14 @@ class SearchJob(JournalledJob[Run]):
         self.meter.planned = self.meter.done + repeats
         winner = np.array(self.state.estimate.settings)
         readout = Readout.of(self.experiment)
-        if self.past and self.past.header.version == 1 and readout.unbiased:
-            self.meter.past = None  # Its validations may hold the biased amplitudes of version 1.
+        if self.past and self.past.header.version == 1:
+            self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
         batch = Batch.repeating("validation", self.state.measurements, winner, repeats, readout)
         for _ in self.meter.fill(batch):
             yield "Validating the winner"
         if batch.good.any():
-            self._update(validation=judge(objective, batch.amplitudes[batch.good]))
+            ceiling = min(self.backend.doubtful_from, self._listener.plateau)
+            self._update(validation=judge(objective, batch.amplitudes[batch.good], ceiling))
 
     def _search(self, objective: Objective) -> Iterator[str]:
         experiment = self.experiment
@@ -72,6 +73,8 @@ class SearchJob(JournalledJob[Run]):
             known = self.state.generations[index : index + 1]
             for _ in self._fill_listening(batch, budget - spent, settled=bool(known)):
                 yield "Searching"
+            if not index:
+                self._listener.look_for_plateau(batch)
             spent += int(batch.attempts.sum())
             residuals = objective.residuals(batch.amplitudes)
             genes = genome.genes(batch.settings) if self.past else genes

@@ -16,7 +16,7 @@ def test_doctor_lists_what_works_and_how_to_get_the_rest(cli):
 
 def test_only_settings_that_work_are_saved(cli, rig):
     arguments = ("doctor", "--backend", "bss2", "--launcher", rig.launcher, "--save")
-    assert "Circuits 6 to 15" in cli(*arguments, "--first-circuit", 6).stdout
+    assert "circuits 6 to 15" in cli(*arguments, "--first-circuit", 6).stdout
     rig.configure(chip="zeromock")
     assert "a mock, not a chip" in cli(*arguments, status=1).stderr
     assert backend_choice("bss2") == rig.choice(first_circuit=6)

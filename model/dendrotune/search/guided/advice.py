@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.experiment import Experiment, Protocol
 from dendrotune.neuron.circuit import COUPLING_MODE_GAIN, LEAK_MODE_GAIN
 from dendrotune.observe.objective import fitness_of
+from dendrotune.observe.verdict import CLEAR_SDS
 from dendrotune.search.guided.solve import Point, Solver
 
 _MODES = {"leak_mode": LEAK_MODE_GAIN, "coupling_mode": COUPLING_MODE_GAIN}
@@ -52,7 +54,18 @@ def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: floa
         for advice, handicap in options:
             if (rating := max(advice.miss, tolerance) * handicap) < best_rating:
                 best, best_rating = advice, rating
-    return best
+    return (
+        _with_enough_spikes(best, experiment.protocol, solver) if "weight" in best.changes else best
+    )
+
+
+def _with_enough_spikes(advice: Advice, protocol: Protocol, solver: Solver) -> Advice:
+    """A small EPSP needs more of them before a validation can show that its λ is right."""
+    lacking = 2 * CLEAR_SDS * solver.fit.scatter.noise / solver.objective.amplitude
+    if solver.objective.name == "amplitudes" or not lacking > 1:
+        return advice
+    spikes = min(10 * math.ceil(protocol.spikes * lacking**2 / 10), limits.SPIKES)
+    return advice._replace(changes=advice.changes | {"spikes": spikes})
 
 
 class _Mode(NamedTuple):
