@@ -27,7 +27,7 @@ class ForeignChip(Backend):
     2 % in 200 to 600 measurements. outliers: one measurement in ten has wild or mis-scaled values.
     """
 
-    instant = True
+    vectorised, costly = True, False
 
     def __init__(self, experiment, number, quirks=(), fault=None):
         super().__init__(experiment, BackendChoice())

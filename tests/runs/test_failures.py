@@ -134,7 +134,7 @@ def test_a_slow_back_end_is_synced_before_each_measurement(monkeypatch):
         "os.fsync", lambda _: synced.extend(map(Path.read_bytes, Path().glob("*.jsonl")))
     )
     rig = Rig(small(), lambda *_: on_disk.append(synced[-1].count(b'"record":"measurement"')))
-    rig.instant = False
+    rig.costly, rig.vectorised = True, False
     monkeypatch.setattr("dendrotune.runs.meter._BATCH_SECONDS", 0)
     SearchJob(small(), rig, "named as text.jsonl").result()
     assert on_disk == list(range(37))

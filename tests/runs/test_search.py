@@ -20,7 +20,7 @@ def test_batch_size_never_changes_a_result(strategy):
     at_once = outcome(dendrotune.run(experiment))
     assert outcome(dendrotune.run(experiment, Rig(experiment))) == at_once
     timed = Rig(experiment)
-    timed.instant = False
+    timed.vectorised = False
     assert outcome(dendrotune.run(experiment, timed)) == at_once
 
 

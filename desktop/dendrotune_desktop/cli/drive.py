@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import click
 
 from dendrotune.errors import DendrotuneError
-from dendrotune.registry import BACKENDS
+from dendrotune.registry import backend_entry
 from dendrotune.results import Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
@@ -21,7 +21,7 @@ _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM
 def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
     """The finished result. Otherwise `keep` stores what was measured, and says where."""
     # Nothing is known about the speed of a lab's own function.
-    if job.seconds > SLOW_SECONDS and job.backend.choice.name in BACKENDS:
+    if job.seconds > SLOW_SECONDS and not backend_entry(job.backend.choice.name).users_code:
         click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)
     control, last = Control(), None
     try:
@@ -42,7 +42,7 @@ def _resume_hint(last: Snapshot) -> str:
     if last.journal is None:
         return ""
     words = ["dendrotune", "resume", str(last.journal)]
-    if last.backend.name not in BACKENDS:
+    if backend_entry(last.backend.name).users_code:
         words += ["--backend", last.backend.name]
     given = click.get_current_context().params
     for name in ("launcher", "calibration", "first_circuit", "timeout"):

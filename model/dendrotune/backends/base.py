@@ -104,7 +104,15 @@ class Backend(ABC):
     """
 
     instant = False
-    """True if measuring again costs next to nothing."""
+    """It answers at once and occupies no device, so the window may measure without being asked."""
+    costly = True
+    """A lost measurement costs time, so each one is journalled and synced to the disk."""
+    vectorised = False
+    """It computes whole batches with NumPy in this process, in the time that `seconds` says."""
+    reproducible = False
+    """The same request always gives the same answer, so a study may reuse earlier runs."""
+    parallel = False
+    """Copies of it may measure at once, each in a process of its own."""
     ceiling: float = ADC_MAX
     """Readings from here on are clipped. Instruments report that as 1023, 65535 or 9.9e37."""
     doubtful_from: float = np.inf

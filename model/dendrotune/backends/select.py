@@ -3,17 +3,13 @@
 import pkgutil
 
 from dendrotune.backends.base import Backend, BackendChoice
-from dendrotune.backends.function import FunctionBackend
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.registry import BACKENDS
+from dendrotune.registry import BACKENDS, backend_entry
 
 
 def backend_class(name: str) -> type[Backend]:
-    """Any name that is not one of ours is a lab's function."""
-    found: type[Backend] = (
-        pkgutil.resolve_name(BACKENDS[name].factory) if name in BACKENDS else FunctionBackend
-    )
+    found: type[Backend] = pkgutil.resolve_name(backend_entry(name).factory)
     return found
 
 

@@ -28,7 +28,8 @@ _CHIP_0_COUPLING, _CHIP_0_SYNAPSE = 1.016, 0.992
 class IdealChip(Backend):
     """The nominal cable: no noise, mismatch or ADC."""
 
-    instant = True
+    instant = vectorised = reproducible = parallel = True
+    costly = False
     ceiling = np.inf
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:

@@ -80,7 +80,7 @@ class JournalledJob(Job[S]):
 
     def _append(self, record: records.Record) -> None:
         if self.meter.journal:
-            self.meter.journal.append([record], sync=not self.backend.instant)
+            self.meter.journal.append([record], sync=self.backend.costly)
 
     def _revise(self, experiment: Experiment) -> None:
         super()._revise(experiment)

@@ -98,7 +98,7 @@ class Meter:
         self.journal: JournalWriter | None = None
         self.past: Journal | None = None
         self._backend, self._seed, self._control = backend, seed, control
-        threaded = backend.instant and backend.neuron.compartments > _TOO_SMALL_FOR_THREADS
+        threaded = backend.vectorised and backend.neuron.compartments > _TOO_SMALL_FOR_THREADS
         self._threads = one_blas_thread if threaded else nullcontext
         self._clock: tuple[float, int] | None = None
         self._size = 1
@@ -165,7 +165,7 @@ class Meter:
         return BackendError(f"{what}: {self._reason}" if self._reason else what)
 
     def _batch_size(self, batch: Batch) -> int:
-        if self._backend.instant:
+        if self._backend.vectorised:
             each = self._backend.seconds(len(batch.readout.inputs))
             return max(1, int(_INSTANT_BATCH_SECONDS / each))
         return 1 if self._singly else self._size
@@ -236,4 +236,4 @@ class Meter:
         if not good.all():
             self._reason = reasons[good.argmin()]
         if self.journal:
-            self.journal.append(batch.records(rows, reasons), sync=not self._backend.instant)
+            self.journal.append(batch.records(rows, reasons), sync=self._backend.costly)

@@ -89,7 +89,7 @@ class RepeatsJob(JournalledJob[Samples]):
         journal: JournalChoice | None = None,
     ) -> None:
         super().__init__(experiment, backend, True if journal is None else journal)
-        self._journalled &= not (journal is None and self.backend.instant)
+        self._journalled &= journal is not None or self.backend.costly
         self._conditions, self.found_on = conditions, found_on
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
         if (site := experiment.neuron.input_site) not in self._inputs:

@@ -15,7 +15,7 @@ from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.solution import read_solution
 from dendrotune.files.workstation import backend_choice
-from dendrotune.registry import BACKENDS
+from dendrotune.registry import backend_entry
 from dendrotune.results import BackendInfo, Run, Samples, Sweep
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import named_experiment
@@ -60,7 +60,7 @@ def load_run(path: str | Path) -> Run:
 
 def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> BackendChoice:
     """The back end, chip, calibration and circuits of a result, unless the user names others."""
-    if name is None and info.name not in BACKENDS:
+    if name is None and backend_entry(info.name).users_code:
         raise InputError(
             f"this run used the back end {info.name}. A file never runs code, so name it "
             "yourself: with --backend, or in the window's back-end field"

@@ -24,6 +24,7 @@ from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.writer import runs_folder
 from dendrotune.files.solution import read_solution, solution_json, write_solution
 from dendrotune.observe.objective import Objective
+from dendrotune.registry import backend_entry
 from dendrotune.results import Run, Study, StudyRun
 from dendrotune.runs.executors import SAVING, cluster, local_processes
 from dendrotune.runs.job import Job
@@ -116,12 +117,12 @@ class StudyJob(Job[Study]):
             raise InputError(f"a study holds from 1 to {limits.STUDY_RUNS:,} runs")
         if random_targets and experiment.target.kind in ("table", "distances"):
             raise InputError("random targets would replace the target's table; choose one of them")
-        if chips > 1 and choice.name != "virtual":
+        if chips > 1 and not backend_entry(choice.name).numbered_chips:
             raise InputError("only the virtual back end has several chips", "chips")
-        if scheduler and choice.name == "bss2":
+        if scheduler and backend_entry(choice.name).real_chip:
             raise InputError("the runs of one real chip cannot be spread over a cluster")
         self.folder = Path(folder or runs_folder().with_name("studies"))
-        self._may_reuse = goes_on or self.backend.instant
+        self._may_reuse = goes_on or self.backend.reproducible
         self._round: Round | None = None
         self._scheduler, self._processes = scheduler, processes
         self._cases = [
@@ -133,7 +134,7 @@ class StudyJob(Job[Study]):
             for seed in range(first_seed, first_seed + seeds)
             for strategy in strategies
         ]
-        self._shares_target = not (random_targets or self.backend.instant or scheduler)
+        self._shares_target = not (random_targets or self.backend.reproducible or scheduler)
         self._costs = [
             SearchJob(case.experiment, self.backend, False).planned for case in self._cases
         ]
@@ -167,7 +168,7 @@ class StudyJob(Job[Study]):
         return Study(experiment=self.experiment, backend=self.backend.info)
 
     def _path(self, number: int, suffix: str) -> Path:
-        own = "" if self.backend.instant else f"-{digest(repr(self.backend.info))[:4]}"
+        own = "" if self.backend.reproducible else f"-{digest(repr(self.backend.info))[:4]}"
         return self.folder / "runs" / f"{self._cases[number].name}{own}{suffix}"
 
     def _work(self) -> Iterator[str]:
@@ -182,7 +183,7 @@ class StudyJob(Job[Study]):
         yield self._activity()
         workers = min(self._processes or os.cpu_count() or 1, len(pending))
         worthwhile = self._processes or self._computing(pending) > _WORTH_PROCESSES_SECONDS
-        if pending and (self._scheduler or (self.backend.instant and workers > 1 and worthwhile)):
+        if pending and (self._scheduler or (self.backend.parallel and workers > 1 and worthwhile)):
             yield from self._run_apart(pending, workers)
         else:
             for number in pending:

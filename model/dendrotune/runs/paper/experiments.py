@@ -64,7 +64,7 @@ class Reproduction:
         return variation.seconds + self._sweep().seconds + 2 * two.seconds + nine.seconds + checks
 
     def run(self, perform: Perform) -> Paper:
-        if create_backend(self._two_genes, self._choice).instant:
+        if create_backend(self._two_genes, self._choice).reproducible:
             return self._run(perform)
         first = self._journal("variation").name
         latest = Round(self._folder, self._key, lambda each: (each / "runs" / first).exists())
