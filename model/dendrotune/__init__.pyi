@@ -14,7 +14,7 @@ from .neuron.cable import epsp_peaks as epsp_peaks
 from .observe.length import length_constant as length_constant
 from .results import Run as Run
 from .runs.control import Control as Control
+from .runs.loading import load_result as load_result
 from .runs.search import SearchJob as SearchJob
-from .runs.stored import load_result as load_result
-from .runs.stored import starting_from as starting_from
-from .runs.study import StudyJob as StudyJob
+from .runs.study.job import StudyJob as StudyJob
+from .runs.warm_start import starting_from as starting_from

@@ -16,9 +16,11 @@ from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
 from dendrotune.results import Run, Samples, Sweep
 from dendrotune.runs.job import Source
+from dendrotune.runs.loading import load_result
+from dendrotune.runs.origin import choice_for
 from dendrotune.runs.repeats import measure_job
+from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.stored import choice_for, load_result, resume_job
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 
 

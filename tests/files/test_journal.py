@@ -10,7 +10,7 @@ import dendrotune
 from dendrotune import InputError, SearchJob, load_result
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.writer import runs_folder
-from dendrotune.runs.stored import resume_job
+from dendrotune.runs.resume import resume_job
 from tests.runs.rigs import VIRTUAL, Rig, outcome, small, stop_after
 
 

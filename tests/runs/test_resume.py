@@ -8,7 +8,8 @@ import dendrotune
 from dendrotune import InputError, SearchJob, load_result
 from dendrotune.files.journal.reader import Journal
 from dendrotune.registry import STRATEGIES
-from dendrotune.runs.stored import choice_for, resume_job
+from dendrotune.runs.origin import choice_for
+from dendrotune.runs.resume import resume_job
 from tests.runs.rigs import VIRTUAL, Rig, outcome, small, stop_after
 
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)

@@ -55,7 +55,7 @@ def check(solution: Path, **settings: Any) -> None:
     """Check a simulated solution or journal in NEURON. A disagreement is an error."""
     from dendrotune.files.workstation import backend_choice
     from dendrotune.runs.crosscheck import CrossCheckJob
-    from dendrotune.runs.stored import load_run
+    from dendrotune.runs.loading import load_run
     from dendrotune_desktop.cli.drive import drive
 
     result = drive(CrossCheckJob(load_run(solution), backend_choice("neuron", **settings)))

@@ -106,7 +106,7 @@ def load_source(
     from dendrotune.experiment import Experiment
     from dendrotune.files.workstation import backend_choice
     from dendrotune.results import Run
-    from dendrotune.runs.stored import choice_for
+    from dendrotune.runs.origin import choice_for
 
     loaded, named = load(source), backend | {"name": backend["name"] or "virtual"}
     if isinstance(loaded, Experiment):

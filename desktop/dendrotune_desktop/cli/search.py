@@ -41,8 +41,9 @@ def run(
     """Search for the DAC values that meet a target."""
     from dendrotune.files.export import output_kinds
     from dendrotune.results import Run
+    from dendrotune.runs.loading import load_run
     from dendrotune.runs.search import SearchJob
-    from dendrotune.runs.stored import load_run, starting_from
+    from dendrotune.runs.warm_start import starting_from
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
@@ -76,7 +77,8 @@ def resume(
     from dendrotune.files.journal.reader import Journal
     from dendrotune.results import Run, Samples, Sweep
     from dendrotune.runs.job import Job
-    from dendrotune.runs.stored import choice_for, resume_job
+    from dendrotune.runs.origin import choice_for
+    from dendrotune.runs.resume import resume_job
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
@@ -97,7 +99,7 @@ def resume(
 def export(journal: Path, outs: Sequence[Path]) -> None:
     """Write out a journal or a solution, finished or not."""
     from dendrotune.files.export import output_kinds
-    from dendrotune.runs.stored import load_result
+    from dendrotune.runs.loading import load_result
     from dendrotune_desktop.cli.summary import report
 
     result = load_result(journal)

@@ -81,8 +81,8 @@ def study(
     """Repeat a search over strategies, seeds and chips."""
     from dendrotune.files.disk import write_csv
     from dendrotune.files.kinds import Kind
-    from dendrotune.runs.curves import study_rows, study_summary
-    from dendrotune.runs.study import StudyJob
+    from dendrotune.runs.study.job import StudyJob
+    from dendrotune.runs.study.summary import study_rows, study_summary
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import print_facts
 

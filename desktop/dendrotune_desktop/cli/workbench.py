@@ -215,8 +215,9 @@ def validate(
     They are measured where they were found, unless options say otherwise. With --calibration
     nightly, this tells whether yesterday's neuron is still good today.
     """
+    from dendrotune.runs.loading import load_run
+    from dendrotune.runs.origin import choice_for
     from dendrotune.runs.repeats import ValidationJob
-    from dendrotune.runs.stored import choice_for, load_run
 
     runs = [load_run(path) for path in solutions]
     job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats, journal=journal)

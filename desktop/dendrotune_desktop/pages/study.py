@@ -9,7 +9,7 @@ from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
-from dendrotune.runs.study import StudyJob
+from dendrotune.runs.study.job import StudyJob
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session

@@ -14,7 +14,7 @@ from dendrotune.files import history
 from dendrotune.files.history import PastRun
 from dendrotune.files.journal.writer import is_being_written
 from dendrotune.results import Run, Samples, Sweep
-from dendrotune.runs.stored import load_result
+from dendrotune.runs.loading import load_result
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 

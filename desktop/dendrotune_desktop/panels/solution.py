@@ -10,7 +10,7 @@ from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import BACKENDS, STRATEGIES
 from dendrotune.results import Estimate, Run
 from dendrotune.runs.crosscheck import CrossCheckJob
-from dendrotune.runs.stored import starting_from
+from dendrotune.runs.warm_start import starting_from
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (

@@ -7,14 +7,8 @@ import numpy as np
 from dendrotune.backends.base import CHIP_SECONDS
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
-from dendrotune.runs.curves import (
-    by_strategy,
-    error_name,
-    error_quartiles,
-    fitness_history,
-    noise_floor,
-    study_origin,
-)
+from dendrotune.runs.convergence import fitness_history, noise_floor
+from dendrotune.runs.study.summary import by_strategy, error_name, error_quartiles, study_origin
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import draw_noise, fitness_label, log_span, thinned
 from dendrotune_desktop.plots.ticks import Ticks

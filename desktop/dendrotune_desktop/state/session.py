@@ -22,8 +22,10 @@ from dendrotune.observe.objective import check_length_is_defined
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo, Run, Samples, Snapshot, Sweep
 from dendrotune.runs.job import Job, S
+from dendrotune.runs.loading import load_result
+from dendrotune.runs.origin import choice_for
+from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.stored import choice_for, load_result, resume_job
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.notice import Notice, failure, log
 from dendrotune_desktop.state.runner import Runner, State

@@ -10,7 +10,7 @@ from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.objective import Attenuation, Objective
 from dendrotune.results import Study
 from dendrotune.runs.comparison import compare
-from dendrotune.runs.curves import fitness_history
+from dendrotune.runs.convergence import fitness_history
 from dendrotune.runs.paper.experiments import Paper
 
 _BEST, _MEAN = 2, 3

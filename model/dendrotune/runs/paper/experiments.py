@@ -16,9 +16,10 @@ from dendrotune.results import Recording, Samples, Study, Sweep
 from dendrotune.runs.job import Job, S
 from dendrotune.runs.record import RecordJob
 from dendrotune.runs.repeats import RepeatsJob, ValidationJob, variation_job
+from dendrotune.runs.resume import resume_job
 from dendrotune.runs.rounds import Round
-from dendrotune.runs.stored import resume_job
-from dendrotune.runs.study import Case, StudyJob
+from dendrotune.runs.study.cases import Case
+from dendrotune.runs.study.job import StudyJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 
 REPEATS, RUNS, VALIDATIONS = 1000, 10, 100

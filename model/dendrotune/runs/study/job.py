@@ -1,85 +1,30 @@
 """Many runs of one experiment: strategies x chips x seeds, here or on a Dask cluster."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import NamedTuple
-
-import numpy as np
 
 from dendrotune import limits
 from dendrotune.arguments import checked
-from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
-from dendrotune.backends.select import create_backend
-from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
+from dendrotune.errors import InputError, Stopped
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.whole import NO_AMPLITUDES
-from dendrotune.files.disk import package_versions, write_whole, writing
-from dendrotune.files.journal.reader import Journal
+from dendrotune.files.disk import writing
 from dendrotune.files.journal.writer import runs_folder
-from dendrotune.files.solution import read_solution, solution_json, write_solution
-from dendrotune.observe.objective import Objective
+from dendrotune.files.solution import read_solution, write_solution
 from dendrotune.registry import backend_entry
-from dendrotune.results import Run, Study, StudyRun
-from dendrotune.runs.executors import SAVING, cluster, local_processes
+from dendrotune.results import Study, StudyRun
 from dendrotune.runs.job import Job
 from dendrotune.runs.rounds import Round
 from dendrotune.runs.search import SearchJob
+from dendrotune.runs.study.cases import Case, digest, variant
+from dendrotune.runs.study.executors import cluster, local_processes
+from dendrotune.runs.study.scoring import true_errors
+from dendrotune.runs.study.workers import solve_apart
 
 _WORTH_PROCESSES_SECONDS = 2.0
 _STEP_SECONDS = {"guided": 0.03}
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:10]
-
-
-class Case(NamedTuple):
-    experiment: Experiment
-    choice: BackendChoice
-
-    @property
-    def name(self) -> str:
-        """Changes with all that changes the result, so that a stale run is never reused."""
-        search = self.experiment.search
-        described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
-        return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
-
-    def job(self, journal: Path | None) -> SearchJob:
-        """Goes on from the journal if an earlier study left one."""
-        if journal and journal.exists() and journal.stat().st_size:
-            past = Journal(journal)
-            return SearchJob(past.experiment, self.choice, past)
-        return SearchJob(self.experiment, self.choice, journal or False)
-
-
-def _solve_remotely(case: Case) -> str:
-    """A cluster may not share our disk, so its runs come back as solutions alone."""
-    return solution_json(case.job(None).result())
-
-
-def _solve_locally(case: Case, solution: Path) -> None:
-    run = case.job(solution.with_suffix(".jsonl")).result()
-    with SAVING:
-        write_solution(run, solution)
-
-
-@contextmanager
-def _naming_lost_workers() -> Iterator[None]:
-    try:
-        yield
-    except DendrotuneError:
-        raise
-    except Exception as error:
-        cause = " ".join(f"{type(error).__name__} {error}".split())[:300]
-        raise BackendError(
-            f"a worker was lost or failed ({cause}). Start the same study again to go on"
-        ) from error
 
 
 class StudyJob(Job[Study]):
@@ -124,10 +69,10 @@ class StudyJob(Job[Study]):
         self.folder = Path(folder or runs_folder().with_name("studies"))
         self._may_reuse = goes_on or self.backend.reproducible
         self._round: Round | None = None
-        self._scheduler, self._processes = scheduler, processes
+        self._cluster, self._processes = scheduler, processes
         self._cases = [
             Case(
-                _variant(experiment, strategy, seed, chip, random_targets),
+                variant(experiment, strategy, seed, chip, random_targets),
                 choice.model_copy(update={"chip": chip}),
             )
             for chip in range(choice.chip, choice.chip + chips)
@@ -183,7 +128,7 @@ class StudyJob(Job[Study]):
         yield self._activity()
         workers = min(self._processes or os.cpu_count() or 1, len(pending))
         worthwhile = self._processes or self._computing(pending) > _WORTH_PROCESSES_SECONDS
-        if pending and (self._scheduler or (self.backend.parallel and workers > 1 and worthwhile)):
+        if pending and (self._cluster or (self.backend.parallel and workers > 1 and worthwhile)):
             yield from self._run_apart(pending, workers)
         else:
             for number in pending:
@@ -215,29 +160,10 @@ class StudyJob(Job[Study]):
         yield self._activity()
 
     def _run_apart(self, pending: list[int], workers: int) -> Iterator[str]:
-        remote = self._scheduler
+        remote = self._cluster
         executor = self._held.enter_context(cluster(remote) if remote else local_processes(workers))
-        running: dict[Future[str | None], int] = {}
-        with _naming_lost_workers():
-            for i in pending:
-                if remote:
-                    running[executor.submit(_solve_remotely, self._cases[i])] = i
-                else:
-                    path = self._path(i, ".json")
-                    running[executor.submit(_solve_locally, self._cases[i], path)] = i
-        arrivals: SimpleQueue[Future[str | None]] = SimpleQueue()
-        for future in running:
-            future.add_done_callback(arrivals.put)
-        while running:
-            self.control.checkpoint()
-            try:
-                future = arrivals.get(timeout=0.1)
-            except Empty:
-                continue
-            number = running.pop(future)
-            with _naming_lost_workers():
-                if solution := future.result():
-                    write_whole(self._path(number, ".json"), solution)
+        cases = {i: (self._cases[i], self._path(i, ".json")) for i in pending}
+        for number in solve_apart(cases, executor, bool(remote), self.control):
             self._finish(number)
             yield self._activity()
 
@@ -250,39 +176,3 @@ class StudyJob(Job[Study]):
 
     def _activity(self) -> str:
         return f"{len(self._finished)} of {len(self._cases)} runs done"
-
-
-def _variant(
-    experiment: Experiment, strategy: str, seed: int, chip: int, random_target: bool
-) -> Experiment:
-    name, _, budget = strategy.partition(":")
-    changes: dict[str, object] = {"search.strategy": name, "search.seed": seed}
-    if budget:
-        changes["search.budget"] = budget
-    if random_target:
-        genome = experiment.neuron.genome()
-        margin = (genome.upper - genome.lower) // 10
-        draws = np.random.default_rng([chip, seed])
-        genes = draws.integers(genome.lower + margin, genome.upper - margin, endpoint=True)
-        changes |= NO_AMPLITUDES | {
-            "target.reference": tuple(genome.settings(genes).tolist()),
-            "target.length_constant_um": None,
-        }
-    return experiment.edited(changes)
-
-
-def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
-    """Each generation's winner against the target, both without noise, as RMS of the residuals."""
-    objective, backend = Objective(run.experiment), create_backend(run.experiment, choice)
-    known = [g.index for g in run.generations if g.estimate]
-    winners = np.array([g.estimate.settings for g in run.generations if g.estimate])
-    if (amplitudes := backend.noise_free(winners, objective.inputs)) is None:
-        return None
-    residuals = objective.residuals(amplitudes)
-    if (reference := run.experiment.reference_settings(run.backend.origin)) is not None:
-        at_reference = backend.noise_free(reference[None], objective.inputs)
-        assert at_reference is not None
-        residuals -= objective.residuals(at_reference)
-    errors = np.full(len(run.generations), np.nan)
-    errors[known] = np.sqrt((residuals**2).mean(axis=1))
-    return errors

@@ -1,0 +1,23 @@
+"""Leads from a stored result back to the back end that measured it."""
+
+from typing import Any
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.errors import InputError
+from dendrotune.files.workstation import backend_choice
+from dendrotune.registry import backend_entry
+from dendrotune.results import BackendInfo
+
+
+def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> BackendChoice:
+    """The back end, chip, calibration and circuits of a result, unless the user names others."""
+    if name is None and backend_entry(info.name).users_code:
+        raise InputError(
+            f"this run used the back end {info.name}. A file never runs code, so name it "
+            "yourself: with --backend, or in the window's back-end field"
+        )
+    own: dict[str, Any] = {"chip": info.chip} if isinstance(info.chip, int) else {}
+    if info.circuits and name in (None, info.name):
+        own |= {"first_circuit": min(info.circuits), "calibration": info.calibration}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    return backend_choice(name or info.name, **own | given)

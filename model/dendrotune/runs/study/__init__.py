@@ -1,0 +1,1 @@
+"""Many runs of one experiment, and what they show together."""

@@ -1,0 +1,56 @@
+"""The single runs that a study consists of, and their names."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.files.disk import package_versions
+from dendrotune.files.journal.reader import Journal
+from dendrotune.runs.search import SearchJob
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+class Case(NamedTuple):
+    experiment: Experiment
+    choice: BackendChoice
+
+    @property
+    def name(self) -> str:
+        """Changes with all that changes the result, so that a stale run is never reused."""
+        search = self.experiment.search
+        described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
+        return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
+
+    def job(self, journal: Path | None) -> SearchJob:
+        """Goes on from the journal if an earlier study left one."""
+        if journal and journal.exists() and journal.stat().st_size:
+            past = Journal(journal)
+            return SearchJob(past.experiment, self.choice, past)
+        return SearchJob(self.experiment, self.choice, journal or False)
+
+
+def variant(
+    experiment: Experiment, strategy: str, seed: int, chip: int, random_target: bool
+) -> Experiment:
+    name, _, budget = strategy.partition(":")
+    changes: dict[str, object] = {"search.strategy": name, "search.seed": seed}
+    if budget:
+        changes["search.budget"] = budget
+    if random_target:
+        genome = experiment.neuron.genome()
+        margin = (genome.upper - genome.lower) // 10
+        draws = np.random.default_rng([chip, seed])
+        genes = draws.integers(genome.lower + margin, genome.upper - margin, endpoint=True)
+        changes |= NO_AMPLITUDES | {
+            "target.reference": tuple(genome.settings(genes).tolist()),
+            "target.length_constant_um": None,
+        }
+    return experiment.edited(changes)

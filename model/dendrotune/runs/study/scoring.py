@@ -1,0 +1,26 @@
+"""Scores a finished search against the truth, where the back end knows it."""
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.select import create_backend
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Run
+
+
+def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
+    """Each generation's winner against the target, both without noise, as RMS of the residuals."""
+    objective, backend = Objective(run.experiment), create_backend(run.experiment, choice)
+    known = [g.index for g in run.generations if g.estimate]
+    winners = np.array([g.estimate.settings for g in run.generations if g.estimate])
+    if (amplitudes := backend.noise_free(winners, objective.inputs)) is None:
+        return None
+    residuals = objective.residuals(amplitudes)
+    if (reference := run.experiment.reference_settings(run.backend.origin)) is not None:
+        at_reference = backend.noise_free(reference[None], objective.inputs)
+        assert at_reference is not None
+        residuals -= objective.residuals(at_reference)
+    errors = np.full(len(run.generations), np.nan)
+    errors[known] = np.sqrt((residuals**2).mean(axis=1))
+    return errors

@@ -1,0 +1,35 @@
+"""Begins a new search where an earlier one ended."""
+
+from typing import Any
+
+from dendrotune import limits
+from dendrotune.arguments import checked
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.results import Run
+
+
+@checked
+def starting_from(experiment: Experiment, earlier: Run, population: bool = True) -> Experiment:
+    """Begin from an earlier winner and, if wanted, its population. No score is carried over.
+
+    A reference that the earlier run measured keeps its values, so that the target stays the same.
+    """
+    if earlier.estimate is None:
+        raise InputError("the earlier run has no solution to start from")
+    if earlier.experiment.neuron.tree != experiment.neuron.tree:
+        raise InputError("the earlier run tuned a neuron of another shape")
+    winner = earlier.estimate.settings
+    others = [tuple(row) for row in earlier.populations[-1].tolist()] if population else []
+    if winner in others:
+        others.remove(winner)
+    changes: dict[str, Any] = {"search.start": (winner, *others)[: limits.POPULATION]}
+    measured, is_covered = (
+        earlier.experiment,
+        set(experiment.inputs) <= set(earlier.experiment.inputs),
+    )
+    if experiment.target.needs_measuring and is_covered and experiment.asks_the_same(measured):
+        keys = (*NO_AMPLITUDES, "target.reference", "target.repeats")
+        changes |= {key: measured.value(key) for key in keys}
+    return experiment.edited(changes)
