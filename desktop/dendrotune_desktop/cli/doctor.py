@@ -53,12 +53,11 @@ def doctor(source: str, save: bool, name: str | None, **settings: Any) -> None:
 @options.field_option("--timeout", "backend.timeout", type=float, metavar="SECONDS")
 def check(solution: Path, **settings: Any) -> None:
     """Check a simulated solution or journal in NEURON. A disagreement is an error."""
-    from dendrotune.files.workstation import backend_choice
-    from dendrotune.runs.crosscheck import CrossCheckJob
+    from dendrotune.runs.crosscheck import CrossCheckJob, checking_choice
     from dendrotune.runs.loading import load_run
     from dendrotune_desktop.cli.drive import drive
 
-    result = drive(CrossCheckJob(load_run(solution), backend_choice("neuron", **settings)))
+    result = drive(CrossCheckJob(load_run(solution), checking_choice(**settings)))
     if not result.passed:
         raise DendrotuneError(result.summary)
     click.echo(result.summary)

@@ -13,20 +13,22 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
+from dendrotune.runs.scheduler import Booking
 from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
 
 _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
+def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> S:
     """The finished result. Otherwise `keep` stores what was measured, and says where."""
+    job = work.job if isinstance(work, Booking) else work
     # Nothing is known about the speed of a lab's own function.
     if job.seconds > SLOW_SECONDS and not backend_entry(job.backend.choice.name).users_code:
         click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)
-    control, last = Control(), None
+    control, last = work.control, None
     try:
         with suppress(KeyboardInterrupt), _stopping_on_signals(control), _progress_bar() as show:
-            for last in job.snapshots(control):
+            for last in work.snapshots():
                 show(last.progress)
         if last is None or last.status != "finished":
             raise DendrotuneError("stopped before the end")

@@ -17,7 +17,8 @@ from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_ta
 if TYPE_CHECKING:
     from dendrotune.files.kinds import Kind
     from dendrotune.results import Snapshot
-    from dendrotune.runs.job import Job, S
+    from dendrotune.runs.job import S
+    from dendrotune.runs.scheduler import Booking
     from dendrotune_desktop.plots.figure import D, Figure
 
 _folder_option = click.option(
@@ -137,16 +138,16 @@ def reproduce(out: Path, seed: int, **backend: Any) -> None:
     if reproduction.seconds > SLOW_SECONDS:
         click.echo(f"The whole paper takes about {duration(reproduction.seconds)}.", err=True)
 
-    def perform(name: str, job: Job[S]) -> S:
+    def follow(name: str, booking: Booking[S]) -> S:
         def keep(part: Snapshot) -> str:
             if isinstance(part, Samples):
                 save(part, out / "runs" / f"{name}.csv")
             return _AGAIN
 
-        keep(result := drive(job, keep))
+        keep(result := drive(booking, keep))
         return result
 
-    paper = reproduction.run(perform)
+    paper = reproduction.run(follow)
     figures = paper_figures(paper)
     write_whole(out / "report.md", report(paper, list(figures)))
     for name, (figure, data) in figures.items():

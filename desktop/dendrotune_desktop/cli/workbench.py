@@ -133,11 +133,11 @@ def measure(
     **backend: Any,
 ) -> None:
     """Measure all amplitudes at given DAC values."""
-    from dendrotune.runs.repeats import measure_job
+    from dendrotune.runs.specs import MeasureSpec, Point
 
     changes = {"protocol.spikes": spikes, "search.seed": seed}
     experiment, choice, dacs, found_on = _subject(source, settings, changes, backend)
-    job = measure_job(experiment, choice, dacs, repeats, found_on=found_on, journal=journal)
+    job = MeasureSpec(experiment, Point.at(dacs, found_on), repeats, journal).build(choice)
     _repeat(job, outs, [".json", ".csv"])
 
 
@@ -159,10 +159,10 @@ def variation(
     **backend: Any,
 ) -> None:
     """Compare the spread of one spike with the average's."""
-    from dendrotune.runs.repeats import variation_job
+    from dendrotune.runs.specs import Point, VariationSpec
 
     experiment, choice, dacs, found_on = _subject(source, settings, {"search.seed": seed}, backend)
-    job = variation_job(experiment, choice, dacs, repeats, found_on=found_on, journal=journal)
+    job = VariationSpec(experiment, Point.at(dacs, found_on), repeats, journal).build(choice)
     _repeat(job, outs, [".csv"])
 
 

@@ -1,12 +1,14 @@
 """Checks a simulated solution in NEURON, which shares no code with our cable solver."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind
 from dendrotune.errors import InputError
+from dendrotune.files.workstation import backend_choice
 from dendrotune.results import Run
 from dendrotune.runs.connection import CheckJob
 
@@ -14,6 +16,11 @@ TOLERANCE = 0.01
 _FAINTEST = 0.01
 """Amplitudes below this share of their input's highest are compared as if they were that high:
 they drown in any noise, and may peak after the window that NEURON records."""
+
+
+def checking_choice(**overrides: Any) -> BackendChoice:
+    """How this workstation reaches NEURON."""
+    return backend_choice("neuron", **overrides)
 
 
 class CrossCheckJob(CheckJob):

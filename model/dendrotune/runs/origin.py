@@ -21,3 +21,10 @@ def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> 
         own |= {"first_circuit": min(info.circuits), "calibration": info.calibration}
     given = {key: value for key, value in overrides.items() if value is not None}
     return backend_choice(name or info.name, **own | given)
+
+
+def choice_matching(info: BackendInfo, current: BackendChoice) -> BackendChoice:
+    """The back end of a stored result; a user's function only if the user has chosen it."""
+    if current.name != info.name:
+        return choice_for(info)
+    return choice_for(info, info.name, launcher=current.launcher or None, timeout=current.timeout)

@@ -10,8 +10,8 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.disk import package_versions
-from dendrotune.files.journal.reader import Journal
-from dendrotune.runs.search import SearchJob
+from dendrotune.results import Run
+from dendrotune.runs.specs import JobSpec, ResumeSpec, SearchSpec
 
 
 def digest(text: str) -> str:
@@ -29,12 +29,11 @@ class Case(NamedTuple):
         described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
         return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
 
-    def job(self, journal: Path | None) -> SearchJob:
+    def spec(self, journal: Path | None) -> JobSpec[Run]:
         """Goes on from the journal if an earlier study left one."""
         if journal and journal.exists() and journal.stat().st_size:
-            past = Journal(journal)
-            return SearchJob(past.experiment, self.choice, past)
-        return SearchJob(self.experiment, self.choice, journal or False)
+            return ResumeSpec(journal)
+        return SearchSpec(self.experiment, journal or False)
 
 
 def variant(

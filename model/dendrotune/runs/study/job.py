@@ -17,6 +17,7 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Study, StudyRun
 from dendrotune.runs.job import Job
 from dendrotune.runs.rounds import Round
+from dendrotune.runs.scheduler import Scheduler
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.study.cases import Case, digest, variant
 from dendrotune.runs.study.executors import cluster, local_processes
@@ -86,6 +87,8 @@ class StudyJob(Job[Study]):
         if self._shares_target:
             self._costs[1:] = [cost - self._target_repeats for cost in self._costs[1:]]
         self._finished: dict[int, StudyRun] = {}
+        # The study holds the device for its whole turn, and shares it out among its runs.
+        self._runs = Scheduler()
 
     @property
     def planned(self) -> int:
@@ -148,8 +151,8 @@ class StudyJob(Job[Study]):
         if self._shares_target and self._finished:
             measured = next(iter(self._finished.values())).run.experiment.target
             case = case._replace(experiment=case.experiment.model_copy(update={"target": measured}))
-        run = None
-        for run in case.job(self._path(number, ".jsonl")).snapshots(self.control):
+        run, spec = None, case.spec(self._path(number, ".jsonl"))
+        for run in self._runs.submit(spec, case.choice, self.control).snapshots():
             self.meter.done = before + min(run.progress.done, self._costs[number])
             yield self._activity()
         self.meter.done = before

@@ -43,11 +43,11 @@ def solve_apart(
 
 def _solve_remotely(case: Case) -> str:
     """A cluster may not share our disk, so its runs come back as solutions alone."""
-    return solution_json(case.job(None).result())
+    return solution_json(case.spec(None).build(case.choice).result())
 
 
 def _solve_locally(case: Case, solution: Path) -> None:
-    run = case.job(solution.with_suffix(".jsonl")).result()
+    run = case.spec(solution.with_suffix(".jsonl")).build(case.choice).result()
     with SAVING:
         write_solution(run, solution)
 

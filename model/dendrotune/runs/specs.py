@@ -1,0 +1,177 @@
+"""Jobs as immutable data. A spec says what to do, and never how a back end is reached."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Self
+
+import numpy as np
+
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import BackendChoice
+from dendrotune.experiment import Experiment
+from dendrotune.files.journal.reader import Journal
+from dendrotune.results import BackendInfo, Generation, Recording, Run, Samples, Sweep
+from dendrotune.runs.connection import Check, ConnectionJob
+from dendrotune.runs.crosscheck import CrossCheckJob, checking_choice
+from dendrotune.runs.job import Job, S
+from dendrotune.runs.origin import choice_matching
+from dendrotune.runs.record import RecordJob
+from dendrotune.runs.repeats import RepeatsJob, ValidationJob, measure_job, variation_job
+from dendrotune.runs.resume import resume_job
+from dendrotune.runs.search import SearchJob
+from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
+
+
+class JobSpec(ABC, Generic[S]):
+    @abstractmethod
+    def build(self, choice: BackendChoice) -> Job[S]:
+        """A new job on that back end. This refuses bad input and spends nothing."""
+
+
+@dataclass(frozen=True)
+class SearchSpec(JobSpec[Run]):
+    experiment: Experiment
+    journal: bool | Path = True
+
+    def build(self, choice: BackendChoice) -> SearchJob:
+        return SearchJob(self.experiment, choice, self.journal)
+
+
+@dataclass(frozen=True)
+class ResumeSpec(JobSpec[Any]):
+    """`generations` and `budget` are new totals."""
+
+    journal: Path
+    generations: int | None = None
+    budget: int | None = None
+    in_place: bool = False
+    """Use the journal's back end, chip, circuits and calibration, whichever are chosen."""
+
+    def build(self, choice: BackendChoice) -> Job[Any]:
+        past = Journal(self.journal)
+        if self.in_place:
+            choice = choice_matching(past.header.backend, choice)
+        return resume_job(past, choice, self.generations, self.budget)
+
+
+@dataclass(frozen=True)
+class SweepSpec(JobSpec[Sweep]):
+    experiment: Experiment
+    steps: int = PAPER_STEPS
+    journal: bool | Path = True
+
+    def build(self, choice: BackendChoice) -> SweepJob:
+        return SweepJob(self.experiment, choice, self.steps, self.journal)
+
+
+@dataclass(frozen=True)
+class Point:
+    """DAC values to measure at."""
+
+    settings: tuple[int, ...]
+    found_on: BackendInfo | None = None
+    """Where they were found, if they are a solution's."""
+    in_place: bool = False
+    """On the back end that found them, use their own circuits and calibration."""
+
+    @classmethod
+    def at(
+        cls, settings: Ints, found_on: BackendInfo | None = None, in_place: bool = False
+    ) -> Self:
+        return cls(tuple(settings.tolist()), found_on, in_place)
+
+    def place(self, choice: BackendChoice) -> BackendChoice:
+        origin = self.found_on
+        if self.in_place and origin and origin.circuits and origin.name == choice.name:
+            return choice_matching(origin, choice)
+        return choice
+
+
+@dataclass(frozen=True)
+class RecordSpec(JobSpec[Recording]):
+    experiment: Experiment
+    point: Point
+
+    def build(self, choice: BackendChoice) -> RecordJob:
+        point = self.point
+        return RecordJob(
+            self.experiment, point.place(choice), np.array(point.settings), point.found_on
+        )
+
+
+@dataclass(frozen=True)
+class MeasureSpec(JobSpec[Samples]):
+    experiment: Experiment
+    point: Point
+    repeats: int
+    journal: bool | Path | None = None
+
+    _job = staticmethod(measure_job)
+
+    def build(self, choice: BackendChoice) -> RepeatsJob:
+        point = self.point
+        return self._job(
+            self.experiment,
+            point.place(choice),
+            np.array(point.settings),
+            self.repeats,
+            found_on=point.found_on,
+            journal=self.journal,
+        )
+
+
+@dataclass(frozen=True)
+class VariationSpec(MeasureSpec):
+    _job = staticmethod(variation_job)
+
+
+@dataclass(frozen=True)
+class RunEnd:
+    """A run without its history: all that is needed to measure its winner again."""
+
+    experiment: Experiment
+    backend: BackendInfo
+    last: Generation | None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run.experiment, run.backend, run.generations[-1] if run.generations else None)
+
+    def as_run(self) -> Run:
+        generations = (self.last,) if self.last else ()
+        return Run(experiment=self.experiment, backend=self.backend, generations=generations)
+
+
+@dataclass(frozen=True)
+class ValidationSpec(JobSpec[Samples]):
+    runs: tuple[RunEnd, ...]
+    repeats: int
+    target_repeats: int | None = None
+    journal: bool | Path | None = None
+    in_place: bool = False
+    """On the back end that found the winners, use their own chip, circuits and calibration."""
+
+    def build(self, choice: BackendChoice) -> ValidationJob:
+        runs = [end.as_run() for end in self.runs]
+        if self.in_place and runs and runs[0].backend.name == choice.name:
+            choice = choice_matching(runs[0].backend, choice)
+        return ValidationJob(runs, choice, self.repeats, self.target_repeats, self.journal)
+
+
+@dataclass(frozen=True)
+class ConnectionSpec(JobSpec[Check]):
+    experiment: Experiment
+
+    def build(self, choice: BackendChoice) -> ConnectionJob:
+        return ConnectionJob(self.experiment, choice)
+
+
+@dataclass(frozen=True)
+class CrossCheckSpec(JobSpec[Check]):
+    """Runs in NEURON as the workstation has it set up, whichever back end is chosen."""
+
+    run: RunEnd
+
+    def build(self, choice: BackendChoice) -> CrossCheckJob:
+        return CrossCheckJob(self.run.as_run(), checking_choice())

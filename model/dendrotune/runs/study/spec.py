@@ -1,0 +1,26 @@
+"""A study as data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.experiment import Experiment
+from dendrotune.results import Study
+from dendrotune.runs.specs import JobSpec
+from dendrotune.runs.study.job import StudyJob
+
+
+@dataclass(frozen=True)
+class StudySpec(JobSpec[Study]):
+    """The options of `StudyJob`. Like a launcher, a cluster's address is never part of a spec."""
+
+    experiment: Experiment
+    strategies: tuple[str, ...] = ()
+    seeds: int = 10
+    chips: int = 1
+    random_targets: bool = False
+    folder: Path | None = None
+    goes_on: bool = False
+
+    def build(self, choice: BackendChoice) -> StudyJob:
+        return StudyJob(choice=choice, processes=None, **vars(self))
