@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, Self
 
 import numpy as np
+from pydantic import StrictBool
 
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
@@ -32,7 +33,7 @@ class JobSpec(ABC, Generic[S]):
 @dataclass(frozen=True)
 class SearchSpec(JobSpec[Run]):
     experiment: Experiment
-    journal: bool | Path = True
+    journal: StrictBool | Path = True
 
     def build(self, choice: BackendChoice) -> SearchJob:
         return SearchJob(self.experiment, choice, self.journal)
@@ -59,7 +60,7 @@ class ResumeSpec(JobSpec[Any]):
 class SweepSpec(JobSpec[Sweep]):
     experiment: Experiment
     steps: int = PAPER_STEPS
-    journal: bool | Path = True
+    journal: StrictBool | Path = True
 
     def build(self, choice: BackendChoice) -> SweepJob:
         return SweepJob(self.experiment, choice, self.steps, self.journal)
@@ -105,7 +106,7 @@ class MeasureSpec(JobSpec[Samples]):
     experiment: Experiment
     point: Point
     repeats: int
-    journal: bool | Path | None = None
+    journal: StrictBool | Path | None = None
 
     _job = staticmethod(measure_job)
 
@@ -148,7 +149,7 @@ class ValidationSpec(JobSpec[Samples]):
     runs: tuple[RunEnd, ...]
     repeats: int
     target_repeats: int | None = None
-    journal: bool | Path | None = None
+    journal: StrictBool | Path | None = None
     in_place: bool = False
     """On the back end that found the winners, use their own chip, circuits and calibration."""
 

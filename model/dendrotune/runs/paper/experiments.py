@@ -65,12 +65,9 @@ class Reproduction:
 
     @property
     def seconds(self) -> float:
-        specs = (
-            self._variation(),
-            self._sweep(),
-            *map(self._study, (self._two_genes, self._nine_genes)),
-        )
-        variation, sweep, two, nine = (spec.build(self._choice) for spec in specs)
+        variation, sweep = self._variation().build(self._choice), self._sweep().build(self._choice)
+        two = self._study(self._two_genes).build(self._choice)
+        nine = self._study(self._nine_genes).build(self._choice)
         checks = (REPEATS + RUNS * VALIDATIONS) * nine.seconds / nine.planned
         return variation.seconds + sweep.seconds + 2 * two.seconds + nine.seconds + checks
 
