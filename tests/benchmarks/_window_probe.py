@@ -95,12 +95,12 @@ def operations(scale):
     )
     spin(1500)
     probe.edit({"search.seed": 4711, "search.generations": 31 * scale - 1})
-    probe.time("search", session.search)
+    probe.time("search", window.commands.actions["Run"].trigger)
     probe.results["megabytes"] = psutil.Process().memory_info().rss / 1e6
     probe.time("slider", lambda: window.centre.slider.setValue(3))
-    probe.time("export solution", lambda: session.tasks.run(lambda: _save(session.run)))
-    probe.time("open solution", lambda: window.files._show(None, session.run))
-    probe.time("theme", lambda: window.set_theme("Dark"))
+    probe.time("export solution", lambda: session.tasks.run(lambda: _save(session.results.run)))
+    probe.time("open solution", lambda: window.files._show(None, session.results.run))
+    probe.time("theme", lambda: session.appearance.choose("Dark"))
     pages["Variation"].repeats.setValue(1000 * scale)
     pages["Landscape"].steps.setValue(round(102 * scale**0.5))
     pages["Validation"].repeats.setValue(100 * scale)
@@ -109,7 +109,7 @@ def operations(scale):
     for name in list(pages)[1:]:
         probe.time(f"show {name}", lambda name=name: show(name))
         if name == "Validation":
-            session.repeated = session.repeated[:10]
+            session.results.add_repeated(session.results.repeated[:10], comparable=True)
         probe.time(name, pages[name].start)
         view = window.centre.plots()[0]
         for suffix in (".png", ".svg", ".pdf", ".csv"):
@@ -124,7 +124,7 @@ def operations(scale):
         lambda: session.document.apply(lambda e: reshape.with_size(e, size + 1), "Grow"),
     )
     probe.edit({"search.strategy": "guided", "search.budget": 15, "target.repeats": 100})
-    probe.time("guided search", session.search)
+    probe.time("guided search", window.commands.actions["Run"].trigger)
     probe.time("traces of the larger neuron", lambda: show("Traces"))
     return probe.results
 
@@ -153,6 +153,7 @@ def traces():
 def long_run():
     """When each generation left the worker, over several runs of 2,000."""
     from dendrotune.runs.search import SearchJob
+    from dendrotune.runs.specs import SearchSpec
 
     class Timed(SearchJob):
         def snapshots(self, control):
@@ -160,17 +161,17 @@ def long_run():
                 times[-1].setdefault(len(snapshot.generations), time.perf_counter())
                 yield snapshot
 
+    class TimedSpec(SearchSpec):
+        def build(self, choice):
+            return Timed(self.experiment, choice)
+
     probe, times = Probe(), []
     session = probe.session
     spin(1500)
     for seed in range(5):
         times.append({})
         probe.edit({"search.generations": 2000, "search.seed": seed})
-        session.start(
-            lambda: Timed(session.document.experiment, session.choice),
-            session.show_result,
-            session.search,
-        )
+        session.jobs.start(TimedSpec(session.document.experiment), session.results.show)
         while session.runner.busy:
             spin(100)
     return {

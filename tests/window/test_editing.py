@@ -191,4 +191,4 @@ def test_every_page_fits_a_small_screen_and_the_theme_is_remembered(start):
         assert least.width() <= 1366 and least.height() <= 680
         corner = user.window.centre.plots()[0].grab().toImage().pixelColor(2, 2)
         assert corner.name() == "#1e1e1e"
-    assert start().session.theme == user.session.theme
+    assert start().session.appearance.theme == user.session.appearance.theme

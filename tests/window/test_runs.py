@@ -25,7 +25,7 @@ def test_selecting_restores_every_panel_and_several_are_overlaid(start):
     for place, run in ((1, two), (0, nine), (1, two)):
         user.select_run(place)
         assert user.experiment == run.experiment
-        assert user.session.choice.chip == run.backend.chip
+        assert user.session.backend.choice.chip == run.backend.chip
         assert user.window.solution.verdict.text() == run.verdict
         assert user.window.neuron.value.value() == run.estimate.settings[0]
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
@@ -72,8 +72,8 @@ def test_an_interrupted_run_is_offered_at_the_next_start(start):
     user = start()
     user.until(lambda: "did not finish" in user.banner)
     user.click(user.window.centre.banner.buttons["Resume"])
-    user.until(lambda: user.session.run and user.session.run.status == "finished")
-    assert user.session.run.generations == whole.generations
+    user.until(lambda: user.session.results.run and user.session.results.run.status == "finished")
+    assert user.session.results.run.generations == whole.generations
     user.wait()
     assert user.window.runs.topLevelItem(0).text(5) == whole.verdict
 
@@ -89,7 +89,7 @@ def test_a_declined_offer_is_not_repeated_and_damage_is_named(start):
     assert not user.banner
     user.select_run(0)
     assert "Line 120" in user.banner
-    assert len(user.session.run.generations) == 2
+    assert len(user.session.results.run.generations) == 2
 
 
 def test_unsaved_edits_are_asked_about_before_a_past_run_replaces_them(start):
@@ -99,7 +99,7 @@ def test_unsaved_edits_are_asked_about_before_a_past_run_replaces_them(start):
     design = user.experiment
     user.will_answer(QMessageBox.StandardButton.Cancel)
     user.select_run(0)
-    assert (user.experiment, user.session.run) == (design, None)
+    assert (user.experiment, user.session.results.run) == (design, None)
     user.will_answer(QMessageBox.StandardButton.Discard)
     user.select_run(0)
     assert user.experiment == run.experiment

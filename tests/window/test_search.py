@@ -43,8 +43,8 @@ def test_a_seed_gives_the_run_that_python_gives_even_if_it_was_only_typed(user):
     user.keys("Ctrl+R")
     expected = dendrotune.run(dendrotune.load_experiment("amplitudes"), seed=12, journal=False)
     user.wait()
-    assert user.session.run.generations == expected.generations
-    assert user.session.run.validation == expected.validation
+    assert user.session.results.run.generations == expected.generations
+    assert user.session.results.run.validation == expected.validation
 
 
 def test_the_slider_moves_every_panel(user):
@@ -67,22 +67,22 @@ def test_pause_holds_stop_keeps_and_resume_ends_as_if_uninterrupted(user):
     user.type("search.seed", 3)
     user.choose(user.window.commands.pace, 30)
     user.tool("Run")
-    user.until(lambda: user.session.run and user.session.run.generations)
+    user.until(lambda: user.session.results.run and user.session.results.run.generations)
     assert "left" in user.window.status.count.text()
     user.tool("Pause")
     assert user.session.runner.state is State.PAUSED
     user.choose(user.window.commands.pace, 0)
     user.qtbot.wait(1300)
-    assert len(user.session.run.generations) < 4
+    assert len(user.session.results.run.generations) < 4
     user.keys("Ctrl+.")
     user.wait()
-    assert user.session.run.status == "stopped"
+    assert user.session.results.run.status == "stopped"
     assert user.window.solution.go_on.text() == "Resume"
 
     user.click(user.window.solution.go_on)
     user.wait()
     whole = dendrotune.run(user.experiment, journal=False)
-    assert user.session.run.generations == whole.generations
+    assert user.session.results.run.generations == whole.generations
 
 
 def test_extending_and_starting_from_a_run(user):
@@ -92,7 +92,7 @@ def test_extending_and_starting_from_a_run(user):
     user.click(user.window.solution.go_on)
     user.wait()
     thirty = dendrotune.run(first.experiment.edited({"search.generations": 30}), journal=False)
-    assert user.session.run.estimate == thirty.estimate
+    assert user.session.results.run.estimate == thirty.estimate
 
     user.click(user.window.solution.reuse)
     user.type("target.reference", "100, 900")
@@ -122,7 +122,7 @@ def test_a_failing_back_end_pauses_with_retry_and_stop(user, rig):
     rig["broken"] = False
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
-    assert user.session.run.status == "finished"
+    assert user.session.results.run.status == "finished"
     assert "Failed measurements" in user.window.solution.facts.text()
 
 
@@ -134,7 +134,7 @@ def test_a_missing_function_is_named_and_nothing_falls_back(user):
     user.type("search.generations", 1)
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
-    assert user.session.run.backend.name == "tests.window.rig:measure"
+    assert user.session.results.run.backend.name == "tests.window.rig:measure"
 
 
 def test_the_real_chips_table_is_reported_as_a_miss(user, reference_data):
@@ -152,14 +152,14 @@ def test_the_real_chips_table_is_reported_as_a_miss(user, reference_data):
 def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
     rig["seconds"] = 0.05
     user.tool("Run")
-    user.until(lambda: user.session.run)
+    user.until(lambda: user.session.results.run)
     user.will_answer(QMessageBox.StandardButton.Cancel)
     user.keys("Ctrl+Q")
     assert user.window.isVisible() and user.session.runner.state is State.RUNNING
     user.will_answer(QMessageBox.StandardButton.Yes)
     user.keys("Ctrl+Q")
     user.until(lambda: not user.window.isVisible())
-    assert dendrotune.load_result(user.session.run.journal).status == "stopped"
+    assert dendrotune.load_result(user.session.results.run.journal).status == "stopped"
 
 
 def test_fifty_cycles_of_start_stop_and_close_leave_no_thread(start):
@@ -192,7 +192,7 @@ def test_export_shows_the_step_that_it_writes_and_completes_a_dotted_name(user, 
 def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig):
     rig["seconds"], rows = 0.02, user.window.experiment.backend
     user.tool("Run")
-    user.until(lambda: user.session.run)
+    user.until(lambda: user.session.results.run)
     assert not rows.names.isEnabled()
     user.tool("Stop")
     user.wait()
@@ -204,4 +204,4 @@ def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig)
     user.choose(rows.names, "function")
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
-    assert (user.session.run.status, user.banner) == ("finished", "")
+    assert (user.session.results.run.status, user.banner) == ("finished", "")

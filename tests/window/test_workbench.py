@@ -155,7 +155,7 @@ def test_a_missing_back_end_says_how_to_get_it_and_a_bad_launcher_is_reported(us
     user.wait()
     user.choose(rows.names, "virtual")
     user.choose(rows.names, "bss2")
-    assert user.session.choice.launcher == "no-such-launcher python"
+    assert user.session.backend.choice.launcher == "no-such-launcher python"
 
 
 def test_a_solution_is_checked_in_neuron(user):

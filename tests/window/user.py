@@ -85,7 +85,7 @@ class User:
     def run(self):
         self.tool("Run")
         self.wait()
-        return self.session.run
+        return self.session.results.run
 
     def select_run(self, place, modifier=Qt.KeyboardModifier.NoModifier):
         runs = self.window.runs

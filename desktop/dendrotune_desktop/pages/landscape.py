@@ -1,7 +1,5 @@
 """The sweep over leak and coupling, with the search moving across it."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,8 @@ from PySide6.QtCore import QPointF, Qt
 from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.results import Sweep
-from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
+from dendrotune.runs.specs import SweepSpec
+from dendrotune.runs.sweep import PAPER_STEPS
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.pages.search import moment_of
 from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
@@ -24,7 +23,7 @@ _INVITATION = "Point at a map to read it; click to see that point's traces."
 class LandscapePage(MeasuringPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Sweep")
-        self.view = PlotView(session, LandscapeFigure)
+        self.view = PlotView(session.services, LandscapeFigure)
         self.steps = SpinBox("Grid steps", 2, limits.GRID_STEPS, PAPER_STEPS)
         self.steps.valueChanged.connect(self.refresh)
         self.readout = Label(_INVITATION, wrap=True)
@@ -34,26 +33,25 @@ class LandscapePage(MeasuringPage):
             2, 1
         )
         self.view.built.connect(self._watch_mouse)
-        session.sweep_changed.connect(self._draw)
-        session.sweep_changed.connect(self.refresh)
-        session.run_changed.connect(self._draw)
+        session.results.sweep_changed.connect(self._draw)
+        session.results.sweep_changed.connect(self.refresh)
+        session.results.run_changed.connect(self._draw)
         self._draw()
 
-    def job(self) -> Callable[[], SweepJob]:
-        session = self.session
-        return partial(SweepJob, session.document.experiment, session.choice, self.steps.value())
+    def spec(self) -> SweepSpec:
+        return SweepSpec(self.session.document.experiment, self.steps.value())
 
     def receive(self, snapshot: Sweep) -> None:
-        self.session.show_result(snapshot)
+        self.session.results.show(snapshot)
 
     def is_outdated(self) -> bool:
-        return self.differs(self.session.sweep)
+        return self.differs(self.session.results.sweep)
 
     def _draw(self) -> None:
-        session = self.session
-        if session.sweep:
-            moment = moment_of(session) if session.run and session.run.generations else None
-            self.view.show_data(Terrain(session.sweep, moment, session.earlier))
+        results = self.session.results
+        if results.sweep:
+            moment = moment_of(results) if results.run and results.run.generations else None
+            self.view.show_data(Terrain(results.sweep, moment, results.earlier))
 
     def _watch_mouse(self) -> None:
         assert self.view.figure is not None
@@ -85,5 +83,5 @@ class LandscapePage(MeasuringPage):
         ):
             neuron = self.session.document.experiment.neuron
             settings = neuron.tree.settings(reading[:2])
-            self.session.set_settings(neuron.genome().within_ranges(settings))
-            self.session.page_wanted.emit("Traces")
+            self.session.drawn.set_settings(neuron.genome().within_ranges(settings))
+            self.session.navigation.show_page("Traces")

@@ -1,15 +1,13 @@
 """What the pages that measure have in common: a start button with the expected time beside it."""
 
-from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
-from dendrotune.results import BackendInfo, Snapshot
-from dendrotune.runs.job import Job
+from dendrotune.results import Snapshot
+from dendrotune.runs.specs import JobSpec, Point
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
     BAD,
@@ -31,10 +29,10 @@ class MeasuringPage(QWidget):
         self.cost = Label(tone=MUTED, wrap=True)
         self.outdated = Label(tone=BAD, wrap=True)
         self.outdated.hide()
-        session.readiness_changed.connect(self.refresh)
+        session.readiness.changed.connect(self.refresh)
 
-    def job(self) -> Callable[[], Job[Any]]:
-        """Reads the controls now; the job is made later, in the worker."""
+    def spec(self) -> JobSpec[Any]:
+        """The job that the controls describe now."""
         raise NotImplementedError
 
     def receive(self, snapshot: Any) -> None:
@@ -48,17 +46,17 @@ class MeasuringPage(QWidget):
         if shown is None:
             return False
         same = shown.experiment.asks_the_same(self.session.document.experiment, with_target)
-        return not (same and self.session.is_chosen(shown.backend))
+        return not (same and self.session.backend.matches(shown.backend))
 
     def expected(self) -> tuple[int, float]:
         """Measurements and seconds."""
-        job = self.job()()
+        job = self.spec().build(self.session.backend.choice)
         return job.planned, job.seconds
 
     def start(self) -> None:
         commit_typing()
-        if self.session.can_start:
-            self.session.start(self.job(), self.receive, again=self.start)
+        if self.session.readiness.can_start:
+            self.session.jobs.start(self.spec(), self.receive)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
@@ -66,18 +64,18 @@ class MeasuringPage(QWidget):
     def refresh(self) -> None:
         if not self.isVisible():
             return
-        problem, text = self.session.obstacle, ""
+        problem, text = self.session.readiness.obstacle, ""
         try:
             text = "" if problem else cost(*self.expected())
         except InputError as error:
             problem = str(error)
-        self.start_button.setEnabled(self.session.can_start and not problem)
+        self.start_button.setEnabled(self.session.readiness.can_start and not problem)
         again = (
             f"This is from before your last changes. Press {self.start_button.text()} to renew it."
         )
         self.outdated.tell(again if self.is_outdated() and not self.session.runner.busy else "")
         self.cost.setText(problem[:1].upper() + problem[1:] or text)
-        self.cost.setForegroundRole(BAD if self.session.obstacle else MUTED)
+        self.cost.setForegroundRole(BAD if self.session.readiness.obstacle else MUTED)
 
 
 class SolutionPage(MeasuringPage):
@@ -91,15 +89,15 @@ class SolutionPage(MeasuringPage):
         self.displacement = Label(tone=BAD, wrap=True)
         self.displacement.hide()
         self.notices = column(self.elsewhere, self.outdated, self.displacement)
-        session.run_changed.connect(self.refresh)
+        session.results.run_changed.connect(self.refresh)
 
-    def place(self) -> tuple[BackendChoice, BackendInfo | None]:
-        return self.session.place_of_solution(own=not self.elsewhere.isChecked())
+    def point(self) -> Point:
+        return self.session.drawn.point(in_place=not self.elsewhere.isChecked())
 
     def refresh(self) -> None:
-        run = self.session.run
+        run = self.session.results.run
         placed = run is not None and run.backend.circuits is not None
         self.elsewhere.setVisible(
-            placed and run is not None and self.session.is_chosen(run.backend)
+            placed and run is not None and self.session.backend.matches(run.backend)
         )
         super().refresh()

@@ -1,15 +1,13 @@
 """Two pages of repeated measurements: variation, and the validation of solutions."""
 
-from collections.abc import Callable
-from functools import partial
-
 from dendrotune import limits
 from dendrotune.results import Run, Samples
-from dendrotune.runs.repeats import TARGET, RepeatsJob, ValidationJob, variation_job
+from dendrotune.runs.repeats import TARGET
+from dendrotune.runs.specs import RunEnd, ValidationSpec, VariationSpec
 from dendrotune_desktop.pages.page import SolutionPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
-from dendrotune_desktop.state.session import Session, choice_matching
+from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, SpinBox, column, row, verdict_tone
 from dendrotune_desktop.widgets.plot_view import PlotView
 
@@ -17,15 +15,15 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 class _RepeatsPage(SolutionPage):
     def __init__(self, session: Session, figure: type[Figure[Samples]], repeats: int) -> None:
         super().__init__(session, "Measure")
-        self.view = PlotView(session, figure)
+        self.view = PlotView(session.services, figure)
         self.repeats = SpinBox("Repeats", 2, limits.REPEATS // 2, repeats)
         self.repeats.valueChanged.connect(self.refresh)
         self.subject = Label(tone=MUTED)
         controls = row(self.start_button, "Repeats", self.repeats, self.subject)
         controls.addWidget(self.cost, 1)
         column(controls, self.notices, self.view, parent=self, margin=6).setStretch(2, 1)
-        session.settings_changed.connect(self.refresh)
-        session.samples_arrived.connect(self.receive)
+        session.drawn.changed.connect(self.refresh)
+        session.results.samples_arrived.connect(self.receive)
 
     def receive(self, snapshot: Samples) -> None:
         if snapshot.validates == isinstance(self, ValidationPage):
@@ -41,15 +39,11 @@ class VariationPage(_RepeatsPage):
     def is_outdated(self) -> bool:
         shown = self.view.data
         measured_at = [sample.settings.tolist() for sample in shown.samples] if shown else []
-        moved = any(settings != self.session.settings.tolist() for settings in measured_at)
+        moved = any(settings != self.session.drawn.settings.tolist() for settings in measured_at)
         return moved or self.differs(shown, with_target=False)
 
-    def job(self) -> Callable[[], RepeatsJob]:
-        session, repeats = self.session, self.repeats.value()
-        experiment, (choice, found_on) = session.document.experiment, self.place()
-        return partial(
-            variation_job, experiment, choice, session.settings, repeats, found_on=found_on
-        )
+    def spec(self) -> VariationSpec:
+        return VariationSpec(self.session.document.experiment, self.point(), self.repeats.value())
 
 
 class ValidationPage(_RepeatsPage):
@@ -71,13 +65,11 @@ class ValidationPage(_RepeatsPage):
         count = f"{len(found) - len(doubted)} of {len(found)} match. " * (len(found) > 1)
         self.verdict.tell(count + shown.summary if shown else "", verdict_tone(shown))
 
-    def job(self) -> Callable[[], RepeatsJob]:
-        session, runs = self.session, self._runs()
+    def spec(self) -> ValidationSpec:
+        runs = tuple(map(RunEnd.of, self._runs()))
         self.subject.setText(f"of {len(runs)} solution{'s' * (len(runs) > 1)}:" if runs else "")
-        same = runs and runs[0].backend.name == session.choice.name
-        same = same and not (self.elsewhere.isVisible() and self.elsewhere.isChecked())
-        choice = choice_matching(runs[0].backend, session.choice) if same else session.choice
-        return partial(ValidationJob, runs, choice, self.repeats.value())
+        elsewhere = self.elsewhere.isVisible() and self.elsewhere.isChecked()
+        return ValidationSpec(runs, self.repeats.value(), in_place=not elsewhere)
 
     def is_outdated(self) -> bool:
         winners = [run.estimate.settings for run in self._runs() if run.estimate]
@@ -85,5 +77,5 @@ class ValidationPage(_RepeatsPage):
         return any(s.label != TARGET and tuple(s.settings.tolist()) not in winners for s in samples)
 
     def _runs(self) -> tuple[Run, ...]:
-        session = self.session
-        return session.repeated or ((session.run, *session.others) if session.run else ())
+        results = self.session.results
+        return results.repeated or ((results.run, *results.others) if results.run else ())

@@ -1,7 +1,6 @@
 """Repeated runs: several seeds of the experiment, and of other strategies or chips."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
 from PySide6.QtWidgets import QStackedWidget
 
@@ -9,7 +8,7 @@ from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
-from dendrotune.runs.study.job import StudyJob
+from dendrotune.runs.study.spec import StudySpec
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session
@@ -20,8 +19,8 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 class StudyPage(MeasuringPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Start")
-        self.fitness = PlotView(session, RepeatedRunsFigure)
-        self.errors = PlotView(session, ErrorFigure)
+        self.fitness = PlotView(session.services, RepeatedRunsFigure)
+        self.errors = PlotView(session.services, ErrorFigure)
         self.seeds = SpinBox("Seeds", 1, limits.STUDY_RUNS, 10)
         self.chips = SpinBox("Virtual chips", 1, limits.STUDY_RUNS, 1)
         self.random_targets = CheckBox("Random targets")
@@ -50,18 +49,15 @@ class StudyPage(MeasuringPage):
             self._followed = strategy
             for name, check in self.strategies.items():
                 check.setChecked(name == strategy)
-        self.chips.setEnabled(self.session.choice.name == "virtual")
+        self.chips.setEnabled(self.session.backend.entry.numbered_chips)
         super().refresh()
 
-    def job(self) -> Callable[..., StudyJob]:
-        return partial(
-            StudyJob,
+    def spec(self) -> StudySpec:
+        return StudySpec(
             self.session.document.experiment,
-            self.session.choice,
-            strategies=self._ticked(),
+            strategies=tuple(self._ticked()),
             seeds=self.seeds.value(),
             chips=self._chips(),
-            processes=None,
             random_targets=self.random_targets.isChecked(),
         )
 
@@ -69,7 +65,8 @@ class StudyPage(MeasuringPage):
         """From the first two rounds: listing thousands of runs here would stall the window."""
         if not self._ticked():
             raise InputError("tick at least one strategy")
-        one, two = (self.job()(seeds=seeds, chips=1) for seeds in (1, 2))
+        spec, choice = self.spec(), self.session.backend.choice
+        one, two = (replace(spec, seeds=seeds, chips=1).build(choice) for seeds in (1, 2))
         later = self.seeds.value() * self._chips() - 1
         planned = one.planned + later * (two.planned - one.planned)
         return planned, one.seconds + later * (two.seconds - one.seconds)
@@ -85,11 +82,8 @@ class StudyPage(MeasuringPage):
         self.fitness.show_data(snapshot)
         self.errors.show_data(snapshot)
         runs = [each.run for each in snapshot.runs]
-        self.session.repeated = (
-            tuple(runs) if self._chips() == 1 and not self.random_targets.isChecked() else ()
-        )
-        self.session.remember(runs)
-        self.session.sweep_changed.emit()
+        comparable = self._chips() == 1 and not self.random_targets.isChecked()
+        self.session.results.add_repeated(runs, comparable)
 
     def is_outdated(self) -> bool:
         return self.differs(self.fitness.data)

@@ -1,6 +1,5 @@
 """Look at the neuron: set DACs and watch its EPSPs."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,8 @@ from PySide6.QtWidgets import QGridLayout
 
 from dendrotune.limits import DAC_MAX
 from dendrotune.results import Recording
-from dendrotune.runs.record import RecordJob, with_recording_as_target
+from dendrotune.runs.record import with_recording_as_target
+from dendrotune.runs.specs import RecordSpec
 from dendrotune_desktop.pages.page import SolutionPage
 from dendrotune_desktop.plots.traces import Look, TracesFigure
 from dendrotune_desktop.state.session import Session
@@ -29,7 +29,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 class TracesPage(SolutionPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Measure")
-        self.view = PlotView(session, TracesFigure)
+        self.view = PlotView(session.services, TracesFigure)
         self.recording: Recording | None = None
         self._kept: Recording | None = None
         self._in_flight = self._outdated = False
@@ -59,14 +59,12 @@ class TracesPage(SolutionPage):
         controls = row(self.start_button, "Input at", self.site, self.trials, self.keep, self.use)
         controls.addWidget(self.cost, 1)
         column(controls, grid, self.notices, self.view, parent=self, margin=6).setStretch(3, 1)
-        session.settings_changed.connect(self.refresh)
+        session.drawn.changed.connect(self.refresh)
 
-    def job(self) -> Callable[[], RecordJob]:
-        session = self.session
+    def spec(self) -> RecordSpec:
         # Each look has noise of its own, whatever seed the search has.
-        experiment = session.document.experiment.edited({"search.seed": None})
-        choice, found_on = self.place()
-        return partial(RecordJob, experiment, choice, session.settings, found_on)
+        experiment = self.session.document.experiment.edited({"search.seed": None})
+        return RecordSpec(experiment, self.point())
 
     def receive(self, snapshot: Recording) -> None:
         if snapshot.amplitudes is not None:
@@ -85,7 +83,7 @@ class TracesPage(SolutionPage):
                 self.site.addItem(str(site), site)
         self.site.setCurrentIndex(experiment.neuron.input_site)
         for slider, box, dacs in zip(
-            self.sliders, self.values, np.split(session.settings, [n]), strict=True
+            self.sliders, self.values, np.split(session.drawn.settings, [n]), strict=True
         ):
             if not slider.isSliderDown():
                 with QSignalBlocker(slider):
@@ -96,13 +94,13 @@ class TracesPage(SolutionPage):
             experiment.neuron,
             experiment.protocol,
             experiment.target,
-            session.choice,
-            session.settings.tolist(),
+            session.backend.choice,
+            session.drawn.settings.tolist(),
         )
-        if not session.instant or session.obstacle:
+        if not session.readiness.instant or session.readiness.obstacle:
             super().refresh()
             return
-        self.start_button.setEnabled(session.can_start)
+        self.start_button.setEnabled(session.readiness.can_start)
         self.cost.clear()
         self.outdated.hide()
         self.elsewhere.hide()
@@ -112,15 +110,18 @@ class TracesPage(SolutionPage):
 
     def is_outdated(self) -> bool:
         shown = self.recording
-        moved = shown is not None and shown.settings.tolist() != self.session.settings.tolist()
+        moved = (
+            shown is not None and shown.settings.tolist() != self.session.drawn.settings.tolist()
+        )
         return moved or self.differs(shown, with_target=False)
 
     def _follow(self) -> None:
         """In a burst of changes, only the latest is measured."""
         self._outdated = self._in_flight
-        if not self._in_flight and self.session.instant:
-            self._in_flight, make_job = True, self.job()
-            self.session.tasks.run(lambda: make_job().result(), self._arrived, self._failed)
+        if not self._in_flight and self.session.readiness.instant:
+            self._in_flight, spec, choice = True, self.spec(), self.session.backend.choice
+            # An instant back end occupies no device, so this need not wait for the scheduler.
+            self.session.tasks.run(lambda: spec.build(choice).result(), self._arrived, self._failed)
 
     def _arrived(self, recording: Recording) -> None:
         self._in_flight = False
@@ -130,12 +131,15 @@ class TracesPage(SolutionPage):
 
     def _failed(self, error: BaseException) -> None:
         self._in_flight = False
-        self.session.report(error)
+        self.session.messages.report(error)
 
     def _set_all(self, kind: int, value: int) -> None:
-        neuron, settings = self.session.document.experiment.neuron, self.session.settings.copy()
+        neuron, settings = (
+            self.session.document.experiment.neuron,
+            self.session.drawn.settings.copy(),
+        )
         np.split(settings, [neuron.compartments])[kind][:] = value
-        self.session.set_settings(neuron.genome().within_ranges(settings))
+        self.session.drawn.set_settings(neuron.genome().within_ranges(settings))
 
     def _keep(self) -> None:
         self._kept = self.recording if self.keep.isChecked() else None
@@ -145,8 +149,8 @@ class TracesPage(SolutionPage):
         session, recording = self.session, self.recording
         if recording:
             change = partial(with_recording_as_target, recording=recording)
-            if session.attempt(lambda: session.document.apply(change, "Use as target")):
-                session.say("The shown amplitudes are now the target")
+            if session.messages.attempt(lambda: session.document.apply(change, "Use as target")):
+                session.messages.say("The shown amplitudes are now the target")
 
     def _enable(self) -> None:
         tree = self.session.document.experiment.neuron.tree

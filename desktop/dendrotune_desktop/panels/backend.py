@@ -1,7 +1,6 @@
 """Choosing the back end, and the dialog for how this workstation reaches it."""
 
 from functools import partial
-from typing import Any
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
@@ -10,11 +9,17 @@ from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.doctor import availability
 from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
 from dendrotune.files.workstation import backend_choice, remember
-from dendrotune.registry import BACKENDS
-from dendrotune.runs.connection import Check, ConnectionJob
+from dendrotune.registry import BACKENDS, Entry, backend_entry
+from dendrotune.runs.connection import Check
+from dendrotune.runs.scheduler import Scheduler
+from dendrotune.runs.specs import ConnectionSpec
+from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.state.worker import Tasks
 from dendrotune_desktop.widgets.controls import (
     BAD,
     GOOD,
@@ -31,20 +36,27 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.form import Form, ValueEdit, tooltip, unit_of
 
 _OWN = "function"
-_WITH_SETTINGS = [name for name, entry in BACKENDS.items() if entry.settings]
 
 
 class BackendRows(QObject):
     """Part of the Chip form, but not of the experiment: it belongs to the workstation."""
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._session = session
+    def __init__(
+        self,
+        parent: QObject,
+        backend: ChosenBackend,
+        document: Document,
+        runner: Runner,
+        services: Services,
+    ) -> None:
+        super().__init__(parent)
+        self._backend, self._document = backend, document
+        self._runner, self._services = runner, services
         names = {entry.label: name for name, entry in BACKENDS.items()}
         self.names = ComboBox("Back end", {**names, "Your own function": _OWN})
         self.chip = SpinBox("Chip", 0, limits.SEED)
         self.chip.setToolTip(tooltip(BackendChoice.model_fields["chip"]))
-        self.function = LineEdit(str(session.preferences.value("function", "")))
+        self.function = LineEdit(str(self._services.preferences.value("function", "")))
         self.function.setPlaceholderText("module:function")
         self.settings = button("Settings and Connection Test…", self._open_dialog)
         self.message = Label(tone=BAD, wrap=True)
@@ -53,27 +65,27 @@ class BackendRows(QObject):
         self.function.editingFinished.connect(self._choose)
 
     def add_to(self, form: Form) -> None:
-        def chosen(*names: str) -> Any:
-            return lambda _: self.names.currentData() in names
+        def entry() -> Entry:
+            return backend_entry(self.names.currentData())
 
         form.add_row("Back end", self.names)
-        form.add_row("Chip", self.chip, chosen("virtual"))
-        form.add_row("Function", self.function, chosen(_OWN))
+        form.add_row("Chip", self.chip, lambda _: entry().numbered_chips)
+        form.add_row("Function", self.function, lambda _: entry().users_code)
         form.add_row("", self.message, lambda _: bool(self.message.text()))
-        form.add_row("", self.settings, chosen(*_WITH_SETTINGS, _OWN))
-        self._session.backend_changed.connect(self._refresh)
-        self._session.backend_changed.connect(form.refresh)
-        self._session.runner.state_changed.connect(self._hold_while_measuring)
+        form.add_row("", self.settings, lambda _: bool(entry().settings) or entry().users_code)
+        self._backend.changed.connect(self._refresh)
+        self._backend.changed.connect(form.refresh)
+        self._runner.state_changed.connect(self._hold_while_measuring)
         self._refresh()
 
     def _hold_while_measuring(self) -> None:
         """The window must name the back end that is at work."""
         for widget in (self.names, self.chip, self.function, self.settings):
-            widget.setEnabled(not self._session.runner.busy)
+            widget.setEnabled(not self._runner.busy)
 
     def _refresh(self) -> None:
-        choice = self._session.choice
-        self.names.select(choice.name if choice.name in BACKENDS else _OWN)
+        choice = self._backend.choice
+        self.names.select(_OWN if self._backend.entry.users_code else choice.name)
         self.chip.show_value(choice.chip)
         self.message.setText("")
         for index, (name, entry) in enumerate(BACKENDS.items()):
@@ -88,27 +100,37 @@ class BackendRows(QObject):
     def _choose(self) -> None:
         name = self.names.currentData()
         if name == _OWN:
-            self._session.preferences.setValue("function", name := self.function.text().strip())
-            name = "" if name in BACKENDS else name
-        session, chip = self._session, self.chip.value()
-        if not session.attempt(lambda: session.choose_backend(backend_choice(name, chip=chip))):
+            self._services.preferences.setValue("function", name := self.function.text().strip())
+            name = name if backend_entry(name).users_code else ""
+        attempt, chip = self._services.messages.attempt, self.chip.value()
+        if not attempt(lambda: self._backend.choose(backend_choice(name, chip=chip))):
             self._refresh()
 
     def _open_dialog(self) -> None:
         commit_typing()
-        BackendDialog(self._session, self.settings.window()).open()
+        experiment, scheduler = self._document.experiment, self._runner.scheduler
+        BackendDialog(
+            self._backend, experiment, scheduler, self._services.tasks, self.settings.window()
+        ).open()
 
 
 class BackendDialog(QDialog):
-    def __init__(self, session: Session, parent: QWidget) -> None:
+    def __init__(
+        self,
+        backend: ChosenBackend,
+        experiment: Experiment,
+        scheduler: Scheduler,
+        tasks: Tasks,
+        parent: QWidget,
+    ) -> None:
         super().__init__(parent)
-        self._session, self._values = session, session.choice.model_dump()
+        self._backend, self._experiment, self._tasks = backend, experiment, tasks
+        self._values = backend.choice.model_dump()
         self._refused: dict[str, str] = {}
-        name = session.choice.name
-        self.setWindowTitle(f"Back End: {BACKENDS[name].label if name in BACKENDS else name}")
+        self.setWindowTitle(f"Back End: {backend.entry.label}")
         self.setMinimumWidth(600)
         form, self.editors = column(), {}
-        for key in (*(BACKENDS[name].settings if name in BACKENDS else ()), "timeout"):
+        for key in (*backend.entry.settings, "timeout"):
             field = BackendChoice.model_fields[key]
             editor = ValueEdit(
                 field, partial(self._enter, key), partial(self._refused.__setitem__, key)
@@ -131,7 +153,7 @@ class BackendDialog(QDialog):
             form, self.outcome, row(self.test, None, self.buttons), parent=self, margin=12
         ).setStretch(1, 1)
         self.resize(600, self.heightForWidth(600))
-        self._runner = Runner(self)
+        self._runner = Runner(self, scheduler)
         self._runner.troubled.connect(self._give_up)
         self._runner.ended.connect(self._tested)
         self._closing_with: int | None = None
@@ -165,8 +187,7 @@ class BackendDialog(QDialog):
         if choice := self._choice():
             self.outcome.tell("Connecting…", MUTED)
             self.test.setEnabled(False)
-            job = partial(ConnectionJob, self._session.document.experiment, choice)
-            self._runner.start(job, lambda _: None)
+            self._runner.start(ConnectionSpec(self._experiment), choice, lambda _: None)
 
     def _give_up(self, message: str) -> None:
         self.outcome.tell(message, BAD)
@@ -183,6 +204,6 @@ class BackendDialog(QDialog):
 
     def _save(self) -> None:
         if choice := self._choice():
-            self._session.choose_backend(choice)
-            self._session.tasks.run(partial(remember, choice))
+            self._backend.choose(choice)
+            self._tasks.run(partial(remember, choice))
             self.accept()

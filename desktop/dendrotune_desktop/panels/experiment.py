@@ -14,7 +14,9 @@ from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS, STRATEGIES
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.panels.backend import BackendRows
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.messages import Messages
+from dendrotune_desktop.state.navigation import Navigation
 from dendrotune_desktop.widgets.controls import (
     MUTED,
     ComboBox,
@@ -43,9 +45,17 @@ def _is(*kinds: str) -> Callable[[Experiment], bool]:
 class ExperimentPanel(QWidget):
     table_wanted = Signal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self,
+        document: Document,
+        backend: BackendRows,
+        navigation: Navigation,
+        messages: Messages,
+        may_discard: Callable[[], bool],
+    ) -> None:
         super().__init__()
-        self._session, self._document = session, session.document
+        self._document, self._navigation, self._messages = document, navigation, messages
+        self._may_discard = may_discard
         self.presets = ComboBox("Preset", {label: name for name, label in PRESETS.items()})
         self.presets.setPlaceholderText("Your own experiment")
         self.presets.setMinimumContentsLength(10)
@@ -54,7 +64,7 @@ class ExperimentPanel(QWidget):
         )
         self.presets.activated.connect(self._load_preset)
         self._presets = {name: preset(name) for name in PRESETS}
-        self.backend = BackendRows(session)
+        self.backend = backend
         self.target, self.search, self.chip = (
             self._target_form(),
             self._search_form(),
@@ -150,8 +160,8 @@ class ExperimentPanel(QWidget):
 
     def _load_preset(self) -> None:
         chosen = self._presets[self.presets.currentData()]
-        if chosen != self._document.experiment and self._session.may_discard():
-            self._session.begin(chosen, None)
+        if chosen != self._document.experiment and self._may_discard():
+            self._navigation.begin(chosen, None)
         self._refresh()
 
     def _reset_search(self) -> None:
@@ -175,7 +185,7 @@ class ExperimentPanel(QWidget):
                 example = self._presets["berger"].target
                 for key in ("length_constant_um", "um_per_compartment", "fit"):
                     changes[f"target.{key}"] = getattr(example, key)
-            self._session.attempt(
+            self._messages.attempt(
                 partial(self._document.edit, changes, "Change the target's source")
             )
         self._refresh()

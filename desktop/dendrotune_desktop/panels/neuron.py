@@ -13,7 +13,10 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.tree import Tree
 from dendrotune.neuron.wiring import wiring_problem
 from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.drawn import DrawnSettings
+from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     BAD,
     MUTED,
@@ -30,10 +33,13 @@ class NeuronPanel(QWidget):
     room_wanted = Signal(int)
     """The pixels of height that a new shape lacks; negative if it has some to spare."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self, document: Document, drawn: DrawnSettings, backend: ChosenBackend, services: Services
+    ) -> None:
         super().__init__()
-        self._session, self._document = session, session.document
-        self.canvas = NeuronCanvas(session)
+        self._document, self._dacs, self._backend = document, drawn, backend
+        self._messages = services.messages
+        self.canvas = NeuronCanvas(document, drawn, services.appearance)
         self._drawn = self.canvas.tree
         self._spans_before_locking: dict[tuple[Tree, int], tuple[int, int]] = {}
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
@@ -77,8 +83,8 @@ class NeuronPanel(QWidget):
         self.lock.clicked.connect(self._toggle_lock)
         self.canvas.typed.connect(self._start_typing)
         self.canvas.selection_changed.connect(self._follow_selection)
-        session.settings_changed.connect(self._show_value)
-        session.backend_changed.connect(self._refresh)
+        self._dacs.changed.connect(self._show_value)
+        self._backend.changed.connect(self._refresh)
         self._document.changed.connect(self._refresh)
         self._refresh()
 
@@ -105,8 +111,8 @@ class NeuronPanel(QWidget):
         for text in ("Add", "Branch"):
             self.buttons[text].defaultAction().setEnabled(tree.size < limits.COMPARTMENTS)
         self.buttons["Remove"].defaultAction().setEnabled(tree.size > 2)
-        problem = wiring_problem(tree, self._session.choice.first_circuit)
-        tone = BAD if problem and self._session.choice.name == "bss2" else MUTED
+        problem = wiring_problem(tree, self._backend.choice.first_circuit)
+        tone = BAD if problem and self._backend.entry.real_chip else MUTED
         self.wiring.tell(
             f"Cannot be wired on BrainScaleS-2: {problem}"
             if problem
@@ -136,15 +142,15 @@ class NeuronPanel(QWidget):
         self._show_value()
 
     def _show_value(self) -> None:
-        if self.canvas.selected < len(self._session.settings):
-            self.value.show_value(int(self._session.settings[self.canvas.selected]))
+        if self.canvas.selected < len(self._dacs.settings):
+            self.value.show_value(int(self._dacs.settings[self.canvas.selected]))
 
     def _span(self) -> tuple[int, int]:
         name = self.canvas.tree.dac_names[self.canvas.selected]
         return self._document.experiment.neuron.ranges.get(name, (0, DAC_MAX))
 
     def _change(self, change: Callable[[Experiment], Experiment], text: str) -> bool:
-        done = self._session.attempt(partial(self._document.apply, change, text))
+        done = self._messages.attempt(partial(self._document.apply, change, text))
         self._refresh()
         return done
 
@@ -195,9 +201,9 @@ class NeuronPanel(QWidget):
         if lower == upper:
             self._set_span((value, value), "Change locked value")
         else:
-            settings = self._session.settings.copy()
+            settings = self._dacs.settings.copy()
             settings[self.canvas.selected] = min(max(value, lower), upper)
-            self._session.set_settings(settings)
+            self._dacs.set_settings(settings)
             self._show_value()
 
     def _start_typing(self, digit: str) -> None:

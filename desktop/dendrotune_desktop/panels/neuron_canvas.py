@@ -17,7 +17,9 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.panels.neuron_layout import grid_places
 from dendrotune_desktop.plots.header import plot_font
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.appearance import Appearance
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.drawn import DrawnSettings
 from dendrotune_desktop.theme import translucent
 
 _RADIUS, _COLUMN, _LANE, _MARGIN = 13, 62, 66, 24
@@ -29,11 +31,11 @@ class NeuronCanvas(QWidget):
     typed = Signal(str)
     """A digit, or "" for Enter: the user wants to set the selected DAC."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, document: Document, drawn: DrawnSettings, appearance: Appearance) -> None:
         super().__init__()
         self.selected = 0
         """A DAC's index."""
-        self._session = session
+        self._document, self._drawn, self._appearance = document, drawn, appearance
         self._centres: list[QPointF] = []
         self._laid_out_for: tuple[Tree, QSize] | None = None
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -42,13 +44,13 @@ class NeuronCanvas(QWidget):
             "Leak values stand under the compartments, coupling values over the links.\n"
             "Arrow keys select; type a number to set it."
         )
-        session.document.changed.connect(self._lay_out)
-        session.settings_changed.connect(self.update)
-        session.theme_changed.connect(self.update)
+        self._document.changed.connect(self._lay_out)
+        self._drawn.changed.connect(self.update)
+        self._appearance.changed.connect(self.update)
 
     @property
     def tree(self) -> Tree:
-        return self._session.document.experiment.neuron.tree
+        return self._document.experiment.neuron.tree
 
     @property
     def compartment(self) -> int:
@@ -141,8 +143,8 @@ class NeuronCanvas(QWidget):
         return [start, QPointF(turn, start.y() + _RADIUS + 6), QPointF(turn, end.y()), end]
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        theme, tree = self._session.theme, self.tree
-        if len(self._centres) != tree.size or len(self._session.settings) != tree.dacs:
+        theme, tree = self._appearance.theme, self.tree
+        if len(self._centres) != tree.size or len(self._drawn.settings) != tree.dacs:
             return
         with QPainter(self) as painter:
             painter.fillRect(event.rect(), theme.base)
@@ -155,15 +157,15 @@ class NeuronCanvas(QWidget):
                     self._paint_compartment(painter, compartment, centre)
 
     def _paint_coupling(self, painter: QPainter, child: int) -> None:
-        theme, dac = self._session.theme, self.tree.coupling_dac(child)
-        strength = self._session.settings[dac] / DAC_MAX
+        theme, dac = self._appearance.theme, self.tree.coupling_dac(child)
+        strength = self._drawn.settings[dac] / DAC_MAX
         painter.setPen(QPen(QColor(theme.muted), 1 + 3 * strength))
         painter.drawPolyline(self._link(child))
         self._paint_value(painter, dac, self.centre_of(dac) + QPointF(0, -11))
 
     def _paint_compartment(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
-        theme, colour = self._session.theme, self._session.theme.series(compartment)
-        strength = self._session.settings[compartment] / DAC_MAX
+        theme, colour = self._appearance.theme, self._appearance.theme.series(compartment)
+        strength = self._drawn.settings[compartment] / DAC_MAX
         painter.setPen(QPen(QColor(colour), 1 + 3 * strength, c=Qt.PenCapStyle.FlatCap))
         painter.drawLine(centre, centre + QPointF(0, _RADIUS + 7))
         painter.setPen(QPen(QColor(colour), 1.4))
@@ -181,7 +183,7 @@ class NeuronCanvas(QWidget):
             QRectF(centre - QPointF(20, 20), centre + QPointF(20, 20)), _CENTRED, str(compartment)
         )
         self._paint_value(painter, compartment, centre + QPointF(0, _RADIUS + 20))
-        if compartment == self._session.document.experiment.neuron.input_site:
+        if compartment == self._document.experiment.neuron.input_site:
             tip = centre - QPointF(0, _RADIUS + 2)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(theme.text))
@@ -192,8 +194,8 @@ class NeuronCanvas(QWidget):
 
     def _paint_value(self, painter: QPainter, dac: int, centre: QPointF) -> None:
         """A locked value is boxed, and one with a narrowed range is boxed with dashes."""
-        theme, text = self._session.theme, str(self._session.settings[dac])
-        span = self._session.document.experiment.neuron.ranges.get(self.tree.dac_names[dac])
+        theme, text = self._appearance.theme, str(self._drawn.settings[dac])
+        span = self._document.experiment.neuron.ranges.get(self.tree.dac_names[dac])
         painter.setFont(plot_font())
         half = painter.fontMetrics().horizontalAdvance(text) / 2 + 2
         box = QRectF(centre.x() - half, centre.y() - 7, 2 * half, 14)

@@ -6,13 +6,17 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
-from dendrotune.files.workstation import backend_choice
-from dendrotune.registry import BACKENDS, STRATEGIES
+from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune.results import Estimate, Run
-from dendrotune.runs.crosscheck import CrossCheckJob
+from dendrotune.runs.connection import Check
+from dendrotune.runs.specs import CrossCheckSpec, RunEnd
 from dendrotune.runs.warm_start import starting_from
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.jobs import Jobs
+from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.notice import Notice
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.readiness import Readiness
+from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.widgets.controls import (
     MUTED,
     PLAIN,
@@ -31,9 +35,17 @@ from dendrotune_desktop.wording import step_name, validation_facts
 class SolutionPanel(QWidget):
     export_wanted = Signal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self,
+        results: ShownResults,
+        document: Document,
+        jobs: Jobs,
+        readiness: Readiness,
+        messages: Messages,
+    ) -> None:
         super().__init__()
-        self._session = session
+        self._results, self._document = results, document
+        self._jobs, self._messages = jobs, messages
         self.verdict = Label(wrap=True).bold()
         self.facts, self.origin = Label(wrap=True), Label(tone=MUTED, wrap=True)
         for label in (self.verdict, self.facts, self.origin):
@@ -58,12 +70,12 @@ class SolutionPanel(QWidget):
         content = QWidget()
         column(self.verdict, self.facts, self.table, self.origin, None, parent=content, margin=8)
         column(scrolling(content), buttons, parent=self)
-        session.run_changed.connect(self._refresh)
-        session.readiness_changed.connect(self._enable)
+        self._results.run_changed.connect(self._refresh)
+        readiness.changed.connect(self._enable)
         self._refresh()
 
     def _refresh(self) -> None:
-        run, step = self._session.run, self._session.step
+        run, step = self._results.run, self._results.step
         estimate = run.estimate_at(step) if run else None
         self._enable()
         self.table.setVisible(estimate is not None)
@@ -102,7 +114,7 @@ class SolutionPanel(QWidget):
         self.table.setFixedHeight(self.table.full_height())
 
     def _enable(self) -> None:
-        run, idle = self._session.run, not self._session.runner.busy
+        run, idle = self._results.run, not self._jobs.busy
         solved = run is not None and run.estimate is not None
         extends = run is None or run.status in ("finished", "running")
         self.export.setEnabled(run is not None and (solved or run.journal is not None))
@@ -112,7 +124,7 @@ class SolutionPanel(QWidget):
             and idle
             and run is not None
             and run.backend.simulated
-            and run.backend.name in BACKENDS
+            and not backend_entry(run.backend.name).users_code
         )
         self.go_on.setEnabled(idle and run is not None and run.journal is not None)
         self.go_on.setText("Extend by" if extends else "Resume")
@@ -121,32 +133,29 @@ class SolutionPanel(QWidget):
 
     def _go_on(self) -> None:
         commit_typing()
-        run, more = self._session.run, self.more.value()
+        run, more = self._results.run, self.more.value()
         if run is None or run.journal is None:
             return
         search = run.experiment.search
         if run.status != "finished":
-            self._session.resume(run.journal)
+            self._jobs.resume(run.journal)
         elif search.reads("generations"):
             budget = limits.MEASUREMENTS if search.budget else None
-            self._session.resume(run.journal, len(run.generations) - 1 + more, budget)
+            self._jobs.resume(run.journal, len(run.generations) - 1 + more, budget)
         else:
-            self._session.resume(run.journal, budget=run.measurements + more)
+            self._jobs.resume(run.journal, budget=run.measurements + more)
 
     def _start_from(self) -> None:
-        session = self._session
-        if session.run:
-            change = partial(starting_from, earlier=session.run)
-            if session.attempt(partial(session.document.apply, change, "Start from a run")):
-                session.say("The next run starts from this one's last population, measured anew")
+        if self._results.run:
+            change = partial(starting_from, earlier=self._results.run)
+            if self._messages.attempt(partial(self._document.apply, change, "Start from a run")):
+                self._messages.say(
+                    "The next run starts from this one's last population, measured anew"
+                )
 
     def _check(self) -> None:
-        session = self._session
-        if run := session.run:
-            session.start(
-                lambda: CrossCheckJob(run, backend_choice("neuron")),
-                lambda check: session.noticed.emit(
-                    Notice(check.summary) if check.summary else None
-                ),
-                self._check,
-            )
+        if run := self._results.run:
+            self._jobs.start(CrossCheckSpec(RunEnd.of(run)), self._show_check)
+
+    def _show_check(self, check: Check) -> None:
+        self._messages.show(Notice(check.summary) if check.summary else None)

@@ -20,7 +20,8 @@ from dendrotune.files.tables import (
 )
 from dendrotune_desktop.panels.table_columns import TableColumns
 from dendrotune_desktop.plots.table import TableFigure
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     BAD,
     PLAIN,
@@ -37,10 +38,12 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 
 
 class TableDialog(QDialog):
-    def __init__(self, session: Session, parent: QWidget, source: Path | str) -> None:
+    def __init__(
+        self, document: Document, services: Services, parent: QWidget, source: Path | str
+    ) -> None:
         """`source` is a file, or pasted text."""
         super().__init__(parent)
-        self._session, self._source = session, source
+        self._document, self._services, self._source = document, services, source
         self._choices = Choices()
         self._picked: dict[int, str] = {}
         self._reading: Reading | None = None
@@ -49,10 +52,10 @@ class TableDialog(QDialog):
         self.resize(960, 540)
         self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
         self.cells = TableColumns()
-        self.plot = PlotView(session, TableFigure, caption=False)
+        self.plot = PlotView(services, TableFigure, caption=False)
         self.parts: list[ComboBox] = []
         self._parts_row = row(None)
-        spacing = session.document.experiment.target.um_per_compartment
+        spacing = self._document.experiment.target.um_per_compartment
         self.spacing = LineEdit("" if spacing is None else f"{spacing:g}")
         self.spacing.setAccessibleName("µm per compartment")
         self.spacing.setMaximumWidth(80)
@@ -82,7 +85,7 @@ class TableDialog(QDialog):
 
     def done(self, result: int) -> None:
         super().done(result)
-        if not self._session.tasks.pending:
+        if not self._services.tasks.pending:
             self.deleteLater()
 
     def _pick_role(self, place: int, part: str) -> None:
@@ -106,14 +109,14 @@ class TableDialog(QDialog):
     def _divide(self) -> None:
         kinds, path = {"Tables": list(TABLE_SUFFIXES)}, None
         if self.divide.isChecked():
-            path = ask_to_open(self, self._session.preferences, "Divide by", kinds)
+            path = ask_to_open(self, self._services.preferences, "Divide by", kinds)
         self.divide.setChecked(path is not None)
         self._read(self._choices._replace(divide_by=path))
 
     def _read(self, choices: Choices) -> None:
         self._choices = choices
         self.use.setEnabled(False)
-        self._session.tasks.run(partial(examine, self._source, choices), self._show)
+        self._services.tasks.run(partial(examine, self._source, choices), self._show)
 
     def _show(self, reading: Reading) -> None:
         if reading.choices != self._choices:
@@ -160,7 +163,7 @@ class TableDialog(QDialog):
 
     def _try_out(self) -> None:
         table = self._reading.table if self._reading else None
-        experiment, self._result = self._session.document.experiment, None
+        experiment, self._result = self._document.experiment, None
         try:
             if isinstance(table, AmplitudeTable):
                 self._result = table.applied_to(experiment, shape_only=self.shape_only.isChecked())
@@ -175,5 +178,5 @@ class TableDialog(QDialog):
 
     def _use(self) -> None:
         if result := self._result:
-            self._session.document.apply(lambda _: result, "Use table as target")
+            self._document.apply(lambda _: result, "Use table as target")
             self.accept()

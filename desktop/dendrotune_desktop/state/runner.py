@@ -1,4 +1,4 @@
-"""Runs one job at a time. Its state enables every action."""
+"""Follows the scheduler's job in a worker thread. Its state enables every action."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,9 +7,12 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from dendrotune.backends.base import BackendChoice
 from dendrotune.results import Run, Snapshot
 from dendrotune.runs.control import Control
-from dendrotune.runs.job import Job, S
+from dendrotune.runs.job import S
+from dendrotune.runs.scheduler import Booking, Scheduler
+from dendrotune.runs.specs import JobSpec
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.state.worker import Worker
 
@@ -37,12 +40,12 @@ class Runner(QObject):
     """The last snapshot and the error; either may be None."""
     _trouble_in_worker = Signal(str)
 
-    def __init__(self, parent: QObject) -> None:
+    def __init__(self, parent: QObject, scheduler: Scheduler) -> None:
         super().__init__(parent)
+        self.scheduler = scheduler
         self.state = State.IDLE
         self.pace_seconds = 0.0
         """The least time that a search takes, so that a person can watch it."""
-        self._control = Control()
         self._receive: Callable[[Any], None] = lambda _: None
         self._latest: Snapshot | None = None
         self._shown: Snapshot | None = None
@@ -54,35 +57,36 @@ class Runner(QObject):
     def busy(self) -> bool:
         return self.state not in (State.IDLE, State.FINISHED, State.FAILED)
 
-    def start(self, make_job: Callable[[], Job[S]], receive: Callable[[S], None]) -> None:
-        """`make_job` is called in the worker, and `receive` here, at the frame rate."""
+    def start(self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]) -> None:
+        """The job is built and run in the worker; `receive` is called here, at the frame rate."""
         if self.busy:
             return
-        self._control = control = Control(self._trouble_in_worker.emit)
+        booking = self.scheduler.submit(spec, choice, Control(self._trouble_in_worker.emit))
         self._receive, self._latest, self._shown = receive, None, None
         self._enter(State.STARTING)
-        Worker(self, lambda: self._paced(make_job(), control), self._store, self._end).start()
+        Worker(self, lambda: self._paced(booking), self._store, self._end).start()
 
     def pause(self) -> None:
         if self.state in (State.STARTING, State.RUNNING):
-            self._control.pause()
+            self.scheduler.pause()
             self._enter(State.PAUSED)
 
     def proceed(self) -> None:
         if self.state is State.PAUSED:
-            self._control.proceed()
+            self.scheduler.proceed()
             self._enter(State.RUNNING)
 
     def stop(self) -> None:
         if self.busy:
-            self._control.stop()
+            self.scheduler.stop()
             self._enter(State.STOPPING)
 
-    def _paced(self, job: Job[S], control: Control) -> Iterator[S]:
-        planned, spent, since = planned_measurements(job.experiment.search), None, time.monotonic()
-        for snapshot in job.snapshots(control):
+    def _paced(self, booking: Booking[S]) -> Iterator[S]:
+        control, spent, since = booking.control, None, time.monotonic()
+        for snapshot in booking.snapshots():
             yield snapshot
             if isinstance(snapshot, Run) and snapshot.measurements != spent:
+                planned = planned_measurements(snapshot.experiment.search)
                 share = 0 if spent is None else (snapshot.measurements - spent) / planned
                 control.stopping.wait(max(0, since + share * self.pace_seconds - time.monotonic()))
                 spent, since = snapshot.measurements, time.monotonic()

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from dendrotune.errors import InputError
 from dendrotune.files.disk import spreadsheet_row
 from dendrotune_desktop.plots.figure import D, Figure, Rows
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import column
 from dendrotune_desktop.widgets.file_dialogs import ask_to_save
 
@@ -22,12 +22,12 @@ _KINDS = {"PNG image": ".png", "SVG drawing": ".svg", "PDF": ".pdf", "Its data a
 class PlotView(QWidget, Generic[D]):
     built = Signal()
 
-    def __init__(self, session: Session, kind: type[Figure[D]], caption: bool = True) -> None:
+    def __init__(self, services: Services, kind: type[Figure[D]], caption: bool = True) -> None:
         super().__init__()
         self.kind = kind
         self.figure: Figure[D] | None = None
         self.data: D | None = None
-        self._session, self._caption = session, caption
+        self._services, self._caption = services, caption
         self._stale = True
         self._layout = column(parent=self)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
@@ -46,7 +46,7 @@ class PlotView(QWidget, Generic[D]):
         # Building and drawing get a turn of the event loop each, so that no turn is long.
         self._next_turn = QTimer(self, singleShot=True, interval=0)
         self._next_turn.timeout.connect(self._catch_up)
-        session.theme_changed.connect(self._discard)
+        self._services.appearance.changed.connect(self._discard)
 
     def show_data(self, data: D | None) -> None:
         self.data, self._stale = data, True
@@ -63,38 +63,42 @@ class PlotView(QWidget, Generic[D]):
     def copy(self) -> None:
         if self.figure:
             rows = self.figure.rows()
-            self._session.tasks.run(lambda: _as_text(rows), self._to_clipboard)
+            self._services.tasks.run(lambda: _as_text(rows), self._to_clipboard)
 
     def export(self) -> None:
-        name, preferences = self.kind.name.lower().replace(" ", "-"), self._session.preferences
+        name, preferences = self.kind.name.lower().replace(" ", "-"), self._services.preferences
         if self.data is None:
-            self._session.report(InputError("This plot is empty, so there is nothing to export"))
+            self._services.messages.report(
+                InputError("This plot is empty, so there is nothing to export")
+            )
         elif path := ask_to_save(self, preferences, f"Export {self.kind.name}", name, _KINDS):
             self.export_to(path)
 
     def export_to(self, path: Path) -> None:
         from dendrotune_desktop.plots.export import export_steps
 
-        steps, session = export_steps(self.kind, self.data, path), self._session
+        steps = export_steps(self.kind, self.data, path)
 
         def advance() -> None:
             if write := next(steps):
                 steps.close()
-                session.tasks.run(write, lambda _: session.say(f"Saved {path}"))
+                self._services.tasks.run(
+                    write, lambda _: self._services.messages.say(f"Saved {path}")
+                )
             else:
                 QTimer.singleShot(1, self, advance)
 
-        session.attempt(advance)
+        self._services.messages.attempt(advance)
 
     def _to_clipboard(self, text: str) -> None:
         QGuiApplication.clipboard().setText(text)
-        self._session.say(f"Copied the data of {self.kind.name}")
+        self._services.messages.say(f"Copied the data of {self.kind.name}")
 
     def _catch_up(self) -> None:
         if not self.isVisible():
             return
         if self.figure is None:
-            self.figure = self.kind(self._session.theme, self.devicePixelRatio())
+            self.figure = self.kind(self._services.appearance.theme, self.devicePixelRatio())
             self.figure.widget.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
             self._layout.addWidget(self.figure.widget)
             self._stale = True

@@ -18,7 +18,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import step_name
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
-    "Search": SearchPage,
+    "Search": lambda session: SearchPage(session.results, session.services),
     "Traces": TracesPage,
     "Variation": VariationPage,
     "Landscape": LandscapePage,
@@ -31,7 +31,7 @@ WITH_STEPS = ("Search", "Landscape")
 class Centre(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session = session
+        self._results = session.results
         self.banner = Banner()
         self.pages = {name: make(session) for name, make in PAGES.items()}
         self.tabs = QTabWidget(documentMode=True)
@@ -42,11 +42,11 @@ class Centre(QWidget):
         self._steps = QWidget()
         column(row(self.step, self.slider), parent=self._steps, margin=2)
         column(self.banner, self.tabs, self._steps, parent=self).setStretch(1, 1)
-        self.slider.valueChanged.connect(session.select_step)
+        self.slider.valueChanged.connect(session.results.select_step)
         self.tabs.currentChanged.connect(self._refresh)
-        session.run_changed.connect(self._refresh)
-        session.noticed.connect(self.banner.show_notice)
-        session.page_wanted.connect(self.show_page)
+        session.results.run_changed.connect(self._refresh)
+        session.messages.noticed.connect(self.banner.show_notice)
+        session.navigation.page_wanted.connect(self.show_page)
         self._refresh()
 
     @property
@@ -63,7 +63,7 @@ class Centre(QWidget):
         ]
 
     def _refresh(self) -> None:
-        run, step = self._session.run, self._session.step
+        run, step = self._results.run, self._results.step
         last = len(run.generations) - 1 if run else -1
         self._steps.setVisible(self.page_name in WITH_STEPS)
         with QSignalBlocker(self.slider):

@@ -1,51 +1,59 @@
 """Every command, once: with its menu entry, its key and its place on the toolbar."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QSizePolicy, QToolBar, QWidget
 
-from dendrotune.registry import BACKENDS
 from dendrotune.results import Run, Sweep
 from dendrotune_desktop import theme
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.state.runner import State
+from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import ComboBox, Label, commit_typing
 from dendrotune_desktop.window import about
-from dendrotune_desktop.window.centre import PAGES, WITH_STEPS
+from dendrotune_desktop.window.centre import PAGES, WITH_STEPS, Centre
+from dendrotune_desktop.window.files import Files
 from dendrotune_desktop.window.icons import shape_icon
-
-if TYPE_CHECKING:
-    from dendrotune_desktop.window.main import MainWindow
 
 _PACES: dict[str, object] = {"Full speed": 0, "1 s a run": 1, "5 s a run": 5, "30 s a run": 30}
 _Key = QKeySequence.StandardKey
 
 
 class Commands(QObject):
-    def __init__(self, window: "MainWindow") -> None:
+    def __init__(
+        self,
+        window: QMainWindow,
+        session: Session,
+        files: Files,
+        centre: Centre,
+        docks: Iterable[QDockWidget],
+        reset_layout: Callable[[], None],
+        with_own_keys: Mapping[str, QWidget],
+    ) -> None:
+        """`with_own_keys` holds the widgets that have shortcuts of their own, by heading."""
         super().__init__(window)
-        self._window, self._session = window, window.session
+        self._window, self._session = window, session
+        self._files, self._centre, self._with_own_keys = files, centre, with_own_keys
         self.actions: dict[str, QAction] = {}
         self._file_menu()
         self._edit_menu()
         self._run_menu()
-        self._view_menu()
+        self._view_menu(docks, reset_layout)
         menu = window.menuBar().addMenu("&Help")
         self._add(menu, "&Keyboard Shortcuts", self._show_shortcuts, "F1")
         self._add(menu, "&About Dendrotune", partial(about.show_about, window))
         self._toolbar()
-        session = self._session
-        session.readiness_changed.connect(self._enable)
-        session.run_changed.connect(self._enable)
-        session.sweep_changed.connect(self._enable)
-        window.centre.tabs.currentChanged.connect(self._enable)
-        session.theme_changed.connect(self._draw_icons)
-        session.backend_changed.connect(self._show_backend)
+        session.readiness.changed.connect(self._enable)
+        session.results.run_changed.connect(self._enable)
+        session.results.sweep_changed.connect(self._enable)
+        self._centre.tabs.currentChanged.connect(self._enable)
+        session.appearance.changed.connect(self._draw_icons)
+        session.backend.changed.connect(self._show_backend)
+        self._draw_icons()
         self._enable()
         self._show_backend()
 
@@ -68,7 +76,7 @@ class Commands(QObject):
         return action
 
     def _file_menu(self) -> None:
-        files, menu = self._window.files, self._window.menuBar().addMenu("&File")
+        files, menu = self._files, self._window.menuBar().addMenu("&File")
         self._add(menu, "&New", files.new, _Key.New)
         self._add(menu, "&Open…", files.ask_and_open, _Key.Open)
         self._recent = menu.addMenu("Open &Recent")
@@ -89,7 +97,7 @@ class Commands(QObject):
         redo = self._add(menu, "&Redo", document.redo)
         redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         menu.addSeparator()
-        self._add(menu, "&Paste Target Table…", self._window.files.paste, _Key.Paste)
+        self._add(menu, "&Paste Target Table…", self._files.paste, _Key.Paste)
 
     def _run_menu(self) -> None:
         menu = self._window.menuBar().addMenu("&Run")
@@ -99,19 +107,19 @@ class Commands(QObject):
         menu.addSeparator()
         self._add(menu, "&Measure on This Tab", self._measure, "Ctrl+M")
 
-    def _view_menu(self) -> None:
-        window, menu = self._window, self._window.menuBar().addMenu("&View")
+    def _view_menu(self, docks: Iterable[QDockWidget], reset_layout: Callable[[], None]) -> None:
+        appearance, menu = self._session.appearance, self._window.menuBar().addMenu("&View")
         for number, name in enumerate(PAGES, start=1):
-            self._add(menu, name, partial(window.centre.show_page, name), f"Ctrl+{number}")
+            self._add(menu, name, partial(self._centre.show_page, name), f"Ctrl+{number}")
         self._add(menu, "&Fit Plots", self._fit, "Ctrl+0")
         menu.addSeparator()
-        menu.addActions([dock.toggleViewAction() for dock in window.docks.values()])
-        self._add(menu, "Reset &Layout", window.reset_layout)
+        menu.addActions([dock.toggleViewAction() for dock in docks])
+        self._add(menu, "Reset &Layout", reset_layout)
         themes, group = menu.addMenu("&Theme"), QActionGroup(self)
         for name in theme.CHOICES:
-            action = group.addAction(self._add(themes, name, partial(window.set_theme, name)))
+            action = group.addAction(self._add(themes, name, partial(appearance.choose, name)))
             action.setCheckable(True)
-            action.setChecked(name == window.theme_choice)
+            action.setChecked(name == appearance.choice)
 
     def _toolbar(self) -> None:
         bar = QToolBar("Toolbar", movable=False)
@@ -139,30 +147,29 @@ class Commands(QObject):
         self.toolbar = bar
 
     def _draw_icons(self) -> None:
-        colours = self._session.theme
+        colours = self._session.appearance.theme
         for name, colour in (("Run", colours.good), ("Pause", colours.text), ("Stop", colours.bad)):
             self.actions[name].setIcon(shape_icon(name.lower(), colour))
 
     def _show_backend(self) -> None:
-        choice = self._session.choice
-        if reached := self._session.reached:
-            self.badge.setText(reached.label)
-            return
-        if choice.name not in BACKENDS:
-            self.badge.setText(f"{choice.name or 'No function yet'} (your back end)")
-            return
-        chip = f" {choice.chip}" if choice.name == "virtual" else ""
-        kind = "not connected yet" if choice.name == "bss2" else "simulated"
-        self.badge.setText(f"{BACKENDS[choice.name].label}{chip} ({kind})")
+        backend = self._session.backend
+        if backend.reached:
+            self.badge.setText(backend.reached.label)
+        elif (entry := backend.entry).users_code:
+            self.badge.setText(f"{entry.label or 'No function yet'} (your back end)")
+        else:
+            chip = f" {backend.choice.chip}" if entry.numbered_chips else ""
+            kind = "not connected yet" if entry.real_chip else "simulated"
+            self.badge.setText(f"{entry.label}{chip} ({kind})")
 
     def _enable(self) -> None:
         session, actions = self._session, self.actions
         state, history = session.runner.state, session.document.history
         going = state in (State.STARTING, State.RUNNING, State.PAUSED)
-        obstacle = session.search_obstacle
-        actions["Run"].setEnabled(session.can_start and not obstacle)
+        obstacle = session.readiness.search_obstacle
+        actions["Run"].setEnabled(session.readiness.can_start and not obstacle)
         actions["Run"].setToolTip(html.escape(obstacle) or "Run the search (Ctrl+R)")
-        actions["Measure on This Tab"].setEnabled(session.can_start)
+        actions["Measure on This Tab"].setEnabled(session.readiness.can_start)
         actions["Pause"].setEnabled(going)
         actions["Pause"].setChecked(state is State.PAUSED)
         actions["Stop"].setEnabled(going)
@@ -174,29 +181,30 @@ class Commands(QObject):
 
     def _exportable(self) -> Run | Sweep | None:
         """The run, unless a newer sweep is in sight."""
-        run, sweep = self._session.run, self._session.sweep
-        if sweep and self._window.centre.page_name == "Landscape":
+        run, sweep = self._session.results.run, self._session.results.sweep
+        if sweep and self._centre.page_name == "Landscape":
             return run if run and run.started > sweep.started else sweep
         return run
 
     def _fill_submenus(self) -> None:
-        files = self._window.files
+        files = self._files
         self._recent.clear()
         for path in files.recent():
             self._recent.addAction(path.replace("&", "&&"), partial(files.open, path))
         self._plots.clear()
-        for view in self._window.centre.plots():
+        for view in self._centre.plots():
             self._plots.addAction(f"{view.kind.name}…", view.export)
         self._recent.setEnabled(not self._recent.isEmpty())
 
     def _search(self) -> None:
-        centre = self._window.centre
-        if centre.page_name not in WITH_STEPS or self._session.sweep is None:
+        centre = self._centre
+        if centre.page_name not in WITH_STEPS or self._session.results.sweep is None:
             centre.show_page("Search")
-        self._session.search()
+        if not self._session.readiness.search_obstacle:
+            self._session.jobs.search(self._session.document.experiment)
 
     def _measure(self) -> None:
-        page = self._window.centre.tabs.currentWidget()
+        page = self._centre.tabs.currentWidget()
         if isinstance(page, MeasuringPage):
             page.start_button.click()
         else:
@@ -210,7 +218,7 @@ class Commands(QObject):
             runner.pause()
 
     def _fit(self) -> None:
-        for view in self._window.centre.plots():
+        for view in self._centre.plots():
             view.fit()
 
     def _set_pace(self) -> None:
@@ -218,7 +226,6 @@ class Commands(QObject):
         self._session.preferences.setValue("pace", self.pace.currentText())
 
     def _show_shortcuts(self) -> None:
-        window = self._window
-        local = {"On the neuron": window.neuron.canvas, "In Runs": window.runs}
+        local = self._with_own_keys
         groups = {title: {a.iconText(): a for a in each.actions()} for title, each in local.items()}
-        about.show_shortcuts(window, {"Anywhere": self.actions, **groups})
+        about.show_shortcuts(self._window, {"Anywhere": self.actions, **groups})

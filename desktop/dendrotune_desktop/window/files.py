@@ -28,7 +28,6 @@ class Files(QObject):
     def __init__(self, session: Session, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._window, self._document = session, window, session.document
-        session.may_discard = self.may_discard
 
     def recent(self) -> list[str]:
         return str(self._session.preferences.value("recent", "")).splitlines()
@@ -46,7 +45,7 @@ class Files(QObject):
     def ask_for_table(self) -> None:
         kinds = {"Tables": list(TABLE_SUFFIXES)}
         if path := ask_to_open(self._window, self._session.preferences, "Target Table", kinds):
-            TableDialog(self._session, self._window, path).open()
+            self._open_table(path)
 
     def open(self, source: Path | str) -> None:
         """A file, or a preset's name."""
@@ -55,7 +54,7 @@ class Files(QObject):
         with suppress(OSError):
             kind = identify(path)
         if kind and kind.is_table:
-            TableDialog(self._session, self._window, path).open()
+            self._open_table(path)
         elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():
             self._session.tasks.run(
                 partial(load, source), partial(self._show, path if kind else None)
@@ -63,7 +62,7 @@ class Files(QObject):
 
     def paste(self, text: str | None = None) -> None:
         pasted = QGuiApplication.clipboard().text() if text is None else text
-        TableDialog(self._session, self._window, pasted).open()
+        self._open_table(pasted)
 
     def save(self) -> bool:
         return self._save_to(self._document.path) if self._document.path else self.save_as()
@@ -89,7 +88,7 @@ class Files(QObject):
         if path := ask_to_save(self._window, self._session.preferences, title, "run", kinds):
             self._session.tasks.run(
                 partial(save_each, results, path),
-                lambda paths: self._session.say(f"Saved {paths[0]} to {paths[-1].name}"),
+                lambda paths: self._session.messages.say(f"Saved {paths[0]} to {paths[-1].name}"),
             )
 
     def export(self, result: Run | Sweep | Samples | None) -> None:
@@ -97,9 +96,9 @@ class Files(QObject):
             return
         kinds = {_EXPORTS[suffix]: suffix for suffix in output_kinds(type(result))}
         name = {Run: "solution", Sweep: "sweep", Samples: "measurements"}[type(result)]
-        if isinstance(result, Run) and result is self._session.run:
+        if isinstance(result, Run) and result is self._session.results.run:
             # The solution is the run's last step, so that is what the window must show.
-            self._session.select_step(max(0, len(result.generations) - 1))
+            self._session.results.select_step(max(0, len(result.generations) - 1))
         title = f"Export the {name.capitalize()}"
         if path := ask_to_save(self._window, self._session.preferences, title, name, kinds):
             self._session.tasks.run(partial(save, result, path), lambda _: self._saved(path))
@@ -107,7 +106,9 @@ class Files(QObject):
     def may_discard(self) -> bool:
         """Asks about edits that are neither in a file nor in the journal of a run."""
         document = self._document
-        in_a_journal = document.path is None and document.experiment == self._session.last_searched
+        in_a_journal = (
+            document.path is None and document.experiment == self._session.jobs.last_searched
+        )
         if document.history.isClean() or in_a_journal:
             return True
         answers = QMessageBox.StandardButton
@@ -121,32 +122,37 @@ class Files(QObject):
         )
         return self.save() if answer == answers.Save else answer == answers.Discard
 
+    def _open_table(self, source: Path | str) -> None:
+        TableDialog(self._document, self._session.services, self._window, source).open()
+
     def _show(self, path: Path | None, loaded: Experiment | Run | Sweep | Samples) -> None:
         session = self._session
         if isinstance(loaded, Experiment):
-            session.begin(loaded, path)
+            session.navigation.begin(loaded, path)
         elif session.runner.busy:
-            session.report(InputError("A stored run can be opened once this job has ended"))
+            session.messages.report(
+                InputError("A stored run can be opened once this job has ended")
+            )
             return
         else:
-            session.restore(loaded)
+            session.navigation.restore(loaded)
         if path:
             self._remember(path)
 
     def _save_to(self, path: Path) -> bool:
         try:
             if self._document.problems:
-                raise InputError(f"Not saved. {self._session.obstacle}")
+                raise InputError(f"Not saved. {self._session.readiness.obstacle}")
             write_experiment(self._document.experiment, path)
         except DendrotuneError as error:
-            self._session.report(error)
+            self._session.messages.report(error)
             return False
         self._document.saved_as(path)
         self._saved(path)
         return True
 
     def _saved(self, path: Path) -> None:
-        self._session.say(f"Saved {path}")
+        self._session.messages.say(f"Saved {path}")
         if path.suffix in _OURS:
             self._remember(path)
 

@@ -3,23 +3,16 @@
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import (
-    QApplication,
-    QDockWidget,
-    QMainWindow,
-    QMessageBox,
-    QTabWidget,
-    QWidget,
-)
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMessageBox, QTabWidget, QWidget
 
+from dendrotune_desktop.panels.backend import BackendRows
 from dendrotune_desktop.panels.experiment import ExperimentPanel
 from dendrotune_desktop.panels.log import LogPanel
 from dendrotune_desktop.panels.neuron import NeuronPanel
 from dendrotune_desktop.panels.runs import RunsPanel
 from dendrotune_desktop.panels.solution import SolutionPanel
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.theme import theme_named
 from dendrotune_desktop.widgets.controls import commit_typing
 from dendrotune_desktop.window.centre import Centre
 from dendrotune_desktop.window.commands import Commands
@@ -36,18 +29,29 @@ class MainWindow(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.session = session = Session(self)
-        self.theme_choice = str(session.preferences.value("theme", "System"))
         self._closing = False
         self._lent_to_neuron = 0
-        self._apply_theme()
         self.setWindowIcon(program_icon())
         self.setAcceptDrops(True)
         self.files = Files(session, self)
-        self.neuron, self.experiment = NeuronPanel(session), ExperimentPanel(session)
+        document, services, may_discard = session.document, session.services, self.files.may_discard
+        self.neuron = NeuronPanel(document, session.drawn, session.backend, services)
+        backend = BackendRows(self, session.backend, document, session.runner, services)
+        self.experiment = ExperimentPanel(
+            document, backend, session.navigation, session.messages, may_discard
+        )
         self.centre = Centre(session)
-        self.solution, self.runs, self.log = SolutionPanel(session), RunsPanel(session), LogPanel()
+        self.solution = SolutionPanel(
+            session.results, document, session.jobs, session.readiness, session.messages
+        )
+        self.runs = RunsPanel(
+            session.jobs, session.results, session.navigation, services, may_discard
+        )
+        self.log = LogPanel()
         self.setCentralWidget(self.centre)
-        self.status = StatusBar(session)
+        self.status = StatusBar(
+            document, session.backend, session.runner, session.readiness, session.messages
+        )
         self.setStatusBar(self.status)
         self.docks = {
             title: self._dock(title, panel)
@@ -59,7 +63,16 @@ class MainWindow(QMainWindow):
                 ("Log", self.log),
             )
         }
-        self.commands = Commands(self)
+        with_own_keys = {"On the neuron": self.neuron.canvas, "In Runs": self.runs}
+        self.commands = Commands(
+            self,
+            session,
+            self.files,
+            self.centre,
+            self.docks.values(),
+            self.reset_layout,
+            with_own_keys,
+        )
         self.neuron.room_wanted.connect(self._fit_neuron)
         self.experiment.table_wanted.connect(self.files.ask_for_table)
         self.solution.export_wanted.connect(self._export_run)
@@ -67,15 +80,8 @@ class MainWindow(QMainWindow):
         session.document.changed.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)
         session.tasks.idle.connect(self._close_when_idle)
-        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
-        session.theme_changed.emit()
         self._show_title()
         self._restore_layout()
-
-    def set_theme(self, choice: str) -> None:
-        self.theme_choice = choice
-        self.session.preferences.setValue("theme", choice)
-        self._apply_theme()
 
     def reset_layout(self) -> None:
         docks = self.docks
@@ -158,11 +164,6 @@ class MainWindow(QMainWindow):
         if isinstance(layout, QByteArray):
             self.restoreState(layout, _LAYOUT_VERSION)
 
-    def _apply_theme(self) -> None:
-        self.session.theme = theme_named(self.theme_choice)
-        QApplication.setPalette(self.session.theme.palette())
-        self.session.theme_changed.emit()
-
     def _fit_neuron(self, pixels: int) -> None:
         docks = [self.docks["Neuron"], self.docks["Experiment"]]
         neuron, below = (dock.height() for dock in docks)
@@ -172,7 +173,7 @@ class MainWindow(QMainWindow):
         self.resizeDocks(docks, [neuron + taken, below - taken], Qt.Orientation.Vertical)
 
     def _export_run(self) -> None:
-        self.files.export(self.session.run)
+        self.files.export(self.session.results.run)
 
     def _show_title(self) -> None:
         document = self.session.document

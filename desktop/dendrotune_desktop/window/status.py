@@ -5,16 +5,27 @@ from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
 
 from dendrotune.results import Progress
 from dendrotune.runs.search import SearchJob
-from dendrotune_desktop.state.runner import State
-from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.messages import Messages
+from dendrotune_desktop.state.readiness import Readiness
+from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.widgets.controls import BAD, PLAIN, Label
 from dendrotune_desktop.wording import cost, time_left
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self,
+        document: Document,
+        backend: ChosenBackend,
+        runner: Runner,
+        readiness: Readiness,
+        messages: Messages,
+    ) -> None:
         super().__init__()
-        self._session, self._progress = session, Progress()
+        self._document, self._backend = document, backend
+        self._runner, self._readiness, self._progress = runner, readiness, Progress()
         self.text, self.count = Label(), Label()
         self.text.setIndent(6)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -24,9 +35,9 @@ class StatusBar(QStatusBar):
         self.addWidget(self.text, 1)
         self.addPermanentWidget(self.count)
         self.addPermanentWidget(self.bar)
-        session.said.connect(self._say)
-        session.readiness_changed.connect(self._refresh)
-        session.runner.progressed.connect(self._show_progress)
+        messages.said.connect(self._say)
+        self._readiness.changed.connect(self._refresh)
+        self._runner.progressed.connect(self._show_progress)
         # The text is cut to the width, which is known only once the window is laid out.
         QTimer.singleShot(0, self, self._refresh)
 
@@ -38,22 +49,22 @@ class StatusBar(QStatusBar):
         self._refresh()
 
     def _refresh(self) -> None:
-        session, state = self._session, self._session.runner.state
+        state = self._runner.state
         if state is State.STARTING:
             self._progress = Progress()
             self.clearMessage()
         progress, tone = self._progress, PLAIN
-        if session.runner.busy:
+        if self._runner.busy:
             text = progress.activity if state is State.RUNNING else state.value
-        elif obstacle := session.search_obstacle:
+        elif obstacle := self._readiness.search_obstacle:
             text, tone = f"Cannot run: {obstacle}", BAD
             self.clearMessage()
         else:
-            job = SearchJob(session.document.experiment, session.choice)
+            job = SearchJob(self._document.experiment, self._backend.choice)
             outcome = (
                 progress.activity if state is State.FINISHED and progress.total else state.value
             )
-            seed = session.document.experiment.search.seed
+            seed = self._document.experiment.search.seed
             fixed = "" if seed is None else f" The seed is fixed at {seed}."
             text = f"{outcome}. A run takes {cost(job.planned, job.seconds)}.{fixed}"
         self.text.setText(

@@ -1,0 +1,28 @@
+"""The theme that the user has chosen, and the colours that it gives now."""
+
+from PySide6.QtCore import QObject, QSettings, Signal
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QApplication
+
+from dendrotune_desktop.theme import theme_named
+
+
+class Appearance(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, preferences: QSettings) -> None:
+        super().__init__(parent)
+        self._preferences = preferences
+        self.choice = str(preferences.value("theme", "System"))
+        self._apply()
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply)
+
+    def choose(self, choice: str) -> None:
+        self.choice = choice
+        self._preferences.setValue("theme", choice)
+        self._apply()
+
+    def _apply(self) -> None:
+        self.theme = theme_named(self.choice)
+        QApplication.setPalette(self.theme.palette())
+        self.changed.emit()

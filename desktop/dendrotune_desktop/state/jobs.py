@@ -1,0 +1,107 @@
+"""Starts the window's jobs on the chosen back end, and offers Retry when they fail."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from dendrotune.experiment import Experiment
+from dendrotune.results import Run, Samples, Snapshot, Sweep
+from dendrotune.runs.job import S
+from dendrotune.runs.loading import load_result
+from dendrotune.runs.specs import JobSpec, ResumeSpec, SearchSpec
+from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.notice import Notice, failure, log
+from dendrotune_desktop.state.results import ShownResults
+from dendrotune_desktop.state.runner import Runner, State
+from dendrotune_desktop.state.services import Services
+
+
+class Jobs(QObject):
+    journal_changed = Signal(object)
+
+    def __init__(
+        self,
+        parent: QObject,
+        runner: Runner,
+        backend: ChosenBackend,
+        results: ShownResults,
+        services: Services,
+    ) -> None:
+        super().__init__(parent)
+        self._runner, self._backend, self._results = runner, backend, results
+        self._messages, self._tasks = services.messages, services.tasks
+        self.last_searched: Experiment | None = None
+        self._journal: Path | None = None
+        self._again: Callable[[], None] = lambda: None
+        self._asking = False
+        runner.state_changed.connect(self._withdraw_question)
+        runner.troubled.connect(self._offer_retry)
+        runner.ended.connect(self._job_ended)
+
+    @property
+    def busy(self) -> bool:
+        return self._runner.busy
+
+    def start(self, spec: JobSpec[S], receive: Callable[[S], None]) -> None:
+        """Retry submits the same spec, with the back-end settings as they are by then."""
+
+        def receive_and_list(snapshot: S) -> None:
+            receive(snapshot)
+            self._backend.note_reached(snapshot.backend)
+            if snapshot.journal and snapshot.journal != self._journal:
+                self._journal = snapshot.journal
+                self.journal_changed.emit(snapshot.journal)
+
+        if not self.busy:
+            self._again, self._journal = partial(self.start, spec, receive), None
+            self._messages.show(None)
+            self._runner.start(spec, self._backend.choice, receive_and_list)
+
+    def search(self, experiment: Experiment) -> None:
+        if not self.busy:
+            self.last_searched = experiment
+            self._results.forget_repeated()
+            self.start(SearchSpec(experiment), self._results.show)
+
+    def resume(
+        self, journal: Path, generations: int | None = None, budget: int | None = None
+    ) -> None:
+        self.start(ResumeSpec(journal, generations, budget, in_place=True), self._show_resumed)
+
+    def _show_resumed(self, result: Run | Sweep | Samples) -> None:
+        self._backend.follow(result.backend)
+        self._results.show(result)
+
+    def _offer_retry(self, message: str) -> None:
+        log.warning("%s", message)
+        buttons = {"Retry": self._runner.proceed, "Stop": self._runner.stop}
+        text = f"{message.rstrip('.')}. The job is paused, and nothing is lost."
+        self._messages.show(Notice(text, buttons, message))
+        self._asking = True
+
+    def _withdraw_question(self) -> None:
+        """The toolbar can answer it too."""
+        if self._asking and self._runner.state is not State.PAUSED:
+            self._asking = False
+            self._messages.show(None)
+
+    def _show_unless_busy(self, result: Run | Sweep | Samples) -> None:
+        if not self.busy:
+            self._results.show(result)
+
+    def _job_ended(self, last: Snapshot | None, error: BaseException | None) -> None:
+        journal = last.journal if last else None
+        if journal:
+            self.journal_changed.emit(journal)
+            if isinstance(last, Run) and not last.generations:
+                self._tasks.run(partial(load_result, journal), self._show_unless_busy)
+        if error:
+            kept = "What was measured is kept, and can be exported." if journal else ""
+            retry = partial(self.resume, journal) if journal else self._again
+            self._messages.show(failure(error, kept, {"Retry": retry}))
+        elif isinstance(last, Run):
+            log.info(
+                "Seed %s on %s. %s", last.experiment.search.seed, last.backend.label, last.verdict
+            )

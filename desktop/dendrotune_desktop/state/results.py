@@ -1,0 +1,75 @@
+"""The results that the window shows, and the step of the run that is selected."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QObject, Signal
+
+from dendrotune.results import Run, Samples, Sweep
+
+_EARLIER_RUNS = 200
+
+
+class ShownResults(QObject):
+    run_changed = Signal()
+    sweep_changed = Signal()
+    """The sweep is new, or the earlier runs that are marked on it."""
+    samples_arrived = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.run: Run | None = None
+        self.step = 0
+        self.others: tuple[Run, ...] = ()
+        self.repeated: tuple[Run, ...] = ()
+        """The runs of the latest study, if they can be validated together."""
+        self.earlier: tuple[Run, ...] = ()
+        self.sweep: Sweep | None = None
+
+    def show(self, result: Run | Sweep | Samples) -> None:
+        if isinstance(result, Run):
+            self.show_run(result)
+        elif isinstance(result, Samples):
+            self.samples_arrived.emit(result)
+        else:
+            self.sweep = result
+            self.sweep_changed.emit()
+
+    def show_run(self, run: Run | None, others: Sequence[Run] = ()) -> None:
+        """A run in progress is followed, unless the user has gone back to an earlier step."""
+        before = self.run
+        held = (
+            before is not None
+            and run is not None
+            and before.started == run.started
+            and self.step < min(len(before.generations), len(run.generations)) - 1
+        )
+        self.run, self.others = run, tuple(others)
+        if run and run.status != "running":
+            self._remember([run, *others])
+        self.select_step(self.step if held else max(0, len(run.generations) - 1) if run else 0)
+
+    def select_step(self, step: int) -> None:
+        self.step = step
+        self.run_changed.emit()
+
+    def add_repeated(self, runs: Sequence[Run], comparable: bool) -> None:
+        self.repeated = tuple(runs) if comparable else ()
+        self._remember(runs)
+        self.sweep_changed.emit()
+
+    def forget_repeated(self) -> None:
+        self.repeated = ()
+
+    def _remember(self, runs: Sequence[Run]) -> None:
+        """Only their ends are kept, for the landscape's markers."""
+        ends = (
+            Run(
+                experiment=r.experiment,
+                backend=r.backend,
+                generations=r.generations[-1:],
+                started=r.started,
+            )
+            for r in runs
+        )
+        unique = {run.started: run for run in (*self.earlier, *ends) if run.estimate}
+        self.earlier = tuple(unique.values())[-_EARLIER_RUNS:]
