@@ -61,7 +61,7 @@ def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: floa
 
 def _with_enough_spikes(advice: Advice, protocol: Protocol, solver: Solver) -> Advice:
     """A small EPSP needs more of them before a validation can show that its λ is right."""
-    lacking = 2 * CLEAR_SDS * solver.fit.scatter.noise / solver.objective.amplitude
+    lacking = 2 * CLEAR_SDS * solver.posterior.noise.additive / solver.objective.amplitude
     if solver.objective.name == "amplitudes" or not lacking > 1:
         return advice
     spikes = min(10 * math.ceil(protocol.spikes * lacking**2 / 10), limits.SPIKES)

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dendrotune.chip_model import Posterior
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import in_words
 from dendrotune.search.guided.advice import Advice
-from dendrotune.search.guided.fit import Fit
 from dendrotune.search.guided.inquiry import Inquiry
 from dendrotune.search.guided.outlook import Outlook
 from dendrotune.search.guided.solve import Point, Solver
-from dendrotune.search.guided.variances import GROSS_SURGE
 
 _FAULTS = {
     "dead": "seems dead: its value changes next to nothing",
@@ -21,27 +20,25 @@ _FAULTS = {
     "jumping": "seems to jump: its conductance does not follow its value smoothly",
     "odd": "is unlike the others: its curve may jump, or be much too steep or flat",
 }
-_POOR_MISFIT = 0.03
-_GROSS_OUTLIER = 5.0
+_LARGE_DISCREPANCY = 0.03
 _MOST_NAMES = 4
 
 
-def on_the_chip(fit: Fit, inquiry: Inquiry) -> Iterator[str]:
-    faults = inquiry.findings(fit)
+def on_the_chip(posterior: Posterior, inquiry: Inquiry) -> Iterator[str]:
+    faults, labels = inquiry.findings(posterior), posterior.model.tree.dac_labels
     for dac, fault in faults.items():
-        yield f"The model fails for {fit.model.tree.dac_labels[dac]}. That DAC {_FAULTS[fault]}."
+        yield f"The model fails for {labels[dac]}. That DAC {_FAULTS[fault]}."
     if inquiry.disagreements > 1 and not faults:
         yield (
             "Earlier measurements did not repeat, so no DAC is blamed. "
             "The DACs may need more time to settle, or the chip may drift."
         )
-    if (misfit := fit.scatter.misfit) > _POOR_MISFIT:
+    if (discrepancy := posterior.noise.discrepancy) > _LARGE_DISCREPANCY:
         yield (
-            f"The cable model fails by about {100 * misfit:.0f} % on this chip, so the search "
+            f"The cable model fails by about {100 * discrepancy:.0f} % on this chip, so the search "
             "leans on nearby measurements. Distrust the time constants."
         )
-    surged = np.abs(fit.parameters["surges"]) > GROSS_SURGE
-    if outliers := int(((fit.inflation > _GROSS_OUTLIER).any(axis=0) | surged).sum()):
+    if outliers := posterior.outliers:
         yield f"Measurements with outliers, which count for little: {outliers}."
 
 
@@ -75,10 +72,10 @@ def open_direction(solver: Solver, outlook: Outlook) -> Iterator[str]:
         )
 
 
-def on_time_constants(fit: Fit, point: Point, solver: Solver) -> str:
+def on_time_constants(posterior: Posterior, point: Point, solver: Solver) -> str:
     settings = solver.genome.settings(point.genes.astype(np.int64))
-    percent = 100 * np.expm1(np.linalg.norm(fit.conductance_spread(settings), axis=1))
-    leak, coupling = (max(1, percent[fit.model.kind == kind].mean()) for kind in (0, 1))
+    percent = 100 * np.expm1(np.linalg.norm(posterior.conductance_factor(settings), axis=1))
+    leak, coupling = (max(1, percent[posterior.model.kind == kind].mean()) for kind in (0, 1))
     return (
         f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. Beyond that, their SD is "
         f"about {leak:.0f} % for leaks and {coupling:.0f} % for couplings."

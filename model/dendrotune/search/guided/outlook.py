@@ -17,13 +17,13 @@ _OPEN_SHARE = 0.06
 
 
 class Outlook(NamedTuple):
-    """Sizes are in the unit of the fitness."""
+    """The expected error of a solution, in its parts. Sizes are in the unit of the fitness."""
 
     miss: float
     """What would remain if the chip were known exactly."""
-    doubt: float
+    reducible: float
     """The error that more measurements would remove."""
-    blur: float
+    prediction_sd: float
     """The uncertainty of all predicted residuals together."""
     noise: float
     """The RMS fitness of trial-to-trial variation."""
@@ -37,18 +37,18 @@ class Outlook(NamedTuple):
 
     @property
     def error(self) -> float:
-        return float(np.hypot(self.miss, self.doubt))
+        return float(np.hypot(self.miss, self.reducible))
 
     @property
     def out_of_reach(self) -> bool:
-        return self.miss > max(self.tolerance, 3 * self.blur)
+        return self.miss > max(self.tolerance, 3 * self.prediction_sd)
 
     @property
     def settled(self) -> bool:
         """Whether more measurements would change neither the error nor its verdict."""
         if self.miss > self.tolerance:
-            return self.out_of_reach and self.doubt < self.miss / 3
-        return self.doubt < max(self.miss, self.resolution if self.noise_free else 0) / 3
+            return self.out_of_reach and self.reducible < self.miss / 3
+        return self.reducible < max(self.miss, self.resolution if self.noise_free else 0) / 3
 
     @property
     def noise_free(self) -> bool:
@@ -56,40 +56,47 @@ class Outlook(NamedTuple):
 
 
 def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
-    """`target_repeats` is the number of measurements behind the target; infinite if it is exact."""
-    fit, genome, objective = solver.fit, solver.genome, solver.objective
+    """Propagates the posterior to a solution's error and to the intervals of its genes.
+
+    `target_repeats` is the number of measurements behind the target; infinite if it is exact.
+    """
+    posterior, genome, objective = solver.posterior, solver.genome, solver.objective
     # The same draws in every step, so that intervals change only with what is known.
     random = np.random.default_rng(0)
-    for_cells, for_noise = random.standard_normal((2, _DRAWS, len(point.amplitudes)))
-    surges = random.normal(0, fit.scatter.surge, (_DRAWS, 1)) * point.amplitudes
-    for_parameters = random.standard_normal((len(fit.root), _DRAWS)).T
+    for_outputs, for_noise = random.standard_normal((2, _DRAWS, len(point.amplitudes)))
+    gain_errors = random.normal(0, posterior.noise.gain_error, (_DRAWS, 1)) * point.amplitudes
+    for_parameters = random.standard_normal((len(posterior.covariance_factor), _DRAWS)).T
     settings = genome.settings(point.genes.astype(np.int64))
-    doubts = fit.doubts(settings, point.response, (for_parameters, for_cells))
-    draws = np.vstack([doubts, for_noise * fit.scatter.trial_sd(point.amplitudes) + surges])
+    errors = posterior.prediction_errors(settings, point.response, (for_parameters, for_outputs))
+    draws = np.vstack(
+        [errors, for_noise * posterior.noise.trial_sd(point.amplitudes) + gain_errors]
+    )
     unknown, noise = np.split(solver.residuals(point.amplitudes + draws) - point.residuals, 2)
 
     # A gene that the target surely presses against a limit stays there, whatever else is unsure.
     outwards = (point.genes <= genome.lower).astype(int) - (point.genes >= genome.upper)
     pressure = outwards * (point.residuals @ point.slopes)
     movable = pressure <= 3 * (unknown @ point.slopes).std(axis=0)
-    slopes, pull = point.slopes * movable, solver.stiffness**2
-    inverse = np.linalg.inv(slopes.T @ slopes + np.diag(pull))
-    remedy = slopes @ inverse
-    blur, doubt = _rms(unknown), _rms(unknown @ remedy @ slopes.T)
-    # What no gene can remove is partly the fit's own error, which is taken off.
-    miss = np.sqrt(max(0.0, float(point.residuals @ point.residuals) - max(0, blur**2 - doubt**2)))
+    slopes, penalty = point.slopes * movable, solver.ridge**2
+    inverse = np.linalg.inv(slopes.T @ slopes + np.diag(penalty))
+    pseudoinverse = slopes @ inverse
+    prediction_sd, reducible = _rms(unknown), _rms(unknown @ pseudoinverse @ slopes.T)
+    # What no gene can remove is partly the model's own error, which is taken off.
+    miss = np.sqrt(
+        max(0.0, float(point.residuals @ point.residuals) - max(0, prediction_sd**2 - reducible**2))
+    )
 
     span = genome.upper - genome.lower
-    choice = movable * ((inverse * pull) ** 2 @ (span**2 / 12))
-    shifts = (unknown + noise / np.sqrt(target_repeats)) @ remedy
+    choice = movable * ((inverse * penalty) ** 2 @ (span**2 / 12))
+    shifts = (unknown + noise / np.sqrt(target_repeats)) @ pseudoinverse
     reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
     ends = (point.genes + np.outer([-1, 1], np.ceil(reach))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
     shares = np.array([LEAST_SHARE, most_share(objective)])
     return Outlook(
         miss=float(miss),
-        doubt=doubt,
-        blur=blur,
+        reducible=reducible,
+        prediction_sd=prediction_sd,
         noise=_rms(noise),
         resolution=_RESOLUTION * objective.size,
         tolerance=float(np.clip(_rms(noise), *shares * objective.size)),

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip_model import Posterior, Response
 from dendrotune.neuron.genome import Genome
 from dendrotune.observe.objective import Objective, fitness_of
-from dendrotune.search.guided import curves
-from dendrotune.search.guided.fit import Fit
-from dendrotune.search.guided.model import Response
 
 Mask = NDArray[np.bool_]
 
@@ -29,7 +27,7 @@ class Point(NamedTuple):
     genes: Floats
     response: Response
     amplitudes: Floats
-    """(cell,), corrected by the residuals seen nearby"""
+    """(output,), corrected by the residuals seen nearby"""
     residuals: Floats
     slopes: Floats
     """(residual, gene)"""
@@ -37,45 +35,47 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Solver:
-    fit: Fit
+    """Minimises the objective's residuals as the posterior predicts them."""
+
+    posterior: Posterior
     genome: Genome
     objective: Objective
     anchor: Floats
     """Where the target leaves a choice, the genes stay near these."""
-    blur: float
+    residual_sd: float
     """About how uncertain one predicted residual is."""
     log_modes: tuple[float, float] = (0.0, 0.0)
     log_drive: float = 0.0
     """With `log_modes`, asks what another experiment would reach on this chip."""
 
     @property
-    def stiffness(self) -> Floats:
-        """The pull of the anchor: that of a prior as wide as each range."""
-        return np.asarray(self.blur * np.sqrt(12) / (self.genome.upper - self.genome.lower))
+    def ridge(self) -> Floats:
+        """The weight of each gene's distance from the anchor: a prior as wide as its range."""
+        return np.asarray(self.residual_sd * np.sqrt(12) / (self.genome.upper - self.genome.lower))
 
     @property
     def kinds(self) -> Ints:
         """For each gene, 0 if it drives leaks and 1 if couplings."""
-        return np.asarray(self.fit.model.kind[[dacs[0] for dacs in self.genome.dacs]])
+        return np.asarray(self.posterior.model.kind[[dacs[0] for dacs in self.genome.dacs]])
 
     def residuals(self, amplitudes: Floats) -> Floats:
-        """(batch, cell) -> (batch, residual)"""
-        tables = amplitudes.reshape(len(amplitudes), self.fit.model.tree.size, -1)
+        """(batch, output) -> (batch, residual)"""
+        tables = amplitudes.reshape(len(amplitudes), self.posterior.model.tree.size, -1)
         return self.objective.residuals(tables)
 
     def predict(self, genes: Floats) -> Floats:
-        """(batch, gene) -> (batch, cell)"""
+        """(batch, gene) -> (batch, output)"""
         settings = self.genome.settings(genes)
-        return self.fit.corrected(self._respond(settings, slopes=False).amplitudes, settings)
+        return self.posterior.corrected(self._respond(settings, slopes=False).amplitudes, settings)
 
     def at(self, genes: Floats) -> Point:
         nudges = np.where(genes + _NUDGE > self.genome.upper, -_NUDGE, _NUDGE)
         nudged: Floats = np.vstack([genes, genes + np.diag(nudges)])
         settings = self.genome.settings(nudged)
         response = self._respond(settings[:1], slopes=True)
-        moved = curves.read(self.fit.curves, settings)
+        moved = self.posterior.log_conductances(settings)
         around = response.amplitudes + (moved - moved[0]) @ response.by_conductance[0].T
-        around = self.fit.corrected(around, settings)
+        around = self.posterior.corrected(around, settings)
         residuals = self.residuals(around)
         slopes = (residuals[1:] - residuals[0]).T / nudges
         return Point(genes, response, around[0], residuals[0], slopes)
@@ -90,66 +90,64 @@ class Solver:
         """The inner products of changes to the residuals, once the genes have made up for them."""
         following = free & (point.genes > self.genome.lower) & (point.genes < self.genome.upper)
         slopes = point.slopes[:, following]
-        curvature = slopes.T @ slopes + np.diag(self.stiffness[following] ** 2)
+        hessian = slopes.T @ slopes + np.diag(self.ridge[following] ** 2)
         overlap = effects @ slopes
-        return np.asarray(effects @ effects.T - overlap @ np.linalg.solve(curvature, overlap.T))
+        return np.asarray(effects @ effects.T - overlap @ np.linalg.solve(hessian, overlap.T))
 
-    def solve(self, start: Floats, hopeful: bool = False) -> Point:
-        """The best whole genes. A `hopeful` answer may try a suspect DAC where it is unknown."""
-        erratic = self._erratic_genes()
-        free = ~np.isin(np.arange(len(start)), erratic)
+    def solve(self, start: Floats, explore: bool = False) -> Point:
+        """The best whole genes. With `explore`, a suspect DAC may be tried where it is unknown."""
+        suspect = self._suspect_genes()
+        free = ~np.isin(np.arange(len(start)), suspect)
         point = self._descend(self.at(start), free)
-        for gene in 2 * erratic:
+        for gene in 2 * suspect:
             genes = point.genes.copy()
-            genes[gene] = self._scan(point, gene, free, hopeful)
+            genes[gene] = self._scan(point, gene, free, explore)
             if genes[gene] != point.genes[gene]:
                 point = self._descend(self.at(genes), free)
         return self.at(self._rounded(point, free))
 
     def _respond(self, settings: Floats, slopes: bool) -> Response:
-        fit = self.fit
-        logs = curves.read(fit.curves, settings) + np.array(self.log_modes)[fit.model.kind]
-        return fit.model.respond(fit.parameters, logs, np.full(len(logs), self.log_drive), slopes)
+        log_factors = np.array(self.log_modes)[self.posterior.model.kind]
+        return self.posterior.respond(
+            settings, slopes=slopes, log_factors=log_factors, log_gain=self.log_drive
+        )
 
     def _costs(self, genes: Floats) -> Floats:
         return self._cost(genes, self.residuals(self.predict(genes)))
 
     def _cost(self, genes: Floats, residuals: Floats) -> Floats:
-        return fitness_of(residuals) ** 2 + fitness_of(self.stiffness * (genes - self.anchor)) ** 2
+        return fitness_of(residuals) ** 2 + fitness_of(self.ridge * (genes - self.anchor)) ** 2
 
     def _normal_equations(self, point: Point) -> tuple[Floats, Floats]:
-        pull = self.stiffness**2
-        downhill = -point.residuals @ point.slopes - pull * (point.genes - self.anchor)
-        return point.slopes.T @ point.slopes + np.diag(pull), downhill
+        penalty = self.ridge**2
+        descent = -point.residuals @ point.slopes - penalty * (point.genes - self.anchor)
+        return point.slopes.T @ point.slopes + np.diag(penalty), descent
 
     def _descend(self, point: Point, free: Mask) -> Point:
         """Levenberg-Marquardt within the ranges, trying several dampings in one batch."""
         for _ in range(_ROUNDS if free.any() else 0):
-            curvature, downhill = self._normal_equations(point)
-            scale = np.diag(curvature.diagonal() / 2 + curvature.diagonal().mean() / 2)
+            hessian, descent = self._normal_equations(point)
+            scale = np.diag(hessian.diagonal() / 2 + hessian.diagonal().mean() / 2)
             trials = np.array(
-                [
-                    self._stepped(point.genes, curvature + d * scale, downhill, free)
-                    for d in _DAMPINGS
-                ]
+                [self._stepped(point.genes, hessian + d * scale, descent, free) for d in _DAMPINGS]
             )
             costs = self._costs(trials)
             gain = self._cost(point.genes, point.residuals) - costs.min()
             if not gain > 0:
                 break
             point = self.at(trials[costs.argmin()])
-            if gain < 0.05 * self.blur**2 + 1e-4 * costs.min():
+            if gain < 0.05 * self.residual_sd**2 + 1e-4 * costs.min():
                 break
         return point
 
-    def _stepped(self, genes: Floats, curvature: Floats, downhill: Floats, free: Mask) -> Floats:
+    def _stepped(self, genes: Floats, hessian: Floats, descent: Floats, free: Mask) -> Floats:
         """A gene that would leave its range stays at the end, and the others make up for it."""
         least, most = self.genome.lower - genes, self.genome.upper - genes
-        free = free & ~((least >= 0) & (downhill < 0)) & ~((most <= 0) & (downhill > 0))
+        free = free & ~((least >= 0) & (descent < 0)) & ~((most <= 0) & (descent > 0))
         step = np.zeros_like(genes)
         while free.any():
-            rest = downhill[free] - curvature[free] @ np.where(free, 0, step)
-            step[free] = np.linalg.solve(curvature[free][:, free], rest)
+            rest = descent[free] - hessian[free] @ np.where(free, 0, step)
+            step[free] = np.linalg.solve(hessian[free][:, free], rest)
             outside = (step < least) | (step > most)
             if not outside.any():
                 break
@@ -158,41 +156,41 @@ class Solver:
 
     def _rounded(self, point: Point, free: Mask) -> Floats:
         """Rounds to whole values, then takes single steps for as long as one helps."""
-        curvature, downhill = self._normal_equations(point)
+        hessian, descent = self._normal_equations(point)
         genes = np.rint(point.genes)
         for _ in range(len(genes)):
-            slope = downhill - curvature @ (genes - point.genes)
+            slope = descent - hessian @ (genes - point.genes)
             move = (genes + np.sign(slope)).clip(self.genome.lower, self.genome.upper) - genes
-            gain = free * (2 * slope * move - curvature.diagonal() * move**2)
+            gain = free * (2 * slope * move - hessian.diagonal() * move**2)
             if gain.max() <= 0:
                 break
             genes[gain.argmax()] += move[gain.argmax()]
         return genes
 
-    def _erratic_genes(self) -> list[int]:
-        genes = self.genome.gene_of_dac[list(self.fit.suspects)]
+    def _suspect_genes(self) -> list[int]:
+        genes = self.genome.gene_of_dac[list(self.posterior.suspects)]
         return sorted(set(genes[genes >= 0].tolist()))
 
-    def _scan(self, point: Point, gene: int, free: Mask, hopeful: bool) -> int:
+    def _scan(self, point: Point, gene: int, free: Mask, explore: bool) -> int:
         """A suspect's slope says little, so every value is tried, with the others following."""
-        fit, genome, dacs = self.fit, self.genome, self.genome.dacs[gene]
+        posterior, genome, dacs = self.posterior, self.genome, self.genome.dacs[gene]
         values: Ints = np.arange(genome.lower[gene], genome.upper[gene] + 1)
         nudged = point.amplitudes + 0.01 * point.response.by_conductance[0][:, dacs].T
         effects = np.vstack([point.residuals, (self.residuals(nudged) - point.residuals) / 0.01])
         left = self.uncompensated(point, effects, free)
 
-        now = curves.read(fit.curves, self.genome.settings(point.genes))[dacs]
-        moves = np.column_stack([np.ones(len(values)), fit.curves[dacs][:, values].T - now])
+        now = posterior.log_conductances(self.genome.settings(point.genes))[dacs]
+        moves = np.column_stack([np.ones(len(values)), posterior.curves[dacs][:, values].T - now])
         cost = ((moves @ left) * moves).sum(axis=1).clip(0)
-        doubt = np.zeros(len(values))
+        variance = np.zeros(len(values))
         for place, dac in enumerate(dacs, start=1):
-            if dac in fit.suspects:
-                doubt += left[place, place] * fit.suspects[dac].doubt(fit.parameters[dac])[values]
-        pull = (self.stiffness[gene] * (values - self.anchor[gene])) ** 2
-        best = (cost + doubt + 0.01 * pull).argmin()
+            if dac in posterior.suspects:
+                variance += left[place, place] * posterior.interpolation_variance(dac)[values]
+        penalty = (self.ridge[gene] * (values - self.anchor[gene])) ** 2
+        best = (cost + variance + 0.01 * penalty).argmin()
         excess = cost - (left[0, 0] - left[0, 1:].sum() ** 2 / max(left[1:, 1:].sum(), 1e-12))
-        enough = _WORTH_A_TRY * self.blur**2
-        if hopeful and excess[best] > enough:
+        enough = _WORTH_A_TRY * self.residual_sd**2
+        if explore and excess[best] > enough:
             # The value that is the fewest SDs away from a perfect conductance.
-            best = ((excess.clip(0) + enough) / (doubt.clip(0) + 1e-12)).argmin()
+            best = ((excess.clip(0) + enough) / (variance.clip(0) + 1e-12)).argmin()
         return int(values[best])

@@ -6,20 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip_model import FEWEST_TO_JUDGE, ChipModel, Measurements, Posterior, update
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy
-from dendrotune.search.guided import curves, faults, notes
+from dendrotune.search.guided import notes
 from dendrotune.search.guided.advice import Advice, advise
 from dendrotune.search.guided.failures import Failures
-from dendrotune.search.guided.fit import Fit
-from dendrotune.search.guided.fitting import refit
 from dendrotune.search.guided.inquiry import Inquiry
-from dendrotune.search.guided.model import ChipModel
 from dendrotune.search.guided.outlook import Outlook, assess
 from dendrotune.search.guided.solve import Point, Solver
-from dendrotune.search.guided.visits import Visits
 from dendrotune.search.threads import one_blas_thread
 
 _FEWEST_TO_STOP = 6
@@ -32,7 +29,7 @@ _FIRST_SURVEY = (0.3, 0.7)
 _SECOND_SURVEY = (0.43, 0.57, 0.85)
 """Exposes an outlier in the first survey, or a jump that lies away from the solution."""
 _SECOND_SURVEY_FROM, _SECOND_SURVEY_BY = 5, 16
-_BLUR_SHARES = (1e-5, 2e-3)
+_RESIDUAL_SD_SHARES = (1e-5, 2e-3)
 """Of the target's size: the least and the most that the solver may stay short of it."""
 
 
@@ -40,7 +37,9 @@ class Guided(Strategy):
     def __init__(self, experiment: Experiment, objective: Objective) -> None:
         super().__init__(experiment, objective)
         self._random = np.random.default_rng(self.search.seed)
-        self._model = ChipModel(experiment)
+        self._model = ChipModel(
+            experiment.neuron, experiment.protocol, objective.inputs, objective.used
+        )
         middle = (self.genome.lower + self.genome.upper) / 2
         self._anchor: Floats = self.start[0].astype(float) if len(self.start) else middle
         self._solution = self._anchor
@@ -48,8 +47,8 @@ class Guided(Strategy):
         self._second_survey = self._survey(_SECOND_SURVEY)
         self._surveyed_by = len(self._queue)
         self._failures, self._inquiry = Failures(), Inquiry()
-        self._fit: Fit | None = None
-        self._blur = np.inf
+        self._posterior: Posterior | None = None
+        self._residual_sd = np.inf
         self._advice: tuple[int, Advice] | None = None
         self._steps = self._spent = self._succeeded = 0
         self._ending = ""
@@ -62,7 +61,7 @@ class Guided(Strategy):
         if self.search.budget is None and (self._ending or self._out_of_patience):
             return None
         # Later steps repeat their measurement, so that a large budget takes few of them.
-        repeats = min(max(1, 2 * self._spent // self._model.most_visits - 1), self.largest_step)
+        repeats = min(max(1, 2 * self._spent // self._model.capacity - 1), self.largest_step)
         return np.tile(self._queue[0], (repeats, 1))
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
@@ -74,11 +73,11 @@ class Guided(Strategy):
         with one_blas_thread():
             if good.any():
                 settings = self.genome.settings(genes[good])
-                latest = Visits.of(settings, amplitudes[good], self._steps)
-                self._fit = refit(self._model, latest, self._fit)
-                self._inquiry.hear(self._fit, latest)
-            if self._fit is not None:
-                return self._conclude(self._fit)
+                latest = Measurements.of(settings, amplitudes[good], self._steps)
+                self._posterior = update(self._posterior or self._model, latest)
+                self._inquiry.compare(self._posterior, latest)
+            if self._posterior is not None:
+                return self._conclude(self._posterior)
         self._queue += self._survey(self._random.random(len(self.genome)))[:1]
         return None
 
@@ -89,26 +88,28 @@ class Guided(Strategy):
         steps = np.rint(np.array(shares)[places % len(shares)] * span)
         return list(self.genome.lower + steps.astype(np.int64))
 
-    def _conclude(self, fit: Fit) -> Estimate:
+    def _conclude(self, posterior: Posterior) -> Estimate:
         """Solves for the target, queues the next measurement, and sums up."""
         objective, target = self.objective, self.experiment.target
         size = np.sqrt(np.mean((objective.target / objective.scale) ** 2))
-        blur = float(np.clip(self._blur, *(size * share for share in _BLUR_SHARES)))
-        solver = Solver(fit, self.genome, objective, self._anchor, blur)
+        residual_sd = float(
+            np.clip(self._residual_sd, *(size * share for share in _RESIDUAL_SD_SHARES))
+        )
+        solver = Solver(posterior, self.genome, objective, self._anchor, residual_sd)
         point = solver.solve(solver.best_start(self._solution))
         self._solution = point.genes
         safer = self._failures.safer_than(point.genes)
         answer, blocked = (point, False) if safer is None else (solver.at(safer), True)
         outlook = assess(solver, answer, target.repeats if target.kind == "reference" else np.inf)
-        self._blur = outlook.blur / np.sqrt(len(point.residuals))
+        self._residual_sd = outlook.prediction_sd / np.sqrt(len(point.residuals))
         self._plan(solver, point, outlook)
         if self.search.budget is None:
-            self._ending = self._reason_to_stop(fit, outlook, blocked)
+            self._ending = self._reason_to_stop(posterior, outlook, blocked)
         said = self._notes(solver, answer, outlook, blocked)
 
         genes = answer.genes.astype(np.int64)
         low, high = self.genome.settings(outlook.intervals.T).tolist()
-        log_conductances = curves.read(fit.curves, self.genome.settings(genes))
+        log_conductances = posterior.log_conductances(self.genome.settings(genes))
         return replace(
             self.estimate(genes, answer.amplitudes.reshape(self._model.tree.size, -1)),
             intervals=tuple(zip(low, high, strict=True)),
@@ -120,18 +121,20 @@ class Guided(Strategy):
     def _plan(self, solver: Solver, point: Point, outlook: Outlook) -> None:
         if self._queue:
             return
-        amiss = solver.fit.suspects or outlook.miss > max(outlook.blur, outlook.tolerance / 2)
+        amiss = solver.posterior.suspects or outlook.miss > max(
+            outlook.prediction_sd, outlook.tolerance / 2
+        )
         due = self._steps >= (_SECOND_SURVEY_FROM if amiss else _SECOND_SURVEY_BY)
         if due and self._second_survey:
             self._queue, self._second_survey = self._second_survey, []
             self._surveyed_by = self._steps + len(self._queue)
             return
-        if self._steps >= _SECOND_SURVEY_FROM and (repeats := self._inquiry.open(solver.fit)):
+        if self._steps >= _SECOND_SURVEY_FROM and (repeats := self._inquiry.open(solver.posterior)):
             self._queue = list(self.genome.genes(np.array(repeats)))
             self._surveyed_by = self._steps + len(self._queue) - 1
             return
-        exploring = solver.fit.suspects and self._steps % 3
-        trial = solver.solve(point.genes, hopeful=True).genes if exploring else point.genes
+        exploring = solver.posterior.suspects and self._steps % 3
+        trial = solver.solve(point.genes, explore=True).genes if exploring else point.genes
         if (safer := self._failures.safer_than(trial)) is not None:
             trial = np.rint((trial + safer) / 2)
         self._queue = [trial.astype(np.int64)]
@@ -140,7 +143,7 @@ class Guided(Strategy):
     def _out_of_patience(self) -> bool:
         return self._spent >= _PATIENCE * max(_needed(self.search), _FEWEST_TO_STOP)
 
-    def _reason_to_stop(self, fit: Fit, outlook: Outlook, blocked: bool) -> str:
+    def _reason_to_stop(self, posterior: Posterior, outlook: Outlook, blocked: bool) -> str:
         if self._out_of_patience:
             return "Stopped before the error was small. With a budget, the search goes on."
         if self._succeeded < _FEWEST_TO_STOP or self._steps <= self._surveyed_by:
@@ -151,7 +154,9 @@ class Guided(Strategy):
                 f"Stopped: the estimated error is below {self.search.precision:.0%} of the "
                 "trial-to-trial SD."
             )
-        exploring = blocked or (fit.suspects and self._succeeded < _FEWEST_TO_STOP_WITH_A_SUSPECT)
+        exploring = blocked or (
+            posterior.suspects and self._succeeded < _FEWEST_TO_STOP_WITH_A_SUSPECT
+        )
         if not exploring and outlook.settled:
             return "Stopped: more measurements would not help."
         return ""
@@ -161,7 +166,7 @@ class Guided(Strategy):
     ) -> Iterator[str]:
         if blocked:
             yield "Measurements failed at the best settings, so these are the nearest that worked."
-        if self._succeeded >= faults.FEWEST_TO_JUDGE:
+        if self._succeeded >= FEWEST_TO_JUDGE:
             if outlook.out_of_reach and not blocked:
                 # Advice takes many solutions and changes little, so it is renewed seldom.
                 if self._advice is None or self._succeeded >= 2 * self._advice[0]:
@@ -172,10 +177,10 @@ class Guided(Strategy):
                 )
             else:
                 yield from notes.open_direction(solver, outlook)
-            yield from notes.on_the_chip(solver.fit, self._inquiry)
+            yield from notes.on_the_chip(solver.posterior, self._inquiry)
         if self._ending:
             yield self._ending
-        yield notes.on_time_constants(solver.fit, point, solver)
+        yield notes.on_time_constants(solver.posterior, point, solver)
 
 
 def _needed(search: Search) -> int:

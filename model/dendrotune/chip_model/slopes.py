@@ -11,19 +11,24 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.neuron import cable
 from dendrotune.neuron.circuit import TAU_SYN
-from dendrotune.neuron.tree import Tree
 
 _NUDGE = 1e-6
 
 
-def peak_slopes(tree: Tree, system: cable.Modes, times: Floats, inputs: Sequence[int]) -> Floats:
-    """d peak / d conductance as (batch, compartment, input, DAC), for peaks at `times`."""
+def peak_slopes(
+    incidence: Floats, system: cable.Modes, times: Floats, inputs: Sequence[int]
+) -> Floats:
+    """d peak / d conductance as (batch, compartment, input, DAC), for peaks at `times`.
+
+    `incidence` is (DAC, compartment), and holds the vector u of each conductance.
+    """
+    modes = np.arange(incidence.shape[1])
     shapes, stimulated = system.shapes, list(inputs)
     # Equal branches have equal rates. Nudged apart, their differences can be divided by.
-    rates = system.rates * (1 + _NUDGE * np.arange(tree.size))
+    rates = system.rates * (1 + _NUDGE * modes)
     gaps = rates[:, None, :] - rates[:, :, None]
-    gaps[:, np.arange(tree.size), np.arange(tree.size)] = np.inf
-    across = np.concatenate([shapes, shapes[:, 1:] - shapes[:, list(tree.parents)]], axis=1)
+    gaps[:, modes, modes] = np.inf
+    across = incidence @ shapes
     mixing = (shapes[:, :, None] * across[:, None]) @ (1 / gaps)[:, None]
     mixing = (mixing * across[:, None]).swapaxes(2, 3)
 

@@ -1,0 +1,23 @@
+"""A statistical model of a chip, learnt from measurements. docs/chip-model.md has its equations.
+
+`update(ChipModel(...), measurements)` returns a `Posterior`, which predicts amplitudes and is the
+prior of the next `update`.
+"""
+
+from dendrotune.chip_model.data import Measurements
+from dendrotune.chip_model.faults import FEWEST_TO_JUDGE, Fault, diagnose, evidence_for
+from dendrotune.chip_model.forward import ChipModel, Response
+from dendrotune.chip_model.inference import update
+from dendrotune.chip_model.posterior import Posterior
+
+__all__ = [
+    "FEWEST_TO_JUDGE",
+    "ChipModel",
+    "Fault",
+    "Measurements",
+    "Posterior",
+    "Response",
+    "diagnose",
+    "evidence_for",
+    "update",
+]

@@ -1,0 +1,84 @@
+"""Basis functions for a DAC's curve: its log conductance is the nominal one plus their sum."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.limits import DAC_MAX
+
+VALUES = np.arange(DAC_MAX + 1)
+RAMPS = slice(3, None)
+"""The ramps among the basis functions of a `FreeCurve`."""
+_MIDDLE = DAC_MAX // 2
+_RANDOM_WALK_VARIANCE = 0.008**2
+"""What a free curve's variance gains from one value to the next."""
+_DIFFUSE_JUMP_SD = 0.12
+
+
+def smooth_basis(nominal: Floats, size: int) -> Floats:
+    """Legendre polynomials as (DAC, value, function), finest where a curve is steepest."""
+    rise = nominal - nominal[:, [_MIDDLE]]
+    along = (rise - rise[:, :1]) / np.ptp(rise, axis=1, keepdims=True) + VALUES / DAC_MAX - 1
+    basis = np.polynomial.legendre.legvander(along, size - 1)
+    basis[:, :, 1] = rise
+    return np.asarray(basis, dtype=np.float64)
+
+
+def interpolate(curves: Floats, settings: Floats | Ints) -> Floats:
+    """Each curve at its DAC's value, which need not be whole, as (..., DAC)."""
+    below, dacs = np.minimum(settings, DAC_MAX - 1).astype(np.intp), np.arange(len(curves))
+    low, high = curves[dacs, below], curves[dacs, below + 1]
+    return np.asarray(low + (settings - below) * (high - low))
+
+
+@dataclass(frozen=True)
+class FreeCurve:
+    """The extra basis of a suspect DAC, whose curve may be flat, mirrored or have steps."""
+
+    rise: Floats
+    """The nominal curve, relative to its middle."""
+    knots: Ints
+    """The values that were measured, ascending."""
+
+    @classmethod
+    def of(cls, nominal: Floats, measured_at: Ints) -> "FreeCurve":
+        return cls(nominal - nominal[_MIDDLE], np.unique(measured_at))
+
+    @cached_property
+    def basis(self) -> Floats:
+        return self.basis_at(VALUES)
+
+    def basis_at(self, values: Ints) -> Floats:
+        """Level, steepness, the mirrored curve and a ramp for each gap, as (value, function)."""
+        ramps = ((values[:, None] - self.knots[:-1]) / np.diff(self.knots)).clip(0, 1)
+        mirrored = self.rise[DAC_MAX - values]
+        return np.column_stack([np.ones(len(values)), self.rise[values], mirrored, ramps])
+
+    def prior_variances(self, coefficients: Floats) -> Floats:
+        """A heavy-tailed prior, by reweighting: a large coefficient is free to stay large."""
+        return self._base_variances + coefficients**2
+
+    @property
+    def diffuse_variances(self) -> Floats:
+        """A wide prior for coefficients that have no estimate yet."""
+        jumps = np.full(len(self.knots) - 1, _DIFFUSE_JUMP_SD**2)
+        return np.asarray(self._base_variances + np.concatenate([[0, 1, 0.5], jumps]))
+
+    @property
+    def _base_variances(self) -> Floats:
+        ramps = _RANDOM_WALK_VARIANCE * np.diff(self.knots)
+        return np.concatenate([[0.3**2, 0.1**2, 0.1**2], ramps])
+
+    def coefficients_like(self, earlier: "FreeCurve", coefficients: Floats) -> Floats:
+        """The coefficients that give the same curve as `coefficients` did with other knots."""
+        steps = earlier.basis[self.knots, RAMPS] @ coefficients[RAMPS]
+        return np.concatenate([[coefficients[0] + steps[0]], coefficients[1:3], np.diff(steps)])
+
+    def interpolation_variance(self, coefficients: Floats) -> Floats:
+        """For each value, the variance that the curve has for not being measured there."""
+        along = self.basis[:, RAMPS]
+        between = (along * (1 - along)) @ self.prior_variances(coefficients)[RAMPS]
+        beyond = np.abs(VALUES - VALUES.clip(self.knots[0], self.knots[-1]))
+        return np.asarray(between + 4 * _RANDOM_WALK_VARIANCE * beyond)

@@ -1,0 +1,121 @@
+"""Notices a DAC that no smooth, rising curve explains, and says what is wrong with it."""
+
+from typing import Literal
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.chip_model.basis import RAMPS, FreeCurve, interpolate
+from dendrotune.chip_model.posterior import Posterior
+
+Fault = Literal["dead", "reversed", "jumping", "odd"]
+
+FEWEST_TO_JUDGE = 4
+_MOST_SUSPECTS = 4
+_MOST_AT_ONCE = 3
+"""If more DACs look faulty, the data single out none of them."""
+_LOG_BAYES_FACTOR_TO_SUSPECT = 8.0
+_WALD_STATISTIC_TO_STAY = 12.0
+_SIGNIFICANT_SDS = 4.0
+_JUDGED_BETWEEN = np.array([307, 715])
+_LIVE_PEERS = 0.4
+"""Where its peers seem as flat, a flat curve says that the data cannot see it."""
+_ODD_SHARE = 0.33
+_LEAST_JUMP = 0.12
+"""In log conductance."""
+
+
+def new_suspect(posterior: Posterior) -> int | None:
+    """The DAC whose free curve would explain the residuals best, if its Bayes factor is high."""
+    if len(posterior.suspects) >= _MOST_SUSPECTS or len(posterior.data.step) < 2:
+        return None
+    slopes = posterior.response.by_conductance
+    scores = np.einsum("tck,ct->kt", slopes, posterior.weighted_residuals)
+    absorbed = (slopes.swapaxes(1, 2) @ posterior.weighted_jacobian.swapaxes(0, 1)).swapaxes(0, 1)
+    weighted = np.einsum("tck,ctu,uck->ktu", slopes, posterior.residual_precision, slopes)
+    information = weighted - absorbed @ absorbed.swapaxes(1, 2)
+    log_bayes_factors = np.zeros(len(scores))
+    for dac, values in enumerate(posterior.data.settings.T):
+        if dac not in posterior.suspects and np.ptp(values):
+            suspect = FreeCurve.of(posterior.model.nominal[dac], values)
+            basis = suspect.basis_at(values) * np.sqrt(suspect.diffuse_variances)
+            precision = basis.T @ information[dac] @ basis + np.eye(basis.shape[1])
+            score = scores[dac] @ basis
+            explained = score @ np.linalg.solve(precision, score)
+            log_bayes_factors[dac] = (explained - np.linalg.slogdet(precision)[1]) / 2
+    return (
+        int(log_bayes_factors.argmax())
+        if log_bayes_factors.max() > _LOG_BAYES_FACTOR_TO_SUSPECT
+        else None
+    )
+
+
+def still_suspected(posterior: Posterior) -> list[int]:
+    """The suspects whose free coefficients pass a Wald test, and the DACs that look faulty."""
+    kept = []
+    for dac in posterior.suspects:
+        coefficients, rows = (
+            posterior.parameters[dac],
+            posterior.blocks(posterior.covariance_factor)[dac],
+        )
+        if coefficients @ np.linalg.solve(rows @ rows.T, coefficients) > _WALD_STATISTIC_TO_STAY:
+            kept.append(dac)
+    if len(posterior.data.step) >= FEWEST_TO_JUDGE:
+        kept += [dac for dac in diagnose(posterior) if dac not in kept]
+    return kept[:_MOST_SUSPECTS]
+
+
+def diagnose(posterior: Posterior) -> dict[int, Fault]:
+    """The DACs that look faulty, by their curves' rise in mid-range and by suspects' steps."""
+    faults: dict[int, Fault] = {}
+    steepness, sd = _steepness(posterior)
+    for dac in np.flatnonzero(np.isfinite(sd)).tolist():
+        peers = (posterior.model.kind == posterior.model.kind[dac]) & np.isfinite(sd)
+        peers[dac] = False
+        usual = np.median(steepness[peers]) if peers.sum() >= 2 else 1.0
+        if usual < _LIVE_PEERS:
+            continue
+        if steepness[dac] < min(-0.3, -3 * sd[dac]):
+            faults[dac] = "reversed"
+        elif steepness[dac] < 0.2 and steepness[dac] + 2 * sd[dac] < 0.6 * max(usual, 0.6):
+            faults[dac] = "dead"
+        elif (
+            peers.sum() >= 2
+            and abs(steepness[dac] - usual) - 2 * sd[dac] > _ODD_SHARE * usual > 0.1
+        ):
+            faults[dac] = "odd"
+    for dac in posterior.suspects:
+        if _significant_jumps(posterior, dac).any() and faults.get(dac, "odd") == "odd":
+            faults[dac] = "jumping"
+    return faults if len(faults) <= min(_MOST_AT_ONCE, posterior.model.dacs // 2) else {}
+
+
+def evidence_for(posterior: Posterior, dac: int) -> set[int]:
+    """The two measurements on which a DAC's fault rests most."""
+    between = _JUDGED_BETWEEN
+    if dac in posterior.suspects and (jumps := _significant_jumps(posterior, dac)).any():
+        between = posterior.suspects[dac].knots[jumps.argmax() + np.arange(2)]
+    return set(np.abs(posterior.data.settings[:, [dac]] - between).argmin(axis=0).tolist())
+
+
+def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
+    """The size of a suspect's step between each two knots; zero where it is not significant."""
+    jumps = np.abs(posterior.parameters[dac][RAMPS])
+    jump_sd = np.linalg.norm(posterior.blocks(posterior.covariance_factor)[dac][RAMPS], axis=1)
+    return np.where(jumps > np.maximum(_LEAST_JUMP, _SIGNIFICANT_SDS * jump_sd), jumps, 0)
+
+
+def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:
+    """Each curve's rise over the nominal one, and its SD; infinite where a DAC hardly moved."""
+    settings = posterior.data.settings
+    nearest = np.abs(settings[:, None] - _JUDGED_BETWEEN[:, None]).argmin(axis=0)
+    low, high = np.take_along_axis(settings, nearest, axis=0)
+    usual, rise = (
+        interpolate(curves, high) - interpolate(curves, low)
+        for curves in (posterior.model.nominal, posterior.curves)
+    )
+    sd = np.linalg.norm(
+        posterior.conductance_factor(high) - posterior.conductance_factor(low), axis=1
+    )
+    moved, usual = usual > 0.1, np.maximum(usual, 0.1)
+    return rise / usual, np.where(moved, sd / usual, np.inf)

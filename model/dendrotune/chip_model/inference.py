@@ -1,0 +1,174 @@
+"""Finds the posterior. Gauss-Newton steps alternate with updates of the hyperparameters."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.chip_model import faults
+from dendrotune.chip_model.basis import FreeCurve
+from dendrotune.chip_model.data import Measurements
+from dendrotune.chip_model.forward import ChipModel, Parameters, Response
+from dendrotune.chip_model.hyperparameters import converged, reestimated
+from dendrotune.chip_model.posterior import Hyperparameters, PointEstimate, Posterior
+
+_MANY_ITERATIONS, _FEW_ITERATIONS = 12, 5
+_FEW_ITERATIONS_FROM = 5
+_COST_TOLERANCE = 1.0
+_LONGEST_STEP = 1.0
+_DIFFUSE_GAIN_ERROR_SD = 0.1
+_EARLY_MEASUREMENTS = 10
+"""Until there are more, any measurement may yet turn out to have had a gross gain error."""
+
+
+def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
+    """The posterior after `data`, from the model's prior or from an earlier posterior.
+
+    An earlier posterior brings its own measurements, which are fitted again beside the new ones.
+    """
+    if isinstance(prior, ChipModel):
+        return _optimised(_cold_start(prior, data), _MANY_ITERATIONS)
+    data = prior.data.joined(data, prior.model.capacity)
+    iterations = _MANY_ITERATIONS if len(data.step) < _FEW_ITERATIONS_FROM else _FEW_ITERATIONS
+    posterior = _optimised(_warm_start(prior, data, faults.still_suspected(prior)), iterations)
+    if (dac := faults.new_suspect(posterior)) is None:
+        return posterior
+    return _optimised(_warm_start(posterior, data, [*posterior.suspects, dac]), _MANY_ITERATIONS)
+
+
+def _cold_start(model: ChipModel, data: Measurements) -> PointEstimate:
+    """The nominal chip, scaled to the amplitudes."""
+    measured = data.amplitudes[:, model.fitted_outputs].T
+    parameters = {name: np.zeros_like(sd) for name, sd in model.prior_sd.items()}
+    parameters["gain_errors"] = np.zeros(len(data.step))
+    hyperparameters = Hyperparameters(model.nominal_noise, {}, np.ones_like(measured))
+    start = PointEstimate(model, data, {}, parameters, hyperparameters)
+    expected = _respond(start, slopes=False).amplitudes
+    parameters["signal"][0] = np.log(max(measured.max() / expected.max(), 1e-6))
+    return start
+
+
+def _warm_start(earlier: Posterior, data: Measurements, suspected: Iterable[int]) -> PointEstimate:
+    """An earlier posterior's estimate, carried over to other measurements and suspects."""
+    model, hyperparameters = earlier.model, reestimated(earlier)
+    now, before = np.nonzero(data.step[:, None] == earlier.data.step)
+    weights = np.ones((len(model.fitted_outputs), len(data.step)))
+    weights[:, now] = hyperparameters.outlier_weights[:, before]
+    parameters = {name: earlier.parameters[name] for name in model.prior_sd}
+    parameters["gain_errors"] = np.zeros(len(data.step))
+    parameters["gain_errors"][now] = earlier.parameters["gain_errors"][before]
+    suspects = {dac: FreeCurve.of(model.nominal[dac], data.settings[:, dac]) for dac in suspected}
+    for dac, curve in suspects.items():
+        parameters[dac] = np.zeros_like(curve.diffuse_variances)
+        if dac in earlier.suspects:
+            parameters[dac] = curve.coefficients_like(
+                earlier.suspects[dac], earlier.parameters[dac]
+            )
+    hyperparameters = hyperparameters._replace(outlier_weights=weights)
+    return PointEstimate(model, data, suspects, parameters, hyperparameters)
+
+
+def _optimised(start: PointEstimate, iterations: int) -> Posterior:
+    posterior = _gauss_newton_step(start, _prior_variances(start, diffuse=True))[0]
+    hyperparameters = reestimated(posterior)
+    for _ in range(iterations - 1):
+        estimate = replace(start, parameters=posterior.parameters, hyperparameters=hyperparameters)
+        posterior, decrease = _gauss_newton_step(
+            estimate, _prior_variances(estimate, diffuse=False)
+        )
+        hyperparameters = reestimated(posterior)
+        if decrease < _COST_TOLERANCE and converged(posterior.hyperparameters, hyperparameters):
+            break
+    return posterior
+
+
+def _prior_variances(estimate: PointEstimate, diffuse: bool) -> Floats:
+    """The variance of each parameter's prior, with the heavy-tailed ones reweighted.
+
+    Reweighting would keep a parameter that starts at zero small, so the first step is `diffuse`:
+    a new measurement may have a gross gain error, and a suspect may jump anywhere.
+    """
+    data, parameters = estimate.data, estimate.parameters
+    scales = estimate.hyperparameters.prior_scales
+    blocks = [sd**2 * scales.get(name, 1) for name, sd in estimate.model.prior_sd.items()]
+    usual = estimate.noise.gain_error**2 / data.repeats
+    unsure = diffuse & ((data.age == 0) | (len(data.step) <= _EARLY_MEASUREMENTS))
+    blocks.append(usual + parameters["gain_errors"] ** 2 / 2 + unsure * _DIFFUSE_GAIN_ERROR_SD**2)
+    for dac, curve in estimate.suspects.items():
+        blocks.append(curve.prior_variances(parameters[dac]) + diffuse * curve.diffuse_variances)
+    return np.concatenate(blocks)
+
+
+def _respond(estimate: PointEstimate, slopes: bool) -> Response:
+    """The fitted outputs of each measurement, with the drift and gain error that it had."""
+    model, data, parameters = estimate.model, estimate.data, estimate.parameters
+    drift, log_gain = model.drifted(parameters, data.age)
+    logs = estimate.log_conductances(data.settings) + drift
+    response = model.respond(parameters, logs, log_gain + parameters["gain_errors"], slopes)
+    return Response(*(part[:, model.fitted_outputs] if part.size else part for part in response))
+
+
+def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterior, float]:
+    """Takes one step with a backtracking line search, and says by how much the cost fell."""
+    model, data, outputs = estimate.model, estimate.data, estimate.model.fitted_outputs
+    measured, response = data.amplitudes[:, outputs].T, _respond(estimate, slopes=True)
+    precision = _residual_precision(estimate, response.amplitudes.T)
+    jacobian = model.jacobian(
+        response, data.settings, data.age, outputs, estimate.suspects, np.eye(len(data.step))
+    )
+    weighted = (precision @ jacobian).reshape(-1, len(prior))
+    factor = _covariance_factor(jacobian.reshape(weighted.shape).T @ weighted, prior)
+
+    def evaluated(trial: PointEstimate, expected: Floats) -> tuple[float, Parameters, Floats]:
+        residuals = measured - expected.T
+        weighted_residuals = (precision @ residuals[:, :, None])[:, :, 0]
+        cost = (residuals * weighted_residuals).sum() + (trial.vector**2 / prior).sum()
+        return float(cost), trial.parameters, weighted_residuals
+
+    before = best = evaluated(estimate, response.amplitudes)
+    score = (measured - response.amplitudes.T).ravel() @ weighted - estimate.vector / prior
+    step = factor @ (score @ factor)
+    step /= max(1, np.abs(step).max() / _LONGEST_STEP)
+    for share in (1, 0.4, 0.1, 0.02):
+        trial = replace(estimate, parameters=estimate.blocks(estimate.vector + share * step))
+        if (after := evaluated(trial, _respond(trial, slopes=False).amplitudes))[0] < before[0]:
+            best = after
+            break
+    cost, parameters, weighted_residuals = best
+    posterior = Posterior(
+        model,
+        data,
+        estimate.suspects,
+        parameters,
+        estimate.hyperparameters,
+        response=response,
+        residual_precision=precision,
+        weighted_residuals=weighted_residuals,
+        prior_variances=prior,
+        covariance_factor=factor,
+        weighted_jacobian=(weighted @ factor).reshape(jacobian.shape),
+    )
+    return posterior, before[0] - cost
+
+
+def _residual_precision(estimate: PointEstimate, expected: Floats) -> Floats:
+    """The inverse covariance of each output's residuals, as (output, measurement, measurement)."""
+    data, sd = estimate.data, estimate.noise.discrepancy_sd(expected)
+    weights = estimate.hyperparameters.outlier_weights
+    independent = estimate.noise.trial_sd(expected) ** 2 / data.repeats / weights
+    discrepancy = sd[:, :, None] * sd[:, None] * estimate.correlation(data.settings)
+    covariance = discrepancy + independent[:, :, None] * np.eye(len(data.step))
+    return np.asarray(np.linalg.inv(covariance), dtype=np.float64)
+
+
+def _covariance_factor(information: Floats, prior: Floats) -> Floats:
+    """Inverts the Cholesky factor of the posterior precision, which is taken in prior SDs."""
+    from scipy.linalg import lapack
+
+    sd = np.sqrt(prior)
+    precision = sd[:, None] * information * sd
+    # Noise-free data are precise enough for rounding to make the matrix indefinite.
+    precision += np.diag(1 + 1e-10 * precision.diagonal())
+    inverse, _ = lapack.dtrtri(np.linalg.cholesky(precision), lower=1)
+    return np.asarray(sd[:, None] * inverse.T, dtype=np.float64)
