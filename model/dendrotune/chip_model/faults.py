@@ -43,21 +43,16 @@ def new_suspect(posterior: Posterior) -> int | None:
             score = scores[dac] @ basis
             explained = score @ np.linalg.solve(precision, score)
             log_bayes_factors[dac] = (explained - np.linalg.slogdet(precision)[1]) / 2
-    return (
-        int(log_bayes_factors.argmax())
-        if log_bayes_factors.max() > _LOG_BAYES_FACTOR_TO_SUSPECT
-        else None
-    )
+    best = int(log_bayes_factors.argmax())
+    return best if log_bayes_factors[best] > _LOG_BAYES_FACTOR_TO_SUSPECT else None
 
 
 def still_suspected(posterior: Posterior) -> list[int]:
     """The suspects whose free coefficients pass a Wald test, and the DACs that look faulty."""
     kept = []
     for dac in posterior.suspects:
-        coefficients, rows = (
-            posterior.parameters[dac],
-            posterior.blocks(posterior.covariance_factor)[dac],
-        )
+        coefficients = posterior.parameters[dac]
+        rows = posterior.blocks(posterior.covariance_factor)[dac]
         if coefficients @ np.linalg.solve(rows @ rows.T, coefficients) > _WALD_STATISTIC_TO_STAY:
             kept.append(dac)
     if len(posterior.data.step) >= FEWEST_TO_JUDGE:

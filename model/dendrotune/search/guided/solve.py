@@ -15,10 +15,11 @@ from dendrotune.observe.objective import Objective, fitness_of
 Mask = NDArray[np.bool_]
 
 _GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
-_ROUNDS = 15
+_MOST_EVALUATIONS = 20
 _NUDGE = 0.25
 _WORTH_A_TRY = 9.0
-_DAMPINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 1, 10])
+_RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-3, 0.05
+"""The least fall in cost that is worth a step: as a share of it, and in residual variances."""
 
 
 class Point(NamedTuple):
@@ -88,7 +89,8 @@ class Solver:
 
     def uncompensated(self, point: Point, effects: Floats, free: Mask | bool = True) -> Floats:
         """The inner products of changes to the residuals, once the genes have made up for them."""
-        following = free & (point.genes > self.genome.lower) & (point.genes < self.genome.upper)
+        whole = np.rint(point.genes)  # least_squares stops just short of a bound
+        following = free & (whole > self.genome.lower) & (whole < self.genome.upper)
         slopes = point.slopes[:, following]
         hessian = slopes.T @ slopes + np.diag(self.ridge[following] ** 2)
         overlap = effects @ slopes
@@ -113,50 +115,52 @@ class Solver:
         )
 
     def _costs(self, genes: Floats) -> Floats:
-        return self._cost(genes, self.residuals(self.predict(genes)))
-
-    def _cost(self, genes: Floats, residuals: Floats) -> Floats:
+        residuals = self.residuals(self.predict(genes))
         return fitness_of(residuals) ** 2 + fitness_of(self.ridge * (genes - self.anchor)) ** 2
 
-    def _normal_equations(self, point: Point) -> tuple[Floats, Floats]:
-        penalty = self.ridge**2
-        descent = -point.residuals @ point.slopes - penalty * (point.genes - self.anchor)
-        return point.slopes.T @ point.slopes + np.diag(penalty), descent
+    def _descend(self, start: Point, free: Mask) -> Point:
+        """The nearest minimum over the `free` genes, within their ranges."""
+        from scipy.optimize import least_squares
 
-    def _descend(self, point: Point, free: Mask) -> Point:
-        """Levenberg-Marquardt within the ranges, trying several dampings in one batch."""
-        for _ in range(_ROUNDS if free.any() else 0):
-            hessian, descent = self._normal_equations(point)
-            scale = np.diag(hessian.diagonal() / 2 + hessian.diagonal().mean() / 2)
-            trials = np.array(
-                [self._stepped(point.genes, hessian + d * scale, descent, free) for d in _DAMPINGS]
-            )
-            costs = self._costs(trials)
-            gain = self._cost(point.genes, point.residuals) - costs.min()
-            if not gain > 0:
-                break
-            point = self.at(trials[costs.argmin()])
-            if gain < 0.05 * self.residual_sd**2 + 1e-4 * costs.min():
-                break
-        return point
+        if not free.any() or not np.isfinite(start.residuals).all():
+            return start
+        lower, upper = self.genome.lower[free], self.genome.upper[free]
+        ridge, anchor = self.ridge[free], self.anchor[free]
+        # SciPy's tolerance is relative to the cost. A constant residual adds an absolute one.
+        floor = self.residual_sd * np.sqrt(_ABSOLUTE_TOLERANCE / _RELATIVE_TOLERANCE)
+        latest = start
 
-    def _stepped(self, genes: Floats, hessian: Floats, descent: Floats, free: Mask) -> Floats:
-        """A gene that would leave its range stays at the end, and the others make up for it."""
-        least, most = self.genome.lower - genes, self.genome.upper - genes
-        free = free & ~((least >= 0) & (descent < 0)) & ~((most <= 0) & (descent > 0))
-        step = np.zeros_like(genes)
-        while free.any():
-            rest = descent[free] - hessian[free] @ np.where(free, 0, step)
-            step[free] = np.linalg.solve(hessian[free][:, free], rest)
-            outside = (step < least) | (step > most)
-            if not outside.any():
-                break
-            step, free = step.clip(least, most), free & ~outside
-        return np.asarray((genes + step).clip(self.genome.lower, self.genome.upper))
+        def at(values: Floats) -> Point:
+            nonlocal latest
+            if (values != latest.genes[free]).any():
+                genes = start.genes.copy()
+                genes[free] = values
+                latest = self.at(genes)
+            return latest
+
+        def residuals(values: Floats) -> Floats:
+            return np.concatenate([at(values).residuals, ridge * (values - anchor), [floor]])
+
+        def jacobian(values: Floats) -> Floats:
+            return np.vstack([at(values).slopes[:, free], np.diag(ridge), np.zeros_like(ridge)])
+
+        found = least_squares(
+            residuals,
+            start.genes[free],
+            jacobian,
+            bounds=(lower, upper),
+            ftol=_RELATIVE_TOLERANCE,
+            gtol=1e-8 * self.residual_sd**2,
+            x_scale=upper - lower,
+            max_nfev=_MOST_EVALUATIONS,
+        )
+        return at(found.x)
 
     def _rounded(self, point: Point, free: Mask) -> Floats:
         """Rounds to whole values, then takes single steps for as long as one helps."""
-        hessian, descent = self._normal_equations(point)
+        penalty = self.ridge**2
+        hessian = point.slopes.T @ point.slopes + np.diag(penalty)
+        descent = -point.residuals @ point.slopes - penalty * (point.genes - self.anchor)
         genes = np.rint(point.genes)
         for _ in range(len(genes)):
             slope = descent - hessian @ (genes - point.genes)
