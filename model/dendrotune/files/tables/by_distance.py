@@ -9,7 +9,8 @@ from dendrotune.errors import InputError
 from dendrotune.files.tables.columns import VALUE_ROLES, the_column, with_role
 from dendrotune.files.tables.distances import DistanceTable, fit_distances
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import MICROMETRES, UNITS, VOLTS
+from dendrotune.files.tables.headings import MICROMETRES, UNITS, VOLTS, label_numbers, read_heading
+from dendrotune.files.tables.layout import is_trace
 from dendrotune.files.tables.reading import Column, Question, Reading, listed
 from dendrotune.registry import VALUE_KINDS
 
@@ -40,7 +41,7 @@ def read(reading: Reading, frame: Frame) -> Points:
     reading.use(distance, "distance", unit := distance.unit or "µm")
     x = frame.numbers([distance.place])[:, 0] * MICROMETRES[unit]
     others = [c for c in numeric[frame.is_indexed :] if c.place != distance.place]
-    if len(others) == 1 and _is_trace(x, frame.numbers([others[0].place])[:, 0]):
+    if len(others) == 1 and is_trace(x, frame.numbers([others[0].place])[:, 0]):
         raise InputError(
             "this is a trace over time: it is evenly sampled, and rises and falls again"
         )
@@ -80,23 +81,26 @@ def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list
                 "a division needs one numerator and one denominator, and no other values"
             )
         return named
-    # Beside named values, a column without a heading is a replicate, as Prism writes them.
-    unknown = [c for c in others if c.role == "" and not (named and c.heading)]
-    found = [c for c in named if c.role == kind] or sorted(named + unknown)
-    if sorted((c.role, c.sure, c.site) for c in found) == [
-        ("amplitude", True, x) for x in ("dendrite", "soma")
-    ]:
-        return [c._replace(role="numerator" if c.site == "soma" else "denominator") for c in found]
+    found = [c for c in named if c.role == kind] or named
+    found = sorted(found + [c for c in others if c.role == "" and _is_rival(frame, c, found)])
+    sites = {column.site for column in found}
+    soma_first = sorted(found, key=lambda c: (c.site != "soma", c.site == "dendrite"))
+    division = list(zip(soma_first, ("numerator", "denominator"), strict=False))
+    is_pair = len(found) == len(sites) == 2 and {c.role for c in found} <= {"", "amplitude"}
+    if is_pair and all(_is_amplitude_at_a_site(frame, column) for column in found):
+        return sorted(column._replace(role=role) for column, role in division)
     if not found and not others:
         raise InputError("there is a column of distances, but none of values")
     if len(found) != 1:
         names, first = listed([column.name for column in found or others]), (found or others)[0]
+        is_replicates = first.role and label_numbers([column.heading for column in found])
         question = (
-            f"{names} could each be fitted. Choose one, or divide a numerator by a denominator."
+            f"{names} could each be fitted. Choose one{', or * for all' * bool(is_replicates)}, "
+            "or divide a numerator by a denominator."
         )
         question = question if found else f"no column holds amplitudes or ratios; there is {names}."
         raise reading.ask_role(
-            question, (first, kind or ("ratio" if first.role == "ratio" else "amplitude"))
+            question, *division if is_pair else [(first, kind or _likely(first))]
         )
     if not (kind or (found[0].sure and found[0].role in VALUE_KINDS)):
         question = (
@@ -104,10 +108,40 @@ def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list
         )
         if frame.may_be_decimal_commas:
             question += " If these are decimal commas, put 'amplitude' above them instead."
-        raise Question(question, "values", "ratio" if found[0].role == "ratio" else "amplitude")
+        raise Question(question, "values", _likely(found[0]))
     if kind and found[0].role in VALUE_KINDS and found[0].role != kind:
         reading.remarks.append(f"The heading says {found[0].role}, but {kind} was chosen.")
     return [found[0]._replace(role=kind or found[0].role)]
+
+
+def _is_rival(frame: Frame, unknown: Column, named: list[Column]) -> bool:
+    """Whether it could be values as well: Prism's replicate, or the amplitude at another site."""
+    if not (named and unknown.heading):
+        return True
+    # Beside positive amplitudes, a negative voltage is a resting or holding potential.
+    return any(
+        column.role in ("amplitude", "value")
+        and (unknown.site or unknown.unit in (*VOLTS, column.unit or None))
+        and (_is_negative(frame, column) or not _is_negative(frame, unknown))
+        for column in named
+    )
+
+
+def _is_amplitude_at_a_site(frame: Frame, column: Column) -> bool:
+    """A bare "Vd" or "soma (mV)" is one, unless it is negative, as a resting potential is."""
+    is_known = bool(column.site) and read_heading(f"amplitude {column.heading}").sure
+    return is_known and (column.role == "amplitude" or not _is_negative(frame, column))
+
+
+def _is_negative(frame: Frame, column: Column) -> bool:
+    return bool(np.nansum(frame.numbers([column.place])) < 0)
+
+
+def _likely(column: Column) -> str:
+    """The kind of value to suggest."""
+    if column.role in VALUE_KINDS:
+        return column.role
+    return "log-ratio" if column.unit in _BASES else "amplitude"
 
 
 def _values(reading: Reading, frame: Frame, column: Column) -> tuple[Floats, str | None]:
@@ -169,11 +203,3 @@ def fitted(reading: Reading, points: Points) -> DistanceTable:
     if again.any():
         reading.remarks.append(f"Points that repeat an earlier block, passed over: {again.sum()}.")
     return fit_distances(points.distances_um[~again], points.values[~again], points.unit is None)
-
-
-def _is_trace(x: Floats, y: Floats) -> bool:
-    if len(x) < 20 or not np.isfinite(x + y).all() or np.ptp(np.diff(x)) > 0.1 * abs(x[1] - x[0]):
-        return False
-    swing = np.abs(y - y[0]).argmax()
-    is_smooth = np.median(np.abs(np.diff(y))) < 0.1 * np.ptp(y)
-    return bool(is_smooth and abs(y[swing] - y[-1]) > 0.25 * np.ptp(y))

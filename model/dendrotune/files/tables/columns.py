@@ -1,6 +1,6 @@
 """The one rule: a column plays a part only where its heading, or the user, gives it one."""
 
-from dataclasses import replace
+import re
 
 import numpy as np
 
@@ -9,12 +9,10 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import UNITS, amplitude_unit, read_heading
-from dendrotune.files.tables.numbers import is_unmeasured, number
 from dendrotune.files.tables.reading import Column, Reading, listed
 from dendrotune.registry import COLUMN_ROLES, VALUE_KINDS
 
 VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
-_MOST_NUMBERED_GROUPS = 4
 
 
 def assign_roles(reading: Reading, frame: Frame, strict: bool) -> None:
@@ -67,39 +65,15 @@ def the_column(reading: Reading, role: str) -> Column | None:
         names = listed([column.name for column in found])
         raise reading.ask_role(f"{names} could each be the {role}. Which is?", (found[0], role))
     if found:
-        unit = f":{UNITS[role][0]}" if role in UNITS else ""
+        units, stated = UNITS.get(role, ()), found[0].unit
+        # An m after something unknown is more likely a spoilt µm than metres.
+        is_stated = stated in units and (
+            stated != "m" or re.search(r"[(\[_ ]m\b", found[0].heading)
+        )
+        unit = f":{stated if is_stated else units[0]}" if units else ""
         question = f"{found[0].name} has an unknown word or unit. Is it the {role}?"
         raise reading.ask_role(question, (found[0], role + unit))
     return None
-
-
-def in_one_group(reading: Reading, frame: Frame) -> Frame:
-    """A column whose few labels repeat may tell control from drug, so its rows are never pooled."""
-    if not any(column.role in ("distance", "compartment", "group") for column in reading.columns):
-        return frame
-    for column in reading.columns:
-        if column.role not in ("", "group") or (column.role == "" and not _groups(frame, column)):
-            continue
-        labels, spellings = frame.column(column.place), dict[str, str]()
-        groups = {spellings.setdefault(x.casefold(), x): x.casefold() for x in labels if x}
-        if len(groups) > 1:
-            chosen, rows, label = reading.pick("group", groups), [], ""
-            for row, own in zip(frame.body, labels, strict=True):
-                # A spreadsheet often names a group in its first row only.
-                if (label := own.casefold() or label) in chosen:
-                    rows.append(row)
-            frame = replace(frame, body=rows)
-            reading.use(column, "group")
-            reading.columns[column.place] = column._replace(role="group")
-    return frame
-
-
-def _groups(frame: Frame, column: Column) -> bool:
-    labels = {label for label in frame.column(column.place) if not is_unmeasured(label)}
-    if any(number(label) is None for label in labels):
-        return 2 * len(labels) <= len(frame.body)
-    is_third = frame.width > 2 and all(label.isdigit() for label in labels)
-    return is_third and len(labels) <= min(_MOST_NUMBERED_GROUPS, len(frame.body) // 2)
 
 
 def amplitudes_in(

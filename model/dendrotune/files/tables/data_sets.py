@@ -32,7 +32,9 @@ def one_data_set(reading: Reading, rows: list[Row], separator: str) -> Frame:
 def _stacked(frame: Frame, rows: list[Row]) -> list[Frame]:
     """Cuts at every heading, title, comment or blank line, and joins what only goes on."""
     pieces: list[tuple[list[str], Row | None, list[Row]]] = []
-    titles, header, line = frame.titles, frame.header, 0
+    below_header = rows[frame.top.line : frame.body[0].line - 1]
+    titles = [" ".join(row.filled) for row in below_header if row.comment and row.filled]
+    header, line = frame.header, 0
     for row in frame.body:
         skipped, line = rows[line : row.line - 1] if pieces else [], row.line
         titles = (
@@ -79,8 +81,11 @@ def _begins_anew(before: Frame, titles: list[str], header: Row | None, body: lis
     ours, theirs = (
         [number(row.cell(place)) or 0 for row in part] for part in (body, before.body[-20:])
     )
+    has_distances = "distance" in roles or (body[0].width == 2 and "compartment" not in roles)
+    is_long = min(len(ours), len(theirs)) > 2 and (has_distances or "compartment" not in roles)
+    if is_long and has_distances and max(min(ours), min(theirs)) < min(max(ours), max(theirs)):
+        return True
     both_rise = all(a < b for part in (ours, theirs) for a, b in pairwise(part))
-    is_long = len(ours) > 2 and len(theirs) > 2 and "compartment" not in roles
     return both_rise and ours[0] < theirs[-1] and bool(titles or is_long)
 
 

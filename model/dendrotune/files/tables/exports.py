@@ -1,8 +1,11 @@
 """Turns the preambles of ATF, Igor text and NEURON's vectors into comments and a header."""
 
 import re
+from itertools import pairwise
 
 from dendrotune.errors import InputError
+from dendrotune.files.tables.headings import read_heading
+from dendrotune.files.tables.numbers import number
 
 
 def as_plain_table(lines: list[str]) -> dict[int, list[str]]:
@@ -27,31 +30,61 @@ def _igor(lines: list[str]) -> dict[int, list[str]]:
             headers[index] = [
                 f"{name} ({units[name]})" if name in units else name for name in names
             ]
-    return headers
+    return _side_by_side(lines, headers)
+
+
+def _side_by_side(lines: list[str], headers: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Igor may save each column as a block of its own."""
+    names = [name for header in headers.values() for name in header]
+    roles = [read_heading(name).role for name in names]
+    blocks = [
+        [k for k in range(start + 1, end) if lines[k].strip() not in ("", "#")]
+        for start, end in pairwise([*headers, len(lines)])
+    ]
+    are_sets = roles.count("distance") > 1 or set(roles) == {"amplitude"}
+    if are_sets or len({len(block) for block in blocks}) != 1:
+        return headers
+    for first, *others in zip(*blocks, strict=True):
+        lines[first] = "\t".join(lines[k] for k in (first, *others))
+        for k in others:
+            lines[k] = "#"
+    for k in list(headers)[1:]:
+        lines[k] = "#"
+    return {min(headers): names}
 
 
 def _neuron(lines: list[str]) -> dict[int, list[str]]:
-    """A label, the number of points, and then the points, alone or as pairs."""
+    """A label, the number of points or a matrix's shape, and then the points."""
     headers = {}
     starts = [k + 1 for k, line in enumerate(lines[:-2]) if line.startswith("label:")]
     for index in starts or [0]:
-        count = int(lines[index]) if re.fullmatch(r"\s*\d{1,7}\s*", lines[index]) else 0
+        shape = re.fullmatch(r"\s*(\d{1,7})(?:\s+(\d{1,3}))?\s*", lines[index])
+        count, width = map(int, shape.groups(0)) if shape else (0, 0)
         points = [line.split() for line in lines[index + 1 : index + 2 + count]]
         follows = "".join(points[count]) if len(points) > count else ""
         if (
             count < 2
             or len(points) < count
             or not all(points[:count])
+            or width not in (0, len(points[0]))
             or follows[:6] not in ("", "label:")
         ):
             continue
         if starts:
             label = lines[index - 1].removeprefix("label:").strip()
             headers[index], lines[index - 1] = [*["x"] * (len(points[0]) - 1), label], f"# {label}"
-        elif len(points[0]) == 2:
+        elif len(points[0]) > len(lines[0].split()) or (
+            width and _is_out_of_order(count, points[:count])
+        ):
             lines[0] = "#"
-        elif re.fullmatch(r"\d+(\.\d*)?", points[0][0]) and float(points[0][0]) > count:
+        elif number(points[0][0]) is not None:
             raise InputError(
-                f"line 1: {count} could count the values; remove it, or write {count}.0"
+                f"line 1: {count} could count the values; remove the line, or write {count}.0"
             )
     return headers
+
+
+def _is_out_of_order(count: int, points: list[list[str]]) -> bool:
+    """Whether the distances rise, and begin below the count, which then is none of them."""
+    x = [number(point[0]) or 0 for point in points]
+    return x[0] < count and x == sorted(x)

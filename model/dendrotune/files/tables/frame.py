@@ -22,7 +22,7 @@ SPACES = " "
 _PREAMBLE_ROWS = 200
 _TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNORECASE)
 _SUMMARY = re.compile(r"(totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
-_SUBHEADING = re.compile(r"[-–—]|[(\[].*|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
+_SUBHEADING = re.compile(r"[-–—]|[(\[].*|units?|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,11 +191,11 @@ def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
     """The last row above the body that spans it. numpy.savetxt writes it as a comment."""
     width = max(row.width for row in body[:_PREAMBLE_ROWS])
     plain = [row for row in above if not row.comment]
-    if (
-        len(plain) > 1
-        and (all(map(_is_subheading, plain[-1].filled)) or plain[-1].cells[:2] == ["", "Mean"])
-        and len(plain[-2].filled) >= min(2, width)
-    ):
+    if len(plain) > 2 and width > 1 and _continues(plain[-3], plain[-2], width):
+        # Origin writes a row of comments under the names and the units.
+        is_comment = names_columns(plain[-3]) or not names_columns(plain[-1])
+        plain = plain[:-1] if is_comment and plain[-3].line + 2 == plain[-1].line else plain
+    if len(plain) > 1 and _continues(plain[-2], plain[-1], width):
         # A heading reaches over the empty cells to its right, as in Prism.
         names, units, name, cells = *plain[-2:], "", []
         for k in range(max(names.width, units.width)):
@@ -235,6 +235,16 @@ def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
             )
             return row._replace(cells=["", *row.cells]) if no_corner else row
     return None
+
+
+def _continues(names: Row, below: Row, width: int) -> bool:
+    """Whether the row below holds units or Prism's subcolumns, and so is part of the header."""
+    is_prism = not below.cells[0] and (
+        below.cell(1) == "Mean" or read_heading(names.cells[0])[::2] == ("distance", True)
+    )
+    return (is_prism or all(map(_is_subheading, below.filled))) and len(names.filled) >= min(
+        2, width
+    )
 
 
 def _is_subheading(cell: str) -> bool:

@@ -13,12 +13,12 @@ _AMPLITUDE_UNITS = (ADC_STEPS, *VOLTS, "pA", "nA", "a.u.", "%")
 UNITS = {
     "distance": tuple(MICROMETRES),
     "ratio": ("%", "dB"),
-    "log-ratio": ("ln", "log10", "log2"),
+    "log-ratio": ("ln", "log10", "log2", "dB"),
 } | dict.fromkeys(("amplitude", "numerator", "denominator", "sd"), _AMPLITUDE_UNITS)
 """By role. Without one, distances are in µm, amplitudes in ADC steps and logarithms natural."""
 
 _UNIT_WORDS = {
-    "log10": "(?<=log )10",
+    "log10": "(?<=log )10|lg",
     "log2": "(?<=log )2",
     "dB": "db|decibels?",
     ADC_STEPS: "m?adc|lsb|steps?",
@@ -35,17 +35,17 @@ _UNIT_WORDS = {
     "cm": "cm",
     "m": r"(?<!v )m$|met(er|re)s?",
 }
-_SOMA, _DENDRITE = r"soma\w*|(?:v|epsp) ?s", r"dend\w*|(?:v|epsp) ?d"
-_EVENT = "[usm]?[ei]?ps[pc]s?"
+_SOMA, _DENDRITE = r"soma\w*|(?:v|epsp) ?s", r"dend\w*|(?:v|epsp) ?d|depsp"
+_EVENT = "[usmd]?[ei]?ps[pc]s?"
 # The first that matches wins: "input compartment" is an input, "amplitude SD" an SD.
 _ROLES = {
-    "sd": "sd|std|stdev|stddev|deviation",
-    "ignore": r"sem|se|err\w*|ci|cv|n|count|notes?|comments?|remarks?|\w*width|fwhm|rise|decay|tau"
-    r"|latency|delay|duration|area|slope|rest\w*|(time|t) (to|of|constant)|(peak|onset) time",
+    "sd": "s ?d|std|stdev|stddev|deviation",
+    "ignore": r"s ?e( ?m)?|err\w*|ci|cv|n|count|notes?|comments?|remarks?|\w*width|fwhm|rise|decay"
+    r"|tau|latency|delay|duration|area|slope|rest\w*|(time|t) (to|of|constant)|(peak|onset) time",
     "repeat": "id|repeats?|repetition|trials?|sweeps?|episode",
     "group": "conditions?|groups?|drug|treatment|genotype",
     "time": "t|time|[mu]s|m?sec",
-    "log-ratio": "ln|log|logarithm|logratio",
+    "log-ratio": "ln|lg|log|logarithm|logratio",
     "ratio": r"ratios?|relative|rel|norm\w*|%|percent|pct|[avh]( x)? / [avh] 0+"
     rf"|({_SOMA}|{_DENDRITE})( \w+)? / (\w+ )?({_SOMA}|{_DENDRITE})",
     "distance": "(distances?|dist|position|pos|x)(?!.*compartment)",
@@ -91,7 +91,7 @@ def read_heading(text: str) -> Heading:
     roles = [name for name, pattern in _ROLES.items() if whole(pattern).search(words)]
     role, unit = next(iter(roles), ""), next(iter(units), "")
     if role == "log-ratio" and not re.search("ratio|attenuation|/", words):
-        role = "value"
+        role, unit = "value", unit or "ln"
     elif role in ("value", "amplitude") and unit == "dB":
         role = "ratio"
     elif role in ("", "input", "compartment") and unit in MICROMETRES:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.files.tables.columns import with_role
@@ -102,3 +104,11 @@ def _is_two_series(reading: Reading, frame: Frame) -> bool:
 def peaks_at_inputs(matrix: Floats) -> bool:
     """Whether each input's EPSP is largest where it enters, as in any passive cable."""
     return bool(((matrix[:, : len(matrix)] >= matrix.diagonal()).sum(axis=0) <= 1).all())
+
+
+def is_trace(x: Floats, y: Floats) -> bool:
+    if len(x) < 20 or not np.isfinite(x + y).all() or np.ptp(np.diff(x)) > 0.1 * abs(x[1] - x[0]):
+        return False
+    swing = np.abs(y - y[0]).argmax()
+    is_smooth = np.median(np.abs(np.diff(y))) < 0.1 * np.ptp(y)
+    return bool(is_smooth and abs(y[swing] - y[-1]) > 0.25 * np.ptp(y))

@@ -16,7 +16,7 @@ from dendrotune.files.tables.headings import (
     name_sites,
     read_heading,
 )
-from dendrotune.files.tables.layout import peaks_at_inputs
+from dendrotune.files.tables.layout import is_trace, peaks_at_inputs
 from dendrotune.files.tables.reading import Column, Reading, listed
 
 _REPEATS_DIFFER_BY = 0.25
@@ -40,6 +40,8 @@ def read_block(
         raise frame.top.error(
             f"these are {len(values):,} repeats at one site{of_them}, not compartments"
         )
+    if len(columns) == 1 and not with_role(reading, "compartment"):
+        _check_column(reading, frame, columns[0], values[:, 0])
     if rows:
         reading.use(rows, "input" if _rows_are_inputs(labels, names, corner) else "compartment")
     else:
@@ -49,6 +51,25 @@ def read_block(
         reading.use(spread, "sd")
         return replace(table, sd=frame.numbers([spread.place]))
     return table
+
+
+def _check_column(reading: Reading, frame: Frame, column: Column, values: Floats) -> None:
+    """Nothing says that these rows are compartments, so they must not look like anything else."""
+    if not column.chosen and is_trace(np.arange(len(values), dtype=float), values):
+        question = "this looks like a trace over time, but a target needs its amplitudes."
+        raise reading.ask_role(f"{question} Or is each row a compartment?", (column, "amplitude"))
+    counters = [
+        c for c in reading.columns if c.place != column.place and counts_up(frame.column(c.place))
+    ]
+    if counters and len(known := values[np.isfinite(values)]) > 1:
+        peak, slack = known.argmax(), _REPEATS_DIFFER_BY * known.max()
+        climbs = np.r_[np.diff(known[peak:]), np.diff(known[peak::-1])]
+        if np.ptp(known) < slack or climbs.clip(0).sum() > slack / 2:
+            raise reading.ask_role(
+                "the amplitudes do not fade from row to row, so they look like repeats at one "
+                f"site. Or does {counters[0].name} number the compartments?",
+                (counters[0], "compartment"),
+            )
 
 
 def _holds_repeats(frame: Frame, values: Floats, names: list[str]) -> bool:

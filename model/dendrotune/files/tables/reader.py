@@ -11,10 +11,11 @@ from dendrotune.files.disk import reading as naming
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.tables import by_compartment, by_distance, layout
 from dendrotune.files.tables.amplitudes import AmplitudeTable
-from dendrotune.files.tables.columns import assign_roles, in_one_group
+from dendrotune.files.tables.columns import assign_roles
 from dendrotune.files.tables.data_sets import one_data_set
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.groups import in_one_group
 from dendrotune.files.tables.reading import ALL, Choices, Reading, listed
 from dendrotune.files.tables.text import decoded, split_text
 from dendrotune.files.tables.workbook import read_sheets
