@@ -40,7 +40,7 @@ def test_a_wrong_type_is_an_input_error(name):
 
 
 def test_a_setting_of_the_real_chip_does_not_run_on_the_virtual_one():
-    with pytest.raises(dt.InputError, match="launcher: means nothing to the back end virtual"):
+    with pytest.raises(dt.InputError, match="launcher: needs a back end that reads it"):
         dt.BackendChoice(launcher="srun python")
 
 

@@ -1,7 +1,10 @@
 """Words and numbers that the window and the command line share."""
 
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.sources import Dendrite
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.paper_terms import Height, Length
+from dendrotune.observe.term import Term
 from dendrotune.observe.verdict import Validation
 from dendrotune.results import Progress, Run
 
@@ -27,8 +30,8 @@ def length_text(experiment: Experiment, length: float, sd: float | None = None) 
     """In µm too, where the target is a real dendrite."""
     target = experiment.target
     text = f"{plus_minus(length, sd, 4)} compartments"
-    if target.kind == "distances" and target.um_per_compartment:
-        text += f" = {length * target.um_per_compartment:.1f} µm"
+    if isinstance(basis := target.basis, Dendrite):
+        text += f" = {length * basis.um_per_compartment:.1f} µm"
     return text if target.fit == "offset" else f"{text} ({target.fit} fit)"
 
 
@@ -40,27 +43,32 @@ def validation_facts(
         return []
     objective = Objective(experiment)
     fitness = plus_minus(validation.fitness_mean, validation.fitness_sd)
-    over = f" over {len(objective.target)} amplitudes" if objective.name == "amplitudes" else ""
+    over = "".join(
+        f" over {len(x.wanted)} {x.symbol}" for x in objective.terms if len(x.wanted) > 1
+    )
     facts = [
         ("Fitness", f"{fitness} {objective.unit}{over}, measured afresh {validation.repeats}×")
     ]
-    if validation.length_constant is not None and objective.name != "amplitudes":
+    if validation.length_constant is not None and objective.term(Length):
         found = length_text(experiment, validation.length_constant, validation.length_constant_sd)
         facts.append(("λ", f"{found}; target {objective.length:.4g}"))
-    if objective.name == "length-amplitude":
+    if objective.term(Height):
         site = experiment.neuron.input_site
-        sd = validation.amplitude_sd[site][0] if validation.amplitude_sd else None
-        height = plus_minus(validation.amplitudes[site][0] or 0, sd, 4)
-        facts.append(("h_00", f"{height} ADC steps; target {objective.amplitude:.4g}"))
+        column = objective.inputs.index(site)
+        sd = validation.amplitude_sd[site][column] if validation.amplitude_sd else None
+        height = plus_minus(validation.amplitudes[site][column] or 0, sd, 4)
+        facts.append(("h_00", f"{height} ADC steps; target {objective.height:.4g}"))
     return facts
 
 
 def target_text(experiment: Experiment) -> str:
-    objective = Objective(experiment)
-    if objective.name == "amplitudes":
-        return f"{len(objective.target)} amplitudes"
-    length = f"λ = {length_text(experiment, objective.length)}"
-    return length if objective.name == "length" else f"{length}, h_00 = {objective.amplitude:.4g}"
+    def in_words(term: Term) -> str:
+        if len(term.wanted) > 1:
+            return f"{len(term.wanted)} {term.symbol}"
+        is_length, value = isinstance(term, Length), float(term.wanted[0])
+        return f"{term.symbol} = {length_text(experiment, value) if is_length else f'{value:.4g}'}"
+
+    return ", ".join(map(in_words, Objective(experiment).terms))
 
 
 def step_name(run: Run) -> str:

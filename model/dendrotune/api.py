@@ -68,7 +68,7 @@ def resume(
     """Go on from a journal. `generations` and `budget` are new totals."""
     past = Journal(Path(journal))
     if backend is None or isinstance(backend, str):
-        backend = choice_for(past.header.backend, backend)
+        backend = choice_for(past.backend, backend)
     return resume_job(past, backend, generations, budget).result()
 
 
@@ -88,7 +88,7 @@ def measure(
     By default, only a back end that takes time gets a journal.
     """
     experiment, source = _seeded(experiment, seed), _source(backend, chip)
-    dacs = experiment.neuron.tree.settings(settings)
+    dacs = experiment.neuron.space.settings(settings)
     return measure_job(experiment, source, dacs, repeats, journal=journal).result()
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
@@ -74,7 +73,7 @@ def _in_words(option: Any) -> str:
     )
 
 
-def as_floats(values: ArrayLike, name: str) -> Floats:
+def as_floats(values: object, name: str) -> Floats:
     try:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""The strategies and back ends by name. They are imported only when used."""
+"""The strategies, back ends and objectives by name. They are imported only when used."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,9 @@ class Entry(NamedTuple):
     """The back end is one BrainScaleS-2 chip, on whose circuits the neuron must be wired."""
     users_code: bool = False
     """The back end is a lab's function: no file may choose it, and its workings are unknown."""
+    modules: tuple[str, ...] = ()
+    """What the back end imports, which `installation` says how to get."""
+    installation: str = ""
 
 
 STRATEGIES = {
@@ -25,15 +28,28 @@ STRATEGIES = {
 
 BACKENDS = {
     "virtual": Entry(
-        "Virtual chip", "dendrotune.backends.virtual:VirtualChip", numbered_chips=True
+        "Virtual chip",
+        "dendrotune.backends.virtual:VirtualChip",
+        ("first_circuit",),
+        numbered_chips=True,
     ),
     "ideal": Entry("Ideal cable", "dendrotune.backends.virtual:IdealChip"),
-    "neuron": Entry("NEURON", "dendrotune.backends.pynn.neuron:NeuronBackend", ("launcher",)),
+    "neuron": Entry(
+        "NEURON",
+        "dendrotune.backends.pynn.neuron:NeuronBackend",
+        ("launcher",),
+        modules=("pyNN", "neuron", "neuroml", "morphio"),
+        installation="Install Dendrotune's 'neuron' extra (pip install '.[neuron]' in its folder). "
+        "It needs Linux or macOS, a C++ compiler and make.",
+    ),
     "bss2": Entry(
         "BrainScaleS-2",
         "dendrotune.backends.pynn.bss2:Bss2Backend",
         ("launcher", "calibration", "first_circuit"),
         real_chip=True,
+        modules=("pynn_brainscales",),
+        installation="pynn_brainscales comes with the BrainScaleS-2 container and the EBRAINS "
+        "kernels. Set a launcher that starts such a Python; docs/hardware.md shows how.",
     ),
 }
 
@@ -43,6 +59,28 @@ def backend_entry(name: str) -> Entry:
     function = Entry(name, "dendrotune.backends.function:FunctionBackend", users_code=True)
     return BACKENDS.get(name, function)
 
+
+class ObjectiveEntry(NamedTuple):
+    terms: str
+    """Names a function from a `Goal` to its terms."""
+    fits_length: bool = False
+    """Then only the input site is stimulated. Otherwise all inputs are that the target has."""
+    needs_height: bool = False
+    """Whether it means nothing for amplitudes that are compared by their shape."""
+    needs_table: bool = False
+    """Then a target of mere numbers gives way to a measured reference."""
+    features: tuple[str, ...] = ("peak",)
+    """What it reads of a measurement."""
+
+
+_PAPER = "dendrotune.observe.paper_terms"
+OBJECTIVES = {
+    "length": ObjectiveEntry(f"{_PAPER}:length", fits_length=True),
+    "length-amplitude": ObjectiveEntry(
+        f"{_PAPER}:length_amplitude", fits_length=True, needs_height=True
+    ),
+    "amplitudes": ObjectiveEntry(f"{_PAPER}:amplitudes", needs_table=True),
+}
 
 PRESETS = {
     "length": "Length constant (2 genes)",

@@ -8,12 +8,16 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrotune import notes
 from dendrotune.arrays import Floats, Ints, Table
-from dendrotune.errors import InputError
+from dendrotune.chip.placement import Placement
 from dendrotune.experiment import Experiment
+from dendrotune.notes import Note
+from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.observe.verdict import Validation
-from dendrotune.registry import BACKENDS
+from dendrotune.registry import backend_entry
+from dendrotune.sentences import sentence
 
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
 
@@ -31,19 +35,18 @@ class BackendInfo:
 
     @property
     def label(self) -> str:
-        name = BACKENDS[self.name].label if self.name in BACKENDS else self.name
+        entry = backend_entry(self.name)
         chip = "" if self.chip is None else f" {self.chip}"
         if self.simulated:
-            return f"{name}{chip} (simulated)"
-        return f"{name}{chip} ({'measured' if self.name in BACKENDS else 'your back end'})"
+            return f"{entry.label}{chip} (simulated)"
+        return f"{entry.label}{chip} ({'your back end' if entry.users_code else 'measured'})"
 
     @property
     def place(self) -> str:
         """The circuits and the calibration in words, where a back end has any."""
-        if not (self.circuits and self.calibration):
-            return ""
-        first, last = min(self.circuits), max(self.circuits)
-        return f"circuits {first} to {last}, calibration {self.calibration[:12]}"
+        circuits = self.circuits and f"circuits {min(self.circuits)} to {max(self.circuits)}"
+        calibration = self.calibration and f"calibration {self.calibration[:12]}"
+        return ", ".join(str(part) for part in (circuits, calibration) if part)
 
     @property
     def origin(self) -> str:
@@ -64,7 +67,7 @@ class Estimate:
     """For each DAC, C / g in µs."""
     error: float | None = None
     """The expected noise-free fitness."""
-    notes: tuple[str, ...] = ()
+    findings: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,28 +87,6 @@ class Generation:
     """The RMS fitness of noise alone, from settings that were measured more than once."""
     estimate: Estimate | None
 
-    def check(self, experiment: Experiment) -> None:
-        """Refuse a stored generation that does not fit its experiment."""
-        tree, estimate = experiment.neuron.tree, self.estimate
-        fits = all(len(side) == tree.dacs for side in self.settings_spread)
-        if estimate is not None:
-            per_dac = (estimate.settings, estimate.intervals, estimate.time_constants)
-            fits &= all(len(values) == tree.dacs for values in per_dac if values is not None)
-            fits &= _table_fits(estimate.amplitudes, experiment)
-        if not fits or experiment.target.needs_measuring:
-            raise InputError(f"generation {self.index} does not fit the experiment")
-
-
-def check_validation(validation: Validation | None, experiment: Experiment) -> None:
-    """Refuse a stored validation that does not fit its experiment."""
-    tables = (validation.amplitudes, validation.amplitude_sd) if validation else ()
-    if not all(_table_fits(table, experiment) for table in tables if table is not None):
-        raise InputError("the validation does not fit the experiment")
-
-
-def _table_fits(table: Table, experiment: Experiment) -> bool:
-    return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
-
 
 @dataclass(frozen=True)
 class Progress:
@@ -121,6 +102,8 @@ class Snapshot:
 
     experiment: Experiment
     backend: BackendInfo
+    placement: Placement | None = None
+    """None on a back end that has no circuits."""
     status: Status = "running"
     progress: Progress = field(default_factory=Progress)
     failures: int = 0
@@ -171,30 +154,32 @@ class Run(Snapshot):
         return "Searching." if self.status == "running" else f"Not validated: {self.status} early."
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def findings(self) -> tuple[Note, ...]:
         """All that the user should know beside the verdict."""
-        notes: list[str] = []
-        if found := self.validation:
-            if found.verdict == "match" and not found.is_proven_match:
-                notes.append("An earlier, laxer rule gave this verdict. Validate it again.")
-            if found.outliers:
-                notes.append(
-                    f"Outliers among the validation's amplitudes, left out: {found.outliers}."
-                )
+        found: list[Note] = []
+        if validation := self.validation:
+            if validation.verdict == "match" and not validation.is_proven_match:
+                found.append(notes.UnprovenMatch())
+            if validation.outliers:
+                found.append(notes.Outliers(validation.outliers, "validation"))
         if estimate := self.estimate:
-            notes += estimate.notes
+            found += estimate.findings
             if limited := self.experiment.neuron.genome().at_limit(np.array(estimate.settings)):
-                more = f" and {len(limited) - 6} more" if len(limited) > 6 else ""
-                notes.append(f"At a limit of their range: {', '.join(limited[:6])}{more}.")
-                if self.validation and self.validation.verdict == "miss" and not estimate.notes:
-                    notes.append("Another mode may reach further; the guided search tells which.")
-        if self.experiment.target.measured_on not in ("", self.backend.origin):
-            notes.append(f"The target was measured on {self.experiment.target.measured_on}.")
+                found.append(notes.AtLimit(tuple(limited)))
+                if validation and validation.verdict == "miss" and not estimate.findings:
+                    found.append(notes.Hint("another mode"))
+        if (origin := self.experiment.target.measured_on) not in ("", self.backend.origin):
+            found.append(notes.TargetFromElsewhere(origin))
         if self.failures:
-            notes.append(f"Failed measurements, left out: {self.failures}.")
+            found.append(notes.Failures(self.failures))
         if self.damage:
-            notes.append(self.damage)
-        return tuple(notes)
+            found.append(notes.Remark(self.damage))
+        return tuple(found)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The findings as sentences."""
+        return tuple(sentence(note, self.experiment) for note in self.findings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,14 +204,21 @@ class Sample:
     label: str
     settings: Ints
     spikes: int
-    inputs: tuple[int, ...]
-    amplitudes: Floats
-    """(repeat, compartment, input)"""
+    observed: Observation
     lengths: Floats
     """For each repeat; NaN where an amplitude is missing."""
     validation: Validation | None = None
     """For a solution, once all its repeats are taken."""
     judged_by: Experiment | None = None
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return self.observed.inputs
+
+    @property
+    def amplitudes(self) -> Floats:
+        """(repeat, compartment, input)"""
+        return self.observed.peaks
 
 
 @dataclass(frozen=True, kw_only=True)

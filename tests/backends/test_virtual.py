@@ -11,7 +11,6 @@ from dendrotune.backends.base import Request
 from dendrotune.backends.noise import noisy_trials
 from dendrotune.backends.select import create_backend
 from dendrotune.backends.virtual import IdealChip
-from dendrotune.errors import BackendError
 from dendrotune.observe.traces import spike_triggered_average, unbiased_amplitude
 
 MIDDLE = np.full(9, 511)
@@ -54,7 +53,7 @@ def test_chip_0_gives_the_figures_of_the_paper():
 )
 def test_the_short_cut_gives_the_distribution_of_full_traces(spikes, settings, neuron):
     backend = chip(neuron=neuron)
-    dacs = backend.neuron.tree.settings(settings)
+    dacs = backend.neuron.space.settings(settings)
     requests = (Request.of(dacs, [0], spikes, step=step) for step in range(300))
     full = np.array([backend.record(request).amplitudes for request in requests])
     short, true = repeated(backend, dacs, 5000, spikes), backend.noise_free(dacs[None], [0])[0].T
@@ -95,8 +94,8 @@ def test_an_epsp_that_reaches_the_adcs_ceiling_is_no_reading(unbiased):
     assert loud.noise_free(request.settings, [0])[0, 0, 0] > 1023 - 255
     heights = loud.measure(replace(request, unbiased=unbiased))[0, :, 0]
     assert loud.clipped(heights).tolist() == [True, False, False, False, False]
-    with pytest.raises(BackendError, match="clipped"):
-        loud.record(request)
+    recorded = loud.observe(replace(request, with_traces=True))
+    assert recorded.traces is None and np.isinf(recorded.peaks[0, 0, 0])
 
 
 @pytest.mark.parametrize("spikes", [2, 10])

@@ -1,6 +1,5 @@
 """Simulated chips that break the guided search's model, and the scoring of a search on one."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable
+from dendrotune.notes import Advice
 from dendrotune.observe.objective import Objective
 from dendrotune.results import BackendInfo, Run
 
@@ -167,7 +167,7 @@ class Score(NamedTuple):
         return self.error * np.sqrt(len(objective.target)) / objective.noise
 
     def says(self, words):
-        return any(words in note for note in self.run.estimate.notes)
+        return any(words in note for note in self.run.notes)
 
 
 def score(experiment, chip):
@@ -182,10 +182,6 @@ def score(experiment, chip):
     return Score(float(np.sqrt(np.mean(off**2))), covered, run)
 
 
-def advised_changes(notes):
+def advised_changes(run):
     """The edit that a user would make after reading the notes."""
-    advice = next((note for note in notes if note.startswith("Setting")), "")
-    return {
-        f"{'neuron' if key.endswith('mode') else 'protocol'}.{key}": value
-        for key, value in re.findall(r"(\w+) = (\w+)", advice)
-    }
+    return next((note.changes for note in run.findings if isinstance(note, Advice)), {})

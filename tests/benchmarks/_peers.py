@@ -8,6 +8,7 @@ from arbor import units
 from deap import algorithms, base, tools
 from scipy.optimize import curve_fit
 
+from dendrotune.experiment import Neuron
 from dendrotune.neuron import circuit
 from tests.benchmarks.harness import Figure
 
@@ -88,7 +89,9 @@ def arbor_peaks(leak, coupling, inputs, step=0.2, until=70):
 
 
 def arbor_chip(settings, inputs):
-    leak, coupling = circuit.conductances(settings, "division", "division")
+    leak, coupling = (
+        Neuron(compartments=(settings.shape[-1] + 1) // 2).space.quantities(settings).values()
+    )
     return 45 * arbor_peaks(leak, coupling, inputs)
 
 

@@ -142,7 +142,8 @@ def traces():
     spin(1500)
     paints = Paints(page.view.figure.widget.viewport())
     drag = QTimer(interval=8)
-    drag.timeout.connect(lambda: page.sliders[0].setValue((page.sliders[0].value() + 3) % 1000))
+    _, slider, _ = page.rows["leak"]
+    drag.timeout.connect(lambda: slider.setValue((slider.value() + 3) % 1000))
     drag.start()
     spin(3000)
     drag.stop()

@@ -54,7 +54,7 @@ def against_deap(preset, population):
             amplitudes = measure(genome.settings(genes))
             if preset == "length":
                 return np.abs(fit(amplitudes[:, :, 0]) - 1.07)
-            return np.linalg.norm(amplitudes - job.target.matrix(), axis=(1, 2))
+            return np.linalg.norm(amplitudes - job.wanted.amplitudes, axis=(1, 2))
 
         return lambda: peers.deap_search(evaluate, len(genome), population)
 

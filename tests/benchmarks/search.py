@@ -10,6 +10,7 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.neuron import NeuronBackend
 from dendrotune.experiment import Experiment
+from dendrotune.notes import OutOfReach
 from dendrotune.observe.objective import Objective
 from dendrotune.search.guided import Guided
 from tests.benchmarks._chips import (
@@ -143,7 +144,7 @@ def faults():
 
 def _names_the_fault(scored, number):
     experiment = scored.run.experiment
-    label = experiment.neuron.tree.dac_labels[ForeignChip(experiment, number).faulty]
+    label = experiment.neuron.space.labels[ForeignChip(experiment, number).faulty]
     return scored.says(f"fails for {label}.")
 
 
@@ -171,9 +172,13 @@ def reach():
         run = dendrotune.run(
             experiment, ForeignChip(experiment, number), seed=number, journal=False
         )
-        said = (g.measurements for g in run.generations if "out of reach" in g.estimate.notes[0])
+        said = (
+            g.measurements
+            for g in run.generations
+            if isinstance(g.estimate.findings[0], OutOfReach)
+        )
         said_after.append(next(said, np.inf))
-        advised = experiment.edited(advised_changes(run.estimate.notes))
+        advised = experiment.edited(advised_changes(run))
         again = dendrotune.run(advised, ForeignChip(advised, number), seed=number, journal=False)
         helped += (
             again.validation.verdict == "match" or again.validation.miss < run.validation.miss / 2

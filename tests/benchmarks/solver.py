@@ -6,7 +6,8 @@ from threadpoolctl import threadpool_limits
 from dendrotune import BackendChoice, Experiment, epsp_peaks, length_constant
 from dendrotune.backends.base import Request
 from dendrotune.backends.select import create_backend
-from dendrotune.neuron.circuit import TAU_SYN, conductances
+from dendrotune.experiment import Neuron
+from dendrotune.neuron.circuit import TAU_SYN
 from tests.benchmarks._peers import arbor_peaks, curve_fit_lengths, lead
 from tests.benchmarks.harness import Figure, cpu_seconds
 
@@ -26,7 +27,7 @@ def chip_and_settings(batch, n):
 
 def against_arbor(batch, n):
     chip, settings = chip_and_settings(batch, n)
-    leak, coupling = conductances(settings, "division", "division")
+    leak, coupling = Neuron(compartments=n).space.quantities(settings).values()
     size = f"{batch} chains of {n}, all {n * n} peaks"
 
     def ours():

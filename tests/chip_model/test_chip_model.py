@@ -28,7 +28,7 @@ def differences(function, at, step):
 @pytest.mark.parametrize("mismatch", [0, 0.5], ids=["equal rates", "mismatched"])
 def test_peak_slopes(parents, mismatch):
     tree, n = Tree(parents), len(parents) + 1
-    g = np.exp(mismatch * np.random.default_rng(0).standard_normal(tree.dacs)) / TAU_SYN
+    g = np.exp(mismatch * np.random.default_rng(0).standard_normal(2 * tree.size - 1)) / TAU_SYN
     inputs = [0, n - 1]
     system = cable.modes(tree, g[None, :n], g[None, n:])
     incidence = model_of(Experiment().edited({"neuron.parents": parents})).incidence

@@ -84,7 +84,7 @@ def test_run_resume_export_and_start(call):
         ("", "run length --backend flat_rig:measure", "returned the shape (1, 9)"),
         ("[search]", "run length --journal in.toml", "exists already"),
         ("", "run length --journal out.json", "this job itself reads or writes"),
-        ("", "run length --first-circuit 4", "add --backend bss2"),
+        ("", "run length --first-circuit 4", "add --backend virtual or bss2"),
         ("", "run length --calibration nightly", "add --backend bss2"),
         ("", "run length --launcher python", "add --backend neuron or bss2"),
         ("a." * 30_000 + "b = 1", "run in.toml", "line 1 has a key of more than 16 dotted parts"),

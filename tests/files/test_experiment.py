@@ -29,7 +29,7 @@ def test_a_table_beside_the_file_wins_over_numbers_and_sets_the_compartments():
     experiment = loaded('[Target]\nTable = "cell.csv"\nlength_constant = 9\nreference = [1, 2, 3]')
     assert experiment.neuron.compartments == 3
     assert experiment.target.amplitudes == ((140, 60, 25), (60, 120, None), (25, 55, 130))
-    assert (experiment.target.kind, experiment.target.source) == ("table", "cell.csv")
+    assert (experiment.target.basis.tag, experiment.target.source) == ("table", "cell.csv")
 
 
 def test_the_other_keys_are_checked_against_the_tables_size():

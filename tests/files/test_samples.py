@@ -13,6 +13,7 @@ import dendrotune
 from dendrotune import load_result
 from dendrotune.files.history import describe
 from dendrotune.files.journal.reader import Journal
+from dendrotune.files.stored import Generation
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -27,7 +28,7 @@ def assert_kept(stored, opened):
 
     def compare(old, new):
         if isinstance(old, dict):
-            for key in old:
+            for key in old.keys() - {"version"}:
                 compare(old[key], new[key])
         elif isinstance(old, list):
             for pair in zip(old, new, strict=True):
@@ -38,8 +39,9 @@ def assert_kept(stored, opened):
     compare(stored, json.loads(msgspec.json.encode(opened)))
 
 
-def test_the_experiment():
-    path = SAMPLES / "experiment-1.toml"
+@pytest.mark.parametrize("name", ["experiment-1.toml", "experiment-2.toml"])
+def test_the_experiment(name):
+    path = SAMPLES / name
     experiment = dendrotune.load_experiment(path)
     assert_kept(tomllib.loads(path.read_text("utf-8")), experiment.model_dump())
     assert dendrotune.run(experiment).status == "finished"
@@ -49,7 +51,7 @@ def test_the_experiment():
 def test_the_solution(name):
     stored = json.loads((SAMPLES / name).read_text("utf-8"))
     dendrotune.save(load_result(SAMPLES / name), "again.json")
-    del stored["packages"], stored["notes"], stored["version"]
+    del stored["packages"], stored["notes"]
     assert_kept(stored, json.loads(Path("again.json").read_text("utf-8")))
 
 
@@ -66,9 +68,8 @@ def test_every_line_of_a_journal_is_read(name):
 
 def test_the_search_opens_and_can_be_extended():
     run = load_result(shutil.copy(SAMPLES / "search-1.jsonl", "."))
-    assert_kept(
-        [line["generation"] for line in lines_of("search-1.jsonl", "step")], run.generations
-    )
+    history = [Generation.of(each, run.experiment) for each in run.generations]
+    assert_kept([line["generation"] for line in lines_of("search-1.jsonl", "step")], history)
     assert_kept(lines_of("search-1.jsonl", "end")[-1]["validation"], run.validation)
     extended = dendrotune.resume(run.journal, generations=4)
     assert extended.generations[:3] == run.generations and len(extended.generations) == 5

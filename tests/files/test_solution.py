@@ -61,7 +61,7 @@ def test_the_table_holds_every_attempt_and_keeps_names_as_text():
     experiment = small().edited({"name": "=1+1"})
     run = dendrotune.run(experiment, rig := Rig(experiment, one_in_twenty()))
     save(run, "all.csv")
-    rows, names = table("all.csv"), experiment.neuron.tree.dac_names
+    rows, names = table("all.csv"), experiment.neuron.space.names
     assert [[int(row[name]) for name in names] for row in rows] == rig.measured
     assert [row["h_0_0"] for row in rows if row["failure"]] == [""]
     assert {row["name"] for row in rows} == {"'=1+1"}

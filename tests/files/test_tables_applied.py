@@ -68,7 +68,7 @@ def test_a_tree_is_kept_or_named_but_never_straightened():
 
 def test_a_column_belongs_to_the_input_site_at_which_it_peaks():
     experiment = Experiment.parse({"neuron": {"compartments": 3, "input_site": 1}})
-    assert parse_table("60\n140\n55").applied_to(experiment).target.matrix()[1, 1] == 140
+    assert parse_table("60\n140\n55").applied_to(experiment).wanted.amplitudes[1, 1] == 140
     assert parse_table("140\n60\n25").applied_to(experiment).neuron.input_site == 0
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from dendrotune import Experiment, length_constant
-from dendrotune.observe.objective import Objective, target_from_repeats
+from dendrotune.observe.goal import target_from_repeats
+from dendrotune.observe.objective import Objective
 
 
 def objective(compartments=5, **target):
@@ -44,7 +45,7 @@ def test_a_shape_is_compared_in_percent_of_the_first_amplitude():
 
 def test_a_table_gives_the_length_objectives_their_numbers():
     wanted = objective(objective="length-amplitude", amplitudes=decay(1.5, 120)[0].tolist())
-    assert (wanted.length, wanted.amplitude) == pytest.approx((1.5, 120), rel=1e-4)
+    assert (wanted.length, wanted.height) == pytest.approx((1.5, 120), rel=1e-4)
 
 
 def test_distance_counts_from_the_input_site():
@@ -63,6 +64,6 @@ def test_repeats_are_fitted_one_by_one_and_then_averaged():
     repeats = np.concatenate([decay(0.5, 300), decay(2.5, 100)])
     experiment = Experiment().edited(target_from_repeats(Experiment(), repeats, [0]))
     wanted = Objective(experiment)
-    assert (wanted.length, wanted.amplitude) == pytest.approx((1.5, 200), rel=1e-4)
+    assert (wanted.length, wanted.height) == pytest.approx((1.5, 200), rel=1e-4)
     assert wanted.noise == pytest.approx(math.sqrt(2), rel=1e-4)
     assert length_constant(repeats.mean(axis=0).T)[0] < 1

@@ -6,8 +6,9 @@ from scipy import stats
 
 import dendrotune
 from dendrotune import Experiment
+from dendrotune.observe import verdict as rule
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.verdict import judge
+from dendrotune.observe.observation import Observation
 
 TARGET = np.array([[100.0, 40], [50, 90]])
 OBJECTIVE = Objective(
@@ -19,6 +20,10 @@ OBJECTIVE = Objective(
     )
 )
 LENGTH = Objective(Experiment())
+
+
+def judge(objective, peaks):
+    return rule.judge(objective, Observation.of_peaks(objective.inputs, peaks))
 
 
 def fading(lengths):

@@ -163,7 +163,7 @@ def outcome(case, seed):
     matches = run.validation is not None and run.validation.verdict == "match"
     if case.spoil in (only_noise, loud_noise):
         return Outcome(matches, np.inf)
-    if objective.name == "amplitudes":
+    if run.experiment.target.objective == "amplitudes":
         wanted = chip.noise_free(np.full_like(winner, 511), objective.inputs)
         off = chip.noise_free(winner, objective.inputs) - wanted
         shares = np.linalg.norm(off) / np.linalg.norm(wanted), np.abs(off).max() / wanted.max()

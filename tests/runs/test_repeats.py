@@ -78,5 +78,5 @@ def test_a_back_end_without_traces_still_gives_amplitudes():
 def test_a_failed_recording_gives_its_reason():
     rig = Rig(Experiment())
     rig.record = lambda request: 1 / 0
-    with pytest.raises(BackendError, match="recording failed: division by zero"):
+    with pytest.raises(BackendError, match="ZeroDivisionError: division by zero"):
         RecordJob(Experiment(), rig, MIDDLE).result()

@@ -103,7 +103,7 @@ def test_another_chip_is_refused_and_the_journal_is_untouched(other, message):
     journal = dendrotune.run(small(), chip=3).journal
     before, past = journal.read_bytes(), Journal(journal)
     with pytest.raises(InputError, match=message):
-        resume_job(past, choice_for(past.header.backend, **other), generations=9).result()
+        resume_job(past, choice_for(past.backend, **other), generations=9).result()
     assert journal.read_bytes() == before
     assert dendrotune.resume(journal, generations=9).backend.chip == 3
 

@@ -4,11 +4,10 @@ from pathlib import Path
 import pytest
 
 import dendrotune
-from dendrotune import BackendChoice, InputError
-from dendrotune.results import BackendInfo
+from dendrotune import BackendChoice
+from dendrotune.results import BackendInfo, Snapshot
 from dendrotune.runs import specs
-from dendrotune.runs.spec_json import KINDS, parse_spec, spec_json
-from dendrotune.runs.specs import Point, RunEnd
+from dendrotune.runs.specs import Point
 from dendrotune.runs.study.spec import StudySpec
 from tests.runs.rigs import VIRTUAL, outcome, small
 
@@ -19,7 +18,7 @@ def run():
 
 
 def one_of_each(run):
-    point = Point(run.estimate.settings, run.backend)
+    point = Point(run.estimate.settings, run)
     return [
         specs.SearchSpec(small(), Path("true")),
         specs.ResumeSpec(run.journal, generations=6, in_place=True),
@@ -27,25 +26,22 @@ def one_of_each(run):
         specs.RecordSpec(small(), point),
         specs.MeasureSpec(small(), point, 2),
         specs.VariationSpec(small(), point, 2),
-        specs.ValidationSpec((RunEnd.of(run),), 3),
+        specs.ValidationSpec((run,), 3),
         StudySpec(small(), ("ga", "random:10"), seeds=1, folder=Path("study")),
         specs.ConnectionSpec(small()),
-        specs.CrossCheckSpec(RunEnd.of(run)),
+        specs.CrossCheckSpec(run),
     ]
 
 
-def test_every_kind_is_immutable_and_survives_json(run):
-    assert list(map(type, one_of_each(run))) == list(KINDS.values())
+def test_every_kind_is_immutable(run):
     for spec in one_of_each(run):
-        assert parse_spec(spec_json(spec)) == spec
-        assert "launcher" not in spec_json(spec)
         with pytest.raises(FrozenInstanceError):
             setattr(spec, fields(spec)[0].name, None)
 
 
 def test_every_kind_that_measures_runs_to_its_end(run):
     for spec in one_of_each(run)[:-1]:
-        assert parse_spec(spec_json(spec)).build(VIRTUAL).result().status == "finished"
+        assert spec.build(VIRTUAL).result().status == "finished"
 
 
 def test_one_spec_builds_its_job_on_any_back_end(run):
@@ -56,19 +52,15 @@ def test_one_spec_builds_its_job_on_any_back_end(run):
 
 def test_a_solution_is_measured_on_its_own_chip_only_on_request(run):
     for in_place, chip in ((True, 3), (False, 0)):
-        spec = specs.ValidationSpec((RunEnd.of(run),), 3, in_place=in_place)
+        spec = specs.ValidationSpec((run,), 3, in_place=in_place)
         assert spec.build(VIRTUAL).result().backend.chip == chip
 
 
 def test_a_point_keeps_its_circuits_and_takes_the_launcher_of_the_day():
-    found_on = BackendInfo("bss2", False, "W1F0", "abc", (8, 9))
+    found_on = Snapshot(
+        experiment=small(), backend=BackendInfo("bss2", False, "W1F0", "abc", (8, 9))
+    )
     chosen = BackendChoice(name="bss2", launcher="mended python", first_circuit=40)
     place = Point((511,), found_on, in_place=True).place(chosen)
     assert (place.first_circuit, place.calibration, place.launcher) == (8, "abc", "mended python")
     assert Point((511,), found_on).place(chosen) == chosen
-
-
-@pytest.mark.parametrize("text", ["", "[]", '{"kind": "dance"}', '{"kind": "search"}'])
-def test_text_that_is_no_spec_is_refused(text):
-    with pytest.raises(InputError):
-        parse_spec(text)

@@ -11,6 +11,7 @@ from scipy import optimize
 import dendrotune
 from dendrotune import BackendChoice, Experiment
 from dendrotune.backends.virtual import VirtualChip
+from dendrotune.notes import Ended
 from dendrotune.observe.objective import Objective
 from tests.benchmarks._chips import (
     QUIRKS,
@@ -37,8 +38,8 @@ def scored(number, budget, changes=None, **chip):
     return score(experiment, ForeignChip(experiment, number, **chip))
 
 
-def said(estimate):
-    return " ".join(estimate.notes)
+def said(run):
+    return " ".join(run.notes)
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +96,9 @@ def test_it_stops_by_itself_and_later_if_more_precision_is_wanted():
     assert usual.run.measurements < 15 < precise.run.measurements
     assert usual.says("Stopped: the estimated error is below 33%")
     assert usual.in_noise_sds < 0.5
-    assert not any("Stopped" in said(g.estimate) for g in usual.run.generations[:-1])
+    assert not any(
+        isinstance(note, Ended) for g in usual.run.generations[:-1] for note in g.estimate.findings
+    )
 
 
 def test_without_noise_it_finds_the_reference_and_stops():
@@ -103,7 +106,7 @@ def test_without_noise_it_finds_the_reference_and_stops():
     run = dendrotune.run(experiment, "ideal", journal=False)
     assert np.abs(np.subtract(run.estimate.settings, experiment.target.reference)).max() <= 2
     assert run.measurements <= 10
-    assert "more measurements would not help" in said(run.estimate)
+    assert "more measurements would not help" in said(run)
 
 
 def test_time_constants_are_as_good_as_the_note_says():
@@ -111,8 +114,9 @@ def test_time_constants_are_as_good_as_the_note_says():
     for number in range(201, 209):
         experiment = random_target(number, budget=10)
         chip = virtual(experiment, number)
-        estimate = score(experiment, chip).run.estimate
-        stated = np.repeat(np.array(re.findall(r"(\d+) % for", said(estimate)), float), [5, 4])
+        run = score(experiment, chip).run
+        estimate = run.estimate
+        stated = np.repeat(np.array(re.findall(r"(\d+) % for", said(run)), float), [5, 4])
         assert stated.max() < 30
         off.append(100 * np.log(estimate.time_constants / time_constants(chip, estimate)) / stated)
     assert 0.6 < np.sqrt(np.mean(np.square(off))) < 1.4
@@ -126,13 +130,11 @@ def test_a_locked_dac_has_its_value_as_its_interval():
 
 
 def test_only_a_length_alone_leaves_a_direction_open():
-    length, both = (
-        guided({"target.objective": o}).estimate for o in ("length", "length-amplitude")
-    )
+    length, both = (guided({"target.objective": o}) for o in ("length", "length-amplitude"))
     assert "direction open" in said(length)
-    assert np.ptp(length.intervals[0]) > 500
+    assert np.ptp(length.estimate.intervals[0]) > 500
     assert "direction open" not in said(both)
-    assert np.ptp(both.intervals[0]) < 80
+    assert np.ptp(both.estimate.intervals[0]) < 80
 
 
 def test_unmeasured_cells_are_left_out():
@@ -154,12 +156,12 @@ def test_out_of_reach_is_said_early_and_the_advice_works(length, amplitude, key)
     target["target.amplitude"] = amplitude
     run = guided(target)
     assert run.measurements <= 10
-    assert "out of reach" in said(run.estimate)
-    closest = re.search(r"λ = ([\d.]+) .* h_00 = (\d+)", said(run.estimate))
+    assert "out of reach" in said(run)
+    closest = re.search(r"λ = ([\d.]+) .* h_00 = (\d+)", said(run))
     measured = run.validation.length_constant, run.validation.amplitudes[0][0]
     assert [float(value) for value in closest.groups()] == pytest.approx(measured, rel=0.03)
 
-    advice = advised_changes(run.estimate.notes)
+    advice = advised_changes(run)
     assert key in advice
     assert guided(target | advice).validation.verdict == "match"
 
@@ -170,8 +172,8 @@ def test_out_of_reach_is_said_early_and_the_advice_works(length, amplitude, key)
 def test_a_faulty_dac_is_named_and_worked_around(fault, word):
     found = scored(201, 30, fault=fault)
     experiment = found.run.experiment
-    label = experiment.neuron.tree.dac_labels[ForeignChip(experiment, 201).faulty]
-    assert re.search(rf"fails for {label}\. That DAC seems (to )?{word}", said(found.run.estimate))
+    label = experiment.neuron.space.labels[ForeignChip(experiment, 201).faulty]
+    assert re.search(rf"fails for {label}\. That DAC seems (to )?{word}", said(found.run))
     assert found.error < 0.5
 
 
@@ -193,26 +195,26 @@ def test_dacs_that_settle_slowly_are_not_called_faulty():
     for number in range(5):
         experiment = random_target(number, budget=20, changes={"target.repeats": 50})
         chip = UnsettledChip(experiment, BackendChoice(chip=number))
-        notes.append(said(score(experiment, chip).run.estimate))
+        notes.append(said(score(experiment, chip).run))
     assert not any("fails for" in each for each in notes)
     assert sum("more time to settle" in each for each in notes) >= 3
 
 
 def test_the_leaves_of_a_star_are_not_called_dead():
     star = {"neuron.parents": [0] * 48, "target.objective": "amplitudes", "target.repeats": 5}
-    assert "fails for" not in said(guided(star | {"search.validations": 0}).estimate)
+    assert "fails for" not in said(guided(star | {"search.validations": 0}))
 
 
 def test_healthy_chips_raise_no_alarm():
     for number in range(201, 206):
-        assert not re.search("fails|reach|outlier", said(scored(number, 20).run.estimate))
+        assert not re.search("fails|reach|outlier", said(scored(number, 20).run))
 
 
 def test_a_real_recording_is_matched_as_closely_as_the_chip_allows(reference_data):
     table = np.loadtxt(reference_data / "bss2_chain4_amplitudes.csv", delimiter=",")
     changes = {"neuron.compartments": 4, "neuron.genes": "individual"}
     changes |= {"target.objective": "amplitudes", "target.amplitudes": table.tolist()}
-    advice = advised_changes(guided(changes).estimate.notes)
+    advice = advised_changes(guided(changes))
     assert advice == {"neuron.coupling_mode": "normal"}
 
     run = guided(changes | advice)
@@ -222,7 +224,7 @@ def test_a_real_recording_is_matched_as_closely_as_the_chip_allows(reference_dat
         np.full(7, 511.0),
         bounds=(0, 1022),
     )
-    assert "out of reach" in said(run.estimate)
+    assert "out of reach" in said(run)
     assert run.validation.miss == pytest.approx(np.linalg.norm(best.fun), rel=0.05)
     assert run.estimate.error == pytest.approx(run.validation.miss, rel=0.05)
 

@@ -14,6 +14,7 @@ from scipy import stats
 import dendrotune
 from dendrotune import BackendChoice, Experiment, limits
 from dendrotune.backends.virtual import VirtualChip
+from dendrotune.files import stored
 from dendrotune.observe.objective import Objective
 from dendrotune.search.base import planned_measurements, strategy_class
 from tests.benchmarks._chips import random_target, score, virtual
@@ -45,10 +46,11 @@ def test_spends_its_budget_within_the_ranges_and_stores_finite_numbers(strategy,
     genome = run.experiment.neuron.genome()
     settings = np.vstack([*run.populations, run.estimate.settings])
     assert run.measurements == budget == planned_measurements(run.experiment.search)
-    assert ((genome.dac_lower <= settings) & (settings <= genome.dac_upper)).all()
+    assert ((genome.space.lower <= settings) & (settings <= genome.space.upper)).all()
     for generation in run.generations:
-        generation.check(run.experiment)
-        json.dumps(dataclasses.asdict(generation), allow_nan=False)
+        written = stored.Generation.of(generation, run.experiment)
+        json.dumps(dataclasses.asdict(written), allow_nan=False)
+        assert written.live(run.experiment) == generation
 
 
 @every_strategy

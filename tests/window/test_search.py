@@ -205,3 +205,18 @@ def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig)
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
     assert (user.session.results.run.status, user.banner) == ("finished", "")
+
+
+def test_advice_is_applied_with_one_click_and_brings_the_target_within_reach(start):
+    user = start()
+    far = {"target.objective": "length-amplitude", "target.amplitude": 400, "search.seed": 1}
+    user.window.session.navigation.begin(
+        dendrotune.Experiment().edited(far | {"search.strategy": "guided"}), None
+    )
+    panel = user.window.solution
+    assert not panel.apply.isVisible()
+    assert user.run().validation.verdict == "miss"
+    user.click(panel.apply)
+    assert user.experiment.protocol.sources * user.experiment.protocol.weight > 2 * 5 * 63
+    assert not panel.apply.isVisible()
+    assert user.run().validation.verdict == "match"

@@ -18,7 +18,7 @@ def test_traces_follow_the_slider_and_can_be_kept_and_become_the_target(user):
     user.until(lambda: page.recording)
     assert page.recording.amplitudes[0] == pytest.approx(147, abs=5)
     user.click(page.keep)
-    QTest.keyClick(page.sliders[0], Qt.Key.Key_Home)
+    QTest.keyClick(page.rows["leak"][1], Qt.Key.Key_Home)
     user.wait()
     assert page.recording.settings.tolist() == [0] * 5 + [511] * 4
     assert page.recording.amplitudes[0] > page.view.data.kept.amplitudes[0] + 10
@@ -34,7 +34,7 @@ def test_traces_follow_the_slider_and_can_be_kept_and_become_the_target(user):
 
 def test_a_slow_back_end_is_measured_only_on_request_and_stop_keeps_the_rest(user, rig):
     page = user.page("Traces")
-    QTest.keyClick(page.sliders[1], Qt.Key.Key_End)
+    QTest.keyClick(page.rows["coupling"][1], Qt.Key.Key_End)
     user.wait()
     assert rig["measured"] == 0
     user.click(page.start_button)

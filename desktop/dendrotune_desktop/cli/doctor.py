@@ -13,7 +13,7 @@ from dendrotune_desktop.cli import options
 @click.command()
 @click.argument("source", metavar="[EXPERIMENT]", default="length")
 @click.option("--save", is_flag=True, help="If the back end works, keep these settings for it.")
-@options.backend_options(default=None)
+@options.backend_options
 def doctor(source: str, save: bool, name: str | None, **settings: Any) -> None:
     """Test which back ends work here, and say how to get the rest.
 

@@ -61,24 +61,18 @@ def experiment_argument(command: F) -> F:
     )
 
 
-def backend_options(default: str | None = "virtual") -> Callable[[F], F]:
+def backend_options(command: F) -> F:
     """The command receives them as keywords for `backend_choice`."""
-
-    def decorate(command: F) -> F:
-        for option in (
-            field_option("--timeout", "backend.timeout", type=float, metavar="SECONDS"),
-            field_option("--first-circuit", "backend.first_circuit", type=int),
-            field_option("--calibration", "backend.calibration", metavar="FILE"),
-            field_option("--launcher", "backend.launcher", metavar="COMMAND"),
-            field_option("--chip", "backend.chip", type=int),
-            field_option(
-                "--backend", "backend.name", default=default, shell_complete=_complete_backend
-            ),
-        ):
-            command = option(command)
-        return command
-
-    return decorate
+    for option in (
+        field_option("--timeout", "backend.timeout", type=float, metavar="SECONDS"),
+        field_option("--first-circuit", "backend.first_circuit", type=int),
+        field_option("--calibration", "backend.calibration", metavar="FILE"),
+        field_option("--launcher", "backend.launcher", metavar="COMMAND"),
+        field_option("--chip", "backend.chip", type=int),
+        field_option("--backend", "backend.name", shell_complete=_complete_backend),
+    ):
+        command = option(command)
+    return command
 
 
 def seed_option(command: F) -> F:
@@ -108,7 +102,7 @@ def load_source(
     from dendrotune.results import Run
     from dendrotune.runs.origin import choice_for
 
-    loaded, named = load(source), backend | {"name": backend["name"] or "virtual"}
+    loaded, named = load(source), dict(backend)
     if isinstance(loaded, Experiment):
         return loaded, backend_choice(**named), None
     solution = loaded if isinstance(loaded, Run) and loaded.estimate else None

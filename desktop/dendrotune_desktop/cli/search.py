@@ -25,7 +25,7 @@ _out_option = out_option("The solution (.json), the measurements (.csv), a PyNN 
 @options.journal_option
 @_out_option
 @options.seed_option
-@options.backend_options()
+@options.backend_options
 def run(
     source: str,
     target: TargetOptions,
@@ -68,7 +68,7 @@ def run(
 @click.option("--generations", type=int, help="Extend the run to this many generations in all.")
 @click.option("--budget", type=int, help="Extend the run to this many measurements in all.")
 @_out_option
-@options.backend_options(default=None)
+@options.backend_options
 def resume(
     journal: Path, generations: int | None, budget: int | None, outs: Sequence[Path], **backend: Any
 ) -> None:
@@ -85,9 +85,7 @@ def resume(
     past = Journal(journal)
     kind = {"search": Run, "sweep": Sweep, "repeats": Samples}[past.header.job]
     check_outputs(outs, output_kinds(kind))
-    job: Job[Any] = resume_job(
-        past, choice_for(past.header.backend, **backend), generations, budget
-    )
+    job: Job[Any] = resume_job(past, choice_for(past.backend, **backend), generations, budget)
     if past.damage:
         click.echo(f"{past.damage} The run goes on in a copy.", err=True)
     report(drive(job), outs)

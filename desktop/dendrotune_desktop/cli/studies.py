@@ -65,7 +65,7 @@ def _draw_all(figure: type[Figure[D]], data: D, stem: Path) -> None:
 @target_options
 @_folder_option
 @options.seed_option
-@options.backend_options()
+@options.backend_options
 def study(
     source: str,
     strategies: str,
@@ -114,7 +114,7 @@ def study(
 @click.command()
 @_folder_option
 @click.option("--seed", type=int, default=0, show_default=True, help="The first run's seed.")
-@options.backend_options()
+@options.backend_options
 def reproduce(out: Path, seed: int, **backend: Any) -> None:
     """Run the whole paper, and draw its figures."""
     from dendrotune.files.disk import write_whole, writing

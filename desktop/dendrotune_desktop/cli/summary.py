@@ -46,12 +46,14 @@ def print_facts(facts: Facts) -> None:
 
 
 def _run_facts(run: Run) -> Facts:
-    search, n = run.experiment.search, run.experiment.neuron.compartments
+    search, space = run.experiment.search, run.experiment.neuron.space
     label = STRATEGIES[search.strategy].label
     facts = [("Search", f"{label}, seed {search.seed}, {run.measurements:,} measurements")]
     if estimate := run.estimate:
-        for name, dacs in (("Leak", slice(n)), ("Coupling", slice(n, None))):
-            facts.append((name, " ".join(f"{value:>9}" for value in estimate.settings[dacs])))
+        for name, dacs in space.blocks.items():
+            facts.append(
+                (name.capitalize(), " ".join(f"{value:>9}" for value in estimate.settings[dacs]))
+            )
             if estimate.intervals:
                 spans = (f"{low}–{high}" for low, high in estimate.intervals[dacs])
                 facts.append(("  90 %", " ".join(f"{span:>9}" for span in spans)))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dendrotune.arrays import Ints
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
-    from dendrotune.results import BackendInfo, Samples
+    from dendrotune.results import Run, Samples
     from dendrotune.runs.repeats import RepeatsJob
 
 _settings_option = click.option(
@@ -35,17 +35,15 @@ class _Subject(NamedTuple):
     experiment: Experiment
     choice: BackendChoice
     settings: Ints
-    found_on: BackendInfo | None
+    solution: Run | None
 
 
 def _subject(
     source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
 ) -> _Subject:
-    from dendrotune.neuron.circuit import DAC_MIDDLE
-
     stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(stated, changes)
-    tree, genome = experiment.neuron.tree, experiment.neuron.genome()
+    space = experiment.neuron.space
     if settings is not None:
         try:
             values = [int(value) for value in settings.replace(",", " ").split()]
@@ -53,11 +51,11 @@ def _subject(
             raise InputError(
                 f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
             ) from None
-        return _Subject(experiment, choice, tree.settings(values), None)
+        return _Subject(experiment, choice, space.settings(values), None)
     if solution and solution.estimate:
-        dacs = tree.settings(solution.estimate.settings)
-        return _Subject(experiment, choice, dacs, solution.backend)
-    return _Subject(experiment, choice, genome.within_ranges(tree.settings(DAC_MIDDLE)), None)
+        dacs = space.settings(solution.estimate.settings)
+        return _Subject(experiment, choice, dacs, solution)
+    return _Subject(experiment, choice, space.within_ranges(space.untuned), None)
 
 
 def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> None:
@@ -81,7 +79,7 @@ def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> N
 @_spikes_option
 @out_option("The data (.csv)")
 @options.seed_option
-@options.backend_options(default=None)
+@options.backend_options
 def traces(
     source: str,
     settings: str | None,
@@ -121,7 +119,7 @@ def traces(
 @out_option("The data (.json, .csv)")
 @options.seed_option
 @options.journal_option
-@options.backend_options(default=None)
+@options.backend_options
 def measure(
     journal: Path | None,
     source: str,
@@ -136,8 +134,8 @@ def measure(
     from dendrotune.runs.specs import MeasureSpec, Point
 
     changes = {"protocol.spikes": spikes, "search.seed": seed}
-    experiment, choice, dacs, found_on = _subject(source, settings, changes, backend)
-    job = MeasureSpec(experiment, Point.at(dacs, found_on), repeats, journal).build(choice)
+    experiment, choice, dacs, solution = _subject(source, settings, changes, backend)
+    job = MeasureSpec(experiment, Point.at(dacs, solution), repeats, journal).build(choice)
     _repeat(job, outs, [".json", ".csv"])
 
 
@@ -148,7 +146,7 @@ def measure(
 @out_option("The data (.csv)")
 @options.seed_option
 @options.journal_option
-@options.backend_options(default=None)
+@options.backend_options
 def variation(
     journal: Path | None,
     source: str,
@@ -161,8 +159,8 @@ def variation(
     """Compare the spread of one spike with the average's."""
     from dendrotune.runs.specs import Point, VariationSpec
 
-    experiment, choice, dacs, found_on = _subject(source, settings, {"search.seed": seed}, backend)
-    job = VariationSpec(experiment, Point.at(dacs, found_on), repeats, journal).build(choice)
+    experiment, choice, dacs, solution = _subject(source, settings, {"search.seed": seed}, backend)
+    job = VariationSpec(experiment, Point.at(dacs, solution), repeats, journal).build(choice)
     _repeat(job, outs, [".csv"])
 
 
@@ -173,7 +171,7 @@ def variation(
 @options.journal_option
 @out_option("The data (.json, .csv)")
 @options.seed_option
-@options.backend_options()
+@options.backend_options
 def sweep(
     source: str,
     steps: int,
@@ -202,7 +200,7 @@ def sweep(
 @click.option("--repeats", type=int, default=100, show_default=True, help="For each solution.")
 @out_option("The data (.csv)")
 @options.journal_option
-@options.backend_options(default=None)
+@options.backend_options
 def validate(
     solutions: Sequence[Path],
     repeats: int,

@@ -81,7 +81,6 @@ class LandscapePage(MeasuringPage):
         if event.button() == Qt.MouseButton.LeftButton and (
             reading := self._reading(event.scenePos())
         ):
-            neuron = self.session.document.experiment.neuron
-            settings = neuron.tree.settings(reading[:2])
-            self.session.drawn.set_settings(neuron.genome().within_ranges(settings))
+            space = self.session.document.experiment.neuron.space
+            self.session.drawn.set_settings(space.within_ranges(space.settings(reading[:2])))
             self.session.navigation.show_page("Traces")

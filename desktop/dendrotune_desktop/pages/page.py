@@ -56,7 +56,7 @@ class MeasuringPage(QWidget):
     def start(self) -> None:
         commit_typing()
         if self.session.readiness.can_start:
-            self.session.jobs.start(self.spec(), self.receive)
+            self.session.jobs.start(self.spec(), self.receive, self.start)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()

@@ -3,7 +3,7 @@
 from dendrotune import limits
 from dendrotune.results import Run, Samples
 from dendrotune.runs.repeats import TARGET
-from dendrotune.runs.specs import RunEnd, ValidationSpec, VariationSpec
+from dendrotune.runs.specs import ValidationSpec, VariationSpec
 from dendrotune_desktop.pages.page import SolutionPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
@@ -66,7 +66,7 @@ class ValidationPage(_RepeatsPage):
         self.verdict.tell(count + shown.summary if shown else "", verdict_tone(shown))
 
     def spec(self) -> ValidationSpec:
-        runs = tuple(map(RunEnd.of, self._runs()))
+        runs = tuple(self._runs())
         self.subject.setText(f"of {len(runs)} solution{'s' * (len(runs) > 1)}:" if runs else "")
         elsewhere = self.elsewhere.isVisible() and self.elsewhere.isChecked()
         return ValidationSpec(runs, self.repeats.value(), in_place=not elsewhere)

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-import numpy as np
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QGridLayout
 
-from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
 from dendrotune.runs.record import with_recording_as_target
 from dendrotune.runs.specs import RecordSpec
@@ -47,15 +46,17 @@ class TracesPage(SolutionPage):
         self.use = button(
             "Use as Target", self._use_as_target, "Take these amplitudes as the target"
         )
-        grid, self.sliders, self.values = QGridLayout(), [], []
-        for kind, name in enumerate(("All leaks", "All couplings")):
-            self.sliders.append(Slider(name, DAC_MAX))
-            self.sliders[kind].setPageStep(64)
-            self.values.append(SpinBox(name, 0, DAC_MAX))
-            for place, widget in enumerate((Label(name), self.sliders[kind], self.values[kind])):
-                grid.addWidget(widget, kind, place)
-            self.sliders[kind].valueChanged.connect(partial(self._set_all, kind))
-            self.values[kind].valueChanged.connect(partial(self._set_all, kind))
+        grid = QGridLayout()
+        self.rows: dict[str, tuple[Label, Slider, SpinBox]] = {}
+        for line, kind in enumerate(KINDS.values()):
+            name = f"All {kind.name}s"
+            slider, box = Slider(name, kind.highest), SpinBox(name, 0, kind.highest)
+            slider.setPageStep(64)
+            self.rows[kind.name] = Label(name), slider, box
+            for place, widget in enumerate(self.rows[kind.name]):
+                grid.addWidget(widget, line, place)
+            slider.valueChanged.connect(partial(self._set_all, kind.name))
+            box.valueChanged.connect(partial(self._set_all, kind.name))
         controls = row(self.start_button, "Input at", self.site, self.trials, self.keep, self.use)
         controls.addWidget(self.cost, 1)
         column(controls, grid, self.notices, self.view, parent=self, margin=6).setStretch(3, 1)
@@ -82,12 +83,13 @@ class TracesPage(SolutionPage):
             for site in range(n):
                 self.site.addItem(str(site), site)
         self.site.setCurrentIndex(experiment.neuron.input_site)
-        for slider, box, dacs in zip(
-            self.sliders, self.values, np.split(session.drawn.settings, [n]), strict=True
-        ):
-            if not slider.isSliderDown():
+        blocks = experiment.neuron.space.blocks
+        for kind, (label, slider, box) in self.rows.items():
+            for widget in (label, slider, box):
+                widget.setVisible(kind in blocks)
+            if kind in blocks and not slider.isSliderDown():
                 with QSignalBlocker(slider):
-                    slider.setValue(round(dacs.mean()))
+                    slider.setValue(round(session.drawn.settings[blocks[kind]].mean()))
             box.show_value(slider.value())
         self._enable()
         wanted = (
@@ -133,13 +135,11 @@ class TracesPage(SolutionPage):
         self._in_flight = False
         self.session.messages.report(error)
 
-    def _set_all(self, kind: int, value: int) -> None:
-        neuron, settings = (
-            self.session.document.experiment.neuron,
-            self.session.drawn.settings.copy(),
-        )
-        np.split(settings, [neuron.compartments])[kind][:] = value
-        self.session.drawn.set_settings(neuron.genome().within_ranges(settings))
+    def _set_all(self, kind: str, value: int) -> None:
+        space, drawn = self.session.document.experiment.neuron.space, self.session.drawn
+        settings = drawn.settings.copy()
+        settings[space.blocks[kind]] = value
+        drawn.set_settings(space.within_ranges(settings))
 
     def _keep(self) -> None:
         self._kept = self.recording if self.keep.isChecked() else None

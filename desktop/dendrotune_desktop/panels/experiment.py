@@ -7,8 +7,16 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from dendrotune.backends.pynn.bss2 import chip_seconds
-from dendrotune.experiment import Experiment, Search
-from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.experiment import Experiment, Search, Target
+from dendrotune.experiment.sources import (
+    SOURCES,
+    Amplitudes,
+    Dendrite,
+    Numbers,
+    Reference,
+    Source,
+    SourceTable,
+)
 from dendrotune.files.experiment import preset
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS, STRATEGIES
@@ -29,17 +37,11 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.form import Form
 from dendrotune_desktop.wording import duration, target_text
 
-_KINDS = {
-    "Numbers": "numbers",
-    "Measure a reference": "reference",
-    "A table…": "table",
-    "A dendrite in µm": "distances",
-}
 _RECOMMENDED = "guided"
 
 
-def _is(*kinds: str) -> Callable[[Experiment], bool]:
-    return lambda experiment: experiment.target.kind in kinds
+def _is(*sources: type[Source]) -> Callable[[Experiment], bool]:
+    return lambda experiment: isinstance(experiment.target.basis, sources)
 
 
 class ExperimentPanel(QWidget):
@@ -85,23 +87,23 @@ class ExperimentPanel(QWidget):
         form = Form(self._document)
         form.add_field("target.objective")
         self.target_summary = Label(tone=MUTED, wrap=True)
-        self.kind = ComboBox("Values from", dict(_KINDS))
+        self.kind = ComboBox("Values from", {source.label: tag for tag, source in SOURCES.items()})
         self.kind.activated.connect(self._change_kind)
         form.add_row("Values from", self.kind)
-        form.add_field("target.length_constant", _is("numbers"))
-        form.add_field("target.length_constant_um", _is("distances"))
-        form.add_field("target.um_per_compartment", _is("distances"))
+        form.add_field("target.length_constant", _is(Numbers))
+        form.add_field("target.length_constant_um", _is(Dendrite))
+        form.add_field("target.um_per_compartment", _is(Dendrite))
         form.add_field(
             "target.amplitude",
-            lambda e: _is("numbers", "distances")(e) and e.target.objective == "length-amplitude",
+            lambda e: _is(Numbers, Dendrite)(e) and e.target.aim.needs_height,
         )
-        form.add_field("target.reference", _is("reference"), empty=str(DAC_MIDDLE))
-        form.add_field("target.repeats", _is("reference"))
-        form.add_row("", self.target_summary, _is("reference", "table", "distances"))
+        form.add_field("target.reference", _is(Reference), empty=str(DAC_MIDDLE))
+        form.add_field("target.repeats", _is(Reference))
+        form.add_row("", self.target_summary, lambda e: not _is(Numbers)(e))
         form.add_field(
-            "target.shape_only", lambda e: _is("table", "reference")(e) or e.target.shape_only
+            "target.shape_only", lambda e: _is(Amplitudes, Reference)(e) or e.target.shape_only
         )
-        form.add_field("target.fit", lambda e: e.target.objective != "amplitudes")
+        form.add_field("target.fit", lambda e: e.target.aim.fits_length)
         form.add_field("neuron.genes")
         form.add_field("name")
         return form
@@ -136,7 +138,7 @@ class ExperimentPanel(QWidget):
     def _refresh(self) -> None:
         experiment = self._document.experiment
         self.presets.select(next((n for n, e in self._presets.items() if e == experiment), None))
-        self.kind.select(experiment.target.kind)
+        self.kind.select(experiment.target.basis.tag)
         self.target_summary.setText(_target_summary(experiment))
         self._show_chip_times(experiment)
         self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
@@ -168,27 +170,27 @@ class ExperimentPanel(QWidget):
         self._document.edit({"search": Search()}, "Reset the search")
 
     def _change_kind(self) -> None:
-        kind, target = self.kind.currentData(), self._document.experiment.target
-        if kind == "table":
+        source = SOURCES[self.kind.currentData()]
+        if source is Amplitudes:
             self.table_wanted.emit()
-        elif kind != target.kind:
-            changes = NO_AMPLITUDES | {
-                "target.reference": (DAC_MIDDLE,) if kind == "reference" else None,
-                "target.length_constant_um": None,
-                "target.um_per_compartment": None,
-                "target.shape_only": False,
-                "target.fit": "offset",
-            }
-            if kind != "reference" and target.objective == "amplitudes":
-                changes["target.objective"] = "length"
-            if kind == "distances":
-                example = self._presets["berger"].target
-                for key in ("length_constant_um", "um_per_compartment", "fit"):
-                    changes[f"target.{key}"] = getattr(example, key)
+        elif not isinstance(self._document.experiment.target.basis, source):
+            change = partial(self._with_source, source)
             self._messages.attempt(
-                partial(self._document.edit, changes, "Change the target's source")
+                partial(self._document.apply, change, "Change the target's source")
             )
         self._refresh()
+
+    def _with_source(self, source: type[Source], experiment: Experiment) -> Experiment:
+        defaults = self._presets["berger"].target if source is Dendrite else Target()
+        keys = ("length_constant_um", "um_per_compartment", "shape_only", "fit")
+        changes = {f"target.{key}": getattr(defaults, key) for key in keys}
+        if source is Reference:
+            changes["target.reference"] = (DAC_MIDDLE,)
+        elif issubclass(source, SourceTable):
+            changes[f"target.{source.tag}"] = {}
+        elif experiment.target.aim.needs_table:
+            changes["target.objective"] = defaults.objective
+        return experiment.retargeted(changes)
 
 
 def _target_summary(experiment: Experiment) -> str:

@@ -8,10 +8,10 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractSpinBox, QFrame, QToolButton, QWidget
 
 from dendrotune import limits
+from dendrotune.chip.wiring import wiring_problem
 from dendrotune.experiment import Experiment, reshape
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.tree import Tree
-from dendrotune.neuron.wiring import wiring_problem
 from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
@@ -130,11 +130,8 @@ class NeuronPanel(QWidget):
         self._show_selected()
 
     def _show_selected(self) -> None:
-        tree = self.canvas.tree
         lower, upper = self._span()
-        self.name.setText(
-            tree.dac_labels[self.canvas.selected].replace("coupling", "link").capitalize()
-        )
+        self.name.setText(self.canvas.parameter.label.replace("coupling", "link").capitalize())
         self.lock.setChecked(lower == upper)
         for box, value in ((self.lowest, lower), (self.highest, upper)):
             box.show_value(value)
@@ -146,8 +143,7 @@ class NeuronPanel(QWidget):
             self.value.show_value(int(self._dacs.settings[self.canvas.selected]))
 
     def _span(self) -> tuple[int, int]:
-        name = self.canvas.tree.dac_names[self.canvas.selected]
-        return self._document.experiment.neuron.ranges.get(name, (0, DAC_MAX))
+        return self.canvas.parameter.lower, self.canvas.parameter.upper
 
     def _change(self, change: Callable[[Experiment], Experiment], text: str) -> bool:
         done = self._messages.attempt(partial(self._document.apply, change, text))
@@ -157,18 +153,18 @@ class NeuronPanel(QWidget):
     def _add(self) -> None:
         at = self.canvas.compartment
         if self._change(partial(reshape.with_compartment_after, compartment=at), "Add compartment"):
-            self.canvas.select(at + 1)
+            self.canvas.select_compartment(at + 1)
 
     def _branch(self) -> None:
         if self._change(
             partial(reshape.with_branch, compartment=self.canvas.compartment), "Branch"
         ):
-            self.canvas.select(self.canvas.tree.size - 1)
+            self.canvas.select_compartment(self.canvas.tree.size - 1)
 
     def _remove(self) -> None:
         at = self.canvas.compartment
         if self._change(partial(reshape.without_compartment, compartment=at), "Remove compartment"):
-            self.canvas.select(max(0, at - 1))
+            self.canvas.select_compartment(max(0, at - 1))
 
     def _resize(self, size: int) -> None:
         self._change(partial(reshape.with_size, compartments=size), "Change length")
@@ -179,7 +175,7 @@ class NeuronPanel(QWidget):
 
     def _set_span(self, span: tuple[int, int], text: str) -> None:
         ranges = dict(self._document.experiment.neuron.ranges)
-        ranges[self.canvas.tree.dac_names[self.canvas.selected]] = span
+        ranges[self.canvas.parameter.name] = span
         kept = {name: each for name, each in ranges.items() if each != (0, DAC_MAX)}
         self._change(lambda experiment: experiment.edited({"neuron.ranges": kept}), text)
 
@@ -194,7 +190,10 @@ class NeuronPanel(QWidget):
             self._spans_before_locking[dac] = self._span()
             self._set_span((value, value), "Lock")
         else:
-            self._set_span(self._spans_before_locking.get(dac, (0, DAC_MAX)), "Unlock")
+            self._set_span(
+                self._spans_before_locking.get(dac, (0, self.canvas.parameter.kind.highest)),
+                "Unlock",
+            )
 
     def _set_value(self, value: int) -> None:
         lower, upper = self._span()

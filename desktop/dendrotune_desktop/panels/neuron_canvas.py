@@ -14,6 +14,8 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import COUPLING, LEAK
+from dendrotune.neuron.parameters import Parameter, ParameterSpace
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.panels.neuron_layout import grid_places
 from dendrotune_desktop.plots.header import plot_font
@@ -53,23 +55,32 @@ class NeuronCanvas(QWidget):
         return self._document.experiment.neuron.tree
 
     @property
+    def space(self) -> ParameterSpace:
+        return self._document.experiment.neuron.space
+
+    @property
+    def parameter(self) -> Parameter:
+        return self.space.parameters[self.selected]
+
+    @property
     def compartment(self) -> int:
         """The selected compartment, or the child of the selected coupling."""
-        return (
-            self.selected if self.selected < self.tree.size else self.selected - self.tree.size + 1
-        )
+        return self.parameter.site
+
+    def select_compartment(self, compartment: int) -> None:
+        self.select(self.space.index(LEAK, compartment))
 
     def select(self, dac: int) -> None:
-        self.selected = min(dac, self.tree.dacs - 1)
-        self.setAccessibleDescription(self.tree.dac_labels[self.selected])
+        self.selected = min(dac, len(self.space) - 1)
+        self.setAccessibleDescription(self.parameter.label)
         self.selection_changed.emit()
         self.update()
 
     def centre_of(self, dac: int) -> QPointF:
-        if dac < self.tree.size:
-            return self._centres[dac]
-        child = dac - self.tree.size + 1
-        start, *bends, end = self._link(child)
+        parameter = self.space.parameters[dac]
+        if not parameter.kind.is_of_links:
+            return self._centres[parameter.site]
+        start, *bends, end = self._link(parameter.site)
         if not bends:
             return (start + end) / 2
         if start.x() == end.x():
@@ -88,13 +99,13 @@ class NeuronCanvas(QWidget):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         gaps = [
             (self.centre_of(dac) - event.position()).manhattanLength()
-            for dac in range(self.tree.dacs)
+            for dac in range(len(self.space))
         ]
         if min(gaps) < 3 * _RADIUS:
             self.select(gaps.index(min(gaps)))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        order, key = self.tree.dacs_along, Qt.Key
+        order, key = self.space.along, Qt.Key
         steps = {
             key.Key_Left: -1,
             key.Key_Right: 1,
@@ -114,7 +125,7 @@ class NeuronCanvas(QWidget):
         parent = self.parentWidget()
         tree, room = self.tree, (parent or self).size()
         width = room.width()
-        self.selected = min(self.selected, tree.dacs - 1)
+        self.selected = min(self.selected, len(self.space) - 1)
         if (tree, room) != self._laid_out_for:
             self._laid_out_for = (tree, room)
             fitting = (width - 2 * _MARGIN) // _COLUMN + 1
@@ -144,7 +155,7 @@ class NeuronCanvas(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         theme, tree = self._appearance.theme, self.tree
-        if len(self._centres) != tree.size or len(self._drawn.settings) != tree.dacs:
+        if len(self._centres) != tree.size or len(self._drawn.settings) != len(self.space):
             return
         with QPainter(self) as painter:
             painter.fillRect(event.rect(), theme.base)
@@ -157,7 +168,7 @@ class NeuronCanvas(QWidget):
                     self._paint_compartment(painter, compartment, centre)
 
     def _paint_coupling(self, painter: QPainter, child: int) -> None:
-        theme, dac = self._appearance.theme, self.tree.coupling_dac(child)
+        theme, dac = self._appearance.theme, self.space.index(COUPLING, child)
         strength = self._drawn.settings[dac] / DAC_MAX
         painter.setPen(QPen(QColor(theme.muted), 1 + 3 * strength))
         painter.drawPolyline(self._link(child))
@@ -165,7 +176,8 @@ class NeuronCanvas(QWidget):
 
     def _paint_compartment(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
         theme, colour = self._appearance.theme, self._appearance.theme.series(compartment)
-        strength = self._drawn.settings[compartment] / DAC_MAX
+        dac = self.space.index(LEAK, compartment)
+        strength = self._drawn.settings[dac] / DAC_MAX
         painter.setPen(QPen(QColor(colour), 1 + 3 * strength, c=Qt.PenCapStyle.FlatCap))
         painter.drawLine(centre, centre + QPointF(0, _RADIUS + 7))
         painter.setPen(QPen(QColor(colour), 1.4))
@@ -173,7 +185,7 @@ class NeuronCanvas(QWidget):
             painter.drawLine(
                 centre + QPointF(-half, _RADIUS + depth), centre + QPointF(half, _RADIUS + depth)
             )
-        painter.setPen(QPen(QColor(colour), 3.2 if compartment == self.selected else 1.8))
+        painter.setPen(QPen(QColor(colour), 3.2 if dac == self.selected else 1.8))
         for fill in (QColor(theme.base), translucent(colour, 0.2)):
             painter.setBrush(fill)
             painter.drawEllipse(centre, _RADIUS, _RADIUS)
@@ -182,7 +194,7 @@ class NeuronCanvas(QWidget):
         painter.drawText(
             QRectF(centre - QPointF(20, 20), centre + QPointF(20, 20)), _CENTRED, str(compartment)
         )
-        self._paint_value(painter, compartment, centre + QPointF(0, _RADIUS + 20))
+        self._paint_value(painter, dac, centre + QPointF(0, _RADIUS + 20))
         if compartment == self._document.experiment.neuron.input_site:
             tip = centre - QPointF(0, _RADIUS + 2)
             painter.setPen(Qt.PenStyle.NoPen)
@@ -195,7 +207,7 @@ class NeuronCanvas(QWidget):
     def _paint_value(self, painter: QPainter, dac: int, centre: QPointF) -> None:
         """A locked value is boxed, and one with a narrowed range is boxed with dashes."""
         theme, text = self._appearance.theme, str(self._drawn.settings[dac])
-        span = self._document.experiment.neuron.ranges.get(self.tree.dac_names[dac])
+        span = self._document.experiment.neuron.ranges.get(self.space.names[dac])
         painter.setFont(plot_font())
         half = painter.fontMetrics().horizontalAdvance(text) / 2 + 2
         box = QRectF(centre.x() - half, centre.y() - 7, 2 * half, 14)

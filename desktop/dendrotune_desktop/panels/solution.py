@@ -6,10 +6,11 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
+from dendrotune.notes import Advice
 from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune.results import Estimate, Run
 from dendrotune.runs.connection import Check
-from dendrotune.runs.specs import CrossCheckSpec, RunEnd
+from dendrotune.runs.specs import CrossCheckSpec
 from dendrotune.runs.warm_start import starting_from
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.jobs import Jobs
@@ -61,6 +62,7 @@ class SolutionPanel(QWidget):
         self.reuse = button(
             "Start from It", self._start_from, "Begin the next run from this one's last population"
         )
+        self.apply = button("Apply the Advice", self._apply, "Make these changes to the experiment")
         buttons = QGridLayout()
         for place, widget in enumerate((self.export, self.reuse, self.go_on, self.more)):
             buttons.addWidget(widget, *divmod(place, 2))
@@ -68,7 +70,8 @@ class SolutionPanel(QWidget):
         buttons.setContentsMargins(8, 0, 8, 6)
         buttons.setSpacing(4)
         content = QWidget()
-        column(self.verdict, self.facts, self.table, self.origin, None, parent=content, margin=8)
+        parts = (self.verdict, self.facts, self.apply, self.table, self.origin, None)
+        column(*parts, parent=content, margin=8)
         column(scrolling(content), buttons, parent=self)
         self._results.run_changed.connect(self._refresh)
         readiness.changed.connect(self._enable)
@@ -102,14 +105,14 @@ class SolutionPanel(QWidget):
             self._fill_table(run, estimate)
 
     def _fill_table(self, run: Run, estimate: Estimate) -> None:
-        tree = run.experiment.neuron.tree
-        columns = {"DAC": [label.replace("coupling", "link") for label in tree.dac_labels]}
+        space = run.experiment.neuron.space
+        columns = {"DAC": [label.replace("coupling", "link") for label in space.labels]}
         columns["Value"] = [str(value) for value in estimate.settings]
         if estimate.intervals:
             columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
         if estimate.time_constants:
             columns["τ (µs)"] = [f"{tau:.3g}" for tau in estimate.time_constants]
-        rows = [[values[dac] for values in columns.values()] for dac in tree.dacs_along]
+        rows = [[values[dac] for values in columns.values()] for dac in space.along]
         self.table.show_rows(list(columns), rows)
         self.table.setFixedHeight(self.table.full_height())
 
@@ -119,6 +122,7 @@ class SolutionPanel(QWidget):
         extends = run is None or run.status in ("finished", "running")
         self.export.setEnabled(run is not None and (solved or run.journal is not None))
         self.reuse.setEnabled(solved and idle)
+        self.apply.setVisible(idle and bool(self._advised()))
         self.check.setEnabled(
             solved
             and idle
@@ -130,6 +134,16 @@ class SolutionPanel(QWidget):
         self.go_on.setText("Extend by" if extends else "Resume")
         self.more.setEnabled(self.go_on.isEnabled() and extends)
         self.more.setSuffix(" gen." if run is None or step_name(run) == "Generation" else " meas.")
+
+    def _advised(self) -> dict[str, str | int]:
+        """The advised changes, as long as the experiment is the one that they are meant for."""
+        run = self._results.run
+        if run is None or not run.experiment.asks_the_same(self._document.experiment):
+            return {}
+        return next((note.changes for note in run.findings if isinstance(note, Advice)), {})
+
+    def _apply(self) -> None:
+        self._messages.attempt(partial(self._document.edit, self._advised(), "Apply the advice"))
 
     def _go_on(self) -> None:
         commit_typing()
@@ -155,7 +169,7 @@ class SolutionPanel(QWidget):
 
     def _check(self) -> None:
         if run := self._results.run:
-            self._jobs.start(CrossCheckSpec(RunEnd.of(run)), self._show_check)
+            self._jobs.start(CrossCheckSpec(run), self._show_check, self._check)
 
     def _show_check(self, check: Check) -> None:
         self._messages.show(Notice(check.summary) if check.summary else None)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from dendrotune.arrays import Floats, from_table
-from dendrotune.observe.objective import Attenuation, Objective
+from dendrotune.observe.goal import Attenuation
+from dendrotune.observe.objective import Objective
+from dendrotune.observe.paper_terms import Length
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.panel import Panel
@@ -13,7 +15,7 @@ DISTANCE = "Distance from the input (compartments)"
 
 
 def height_label(attenuation: Attenuation) -> str:
-    return f"Amplitude ({'% of h_00' if attenuation.shape_only else 'ADC steps'})"
+    return f"Amplitude ({attenuation.unit})"
 
 
 def rounded_top(*heights: Floats | float) -> float:
@@ -53,7 +55,7 @@ class AttenuationFigure(Figure[Moment]):
             return
         self.source = data.run.backend.label
         objective, heights = Objective(data.run.experiment), from_table(estimate.amplitudes)
-        if objective.name == "amplitudes":
+        if objective.term(Length) is None:
             self._draw_matrix(
                 objective, objective.attenuation.comparable(heights, objective.inputs)
             )
@@ -62,7 +64,7 @@ class AttenuationFigure(Figure[Moment]):
 
     def _draw_matrix(self, objective: Objective, heights: Floats) -> None:
         panel, wanted, x = self.panel, objective.amplitudes, np.arange(len(heights))
-        assert wanted is not None
+        wanted = np.full_like(heights, np.nan) if wanted is None else wanted
         # Of many inputs, some are shown: the stride gives each a colour of its own.
         stride = max(1, len(objective.inputs) // 5)
         shown = list(range(0, len(objective.inputs), stride + (stride % 5 == 0)))
@@ -104,7 +106,9 @@ class AttenuationFigure(Figure[Moment]):
                 panel.points(x, wanted, theme.text, "d", 12)
                 panel.key(f"target {objective.length:.3f}", theme.text, "d")
             else:
-                wanted = objective.wanted_curve(raw, x)
+                curve = objective.wanted_beside(raw, x)
+                assert curve is not None
+                wanted = curve[:, 0]
                 panel.line(x, wanted, theme.text, width=1.5, mark="dash")
                 panel.key(f"target {objective.length:.3f}", theme.text, "dash")
             panel.record("target", x, wanted)

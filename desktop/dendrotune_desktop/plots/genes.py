@@ -1,11 +1,14 @@
 """A bar for each DAC, in the order met along the neuron."""
 
+import itertools
 from functools import partial
 
 import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import LEAK
+from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.fitness import Moment
@@ -13,18 +16,16 @@ from dendrotune_desktop.plots.ticks import Ticks, round_step
 from dendrotune_desktop.theme import translucent
 
 
-def _dac_ticks(tree: Tree, low: float, high: float, pixels: float) -> Ticks:
+def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) -> Ticks:
     """As much of each name as there is room for."""
     room, ticks = pixels / (high - low), []
-    stride = max(1, round(round_step(12 / room, 1)))
-    for place, dac in enumerate(tree.dacs_along):
-        label = tree.dac_labels[dac]
+    stride, leaks = max(1, round(round_step(12 / room, 1))), itertools.count()
+    for place, each in enumerate(map(space.parameters.__getitem__, space.along)):
         if room >= 48:
-            ticks.append(
-                (float(place), label if room >= 78 or dac < tree.size else label.split()[1])
-            )
-        elif dac < tree.size and place // 2 % stride == 0:
-            ticks.append((float(place), str(dac)))
+            is_short = room < 78 and each.kind.is_of_links
+            ticks.append((float(place), each.label.split()[1] if is_short else each.label))
+        elif each.kind is LEAK and next(leaks) % stride == 0:
+            ticks.append((float(place), str(each.site)))
     return ticks
 
 
@@ -41,22 +42,24 @@ class GenesFigure(Figure[Moment]):
 
     def draw(self, data: Moment | None) -> None:
         panel, theme = self.panel, self.theme
-        tree = data.run.experiment.neuron.tree if data else Tree.chain(5)
-        panel.x.named_ticks = partial(_dac_ticks, tree)
+        space = data.run.experiment.neuron.space if data else ParameterSpace(Tree.chain(5))
+        tree, panel.x.named_ticks = space.tree, partial(_dac_ticks, space)
         with panel.frame("DAC values", "Compartment" if tree.size > 6 else "", "DAC value"):
-            panel.set_range((-0.6, tree.dacs - 0.4), (0, DAC_MAX))
+            panel.set_range((-0.6, len(space) - 0.4), (0, DAC_MAX))
             if data is None or (estimate := data.run.estimate_at(data.step)) is None:
                 panel.hint("Each leak and coupling will converge here.")
                 return
             run, generation, order = (
                 data.run,
                 data.run.generations[data.step],
-                list(tree.dacs_along),
+                list(space.along),
             )
             self.source = run.backend.label
-            x, values = np.arange(tree.dacs), np.array(estimate.settings)[order]
+            x, values = np.arange(len(space)), np.array(estimate.settings)[order]
             crowded = tree.size > 16
-            tone = np.array([dac % 5 if dac < tree.size else 5 for dac in order])
+            tone = np.array([5 if x.kind.is_of_links else x.site % 5 for x in space.parameters])[
+                order
+            ]
             for index in np.unique(tone).tolist():
                 colour = (
                     translucent(theme.series(index), 0.9 if crowded else 0.62)
@@ -82,7 +85,11 @@ class GenesFigure(Figure[Moment]):
                     panel.points(x + 0.2, reference[order], theme.text, "d", 10)
                 panel.key("reference", theme.text, "line" if crowded else "d")
             for number, other in enumerate(data.others, start=1):
-                if other.estimate and other.experiment.neuron.tree == tree:
+                if (
+                    other.estimate
+                    and other.experiment.neuron.space.names == space.names
+                    and other.experiment.neuron.tree == tree
+                ):
                     theirs = np.array(other.estimate.settings)[order]
                     panel.points(x - 0.2, theirs, theme.series(number), outline=theme.base)
 
@@ -115,11 +122,11 @@ def _rows(data: Moment | None) -> Rows:
     if data is None or (estimate := data.run.estimate_at(data.step)) is None:
         return
     generation = data.run.generations[data.step]
-    tree, label = data.run.experiment.neuron.tree, data.run.backend.label
+    space, label = data.run.experiment.neuron.space, data.run.backend.label
     reference = data.run.experiment.reference_settings(data.run.backend.origin)
-    for dac in tree.dacs_along:
+    for dac in space.along:
         yield (
-            tree.dac_names[dac],
+            space.names[dac],
             estimate.settings[dac],
             *(side[dac] for side in generation.settings_spread),
             *(estimate.intervals[dac] if estimate.intervals else (None, None)),

@@ -1,6 +1,7 @@
 """Maps of λ, h_00 and fitness over leak and coupling (Fig. 5 and 8)."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from PySide6.QtCore import QRectF
 from dendrotune.arrays import Floats
 from dendrotune.files.export import sweep_rows
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.objective import Objective
+from dendrotune.registry import OBJECTIVES
 from dendrotune.results import Run, Sweep
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.contours import Contours, joined
@@ -21,7 +24,7 @@ from dendrotune_desktop.theme import translucent
 
 _TITLES = ("Length constant", "Amplitude", "Fitness")
 _TARGET = "#FF4B3E"
-_SOLUTION_COLOURS = {"length": "#56B4E9", "length-amplitude": "#F58AD0", "amplitudes": "#E69F00"}
+_SOLUTION_COLOURS = ("#56B4E9", "#F58AD0", "#E69F00", "#FFFFFF")
 
 
 class Terrain(NamedTuple):
@@ -42,10 +45,10 @@ class _Map:
     target: Floats
 
 
-def _mean_genes(settings: Floats) -> Floats:
-    """(..., 2n - 1) -> (2, ...): the mean leak and the mean coupling."""
-    n = (settings.shape[-1] + 1) // 2
-    return np.array([settings[..., :n].mean(axis=-1), settings[..., n:].mean(axis=-1)])
+def _mean_genes(sweep: Sweep, settings: Floats) -> Floats:
+    """(..., parameter) -> (2, ...): the mean leak and the mean coupling."""
+    blocks = sweep.experiment.neuron.space.blocks
+    return np.array([settings[..., blocks[kind.name]].mean(axis=-1) for kind in (LEAK, COUPLING)])
 
 
 class LandscapeFigure(Figure[Terrain]):
@@ -104,25 +107,24 @@ class LandscapeFigure(Figure[Terrain]):
         sweep, last = data.sweep, place == len(self.maps) - 1
 
         if (reference := sweep.experiment.reference_settings(sweep.backend.origin)) is not None:
-            x, y = _mean_genes(reference[None].astype(float))
+            x, y = _mean_genes(sweep, reference[None].astype(float))
             panel.points(x, y, _TARGET, "+", 22, outline="#FFFFFF")
             if place == len(self.maps) - 2:
                 panel.key("reference", _TARGET, "+")
         if data.moment and _belongs(data.moment.run, sweep):
-            x, y = _mean_genes(data.moment.run.populations[data.moment.step][:500].astype(float))
+            x, y = _mean_genes(
+                sweep, data.moment.run.populations[data.moment.step][:500].astype(float)
+            )
             panel.points(x, y, "#FFFFFF", size=5, outline="#000000")
             if place == 0:
                 panel.key("population", self.theme.muted, "o")
-        for objective, colour in _SOLUTION_COLOURS.items():
-            winners = [
-                run.estimate.settings
-                for run in data.solutions
-                if run.estimate
-                and _belongs(run, sweep)
-                and run.experiment.target.objective == objective
-            ]
-            if winners:
-                x, y = _mean_genes(np.array(winners, dtype=float))
+        winners: dict[str, list[tuple[int, ...]]] = {name: [] for name in OBJECTIVES}
+        for run in data.solutions:
+            if run.estimate and _belongs(run, sweep):
+                winners[run.experiment.target.objective].append(run.estimate.settings)
+        for (objective, found), colour in zip(winners.items(), cycle(_SOLUTION_COLOURS)):
+            if found:
+                x, y = _mean_genes(sweep, np.array(found, dtype=float))
                 panel.points(x, y, colour, "x", 12, outline="#000000")
                 if last:
                     panel.key(objective, colour, "x")
@@ -141,8 +143,7 @@ class LandscapeFigure(Figure[Terrain]):
 
 def _belongs(run: Run, sweep: Sweep) -> bool:
     """Whether the run's DAC values mean the same as the map's."""
-    neurons = (run.experiment.neuron, sweep.experiment.neuron)
-    theirs, ours = ((each.tree, each.leak_mode, each.coupling_mode) for each in neurons)
+    theirs, ours = (each.experiment.neuron.space.meaning for each in (run, sweep))
     return run.backend == sweep.backend and theirs == ours
 
 
@@ -153,7 +154,7 @@ def _rows(data: Terrain) -> Rows:
     yield from ((*row, "grid") for row in grid)
     for run in data.solutions:
         if run.estimate and _belongs(run, data.sweep):
-            place = _mean_genes(np.array(run.estimate.settings, dtype=float)).tolist()
+            place = _mean_genes(data.sweep, np.array(run.estimate.settings, dtype=float)).tolist()
             point = f"solution of {run.experiment.target.objective}"
             yield *place, None, None, None, run.backend.label, point
 
@@ -176,10 +177,8 @@ def _derive(sweep: Sweep, maps: Floats, which: int) -> _Map | None:
             x, y = found[0][len(found[0]) // 2]
             labels.append((x, y, text))
     objective = Objective(sweep.experiment)
-    target = (objective.length, objective.amplitude)[which]
-    has_target = np.isfinite(target) and not (
-        which == 1 and (objective.name == "length" or objective.attenuation.shape_only)
-    )
+    target = (objective.length, objective.height)[which]
+    has_target = np.isfinite(target) and (which == 0 or objective.follows_input)
     return _Map(
         values,
         (low, high),

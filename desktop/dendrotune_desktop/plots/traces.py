@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrotune.observe.objective import Attenuation
+from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.results import Recording
 from dendrotune_desktop.plots.attenuation import (

@@ -44,8 +44,10 @@ class Jobs(QObject):
     def busy(self) -> bool:
         return self._runner.busy
 
-    def start(self, spec: JobSpec[S], receive: Callable[[S], None]) -> None:
-        """Retry submits the same spec, with the back-end settings as they are by then."""
+    def start(
+        self, spec: JobSpec[S], receive: Callable[[S], None], again: Callable[[], None]
+    ) -> None:
+        """`again` is for Retry, and reads the settings anew: the user may have mended them."""
 
         def receive_and_list(snapshot: S) -> None:
             receive(snapshot)
@@ -55,20 +57,21 @@ class Jobs(QObject):
                 self.journal_changed.emit(snapshot.journal)
 
         if not self.busy:
-            self._again, self._journal = partial(self.start, spec, receive), None
+            self._again, self._journal = again, None
             self._messages.show(None)
             self._runner.start(spec, self._backend.choice, receive_and_list)
 
-    def search(self, experiment: Experiment) -> None:
+    def search(self, experiment: Experiment, again: Callable[[], None]) -> None:
         if not self.busy:
             self.last_searched = experiment
             self._results.forget_repeated()
-            self.start(SearchSpec(experiment), self._results.show)
+            self.start(SearchSpec(experiment), self._results.show, again)
 
     def resume(
         self, journal: Path, generations: int | None = None, budget: int | None = None
     ) -> None:
-        self.start(ResumeSpec(journal, generations, budget, in_place=True), self._show_resumed)
+        spec = ResumeSpec(journal, generations, budget, in_place=True)
+        self.start(spec, self._show_resumed, partial(self.resume, journal, generations, budget))
 
     def _show_resumed(self, result: Run | Sweep | Samples) -> None:
         self._backend.follow(result.backend)

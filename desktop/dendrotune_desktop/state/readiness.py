@@ -5,7 +5,7 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
-from dendrotune.observe.objective import check_length_is_defined
+from dendrotune.observe.goal import check_length_is_defined
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner

@@ -201,7 +201,7 @@ class Commands(QObject):
         if centre.page_name not in WITH_STEPS or self._session.results.sweep is None:
             centre.show_page("Search")
         if not self._session.readiness.search_obstacle:
-            self._session.jobs.search(self._session.document.experiment)
+            self._session.jobs.search(self._session.document.experiment, self._search)
 
     def _measure(self) -> None:
         page = self._centre.tabs.currentWidget()

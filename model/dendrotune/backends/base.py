@@ -12,10 +12,12 @@ from pydantic import model_validator
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.observe.observation import PEAK, Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
@@ -29,7 +31,9 @@ class BackendChoice(Root):
     """Comes from the command line or the workstation's settings, never from an opened file."""
 
     name: str = setting(
-        "virtual", "Back end", "virtual, ideal, neuron, bss2, or your own module:function."
+        "virtual",
+        "Back end",
+        "virtual (the default), ideal, neuron, bss2, or your module:function.",
     )
     chip: int = setting(
         0, "Chip", "Which virtual chip: each has its own mismatch.", ge=0, le=limits.SEED
@@ -62,9 +66,10 @@ class BackendChoice(Root):
     def _refuse_what_is_not_read(self) -> Self:
         for key in self.model_fields_set:
             readers = [name for name, entry in BACKENDS.items() if key in entry.settings]
-            if readers and self.name not in readers:
+            # The default back end is a simulation, which must not stand in for the chip unasked.
+            if readers and (self.name not in readers or "name" not in self.model_fields_set):
                 advice = f"add --backend {' or '.join(readers)}"
-                raise InputError(f"means nothing to the back end {self.name}; {advice}", key)
+                raise InputError(f"needs a back end that reads it; {advice}", key)
         return self
 
 
@@ -79,7 +84,7 @@ class Trial(NamedTuple):
 @dataclass(frozen=True)
 class Request:
     settings: Ints
-    """(batch, 2n - 1)"""
+    """(batch, parameter)"""
     inputs: Sequence[int]
     spikes: int
     trial: Trial
@@ -87,6 +92,8 @@ class Request:
     """For each setting, its place within the trial's step."""
     unbiased: bool = False
     """Asks for amplitudes that noise does not raise, instead of the paper's maximum."""
+    with_traces: bool = False
+    """Asks for every sample too, of one setting and one input."""
 
     @classmethod
     def of(
@@ -117,6 +124,10 @@ class Backend(ABC):
     """Readings from here on are clipped. Instruments report that as 1023, 65535 or 9.9e37."""
     doubtful_from: float = np.inf
     """Readings from here on may be clipped without showing it."""
+    features: tuple[str, ...] = (PEAK,)
+    """What `observe` finds."""
+    placement: Placement | None = None
+    """None where it has no circuits."""
     info: BackendInfo
     """Valid after `open`."""
 
@@ -139,6 +150,17 @@ class Backend(ABC):
     @abstractmethod
     def measure(self, request: Request) -> Floats:
         """Amplitudes in ADC steps, as (batch, compartment, input)."""
+
+    def place(self, placement: Placement) -> None:
+        """Takes the circuits of a stored result instead of its own. It comes before `open`."""
+        self.placement = placement
+
+    def observe(self, request: Request) -> Observation:
+        """The one way in which jobs measure. Override it to add features."""
+        traces = self.record(request) if request.with_traces else None
+        peaks = traces.amplitudes[None, :, None] if traces else self.measure(request)
+        peaks = np.where(self.clipped(peaks), np.inf, peaks)
+        return Observation(tuple(request.inputs), {PEAK: peaks}, traces)
 
     def clipped(self, amplitudes: Floats) -> NDArray[np.bool_]:
         return np.abs(amplitudes) >= self.ceiling

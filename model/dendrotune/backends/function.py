@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.rig_thread import RigThread
 from dendrotune.errors import BackendError, InputError
+from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK
 from dendrotune.results import BackendInfo
 
 _BIAS_EXPONENT = 0.55
@@ -34,6 +35,16 @@ class FunctionBackend(Backend):
         self._function = self._thread.call(self._load, self.choice.timeout, stop)
         if not callable(self._function):
             raise InputError(f"the back end {name} is not a function")
+        self._blocks = tuple(getattr(self._function, "parameters", (LEAK.name, COUPLING.name)))
+        if unknown := [str(each) for each in self._blocks if each not in KINDS]:
+            raise InputError(
+                f"the back end {name} names the unknown parameters {', '.join(unknown)}"
+            )
+        if lacking := [each for each in self.neuron.space.blocks if each not in self._blocks]:
+            raise InputError(
+                f"the back end {name} cannot set {', '.join(lacking)}. If it can, list the "
+                "blocks of its settings in the function's attribute `parameters`"
+            )
         self.info = BackendInfo(name, simulated=bool(getattr(self._function, "simulated", False)))
 
     def measure(self, request: Request) -> Floats:
@@ -58,8 +69,20 @@ class FunctionBackend(Backend):
         except (Exception, SystemExit) as error:
             raise InputError(f"cannot load the back end {self.choice.name}: {error}") from error
 
+    def _as_the_rig_has_them(self, settings: Ints) -> Ints:
+        """In the order of its blocks. A kind that the experiment does not tune stays untuned."""
+        ours, n = self.neuron.space.blocks, self.neuron.compartments
+        return np.hstack(
+            [
+                settings[:, ours[kind.name]]
+                if kind.name in ours
+                else np.full((len(settings), n - kind.is_of_links), kind.untuned)
+                for kind in map(KINDS.__getitem__, self._blocks)
+            ]
+        )
+
     def _amplitudes(self, request: Request, spikes: int) -> Floats:
-        arguments = request.settings.copy(), list(request.inputs), spikes
+        arguments = self._as_the_rig_has_them(request.settings), list(request.inputs), spikes
         try:
             returned = self._thread.call(
                 lambda: self._function(*arguments), self.choice.timeout, self.stop

@@ -4,25 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
-from dendrotune.backends.base import CLIPPED, Backend, BackendChoice, Request
-from dendrotune.errors import BackendError
+from dendrotune.backends.base import Backend, BackendChoice, Request
+from dendrotune.backends.mismatch import Mismatch
+from dendrotune.chip.placement import Placement, in_order
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
-from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN, DacCurve
+from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.results import BackendInfo
-
-REST, REST_SD = 255.0, 6.0
-CONDUCTANCE_MISMATCH = 0.12
-FLOOR_MISMATCH = 0.15
-EXPONENT_MISMATCH = 0.08
-SYNAPSE_MISMATCH = 0.07
-READOUT_MISMATCH = 0.04
-_CHIP_0_COUPLING, _CHIP_0_SYNAPSE = 1.016, 0.992
-"""Fitted, so that chip 0 gives the paper's λ and h_00 at DAC 511 despite its mismatch."""
 
 
 class IdealChip(Backend):
@@ -39,7 +30,7 @@ class IdealChip(Backend):
         current = circuit.STEPS_PER_WEIGHT * self.protocol.sources * self.protocol.weight
         self.gain: Floats = np.full((n, n), current)
         """From the unit cable to ADC steps, as (compartment, input)."""
-        self.leak_curve, self.coupling_curve = circuit.LEAK_CURVE, circuit.COUPLING_CURVE
+        self.curves = {kind.name: kind.curve for kind in self.neuron.space.kinds}
 
     def seconds(self, inputs: int) -> float:
         n = self.neuron.compartments
@@ -48,17 +39,15 @@ class IdealChip(Backend):
     def measure(self, request: Request) -> Floats:
         return self._peaks(request.settings, request.inputs).height
 
-    def record(self, request: Request) -> Traces:
+    def record(self, request: Request) -> Traces | None:
         return Traces.of(self._epsps(request)[:, None])
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._peaks(settings, inputs).height
 
     def conductances(self, settings: Ints) -> tuple[Floats, Floats]:
-        neuron = self.neuron
-        return circuit.conductances(
-            settings, neuron.leak_mode, neuron.coupling_mode, self.leak_curve, self.coupling_curve
-        )
+        found = self.neuron.space.quantities(settings, self.curves)
+        return found["leak"], found["coupling"]
 
     def _modes(self, settings: Ints) -> cable.Modes:
         return cable.modes(self.neuron.tree, *self.conductances(settings))
@@ -74,22 +63,27 @@ class IdealChip(Backend):
 
 
 class VirtualChip(IdealChip):
-    """Adds mismatch, fixed by the chip's number, then noise and a 10-bit ADC."""
+    """Adds mismatch, fixed by the chip's number and the circuits, then noise and a 10-bit ADC."""
 
     ceiling = ADC_MAX
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
-        self.info = BackendInfo("virtual", simulated=True, chip=choice.chip)
-        # Drawn for every circuit, so that a compartment keeps its faults when the neuron grows.
-        draws = np.random.default_rng(choice.chip).standard_normal((9, limits.COMPARTMENTS))
-        draws = draws[:, : self.neuron.compartments].clip(-2.5, 2.5)
-        coupling, synapse = (_CHIP_0_COUPLING, _CHIP_0_SYNAPSE) if choice.chip == 0 else (1, 1)
-        self.leak_curve = _mismatched(self.leak_curve, draws[0:3], 1)
-        self.coupling_curve = _mismatched(self.coupling_curve, draws[3:6, 1:], coupling)
-        readouts, synapses = READOUT_MISMATCH * draws[6], SYNAPSE_MISMATCH * draws[7]
-        self.gain = self.gain * synapse * np.exp(readouts[:, None] + synapses)
-        self.rest: Floats = REST + REST_SD * draws[8]
+        self._nominal_gain = self.gain
+        self.place(in_order(self.neuron.space, choice.first_circuit))
+
+    def place(self, placement: Placement) -> None:
+        super().place(placement)
+        chip, space, circuits = self.choice.chip, self.neuron.space, placement.circuits
+        # On its first circuits, a virtual chip is named by its number alone.
+        named = tuple(circuits) if circuits[0] else None
+        self.info = BackendInfo("virtual", simulated=True, chip=chip, circuits=named)
+        mismatch, holders = Mismatch(chip), [placement.parameters[name] for name in space.names]
+        self.curves = {
+            k.name: mismatch.curve(k, holders[space.blocks[k.name]]) for k in space.kinds
+        }
+        self.gain = mismatch.gains(self._nominal_gain, placement.active)
+        self.rest = mismatch.rest(placement.active)
         self._headroom = (ADC_MAX - self.rest)[:, None]
 
     def measure(self, request: Request) -> Floats:
@@ -102,20 +96,12 @@ class VirtualChip(IdealChip):
         peaks = self._peaks(settings, inputs)
         return noise.noisy_amplitudes(peaks, spikes, self._headroom, streams).round(3)
 
-    def record(self, request: Request) -> Traces:
+    def record(self, request: Request) -> Traces | None:
         if noise.clips(self.noise_free(request.settings, request.inputs), self._headroom).any():
-            raise BackendError(f"the recording failed: {CLIPPED}")
+            return None  # Then `measure` reports the clipping.
         generator = next(noise.generators(request.trial, self.choice.chip, request.rows))
         jitter = generator.standard_normal(request.spikes)
         return Traces.of(
             np.rint(rest + noise.noisy_trials(epsp, jitter, generator)).clip(0, ADC_MAX)
             for rest, epsp in zip(self.rest, self._epsps(request), strict=True)
         )
-
-
-def _mismatched(nominal: DacCurve, draws: Floats, trim: float) -> DacCurve:
-    return DacCurve(
-        middle=nominal.middle * trim * np.exp(CONDUCTANCE_MISMATCH * draws[0]),
-        floor=nominal.floor * np.exp(FLOOR_MISMATCH * draws[1]),
-        exponent=nominal.exponent * np.exp(EXPONENT_MISMATCH * draws[2]),
-    )

@@ -13,6 +13,7 @@ from dendrotune.chip_model.prior import COMMON_SD, INDIVIDUAL_SD, prior_sds
 from dendrotune.chip_model.slopes import peak_slopes
 from dendrotune.experiment import Neuron, Protocol
 from dendrotune.neuron import cable, circuit
+from dendrotune.neuron.kinds import COUPLING, LEAK
 
 Parameters = Mapping[str | int, Floats]
 """Blocks: those of `ChipModel.prior_sd`; "gain_errors", each measurement's own log gain; then,
@@ -52,19 +53,22 @@ class ChipModel:
         self.tree, self.inputs = neuron.tree, inputs
         n = self.tree.size
 
-        # Only this paragraph knows which DAC sets which conductance, and by what nominal curve.
-        self._leaks, self._couplings = slice(n), slice(n, None)
-        self.kind = np.repeat([0, 1], [n, n - 1])
-        """For each DAC, 0 for a leak and 1 for a coupling."""
-        unit = np.eye(n)
-        self.incidence = np.vstack([unit, unit[1:] - unit[list(self.tree.parents)]])
+        self.space = space = neuron.space
+        self._leaks, self._couplings = space.blocks[LEAK.name], space.blocks[COUPLING.name]
+        self.kind = np.array([space.kinds.index(each.kind) for each in space.parameters])
+        """For each DAC, its kind's place among the kinds of the space."""
+        unit, parents = np.eye(n), self.tree.parents
+        self.incidence = np.array(
+            [
+                unit[each.site] - each.kind.is_of_links * unit[parents[each.site - 1]]
+                for each in space.parameters
+            ]
+        )
         """(DAC, compartment): the voltages that each conductance lies between."""
-        every_value = np.tile(VALUES[:, None], len(self.kind))
-        conductances = circuit.conductances(every_value, neuron.leak_mode, neuron.coupling_mode)
-        self.nominal: Floats = np.log(np.hstack(conductances)).T
+        self.nominal: Floats = np.log(space.values(np.tile(VALUES[:, None], len(space)))).T
         """Log conductance as (DAC, value)."""
 
-        self.dacs, self._kinds = len(self.kind), int(self.kind.max()) + 1
+        self.dacs, self._kinds = len(space), len(space.kinds)
         self._basis = smooth_basis(self.nominal, len(COMMON_SD))
         self._drive = circuit.STEPS_PER_WEIGHT * protocol.sources * protocol.weight
         self._compartment, self._column = np.indices(used.shape).reshape(2, -1)

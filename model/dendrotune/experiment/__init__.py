@@ -2,7 +2,8 @@
 
 from dendrotune.experiment.neuron import Neuron, Protocol
 from dendrotune.experiment.search import Search
-from dendrotune.experiment.target import RepeatFit, Target
+from dendrotune.experiment.sources import RepeatFit
+from dendrotune.experiment.target import Target
 from dendrotune.experiment.whole import Experiment
 
 __all__ = ["Experiment", "Neuron", "Protocol", "RepeatFit", "Search", "Target"]

@@ -1,6 +1,7 @@
 """How a field is declared once for forms, help and schemas, and how its errors are worded."""
 
 import difflib
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -26,6 +27,13 @@ def setting(
     return Field(default, title=title, description=description, json_schema_extra=extra, **bounds)
 
 
+def one_of(known: Collection[str], typed: str) -> str:
+    """The name in a registry that was meant, in any letter case."""
+    if (name := typed.strip().lower()) not in known:
+        raise InputError(f"must be one of {', '.join(known)}, not {typed!r:.40}")
+    return name
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     file_keys: ClassVar[tuple[str, ...]] = ()
@@ -40,6 +48,9 @@ class Section(BaseModel):
         known = {}
         for typed, value in data.items():
             key = str(typed).lower()
+            if table := cls.added_tables().get(key):
+                known[key] = table.parse_under(key, value)
+                continue
             if key not in cls.model_fields:
                 raise InputError(cls._why_unknown(key), str(typed))
             if key in known:
@@ -52,10 +63,22 @@ class Section(BaseModel):
         return known
 
     @classmethod
+    def added_tables(cls) -> Mapping[str, type["Section"]]:
+        """Tables under this one that are declared elsewhere."""
+        return {}
+
+    @classmethod
+    def parse_under(cls, key: str, data: object) -> Self | None:
+        try:
+            return None if data is None else cls.parse(data)
+        except InputError as error:
+            raise InputError(error.reason, ".".join(filter(None, [key, error.field]))) from None
+
+    @classmethod
     def _why_unknown(cls, key: str) -> str:
         if key in cls.file_keys:
             return "is read only from an experiment's TOML file"
-        keys = [*cls.model_fields, *cls.file_keys]
+        keys = [*cls.model_fields, *cls.file_keys, *cls.added_tables()]
         for name, field in cls.model_fields.items():
             section: Any = field.annotation
             is_section = isinstance(section, type) and issubclass(section, Section)

@@ -3,15 +3,17 @@
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import Dac, Section, setting
-from dendrotune.neuron.circuit import Mode
+from dendrotune.experiment.fields import Dac, Section, one_of, setting
 from dendrotune.neuron.genome import Genome
+from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK
+from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
+Mode = Literal["division", "normal", "multiplication"]
 _tree = lru_cache(maxsize=32)(Tree)
 _Range = Annotated[
     tuple[Dac, Dac],
@@ -35,8 +37,11 @@ class Neuron(Section):
     input_site: int = setting(
         0, "Input site", "The compartment from which distance and attenuation are counted.", ge=0
     )
+    tune: tuple[str, ...] = setting(
+        (LEAK.name, COUPLING.name), "Tune", "The kinds of parameter that a search may change."
+    )
     genes: Literal["shared", "individual"] = setting(
-        "shared", "Genes", "One gene for all leaks and one for all couplings, or one for each DAC."
+        "shared", "Genes", "One gene for each kind of parameter, or one for each DAC."
     )
     leak_mode: Mode = setting("division", "Leak mode", "Scales every leak by 1, 8 or 64.")
     coupling_mode: Mode = setting(
@@ -55,6 +60,11 @@ class Neuron(Section):
                 return {"compartments": len(given["parents"]) + 1, **data}
         return data
 
+    @field_validator("tune")
+    @classmethod
+    def _known_kinds(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(one_of(KINDS, name) for name in names)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.tree.size != self.compartments:
@@ -64,9 +74,6 @@ class Neuron(Section):
             )
         if self.input_site >= self.compartments:
             raise InputError(f"must be at most {self.compartments - 1}", "input_site")
-        for name, (lower, upper) in self.ranges.items():
-            if lower > upper:
-                raise InputError(f"{name} runs from {lower} down to {upper}", "ranges")
         self.genome()
         return self
 
@@ -74,8 +81,25 @@ class Neuron(Section):
     def tree(self) -> Tree:
         return _tree(self.parents or tuple(range(self.compartments - 1)))
 
+    @property
+    def space(self) -> ParameterSpace:
+        return self.genome().space
+
     def genome(self) -> Genome:
-        return Genome(self.tree, self.genes == "shared", self.ranges)
+        modes = (LEAK.name, self.leak_mode), (COUPLING.name, self.coupling_mode)
+        ranges = tuple(self.ranges.items())
+        return _genome(self.tree, self.tune, ranges, modes, self.genes == "shared")
+
+
+@lru_cache(maxsize=32)
+def _genome(
+    tree: Tree,
+    tuned: tuple[str, ...],
+    ranges: tuple[tuple[str, tuple[int, int]], ...],
+    modes: tuple[tuple[str, str], ...],
+    shared: bool,
+) -> Genome:
+    return Genome(ParameterSpace(tree, tuned, dict(ranges), dict(modes)), shared)
 
 
 class Protocol(Section):

@@ -8,8 +8,9 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import to_table
 from dendrotune.errors import InputError
+from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
-from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
 _FIELD = "neuron.compartments"
@@ -74,27 +75,25 @@ def _check_size(compartments: int) -> None:
 def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, int]) -> Experiment:
     """`order` lists the old number of each compartment; a new one has a number beyond the old."""
     _check_size(len(order))
-    neuron, target, old = experiment.neuron, experiment.target, experiment.neuron.tree
+    neuron, target, wanted = experiment.neuron, experiment.target, experiment.wanted
     tree = Tree(tuple(order.index(parents[child]) for child in order[1:]))
-    old_dacs = [was if was < old.size else None for was in order]
-    old_dacs += [old.coupling_dac(was) if was < old.size else None for was in order[1:]]
+    # Each new parameter, with the name that it had. Those of a new compartment had none.
+    heirs = [
+        (x, f"{x.kind.name}_{order[x.site]}") for x in ParameterSpace(tree, neuron.tune).parameters
+    ]
     changes: dict[str, Any] = {
         _FIELD: tree.size,
         "neuron.parents": None if tree.is_chain else tree.parents,
         "neuron.input_site": order.index(neuron.input_site) if neuron.input_site in order else 0,
-        "neuron.ranges": {
-            name: neuron.ranges[old.dac_names[was]]
-            for name, was in zip(tree.dac_names, old_dacs, strict=True)
-            if was is not None and old.dac_names[was] in neuron.ranges
-        },
+        "neuron.ranges": {x.name: neuron.ranges[was] for x, was in heirs if was in neuron.ranges},
         "search.start": (),
     }
-    if target.reference and len(target.reference) > 2:
-        reference = [DAC_MIDDLE if was is None else target.reference[was] for was in old_dacs]
-        changes["target.reference"] = reference
-    if target.kind == "table":
+    if target.reference and len(target.reference) == len(neuron.space):
+        before = dict(zip(neuron.space.names, target.reference, strict=True))
+        changes["target.reference"] = [before.get(was, x.kind.untuned) for x, was in heirs]
+    if isinstance(target.basis, Amplitudes):
         changes["target.repeat_fit"] = None
-        for key, matrix in (("amplitudes", target.matrix()), ("amplitude_sd", target.matrix_sd())):
+        for key, matrix in (("amplitudes", wanted.amplitudes), ("amplitude_sd", wanted.sd)):
             if matrix is not None:
                 padded = np.pad(matrix, (0, limits.COMPARTMENTS), constant_values=np.nan)
                 changes[f"target.{key}"] = to_table(padded[np.ix_(order, order)])

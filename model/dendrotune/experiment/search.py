@@ -6,7 +6,7 @@ from pydantic import field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import Dac, Section, setting
+from dendrotune.experiment.fields import Dac, Section, one_of, setting
 from dendrotune.registry import STRATEGIES
 
 _GA = ("ga",)
@@ -124,9 +124,7 @@ class Search(Section):
     @field_validator("strategy")
     @classmethod
     def _registered(cls, name: str) -> str:
-        if name.lower() not in STRATEGIES:
-            raise InputError(f"must be one of {', '.join(STRATEGIES)}, not {name!r:.40}")
-        return name.lower()
+        return one_of(STRATEGIES, name)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,18 +1,18 @@
 """What the neuron should do. The defaults are the paper's."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Self
 
-import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, field_validator, model_validator
 
 from dendrotune import limits
-from dendrotune.arrays import Floats, from_table
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import Dac, Section, setting
-from dendrotune.neuron.circuit import ADC_MAX, DAC_MIDDLE
+from dendrotune.experiment.fields import Dac, Section, one_of, setting
+from dendrotune.experiment.sources import SOURCES, Dendrite, Fit, Reference, RepeatFit, Source
+from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.registry import OBJECTIVES, ObjectiveEntry
 
-Fit = Literal["offset", "amplitude", "falling-ratio", "rising-ratio"]
 LENGTH_MAX = 20.0
 
 _Dacs = Annotated[
@@ -28,22 +28,13 @@ _Cell = Annotated[
 _Table = tuple[tuple[_Cell, ...], ...]
 
 
-class RepeatFit(Section):
-    """The length constant of repeats that were fitted one by one, and how they were fitted."""
-
-    mean: float = Field(gt=0)
-    sd: float = Field(ge=0)
-    fit: Fit
-    input_site: int
-    shape_only: bool
-
-
 class Target(Section):
-    """Values come from `amplitudes`, else from `reference`, else from the numbers."""
+    """The keys under [target]. A source keeps its values while another is chosen; see `basis`."""
 
+    model_config = ConfigDict(extra="allow", json_schema_extra={"additionalProperties": False})
     file_keys = ("table", "values", "columns", "select", "divide_by")
 
-    objective: Literal["length", "length-amplitude", "amplitudes"] = setting(
+    objective: str = setting(
         "length",
         "Objective",
         "What must match: λ (Eq. 3), λ and h_00 (Eq. 4), or all h_ij (Eq. 5).",
@@ -102,10 +93,23 @@ class Target(Section):
         None, "Repeat fit", "λ of the repeats behind `amplitudes`. Set by the program."
     )
 
+    @classmethod
+    def added_tables(cls) -> Mapping[str, type[Section]]:
+        return {tag: source for tag, source in SOURCES.items() if issubclass(source, Section)}
+
+    @classmethod
+    def choices(cls, key: str) -> tuple[str, ...]:
+        return tuple(OBJECTIVES) if key == "objective" else super().choices(key)
+
+    @field_validator("objective")
+    @classmethod
+    def _registered(cls, name: str) -> str:
+        return one_of(OBJECTIVES, name)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.shape_only and self.objective == "length-amplitude":
-            raise InputError("leaves no amplitude for length-amplitude to match", "shape_only")
+        if self.shape_only and self.aim.needs_height:
+            raise InputError(f"leaves no amplitude for {self.objective} to match", "shape_only")
         if self.length_constant_um is not None:
             self._check_distances(self.length_constant_um)
         for key, table in (("amplitudes", self.amplitudes), ("amplitude_sd", self.amplitude_sd)):
@@ -114,7 +118,7 @@ class Target(Section):
         return self
 
     def _check_distances(self, length_um: float) -> None:
-        if self.kind != "distances":
+        if not isinstance(self.basis, Dendrite):
             raise InputError(
                 "cannot be combined with amplitudes, a reference or the amplitudes objective",
                 "length_constant_um",
@@ -135,42 +139,15 @@ class Target(Section):
             )
 
     @property
-    def kind(self) -> Literal["numbers", "reference", "table", "distances"]:
-        if self.amplitudes is not None:
-            return "reference" if self.measured_on and self.reference else "table"
-        if self.reference is not None or self.objective == "amplitudes":
-            return "reference"
-        return "numbers" if self.length_constant_um is None else "distances"
+    def basis(self) -> Source:
+        """The one source that the keys select."""
+        keys = vars(self) | (self.model_extra or {})
+        return next(filter(None, (source.of(keys) for source in reversed(SOURCES.values()))))
 
     @property
     def needs_measuring(self) -> bool:
-        return self.kind == "reference" and self.amplitudes is None
+        return isinstance(basis := self.basis, Reference) and basis.measured is None
 
     @property
-    def from_outside(self) -> bool:
-        """Whether the values were not read from a chip with the paper's estimator of a peak."""
-        return {
-            "reference": False,
-            "table": self.shape_only,
-            "numbers": self.fit != "offset",
-            "distances": True,
-        }[self.kind]
-
-    @property
-    def reference_dacs(self) -> tuple[int, ...]:
-        return self.reference or (DAC_MIDDLE,)
-
-    def matrix(self) -> Floats | None:
-        """`amplitudes` as n x n, with NaN where nothing was measured."""
-        return _square(self.amplitudes)
-
-    def matrix_sd(self) -> Floats | None:
-        return _square(self.amplitude_sd)
-
-
-def _square(table: _Table | None) -> Floats | None:
-    if table is None:
-        return None
-    square = np.full((len(table), len(table)), np.nan)
-    square[:, : len(table[0])] = from_table(table)
-    return square
+    def aim(self) -> ObjectiveEntry:
+        return OBJECTIVES[self.objective]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.arguments import checked
@@ -14,48 +14,49 @@ from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.experiment.neuron import Neuron, Protocol
 from dendrotune.experiment.search import Search
+from dendrotune.experiment.sources import SOURCES, Amplitudes, Reference, Wanted
 from dendrotune.experiment.target import Target
 from dendrotune.neuron.circuit import ADC_MAX
 
-NO_AMPLITUDES: dict[str, Any] = {
-    "target.amplitudes": None,
-    "target.amplitude_sd": None,
-    "target.repeat_fit": None,
-    "target.measured_on": "",
-    "target.source": "",
-}
+VERSION = 2
 _FREE_OF_THE_REFERENCE = ("name", "search.", "neuron.genes", "neuron.ranges")
 
 
 class Experiment(Root):
-    version: Literal[1] = setting(1, "Version", "The version of this format.")
+    version: Literal[1, 2] = setting(VERSION, "Version", "The version of this format.")
     name: str = setting("", "Name", "A name for lists and exports.", max_length=200)
     neuron: Neuron = Field(default_factory=Neuron)
     protocol: Protocol = Field(default_factory=Protocol)
     target: Target = Field(default_factory=Target)
     search: Search = Field(default_factory=Search)
 
+    @field_validator("version")
+    @classmethod
+    def _current(cls, _version: int) -> int:
+        """Every key of version 1 means what it meant."""
+        return VERSION
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        tree, search = self.neuron.tree, self.search
+        tree, space, search = self.neuron.tree, self.neuron.space, self.search
         try:
-            tree.settings(self.target.reference_dacs)
+            space.settings(self.target.reference or space.untuned.tolist())
         except InputError as error:
             raise InputError(error.reason, "target.reference") from None
-        if any(len(settings) != tree.dacs for settings in search.start):
-            raise InputError(f"each entry needs {tree.dacs} DAC values", "search.start")
-        if (matrix := self.target.matrix()) is not None:
+        if any(len(settings) != len(space) for settings in search.start):
+            raise InputError(f"each entry needs {len(space)} DAC values", "search.start")
+        if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
         if self.target.needs_measuring:
             self.check_repeats(self.target.repeats, len(self.inputs), "target.repeats")
         self.check_repeats(search.validations, len(self.inputs), "search.validations")
-        if (search.budget or 0) > (most := limits.GENES_IN_RUN // tree.dacs):
+        if (search.budget or 0) > (most := limits.GENES_IN_RUN // len(space)):
             raise InputError(f"the limit for this neuron is {most:,}", "search.budget")
         if search.reads("population"):
             size = max(search.population, search.offspring if search.reads("offspring") else 0)
             self.check_repeats(size, len(self.inputs), "search.population")
             most = min(
-                min(limits.MEASUREMENTS, limits.GENES_IN_RUN // tree.dacs) // size,
+                min(limits.MEASUREMENTS, limits.GENES_IN_RUN // len(space)) // size,
                 limits.AMPLITUDES_IN_HISTORY // (tree.size * len(self.inputs)),
             )
             if search.generations > most:
@@ -86,10 +87,10 @@ class Experiment(Root):
                 "for other units, compare the shape only",
                 field,
             )
-        if target.shape_only or target.objective != "amplitudes":
+        if target.shape_only or target.aim.fits_length:
             if not matrix[site, site] > 0:
                 raise InputError(f"the amplitude at the input site, {site}, is needed", field)
-            if np.isfinite(matrix[:, site]).sum() < 2 and target.objective != "amplitudes":
+            if np.isfinite(matrix[:, site]).sum() < 2 and target.aim.fits_length:
                 raise InputError("a length constant needs at least two compartments", field)
 
     def check_repeats(self, repeats: int, inputs: int, field: str) -> None:
@@ -98,12 +99,16 @@ class Experiment(Root):
             raise InputError(f"the limit for this neuron is {most:,}, not {repeats:,}", field)
 
     @property
+    def wanted(self) -> Wanted:
+        """It holds nothing until a reference has been measured."""
+        return self.target.basis.wanted(self.neuron) or Wanted()
+
+    @property
     def inputs(self) -> tuple[int, ...]:
         """The compartments that the objective needs stimulated."""
-        if self.target.objective != "amplitudes":
+        if self.target.aim.fits_length:
             return (self.neuron.input_site,)
-        matrix = self.target.matrix()
-        if matrix is None:
+        if (matrix := self.wanted.amplitudes) is None:
             return tuple(range(self.neuron.compartments))
         return tuple(np.flatnonzero(np.isfinite(matrix).any(axis=0)).tolist())
 
@@ -114,26 +119,29 @@ class Experiment(Root):
 
     def reference_settings(self, origin: str) -> Ints | None:
         """The DAC values known to give the target on that chip, calibration and circuits."""
-        if self.target.kind != "reference" or self.target.measured_on not in ("", origin):
+        basis = self.target.basis
+        if not isinstance(basis, Reference) or basis.measured_on not in ("", origin):
             return None
-        return self.neuron.tree.settings(self.target.reference_dacs)
+        return self.neuron.space.settings(basis.settings)
 
     def asks_the_same(self, other: "Experiment", with_target: bool = True) -> bool:
         """Whether results of one hold for the other, however each is searched."""
 
         def question(experiment: Experiment) -> list[object]:
-            neuron, target = experiment.neuron, experiment.target
-            asked: list[object] = [neuron.tree, neuron.input_site, neuron.leak_mode]
-            asked += [neuron.coupling_mode, experiment.protocol, target.fit, target.shape_only]
-            values = {
-                "numbers": (target.length_constant, target.amplitude),
-                "reference": target.reference_dacs,
-                "table": target.amplitudes,
-                "distances": (target.length_constant_um, target.um_per_compartment),
-            }
-            return [*asked, values[target.kind]] if with_target else asked
+            neuron, target, basis = experiment.neuron, experiment.target, experiment.target.basis
+            asked: list[object] = [neuron.tree, neuron.input_site, neuron.space.meaning]
+            asked += [experiment.protocol, target.fit, target.shape_only]
+            values = basis.settings if isinstance(basis, Reference) else basis
+            return [*asked, values] if with_target else asked
 
         return question(self) == question(other)
+
+    def retargeted(self, changes: Mapping[str, Any]) -> "Experiment":
+        """As `edited`, once the keys that select the present source are cleared."""
+        cleared: dict[str, Any] = {"source": ""} | dict.fromkeys(self.target.model_extra or ())
+        for source in SOURCES.values():
+            cleared |= source.cleared
+        return self.edited({f"target.{key}": x for key, x in cleared.items()} | dict(changes))
 
     def value(self, key: str) -> Any:
         """The value at a dotted key, such as "search.elites"."""
@@ -150,12 +158,13 @@ class Experiment(Root):
             if not isinstance(key, str) or key.rpartition(".")[0].lower() in ("name", "version"):
                 raise InputError(f"{key!r:.40} is not a key such as 'search.elites'", "changes")
         if (
-            self.target.kind == "reference"
+            isinstance(self.target.basis, Reference)
             and self.target.measured_on
             and "target.amplitudes" not in changes
             and not all(key.startswith(_FREE_OF_THE_REFERENCE) for key in changes)
         ):
-            changes = {**NO_AMPLITUDES, **changes}
+            outdated = {f"target.{key}": x for key, x in Amplitudes.cleared.items()}
+            changes = {**outdated, **changes}
         if isinstance(parents := changes.get("neuron.parents"), list | tuple):
             changes = {"neuron.compartments": len(parents) + 1, **changes}
         data = dict(self)

@@ -9,6 +9,7 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
+from dendrotune.files import stored
 from dendrotune.files.disk import package_versions, write_csv, write_whole
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, check_replaceable
@@ -78,8 +79,9 @@ def _document(kind: str, result: Snapshot, fields: dict[str, object]) -> str:
         {
             "format": f"dendrotune-{kind}",
             "version": 1,
-            "backend": result.backend,
-            "found_on": result.found_on,
+            "backend": stored.Backend.of(result.backend),
+            "placement": stored.Placement.of(result.placement),
+            "found_on": result.found_on and stored.Backend.of(result.found_on),
             "status": result.status,
             "failures": result.failures,
             "started": result.started,
@@ -105,12 +107,9 @@ def _sweep_fields(sweep: Sweep) -> dict[str, object]:
 def _sample_fields(result: Samples) -> dict[str, object]:
     if len(result.samples) != 1:
         raise InputError("JSON holds the repeats of one setting; save several as .csv")
-    (sample,), n = result.samples, result.experiment.neuron.compartments
+    (sample,) = result.samples
     return {
-        "settings": {
-            "leak": sample.settings[:n].tolist(),
-            "coupling": sample.settings[n:].tolist(),
-        },
+        "settings": result.experiment.neuron.space.by_kind(sample.settings.tolist()),
         "spikes": sample.spikes,
         "inputs": sample.inputs,
         "length_constants": tuple(sample.lengths.tolist()),
@@ -148,9 +147,9 @@ def _heights(compartments: int, inputs: Sequence[int]) -> list[str]:
 
 def _measurement_rows(run: Run) -> Rows:
     assert run.journal is not None
-    tree, label = run.experiment.neuron.tree, run.backend.label
-    heights = _heights(tree.size, run.experiment.inputs)
-    yield "phase", "step", "row", *tree.dac_names, *heights, "failure", "backend", "name"
+    neuron, label = run.experiment.neuron, run.backend.label
+    heights = _heights(neuron.compartments, run.experiment.inputs)
+    yield "phase", "step", "row", *neuron.space.names, *heights, "failure", "backend", "name"
     for m in Journal(run.journal).measurements():
         values = [h for row in m.amplitudes or [[np.nan] * len(heights)] for h in row]
         yield m.phase, m.step, m.row, *m.settings, *values, m.failure, label, run.experiment.name
@@ -158,8 +157,8 @@ def _measurement_rows(run: Run) -> Rows:
 
 def _history_rows(run: Run) -> Rows:
     """A run that has no journal still has the best of each generation."""
-    tree, label = run.experiment.neuron.tree, run.backend.label
-    yield "step", "measurements", "best", "mean", *tree.dac_names, "backend", "name"
+    names, label = run.experiment.neuron.space.names, run.backend.label
+    yield "step", "measurements", "best", "mean", *names, "backend", "name"
     for g in run.generations:
-        settings = g.estimate.settings if g.estimate else (None,) * tree.dacs
+        settings = g.estimate.settings if g.estimate else (None,) * len(names)
         yield g.index, g.measurements, g.best, g.mean, *settings, label, run.experiment.name

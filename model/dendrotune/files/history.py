@@ -55,7 +55,7 @@ def describe(path: Path) -> PastRun:
             strategy=str(experiment["search"]["strategy"])
             if header.job == "search"
             else header.job,
-            backend=header.backend.label,
+            backend=header.backend.live().label,
             status=end.status,
             verdict=end.validation.summary if end.validation else end.status.capitalize(),
         )

@@ -16,9 +16,11 @@ from dendrotune.backends.pynn.child.schedule import runs
 from dendrotune.backends.pynn.neuron import cable_behind, conductances
 from dendrotune.backends.pynn.process import source_of
 from dendrotune.backends.virtual import IdealChip
+from dendrotune.chip.placement import Placement
+from dendrotune.chip.wiring import wire, wiring_problem
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import TAU_SYN
-from dendrotune.neuron.wiring import wire, wiring_problem
+from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.traces import BASELINE_US
 from dendrotune.results import Run
 
@@ -27,15 +29,21 @@ def pynn_script(run: Run) -> str:
     if run.estimate is None:
         raise InputError("this run has no solution yet: it has not completed a step")
     settings, neuron = np.array(run.estimate.settings), run.experiment.neuron
-    is_for_chip = run.backend.name == "bss2" or not (
-        run.backend.simulated or wiring_problem(neuron.tree)
+    placement, by_kind = run.placement, neuron.space.by_kind(run.estimate.settings)
+    # A lab's own rig does not say where it lies.
+    if placement is None and not (run.backend.simulated or wiring_problem(neuron.tree)):
+        placement = wire(neuron.space)
+    is_for_chip = placement is not None and bool(placement.switches)
+    values = (
+        _chip_values(run, placement, settings)
+        if placement and is_for_chip
+        else _neuron_values(run, settings)
     )
-    values = _chip_values(run, settings) if is_for_chip else _neuron_values(run, settings)
     values |= {
         "name": run.experiment.name,
         "found_on": run.backend.label,
-        "leak_dacs": settings[: neuron.compartments].tolist(),
-        "coupling_dacs": settings[neuron.compartments :].tolist(),
+        "leak_dacs": list(by_kind[LEAK.name]),
+        "coupling_dacs": list(by_kind[COUPLING.name]),
         "parents": list(neuron.tree.parents),
         "input_site": neuron.input_site,
     }
@@ -46,10 +54,9 @@ def pynn_script(run: Run) -> str:
     return Template(template.read_text(encoding="utf-8")).substitute(literals, cell=cell)
 
 
-def _chip_values(run: Run, settings: Ints) -> dict[str, object]:
+def _chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
     neuron, protocol = run.experiment.neuron, run.experiment.protocol
-    wiring = wire(neuron.tree, min(run.backend.circuits or (0,)))
-    circuits = wiring.parameters(settings.tolist(), neuron.leak_mode, neuron.coupling_mode)
+    circuits = placement.configuration(neuron.space, settings.tolist())
     names = sorted({name for circuit in circuits for name in circuit})
     (trial,) = runs(inputs=1, spikes=1)
     spike = trial.spike_times.item()
@@ -57,8 +64,8 @@ def _chip_values(run: Run, settings: Ints) -> dict[str, object]:
         "times": ((spike - BASELINE_US) / 1000, spike / 1000, trial.duration / 1000),
         "chip": run.backend.chip,
         "checksum": run.backend.calibration,
-        "circuits": list(wiring.circuits),
-        "positions": list(wiring.positions),
+        "circuits": placement.circuits,
+        "positions": placement.positions,
         "parameters": {name: [circuit.get(name) for circuit in circuits] for name in names},
         "sources": protocol.sources,
         "weight": protocol.weight,
@@ -66,7 +73,7 @@ def _chip_values(run: Run, settings: Ints) -> dict[str, object]:
 
 
 def _neuron_values(run: Run, settings: Ints) -> dict[str, object]:
-    own = cable_behind(run.experiment, run.backend)
+    own = cable_behind(run)
     cable = own or IdealChip(run.experiment, BackendChoice())
     site = run.experiment.neuron.input_site
     gain = cable.gain[:, site]

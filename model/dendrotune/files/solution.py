@@ -1,8 +1,9 @@
 """The solution file: one JSON document that stands alone."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,20 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Dac, input_error
+from dendrotune.files import stored, version1
 from dendrotune.files.disk import package_versions, read_text, reading, write_whole
-from dendrotune.observe.objective import Objective, with_target_numbers
-from dendrotune.observe.verdict import Validation
-from dendrotune.results import BackendInfo, Generation, Run, Status, check_validation
+from dendrotune.observe.goal import with_target_numbers
+from dendrotune.observe.objective import Objective
+from dendrotune.results import Run
 
 T = TypeVar("T")
 VERSION = 2
 
 
-class PerDac(BaseModel, Generic[T]):
-    model_config = ConfigDict(defer_build=True, title="PerDac")
-
-    leak: tuple[T, ...] = Field(description="One for each compartment.")
-    coupling: tuple[T, ...] = Field(description="Of compartments 1, 2, ... to their parents.")
+PerKind = dict[str, tuple[T, ...]]
+_KINDS = "By kind: a leak for each compartment, a coupling for compartments 1, 2, ..."
 
 
 class Solution(BaseModel):
@@ -34,30 +33,32 @@ class Solution(BaseModel):
 
     format: Literal["dendrotune-solution"]
     version: Literal[1, 2]
-    settings: PerDac[Dac]
-    intervals: PerDac[tuple[Dac, Dac]] | None = Field(description="90 % intervals of the settings.")
-    time_constants: PerDac[float] | None = Field(description="Estimates of C / g at the settings.")
-    backend: BackendInfo
-    status: Status
+    settings: PerKind[Dac] = Field(description=_KINDS)
+    intervals: PerKind[tuple[Dac, Dac]] | None = Field(
+        description="90 % intervals of the settings."
+    )
+    time_constants: PerKind[float] | None = Field(description="Estimates of C / g at the settings.")
+    backend: stored.Backend
+    placement: stored.Placement | None = None
+    status: stored.Status
     measurements: int = Field(description="Spent by the search, failed ones included.")
     failures: int
-    validation: Validation | None = Field(description="Fresh measurements of the settings.")
+    validation: stored.Validation | None
     notes: tuple[str, ...]
     started: datetime
     units: dict[str, str]
     packages: dict[str, str]
     experiment: Experiment
     population: tuple[tuple[Dac, ...], ...] = Field(description="The last step's settings.")
-    history: tuple[Generation, ...] = Field(min_length=1)
+    history: tuple[stored.Generation, ...] = Field(min_length=1)
 
 
 def solution_json(run: Run) -> str:
     if (estimate := run.estimate) is None:
         raise InputError("this run has no solution yet: it has not completed a step")
-    n = run.experiment.neuron.compartments
 
-    def split(values: tuple[T, ...] | None) -> dict[str, tuple[T, ...]] | None:
-        return None if values is None else {"leak": values[:n], "coupling": values[n:]}
+    def split(values: Sequence[T] | None) -> dict[str, Sequence[T]] | None:
+        return None if values is None else run.experiment.neuron.space.by_kind(values)
 
     return json_document(
         {
@@ -66,18 +67,19 @@ def solution_json(run: Run) -> str:
             "settings": split(estimate.settings),
             "intervals": split(estimate.intervals),
             "time_constants": split(estimate.time_constants),
-            "backend": run.backend,
+            "backend": stored.Backend.of(run.backend),
+            "placement": stored.Placement.of(run.placement),
             "status": "stopped" if run.status == "running" else run.status,
             "measurements": run.measurements,
             "failures": run.failures,
-            "validation": run.validation,
+            "validation": stored.Validation.of(run.validation),
             "notes": run.notes,
             "started": run.started,
             "units": UNITS | {"fitness": Objective(run.experiment).unit},
             "packages": package_versions(),
             "experiment": with_target_numbers(run.experiment).model_dump(),
             "population": run.populations[-1].tolist(),
-            "history": list(run.generations),
+            "history": [stored.Generation.of(each, run.experiment) for each in run.generations],
         }
     )
 
@@ -122,23 +124,25 @@ def parse_solution(text: str) -> Run:
         if problem.field == "version" and isinstance(error.errors()[0]["input"], int):
             raise InputError("written by a newer Dendrotune; upgrade to open it") from None
         raise InputError(f"not a Dendrotune solution: {problem}") from None
-    experiment = solution.experiment
-    for generation in solution.history:
-        generation.check(experiment)
-    check_validation(solution.validation, experiment)
-    estimate, dacs = solution.history[-1].estimate, experiment.neuron.tree.dacs
-    if estimate is None or estimate.settings != solution.settings.leak + solution.settings.coupling:
+    experiment, space = solution.experiment, solution.experiment.neuron.space
+    generations = tuple(each.live(experiment) for each in solution.history)
+    estimate = generations[-1].estimate
+    if estimate is None or space.by_kind(estimate.settings) != solution.settings:
         raise InputError("settings: differ from the result in the history; was the file edited?")
-    if any(len(settings) != dacs for settings in solution.population):
-        raise InputError(f"population: each entry needs {dacs} DAC values")
-    last = np.array(solution.population, dtype=np.int16).reshape(-1, dacs)
+    if any(len(settings) != len(space) for settings in solution.population):
+        raise InputError(f"population: each entry needs {len(space)} DAC values")
+    last = np.array(solution.population, dtype=np.int16).reshape(-1, len(space))
+    placement = solution.placement.live(experiment) if solution.placement else None
     return Run(
         experiment=experiment,
-        backend=solution.backend,
+        backend=solution.backend.live(),
+        placement=version1.placement(experiment, solution.backend)
+        if solution.version == 1
+        else placement,
         status=solution.status,
         failures=solution.failures,
         started=solution.started,
-        generations=solution.history,
-        populations=(*[last[:0]] * (len(solution.history) - 1), last),
-        validation=solution.validation,
+        generations=generations,
+        populations=(*[last[:0]] * (len(generations) - 1), last),
+        validation=solution.validation.live(experiment) if solution.validation else None,
     )

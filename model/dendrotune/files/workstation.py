@@ -16,9 +16,10 @@ def settings_file() -> Path:
     return platformdirs.user_config_path("dendrotune", appauthor=False) / "backends.toml"
 
 
-def backend_choice(name: str, **overrides: Any) -> BackendChoice:
+def backend_choice(name: str | None, **overrides: Any) -> BackendChoice:
     """The stored settings of that back end, under the overrides that are not None."""
     given = {key: value for key, value in overrides.items() if value is not None}
+    name = BackendChoice.parse(given).name if name is None else name
     return BackendChoice.parse({**_stored().get(name, {}), **given, "name": name})
 
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from dendrotune.arguments import as_floats
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
-from dendrotune.experiment.target import LENGTH_MAX, Fit
+from dendrotune.experiment.sources import Fit
+from dendrotune.experiment.target import LENGTH_MAX
 
 OFFSET_MAX = 10.0
 SCALE_MAX = 1022.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import Attenuation
+from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.results import Sample, Samples
 from dendrotune.runs.repeats import TARGET
@@ -42,7 +42,7 @@ def compare(result: Samples) -> Comparison | None:
         return None
     target, n = result.experiment.target, result.experiment.neuron.compartments
     attenuation, unknown = Attenuation(result.experiment), np.full((n, n), np.nan)
-    trials, mean, sd = None, target.matrix(), target.matrix_sd()
+    trials, mean, sd = None, result.experiment.wanted.amplitudes, result.experiment.wanted.sd
     if result.samples[0].label == TARGET:
         trials = attenuation.comparable(without_outliers(result.samples[0].amplitudes), range(n))
         mean, sd = trials.mean(axis=0), trials.std(axis=0)
@@ -53,7 +53,7 @@ def compare(result: Samples) -> Comparison | None:
             None if sd is None else 100 * sd / mean[site, site],
         )
     return Comparison(
-        unit="% of h_00" if target.shape_only else "ADC steps",
+        unit=attenuation.unit,
         solutions=attenuation.comparable(np.concatenate(found), range(n)),
         trials=trials,
         mean=unknown if mean is None else mean,

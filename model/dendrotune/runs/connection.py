@@ -11,8 +11,8 @@ from dendrotune.backends.base import CLIPPED, Request
 from dendrotune.errors import BackendError
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.results import Snapshot
+from dendrotune.runs.batch import Readout
 from dendrotune.runs.job import Job, single_attempt
-from dendrotune.runs.meter import Readout
 
 _HEIGHTS_SHOWN = 8
 
@@ -37,8 +37,8 @@ class CheckJob(Job[Check]):
         """(compartment, input). Unlike a search, a check does not try again: it reports."""
         request = Request.of(settings, inputs, self.experiment.protocol.spikes)
         with single_attempt("measurement"):
-            amplitudes: Floats = self.backend.measure(request)[0]
-        if self.backend.clipped(amplitudes).any():
+            amplitudes: Floats = self.backend.observe(request).peaks[0]
+        if np.isinf(amplitudes).any():
             raise BackendError(f"the measurement failed: {CLIPPED}")
         if np.isnan(amplitudes[Readout.of(self.experiment, inputs).needed]).any():
             raise BackendError("the measurement failed: the reading was NaN")
@@ -50,7 +50,7 @@ class ConnectionJob(CheckJob):
     def _work(self) -> Iterator[str]:
         yield "Measuring"
         neuron, info, began = self.experiment.neuron, self.backend.info, time.monotonic()
-        amplitudes = self._measure(neuron.tree.settings(DAC_MIDDLE), [neuron.input_site])
+        amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site])
         milliseconds = 1000 * (time.monotonic() - began)
         heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]
         more = ", …" if len(amplitudes) > _HEIGHTS_SHOWN else ""

@@ -31,7 +31,7 @@ class CrossCheckJob(CheckJob):
     def __init__(self, run: Run, choice: BackendChoice) -> None:
         if run.estimate is None:
             raise InputError("there is no solution to check yet: run a search first")
-        if (cable := cable_behind(run.experiment, run.backend)) is None:
+        if (cable := cable_behind(run)) is None:
             raise InputError(
                 f"NEURON can check only what Dendrotune simulated: the conductances of "
                 f"{run.backend.label} are unknown"

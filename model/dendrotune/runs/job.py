@@ -11,13 +11,16 @@ from typing import Any, Generic, TypeVar
 from dendrotune.arguments import checked
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.select import create_backend
+from dendrotune.chip.placement import Placement
 from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import check_length_is_defined, target_from_repeats
+from dendrotune.experiment.sources import Reference
+from dendrotune.observe.goal import check_length_is_defined, target_from_repeats
 from dendrotune.results import BackendInfo, Progress, Snapshot, Status
+from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
 from dendrotune.runs.listener import Listener
-from dendrotune.runs.meter import Batch, Meter, Readout
+from dendrotune.runs.meter import Meter
 
 S = TypeVar("S", bound=Snapshot)
 Source = BackendChoice | Backend
@@ -48,6 +51,18 @@ class Job(ABC, Generic[S]):
             backend if isinstance(backend, Backend) else create_backend(self.experiment, backend)
         )
         self.control = Control()
+
+    def _keep_placement(self, then: BackendInfo, placement: Placement | None) -> None:
+        """A stored result keeps its own wiring, unless the user has asked for other circuits."""
+        own, is_same = self.backend.placement, then.name == self.backend.choice.name
+        if placement and own and is_same and own.circuits[0] == placement.circuits[0]:
+            placement.check(self.experiment.neuron.space)
+            self.backend.place(placement)
+
+    def _measures(self, solution: Snapshot | None) -> None:
+        if solution:
+            self.found_on = solution.backend
+            self._keep_placement(solution.backend, solution.placement)
 
     @property
     @abstractmethod
@@ -111,7 +126,7 @@ class Job(ABC, Generic[S]):
                 f"the solution was found on {then.label}, but the launcher reached {now.label}. "
                 "To measure it there, add --calibration nightly"
             )
-        return replace(self._first_state(), found_on=then)
+        return replace(self._first_state(), found_on=then, placement=self.backend.placement)
 
     @abstractmethod
     def _first_state(self) -> S: ...
@@ -150,9 +165,9 @@ class Job(ABC, Generic[S]):
     def _measure_target(self, inputs: Sequence[int]) -> Iterator[str]:
         """Replaces a reference in `experiment` with what is measured there."""
         experiment, target = self.experiment, self.experiment.target
-        if not target.needs_measuring:
+        if not isinstance(reference := target.basis, Reference) or reference.measured:
             return
-        settings = experiment.neuron.tree.settings(target.reference_dacs)
+        settings = experiment.neuron.space.settings(reference.settings)
         readout = Readout.of(experiment, inputs)
         batch = Batch.repeating("target", 0, settings, target.repeats, readout)
         for _ in self._fill_listening(batch):
@@ -163,7 +178,7 @@ class Job(ABC, Generic[S]):
             experiment.edited(
                 target_from_repeats(experiment, batch.amplitudes[batch.good], inputs)
                 | {
-                    "target.reference": target.reference_dacs,
+                    "target.reference": reference.settings,
                     "target.measured_on": self.backend.info.origin,
                 }
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files import stored
 from dendrotune.files.disk import package_versions
 from dendrotune.files.history import given_name
 from dendrotune.files.journal import records
@@ -30,6 +31,8 @@ class JournalledJob(Job[S]):
         self._journalled = journal is not False
         self.past = journal if isinstance(journal, Journal) else None
         self._path = None if isinstance(journal, Journal | bool) else Path(journal)
+        if self.past:
+            self._keep_placement(self.past.backend, self.past.placement)
         if self._path:
             check_unused(self._path)
 
@@ -58,7 +61,8 @@ class JournalledJob(Job[S]):
             format="dendrotune-journal",
             version=records.VERSION,
             started=self.state.started,
-            backend=self.backend.info,
+            backend=stored.Backend.of(self.backend.info),
+            placement=stored.Placement.of(self.backend.placement),
             experiment=self.experiment.model_dump(),
             packages=package_versions(),
         )
@@ -68,7 +72,7 @@ class JournalledJob(Job[S]):
         writer = held.enter_context(closing(JournalWriter(past.path)))
         past.check_unchanged()
         self.state = super()._open(held)
-        check_same_backend(past.header.backend, self.backend.info)
+        check_same_backend(past.backend, self.backend.info)
         if past.damage:
             # The lines behind the damage may yet be mended by hand, so that file stays as it is.
             writer = held.enter_context(closing(JournalWriter(past.recovered())))
@@ -92,7 +96,7 @@ class JournalledJob(Job[S]):
         if nothing_new and self.past and self.past.status == "finished":
             return
         validation = self.state.validation if isinstance(self.state, Run) else None
-        self._append(records.End(status, validation))
+        self._append(records.End(status, stored.Validation.of(validation)))
 
 
 def named_experiment(journal: Journal) -> Experiment:
@@ -104,6 +108,9 @@ def check_same_backend(then: BackendInfo, now: BackendInfo) -> None:
     for key, before in asdict(then).items():
         if before != (after := getattr(now, key)):
             what = "back end" if key in ("name", "simulated") else key
+            if key == "circuits":
+                before, after = (f"from {min(each or [0])} on" for each in (before, after))
+                what = "placement"
             raise InputError(
                 f"cannot resume: the journal's {what} is {before}, but this one is {after}. "
                 "DAC values and scores do not carry over"

@@ -7,7 +7,8 @@ from dendrotune.errors import BackendError
 from dendrotune.experiment import Neuron
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.presence import NO_EPSP, looks_like_an_epsp, stands_out
-from dendrotune.runs.meter import Batch, Meter
+from dendrotune.runs.batch import Batch
+from dendrotune.runs.meter import Meter
 
 _READINGS = 6
 _PROBES = 8
@@ -18,7 +19,7 @@ class Listener:
     """Plain EPSPs cost nothing. Where there is doubt, repeats of one setting measure the noise."""
 
     def __init__(self, meter: Meter, neuron: Neuron) -> None:
-        self._meter, self._tree, self._genome = meter, neuron.tree, neuron.genome()
+        self._meter, self._tree, self._space = meter, neuron.tree, neuron.space
         self.plateau = np.inf
         """The level from which readings seem clipped."""
         self._heard: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
@@ -42,7 +43,8 @@ class Listener:
             return
         loudest, _ = max(heard, key=lambda each: np.nanmax(each[1]))
         repeats = self._meter.probe(loudest, _PROBES, batch.readout)
-        far = np.where(loudest > DAC_MIDDLE, self._genome.dac_lower, self._genome.dac_upper)
+        lower, upper = self._space.lower, self._space.upper
+        far = np.where(2 * loudest > lower + upper, lower, upper)
         others = self._meter.probe(far, 1, batch.readout)
         heard_in = (stands_out(repeats[:, :, j], site, *others[:, :, j]) for j, site in sites)
         if len(repeats) > 2 and not any(heard_in):

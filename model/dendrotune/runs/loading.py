@@ -28,7 +28,8 @@ def load_result(path: str | Path) -> Run | Sweep | Samples:
     journal = Journal(path)
     common: dict[str, Any] = {
         "experiment": named_experiment(journal),
-        "backend": journal.header.backend,
+        "backend": journal.backend,
+        "placement": journal.placement,
         "status": journal.status,
         "failures": journal.failures,
         "journal": path,

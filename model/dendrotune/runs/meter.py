@@ -1,22 +1,20 @@
 """Takes every measurement: in batches sized by time, journalled, and tried again on failure."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import CLIPPED, Backend, Request, Trial
 from dendrotune.errors import BackendError, InputError, Stopped
-from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
-from dendrotune.files.journal.records import Measurement, Phase
+from dendrotune.files.journal.records import Phase
 from dendrotune.files.journal.writer import JournalWriter
-from dendrotune.observe.objective import used_amplitudes
 from dendrotune.results import Progress
+from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
 from dendrotune.search.threads import one_blas_thread
 
@@ -26,68 +24,8 @@ _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
 _TOO_SMALL_FOR_THREADS = 16
 """For larger neurons BLAS starts threads, which slow a simulation tenfold on a busy machine."""
-_STREAMS = get_args(Phase)
-
-
-class Readout(NamedTuple):
-    """What one measurement consists of."""
-
-    inputs: Sequence[int]
-    spikes: int
-    unbiased: bool
-    needed: NDArray[np.bool_]
-    """As (compartment, input), the amplitudes without which it has failed."""
-
-    @classmethod
-    def of(cls, experiment: Experiment, inputs: Sequence[int] | None = None) -> "Readout":
-        inputs, needed = inputs or experiment.inputs, used_amplitudes(experiment)
-        site = experiment.neuron.input_site
-        needed[site, site] |= not needed[:, inputs].any()
-        return cls(
-            inputs, experiment.protocol.spikes, experiment.target.from_outside, needed[:, inputs]
-        )
-
-
-class Batch:
-    """Settings that are measured as one step. Rows stay NaN until they succeed."""
-
-    def __init__(self, phase: Phase, step: int, settings: Ints, readout: Readout) -> None:
-        self.phase, self.step, self.settings, self.readout = phase, step, settings, readout
-        self.amplitudes = np.full((len(settings), *readout.needed.shape), np.nan)
-        self.good = np.zeros(len(settings), dtype=bool)
-        self.attempts = np.zeros(len(settings), dtype=np.int64)
-
-    @classmethod
-    def repeating(
-        cls, phase: Phase, step: int, settings: Ints, repeats: int, readout: Readout
-    ) -> "Batch":
-        return cls(phase, step, np.tile(settings, (repeats, 1)), readout)
-
-    def restore(self, journal: Journal) -> None:
-        if (stored := journal.steps.get((self.phase, self.step))) is None:
-            return
-        rows = [row for row in stored.settings if row < len(self.settings)]
-        self.settings[rows] = [stored.settings[row] for row in rows]
-        self.attempts[rows] = [stored.failures[row] + (row in stored.offsets) for row in rows]
-        if good := [row for row in rows if row in stored.offsets]:
-            self.amplitudes[good], self.good[good] = journal.amplitudes(stored, good), True
-
-    def waiting(self, may_retry: NDArray[np.bool_], budget: float) -> Ints:
-        """The rows still to measure. Retries get what the first attempts leave of the budget."""
-        untried = self.attempts == 0
-        again = may_retry & ~self.good & ~untried
-        spare = budget - self.attempts.sum() - untried.sum()
-        return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
-
-    def records(self, rows: Ints, reasons: Sequence[str]) -> Iterator[Measurement]:
-        """One at a time: thousands of lists at once would keep the garbage collector busy."""
-        phase, step, good = self.phase, self.step, self.good[rows].tolist()
-        for row, succeeded, reason in zip(rows.tolist(), good, reasons, strict=True):
-            settings = self.settings[row].tolist()
-            if succeeded:
-                yield Measurement(phase, step, row, settings, self.amplitudes[row].tolist())
-            else:
-                yield Measurement(phase, step, row, settings, failure=reason)
+_STREAMS = {phase: number for number, phase in enumerate(get_args(Phase))} | {"traces": 0}
+"""Of simulated noise."""
 
 
 class Meter:
@@ -199,31 +137,29 @@ class Meter:
     def _call(self, batch: Batch, rows: Ints) -> None:
         # A measured target belongs to the chip, so every seed finds the same one.
         seed = 0 if batch.phase == "target" else self._seed
-        trial = Trial(seed, _STREAMS.index(batch.phase), batch.step)
-        inputs, spikes, unbiased, needed = batch.readout
-        request = Request(batch.settings[rows], inputs, spikes, trial, rows.tolist(), unbiased)
+        trial = Trial(seed, _STREAMS[batch.phase], batch.step)
+        inputs, spikes, unbiased, needed, with_traces = batch.readout
+        request = Request(
+            batch.settings[rows], inputs, spikes, trial, rows.tolist(), unbiased, with_traces
+        )
         self.start_clock()
         began = time.monotonic()
-        reason = "the reading was NaN"
         try:
             with self._threads():
-                amplitudes = self._backend.measure(request)
+                observed = self._backend.observe(request)
         except (InputError, BackendError, Stopped):
             raise
         except Exception as error:
-            amplitudes = np.full_like(batch.amplitudes[rows], np.nan)
-            reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+            good = np.zeros(len(rows), dtype=bool)
+            reasons = [" ".join(f"{type(error).__name__}: {error}".split())[:400]] * len(rows)
             # An exception costs its whole batch, so such a back end gets one row at a time.
             self._singly = True
-        # Clipping where the input enters spoils the rest; elsewhere only what is needed counts.
-        overloaded, matters = self._backend.clipped(amplitudes), needed.copy()
-        matters[inputs, range(len(inputs))] |= needed.any(axis=0)
-        clipped = overloaded[:, matters].any(axis=1)
-        amplitudes = np.where(overloaded, np.nan, amplitudes)
-        good = ~clipped & ~np.isnan(amplitudes[:, needed]).any(axis=1)
-        reasons = [CLIPPED if each else reason for each in np.ravel(clipped)]
-        batch.amplitudes[rows[good]] = amplitudes[good]
-        batch.good[rows] = good
+        else:
+            clipped = observed.clipped(needed)
+            good = ~(clipped | observed.missing(needed))
+            reasons = [CLIPPED if each else "the reading was NaN" for each in clipped.tolist()]
+            batch.keep(rows[good], observed.rows(good).features)
+            batch.traces = observed.traces
         batch.attempts[rows] += 1
         self.failures += len(rows) - int(good.sum())
         if good.any():

@@ -17,8 +17,9 @@ def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> 
             "yourself: with --backend, or in the window's back-end field"
         )
     own: dict[str, Any] = {"chip": info.chip} if isinstance(info.chip, int) else {}
-    if info.circuits and name in (None, info.name):
-        own |= {"first_circuit": min(info.circuits), "calibration": info.calibration}
+    if name in (None, info.name):
+        place = {"first_circuit": min(info.circuits or [0]), "calibration": info.calibration}
+        own |= {key: x for key, x in place.items() if key in backend_entry(info.name).settings}
     given = {key: value for key, value in overrides.items() if value is not None}
     return backend_choice(name or info.name, **own | given)
 

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from dendrotune.arrays import Ints, to_table
-from dendrotune.backends.base import Request
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.whole import NO_AMPLITUDES
-from dendrotune.results import BackendInfo, Recording
-from dendrotune.runs.job import Job, Source, single_attempt
-from dendrotune.runs.meter import Batch, Readout
+from dendrotune.results import Recording, Snapshot
+from dendrotune.runs.batch import Batch, Readout
+from dendrotune.runs.job import Job, Source
 
 
 class RecordJob(Job[Recording]):
@@ -19,10 +17,11 @@ class RecordJob(Job[Recording]):
         experiment: Experiment,
         backend: Source,
         settings: Ints,
-        found_on: BackendInfo | None = None,
+        solution: Snapshot | None = None,
     ) -> None:
         super().__init__(experiment, backend)
-        self._settings, self.found_on = settings, found_on
+        self._settings = settings
+        self._measures(solution)
 
     @property
     def planned(self) -> int:
@@ -34,35 +33,26 @@ class RecordJob(Job[Recording]):
         )
 
     def _work(self) -> Iterator[str]:
-        experiment, inputs = self.experiment, [self.experiment.neuron.input_site]
-        spikes, seed = experiment.protocol.spikes, experiment.search.seed or 0
-        with single_attempt("recording"):
-            traces = self.backend.record(Request.of(self._settings, inputs, spikes, seed))
-        if traces:
-            self.meter.done = 1
-            self._update(traces=traces, amplitudes=traces.amplitudes)
-            return
-        readout = Readout.of(experiment, inputs)._replace(unbiased=False)
-        batch = Batch.repeating("repeats", 0, self._settings, 1, readout)
+        readout = Readout.of(self.experiment, [self.experiment.neuron.input_site])
+        readout = readout._replace(unbiased=False, with_traces=True)
+        batch = Batch.repeating("traces", 0, self._settings, 1, readout)
         for _ in self.meter.fill(batch):
             yield "Measuring"
         if not batch.good.all():
             raise self.meter.failure("the measurement failed")
-        self._update(amplitudes=batch.amplitudes[0, :, 0])
+        self._update(traces=batch.traces, amplitudes=batch.amplitudes[0, :, 0])
 
 
 def with_recording_as_target(experiment: Experiment, recording: Recording) -> Experiment:
     n, site = recording.experiment.neuron.compartments, recording.experiment.neuron.input_site
     matrix = np.full((n, n), np.nan)
     matrix[:, site] = recording.amplitudes
-    return experiment.edited(
-        NO_AMPLITUDES
-        | {
+    return experiment.retargeted(
+        {
             "neuron.input_site": site,
             "target.amplitudes": to_table(matrix),
             "target.reference": tuple(recording.settings.tolist()),
             "target.repeats": 1,
             "target.measured_on": recording.backend.origin,
-            "target.length_constant_um": None,
         }
     )

@@ -12,14 +12,16 @@ from dendrotune.arrays import Ints
 from dendrotune.backends.select import backend_class
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files import stored
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header, Plan, PlannedSample
-from dendrotune.observe.objective import Attenuation, Objective
+from dendrotune.observe.goal import Attenuation
+from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import judge
-from dendrotune.results import BackendInfo, Run, Sample, Samples
+from dendrotune.results import Run, Sample, Samples, Snapshot
+from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.meter import Batch, Readout
 
 TARGET = "target"
 
@@ -47,22 +49,21 @@ class _Series:
             "repeats", step, condition.settings, condition.repeats, readout
         )
         # Successes are packed into buffers that only grow, so each snapshot is a cheap view.
-        self._amplitudes = np.empty_like(self.batch.amplitudes)
+        self._packed = Batch("repeats", step, self.batch.settings, readout)
         self._lengths = np.empty(condition.repeats)
-        self._packed = np.zeros(condition.repeats, dtype=bool)
+        self._taken = np.zeros(condition.repeats, dtype=bool)
 
     def so_far(self) -> tuple[Sample, ...]:
         """Empty until a repeat has succeeded."""
-        batch, inputs = self.batch, tuple(self.batch.readout.inputs)
-        new = batch.amplitudes[batch.good & ~self._packed]
-        start, end = self._packed.sum(), batch.good.sum()
-        self._packed[:] = batch.good
-        self._amplitudes[start:end] = new
-        from_site = new[:, :, inputs.index(self._attenuation.site)]
+        new = self.batch.observed.rows(self.batch.good & ~self._taken)
+        start, end = self._taken.sum(), self.batch.good.sum()
+        self._taken[:] = self.batch.good
+        self._packed.keep(np.arange(start, end), new.features)
+        from_site = new.at([self._attenuation.site]).peaks[:, :, 0]
         self._lengths[start:end] = self._attenuation.decay(from_site).length
         label, settings, _, spikes, _, judged_by = self._condition
-        found = self._amplitudes[:end], self._lengths[:end]
-        return (Sample(label, settings, spikes, inputs, *found, None, judged_by),) if end else ()
+        found = self._packed.observed.rows(slice(end)), self._lengths[:end]
+        return (Sample(label, settings, spikes, *found, None, judged_by),) if end else ()
 
     def judged(self, ceiling: float) -> tuple[Sample, ...]:
         return tuple(_with_verdict(sample, ceiling) for sample in self.so_far())
@@ -71,9 +72,7 @@ class _Series:
 def _with_verdict(sample: Sample, ceiling: float) -> Sample:
     if sample.judged_by is None:
         return sample
-    objective = Objective(sample.judged_by)
-    columns = [sample.inputs.index(site) for site in objective.inputs]
-    return replace(sample, validation=judge(objective, sample.amplitudes[:, :, columns], ceiling))
+    return replace(sample, validation=judge(Objective(sample.judged_by), sample.observed, ceiling))
 
 
 class RepeatsJob(JournalledJob[Samples]):
@@ -85,12 +84,13 @@ class RepeatsJob(JournalledJob[Samples]):
         backend: Source,
         conditions: Sequence[Condition],
         inputs: Sequence[int] | None = None,
-        found_on: BackendInfo | None = None,
+        solution: Snapshot | None = None,
         journal: JournalChoice | None = None,
     ) -> None:
         super().__init__(experiment, backend, True if journal is None else journal)
         self._journalled &= journal is not None or self.backend.costly
-        self._conditions, self.found_on = conditions, found_on
+        self._conditions = conditions
+        self._measures(solution)
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
         if (site := experiment.neuron.input_site) not in self._inputs:
             raise InputError(f"must include the input site, {site}", "inputs")
@@ -106,7 +106,9 @@ class RepeatsJob(JournalledJob[Samples]):
         plan = past.header.plan
         assert plan is not None
         conditions = _conditions(experiment, plan)
-        return cls(experiment, backend, conditions, plan.inputs, plan.found_on, past)
+        job = cls(experiment, backend, conditions, plan.inputs, None, past)
+        job.found_on = plan.found_on.live() if plan.found_on else None
+        return job
 
     @property
     def planned(self) -> int:
@@ -123,7 +125,8 @@ class RepeatsJob(JournalledJob[Samples]):
             )
             for label, dacs, repeats, spikes, unbiased, own in self._conditions
         ]
-        plan = Plan(samples, list(self._inputs), self.found_on)
+        found_on = stored.Backend.of(self.found_on) if self.found_on else None
+        plan = Plan(samples, list(self._inputs), found_on)
         return structs.replace(super()._header(), plan=plan)
 
     def _first_state(self) -> Samples:
@@ -151,7 +154,7 @@ def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
     return [
         Condition(
             each.label,
-            experiment.neuron.tree.settings(each.settings),
+            experiment.neuron.space.settings(each.settings),
             each.repeats,
             each.spikes,
             each.unbiased,
@@ -164,20 +167,24 @@ def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
 def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
     conditions = _conditions(journal.experiment, plan)
     samples: tuple[Sample, ...] = ()
-    ceiling = backend_class(journal.header.backend.name).doubtful_from
+    ceiling = backend_class(journal.backend.name).doubtful_from
     for step, condition in enumerate(conditions):
         series = _Series(journal.experiment, step, condition, plan.inputs)
         series.batch.restore(journal)
         samples += series.judged(ceiling) if series.batch.attempts.all() else series.so_far()
     validates = any(condition.judged_by for condition in conditions)
-    return {"samples": samples, "validates": validates, "found_on": plan.found_on}
+    return {
+        "samples": samples,
+        "validates": validates,
+        "found_on": plan.found_on.live() if plan.found_on else None,
+    }
 
 
 def measure_job(
     experiment: Experiment, backend: Source, settings: Ints, repeats: int, **options: Any
 ) -> RepeatsJob:
     """All amplitudes at one setting, read as the experiment's target would have them."""
-    spikes, unbiased = experiment.protocol.spikes, experiment.target.from_outside
+    spikes, unbiased = experiment.protocol.spikes, experiment.target.basis.from_outside
     condition = Condition("repeats", settings, repeats, spikes, unbiased)
     return RepeatsJob(experiment, backend, [condition], **options)
 
@@ -214,12 +221,14 @@ class ValidationJob(RepeatsJob):
                 raise InputError("runs are validated together only if neuron and chip are the same")
         spikes = experiment.protocol.spikes
         conditions = [
-            Condition(f"solution {number}", winner, repeats, spikes, own.target.from_outside, own)
+            Condition(
+                f"solution {number}", winner, repeats, spikes, own.target.basis.from_outside, own
+            )
             for number, (own, winner) in enumerate(solved, start=1)
         ]
         if (reference := experiment.reference_settings(found_on.origin)) is not None:
             conditions.insert(0, Condition(TARGET, reference, target_repeats or repeats, spikes))
-        super().__init__(experiment, backend, conditions, None, found_on, journal)
+        super().__init__(experiment, backend, conditions, None, runs[0], journal)
 
     def _first_state(self) -> Samples:
         # Elsewhere, the reference's DAC values do not give the target.

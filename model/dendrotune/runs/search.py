@@ -8,15 +8,18 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints, to_table
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files import stored
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
-from dendrotune.observe.objective import Objective, check_length_is_defined, fitness_of
+from dendrotune.observe.goal import check_length_is_defined
+from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.observe.verdict import judge
 from dendrotune.results import Estimate, Generation, Run
+from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.meter import Batch, Readout
 from dendrotune.search.base import planned_measurements, strategy_class
 
 
@@ -26,6 +29,11 @@ class SearchJob(JournalledJob[Run]):
         self, experiment: Experiment, backend: Source, journal: JournalChoice = True
     ) -> None:
         super().__init__(experiment, backend, journal)
+        strategy_class(experiment.search.strategy).check(experiment)
+        if lacking := set(experiment.target.aim.features) - set(self.backend.features):
+            raise InputError(
+                f"this back end does not measure {', '.join(sorted(lacking))}", "target.objective"
+            )
         if not self.past:
             check_length_is_defined(experiment)
 
@@ -58,7 +66,7 @@ class SearchJob(JournalledJob[Run]):
             yield "Validating the winner"
         if batch.good.any():
             ceiling = min(self.backend.doubtful_from, self._listener.plateau)
-            self._update(validation=judge(objective, batch.amplitudes[batch.good], ceiling))
+            self._update(validation=judge(objective, batch.observed.rows(batch.good), ceiling))
 
     def _search(self, objective: Objective) -> Iterator[str]:
         experiment = self.experiment
@@ -76,7 +84,7 @@ class SearchJob(JournalledJob[Run]):
             if not index:
                 self._listener.look_for_plateau(batch)
             spent += int(batch.attempts.sum())
-            residuals = objective.residuals(batch.amplitudes)
+            residuals = objective.compare(batch.observed)
             genes = genome.genes(batch.settings) if self.past else genes
             estimate = strategy.tell(genes, batch.amplitudes, fitness_of(residuals))
             if known and known[0].measurements >= spent:
@@ -86,7 +94,7 @@ class SearchJob(JournalledJob[Run]):
                 generations=(*self.state.generations[:index], generation),
                 populations=(*self.state.populations[:index], batch.settings.astype(np.int16)),
             )
-            self._append(records.Step(generation))
+            self._append(records.Step(stored.Generation.of(generation, experiment)))
             yield "Searching"
 
 
@@ -100,13 +108,13 @@ def stored_history(journal: Journal) -> dict[str, Any]:
 
 def provisional_history(journal: Journal) -> dict[str, Any]:
     """For a run that ended within its first step: the best of what it measured until then."""
-    stored, experiment = journal.steps.get(("search", 0)), journal.experiment
-    if journal.generations or stored is None or not stored.offsets:
+    first, experiment = journal.steps.get(("search", 0)), journal.experiment
+    if journal.generations or first is None or not first.offsets:
         return stored_history(journal)
-    blank = np.zeros((max(stored.settings) + 1, experiment.neuron.tree.dacs), dtype=np.int64)
+    blank = np.zeros((max(first.settings) + 1, len(experiment.neuron.space)), dtype=np.int64)
     batch = Batch("search", 0, blank, Readout.of(experiment))
     batch.restore(journal)
-    residuals = Objective(experiment).residuals(batch.amplitudes)
+    residuals = Objective(experiment).compare(batch.observed)
     best = np.nanargmin(fitness_of(residuals))
     estimate = Estimate(tuple(batch.settings[best].tolist()), to_table(batch.amplitudes[best]))
     return {

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any, Generic, Self
 
 import numpy as np
-from pydantic import StrictBool
 
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
-from dendrotune.results import BackendInfo, Generation, Recording, Run, Samples, Sweep
+from dendrotune.results import Recording, Run, Samples, Snapshot, Sweep
 from dendrotune.runs.connection import Check, ConnectionJob
 from dendrotune.runs.crosscheck import CrossCheckJob, checking_choice
 from dendrotune.runs.job import Job, S
@@ -33,7 +32,7 @@ class JobSpec(ABC, Generic[S]):
 @dataclass(frozen=True)
 class SearchSpec(JobSpec[Run]):
     experiment: Experiment
-    journal: StrictBool | Path = True
+    journal: bool | Path = True
 
     def build(self, choice: BackendChoice) -> SearchJob:
         return SearchJob(self.experiment, choice, self.journal)
@@ -52,7 +51,7 @@ class ResumeSpec(JobSpec[Any]):
     def build(self, choice: BackendChoice) -> Job[Any]:
         past = Journal(self.journal)
         if self.in_place:
-            choice = choice_matching(past.header.backend, choice)
+            choice = choice_matching(past.backend, choice)
         return resume_job(past, choice, self.generations, self.budget)
 
 
@@ -60,7 +59,7 @@ class ResumeSpec(JobSpec[Any]):
 class SweepSpec(JobSpec[Sweep]):
     experiment: Experiment
     steps: int = PAPER_STEPS
-    journal: StrictBool | Path = True
+    journal: bool | Path = True
 
     def build(self, choice: BackendChoice) -> SweepJob:
         return SweepJob(self.experiment, choice, self.steps, self.journal)
@@ -71,21 +70,20 @@ class Point:
     """DAC values to measure at."""
 
     settings: tuple[int, ...]
-    found_on: BackendInfo | None = None
-    """Where they were found, if they are a solution's."""
+    solution: Snapshot | None = None
+    """The result that they come from, which knows where they were found."""
     in_place: bool = False
     """On the back end that found them, use their own circuits and calibration."""
 
     @classmethod
-    def at(
-        cls, settings: Ints, found_on: BackendInfo | None = None, in_place: bool = False
-    ) -> Self:
-        return cls(tuple(settings.tolist()), found_on, in_place)
+    def at(cls, settings: Ints, solution: Snapshot | None = None, in_place: bool = False) -> Self:
+        return cls(tuple(settings.tolist()), solution, in_place)
 
     def place(self, choice: BackendChoice) -> BackendChoice:
-        origin = self.found_on
-        if self.in_place and origin and origin.circuits and origin.name == choice.name:
-            return choice_matching(origin, choice)
+        origin = self.solution.backend if self.solution else None
+        if self.in_place and origin and origin.name == choice.name:
+            # Another virtual chip is the user's own choice, unlike other circuits.
+            return choice_matching(origin, choice).model_copy(update={"chip": choice.chip})
         return choice
 
 
@@ -97,7 +95,10 @@ class RecordSpec(JobSpec[Recording]):
     def build(self, choice: BackendChoice) -> RecordJob:
         point = self.point
         return RecordJob(
-            self.experiment, point.place(choice), np.array(point.settings), point.found_on
+            self.experiment,
+            point.place(choice),
+            np.array(point.settings),
+            point.solution,
         )
 
 
@@ -106,7 +107,7 @@ class MeasureSpec(JobSpec[Samples]):
     experiment: Experiment
     point: Point
     repeats: int
-    journal: StrictBool | Path | None = None
+    journal: bool | Path | None = None
 
     _job = staticmethod(measure_job)
 
@@ -117,7 +118,7 @@ class MeasureSpec(JobSpec[Samples]):
             point.place(choice),
             np.array(point.settings),
             self.repeats,
-            found_on=point.found_on,
+            solution=point.solution,
             journal=self.journal,
         )
 
@@ -128,33 +129,16 @@ class VariationSpec(MeasureSpec):
 
 
 @dataclass(frozen=True)
-class RunEnd:
-    """A run without its history: all that is needed to measure its winner again."""
-
-    experiment: Experiment
-    backend: BackendInfo
-    last: Generation | None
-
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        return cls(run.experiment, run.backend, run.generations[-1] if run.generations else None)
-
-    def as_run(self) -> Run:
-        generations = (self.last,) if self.last else ()
-        return Run(experiment=self.experiment, backend=self.backend, generations=generations)
-
-
-@dataclass(frozen=True)
 class ValidationSpec(JobSpec[Samples]):
-    runs: tuple[RunEnd, ...]
+    runs: tuple[Run, ...]
     repeats: int
     target_repeats: int | None = None
-    journal: StrictBool | Path | None = None
+    journal: bool | Path | None = None
     in_place: bool = False
     """On the back end that found the winners, use their own chip, circuits and calibration."""
 
     def build(self, choice: BackendChoice) -> ValidationJob:
-        runs = [end.as_run() for end in self.runs]
+        runs = self.runs
         if self.in_place and runs and runs[0].backend.name == choice.name:
             choice = choice_matching(runs[0].backend, choice)
         return ValidationJob(runs, choice, self.repeats, self.target_repeats, self.journal)
@@ -172,7 +156,7 @@ class ConnectionSpec(JobSpec[Check]):
 class CrossCheckSpec(JobSpec[Check]):
     """Runs in NEURON as the workstation has it set up, whichever back end is chosen."""
 
-    run: RunEnd
+    run: Run
 
     def build(self, choice: BackendChoice) -> CrossCheckJob:
-        return CrossCheckJob(self.run.as_run(), checking_choice())
+        return CrossCheckJob(self.run, checking_choice())

@@ -7,16 +7,18 @@ import numpy as np
 from msgspec import structs
 
 from dendrotune import limits
-from dendrotune.arrays import Floats, Ints
+from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header
-from dendrotune.observe.objective import Objective
+from dendrotune.neuron.genome import Genome
+from dendrotune.neuron.kinds import COUPLING, LEAK
+from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.results import Sweep
+from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.meter import Batch, Readout
 
 PAPER_STEPS = 102
 
@@ -28,24 +30,24 @@ class Grid:
         if not 2 <= steps <= limits.GRID_STEPS:
             raise InputError(f"must be from 2 to {limits.GRID_STEPS}, not {steps}", "steps")
         self._readout = Readout.of(experiment, experiment.inputs_with_site)
-        self._genome = experiment.edited({"neuron.genes": "shared"}).neuron.genome()
-        if len(self._genome) < 2:
+        self._genome = Genome(experiment.neuron.space, shared=True)
+        if self._genome.kinds[:2] != (LEAK, COUPLING):
             raise InputError("a sweep needs a leak and a coupling that are not locked")
         self.leak, self.coupling = (
             np.unique(np.rint(np.linspace(lower, upper, steps)).astype(np.int64))
-            for lower, upper in zip(self._genome.lower, self._genome.upper, strict=True)
+            for lower, upper in zip(self._genome.lower[:2], self._genome.upper[:2], strict=True)
         )
 
     def batch(self, row: int) -> Batch:
-        genes: Ints = np.column_stack([np.full_like(self.coupling, self.leak[row]), self.coupling])
+        genes = np.tile(self._genome.genes(self._genome.space.untuned), (len(self.coupling), 1))
+        genes[:, 0], genes[:, 1] = self.leak[row], self.coupling
         return Batch("sweep", row, self._genome.settings(genes), self._readout)
 
 
 def _observed(batch: Batch, objective: Objective) -> Floats:
     attenuation = objective.attenuation
-    columns = [list(batch.readout.inputs).index(j) for j in (attenuation.site, *objective.inputs)]
-    heights = batch.amplitudes[:, :, columns[0]]
-    fitness = objective.fitness(batch.amplitudes[:, :, columns[1:]])
+    heights = batch.observed.at([attenuation.site]).peaks[:, :, 0]
+    fitness = fitness_of(objective.compare(batch.observed))
     return np.stack([attenuation.decay(heights).length, heights[:, attenuation.site], fitness])
 
 

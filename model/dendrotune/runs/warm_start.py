@@ -6,7 +6,7 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.experiment.sources import Amplitudes
 from dendrotune.results import Run
 
 
@@ -18,8 +18,8 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     """
     if earlier.estimate is None:
         raise InputError("the earlier run has no solution to start from")
-    if earlier.experiment.neuron.tree != experiment.neuron.tree:
-        raise InputError("the earlier run tuned a neuron of another shape")
+    if not earlier.experiment.neuron.space.has_rows_of(experiment.neuron.space):
+        raise InputError("the earlier run tuned a neuron of another shape, or other parameters")
     winner = earlier.estimate.settings
     others = [tuple(row) for row in earlier.populations[-1].tolist()] if population else []
     if winner in others:
@@ -30,6 +30,6 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
         set(experiment.inputs) <= set(earlier.experiment.inputs),
     )
     if experiment.target.needs_measuring and is_covered and experiment.asks_the_same(measured):
-        keys = (*NO_AMPLITUDES, "target.reference", "target.repeats")
-        changes |= {key: measured.value(key) for key in keys}
+        keys = (*Amplitudes.cleared, "source", "reference", "repeats")
+        changes |= {f"target.{key}": getattr(measured.target, key) for key in keys}
     return experiment.edited(changes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints, to_table
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
@@ -22,13 +23,29 @@ class Strategy(ABC):
     be extended.
     """
 
+    kinds: tuple[str, ...] | None = None
+    """The kinds of parameter that it can tune; None for all."""
+    features: tuple[str, ...] | None = None
+    """The features that an objective may read; None for all."""
+
+    @classmethod
+    def check(cls, experiment: Experiment) -> None:
+        """Refuse an experiment that it cannot search, before anything is measured."""
+        label = STRATEGIES[experiment.search.strategy].label
+        for verb, asked, able in (
+            ("tune", experiment.neuron.tune, cls.kinds),
+            ("match", experiment.target.aim.features, cls.features),
+        ):
+            if able is not None and (beyond := [each for each in asked if each not in able]):
+                raise InputError(f"{label} cannot {verb} {', '.join(beyond)}", "search.strategy")
+
     def __init__(self, experiment: Experiment, objective: Objective) -> None:
         self.experiment = experiment
         self.search = experiment.search
         self.objective = objective
         self.genome = experiment.neuron.genome()
         start = np.array(self.search.start, dtype=np.int64)
-        self.start = self.genome.genes(start.reshape(-1, experiment.neuron.tree.dacs))
+        self.start = self.genome.genes(start.reshape(-1, len(experiment.neuron.space)))
         """Genes to begin from, as (k, genes); k may be 0."""
         cells = experiment.neuron.compartments * len(objective.inputs)
         self.largest_step = min(limits.POPULATION, limits.AMPLITUDES_AT_ONCE // (2 * cells))

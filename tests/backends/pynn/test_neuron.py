@@ -29,7 +29,7 @@ pytestmark = pytest.mark.skipif(not availability(NEURON).ready, reason="needs th
 def test_neuron_agrees_with_ideal(connect, shape):
     theirs, ours = connect(NEURON, neuron=shape), connect(BackendChoice(name="ideal"), neuron=shape)
     tree = ours.neuron.tree
-    settings = np.random.default_rng(0).integers(0, 1023, (5, tree.dacs))
+    settings = np.random.default_rng(0).integers(0, 1023, (5, 2 * tree.size - 1))
     settings[1], settings[2], settings[4] = 0, 1022, settings[0]
     request = Request.of(settings, range(tree.size))
     amplitudes = theirs.measure(request)

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dendrotune.chip.wiring import wire, wiring_problem
 from dendrotune.errors import InputError
 from dendrotune.experiment import Neuron
 from dendrotune.neuron.tree import Tree
-from dendrotune.neuron.wiring import wire, wiring_problem
 from tests.standin.pynn_brainscales.brainscales2 import circuits
 from tests.standin.rig import true_amplitudes
 
@@ -25,7 +25,8 @@ def closed(parameters, switch):
 
 
 def test_a_chain_has_the_papers_layout():
-    parameters = wire(Tree.chain(3)).parameters([10, 11, 12, 21, 22], "division", "division")
+    space = Neuron(compartments=3).space
+    parameters = wire(space, 0).configuration(space, [10, 11, 12, 21, 22])
     assert closed(parameters, "connect_right") == [0, 2, 4]
     assert closed(parameters, "enable_conductance") == [2, 4]
     assert closed(parameters, "connect_soma") == closed(parameters, "connect_soma_right") == [1, 3]
@@ -54,18 +55,18 @@ def backbones_with_leaves(draw):
 
 
 def assert_wired_right(neuron, first_circuit, sites):
-    wiring, n = wire(neuron.tree, first_circuit), neuron.compartments
-    settings = np.random.default_rng(n).integers(100, 1023, neuron.tree.dacs).tolist()
-    parameters = wiring.parameters(settings, neuron.leak_mode, neuron.coupling_mode)
+    wiring, n = wire(neuron.space, first_circuit), neuron.compartments
+    settings = np.random.default_rng(n).integers(100, 1023, len(neuron.space)).tolist()
+    parameters = wiring.configuration(neuron.space, settings)
     config = {
         number: circuits.calibrated(number) | values
         for number, values in zip(wiring.circuits, parameters, strict=True)
     }
-    numbers = [wiring.circuits[position] for position, _ in wiring.dacs]
+    numbers = [wiring.parameters[name] for name in neuron.space.names]
     expected = true_amplitudes(neuron, settings, numbers[:n], numbers[n:], weights=1)
     core = circuits.Core(config)
     for i, j in sites:
-        active = wiring.circuits_by_compartment[::2]
+        active = wiring.active
         peak = core.response(active[j], active[i], TIMES).max()
         assert peak == pytest.approx(expected[i, j], rel=0.005, abs=1e-6)
 

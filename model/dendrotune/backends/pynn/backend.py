@@ -70,8 +70,4 @@ class PynnBackend(Backend):
             raise
 
     def _record(self, request: Request, **arguments: object) -> Traces:
-        """No meter tries a recording again, so its failure ends the job."""
-        try:
-            return unpack(self._call("record", request, site=request.inputs[0], **arguments))
-        except ChildFailed as error:
-            raise BackendError(f"the recording failed: {error}") from None
+        return unpack(self._call("record", request, site=request.inputs[0], **arguments))

@@ -14,9 +14,10 @@ from dendrotune.backends.pynn.child.schedule import Run, runs
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.pynn.process import Child, ChildFailed
 from dendrotune.backends.pynn.routing import most_sources
+from dendrotune.chip.placement import Configuration, Placement
+from dendrotune.chip.wiring import wire
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron, Protocol
-from dendrotune.neuron.wiring import Parameters, wire
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
 
@@ -38,9 +39,11 @@ def _seconds_of(run: Run, is_new_api: bool) -> float:
 
 
 class Bss2Backend(PynnBackend):
+    placement: Placement
+
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
-        self._wiring = wire(self.neuron.tree, choice.first_circuit)
+        self.placement = wire(self.neuron.space, choice.first_circuit)
         if self.protocol.sources > (most := most_sources(self.neuron.compartments)):
             raise InputError(
                 f"BrainScaleS-2 can route at most {most} sources to each of "
@@ -78,9 +81,9 @@ class Bss2Backend(PynnBackend):
             compartments=list(range(self.neuron.compartments)),
         )
 
-    def _parameters(self, settings: Ints, neuron: Neuron) -> list[Parameters]:
-        self.neuron.tree.settings(settings.tolist())  # PyNN would not check the range in time
-        return self._wiring.parameters(settings.tolist(), neuron.leak_mode, neuron.coupling_mode)
+    def _parameters(self, settings: Ints, neuron: Neuron) -> list[Configuration]:
+        neuron.space.settings(settings.tolist())  # PyNN would not check the range in time
+        return self.placement.configuration(neuron.space, settings.tolist())
 
     def _run_seconds(self, request: Request) -> float:
         longest = runs(len(request.inputs), request.spikes)[0]
@@ -105,7 +108,7 @@ class Bss2Backend(PynnBackend):
             simulated=any(word in found["chip"].lower() for word in ("mock", "simulat")),
             chip=found["chip"],
             calibration=found["checksum"],
-            circuits=self._wiring.circuits_by_compartment,
+            circuits=tuple(each for own in self.placement.compartments for each in own),
         )
 
     def _open_as_chosen(self, child: Child) -> tuple[dict[str, Any], bytes]:
@@ -139,8 +142,8 @@ class Bss2Backend(PynnBackend):
         child.call(
             "build",
             self._connecting_seconds,
-            circuits=list(self._wiring.circuits),
-            positions=self._wiring.positions,
+            circuits=self.placement.circuits,
+            positions=self.placement.positions,
             sources=protocol.sources,
             weight=protocol.weight,
         )

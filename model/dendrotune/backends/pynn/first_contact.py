@@ -5,7 +5,6 @@ import numpy as np
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.experiment import Experiment, Neuron, Protocol
-from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.traces import SPIKE_SAMPLE, Traces
 
 _MOST_COMPARTMENTS = 6
@@ -24,7 +23,7 @@ class FirstContact:
     def __init__(self, neuron: Neuron) -> None:
         tree, self.site = neuron.tree, neuron.input_site
         self.neuron = Neuron.parse({"parents": tree.parents})
-        self.settings = tree.settings(DAC_MIDDLE)
+        self.settings = self.neuron.space.untuned
         nominal = IdealChip(Experiment(neuron=self.neuron), BackendChoice())
         self._expected = nominal.noise_free(self.settings[None], [self.site])[0, :, 0]
         highest = np.argsort(-self._expected)[:_MOST_COMPARTMENTS].tolist()

@@ -8,11 +8,12 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.backend import PynnBackend
 from dendrotune.backends.pynn.process import Child
-from dendrotune.backends.virtual import IdealChip, VirtualChip
+from dendrotune.backends.select import backend_class
+from dendrotune.backends.virtual import IdealChip
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import circuit
 from dendrotune.observe.traces import Traces
-from dendrotune.results import BackendInfo
+from dendrotune.results import BackendInfo, Snapshot
 
 _COMPILING_SECONDS = 300.0
 
@@ -56,11 +57,16 @@ class NeuronBackend(PynnBackend):
         )
 
 
-def cable_behind(experiment: Experiment, info: BackendInfo) -> IdealChip | None:
+def cable_behind(result: Snapshot) -> IdealChip | None:
     """The cable that a result was simulated with, unless it is not one of ours."""
-    if info.name == "virtual" and isinstance(info.chip, int):
-        return VirtualChip(experiment, BackendChoice.parse({"chip": info.chip}))
-    return IdealChip(experiment, BackendChoice()) if info.name in ("ideal", "neuron") else None
+    kind, info = backend_class(result.backend.name), result.backend
+    if not issubclass(kind, IdealChip | NeuronBackend):
+        return None
+    chip = BackendChoice(chip=info.chip if isinstance(info.chip, int) else 0)
+    cable = (kind if issubclass(kind, IdealChip) else IdealChip)(result.experiment, chip)
+    if result.placement:
+        cable.place(result.placement)
+    return cable
 
 
 def conductances(cable: IdealChip, settings: Ints) -> dict[str, list[float]]:

@@ -10,15 +10,19 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from dendrotune.arguments import as_floats
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files import version1
 from dendrotune.files.disk import reading, replacing
 from dendrotune.files.journal import records
 from dendrotune.files.journal.records import DECODER, Header, Measurement, Phase, Record
 from dendrotune.files.kinds import Kind, identify, refusal
+from dendrotune.observe.observation import PEAK
 from dendrotune.observe.verdict import Validation
-from dendrotune.results import Generation, Status, check_validation
+from dendrotune.results import Generation, Status
 
 _LONGEST_LINE = 50_000_000
 
@@ -52,6 +56,8 @@ class Journal:
             first = file.readline(_LONGEST_LINE)
             self.header = parse_header(first)
             self._revise(self.header.experiment)
+            self.backend = self.header.backend.live()
+            self.placement = self._placement()
             self.size = len(first)
             """The bytes that are sound."""
             for number, line in enumerate(file, start=2):
@@ -68,13 +74,15 @@ class Journal:
                     break
                 self.size += len(line)
 
-    def amplitudes(self, step: StoredStep, rows: list[int]) -> Floats:
-        found = []
+    def features(self, step: StoredStep, rows: list[int]) -> dict[str, Floats]:
+        found = defaultdict(list)
         with reading(self.path), self.path.open("rb") as file:
             for row in rows:
                 file.seek(step.offsets[row])
-                found.append(np.array(_MEASUREMENT.decode(file.readline()).amplitudes, dtype=float))
-        return np.array(found)
+                line = _MEASUREMENT.decode(file.readline())
+                for name, values in {PEAK: line.amplitudes, **(line.features or {})}.items():
+                    found[name].append(as_floats(values, name))
+            return {name: as_floats(values, name) for name, values in found.items()}
 
     def measurements(self) -> Iterator[Measurement]:
         """Every attempt, in the order made."""
@@ -101,10 +109,15 @@ class Journal:
             file.truncate(self.size)
         return copy
 
+    def _placement(self) -> Placement | None:
+        if self.header.version == 1:
+            return version1.placement(self.experiment, self.header.backend)
+        return self.header.placement.live(self.experiment) if self.header.placement else None
+
     def _revise(self, experiment: object) -> None:
         self.experiment = Experiment.parse(experiment)
         tree = self.experiment.neuron.tree
-        self._dacs = tree.dacs
+        self._dacs = len(self.experiment.neuron.space)
         inputs = (
             self.experiment.inputs_with_site if self.header.sweep_steps else self.experiment.inputs
         )
@@ -114,8 +127,7 @@ class Journal:
         if isinstance(record, Measurement):
             self._take_measurement(record)
         elif isinstance(record, records.Step):
-            generation = record.generation
-            generation.check(self.experiment)
+            generation = record.generation.live(self.experiment)
             if not (
                 0 <= generation.index <= len(self.generations)
                 and ("search", generation.index) in self.steps
@@ -126,8 +138,8 @@ class Journal:
         elif isinstance(record, records.Revision):
             self._revise(record.experiment)
         elif isinstance(record, records.End):
-            check_validation(record.validation, self.experiment)
-            self.status, self.validation = record.status, record.validation
+            self.validation = record.validation.live(self.experiment) if record.validation else None
+            self.status = record.status
             return
         else:
             raise InputError("a second header")

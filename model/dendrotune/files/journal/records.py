@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from dendrotune import limits
-from dendrotune.observe.verdict import Validation
-from dendrotune.results import BackendInfo, Generation, Status
+from dendrotune.files.stored import Backend, Generation, Placement, Status, Validation
 
 VERSION = 2
 SUFFIX = ".jsonl"
-Phase = Literal["target", "search", "validation", "sweep", "repeats", "probe"]
+Phase = Literal["target", "search", "validation", "sweep", "repeats", "probe", "traces"]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=limits.MEASUREMENTS)]
 _Dacs = list[Annotated[int, msgspec.Meta(ge=0, le=limits.DAC_MAX)]]
 
@@ -30,7 +29,7 @@ class Plan(msgspec.Struct):
 
     samples: list[PlannedSample]
     inputs: list[int]
-    found_on: BackendInfo | None
+    found_on: Backend | None
 
 
 class _Record(msgspec.Struct, tag_field="record", tag=str.lower, omit_defaults=True, gc=False):
@@ -41,9 +40,10 @@ class Header(_Record):
     format: Literal["dendrotune-journal"]
     version: int
     started: datetime
-    backend: BackendInfo
+    backend: Backend
     experiment: dict[str, Any]
     packages: dict[str, str]
+    placement: Placement | None = None
     sweep_steps: Annotated[int, msgspec.Meta(ge=2, le=limits.GRID_STEPS)] | None = None
     """Only in the journal of a sweep."""
     plan: Plan | None = None
@@ -69,6 +69,8 @@ class Measurement(_Record):
     settings: _Dacs
     amplitudes: list[list[float | None]] | None = None
     failure: str | None = None
+    features: dict[str, Any] | None = None
+    """What was observed beside the amplitudes, each as [site][input]."""
 
 
 class Step(_Record):

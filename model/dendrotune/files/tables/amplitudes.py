@@ -10,10 +10,11 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.experiment.sources import Dendrite
 from dendrotune.files.tables.headings import ADC_STEPS
+from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
-from dendrotune.observe.objective import target_from_repeats
+from dendrotune.observe.goal import target_from_repeats
 from dendrotune.observe.outliers import outliers
 
 _ENOUGH_FOR_OUTLIERS = 10
@@ -80,18 +81,15 @@ class AmplitudeTable:
                 "target.shape_only",
             )
         site = self._input_site(experiment.neuron.input_site)
-        applied = experiment.edited(
-            NO_AMPLITUDES
-            | _resized(experiment, len(self.amplitudes))
+        applied = experiment.retargeted(
+            _resized(experiment, len(self.amplitudes))
             | {
                 "neuron.input_site": site,
                 "target.amplitudes": to_table(_at_site(self.amplitudes, site)),
                 "target.amplitude_sd": None
                 if self.sd is None
                 else to_table(_at_site(self.sd, site)),
-                "target.fit": "offset" if target.kind == "distances" else target.fit,
-                "target.reference": None,
-                "target.length_constant_um": None,
+                "target.fit": "offset" if isinstance(target.basis, Dendrite) else target.fit,
                 "target.um_per_compartment": um_per_compartment,
                 "target.shape_only": shape_only,
                 "target.source": self.source,
@@ -154,7 +152,9 @@ def _resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
             f"{neuron.compartments}; only a chain takes its length from a table",
             "neuron.parents",
         )
-    gone = set(neuron.tree.dac_names) - set(Tree.chain(compartments).dac_names)
+    gone = set(neuron.space.names) - set(
+        ParameterSpace(Tree.chain(compartments), neuron.tune).names
+    )
     return {
         "neuron.compartments": compartments,
         "neuron.parents": None,

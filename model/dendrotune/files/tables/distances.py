@@ -12,8 +12,7 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.target import Fit
-from dendrotune.experiment.whole import NO_AMPLITUDES
+from dendrotune.experiment.sources import Fit
 from dendrotune.observe.length import fit_decay
 
 _FORMULAS = {"amplitude": "A·exp(−x/λ)", "falling-ratio": "exp(−x/λ)", "rising-ratio": "exp(x/λ)"}
@@ -76,11 +75,9 @@ class DistanceTable:
                 "compartment stands for (--um-per-compartment)",
                 "target.um_per_compartment",
             )
-        return experiment.edited(
-            NO_AMPLITUDES
-            | {
+        return experiment.retargeted(
+            {
                 "target.objective": "length",
-                "target.reference": None,
                 "target.fit": self.fit,
                 "target.length_constant_um": self.length_constant_um,
                 "target.um_per_compartment": spacing,

@@ -7,7 +7,8 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.neuron.circuit import DAC_MIDDLE
-from dendrotune.observe.objective import Attenuation, Objective
+from dendrotune.observe.goal import Attenuation
+from dendrotune.observe.objective import Objective
 from dendrotune.results import Study
 from dendrotune.runs.comparison import compare
 from dendrotune.runs.convergence import fitness_history

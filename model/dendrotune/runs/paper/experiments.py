@@ -18,7 +18,6 @@ from dendrotune.runs.specs import (
     Point,
     RecordSpec,
     ResumeSpec,
-    RunEnd,
     SweepSpec,
     ValidationSpec,
     VariationSpec,
@@ -59,7 +58,7 @@ class Reproduction:
         at_centre = {"search.seed": seed, "target.reference": DAC_MIDDLE, "target.repeats": REPEATS}
         self._two_genes = preset("length-amplitude").edited(at_centre)
         self._nine_genes = preset("amplitudes").edited(at_centre)
-        self._centre = Point.at(self._two_genes.neuron.tree.settings(DAC_MIDDLE))
+        self._centre = Point.at(self._two_genes.neuron.space.settings(DAC_MIDDLE))
         self._key = Case(self._two_genes, choice).name.rpartition("-")[2]
         self._journals_repeats = False
 
@@ -103,7 +102,7 @@ class Reproduction:
         length = perform("length", self._study(by_length))
         both = perform("length-amplitude", self._study(measured))
         nine = perform("amplitudes", self._study(self._nine_genes))
-        winners = tuple(RunEnd.of(each.run) for each in nine.runs)
+        winners = tuple(each.run for each in nine.runs)
         validating = ValidationSpec(winners, VALIDATIONS, REPEATS)
         validation = perform("validation", self._repeats("validation", validating))
         return Paper(single, averaged, variation, sweep, length, both, nine, validation)

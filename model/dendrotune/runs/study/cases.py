@@ -8,7 +8,6 @@ import numpy as np
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.whole import NO_AMPLITUDES
 from dendrotune.files.disk import package_versions
 from dendrotune.results import Run
 from dendrotune.runs.specs import JobSpec, ResumeSpec, SearchSpec
@@ -48,8 +47,6 @@ def variant(
         margin = (genome.upper - genome.lower) // 10
         draws = np.random.default_rng([chip, seed])
         genes = draws.integers(genome.lower + margin, genome.upper - margin, endpoint=True)
-        changes |= NO_AMPLITUDES | {
-            "target.reference": tuple(genome.settings(genes).tolist()),
-            "target.length_constant_um": None,
-        }
+        reference = tuple(genome.settings(genes).tolist())
+        return experiment.retargeted(changes | {"target.reference": reference})
     return experiment.edited(changes)

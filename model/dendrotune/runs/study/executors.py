@@ -41,6 +41,8 @@ def _prepare_worker(lifeline: Connection) -> None:
             os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Once one worker has left, the pool terminates the others, which may be saving.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # The first holds for the libraries that are loaded already, the second for the rest.
     threadpool_limits(1)
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -10,6 +10,7 @@ from dendrotune.arguments import checked
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError, Stopped
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.sources import Numbers, Reference
 from dendrotune.files.disk import writing
 from dendrotune.files.journal.writer import runs_folder
 from dendrotune.files.solution import read_solution, write_solution
@@ -61,7 +62,7 @@ class StudyJob(Job[Study]):
             raise InputError("each may be named once", "strategies")
         if not 1 <= len(strategies) * seeds * chips <= limits.STUDY_RUNS or seeds < 1:
             raise InputError(f"a study holds from 1 to {limits.STUDY_RUNS:,} runs")
-        if random_targets and experiment.target.kind in ("table", "distances"):
+        if random_targets and not isinstance(experiment.target.basis, Numbers | Reference):
             raise InputError("random targets would replace the target's table; choose one of them")
         if chips > 1 and not backend_entry(choice.name).numbered_chips:
             raise InputError("only the virtual back end has several chips", "chips")

@@ -61,7 +61,7 @@ def study_summary(study: Study) -> list[tuple[str, str]]:
 
 
 def study_rows(study: Study) -> Iterator[Sequence[object]]:
-    names = study.experiment.neuron.tree.dac_names
+    names = study.experiment.neuron.space.names
     yield "strategy", "seed", "measurements", error_name(study), "verdict", *names, "backend"
     for each in study.runs:
         run, search = each.run, each.run.experiment.search

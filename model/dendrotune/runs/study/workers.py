@@ -1,5 +1,6 @@
 """Solves the cases of a study in other processes, and collects their solutions."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
@@ -47,9 +48,13 @@ def _solve_remotely(case: Case) -> str:
 
 
 def _solve_locally(case: Case, solution: Path) -> None:
-    run = case.spec(solution.with_suffix(".jsonl")).build(case.choice).result()
+    job = case.spec(solution.with_suffix(".jsonl")).build(case.choice)
+    snapshots = job.snapshots()
     with SAVING:
-        write_solution(run, solution)
+        next(snapshots)  # This creates the journal.
+    deque(snapshots, maxlen=0)
+    with SAVING:
+        write_solution(job.state, solution)
 
 
 @contextmanager

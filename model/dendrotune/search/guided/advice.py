@@ -10,12 +10,11 @@ import numpy as np
 
 from dendrotune import limits
 from dendrotune.experiment import Experiment, Protocol
-from dendrotune.neuron.circuit import COUPLING_MODE_GAIN, LEAK_MODE_GAIN
+from dendrotune.experiment.sources import Reference
 from dendrotune.observe.objective import fitness_of
-from dendrotune.observe.verdict import CLEAR_SDS
+from dendrotune.observe.paper_terms import CLEAR_SDS, Length
 from dendrotune.search.guided.solve import Point, Solver
 
-_MODES = {"leak_mode": LEAK_MODE_GAIN, "coupling_mode": COUPLING_MODE_GAIN}
 _MOST_WEIGHT, _MOST_SOURCES = 63, 64
 _NEAR_LIMIT, _CROWDED = 0.03, 0.3
 """Shares of the range: for one gene, and for the mean of all."""
@@ -27,16 +26,16 @@ _MARGIN = 0.15
 """In log weight, so that the target does not end up at the very edge of reach."""
 
 
-class Advice(NamedTuple):
+class Change(NamedTuple):
     changes: dict[str, str | int]
-    """By the keys of the experiment's neuron and protocol. Empty if nothing would help."""
+    """For `Experiment.edited`. Empty if nothing would help."""
     miss: float
 
 
-def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: float) -> Advice:
+def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: float) -> Change:
     """Misses within `tolerance` are equally good, and smaller changes are better."""
-    best, best_rating = Advice({}, _miss(point)), _miss(point)
-    if experiment.target.kind == "reference":
+    best, best_rating = Change({}, _miss(point)), _miss(point)
+    if isinstance(experiment.target.basis, Reference):
         # It would be measured again under the new mode or weight, and move with them.
         return best
     choices = itertools.product(*(_modes(experiment, solver, point, kind) for kind in (0, 1)))
@@ -47,25 +46,25 @@ def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: floa
         changes: dict[str, str | int] = {mode.key: mode.name for mode in modes if mode.steps}
         other = replace(solver, log_modes=(modes[0].log_gain, modes[1].log_gain))
         there = other.solve(other.best_start(point.genes)) if changes else point
-        options = [(Advice(changes, _miss(there)), handicap)]
-        if _miss(there) > tolerance and _weight_matters(solver):
+        options = [(Change(changes, _miss(there)), handicap)]
+        if _miss(there) > tolerance and solver.objective.follows_input:
             weight = _best_weight(experiment.protocol, other, there, tolerance)
-            options.append((Advice(changes | weight.changes, weight.miss), handicap / _WORTH_IT))
+            options.append((Change(changes | weight.changes, weight.miss), handicap / _WORTH_IT))
         for advice, handicap in options:
             if (rating := max(advice.miss, tolerance) * handicap) < best_rating:
                 best, best_rating = advice, rating
-    return (
-        _with_enough_spikes(best, experiment.protocol, solver) if "weight" in best.changes else best
-    )
+    if "protocol.weight" in best.changes:
+        return _with_enough_spikes(best, experiment.protocol, solver)
+    return best
 
 
-def _with_enough_spikes(advice: Advice, protocol: Protocol, solver: Solver) -> Advice:
+def _with_enough_spikes(advice: Change, protocol: Protocol, solver: Solver) -> Change:
     """A small EPSP needs more of them before a validation can show that its λ is right."""
-    lacking = 2 * CLEAR_SDS * solver.posterior.noise.additive / solver.objective.amplitude
-    if solver.objective.name == "amplitudes" or not lacking > 1:
+    lacking = 2 * CLEAR_SDS * solver.posterior.noise.additive / solver.objective.height
+    if solver.objective.term(Length) is None or not lacking > 1:
         return advice
     spikes = min(10 * math.ceil(protocol.spikes * lacking**2 / 10), limits.SPIKES)
-    return advice._replace(changes=advice.changes | {"spikes": spikes})
+    return advice._replace(changes=advice.changes | {"protocol.spikes": spikes})
 
 
 class _Mode(NamedTuple):
@@ -78,8 +77,9 @@ class _Mode(NamedTuple):
 
 def _modes(experiment: Experiment, solver: Solver, point: Point, kind: int) -> Iterator[_Mode]:
     """For leaks or couplings: the present mode, and those beyond a limit that genes are near."""
-    key, gains = list(_MODES.items())[kind]
-    genome, now = solver.genome, getattr(experiment.neuron, key)
+    genome, own = solver.genome, solver.genome.space.kinds[kind]
+    key, gains = f"neuron.{own.name}_mode", own.modes
+    now = experiment.value(key)
     shares = ((point.genes - genome.lower) / (genome.upper - genome.lower))[solver.kinds == kind]
     for name, gain in gains.items():
         steps = list(gains).index(name) - list(gains).index(now)
@@ -88,13 +88,9 @@ def _modes(experiment: Experiment, solver: Solver, point: Point, kind: int) -> I
             yield _Mode(key, name, abs(steps), math.log(gain / gains[now]))
 
 
-def _weight_matters(solver: Solver) -> bool:
-    return solver.objective.name != "length" and not solver.objective.attenuation.shape_only
-
-
-def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: float) -> Advice:
+def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: float) -> Change:
     """Gauss-Newton steps in the log of the input's strength, with the genes following."""
-    best = Advice({}, _miss(point))
+    best = Change({}, _miss(point))
     for _ in range(4):
         stronger = solver.residuals(1.01 * point.amplitudes[None])[0]
         effect = (stronger - point.residuals) / 0.01
@@ -114,7 +110,7 @@ def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: fl
 
 def _with_drive(
     protocol: Protocol, solver: Solver, point: Point, step: float
-) -> tuple[Advice, Solver, Point]:
+) -> tuple[Change, Solver, Point]:
     """The solution once the input is exp(step) times stronger, as near as whole weights allow."""
     wanted = protocol.sources * protocol.weight * math.exp(solver.log_drive + step)
     sources = min(max(protocol.sources, math.ceil(wanted / _MOST_WEIGHT)), _MOST_SOURCES)
@@ -122,10 +118,10 @@ def _with_drive(
     ratio = sources * weight / (protocol.sources * protocol.weight)
     trial = replace(solver, log_drive=math.log(ratio))
     there = trial.solve(point.genes)
-    changes: dict[str, str | int] = {"weight": weight}
+    changes: dict[str, str | int] = {"protocol.weight": weight}
     if sources != protocol.sources:
-        changes["sources"] = sources
-    return Advice(changes, _miss(there)), trial, there
+        changes["protocol.sources"] = sources
+    return Change(changes, _miss(there)), trial, there
 
 
 def _miss(point: Point) -> float:

@@ -150,7 +150,7 @@ class Solver:
             jacobian,
             bounds=(lower, upper),
             ftol=_RELATIVE_TOLERANCE,
-            gtol=1e-8 * self.residual_sd**2,
+            gtol=max(1e-8 * self.residual_sd**2, np.finfo(float).eps),
             x_scale=upper - lower,
             max_nfev=_MOST_EVALUATIONS,
         )

@@ -8,11 +8,15 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import FEWEST_TO_JUDGE, ChipModel, Measurements, Posterior, update
 from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment.sources import Reference
+from dendrotune.neuron.kinds import COUPLING, LEAK
+from dendrotune.notes import Blocked, Ended, Note
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.observation import PEAK
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy
-from dendrotune.search.guided import notes
-from dendrotune.search.guided.advice import Advice, advise
+from dendrotune.search.guided import findings
+from dendrotune.search.guided.advice import Change, advise
 from dendrotune.search.guided.failures import Failures
 from dendrotune.search.guided.inquiry import Inquiry
 from dendrotune.search.guided.outlook import Outlook, assess
@@ -34,6 +38,8 @@ _RESIDUAL_SD_SHARES = (1e-5, 2e-3)
 
 
 class Guided(Strategy):
+    kinds, features = (LEAK.name, COUPLING.name), (PEAK,)
+
     def __init__(self, experiment: Experiment, objective: Objective) -> None:
         super().__init__(experiment, objective)
         self._random = np.random.default_rng(self.search.seed)
@@ -49,9 +55,9 @@ class Guided(Strategy):
         self._failures, self._inquiry = Failures(), Inquiry()
         self._posterior: Posterior | None = None
         self._residual_sd = np.inf
-        self._advice: tuple[int, Advice] | None = None
+        self._advice: tuple[int, Change] | None = None
         self._steps = self._spent = self._succeeded = 0
-        self._ending = ""
+        self._ending: Ended | None = None
 
     @staticmethod
     def planned(search: Search) -> int:
@@ -90,7 +96,7 @@ class Guided(Strategy):
 
     def _conclude(self, posterior: Posterior) -> Estimate:
         """Solves for the target, queues the next measurement, and sums up."""
-        objective, target = self.objective, self.experiment.target
+        objective = self.objective
         size = np.sqrt(np.mean((objective.target / objective.scale) ** 2))
         residual_sd = float(
             np.clip(self._residual_sd, *(size * share for share in _RESIDUAL_SD_SHARES))
@@ -100,12 +106,12 @@ class Guided(Strategy):
         self._solution = point.genes
         safer = self._failures.safer_than(point.genes)
         answer, blocked = (point, False) if safer is None else (solver.at(safer), True)
-        outlook = assess(solver, answer, target.repeats if target.kind == "reference" else np.inf)
+        basis = self.experiment.target.basis
+        outlook = assess(solver, answer, basis.repeats if isinstance(basis, Reference) else np.inf)
         self._residual_sd = outlook.prediction_sd / np.sqrt(len(point.residuals))
         self._plan(solver, point, outlook)
         if self.search.budget is None:
             self._ending = self._reason_to_stop(posterior, outlook, blocked)
-        said = self._notes(solver, answer, outlook, blocked)
 
         genes = answer.genes.astype(np.int64)
         low, high = self.genome.settings(outlook.intervals.T).tolist()
@@ -115,7 +121,7 @@ class Guided(Strategy):
             intervals=tuple(zip(low, high, strict=True)),
             time_constants=tuple(np.exp(-log_conductances).tolist()),
             error=outlook.error,
-            notes=tuple(said),
+            findings=tuple(self._findings(solver, answer, outlook, blocked)),
         )
 
     def _plan(self, solver: Solver, point: Point, outlook: Outlook) -> None:
@@ -143,44 +149,41 @@ class Guided(Strategy):
     def _out_of_patience(self) -> bool:
         return self._spent >= _PATIENCE * max(_needed(self.search), _FEWEST_TO_STOP)
 
-    def _reason_to_stop(self, posterior: Posterior, outlook: Outlook, blocked: bool) -> str:
+    def _reason_to_stop(
+        self, posterior: Posterior, outlook: Outlook, blocked: bool
+    ) -> Ended | None:
         if self._out_of_patience:
-            return "Stopped before the error was small. With a budget, the search goes on."
+            return Ended("patience")
         if self._succeeded < _FEWEST_TO_STOP or self._steps <= self._surveyed_by:
-            return ""
+            return None
         wanted = self.search.precision * min(outlook.noise, outlook.tolerance)
         if outlook.error < wanted and not outlook.noise_free:
-            return (
-                f"Stopped: the estimated error is below {self.search.precision:.0%} of the "
-                "trial-to-trial SD."
-            )
+            return Ended("precise")
         exploring = blocked or (
             posterior.suspects and self._succeeded < _FEWEST_TO_STOP_WITH_A_SUSPECT
         )
         if not exploring and outlook.settled:
-            return "Stopped: more measurements would not help."
-        return ""
+            return Ended("settled")
+        return None
 
-    def _notes(
+    def _findings(
         self, solver: Solver, point: Point, outlook: Outlook, blocked: bool
-    ) -> Iterator[str]:
+    ) -> Iterator[Note]:
         if blocked:
-            yield "Measurements failed at the best settings, so these are the nearest that worked."
+            yield Blocked()
         if self._succeeded >= FEWEST_TO_JUDGE:
             if outlook.out_of_reach and not blocked:
                 # Advice takes many solutions and changes little, so it is renewed seldom.
                 if self._advice is None or self._succeeded >= 2 * self._advice[0]:
                     advice = advise(self.experiment, solver, point, outlook.tolerance)
                     self._advice = self._succeeded, advice
-                yield from notes.out_of_reach(
-                    self.experiment, solver, point, outlook, self._advice[1]
-                )
+                yield from findings.out_of_reach(self.objective, point, outlook, self._advice[1])
             else:
-                yield from notes.open_direction(solver, outlook)
-            yield from notes.on_the_chip(solver.posterior, self._inquiry)
+                yield from findings.open_direction(solver, outlook)
+            yield from findings.on_the_chip(solver.posterior, self._inquiry)
         if self._ending:
             yield self._ending
-        yield notes.on_time_constants(solver.posterior, point, solver)
+        yield findings.on_time_constants(solver, point)
 
 
 def _needed(search: Search) -> int:

@@ -7,45 +7,12 @@ of them joins it through the conductance of its left circuit. For a chain, this 
 Stock et al. Pieces cannot overlap, so a branch that forks or goes on does not fit.
 """
 
-from dataclasses import dataclass
-
+from dendrotune.chip.placement import Configuration, Placement, mode_flags
 from dendrotune.errors import InputError
-from dendrotune.neuron.circuit import Mode
+from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
 CIRCUITS_PER_QUADRANT = 128
-Parameters = dict[str, int | bool]
-
-
-@dataclass(frozen=True)
-class Wiring:
-    """Positions count circuits from the first one. Parameters have pynn_brainscales' names."""
-
-    circuits: range
-    positions: tuple[int, ...]
-    """For each compartment, the circuit that is stimulated and recorded."""
-    dacs: tuple[tuple[int, str], ...]
-    """For each DAC, in settings order, its position and its parameter."""
-    switches: tuple[Parameters, ...]
-    """For each position, all that does not change during a search."""
-
-    @property
-    def circuits_by_compartment(self) -> tuple[int, ...]:
-        return tuple(self.circuits[at + side] for at in self.positions for side in (0, 1))
-
-    def parameters(
-        self, settings: list[int], leak_mode: Mode, coupling_mode: Mode
-    ) -> list[Parameters]:
-        """For each position, all that is set on top of the calibration."""
-        circuits = [dict(switches) for switches in self.switches]
-        for (position, name), value in zip(self.dacs, settings, strict=True):
-            prefix, mode = (
-                ("leak_enable", leak_mode)
-                if name == "leak_i_bias"
-                else ("multicompartment_enable_conductance", coupling_mode)
-            )
-            circuits[position] |= {name: value} | _mode_flags(prefix, mode)
-        return circuits
 
 
 def wiring_problem(tree: Tree, first_circuit: int = 0) -> str | None:
@@ -66,16 +33,16 @@ def wiring_problem(tree: Tree, first_circuit: int = 0) -> str | None:
     return None
 
 
-def wire(tree: Tree, first_circuit: int = 0) -> Wiring:
+def wire(space: ParameterSpace, first_circuit: int = 0) -> Placement:
+    tree = space.tree
     if problem := wiring_problem(tree, first_circuit):
         raise InputError(f"this neuron cannot be wired on BrainScaleS-2: {problem}")
     backbone, neighbours = _backbone(tree), _neighbours(tree)
     order: list[int] = []
     for hub in backbone:
         order += [hub, *(other for other in neighbours[hub] if other not in backbone)]
-    position = {compartment: 2 * place for place, compartment in enumerate(order)}
 
-    switches: list[Parameters] = []
+    switches: list[Configuration] = []
     for compartment in order:
         is_last = compartment == order[-1]
         is_passed = compartment not in backbone and not is_last
@@ -83,16 +50,18 @@ def wire(tree: Tree, first_circuit: int = 0) -> Wiring:
             _switches(right=True, conductance=compartment != order[0], line_right=is_passed),
             _switches(line=compartment in backbone and not is_last, line_right=not is_last)
             | {"leak_i_bias": 0, "membrane_capacitance_capacitance": 0}
-            | _mode_flags("leak_enable", "division"),
+            | mode_flags("leak_enable", "division"),
         ]
-    positions = tuple(position[compartment] for compartment in range(tree.size))
-    leaks = [(at, "leak_i_bias") for at in positions]
-    couplings = [
-        (max(position[child], position[parent]), "multicompartment_i_bias_nmda")
-        for child, parent in tree.links
-    ]
-    circuits = range(first_circuit, first_circuit + len(switches))
-    return Wiring(circuits, positions, (*leaks, *couplings), tuple(switches))
+    left = {compartment: first_circuit + 2 * place for place, compartment in enumerate(order)}
+    # A link's conductance belongs to whichever of its two compartments lies further right.
+    holders = {
+        each.name: max(left[each.site], left[tree.parents[each.site - 1]])
+        if each.kind.is_of_links
+        else left[each.site]
+        for each in space.parameters
+    }
+    pairs = tuple((left[i], left[i] + 1) for i in range(tree.size))
+    return Placement(pairs, holders, dict(enumerate(switches, start=first_circuit)))
 
 
 def _neighbours(tree: Tree) -> list[list[int]]:
@@ -126,7 +95,7 @@ def _backbone(tree: Tree) -> list[int]:
 
 def _switches(
     right: bool = False, conductance: bool = False, line: bool = False, line_right: bool = False
-) -> Parameters:
+) -> Configuration:
     """Open ones too, since a calibration file may hold any of them closed."""
     return {
         "multicompartment_connect_right": right,
@@ -135,8 +104,3 @@ def _switches(
         "multicompartment_connect_soma_right": line_right,
         "multicompartment_connect_vertical": False,
     }
-
-
-def _mode_flags(prefix: str, mode: Mode) -> Parameters:
-    """Always both: the calibration picks them circuit by circuit."""
-    return {f"{prefix}_{flag}": mode == flag for flag in ("division", "multiplication")}

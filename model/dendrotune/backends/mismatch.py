@@ -1,0 +1,65 @@
+"""How each of a virtual chip's 512 circuits differs from the nominal one."""
+
+import zlib
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.neuron.kinds import DacCurve, ParameterKind
+
+REST, REST_SD = 255.0, 6.0
+CONDUCTANCE_MISMATCH = 0.12
+FLOOR_MISMATCH = 0.15
+EXPONENT_MISMATCH = 0.08
+SYNAPSE_MISMATCH = 0.07
+READOUT_MISMATCH = 0.04
+_TRIMS_OF_CHIP_0 = {"coupling": 1.016, "synaptic gain": 0.992}
+"""Fitted, so that chip 0 gives the paper's λ and h_00 at DAC 511 despite its mismatch."""
+_FIRST_STREAM = {
+    "leak": slice(0, 3),
+    "coupling": slice(3, 6),
+    "read-out": slice(6, 7),
+    "synaptic gain": slice(7, 8),
+    "rest": slice(8, 9),
+}
+"""Stored solutions rely on these rows of one stream, for the even circuits from 0 to 126."""
+
+
+class Mismatch:
+    def __init__(self, chip: int) -> None:
+        self._chip = chip
+
+    def curve(self, kind: ParameterKind, circuits: Sequence[int]) -> DacCurve:
+        middle, floor, exponent = _draws(self._chip, kind.name)[:, circuits]
+        return DacCurve(
+            kind.curve.middle * self._trim(kind.name) * np.exp(CONDUCTANCE_MISMATCH * middle),
+            kind.curve.floor * np.exp(FLOOR_MISMATCH * floor),
+            kind.curve.exponent * np.exp(EXPONENT_MISMATCH * exponent),
+        )
+
+    def gains(self, nominal: Floats, circuits: Sequence[int]) -> Floats:
+        """As (recorded circuit, stimulated circuit)."""
+        readouts = READOUT_MISMATCH * _draws(self._chip, "read-out")[0, circuits]
+        synapses = SYNAPSE_MISMATCH * _draws(self._chip, "synaptic gain")[0, circuits]
+        return np.asarray(
+            nominal * self._trim("synaptic gain") * np.exp(readouts[:, None] + synapses)
+        )
+
+    def rest(self, circuits: Sequence[int]) -> Floats:
+        return REST + REST_SD * _draws(self._chip, "rest")[0, circuits]
+
+    def _trim(self, part: str) -> float:
+        return _TRIMS_OF_CHIP_0.get(part, 1) if self._chip == 0 else 1
+
+
+@lru_cache(maxsize=64)
+def _draws(chip: int, part: str) -> Floats:
+    """Three normal numbers for each circuit. Each part has a stream of its own."""
+    draws = np.random.default_rng([chip, zlib.crc32(part.encode())]).standard_normal((3, CIRCUITS))
+    if part in _FIRST_STREAM:
+        first = np.random.default_rng(chip).standard_normal((9, 64))[_FIRST_STREAM[part]]
+        draws[: len(first), :128:2] = first
+    return draws.clip(-2.5, 2.5)

@@ -1,0 +1,1 @@
+"""Where a neuron lies on the chip."""

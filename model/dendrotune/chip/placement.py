@@ -1,0 +1,68 @@
+"""Which circuits a neuron has. It is stored with each result, and never worked out again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dendrotune.errors import InputError
+from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.neuron.parameters import ParameterSpace
+
+Configuration = dict[str, int | bool]
+"""Of one circuit, by the names of pynn_brainscales."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    compartments: tuple[tuple[int, ...], ...]
+    """For each compartment, its circuits. The first is stimulated and recorded."""
+    parameters: Mapping[str, int]
+    """For each parameter's name, the circuit that holds it."""
+    switches: Mapping[int, Configuration] = field(default_factory=dict)
+    """For each circuit, all that does not change during a search. A virtual chip has none."""
+
+    @property
+    def circuits(self) -> list[int]:
+        return sorted({*self.switches, *(each for own in self.compartments for each in own)})
+
+    @property
+    def active(self) -> list[int]:
+        return [own[0] for own in self.compartments]
+
+    @property
+    def positions(self) -> list[int]:
+        """Where each compartment's active circuit stands among the `circuits`."""
+        return list(map(self.circuits.index, self.active))
+
+    def configuration(self, space: ParameterSpace, settings: Sequence[int]) -> list[Configuration]:
+        """For each of the `circuits`, all that is set on top of the calibration."""
+        found = {circuit: dict(self.switches.get(circuit, {})) for circuit in self.circuits}
+        for each, value in zip(space.parameters, settings, strict=True):
+            flags = mode_flags(each.kind.pynn_mode_prefix, each.mode) if each.mode else {}
+            found[self.parameters[each.name]] |= {each.kind.pynn_name: value} | flags
+        return list(found.values())
+
+    def check(self, space: ParameterSpace) -> None:
+        """Refuse a stored placement that is not this neuron's."""
+        owned = [circuit for own in self.compartments for circuit in own]
+        if not (
+            len(self.compartments) == space.tree.size
+            and all(self.compartments)
+            and len(set(owned)) == len(owned)
+            and set(self.parameters) == set(space.names)
+            and set(self.parameters.values()) <= set(self.circuits) <= set(range(CIRCUITS))
+        ):
+            raise InputError("the placement does not fit the neuron")
+
+
+def mode_flags(prefix: str, mode: str) -> Configuration:
+    """Always both: the calibration picks them circuit by circuit."""
+    return {f"{prefix}_{flag}": mode == flag for flag in ("division", "multiplication")}
+
+
+def in_order(space: ParameterSpace, first_circuit: int) -> Placement:
+    """Two circuits for each compartment, on a chip that can join any of them."""
+    needed = 2 * space.tree.size
+    if first_circuit + needed > CIRCUITS:
+        raise InputError(f"must be at most {CIRCUITS - needed} for this neuron", "first_circuit")
+    pairs = tuple((left, left + 1) for left in range(first_circuit, first_circuit + needed, 2))
+    return Placement(pairs, {each.name: pairs[each.site][0] for each in space.parameters})

@@ -1,0 +1,177 @@
+"""Where a target's values come from. Every source ends in the same `Wanted`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from dendrotune.arrays import Floats, Table, from_table
+from dendrotune.experiment.fields import Section
+from dendrotune.experiment.neuron import Neuron
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.registry import OBJECTIVES
+
+Fit = Literal["offset", "amplitude", "falling-ratio", "rising-ratio"]
+
+
+class RepeatFit(Section):
+    """The length constant of repeats that were fitted one by one, and how they were fitted."""
+
+    mean: float = Field(gt=0)
+    sd: float = Field(ge=0)
+    fit: Fit
+    input_site: int
+    shape_only: bool
+
+
+class Wanted(NamedTuple):
+    """Where a number is NaN, the objective derives it from the amplitudes."""
+
+    length: float = math.nan
+    height: float = math.nan
+    amplitudes: Floats | None = None
+    """(compartment, input), with NaN where nothing is wanted."""
+    sd: Floats | None = None
+    repeat_fit: RepeatFit | None = None
+
+
+class Source(ABC):
+    tag: ClassVar[str]
+    label: ClassVar[str]
+    cleared: ClassVar[Mapping[str, Any]] = {}
+    """What the keys under [target] that select it hold, once another source is chosen."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self | None:
+        """From the keys under [target], if they select this source."""
+
+    @abstractmethod
+    def wanted(self, neuron: Neuron) -> Wanted | None:
+        """None until it has been measured."""
+
+    @property
+    def from_outside(self) -> bool:
+        """Whether the values were not read from a chip with the paper's estimator of a peak."""
+        return True
+
+
+class SourceTable(Section, Source):
+    """The base of a source that has a table of its own, [target.TAG], with its fields as keys."""
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self | None:
+        found: Self | None = keys.get(cls.tag)
+        return found
+
+
+@dataclass(frozen=True)
+class Numbers(Source):
+    tag, label = "numbers", "Numbers"
+    length_constant: float
+    amplitude: float
+    fit: Fit
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self:
+        return cls(keys["length_constant"], keys["amplitude"], keys["fit"])
+
+    def wanted(self, neuron: Neuron) -> Wanted:
+        return Wanted(self.length_constant, self.amplitude)
+
+    @property
+    def from_outside(self) -> bool:
+        return self.fit != "offset"
+
+
+@dataclass(frozen=True)
+class Dendrite(Source):
+    tag, label = "distances", "A dendrite in µm"
+    cleared: ClassVar[Mapping[str, Any]] = {"length_constant_um": None}
+    length_constant_um: float
+    um_per_compartment: float
+    amplitude: float
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self | None:
+        if keys["length_constant_um"] is None:
+            return None
+        return cls(keys["length_constant_um"], keys["um_per_compartment"], keys["amplitude"])
+
+    def wanted(self, neuron: Neuron) -> Wanted:
+        return Wanted(self.length_constant_um / self.um_per_compartment, self.amplitude)
+
+
+@dataclass(frozen=True)
+class Amplitudes(Source):
+    tag, label = "table", "A table…"
+    cleared: ClassVar[Mapping[str, Any]] = {
+        "amplitudes": None,
+        "amplitude_sd": None,
+        "repeat_fit": None,
+        "measured_on": "",
+    }
+    amplitudes: Table
+    amplitude_sd: Table | None
+    repeat_fit: RepeatFit | None
+    shape_only: bool
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self | None:
+        if keys["amplitudes"] is None:
+            return None
+        return cls(keys["amplitudes"], keys["amplitude_sd"], keys["repeat_fit"], keys["shape_only"])
+
+    def wanted(self, neuron: Neuron) -> Wanted:
+        sd = None if self.amplitude_sd is None else _square(self.amplitude_sd)
+        return Wanted(amplitudes=_square(self.amplitudes), sd=sd, repeat_fit=self.repeat_fit)
+
+    @property
+    def from_outside(self) -> bool:
+        return self.shape_only
+
+
+@dataclass(frozen=True)
+class Reference(Source):
+    """What the chip itself does at some settings."""
+
+    tag, label = "reference", "Measure a reference"
+    cleared: ClassVar[Mapping[str, Any]] = {"reference": None}
+    settings: tuple[int, ...]
+    repeats: int
+    measured: Amplitudes | None
+    measured_on: str
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self | None:
+        if measured := Amplitudes.of(keys):
+            is_selected = keys["reference"] and keys["measured_on"]
+        else:
+            is_selected = keys["reference"] or OBJECTIVES[keys["objective"]].needs_table
+        settings = keys["reference"] or (DAC_MIDDLE,)
+        return (
+            cls(settings, keys["repeats"], measured, keys["measured_on"]) if is_selected else None
+        )
+
+    def wanted(self, neuron: Neuron) -> Wanted | None:
+        return self.measured.wanted(neuron) if self.measured else None
+
+    @property
+    def from_outside(self) -> bool:
+        return False
+
+
+def _square(table: Table) -> Floats:
+    square = np.full((len(table), len(table)), np.nan)
+    square[:, : len(table[0])] = from_table(table)
+    return square
+
+
+SOURCES: dict[str, type[Source]] = {
+    source.tag: source for source in (Numbers, Dendrite, Amplitudes, Reference)
+}
+"""Where the keys select several, the later one wins."""

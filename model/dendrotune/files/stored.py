@@ -1,0 +1,164 @@
+"""The parts of journals and solutions as files hold them, and their way to and from live types.
+
+A field here is a promise to users: add one only with a new version of the formats.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from dendrotune import results
+from dendrotune.chip import placement
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.notes import Note, OutOfReach, Remark
+from dendrotune.observe.objective import Objective
+from dendrotune.observe.verdict import Validation as LiveValidation
+from dendrotune.sentences import sentence
+
+T = TypeVar("T")
+Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
+_Table = tuple[tuple[float | None, ...], ...]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where the numbers come from. DAC values mean nothing anywhere else."""
+
+    name: str
+    simulated: bool
+    chip: int | str | None = None
+    calibration: str | None = None
+    circuits: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(cls, live: results.BackendInfo) -> "Backend":
+        return _as(cls, live)
+
+    def live(self) -> results.BackendInfo:
+        return _as(results.BackendInfo, self)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The circuits of each compartment, the circuit of each parameter, and each one's switches."""
+
+    compartments: tuple[tuple[int, ...], ...]
+    parameters: dict[str, int]
+    switches: dict[int, dict[str, bool | int]]
+
+    @classmethod
+    def of(cls, live: placement.Placement | None) -> "Placement | None":
+        return None if live is None else _as(cls, live)
+
+    def live(self, experiment: Experiment) -> placement.Placement:
+        found = _as(placement.Placement, self)
+        found.check(experiment.neuron.space)
+        return found
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the strategy would have answered at that step. Lists are in the order of settings."""
+
+    settings: tuple[int, ...]
+    amplitudes: _Table
+    intervals: tuple[tuple[int, int], ...] | None = None
+    time_constants: tuple[float, ...] | None = None
+    error: float | None = None
+    notes: tuple[str, ...] = ()
+    findings: tuple[dict[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One step of a search. The fitness values are null if all of its measurements failed."""
+
+    index: int
+    measurements: int
+    best: float | None
+    mean: float | None
+    fitness_spread: tuple[float, float] | None
+    settings_spread: tuple[tuple[int, ...], tuple[int, ...]]
+    noise: float | None
+    estimate: Estimate | None
+
+    @classmethod
+    def of(cls, live: results.Generation, experiment: Experiment) -> "Generation":
+        if (best := live.estimate) is None:
+            return _as(cls, live)
+        words = tuple(sentence(note, experiment) for note in best.findings)
+        data = tuple(map(msgspec.to_builtins, best.findings))
+        return _as(cls, live, estimate=_as(Estimate, best, notes=words, findings=data))
+
+    def live(self, experiment: Experiment) -> results.Generation:
+        best, count = self.estimate, len(experiment.neuron.space)
+        lists: list[Any] = [*self.settings_spread]
+        lists += [best.settings, best.intervals, best.time_constants] if best else []
+        fits = all(len(each) == count for each in lists if each is not None)
+        if (
+            not fits
+            or experiment.target.needs_measuring
+            or (best and not _fits(best.amplitudes, experiment))
+        ):
+            raise InputError(f"generation {self.index} does not fit the experiment")
+        if best is None:
+            return _as(results.Generation, self)
+        fields: dict[str, Any] = vars(best) | {"findings": _findings(best, experiment)}
+        del fields["notes"]
+        return _as(results.Generation, self, estimate=results.Estimate(**fields))
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Fresh measurements of the settings. Distances are in the unit of the fitness."""
+
+    repeats: int
+    verdict: Literal["match", "miss", "undecided"]
+    summary: str
+    fitness_mean: float
+    fitness_sd: float | None
+    miss: float
+    noise: float | None
+    length_constant: float | None
+    length_constant_sd: float | None
+    amplitudes: _Table
+    amplitude_sd: _Table | None
+    miss_at_most: float | None = None
+    tolerance: float | None = None
+    outliers: int = 0
+
+    @classmethod
+    def of(cls, live: LiveValidation | None) -> "Validation | None":
+        return None if live is None else _as(cls, live)
+
+    def live(self, experiment: Experiment) -> LiveValidation:
+        tables = (table for table in (self.amplitudes, self.amplitude_sd) if table is not None)
+        if not all(_fits(table, experiment) for table in tables):
+            raise InputError("the validation does not fit the experiment")
+        return _as(LiveValidation, self)
+
+
+def _as(kind: type[T], twin: object, **changes: object) -> T:
+    """Fails at once where a live type has gained a field that no format holds."""
+    return kind(**vars(twin) | changes)
+
+
+def _fits(table: _Table, experiment: Experiment) -> bool:
+    return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
+
+
+def _findings(estimate: Estimate, experiment: Experiment) -> tuple[Note, ...]:
+    """Notes that have no data behind them, as in version 1, stay words."""
+    if not estimate.findings:
+        return tuple(map(Remark, estimate.notes))
+    try:
+        found: tuple[Note, ...] = msgspec.convert(estimate.findings, tuple[Note, ...])
+        for worst in (
+            each for note in found if isinstance(note, OutOfReach) for each in note.closest
+        ):
+            Objective(experiment).terms[worst.term].wanted[worst.index]
+    except (msgspec.ValidationError, IndexError) as error:
+        raise InputError(f"a finding does not fit the experiment: {error}") from None
+    return found

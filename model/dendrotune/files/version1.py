@@ -1,0 +1,17 @@
+"""Reads what journals and solutions of version 1 left unsaid. This must never change.
+
+Version 2 only added keys, so all that they do say is read as it stands.
+"""
+
+from dendrotune.chip.placement import Placement, in_order
+from dendrotune.chip.wiring import wire
+from dendrotune.experiment import Experiment
+from dendrotune.files.stored import Backend
+
+
+def placement(experiment: Experiment, backend: Backend) -> Placement | None:
+    """The chip was wired in one row from its lowest circuit, and a virtual one began at 0."""
+    space = experiment.neuron.space
+    if backend.circuits:
+        return wire(space, min(backend.circuits))
+    return in_order(space, 0) if isinstance(backend.chip, int) else None

@@ -1,0 +1,151 @@
+"""A neuron's parameters by name, and their order in a row of settings."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import InputError
+from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK, DacCurve, ParameterKind, Quantity
+from dendrotune.neuron.tree import Tree
+
+T = TypeVar("T")
+
+
+class Parameter(NamedTuple):
+    kind: ParameterKind
+    site: int
+    """Its compartment; for a link, the one that it ties to its parent."""
+    label: str
+    lower: int
+    upper: int
+    mode: str
+
+    @property
+    def name(self) -> str:
+        """Its key in files."""
+        return f"{self.kind.name}_{self.site}"
+
+
+class ParameterSpace:
+    """A row of settings holds a block for each kind, in the order of the table of kinds."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        tuned: Collection[str] = (LEAK.name, COUPLING.name),
+        ranges: Mapping[str, tuple[int, int]] | None = None,
+        modes: Mapping[str, str] | None = None,
+    ) -> None:
+        self.tree, ranges, modes = tree, ranges or {}, modes or {}
+        self.kinds = [k for k in KINDS.values() if k.name in tuned or k in (LEAK, COUPLING)]
+        self.parameters: list[Parameter] = []
+        self.blocks: dict[str, slice] = {}
+        for kind in self.kinds:
+            start, mode = len(self.parameters), modes.get(kind.name, next(iter(kind.modes), ""))
+            whole = (0, kind.highest) if kind.name in tuned else (kind.untuned,) * 2
+            for site in range(kind.is_of_links, tree.size):
+                where = f"{tree.parents[site - 1]}–{site}" if kind.is_of_links else site
+                span = ranges.get(f"{kind.name}_{site}", whole)
+                self.parameters.append(Parameter(kind, site, f"{kind.name} {where}", *span, mode))
+            self.blocks[kind.name] = slice(start, len(self.parameters))
+        self.names = tuple(each.name for each in self.parameters)
+        self.labels = tuple(each.label for each in self.parameters)
+        self.lower: Ints = np.array([each.lower for each in self.parameters])
+        self.upper: Ints = np.array([each.upper for each in self.parameters])
+        self._check(ranges)
+
+    def _check(self, ranges: Mapping[str, tuple[int, int]]) -> None:
+        if unknown := [name for name in ranges if name not in self.names]:
+            spans = (f"{self.names[at][0]} to {self.names[at][-1]}" for at in self.blocks.values())
+            raise InputError(f"there is no DAC '{unknown[0]}': use {', or '.join(spans)}", "ranges")
+        for each in self.parameters:
+            if each.lower > each.upper:
+                raise InputError(
+                    f"{each.name} runs from {each.lower} down to {each.upper}", "ranges"
+                )
+            if each.upper > each.kind.highest:
+                raise InputError(f"{each.name} is at most {each.kind.highest}", "ranges")
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        """Equal where equal settings build the same neuron, whatever the ranges."""
+        return self.tree, *((each.name, each.mode) for each in self.parameters)
+
+    def has_rows_of(self, other: "ParameterSpace") -> bool:
+        """Whether a row of settings names the same parameters in both."""
+        return (self.tree, self.names) == (other.tree, other.names)
+
+    def index(self, kind: ParameterKind, site: int) -> int:
+        return int(self.blocks[kind.name].start) + site - kind.is_of_links
+
+    @cached_property
+    def along(self) -> tuple[int, ...]:
+        """Indices as met on a walk from the root: a link's, then its compartment's."""
+        kinds = sorted(self.kinds, key=lambda kind: not kind.is_of_links)
+        sites = self.tree.walk()
+        return tuple(
+            self.index(k, site) for site in sites for k in kinds if site or not k.is_of_links
+        )
+
+    @property
+    def untuned(self) -> Ints:
+        return np.array([each.kind.untuned for each in self.parameters])
+
+    def within_ranges(self, settings: Ints) -> Ints:
+        return settings.clip(self.lower, self.upper)
+
+    def by_kind(self, values: Sequence[T]) -> dict[str, Sequence[T]]:
+        return {name: values[block] for name, block in self.blocks.items()}
+
+    def settings(self, values: float | Sequence[float]) -> Ints:
+        """A whole row from a value for each parameter, for each kind, or for leak and coupling.
+
+        One value stands for both of those.
+        """
+        given = np.atleast_1d(values).tolist()
+        if len(given) != len(self) and len(given) in (1, 2, len(self.kinds)):
+            by_kind = dict(zip(self.blocks, given * 2 if len(given) == 1 else given, strict=False))
+            given = [by_kind.get(each.kind.name, each.kind.untuned) for each in self.parameters]
+        if len(given) != len(self):
+            raise InputError(
+                f"{len(given)} DAC values do not fit {self.tree.size} compartments: give 1, "
+                f"{len(self.kinds)} ({', '.join(self.blocks)}) or {len(self)} (one for each DAC, "
+                "kind after kind)"
+            )
+        for each, value in zip(self.parameters, given, strict=True):
+            if value not in range(each.kind.highest + 1):
+                raise InputError(
+                    f"a DAC value is a whole number from 0 to {each.kind.highest}, not {value}"
+                )
+        return np.array(given, dtype=np.int64)
+
+    def values(
+        self, settings: Ints | Floats, curves: Mapping[str, DacCurve] | None = None
+    ) -> Floats:
+        """What (..., parameter) codes mean, on a chip with these curves or on the nominal one."""
+        blocks = [
+            (curves[kind.name] if curves else kind.curve)(settings[..., self.blocks[kind.name]])
+            for kind in self.kinds
+        ]
+        return np.concatenate(blocks, axis=-1) * self._mode_gains
+
+    def quantities(
+        self, settings: Ints | Floats, curves: Mapping[str, DacCurve] | None = None
+    ) -> dict[Quantity, Floats]:
+        """The cable at these settings: leaks as (..., n) and couplings as (..., n - 1)."""
+        values, totals = self.values(settings, curves), dict[Quantity, Floats]()
+        for kind in self.kinds:
+            totals[kind.quantity] = (
+                totals.get(kind.quantity, 0) + values[..., self.blocks[kind.name]]
+            )
+        return totals
+
+    @cached_property
+    def _mode_gains(self) -> Floats:
+        return np.array([each.kind.modes.get(each.mode, 1.0) for each in self.parameters])

@@ -1,0 +1,115 @@
+"""What there is to know beside a verdict, as data that a front end can word and act on."""
+
+from typing import Literal
+
+import msgspec
+
+
+class _Note(msgspec.Struct, frozen=True, tag_field="note", tag=True):
+    pass
+
+
+class Shortfall(msgspec.Struct, frozen=True):
+    """One value of an objective's term."""
+
+    term: int
+    index: int
+    reached: float
+
+
+class OutOfReach(_Note, frozen=True):
+    miss: float
+    closest: tuple[Shortfall, ...]
+    """The worst value of each term."""
+
+
+class Advice(_Note, frozen=True):
+    """An edit of the experiment that would bring its target nearer."""
+
+    changes: dict[str, str | int]
+    """For `Experiment.edited`. Empty if no mode or weight would help."""
+    miss: float | None = None
+    """What would be left; None if the target would be within reach."""
+
+
+class Hint(_Note, frozen=True):
+    """Something that may help, though nothing was worked out."""
+
+    towards: Literal["individual genes", "wider ranges", "another mode"]
+
+
+class OpenDirection(_Note, frozen=True):
+    genes: tuple[str, ...]
+
+
+class FaultyDac(_Note, frozen=True):
+    label: str
+    fault: Literal["dead", "reversed", "jumping", "odd"]
+
+
+class Unrepeatable(_Note, frozen=True):
+    pass
+
+
+class Misfit(_Note, frozen=True):
+    share: float
+
+
+class Outliers(_Note, frozen=True):
+    count: int
+    among: Literal["search", "validation"]
+
+
+class Blocked(_Note, frozen=True):
+    """Measurements fail at the best settings."""
+
+
+class Ended(_Note, frozen=True):
+    reason: Literal["precise", "settled", "patience"]
+
+
+class TimeConstantSd(_Note, frozen=True):
+    percent: dict[str, float]
+    """By kind."""
+
+
+class AtLimit(_Note, frozen=True):
+    genes: tuple[tuple[str, int], ...]
+
+
+class TargetFromElsewhere(_Note, frozen=True):
+    origin: str
+
+
+class Failures(_Note, frozen=True):
+    count: int
+
+
+class UnprovenMatch(_Note, frozen=True):
+    pass
+
+
+class Remark(_Note, frozen=True):
+    """Words alone, as a file of version 1 or a damaged journal gives them."""
+
+    text: str
+
+
+Note = (
+    OutOfReach
+    | Advice
+    | Hint
+    | OpenDirection
+    | FaultyDac
+    | Unrepeatable
+    | Misfit
+    | Outliers
+    | Blocked
+    | Ended
+    | TimeConstantSd
+    | AtLimit
+    | TargetFromElsewhere
+    | Failures
+    | UnprovenMatch
+    | Remark
+)

@@ -1,0 +1,62 @@
+"""What measurements found, by feature, site and input."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats
+from dendrotune.observe.traces import Traces
+
+PEAK = "peak"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A value is NaN where it is missing, and a peak is infinite where it is clipped."""
+
+    inputs: tuple[int, ...]
+    features: Mapping[str, Floats]
+    """Each is (measurement, site, input, ...). There are always peaks, in ADC steps."""
+    traces: Traces | None = None
+    """Every sample of a single measurement. They are too large for a journal."""
+
+    @classmethod
+    def of_peaks(cls, inputs: Sequence[int], peaks: Floats) -> "Observation":
+        return cls(tuple(inputs), {PEAK: peaks})
+
+    @property
+    def peaks(self) -> Floats:
+        return self.features[PEAK]
+
+    def __len__(self) -> int:
+        return len(self.peaks)
+
+    def map(self, change: Callable[[Floats], Floats]) -> "Observation":
+        return Observation(self.inputs, {name: change(x) for name, x in self.features.items()})
+
+    def rows(self, which: Any) -> "Observation":
+        return self.map(lambda values: values[which])
+
+    def mean(self) -> "Observation":
+        """As a single measurement."""
+        return self.map(lambda values: values.mean(axis=0, keepdims=True))
+
+    def at(self, inputs: Sequence[int]) -> "Observation":
+        if tuple(inputs) == self.inputs:
+            return self
+        columns = [self.inputs.index(each) for each in inputs]
+        return Observation(tuple(inputs), {k: x[:, :, columns] for k, x in self.features.items()})
+
+    def clipped(self, needed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """For each measurement. Clipping where a needed input enters spoils all its amplitudes."""
+        matters = needed.copy()
+        matters[self.inputs, range(len(self.inputs))] |= needed.any(axis=0)
+        return np.asarray(np.isinf(self.peaks[:, matters]).any(axis=1))
+
+    def missing(self, needed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """For each measurement, whether it lacks a value at a `needed` (site, input)."""
+        gaps = (np.isnan(x[:, needed]).reshape(len(x), -1) for x in self.features.values())
+        return np.asarray(np.hstack(list(gaps)).any(axis=1))

@@ -1,0 +1,99 @@
+"""Settings that are measured as one step, and what has been observed at them so far."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.journal.records import Measurement, Phase
+from dendrotune.observe.goal import used_amplitudes
+from dendrotune.observe.observation import PEAK, Observation
+from dendrotune.observe.traces import Traces
+
+
+class Readout(NamedTuple):
+    """What one measurement consists of."""
+
+    inputs: Sequence[int]
+    spikes: int
+    unbiased: bool
+    needed: NDArray[np.bool_]
+    """As (compartment, input), the amplitudes without which it has failed."""
+    with_traces: bool = False
+
+    @classmethod
+    def of(cls, experiment: Experiment, inputs: Sequence[int] | None = None) -> "Readout":
+        inputs, needed = inputs or experiment.inputs, used_amplitudes(experiment)
+        site = experiment.neuron.input_site
+        needed[site, site] |= not needed[:, inputs].any()
+        return cls(
+            inputs,
+            experiment.protocol.spikes,
+            experiment.target.basis.from_outside,
+            needed[:, inputs],
+        )
+
+
+class Batch:
+    """Rows stay NaN until they succeed."""
+
+    def __init__(self, phase: Phase, step: int, settings: Ints, readout: Readout) -> None:
+        self.phase, self.step, self.settings, self.readout = phase, step, settings, readout
+        self._features = {PEAK: np.full((len(settings), *readout.needed.shape), np.nan)}
+        self.traces: Traces | None = None
+        self.good = np.zeros(len(settings), dtype=bool)
+        self.attempts = np.zeros(len(settings), dtype=np.int64)
+
+    @classmethod
+    def repeating(
+        cls, phase: Phase, step: int, settings: Ints, repeats: int, readout: Readout
+    ) -> "Batch":
+        return cls(phase, step, np.tile(settings, (repeats, 1)), readout)
+
+    @property
+    def observed(self) -> Observation:
+        return Observation(tuple(self.readout.inputs), self._features)
+
+    @property
+    def amplitudes(self) -> Floats:
+        return self._features[PEAK]
+
+    def keep(self, rows: Ints, features: Mapping[str, Floats]) -> None:
+        """Takes the values of rows that have succeeded. One that is clipped is left missing."""
+        for name, values in features.items():
+            if name not in self._features:
+                self._features[name] = np.full((len(self.good), *values.shape[1:]), np.nan)
+            self._features[name][rows] = np.where(np.isinf(values), np.nan, values)
+        self.good[rows] = True
+
+    def restore(self, journal: Journal) -> None:
+        if (stored := journal.steps.get((self.phase, self.step))) is None:
+            return
+        rows = [row for row in stored.settings if row < len(self.settings)]
+        self.settings[rows] = [stored.settings[row] for row in rows]
+        self.attempts[rows] = [stored.failures[row] + (row in stored.offsets) for row in rows]
+        if good := [row for row in rows if row in stored.offsets]:
+            self.keep(np.array(good), journal.features(stored, good))
+
+    def waiting(self, may_retry: NDArray[np.bool_], budget: float) -> Ints:
+        """The rows still to measure. Retries get what the first attempts leave of the budget."""
+        untried = self.attempts == 0
+        again = may_retry & ~self.good & ~untried
+        spare = budget - self.attempts.sum() - untried.sum()
+        return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
+
+    def records(self, rows: Ints, reasons: Sequence[str]) -> Iterator[Measurement]:
+        """One at a time: thousands of lists at once would keep the garbage collector busy."""
+        phase, step, good = self.phase, self.step, self.good[rows].tolist()
+        peaks, others = self.amplitudes, [x for x in self._features.items() if x[0] != PEAK]
+        for row, succeeded, reason in zip(rows.tolist(), good, reasons, strict=True):
+            settings = self.settings[row].tolist()
+            if succeeded:
+                more = {name: x[row].tolist() for name, x in others} if others else None
+                yield Measurement(phase, step, row, settings, peaks[row].tolist(), None, more)
+            else:
+                yield Measurement(phase, step, row, settings, failure=reason)

@@ -1,0 +1,100 @@
+"""Notes in English, for solution files and for front ends that have no words of their own."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from dendrotune import notes
+from dendrotune.experiment import Experiment
+from dendrotune.neuron.circuit import TAU_SYN
+from dendrotune.observe.objective import Objective
+
+_FAULTS = {
+    "dead": "seems dead: its value changes next to nothing",
+    "reversed": "seems reversed: a higher value gives less conductance",
+    "jumping": "seems to jump: its conductance does not follow its value smoothly",
+    "odd": "is unlike the others: its curve may jump, or be much too steep or flat",
+}
+_HINTS = {
+    "individual genes": "Individual genes may come closer.",
+    "wider ranges": "Unlocking DACs or widening their ranges may help.",
+    "another mode": "Another mode may reach further; the guided search tells which.",
+}
+
+
+def sentence(note: notes.Note, experiment: Experiment) -> str:
+    match note:
+        case notes.OutOfReach():
+            return f"The target is out of reach. {_closest(note, Objective(experiment))}."
+        case notes.Advice(changes, miss) if changes:
+            *first, last = (f"{key.rpartition('.')[2]} = {x}" for key, x in changes.items())
+            edit = f"{', '.join(first)} and {last}" if first else last
+            reach = "reach" if miss is None else Objective(experiment).in_words(miss)
+            return f"Setting {edit} should bring it within {reach}."
+        case notes.Advice():
+            return "No other mode or weight would help much."
+        case notes.Hint(towards):
+            return _HINTS[towards]
+        case notes.OpenDirection(genes):
+            others = f"other values of {_some(genes, 4)} can meet it as well"
+            return f"The target leaves a direction open: {others}."
+        case notes.FaultyDac(label, fault):
+            return f"The model fails for {label}. That DAC {_FAULTS[fault]}."
+        case notes.Unrepeatable():
+            return (
+                "Earlier measurements did not repeat, so no DAC is blamed. "
+                "The DACs may need more time to settle, or the chip may drift."
+            )
+        case notes.Misfit(share):
+            return (
+                f"The cable model fails by about {100 * share:.0f} % on this chip, so the search "
+                "leans on nearby measurements. Distrust the time constants."
+            )
+        case notes.Outliers(count, "search"):
+            return f"Measurements with outliers, which count for little: {count}."
+        case notes.Outliers(count):
+            return f"Outliers among the validation's amplitudes, left out: {count}."
+        case notes.Blocked():
+            return "Measurements failed at the best settings, so these are the nearest that worked."
+        case notes.Ended("precise"):
+            share = experiment.search.precision
+            return f"Stopped: the estimated error is below {share:.0%} of the trial-to-trial SD."
+        case notes.Ended("settled"):
+            return "Stopped: more measurements would not help."
+        case notes.Ended():
+            return "Stopped before the error was small. With a budget, the search goes on."
+        case notes.TimeConstantSd(percent):
+            sds = " and ".join(f"{sd:.0f} % for {kind}s" for kind, sd in percent.items())
+            return (
+                f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. "
+                f"Beyond that, their SD is about {sds}."
+            )
+        case notes.AtLimit(limited):
+            return f"At a limit of their range: {_some([f'{a} ({b})' for a, b in limited], 6)}."
+        case notes.TargetFromElsewhere(origin):
+            return f"The target was measured on {origin}."
+        case notes.Failures(count):
+            return f"Failed measurements, left out: {count}."
+        case notes.UnprovenMatch():
+            return "An earlier, laxer rule gave this verdict. Validate it again."
+        case notes.Remark(text):
+            return text
+    assert_never(note)
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def _closest(note: notes.OutOfReach, objective: Objective) -> str:
+    parts = []
+    for worst in note.closest:
+        term = objective.terms[worst.term]
+        wanted = term.wanted[worst.index]
+        if len(term.wanted) > 1:
+            parts.append(
+                f"off by {objective.in_words(note.miss)}, most at {term.name_of(worst.index)}: "
+                f"{worst.reached:.1f} instead of {wanted:.1f}"
+            )
+        else:
+            parts.append(f"{term.symbol} = {worst.reached:.3g} instead of {wanted:.3g} {term.unit}")
+    return f"The closest is {', with '.join(parts)}"
