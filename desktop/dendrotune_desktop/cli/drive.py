@@ -1,10 +1,13 @@
 """Runs a job in the terminal: a progress bar, and a clean stop on Ctrl+C, SIGTERM or a hang-up."""
 
+from __future__ import annotations
+
 import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,15 +16,17 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
-from dendrotune.runs.scheduler import Booking
 from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
+
+if TYPE_CHECKING:
+    from dendrotune.runs.scheduler import Booking
 
 _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> S:
     """The finished result. Otherwise `keep` stores what was measured, and says where."""
-    job = work.job if isinstance(work, Booking) else work
+    job = work if isinstance(work, Job) else work.job
     # Nothing is known about the speed of a lab's own function.
     if job.seconds > SLOW_SECONDS and not backend_entry(job.backend.choice.name).users_code:
         click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)

@@ -4,7 +4,7 @@ import math
 import os
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tomli_w
 
@@ -14,8 +14,10 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Target
 from dendrotune.files.disk import reading, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable, identify, refusal
-from dendrotune.files.tables import AmplitudeTable, DistanceTable, read_table
 from dendrotune.files.toml import parse_toml
+
+if TYPE_CHECKING:
+    from dendrotune.files.tables import AmplitudeTable, DistanceTable
 
 
 def preset(name: str) -> Experiment:
@@ -54,7 +56,9 @@ def _take(section: dict[str, Any], name: str) -> Any:
     return section.pop(next((key for key in section if key.lower() == name), name), None)
 
 
-def _read_named_table(folder: Path, given: dict[str, Any]) -> AmplitudeTable | DistanceTable:
+def _read_named_table(folder: Path, given: dict[str, Any]) -> "AmplitudeTable | DistanceTable":
+    from dendrotune.files.tables import read_table
+
     for key in {"table", "divide_by"} & given.keys():
         if not isinstance(given[key], str):
             raise InputError("must be a file's name, in quotes", f"target.{key}")
@@ -68,8 +72,10 @@ def _read_named_table(folder: Path, given: dict[str, Any]) -> AmplitudeTable | D
         raise InputError(error.reason, f"target.{error.field or 'table'}") from None
 
 
-def _with_table(data: dict[str, Any], table: AmplitudeTable | DistanceTable) -> Experiment:
+def _with_table(data: dict[str, Any], table: "AmplitudeTable | DistanceTable") -> Experiment:
     """The table wins over the target's other values, but not over the neuron's stated size."""
+    from dendrotune.files.tables import AmplitudeTable
+
     neuron, target = _section(data, "neuron"), _section(data, "target")
     for replaced in ("amplitudes", "amplitude_sd", "reference", "length_constant_um"):
         _take(target, replaced)
