@@ -10,7 +10,8 @@ from dendrotune import BackendChoice, Experiment, InputError
 from dendrotune.api import load
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.chip.wiring import wire
-from dendrotune.experiment.sources import SOURCES, SourceTable, Wanted
+from dendrotune.experiment.sources import SourceTable, Wanted
+from dendrotune.experiment.target import SOURCES
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.neuron.kinds import KINDS, DacCurve, ParameterKind
 from dendrotune.observe.observation import Observation

@@ -80,12 +80,16 @@ OBJECTIVES = {
         f"{_PAPER}:length_amplitude", fits_length=True, needs_height=True
     ),
     "amplitudes": ObjectiveEntry(f"{_PAPER}:amplitudes", needs_table=True),
+    "traces": ObjectiveEntry(
+        "dendrotune.observe.trace_terms:traces", needs_table=True, features=("peak", "trace")
+    ),
 }
 
 PRESETS = {
     "length": "Length constant (2 genes)",
     "length-amplitude": "Length and amplitude (2 genes)",
     "amplitudes": "All amplitudes (9 genes)",
+    "traces": "Whole traces of a model (24 genes)",
     "berger": "Berger et al. 2001, apical dendrite",
 }
 

@@ -63,8 +63,8 @@ class Estimate:
     """Measured at these settings, or predicted for them."""
     intervals: tuple[tuple[int, int], ...] | None = None
     """For each DAC, the 90 % interval of the value that meets the target."""
-    time_constants: tuple[float, ...] | None = None
-    """For each DAC, C / g in µs."""
+    time_constants: tuple[float | None, ...] | None = None
+    """For each DAC, C / g or τ_syn in µs; None for a kind that has none."""
     error: float | None = None
     """The expected noise-free fitness."""
     findings: tuple[Note, ...] = ()
@@ -107,6 +107,8 @@ class Snapshot:
     status: Status = "running"
     progress: Progress = field(default_factory=Progress)
     failures: int = 0
+    hardware_runs: int | None = None
+    """Of all phases, as the chip takes them or would take them. Version 1 did not count them."""
     journal: Path | None = None
     damage: str = ""
     """What is wrong with the journal from which this was read."""
@@ -147,7 +149,7 @@ class Run(Snapshot):
     def verdict(self) -> str:
         if self.validation:
             return self.validation.summary
-        if self.status == "finished" and self.experiment.search.validations:
+        if self.status == "finished" and self.experiment.search.validations != 0:
             return "Not validated: every fresh measurement of the winner failed."
         if self.status == "finished":
             return "Not validated: the best score of a noisy search is a lucky one."

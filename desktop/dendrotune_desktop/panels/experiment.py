@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from dendrotune.backends.pynn.bss2 import chip_seconds
 from dendrotune.experiment import Experiment, Search, Target
 from dendrotune.experiment.sources import (
-    SOURCES,
     Amplitudes,
     Dendrite,
     Numbers,
@@ -17,10 +16,11 @@ from dendrotune.experiment.sources import (
     Source,
     SourceTable,
 )
+from dendrotune.experiment.target import SOURCES
 from dendrotune.files.experiment import preset
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS, STRATEGIES
-from dendrotune.search.base import planned_measurements
+from dendrotune.search.base import planned_measurements, reference_repeats
 from dendrotune_desktop.panels.backend import BackendRows
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
@@ -155,7 +155,7 @@ class ExperimentPanel(QWidget):
         count = planned[search.strategy]
         advice = f"About {count:,} measurements: {duration(count * each)} of chip time"
         if experiment.target.needs_measuring:
-            advice += f", and {duration(experiment.target.repeats * each)} for the reference"
+            advice += f", and {duration(reference_repeats(experiment) * each)} for the reference"
         if search.strategy != _RECOMMENDED:
             advice += f". Recommended: Guided, with {planned[_RECOMMENDED]:,}"
         self.advice.setText(f"{advice}.")

@@ -1,10 +1,10 @@
 """What a back end must offer, and what the workstation says about reaching it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from threading import Event
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,13 @@ from pydantic import model_validator
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip.cost import hardware_runs
 from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.neuron.circuit import ADC_MAX
-from dendrotune.observe.observation import PEAK, Observation
+from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
@@ -94,6 +95,8 @@ class Request:
     """Asks for amplitudes that noise does not raise, instead of the paper's maximum."""
     with_traces: bool = False
     """Asks for every sample too, of one setting and one input."""
+    features: tuple[str, ...] = (PEAK,)
+    """What is wanted, among what the back end declares."""
 
     @classmethod
     def of(
@@ -126,6 +129,10 @@ class Backend(ABC):
     """Readings from here on may be clipped without showing it."""
     features: tuple[str, ...] = (PEAK,)
     """What `observe` finds."""
+    has_modes = True
+    """Whether it can scale each DAC by a mode, so that a search may choose them."""
+    highest_codes: ClassVar[Mapping[str, int]] = {}
+    """By kind, where it takes fewer codes than the chip."""
     placement: Placement | None = None
     """None where it has no circuits."""
     info: BackendInfo
@@ -147,6 +154,14 @@ class Backend(ABC):
         """The expected time of one measurement."""
         return CHIP_SECONDS
 
+    def hardware_runs(self, request: Request) -> int:
+        """What each of its settings takes on the chip, or would take there."""
+        return hardware_runs(self.neuron.compartments, len(request.inputs), request.spikes)
+
+    def set_modes(self, modes: Mapping[str, str]) -> None:
+        """For the measurements from here on, where a mode is "auto"."""
+        self.neuron = self.neuron.model_copy(update={"modes": dict(modes)})
+
     @abstractmethod
     def measure(self, request: Request) -> Floats:
         """Amplitudes in ADC steps, as (batch, compartment, input)."""
@@ -156,11 +171,15 @@ class Backend(ABC):
         self.placement = placement
 
     def observe(self, request: Request) -> Observation:
-        """The one way in which jobs measure. Override it to add features."""
+        """The one way in which jobs measure."""
         traces = self.record(request) if request.with_traces else None
-        peaks = traces.amplitudes[None, :, None] if traces else self.measure(request)
-        peaks = np.where(self.clipped(peaks), np.inf, peaks)
-        return Observation(tuple(request.inputs), {PEAK: peaks}, traces)
+        found = {PEAK: traces.amplitudes[None, :, None]} if traces else self.read(request)
+        found[PEAK] = np.where(self.clipped(found[PEAK]), np.inf, found[PEAK])
+        return Observation(tuple(request.inputs), found, traces)
+
+    def read(self, request: Request) -> dict[str, Floats]:
+        """The requested features, all from the same trials. Override it to add to the peaks."""
+        return {PEAK: self.measure(request)}
 
     def clipped(self, amplitudes: Floats) -> NDArray[np.bool_]:
         return np.abs(amplitudes) >= self.ceiling
@@ -169,6 +188,19 @@ class Backend(ABC):
         """The traces of one setting and one input, unless it only has amplitudes."""
         return None
 
+    def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats | None:
+        """As `noise_free`, for binned traces."""
+        return None
+
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats | None:
         """The true amplitudes, if they are known for free. For scoring only, never for a search."""
         return None
+
+    def truth(self, settings: Ints, inputs: Sequence[int]) -> Observation | None:
+        """All that is known without noise."""
+        found = {
+            PEAK: self.noise_free(settings, inputs),
+            TRACE: self.noise_free_traces(settings, inputs),
+        }
+        known = {name: values for name, values in found.items() if values is not None}
+        return Observation(tuple(inputs), known) if known else None

@@ -2,10 +2,10 @@
 
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.rig_thread import RigThread
 from dendrotune.errors import BackendError, InputError
-from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK
+from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK
 from dendrotune.results import BackendInfo
 
 _BIAS_EXPONENT = 0.55
@@ -22,6 +22,9 @@ and 2/3 on a large one."""
 
 
 class FunctionBackend(Backend):
+    has_modes = False
+    highest_codes: ClassVar[Mapping[str, int]] = {CAPACITANCE.name: 63}
+
     """`measure(settings, inputs, n_spikes)`. Set `measure.simulated = True` on a simulation."""
 
     doubtful_from = 740.0

@@ -34,10 +34,12 @@ class Mismatch:
 
     def curve(self, kind: ParameterKind, circuits: Sequence[int]) -> DacCurve:
         middle, floor, exponent = _draws(self._chip, kind.name)[:, circuits]
+        spread = 0 if kind.is_calibrated else CONDUCTANCE_MISMATCH
         return DacCurve(
-            kind.curve.middle * self._trim(kind.name) * np.exp(CONDUCTANCE_MISMATCH * middle),
+            kind.curve.middle * self._trim(kind.name) * np.exp(spread * middle),
             kind.curve.floor * np.exp(FLOOR_MISMATCH * floor),
             kind.curve.exponent * np.exp(EXPONENT_MISMATCH * exponent),
+            kind.curve.at,
         )
 
     def gains(self, nominal: Floats, circuits: Sequence[int]) -> Floats:

@@ -21,14 +21,19 @@ from dendrotune.observe.traces import (
     WINDOW_US,
     cross_validated_peak,
 )
+from dendrotune.observe.trial_noise import (
+    JITTER,
+    ROUNDING_VARIANCE,
+    SLOW_SD,
+    SLOW_TAU_US,
+    WHITE_SD,
+    bin_cholesky,
+    variance_of_mean,
+)
+from dendrotune.waveform.bins import EDGES
 
-WHITE_SD = 1.5
-SLOW_SD = 2.6
-SLOW_TAU_US = 10.0
-JITTER = 0.01
 BIN_CENTRES: Floats = (BIN_EDGES[1:] + BIN_EDGES[:-1] - 1) / (2 * SAMPLES_PER_US)
 
-_ROUNDING_VARIANCE = 1 / 12
 _CELLS = 24
 _DEPTH = 3.2
 """The cells cover the time in which the EPSP is within this many noise SDs of its peak."""
@@ -95,11 +100,11 @@ def noisy_amplitudes(
     kicks[1:] *= np.sqrt(1 - kept**2)
     for cell in range(1, _CELLS):
         kicks[cell] += kept * kicks[cell - 1]
-    cell_variance = _variance_of_mean(width)
+    cell_variance = variance_of_mean(width)
     cells += _single(np.sqrt(cell_variance)) * kicks
 
     rough = np.sqrt(
-        (WHITE_SD**2 + _ROUNDING_VARIANCE) / SLOW_SD**2 + _ROUGHNESS * (1 - cell_variance)
+        (WHITE_SD**2 + ROUNDING_VARIANCE) / SLOW_SD**2 + _ROUGHNESS * (1 - cell_variance)
     )
     log_counts, coefficients = _largest_of_many()
     log_count = np.log(width * SAMPLES_PER_US)
@@ -107,7 +112,7 @@ def noisy_amplitudes(
     cells += white * (_single(c1) + _single(c2) * white)
 
     shared = SLOW_TAU_US / BASELINE_US
-    own = np.sqrt(_variance_of_mean(np.array(float(BASELINE_US))) - shared**2)
+    own = np.sqrt(variance_of_mean(np.array(float(BASELINE_US))) - shared**2)
     top = unit * (cells.max(axis=0) + c0) - unit * (shared * at_spike + own * baseline)
     return np.where(clips(epsp.height, headroom), np.inf, top)
 
@@ -126,6 +131,25 @@ def unbiased_amplitudes(
     return np.where(clips(binned.max(axis=-1), headroom), np.inf, cross_validated_peak(halves))
 
 
+def noisy_bins(
+    traces: Floats,
+    spikes: int,
+    streams: Iterator[np.random.Generator],
+    cholesky: Floats | None = None,
+) -> Floats:
+    """Averaged (batch, compartment, input, bin) traces, drawn from their bins' covariance.
+
+    Streams like those of `noisy_amplitudes` give the same jitter as there.
+    """
+    batch, n, inputs, bins = traces.shape
+    normals = np.empty((batch, n * bins + 1, inputs), dtype=np.float32)
+    for row, generator in zip(normals, streams, strict=True):
+        generator.standard_normal(out=row, dtype=np.float32)
+    factor = _trace_cholesky() if cholesky is None else cholesky
+    noise = (normals[:, 1:].reshape(-1, bins) @ factor.T).reshape(traces.shape)
+    return np.asarray(traces + (noise + JITTER * traces * normals[:, :1, :, None]) / spikes**0.5)
+
+
 def clips(height: Floats, headroom: Floats) -> NDArray[np.bool_]:
     """Whether single trials of an EPSP reach the ADC's ceiling, which they do before their mean."""
     return np.asarray(height + 3 * np.hypot(JITTER * height, WHITE_SD + SLOW_SD) >= headroom)
@@ -133,27 +157,16 @@ def clips(height: Floats, headroom: Floats) -> NDArray[np.bool_]:
 
 @cache
 def _bin_cholesky() -> Floats:
-    """The Cholesky factor of the covariance of one trial's bins, less its baseline."""
-    edges = BIN_EDGES / SAMPLES_PER_US
-    start, end = np.r_[-BASELINE_US, edges[:-1]], np.r_[0, edges[1:]]
-    width = end - start
-    fading = -np.expm1(-width / SLOW_TAU_US) * SLOW_TAU_US / width
-    gap = np.maximum(start[:, None] - end, start - end[:, None]).clip(0)
-    covariance = SLOW_SD**2 * np.outer(fading, fading) * np.exp(-gap / SLOW_TAU_US)
-    white = (WHITE_SD**2 + _ROUNDING_VARIANCE) / (width * SAMPLES_PER_US)
-    np.fill_diagonal(covariance, SLOW_SD**2 * _variance_of_mean(width) + white)
-    less_baseline = np.eye(len(width))[1:] - np.eye(len(width))[0]
-    return np.asarray(np.linalg.cholesky(less_baseline @ covariance @ less_baseline.T))
+    return bin_cholesky(BIN_EDGES / SAMPLES_PER_US)
+
+
+@cache
+def _trace_cholesky() -> Floats:
+    return bin_cholesky(EDGES)
 
 
 def _single(values: Floats) -> NDArray[np.float32]:
     return values.astype(np.float32)
-
-
-def _variance_of_mean(duration: Floats) -> Floats:
-    """Of unit slow noise, averaged over `duration` µs."""
-    u = duration / SLOW_TAU_US
-    return np.asarray(2 * (u + np.expm1(-u)) / u**2)
 
 
 @cache

@@ -12,8 +12,10 @@ from dendrotune.chip.placement import Placement, in_order
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
+from dendrotune.observe.observation import PEAK, TRACE
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.results import BackendInfo
+from dendrotune.waveform.bins import EDGES
 
 
 class IdealChip(Backend):
@@ -22,6 +24,7 @@ class IdealChip(Backend):
     instant = vectorised = reproducible = parallel = True
     costly = False
     ceiling = np.inf
+    features = (PEAK, TRACE)
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
@@ -39,8 +42,18 @@ class IdealChip(Backend):
     def measure(self, request: Request) -> Floats:
         return self._peaks(request.settings, request.inputs).height
 
+    def read(self, request: Request) -> dict[str, Floats]:
+        found = super().read(request)
+        if TRACE in request.features:
+            found[TRACE] = self._measure_traces(request)
+        return found
+
     def record(self, request: Request) -> Traces | None:
         return Traces.of(self._epsps(request)[:, None])
+
+    def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats:
+        system, tau_syn, gain = self._cable(settings, inputs)
+        return cable.binned_responses(system, inputs, EDGES, tau_syn) * gain[..., None]
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._peaks(settings, inputs).height
@@ -49,17 +62,33 @@ class IdealChip(Backend):
         found = self.neuron.space.quantities(settings, self.curves)
         return found["leak"], found["coupling"]
 
-    def _modes(self, settings: Ints) -> cable.Modes:
-        return cable.modes(self.neuron.tree, *self.conductances(settings))
+    def _measure_traces(self, request: Request) -> Floats:
+        return self.noise_free_traces(request.settings, request.inputs)
+
+    def _cable(
+        self, settings: Ints, inputs: Sequence[int]
+    ) -> tuple[cable.Modes, cable.Tau, Floats]:
+        """With the inputs' time constants, and their gains as (..., compartment, input)."""
+        found, sites = self.neuron.space.quantities(settings, self.curves), list(inputs)
+        system = cable.modes(
+            self.neuron.tree, found["leak"], found["coupling"], found.get("capacitance")
+        )
+        gain = self.gain[:, sites]
+        if "weight" in found:
+            gain = gain * found["weight"][:, None, sites] / self.protocol.weight
+        return system, 1 / found["synapse"][:, sites] if "synapse" in found else TAU_SYN, gain
 
     def _peaks(self, settings: Ints, inputs: Sequence[int]) -> cable.Peaks:
-        unit = cable.peaks(self._modes(settings), inputs, TAU_SYN)
-        return unit._replace(height=unit.height * self.gain[:, list(inputs)])
+        system, tau_syn, gain = self._cable(settings, inputs)
+        unit = cable.peaks(system, inputs, tau_syn)
+        return unit._replace(height=np.maximum(unit.height * gain, 1e-100))
+
+    def _sampled(self, request: Request, times: Floats) -> Floats:
+        system, tau_syn, gain = self._cable(request.settings, request.inputs)
+        return cable.responses(system, request.inputs, times[None], tau_syn) * gain[..., None]
 
     def _epsps(self, request: Request) -> Floats:
-        site, since_spike = request.inputs[0], np.maximum(TIMES, 0)[None]
-        unit = cable.responses(self._modes(request.settings), [site], since_spike, TAU_SYN)
-        return unit[0, :, 0] * self.gain[:, [site]]
+        return self._sampled(request, np.maximum(TIMES, 0))[0, :, 0]
 
 
 class VirtualChip(IdealChip):
@@ -90,11 +119,14 @@ class VirtualChip(IdealChip):
         settings, inputs, spikes = request.settings, list(request.inputs), request.spikes
         streams = noise.generators(request.trial, self.choice.chip, request.rows)
         if request.unbiased:
-            unit = cable.responses(self._modes(settings), inputs, noise.BIN_CENTRES[None], TAU_SYN)
-            binned = unit * self.gain[:, inputs, None]
+            binned = self._sampled(request, noise.BIN_CENTRES)
             return noise.unbiased_amplitudes(binned, spikes, self._headroom, streams).round(3)
         peaks = self._peaks(settings, inputs)
         return noise.noisy_amplitudes(peaks, spikes, self._headroom, streams).round(3)
+
+    def _measure_traces(self, request: Request) -> Floats:
+        streams = noise.generators(request.trial, self.choice.chip, request.rows)
+        return noise.noisy_bins(super()._measure_traces(request), request.spikes, streams).round(2)
 
     def record(self, request: Request) -> Traces | None:
         if noise.clips(self.noise_free(request.settings, request.inputs), self._headroom).any():

@@ -14,6 +14,7 @@ from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
 Mode = Literal["division", "normal", "multiplication"]
+_ModeOrAuto = Literal["division", "normal", "multiplication", "auto"]
 _tree = lru_cache(maxsize=32)(Tree)
 _Range = Annotated[
     tuple[Dac, Dac],
@@ -43,9 +44,16 @@ class Neuron(Section):
     genes: Literal["shared", "individual"] = setting(
         "shared", "Genes", "One gene for each kind of parameter, or one for each DAC."
     )
-    leak_mode: Mode = setting("division", "Leak mode", "Scales every leak by 1, 8 or 64.")
-    coupling_mode: Mode = setting(
-        "division", "Coupling mode", "Scales every coupling by 1, 4 or 16."
+    leak_mode: _ModeOrAuto = setting(
+        "division", "Leak mode", "Scales every leak by 1, 8 or 64; auto chooses for each DAC."
+    )
+    coupling_mode: _ModeOrAuto = setting(
+        "division",
+        "Coupling mode",
+        "Scales every coupling by 1, 4 or 16; auto chooses for each DAC.",
+    )
+    modes: dict[str, Mode] = setting(
+        {}, "Modes", "Where a mode is auto, each DAC's own. Set by the program."
     )
     ranges: dict[str, _Range] = setting(
         {}, "Ranges", "Narrows a DAC (leak_2 = [100, 800]) or locks it (coupling_1 = 511)."
@@ -74,7 +82,8 @@ class Neuron(Section):
             )
         if self.input_site >= self.compartments:
             raise InputError(f"must be at most {self.compartments - 1}", "input_site")
-        self.genome()
+        if unknown := set(self.modes) - set(self.space.names):
+            raise InputError(f"there is no DAC {min(unknown)!r:.40}", "modes")
         return self
 
     @property
@@ -86,7 +95,11 @@ class Neuron(Section):
         return self.genome().space
 
     def genome(self) -> Genome:
-        modes = (LEAK.name, self.leak_mode), (COUPLING.name, self.coupling_mode)
+        modes = (
+            (LEAK.name, self.leak_mode),
+            (COUPLING.name, self.coupling_mode),
+            *self.modes.items(),
+        )
         ranges = tuple(self.ranges.items())
         return _genome(self.tree, self.tune, ranges, modes, self.genes == "shared")
 
@@ -107,4 +120,6 @@ class Protocol(Section):
         10, "Spikes", "N_spikes: EPSPs averaged in one measurement.", ge=1, le=limits.SPIKES
     )
     sources: int = setting(5, "Sources", "Spike sources that fire together.", ge=1, le=64)
-    weight: int = setting(63, "Weight", "The synaptic weight of each source.", ge=1, le=63)
+    weight: int = setting(
+        63, "Weight", "The synaptic weight of each source, unless it is tuned.", ge=1, le=63
+    )

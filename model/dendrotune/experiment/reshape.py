@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dendrotune import limits
-from dendrotune.arrays import to_table
+from dendrotune.arrays import to_cube, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
@@ -86,6 +86,7 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
         "neuron.parents": None if tree.is_chain else tree.parents,
         "neuron.input_site": order.index(neuron.input_site) if neuron.input_site in order else 0,
         "neuron.ranges": {x.name: neuron.ranges[was] for x, was in heirs if was in neuron.ranges},
+        "neuron.modes": {x.name: neuron.modes[was] for x, was in heirs if was in neuron.modes},
         "search.start": (),
     }
     if target.reference and len(target.reference) == len(neuron.space):
@@ -97,4 +98,14 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
             if matrix is not None:
                 padded = np.pad(matrix, (0, limits.COMPARTMENTS), constant_values=np.nan)
                 changes[f"target.{key}"] = to_table(padded[np.ix_(order, order)])
+        if wanted.traces is not None:
+            more = (0, limits.COMPARTMENTS)
+            padded = np.pad(wanted.traces, [more, more, (0, 0)], constant_values=np.nan)
+            changes["target.traces"] = to_cube(padded[np.ix_(order, order)])
+    changes["target.features"] = [
+        each.model_dump()
+        | {key: order.index(getattr(each, key)) for key in ("compartment", "input")}
+        for each in target.features
+        if {each.compartment, each.input} <= set(order)
+    ]
     return experiment.edited(changes)

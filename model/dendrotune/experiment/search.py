@@ -25,10 +25,11 @@ class Search(Section):
         ge=1,
         le=limits.MEASUREMENTS,
     )
-    validations: int = setting(
-        10,
+    validations: int | None = setting(
+        None,
         "Validations",
-        "How often the winner is measured afresh; 0 skips it.",
+        "How often the winner is measured afresh; 0 skips it. "
+        "If absent, 10, or for guided as often as the verdict needs.",
         unit="measurements",
         ge=0,
         le=limits.REPEATS,

@@ -3,17 +3,18 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from dendrotune.arrays import Floats, Table, from_table
+from dendrotune.arrays import Cube, Floats, Table, from_table
 from dendrotune.experiment.fields import Section
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import OBJECTIVES
+from dendrotune.waveform.features import features
 
 Fit = Literal["offset", "amplitude", "falling-ratio", "rising-ratio"]
 
@@ -37,6 +38,8 @@ class Wanted(NamedTuple):
     """(compartment, input), with NaN where nothing is wanted."""
     sd: Floats | None = None
     repeat_fit: RepeatFit | None = None
+    traces: Floats | None = None
+    """(compartment, input, bin), in the unit of the amplitudes."""
 
 
 class Source(ABC):
@@ -58,6 +61,15 @@ class Source(ABC):
     def from_outside(self) -> bool:
         """Whether the values were not read from a chip with the paper's estimator of a peak."""
         return True
+
+    @property
+    def is_shape(self) -> bool:
+        """Whether its voltages are in a unit of their own, whatever `shape_only` says."""
+        return False
+
+    def speed_up(self, neuron: Neuron) -> float | None:
+        """How many times faster than the cell the chip should be, if the source can tell."""
+        return None
 
 
 class SourceTable(Section, Source):
@@ -112,27 +124,35 @@ class Amplitudes(Source):
     cleared: ClassVar[Mapping[str, Any]] = {
         "amplitudes": None,
         "amplitude_sd": None,
+        "traces": None,
         "repeat_fit": None,
         "measured_on": "",
     }
-    amplitudes: Table
+    amplitudes: Table | None
     amplitude_sd: Table | None
     repeat_fit: RepeatFit | None
     shape_only: bool
+    traces: Cube | None
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self | None:
-        if keys["amplitudes"] is None:
+        if keys["amplitudes"] is None and keys["traces"] is None:
             return None
-        return cls(keys["amplitudes"], keys["amplitude_sd"], keys["repeat_fit"], keys["shape_only"])
+        return cls(*(keys[each.name] for each in fields(cls)))
 
     def wanted(self, neuron: Neuron) -> Wanted:
         sd = None if self.amplitude_sd is None else _square(self.amplitude_sd)
-        return Wanted(amplitudes=_square(self.amplitudes), sd=sd, repeat_fit=self.repeat_fit)
+        traces = None if self.traces is None else _square(self.traces)
+        if self.amplitudes is None:
+            assert traces is not None
+            return Wanted(amplitudes=features(traces)["peak"], traces=traces)
+        return Wanted(
+            amplitudes=_square(self.amplitudes), sd=sd, repeat_fit=self.repeat_fit, traces=traces
+        )
 
     @property
     def from_outside(self) -> bool:
-        return self.shape_only
+        return self.shape_only or self.amplitudes is None
 
 
 @dataclass(frozen=True)
@@ -142,7 +162,7 @@ class Reference(Source):
     tag, label = "reference", "Measure a reference"
     cleared: ClassVar[Mapping[str, Any]] = {"reference": None}
     settings: tuple[int, ...]
-    repeats: int
+    repeats: int | None
     measured: Amplitudes | None
     measured_on: str
 
@@ -165,13 +185,8 @@ class Reference(Source):
         return False
 
 
-def _square(table: Table) -> Floats:
-    square = np.full((len(table), len(table)), np.nan)
-    square[:, : len(table[0])] = from_table(table)
+def _square(table: Table | Cube) -> Floats:
+    values = from_table(table)
+    square = np.full((len(table), len(table), *values.shape[2:]), np.nan)
+    square[:, : len(table[0])] = values
     return square
-
-
-SOURCES: dict[str, type[Source]] = {
-    source.tag: source for source in (Numbers, Dendrite, Amplitudes, Reference)
-}
-"""Where the keys select several, the later one wins."""

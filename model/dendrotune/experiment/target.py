@@ -2,18 +2,33 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Dac, Section, one_of, setting
-from dendrotune.experiment.sources import SOURCES, Dendrite, Fit, Reference, RepeatFit, Source
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.sources import (
+    Amplitudes,
+    Dendrite,
+    Fit,
+    Numbers,
+    Reference,
+    RepeatFit,
+    Source,
+)
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.registry import OBJECTIVES, ObjectiveEntry
+from dendrotune.waveform.bins import BINS
+from dendrotune.waveform.features import Feature
 
 LENGTH_MAX = 20.0
+SOURCES: dict[str, type[Source]] = {
+    source.tag: source for source in (Numbers, Dendrite, Amplitudes, Reference, PassiveModel)
+}
+"""Where the keys select several, the later one wins."""
 
 _Dacs = Annotated[
     tuple[Dac, ...],
@@ -28,6 +43,19 @@ _Cell = Annotated[
 _Table = tuple[tuple[_Cell, ...], ...]
 
 
+class WantedFeature(Section):
+    """One feature of one EPSP, which is matched beside the objective."""
+
+    feature: Feature
+    compartment: int = setting(0, "Compartment", "Where the EPSP is recorded.", ge=0)
+    input: int = setting(0, "Input", "Where it is evoked.", ge=0)
+    value: float = setting(..., "Value", "A time, or a peak in the unit of amplitudes.", gt=0)
+    tolerance: float | None = setting(None, "Tolerance", "In the same unit; by default 10 %.", gt=0)
+    time_unit: Literal["µs", "ms"] = setting(
+        "µs", "Time unit", "µs on the chip, or ms in the cell."
+    )
+
+
 class Target(Section):
     """The keys under [target]. A source keeps its values while another is chosen; see `basis`."""
 
@@ -37,7 +65,7 @@ class Target(Section):
     objective: str = setting(
         "length",
         "Objective",
-        "What must match: λ (Eq. 3), λ and h_00 (Eq. 4), or all h_ij (Eq. 5).",
+        "What must match: λ (Eq. 3), λ and h_00 (Eq. 4), all h_ij (Eq. 5), or whole traces.",
     )
     length_constant: float = setting(
         1.07, "Length constant", "The wanted λ.", unit="compartments", gt=0, le=LENGTH_MAX
@@ -57,8 +85,12 @@ class Target(Section):
         unit="DAC",
         min_length=1,
     )
-    repeats: int = setting(
-        1000, "Repeats", "How often the reference is measured.", ge=1, le=limits.REPEATS
+    repeats: int | None = setting(
+        None,
+        "Repeats",
+        "How often the reference is measured. If absent, as the search's precision needs.",
+        ge=1,
+        le=limits.REPEATS,
     )
     amplitudes: _Table | None = setting(
         None,
@@ -68,6 +100,25 @@ class Target(Section):
     )
     amplitude_sd: _Table | None = setting(
         None, "Amplitude SD", "The trial-to-trial SD of `amplitudes`.", unit="ADC steps"
+    )
+    traces: tuple[_Table, ...] | None = setting(
+        None,
+        "Traces",
+        "The wanted time courses, laid out like `amplitudes`, with a mean for each bin.",
+        unit="ADC steps",
+    )
+    features: tuple[WantedFeature, ...] = setting(
+        (),
+        "Features",
+        "Features of single EPSPs that must lie within their tolerances.",
+        max_length=1000,
+    )
+    speed_up: float | None = setting(
+        None,
+        "Speed-up",
+        "How many times faster than the cell the chip runs. Chosen if absent.",
+        ge=1,
+        le=1e6,
     )
     shape_only: bool = setting(
         False, "Shape only", "Compare amplitudes in % of h_00, for data in other units such as mV."
@@ -108,13 +159,22 @@ class Target(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.shape_only and self.aim.needs_height:
+        if self.is_shape and self.aim.needs_height:
             raise InputError(f"leaves no amplitude for {self.objective} to match", "shape_only")
         if self.length_constant_um is not None:
             self._check_distances(self.length_constant_um)
         for key, table in (("amplitudes", self.amplitudes), ("amplitude_sd", self.amplitude_sd)):
             if table is not None and {len(row) for row in table} not in ({1}, {len(table)}):
                 raise InputError("must be square, or a single column", key)
+        if self.traces is not None:
+            rows, bins = (
+                {len(row) for row in self.traces},
+                {len(x) for row in self.traces for x in row},
+            )
+            if rows not in ({1}, {len(self.traces)}) or bins != {BINS}:
+                raise InputError(
+                    f"must be square or a single column, with {BINS} bins each", "traces"
+                )
         return self
 
     def _check_distances(self, length_um: float) -> None:
@@ -147,6 +207,16 @@ class Target(Section):
     @property
     def needs_measuring(self) -> bool:
         return isinstance(basis := self.basis, Reference) and basis.measured is None
+
+    @property
+    def is_shape(self) -> bool:
+        """Whether voltages are compared relative to the EPSP at the input."""
+        return self.shape_only or self.basis.is_shape
+
+    @property
+    def needed_features(self) -> tuple[str, ...]:
+        """What a back end must observe."""
+        return tuple(dict.fromkeys([*self.aim.features, *(["trace"] if self.features else [])]))
 
     @property
     def aim(self) -> ObjectiveEntry:

@@ -14,11 +14,14 @@ from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.experiment.neuron import Neuron, Protocol
 from dendrotune.experiment.search import Search
-from dendrotune.experiment.sources import SOURCES, Amplitudes, Reference, Wanted
-from dendrotune.experiment.target import Target
+from dendrotune.experiment.sources import Amplitudes, Reference, Wanted
+from dendrotune.experiment.target import SOURCES, Target
 from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.waveform.bins import BINS
 
 VERSION = 2
+_USUAL_SPEED_UP = 1000.0
+_LONGEST_FEATURE_US = 40.0
 _FREE_OF_THE_REFERENCE = ("name", "search.", "neuron.genes", "neuron.ranges")
 
 
@@ -47,9 +50,10 @@ class Experiment(Root):
             raise InputError(f"each entry needs {len(space)} DAC values", "search.start")
         if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
+        self._check_traces()
         if self.target.needs_measuring:
-            self.check_repeats(self.target.repeats, len(self.inputs), "target.repeats")
-        self.check_repeats(search.validations, len(self.inputs), "search.validations")
+            self.check_repeats(self.target.repeats or 1, len(self.inputs), "target.repeats")
+        self.check_repeats(search.validations or 0, len(self.inputs), "search.validations")
         if (search.budget or 0) > (most := limits.GENES_IN_RUN // len(space)):
             raise InputError(f"the limit for this neuron is {most:,}", "search.budget")
         if search.reads("population"):
@@ -79,29 +83,76 @@ class Experiment(Root):
         if not (known > 0).any():
             raise InputError("the table holds no positive amplitude", field)
         # Noise can push the measured amplitude of a distant compartment just below zero.
-        if known.min() < -0.02 * known.max() and not target.measured_on:
+        if known.min() < -0.02 * known.max() and not (target.measured_on or target.traces):
             raise InputError(f"an EPSP amplitude cannot be negative, as {known.min():g} is", field)
-        if known.max() > ADC_MAX and not target.shape_only:
+        if known.max() > ADC_MAX and not target.is_shape:
             raise InputError(
                 f"{known.max():g} is beyond the ADC's {ADC_MAX} steps; "
                 "for other units, compare the shape only",
                 field,
             )
-        if target.shape_only or target.aim.fits_length:
+        if target.is_shape or target.aim.fits_length:
             if not matrix[site, site] > 0:
                 raise InputError(f"the amplitude at the input site, {site}, is needed", field)
             if np.isfinite(matrix[:, site]).sum() < 2 and target.aim.fits_length:
                 raise InputError("a length constant needs at least two compartments", field)
 
+    def _check_traces(self) -> None:
+        target, n, traces = self.target, self.neuron.compartments, self.wanted.traces
+        if traces is not None and len(traces) != n:
+            raise InputError(
+                f"they have {len(traces)} compartments and the neuron {n}", "target.traces"
+            )
+        if "trace" in target.aim.features and not target.needs_measuring:
+            if traces is None:
+                raise InputError(
+                    f"{target.objective} needs a table of traces, a reference or a model, "
+                    "but this target has only peaks",
+                    "target.objective",
+                )
+            for site in self.inputs:
+                if target.is_shape and not np.nan_to_num(traces[site, site]).max() > 0:
+                    raise InputError(
+                        f"the trace of input {site} at its own site is needed", "target.traces"
+                    )
+        for each in target.features:
+            if max(each.compartment, each.input) >= n:
+                raise InputError(
+                    f"the neuron has only the compartments 0 to {n - 1}", "target.features"
+                )
+            if each.input not in self.inputs:
+                raise InputError(
+                    f"the objective does not stimulate compartment {each.input}", "target.features"
+                )
+
+    def most_repeats(self, inputs: int) -> int:
+        bins = BINS if "trace" in self.target.needed_features else 1
+        return min(
+            limits.REPEATS, limits.AMPLITUDES_AT_ONCE // (self.neuron.compartments * inputs * bins)
+        )
+
     def check_repeats(self, repeats: int, inputs: int, field: str) -> None:
-        most = min(limits.REPEATS, limits.AMPLITUDES_AT_ONCE // (self.neuron.compartments * inputs))
-        if repeats > most:
+        if repeats > (most := self.most_repeats(inputs)):
             raise InputError(f"the limit for this neuron is {most:,}, not {repeats:,}", field)
 
     @property
     def wanted(self) -> Wanted:
         """It holds nothing until a reference has been measured."""
         return self.target.basis.wanted(self.neuron) or Wanted()
+
+    @property
+    def speed_up(self) -> float:
+        """How many times faster than the cell the chip runs."""
+        target = self.target
+        if known := target.speed_up or target.basis.speed_up(self.neuron):
+            return known
+        times = [x.value for x in target.features if x.time_unit == "ms" and x.feature != "peak"]
+        return float(f"{1000 * max(times) / _LONGEST_FEATURE_US:.2g}") if times else _USUAL_SPEED_UP
+
+    def with_modes(self, modes: Mapping[str, str]) -> "Experiment":
+        """With these modes for the DACs whose mode is "auto"."""
+        neuron = self.neuron.model_copy(update={"modes": dict(modes)})
+        return self.model_copy(update={"neuron": neuron})
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -130,7 +181,7 @@ class Experiment(Root):
         def question(experiment: Experiment) -> list[object]:
             neuron, target, basis = experiment.neuron, experiment.target, experiment.target.basis
             asked: list[object] = [neuron.tree, neuron.input_site, neuron.space.meaning]
-            asked += [experiment.protocol, target.fit, target.shape_only]
+            asked += [experiment.protocol, target.fit, target.shape_only, target.features]
             values = basis.settings if isinstance(basis, Reference) else basis
             return [*asked, values] if with_target else asked
 
@@ -138,7 +189,9 @@ class Experiment(Root):
 
     def retargeted(self, changes: Mapping[str, Any]) -> "Experiment":
         """As `edited`, once the keys that select the present source are cleared."""
-        cleared: dict[str, Any] = {"source": ""} | dict.fromkeys(self.target.model_extra or ())
+        cleared: dict[str, Any] = {"source": "", "features": (), "speed_up": None} | dict.fromkeys(
+            self.target.model_extra or ()
+        )
         for source in SOURCES.values():
             cleared |= source.cleared
         return self.edited({f"target.{key}": x for key, x in cleared.items()} | dict(changes))

@@ -37,12 +37,15 @@ class Solution(BaseModel):
     intervals: PerKind[tuple[Dac, Dac]] | None = Field(
         description="90 % intervals of the settings."
     )
-    time_constants: PerKind[float] | None = Field(description="Estimates of C / g at the settings.")
+    time_constants: PerKind[float | None] | None = Field(
+        description="Estimates of C / g at the settings."
+    )
     backend: stored.Backend
     placement: stored.Placement | None = None
     status: stored.Status
     measurements: int = Field(description="Spent by the search, failed ones included.")
     failures: int
+    hardware_runs: int | None = Field(None, description="Reference and validation included.")
     validation: stored.Validation | None
     notes: tuple[str, ...]
     started: datetime
@@ -72,6 +75,7 @@ def solution_json(run: Run) -> str:
             "status": "stopped" if run.status == "running" else run.status,
             "measurements": run.measurements,
             "failures": run.failures,
+            "hardware_runs": run.hardware_runs,
             "validation": stored.Validation.of(run.validation),
             "notes": run.notes,
             "started": run.started,
@@ -141,6 +145,7 @@ def parse_solution(text: str) -> Run:
         else placement,
         status=solution.status,
         failures=solution.failures,
+        hardware_runs=solution.hardware_runs,
         started=solution.started,
         generations=generations,
         populations=(*[last[:0]] * (len(generations) - 1), last),

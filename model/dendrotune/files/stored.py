@@ -3,6 +3,7 @@
 A field here is a promise to users: add one only with a new version of the formats.
 """
 
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +17,7 @@ from dendrotune.notes import Note, OutOfReach, Remark
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import Validation as LiveValidation
 from dendrotune.sentences import sentence
+from dendrotune.waveform.bins import BINS
 
 T = TypeVar("T")
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
@@ -65,7 +67,7 @@ class Estimate:
     settings: tuple[int, ...]
     amplitudes: _Table
     intervals: tuple[tuple[int, int], ...] | None = None
-    time_constants: tuple[float, ...] | None = None
+    time_constants: tuple[float | None, ...] | None = None
     error: float | None = None
     notes: tuple[str, ...] = ()
     findings: tuple[dict[str, Any], ...] = ()
@@ -128,6 +130,7 @@ class Validation:
     miss_at_most: float | None = None
     tolerance: float | None = None
     outliers: int = 0
+    traces: tuple[_Table, ...] | None = None
 
     @classmethod
     def of(cls, live: LiveValidation | None) -> "Validation | None":
@@ -135,7 +138,11 @@ class Validation:
 
     def live(self, experiment: Experiment) -> LiveValidation:
         tables = (table for table in (self.amplitudes, self.amplitude_sd) if table is not None)
-        if not all(_fits(table, experiment) for table in tables):
+        has_bins = self.traces is None or (
+            _fits(self.traces, experiment)
+            and {len(x) for row in self.traces for x in row} == {BINS}
+        )
+        if not (has_bins and all(_fits(table, experiment) for table in tables)):
             raise InputError("the validation does not fit the experiment")
         return _as(LiveValidation, self)
 
@@ -145,7 +152,7 @@ def _as(kind: type[T], twin: object, **changes: object) -> T:
     return kind(**vars(twin) | changes)
 
 
-def _fits(table: _Table, experiment: Experiment) -> bool:
+def _fits(table: Sequence[Sized], experiment: Experiment) -> bool:
     return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
 
 

@@ -1,10 +1,10 @@
 """The closed-form response of a passive tree to an exponentially decaying current.
 
-With unit capacitance, dU/dt = -G U + I. G is symmetric, so its eigenvectors V and eigenvalues r
-give the response at i to an input at j as the sum over k of V[i, k] V[j, k] kernel(r[k], t).
+C dU/dt = -G U + I. The matrix C^-½ G C^-½ is symmetric, with eigenvalues r and eigenvectors W. With
+V = C^-½ W, the response at i to an input at j is the sum over k of V[i, k] V[j, k] kernel(r[k], t).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,10 @@ from dendrotune.neuron.tree import Tree
 _VALUES_PER_CHUNK = 250_000
 _STENCIL = np.arange(-2, 3)
 _QUARTIC_THROUGH_STENCIL = np.linalg.inv(np.vander(_STENCIL, increasing=True))
+
+
+Tau = float | Floats
+"""The synaptic time constant in µs: one for all, or as (batch, input)."""
 
 
 class Modes(NamedTuple):
@@ -36,44 +40,75 @@ class Peaks(NamedTuple):
     """The curvature of -log(response) against log(time) at the peak."""
 
 
-def modes(tree: Tree, leak: Floats, coupling: Floats) -> Modes:
+def modes(tree: Tree, leak: Floats, coupling: Floats, capacitance: Floats | None = None) -> Modes:
     child, parent = np.arange(1, tree.size), np.array(tree.parents, dtype=np.intp)
     conductance = np.zeros((len(leak), tree.size, tree.size))
     conductance[:, child, parent] = conductance[:, parent, child] = -coupling
     diagonal = np.arange(tree.size)
     conductance[:, diagonal, diagonal] = leak - conductance.sum(axis=2)
-    return Modes(*np.linalg.eigh(conductance))
+    if capacitance is None:
+        return Modes(*np.linalg.eigh(conductance))
+    scale = capacitance[:, :, None] ** -0.5
+    rates, vectors = np.linalg.eigh(scale * conductance * scale.swapaxes(1, 2))
+    return Modes(rates, scale * vectors)
 
 
-def kernel(rates: Floats, times: Floats, tau_syn: float) -> Floats:
+def kernel(rates: Floats, times: Floats, tau_syn: Tau) -> Floats:
     """One mode's response. Written with expm1, it stays exact where rate = 1 / tau_syn."""
     gap = np.maximum(np.abs(rates - 1 / tau_syn), 1e-100)
     slower = np.minimum(rates, 1 / tau_syn)
     return np.asarray(np.exp(-slower * times) * np.expm1(-gap * times) / -gap)
 
 
-def responses(system: Modes, inputs: Sequence[int], times: Floats, tau_syn: float) -> Floats:
+def mean_kernel(rates: Floats, edges: Floats, tau_syn: Tau) -> Floats:
+    """The kernel's mean between each two edges, from its differential equation."""
+    integral = (-tau_syn * np.expm1(-edges / tau_syn) - kernel(rates, edges, tau_syn)) / rates
+    return np.asarray(np.diff(integral) / np.diff(edges))
+
+
+def responses(
+    system: Modes,
+    inputs: Sequence[int],
+    times: Floats,
+    tau_syn: Tau,
+    of: Callable[[Floats, Floats, Tau], Floats] = kernel,
+) -> Floats:
     """Traces as (batch, compartment, input, time), for `times` of shape (batch, time)."""
     rates, shapes = system
     batch, n = rates.shape
+    if isinstance(tau_syn, np.ndarray):
+        kernels = of(rates[:, None, :, None], times[:, None, None], tau_syn[:, :, None, None])
+        return (shapes[:, None] @ (shapes[:, list(inputs), :, None] * kernels)).swapaxes(1, 2)
     weights = shapes[:, :, None, :] * shapes[:, None, list(inputs), :]
-    kernels = kernel(rates[:, :, None], times[:, None, :], tau_syn)
+    kernels = of(rates[:, :, None], times[:, None, :], tau_syn)
     return (weights.reshape(batch, -1, n) @ kernels).reshape(batch, n, len(inputs), -1)
 
 
-def peaks(system: Modes, inputs: Sequence[int], tau_syn: float) -> Peaks:
+def binned_responses(system: Modes, inputs: Sequence[int], edges: Floats, tau_syn: Tau) -> Floats:
+    """The mean of each trace between each two edges, as (batch, compartment, input, bin)."""
+    return responses(system, inputs, edges[None], tau_syn, mean_kernel)
+
+
+def peaks(system: Modes, inputs: Sequence[int], tau_syn: Tau) -> Peaks:
     """Sample each response on a logarithmic grid, and refine its maximum with a quartic."""
     batch, n = system.rates.shape
     samples = min(22 + 2 * n, 72)
     rows = max(1, _VALUES_PER_CHUNK // (n * len(inputs) * samples))
     if batch > rows:
-        chunks = [Modes(*(part[i : i + rows] for part in system)) for i in range(0, batch, rows)]
-        found = [peaks(chunk, inputs, tau_syn) for chunk in chunks]
+        found = [
+            peaks(
+                Modes(*(part[i : i + rows] for part in system)),
+                inputs,
+                tau_syn[i : i + rows] if isinstance(tau_syn, np.ndarray) else tau_syn,
+            )
+            for i in range(0, batch, rows)
+        ]
         return Peaks(*(np.concatenate(parts) for parts in zip(*found, strict=True)))
 
     # No peak precedes the fastest time constant, or follows the sum of them all.
-    first = -np.log(np.maximum(system.rates[:, -1:], 1 / tau_syn))
-    last = np.log((1 / system.rates).sum(axis=1, keepdims=True) + tau_syn)
+    taus = np.atleast_2d(tau_syn)
+    first = -np.log(np.maximum(system.rates[:, -1], 1 / taus.min(axis=1)))[:, None]
+    last = np.log((1 / system.rates).sum(axis=1) + taus.max(axis=1))[:, None]
     step = (last - first) / (samples - 5)
     sampled = responses(system, inputs, np.exp(first + step * np.arange(-2, samples - 2)), tau_syn)
 

@@ -8,29 +8,29 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.limits import DAC_MAX
-from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.neuron.circuit import DAC_MIDDLE, TAU_SYN
 
-Quantity = Literal["leak", "coupling"]
+Quantity = Literal["leak", "coupling", "capacitance", "synapse", "weight"]
 """What the cable is made of. The kinds that act on one quantity add up."""
-QUANTITIES: tuple[Quantity, ...] = ("leak", "coupling")
 
 
 @dataclass(frozen=True)
 class DacCurve:
-    """value(d) = middle * (floor + (1 - floor) * (d / 511) ** exponent)"""
+    """value(d) = middle * (floor + (1 - floor) * (d / at) ** exponent)"""
 
     middle: float | Floats
     floor: float | Floats
     exponent: float | Floats
+    at: int = DAC_MIDDLE
 
     def __call__(self, code: Ints | Floats) -> Floats:
-        rise = np.power(code / DAC_MIDDLE, self.exponent)
+        rise = np.power(code / self.at, self.exponent)
         return np.asarray(self.middle * (self.floor + (1 - self.floor) * rise))
 
     def code_for(self, value: Floats) -> Floats:
         """The inverse; 0 for a value below the curve's floor."""
         rise = (value / self.middle - self.floor) / (1 - self.floor)
-        return np.asarray(DAC_MIDDLE * np.maximum(rise, 0) ** (1 / self.exponent))
+        return np.asarray(self.at * np.maximum(rise, 0) ** (1 / self.exponent))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,10 @@ class ParameterKind:
     modes: Mapping[str, float] = field(default_factory=dict)
     """By what each mode multiplies the curve."""
     pynn_mode_prefix: str = ""
+    lowest: int = 0
+    """The lowest code that a search tries."""
+    is_calibrated: bool = False
+    """Whether all circuits of a virtual chip agree at the untuned code."""
 
     @property
     def is_of_links(self) -> bool:
@@ -69,5 +73,37 @@ COUPLING = ParameterKind(
     modes={"division": 1, "normal": 4, "multiplication": 16},
     pynn_mode_prefix="multicompartment_enable_conductance",
 )
-KINDS = {kind.name: kind for kind in (LEAK, COUPLING)}
-"""Every neuron has these two. It has the others only where it tunes them."""
+CAPACITANCE = ParameterKind(
+    "capacitance",
+    "capacitance",
+    DacCurve(middle=1, floor=12 / 75, exponent=1, at=63),
+    "membrane_capacitance_capacitance",
+    unit="",
+    highest=126,
+    untuned=63,
+    is_calibrated=True,
+)
+"""The sum over a compartment's two circuits. The paper's compartment has the capacitance 1."""
+SYNAPSE = ParameterKind(
+    "synapse",
+    "synapse",
+    DacCurve(middle=1 / TAU_SYN, floor=1 / 9, exponent=1, at=80),
+    "excitatory_input_i_bias_tau",
+    untuned=80,
+    is_calibrated=True,
+)
+"""Its quantity is the rate 1 / τ_syn."""
+WEIGHT = ParameterKind(
+    "weight",
+    "weight",
+    DacCurve(middle=63, floor=0, exponent=1, at=63),
+    "weight",
+    unit="",
+    highest=63,
+    untuned=63,
+    lowest=1,
+    is_calibrated=True,
+)
+"""Of each source of an input. Where it is not tuned, the protocol gives it."""
+KINDS = {kind.name: kind for kind in (LEAK, COUPLING, CAPACITANCE, SYNAPSE, WEIGHT)}
+"""Every neuron has the first two. It has the others only where it tunes them."""

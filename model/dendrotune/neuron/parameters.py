@@ -12,6 +12,7 @@ from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK, DacCurve, ParameterKi
 from dendrotune.neuron.tree import Tree
 
 T = TypeVar("T")
+AUTO = "auto"
 
 
 class Parameter(NamedTuple):
@@ -41,14 +42,19 @@ class ParameterSpace:
     ) -> None:
         self.tree, ranges, modes = tree, ranges or {}, modes or {}
         self.kinds = [k for k in KINDS.values() if k.name in tuned or k in (LEAK, COUPLING)]
+        self._stated_modes = tuple(modes.get(kind.name) for kind in self.kinds)
+        self.automatic = [kind for kind in self.kinds if modes.get(kind.name) == AUTO]
+        """The kinds whose modes a search chooses, for each parameter."""
         self.parameters: list[Parameter] = []
         self.blocks: dict[str, slice] = {}
         for kind in self.kinds:
-            start, mode = len(self.parameters), modes.get(kind.name, next(iter(kind.modes), ""))
-            whole = (0, kind.highest) if kind.name in tuned else (kind.untuned,) * 2
+            start, usual = len(self.parameters), modes.get(kind.name, next(iter(kind.modes), ""))
+            whole = (kind.lowest, kind.highest) if kind.name in tuned else (kind.untuned,) * 2
             for site in range(kind.is_of_links, tree.size):
                 where = f"{tree.parents[site - 1]}–{site}" if kind.is_of_links else site
-                span = ranges.get(f"{kind.name}_{site}", whole)
+                name = f"{kind.name}_{site}"
+                span = ranges.get(name, whole)
+                mode = modes.get(name, next(iter(kind.modes))) if usual == AUTO else usual
                 self.parameters.append(Parameter(kind, site, f"{kind.name} {where}", *span, mode))
             self.blocks[kind.name] = slice(start, len(self.parameters))
         self.names = tuple(each.name for each in self.parameters)
@@ -74,8 +80,8 @@ class ParameterSpace:
 
     @property
     def meaning(self) -> tuple[object, ...]:
-        """Equal where equal settings build the same neuron, whatever the ranges."""
-        return self.tree, *((each.name, each.mode) for each in self.parameters)
+        """Equal where the same neurons can be built, whatever the ranges and the chosen modes."""
+        return self.tree, self.names, self._stated_modes
 
     def has_rows_of(self, other: "ParameterSpace") -> bool:
         """Whether a row of settings names the same parameters in both."""
@@ -133,12 +139,12 @@ class ParameterSpace:
             (curves[kind.name] if curves else kind.curve)(settings[..., self.blocks[kind.name]])
             for kind in self.kinds
         ]
-        return np.concatenate(blocks, axis=-1) * self._mode_gains
+        return np.concatenate(blocks, axis=-1) * self.mode_gains
 
     def quantities(
         self, settings: Ints | Floats, curves: Mapping[str, DacCurve] | None = None
     ) -> dict[Quantity, Floats]:
-        """The cable at these settings: leaks as (..., n) and couplings as (..., n - 1)."""
+        """The cable at these settings: each quantity that it sets, as (..., site)."""
         values, totals = self.values(settings, curves), dict[Quantity, Floats]()
         for kind in self.kinds:
             totals[kind.quantity] = (
@@ -147,5 +153,5 @@ class ParameterSpace:
         return totals
 
     @cached_property
-    def _mode_gains(self) -> Floats:
+    def mode_gains(self) -> Floats:
         return np.array([each.kind.modes.get(each.mode, 1.0) for each in self.parameters])

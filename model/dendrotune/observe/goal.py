@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrotune.arrays import Floats, to_table
+from dendrotune.arrays import Floats, to_cube, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, RepeatFit
 from dendrotune.experiment.sources import Reference
@@ -32,7 +32,7 @@ class Attenuation:
         self.site, self.tree = experiment.neuron.input_site, experiment.neuron.tree
         self.distances: Floats = experiment.neuron.tree.distances(self.site).astype(float)
         self.fit = experiment.target.fit
-        self.shape_only = experiment.target.shape_only
+        self.shape_only = experiment.target.is_shape
         self._fitted = np.ones(len(self.distances), dtype=bool)
         # The chip is fitted over the same compartments as the target was.
         if experiment.target.aim.fits_length:
@@ -73,8 +73,10 @@ class Goal:
         self.length_sd: float | None = None
         self.amplitudes: Floats | None = None
         """As they are compared; NaN where the target has none."""
-        self.sd = None if wanted.sd is None or target.shape_only else wanted.sd[:, self.inputs]
+        self.sd = None if wanted.sd is None or target.is_shape else wanted.sd[:, self.inputs]
         """Of the target's own repeats."""
+        self.traces = None if wanted.traces is None else wanted.traces[:, self.inputs]
+        """With a last axis for the bins, in the unit that the target came in."""
         if (matrix := wanted.amplitudes) is None:
             return
         self.amplitudes = attenuation.comparable(matrix[:, self.inputs], self.inputs)
@@ -111,13 +113,13 @@ def with_target_numbers(experiment: Experiment) -> Experiment:
     numbers = {}
     if 0 < length <= LENGTH_MAX:
         numbers["length_constant"] = length
-    if amplitude > 0 and not experiment.target.shape_only:
+    if amplitude > 0 and not experiment.target.is_shape:
         numbers["amplitude"] = amplitude
     return experiment.model_copy(update={"target": experiment.target.model_copy(update=numbers)})
 
 
 def target_from_repeats(
-    experiment: Experiment, amplitudes: Floats, inputs: Sequence[int]
+    experiment: Experiment, amplitudes: Floats, inputs: Sequence[int], traces: Floats | None = None
 ) -> dict[str, Any]:
     """The edit that makes (repeat, compartment, input) the target: fit each, then average."""
     n, attenuation = experiment.neuron.compartments, Attenuation(experiment)
@@ -128,7 +130,12 @@ def target_from_repeats(
         "target.amplitudes": to_table(mean),
         "target.amplitude_sd": None,
         "target.repeat_fit": None,
+        "target.traces": None,
     }
+    if traces is not None:
+        mean_traces = np.full((n, n, traces.shape[-1]), np.nan)
+        mean_traces[:, inputs] = without_outliers(traces).mean(axis=0)
+        changes["target.traces"] = to_cube(mean_traces)
     if len(amplitudes) < 2:
         return changes
     sd[:, inputs] = amplitudes.std(axis=0, ddof=1)

@@ -12,24 +12,28 @@ from dendrotune.observe.goal import Goal
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
+from dendrotune.observe.trace_terms import Features
 
 T = TypeVar("T", bound=Term)
+_SHARE_OF_A_TOLERANCE = 0.01
+"""A feature that is off by its tolerance costs as much as missing the objective by this share."""
 
 
 class Objective(Goal):
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, with_features: bool = True) -> None:
         super().__init__(experiment)
         self.terms: list[Term] = pkgutil.resolve_name(experiment.target.aim.terms)(self)
-        self.target: Floats = np.concatenate([term.wanted for term in self.terms])
-        self.scale: Floats = np.concatenate([term.scale for term in self.terms])
         units = {"relative" if term.relative else term.unit for term in self.terms}
         self.unit = units.pop() if len(units) == 1 else "relative"
         """Of the fitness."""
-
-    @property
-    def size(self) -> float:
+        own = np.concatenate([term.wanted / term.scale for term in self.terms])
+        self.size = float(fitness_of(own))
         """The target's own length, in the unit of the fitness."""
-        return float(fitness_of(self.target / self.scale))
+        if with_features and experiment.target.features:
+            self.terms.append(single := Features(self))
+            single.scale = single.tolerance / (_SHARE_OF_A_TOLERANCE * self.size)
+        self.target: Floats = np.concatenate([term.wanted for term in self.terms])
+        self.scale: Floats = np.concatenate([term.scale for term in self.terms])
 
     @property
     def noise(self) -> float | None:

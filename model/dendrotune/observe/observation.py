@@ -11,6 +11,8 @@ from dendrotune.arrays import Floats
 from dendrotune.observe.traces import Traces
 
 PEAK = "peak"
+TRACE = "trace"
+"""In ADC steps above rest, with a last axis for the bins of `waveform.bins`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Observation:
     def rows(self, which: Any) -> "Observation":
         return self.map(lambda values: values[which])
 
+    def joined(self, later: "Observation") -> "Observation":
+        """With the features that both have."""
+        shared = [name for name in self.features if name in later.features]
+        both = {
+            name: np.concatenate([self.features[name], later.features[name]]) for name in shared
+        }
+        return Observation(self.inputs, both)
+
     def mean(self) -> "Observation":
         """As a single measurement."""
         return self.map(lambda values: values.mean(axis=0, keepdims=True))
@@ -56,7 +66,8 @@ class Observation:
         matters[self.inputs, range(len(self.inputs))] |= needed.any(axis=0)
         return np.asarray(np.isinf(self.peaks[:, matters]).any(axis=1))
 
-    def missing(self, needed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def missing(self, needed: NDArray[np.bool_], features: Sequence[str]) -> NDArray[np.bool_]:
         """For each measurement, whether it lacks a value at a `needed` (site, input)."""
-        gaps = (np.isnan(x[:, needed]).reshape(len(x), -1) for x in self.features.values())
+        values = (self.features[name] for name in features)
+        gaps = (np.isnan(x[:, needed]).reshape(len(x), -1) for x in values)
         return np.asarray(np.hstack(list(gaps)).any(axis=1))

@@ -23,6 +23,10 @@ _STUDENT_99 = {
     1: 31.83,
 }
 """Student's t at 99 %, by degrees of freedom. Importing SciPy for it would double a run's time."""
+LOOKS = (6, 12, 24, 48)
+"""The repeats after which a validation that stops once it has a verdict looks for one."""
+_STUDENT_OF_A_LOOK = (2.807, 3.153, 3.690, 4.317, 5.598, 7.453, 14.09, 127.4)
+"""At 99.75 %, so that all four looks together hold at 99 %."""
 
 
 def most_share(objective: Objective) -> float:
@@ -45,13 +49,15 @@ class Offset(NamedTuple):
     """Whether one may."""
 
     @classmethod
-    def of(cls, objective: Objective, centre: Floats, residuals: Floats, sound: int) -> "Offset":
+    def of(
+        cls, objective: Objective, centre: Floats, residuals: Floats, sound: int, is_look: bool
+    ) -> "Offset":
         """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value."""
         repeats, values = residuals.shape
         sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (sound - 1))
         noise, distance = float(fitness_of(sd)), float(fitness_of(centre))
         miss = math.sqrt(max(0.0, distance**2 - noise**2 / sound))
-        reach = _student_quantile(sound - 1) / math.sqrt(sound)
+        reach = student_quantile(sound - 1, is_look) / math.sqrt(sound)
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
         margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
 
@@ -71,7 +77,6 @@ class Offset(NamedTuple):
         )
 
 
-def _student_quantile(freedom: int) -> float:
-    return float(
-        np.interp(1 / freedom, [1 / each for each in _STUDENT_99], [*_STUDENT_99.values()])
-    )
+def student_quantile(freedom: int, is_look: bool) -> float:
+    quantiles = _STUDENT_OF_A_LOOK if is_look else [*_STUDENT_99.values()]
+    return float(np.interp(1 / freedom, [1 / each for each in _STUDENT_99], quantiles))

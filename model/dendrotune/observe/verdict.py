@@ -6,12 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from dendrotune.arrays import Floats, Table, to_table
+from dendrotune.arrays import Cube, Floats, Table, to_cube, to_table
+from dendrotune.observe.feature_check import check_features
 from dendrotune.observe.objective import Objective, fitness_of
-from dendrotune.observe.observation import Observation
+from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.observe.presence import NO_EPSP, stands_out
 from dendrotune.observe.tolerance import Offset
+from dendrotune.observe.trace_terms import Features, Traces
 
 Verdict = Literal["match", "miss", "undecided"]
 _MOST_OUTLIERS = 0.3
@@ -40,6 +42,13 @@ class Validation:
     """The miss that still matches. None from one repeat, and in files of version 1."""
     outliers: int = 0
     """The readings that were left out of all these figures."""
+    traces: Cube | None = None
+    """The mean of each binned trace, from a back end that has them."""
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether further repeats could settle it."""
+        return self.verdict == "undecided" and _MORE in self.summary
 
     @property
     def is_proven_match(self) -> bool:
@@ -47,8 +56,15 @@ class Validation:
         return self.verdict == "match" and self.tolerance is not None
 
 
-def judge(objective: Objective, readings: Observation, ceiling: float = math.inf) -> Validation:
-    """`readings` are repeats, of which none has failed. From `ceiling` on, peaks may be clipped."""
+def judge(
+    objective: Objective, readings: Observation, ceiling: float = math.inf, is_look: bool = False
+) -> Validation:
+    """`readings` are repeats, of which none has failed. From `ceiling` on, peaks may be clipped.
+
+    `is_look` says that these are one of several looks at a growing number of repeats.
+    """
+    if single := objective.term(Features):
+        objective = Objective(objective.experiment, with_features=False)
     readings = readings.at(objective.inputs)
     wild, usual, repeats = outliers(readings.peaks), readings.map(without_outliers), len(readings)
     sound = repeats - int(wild.sum(axis=0)[objective.used].max())
@@ -56,7 +72,7 @@ def judge(objective: Objective, readings: Observation, ceiling: float = math.inf
     # The paper fits each repeat and averages, which noise would bias for any other target.
     centres = mean if objective.from_outside else usual
     centre = objective.compare(centres).mean(axis=0)
-    offset = Offset.of(objective, centre, residuals, sound) if sound > 1 else None
+    offset = Offset.of(objective, centre, residuals, sound, is_look) if sound > 1 else None
     miss = offset.miss if offset else float(fitness_of(centre))
 
     verdict: Verdict = "undecided"
@@ -65,7 +81,9 @@ def judge(objective: Objective, readings: Observation, ceiling: float = math.inf
         doubt = _doubt_about_the_readings(objective, usual.peaks, sound / repeats, ceiling)
         verdict, summary = _weigh(objective, offset, usual, doubt)
     if verdict != "match":
-        summary += _worst(objective, mean.peaks[0])
+        summary += _worst_trace(objective, centre) or _worst(objective, mean.peaks[0])
+    if single and offset and verdict != "miss":
+        verdict, summary = _with_features(verdict, summary, *check_features(single, usual, is_look))
     fitness, lengths = fitness_of(residuals), _lengths(objective, usual)
     return Validation(
         repeats=repeats,
@@ -82,6 +100,7 @@ def judge(objective: Objective, readings: Observation, ceiling: float = math.inf
         miss_at_most=offset.most if offset else None,
         tolerance=offset.tolerance if offset else None,
         outliers=int(wild.sum()),
+        traces=to_cube(mean.features[TRACE][0]) if TRACE in mean.features else None,
     )
 
 
@@ -109,6 +128,23 @@ def _weigh(
         )
     shown = f"off by {objective.in_words(offset.miss)}" if offset.miss else _NO_OFFSET
     return "match", f"Matches within {allowed}: {shown}; {at_most} at most."
+
+
+def _with_features(verdict: Verdict, summary: str, state: str, worst: str) -> tuple[Verdict, str]:
+    if state == "outside":
+        return "miss", f"Misses: {worst}."
+    if verdict != "match":
+        return verdict, summary
+    if state == "unsure":
+        return "undecided", f"Undecided: {worst}, give or take the noise. {_MORE}."
+    return verdict, f"{summary} Every feature is within its tolerance."
+
+
+def _worst_trace(objective: Objective, centre: Floats) -> str:
+    if (term := objective.term(Traces)) is None:
+        return ""
+    worst = int(np.abs(centre[: len(term.wanted)]).argmax())
+    return f" The traces differ most in {term.name_of(worst)}."
 
 
 def _doubt_about_the_readings(

@@ -11,8 +11,9 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Measurement, Phase
 from dendrotune.observe.goal import used_amplitudes
-from dendrotune.observe.observation import PEAK, Observation
+from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
+from dendrotune.waveform.bins import BINS
 
 
 class Readout(NamedTuple):
@@ -24,35 +25,53 @@ class Readout(NamedTuple):
     needed: NDArray[np.bool_]
     """As (compartment, input), the amplitudes without which it has failed."""
     with_traces: bool = False
+    features: tuple[str, ...] = (PEAK,)
+    """Those without which it has failed."""
+    extras: tuple[str, ...] = ()
+    """Features that are taken too, where the back end has them."""
 
     @classmethod
     def of(cls, experiment: Experiment, inputs: Sequence[int] | None = None) -> "Readout":
         inputs, needed = inputs or experiment.inputs, used_amplitudes(experiment)
         site = experiment.neuron.input_site
+        for each in experiment.target.features:
+            needed[each.compartment, each.input] = True
         needed[site, site] |= not needed[:, inputs].any()
         return cls(
             inputs,
             experiment.protocol.spikes,
             experiment.target.basis.from_outside,
             needed[:, inputs],
+            features=experiment.target.needed_features,
         )
 
 
 class Batch:
-    """Rows stay NaN until they succeed."""
+    """Rows stay NaN until they succeed. A step may go on in a batch from a later `first_row`."""
 
-    def __init__(self, phase: Phase, step: int, settings: Ints, readout: Readout) -> None:
+    def __init__(
+        self, phase: Phase, step: int, settings: Ints, readout: Readout, first_row: int = 0
+    ) -> None:
+        self.first_row = first_row
         self.phase, self.step, self.settings, self.readout = phase, step, settings, readout
         self._features = {PEAK: np.full((len(settings), *readout.needed.shape), np.nan)}
+        if TRACE in readout.features:
+            self._features[TRACE] = np.full((*self.amplitudes.shape, BINS), np.nan)
         self.traces: Traces | None = None
         self.good = np.zeros(len(settings), dtype=bool)
         self.attempts = np.zeros(len(settings), dtype=np.int64)
 
     @classmethod
     def repeating(
-        cls, phase: Phase, step: int, settings: Ints, repeats: int, readout: Readout
+        cls,
+        phase: Phase,
+        step: int,
+        settings: Ints,
+        repeats: int,
+        readout: Readout,
+        first_row: int = 0,
     ) -> "Batch":
-        return cls(phase, step, np.tile(settings, (repeats, 1)), readout)
+        return cls(phase, step, np.tile(settings, (repeats, 1)), readout, first_row)
 
     @property
     def observed(self) -> Observation:
@@ -73,11 +92,14 @@ class Batch:
     def restore(self, journal: Journal) -> None:
         if (stored := journal.steps.get((self.phase, self.step))) is None:
             return
-        rows = [row for row in stored.settings if row < len(self.settings)]
-        self.settings[rows] = [stored.settings[row] for row in rows]
-        self.attempts[rows] = [stored.failures[row] + (row in stored.offsets) for row in rows]
+        first = self.first_row
+        if not (rows := [row for row in stored.settings if 0 <= row - first < len(self.settings)]):
+            return
+        own = np.array(rows) - first
+        self.settings[own] = [stored.settings[row] for row in rows]
+        self.attempts[own] = [stored.failures[row] + (row in stored.offsets) for row in rows]
         if good := [row for row in rows if row in stored.offsets]:
-            self.keep(np.array(good), journal.features(stored, good))
+            self.keep(np.array(good) - first, journal.features(stored, good))
 
     def waiting(self, may_retry: NDArray[np.bool_], budget: float) -> Ints:
         """The rows still to measure. Retries get what the first attempts leave of the budget."""
@@ -91,9 +113,9 @@ class Batch:
         phase, step, good = self.phase, self.step, self.good[rows].tolist()
         peaks, others = self.amplitudes, [x for x in self._features.items() if x[0] != PEAK]
         for row, succeeded, reason in zip(rows.tolist(), good, reasons, strict=True):
-            settings = self.settings[row].tolist()
+            settings, place = self.settings[row].tolist(), self.first_row + row
             if succeeded:
                 more = {name: x[row].tolist() for name, x in others} if others else None
-                yield Measurement(phase, step, row, settings, peaks[row].tolist(), None, more)
+                yield Measurement(phase, step, place, settings, peaks[row].tolist(), None, more)
             else:
-                yield Measurement(phase, step, row, settings, failure=reason)
+                yield Measurement(phase, step, place, settings, failure=reason)

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from dendrotune.arguments import checked
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.select import create_backend
@@ -16,14 +18,18 @@ from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Reference
 from dendrotune.observe.goal import check_length_is_defined, target_from_repeats
+from dendrotune.observe.observation import TRACE
 from dendrotune.results import BackendInfo, Progress, Snapshot, Status
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
 from dendrotune.runs.listener import Listener
 from dendrotune.runs.meter import Meter
+from dendrotune.search.base import PAPER_REPEATS
 
 S = TypeVar("S", bound=Snapshot)
 Source = BackendChoice | Backend
+_TRACED_REPEATS = 32
+"""Of a reference whose traces are only shown beside the solution's."""
 
 
 @contextmanager
@@ -50,6 +56,7 @@ class Job(ABC, Generic[S]):
         self.backend = (
             backend if isinstance(backend, Backend) else create_backend(self.experiment, backend)
         )
+        self.experiment = _within_codes(self.experiment, self.backend)
         self.control = Control()
 
     def _keep_placement(self, then: BackendInfo, placement: Placement | None) -> None:
@@ -62,6 +69,8 @@ class Job(ABC, Generic[S]):
     def _measures(self, solution: Snapshot | None) -> None:
         if solution:
             self.found_on = solution.backend
+            if solution.experiment.neuron.space.has_rows_of(self.experiment.neuron.space):
+                self.experiment = self.experiment.with_modes(solution.experiment.neuron.modes)
             self._keep_placement(solution.backend, solution.placement)
 
     @property
@@ -114,7 +123,14 @@ class Job(ABC, Generic[S]):
 
     def _open(self, held: ExitStack) -> S:
         held.callback(self.backend.close)
+        self.backend.set_modes(self.experiment.neuron.modes)
         self.backend.open(self.control.stopping)
+        # Only now, since a rig declares its features once it is loaded.
+        if lacking := sorted(set(self._needed_features) - set(self.backend.features)):
+            raise InputError(
+                f"this back end does not measure the {' or the '.join(lacking)} of an EPSP",
+                "target.objective",
+            )
         then, now = self.found_on, self.backend.info
         if (
             then
@@ -128,6 +144,10 @@ class Job(ABC, Generic[S]):
             )
         return replace(self._first_state(), found_on=then, placement=self.backend.placement)
 
+    @property
+    def _needed_features(self) -> tuple[str, ...]:
+        return ()
+
     @abstractmethod
     def _first_state(self) -> S: ...
 
@@ -139,14 +159,17 @@ class Job(ABC, Generic[S]):
         self.state = replace(self.state, **changes)
 
     def _snapshot(self, activity: str) -> S:
-        self._update(progress=self.meter.progress(activity), failures=self.meter.failures)
+        self._report(self.meter.progress(activity))
         return self.state
 
     def _conclude(self, status: Status) -> None:
         done = self.meter.done
         total = done if status == "finished" else max(done, self.meter.planned)
-        progress = Progress(status.capitalize(), done, total)
-        self._update(status=status, progress=progress, failures=self.meter.failures)
+        self._report(Progress(status.capitalize(), done, total), status=status)
+
+    def _report(self, progress: Progress, **changes: Any) -> None:
+        spent = {"failures": self.meter.failures, "hardware_runs": self.meter.hardware_runs}
+        self._update(progress=progress, **spent, **changes)
 
     def _fill_listening(
         self, batch: Batch, budget: float = math.inf, settled: bool = False
@@ -160,25 +183,40 @@ class Job(ABC, Generic[S]):
     @property
     def _target_repeats(self) -> int:
         target = self.experiment.target
-        return target.repeats if target.needs_measuring else 0
+        if not target.needs_measuring:
+            return 0
+        return target.repeats or min(
+            self._useful_repeats, self.experiment.most_repeats(len(self.inputs))
+        )
+
+    @property
+    def _useful_repeats(self) -> int:
+        """Of a reference for which none are stated."""
+        return PAPER_REPEATS
 
     def _measure_target(self, inputs: Sequence[int]) -> Iterator[str]:
         """Replaces a reference in `experiment` with what is measured there."""
-        experiment, target = self.experiment, self.experiment.target
+        experiment, target, repeats = self.experiment, self.experiment.target, self._target_repeats
         if not isinstance(reference := target.basis, Reference) or reference.measured:
             return
         settings = experiment.neuron.space.settings(reference.settings)
         readout = Readout.of(experiment, inputs)
-        batch = Batch.repeating("target", 0, settings, target.repeats, readout)
-        for _ in self._fill_listening(batch):
-            yield "Measuring the target"
-        if not batch.good.any():
+        traced = repeats if TRACE in readout.features else min(repeats, _TRACED_REPEATS)
+        first = Batch.repeating("target", 0, settings, traced, readout._replace(extras=(TRACE,)))
+        rest = Batch.repeating("target", 0, settings, repeats - traced, readout, traced)
+        for batch in (first, rest):
+            for _ in self._fill_listening(batch):
+                yield "Measuring the target"
+        amplitudes = np.concatenate([each.amplitudes[each.good] for each in (first, rest)])
+        if not len(amplitudes):
             raise self.meter.failure("every measurement of the reference failed")
+        traces = first.observed.rows(first.good).features.get(TRACE) if first.good.any() else None
         self._revise(
             experiment.edited(
-                target_from_repeats(experiment, batch.amplitudes[batch.good], inputs)
+                target_from_repeats(experiment, amplitudes, inputs, traces)
                 | {
                     "target.reference": reference.settings,
+                    "target.repeats": repeats,
                     "target.measured_on": self.backend.info.origin,
                 }
             )
@@ -187,4 +225,16 @@ class Job(ABC, Generic[S]):
 
     def _revise(self, experiment: Experiment) -> None:
         self.experiment = experiment
+        self.backend.set_modes(experiment.neuron.modes)
         self._update(experiment=experiment)
+
+
+def _within_codes(experiment: Experiment, backend: Backend) -> Experiment:
+    """Narrows the ranges to the codes that the back end takes."""
+    narrowed = {
+        each.name: (min(each.lower, highest), highest)
+        for each in experiment.neuron.space.parameters
+        if each.upper > (highest := backend.highest_codes.get(each.kind.name, each.upper))
+    }
+    ranges = {"neuron.ranges": experiment.neuron.ranges | narrowed}
+    return experiment.edited(ranges) if narrowed else experiment

@@ -78,6 +78,7 @@ class JournalledJob(Job[S]):
             writer = held.enter_context(closing(JournalWriter(past.recovered())))
         writer.continue_at(past.size)
         self.meter.journal, self.meter.past, self.meter.failures = writer, past, past.failures
+        self.meter.hardware_runs = past.hardware_runs
         self._update(journal=writer.path, started=past.header.started)
         if self.experiment != past.experiment:
             self._revise(self.experiment)
@@ -96,7 +97,9 @@ class JournalledJob(Job[S]):
         if nothing_new and self.past and self.past.status == "finished":
             return
         validation = self.state.validation if isinstance(self.state, Run) else None
-        self._append(records.End(status, stored.Validation.of(validation)))
+        self._append(
+            records.End(status, stored.Validation.of(validation), self.meter.hardware_runs)
+        )
 
 
 def named_experiment(journal: Journal) -> Experiment:

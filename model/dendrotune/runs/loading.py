@@ -32,6 +32,7 @@ def load_result(path: str | Path) -> Run | Sweep | Samples:
         "placement": journal.placement,
         "status": journal.status,
         "failures": journal.failures,
+        "hardware_runs": journal.hardware_runs if journal.header.version > 1 else None,
         "journal": path,
         "damage": journal.damage,
         "started": journal.header.started,

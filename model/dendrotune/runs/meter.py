@@ -32,7 +32,7 @@ class Meter:
     def __init__(self, backend: Backend, seed: int, control: Control, planned: int) -> None:
         self.planned = planned
         self.done = 0
-        self.failures = 0
+        self.failures = self.hardware_runs = 0
         self.journal: JournalWriter | None = None
         self.past: Journal | None = None
         self._backend, self._seed, self._control = backend, seed, control
@@ -138,10 +138,13 @@ class Meter:
         # A measured target belongs to the chip, so every seed finds the same one.
         seed = 0 if batch.phase == "target" else self._seed
         trial = Trial(seed, _STREAMS[batch.phase], batch.step)
-        inputs, spikes, unbiased, needed, with_traces = batch.readout
+        inputs, spikes, unbiased, needed, with_traces, features, extras = batch.readout
+        asked = tuple(each for each in self._backend.features if each in features + extras)
+        places = (batch.first_row + rows).tolist()
         request = Request(
-            batch.settings[rows], inputs, spikes, trial, rows.tolist(), unbiased, with_traces
+            batch.settings[rows], inputs, spikes, trial, places, unbiased, with_traces, asked
         )
+        self.hardware_runs += len(rows) * self._backend.hardware_runs(request)
         self.start_clock()
         began = time.monotonic()
         try:
@@ -156,7 +159,9 @@ class Meter:
             self._singly = True
         else:
             clipped = observed.clipped(needed)
-            good = ~(clipped | observed.missing(needed))
+            good = ~(
+                clipped | observed.missing(needed, [x for x in features if x in observed.features])
+            )
             reasons = [CLIPPED if each else "the reading was NaN" for each in clipped.tolist()]
             batch.keep(rows[good], observed.rows(good).features)
             batch.traces = observed.traces

@@ -17,13 +17,17 @@ from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header, Plan, PlannedSample
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.observation import TRACE
 from dendrotune.observe.verdict import judge
 from dendrotune.results import Run, Sample, Samples, Snapshot
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.waveform.bins import BINS
 
 TARGET = "target"
+
+_MOST_TRACE_VALUES = 100_000
 
 
 class Condition(NamedTuple):
@@ -45,6 +49,11 @@ class _Series:
         self._condition, self._attenuation = condition, Attenuation(experiment)
         readout = Readout.of(condition.judged_by or experiment, inputs)
         readout = readout._replace(spikes=condition.spikes, unbiased=condition.unbiased)
+        if (
+            condition.judged_by
+            and condition.repeats * readout.needed.size * BINS <= _MOST_TRACE_VALUES
+        ):
+            readout = readout._replace(extras=(TRACE,))
         self.batch = Batch.repeating(
             "repeats", step, condition.settings, condition.repeats, readout
         )
@@ -118,6 +127,11 @@ class RepeatsJob(JournalledJob[Samples]):
     def inputs(self) -> Sequence[int]:
         return self._inputs
 
+    @property
+    def _needed_features(self) -> tuple[str, ...]:
+        judges = (each.judged_by for each in self._conditions if each.judged_by)
+        return tuple(name for each in judges for name in each.target.needed_features)
+
     def _header(self) -> Header:
         samples = [
             PlannedSample(
@@ -137,6 +151,7 @@ class RepeatsJob(JournalledJob[Samples]):
         for step, condition in enumerate(self._conditions):
             series = _Series(self.experiment, step, condition, self._inputs)
             earlier, activity = self.state.samples, f"Measuring {condition.label}"
+            self.backend.set_modes((condition.judged_by or self.experiment).neuron.modes)
             for _ in self.meter.fill(series.batch):
                 self._update(samples=earlier + series.so_far())
                 yield activity
@@ -216,8 +231,8 @@ class ValidationJob(RepeatsJob):
             raise InputError("there is no solution to validate yet: run a search first")
         experiment, found_on = runs[0].experiment, runs[0].backend
         for run in runs:
-            same = (run.experiment.neuron, run.experiment.protocol, run.backend)
-            if same != (experiment.neuron, experiment.protocol, found_on):
+            same = (run.experiment.with_modes({}).neuron, run.experiment.protocol, run.backend)
+            if same != (experiment.with_modes({}).neuron, experiment.protocol, found_on):
                 raise InputError("runs are validated together only if neuron and chip are the same")
         spikes = experiment.protocol.spikes
         conditions = [

@@ -6,21 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints, to_table
-from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.observe.tolerance import LOOKS
 from dendrotune.observe.verdict import judge
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.search.base import planned_measurements, strategy_class
+from dendrotune.search.base import planned_measurements, reference_repeats, strategy_class
+from dendrotune.waveform.bins import BINS
+
+_VALIDATIONS = 10
 
 
 class SearchJob(JournalledJob[Run]):
@@ -29,18 +34,29 @@ class SearchJob(JournalledJob[Run]):
         self, experiment: Experiment, backend: Source, journal: JournalChoice = True
     ) -> None:
         super().__init__(experiment, backend, journal)
-        strategy_class(experiment.search.strategy).check(experiment)
-        if lacking := set(experiment.target.aim.features) - set(self.backend.features):
-            raise InputError(
-                f"this back end does not measure {', '.join(sorted(lacking))}", "target.objective"
-            )
+        self._strategy = strategy_class(experiment.search.strategy)
+        self._strategy.check(experiment)
         if not self.past:
             check_length_is_defined(experiment)
 
     @property
     def planned(self) -> int:
-        search = self.experiment.search
-        return self._target_repeats + planned_measurements(search) + search.validations
+        return self._target_repeats + planned_measurements(self.experiment.search) + self._looks[0]
+
+    @property
+    def _looks(self) -> tuple[int, ...]:
+        """The numbers of validations after which the winner is judged."""
+        if (stated := self.experiment.search.validations) is not None:
+            return (stated,)
+        return LOOKS if self._strategy.validates_as_needed else (_VALIDATIONS,)
+
+    @property
+    def _useful_repeats(self) -> int:
+        return reference_repeats(self.experiment)
+
+    @property
+    def _needed_features(self) -> tuple[str, ...]:
+        return self.experiment.target.needed_features
 
     def _first_state(self) -> Run:
         history = stored_history(self.past) if self.past else {}
@@ -55,24 +71,36 @@ class SearchJob(JournalledJob[Run]):
             raise self.meter.failure(
                 "the search needs a larger budget, since all its measurements failed"
             )
-        repeats = self.experiment.search.validations
-        self.meter.planned = self.meter.done + repeats
-        winner = np.array(self.state.estimate.settings)
-        readout = Readout.of(self.experiment)
+        yield from self._validate(objective, np.array(self.state.estimate.settings))
+
+    def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
+        looks, readout, step = self._looks, Readout.of(self.experiment), self.state.measurements
+        if looks[-1] * readout.needed.size * BINS <= limits.AMPLITUDES_AT_ONCE:
+            readout = readout._replace(extras=(TRACE,))
         if self.past and self.past.header.version == 1:
             self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
-        batch = Batch.repeating("validation", self.state.measurements, winner, repeats, readout)
-        for _ in self.meter.fill(batch):
-            yield "Validating the winner"
-        if batch.good.any():
+        found: Observation | None = None
+        for taken, until in itertools.pairwise((0, *looks)):
+            self.meter.planned = self.meter.done + until - taken
+            batch = Batch.repeating("validation", step, winner, until - taken, readout, taken)
+            for _ in self.meter.fill(batch):
+                yield "Validating the winner"
+            if not batch.good.any():
+                return
+            new = batch.observed.rows(batch.good)
+            found = new if found is None else found.joined(new)
             ceiling = min(self.backend.doubtful_from, self._listener.plateau)
-            self._update(validation=judge(objective, batch.observed.rows(batch.good), ceiling))
+            self._update(
+                validation=(validation := judge(objective, found, ceiling, len(looks) > 1))
+            )
+            if not validation.wants_more:
+                return
 
     def _search(self, objective: Objective) -> Iterator[str]:
         experiment = self.experiment
-        strategy = strategy_class(experiment.search.strategy)(experiment, objective)
+        strategy = self._strategy(experiment, objective)
         genome, budget, spent = strategy.genome, experiment.search.budget or np.inf, 0
-        readout = Readout.of(experiment)
+        readout = Readout.of(experiment)._replace(extras=strategy.learns_from)
         for index in itertools.count():
             if spent >= budget or (genes := strategy.ask()) is None:
                 return
@@ -86,7 +114,7 @@ class SearchJob(JournalledJob[Run]):
             spent += int(batch.attempts.sum())
             residuals = objective.compare(batch.observed)
             genes = genome.genes(batch.settings) if self.past else genes
-            estimate = strategy.tell(genes, batch.amplitudes, fitness_of(residuals))
+            estimate = strategy.learn(genes, batch.observed, fitness_of(residuals))
             if known and known[0].measurements >= spent:
                 continue
             generation = _summary(index, spent, batch, residuals, estimate or self.state.estimate)

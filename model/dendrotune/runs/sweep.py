@@ -70,6 +70,10 @@ class SweepJob(JournalledJob[Sweep]):
     def _header(self) -> Header:
         return structs.replace(super()._header(), sweep_steps=self._steps)
 
+    @property
+    def _needed_features(self) -> tuple[str, ...]:
+        return self.experiment.target.needed_features
+
     def _first_state(self) -> Sweep:
         return Sweep(
             experiment=self.experiment,

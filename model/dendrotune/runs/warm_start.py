@@ -32,4 +32,4 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     if experiment.target.needs_measuring and is_covered and experiment.asks_the_same(measured):
         keys = (*Amplitudes.cleared, "source", "reference", "repeats")
         changes |= {f"target.{key}": getattr(measured.target, key) for key in keys}
-    return experiment.edited(changes)
+    return experiment.edited(changes).with_modes(measured.neuron.modes)

@@ -1,7 +1,9 @@
 """What a strategy must offer."""
 
+import math
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,10 +12,12 @@ from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.observation import Observation
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Estimate
 
-PAPER_MEASUREMENTS = 1550
+PAPER_MEASUREMENTS, PAPER_REPEATS = 1550, 1000
+_FEWEST_REPEATS = 20
 
 
 class Strategy(ABC):
@@ -27,6 +31,12 @@ class Strategy(ABC):
     """The kinds of parameter that it can tune; None for all."""
     features: tuple[str, ...] | None = None
     """The features that an objective may read; None for all."""
+    learns_from: tuple[str, ...] = ()
+    """Features that it wants to be told wherever the back end has them."""
+    validates_as_needed = False
+    """Whether its few measurements call for a validation that stops once it has a verdict."""
+    modes: Mapping[str, str] | None = None
+    """If it chooses the modes that are "auto": those of its estimate and of what it asks next."""
 
     @classmethod
     def check(cls, experiment: Experiment) -> None:
@@ -34,7 +44,7 @@ class Strategy(ABC):
         label = STRATEGIES[experiment.search.strategy].label
         for verb, asked, able in (
             ("tune", experiment.neuron.tune, cls.kinds),
-            ("match", experiment.target.aim.features, cls.features),
+            ("match", experiment.target.needed_features, cls.features),
         ):
             if able is not None and (beyond := [each for each in asked if each not in able]):
                 raise InputError(f"{label} cannot {verb} {', '.join(beyond)}", "search.strategy")
@@ -47,8 +57,9 @@ class Strategy(ABC):
         start = np.array(self.search.start, dtype=np.int64)
         self.start = self.genome.genes(start.reshape(-1, len(experiment.neuron.space)))
         """Genes to begin from, as (k, genes); k may be 0."""
-        cells = experiment.neuron.compartments * len(objective.inputs)
-        self.largest_step = min(limits.POPULATION, limits.AMPLITUDES_AT_ONCE // (2 * cells))
+        self.largest_step = min(
+            limits.POPULATION, experiment.most_repeats(len(objective.inputs)) // 2
+        )
         """For strategies whose steps grow as a large budget is spent."""
 
     @staticmethod
@@ -68,6 +79,10 @@ class Strategy(ABC):
         it short, and a journal from another machine may differ from what was asked.
         """
 
+    def learn(self, genes: Ints, observed: Observation, fitness: Floats) -> Estimate | None:
+        """As `tell`, for a strategy that reads more than peaks."""
+        return self.tell(genes, observed.peaks, fitness)
+
     def estimate(self, genes: Ints, amplitudes: Floats) -> Estimate:
         return Estimate(tuple(self.genome.settings(genes).tolist()), to_table(amplitudes))
 
@@ -80,3 +95,9 @@ def strategy_class(name: str) -> type[Strategy]:
 def planned_measurements(search: Search) -> int:
     planned = strategy_class(search.strategy).planned(search)
     return min(planned, search.budget or planned)
+
+
+def reference_repeats(experiment: Experiment) -> int:
+    """Unless they are stated: a reference need not be known much better than a search can tell."""
+    useful = math.ceil(1.5 * planned_measurements(experiment.search))
+    return experiment.target.repeats or min(max(useful, _FEWEST_REPEATS), PAPER_REPEATS)

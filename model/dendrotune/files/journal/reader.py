@@ -4,7 +4,7 @@ import secrets
 import shutil
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,7 @@ import numpy as np
 
 from dendrotune.arguments import as_floats
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip.cost import hardware_runs
 from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -35,6 +36,8 @@ class StoredStep:
         self.failures: Counter[int] = Counter()
         self.offsets: dict[int, int] = {}
         """Where each successful row's line starts."""
+        self.modes: Mapping[str, str] = {}
+        """Those of the experiment when the step was measured."""
 
     def all_settings(self) -> Ints:
         rows = [self.settings[row] for row in sorted(self.settings)]
@@ -48,7 +51,7 @@ class Journal:
         self.generations: list[Generation] = []
         self.validation: Validation | None = None
         self.status: Status = "interrupted"
-        self.failures = 0
+        self.failures = self.hardware_runs = 0
         self.damage = ""
         with reading(path), path.open("rb") as file:
             if (kind := identify(path)) not in (Kind.JOURNAL, Kind.OTHER):
@@ -82,7 +85,8 @@ class Journal:
                 line = _MEASUREMENT.decode(file.readline())
                 for name, values in {PEAK: line.amplitudes, **(line.features or {})}.items():
                     found[name].append(as_floats(values, name))
-            return {name: as_floats(values, name) for name, values in found.items()}
+            whole = (each for each in found.items() if len(each[1]) == len(rows))
+            return {name: as_floats(values, name) for name, values in whole}
 
     def measurements(self) -> Iterator[Measurement]:
         """Every attempt, in the order made."""
@@ -122,6 +126,7 @@ class Journal:
             self.experiment.inputs_with_site if self.header.sweep_steps else self.experiment.inputs
         )
         self._shape = [len(self.header.plan.inputs if self.header.plan else inputs)] * tree.size
+        self._runs_each = hardware_runs(tree.size, self._shape[0], self.experiment.protocol.spikes)
 
     def _take(self, record: Record) -> None:
         if isinstance(record, Measurement):
@@ -140,6 +145,7 @@ class Journal:
         elif isinstance(record, records.End):
             self.validation = record.validation.live(self.experiment) if record.validation else None
             self.status = record.status
+            self.hardware_runs = record.hardware_runs or self.hardware_runs
             return
         else:
             raise InputError("a second header")
@@ -151,6 +157,8 @@ class Journal:
         ):
             raise InputError("the measurement does not fit the experiment")
         step = self.steps[record.phase, record.step]
+        step.modes = self.experiment.neuron.modes
+        self.hardware_runs += self._runs_each
         step.settings[record.row] = array("h", record.settings)
         if record.failure is None:
             step.offsets[record.row] = self.size

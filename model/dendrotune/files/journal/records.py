@@ -84,6 +84,7 @@ class End(_Record):
 
     status: Status
     validation: Validation | None = None
+    hardware_runs: int | None = None
 
 
 Record = Header | Revision | Measurement | Step | End

@@ -12,15 +12,16 @@ from dendrotune.results import Run
 def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
     """Each generation's winner against the target, both without noise, as RMS of the residuals."""
     objective, backend = Objective(run.experiment), create_backend(run.experiment, choice)
+    backend.set_modes(run.experiment.neuron.modes)
     known = [g.index for g in run.generations if g.estimate]
     winners = np.array([g.estimate.settings for g in run.generations if g.estimate])
-    if (amplitudes := backend.noise_free(winners, objective.inputs)) is None:
+    if (truth := backend.truth(winners, objective.inputs)) is None:
         return None
-    residuals = objective.residuals(amplitudes)
+    residuals = objective.compare(truth)
     if (reference := run.experiment.reference_settings(run.backend.origin)) is not None:
-        at_reference = backend.noise_free(reference[None], objective.inputs)
+        at_reference = backend.truth(reference[None], objective.inputs)
         assert at_reference is not None
-        residuals -= objective.residuals(at_reference)
+        residuals -= objective.compare(at_reference)
     errors = np.full(len(run.generations), np.nan)
     errors[known] = np.sqrt((residuals**2).mean(axis=1))
     return errors

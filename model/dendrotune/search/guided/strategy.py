@@ -107,7 +107,7 @@ class Guided(Strategy):
         safer = self._failures.safer_than(point.genes)
         answer, blocked = (point, False) if safer is None else (solver.at(safer), True)
         basis = self.experiment.target.basis
-        outlook = assess(solver, answer, basis.repeats if isinstance(basis, Reference) else np.inf)
+        outlook = assess(solver, answer, (isinstance(basis, Reference) and basis.repeats) or np.inf)
         self._residual_sd = outlook.prediction_sd / np.sqrt(len(point.residuals))
         self._plan(solver, point, outlook)
         if self.search.budget is None:

@@ -1,0 +1,84 @@
+"""A passive neuron in pF, nS and ms, as a source of targets."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.experiment.fields import setting
+from dendrotune.experiment.neuron import Neuron
+from dendrotune.experiment.sources import SourceTable, Wanted
+from dendrotune.neuron import cable
+from dendrotune.neuron.tree import Tree
+from dendrotune.waveform.bins import EDGES
+
+_Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
+_SLOWEST_US = 25.0
+"""The slowest time constant on the chip, at which an EPSP has all but ended with the last bin."""
+
+
+class PassiveModel(SourceTable):
+    tag, label = "model", "A passive model"
+
+    capacitance_pf: tuple[_Positive, ...] = setting(
+        ..., "Capacitances", "One for each compartment.", unit="pF"
+    )
+    leak_ns: tuple[_Positive, ...] = setting(..., "Leaks", "One for each compartment.", unit="nS")
+    coupling_ns: tuple[_Positive, ...] = setting(
+        ..., "Couplings", "Of compartments 1, 2, ... to their parents.", unit="nS"
+    )
+    tau_syn_ms: _Positive | tuple[_Positive, ...] = setting(
+        ...,
+        "Synaptic τ",
+        "The decay of the input current: one for all, or one for each compartment.",
+        unit="ms",
+    )
+    _stated_speed_up: float | None = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self | None:
+        if (found := super().of(keys)) is None:
+            return None
+        found = found.model_copy()
+        found._stated_speed_up = keys["speed_up"]
+        return found
+
+    @property
+    def is_shape(self) -> bool:
+        return True
+
+    def speed_up(self, neuron: Neuron) -> float:
+        slowest_ms = max(1 / self._modes(neuron.tree).rates.min(), np.max(self.tau_syn_ms))
+        return self._stated_speed_up or float(f"{1000 * slowest_ms / _SLOWEST_US:.2g}")
+
+    def wanted(self, neuron: Neuron) -> Wanted:
+        """In mV, for a current that starts at 1 nA."""
+        peaks, traces = _responses(self, neuron.tree, self.speed_up(neuron))
+        return Wanted(amplitudes=peaks, traces=traces)
+
+    def _modes(self, tree: Tree) -> cable.Modes:
+        """With rates in 1/ms."""
+        counts = {"capacitance_pf": tree.size, "leak_ns": tree.size, "coupling_ns": tree.size - 1}
+        if isinstance(self.tau_syn_ms, tuple):
+            counts["tau_syn_ms"] = tree.size
+        for key, count in counts.items():
+            if (given := len(getattr(self, key))) != count:
+                raise InputError(
+                    f"has {given} values, but a neuron of {tree.size} compartments needs {count}",
+                    f"target.model.{key}",
+                )
+        parts = self.leak_ns, self.coupling_ns, self.capacitance_pf
+        return cable.modes(tree, *(np.array([each]) for each in parts))
+
+
+@lru_cache(maxsize=8)
+def _responses(model: PassiveModel, tree: Tree, speed_up: float) -> tuple[Floats, Floats]:
+    system, sites = model._modes(tree), range(tree.size)
+    tau_syn = np.broadcast_to(np.array(model.tau_syn_ms, dtype=float), (1, tree.size))
+    traces = cable.binned_responses(system, sites, EDGES * speed_up / 1000, tau_syn)
+    millivolts = 1000  # nA ms / pF is a volt
+    return millivolts * cable.peaks(system, sites, tau_syn).height[0], millivolts * traces[0]

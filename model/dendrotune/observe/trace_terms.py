@@ -1,0 +1,113 @@
+"""Terms that read binned traces: whole time courses, and single features with tolerances."""
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.neuron.kinds import WEIGHT
+from dendrotune.observe.goal import Goal
+from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.observe.term import Term
+from dendrotune.waveform.bins import EDGES, WIDTHS
+from dendrotune.waveform.features import features, smooth
+
+LINEAR_STEPS = 230.0
+"""Up to this height, the chip's EPSPs keep their shape."""
+_FAINTEST = 0.02
+"""Of the own site's peak. A smaller trace drowns in noise, and counts as if it were so high."""
+_DEFAULT_TOLERANCE = 0.1
+
+
+def traces(goal: Goal) -> list[Term]:
+    picks_weights = goal.attenuation.shape_only and WEIGHT.name in goal.experiment.neuron.tune
+    return [Traces(goal), *([LinearRange(goal)] if picks_weights else [])]
+
+
+def by_own_peak(binned: Floats, inputs: tuple[int, ...]) -> Floats:
+    """(..., compartment, input, bin), with each input scaled to the peak at its own site."""
+    own = smooth(binned[..., inputs, range(len(inputs)), :])[1].max(axis=-1)
+    return np.asarray(binned / np.maximum(own, 1e-9)[..., None, :, None])
+
+
+class Traces(Term):
+    """Its RMS residual is the RMS difference over time; for a shape, each trace's relative one."""
+
+    def __init__(self, goal: Goal) -> None:
+        assert goal.traces is not None
+        self._inputs, self._is_shape = goal.inputs, goal.attenuation.shape_only
+        self.known = np.isfinite(goal.traces) & goal.used[:, :, None]
+        self._known_at_all = self.known.any(axis=(0, 1))
+        wanted, durations = self.comparable(goal.traces), self.known * WIDTHS
+        super().__init__("traces", "ADC steps", wanted[self.known], relative=self._is_shape)
+        sizes = np.ones((*wanted.shape[:2], 1))
+        if self._is_shape:
+            durations /= durations.sum(axis=2, keepdims=True).clip(1e-9)
+            squares = np.nansum(durations * wanted**2, axis=2, keepdims=True)
+            sizes = np.sqrt(squares).clip(_FAINTEST)
+        weights = durations[self.known] / durations[self.known].mean()
+        self.scale = np.broadcast_to(sizes, wanted.shape)[self.known] / np.sqrt(weights)
+        self.follows_input = not self._is_shape
+
+    def comparable(self, binned: Floats) -> Floats:
+        if not self._is_shape:
+            return binned
+        return by_own_peak(np.where(self._known_at_all, binned, np.nan), self._inputs)
+
+    def read(self, observed: Observation) -> Floats:
+        return self.comparable(observed.features[TRACE])[:, self.known]
+
+    def name_of(self, index: int) -> str:
+        compartment, column, at = np.argwhere(self.known)[index]
+        return (
+            f"compartment {compartment} for input {self._inputs[column]}, "
+            f"from {EDGES[at]:g} to {EDGES[at + 1]:g} µs"
+        )
+
+
+class LinearRange(Term):
+    """By how much each input's own EPSP exceeds the linear range, where its height is free."""
+
+    def __init__(self, goal: Goal) -> None:
+        super().__init__("excess", "", np.zeros(len(goal.inputs)), relative=True)
+        self.scale = np.full(len(goal.inputs), LINEAR_STEPS)
+
+    def read(self, observed: Observation) -> Floats:
+        own = observed.peaks[:, observed.inputs, range(len(observed.inputs))]
+        return np.maximum(own - LINEAR_STEPS, 0)
+
+
+class Features(Term):
+    """The target's single features. Each is judged against its own `tolerance`."""
+
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._each = goal, goal.experiment.target.features
+        us_per_ms = 1000 / goal.experiment.speed_up
+        self.factors = np.array(
+            [us_per_ms if x.time_unit == "ms" and x.feature != "peak" else 1 for x in self._each]
+        )
+        """From the unit in which each was given to the one in which it is read."""
+        super().__init__("features", "", self.factors * [x.value for x in self._each])
+        allowed = [x.tolerance or _DEFAULT_TOLERANCE * x.value for x in self._each]
+        self.tolerance: Floats = self.factors * allowed
+        self.follows_input = not goal.attenuation.shape_only and any(
+            x.feature == "peak" for x in self._each
+        )
+
+    def read(self, observed: Observation) -> Floats:
+        pairs = [(x.compartment, observed.inputs.index(x.input)) for x in self._each]
+        rows, columns = zip(*pairs, strict=True)
+        found = features(observed.features[TRACE][:, rows, columns], extrapolate=True)
+        found["peak"] = self._goal.attenuation.comparable(observed.peaks, observed.inputs)[
+            :, rows, columns
+        ]
+        values = np.column_stack([found[x.feature][:, i] for i, x in enumerate(self._each)])
+        # A trace without an EPSP has no times, yet its measurement has not failed.
+        return np.where(np.isnan(values) & np.isfinite(found["peak"]), 0, values)
+
+    def name_of(self, index: int) -> str:
+        each = self._each[index]
+        name = each.feature.replace("_", " ")
+        return f"the {name} in compartment {each.compartment} for input {each.input}"
+
+    def unit_of(self, index: int) -> str:
+        each = self._each[index]
+        return self._goal.attenuation.unit if each.feature == "peak" else each.time_unit
