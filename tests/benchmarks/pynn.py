@@ -34,9 +34,9 @@ def _overhead():
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(folder)
         measurements = dendrotune.run(experiment, rig.choice(), seed=1).measurements
-        runs = rig.events("run")[-5 * measurements - 1 :]
+        runs = rig.events("run")[-3 * measurements - 1 :]
     gaps = [after["began"] - before["ended"] for before, after in itertools.pairwise(runs)]
-    each = 1000 * np.reshape(gaps, (measurements, 5)).sum(axis=1)
+    each = 1000 * np.reshape(gaps, (measurements, 3)).sum(axis=1)
     return Figure(
         "Overhead of a nine-gene measurement on BrainScaleS-2",
         np.median(each),

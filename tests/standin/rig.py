@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg import expm
 
 from dendrotune import epsp_peaks
 from dendrotune.backends.base import BackendChoice
+from dendrotune.waveform.bins import EDGES
 from tests.standin.pynn_brainscales.brainscales2 import circuits, synapses
 
 
@@ -76,3 +78,35 @@ def true_amplitudes(neuron, settings, leak_circuits, coupling_circuits, weights=
     peaks = epsp_peaks(neuron.tree.parents, leak, coupling, circuits.TAU_SYN)
     weights = synaptic_weights(leak_circuits) if weights is None else weights
     return weights * circuits.STEPS_PER_WEIGHT * peaks[0]
+
+
+def true_traces(neuron, settings, active, coupling_circuits, sources=5):
+    """Peaks and binned traces for any kinds and modes, by stepping the circuit's equations."""
+    n, space = neuron.compartments, neuron.space
+    codes, modes = space.by_kind(np.array(settings)), space.by_kind(space.parameters)
+
+    def conductances(curve, numbers, kind):
+        mode = np.array([each.mode for each in modes[kind]])
+        flags = 1 * (mode == "division"), 1 * (mode == "multiplication")
+        return curve(np.array(numbers), codes[kind], *flags)
+
+    matrix = np.diag(conductances(circuits.leak, active, "leak"))
+    couplings = conductances(circuits.coupling, coupling_circuits, "coupling")
+    for link, g in zip(neuron.tree.links, couplings, strict=True):
+        matrix[np.ix_(link, link)] += [[g, -g], [-g, g]]
+    sizes = (codes.get("capacitance", np.full(n, 63)) + 12) / 75
+    taus = np.full(n, circuits.TAU_SYN)
+    if "synapse" in codes:
+        taus = circuits.tau_syn(np.array(active), codes["synapse"])
+    currents = circuits.STEPS_PER_WEIGHT * synaptic_weights(
+        active, sources, codes.get("weight", 63)
+    )
+    system = np.block(
+        [[-matrix / sizes[:, None], np.diag(1 / sizes)], [np.zeros((n, n)), np.diag(-1 / taus)]]
+    )
+    step, states = expm(system / 10), [expm(system / 20)[:, n:] * currents]
+    while len(states) < 10 * EDGES[-1]:
+        states.append(step @ states[-1])
+    voltages = np.stack(states, axis=-1)[:n]
+    bins = np.split(voltages, (10 * EDGES[1:-1]).astype(int), axis=-1)
+    return voltages.max(axis=-1), np.stack([each.mean(axis=-1) for each in bins], axis=-1)

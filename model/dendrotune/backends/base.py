@@ -22,6 +22,7 @@ from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
+from dendrotune.waveform.bins import BINS
 
 CHIP_SECONDS = 1.55
 """One measurement on the real chip: the paper's authors report 40 minutes for 1,550."""
@@ -129,6 +130,10 @@ class Backend(ABC):
     """Readings from here on may be clipped without showing it."""
     features: tuple[str, ...] = (PEAK,)
     """What `observe` finds."""
+    bins = BINS
+    """How many of a trace's bins it reaches. The later ones are NaN."""
+    uncounted_runs = 0
+    """Hardware runs that it made beside measurements. Whoever counts them sets this back."""
     has_modes = True
     """Whether it can scale each DAC by a mode, so that a search may choose them."""
     highest_codes: ClassVar[Mapping[str, int]] = {}

@@ -2,7 +2,9 @@
 
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar
@@ -10,11 +12,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import Backend, Request
+from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.rig_thread import RigThread
+from dendrotune.backends.rig_traces import RigTraces
+from dendrotune.chip.placement import CAPACITANCE_OF_CIRCUIT
 from dendrotune.errors import BackendError, InputError
-from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK
+from dendrotune.experiment import Experiment
+from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, WEIGHT
+from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
+from dendrotune.waveform.bins import EDGES
 
 _BIAS_EXPONENT = 0.55
 """The bias of a noisy maximum falls with this power of the spikes: 1/2 where there is no EPSP,
@@ -22,14 +30,20 @@ and 2/3 on a large one."""
 
 
 class FunctionBackend(Backend):
+    """`measure(settings, inputs, n_spikes)`. docs/hardware.md lists its optional attributes."""
+
     has_modes = False
-    highest_codes: ClassVar[Mapping[str, int]] = {CAPACITANCE.name: 63}
-
-    """`measure(settings, inputs, n_spikes)`. Set `measure.simulated = True` on a simulation."""
-
+    highest_codes: ClassVar[Mapping[str, int]] = {CAPACITANCE.name: CAPACITANCE_OF_CIRCUIT}
     doubtful_from = 740.0
     """The ADC's ceiling, less the chip's usual rest and some noise."""
     _function: Callable[..., Any]
+    _traces: RigTraces | None = None
+    _is_unbiased = False
+
+    def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
+        super().__init__(experiment, choice)
+        self._experiment = experiment
+        self._check_codes(self.neuron.space.lower[None])
 
     def open(self, stop: Event) -> None:
         super().open(stop)
@@ -38,30 +52,101 @@ class FunctionBackend(Backend):
         self._function = self._thread.call(self._load, self.choice.timeout, stop)
         if not callable(self._function):
             raise InputError(f"the back end {name} is not a function")
-        self._blocks = tuple(getattr(self._function, "parameters", (LEAK.name, COUPLING.name)))
-        if unknown := [str(each) for each in self._blocks if each not in KINDS]:
-            raise InputError(
-                f"the back end {name} names the unknown parameters {', '.join(unknown)}"
-            )
-        if lacking := [each for each in self.neuron.space.blocks if each not in self._blocks]:
-            raise InputError(
-                f"the back end {name} cannot set {', '.join(lacking)}. If it can, list the "
-                "blocks of its settings in the function's attribute `parameters`"
-            )
-        self.info = BackendInfo(name, simulated=bool(getattr(self._function, "simulated", False)))
+        self._blocks = self._declared_blocks()
+        self._is_unbiased = bool(getattr(self._function, "unbiased", False))
+        if (times := getattr(self._function, "times", None)) is not None:
+            self._traces = RigTraces(times, name)
+            # With the rest included, a reading shows by itself whether it is at the ceiling.
+            self.features, self.bins, self.doubtful_from = (PEAK, TRACE), self._traces.bins, np.inf
+            self._check_reach(self._traces.times[-1])
+        self.info = BackendInfo(
+            name, simulated=bool(getattr(self._function, "simulated", False)), chip=self._chip()
+        )
+
+    def hardware_runs(self, request: Request) -> int:
+        calls = [request, *filter(None, [self._second_call(request)])]
+        return sum(map(super().hardware_runs, calls))
 
     def measure(self, request: Request) -> Floats:
-        spikes = request.spikes
-        amplitudes = self._amplitudes(request, spikes)
-        if not request.unbiased or getattr(self._function, "unbiased", False):
-            return amplitudes
-        # A rig shows no traces, so its bias is extrapolated from another number of spikes.
-        other = max(1, spikes // 10) if spikes > 4 else 10 * spikes
-        second = self._amplitudes(request, other)
-        clipped = self.clipped(amplitudes) | self.clipped(second)
+        return self.read(request)[PEAK]
+
+    def read(self, request: Request) -> dict[str, Floats]:
+        found = self._call(request)
+        if self._traces:
+            peaks = self._traces.peaks(found, request.unbiased and not self._is_unbiased)
+            wanted = TRACE in request.features
+            return {PEAK: peaks} | ({TRACE: self._traces.binned(found)} if wanted else {})
+        if (other := self._second_call(request)) is None:
+            return {PEAK: found}
+        second = self._call(other)
+        clipped = self.clipped(found) | self.clipped(second)
         with np.errstate(invalid="ignore"):
-            bias = (second - amplitudes) / ((spikes / other) ** _BIAS_EXPONENT - 1)
-            return np.where(clipped, np.inf, amplitudes - bias)
+            bias = (second - found) / ((request.spikes / other.spikes) ** _BIAS_EXPONENT - 1)
+            return {PEAK: np.where(clipped, np.inf, found - bias)}
+
+    def record(self, request: Request) -> Traces | None:
+        if self._traces is None:
+            return None
+        samples = self._call(request)[0, :, 0]
+        is_whole = np.isfinite(self._traces.peaks(samples, unbiased=False)).all()
+        return self._traces.drawn(samples) if is_whole else None  # Then `read` reports why.
+
+    def _second_call(self, request: Request) -> Request | None:
+        """Without traces, the bias of a peak is extrapolated from another number of spikes."""
+        if self._traces or self._is_unbiased or not request.unbiased:
+            return None
+        spikes = request.spikes
+        return replace(request, spikes=max(1, spikes // 10) if spikes > 4 else 10 * spikes)
+
+    def _declared_blocks(self) -> tuple[str, ...]:
+        rig = f"the back end {self.choice.name}"
+        given = getattr(self._function, "parameters", (LEAK.name, COUPLING.name))
+        if isinstance(given, str | Set) or not isinstance(given, Iterable):
+            raise InputError(
+                f"the `parameters` of {rig} must be a list of names in the order of its settings, "
+                f"not {given!r:.60}"
+            )
+        blocks = tuple(map(str, given))
+        if unknown := [each for each in blocks if each not in KINDS]:
+            raise InputError(f"{rig} names the unknown parameters {', '.join(unknown)}")
+        if twice := [each for each in blocks if blocks.count(each) > 1]:
+            raise InputError(f"{rig} names {twice[0]} twice in its `parameters`")
+        if lacking := [each for each in self.neuron.space.blocks if each not in blocks]:
+            raise InputError(
+                f"{rig} cannot set {', '.join(lacking)}. If it can, list the "
+                "blocks of its settings in the function's attribute `parameters`"
+            )
+        return blocks
+
+    def _chip(self) -> str | None:
+        if (chip := getattr(self._function, "chip", None)) is None:
+            return None
+        if not (isinstance(chip, str | Integral) and str(chip).strip()):
+            raise InputError(
+                f"the `chip` of the back end {self.choice.name} must be a name, not {chip!r:.60}"
+            )
+        return str(chip)
+
+    def _check_codes(self, settings: Ints) -> None:
+        for name, block in self.neuron.space.blocks.items():
+            if (asked := settings[:, block].max()) > (
+                highest := self.highest_codes.get(name, asked)
+            ):
+                raise InputError(
+                    f"the {name} of the back end {self.choice.name} runs from 0 to {highest}, "
+                    f"so it cannot be {asked}"
+                )
+
+    def _check_reach(self, end: float) -> None:
+        target = self._experiment.target
+        known = target.basis.wanted(self.neuron) if TRACE in target.needed_features else None
+        wanted = known.traces if known else None
+        if wanted is not None and np.isfinite(wanted[..., self.bins :]).any():
+            last = np.flatnonzero(np.isfinite(wanted).any(axis=(0, 1)))[-1]
+            raise InputError(
+                f"the `times` of the back end {self.choice.name} end at {end:g} µs, but the "
+                f"target's traces go on to {EDGES[last + 1]:g} µs"
+            )
 
     def _load(self) -> Any:
         # Last on the path, so that the user's files cannot shadow a library.
@@ -75,34 +160,44 @@ class FunctionBackend(Backend):
     def _as_the_rig_has_them(self, settings: Ints) -> Ints:
         """In the order of its blocks. A kind that the experiment does not tune stays untuned."""
         ours, n = self.neuron.space.blocks, self.neuron.compartments
+        self._check_codes(settings)
+        untuned = {name: kind.untuned for name, kind in KINDS.items()}
+        untuned[WEIGHT.name] = self.protocol.weight
         return np.hstack(
             [
                 settings[:, ours[kind.name]]
                 if kind.name in ours
-                else np.full((len(settings), n - kind.is_of_links), kind.untuned)
+                else np.full((len(settings), n - kind.is_of_links), untuned[kind.name])
                 for kind in map(KINDS.__getitem__, self._blocks)
             ]
         )
 
-    def _amplitudes(self, request: Request, spikes: int) -> Floats:
-        arguments = self._as_the_rig_has_them(request.settings), list(request.inputs), spikes
+    def _call(self, request: Request) -> Floats:
+        settings = self._as_the_rig_has_them(request.settings)
+        arguments = settings, list(request.inputs), request.spikes
         try:
             returned = self._thread.call(
                 lambda: self._function(*arguments), self.choice.timeout, self.stop
             )
         except SystemExit as error:
             raise BackendError(f"the back end {self.choice.name} gave up: {error}") from None
-        shape = (len(request.settings), self.neuron.compartments, len(request.inputs))
+        axes = {
+            "batch": len(settings),
+            "compartments": self.neuron.compartments,
+            "inputs": len(request.inputs),
+        } | ({"times": len(self._traces.times)} if self._traces else {})
+        shape = tuple(axes.values())
         try:
-            amplitudes: Floats = np.ma.array(returned, dtype=float).filled(np.nan)
+            values: Floats = np.ma.array(returned, dtype=float).filled(np.nan)
         except (TypeError, ValueError):
             raise InputError(
                 f"the back end {self.choice.name} returned a {type(returned).__name__} that is "
                 f"not an array of numbers of shape {shape}"
             ) from None
-        if amplitudes.shape != shape:
+        if values.shape != shape:
+            advice = ". For traces, set its attribute `times`" * (values.ndim > len(shape) == 3)
             raise InputError(
-                f"the back end {self.choice.name} returned the shape {amplitudes.shape}, but "
-                f"(batch, compartments, inputs) is {shape}"
+                f"the back end {self.choice.name} returned the shape {values.shape}, but "
+                f"({', '.join(axes)}) is {shape}{advice}"
             )
-        return amplitudes
+        return values

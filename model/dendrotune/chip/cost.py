@@ -1,11 +1,10 @@
 """What a measurement costs on BrainScaleS-2."""
 
-import math
+from functools import lru_cache
 
-SITES_PER_RUN = 2
-"""The fast ADC reads so many compartments at once."""
-_SPIKES_PER_RUN = 78
+from dendrotune.chip.schedule import read_together, runs
 
 
+@lru_cache(maxsize=64)
 def hardware_runs(compartments: int, inputs: int, spikes: int) -> int:
-    return math.ceil(compartments / SITES_PER_RUN) * math.ceil(spikes / (_SPIKES_PER_RUN // inputs))
+    return len(read_together(range(compartments))) * len(runs(inputs, spikes))

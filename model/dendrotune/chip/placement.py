@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.neuron.kinds import CAPACITANCE, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 
 Configuration = dict[str, int | bool]
 """Of one circuit, by the names of pynn_brainscales."""
+CAPACITANCE_OF_CIRCUIT = 63
 
 
 @dataclass(frozen=True)
 class Placement:
     compartments: tuple[tuple[int, ...], ...]
-    """For each compartment, its circuits. The first is stimulated and recorded."""
+    """For each compartment, its circuits. The first is stimulated."""
     parameters: Mapping[str, int]
     """For each parameter's name, the circuit that holds it."""
     switches: Mapping[int, Configuration] = field(default_factory=dict)
@@ -33,12 +35,31 @@ class Placement:
         """Where each compartment's active circuit stands among the `circuits`."""
         return list(map(self.circuits.index, self.active))
 
+    @property
+    def recorded(self) -> list[int]:
+        """Where the circuit at which the chip reads each compartment stands among the `circuits`.
+
+        A compartment's circuits share one voltage. Their columns are even and odd by turns, so
+        that two compartments can be read at once.
+        """
+        found = []
+        for i, own in enumerate(self.compartments):
+            if not (fitting := [each for each in own if (each - self.active[0] - i) % 2 == 0]):
+                raise InputError(f"the placement lacks the second circuit of compartment {i}")
+            found.append(self.circuits.index(fitting[0]))
+        return found
+
     def configuration(self, space: ParameterSpace, settings: Sequence[int]) -> list[Configuration]:
         """For each of the `circuits`, all that is set on top of the calibration."""
         found = {circuit: dict(self.switches.get(circuit, {})) for circuit in self.circuits}
         for each, value in zip(space.parameters, settings, strict=True):
-            flags = mode_flags(each.kind.pynn_mode_prefix, each.mode) if each.mode else {}
-            found[self.parameters[each.name]] |= {each.kind.pynn_name: value} | flags
+            if each.kind is CAPACITANCE:
+                for filled, circuit in enumerate(self.compartments[each.site]):
+                    left = max(0, value - filled * CAPACITANCE_OF_CIRCUIT)
+                    found[circuit][each.kind.pynn_name] = min(left, CAPACITANCE_OF_CIRCUIT)
+            elif each.kind is not WEIGHT:
+                flags = mode_flags(each.kind.pynn_mode_prefix, each.mode) if each.mode else {}
+                found[self.parameters[each.name]] |= {each.kind.pynn_name: value} | flags
         return list(found.values())
 
     def check(self, space: ParameterSpace) -> None:
@@ -52,6 +73,11 @@ class Placement:
             and set(self.parameters.values()) <= set(self.circuits) <= set(range(CIRCUITS))
         ):
             raise InputError("the placement does not fit the neuron")
+
+
+def input_weights(space: ParameterSpace, settings: Sequence[int], untuned: int) -> list[int]:
+    """For each compartment. A weight belongs to its synapses, and so to no configuration."""
+    return list(space.by_kind(settings).get(WEIGHT.name, [untuned] * space.tree.size))
 
 
 def mode_flags(prefix: str, mode: str) -> Configuration:

@@ -5,6 +5,7 @@ BrainScaleS-2, and a simulated one a script for NEURON, with the conductances be
 """
 
 import pprint
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 
@@ -12,15 +13,14 @@ import numpy as np
 
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
-from dendrotune.backends.pynn.child.schedule import runs
-from dendrotune.backends.pynn.neuron import cable_behind, conductances
+from dendrotune.backends.pynn.neuron import cable_behind, cable_values, gains
 from dendrotune.backends.pynn.process import source_of
 from dendrotune.backends.virtual import IdealChip
-from dendrotune.chip.placement import Placement
+from dendrotune.chip.placement import Placement, input_weights
+from dendrotune.chip.schedule import runs
 from dendrotune.chip.wiring import wire, wiring_problem
 from dendrotune.errors import InputError
-from dendrotune.neuron.circuit import TAU_SYN
-from dendrotune.neuron.kinds import COUPLING, LEAK
+from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.observe.traces import BASELINE_US
 from dendrotune.results import Run
 
@@ -29,29 +29,37 @@ def pynn_script(run: Run) -> str:
     if run.estimate is None:
         raise InputError("this run has no solution yet: it has not completed a step")
     settings, neuron = np.array(run.estimate.settings), run.experiment.neuron
-    placement, by_kind = run.placement, neuron.space.by_kind(run.estimate.settings)
+    placement = run.placement
     # A lab's own rig does not say where it lies.
     if placement is None and not (run.backend.simulated or wiring_problem(neuron.tree)):
         placement = wire(neuron.space)
-    is_for_chip = placement is not None and bool(placement.switches)
-    values = (
-        _chip_values(run, placement, settings)
-        if placement and is_for_chip
-        else _neuron_values(run, settings)
-    )
-    values |= {
-        "name": run.experiment.name,
-        "found_on": run.backend.label,
-        "leak_dacs": list(by_kind[LEAK.name]),
-        "coupling_dacs": list(by_kind[COUPLING.name]),
-        "parents": list(neuron.tree.parents),
-        "input_site": neuron.input_site,
-    }
-    # Everything enters as a literal, so that no text of the user's can become code.
-    literals = {key: _literal(value, indent=len(key) + 3) for key, value in values.items()}
-    template = files("dendrotune.files") / f"script_{'bss2' if is_for_chip else 'neuron'}.txt"
+    about = {"name": run.experiment.name, "found_on": run.backend.label}
+    shape = {"parents": list(neuron.tree.parents), "input_site": neuron.input_site}
+    if placement and placement.switches:
+        values = about | shape | _chip_values(run, placement, settings)
+        return _template("bss2").substitute(_literals(values))
+    literals = _literals(about | shape | _neuron_values(run, settings))
     _, _, cell = source_of("dendrotune.backends.pynn.child.cell").partition("\n\n")
-    return Template(template.read_text(encoding="utf-8")).substitute(literals, cell=cell)
+    capacitance = literals.get("capacitance")
+    return _template("neuron").substitute(
+        literals,
+        cell=cell,
+        codes=_codes(neuron.space, settings),
+        capacitance_line=f"CAPACITANCE = {capacitance}  # nF\n" if capacitance else "",
+        capacitance_argument=", CAPACITANCE" if capacitance else "",
+    )
+
+
+def _template(name: str) -> Template:
+    return Template((files("dendrotune.files") / f"script_{name}.txt").read_text(encoding="utf-8"))
+
+
+def _codes(space: ParameterSpace, settings: Ints) -> str:
+    """A line for each kind, and one for the modes that a search chose."""
+    modes = space.by_kind([each.mode for each in space.parameters])
+    values = {f"{name}_dacs": x for name, x in space.by_kind(settings.tolist()).items()}
+    values |= {f"{kind.name}_modes": modes[kind.name] for kind in space.automatic}
+    return "\n".join(f"{name.upper()} = {x}" for name, x in _literals(values).items())
 
 
 def _chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
@@ -66,9 +74,10 @@ def _chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, ob
         "checksum": run.backend.calibration,
         "circuits": placement.circuits,
         "positions": placement.positions,
+        "recorded": placement.recorded,
         "parameters": {name: [circuit.get(name) for circuit in circuits] for name in names},
         "sources": protocol.sources,
-        "weight": protocol.weight,
+        "weights": input_weights(neuron.space, settings.tolist(), protocol.weight),
     }
 
 
@@ -76,13 +85,19 @@ def _neuron_values(run: Run, settings: Ints) -> dict[str, object]:
     own = cable_behind(run)
     cable = own or IdealChip(run.experiment, BackendChoice())
     site = run.experiment.neuron.input_site
-    gain = cable.gain[:, site]
-    numbers = conductances(cable, settings) | {"readout": (gain / gain[site]).tolist()}
-    return {key: [float(f"{x:.6g}") for x in values] for key, values in numbers.items()} | {
-        "conductances_of": cable.info.label,
-        "tau_syn": TAU_SYN,
-        "current": float(f"{gain[site]:.6g}"),
-    }
+    gain, readout = gains(cable, settings)[site, site], cable.gain[:, site] / cable.gain[site, site]
+    numbers = cable_values(cable, settings) | {"readout": readout.tolist(), "current": gain}
+    rounded = {key: _rounded(values) for key, values in numbers.items()}
+    return rounded | {"conductances_of": cable.info.label}
+
+
+def _rounded(value: float | list[float]) -> object:
+    return list(map(_rounded, value)) if isinstance(value, list) else float(f"{value:.6g}")
+
+
+def _literals(values: Mapping[str, object]) -> dict[str, str]:
+    """Everything enters as a literal, so that no text of the user's can become code."""
+    return {key: _literal(value, indent=len(key) + 3) for key, value in values.items()}
 
 
 def _literal(value: object, indent: int) -> str:

@@ -66,8 +66,10 @@ class Observation:
         matters[self.inputs, range(len(self.inputs))] |= needed.any(axis=0)
         return np.asarray(np.isinf(self.peaks[:, matters]).any(axis=1))
 
-    def missing(self, needed: NDArray[np.bool_], features: Sequence[str]) -> NDArray[np.bool_]:
+    def missing(
+        self, needed: NDArray[np.bool_], features: Sequence[str], bins: int | None = None
+    ) -> NDArray[np.bool_]:
         """For each measurement, whether it lacks a value at a `needed` (site, input)."""
-        values = (self.features[name] for name in features)
+        values = (self.features[x][..., : bins if x == TRACE else None] for x in features)
         gaps = (np.isnan(x[:, needed]).reshape(len(x), -1) for x in values)
         return np.asarray(np.hstack(list(gaps)).any(axis=1))

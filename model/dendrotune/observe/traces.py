@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dendrotune.arrays import Floats
+from dendrotune.chip.schedule import BASELINE_US as BASELINE_US
+from dendrotune.chip.schedule import WINDOW_US as WINDOW_US
 
 SAMPLES_PER_US = 29
-BASELINE_US = 100
-WINDOW_US = 200
 SPIKE_SAMPLE = BASELINE_US * SAMPLES_PER_US
 TIMES: Floats = np.arange(-SPIKE_SAMPLE, WINDOW_US * SAMPLES_PER_US) / SAMPLES_PER_US
 """The samples of one trial, in µs after the spike."""

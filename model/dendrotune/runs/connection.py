@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dendrotune.arrays import Floats, Ints
+from dendrotune.arrays import Ints
 from dendrotune.backends.base import CLIPPED, Request
 from dendrotune.errors import BackendError
 from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.observe.observation import Observation
 from dendrotune.results import Snapshot
 from dendrotune.runs.batch import Readout
 from dendrotune.runs.job import Job, single_attempt
@@ -33,24 +34,25 @@ class CheckJob(Job[Check]):
     def _first_state(self) -> Check:
         return Check(experiment=self.experiment, backend=self.backend.info)
 
-    def _measure(self, settings: Ints, inputs: list[int]) -> Floats:
-        """(compartment, input). Unlike a search, a check does not try again: it reports."""
+    def _measure(self, settings: Ints, inputs: list[int]) -> Observation:
+        """Unlike a search, a check does not try again: it reports."""
         request = Request.of(settings, inputs, self.experiment.protocol.spikes)
         with single_attempt("measurement"):
-            amplitudes: Floats = self.backend.observe(request).peaks[0]
+            observed = self.backend.observe(replace(request, features=self.backend.features))
+        amplitudes = observed.peaks[0]
         if np.isinf(amplitudes).any():
             raise BackendError(f"the measurement failed: {CLIPPED}")
         if np.isnan(amplitudes[Readout.of(self.experiment, inputs).needed]).any():
             raise BackendError("the measurement failed: the reading was NaN")
         self.meter.done += 1
-        return amplitudes
+        return observed
 
 
 class ConnectionJob(CheckJob):
     def _work(self) -> Iterator[str]:
         yield "Measuring"
         neuron, info, began = self.experiment.neuron, self.backend.info, time.monotonic()
-        amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site])
+        amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site]).peaks[0]
         milliseconds = 1000 * (time.monotonic() - began)
         heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]
         more = ", …" if len(amplitudes) > _HEIGHTS_SHOWN else ""

@@ -9,6 +9,7 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind
 from dendrotune.errors import InputError
 from dendrotune.files.workstation import backend_choice
+from dendrotune.observe.observation import TRACE
 from dendrotune.results import Run
 from dendrotune.runs.connection import CheckJob
 
@@ -43,15 +44,18 @@ class CrossCheckJob(CheckJob):
     def _work(self) -> Iterator[str]:
         yield "Simulating in NEURON"
         inputs, site = list(self.experiment.inputs_with_site), self.experiment.neuron.input_site
-        theirs = self._measure(self._settings, inputs)
-        ours = self.backend.noise_free(self._settings[None], inputs)[0]
-        scale = np.maximum(ours, _FAINTEST * ours.max(axis=0))
-        worst = float((np.abs(theirs - ours) / scale).max())
+        observed = self._measure(self._settings, inputs)
+        theirs, ours = observed.peaks[0], self.backend.noise_free(self._settings[None], inputs)[0]
+        bins = observed.features[TRACE] - self.backend.noise_free_traces(
+            self._settings[None], inputs
+        )
+        errors = np.maximum(np.abs(theirs - ours), np.abs(bins[0]).max(axis=-1))
+        worst = float((errors / np.maximum(ours, _FAINTEST * ours.max(axis=0))).max())
         passed, at_site = worst <= TOLERANCE, (site, inputs.index(site))
         self._update(
             passed=passed,
             summary=f"NEURON {'agrees' if passed else 'DISAGREES'} with {self._label}, without its "
-            f"noise: the {ours.size} amplitudes differ by {100 * worst:.2f} % at most, and "
-            f"{100 * TOLERANCE:g} % is allowed. At the input site, NEURON gives "
+            f"noise: the {ours.size} amplitudes and their traces differ by {100 * worst:.2f} % at "
+            f"most, and {100 * TOLERANCE:g} % is allowed. At the input site, NEURON gives "
             f"{theirs[at_site]:.1f} ADC steps and Dendrotune {ours[at_site]:.1f}.",
         )

@@ -159,12 +159,13 @@ class Meter:
             self._singly = True
         else:
             clipped = observed.clipped(needed)
-            good = ~(
-                clipped | observed.missing(needed, [x for x in features if x in observed.features])
-            )
+            found = [x for x in features if x in observed.features]
+            good = ~(clipped | observed.missing(needed, found, self._backend.bins))
             reasons = [CLIPPED if each else "the reading was NaN" for each in clipped.tolist()]
             batch.keep(rows[good], observed.rows(good).features)
             batch.traces = observed.traces
+        self.hardware_runs += self._backend.uncounted_runs
+        self._backend.uncounted_runs = 0
         batch.attempts[rows] += 1
         self.failures += len(rows) - int(good.sum())
         if good.any():

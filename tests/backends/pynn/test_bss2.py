@@ -82,8 +82,8 @@ def test_nothing_is_stimulated_or_written_needlessly(rig, connect):
     changed = SETTINGS + np.eye(9, dtype=int)[6]
     backend.measure(Request.of(np.array([SETTINGS, changed]), [2], spikes=2))
     runs = rig.events("run")
-    assert [run["spikes"] for run in runs] == [[[4, [300, 600]]]] * 10
-    assert [i for i, run in enumerate(runs) if run["settled"]] == [5]
+    assert [run["spikes"] for run in runs] == [[[4, [300, 600]]]] * 6
+    assert [i for i, run in enumerate(runs) if run["settled"]] == [3]
     (written,) = rig.events("set")
     assert (written["circuits"], written["names"]) == ([4], ["multicompartment_i_bias_nmda"])
 
@@ -197,20 +197,22 @@ def test_the_most_sources_are_routed_and_nothing_piles_up(rig, connect):
 def test_a_long_measurement_is_no_hang_and_fits_in_memory(rig, connect, monkeypatch):
     monkeypatch.setattr("dendrotune.backends.pynn.backend._PATIENCE", 0)
     backend = connect(rig.choice(timeout=2), neuron={"compartments": 2}, protocol={"spikes": 260})
-    rig.configure(seconds_per_ms=0.014)
+    rig.configure(seconds_per_ms=0.028)
     rig.forget()
     measured = backend.measure(Request.of(SETTINGS[:3], [0], spikes=260))[0]
     assert_amplitudes(measured, true_amplitudes(backend.neuron, SETTINGS[:3], [0, 2], [2])[:, :1])
     runs = rig.events("run")
     assert runs[-1]["ended"] - runs[0]["began"] > backend.choice.timeout
-    assert len(rig.events("map")) == 2 < len(runs)
+    assert not rig.events("map") and len(runs) == 5
     converting = 0.07 * sum(run["ms"] for run in runs)
     assert converting < backend.seconds(1) < 1.5 * converting
 
 
-def test_the_older_api_is_expected_to_be_as_quick_as_in_the_paper(rig, connect):
+def test_a_run_on_the_older_api_is_expected_to_be_as_quick_as_in_the_paper(rig, connect):
     rig.configure(api="old")
-    assert connect(rig.choice()).seconds(5) == pytest.approx(40 * 60 / 1550, rel=0.02)
+    settling, papers = 0.1, 40 * 60 / 1550
+    expected = settling + (papers - settling) * 3 / 5
+    assert connect(rig.choice()).seconds(5) == pytest.approx(expected, rel=0.02)
 
 
 def test_the_reset_before_a_run_does_not_reach_the_first_baseline(rig, connect):

@@ -10,6 +10,8 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.pynn import neuron
 from dendrotune.errors import InputError
+from dendrotune.neuron.kinds import KINDS
+from dendrotune.observe.observation import PEAK, TRACE
 from dendrotune.results import BackendInfo
 from dendrotune.runs.crosscheck import CrossCheckJob
 
@@ -40,6 +42,23 @@ def test_neuron_agrees_with_ideal(connect, shape):
     assert np.sqrt(np.mean((traces - expected) ** 2)) < 0.005 * expected.max()
 
 
+def test_five_kinds_and_a_mode_for_each_dac_agree_with_ideal(connect):
+    shape = {"parents": [0, 0], "tune": list(KINDS), "leak_mode": "auto", "coupling_mode": "auto"}
+    theirs, ours = connect(NEURON, neuron=shape), connect(BackendChoice(name="ideal"), neuron=shape)
+    space = ours.neuron.space
+    settings = np.random.default_rng(0).integers(space.lower, space.upper + 1, (2, len(space)))
+    settings[1] = space.settings([1022, 1022, 0, 1022, 63])
+    request = replace(Request.of(settings, [2, 0]), features=(PEAK, TRACE))
+    for modes in {}, {"leak_1": "normal", "coupling_2": "multiplication"}:
+        theirs.set_modes(modes)
+        ours.set_modes(modes)
+        found, expected = theirs.read(request), ours.read(request)
+        np.testing.assert_allclose(found[PEAK], expected[PEAK], rtol=0.01)
+        assert (abs(found[TRACE] - expected[TRACE]) < 0.01 * expected[PEAK][..., None]).all()
+    drawn = theirs.record(Request.of(settings[0], [2]))
+    np.testing.assert_allclose(drawn.amplitudes, expected[PEAK][0, :, 0], rtol=0.01)
+
+
 @pytest.fixture
 def solution():
     experiment = dendrotune.load_experiment("amplitudes").edited(
@@ -53,15 +72,22 @@ def test_the_check_command_confirms_a_virtual_chips_solution(solution, cli):
     assert "NEURON agrees with Virtual chip 3 (simulated)" in cli("check", "solution.json").stdout
 
 
+def test_the_check_confirms_five_kinds_and_chosen_modes():
+    edits = {"neuron.tune": list(KINDS), "neuron.leak_mode": "auto", "neuron.compartments": 3}
+    edits |= {"neuron.modes": {"leak_1": "normal"}, "search.strategy": "random", "search.budget": 5}
+    run = dendrotune.run(dendrotune.Experiment().edited(edits), chip=3, seed=1, journal=False)
+    assert CrossCheckJob(run, NEURON).result().passed
+
+
 def test_the_check_notices_a_wrong_conductance(solution, monkeypatch):
-    right = neuron.conductances
+    right = neuron.cable_values
 
     def wrong(cable, settings):
         values = right(cable, settings)
         values["coupling"][2] *= 1.05
         return values
 
-    monkeypatch.setattr(neuron, "conductances", wrong)
+    monkeypatch.setattr(neuron, "cable_values", wrong)
     check = CrossCheckJob(solution, NEURON).result()
     assert not check.passed
     assert "DISAGREES" in check.summary

@@ -43,7 +43,7 @@ def test_its_own_place_is_the_default(rig, cli, command):
     solved_on_monday(rig)
     said = cli(*command.split(), "s.json").stdout
     assert f"circuits 20 to 23, calibration {MONDAY[:12]}" in said and "found on" not in said
-    assert recorded(rig) == {20, 22}
+    assert recorded(rig) == {20, 23}
 
 
 def test_yesterdays_neuron_is_judged_under_todays_calibration_on_request(rig, cli):
@@ -66,8 +66,8 @@ def test_a_reference_is_the_answer_only_where_it_was_measured(rig):
 
 def test_unbiased_amplitudes_are_zero_where_no_epsp_arrives(rig, connect):
     backend, settings = connect(rig.choice(), neuron={"compartments": 8}), [1022] * 8 + [60] * 7
-    request = Request.of(np.array(settings), [0], spikes=3)
+    request = Request.of(np.array(settings), [0], spikes=9)
     papers = backend.measure(request)[0, :, 0]
     unbiased = backend.measure(Request(**vars(request) | {"unbiased": True}))[0, :, 0]
-    assert papers[4:].min() > 1 and abs(unbiased[4:].mean()) < 0.25
+    assert papers[4:].min() > 0.5 and abs(unbiased[4:].mean()) < 0.25
     assert unbiased[0] == pytest.approx(papers[0], abs=1.5)

@@ -14,7 +14,8 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
-from tests.standin.rig import synaptic_weights, true_amplitudes
+from dendrotune.neuron.kinds import KINDS
+from tests.standin.rig import synaptic_weights, true_amplitudes, true_traces
 
 NAME = "\"\"\"\nraise SystemExit(9) # ''' $cell \\ λ"
 EXPERIMENT = dendrotune.Experiment.parse(
@@ -23,6 +24,18 @@ EXPERIMENT = dendrotune.Experiment.parse(
         "neuron": {"parents": [0, 1, 1], "input_site": 1, "genes": "individual"},
         "protocol": {"spikes": 1, "sources": 7, "weight": 45},
         "search": {"strategy": "ga", "population": 4, "elites": 1, "budget": 4, "validations": 0},
+    }
+)
+
+
+FIVE_KINDS = EXPERIMENT.edited(
+    {
+        "neuron.tune": list(KINDS),
+        "neuron.leak_mode": "auto",
+        "neuron.coupling_mode": "auto",
+        "neuron.modes": {"leak_2": "normal", "coupling_3": "multiplication"},
+        "neuron.ranges": {"capacitance_1": [70, 126], "synapse_1": [50, 200], "weight_1": [20, 40]}
+        | {f"leak_{i}": [400, 1022] for i in range(4)},
     }
 )
 
@@ -38,13 +51,23 @@ def run_script(*arguments, **environment):
 
 
 @pytest.mark.skipif(not availability(BackendChoice(name="neuron")).ready, reason="needs NEURON")
-def test_a_simulated_solution_runs_on_neuron():
-    run = dendrotune.run(EXPERIMENT, chip=2, seed=1, journal=False)
+@pytest.mark.parametrize("experiment", [EXPERIMENT, FIVE_KINDS], ids=["two kinds", "five kinds"])
+def test_a_simulated_solution_runs_on_neuron(experiment):
+    run = dendrotune.run(experiment, chip=2, seed=1, journal=False)
     dendrotune.save(run, "tuned.py")
-    chip = create_backend(EXPERIMENT, BackendChoice(chip=2))
+    chip = create_backend(run.experiment, BackendChoice(chip=2))
     expected = chip.noise_free(np.array([run.estimate.settings]), [1])[0, :, 0]
     np.testing.assert_allclose(run_script()[0], expected, rtol=0.01)
     assert runpy.run_path("tuned.py")["NAME"] == NAME
+
+
+def test_five_kinds_and_a_mode_for_each_dac_reach_the_chips_script(rig):
+    run = dendrotune.run(FIVE_KINDS, rig.choice(first_circuit=21), seed=1, journal=False)
+    dendrotune.save(run, "tuned.py")
+    neuron, active = run.experiment.neuron, [21, 23, 25, 27]
+    assert neuron.modes["leak_2"] == "normal"
+    peaks, _ = true_traces(neuron, run.estimate.settings, active, active[1:], sources=7)
+    np.testing.assert_allclose(run_script(rig.nightly, **rig.environment)[0], peaks[:, 1], atol=3)
 
 
 def test_a_chips_solution_runs_on_both_apis_with_the_synapses_of_the_search(rig, connect):

@@ -79,6 +79,22 @@ def test_a_long_recording_exhausts_the_memory(circuit):
         pynn.run(64)
 
 
+@pytest.mark.parametrize("others", [[1], [0, 1]])
+def test_the_adc_reads_one_even_and_one_odd_column_at_half_its_rate(circuit, others):
+    more, counts = pynn.Population(2, pynn.cells.HXNeuron()), []
+    for view in circuit, pynn.PopulationView(more, [0]):
+        view.record(["v"])
+        pynn.run(0.1)
+        counts += map(len, circuit.get_data(clear=True).segments[-1].irregularlysampledsignals)
+        pynn.reset()
+    assert counts[0] == pytest.approx(2 * counts[1], rel=0.02)
+    circuit.record(None)
+    for view in circuit, pynn.PopulationView(more, others):
+        view.record(["v"])
+    with pytest.raises(ValueError, match="one even and one odd"):
+        pynn.run(0.1)
+
+
 def test_call_order(circuit):
     with pytest.raises(RuntimeError, match="not yet applied"):
         circuit.set(leak_i_bias=1)

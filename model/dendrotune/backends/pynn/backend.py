@@ -4,6 +4,9 @@ from abc import abstractmethod
 from threading import Event
 from typing import Any
 
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.pynn.child.packing import unpack
@@ -11,6 +14,7 @@ from dendrotune.backends.pynn.launcher import launcher_command
 from dendrotune.backends.pynn.process import Child, ChildFailed
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Experiment
+from dendrotune.observe.observation import PEAK, TRACE
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 
@@ -20,6 +24,8 @@ _PATIENCE = 3
 
 
 class PynnBackend(Backend):
+    features = (PEAK, TRACE)
+
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
         self._command = launcher_command(choice.launcher)
@@ -39,6 +45,18 @@ class PynnBackend(Backend):
         child, self._child = self._child, None
         if child:
             child.end()
+
+    def measure(self, request: Request) -> Floats:
+        return self.read(request)[PEAK]
+
+    def read(self, request: Request) -> dict[str, Floats]:
+        peaks, traces = zip(*(self._read(request, row) for row in request.settings), strict=True)
+        wanted = TRACE in request.features
+        return {PEAK: np.array(peaks)} | ({TRACE: np.array(traces)} if wanted else {})
+
+    @abstractmethod
+    def _read(self, request: Request, settings: Ints) -> tuple[Floats, Floats]:
+        """Peaks as (compartment, input), and binned traces as (compartment, input, bin)."""
 
     @abstractmethod
     def _connect(self, child: Child) -> None:

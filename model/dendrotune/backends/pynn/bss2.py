@@ -1,6 +1,7 @@
 """The BrainScaleS-2 chip."""
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn import calibrations
 from dendrotune.backends.pynn.backend import PynnBackend
 from dendrotune.backends.pynn.child.packing import unpack
-from dendrotune.backends.pynn.child.schedule import Run, runs
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.pynn.process import Child, ChildFailed
 from dendrotune.backends.pynn.routing import most_sources
-from dendrotune.chip.placement import Configuration, Placement
+from dendrotune.chip.placement import Placement, input_weights
+from dendrotune.chip.schedule import Run, read_together, runs
 from dendrotune.chip.wiring import wire
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron, Protocol
@@ -31,11 +32,16 @@ _CONVERTING_SECONDS_PER_US = 7e-5
 
 def chip_seconds(compartments: int, inputs: int, spikes: int, is_new_api: bool = True) -> float:
     each = sum(_seconds_of(run, is_new_api) for run in runs(inputs, spikes))
-    return _SETTLING_SECONDS + compartments * each
+    return _SETTLING_SECONDS + len(read_together(range(compartments))) * each
 
 
 def _seconds_of(run: Run, is_new_api: bool) -> float:
     return _RUN_SECONDS + (_SECONDS_PER_US + is_new_api * _CONVERTING_SECONDS_PER_US) * run.duration
+
+
+def _spikes(request: Request) -> int:
+    """An unbiased peak takes two halves."""
+    return max(request.spikes, 2) if request.unbiased else request.spikes
 
 
 class Bss2Backend(PynnBackend):
@@ -58,32 +64,35 @@ class Bss2Backend(PynnBackend):
         spikes = self.protocol.spikes
         return chip_seconds(self.neuron.compartments, inputs, spikes, self._is_new_api)
 
-    def measure(self, request: Request) -> Floats:
-        stimulus = {
-            "inputs": list(request.inputs),
-            "spikes": request.spikes,
-            "unbiased": request.unbiased,
-        }
-        return np.array(
-            [
-                self._call(
-                    "measure", request, parameters=self._parameters(row, self.neuron), **stimulus
-                )
-                for row in request.settings
-            ]
-        )
+    def hardware_runs(self, request: Request) -> int:
+        return super().hardware_runs(replace(request, spikes=_spikes(request)))
 
     def record(self, request: Request) -> Traces:
         return self._record(
             request,
-            parameters=self._parameters(request.settings[0], self.neuron),
+            **self._tuning(request.settings[0], self.neuron, self.protocol),
             spikes=request.spikes,
             compartments=list(range(self.neuron.compartments)),
         )
 
-    def _parameters(self, settings: Ints, neuron: Neuron) -> list[Configuration]:
-        neuron.space.settings(settings.tolist())  # PyNN would not check the range in time
-        return self.placement.configuration(neuron.space, settings.tolist())
+    def _read(self, request: Request, settings: Ints) -> tuple[Floats, Floats]:
+        peaks, traces = self._call(
+            "measure",
+            request,
+            **self._tuning(settings, self.neuron, self.protocol),
+            inputs=list(request.inputs),
+            spikes=_spikes(request),
+            unbiased=request.unbiased,
+        )
+        return np.array(peaks), np.array(traces)
+
+    def _tuning(self, settings: Ints, neuron: Neuron, protocol: Protocol) -> dict[str, object]:
+        space, row = neuron.space, settings.tolist()
+        space.settings(row)  # PyNN would not check the range in time
+        return {
+            "parameters": self.placement.configuration(space, row),
+            "weights": input_weights(space, row, protocol.weight),
+        }
 
     def _run_seconds(self, request: Request) -> float:
         longest = runs(len(request.inputs), request.spikes)[0]
@@ -144,6 +153,7 @@ class Bss2Backend(PynnBackend):
             self._connecting_seconds,
             circuits=self.placement.circuits,
             positions=self.placement.positions,
+            recorded=self.placement.recorded,
             sources=protocol.sources,
             weight=protocol.weight,
         )
@@ -155,11 +165,13 @@ class Bss2Backend(PynnBackend):
         packed = child.call(
             "record",
             self._connecting_seconds,
-            parameters=self._parameters(contact.settings, contact.neuron),
+            **self._tuning(contact.settings, contact.neuron, contact.protocol),
             site=contact.site,
             spikes=contact.protocol.spikes,
             compartments=contact.compartments,
         )
+        each = len(runs(1, contact.protocol.spikes))
+        self.uncounted_runs += each * len(read_together(contact.compartments))
         if problem := contact.problem(unpack(packed)):
             raise ChildFailed(problem)
         if self.protocol.model_copy(update={"spikes": contact.protocol.spikes}) != contact.protocol:

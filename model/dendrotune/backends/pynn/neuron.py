@@ -1,6 +1,7 @@
 """The cable of a simulated chip, integrated by NEURON instead of solved in closed form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dendrotune.backends.pynn.process import Child
 from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import circuit
+from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo, Snapshot
 
@@ -32,28 +33,33 @@ class NeuronBackend(PynnBackend):
     def seconds(self, inputs: int) -> float:
         return inputs * (0.002 + 0.001 * self.neuron.compartments)
 
-    def measure(self, request: Request) -> Floats:
-        inputs = list(request.inputs)
-        unit = [
-            self._call("measure", request, **conductances(self._cable, settings), inputs=inputs)
-            for settings in request.settings
-        ]
-        return np.asarray(np.swapaxes(unit, 1, 2) * self._cable.gain[:, inputs])
+    def set_modes(self, modes: Mapping[str, str]) -> None:
+        super().set_modes(modes)
+        self._cable.set_modes(modes)
 
     def record(self, request: Request) -> Traces:
-        site, values = request.inputs[0], conductances(self._cable, request.settings[0])
-        unit, gain = self._record(request, **values), self._cable.gain
-        return Traces(unit.averages * gain[:, [site]], unit.trials * gain[:, [site], None])
+        settings = request.settings[0]
+        unit = self._record(request, cable=cable_values(self._cable, settings))
+        gain = gains(self._cable, settings)[:, [request.inputs[0]]]
+        return Traces(unit.averages * gain, unit.trials * gain[..., None])
+
+    def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats:
+        return self._cable.noise_free_traces(settings, inputs)
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._cable.noise_free(settings, inputs)
+
+    def _read(self, request: Request, settings: Ints) -> tuple[Floats, Floats]:
+        inputs, cable = list(request.inputs), cable_values(self._cable, settings)
+        peaks, traces = self._call("measure", request, cable=cable, inputs=inputs)
+        gain = gains(self._cable, settings)[:, inputs]
+        return gain * peaks, gain[..., None] * traces
 
     def _connect(self, child: Child) -> None:
         child.call(
             "dendrotune.backends.pynn.child.simulation:Simulation",
             self.choice.timeout + _COMPILING_SECONDS,
             parents=self.neuron.tree.parents,
-            tau_syn=circuit.TAU_SYN,
         )
 
 
@@ -69,6 +75,20 @@ def cable_behind(result: Snapshot) -> IdealChip | None:
     return cable
 
 
-def conductances(cable: IdealChip, settings: Ints) -> dict[str, list[float]]:
-    leak, coupling = cable.conductances(settings)
-    return {"leak": leak.tolist(), "coupling": coupling.tolist()}
+def cable_values(cable: IdealChip, settings: Ints) -> dict[str, Any]:
+    """The arguments of `child.cell.tune`."""
+    found = cable.neuron.space.quantities(settings, cable.curves)
+    values: dict[str, Any] = {
+        name: x.tolist() for name, x in found.items() if name not in ("synapse", "weight")
+    }
+    return values | {"tau_syn": (1 / found["synapse"]).tolist() if "synapse" in found else TAU_SYN}
+
+
+def gains(cable: IdealChip, settings: Ints) -> Floats:
+    """From a unit current to ADC steps, as (compartment, input)."""
+    weight = cable.protocol.weight
+    return (
+        cable.gain
+        * cable.neuron.space.quantities(settings, cable.curves).get("weight", weight)
+        / weight
+    )

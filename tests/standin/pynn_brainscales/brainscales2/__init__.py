@@ -148,10 +148,20 @@ class Projection:
     def __init__(self, source, target, connector, synapse_type, receptor_type="excitatory"):
         if not isinstance(connector, AllToAllConnector) or receptor_type != "excitatory":
             raise NotImplementedError
-        if not 0 <= synapse_type.weight <= 63:
-            raise ValueError("one synapse holds a weight from 0 to 63")
-        _state.projections += [(source, number, synapse_type.weight) for number in target.numbers]
+        self.numbers = target.numbers
+        self._take(synapse_type.weight)
+        _state.projections += [(source, number, self) for number in target.numbers]
         _state.weights = None
+
+    def set(self, **attributes):
+        _check_names(attributes, ["weight"])
+        self._take(round(attributes["weight"]))
+        bench.log("weight", circuits=self.numbers, weight=self.weight)
+
+    def _take(self, weight):
+        if not 0 <= weight <= 63:
+            raise ValueError("one synapse holds a weight from 0 to 63")
+        self.weight = weight
 
 
 def _segment(numbers):
@@ -199,26 +209,25 @@ def run(runtime, command=RunCommand.EXECUTE):
         raise ValueError("No experiment scheduled for execution yet.")
     if _state.has_run:
         raise RuntimeError("Call `pynn.reset()` before calling `pynn.run()` again.")
-    if len(_state.recorded) > 1:
-        raise ValueError("the ADC has its full rate for one site only")
+    if len({number % 2 for number in _state.recorded}) < len(_state.recorded):
+        raise ValueError("the ADC reads at most one even and one odd column")
     _state.has_run = helper.connection_is_open = True
     _map(runtime)
     os.write(1, b"INFO  grenade.run \xff\x00 a native log without a line break")
     spikes = [
-        (number, _state.weights[source, number] * weight, 1000 * source.loaded)
-        for source, number, weight in _state.projections
+        (number, _state.weights[source, number] * projection.weight, 1000 * source.loaded)
+        for source, number, projection in _state.projections
         if len(source.loaded)
     ]
     analog = [[values[name] for name in circuits.ANALOG] for values in _state.config.values()]
     core = circuits.Core(_state.config, **bench.setting("analog"))
-    for number in _state.recorded:
-        if bench.is_new_api():
-            if runtime * _BYTES_PER_MS > bench.setting("memory"):
-                raise MemoryError
-            time.sleep(runtime * bench.setting("seconds_per_ms"))
-        times, voltage = faults.strike(
-            *core.sample(spikes, number, 1000 * runtime, bench.is_new_api(), _state.generator)
-        )
+    if _state.recorded and bench.is_new_api():
+        if runtime * _BYTES_PER_MS > bench.setting("memory"):
+            raise MemoryError
+        time.sleep(runtime * bench.setting("seconds_per_ms"))
+    for turn, number in enumerate(sorted(_state.recorded)):
+        shared = bench.is_new_api(), _state.generator, turn, len(_state.recorded)
+        times, voltage = faults.strike(*core.sample(spikes, number, 1000 * runtime, *shared))
         if len(times):
             _state.signals[number] = neo.IrregularlySampledSignal(
                 (times / 1000).astype(np.float32),

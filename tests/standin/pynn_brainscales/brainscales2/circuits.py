@@ -19,6 +19,7 @@ ANALOG = {
     "leak_v_leak",
     "multicompartment_i_bias_nmda",
     "excitatory_input_i_bias_gm",
+    "excitatory_input_i_bias_tau",
 }
 _FLAGS = [
     "threshold_enable",
@@ -49,6 +50,7 @@ def calibrated(number):
         "leak_i_bias": 300 + number,
         "leak_v_leak": 600,
         "excitatory_input_i_bias_gm": 500,
+        "excitatory_input_i_bias_tau": _calibrated_tau(number),
         "membrane_capacitance_capacitance": 63,
         "threshold_enable": True,
         "leak_enable_division": number % 3 == 0,
@@ -56,6 +58,20 @@ def calibrated(number):
         "multicompartment_enable_conductance_division": number % 3 == 1,
         "multicompartment_enable_conductance_multiplication": number % 3 == 2,
     }
+
+
+def _calibrated_tau(number):
+    return 60 + 7 * number % 41
+
+
+def tau_syn(number, dac):
+    """Each circuit needs a DAC value of its own for TAU_SYN."""
+    return TAU_SYN * (_calibrated_tau(number) + 10) / (dac + 10)
+
+
+def capacitance(code):
+    """Of one circuit, which has some even at 0. The paper's two circuits have 1."""
+    return (code + 6) / 75
 
 
 def leak(number, dac, division, multiplication):
@@ -97,10 +113,10 @@ class Core:
         self._config, self._rest, self._ceiling = config, rest, ceiling
         self._node = node = _nodes(config)
         size = max(node.values()) + 1
-        capacitance, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
+        capacitances, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
         for number, values in config.items():
             here, line = node["membrane", number], node["line", number]
-            capacitance[here] += values["membrane_capacitance_capacitance"] / 63
+            capacitances[here] += capacitance(values["membrane_capacitance_capacitance"])
             conductance[here, here] += leak(
                 number,
                 values["leak_i_bias"],
@@ -116,10 +132,10 @@ class Core:
                     values["multicompartment_enable_conductance_division"],
                     values["multicompartment_enable_conductance_multiplication"],
                 )
-        scale = capacitance**-0.5
+        scale = capacitances**-0.5
         rates, shapes = np.linalg.eigh(scale[:, None] * conductance * scale)
         self._rates, self._shapes = rates.clip(1e-9), shapes * scale[:, None]
-        self._uniform = capacitance @ self._shapes
+        self._uniform = capacitances @ self._shapes
 
     def _shape_at(self, number):
         return self._shapes[self._node["membrane", number]]
@@ -127,9 +143,10 @@ class Core:
     def response(self, stimulated, recorded, times):
         """The voltage at one circuit after a spike of weight 1 into another."""
         weights = self._shape_at(stimulated) * self._shape_at(recorded)
-        kernels = np.exp(-times / TAU_SYN) - np.exp(-self._rates[:, None] * times)
+        tau = tau_syn(stimulated, self._config[stimulated]["excitatory_input_i_bias_tau"])
+        kernels = np.exp(-times / tau) - np.exp(-self._rates[:, None] * times)
         gain = STEPS_PER_WEIGHT * self._config[stimulated]["excitatory_input_i_bias_gm"] / 500
-        return gain * (weights / (self._rates - 1 / TAU_SYN)) @ kernels
+        return gain * (weights / (self._rates - 1 / tau)) @ kernels
 
     def _without_input(self, recorded, times, was_reset):
         rates = self._rates[:, None]
@@ -137,18 +154,21 @@ class Core:
         modes = was_reset * _RESET * left + _STRAY_CURRENT * (1 - left) / rates
         return (self._uniform * self._shape_at(recorded)) @ modes
 
-    def sample(self, spikes, recorded, duration, was_reset, generator):
-        """Times and ADC values. `spikes` holds (circuit, total weight, times)."""
-        times = np.arange(0.7, duration, SAMPLE_US)
+    def sample(self, spikes, recorded, duration, was_reset, generator, turn=0, sites=1):
+        """Times and ADC values. `spikes` holds (circuit, total weight, times).
+
+        The ADC takes its `sites` in turns, so each gets a share of the samples.
+        """
+        step = sites * SAMPLE_US
+        times = np.arange(0.7 + turn * SAMPLE_US, duration, step)
         coarse = np.expm1(np.linspace(0, np.log(duration), 200))
         voltage = np.interp(times, coarse, self._without_input(recorded, coarse, was_reset))
         coarse = np.expm1(np.linspace(0, np.log(600), 400))
-        since_spike = np.arange(0, coarse[-1], SAMPLE_US)
         for stimulated, weight, spike_times in spikes:
-            epsp = np.interp(since_spike, coarse, self.response(stimulated, recorded, coarse))
-            for start in np.searchsorted(times, spike_times):
-                reached = voltage[start : start + len(epsp)]
-                reached += weight * epsp[: len(reached)]
+            epsp = weight * self.response(stimulated, recorded, coarse)
+            for spike in spike_times:
+                reached = slice(*np.searchsorted(times, [spike, spike + coarse[-1]]))
+                voltage[reached] += np.interp(times[reached] - spike, coarse, epsp)
         if any(values["threshold_enable"] for values in self._config.values()):
             voltage = np.minimum(voltage, _THRESHOLD)
         voltage = np.maximum(voltage + self._rest + recorded % 11, _FLOOR)

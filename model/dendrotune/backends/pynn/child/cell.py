@@ -9,11 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 # NEURON's millisecond stands for the chip's microsecond, and its millivolt for an ADC step.
-# A compartment has 1 nF, so a conductance in µS equals the chip's g / C in 1/µs.
+# The paper's compartment has 1 nF, so a conductance in µS equals the chip's g / C in 1/µs.
 LENGTH, DIAMETER, NECK_LENGTH = 10.0, 1000.0, 0.01  # µm
 AREA = math.pi * DIAMETER * LENGTH * 1e-8  # cm²
 RESISTIVITY = 100.0  # Ω cm
-DELAY = 1.0  # ms
+DELAY, LONGEST_STEP = 1.0, 0.05  # ms
+STEPS_PER_TAU = 4
 
 
 def load_neuron() -> Any:
@@ -28,8 +29,8 @@ def load_neuron() -> Any:
         os.close(folder)
 
 
-def morphology(parents: list[int], coupling: list[float]) -> Any:
-    """PyNN has one resistivity for a cell, so each coupling is a neck of the right width."""
+def morphology(parents: list[int]) -> Any:
+    """Each coupling is a neck of 1 µS, which `tune` then scales."""
     from neuroml import Morphology, Point3DWithDiam, Segment
     from pyNN.morphology import NeuroMLMorphology
 
@@ -41,24 +42,28 @@ def morphology(parents: list[int], coupling: list[float]) -> Any:
         return segments[-1]
 
     compartments = [add(f"c{i}", LENGTH, DIAMETER) for i in range(len(parents) + 1)]
-    for child, (parent, g) in enumerate(zip(parents, coupling, strict=True), start=1):
-        cross_section = 0.01 * g * RESISTIVITY * NECK_LENGTH  # µm²
+    cross_section = 0.01 * RESISTIVITY * NECK_LENGTH  # µm²
+    for child, parent in enumerate(parents, start=1):
         neck = add(f"neck{child}", NECK_LENGTH, 2 * math.sqrt(cross_section / math.pi))
         neck.parent, compartments[child].parent = compartments[parent], neck
     return NeuroMLMorphology(Morphology(segments=segments))
 
 
 def build_neuron(
-    sim: Any, parents: list[int], leak: list[float], coupling: list[float], tau_syn: float
+    sim: Any,
+    parents: list[int],
+    leak: list[float],
+    coupling: list[float],
+    tau_syn: float | list[float],
+    capacitance: float | list[float] = 1.0,
 ) -> Any:
     """A population of one cell at rest at 0. Compartment i is "ci", and its synapse "syni"."""
-    sim.setup(timestep=0.05, min_delay=DELAY)
+    sim.setup(timestep=LONGEST_STEP, min_delay=DELAY)
     sim.simulator.h.secondorder = 2  # Crank-Nicolson, for the fast modes of strong couplings
     places, parts = sim.morphology, {}
-    for i, g in enumerate(leak):
-        density = places.uniform(f"c{i}", 1e-6 * g / AREA)
-        parts[f"leak{i}"] = {"conductance_density": density, "e_rev": 0.0}
-        parts[f"syn{i}"] = {"locations": places.centre(f"c{i}"), "tau_syn": tau_syn}
+    for i in range(len(leak)):
+        parts[f"leak{i}"] = {"conductance_density": places.uniform(f"c{i}", 1.0), "e_rev": 0.0}
+        parts[f"syn{i}"] = {"locations": places.centre(f"c{i}")}
     mechanisms = {
         "ion_channels": {f"leak{i}": sim.PassiveLeak for i in range(len(leak))},
         "post_synaptic_entities": {
@@ -66,7 +71,7 @@ def build_neuron(
         },
     }
     cell_type = type("PassiveTree", (sim.MultiCompartmentNeuron,), mechanisms)(
-        morphology=morphology(parents, coupling),
+        morphology=morphology(parents),
         cm=1e-3 / AREA,
         Ra=RESISTIVITY,
         ionic_species={},
@@ -74,15 +79,48 @@ def build_neuron(
     )
     neuron = sim.Population(1, cell_type, initial_values={"v": 0.0})
     neuron.record("v", locations=[f"c{i}" for i in range(len(leak))])
+    tune(sim, neuron, leak, coupling, tau_syn, capacitance)
     return neuron
+
+
+def tune(
+    sim: Any,
+    neuron: Any,
+    leak: list[float],
+    coupling: list[float],
+    tau_syn: float | list[float],
+    capacitance: float | list[float] = 1.0,
+) -> None:
+    """In µS, ms and nF, set on NEURON's own objects: PyNN cannot change a cell once it is built."""
+    n = len(leak)
+    taus, sizes = (x if isinstance(x, list) else [x] * n for x in (tau_syn, capacitance))
+    sections = list(neuron[0]._cell.sections.values())
+    for i, section in enumerate(sections[:n]):
+        section.g_pas, section.cm = 1e-6 * leak[i] / AREA, 1e-3 * sizes[i] / AREA
+        synapse(neuron, i).tau = taus[i]
+    for neck, g in zip(sections[n:], coupling, strict=True):
+        neck.Ra = RESISTIVITY / g
+    fastest = min(*taus, min(sizes) / (max(leak) + max(coupling)))
+    step = LONGEST_STEP / math.ceil(STEPS_PER_TAU * LONGEST_STEP / fastest)
+    sim.simulator.state.dt = neuron.recorder.sampling_interval = step
+
+
+def synapse(neuron: Any, site: int) -> Any:
+    ((found,),) = neuron[0]._cell.synaptic_receptors[f"syn{site}"].values()
+    return found
+
+
+def midstep(sim: Any, neuron: Any, site: int) -> float:
+    """NEURON holds a current through each step. Scaled by this, it is that of the step's middle."""
+    return math.exp(-sim.get_time_step() / (2 * synapse(neuron, site).tau))
 
 
 def add_input(sim: Any, neuron: Any, site: int, current: float, spike_times: list[float]) -> Any:
     """Each spike arrives after DELAY, as a current in nA that then decays."""
     source = sim.Population(1, sim.SpikeSourceArray(spike_times=spike_times))
-    synapse = sim.StaticSynapse(weight=current, delay=DELAY)
+    static = sim.StaticSynapse(weight=current * midstep(sim, neuron, site), delay=DELAY)
     connector = sim.AllToAllConnector(location_selector="all")
-    return sim.Projection(source, neuron, connector, synapse, receptor_type=f"syn{site}")
+    return sim.Projection(source, neuron, connector, static, receptor_type=f"syn{site}")
 
 
 def voltages(neuron: Any) -> list[Any]:

@@ -13,8 +13,9 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child.packing import pack
 from dendrotune.backends.pynn.child.readings import check_samples, check_trials
-from dendrotune.backends.pynn.child.schedule import runs
+from dendrotune.chip.schedule import read_together, runs
 from dendrotune.observe.traces import (
+    SPIKE_SAMPLE,
     TIMES,
     Traces,
     amplitude,
@@ -22,6 +23,7 @@ from dendrotune.observe.traces import (
     spike_triggered_average,
     unbiased_amplitude,
 )
+from dendrotune.waveform.bins import binned
 
 
 class NoNightlyCalibration(Exception):
@@ -70,7 +72,14 @@ class Chip:
             kind = OSError if path else NoNightlyCalibration
             raise kind(f"cannot read {what}: {error.strerror or error}") from error
 
-    def build(self, circuits: list[int], positions: list[int], sources: int, weight: int) -> None:
+    def build(
+        self,
+        circuits: list[int],
+        positions: list[int],
+        recorded: list[int],
+        sources: int,
+        weight: int,
+    ) -> None:
         """Replaces the network. Which synapses an input gets depends on all projections, so every
         compartment has one, whether it is stimulated or not. Exported scripts do the same."""
         self.close()
@@ -79,94 +88,129 @@ class Chip:
         self._is_set_up = True
         population = pynn.Population(len(circuits), pynn.cells.HXNeuron(threshold_enable=False))
         self._circuits = [pynn.PopulationView(population, [i]) for i in range(len(circuits))]
-        self._compartments = [self._circuits[position] for position in positions]
+        self._population, self._read_at = population, recorded
         self._sources = [
             pynn.Population(sources, pynn.cells.SpikeSourceArray(spike_times=[])) for _ in positions
         ]
-        for source, compartment in zip(self._sources, self._compartments, strict=True):
-            synapse = pynn.standardmodels.synapses.StaticSynapse(weight=weight)
-            pynn.Projection(source, compartment, pynn.AllToAllConnector(), synapse_type=synapse)
+        self._projections = [
+            pynn.Projection(
+                source,
+                self._circuits[position],
+                pynn.AllToAllConnector(),
+                synapse_type=pynn.standardmodels.synapses.StaticSynapse(weight=weight),
+            )
+            for source, position in zip(self._sources, positions, strict=True)
+        ]
         # Since July 2026, the calibration is applied here, and nothing can be set before.
         pynn.run(None, pynn.RunCommand.PREPARE)
         self._written: list[dict[str, int]] = [{} for _ in circuits]
         self._inputs: list[int] = []
-        self._recorded: Any = None
+        self._weights = [weight] * len(positions)
+        self._recorded: list[int] = []
 
     def measure(
-        self, parameters: list[dict[str, int]], inputs: list[int], spikes: int, unbiased: bool
-    ) -> list[list[float]]:
-        """Amplitudes as [compartment][input]."""
-        self._prepare(parameters, inputs)
-        estimate = self._unbiased_amplitudes if unbiased else self._amplitudes
-        return [estimate(i, spikes).round(3).tolist() for i in range(len(self._compartments))]
-
-    def _amplitudes(self, compartment: int, spikes: int) -> Floats:
-        average = sum(
-            spike_triggered_average(trials) * (trials.shape[1] / spikes)
-            for trials in self._trials(compartment, spikes)
-        )
-        return amplitude(np.asarray(average))
-
-    def _unbiased_amplitudes(self, compartment: int, spikes: int) -> Floats:
-        sums, counts = np.zeros((2, len(self._inputs), len(TIMES))), np.zeros((2, 1, 1))
-        for trials in self._trials(compartment, max(spikes, 2)):
-            for trial in trials.swapaxes(0, 1):
-                half = counts.argmin()
-                sums[half] += spike_triggered_average(trial[:, None])
-                counts[half] += 1
-        return unbiased_amplitude(sums / counts)
+        self,
+        parameters: list[dict[str, int]],
+        weights: list[int],
+        inputs: list[int],
+        spikes: int,
+        unbiased: bool,
+    ) -> tuple[list[Any], list[Any]]:
+        """Peaks as [compartment][input], and the same trials as [compartment][input][bin]."""
+        self._prepare(parameters, weights, inputs)
+        peaks: dict[int, Any] = {}
+        traces: dict[int, Any] = {}
+        compartments = range(len(self._read_at))
+        for group in read_together(compartments):
+            halves, counts = self._halves(group, spikes)
+            averages = halves.sum(axis=0) / spikes
+            if unbiased:
+                heights = unbiased_amplitude(halves / counts[:, None, None, None])
+            else:
+                heights = amplitude(averages)
+            bins = binned(TIMES[SPIKE_SAMPLE:], averages[..., SPIKE_SAMPLE:])
+            peaks.update(zip(group, heights.round(3).tolist(), strict=True))
+            traces.update(zip(group, bins.round(2).tolist(), strict=True))
+        return [peaks[i] for i in compartments], [traces[i] for i in compartments]
 
     def record(
-        self, parameters: list[dict[str, int]], site: int, spikes: int, compartments: list[int]
+        self,
+        parameters: list[dict[str, int]],
+        weights: list[int],
+        site: int,
+        spikes: int,
+        compartments: list[int],
     ) -> list[str]:
-        self._prepare(parameters, [site])
-        return pack(
-            Traces.of(
-                np.concatenate([*self._trials(compartment, spikes)], axis=1)[0]
-                for compartment in compartments
-            )
-        )
+        self._prepare(parameters, weights, [site])
+        packed: dict[int, str] = {}
+        for group in read_together(compartments):
+            each = zip(*self._trials(group, spikes), strict=True)
+            traces = Traces.of(np.concatenate(trials, axis=1)[0] for trials in each)
+            packed.update(zip(group, pack(traces), strict=True))
+        return [packed[compartment] for compartment in compartments]
 
     def close(self) -> None:
         if self._is_set_up:
             self._is_set_up = False
             self._pynn.end()
 
-    def _prepare(self, parameters: list[dict[str, int]], inputs: list[int]) -> None:
+    def _prepare(
+        self, parameters: list[dict[str, int]], weights: list[int], inputs: list[int]
+    ) -> None:
         """Writes what has changed, and silences the inputs that are no longer wanted."""
         for circuit, written, wanted in zip(self._circuits, self._written, parameters, strict=True):
             if changes := {name: x for name, x in wanted.items() if written.get(name) != x}:
                 circuit.set(**changes)
                 written.update(changes)
+        for projection, old, new in zip(self._projections, self._weights, weights, strict=True):
+            if new != old:
+                projection.set(weight=new)
+        self._weights = weights
         for idle in set(self._inputs) - set(inputs):
             self._sources[idle].set(spike_times=[])
         self._inputs = inputs
 
-    def _trials(self, compartment: int, spikes: int) -> Iterator[Floats]:
-        """For each run, (input, spike, sample). The fast ADC reads one compartment at a time."""
+    def _halves(self, group: list[int], spikes: int) -> tuple[Floats, Floats]:
+        """Sums of the even and odd spikes, as (half, compartment, input, sample), and how many."""
+        sums, counts = np.zeros((2, len(group), len(self._inputs), len(TIMES))), np.zeros(2)
+        for trials in self._trials(group, spikes):
+            # The half that is behind takes a run's first spike.
+            for first, half in enumerate(counts.argsort(kind="stable")):
+                if count := trials[0][:, first::2].shape[1]:
+                    sums[half] += [count * spike_triggered_average(x[:, first::2]) for x in trials]
+                    counts[half] += count
+        return sums, counts
+
+    def _trials(self, group: list[int], spikes: int) -> Iterator[list[Floats]]:
+        """For each run, and in it for each compartment of the group: (input, spike, sample)."""
         for run in runs(len(self._inputs), spikes):
             # Since June 2026, a source that was not set after PREPARE stays silent, with no error.
             for site, times in zip(self._inputs, run.spike_times, strict=True):
                 self._sources[site].set(spike_times=(times / 1000).tolist())
-            times, voltage = self._run(self._compartments[compartment], run.duration)
+            signals = self._run(sorted(self._read_at[i] for i in group), run.duration)
             self._still_working()
-            check_samples(compartment, times, run)
-            trials = cut_trials(times, voltage, run.spike_times)
-            check_trials(compartment, trials)
-            yield trials
+            found = []
+            for i in group:
+                times, voltage = signals.get(self._read_at[i], (np.empty(0), np.empty(0)))
+                check_samples(i, times, run)
+                found.append(cut_trials(times, voltage, run.spike_times))
+                check_trials(i, found[-1])
+            yield found
 
-    def _run(self, view: Any, duration: float) -> tuple[Floats, Floats]:
+    def _run(self, positions: list[int], duration: float) -> dict[int, tuple[Floats, Floats]]:
+        """Times and voltages by position, or none unless all have arrived."""
         # Since June 2026, each call of `record` has the network mapped again.
-        if view is not self._recorded:
-            if self._recorded is not None:
-                self._recorded.record(None)
-            view.record(["v"])
-            self._recorded = view
+        if positions != self._recorded:
+            self._population.record(None)
+            self._pynn.PopulationView(self._population, positions).record(["v"])
+            self._recorded = positions
         self._pynn.run(duration / 1000)
-        # reset() would lose the trace.
-        signals = view.get_data(clear=True).segments[-1].irregularlysampledsignals
+        # reset() would lose the traces. They come in the order of their cells.
+        signals = self._population.get_data(clear=True).segments[-1].irregularlysampledsignals
         self._pynn.reset()
-        if not len(signals):
-            return np.empty(0), np.empty(0)
-        microseconds = np.multiply(signals[0].times.magnitude, 1000, dtype=float)
-        return microseconds, signals[0].magnitude[:, 0]
+        if len(signals) != len(positions):
+            return {}
+        return {
+            position: (np.multiply(each.times.magnitude, 1000, dtype=float), each.magnitude[:, 0])
+            for position, each in zip(positions, signals, strict=True)
+        }

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.backends.pynn.child.schedule import Run
+from dendrotune.chip.schedule import Run
 from dendrotune.observe.traces import (
     BASELINE_US,
     SAMPLES_PER_US,

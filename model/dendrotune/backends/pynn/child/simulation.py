@@ -10,6 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child import cell
 from dendrotune.backends.pynn.child.packing import pack
 from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
+from dendrotune.waveform.bins import binned
 
 
 class Simulation:
@@ -18,37 +19,32 @@ class Simulation:
     def __init__(self, still_working: Callable[[], None]) -> None:
         self._still_working = still_working
 
-    def open(self, parents: list[int], tau_syn: float) -> None:
+    def open(self, parents: list[int]) -> None:
         # NEURON would load whatever compiled mechanisms lie in the user's folder.
         os.chdir("/")
         self._sim, n = cell.load_neuron(), len(parents) + 1
-        self._neuron = cell.build_neuron(self._sim, parents, [1.0] * n, [1.0] * (n - 1), tau_syn)
+        self._neuron = cell.build_neuron(self._sim, parents, [1.0] * n, [1.0] * (n - 1), 1.0)
         self._inputs = [cell.add_input(self._sim, self._neuron, site, 1, []) for site in range(n)]
-        sections: list[Any] = list(self._neuron[0]._cell.sections.values())
-        self._compartments, self._necks = sections[:n], sections[n:]
 
-    def measure(
-        self, leak: list[float], coupling: list[float], inputs: list[int]
-    ) -> list[list[float]]:
-        """Amplitudes as [input][compartment]."""
-        self._retune(leak, coupling)
+    def measure(self, cable: dict[str, Any], inputs: list[int]) -> tuple[list[Any], list[Any]]:
+        """Peaks as [compartment][input], and traces as [compartment][input][bin]."""
+        cell.tune(self._sim, self._neuron, **cable)
         # Without noise, a short baseline is as good as a long one.
-        return [self._respond(site, 2 * cell.DELAY).amplitudes.tolist() for site in inputs]
+        times, each = zip(*(self._respond(site, 2 * cell.DELAY) for site in inputs), strict=True)
+        voltages = np.stack(each, axis=1)
+        return voltages.max(axis=-1).tolist(), binned(times[0], voltages).tolist()
 
-    def record(self, leak: list[float], coupling: list[float], site: int) -> list[str]:
-        self._retune(leak, coupling)
-        return pack(self._respond(site, BASELINE_US))
+    def record(self, cable: dict[str, Any], site: int) -> list[str]:
+        cell.tune(self._sim, self._neuron, **cable)
+        times, voltages = self._respond(site, BASELINE_US)
+        return pack(Traces.of(cut_trials(times, each, np.zeros(1)) for each in voltages))
 
     def close(self) -> None:
         """NEURON holds nothing outside this process."""
 
-    def _retune(self, leak: list[float], coupling: list[float]) -> None:
-        for compartment, g in zip(self._compartments, leak, strict=True):
-            compartment.g_pas = 1e-6 * g / cell.AREA
-        for neck, g in zip(self._necks, coupling, strict=True):
-            neck.Ra = cell.RESISTIVITY / g
-
-    def _respond(self, site: int, arrival: float) -> Traces:
+    def _respond(self, site: int, arrival: float) -> tuple[Floats, Floats]:
+        """Times from the spike's arrival, and voltages as (compartment, time)."""
+        self._inputs[site].set(weight=cell.midstep(self._sim, self._neuron, site))
         source = self._inputs[site].pre
         source.set(spike_times=[arrival - cell.DELAY])
         self._sim.simulator.h.finitialize(0)  # PyNN would leave the sections' ends as they are
@@ -57,6 +53,5 @@ class Simulation:
         source.set(spike_times=[])
         self._sim.reset()
         self._still_working()
-        times: Floats = np.arange(len(signals[0])) * self._sim.get_time_step()
-        spike = np.array([arrival])
-        return Traces.of(cut_trials(times, signal.magnitude[:, 0], spike) for signal in signals)
+        times = np.arange(len(signals[0])) * self._sim.get_time_step() - arrival
+        return times, np.array([signal.magnitude[:, 0] for signal in signals])

@@ -1,12 +1,18 @@
-"""When the chip's inputs fire. Times are in µs."""
+"""When the chip's inputs fire, and which compartments are read in one run. Times are in µs.
 
+The PyNN process runs this module too, on Python 3.10 and with NumPy alone.
+"""
+
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.traces import BASELINE_US, WINDOW_US
 
+BASELINE_US = 100
+WINDOW_US = 200
 LEAD_IN_US = 200
 """Since March 2026, every neuron is reset just before a run. This lets the membrane recover."""
 _LONGEST_RUN_US = 16_000
@@ -17,6 +23,13 @@ class Run(NamedTuple):
     spike_times: Floats
     """(input, spike)"""
     duration: float
+
+
+def read_together(compartments: Sequence[int]) -> list[list[int]]:
+    """The fast ADC reads one even and one odd column at once, and `Placement.recorded` gives even
+    and odd compartments one kind of column each."""
+    even, odd = ([each for each in compartments if each % 2 == parity] for parity in (0, 1))
+    return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
 
 
 def runs(inputs: int, spikes: int) -> list[Run]:

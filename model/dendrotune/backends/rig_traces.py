@@ -1,0 +1,75 @@
+"""Peaks and binned traces from a rig's averaged traces, which include the rest."""
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.waveform.bins import binned
+from dendrotune.waveform.features import features
+
+_SHORTEST_US = 10.0
+_WIDEST_STEP_US = 20.0
+"""Between the spike and the next sample."""
+
+
+class RigTraces:
+    """Its methods take (..., time) samples."""
+
+    def __init__(self, times: object, rig: str) -> None:
+        try:
+            self.times: Floats = np.array(times, dtype=float)
+        except (TypeError, ValueError):
+            self.times = np.empty(0)
+        if problem := _problem(self.times):
+            raise InputError(f"the `times` of the back end {rig} {problem}")
+        self.bins = int(np.isfinite(binned(self.times, self.times)).sum())
+        """How many of the bins the times reach."""
+
+    def peaks(self, samples: Floats, unbiased: bool) -> Floats:
+        """Infinite where a trace is clipped, and NaN where it lacks a sample."""
+        heights = self._above_rest(samples)
+        if unbiased:
+            # Few bins leave noise little to pick from, and where there is no EPSP, it picks a
+            # trough as often as a peak.
+            bins = binned(self.times, heights)
+            up, down = features(bins)["peak"], features(-bins)["peak"]
+            peaks = np.where(up >= down, up, -down)
+        else:
+            peaks = heights[..., self.times >= 0].max(axis=-1)
+        peaks[np.isnan(samples).any(axis=-1)] = np.nan
+        peaks[(np.abs(samples) >= ADC_MAX).any(axis=-1)] = np.inf
+        return np.asarray(peaks)
+
+    def binned(self, samples: Floats) -> Floats:
+        bins = binned(self.times, self._above_rest(samples))
+        bins[~(np.abs(samples) < ADC_MAX).all(axis=-1)] = np.nan
+        return bins
+
+    def drawn(self, samples: Floats) -> Traces:
+        """Of (compartment, time). The average is the only trial that a rig shows."""
+        heights = self._above_rest(samples)
+        averages = np.array([np.interp(TIMES, self.times, x, np.nan, np.nan) for x in heights])
+        return Traces(averages, averages[:, None])
+
+    def _above_rest(self, samples: Floats) -> Floats:
+        finite = np.where(np.isfinite(samples), samples, 0)
+        return np.asarray(finite - finite[..., self.times <= 0].mean(axis=-1, keepdims=True))
+
+
+def _problem(times: Floats) -> str | None:
+    if times.ndim != 1 or len(times) < 3 or not np.isfinite(times).all():
+        return "must be a list of at least three finite numbers, in µs after the spike"
+    if (np.diff(times) <= 0).any():
+        return f"must ascend, but do not after {times[(np.diff(times) <= 0).argmax()]:g} µs"
+    if times[0] > 0:
+        return (
+            f"start {times[0]:g} µs after the spike, so the rest is unknown. "
+            "Count them from the spike, and include samples before it"
+        )
+    if times[-1] < _SHORTEST_US:
+        return f"end at {times[-1]:g} µs, before an EPSP peaks. They are in µs of the chip's time"
+    if (first := times[times > 0][0]) > _WIDEST_STEP_US:
+        return f"skip the EPSP's first {first:g} µs. They are in µs of the chip's time"
+    return None
