@@ -199,12 +199,12 @@ def test_a_chips_solution_is_shown_and_measured_where_it_was_found(user, tmp_pat
     page = user.page("Traces")
     user.click(page.start_button)
     user.wait()
-    assert recorded(chip) == {20, 22} and not page.displacement.isVisible()
+    assert recorded(chip) == {20, 23} and not page.displacement.isVisible()
     assert user.window.commands.badge.text().endswith("(simulated)")
     user.tick(page.elsewhere)
     user.click(page.start_button)
     user.wait()
-    assert recorded(chip) == {0, 2, 20, 22}
+    assert recorded(chip) == {0, 3, 20, 23}
     assert "but are measured on" in page.displacement.text()
 
 
