@@ -95,8 +95,11 @@ PRESETS = {
 
 VALUE_KINDS = ("amplitude", "ratio", "log-ratio")
 """What a table against distance may hold."""
+TRACE_ROLES = ("voltage", "site", "sweep")
+"""What a column beside one of times may hold."""
 COLUMN_ROLES = (
     *("distance", *VALUE_KINDS, "numerator", "denominator"),
+    *("time", *TRACE_ROLES, "time-to-peak", "rise-time", "half-width", "decay"),
     *("compartment", "input", "sd", "group", "ignore"),
 )
 """The parts that a user can give a table's column."""

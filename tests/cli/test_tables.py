@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from dendrotune.api import load
+from tests.files.test_tables_traces import CELL, FEATURES
+
 
 def test_inspect_prints_amplitudes_as_json(cli):
     Path("t.csv").write_text("Cell 3\n;in 0;in 1\nsoma;147,5;\ntuft;60;130\n")
@@ -49,3 +52,20 @@ def test_run_tunes_a_chain_to_bergers_figure(cli, reference_data):
 def test_a_bad_option_is_named(cli, arguments, message):
     Path("t.csv").write_text("9\n4")
     assert message in cli("run", *arguments, status=2).stderr
+
+
+def test_traces_are_inspected_and_tuned_to(cli):
+    Path("t.csv").write_text(CELL)
+    assert json.loads(cli("inspect", "t.csv").stdout)["kind"] == "traces"
+    search = ("--strategy", "cma-es", "--budget", 30, "--out", "s.json")
+    said = cli("run", "length", "--target", "t.csv", "--speed-up", 1500, *search).stderr
+    assert "The objective is traces" in said and "The speed-up is 1500." in said
+    assert "already binned" in cli("run", "s.json", "--speed-up", 900, status=2).stderr
+
+
+def test_features_can_be_left_out(cli):
+    Path("t.csv").write_text(FEATURES, encoding="utf-8")
+    search = ("--strategy", "cma-es", "--budget", 30, "--um-per-compartment", 100)
+    cli("run", "length", "--target", "t.csv", *search, "--no-features", "--out", "s.json")
+    assert "rise_time" in cli("inspect", "t.csv").stdout
+    assert load("s.json").experiment.target.features == ()

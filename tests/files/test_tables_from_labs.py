@@ -156,7 +156,6 @@ EPSP = np.exp(-TIMES / 12) - np.exp(-TIMES / 2)
     ("content", "values", "cause"),
     [
         ("t,v\n" + rows(TIMES, EPSP), "amplitude", "trace over time"),
-        ("Time (ms),EPSP (mV)\n" + rows(TIMES[:30], EPSP[:30]), None, "trace over time"),
         (rows(TIMES, EPSP), "amplitude", "evenly sampled, and rises and falls"),
         (rows(TIMES, -70 - EPSP), None, "evenly sampled, and rises and falls"),
         ("distance,EPSP half-width\n" + rows(X, WIDTH), "amplitude", "no column holds amplitudes"),

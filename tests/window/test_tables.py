@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 from dendrotune_desktop.panels.table_dialog import TableDialog
 from tests.files.test_tables_from_labs import BOTH, DRUG, X, rows
+from tests.files.test_tables_traces import CELL, FEATURES
 
 
 def paste(user, text):
@@ -95,3 +96,32 @@ def test_opening_a_morphology_says_what_it_is(user, tmp_path):
     user.tool("Open")
     user.wait()
     assert "this is a morphology" in user.banner
+
+
+def test_traces_are_previewed_at_a_speed_up_that_can_be_typed(user):
+    dialog = paste(user, CELL)
+    assert dialog.use.isEnabled() and not dialog.shape_only.isEnabled()
+    user.type(dialog.speed_up, 5, enter=False)
+    assert "does not" in dialog.problem.text() and not dialog.use.isEnabled()
+    user.type(dialog.speed_up, 2000, enter=False)
+    assert dialog.plot.data.speed_up == 2000
+    user.click(dialog.use)
+    assert (user.experiment.target.objective, user.experiment.speed_up) == ("traces", 2000)
+
+
+def test_features_can_be_unticked(user):
+    dialog = paste(user, FEATURES)
+    user.type(dialog.spacing, 100, enter=False)
+    assert "6 features" in dialog.outcome.text()
+    user.tick(dialog.features)
+    user.click(dialog.use)
+    assert user.experiment.target.length_constant_um and not user.experiment.target.features
+
+
+def test_one_pick_makes_all_columns_sweeps(user):
+    dialog = paste(user, CELL.replace("soma", "first").replace("dendrite", "second"))
+    assert "sites, or sweeps" in dialog.description.text()
+    user.choose(dialog.cells.roles[1], "sweep")
+    user.wait()
+    assert "means of 2 sweeps" in dialog.description.text()
+    dialog.reject()

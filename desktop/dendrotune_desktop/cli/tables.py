@@ -47,6 +47,8 @@ class TargetOptions(NamedTuple):
     table: Path | None
     um_per_compartment: float | None
     shape_only: bool | None
+    speed_up: float | None
+    features: bool
     reading: dict[str, Any]
     """The keywords of `read_table`."""
 
@@ -70,11 +72,20 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
         reading = {key: given.pop(key) for key in ("values", "columns", "select", "divide_by")}
-        table, spacing, shape_only = map(given.pop, ("table", "um_per_compartment", "shape_only"))
-        command(target=TargetOptions(table, spacing, shape_only, reading), **given)
+        named = {key: given.pop(key) for key in TargetOptions._fields[:-1]}
+        command(target=TargetOptions(**named, reading=reading), **given)
 
     decorated: Callable[..., None] = gathered
     for option in (
+        click.option(
+            "--no-features",
+            "features",
+            is_flag=True,
+            flag_value=False,
+            default=True,
+            help="Leave out the target's rise times, half-widths and other features.",
+        ),
+        field_option("--speed-up", "target.speed_up", type=number),
         field_option("--shape-only", "target.shape_only", is_flag=True, default=None),
         field_option("--um-per-compartment", "target.um_per_compartment", type=number),
         _with_reading_options,
@@ -95,17 +106,32 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     if target.table is None:
         if any(target.reading.values()):
             raise click.UsageError("these options describe a table; name it with --target")
+        if target.speed_up is not None and experiment.target.traces is not None:
+            raise click.UsageError(
+                "these traces are already binned; give --speed-up with --target, "
+                "or state speed_up beside table"
+            )
         changes = {
+            "target.speed_up": target.speed_up,
+            "target.features": None if target.features else (),
             "target.um_per_compartment": target.um_per_compartment,
             "target.shape_only": target.shape_only,
         }
         given = any(value is not None for value in changes.values())
         return overridden(experiment, changes) if given else experiment
-    from dendrotune.files.tables import read_table
+    from dendrotune.files.tables import consequences, read_table
 
     table = read_table(target.table, **target.reading)
-    applied = table.applied_to(experiment, target.um_per_compartment, target.shape_only)
+    applied = table.applied_to(
+        experiment,
+        target.um_per_compartment,
+        target.shape_only,
+        speed_up=target.speed_up,
+        features=target.features,
+    )
     click.echo(f"{table.source}: {table.description}", err=True)
+    if made := consequences(applied):
+        click.echo(made, err=True)
     if (site := applied.neuron.input_site) != experiment.neuron.input_site:
         click.echo(f"The table has no input at the input site, which moves to {site}.", err=True)
     return applied

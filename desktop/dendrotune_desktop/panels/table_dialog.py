@@ -15,11 +15,16 @@ from dendrotune.files.tables import (
     DistanceTable,
     Question,
     Reading,
+    Table,
+    TraceTable,
+    consequences,
     examine,
+    is_long,
     parse_number,
 )
+from dendrotune.registry import TRACE_ROLES
 from dendrotune_desktop.panels.table_columns import TableColumns
-from dendrotune_desktop.plots.table import TableFigure
+from dendrotune_desktop.plots.table import Binned, TableFigure
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
@@ -35,6 +40,8 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
 from dendrotune_desktop.widgets.plot_view import PlotView
+
+_EVERY = -1
 
 
 class TableDialog(QDialog):
@@ -64,6 +71,15 @@ class TableDialog(QDialog):
         self.shape_only = CheckBox("Shape only: compare relative to h_00, as for data in mV")
         self._distance_controls = QWidget()
         column(row(self.spacing, "µm per compartment", self.divide), parent=self._distance_controls)
+        self.features = CheckBox("Match the features")
+        self.features.setChecked(True)
+        self.speed_up = LineEdit("")
+        self.speed_up.setAccessibleName("Speed-up")
+        self.speed_up.setPlaceholderText("chosen")
+        self.speed_up.setMaximumWidth(80)
+        self._time_controls = QWidget()
+        column(row("Speed-up", self.speed_up), parent=self._time_controls)
+        self.outcome = Label(wrap=True)
         standard = QDialogButtonBox.StandardButton
         buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
         self.use = buttons.button(standard.Ok)
@@ -71,16 +87,19 @@ class TableDialog(QDialog):
         views = row(self.cells, self.plot)
         views.setStretch(0, 5)
         views.setStretch(1, 4)
-        bottom = row(self._distance_controls, self.shape_only, None, buttons)
-        parts = self.description, self._parts_row, views, self.problem, bottom
+        optional = self._distance_controls, self.shape_only, self.features, self._time_controls
+        bottom = row(*optional, None, buttons)
+        parts = self.description, self._parts_row, views, self.outcome, self.problem, bottom
         column(*parts, parent=self, margin=10).setStretch(2, 1)
-        self._distance_controls.hide()
-        self.shape_only.hide()
+        for each in optional:
+            each.hide()
         buttons.accepted.connect(self._use)
         buttons.rejected.connect(self.reject)
         self.cells.picked.connect(self._pick_role)
         self.spacing.textEdited.connect(self._try_out)
         self.shape_only.clicked.connect(self._try_out)
+        self.features.clicked.connect(self._try_out)
+        self.speed_up.textEdited.connect(self._try_out)
         self._read(self._choices)
 
     def done(self, result: int) -> None:
@@ -94,9 +113,11 @@ class TableDialog(QDialog):
         halves = (c for c in self._reading.used.values() if c.role in ("numerator", "denominator"))
         self._picked = {c.place: f"{c.role}:{c.unit}" for c in halves} | self._picked
         self._picked[place] = part
-        self._read(
-            self._choices._replace(columns=[f"{k + 1}={x}" for k, x in self._picked.items()])
-        )
+        # A wide table may have hundreds of traces, so one pick holds for all.
+        if part.partition(":")[0] in TRACE_ROLES and not is_long(self._reading):
+            self._picked[_EVERY] = self._picked.pop(place)
+        typed = [f"{'*' if k == _EVERY else k + 1}={x}" for k, x in self._picked.items()]
+        self._read(self._choices._replace(columns=typed))
 
     def _pick_part(self, level: int, _index: int) -> None:
         """Another sheet or data set may have other columns."""
@@ -131,12 +152,16 @@ class TableDialog(QDialog):
             )
         self.cells.show_reading(reading)
         self._show_parts(reading)
-        self.plot.show_data(table)
         self._distance_controls.setVisible(
             isinstance(table, DistanceTable) or self.divide.isChecked()
         )
-        self.shape_only.setVisible(isinstance(table, AmplitudeTable))
-        if isinstance(table, AmplitudeTable):
+        has_features = isinstance(table, AmplitudeTable | DistanceTable) and bool(table.features)
+        is_cell = isinstance(table, TraceTable) and table.needs_shape_only
+        self.features.setVisible(has_features)
+        self._time_controls.setVisible(has_features or is_cell)
+        self.shape_only.setVisible(isinstance(table, AmplitudeTable | TraceTable))
+        self.shape_only.setEnabled(not is_cell)
+        if isinstance(table, AmplitudeTable | TraceTable):
             self.shape_only.setChecked(table.needs_shape_only)
         elif table and is_first:
             self.spacing.setFocus()
@@ -163,18 +188,36 @@ class TableDialog(QDialog):
 
     def _try_out(self) -> None:
         table = self._reading.table if self._reading else None
-        experiment, self._result = self._document.experiment, None
+        self._result = None
         try:
-            if isinstance(table, AmplitudeTable):
-                self._result = table.applied_to(experiment, shape_only=self.shape_only.isChecked())
-            elif table and not self.spacing.text().strip():
-                raise InputError("Say how many µm of the dendrite one compartment stands for.")
-            elif table:
-                self._result = table.applied_to(experiment, parse_number(self.spacing.text()))
+            self._result = self._applied(table) if table else None
             self.problem.tell("")
         except InputError as error:
             self.problem.tell(error.reason)
         self.use.setEnabled(self._result is not None)
+        self.outcome.tell(consequences(self._result) if self._result else "", PLAIN)
+        if self._result:
+            self.speed_up.setPlaceholderText(f"{self._result.speed_up:g}")
+        if isinstance(table, TraceTable):
+            self.plot.show_data(
+                Binned(table, self._result.target.speed_up if self._result else None)
+            )
+        else:
+            self.plot.show_data(table)
+
+    def _applied(self, table: Table) -> Experiment:
+        typed = "" if self._time_controls.isHidden() else self.speed_up.text().strip()
+        apply = partial(
+            table.applied_to,
+            self._document.experiment,
+            speed_up=parse_number(typed) if typed else None,
+            features=self.features.isChecked(),
+        )
+        if not isinstance(table, DistanceTable):
+            return apply(shape_only=self.shape_only.isChecked())
+        if not self.spacing.text().strip():
+            raise InputError("Say how many µm of the dendrite one compartment stands for.")
+        return apply(parse_number(self.spacing.text()))
 
     def _use(self) -> None:
         if result := self._result:

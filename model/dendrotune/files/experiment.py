@@ -17,12 +17,14 @@ from dendrotune.files.kinds import Kind, check_replaceable, identify, refusal
 from dendrotune.files.toml import parse_toml
 
 if TYPE_CHECKING:
-    from dendrotune.files.tables import AmplitudeTable, DistanceTable
+    from dendrotune.files.tables import Table
 
 
 def preset(name: str) -> Experiment:
     text = files("dendrotune_resources").joinpath(f"presets/{name}.toml").read_text("utf-8")
-    return parse_experiment(text, Path())
+    found = parse_experiment(text, Path())
+    # After an edit, the objective no longer counts as the user's, so a trace table may set it.
+    return found.edited({"target.objective": found.target.objective})
 
 
 def read_experiment(path: Path) -> Experiment:
@@ -56,7 +58,7 @@ def _take(section: dict[str, Any], name: str) -> Any:
     return section.pop(next((key for key in section if key.lower() == name), name), None)
 
 
-def _read_named_table(folder: Path, given: dict[str, Any]) -> "AmplitudeTable | DistanceTable":
+def _read_named_table(folder: Path, given: dict[str, Any]) -> "Table":
     from dendrotune.files.tables import read_table
 
     for key in {"table", "divide_by"} & given.keys():
@@ -72,26 +74,29 @@ def _read_named_table(folder: Path, given: dict[str, Any]) -> "AmplitudeTable | 
         raise InputError(error.reason, f"target.{error.field or 'table'}") from None
 
 
-def _with_table(data: dict[str, Any], table: "AmplitudeTable | DistanceTable") -> Experiment:
-    """The table wins over the target's other values, but not over the neuron's stated size."""
-    from dendrotune.files.tables import AmplitudeTable
+def _with_table(data: dict[str, Any], table: "Table") -> Experiment:
+    """The table wins over the target's other values, but not over a stated size or features."""
+    from dendrotune.files.tables import AmplitudeTable, TraceTable
 
     neuron, target = _section(data, "neuron"), _section(data, "target")
-    for replaced in ("amplitudes", "amplitude_sd", "reference", "length_constant_um"):
+    for replaced in ("amplitudes", "amplitude_sd", "traces", "reference", "length_constant_um"):
         _take(target, replaced)
-    if not isinstance(table, AmplitudeTable):
-        return table.applied_to(Experiment.parse(data))
-    size = len(table.amplitudes)
-    if not {"compartments", "parents"} & {key.lower() for key in neuron}:
+    features, size = _take(target, "features"), 1
+    if isinstance(table, AmplitudeTable):
+        size = len(table.amplitudes)
+    elif isinstance(table, TraceTable):
+        size = table.compartments
+    if size > 1 and not {"compartments", "parents"} & {key.lower() for key in neuron}:
         neuron["compartments"] = size
     experiment = Experiment.parse(data)
-    if experiment.neuron.compartments != size:
+    if size not in (1, experiment.neuron.compartments):
         raise InputError(
             f"{table.source} has {size} compartments and the neuron "
             f"{experiment.neuron.compartments}",
             "target.table",
         )
-    return table.applied_to(experiment)
+    applied = table.applied_to(experiment, features=features is None)
+    return applied if features is None else applied.edited({"target.features": features})
 
 
 @checked

@@ -93,7 +93,7 @@ _ADVICE = {
     Kind.WORKBOOK: "Give it to an experiment with --target",
     Kind.OTHER_WORKBOOK: "Save it as .xlsx or .csv first",
     Kind.MORPHOLOGY: "Dendrotune cannot read morphologies; give it a table of the cell's EPSPs",
-    Kind.RECORDING: "Dendrotune cannot read recordings; give it a table of their EPSP amplitudes",
+    Kind.RECORDING: "Dendrotune cannot read recordings; give it a table of their EPSPs",
 }
 
 

@@ -4,11 +4,14 @@ text | workbook -> rows -> frames (headings and body) -> columns with roles -> a
 """
 
 from dendrotune.files.tables.amplitudes import AmplitudeTable
+from dendrotune.files.tables.applying import consequences
+from dendrotune.files.tables.by_time import is_long
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.headings import UNITS
 from dendrotune.files.tables.numbers import parse_number
 from dendrotune.files.tables.reader import examine, parse_table, read_table
-from dendrotune.files.tables.reading import ALL, Choices, Question, Reading
+from dendrotune.files.tables.reading import ALL, Choices, Question, Reading, Table
+from dendrotune.files.tables.traces import TraceTable
 
 __all__ = [
     "ALL",
@@ -18,7 +21,11 @@ __all__ = [
     "DistanceTable",
     "Question",
     "Reading",
+    "Table",
+    "TraceTable",
+    "consequences",
     "examine",
+    "is_long",
     "parse_number",
     "parse_table",
     "read_table",

@@ -11,9 +11,10 @@ from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Dendrite
+from dendrotune.experiment.target import WantedFeature
+from dendrotune.files.tables.applying import imported, resized, with_features
+from dendrotune.files.tables.features import FeatureColumn, described, facts
 from dendrotune.files.tables.headings import ADC_STEPS
-from dendrotune.neuron.parameters import ParameterSpace
-from dendrotune.neuron.tree import Tree
 from dendrotune.observe.goal import target_from_repeats
 from dendrotune.observe.outliers import outliers
 
@@ -33,6 +34,7 @@ class AmplitudeTable:
     source: str = ""
     account: str = ""
     """Which column played which part."""
+    features: tuple[FeatureColumn, ...] = ()
 
     def __post_init__(self) -> None:
         check_compartments(len(self.amplitudes))
@@ -47,7 +49,7 @@ class AmplitudeTable:
             f"Amplitudes of {n} compartments{f' in {self.unit}' if self.unit else ''}, for "
             f"{'one input' if inputs == 1 else f'{inputs} inputs'}, read from {self.layout}"
             f"{f'; {unmeasured} of {n * inputs} cells unmeasured' if unmeasured else ''}. "
-            f"{self.account}"
+            f"{described(self.features)}{self.account}"
         )
 
     @property
@@ -62,6 +64,7 @@ class AmplitudeTable:
             "unit": self.unit,
             "amplitudes": to_table(self.amplitudes),
             "amplitude_sd": None if self.sd is None else to_table(self.sd),
+            **facts(self.features, "cells"),
         }
 
     @checked
@@ -70,6 +73,9 @@ class AmplitudeTable:
         experiment: Experiment,
         um_per_compartment: float | None = None,
         shape_only: bool | None = None,
+        *,
+        speed_up: float | None = None,
+        features: bool = True,
     ) -> Experiment:
         """The experiment with this target, and as many compartments. None keeps its setting."""
         target = experiment.target
@@ -81,8 +87,13 @@ class AmplitudeTable:
                 "target.shape_only",
             )
         site = self._input_site(experiment.neuron.input_site)
-        applied = experiment.retargeted(
-            _resized(experiment, len(self.amplitudes))
+        applied = imported(
+            experiment,
+            self.source,
+            resized(experiment, len(self.amplitudes))
+            | with_features(
+                self._wanted(experiment, site) if features else (), experiment, speed_up
+            )
             | {
                 "neuron.input_site": site,
                 "target.amplitudes": to_table(_at_site(self.amplitudes, site)),
@@ -92,9 +103,7 @@ class AmplitudeTable:
                 "target.fit": "offset" if isinstance(target.basis, Dendrite) else target.fit,
                 "target.um_per_compartment": um_per_compartment,
                 "target.shape_only": shape_only,
-                "target.source": self.source,
-                "name": self.source[:200],
-            }
+            },
         )
         if self.repeats is None:
             return applied
@@ -104,6 +113,17 @@ class AmplitudeTable:
             return applied
         fitted = target_from_repeats(applied, whole[:, :, [site]], [site])
         return applied.edited({"target.repeat_fit": fitted["target.repeat_fit"]})
+
+    def _wanted(self, experiment: Experiment, site: int) -> list[WantedFeature]:
+        """For the inputs that the objective stimulates."""
+        found, inputs = [], self.amplitudes.shape[1]
+        measured = np.flatnonzero(np.isfinite(self.amplitudes).any(axis=0))
+        for column in self.features:
+            for cell in np.unique(column.places).astype(int).tolist():
+                compartment, own = divmod(cell, inputs) if inputs > 1 else (cell, site)
+                if own == site or (own in measured and not experiment.target.aim.fits_length):
+                    found.append(column.wanted(compartment, own, cell))
+        return found
 
     def _input_site(self, present: int) -> int:
         """The present site, unless the table has no input there."""
@@ -140,24 +160,3 @@ def _at_site(table: Floats, site: int) -> Floats:
     if table.shape[1] > 1 or site == 0:
         return table
     return np.where(np.arange(len(table)) == site, table, np.nan)
-
-
-def _resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
-    neuron = experiment.neuron
-    if compartments == neuron.compartments:
-        return {}
-    if not neuron.tree.is_chain:
-        raise InputError(
-            f"the table has {compartments} compartments and the branched neuron "
-            f"{neuron.compartments}; only a chain takes its length from a table",
-            "neuron.parents",
-        )
-    gone = set(neuron.space.names) - set(
-        ParameterSpace(Tree.chain(compartments), neuron.tune).names
-    )
-    return {
-        "neuron.compartments": compartments,
-        "neuron.parents": None,
-        "neuron.ranges": {name: span for name, span in neuron.ranges.items() if name not in gone},
-        "search.start": (),
-    }

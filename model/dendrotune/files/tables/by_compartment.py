@@ -3,6 +3,7 @@
 import numpy as np
 
 from dendrotune import limits
+from dendrotune.files.tables import by_feature
 from dendrotune.files.tables.amplitudes import AmplitudeTable, check_compartments, mean_and_sd
 from dendrotune.files.tables.columns import VALUE_ROLES, amplitudes_in, the_column, with_role
 from dendrotune.files.tables.frame import Frame
@@ -13,6 +14,7 @@ from dendrotune.files.tables.layout import is_matrix, labels_and_values
 from dendrotune.files.tables.matrix import read_block
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
 from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.files.tables.rows import Row
 
 
 def read(reading: Reading, frame: Frame) -> AmplitudeTable:
@@ -53,7 +55,7 @@ def _long_form(
 ) -> AmplitudeTable:
     keys = [compartment, *filter(None, [the_column(reading, "input")])]
     labels = [[label.lower() for label in frame.column(key.place)] for key in keys]
-    index = _numbering(reading, frame, labels)
+    index = numbering(reading, frame.body, labels)
     i, *j = (np.array([index[label] for label in column]) for column in labels)
     check_compartments(n := max(index.values()) + 1)
     shape, cells = ((n, n), i * n + j[0]) if j and j[0].any() else ((n, 1), i)
@@ -65,15 +67,14 @@ def _long_form(
         keys.append(spread)
     for key in keys:
         reading.use(key, key.role)
-    return AmplitudeTable(mean, layout, unit, sd)
+    features = by_feature.read(reading, frame, cells.astype(float))
+    return AmplitudeTable(mean, layout, unit, sd, features=features)
 
 
-def _numbering(reading: Reading, frame: Frame, labels: list[list[str]]) -> dict[str, int]:
+def numbering(reading: Reading, body: list[Row], labels: list[list[str]]) -> dict[str, int]:
     """Numbers count from 0, or from 1 if there is no 0. Names count as they first appear."""
     rows = {
-        label: row
-        for column in labels
-        for label, row in zip(column[::-1], frame.body[::-1], strict=True)
+        label: row for column in labels for label, row in zip(column[::-1], body[::-1], strict=True)
     }
     names = list(dict.fromkeys(label for column in labels for label in column))
     if (numbers := label_numbers(names)) is None:

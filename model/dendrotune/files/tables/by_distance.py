@@ -42,8 +42,11 @@ def read(reading: Reading, frame: Frame) -> Points:
     x = frame.numbers([distance.place])[:, 0] * MICROMETRES[unit]
     others = [c for c in numeric[frame.is_indexed :] if c.place != distance.place]
     if len(others) == 1 and is_trace(x, frame.numbers([others[0].place])[:, 0]):
-        raise InputError(
-            "this is a trace over time: it is evenly sampled, and rises and falls again"
+        raise reading.ask_role(
+            "this is a trace over time: it is evenly sampled, and rises and falls again. "
+            "What are its units?",
+            (distance, "time:ms"),
+            (others[0], "voltage:mV"),
         )
     series = [
         Points(x, *_values(reading, frame, c)) for c in _value_columns(reading, frame, others)
@@ -67,6 +70,12 @@ def read(reading: Reading, frame: Frame) -> Points:
             question, (distance, "distance:mm" if unit == "µm" else "distance:µm")
         )
     return Points(x[known], y[known], series[0].unit)
+
+
+def distances_of_rows(reading: Reading, frame: Frame) -> Floats:
+    """In µm, once the points have been read."""
+    column = next(c for c in reading.used.values() if c.role == "distance")
+    return np.maximum(frame.numbers([column.place])[:, 0], 0) * MICROMETRES[column.unit]
 
 
 def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list[Column]:

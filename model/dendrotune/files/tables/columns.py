@@ -8,9 +8,15 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import UNITS, amplitude_unit, read_heading
+from dendrotune.files.tables.headings import (
+    FEATURES,
+    UNITS,
+    amplitude_unit,
+    read_feature,
+    read_heading,
+)
 from dendrotune.files.tables.reading import Column, Reading, listed
-from dendrotune.registry import COLUMN_ROLES, VALUE_KINDS
+from dendrotune.registry import COLUMN_ROLES, TRACE_ROLES, VALUE_KINDS
 
 VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
 
@@ -19,6 +25,10 @@ def assign_roles(reading: Reading, frame: Frame, strict: bool) -> None:
     """Unless `strict`, a choice for a column that is not there is passed over."""
     columns = reading.columns
     columns += [Column(k, text, *read_heading(text)) for k, text in enumerate(frame.headings)]
+    _mark_features(columns)
+    for c in columns:
+        if c.role == "time" and not frame.has_numbers(c.place):
+            columns[c.place] = c._replace(role="", sure=False)
     # "*" stands for the columns that neither a heading nor another choice has placed.
     for typed in sorted(reading.choices.columns, key=lambda typed: typed.strip().startswith("*=")):
         name, role, unit = _parse(typed)
@@ -26,14 +36,41 @@ def assign_roles(reading: Reading, frame: Frame, strict: bool) -> None:
         if name.isdigit():
             found = columns[int(name) - 1 : int(name)]
         elif name == "*":
-            free = (c for c in columns if not c.chosen and c.role in ("", *VALUE_ROLES))
+            free = (
+                c for c in columns[frame.is_indexed * (role in TRACE_ROLES) :] if _is_free(c, role)
+            )
             found = [c for c in free if frame.has_numbers(c.place)]
         if strict and not found:
             names = listed([column.name for column in columns])
             raise InputError(f"there is no column {name!r:.40}; the columns are {names}")
         for c in found:
             own = c.unit if c.unit in UNITS.get(role, ()) else ""
-            columns[c.place] = c._replace(role=role, unit=unit or own, sure=True, chosen=True)
+            part, feature = ("ignore", role) if role in FEATURES else (role, "")
+            columns[c.place] = c._replace(
+                role=part, unit=unit or own, sure=True, chosen=True, feature=feature
+            )
+
+
+def _is_free(column: Column, role: str) -> bool:
+    if role not in TRACE_ROLES:
+        return not column.chosen and column.role in ("", *VALUE_ROLES)
+    # "sweep 2" and "compartment 2" hold traces, while "sweep" and "compartment" label rows.
+    is_numbered = column.role in ("repeat", "compartment", "input", "distance")
+    is_numbered &= bool(re.search(r"\d", column.heading))
+    if column.chosen:
+        return column.role == "voltage" and role != "voltage"
+    return (is_numbered or column.role in ("", *VALUE_ROLES)) and column.unit not in ("pA", "nA")
+
+
+def _mark_features(columns: list[Column]) -> None:
+    """A bare SD or SEM belongs to the feature on its left."""
+    left = ""
+    for c in columns:
+        role, spread, unit, sure = read_feature(c.heading)
+        left = role or left * bool(spread and sure)
+        if left and (sure or c.role == "ignore" or spread):
+            feature = f"{left} {spread}".strip() * (sure or not spread)
+            columns[c.place] = c._replace(role="ignore", unit=unit, sure=sure, feature=feature)
 
 
 def _parse(typed: str) -> tuple[str, str, str]:
@@ -45,7 +82,12 @@ def _parse(typed: str) -> tuple[str, str, str]:
             f"write {typed!r:.40} as COLUMN=ROLE or COLUMN=ROLE:UNIT, with one of {roles}"
         )
     units = UNITS.get(role, ())
-    spellings = {each.lower(): each for each in units} | {"": "", "um": "µm", "uv": "µV"}
+    spellings = {each.lower(): each for each in units} | {
+        "": "",
+        "um": "µm",
+        "uv": "µV",
+        "us": "µs",
+    }
     if (found := spellings.get(unit.replace("μ", "µ"))) not in ("", *units) or found is None:
         raise InputError(f"the unit of {role} is {' or '.join(units) or 'none'}, not {unit!r:.20}")
     return name.strip(), role, found

@@ -13,8 +13,13 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Fit
+from dendrotune.experiment.target import WantedFeature
+from dendrotune.files.tables.applying import imported, with_features
+from dendrotune.files.tables.features import FeatureColumn, described, facts
 from dendrotune.observe.length import fit_decay
 
+_SLACK = 0.02
+"""How far a compartment may lie outside the measured distances, as a share of them."""
 _FORMULAS = {"amplitude": "A·exp(−x/λ)", "falling-ratio": "exp(−x/λ)", "rising-ratio": "exp(x/λ)"}
 
 
@@ -32,6 +37,7 @@ class DistanceTable:
     source: str = ""
     account: str = ""
     """Which column played which part."""
+    features: tuple[FeatureColumn, ...] = ()
 
     @property
     def description(self) -> str:
@@ -39,7 +45,8 @@ class DistanceTable:
         return (
             f"{len(self.values)} points at {self.distances_um.min():.4g} to "
             f"{self.distances_um.max():.4g} µm; the {self.fit} fit, {_FORMULAS[self.fit]}, "
-            f"gives λ = {self.length_constant_um:.1f}{error} µm. {self.account}"
+            f"gives λ = {self.length_constant_um:.1f}{error} µm. "
+            f"{described(self.features)}{self.account}"
         )
 
     def facts(self) -> dict[str, Any]:
@@ -52,6 +59,7 @@ class DistanceTable:
             "length_constant_sd_um": self.length_constant_sd_um,
             "distances_um": tuple(self.distances_um.tolist()),
             "values": tuple(self.values.tolist()),
+            **facts(self.features, "distances_um"),
         }
 
     def curve(self, x_um: ArrayLike) -> Floats:
@@ -65,6 +73,9 @@ class DistanceTable:
         experiment: Experiment,
         um_per_compartment: float | None = None,
         shape_only: bool | None = None,
+        *,
+        speed_up: float | None = None,
+        features: bool = True,
     ) -> Experiment:
         """The experiment with this λ as its objective, and the chip fitted as the table was."""
         target = experiment.target
@@ -75,17 +86,43 @@ class DistanceTable:
                 "compartment stands for (--um-per-compartment)",
                 "target.um_per_compartment",
             )
-        return experiment.retargeted(
-            {
+        wanted = self._wanted(experiment, spacing) if features and spacing > 0 else []
+        return imported(
+            experiment,
+            self.source,
+            with_features(wanted, experiment, speed_up)
+            | {
                 "target.objective": "length",
                 "target.fit": self.fit,
                 "target.length_constant_um": self.length_constant_um,
                 "target.um_per_compartment": spacing,
                 "target.shape_only": target.shape_only if shape_only is None else shape_only,
-                "target.source": self.source,
-                "name": self.source[:200],
-            }
+            },
         )
+
+    def _wanted(self, experiment: Experiment, spacing: float) -> list[WantedFeature]:
+        """Like the amplitudes, they are read along the tree for an input at the input site.
+
+        A passive tree is reciprocal, so that is also the EPSP there of an input at a distance.
+        """
+        site = experiment.neuron.input_site
+        distances = (spacing * experiment.neuron.tree.distances(site)).tolist()
+        found = []
+        for column in self.features:
+            nearest, farthest = column.places.min(), column.places.max()
+            slack = _SLACK * farthest
+            inside = [
+                k for k, x in enumerate(distances) if nearest - slack <= x <= farthest + slack
+            ]
+            if not inside:
+                raise InputError(
+                    f"no compartment lies at {nearest:.4g} to {farthest:.4g} µm, where the "
+                    f"{column.feature.replace('_', ' ')} was measured; change the spacing, or "
+                    "leave the features out (--no-features)",
+                    "target.um_per_compartment",
+                )
+            found += [column.wanted(k, site, distances[k], spacing / 2) for k in inside]
+        return found
 
 
 def fit_distances(distances: Floats, values: Floats, ratios: bool) -> DistanceTable:

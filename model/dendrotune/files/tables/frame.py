@@ -22,7 +22,7 @@ SPACES = " "
 _PREAMBLE_ROWS = 200
 _TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNORECASE)
 _SUMMARY = re.compile(r"(totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
-_SUBHEADING = re.compile(r"[-–—]|[(\[].*|units?|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
+_SUBHEADING = re.compile(r"[-–—]|[(\[].*|units?|s|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,4 +251,6 @@ def _is_subheading(cell: str) -> bool:
     """A unit, or what Prism writes under a heading."""
     role, unit, *_ = read_heading(f"in {cell}")
     is_unit = bool(unit) and len(cell) <= len("ADC steps") and not re.search(r"[(\[_]", cell)
-    return bool(_SUBHEADING.fullmatch(cell)) or (is_unit and role in ("", "distance", "ratio"))
+    return bool(_SUBHEADING.fullmatch(cell)) or (
+        is_unit and role in ("", "distance", "ratio", "time")
+    )

@@ -16,7 +16,7 @@ _MOST_NUMBERED_GROUPS = 4
 
 def in_one_group(reading: Reading, frame: Frame) -> Frame:
     """Control and drug are never pooled unasked, whatever tells them apart."""
-    key = _key(reading, frame)
+    key = None if with_role(reading, "time") else _key(reading, frame)
     for column in reading.columns:
         if column.role == "group" or (key and _splits(frame, column, key)):
             labels, names = _labels(frame, column), dict[str, str]()
@@ -68,7 +68,7 @@ def _labels(frame: Frame, column: Column) -> list[str]:
 
 def _splits(frame: Frame, column: Column, key: Column) -> bool:
     """Whether a column that would be passed over parts the rows into series."""
-    if column.place == key.place or column.chosen or frame.width < 3:
+    if column.place == key.place or column.chosen or column.feature or frame.width < 3:
         return False
     if key.role == "compartment" and column.role in ("input", "compartment"):
         return False

@@ -21,9 +21,6 @@ _ROWS_TO_TELL = 2 * limits.COMPARTMENTS
 
 def is_against_distance(reading: Reading, frame: Frame) -> bool:
     roles = {column.role for column in reading.columns}
-    for time in with_role(reading, "time")[:1]:
-        question = f"this is a trace over time, in {time.name}, but a target needs its amplitudes."
-        raise reading.ask_role(f"{question} Or is that column something else?", (time, "ignore"))
     if {"input", "compartment"} <= roles or is_matrix(reading, frame):
         return False
     wants_distances = reading.choices.divide_by or roles & {"numerator", "log-ratio"}

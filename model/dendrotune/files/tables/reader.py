@@ -9,14 +9,12 @@ from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.files.disk import reading as naming
 from dendrotune.files.kinds import Kind, identify, refusal
-from dendrotune.files.tables import by_compartment, by_distance, layout
-from dendrotune.files.tables.amplitudes import AmplitudeTable
+from dendrotune.files.tables import by_compartment, by_distance, by_feature, by_time, layout
 from dendrotune.files.tables.columns import assign_roles
 from dendrotune.files.tables.data_sets import one_data_set
-from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.groups import in_one_group
-from dendrotune.files.tables.reading import ALL, Choices, Reading, listed
+from dendrotune.files.tables.reading import ALL, Choices, Reading, Table, listed
 from dendrotune.files.tables.text import decoded, split_text
 from dendrotune.files.tables.workbook import read_sheets
 from dendrotune.registry import VALUE_KINDS
@@ -30,14 +28,14 @@ def read_table(
     columns: str | Sequence[str] = (),
     select: str | Sequence[str] = (),
     divide_by: str | Path | None = None,
-) -> AmplitudeTable | DistanceTable:
-    """Amplitudes, or attenuation against distance. docs/targets.md explains the choices."""
+) -> Table:
+    """Amplitudes, attenuation against distance, or traces. docs/targets.md explains the choices."""
     lists = ([each] if isinstance(each, str) else each for each in (columns, select))
     divisor = None if divide_by is None else Path(divide_by)
     return _table(examine(Path(path), Choices(values, next(lists), next(lists), divisor)))
 
 
-def parse_table(text: str, values: str | None = None) -> AmplitudeTable | DistanceTable:
+def parse_table(text: str, values: str | None = None) -> Table:
     """As `read_table`, for text such as cells copied from a spreadsheet."""
     return _table(examine(text, Choices(values)))
 
@@ -61,13 +59,15 @@ def examine(source: Path | str, choices: Choices) -> Reading:
     return reading
 
 
-def _table(reading: Reading) -> AmplitudeTable | DistanceTable:
+def _table(reading: Reading) -> Table:
     if reading.table is None:
         raise reading.problem or InputError("holds no table")
     return reading.table
 
 
-def _understand(reading: Reading, frame: Frame) -> AmplitudeTable | DistanceTable:
+def _understand(reading: Reading, frame: Frame) -> Table:
+    if by_time.is_over_time(reading):
+        return by_time.read(reading, frame)
     if not layout.is_against_distance(reading, frame):
         return by_compartment.read(reading, frame)
     points = by_distance.read(reading, frame)
@@ -78,7 +78,8 @@ def _understand(reading: Reading, frame: Frame) -> AmplitudeTable | DistanceTabl
             divisor = by_distance.read(other, _frame(other, path, strict=False))
         points = by_distance.divided(points, divisor)
         reading.remarks.append(f"Divided by {other.source}. {other.account}")
-    return by_distance.fitted(reading, points)
+    features = by_feature.read(reading, frame, by_distance.distances_of_rows(reading, frame))
+    return replace(by_distance.fitted(reading, points), features=features)
 
 
 def _frame(reading: Reading, source: Path | str, strict: bool = True) -> Frame:
@@ -97,5 +98,7 @@ def _frame(reading: Reading, source: Path | str, strict: bool = True) -> Frame:
     frame = reading.frame = layout.with_numbered_header(one_data_set(reading, rows, separator))
     assign_roles(reading, frame, strict)
     frame.check_rectangular()
+    if by_time.is_over_time(reading):
+        by_time.mark_groups(reading, frame)
     reading.frame = in_one_group(reading, frame)
     return reading.frame

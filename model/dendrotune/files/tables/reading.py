@@ -11,9 +11,11 @@ from dendrotune.errors import InputError
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.traces import TraceTable
 
 T = TypeVar("T")
 ALL = "all"
+Table = AmplitudeTable | DistanceTable | TraceTable
 
 
 class Choices(NamedTuple):
@@ -47,6 +49,8 @@ class Column(NamedTuple):
     sure: bool
     site: str
     chosen: bool = False
+    feature: str = ""
+    """Such as "decay" or "decay sd". Its role is then "ignore", as it is for the amplitudes."""
 
     @property
     def name(self) -> str:
@@ -73,7 +77,7 @@ class Reading:
     used: dict[int, Column] = field(default_factory=dict)
     """By their place, with the role and the unit in which they were used."""
     remarks: list[str] = field(default_factory=list)
-    table: AmplitudeTable | DistanceTable | None = None
+    table: Table | None = None
     problem: InputError | None = None
 
     def pick(self, noun: str, options: Mapping[str, T], may_pool: bool = True) -> list[T]:
@@ -106,7 +110,9 @@ class Reading:
         """Names a column by its heading, where that is enough to tell it from the others."""
         headings, typed = [column.heading.casefold() for column in self.columns], []
         for (place, heading, *_), role in answers:
-            tells = headings.count(heading.casefold()) == 1 and not heading.isdigit()
+            tells = heading == "*" or (
+                headings.count(heading.casefold()) == 1 and not heading.isdigit()
+            )
             typed.append(f"{heading if tells and 0 < len(heading) <= 40 else place + 1}={role}")
         line = f"{self.frame.top.place}: " if self.frame else ""
         return Question(line + question, "column", *typed)

@@ -1,0 +1,89 @@
+"""What every imported target does to an experiment, and what it leaves as the user stated it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.target import WantedFeature
+from dendrotune.neuron.kinds import KINDS
+from dendrotune.neuron.parameters import ParameterSpace
+from dendrotune.neuron.tree import Tree
+
+_MODES = {"neuron.leak_mode": "auto", "neuron.coupling_mode": "auto"}
+_FOR_TIMES = {"neuron.tune": tuple(KINDS), "neuron.genes": "individual"}
+
+
+def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) -> Experiment:
+    offered: dict[str, Any] = dict(_MODES)
+    if "target.traces" in changes:
+        offered |= {**_FOR_TIMES, "target.objective": "traces"}
+    elif changes.get("target.features"):
+        offered |= _FOR_TIMES
+    if "target.amplitudes" in changes and "trace" in experiment.target.aim.features:
+        offered["target.objective"] = "amplitudes"
+    taken = {key: x for key, x in offered.items() if not _is_stated(experiment, key)}
+    if taken.get("neuron.tune", experiment.neuron.tune) != experiment.neuron.tune:
+        taken["search.start"] = ()
+    named = {"name": source[:200], "target.source": source, "neuron.modes": {}}
+    return experiment.retargeted({**taken, **named, **changes})
+
+
+def with_features(
+    features: Sequence[WantedFeature], experiment: Experiment, speed_up: float | None
+) -> dict[str, Any]:
+    return {
+        "target.features": tuple(features),
+        "target.speed_up": stated_speed_up(experiment, speed_up),
+    }
+
+
+def stated_speed_up(experiment: Experiment, given: float | None) -> float | None:
+    """One that an earlier table's traces were binned with is not the user's."""
+    target = experiment.target
+    return target.speed_up if given is None and target.traces is None else given
+
+
+def consequences(applied: Experiment) -> str:
+    """What a table of traces or features has made of an experiment, in words."""
+    target, neuron = applied.target, applied.neuron
+    if target.traces is None and not target.features:
+        return ""
+    count = len(target.features)
+    features = f" with {count} feature{'s' * (count != 1)}" * bool(count)
+    is_cell = target.speed_up or any(each.time_unit == "ms" for each in target.features)
+    return (
+        f"The objective is {target.objective}{features}, and {neuron.genes} genes tune "
+        f"{', '.join(neuron.tune)}." + f" The speed-up is {applied.speed_up:g}." * bool(is_cell)
+    )
+
+
+def resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
+    neuron = experiment.neuron
+    if compartments == neuron.compartments:
+        return {}
+    if not neuron.tree.is_chain:
+        raise InputError(
+            f"the table has {compartments} compartments and the branched neuron "
+            f"{neuron.compartments}; only a chain takes its length from a table",
+            "neuron.parents",
+        )
+    gone = set(neuron.space.names) - set(
+        ParameterSpace(Tree.chain(compartments), neuron.tune).names
+    )
+    return {
+        "neuron.compartments": compartments,
+        "neuron.parents": None,
+        "neuron.ranges": {name: span for name, span in neuron.ranges.items() if name not in gone},
+        "search.start": (),
+    }
+
+
+def _is_stated(experiment: Experiment, key: str) -> bool:
+    """An edit sets every key of a section. From then on, only a changed value tells."""
+    part, name = key.split(".")
+    section = getattr(experiment, part)
+    fields = type(section).model_fields
+    if not section.model_fields_set >= fields.keys():
+        return name in section.model_fields_set
+    return part == "neuron" and getattr(section, name) != fields[name].default

@@ -1,0 +1,140 @@
+"""Finds the baseline and the EPSP in recorded traces, and says why there is none."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.files.tables.headings import ADC_STEPS
+from dendrotune.neuron.circuit import ADC_MAX
+
+_CLEAR = 6
+"""In SDs of the noise."""
+_NOISE_LEFT = 0.02
+"""Of a trace's range, after smoothing."""
+_LARGEST_MV, _RESTS_BELOW_MV = 70, -30
+
+
+class Recording(NamedTuple):
+    name: str
+    times: Floats
+    """Ascending."""
+    values: Floats
+
+
+class Course(NamedTuple):
+    """The landmarks of a smoothed trace."""
+
+    rise: Floats
+    """Above the baseline."""
+    noise: float
+    onset: float
+    peak: float
+    fallen: float
+
+    @property
+    def height(self) -> float:
+        return float(self.rise.max())
+
+    @property
+    def is_clear(self) -> bool:
+        return self.height > _CLEAR * self.noise
+
+    @property
+    def is_inverted(self) -> bool:
+        return bool(-self.rise.min() > max(_CLEAR * self.noise, 1.5 * self.height))
+
+
+def averaged(name: str, sweeps: list[tuple[Floats, Floats]], unit: str) -> Recording:
+    """Over the span that all sweeps share. An average would hide a spike, so each is checked."""
+    tidy = []
+    for times, values in sweeps:
+        _check_level(name, values, unit)
+        unique, index, counts = np.unique(times, return_inverse=True, return_counts=True)
+        tidy.append((unique, np.bincount(index, values) / counts))
+    first, last = max(times[0] for times, _ in tidy), min(times[-1] for times, _ in tidy)
+    grid = tidy[0][0][(tidy[0][0] >= first) & (tidy[0][0] <= last)]
+    if 4 * len(grid) < len(tidy[0][0]):
+        raise InputError(f"the sweeps of {name} share too few times; count each from its spike")
+    return Recording(name, grid, np.mean([np.interp(grid, *each) for each in tidy], axis=0))
+
+
+def baseline(recording: Recording, start: float) -> float:
+    before = recording.values[recording.times <= start]
+    return float(before.mean() if len(before) else recording.values[0])
+
+
+def course(recording: Recording, start: float) -> Course:
+    """With the baseline taken up to `start`."""
+    times, values = recording.times, recording.values
+    # Second differences see the noise, and hardly the EPSP.
+    noise = 1.48 * np.median(np.abs(np.diff(values, 2))) / np.sqrt(6)
+    needed = (noise / (_NOISE_LEFT * np.ptp(values) or 1)) ** 2
+    half, places = round(min(needed, len(values) / 25) / 2), np.arange(len(values))
+    low, high = (places - half).clip(0), (places + half + 1).clip(max=len(values))
+    sums = np.r_[0, np.cumsum(values - baseline(recording, start))]
+    rise = (sums[high] - sums[low]) / (high - low)
+    top, before = int(rise.argmax()), rise[times <= start]
+    wander = 1.48 * np.median(np.abs(before - np.median(before))) if len(before) else 0
+    noise = max(noise / np.sqrt(half + 1), wander, 1e-9 * np.abs(values).max())
+
+    def rising(share: float) -> float:
+        left = int(np.flatnonzero(rise[:top] < share * rise[top]).max(initial=0))
+        return float(np.interp(share * rise[top], rise[left : left + 2], times[left : left + 2]))
+
+    # The foot of the line through 10 and 30 % of the rise.
+    onset = max(times[0], 1.5 * rising(0.1) - 0.5 * rising(0.3))
+    fallen = times[top:][rise[top:] < rise[top] / np.e].min(initial=times[-1])
+    return Course(rise, float(noise), float(onset), float(times[top]), float(fallen))
+
+
+def onset_of(recording: Recording) -> float:
+    """The onset needs a baseline, and the baseline an onset."""
+    onset = float(recording.times[0])
+    for _ in range(3):
+        onset = course(recording, onset).onset
+    first, second = recording.times[:2]
+    return float(first) if onset < (first + second) / 2 else onset
+
+
+def check_epsp(recording: Recording, start: float) -> None:
+    """For the largest trace of an input."""
+    name, times, found = recording.name, recording.times, course(recording, start)
+    mirrored = recording._replace(values=-recording.values)
+    # Without negative times, an inverted trace shows its onset only in the mirror.
+    mirror = course(mirrored, start if times[0] < 0 else onset_of(mirrored))
+    if mirror.is_clear and mirror.height > 1.5 * found.height:
+        raise InputError(inverted(name))
+    if not found.is_clear:
+        raise InputError(f"{name} is flat: no EPSP stands out from the noise of its baseline")
+    if found.onset < start - 0.25 * (found.peak - found.onset):
+        raise InputError(f"the EPSP in {name} begins before time 0; count time from the spike")
+    if found.fallen < times[-1] and found.fallen - found.peak < (found.peak - found.onset) / 2:
+        raise InputError(
+            f"{name} falls faster than it rises, as after a spike or a current step; "
+            "a target needs a passive EPSP"
+        )
+    regained = found.rise - np.minimum.accumulate(np.where(times > found.peak, found.rise, np.inf))
+    lost = np.maximum.accumulate(found.rise) - found.rise
+    swing = max(regained.max(), lost[times <= found.peak].max())
+    if swing > max(0.25 * found.height, 1.5 * _CLEAR * found.noise):
+        raise InputError(f"{name} holds several events or an artefact; cut it to a single EPSP")
+
+
+def inverted(name: str) -> str:
+    return f"{name} is inverted: it goes down from its baseline, as an IPSP or a current does"
+
+
+def _check_level(name: str, values: Floats, unit: str) -> None:
+    low, high = values.min(), values.max()
+    if unit == "mV" and (high - low > _LARGEST_MV or (low < _RESTS_BELOW_MV and high > 0)):
+        raise InputError(
+            f"{name} runs from {low:.4g} to {high:.4g} mV, so it has a spike or another unit; "
+            "a target needs EPSPs below threshold"
+        )
+    if unit == ADC_STEPS and high >= ADC_MAX:
+        raise InputError(
+            f"{name} reaches {high:.4g}, and the ADC ends at {ADC_MAX} steps, so it is clipped "
+            "or has another unit"
+        )

@@ -1,0 +1,169 @@
+"""A table of whole EPSPs, and what it does to an experiment as its target."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dendrotune.arguments import checked
+from dendrotune.arrays import Floats, to_table
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.tables.applying import imported, resized, stated_speed_up
+from dendrotune.files.tables.headings import ADC_STEPS
+from dendrotune.waveform.bins import EDGES, binned
+from dendrotune.waveform.features import features
+
+_FALLEN_AT_US = 40.0
+"""Where the slowest EPSP is to be down to 1/e, so that it has all but ended with the last bin."""
+_SPEED_UPS = (1.0, 1e6)
+_EARLIEST_PEAK_US = 0.5
+_SHORTEST_US = EDGES[4]
+_GAP_IN_STEPS = 10
+
+
+class Trace(NamedTuple):
+    compartment: int
+    input: int
+    times: Floats
+    """Ascending, in µs of the recording, from the spike or the onset."""
+    values: Floats
+    """Above the baseline."""
+
+
+@dataclass(frozen=True, eq=False)
+class TraceTable:
+    traces: tuple[Trace, ...]
+    compartments: int
+    """1 for a single site, which leaves the neuron's size open."""
+    unit: str
+    layout: str
+    peak_us: float
+    """When the last of the inputs' largest EPSPs peaks, in the recording's time."""
+    fallen_us: float
+    """When the slowest clear EPSP is down to 1/e, or its recording ends."""
+    source: str = ""
+    account: str = ""
+    """Which column played which part."""
+
+    def __post_init__(self) -> None:
+        self.binned()
+
+    @property
+    def needs_shape_only(self) -> bool:
+        """Whether these are a cell's traces, and not the chip's."""
+        return self.unit != ADC_STEPS
+
+    @property
+    def inputs(self) -> list[int]:
+        return sorted({trace.input for trace in self.traces})
+
+    @property
+    def speed_up(self) -> float:
+        """The one at which the EPSPs fill the bins; 1 for the chip's own traces."""
+        fitting = float(f"{np.clip(self.fallen_us / _FALLEN_AT_US, *_SPEED_UPS):.2g}")
+        return fitting if self.needs_shape_only else 1.0
+
+    @property
+    def description(self) -> str:
+        count, inputs = len(self.traces), self.inputs
+        sites = f"{self.compartments} compartments" if self.compartments > 1 else "one site"
+        reach = EDGES[np.isfinite(self.binned()).any(axis=(0, 1)).sum()]
+        use = f"They are the chip's, and are compared up to {reach:g} µs"
+        if self.needs_shape_only:
+            use = (
+                f"They are a cell's, so only shapes are compared; a speed-up of {self.speed_up:g} "
+                f"fits their first {reach * self.speed_up / 1000:.3g} ms into the chip's bins"
+            )
+        return (
+            f"{count} trace{'s' * (count > 1)} of {sites} in {self.unit}, for "
+            f"{f'{len(inputs)} inputs' if inputs[1:] else f'an input at {inputs[0]}'}, read from "
+            f"{self.layout}. {use}. {self.account}"
+        )
+
+    def facts(self) -> dict[str, Any]:
+        """In JSON's types."""
+        traces = self.binned()
+        return {
+            "kind": "traces",
+            "description": self.description,
+            "unit": self.unit,
+            "shape_only": self.needs_shape_only,
+            "speed_up": self.speed_up if self.needs_shape_only else None,
+            "amplitudes": to_table(features(traces)["peak"].round(6)),
+            "bin_edges_us": tuple(EDGES.tolist()),
+            "traces": tuple(map(to_table, traces.round(6))),
+        }
+
+    def binned(self, speed_up: float | None = None, edges: Floats = EDGES) -> Floats:
+        """(compartment, input, bin) for `edges` in the chip's µs, as far as every trace reaches."""
+        factor = speed_up if speed_up is not None and self.needs_shape_only else self.speed_up
+        self._check_span(factor)
+        n = self.compartments
+        found = np.full((n, n if any(self.inputs) else 1, len(edges) - 1), np.nan)
+        reached = np.ones(len(edges) - 1, dtype=bool)
+        for trace in self.traces:
+            means = binned(trace.times / factor, trace.values, edges)
+            found[trace.compartment, trace.input] = means
+            reached &= np.isfinite(means)
+        return np.where(reached, found, np.nan)
+
+    @checked
+    def applied_to(
+        self,
+        experiment: Experiment,
+        um_per_compartment: float | None = None,
+        shape_only: bool | None = None,
+        *,
+        speed_up: float | None = None,
+        features: bool = True,
+    ) -> Experiment:
+        """The experiment with these traces as its target. None keeps its setting."""
+        neuron, target = experiment.neuron, experiment.target
+        speed_up = stated_speed_up(experiment, speed_up)
+        if shape_only is None:
+            # What an earlier table in mV needed does not hold for this one.
+            shape_only = self.needs_shape_only or (target.shape_only and not target.source)
+        if self.needs_shape_only and not shape_only:
+            raise InputError(f"must be on: {self.source} is in {self.unit}", "target.shape_only")
+        if self.needs_shape_only and speed_up is None:
+            speed_up = self.speed_up
+        traces, site = self.binned(speed_up), neuron.input_site
+        if self.compartments == 1:
+            alone, n = traces[0, 0], neuron.compartments
+            traces = np.full((n, n, len(alone)), np.nan)
+            traces[site, site] = alone
+        elif site not in self.inputs:
+            site = self.inputs[0]
+        changes = {
+            "neuron.input_site": site,
+            "target.traces": tuple(map(to_table, traces.round(6))),
+            "target.shape_only": shape_only,
+            "target.speed_up": speed_up,
+            "target.fit": "offset" if target.length_constant_um else target.fit,
+            "target.um_per_compartment": um_per_compartment,
+        }
+        return imported(experiment, self.source, resized(experiment, len(traces)) | changes)
+
+    def _check_span(self, factor: float) -> None:
+        if not _SPEED_UPS[0] <= factor <= _SPEED_UPS[1]:
+            raise InputError("the speed-up must be from 1 to 1,000,000", "target.speed_up")
+        peak, end = self.peak_us / factor, min(x.times[-1] for x in self.traces) / factor
+        if not _EARLIEST_PEAK_US <= peak <= EDGES[-2] or end < max(peak, _SHORTEST_US):
+            advice = "Is the unit of time right?"
+            if factor != self.speed_up:
+                advice = f"A speed-up of {self.speed_up:g} fits, and {factor:g} does not."
+            raise InputError(
+                f"on the chip the EPSP would peak at {peak:.3g} µs and the shortest trace end at "
+                f"{end:.3g} µs, but the bins run from 0 to {EDGES[-1]:g} µs. {advice}"
+            )
+        for trace in self.traces:
+            times = trace.times / factor
+            steps, edges_passed = np.diff(times), np.diff(np.searchsorted(EDGES, times))
+            gaps = (edges_passed > 1) & (steps > _GAP_IN_STEPS * np.median(steps))
+            if gaps.any() or times[0] > EDGES[1] / 10:
+                after = trace.times[gaps.argmax()] if gaps.any() else 0
+                raise InputError(
+                    f"compartment {trace.compartment} has a gap in its samples, {after:g} µs "
+                    f"after input {trace.input}"
+                )
