@@ -54,6 +54,7 @@ def test_a_long_table_of_the_chip_sets_up_the_experiment():
     "content",
     [
         CELL,
+        "TIME (µS),DENDRITE (MV),SOMA (MV)\n".upper() + rows(1000 * T, DENDRITE, SOMA),
         "t_s,Vs (V),Vd (V)\n" + rows(T / 1000, SOMA / 1000, DENDRITE / 1000),
         "time,soma,dendrite\nms,mV,mV\n" + rows(T, SOMA, DENDRITE),
         "time (?s),c1 (mV),c0 (mV),I (pA)\n" + rows(1000 * T, DENDRITE, SOMA, T),
@@ -66,7 +67,7 @@ def test_a_long_table_of_the_chip_sets_up_the_experiment():
             for k in (-1, 1)
         ),
     ],
-    ids=["wide", "SI", "units below", "numbered", "sweeps", "long sweeps"],
+    ids=["wide", "soma last", "SI", "units below", "numbered", "sweeps", "long sweeps"],
 )
 def test_a_cell_is_compared_by_shape_at_a_stated_speed_up(content):
     experiment = applied(read(content), speed_up=2000)

@@ -1,6 +1,6 @@
 """Reads the columns that hold features of an EPSP's time course."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import Literal
 
@@ -24,12 +24,14 @@ def read(reading: Reading, frame: Frame, places: Floats) -> tuple[FeatureColumn,
             raise frame.body[int(wrong.argmax())].error(f"{column.name} must be positive")
         reading.use(column, role, column.unit)
         unit: Literal["µs", "ms"] = "µs" if column.unit == "µs" else "ms"
-        right = _until_its_like(reading, column)
-        beside = [c for c in right if c.feature in (f"{role} sd", f"{role} sem")]
+        beside = [
+            c for c in _neighbours(reading, column) if c.feature in (f"{role} sd", f"{role} sem")
+        ]
         if spread := min(beside, key=lambda c: c.feature, default=None):
             own = spread.unit or column.unit
             spreads = np.abs(frame.numbers([spread.place])[:, 0]) * MICROSECONDS[own]
             reading.use(spread, "sd")
+            reading.remarks.append(f"{spread.name} is the tolerance of {column.name}.")
         if (known := np.isfinite(places + values)).any():
             found.append(
                 FeatureColumn(
@@ -43,7 +45,10 @@ def read(reading: Reading, frame: Frame, places: Floats) -> tuple[FeatureColumn,
     return tuple(found)
 
 
-def _until_its_like(reading: Reading, column: Column) -> Iterator[Column]:
+def _neighbours(reading: Reading, column: Column) -> Iterable[Column]:
+    """Where its spread may stand: anywhere, unless the table has this feature twice."""
+    if sum(c.feature == column.feature for c in reading.columns) == 1:
+        return reading.columns
     return takewhile(lambda c: c.feature != column.feature, reading.columns[column.place + 1 :])
 
 

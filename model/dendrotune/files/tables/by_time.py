@@ -55,7 +55,9 @@ def read(reading: Reading, frame: Frame) -> TraceTable:
     columns = _voltage_columns(reading, frame, [time, *keys, *distances])
     is_short = len(set(frame.column(time.place))) < _FEWEST_SAMPLES
     is_other = reading.choices.values or reading.choices.divide_by or (distances and not long)
-    if is_short or is_other or not columns:
+    if not columns:
+        raise frame.top.error(f"there are times in {time.name}, but no column of voltages")
+    if is_short or is_other:
         raise reading.ask_role(
             f"this is a trace over time, in {time.name}, which needs voltages at "
             f"{_FEWEST_SAMPLES} times or more, and no distances, ratios or choice of values. "
@@ -128,7 +130,9 @@ def _sites(reading: Reading, frame: Frame, columns: list[Column]) -> list[int]:
         return list(range(len(columns)))
     if not (roles <= {"site", "sweep"} and len(roles) == 2):
         if all(labels):
-            index = numbering(reading, [frame.top] * len(labels), [list(labels)])
+            # Reversing keeps neighbours together, and makes the soma compartment 0.
+            order = list(labels[::-1] if labels[-1] == "soma" != labels[0] else labels)
+            index = numbering(reading, [frame.top] * len(labels), [order])
             return [index[label] for label in labels]
         if all(is_sweep) and not any(labels):
             return [0] * len(columns)

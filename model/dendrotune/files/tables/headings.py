@@ -160,6 +160,7 @@ def site_and_sweep(text: str) -> tuple[str, bool]:
 
 
 def _words(text: str) -> str:
+    text = text.replace("µ".upper(), " u") if text.isupper() else text
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", _SPOILT_MICRO.sub(" u", text[:200]))
     plain = _NOT_A_UNIT.sub("", unicodedata.normalize("NFKC", spaced).lower())
     return " ".join(re.findall(r"[^\W\d_]+|\d+|[%/]", plain))
