@@ -25,6 +25,13 @@ class Theme:
     def series(self, index: int) -> str:
         return (self.blue, VERMILION, GREEN, PURPLE, self.text)[index % 5]
 
+    def pale(self, index: int) -> QColor:
+        """A series' colour, faded into the background. Opaque, so that no joints show in a line."""
+        ink, base = QColor(self.series(index)), QColor(self.base)
+        parts = ((ink.red(), base.red()), (ink.green(), base.green()), (ink.blue(), base.blue()))
+        red, green, blue = (round(0.35 * ours + 0.65 * theirs) for ours, theirs in parts)
+        return QColor(red, green, blue)
+
     def palette(self) -> QPalette:
         palette, role = QPalette(QColor(self.button), QColor(self.window)), QPalette.ColorRole
         texts = (role.WindowText, role.Text, role.ButtonText, role.ToolTipText)

@@ -1,13 +1,27 @@
 """Words and numbers that the window and the command line share."""
 
+import math
+from typing import Any, NamedTuple
+
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.sources import Dendrite
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
+from dendrotune.observe.trace_terms import Features, LinearRange, Traces
 from dendrotune.observe.verdict import Validation
-from dendrotune.results import Progress, Run
+from dendrotune.report.responses import shown_input, target_features, winner_responses
+from dendrotune.results import Estimate, Progress, Run, Snapshot
+from dendrotune.runs.job import Job
+from dendrotune.units import Unit, Units
+from dendrotune.waveform.features import Feature
 
+FEATURE_NAMES: dict[Feature, str] = {
+    "peak": "Peak",
+    "time_to_peak": "Time to peak",
+    "rise_time": "Rise time",
+    "half_width": "Half-width",
+    "decay": "Decay",
+}
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
 
@@ -26,49 +40,103 @@ def plus_minus(mean: float, sd: float | None, digits: int = 3) -> str:
     return f"{mean:.{digits}g}" + (f" ± {sd:.2g}" if sd is not None and sd > 1e-9 else "")
 
 
-def length_text(experiment: Experiment, length: float, sd: float | None = None) -> str:
-    """In µm too, where the target is a real dendrite."""
-    target = experiment.target
-    text = f"{plus_minus(length, sd, 4)} compartments"
-    if isinstance(basis := target.basis, Dendrite):
-        text += f" = {length * basis.um_per_compartment:.1f} µm"
-    return text if target.fit == "offset" else f"{text} ({target.fit} fit)"
+def amount(value: float, unit: Unit, sd: float | None = None, digits: int = 4) -> str:
+    """`value` and `sd` are in the chip's unit."""
+    spread = None if sd is None else sd * unit.factor
+    return f"{plus_minus(value * unit.factor, spread, digits)} {unit.name}"
+
+
+def length_text(
+    experiment: Experiment, length: float, sd: float | None = None, units: Units | None = None
+) -> str:
+    unit, fit = (units or Units.of(experiment, "chip")).length, experiment.target.fit
+    return amount(length, unit, sd) + ("" if fit == "offset" else f" ({fit} fit)")
 
 
 def validation_facts(
-    experiment: Experiment, validation: Validation | None
+    experiment: Experiment, validation: Validation | None, units: Units
 ) -> list[tuple[str, str]]:
     """The fresh measurements of the winner, beside the target."""
     if validation is None:
         return []
     objective = Objective(experiment)
-    fitness = plus_minus(validation.fitness_mean, validation.fitness_sd)
-    over = "".join(
-        f" over {len(x.wanted)} {x.symbol}" for x in objective.terms if len(x.wanted) > 1
-    )
-    facts = [
-        ("Fitness", f"{fitness} {objective.unit}{over}, measured afresh {validation.repeats}×")
-    ]
-    if validation.length_constant is not None and objective.term(Length):
-        found = length_text(experiment, validation.length_constant, validation.length_constant_sd)
-        facts.append(("λ", f"{found}; target {objective.length:.4g}"))
+    unit = units.instead_of(objective.unit)
+    fitness = amount(validation.fitness_mean, unit, validation.fitness_sd, 3)
+    over = "".join(f" over {_values(x)}" for x in objective.terms[:1] if len(x.wanted) > 1)
+    facts = [("Fitness", f"{fitness}{over}, measured afresh {validation.repeats}×")]
+    if (length := validation.length_constant) is not None and objective.term(Length):
+        found = length_text(experiment, length, validation.length_constant_sd, units)
+        facts.append(("λ", f"{found}; target {objective.length * units.length.factor:.4g}"))
     if objective.term(Height):
         site = experiment.neuron.input_site
         column = objective.inputs.index(site)
         sd = validation.amplitude_sd[site][column] if validation.amplitude_sd else None
-        height = plus_minus(validation.amplitudes[site][column] or 0, sd, 4)
-        facts.append(("h_00", f"{height} ADC steps; target {objective.height:.4g}"))
+        height = amount(validation.amplitudes[site][column] or 0, units.voltage, sd)
+        facts.append(("h_00", f"{height}; target {objective.height * units.voltage.factor:.4g}"))
     return facts
+
+
+def _values(term: Term) -> str:
+    count = int(term.known.any(axis=2).sum()) if isinstance(term, Traces) else len(term.wanted)
+    return f"{count} {term.symbol.removesuffix('s') if count == 1 else term.symbol}"
 
 
 def target_text(experiment: Experiment) -> str:
     def in_words(term: Term) -> str:
-        if len(term.wanted) > 1:
-            return f"{len(term.wanted)} {term.symbol}"
+        if len(term.wanted) > 1 or isinstance(term, Features):
+            return _values(term)
         is_length, value = isinstance(term, Length), float(term.wanted[0])
         return f"{term.symbol} = {length_text(experiment, value) if is_length else f'{value:.4g}'}"
 
-    return ", ".join(map(in_words, Objective(experiment).terms))
+    terms = Objective(experiment).terms
+    return ", ".join(in_words(each) for each in terms if not isinstance(each, LinearRange))
+
+
+def number(value: float | None) -> str:
+    """Three digits for a table, and a dash for what is not known."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+class FeatureLine(NamedTuple):
+    """One feature, for each compartment."""
+
+    name: str
+    unit: str
+    found: list[str]
+    wanted: list[str] | None
+
+
+def feature_lines(run: Run, units: Units, step: int = -1) -> list[FeatureLine]:
+    """Of the winner's EPSPs for the shown input, leaving out what nothing is known of."""
+    if (responses := winner_responses(run, step)) is None:
+        return []
+    column = responses.inputs.index(shown_input(run.experiment))
+    found, wanted, lines = responses.features(), target_features(run.experiment, responses), []
+    for feature, name in FEATURE_NAMES.items():
+        unit = units.voltage if feature == "peak" else units.time
+        ours, theirs = (
+            [number(x * unit.factor) for x in each[feature][:, column]] for each in (found, wanted)
+        )
+        if set(ours + theirs) != {"–"}:
+            lines.append(
+                FeatureLine(name, unit.name, ours, None if set(theirs) == {"–"} else theirs)
+            )
+    return lines
+
+
+def values_origin(estimate: Estimate) -> str:
+    if estimate.time_constants:
+        return "Conductances are from the fitted time constants, and the rest from nominal curves"
+    return "The cell's values are from the nominal curves, not from a fit of this chip"
+
+
+def hardware_text(result: Snapshot) -> str:
+    if (count := result.hardware_runs) is None:
+        return ""
+    runs = f"{count:,} hardware run{'s' * (count != 1)}"
+    return f"the chip would take {runs}" if result.backend.simulated else runs
 
 
 def step_name(run: Run) -> str:
@@ -80,5 +148,19 @@ def run_name(run: Run) -> str:
     return f"{name[:18]}, {run.started.astimezone():%H:%M:%S}"
 
 
-def cost(measurements: int, seconds: float) -> str:
-    return f"{measurements:,} measurement{'s' * (measurements != 1)}, about {duration(seconds)}"
+class Cost(NamedTuple):
+    measurements: int
+    hardware_runs: int
+    seconds: float
+
+    @classmethod
+    def of(cls, job: Job[Any]) -> "Cost":
+        return cls(job.planned, job.planned_hardware_runs, job.seconds)
+
+    def __str__(self) -> str:
+        count, runs = self.measurements, self.hardware_runs
+        return (
+            f"{count:,} measurement{'s' * (count != 1)} "
+            f"({runs:,} hardware run{'s' * (runs != 1)} on the chip), "
+            f"about {duration(self.seconds)}"
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune import notes
-from dendrotune.arrays import Floats, Ints, Table
+from dendrotune.arrays import Cube, Floats, Ints, Table
 from dendrotune.chip.placement import Placement
 from dendrotune.experiment import Experiment
 from dendrotune.notes import Note
@@ -68,6 +68,8 @@ class Estimate:
     error: float | None = None
     """The expected noise-free fitness."""
     findings: tuple[Note, ...] = ()
+    traces: Cube | None = field(default=None, compare=False, repr=False)
+    """Binned, like the amplitudes. They are only shown, and files keep those of some steps."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
     from dendrotune.results import Run
+    from dendrotune.units import System
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -82,6 +83,39 @@ def seed_option(command: F) -> F:
 def journal_option(command: F) -> F:
     text = "Where every measurement is appended. Default: a new file in your data folder."
     return click.option("--journal", type=PATH, help=text)(command)
+
+
+def units_option(command: F) -> F:
+    """Whatever prints or draws asks `chosen_units`."""
+
+    def remember(context: click.Context, _parameter: object, system: str) -> None:
+        context.meta["units"] = system
+
+    return click.option(
+        "--units",
+        type=click.Choice(["chip", "cell"], False),
+        default="chip",
+        expose_value=False,
+        callback=remember,
+        help="Of the summary and the plots: chip (DAC, ADC steps, µs; the default) or cell "
+        "(ms, mV, nS, pF, µm).",
+    )(command)
+
+
+def chosen_units() -> System:
+    system: System = click.get_current_context().meta.get("units", "chip")
+    return system
+
+
+def tune_option(command: F) -> F:
+    text = "The kinds of parameter to search: any of leak,coupling,capacitance,synapse,weight."
+    return click.option("--tune", metavar="KINDS", help=text)(command)
+
+
+def tuned(experiment: Experiment, kinds: str | None) -> Experiment:
+    from dendrotune.experiment.reshape import with_tuned
+
+    return experiment if kinds is None else with_tuned(experiment, kinds.replace(",", " ").split())
 
 
 def overridden(experiment: Experiment, changes: dict[str, Any]) -> Experiment:

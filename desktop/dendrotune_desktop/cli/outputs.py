@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dendrotune_desktop.cli.options import PATH, F
+from dendrotune_desktop.cli.options import PATH, F, chosen_units
 
 if TYPE_CHECKING:
     from dendrotune.files.kinds import Kind
@@ -69,9 +69,10 @@ def _draw(result: Run | Sweep | Samples, path: Path) -> None:
     from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
     from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
 
+    system = chosen_units()
     if isinstance(result, Run):
-        save_figure(FitnessFigure, Moment(result, len(result.generations) - 1), path)
+        save_figure(FitnessFigure, Moment(result, len(result.generations) - 1), path, system)
     elif isinstance(result, Sweep):
-        save_figure(LandscapeFigure, Terrain(result), path)
+        save_figure(LandscapeFigure, Terrain(result), path, system)
     else:
-        save_figure(ValidationFigure if result.validates else VariationFigure, result, path)
+        save_figure(ValidationFigure if result.validates else VariationFigure, result, path, system)

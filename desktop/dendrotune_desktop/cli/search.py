@@ -18,17 +18,20 @@ _out_option = out_option("The solution (.json), the measurements (.csv), a PyNN 
 @click.command()
 @options.experiment_argument
 @target_options
+@options.tune_option
 @field_option("--strategy", "search.strategy", type=click.Choice(list(STRATEGIES), False))
 @field_option("--budget", "search.budget", type=int)
 @field_option("--validate", "search.validations", type=int)
 @click.option("--start", type=PATH, help="Begin from this solution's or journal's last population.")
 @options.journal_option
 @_out_option
+@options.units_option
 @options.seed_option
 @options.backend_options
 def run(
     source: str,
     target: TargetOptions,
+    tune: str | None,
     strategy: str | None,
     budget: int | None,
     validations: int | None,
@@ -49,7 +52,7 @@ def run(
 
     stated, choice, _ = options.load_source(source, backend)
     experiment = options.overridden(
-        with_target(stated, target),
+        options.tuned(with_target(stated, target), tune),
         {
             "search.strategy": strategy,
             "search.budget": budget,
@@ -68,6 +71,7 @@ def run(
 @click.option("--generations", type=int, help="Extend the run to this many generations in all.")
 @click.option("--budget", type=int, help="Extend the run to this many measurements in all.")
 @_out_option
+@options.units_option
 @options.backend_options
 def resume(
     journal: Path, generations: int | None, budget: int | None, outs: Sequence[Path], **backend: Any
@@ -94,6 +98,7 @@ def resume(
 @click.command()
 @click.argument("journal", type=PATH)
 @_out_option
+@options.units_option
 def export(journal: Path, outs: Sequence[Path]) -> None:
     """Write out a journal or a solution, finished or not."""
     from dendrotune.files.export import output_kinds

@@ -42,7 +42,7 @@ def _draw_all(figure: type[Figure[D]], data: D, stem: Path) -> None:
     from dendrotune_desktop.plots.export import save_figure
 
     for suffix in (".csv", *PICTURES):
-        save_figure(figure, data, stem.with_name(stem.name + suffix))
+        save_figure(figure, data, stem.with_name(stem.name + suffix), options.chosen_units())
 
 
 @click.command()
@@ -63,7 +63,9 @@ def _draw_all(figure: type[Figure[D]], data: D, stem: Path) -> None:
 @field_option("--budget", "search.budget", type=int)
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: local processes.")
 @target_options
+@options.tune_option
 @_folder_option
+@options.units_option
 @options.seed_option
 @options.backend_options
 def study(
@@ -75,6 +77,7 @@ def study(
     budget: int | None,
     scheduler: str | None,
     target: TargetOptions,
+    tune: str | None,
     out: Path,
     seed: int | None,
     **backend: Any,
@@ -82,15 +85,16 @@ def study(
     """Repeat a search over strategies, seeds and chips."""
     from dendrotune.files.disk import write_csv
     from dendrotune.files.kinds import Kind
+    from dendrotune.report.scaling import units_of
     from dendrotune.runs.study.job import StudyJob
     from dendrotune.runs.study.summary import study_rows, study_summary
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import print_facts
+    from dendrotune_desktop.cli.summary import closing_facts, print_facts
 
     stated, choice, _ = options.load_source(source, backend)
     changes = {"search.budget": budget, "search.seed": seed}
     job = StudyJob(
-        options.overridden(with_target(stated, target), changes),
+        options.overridden(options.tuned(with_target(stated, target), tune), changes),
         choice,
         strategies=strategies.lower().replace(",", " ").split(),
         seeds=seeds,
@@ -103,7 +107,9 @@ def study(
     _check_folder(out, ("error", "fitness"), {"runs.csv": Kind.STUDY})
     result = drive(job, lambda _: _AGAIN)
     write_csv(out / "runs.csv", study_rows(result))
-    print_facts([*study_summary(result), ("Folder", str(out)), ("Runs", str(job.folder / "runs"))])
+    units = units_of(result.runs[0].run, options.chosen_units())
+    facts = [*study_summary(result, units), *closing_facts(result, units)]
+    print_facts([*facts, ("Folder", str(out)), ("Runs", str(job.folder / "runs"))])
     start_drawing()
     from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 

@@ -1,29 +1,45 @@
 """What a finished command prints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 import numpy as np
 
+from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
 from dendrotune.registry import STRATEGIES
-from dendrotune.results import Run, Samples, Snapshot, Sweep
+from dendrotune.report.responses import shown_input
+from dendrotune.report.scaling import units_of
+from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
 from dendrotune.runs.comparison import statistics
+from dendrotune.units import CELL_UNITS, Units
+from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs
-from dendrotune_desktop.wording import length_text, plus_minus, target_text, validation_facts
+from dendrotune_desktop.wording import (
+    amount,
+    feature_lines,
+    hardware_text,
+    length_text,
+    number,
+    target_text,
+    validation_facts,
+    values_origin,
+)
 
 Facts = list[tuple[str, str]]
 
 
 def report(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     """A closed pipe does not cost the file, and a full disk does not hide the result."""
-    facts = origin_facts(result)
+    facts, units = origin_facts(result), units_of(result, chosen_units())
     if isinstance(result, Run):
-        facts += _run_facts(result)
+        facts += _run_facts(result, units)
     elif isinstance(result, Sweep):
-        facts += _sweep_facts(result)
+        facts += _sweep_facts(result, units)
     else:
-        facts += _sample_facts(result)
+        facts += _sample_facts(result, units)
+    facts += closing_facts(result, units)
     if result.failures and not isinstance(result, Run):
         facts.append(("Failed", f"{result.failures} measurements"))
     if result.journal:
@@ -40,63 +56,96 @@ def origin_facts(result: Snapshot) -> Facts:
     return [(name, text) for name, text in facts if text]
 
 
+def closing_facts(result: Snapshot, units: Units) -> Facts:
+    scaling = units.scaling.statement if units.scaling else ""
+    return [fact for fact in (("Cost", hardware_text(result)), ("Scaling", scaling)) if fact[1]]
+
+
+def fading(heights: Floats, units: Units) -> tuple[str, str]:
+    name, factor = units.voltage
+    form = ".3g" if units.scaling else ".1f"
+    return "Fading", f"{' '.join(format(each * factor, form) for each in heights)} {name}"
+
+
 def print_facts(facts: Facts) -> None:
+    width = max([10, *(len(name) for name, _ in facts)])
     for name, text in facts:
-        click.echo(f"{name:<10} {text}")
+        click.echo(f"{name:<{width}} {text}")
 
 
-def _run_facts(run: Run) -> Facts:
-    search, space = run.experiment.search, run.experiment.neuron.space
+def _columns(values: Iterable[object]) -> str:
+    return " ".join(f"{value:>9}" for value in values)
+
+
+def _run_facts(run: Run, units: Units) -> Facts:
+    search = run.experiment.search
     label = STRATEGIES[search.strategy].label
     facts = [("Search", f"{label}, seed {search.seed}, {run.measurements:,} measurements")]
     if estimate := run.estimate:
-        for name, dacs in space.blocks.items():
-            facts.append(
-                (name.capitalize(), " ".join(f"{value:>9}" for value in estimate.settings[dacs]))
-            )
-            if estimate.intervals:
-                spans = (f"{low}–{high}" for low, high in estimate.intervals[dacs])
-                facts.append(("  90 %", " ".join(f"{span:>9}" for span in spans)))
-            if estimate.time_constants:
-                taus = estimate.time_constants[dacs]
-                facts.append(("  τ in µs", " ".join(f"{tau:>9.3g}" for tau in taus)))
-    notes = [("Note", note) for note in run.notes]
+        facts += _kind_facts(run.experiment, estimate, units)
+        facts.append(("EPSPs", f"in each compartment, for input {shown_input(run.experiment)}"))
+    for line in feature_lines(run, units):
+        facts.append((line.name, f"{_columns(line.found)}  {line.unit}"))
+        facts += [("  target", _columns(line.wanted))] if line.wanted else []
     return [
         *facts,
-        *validation_facts(run.experiment, run.validation),
+        *validation_facts(run.experiment, run.validation, units),
         ("Verdict", run.verdict),
-        *notes,
+        *(("Note", note) for note in run.notes),
     ]
 
 
-def _sweep_facts(sweep: Sweep) -> Facts:
+def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Facts:
+    space, taus, facts = experiment.neuron.space, estimate.time_constants, Facts()
+    in_cell = (
+        units.scaling.cell_values(experiment, estimate.settings, taus) if units.scaling else None
+    )
+    for kind in space.kinds:
+        dacs = space.blocks[kind.name]
+        facts.append((kind.name.capitalize(), _columns(estimate.settings[dacs])))
+        if estimate.intervals:
+            facts.append(("  90 %", _columns(f"{a}–{b}" for a, b in estimate.intervals[dacs])))
+        if kind in space.automatic:
+            modes = (
+                each.mode.replace("multiplication", "multipl.") for each in space.parameters[dacs]
+            )
+            facts.append(("  mode", _columns(modes)))
+        if in_cell is not None and (unit := CELL_UNITS[kind.quantity]):
+            facts.append((f"  in {unit}", _columns(map(number, in_cell[dacs]))))
+        elif taus and any(taus[dacs]):
+            facts.append(("  τ in µs", _columns(map(number, taus[dacs]))))
+    return facts + ([("Values", values_origin(estimate))] if units.scaling else [])
+
+
+def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
     facts = [("Grid", f"{len(sweep.leak)} leaks × {len(sweep.coupling)} couplings")]
     lengths, heights, fitness = sweep.maps()
+    lengths, heights = lengths * units.length.factor, heights * units.voltage.factor
     if np.isfinite(fitness).any():
         row, column = np.unravel_index(np.nanargmin(fitness), fitness.shape)
         facts += [
-            ("λ", f"{np.nanmin(lengths):.3g} to {np.nanmax(lengths):.3g} compartments"),
-            ("h_00", f"{np.nanmin(heights):.4g} to {np.nanmax(heights):.4g} ADC steps"),
+            ("λ", f"{np.nanmin(lengths):.3g} to {np.nanmax(lengths):.3g} {units.length.name}"),
+            ("h_00", f"{np.nanmin(heights):.4g} to {np.nanmax(heights):.4g} {units.voltage.name}"),
             ("Fittest", f"leak {sweep.leak[row]}, coupling {sweep.coupling[column]}"),
         ]
     return facts
 
 
-def _sample_facts(result: Samples) -> Facts:
+def _sample_facts(result: Samples, units: Units) -> Facts:
     facts: Facts = []
     site = result.experiment.neuron.input_site
     for sample in result.samples:
-        facts += [
-            ("Sample", f"{sample.label}, measured {len(sample.lengths):,}×"),
-            ("Settings", " ".join(map(str, sample.settings))),
-        ]
+        facts.append(("Sample", f"{sample.label}, measured {len(sample.lengths):,}×"))
+        facts += _kind_facts(
+            result.experiment, Estimate(tuple(sample.settings.tolist()), ()), units
+        )
         found = statistics(result.experiment, sample)
         if sample.validation and sample.judged_by:
             facts += [("Target", target_text(sample.judged_by))]
         facts += [
-            ("λ", length_text(result.experiment, found.length, found.length_sd)),
-            ("h_00", f"{plus_minus(found.heights[site], found.height_sd, 4)} ADC steps"),
-            ("Fading", " ".join(f"{height:.1f}" for height in found.heights)),
+            ("λ", length_text(result.experiment, found.length, found.length_sd, units)),
+            ("h_00", amount(found.heights[site], units.voltage, found.height_sd)),
+            fading(found.heights, units),
         ]
         if found.outliers:
             facts.append(("Outliers", f"{found.outliers:,} amplitudes, left out of these figures"))

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _settings_option = click.option(
     "--settings",
     metavar="DACS",
-    help="One value, LEAK,COUPLING, or one for each DAC. Default: a solution's, or 511.",
+    help="One value, LEAK,COUPLING, one for each kind that the neuron has, or one for each DAC, "
+    "kind after kind. Default: a solution's, or the untuned values.",
 )
 _spikes_option = field_option("--spikes", "protocol.spikes", type=int)
 
@@ -78,6 +79,7 @@ def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> N
 @field_option("--input", "neuron.input_site", type=int)
 @_spikes_option
 @out_option("The data (.csv)")
+@options.units_option
 @options.seed_option
 @options.backend_options
 def traces(
@@ -91,23 +93,25 @@ def traces(
 ) -> None:
     """Record the EPSPs of every compartment."""
     from dendrotune.files.kinds import Kind
+    from dendrotune.report.scaling import units_of
     from dendrotune.runs.record import RecordJob
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import origin_facts, print_facts
+    from dendrotune_desktop.cli.summary import closing_facts, fading, origin_facts, print_facts
 
     changes = {"neuron.input_site": input_site, "protocol.spikes": spikes, "search.seed": seed}
     job = RecordJob(*_subject(source, settings, changes, backend))
     check_outputs(outs, {".csv": Kind.PLOT_DATA})
     recording = drive(job)
     assert recording.amplitudes is not None
-    heights = " ".join(f"{height:.1f}" for height in recording.amplitudes)
-    print_facts([*origin_facts(recording), ("Fading", f"{heights} ADC steps")])
+    units = units_of(recording, options.chosen_units())
+    heights = fading(recording.amplitudes, units)
+    print_facts([*origin_facts(recording), heights, *closing_facts(recording, units)])
     for path in outs:
         start_drawing()
         from dendrotune_desktop.plots.export import save_figure
         from dendrotune_desktop.plots.traces import Look, TracesFigure
 
-        save_figure(TracesFigure, Look(recording), path)
+        save_figure(TracesFigure, Look(recording), path, units.system)
         print_facts([("Saved", str(path))])
 
 
@@ -117,6 +121,7 @@ def traces(
 @click.option("--repeats", type=int, default=1, show_default=True, help="How many measurements.")
 @_spikes_option
 @out_option("The data (.json, .csv)")
+@options.units_option
 @options.seed_option
 @options.journal_option
 @options.backend_options
@@ -144,6 +149,7 @@ def measure(
 @_settings_option
 @click.option("--repeats", type=int, default=1000, show_default=True, help="Of each kind.")
 @out_option("The data (.csv)")
+@options.units_option
 @options.seed_option
 @options.journal_option
 @options.backend_options
@@ -170,6 +176,7 @@ def variation(
 @target_options
 @options.journal_option
 @out_option("The data (.json, .csv)")
+@options.units_option
 @options.seed_option
 @options.backend_options
 def sweep(
@@ -199,6 +206,7 @@ def sweep(
 @click.argument("solutions", type=PATH, nargs=-1, required=True)
 @click.option("--repeats", type=int, default=100, show_default=True, help="For each solution.")
 @out_option("The data (.csv)")
+@options.units_option
 @options.journal_option
 @options.backend_options
 def validate(

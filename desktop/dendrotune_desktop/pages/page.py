@@ -18,7 +18,7 @@ from dendrotune_desktop.widgets.controls import (
     column,
     commit_typing,
 )
-from dendrotune_desktop.wording import cost
+from dendrotune_desktop.wording import Cost
 
 
 class MeasuringPage(QWidget):
@@ -48,10 +48,8 @@ class MeasuringPage(QWidget):
         same = shown.experiment.asks_the_same(self.session.document.experiment, with_target)
         return not (same and self.session.backend.matches(shown.backend))
 
-    def expected(self) -> tuple[int, float]:
-        """Measurements and seconds."""
-        job = self.spec().build(self.session.backend.choice)
-        return job.planned, job.seconds
+    def expected(self) -> Cost:
+        return Cost.of(self.spec().build(self.session.backend.choice))
 
     def start(self) -> None:
         commit_typing()
@@ -66,7 +64,7 @@ class MeasuringPage(QWidget):
             return
         problem, text = self.session.readiness.obstacle, ""
         try:
-            text = "" if problem else cost(*self.expected())
+            text = "" if problem else str(self.expected())
         except InputError as error:
             problem = str(error)
         self.start_button.setEnabled(self.session.readiness.can_start and not problem)

@@ -14,6 +14,7 @@ from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, SpinBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.wording import Cost
 
 
 class StudyPage(MeasuringPage):
@@ -61,15 +62,14 @@ class StudyPage(MeasuringPage):
             random_targets=self.random_targets.isChecked(),
         )
 
-    def expected(self) -> tuple[int, float]:
+    def expected(self) -> Cost:
         """From the first two rounds: listing thousands of runs here would stall the window."""
         if not self._ticked():
             raise InputError("tick at least one strategy")
         spec, choice = self.spec(), self.session.backend.choice
-        one, two = (replace(spec, seeds=seeds, chips=1).build(choice) for seeds in (1, 2))
+        one, two = (Cost.of(replace(spec, seeds=seeds, chips=1).build(choice)) for seeds in (1, 2))
         later = self.seeds.value() * self._chips() - 1
-        planned = one.planned + later * (two.planned - one.planned)
-        return planned, one.seconds + later * (two.seconds - one.seconds)
+        return Cost._make(a + later * (b - a) for a, b in zip(one, two, strict=True))
 
     def start(self) -> None:
         self.shown.setCurrentIndex(int(len(self._ticked()) > 1))

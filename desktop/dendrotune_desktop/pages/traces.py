@@ -51,7 +51,7 @@ class TracesPage(SolutionPage):
         for line, kind in enumerate(KINDS.values()):
             name = f"All {kind.name}s"
             slider, box = Slider(name, kind.highest), SpinBox(name, 0, kind.highest)
-            slider.setPageStep(64)
+            slider.setPageStep((kind.highest + 2) // 16)
             self.rows[kind.name] = Label(name), slider, box
             for place, widget in enumerate(self.rows[kind.name]):
                 grid.addWidget(widget, line, place)
@@ -98,6 +98,7 @@ class TracesPage(SolutionPage):
             experiment.target,
             session.backend.choice,
             session.drawn.settings.tolist(),
+            session.drawn.modes,
         )
         if not session.readiness.instant or session.readiness.obstacle:
             super().refresh()
@@ -153,10 +154,10 @@ class TracesPage(SolutionPage):
                 session.messages.say("The shown amplitudes are now the target")
 
     def _enable(self) -> None:
-        tree = self.session.document.experiment.neuron.tree
+        space = self.session.document.experiment.neuron.space
         self.keep.setEnabled(self.recording is not None)
         self.use.setEnabled(
-            self.recording is not None and self.recording.experiment.neuron.tree == tree
+            self.recording is not None and self.recording.experiment.neuron.space.has_rows_of(space)
         )
 
     def _draw(self) -> None:

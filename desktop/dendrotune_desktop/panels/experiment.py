@@ -8,6 +8,8 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 
 from dendrotune.backends.pynn.bss2 import chip_seconds
 from dendrotune.experiment import Experiment, Search, Target
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.reshape import plausible_model
 from dendrotune.experiment.sources import (
     Amplitudes,
     Dendrite,
@@ -22,6 +24,7 @@ from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS, STRATEGIES
 from dendrotune.search.base import planned_measurements, reference_repeats
 from dendrotune_desktop.panels.backend import BackendRows
+from dendrotune_desktop.panels.target_editors import FeaturesEditor, ModelEditor, TunedKinds
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.navigation import Navigation
@@ -29,6 +32,7 @@ from dendrotune_desktop.widgets.controls import (
     MUTED,
     ComboBox,
     Label,
+    LineEdit,
     button,
     column,
     row,
@@ -98,13 +102,19 @@ class ExperimentPanel(QWidget):
             lambda e: _is(Numbers, Dendrite)(e) and e.target.aim.needs_height,
         )
         form.add_field("target.reference", _is(Reference), empty=str(DAC_MIDDLE))
-        form.add_field("target.repeats", _is(Reference))
+        form.add_field("target.repeats", _is(Reference), empty="as needed")
+        self.model, self.features = ModelEditor(self._document), FeaturesEditor(self._document)
+        form.add_row("", self.model, _is(PassiveModel), key="target.model")
         form.add_row("", self.target_summary, lambda e: not _is(Numbers)(e))
         form.add_field(
             "target.shape_only", lambda e: _is(Amplitudes, Reference)(e) or e.target.shape_only
         )
         form.add_field("target.fit", lambda e: e.target.aim.fits_length)
+        self.tuned = TunedKinds(self._document, self._messages)
+        form.add_row("Tune", self.tuned)
         form.add_field("neuron.genes")
+        form.add_field("target.speed_up")
+        form.add_row("", self.features)
         form.add_field("name")
         return form
 
@@ -113,7 +123,7 @@ class ExperimentPanel(QWidget):
         form.add_field("search.strategy", choices={name: name for name in STRATEGIES})
         self.advice = Label(tone=MUTED, wrap=True)
         form.add_row("", self.advice)
-        general = {"seed": "random", "budget": "automatic", "validations": ""}
+        general = {"seed": "random", "budget": "automatic", "validations": "as needed"}
         own = [name for name in Search.model_fields if name not in ("strategy", "start", *general)]
         for name in (*general, *own):
             shown = partial(lambda name, e: e.search.reads(name), name)
@@ -133,6 +143,8 @@ class ExperimentPanel(QWidget):
             form.add_field(f"neuron.{key}")
         for key in ("spikes", "sources", "weight"):
             form.add_field(f"protocol.{key}")
+        for key in ("mv_per_step", "compartment_pf"):
+            form.add_field(f"target.{key}", empty="automatic")
         return form
 
     def _refresh(self) -> None:
@@ -140,6 +152,9 @@ class ExperimentPanel(QWidget):
         self.presets.select(next((n for n, e in self._presets.items() if e == experiment), None))
         self.kind.select(experiment.target.basis.tag)
         self.target_summary.setText(_target_summary(experiment))
+        speed_up = self.target.editors["target.speed_up"]
+        assert isinstance(speed_up, LineEdit)
+        speed_up.setPlaceholderText(f"{experiment.speed_up:g}, automatic")
         self._show_chip_times(experiment)
         self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
 
@@ -186,6 +201,9 @@ class ExperimentPanel(QWidget):
         changes = {f"target.{key}": getattr(defaults, key) for key in keys}
         if source is Reference:
             changes["target.reference"] = (DAC_MIDDLE,)
+        elif source is PassiveModel:
+            changes["target.model"] = plausible_model(experiment.neuron.tree)
+            changes["target.objective"] = "traces"
         elif issubclass(source, SourceTable):
             changes[f"target.{source.tag}"] = {}
         elif experiment.target.aim.needs_table:

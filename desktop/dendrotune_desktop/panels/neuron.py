@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractSpinBox, QFrame, QToolButton, QWidget
 
@@ -11,6 +11,7 @@ from dendrotune import limits
 from dendrotune.chip.wiring import wiring_problem
 from dendrotune.experiment import Experiment, reshape
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
 from dendrotune_desktop.state.backend import ChosenBackend
@@ -21,6 +22,7 @@ from dendrotune_desktop.widgets.controls import (
     BAD,
     MUTED,
     CheckBox,
+    ComboBox,
     Label,
     SpinBox,
     column,
@@ -41,7 +43,7 @@ class NeuronPanel(QWidget):
         self._messages = services.messages
         self.canvas = NeuronCanvas(document, drawn, services.appearance)
         self._drawn = self.canvas.tree
-        self._spans_before_locking: dict[tuple[Tree, int], tuple[int, int]] = {}
+        self._spans_before_locking: dict[tuple[Tree, str], tuple[int, int]] = {}
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self._area = scrolling(self.canvas)
         self._area.setFrameShape(QFrame.Shape.StyledPanel)
@@ -56,6 +58,11 @@ class NeuronPanel(QWidget):
                 ("Input", "I", "Make the selected compartment the input site", self._make_input),
             )
         }
+        self.kind = ComboBox("Kind of the values under the compartments")
+        self.kind.setSizeAdjustPolicy(ComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.kind.setToolTip("The kind of parameter that is shown and edited (K)")
+        self.kind.activated.connect(self._choose_kind)
+        self._action("Next Kind", "K", self._next_kind)
         self.name = Label()
         self.name.setMinimumWidth(self.fontMetrics().horizontalAdvance("Link 00–00"))
         self.value = SpinBox("Value of the selected DAC", 0, DAC_MAX)
@@ -67,11 +74,13 @@ class NeuronPanel(QWidget):
         self.lock.setToolTip("Keep this DAC at its value during searches (L)")
         self._action("Lock", "L", self.lock.click)
         self.wiring = Label(wrap=True)
+        last = row(self.kind, self.wiring)
+        last.setStretch(1, 1)
         column(
             self._area,
             row("n", self.count, None, *self.buttons.values()),
             row(self.name, self.value, "in", self.lowest, "–", self.highest, None, self.lock),
-            self.wiring,
+            last,
             parent=self,
             margin=6,
         )
@@ -108,6 +117,11 @@ class NeuronPanel(QWidget):
             self._drawn = tree
             QTimer.singleShot(20, self, self._ask_for_room)
         self.count.show_value(tree.size)
+        self.kind.clear()
+        for kind in self.canvas.space.kinds:
+            if not kind.is_of_links:
+                self.kind.addItem(kind.name.capitalize(), kind.name)
+        self.kind.setVisible(self.kind.count() > 1)
         for text in ("Add", "Branch"):
             self.buttons[text].defaultAction().setEnabled(tree.size < limits.COMPARTMENTS)
         self.buttons["Remove"].defaultAction().setEnabled(tree.size > 2)
@@ -131,12 +145,27 @@ class NeuronPanel(QWidget):
 
     def _show_selected(self) -> None:
         lower, upper = self._span()
-        self.name.setText(self.canvas.parameter.label.replace("coupling", "link").capitalize())
+        parameter = self.canvas.parameter
+        name = parameter.label.replace("coupling", "link").replace("capacitance", "cap.")
+        self.name.setText(name.replace("synapse", "syn.").capitalize())
+        self.kind.select(self.canvas.kind.name)
+        for box in (self.value, self.lowest, self.highest):
+            with QSignalBlocker(box):
+                box.setRange(parameter.kind.lowest, parameter.kind.highest)
+            box.setToolTip(f"{box.accessibleName()}: {box.minimum()} to {box.maximum()}")
         self.lock.setChecked(lower == upper)
         for box, value in ((self.lowest, lower), (self.highest, upper)):
             box.show_value(value)
             box.setEnabled(lower != upper)
         self._show_value()
+
+    def _choose_kind(self) -> None:
+        kind = KINDS[self.kind.currentData()]
+        self.canvas.select(self.canvas.space.index(kind, self.canvas.compartment))
+
+    def _next_kind(self) -> None:
+        self.kind.setCurrentIndex((self.kind.currentIndex() + 1) % self.kind.count())
+        self._choose_kind()
 
     def _show_value(self) -> None:
         if self.canvas.selected < len(self._dacs.settings):
@@ -174,9 +203,14 @@ class NeuronPanel(QWidget):
         self._change(lambda experiment: experiment.edited(site), "Move input")
 
     def _set_span(self, span: tuple[int, int], text: str) -> None:
-        ranges = dict(self._document.experiment.neuron.ranges)
-        ranges[self.canvas.parameter.name] = span
-        kept = {name: each for name, each in ranges.items() if each != (0, DAC_MAX)}
+        neuron, name, kind = (
+            self._document.experiment.neuron,
+            self.canvas.parameter.name,
+            self.canvas.parameter.kind,
+        )
+        kept = neuron.ranges | {name: span}
+        if span == (kind.lowest, kind.highest) and kind.name in neuron.tune:
+            del kept[name]
         self._change(lambda experiment: experiment.edited({"neuron.ranges": kept}), text)
 
     def _narrow(self) -> None:
@@ -185,14 +219,14 @@ class NeuronPanel(QWidget):
     def _toggle_lock(self, locked: bool) -> None:
         self.value.interpretText()
         value = self.value.value()
-        dac = (self.canvas.tree, self.canvas.selected)
+        dac = (self.canvas.tree, self.canvas.parameter.name)
         if locked:
             self._spans_before_locking[dac] = self._span()
             self._set_span((value, value), "Lock")
         else:
+            kind = self.canvas.parameter.kind
             self._set_span(
-                self._spans_before_locking.get(dac, (0, self.canvas.parameter.kind.highest)),
-                "Unlock",
+                self._spans_before_locking.get(dac, (kind.lowest, kind.highest)), "Unlock"
             )
 
     def _set_value(self, value: int) -> None:

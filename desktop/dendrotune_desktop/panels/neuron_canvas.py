@@ -37,13 +37,15 @@ class NeuronCanvas(QWidget):
         super().__init__()
         self.selected = 0
         """A DAC's index."""
+        self.kind = LEAK
+        """Whose values stand under the compartments."""
         self._document, self._drawn, self._appearance = document, drawn, appearance
         self._centres: list[QPointF] = []
         self._laid_out_for: tuple[Tree, QSize] | None = None
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Neuron")
         self.setToolTip(
-            "Leak values stand under the compartments, coupling values over the links.\n"
+            "Values of the chosen kind stand under the compartments, couplings over the links.\n"
             "Arrow keys select; type a number to set it."
         )
         self._document.changed.connect(self._lay_out)
@@ -68,10 +70,12 @@ class NeuronCanvas(QWidget):
         return self.parameter.site
 
     def select_compartment(self, compartment: int) -> None:
-        self.select(self.space.index(LEAK, compartment))
+        self.select(self.space.index(self.kind, compartment))
 
     def select(self, dac: int) -> None:
         self.selected = min(dac, len(self.space) - 1)
+        if not self.parameter.kind.is_of_links:
+            self.kind = self.parameter.kind
         self.setAccessibleDescription(self.parameter.label)
         self.selection_changed.emit()
         self.update()
@@ -97,15 +101,20 @@ class NeuronCanvas(QWidget):
         self.update()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        gaps = [
-            (self.centre_of(dac) - event.position()).manhattanLength()
-            for dac in range(len(self.space))
-        ]
-        if min(gaps) < 3 * _RADIUS:
-            self.select(gaps.index(min(gaps)))
+        gaps = {
+            dac: (self.centre_of(dac) - event.position()).manhattanLength()
+            for dac in sorted(self._shown())
+        }
+        if gaps[nearest := min(gaps, key=gaps.__getitem__)] < 3 * _RADIUS:
+            self.select(nearest)
+
+    def _shown(self) -> list[int]:
+        """The DACs whose values are drawn, in the order met along the neuron."""
+        space = self.space
+        return [dac for dac in space.along if space.parameters[dac].kind in (self.kind, COUPLING)]
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        order, key = self.space.along, Qt.Key
+        order, key = self._shown(), Qt.Key
         steps = {
             key.Key_Left: -1,
             key.Key_Right: 1,
@@ -126,6 +135,10 @@ class NeuronCanvas(QWidget):
         tree, room = self.tree, (parent or self).size()
         width = room.width()
         self.selected = min(self.selected, len(self.space) - 1)
+        if self.kind not in self.space.kinds:
+            self.kind = LEAK
+        if self.parameter.kind not in (self.kind, COUPLING):
+            self.selected = self.space.index(self.kind, self.compartment)
         if (tree, room) != self._laid_out_for:
             self._laid_out_for = (tree, room)
             fitting = (width - 2 * _MARGIN) // _COLUMN + 1
@@ -176,8 +189,8 @@ class NeuronCanvas(QWidget):
 
     def _paint_compartment(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
         theme, colour = self._appearance.theme, self._appearance.theme.series(compartment)
-        dac = self.space.index(LEAK, compartment)
-        strength = self._drawn.settings[dac] / DAC_MAX
+        dac = self.space.index(self.kind, compartment)
+        strength = self._drawn.settings[self.space.index(LEAK, compartment)] / DAC_MAX
         painter.setPen(QPen(QColor(colour), 1 + 3 * strength, c=Qt.PenCapStyle.FlatCap))
         painter.drawLine(centre, centre + QPointF(0, _RADIUS + 7))
         painter.setPen(QPen(QColor(colour), 1.4))

@@ -8,16 +8,19 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from dendrotune import limits
 from dendrotune.notes import Advice
 from dendrotune.registry import STRATEGIES, backend_entry
+from dendrotune.report.responses import shown_input
+from dendrotune.report.scaling import units_of
 from dendrotune.results import Estimate, Run
 from dendrotune.runs.connection import Check
 from dendrotune.runs.specs import CrossCheckSpec
 from dendrotune.runs.warm_start import starting_from
+from dendrotune.units import CELL_UNITS, Units
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.jobs import Jobs
-from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.state.results import ShownResults
+from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     MUTED,
     PLAIN,
@@ -30,7 +33,16 @@ from dendrotune_desktop.widgets.controls import (
     verdict_tone,
 )
 from dendrotune_desktop.widgets.text_table import TextTable
-from dendrotune_desktop.wording import step_name, validation_facts
+from dendrotune_desktop.wording import (
+    feature_lines,
+    hardware_text,
+    number,
+    step_name,
+    validation_facts,
+    values_origin,
+)
+
+_MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
 
 
 class SolutionPanel(QWidget):
@@ -42,17 +54,20 @@ class SolutionPanel(QWidget):
         document: Document,
         jobs: Jobs,
         readiness: Readiness,
-        messages: Messages,
+        services: Services,
     ) -> None:
         super().__init__()
         self._results, self._document = results, document
-        self._jobs, self._messages = jobs, messages
+        self._jobs, self._messages, self._appearance = jobs, services.messages, services.appearance
         self.verdict = Label(wrap=True).bold()
         self.facts, self.origin = Label(wrap=True), Label(tone=MUTED, wrap=True)
         for label in (self.verdict, self.facts, self.origin):
             label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.table = TextTable("DAC values of the solution")
-        self.table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.features = TextTable("Features of the solution's EPSPs")
+        self.scaling = Label(tone=MUTED, wrap=True)
+        for table in (self.table, self.features):
+            table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.export = button(
             "Export…", self.export_wanted.emit, "JSON, CSV or a PyNN script (Ctrl+E)"
         )
@@ -70,10 +85,20 @@ class SolutionPanel(QWidget):
         buttons.setContentsMargins(8, 0, 8, 6)
         buttons.setSpacing(4)
         content = QWidget()
-        parts = (self.verdict, self.facts, self.apply, self.table, self.origin, None)
+        parts = (
+            self.verdict,
+            self.facts,
+            self.origin,
+            self.scaling,
+            self.apply,
+            self.table,
+            self.features,
+            None,
+        )
         column(*parts, parent=content, margin=8)
         column(scrolling(content), buttons, parent=self)
         self._results.run_changed.connect(self._refresh)
+        self._appearance.changed.connect(self._refresh)
         readiness.changed.connect(self._enable)
         self._refresh()
 
@@ -82,39 +107,67 @@ class SolutionPanel(QWidget):
         estimate = run.estimate_at(step) if run else None
         self._enable()
         self.table.setVisible(estimate is not None)
+        self.features.setVisible(
+            estimate is not None and run is not None and run.status != "running"
+        )
+        self.scaling.tell("")
         if run is None:
             self.verdict.tell("No solution yet", PLAIN)
             self.facts.tell("Press Run (Ctrl+R), or select a past run.")
             self.origin.tell("")
             return
         search = run.experiment.search
+        units = units_of(run, self._appearance.units, step, shown_input(run.experiment))
         if step < len(run.generations) - 1:
             self.verdict.tell(f"{step_name(run)} {step}: its best, not validated.", PLAIN)
             self.facts.tell("")
         else:
             self.verdict.tell(run.verdict, verdict_tone(run.validation))
             facts = [
-                f"{name} {text}." for name, text in validation_facts(run.experiment, run.validation)
+                f"{name} {text}."
+                for name, text in validation_facts(run.experiment, run.validation, units)
             ]
             self.facts.tell("\n".join([*facts, *run.notes]) if run.status != "running" else "")
+        spent = "; ".join(filter(None, [f"{run.measurements:,} measurements", hardware_text(run)]))
         self.origin.tell(
             f"{run.backend.origin}. {STRATEGIES[search.strategy].label}, seed {search.seed}, "
-            f"{run.measurements:,} measurements."
+            f"{spent}."
         )
         if estimate:
-            self._fill_table(run, estimate)
+            self._fill_table(run, estimate, units)
+            if units.scaling:
+                self.scaling.tell(f"{units.scaling.statement}. {values_origin(estimate)}.")
+            if run.status != "running":
+                self._fill_features(run, units, step)
 
-    def _fill_table(self, run: Run, estimate: Estimate) -> None:
-        space = run.experiment.neuron.space
+    def _fill_table(self, run: Run, estimate: Estimate, units: Units) -> None:
+        space, taus = run.experiment.neuron.space, estimate.time_constants
         columns = {"DAC": [label.replace("coupling", "link") for label in space.labels]}
         columns["Value"] = [str(value) for value in estimate.settings]
+        if space.automatic:
+            columns["Mode"] = [_MODES.get(each.mode, each.mode) for each in space.parameters]
+        if units.scaling:
+            values = units.scaling.cell_values(run.experiment, estimate.settings, taus)
+            names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)
+            columns["Cell"] = [
+                f"{number(x)} {unit}" if unit else "" for x, unit in zip(values, names, strict=True)
+            ]
         if estimate.intervals:
             columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
-        if estimate.time_constants:
-            columns["τ (µs)"] = [f"{tau:.3g}" for tau in estimate.time_constants]
-        rows = [[values[dac] for values in columns.values()] for dac in space.along]
-        self.table.show_rows(list(columns), rows)
-        self.table.setFixedHeight(self.table.full_height())
+        if taus and not units.scaling:
+            columns["τ (µs)"] = [number(tau) if tau else "" for tau in taus]
+        order = space.along if len(space.kinds) == 2 else range(len(space))
+        _fill(self.table, list(columns), [[x[dac] for x in columns.values()] for dac in order])
+
+    def _fill_features(self, run: Run, units: Units, step: int) -> None:
+        lines, rows = feature_lines(run, units, step), []
+        for line in lines:
+            rows.append([line.name, line.unit.removeprefix("ADC "), ""])
+            wanted = line.wanted or [""] * len(line.found)
+            rows += [[f"  at {i}", *x] for i, x in enumerate(zip(line.found, wanted, strict=True))]
+        titles = [f"Input {shown_input(run.experiment)}", "Found", "Target"]
+        shown = 3 if any(line.wanted for line in lines) else 2
+        _fill(self.features, titles[:shown], [each[:shown] for each in rows])
 
     def _enable(self) -> None:
         run, idle = self._results.run, not self._jobs.busy
@@ -173,3 +226,8 @@ class SolutionPanel(QWidget):
 
     def _show_check(self, check: Check) -> None:
         self._messages.show(Notice(check.summary) if check.summary else None)
+
+
+def _fill(table: TextTable, titles: list[str], rows: list[list[str]]) -> None:
+    table.show_rows(titles, rows)
+    table.setFixedHeight(table.full_height())

@@ -8,12 +8,15 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtWidgets import QGraphicsGridLayout
 
+from dendrotune.units import Unit
 from dendrotune_desktop.plots.header import Header, plot_font
 from dendrotune_desktop.plots.ticks import Ticks, linear_ticks, log_ticks
 from dendrotune_desktop.theme import Theme
 
 Scale = Literal["linear", "whole", "log"]
 Span = tuple[float, float]
+Measure = str | tuple[str, Unit]
+"""An axis's label. With a unit, it shows in that one what is drawn in the chip's."""
 LOG_FLOOR = 1e-6
 """Where a logarithmic axis shows zero."""
 
@@ -23,6 +26,8 @@ class Axis:
         theme, pen_scale = axes.theme, axes.pen_scale
         self.scale = scale
         self.blank = False
+        self.factor = 1.0
+        """From what is drawn to what the ticks say."""
         self.named_ticks: Callable[[float, float, float], Ticks] | None = None
         """Takes the visible bounds and the pixels between them."""
         self._theme, self._view, self._vertical = theme, view, side == "left"
@@ -36,7 +41,12 @@ class Axis:
         self.item.label.setFont(plot_font())
         self.item.linkToView(view)
 
-    def set_label(self, label: str) -> None:
+    def set_label(self, measure: Measure) -> None:
+        label, self.factor = (
+            (measure, 1.0)
+            if isinstance(measure, str)
+            else (f"{measure[0]} ({measure[1].name})", measure[1].factor)
+        )
         if label != self.label:
             self.label = label
             self.item.setLabel(html.escape(label), color=self._theme.text)
@@ -65,9 +75,12 @@ class Axis:
         elif self.named_ticks:
             ticks = self.named_ticks(low, high, pixels)
         elif self.scale == "log":
-            ticks = log_ticks(low, high, most)
+            shift = float(np.log10(self.factor))
+            ticks = [(at - shift, text) for at, text in log_ticks(low + shift, high + shift, most)]
         else:
-            ticks = linear_ticks(low, high, most, whole=self.scale == "whole")
+            whole = self.scale == "whole" and self.factor == 1
+            found = linear_ticks(low * self.factor, high * self.factor, most, whole)
+            ticks = [(at / self.factor, text) for at, text in found]
         if ticks != self._ticks:
             self._ticks = ticks
             self.item.setTicks([ticks])

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QApplication
 from dendrotune.errors import InputError
 from dendrotune.files.disk import write_csv, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable, table_kind
+from dendrotune.units import System
 from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.theme import LIGHT
 
@@ -21,21 +22,23 @@ _SCREEN_DPI, _PNG_DPI = 96, 300
 Write = Callable[[], None]
 
 
-def save_figure(kind: type[Figure[D]], data: D, path: Path) -> None:
-    *_, write = export_steps(kind, data, path)
+def save_figure(kind: type[Figure[D]], data: D, path: Path, system: System = "chip") -> None:
+    *_, write = export_steps(kind, data, path, system)
     assert write is not None
     write()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 def export_steps(
-    kind: type[Figure[D]], data: D | None, path: Path
+    kind: type[Figure[D]], data: D | None, path: Path, system: System = "chip"
 ) -> Generator[Write | None, None, None]:
     """Pauses between stages, so that a window stays live. The last yield needs no GUI thread."""
     suffix = path.suffix.lower()
     if suffix not in (".png", ".svg", ".pdf", ".csv"):
         raise InputError(f"cannot write {path}: its name must end in .png, .svg, .pdf or .csv")
-    figure = kind(LIGHT, _PNG_DPI / _SCREEN_DPI if suffix == ".png" else 1, for_print=True)
+    figure = kind(
+        LIGHT, _PNG_DPI / _SCREEN_DPI if suffix == ".png" else 1, for_print=True, system=system
+    )
     try:
         yield None
         size = QSize(*kind.print_size)

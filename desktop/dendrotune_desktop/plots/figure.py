@@ -8,10 +8,15 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGraphicsGridLayout
 
+from dendrotune.experiment import Experiment
+from dendrotune.report.scaling import units_of
+from dendrotune.results import Snapshot
+from dendrotune.units import System, Units
 from dendrotune_desktop.plots.axes import Scale
 from dendrotune_desktop.plots.header import Header
 from dendrotune_desktop.plots.panel import Panel, Series
 from dendrotune_desktop.theme import Theme
+from dendrotune_desktop.wording import hardware_text
 
 D = TypeVar("D")
 Rows = Iterator[Sequence[object]]
@@ -24,7 +29,10 @@ class Figure(ABC, Generic[D]):
     """At 96 to the inch; 680 is a journal's two columns."""
     data: D | None = None
 
-    def __init__(self, theme: Theme, pen_scale: float, for_print: bool = False) -> None:
+    def __init__(
+        self, theme: Theme, pen_scale: float, for_print: bool = False, system: System = "chip"
+    ) -> None:
+        self.system, self.units, self._remarks = system, Units(), list[str]()
         self.theme, self.for_print, self._pen_scale = theme, for_print, pen_scale
         self.panels: list[Panel] = []
         self.source = ""
@@ -63,10 +71,19 @@ class Figure(ABC, Generic[D]):
         return panel
 
     def show(self, data: D | None, caption: bool = True) -> None:
-        self.data, self.source = data, ""
+        self.data, self.source, self._remarks = data, "", []
+        self.units = Units.of(Experiment(), self.system) if self.system == "cell" else Units()
         self.draw(data)
         if caption:
-            self._caption.set("", [], note=self.source)
+            self._caption.set("", [], note="; ".join(filter(None, [self.source, *self._remarks])))
+
+    def describe(self, result: Snapshot, step: int = -1, site: int | None = None) -> None:
+        """Takes the source, the units and the caption from the result that is drawn."""
+        self.source, self.units = result.backend.label, units_of(result, self.system, step, site)
+        self._remarks = [hardware_text(result)]
+        if self.units.scaling:
+            time, voltage = self.units.time.factor, self.units.voltage.factor
+            self._remarks.append(f"1 µs = {time:.3g} ms, 1 step = {voltage:.3g} mV")
 
     def rows(self) -> Rows:
         """The plotted data, as a table."""

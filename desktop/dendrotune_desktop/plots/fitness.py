@@ -11,7 +11,8 @@ from dendrotune.observe.objective import Objective
 from dendrotune.results import Run
 from dendrotune.runs.convergence import estimated_errors, fitness_history, noise_floor
 from dendrotune.search.base import planned_measurements
-from dendrotune_desktop.plots.axes import LOG_FLOOR, Span
+from dendrotune.units import Units
+from dendrotune_desktop.plots.axes import LOG_FLOOR, Measure, Span
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.theme import GREEN, VERMILION, translucent
@@ -54,10 +55,10 @@ def draw_noise(panel: Panel, noise: float | None, x: Span) -> None:
         panel.record("noise", x, (noise, noise))
 
 
-def fitness_label(run: Run) -> str:
+def fitness_label(run: Run, units: Units) -> Measure:
     if run.experiment.target.needs_measuring:
         return "Fitness"
-    return f"Fitness ({Objective(run.experiment).unit})"
+    return "Fitness", units.instead_of(Objective(run.experiment).unit)
 
 
 class FitnessFigure(Figure[Moment]):
@@ -75,6 +76,7 @@ class FitnessFigure(Figure[Moment]):
                 panel.hint("Press Run (Ctrl+R) to search." if data is None else "No scores yet.")
             return
         run, runs = data.run, (data.run, *data.others)
+        self.describe(run)
         self.source = "; ".join(dict.fromkeys(each.backend.label for each in runs))
         by_generation = all(step_name(each) == "Generation" for each in runs)
         histories = [fitness_history(each) for each in runs]
@@ -82,10 +84,10 @@ class FitnessFigure(Figure[Moment]):
         end = search.generations if by_generation else planned_measurements(search)
         end = max(1, end * (run.status == "running"), *(h[x_row].max(initial=0) for h in histories))
         noise, errors = noise_floor(run), estimated_errors(run)
-        same_unit = len({fitness_label(each) for each in runs}) == 1
+        same_unit = len({fitness_label(each, self.units) for each in runs}) == 1
         x_label = "Generation" if by_generation else "Measurements"
         with panel.frame(
-            "Fitness", x_label, fitness_label(run) if same_unit else "Fitness (mixed)"
+            "Fitness", x_label, fitness_label(run, self.units) if same_unit else "Fitness (mixed)"
         ):
             span = log_span([noise or np.nan, errors, *(history[2:] for history in histories)])
             panel.set_range((-0.02 * end, 1.02 * end), span)

@@ -82,7 +82,8 @@ class Header(QGraphicsWidget):
         painter.drawText(QPointF(0, baseline), title)
         painter.setFont(plot_font())
         painter.setPen(QColor(self._theme.muted))
-        painter.drawText(self.rect().adjusted(0, 0, -8, 0), Qt.AlignmentFlag.AlignRight, self._note)
+        note = self._metrics.elidedText(self._note, elide, self.size().width() - 8)
+        painter.drawText(self.rect().adjusted(0, 0, -8, 0), Qt.AlignmentFlag.AlignRight, note)
         for key, place in zip(self._keys, self._places, strict=True):
             _paint_mark(painter, key, place + QPointF(7, baseline - 4))
             painter.setPen(QColor(self._theme.text))

@@ -8,6 +8,7 @@ from dendrotune.files.export import sample_rows
 from dendrotune.observe.outliers import outliers
 from dendrotune.results import Samples
 from dendrotune.runs.comparison import Comparison, compare
+from dendrotune.units import Unit
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.panel import Panel
@@ -45,17 +46,18 @@ class VariationFigure(_SampleFigure):
     def draw(self, data: Samples | None) -> None:
         samples = data.samples if data else ()
         site = data.experiment.neuron.input_site if data else 0
-        self.source = data.backend.label if data else ""
+        if data:
+            self.describe(data)
         lengths = {sample.label: sample.lengths for sample in samples}
         heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
-        self._draw(self.panels[0], "Length constant", "λ (compartments)", lengths, (0.8, 1.4))
-        self._draw(self.panels[1], "Amplitude", "h_00 (ADC steps)", heights, (135, 160))
+        self._draw(self.panels[0], "Length constant", ("λ", self.units.length), lengths, (0.8, 1.4))
+        self._draw(self.panels[1], "Amplitude", ("h_00", self.units.voltage), heights, (135, 160))
 
     def _draw(
         self,
         panel: Panel,
         title: str,
-        label: str,
+        label: tuple[str, Unit],
         groups: dict[str, Floats],
         empty: tuple[float, float],
     ) -> None:
@@ -72,8 +74,9 @@ class VariationFigure(_SampleFigure):
                 counts = np.histogram(values, edges)[0]
                 colour = translucent(self.theme.series(number), 0.65)
                 panel.boxes(edges[:-1], edges[1:], 0, counts, colour)
-                sd = float(values.std(ddof=1)) if len(values) > 1 else None
-                panel.key(f"{name}: {plus_minus(values.mean(), sd, 4)}", colour, "block")
+                shown = values * label[1].factor
+                sd = float(shown.std(ddof=1)) if len(shown) > 1 else None
+                panel.key(f"{name}: {plus_minus(shown.mean(), sd, 4)}", colour, "block")
                 top = max(top, counts.max())
             panel.set_range((edges[0], edges[-1]), (0, 1.05 * top))
 
@@ -95,25 +98,26 @@ class ValidationFigure(_SampleFigure):
             axis.scale = "whole"
             axis.named_ticks = lambda low, high, pixels: linear_ticks(low, high, pixels / 24, True)
         comparison = compare(data) if data else None
-        unit = comparison.unit if comparison else "ADC steps"
+        if data:
+            self.describe(data)
+        unit, factor = self.units.instead_of(comparison.unit if comparison else "ADC steps")
         self.bar.set_visible(comparison is not None and n > _MOST_HISTOGRAMS)
         with panel.frame(f"Amplitudes ({unit})", "Input compartment", "Recorded compartment"):
             panel.set_range((-0.5, n - 0.5), (-0.5, n - 0.5))
             if data is None or comparison is None:
                 panel.hint("Run a search, then press Measure to check its solution.")
                 return
-            self.source = data.backend.label
             if n <= _MOST_HISTOGRAMS:
-                self._draw_histograms(comparison, n)
+                self._draw_histograms(comparison, n, factor)
             elif np.isfinite(comparison.difference).any():
                 reach = max(float(np.nanmax(np.abs(comparison.difference))), 1e-3)
                 area = QRectF(-0.5, -0.5, n, n)
                 panel.image(comparison.difference.T, area, (-reach, reach), self.bar.lookup)
-                self.bar.set((-reach, reach), f"Solutions − target ({unit})")
+                self.bar.set((-reach * factor, reach * factor), f"Solutions − target ({unit})")
             else:
                 panel.hint("This target has no amplitudes to compare with.")
 
-    def _draw_histograms(self, comparison: Comparison, n: int) -> None:
+    def _draw_histograms(self, comparison: Comparison, n: int, factor: float) -> None:
         panel, theme, bins = self.panel, self.theme, 22
         across = np.repeat(np.linspace(-0.45, 0.45, bins + 1), 2)
         outlines: list[list[tuple[Floats, Floats]]] = [[], []]
@@ -133,9 +137,8 @@ class ValidationFigure(_SampleFigure):
             for outline, share in zip(outlines, shares, strict=True):
                 outline.append((j + across, i + 0.45 - scale * np.r_[0, np.repeat(share, 2), 0]))
             if self.for_print or panel.view.width() / n > 75:
-                panel.text(
-                    j - 0.45, i - 0.47, f"{edges[0]:.0f} to {edges[-1]:.0f}", theme.muted, (0, 0)
-                )
+                ends = (f"{x:.0f}" if factor == 1 else f"{x * factor:.3g}" for x in edges[[0, -1]])
+                panel.text(j - 0.45, i - 0.47, " to ".join(ends), theme.muted, (0, 0))
         for outline, name, colour in zip(
             outlines, ("target", "solutions"), (theme.blue, VERMILION), strict=True
         ):

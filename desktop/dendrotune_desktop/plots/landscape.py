@@ -14,6 +14,7 @@ from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import OBJECTIVES
 from dendrotune.results import Run, Sweep
+from dendrotune.units import Unit
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.contours import Contours, joined
 from dendrotune_desktop.plots.figure import Figure, Rows
@@ -67,10 +68,13 @@ class LandscapeFigure(Figure[Terrain]):
         self._derived: tuple[Sweep, Floats, list[_Map | None]] | None = None
 
     def draw(self, data: Terrain | None) -> None:
+        if data:
+            self.describe(data.sweep)
         if data and not (self._derived and self._derived[0].rows is data.sweep.rows):
-            maps = data.sweep.maps()
-            self._derived = (data.sweep, maps, [_derive(data.sweep, maps, i) for i in self.maps])
-        self.source = data.sweep.backend.label if data else ""
+            factors = np.array([self._unit(data.sweep, i).factor for i in range(3)])
+            maps = data.sweep.maps() * factors[:, None, None]
+            derived = [_derive(data.sweep, maps, i, factors[i]) for i in self.maps]
+            self._derived = (data.sweep, maps, derived)
         for place, (which, panel, bar) in enumerate(
             zip(self.maps, self.panels, self.bars, strict=True)
         ):
@@ -81,10 +85,15 @@ class LandscapeFigure(Figure[Terrain]):
                     panel.set_range((0, DAC_MAX), (0, DAC_MAX))
                     panel.hint("Press Sweep." if data is None else "Not measured yet.")
                     continue
-                unit = f"Fitness ({Objective(data.sweep.experiment).unit})"
-                bar.set(shown.levels, ("λ (compartments)", "h_00 (ADC steps)", unit)[which])
+                symbol = ("λ", "h_00", "Fitness")[which]
+                bar.set(shown.levels, f"{symbol} ({self._unit(data.sweep, which).name})")
                 self._draw_map(panel, bar, data.sweep, shown, is_log=which == 2)
                 self._draw_runs(panel, data, place)
+
+    def _unit(self, sweep: Sweep, which: int) -> Unit:
+        if which < 2 or sweep.experiment.target.needs_measuring:
+            return (self.units.length, self.units.voltage, Unit(""))[which]
+        return self.units.instead_of(Objective(sweep.experiment).unit)
 
     def _draw_map(
         self, panel: Panel, bar: ColourBar, sweep: Sweep, shown: _Map, is_log: bool
@@ -159,7 +168,7 @@ def _rows(data: Terrain) -> Rows:
             yield *place, None, None, None, run.backend.label, point
 
 
-def _derive(sweep: Sweep, maps: Floats, which: int) -> _Map | None:
+def _derive(sweep: Sweep, maps: Floats, which: int, factor: float) -> _Map | None:
     values = maps[which]
     if not np.isfinite(values).any():
         return None
@@ -177,7 +186,7 @@ def _derive(sweep: Sweep, maps: Floats, which: int) -> _Map | None:
             x, y = found[0][len(found[0]) // 2]
             labels.append((x, y, text))
     objective = Objective(sweep.experiment)
-    target = (objective.length, objective.height)[which]
+    target = factor * (objective.length, objective.height)[which]
     has_target = np.isfinite(target) and (which == 0 or objective.follows_input)
     return _Map(
         values,

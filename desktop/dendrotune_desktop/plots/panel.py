@@ -13,7 +13,7 @@ from PySide6.QtGui import QColor, QPainterPath
 from PySide6.QtWidgets import QGraphicsPathItem
 
 from dendrotune.arrays import Floats
-from dendrotune_desktop.plots.axes import Axes, Scale
+from dendrotune_desktop.plots.axes import Axes, Measure, Scale
 from dendrotune_desktop.plots.header import LINE_STYLES, Key, Mark, plot_font
 from dendrotune_desktop.theme import Theme
 
@@ -32,7 +32,7 @@ class Panel(Axes):
         self._used: dict[str, int] = defaultdict(int)
 
     @contextmanager
-    def frame(self, title: str, x_label: str, y_label: str) -> Iterator[None]:
+    def frame(self, title: str, x_label: Measure, y_label: Measure) -> Iterator[None]:
         """What is not drawn again inside disappears."""
         self.title, self.series, self._keys = title, [], []
         self._used.clear()
@@ -50,7 +50,13 @@ class Panel(Axes):
         self._keys.append(Key(text, colour, mark))
 
     def record(self, name: str, x: ArrayLike, y: ArrayLike) -> None:
-        self.series.append((name, np.asarray(x, dtype=float), np.asarray(y, dtype=float)))
+        self.series.append(
+            (
+                name,
+                self.x.factor * np.asarray(x, dtype=float),
+                self.y.factor * np.asarray(y, dtype=float),
+            )
+        )
 
     def line(
         self,

@@ -8,7 +8,7 @@ from dendrotune.backends.base import CHIP_SECONDS
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
 from dendrotune.runs.convergence import fitness_history, noise_floor
-from dendrotune.runs.study.summary import by_strategy, error_name, error_quartiles, study_origin
+from dendrotune.runs.study.summary import by_strategy, error_measure, error_quartiles, study_origin
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import draw_noise, fitness_label, log_span, thinned
 from dendrotune_desktop.plots.ticks import Ticks
@@ -38,6 +38,7 @@ class RepeatedRunsFigure(Figure[Study]):
                     panel.set_range((0, 30), (0.01, 100))
                     panel.hint("Press Start to run\nseveral seeds.")
             return
+        self.describe(data)
         self.source, first = study_origin(data), data.runs[0].run
         by_generation = all(step_name(each.run) == "Generation" for each in data.runs)
         x_row, most = 0 if by_generation else 1, None if self.for_print else _MOST_LINES
@@ -49,7 +50,9 @@ class RepeatedRunsFigure(Figure[Study]):
         for panel, title, row in titles:
             panel.x.scale = "whole" if by_generation else "log"
             with panel.frame(
-                title, "Generation" if by_generation else "Measurements", fitness_label(first)
+                title,
+                "Generation" if by_generation else "Measurements",
+                fitness_label(first, self.units),
             ):
                 x = (0 if by_generation else 0.9, end)
                 panel.set_range(x, log_span([noise or np.nan, *(h[row] for h in everything)]))
@@ -91,7 +94,8 @@ class ErrorFigure(Figure[Study]):
                 panel.set_range((1, 2000), (0.01, 100))
                 panel.hint("Tick several strategies and press Start to compare them.")
             return
-        self.source, label = study_origin(data), error_name(data)
+        self.describe(data)
+        self.source, label = study_origin(data), error_measure(data, self.units)
         curves = {name: error_quartiles(runs) for name, runs in groups.items()}
         with panel.frame("Median and quartiles", "Measurements", label):
             start, end = (f(f(counts) for counts, _ in curves.values()) for f in (min, max))

@@ -6,14 +6,19 @@ import numpy as np
 
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.report.responses import target_under
 from dendrotune.results import Recording
+from dendrotune.units import Units
 from dendrotune_desktop.plots.attenuation import (
     draw_compartments,
     draw_decay,
     height_label,
+    length_key,
     rounded_top,
 )
 from dendrotune_desktop.plots.figure import Figure, Rows
+from dendrotune_desktop.plots.time_courses import draw_target
+from dendrotune_desktop.wording import number
 
 _SHOWN_US = (-15, 100)
 _GREY_LINES = 50
@@ -36,22 +41,31 @@ class TracesFigure(Figure[Look]):
         traces, decay, theme = self.traces, self.decay, self.theme
         heights = data.recording.amplitudes if data else None
         attenuation = Attenuation(data.recording.experiment) if data else None
-        y_label = height_label(attenuation) if attenuation else "Amplitude (ADC steps)"
+        if data:
+            self.describe(data.recording)
+        units = self.units
+        y_label = height_label(attenuation, units) if attenuation else ("Amplitude", units.voltage)
         with (
-            traces.frame("EPSPs", "Time after the spike (µs)", "Above rest (ADC steps)"),
-            decay.frame("Amplitudes", "Distance (compartments)", y_label),
+            traces.frame(
+                "EPSPs", ("Time after the spike", units.time), ("Above rest", units.voltage)
+            ),
+            decay.frame("Amplitudes", ("Distance", units.length), y_label),
         ):
             if data is None or heights is None or attenuation is None:
                 traces.set_range(_SHOWN_US, (-10, 160))
                 decay.set_range((-0.2, 4.2), (0, 160))
                 traces.hint("Press Measure.")
                 return
-            self.source = data.recording.backend.label
+            wanted = target_under(data.recording)
             kept = data.kept if data.kept and data.kept.amplitudes is not None else None
             top = rounded_top(
-                heights, kept.amplitudes if kept and kept.amplitudes is not None else 0
+                heights,
+                kept.amplitudes if kept and kept.amplitudes is not None else 0,
+                0 if wanted is None else wanted,
             )
             traces.set_range(_SHOWN_US, (-0.07 * top, top))
+            if wanted is not None:
+                draw_target(traces, wanted)
             if data.recording.traces is None:
                 traces.hint("This back end returns\namplitudes, not traces.")
             else:
@@ -59,10 +73,9 @@ class TracesFigure(Figure[Look]):
 
             shown = attenuation.comparable(heights[:, None], [attenuation.site])[:, 0]
             length = draw_decay(decay, attenuation, heights, theme.text)
-            decay.key(f"λ = {length:.2f}", theme.text, "line")
-            decay.key(
-                f"h_00 = {heights[attenuation.site]:.0f}", theme.series(attenuation.site), "o"
-            )
+            decay.key(f"λ = {length_key(length, units, 2)}", theme.text, "line")
+            h_00 = number(heights[attenuation.site] * units.voltage.factor)
+            decay.key(f"h_00 = {h_00}", theme.series(attenuation.site), "o")
             if kept and kept.amplitudes is not None:
                 then = Attenuation(kept.experiment)
                 before = (
@@ -71,9 +84,8 @@ class TracesFigure(Figure[Look]):
                     else kept.amplitudes
                 )
                 decay.points(then.distances, before, theme.muted, "d", 11)
-                decay.key(
-                    f"kept {then.decay(kept.amplitudes[None]).length[0]:.2f}", theme.muted, "d"
-                )
+                length = then.decay(kept.amplitudes[None]).length[0]
+                decay.key(f"kept {length_key(length, units, 2)}", theme.muted, "d")
             draw_compartments(decay, attenuation, shown)
             y_top = rounded_top(shown) if attenuation.shape_only else top
             decay.set_range((-0.3, attenuation.distances.max() + 0.3), (0, y_top))
@@ -116,13 +128,21 @@ class TracesFigure(Figure[Look]):
         recording = self.data.recording if self.data else None
         if recording is None or recording.traces is None:
             return super().rows()
-        return _rows(recording.traces, super().rows(), self.source)
+        return _rows(recording.traces, super().rows(), self.source, self.units)
 
 
-def _rows(traces: Traces, amplitudes: Rows, source: str) -> Rows:
+def _rows(traces: Traces, amplitudes: Rows, source: str, units: Units) -> Rows:
     """The averages in full, then what the amplitude panel shows."""
     yield from amplitudes
-    times = TIMES.round(4).tolist()
-    for compartment, average in enumerate(traces.averages):
+    times = (TIMES * units.time.factor).round(6 if units.scaling else 4).tolist()
+    for compartment, average in enumerate(traces.averages * units.voltage.factor):
         for time, value in zip(times, average.round(3).tolist(), strict=True):
-            yield "EPSPs", f"compartment {compartment}", time, value, "µs", "ADC steps", source
+            yield (
+                "EPSPs",
+                f"compartment {compartment}",
+                time,
+                value,
+                units.time.name,
+                units.voltage.name,
+                source,
+            )

@@ -1,9 +1,10 @@
-"""The theme that the user has chosen, and the colours that it gives now."""
+"""The theme and the units that the user has chosen, and the colours that the theme gives now."""
 
 from PySide6.QtCore import QObject, QSettings, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QApplication
 
+from dendrotune.units import System
 from dendrotune_desktop.theme import theme_named
 
 
@@ -14,6 +15,7 @@ class Appearance(QObject):
         super().__init__(parent)
         self._preferences = preferences
         self.choice = str(preferences.value("theme", "System"))
+        self.units: System = "cell" if preferences.value("units") == "cell" else "chip"
         self._apply()
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply)
 
@@ -21,6 +23,11 @@ class Appearance(QObject):
         self.choice = choice
         self._preferences.setValue("theme", choice)
         self._apply()
+
+    def choose_units(self, units: System) -> None:
+        self.units = units
+        self._preferences.setValue("units", units)
+        self.changed.emit()
 
     def _apply(self) -> None:
         self.theme = theme_named(self.choice)

@@ -4,6 +4,7 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.arrays import Ints
+from dendrotune.experiment.neuron import Mode
 from dendrotune.runs.specs import Point
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import ShownResults
@@ -16,8 +17,15 @@ class DrawnSettings(QObject):
         super().__init__(parent)
         self._document, self._results = document, results
         self.settings: Ints = document.experiment.neuron.space.untuned
+        self._names = document.experiment.neuron.space.names
         document.changed.connect(self._follow_document)
         results.run_changed.connect(self._follow_run)
+
+    @property
+    def modes(self) -> dict[str, Mode]:
+        """Those with which these values are measured: the shown run's, if they come from it."""
+        run = None if self._best_of_run() is None else self._results.run
+        return (run.experiment if run else self._document.experiment).neuron.modes
 
     def point(self, in_place: bool) -> Point:
         """These values for a job, with the place where the shown run found them."""
@@ -35,7 +43,8 @@ class DrawnSettings(QObject):
 
     def _follow_document(self) -> None:
         space, settings = self._document.experiment.neuron.space, self.settings
-        if len(settings) != len(space):
+        if self._names != space.names:
+            self._names = space.names
             best = self._best_of_run()
             settings = space.untuned if best is None else best
         self.set_settings(space.within_ranges(settings))

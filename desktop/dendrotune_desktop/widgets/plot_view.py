@@ -77,7 +77,7 @@ class PlotView(QWidget, Generic[D]):
     def export_to(self, path: Path) -> None:
         from dendrotune_desktop.plots.export import export_steps
 
-        steps = export_steps(self.kind, self.data, path)
+        steps = export_steps(self.kind, self.data, path, self._services.appearance.units)
 
         def advance() -> None:
             if write := next(steps):
@@ -98,7 +98,8 @@ class PlotView(QWidget, Generic[D]):
         if not self.isVisible():
             return
         if self.figure is None:
-            self.figure = self.kind(self._services.appearance.theme, self.devicePixelRatio())
+            look = self._services.appearance
+            self.figure = self.kind(look.theme, self.devicePixelRatio(), system=look.units)
             self.figure.widget.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
             self._layout.addWidget(self.figure.widget)
             self._stale = True

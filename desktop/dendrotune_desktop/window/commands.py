@@ -8,7 +8,9 @@ from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QSizePolicy, QToolBar, QWidget
 
+from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Run, Sweep
+from dendrotune.units import Scaling
 from dendrotune_desktop import theme
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.state.runner import State
@@ -112,6 +114,12 @@ class Commands(QObject):
         for number, name in enumerate(PAGES, start=1):
             self._add(menu, name, partial(self._centre.show_page, name), f"Ctrl+{number}")
         self._add(menu, "&Fit Plots", self._fit, "Ctrl+0")
+        units = self._add(menu, "Cell &Units", self._switch_units, "Ctrl+U")
+        units.setCheckable(True)
+        units.setChecked(appearance.units == "cell")
+        units.setToolTip(
+            "Show ms, mV, nS, pF and µm instead of DAC values, ADC steps and µs (Ctrl+U)"
+        )
         menu.addSeparator()
         menu.addActions([dock.toggleViewAction() for dock in docks])
         self._add(menu, "Reset &Layout", reset_layout)
@@ -136,6 +144,8 @@ class Commands(QObject):
         bar.addWidget(self.pace)
         bar.addSeparator()
         bar.addActions([self.actions[name] for name in ("Open", "Save", "Export")])
+        bar.addSeparator()
+        bar.addAction(self.actions["Cell Units"])
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         bar.addWidget(gap)
@@ -216,6 +226,15 @@ class Commands(QObject):
             runner.proceed()
         else:
             runner.pause()
+
+    def _switch_units(self) -> None:
+        session = self._session
+        session.appearance.choose_units(
+            "cell" if self.actions["Cell Units"].isChecked() else "chip"
+        )
+        run, step = session.results.run, session.results.step
+        scaling = scaling_of(run, step) if run else Scaling.of(session.document.experiment)
+        session.messages.say(scaling.statement)
 
     def _fit(self) -> None:
         for view in self._centre.plots():

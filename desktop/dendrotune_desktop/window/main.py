@@ -42,7 +42,7 @@ class MainWindow(QMainWindow):
         )
         self.centre = Centre(session)
         self.solution = SolutionPanel(
-            session.results, document, session.jobs, session.readiness, session.messages
+            session.results, document, session.jobs, session.readiness, session.services
         )
         self.runs = RunsPanel(
             session.jobs, session.results, session.navigation, services, may_discard

@@ -11,7 +11,7 @@ from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.widgets.controls import BAD, PLAIN, Label
-from dendrotune_desktop.wording import cost, time_left
+from dendrotune_desktop.wording import Cost, time_left
 
 
 class StatusBar(QStatusBar):
@@ -66,7 +66,7 @@ class StatusBar(QStatusBar):
             )
             seed = self._document.experiment.search.seed
             fixed = "" if seed is None else f" The seed is fixed at {seed}."
-            text = f"{outcome}. A run takes {cost(job.planned, job.seconds)}.{fixed}"
+            text = f"{outcome}. A run takes {Cost.of(job)}.{fixed}"
         self.text.setText(
             self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, self.width() - 380)
         )

@@ -8,6 +8,7 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import to_cube, to_table
 from dendrotune.errors import InputError
+from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
 from dendrotune.neuron.parameters import ParameterSpace
@@ -47,6 +48,54 @@ def with_size(experiment: Experiment, compartments: int) -> Experiment:
         parents[new] = order[-1]
         order.append(new)
     return _reshaped(experiment, order, parents)
+
+
+def with_tuned(experiment: Experiment, kinds: Sequence[str]) -> Experiment:
+    """Whatever names a parameter that the neuron no longer has is dropped."""
+    neuron, reference = experiment.neuron, experiment.target.reference
+    if not kinds:
+        raise InputError("a search needs at least one kind of parameter", "neuron.tune")
+    tuned = experiment.neuron.parse_under("neuron", {"tune": tuple(kinds)})
+    assert tuned is not None
+    space = ParameterSpace(neuron.tree, tuned.tune)
+    changes: dict[str, Any] = {
+        "neuron.tune": tuned.tune,
+        "neuron.ranges": {name: x for name, x in neuron.ranges.items() if name in space.names},
+        "search.start": (),
+    }
+    if reference and len(reference) > 2:
+        before = dict(
+            zip(neuron.space.names, neuron.space.settings(reference).tolist(), strict=True)
+        )
+        changes["target.reference"] = [before.get(x.name, x.kind.untuned) for x in space.parameters]
+    return experiment if set(tuned.tune) == set(neuron.tune) else experiment.edited(changes)
+
+
+def plausible_model(tree: Tree) -> PassiveModel:
+    """A passive dendrite that tapers from its root, with a membrane time constant of 20 ms."""
+    depths = tree.distances(0)
+    sizes = 1 - 0.6 * depths / depths.max()
+    return PassiveModel(
+        capacitance_pf=tuple((20 * sizes).round(2).tolist()),
+        leak_ns=tuple(sizes.round(3).tolist()),
+        coupling_ns=tuple((6 * sizes[1:]).round(2).tolist()),
+        tau_syn_ms=4,
+    )
+
+
+def _carried(model: PassiveModel, order: Sequence[int], parents: dict[int, int]) -> dict[str, Any]:
+    """A new compartment is like the one from which it grew."""
+
+    def origin(compartment: int) -> int:
+        return compartment if compartment < len(model.leak_ns) else origin(parents[compartment])
+
+    like, tau = [origin(each) for each in order], model.tau_syn_ms
+    return {
+        "capacitance_pf": [model.capacitance_pf[each] for each in like],
+        "leak_ns": [model.leak_ns[each] for each in like],
+        "coupling_ns": [model.coupling_ns[max(each - 1, 0)] for each in like[1:]],
+        "tau_syn_ms": [tau[each] for each in like] if isinstance(tau, tuple) else tau,
+    }
 
 
 def _shape(experiment: Experiment) -> tuple[list[int], dict[int, int]]:
@@ -102,6 +151,8 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
             more = (0, limits.COMPARTMENTS)
             padded = np.pad(wanted.traces, [more, more, (0, 0)], constant_values=np.nan)
             changes["target.traces"] = to_cube(padded[np.ix_(order, order)])
+    if isinstance(model := target.basis, PassiveModel):
+        changes["target.model"] = _carried(model, order, parents)
     changes["target.features"] = [
         each.model_dump()
         | {key: order.index(getattr(each, key)) for key in ("compartment", "input")}

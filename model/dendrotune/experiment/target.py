@@ -120,6 +120,17 @@ class Target(Section):
         ge=1,
         le=1e6,
     )
+    mv_per_step: float | None = setting(
+        None, "ADC step", "What one is in the cell. It changes no search.", unit="mV", gt=0, le=1e6
+    )
+    compartment_pf: float | None = setting(
+        None,
+        "Capacitance 63",
+        "What an untuned compartment has in the cell. It changes no search.",
+        unit="pF",
+        gt=0,
+        le=1e6,
+    )
     shape_only: bool = setting(
         False, "Shape only", "Compare amplitudes in % of h_00, for data in other units such as mV."
     )

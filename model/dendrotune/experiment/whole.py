@@ -22,7 +22,15 @@ from dendrotune.waveform.bins import BINS
 VERSION = 2
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
-_FREE_OF_THE_REFERENCE = ("name", "search.", "neuron.genes", "neuron.ranges")
+_FREE_OF_THE_REFERENCE = (
+    "name",
+    "search.",
+    "neuron.genes",
+    "neuron.ranges",
+    "target.speed_up",
+    "target.mv_per_step",
+    "target.compartment_pf",
+)
 
 
 class Experiment(Root):

@@ -84,6 +84,7 @@ def _document(kind: str, result: Snapshot, fields: dict[str, object]) -> str:
             "found_on": result.found_on and stored.Backend.of(result.found_on),
             "status": result.status,
             "failures": result.failures,
+            "hardware_runs": result.hardware_runs,
             "started": result.started,
             "units": UNITS,
             "packages": package_versions(),

@@ -12,8 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Dac, input_error
+from dendrotune.experiment.neuron import Mode
 from dendrotune.files import stored, version1
 from dendrotune.files.disk import package_versions, read_text, reading, write_whole
+from dendrotune.files.solution_report import Cell, Features, report_sections
 from dendrotune.observe.goal import with_target_numbers
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Run
@@ -40,6 +42,9 @@ class Solution(BaseModel):
     time_constants: PerKind[float | None] | None = Field(
         description="Estimates of C / g at the settings."
     )
+    modes: PerKind[Mode] | None = Field(None, description="Of each leak and coupling.")
+    features: Features | None = None
+    cell: Cell | None = None
     backend: stored.Backend
     placement: stored.Placement | None = None
     status: stored.Status
@@ -70,6 +75,7 @@ def solution_json(run: Run) -> str:
             "settings": split(estimate.settings),
             "intervals": split(estimate.intervals),
             "time_constants": split(estimate.time_constants),
+            **report_sections(run, estimate),
             "backend": stored.Backend.of(run.backend),
             "placement": stored.Placement.of(run.placement),
             "status": "stopped" if run.status == "running" else run.status,
@@ -83,7 +89,10 @@ def solution_json(run: Run) -> str:
             "packages": package_versions(),
             "experiment": with_target_numbers(run.experiment).model_dump(),
             "population": run.populations[-1].tolist(),
-            "history": [stored.Generation.of(each, run.experiment) for each in run.generations],
+            "history": [
+                stored.Generation.of(each, run.experiment, each is run.generations[-1])
+                for each in run.generations
+            ],
         }
     )
 

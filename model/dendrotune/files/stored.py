@@ -21,6 +21,7 @@ from dendrotune.waveform.bins import BINS
 
 T = TypeVar("T")
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
+_TRACED_STEPS = 16
 _Table = tuple[tuple[float | None, ...], ...]
 
 
@@ -71,6 +72,7 @@ class Estimate:
     error: float | None = None
     notes: tuple[str, ...] = ()
     findings: tuple[dict[str, Any], ...] = ()
+    traces: tuple[_Table, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,19 @@ class Generation:
     estimate: Estimate | None
 
     @classmethod
-    def of(cls, live: results.Generation, experiment: Experiment) -> "Generation":
+    def of(
+        cls, live: results.Generation, experiment: Experiment, with_traces: bool | None = None
+    ) -> "Generation":
+        """Unless told, it keeps the traces of the first steps, and then of ever fewer."""
         if (best := live.estimate) is None:
             return _as(cls, live)
         words = tuple(sentence(note, experiment) for note in best.findings)
         data = tuple(map(msgspec.to_builtins, best.findings))
-        return _as(cls, live, estimate=_as(Estimate, best, notes=words, findings=data))
+        if with_traces is None:
+            with_traces = live.index < _TRACED_STEPS or live.index.bit_count() == 1
+        traces = best.traces if with_traces else None
+        kept = _as(Estimate, best, notes=words, findings=data, traces=traces)
+        return _as(cls, live, estimate=kept)
 
     def live(self, experiment: Experiment) -> results.Generation:
         best, count = self.estimate, len(experiment.neuron.space)
@@ -103,6 +112,7 @@ class Generation:
             not fits
             or experiment.target.needs_measuring
             or (best and not _fits(best.amplitudes, experiment))
+            or (best and not _has_bins(best.traces, experiment))
         ):
             raise InputError(f"generation {self.index} does not fit the experiment")
         if best is None:
@@ -138,10 +148,7 @@ class Validation:
 
     def live(self, experiment: Experiment) -> LiveValidation:
         tables = (table for table in (self.amplitudes, self.amplitude_sd) if table is not None)
-        has_bins = self.traces is None or (
-            _fits(self.traces, experiment)
-            and {len(x) for row in self.traces for x in row} == {BINS}
-        )
+        has_bins = _has_bins(self.traces, experiment)
         if not (has_bins and all(_fits(table, experiment) for table in tables)):
             raise InputError("the validation does not fit the experiment")
         return _as(LiveValidation, self)
@@ -154,6 +161,12 @@ def _as(kind: type[T], twin: object, **changes: object) -> T:
 
 def _fits(table: Sequence[Sized], experiment: Experiment) -> bool:
     return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
+
+
+def _has_bins(traces: tuple[_Table, ...] | None, experiment: Experiment) -> bool:
+    return traces is None or (
+        _fits(traces, experiment) and {len(x) for row in traces for x in row} == {BINS}
+    )
 
 
 def _findings(estimate: Estimate, experiment: Experiment) -> tuple[Note, ...]:

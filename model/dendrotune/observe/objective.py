@@ -8,6 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.sources import Dendrite
 from dendrotune.observe.goal import Goal
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.paper_terms import Height, Length
@@ -84,8 +85,10 @@ class Objective(Goal):
     def in_words(self, fitness: float) -> str:
         if self.unit == "relative":
             return self.percent(fitness)
-        count = len(self.target)
-        return f"{_two_digits(fitness / math.sqrt(count))} {self.unit}{' RMS' * (count > 1)}"
+        count, unit = len(self.target), self.unit
+        if unit == "compartments" and isinstance(basis := self.experiment.target.basis, Dendrite):
+            fitness, unit = fitness * basis.um_per_compartment, "µm"
+        return f"{_two_digits(fitness / math.sqrt(count))} {unit}{' RMS' * (count > 1)}"
 
 
 def fitness_of(residuals: Floats) -> Floats:

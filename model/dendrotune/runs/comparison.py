@@ -9,6 +9,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.observe.goal import Attenuation
+from dendrotune.observe.observation import TRACE
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.results import Sample, Samples
 from dendrotune.runs.repeats import TARGET
@@ -46,15 +47,20 @@ def compare(result: Samples) -> Comparison | None:
     if result.samples[0].label == TARGET:
         trials = attenuation.comparable(without_outliers(result.samples[0].amplitudes), range(n))
         mean, sd = trials.mean(axis=0), trials.std(axis=0)
-    elif mean is not None and target.shape_only:
+    elif mean is not None and target.is_shape:
         site = attenuation.site
         mean, sd = (
             attenuation.comparable(mean, range(n)),
             None if sd is None else 100 * sd / mean[site, site],
         )
+    solutions = attenuation.comparable(np.concatenate(found), range(n))
+    if trials is None and mean is not None and target.is_shape and TRACE in target.aim.features:
+        # Each input's strength is free, so the target takes that of the solutions.
+        gains = np.diagonal(solutions.mean(axis=0)) / np.diagonal(mean)
+        mean, sd = mean * gains, None if sd is None else sd * gains
     return Comparison(
         unit=attenuation.unit,
-        solutions=attenuation.comparable(np.concatenate(found), range(n)),
+        solutions=solutions,
         trials=trials,
         mean=unknown if mean is None else mean,
         sd=unknown if sd is None else sd,

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dendrotune.arguments import checked
-from dendrotune.backends.base import Backend, BackendChoice
+from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.select import create_backend
 from dendrotune.chip.placement import Placement
 from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
@@ -86,6 +86,12 @@ class Job(ABC, Generic[S]):
     def seconds(self) -> float:
         """The expected time of those measurements."""
         return self.planned * self.backend.seconds(len(self.inputs))
+
+    @property
+    def planned_hardware_runs(self) -> int:
+        """What those measurements take on the chip, or would take there."""
+        settings, spikes = self.experiment.neuron.space.untuned, self.experiment.protocol.spikes
+        return self.planned * self.backend.hardware_runs(Request.of(settings, self.inputs, spikes))
 
     @checked
     def snapshots(self, control: Control | None = None) -> Generator[S, None, None]:

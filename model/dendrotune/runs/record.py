@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dendrotune.arrays import Ints, to_table
+from dendrotune.arrays import Ints, to_cube, to_table
 from dendrotune.experiment import Experiment
+from dendrotune.observe.traces import TIMES
 from dendrotune.results import Recording, Snapshot
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Job, Source
+from dendrotune.waveform.bins import BINS, binned
 
 
 class RecordJob(Job[Recording]):
@@ -47,8 +49,14 @@ def with_recording_as_target(experiment: Experiment, recording: Recording) -> Ex
     n, site = recording.experiment.neuron.compartments, recording.experiment.neuron.input_site
     matrix = np.full((n, n), np.nan)
     matrix[:, site] = recording.amplitudes
+    traces = None
+    if recording.traces is not None:
+        traces = np.full((n, n, BINS), np.nan)
+        traces[:, site] = binned(TIMES, recording.traces.averages)
     return experiment.retargeted(
         {
+            "neuron.modes": recording.experiment.neuron.modes,
+            "target.traces": None if traces is None else to_cube(traces),
             "neuron.input_site": site,
             "target.amplitudes": to_table(matrix),
             "target.reference": tuple(recording.settings.tolist()),

@@ -22,6 +22,7 @@ from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.runs.winner_traces import with_traces
 from dendrotune.search.base import planned_measurements, reference_repeats, strategy_class
 from dendrotune.waveform.bins import BINS
 
@@ -117,6 +118,7 @@ class SearchJob(JournalledJob[Run]):
             estimate = strategy.learn(genes, batch.observed, fitness_of(residuals))
             if known and known[0].measurements >= spent:
                 continue
+            estimate = with_traces(estimate, self.state.estimate, batch, fitness_of(residuals))
             generation = _summary(index, spent, batch, residuals, estimate or self.state.estimate)
             self._update(
                 generations=(*self.state.generations[:index], generation),

@@ -176,6 +176,7 @@ class StudyJob(Job[Study]):
         self._finished[number] = StudyRun(run, true_errors(run, self._cases[number].choice))
         self.meter.done += self._costs[number]
         self.meter.failures += run.failures
+        self.meter.hardware_runs += run.hardware_runs or 0
         self._update(runs=tuple(self._finished[i] for i in sorted(self._finished)))
 
     def _activity(self) -> str:

@@ -8,6 +8,7 @@ from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study, StudyRun
+from dendrotune.units import Unit, Units
 
 
 def error_quartiles(runs: Sequence[StudyRun], points: int = 120) -> tuple[Floats, Floats]:
@@ -36,10 +37,16 @@ def by_strategy(study: Study) -> dict[str, list[StudyRun]]:
     return {name: runs for name, runs in groups.items() if runs}
 
 
-def error_name(study: Study) -> str:
+def error_measure(study: Study, units: Units | None = None) -> tuple[str, Unit]:
     objective = Objective(study.runs[0].run.experiment)
     kind = "Validated" if study.runs[0].errors is None else "Noise-free"
-    return f"{kind} error ({objective.unit}{' RMS' * (len(objective.target) > 1)})"
+    unit = (units or Units()).instead_of(objective.unit)
+    return f"{kind} error", unit._replace(name=unit.name + " RMS" * (len(objective.target) > 1))
+
+
+def error_name(study: Study, units: Units | None = None) -> str:
+    name, unit = error_measure(study, units)
+    return f"{name} ({unit.name})"
 
 
 def study_origin(study: Study) -> str:
@@ -48,11 +55,12 @@ def study_origin(study: Study) -> str:
     return f"{len(study.runs)} runs on {where}"
 
 
-def study_summary(study: Study) -> list[tuple[str, str]]:
-    summary = [("Study", study_origin(study)), ("Medians", error_name(study))]
+def study_summary(study: Study, units: Units | None = None) -> list[tuple[str, str]]:
+    summary = [("Study", study_origin(study)), ("Medians", error_name(study, units))]
+    factor = error_measure(study, units)[1].factor
     for name, runs in by_strategy(study).items():
         spent = np.median([each.run.measurements for each in runs])
-        error = np.median([_errors(each)[-1] for each in runs])
+        error = factor * np.median([_errors(each)[-1] for each in runs])
         found = "not validated" if np.isnan(error) else f"{error:.3g}"
         matches = sum(bool(e.run.validation and e.run.validation.is_proven_match) for e in runs)
         text = f"{found} after {spent:,.0f} measurements; {matches} of {len(runs)} match"
@@ -62,7 +70,16 @@ def study_summary(study: Study) -> list[tuple[str, str]]:
 
 def study_rows(study: Study) -> Iterator[Sequence[object]]:
     names = study.experiment.neuron.space.names
-    yield "strategy", "seed", "measurements", error_name(study), "verdict", *names, "backend"
+    yield (
+        "strategy",
+        "seed",
+        "measurements",
+        error_name(study),
+        "verdict",
+        *names,
+        "backend",
+        "hardware_runs",
+    )
     for each in study.runs:
         run, search = each.run, each.run.experiment.search
         settings = run.estimate.settings if run.estimate else (None,) * len(names)
@@ -75,6 +92,7 @@ def study_rows(study: Study) -> Iterator[Sequence[object]]:
             run.verdict,
             *settings,
             run.backend.label,
+            run.hardware_runs,
         )
 
 

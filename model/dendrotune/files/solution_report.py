@@ -1,0 +1,82 @@
+"""The sections of a solution that are derived for its readers, and that we never read back."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from dendrotune.arrays import Floats, Table, to_table
+from dendrotune.report.responses import target_features, winner_responses
+from dendrotune.report.scaling import scaling_of
+from dendrotune.results import Estimate, Run
+from dendrotune.units import CELL_UNITS, Basis
+from dendrotune.waveform.features import Feature
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Features(_Part):
+    """Each feature as [compartment][input], for the compartments in `inputs`."""
+
+    inputs: tuple[int, ...]
+    units: dict[Feature, str]
+    found: dict[Feature, Table]
+    target: dict[Feature, Table] = Field(description="Null where the target says nothing.")
+
+
+class Factor(_Part):
+    value: float
+    basis: Basis
+
+
+class Cell(_Part):
+    """The solution in the units of the cell that it stands for."""
+
+    speed_up: float
+    scaling: dict[str, Factor]
+    values: dict[str, tuple[float, ...]] = Field(description="Laid out like the settings.")
+    units: dict[str, str]
+    values_from: Literal["time constants", "nominal curves"]
+    length_constant_um: float | None
+    features: Features
+
+
+def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
+    experiment, space, scaling = run.experiment, run.experiment.neuron.space, scaling_of(run)
+    responses = winner_responses(run)
+    assert responses is not None
+    found, wanted = responses.features(), target_features(experiment, responses)
+
+    def features(time: str, per_us: float, voltage: str, per_step: Floats | float) -> Features:
+        def scaled(values: Mapping[Feature, Floats]) -> dict[Feature, Table]:
+            return {
+                name: to_table((each * (per_step if name == "peak" else per_us)).round(4))
+                for name, each in values.items()
+            }
+
+        units = {name: voltage if name == "peak" else time for name in found}
+        return Features.model_construct(
+            inputs=responses.inputs, units=units, found=scaled(found), target=scaled(wanted)
+        )
+
+    values = scaling.cell_values(experiment, estimate.settings, estimate.time_constants)
+    length = run.validation.length_constant if run.validation else None
+    mv_per_step = [scaling_of(run, site=each).mv_per_step.value for each in responses.inputs]
+    cell = Cell(
+        speed_up=experiment.speed_up,
+        scaling={name: Factor(**each._asdict()) for name, each in vars(scaling).items()},
+        values={k: tuple(float(f"{x:.5g}") for x in values[at]) for k, at in space.blocks.items()},
+        units={kind.name: CELL_UNITS[kind.quantity] for kind in space.kinds},
+        values_from="time constants" if estimate.time_constants else "nominal curves",
+        length_constant_um=None if length is None else length * scaling.um_per_compartment.value,
+        features=features("ms", scaling.ms_per_us.value, "mV", np.array(mv_per_step)),
+    )
+    modes = space.by_kind([each.mode for each in space.parameters])
+    return {
+        "modes": {kind.name: modes[kind.name] for kind in space.kinds if kind.modes},
+        "features": features("µs", 1, "ADC steps", 1).model_dump(),
+        "cell": cell.model_dump(),
+    }

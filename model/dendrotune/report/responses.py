@@ -1,0 +1,87 @@
+"""A neuron's EPSPs and its target's, both in ADC steps and µs, with their features."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats, from_table
+from dendrotune.experiment import Experiment
+from dendrotune.observe.observation import TRACE
+from dendrotune.results import Recording, Run
+from dendrotune.waveform.features import FEATURES, Feature, features
+
+_FAINTEST_STEPS = 1.0
+"""The times of a smaller EPSP are those of the noise."""
+
+
+class Responses(NamedTuple):
+    inputs: tuple[int, ...]
+    peaks: Floats
+    """(compartment, input)"""
+    traces: Floats | None = None
+    """(compartment, input, bin)"""
+
+    def own_peak(self, site: int) -> float | None:
+        return float(self.peaks[site, self.inputs.index(site)]) if site in self.inputs else None
+
+    def features(self) -> dict[Feature, Floats]:
+        """Each as (compartment, input), with NaN for what is not known."""
+        found = {name: np.full(self.peaks.shape, np.nan) for name in FEATURES}
+        if self.traces is not None and np.isfinite(self.traces).any():
+            is_clear = self.peaks >= _FAINTEST_STEPS
+            timed = features(self.traces, extrapolate=True)
+            found = {name: np.where(is_clear, each, np.nan) for name, each in timed.items()}
+        return found | {"peak": self.peaks.copy()}
+
+
+def shown_input(experiment: Experiment) -> int:
+    """The input site, unless the target has no EPSPs from there."""
+    site, inputs = experiment.neuron.input_site, experiment.inputs
+    return site if site in inputs else inputs[0]
+
+
+def winner_responses(run: Run, step: int = -1) -> Responses | None:
+    """From the validation, for the last step of a run that has one."""
+    is_last = step in (-1, len(run.generations) - 1)
+    if (source := (run.validation if is_last else None) or run.estimate_at(step)) is None:
+        return None
+    traces = None if source.traces is None else from_table(source.traces)
+    return Responses(run.experiment.inputs, from_table(source.amplitudes), traces)
+
+
+def target_responses(experiment: Experiment, found: Responses) -> Responses:
+    """For the same inputs. A shape is scaled to what was found, as its objective compares it."""
+    wanted, inputs = experiment.wanted, list(found.inputs)
+    if wanted.amplitudes is None:
+        return Responses(found.inputs, np.full(found.peaks.shape, np.nan))
+    gains = np.ones(len(inputs))
+    if experiment.target.is_shape:
+        site = experiment.neuron.input_site
+        is_each_free = TRACE in experiment.target.aim.features or site not in inputs
+        anchors = inputs if is_each_free else [site] * len(inputs)
+        own = np.array([found.own_peak(each) for each in anchors], dtype=float)
+        theirs = wanted.amplitudes[anchors, anchors]
+        gains = own / np.where(theirs > 0, theirs, np.nan)
+    traces = None if wanted.traces is None else wanted.traces[:, inputs] * gains[:, None]
+    return Responses(found.inputs, wanted.amplitudes[:, inputs] * gains, traces)
+
+
+def target_under(recording: Recording) -> Floats | None:
+    """The target's (compartment, bin) traces for the input of a recording, if it has any."""
+    if recording.amplitudes is None:
+        return None
+    found = Responses((recording.experiment.neuron.input_site,), recording.amplitudes[:, None])
+    traces = target_responses(recording.experiment, found).traces
+    return traces[:, 0] if traces is not None and np.isfinite(traces).any() else None
+
+
+def target_features(experiment: Experiment, found: Responses) -> dict[Feature, Floats]:
+    """Those of its traces, and over them those that it asks for by name."""
+    wanted = target_responses(experiment, found).features()
+    for each in experiment.target.features:
+        factor = 1000 / experiment.speed_up if each.time_unit == "ms" else 1.0
+        if each.feature == "peak":
+            h_00 = found.own_peak(experiment.neuron.input_site) or np.nan
+            factor = h_00 / 100 if experiment.target.is_shape else 1.0
+        wanted[each.feature][each.compartment, found.inputs.index(each.input)] = factor * each.value
+    return wanted

@@ -1,0 +1,159 @@
+"""The scaling between the chip and the cell that it stands for. docs/units.md gives its basis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.sources import Dendrite
+from dendrotune.neuron.kinds import Quantity
+
+System = Literal["chip", "cell"]
+Basis = Literal["stated", "model", "chosen", "assumed"]
+MV_PER_STEP = 0.2
+"""An ADC step is roughly 2 mV on the chip, whose voltages are taken as ten times a cell's."""
+COMPARTMENT_PF = 2.3
+"""The chip's own membrane capacitor, at the code 63."""
+UM_PER_COMPARTMENT = 100.0
+CELL_UNITS: dict[Quantity, str] = {
+    "leak": "nS",
+    "coupling": "nS",
+    "capacitance": "pF",
+    "synapse": "ms",
+    "weight": "",
+}
+"""A weight has no counterpart in the cell, and stays a code."""
+
+
+class Factor(NamedTuple):
+    value: float
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """What one unit of the chip is in the cell."""
+
+    ms_per_us: Factor
+    mv_per_step: Factor
+    compartment_pf: Factor
+    """Of a compartment with the capacitance 63, which is that of an untuned one."""
+    um_per_compartment: Factor
+
+    @classmethod
+    def of(
+        cls,
+        experiment: Experiment,
+        settings: Sequence[int] | Ints | None = None,
+        height: float | None = None,
+        site: int | None = None,
+    ) -> Self:
+        """A model lends its own mV and pF to a neuron with these settings and this EPSP.
+
+        `height` is in ADC steps, at the site of its input, which is by default the input site.
+        """
+        target, neuron = experiment.target, experiment.neuron
+        voltage, capacitance = Factor(MV_PER_STEP, "assumed"), Factor(COMPARTMENT_PF, "assumed")
+        if isinstance(model := target.basis, PassiveModel):
+            codes = neuron.space.untuned if settings is None else np.array(settings)
+            on_chip = float(_capacitances(experiment, codes).sum())
+            capacitance = Factor(sum(model.capacitance_pf) / on_chip, "model")
+            peaks, at = experiment.wanted.amplitudes, neuron.input_site if site is None else site
+            if peaks is not None and height is not None and height > 0:
+                voltage = Factor(float(peaks[at, at] / height), "model")
+        is_timed = target.basis.speed_up(neuron) or any(
+            each.time_unit == "ms" for each in target.features
+        )
+        pace: Basis = "stated" if target.speed_up else "chosen" if is_timed else "assumed"
+        return cls(
+            Factor(experiment.speed_up / 1000, pace),
+            _stated(target.mv_per_step) or voltage,
+            _stated(target.compartment_pf) or capacitance,
+            _stated(target.um_per_compartment) or Factor(UM_PER_COMPARTMENT, "assumed"),
+        )
+
+    @property
+    def statement(self) -> str:
+        parts = (
+            ("1 µs", self.ms_per_us, "ms"),
+            ("1 ADC step", self.mv_per_step, "mV"),
+            ("capacitance 63", self.compartment_pf, "pF"),
+            ("1 compartment", self.um_per_compartment, "µm"),
+        )
+        return ", ".join(
+            f"{chip} = {x.value:.3g} {cell} ({'from the model' if x.basis == 'model' else x.basis})"
+            for chip, x, cell in parts
+        )
+
+    def cell_values(
+        self,
+        experiment: Experiment,
+        settings: Sequence[int] | Ints,
+        time_constants: Sequence[float | None] | None = None,
+    ) -> Floats:
+        """Each parameter in its `CELL_UNITS`: from its time constant, or by its nominal curve."""
+        space, codes = experiment.neuron.space, np.array(settings)
+        values, capacitances = space.values(codes), _capacitances(experiment, codes)
+        ms, pf = self.ms_per_us.value, self.compartment_pf.value
+        for index, each in enumerate(space.parameters):
+            tau, nominal = time_constants[index] if time_constants else None, values[index]
+            match each.kind.quantity:
+                case "leak" | "coupling":
+                    values[index] = (capacitances[each.site] / tau if tau else nominal) * pf / ms
+                case "capacitance":
+                    values[index] = nominal * pf
+                case "synapse":
+                    values[index] = (tau or 1 / nominal) * ms
+        return values
+
+
+class Unit(NamedTuple):
+    name: str
+    factor: float = 1.0
+    """From the chip's unit to this one."""
+
+
+@dataclass(frozen=True)
+class Units:
+    """The units in which something is shown."""
+
+    system: System = "chip"
+    time: Unit = Unit("µs")  # noqa: RUF009 - a tuple
+    voltage: Unit = Unit("ADC steps")  # noqa: RUF009
+    length: Unit = Unit("compartments")  # noqa: RUF009
+    scaling: Scaling | None = None
+    """None for the chip's units."""
+
+    @classmethod
+    def of(cls, experiment: Experiment, system: System, scaling: Scaling | None = None) -> Self:
+        """A dendrite that is given in µm is shown in µm in either system."""
+        if system == "chip":
+            if isinstance(basis := experiment.target.basis, Dendrite):
+                return cls(length=Unit("µm", basis.um_per_compartment))
+            return cls()
+        scaling = scaling or Scaling.of(experiment)
+        return cls(
+            system,
+            Unit("ms", scaling.ms_per_us.value),
+            Unit("mV", scaling.mv_per_step.value),
+            Unit("µm", scaling.um_per_compartment.value),
+            scaling,
+        )
+
+    def instead_of(self, chip_unit: str) -> Unit:
+        """A relative unit stays what it is."""
+        known = {"µs": self.time, "ADC steps": self.voltage, "compartments": self.length}
+        return known.get(chip_unit, Unit(chip_unit))
+
+
+def _stated(value: float | None) -> Factor | None:
+    return None if value is None else Factor(value, "stated")
+
+
+def _capacitances(experiment: Experiment, settings: Ints) -> Floats:
+    neuron = experiment.neuron
+    return neuron.space.quantities(settings).get("capacitance", np.ones(neuron.compartments))
