@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from dendrotune.experiment import Experiment
+from dendrotune.neuron.parameters import Parameter
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
@@ -22,6 +23,7 @@ FEATURE_NAMES: dict[Feature, str] = {
     "half_width": "Half-width",
     "decay": "Decay",
 }
+_SHORT_KINDS = {"coupling": "link", "capacitance": "cap.", "synapse": "syn."}
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
 
@@ -137,6 +139,11 @@ def hardware_text(result: Snapshot) -> str:
         return ""
     runs = f"{count:,} hardware run{'s' * (count != 1)}"
     return f"the chip would take {runs}" if result.backend.simulated else runs
+
+
+def short_label(parameter: Parameter) -> str:
+    kind, _, site = parameter.label.partition(" ")
+    return f"{_SHORT_KINDS.get(kind, kind)} {site}"
 
 
 def step_name(run: Run) -> str:

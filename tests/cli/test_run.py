@@ -130,3 +130,23 @@ def test_a_closed_pipe_does_not_cost_the_result():
         process.stdout.close()
         assert b"Traceback" not in process.stderr.read()
     assert dendrotune.load_result("out.json").status == "finished"
+
+
+def test_five_kinds_are_tuned_measured_and_shown_as_a_cell(call):
+    kinds = "leak,coupling,capacitance,synapse,weight"
+    arguments = ("--tune", kinds, "--budget", "60", "--units", "cell", "--out", "five.json")
+    status, printed, _ = call("run", "length", *arguments)
+    solution = json.loads(Path("five.json").read_text("utf-8"))
+    assert status == 0 and list(solution["settings"]) == kinds.split(",")
+    for words in ("in nS", "in pF", "nominal curves", "Half-width", "1 µs = 1 ms (assumed)"):
+        assert words in printed
+    assert f"the chip would take {solution['hardware_runs']:,} hardware runs" in printed
+    printed = call("measure", "five.json", "--settings", "500,400,70,90,30", "--out", "m.json")[1]
+    assert "Synapse 90 90" in " ".join(printed.split())
+    assert json.loads(Path("m.json").read_text("utf-8"))["hardware_runs"] == 3
+    assert call("run", "length", "--tune", "colour")[0] == 2
+
+
+def test_a_dendrite_is_judged_in_its_own_micrometres(call):
+    printed = call("run", "berger", "--budget", "50", "--seed", "1")[1]
+    assert "µm" in printed.partition("Verdict")[2] and " compartments" not in printed

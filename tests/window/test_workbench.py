@@ -42,7 +42,7 @@ def test_a_slow_back_end_is_measured_only_on_request_and_stop_keeps_the_rest(use
     assert (rig["measured"], len(page.recording.amplitudes)) == (1, 5)
 
     page, rig["seconds"] = user.page("Variation"), 0.02
-    assert page.cost.text() == "2,000 measurements, about 52 min"
+    assert page.cost.text() == "2,000 measurements (6,000 hardware runs on the chip), about 52 min"
     user.click(page.start_button)
     user.until(lambda: rig["measured"] > 5)
     user.tool("Stop")

@@ -29,6 +29,7 @@ from dendrotune_desktop.widgets.controls import (
     row,
     scrolling,
 )
+from dendrotune_desktop.wording import short_label
 
 
 class NeuronPanel(QWidget):
@@ -146,8 +147,7 @@ class NeuronPanel(QWidget):
     def _show_selected(self) -> None:
         lower, upper = self._span()
         parameter = self.canvas.parameter
-        name = parameter.label.replace("coupling", "link").replace("capacitance", "cap.")
-        self.name.setText(name.replace("synapse", "syn.").capitalize())
+        self.name.setText(short_label(parameter).capitalize())
         self.kind.select(self.canvas.kind.name)
         for box in (self.value, self.lowest, self.highest):
             with QSignalBlocker(box):

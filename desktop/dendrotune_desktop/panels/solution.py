@@ -37,6 +37,7 @@ from dendrotune_desktop.wording import (
     feature_lines,
     hardware_text,
     number,
+    short_label,
     step_name,
     validation_facts,
     values_origin,
@@ -89,9 +90,9 @@ class SolutionPanel(QWidget):
             self.verdict,
             self.facts,
             self.origin,
-            self.scaling,
             self.apply,
             self.table,
+            self.scaling,
             self.features,
             None,
         )
@@ -142,10 +143,11 @@ class SolutionPanel(QWidget):
 
     def _fill_table(self, run: Run, estimate: Estimate, units: Units) -> None:
         space, taus = run.experiment.neuron.space, estimate.time_constants
-        columns = {"DAC": [label.replace("coupling", "link") for label in space.labels]}
-        columns["Value"] = [str(value) for value in estimate.settings]
-        if space.automatic:
-            columns["Mode"] = [_MODES.get(each.mode, each.mode) for each in space.parameters]
+        columns = {"DAC": [short_label(each) for each in space.parameters]}
+        columns["Value"] = [
+            f"{value} {_MODES[each.mode]}" if each.kind in space.automatic else str(value)
+            for value, each in zip(estimate.settings, space.parameters, strict=True)
+        ]
         if units.scaling:
             values = units.scaling.cell_values(run.experiment, estimate.settings, taus)
             names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)

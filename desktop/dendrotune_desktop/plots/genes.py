@@ -87,7 +87,7 @@ class _Bars:
         values = np.array(settings, dtype=float)
         if self._scaling:
             values = self._scaling.cell_values(self._experiment, settings) * self._corrections
-        return (self.top * values / self._tops)[self.order]
+        return np.asarray(self.top * values / self._tops)[self.order]
 
 
 class GenesFigure(Figure[Moment]):
@@ -129,7 +129,7 @@ class GenesFigure(Figure[Moment]):
                     else theme.faint
                 )
                 at = x[tone == index]
-                panel.boxes(at - 0.33, at + 0.33, 0, values[at], colour)
+                panel.boxes(at - 0.33, at + 0.33, 0, values[tone == index], colour)
             if not bars.is_grouped:
                 panel.key("leak", translucent(theme.blue, 0.62), "block")
                 panel.key("coupling", theme.faint, "block")

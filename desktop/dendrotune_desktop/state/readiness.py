@@ -6,6 +6,7 @@ from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
 from dendrotune.observe.goal import check_length_is_defined
+from dendrotune.search.base import strategy_class
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner
@@ -39,8 +40,10 @@ class Readiness(QObject):
     @property
     def search_obstacle(self) -> str:
         """Why a search cannot start, though the neuron may be measured."""
+        experiment = self._document.experiment
         try:
-            check_length_is_defined(self._document.experiment)
+            strategy_class(experiment.search.strategy).check(experiment)
+            check_length_is_defined(experiment)
         except InputError as error:
             return self.obstacle or error.reason
         return self.obstacle

@@ -64,7 +64,9 @@ class TextTable(QTableView):
 
     def full_height(self) -> int:
         rows = len(self.content.rows) * self.verticalHeader().defaultSectionSize()
-        return self.horizontalHeader().sizeHint().height() + rows + 2 * self.frameWidth()
+        # More than two columns may not fit a dock, and the scroll bar must not hide a row.
+        bar = self.horizontalScrollBar().sizeHint().height() * (len(self.content.titles) > 2)
+        return self.horizontalHeader().sizeHint().height() + rows + bar + 2 * self.frameWidth()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):

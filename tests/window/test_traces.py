@@ -1,0 +1,94 @@
+import csv
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+
+def enter(user, table, line, place, text):
+    user.click(table.viewport(), table.visualRect(table.model().index(line, place)).center())
+    table.setFocus()
+    QTest.keyClick(table, Qt.Key.Key_F2)
+    QTest.keyClicks(editor := QApplication.focusWidget(), text)
+    QTest.keyClick(editor, Qt.Key.Key_Return)
+    user.wait()
+
+
+@pytest.fixture
+def model(user):
+    user.choose("search.strategy", "cma-es")
+    user.choose(user.window.experiment.kind, "model")
+    for kind in ("capacitance", "synapse", "weight"):
+        user.tick(user.window.experiment.tuned.boxes[kind])
+    user.type("search.budget", 40)
+    return user
+
+
+def test_a_model_and_its_features_are_edited_in_tables(model):
+    user, panel = model, model.window.experiment
+    assert user.experiment.target.objective == "traces" and len(user.experiment.neuron.space) == 24
+    enter(user, panel.model.table, 1, 1, "-2")
+    assert panel.model.problem.isVisible() and not user.session.readiness.can_start
+    enter(user, panel.model.table, 1, 1, "2,5")
+    assert user.experiment.target.basis.leak_ns[1] == 2.5 and user.session.readiness.can_start
+    user.click(user.window.neuron.buttons["Branch"])
+    assert panel.model.table.rowCount() == 6
+
+    user.click(panel.features.add)
+    user.choose(panel.features.table.cellWidget(0, 0), "rise_time ms")
+    enter(user, panel.features.table, 0, 3, "3")
+    (wanted,) = user.experiment.target.features
+    assert (wanted.feature, wanted.value, wanted.time_unit) == ("rise_time", 3, "ms")
+    user.click(panel.features.remove)
+    assert not user.experiment.target.features
+
+
+def test_a_new_kind_is_set_narrowed_and_locked(model):
+    user, neuron = model, model.window.neuron
+    user.choose(neuron.kind, "weight")
+    user.click(neuron.canvas, neuron.canvas.centre_of(2).toPoint())
+    assert neuron.name.text() == "Weight 2" and neuron.value.maximum() == 63
+    user.type(neuron.highest, 40)
+    user.type(neuron.value, 30)
+    assert user.experiment.neuron.ranges == {"weight_2": (1, 40)}
+    user.tick(neuron.lock)
+    assert user.experiment.neuron.ranges == {"weight_2": (30, 30)}
+    user.tick(user.window.experiment.tuned.boxes["weight"])
+    assert not user.experiment.neuron.ranges and neuron.name.text().startswith("Leak")
+
+
+def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
+    user, solution = model, model.window.solution
+    user.choose("neuron.leak_mode", "auto")
+    run = user.run()
+    assert f"the chip would take {run.hardware_runs:,} hardware runs" in solution.origin.text()
+    assert ["Half-width", "µs", ""] in solution.features.content.rows
+    user.tool("Cell Units")
+    assert ["Half-width", "ms", ""] in solution.features.content.rows
+    assert solution.table.content.rows[0][2].endswith("nS") and "nominal" in solution.scaling.text()
+
+    for name, page in user.window.centre.pages.items():
+        user.page(name)
+        if name != "Search":
+            for small in filter(
+                None, (getattr(page, x, None) for x in ("steps", "seeds", "repeats"))
+            ):
+                user.type(small, 2)
+            user.click(page.start_button)
+            user.wait()
+        for view in user.window.centre.plots():
+            for suffix in ("csv", "svg"):
+                view.export_to(path := Path(f"{view.kind.name}.{suffix}"))
+                user.until(path.exists)
+        assert not user.banner
+    for name in ("Time courses", "Traces"):
+        rows = list(csv.DictReader(Path(f"{name}.csv").read_text("utf-8-sig").splitlines()))
+        target = [row for row in rows if row["series"] == "target, compartment 0"]
+        assert target[0]["y_axis"] == "Above rest (mV)"
+        peak = run.experiment.wanted.amplitudes[0, 0]
+        assert max(float(row["y"]) for row in target) == pytest.approx(peak, rel=0.02)
+    user.click(user.page("Traces").use)
+    assert user.experiment.target.traces and not user.banner
+    assert start().window.commands.actions["Cell Units"].isChecked()
