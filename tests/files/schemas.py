@@ -4,6 +4,7 @@ import json
 from importlib.resources import files
 
 from dendrotune import Experiment
+from dendrotune.experiment import Target
 from dendrotune.files.solution import Solution
 from dendrotune.registry import STRATEGIES, VALUE_KINDS
 
@@ -24,6 +25,9 @@ def schemas():
     experiment["title"] = "Dendrotune experiment"
     experiment["$defs"]["Target"]["properties"] |= READ_FROM_TOML_ONLY
     for schema in (experiment, solution):
+        for tag, table in Target.added_tables().items():
+            either = [table.model_json_schema(), {"type": "null"}]
+            schema["$defs"]["Target"]["properties"][tag] = {"anyOf": either}
         schema["$defs"]["Search"]["properties"]["strategy"]["enum"] = list(STRATEGIES)
     return {"experiment.json": DIALECT | experiment, "solution.json": DIALECT | solution}
 

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,17 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
     user.click(user.page("Traces").use)
     assert user.experiment.target.traces and not user.banner
     assert start().window.commands.actions["Cell Units"].isChecked()
+
+
+def test_a_runs_values_are_traced_with_its_modes_over_its_reference(user):
+    user.choose("target.objective", "traces")
+    user.choose("neuron.leak_mode", "auto")
+    user.type("target.repeats", 4)
+    user.type("search.budget", 50)
+    run = user.run()
+    chosen = run.experiment.with_modes({"leak_0": "normal"})
+    user.session.results.show_run(replace(run, experiment=chosen))
+    page = user.page("Traces")
+    user.until(lambda: page.view.figure.traces.series)
+    assert page.recording.experiment.neuron.modes == {"leak_0": "normal"}
+    assert page.view.figure.traces.series[0][0] == "target, compartment 0"

@@ -107,7 +107,7 @@ def study(
     _check_folder(out, ("error", "fitness"), {"runs.csv": Kind.STUDY})
     result = drive(job, lambda _: _AGAIN)
     write_csv(out / "runs.csv", study_rows(result))
-    units = units_of(result.runs[0].run, options.chosen_units())
+    units = units_of(result, options.chosen_units())
     facts = [*study_summary(result, units), *closing_facts(result, units)]
     print_facts([*facts, ("Folder", str(out)), ("Runs", str(job.folder / "runs"))])
     start_drawing()

@@ -133,12 +133,13 @@ def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
 
 def _sample_facts(result: Samples, units: Units) -> Facts:
     facts: Facts = []
-    site = result.experiment.neuron.input_site
+    site, space = result.experiment.neuron.input_site, result.experiment.neuron.space
     for sample in result.samples:
         facts.append(("Sample", f"{sample.label}, measured {len(sample.lengths):,}×"))
-        facts += _kind_facts(
-            result.experiment, Estimate(tuple(sample.settings.tolist()), ()), units
-        )
+        facts.append(("Settings", " ".join(map(str, sample.settings))))
+        if units.scaling or space.automatic or len(space.kinds) > 2:
+            given = Estimate(tuple(sample.settings.tolist()), ())
+            facts += _kind_facts(sample.judged_by or result.experiment, given, units)
         found = statistics(result.experiment, sample)
         if sample.validation and sample.judged_by:
             facts += [("Target", target_text(sample.judged_by))]

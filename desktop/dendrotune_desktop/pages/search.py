@@ -26,7 +26,7 @@ class SearchPage(QWidget):
         self._results = results
         self.fitness = PlotView(services, FitnessFigure, caption=False)
         self.attenuation = PlotView(services, AttenuationFigure, caption=False)
-        self.genes = PlotView(services, GenesFigure, caption=False)
+        self.genes = PlotView(services, GenesFigure)
         self.courses = PlotView(services, TimeCoursesFigure, caption=False)
         self.shown = ComboBox(
             "Response",

@@ -1,5 +1,6 @@
 """Look at the neuron: set DACs and watch its EPSPs."""
 
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker
@@ -163,4 +164,13 @@ class TracesPage(SolutionPage):
     def _draw(self) -> None:
         self._enable()
         if self.recording:
-            self.view.show_data(Look(self.recording, self._kept, self.trials.isChecked()))
+            self.view.show_data(
+                Look(self._with_target(self.recording), self._kept, self.trials.isChecked())
+            )
+
+    def _with_target(self, recording: Recording) -> Recording:
+        """A reference has traces only once a run has measured it."""
+        own, run = recording.experiment, self.session.results.run
+        if run and own.target.needs_measuring and run.experiment.asks_the_same(own):
+            return replace(recording, experiment=run.experiment)
+        return recording

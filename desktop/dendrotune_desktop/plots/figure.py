@@ -81,9 +81,11 @@ class Figure(ABC, Generic[D]):
         """Takes the source, the units and the caption from the result that is drawn."""
         self.source, self.units = result.backend.label, units_of(result, self.system, step, site)
         self._remarks = [hardware_text(result)]
-        if self.units.scaling:
-            time, voltage = self.units.time.factor, self.units.voltage.factor
-            self._remarks.append(f"1 µs = {time:.3g} ms, 1 step = {voltage:.3g} mV")
+        if (units := self.units).scaling:
+            self._remarks.append(
+                f"1 µs = {units.time.factor:.3g} ms, 1 step = {units.voltage.factor:.3g} mV, "
+                f"1 compartment = {units.length.factor:.3g} µm"
+            )
 
     def rows(self) -> Rows:
         """The plotted data, as a table."""

@@ -15,6 +15,7 @@ from dendrotune_desktop.theme import Theme
 
 Mark = Literal["line", "dash", "dots", "block", "o", "x", "+", "d"]
 _MARK_WIDTH, _GAP = 17, 9
+_NOTE_FLAGS = int(Qt.AlignmentFlag.AlignRight) | int(Qt.TextFlag.TextWordWrap)
 LINE_STYLES = {"dash": Qt.PenStyle.DashLine, "dots": Qt.PenStyle.DotLine}
 
 
@@ -64,11 +65,19 @@ class Header(QGraphicsWidget):
                 x, y = 0, y + self._line
             self._places.append(QPointF(x, y))
             x += width + _GAP
-        self.needed = y + self._line + 8 if self._title else self._line * bool(self._note)
+        self.needed = y + self._line + 8 if self._title else self._note_height()
         height = max(header.needed for header in self.row)
         for header in self.row:
             header.setMinimumHeight(height)
             header.setMaximumHeight(height)
+
+    def _note_height(self) -> float:
+        room = QRectF(0, 0, max(self.size().width() - 8, 200), 1000)
+        return (
+            self._metrics.boundingRect(room, _NOTE_FLAGS, self._note).height() + 2
+            if self._note
+            else 0
+        )
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
@@ -82,8 +91,7 @@ class Header(QGraphicsWidget):
         painter.drawText(QPointF(0, baseline), title)
         painter.setFont(plot_font())
         painter.setPen(QColor(self._theme.muted))
-        note = self._metrics.elidedText(self._note, elide, self.size().width() - 8)
-        painter.drawText(self.rect().adjusted(0, 0, -8, 0), Qt.AlignmentFlag.AlignRight, note)
+        painter.drawText(self.rect().adjusted(0, 0, -8, 0), _NOTE_FLAGS, self._note)
         for key, place in zip(self._keys, self._places, strict=True):
             _paint_mark(painter, key, place + QPointF(7, baseline - 4))
             painter.setPen(QColor(self._theme.text))
