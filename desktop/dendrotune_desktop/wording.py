@@ -130,7 +130,7 @@ def feature_lines(run: Run, units: Units, step: int = -1) -> list[FeatureLine]:
 
 def values_origin(estimate: Estimate) -> str:
     if estimate.time_constants:
-        return "Conductances are from the fitted time constants, and the rest from nominal curves"
+        return "Conductances are from the fitted time constants; capacitances are nominal"
     return "The cell's values are from the nominal curves, not from a fit of this chip"
 
 

@@ -142,6 +142,8 @@ class GenesFigure(Figure[Moment]):
                     "90 % interval",
                     map(bars.heights, np.array(estimate.intervals).T),
                 )
+                # It says which codes meet the target, not how well their conductances are known.
+                name += " of the code" * (bars.values is not None)
             if (high != low).any() or run.experiment.search.reads("population"):
                 self._draw_spread(x, low, high, name, crowded)
             reference = run.experiment.reference_settings(run.backend.origin)
