@@ -9,6 +9,8 @@ REPEATS = 100_000
 SPIKES = 1_000
 GRID_STEPS = DAC_MAX + 1
 STUDY_RUNS = 10_000
+GUIDED_TRACES = 1_024
+"""Compartments times inputs, where the guided search has to match traces."""
 SEED = 2**31 - 1
 AMPLITUDES_AT_ONCE = 25_000_000
 """Amplitudes in one generation or one set of repeats: 200 MB."""

@@ -35,7 +35,7 @@ class Advice(_Note, frozen=True):
 class Hint(_Note, frozen=True):
     """Something that may help, though nothing was worked out."""
 
-    towards: Literal["individual genes", "wider ranges", "another mode"]
+    towards: Literal["individual genes", "wider ranges", "another mode", "more kinds"]
 
 
 class OpenDirection(_Note, frozen=True):
@@ -55,6 +55,10 @@ class Misfit(_Note, frozen=True):
     share: float
 
 
+class TracesSetAside(_Note, frozen=True):
+    """They are not those of a cable, so only the peaks are fitted."""
+
+
 class Outliers(_Note, frozen=True):
     count: int
     among: Literal["search", "validation"]
@@ -71,6 +75,8 @@ class Ended(_Note, frozen=True):
 class TimeConstantSd(_Note, frozen=True):
     percent: dict[str, float]
     """By kind."""
+    from_traces: bool = False
+    """Without traces, τ_syn is assumed, and all others scale with it."""
 
 
 class AtLimit(_Note, frozen=True):
@@ -103,6 +109,7 @@ Note = (
     | FaultyDac
     | Unrepeatable
     | Misfit
+    | TracesSetAside
     | Outliers
     | Blocked
     | Ended

@@ -68,6 +68,8 @@ class Estimate:
     error: float | None = None
     """The expected noise-free fitness."""
     findings: tuple[Note, ...] = ()
+    modes: dict[str, str] | None = None
+    """In which its settings hold, where modes are "auto"."""
     traces: Cube | None = field(default=None, compare=False, repr=False)
     """Binned, like the amplitudes. They are only shown, and files keep those of some steps."""
 
@@ -139,6 +141,12 @@ class Run(Snapshot):
     @property
     def estimate(self) -> Estimate | None:
         return self.estimate_at(-1)
+
+    def experiment_at(self, step: int) -> Experiment:
+        """With the modes in which that step's estimate holds."""
+        estimate = self.estimate_at(step)
+        modes = estimate.modes if estimate else None
+        return self.experiment if modes is None else self.experiment.with_modes(modes)
 
     def estimate_at(self, step: int) -> Estimate | None:
         return self.generations[step].estimate if self.generations else None

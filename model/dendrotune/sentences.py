@@ -16,6 +16,7 @@ _FAULTS = {
 }
 _HINTS = {
     "individual genes": "Individual genes may come closer.",
+    "more kinds": "Tuning more kinds of parameter (`tune`, --tune) may come closer.",
     "wider ranges": "Unlocking DACs or widening their ranges may help.",
     "another mode": "Another mode may reach further; the guided search tells which.",
 }
@@ -31,7 +32,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             reach = "reach" if miss is None else Objective(experiment).in_words(miss)
             return f"Setting {edit} should bring it within {reach}."
         case notes.Advice():
-            return "No other mode or weight would help much."
+            return "No other mode or strength of the input would help much."
         case notes.Hint(towards):
             return _HINTS[towards]
         case notes.OpenDirection(genes):
@@ -49,6 +50,8 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
                 f"The cable model fails by about {100 * share:.0f} % on this chip, so the search "
                 "leans on nearby measurements. Distrust the time constants."
             )
+        case notes.TracesSetAside():
+            return "The traces are not those of a passive cable, so only their peaks were fitted."
         case notes.Outliers(count, "search"):
             return f"Measurements with outliers, which count for little: {count}."
         case notes.Outliers(count):
@@ -62,8 +65,11 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             return "Stopped: more measurements would not help."
         case notes.Ended():
             return "Stopped before the error was small. With a budget, the search goes on."
-        case notes.TimeConstantSd(percent):
-            sds = " and ".join(f"{sd:.0f} % for {kind}s" for kind, sd in percent.items())
+        case notes.TimeConstantSd(percent, from_traces):
+            *parts, final = (f"{sd:.0f} % for {kind}s" for kind, sd in percent.items())
+            sds = f"{', '.join(parts)} and {final}"
+            if from_traces:
+                return f"The SD of the time constants is about {sds}."
             return (
                 f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. "
                 f"Beyond that, their SD is about {sds}."
@@ -93,8 +99,8 @@ def _closest(note: notes.OutOfReach, objective: Objective) -> str:
         if len(term.wanted) > 1:
             parts.append(
                 f"off by {objective.in_words(note.miss)}, most at {term.name_of(worst.index)}: "
-                f"{worst.reached:.1f} instead of {wanted:.1f}"
+                f"{worst.reached:.3g} instead of {wanted:.3g}"
             )
-        else:
-            parts.append(f"{term.symbol} = {worst.reached:.3g} instead of {wanted:.3g} {term.unit}")
+            break
+        parts.append(f"{term.symbol} = {worst.reached:.3g} instead of {wanted:.3g} {term.unit}")
     return f"The closest is {', with '.join(parts)}"

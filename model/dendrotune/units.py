@@ -13,7 +13,7 @@ from dendrotune.experiment.sources import Dendrite
 from dendrotune.neuron.kinds import Quantity
 
 System = Literal["chip", "cell"]
-Basis = Literal["stated", "model", "chosen", "assumed"]
+Basis = Literal["stated", "model", "recording", "chosen", "assumed"]
 MV_PER_STEP = 0.2
 """An ADC step is roughly 2 mV on the chip, whose voltages are taken as ten times a cell's."""
 COMPARTMENT_PF = 2.3
@@ -27,6 +27,7 @@ CELL_UNITS: dict[Quantity, str] = {
     "weight": "",
 }
 """A weight has no counterpart in the cell, and stays a code."""
+_BASES = {"model": "from the model", "recording": "from the recording"}
 
 
 class Factor(NamedTuple):
@@ -62,15 +63,19 @@ class Scaling:
             codes = neuron.space.untuned if settings is None else np.array(settings)
             on_chip = float(_capacitances(experiment, codes).sum())
             capacitance = Factor(sum(model.capacitance_pf) / on_chip, "model")
-            peaks, at = experiment.wanted.amplitudes, neuron.input_site if site is None else site
-            if peaks is not None and height is not None and height > 0:
-                voltage = Factor(float(peaks[at, at] / height), "model")
+        is_recording = bool(target.traces and target.shape_only and target.speed_up)
+        peaks, at = experiment.wanted.amplitudes, neuron.input_site if site is None else site
+        is_in_mv = is_recording or isinstance(model, PassiveModel)
+        if is_in_mv and peaks is not None and height is not None and min(height, peaks[at, at]) > 0:
+            voltage = Factor(
+                float(peaks[at, at] / height), "recording" if is_recording else "model"
+            )
         is_timed = target.basis.speed_up(neuron) or any(
             each.time_unit == "ms" for each in target.features
         )
         pace: Basis = "stated" if target.speed_up else "chosen" if is_timed else "assumed"
         return cls(
-            Factor(experiment.speed_up / 1000, pace),
+            Factor(experiment.speed_up / 1000, "recording" if is_recording else pace),
             _stated(target.mv_per_step) or voltage,
             _stated(target.compartment_pf) or capacitance,
             _stated(target.um_per_compartment) or Factor(UM_PER_COMPARTMENT, "assumed"),
@@ -85,7 +90,7 @@ class Scaling:
             ("1 compartment", self.um_per_compartment, "µm"),
         )
         return ", ".join(
-            f"{chip} = {x.value:.3g} {cell} ({'from the model' if x.basis == 'model' else x.basis})"
+            f"{chip} = {x.value:.3g} {cell} ({_BASES.get(x.basis, x.basis)})"
             for chip, x, cell in parts
         )
 

@@ -114,7 +114,8 @@ def operations(scale):
         view = window.centre.plots()[0]
         for suffix in (".png", ".svg", ".pdf", ".csv"):
             probe.time(
-                f"export {name}{suffix}", lambda v=view, s=suffix: v.export_to(FOLDER / f"plot{s}")
+                f"export {name}{suffix}",
+                lambda v=view, s=f"{name}{suffix}": v.export_to(FOLDER / s),
             )
     show("Search")
     probe.time("select past run", lambda: window.runs.topLevelItem(1).setSelected(True))

@@ -133,7 +133,7 @@ def test_a_full_disk_stops_the_run_and_leaves_it_exportable(cli):
     arguments = ("run", "small.toml", "--journal", "run.jsonl")
     error = cli(*arguments, status=1, preexec_fn=disk_of(300)).stderr
     assert error == "Error: cannot write run.jsonl: File too large\n"
-    error = cli(*arguments, status=1, preexec_fn=disk_of(7000)).stderr
+    error = cli(*arguments, status=1, preexec_fn=disk_of(11_000)).stderr
     assert error.splitlines() == [
         "Error: cannot write run.jsonl: File too large",
         "To go on: dendrotune resume run.jsonl",

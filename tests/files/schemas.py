@@ -6,7 +6,7 @@ from importlib.resources import files
 from dendrotune import Experiment
 from dendrotune.experiment import Target
 from dendrotune.files.solution import Solution
-from dendrotune.registry import STRATEGIES, VALUE_KINDS
+from dendrotune.registry import OBJECTIVES, STRATEGIES, VALUE_KINDS
 
 FOLDER = files("dendrotune_resources") / "schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -25,9 +25,12 @@ def schemas():
     experiment["title"] = "Dendrotune experiment"
     experiment["$defs"]["Target"]["properties"] |= READ_FROM_TOML_ONLY
     for schema in (experiment, solution):
-        for tag, table in Target.added_tables().items():
-            either = [table.model_json_schema(), {"type": "null"}]
-            schema["$defs"]["Target"]["properties"][tag] = {"anyOf": either}
+        target = schema["$defs"]["Target"]["properties"]
+        target["objective"]["enum"] = list(OBJECTIVES)
+        target |= {
+            tag: {"anyOf": [x.model_json_schema(), {"type": "null"}]}
+            for tag, x in Target.added_tables().items()
+        }
         schema["$defs"]["Search"]["properties"]["strategy"]["enum"] = list(STRATEGIES)
     return {"experiment.json": DIALECT | experiment, "solution.json": DIALECT | solution}
 

@@ -181,6 +181,7 @@ def test_features_are_interpolated_within_the_measured_distances():
     assert wanted(experiment) == {
         **{("rise_time", k): approx((1 + k, k / 10)) for k in (1, 2, 3)},
         **{("half_width", k): (approx(10 + k), None) for k in (1, 2, 3)},
+        **{("peak", k): (approx(100 * np.exp(-k / 2), rel=0.04), None) for k in (1, 2, 3)},
     }
     assert "rise time, half width" in table.description
     assert (experiment.neuron.tune, experiment.neuron.genes) == (FIVE, "individual")

@@ -81,3 +81,8 @@ def test_a_bad_reading_where_the_target_has_no_value_fails_nothing(strategy, obj
     assert dendrotune.load_result(run.journal).validation == run.validation
     dendrotune.save(run, "solution.json")
     assert dendrotune.load_result("solution.json").estimate == run.estimate
+
+
+def test_a_ceiling_that_few_settings_reach_is_found_by_one_probe():
+    found = [outcome(FOOLING["the same behind noise"], seed) for seed in (1015, 1023)]
+    assert not any(each.is_false_match for each in found)

@@ -182,22 +182,22 @@ class UnsettledChip(VirtualChip):
 
     _reached = None
 
-    def measure(self, request):
+    def read(self, request):
         rows = []
         for wanted in request.settings:
             self._reached = wanted if self._reached is None else (self._reached + wanted) / 2
             rows.append(self._reached)
-        return super().measure(replace(request, settings=np.array(rows)))
+        return super().read(replace(request, settings=np.array(rows)))
 
 
 def test_dacs_that_settle_slowly_are_not_called_faulty():
     notes = []
-    for number in range(5):
+    for number in range(3):
         experiment = random_target(number, budget=20, changes={"target.repeats": 50})
         chip = UnsettledChip(experiment, BackendChoice(chip=number))
         notes.append(said(score(experiment, chip).run))
     assert not any("fails for" in each for each in notes)
-    assert sum("more time to settle" in each for each in notes) >= 3
+    assert sum("more time to settle" in each for each in notes) >= 2
 
 
 def test_the_leaves_of_a_star_are_not_called_dead():

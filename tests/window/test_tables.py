@@ -112,7 +112,7 @@ def test_traces_are_previewed_at_a_speed_up_that_can_be_typed(user):
 def test_features_can_be_unticked(user):
     dialog = paste(user, FEATURES)
     user.type(dialog.spacing, 100, enter=False)
-    assert "6 features" in dialog.outcome.text()
+    assert "9 features" in dialog.outcome.text()
     user.tick(dialog.features)
     user.click(dialog.use)
     assert user.experiment.target.length_constant_um and not user.experiment.target.features

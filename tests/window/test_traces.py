@@ -101,8 +101,9 @@ def test_a_runs_values_are_traced_with_its_modes_over_its_reference(user):
     user.type("target.repeats", 4)
     user.type("search.budget", 50)
     run = user.run()
-    chosen = run.experiment.with_modes({"leak_0": "normal"})
-    user.session.results.show_run(replace(run, experiment=chosen))
+    chosen = replace(run.estimate, modes={"leak_0": "normal"})
+    last = replace(run.generations[-1], estimate=chosen)
+    user.session.results.show_run(replace(run, generations=(*run.generations[:-1], last)))
     page = user.page("Traces")
     user.until(lambda: page.view.figure.traces.series)
     assert page.recording.experiment.neuron.modes == {"leak_0": "normal"}

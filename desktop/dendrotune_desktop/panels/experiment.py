@@ -162,7 +162,7 @@ class ExperimentPanel(QWidget):
         search, strategies = experiment.search, self.search.editors["search.strategy"]
         assert isinstance(strategies, ComboBox)
         size = (experiment.neuron.compartments, len(experiment.inputs), experiment.protocol.spikes)
-        each, planned = chip_seconds(*size), {}
+        each, planned = chip_seconds(*size, spacious=experiment.target.basis.from_outside), {}
         for index, (name, entry) in enumerate(STRATEGIES.items()):
             planned[name] = planned_measurements(search.model_copy(update={"strategy": name}))
             star = " ★" if name == _RECOMMENDED else ""

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
+from dendrotune.experiment import Experiment
 from dendrotune.notes import Advice
 from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune.report.responses import shown_input
@@ -135,21 +136,21 @@ class SolutionPanel(QWidget):
             f"{spent}."
         )
         if estimate:
-            self._fill_table(run, estimate, units)
+            self._fill_table(run.experiment_at(step), estimate, units)
             if units.scaling:
                 self.scaling.tell(f"{units.scaling.statement}. {values_origin(estimate)}.")
             if run.status != "running":
                 self._fill_features(run, units, step)
 
-    def _fill_table(self, run: Run, estimate: Estimate, units: Units) -> None:
-        space, taus = run.experiment.neuron.space, estimate.time_constants
+    def _fill_table(self, experiment: Experiment, estimate: Estimate, units: Units) -> None:
+        space, taus = experiment.neuron.space, estimate.time_constants
         columns = {"DAC": [short_label(each) for each in space.parameters]}
         columns["Value"] = [
             f"{value} {_MODES[each.mode]}" if each.kind in space.automatic else str(value)
             for value, each in zip(estimate.settings, space.parameters, strict=True)
         ]
         if units.scaling:
-            values = units.scaling.cell_values(run.experiment, estimate.settings, taus)
+            values = units.scaling.cell_values(experiment, estimate.settings, taus)
             names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)
             columns["Cell"] = [
                 f"{number(x)} {unit}" if unit else "" for x, unit in zip(values, names, strict=True)

@@ -99,7 +99,7 @@ class GenesFigure(Figure[Moment]):
 
     def draw(self, data: Moment | None) -> None:
         panel, theme = self.panel, self.theme
-        experiment = data.run.experiment if data else Experiment()
+        experiment = data.run.experiment_at(data.step) if data else Experiment()
         estimate = data.run.estimate_at(data.step) if data else None
         if data:
             self.describe(data.run, data.step)
@@ -205,10 +205,12 @@ def _rows(data: Moment | None) -> Rows:
     if data is None or (estimate := data.run.estimate_at(data.step)) is None:
         return
     generation = data.run.generations[data.step]
-    space, label = data.run.experiment.neuron.space, data.run.backend.label
+    space, label = data.run.experiment_at(data.step).neuron.space, data.run.backend.label
     reference = data.run.experiment.reference_settings(data.run.backend.origin)
     scaling = scaling_of(data.run, data.step)
-    in_cell = scaling.cell_values(data.run.experiment, estimate.settings, estimate.time_constants)
+    in_cell = scaling.cell_values(
+        data.run.experiment_at(data.step), estimate.settings, estimate.time_constants
+    )
     for dac in space.along:
         yield (
             space.names[dac],

@@ -1,10 +1,13 @@
 """The DAC values on the drawn neuron: the shown run's best, or the user's."""
 
+from dataclasses import replace
+
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.arrays import Ints
 from dendrotune.experiment.neuron import Mode
+from dendrotune.results import Run
 from dendrotune.runs.specs import Point
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import ShownResults
@@ -24,18 +27,21 @@ class DrawnSettings(QObject):
     @property
     def modes(self) -> dict[str, Mode]:
         """Those with which these values are measured: the shown run's, if they come from it."""
-        run = None if self._best_of_run() is None else self._results.run
-        return (run.experiment if run else self._document.experiment).neuron.modes
+        return (self._solution() or self._document).experiment.neuron.modes
 
     def point(self, in_place: bool) -> Point:
         """These values for a job, with the place where the shown run found them."""
-        solution = None if self._best_of_run() is None else self._results.run
-        return Point.at(self.settings, solution, in_place)
+        return Point.at(self.settings, self._solution(), in_place)
 
     def set_settings(self, settings: Ints) -> None:
         if not np.array_equal(settings, self.settings):
             self.settings = settings
             self.changed.emit()
+
+    def _solution(self) -> Run | None:
+        if (run := self._results.run) is None or self._best_of_run() is None:
+            return None
+        return replace(run, experiment=run.experiment_at(self._results.step))
 
     def _follow_run(self) -> None:
         if (best := self._best_of_run()) is not None:

@@ -161,7 +161,9 @@ class Backend(ABC):
 
     def hardware_runs(self, request: Request) -> int:
         """What each of its settings takes on the chip, or would take there."""
-        return hardware_runs(self.neuron.compartments, len(request.inputs), request.spikes)
+        return hardware_runs(
+            self.neuron.compartments, len(request.inputs), request.spikes, request.unbiased
+        )
 
     def set_modes(self, modes: Mapping[str, str]) -> None:
         """For the measurements from here on, where a mode is "auto"."""

@@ -15,6 +15,8 @@ BASELINE_US = 100
 WINDOW_US = 200
 LEAD_IN_US = 200
 """Since March 2026, every neuron is reset just before a run. This lets the membrane recover."""
+_SPACIOUS_SLOT_US = 310
+"""The longest at which ten spikes of five inputs fit one run."""
 _LONGEST_RUN_US = 16_000
 """Since June 2026, PyNN needs about 16 MB for each recorded millisecond."""
 
@@ -32,13 +34,17 @@ def read_together(compartments: Sequence[int]) -> list[list[int]]:
     return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
 
 
-def runs(inputs: int, spikes: int) -> list[Run]:
+def runs(inputs: int, spikes: int, spacious: bool = False) -> list[Run]:
     """The inputs take turns, a window apart, and a lone one waits for its own baseline. So every
-    sample after the lead-in is used. Many spikes are spread over several runs."""
-    period = max(WINDOW_US * inputs, BASELINE_US + WINDOW_US)
+    sample after the lead-in is used. Many spikes are spread over several runs.
+
+    A `spacious` run, for a target from outside the chip, keeps each EPSP out of the next baseline.
+    """
+    slot = _SPACIOUS_SLOT_US if spacious else WINDOW_US
+    period = max(slot * inputs, BASELINE_US + WINDOW_US)
     first = LEAD_IN_US + BASELINE_US
-    slots = first + WINDOW_US * np.arange(inputs, dtype=float)[:, None]
-    most = (_LONGEST_RUN_US - first) // period
+    slots = first + slot * np.arange(inputs, dtype=float)[:, None]
+    most = max(1, (_LONGEST_RUN_US - first) // period)
     counts = [min(most, spikes - done) for done in range(0, spikes, most)]
     spike_times = [slots + period * np.arange(count) for count in counts]
     return [Run(times, float(times.max()) + WINDOW_US) for times in spike_times]

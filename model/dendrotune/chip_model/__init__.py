@@ -8,16 +8,21 @@ from dendrotune.chip_model.data import Measurements
 from dendrotune.chip_model.faults import FEWEST_TO_JUDGE, Fault, diagnose, evidence_for
 from dendrotune.chip_model.forward import ChipModel, Response
 from dendrotune.chip_model.inference import update
-from dendrotune.chip_model.posterior import Posterior
+from dendrotune.chip_model.outputs import Outputs
+from dendrotune.chip_model.posterior import Chip, Posterior
+from dendrotune.chip_model.time_constants import time_constants
 
 __all__ = [
     "FEWEST_TO_JUDGE",
+    "Chip",
     "ChipModel",
     "Fault",
     "Measurements",
+    "Outputs",
     "Posterior",
     "Response",
     "diagnose",
     "evidence_for",
+    "time_constants",
     "update",
 ]

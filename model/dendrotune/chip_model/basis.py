@@ -1,4 +1,4 @@
-"""Basis functions for a DAC's curve: its log conductance is the nominal one plus their sum."""
+"""Basis functions for a DAC's curve: the log of what it sets is the nominal one plus their sum."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,10 +17,11 @@ _RANDOM_WALK_VARIANCE = 0.008**2
 _DIFFUSE_JUMP_SD = 0.12
 
 
-def smooth_basis(nominal: Floats, size: int) -> Floats:
+def smooth_basis(nominal: Floats, highest: Ints, size: int) -> Floats:
     """Legendre polynomials as (DAC, value, function), finest where a curve is steepest."""
-    rise = nominal - nominal[:, [_MIDDLE]]
-    along = (rise - rise[:, :1]) / np.ptp(rise, axis=1, keepdims=True) + VALUES / DAC_MAX - 1
+    rise = nominal - np.take_along_axis(nominal, highest[:, None] // 2, axis=1)
+    shares = np.minimum(VALUES / highest[:, None], 1)
+    along = (rise - rise[:, :1]) / np.ptp(rise, axis=1, keepdims=True) + shares - 1
     basis = np.polynomial.legendre.legvander(along, size - 1)
     basis[:, :, 1] = rise
     return np.asarray(basis, dtype=np.float64)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip_model.forward import Conditions
 from dendrotune.observe.outliers import without_outliers
 
 
@@ -13,17 +14,19 @@ class Measurements(NamedTuple):
 
     settings: Ints
     """(measurement, DAC)"""
+    modes: Ints
+    """Likewise: each DAC's place among the modes of its kind."""
     amplitudes: Floats
-    """(measurement, output), where an output is a pair of compartment and input"""
+    """(measurement, output)"""
     repeats: Ints
     step: Ints
 
     @classmethod
-    def of(cls, settings: Ints, amplitudes: Floats, step: int) -> "Measurements":
+    def of(cls, settings: Ints, modes: Ints, amplitudes: Floats, step: int) -> "Measurements":
         """One row from a step's repeats. Should they mix several settings, the first counts."""
         same = (settings == settings[0]).all(axis=1)
         mean = without_outliers(amplitudes[same].reshape(same.sum(), -1)).mean(axis=0)
-        return cls(settings[:1], mean[None], np.array([same.sum()]), np.array([step]))
+        return cls(settings[:1], modes[None], mean[None], np.array([same.sum()]), np.array([step]))
 
     def joined(self, later: "Measurements", capacity: int) -> "Measurements":
         """Appends rows. Beyond `capacity`, drops those that a later one nearby makes redundant."""
@@ -39,3 +42,7 @@ class Measurements(NamedTuple):
     def age(self) -> Ints:
         """For each row, how many steps ago it was measured."""
         return np.asarray(self.step.max() - self.step)
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(self.settings, self.modes, self.age)

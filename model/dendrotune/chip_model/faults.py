@@ -3,10 +3,12 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.basis import RAMPS, FreeCurve, interpolate
 from dendrotune.chip_model.posterior import Posterior
+from dendrotune.neuron.kinds import COUPLING, LEAK
 
 Fault = Literal["dead", "reversed", "jumping", "odd"]
 
@@ -29,14 +31,14 @@ def new_suspect(posterior: Posterior) -> int | None:
     """The DAC whose free curve would explain the residuals best, if its Bayes factor is high."""
     if len(posterior.suspects) >= _MOST_SUSPECTS or len(posterior.data.step) < 2:
         return None
-    slopes = posterior.response.by_conductance
+    slopes = posterior.response.by_value
     scores = np.einsum("tck,ct->kt", slopes, posterior.weighted_residuals)
     absorbed = (slopes.swapaxes(1, 2) @ posterior.weighted_jacobian.swapaxes(0, 1)).swapaxes(0, 1)
     weighted = np.einsum("tck,ctu,uck->ktu", slopes, posterior.residual_precision, slopes)
     information = weighted - absorbed @ absorbed.swapaxes(1, 2)
     log_bayes_factors = np.zeros(len(scores))
     for dac, values in enumerate(posterior.data.settings.T):
-        if dac not in posterior.suspects and np.ptp(values):
+        if dac not in posterior.suspects and np.ptp(values) and _conductances(posterior)[dac]:
             suspect = FreeCurve.of(posterior.model.nominal[dac], values)
             basis = suspect.basis_at(values) * np.sqrt(suspect.diffuse_variances)
             precision = basis.T @ information[dac] @ basis + np.eye(basis.shape[1])
@@ -100,9 +102,14 @@ def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
     return np.where(jumps > np.maximum(_LEAST_JUMP, _SIGNIFICANT_SDS * jump_sd), jumps, 0)
 
 
+def _conductances(posterior: Posterior) -> NDArray[np.bool_]:
+    """Only these DACs are judged."""
+    return np.array([each.kind in (LEAK, COUPLING) for each in posterior.model.space.parameters])
+
+
 def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:
     """Each curve's rise over the nominal one, and its SD; infinite where a DAC hardly moved."""
-    settings = posterior.data.settings
+    settings, modes = posterior.data.settings, posterior.data.modes[-1]
     nearest = np.abs(settings[:, None] - _JUDGED_BETWEEN[:, None]).argmin(axis=0)
     low, high = np.take_along_axis(settings, nearest, axis=0)
     usual, rise = (
@@ -110,7 +117,7 @@ def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:
         for curves in (posterior.model.nominal, posterior.curves)
     )
     sd = np.linalg.norm(
-        posterior.conductance_factor(high) - posterior.conductance_factor(low), axis=1
+        posterior.value_factor(high, modes) - posterior.value_factor(low, modes), axis=1
     )
-    moved, usual = usual > 0.1, np.maximum(usual, 0.1)
+    moved, usual = (usual > 0.1) & _conductances(posterior), np.maximum(usual, 0.1)
     return rise / usual, np.where(moved, sd / usual, np.inf)

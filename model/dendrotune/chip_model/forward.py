@@ -1,25 +1,25 @@
-"""Predicts amplitudes from parameters: a linear cable behind unknown curves and gains."""
+"""Predicts measurements from parameters: a linear cable behind unknown curves and gains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model.basis import VALUES, FreeCurve, smooth_basis
+from dendrotune.chip_model.circuit import Circuit
 from dendrotune.chip_model.noise import NoiseModel
+from dendrotune.chip_model.outputs import Outputs
 from dendrotune.chip_model.prior import COMMON_SD, INDIVIDUAL_SD, prior_sds
-from dendrotune.chip_model.slopes import peak_slopes
 from dendrotune.experiment import Neuron, Protocol
-from dendrotune.neuron import cable, circuit
-from dendrotune.neuron.kinds import COUPLING, LEAK
+from dendrotune.neuron import circuit
+from dendrotune.neuron.kinds import CAPACITANCE, SYNAPSE, WEIGHT
 
 Parameters = Mapping[str | int, Floats]
-"""Blocks: those of `ChipModel.prior_sd`; "gain_errors", each measurement's own log gain; then,
+"""Blocks: those of `ChipModel.prior_sd`; "gain_errors", each measurement's own log gains; then,
 under a suspect DAC's number, the coefficients of its free curve."""
 
-_MOST_OUTPUTS, _MOST_MEASUREMENTS, _MOST_VALUES = 640, 28, 7_000
+_MOST_MEASUREMENTS, _MOST_PEAKS, _MOST_BINS = 28, 7_000, 6_000
 _CEILING = 0.75 * circuit.ADC_MAX
 _CEILING_SHARPNESS = 24
 _COMPRESSION_SCALE = 500.0
@@ -27,64 +27,78 @@ _FAINT = 15.0
 """A noisy maximum reads high, and more so for an EPSP below about this many ADC steps."""
 _DRIFT_STEPS = 8
 _LARGEST_DEPARTURE = 7.0
-"""No log conductance strays further from the nominal one, which keeps the cable solvable."""
+"""No log value strays further from the nominal one, which keeps the cable solvable."""
+_MODES = 3
 
 
 class Response(NamedTuple):
-    """Predicted amplitudes and their derivatives, each as (batch, output, ...)."""
+    """Predicted outputs and their derivatives, each as (batch, output, ...)."""
 
     amplitudes: Floats
-    by_conductance: Floats
-    """The slope against each log conductance."""
+    by_value: Floats
+    """The slope against the log of what each DAC sets."""
     by_signal: Floats
-    """The slope against the signal path: log gain, compression, log ceiling and two biases."""
+    """The slope against the blocks "signal", "level" and "untuned"."""
+
+
+class Conditions(NamedTuple):
+    """Under which some outputs arise."""
+
+    settings: Ints
+    modes: Ints
+    """(measurement, DAC): each one's place among the modes of its kind."""
+    age: Ints
+    """How many steps ago."""
 
 
 class ChipModel:
-    """The forward model and prior of one neuron on a chip, before any measurement.
+    """The forward model and prior of one neuron on a chip, before any measurement."""
 
-    An output is a pair of compartment and input. `used` is (compartment, input), and marks the
-    outputs that may be fitted.
-    """
-
-    def __init__(
-        self, neuron: Neuron, protocol: Protocol, inputs: Sequence[int], used: NDArray[np.bool_]
-    ) -> None:
-        self.tree, self.inputs = neuron.tree, inputs
-        n = self.tree.size
-
-        self.space = space = neuron.space
-        self._leaks, self._couplings = space.blocks[LEAK.name], space.blocks[COUPLING.name]
+    def __init__(self, neuron: Neuron, protocol: Protocol, outputs: Outputs) -> None:
+        self.tree, self.outputs, n = neuron.tree, outputs, neuron.compartments
+        # Modes that a search chooses are conditions of a measurement, and no part of the model.
+        self.space = space = neuron.model_copy(update={"modes": {}}).space
+        self.dacs, self._kinds = len(space), len(space.kinds)
         self.kind = np.array([space.kinds.index(each.kind) for each in space.parameters])
         """For each DAC, its kind's place among the kinds of the space."""
-        unit, parents = np.eye(n), self.tree.parents
-        self.incidence = np.array(
-            [
-                unit[each.site] - each.kind.is_of_links * unit[parents[each.site - 1]]
-                for each in space.parameters
-            ]
-        )
-        """(DAC, compartment): the voltages that each conductance lies between."""
-        self.nominal: Floats = np.log(space.values(np.tile(VALUES[:, None], len(space)))).T
-        """Log conductance as (DAC, value)."""
+        highest = np.array([each.kind.highest for each in space.parameters])
+        codes = VALUES[:, None].clip([each.kind.lowest / 2 for each in space.parameters], highest)
+        self.nominal: Floats = np.log(space.values(codes)).T
+        """The log of what each DAC sets, as (DAC, value)."""
+        self._basis = smooth_basis(self.nominal, highest, len(COMMON_SD))
 
-        self.dacs, self._kinds = len(space), len(space.kinds)
-        self._basis = smooth_basis(self.nominal, len(COMMON_SD))
-        self._drive = circuit.STEPS_PER_WEIGHT * protocol.sources * protocol.weight
-        self._compartment, self._column = np.indices(used.shape).reshape(2, -1)
-        distances = np.column_stack([self.tree.distances(site) for site in inputs])
-        rank = np.where(used, distances, np.inf).argsort(axis=0, kind="stable").argsort(axis=0)
-        self.fitted_outputs: Ints = np.flatnonzero(used & (rank < _MOST_OUTPUTS // len(inputs)))
-        """In a large neuron only those nearest to their inputs, which tell the most."""
-        self.capacity = min(_MOST_MEASUREMENTS, _MOST_VALUES // len(self.fitted_outputs))
+        gains = [[*each.kind.modes.values()] or [1] * _MODES for each in space.parameters]
+        self.log_mode_gains: Floats = np.log(gains / space.mode_gains[:, None])
+        """(DAC, mode)"""
+        self._switchable = np.flatnonzero(
+            [each.kind in space.automatic for each in space.parameters]
+        )
+
+        # Traces show a capacitance and a synaptic time constant, whether these are tuned or not.
+        self.untuned = [k for k in (CAPACITANCE, SYNAPSE) if outputs.bins and k not in space.kinds]
+        self.blocks = space.blocks | {
+            kind.name: slice(self.dacs + i * n, self.dacs + (i + 1) * n)
+            for i, kind in enumerate(self.untuned)
+        }
+        self._drive = (
+            circuit.STEPS_PER_WEIGHT
+            * protocol.sources
+            * (1 if WEIGHT in space.kinds else protocol.weight)
+        )
+        self.gain_of: Ints = outputs.column * bool(outputs.bins)
+        """For each output, its gain error. All bins of one input share the jitter of its spikes."""
+        self.gains = int(self.gain_of.max()) + 1
+        most = _MOST_BINS if outputs.bins else _MOST_PEAKS
+        self.capacity = min(_MOST_MEASUREMENTS, max(3, most // len(outputs.fitted)))
         """The most measurements that a posterior keeps."""
         self.nominal_noise = NoiseModel.nominal(protocol.spikes)
+        switchable = (_MODES - 1) * len(self._switchable)
         self.prior_sd = prior_sds(
-            self.dacs, self._kinds, n, len(inputs), self.nominal_noise.additive
+            space, len(outputs.inputs), self.untuned, switchable, self.nominal_noise.additive
         )
 
     def curves(self, parameters: Parameters, suspects: Mapping[int, FreeCurve]) -> Floats:
-        """Log conductance as (DAC, value)."""
+        """The log of what each DAC sets, as (DAC, value)."""
         coefficients = parameters["common"].reshape(self._kinds, -1)[self.kind]
         coefficients[:, : len(INDIVIDUAL_SD)] += parameters["individual"].reshape(self.dacs, -1)
         departure = (self._basis @ coefficients[:, :, None])[:, :, 0]
@@ -92,79 +106,108 @@ class ChipModel:
             departure[dac] += suspect.basis @ parameters[dac]
         return np.asarray(self.nominal + departure.clip(-_LARGEST_DEPARTURE, _LARGEST_DEPARTURE))
 
+    def mode_offsets(self, parameters: Parameters, modes: Ints) -> Floats:
+        """What (..., DAC) modes add to the curves."""
+        offsets = self.log_mode_gains.copy()
+        offsets[self._switchable, 1:] += parameters["modes"].reshape(-1, _MODES - 1)
+        return np.asarray(offsets[np.arange(self.dacs), modes])
+
+    def with_untuned(self, parameters: Parameters, log_values: Floats) -> Floats:
+        """(batch, DAC) -> (batch, all of `blocks`)"""
+        levels = np.log([float(kind.curve.middle) for kind in self.untuned]) + parameters["level"]
+        untuned = np.repeat(levels, self.tree.size) + parameters["untuned"]
+        return np.hstack([log_values, np.tile(untuned, (len(log_values), 1))])
+
     def drifted(self, parameters: Parameters, age: Ints) -> tuple[Floats, Floats]:
-        """The offsets of each log conductance and of the log gain, `age` steps ago."""
+        """The offsets of each log value and of the log gain, `age` steps ago."""
         drift = _drift_basis(age) @ parameters["drift"].reshape(self._kinds + 1, -1).T
-        return drift[:, self.kind], drift[:, -1]
+        return drift[:, self.kind], drift[:, -1:]
 
     def respond(
-        self, parameters: Parameters, log_conductances: Floats, log_gain: Floats, slopes: bool
+        self, parameters: Parameters, log_values: Floats, log_gains: Floats, slopes: bool
     ) -> Response:
-        """The amplitudes at (batch, DAC) log conductances, and with `slopes` their derivatives."""
-        conductances = np.exp(log_conductances)
-        system = cable.modes(
-            self.tree, conductances[:, self._leaks], conductances[:, self._couplings]
+        """The outputs at (batch, DAC) log values and (batch, input) or (batch, 1) log gains."""
+        values, outputs = np.exp(self.with_untuned(parameters, log_values)), self.outputs
+        level, compression, ceiling, bias, faint_bias, latency = parameters["signal"]
+        linear_part = Circuit(
+            self.tree, outputs, {name: values[:, at] for name, at in self.blocks.items()}, latency
         )
-        peaks = cable.peaks(system, self.inputs, circuit.TAU_SYN)
-        level, compression, ceiling, bias, faint_bias = parameters["signal"]
-        local = parameters["readout"][self._compartment] + parameters["synapse"][self._column]
-        gain = self._drive * np.exp(level + local + log_gain[:, None])
-        linear = gain * peaks.height.reshape(gain.shape)
+        local = parameters["readout"][:, None] + parameters["synapse"]
+        gain = self._drive * np.exp(level + local + log_gains[:, None])
+        if WEIGHT.name in self.blocks:
+            gain *= values[:, None, self.blocks[WEIGHT.name]][..., outputs.inputs]
+        linear = np.maximum(gain[..., None] * linear_part.responses, 1e-100)
         load = linear / (_COMPRESSION_SCALE + linear)
         compressed = linear * np.exp(-compression * load)
         excess = _CEILING_SHARPNESS * (np.log(compressed / _CEILING) - ceiling)
-        squeeze = np.logaddexp(0, excess)
+        squeeze = np.log1p(np.exp(excess.clip(-40, 600)))
         clipped = compressed * np.exp(-squeeze / _CEILING_SHARPNESS)
-        faint = _FAINT / (_FAINT + clipped)
-        amplitudes = clipped + bias + faint_bias * faint
+        is_peak = np.arange(linear.shape[-1]) == 0
+        faint = is_peak * _FAINT / (_FAINT + clipped)
+        amplitudes = outputs.whitened((clipped + bias * is_peak + faint_bias * faint)[..., None])[
+            ..., 0
+        ]
         if not slopes:
             return Response(amplitudes, np.empty(0), np.empty(0))
 
         by_clipped = clipped * (1 - faint_bias * faint**2 / _FAINT)
         by_compressed = by_clipped * np.exp(-squeeze)
         by_gain = by_compressed * (1 - compression * load * (1 - load))
-        by_signal = [
+        by_response = by_gain * gain[..., None] / linear
+        signal = [
             by_gain,
             -by_compressed * load,
             by_clipped - by_compressed,
-            np.ones_like(faint),
+            is_peak + 0 * faint,
             faint,
+            by_response * linear_part.by_latency() if outputs.bins else 0 * faint,
         ]
-        by_conductance = peak_slopes(self.incidence, system, peaks.time, self.inputs)
-        by_conductance = by_conductance.reshape(*gain.shape, -1) * conductances[:, None]
-        by_conductance *= (by_gain * gain / linear)[:, :, None]
-        return Response(amplitudes, by_conductance, np.stack(by_signal, axis=2))
+        by_value = outputs.whitened(linear_part.slopes() * by_response[..., None])
+        by_untuned = by_value[..., self.dacs :]
+        by_level = by_untuned.reshape(*amplitudes.shape, len(self.untuned), self.tree.size).sum(
+            axis=-1
+        )
+        by_signal = [outputs.whitened(np.stack(signal, axis=-1)), by_level, by_untuned]
+        return Response(amplitudes, by_value[..., : self.dacs], np.concatenate(by_signal, axis=2))
 
     def jacobian(
         self,
         response: Response,
-        settings: Ints,
-        age: Ints,
+        conditions: Conditions,
         outputs: Ints,
         suspects: Mapping[int, FreeCurve],
-        gain_errors: Floats,
+        measured: Floats,
     ) -> Floats:
-        """The derivative of each amplitude by each parameter, as (output, measurement, parameter).
+        """The derivative of each output by each parameter, as (output, measurement, parameter).
 
-        `response` holds just `outputs`. `gain_errors` marks the one that each measurement had.
+        `response` holds just `outputs`. `measured` marks, for each row, the measurement that it is.
         """
-        by_conductance = response.by_conductance.swapaxes(0, 1)
-        by_signal = response.by_signal.swapaxes(0, 1)
+        settings, modes, age = conditions
+        by_value, by_signal = response.by_value.swapaxes(0, 1), response.by_signal.swapaxes(0, 1)
         by_gain, flat = by_signal[:, :, :1], (len(outputs), len(settings), -1)
         basis = self._basis[np.arange(self.dacs), settings]
         of_kind = np.eye(self._kinds)[self.kind]
         common = (of_kind[:, :, None] * basis[:, :, None, :]).reshape(*settings.shape, -1)
-        drifting = np.concatenate([by_conductance @ of_kind, by_gain], axis=2)
+        individual = (
+            np.eye(self.dacs)[:, :, None] * basis[:, :, None, : len(INDIVIDUAL_SD)]
+        ).reshape(*settings.shape, -1)
+        in_mode = (
+            np.eye(self.dacs)[:, self._switchable, None] * np.eye(_MODES)[modes][:, :, None, 1:]
+        )
+        of_curves = np.concatenate(
+            [common, individual, in_mode.reshape(*settings.shape, -1)], axis=2
+        )
+        drifting = np.concatenate([by_value @ of_kind, by_gain], axis=2)
+        own_gain = by_gain * np.eye(self.gains)[self.gain_of[outputs], None]
         blocks = [
-            (response.by_conductance @ common).swapaxes(0, 1),
-            by_conductance[..., None] * basis[:, :, : len(INDIVIDUAL_SD)],
-            by_gain * np.eye(self.tree.size)[self._compartment[outputs], None],
-            by_gain * np.eye(len(self.inputs))[self._column[outputs], None],
+            (response.by_value @ of_curves).swapaxes(0, 1),
+            by_gain * np.eye(self.tree.size)[self.outputs.compartment[outputs], None],
+            by_gain * np.eye(len(self.outputs.inputs))[self.outputs.column[outputs], None],
             by_signal,
             drifting[..., None] * _drift_basis(age)[:, None],
-            by_gain * gain_errors,
+            own_gain[:, :, None] * measured[:, :, None],
             *(
-                by_conductance[:, :, [dac]] * suspect.basis[settings[:, dac]]
+                by_value[:, :, [dac]] * suspect.basis[settings[:, dac]]
                 for dac, suspect in suspects.items()
             ),
         ]

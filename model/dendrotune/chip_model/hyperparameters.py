@@ -9,7 +9,7 @@ from dendrotune.chip_model.posterior import Hyperparameters, Posterior
 _OUTLIER_SDS = 2.8
 _NOISE_SCALE_RANGE = np.array([[1e-4, 1e-4, 1e-3, 1e-4], [1e6, 100, 1e4, 100]])
 """The least and the most variance, as multiples of the nominal one."""
-_SCALED_BLOCKS = ("individual", "readout", "synapse", "drift")
+_SCALED_BLOCKS = ("individual", "readout", "synapse", "untuned", "drift")
 _LEAST_PRIOR_SCALE = 1e-3
 _HYPERPRIOR_VARIANCE = 3.0
 """Of the log of each scale."""
@@ -36,7 +36,7 @@ def _noise(posterior: Posterior) -> NoiseModel:
         each**2 / data.repeats
         for each in (noise.additive, noise.proportional * posterior.response.amplitudes.T)
     ]
-    discrepancy = sd[:, :, None] * sd[:, None] * posterior.correlation(data.settings)
+    discrepancy = sd[:, :, None] * sd[:, None] * posterior.own_correlation
     statistics = [
         ((weighted**2 * variance).sum(), (np.einsum("ctt->ct", marginal) * variance).sum())
         for variance in independent
@@ -59,6 +59,7 @@ def _prior_scales(posterior: Posterior) -> dict[str | int, float]:
             _LEAST_PRIOR_SCALE,
         )
         for name in _SCALED_BLOCKS
+        if len(posterior.parameters[name])
     }
 
 
@@ -73,9 +74,12 @@ def _outlier_weights(posterior: Posterior) -> Floats:
     """An amplitude counts for less if it is far off, or if its measurement is as a whole."""
     sd, weights = posterior.noise.trial_sd, posterior.hyperparameters.outlier_weights
     variance = sd(posterior.response.amplitudes.T) ** 2 / posterior.data.repeats
-    squares = (posterior.weighted_residuals / weights) ** 2 * variance
+    squares = (
+        posterior.weighted_residuals / weights / posterior.model.outputs.weights[:, None]
+    ) ** 2 * variance
     each = squares / _OUTLIER_SDS**2
-    gain_errors = posterior.parameters["gain_errors"]
+    # Traces tell a wrong gain from all else, so it takes nothing from what they show.
+    gain_errors = np.abs(posterior.gain_errors).max(axis=1) * (not posterior.model.outputs.bins)
     whole = [np.ones_like(gain_errors), (gain_errors / GROSS_GAIN_ERROR) ** 2]
     if len(each) >= 4:
         whole += [np.median(squares, axis=0) / 2, np.sort(each, axis=0)[-2 - len(each) // 30]]

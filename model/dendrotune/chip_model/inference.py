@@ -13,11 +13,12 @@ from dendrotune.chip_model.forward import ChipModel, Parameters, Response
 from dendrotune.chip_model.hyperparameters import converged, reestimated
 from dendrotune.chip_model.posterior import Hyperparameters, PointEstimate, Posterior
 
-_MANY_ITERATIONS, _FEW_ITERATIONS = 12, 5
-_FEW_ITERATIONS_FROM = 5
+_MANY_ITERATIONS = 12
+_FEW_WITH_PEAKS, _FEW_WITH_TRACES = (5, 5), (3, 3)
+"""So few iterations suffice, from so many measurements on."""
 _COST_TOLERANCE = 1.0
 _LONGEST_STEP = 1.0
-_DIFFUSE_GAIN_ERROR_SD = 0.1
+_DIFFUSE_GAIN_ERROR_SD, _DIFFUSE_GAIN_ERROR_SD_OF_TRACES = 0.1, 0.02
 _EARLY_MEASUREMENTS = 10
 """Until there are more, any measurement may yet turn out to have had a gross gain error."""
 
@@ -30,7 +31,8 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
     if isinstance(prior, ChipModel):
         return _optimised(_cold_start(prior, data), _MANY_ITERATIONS)
     data = prior.data.joined(data, prior.model.capacity)
-    iterations = _MANY_ITERATIONS if len(data.step) < _FEW_ITERATIONS_FROM else _FEW_ITERATIONS
+    few, enough = _FEW_WITH_TRACES if prior.model.outputs.bins else _FEW_WITH_PEAKS
+    iterations = _MANY_ITERATIONS if len(data.step) < enough else few
     posterior = _optimised(_warm_start(prior, data, faults.still_suspected(prior)), iterations)
     if (dac := faults.new_suspect(posterior)) is None:
         return posterior
@@ -39,11 +41,11 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
 
 def _cold_start(model: ChipModel, data: Measurements) -> PointEstimate:
     """The nominal chip, scaled to the amplitudes."""
-    measured = data.amplitudes[:, model.fitted_outputs].T
+    measured = data.amplitudes[:, model.outputs.fitted].T
     parameters = {name: np.zeros_like(sd) for name, sd in model.prior_sd.items()}
-    parameters["gain_errors"] = np.zeros(len(data.step))
+    parameters["gain_errors"] = np.zeros(len(data.step) * model.gains)
     hyperparameters = Hyperparameters(model.nominal_noise, {}, np.ones_like(measured))
-    start = PointEstimate(model, data, {}, parameters, hyperparameters)
+    start = PointEstimate(model, {}, parameters, data, hyperparameters)
     expected = _respond(start, slopes=False).amplitudes
     parameters["signal"][0] = np.log(max(measured.max() / expected.max(), 1e-6))
     return start
@@ -53,11 +55,12 @@ def _warm_start(earlier: Posterior, data: Measurements, suspected: Iterable[int]
     """An earlier posterior's estimate, carried over to other measurements and suspects."""
     model, hyperparameters = earlier.model, reestimated(earlier)
     now, before = np.nonzero(data.step[:, None] == earlier.data.step)
-    weights = np.ones((len(model.fitted_outputs), len(data.step)))
+    weights = np.ones((len(model.outputs.fitted), len(data.step)))
     weights[:, now] = hyperparameters.outlier_weights[:, before]
     parameters = {name: earlier.parameters[name] for name in model.prior_sd}
-    parameters["gain_errors"] = np.zeros(len(data.step))
-    parameters["gain_errors"][now] = earlier.parameters["gain_errors"][before]
+    gain_errors = np.zeros((len(data.step), model.gains))
+    gain_errors[now] = earlier.gain_errors[before]
+    parameters["gain_errors"] = gain_errors.ravel()
     suspects = {dac: FreeCurve.of(model.nominal[dac], data.settings[:, dac]) for dac in suspected}
     for dac, curve in suspects.items():
         parameters[dac] = np.zeros_like(curve.diffuse_variances)
@@ -66,11 +69,17 @@ def _warm_start(earlier: Posterior, data: Measurements, suspected: Iterable[int]
                 earlier.suspects[dac], earlier.parameters[dac]
             )
     hyperparameters = hyperparameters._replace(outlier_weights=weights)
-    return PointEstimate(model, data, suspects, parameters, hyperparameters)
+    return PointEstimate(model, suspects, parameters, data, hyperparameters)
 
 
 def _optimised(start: PointEstimate, iterations: int) -> Posterior:
-    posterior = _gauss_newton_step(start, _prior_variances(start, diffuse=True))[0]
+    posterior, decrease = _gauss_newton_step(start, _prior_variances(start, diffuse=True))
+    # Traces are so precise that a fit which is still on its way would take them for outliers.
+    for _ in range(_MANY_ITERATIONS if start.model.outputs.bins else 0):
+        if decrease < len(start.model.outputs.fitted):
+            break
+        estimate = replace(start, parameters=posterior.parameters)
+        posterior, decrease = _gauss_newton_step(estimate, _prior_variances(estimate, diffuse=True))
     hyperparameters = reestimated(posterior)
     for _ in range(iterations - 1):
         estimate = replace(start, parameters=posterior.parameters, hyperparameters=hyperparameters)
@@ -94,7 +103,9 @@ def _prior_variances(estimate: PointEstimate, diffuse: bool) -> Floats:
     blocks = [sd**2 * scales.get(name, 1) for name, sd in estimate.model.prior_sd.items()]
     usual = estimate.noise.gain_error**2 / data.repeats
     unsure = diffuse & ((data.age == 0) | (len(data.step) <= _EARLY_MEASUREMENTS))
-    blocks.append(usual + parameters["gain_errors"] ** 2 / 2 + unsure * _DIFFUSE_GAIN_ERROR_SD**2)
+    sd = _DIFFUSE_GAIN_ERROR_SD_OF_TRACES if estimate.model.outputs.bins else _DIFFUSE_GAIN_ERROR_SD
+    shared = usual + unsure * sd**2
+    blocks.append((shared[:, None] + estimate.gain_errors**2 / 2).ravel())
     for dac, curve in estimate.suspects.items():
         blocks.append(curve.prior_variances(parameters[dac]) + diffuse * curve.diffuse_variances)
     return np.concatenate(blocks)
@@ -104,21 +115,22 @@ def _respond(estimate: PointEstimate, slopes: bool) -> Response:
     """The fitted outputs of each measurement, with the drift and gain error that it had."""
     model, data, parameters = estimate.model, estimate.data, estimate.parameters
     drift, log_gain = model.drifted(parameters, data.age)
-    logs = estimate.log_conductances(data.settings) + drift
-    response = model.respond(parameters, logs, log_gain + parameters["gain_errors"], slopes)
-    return Response(*(part[:, model.fitted_outputs] if part.size else part for part in response))
+    logs = estimate.log_values(data.settings, data.modes) + drift
+    response = model.respond(parameters, logs, log_gain + estimate.gain_errors, slopes)
+    return Response(*(part[:, model.outputs.fitted] if part.size else part for part in response))
 
 
 def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterior, float]:
     """Takes one step with a backtracking line search, and says by how much the cost fell."""
-    model, data, outputs = estimate.model, estimate.data, estimate.model.fitted_outputs
+    model, data, outputs = estimate.model, estimate.data, estimate.model.outputs.fitted
     measured, response = data.amplitudes[:, outputs].T, _respond(estimate, slopes=True)
     precision = _residual_precision(estimate, response.amplitudes.T)
     jacobian = model.jacobian(
-        response, data.settings, data.age, outputs, estimate.suspects, np.eye(len(data.step))
+        response, data.conditions, outputs, estimate.suspects, np.eye(len(data.step))
     )
-    weighted = (precision @ jacobian).reshape(-1, len(prior))
-    factor = _covariance_factor(jacobian.reshape(weighted.shape).T @ weighted, prior)
+    root = np.linalg.cholesky(precision)
+    whitened = (root.swapaxes(1, 2) @ jacobian).reshape(-1, len(prior))
+    factor = _covariance_factor(whitened.T @ whitened, prior)
 
     def evaluated(trial: PointEstimate, expected: Floats) -> tuple[float, Parameters, Floats]:
         residuals = measured - expected.T
@@ -127,7 +139,7 @@ def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterio
         return float(cost), trial.parameters, weighted_residuals
 
     before = best = evaluated(estimate, response.amplitudes)
-    score = (measured - response.amplitudes.T).ravel() @ weighted - estimate.vector / prior
+    score = before[2].ravel() @ jacobian.reshape(whitened.shape) - estimate.vector / prior
     step = factor @ (score @ factor)
     step /= max(1, np.abs(step).max() / _LONGEST_STEP)
     for share in (1, 0.4, 0.1, 0.02):
@@ -138,16 +150,16 @@ def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterio
     cost, parameters, weighted_residuals = best
     posterior = Posterior(
         model,
-        data,
         estimate.suspects,
         parameters,
+        data,
         estimate.hyperparameters,
         response=response,
         residual_precision=precision,
         weighted_residuals=weighted_residuals,
         prior_variances=prior,
         covariance_factor=factor,
-        weighted_jacobian=(weighted @ factor).reshape(jacobian.shape),
+        weighted_jacobian=root @ _times_triangular(whitened, factor).reshape(jacobian.shape),
     )
     return posterior, before[0] - cost
 
@@ -155,9 +167,9 @@ def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterio
 def _residual_precision(estimate: PointEstimate, expected: Floats) -> Floats:
     """The inverse covariance of each output's residuals, as (output, measurement, measurement)."""
     data, sd = estimate.data, estimate.noise.discrepancy_sd(expected)
-    weights = estimate.hyperparameters.outlier_weights
+    weights = estimate.hyperparameters.outlier_weights * estimate.model.outputs.weights[:, None]
     independent = estimate.noise.trial_sd(expected) ** 2 / data.repeats / weights
-    discrepancy = sd[:, :, None] * sd[:, None] * estimate.correlation(data.settings)
+    discrepancy = sd[:, :, None] * sd[:, None] * estimate.own_correlation
     covariance = discrepancy + independent[:, :, None] * np.eye(len(data.step))
     return np.asarray(np.linalg.inv(covariance), dtype=np.float64)
 
@@ -172,3 +184,10 @@ def _covariance_factor(information: Floats, prior: Floats) -> Floats:
     precision += np.diag(1 + 1e-10 * precision.diagonal())
     inverse, _ = lapack.dtrtri(np.linalg.cholesky(precision), lower=1)
     return np.asarray(sd[:, None] * inverse.T, dtype=np.float64)
+
+
+def _times_triangular(matrix: Floats, upper: Floats) -> Floats:
+    """Half the work of `matrix @ upper`. It overwrites `matrix`."""
+    from scipy.linalg import blas
+
+    return np.asarray(blas.dtrmm(1.0, upper, matrix.T, trans_a=1, overwrite_b=1).T)

@@ -1,7 +1,7 @@
 """What is known about the chip after some measurements, and what that predicts."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model.basis import FreeCurve, interpolate
 from dendrotune.chip_model.data import Measurements
-from dendrotune.chip_model.forward import ChipModel, Parameters, Response
+from dendrotune.chip_model.forward import ChipModel, Conditions, Parameters, Response
 from dendrotune.chip_model.noise import GROSS_GAIN_ERROR, NoiseModel, discrepancy_kernel
 
 _GROSS_OUTLIER_WEIGHT = 0.2
+_LARGE_DISCREPANCY, _MISFIT_SDS = 0.03, 4.0
 
 
 class Hyperparameters(NamedTuple):
@@ -26,28 +27,61 @@ class Hyperparameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PointEstimate:
-    """One value for every unknown. Arrays over the data hold only the model's fitted outputs."""
+class Chip:
+    """One value for every parameter, and what that predicts."""
 
     model: ChipModel
-    data: Measurements
     suspects: dict[int, FreeCurve]
     """The DACs that may be faulty, and so may take any curve."""
     parameters: Parameters
+
+    @staticmethod
+    def nominal(model: ChipModel) -> "Chip":
+        return Chip(model, {}, {name: np.zeros_like(sd) for name, sd in model.prior_sd.items()})
+
+    @cached_property
+    def curves(self) -> Floats:
+        """The log of what each DAC sets, as (DAC, value)."""
+        return self.model.curves(self.parameters, self.suspects)
+
+    def log_values(self, settings: Floats | Ints, modes: Ints) -> Floats:
+        """At (..., DAC) settings, which need not be whole."""
+        return interpolate(self.curves, settings) + self.model.mode_offsets(self.parameters, modes)
+
+    def respond(
+        self, settings: Floats | Ints, modes: Ints, *, slopes: bool = False, log_gain: float = 0.0
+    ) -> Response:
+        """The forward model at (batch, DAC) settings. `log_gain` scales the input."""
+        logs = self.log_values(settings, modes)
+        return self.model.respond(self.parameters, logs, np.full((len(logs), 1), log_gain), slopes)
+
+    def corrected(self, amplitudes: Floats, settings: Floats | Ints, modes: Ints) -> Floats:
+        """The predictive mean, given the forward model's outputs."""
+        return amplitudes
+
+    def interpolation_variance(self, dac: int) -> Floats:
+        """For each value of a suspect DAC, the variance that comes of not measuring there."""
+        return self.suspects[dac].interpolation_variance(self.parameters[dac])
+
+
+_nominal_chip = lru_cache(maxsize=1)(Chip.nominal)
+
+
+@dataclass(frozen=True)
+class PointEstimate(Chip):
+    """A chip beside its data. Arrays over the data hold only the model's fitted outputs."""
+
+    data: Measurements
     hyperparameters: Hyperparameters
 
     @property
     def noise(self) -> NoiseModel:
         return self.hyperparameters.noise
 
-    @cached_property
-    def curves(self) -> Floats:
-        """Log conductance as (DAC, value)."""
-        return self.model.curves(self.parameters, self.suspects)
-
-    def log_conductances(self, settings: Floats | Ints) -> Floats:
-        """The curves at (..., DAC) settings, which need not be whole."""
-        return interpolate(self.curves, settings)
+    @property
+    def gain_errors(self) -> Floats:
+        """(measurement, gain)"""
+        return self.parameters["gain_errors"].reshape(len(self.data.step), -1)
 
     @property
     def vector(self) -> Floats:
@@ -58,12 +92,15 @@ class PointEstimate:
         ends = np.cumsum([len(block) for block in self.parameters.values()])
         return dict(zip(self.parameters, np.split(rows, ends[:-1]), strict=True))
 
-    def correlation(self, settings: Floats | Ints) -> Floats:
+    def correlation(self, settings: Floats | Ints, modes: Ints) -> Floats:
         """The discrepancy's correlation between settings and the data, as (batch, measurement)."""
-        nominal = self.model.nominal
-        return discrepancy_kernel(
-            interpolate(nominal, settings), interpolate(nominal, self.data.settings)
-        )
+        nominal = _nominal_chip(self.model)
+        measured = nominal.log_values(self.data.settings, self.data.modes)
+        return discrepancy_kernel(nominal.log_values(settings, modes), measured)
+
+    @cached_property
+    def own_correlation(self) -> Floats:
+        return self.correlation(self.data.settings, self.data.modes)
 
 
 @dataclass(frozen=True)
@@ -87,63 +124,73 @@ class Posterior(PointEstimate):
         return self.noise.discrepancy_sd(self.response.amplitudes.T)
 
     @property
+    def misfit(self) -> float:
+        """By what share the cable fails to explain the data; 0 if that is of no concern."""
+        if self.noise.discrepancy > _LARGE_DISCREPANCY:
+            return self.noise.discrepancy
+        # Traces of quite another shape pass for loud noise instead.
+        measured = self.data.amplitudes[:, self.model.outputs.fitted]
+        off = float(np.median(np.sqrt(((measured - self.response.amplitudes) ** 2).mean(axis=1))))
+        size = float(np.sqrt((measured**2).mean()))
+        is_wide = off > max(
+            _MISFIT_SDS * self.model.nominal_noise.additive, _LARGE_DISCREPANCY * size
+        )
+        return off / size if is_wide and self.model.outputs.bins else 0.0
+
+    @property
     def outliers(self) -> int:
         """How many measurements hold a gross outlier, or are one as a whole."""
         gross = (self.hyperparameters.outlier_weights < _GROSS_OUTLIER_WEIGHT).any(axis=0)
-        return int((gross | (np.abs(self.parameters["gain_errors"]) > GROSS_GAIN_ERROR)).sum())
+        return int((gross | (np.abs(self.gain_errors) > GROSS_GAIN_ERROR).any(axis=1)).sum())
 
-    def respond(
-        self,
-        settings: Floats | Ints,
-        *,
-        slopes: bool = False,
-        log_factors: Floats | float = 0.0,
-        log_gain: float = 0.0,
-    ) -> Response:
-        """The forward model at (batch, DAC) settings, for the chip as it is now.
-
-        `log_factors` scale the conductances and `log_gain` the input, as a mode or a weight would.
-        """
-        logs = self.log_conductances(settings) + log_factors
-        return self.model.respond(self.parameters, logs, np.full(len(logs), log_gain), slopes)
-
-    def corrected(self, amplitudes: Floats, settings: Floats | Ints) -> Floats:
+    def corrected(self, amplitudes: Floats, settings: Floats | Ints, modes: Ints) -> Floats:
         """The predictive mean: the forward model's amplitudes plus the expected discrepancy."""
-        outputs, corrected = self.model.fitted_outputs, amplitudes.copy()
-        in_sds = self.correlation(settings) @ (self.discrepancy_sd * self.weighted_residuals).T
+        outputs, corrected = self.model.outputs.fitted, amplitudes.copy()
+        in_sds = (
+            self.correlation(settings, modes) @ (self.discrepancy_sd * self.weighted_residuals).T
+        )
         corrected[:, outputs] += self.noise.discrepancy_sd(amplitudes[:, outputs]) * in_sds
         return corrected
 
     def prediction_errors(
-        self, settings: Ints, response: Response, normals: tuple[Floats, Floats]
+        self, settings: Ints, modes: Ints, response: Response, normals: tuple[Floats, Floats]
     ) -> Floats:
         """Draws of the truth minus the predictive mean at one setting, as (draw, output).
 
         `normals` are standard normal, as (draw, parameter) and (draw, output).
         """
-        (for_parameters, for_outputs), outputs = normals, self.model.fitted_outputs
-        factor = self._propagated(response, settings, np.arange(response.amplitudes.shape[1]))
+        (for_parameters, for_outputs), outputs = normals, self.model.outputs.fitted
+        factor = self._propagated(
+            response, settings, modes, np.arange(response.amplitudes.shape[1])
+        )
         sd = self.noise.discrepancy_sd(response.amplitudes[0])
-        cross = sd[outputs, None] * self.discrepancy_sd * self.correlation(settings[None])
+        cross = sd[outputs, None] * self.discrepancy_sd * self.correlation(settings[None], modes)
         factor[outputs] -= (cross[:, None] @ self.weighted_jacobian)[:, 0]
         variance = sd**2
         variance[outputs] -= np.einsum("ct,ctu,cu->c", cross, self.residual_precision, cross)
         return np.asarray(for_parameters @ factor.T + for_outputs * np.sqrt(variance.clip(0)))
 
-    def conductance_factor(self, settings: Ints) -> Floats:
-        """A (DAC, parameter) factor of the covariance of the log conductances at one setting."""
-        dacs = len(settings)
-        by_signal = np.zeros((1, dacs, len(self.parameters["signal"])))
-        conductances_as_outputs = Response(np.empty(0), np.eye(dacs)[None], by_signal)
-        return self._propagated(conductances_as_outputs, settings, np.zeros(dacs, dtype=np.int64))
+    def value_factor(self, settings: Ints, modes: Ints, rows: Floats | None = None) -> Floats:
+        """A (row, parameter) factor of the covariance of the log values at one setting.
 
-    def interpolation_variance(self, dac: int) -> Floats:
-        """For each value of a suspect DAC, the variance that comes of not measuring there."""
-        return self.suspects[dac].interpolation_variance(self.parameters[dac])
-
-    def _propagated(self, response: Response, settings: Ints, outputs: Ints) -> Floats:
-        now, no_gain_error = np.zeros(1, dtype=np.int64), np.zeros((1, len(self.data.step)))
-        jacobian = self.model.jacobian(
-            response, settings[None], now, outputs, self.suspects, no_gain_error
+        `rows` are linear combinations of the model's `blocks`; by default each DAC's own value.
+        """
+        model = self.model
+        rows = (
+            np.eye(model.dacs, model.dacs + len(self.parameters["untuned"]))
+            if rows is None
+            else rows
         )
+        untuned = rows[:, model.dacs :]
+        levels = untuned.reshape(len(rows), len(model.untuned), model.tree.size).sum(axis=2)
+        by_signal = np.hstack(
+            [np.zeros((len(rows), len(self.parameters["signal"]))), levels, untuned]
+        )
+        as_outputs = Response(np.empty(0), rows[None, :, : model.dacs], by_signal[None])
+        return self._propagated(as_outputs, settings, modes, np.zeros(len(rows), dtype=np.int64))
+
+    def _propagated(self, response: Response, settings: Ints, modes: Ints, outputs: Ints) -> Floats:
+        now = Conditions(settings[None], modes[None], np.zeros(1, dtype=np.int64))
+        unmeasured = np.zeros((1, len(self.data.step)))
+        jacobian = self.model.jacobian(response, now, outputs, self.suspects, unmeasured)
         return jacobian[:, 0] @ self.covariance_factor

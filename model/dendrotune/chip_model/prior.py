@@ -1,24 +1,40 @@
 """The SDs of the parameters' Gaussian priors. Every mean is zero, which is the nominal chip."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.neuron.kinds import ParameterKind
+from dendrotune.neuron.parameters import ParameterSpace
 
 COMMON_SD = np.array([0.7, 0.4, 0.2, 0.08, 0.04, 0.02, 0.01])
 """Of the coefficients that all DACs of a kind share: level, steepness, and ever finer bends."""
 INDIVIDUAL_SD = np.array([0.15, 0.12, 0.03, 0.012])
 """Of the coefficients that set one DAC apart."""
+_LEVEL_SD = {"capacitance": 0.01, "synapse": 0.5}
+"""Of a kind that is not tuned. The capacitance is the unit of the conductances."""
 
 
 def prior_sds(
-    dacs: int, kinds: int, compartments: int, inputs: int, noise_sd: float
+    space: ParameterSpace,
+    inputs: int,
+    untuned: Sequence[ParameterKind],
+    modes: int,
+    noise_sd: float,
 ) -> dict[str | int, Floats]:
     """The blocks of parameters that every chip has, in the order of the Jacobian's columns."""
+    kinds, compartments = len(space.kinds), space.tree.size
     return {
         "common": np.tile(COMMON_SD, kinds),
-        "individual": np.tile(INDIVIDUAL_SD, dacs),
+        "individual": np.tile(INDIVIDUAL_SD, len(space)),
+        "modes": np.full(modes, 0.15),
         "readout": np.full(compartments, 0.05),
         "synapse": np.full(inputs, 0.1),
-        "signal": np.array([1.0, 0.15, 0.3, 1.5 * noise_sd, 2 * noise_sd]),
+        "signal": np.array(
+            [1.0, 0.5 if untuned or kinds > 2 else 0.15, 0.3, 1.5 * noise_sd, 2 * noise_sd, 0.3]
+        ),
+        "level": np.array([_LEVEL_SD[kind.name] for kind in untuned]),
+        "untuned": np.full(len(untuned) * compartments, 0.07),
         "drift": np.tile([0.003, 0.001], kinds + 1),
     }

@@ -17,8 +17,9 @@ from dendrotune.neuron.tree import Tree
 from dendrotune.waveform.bins import EDGES
 
 _Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
-_SLOWEST_US = 25.0
-"""The slowest time constant on the chip, at which an EPSP has all but ended with the last bin."""
+_SLOWEST_US = 20.0
+"""The slowest time constant on the chip, which lies in the middle of what its leaks can do."""
+_SHOWN_US = (1.0, 150.0)
 
 
 class PassiveModel(SourceTable):
@@ -53,7 +54,15 @@ class PassiveModel(SourceTable):
 
     def speed_up(self, neuron: Neuron) -> float:
         slowest_ms = max(1 / self._modes(neuron.tree).rates.min(), np.max(self.tau_syn_ms))
-        return self._stated_speed_up or float(f"{1000 * slowest_ms / _SLOWEST_US:.2g}")
+        fitting = float(f"{1000 * slowest_ms / _SLOWEST_US:.2g}")
+        slowest_us = 1000 * slowest_ms / (stated := self._stated_speed_up or fitting)
+        if not _SHOWN_US[0] <= slowest_us <= _SHOWN_US[1]:
+            raise InputError(
+                f"makes the slowest time constant {slowest_us:.3g} µs, which traces of "
+                f"{EDGES[-1]:g} µs cannot show; {fitting:g} would fit",
+                "target.speed_up",
+            )
+        return stated
 
     def wanted(self, neuron: Neuron) -> Wanted:
         """In mV, for a current that starts at 1 nA."""

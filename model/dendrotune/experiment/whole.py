@@ -20,6 +20,7 @@ from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.waveform.bins import BINS
 
 VERSION = 2
+_SOURCES_FOR_A_MODEL = 16
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
 _FREE_OF_THE_REFERENCE = (
@@ -46,6 +47,24 @@ class Experiment(Root):
     def _current(cls, _version: int) -> int:
         """Every key of version 1 means what it meant."""
         return VERSION
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_a_model(cls, data: Any) -> Any:
+        """What is not stated follows a model. Its brief current needs more sources to be seen."""
+        sections = _keys_of(data)
+        model = _keys_of(_keys_of(sections.get("target")).get("model"))
+        if not model or not all(
+            isinstance(sections.get(x, {}), dict) for x in ("neuron", "protocol")
+        ):
+            return data
+        neuron, protocol = _keys_of(sections.get("neuron")), _keys_of(sections.get("protocol"))
+        neuron = {"genes": "individual", "leak_mode": "auto", "coupling_mode": "auto"} | neuron
+        if isinstance(sizes := model.get("capacitance_pf"), list) and "parents" not in neuron:
+            neuron = {"compartments": len(sizes)} | neuron
+        if "weight" in str(neuron.get("tune")).lower():
+            protocol = {"sources": _SOURCES_FOR_A_MODEL} | protocol
+        return sections | {"neuron": neuron, "protocol": protocol}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -226,6 +245,16 @@ class Experiment(Root):
         ):
             outdated = {f"target.{key}": x for key, x in Amplitudes.cleared.items()}
             changes = {**outdated, **changes}
+        is_binned = self.target.traces and self.target.shape_only and self.target.speed_up
+        if (
+            is_binned
+            and "target.traces" not in changes
+            and changes.get("target.speed_up", self.target.speed_up) != self.target.speed_up
+        ):
+            raise InputError(
+                "is part of the imported traces; import them again with the new one",
+                "target.speed_up",
+            )
         if isinstance(parents := changes.get("neuron.parents"), list | tuple):
             changes = {"neuron.compartments": len(parents) + 1, **changes}
         data = dict(self)
@@ -241,3 +270,7 @@ class Experiment(Root):
         if self.search.seed is not None:
             return self
         return self.edited({"search.seed": secrets.randbelow(1_000_000)})
+
+
+def _keys_of(section: object) -> dict[str, Any]:
+    return {str(key).lower(): x for key, x in section.items()} if isinstance(section, dict) else {}

@@ -13,7 +13,7 @@ from dendrotune.files.journal.records import DECODE_ERRORS, DECODER, SUFFIX, End
 from dendrotune.files.journal.writer import is_being_written, runs_folder
 from dendrotune.results import Status
 
-_TAIL_BYTES = (8_000, 400_000)
+_TAIL_BYTES = (8_000, 1_500_000)
 
 
 @dataclass(frozen=True)

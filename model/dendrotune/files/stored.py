@@ -13,6 +13,7 @@ from dendrotune import results
 from dendrotune.chip import placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.neuron import Mode
 from dendrotune.notes import Note, OutOfReach, Remark
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import Validation as LiveValidation
@@ -72,6 +73,7 @@ class Estimate:
     error: float | None = None
     notes: tuple[str, ...] = ()
     findings: tuple[dict[str, Any], ...] = ()
+    modes: dict[str, Mode] | None = None
     traces: tuple[_Table, ...] | None = None
 
 
@@ -108,6 +110,7 @@ class Generation:
         lists: list[Any] = [*self.settings_spread]
         lists += [best.settings, best.intervals, best.time_constants] if best else []
         fits = all(len(each) == count for each in lists if each is not None)
+        fits &= not (best and best.modes) or set(best.modes) <= set(experiment.neuron.space.names)
         if (
             not fits
             or experiment.target.needs_measuring

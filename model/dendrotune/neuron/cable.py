@@ -5,6 +5,7 @@ V = C^-½ W, the response at i to an input at j is the sum over k of V[i, k] V[j
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -60,9 +61,10 @@ def kernel(rates: Floats, times: Floats, tau_syn: Tau) -> Floats:
     return np.asarray(np.exp(-slower * times) * np.expm1(-gap * times) / -gap)
 
 
-def mean_kernel(rates: Floats, edges: Floats, tau_syn: Tau) -> Floats:
+def mean_kernel(rates: Floats, edges: Floats, tau_syn: Tau, latency: float = 0) -> Floats:
     """The kernel's mean between each two edges, from its differential equation."""
-    integral = (-tau_syn * np.expm1(-edges / tau_syn) - kernel(rates, edges, tau_syn)) / rates
+    times = np.maximum(edges - latency, 0)
+    integral = (-tau_syn * np.expm1(-times / tau_syn) - kernel(rates, times, tau_syn)) / rates
     return np.asarray(np.diff(integral) / np.diff(edges))
 
 
@@ -84,9 +86,11 @@ def responses(
     return (weights.reshape(batch, -1, n) @ kernels).reshape(batch, n, len(inputs), -1)
 
 
-def binned_responses(system: Modes, inputs: Sequence[int], edges: Floats, tau_syn: Tau) -> Floats:
+def binned_responses(
+    system: Modes, inputs: Sequence[int], edges: Floats, tau_syn: Tau, latency: float = 0
+) -> Floats:
     """The mean of each trace between each two edges, as (batch, compartment, input, bin)."""
-    return responses(system, inputs, edges[None], tau_syn, mean_kernel)
+    return responses(system, inputs, edges[None], tau_syn, partial(mean_kernel, latency=latency))
 
 
 def peaks(system: Modes, inputs: Sequence[int], tau_syn: Tau) -> Peaks:

@@ -103,6 +103,18 @@ class ParameterSpace:
     def untuned(self) -> Ints:
         return np.array([each.kind.untuned for each in self.parameters])
 
+    @property
+    def mode_places(self) -> Ints:
+        """For each parameter, its mode's place among those of its kind; 0 if that has none."""
+        return np.array([[*each.kind.modes, ""].index(each.mode) for each in self.parameters])
+
+    def chosen_modes(self, places: Ints) -> dict[str, str]:
+        """For `Neuron.modes`: the automatic parameters that have left their first mode."""
+        pairs = zip(self.parameters, places.tolist(), strict=True)
+        return {
+            x.name: list(x.kind.modes)[at] for x, at in pairs if at and x.kind in self.automatic
+        }
+
     def within_ranges(self, settings: Ints) -> Ints:
         return settings.clip(self.lower, self.upper)
 

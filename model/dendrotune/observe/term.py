@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.observe.observation import Observation
 
 
@@ -14,6 +14,8 @@ class Term(ABC):
 
     follows_input = True
     """Whether its values change with the strength of the input."""
+    allowance = 1.0
+    """By this factor a single part may be further off than a single value of another term."""
 
     def __init__(
         self,
@@ -28,6 +30,11 @@ class Term(ABC):
         self.wanted: Floats = np.atleast_1d(np.asarray(wanted, dtype=float))
         self.scale: Floats = self.wanted if relative else np.ones_like(self.wanted)
         self.sd: Floats | None = None if sd is None else np.atleast_1d(np.asarray(sd, dtype=float))
+
+    @property
+    def part_sizes(self) -> Ints:
+        """The verdict looks at each part singly, too. By default, each value is one."""
+        return np.ones(len(self.wanted), dtype=np.int64)
 
     @abstractmethod
     def read(self, observed: Observation) -> Floats:

@@ -44,7 +44,7 @@ class Offset(NamedTuple):
     """With `least`, the bounds of the true miss, each at 99 %."""
     tolerance: float
     single_off: bool
-    """Whether one value surely lies beyond its own tolerance."""
+    """Whether one value, or one trace, surely lies beyond its own tolerance."""
     single_unsure: bool
     """Whether one may."""
 
@@ -64,16 +64,25 @@ class Offset(NamedTuple):
         # One measurement's noise, and room for ten of them to show that the miss is below it.
         wanted = noise * (1 + 1.5 / math.sqrt(values))
         shares = np.array([LEAST_SHARE, most_share(objective)])
-        highest = np.abs(objective.target / objective.scale).max()
-        each = (_SINGLE_VALUE_SDS * np.maximum(sd, np.median(sd))).clip(*shares * highest)
+        sizes = np.concatenate([term.part_sizes for term in objective.terms])
+
+        def by_part(values: Floats) -> Floats:
+            return np.add.reduceat(values, sizes.cumsum() - sizes, axis=-1)
+
+        highest = np.sqrt(by_part((objective.target / objective.scale) ** 2).max())
+        highest *= max(term.allowance for term in objective.terms)
+        off, spread = np.sqrt(by_part(centre**2)), np.sqrt(by_part(sd**2))
+        each = (_SINGLE_VALUE_SDS * np.maximum(spread, np.median(spread))).clip(*shares * highest)
+        outwards = by_part(residuals * centre).std(axis=0, ddof=1) / off.clip(1e-100)
+        outwards = np.where(off > 0, outwards * math.sqrt((repeats - 1) / (sound - 1)), spread)
         return cls(
             miss=miss,
             noise=noise,
             least=max(0.0, miss - margin),
             most=distance + margin,
             tolerance=float(np.clip(wanted, *shares * objective.size)),
-            single_off=bool((np.abs(centre) - reach * sd > each).any()),
-            single_unsure=bool((np.abs(centre) + reach * sd > each).any()),
+            single_off=bool((off - reach * spread > each).any()),
+            single_unsure=bool((off + reach * outwards > each).any()),
         )
 
 

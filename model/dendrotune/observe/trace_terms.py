@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.goal import Goal
 from dendrotune.observe.observation import TRACE, Observation
@@ -12,8 +12,11 @@ from dendrotune.waveform.features import features, smooth
 
 LINEAR_STEPS = 230.0
 """Up to this height, the chip's EPSPs keep their shape."""
+_COST_OF_EXCESS = 0.12
+"""The error that EPSPs of twice that height count as."""
 _FAINTEST = 0.02
 """Of the own site's peak. A smaller trace drowns in noise, and counts as if it were so high."""
+_SILENT_STEPS = 2.0
 _DEFAULT_TOLERANCE = 0.1
 
 
@@ -22,14 +25,14 @@ def traces(goal: Goal) -> list[Term]:
     return [Traces(goal), *([LinearRange(goal)] if picks_weights else [])]
 
 
-def by_own_peak(binned: Floats, inputs: tuple[int, ...]) -> Floats:
+def by_own_peak(binned: Floats, inputs: tuple[int, ...], least: float = 1e-9) -> Floats:
     """(..., compartment, input, bin), with each input scaled to the peak at its own site."""
     own = smooth(binned[..., inputs, range(len(inputs)), :])[1].max(axis=-1)
-    return np.asarray(binned / np.maximum(own, 1e-9)[..., None, :, None])
+    return np.asarray(binned / np.maximum(own, least)[..., None, :, None])
 
 
 class Traces(Term):
-    """Its RMS residual is the RMS difference over time; for a shape, each trace's relative one."""
+    """Its RMS residual is the RMS difference over time. A shape's fitness is its relative error."""
 
     def __init__(self, goal: Goal) -> None:
         assert goal.traces is not None
@@ -42,18 +45,30 @@ class Traces(Term):
         if self._is_shape:
             durations /= durations.sum(axis=2, keepdims=True).clip(1e-9)
             squares = np.nansum(durations * wanted**2, axis=2, keepdims=True)
-            sizes = np.sqrt(squares).clip(_FAINTEST)
+            sizes = np.sqrt(squares).clip(_FAINTEST) * np.sqrt(self.known.sum())
         weights = durations[self.known] / durations[self.known].mean()
         self.scale = np.broadcast_to(sizes, wanted.shape)[self.known] / np.sqrt(weights)
         self.follows_input = not self._is_shape
+        # A faint trace counts as much as the highest here, and can never be known as well.
+        self.allowance = 3.0 if self._is_shape else 1.0
 
-    def comparable(self, binned: Floats) -> Floats:
+    @property
+    def part_sizes(self) -> Ints:
+        bins = self.known.sum(axis=2)
+        return np.asarray(bins[bins > 0])
+
+    def comparable(self, binned: Floats, least: float = 1e-9) -> Floats:
         if not self._is_shape:
             return binned
-        return by_own_peak(np.where(self._known_at_all, binned, np.nan), self._inputs)
+        return by_own_peak(np.where(self._known_at_all, binned, np.nan), self._inputs, least)
 
     def read(self, observed: Observation) -> Floats:
-        return self.comparable(observed.features[TRACE])[:, self.known]
+        return self.comparable(observed.features[TRACE], least=1)[:, self.known]
+
+    def flaw(self, mean: Observation) -> str:
+        own = mean.peaks[0, self._inputs, range(len(self._inputs))]
+        silent = np.flatnonzero((own < _SILENT_STEPS) & (own < np.nanmax(own, initial=0) / 4))
+        return f"compartment {self._inputs[silent[0]]} shows no EPSP" if len(silent) else ""
 
     def name_of(self, index: int) -> str:
         compartment, column, at = np.argwhere(self.known)[index]
@@ -66,9 +81,13 @@ class Traces(Term):
 class LinearRange(Term):
     """By how much each input's own EPSP exceeds the linear range, where its height is free."""
 
+    follows_input = False
+
     def __init__(self, goal: Goal) -> None:
         super().__init__("excess", "", np.zeros(len(goal.inputs)), relative=True)
-        self.scale = np.full(len(goal.inputs), LINEAR_STEPS)
+        self.scale = np.full(
+            len(goal.inputs), LINEAR_STEPS * len(goal.inputs) ** 0.5 / _COST_OF_EXCESS
+        )
 
     def read(self, observed: Observation) -> Floats:
         own = observed.peaks[:, observed.inputs, range(len(observed.inputs))]

@@ -8,6 +8,7 @@ from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import Recording, Run
+from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import FEATURES, Feature, features
 
 _FAINTEST_STEPS = 1.0
@@ -30,6 +31,11 @@ class Responses(NamedTuple):
         if self.traces is not None and np.isfinite(self.traces).any():
             is_clear = self.peaks >= _FAINTEST_STEPS
             timed = features(self.traces, extrapolate=True)
+            # A guess far beyond the last bin would be no result.
+            end = timed["time_to_peak"] + timed["decay"]
+            for name in ("half_width", "decay"):
+                timed[name] = np.where(end < 2 * EDGES[-1], timed[name], np.nan)
+            is_clear &= ~(timed["time_to_peak"] > 0.98 * EDGES[-1])
             found = {name: np.where(is_clear, each, np.nan) for name, each in timed.items()}
         return found | {"peak": self.peaks.copy()}
 

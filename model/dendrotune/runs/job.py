@@ -230,13 +230,19 @@ class Job(ABC, Generic[S]):
         check_length_is_defined(self.experiment)
 
     def _revise(self, experiment: Experiment) -> None:
+        self._adopt(experiment)
+
+    def _adopt(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.backend.set_modes(experiment.neuron.modes)
         self._update(experiment=experiment)
 
 
 def _within_codes(experiment: Experiment, backend: Backend) -> Experiment:
-    """Narrows the ranges to the codes that the back end takes."""
+    """Narrows the ranges and the modes to those that the back end takes."""
+    if not backend.has_modes and (automatic := experiment.neuron.space.automatic):
+        firsts = {f"neuron.{kind.name}_mode": next(iter(kind.modes)) for kind in automatic}
+        experiment = experiment.edited(firsts | {"neuron.modes": {}})
     narrowed = {
         each.name: (min(each.lower, highest), highest)
         for each in experiment.neuron.space.parameters

@@ -6,6 +6,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Neuron
 from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.presence import NO_EPSP, looks_like_an_epsp, stands_out
 from dendrotune.runs.batch import Batch
 from dendrotune.runs.meter import Meter
@@ -22,6 +23,7 @@ class Listener:
         self._meter, self._tree, self._space = meter, neuron.tree, neuron.space
         self.plateau = np.inf
         """The level from which readings seem clipped."""
+        self._highest = np.inf
         self._heard: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
 
     def listen(self, batch: Batch) -> None:
@@ -56,8 +58,25 @@ class Listener:
             return
         tops = np.nanmax(batch.amplitudes[batch.good], axis=(1, 2))
         # The very highest may be outliers, and the very lowest dropouts.
-        shares = tops / max(np.sort(tops)[-3], 1e-9)
+        self._highest = max(np.sort(tops)[-3], 1e-9)
+        shares = tops / self._highest
         on_it = batch.settings[batch.good][np.abs(shares - 1) < _PLATEAU_WIDTH]
         is_wide = len(on_it) >= _ON_A_PLATEAU and np.ptp(on_it, axis=0).max() > DAC_MIDDLE / 2
         if is_wide and ((shares > 0.3) & (shares < 1 - 3 * _PLATEAU_WIDTH)).any():
             self.plateau = float((1 - 2 * _PLATEAU_WIDTH) * np.sort(tops)[-3])
+
+    def look_above(self, validation: Batch) -> None:
+        """A winner that is as high as anything seen may sit on a ceiling that few settings reach.
+
+        Smaller conductances must then give a higher EPSP.
+        """
+        winner, space = validation.settings[0], self._space
+        top = np.median(np.nanmax(validation.amplitudes[validation.good], axis=(1, 2)))
+        is_conductance = np.array([each.kind in (LEAK, COUPLING) for each in space.parameters])
+        lowest = np.where(is_conductance, space.lower, winner)
+        has_room = (winner - lowest)[is_conductance].mean() > DAC_MIDDLE / 4
+        if has_room and (1 - 2 * _PLATEAU_WIDTH) * self._highest <= top < self.plateau:
+            self._highest = np.inf
+            readings = self._meter.probe(lowest, 1, validation.readout)
+            if len(readings) and abs(np.nanmax(readings) / top - 1) < 2 * _PLATEAU_WIDTH:
+                self.plateau = float((1 - 2 * _PLATEAU_WIDTH) * top)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,23 @@ class SearchJob(JournalledJob[Run]):
         yield from self._measure_target(self.experiment.inputs)
         self.meter.reset_clock()
         objective = Objective(self.experiment)
+        self._choose_first_modes(objective)
         yield from self._search(objective)
         if self.state.estimate is None:
             raise self.meter.failure(
                 "the search needs a larger budget, since all its measurements failed"
             )
         yield from self._validate(objective, np.array(self.state.estimate.settings))
+
+    def _choose_first_modes(self, objective: Objective) -> None:
+        """By the nominal chip. Settings to start from, or a journal's, hold only in their own."""
+        experiment, has_begun = self.experiment, self.past and ("search", 0) in self.past.steps
+        if experiment.neuron.space.automatic and not (has_begun or experiment.search.start):
+            from dendrotune.search.guided.modes import nominal_solution
+
+            modes = experiment.neuron.space.chosen_modes(nominal_solution(objective)[1])
+            if modes != experiment.neuron.modes:
+                self._revise(experiment.with_modes(modes))
 
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
         looks, readout, step = self._looks, Readout.of(self.experiment), self.state.measurements
@@ -88,6 +100,7 @@ class SearchJob(JournalledJob[Run]):
                 yield "Validating the winner"
             if not batch.good.any():
                 return
+            self._listener.look_above(batch)
             new = batch.observed.rows(batch.good)
             found = new if found is None else found.joined(new)
             ceiling = min(self.backend.doubtful_from, self._listener.plateau)
@@ -100,9 +113,12 @@ class SearchJob(JournalledJob[Run]):
     def _search(self, objective: Objective) -> Iterator[str]:
         experiment = self.experiment
         strategy = self._strategy(experiment, objective)
+        strategy.has_modes = self.backend.has_modes
         genome, budget, spent = strategy.genome, experiment.search.budget or np.inf, 0
         readout = Readout.of(experiment)._replace(extras=strategy.learns_from)
         for index in itertools.count():
+            measured = self.past.steps.get(("search", index)) if self.past else None
+            strategy.modes = measured.modes if measured else self.experiment.neuron.modes
             if spent >= budget or (genes := strategy.ask()) is None:
                 return
             genes = genes[: int(min(budget - spent, len(genes)))]
@@ -119,6 +135,9 @@ class SearchJob(JournalledJob[Run]):
             if known and known[0].measurements >= spent:
                 continue
             estimate = with_traces(estimate, self.state.estimate, batch, fitness_of(residuals))
+            if estimate and experiment.neuron.space.automatic:
+                estimate = replace(estimate, modes=dict(strategy.modes))
+                self._adopt(self.experiment.with_modes(strategy.modes))
             generation = _summary(index, spent, batch, residuals, estimate or self.state.estimate)
             self._update(
                 generations=(*self.state.generations[:index], generation),

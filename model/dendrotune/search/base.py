@@ -33,10 +33,10 @@ class Strategy(ABC):
     """The features that an objective may read; None for all."""
     learns_from: tuple[str, ...] = ()
     """Features that it wants to be told wherever the back end has them."""
+    has_modes = True
+    """Whether the back end has any. The run loop sets it."""
     validates_as_needed = False
     """Whether its few measurements call for a validation that stops once it has a verdict."""
-    modes: Mapping[str, str] | None = None
-    """If it chooses the modes that are "auto": those of its estimate and of what it asks next."""
 
     @classmethod
     def check(cls, experiment: Experiment) -> None:
@@ -54,6 +54,8 @@ class Strategy(ABC):
         self.search = experiment.search
         self.objective = objective
         self.genome = experiment.neuron.genome()
+        self.modes: Mapping[str, str] = experiment.neuron.modes
+        """Of what it asks. If it changes them when it is told, they hold for its answer."""
         start = np.array(self.search.start, dtype=np.int64)
         self.start = self.genome.genes(start.reshape(-1, len(experiment.neuron.space)))
         """Genes to begin from, as (k, genes); k may be 0."""

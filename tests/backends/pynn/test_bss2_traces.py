@@ -61,7 +61,7 @@ def test_auto_modes_and_five_kinds_are_searched_and_validated(rig):
                 "leak_mode": "auto",
                 "ranges": ranges,
             },
-            "protocol": {"spikes": 2},
+            "protocol": {"spikes": 2, "sources": 5},
             "target": {"objective": "traces", "model": MODEL},
             "search": {"strategy": "cma-es", "budget": 20, "validations": 2},
         }

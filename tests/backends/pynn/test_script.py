@@ -34,6 +34,7 @@ FIVE_KINDS = EXPERIMENT.edited(
         "neuron.leak_mode": "auto",
         "neuron.coupling_mode": "auto",
         "neuron.modes": {"leak_2": "normal", "coupling_3": "multiplication"},
+        "search.start": [[600] * 7 + [100] * 8 + [30] * 4],
         "neuron.ranges": {"capacitance_1": [70, 126], "synapse_1": [50, 200], "weight_1": [20, 40]}
         | {f"leak_{i}": [400, 1022] for i in range(4)},
     }

@@ -30,8 +30,10 @@ _CONVERTING_SECONDS_PER_US = 7e-5
 """Since June 2026, PyNN converts samples one by one. Timed without a chip."""
 
 
-def chip_seconds(compartments: int, inputs: int, spikes: int, is_new_api: bool = True) -> float:
-    each = sum(_seconds_of(run, is_new_api) for run in runs(inputs, spikes))
+def chip_seconds(
+    compartments: int, inputs: int, spikes: int, is_new_api: bool = True, spacious: bool = False
+) -> float:
+    each = sum(_seconds_of(run, is_new_api) for run in runs(inputs, spikes, spacious))
     return _SETTLING_SECONDS + len(read_together(range(compartments))) * each
 
 
@@ -58,11 +60,13 @@ class Bss2Backend(PynnBackend):
             )
         self._calibration: bytes | None = None
         """Set by the first connection. A restart brings it along, in case the night has passed."""
-        self._is_new_api = True
+        self._is_new_api, self._is_spacious = True, experiment.target.basis.from_outside
 
     def seconds(self, inputs: int) -> float:
         spikes = self.protocol.spikes
-        return chip_seconds(self.neuron.compartments, inputs, spikes, self._is_new_api)
+        return chip_seconds(
+            self.neuron.compartments, inputs, spikes, self._is_new_api, self._is_spacious
+        )
 
     def hardware_runs(self, request: Request) -> int:
         return super().hardware_runs(replace(request, spikes=_spikes(request)))
@@ -95,7 +99,7 @@ class Bss2Backend(PynnBackend):
         }
 
     def _run_seconds(self, request: Request) -> float:
-        longest = runs(len(request.inputs), request.spikes)[0]
+        longest = runs(len(request.inputs), request.spikes, request.unbiased)[0]
         return _SETTLING_SECONDS + _seconds_of(longest, self._is_new_api)
 
     def _connect(self, child: Child) -> None:

@@ -126,7 +126,12 @@ class Journal:
             self.experiment.inputs_with_site if self.header.sweep_steps else self.experiment.inputs
         )
         self._shape = [len(self.header.plan.inputs if self.header.plan else inputs)] * tree.size
-        self._runs_each = hardware_runs(tree.size, self._shape[0], self.experiment.protocol.spikes)
+        self._runs_each = hardware_runs(
+            tree.size,
+            self._shape[0],
+            self.experiment.protocol.spikes,
+            self.experiment.target.basis.from_outside,
+        )
 
     def _take(self, record: Record) -> None:
         if isinstance(record, Measurement):
@@ -140,6 +145,8 @@ class Journal:
                 raise InputError("lines are missing before it")
             self.generations[generation.index : generation.index + 1] = [generation]
             self.validation = None
+            if generation.estimate and generation.estimate.modes is not None:
+                self.experiment = self.experiment.with_modes(generation.estimate.modes)
         elif isinstance(record, records.Revision):
             self._revise(record.experiment)
         elif isinstance(record, records.End):

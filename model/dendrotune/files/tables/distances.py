@@ -96,7 +96,8 @@ class DistanceTable:
                 "target.fit": self.fit,
                 "target.length_constant_um": self.length_constant_um,
                 "target.um_per_compartment": spacing,
-                "target.shape_only": target.shape_only if shape_only is None else shape_only,
+                "target.shape_only": bool(wanted)
+                or (target.shape_only if shape_only is None else shape_only),
             },
         )
 
@@ -122,7 +123,26 @@ class DistanceTable:
                     "target.um_per_compartment",
                 )
             found += [column.wanted(k, site, distances[k], spacing / 2) for k in inside]
-        return found
+        return found + self._wanted_peaks(site, distances, spacing) if found else []
+
+    def _wanted_peaks(
+        self, site: int, distances: list[float], spacing: float
+    ) -> list[WantedFeature]:
+        """In % of the one at the input. Times alone would leave the peaks free around their λ."""
+        x, spreads = self.distances_um, np.full(len(self.values), np.nan)
+        at_input = (
+            FeatureColumn("peak", "µs", x, self.values, spreads).at(0)[0]
+            if x.min() == 0
+            else self.scale
+        )
+        shares = (self.values / at_input) ** (-1 if self.fit == "rising-ratio" else 1)
+        column = FeatureColumn("peak", "µs", x, 100 * shares, spreads)
+        inside = [k for k, at in enumerate(distances) if k != site and x.min() <= at <= x.max()]
+        return [
+            column.wanted(k, site, distances[k], spacing / 2)
+            for k in inside
+            if column.at(distances[k], spacing / 2)[0] > 0
+        ]
 
 
 def fit_distances(distances: Floats, values: Floats, ratios: bool) -> DistanceTable:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune import limits
+from dendrotune.chip_model import Posterior
 from dendrotune.experiment import Experiment, Protocol
 from dendrotune.experiment.sources import Reference
-from dendrotune.observe.objective import fitness_of
+from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.paper_terms import CLEAR_SDS, Length
 from dendrotune.search.guided.solve import Point, Solver
 
@@ -32,22 +33,34 @@ class Change(NamedTuple):
     miss: float
 
 
-def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: float) -> Change:
+def advise(
+    experiment: Experiment,
+    solver: Solver[Posterior],
+    point: Point,
+    tolerance: float,
+    has_modes: bool,
+) -> Change:
     """Misses within `tolerance` are equally good, and smaller changes are better."""
-    best, best_rating = Change({}, _miss(point)), _miss(point)
+    best, best_rating = Change({}, point.miss), point.miss
     if isinstance(experiment.target.basis, Reference):
         # It would be measured again under the new mode or weight, and move with them.
         return best
     choices = itertools.product(*(_modes(experiment, solver, point, kind) for kind in (0, 1)))
     for modes in sorted(choices, key=lambda modes: sum(mode.steps for mode in modes)):
         handicap = _WORTH_IT ** -sum(math.sqrt(mode.steps) for mode in modes)
-        if tolerance * handicap >= best_rating:
+        if tolerance * handicap >= best_rating or (handicap > 1 and not has_modes):
             continue
         changes: dict[str, str | int] = {mode.key: mode.name for mode in modes if mode.steps}
-        other = replace(solver, log_modes=(modes[0].log_gain, modes[1].log_gain))
+        other = replace(
+            solver,
+            modes=solver.modes
+            + np.select(
+                [solver.chip.model.kind == 0, solver.chip.model.kind == 1], [m.shift for m in modes]
+            ),
+        )
         there = other.solve(other.best_start(point.genes)) if changes else point
-        options = [(Change(changes, _miss(there)), handicap)]
-        if _miss(there) > tolerance and solver.objective.follows_input:
+        options = [(Change(changes, there.miss), handicap)]
+        if there.miss > tolerance and solver.objective.follows_input:
             weight = _best_weight(experiment.protocol, other, there, tolerance)
             options.append((Change(changes | weight.changes, weight.miss), handicap / _WORTH_IT))
         for advice, handicap in options:
@@ -58,9 +71,9 @@ def advise(experiment: Experiment, solver: Solver, point: Point, tolerance: floa
     return best
 
 
-def _with_enough_spikes(advice: Change, protocol: Protocol, solver: Solver) -> Change:
+def _with_enough_spikes(advice: Change, protocol: Protocol, solver: Solver[Posterior]) -> Change:
     """A small EPSP needs more of them before a validation can show that its λ is right."""
-    lacking = 2 * CLEAR_SDS * solver.posterior.noise.additive / solver.objective.height
+    lacking = 2 * CLEAR_SDS * solver.chip.noise.additive / solver.objective.height
     if solver.objective.term(Length) is None or not lacking > 1:
         return advice
     spikes = min(10 * math.ceil(protocol.spikes * lacking**2 / 10), limits.SPIKES)
@@ -70,27 +83,37 @@ def _with_enough_spikes(advice: Change, protocol: Protocol, solver: Solver) -> C
 class _Mode(NamedTuple):
     key: str
     name: str
-    steps: int
-    """How far it is from the present mode."""
-    log_gain: float
+    shift: int
+    """From the present mode."""
+
+    @property
+    def steps(self) -> int:
+        return abs(self.shift)
 
 
-def _modes(experiment: Experiment, solver: Solver, point: Point, kind: int) -> Iterator[_Mode]:
+def _modes(
+    experiment: Experiment, solver: Solver[Posterior], point: Point, kind: int
+) -> Iterator[_Mode]:
     """For leaks or couplings: the present mode, and those beyond a limit that genes are near."""
     genome, own = solver.genome, solver.genome.space.kinds[kind]
     key, gains = f"neuron.{own.name}_mode", own.modes
     now = experiment.value(key)
     shares = ((point.genes - genome.lower) / (genome.upper - genome.lower))[solver.kinds == kind]
-    for name, gain in gains.items():
+    if own in genome.space.automatic:
+        yield _Mode(key, now, 0)
+        return
+    for name in gains:
         steps = list(gains).index(name) - list(gains).index(now)
         room = shares if steps < 0 else 1 - shares
         if not steps or not len(room) or room.min() < _NEAR_LIMIT or room.mean() < _CROWDED:
-            yield _Mode(key, name, abs(steps), math.log(gain / gains[now]))
+            yield _Mode(key, name, steps)
 
 
-def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: float) -> Change:
+def _best_weight(
+    protocol: Protocol, solver: Solver[Posterior], point: Point, tolerance: float
+) -> Change:
     """Gauss-Newton steps in the log of the input's strength, with the genes following."""
-    best = Change({}, _miss(point))
+    best = Change({}, point.miss)
     for _ in range(4):
         stronger = solver.residuals(1.01 * point.amplitudes[None])[0]
         effect = (stronger - point.residuals) / 0.01
@@ -109,20 +132,19 @@ def _best_weight(protocol: Protocol, solver: Solver, point: Point, tolerance: fl
 
 
 def _with_drive(
-    protocol: Protocol, solver: Solver, point: Point, step: float
-) -> tuple[Change, Solver, Point]:
+    protocol: Protocol, solver: Solver[Posterior], point: Point, step: float
+) -> tuple[Change, Solver[Posterior], Point]:
     """The solution once the input is exp(step) times stronger, as near as whole weights allow."""
     wanted = protocol.sources * protocol.weight * math.exp(solver.log_drive + step)
-    sources = min(max(protocol.sources, math.ceil(wanted / _MOST_WEIGHT)), _MOST_SOURCES)
-    weight = min(max(1, round(wanted / sources)), _MOST_WEIGHT)
+    if is_tuned := WEIGHT in solver.genome.space.kinds:
+        sources, weight = min(math.ceil(wanted / protocol.weight), _MOST_SOURCES), protocol.weight
+    else:
+        sources = min(max(protocol.sources, math.ceil(wanted / _MOST_WEIGHT)), _MOST_SOURCES)
+        weight = min(max(1, round(wanted / sources)), _MOST_WEIGHT)
     ratio = sources * weight / (protocol.sources * protocol.weight)
     trial = replace(solver, log_drive=math.log(ratio))
     there = trial.solve(point.genes)
-    changes: dict[str, str | int] = {"protocol.weight": weight}
+    changes: dict[str, str | int] = {} if is_tuned else {"protocol.weight": weight}
     if sources != protocol.sources:
         changes["protocol.sources"] = sources
-    return Change(changes, _miss(there)), trial, there
-
-
-def _miss(point: Point) -> float:
-    return float(fitness_of(point.residuals))
+    return Change(changes, there.miss), trial, there

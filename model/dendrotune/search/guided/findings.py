@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from dendrotune import notes
+from dendrotune.arrays import Floats
 from dendrotune.chip_model import Posterior
 from dendrotune.experiment.sources import Reference
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
 from dendrotune.observe.objective import Objective
 from dendrotune.search.guided.advice import Change
 from dendrotune.search.guided.inquiry import Inquiry
 from dendrotune.search.guided.outlook import Outlook
 from dendrotune.search.guided.solve import Point, Solver
-
-_LARGE_DISCREPANCY = 0.03
 
 
 def on_the_chip(posterior: Posterior, inquiry: Inquiry) -> Iterator[Note]:
@@ -23,8 +23,8 @@ def on_the_chip(posterior: Posterior, inquiry: Inquiry) -> Iterator[Note]:
         yield notes.FaultyDac(labels[dac], fault)
     if inquiry.disagreements > 1 and not faults:
         yield notes.Unrepeatable()
-    if (discrepancy := posterior.noise.discrepancy) > _LARGE_DISCREPANCY:
-        yield notes.Misfit(float(discrepancy))
+    if misfit := posterior.misfit:
+        yield notes.Misfit(misfit)
     if outliers := posterior.outliers:
         yield notes.Outliers(int(outliers), "search")
 
@@ -39,20 +39,26 @@ def out_of_reach(
     genome = experiment.neuron.genome()
     if still_missed and experiment.neuron.genes == "shared" and len(objective.target) > len(genome):
         yield notes.Hint("individual genes")
+    if (
+        still_missed
+        and len(genome.space.kinds) < len(KINDS)
+        and not isinstance(experiment.target.basis, Reference)
+    ):
+        yield notes.Hint("more kinds")
     if experiment.neuron.ranges:
         yield notes.Hint("wider ranges")
 
 
-def open_direction(solver: Solver, outlook: Outlook) -> Iterator[Note]:
+def open_direction(solver: Solver[Posterior], outlook: Outlook) -> Iterator[Note]:
     if labels := tuple(solver.genome.labels[gene] for gene in outlook.open_genes):
         yield notes.OpenDirection(labels)
 
 
-def on_time_constants(solver: Solver, point: Point) -> Note:
-    settings = solver.genome.settings(point.genes.astype(np.int64))
-    percent = 100 * np.expm1(np.linalg.norm(solver.posterior.conductance_factor(settings), axis=1))
-    blocks = solver.genome.space.blocks.items()
-    return notes.TimeConstantSd({kind: max(1.0, float(percent[at].mean())) for kind, at in blocks})
+def on_time_constants(solver: Solver[Posterior], log_sds: Floats) -> Note:
+    percent, blocks = 100 * np.expm1(log_sds.clip(max=5)), solver.genome.space.blocks.items()
+    by_kind = {kind: float(percent[at].mean()) for kind, at in blocks}
+    known = {kind: max(1.0, each) for kind, each in by_kind.items() if np.isfinite(each)}
+    return notes.TimeConstantSd(known, from_traces=bool(solver.chip.model.outputs.bins))
 
 
 def _shortfalls(objective: Objective, point: Point) -> Iterator[notes.Shortfall]:

@@ -27,13 +27,15 @@ class Inquiry:
         # With a far point of the first survey, and in reverse order, so that a reading which
         # depends on the one before it comes out otherwise.
         rows = sorted({_CONTROL, *evidence_for(posterior, self._accused)}, reverse=True)
+        modes = posterior.data.modes
+        rows = [row for row in rows if (modes[row] == modes[-1]).all()]
         self._awaited = [(posterior.data.settings[i], posterior.data.amplitudes[i]) for i in rows]
         return [settings for settings, _ in self._awaited]
 
     def compare(self, posterior: Posterior, latest: Measurements) -> None:
         if not self._awaited or (latest.settings[0] != self._awaited[0][0]).any():
             return
-        outputs = posterior.model.fitted_outputs
+        outputs = posterior.model.outputs.fitted
         then, now = self._awaited.pop(0)[1][outputs], latest.amplitudes[0, outputs]
         sd = np.hypot(np.sqrt(2) * posterior.model.nominal_noise.trial_sd(then), _DRIFT * then)
         if np.mean(((now - then) / sd) ** 2) > 1 + _AGREEING_SDS * np.sqrt(2 / len(outputs)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip_model import Posterior
 from dendrotune.observe.tolerance import LEAST_SHARE, most_share
 from dendrotune.search.guided.solve import Point, Solver
 
@@ -55,19 +56,22 @@ class Outlook(NamedTuple):
         return self.noise < self.resolution
 
 
-def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
+def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Outlook:
     """Propagates the posterior to a solution's error and to the intervals of its genes.
 
     `target_repeats` is the number of measurements behind the target; infinite if it is exact.
     """
-    posterior, genome, objective = solver.posterior, solver.genome, solver.objective
+    posterior, genome, objective = solver.chip, solver.genome, solver.objective
     # The same draws in every step, so that intervals change only with what is known.
     random = np.random.default_rng(0)
     for_outputs, for_noise = random.standard_normal((2, _DRAWS, len(point.amplitudes)))
-    gain_errors = random.normal(0, posterior.noise.gain_error, (_DRAWS, 1)) * point.amplitudes
+    gains = random.normal(0, posterior.noise.gain_error, (_DRAWS, posterior.model.gains))
+    gain_errors = gains[:, posterior.model.gain_of] * point.amplitudes
     for_parameters = random.standard_normal((len(posterior.covariance_factor), _DRAWS)).T
     settings = genome.settings(point.genes.astype(np.int64))
-    errors = posterior.prediction_errors(settings, point.response, (for_parameters, for_outputs))
+    errors = posterior.prediction_errors(
+        settings, solver.modes, point.response, (for_parameters, for_outputs)
+    )
     draws = np.vstack(
         [errors, for_noise * posterior.noise.trial_sd(point.amplitudes) + gain_errors]
     )
@@ -90,7 +94,7 @@ def assess(solver: Solver, point: Point, target_repeats: float) -> Outlook:
     choice = movable * ((inverse * penalty) ** 2 @ (span**2 / 12))
     shifts = (unknown + noise / np.sqrt(target_repeats)) @ pseudoinverse
     reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
-    ends = (point.genes + np.outer([-1, 1], np.ceil(reach))).clip(genome.lower, genome.upper)
+    ends = (point.genes + np.outer([-1, 1], np.ceil(reach - 0.5))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
     shares = np.array([LEAST_SHARE, most_share(objective)])
     return Outlook(

@@ -2,21 +2,26 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model import Posterior, Response
+from dendrotune.chip_model import Chip, Response
+from dendrotune.chip_model.basis import interpolate
 from dendrotune.neuron.genome import Genome
+from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.objective import Objective, fitness_of
 
+C = TypeVar("C", bound=Chip, covariant=True)
 Mask = NDArray[np.bool_]
 
 _GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
 _MOST_EVALUATIONS = 20
 _NUDGE = 0.25
+_NOISE_STEPS = 0.8
+"""An EPSP of 100 steps at its own site can be tuned to about 1 %."""
 _WORTH_A_TRY = 9.0
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-3, 0.05
 """The least fall in cost that is worth a step: as a share of it, and in residual variances."""
@@ -32,22 +37,30 @@ class Point(NamedTuple):
     residuals: Floats
     slopes: Floats
     """(residual, gene)"""
+    faintness: Floats
+    """What small EPSPs cost, as further residuals that are no part of the miss."""
+    faintness_slopes: Floats
+
+    @property
+    def miss(self) -> float:
+        return float(fitness_of(self.residuals))
 
 
 @dataclass(frozen=True)
-class Solver:
-    """Minimises the objective's residuals as the posterior predicts them."""
+class Solver(Generic[C]):
+    """Minimises the objective's residuals as a model of the chip predicts them."""
 
-    posterior: Posterior
+    chip: C
     genome: Genome
     objective: Objective
     anchor: Floats
     """Where the target leaves a choice, the genes stay near these."""
     residual_sd: float
     """About how uncertain one predicted residual is."""
-    log_modes: tuple[float, float] = (0.0, 0.0)
+    modes: Ints
+    """For each DAC, its place among the modes of its kind."""
     log_drive: float = 0.0
-    """With `log_modes`, asks what another experiment would reach on this chip."""
+    """Asks what a stronger or weaker input would reach on this chip."""
 
     @property
     def ridge(self) -> Floats:
@@ -56,35 +69,41 @@ class Solver:
 
     @property
     def kinds(self) -> Ints:
-        """For each gene, 0 if it drives leaks and 1 if couplings."""
-        return np.asarray(self.posterior.model.kind[[dacs[0] for dacs in self.genome.dacs]])
+        """For each gene, its kind's place: 0 for leaks, 1 for couplings, and so on."""
+        return np.asarray(self.chip.model.kind[[dacs[0] for dacs in self.genome.dacs]])
 
     def residuals(self, amplitudes: Floats) -> Floats:
         """(batch, output) -> (batch, residual)"""
-        tables = amplitudes.reshape(len(amplitudes), self.posterior.model.tree.size, -1)
-        return self.objective.residuals(tables)
+        return self.objective.compare(self.chip.model.outputs.observation(amplitudes))
 
     def predict(self, genes: Floats) -> Floats:
         """(batch, gene) -> (batch, output)"""
         settings = self.genome.settings(genes)
-        return self.posterior.corrected(self._respond(settings, slopes=False).amplitudes, settings)
+        return self.chip.corrected(
+            self._respond(settings, slopes=False).amplitudes, settings, self.modes
+        )
 
     def at(self, genes: Floats) -> Point:
         nudges = np.where(genes + _NUDGE > self.genome.upper, -_NUDGE, _NUDGE)
         nudged: Floats = np.vstack([genes, genes + np.diag(nudges)])
         settings = self.genome.settings(nudged)
         response = self._respond(settings[:1], slopes=True)
-        moved = self.posterior.log_conductances(settings)
-        around = response.amplitudes + (moved - moved[0]) @ response.by_conductance[0].T
-        around = self.posterior.corrected(around, settings)
+        moved = self.chip.log_values(settings, self.modes)
+        around = response.amplitudes + (moved - moved[0]) @ response.by_value[0].T
+        around = self.chip.corrected(around, settings, self.modes)
         residuals = self.residuals(around)
         slopes = (residuals[1:] - residuals[0]).T / nudges
-        return Point(genes, response, around[0], residuals[0], slopes)
+        faintness = self._faintness(around)
+        faintness_slopes = (faintness[1:] - faintness[0]).T / nudges
+        return Point(
+            genes, response, around[0], residuals[0], slopes, faintness[0], faintness_slopes
+        )
 
     def best_start(self, earlier: Floats) -> Floats:
         """An earlier solution, unless a coarse grid over leak and coupling has a better one."""
         lower, span = self.genome.lower, self.genome.upper - self.genome.lower
-        starts = np.vstack([earlier, np.rint(lower + _GRID[:, self.kinds] * span)])
+        grid = np.rint(lower + _GRID[:, self.kinds.clip(max=1)] * span)
+        starts = np.vstack([earlier, np.where(self.kinds > 1, earlier, grid)])
         return np.asarray(starts[self._costs(starts).argmin()])
 
     def uncompensated(self, point: Point, effects: Floats, free: Mask | bool = True) -> Floats:
@@ -109,14 +128,20 @@ class Solver:
         return self.at(self._rounded(point, free))
 
     def _respond(self, settings: Floats, slopes: bool) -> Response:
-        log_factors = np.array(self.log_modes)[self.posterior.model.kind]
-        return self.posterior.respond(
-            settings, slopes=slopes, log_factors=log_factors, log_gain=self.log_drive
-        )
+        return self.chip.respond(settings, self.modes, slopes=slopes, log_gain=self.log_drive)
 
     def _costs(self, genes: Floats) -> Floats:
-        residuals = self.residuals(self.predict(genes))
-        return fitness_of(residuals) ** 2 + fitness_of(self.ridge * (genes - self.anchor)) ** 2
+        outputs, pull = self.predict(genes), self.ridge * (genes - self.anchor)
+        return fitness_of(np.hstack([self.residuals(outputs), self._faintness(outputs), pull]))
+
+    def _faintness(self, amplitudes: Floats) -> Floats:
+        """Where the height is free, it stands for the error that noise will cause."""
+        outputs = self.chip.model.outputs
+        if self.objective.follows_input or WEIGHT not in self.genome.space.kinds:
+            return np.empty((len(amplitudes), 0))
+        count = len(outputs.inputs)
+        own = amplitudes.reshape(-1, *outputs.shape)[:, outputs.inputs, range(count), 0]
+        return np.asarray(self.objective.size * _NOISE_STEPS / np.maximum(own, 1) / count**0.5)
 
     def _descend(self, start: Point, free: Mask) -> Point:
         """The nearest minimum over the `free` genes, within their ranges."""
@@ -139,10 +164,14 @@ class Solver:
             return latest
 
         def residuals(values: Floats) -> Floats:
-            return np.concatenate([at(values).residuals, ridge * (values - anchor), [floor]])
+            point = at(values)
+            return np.concatenate(
+                [point.residuals, point.faintness, ridge * (values - anchor), [floor]]
+            )
 
         def jacobian(values: Floats) -> Floats:
-            return np.vstack([at(values).slopes[:, free], np.diag(ridge), np.zeros_like(ridge)])
+            slopes = np.vstack([at(values).slopes, at(values).faintness_slopes])
+            return np.vstack([slopes[:, free], np.diag(ridge), np.zeros_like(ridge)])
 
         found = least_squares(
             residuals,
@@ -159,8 +188,11 @@ class Solver:
     def _rounded(self, point: Point, free: Mask) -> Floats:
         """Rounds to whole values, then takes single steps for as long as one helps."""
         penalty = self.ridge**2
-        hessian = point.slopes.T @ point.slopes + np.diag(penalty)
-        descent = -point.residuals @ point.slopes - penalty * (point.genes - self.anchor)
+        slopes = np.vstack([point.slopes, point.faintness_slopes])
+        hessian = slopes.T @ slopes + np.diag(penalty)
+        descent = -np.r_[point.residuals, point.faintness] @ slopes - penalty * (
+            point.genes - self.anchor
+        )
         genes = np.rint(point.genes)
         for _ in range(len(genes)):
             slope = descent - hessian @ (genes - point.genes)
@@ -172,24 +204,24 @@ class Solver:
         return genes
 
     def _suspect_genes(self) -> list[int]:
-        genes = self.genome.gene_of_dac[list(self.posterior.suspects)]
+        genes = self.genome.gene_of_dac[list(self.chip.suspects)]
         return sorted(set(genes[genes >= 0].tolist()))
 
     def _scan(self, point: Point, gene: int, free: Mask, explore: bool) -> int:
         """A suspect's slope says little, so every value is tried, with the others following."""
-        posterior, genome, dacs = self.posterior, self.genome, self.genome.dacs[gene]
+        chip, genome, dacs = self.chip, self.genome, self.genome.dacs[gene]
         values: Ints = np.arange(genome.lower[gene], genome.upper[gene] + 1)
-        nudged = point.amplitudes + 0.01 * point.response.by_conductance[0][:, dacs].T
+        nudged = point.amplitudes + 0.01 * point.response.by_value[0][:, dacs].T
         effects = np.vstack([point.residuals, (self.residuals(nudged) - point.residuals) / 0.01])
         left = self.uncompensated(point, effects, free)
 
-        now = posterior.log_conductances(self.genome.settings(point.genes))[dacs]
-        moves = np.column_stack([np.ones(len(values)), posterior.curves[dacs][:, values].T - now])
+        now = interpolate(chip.curves, self.genome.settings(point.genes))[dacs]
+        moves = np.column_stack([np.ones(len(values)), chip.curves[dacs][:, values].T - now])
         cost = ((moves @ left) * moves).sum(axis=1).clip(0)
         variance = np.zeros(len(values))
         for place, dac in enumerate(dacs, start=1):
-            if dac in posterior.suspects:
-                variance += left[place, place] * posterior.interpolation_variance(dac)[values]
+            if dac in chip.suspects:
+                variance += left[place, place] * chip.interpolation_variance(dac)[values]
         penalty = (self.ridge[gene] * (values - self.anchor[gene])) ** 2
         best = (cost + variance + 0.01 * penalty).argmin()
         excess = cost - (left[0, 0] - left[0, 1:].sum() ** 2 / max(left[1:, 1:].sum(), 1e-12))

@@ -5,20 +5,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model import FEWEST_TO_JUDGE, ChipModel, Measurements, Posterior, update
+from dendrotune import limits
+from dendrotune.arrays import Floats, Ints, to_cube, to_table
+from dendrotune.chip_model import (
+    FEWEST_TO_JUDGE,
+    ChipModel,
+    Measurements,
+    Outputs,
+    Posterior,
+    time_constants,
+    update,
+)
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.sources import Reference
-from dendrotune.neuron.kinds import COUPLING, LEAK
-from dendrotune.notes import Blocked, Ended, Note
+from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK, SYNAPSE, WEIGHT
+from dendrotune.notes import Blocked, Ended, Note, TracesSetAside
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.observation import PEAK
+from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy
 from dendrotune.search.guided import findings
 from dendrotune.search.guided.advice import Change, advise
 from dendrotune.search.guided.failures import Failures
 from dendrotune.search.guided.inquiry import Inquiry
+from dendrotune.search.guided.modes import (
+    may_choose_modes,
+    nominal_solution,
+    usual_genes,
+    with_better_modes,
+)
 from dendrotune.search.guided.outlook import Outlook, assess
 from dendrotune.search.guided.solve import Point, Solver
 from dendrotune.search.threads import one_blas_thread
@@ -28,6 +44,8 @@ _FEWEST_TO_STOP_WITH_A_SUSPECT = 28
 _PATIENCE = 8
 """Without a budget, it gives up after this many times the measurements that noise calls for."""
 _STARTS = 3
+_MOST_SPARE_TRACES = 400
+"""A larger neuron is fitted by its peaks where these are the target, which is much quicker."""
 _FIRST_SURVEY = (0.3, 0.7)
 """Shows how steep every DAC is, and whether it works at all."""
 _SECOND_SURVEY = (0.43, 0.57, 0.85)
@@ -38,26 +56,39 @@ _RESIDUAL_SD_SHARES = (1e-5, 2e-3)
 
 
 class Guided(Strategy):
-    kinds, features = (LEAK.name, COUPLING.name), (PEAK,)
+    kinds = tuple(kind.name for kind in (LEAK, COUPLING, CAPACITANCE, SYNAPSE, WEIGHT))
+    features = (PEAK, TRACE)
+    validates_as_needed = True
+
+    @classmethod
+    def check(cls, experiment: Experiment) -> None:
+        super().check(experiment)
+        if TRACE in experiment.target.needed_features and _pairs(experiment) > limits.GUIDED_TRACES:
+            raise InputError(
+                f"Guided matches at most {limits.GUIDED_TRACES:,} traces; try CMA-ES",
+                "search.strategy",
+            )
 
     def __init__(self, experiment: Experiment, objective: Objective) -> None:
         super().__init__(experiment, objective)
+        if TRACE in experiment.target.needed_features or _pairs(experiment) <= _MOST_SPARE_TRACES:
+            self.learns_from = (TRACE,)
         self._random = np.random.default_rng(self.search.seed)
-        self._model = ChipModel(
-            experiment.neuron, experiment.protocol, objective.inputs, objective.used
-        )
-        middle = (self.genome.lower + self.genome.upper) / 2
-        self._anchor: Floats = self.start[0].astype(float) if len(self.start) else middle
+        self._anchor = self.start[0].astype(float) if len(self.start) else usual_genes(self.genome)
         self._solution = self._anchor
+        self._surveyed = np.array([kind in (LEAK, COUPLING) for kind in self.genome.kinds])
+        if not (len(self.start) or self._surveyed.all()):
+            self._solution = nominal_solution(objective)[0]
         self._queue: list[Ints] = [*self.start[:_STARTS], *self._survey(_FIRST_SURVEY)]
         self._second_survey = self._survey(_SECOND_SURVEY)
         self._surveyed_by = len(self._queue)
         self._failures, self._inquiry = Failures(), Inquiry()
         self._posterior: Posterior | None = None
-        self._residual_sd = np.inf
+        self._prediction_sd = self._tolerance = np.inf
         self._advice: tuple[int, Change] | None = None
         self._steps = self._spent = self._succeeded = 0
         self._ending: Ended | None = None
+        self._set_aside = False
 
     @staticmethod
     def planned(search: Search) -> int:
@@ -67,10 +98,14 @@ class Guided(Strategy):
         if self.search.budget is None and (self._ending or self._out_of_patience):
             return None
         # Later steps repeat their measurement, so that a large budget takes few of them.
-        repeats = min(max(1, 2 * self._spent // self._model.capacity - 1), self.largest_step)
-        return np.tile(self._queue[0], (repeats, 1))
+        rounds = 2 * self._spent // self._posterior.model.capacity if self._posterior else 0
+        genes = np.where(self._queue[0] < 0, np.rint(self._solution), self._queue[0])
+        return np.tile(genes.astype(np.int64), (min(max(1, rounds - 1), self.largest_step), 1))
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+        return self.learn(genes, Observation.of_peaks(self.objective.inputs, amplitudes), fitness)
+
+    def learn(self, genes: Ints, observed: Observation, fitness: Floats) -> Estimate | None:
         good = np.isfinite(fitness)
         self._steps, self._spent = self._steps + 1, self._spent + len(genes)
         self._succeeded += int(good.sum())
@@ -78,68 +113,114 @@ class Guided(Strategy):
         del self._queue[0]
         with one_blas_thread():
             if good.any():
-                settings = self.genome.settings(genes[good])
-                latest = Measurements.of(settings, amplitudes[good], self._steps)
-                self._posterior = update(self._posterior or self._model, latest)
+                observed, settings = observed.rows(good), self.genome.settings(genes[good])
+                model = self._posterior.model if self._posterior else self._model_for(observed)
+                latest = Measurements.of(
+                    settings, self._mode_places, model.outputs.of(observed), self._steps
+                )
+                self._posterior = update(self._posterior or model, latest)
                 self._inquiry.compare(self._posterior, latest)
+                self._posterior = self._without_misleading_traces(self._posterior)
             if self._posterior is not None:
                 return self._conclude(self._posterior)
         self._queue += self._survey(self._random.random(len(self.genome)))[:1]
         return None
 
+    def _model_for(self, first: Observation) -> ChipModel:
+        """It fits as much of the traces as the back end gives."""
+        objective, bins = self.objective, 0
+        if TRACE in first.features:
+            known = np.isfinite(first.features[TRACE][:, objective.used]).all(axis=(0, 1))
+            bins = int(known.cumprod().sum())
+        outputs = Outputs(self.genome.space.tree, objective.inputs, objective.used, bins)
+        if bins:
+            # Traces tell so much that the rest of the first survey is not needed.
+            del self._queue[max(0, min(len(self.start), _STARTS) - self._steps) :]
+        return ChipModel(self.experiment.neuron, self.experiment.protocol, outputs)
+
+    def _without_misleading_traces(self, posterior: Posterior) -> Posterior:
+        """Traces that no cable explains would spoil the peaks, where only these are wanted."""
+        bins, objective = posterior.model.outputs.bins, self.objective
+        is_needed = TRACE in self.experiment.target.needed_features
+        if not bins or is_needed or self._succeeded < 2 or not posterior.misfit:
+            return posterior
+        self._set_aside, self._inquiry = True, Inquiry()
+        self._queue += self._survey(_FIRST_SURVEY)
+        self._surveyed_by = self._steps + len(self._queue)
+        outputs = Outputs(self.genome.space.tree, objective.inputs, objective.used, 0)
+        peaks = posterior.data._replace(amplitudes=posterior.data.amplitudes[:, :: 1 + bins])
+        return update(ChipModel(self.experiment.neuron, self.experiment.protocol, outputs), peaks)
+
+    @property
+    def _mode_places(self) -> Ints:
+        return self.experiment.with_modes(self.modes).neuron.space.mode_places
+
     def _survey(self, shares: Sequence[float] | Floats) -> list[Ints]:
-        """Settings that take every gene to each of these shares of its range, out of step."""
+        """Takes every conductance to each of these shares of its range, out of step.
+
+        The other genes are -1, which stands for the solution of the moment.
+        """
         places = self._random.permutation(len(self.genome)) + np.arange(len(shares))[:, None]
         span = self.genome.upper - self.genome.lower
         steps = np.rint(np.array(shares)[places % len(shares)] * span)
-        return list(self.genome.lower + steps.astype(np.int64))
+        return list(np.where(self._surveyed, self.genome.lower + steps.astype(np.int64), -1))
 
     def _conclude(self, posterior: Posterior) -> Estimate:
         """Solves for the target, queues the next measurement, and sums up."""
         objective = self.objective
-        size = np.sqrt(np.mean((objective.target / objective.scale) ** 2))
+        least, most = (objective.size * share for share in _RESIDUAL_SD_SHARES)
         residual_sd = float(
-            np.clip(self._residual_sd, *(size * share for share in _RESIDUAL_SD_SHARES))
+            np.clip(self._prediction_sd, least, most) / len(objective.target) ** 0.5
         )
-        solver = Solver(posterior, self.genome, objective, self._anchor, residual_sd)
+        solver = Solver(
+            posterior, self.genome, objective, self._anchor, residual_sd, self._mode_places
+        )
         point = solver.solve(solver.best_start(self._solution))
+        if may_choose_modes(self.experiment) and not self._queue:
+            enough = max(self._prediction_sd, self._tolerance / 2)
+            solver, point = with_better_modes(solver, point, enough)
+            self.modes = self.genome.space.chosen_modes(solver.modes)
         self._solution = point.genes
         safer = self._failures.safer_than(point.genes)
         answer, blocked = (point, False) if safer is None else (solver.at(safer), True)
         basis = self.experiment.target.basis
         outlook = assess(solver, answer, (isinstance(basis, Reference) and basis.repeats) or np.inf)
-        self._residual_sd = outlook.prediction_sd / np.sqrt(len(point.residuals))
+        self._prediction_sd, self._tolerance = outlook.prediction_sd, outlook.tolerance
         self._plan(solver, point, outlook)
         if self.search.budget is None:
             self._ending = self._reason_to_stop(posterior, outlook, blocked)
 
         genes = answer.genes.astype(np.int64)
         low, high = self.genome.settings(outlook.intervals.T).tolist()
-        log_conductances = posterior.log_conductances(self.genome.settings(genes))
+        taus, log_sds = time_constants(posterior, self.genome.settings(genes), solver.modes)
+        predicted = posterior.model.outputs.observation(answer.amplitudes[None])
+        matches_traces = TRACE in self.experiment.target.needed_features
+        found = self._findings(solver, answer, outlook, blocked)
         return replace(
-            self.estimate(genes, answer.amplitudes.reshape(self._model.tree.size, -1)),
+            self.estimate(genes, predicted.peaks[0]),
             intervals=tuple(zip(low, high, strict=True)),
-            time_constants=tuple(np.exp(-log_conductances).tolist()),
+            time_constants=to_table(taus[None])[0],
             error=outlook.error,
-            findings=tuple(self._findings(solver, answer, outlook, blocked)),
+            traces=to_cube(predicted.features[TRACE][0]) if matches_traces else None,
+            findings=(*found, findings.on_time_constants(solver, log_sds)),
         )
 
-    def _plan(self, solver: Solver, point: Point, outlook: Outlook) -> None:
+    def _plan(self, solver: Solver[Posterior], point: Point, outlook: Outlook) -> None:
         if self._queue:
             return
-        amiss = solver.posterior.suspects or outlook.miss > max(
-            outlook.prediction_sd, outlook.tolerance / 2
-        )
+        # Traces show by themselves whether a small miss is a DAC's fault.
+        harmless = outlook.tolerance / (1 if solver.chip.model.outputs.bins else 2)
+        amiss = solver.chip.suspects or outlook.miss > max(outlook.prediction_sd, harmless)
         due = self._steps >= (_SECOND_SURVEY_FROM if amiss else _SECOND_SURVEY_BY)
         if due and self._second_survey:
             self._queue, self._second_survey = self._second_survey, []
             self._surveyed_by = self._steps + len(self._queue)
             return
-        if self._steps >= _SECOND_SURVEY_FROM and (repeats := self._inquiry.open(solver.posterior)):
+        if self._steps >= _SECOND_SURVEY_FROM and (repeats := self._inquiry.open(solver.chip)):
             self._queue = list(self.genome.genes(np.array(repeats)))
             self._surveyed_by = self._steps + len(self._queue) - 1
             return
-        exploring = solver.posterior.suspects and self._steps % 3
+        exploring = solver.chip.suspects and self._steps % 3
         trial = solver.solve(point.genes, explore=True).genes if exploring else point.genes
         if (safer := self._failures.safer_than(trial)) is not None:
             trial = np.rint((trial + safer) / 2)
@@ -167,25 +248,33 @@ class Guided(Strategy):
         return None
 
     def _findings(
-        self, solver: Solver, point: Point, outlook: Outlook, blocked: bool
+        self, solver: Solver[Posterior], point: Point, outlook: Outlook, blocked: bool
     ) -> Iterator[Note]:
         if blocked:
             yield Blocked()
+        if self._set_aside:
+            yield TracesSetAside()
         if self._succeeded >= FEWEST_TO_JUDGE:
-            if outlook.out_of_reach and not blocked:
+            is_misled = solver.chip.misfit and solver.chip.model.outputs.bins
+            if outlook.out_of_reach and not (blocked or is_misled):
                 # Advice takes many solutions and changes little, so it is renewed seldom.
                 if self._advice is None or self._succeeded >= 2 * self._advice[0]:
-                    advice = advise(self.experiment, solver, point, outlook.tolerance)
+                    advice = advise(
+                        self.experiment, solver, point, outlook.tolerance, self.has_modes
+                    )
                     self._advice = self._succeeded, advice
                 yield from findings.out_of_reach(self.objective, point, outlook, self._advice[1])
             else:
                 yield from findings.open_direction(solver, outlook)
-            yield from findings.on_the_chip(solver.posterior, self._inquiry)
+            yield from findings.on_the_chip(solver.chip, self._inquiry)
         if self._ending:
             yield self._ending
-        yield findings.on_time_constants(solver, point)
 
 
 def _needed(search: Search) -> int:
     """The measurements whose mean has the wanted share of one measurement's noise."""
     return round(search.precision**-2)
+
+
+def _pairs(experiment: Experiment) -> int:
+    return experiment.neuron.compartments * len(experiment.inputs)

@@ -122,7 +122,7 @@ class Chip:
         traces: dict[int, Any] = {}
         compartments = range(len(self._read_at))
         for group in read_together(compartments):
-            halves, counts = self._halves(group, spikes)
+            halves, counts = self._halves(group, spikes, unbiased)
             averages = halves.sum(axis=0) / spikes
             if unbiased:
                 heights = unbiased_amplitude(halves / counts[:, None, None, None])
@@ -170,10 +170,10 @@ class Chip:
             self._sources[idle].set(spike_times=[])
         self._inputs = inputs
 
-    def _halves(self, group: list[int], spikes: int) -> tuple[Floats, Floats]:
+    def _halves(self, group: list[int], spikes: int, spacious: bool) -> tuple[Floats, Floats]:
         """Sums of the even and odd spikes, as (half, compartment, input, sample), and how many."""
         sums, counts = np.zeros((2, len(group), len(self._inputs), len(TIMES))), np.zeros(2)
-        for trials in self._trials(group, spikes):
+        for trials in self._trials(group, spikes, spacious):
             # The half that is behind takes a run's first spike.
             for first, half in enumerate(counts.argsort(kind="stable")):
                 if count := trials[0][:, first::2].shape[1]:
@@ -181,9 +181,11 @@ class Chip:
                     counts[half] += count
         return sums, counts
 
-    def _trials(self, group: list[int], spikes: int) -> Iterator[list[Floats]]:
+    def _trials(
+        self, group: list[int], spikes: int, spacious: bool = False
+    ) -> Iterator[list[Floats]]:
         """For each run, and in it for each compartment of the group: (input, spike, sample)."""
-        for run in runs(len(self._inputs), spikes):
+        for run in runs(len(self._inputs), spikes, spacious):
             # Since June 2026, a source that was not set after PREPARE stays silent, with no error.
             for site, times in zip(self._inputs, run.spike_times, strict=True):
                 self._sources[site].set(spike_times=(times / 1000).tolist())

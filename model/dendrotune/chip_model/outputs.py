@@ -1,0 +1,62 @@
+"""The numbers that the model predicts for one measurement, all in one row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.neuron.tree import Tree
+from dendrotune.observe.observation import PEAK, TRACE, Observation
+from dendrotune.observe.trial_noise import SLOW_SD, WHITE_SD, bin_cholesky
+from dendrotune.waveform.bins import BINS, EDGES
+
+_MOST_PEAKS, _MOST_TRACES = 640, 64
+_WEIGHT_OF_A_PEAK = 0.5
+"""Beside a trace, whose noise it shares. It is there to show the bias of its estimator."""
+
+
+class Outputs:
+    """For each compartment and input: its peak, then the whitened `bins` of its trace.
+
+    Whitened, each bin has independent noise of about the size that a peak has.
+    """
+
+    def __init__(
+        self, tree: Tree, inputs: Sequence[int], used: NDArray[np.bool_], bins: int
+    ) -> None:
+        self.inputs, self.bins, self.shape = tuple(inputs), bins, (*used.shape, 1 + bins)
+        self.compartment, self.column, channel = np.indices(self.shape).reshape(3, -1)
+        self.edges = EDGES[: bins + 1]
+        self._colouring = bin_cholesky(EDGES)[:bins, :bins] / np.hypot(SLOW_SD, WHITE_SD)
+        self._whitening = np.eye(1 + bins)
+        self._whitening[1:, 1:] = np.linalg.inv(self._colouring)
+        distances = np.column_stack([tree.distances(site) for site in inputs])
+        rank = np.where(used, distances, np.inf).argsort(axis=0, kind="stable").argsort(axis=0)
+        nearest = max(3, (_MOST_TRACES if bins else _MOST_PEAKS) // len(inputs))
+        self.fitted: Ints = np.flatnonzero(np.repeat(used & (rank < nearest), 1 + bins))
+        """In a large neuron only those nearest to their inputs, which tell the most."""
+        self.weights: Floats = np.where((channel == 0) & (bins > 0), _WEIGHT_OF_A_PEAK, 1)[
+            self.fitted
+        ]
+
+    def whitened(self, values: Floats) -> Floats:
+        """(batch, compartment, input, peak and bins, k) -> (batch, output, k)"""
+        mixed = self._whitening @ values if self.bins else values
+        return mixed.reshape(len(values), -1, values.shape[-1])
+
+    def of(self, observed: Observation) -> Floats:
+        """(measurement, output)"""
+        traces = [observed.features[TRACE][..., : self.bins]] if self.bins else []
+        values = np.concatenate([observed.peaks[..., None], *traces], axis=-1)
+        return self.whitened(values[..., None])[..., 0]
+
+    def observation(self, outputs: Floats) -> Observation:
+        """The inverse of `of`."""
+        values = outputs.reshape(len(outputs), *self.shape)
+        found = {PEAK: values[..., 0]}
+        if self.bins:
+            found[TRACE] = np.full((*values.shape[:3], BINS), np.nan)
+            coloured = values.reshape(-1, 1 + self.bins)[:, 1:] @ self._colouring.T
+            found[TRACE][..., : self.bins] = coloured.reshape(*values.shape[:3], -1)
+        return Observation(self.inputs, found)
