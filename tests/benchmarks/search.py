@@ -8,6 +8,7 @@ import numpy as np
 
 import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
+from dendrotune.backends.noise import noisy_bins
 from dendrotune.backends.pynn.neuron import NeuronBackend
 from dendrotune.experiment import Experiment
 from dendrotune.notes import OutOfReach
@@ -81,9 +82,14 @@ class NoisyNeuron(NeuronBackend):
         super().__init__(experiment, BackendChoice(), virtual(experiment, number))
         self._random = np.random.default_rng(number)
 
-    def measure(self, request):
-        amplitudes = super().measure(request)
-        return self._random.normal(amplitudes, 0.85 if request.trial.stream else 0)
+    def read(self, request):
+        found = super().read(request)
+        if request.trial.stream:
+            found["peak"] = self._random.normal(found["peak"], 0.85)
+            if "trace" in found:
+                streams = (self._random for _ in request.rows)
+                found["trace"] = noisy_bins(found["trace"], request.spikes, streams)
+        return found
 
 
 def on_neuron():
