@@ -173,7 +173,9 @@ def long_run():
     for seed in range(5):
         times.append({})
         probe.edit({"search.generations": 2000, "search.seed": seed})
-        session.jobs.start(TimedSpec(session.document.experiment), session.results.show)
+        session.jobs.start(
+            TimedSpec(session.document.experiment), session.results.show, lambda: None
+        )
         while session.runner.busy:
             spin(100)
     return {
