@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.basis import RAMPS, FreeCurve, interpolate
 from dendrotune.chip_model.posterior import Posterior
-from dendrotune.neuron.kinds import COUPLING, LEAK
 
 Fault = Literal["dead", "reversed", "jumping", "odd"]
 
@@ -104,7 +103,7 @@ def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
 
 def _conductances(posterior: Posterior) -> NDArray[np.bool_]:
     """Only these DACs are judged."""
-    return np.array([each.kind in (LEAK, COUPLING) for each in posterior.model.space.parameters])
+    return np.array([each.kind.is_basic for each in posterior.model.space.parameters])
 
 
 def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from dendrotune.chip_model.basis import FreeCurve
 from dendrotune.chip_model.data import Measurements
 from dendrotune.chip_model.forward import ChipModel, Parameters, Response
 from dendrotune.chip_model.hyperparameters import converged, reestimated
-from dendrotune.chip_model.posterior import Hyperparameters, PointEstimate, Posterior
+from dendrotune.chip_model.posterior import Chip, Hyperparameters, PointEstimate, Posterior
 
 _MANY_ITERATIONS = 12
 _FEW_WITH_PEAKS, _FEW_WITH_TRACES = (5, 5), (3, 3)
@@ -42,7 +42,7 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
 def _cold_start(model: ChipModel, data: Measurements) -> PointEstimate:
     """The nominal chip, scaled to the amplitudes."""
     measured = data.amplitudes[:, model.outputs.fitted].T
-    parameters = {name: np.zeros_like(sd) for name, sd in model.prior_sd.items()}
+    parameters = dict(Chip.nominal(model).parameters)
     parameters["gain_errors"] = np.zeros(len(data.step) * model.gains)
     hyperparameters = Hyperparameters(model.nominal_noise, {}, np.ones_like(measured))
     start = PointEstimate(model, {}, parameters, data, hyperparameters)

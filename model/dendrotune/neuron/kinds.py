@@ -27,11 +27,6 @@ class DacCurve:
         rise = np.power(code / self.at, self.exponent)
         return np.asarray(self.middle * (self.floor + (1 - self.floor) * rise))
 
-    def code_for(self, value: Floats) -> Floats:
-        """The inverse; 0 for a value below the curve's floor."""
-        rise = (value / self.middle - self.floor) / (1 - self.floor)
-        return np.asarray(self.at * np.maximum(rise, 0) ** (1 / self.exponent))
-
 
 @dataclass(frozen=True, eq=False)
 class ParameterKind:
@@ -50,6 +45,11 @@ class ParameterKind:
     """The lowest code that a search tries."""
     is_calibrated: bool = False
     """Whether all circuits of a virtual chip agree at the untuned code."""
+
+    @property
+    def is_basic(self) -> bool:
+        """Whether it is the leak or the coupling, the two conductances that every neuron has."""
+        return self in (LEAK, COUPLING)
 
     @property
     def is_of_links(self) -> bool:

@@ -41,7 +41,7 @@ class ParameterSpace:
         modes: Mapping[str, str] | None = None,
     ) -> None:
         self.tree, ranges, modes = tree, ranges or {}, modes or {}
-        self.kinds = [k for k in KINDS.values() if k.name in tuned or k in (LEAK, COUPLING)]
+        self.kinds = [k for k in KINDS.values() if k.name in tuned or k.is_basic]
         self._stated_modes = tuple(modes.get(kind.name) for kind in self.kinds)
         self.automatic = [kind for kind in self.kinds if modes.get(kind.name) == AUTO]
         """The kinds whose modes a search chooses, for each parameter."""

@@ -6,7 +6,6 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Neuron
 from dendrotune.neuron.circuit import DAC_MIDDLE
-from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.presence import NO_EPSP, looks_like_an_epsp, stands_out
 from dendrotune.runs.batch import Batch
 from dendrotune.runs.meter import Meter
@@ -72,7 +71,7 @@ class Listener:
         """
         winner, space = validation.settings[0], self._space
         top = np.median(np.nanmax(validation.amplitudes[validation.good], axis=(1, 2)))
-        is_conductance = np.array([each.kind in (LEAK, COUPLING) for each in space.parameters])
+        is_conductance = np.array([each.kind.is_basic for each in space.parameters])
         lowest = np.where(is_conductance, space.lower, winner)
         has_room = (winner - lowest)[is_conductance].mean() > DAC_MIDDLE / 4
         if has_room and (1 - 2 * _PLATEAU_WIDTH) * self._highest <= top < self.plateau:

@@ -131,10 +131,11 @@ class SearchJob(JournalledJob[Run]):
             spent += int(batch.attempts.sum())
             residuals = objective.compare(batch.observed)
             genes = genome.genes(batch.settings) if self.past else genes
-            estimate = strategy.learn(genes, batch.observed, fitness_of(residuals))
+            fitness = fitness_of(residuals)
+            estimate = strategy.learn(genes, batch.observed, fitness)
             if known and known[0].measurements >= spent:
                 continue
-            estimate = with_traces(estimate, self.state.estimate, batch, fitness_of(residuals))
+            estimate = with_traces(estimate, self.state.estimate, batch, fitness)
             if estimate and experiment.neuron.space.automatic:
                 estimate = replace(estimate, modes=dict(strategy.modes))
                 self._adopt(self.experiment.with_modes(strategy.modes))

@@ -12,7 +12,7 @@ from dendrotune.chip_model import Chip, ChipModel, Outputs
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Reference
 from dendrotune.neuron.genome import Genome
-from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK
+from dendrotune.neuron.kinds import CAPACITANCE
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.tolerance import LEAST_SHARE
@@ -39,7 +39,7 @@ def may_choose_modes(experiment: Experiment) -> bool:
 def usual_genes(genome: Genome) -> Floats:
     """Conductances in the middle of their ranges, and the other kinds as if untuned."""
     untuned = np.clip([kind.untuned for kind in genome.kinds], genome.lower, genome.upper)
-    is_conductance = [kind in (LEAK, COUPLING) for kind in genome.kinds]
+    is_conductance = [kind.is_basic for kind in genome.kinds]
     return np.where(is_conductance, (genome.lower + genome.upper) / 2, untuned)
 
 
