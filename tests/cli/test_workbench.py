@@ -168,7 +168,7 @@ def test_the_report_can_fail(cli):
 
 def test_a_run_writes_several_files_but_never_over_its_table(cli):
     Path("cell.csv").write_text("150\n60\n25\n")
-    run = ("run", "length", "--target", "cell.csv", "--budget", 20, "--chip", 5)
+    run = ("run", "length", "--target", "cell.csv", "--budget", 20, "--chip", 5, "--seed", 1)
     assert "itself reads" in cli(*run, "--out", "cell.csv", status=2).stderr
     assert Path("cell.csv").read_text() == "150\n60\n25\n"
     cli(*run, "--out", "s.json", "--out", "all.csv", "--out", "fitness.png")

@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
-from dendrotune.backends.pynn.bss2 import chip_seconds
+from dendrotune.chip.cost import chip_seconds
 from dendrotune.experiment import Experiment, Search, Target
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.reshape import plausible_model

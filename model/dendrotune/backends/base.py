@@ -138,6 +138,8 @@ class Backend(ABC):
     """Whether it can scale each DAC by a mode, so that a search may choose them."""
     highest_codes: ClassVar[Mapping[str, int]] = {}
     """By kind, where it takes fewer codes than the chip."""
+    host = "dendrotune.backends.host:Host"
+    """Names the class that holds several of it on one chip. Empty if it has only one neuron."""
     placement: Placement | None = None
     """None where it has no circuits."""
     info: BackendInfo
@@ -172,6 +174,10 @@ class Backend(ABC):
     @abstractmethod
     def measure(self, request: Request) -> Floats:
         """Amplitudes in ADC steps, as (batch, compartment, input)."""
+
+    def layout(self, first_circuit: int) -> Placement | None:
+        """How the neuron would lie from that circuit on."""
+        return None
 
     def place(self, placement: Placement) -> None:
         """Takes the circuits of a stored result instead of its own. It comes before `open`."""

@@ -33,6 +33,7 @@ class FunctionBackend(Backend):
     """`measure(settings, inputs, n_spikes)`. docs/hardware.md lists its optional attributes."""
 
     has_modes = False
+    host = ""
     highest_codes: ClassVar[Mapping[str, int]] = {CAPACITANCE.name: CAPACITANCE_OF_CIRCUIT}
     doubtful_from = 740.0
     """The ADC's ceiling, less the chip's usual rest and some noise."""

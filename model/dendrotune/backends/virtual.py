@@ -99,7 +99,10 @@ class VirtualChip(IdealChip):
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
         self._nominal_gain = self.gain
-        self.place(in_order(self.neuron.space, choice.first_circuit))
+        self.place(self.layout(choice.first_circuit))
+
+    def layout(self, first_circuit: int) -> Placement:
+        return in_order(self.neuron.space, first_circuit)
 
     def place(self, placement: Placement) -> None:
         super().place(placement)

@@ -14,8 +14,9 @@ from dendrotune.backends.pynn.child.packing import unpack
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.pynn.process import Child, ChildFailed
 from dendrotune.backends.pynn.routing import most_sources
+from dendrotune.chip.cost import SETTLING_SECONDS, chip_seconds, run_seconds
 from dendrotune.chip.placement import Placement, input_weights
-from dendrotune.chip.schedule import Run, read_together, runs
+from dendrotune.chip.schedule import read_together, runs
 from dendrotune.chip.wiring import wire
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron, Protocol
@@ -23,22 +24,6 @@ from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
 
 _CONNECTING_SECONDS = 60.0
-_SETTLING_SECONDS = 0.1
-_RUN_SECONDS, _SECONDS_PER_US = 0.19, 1e-5
-"""The paper's 1.55 s are the settling and five runs of 10 ms. How a run divides is assumed."""
-_CONVERTING_SECONDS_PER_US = 7e-5
-"""Since June 2026, PyNN converts samples one by one. Timed without a chip."""
-
-
-def chip_seconds(
-    compartments: int, inputs: int, spikes: int, is_new_api: bool = True, spacious: bool = False
-) -> float:
-    each = sum(_seconds_of(run, is_new_api) for run in runs(inputs, spikes, spacious))
-    return _SETTLING_SECONDS + len(read_together(range(compartments))) * each
-
-
-def _seconds_of(run: Run, is_new_api: bool) -> float:
-    return _RUN_SECONDS + (_SECONDS_PER_US + is_new_api * _CONVERTING_SECONDS_PER_US) * run.duration
 
 
 def _spikes(request: Request) -> int:
@@ -51,7 +36,7 @@ class Bss2Backend(PynnBackend):
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
-        self.placement = wire(self.neuron.space, choice.first_circuit)
+        self.placement = self.layout(choice.first_circuit)
         if self.protocol.sources > (most := most_sources(self.neuron.compartments)):
             raise InputError(
                 f"BrainScaleS-2 can route at most {most} sources to each of "
@@ -61,6 +46,9 @@ class Bss2Backend(PynnBackend):
         self._calibration: bytes | None = None
         """Set by the first connection. A restart brings it along, in case the night has passed."""
         self._is_new_api, self._is_spacious = True, experiment.target.basis.from_outside
+
+    def layout(self, first_circuit: int) -> Placement:
+        return wire(self.neuron.space, first_circuit)
 
     def seconds(self, inputs: int) -> float:
         spikes = self.protocol.spikes
@@ -100,7 +88,7 @@ class Bss2Backend(PynnBackend):
 
     def _run_seconds(self, request: Request) -> float:
         longest = runs(len(request.inputs), request.spikes, request.unbiased)[0]
-        return _SETTLING_SECONDS + _seconds_of(longest, self._is_new_api)
+        return SETTLING_SECONDS + run_seconds(longest, self._is_new_api)
 
     def _connect(self, child: Child) -> None:
         if self._calibration is None:
