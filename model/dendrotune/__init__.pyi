@@ -1,12 +1,17 @@
 from .api import load_experiment as load_experiment
 from .api import measure as measure
+from .api import replicate as replicate
 from .api import resume as resume
 from .api import run as run
+from .api import survey as survey
 from .api import sweep as sweep
+from .api import touch_up as touch_up
 from .backends.base import BackendChoice as BackendChoice
+from .chip_model.curves import curve as curve
 from .errors import DendrotuneError as DendrotuneError
 from .errors import InputError as InputError
 from .experiment import Experiment as Experiment
+from .files.chip_model import load_chip_model as load_chip_model
 from .files.experiment import write_experiment as write_experiment
 from .files.export import save as save
 from .files.tables import read_table as read_table
@@ -14,6 +19,7 @@ from .neuron.cable import epsp_peaks as epsp_peaks
 from .observe.length import length_constant as length_constant
 from .results import Run as Run
 from .runs.control import Control as Control
+from .runs.loading import load_neurons as load_neurons
 from .runs.loading import load_result as load_result
 from .runs.search import SearchJob as SearchJob
 from .runs.study.job import StudyJob as StudyJob

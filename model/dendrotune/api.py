@@ -14,14 +14,18 @@ from dendrotune.files.kinds import Kind, identify
 from dendrotune.files.workstation import backend_choice
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
-from dendrotune.results import Run, Samples, Sweep
+from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
 from dendrotune.runs.job import Source
-from dendrotune.runs.loading import load_result
+from dendrotune.runs.keeper import ModelSource
+from dendrotune.runs.loading import load_result, load_run
 from dendrotune.runs.origin import choice_for
 from dendrotune.runs.repeats import measure_job
 from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
+from dendrotune.runs.shared.replicate import ReplicateJob
+from dendrotune.runs.shared.survey_job import USUAL_BUDGET, SurveyJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
+from dendrotune.runs.warm_start import touching_up
 
 
 @checked
@@ -52,9 +56,69 @@ def run(
     chip: int | None = None,
     seed: int | None = None,
     journal: str | Path | bool = True,
+    chip_model: ModelSource = None,
 ) -> Run:
-    """Search, then validate the winner. `journal` is a path, True for the data folder, or False."""
-    return SearchJob(_seeded(experiment, seed), _source(backend, chip), journal).result()
+    """Search, then validate the winner. `journal` is a path, True for the data folder, or False.
+
+    `chip_model` is a file that the run starts from and adds to, or "auto" for the workstation's.
+    A loaded model, or the journal of a run that began with one, is only started from.
+    """
+    return SearchJob(
+        _seeded(experiment, seed), _source(backend, chip), journal, chip_model
+    ).result()
+
+
+@checked
+def touch_up(
+    solution: Run | str | Path,
+    backend: str | Source | None = None,
+    *,
+    budget: int | None = None,
+    seed: int | None = None,
+    journal: str | Path | bool = True,
+    chip_model: ModelSource = None,
+) -> Run:
+    """Measure an earlier solution on its own circuits, report its drift, and correct it."""
+    earlier = solution if isinstance(solution, Run) else load_run(solution)
+    if backend is None or isinstance(backend, str):
+        backend = choice_for(earlier.backend, backend, todays_calibration=True)
+    experiment = _seeded(touching_up(earlier, budget), seed)
+    return SearchJob(experiment, backend, journal, chip_model, earlier).result()
+
+
+@checked
+def survey(
+    experiment: Experiment,
+    backend: str | Source = "virtual",
+    *,
+    budget: int = USUAL_BUDGET,
+    copies: int = 1,
+    chip: int | None = None,
+    seed: int | None = None,
+    chip_model: str | Path | None = None,
+) -> Survey:
+    """Measure the circuits of so many neurons across their ranges, and keep what that shows.
+
+    Without a `chip_model`, it adds to the workstation's own model of the chip.
+    """
+    source = _source(backend, chip)
+    return SurveyJob(_seeded(experiment, seed), source, budget, copies, chip_model).result()
+
+
+@checked
+def replicate(
+    experiment: Experiment,
+    copies: int,
+    backend: str | Source = "virtual",
+    *,
+    out: str | Path | None = None,
+    chip: int | None = None,
+    seed: int | None = None,
+    chip_model: ModelSource = None,
+) -> Neurons:
+    """Tune copies of a neuron together. The same call goes on with an unfinished folder `out`."""
+    source = _source(backend, chip)
+    return ReplicateJob(_seeded(experiment, seed), source, copies, out, chip_model).result()
 
 
 @checked

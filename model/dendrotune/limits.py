@@ -8,6 +8,9 @@ MEASUREMENTS = 2_000_000
 REPEATS = 100_000
 SPIKES = 1_000
 GRID_STEPS = DAC_MAX + 1
+COPIES = 128
+"""The smallest neuron has four circuits."""
+SURVEY_MEASUREMENTS = 28
 STUDY_RUNS = 10_000
 GUIDED_TRACES = 1_024
 """Compartments times inputs, where the guided search has to match traces."""

@@ -79,6 +79,26 @@ class TimeConstantSd(_Note, frozen=True):
     """Without traces, τ_syn is assumed, and all others scale with it."""
 
 
+class Predicted(_Note, frozen=True):
+    """The settings come from a chip model alone."""
+
+    error: float
+
+
+class Widened(_Note, frozen=True):
+    """The data disagreed with the chip model."""
+
+    drift: float | None
+    """As a share of a conductance; None if the model was set aside."""
+
+
+class Drift(_Note, frozen=True):
+    """The miss of an earlier solution."""
+
+    then: float
+    now: float
+
+
 class AtLimit(_Note, frozen=True):
     genes: tuple[tuple[str, int], ...]
 
@@ -114,6 +134,9 @@ Note = (
     | Blocked
     | Ended
     | TimeConstantSd
+    | Predicted
+    | Widened
+    | Drift
     | AtLimit
     | TargetFromElsewhere
     | Failures

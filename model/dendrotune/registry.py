@@ -8,6 +8,8 @@ class Entry(NamedTuple):
     factory: str
     settings: tuple[str, ...] = ()
     """The workstation's settings that only some back ends read."""
+    answers_from_a_model: bool = False
+    """The strategy needs no measurement where a chip model knows the circuits."""
     numbered_chips: bool = False
     """The back end has many chips, and the setting `chip` picks one."""
     real_chip: bool = False
@@ -21,7 +23,7 @@ class Entry(NamedTuple):
 
 STRATEGIES = {
     "ga": Entry("Genetic algorithm", "dendrotune.search.ga:GeneticAlgorithm"),
-    "guided": Entry("Guided", "dendrotune.search.guided:Guided"),
+    "guided": Entry("Guided", "dendrotune.search.guided:Guided", answers_from_a_model=True),
     "cma-es": Entry("CMA-ES", "dendrotune.search.cmaes:CmaEs"),
     "random": Entry("Random", "dendrotune.search.random:RandomSearch"),
 }

@@ -1,5 +1,6 @@
 """What jobs yield. All of it is immutable, so threads can share it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -47,6 +48,14 @@ class BackendInfo:
         circuits = self.circuits and f"circuits {min(self.circuits)} to {max(self.circuits)}"
         calibration = self.calibration and f"calibration {self.calibration[:12]}"
         return ", ".join(str(part) for part in (circuits, calibration) if part)
+
+    @property
+    def identity(self) -> str:
+        """The chip alone, as a chip model names it. A rig's own name outlasts its function's."""
+        entry = backend_entry(self.name)
+        if entry.users_code and self.chip is not None:
+            return f"Rig {self.chip}"
+        return entry.label if self.chip is None else f"{entry.label} {self.chip}"
 
     @property
     def origin(self) -> str:
@@ -159,7 +168,10 @@ class Run(Snapshot):
     def verdict(self) -> str:
         if self.validation:
             return self.validation.summary
-        if self.status == "finished" and self.experiment.search.validations != 0:
+        search = self.experiment.search
+        if self.status == "finished" and search.budget == 0 and not search.validations:
+            return "Not validated: nothing was measured at these settings."
+        if self.status == "finished" and search.validations != 0:
             return "Not validated: every fresh measurement of the winner failed."
         if self.status == "finished":
             return "Not validated: the best score of a noisy search is a lucky one."
@@ -247,6 +259,46 @@ class Recording(Snapshot):
     """None from a back end that returns only amplitudes."""
     amplitudes: Floats | None = None
     """For each compartment, with the input at the experiment's input site."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Together(Snapshot):
+    """Of a job on several neurons at once. Its back end and placement are those of the first."""
+
+    placements: tuple[Placement | None, ...] = ()
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """What is wrong with each bad circuit, as found now or remembered."""
+    chip_seconds: float = 0.0
+    """What its hardware runs take on the chip, by the assumed cost model."""
+    cadc_gain: float | None = None
+    """The median, in steps of the fast ADC; None if the CADC was not used."""
+    chip_model: Path | None = None
+    """The file that it adds to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey(Together):
+    measurements: int = 0
+    """Of each neuron."""
+    learnt: int = 0
+    """The neurons whose circuits were added to the model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neurons(Together):
+    runs: tuple[Run, ...] = ()
+    """One for each copy, once the target is known."""
+    problems: Mapping[int, str] = field(default_factory=dict)
+    """Why a copy failed, by its number."""
+    folder: Path | None = None
+
+    @property
+    def matches(self) -> int:
+        return sum(bool(run.validation and run.validation.is_proven_match) for run in self.runs)
+
+    def verdict_of(self, copy: int) -> str:
+        problem = self.problems.get(copy)
+        return f"Failed: {problem}" if problem else self.runs[copy].verdict
 
 
 @dataclass(frozen=True)

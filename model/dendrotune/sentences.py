@@ -74,6 +74,16 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
                 f"Time constants assume τ_syn = {TAU_SYN:g} µs and scale with it. "
                 f"Beyond that, their SD is about {sds}."
             )
+        case notes.Predicted(error):
+            expected = Objective(experiment).in_words(error)
+            return f"The chip model alone gave these settings. It expects an error of {expected}."
+        case notes.Widened(None):
+            return "The chip is quite unlike its model, so these circuits were learnt anew."
+        case notes.Widened(drift):
+            return f"The chip has drifted from its model by about {drift:.1%}, so that was widened."
+        case notes.Drift(then, now):
+            words = Objective(experiment).in_words
+            return f"The earlier solution is now off by {words(now)}; it was off by {words(then)}."
         case notes.AtLimit(limited):
             return f"At a limit of their range: {_some([f'{a} ({b})' for a, b in limited], 6)}."
         case notes.TargetFromElsewhere(origin):

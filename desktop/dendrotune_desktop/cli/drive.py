@@ -13,7 +13,7 @@ import click
 
 from dendrotune.errors import DendrotuneError
 from dendrotune.registry import backend_entry
-from dendrotune.results import Progress, Snapshot
+from dendrotune.results import Neurons, Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
 from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
@@ -46,13 +46,13 @@ def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> 
 
 
 def _resume_hint(last: Snapshot) -> str:
-    if last.journal is None:
+    if (kept_in := last.folder if isinstance(last, Neurons) else last.journal) is None:
         return ""
-    words = ["dendrotune", "resume", str(last.journal)]
+    words = ["dendrotune", "resume", str(kept_in)]
     if backend_entry(last.backend.name).users_code:
         words += ["--backend", last.backend.name]
     given = click.get_current_context().params
-    for name in ("launcher", "calibration", "first_circuit", "timeout"):
+    for name in ("launcher", "calibration", "first_circuit", "timeout", "chip_model"):
         if given.get(name) is not None:
             words += [f"--{name.replace('_', '-')}", str(given[name])]
     for path in given.get("outs", ()):

@@ -76,6 +76,11 @@ def backend_options(command: F) -> F:
     return command
 
 
+def chip_model_option(command: F) -> F:
+    """It is one of the keywords for `backend_choice`."""
+    return field_option("--chip-model", "backend.chip_model", metavar="FILE")(command)
+
+
 def seed_option(command: F) -> F:
     return field_option("--seed", "search.seed", type=int)(command)
 
@@ -132,6 +137,7 @@ def load_source(
     """
     from dendrotune.api import load
     from dendrotune.experiment import Experiment
+    from dendrotune.files.journal.reader import Journal
     from dendrotune.files.workstation import backend_choice
     from dendrotune.results import Run
     from dendrotune.runs.origin import choice_for
@@ -140,6 +146,9 @@ def load_source(
     if isinstance(loaded, Experiment):
         return loaded, backend_choice(**named), None
     solution = loaded if isinstance(loaded, Run) and loaded.estimate else None
+    # A run is repeated with the chip model that it began with.
+    if "chip_model" in named and named["chip_model"] is None and loaded.journal:
+        named["chip_model"] = source if Journal(loaded.journal).chip_model else None
     if in_place:
         return loaded.experiment, choice_for(loaded.backend, **backend), solution
     if backend["chip"] is None and isinstance(loaded.backend.chip, int):

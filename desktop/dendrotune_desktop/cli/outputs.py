@@ -36,7 +36,9 @@ def check_outputs(outs: Sequence[Path], data: Mapping[str, Kind]) -> None:
 
 def _named_files() -> list[Path]:
     given = click.get_current_context().params
-    named = [given.get(key) for key in ("source", "table", "divide_by", "start", "journal")]
+    named = [
+        given.get(key) for key in ("source", "table", "divide_by", "start", "journal", "chip_model")
+    ]
     module, is_function, _ = (given.get("name") or "").partition(":")
     rig = f"{module.replace('.', '/')}.py" if is_function else None
     return [Path(each) for each in (*named, *given.get("solutions", ()), rig) if each]

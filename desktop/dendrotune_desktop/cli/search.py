@@ -8,6 +8,7 @@ import click
 
 from dendrotune.registry import STRATEGIES
 from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.chip import resume_neurons
 from dendrotune_desktop.cli.options import PATH, field_option
 from dendrotune_desktop.cli.outputs import check_outputs, out_option
 from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
@@ -20,6 +21,7 @@ _out_option = out_option("The solution (.json), the measurements (.csv), a PyNN 
 @target_options
 @options.tune_option
 @field_option("--strategy", "search.strategy", type=click.Choice(list(STRATEGIES), False))
+@field_option("--parallel", "search.parallel", is_flag=True, default=None)
 @field_option("--budget", "search.budget", type=int)
 @field_option("--validate", "search.validations", type=int)
 @click.option("--start", type=PATH, help="Begin from this solution's or journal's last population.")
@@ -27,12 +29,14 @@ _out_option = out_option("The solution (.json), the measurements (.csv), a PyNN 
 @_out_option
 @options.units_option
 @options.seed_option
+@options.chip_model_option
 @options.backend_options
 def run(
     source: str,
     target: TargetOptions,
     tune: str | None,
     strategy: str | None,
+    parallel: bool | None,
     budget: int | None,
     validations: int | None,
     start: Path | None,
@@ -55,11 +59,14 @@ def run(
         options.tuned(with_target(stated, target), tune),
         {
             "search.strategy": strategy,
+            "search.parallel": parallel or None,
             "search.budget": budget,
             "search.validations": validations,
             "search.seed": seed,
         },
     )
+    if parallel and not experiment.search.is_parallel:
+        raise click.UsageError("--parallel is an option of the GA; add --strategy ga")
     if start:
         experiment = starting_from(experiment, load_run(start))
     check_outputs(outs, output_kinds(Run))
@@ -72,11 +79,20 @@ def run(
 @click.option("--budget", type=int, help="Extend the run to this many measurements in all.")
 @_out_option
 @options.units_option
+@options.chip_model_option
 @options.backend_options
 def resume(
     journal: Path, generations: int | None, budget: int | None, outs: Sequence[Path], **backend: Any
 ) -> None:
-    """Go on with an interrupted job, or extend a finished search."""
+    """Go on with an interrupted job, or extend a finished search.
+
+    JOURNAL may also be a folder of `replicate`.
+    """
+    if journal.is_dir() or journal.name == "summary.json":
+        if outs or generations is not None or budget is not None:
+            raise click.UsageError("a folder of neurons takes no --out, --generations or --budget")
+        resume_neurons(journal, backend)
+        return
     from dendrotune.files.export import output_kinds
     from dendrotune.files.journal.reader import Journal
     from dendrotune.results import Run, Samples, Sweep
@@ -93,6 +109,46 @@ def resume(
     if past.damage:
         click.echo(f"{past.damage} The run goes on in a copy.", err=True)
     report(drive(job), outs)
+
+
+@click.command("touch-up")
+@click.argument("source", metavar="SOLUTION", type=PATH)
+@field_option("--budget", "search.budget", type=int)
+@field_option("--validate", "search.validations", type=int)
+@options.journal_option
+@_out_option
+@options.units_option
+@options.seed_option
+@options.chip_model_option
+@options.backend_options
+def touch_up(
+    source: Path,
+    budget: int | None,
+    validations: int | None,
+    journal: Path | None,
+    outs: Sequence[Path],
+    seed: int | None,
+    **backend: Any,
+) -> None:
+    """Measure an earlier solution, report its drift, and correct it.
+
+    It stays on its own circuits, and takes today's calibration.
+    """
+    from dendrotune.files.export import output_kinds
+    from dendrotune.results import Run
+    from dendrotune.runs.loading import load_run
+    from dendrotune.runs.origin import choice_for
+    from dendrotune.runs.search import SearchJob
+    from dendrotune.runs.warm_start import touching_up
+    from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import report
+
+    earlier = load_run(source)
+    changes = {"search.validations": validations, "search.seed": seed}
+    experiment = options.overridden(touching_up(earlier, budget), changes)
+    choice = choice_for(earlier.backend, todays_calibration=True, **backend)
+    check_outputs(outs, output_kinds(Run))
+    report(drive(SearchJob(experiment, choice, journal or True, touches_up=earlier)), outs)
 
 
 @click.command()
@@ -112,4 +168,4 @@ def export(journal: Path, outs: Sequence[Path]) -> None:
     report(result, outs)
 
 
-COMMANDS = (run, resume, export)
+COMMANDS = (run, resume, touch_up, export)

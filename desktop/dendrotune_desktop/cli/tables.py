@@ -142,7 +142,7 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
 @_with_reading_options
 def inspect(table: Path, **reading: Any) -> None:
     """Print what is understood of a target table, as JSON."""
-    from dendrotune.files.solution import json_document
+    from dendrotune.files.disk import json_document
     from dendrotune.files.tables import read_table
 
     click.echo(json_document(read_table(table, **reading).facts()), nl=False)

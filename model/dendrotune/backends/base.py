@@ -19,6 +19,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.observation import PEAK, TRACE, Observation
+from dendrotune.observe.tolerance import Coarseness
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
@@ -54,6 +55,12 @@ class BackendChoice(Root):
     )
     first_circuit: int = setting(
         0, "First circuit", "The neuron circuit at which the placement starts.", ge=0, le=511
+    )
+    chip_model: str = setting(
+        "",
+        "Chip model",
+        "What is known about the chip: a file, or 'auto' for the one that this workstation keeps "
+        "for it. A guided search starts from it and adds to it, and bad circuits are avoided.",
     )
     timeout: float = setting(
         120.0,
@@ -132,6 +139,8 @@ class Backend(ABC):
     """What `observe` finds."""
     bins = BINS
     """How many of a trace's bins it reaches. The later ones are NaN."""
+    rows_at_once: int | None = None
+    """Set where that many rows share their hardware runs."""
     uncounted_runs = 0
     """Hardware runs that it made beside measurements. Whoever counts them sets this back."""
     has_modes = True
@@ -182,6 +191,14 @@ class Backend(ABC):
     def place(self, placement: Placement) -> None:
         """Takes the circuits of a stored result instead of its own. It comes before `open`."""
         self.placement = placement
+
+    def coarseness(self) -> Coarseness:
+        """Of its validations."""
+        return Coarseness()
+
+    def queue(self, request: Request) -> bool:
+        """Announces the next `observe`. If True, the job should let others catch up first."""
+        return False
 
     def observe(self, request: Request) -> Observation:
         """The one way in which jobs measure."""

@@ -6,6 +6,7 @@ from threading import Event
 from dendrotune.backends.base import Backend, Request
 from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.cost import paired_runs
+from dendrotune.errors import DendrotuneError, Stopped
 from dendrotune.observe.observation import Observation
 
 Requests = Mapping[int, Request]
@@ -37,7 +38,15 @@ class Host:
 
     def observe(self, requests: Requests) -> dict[int, Observation | Exception]:
         """With the fast ADC, two sites in each run."""
-        return {number: self.copies[number].observe(each) for number, each in requests.items()}
+        found: dict[int, Observation | Exception] = {}
+        for number, request in requests.items():
+            try:
+                found[number] = self.copies[number].observe(request)
+            except (DendrotuneError, Stopped):
+                raise
+            except Exception as error:
+                found[number] = error
+        return found
 
     def sample(self, requests: Requests) -> dict[int, Sweeps]:
         """With the CADC, all sites and one EPSP in each run."""

@@ -7,6 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.chip.cadc import NOMINAL_GAIN
+from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.neuron.kinds import DacCurve, ParameterKind
 
@@ -16,6 +18,7 @@ FLOOR_MISMATCH = 0.15
 EXPONENT_MISMATCH = 0.08
 SYNAPSE_MISMATCH = 0.07
 READOUT_MISMATCH = 0.04
+_CADC_QUADRANT_MISMATCH, _CADC_COLUMN_MISMATCH, _CADC_REST = 0.06, 0.005, 80.0
 _TRIMS_OF_CHIP_0 = {"coupling": 1.016, "synaptic gain": 0.992}
 """Fitted, so that chip 0 gives the paper's λ and h_00 at DAC 511 despite its mismatch."""
 _FIRST_STREAM = {
@@ -52,6 +55,13 @@ class Mismatch:
 
     def rest(self, circuits: Sequence[int]) -> Floats:
         return REST + REST_SD * _draws(self._chip, "rest")[0, circuits]
+
+    def cadc(self, circuits: Sequence[int]) -> tuple[Floats, Floats]:
+        """The gain of each circuit's CADC channel, and its code at rest."""
+        of_quadrant, of_column, offset = _draws(self._chip, "CADC")
+        own = _CADC_QUADRANT_MISMATCH * of_quadrant[np.array(circuits) // CIRCUITS_PER_QUADRANT]
+        gain = NOMINAL_GAIN * np.exp(own + _CADC_COLUMN_MISMATCH * of_column[circuits])
+        return gain, _CADC_REST + (self.rest(circuits) - REST) / gain + offset[circuits]
 
     def _trim(self, part: str) -> float:
         return _TRIMS_OF_CHIP_0.get(part, 1) if self._chip == 0 else 1

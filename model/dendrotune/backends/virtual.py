@@ -83,18 +83,19 @@ class IdealChip(Backend):
         unit = cable.peaks(system, inputs, tau_syn)
         return unit._replace(height=np.maximum(unit.height * gain, 1e-100))
 
-    def _sampled(self, request: Request, times: Floats) -> Floats:
+    def sampled(self, request: Request, times: Floats) -> Floats:
         system, tau_syn, gain = self._cable(request.settings, request.inputs)
         return cable.responses(system, request.inputs, times[None], tau_syn) * gain[..., None]
 
     def _epsps(self, request: Request) -> Floats:
-        return self._sampled(request, np.maximum(TIMES, 0))[0, :, 0]
+        return self.sampled(request, np.maximum(TIMES, 0))[0, :, 0]
 
 
 class VirtualChip(IdealChip):
     """Adds mismatch, fixed by the chip's number and the circuits, then noise and a 10-bit ADC."""
 
     ceiling = ADC_MAX
+    host = "dendrotune.backends.virtual_cadc:VirtualHost"
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
@@ -122,7 +123,7 @@ class VirtualChip(IdealChip):
         settings, inputs, spikes = request.settings, list(request.inputs), request.spikes
         streams = noise.generators(request.trial, self.choice.chip, request.rows)
         if request.unbiased:
-            binned = self._sampled(request, noise.BIN_CENTRES)
+            binned = self.sampled(request, noise.BIN_CENTRES)
             return noise.unbiased_amplitudes(binned, spikes, self._headroom, streams).round(3)
         peaks = self._peaks(settings, inputs)
         return noise.noisy_amplitudes(peaks, spikes, self._headroom, streams).round(3)

@@ -1,13 +1,15 @@
 """A statistical model of a chip, learnt from measurements. docs/chip-model.md has its equations.
 
 `update(ChipModel(...), measurements)` returns a `Posterior`, which predicts amplitudes and is the
-prior of the next `update`.
+prior of the next `update`. A `Learner` does that on top of a `KeptModel`, which outlasts the run.
 """
 
 from dendrotune.chip_model.data import Measurements
 from dendrotune.chip_model.faults import FEWEST_TO_JUDGE, Fault, diagnose, evidence_for
 from dendrotune.chip_model.forward import ChipModel, Response
 from dendrotune.chip_model.inference import update
+from dendrotune.chip_model.kept import KeptModel, Lesson
+from dendrotune.chip_model.learner import Learner, Memory
 from dendrotune.chip_model.outputs import Outputs
 from dendrotune.chip_model.posterior import Chip, Posterior
 from dendrotune.chip_model.time_constants import time_constants
@@ -17,7 +19,11 @@ __all__ = [
     "Chip",
     "ChipModel",
     "Fault",
+    "KeptModel",
+    "Learner",
+    "Lesson",
     "Measurements",
+    "Memory",
     "Outputs",
     "Posterior",
     "Response",

@@ -1,12 +1,14 @@
 """Basis functions for a DAC's curve: the log of what it sets is the nominal one plus their sum."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip_model.prior import COMMON_SD
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import ParameterKind
 
 VALUES = np.arange(DAC_MAX + 1)
 RAMPS = slice(3, None)
@@ -17,12 +19,19 @@ _RANDOM_WALK_VARIANCE = 0.008**2
 _DIFFUSE_JUMP_SD = 0.12
 
 
-def smooth_basis(nominal: Floats, highest: Ints, size: int) -> Floats:
+def nominal_curve(kind: ParameterKind) -> Floats:
+    """The log of what each value sets, in the first mode."""
+    return np.log(kind.curve(VALUES.clip(kind.lowest / 2, kind.highest)))
+
+
+@lru_cache(maxsize=16)
+def smooth_basis(*kinds: ParameterKind) -> Floats:
     """Legendre polynomials as (DAC, value, function), finest where a curve is steepest."""
-    rise = nominal - np.take_along_axis(nominal, highest[:, None] // 2, axis=1)
-    shares = np.minimum(VALUES / highest[:, None], 1)
+    nominal, highest = np.array(list(map(nominal_curve, kinds))), [[x.highest] for x in kinds]
+    rise = nominal - np.take_along_axis(nominal, np.array(highest) // 2, axis=1)
+    shares = np.minimum(VALUES / highest, 1)
     along = (rise - rise[:, :1]) / np.ptp(rise, axis=1, keepdims=True) + shares - 1
-    basis = np.polynomial.legendre.legvander(along, size - 1)
+    basis = np.polynomial.legendre.legvander(along, len(COMMON_SD) - 1)
     basis[:, :, 1] = rise
     return np.asarray(basis, dtype=np.float64)
 

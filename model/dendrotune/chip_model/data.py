@@ -41,7 +41,7 @@ class Measurements(NamedTuple):
     @property
     def age(self) -> Ints:
         """For each row, how many steps ago it was measured."""
-        return np.asarray(self.step.max() - self.step)
+        return np.asarray(self.step.max(initial=0) - self.step)
 
     @property
     def conditions(self) -> Conditions:

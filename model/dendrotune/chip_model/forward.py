@@ -1,16 +1,17 @@
 """Predicts measurements from parameters: a linear cable behind unknown curves and gains."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model.basis import VALUES, FreeCurve, smooth_basis
+from dendrotune.chip_model.basis import FreeCurve, interpolate, nominal_curve, smooth_basis
 from dendrotune.chip_model.circuit import Circuit
 from dendrotune.chip_model.noise import NoiseModel
 from dendrotune.chip_model.outputs import Outputs
-from dendrotune.chip_model.prior import COMMON_SD, INDIVIDUAL_SD, prior_sds
+from dendrotune.chip_model.prior import INDIVIDUAL_SD, prior_sds
 from dendrotune.experiment import Neuron, Protocol
 from dendrotune.neuron import circuit
 from dendrotune.neuron.kinds import CAPACITANCE, SYNAPSE, WEIGHT
@@ -56,16 +57,17 @@ class ChipModel:
 
     def __init__(self, neuron: Neuron, protocol: Protocol, outputs: Outputs) -> None:
         self.tree, self.outputs, n = neuron.tree, outputs, neuron.compartments
+        self.protocol = protocol
         # Modes that a search chooses are conditions of a measurement, and no part of the model.
         self.space = space = neuron.model_copy(update={"modes": {}}).space
         self.dacs, self._kinds = len(space), len(space.kinds)
         self.kind = np.array([space.kinds.index(each.kind) for each in space.parameters])
         """For each DAC, its kind's place among the kinds of the space."""
-        highest = np.array([each.kind.highest for each in space.parameters])
-        codes = VALUES[:, None].clip([each.kind.lowest / 2 for each in space.parameters], highest)
-        self.nominal: Floats = np.log(space.values(codes)).T
+        kinds = [each.kind for each in space.parameters]
+        self.nominal: Floats = np.array(list(map(nominal_curve, kinds)))
         """The log of what each DAC sets, as (DAC, value)."""
-        self._basis = smooth_basis(self.nominal, highest, len(COMMON_SD))
+        self.nominal += np.log(space.mode_gains)[:, None]
+        self._basis = smooth_basis(*kinds)
 
         gains = [[*each.kind.modes.values()] or [1] * _MODES for each in space.parameters]
         self.log_mode_gains: Floats = np.log(gains / space.mode_gains[:, None])
@@ -96,6 +98,19 @@ class ChipModel:
         self.prior_sd = prior_sds(
             space, len(outputs.inputs), self.untuned, switchable, self.nominal_noise.additive
         )
+        self.prior_mean = np.zeros(sum(map(len, self.prior_sd.values())))
+        self.prior_precision: Floats | None = None
+        """Of the leading parameters, in their SDs. None where they are independent."""
+
+    def informed(self, mean: Floats, covariance: Floats) -> "ChipModel":
+        """With this prior for the leading parameters, which are all but the drift."""
+        model, sd = copy(self), np.sqrt(covariance.diagonal())
+        ends = np.cumsum([len(block) for block in self.prior_sd.values()])[:-1]
+        model.prior_sd = dict(zip(self.prior_sd, np.split(sd, ends), strict=True))
+        model.prior_sd["drift"] = self.prior_sd["drift"]
+        model.prior_mean = np.r_[mean, np.zeros_like(self.prior_sd["drift"])]
+        model.prior_precision = np.linalg.inv(covariance / np.outer(sd, sd))
+        return model
 
     def curves(self, parameters: Parameters, suspects: Mapping[int, FreeCurve]) -> Floats:
         """The log of what each DAC sets, as (DAC, value)."""
@@ -105,6 +120,11 @@ class ChipModel:
         for dac, suspect in suspects.items():
             departure[dac] += suspect.basis @ parameters[dac]
         return np.asarray(self.nominal + departure.clip(-_LARGEST_DEPARTURE, _LARGEST_DEPARTURE))
+
+    def nominal_values(self, settings: Floats | Ints, modes: Ints) -> Floats:
+        """The nominal chip's log values at (..., DAC) settings."""
+        gains = self.log_mode_gains[np.arange(self.dacs), modes]
+        return np.asarray(interpolate(self.nominal, settings) + gains)
 
     def mode_offsets(self, parameters: Parameters, modes: Ints) -> Floats:
         """What (..., DAC) modes add to the curves."""

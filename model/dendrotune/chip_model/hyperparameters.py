@@ -60,6 +60,7 @@ def _prior_scales(posterior: Posterior) -> dict[str | int, float]:
         )
         for name in _SCALED_BLOCKS
         if len(posterior.parameters[name])
+        and (name == "drift" or posterior.model.prior_precision is None)
     }
 
 

@@ -39,15 +39,35 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
     return _optimised(_warm_start(posterior, data, [*posterior.suspects, dac]), _MANY_ITERATIONS)
 
 
+def before_data(model: ChipModel) -> Posterior:
+    """The prior, in the form that predicts."""
+    dacs, outputs, count = model.dacs, len(model.outputs.fitted), len(model.prior_mean)
+    no_rows, nothing = np.empty((0, dacs), dtype=np.int64), np.empty((outputs, 0))
+    variances = np.concatenate(list(model.prior_sd.values())) ** 2
+    return Posterior(
+        model,
+        {},
+        {**Chip.expected(model).parameters, "gain_errors": np.empty(0)},
+        Measurements(no_rows, no_rows, np.empty((0, 0)), no_rows[:, 0], no_rows[:, 0]),
+        Hyperparameters(model.nominal_noise, {}, nothing),
+        response=Response(nothing.T, np.empty(0), np.empty(0)),
+        residual_precision=np.empty((outputs, 0, 0)),
+        weighted_residuals=nothing,
+        prior_variances=variances,
+        covariance_factor=_covariance_factor(model, np.zeros((count, count)), variances),
+        weighted_jacobian=np.empty((outputs, 0, count)),
+    )
+
+
 def _cold_start(model: ChipModel, data: Measurements) -> PointEstimate:
-    """The nominal chip, scaled to the amplitudes."""
+    """The expected chip, scaled to the amplitudes."""
     measured = data.amplitudes[:, model.outputs.fitted].T
-    parameters = dict(Chip.nominal(model).parameters)
+    parameters = dict(Chip.expected(model).parameters)
     parameters["gain_errors"] = np.zeros(len(data.step) * model.gains)
     hyperparameters = Hyperparameters(model.nominal_noise, {}, np.ones_like(measured))
     start = PointEstimate(model, {}, parameters, data, hyperparameters)
     expected = _respond(start, slopes=False).amplitudes
-    parameters["signal"][0] = np.log(max(measured.max() / expected.max(), 1e-6))
+    parameters["signal"][0] += np.log(max(measured.max() / expected.max(), 1e-6))
     return start
 
 
@@ -130,16 +150,16 @@ def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterio
     )
     root = np.linalg.cholesky(precision)
     whitened = (root.swapaxes(1, 2) @ jacobian).reshape(-1, len(prior))
-    factor = _covariance_factor(whitened.T @ whitened, prior)
+    factor = _covariance_factor(model, whitened.T @ whitened, prior)
 
     def evaluated(trial: PointEstimate, expected: Floats) -> tuple[float, Parameters, Floats]:
         residuals = measured - expected.T
         weighted_residuals = (precision @ residuals[:, :, None])[:, :, 0]
-        cost = (residuals * weighted_residuals).sum() + (trial.vector**2 / prior).sum()
+        cost = (residuals * weighted_residuals).sum() + np.dot(*_departure(trial, prior))
         return float(cost), trial.parameters, weighted_residuals
 
     before = best = evaluated(estimate, response.amplitudes)
-    score = before[2].ravel() @ jacobian.reshape(whitened.shape) - estimate.vector / prior
+    score = before[2].ravel() @ jacobian.reshape(whitened.shape) - _departure(estimate, prior)[1]
     step = factor @ (score @ factor)
     step /= max(1, np.abs(step).max() / _LONGEST_STEP)
     for share in (1, 0.4, 0.1, 0.02):
@@ -174,7 +194,17 @@ def _residual_precision(estimate: PointEstimate, expected: Floats) -> Floats:
     return np.asarray(np.linalg.inv(covariance), dtype=np.float64)
 
 
-def _covariance_factor(information: Floats, prior: Floats) -> Floats:
+def _departure(estimate: PointEstimate, prior: Floats) -> tuple[Floats, Floats]:
+    """The parameters less their prior's mean, and that times the prior's precision."""
+    model, off, sd = estimate.model, estimate.vector, np.sqrt(prior)
+    off[: len(model.prior_mean)] -= model.prior_mean
+    in_sds = off / sd
+    if (precision := model.prior_precision) is not None:
+        in_sds[: len(precision)] = precision @ in_sds[: len(precision)]
+    return off, in_sds / sd
+
+
+def _covariance_factor(model: ChipModel, information: Floats, prior: Floats) -> Floats:
     """Inverts the Cholesky factor of the posterior precision, which is taken in prior SDs."""
     from scipy.linalg import lapack
 
@@ -182,6 +212,8 @@ def _covariance_factor(information: Floats, prior: Floats) -> Floats:
     precision = sd[:, None] * information * sd
     # Noise-free data are precise enough for rounding to make the matrix indefinite.
     precision += np.diag(1 + 1e-10 * precision.diagonal())
+    if (known := model.prior_precision) is not None:
+        precision[: len(known), : len(known)] += known - np.eye(len(known))
     inverse, _ = lapack.dtrtri(np.linalg.cholesky(precision), lower=1)
     return np.asarray(sd[:, None] * inverse.T, dtype=np.float64)
 

@@ -1,7 +1,7 @@
 """What is known about the chip after some measurements, and what that predicts."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +36,11 @@ class Chip:
     parameters: Parameters
 
     @staticmethod
-    def nominal(model: ChipModel) -> "Chip":
-        return Chip(model, {}, {name: np.zeros_like(sd) for name, sd in model.prior_sd.items()})
+    def expected(model: ChipModel) -> "Chip":
+        """The prior's mean, which is the nominal chip unless the model is informed."""
+        ends = np.cumsum([len(sd) for sd in model.prior_sd.values()])[:-1]
+        blocks = np.split(model.prior_mean.copy(), ends)
+        return Chip(model, {}, dict(zip(model.prior_sd, blocks, strict=True)))
 
     @cached_property
     def curves(self) -> Floats:
@@ -64,9 +67,6 @@ class Chip:
         return self.suspects[dac].interpolation_variance(self.parameters[dac])
 
 
-_nominal_chip = lru_cache(maxsize=1)(Chip.nominal)
-
-
 @dataclass(frozen=True)
 class PointEstimate(Chip):
     """A chip beside its data. Arrays over the data hold only the model's fitted outputs."""
@@ -81,7 +81,7 @@ class PointEstimate(Chip):
     @property
     def gain_errors(self) -> Floats:
         """(measurement, gain)"""
-        return self.parameters["gain_errors"].reshape(len(self.data.step), -1)
+        return self.parameters["gain_errors"].reshape(-1, self.model.gains)
 
     @property
     def vector(self) -> Floats:
@@ -94,9 +94,8 @@ class PointEstimate(Chip):
 
     def correlation(self, settings: Floats | Ints, modes: Ints) -> Floats:
         """The discrepancy's correlation between settings and the data, as (batch, measurement)."""
-        nominal = _nominal_chip(self.model)
-        measured = nominal.log_values(self.data.settings, self.data.modes)
-        return discrepancy_kernel(nominal.log_values(settings, modes), measured)
+        measured = self.model.nominal_values(self.data.settings, self.data.modes)
+        return discrepancy_kernel(self.model.nominal_values(settings, modes), measured)
 
     @cached_property
     def own_correlation(self) -> Floats:
@@ -126,6 +125,8 @@ class Posterior(PointEstimate):
     @property
     def misfit(self) -> float:
         """By what share the cable fails to explain the data; 0 if that is of no concern."""
+        if not len(self.data.step):
+            return 0.0
         if self.noise.discrepancy > _LARGE_DISCREPANCY:
             return self.noise.discrepancy
         # Traces of quite another shape pass for loud noise instead.

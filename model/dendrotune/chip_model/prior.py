@@ -12,8 +12,9 @@ COMMON_SD = np.array([0.7, 0.4, 0.2, 0.08, 0.04, 0.02, 0.01])
 """Of the coefficients that all DACs of a kind share: level, steepness, and ever finer bends."""
 INDIVIDUAL_SD = np.array([0.15, 0.12, 0.03, 0.012])
 """Of the coefficients that set one DAC apart."""
-_LEVEL_SD = {"capacitance": 0.01, "synapse": 0.5}
+LEVEL_SD = {"capacitance": 0.01, "synapse": 0.5}
 """Of a kind that is not tuned. The capacitance is the unit of the conductances."""
+MODE_SD, READOUT_SD, INPUT_SD, UNTUNED_SD = 0.15, 0.05, 0.1, 0.07
 
 
 def prior_sds(
@@ -28,13 +29,13 @@ def prior_sds(
     return {
         "common": np.tile(COMMON_SD, kinds),
         "individual": np.tile(INDIVIDUAL_SD, len(space)),
-        "modes": np.full(modes, 0.15),
-        "readout": np.full(compartments, 0.05),
-        "synapse": np.full(inputs, 0.1),
+        "modes": np.full(modes, MODE_SD),
+        "readout": np.full(compartments, READOUT_SD),
+        "synapse": np.full(inputs, INPUT_SD),
         "signal": np.array(
             [1.0, 0.5 if untuned or kinds > 2 else 0.15, 0.3, 1.5 * noise_sd, 2 * noise_sd, 0.3]
         ),
-        "level": np.array([_LEVEL_SD[kind.name] for kind in untuned]),
-        "untuned": np.full(len(untuned) * compartments, 0.07),
+        "level": np.array([LEVEL_SD[kind.name] for kind in untuned]),
+        "untuned": np.full(len(untuned) * compartments, UNTUNED_SD),
         "drift": np.tile([0.003, 0.001], kinds + 1),
     }

@@ -20,9 +20,10 @@ class Search(Section):
     budget: int | None = setting(
         None,
         "Budget",
-        "The most measurements that the search may spend, failed ones included.",
+        "The most measurements that the search may spend, failed ones included. "
+        "With 0, guided answers from a chip model alone.",
         unit="measurements",
-        ge=1,
+        ge=0,
         le=limits.MEASUREMENTS,
     )
     validations: int | None = setting(
@@ -39,6 +40,19 @@ class Search(Section):
         "Start",
         "DAC settings from which the search begins. They are measured anew.",
         max_length=limits.POPULATION,
+    )
+    earlier_miss: float | None = setting(
+        None,
+        "Earlier miss",
+        "In a touch-up, the miss that the first of the start settings had. Set by the program.",
+        strategies=("guided",),
+        ge=0,
+    )
+    parallel: bool = setting(
+        False,
+        "Parallel",
+        "Genes are conductances, and each individual is measured on circuits of its own.",
+        strategies=_GA,
     )
     population: int = setting(
         50,
@@ -136,7 +150,17 @@ class Search(Section):
                 "with (μ+λ), this and crossover_probability may add up to 1 at most",
                 "mutation_probability",
             )
+        if self.earlier_miss is not None and not self.start:
+            raise InputError("needs the settings that had it, as `start`", "earlier_miss")
+        if self.budget == 0 and not STRATEGIES[self.strategy].answers_from_a_model:
+            raise InputError(
+                "must be at least 1, unless guided answers from a chip model", "budget"
+            )
         return self
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.parallel and self.reads("parallel")
 
     def reads(self, key: str) -> bool:
         """Whether the chosen strategy uses the field."""

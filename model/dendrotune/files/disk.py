@@ -5,10 +5,12 @@ import io
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
+
+import msgspec
 
 from dendrotune import limits
 from dendrotune.errors import InputError, StorageError
@@ -71,9 +73,40 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def held(folder: Path, wait: bool = True) -> Iterator[None]:
+    """A lock on the folder, which dies with the process. Some file systems have none to take."""
+    import portalocker
+
+    with ExitStack() as stack:
+        with suppress(OSError, portalocker.LockException):
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            try:
+                flags = portalocker.LOCK_EX if wait else portalocker.LOCK_EX | portalocker.LOCK_NB
+                portalocker.lock(descriptor, flags)
+            except portalocker.AlreadyLocked:
+                raise InputError(f"another job is writing {folder}") from None
+        yield
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def json_document(fields: dict[str, object]) -> str:
+    """JSON with a line for each key and for each entry of a list, and null for NaN."""
+
+    def line(value: object) -> str:
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+    def lines(value: object) -> str:
+        if isinstance(value, list) and value:
+            return "[\n    " + ",\n    ".join(map(line, value)) + "\n  ]"
+        return line(value)
+
+    return "{\n" + ",\n".join(f'  "{key}": {lines(x)}' for key, x in fields.items()) + "\n}\n"
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:

@@ -10,10 +10,10 @@ import numpy as np
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.files import stored
-from dendrotune.files.disk import package_versions, write_csv, write_whole
+from dendrotune.files.disk import json_document, package_versions, write_csv, write_whole
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, check_replaceable
-from dendrotune.files.solution import UNITS, json_document, write_solution
+from dendrotune.files.solution import UNITS, write_solution
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 
 Rows = Iterator[Sequence[object]]

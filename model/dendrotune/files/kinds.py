@@ -18,6 +18,8 @@ class Kind(Enum):
     EXPERIMENT = "an experiment"
     JOURNAL = "a run's journal"
     SOLUTION = "a solution"
+    CHIP_MODEL = "a chip model"
+    SUMMARY = "the summary of a folder of neurons"
     SWEEP = "a sweep"
     REPEATS = "a set of repeated measurements"
     MEASUREMENTS = "a table of a search's measurements"
@@ -25,6 +27,7 @@ class Kind(Enum):
     STUDY = "a table of a study's runs"
     PLOT_DATA = "the data of a plot"
     SCRIPT = "an exported PyNN script"
+    NEURONS_MODULE = "an exported module of neurons"
     REPORT = "a report on the paper"
     PLOT = "a plot"
     PICTURE = "a picture or a document"
@@ -47,6 +50,8 @@ _SIGNATURES = {
     Kind.EMPTY: rb"\s*\Z",
     Kind.JOURNAL: rb'.{0,180}"dendrotune-journal"',
     Kind.SOLUTION: rb'\s*\{.*"format":\s*"dendrotune-solution"',
+    Kind.CHIP_MODEL: rb'\s*\{.*"format":\s*"dendrotune-chip-model"',
+    Kind.SUMMARY: rb'\s*\{.*"format":\s*"dendrotune-neurons"',
     Kind.SWEEP: rb'\s*\{.*"format":\s*"dendrotune-sweep"|leak,coupling,length_constant,',
     Kind.REPEATS: rb'\s*\{.*"format":\s*"dendrotune-measurements"|sample,spikes,length_constant,',
     Kind.MEASUREMENTS: rb"phase,step,row,",
@@ -54,6 +59,7 @@ _SIGNATURES = {
     Kind.STUDY: rb"strategy,seed,measurements,",
     Kind.PLOT_DATA: rb"plot,series,x,y,|dac,value,population_10,",
     Kind.SCRIPT: rb'"""A neuron tuned by Dendrotune',
+    Kind.NEURONS_MODULE: rb'"""Neurons tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
     # As Qt writes them for us: RGB at 300 dpi, its name as the producer, and its size in mm.
     Kind.PLOT: (
@@ -91,6 +97,8 @@ _BY_SUFFIX = {
 _ADVICE = {
     Kind.TABLE: "Give it to an experiment with --target",
     Kind.WORKBOOK: "Give it to an experiment with --target",
+    Kind.CHIP_MODEL: "Give it to a run with --chip-model",
+    Kind.SUMMARY: "Each neuron beside it is a solution of its own",
     Kind.OTHER_WORKBOOK: "Save it as .xlsx or .csv first",
     Kind.MORPHOLOGY: "Dendrotune cannot read morphologies; give it a table of the cell's EPSPs",
     Kind.RECORDING: "Dendrotune cannot read recordings; give it a table of their EPSPs",

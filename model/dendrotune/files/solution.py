@@ -5,7 +5,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypeVar
 
-import msgspec
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,7 +13,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Dac, input_error
 from dendrotune.experiment.neuron import Mode
 from dendrotune.files import stored, version1
-from dendrotune.files.disk import package_versions, read_text, reading, write_whole
+from dendrotune.files.disk import json_document, package_versions, read_text, reading, write_whole
 from dendrotune.files.solution_report import Cell, Features, report_sections
 from dendrotune.observe.goal import with_target_numbers
 from dendrotune.observe.objective import Objective
@@ -103,20 +102,6 @@ UNITS = {
     "length_constant": "compartments",
     "time_constants": "µs",
 }
-
-
-def json_document(fields: dict[str, object]) -> str:
-    """JSON with a line for each key and for each entry of a list, and null for NaN."""
-
-    def line(value: object) -> str:
-        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
-
-    def lines(value: object) -> str:
-        if isinstance(value, list) and value:
-            return "[\n    " + ",\n    ".join(map(line, value)) + "\n  ]"
-        return line(value)
-
-    return "{\n" + ",\n".join(f'  "{key}": {lines(x)}' for key, x in fields.items()) + "\n}\n"
 
 
 def write_solution(run: Run, path: Path) -> None:

@@ -11,6 +11,8 @@ from dendrotune.observe.objective import Objective, fitness_of
 LEAST_SHARE = 0.01
 _MOST_SHARE, _MOST_SHARE_FROM_OUTSIDE = 0.05, 0.04
 """Of the target. The lower one leaves room for what remains of the amplitudes' bias."""
+_COARSE_SHARE = 0.025
+"""Coarse repeats may widen the tolerance this far, or too many of them would be needed."""
 _SINGLE_VALUE_SDS = 4.0
 _STUDENT_99 = {
     math.inf: 2.327,
@@ -33,6 +35,15 @@ def most_share(objective: Objective) -> float:
     return _MOST_SHARE_FROM_OUTSIDE if objective.from_outside else _MOST_SHARE
 
 
+class Coarseness(NamedTuple):
+    """How repeats fall short of the protocol's measurement with the fast ADC."""
+
+    noise_factor: float = 1.0
+    """They are so much noisier, which must not widen the tolerance as much."""
+    gain_sd: float = 0.0
+    """The error that all of them share, as a share of the target."""
+
+
 class Offset(NamedTuple):
     """The distance of repeated measurements from their target, in the unit of the fitness."""
 
@@ -50,7 +61,13 @@ class Offset(NamedTuple):
 
     @classmethod
     def of(
-        cls, objective: Objective, centre: Floats, residuals: Floats, sound: int, is_look: bool
+        cls,
+        objective: Objective,
+        centre: Floats,
+        residuals: Floats,
+        sound: int,
+        is_look: bool,
+        coarseness: Coarseness,
     ) -> "Offset":
         """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value."""
         repeats, values = residuals.shape
@@ -60,9 +77,11 @@ class Offset(NamedTuple):
         reach = student_quantile(sound - 1, is_look) / math.sqrt(sound)
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
         margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
+        margin = math.hypot(margin, _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size)
 
         # One measurement's noise, and room for ten of them to show that the miss is below it.
         wanted = noise * (1 + 1.5 / math.sqrt(values))
+        wanted = max(wanted / coarseness.noise_factor, min(wanted, _COARSE_SHARE * objective.size))
         shares = np.array([LEAST_SHARE, most_share(objective)])
         sizes = np.concatenate([term.part_sizes for term in objective.terms])
 

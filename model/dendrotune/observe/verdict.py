@@ -12,7 +12,7 @@ from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.observe.presence import NO_EPSP, stands_out
-from dendrotune.observe.tolerance import Offset
+from dendrotune.observe.tolerance import Coarseness, Offset
 from dendrotune.observe.trace_terms import Features, Traces
 
 Verdict = Literal["match", "miss", "undecided"]
@@ -57,7 +57,11 @@ class Validation:
 
 
 def judge(
-    objective: Objective, readings: Observation, ceiling: float = math.inf, is_look: bool = False
+    objective: Objective,
+    readings: Observation,
+    ceiling: float = math.inf,
+    is_look: bool = False,
+    coarseness: Coarseness | None = None,
 ) -> Validation:
     """`readings` are repeats, of which none has failed. From `ceiling` on, peaks may be clipped.
 
@@ -72,7 +76,10 @@ def judge(
     # The paper fits each repeat and averages, which noise would bias for any other target.
     centres = mean if objective.from_outside else usual
     centre = objective.compare(centres).mean(axis=0)
-    offset = Offset.of(objective, centre, residuals, sound, is_look) if sound > 1 else None
+    coarseness = coarseness or Coarseness()
+    offset = (
+        Offset.of(objective, centre, residuals, sound, is_look, coarseness) if sound > 1 else None
+    )
     miss = offset.miss if offset else float(fitness_of(centre))
 
     verdict: Verdict = "undecided"

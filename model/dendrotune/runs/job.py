@@ -90,8 +90,13 @@ class Job(ABC, Generic[S]):
     @property
     def planned_hardware_runs(self) -> int:
         """What those measurements take on the chip, or would take there."""
-        settings, spikes = self.experiment.neuron.space.untuned, self.experiment.protocol.spikes
-        return self.planned * self.backend.hardware_runs(Request.of(settings, self.inputs, spikes))
+        return self.planned * self.backend.hardware_runs(self._usual_request)
+
+    @property
+    def _usual_request(self) -> Request:
+        neuron, spikes = self.experiment.neuron, self.experiment.protocol.spikes
+        request = Request.of(neuron.space.untuned, self.inputs, spikes)
+        return replace(request, unbiased=self.experiment.target.basis.from_outside)
 
     @checked
     def snapshots(self, control: Control | None = None) -> Generator[S, None, None]:

@@ -24,7 +24,7 @@ _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
 _TOO_SMALL_FOR_THREADS = 16
 """For larger neurons BLAS starts threads, which slow a simulation tenfold on a busy machine."""
-_STREAMS = {phase: number for number, phase in enumerate(get_args(Phase))} | {"traces": 0}
+STREAMS = {phase: number for number, phase in enumerate(get_args(Phase))} | {"traces": 0}
 """Of simulated noise."""
 
 
@@ -80,13 +80,16 @@ class Meter:
             self._outlasted_outage(batch)
         while len(waiting):
             rows = waiting[: self._batch_size(batch)]
-            self._call(batch, rows)
+            if is_queued := self._backend.queue(request := self._request(batch, rows)):
+                yield
+            self._call(batch, rows, request)
             tries_left[rows] -= 1
             if self._failures_in_a_row >= ATTEMPTS and self._outlasted_outage(batch):
                 tries_left = allowance.copy()
             waiting = batch.waiting(tries_left > 0, budget)
             self.done = done_at_end - len(waiting)
-            if len(waiting):
+            # All that share a chip journal their answers before any of them goes on.
+            if len(waiting) or is_queued:
                 yield
                 self._control.checkpoint()
 
@@ -95,7 +98,8 @@ class Meter:
         batch = Batch.repeating("probe", self.failures, settings, repeats, readout)
         for row in range(repeats):
             self._control.checkpoint()
-            self._call(batch, np.array([row]))
+            rows = np.array([row])
+            self._call(batch, rows, self._request(batch, rows))
         return batch.amplitudes[batch.good]
 
     def failure(self, what: str) -> BackendError:
@@ -103,6 +107,8 @@ class Meter:
         return BackendError(f"{what}: {self._reason}" if self._reason else what)
 
     def _batch_size(self, batch: Batch) -> int:
+        if self._backend.rows_at_once and not self._singly:
+            return self._backend.rows_at_once
         if self._backend.vectorised:
             each = self._backend.seconds(len(batch.readout.inputs))
             return max(1, int(_INSTANT_BATCH_SECONDS / each))
@@ -134,16 +140,19 @@ class Meter:
             settings = genome.settings(genes)
         return len(self.probe(settings, 1, failing.readout)) > 0
 
-    def _call(self, batch: Batch, rows: Ints) -> None:
+    def _request(self, batch: Batch, rows: Ints) -> Request:
         # A measured target belongs to the chip, so every seed finds the same one.
         seed = 0 if batch.phase == "target" else self._seed
-        trial = Trial(seed, _STREAMS[batch.phase], batch.step)
-        inputs, spikes, unbiased, needed, with_traces, features, extras = batch.readout
+        trial = Trial(seed, STREAMS[batch.phase], batch.step)
+        inputs, spikes, unbiased, _, with_traces, features, extras = batch.readout
         asked = tuple(each for each in self._backend.features if each in features + extras)
         places = (batch.first_row + rows).tolist()
-        request = Request(
+        return Request(
             batch.settings[rows], inputs, spikes, trial, places, unbiased, with_traces, asked
         )
+
+    def _call(self, batch: Batch, rows: Ints, request: Request) -> None:
+        needed, features = batch.readout.needed, batch.readout.features
         self.hardware_runs += len(rows) * self._backend.hardware_runs(request)
         self.start_clock()
         began = time.monotonic()

@@ -9,7 +9,9 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import BackendInfo
 
 
-def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> BackendChoice:
+def choice_for(
+    info: BackendInfo, name: str | None = None, todays_calibration: bool = False, **overrides: Any
+) -> BackendChoice:
     """The back end, chip, calibration and circuits of a result, unless the user names others."""
     if name is None and backend_entry(info.name).users_code:
         raise InputError(
@@ -20,6 +22,8 @@ def choice_for(info: BackendInfo, name: str | None = None, **overrides: Any) -> 
     if name in (None, info.name):
         place = {"first_circuit": min(info.circuits or [0]), "calibration": info.calibration}
         own |= {key: x for key, x in place.items() if key in backend_entry(info.name).settings}
+    if todays_calibration:
+        own.pop("calibration", None)
     given = {key: value for key, value in overrides.items() if value is not None}
     return backend_choice(name or info.name, **own | given)
 
@@ -28,4 +32,5 @@ def choice_matching(info: BackendInfo, current: BackendChoice) -> BackendChoice:
     """The back end of a stored result; a user's function only if the user has chosen it."""
     if current.name != info.name:
         return choice_for(info)
-    return choice_for(info, info.name, launcher=current.launcher or None, timeout=current.timeout)
+    kept: dict[str, Any] = {"launcher": current.launcher or None, "chip_model": current.chip_model}
+    return choice_for(info, info.name, timeout=current.timeout, **kept)

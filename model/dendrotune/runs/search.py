@@ -2,18 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from dendrotune import limits
 from dendrotune.arguments import checked
-from dendrotune.arrays import Floats, Ints, to_table
+from dendrotune.arrays import Ints
+from dendrotune.chip_model import KeptModel, Lesson, Memory
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
+from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.journal import records
-from dendrotune.files.journal.reader import Journal
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.observe.observation import TRACE, Observation
@@ -21,25 +23,85 @@ from dendrotune.observe.tolerance import LOOKS
 from dendrotune.observe.verdict import judge
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
+from dendrotune.runs.generations import predicted, stored_history, summary_of
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.runs.keeper import Keeper, ModelSource, circuits_of, faults_in
+from dendrotune.runs.shared.job import places
+from dendrotune.runs.shared.spread import Spread
 from dendrotune.runs.winner_traces import with_traces
-from dendrotune.search.base import planned_measurements, reference_repeats, strategy_class
+from dendrotune.search.base import Strategy, planned_measurements, reference_repeats, strategy_class
 from dendrotune.waveform.bins import BINS
 
 _VALIDATIONS = 10
+_SIZES = ("population", "offspring")
 
 
 class SearchJob(JournalledJob[Run]):
     @checked
     def __init__(
-        self, experiment: Experiment, backend: Source, journal: JournalChoice = True
+        self,
+        experiment: Experiment,
+        backend: Source,
+        journal: JournalChoice = True,
+        chip_model: ModelSource = None,
+        touches_up: Run | None = None,
     ) -> None:
+        """Without a `chip_model` it takes that of the back end's settings."""
         super().__init__(experiment, backend, journal)
+        self._measures(touches_up)
         self._strategy = strategy_class(experiment.search.strategy)
         self._strategy.check(experiment)
         if not self.past:
             check_length_is_defined(experiment)
+        search = experiment.search
+        source = self.backend.choice.chip_model if chip_model is None else chip_model
+        self._keeper = Keeper(source, adds=search.budget != 0)
+        self.kept: KeptModel | None = None
+        self.lesson: Lesson | None = None
+        """What the search has learnt about the chip, once it is over."""
+        if search.budget == 0 and not (source or (self.past and self.past.chip_model)):
+            raise InputError("0 needs a chip model to answer from", "search.budget")
+        self._place()
+
+    def _place(self) -> None:
+        """Settings to start from, and a journal's, belong to the circuits that they have."""
+        search, backend = self.experiment.search, self.backend
+        began_with = self.past.chip_model if self.past else None
+        bad = set(began_with.faults) if began_with else self._keeper.bad_circuits(backend)
+        if search.is_parallel:
+            own = set(backend.placement.circuits) if self.past and backend.placement else set()
+            self.backend = spread = Spread(backend, self.experiment, bad - own)
+            sizes = {key: min(getattr(search, key), len(spread.chip.copies)) for key in _SIZES}
+            if not self.past:
+                self.experiment = self.experiment.edited(
+                    {f"search.{k}": x for k, x in sizes.items()}
+                )
+        elif bad and not (self.past or search.start) and (free := places(backend, 1, bad)[0]):
+            backend.place(free)
+
+    def _open(self, held: ExitStack) -> Run:
+        if isinstance(self.backend, Spread):
+            held.callback(self.backend.chip.close)
+            self.backend.chip.open(self.control)
+        return super()._open(held)
+
+    @property
+    def planned_hardware_runs(self) -> int:
+        if not isinstance(spread := self.backend, Spread):
+            return super().planned_hardware_runs
+        alone, request = self._target_repeats + self._looks[0], self._usual_request
+        together, _ = spread.expected(request, self.experiment.search.generations + 1)
+        return together + alone * spread.chip.copies[0].hardware_runs(request)
+
+    @property
+    def seconds(self) -> float:
+        if not isinstance(spread := self.backend, Spread):
+            return super().seconds
+        first = spread.chip.copies[0]
+        _, together = spread.expected(self._usual_request, self.experiment.search.generations + 1)
+        alone = (self._target_repeats + self._looks[0]) * first.seconds(len(self.inputs))
+        return alone + together * (not first.vectorised)
 
     @property
     def planned(self) -> int:
@@ -50,6 +112,8 @@ class SearchJob(JournalledJob[Run]):
         """The numbers of validations after which the winner is judged."""
         if (stated := self.experiment.search.validations) is not None:
             return (stated,)
+        if self.experiment.search.budget == 0:
+            return (0,)
         return LOOKS if self._strategy.validates_as_needed else (_VALIDATIONS,)
 
     @property
@@ -61,6 +125,10 @@ class SearchJob(JournalledJob[Run]):
         return self.experiment.target.needed_features
 
     def _first_state(self) -> Run:
+        if self._keeper.is_given or self.experiment.search.is_parallel:
+            self.kept = self._keeper.open(self.backend.info)
+        if self.past and (self.past.chip_model or ("search", 0) in self.past.steps):
+            self.kept = self.past.chip_model
         history = stored_history(self.past) if self.past else {}
         return Run(experiment=self.experiment, backend=self.backend.info, **history)
 
@@ -69,7 +137,13 @@ class SearchJob(JournalledJob[Run]):
         self.meter.reset_clock()
         objective = Objective(self.experiment)
         self._choose_first_modes(objective)
-        yield from self._search(objective)
+        strategy = self._strategy(self.experiment, objective)
+        strategy.has_modes = self.backend.has_modes
+        yield from self._recall(strategy)
+        try:
+            yield from self._search(strategy, objective)
+        finally:
+            self._teach(strategy)
         if self.state.estimate is None:
             raise self.meter.failure(
                 "the search needs a larger budget, since all its measurements failed"
@@ -85,6 +159,42 @@ class SearchJob(JournalledJob[Run]):
             modes = experiment.neuron.space.chosen_modes(nominal_solution(objective)[1])
             if modes != experiment.neuron.modes:
                 self._revise(experiment.with_modes(modes))
+
+    def _recall(self, strategy: Strategy) -> Iterator[str]:
+        if self.kept is None:
+            return
+        backend, placement = self.backend, circuits_of(self.backend)
+        if not (self.past and self.past.chip_model):
+            if isinstance(backend, Spread):
+                yield from self._survey(backend, self.kept)
+            else:
+                self.kept = self.kept.around(placement.circuits)
+            self._append(records.Prior(StoredModel.of(self.kept)))
+        if isinstance(backend, Spread):
+            backend.take(self.kept)
+        memory = Memory(self.kept, placement, self.experiment.target.basis.from_outside)
+        strategy.recall(memory, backend.bins * (TRACE in backend.features))
+
+    def _survey(self, spread: Spread, kept: KeptModel) -> Iterator[str]:
+        before, (surveyor, work) = spread.chip.hardware_runs, spread.survey(kept)
+        for _ in work:
+            self.meter.hardware_runs += spread.chip.hardware_runs - before
+            before = spread.chip.hardware_runs
+            yield "Surveying"
+            self.control.checkpoint()
+        found = self._keeper.add(kept, surveyor.lessons, self._name, surveyor.faults)
+        self.kept = found.at(self.state.started, spread.info.calibration)
+        spread.set_modes(self.experiment.neuron.modes)
+
+    def _teach(self, strategy: Strategy) -> None:
+        self.lesson = strategy.lesson()
+        if self.kept and self._keeper.path:
+            faults = faults_in(self.state, circuits_of(self.backend))
+            self._keeper.add(self.kept, [*filter(None, [self.lesson])], self._name, faults)
+
+    @property
+    def _name(self) -> str:
+        return f"{self.state.started:%Y%m%d-%H%M%S-%f}"
 
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
         looks, readout, step = self._looks, Readout.of(self.experiment), self.state.measurements
@@ -105,22 +215,32 @@ class SearchJob(JournalledJob[Run]):
             found = new if found is None else found.joined(new)
             ceiling = min(self.backend.doubtful_from, self._listener.plateau)
             self._update(
-                validation=(validation := judge(objective, found, ceiling, len(looks) > 1))
+                validation=(
+                    validation := judge(
+                        objective, found, ceiling, len(looks) > 1, self.backend.coarseness()
+                    )
+                )
             )
             if not validation.wants_more:
                 return
 
-    def _search(self, objective: Objective) -> Iterator[str]:
+    def _search(self, strategy: Strategy, objective: Objective) -> Iterator[str]:
         experiment = self.experiment
-        strategy = self._strategy(experiment, objective)
-        strategy.has_modes = self.backend.has_modes
+        if experiment.search.budget == 0:
+            answer = self._in_its_modes(strategy.answer(), strategy)
+            self._close_step(predicted(answer), np.array([answer.settings]))
+            return
         genome, budget, spent = strategy.genome, experiment.search.budget or np.inf, 0
         readout = Readout.of(experiment)._replace(extras=strategy.learns_from)
         for index in itertools.count():
             measured = self.past.steps.get(("search", index)) if self.past else None
-            strategy.modes = measured.modes if measured else self.experiment.neuron.modes
+            strategy.modes = self.experiment.neuron.modes
             if spent >= budget or (genes := strategy.ask()) is None:
                 return
+            if measured:
+                strategy.modes = measured.modes
+            elif strategy.modes != self.experiment.neuron.modes:
+                self._revise(self.experiment.with_modes(strategy.modes))
             genes = genes[: int(min(budget - spent, len(genes)))]
             batch = Batch("search", index, genome.settings(genes), readout)
             known = self.state.generations[index : index + 1]
@@ -130,77 +250,27 @@ class SearchJob(JournalledJob[Run]):
                 self._listener.look_for_plateau(batch)
             spent += int(batch.attempts.sum())
             residuals = objective.compare(batch.observed)
-            genes = genome.genes(batch.settings) if self.past else genes
+            if self.past and (batch.settings != genome.settings(genes)).any():
+                genes = genome.genes(batch.settings)
             fitness = fitness_of(residuals)
             estimate = strategy.learn(genes, batch.observed, fitness)
             if known and known[0].measurements >= spent:
                 continue
             estimate = with_traces(estimate, self.state.estimate, batch, fitness)
-            if estimate and experiment.neuron.space.automatic:
-                estimate = replace(estimate, modes=dict(strategy.modes))
-                self._adopt(self.experiment.with_modes(strategy.modes))
-            generation = _summary(index, spent, batch, residuals, estimate or self.state.estimate)
-            self._update(
-                generations=(*self.state.generations[:index], generation),
-                populations=(*self.state.populations[:index], batch.settings.astype(np.int16)),
-            )
-            self._append(records.Step(stored.Generation.of(generation, experiment)))
+            estimate = self._in_its_modes(estimate, strategy) if estimate else self.state.estimate
+            self._close_step(summary_of(index, spent, batch, residuals, estimate), batch.settings)
             yield "Searching"
 
+    def _in_its_modes(self, estimate: Estimate, strategy: Strategy) -> Estimate:
+        if not self.experiment.neuron.space.automatic:
+            return estimate
+        self._adopt(self.experiment.with_modes(strategy.modes))
+        return replace(estimate, modes=dict(strategy.modes))
 
-def stored_history(journal: Journal) -> dict[str, Any]:
-    steps = (journal.steps["search", generation.index] for generation in journal.generations)
-    return {
-        "generations": tuple(journal.generations),
-        "populations": tuple(step.all_settings().astype(np.int16) for step in steps),
-    }
-
-
-def provisional_history(journal: Journal) -> dict[str, Any]:
-    """For a run that ended within its first step: the best of what it measured until then."""
-    first, experiment = journal.steps.get(("search", 0)), journal.experiment
-    if journal.generations or first is None or not first.offsets:
-        return stored_history(journal)
-    blank = np.zeros((max(first.settings) + 1, len(experiment.neuron.space)), dtype=np.int64)
-    batch = Batch("search", 0, blank, Readout.of(experiment))
-    batch.restore(journal)
-    residuals = Objective(experiment).compare(batch.observed)
-    best = np.nanargmin(fitness_of(residuals))
-    estimate = Estimate(tuple(batch.settings[best].tolist()), to_table(batch.amplitudes[best]))
-    return {
-        "generations": (_summary(0, int(batch.attempts.sum()), batch, residuals, estimate),),
-        "populations": (batch.settings.astype(np.int16),),
-    }
-
-
-def _summary(
-    index: int, spent: int, batch: Batch, residuals: Floats, estimate: Estimate | None
-) -> Generation:
-    residuals = residuals[batch.good]
-    fitness = np.sort(fitness_of(residuals)).tolist()
-    low, high = _deciles(np.sort(batch.settings, axis=0).tolist())
-    return Generation(
-        index=index,
-        measurements=spent,
-        best=fitness[0] if fitness else None,
-        mean=sum(fitness) / len(fitness) if fitness else None,
-        fitness_spread=_deciles(fitness) if fitness else None,
-        settings_spread=(tuple(low), tuple(high)),
-        noise=_noise_of_twins(batch.settings[batch.good], residuals),
-        estimate=estimate,
-    )
-
-
-def _deciles(ascending: list[Any]) -> tuple[Any, Any]:
-    tenth = len(ascending) // 10
-    return ascending[tenth], ascending[-1 - tenth]
-
-
-def _noise_of_twins(settings: Ints, residuals: Floats) -> float | None:
-    """From the differences between measurements of equal settings."""
-    order = np.lexsort(settings.T)
-    twins = (settings[order[1:]] == settings[order[:-1]]).all(axis=1)
-    if twins.sum() < 4:
-        return None
-    differences = np.diff(residuals[order], axis=0)[twins]
-    return float(np.sqrt((differences**2).sum() / (2 * len(differences)))) or None
+    def _close_step(self, generation: Generation, population: Ints) -> None:
+        index = generation.index
+        self._update(
+            generations=(*self.state.generations[:index], generation),
+            populations=(*self.state.populations[:index], population.astype(np.int16)),
+        )
+        self._append(records.Step(stored.Generation.of(generation, self.experiment)))

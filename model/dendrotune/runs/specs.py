@@ -11,7 +11,18 @@ from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
-from dendrotune.results import Recording, Run, Samples, Snapshot, Sweep
+from dendrotune.files.neurons import read_summary
+from dendrotune.registry import backend_entry
+from dendrotune.results import (
+    BackendInfo,
+    Neurons,
+    Recording,
+    Run,
+    Samples,
+    Snapshot,
+    Survey,
+    Sweep,
+)
 from dendrotune.runs.connection import Check, ConnectionJob
 from dendrotune.runs.crosscheck import CrossCheckJob, checking_choice
 from dendrotune.runs.job import Job, S
@@ -20,7 +31,10 @@ from dendrotune.runs.record import RecordJob
 from dendrotune.runs.repeats import RepeatsJob, ValidationJob, measure_job, variation_job
 from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
+from dendrotune.runs.shared.replicate import ReplicateJob
+from dendrotune.runs.shared.survey_job import USUAL_BUDGET, SurveyJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
+from dendrotune.runs.warm_start import touching_up
 
 
 class JobSpec(ABC, Generic[S]):
@@ -53,6 +67,49 @@ class ResumeSpec(JobSpec[Any]):
         if self.in_place:
             choice = choice_matching(past.backend, choice)
         return resume_job(past, choice, self.generations, self.budget)
+
+
+@dataclass(frozen=True)
+class TouchUpSpec(JobSpec[Run]):
+    """On the solution's own circuits, but with the calibration that is chosen now."""
+
+    solution: Run
+    budget: int | None = None
+    journal: bool | Path = True
+
+    def build(self, choice: BackendChoice) -> SearchJob:
+        found_on = self.solution.backend
+        if found_on.name == choice.name and "first_circuit" in backend_entry(choice.name).settings:
+            choice = choice.model_copy(update={"first_circuit": min(found_on.circuits or [0])})
+        experiment = touching_up(self.solution, self.budget)
+        return SearchJob(experiment, choice, self.journal, touches_up=self.solution)
+
+
+@dataclass(frozen=True)
+class SurveySpec(JobSpec[Survey]):
+    experiment: Experiment
+    budget: int = USUAL_BUDGET
+    copies: int = 1
+
+    def build(self, choice: BackendChoice) -> SurveyJob:
+        return SurveyJob(self.experiment, choice, self.budget, self.copies)
+
+
+@dataclass(frozen=True)
+class ReplicateSpec(JobSpec[Neurons]):
+    experiment: Experiment
+    copies: int
+    folder: Path | None
+
+    def build(self, choice: BackendChoice) -> ReplicateJob:
+        return ReplicateJob(self.experiment, choice, self.copies, self.folder)
+
+    @classmethod
+    def going_on(cls, folder: Path) -> tuple[Self, BackendInfo]:
+        """The job that a folder holds, and where it ran."""
+        past = read_summary(folder)
+        folder = folder if folder.is_dir() else folder.parent
+        return cls(Experiment.parse(past.asked), len(past.neurons), folder), past.backend.live()
 
 
 @dataclass(frozen=True)

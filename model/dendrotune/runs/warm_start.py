@@ -25,6 +25,7 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     if winner in others:
         others.remove(winner)
     changes: dict[str, Any] = {"search.start": (winner, *others)[: limits.POPULATION]}
+    changes["search.earlier_miss"] = None
     measured, is_covered = (
         earlier.experiment,
         set(experiment.inputs) <= set(earlier.experiment.inputs),
@@ -33,3 +34,15 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
         keys = (*Amplitudes.cleared, "source", "reference", "repeats")
         changes |= {f"target.{key}": getattr(measured.target, key) for key in keys}
     return experiment.edited(changes).with_modes(measured.neuron.modes)
+
+
+def touching_up(earlier: Run, budget: int | None = None) -> Experiment:
+    """A guided search that first measures an earlier solution, and reports how that has drifted."""
+    if budget == 0:
+        raise InputError("must be at least 1, since a touch-up measures the solution", "budget")
+    afresh = {"strategy": "guided", "seed": None, "budget": budget, "validations": None}
+    experiment = earlier.experiment.edited({f"search.{key}": x for key, x in afresh.items()})
+    experiment = starting_from(experiment, earlier, population=False)
+    assert earlier.estimate is not None
+    measured = earlier.validation.miss if earlier.validation else earlier.estimate.error
+    return experiment.edited({"search.earlier_miss": measured or earlier.generations[-1].best or 0})

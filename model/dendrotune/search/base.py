@@ -9,6 +9,7 @@ import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints, to_table
+from dendrotune.chip_model import Lesson, Memory
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
@@ -69,6 +70,17 @@ class Strategy(ABC):
     def planned(search: Search) -> int:
         """The measurements that it expects to ask for."""
 
+    def recall(self, memory: Memory, bins: int) -> None:  # noqa: B027 - most need no model
+        """Comes before the first `ask`. `bins` are those of the back end's traces."""
+
+    def answer(self) -> Estimate:
+        """From what it recalls alone, for a strategy that is registered as able to."""
+        raise NotImplementedError
+
+    def lesson(self) -> Lesson | None:
+        """What it has to add to the chip model."""
+        return None
+
     @abstractmethod
     def ask(self) -> Ints | None:
         """The next (batch, genes) to measure, or None when the search is over."""
@@ -96,10 +108,12 @@ def strategy_class(name: str) -> type[Strategy]:
 
 def planned_measurements(search: Search) -> int:
     planned = strategy_class(search.strategy).planned(search)
-    return min(planned, search.budget or planned)
+    return planned if search.budget is None else min(planned, search.budget)
 
 
 def reference_repeats(experiment: Experiment) -> int:
     """Unless they are stated: a reference need not be known much better than a search can tell."""
-    useful = math.ceil(1.5 * planned_measurements(experiment.search))
+    search = experiment.search
+    steps = search.generations + 1 if search.is_parallel else planned_measurements(search)
+    useful = math.ceil(1.5 * steps)
     return experiment.target.repeats or min(max(useful, _FEWEST_REPEATS), PAPER_REPEATS)

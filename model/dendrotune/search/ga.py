@@ -10,10 +10,13 @@ import numpy as np
 from deap import algorithms, tools
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip_model import Memory
+from dendrotune.chip_model.latents import TRACES
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy
+from dendrotune.search.model_units import ModelUnitGenome, curves_of
 
 _STEPS = [sign * 2**power for power in range(10) for sign in (-1, 1)]
 _OPERATORS = (
@@ -70,6 +73,16 @@ class GeneticAlgorithm(Strategy):
     def planned(search: Search) -> int:
         each = search.population if search.scheme == "elitist" else search.offspring
         return search.population + search.generations * each
+
+    def recall(self, memory: Memory, bins: int) -> None:
+        if not self.search.parallel:
+            return
+        codes, placement = self.genome, memory.placement
+        fit = memory.kept.fit_of(placement.circuits, TRACES)
+        assert fit is not None
+        self.genome = ModelUnitGenome(codes, curves_of(fit, codes.space, placement))
+        self.start = self.genome.genes(codes.settings(self.start))
+        self._lower, self._upper = self.genome.lower.tolist(), self.genome.upper.tolist()
 
     def ask(self) -> Ints | None:
         search, deap = self.search, self._deap

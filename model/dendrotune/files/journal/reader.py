@@ -14,6 +14,7 @@ from dendrotune.arguments import as_floats
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip.cost import hardware_runs
 from dendrotune.chip.placement import Placement
+from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import version1
@@ -50,6 +51,7 @@ class Journal:
         self.steps: dict[tuple[Phase, int], StoredStep] = defaultdict(StoredStep)
         self.generations: list[Generation] = []
         self.validation: Validation | None = None
+        self.chip_model: KeptModel | None = None
         self.status: Status = "interrupted"
         self.failures = self.hardware_runs = 0
         self.damage = ""
@@ -140,13 +142,15 @@ class Journal:
             generation = record.generation.live(self.experiment)
             if not (
                 0 <= generation.index <= len(self.generations)
-                and ("search", generation.index) in self.steps
+                and (("search", generation.index) in self.steps or not generation.measurements)
             ):
                 raise InputError("lines are missing before it")
             self.generations[generation.index : generation.index + 1] = [generation]
             self.validation = None
             if generation.estimate and generation.estimate.modes is not None:
                 self.experiment = self.experiment.with_modes(generation.estimate.modes)
+        elif isinstance(record, records.Prior):
+            self.chip_model = record.chip_model.live()
         elif isinstance(record, records.Revision):
             self._revise(record.experiment)
         elif isinstance(record, records.End):

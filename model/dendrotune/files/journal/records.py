@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from dendrotune import limits
+from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.stored import Backend, Generation, Placement, Status, Validation
 
 VERSION = 2
@@ -79,6 +80,12 @@ class Step(_Record):
     generation: Generation
 
 
+class Prior(_Record):
+    """The chip model that the search began with, as far as it bears on the run's circuits."""
+
+    chip_model: StoredModel
+
+
 class End(_Record):
     """A resumed run goes on after this line."""
 
@@ -87,7 +94,7 @@ class End(_Record):
     hardware_runs: int | None = None
 
 
-Record = Header | Revision | Measurement | Step | End
+Record = Header | Prior | Revision | Measurement | Step | End
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 ENCODER = msgspec.json.Encoder()
 DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)

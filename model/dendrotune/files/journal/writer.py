@@ -3,8 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import IO
@@ -13,7 +12,7 @@ import platformdirs
 import portalocker
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import write_whole, writing
+from dendrotune.files.disk import held, write_whole, writing
 from dendrotune.files.journal.records import ENCODER, SUFFIX, Header, Record
 
 
@@ -39,20 +38,10 @@ def create_journal(path: Path, header: Header) -> int:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     # A lock on the folder keeps two runs from taking one name.
-    with writing(path), _held(path.parent):
+    with writing(path), held(path.parent):
         check_unused(path)
         write_whole(path, line)
     return len(line)
-
-
-@contextmanager
-def _held(folder: Path) -> Iterator[None]:
-    with ExitStack() as held:
-        with suppress(OSError, portalocker.LockException):
-            descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            portalocker.lock(descriptor, portalocker.LOCK_EX)
-        yield
 
 
 def is_being_written(path: Path) -> bool:

@@ -56,6 +56,8 @@ class StudyJob(Job[Study]):
         goes_on: bool = False,
     ) -> None:
         first_seed = experiment.search.seed or 0
+        # Runs that learnt from each other could not be compared.
+        choice = choice.model_copy(update={"chip_model": ""})
         super().__init__(experiment.edited({"search.seed": first_seed}), choice)
         strategies = list(dict.fromkeys(strategies)) or [experiment.search.strategy]
         if len({name.partition(":")[0] for name in strategies}) < len(strategies):

@@ -19,6 +19,8 @@ class Failures:
 
     def safer_than(self, genes: Floats) -> Floats | None:
         """If the nearest attempt failed, the nearest genes that worked."""
+        if not self._genes:
+            return None
         distances = np.linalg.norm(np.array(self._genes) - genes, axis=1)
         if self._worked[distances.argmin()] or not any(self._worked):
             return None

@@ -55,7 +55,9 @@ def nominal_solution(objective: Objective) -> tuple[Floats, Ints]:
     is_free = may_choose_modes(experiment)
     modes = (model.space if is_free else genome.space).mode_places
     residual_sd = _NOMINAL_SD_SHARE * objective.size / len(objective.target) ** 0.5
-    solver = Solver(Chip.nominal(model), genome, objective, usual_genes(genome), residual_sd, modes)
+    solver = Solver(
+        Chip.expected(model), genome, objective, usual_genes(genome), residual_sd, modes
+    )
     point = solver.solve(solver.best_start(solver.anchor))
     if is_free:
         solver, point = with_better_modes(solver, point, LEAST_SHARE * objective.size)

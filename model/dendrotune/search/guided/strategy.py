@@ -10,17 +10,19 @@ from dendrotune.arrays import Floats, Ints, to_cube, to_table
 from dendrotune.chip_model import (
     FEWEST_TO_JUDGE,
     ChipModel,
+    Learner,
+    Lesson,
     Measurements,
+    Memory,
     Outputs,
     Posterior,
     time_constants,
-    update,
 )
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.sources import Reference
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK, SYNAPSE, WEIGHT
-from dendrotune.notes import Blocked, Ended, Note, TracesSetAside
+from dendrotune.notes import Blocked, Drift, Ended, Note, Predicted, TracesSetAside, Widened
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.results import Estimate
@@ -39,7 +41,8 @@ from dendrotune.search.guided.outlook import Outlook, assess
 from dendrotune.search.guided.solve import Point, Solver
 from dendrotune.search.threads import one_blas_thread
 
-_FEWEST_TO_STOP = 6
+_FEWEST_TO_STOP, _FEWEST_WITH_HELP = 6, 3
+"""The second holds for circuits that are known, and for traces at a coarse precision."""
 _FEWEST_TO_STOP_WITH_A_SUSPECT = 28
 _PATIENCE = 8
 """Without a budget, it gives up after this many times the measurements that noise calls for."""
@@ -83,7 +86,8 @@ class Guided(Strategy):
         self._second_survey = self._survey(_SECOND_SURVEY)
         self._surveyed_by = len(self._queue)
         self._failures, self._inquiry = Failures(), Inquiry()
-        self._posterior: Posterior | None = None
+        self._memory: Memory | None = None
+        self._learner: Learner | None = None
         self._prediction_sd = self._tolerance = np.inf
         self._advice: tuple[int, Change] | None = None
         self._steps = self._spent = self._succeeded = 0
@@ -92,11 +96,46 @@ class Guided(Strategy):
 
     @staticmethod
     def planned(search: Search) -> int:
-        return search.budget or _FEWEST_TO_STOP + _needed(search)
+        return _FEWEST_TO_STOP + _needed(search) if search.budget is None else search.budget
+
+    def recall(self, memory: Memory, bins: int) -> None:
+        self._memory = memory
+        learner = Learner(self._model(bins * bool(self.learns_from)), memory)
+        if learner.knows_the_circuits or self.search.budget == 0:
+            self._learner, self._queue = learner, list(self.start[:_STARTS])
+            self._surveyed_by = len(self._queue)
+
+    def answer(self) -> Estimate:
+        assert self._learner is not None
+        if unknown := self._learner.unknown:
+            kind, circuit = unknown[0].split("/")
+            raise InputError(
+                f"the chip model has not measured the {kind} of circuit {circuit} in this way. "
+                "Survey these circuits first, or allow some measurements"
+            )
+        if may_choose_modes(self.experiment) and not len(self.start):
+            # A resumed run has later modes, but must answer as it did.
+            self.modes = self.genome.space.chosen_modes(nominal_solution(self.objective)[1])
+        with one_blas_thread():
+            prior = self._learner.before_data()
+            # The first solution shows how well it is known, which sets how hard the second tries.
+            for _ in range(2):
+                self._queue = []
+                estimate = self._conclude(prior)
+        return replace(estimate, findings=(Predicted(estimate.error or 0), *estimate.findings))
+
+    def lesson(self) -> Lesson | None:
+        return self._learner.lesson() if self._learner else None
+
+    @property
+    def _posterior(self) -> Posterior | None:
+        return self._learner.posterior if self._learner else None
 
     def ask(self) -> Ints | None:
         if self.search.budget is None and (self._ending or self._out_of_patience):
             return None
+        if not self._queue:
+            self.answer()
         # Later steps repeat their measurement, so that a large budget takes few of them.
         rounds = 2 * self._spent // self._posterior.model.capacity if self._posterior else 0
         genes = np.where(self._queue[0] < 0, np.rint(self._solution), self._queue[0])
@@ -114,42 +153,51 @@ class Guided(Strategy):
         with one_blas_thread():
             if good.any():
                 observed, settings = observed.rows(good), self.genome.settings(genes[good])
-                model = self._posterior.model if self._posterior else self._model_for(observed)
-                latest = Measurements.of(
-                    settings, self._mode_places, model.outputs.of(observed), self._steps
-                )
-                self._posterior = update(self._posterior or model, latest)
-                self._inquiry.compare(self._posterior, latest)
-                self._posterior = self._without_misleading_traces(self._posterior)
+                learner = self._learner = self._learner or self._learner_for(observed)
+                outputs, knew = learner.model.outputs.of(observed), learner.knows_the_circuits
+                latest = Measurements.of(settings, self._mode_places, outputs, self._steps)
+                posterior = learner.learn(latest)
+                if knew and not (learner.knows_the_circuits or learner.model.outputs.bins):
+                    self._survey_again()
+                self._inquiry.compare(posterior, latest)
+                self._set_misleading_traces_aside(posterior)
             if self._posterior is not None:
                 return self._conclude(self._posterior)
         self._queue += self._survey(self._random.random(len(self.genome)))[:1]
         return None
 
-    def _model_for(self, first: Observation) -> ChipModel:
+    def _learner_for(self, first: Observation) -> Learner:
         """It fits as much of the traces as the back end gives."""
         objective, bins = self.objective, 0
         if TRACE in first.features:
             known = np.isfinite(first.features[TRACE][:, objective.used]).all(axis=(0, 1))
             bins = int(known.cumprod().sum())
-        outputs = Outputs(self.genome.space.tree, objective.inputs, objective.used, bins)
         if bins:
             # Traces tell so much that the rest of the first survey is not needed.
             del self._queue[max(0, min(len(self.start), _STARTS) - self._steps) :]
+            self._surveyed_by = min(self._surveyed_by, max(self._steps + len(self._queue), 2))
+        return Learner(self._model(bins), self._memory)
+
+    def _model(self, bins: int) -> ChipModel:
+        objective = self.objective
+        outputs = Outputs(self.genome.space.tree, objective.inputs, objective.used, bins)
         return ChipModel(self.experiment.neuron, self.experiment.protocol, outputs)
 
-    def _without_misleading_traces(self, posterior: Posterior) -> Posterior:
+    def _set_misleading_traces_aside(self, posterior: Posterior) -> None:
         """Traces that no cable explains would spoil the peaks, where only these are wanted."""
-        bins, objective = posterior.model.outputs.bins, self.objective
+        bins = posterior.model.outputs.bins
         is_needed = TRACE in self.experiment.target.needed_features
         if not bins or is_needed or self._succeeded < 2 or not posterior.misfit:
-            return posterior
+            return
         self._set_aside, self._inquiry = True, Inquiry()
+        self._survey_again()
+        self._learner = Learner(self._model(0), self._memory)
+        data = posterior.data
+        self._learner.learn(data._replace(amplitudes=data.amplitudes[:, :: 1 + bins]))
+
+    def _survey_again(self) -> None:
         self._queue += self._survey(_FIRST_SURVEY)
         self._surveyed_by = self._steps + len(self._queue)
-        outputs = Outputs(self.genome.space.tree, objective.inputs, objective.used, 0)
-        peaks = posterior.data._replace(amplitudes=posterior.data.amplitudes[:, :: 1 + bins])
-        return update(ChipModel(self.experiment.neuron, self.experiment.protocol, outputs), peaks)
 
     @property
     def _mode_places(self) -> Ints:
@@ -230,12 +278,18 @@ class Guided(Strategy):
     def _out_of_patience(self) -> bool:
         return self._spent >= _PATIENCE * max(_needed(self.search), _FEWEST_TO_STOP)
 
+    def _fewest(self, posterior: Posterior) -> int:
+        if self._learner and self._learner.knows_the_circuits:
+            return _FEWEST_WITH_HELP
+        enough = _needed(self.search) + 1 if posterior.model.outputs.bins else _FEWEST_TO_STOP
+        return min(max(enough, _FEWEST_WITH_HELP), _FEWEST_TO_STOP)
+
     def _reason_to_stop(
         self, posterior: Posterior, outlook: Outlook, blocked: bool
     ) -> Ended | None:
         if self._out_of_patience:
             return Ended("patience")
-        if self._succeeded < _FEWEST_TO_STOP or self._steps <= self._surveyed_by:
+        if self._succeeded < self._fewest(posterior) or self._steps <= self._surveyed_by:
             return None
         wanted = self.search.precision * min(outlook.noise, outlook.tolerance)
         if outlook.error < wanted and not outlook.noise_free:
@@ -254,7 +308,12 @@ class Guided(Strategy):
             yield Blocked()
         if self._set_aside:
             yield TracesSetAside()
-        if self._succeeded >= FEWEST_TO_JUDGE:
+        if self._learner and (drift := self._learner.drift):
+            yield Widened(drift if drift < np.inf else None)
+        if (then := self.search.earlier_miss) is not None and self._succeeded:
+            earlier = replace(solver, modes=solver.chip.data.modes[0])
+            yield Drift(then, earlier.at(self.start[0].astype(float)).miss)
+        if self._succeeded >= FEWEST_TO_JUDGE or self.search.budget == 0:
             is_misled = solver.chip.misfit and solver.chip.model.outputs.bins
             if outlook.out_of_reach and not (blocked or is_misled):
                 # Advice takes many solutions and changes little, so it is renewed seldom.
@@ -266,6 +325,7 @@ class Guided(Strategy):
                 yield from findings.out_of_reach(self.objective, point, outlook, self._advice[1])
             else:
                 yield from findings.open_direction(solver, outlook)
+        if self._succeeded >= FEWEST_TO_JUDGE:
             yield from findings.on_the_chip(solver.chip, self._inquiry)
         if self._ending:
             yield self._ending

@@ -1,0 +1,67 @@
+"""A multivariate normal distribution whose variables have names."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+
+
+class Gaussian(NamedTuple):
+    names: tuple[str, ...]
+    mean: Floats
+    covariance: Floats
+
+    @classmethod
+    def independent(cls, sds: Mapping[str, float]) -> "Gaussian":
+        return cls(tuple(sds), np.zeros(len(sds)), np.diag(np.square(list(sds.values()))))
+
+    def matrix(self, rows: Collection[Mapping[str, float]]) -> Floats:
+        """Linear combinations of the variables, each given by its coefficients."""
+        place = {name: i for i, name in enumerate(self.names)}
+        matrix = np.zeros((len(rows), len(self.names)))
+        for values, row in zip(matrix, rows, strict=True):
+            values[[place[name] for name in row]] = list(row.values())
+        return matrix
+
+    def through(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """The mean and covariance of linear combinations."""
+        return matrix @ self.mean, matrix @ self.covariance @ matrix.T
+
+    def marginal(self, names: Iterable[str]) -> "Gaussian":
+        place, kept = {name: i for i, name in enumerate(self.names)}, tuple(names)
+        at = np.array([place[name] for name in kept], dtype=np.intp)
+        return Gaussian(kept, self.mean[at], self.covariance[np.ix_(at, at)])
+
+    def extended(self, other: "Gaussian") -> "Gaussian":
+        """With the further variables of `other`, tied to the common ones as they are there."""
+        common = [name for name in other.names if name in self.names]
+        new = [name for name in other.names if name not in self.names]
+        other, k = other.marginal([*common, *new]), len(common)
+        slopes = np.linalg.solve(other.covariance[:k, :k], other.covariance[:k, k:]).T
+        left = other.covariance[k:, k:] - slopes @ other.covariance[:k, k:]
+        regression = slopes @ self.matrix([{name: 1} for name in common])
+        mean, covariance = self.through(np.vstack([np.eye(len(self.names)), regression]))
+        mean[len(self.names) :] += other.mean[k:] - slopes @ other.mean[:k]
+        covariance[len(self.names) :, len(self.names) :] += left
+        return Gaussian((*self.names, *new), mean, covariance)
+
+    def given(self, matrix: Floats, mean: Floats, covariance: Floats) -> "Gaussian":
+        """Once data, which depend on these linear combinations alone, gave them that posterior."""
+        prior_mean, prior_covariance = self.through(matrix)
+        gain = np.linalg.solve(prior_covariance, matrix @ self.covariance).T
+        return Gaussian(
+            self.names,
+            self.mean + gain @ (mean - prior_mean),
+            self.covariance + gain @ (covariance - prior_covariance) @ gain.T,
+        )
+
+    def with_evidence(self, before: "Gaussian", after: "Gaussian") -> "Gaussian":
+        """Updated by the data that led from `before` to `after`."""
+        own = self.marginal(before.names)
+        precisions = [np.linalg.inv(each.covariance) for each in (own, after, before)]
+        covariance = np.linalg.inv(precisions[0] + precisions[1] - precisions[2])
+        pull = precisions[0] @ (own.mean - after.mean) - precisions[2] @ (before.mean - after.mean)
+        selection = self.matrix([{name: 1} for name in before.names])
+        return self.given(selection, after.mean + covariance @ pull, covariance)

@@ -1,0 +1,179 @@
+"""What is known about one chip, kept from run to run."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.chip_model.gaussian import Gaussian
+from dendrotune.chip_model.latents import circuit_of, drifted
+
+_DRIFT_PER_ROOT_DAY, _MOST_DRIFT = 0.005, 0.05
+"""Assumed SDs of a log conductance. A new calibration counts as the most."""
+_MOST_DOUBT = 0.15
+_ONE_SITTING = timedelta(hours=1)
+_LEAST_VARIANCE = 1e-10
+_DIGITS = 7
+NOTHING = Gaussian((), np.empty(0), np.empty((0, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class CircuitFit:
+    """The posterior of some circuits, together with what all circuits share."""
+
+    names: tuple[str, ...]
+    mean: Floats
+    covariance_factor: Floats
+    """Lower triangular."""
+    family: str
+    tuned: frozenset[str]
+    """As "kind/circuit", the DACs whose curves were measured."""
+    measurements: int
+    date: datetime
+    calibration: str | None
+    run: str
+    """Tells a run that is extended from another one."""
+
+    @property
+    def gaussian(self) -> Gaussian:
+        return Gaussian(self.names, self.mean, self.covariance_factor @ self.covariance_factor.T)
+
+    @cached_property
+    def circuits(self) -> frozenset[int]:
+        return frozenset(each for each in map(circuit_of, self.names) if each is not None)
+
+    def holding(self, gaussian: Gaussian) -> "CircuitFit":
+        """Rounded as a file holds it, so that a stored model gives the same runs."""
+        floor = _LEAST_VARIANCE * np.eye(len(gaussian.names))
+        factor = np.linalg.cholesky(gaussian.covariance + floor).round(_DIGITS)
+        own = {name.rpartition("/")[0] for name in gaussian.names}
+        return replace(
+            self,
+            names=gaussian.names,
+            mean=gaussian.mean.round(_DIGITS),
+            covariance_factor=np.asarray(factor, dtype=np.float64),
+            tuned=self.tuned & own,
+        )
+
+    def drift(self, now: datetime, calibration: str | None) -> float:
+        if calibration != self.calibration:
+            return _MOST_DRIFT
+        return min(_MOST_DRIFT, _DRIFT_PER_ROOT_DAY * math.sqrt(max(0, (now - self.date).days)))
+
+    def widened(self, drift: float) -> "CircuitFit":
+        return self.holding(drifted(self.gaussian, drift))
+
+    def within(self, circuits: Collection[int]) -> Gaussian:
+        return self.gaussian.marginal(
+            name for name in self.names if (own := circuit_of(name)) is None or own in circuits
+        )
+
+
+class Lesson(NamedTuple):
+    """What one run has learnt."""
+
+    family: str
+    before: Gaussian
+    after: Gaussian
+    tuned: frozenset[str]
+    measurements: int
+    drift: float
+    """By how much its data made it widen what was known; infinite if it set that aside."""
+
+
+@dataclass(frozen=True, eq=False)
+class KeptModel:
+    chip: str
+    simulated: bool
+    fits: tuple[CircuitFit, ...] = ()
+    """The oldest first. Within a family, no two hold the same circuit."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """What is wrong with each bad circuit."""
+
+    @property
+    def circuits(self) -> list[int]:
+        return sorted({circuit for fit in self.fits for circuit in fit.circuits})
+
+    def at(self, now: datetime, calibration: str | None) -> "KeptModel":
+        """Widened for the time that has passed, and for another calibration."""
+        aged = (
+            replace(fit, date=now, calibration=calibration).widened(sd)
+            if (sd := fit.drift(now, calibration))
+            else fit
+            for fit in self.fits
+        )
+        return replace(self, fits=tuple(aged))
+
+    def around(self, circuits: Collection[int]) -> "KeptModel":
+        """Only what bears on these circuits, as one fit of each family."""
+        families = dict.fromkeys(fit.family for fit in self.fits)
+        fits = tuple(filter(None, (self.fit_of(circuits, family) for family in families)))
+        return replace(self, fits=fits)
+
+    def fit_of(self, circuits: Collection[int], family: str) -> CircuitFit | None:
+        """What all circuits share is taken from the fit that holds most of these, or the latest."""
+        fits = [fit for fit in reversed(self.fits) if fit.family == family]
+        if not fits:
+            return None
+        first, *others = sorted(fits, key=lambda fit: -len(fit.circuits.intersection(circuits)))
+        others = [fit for fit in others if fit.circuits.intersection(circuits)]
+        if not others and first.circuits.issubset(circuits):
+            return first
+        joint = first.within(circuits)
+        for fit in others:
+            joint = joint.extended(fit.within(circuits))
+        tuned = first.tuned.union(*(fit.tuned for fit in others))
+        count = first.measurements if first.circuits.intersection(circuits) else 0
+        return replace(first, tuned=tuned, measurements=count).holding(joint)
+
+    def taught(
+        self,
+        lesson: Lesson,
+        began_with: "KeptModel",
+        now: datetime,
+        calibration: str | None,
+        run: str,
+    ) -> "KeptModel":
+        """With what a run has learnt. What others have added since it began is kept."""
+        circuits = {each for each in map(circuit_of, lesson.after.names) if each is not None}
+        earlier, after = began_with.fit_of(circuits, lesson.family), lesson.after
+        latest = self.fit_of(circuits, lesson.family)
+        is_other = latest and latest.circuits and latest.run not in (run, earlier and earlier.run)
+        if latest and is_other and not lesson.drift and latest.calibration == calibration:
+            earlier, known = latest, latest.gaussian.extended(lesson.before)
+            after = known.with_evidence(lesson.before, after)
+        if math.isinf(lesson.drift):
+            earlier = None
+        fit = CircuitFit(
+            (),
+            np.empty(0),
+            np.empty(0),
+            family=lesson.family,
+            tuned=lesson.tuned | (earlier.tuned if earlier else frozenset()),
+            measurements=lesson.measurements + (earlier.measurements if earlier else 0),
+            date=now,
+            calibration=calibration,
+            run=run,
+        )
+        others = [_without(x, circuits) if x.family == lesson.family else x for x in self.fits]
+        return replace(self, fits=(*(x for x in others if x.circuits), fit.holding(after)))
+
+    def doubted(self, drift: float, since: datetime) -> "KeptModel":
+        """Once circuits have drifted `since` they were measured, others as old may have too."""
+        sd, latest = min(drift, _MOST_DOUBT), since + _ONE_SITTING
+        fits = (fit.widened(sd) if sd and fit.date <= latest else fit for fit in self.fits)
+        return replace(self, fits=tuple(fits))
+
+    def with_faults(self, found: Mapping[int, str], sound: Iterable[int] = ()) -> "KeptModel":
+        cleared = set(sound)
+        kept = {circuit: x for circuit, x in self.faults.items() if circuit not in cleared}
+        return replace(self, faults=dict(sorted((kept | dict(found)).items())))
+
+
+def _without(fit: CircuitFit, circuits: set[int]) -> CircuitFit:
+    return fit.holding(fit.within(fit.circuits - circuits)) if fit.circuits & circuits else fit

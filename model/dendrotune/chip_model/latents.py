@@ -1,0 +1,115 @@
+"""The variables of a kept model, which belong to circuits, and the parameters that they give.
+
+A name is "what/where/which". It is shared by all circuits where the second part is "chip".
+"""
+
+from collections import defaultdict
+
+import numpy as np
+
+from dendrotune.chip.placement import Placement
+from dendrotune.chip_model.basis import smooth_basis
+from dendrotune.chip_model.forward import ChipModel
+from dendrotune.chip_model.gaussian import Gaussian
+from dendrotune.chip_model.prior import (
+    COMMON_SD,
+    INDIVIDUAL_SD,
+    INPUT_SD,
+    LEVEL_SD,
+    MODE_SD,
+    READOUT_SD,
+    UNTUNED_SD,
+)
+from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
+
+Row = dict[str, float]
+"""A linear combination of variables."""
+CHIP = "chip"
+TRACES = "traces"
+_SIGNAL_SD = {"gain": 1.0, "compression": 0.5, "ceiling": 0.3, "latency": 0.3}
+_BIAS_SD = {"bias": 1.5, "faint bias": 2.0}
+"""In SDs of a measurement's noise."""
+_DRIFTING = {"leak": 1.0, "coupling": 1.0, "synapse": 1.0, "calibrated": 1.0, "input": 1.0}
+_DRIFTING |= {"readout": 0.3}
+"""By what share of the drift's SD. Capacitors and digital weights do not drift."""
+
+
+def circuit_of(name: str) -> int | None:
+    where = name.split("/")[1]
+    return None if where == CHIP else int(where)
+
+
+def family_of(model: ChipModel) -> str:
+    """A fit to peaks takes all that is not tuned as nominal, so it serves only its like."""
+    return TRACES if model.outputs.bins else f"peaks: {', '.join(model.space.blocks)}"
+
+
+def curve_row(kind: ParameterKind, where: int | str, code: int) -> Row:
+    """What the chip as a whole, or one circuit, adds to the log of the nominal curve."""
+    values = smooth_basis(kind)[0, code, : None if where == CHIP else len(INDIVIDUAL_SD)]
+    return {f"{kind.name}/{where}/{k}": value for k, value in enumerate(values.tolist())}
+
+
+def prior_sd(name: str) -> float:
+    what, where, which = name.split("/")
+    if what in KINDS and which.isdigit():
+        return float((COMMON_SD if where == CHIP else INDIVIDUAL_SD)[int(which)])
+    calibrated = LEVEL_SD[SYNAPSE.name] if where == CHIP else UNTUNED_SD
+    others = {"readout": READOUT_SD, "input": INPUT_SD, "calibrated": calibrated}
+    return (others | _SIGNAL_SD | _BIAS_SD).get(what, MODE_SD)
+
+
+def parameter_rows(model: ChipModel, placement: Placement, unbiased: bool) -> list[Row]:
+    """Each of the model's parameters but the drift, in their order."""
+    space, active = model.space, placement.active
+    holders = [(each, placement.parameters[each.name]) for each in space.parameters]
+    rows = [{f"{x.name}/{CHIP}/{k}": 1.0} for x in space.kinds for k in range(len(COMMON_SD))]
+    for each, circuit in holders:
+        own = [{f"{each.kind.name}/{circuit}/{k}": 1.0} for k in range(len(INDIVIDUAL_SD))]
+        if each.mode in list(each.kind.modes)[1:]:
+            own[0][f"{each.kind.name}/{circuit}/{each.mode}"] = 1
+        rows += own
+    for each, circuit in holders:
+        others = list(each.kind.modes)[1:] if each.kind in space.automatic else []
+        rows += [{f"{each.kind.name}/{circuit}/{mode}": 1} for mode in others]
+    rows += [{f"readout/{placement.circuits[at]}/0": 1} for at in placement.recorded]
+
+    def weight(where: int | str) -> Row:
+        is_implied = model.outputs.bins and WEIGHT not in space.kinds
+        return curve_row(WEIGHT, where, model.protocol.weight) if is_implied else {}
+
+    def untuned(kind: ParameterKind, where: int | str) -> Row:
+        # The calibration, and not the untuned code, sets a real chip's synaptic time constant.
+        calibrated = {} if kind is CAPACITANCE else {f"calibrated/{where}/0": 1.0}
+        return curve_row(kind, where, kind.untuned) | calibrated
+
+    rows += [{f"input/{active[j]}/0": 1} | weight(active[j]) for j in model.outputs.inputs]
+    estimator, noise = "unbiased" if unbiased else "maximum", model.nominal_noise.additive
+    gain, compression, ceiling, latency = ({f"{what}/{CHIP}/0": 1.0} for what in _SIGNAL_SD)
+    biases = [{f"{what}/{CHIP}/{estimator}": noise} for what in _BIAS_SD]
+    rows += [gain | weight(CHIP), compression, ceiling, *biases, latency]
+    rows += [untuned(kind, CHIP) for kind in model.untuned]
+    return rows + [untuned(kind, circuit) for kind in model.untuned for circuit in active]
+
+
+def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
+    """Variables that were never measured join with their prior."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return known.extended(
+        Gaussian.independent({name: prior_sd(name) for name in names if name not in known.names})
+    )
+
+
+def drifted(known: Gaussian, sd: float) -> Gaussian:
+    """After each circuit's levels have moved by `sd`, and all of one kind by as much together."""
+    if not sd:
+        return known
+    groups, covariance = defaultdict(list), known.covariance.copy()
+    for place, name in enumerate(known.names):
+        what, where, which = name.split("/")
+        if what in _DRIFTING and where != CHIP and which in ("0", "1"):
+            groups[what, which].append(place)
+    for (what, which), places in groups.items():
+        share = _DRIFTING[what] * (1 if which == "0" else 0.3)
+        covariance[np.ix_(places, places)] += (share * sd) ** 2 * (1 + np.eye(len(places)))
+    return known._replace(covariance=covariance)

@@ -1,0 +1,126 @@
+"""Fits measurements on top of a kept model, which it widens where they disagree with it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.chip.placement import Placement
+from dendrotune.chip_model.data import Measurements
+from dendrotune.chip_model.forward import ChipModel
+from dendrotune.chip_model.gaussian import Gaussian
+from dendrotune.chip_model.inference import before_data, update
+from dendrotune.chip_model.kept import NOTHING, KeptModel, Lesson
+from dendrotune.chip_model.latents import drifted, family_of, parameter_rows, with_all_of
+from dendrotune.chip_model.posterior import Chip, Posterior
+
+_DRIFTS = (0.0, 0.015, 0.05, 0.15, math.inf)
+"""The SDs by which the chip may have moved. The last one sets all that was known aside."""
+_LOG_ODDS_AGAINST_DRIFT = 4.0
+_LAST_CHECKED = 8
+
+
+class Memory(NamedTuple):
+    """A kept model, and where the neuron lies in it."""
+
+    kept: KeptModel
+    placement: Placement
+    unbiased: bool
+    """Which estimator gives the peaks."""
+
+
+class Learner:
+    """Without a memory it is `update` alone."""
+
+    def __init__(self, model: ChipModel, memory: Memory | None = None) -> None:
+        self.model, self._memory = model, memory
+        self.posterior: Posterior | None = None
+        self.drift, self._measurements = 0.0, 0
+        if memory:
+            self._fit = memory.kept.fit_of(memory.placement.circuits, family_of(model))
+            self._rows = parameter_rows(model, memory.placement, memory.unbiased)
+
+    @property
+    def unknown(self) -> list[str]:
+        """As "kind/circuit", the DACs that a search moves and whose curves were not known."""
+        known = self._fit.tuned if self._memory and self._fit and self.drift < math.inf else ()
+        return [each for each in self._tuned if each not in known]
+
+    @property
+    def knows_the_circuits(self) -> bool:
+        return self._memory is not None and not self.unknown
+
+    def expected(self) -> Chip:
+        return Chip.expected(self._informed())
+
+    def before_data(self) -> Posterior:
+        return before_data(self._informed())
+
+    def learn(self, data: Measurements) -> Posterior:
+        self._measurements += int(data.repeats.sum())
+        posterior = update(self.posterior or self._informed(), data)
+        is_early = len(posterior.data.step) <= _LAST_CHECKED or self.posterior is None
+        while self._memory and self._fit and is_early:
+            if (drift := self._likeliest_drift(posterior)) == self.drift:
+                break
+            self.drift = drift
+            posterior = update(self._informed(), posterior.data)
+        self.posterior = posterior
+        return posterior
+
+    def lesson(self) -> Lesson | None:
+        """Nothing is learnt from data that the model cannot explain."""
+        if not self._memory or self.posterior is None or self.posterior.misfit:
+            return None
+        before = self._prior(self.drift)
+        after = before.given(before.matrix(self._rows), *self._moments(self.posterior))
+        family, tuned = family_of(self.model), frozenset(self._tuned)
+        return Lesson(family, before, after, tuned, self._measurements, self.drift)
+
+    @property
+    def _tuned(self) -> list[str]:
+        holders = self._memory.placement.parameters if self._memory else {}
+        moved = (each for each in self.model.space.parameters if each.lower < each.upper)
+        return [f"{each.kind.name}/{holders.get(each.name)}" for each in moved]
+
+    def _prior(self, drift: float) -> Gaussian:
+        is_known = self._fit and drift < math.inf
+        known = drifted(self._fit.gaussian, drift) if self._fit and is_known else NOTHING
+        return with_all_of(known, self._rows)
+
+    def _parameter_prior(self, drift: float) -> tuple[Floats, Floats]:
+        prior = self._prior(drift)
+        return prior.through(prior.matrix(self._rows))
+
+    def _informed(self) -> ChipModel:
+        if not self._memory:
+            return self.model
+        return self.model.informed(*self._parameter_prior(self.drift))
+
+    def _moments(self, posterior: Posterior) -> tuple[Floats, Floats]:
+        factor = posterior.covariance_factor[: len(self._rows)]
+        return posterior.vector[: len(self._rows)], factor @ factor.T
+
+    def _likeliest_drift(self, posterior: Posterior) -> float:
+        """By the marginal likelihood of the data, as it is near the present fit. It never falls."""
+        drifts = [each for each in _DRIFTS if each >= self.drift]
+        if len(drifts) == 1:
+            return self.drift
+        priors = list(map(self._parameter_prior, drifts))
+        found, covariance = self._moments(posterior)
+        precision = np.linalg.inv(priors[0][1])
+        information, score = (
+            np.linalg.inv(covariance) - precision,
+            precision @ (found - priors[0][0]),
+        )
+        odds = []
+        for rung, (mean, spread) in enumerate(priors):
+            root, off = np.linalg.cholesky(spread), mean - found
+            inner = np.eye(len(off)) + root.T @ information @ root
+            pull = root.T @ (score - information @ off)
+            twice = pull @ np.linalg.solve(inner, pull) - np.linalg.slogdet(inner)[1]
+            twice += (2 * score - information @ off) @ off
+            odds.append(twice / 2 - rung * _LOG_ODDS_AGAINST_DRIFT)
+        # A fit that a narrow prior has spoilt says little about the wider ones.
+        return drifts[max(int(np.argmax(odds)), bool(posterior.misfit))]

@@ -1,0 +1,159 @@
+"""A folder of neurons: a solution for each, their module, their journals and a summary."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from dendrotune import limits
+from dendrotune.chip.placement import Placement
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files import stored
+from dendrotune.files.disk import json_document, read_text, reading, write_whole
+from dendrotune.files.kinds import Kind, check_replaceable, identify, refusal
+from dendrotune.files.solution import write_solution
+from dendrotune.observe.conversion import Channels, Conversion
+from dendrotune.results import Neurons
+
+SUMMARY, MODULE, JOURNALS = "summary.json", "neurons.py", "journals"
+LOCK = f"{JOURNALS}/.lock"
+
+
+class Entry(msgspec.Struct):
+    """One neuron. Its miss is in the unit of the fitness."""
+
+    file: str | None
+    verdict: Literal["match", "miss", "undecided", "failed"] | None
+    summary: str
+    miss: float | None
+    problem: str | None
+    placement: stored.Placement | None
+
+
+class Cadc(msgspec.Struct):
+    """As measured against the fast ADC. A neuron without gains is read with that one."""
+
+    gain: float | None
+    gains: dict[int, tuple[Annotated[float, msgspec.Meta(gt=0)], ...]]
+    gain_sds: dict[int, float]
+    peak_terms: tuple[float, float, float] | None
+
+    def live(self) -> Conversion:
+        own = {n: Channels(x, self.gain_sds.get(n, 0)) for n, x in self.gains.items()}
+        return Conversion(own if self.peak_terms else {}, self.peak_terms or ())
+
+
+class Summary(msgspec.Struct):
+    """How a folder's neurons came out, and all that its job needs to go on."""
+
+    format: Literal["dendrotune-neurons"]
+    version: Literal[1]
+    status: stored.Status
+    copies: int
+    matches: int
+    hardware_runs: int
+    chip_seconds: float
+    backend: stored.Backend
+    started: datetime
+    faults: dict[int, str]
+    neurons: Annotated[list[Entry], msgspec.Meta(min_length=1, max_length=limits.COPIES)]
+    cadc: Cadc | None
+    asked: dict[str, Any]
+    experiment: dict[str, Any]
+    """As asked, once its target has been measured and its modes chosen."""
+
+    def placements(self, experiment: Experiment) -> tuple[Placement | None, ...]:
+        return tuple(x.placement.live(experiment) if x.placement else None for x in self.neurons)
+
+
+def solution_path(folder: Path, copy: int) -> Path:
+    return folder / f"neuron-{copy:02}.json"
+
+
+def journal_path(folder: Path, copy: int) -> Path:
+    return folder / JOURNALS / f"neuron-{copy:02}.jsonl"
+
+
+def check_unused(folder: Path, copies: int) -> None:
+    """Before a new job, which replaces nothing."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"cannot write neurons to {folder}: it is a file, not a folder")
+    each = (name(folder, n) for n in range(copies) for name in (solution_path, journal_path))
+    with reading(folder):
+        taken = next((path for path in (folder / MODULE, *each) if path.exists()), None)
+    if taken:
+        raise InputError(f"{taken} exists already; choose another folder")
+
+
+def read_summary(path: Path) -> Summary:
+    """From the file, or from its folder."""
+    path = path / SUMMARY if path.is_dir() else path
+    with reading(path):
+        if (kind := identify(path)) is not Kind.SUMMARY:
+            raise refusal(path, kind, Kind.SUMMARY.value)
+    text = read_text(path)
+    with reading(path):
+        try:
+            return msgspec.json.decode(text, type=Summary)
+        except (msgspec.DecodeError, RecursionError) as error:
+            is_newer = "`$.version`" in str(error)
+            reason = "written by a newer Dendrotune; upgrade to open it" if is_newer else error
+            raise InputError(f"cannot be read: {reason}") from None
+
+
+def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | None) -> None:
+    assert neurons.folder is not None
+    cadc = conversion and Cadc(
+        neurons.cadc_gain,
+        {n: each.gains for n, each in conversion.channels.items()},
+        {n: each.gain_sd for n, each in conversion.channels.items()},
+        msgspec.convert(conversion.peak_terms or None, tuple[float, float, float] | None),
+    )
+    summary = Summary(
+        format="dendrotune-neurons",
+        version=1,
+        status=neurons.status,
+        copies=len(neurons.placements),
+        matches=neurons.matches,
+        hardware_runs=neurons.hardware_runs or 0,
+        chip_seconds=neurons.chip_seconds,
+        backend=stored.Backend.of(neurons.backend),
+        started=neurons.started,
+        faults=dict(neurons.faults),
+        neurons=[_entry(neurons, copy) for copy in range(len(neurons.placements))],
+        cadc=cadc,
+        asked=asked.model_dump(),
+        experiment=neurons.experiment.model_dump(),
+    )
+    write_whole(neurons.folder / SUMMARY, json_document(msgspec.structs.asdict(summary)))
+
+
+def write_results(neurons: Neurons) -> None:
+    from dendrotune.files.neurons_module import neurons_module
+
+    assert neurons.folder is not None
+    for copy, run in enumerate(neurons.runs):
+        if run.estimate:
+            check_replaceable(path := solution_path(neurons.folder, copy), Kind.SOLUTION)
+            write_solution(run, path)
+    if any(run.estimate for run in neurons.runs):
+        check_replaceable(neurons.folder / MODULE, Kind.NEURONS_MODULE)
+        write_whole(neurons.folder / MODULE, neurons_module(neurons.runs))
+
+
+def _entry(neurons: Neurons, copy: int) -> Entry:
+    placement, problem = stored.Placement.of(neurons.placements[copy]), neurons.problems.get(copy)
+    if not neurons.runs:
+        return Entry(None, None, "Not begun.", None, None, placement)
+    run = neurons.runs[copy]
+    is_written = run.estimate and neurons.status == "finished"
+    return Entry(
+        file=solution_path(Path(), copy).name if is_written else None,
+        verdict="failed" if problem else run.validation.verdict if run.validation else None,
+        summary=neurons.verdict_of(copy),
+        miss=run.validation.miss if run.validation else None,
+        problem=problem,
+        placement=placement,
+    )

@@ -1,0 +1,2 @@
+def neurons_module(runs: object) -> str:
+    return '"""Neurons tuned by Dendrotune"""'

@@ -1,0 +1,131 @@
+"""Puts the CADC's readings on the scale of the fast ADC, from settings that both have measured."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
+from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.trial_noise import bin_cholesky
+from dendrotune.waveform.bins import EDGES
+
+Features = Mapping[str, Floats]
+_RESOLVED = slice(3, None)
+"""The bins that are wider than the CADC's samples are apart."""
+_MAD_TO_SD = 1.4826
+_SHARED_JITTER = 0.005
+_OWN_GAIN_SDS = 3.5
+_LARGEST_DEPARTURE = 0.25
+_LARGEST_MISFIT = 3.0
+_FAINT_STEPS = 15.0
+
+
+class Channels(NamedTuple):
+    """Those of one neuron."""
+
+    gains: tuple[float, ...]
+    """For each compartment, the steps of the fast ADC in one of the CADC."""
+    gain_sd: float
+    """As a share."""
+
+
+class Conversion(NamedTuple):
+    channels: dict[int, Channels]
+    """By copy. One that is missing must be read with the fast ADC."""
+    peak_terms: tuple[float, ...]
+    """Of the difference between the two estimators of a peak, against its height."""
+
+    def applied(self, copy: int, found: Features) -> dict[str, Floats]:
+        gains = np.array(self.channels[copy].gains)[:, None]
+        peaks = gains * found[PEAK]
+        return {
+            PEAK: (peaks + _peak_basis(peaks) @ self.peak_terms).round(3),
+            TRACE: (gains[..., None] * found[TRACE]).round(2),
+        }
+
+    @classmethod
+    def measured(
+        cls,
+        fast: Mapping[int, Features],
+        slow: Mapping[int, Features],
+        circuits: Mapping[int, Sequence[int]],
+    ) -> "Conversion":
+        """Each has one row for each copy."""
+        copies = list(slow)
+        peaks, traces = (
+            np.array([[each[copy][name][0] for copy in copies] for each in (fast, slow)])
+            for name in (PEAK, TRACE)
+        )
+        quadrants = np.array([circuits[copy] for copy in copies]) // CIRCUITS_PER_QUADRANT
+        slopes, sds, misfit = _slopes(*traces)
+        shares, share_sds, is_usual = _pooled(slopes, sds, quadrants)
+        usable = np.flatnonzero((is_usual & (misfit < _LARGEST_MISFIT)).all(axis=1))
+        if not len(usable):
+            return cls({}, ())
+        gains = 1 / shares[usable]
+        channels = {
+            copies[i]: Channels(tuple(own.round(4).tolist()), round(float(sd), 5))
+            for i, own, sd in zip(usable, gains, share_sds[usable].mean(axis=1), strict=True)
+        }
+        return cls(channels, _peak_terms(peaks[0, usable], gains[..., None] * peaks[1, usable]))
+
+
+def _slopes(fast: Floats, slow: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of (copy, site, input, bin) traces: each site's slope, its SD, and its relative misfit.
+
+    Both are noisy, so both are projected on the mean of all copies, which hardly is.
+    """
+    factor = bin_cholesky(EDGES)[_RESOLVED]
+    whitening = np.linalg.inv(np.linalg.cholesky(factor @ factor.T)).T
+    x, y = (
+        (each[..., _RESOLVED] @ whitening).reshape(*fast.shape[:2], -1) for each in (fast, slow)
+    )
+    direction = x.mean(axis=0) / np.linalg.norm(x.mean(axis=0), axis=1, keepdims=True).clip(1e-9)
+    signal = (direction * x).sum(axis=2).clip(1e-9)
+    slopes = (direction * y).sum(axis=2) / signal
+    usual = np.median(slopes[signal >= np.median(signal)])
+    left = np.sqrt(((y - slopes[..., None] * x) ** 2).mean(axis=2))
+    noise = max(float(np.median(left)), 1e-9)
+    sds = np.hypot(noise / signal, _SHARED_JITTER * usual)
+    return slopes, sds, np.where(sds < _LARGEST_DEPARTURE * usual, left / noise, 0)
+
+
+def _pooled(
+    slopes: Floats, sds: Floats, quadrants: Ints
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """A quadrant's channels share one ramp. Each keeps as much of its own slope as the data show.
+
+    Returns the slopes, their relative SDs, and which of them are near their quadrant's.
+    """
+    centre, centre_variance = np.zeros_like(slopes), np.zeros_like(slopes)
+    for quadrant in np.unique(quadrants):
+        own = quadrants == quadrant
+        median = np.median(slopes[own & (sds <= np.median(sds[own]))])
+        near = own & (np.abs(slopes - median) <= _OWN_GAIN_SDS * sds + 0.02 * abs(median))
+        weights = sds[near] ** -2
+        centre[own] = np.average(slopes[near], weights=weights) if near.any() else median
+        centre_variance[own] = 1 / max(weights.sum(), sds[own].max() ** -2)
+    off, is_clear = slopes - centre, sds <= np.median(sds)
+    spread = (_MAD_TO_SD * np.median(np.abs(off[is_clear]))) ** 2 - np.median(sds[is_clear]) ** 2
+    share = max(spread, 0) / (max(spread, 0) + sds**2)
+    share[np.abs(off) > _OWN_GAIN_SDS * np.sqrt(max(spread, 0) + sds**2)] = 1
+    pooled = centre + share * off
+    relative = np.sqrt(centre_variance + share * sds**2) / np.abs(centre).clip(1e-9)
+    return pooled, relative, np.abs(pooled - centre) < _LARGEST_DEPARTURE * centre
+
+
+def _peak_basis(heights: Floats) -> Floats:
+    heights = heights.clip(0)
+    return np.stack([heights**0, heights / 100, _FAINT_STEPS / (_FAINT_STEPS + heights)], axis=-1)
+
+
+def _peak_terms(fast: Floats, slow: Floats) -> tuple[float, ...]:
+    basis, differences = _peak_basis((fast + slow).ravel() / 2), (fast - slow).ravel()
+    left = np.abs(differences - np.median(differences))
+    sound = left <= 5 * _MAD_TO_SD * np.median(left)
+    # The last two stay small where the heights span too little to tell them apart.
+    ridge = basis[sound].T @ basis[sound] + np.diag([0, 1, 0.3])
+    return tuple(np.linalg.solve(ridge, differences[sound] @ basis[sound]).round(4).tolist())

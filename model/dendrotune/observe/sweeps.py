@@ -1,0 +1,61 @@
+"""From the CADC's few samples to binned traces and peaks, in its own steps."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.chip.cadc import RELIABLE_CODES, Sweeps
+from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.waveform.bins import EDGES, WIDTHS
+from dendrotune.waveform.features import smooth
+
+_SHORTEST_BASELINE_US = 20.0
+_LONGEST_GAP_US = 5.0
+_TOO_NEAR_THE_SPIKE_US = 0.5
+
+
+def is_reliable(sweeps: Sweeps) -> bool:
+    lowest, highest = RELIABLE_CODES
+    return not ((sweeps.codes < lowest) | (sweeps.codes > highest)).any()
+
+
+def read_sweeps(sweeps: Sweeps, rows: int) -> dict[str, Floats]:
+    """The spikes are dealt out to `rows` measurements of one setting. NaN where samples lack.
+
+    Each spike's peak is read where the others peak, so that no noise picks itself.
+    """
+    shape = sweeps.codes.shape[:3]
+    times = np.ascontiguousarray(sweeps.times, dtype=float).reshape(-1, sweeps.times.shape[-1])
+    codes = np.nan_to_num(sweeps.codes).reshape(times.shape)
+    pairs = zip(times, codes, strict=True)
+    traces = np.array([values @ _binning(at.tobytes()) for at, values in pairs]).reshape(*shape, -1)
+    curves = smooth(traces)[1]
+    tops = np.nan_to_num(curves.sum(axis=2, keepdims=True) - curves).argmax(axis=3)
+    peaks = np.take_along_axis(curves, tops[..., None], axis=3)[..., 0]
+
+    def by_row(values: Floats) -> Floats:
+        dealt = values.reshape(*shape[:2], rows, -1, *values.shape[3:]).mean(axis=3)
+        return np.asarray(np.moveaxis(dealt, 2, 0))
+
+    return {PEAK: by_row(peaks), TRACE: by_row(traces)}
+
+
+@lru_cache(maxsize=256)
+def _binning(packed_times: bytes) -> Floats:
+    """(sample, bin). Straight lines would cut the corner at the spike, so a spline starts there."""
+    from scipy.interpolate import CubicSpline
+
+    times = np.frombuffer(packed_times)
+    before, after = times <= 0, times > _TOO_NEAR_THE_SPIKE_US
+    knots = np.r_[0, times[after]]
+    gaps = np.diff(np.r_[knots, max(knots[-1], EDGES[-1]) + 1e-9])
+    if (
+        not (times < -_SHORTEST_BASELINE_US).any()
+        or gaps.min() <= 0
+        or gaps.max() > _LONGEST_GAP_US
+    ):
+        return np.full((len(times), len(WIDTHS)), np.nan)
+    above_rest = np.eye(len(times))[after] - before / before.sum()
+    spline = CubicSpline(knots, np.vstack([np.zeros_like(times), above_rest]))
+    return np.asarray(np.diff(spline.antiderivative()(EDGES), axis=0).T / WIDTHS)

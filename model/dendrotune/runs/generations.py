@@ -1,0 +1,77 @@
+"""The summary of each step of a search, from its batch or from a journal."""
+
+from typing import Any
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints, to_table
+from dendrotune.files.journal.reader import Journal
+from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.results import Estimate, Generation
+from dendrotune.runs.batch import Batch, Readout
+
+
+def stored_history(journal: Journal) -> dict[str, Any]:
+    def population(generation: Generation) -> Ints:
+        step = journal.steps.get(("search", generation.index))
+        return step.all_settings() if step else np.array(generation.settings_spread[:1])
+
+    return {
+        "generations": tuple(journal.generations),
+        "populations": tuple(population(each).astype(np.int16) for each in journal.generations),
+    }
+
+
+def provisional_history(journal: Journal) -> dict[str, Any]:
+    """For a run that ended within its first step: the best of what it measured until then."""
+    first, experiment = journal.steps.get(("search", 0)), journal.experiment
+    if journal.generations or first is None or not first.offsets:
+        return stored_history(journal)
+    blank = np.zeros((max(first.settings) + 1, len(experiment.neuron.space)), dtype=np.int64)
+    batch = Batch("search", 0, blank, Readout.of(experiment))
+    batch.restore(journal)
+    residuals = Objective(experiment).compare(batch.observed)
+    best = np.nanargmin(fitness_of(residuals))
+    estimate = Estimate(tuple(batch.settings[best].tolist()), to_table(batch.amplitudes[best]))
+    return {
+        "generations": (summary_of(0, int(batch.attempts.sum()), batch, residuals, estimate),),
+        "populations": (batch.settings.astype(np.int16),),
+    }
+
+
+def summary_of(
+    index: int, spent: int, batch: Batch, residuals: Floats, estimate: Estimate | None
+) -> Generation:
+    residuals = residuals[batch.good]
+    fitness = np.sort(fitness_of(residuals)).tolist()
+    low, high = _deciles(np.sort(batch.settings, axis=0).tolist())
+    return Generation(
+        index=index,
+        measurements=spent,
+        best=fitness[0] if fitness else None,
+        mean=sum(fitness) / len(fitness) if fitness else None,
+        fitness_spread=_deciles(fitness) if fitness else None,
+        settings_spread=(tuple(low), tuple(high)),
+        noise=_noise_of_twins(batch.settings[batch.good], residuals),
+        estimate=estimate,
+    )
+
+
+def _deciles(ascending: list[Any]) -> tuple[Any, Any]:
+    tenth = len(ascending) // 10
+    return ascending[tenth], ascending[-1 - tenth]
+
+
+def _noise_of_twins(settings: Ints, residuals: Floats) -> float | None:
+    """From the differences between measurements of equal settings."""
+    order = np.lexsort(settings.T)
+    twins = (settings[order[1:]] == settings[order[:-1]]).all(axis=1)
+    if twins.sum() < 4:
+        return None
+    differences = np.diff(residuals[order], axis=0)[twins]
+    return float(np.sqrt((differences**2).sum() / (2 * len(differences)))) or None
+
+
+def predicted(estimate: Estimate) -> Generation:
+    """The only step of a search that measures nothing."""
+    return Generation(0, 0, None, None, None, (estimate.settings,) * 2, None, estimate)

@@ -1,0 +1,127 @@
+"""A job's chip model: where it is kept, what the job begins with, and what it adds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import median_low
+
+from dendrotune.backends.base import Backend
+from dendrotune.chip.placement import Placement, in_order
+from dendrotune.chip_model import KeptModel, Lesson
+from dendrotune.chip_model.latents import circuit_of
+from dendrotune.errors import InputError
+from dendrotune.files.chip_model import (
+    change_chip_model,
+    load_chip_model,
+    models_folder,
+    remembered_path,
+    stored_or_none,
+)
+from dendrotune.files.disk import check_writable, reading
+from dendrotune.files.journal.reader import Journal
+from dendrotune.files.kinds import Kind, identify
+from dendrotune.notes import FaultyDac
+from dendrotune.registry import backend_entry
+from dendrotune.results import BackendInfo, Run
+from dendrotune.search.threads import one_blas_thread
+
+AUTO = "auto"
+ModelSource = KeptModel | Path | str | None
+"""A model or a journal to begin from, a file to add to as well, "auto", or nothing."""
+
+
+class Keeper:
+    def __init__(self, source: ModelSource, adds: bool = True) -> None:
+        self._is_auto = isinstance(source, str) and source.strip().lower() == AUTO
+        self.is_given, self._repeats = bool(source), False
+        self.path: Path | None = None
+        """The file that it adds to."""
+        self._stored = source if isinstance(source, KeptModel) else None
+        if source and not (self._is_auto or isinstance(source, KeptModel)):
+            self._read(Path(source).expanduser(), adds)
+
+    def _read(self, path: Path, adds: bool) -> None:
+        with reading(path):
+            self._repeats = path.is_file() and identify(path) is Kind.JOURNAL
+        if self._repeats:
+            self._stored = Journal(path).chip_model
+            if self._stored is None:
+                raise InputError(f"{path}: that run began with no chip model")
+        elif adds:
+            self._stored, self.path = stored_or_none(path), path
+            check_writable(path)
+        else:
+            self._stored = load_chip_model(path)
+
+    def bad_circuits(self, backend: Backend) -> set[int]:
+        """Before the back end is open, when a real chip has not yet said which one it is."""
+        if not self._is_auto:
+            return set(self._stored.faults if self._stored else ())
+        if hasattr(backend, "info"):
+            own = stored_or_none(remembered_path(backend.info.identity))
+            return set(own.faults if own else ())
+        like, bad = remembered_path(backend_entry(backend.choice.name).label), set[int]()
+        for path in models_folder().glob(f"{like.stem.rpartition('-')[0]}-*.json"):
+            with suppress(InputError):
+                bad |= set(load_chip_model(path).faults)
+        return bad
+
+    def open(self, info: BackendInfo) -> KeptModel:
+        """What is known about that chip today."""
+        self._info, self._now = info, datetime.now(UTC)
+        if self._is_auto:
+            self.path = remembered_path(info.identity)
+            self._stored = stored_or_none(self.path)
+        kept = self._of_this_chip(self._stored)
+        if self._repeats and all(fit.calibration == info.calibration for fit in kept.fits):
+            return kept
+        return kept.at(self._now, info.calibration)
+
+    def add(
+        self,
+        began_with: KeptModel,
+        lessons: Sequence[Lesson],
+        run: str,
+        faults: Mapping[int, str],
+        sound: Iterable[int] = (),
+    ) -> KeptModel:
+        """Returns the model with all that, also where there is no file."""
+
+        def changed(stored: KeptModel | None) -> KeptModel:
+            kept = self._of_this_chip(stored)
+            # One broken neuron among many says nothing about the rest of the chip.
+            if lessons and (drift := median_low(each.drift for each in lessons)):
+                own = set(map(circuit_of, lessons[0].after.names))
+                dates = [fit.date for fit in kept.fits if fit.circuits & own]
+                kept = kept.doubted(drift, min(dates)) if dates else kept
+            for lesson in lessons:
+                kept = kept.taught(lesson, began_with, self._now, self._info.calibration, run)
+            return kept.with_faults(faults, sound)
+
+        with one_blas_thread():
+            if self.path and (lessons or faults):
+                return change_chip_model(self.path, changed)
+            return changed(self._stored)
+
+    def _of_this_chip(self, kept: KeptModel | None) -> KeptModel:
+        info = self._info
+        if kept and (kept.chip, kept.simulated) != (info.identity, info.simulated):
+            raise InputError(
+                f"the chip model is that of {kept.chip}{' (simulated)' * kept.simulated}, but "
+                f"this is {info.identity}{' (simulated)' * info.simulated}. Give each chip a "
+                "file of its own"
+            )
+        return kept or KeptModel(info.identity, info.simulated)
+
+
+def circuits_of(backend: Backend) -> Placement:
+    """A back end without circuits has, in a chip model, the first ones."""
+    return backend.placement or in_order(backend.neuron.space, 0)
+
+
+def faults_in(run: Run, placement: Placement) -> dict[int, str]:
+    space = run.experiment.neuron.space
+    holders = {each.label: placement.parameters[each.name] for each in space.parameters}
+    found = (note for note in run.findings if isinstance(note, FaultyDac))
+    return {holders[x.label]: f"its {x.label.split()[0]} DAC is {x.fault}" for x in found}

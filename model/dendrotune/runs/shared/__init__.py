@@ -1,0 +1,1 @@
+"""Jobs that measure several neurons in the same hardware runs."""

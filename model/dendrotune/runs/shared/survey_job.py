@@ -1,0 +1,74 @@
+"""A survey as a job of its own."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+
+from dendrotune import limits
+from dendrotune.arguments import checked
+from dendrotune.errors import BackendError, InputError, Stopped
+from dendrotune.experiment import Experiment
+from dendrotune.results import Survey
+from dendrotune.runs.job import Source
+from dendrotune.runs.keeper import AUTO, ModelSource
+from dendrotune.runs.shared.job import SharedJob, places
+from dendrotune.runs.shared.survey import Surveyor
+
+USUAL_BUDGET = 8
+
+
+class SurveyJob(SharedJob[Survey]):
+    """It measures bad circuits too, and clears those that work again."""
+
+    _usual_model = AUTO
+
+    @checked
+    def __init__(
+        self,
+        experiment: Experiment,
+        backend: Source,
+        budget: int = USUAL_BUDGET,
+        copies: int = 1,
+        chip_model: ModelSource = None,
+    ) -> None:
+        if not 1 <= budget <= (most := limits.SURVEY_MEASUREMENTS):
+            raise InputError(f"must be from 1 to {most}, not {budget}", "budget")
+        super().__init__(experiment, backend, chip_model)
+        self._steps_and_repeats = budget, 0
+        self._share(places(self.backend, copies, ()))
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        return range(self.experiment.neuron.compartments)
+
+    @property
+    def _target_repeats(self) -> int:
+        return 0
+
+    def _first_state(self) -> Survey:
+        return Survey(**self._common_state())
+
+    def _work(self) -> Iterator[str]:
+        surveyor = Surveyor(self.chip, self.experiment, tuple(self.inputs))
+        copies = list(range(len(self.seats)))
+        self.meter.start_clock()
+        try:
+            for step, _ in enumerate(surveyor.measure(self._steps_and_repeats[0], copies), start=1):
+                self.meter.done = step * len(copies)
+                self._update(measurements=step, failures=surveyor.failures)
+                yield "Surveying"
+        except (Stopped, BackendError):
+            # What has been measured is not lost.
+            if self.state.measurements:
+                yield from self._learn(surveyor, copies)
+            raise
+        yield from self._learn(surveyor, copies)
+        if not surveyor.lessons:
+            raise BackendError(f"the survey has learnt nothing: {surveyor.reason}")
+
+    def _learn(self, surveyor: Surveyor, copies: list[int]) -> Iterator[str]:
+        for _ in surveyor.learn(self.kept, copies):
+            self._update(learnt=len(surveyor.lessons))
+            yield "Fitting the curves"
+        run = secrets.token_hex(4)
+        kept = self.keeper.add(self.kept, surveyor.lessons, run, surveyor.faults, surveyor.sound)
+        self._update(faults=kept.faults)
