@@ -24,3 +24,7 @@ class StorageError(DendrotuneError):
 
 class Stopped(Exception):
     """Unwinds a job that was asked to stop."""
+
+
+class Declined(BackendError):
+    """A shared chip will not spend so many runs on the validation of so few neurons."""

@@ -192,7 +192,7 @@ class Backend(ABC):
         """Takes the circuits of a stored result instead of its own. It comes before `open`."""
         self.placement = placement
 
-    def coarseness(self) -> Coarseness:
+    def coarseness(self, request: Request) -> Coarseness:
         """Of its validations."""
         return Coarseness()
 

@@ -19,6 +19,7 @@ EXPONENT_MISMATCH = 0.08
 SYNAPSE_MISMATCH = 0.07
 READOUT_MISMATCH = 0.04
 _CADC_QUADRANT_MISMATCH, _CADC_COLUMN_MISMATCH, _CADC_REST = 0.06, 0.005, 80.0
+_CADC_LAG_SD = 0.6
 _TRIMS_OF_CHIP_0 = {"coupling": 1.016, "synaptic gain": 0.992}
 """Fitted, so that chip 0 gives the paper's λ and h_00 at DAC 511 despite its mismatch."""
 _FIRST_STREAM = {
@@ -62,6 +63,10 @@ class Mismatch:
         own = _CADC_QUADRANT_MISMATCH * of_quadrant[np.array(circuits) // CIRCUITS_PER_QUADRANT]
         gain = NOMINAL_GAIN * np.exp(own + _CADC_COLUMN_MISMATCH * of_column[circuits])
         return gain, _CADC_REST + (self.rest(circuits) - REST) / gain + offset[circuits]
+
+    @property
+    def cadc_lag(self) -> float:
+        return _CADC_LAG_SD * float(_draws(self._chip, "CADC clock")[0, 0])
 
     def _trim(self, part: str) -> float:
         return _TRIMS_OF_CHIP_0.get(part, 1) if self._chip == 0 else 1

@@ -31,13 +31,14 @@ class VirtualHost(Host):
         assert isinstance(chip, VirtualChip) and chip.placement
         phases = np.arange(spikes)[:, None] % _PHASES / _PHASES
         times = (np.arange(cadc.SAMPLES) + phases) * cadc.SAMPLE_US - cadc.BASELINE_US
-        epsps = chip.sampled(request, np.maximum(times, 0).ravel())[0]
+        mismatch = Mismatch(chip.choice.chip)
+        epsps = chip.sampled(request, np.maximum(times - mismatch.cadc_lag, 0).ravel())[0]
         epsps = epsps.reshape(*epsps.shape[:2], *times.shape)
         random = next(noise.generators(request.trial, chip.choice.chip, request.rows))
         jitter = JITTER * random.standard_normal((len(request.inputs), spikes, 1))
         slow, white, own = random.standard_normal((3, *epsps.shape), dtype=np.float32)
         voltage = epsps * (1 + jitter) + slow @ _slow_cholesky().T + WHITE_SD * white
-        gain, rest = Mismatch(chip.choice.chip).cadc(chip.placement.active)
+        gain, rest = mismatch.cadc(chip.placement.active)
         codes = (voltage.T / gain + rest).T + _OWN_SD * own
         reliable = codes.clip(*cadc.RELIABLE_CODES)
         codes = np.rint(reliable + _SLOPE_BEYOND * (codes - reliable)).clip(0, cadc.HIGHEST_CODE)

@@ -39,10 +39,11 @@ class Cadc(msgspec.Struct):
     gains: dict[int, tuple[Annotated[float, msgspec.Meta(gt=0)], ...]]
     gain_sds: dict[int, float]
     peak_terms: tuple[float, float, float] | None
+    lag_us: float
 
     def live(self) -> Conversion:
         own = {n: Channels(x, self.gain_sds.get(n, 0)) for n, x in self.gains.items()}
-        return Conversion(own if self.peak_terms else {}, self.peak_terms or ())
+        return Conversion(own if self.peak_terms else {}, self.peak_terms or (), self.lag_us)
 
 
 class Summary(msgspec.Struct):
@@ -110,6 +111,7 @@ def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | 
         {n: each.gains for n, each in conversion.channels.items()},
         {n: each.gain_sd for n, each in conversion.channels.items()},
         msgspec.convert(conversion.peak_terms or None, tuple[float, float, float] | None),
+        conversion.lag,
     )
     summary = Summary(
         format="dendrotune-neurons",

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.sweeps import read_sweeps
 from dendrotune.observe.trial_noise import bin_cholesky
 from dendrotune.waveform.bins import EDGES
 
@@ -21,6 +23,7 @@ _OWN_GAIN_SDS = 3.5
 _LARGEST_DEPARTURE = 0.25
 _LARGEST_MISFIT = 3.0
 _FAINT_STEPS = 15.0
+_LONGEST_LAG_US, _COPIES_FOR_THE_LAG = 5.0, 12
 
 
 class Channels(NamedTuple):
@@ -29,7 +32,7 @@ class Channels(NamedTuple):
     gains: tuple[float, ...]
     """For each compartment, the steps of the fast ADC in one of the CADC."""
     gain_sd: float
-    """As a share."""
+    """Of all its sites together, as a share."""
 
 
 class Conversion(NamedTuple):
@@ -37,8 +40,11 @@ class Conversion(NamedTuple):
     """By copy. One that is missing must be read with the fast ADC."""
     peak_terms: tuple[float, ...]
     """Of the difference between the two estimators of a peak, against its height."""
+    lag: float = 0.0
+    """By how many µs the CADC's times are late. They come from another clock."""
 
-    def applied(self, copy: int, found: Features) -> dict[str, Floats]:
+    def applied(self, copy: int, sweeps: Sweeps, rows: int) -> dict[str, Floats]:
+        found = read_sweeps(sweeps, rows, self.lag)
         gains = np.array(self.channels[copy].gains)[:, None]
         peaks = gains * found[PEAK]
         return {
@@ -50,11 +56,12 @@ class Conversion(NamedTuple):
     def measured(
         cls,
         fast: Mapping[int, Features],
-        slow: Mapping[int, Features],
+        sweeps: Mapping[int, Sequence[Sweeps]],
         circuits: Mapping[int, Sequence[int]],
     ) -> "Conversion":
-        """Each has one row for each copy."""
-        copies = list(slow)
+        """`fast` has one row for each copy, and `sweeps` are passes at the same settings."""
+        copies, lag = list(sweeps), _lag(fast, sweeps)
+        slow = {copy: _mean_of(passes, lag) for copy, passes in sweeps.items()}
         peaks, traces = (
             np.array([[each[copy][name][0] for copy in copies] for each in (fast, slow)])
             for name in (PEAK, TRACE)
@@ -70,7 +77,31 @@ class Conversion(NamedTuple):
             copies[i]: Channels(tuple(own.round(4).tolist()), round(float(sd), 5))
             for i, own, sd in zip(usable, gains, share_sds[usable].mean(axis=1), strict=True)
         }
-        return cls(channels, _peak_terms(peaks[0, usable], gains[..., None] * peaks[1, usable]))
+        terms = _peak_terms(peaks[0, usable], gains[..., None] * peaks[1, usable])
+        return cls(channels, terms, lag)
+
+
+def _mean_of(passes: Sequence[Sweeps], lag: float) -> Features:
+    found = [read_sweeps(each, 1, lag) for each in passes]
+    return {
+        name: np.nan_to_num(np.mean([x[name] for x in found], axis=0)) for name in (PEAK, TRACE)
+    }
+
+
+def _lag(fast: Mapping[int, Features], sweeps: Mapping[int, Sequence[Sweeps]]) -> float:
+    """The shift at which the traces of both converters have most nearly the same shape."""
+    from scipy.optimize import minimize_scalar
+
+    def unlikeness(lag: float) -> float:
+        off = []
+        for copy in list(sweeps)[:_COPIES_FOR_THE_LAG]:
+            x, y = fast[copy][TRACE][0], _mean_of(sweeps[copy], lag)[TRACE][0]
+            scale = (x * y).sum(axis=(1, 2)) / (y * y).sum(axis=(1, 2)).clip(1e-9)
+            off.append(np.abs(x - scale[:, None, None] * y).mean())
+        return float(np.mean(off))
+
+    bounds = -_LONGEST_LAG_US, _LONGEST_LAG_US
+    return round(float(minimize_scalar(unlikeness, bounds=bounds, options={"xatol": 0.01}).x), 2)
 
 
 def _slopes(fast: Floats, slow: Floats) -> tuple[Floats, Floats, Floats]:
@@ -98,7 +129,7 @@ def _pooled(
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """A quadrant's channels share one ramp. Each keeps as much of its own slope as the data show.
 
-    Returns the slopes, their relative SDs, and which of them are near their quadrant's.
+    Returns the slopes, the relative SD that they give a neuron, and which of them are usual.
     """
     centre, centre_variance = np.zeros_like(slopes), np.zeros_like(slopes)
     for quadrant in np.unique(quadrants):
@@ -113,7 +144,9 @@ def _pooled(
     share = max(spread, 0) / (max(spread, 0) + sds**2)
     share[np.abs(off) > _OWN_GAIN_SDS * np.sqrt(max(spread, 0) + sds**2)] = 1
     pooled = centre + share * off
-    relative = np.sqrt(centre_variance + share * sds**2) / np.abs(centre).clip(1e-9)
+    relative = np.sqrt(centre_variance + share * sds**2 / slopes.shape[1]) / np.abs(centre).clip(
+        1e-9
+    )
     return pooled, relative, np.abs(pooled - centre) < _LARGEST_DEPARTURE * centre
 
 

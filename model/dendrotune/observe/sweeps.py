@@ -11,22 +11,26 @@ from dendrotune.waveform.bins import EDGES, WIDTHS
 from dendrotune.waveform.features import smooth
 
 _SHORTEST_BASELINE_US = 20.0
-_LONGEST_GAP_US = 5.0
+_LONGEST_GAP_US = 6.0
 _TOO_NEAR_THE_SPIKE_US = 0.5
 
 
 def is_reliable(sweeps: Sweeps) -> bool:
-    lowest, highest = RELIABLE_CODES
-    return not ((sweeps.codes < lowest) | (sweeps.codes > highest)).any()
+    """Whether every sweep is there, and stays within the reliable range."""
+    (lowest, highest), codes = RELIABLE_CODES, sweeps.codes
+    is_there = np.isfinite(codes).any(axis=-1).all()
+    return bool(is_there and not ((codes < lowest) | (codes > highest)).any())
 
 
-def read_sweeps(sweeps: Sweeps, rows: int) -> dict[str, Floats]:
+def read_sweeps(sweeps: Sweeps, rows: int, lag: float = 0) -> dict[str, Floats]:
     """The spikes are dealt out to `rows` measurements of one setting. NaN where samples lack.
 
     Each spike's peak is read where the others peak, so that no noise picks itself.
     """
     shape = sweeps.codes.shape[:3]
-    times = np.ascontiguousarray(sweeps.times, dtype=float).reshape(-1, sweeps.times.shape[-1])
+    times = np.ascontiguousarray(sweeps.times - lag, dtype=float).reshape(
+        -1, sweeps.times.shape[-1]
+    )
     codes = np.nan_to_num(sweeps.codes).reshape(times.shape)
     pairs = zip(times, codes, strict=True)
     traces = np.array([values @ _binning(at.tobytes()) for at, values in pairs]).reshape(*shape, -1)

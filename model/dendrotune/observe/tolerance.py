@@ -11,7 +11,7 @@ from dendrotune.observe.objective import Objective, fitness_of
 LEAST_SHARE = 0.01
 _MOST_SHARE, _MOST_SHARE_FROM_OUTSIDE = 0.05, 0.04
 """Of the target. The lower one leaves room for what remains of the amplitudes' bias."""
-_COARSE_SHARE = 0.025
+_COARSE_SHARE = 0.03
 """Coarse repeats may widen the tolerance this far, or too many of them would be needed."""
 _SINGLE_VALUE_SDS = 4.0
 _STUDENT_99 = {
@@ -78,6 +78,12 @@ class Offset(NamedTuple):
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
         margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
         margin = math.hypot(margin, _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size)
+        most = distance
+        if coarseness.noise_factor > 1 and sound >= LOOKS[1] - 1:
+            # Here noise is most of the distance, and so many repeats tell its share well.
+            products = (centred := residuals - residuals.mean(axis=0)) @ centred.T
+            scatter = math.sqrt(2 * np.mean(products[np.triu_indices(repeats, 1)] ** 2))
+            most = min(most, math.sqrt(miss**2 + reach * scatter / math.sqrt(repeats)))
 
         # One measurement's noise, and room for ten of them to show that the miss is below it.
         wanted = noise * (1 + 1.5 / math.sqrt(values))
@@ -98,7 +104,7 @@ class Offset(NamedTuple):
             miss=miss,
             noise=noise,
             least=max(0.0, miss - margin),
-            most=distance + margin,
+            most=most + margin,
             tolerance=float(np.clip(wanted, *shares * objective.size)),
             single_off=bool((off - reach * spread > each).any()),
             single_unsure=bool((off + reach * outwards > each).any()),

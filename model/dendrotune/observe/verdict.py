@@ -74,9 +74,9 @@ def judge(
     sound = repeats - int(wild.sum(axis=0)[objective.used].max())
     mean, residuals = usual.mean(), objective.compare(usual)
     # The paper fits each repeat and averages, which noise would bias for any other target.
-    centres = mean if objective.from_outside else usual
-    centre = objective.compare(centres).mean(axis=0)
     coarseness = coarseness or Coarseness()
+    centres = mean if objective.from_outside or coarseness.noise_factor > 1 else usual
+    centre = objective.compare(centres).mean(axis=0)
     offset = (
         Offset.of(objective, centre, residuals, sound, is_look, coarseness) if sound > 1 else None
     )
@@ -85,7 +85,9 @@ def judge(
     verdict: Verdict = "undecided"
     summary = f"Undecided: off by {_off(objective, miss)}, but one measurement cannot show a match."
     if offset:
-        doubt = _doubt_about_the_readings(objective, usual.peaks, sound / repeats, ceiling)
+        doubt = _doubt_about_the_readings(
+            objective, usual.peaks, sound / repeats, ceiling, coarseness.noise_factor
+        )
         verdict, summary = _weigh(objective, offset, usual, doubt)
     if verdict != "match":
         summary += _worst_trace(objective, centre) or _worst(objective, mean.peaks[0])
@@ -155,7 +157,11 @@ def _worst_trace(objective: Objective, centre: Floats) -> str:
 
 
 def _doubt_about_the_readings(
-    objective: Objective, amplitudes: Floats, sound_share: float, ceiling: float
+    objective: Objective,
+    amplitudes: Floats,
+    sound_share: float,
+    ceiling: float,
+    noise_factor: float,
 ) -> str:
     used = amplitudes[:, objective.used]
     mean, noise = used.mean(axis=0), float(np.median(used.std(axis=0, ddof=1)))
@@ -166,7 +172,9 @@ def _doubt_about_the_readings(
     is_extreme = (mean == mean.max()) | (mean <= 0)
     if (is_extreme & (np.ptp(used, axis=0) == 0)).any() and noise > 1e-4 * mean.max():
         return "an amplitude never varies while the others do, so it seems clipped or dead"
-    return next(filter(None, (term.doubt(mean, noise) for term in objective.terms)), "")
+    return next(
+        filter(None, (term.doubt(mean, noise / noise_factor) for term in objective.terms)), ""
+    )
 
 
 def _worst(objective: Objective, mean: Floats) -> str:

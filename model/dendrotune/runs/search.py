@@ -11,7 +11,7 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
 from dendrotune.chip_model import KeptModel, Lesson, Memory
-from dendrotune.errors import InputError
+from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
 from dendrotune.files.chip_model import StoredModel
@@ -206,19 +206,21 @@ class SearchJob(JournalledJob[Run]):
         for taken, until in itertools.pairwise((0, *looks)):
             self.meter.planned = self.meter.done + until - taken
             batch = Batch.repeating("validation", step, winner, until - taken, readout, taken)
-            for _ in self.meter.fill(batch):
-                yield "Validating the winner"
+            try:
+                for _ in self.meter.fill(batch):
+                    yield "Validating the winner"
+            except Declined:
+                return
             if not batch.good.any():
                 return
             self._listener.look_above(batch)
             new = batch.observed.rows(batch.good)
             found = new if found is None else found.joined(new)
+            coarseness = self.backend.coarseness(self._usual_request)
             ceiling = min(self.backend.doubtful_from, self._listener.plateau)
             self._update(
                 validation=(
-                    validation := judge(
-                        objective, found, ceiling, len(looks) > 1, self.backend.coarseness()
-                    )
+                    validation := judge(objective, found, ceiling, len(looks) > 1, coarseness)
                 )
             )
             if not validation.wants_more:

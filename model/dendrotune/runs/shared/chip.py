@@ -14,18 +14,21 @@ import numpy as np
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.host import Host, Requests
 from dendrotune.chip import cost
+from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.placement import Placement
 from dendrotune.chip.schedule import runs
 from dendrotune.errors import DendrotuneError, Stopped
 from dendrotune.observe.conversion import Conversion, Features
 from dendrotune.observe.observation import PEAK, TRACE, Observation
-from dendrotune.observe.sweeps import is_reliable, read_sweeps
+from dendrotune.observe.sweeps import is_reliable
+from dendrotune.observe.tolerance import LOOKS
 from dendrotune.runs.control import Control
 from dendrotune.runs.meter import PERSISTENT_FAILURES, STREAMS
 
 T = TypeVar("T")
 Answers = dict[int, Observation | Exception]
-CADC_SPIKES = 4
+_CADC_RUNS, _FEWEST_SPIKES = 20, 4
+"""Of one request."""
 _FEWEST_FOR_THE_CADC = 8
 """Fewer neurons would not measure its gain well enough."""
 _RUNS_FOR_THE_GAIN = 20
@@ -35,14 +38,14 @@ class SharedChip:
     """The rows of one request are repeats of one setting, and all requests have as many."""
 
     def __init__(
-        self, first: Backend, placements: Sequence[Placement | None], spikes: int = CADC_SPIKES
+        self, first: Backend, placements: Sequence[Placement | None], cadc_runs: int = _CADC_RUNS
     ) -> None:
         self.copies = [copy(first) for _ in placements]
         for each, placement in zip(self.copies, placements, strict=True):
             if placement:
                 each.place(placement)
         self._host: Host = (pkgutil.resolve_name(first.host) if first.host else Host)(self.copies)
-        self.cadc_spikes = spikes
+        self._cadc_runs = cadc_runs
         self.conversion: Conversion | None = None
         """None until the CADC is first worth using."""
         self.hardware_runs, self.seconds = 0, 0.0
@@ -64,8 +67,10 @@ class SharedChip:
         everyone = dict.fromkeys(range(len(self.copies)), request)
         each, inputs = self._host.hardware_runs(everyone), len(request.inputs)
         fast, slow = (steps + repeats) * each, 0
-        if steps and len(everyone) >= _FEWEST_FOR_THE_CADC and self.cadc_spikes * inputs < each:
-            fast, slow = each, (steps * self.cadc_spikes + 2 * repeats) * inputs
+        spikes = self.cadc_spikes(request, 1)
+        if steps and len(everyone) >= _FEWEST_FOR_THE_CADC and spikes * inputs < each:
+            validating = 2 * repeats * self.cadc_spikes(request, LOOKS[0]) // LOOKS[0]
+            fast, slow = each, (steps * spikes + validating) * inputs
         return fast + slow, fast * _fast_seconds(request) + slow * cost.CADC_RUN_SECONDS
 
     def observe(self, requests: Requests) -> Answers:
@@ -80,8 +85,10 @@ class SharedChip:
         is_validation = first.trial.stream == STREAMS["validation"]
         answers = {}
         if self.conversion and able and (is_validation or self._is_cheaper(able)):
-            for number, found in self._sampled(able).items():
-                answers[number] = _as_asked(able[number], self.conversion.applied(number, found))
+            for number, sweeps in self._sampled(able).items():
+                found = self.conversion.applied(number, sweeps, len(first.settings))
+                if _is_whole(found):
+                    answers[number] = _as_asked(able[number], found)
             for number in able.keys() - answers.keys() if is_validation else ():
                 del known[number]
         rest = {number: each for number, each in requests.items() if number not in answers}
@@ -90,12 +97,13 @@ class SharedChip:
     def _is_cheaper(self, requests: Requests, fewest: int = 1) -> bool:
         first = next(iter(requests.values()))
         fast = len(first.settings) * self._host.hardware_runs(requests)
-        slow = len(first.inputs) * self._spikes(first)
+        slow = len(first.inputs) * self.cadc_spikes(first, len(first.settings))
         return self._host.has_cadc and len(requests) >= fewest and slow < fast
 
-    def _spikes(self, request: Request) -> int:
-        rows = len(request.settings)
-        return rows * math.ceil(self.cadc_spikes / rows)
+    def cadc_spikes(self, request: Request, rows: int) -> int:
+        """For each input, and for so many repeats together."""
+        wanted = min(rows * request.spikes, self._cadc_runs // len(request.inputs))
+        return rows * math.ceil(max(wanted, _FEWEST_SPIKES) / rows)
 
     def read(self, requests: Requests) -> Answers:
         """With the fast ADC."""
@@ -106,22 +114,20 @@ class SharedChip:
             found.append(self._call(self._host.observe, asked, count, _fast_seconds(first)))
         return {number: _joined([each[number] for each in found]) for number in requests}
 
-    def _sampled(self, requests: Requests) -> dict[int, Features]:
-        """In the CADC's own steps. A neuron that leaves its reliable range is left out."""
+    def _sampled(self, requests: Requests) -> dict[int, Sweeps]:
+        """A neuron that leaves its reliable range is left out."""
         first = next(iter(requests.values()))
-        spikes = self._spikes(first)
+        spikes = self.cadc_spikes(first, len(first.settings))
         asked = {number: replace(x, spikes=spikes) for number, x in _row(requests, 0).items()}
         count = spikes * len(first.inputs)
         sweeps = self._call(self._host.sample, asked, count, cost.CADC_RUN_SECONDS)
-        found = {
-            n: read_sweeps(x, len(first.settings)) for n, x in sweeps.items() if is_reliable(x)
-        }
-        return {number: each for number, each in found.items() if _is_whole(each)}
+        return {number: each for number, each in sweeps.items() if is_reliable(each)}
 
     def _measure_gains(self, requests: Requests) -> Answers:
         answers = self.read({n: replace(x, features=(PEAK, TRACE)) for n, x in requests.items()})
         fast = {n: x.features for n, x in answers.items() if isinstance(x, Observation)}
-        each = self.cadc_spikes * len(next(iter(requests.values())).inputs)
+        first = next(iter(requests.values()))
+        each = self.cadc_spikes(first, 1) * len(first.inputs)
         passes = [
             self._sampled(
                 {n: replace(x, rows=[_RUNS_FOR_THE_GAIN + i]) for n, x in requests.items()}
@@ -129,7 +135,7 @@ class SharedChip:
             for i in range(math.ceil(_RUNS_FOR_THE_GAIN / each))
         ]
         slow = {
-            n: {name: np.mean([x[n][name] for x in passes], axis=0) for name in (PEAK, TRACE)}
+            n: [each[n] for each in passes]
             for n in fast
             if _is_whole(fast[n]) and all(n in x for x in passes)
         }

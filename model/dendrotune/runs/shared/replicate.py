@@ -29,7 +29,7 @@ from dendrotune.runs.shared.seat import serve
 from dendrotune.search.base import strategy_class
 from dendrotune.search.threads import one_blas_thread
 
-_PRECISION = 0.7
+_PRECISION = 0.6
 """Unless one is stated. Copies differ by more than that anyway, through their read-out."""
 _USUAL_STEPS, _USUAL_VALIDATIONS, _REFERENCE_REPEATS = 4, 12, 12
 
@@ -168,7 +168,8 @@ class ReplicateJob(SharedJob[Neurons]):
                     yield self._activity
                     self.control.checkpoint()
                 if active:
-                    answered = serve([self.seats[number] for number in active])
+                    as_needed = self.experiment.search.validations is None
+                    answered = serve([self.seats[number] for number in active], as_needed)
                     self._save()
                     for number in answered:
                         self._advance(active, number)

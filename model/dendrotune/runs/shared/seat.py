@@ -6,10 +6,15 @@ from threading import Event
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import Backend, Request
+from dendrotune.backends.host import Requests
+from dendrotune.errors import Declined
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.tolerance import LOOKS, Coarseness
+from dendrotune.runs.meter import STREAMS
 from dendrotune.runs.shared.chip import SharedChip
 
+_FEW = 6
+"""Less than one neuron in so many."""
 _DECLARED = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
     *("info", "features", "bins", "doubtful_from"),
@@ -34,11 +39,12 @@ class Seat(Backend):
     def _declare(self) -> None:
         vars(self).update({x: getattr(self._own, x) for x in _DECLARED if hasattr(self._own, x)})
 
-    def coarseness(self) -> Coarseness:
+    def coarseness(self, request: Request) -> Coarseness:
         conversion = self._chip.conversion
         if not (own := conversion and conversion.channels.get(self._number)):
             return Coarseness()
-        return Coarseness(self.protocol.spikes**0.5, own.gain_sd)
+        each = self._chip.cadc_spikes(request, LOOKS[0]) / LOOKS[0]
+        return Coarseness(max(1, request.spikes / each) ** 0.5, own.gain_sd)
 
     def set_modes(self, modes: Mapping[str, str]) -> None:
         self._own.set_modes(modes)
@@ -66,7 +72,7 @@ class Seat(Backend):
         return answer
 
 
-def serve(seats: Sequence[Seat]) -> list[int]:
+def serve(seats: Sequence[Seat], may_decline: bool = False) -> list[int]:
     """Answers the requests of the earliest phase, and returns their seats' numbers.
 
     Those that are ahead wait, so that all validate in the same runs.
@@ -80,8 +86,19 @@ def serve(seats: Sequence[Seat]) -> list[int]:
     for group in alike.values():
         chip = next(iter(group))._chip
         before = chip.hardware_runs
-        answers = chip.observe({seat._number: request for seat, request in group.items()})
+        requests = {seat._number: request for seat, request in group.items()}
+        is_declined = may_decline and _is_too_dear(chip, requests)
+        answers = dict.fromkeys(requests, Declined()) if is_declined else chip.observe(requests)
         for seat in group:
             seat.waiting, seat._answer = None, answers[seat._number]
             seat.uncounted_runs += chip.hardware_runs - before
     return [seat._number for group in alike.values() for seat in group]
+
+
+def _is_too_dear(chip: SharedChip, requests: Requests) -> bool:
+    """With the CADC, the last look of a validation costs as much for one neuron as for all."""
+    known = chip.conversion.channels if chip.conversion else {}
+    return _FEW * len(requests) < len(chip.copies) and all(
+        number in known and (x.trial.stream, x.rows[0]) == (STREAMS["validation"], LOOKS[-2])
+        for number, x in requests.items()
+    )

@@ -61,7 +61,7 @@ class Spread(Seat):
                 f"the chip has room for only {len(free)} of these neurons, which is no population",
                 "search.parallel",
             )
-        self.chip = SharedChip(first, free, _CADC_SPIKES)
+        self.chip = SharedChip(first, free, _CADC_SPIKES * len(experiment.inputs))
         super().__init__(self.chip, 0)
         self.rows_at_once, self._experiment = len(free), experiment
         self._places: list[_Place] = []
@@ -73,7 +73,8 @@ class Spread(Seat):
 
         def work() -> Iterator[None]:
             if unknown:
-                yield from surveyor.measure(SURVEY_STEPS, unknown)
+                # The errors of the other circuits average out, but not those of the first.
+                yield from surveyor.measure(SURVEY_STEPS, unknown, finely=0)
                 yield from surveyor.learn(kept, unknown)
 
         return surveyor, work()
@@ -93,7 +94,7 @@ class Spread(Seat):
     def expected(self, request: Request, generations: int) -> tuple[int, float]:
         return self.chip.expected(request, SURVEY_STEPS + generations)
 
-    def coarseness(self) -> Coarseness:
+    def coarseness(self, request: Request) -> Coarseness:
         return Coarseness()
 
     def queue(self, request: Request) -> bool:
