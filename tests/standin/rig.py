@@ -12,7 +12,7 @@ from scipy.linalg import expm
 from dendrotune import epsp_peaks
 from dendrotune.backends.base import BackendChoice
 from dendrotune.waveform.bins import EDGES
-from tests.standin.pynn_brainscales.brainscales2 import circuits, synapses
+from tests.standin.pynn_brainscales.brainscales2 import circuits, faults, synapses
 
 
 class Rig:
@@ -20,6 +20,7 @@ class Rig:
         self.folder, self._settings = Path(folder), {}
         self.folder.mkdir(exist_ok=True)
         self.configure(api=api, chip=chip, analog={}, memory=300e6, seconds_per_ms=0)
+        self.configure(cadc={}, spoiled={})
         self.nightly = self.folder / "spiking_cocolist.pbin"
         self.nightly.write_bytes(b"cocolist of Monday")
         self.environment = {
@@ -39,6 +40,11 @@ class Rig:
 
     def fail_next_run(self, fault):
         (self.folder / "fault").write_text(fault)
+
+    def spoil(self, circuit, how="dead"):
+        """For good, in one of the ways of `faults.LASTING`."""
+        assert how in faults.LASTING
+        self.configure(spoiled=self._settings["spoiled"] | {circuit: how})
 
     def events(self, kind):
         path = self.folder / "events.jsonl"

@@ -27,10 +27,10 @@ class Run(NamedTuple):
     duration: float
 
 
-def read_together(compartments: Sequence[int]) -> list[list[int]]:
-    """The fast ADC reads one even and one odd column at once, and `Placement.recorded` gives even
-    and odd compartments one kind of column each."""
-    even, odd = ([each for each in compartments if each % 2 == parity] for parity in (0, 1))
+def read_together(circuits: Sequence[int]) -> list[list[int]]:
+    """The fast ADC reads one even and one odd column at once. One neuron's compartments may stand
+    for their circuits, since `Placement.recorded` gives them even and odd columns by turns."""
+    even, odd = ([each for each in circuits if each % 2 == parity] for parity in (0, 1))
     return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
 
 

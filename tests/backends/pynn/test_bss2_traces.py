@@ -46,7 +46,7 @@ def test_five_kinds_and_a_mode_for_each_dac_reach_a_tree(rig, connect):
     second = [*conductances, 100, 20, 5, 63, 300, 90, 120, 70, 20, 30, 35, 50]
     rig.forget()
     assert_is_true(backend, second, [3, 1], active, holders)
-    assert [(each["circuits"], each["weight"]) for each in rig.events("weight")] == [([0], 30)]
+    assert [(each["circuits"], *each["weights"]) for each in rig.events("weight")] == [([0], 30)]
 
 
 def test_auto_modes_and_five_kinds_are_searched_and_validated(rig):

@@ -216,4 +216,5 @@ def test_the_child_needs_only_python_3_10_and_numpy(module):
     assert {name for name in imported if name.split(".")[0] not in allowed} <= {
         *SHIPPED,
         "dendrotune.backends.pynn.child",
+        "dendrotune.chip",
     }

@@ -109,3 +109,31 @@ def test_call_order(circuit):
     pynn.end()
     with pytest.raises(AttributeError):
         pynn.end()
+
+
+def test_copies_that_share_sources_take_the_rows_of_one_neuron():
+    alone = pynn.synapses.place([i for i in range(5) for _ in range(61)])
+    firsts = [quadrant + 10 * i for quadrant in range(0, 512, 128) for i in range(12)]
+    targets = [[first + 2 * i for first in firsts] for i in range(5) for _ in range(61)]
+    assert [{*rows.values()} for rows in pynn.synapses.place_shared(targets)] == [
+        {x} for x in alone
+    ]
+
+
+@pytest.mark.parametrize("api", ["february", "new"])
+def test_the_cadc_cannot_be_asked_twice(rig, circuit, api):
+    rig.configure(api=api, analog={"rest": 680, "ceiling": 900})
+    circuit.record(["v"], device="cadc")
+    pynn.run(0.3)
+    (signal,) = circuit.get_data(clear=True).segments[-1].irregularlysampledsignals
+    assert len(signal) == 97 and signal.times[-1] < 0.164
+    assert signal.magnitude[-20:].mean() == pytest.approx(230 - 256, abs=1)
+    pynn.reset()
+    circuit.record(None)
+    circuit.record(["v"], device="cadc")
+    if api == "february":
+        with pytest.raises(KeyError):
+            pynn.run(0.1)
+    else:
+        pynn.run(0.1)
+        assert not circuit.get_data().segments[-1].irregularlysampledsignals

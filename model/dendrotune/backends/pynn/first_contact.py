@@ -13,6 +13,13 @@ _PLAIN_STEPS = 15.0
 _NOISE_MAXIMUM = 6.0
 """In SDs of the baseline: noise alone stays below."""
 _PLAIN_FADING, _LEAST_FADING = 0.7, 0.9
+_MOST_CANDIDATES = 4
+
+
+def candidates(copies: int) -> list[int]:
+    """The copies to try in turn. They lie far apart, since neighbours may share a fault."""
+    count = min(copies, _MOST_CANDIDATES)
+    return [copies * i // count for i in range(count)]
 
 
 class FirstContact:

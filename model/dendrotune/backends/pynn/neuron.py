@@ -7,7 +7,10 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn.backend import PynnBackend
+from dendrotune.backends.host import Host
+from dendrotune.backends.pynn.backend import PynnBackend, Reading, patience
+from dendrotune.backends.pynn.child.packing import unpack
+from dendrotune.backends.pynn.connection import Connection
 from dendrotune.backends.pynn.process import Child
 from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
@@ -21,6 +24,7 @@ _COMPILING_SECONDS = 300.0
 
 class NeuronBackend(PynnBackend):
     ceiling = np.inf
+    host = "dendrotune.backends.pynn.neuron:NeuronHost"
 
     def __init__(
         self, experiment: Experiment, choice: BackendChoice, cable: IdealChip | None = None
@@ -29,6 +33,7 @@ class NeuronBackend(PynnBackend):
         super().__init__(experiment, choice)
         self.info = BackendInfo("neuron", simulated=True)
         self._cable = cable or IdealChip(experiment, choice)
+        self.connection = Connection(choice, self._connect)
 
     def seconds(self, inputs: int) -> float:
         return inputs * (0.002 + 0.001 * self.neuron.compartments)
@@ -39,7 +44,7 @@ class NeuronBackend(PynnBackend):
 
     def record(self, request: Request) -> Traces:
         settings = request.settings[0]
-        unit = self._record(request, cable=cable_values(self._cable, settings))
+        unit = unpack(self._call("record", settings, site=request.inputs[0]))
         gain = gains(self._cable, settings)[:, [request.inputs[0]]]
         return Traces(unit.averages * gain, unit.trials * gain[..., None])
 
@@ -49,11 +54,17 @@ class NeuronBackend(PynnBackend):
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._cable.noise_free(settings, inputs)
 
-    def _read(self, request: Request, settings: Ints) -> tuple[Floats, Floats]:
-        inputs, cable = list(request.inputs), cable_values(self._cable, settings)
-        peaks, traces = self._call("measure", request, cable=cable, inputs=inputs)
+    def _read(self, request: Request, settings: Ints) -> Reading:
+        inputs = list(request.inputs)
+        peaks, traces = self._call("measure", settings, inputs=inputs)
         gain = gains(self._cable, settings)[:, inputs]
         return gain * peaks, gain[..., None] * traces
+
+    def _call(self, method: str, settings: Ints, **arguments: object) -> Any:
+        seconds, cable = self.seconds(1), cable_values(self._cable, settings)
+        return self.connection.call(
+            method, patience(self.choice.timeout, seconds), cable=cable, **arguments
+        )
 
     def _connect(self, child: Child) -> None:
         child.call(
@@ -61,6 +72,15 @@ class NeuronBackend(PynnBackend):
             self.choice.timeout + _COMPILING_SECONDS,
             parents=self.neuron.tree.parents,
         )
+
+
+class NeuronHost(Host):
+    """One child serves all copies, since each call brings its whole cable."""
+
+    def __init__(self, copies: Sequence[NeuronBackend]) -> None:
+        super().__init__(copies)
+        for copy in copies:
+            copy.connection = copies[0].connection
 
 
 def cable_behind(result: Snapshot) -> IdealChip | None:

@@ -18,11 +18,12 @@ from dendrotune.errors import Stopped
 _CHILD = "dendrotune.backends.pynn.child"
 SHIPPED = (
     "dendrotune.arrays",
+    "dendrotune.chip.cadc",
     "dendrotune.chip.schedule",
     "dendrotune.observe.traces",
     "dendrotune.waveform.bins",
     *(f"{_CHILD}.{name}" for name in ("serve", "watchdog", "packing")),
-    *(f"{_CHILD}.{name}" for name in ("chip", "readings", "cell", "simulation")),
+    *(f"{_CHILD}.{name}" for name in ("chip", "network", "readings", "cell", "simulation")),
 )
 _CLOSING_SECONDS = 5.0
 _log = logging.getLogger(__name__)

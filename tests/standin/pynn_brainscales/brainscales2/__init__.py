@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import neo
 import numpy as np
+import quantities
 
-from . import bench, circuits, faults, helper, synapses
+from . import bench, cadc, circuits, faults, helper, synapses
 
 RunCommand = Enum("RunCommand", "PREPARE APPEND EXECUTE")
 _BYTES_PER_MS = 16e6
@@ -32,6 +33,8 @@ def _check_names(given, known):
 
 
 class _HXNeuron:
+    logical_compartments = 1
+
     def __init__(self, **parameters):
         _check_names(parameters, circuits.LIMITS)
         self.parameters = parameters
@@ -54,6 +57,7 @@ class AllToAllConnector:
 
 
 cells = SimpleNamespace(HXNeuron=_HXNeuron, SpikeSourceArray=_SpikeSourceArray)
+simulator = SimpleNamespace(state=None)
 standardmodels = SimpleNamespace(synapses=SimpleNamespace(StaticSynapse=_StaticSynapse))
 
 
@@ -64,7 +68,8 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
     free = list(neuronPermutation)
     if len(set(free)) < len(free) or not set(free) <= set(range(512)):
         raise ValueError("neuronPermutation needs unique circuits from 0 to 511")
-    _state = SimpleNamespace(
+    _state = simulator.state = SimpleNamespace(
+        populations=[],
         calibration=initial_config,
         free=free,
         config={},
@@ -74,6 +79,9 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         projections=[],
         weights=None,
         recorded=set(),
+        cadc=set(),
+        selected=set(),
+        observed=set(),
         signals={},
         segments=[],
         has_run=False,
@@ -91,7 +99,8 @@ def end():
 
 class PopulationView:
     def __init__(self, parent, selector):
-        self.numbers = [parent.numbers[i] for i in selector]
+        self.numbers = [parent.numbers[i] for i in sorted(selector)]
+        self.population = parent.population
 
     def set(self, **parameters):
         _check_names(parameters, circuits.LIMITS)
@@ -101,14 +110,22 @@ class PopulationView:
             _state.config[number].update(parameters)
         bench.log("set", circuits=self.numbers, names=list(parameters))
 
-    def record(self, variables):
+    def record(self, variables, *, device="madc"):
+        """As in the original, a circuit never leaves the CADC's list, and is entered only once."""
         if bench.is_new_api():
             _state.weights = None
         if variables is None:
-            _state.recorded, _state.signals = set(), {}
+            for numbers in _state.recorded, _state.selected, _state.observed:
+                numbers.difference_update(self.population.numbers)
+            _state.signals = {}
+        elif device not in (("madc", "cadc") if bench.has_cadc() else ("madc",)):
+            raise ValueError(f'Device "{device}" is not supported')
         elif variables in ("v", ["v"]):
-            _state.recorded.update(self.numbers)
-        else:
+            listed = _state.recorded if device == "madc" else _state.cadc
+            _state.observed.update(set(self.numbers) - listed)
+            listed.update(self.numbers)
+            _state.selected.update(self.numbers)
+        elif variables:
             raise ValueError(f"cannot record {variables}")
 
     def get_data(self, clear=False):
@@ -123,6 +140,8 @@ class PopulationView:
 class Population(PopulationView):
     def __init__(self, size, celltype):
         self.size, self.is_source = size, isinstance(celltype, _SpikeSourceArray)
+        self.population, self.celltype = self, celltype
+        _state.populations.append(self)
         if self.is_source:
             self.set(spike_times=celltype.spike_times)
             _state.sources.append(self)
@@ -130,9 +149,10 @@ class Population(PopulationView):
         if size > len(_state.free):
             raise RuntimeError("not enough circuits in neuronPermutation")
         self.numbers, _state.free = _state.free[:size], _state.free[size:]
-        for number in self.numbers:
+        given = {name: np.broadcast_to(x, size).tolist() for name, x in celltype.parameters.items()}
+        for i, number in enumerate(self.numbers):
             values = (_state.calibration or circuits.uncalibrated)(number)
-            _state.config[number] = values | celltype.parameters
+            _state.config[number] = values | {name: each[i] for name, each in given.items()}
         if bench.is_new_api() and _state.calibration:
             _state.unmapped.update(self.numbers)
 
@@ -148,39 +168,47 @@ class Projection:
     def __init__(self, source, target, connector, synapse_type, receptor_type="excitatory"):
         if not isinstance(connector, AllToAllConnector) or receptor_type != "excitatory":
             raise NotImplementedError
-        self.numbers = target.numbers
+        self.source, self.numbers = source, target.numbers
         self._take(synapse_type.weight)
-        _state.projections += [(source, number, self) for number in target.numbers]
+        _state.projections.append(self)
         _state.weights = None
 
     def set(self, **attributes):
         _check_names(attributes, ["weight"])
-        self._take(round(attributes["weight"]))
-        bench.log("weight", circuits=self.numbers, weight=self.weight)
+        self._take(attributes["weight"])
+        bench.log("weight", circuits=self.numbers, weights=self.weights[0].tolist())
 
     def _take(self, weight):
-        if not 0 <= weight <= 63:
+        """One for all, or one for each as (source, target)."""
+        shape = self.source.size, len(self.numbers)
+        if np.shape(weight) not in ((), shape):
+            raise ValueError(f"weights must have the shape {shape}")
+        self.weights = np.broadcast_to(np.rint(weight), shape)
+        if self.weights.min() < 0 or self.weights.max() > 63:
             raise ValueError("one synapse holds a weight from 0 to 63")
-        self.weight = weight
 
 
-def _segment(numbers):
+def _segment(numbers=range(512)):
     segment = neo.Segment()
     segment.irregularlysampledsignals.extend(
-        [signal for number, signal in sorted(_state.signals.items()) if number in numbers]
+        [signal for (_, number), signal in _state.signals.items() if number in numbers]
     )
     return segment
 
 
 def _route():
-    """The summed strength of each projection's synapses. Silent sources take their rows too."""
-    order = sorted(_state.projections, key=lambda projection: _state.sources.index(projection[0]))
-    rows = iter(synapses.place([number for source, number, _ in order for _ in range(source.size)]))
-    _state.weights = {
-        (source, number): sum(synapses.strength(next(rows), number) for _ in range(source.size))
-        for source, number, _ in order
-    }
-    bench.log("map", projections=len(order))
+    """The strength of each projection's synapses. Silent sources take their rows too."""
+    targets = []
+    for source in _state.sources:
+        own = [x for each in _state.projections if each.source is source for x in each.numbers]
+        source.first = len(targets)
+        targets += [own] * source.size
+    rows, _state.weights = synapses.place_shared(targets), {}
+    for each in _state.projections:
+        own = rows[each.source.first : each.source.first + each.source.size]
+        taken = np.array([[row[number] for number in each.numbers] for row in own])
+        _state.weights[each] = synapses.strength(taken, np.array(each.numbers))
+    bench.log("map", projections=len(_state.projections))
 
 
 def _map(runtime):
@@ -211,35 +239,35 @@ def run(runtime, command=RunCommand.EXECUTE):
         raise RuntimeError("Call `pynn.reset()` before calling `pynn.run()` again.")
     if len({number % 2 for number in _state.recorded}) < len(_state.recorded):
         raise ValueError("the ADC reads at most one even and one odd column")
+    if not bench.is_new_api() and (forgotten := _state.cadc - _state.observed):
+        raise KeyError(forgotten.pop())
     _state.has_run = helper.connection_is_open = True
     _map(runtime)
     os.write(1, b"INFO  grenade.run \xff\x00 a native log without a line break")
     spikes = [
-        (number, _state.weights[source, number] * projection.weight, 1000 * source.loaded)
-        for source, number, projection in _state.projections
-        if len(source.loaded)
+        (number, weight, 1000 * each.source.loaded)
+        for each in _state.projections
+        if len(each.source.loaded)
+        for number, weight in zip(
+            each.numbers, (_state.weights[each] * each.weights).sum(axis=0), strict=True
+        )
     ]
     analog = [[values[name] for name in circuits.ANALOG] for values in _state.config.values()]
-    core = circuits.Core(_state.config, **bench.setting("analog"))
+    sampled = sorted(_state.cadc & _state.selected & _state.observed)
+    cores = circuits.cores(
+        faults.as_built(_state.config), [*_state.recorded, *sampled], **bench.setting("analog")
+    )
     if _state.recorded and bench.is_new_api():
         if runtime * _BYTES_PER_MS > bench.setting("memory"):
             raise MemoryError
         time.sleep(runtime * bench.setting("seconds_per_ms"))
-    for turn, number in enumerate(sorted(_state.recorded)):
-        shared = bench.is_new_api(), _state.generator, turn, len(_state.recorded)
-        times, voltage = faults.strike(*core.sample(spikes, number, 1000 * runtime, *shared))
-        if len(times):
-            _state.signals[number] = neo.IrregularlySampledSignal(
-                (times / 1000).astype(np.float32),
-                voltage.astype(np.float32),
-                units="dimensionless",
-                time_units="ms",
-                name="v",
-            )
+    _deliver("madc", _read_fast_adc(cores, spikes, 1000 * runtime))
+    _deliver("cadc", _read_cadc(cores, spikes, 1000 * runtime, sampled))
     settled, _state.analog = analog != _state.analog, analog
     bench.log(
         "run",
         recorded=sorted(_state.recorded),
+        sampled=sampled,
         spikes=[(number, times.round(3).tolist()) for number, _, times in spikes],
         ms=runtime,
         settled=settled,
@@ -248,7 +276,42 @@ def run(runtime, command=RunCommand.EXECUTE):
     )
 
 
+def _read_fast_adc(cores, spikes, duration):
+    readings = {}
+    for turn, number in enumerate(sorted(_state.recorded)):
+        shared = bench.is_new_api(), _state.generator, turn, len(_state.recorded)
+        readings[number] = faults.strike(*cores[number].sample(spikes, number, duration, *shared))
+    return faults.read_out(readings, 1023)
+
+
+def _read_cadc(cores, spikes, duration, numbers):
+    readings, settings, was_reset = {}, bench.setting("cadc"), bench.is_new_api()
+    for number in numbers:
+        times = cadc.sample_times(number, duration)
+        voltage = cores[number].voltage(spikes, number, times, duration, was_reset)
+        readings[number] = faults.strike(
+            times, cadc.convert(number, voltage, _state.generator, **settings)
+        )
+    spoiled = faults.read_out(readings, 255)
+    return {number: (times, cadc.as_delivered(x)) for number, (times, x) in spoiled.items()}
+
+
+def _deliver(device, readings):
+    neurons = [each for each in _state.populations if not each.is_source]
+    indices = {number: i for each in neurons for i, number in enumerate(each.numbers)}
+    for number, (times, values) in readings.items():
+        _state.signals[device, number] = neo.IrregularlySampledSignal(
+            (times / 1000).astype(np.float32),
+            values.astype(np.float32),
+            units=quantities.dimensionless,
+            time_units=quantities.ms,
+            name="v",
+            device=device,
+            array_annotations={"channel_index": [indices[number]]},
+        )
+
+
 def reset():
     if _state.signals:
-        _state.segments.append(_segment(_state.signals))
+        _state.segments.append(_segment())
     _state.has_run, _state.signals = False, {}

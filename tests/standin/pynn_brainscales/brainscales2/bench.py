@@ -14,8 +14,17 @@ def setting(name):
 
 
 def is_new_api():
-    """From mid 2026; the older one is that of March 2024 to May 2026."""
+    """From mid 2026. "old" is the one before, and "february" is that with the CADC of 2026."""
     return setting("api") == "new"
+
+
+def has_cadc():
+    return setting("api") != "old"
+
+
+def spoiled(how):
+    """The circuits that have this lasting fault."""
+    return {int(number) for number, each in setting("spoiled").items() if each == how}
 
 
 def take_fault():

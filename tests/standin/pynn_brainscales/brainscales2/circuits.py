@@ -17,6 +17,7 @@ _FLOOR, _KNEE = 115.0, 10.0
 ANALOG = {
     "leak_i_bias",
     "leak_v_leak",
+    "reset_i_bias",
     "multicompartment_i_bias_nmda",
     "excitatory_input_i_bias_gm",
     "excitatory_input_i_bias_tau",
@@ -25,6 +26,8 @@ _FLAGS = [
     "threshold_enable",
     "leak_enable_division",
     "leak_enable_multiplication",
+    "reset_enable_division",
+    "reset_enable_multiplication",
     "multicompartment_connect_right",
     "multicompartment_connect_soma",
     "multicompartment_connect_soma_right",
@@ -49,6 +52,8 @@ def calibrated(number):
     return uncalibrated(number) | {
         "leak_i_bias": 300 + number,
         "leak_v_leak": 600,
+        "reset_i_bias": 950,
+        "reset_enable_multiplication": True,
         "excitatory_input_i_bias_gm": 500,
         "excitatory_input_i_bias_tau": _calibrated_tau(number),
         "membrane_capacitance_capacitance": 63,
@@ -81,6 +86,32 @@ def leak(number, dac, division, multiplication):
 
 def coupling(number, dac, division, multiplication):
     return 0.4 * dac / 511 * (1 + 0.1 * np.cos(number)) * 4.0 ** (multiplication - division)
+
+
+def _joined(config, number):
+    """The neighbours that a switch of either circuit leads to."""
+
+    def reaches_right(left):
+        switches = "multicompartment_connect_right", "multicompartment_connect_soma_right"
+        return left in config and any(config[left][each] for each in switches)
+
+    across = number, number ^ 256
+    vertical = any(config[x]["multicompartment_connect_vertical"] for x in across if x in config)
+    ways = {number + 1: reaches_right(number), number - 1: reaches_right(number - 1)}
+    ways[number ^ 256] = vertical
+    return [other for other, is_closed in ways.items() if is_closed and other in config]
+
+
+def cores(config, wanted, **analog):
+    """For each wanted circuit, the core of all that is joined to it. Small ones solve quickly."""
+    found = {}
+    for number in wanted:
+        if number not in found:
+            group = [number]
+            for member in group:
+                group += [other for other in _joined(config, member) if other not in group]
+            found |= dict.fromkeys(group, Core({x: config[x] for x in sorted(group)}, **analog))
+    return found
 
 
 def _nodes(config):
@@ -136,6 +167,8 @@ class Core:
         rates, shapes = np.linalg.eigh(scale[:, None] * conductance * scale)
         self._rates, self._shapes = rates.clip(1e-9), shapes * scale[:, None]
         self._uniform = capacitances @ self._shapes
+        resets = np.mean([values["reset_i_bias"] > 0 for values in config.values()])
+        self._reset = _RESET * resets
 
     def _shape_at(self, number):
         return self._shapes[self._node["membrane", number]]
@@ -151,20 +184,26 @@ class Core:
     def _without_input(self, recorded, times, was_reset):
         rates = self._rates[:, None]
         left = np.exp(-rates * times)
-        modes = was_reset * _RESET * left + _STRAY_CURRENT * (1 - left) / rates
+        modes = was_reset * self._reset * left + _STRAY_CURRENT * (1 - left) / rates
         return (self._uniform * self._shape_at(recorded)) @ modes
 
     def sample(self, spikes, recorded, duration, was_reset, generator, turn=0, sites=1):
-        """Times and ADC values. `spikes` holds (circuit, total weight, times).
+        """Times and values of the fast ADC. It takes its `sites` in turns, so each gets a share."""
+        times = np.arange(0.7 + turn * SAMPLE_US, duration, sites * SAMPLE_US)
+        voltage = self.voltage(spikes, recorded, times, duration, was_reset)
+        voltage += NOISE * generator.standard_normal(len(times), np.float32)
+        chance = generator.random(len(times), np.float32)
+        arrived = chance > 0.02
+        return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)
 
-        The ADC takes its `sites` in turns, so each gets a share of the samples.
-        """
-        step = sites * SAMPLE_US
-        times = np.arange(0.7 + turn * SAMPLE_US, duration, step)
+    def voltage(self, spikes, recorded, times, duration, was_reset):
+        """In steps of the fast ADC. `spikes` holds (circuit, total weight, times)."""
         coarse = np.expm1(np.linspace(0, np.log(duration), 200))
         voltage = np.interp(times, coarse, self._without_input(recorded, coarse, was_reset))
         coarse = np.expm1(np.linspace(0, np.log(600), 400))
         for stimulated, weight, spike_times in spikes:
+            if stimulated not in self._config:
+                continue
             epsp = weight * self.response(stimulated, recorded, coarse)
             for spike in spike_times:
                 reached = slice(*np.searchsorted(times, [spike, spike + coarse[-1]]))
@@ -176,7 +215,4 @@ class Core:
         voltage[bent] = self._ceiling + _KNEE * (
             np.tanh((voltage[bent] - self._ceiling) / _KNEE + 1) - 1
         )
-        voltage += NOISE * generator.standard_normal(len(times), np.float32)
-        chance = generator.random(len(times), np.float32)
-        arrived = chance > 0.02
-        return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)
+        return voltage

@@ -1,10 +1,35 @@
-"""What can go wrong with a run."""
+"""What can go wrong with a run, and what can be wrong with a circuit for good."""
 
 import ctypes
 import os
 import signal
 
 from . import bench
+
+LASTING = {
+    "dead": {"excitatory_input_i_bias_gm": 0},
+    "leakless": {"leak_i_bias": 0},
+    "leaky": {"leak_i_bias": 1022, "leak_enable_division": 0, "leak_enable_multiplication": 1},
+    "uncoupled": {"multicompartment_i_bias_nmda": 0},
+    "stuck": {},  # its read-out gives the highest code
+    "mute": {},  # its read-out gives no samples
+}
+
+
+def as_built(config):
+    """What the circuits do, whatever they were told."""
+    spoiled = bench.setting("spoiled")
+    return {n: values | LASTING.get(spoiled.get(str(n)), {}) for n, values in config.items()}
+
+
+def read_out(readings, highest):
+    """`readings` are times and values, by circuit."""
+    stuck, mute = bench.spoiled("stuck"), bench.spoiled("mute")
+    return {
+        number: (times, 0 * values + highest if number in stuck else values)
+        for number, (times, values) in readings.items()
+        if number not in mute and len(times)
+    }
 
 
 def strike(times, voltage):

@@ -1,9 +1,9 @@
-"""Drives BrainScaleS-2, in a call order that suits pynn_brainscales before and since June 2026."""
+"""Drives BrainScaleS-2 with copies of one neuron on it. A single neuron is copy 0."""
 
 import base64
 import hashlib
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.request import urlopen
@@ -11,9 +11,11 @@ from urllib.request import urlopen
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.backends.pynn.child.packing import pack
-from dendrotune.backends.pynn.child.readings import check_samples, check_trials
-from dendrotune.chip.schedule import read_together, runs
+from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Network, Tuning
+from dendrotune.backends.pynn.child.packing import pack, pack_sweeps
+from dendrotune.backends.pynn.child.readings import BadTrace, Clipped, check_samples, check_trials
+from dendrotune.chip import cadc
+from dendrotune.chip.schedule import Run, read_together, runs
 from dendrotune.observe.traces import (
     SPIKE_SAMPLE,
     TIMES,
@@ -25,6 +27,11 @@ from dendrotune.observe.traces import (
 )
 from dendrotune.waveform.bins import binned
 
+Site = tuple[int, int]
+"""A copy and one of its compartments."""
+Answer = dict[str, Any]
+"""For one copy: its "result", or else an "error" and a "reason"."""
+
 
 class NoNightlyCalibration(Exception):
     pass
@@ -34,7 +41,7 @@ class Chip:
     def __init__(self, still_working: Callable[[], None]) -> None:
         self._pynn = importlib.import_module("pynn_brainscales.brainscales2")
         self._still_working = still_working
-        self._is_set_up = False
+        self._network: Network | None = None
 
     def open(self, path: str, content: str | None) -> dict[str, Any]:
         """Comes before `build`, since these look-ups open a connection of their own."""
@@ -72,147 +79,143 @@ class Chip:
             kind = OSError if path else NoNightlyCalibration
             raise kind(f"cannot read {what}: {error.strerror or error}") from error
 
-    def build(
-        self,
-        circuits: list[int],
-        positions: list[int],
-        recorded: list[int],
-        sources: int,
-        weight: int,
-    ) -> None:
-        """Replaces the network. Which synapses an input gets depends on all projections, so every
-        compartment has one, whether it is stimulated or not. Exported scripts do the same."""
+    def build(self, layouts: list[Layout], sources: int, weight: int) -> bool:
+        """Replaces the network, and says whether PyNN can read the CADC."""
         self.close()
-        pynn = self._pynn
-        pynn.setup(initial_config=self._calibration, neuronPermutation=circuits)
-        self._is_set_up = True
-        population = pynn.Population(len(circuits), pynn.cells.HXNeuron(threshold_enable=False))
-        self._circuits = [pynn.PopulationView(population, [i]) for i in range(len(circuits))]
-        self._population, self._read_at = population, recorded
-        self._sources = [
-            pynn.Population(sources, pynn.cells.SpikeSourceArray(spike_times=[])) for _ in positions
-        ]
-        self._projections = [
-            pynn.Projection(
-                source,
-                self._circuits[position],
-                pynn.AllToAllConnector(),
-                synapse_type=pynn.standardmodels.synapses.StaticSynapse(weight=weight),
-            )
-            for source, position in zip(self._sources, positions, strict=True)
-        ]
-        # Since July 2026, the calibration is applied here, and nothing can be set before.
-        pynn.run(None, pynn.RunCommand.PREPARE)
-        self._written: list[dict[str, int]] = [{} for _ in circuits]
-        self._inputs: list[int] = []
-        self._weights = [weight] * len(positions)
-        self._recorded: list[int] = []
+        self._network = Network(self._pynn, self._calibration, layouts, sources, weight)
+        self._network.build()
+        return self._network.has_cadc
 
     def measure(
         self,
-        parameters: list[dict[str, int]],
-        weights: list[int],
+        tunings: list[Tuning],
+        compartments: list[int],
         inputs: list[int],
         spikes: int,
         unbiased: bool,
-    ) -> tuple[list[Any], list[Any]]:
-        """Peaks as [compartment][input], and the same trials as [compartment][input][bin]."""
-        self._prepare(parameters, weights, inputs)
-        peaks: dict[int, Any] = {}
-        traces: dict[int, Any] = {}
-        compartments = range(len(self._read_at))
-        for group in read_together(compartments):
-            halves, counts = self._halves(group, spikes, unbiased)
+    ) -> list[Answer]:
+        """For each compartment: peaks as [input], and the same trials as [input][bin]."""
+
+        def summary(each_run: list[tuple[Floats, Floats]]) -> tuple[Any, Any]:
+            halves, counts = _halves(each_run)
             averages = halves.sum(axis=0) / spikes
             if unbiased:
-                heights = unbiased_amplitude(halves / counts[:, None, None, None])
+                heights = unbiased_amplitude(halves / counts[:, None, None])
             else:
                 heights = amplitude(averages)
             bins = binned(TIMES[SPIKE_SAMPLE:], averages[..., SPIKE_SAMPLE:])
-            peaks.update(zip(group, heights.round(3).tolist(), strict=True))
-            traces.update(zip(group, bins.round(2).tolist(), strict=True))
-        return [peaks[i] for i in compartments], [traces[i] for i in compartments]
+            return heights.round(3).tolist(), bins.round(2).tolist()
+
+        schedule = runs(len(inputs), spikes, unbiased)
+        return self._read(tunings, compartments, inputs, schedule, _alternate_sums, summary)
 
     def record(
-        self,
-        parameters: list[dict[str, int]],
-        weights: list[int],
-        site: int,
-        spikes: int,
-        compartments: list[int],
-    ) -> list[str]:
-        self._prepare(parameters, weights, [site])
-        packed: dict[int, str] = {}
-        for group in read_together(compartments):
-            each = zip(*self._trials(group, spikes), strict=True)
-            traces = Traces.of(np.concatenate(trials, axis=1)[0] for trials in each)
-            packed.update(zip(group, pack(traces), strict=True))
-        return [packed[compartment] for compartment in compartments]
+        self, tunings: list[Tuning], compartments: list[int], site: int, spikes: int
+    ) -> list[Answer]:
+        """For each compartment, its packed traces."""
+
+        def summary(each_run: list[Floats]) -> str:
+            return pack(Traces.of([np.concatenate(each_run)]))[0]
+
+        schedule = runs(1, spikes)
+        return self._read(tunings, compartments, [site], schedule, lambda x: x[0], summary)
+
+    def sample(self, tunings: list[Tuning], inputs: list[int], spikes: int) -> list[str]:
+        """For each copy, its packed sweeps."""
+        assert self._network
+        self._network.tune(tunings)
+        layouts = self._network.layouts
+        # Always all of them, since another choice would take a new network.
+        circuits = [number for layout in layouts for number in layout["recorded"]]
+        wanted = np.array([layouts[each["copy"]]["recorded"] for each in tunings])
+        shape = *wanted.shape, len(inputs), spikes, cadc.SAMPLES
+        times, codes = np.full(shape, np.nan), np.full(shape, np.nan)
+        for spike, at in enumerate(cadc.spike_times(spikes)):
+            for column, site in enumerate(inputs):
+                signals = self._network.run(CADC, circuits, {site: np.array([at])}, cadc.RUN_US)
+                self._still_working()
+                if not any(len(stamps) for stamps, _ in signals.values()):
+                    raise BadTrace("the CADC gave no samples")
+                for place, number in np.ndenumerate(wanted):
+                    stamps, values = (x[: cadc.SAMPLES] for x in signals[int(number)])
+                    times[place][column, spike, : len(stamps)] = stamps - at
+                    # Its unsigned bytes arrive as signed ones.
+                    codes[place][column, spike, : len(values)] = values % (cadc.HIGHEST_CODE + 1)
+        return [pack_sweeps(cadc.Sweeps(*each)) for each in zip(times, codes, strict=True)]
 
     def close(self) -> None:
-        if self._is_set_up:
-            self._is_set_up = False
-            self._pynn.end()
+        if self._network:
+            self._network.close()
 
-    def _prepare(
-        self, parameters: list[dict[str, int]], weights: list[int], inputs: list[int]
-    ) -> None:
-        """Writes what has changed, and silences the inputs that are no longer wanted."""
-        for circuit, written, wanted in zip(self._circuits, self._written, parameters, strict=True):
-            if changes := {name: x for name, x in wanted.items() if written.get(name) != x}:
-                circuit.set(**changes)
-                written.update(changes)
-        for projection, old, new in zip(self._projections, self._weights, weights, strict=True):
-            if new != old:
-                projection.set(weight=new)
-        self._weights = weights
-        for idle in set(self._inputs) - set(inputs):
-            self._sources[idle].set(spike_times=[])
-        self._inputs = inputs
-
-    def _halves(self, group: list[int], spikes: int, spacious: bool) -> tuple[Floats, Floats]:
-        """Sums of the even and odd spikes, as (half, compartment, input, sample), and how many."""
-        sums, counts = np.zeros((2, len(group), len(self._inputs), len(TIMES))), np.zeros(2)
-        for trials in self._trials(group, spikes, spacious):
-            # The half that is behind takes a run's first spike.
-            for first, half in enumerate(counts.argsort(kind="stable")):
-                if count := trials[0][:, first::2].shape[1]:
-                    sums[half] += [count * spike_triggered_average(x[:, first::2]) for x in trials]
-                    counts[half] += count
-        return sums, counts
+    def _read(
+        self,
+        tunings: list[Tuning],
+        compartments: list[int],
+        inputs: list[int],
+        schedule: list[Run],
+        keep: Callable[[Floats], Any],
+        summary: Callable[[list[Any]], Any],
+    ) -> list[Answer]:
+        """With the fast ADC. `keep` gets one run's trials at one site, as (input, spike, sample),
+        and `summary` gets what was kept of all its runs."""
+        assert self._network
+        self._network.tune(tunings)
+        copies, layouts = [each["copy"] for each in tunings], self._network.layouts
+        sites = {layouts[copy]["recorded"][i]: (copy, i) for copy in copies for i in compartments}
+        results: dict[Site, Any] = {}
+        failures: dict[int, Answer] = {}
+        for group in read_together(list(sites)):
+            pair = {number: sites[number] for number in group}
+            kept: dict[Site, list[Any]] = {site: [] for site in pair.values()}
+            for site, trials in self._trials(pair, inputs, schedule, failures):
+                kept[site].append(keep(trials))
+            results.update((x, summary(each)) for x, each in kept.items() if x[0] not in failures)
+        return [
+            failures.get(copy) or {"result": [results[copy, i] for i in compartments]}
+            for copy in copies
+        ]
 
     def _trials(
-        self, group: list[int], spikes: int, spacious: bool = False
-    ) -> Iterator[list[Floats]]:
-        """For each run, and in it for each compartment of the group: (input, spike, sample)."""
-        for run in runs(len(self._inputs), spikes, spacious):
-            # Since June 2026, a source that was not set after PREPARE stays silent, with no error.
-            for site, times in zip(self._inputs, run.spike_times, strict=True):
-                self._sources[site].set(spike_times=(times / 1000).tolist())
-            signals = self._run(sorted(self._read_at[i] for i in group), run.duration)
+        self,
+        sites: dict[int, Site],
+        inputs: list[int],
+        schedule: list[Run],
+        failures: dict[int, Answer],
+    ) -> Iterator[tuple[Site, Floats]]:
+        """For each run and site. A copy that fails enters `failures`, and is read no further."""
+        assert self._network
+        for run in schedule:
+            if all(copy in failures for copy, _ in sites.values()):
+                return
+            spike_times = dict(zip(inputs, run.spike_times, strict=True))
+            signals = self._network.run(FAST_ADC, list(sites), spike_times, run.duration)
             self._still_working()
-            found = []
-            for i in group:
-                times, voltage = signals.get(self._read_at[i], (np.empty(0), np.empty(0)))
-                check_samples(i, times, run)
-                found.append(cut_trials(times, voltage, run.spike_times))
-                check_trials(i, found[-1])
-            yield found
+            for number, (copy, compartment) in sites.items():
+                times, voltage = signals[number]
+                try:
+                    check_samples(compartment, times, run)
+                    trials = cut_trials(times, voltage, run.spike_times)
+                    check_trials(compartment, trials)
+                except (BadTrace, Clipped) as error:
+                    failures.setdefault(copy, {"error": type(error).__name__, "reason": str(error)})
+                else:
+                    yield (copy, compartment), trials
 
-    def _run(self, positions: list[int], duration: float) -> dict[int, tuple[Floats, Floats]]:
-        """Times and voltages by position, or none unless all have arrived."""
-        # Since June 2026, each call of `record` has the network mapped again.
-        if positions != self._recorded:
-            self._population.record(None)
-            self._pynn.PopulationView(self._population, positions).record(["v"])
-            self._recorded = positions
-        self._pynn.run(duration / 1000)
-        # reset() would lose the traces. They come in the order of their cells.
-        signals = self._population.get_data(clear=True).segments[-1].irregularlysampledsignals
-        self._pynn.reset()
-        if len(signals) != len(positions):
-            return {}
-        return {
-            position: (np.multiply(each.times.magnitude, 1000, dtype=float), each.magnitude[:, 0])
-            for position, each in zip(positions, signals, strict=True)
-        }
+
+def _alternate_sums(trials: Floats) -> tuple[Floats, Floats]:
+    """Sums of a run's even and odd spikes, as (half, input, sample), and how many each has."""
+    sums, counts = np.zeros((2, len(trials), len(TIMES))), np.zeros(2)
+    for half in range(2):
+        if count := trials[:, half::2].shape[1]:
+            sums[half], counts[half] = count * spike_triggered_average(trials[:, half::2]), count
+    return sums, counts
+
+
+def _halves(each_run: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """The same over all runs. The half that is behind takes a run's first spike."""
+    sums, counts = (np.zeros_like(each) for each in each_run[0])
+    for more_sums, more_counts in each_run:
+        order = counts.argsort(kind="stable")
+        sums[order] += more_sums
+        counts[order] += more_counts
+    return sums, counts

@@ -1,9 +1,11 @@
 """Traces as text, so that the channel survives any launcher."""
 
 import base64
+import zlib
 
 import numpy as np
 
+from dendrotune.chip.cadc import SAMPLES, Sweeps
 from dendrotune.observe.traces import TIMES, Traces
 
 
@@ -17,3 +19,12 @@ def unpack(packed: list[str]) -> Traces:
     rows = np.array([np.frombuffer(base64.b64decode(text), "<f4") for text in packed], dtype=float)
     rows = rows.reshape(len(packed), -1, len(TIMES))
     return Traces(rows[:, 0], rows[:, 1:])
+
+
+def pack_sweeps(sweeps: Sweeps) -> str:
+    return base64.b64encode(zlib.compress(np.array(sweeps, "<f4").tobytes(), 1)).decode()
+
+
+def unpack_sweeps(packed: str, inputs: int, spikes: int) -> Sweeps:
+    values = np.frombuffer(zlib.decompress(base64.b64decode(packed)), "<f4").astype(float)
+    return Sweeps(*values.reshape(2, -1, inputs, spikes, SAMPLES))

@@ -1,0 +1,211 @@
+"""The connection to one BrainScaleS-2 chip, for all the copies of a neuron that lie on it."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import Backend, Request
+from dendrotune.backends.pynn import calibrations
+from dendrotune.backends.pynn.backend import Reading, patience
+from dendrotune.backends.pynn.child.network import Layout, Tuning
+from dendrotune.backends.pynn.child.packing import unpack, unpack_sweeps
+from dendrotune.backends.pynn.connection import Connection
+from dendrotune.backends.pynn.first_contact import FirstContact, candidates
+from dendrotune.backends.pynn.process import Child, ChildFailed
+from dendrotune.chip.cadc import Sweeps
+from dendrotune.chip.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, run_seconds
+from dendrotune.chip.placement import Placement, input_weights
+from dendrotune.chip.schedule import read_together, runs
+from dendrotune.errors import BackendError
+from dendrotune.experiment import Neuron, Protocol
+from dendrotune.observe.traces import Traces
+from dendrotune.results import BackendInfo
+
+Settings = Mapping[int, Ints]
+"""One row for each copy that is to be read, by its number."""
+_CONNECTING_SECONDS = 60.0
+
+
+def spikes_for(request: Request) -> int:
+    """An unbiased peak takes two halves."""
+    return max(request.spikes, 2) if request.unbiased else request.spikes
+
+
+class Bss2Chip:
+    """What fails for one copy alone is its answer. A request gives only the stimulus here."""
+
+    def __init__(self, copies: Sequence[Backend], count_runs: Callable[[int], None]) -> None:
+        """It gives each copy its `info`, and tells `count_runs` of runs beside measurements."""
+        self._copies, self._count_runs, self._choice = copies, count_runs, copies[0].choice
+        self.connection = Connection(self._choice, self._connect)
+        self.is_new_api, self.has_cadc = True, False
+        self._calibration: bytes | None = None
+        """Set by the first connection. A restart brings it along, in case the night has passed."""
+
+    def measure(self, settings: Settings, request: Request) -> dict[int, Reading | ChildFailed]:
+        def reading(compartments: list[Any]) -> Reading:
+            peaks, traces = zip(*compartments, strict=True)
+            return np.array(peaks), np.array(traces)
+
+        answers = self._read(
+            "measure",
+            settings,
+            request,
+            inputs=list(request.inputs),
+            spikes=spikes_for(request),
+            unbiased=request.unbiased,
+        )
+        return {n: x if isinstance(x, ChildFailed) else reading(x) for n, x in answers.items()}
+
+    def record(self, settings: Settings, request: Request) -> dict[int, Traces | ChildFailed]:
+        site, spikes = request.inputs[0], request.spikes
+        answers = self._read("record", settings, request, site=site, spikes=spikes)
+        return {n: x if isinstance(x, ChildFailed) else unpack(x) for n, x in answers.items()}
+
+    def sample(self, settings: Settings, request: Request) -> dict[int, Sweeps]:
+        if not self.has_cadc:
+            raise BackendError(
+                "this pynn_brainscales cannot read the CADC: it predates February 2026"
+            )
+        inputs, spikes = list(request.inputs), request.spikes
+        packed = self._call("sample", settings, CADC_RUN_SECONDS, inputs=inputs, spikes=spikes)
+        return {
+            number: unpack_sweeps(each, len(inputs), spikes)
+            for number, each in zip(settings, packed, strict=True)
+        }
+
+    def _read(
+        self, method: str, settings: Settings, request: Request, **arguments: object
+    ) -> dict[int, Any]:
+        longest = runs(len(request.inputs), request.spikes, request.unbiased)[0]
+        seconds = run_seconds(longest, self.is_new_api)
+        compartments = list(range(self._copies[0].neuron.compartments))
+        answers = self._call(method, settings, seconds, compartments=compartments, **arguments)
+        if all(each.get("error") == "BadTrace" for each in answers):
+            self.connection.close()  # The link to the chip is to blame, not a circuit.
+        return dict(zip(settings, map(_outcome, answers), strict=True))
+
+    def _call(self, method: str, settings: Settings, seconds: float, **arguments: object) -> Any:
+        """`seconds` are those of the longest run."""
+        copies = self._copies
+        tunings = [
+            self._tuning(number, row, copies[number].neuron, copies[number].protocol)
+            for number, row in settings.items()
+        ]
+        limit = patience(self._choice.timeout, SETTLING_SECONDS + seconds)
+        return self.connection.call(method, limit, tunings=tunings, **arguments)
+
+    def _tuning(self, number: int, settings: Ints, neuron: Neuron, protocol: Protocol) -> Tuning:
+        space, row = neuron.space, settings.tolist()
+        space.settings(row)  # PyNN would not check the range in time
+        return Tuning(
+            copy=number,
+            parameters=_placement(self._copies[number]).configuration(space, row),
+            weights=input_weights(space, row, protocol.weight),
+        )
+
+    def _connect(self, child: Child) -> None:
+        if self._calibration is None:
+            found, calibration = self._open_as_chosen(child)
+        else:
+            found, calibration = self._open_chip(child, "", self._calibration), self._calibration
+            if found["chip"] != (before := self._copies[0].info.chip):
+                raise BackendError(
+                    f"the restart reached the chip {found['chip']} instead of {before}. "
+                    "Make the launcher ask for that one, and resume"
+                )
+        self._check_first_contact(child)
+        # Only now, so that a calibration is not tied to a chip on which it does not work.
+        calibrations.keep(found["checksum"], calibration, found["chip"])
+        self._calibration, self.is_new_api = calibration, found["is_new_api"]
+        for copy in self._copies:
+            copy.info = BackendInfo(
+                "bss2",
+                simulated=any(word in found["chip"].lower() for word in ("mock", "simulat")),
+                chip=found["chip"],
+                calibration=found["checksum"],
+                circuits=tuple(each for own in _placement(copy).compartments for each in own),
+            )
+
+    def _open_as_chosen(self, child: Child) -> tuple[dict[str, Any], bytes]:
+        word = self._choice.calibration.lower()
+        checksum = word if calibrations.is_checksum(word) else ""
+        path = "" if checksum or word == calibrations.NIGHTLY else self._choice.calibration
+        copy = calibrations.kept(checksum)
+        try:
+            found = self._open_chip(child, path, copy)
+        except ChildFailed as error:
+            if checksum and error.kind == "NoNightlyCalibration":
+                raise calibrations.not_found(checksum) from None
+            raise
+        if checksum and found["checksum"] != checksum:
+            raise calibrations.not_found(checksum)
+        if path or copy:
+            calibrations.check_chip(found["checksum"], found["path"], found["chip"])
+        return found, copy or base64.b64decode(found["content"])
+
+    def _open_chip(self, child: Child, path: str, copy: bytes | None) -> dict[str, Any]:
+        """With neither a path nor a copy, the child takes the nightly calibration."""
+        content = None if copy is None else base64.b64encode(copy).decode()
+        driver = "dendrotune.backends.pynn.child.chip:Chip"
+        return dict(child.call(driver, self._connecting_seconds, path=path, content=content))
+
+    @property
+    def _connecting_seconds(self) -> float:
+        return self._choice.timeout + _CONNECTING_SECONDS
+
+    def _build(self, child: Child, protocol: Protocol) -> None:
+        self.has_cadc = child.call(
+            "build",
+            self._connecting_seconds,
+            layouts=[_layout(_placement(copy)) for copy in self._copies],
+            sources=protocol.sources,
+            weight=protocol.weight,
+        )
+
+    def _check_first_contact(self, child: Child) -> None:
+        """One copy that passes will do. Leaves the experiment's own network behind."""
+        contact, protocol = FirstContact(self._copies[0].neuron), self._copies[0].protocol
+        self._build(child, contact.protocol)
+        problems: list[str] = []
+        for number in candidates(len(self._copies)):
+            if (problem := self._contact_problem(child, contact, number)) is None:
+                break
+            problems.append(problem)
+        else:
+            many = f"none of the {len(problems)} copies tried works; in the first, "
+            raise ChildFailed((many if problems[1:] else "") + problems[0])
+        if protocol.model_copy(update={"spikes": contact.protocol.spikes}) != contact.protocol:
+            self._build(child, protocol)
+
+    def _contact_problem(self, child: Child, contact: FirstContact, number: int) -> str | None:
+        (answer,) = child.call(
+            "record",
+            self._connecting_seconds,
+            tunings=[self._tuning(number, contact.settings, contact.neuron, contact.protocol)],
+            compartments=contact.compartments,
+            site=contact.site,
+            spikes=contact.protocol.spikes,
+        )
+        each = len(runs(1, contact.protocol.spikes))
+        self._count_runs(each * len(read_together(contact.compartments)))
+        found = _outcome(answer)
+        return str(found) if isinstance(found, ChildFailed) else contact.problem(unpack(found))
+
+
+def _outcome(answer: dict[str, Any]) -> Any:
+    return ChildFailed(answer["reason"], answer["error"]) if "error" in answer else answer["result"]
+
+
+def _placement(copy: Backend) -> Placement:
+    assert copy.placement
+    return copy.placement
+
+
+def _layout(placement: Placement) -> Layout:
+    circuits = placement.circuits
+    recorded = [circuits[position] for position in placement.recorded]
+    return Layout(circuits=circuits, active=placement.active, recorded=recorded)

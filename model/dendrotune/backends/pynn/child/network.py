@@ -1,0 +1,150 @@
+"""Copies of one neuron as a PyNN network, in a call order that suits pynn_brainscales before and
+since June 2026. Circuits go by their number on the chip, and times are in µs."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+
+FAST_ADC, CADC = "madc", "cadc"
+Signals = dict[int, tuple[Floats, Floats]]
+"""Times and values, by circuit."""
+_NO_RESET = {"reset_i_bias": 0, "reset_enable_division": True, "reset_enable_multiplication": False}
+
+
+class Layout(TypedDict):
+    circuits: list[int]
+    active: list[int]
+    """For each compartment, the circuit that is stimulated."""
+    recorded: list[int]
+
+
+class Tuning(TypedDict):
+    copy: int
+    parameters: list[dict[str, int]]
+    """For each of the copy's circuits."""
+    weights: list[int]
+    """For each compartment."""
+
+
+class Network:
+    """Which synapses an input gets depends on all projections, so every compartment has one,
+    whether it is stimulated or not. Exported scripts do the same. The copies share their sources,
+    and so take no more rows of synapses than one neuron."""
+
+    def __init__(
+        self, pynn: Any, calibration: Any, layouts: list[Layout], sources: int, weight: int
+    ) -> None:
+        self._pynn, self._calibration, self.layouts = pynn, calibration, layouts
+        self._sources_each, self._untuned_weight = sources, weight
+        self._numbers = sorted(each for layout in layouts for each in layout["circuits"])
+        self._index = {number: i for i, number in enumerate(self._numbers)}
+        self._targets = [sorted(x) for x in zip(*(each["active"] for each in layouts), strict=True)]
+        self._tunings: dict[int, Tuning] = {}
+        self._is_set_up = False
+
+    def build(self) -> None:
+        self.close()
+        pynn = self._pynn
+        pynn.setup(initial_config=self._calibration, neuronPermutation=self._numbers)
+        self._is_set_up = True
+        cell = pynn.cells.HXNeuron(threshold_enable=False)
+        self._population = pynn.Population(len(self._numbers), cell)
+        self._circuits = {number: self._view([number]) for number in self._numbers}
+        self._sources = [
+            pynn.Population(self._sources_each, pynn.cells.SpikeSourceArray(spike_times=[]))
+            for _ in self._targets
+        ]
+        self._projections = [
+            pynn.Projection(
+                source,
+                self._view(targets),
+                pynn.AllToAllConnector(),
+                synapse_type=pynn.standardmodels.synapses.StaticSynapse(
+                    weight=self._untuned_weight
+                ),
+            )
+            for source, targets in zip(self._sources, self._targets, strict=True)
+        ]
+        self.has_cadc = self._knows_the_cadc()
+        # Since July 2026, the calibration is applied here, and nothing can be set before.
+        pynn.run(None, pynn.RunCommand.PREPARE)
+        self._written: dict[int, dict[str, int]] = {number: {} for number in self._numbers}
+        self._weights = [dict.fromkeys(each, self._untuned_weight) for each in self._targets]
+        self._firing: set[int] = set()
+        self._recording: tuple[str, list[int]] = FAST_ADC, []
+
+    def close(self) -> None:
+        if self._is_set_up:
+            self._is_set_up = False
+            self._pynn.end()
+
+    def tune(self, tunings: list[Tuning]) -> None:
+        """For the runs from here on. The other copies stay as they are."""
+        self._tunings.update((each["copy"], each) for each in tunings)
+
+    def run(
+        self, device: str, circuits: list[int], spike_times: dict[int, Floats], duration: float
+    ) -> Signals:
+        """`spike_times` are by compartment. A circuit of which nothing arrived has no samples."""
+        self._select(device, sorted(circuits))
+        self._write_changes()
+        for idle in self._firing - set(spike_times):
+            self._sources[idle].set(spike_times=[])
+        self._firing = set(spike_times)
+        # Since June 2026, a source that was not set after PREPARE stays silent, with no error.
+        for site, times in spike_times.items():
+            self._sources[site].set(spike_times=(times / 1000).tolist())
+        self._pynn.run(duration / 1000)
+        # reset() would lose the traces.
+        signals = self._population.get_data(clear=True).segments[-1].irregularlysampledsignals
+        self._pynn.reset()
+        found: Signals = dict.fromkeys(circuits, (np.empty(0), np.empty(0)))
+        for each in signals:
+            number = self._numbers[each.array_annotations["channel_index"][0]]
+            times = np.multiply(each.times.magnitude, 1000, dtype=float)
+            found[number] = times, each.magnitude[:, 0]
+        return found
+
+    def _view(self, circuits: list[int]) -> Any:
+        return self._pynn.PopulationView(self._population, [self._index[x] for x in circuits])
+
+    def _knows_the_cadc(self) -> bool:
+        """Asks for no variable, since a real request could not be taken back."""
+        try:
+            self._population.record([], device=CADC)
+        except ValueError:
+            return False
+        return True
+
+    def _select(self, device: str, circuits: list[int]) -> None:
+        # Since June 2026, each call of `record` has the network mapped again.
+        if (device, circuits) == self._recording:
+            return
+        if self._recording[0] == CADC:
+            # record(None) leaves a site on the CADC's list, which spoils every later recording.
+            self.build()
+        self._population.record(None)
+        self._view(circuits).record(["v"], device=device)
+        self._recording = device, circuits
+        if device == CADC:
+            # Its samples begin with the run, so there is no lead-in in which to recover.
+            self._population.set(**_NO_RESET)
+
+    def _write_changes(self) -> None:
+        weights = [dict(each) for each in self._weights]
+        for copy, tuning in self._tunings.items():
+            layout = self.layouts[copy]
+            for number, wanted in zip(layout["circuits"], tuning["parameters"], strict=True):
+                written = self._written[number]
+                if changes := {name: x for name, x in wanted.items() if written.get(name) != x}:
+                    self._circuits[number].set(**changes)
+                    written.update(changes)
+            for site, number in enumerate(layout["active"]):
+                weights[site][number] = tuning["weights"][site]
+        for projection, old, new in zip(self._projections, self._weights, weights, strict=True):
+            if new != old:
+                by_target = np.array(list(new.values()), float)
+                projection.set(weight=np.tile(by_target, (self._sources_each, 1)))
+        self._weights = weights
