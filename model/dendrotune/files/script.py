@@ -5,6 +5,7 @@ BrainScaleS-2, and a simulated one a script for NEURON, with the conductances be
 """
 
 import pprint
+import textwrap
 from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
@@ -29,29 +30,46 @@ def pynn_script(run: Run) -> str:
     if run.estimate is None:
         raise InputError("this run has no solution yet: it has not completed a step")
     settings, neuron = np.array(run.estimate.settings), run.experiment.neuron
-    placement = run.placement
-    # A lab's own rig does not say where it lies.
-    if placement is None and not (run.backend.simulated or wiring_problem(neuron.tree)):
-        placement = wire(neuron.space)
     about = {"name": run.experiment.name, "found_on": run.backend.label}
     shape = {"parents": list(neuron.tree.parents), "input_site": neuron.input_site}
-    if placement and placement.switches:
-        values = about | shape | _chip_values(run, placement, settings)
-        return _template("bss2").substitute(_literals(values))
-    literals = _literals(about | shape | _neuron_values(run, settings))
-    _, _, cell = source_of("dendrotune.backends.pynn.child.cell").partition("\n\n")
-    capacitance = literals.get("capacitance")
-    return _template("neuron").substitute(
-        literals,
-        cell=cell,
+    if placement := wired_placement(run):
+        values = literals(about | shape | chip_values(run, placement, settings))
+        return template("script_bss2").substitute(values, helpers=chip_helpers())
+    values = literals(about | shape | neuron_values(run, settings))
+    capacitance = values.get("capacitance")
+    return template("script_neuron").substitute(
+        values,
+        cell=cell_source(),
         codes=_codes(neuron.space, settings),
         capacitance_line=f"CAPACITANCE = {capacitance}  # nF\n" if capacitance else "",
         capacitance_argument=", CAPACITANCE" if capacitance else "",
     )
 
 
-def _template(name: str) -> Template:
-    return Template((files("dendrotune.files") / f"script_{name}.txt").read_text(encoding="utf-8"))
+def wired_placement(run: Run) -> Placement | None:
+    """None where the run's values are to be simulated, for want of switches."""
+    placement, neuron = run.placement, run.experiment.neuron
+    # A lab's own rig does not say where it lies.
+    if placement is None and not (run.backend.simulated or wiring_problem(neuron.tree)):
+        placement = wire(neuron.space)
+    return placement if placement and placement.switches else None
+
+
+def simulated_cable(run: Run) -> IdealChip:
+    return cable_behind(run) or IdealChip(run.experiment, BackendChoice())
+
+
+def template(name: str) -> Template:
+    return Template((files("dendrotune.files") / f"{name}.txt").read_text(encoding="utf-8"))
+
+
+def chip_helpers() -> str:
+    return template("script_bss2_helpers").template
+
+
+def cell_source() -> str:
+    """Without its docstring."""
+    return source_of("dendrotune.backends.pynn.child.cell").partition("\n\n")[2]
 
 
 def _codes(space: ParameterSpace, settings: Ints) -> str:
@@ -59,10 +77,10 @@ def _codes(space: ParameterSpace, settings: Ints) -> str:
     modes = space.by_kind([each.mode for each in space.parameters])
     values = {f"{name}_dacs": x for name, x in space.by_kind(settings.tolist()).items()}
     values |= {f"{kind.name}_modes": modes[kind.name] for kind in space.automatic}
-    return "\n".join(f"{name.upper()} = {x}" for name, x in _literals(values).items())
+    return "\n".join(f"{name.upper()} = {x}" for name, x in literals(values).items())
 
 
-def _chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
+def chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
     neuron, protocol = run.experiment.neuron, run.experiment.protocol
     circuits = placement.configuration(neuron.space, settings.tolist())
     names = sorted({name for circuit in circuits for name in circuit})
@@ -81,31 +99,30 @@ def _chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, ob
     }
 
 
-def _neuron_values(run: Run, settings: Ints) -> dict[str, object]:
-    own = cable_behind(run)
-    cable = own or IdealChip(run.experiment, BackendChoice())
-    site = run.experiment.neuron.input_site
+def neuron_values(run: Run, settings: Ints) -> dict[str, object]:
+    cable, site = simulated_cable(run), run.experiment.neuron.input_site
     gain, readout = gains(cable, settings)[site, site], cable.gain[:, site] / cable.gain[site, site]
     numbers = cable_values(cable, settings) | {"readout": readout.tolist(), "current": gain}
-    rounded = {key: _rounded(values) for key, values in numbers.items()}
-    return rounded | {"conductances_of": cable.info.label}
+    return {key: rounded(values) for key, values in numbers.items()} | {
+        "conductances_of": cable.info.label
+    }
 
 
-def _rounded(value: float | list[float]) -> object:
-    return list(map(_rounded, value)) if isinstance(value, list) else float(f"{value:.6g}")
+def rounded(value: float | list[float]) -> object:
+    return list(map(rounded, value)) if isinstance(value, list) else float(f"{value:.6g}")
 
 
-def _literals(values: Mapping[str, object]) -> dict[str, str]:
+def literals(values: Mapping[str, object]) -> dict[str, str]:
     """Everything enters as a literal, so that no text of the user's can become code."""
     return {key: _literal(value, indent=len(key) + 3) for key, value in values.items()}
 
 
 def _literal(value: object, indent: int) -> str:
     if isinstance(value, dict):
-        lines = (f"    {key!r}: {_literal(x, len(key) + 8)},\n" for key, x in value.items())
-        return "{\n" + "".join(lines) + "}"
+        lines = (f"{key!r}: {_literal(x, len(repr(key)) + 2)},\n" for key, x in value.items())
+        return "{\n" + textwrap.indent("".join(lines), "    ") + "}"
     if isinstance(value, list):
-        return pprint.pformat(value, width=110 - indent, compact=True).replace(
+        return pprint.pformat(value, width=106 - indent, compact=True).replace(
             "\n", "\n" + " " * indent
         )
     return repr(value)

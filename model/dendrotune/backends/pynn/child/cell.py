@@ -49,7 +49,13 @@ def morphology(parents: list[int]) -> Any:
     return NeuroMLMorphology(Morphology(segments=segments))
 
 
-def build_neuron(
+def build_neuron(sim: Any, parents: list[int], *values: Any) -> Any:
+    """`add_neuron` in a new simulation."""
+    sim.setup(timestep=LONGEST_STEP, min_delay=DELAY)
+    return add_neuron(sim, parents, *values)
+
+
+def add_neuron(
     sim: Any,
     parents: list[int],
     leak: list[float],
@@ -58,7 +64,6 @@ def build_neuron(
     capacitance: float | list[float] = 1.0,
 ) -> Any:
     """A population of one cell at rest at 0. Compartment i is "ci", and its synapse "syni"."""
-    sim.setup(timestep=LONGEST_STEP, min_delay=DELAY)
     sim.simulator.h.secondorder = 2  # Crank-Nicolson, for the fast modes of strong couplings
     places, parts = sim.morphology, {}
     for i in range(len(leak)):
@@ -118,9 +123,13 @@ def midstep(sim: Any, neuron: Any, site: int) -> float:
 def add_input(sim: Any, neuron: Any, site: int, current: float, spike_times: list[float]) -> Any:
     """Each spike arrives after DELAY, as a current in nA that then decays."""
     source = sim.Population(1, sim.SpikeSourceArray(spike_times=spike_times))
-    static = sim.StaticSynapse(weight=current * midstep(sim, neuron, site), delay=DELAY)
+    return project(sim, source, neuron, f"syn{site}", current * midstep(sim, neuron, site))
+
+
+def project(sim: Any, source: Any, neuron: Any, receptor: str, weight: float) -> Any:
+    static = sim.StaticSynapse(weight=weight, delay=DELAY)
     connector = sim.AllToAllConnector(location_selector="all")
-    return sim.Projection(source, neuron, connector, static, receptor_type=f"syn{site}")
+    return sim.Projection(source, neuron, connector, static, receptor_type=receptor)
 
 
 def voltages(neuron: Any) -> list[Any]:
