@@ -89,18 +89,18 @@ def test_a_users_projection_gives_the_tuned_epsp(rig, wired, neurons, api):
     source = pynn.Population(neurons.SOURCES, pynn.cells.SpikeSourceArray(spike_times=[0.3]))
     tuned = neurons.add(pynn)
     assert [(each.number, each.verdict) for each in tuned] == [(0, "match"), (3, "match")]
-    own, name = pynn.Population(512 - 24, pynn.cells.HXNeuron()), "compartment_2"
+    own, name = pynn.Population(512 - 24, pynn.cells.HXNeuron()), "compartment_1"
     assert not {*own.numbers} & {x for i in FIRST_CIRCUITS for x in wired[i].placement.circuits}
     for neuron in tuned:
         synapse = pynn.standardmodels.synapses.StaticSynapse(weight=neuron.weights[name])
         pynn.Projection(source, neuron.compartments[name], pynn.AllToAllConnector(), synapse)
     for neuron in tuned:
-        target = neuron.compartments["compartment_1"]
+        target = neuron.compartments[name]
         target.record(["v"])
         pynn.run(0.5)
         (signal,) = target.get_data(clear=True).segments[-1].irregularlysampledsignals
         height = signal.magnitude.max() - signal.magnitude[6000:8000].mean()
-        assert height == pytest.approx(true_peaks(wired[neuron.number])[1, 2], abs=3)
+        assert height == pytest.approx(true_peaks(wired[neuron.number])[1, 1], abs=3)
         target.record(None)
         pynn.reset()
     with pytest.raises(RuntimeError, match="before any other neurons"):
