@@ -15,7 +15,6 @@ from dendrotune.observe.trial_noise import JITTER, SLOW_SD, SLOW_TAU_US, WHITE_S
 
 _OWN_SD = 0.5
 """In its own steps. Assumed."""
-_PHASES = 4
 _SLOPE_BEYOND = 0.3
 """Outside of its reliable range, it flattens."""
 
@@ -29,8 +28,7 @@ class VirtualHost(Host):
     def _sweeps(self, number: int, request: Request) -> cadc.Sweeps:
         chip, spikes = self.copies[number], request.spikes
         assert isinstance(chip, VirtualChip) and chip.placement
-        phases = np.arange(spikes)[:, None] % _PHASES / _PHASES
-        times = (np.arange(cadc.SAMPLES) + phases) * cadc.SAMPLE_US - cadc.BASELINE_US
+        times = np.arange(cadc.SAMPLES) * cadc.SAMPLE_US - cadc.spike_times(spikes)[:, None]
         mismatch = Mismatch(chip.choice.chip)
         epsps = chip.sampled(request, np.maximum(times - mismatch.cadc_lag, 0).ravel())[0]
         epsps = epsps.reshape(*epsps.shape[:2], *times.shape)

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 from dendrotune.chip import cadc
 from dendrotune.chip.placement import Placement
-from dendrotune.chip.schedule import LEAD_IN_US, Run, read_together, runs
+from dendrotune.chip.schedule import Run, read_together, runs
 
 SETTLING_SECONDS = 0.1
 _RUN_SECONDS, _SECONDS_PER_US = 0.19, 1e-5
 """The paper's 1.55 s are the settling and five runs of 10 ms. How a run divides is assumed."""
 _CONVERTING_SECONDS_PER_US = 7e-5
 """Since June 2026, PyNN converts samples one by one. Timed without a chip."""
-CADC_RUN_SECONDS = _RUN_SECONDS + _SECONDS_PER_US * (LEAD_IN_US + cadc.SAMPLES * cadc.SAMPLE_US)
+CADC_RUN_SECONDS = _RUN_SECONDS + _SECONDS_PER_US * cadc.RUN_US
 
 
 @lru_cache(maxsize=64)

@@ -88,20 +88,18 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def planned_hardware_runs(self) -> int:
-        if not isinstance(spread := self.backend, Spread):
-            return super().planned_hardware_runs
-        alone, request = self._target_repeats + self._looks[0], self._usual_request
-        together, _ = spread.expected(request, self.experiment.search.generations + 1)
-        return together + alone * spread.chip.copies[0].hardware_runs(request)
+        return self._in_parallel[0] if self._in_parallel else super().planned_hardware_runs
 
     @property
     def seconds(self) -> float:
-        if not isinstance(spread := self.backend, Spread):
-            return super().seconds
-        first = spread.chip.copies[0]
-        _, together = spread.expected(self._usual_request, self.experiment.search.generations + 1)
-        alone = (self._target_repeats + self._looks[0]) * first.seconds(len(self.inputs))
-        return alone + together * (not first.vectorised)
+        return self._in_parallel[1] if self._in_parallel else super().seconds
+
+    @property
+    def _in_parallel(self) -> tuple[int, float] | None:
+        if not isinstance(self.backend, Spread):
+            return None
+        steps, alone = self.experiment.search.generations + 1, self._target_repeats + self._looks[0]
+        return self.backend.expected(self._usual_request, steps, alone)
 
     @property
     def planned(self) -> int:
@@ -176,13 +174,15 @@ class SearchJob(JournalledJob[Run]):
         strategy.recall(memory, backend.bins * (TRACE in backend.features))
 
     def _survey(self, spread: Spread, kept: KeptModel) -> Iterator[str]:
-        before, (surveyor, work) = spread.chip.hardware_runs, spread.survey(kept)
-        for _ in work:
-            self.meter.hardware_runs += spread.chip.hardware_runs - before
-            before = spread.chip.hardware_runs
-            yield "Surveying"
-            self.control.checkpoint()
-        found = self._keeper.add(kept, surveyor.lessons, self._name, surveyor.faults)
+        before, lessons, faults = spread.chip.hardware_runs, list[Lesson](), dict[int, str]()
+        for surveyor, steps, copies in spread.surveys(kept):
+            for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
+                self.meter.hardware_runs += spread.chip.hardware_runs - before
+                before = spread.chip.hardware_runs
+                yield "Surveying"
+                self.control.checkpoint()
+            lessons, faults = lessons + surveyor.lessons, faults | surveyor.faults
+        found = self._keeper.add(kept, lessons, self._name, faults)
         self.kept = found.at(self.state.started, spread.info.calibration)
         spread.set_modes(self.experiment.neuron.modes)
 

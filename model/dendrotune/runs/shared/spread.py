@@ -22,7 +22,7 @@ from dendrotune.runs.shared.seat import Seat
 from dendrotune.runs.shared.survey import Surveyor
 from dendrotune.search.model_units import curves_of, nearest_codes
 
-SURVEY_STEPS = 8
+_STEPS, _STEPS_OF_THE_FIRST = 8, 16
 _CADC_SPIKES = 6
 
 
@@ -66,18 +66,18 @@ class Spread(Seat):
         self.rows_at_once, self._experiment = len(free), experiment
         self._places: list[_Place] = []
 
-    def survey(self, kept: KeptModel) -> tuple[Surveyor, Iterator[None]]:
-        """Of the circuits that the model does not know."""
-        surveyor = Surveyor(self.chip, self._experiment, self._experiment.inputs)
+    def surveys(self, kept: KeptModel) -> Iterator[tuple[Surveyor, int, list[int]]]:
+        """With their steps and neurons, for the circuits that the model does not know.
+
+        The errors of the other circuits average out, but not those of the first. So these get
+        more measurements, with every input.
+        """
         unknown = [n for n in range(len(self.chip.copies)) if not self._knows(kept, n)]
-
-        def work() -> Iterator[None]:
-            if unknown:
-                # The errors of the other circuits average out, but not those of the first.
-                yield from surveyor.measure(SURVEY_STEPS, unknown, finely=0)
-                yield from surveyor.learn(kept, unknown)
-
-        return surveyor, work()
+        if len(unknown) > (0 in unknown):
+            yield Surveyor(self.chip, self._experiment, self._experiment.inputs), _STEPS, unknown
+        if 0 in unknown:
+            every = tuple(range(self.neuron.compartments))
+            yield Surveyor(self.chip, self._experiment, every), _STEPS_OF_THE_FIRST, [0]
 
     def take(self, kept: KeptModel) -> None:
         """Once the modes are chosen."""
@@ -91,8 +91,12 @@ class Spread(Seat):
         if not self._places or self._places[0].number:
             raise BackendError("the survey found the neuron's own circuits faulty; run it again")
 
-    def expected(self, request: Request, generations: int) -> tuple[int, float]:
-        return self.chip.expected(request, SURVEY_STEPS + generations)
+    def expected(self, request: Request, generations: int, alone: int) -> tuple[int, float]:
+        """The hardware runs and seconds, with so many measurements of the first neuron `alone`."""
+        first, alone = self.chip.copies[0], alone + _STEPS_OF_THE_FIRST
+        count, seconds = self.chip.expected(request, _STEPS + generations)
+        seconds = seconds * (not first.vectorised) + alone * first.seconds(len(request.inputs))
+        return count + alone * first.hardware_runs(request), seconds
 
     def coarseness(self, request: Request) -> Coarseness:
         return Coarseness()

@@ -53,8 +53,7 @@ class Surveyor:
         self.sound: list[int] = []
         self.failures, self.reason = 0, ""
 
-    def measure(self, steps: int, copies: list[int], finely: int | None = None) -> Iterator[None]:
-        """The copy `finely` is always read with the fast ADC."""
+    def measure(self, steps: int, copies: list[int]) -> Iterator[None]:
         seed, spikes = self._experiment.search.seed or 0, self._experiment.protocol.spikes
         plans = {n: self._plan(np.random.default_rng([seed, n]), steps) for n in copies}
         for step in range(steps):
@@ -71,11 +70,7 @@ class Surveyor:
                     self._unbiased,
                     features=backend.features,
                 )
-            coarse = {n: x for n, x in requests.items() if n != finely or not step}
-            answers = self._chip.observe(coarse) if coarse else {}
-            if fine := {n: x for n, x in requests.items() if n not in coarse}:
-                answers |= self._chip.read(fine)
-            for n, found in answers.items():
+            for n, found in self._chip.observe(requests).items():
                 self._keep(n, requests[n], found)
             yield
 
