@@ -1,11 +1,25 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.forking import ForkServer
+from tests.startup import sitecustomize
+
+ROOT = Path(__file__).parent.parent
+STARTUP = Path(sitecustomize.__file__).parent
+
+
+def search_path(*folders):
+    """A PYTHONPATH under which drawn seeds are repeatable."""
+    return os.pathsep.join(map(str, filter(None, [STARTUP, *folders])))
+
+
+os.environ["PYTHONPATH"] = search_path(os.environ.get("PYTHONPATH"))
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 settings.register_profile(
     "quick",
@@ -17,8 +31,6 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-ROOT = Path(__file__).parent.parent
-
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
@@ -26,6 +38,12 @@ def own_folders(tmp_path, monkeypatch):
     for kind in ("DATA", "CONFIG", "STATE", "CACHE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / f".{kind.lower()}"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def own_seeds(tmp_path, monkeypatch):
+    """Each test draws the same seeds, whichever tests ran before it."""
+    monkeypatch.setenv(sitecustomize.TALLY_VARIABLE, f"{tmp_path}.draws")
 
 
 @pytest.fixture(scope="session")
@@ -37,13 +55,32 @@ def reference_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def python():
+    """Runs Python in a process of its own: forked, unless an option of `subprocess.run` is given.
+
+    A fork has the program imported already, so a test of imports passes `env=os.environ`.
+    """
+    with closing(ForkServer()) as server:
+        path_of_server = os.environ["PYTHONPATH"]
+
+        def run(*arguments, **options):
+            command = [sys.executable, *map(str, arguments)]
+            if options or sys.platform != "linux" or os.environ.get("PYTHONPATH") != path_of_server:
+                return subprocess.run(
+                    command, capture_output=True, text=True, timeout=120, **options
+                )
+            return server.run(command, timeout=120)
+
+        yield run
+
+
 @pytest.fixture
-def cli():
-    """Runs the real program, and checks its exit status and that it printed no traceback."""
+def cli(python):
+    """Runs the program, and checks its exit status and that it printed no traceback."""
 
     def run(*arguments, status=0, **options):
-        command = [sys.executable, "-m", "dendrotune_desktop", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+        done = python("-m", "dendrotune_desktop", *arguments, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
         return done

@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -23,12 +21,12 @@ def is_runnable(page):
 
 
 @pytest.mark.parametrize("page", list(filter(is_runnable, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, cli):
+def test_the_examples_run(page, cli, python):
     for kind, name, text in blocks(page):
         if name:
             Path(name).write_text(text, encoding="utf-8")
         elif kind == "python":
-            done = subprocess.run([sys.executable, "-c", text], capture_output=True, text=True)
+            done = python("-c", text)
             assert done.returncode == 0, done.stderr
         elif kind == "sh":
             for line in text.replace("\\\n", " ").splitlines():

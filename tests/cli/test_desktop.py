@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PySide6.QtGui import QImage
 
-from tests.conftest import ROOT
+from tests.conftest import ROOT, search_path
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="displays and menus of Linux")
 
@@ -92,7 +92,7 @@ def curve_pixels(environment):
 
 def test_the_installed_program_draws_a_run_on_a_real_display_and_exits_cleanly(display, installed):
     Path("model.py").write_text("raise SystemExit('the user’s own model.py was imported')")
-    environment = without_display(DISPLAY=display, PYTHONPATH=str(installed))
+    environment = without_display(DISPLAY=display, PYTHONPATH=search_path(installed))
 
     def xdotool(*arguments):
         subprocess.run(["xdotool", *arguments], env=environment, check=True, timeout=60)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import random
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -157,5 +158,5 @@ print(sorted({"cma", "scipy"} & set(sys.modules)))
 
 
 def test_cma_es_prints_no_warning(cli):
-    done = cli("run", "length", "--strategy", "cma-es", "--budget", 40)
+    done = cli("run", "length", "--strategy", "cma-es", "--budget", 40, env=os.environ)
     assert "Warning" not in done.stdout + done.stderr
