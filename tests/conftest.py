@@ -1,3 +1,5 @@
+import compileall
+import gc
 import os
 import subprocess
 import sys
@@ -21,6 +23,11 @@ def search_path(*folders):
 
 os.environ["PYTHONPATH"] = search_path(os.environ.get("PYTHONPATH"))
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+# The tests fill the cores already, and idle BLAS threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Without these, glibc hands each large array back to the kernel and faults the next one in.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -30,6 +37,17 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def pytest_configure():
+    """Under PYTHONDONTWRITEBYTECODE, each new process would compile the program again."""
+    for folder in ("model", "desktop"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector all that has been imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

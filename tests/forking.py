@@ -17,6 +17,7 @@ import types
 from pathlib import Path
 
 PACKAGES = ("dendrotune", "dendrotune_desktop")
+LIBRARIES = ("cma", "scipy.linalg", "scipy.optimize")
 NOT_PRELOADED = ("dendrotune.backends.pynn.child", "dendrotune_desktop.__main__")
 
 
@@ -59,6 +60,8 @@ class ForkServer:
 
 
 def _preload():
+    for library in LIBRARIES:
+        importlib.import_module(library)
     for package in map(importlib.import_module, PACKAGES):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.startswith(NOT_PRELOADED):

@@ -111,7 +111,9 @@ def test_the_installed_program_draws_a_run_on_a_real_display_and_exits_cleanly(d
         deadline = time.monotonic() + 60
         while not finished() and time.monotonic() < deadline:
             time.sleep(0.1)
-        assert curve_pixels(environment) > 100
+        while (drawn := curve_pixels(environment)) <= 100 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert drawn > 100
         xdotool("key", "ctrl+q")
         assert program.wait(30) == 0
     finally:

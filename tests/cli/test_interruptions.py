@@ -21,7 +21,7 @@ resource = pytest.importorskip("resource")
 
 RIG = """
 import pathlib, time
-import dendrotune
+from dendrotune import epsp_peaks
 
 def measure(settings, inputs, n_spikes):
     with open("calls.txt", "a") as calls:
@@ -33,8 +33,9 @@ def measure(settings, inputs, n_spikes):
             pathlib.Path("waiting").touch()
             time.sleep(0.01)
     g = 0.01 + settings / 5000
-    return 45 * dendrotune.epsp_peaks([0, 1], g[:, :3], g[:, 3:], 10)[:, :, inputs]
+    return 45 * epsp_peaks([0, 1], g[:, :3], g[:, 3:], 10)[:, :, inputs]
 """
+LONG = small(generations=600)
 ON_RIG = ("run", "small.toml", "--backend", "held_rig:measure", "--journal", "my run.jsonl")
 
 
@@ -67,10 +68,15 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+@pytest.fixture(scope="module")
+def uninterrupted():
+    return outcome(dendrotune.run(LONG, journal=False))
+
+
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
-def test_a_killed_run_resumes_to_the_uninterrupted_result(start, name):
-    experiment, journal = small(generations=600), Path("run.jsonl")
-    dendrotune.write_experiment(experiment, Path("long.toml"))
+def test_a_killed_run_resumes_to_the_uninterrupted_result(start, uninterrupted, name):
+    journal = Path("run.jsonl")
+    dendrotune.write_experiment(LONG, Path("long.toml"))
     process = start("run", "long.toml", "--journal", "run.jsonl", "--out", "out.json")
     wait_until(lambda: journal.exists() and journal.stat().st_size > 20_000)
     process.send_signal(getattr(signal, name))
@@ -81,11 +87,11 @@ def test_a_killed_run_resumes_to_the_uninterrupted_result(start, name):
         assert (process.returncode, load_result(journal).status) == (1, "stopped")
         assert error.splitlines()[-1] == "To go on: dendrotune resume run.jsonl --out out.json"
     assert not Path("out.json").exists()
-    assert outcome(dendrotune.resume(journal)) == outcome(dendrotune.run(experiment))
+    assert outcome(dendrotune.resume(journal)) == uninterrupted
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
-def test_at_most_the_batch_in_flight_is_measured_again(start, cli, name):
+def test_at_most_the_batch_in_flight_is_measured_again(start, name):
     Path("hold").touch()
     process = start(*ON_RIG)
     wait_until(Path("waiting").exists)
@@ -93,8 +99,6 @@ def test_at_most_the_batch_in_flight_is_measured_again(start, cli, name):
         len(Path("calls.txt").read_text()),
         len(list(Journal(Path(ON_RIG[-1])).measurements())),
     )
-    second = cli("resume", ON_RIG[-1], "--backend", "held_rig:measure", status=2)
-    assert "another run is writing" in second.stderr
     process.send_signal(getattr(signal, name))
     if name == "SIGKILL":
         process.wait()
@@ -103,6 +107,18 @@ def test_at_most_the_batch_in_flight_is_measured_again(start, cli, name):
     assert dendrotune.resume(ON_RIG[-1], "held_rig:measure").status == "finished"
     in_flight = asked - kept if name == "SIGKILL" else 0
     assert len(Path("calls.txt").read_text()) == 37 + in_flight <= 37 + 6
+
+
+def test_a_journal_in_use_is_refused_and_left_whole(start, cli):
+    Path("hold").touch()
+    process = start(*ON_RIG)
+    wait_until(Path("waiting").exists)
+    second = cli("resume", ON_RIG[-1], "--backend", "held_rig:measure", status=2)
+    assert "another run is writing" in second.stderr
+    Path("hold").unlink()
+    assert process.wait() == 0
+    assert load_result(ON_RIG[-1]).status == "finished"
+    assert len(Path("calls.txt").read_text()) == 37
 
 
 def test_a_second_ctrl_c_does_not_wait_for_a_hung_back_end(start):
@@ -163,7 +179,7 @@ def test_a_read_only_folder_is_refused_before_anything_is_measured(cli):
 
 @pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
 @pytest.mark.parametrize("command", ["measure", "variation", "validate"])
-def test_repeats_survive_any_kill(start, cli, name, command):
+def test_repeats_survive_any_kill(start, name, command):
     dendrotune.save(dendrotune.run(small()), "s.json")
     Path("hold").touch()
     process = start(command, "s.json", "--backend", "held_rig:measure", "--repeats", "3000")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import dendrotune
 from dendrotune import BackendChoice, StudyJob
@@ -33,6 +34,13 @@ def results(finished):
 
 def stamps(folder):
     return {path: path.stat().st_mtime_ns for path in Path(folder).glob("runs/*.json")}
+
+
+@pytest.fixture(scope="module")
+def longer_results(tmp_path_factory):
+    """From this process, with more BLAS threads than a worker has."""
+    with threadpool_limits(2):
+        return results(study(tmp_path_factory.mktemp("here"), LONGER, seeds=6).result())
 
 
 def test_a_study_is_the_single_runs_of_its_strategies_chips_and_seeds():
@@ -69,14 +77,14 @@ def test_runs_of_another_experiment_are_not_reused():
     assert results(first) != results(second)
 
 
-def test_processes_give_the_same_results_also_after_one_is_killed(capfd):
+def test_processes_give_the_same_results_also_after_one_is_killed(longer_results, capfd):
     others = set(multiprocessing.active_children())
     with pytest.raises(BackendError, match="Start the same study again"):
-        for state in study("apart", LONGER, seeds=5, processes=2).snapshots():
+        for state in study("apart", LONGER, seeds=6, processes=2).snapshots():
             if state.status == "running" and len(state.runs) == 1:
                 (set(multiprocessing.active_children()) - others).pop().kill()
-    finished = study("apart", LONGER, seeds=5, processes=2).result()
-    assert results(finished) == results(study("here", LONGER, seeds=5).result())
+    finished = study("apart", LONGER, seeds=6, processes=2).result()
+    assert results(finished) == longer_results
     assert set(multiprocessing.active_children()) <= others
     assert "Traceback" not in capfd.readouterr().err
 
@@ -90,7 +98,7 @@ def test_stopping_ends_the_processes_quietly(capfd):
     assert "Traceback" not in capfd.readouterr().err
 
 
-def test_a_cluster_gives_the_same_results_though_a_worker_is_killed():
+def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(longer_results):
     distributed = pytest.importorskip("distributed")
     on_loopback = {"host": "127.0.0.1", "dashboard_address": None}
     on_loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
@@ -101,7 +109,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed():
             if len(state.runs) == 1:
                 os.kill(victim, signal.SIGKILL)
         before = stamps("cluster")
-    assert results(state) == results(study("here", LONGER, seeds=6).result())
+    assert results(state) == longer_results
     # With the cluster gone, only stored runs can answer.
     again = study("cluster", LONGER, seeds=6, scheduler=cluster.scheduler_address).result()
     assert results(again) == results(state) and stamps("cluster") == before

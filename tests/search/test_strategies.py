@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-import random
 import os
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor

@@ -150,7 +150,7 @@ def test_the_real_chips_table_is_reported_as_a_miss(user, reference_data):
 
 
 def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
-    rig["seconds"] = 0.05
+    rig["seconds"] = 0.2
     user.tool("Run")
     user.until(lambda: user.session.results.run)
     user.will_answer(QMessageBox.StandardButton.Cancel)
@@ -165,7 +165,7 @@ def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
 def test_fifty_cycles_of_start_stop_and_close_leave_no_thread(start):
     for cycle in range(50):
         user = start()
-        user.session.runner.pace_seconds = 5
+        user.session.runner.pace_seconds = 600
         user.tool("Run")
         user.qtbot.wait(cycle % 7 * 5)
         if cycle % 2:
@@ -190,7 +190,7 @@ def test_export_shows_the_step_that_it_writes_and_completes_a_dotted_name(user, 
 
 
 def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig):
-    rig["seconds"], rows = 0.02, user.window.experiment.backend
+    rig["seconds"], rows = 0.2, user.window.experiment.backend
     user.tool("Run")
     user.until(lambda: user.session.results.run)
     assert not rows.names.isEnabled()
