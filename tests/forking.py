@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import types
+import warnings
 from pathlib import Path
 
 PACKAGES = ("dendrotune", "dendrotune_desktop")
@@ -60,8 +61,9 @@ class ForkServer:
 
 
 def _preload():
-    for library in LIBRARIES:
-        importlib.import_module(library)
+    with warnings.catch_warnings(action="ignore"):
+        for library in LIBRARIES:
+            importlib.import_module(library)
     for package in map(importlib.import_module, PACKAGES):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.startswith(NOT_PRELOADED):

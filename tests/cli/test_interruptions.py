@@ -92,6 +92,7 @@ def test_a_killed_run_resumes_to_the_uninterrupted_result(start, uninterrupted, 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
 def test_at_most_the_batch_in_flight_is_measured_again(start, name):
+    """A stop waits only briefly for a held batch, so nothing slow may happen while it is held."""
     Path("hold").touch()
     process = start(*ON_RIG)
     wait_until(Path("waiting").exists)

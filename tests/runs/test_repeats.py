@@ -59,7 +59,7 @@ def test_winners_are_validated_beside_the_reference_on_their_own_chip():
 
 
 def test_a_recording_holds_traces_and_can_become_the_target():
-    recording = RecordJob(Experiment(), VIRTUAL, MIDDLE).result()
+    recording = RecordJob(Experiment().edited({"search.seed": 0}), VIRTUAL, MIDDLE).result()
     assert recording.traces.trials.shape == (5, 10, 300 * 29)
     assert recording.amplitudes[0] == pytest.approx(147, abs=4)
     run = dendrotune.run(with_recording_as_target(Experiment(), recording), seed=0)

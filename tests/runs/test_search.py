@@ -39,7 +39,8 @@ def test_two_runs_at_once_are_those_of_their_seeds(strategy):
 
 
 def test_a_drawn_seed_is_recorded_and_repeats_the_run():
-    run = dendrotune.run(small(seed=None))
+    run, other = (dendrotune.run(small(seed=None)) for _ in range(2))
+    assert run.experiment.search.seed != other.experiment.search.seed
     assert outcome(dendrotune.run(small(seed=run.experiment.search.seed))) == outcome(run)
 
 

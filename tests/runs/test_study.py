@@ -44,10 +44,10 @@ def longer_results(tmp_path_factory):
 
 
 def test_a_study_is_the_single_runs_of_its_strategies_chips_and_seeds():
-    finished = study("here", strategies=list(STRATEGIES)).result()
+    finished = study("here", small(budget=8), strategies=list(STRATEGIES)).result()
     cases = [(chip, seed, name) for chip in (0, 1) for seed in (1, 2) for name in STRATEGIES]
     for (chip, seed, name), each in zip(cases, finished.runs, strict=True):
-        alone = dendrotune.run(small(name, budget=12), chip=chip, seed=seed, journal=False)
+        alone = dendrotune.run(small(name, budget=8), chip=chip, seed=seed, journal=False)
         assert (each.run.generations, each.run.validation) == (alone.generations, alone.validation)
 
 

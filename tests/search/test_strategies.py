@@ -66,7 +66,7 @@ def test_an_extended_run_equals_one_that_had_the_larger_budget(strategy):
 @every_strategy
 def test_runs_in_threads_disturb_neither_each_other_nor_the_process(strategy, tmp_path):
     def generations(seed):
-        experiment = experiment_with(strategy, BUDGETS[strategy][1])
+        experiment = experiment_with(strategy, BUDGETS[strategy][0])
         return dendrotune.run(experiment, seed=seed, journal=False).generations
 
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002

@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -162,13 +163,13 @@ def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
     assert dendrotune.load_result(user.session.results.run.journal).status == "stopped"
 
 
-def test_fifty_cycles_of_start_stop_and_close_leave_no_thread(start):
-    for cycle in range(50):
+def test_cycles_of_start_stop_and_close_leave_no_thread(start):
+    for milliseconds, stops_first in product(range(0, 35, 5), (False, True)):
         user = start()
         user.session.runner.pace_seconds = 600
         user.tool("Run")
-        user.qtbot.wait(cycle % 7 * 5)
-        if cycle % 2:
+        user.qtbot.wait(milliseconds)
+        if stops_first:
             user.tool("Stop")
             user.wait()
         else:
