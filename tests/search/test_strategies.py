@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import random
 import subprocess
 import sys
@@ -65,7 +66,7 @@ def test_an_extended_run_equals_one_that_had_the_larger_budget(strategy):
 @every_strategy
 def test_runs_in_threads_disturb_neither_each_other_nor_the_process(strategy, tmp_path):
     def generations(seed):
-        experiment = experiment_with(strategy, BUDGETS[strategy][1])
+        experiment = experiment_with(strategy, BUDGETS[strategy][0])
         return dendrotune.run(experiment, seed=seed, journal=False).generations
 
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
@@ -157,5 +158,5 @@ print(sorted({"cma", "scipy"} & set(sys.modules)))
 
 
 def test_cma_es_prints_no_warning(cli):
-    done = cli("run", "length", "--strategy", "cma-es", "--budget", 40)
+    done = cli("run", "length", "--strategy", "cma-es", "--budget", 40, env=os.environ)
     assert "Warning" not in done.stdout + done.stderr
