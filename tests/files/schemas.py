@@ -3,8 +3,12 @@
 import json
 from importlib.resources import files
 
+import msgspec
+
 from dendrotune import Experiment
 from dendrotune.experiment import Target
+from dendrotune.files.chip_model import StoredModel
+from dendrotune.files.neurons import Summary
 from dendrotune.files.solution import Solution
 from dendrotune.registry import OBJECTIVES, STRATEGIES, VALUE_KINDS
 
@@ -32,7 +36,12 @@ def schemas():
             for tag, x in Target.added_tables().items()
         }
         schema["$defs"]["Search"]["properties"]["strategy"]["enum"] = list(STRATEGIES)
-    return {"experiment.json": DIALECT | experiment, "solution.json": DIALECT | solution}
+    found = {"experiment": experiment, "solution": solution}
+    found |= {
+        "chip-model": msgspec.json.schema(StoredModel),
+        "neurons": msgspec.json.schema(Summary),
+    }
+    return {f"{name}.json": DIALECT | schema for name, schema in found.items()}
 
 
 if __name__ == "__main__":

@@ -3,10 +3,13 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import pytest
 from jsonschema import Draft202012Validator
 
 import dendrotune
+from dendrotune import BackendChoice, Experiment
+from dendrotune.backends.virtual import VirtualChip
 from dendrotune.experiment import Target
 from dendrotune.registry import PRESETS, STRATEGIES
 from tests.files.schemas import FOLDER, READ_FROM_TOML_ONLY, schemas
@@ -19,7 +22,9 @@ def published(name):
     return Draft202012Validator(json.loads((FOLDER / name).read_text("utf-8")))
 
 
-@pytest.mark.parametrize("name", ["experiment.json", "solution.json"])
+@pytest.mark.parametrize(
+    "name", ["experiment.json", "solution.json", "chip-model.json", "neurons.json"]
+)
 def test_the_published_schemas_are_current(name):
     Draft202012Validator.check_schema(published(name).schema)
     assert published(name).schema == schemas()[name], "run: python -m tests.files.schemas"
@@ -59,3 +64,18 @@ def test_experiments_validate_as_people_write_them():
         validator.validate(tomllib.loads(text))
     for text in ("search.populaton = 5", "search.strategy = 'luck'", "target.amplitude = -1"):
         assert not validator.is_valid(tomllib.loads(text))
+
+
+def test_a_stored_chip_model_and_summary_fit_their_schemas_and_open():
+    for name, schema in (("chip-model-1", "chip-model"), ("neurons-1", "neurons")):
+        published(f"{schema}.json").validate(
+            json.loads((SAMPLES / f"{name}.json").read_text("utf-8"))
+        )
+    model = dendrotune.load_chip_model(SAMPLES / "chip-model-1.json")
+    chip = VirtualChip(Experiment.parse({"neuron": {"compartments": 2}}), BackendChoice(chip=4))
+    true = 1 / chip.conductances(np.array([300, 300, 300]))[1][0]
+    assert dendrotune.curve(model, 2, "coupling").time_constant(300).value == pytest.approx(
+        true, rel=0.05
+    )
+    neurons = dendrotune.load_neurons(SAMPLES / "neurons-1.json")
+    assert [each.circuits for each in neurons.placements] == [[0, 1, 2, 3], [4, 5, 6, 7]]

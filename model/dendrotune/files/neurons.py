@@ -14,7 +14,7 @@ from dendrotune.files import stored
 from dendrotune.files.disk import json_document, read_text, reading, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable, identify, refusal
 from dendrotune.files.solution import write_solution
-from dendrotune.observe.conversion import Channels, Conversion
+from dendrotune.observe.conversion import Conversion
 from dendrotune.results import Neurons
 
 SUMMARY, MODULE, JOURNALS = "summary.json", "neurons.py", "journals"
@@ -32,20 +32,6 @@ class Entry(msgspec.Struct):
     placement: stored.Placement | None
 
 
-class Cadc(msgspec.Struct):
-    """As measured against the fast ADC. A neuron without gains is read with that one."""
-
-    gain: float | None
-    gains: dict[int, tuple[Annotated[float, msgspec.Meta(gt=0)], ...]]
-    gain_sds: dict[int, float]
-    peak_terms: tuple[float, float, float] | None
-    lag_us: float
-
-    def live(self) -> Conversion:
-        own = {n: Channels(x, self.gain_sds.get(n, 0)) for n, x in self.gains.items()}
-        return Conversion(own if self.peak_terms else {}, self.peak_terms or (), self.lag_us)
-
-
 class Summary(msgspec.Struct):
     """How a folder's neurons came out, and all that its job needs to go on."""
 
@@ -60,7 +46,7 @@ class Summary(msgspec.Struct):
     started: datetime
     faults: dict[int, str]
     neurons: Annotated[list[Entry], msgspec.Meta(min_length=1, max_length=limits.COPIES)]
-    cadc: Cadc | None
+    cadc: stored.Cadc | None
     asked: dict[str, Any]
     experiment: dict[str, Any]
     """As asked, once its target has been measured and its modes chosen."""
@@ -106,13 +92,6 @@ def read_summary(path: Path) -> Summary:
 
 def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | None) -> None:
     assert neurons.folder is not None
-    cadc = conversion and Cadc(
-        neurons.cadc_gain,
-        {n: each.gains for n, each in conversion.channels.items()},
-        {n: each.gain_sd for n, each in conversion.channels.items()},
-        msgspec.convert(conversion.peak_terms or None, tuple[float, float, float] | None),
-        conversion.lag,
-    )
     summary = Summary(
         format="dendrotune-neurons",
         version=1,
@@ -125,7 +104,7 @@ def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | 
         started=neurons.started,
         faults=dict(neurons.faults),
         neurons=[_entry(neurons, copy) for copy in range(len(neurons.placements))],
-        cadc=cadc,
+        cadc=stored.Cadc.of(conversion) if conversion else None,
         asked=asked.model_dump(),
         experiment=neurons.experiment.model_dump(),
     )

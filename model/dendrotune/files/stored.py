@@ -5,7 +5,7 @@ A field here is a promise to users: add one only with a new version of the forma
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.neuron import Mode
 from dendrotune.notes import Note, OutOfReach, Remark
+from dendrotune.observe.conversion import Channels, Conversion
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import Validation as LiveValidation
 from dendrotune.sentences import sentence
@@ -155,6 +156,27 @@ class Validation:
         if not (has_bins and all(_fits(table, experiment) for table in tables)):
             raise InputError("the validation does not fit the experiment")
         return _as(LiveValidation, self)
+
+
+class Cadc(msgspec.Struct):
+    """As measured against the fast ADC. A neuron without gains is read with that one."""
+
+    gain: float | None
+    gains: dict[int, tuple[Annotated[float, msgspec.Meta(gt=0)], ...]]
+    gain_sds: dict[int, float]
+    peak_terms: tuple[float, float, float] | None
+    lag_us: float
+
+    @classmethod
+    def of(cls, live: Conversion) -> "Cadc":
+        gains = {n: each.gains for n, each in live.channels.items()}
+        sds = {n: each.gain_sd for n, each in live.channels.items()}
+        terms = msgspec.convert(live.peak_terms or None, tuple[float, float, float] | None)
+        return cls(live.gain, gains, sds, terms, live.lag)
+
+    def live(self) -> Conversion:
+        own = {n: Channels(x, self.gain_sds.get(n, 0)) for n, x in self.gains.items()}
+        return Conversion(own if self.peak_terms else {}, self.peak_terms or (), self.lag_us)
 
 
 def _as(kind: type[T], twin: object, **changes: object) -> T:

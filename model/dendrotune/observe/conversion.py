@@ -43,6 +43,11 @@ class Conversion(NamedTuple):
     lag: float = 0.0
     """By how many µs the CADC's times are late. They come from another clock."""
 
+    @property
+    def gain(self) -> float | None:
+        gains = [each.gains for each in self.channels.values()]
+        return round(float(np.median(gains)), 4) if gains else None
+
     def applied(self, copy: int, sweeps: Sweeps, rows: int) -> dict[str, Floats]:
         found = read_sweeps(sweeps, rows, self.lag)
         gains = np.array(self.channels[copy].gains)[:, None]
@@ -51,6 +56,23 @@ class Conversion(NamedTuple):
             PEAK: (peaks + _peak_basis(peaks) @ self.peak_terms).round(3),
             TRACE: (gains[..., None] * found[TRACE]).round(2),
         }
+
+    def extended(
+        self, circuits: Mapping[int, Sequence[int]], others: Mapping[int, Sequence[int]]
+    ) -> "Conversion":
+        """With the `others` too, at the gain of the neurons that share their quadrant."""
+        channels = dict(self.channels)
+        for copy, own in others.items():
+            quadrant = own[0] // CIRCUITS_PER_QUADRANT
+            near = [
+                x
+                for n, x in self.channels.items()
+                if circuits[n][0] // CIRCUITS_PER_QUADRANT == quadrant
+            ]
+            if near:
+                gain = float(np.median([each.gains for each in near]))
+                channels[copy] = near[0]._replace(gains=(gain,) * len(own))
+        return self._replace(channels=channels)
 
     @classmethod
     def measured(

@@ -84,6 +84,7 @@ class SearchJob(JournalledJob[Run]):
         if isinstance(self.backend, Spread):
             held.callback(self.backend.chip.close)
             self.backend.chip.open(self.control)
+            self.backend.chip.conversion = self.past.conversion if self.past else None
         return super()._open(held)
 
     @property
@@ -275,4 +276,6 @@ class SearchJob(JournalledJob[Run]):
             generations=(*self.state.generations[:index], generation),
             populations=(*self.state.populations[:index], population.astype(np.int16)),
         )
+        if not index and isinstance(self.backend, Spread) and self.backend.chip.conversion:
+            self._append(records.Gains(stored.Cadc.of(self.backend.chip.conversion)))
         self._append(records.Step(stored.Generation.of(generation, self.experiment)))

@@ -22,6 +22,7 @@ from dendrotune.files.disk import reading, replacing
 from dendrotune.files.journal import records
 from dendrotune.files.journal.records import DECODER, Header, Measurement, Phase, Record
 from dendrotune.files.kinds import Kind, identify, refusal
+from dendrotune.observe.conversion import Conversion
 from dendrotune.observe.observation import PEAK
 from dendrotune.observe.verdict import Validation
 from dendrotune.results import Generation, Status
@@ -52,6 +53,7 @@ class Journal:
         self.generations: list[Generation] = []
         self.validation: Validation | None = None
         self.chip_model: KeptModel | None = None
+        self.conversion: Conversion | None = None
         self.status: Status = "interrupted"
         self.failures = self.hardware_runs = 0
         self.damage = ""
@@ -151,6 +153,8 @@ class Journal:
                 self.experiment = self.experiment.with_modes(generation.estimate.modes)
         elif isinstance(record, records.Prior):
             self.chip_model = record.chip_model.live()
+        elif isinstance(record, records.Gains):
+            self.conversion = record.cadc.live()
         elif isinstance(record, records.Revision):
             self._revise(record.experiment)
         elif isinstance(record, records.End):

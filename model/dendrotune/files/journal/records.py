@@ -7,7 +7,7 @@ import msgspec
 
 from dendrotune import limits
 from dendrotune.files.chip_model import StoredModel
-from dendrotune.files.stored import Backend, Generation, Placement, Status, Validation
+from dendrotune.files.stored import Backend, Cadc, Generation, Placement, Status, Validation
 
 VERSION = 2
 SUFFIX = ".jsonl"
@@ -86,6 +86,12 @@ class Prior(_Record):
     chip_model: StoredModel
 
 
+class Gains(_Record):
+    """What the parallel GA has measured of the CADC."""
+
+    cadc: Cadc
+
+
 class End(_Record):
     """A resumed run goes on after this line."""
 
@@ -94,7 +100,7 @@ class End(_Record):
     hardware_runs: int | None = None
 
 
-Record = Header | Prior | Revision | Measurement | Step | End
+Record = Header | Prior | Gains | Revision | Measurement | Step | End
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 ENCODER = msgspec.json.Encoder()
 DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)

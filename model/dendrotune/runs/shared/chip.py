@@ -31,21 +31,25 @@ _CADC_RUNS, _FEWEST_SPIKES = 20, 4
 """Of one request."""
 _FEWEST_FOR_THE_CADC = 8
 """Fewer neurons would not measure its gain well enough."""
-_RUNS_FOR_THE_GAIN = 20
 
 
 class SharedChip:
     """The rows of one request are repeats of one setting, and all requests have as many."""
 
     def __init__(
-        self, first: Backend, placements: Sequence[Placement | None], cadc_runs: int = _CADC_RUNS
+        self,
+        first: Backend,
+        placements: Sequence[Placement | None],
+        cadc_runs: int = _CADC_RUNS,
+        samples_gains: bool = False,
     ) -> None:
+        """With `samples_gains`, a few neurons stand for all, which is no basis for a verdict."""
         self.copies = [copy(first) for _ in placements]
         for each, placement in zip(self.copies, placements, strict=True):
             if placement:
                 each.place(placement)
         self._host: Host = (pkgutil.resolve_name(first.host) if first.host else Host)(self.copies)
-        self._cadc_runs = cadc_runs
+        self._cadc_runs, self._samples_gains = cadc_runs, samples_gains
         self.conversion: Conversion | None = None
         """None until the CADC is first worth using."""
         self.hardware_runs, self.seconds = 0, 0.0
@@ -57,11 +61,6 @@ class SharedChip:
     def close(self) -> None:
         self._host.close()
 
-    @property
-    def cadc_gain(self) -> float | None:
-        channels = self.conversion.channels.values() if self.conversion else ()
-        return float(np.median([each.gains for each in channels])) if channels else None
-
     def expected(self, request: Request, steps: int, repeats: int = 0) -> tuple[int, float]:
         """The hardware runs and seconds of so many measurements, and validations, of each copy."""
         everyone = dict.fromkeys(range(len(self.copies)), request)
@@ -70,20 +69,23 @@ class SharedChip:
         spikes = self.cadc_spikes(request, 1)
         if steps and len(everyone) >= _FEWEST_FOR_THE_CADC and spikes * inputs < each:
             validating = 2 * repeats * self.cadc_spikes(request, LOOKS[0]) // LOOKS[0]
-            fast, slow = each, (steps * spikes + validating) * inputs
+            fast = each * _FEWEST_FOR_THE_CADC // len(everyone) if self._samples_gains else each
+            slow = (steps * spikes + validating) * inputs
         return fast + slow, fast * _fast_seconds(request) + slow * cost.CADC_RUN_SECONDS
 
     def observe(self, requests: Requests) -> Answers:
-        first = next(iter(requests.values()))
+        first, answers = next(iter(requests.values())), Answers()
         if self.conversion is None and self._is_cheaper(requests, _FEWEST_FOR_THE_CADC):
-            answers = self._measure_gains(_row(requests, 0))
-            if len(first.settings) == 1:
-                return answers
+            read = self._measure_gains(_row(requests, 0))
+            answers = read if len(first.settings) == 1 else {}
         known = self.conversion.channels if self.conversion else {}
-        able = {number: each for number, each in requests.items() if number in known}
+        able = {
+            number: each
+            for number, each in requests.items()
+            if number in known and number not in answers
+        }
         # A validation stays with one converter, since its repeats must be alike.
         is_validation = first.trial.stream == STREAMS["validation"]
-        answers = {}
         if self.conversion and able and (is_validation or self._is_cheaper(able)):
             for number, sweeps in self._sampled(able).items():
                 found = self.conversion.applied(number, sweeps, len(first.settings))
@@ -124,26 +126,25 @@ class SharedChip:
         return {number: each for number, each in sweeps.items() if is_reliable(each)}
 
     def _measure_gains(self, requests: Requests) -> Answers:
-        answers = self.read({n: replace(x, features=(PEAK, TRACE)) for n, x in requests.items()})
+        """Returns what the fast ADC has read."""
+        every = len(requests) // _FEWEST_FOR_THE_CADC if self._samples_gains else 1
+        checked = list(requests.items())[::every]
+        answers = self.read({n: replace(x, features=(PEAK, TRACE)) for n, x in checked})
         fast = {n: x.features for n, x in answers.items() if isinstance(x, Observation)}
-        first = next(iter(requests.values()))
-        each = self.cadc_spikes(first, 1) * len(first.inputs)
+        first = checked[0][1]
         passes = [
-            self._sampled(
-                {n: replace(x, rows=[_RUNS_FOR_THE_GAIN + i]) for n, x in requests.items()}
-            )
-            for i in range(math.ceil(_RUNS_FOR_THE_GAIN / each))
+            self._sampled({n: replace(x, rows=[_CADC_RUNS + i]) for n, x in checked})
+            for i in range(math.ceil(_CADC_RUNS / self.cadc_spikes(first, 1) / len(first.inputs)))
         ]
-        slow = {
-            n: [each[n] for each in passes]
-            for n in fast
-            if _is_whole(fast[n]) and all(n in x for x in passes)
-        }
+        both = [n for n in fast if _is_whole(fast[n]) and all(n in each for each in passes)]
         circuits = {n: x.placement.active for n, x in enumerate(self.copies) if x.placement}
-        is_enough = 2 * len(slow) >= _FEWEST_FOR_THE_CADC
-        self.conversion = (
-            Conversion.measured(fast, slow, circuits) if is_enough else Conversion({}, ())
-        )
+        self.conversion = Conversion({}, ())
+        if 2 * len(both) >= _FEWEST_FOR_THE_CADC:
+            sweeps = {n: [each[n] for each in passes] for n in both}
+            self.conversion = Conversion.measured(fast, sweeps, circuits)
+        if self._samples_gains:
+            others = {n: own for n, own in circuits.items() if n not in answers}
+            self.conversion = self.conversion.extended(circuits, others)
         return answers | {n: _as_asked(requests[n], found) for n, found in fast.items()}
 
     def _call(

@@ -96,4 +96,5 @@ class SharedJob(Job[T]):
     def _report(self, progress: Progress, **changes: Any) -> None:
         chip = self.chip
         spent = {"hardware_runs": chip.hardware_runs, "chip_seconds": round(chip.seconds, 1)}
-        self._update(progress=progress, cadc_gain=chip.cadc_gain, **spent, **changes)
+        gain = chip.conversion.gain if chip.conversion else None
+        self._update(progress=progress, cadc_gain=gain, **spent, **changes)

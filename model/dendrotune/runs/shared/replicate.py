@@ -6,8 +6,11 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from dendrotune import limits
 from dendrotune.arguments import checked
+from dendrotune.arrays import from_table
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.files import neurons as files
@@ -31,6 +34,7 @@ from dendrotune.search.threads import one_blas_thread
 
 _PRECISION = 0.6
 """Unless one is stated. Copies differ by more than that anyway, through their read-out."""
+_SILENT_SHARE, _PLAIN_STEPS = 0.1, 30.0
 _USUAL_STEPS, _USUAL_VALIDATIONS, _REFERENCE_REPEATS = 4, 12, 12
 
 
@@ -197,17 +201,11 @@ class ReplicateJob(SharedJob[Neurons]):
         return "Tuning the neurons" if searching else "Validating the neurons"
 
     def _teach(self, jobs: list[SearchJob]) -> None:
-        faults, problems = dict[int, str](), self.state.problems
-        for number, (seat, run) in enumerate(zip(self.seats, self.state.runs, strict=True)):
+        faults = dict[int, str]()
+        for seat, run in zip(self.seats, self.state.runs, strict=True):
             faults |= faults_in(run, circuits_of(seat))
-            is_silent = NO_EPSP in run.verdict or (number in problems and run.status == "failed")
-            # Where most neurons fail, their circuits are not to blame.
-            if (
-                is_silent
-                and 2 * self.state.matches >= len(jobs)
-                and "clipped" not in problems.get(number, "")
-            ):
-                faults[circuits_of(seat).active[0]] = "the neuron from here on shows no EPSP"
+        for number, site in silent_sites(self.state):
+            faults[circuits_of(self.seats[number]).active[site]] = "it shows no EPSP"
         lessons = [job.lesson for job in jobs if job.lesson]
         kept = self.keeper.add(self.kept, lessons, f"{self.state.started:%Y%m%d-%H%M%S-%f}", faults)
         self._update(faults=kept.faults)
@@ -236,3 +234,19 @@ def _guided(experiment: Experiment) -> Experiment:
             "search.earlier_miss": None,
         }
     )
+
+
+def silent_sites(done: Neurons) -> Iterator[tuple[int, int]]:
+    """The copy and compartment of each input that shows nothing, where most copies show an EPSP."""
+    inputs = done.experiment.inputs
+    own = np.full((len(done.runs), len(inputs)), np.nan)
+    for number, run in enumerate(done.runs):
+        if run.validation:
+            own[number] = from_table(run.validation.amplitudes)[inputs, range(len(inputs))]
+        elif NO_EPSP in done.problems.get(number, ""):
+            own[number] = 0
+    usual = np.median(np.nan_to_num(own), axis=0)
+    for number, column in np.argwhere(
+        (own < _SILENT_SHARE * usual) & (usual > _PLAIN_STEPS)
+    ).tolist():
+        yield number, inputs[column]

@@ -22,8 +22,8 @@ from dendrotune.runs.shared.seat import Seat
 from dendrotune.runs.shared.survey import Surveyor
 from dendrotune.search.model_units import curves_of, nearest_codes
 
-_STEPS, _STEPS_OF_THE_FIRST = 8, 16
-_CADC_SPIKES = 6
+_STEPS, _STEPS_OF_THE_FIRST = 7, 14
+_CADC_SPIKES, _FEWEST_CADC_RUNS = 6, 9
 
 
 class _Place:
@@ -61,7 +61,8 @@ class Spread(Seat):
                 f"the chip has room for only {len(free)} of these neurons, which is no population",
                 "search.parallel",
             )
-        self.chip = SharedChip(first, free, _CADC_SPIKES * len(experiment.inputs))
+        runs = max(_CADC_SPIKES * len(experiment.inputs), _FEWEST_CADC_RUNS)
+        self.chip = SharedChip(first, free, runs, samples_gains=True)
         super().__init__(self.chip, 0)
         self.rows_at_once, self._experiment = len(free), experiment
         self._places: list[_Place] = []

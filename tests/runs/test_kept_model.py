@@ -1,0 +1,194 @@
+"""Runs that start from a chip model and add to it, judged by the simulated chips' own truth."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dendrotune
+from dendrotune import BackendChoice, InputError, SearchJob, notes
+from dendrotune.files.chip_model import change_chip_model
+from dendrotune.files.journal.reader import Journal
+from dendrotune.runs.resume import resume_job
+from dendrotune.runs.shared.survey_job import SurveyJob
+from tests.benchmarks._chips import ForeignChip, random_target, virtual
+from tests.runs.rigs import outcome, stop_after
+
+
+def target(number, budget, **changes):
+    return random_target(number, budget=budget, changes={"neuron.compartments": 3} | changes)
+
+
+def error(chip, experiment, run):
+    settings = np.array([experiment.target.reference, run.estimate.settings])
+    return np.sqrt(np.mean(np.diff(chip.noise_free(settings, range(3)), axis=0) ** 2))
+
+
+def found(run, kind):
+    return [note for note in run.findings if isinstance(note, kind)]
+
+
+@pytest.fixture(scope="module")
+def surveyed(tmp_path_factory):
+    path = tmp_path_factory.mktemp("survey") / "chip.json"
+    return dendrotune.survey(target(1, None), chip=7, chip_model=path).chip_model
+
+
+@pytest.fixture
+def model(surveyed):
+    return Path(shutil.copy(surveyed, "chip.json"))
+
+
+def test_a_new_target_is_met_with_no_measurement_but_never_called_a_match(model):
+    before, experiment = model.read_bytes(), target(2, 0, **{"search.validations": None})
+    run = dendrotune.run(experiment, chip=7, chip_model=model, journal="a.jsonl")
+    assert error(virtual(experiment, 7), experiment, run) < 0.6
+    assert run.validation is None and run.verdict.startswith("Not validated: nothing")
+    assert {each.phase for each in Journal(run.journal).measurements()} == {"target"}
+    assert model.read_bytes() == before
+    dendrotune.save(run, "a.json")
+    for path in ("a.json", "a.jsonl"):
+        assert dendrotune.load_result(path).estimate == run.estimate
+    assert dendrotune.resume("a.jsonl", budget=2).measurements == 2
+
+
+def test_no_measurement_needs_a_model_of_those_very_dacs(model):
+    with pytest.raises(InputError, match="needs a chip model"):
+        dendrotune.run(target(2, 0), chip=7)
+    elsewhere = BackendChoice(name="virtual", chip=7, first_circuit=4)
+    with pytest.raises(InputError, match="has not measured the leak of circuit 6"):
+        dendrotune.run(target(2, 0), elsewhere, chip_model=model)
+    more = target(2, 0, **{"neuron.tune": ["leak", "coupling", "synapse"]})
+    with pytest.raises(InputError, match="has not measured the synapse of circuit 0"):
+        dendrotune.run(more, chip=7, chip_model=model)
+    with pytest.raises(InputError, match="at least 1"):
+        random_target(2, "ga", budget=0)
+
+
+def test_codes_and_time_constants_convert_both_ways(model):
+    kept, chip = dendrotune.load_chip_model(model), virtual(target(1, None), 7)
+    for code in (150, 500, 850):
+        leaks, couplings = chip.conductances(np.full(5, code))
+        for kind, true in (("leak", 1 / leaks[2]), ("coupling", 1 / couplings[1])):
+            curve = dendrotune.curve(kept, 4, kind)
+            value, low, high = curve.time_constant(code)
+            assert value == pytest.approx(true, rel=0.06) and low < value < high < 1.25 * low
+            assert curve.code(value).value == code and curve.code(value).low < code
+    with pytest.raises(InputError, match=r"reaches .* µs in the mode division, not 500"):
+        curve.code(500)
+    normal, division = (dendrotune.curve(kept, 4, "leak", x) for x in ("normal", "division"))
+    assert normal.values[500] == pytest.approx(division.values[500] / 8)
+
+
+def test_age_and_a_new_calibration_widen_the_model(model):
+    kept, now = dendrotune.load_chip_model(model), datetime.now(UTC)
+
+    def width(model):
+        _, low, high = dendrotune.curve(model, 2, "coupling").time_constant(500)
+        return high / low
+
+    month = replace(kept, fits=(replace(kept.fits[0], date=now - timedelta(30)),))
+    assert width(kept.at(now, None)) == width(kept) < width(month) < width(kept.at(now, "new"))
+    assert width(kept.at(now, "new").at(now, "new")) == width(kept.at(now, "new"))
+
+
+def test_a_drifted_solution_is_touched_up_in_three_measurements():
+    experiment = target(3, 3, **{"search.validations": 6})
+    chip = ForeignChip(experiment, 7, traces=True)
+    wanted = chip.noise_free(np.array([experiment.target.reference]), range(3))
+    dendrotune.survey(experiment, chip, chip_model="m.json")
+    earlier = dendrotune.run(experiment, chip, chip_model="m.json")
+    assert not found(earlier, notes.Widened)
+
+    chip.curves *= np.array([[1.06], [1.04], [1.05], [0.95], [1.06]])
+    run = dendrotune.touch_up(earlier, chip, budget=3, seed=1, chip_model="m.json")
+    settings = np.array([each.estimate.settings for each in (earlier, run)])
+    before, after = np.sqrt(((chip.noise_free(settings, range(3)) - wanted) ** 2).sum(axis=(1, 2)))
+    (drift,) = found(run, notes.Drift)
+    assert drift.now == pytest.approx(before, rel=0.2) and after / 3 < 0.6 < before / 9
+    assert found(run, notes.Widened) and (run.populations[0] == settings[0]).all()
+    unmeasured = earlier.experiment.edited({"search.budget": 0})
+    again = dendrotune.run(unmeasured, chip, chip_model="m.json")
+    assert np.abs(again.estimate.settings - settings[1]).max() < 12
+
+
+@pytest.mark.parametrize("traces", [True, False])
+def test_another_chip_of_the_same_name_is_learnt_anew(traces):
+    experiment = target(4, 12)
+    dendrotune.survey(experiment, ForeignChip(experiment, 7, traces=traces), chip_model="m.json")
+    chip = ForeignChip(experiment, 8, traces=traces)
+    chip.info = replace(chip.info, chip=7)
+    run = dendrotune.run(experiment, chip, chip_model="m.json")
+    assert error(chip, experiment, run) < 0.6 and found(run, notes.Widened)
+
+
+def test_another_chips_model_and_other_files_are_refused_and_left_alone(model):
+    before = model.read_bytes()
+    with pytest.raises(InputError, match=r"that of Virtual chip 7 .* this is Virtual chip 8"):
+        dendrotune.run(target(2, 3), chip=8, chip_model=model)
+    assert model.read_bytes() == before
+    stored = json.loads(before)
+    torn = stored | {"fits": [stored["fits"][0] | {"mean": [0.0]}]}
+    for text, cause in (
+        ("a,b\n1,2\n", "not a chip model"),
+        (before.decode()[:5000], "damaged"),
+        (json.dumps(torn), "do not agree"),
+        (json.dumps(stored | {"version": 2}), "newer Dendrotune"),
+    ):
+        model.write_text(text)
+        with pytest.raises(InputError, match=cause):
+            dendrotune.survey(target(2, 3), chip=7, chip_model=model)
+        assert model.read_text() == text
+
+
+def test_a_run_resumes_and_repeats_exactly_though_the_model_has_moved_on(model):
+    experiment = target(5, 4, **{"search.validations": 2, "target.repeats": 5})
+    choice = BackendChoice(chip=7)
+    whole = dendrotune.run(experiment, choice, chip_model=dendrotune.load_chip_model(model))
+    stopped = stop_after(SearchJob(experiment, choice, "a.jsonl", model), 7)
+    assert stopped.status == "stopped" and stopped.measurements == 2
+    assert dendrotune.load_chip_model(model).fits[0].measurements == 10
+    choice = BackendChoice(chip=7, chip_model=str(model))
+    assert outcome(resume_job(Journal(Path("a.jsonl")), choice).result()) == outcome(whole)
+    assert dendrotune.load_chip_model(model).fits[0].measurements == 12
+    assert outcome(dendrotune.run(experiment, chip=7, chip_model="a.jsonl")) == outcome(whole)
+
+
+def test_writers_that_overlap_lose_nothing(model):
+    def begun(first_circuit, seed):
+        choice = BackendChoice(name="virtual", chip=7, first_circuit=first_circuit)
+        snapshots = SurveyJob(target(seed, None), choice, 3, 1, model).snapshots()
+        next(snapshots)
+        return snapshots
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(list, [begun(0, 1), begun(0, 2), begun(20, 3), begun(40, 4)]))
+    kept = dendrotune.load_chip_model(model)
+    assert {min(x.circuits): x.measurements for x in kept.fits} == {0: 14, 20: 3, 40: 3}
+
+
+def test_a_dead_dac_is_remembered_avoided_and_cleared_by_a_survey():
+    experiment = target(6, 3)
+    broken = virtual(experiment, 7)
+    leak = broken.curves["leak"]
+    broken.curves["leak"] = replace(leak, floor=np.array([leak.floor[0], 1, leak.floor[2]]))
+    broken.place = lambda placement: None
+    survey = dendrotune.survey(experiment, broken, chip_model="auto")
+    assert survey.faults == {2: "its leak DAC is dead"}
+    assert dendrotune.run(experiment, chip=7, chip_model="auto").placement.circuits[0] >= 6
+    assert dendrotune.run(experiment, chip=8, chip_model="auto").placement.circuits[0] == 0
+    assert dendrotune.survey(experiment, chip=7).faults == {}
+
+
+def test_a_stopped_survey_keeps_what_it_has_measured():
+    job = SurveyJob(target(1, None), BackendChoice(), 8, 1, "m.json")
+    assert stop_after(job, 3).status == "stopped"
+    assert dendrotune.load_chip_model("m.json").fits[0].measurements == 3
+    change_chip_model(Path("m.json"), lambda kept: kept.with_faults(dict.fromkeys(range(512), "x")))
+    with pytest.raises(InputError, match=r"room for 0 .* would lie on bad circuits"):
+        dendrotune.run(target(1, 3), chip_model="m.json")
