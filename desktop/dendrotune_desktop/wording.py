@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.observe.objective import Objective
@@ -32,6 +33,14 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def model_label(model: KeptModel) -> str:
+    return f"Chip model of {model.chip} ({'simulated' if model.simulated else 'measured'})"
 
 
 def time_left(progress: Progress) -> str:

@@ -18,7 +18,7 @@ from dendrotune_desktop.widgets.controls import (
     column,
     commit_typing,
 )
-from dendrotune_desktop.wording import Cost
+from dendrotune_desktop.wording import Cost, capitalised
 
 
 class MeasuringPage(QWidget):
@@ -72,7 +72,7 @@ class MeasuringPage(QWidget):
             f"This is from before your last changes. Press {self.start_button.text()} to renew it."
         )
         self.outdated.tell(again if self.is_outdated() and not self.session.runner.busy else "")
-        self.cost.setText(problem[:1].upper() + problem[1:] or text)
+        self.cost.setText(capitalised(problem) or text)
         self.cost.setForegroundRole(BAD if self.session.readiness.obstacle else MUTED)
 
 

@@ -15,7 +15,9 @@ from dendrotune.registry import BACKENDS, Entry, backend_entry
 from dendrotune.runs.connection import Check
 from dendrotune.runs.scheduler import Scheduler
 from dendrotune.runs.specs import ConnectionSpec
+from dendrotune_desktop.panels.chip_model import ChipModelBox
 from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.services import Services
@@ -45,6 +47,7 @@ class BackendRows(QObject):
         self,
         parent: QObject,
         backend: ChosenBackend,
+        models: ChipModels,
         document: Document,
         runner: Runner,
         services: Services,
@@ -59,6 +62,7 @@ class BackendRows(QObject):
         self.function = LineEdit(str(self._services.preferences.value("function", "")))
         self.function.setPlaceholderText("module:function")
         self.settings = button("Settings and Connection Test…", self._open_dialog)
+        self.model = ChipModelBox(backend, models, services)
         self.message = Label(tone=BAD, wrap=True)
         self.names.activated.connect(self._choose)
         self.chip.valueChanged.connect(self._choose)
@@ -73,6 +77,8 @@ class BackendRows(QObject):
         form.add_row("Function", self.function, lambda _: entry().users_code)
         form.add_row("", self.message, lambda _: bool(self.message.text()))
         form.add_row("", self.settings, lambda _: bool(entry().settings) or entry().users_code)
+        form.add_row("Chip model", self.model)
+        form.add_row("", self.model.note, lambda _: bool(self._backend.choice.chip_model))
         self._backend.changed.connect(self._refresh)
         self._backend.changed.connect(form.refresh)
         self._runner.state_changed.connect(self._hold_while_measuring)
@@ -80,7 +86,7 @@ class BackendRows(QObject):
 
     def _hold_while_measuring(self) -> None:
         """The window must name the back end that is at work."""
-        for widget in (self.names, self.chip, self.function, self.settings):
+        for widget in (self.names, self.chip, self.function, self.settings, self.model):
             widget.setEnabled(not self._runner.busy)
 
     def _refresh(self) -> None:
@@ -177,7 +183,7 @@ class BackendDialog(QDialog):
             for key, reason in self._refused.items():
                 raise InputError(reason, key)
             return BackendChoice.parse(
-                {key: self._values[key] for key in ("name", "chip", *self.editors)}
+                {key: self._values[key] for key in ("name", "chip", "chip_model", *self.editors)}
             )
         except InputError as error:
             self.outcome.tell(str(error), BAD)

@@ -1,12 +1,14 @@
 """The experiment's forms: presets, target, search and chip."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from dendrotune.chip.cost import chip_seconds
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search, Target
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.reshape import plausible_model
@@ -25,9 +27,11 @@ from dendrotune.registry import PRESETS, STRATEGIES
 from dendrotune.search.base import planned_measurements, reference_repeats
 from dendrotune_desktop.panels.backend import BackendRows
 from dendrotune_desktop.panels.target_editors import FeaturesEditor, ModelEditor, TunedKinds
+from dendrotune_desktop.state.costs import ChipCost, Costs
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.navigation import Navigation
+from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.widgets.controls import (
     MUTED,
     ComboBox,
@@ -42,6 +46,7 @@ from dendrotune_desktop.widgets.form import Form
 from dendrotune_desktop.wording import duration, target_text
 
 _RECOMMENDED = "guided"
+_NOT_ENTERED = ("strategy", "start", "earlier_miss")
 
 
 def _is(*sources: type[Source]) -> Callable[[Experiment], bool]:
@@ -55,13 +60,15 @@ class ExperimentPanel(QWidget):
         self,
         document: Document,
         backend: BackendRows,
+        readiness: Readiness,
+        costs: Costs,
         navigation: Navigation,
         messages: Messages,
         may_discard: Callable[[], bool],
     ) -> None:
         super().__init__()
         self._document, self._navigation, self._messages = document, navigation, messages
-        self._may_discard = may_discard
+        self._costs, self._may_discard = costs, may_discard
         self.presets = ComboBox("Preset", {label: name for name, label in PRESETS.items()})
         self.presets.setPlaceholderText("Your own experiment")
         self.presets.setMinimumContentsLength(10)
@@ -84,7 +91,7 @@ class ExperimentPanel(QWidget):
         top.setStretch(1, 1)
         top.setContentsMargins(8, 6, 8, 0)
         column(top, self.tabs, parent=self)
-        self._document.changed.connect(self._refresh)
+        readiness.changed.connect(self._refresh)
         self._refresh()
 
     def _target_form(self) -> Form:
@@ -124,7 +131,7 @@ class ExperimentPanel(QWidget):
         self.advice = Label(tone=MUTED, wrap=True)
         form.add_row("", self.advice)
         general = {"seed": "random", "budget": "automatic", "validations": "as needed"}
-        own = [name for name in Search.model_fields if name not in ("strategy", "start", *general)]
+        own = [name for name in Search.model_fields if name not in (*_NOT_ENTERED, *general)]
         for name in (*general, *own):
             shown = partial(lambda name, e: e.search.reads(name), name)
             form.add_field(f"search.{name}", shown, empty=general.get(name, ""))
@@ -163,17 +170,39 @@ class ExperimentPanel(QWidget):
         assert isinstance(strategies, ComboBox)
         size = (experiment.neuron.compartments, len(experiment.inputs), experiment.protocol.spikes)
         each, planned = chip_seconds(*size, spacious=experiment.target.basis.from_outside), {}
+        parallel = self._parallel_cost(experiment)
         for index, (name, entry) in enumerate(STRATEGIES.items()):
-            planned[name] = planned_measurements(search.model_copy(update={"strategy": name}))
+            budget = search.budget if entry.answers_from_a_model else search.budget or None
+            own = search.model_copy(update={"strategy": name, "budget": budget})
+            planned[name] = planned_measurements(own)
+            seconds = parallel.seconds if parallel and own.is_parallel else planned[name] * each
             star = " ★" if name == _RECOMMENDED else ""
-            strategies.setItemText(index, f"{entry.label}{star}, {duration(planned[name] * each)}")
+            time = f", {duration(seconds)}" if seconds else ""
+            strategies.setItemText(index, f"{entry.label}{star}{time}")
         count = planned[search.strategy]
         advice = f"About {count:,} measurements: {duration(count * each)} of chip time"
-        if experiment.target.needs_measuring:
+        if not count:
+            advice = "No measurements: the answer comes from the chip model alone"
+        if search.is_parallel:
+            advice = "Many individuals share each hardware run"
+            advice += f". With survey and validation, up to {parallel}" * bool(parallel)
+        elif experiment.target.needs_measuring:
             advice += f", and {duration(reference_repeats(experiment) * each)} for the reference"
         if search.strategy != _RECOMMENDED:
             advice += f". Recommended: Guided, with {planned[_RECOMMENDED]:,}"
+            advice += " measurements" * search.is_parallel
         self.advice.setText(f"{advice}.")
+
+    def _parallel_cost(self, experiment: Experiment) -> ChipCost | None:
+        """Where it cannot run, the status bar says why."""
+        if experiment.search.parallel:
+            with suppress(InputError):
+                changes = {
+                    "search.strategy": "ga",
+                    "search.budget": experiment.search.budget or None,
+                }
+                return self._costs.search_on_chip(experiment.edited(changes))
+        return None
 
     def _load_preset(self) -> None:
         chosen = self._presets[self.presets.currentData()]

@@ -16,6 +16,7 @@ from dendrotune.runs.connection import Check
 from dendrotune.runs.specs import CrossCheckSpec
 from dendrotune.runs.warm_start import starting_from
 from dendrotune.units import CELL_UNITS, Units
+from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.jobs import Jobs
 from dendrotune_desktop.state.notice import Notice
@@ -53,14 +54,16 @@ class SolutionPanel(QWidget):
     def __init__(
         self,
         results: ShownResults,
+        chip: ShownChip,
         document: Document,
         jobs: Jobs,
         readiness: Readiness,
         services: Services,
     ) -> None:
         super().__init__()
-        self._results, self._document = results, document
+        self._results, self._chip, self._document = results, chip, document
         self._jobs, self._messages, self._appearance = jobs, services.messages, services.appearance
+        self.copy = Label(tone=MUTED)
         self.verdict = Label(wrap=True).bold()
         self.facts, self.origin = Label(wrap=True), Label(tone=MUTED, wrap=True)
         for label in (self.verdict, self.facts, self.origin):
@@ -88,6 +91,7 @@ class SolutionPanel(QWidget):
         buttons.setSpacing(4)
         content = QWidget()
         parts = (
+            self.copy,
             self.verdict,
             self.facts,
             self.origin,
@@ -100,9 +104,15 @@ class SolutionPanel(QWidget):
         column(*parts, parent=content, margin=8)
         column(scrolling(content), buttons, parent=self)
         self._results.run_changed.connect(self._refresh)
+        chip.changed.connect(self._name_copy)
         self._appearance.changed.connect(self._refresh)
         readiness.changed.connect(self._enable)
+        self._name_copy()
         self._refresh()
+
+    def _name_copy(self) -> None:
+        chip = self._chip
+        self.copy.tell(f"Neuron {chip.selected} on the chip's map" if chip.selected_copy else "")
 
     def _refresh(self) -> None:
         run, step = self._results.run, self._results.step
@@ -186,7 +196,9 @@ class SolutionPanel(QWidget):
             and run.backend.simulated
             and not backend_entry(run.backend.name).users_code
         )
-        self.go_on.setEnabled(idle and run is not None and run.journal is not None)
+        # A copy goes on only with the others, or its folder would no longer describe it.
+        is_own = run is not None and run is not self._chip.selected_copy
+        self.go_on.setEnabled(idle and is_own and run is not None and run.journal is not None)
         self.go_on.setText("Extend by" if extends else "Resume")
         self.more.setEnabled(self.go_on.isEnabled() and extends)
         self.more.setSuffix(" gen." if run is None or step_name(run) == "Generation" else " meas.")

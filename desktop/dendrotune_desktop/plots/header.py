@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 
 from dendrotune_desktop.theme import Theme
 
-Mark = Literal["line", "dash", "dots", "block", "o", "x", "+", "d"]
+Mark = Literal["line", "dash", "dots", "block", "o", "x", "+", "d", "t"]
 _MARK_WIDTH, _GAP = 17, 9
 _NOTE_FLAGS = int(Qt.AlignmentFlag.AlignRight) | int(Qt.TextFlag.TextWordWrap)
 LINE_STYLES = {"dash": Qt.PenStyle.DashLine, "dots": Qt.PenStyle.DotLine}
@@ -109,6 +109,9 @@ def _paint_mark(painter: QPainter, key: Key, centre: QPointF) -> None:
     elif key.mark == "d":
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.drawPolygon([centre + QPointF(*p) for p in ((-4, 0), (0, 5), (4, 0), (0, -5))])
+    elif key.mark == "t":
+        painter.setBrush(colour)
+        painter.drawPolygon([centre + QPointF(*p) for p in ((-3, -3), (3, -3), (0, 3))])
     else:
         arms = {"x": ((3, 3), (3, -3)), "+": ((4, 0), (0, 4))}.get(key.mark, ((7, 0),))
         for arm in arms:

@@ -1,11 +1,17 @@
 """The back end on which the next job measures."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.base import BackendChoice
-from dendrotune.files.workstation import backend_choice
+from dendrotune.errors import InputError
+from dendrotune.files.chip_model import remembered_path
+from dendrotune.files.workstation import backend_choice, remember
 from dendrotune.registry import Entry, backend_entry
 from dendrotune.results import BackendInfo
+from dendrotune.runs.keeper import AUTO
 
 
 class ChosenBackend(QObject):
@@ -16,12 +22,37 @@ class ChosenBackend(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.choice = BackendChoice()
+        # Damaged settings are reported once the user chooses a back end.
+        with suppress(InputError):
+            self.choice = backend_choice(None)
         self.reached: BackendInfo | None = None
         """What it turned out to be, once a job has connected."""
 
     @property
     def entry(self) -> Entry:
         return backend_entry(self.choice.name)
+
+    @property
+    def identity(self) -> str | None:
+        """As a chip model names the chip. A real one, or a rig, has to say that itself."""
+        if self.entry.real_chip or self.entry.users_code:
+            return self.reached.identity if self.reached else None
+        chip = self.choice.chip if self.entry.numbered_chips else None
+        return BackendInfo(self.choice.name, simulated=True, chip=chip).identity
+
+    @property
+    def model_path(self) -> Path | None:
+        source = self.choice.chip_model
+        if source.strip().lower() == AUTO:
+            return remembered_path(self.identity) if self.identity else None
+        return Path(source).expanduser() if source else None
+
+    def choose_model(self, source: str) -> None:
+        """Only this is remembered: the other settings may be those of a past run."""
+        self.choice = self.choice.model_copy(update={"chip_model": source})
+        self.chosen.emit()
+        self.changed.emit()
+        remember(backend_choice(self.choice.name, chip_model=source))
 
     def choose(self, choice: BackendChoice) -> None:
         self.choice, self.reached = choice, None

@@ -106,6 +106,9 @@ class Document(QObject):
         self._settle()
 
     def replace(self, experiment: Experiment, path: Path | None) -> None:
+        # It belongs to one touch-up, and would refuse every edit that drops the start settings.
+        if experiment.search.earlier_miss is not None:
+            experiment = experiment.edited({"search.earlier_miss": None})
         if (experiment, path) != (self.experiment, self.path):
             self.history.push(_Edit(self, _Version(experiment, _File(path)), "Open", merges=False))
         self.history.setClean()

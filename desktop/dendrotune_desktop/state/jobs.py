@@ -20,6 +20,8 @@ from dendrotune_desktop.state.services import Services
 
 class Jobs(QObject):
     journal_changed = Signal(object)
+    succeeded = Signal(object)
+    """The last snapshot of a job that has finished or was stopped, with no error."""
 
     def __init__(
         self,
@@ -104,7 +106,9 @@ class Jobs(QObject):
             kept = "What was measured is kept, and can be exported." if journal else ""
             retry = partial(self.resume, journal) if journal else self._again
             self._messages.show(failure(error, kept, {"Retry": retry}))
-        elif isinstance(last, Run):
+        elif last:
+            self.succeeded.emit(last)
+        if isinstance(last, Run) and not error:
             log.info(
                 "Seed %s on %s. %s", last.experiment.search.seed, last.backend.label, last.verdict
             )

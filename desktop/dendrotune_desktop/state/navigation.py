@@ -1,15 +1,19 @@
 """Turns the whole window to another experiment, a stored result or a page."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.select import backend_class
+from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
-from dendrotune.results import Run, Samples, Sweep
+from dendrotune.results import BackendInfo, Neurons, Run, Samples, Sweep
 from dendrotune.runs.origin import choice_for
 from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.chip import ShownChip
+from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.notice import Notice
@@ -27,11 +31,14 @@ class Navigation(QObject):
         backend: ChosenBackend,
         readiness: Readiness,
         results: ShownResults,
+        chip: ShownChip,
+        models: ChipModels,
         messages: Messages,
     ) -> None:
         super().__init__(parent)
         self._document, self._backend, self._readiness = document, backend, readiness
         self._results, self._messages = results, messages
+        self._chip, self._models = chip, models
 
     def show_page(self, name: str) -> None:
         self.page_wanted.emit(name)
@@ -40,21 +47,45 @@ class Navigation(QObject):
         self._document.replace(experiment, path)
         if not self._readiness.busy:
             self._results.forget_repeated()
+            self._chip.show(None)
             self._results.show_run(None)
             self._messages.show(None)
 
     def restore(self, result: Run | Sweep | Samples, others: Sequence[Run] = ()) -> None:
-        """Every panel as it was. A file never moves the window to or from real hardware."""
-        self._document.replace(result.experiment, None)
-        if self._readiness.instant and backend_class(result.backend.name).instant:
-            self._backend.choose(choice_for(result.backend))
-        self._results.forget_repeated()
+        """Every panel as it was."""
+        self._turn_to(result.experiment, result.backend)
         if isinstance(result, Run):
             self._results.show_run(result, others)
         else:
             self._results.show(result)
         self.show_page(_page_of(result))
         self._messages.show(Notice(result.damage) if result.damage else None)
+
+    def restore_neurons(self, neurons: Neurons, asked: Experiment) -> None:
+        self._turn_to(asked, neurons.backend)
+        self._chip.show(None)
+        self._chip.show(neurons)
+        self.show_page("Chip")
+        self._messages.show(None)
+
+    def show_model(self, model: KeptModel, path: Path) -> None:
+        """Looking at a chip model does not yet make jobs use it."""
+        if (shown := self._chip.together) and shown.backend.identity != model.chip:
+            self._chip.show(None)
+        self._models.show_opened(model)
+        self.show_page("Chip")
+        use = partial(self._messages.attempt, partial(self._backend.choose_model, str(path)))
+        text = f"This shows {path.name}, a model of {model.chip}. Runs do not use it."
+        fits = self._backend.identity in (None, model.chip)
+        is_chosen = path == self._backend.model_path
+        self._messages.show(None if is_chosen else Notice(text, {"Use It": use} if fits else {}))
+
+    def _turn_to(self, experiment: Experiment, backend: BackendInfo) -> None:
+        """A file never moves the window to or from real hardware."""
+        self._document.replace(experiment, None)
+        if self._readiness.instant and backend_class(backend.name).instant:
+            self._backend.choose(choice_for(backend))
+        self._results.forget_repeated()
 
 
 def _page_of(result: Run | Sweep | Samples) -> str:

@@ -5,29 +5,45 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
-from dendrotune.observe.goal import check_length_is_defined
-from dendrotune.search.base import strategy_class
 from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.chip_model import ChipModels
+from dendrotune_desktop.state.costs import Costs
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner
+from dendrotune_desktop.wording import Cost
+
+_NAMED_FIELDS = ("budget", "parallel")
+"""Their reasons are no sentences by themselves."""
 
 
 class Readiness(QObject):
     changed = Signal()
-    """The experiment, the back end or the runner's state is new."""
+    """The experiment, the back end, its chip model or the runner's state is new."""
 
     def __init__(
-        self, parent: QObject, document: Document, backend: ChosenBackend, runner: Runner
+        self,
+        parent: QObject,
+        document: Document,
+        backend: ChosenBackend,
+        models: ChipModels,
+        costs: Costs,
+        runner: Runner,
     ) -> None:
         super().__init__(parent)
         self._document, self._backend, self._runner = document, backend, runner
+        self._costs = costs
         self.instant = True
         """Whether the window may measure without being asked."""
         self.obstacle = ""
         """Why nothing can be measured now, if that is so."""
+        self.search_obstacle = ""
+        """Why a search cannot start, though the neuron may be measured."""
+        self.search_cost: Cost | None = None
         document.changed.connect(self._check)
+        models.changed.connect(self._check)
         backend.chosen.connect(self._check)
         runner.state_changed.connect(self.changed)
+        self._check()
 
     @property
     def busy(self) -> bool:
@@ -36,17 +52,6 @@ class Readiness(QObject):
     @property
     def can_start(self) -> bool:
         return not (self.busy or self.obstacle)
-
-    @property
-    def search_obstacle(self) -> str:
-        """Why a search cannot start, though the neuron may be measured."""
-        experiment = self._document.experiment
-        try:
-            strategy_class(experiment.search.strategy).check(experiment)
-            check_length_is_defined(experiment)
-        except InputError as error:
-            return self.obstacle or error.reason
-        return self.obstacle
 
     def _check(self) -> None:
         self.obstacle = ""
@@ -59,4 +64,14 @@ class Readiness(QObject):
             self.obstacle = str(error)
         for key, reason in self._document.problems.items():
             self.obstacle = f"{key.rpartition('.')[2].replace('_', ' ').capitalize()}: {reason}"
+        self._check_search()
         self.changed.emit()
+
+    def _check_search(self) -> None:
+        self.search_obstacle, self.search_cost = self.obstacle, None
+        try:
+            if not self.obstacle:
+                self.search_cost = self._costs.search(self._document.experiment)
+        except InputError as error:
+            field = error.field.removeprefix("search.")
+            self.search_obstacle = f"{field} " * (field in _NAMED_FIELDS) + error.reason

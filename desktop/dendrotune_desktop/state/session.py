@@ -6,6 +6,10 @@ from dendrotune.files.experiment import preset
 from dendrotune.runs.scheduler import Scheduler
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.chip import ShownChip
+from dendrotune_desktop.state.chip_jobs import ChipJobs
+from dendrotune_desktop.state.chip_model import ChipModels
+from dendrotune_desktop.state.costs import Costs
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.drawn import DrawnSettings
 from dendrotune_desktop.state.jobs import Jobs
@@ -36,7 +40,22 @@ class Session:
         # Slots run in the order of their connection, so these are up to date before any widget.
         self.drawn = DrawnSettings(parent, self.document, self.results)
         self.jobs = Jobs(parent, self.runner, self.backend, self.results, self.services)
-        self.readiness = Readiness(parent, self.document, self.backend, self.runner)
+        self.models = ChipModels(parent, self.backend, self.runner, self.tasks)
+        self.chip = ShownChip(parent, self.results, self.models)
+        self.chip_jobs = ChipJobs(
+            parent, self.jobs, self.document, self.backend, self.results, self.chip, self.services
+        )
+        self.costs = Costs(self.backend, self.models)
+        self.readiness = Readiness(
+            parent, self.document, self.backend, self.models, self.costs, self.runner
+        )
         self.navigation = Navigation(
-            parent, self.document, self.backend, self.readiness, self.results, self.messages
+            parent,
+            self.document,
+            self.backend,
+            self.readiness,
+            self.results,
+            self.chip,
+            self.models,
+            self.messages,
         )

@@ -38,9 +38,32 @@ def ask_to_save(
     return ask_to_save(parent, preferences, title, path.stem, kinds) if path.exists() else path
 
 
-def _chosen(dialog: QFileDialog, preferences: QSettings) -> Path | None:
+def ask_for_any_file(
+    parent: QWidget, preferences: QSettings, title: str, kind: str, suffix: str
+) -> Path | None:
+    """One that is added to, so it may exist or not."""
+    dialog = QFileDialog(parent, title, str(preferences.value("folder", "")), f"{kind} (*{suffix})")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
+    dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Choose")
+    dialog.setDefaultSuffix(suffix)
+    return _chosen(dialog, preferences)
+
+
+def ask_for_folder(parent: QWidget, title: str, start: Path) -> Path | None:
+    dialog = QFileDialog(parent, title, str(start if start.is_dir() else Path.home()))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+    return _answer(dialog)
+
+
+def _answer(dialog: QFileDialog) -> Path | None:
     path = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
     dialog.deleteLater()
-    if path:
+    return path
+
+
+def _chosen(dialog: QFileDialog, preferences: QSettings) -> Path | None:
+    if path := _answer(dialog):
         preferences.setValue("folder", str(path.parent))
     return path

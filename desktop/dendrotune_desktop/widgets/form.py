@@ -14,6 +14,7 @@ from dendrotune.experiment.fields import Section
 from dendrotune.files.tables import parse_number
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.widgets.controls import BAD, MUTED, CheckBox, ComboBox, Label, LineEdit, row
+from dendrotune_desktop.wording import capitalised
 
 _BOUNDS = {"ge": "from", "gt": "above", "le": "up to"}
 
@@ -166,7 +167,7 @@ class Form(QWidget):
                 widget.setVisible(shown(document.experiment) or key in document.problems)
         for key, editor in self.editors.items():
             problem = document.problems.get(key, "")
-            self.problems[key].tell(problem[:1].upper() + problem[1:])
+            self.problems[key].tell(capitalised(problem))
             if isinstance(editor, ComboBox):
                 editor.select(document.value(key))
             elif isinstance(editor, CheckBox):

@@ -6,6 +6,7 @@ from typing import Any
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QTabWidget, QWidget
 
+from dendrotune_desktop.pages.chip.page import ChipPage
 from dendrotune_desktop.pages.landscape import LandscapePage
 from dendrotune_desktop.pages.repeats import ValidationPage, VariationPage
 from dendrotune_desktop.pages.search import SearchPage
@@ -24,6 +25,7 @@ PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Landscape": LandscapePage,
     "Repeated runs": StudyPage,
     "Validation": ValidationPage,
+    "Chip": ChipPage,
 }
 WITH_STEPS = ("Search", "Landscape")
 

@@ -12,6 +12,7 @@ from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Scaling
 from dendrotune_desktop import theme
+from dendrotune_desktop.pages.chip.page import ChipPage
 from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.state.runner import State
 from dendrotune_desktop.state.session import Session
@@ -82,6 +83,7 @@ class Commands(QObject):
         self._add(menu, "&New", files.new, _Key.New)
         self._add(menu, "&Open…", files.ask_and_open, _Key.Open)
         self._recent = menu.addMenu("Open &Recent")
+        self._add(menu, "Open &Folder of Neurons…", files.ask_for_neurons)
         self._add(menu, "Open &Target Table…", files.ask_for_table, "Ctrl+T")
         menu.addSeparator()
         self._add(menu, "&Save", files.save, _Key.Save)
@@ -215,7 +217,7 @@ class Commands(QObject):
 
     def _measure(self) -> None:
         page = self._centre.tabs.currentWidget()
-        if isinstance(page, MeasuringPage):
+        if isinstance(page, MeasuringPage | ChipPage):
             page.start_button.click()
         else:
             self._search()

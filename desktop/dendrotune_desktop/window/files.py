@@ -9,15 +9,22 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QMessageBox, QWidget
 
 from dendrotune.api import load
+from dendrotune.chip_model import KeptModel
 from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
+from dendrotune.files.chip_model import load_chip_model
 from dendrotune.files.experiment import write_experiment
 from dendrotune.files.export import output_kinds, save, save_each
 from dendrotune.files.kinds import TABLE_SUFFIXES, Kind, identify
-from dendrotune.results import Run, Samples, Sweep
+from dendrotune.files.neurons import SUMMARY
+from dendrotune.registry import PRESETS
+from dendrotune.results import Neurons, Run, Samples, Sweep
+from dendrotune.runs.loading import load_neurons
+from dendrotune.runs.specs import ReplicateSpec
 from dendrotune_desktop.panels.table_dialog import TableDialog
+from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.file_dialogs import ask_to_open, ask_to_save
+from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
 
 _OURS = [".toml", ".json", ".jsonl"]
 _EXPORTS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
@@ -38,7 +45,7 @@ class Files(QObject):
 
     def ask_and_open(self) -> None:
         tables = list(TABLE_SUFFIXES)
-        kinds = {"Experiments, runs and tables": _OURS + tables, "Tables": tables}
+        kinds = {"Experiments, runs, chip models and tables": _OURS + tables, "Tables": tables}
         if path := ask_to_open(self._window, self._session.preferences, "Open", kinds):
             self.open(path)
 
@@ -47,14 +54,32 @@ class Files(QObject):
         if path := ask_to_open(self._window, self._session.preferences, "Target Table", kinds):
             self._open_table(path)
 
+    def ask_for_neurons(self) -> None:
+        start = self._session.chip_jobs.destination
+        if folder := ask_for_folder(self._window, "Open a Folder of Neurons", start):
+            self.open(folder)
+
+    def offer_unfinished_neurons(self) -> None:
+        jobs = self._session.chip_jobs
+        if folder := jobs.unfinished:
+            text = f"The neurons in {folder} were not finished."
+            resume = partial(self._open_neurons, folder, resume=True)
+            notice = Notice(text, {"Resume": resume}, dismissed=jobs.forget_unfinished)
+            self._session.messages.show(notice)
+
     def open(self, source: Path | str) -> None:
-        """A file, or a preset's name."""
+        """A file, a folder of neurons, or a preset's name."""
         path, kind = Path(source), None
         # Whatever keeps it from being read is reported by `load`.
         with suppress(OSError):
-            kind = identify(path)
+            is_folder = path.is_dir() and source not in PRESETS
+            kind = Kind.SUMMARY if is_folder else identify(path)
         if kind and kind.is_table:
             self._open_table(path)
+        elif kind is Kind.SUMMARY:
+            self._open_neurons(path if is_folder else path.parent)
+        elif kind is Kind.CHIP_MODEL:
+            self._session.tasks.run(partial(load_chip_model, path), partial(self._show_model, path))
         elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():
             self._session.tasks.run(
                 partial(load, source), partial(self._show, path if kind else None)
@@ -125,17 +150,43 @@ class Files(QObject):
     def _open_table(self, source: Path | str) -> None:
         TableDialog(self._document, self._session.services, self._window, source).open()
 
+    def _open_neurons(self, folder: Path, resume: bool = False) -> None:
+        def read() -> tuple[Neurons, Experiment]:
+            if not (folder / SUMMARY).exists():
+                raise InputError(f"{folder} is no folder of neurons: it has no {SUMMARY}")
+            return load_neurons(folder), ReplicateSpec.going_on(folder)[0].experiment
+
+        def show(found: tuple[Neurons, Experiment]) -> None:
+            if self._is_idle():
+                self._session.navigation.restore_neurons(*found)
+                self._remember(folder)
+                if resume:
+                    self._session.chip_jobs.resume(folder)
+
+        if self._is_idle() and self.may_discard():
+            self._session.tasks.run(read, show)
+
+    def _show_model(self, path: Path, model: KeptModel) -> None:
+        if self._is_idle():
+            self._session.navigation.show_model(model, path.resolve())
+            self._remember(path)
+
+    def _is_idle(self) -> bool:
+        """Says so if it is not."""
+        if busy := self._session.runner.busy:
+            self._session.messages.report(
+                InputError("A stored run can be opened once this job has ended")
+            )
+        return not busy
+
     def _show(self, path: Path | None, loaded: Experiment | Run | Sweep | Samples) -> None:
         session = self._session
         if isinstance(loaded, Experiment):
             session.navigation.begin(loaded, path)
-        elif session.runner.busy:
-            session.messages.report(
-                InputError("A stored run can be opened once this job has ended")
-            )
-            return
-        else:
+        elif self._is_idle():
             session.navigation.restore(loaded)
+        else:
+            return
         if path:
             self._remember(path)
 

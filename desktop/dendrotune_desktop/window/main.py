@@ -36,22 +36,33 @@ class MainWindow(QMainWindow):
         self.files = Files(session, self)
         document, services, may_discard = session.document, session.services, self.files.may_discard
         self.neuron = NeuronPanel(document, session.drawn, session.backend, services)
-        backend = BackendRows(self, session.backend, document, session.runner, services)
+        backend = BackendRows(
+            self, session.backend, session.models, document, session.runner, services
+        )
         self.experiment = ExperimentPanel(
-            document, backend, session.navigation, session.messages, may_discard
+            document,
+            backend,
+            session.readiness,
+            session.costs,
+            session.navigation,
+            session.messages,
+            may_discard,
         )
         self.centre = Centre(session)
         self.solution = SolutionPanel(
-            session.results, document, session.jobs, session.readiness, session.services
+            session.results,
+            session.chip,
+            document,
+            session.jobs,
+            session.readiness,
+            session.services,
         )
         self.runs = RunsPanel(
             session.jobs, session.results, session.navigation, services, may_discard
         )
         self.log = LogPanel()
         self.setCentralWidget(self.centre)
-        self.status = StatusBar(
-            document, session.backend, session.runner, session.readiness, session.messages
-        )
+        self.status = StatusBar(document, session.runner, session.readiness, session.messages)
         self.setStatusBar(self.status)
         self.docks = {
             title: self._dock(title, panel)
@@ -82,6 +93,7 @@ class MainWindow(QMainWindow):
         session.tasks.idle.connect(self._close_when_idle)
         self._show_title()
         self._restore_layout()
+        self.files.offer_unfinished_neurons()
 
     def reset_layout(self) -> None:
         docks = self.docks

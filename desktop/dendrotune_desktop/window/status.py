@@ -4,27 +4,24 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
 
 from dendrotune.results import Progress
-from dendrotune.runs.search import SearchJob
-from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.widgets.controls import BAD, PLAIN, Label
-from dendrotune_desktop.wording import Cost, time_left
+from dendrotune_desktop.wording import time_left
 
 
 class StatusBar(QStatusBar):
     def __init__(
         self,
         document: Document,
-        backend: ChosenBackend,
         runner: Runner,
         readiness: Readiness,
         messages: Messages,
     ) -> None:
         super().__init__()
-        self._document, self._backend = document, backend
+        self._document = document
         self._runner, self._readiness, self._progress = runner, readiness, Progress()
         self.text, self.count = Label(), Label()
         self.text.setIndent(6)
@@ -60,13 +57,12 @@ class StatusBar(QStatusBar):
             text, tone = f"Cannot run: {obstacle}", BAD
             self.clearMessage()
         else:
-            job = SearchJob(self._document.experiment, self._backend.choice)
             outcome = (
                 progress.activity if state is State.FINISHED and progress.total else state.value
             )
             seed = self._document.experiment.search.seed
             fixed = "" if seed is None else f" The seed is fixed at {seed}."
-            text = f"{outcome}. A run takes {Cost.of(job)}.{fixed}"
+            text = f"{outcome}. A run takes {self._readiness.search_cost}.{fixed}"
         self.text.setText(
             self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, self.width() - 380)
         )

@@ -1,0 +1,1 @@
+"""The Chip page and its parts."""

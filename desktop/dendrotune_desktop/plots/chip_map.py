@@ -1,0 +1,192 @@
+"""The chip's circuits in their two rows: its neurons, their errors, and what is known or bad."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QPointF
+
+from dendrotune.arrays import Floats
+from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
+from dendrotune.chip_model import KeptModel
+from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.report.standings import Standing, State
+from dendrotune.results import Neurons, Run, Together
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.header import Mark
+from dendrotune_desktop.plots.ticks import Ticks, round_step
+from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
+from dendrotune_desktop.wording import duration, hardware_text, model_label
+
+COLUMNS = CIRCUITS // 2
+_KNOWN, _FLOOR, _CEILING, _MARK, _TOP = 0.08, 0.12, 0.72, 0.83, 0.94
+"""Heights within a row: the strip of known circuits, the bar of the error, and the verdict."""
+_LEAST_PERCENT, _MOST_PERCENT = 1.0, 20.0
+
+
+class ChipView(NamedTuple):
+    result: Together | Run | None
+    standings: Sequence[Standing]
+    model: KeptModel | None
+    selected: Sequence[int]
+    """The circuits of the selected neuron."""
+    circuit: int | None
+
+    @property
+    def faults(self) -> Mapping[int, str]:
+        found = self.result.faults if isinstance(self.result, Together) else {}
+        return {**(self.model.faults if self.model else {}), **found}
+
+    def neuron_at(self, circuit: int) -> int | None:
+        return next((n for n, x in enumerate(self.standings) if circuit in x.circuits), None)
+
+
+def _corners(circuits: Sequence[int]) -> tuple[Floats, Floats]:
+    """The left and lower edge of each. The first 256 are the upper row."""
+    rows, columns = np.divmod(np.array(circuits, dtype=float), COLUMNS)
+    return columns, 1 - rows
+
+
+def _extents(neurons: Sequence[Sequence[int]]) -> tuple[Floats, Floats, Floats]:
+    """Left, right and bottom, with a gap between neighbours."""
+    left, bottom = _corners([circuits[0] for circuits in neurons])
+    return left + 0.25, _corners([circuits[-1] for circuits in neurons])[0] + 0.75, bottom
+
+
+def _circuit_ticks(first: int, low: float, high: float, pixels: float) -> Ticks:
+    step = 2 ** max(0, int(np.ceil(np.log2(50 * (high - low) / pixels))))
+    columns = (x for x in range(0, COLUMNS, step) if low <= x + 0.5 <= high)
+    return [(x + 0.5, str(first + x)) for x in columns]
+
+
+class ChipMapFigure(Figure[ChipView]):
+    name = "Chip map"
+    print_size = (680, 250)
+
+    def build(self) -> None:
+        self.panel = panel = self.add_panel()
+        panel.view.setMouseEnabled(y=False)
+        panel.view.setLimits(xMin=-1, xMax=COLUMNS + 1, minXRange=12)
+        upper = panel.add_top_axis()
+        upper.set_label("")
+        upper.named_ticks = partial(_circuit_ticks, 0)
+        panel.x.named_ticks = partial(_circuit_ticks, COLUMNS)
+        panel.y.named_ticks = lambda *_: self._error_ticks
+        self._error_ticks: Ticks = []
+
+    def circuit_at(self, position: QPointF) -> int | None:
+        """`position` is in the scene."""
+        point = self.panel.view.mapSceneToView(position)
+        is_inside = self.panel.view.sceneBoundingRect().contains(position)
+        if not (is_inside and 0 <= point.x() < COLUMNS):
+            return None
+        return int(point.x()) + COLUMNS * int(point.y() < 1)
+
+    @property
+    def circuits_per_pixel(self) -> float:
+        return float(self.panel.view.viewPixelSize()[0])
+
+    def draw(self, data: ChipView | None) -> None:
+        panel, view = self.panel, data or ChipView(None, (), None, (), None)
+        self._describe(view)
+        with panel.frame(_title(view), "Circuit", "Error (%)"):
+            panel.set_range((-1, COLUMNS + 1), (-0.03, 2.0))
+            left, bottom = _corners(range(0, CIRCUITS, CIRCUITS_PER_QUADRANT))
+            right = left + CIRCUITS_PER_QUADRANT
+            panel.boxes(left, right, bottom, bottom + _TOP, self.theme.window)
+            self._draw_neurons([each for each in view.standings if each.circuits])
+            if view.model and (known := view.model.circuits):
+                left, bottom = _corners(known)
+                panel.boxes(left, left + 1, bottom, bottom + _KNOWN, self.theme.blue)
+                panel.key("in the chip model", self.theme.blue, "block")
+                panel.record("in the chip model", known, np.zeros(len(known)))
+            panel.line([CIRCUITS_PER_QUADRANT] * 2, (0, 1 + _TOP), self.theme.muted, smooth=False)
+            self._draw_faults(view.faults)
+            self._draw_selection(view)
+            if not (view.result or view.model):
+                panel.text(
+                    COLUMNS / 2,
+                    1,
+                    "Survey learns the circuits. Replicate fills them with copies of the neuron.",
+                    self.theme.muted,
+                    fill=self.theme.base,
+                )
+
+    def _describe(self, view: ChipView) -> None:
+        if result := view.result:
+            self.source, self._remarks = result.backend.label, [hardware_text(result)]
+            if isinstance(result, Together) and result.chip_seconds:
+                self._remarks.append(f"{duration(result.chip_seconds)} by an assumed cost model")
+        elif view.model:
+            self.source = model_label(view.model)
+
+    def _look(self, state: State) -> tuple[str, Mark | None]:
+        looks: dict[State, tuple[str, Mark | None]] = {
+            "match": (GREEN, "o"),
+            "undecided": (PURPLE, "d"),
+            "miss": (VERMILION, "x"),
+            "failed": (self.theme.text, "+"),
+        }
+        return looks.get(state, (self.theme.muted, None))
+
+    def _draw_neurons(self, neurons: Sequence[Standing]) -> None:
+        panel = self.panel
+        figures = [x for each in neurons for x in (each.percent, each.tolerance) if x is not None]
+        highest = float(np.clip(max(figures, default=0), _LEAST_PERCENT, _MOST_PERCENT))
+        full = float(np.ceil(highest / round_step(highest, 5)) * round_step(highest, 5))
+        ends = ((_FLOOR, "0"), (_CEILING, "≥" * (max(figures, default=0) > full) + f"{full:g}"))
+        self._error_ticks = [(row + y, text) for row in (0, 1) for y, text in ends if figures]
+
+        def height(percents: Sequence[float | None]) -> Floats:
+            share = np.minimum(np.array(percents, dtype=float) / full, 1)
+            return np.asarray(_FLOOR + (_CEILING - _FLOOR) * share)
+
+        for state in sorted({each.state for each in neurons}):
+            own, (colour, mark) = [x for x in neurons if x.state == state], self._look(state)
+            left, right, bottom = _extents([each.circuits for each in own])
+            pale = translucent(colour, 0.2)
+            panel.boxes(left, right, bottom + _FLOOR, bottom + _TOP, pale)
+            bars = height([each.percent or 0 for each in own])
+            panel.boxes(left, right, bottom + _FLOOR, bottom + bars, colour)
+            if mark:
+                panel.points((left + right) / 2, bottom + _MARK, colour, mark, size=8)
+            panel.key(state, colour if mark else translucent(colour, 0.5), mark or "block")
+            errors = np.array([each.percent for each in own], dtype=float)
+            panel.record(state, [each.circuits[0] for each in own], errors)
+        if judged := [each for each in neurons if each.tolerance]:
+            left, right, bottom = _extents([each.circuits for each in judged])
+            level = bottom + height([each.tolerance for each in judged])
+            panel.lines(np.c_[left, right], level[:, None], self.theme.text, smooth=False)
+            panel.key("tolerance", self.theme.text, "line")
+
+    def _draw_faults(self, faults: Mapping[int, str]) -> None:
+        if faults:
+            left, bottom = _corners(list(faults))
+            self.panel.boxes(left, left + 1, bottom, bottom + _TOP, self.theme.bad)
+            self.panel.points(left + 0.5, bottom + _TOP - 0.04, self.theme.bad, "t", size=10)
+            self.panel.key("bad circuit", self.theme.bad, "t")
+        for circuit, fault in faults.items():
+            self.panel.record(f"bad circuit: {fault}", [circuit], [0])
+
+    def _draw_selection(self, view: ChipView) -> None:
+        if self.for_print:
+            return
+        if view.selected:
+            (left,), (right,), (bottom,) = _extents([view.selected])
+            x, y = (left, right, right, left, left), np.array((0, 0, _TOP, _TOP, 0))
+            self.panel.line(x, bottom + y, self.theme.text, width=2)
+        if view.circuit is not None:
+            left, bottom = _corners([view.circuit])
+            self.panel.points(
+                left + 0.5, bottom + _KNOWN / 2, self.theme.text, size=7, outline=self.theme.base
+            )
+
+
+def _title(view: ChipView) -> str:
+    result, count = view.result, len(view.standings)
+    if isinstance(result, Neurons):
+        return f"{result.matches} of {count} match"
+    if isinstance(result, Together):
+        return f"Survey of {count} neuron{'s' * (count > 1)}"
+    return "Circuits"

@@ -1,0 +1,86 @@
+"""The neurons that the chip's map shows, and the neuron and the circuit that are selected."""
+
+from PySide6.QtCore import QObject, Signal
+
+from dendrotune.chip_model import KeptModel
+from dendrotune.report.standings import Standing, standings
+from dendrotune.results import Neurons, Run, Survey, Together
+from dendrotune_desktop.state.chip_model import ChipModels
+from dendrotune_desktop.state.results import ShownResults
+
+
+class ShownChip(QObject):
+    """The selected copy is the shown run. Without a job on many neurons, that run is the one."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QObject, results: ShownResults, models: ChipModels) -> None:
+        super().__init__(parent)
+        self._results, self._models = results, models
+        self.together: Together | None = None
+        self.selected: int | None = None
+        self.circuit: int | None = None
+        """Where the user has pointed; None for the selected neuron as a whole."""
+        self._standings: tuple[Together | Run | None, list[Standing]] = None, []
+        results.run_changed.connect(self._follow_run)
+        models.changed.connect(self.changed)
+
+    @property
+    def result(self) -> Together | Run | None:
+        """A run on another chip than the shown model's is left out."""
+        run, model = self._results.run, self._models.shown
+        is_elsewhere = run and model and model.chip != run.backend.identity
+        return self.together or (None if is_elsewhere else run)
+
+    @property
+    def model(self) -> KeptModel | None:
+        """Only if it is of the chip that the neurons are on."""
+        model, result = self._models.shown, self.result
+        return None if model and result and model.chip != result.backend.identity else model
+
+    @property
+    def standings(self) -> list[Standing]:
+        if (result := self.result) is not self._standings[0]:
+            self._standings = result, standings(result) if result else []
+        return self._standings[1]
+
+    @property
+    def selected_copy(self) -> Run | None:
+        runs = self.together.runs if isinstance(self.together, Neurons) else ()
+        return runs[self.selected] if runs and self.selected is not None else None
+
+    @property
+    def selected_circuits(self) -> list[int]:
+        """Of the selected neuron, or else of the shown run if that is on this chip."""
+        run, result = self._results.run, self.result
+        if self.selected is not None:
+            return list(self.standings[self.selected].circuits)
+        if run and run.placement and result and run.backend.identity == result.backend.identity:
+            return run.placement.circuits
+        return []
+
+    def show(self, together: Together | None) -> None:
+        before, self.together = self.together, together
+        if not (before and together and before.started == together.started):
+            self.selected, self.circuit = 0 if together else None, None
+        self._show_selected()
+
+    def select(self, neuron: int | None, circuit: int | None = None) -> None:
+        if self.together and neuron is not None:
+            self.selected = neuron
+        self.circuit = circuit
+        self._show_selected()
+
+    def _show_selected(self) -> None:
+        if (copy := self.selected_copy) and copy is not self._results.run:
+            self._results.show_run(copy)
+        else:
+            self.changed.emit()
+
+    def _follow_run(self) -> None:
+        run = self._results.run
+        if run and isinstance(self.together, Survey) and run.started > self.together.started:
+            self.together = None
+        if run is not self.selected_copy:
+            self.selected = None
+        self.changed.emit()

@@ -1,0 +1,128 @@
+"""Starts the jobs of the Chip page: a survey, copies of the neuron, and a touch-up."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.files.journal.writer import runs_folder
+from dendrotune.files.neurons import SUMMARY
+from dendrotune.results import Neurons, Run, Snapshot, Survey
+from dendrotune.runs.job import Job
+from dendrotune.runs.keeper import AUTO
+from dendrotune.runs.origin import choice_matching
+from dendrotune.runs.specs import JobSpec, ReplicateSpec, SurveySpec, TouchUpSpec
+from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.chip import ShownChip
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.jobs import Jobs
+from dendrotune_desktop.state.notice import Notice
+from dendrotune_desktop.state.results import ShownResults
+from dendrotune_desktop.state.services import Services
+
+_UNFINISHED = "unfinished_neurons"
+
+
+@dataclass(frozen=True)
+class _GoingOn(JobSpec[Neurons]):
+    """On the folder's own back end, chip and calibration."""
+
+    folder: Path
+
+    def build(self, choice: BackendChoice) -> Job[Neurons]:
+        spec, origin = ReplicateSpec.going_on(self.folder)
+        return spec.build(choice_matching(origin, choice))
+
+
+class ChipJobs(QObject):
+    destination_changed = Signal()
+
+    def __init__(
+        self,
+        parent: QObject,
+        jobs: Jobs,
+        document: Document,
+        backend: ChosenBackend,
+        results: ShownResults,
+        chip: ShownChip,
+        services: Services,
+    ) -> None:
+        super().__init__(parent)
+        self._jobs, self._document, self._backend = jobs, document, backend
+        self._results, self._chip = results, chip
+        self._messages, self._preferences = services.messages, services.preferences
+        self._usual_folder = runs_folder().with_name("neurons")
+        self.destination = self._usual_folder
+        """Replicate makes a new folder in it, unless the user has chosen one that is empty."""
+        jobs.succeeded.connect(self._conclude)
+
+    @property
+    def unfinished(self) -> Path | None:
+        """The folder of the latest job, if that was stopped or killed."""
+        folder = str(self._preferences.value(_UNFINISHED, ""))
+        return Path(folder) if folder and Path(folder, SUMMARY).exists() else None
+
+    def forget_unfinished(self) -> None:
+        self._preferences.remove(_UNFINISHED)
+
+    def choose_destination(self, folder: Path) -> None:
+        self.destination = folder
+        self.destination_changed.emit()
+
+    def survey(self, copies: int) -> None:
+        spec = SurveySpec(self._document.experiment, copies=copies)
+        self._jobs.start(spec, self._chip.show, partial(self.survey, copies))
+
+    def replicate(self, copies: int) -> None:
+        folder = self._new_folder()
+
+        def again() -> None:
+            self.resume(folder) if (folder / SUMMARY).exists() else self.replicate(copies)
+
+        self._jobs.last_searched = experiment = self._document.experiment
+        self._results.forget_repeated()
+        self._jobs.start(ReplicateSpec(experiment, copies, folder), self._show_neurons, again)
+
+    def resume(self, folder: Path) -> None:
+        self._jobs.start(_GoingOn(folder), self._show_neurons, partial(self.resume, folder))
+
+    def touch_up(self, solution: Run) -> None:
+        self._results.forget_repeated()
+        again = partial(self.touch_up, solution)
+        is_copy = solution is self._chip.selected_copy
+        self._jobs.start(TouchUpSpec(solution), self._results.show, again)
+        if is_copy:
+            text = "A touch-up is a run of its own. The map and the folder keep the old neuron."
+            self._messages.show(Notice(text))
+
+    def _new_folder(self) -> Path:
+        parent = self.destination
+        if parent != self._usual_folder and not any(parent.glob("*")):
+            return parent
+        name = f"{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+        alike = len(list(parent.glob(f"{name}*")))
+        return parent / (f"{name}-{alike + 1}" if alike else name)
+
+    def _show_neurons(self, neurons: Neurons) -> None:
+        self._backend.follow(neurons.backend)
+        self._chip.show(neurons)
+        if neurons.status == "finished":
+            self.forget_unfinished()
+        elif self._preferences.value(_UNFINISHED) != str(neurons.folder):
+            self._preferences.setValue(_UNFINISHED, str(neurons.folder))
+
+    def _conclude(self, last: Snapshot) -> None:
+        if isinstance(last, Neurons) and last.status == "finished":
+            count = f"{last.matches} of {len(last.placements)} neurons match"
+            self._messages.say(f"{count}. Saved in {last.folder}")
+        elif isinstance(last, Survey) and last.learnt and not self._backend.choice.chip_model:
+            self._messages.show(
+                Notice(
+                    "The survey is in this workstation's model of the chip. The setting "
+                    "‘Chip model’ was None and is now ‘Remembered’, so that the next runs use it."
+                )
+            )
+            self._messages.attempt(partial(self._backend.choose_model, AUTO))

@@ -1,0 +1,91 @@
+"""What jobs would cost. They are built but never started, and read no chip model from disk."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.select import create_backend
+from dendrotune.chip.allocation import free_places
+from dendrotune.chip_model import KeptModel
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.results import Run
+from dendrotune.runs.job import Job
+from dendrotune.runs.search import SearchJob
+from dendrotune.runs.shared.job import layout_of
+from dendrotune.runs.shared.replicate import ReplicateJob
+from dendrotune.runs.shared.survey_job import SurveyJob
+from dendrotune.runs.specs import TouchUpSpec
+from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.chip_model import ChipModels
+from dendrotune_desktop.wording import Cost, duration
+
+
+class ChipCost(NamedTuple):
+    hardware_runs: int
+    seconds: float | None
+    """None for a neuron that the real chip cannot hold."""
+
+    def __str__(self) -> str:
+        time = "" if self.seconds is None else f", {duration(self.seconds)}"
+        return (
+            f"{self.hardware_runs:,} hardware runs{time}" if self.hardware_runs else "No chip time"
+        )
+
+
+class Costs:
+    """Each method raises InputError where the job would be refused."""
+
+    def __init__(self, backend: ChosenBackend, models: ChipModels) -> None:
+        self._backend, self._models = backend, models
+
+    def search(self, experiment: Experiment) -> Cost:
+        return Cost.of(SearchJob(experiment, self._backend.choice, chip_model=self._model()))
+
+    def search_on_chip(self, experiment: Experiment) -> ChipCost:
+        return self._on_chip(lambda choice: SearchJob(experiment, choice, chip_model=self._model()))
+
+    def survey(self, experiment: Experiment, copies: int) -> ChipCost:
+        return self._on_chip(
+            lambda choice: SurveyJob(experiment, choice, copies=copies, chip_model=self._model())
+        )
+
+    def replicate(self, experiment: Experiment, copies: int) -> ChipCost:
+        return self._on_chip(
+            lambda choice: ReplicateJob(experiment, choice, copies, chip_model=self._model())
+        )
+
+    def touch_up(self, solution: Run) -> ChipCost:
+        self._check_model()
+        return self._on_chip(TouchUpSpec(solution).build)
+
+    def room(self, experiment: Experiment) -> tuple[int, int]:
+        """How many copies fit on the chip, and how many of them on sound circuits."""
+        backend = create_backend(experiment, self._backend.choice)
+        if not (backend.host and backend.placement):
+            return 1, 1
+        places = free_places(layout_of(backend), backend.placement.circuits[0], ())
+        bad = self._models.chosen.faults.keys() if self._models.chosen else set[int]()
+        return len(places), sum(bad.isdisjoint(each.circuits) for each in places)
+
+    def _check_model(self) -> None:
+        if problem := self._models.problem:
+            raise InputError(problem)
+
+    def _model(self) -> KeptModel | str:
+        self._check_model()
+        if not self._backend.choice.chip_model:
+            return ""
+        return self._models.chosen or KeptModel("", simulated=False)
+
+    def _on_chip(self, build: Callable[[BackendChoice], Job[Any]]) -> ChipCost:
+        """A simulation's own seconds say nothing of the chip's, so the chip's back end is asked."""
+        choice = self._backend.choice.model_copy(update={"chip_model": ""})
+        job = build(choice)
+        seconds = job.seconds if self._backend.entry.users_code else None
+        if seconds is None:
+            with suppress(InputError):
+                chip = BackendChoice(name="bss2", first_circuit=choice.first_circuit)
+                seconds = (job if self._backend.entry.real_chip else build(chip)).seconds
+        return ChipCost(job.planned_hardware_runs, seconds)

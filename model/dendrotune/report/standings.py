@@ -1,0 +1,84 @@
+"""How each neuron of a job stands, on one scale, for a map or a list."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from dendrotune.chip.placement import Placement
+from dendrotune.observe.objective import Objective
+from dendrotune.observe.verdict import Verdict
+from dendrotune.results import Neurons, Run, Survey, Together
+
+State = Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
+
+
+class Standing(NamedTuple):
+    circuits: Sequence[int]
+    """Empty on a back end that has none."""
+    state: State
+    summary: str = ""
+    percent: float | None = None
+    """Its error as a share of the target: measured once it is validated, and else estimated."""
+    tolerance: float | None = None
+    """In percent too."""
+    share: str = ""
+    """The error in words, which begin with ≈ where it is an estimate."""
+    amount: str = ""
+    unit: str = ""
+    """The target's own, in which the amount is."""
+
+
+def standings(result: Together | Run) -> list[Standing]:
+    if isinstance(result, Run):
+        return _of_runs([result], [result.placement], {})
+    if isinstance(result, Neurons) and result.runs:
+        failures = {copy: result.verdict_of(copy) for copy in result.problems}
+        return _of_runs(result.runs, result.placements, failures)
+    state: State = "surveying" if isinstance(result, Survey) else "tuning"
+    if result.status != "running":
+        state = "surveyed" if result.status == "finished" else "stopped"
+    return [Standing(_circuits(each), state) for each in result.placements]
+
+
+def _of_runs(
+    runs: Sequence[Run], placements: Sequence[Placement | None], failures: dict[int, str]
+) -> list[Standing]:
+    """The runs share their target."""
+    objective = next((Objective(run.experiment) for run in runs if run.estimate), None)
+    found = []
+    for copy, (run, placement) in enumerate(zip(runs, placements, strict=True)):
+        state = "failed" if copy in failures else _state(run)
+        standing = Standing(_circuits(placement), state, failures.get(copy, run.verdict))
+        if objective and (miss := _miss(run)) is not None:
+            allowed = run.validation.tolerance if run.validation else None
+            amount, _, unit = objective.in_words(miss).partition(" ")
+            about = "≈ " * (run.validation is None)
+            standing = standing._replace(
+                percent=100 * miss / objective.size,
+                tolerance=None if allowed is None else 100 * allowed / objective.size,
+                share=about + objective.percent(miss),
+                amount=about + amount,
+                unit=unit,
+            )
+        found.append(standing)
+    return found
+
+
+def _circuits(placement: Placement | None) -> list[int]:
+    return placement.circuits if placement else []
+
+
+def _state(run: Run) -> State:
+    if run.status == "running":
+        return "tuning"
+    if (validation := run.validation) is None:
+        return "not validated" if run.status == "finished" else "stopped"
+    is_unproven = validation.verdict == "match" and not validation.is_proven_match
+    return "undecided" if is_unproven else validation.verdict
+
+
+def _miss(run: Run) -> float | None:
+    if run.validation:
+        return run.validation.miss
+    if run.estimate is None:
+        return None
+    return run.generations[-1].best if run.estimate.error is None else run.estimate.error

@@ -1,0 +1,194 @@
+"""The Chip page, the chip model's setting, and the searches that depend on it."""
+
+import csv
+import json
+
+import pytest
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDropEvent, QHelpEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QToolTip
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.chip_model import KeptModel
+from dendrotune.files.chip_model import change_chip_model
+from dendrotune.files.experiment import preset
+from dendrotune.runs.specs import SurveySpec
+
+SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.validations": 4}
+
+
+@pytest.fixture
+def page(user):
+    user.session.document.replace(preset("amplitudes").edited(SMALL), None)
+    return user.page("Chip")
+
+
+@pytest.fixture
+def surveyed(tmp_path):
+    """A chip model of the first neuron's circuits, which also knows of a bad one."""
+    path = tmp_path / "chip.json"
+    choice = BackendChoice(chip_model=str(path))
+    SurveySpec(preset("amplitudes").edited(SMALL)).build(choice).result()
+    change_chip_model(path, lambda kept: kept.with_faults({300: "its leak DAC is stuck"}))
+    return path
+
+
+def spot(page, circuit):
+    figure = page.map.figure
+    point = QPointF(circuit % 256 + 0.5, 1.5 - circuit // 256)
+    return figure.widget.mapFromScene(figure.panel.view.mapViewToScene(point))
+
+
+def drop(user, path):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(path)])
+    plain = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    user.window.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, *plain))
+    user.wait()
+
+
+def choose_file(user, path):
+    user.will_name(path)
+    user.choose(user.window.experiment.backend.model, "?")
+    user.wait()
+
+
+def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tmp_path):
+    user.type(page.jobs.copies, 200)
+    user.type(page.jobs.copies, 3)
+    assert page.jobs.room.text() == "128 fit" and not page.jobs.touch_up.isEnabled()
+    assert "hardware runs" in page.jobs.notes[page.jobs.replicate].text()
+    (folder := tmp_path / "three").mkdir()
+    user.will_name(folder)
+    user.click(page.folder.choose)
+    user.click(page.jobs.replicate)
+    assert not page.jobs.survey.isEnabled()
+    user.wait()
+    runs, results = user.session.chip.together.runs, user.session.results
+    assert (folder / "neurons.py").exists() and page.folder.path.text() == str(folder)
+    assert results.run is runs[0] and "simulated" in page.map.figure.source
+
+    user.click(page.map.figure.widget.viewport(), spot(page, runs[2].placement.circuits[1]))
+    assert results.run is runs[2] and "Neuron 2" in user.window.solution.copy.text()
+    assert tuple(user.session.drawn.settings) == runs[2].estimate.settings
+    QTest.keyClick(page.map.figure.widget, Qt.Key.Key_Left)
+    assert results.run is runs[1] and page.neurons.currentIndex().row() == 1
+
+    header = page.neurons.horizontalHeader()
+    user.click(header.viewport(), QPoint(header.sectionPosition(3) + 15, 8))
+    by_error = sorted(range(3), key=lambda copy: runs[copy].validation.miss)
+    assert [int(row[0]) for row in page.neurons.content.rows] == by_error
+    user.click(page.neurons.viewport(), QPoint(10, page.neurons.rowViewportPosition(2) + 4))
+    assert results.run is runs[by_error[2]]
+
+    page.map.export_to(table := tmp_path / "map.csv")
+    user.until(table.exists)
+    rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+    assert len(rows) == 3 and all("simulated" in row["backend"] for row in rows)
+
+    later = start()
+    for path in (folder, folder / "summary.json"):
+        drop(later, path)
+        assert later.window.centre.page_name == "Chip" and later.experiment == user.experiment
+        assert later.session.results.run.estimate.settings == runs[0].estimate.settings
+    drop(later, tmp_path)
+    assert "no folder of neurons" in later.banner
+
+
+def test_stopped_copies_are_offered_again_and_resumed(user, page, start):
+    user.type(page.jobs.copies, 2)
+    user.click(page.jobs.replicate)
+    user.tool("Pause")
+    user.until(lambda: user.session.chip.together)
+    user.tool("Stop")
+    user.wait()
+    summary = user.session.chip.together.folder / "summary.json"
+    assert page.folder.resume.isVisible() and page.neurons.content.rows[0][2] == "stopped"
+
+    later = start()
+    later.click(later.window.centre.banner.buttons["Resume"])
+    later.wait()
+    assert json.loads(summary.read_text())["status"] == "finished"
+    assert later.session.chip_jobs.unfinished is None
+    user.click(page.folder.resume)
+    user.wait()
+    assert not page.folder.resume.isVisible() and user.session.results.run.validation
+
+
+def test_a_survey_is_remembered_and_converts_both_ways(user, page, start):
+    user.keys("Ctrl+M")
+    user.wait()
+    assert "now ‘Remembered’" in user.banner
+    assert user.window.experiment.backend.model.currentText() == "Remembered"
+    pane = page.circuit
+    user.type(pane.code, 300)
+    user.type(pane.tau, tau := pane.tau.text())
+    assert pane.code.value() == pytest.approx(300, abs=5) and "DAC values" in pane.interval.text()
+    user.choose(pane.dac, "leak/normal")
+    assert float(pane.tau.text()) < float(tau) / 2
+    user.type(pane.tau, "1e6")
+    assert "reaches" in pane.interval.text()
+    assert start().session.backend.choice.chip_model == "auto"
+
+
+def test_an_opened_model_shows_its_faults_and_is_used_only_on_request(user, page, surveyed):
+    drop(user, surveyed)
+    assert user.session.backend.choice.chip_model == "" and page.circuit.view.data
+    viewport, at = page.map.figure.widget.viewport(), spot(page, 301)
+    QApplication.sendEvent(viewport, QHelpEvent(QEvent.Type.ToolTip, at, viewport.mapToGlobal(at)))
+    assert "Circuit 300" in QToolTip.text() and "stuck" in QToolTip.text()
+    QToolTip.hideText()
+
+    user.click(user.window.centre.banner.buttons["Use It"])
+    user.wait()
+    user.type(page.jobs.copies, 128)
+    assert page.jobs.survey.isEnabled() and not page.jobs.replicate.isEnabled()
+    assert "room for 127" in page.jobs.notes[page.jobs.replicate].text()
+    user.type(user.window.experiment.backend.chip, 5)
+    user.wait()
+    assert not page.jobs.survey.isEnabled()
+    assert "that of Virtual chip 0" in user.window.status.text.text()
+
+
+def test_a_damaged_model_keeps_jobs_off_until_another_is_chosen(user, page, tmp_path):
+    change_chip_model(path := tmp_path / "chip.json", lambda _: KeptModel("Virtual chip 0", True))
+    path.write_text(path.read_text()[:-9])
+    choose_file(user, path)
+    assert "damaged" in user.window.status.text.text() and not page.jobs.replicate.isEnabled()
+    user.choose(user.window.experiment.backend.model, "")
+    assert page.jobs.replicate.isEnabled() and user.window.commands.actions["Run"].isEnabled()
+
+
+def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, page, surveyed):
+    user.choose("search.strategy", "guided")
+    user.type("search.validations", "")
+    user.type("search.budget", 0)
+    assert "needs a chip model" in user.window.status.text.text()
+    choose_file(user, surveyed)
+    assert (
+        user.run().measurements == 0 and "nothing was measured" in user.session.results.run.verdict
+    )
+    user.tool("Cell Units")
+    for name in user.window.centre.pages:
+        user.page(name)
+    assert page.neurons.content.rows[0][2] == "not validated"
+
+    user.click(page.jobs.touch_up)
+    user.wait()
+    assert user.session.results.run.experiment.search.earlier_miss is not None
+    user.session.document.history.setClean()
+    user.select_run(0)
+    assert "search.earlier_miss" not in user.window.experiment.search.editors
+    user.click(user.window.experiment.forget_start)
+    assert not (user.experiment.search.start or user.banner)
+
+
+def test_the_parallel_ga_states_its_own_cost(user):
+    panel = user.window.experiment
+    alone = user.session.readiness.search_cost.hardware_runs
+    user.tick(user.field("search.parallel"))
+    together = user.session.readiness.search_cost.hardware_runs
+    assert together < alone / 3 and f"{together:,} hardware runs" in panel.advice.text()
+    user.choose(panel.backend.names, "ideal")
+    assert "parallel needs a chip with circuits" in user.window.status.text.text()
