@@ -140,7 +140,8 @@ class SolutionPanel(QWidget):
                 for name, text in validation_facts(run.experiment, run.validation, units)
             ]
             self.facts.tell("\n".join([*facts, *run.notes]) if run.status != "running" else "")
-        spent = "; ".join(filter(None, [f"{run.measurements:,} measurements", hardware_text(run)]))
+        measured = f"{run.measurements:,} measurement{'s' * (run.measurements != 1)}"
+        spent = "; ".join(filter(None, [measured, hardware_text(run)]))
         self.origin.tell(
             f"{run.backend.origin}. {STRATEGIES[search.strategy].label}, seed {search.seed}, "
             f"{spent}."

@@ -12,7 +12,7 @@ from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.chip_model import KeptModel
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.standings import Standing, State
-from dendrotune.results import Neurons, Run, Together
+from dendrotune.results import Neurons, Run, Survey, Together
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.ticks import Ticks, round_step
@@ -90,7 +90,8 @@ class ChipMapFigure(Figure[ChipView]):
     def draw(self, data: ChipView | None) -> None:
         panel, view = self.panel, data or ChipView(None, (), None, (), None)
         self._describe(view)
-        with panel.frame(_title(view), "Circuit", "Error (%)"):
+        has_errors = any(each.percent is not None for each in view.standings)
+        with panel.frame(_title(view), "Circuit", "Error (%)" if has_errors else "Row"):
             panel.set_range((-1, COLUMNS + 1), (-0.03, 2.0))
             left, bottom = _corners(range(0, CIRCUITS, CIRCUITS_PER_QUADRANT))
             right = left + CIRCUITS_PER_QUADRANT
@@ -136,7 +137,9 @@ class ChipMapFigure(Figure[ChipView]):
         highest = float(np.clip(max(figures, default=0), _LEAST_PERCENT, _MOST_PERCENT))
         full = float(np.ceil(highest / round_step(highest, 5)) * round_step(highest, 5))
         ends = ((_FLOOR, "0"), (_CEILING, "≥" * (max(figures, default=0) > full) + f"{full:g}"))
-        self._error_ticks = [(row + y, text) for row in (0, 1) for y, text in ends if figures]
+        self._error_ticks = [(row + y, text) for row in (0, 1) for y, text in ends]
+        if not figures:
+            self._error_ticks = [(1.5, "0"), (0.5, "1")]
 
         def height(percents: Sequence[float | None]) -> Floats:
             share = np.minimum(np.array(percents, dtype=float) / full, 1)
@@ -186,7 +189,8 @@ class ChipMapFigure(Figure[ChipView]):
 def _title(view: ChipView) -> str:
     result, count = view.result, len(view.standings)
     if isinstance(result, Neurons):
-        return f"{result.matches} of {count} match"
-    if isinstance(result, Together):
-        return f"Survey of {count} neuron{'s' * (count > 1)}"
+        is_judged = any(run.validation for run in result.runs)
+        return f"{result.matches} of {count} match" if is_judged else "Neurons"
+    if isinstance(result, Survey):
+        return f"Survey: {result.learnt} of {count} learnt"
     return "Circuits"

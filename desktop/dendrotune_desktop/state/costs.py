@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
 from dendrotune.chip.allocation import free_places
@@ -28,7 +29,7 @@ class ChipCost(NamedTuple):
     """None for a neuron that the real chip cannot hold."""
 
     def __str__(self) -> str:
-        time = "" if self.seconds is None else f", {duration(self.seconds)}"
+        time = "" if self.seconds is None else f", {duration(self.seconds)} on chip"
         return (
             f"{self.hardware_runs:,} hardware runs{time}" if self.hardware_runs else "No chip time"
         )
@@ -64,7 +65,8 @@ class Costs:
         """How many copies fit on the chip, and how many of them on sound circuits."""
         backend = create_backend(experiment, self._backend.choice)
         if not (backend.host and backend.placement):
-            return 1, 1
+            most = limits.COPIES if backend.host else 1
+            return most, most
         places = free_places(layout_of(backend), backend.placement.circuits[0], ())
         bad = self._models.chosen.faults.keys() if self._models.chosen else set[int]()
         return len(places), sum(bad.isdisjoint(each.circuits) for each in places)

@@ -36,7 +36,11 @@ def standings(result: Together | Run) -> list[Standing]:
     state: State = "surveying" if isinstance(result, Survey) else "tuning"
     if result.status != "running":
         state = "surveyed" if result.status == "finished" else "stopped"
-    return [Standing(_circuits(each), state) for each in result.placements]
+    found = [Standing(_circuits(each), state) for each in result.placements]
+    if state != "surveyed":
+        return found
+    bad = result.faults.keys()
+    return [x if bad.isdisjoint(x.circuits) else x._replace(state="failed") for x in found]
 
 
 def _of_runs(

@@ -4,6 +4,7 @@ import html
 from collections.abc import Callable
 from contextlib import suppress
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
@@ -41,7 +42,9 @@ class ChipActions(QWidget):
             grid.addWidget(start, 0, place)
             grid.addWidget(note, 1, place)
             grid.setColumnStretch(place, 1)
-            note.setToolTip("On the chip, by an assumed cost model")
+            note.setToolTip("Expected by an assumed cost model")
+        for label in (self.room, *self.notes.values()):
+            label.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.copies.valueChanged.connect(self._refresh)
         session.readiness.changed.connect(self._refresh)
         session.results.run_changed.connect(self._offer_touch_up)
