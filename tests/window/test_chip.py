@@ -55,7 +55,6 @@ def choose_file(user, path):
 
 
 def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tmp_path):
-    user.type(page.jobs.copies, 200)
     user.type(page.jobs.copies, 3)
     assert page.jobs.room.text() == "128 fit" and not page.jobs.touch_up.isEnabled()
     assert "hardware runs" in page.jobs.notes[page.jobs.replicate].text()
@@ -169,6 +168,8 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
     assert (
         user.run().measurements == 0 and "nothing was measured" in user.session.results.run.verdict
     )
+    user.select_run(0)
+    assert "A run takes 0 measurements" in user.window.status.text.text()
     user.tool("Cell Units")
     for name in user.window.centre.pages:
         user.page(name)
@@ -177,9 +178,11 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
     user.click(page.jobs.touch_up)
     user.wait()
     assert user.session.results.run.experiment.search.earlier_miss is not None
-    user.session.document.history.setClean()
     user.select_run(0)
-    assert "search.earlier_miss" not in user.window.experiment.search.editors
+    assert (
+        user.experiment.search.start
+        and "search.earlier_miss" not in user.window.experiment.search.editors
+    )
     user.click(user.window.experiment.forget_start)
     assert not (user.experiment.search.start or user.banner)
 

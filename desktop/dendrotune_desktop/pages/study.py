@@ -66,6 +66,8 @@ class StudyPage(MeasuringPage):
         """From the first two rounds: listing thousands of runs here would stall the window."""
         if not self._ticked():
             raise InputError("tick at least one strategy")
+        if self.session.document.experiment.search.budget == 0:
+            raise InputError("repeated runs use no chip model, so they need a budget above 0")
         spec, choice = self.spec(), self.session.backend.choice
         one, two = (Cost.of(replace(spec, seeds=seeds, chips=1).build(choice)) for seeds in (1, 2))
         later = self.seeds.value() * self._chips() - 1

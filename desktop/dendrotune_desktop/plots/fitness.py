@@ -94,6 +94,11 @@ class FitnessFigure(Figure[Moment]):
             if data.others:
                 for number, (each, history) in enumerate(zip(runs, histories, strict=True)):
                     self._draw_compared(number, each, history, x_row)
+            elif not run.measurements:
+                panel.points([0], errors[:1], GREEN)
+                panel.key("estimated error", GREEN, "o")
+                panel.record("estimated error", [0], errors[:1])
+                panel.hint("The chip model alone\ngave this answer.")
             else:
                 self._draw_alone(histories[0], x_row)
                 if np.isfinite(errors).any():

@@ -27,7 +27,8 @@ class ChipModels(QObject):
         self._opened: KeptModel | None = None
         self._unreadable = ""
         self._stamp: _Stamp = None
-        backend.chosen.connect(self.close_opened)
+        backend.chosen.connect(self._close_opened)
+        runner.state_changed.connect(self._close_opened)
         backend.changed.connect(self._renew)
         runner.ended.connect(self._renew)
         self._renew()
@@ -45,10 +46,11 @@ class ChipModels(QObject):
         return self._unreadable
 
     def show_opened(self, model: KeptModel) -> None:
+        """Until a job starts, or another back end or model is chosen."""
         self._opened = model
         self.changed.emit()
 
-    def close_opened(self) -> None:
+    def _close_opened(self) -> None:
         if self._opened:
             self._opened = None
             self.changed.emit()

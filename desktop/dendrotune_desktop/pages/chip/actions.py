@@ -108,5 +108,4 @@ class ChipActions(QWidget):
     def _begin(self, start: QPushButton) -> bool:
         """What was still being typed may turn the button off."""
         commit_typing()
-        self._session.models.close_opened()
         return start.isEnabled()
