@@ -83,7 +83,9 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
             for suffix in ("csv", "svg"):
                 view.export_to(path := Path(f"{view.kind.name}.{suffix}"))
                 user.until(path.exists)
-        assert not user.banner or user.banner.startswith("The survey is in")
+        if user.banner.startswith("The survey is in"):
+            user.click(user.window.centre.banner.buttons["Dismiss"])
+        assert not user.banner
     for name in ("Time courses", "Traces"):
         rows = list(csv.DictReader(Path(f"{name}.csv").read_text("utf-8-sig").splitlines()))
         target = [row for row in rows if row["series"] == "target, compartment 0"]
