@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.observe.objective import Objective
@@ -32,6 +33,14 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def model_label(model: KeptModel) -> str:
+    return f"Chip model of {model.chip} ({'simulated' if model.simulated else 'measured'})"
 
 
 def time_left(progress: Progress) -> str:
@@ -162,7 +171,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, job: Job[Any]) -> "Cost":
-        return cls(job.planned, job.planned_hardware_runs, job.seconds)
+        return cls(job.planned, job.planned_hardware_runs, job.seconds if job.planned else 0)
 
     def __str__(self) -> str:
         count, runs = self.measurements, self.hardware_runs

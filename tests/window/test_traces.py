@@ -83,6 +83,8 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
             for suffix in ("csv", "svg"):
                 view.export_to(path := Path(f"{view.kind.name}.{suffix}"))
                 user.until(path.exists)
+        if user.banner.startswith("The survey is in"):
+            user.click(user.window.centre.banner.buttons["Dismiss"])
         assert not user.banner
     for name in ("Time courses", "Traces"):
         rows = list(csv.DictReader(Path(f"{name}.csv").read_text("utf-8-sig").splitlines()))
