@@ -171,7 +171,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, job: Job[Any]) -> "Cost":
-        return cls(job.planned, job.planned_hardware_runs, job.seconds if job.planned else 0)
+        return cls(job.planned, job.planned_hardware_runs, job.seconds)
 
     def __str__(self) -> str:
         count, runs = self.measurements, self.hardware_runs

@@ -13,6 +13,7 @@ from dendrotune import notes
 from dendrotune.arrays import Cube, Floats, Ints, Table
 from dendrotune.chip.placement import Placement
 from dendrotune.experiment import Experiment
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
@@ -193,7 +194,8 @@ class Run(Snapshot):
                 if validation and validation.verdict == "miss" and not estimate.findings:
                     found.append(notes.Hint("another mode"))
         if (origin := self.experiment.target.measured_on) not in ("", self.backend.origin):
-            found.append(notes.TargetFromElsewhere(origin))
+            is_this_chip = origin == self.backend.label
+            found.append(notes.TargetFromElsewhere(origin + ", from circuit 0 on" * is_this_chip))
         if self.failures:
             found.append(notes.Failures(self.failures))
         if self.damage:
@@ -295,6 +297,15 @@ class Neurons(Together):
     @property
     def matches(self) -> int:
         return sum(bool(run.validation and run.validation.is_proven_match) for run in self.runs)
+
+    @property
+    def advice(self) -> str:
+        misses = sum(bool(run.validation and run.validation.verdict == "miss") for run in self.runs)
+        if not misses or len(self.experiment.neuron.tune) == len(KINDS):
+            return ""
+        return (
+            "Circuits differ in their gains, so tune all five kinds of parameter for equal neurons."
+        )
 
     def verdict_of(self, copy: int) -> str:
         problem = self.problems.get(copy)

@@ -1,7 +1,6 @@
 """The kept chip model, many neurons and the parallel GA, on chips not used to develop them."""
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -13,12 +12,11 @@ import numpy as np
 
 import dendrotune
 from dendrotune.observe.objective import Objective
-from tests.benchmarks._chips import ForeignChip, random_target, time_constants, virtual
+from tests.benchmarks._chips import ForeignChip, random_target, virtual
 from tests.benchmarks.harness import Figure
 from tests.benchmarks.search import STEPS
 
-FIRST = int(os.environ.get("FIRST_CHIP", 6001))
-CHIPS = range(FIRST, FIRST + 12)
+CHIPS = range(6001, 6013)
 FIVE_KINDS = ["leak", "coupling", "capacitance", "synapse", "weight"]
 
 
@@ -72,8 +70,7 @@ def kept_model():
 
             model = dendrotune.load_chip_model(Path(folder, f"virtual-{number}.json"))
             codes = experiment.target.reference
-            run = type("Estimate", (), {"settings": codes})
-            truth = time_constants(virtual(experiment, number), run)
+            truth = 1 / np.hstack(virtual(experiment, number).conductances(np.array(codes)))
             for each, code, true in zip(
                 experiment.neuron.space.parameters, codes, truth, strict=True
             ):
@@ -141,7 +138,7 @@ def neurons():
 def parallel_ga():
     for preset, saving in (("length-amplitude", 10), ("amplitudes", 3)):
         found = {True: [], False: []}
-        for number in CHIPS[: int(os.environ.get("N", 8))]:
+        for number in CHIPS:
             genes = "shared" if preset == "length-amplitude" else "individual"
             changes = {"neuron.genes": genes, "target.objective": preset, "search.validations": 10}
             experiment = random_target(number, "ga", changes=changes)

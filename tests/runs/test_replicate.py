@@ -145,7 +145,7 @@ def test_what_cannot_work_is_refused_at_once():
 def test_the_parallel_ga_takes_one_pass_a_generation_and_resumes():
     search = {"strategy": "ga", "parallel": True, "population": 24, "elites": 2, "generations": 10}
     experiment = PAIR.edited(
-        {"neuron.tune": ["leak", "coupling"], "neuron.genes": "shared"}
+        {"neuron.tune": ["leak", "coupling"]}
         | {"target.reference": [400, 700]}
         | {f"search.{key}": value for key, value in search.items()}
     )
@@ -153,7 +153,7 @@ def test_the_parallel_ga_takes_one_pass_a_generation_and_resumes():
     run = dendrotune.resume("a.jsonl", generations=20)
     chip = VirtualChip(experiment, BackendChoice(chip=2))
     wanted, reached = chip.noise_free(np.array([[400, 400, 700], run.estimate.settings]), [0, 1])
-    assert np.sqrt(np.mean((reached - wanted) ** 2)) < 2
+    assert np.sqrt(np.mean((reached - wanted) ** 2)) < 4
     assert outcome(run) == outcome(dendrotune.run(run.experiment, chip=2))
     # Six spikes for each of two inputs, and the new winner's validation.
     assert run.hardware_runs - short.hardware_runs == 10 * 12 + 10

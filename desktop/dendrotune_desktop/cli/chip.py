@@ -157,6 +157,7 @@ def _converted(curve: Curve, code: int | None, tau: float | None, is_one_of_many
 
 
 def _report(done: Neurons) -> None:
+    from dendrotune.neuron.kinds import KINDS
     from dendrotune_desktop.cli.summary import print_facts
 
     facts = [_origin(done)]
@@ -164,6 +165,7 @@ def _report(done: Neurons) -> None:
         where = f"{placement.circuits[0]}–{placement.circuits[-1]}" if placement else ""
         facts.append((f"Neuron {copy}", f"{where:>7}  {done.verdict_of(copy)}".rstrip()))
     facts.append(("Verdict", f"{done.matches} of {len(done.placements)} neurons match."))
+    facts += [("Note", f"{done.advice} Add --tune {','.join(KINDS)}.")] * bool(done.advice)
     print_facts([*facts, *_closing(done), ("Saved", str(done.folder))])
 
 

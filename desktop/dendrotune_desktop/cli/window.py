@@ -23,7 +23,7 @@ def show_window(source: str | None = None) -> int:
 @click.argument("file", type=click.Path())
 def open_file(file: str) -> int:
     """Open the window on an experiment, run or table."""
-    if file.lower() not in PRESETS and not Path(file).is_file():
+    if file.lower() not in PRESETS and not Path(file).exists():
         raise InputError(f"there is no file {file}")
     return show_window(file)
 

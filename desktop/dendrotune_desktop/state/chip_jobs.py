@@ -118,6 +118,8 @@ class ChipJobs(QObject):
         if isinstance(last, Neurons) and last.status == "finished":
             count = f"{last.matches} of {len(last.placements)} neurons match"
             self._messages.say(f"{count}. Saved in {last.folder}")
+            if last.advice:
+                self._messages.show(Notice(last.advice))
         elif isinstance(last, Survey) and last.learnt and not self._backend.choice.chip_model:
             self._messages.show(
                 Notice(

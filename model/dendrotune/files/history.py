@@ -47,6 +47,8 @@ def describe(path: Path) -> PastRun:
         with suppress(*DECODE_ERRORS):
             end = record if isinstance(record := DECODER.decode(last), End) else end
         experiment = header.experiment
+        is_over = header.job == "search" and end.status == "finished"
+        unjudged = "Not validated" if is_over else end.status.capitalize()
         return PastRun(
             path=path,
             name=given_name(path) or str(experiment["name"]),
@@ -57,7 +59,7 @@ def describe(path: Path) -> PastRun:
             else header.job,
             backend=header.backend.live().label,
             status=end.status,
-            verdict=end.validation.summary if end.validation else end.status.capitalize(),
+            verdict=end.validation.summary if end.validation else unjudged,
         )
     except (OSError, ValueError, KeyError, TypeError, InputError) as error:
         return PastRun(path, path.name, verdict=f"Unreadable: {error}")

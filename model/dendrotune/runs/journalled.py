@@ -41,7 +41,7 @@ class JournalledJob(Job[S]):
         kept = self.past.steps.items() if self.past else ()
         phases = ("search", "sweep", "repeats", *(["target"] if self._target_repeats else []))
         done = sum(len(step.offsets) for (phase, _), step in kept if phase in phases)
-        return super().seconds * max(0, 1 - done / self.planned)
+        return super().seconds * max(0, 1 - done / max(1, self.planned))
 
     def _open(self, held: ExitStack) -> S:
         if self.past:

@@ -42,7 +42,8 @@ class Meter:
         self._size = 1
         self._singly = False
         self._failures_in_a_row = 0
-        self._reason = ""
+        self.reason = ""
+        """Why the latest measurement that failed did so."""
         self._last_good: Ints | None = None
 
     def progress(self, activity: str) -> Progress:
@@ -104,7 +105,7 @@ class Meter:
 
     def failure(self, what: str) -> BackendError:
         """An error that ends with the reason for the latest failed measurement."""
-        return BackendError(f"{what}: {self._reason}" if self._reason else what)
+        return BackendError(f"{what}: {self.reason}" if self.reason else what)
 
     def _batch_size(self, batch: Batch) -> int:
         if self._backend.rows_at_once and not self._singly:
@@ -124,7 +125,7 @@ class Meter:
         while not self._still_works(failing):
             if self._failures_in_a_row >= PERSISTENT_FAILURES:
                 self._control.trouble(
-                    f"The back end failed {self._failures_in_a_row} times in a row: {self._reason}"
+                    f"The back end failed {self._failures_in_a_row} times in a row: {self.reason}"
                 )
                 self._failures_in_a_row, troubled = 0, True
         return troubled
@@ -134,9 +135,7 @@ class Meter:
         if settings is None:
             genome = self._backend.neuron.genome()
             # The highest conductances give the lowest EPSP.
-            genes = (
-                genome.upper if "clipped" in self._reason else (genome.lower + genome.upper) // 2
-            )
+            genes = genome.upper if "clipped" in self.reason else (genome.lower + genome.upper) // 2
             settings = genome.settings(genes)
         return len(self.probe(settings, 1, failing.readout)) > 0
 
@@ -185,6 +184,6 @@ class Meter:
             self._size = 1
             self._failures_in_a_row += 1
         if not good.all():
-            self._reason = reasons[good.argmin()]
+            self.reason = reasons[good.argmin()]
         if self.journal:
             self.journal.append(batch.records(rows, reasons), sync=self._backend.costly)

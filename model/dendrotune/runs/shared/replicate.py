@@ -124,6 +124,7 @@ class ReplicateJob(SharedJob[Neurons]):
         jobs = self._jobs()
         self._update(runs=tuple(Run(experiment=x.experiment, backend=x.backend.info) for x in jobs))
         self._save()
+        self.meter.reset_clock()
         self.meter.start_clock()
         try:
             yield from self._in_step(jobs)
@@ -189,7 +190,13 @@ class ReplicateJob(SharedJob[Neurons]):
     def _collect(self, jobs: list[SearchJob]) -> None:
         pairs = zip(jobs, self.state.runs, strict=True)
         runs = tuple(getattr(job, "state", before) for job, before in pairs)
-        self.meter.done = self._target_repeats + sum(run.progress.done for run in runs)
+        # A validation is quick beside a step of the search, so it counts for little.
+        steps, repeats = self._steps_and_repeats
+        shares = (
+            1 if run.status != "running" else 0.9 * min(1, run.measurements / max(1, steps))
+            for run in runs
+        )
+        self.meter.done = self._target_repeats + round((steps + repeats) * sum(shares))
         self._update(runs=runs, failures=sum(run.failures for run in runs))
 
     @property
@@ -206,6 +213,13 @@ class ReplicateJob(SharedJob[Neurons]):
             faults |= faults_in(run, circuits_of(seat))
         for number, site in silent_sites(self.state):
             faults[circuits_of(self.seats[number]).active[site]] = "it shows no EPSP"
+        unread = [n for n, run in enumerate(self.state.runs) if run.failures and not run.validation]
+        is_judged = sum(run.validation is not None for run in self.state.runs) > len(jobs) / 2
+        for number in unread if is_judged else ():
+            # Clipping is the settings' fault.
+            if (reason := jobs[number].meter.reason) and "is clipped" not in reason:
+                first = circuits_of(self.seats[number]).active[0]
+                faults.setdefault(first, f"the neuron from here on cannot be read ({reason})")
         lessons = [job.lesson for job in jobs if job.lesson]
         kept = self.keeper.add(self.kept, lessons, f"{self.state.started:%Y%m%d-%H%M%S-%f}", faults)
         self._update(faults=kept.faults)
