@@ -145,6 +145,8 @@ class Backend(ABC):
     """Hardware runs that it made beside measurements. Whoever counts them sets this back."""
     has_modes = True
     """Whether it can scale each DAC by a mode, so that a search may choose them."""
+    has_sizes = True
+    """Whether a compartment can have more than two circuits."""
     highest_codes: ClassVar[Mapping[str, int]] = {}
     """By kind, where it takes fewer codes than the chip."""
     host = "dendrotune.backends.host:Host"

@@ -32,7 +32,7 @@ and 2/3 on a large one."""
 class FunctionBackend(Backend):
     """`measure(settings, inputs, n_spikes)`. docs/hardware.md lists its optional attributes."""
 
-    has_modes = False
+    has_modes = has_sizes = False
     host = ""
     highest_codes: ClassVar[Mapping[str, int]] = {CAPACITANCE.name: CAPACITANCE_OF_CIRCUIT}
     doubtful_from = 740.0
@@ -43,6 +43,7 @@ class FunctionBackend(Backend):
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
+        self.neuron = self.neuron.model_copy(update={"circuits": None})
         self._experiment = experiment
         self._check_codes(self.neuron.space.lower[None])
 

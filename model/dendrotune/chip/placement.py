@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import CIRCUITS
@@ -86,9 +87,10 @@ def mode_flags(prefix: str, mode: str) -> Configuration:
 
 
 def in_order(space: ParameterSpace, first_circuit: int) -> Placement:
-    """Two circuits for each compartment, on a chip that can join any of them."""
-    needed = 2 * space.tree.size
+    """One compartment after the other, on a chip that can join any of them."""
+    needed = sum(space.sizes)
     if first_circuit + needed > CIRCUITS:
         raise InputError(f"must be at most {CIRCUITS - needed} for this neuron", "first_circuit")
-    pairs = tuple((left, left + 1) for left in range(first_circuit, first_circuit + needed, 2))
-    return Placement(pairs, {each.name: pairs[each.site][0] for each in space.parameters})
+    ends = pairwise(accumulate(space.sizes, initial=first_circuit))
+    owned = tuple(tuple(range(*each)) for each in ends)
+    return Placement(owned, {each.name: owned[each.site][0] for each in space.parameters})

@@ -11,7 +11,7 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.basis import nominal_curve, smooth_basis
 from dendrotune.chip_model.kept import CircuitFit, KeptModel
-from dendrotune.chip_model.latents import CHIP, TRACES, curve_row, with_all_of
+from dendrotune.chip_model.latents import CHIP, SIZED, TRACES, curve_row, with_all_of
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import one_of
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, SYNAPSE, ParameterKind
@@ -63,9 +63,13 @@ class Curve:
         return Interval(best, int(min(codes)), int(max(codes)))
 
 
+def _of_pairs(kept: KeptModel) -> list[CircuitFit]:
+    return [fit for fit in kept.fits if SIZED not in fit.family]
+
+
 def measured_curves(kept: KeptModel) -> list[tuple[int, str]]:
     """The circuit and kind of each DAC that has a curve of time constants."""
-    pairs = {tuple(each.split("/")) for fit in kept.fits for each in fit.tuned}
+    pairs = {tuple(each.split("/")) for fit in _of_pairs(kept) for each in fit.tuned}
     found = ((int(circuit), kind) for kind, circuit in pairs if kind in TIMED_KINDS)
     return sorted(found, key=lambda pair: (pair[0], TIMED_KINDS.index(pair[1])))
 
@@ -77,7 +81,7 @@ def curve(kept: KeptModel, circuit: int, kind: str = LEAK.name, mode: str = "") 
     Its intervals widen with the age of the measurements.
     """
     own = KINDS[one_of(TIMED_KINDS, kind)]
-    fits = [fit for fit in kept.fits if f"{own.name}/{circuit}" in fit.tuned]
+    fits = [fit for fit in _of_pairs(kept) if f"{own.name}/{circuit}" in fit.tuned]
     if not fits:
         raise InputError(f"the chip model has not measured the {own.name} of circuit {circuit}")
     if mode and not own.modes:
@@ -97,7 +101,7 @@ def in_model_units(
     """For each code, the log of what it sets and its SD. The circuit's own capacitance is 1."""
     names = [*curve_row(kind, CHIP, 0), *curve_row(kind, circuit, 0)]
     offset = {f"{kind.name}/{circuit}/{mode}": 1.0} if mode in list(kind.modes)[1:] else {}
-    has_capacitance = fit.family == TRACES or CAPACITANCE.name in fit.family
+    has_capacitance = fit.family.startswith(TRACES) or CAPACITANCE.name in fit.family
     if has_capacitance and (kind.is_basic or kind is CAPACITANCE):
         for where in (CHIP, circuit):
             unit = curve_row(CAPACITANCE, where, CAPACITANCE.untuned)

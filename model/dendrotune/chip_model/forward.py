@@ -66,7 +66,7 @@ class ChipModel:
         kinds = [each.kind for each in space.parameters]
         self.nominal: Floats = np.array(list(map(nominal_curve, kinds)))
         """The log of what each DAC sets, as (DAC, value)."""
-        self.nominal += np.log(space.mode_gains)[:, None]
+        self.nominal += np.log(space.mode_gains * space.scales)[:, None]
         self._basis = smooth_basis(*kinds)
 
         gains = [[*each.kind.modes.values()] or [1] * _MODES for each in space.parameters]

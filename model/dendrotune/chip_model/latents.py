@@ -21,11 +21,12 @@ from dendrotune.chip_model.prior import (
     UNTUNED_SD,
 )
 from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
+from dendrotune.neuron.parameters import ParameterSpace
 
 Row = dict[str, float]
 """A linear combination of variables."""
 CHIP = "chip"
-TRACES = "traces"
+TRACES, SIZED = "traces", " with the sizes "
 _SIGNAL_SD = {"gain": 1.0, "compression": 0.5, "ceiling": 0.3, "latency": 0.3}
 _BIAS_SD = {"bias": 1.5, "faint bias": 2.0}
 """In SDs of a measurement's noise."""
@@ -39,9 +40,13 @@ def circuit_of(name: str) -> int | None:
     return None if where == CHIP else int(where)
 
 
-def family_of(model: ChipModel) -> str:
-    """A fit to peaks takes all that is not tuned as nominal, so it serves only its like."""
-    return TRACES if model.outputs.bins else f"peaks: {', '.join(model.space.blocks)}"
+def family_of(space: ParameterSpace, has_traces: bool) -> str:
+    """A fit to peaks takes all that is not tuned as nominal, so it serves only its like.
+
+    So does a fit of larger compartments, in which one DAC stands for several.
+    """
+    family = TRACES if has_traces else f"peaks: {', '.join(space.blocks)}"
+    return family + f"{SIZED}{space.sizes}" * space.has_sizes
 
 
 def curve_row(kind: ParameterKind, where: int | str, code: int) -> Row:

@@ -37,8 +37,9 @@ class Learner:
         self.model, self._memory = model, memory
         self.posterior: Posterior | None = None
         self.drift, self._measurements = 0.0, 0
+        self._family = family_of(model.space, bool(model.outputs.bins))
         if memory:
-            self._fit = memory.kept.fit_of(memory.placement.circuits, family_of(model))
+            self._fit = memory.kept.fit_of(memory.placement.circuits, self._family)
             self._rows = parameter_rows(model, memory.placement, memory.unbiased)
 
     @property
@@ -75,8 +76,8 @@ class Learner:
             return None
         before = self._prior(self.drift)
         after = before.given(before.matrix(self._rows), *self._moments(self.posterior))
-        family, tuned = family_of(self.model), frozenset(self._tuned)
-        return Lesson(family, before, after, tuned, self._measurements, self.drift)
+        tuned = frozenset(self._tuned)
+        return Lesson(self._family, before, after, tuned, self._measurements, self.drift)
 
     @property
     def _tuned(self) -> list[str]:

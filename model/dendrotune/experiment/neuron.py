@@ -3,11 +3,12 @@
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Dac, Section, one_of, setting
+from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK
 from dendrotune.neuron.parameters import ParameterSpace
@@ -15,6 +16,7 @@ from dendrotune.neuron.tree import Tree
 
 Mode = Literal["division", "normal", "multiplication"]
 _ModeOrAuto = Literal["division", "normal", "multiplication", "auto"]
+PER_COMPARTMENT = ("circuits", "names", "distances_um")
 _tree = lru_cache(maxsize=32)(Tree)
 _Range = Annotated[
     tuple[Dac, Dac],
@@ -34,6 +36,15 @@ class Neuron(Section):
         "The parent of compartments 1, 2, ...; without it the neuron is a chain.",
         min_length=1,
         max_length=limits.COMPARTMENTS - 1,
+    )
+    circuits: tuple[Annotated[int, Field(ge=USUAL_SIZE, le=limits.CIRCUITS)], ...] | None = setting(
+        None, "Circuits", "How many each compartment has; by default two."
+    )
+    names: tuple[Annotated[str, Field(min_length=1, max_length=60)], ...] | None = setting(
+        None, "Names", "One for each compartment, such as soma."
+    )
+    distances_um: tuple[Annotated[float, Field(ge=0, le=1e6)], ...] | None = setting(
+        None, "Distances", "Of each compartment from the soma, along the dendrite.", unit="µm"
     )
     input_site: int = setting(
         0, "Input site", "The compartment from which distance and attenuation are counted.", ge=0
@@ -80,6 +91,11 @@ class Neuron(Section):
                 f"describes {self.tree.size} compartments, but compartments = {self.compartments}",
                 "parents",
             )
+        for key in PER_COMPARTMENT:
+            if (given := getattr(self, key)) is not None and len(given) != self.compartments:
+                raise InputError(f"needs {self.compartments} values, not {len(given)}", key)
+        if self.names and len(set(self.names)) < len(self.names):
+            raise InputError("must all differ", "names")
         if self.input_site >= self.compartments:
             raise InputError(f"must be at most {self.compartments - 1}", "input_site")
         if unknown := set(self.modes) - set(self.space.names):
@@ -94,6 +110,9 @@ class Neuron(Section):
     def space(self) -> ParameterSpace:
         return self.genome().space
 
+    def name_of(self, compartment: int) -> str:
+        return self.names[compartment] if self.names else f"compartment {compartment}"
+
     def genome(self) -> Genome:
         modes = (
             (LEAK.name, self.leak_mode),
@@ -101,7 +120,7 @@ class Neuron(Section):
             *self.modes.items(),
         )
         ranges = tuple(self.ranges.items())
-        return _genome(self.tree, self.tune, ranges, modes, self.genes == "shared")
+        return _genome(self.tree, self.tune, ranges, modes, self.genes == "shared", self.circuits)
 
 
 @lru_cache(maxsize=32)
@@ -111,8 +130,9 @@ def _genome(
     ranges: tuple[tuple[str, tuple[int, int]], ...],
     modes: tuple[tuple[str, str], ...],
     shared: bool,
+    sizes: tuple[int, ...] | None,
 ) -> Genome:
-    return Genome(ParameterSpace(tree, tuned, dict(ranges), dict(modes)), shared)
+    return Genome(ParameterSpace(tree, tuned, dict(ranges), dict(modes), sizes), shared)
 
 
 class Protocol(Section):

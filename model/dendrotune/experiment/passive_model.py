@@ -5,21 +5,45 @@ from functools import lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, model_validator
 
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import setting
+from dendrotune.experiment.fields import Section, setting
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.experiment.sources import SourceTable, Wanted
 from dendrotune.neuron import cable
 from dendrotune.neuron.tree import Tree
-from dendrotune.waveform.bins import EDGES
+from dendrotune.waveform.bins import EDGES, binned
 
 _Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
 _SLOWEST_US = 20.0
 """The slowest time constant on the chip, which lies in the middle of what its leaks can do."""
 _SHOWN_US = (1.0, 150.0)
+
+
+class DetailedCell(Section):
+    """The EPSPs of the cell that a model was reduced from, for a current that starts at 1 nA."""
+
+    times_ms: tuple[float, ...] = setting(
+        ..., "Times", "Ascending, from 0 on.", unit="ms", min_length=4
+    )
+    traces_mv: tuple[tuple[tuple[float, ...], ...], ...] = setting(
+        ..., "Traces", "As [compartment][input][time].", unit="mV"
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        n, rows = len(self.traces_mv), self.traces_mv
+        if {(len(row), len(x)) for row in rows for x in row} != {(n, len(self.times_ms))}:
+            raise InputError("must be square, with a value for each time", "traces_mv")
+        if self.times_ms[0] != 0 or np.diff(self.times_ms).min() <= 0:
+            raise InputError("must ascend from 0", "times_ms")
+        return self
+
+    def binned(self, speed_up: float) -> Floats:
+        """(compartment, input, bin)"""
+        return binned(np.array(self.times_ms) * 1000 / speed_up, np.array(self.traces_mv))
 
 
 class PassiveModel(SourceTable):
@@ -37,6 +61,12 @@ class PassiveModel(SourceTable):
         "Synaptic τ",
         "The decay of the input current: one for all, or one for each compartment.",
         unit="ms",
+    )
+    sites: tuple[Annotated[int, Field(ge=0)], ...] | None = setting(
+        None, "Sites", "Only these compartments' EPSPs are wanted; by default all.", min_length=1
+    )
+    cell: DetailedCell | None = setting(
+        None, "Cell", "What it was reduced from. Set by the program."
     )
     _stated_speed_up: float | None = PrivateAttr(None)
 
@@ -80,6 +110,10 @@ class PassiveModel(SourceTable):
                     f"has {given} values, but a neuron of {tree.size} compartments needs {count}",
                     f"target.model.{key}",
                 )
+        if max(self.sites or [0]) >= tree.size:
+            raise InputError(f"must be at most {tree.size - 1}", "target.model.sites")
+        if self.cell and len(self.cell.traces_mv) != tree.size:
+            raise InputError(f"needs the traces of {tree.size} compartments", "target.model.cell")
         parts = self.leak_ns, self.coupling_ns, self.capacitance_pf
         return cable.modes(tree, *(np.array([each]) for each in parts))
 
@@ -90,4 +124,6 @@ def _responses(model: PassiveModel, tree: Tree, speed_up: float) -> tuple[Floats
     tau_syn = np.broadcast_to(np.array(model.tau_syn_ms, dtype=float), (1, tree.size))
     traces = cable.binned_responses(system, sites, EDGES * speed_up / 1000, tau_syn)
     millivolts = 1000  # nA ms / pF is a volt
-    return millivolts * cable.peaks(system, sites, tau_syn).height[0], millivolts * traces[0]
+    is_wanted = np.isin(sites, model.sites or sites)
+    factors = np.where(np.outer(is_wanted, is_wanted), millivolts, np.nan)
+    return factors * cable.peaks(system, sites, tau_syn).height[0], factors[..., None] * traces[0]

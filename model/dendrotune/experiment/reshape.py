@@ -11,6 +11,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
+from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
@@ -57,7 +58,7 @@ def with_tuned(experiment: Experiment, kinds: Sequence[str]) -> Experiment:
         raise InputError("a search needs at least one kind of parameter", "neuron.tune")
     tuned = experiment.neuron.parse_under("neuron", {"tune": tuple(kinds)})
     assert tuned is not None
-    space = ParameterSpace(neuron.tree, tuned.tune)
+    space = ParameterSpace(neuron.tree, tuned.tune, sizes=neuron.circuits)
     changes: dict[str, Any] = {
         "neuron.tune": tuned.tune,
         "neuron.ranges": {name: x for name, x in neuron.ranges.items() if name in space.names},
@@ -126,9 +127,14 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
     _check_size(len(order))
     neuron, target, wanted = experiment.neuron, experiment.target, experiment.wanted
     tree = Tree(tuple(order.index(parents[child]) for child in order[1:]))
+    is_old = [each < neuron.compartments for each in order]
+    sizes = [
+        neuron.space.sizes[x] if old else USUAL_SIZE for x, old in zip(order, is_old, strict=True)
+    ]
     # Each new parameter, with the name that it had. Those of a new compartment had none.
     heirs = [
-        (x, f"{x.kind.name}_{order[x.site]}") for x in ParameterSpace(tree, neuron.tune).parameters
+        (x, f"{x.kind.name}_{order[x.site]}")
+        for x in ParameterSpace(tree, neuron.tune, sizes=sizes).parameters
     ]
     changes: dict[str, Any] = {
         _FIELD: tree.size,
@@ -137,7 +143,11 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
         "neuron.ranges": {x.name: neuron.ranges[was] for x, was in heirs if was in neuron.ranges},
         "neuron.modes": {x.name: neuron.modes[was] for x, was in heirs if was in neuron.modes},
         "search.start": (),
+        "neuron.circuits": neuron.circuits and sizes,
     }
+    for key in ("names", "distances_um"):
+        known = getattr(neuron, key)
+        changes[f"neuron.{key}"] = [known[x] for x in order] if known and all(is_old) else None
     if target.reference and len(target.reference) == len(neuron.space):
         before = dict(zip(neuron.space.names, target.reference, strict=True))
         changes["target.reference"] = [before.get(was, x.kind.untuned) for x, was in heirs]

@@ -12,7 +12,7 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Root, setting
-from dendrotune.experiment.neuron import Neuron, Protocol
+from dendrotune.experiment.neuron import PER_COMPARTMENT, Neuron, Protocol
 from dendrotune.experiment.search import Search
 from dendrotune.experiment.sources import Amplitudes, Reference, Wanted
 from dendrotune.experiment.target import SOURCES, Target
@@ -257,6 +257,8 @@ class Experiment(Root):
             )
         if isinstance(parents := changes.get("neuron.parents"), list | tuple):
             changes = {"neuron.compartments": len(parents) + 1, **changes}
+        if changes.get("neuron.compartments", self.neuron.compartments) != self.neuron.compartments:
+            changes = {**{f"neuron.{key}": None for key in PER_COMPARTMENT}, **changes}
         data = dict(self)
         for key, value in changes.items():
             section, _, name = key.rpartition(".")

@@ -2,6 +2,7 @@
 
 import math
 import os
+import pkgutil
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,9 +21,16 @@ if TYPE_CHECKING:
     from dendrotune.files.tables import Table
 
 
+ORIGINS = {
+    "cell": "dendrotune.files.cells:experiment_of_keys",
+    "recording": "dendrotune.files.recordings:experiment_of_keys",
+}
+"""Tables that make a whole experiment of a `file`. Each function takes it and the other keys."""
+
+
 def preset(name: str) -> Experiment:
-    text = files("dendrotune_resources").joinpath(f"presets/{name}.toml").read_text("utf-8")
-    found = parse_experiment(text, Path())
+    folder = Path(str(files("dendrotune_resources"))) / "presets"
+    found = parse_experiment((folder / f"{name}.toml").read_text("utf-8"), folder)
     # After an edit, the objective no longer counts as the user's, so a trace table may set it.
     return found.edited({"target.objective": found.target.objective})
 
@@ -38,6 +46,9 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
     """`folder` is where a relative `table` is looked for."""
     if not (data := parse_toml(text)):
         raise InputError("holds only comments, so it is not an experiment")
+    for name, reader in ORIGINS.items():
+        if (keys := _take(data, name)) is not None:
+            return _from_origin(name, keys, reader, data, folder)
     target = _section(data, "target")
     given = {key: x for key in Target.file_keys if (x := _take(target, key)) is not None}
     if "table" in given:
@@ -45,6 +56,38 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
     for key in given:
         raise InputError("describes a table; name it with table = ...", f"target.{key}")
     return Experiment.parse(data)
+
+
+def _from_origin(
+    name: str, keys: object, reader: str, rest: dict[str, Any], folder: Path
+) -> Experiment:
+    """The file's other keys change the experiment that the origin gives."""
+    if not isinstance(keys, dict):
+        raise InputError(f"must be a table, [{name}]", name)
+    path = _named_file(folder, _take(keys, "file"), f"{name}.file")
+    try:
+        experiment: Experiment = pkgutil.resolve_name(reader)(path, keys)
+    except InputError as error:
+        raise InputError(error.reason, f"{name}.{error.field or 'file'}") from None
+    changes: dict[str, Any] = {}
+    for section, values in rest.items():
+        inner = (
+            {f".{key}": x for key, x in values.items()}
+            if isinstance(values, dict)
+            else {"": values}
+        )
+        changes |= {f"{section}{key}".lower(): value for key, value in inner.items()}
+    return experiment.edited(changes)
+
+
+def _named_file(folder: Path, name: object, field: str) -> Path:
+    if not isinstance(name, str):
+        raise InputError("must be a file's name, in quotes", field)
+    # os.path's functions never raise, whatever the name.
+    path = folder / os.path.expanduser(name.strip())  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"there is no file {str(path)!r}", field)
+    return path
 
 
 def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
@@ -62,12 +105,7 @@ def _read_named_table(folder: Path, given: dict[str, Any]) -> "Table":
     from dendrotune.files.tables import read_table
 
     for key in {"table", "divide_by"} & given.keys():
-        if not isinstance(given[key], str):
-            raise InputError("must be a file's name, in quotes", f"target.{key}")
-        # os.path's functions never raise, whatever the name.
-        given[key] = folder / os.path.expanduser(given[key].strip())  # noqa: PTH111
-        if not os.path.isfile(given[key]):  # noqa: PTH113
-            raise InputError(f"there is no file {str(given[key])!r}", f"target.{key}")
+        given[key] = _named_file(folder, given[key], f"target.{key}")
     try:
         return read_table(given.pop("table"), **given)
     except InputError as error:

@@ -76,7 +76,7 @@ _SIGNATURES = {
     Kind.PICKLE: rb"\x80[\x02-\x05]",
     Kind.EXPERIMENT: (
         rb"(?i)(\s*+(#[^\n]*+\n|(version|name)\s*=[^\n]*+\n?))*+"
-        rb"\s*(\[?\s*(neuron|protocol|target|search)\s*[\].=]|\Z)"
+        rb"\s*(\[?\s*(neuron|protocol|target|search|cell|recording)\s*[\].=]|\Z)"
     ),
 }
 _BY_SUFFIX = {

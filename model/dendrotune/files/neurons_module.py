@@ -54,7 +54,8 @@ def neurons_module(runs: Sequence[Run]) -> str:
 
 
 def compartment_names(run: Run) -> list[str]:
-    return [f"compartment_{i}" for i in range(run.experiment.neuron.compartments)]
+    neuron = run.experiment.neuron
+    return list(neuron.names or (f"compartment_{i}" for i in range(neuron.compartments)))
 
 
 def _check_they_belong_together(runs: list[Run]) -> None:

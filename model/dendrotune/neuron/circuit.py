@@ -1,6 +1,8 @@
 """Constants of the nominal chip. docs/methods.md gives the basis of each number."""
 
 CIRCUITS = 512
+USUAL_SIZE = 2
+"""The circuits of the paper's compartment."""
 DAC_MIDDLE = 511
 TAU_SYN = 10.0
 ADC_MAX = 1023

@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.limits import DAC_MAX
-from dendrotune.neuron.circuit import DAC_MIDDLE, TAU_SYN
+from dendrotune.neuron.circuit import DAC_MIDDLE, TAU_SYN, USUAL_SIZE
 
 Quantity = Literal["leak", "coupling", "capacitance", "synapse", "weight"]
 """What the cable is made of. The kinds that act on one quantity add up."""
@@ -51,6 +51,12 @@ class ParameterKind:
         """Whether it is the leak or the coupling, the two conductances that every neuron has."""
         return self in (LEAK, COUPLING)
 
+    def scale(self, circuits: int) -> float:
+        """A larger compartment repeats one pair's settings: every circuit takes its share of the
+        capacitance, and every second one has the leak."""
+        by_quantity = {"capacitance": circuits / USUAL_SIZE, "leak": -(-circuits // USUAL_SIZE)}
+        return by_quantity.get(self.quantity, 1.0)
+
     @property
     def is_of_links(self) -> bool:
         """Whether each link has one, under the number of its child, and not each compartment."""
@@ -83,7 +89,7 @@ CAPACITANCE = ParameterKind(
     untuned=63,
     is_calibrated=True,
 )
-"""The sum over a compartment's two circuits. The paper's compartment has the capacitance 1."""
+"""The sum over two circuits of a compartment. The paper's compartment has the capacitance 1."""
 SYNAPSE = ParameterKind(
     "synapse",
     "synapse",

@@ -8,7 +8,16 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
-from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK, DacCurve, ParameterKind, Quantity
+from dendrotune.neuron.circuit import USUAL_SIZE
+from dendrotune.neuron.kinds import (
+    CAPACITANCE,
+    COUPLING,
+    KINDS,
+    LEAK,
+    DacCurve,
+    ParameterKind,
+    Quantity,
+)
 from dendrotune.neuron.tree import Tree
 
 T = TypeVar("T")
@@ -23,6 +32,8 @@ class Parameter(NamedTuple):
     lower: int
     upper: int
     mode: str
+    scale: float = 1.0
+    """How many times a pair of circuits' value it sets, in a larger compartment."""
 
     @property
     def name(self) -> str:
@@ -39,9 +50,14 @@ class ParameterSpace:
         tuned: Collection[str] = (LEAK.name, COUPLING.name),
         ranges: Mapping[str, tuple[int, int]] | None = None,
         modes: Mapping[str, str] | None = None,
+        sizes: Sequence[int] | None = None,
     ) -> None:
         self.tree, ranges, modes = tree, ranges or {}, modes or {}
-        self.kinds = [k for k in KINDS.values() if k.name in tuned or k.is_basic]
+        self.sizes = tuple(sizes or [USUAL_SIZE] * tree.size)
+        """The circuits of each compartment."""
+        self.has_sizes = set(self.sizes) != {USUAL_SIZE}
+        present = [*tuned, *[CAPACITANCE.name] * self.has_sizes]
+        self.kinds = [k for k in KINDS.values() if k.name in present or k.is_basic]
         self._stated_modes = tuple(modes.get(kind.name) for kind in self.kinds)
         self.automatic = [kind for kind in self.kinds if modes.get(kind.name) == AUTO]
         """The kinds whose modes a search chooses, for each parameter."""
@@ -55,7 +71,9 @@ class ParameterSpace:
                 name = f"{kind.name}_{site}"
                 span = ranges.get(name, whole)
                 mode = modes.get(name, next(iter(kind.modes))) if usual == AUTO else usual
-                self.parameters.append(Parameter(kind, site, f"{kind.name} {where}", *span, mode))
+                scale = kind.scale(self.sizes[site])
+                label = f"{kind.name} {where}"
+                self.parameters.append(Parameter(kind, site, label, *span, mode, scale))
             self.blocks[kind.name] = slice(start, len(self.parameters))
         self.names = tuple(each.name for each in self.parameters)
         self.labels = tuple(each.label for each in self.parameters)
@@ -81,11 +99,11 @@ class ParameterSpace:
     @property
     def meaning(self) -> tuple[object, ...]:
         """Equal where the same neurons can be built, whatever the ranges and the chosen modes."""
-        return self.tree, self.names, self._stated_modes
+        return self.tree, self.sizes, self.names, self._stated_modes
 
     def has_rows_of(self, other: "ParameterSpace") -> bool:
         """Whether a row of settings names the same parameters in both."""
-        return (self.tree, self.names) == (other.tree, other.names)
+        return (self.tree, self.sizes, self.names) == (other.tree, other.sizes, other.names)
 
     def index(self, kind: ParameterKind, site: int) -> int:
         return int(self.blocks[kind.name].start) + site - kind.is_of_links
@@ -151,7 +169,7 @@ class ParameterSpace:
             (curves[kind.name] if curves else kind.curve)(settings[..., self.blocks[kind.name]])
             for kind in self.kinds
         ]
-        return np.concatenate(blocks, axis=-1) * self.mode_gains
+        return np.concatenate(blocks, axis=-1) * self.mode_gains * self.scales
 
     def quantities(
         self, settings: Ints | Floats, curves: Mapping[str, DacCurve] | None = None
@@ -167,3 +185,7 @@ class ParameterSpace:
     @cached_property
     def mode_gains(self) -> Floats:
         return np.array([each.kind.modes.get(each.mode, 1.0) for each in self.parameters])
+
+    @cached_property
+    def scales(self) -> Floats:
+        return np.array([each.scale for each in self.parameters])

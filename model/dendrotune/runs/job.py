@@ -244,10 +244,12 @@ class Job(ABC, Generic[S]):
 
 
 def _within_codes(experiment: Experiment, backend: Backend) -> Experiment:
-    """Narrows the ranges and the modes to those that the back end takes."""
+    """Narrows the ranges, modes and sizes to those that the back end takes."""
     if not backend.has_modes and (automatic := experiment.neuron.space.automatic):
         firsts = {f"neuron.{kind.name}_mode": next(iter(kind.modes)) for kind in automatic}
         experiment = experiment.edited(firsts | {"neuron.modes": {}})
+    if experiment.neuron.circuits and not backend.has_sizes:
+        experiment = experiment.edited({"neuron.circuits": None})
     narrowed = {
         each.name: (min(each.lower, highest), highest)
         for each in experiment.neuron.space.parameters

@@ -11,7 +11,7 @@ from deap import algorithms, tools
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Memory
-from dendrotune.chip_model.latents import TRACES
+from dendrotune.chip_model.latents import family_of
 from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Estimate
@@ -78,7 +78,7 @@ class GeneticAlgorithm(Strategy):
         if not self.search.parallel:
             return
         codes, placement = self.genome, memory.placement
-        fit = memory.kept.fit_of(placement.circuits, TRACES)
+        fit = memory.kept.fit_of(placement.circuits, family_of(codes.space, has_traces=True))
         assert fit is not None
         self.genome = ModelUnitGenome(codes, curves_of(fit, codes.space, placement))
         self.start = self.genome.genes(codes.settings(self.start))

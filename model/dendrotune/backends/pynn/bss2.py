@@ -8,9 +8,9 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.backend import PynnBackend, Reading
 from dendrotune.backends.pynn.bss2_chip import Bss2Chip, spikes_for
 from dendrotune.backends.pynn.process import ChildFailed
-from dendrotune.backends.pynn.routing import most_sources
 from dendrotune.chip.cost import chip_seconds
 from dendrotune.chip.placement import Placement
+from dendrotune.chip.routing import most_sources
 from dendrotune.chip.wiring import wire
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment

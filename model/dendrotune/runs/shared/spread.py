@@ -9,7 +9,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.chip.allocation import free_places
 from dendrotune.chip_model import Chip, ChipModel, KeptModel, Learner, Memory, Outputs
-from dendrotune.chip_model.latents import TRACES
+from dendrotune.chip_model.latents import family_of
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.observe.observation import PEAK, Observation
@@ -31,7 +31,7 @@ class _Place:
 
     def __init__(self, number: int, backend: Backend, model: ChipModel, memory: Memory) -> None:
         self.number, space = number, backend.neuron.space
-        fit = memory.kept.fit_of(memory.placement.circuits, TRACES)
+        fit = memory.kept.fit_of(memory.placement.circuits, family_of(space, has_traces=True))
         assert fit is not None
         self.curves, self._modes = curves_of(fit, space, memory.placement), space.mode_places
         self._chip: Chip = Learner(model, memory).expected()
