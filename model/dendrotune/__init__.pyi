@@ -6,11 +6,14 @@ from .api import run as run
 from .api import survey as survey
 from .api import sweep as sweep
 from .api import touch_up as touch_up
+from .api import touch_up_neurons as touch_up_neurons
 from .backends.base import BackendChoice as BackendChoice
 from .chip_model.curves import curve as curve
 from .errors import DendrotuneError as DendrotuneError
 from .errors import InputError as InputError
 from .experiment import Experiment as Experiment
+from .files.cells import reduce_cell as reduce_cell
+from .files.cells import save_reduction as save_reduction
 from .files.chip_model import load_chip_model as load_chip_model
 from .files.experiment import write_experiment as write_experiment
 from .files.export import save as save

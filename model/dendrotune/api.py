@@ -17,12 +17,12 @@ from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
 from dendrotune.runs.job import Source
 from dendrotune.runs.keeper import ModelSource
-from dendrotune.runs.loading import load_result, load_run
+from dendrotune.runs.loading import load_neurons, load_result, load_run
 from dendrotune.runs.origin import choice_for
 from dendrotune.runs.repeats import measure_job
 from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.shared.replicate import ReplicateJob
+from dendrotune.runs.shared.replicate import ReplicateJob, touch_up_job
 from dendrotune.runs.shared.survey_job import USUAL_BUDGET, SurveyJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 from dendrotune.runs.warm_start import touching_up
@@ -38,12 +38,16 @@ def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
         kind = identify(path) if path.exists() else None
     if kind is None:
         raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
+    if kind is Kind.MORPHOLOGY:
+        from dendrotune.files.cells import experiment_of_keys
+
+        return experiment_of_keys(path, {})
     return load_result(path) if kind in (Kind.JOURNAL, Kind.SOLUTION) else read_experiment(path)
 
 
 @checked
 def load_experiment(source: str | Path) -> Experiment:
-    """From a preset's name, a TOML file, a solution or a journal."""
+    """From a preset's name, a TOML file, a cell, a solution or a journal."""
     loaded = load(source)
     return loaded if isinstance(loaded, Experiment) else loaded.experiment
 
@@ -84,6 +88,24 @@ def touch_up(
         backend = choice_for(earlier.backend, backend, todays_calibration=True)
     experiment = _seeded(touching_up(earlier, budget), seed)
     return SearchJob(experiment, backend, journal, chip_model, earlier).result()
+
+
+@checked
+def touch_up_neurons(
+    folder: str | Path,
+    backend: str | Source | None = None,
+    *,
+    out: str | Path | None = None,
+    budget: int | None = None,
+    seed: int | None = None,
+    chip_model: ModelSource = None,
+) -> Neurons:
+    """As `touch_up`, for all the neurons of `replicate` together."""
+    earlier = load_neurons(folder)
+    if backend is None or isinstance(backend, str):
+        backend = choice_for(earlier.backend, backend, todays_calibration=True)
+    changes = {"search.budget": budget, "search.seed": seed}
+    return touch_up_job(earlier, backend, out, changes, chip_model).result()
 
 
 @checked

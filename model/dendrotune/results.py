@@ -293,6 +293,8 @@ class Neurons(Together):
     problems: Mapping[int, str] = field(default_factory=dict)
     """Why a copy failed, by its number."""
     folder: Path | None = None
+    was_finished: bool = False
+    """Whether the folder held this result before the job began."""
 
     @property
     def matches(self) -> int:

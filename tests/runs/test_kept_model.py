@@ -66,6 +66,8 @@ def test_no_measurement_needs_a_model_of_those_very_dacs(model):
     more = target(2, 0, **{"neuron.tune": ["leak", "coupling", "synapse"]})
     with pytest.raises(InputError, match="has not measured the synapse of circuit 0"):
         dendrotune.run(more, chip=7, chip_model=model)
+    with pytest.raises(InputError, match="from 1 to 28"):
+        dendrotune.survey(more, budget=0)
     with pytest.raises(InputError, match="at least 1"):
         random_target(2, "ga", budget=0)
 
@@ -115,6 +117,17 @@ def test_a_drifted_solution_is_touched_up_in_three_measurements():
     unmeasured = earlier.experiment.edited({"search.budget": 0})
     again = dendrotune.run(unmeasured, chip, chip_model="m.json")
     assert np.abs(again.estimate.settings - settings[1]).max() < 12
+
+
+@pytest.mark.parametrize(("traces", "gains"), [(True, 0.95), (False, 0.95), (True, [1, 0.93, 1])])
+def test_a_drift_of_the_gain_is_not_taken_for_outliers(traces, gains):
+    experiment = target(3, 5)
+    chip = ForeignChip(experiment, 7, traces=traces)
+    dendrotune.survey(experiment, chip, chip_model="m.json")
+    chip.gain = chip.gain * gains
+    run = dendrotune.run(experiment, chip, chip_model="m.json")
+    (widened,) = found(run, notes.Widened)
+    assert error(chip, experiment, run) < 0.6 and 0.025 < widened.drift < 0.07
 
 
 @pytest.mark.parametrize("traces", [True, False])

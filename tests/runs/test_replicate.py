@@ -17,6 +17,7 @@ from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.cost import paired_runs
 from dendrotune.chip.wiring import wire
 from dendrotune.files.journal.reader import Journal
+from dendrotune.notes import Drift
 from dendrotune.runs.shared.replicate import ReplicateJob
 from tests.runs.rigs import outcome
 
@@ -121,9 +122,32 @@ def test_an_interrupted_job_goes_on_and_measures_nothing_twice():
     assert list(map(outcome, done.runs)) == list(map(outcome, whole.runs))
     assert done.cadc_gain and done.hardware_runs == whole.hardware_runs
     assert len(list(Journal(done.runs[0].journal).measurements())) == 3 + 6
-    assert dendrotune.replicate(brief, COPIES, chip=2, out="out").started == done.started
     with pytest.raises(InputError, match="another job; choose another folder"):
         dendrotune.replicate(brief, 13, chip=2, out="out")
+
+
+def test_a_finished_folder_is_restored_or_touched_up_but_never_passed_off_as_new():
+    first = dendrotune.replicate(PAIR, 2, chip=2, out="out")
+    Path("out/neurons.py").unlink()
+    again = dendrotune.replicate(PAIR, 2, chip=2, out="out")
+    assert again.was_finished and again.hardware_runs == first.hardware_runs
+    assert Path("out/neurons.py").exists()
+    elsewhere = BackendChoice(name="virtual", chip=2, first_circuit=40)
+    for backend, cause in ((BackendChoice(chip=3), "chip is 2"), (elsewhere, "other circuits")):
+        with pytest.raises(InputError, match=cause):
+            dendrotune.replicate(PAIR, 2, backend, out="out")
+
+    class Weaker(VirtualChip):
+        def place(self, placement):
+            super().place(placement)
+            self.gain = 0.9 * self.gain
+
+    later = dendrotune.touch_up_neurons("out", Weaker(PAIR, BackendChoice(chip=2)), out="later")
+    assert later.matches == 2 and later.placements == first.placements
+    size = np.linalg.norm(first.experiment.target.amplitudes)
+    for run in later.runs:
+        (drift,) = (note for note in run.findings if isinstance(note, Drift))
+        assert drift.now == pytest.approx(0.1 * size, rel=0.15)
 
 
 def test_what_cannot_work_is_refused_at_once():
@@ -152,8 +176,12 @@ def test_the_parallel_ga_takes_one_pass_a_generation_and_resumes():
     short = dendrotune.run(experiment, chip=2, journal="a.jsonl")
     run = dendrotune.resume("a.jsonl", generations=20)
     chip = VirtualChip(experiment, BackendChoice(chip=2))
-    wanted, reached = chip.noise_free(np.array([[400, 400, 700], run.estimate.settings]), [0, 1])
-    assert np.sqrt(np.mean((reached - wanted) ** 2)) < 4
+    last = [x for x in Journal(run.journal).measurements() if (x.phase, x.step) == ("search", 20)]
+    truth = chip.noise_free(np.array([x.settings for x in last]), [0, 1])
+    off = [x.amplitudes for x in last] - truth
+    # Elsewhere these conductances would give EPSPs that differ by some 10 steps.
+    assert np.abs(off.mean(axis=0)).max() < 2.5 and off.std(axis=0).max() < 2.5
+    assert run.generations[-1].mean < run.generations[0].mean / 3
     assert outcome(run) == outcome(dendrotune.run(run.experiment, chip=2))
     # Six spikes for each of two inputs, and the new winner's validation.
     assert run.hardware_runs - short.hardware_runs == 10 * 12 + 10

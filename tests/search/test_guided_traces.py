@@ -150,7 +150,7 @@ def square(chip, settings, inputs):
 
 def late(chip, settings, inputs):
     times = np.arange(0, 121, 0.1)
-    return binned(times + 0.6, chip._sampled(Request.of(settings, inputs), times), EDGES.clip(0.6))
+    return binned(times + 0.6, chip.sampled(Request.of(settings, inputs), times), EDGES.clip(0.6))
 
 
 def test_traces_that_no_cable_gives_are_set_aside_where_peaks_are_the_target():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,6 +101,21 @@ def resume_neurons(folder: Path, backend: dict[str, Any]) -> None:
     _report(drive(spec.build(choice_for(origin, **backend))))
 
 
+def touch_up_neurons(
+    folder: Path, outs: Sequence[Path], changes: dict[str, Any], backend: dict[str, Any]
+) -> None:
+    from dendrotune.runs.loading import load_neurons
+    from dendrotune.runs.origin import choice_for
+    from dendrotune.runs.shared.replicate import touch_up_job
+    from dendrotune_desktop.cli.drive import drive
+
+    if len(outs) != 1 or outs[0].suffix:
+        raise click.UsageError("a folder of neurons needs one --out, a new folder")
+    earlier = load_neurons(folder)
+    choice = choice_for(earlier.backend, todays_calibration=True, **backend)
+    _report(drive(touch_up_job(earlier, choice, outs[0], changes)))
+
+
 @click.command()
 @click.argument("file", type=PATH)
 @click.option("--circuit", type=int, help="Only this circuit.")
@@ -117,12 +133,14 @@ def curves(
 ) -> None:
     """Convert between codes and time constants by a chip model, with 90 % intervals."""
     from dendrotune.chip_model.curves import curve, measured_curves
-    from dendrotune.files.chip_model import load_chip_model
+    from dendrotune.files.chip_model import load_chip_model, models_folder
     from dendrotune.neuron.kinds import KINDS
     from dendrotune_desktop.cli.summary import print_facts
 
     if code is not None and tau is not None:
         raise click.UsageError("give --code or --tau, not both")
+    if str(file) == "auto" and not file.exists():
+        raise click.UsageError(f"name the file; this workstation's are in {models_folder()}")
     kept = load_chip_model(file)
     chosen = [
         (own, name)
@@ -134,6 +152,8 @@ def curves(
     found = [curve(kept, own, name, mode * bool(KINDS[name].modes)) for own, name in chosen]
     facts = [("Chip", kept.chip + " (simulated)" * kept.simulated)]
     facts += [(f"{x.kind} {x.circuit}", _converted(x, code, tau, len(found) > 1)) for x in found]
+    if not found:
+        facts.append(("Note", "It holds no curve of a leak, a coupling or a synapse."))
     if not all(each.from_traces for each in found):
         facts.append(("Note", "Fitted to peaks, these assume τ_syn = 10 µs and scale with it."))
     print_facts(facts + [(f"Circuit {own}", f"Bad: {x}.") for own, x in kept.faults.items()])
@@ -166,6 +186,13 @@ def _report(done: Neurons) -> None:
         facts.append((f"Neuron {copy}", f"{where:>7}  {done.verdict_of(copy)}".rstrip()))
     facts.append(("Verdict", f"{done.matches} of {len(done.placements)} neurons match."))
     facts += [("Note", f"{done.advice} Add --tune {','.join(KINDS)}.")] * bool(done.advice)
+    if done.was_finished:
+        facts.append(
+            (
+                "Note",
+                f"These were tuned on {done.started:%Y-%m-%d}. To measure them again, use touch-up.",
+            )
+        )
     print_facts([*facts, *_closing(done), ("Saved", str(done.folder))])
 
 

@@ -25,6 +25,7 @@ _SECTIONS = {
     "search": "dendrotune.experiment:Search",
     "protocol": "dendrotune.experiment:Protocol",
     "target": "dendrotune.experiment:Target",
+    "cell": "dendrotune.files.cells:CellKeys",
     "backend": "dendrotune.backends.base:BackendChoice",
 }
 

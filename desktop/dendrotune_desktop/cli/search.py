@@ -8,7 +8,7 @@ import click
 
 from dendrotune.registry import STRATEGIES
 from dendrotune_desktop.cli import options
-from dendrotune_desktop.cli.chip import resume_neurons
+from dendrotune_desktop.cli.chip import resume_neurons, touch_up_neurons
 from dendrotune_desktop.cli.options import PATH, field_option
 from dendrotune_desktop.cli.outputs import check_outputs, out_option
 from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
@@ -132,7 +132,8 @@ def touch_up(
 ) -> None:
     """Measure an earlier solution, report its drift, and correct it.
 
-    It stays on its own circuits, and takes today's calibration.
+    It stays on its own circuits, and takes today's calibration. SOLUTION may be a folder of
+    `replicate`; --out is then a new folder.
     """
     from dendrotune.files.export import output_kinds
     from dendrotune.results import Run
@@ -143,8 +144,11 @@ def touch_up(
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import report
 
-    earlier = load_run(source)
     changes = {"search.validations": validations, "search.seed": seed}
+    if source.is_dir():
+        touch_up_neurons(source, outs, changes | {"search.budget": budget}, backend)
+        return
+    earlier = load_run(source)
     experiment = options.overridden(touching_up(earlier, budget), changes)
     choice = choice_for(earlier.backend, todays_calibration=True, **backend)
     check_outputs(outs, output_kinds(Run))

@@ -15,7 +15,7 @@ from dendrotune.neuron.tree import Tree
 CIRCUITS_PER_QUADRANT = 128
 
 
-def wiring_problem(tree: Tree, first_circuit: int = 0) -> str | None:
+def wiring_problem(tree: Tree, first_circuit: int = 0, sizes: object = None) -> str | None:
     """Why the chip cannot hold this neuron, or None if it can."""
     for compartment, arms in _inner_neighbours(tree).items():
         if len(arms) > 2:

@@ -19,6 +19,7 @@ _DRIFTS = (0.0, 0.015, 0.05, 0.15, math.inf)
 """The SDs by which the chip may have moved. The last one sets all that was known aside."""
 _LOG_ODDS_AGAINST_DRIFT = 4.0
 _LAST_CHECKED = 8
+_LEAST_GAIN_DRIFT = 0.008
 
 
 class Memory(NamedTuple):
@@ -70,6 +71,19 @@ class Learner:
         self.posterior = posterior
         return posterior
 
+    @property
+    def moved(self) -> float:
+        """How far the conductances or the gains are from what was known, as an RMS of their logs."""
+        if not 0 < self.drift < math.inf or self.posterior is None:
+            return self.drift
+        now, then = self.posterior, Chip.expected(self.posterior.model)
+        at = now.data.settings[-1], now.data.modes[-1]
+        is_basic = [each.kind.is_basic for each in self.model.space.parameters]
+        shifts = {name: now.parameters[name] - then.parameters[name] for name in then.parameters}
+        gains = shifts["signal"][0] + shifts["readout"].mean() + shifts["synapse"]
+        both = (now.log_values(*at) - then.log_values(*at))[is_basic], gains
+        return max(float(np.sqrt(np.mean(each**2))) for each in both)
+
     def lesson(self) -> Lesson | None:
         """Nothing is learnt from data that the model cannot explain."""
         if not self._memory or self.posterior is None or self.posterior.misfit:
@@ -77,7 +91,9 @@ class Learner:
         before = self._prior(self.drift)
         after = before.given(before.matrix(self._rows), *self._moments(self.posterior))
         tuned = frozenset(self._tuned)
-        return Lesson(self._family, before, after, tuned, self._measurements, self.drift)
+        return Lesson(
+            self._family, before, after, tuned, self._measurements, max(self.drift, self.moved)
+        )
 
     @property
     def _tuned(self) -> list[str]:
@@ -124,4 +140,21 @@ class Learner:
             twice += (2 * score - information @ off) @ off
             odds.append(twice / 2 - rung * _LOG_ODDS_AGAINST_DRIFT)
         # A fit that a narrow prior has spoilt says little about the wider ones.
-        return drifts[max(int(np.argmax(odds)), bool(posterior.misfit))]
+        return drifts[
+            max(int(np.argmax(odds)), bool(posterior.misfit or _gain_has_moved(posterior)))
+        ]
+
+
+def _gain_has_moved(posterior: Posterior) -> bool:
+    """A fit takes a gain that its prior forbids for an error of each measurement, always alike."""
+    errors = posterior.gain_errors
+    votes = [np.median(errors, axis=1)[:, None]] * (errors.shape[1] >= 3) + [errors] * (
+        len(errors) >= 2
+    )
+    # The middle ones of an even number must agree in their sign too.
+    lasting = (
+        np.maximum(np.quantile(x, 0.5, 0, method="lower"), -np.quantile(x, 0.5, 0, method="higher"))
+        for x in votes
+    )
+    least = max(_LEAST_GAIN_DRIFT, 4 * posterior.model.nominal_noise.gain_error)
+    return any(each.max() > least for each in lasting)

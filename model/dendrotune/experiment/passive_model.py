@@ -41,6 +41,10 @@ class DetailedCell(Section):
             raise InputError("must ascend from 0", "times_ms")
         return self
 
+    @property
+    def peaks(self) -> Floats:
+        return np.asarray(np.max(self.traces_mv, axis=2))
+
     def binned(self, speed_up: float) -> Floats:
         """(compartment, input, bin)"""
         return binned(np.array(self.times_ms) * 1000 / speed_up, np.array(self.traces_mv))

@@ -20,6 +20,7 @@ class Kind(Enum):
     SOLUTION = "a solution"
     CHIP_MODEL = "a chip model"
     SUMMARY = "the summary of a folder of neurons"
+    REDUCTION = "the numbers of a reduced cell"
     SWEEP = "a sweep"
     REPEATS = "a set of repeated measurements"
     MEASUREMENTS = "a table of a search's measurements"
@@ -52,6 +53,7 @@ _SIGNATURES = {
     Kind.SOLUTION: rb'\s*\{.*"format":\s*"dendrotune-solution"',
     Kind.CHIP_MODEL: rb'\s*\{.*"format":\s*"dendrotune-chip-model"',
     Kind.SUMMARY: rb'\s*\{.*"format":\s*"dendrotune-neurons"',
+    Kind.REDUCTION: rb'\s*\{.*"format":\s*"dendrotune-reduction"',
     Kind.SWEEP: rb'\s*\{.*"format":\s*"dendrotune-sweep"|leak,coupling,length_constant,',
     Kind.REPEATS: rb'\s*\{.*"format":\s*"dendrotune-measurements"|sample,spikes,length_constant,',
     Kind.MEASUREMENTS: rb"phase,step,row,",
@@ -85,7 +87,7 @@ _BY_SUFFIX = {
         Kind.EXPERIMENT: ".toml",
         Kind.JOURNAL: ".jsonl",
         Kind.SOLUTION: ".json",
-        Kind.MORPHOLOGY: ".swc .nml .hoc",
+        Kind.MORPHOLOGY: ".swc .asc .nml .hoc",
         Kind.RECORDING: ".abf .nwb .ibw .pxp .smr .wcp",
         Kind.WORKBOOK: ".xlsx .xlsm",
         Kind.OTHER_WORKBOOK: ".xls .ods .numbers",
@@ -100,7 +102,7 @@ _ADVICE = {
     Kind.CHIP_MODEL: "Give it to a run with --chip-model",
     Kind.SUMMARY: "Each neuron beside it is a solution of its own",
     Kind.OTHER_WORKBOOK: "Save it as .xlsx or .csv first",
-    Kind.MORPHOLOGY: "Dendrotune cannot read morphologies; give it a table of the cell's EPSPs",
+    Kind.MORPHOLOGY: "`dendrotune reduce` makes an experiment of SWC and Neurolucida ASC files",
     Kind.RECORDING: "Dendrotune cannot read recordings; give it a table of their EPSPs",
 }
 

@@ -111,15 +111,18 @@ def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | 
     write_whole(neurons.folder / SUMMARY, json_document(msgspec.structs.asdict(summary)))
 
 
-def write_results(neurons: Neurons) -> None:
+def write_results(neurons: Neurons, replace: bool) -> None:
+    """Without `replace`, only files that are missing."""
     from dendrotune.files.neurons_module import neurons_module
 
     assert neurons.folder is not None
     for copy, run in enumerate(neurons.runs):
-        if run.estimate:
-            check_replaceable(path := solution_path(neurons.folder, copy), Kind.SOLUTION)
+        path = solution_path(neurons.folder, copy)
+        if run.estimate and (replace or not path.exists()):
+            check_replaceable(path, Kind.SOLUTION)
             write_solution(run, path)
-    if any(run.estimate for run in neurons.runs):
+    is_wanted = replace or not (neurons.folder / MODULE).exists()
+    if is_wanted and any(run.estimate for run in neurons.runs):
         check_replaceable(neurons.folder / MODULE, Kind.NEURONS_MODULE)
         write_whole(neurons.folder / MODULE, neurons_module(neurons.runs))
 

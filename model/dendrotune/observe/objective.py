@@ -96,4 +96,4 @@ def fitness_of(residuals: Floats) -> Floats:
 
 
 def _two_digits(value: float) -> str:
-    return np.format_float_positional(value, 2, unique=False, fractional=False, trim="-")
+    return np.format_float_positional(round(value, 9), 2, unique=False, fractional=False, trim="-")

@@ -3,6 +3,8 @@
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.goal import Goal
 from dendrotune.observe.observation import TRACE, Observation
@@ -29,6 +31,20 @@ def by_own_peak(binned: Floats, inputs: tuple[int, ...], least: float = 1e-9) ->
     """(..., compartment, input, bin), with each input scaled to the peak at its own site."""
     own = smooth(binned[..., inputs, range(len(inputs)), :])[1].max(axis=-1)
     return np.asarray(binned / np.maximum(own, least)[..., None, :, None])
+
+
+def reduction_error(experiment: Experiment) -> float | None:
+    """How far a model is from its cell, as the RMS of its traces' relative errors."""
+    model, wanted = experiment.target.basis, experiment.wanted
+    if not (isinstance(model, PassiveModel) and model.cell):
+        return None
+    assert wanted.amplitudes is not None and wanted.traces is not None
+    ours = wanted.traces / wanted.amplitudes.diagonal()[:, None]
+    theirs = model.cell.binned(experiment.speed_up) / model.cell.peaks.diagonal()[:, None]
+    squares = np.nansum((ours - theirs) ** 2 * WIDTHS, axis=2) / np.nansum(
+        theirs**2 * WIDTHS, axis=2
+    ).clip(1e-24)
+    return float(np.sqrt(squares.mean()))
 
 
 class Traces(Term):

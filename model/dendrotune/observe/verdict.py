@@ -13,7 +13,7 @@ from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.observe.presence import NO_EPSP, stands_out
 from dendrotune.observe.tolerance import Coarseness, Offset
-from dendrotune.observe.trace_terms import Features, Traces
+from dendrotune.observe.trace_terms import Features, Traces, reduction_error
 
 Verdict = Literal["match", "miss", "undecided"]
 _MOST_OUTLIERS = 0.3
@@ -93,6 +93,10 @@ def judge(
         summary += _worst_trace(objective, centre) or _worst(objective, mean.peaks[0])
     if single and offset and verdict != "miss":
         verdict, summary = _with_features(verdict, summary, *check_features(single, usual, is_look))
+    if (lost := reduction_error(objective.experiment)) is not None:
+        summary += (
+            f" That is what the chip adds; the reduction of the cell loses {100 * lost:.1f} %."
+        )
     fitness, lengths = fitness_of(residuals), _lengths(objective, usual)
     return Validation(
         repeats=repeats,

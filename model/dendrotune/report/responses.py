@@ -6,6 +6,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import Recording, Run
 from dendrotune.waveform.bins import EDGES
@@ -56,9 +57,15 @@ def winner_responses(run: Run, step: int = -1) -> Responses | None:
 
 
 def target_responses(experiment: Experiment, found: Responses) -> Responses:
-    """For the same inputs. A shape is scaled to what was found, as its objective compares it."""
-    wanted, inputs = experiment.wanted, list(found.inputs)
-    if wanted.amplitudes is None:
+    """For the same inputs. A shape is scaled to what was found, as its objective compares it.
+
+    A reduced model gives way to its cell.
+    """
+    inputs, model = list(found.inputs), experiment.target.basis
+    peaks, traces = experiment.wanted.amplitudes, experiment.wanted.traces
+    if isinstance(model, PassiveModel) and model.cell:
+        peaks, traces = model.cell.peaks, model.cell.binned(experiment.speed_up)
+    if peaks is None:
         return Responses(found.inputs, np.full(found.peaks.shape, np.nan))
     gains = np.ones(len(inputs))
     if experiment.target.is_shape:
@@ -66,10 +73,10 @@ def target_responses(experiment: Experiment, found: Responses) -> Responses:
         is_each_free = TRACE in experiment.target.aim.features or site not in inputs
         anchors = inputs if is_each_free else [site] * len(inputs)
         own = np.array([found.own_peak(each) for each in anchors], dtype=float)
-        theirs = wanted.amplitudes[anchors, anchors]
+        theirs = peaks[anchors, anchors]
         gains = own / np.where(theirs > 0, theirs, np.nan)
-    traces = None if wanted.traces is None else wanted.traces[:, inputs] * gains[:, None]
-    return Responses(found.inputs, wanted.amplitudes[:, inputs] * gains, traces)
+    traces = None if traces is None else traces[:, inputs] * gains[:, None]
+    return Responses(found.inputs, peaks[:, inputs] * gains, traces)
 
 
 def target_under(recording: Recording) -> Floats | None:

@@ -24,7 +24,7 @@ from dendrotune.files.kinds import Kind, identify
 from dendrotune.notes import FaultyDac
 from dendrotune.registry import backend_entry
 from dendrotune.results import BackendInfo, Run
-from dendrotune.search.threads import one_blas_thread
+from dendrotune.threads import one_blas_thread
 
 AUTO = "auto"
 ModelSource = KeptModel | Path | str | None

@@ -16,7 +16,7 @@ from dendrotune.files.journal.writer import JournalWriter
 from dendrotune.results import Progress
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
-from dendrotune.search.threads import one_blas_thread
+from dendrotune.threads import one_blas_thread
 
 ATTEMPTS = 3
 PERSISTENT_FAILURES = 10

@@ -123,10 +123,19 @@ class SearchJob(JournalledJob[Run]):
     def _needed_features(self) -> tuple[str, ...]:
         return self.experiment.target.needed_features
 
+    @property
+    def _is_bound_to_its_model(self) -> bool:
+        """Until it has begun to search, a run may take a model that knows more."""
+        if not (past := self.past):
+            return False
+        has_begun = bool(past.generations) or ("search", 0) in past.steps
+        is_kept = self.experiment.search.is_parallel or not self._keeper.is_given
+        return has_begun or (is_kept and past.chip_model is not None)
+
     def _first_state(self) -> Run:
         if self._keeper.is_given or self.experiment.search.is_parallel:
             self.kept = self._keeper.open(self.backend.info)
-        if self.past and (self.past.chip_model or ("search", 0) in self.past.steps):
+        if self.past and self._is_bound_to_its_model:
             self.kept = self.past.chip_model
         history = stored_history(self.past) if self.past else {}
         return Run(experiment=self.experiment, backend=self.backend.info, **history)
@@ -163,7 +172,7 @@ class SearchJob(JournalledJob[Run]):
         if self.kept is None:
             return
         backend, placement = self.backend, circuits_of(self.backend)
-        if not (self.past and self.past.chip_model):
+        if not self._is_bound_to_its_model:
             if isinstance(backend, Spread):
                 yield from self._survey(backend, self.kept)
             else:

@@ -10,7 +10,7 @@ from dendrotune.experiment import Experiment, Search
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Estimate
 from dendrotune.search.base import PAPER_MEASUREMENTS, Strategy
-from dendrotune.search.threads import one_blas_thread
+from dendrotune.threads import one_blas_thread
 
 _GENERATIONS_PER_RESTART = 80
 _SMALLEST_SD = 0.5

@@ -28,7 +28,7 @@ def test_copies_meet_the_target_with_either_converter(rig, api, copies):
     done = dendrotune.replicate(PAIR, copies, rig.choice(), out="out")
     assert done.hardware_runs == len(rig.events("run"))
     assert done.cadc_gain == (pytest.approx(2.7, rel=0.02) if api == "new" else None)
-    assert list(done.faults) == [4] and done.runs[1].validation.verdict != "match"
+    assert list(done.faults) == [4] and "Matches" not in done.verdict_of(1)
     for run in done.runs[:1] + done.runs[2:]:
         active, neuron = run.placement.active, run.experiment.neuron
         peaks, _ = true_traces(neuron, run.estimate.settings, active, active[1:], sources=6)

@@ -1,6 +1,6 @@
 """Tunes copies of one neuron together. Each is an ordinary guided search with its own journal."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from os import PathLike
@@ -11,6 +11,7 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import from_table
+from dendrotune.chip.placement import Placement
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.files import neurons as files
@@ -21,16 +22,15 @@ from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.presence import NO_EPSP
 from dendrotune.results import Neurons, Run, Status
-from dendrotune.runs.control import Control
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import check_same_backend
 from dendrotune.runs.keeper import ModelSource, circuits_of, faults_in
-from dendrotune.runs.loading import load_neurons
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.shared.job import SharedJob, places
 from dendrotune.runs.shared.seat import serve
+from dendrotune.runs.warm_start import touching_up
 from dendrotune.search.base import strategy_class
-from dendrotune.search.threads import one_blas_thread
+from dendrotune.threads import one_blas_thread
 
 _PRECISION = 0.6
 """Unless one is stated. Copies differ by more than that anyway, through their read-out."""
@@ -49,7 +49,9 @@ class ReplicateJob(SharedJob[Neurons]):
         copies: int,
         folder: PathLike[str] | str | None = None,
         chip_model: ModelSource = None,
+        touches_up: Neurons | None = None,
     ) -> None:
+        self._earlier = touches_up
         self._folder = None if folder is None else Path(folder)
         is_begun = self._folder and (self._folder / files.SUMMARY).exists()
         self._past = files.read_summary(self._folder) if self._folder and is_begun else None
@@ -69,11 +71,22 @@ class ReplicateJob(SharedJob[Neurons]):
             validations if search.validations is None else search.validations,
         )
         if self._past:
-            self._share([*self._past.placements(start)])
-        else:
-            self._share(places(self.backend, copies, self.keeper.bad_circuits(self.backend)))
-            if self._folder:
-                files.check_unused(self._folder, copies)
+            self._go_on_at([*self._past.placements(start)], may_have_moved=bool(self._past.faults))
+            return
+        if self._folder:
+            files.check_unused(self._folder, copies)
+        bad = self.keeper.bad_circuits(self.backend)
+        self._share([*touches_up.placements] if touches_up else places(self.backend, copies, bad))
+
+    def _go_on_at(self, placements: list[Placement | None], may_have_moved: bool) -> None:
+        now, then = (
+            each.circuits[0] if each else -1 for each in (self.backend.placement, placements[0])
+        )
+        if now != then and not (may_have_moved and 0 <= now < then):
+            raise InputError(
+                f"{self._folder} holds neurons on other circuits; choose another folder"
+            )
+        self._share(placements)
 
     def _as_in_the_past(self, experiment: Experiment, copies: int) -> Experiment:
         assert self._past is not None
@@ -94,13 +107,6 @@ class ReplicateJob(SharedJob[Neurons]):
     def _needed_features(self) -> tuple[str, ...]:
         return self.experiment.target.needed_features
 
-    def snapshots(self, control: Control | None = None) -> Generator[Neurons, None, None]:
-        if self._past and self._folder and self._past.status == "finished":
-            self.state = load_neurons(self._folder)
-            yield self.state
-        else:
-            yield from super().snapshots(control)
-
     def _open(self, held: ExitStack) -> Neurons:
         if self._folder:
             with writing(self._folder):
@@ -113,7 +119,7 @@ class ReplicateJob(SharedJob[Neurons]):
         check_same_backend(past.backend.live(), self.backend.info)
         self.chip.hardware_runs, self.chip.seconds = past.hardware_runs, past.chip_seconds
         self.chip.conversion = past.cadc.live() if past.cadc else None
-        return replace(state, started=past.started)
+        return replace(state, started=past.started, was_finished=past.status == "finished")
 
     def _first_state(self) -> Neurons:
         return Neurons(**self._common_state(), folder=self._folder)
@@ -157,6 +163,12 @@ class ReplicateJob(SharedJob[Neurons]):
             if path and path.exists():
                 past = Journal(path)
                 jobs.append(SearchJob(past.experiment, seat, past, kept))
+            elif self._earlier and (earlier := self._earlier.runs[number]).estimate:
+                own = touching_up(earlier, search.budget).edited(
+                    {f"search.{key}": getattr(search, key) for key in ("precision", "validations")}
+                    | {"search.seed": changes["search.seed"]}
+                )
+                jobs.append(SearchJob(own, seat, path or False, kept))
             else:
                 jobs.append(SearchJob(experiment.edited(changes), seat, path or False, kept))
         return jobs
@@ -226,14 +238,31 @@ class ReplicateJob(SharedJob[Neurons]):
 
     def _conclude(self, status: Status) -> None:
         if status == "finished" and self._folder:
-            files.write_results(self.state)
+            files.write_results(self.state, replace=not self.state.was_finished)
         super()._conclude(status)
         self._save()
 
     def _save(self) -> None:
-        if self._folder:
+        if self._folder and (self.state.status == "finished" or not self.state.was_finished):
             self._report(self.state.progress)
             files.write_summary(self.state, self._asked, self.chip.conversion)
+
+
+def touch_up_job(
+    earlier: Neurons,
+    backend: Source,
+    folder: PathLike[str] | str | None,
+    changes: Mapping[str, object],
+    chip_model: ModelSource = None,
+) -> ReplicateJob:
+    """Measures and corrects all of a folder's neurons together. `changes` are those of the search."""
+    if changes.get("search.budget") == 0:
+        raise InputError("must be at least 1, since a touch-up measures the solutions", "budget")
+    if folder and earlier.folder and Path(folder).resolve() == earlier.folder.resolve():
+        raise InputError(f"{folder} holds the earlier neurons; choose another folder")
+    afresh = {"search.seed": None, "search.budget": None, "search.validations": None}
+    experiment = earlier.experiment.edited(afresh | dict(changes))
+    return ReplicateJob(experiment, backend, len(earlier.runs), folder, chip_model, earlier)
 
 
 def _guided(experiment: Experiment) -> Experiment:

@@ -27,7 +27,7 @@ from dendrotune.observe.trace_terms import LINEAR_STEPS
 from dendrotune.runs.keeper import circuits_of
 from dendrotune.runs.meter import STREAMS
 from dendrotune.runs.shared.chip import SharedChip
-from dendrotune.search.threads import one_blas_thread
+from dendrotune.threads import one_blas_thread
 
 _USUAL_CODES = {CAPACITANCE: (20, 126), SYNAPSE: (30, 700), WEIGHT: (20, 63)}
 """Beyond these, EPSPs are too high, too slow or too faint to tell much."""

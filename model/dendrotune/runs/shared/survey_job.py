@@ -30,7 +30,8 @@ class SurveyJob(SharedJob[Survey]):
         copies: int = 1,
         chip_model: ModelSource = None,
     ) -> None:
-        if not 1 <= budget <= (most := limits.SURVEY_MEASUREMENTS):
+        most = limits.SURVEY_MEASUREMENTS
+        if not 1 <= budget <= most:
             raise InputError(f"must be from 1 to {most}, not {budget}", "budget")
         super().__init__(experiment, backend, chip_model)
         self._steps_and_repeats = budget, 0

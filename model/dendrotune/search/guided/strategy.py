@@ -39,7 +39,7 @@ from dendrotune.search.guided.modes import (
 )
 from dendrotune.search.guided.outlook import Outlook, assess
 from dendrotune.search.guided.solve import Point, Solver
-from dendrotune.search.threads import one_blas_thread
+from dendrotune.threads import one_blas_thread
 
 _FEWEST_TO_STOP, _FEWEST_WITH_HELP = 6, 3
 """The second holds for circuits that are known, and for traces at a coarse precision."""
@@ -92,7 +92,7 @@ class Guided(Strategy):
         self._advice: tuple[int, Change] | None = None
         self._steps = self._spent = self._succeeded = 0
         self._ending: Ended | None = None
-        self._set_aside = False
+        self._set_aside, self._first_fitness = False, 0.0
 
     @staticmethod
     def planned(search: Search) -> int:
@@ -148,6 +148,8 @@ class Guided(Strategy):
         good = np.isfinite(fitness)
         self._steps, self._spent = self._steps + 1, self._spent + len(genes)
         self._succeeded += int(good.sum())
+        if self._steps == 1 and good.any():
+            self._first_fitness = float(fitness[good].min())
         self._failures.add(genes[good.argmax()], bool(good.any()))
         del self._queue[0]
         with one_blas_thread():
@@ -308,11 +310,13 @@ class Guided(Strategy):
             yield Blocked()
         if self._set_aside:
             yield TracesSetAside()
-        if self._learner and (drift := self._learner.drift):
+        if self._learner and (drift := self._learner.moved):
             yield Widened(drift if drift < np.inf else None)
         if (then := self.search.earlier_miss) is not None and self._succeeded:
             earlier = replace(solver, modes=solver.chip.data.modes[0])
-            yield Drift(then, earlier.at(self.start[0].astype(float)).miss)
+            # The model tells a small miss better, but must not talk a large one away.
+            measured = np.sqrt(max(0, self._first_fitness**2 - (2 * outlook.noise) ** 2))
+            yield Drift(then, max(earlier.at(self.start[0].astype(float)).miss, float(measured)))
         if self._succeeded >= FEWEST_TO_JUDGE or self.search.budget == 0:
             is_misled = solver.chip.misfit and solver.chip.model.outputs.bins
             if outlook.out_of_reach and not (blocked or is_misled):

@@ -1,0 +1,112 @@
+"""A cell's file, reduced as a command, a script or an experiment's [cell] table asks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from dendrotune import limits
+from dendrotune.arguments import checked
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.fields import setting
+from dendrotune.files.cells.reader import read_cell
+from dendrotune.files.disk import json_document, write_whole
+from dendrotune.files.experiment import write_experiment
+from dendrotune.files.export import check_destination
+from dendrotune.files.kinds import Kind
+from dendrotune.neuron.cell import Cell
+from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.reduce import Reduction, reduce
+from dendrotune.reduction.sites import Spread, proposed
+
+USUAL_COMPARTMENTS = 5
+OUTPUTS = {".toml": Kind.EXPERIMENT, ".json": Kind.REDUCTION}
+
+
+class CellKeys(Membrane):
+    compartments: int | None = setting(
+        None,
+        "Compartments",
+        f"How many sites to propose; by default {USUAL_COMPARTMENTS}.",
+        ge=2,
+        le=limits.REDUCED_COMPARTMENTS,
+    )
+    along: Spread = setting(
+        "dendrite", "Along", "Propose them along the longest dendrite, or over the whole tree."
+    )
+    points: tuple[int, ...] | None = setting(
+        None, "Points", "The sites by their SWC ids, in the order of the compartments."
+    )
+    axon: bool = setting(False, "Axon", "Keep the axon.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.points is not None and self.compartments is not None:
+            raise InputError("cannot be combined with a number of compartments", "points")
+        return self
+
+    def reduced(self, cell: Cell) -> Reduction:
+        if self.points is not None:
+            return reduce(cell, self, [cell.point_of(each) for each in self.points])
+        return reduce(
+            cell, self, proposed(cell, self.compartments or USUAL_COMPARTMENTS, self.along)
+        )
+
+
+@checked
+def reduce_cell(
+    path: str | Path,
+    *,
+    compartments: int | None = None,
+    points: Sequence[int] | None = None,
+    along: str | None = None,
+    rm: float | None = None,
+    cm: float | None = None,
+    ra: float | None = None,
+    tau_syn: float | None = None,
+    axon: bool = False,
+) -> Reduction:
+    """A few compartments that the chip can hold. The units are Ω cm², µF/cm², Ω cm and ms."""
+    given = {"compartments": compartments, "along": along, "rm": rm, "cm": cm, "ra": ra}
+    given |= {"tau_syn": tau_syn, "axon": axon}
+    listed = {} if points is None else {"points": [int(each) for each in points]}
+    return reduction_of_keys(Path(path), {k: x for k, x in given.items() if x is not None} | listed)
+
+
+def reduction_of_keys(path: Path, keys: Mapping[str, Any]) -> Reduction:
+    chosen = CellKeys.parse(dict(keys))
+    return chosen.reduced(read_cell(path, chosen.axon))
+
+
+def experiment_of_keys(path: Path, keys: Mapping[str, Any]) -> Experiment:
+    return reduction_of_keys(path, keys).experiment
+
+
+@checked
+def save_reduction(reduction: Reduction, path: str | Path) -> None:
+    """As an experiment (.toml), or as the model's numbers beside the cell's (.json)."""
+    check_destination(path := Path(path), OUTPUTS)
+    if path.suffix.lower() == ".toml":
+        write_experiment(reduction.experiment, path)
+        return
+    experiment, model = reduction.experiment, reduction.model
+    fields: dict[str, object] = {
+        "format": "dendrotune-reduction",
+        "version": 1,
+        "cell": reduction.cell.name,
+        "repairs": reduction.cell.repairs,
+        **reduction.membrane.model_dump(include={"rm", "cm", "ra"}),
+        "points": tuple(reduction.points),
+        "names": experiment.neuron.names,
+        "distances_um": experiment.neuron.distances_um,
+        "parents": experiment.neuron.tree.parents,
+        "circuits": experiment.neuron.space.sizes,
+        **model.model_dump(include={"capacitance_pf", "leak_ns", "coupling_ns", "tau_syn_ms"}),
+        "speed_up": experiment.speed_up,
+        "error": reduction.error,
+        "cell_peaks_mv": reduction.cell_peaks_mv.round(4).tolist(),
+        "cell_resistances_mohm": reduction.resistances_mohm.round(4).tolist(),
+    }
+    write_whole(path, json_document(fields))

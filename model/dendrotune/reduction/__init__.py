@@ -1,0 +1,1 @@
+"""From a detailed passive cell to a few compartments that the chip can hold."""

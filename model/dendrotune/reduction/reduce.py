@@ -1,0 +1,108 @@
+"""A cell's reduction, and what it loses."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.chip.wiring import wiring_problem
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.neuron.cell import Cell
+from dendrotune.observe.trace_terms import reduction_error
+from dendrotune.reduction.detailed import solve
+from dendrotune.reduction.experiment import chip_experiment, rounded
+from dendrotune.reduction.fit import fit
+from dendrotune.reduction.holding import speed_up_for
+from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.sites import names_of, tree_of, with_forks, with_more
+from dendrotune.threads import one_blas_thread
+
+_SMALL_LOSS, _WORTH_IT = 0.03, 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    cell: Cell
+    membrane: Membrane
+    sites: tuple[int, ...]
+    """The cell's point for each compartment."""
+    experiment: Experiment
+    cell_peaks_mv: Floats
+    """(compartment, input), for a current that starts at 1 nA."""
+    resistances_mohm: Floats
+
+    @property
+    def model(self) -> PassiveModel:
+        model = self.experiment.target.basis
+        assert isinstance(model, PassiveModel)
+        return model
+
+    @property
+    def points(self) -> list[int]:
+        """The sites by their ids."""
+        return list(self.cell.ids[list(self.sites)].tolist())
+
+    @cached_property
+    def error(self) -> float:
+        """What the reduction loses, as the relative RMS error of the traces."""
+        return reduction_error(self.experiment) or 0.0
+
+    @cached_property
+    def finer(self) -> "Reduction | None":
+        """With half as many sites again between these, if that loses clearly less."""
+        count = min(len(self.sites) + max(2, len(self.sites) // 2), limits.REDUCED_COMPARTMENTS)
+        if self.error > _SMALL_LOSS:
+            with suppress(InputError):
+                more = with_more(self.cell, self.sites, count, branches=False)
+                finer = reduce(self.cell, self.membrane, more)
+                return finer if finer.error < _WORTH_IT * self.error else None
+        return None
+
+    @property
+    def advice(self) -> str:
+        if finer := self.finer:
+            return f"With {len(finer.sites)} compartments it would lose {100 * finer.error:.1f} %."
+        return "A few more compartments would not help much." * (self.error > _SMALL_LOSS)
+
+
+def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
+    """A compartment for each `chosen` point in turn, and then one for each fork between them."""
+    if len(set(chosen)) < len(chosen):
+        twice = next(site for site in chosen if chosen.count(site) > 1)
+        raise InputError(f"names the {names_of(cell, [twice])[0]} twice", "points")
+    most = limits.REDUCED_COMPARTMENTS
+    if not 2 <= len(chosen) <= most or len(sites := with_forks(cell, chosen)) > most:
+        raise InputError(f"a reduction has 2 to {most} compartments, forks included", "points")
+    tree, tau_syn, tau = tree_of(cell, sites), membrane.tau_syn, membrane.time_constant
+    speed_up = speed_up_for(max(tau, tau_syn), tau_syn)
+    with one_blas_thread():
+        epsps = solve(cell, membrane, sites)
+        fitted = fit(tree, epsps, tau_syn, tau, speed_up)
+    detailed = {"times_ms": rounded(epsps.times), "traces_mv": rounded(epsps.traces.round(6))}
+    experiment = chip_experiment(
+        tree.parents,
+        fitted.capacitance_pf.tolist(),
+        fitted.leak_ns.tolist(),
+        fitted.coupling_ns.tolist(),
+        tau_syn_ms=tau_syn,
+        names=names_of(cell, sites),
+        speed_up=speed_up,
+        cell=detailed,
+    )
+    if problem := wiring_problem(tree, sizes=experiment.neuron.circuits):
+        raise InputError(f"the chip cannot hold these compartments: {problem}", "points")
+    about = (
+        f"{cell.name}, points {', '.join(map(str, cell.ids[sites]))}; Rm {membrane.rm:g} Ω cm², "
+        f"Cm {membrane.cm:g} µF/cm², Ra {membrane.ra:g} Ω cm"
+    )
+    distances = cell.distances[sites].round(1).tolist()
+    experiment = experiment.edited(
+        {"name": cell.name[:200], "neuron.distances_um": distances, "target.source": about[:1000]}
+    )
+    return Reduction(
+        cell, membrane, tuple(sites), experiment, epsps.peaks, 1000 * epsps.resistances
+    )
