@@ -190,7 +190,7 @@ def _report(done: Neurons) -> None:
         facts.append(
             (
                 "Note",
-                f"These were tuned on {done.started:%Y-%m-%d}. To measure them again, use touch-up.",
+                f"These were tuned on {done.started:%Y-%m-%d}. touch-up measures them again.",
             )
         )
     print_facts([*facts, *_closing(done), ("Saved", str(done.folder))])

@@ -73,7 +73,7 @@ class Learner:
 
     @property
     def moved(self) -> float:
-        """How far the conductances or the gains are from what was known, as an RMS of their logs."""
+        """How far the conductances or the gains are from what was known, as an RMS of logs."""
         if not 0 < self.drift < math.inf or self.posterior is None:
             return self.drift
         now, then = self.posterior, Chip.expected(self.posterior.model)

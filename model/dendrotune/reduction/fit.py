@@ -88,4 +88,5 @@ def _steady_state(tree: Tree, epsps: Epsps, tau_ms: float, ms_per_us: float) -> 
     pf = np.median(coupling) * ms_per_us / np.sqrt(holding.COUPLINGS.prod())
     pf = max(min(pf, capacitance.min() / 0.5), capacitance.max() / (holding.LARGEST_SIZE * 0.7))
     rates = np.full(tree.size, ms_per_us / tau_ms)
-    return np.log(np.concatenate([capacitance / pf, rates, coupling * ms_per_us / pf, [pf]]))
+    values: Floats = np.concatenate([capacitance / pf, rates, coupling * ms_per_us / pf, [pf]])
+    return np.log(values)

@@ -164,11 +164,11 @@ class ReplicateJob(SharedJob[Neurons]):
                 past = Journal(path)
                 jobs.append(SearchJob(past.experiment, seat, past, kept))
             elif self._earlier and (earlier := self._earlier.runs[number]).estimate:
-                own = touching_up(earlier, search.budget).edited(
+                again = touching_up(earlier, search.budget).edited(
                     {f"search.{key}": getattr(search, key) for key in ("precision", "validations")}
                     | {"search.seed": changes["search.seed"]}
                 )
-                jobs.append(SearchJob(own, seat, path or False, kept))
+                jobs.append(SearchJob(again, seat, path or False, kept))
             else:
                 jobs.append(SearchJob(experiment.edited(changes), seat, path or False, kept))
         return jobs
@@ -255,7 +255,7 @@ def touch_up_job(
     changes: Mapping[str, object],
     chip_model: ModelSource = None,
 ) -> ReplicateJob:
-    """Measures and corrects all of a folder's neurons together. `changes` are those of the search."""
+    """Measures and corrects a folder's neurons together. `changes` are those of the search."""
     if changes.get("search.budget") == 0:
         raise InputError("must be at least 1, since a touch-up measures the solutions", "budget")
     if folder and earlier.folder and Path(folder).resolve() == earlier.folder.resolve():
