@@ -92,6 +92,7 @@ PRESETS = {
     "length-amplitude": "Length and amplitude (2 genes)",
     "amplitudes": "All amplitudes (9 genes)",
     "traces": "Whole traces of a model (24 genes)",
+    "cell": "A small cell, reduced (24 genes)",
     "berger": "Berger et al. 2001, apical dendrite",
 }
 

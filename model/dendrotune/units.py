@@ -78,7 +78,7 @@ class Scaling:
             Factor(experiment.speed_up / 1000, "recording" if is_recording else pace),
             _stated(target.mv_per_step) or voltage,
             _stated(target.compartment_pf) or capacitance,
-            _stated(target.um_per_compartment) or Factor(UM_PER_COMPARTMENT, "assumed"),
+            _stated(target.um_per_compartment) or _spacing(experiment),
         )
 
     @property
@@ -157,6 +157,14 @@ class Units:
 
 def _stated(value: float | None) -> Factor | None:
     return None if value is None else Factor(value, "stated")
+
+
+def _spacing(experiment: Experiment) -> Factor:
+    """The mean length of a link, where the compartments' distances are known."""
+    distances, links = experiment.neuron.distances_um, experiment.neuron.tree.links
+    if distances and (mean := np.mean([abs(distances[a] - distances[b]) for a, b in links])):
+        return Factor(float(mean), "model")
+    return Factor(UM_PER_COMPARTMENT, "assumed")
 
 
 def _capacitances(experiment: Experiment, settings: Ints) -> Floats:

@@ -81,6 +81,8 @@ def _run_facts(run: Run, units: Units) -> Facts:
     search = run.experiment.search
     label = STRATEGIES[search.strategy].label
     facts = [("Search", f"{label}, seed {search.seed}, {run.measurements:,} measurements")]
+    if names := run.experiment.neuron.names:
+        facts.append(("Sites", ", ".join(names)))
     if estimate := run.estimate:
         facts += _kind_facts(run.experiment, estimate, units)
         facts.append(("EPSPs", f"in each compartment, for input {shown_input(run.experiment)}"))

@@ -3,6 +3,7 @@
 import math
 import os
 import pkgutil
+import re
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from dendrotune.files.tables import Table
 
 
+_LIST_OF_NUMBERS = re.compile(r"\[\n((?: +[-+.\w]+,\n)+) *\]")
+"""tomli-w gives each a line of its own."""
 ORIGINS = {
     "cell": "dendrotune.files.cells:experiment_of_keys",
     "recording": "dendrotune.files.recordings:experiment_of_keys",
@@ -141,7 +144,10 @@ def _with_table(data: dict[str, Any], table: "Table") -> Experiment:
 def write_experiment(experiment: Experiment, path: str | Path) -> None:
     """Writes the defaults too, so that the file means the same in a later release."""
     check_replaceable(Path(path), Kind.EXPERIMENT)
-    write_whole(Path(path), tomli_w.dumps(_as_toml(experiment.model_dump())))
+    text = tomli_w.dumps(_as_toml(experiment.model_dump()))
+    write_whole(
+        Path(path), _LIST_OF_NUMBERS.sub(lambda x: f"[{' '.join(x[1].split())[:-1]}]", text)
+    )
 
 
 def _as_toml(value: Any) -> Any:

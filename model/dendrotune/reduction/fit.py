@@ -24,6 +24,8 @@ class Fitted(NamedTuple):
     capacitance_pf: Floats
     leak_ns: Floats
     coupling_ns: Floats
+    cost: float
+    wants_stronger_links: bool
 
 
 def fit(tree: Tree, epsps: Epsps, tau_syn_ms: float, tau_ms: float, speed_up: float) -> Fitted:
@@ -71,12 +73,16 @@ def fit(tree: Tree, epsps: Epsps, tau_syn_ms: float, tau_ms: float, speed_up: fl
             [(weights[..., None] * shapes).reshape(-1, len(x)), off, _RIDGE * np.eye(len(x))]
         )
 
-    x = least_squares(
+    best = least_squares(
         residuals, start, jacobian, bounds=(lower, upper), ftol=1e-4, max_nfev=_MOST_EVALUATIONS
-    ).x
+    )
+    x = best.x
     capacitance, rate, coupling = np.split(np.exp(x[:-1]), [n, 2 * n])
     pf = np.exp(x[-1])
-    return Fitted(capacitance * pf, rate * capacitance * pf / ms_per_us, coupling * pf / ms_per_us)
+    leak, is_bound = rate * capacitance, bool(coupling.max() > 0.99 * holding.COUPLINGS[1])
+    return Fitted(
+        capacitance * pf, leak * pf / ms_per_us, coupling * pf / ms_per_us, best.cost, is_bound
+    )
 
 
 def _steady_state(tree: Tree, epsps: Epsps, tau_ms: float, ms_per_us: float) -> Floats:

@@ -23,8 +23,8 @@ def _ranges(kind: ParameterKind) -> Floats:
     return np.outer(list(kind.modes.values()) or [1], ends)
 
 
-PAIR_CAPACITANCE = np.array([0.36, _ranges(CAPACITANCE)[0, 1]])
-"""Of two circuits. The lower end leaves the search room to scale all compartments."""
+PAIR_CAPACITANCE = np.array([0.25, _ranges(CAPACITANCE)[0, 1]])
+"""Of two circuits."""
 COUPLINGS = _ranges(COUPLING).ravel()[[0, -1]]
 LEAK_RATES = np.array([1 / 55, 1 / 1.5])
 """Leak over capacitance, in 1/µs."""
@@ -39,8 +39,12 @@ class Holding(NamedTuple):
 
 def speed_up_for(slowest_ms: float, tau_syn_ms: float) -> float:
     """It puts the slowest time constant in mid-range for the leaks, if the synapse allows."""
-    usual, least = 1000 * slowest_ms / np.array([_SLOWEST_US, _SLOWEST_AT_MOST_US])
+    usual, least = 1000 * slowest_ms / _SLOWEST_US, slowest_speed_up(slowest_ms)
     return float(f"{np.clip(1000 * tau_syn_ms / _QUICKEST_SYNAPSE_US, least, usual):.2g}")
+
+
+def slowest_speed_up(slowest_ms: float) -> float:
+    return float(f"{1000 * slowest_ms / _SLOWEST_AT_MOST_US:.2g}")
 
 
 def hold(capacitance_pf: Floats, leak_ns: Floats, coupling_ns: Floats, speed_up: float) -> Holding:

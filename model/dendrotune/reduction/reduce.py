@@ -16,12 +16,13 @@ from dendrotune.observe.trace_terms import reduction_error
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.experiment import chip_experiment, rounded
 from dendrotune.reduction.fit import fit
-from dendrotune.reduction.holding import speed_up_for
+from dendrotune.reduction.holding import slowest_speed_up, speed_up_for
 from dendrotune.reduction.membrane import Membrane
 from dendrotune.reduction.sites import names_of, tree_of, with_forks, with_more
 from dendrotune.threads import one_blas_thread
 
 _SMALL_LOSS, _WORTH_IT = 0.03, 0.8
+_QUICK_TO_FIT = 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ class Reduction:
 
     @cached_property
     def finer(self) -> "Reduction | None":
-        """With half as many sites again between these, if that loses clearly less."""
-        count = min(len(self.sites) + max(2, len(self.sites) // 2), limits.REDUCED_COMPARTMENTS)
+        """With a site in the middle of each link, if that loses clearly less."""
+        count = min(2 * len(self.sites) - 1, max(_QUICK_TO_FIT, len(self.sites) + 2))
         if self.error > _SMALL_LOSS:
             with suppress(InputError):
                 more = with_more(self.cell, self.sites, count, branches=False)
@@ -66,7 +67,7 @@ class Reduction:
     def advice(self) -> str:
         if finer := self.finer:
             return f"With {len(finer.sites)} compartments it would lose {100 * finer.error:.1f} %."
-        return "A few more compartments would not help much." * (self.error > _SMALL_LOSS)
+        return "More compartments between these would not help much." * (self.error > _SMALL_LOSS)
 
 
 def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
@@ -82,6 +83,12 @@ def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
     with one_blas_thread():
         epsps = solve(cell, membrane, sites)
         fitted = fit(tree, epsps, tau_syn, tau, speed_up)
+        # Sites that lie close together are coupled more strongly than a fast chip can be.
+        if fitted.wants_stronger_links:
+            slower = slowest_speed_up(max(tau, tau_syn))
+            other = fit(tree, epsps, tau_syn, tau, slower)
+            if other.cost < _WORTH_IT**2 * fitted.cost:
+                fitted, speed_up = other, slower
     detailed = {"times_ms": rounded(epsps.times), "traces_mv": rounded(epsps.traces.round(6))}
     experiment = chip_experiment(
         tree.parents,

@@ -1,0 +1,155 @@
+"""Reconstructed cells against NEURON and NEAT, and on the virtual chip.
+
+The public cells are not part of the project. CELLS names a folder of them.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import dendrotune
+from dendrotune.neuron import cable
+from dendrotune.neuron.tree import Tree
+from dendrotune.reduction.detailed import solve
+from dendrotune.reduction.membrane import Membrane
+from dendrotune.waveform.bins import EDGES, WIDTHS, binned
+from tests.benchmarks._chips import virtual
+from tests.benchmarks.harness import Figure, cpu_seconds
+from tests.cells import branching_swc, neuron_epsps
+
+FOLDER = Path(os.environ.get("CELLS", Path(__file__).parents[3] / "shared/data/cells"))
+MEMBRANE = Membrane()
+
+
+def figures():
+    yield from sizes()
+    if cells := sorted(path for path in FOLDER.glob("*") if path.suffix in (".swc", ".asc")):
+        for part in (on_the_chip, against_neuron, against_neat):
+            yield from part(cells)
+
+
+def error(traces, peaks, wanted, wanted_peaks):
+    """Of binned traces, in per cent, with each input scaled to the peak at its own site."""
+    ours, theirs = traces / peaks.diagonal()[:, None], wanted / wanted_peaks.diagonal()[:, None]
+    return 100 * np.sqrt(np.mean((ours - theirs) ** 2 @ WIDTHS / (theirs**2 @ WIDTHS)))
+
+
+def sizes():
+    with tempfile.TemporaryDirectory() as folder:
+        times = {}
+        for points in (5_000, 50_000):
+            (path := Path(folder, f"{points}.swc")).write_text(branching_swc(points))
+            times[points] = cpu_seconds(lambda path=path: dendrotune.reduce_cell(path), 3)
+    yield Figure("Opening, solving and reducing 5,000 points", times[5_000], "s", at_most=1)
+    yield Figure("50,000 points against 5,000", times[50_000] / times[5_000], "×", at_most=11)
+
+
+def on_the_chip(cells):
+    added, verdicts, spent = [], [], []
+    for number, path in enumerate(cells * 2, start=7001):
+        done = dendrotune.reduce_cell(path)
+        experiment = done.experiment.edited({"search.budget": 15, "search.seed": number})
+        run = dendrotune.run(experiment, chip=number, journal=False)
+        truth = virtual(run.experiment, number).truth(np.array([run.estimate.settings]), range(5))
+        cell = done.model.cell.binned(experiment.speed_up), done.cell_peaks_mv
+        added.append(error(truth.features["trace"][0], truth.peaks[0], *cell) - 100 * done.error)
+        verdicts.append(run.validation.verdict)
+        spent.append(run.hardware_runs)
+    detail = ", ".join(f"{verdicts.count(each)} {each}" for each in sorted(set(verdicts)))
+    what = "The tuned chip's error beyond the reduction's"
+    yield Figure(f"{what}: median", np.median(added), "points", None, 2, detail)
+    yield Figure(
+        f"{what}: worst",
+        max(added),
+        "points",
+        None,
+        2,
+        f"{np.mean(np.array(added) <= 2):.0%} within",
+    )
+
+
+def against_neuron(cells):
+    off, ahead = [], []
+    for path in (each for each in cells if each.suffix == ".swc"):
+        done = dendrotune.reduce_cell(path)
+        if len(done.cell.soma_ids) == 1 and not done.cell.repairs:
+            peaks, _ = neuron_epsps(path, done.points, micrometres=1, step=0.005)
+            off.append(100 * np.abs(done.cell_peaks_mv / peaks - 1).max())
+            coarse, seconds = neuron_epsps(path, done.points, micrometres=10, step=0.05)
+            assert np.abs(coarse / peaks - 1).max() < 0.05
+            ahead.append(seconds / cpu_seconds(lambda x=done: solve(x.cell, MEMBRANE, x.sites)))
+    yield Figure("EPSP peaks against NEURON: worst", max(off), "%", None, 1, f"{len(off)} cells")
+    yield Figure("Solving against a coarse NEURON", np.median(ahead), "×", 2)
+
+
+def against_neat(cells):
+    ours, theirs, ahead = [], [], []
+    for path in (each for each in cells if each.suffix == ".swc"):
+        done = dendrotune.reduce_cell(path)
+        began = time.process_time()
+        model, full = neat_reduction(done)
+        seconds = time.process_time() - began
+        ahead.append(seconds / cpu_seconds(lambda path=path: dendrotune.reduce_cell(path), 2))
+        ms_per_us = done.experiment.speed_up / 1000
+        epsps = solve(*full)
+        traces = cable.binned_responses(model, range(5), EDGES * ms_per_us, MEMBRANE.tau_syn)[0]
+        peaks = cable.peaks(model, range(5), MEMBRANE.tau_syn).height[0]
+        theirs.append(
+            error(traces, peaks, binned(epsps.times / ms_per_us, epsps.traces), epsps.peaks)
+        )
+        ours.append(100 * done.error)
+    detail = (
+        f"{len(ours)} cells: {np.round(ours, 1).tolist()} against {np.round(theirs, 1).tolist()}"
+    )
+    ratio = np.median(ours) / np.median(theirs)
+    yield Figure("Median error of five compartments, over NEAT's", ratio, "×", None, 0.5, detail)
+    yield Figure(
+        "Reducing against NEAT", np.median(ahead), "×", 20, None, f"least {min(ahead):.0f}"
+    )
+
+
+def neat_reduction(done):
+    """Its modes at the same sites, and its own full cell, whose frusta are cylinders."""
+    import neat
+
+    sys.setrecursionlimit(100_000)
+    cell, radius = done.cell, (done.cell.soma_area / (4 * np.pi)) ** 0.5
+    positions = cell.positions - cell.positions[0]
+    lines = [
+        f"1 1 0 0 0 {radius} -1",
+        f"2 1 0 {radius} 0 {radius} 1",
+        f"3 1 0 {-radius} 0 {radius} 1",
+    ]
+    for i in range(1, len(positions)):
+        x, y, z = positions[i]
+        parent = cell.parents[i] + 3 if cell.parents[i] else 1
+        lines.append(f"{i + 3} 3 {x} {y} {z} {cell.diameters[i, 1] / 2} {parent}")
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "cell.swc")).write_text("\n".join(lines))
+        tree = neat.PhysTree(str(path))
+        tree.set_physiology(MEMBRANE.cm, MEMBRANE.ra * 1e-6)
+        tree.set_leak_current(1e6 / MEMBRANE.rm, -75.0)
+        sites = [
+            {"node": site + 3, "x": 1.0} if site else {"node": 1, "x": 0.5} for site in done.sites
+        ]
+        fitter = neat.CompartmentFitter(tree, save_cache=False, cache_path=f"{folder}/")
+        reduced, _ = fitter.fit_model(sites)
+    nodes = sorted(reduced, key=lambda node: node.loc_idx)
+    leak, coupling, capacitance = (
+        np.array([values])
+        for values in (
+            [1e3 * node.currents["L"][0] for node in nodes],
+            [1e3 * node.g_c for node in nodes[1:]],
+            [1e6 * node.ca for node in nodes],
+        )
+    )
+    shape = Tree(tuple(node.parent_node.loc_idx for node in nodes[1:]))
+    lengths = {node.index: node.L for node in tree}
+    own = np.array([0, *(lengths[i + 3] for i in range(1, len(positions)))])
+    full = replace(cell, lengths=own, diameters=cell.diameters[:, [1, 1]])
+    return cable.modes(shape, leak, coupling, capacitance), (full, MEMBRANE, done.sites)

@@ -1,0 +1,75 @@
+"""Cells of our own making, and NEURON's EPSPs for any SWC file."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+
+
+def ball_and_stick(points=50, length=500.0, radius=1.0, soma_radius=10.0):
+    """The ids run from 1, the soma, to `points` + 1, the tip."""
+    places = np.linspace(soma_radius, soma_radius + length, points)
+    rows = [f"{i + 2} 3 {x} 0 0 {radius} {i + 1}" for i, x in enumerate(places)]
+    return "\n".join([f"1 1 0 0 0 {soma_radius} -1", *rows]) + "\n"
+
+
+def branching_swc(points, seed=0):
+    """About 3 mm of tapering dendrite in 31 sections, however finely it is traced."""
+    random, each = np.random.default_rng(seed), points // 31
+    rows, ends = ["1 1 0 0 0 8 -1"], [(1, np.array([8.0, 0, 0]), 1.2)]
+    for section in range(31):
+        parent, place, radius = ends[(section + 1) // 2]
+        direction = random.standard_normal(3)
+        step = random.uniform(60, 140) / each * direction / np.linalg.norm(direction)
+        for _ in range(each):
+            place, radius = place + step, radius * 0.7 ** (1 / each)
+            numbers = " ".join(f"{x:.4f}" for x in (*place, radius))
+            rows.append(f"{len(rows) + 1} 3 {numbers} {parent}")
+            parent = len(rows)
+        ends.append((parent, place, radius))
+    return "\n".join(rows) + "\n"
+
+
+_IN_NEURON = """
+import json, sys, time
+import numpy as np
+from neuron import h
+path, points, micrometres, step = json.loads(sys.argv[1])
+h.load_file("stdrun.hoc"); h.load_file("import3d.hoc")
+reader = h.Import3d_SWC_read(); reader.quiet = 1; reader.input(path)
+h.Import3d_GUI(reader, 0).instantiate(None)
+for section in [each for each in h.allsec() if "axon" in each.name()]:
+    h.delete_section(sec=section)
+table = {int(row[0]): row[2:5] for row in np.loadtxt(path)}
+traced = [(s, i) for s in h.allsec() if "soma" not in s.name() for i in range(1, s.n3d())]
+places = np.array([(s.x3d(i), s.y3d(i), s.z3d(i)) for s, i in traced])
+found = [traced[np.linalg.norm(places - table[x], axis=1).argmin()] for x in points[1:]]
+for section in h.allsec():
+    section.Ra, section.nseg = 150, 1 + 2 * int(section.L / micrometres / 2)
+    section.insert("pas"); section.g_pas, section.e_pas = 1 / 20000, 0
+for section, _ in found:
+    section.nseg = 1 + 2 * int(section.L * 10 / micrometres / 2)
+sites = [h.soma[0](0.5)] + [s(min(1, s.arc3d(i) / s.L)) for s, i in found]
+traces = [h.Vector().record(site._ref_v) for site in sites]
+times = h.Vector(np.arange(0, 61, step)); current = h.Vector(np.exp(-np.array(times) / 3))
+h.dt, h.secondorder, peaks, began = step, 0, [], time.process_time()
+for site in sites:
+    clamp = h.IClamp(site); clamp.dur = 1e9
+    current.play(clamp._ref_amp, times, True)
+    h.finitialize(0)
+    while h.t < 60: h.fadvance()
+    peaks.append([each.max() for each in traces])
+    current.play_remove(); clamp.amp = 0
+print(json.dumps([np.transpose(peaks).tolist(), time.process_time() - began]))
+"""
+
+
+def neuron_epsps(path, points, micrometres, step):
+    """Peaks for the default membrane, and their seconds. The first point is the soma."""
+    arguments = json.dumps([str(path), points, micrometres, step])
+    done = subprocess.run(
+        [sys.executable, "-c", _IN_NEURON, arguments], capture_output=True, check=True
+    )
+    peaks, seconds = json.loads(done.stdout.splitlines()[-1])
+    return np.array(peaks), seconds
