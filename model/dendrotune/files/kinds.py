@@ -72,7 +72,7 @@ _SIGNATURES = {
     Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<svg",
     Kind.MORPHOLOGY: (
         rb"(\s*+#[^\n]*+\n)*+\s*+\d+\s+\d+(\s+[-+.\deE]+){4}\s+-1\s"
-        rb"|(\s*+;[^\n]*+\n)*+\s*+\(\s*[\"(A-Z].*(CellBody|\(Dendrite\)|\(Color )"
+        rb"|(\s*+;[^\n]*+\n)*+\s*+\(\s*[\"(A-Z].*(CellBody|\(Dendrite\)|\(Color |\(ImageCoords)"
     ),
     Kind.RECORDING: rb"ABF[ 2]|\x89HDF",
     Kind.PICKLE: rb"\x80[\x02-\x05]",
@@ -87,7 +87,7 @@ _BY_SUFFIX = {
         Kind.EXPERIMENT: ".toml",
         Kind.JOURNAL: ".jsonl",
         Kind.SOLUTION: ".json",
-        Kind.MORPHOLOGY: ".swc .asc .nml .hoc",
+        Kind.MORPHOLOGY: ".swc .nml .hoc",
         Kind.RECORDING: ".abf .nwb .ibw .pxp .smr .wcp",
         Kind.WORKBOOK: ".xlsx .xlsm",
         Kind.OTHER_WORKBOOK: ".xls .ods .numbers",
