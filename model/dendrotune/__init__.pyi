@@ -7,6 +7,7 @@ from .api import survey as survey
 from .api import sweep as sweep
 from .api import touch_up as touch_up
 from .backends.base import BackendChoice as BackendChoice
+from .chip.wiring import wiring as wiring
 from .chip_model.curves import curve as curve
 from .errors import DendrotuneError as DendrotuneError
 from .errors import InputError as InputError

@@ -64,8 +64,12 @@ def wait_until(condition, seconds=20):
 
 def synaptic_weights(active, sources=5, weight=63):
     """The total weight into each compartment, if all get their sources in order."""
-    targets = np.repeat(active, sources)
-    strengths = synapses.strength(np.array(synapses.place(targets.tolist())), targets)
+    targets = np.repeat(active, sources).tolist()
+    rows = [
+        own[x]
+        for x, own in zip(targets, synapses.place_shared([[x] for x in targets]), strict=True)
+    ]
+    strengths = synapses.strength(np.array(rows), np.array(targets))
     return weight * strengths.reshape(-1, sources).sum(axis=1)
 
 
@@ -86,8 +90,19 @@ def true_amplitudes(neuron, settings, leak_circuits, coupling_circuits, weights=
     return weights * circuits.STEPS_PER_WEIGHT * peaks[0]
 
 
-def true_traces(neuron, settings, active, coupling_circuits, sources=5):
-    """Peaks and binned traces for any kinds and modes, by stepping the circuit's equations."""
+def placed_traces(neuron, settings, placement, sources=5):
+    """`true_traces` of a neuron of any sizes, on these circuits."""
+    couplings = [placement.parameters[f"coupling_{i}"] for i in range(1, neuron.compartments)]
+    owned = placement.compartments
+    return true_traces(neuron, settings, placement.active, couplings, sources, owned)
+
+
+def true_traces(neuron, settings, active, coupling_circuits, sources=5, owned=None):
+    """Peaks and binned traces for any kinds and modes, by stepping the circuit's equations.
+
+    `owned` are the circuits of each compartment, where those are not pairs.
+    """
+    owned = owned or [(each, each + 1) for each in active]
     n, space = neuron.compartments, neuron.space
     codes, modes = space.by_kind(np.array(settings)), space.by_kind(space.parameters)
 
@@ -96,11 +111,16 @@ def true_traces(neuron, settings, active, coupling_circuits, sources=5):
         flags = 1 * (mode == "division"), 1 * (mode == "multiplication")
         return curve(np.array(numbers), codes[kind], *flags)
 
-    matrix = np.diag(conductances(circuits.leak, active, "leak"))
+    leaks = [
+        sum(conductances(circuits.leak, number, "leak")[i] for number in own[::2])
+        for i, own in enumerate(owned)
+    ]
+    matrix = np.diag(leaks)
     couplings = conductances(circuits.coupling, coupling_circuits, "coupling")
     for link, g in zip(neuron.tree.links, couplings, strict=True):
         matrix[np.ix_(link, link)] += [[g, -g], [-g, g]]
-    sizes = (codes.get("capacitance", np.full(n, 63)) + 12) / 75
+    counts = np.array([len(own) for own in owned])
+    sizes = (np.rint(codes.get("capacitance", 63) * counts / 2) + 6 * counts) / 75
     taus = np.full(n, circuits.TAU_SYN)
     if "synapse" in codes:
         taus = circuits.tau_syn(np.array(active), codes["synapse"])

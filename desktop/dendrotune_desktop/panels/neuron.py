@@ -126,7 +126,7 @@ class NeuronPanel(QWidget):
         for text in ("Add", "Branch"):
             self.buttons[text].defaultAction().setEnabled(tree.size < limits.COMPARTMENTS)
         self.buttons["Remove"].defaultAction().setEnabled(tree.size > 2)
-        problem = wiring_problem(tree, self._backend.choice.first_circuit)
+        problem = wiring_problem(tree, self._backend.choice.first_circuit, self.canvas.space.sizes)
         tone = BAD if problem and self._backend.entry.real_chip else MUTED
         self.wiring.tell(
             f"Cannot be wired on BrainScaleS-2: {problem}"

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from dendrotune.chip.placement import Placement
-from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
+from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT, CIRCUITS_PER_ROW
+from dendrotune.chip.placement import Placement, odd_lead
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import CIRCUITS
 
@@ -31,18 +31,29 @@ def allocate(
 
 def _places(layout: Layout, first_circuit: int) -> Iterator[Placement]:
     """The fast ADC reads an even and an odd column at once, so spare circuits even those out."""
-    width, odd_lead = len(layout(0).circuits), 0
-    for end in range(CIRCUITS_PER_QUADRANT, CIRCUITS + 1, CIRCUITS_PER_QUADRANT):
-        start = max(first_circuit, end - CIRCUITS_PER_QUADRANT)
+    lead = 0
+    width, stretches = _room(layout(0), first_circuit)
+    for start, end in stretches:
         while start + width <= end:
             options = [layout(start + gap) for gap in range(1 + bool((end - start) % width))]
-            leads = [odd_lead + _odd_lead(each) for each in options]
-            odd_lead = min(leads, key=abs)
-            gap = leads.index(odd_lead)
+            leads = [lead + _odd_lead(each) for each in options]
+            lead = min(leads, key=abs)
+            gap = leads.index(lead)
             yield options[gap]
             start += gap + width
 
 
+def _room(placement: Placement, first_circuit: int) -> tuple[int, list[tuple[int, int]]]:
+    """The width of a neuron that begins at 0, and the stretches within which its copies lie."""
+    circuits, last = placement.circuits, CIRCUITS
+    width = len(circuits)
+    if placement.switches and circuits[-1] >= CIRCUITS_PER_ROW:
+        width, last = 1 + max(each % CIRCUITS_PER_ROW for each in circuits), CIRCUITS_PER_ROW
+    # Only a virtual chip has neurons that are wider than a quadrant.
+    step = CIRCUITS_PER_QUADRANT if width <= CIRCUITS_PER_QUADRANT else CIRCUITS
+    return width, [(max(first_circuit % last, x), x + step) for x in range(0, last, step)]
+
+
 def _odd_lead(placement: Placement) -> int:
     circuits = placement.circuits
-    return sum(2 * (circuits[at] % 2) - 1 for at in placement.recorded)
+    return odd_lead(circuits[at] for at in placement.recorded)

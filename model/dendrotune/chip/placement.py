@@ -1,11 +1,11 @@
 """Which circuits a neuron has. It is stored with each result, and never worked out again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
 from dendrotune.errors import InputError
-from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
 from dendrotune.neuron.kinds import CAPACITANCE, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 
@@ -17,7 +17,7 @@ CAPACITANCE_OF_CIRCUIT = 63
 @dataclass(frozen=True)
 class Placement:
     compartments: tuple[tuple[int, ...], ...]
-    """For each compartment, its circuits. The first is stimulated."""
+    """For each compartment, its circuits. The first is stimulated, and every second has a leak."""
     parameters: Mapping[str, int]
     """For each parameter's name, the circuit that holds it."""
     switches: Mapping[int, Configuration] = field(default_factory=dict)
@@ -41,39 +41,48 @@ class Placement:
         """Where the circuit at which the chip reads each compartment stands among the `circuits`.
 
         A compartment's circuits share one voltage. Their columns are even and odd by turns, so
-        that two compartments can be read at once.
+        that two compartments can be read at once. Each is read in the row of its active circuit.
+        If it has just one column there, another compartment makes up for it.
         """
-        found = []
-        for i, own in enumerate(self.compartments):
-            if not (fitting := [each for each in own if (each - self.active[0] - i) % 2 == 0]):
-                raise InputError(f"the placement lacks the second circuit of compartment {i}")
-            found.append(self.circuits.index(fitting[0]))
-        return found
+        choices = [own[:2] if own[0] + 1 in own[:2] else own[:1] for own in self.compartments]
+        first = self.active[0]
+        chosen = [own[(own[0] - first - i) % len(own)] for i, own in enumerate(choices)]
+        for i, own in enumerate(choices):
+            if abs(lead := odd_lead(chosen)) > 1 and chosen[i] % 2 == (lead > 0):
+                chosen[i] = own[own.index(chosen[i]) - 1]
+        return list(map(self.circuits.index, chosen))
 
     def configuration(self, space: ParameterSpace, settings: Sequence[int]) -> list[Configuration]:
         """For each of the `circuits`, all that is set on top of the calibration."""
         found = {circuit: dict(self.switches.get(circuit, {})) for circuit in self.circuits}
         for each, value in zip(space.parameters, settings, strict=True):
+            own = self.compartments[each.site]
             if each.kind is CAPACITANCE:
-                for filled, circuit in enumerate(self.compartments[each.site]):
-                    left = max(0, value - filled * CAPACITANCE_OF_CIRCUIT)
+                for filled, circuit in enumerate(own):
+                    left = max(0, round(value * each.scale) - filled * CAPACITANCE_OF_CIRCUIT)
                     found[circuit][each.kind.pynn_name] = min(left, CAPACITANCE_OF_CIRCUIT)
             elif each.kind is not WEIGHT:
                 flags = mode_flags(each.kind.pynn_mode_prefix, each.mode) if each.mode else {}
-                found[self.parameters[each.name]] |= {each.kind.pynn_name: value} | flags
+                repeats = own[::USUAL_SIZE][1 : round(each.scale)]
+                for circuit in self.parameters[each.name], *repeats:
+                    found[circuit] |= {each.kind.pynn_name: value} | flags
         return list(found.values())
 
     def check(self, space: ParameterSpace) -> None:
         """Refuse a stored placement that is not this neuron's."""
         owned = [circuit for own in self.compartments for circuit in own]
         if not (
-            len(self.compartments) == space.tree.size
-            and all(self.compartments)
+            tuple(map(len, self.compartments)) == space.sizes
             and len(set(owned)) == len(owned)
             and set(self.parameters) == set(space.names)
             and set(self.parameters.values()) <= set(self.circuits) <= set(range(CIRCUITS))
         ):
             raise InputError("the placement does not fit the neuron")
+
+
+def odd_lead(circuits: Iterable[int]) -> int:
+    """How many more lie in odd columns than in even ones."""
+    return sum(2 * (each % 2) - 1 for each in circuits)
 
 
 def input_weights(space: ParameterSpace, settings: Sequence[int], untuned: int) -> list[int]:

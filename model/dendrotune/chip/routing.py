@@ -7,12 +7,21 @@ each source of the compartment that it serves most.
 
 from collections import Counter
 
+from dendrotune.chip.floorplan import CIRCUITS_PER_ROW
+from dendrotune.chip.placement import Placement
+
 _BUSES, _DRIVERS_PER_BUS, _ROWS_PER_DRIVER = 4, 32, 2
 _SOURCES_PER_GROUP = 64
 
 
+def most_sources_for(placement: Placement) -> int:
+    """Each row has synapses of its own, so the one with more inputs sets the limit."""
+    inputs = Counter(circuit // CIRCUITS_PER_ROW for circuit in placement.active)
+    return min(map(most_sources, inputs.values()))
+
+
 def most_sources(compartments: int) -> int:
-    """Any number up to this one can be routed to every compartment at once."""
+    """Any number up to this one can be routed to so many compartments of one row at once."""
     for sources in range(1, _SOURCES_PER_GROUP + 1):
         if not _fits([target for target in range(compartments) for _ in range(sources)]):
             return sources - 1

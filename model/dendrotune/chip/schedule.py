@@ -28,8 +28,8 @@ class Run(NamedTuple):
 
 
 def read_together(circuits: Sequence[int]) -> list[list[int]]:
-    """The fast ADC reads one even and one odd column at once. One neuron's compartments may stand
-    for their circuits, since `Placement.recorded` gives them even and odd columns by turns."""
+    """The fast ADC reads one even and one odd column at once. To count runs, all of a neuron's
+    compartments may stand for their circuits, since `Placement.recorded` balances them."""
     even, odd = ([each for each in circuits if each % 2 == parity] for parity in (0, 1))
     return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
 

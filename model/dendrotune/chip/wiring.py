@@ -1,100 +1,176 @@
-"""How a tree is laid out in one row of BrainScaleS-2 neuron circuits.
+"""The switches that make a tree of BrainScaleS-2's neuron circuits, or why none do.
 
-A compartment is two circuits side by side: the left one has its leak and capacitance, the right
-one neither. A backbone compartment ties its right circuit directly to a piece of the shared line.
-Its leaves follow, and then the next backbone compartment; the piece runs on to that one, and each
-of them joins it through the conductance of its left circuit. For a chain, this is the layout of
-Stock et al. Pieces cannot overlap, so a branch that forks or goes on does not fit.
+A circuit's number is 256 × row + column. A neuron that needs both rows begins in the upper one, in
+the column of its first circuit.
 """
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+from dendrotune import limits
+from dendrotune.arguments import checked
+from dendrotune.chip.backbone import Branches
+from dendrotune.chip.floorplan import (
+    CIRCUITS_PER_QUADRANT,
+    CIRCUITS_PER_ROW,
+    LOWER,
+    UPPER,
+    Block,
+    Floorplan,
+    floorplan,
+)
+from dendrotune.chip.nearest import nearest_shape, nearest_sizes
 from dendrotune.chip.placement import Configuration, Placement, mode_flags
 from dendrotune.errors import InputError
+from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
-CIRCUITS_PER_QUADRANT = 128
+__all__ = ["CIRCUITS_PER_QUADRANT", "wire", "wiring", "wiring_problem"]
+
+_IDLE = {"leak_i_bias": 0, "membrane_capacitance_capacitance": 0} | mode_flags(
+    "leak_enable", "division"
+)
+"""Of every second circuit of a compartment, and of those that only pass a line on."""
 
 
-def wiring_problem(tree: Tree, first_circuit: int = 0) -> str | None:
-    """Why the chip cannot hold this neuron, or None if it can."""
-    for compartment, arms in _inner_neighbours(tree).items():
-        if len(arms) > 2:
-            return (
-                f"compartment {compartment} has {len(arms)} branches of two or more compartments, "
-                "but one row holds only a backbone with single compartments on it"
-            )
-    needed, offset = 2 * tree.size, first_circuit % CIRCUITS_PER_QUADRANT
-    if offset + needed > CIRCUITS_PER_QUADRANT:
-        border = first_circuit - offset + CIRCUITS_PER_QUADRANT
+@checked
+def wiring(
+    parents: Sequence[int], circuits: Sequence[int] | None = None, first_circuit: int = 0
+) -> dict[int, dict[str, int | bool | None]]:
+    """For each circuit of this neuron, its "compartment" and its switches by PyNN's names.
+
+    `parents` are those of compartments 1, 2, ..., and `circuits` says how many each compartment
+    has, by default two. A circuit that only passes the shared line on has the compartment None.
+    """
+    if not 1 <= len(parents) < limits.COMPARTMENTS:
+        most = limits.COMPARTMENTS - 1
+        raise InputError(f"needs 1 to {most} values, not {len(parents)}", "parents")
+    tree = Tree(tuple(map(int, parents)))
+    sizes = [USUAL_SIZE] * tree.size if circuits is None else list(map(int, circuits))
+    if len(sizes) != tree.size:
+        raise InputError(f"needs {tree.size} values, not {len(sizes)}", "circuits")
+    if not USUAL_SIZE <= min(sizes) <= max(sizes) <= limits.CIRCUITS:
+        raise InputError(f"each must be from {USUAL_SIZE} to {limits.CIRCUITS}", "circuits")
+    if first_circuit not in range(CIRCUITS):
+        raise InputError(f"must be from 0 to {CIRCUITS - 1}, not {first_circuit}", "first_circuit")
+    placement = wire(ParameterSpace(tree, sizes=sizes), first_circuit)
+    owners = {circuit: i for i, own in enumerate(placement.compartments) for circuit in own}
+    return {
+        circuit: {"compartment": owners.get(circuit), **{name: own[name] for name in _switches()}}
+        for circuit, own in placement.switches.items()
+    }
+
+
+def wiring_problem(
+    tree: Tree, first_circuit: int = 0, sizes: Sequence[int] | None = None
+) -> str | None:
+    """Why the chip cannot hold this neuron and what it could hold instead, or None if it can."""
+    sizes = tuple(sizes or [USUAL_SIZE] * tree.size)
+    plan = floorplan(tree, sizes)
+    if plan is None or plan.width > CIRCUITS_PER_QUADRANT:
+        return f"{_cause(tree, plan)}. {_remedy(tree, sizes)}"
+    start = _start(plan, first_circuit)
+    border = start - start % CIRCUITS_PER_QUADRANT + CIRCUITS_PER_QUADRANT
+    if start + plan.width > border:
         return (
-            f"circuits {first_circuit} to {first_circuit + needed - 1} cross the quadrant border "
-            f"after {border - 1}; a first circuit of {border - needed} would fit"
+            f"{'columns' if plan.has_two_rows else 'circuits'} {start} to {start + plan.width - 1} "
+            f"cross the quadrant border after {border - 1}; "
+            f"a first circuit of {border - plan.width} would fit"
         )
     return None
 
 
 def wire(space: ParameterSpace, first_circuit: int = 0) -> Placement:
     tree = space.tree
-    if problem := wiring_problem(tree, first_circuit):
+    if problem := wiring_problem(tree, first_circuit, space.sizes):
         raise InputError(f"this neuron cannot be wired on BrainScaleS-2: {problem}")
-    backbone, neighbours = _backbone(tree), _neighbours(tree)
-    order: list[int] = []
-    for hub in backbone:
-        order += [hub, *(other for other in neighbours[hub] if other not in backbone)]
-
-    switches: list[Configuration] = []
-    for compartment in order:
-        is_last = compartment == order[-1]
-        is_passed = compartment not in backbone and not is_last
-        switches += [
-            _switches(right=True, conductance=compartment != order[0], line_right=is_passed),
-            _switches(line=compartment in backbone and not is_last, line_right=not is_last)
-            | {"leak_i_bias": 0, "membrane_capacitance_capacitance": 0}
-            | mode_flags("leak_enable", "division"),
-        ]
-    left = {compartment: first_circuit + 2 * place for place, compartment in enumerate(order)}
-    # A link's conductance belongs to whichever of its two compartments lies further right.
+    plan = floorplan(tree, space.sizes)
+    assert plan
+    start = _start(plan, first_circuit)
+    owned = {x.compartment: tuple(start + each for each in x.circuits) for x in plan.blocks}
+    conductances = {
+        frozenset((block.compartment, hub)): start + _towards_hub(block, row)
+        for block in plan.blocks
+        for row, hub in block.hubs.items()
+    }
     holders = {
-        each.name: max(left[each.site], left[tree.parents[each.site - 1]])
+        each.name: conductances[frozenset(tree.links[each.site - 1])]
         if each.kind.is_of_links
-        else left[each.site]
+        else owned[each.site][0]
         for each in space.parameters
     }
-    pairs = tuple((left[i], left[i] + 1) for i in range(tree.size))
-    return Placement(pairs, holders, dict(enumerate(switches, start=first_circuit)))
-
-
-def _neighbours(tree: Tree) -> list[list[int]]:
-    neighbours: list[list[int]] = [[] for _ in range(tree.size)]
-    for child, parent in tree.links:
-        neighbours[child].append(parent)
-        neighbours[parent].append(child)
-    return neighbours
-
-
-def _inner_neighbours(tree: Tree) -> dict[int, list[int]]:
-    """The tree without its leaves."""
-    neighbours = _neighbours(tree)
-    return {
-        compartment: [other for other in others if len(neighbours[other]) > 1]
-        for compartment, others in enumerate(neighbours)
-        if len(others) > 1
+    leaky = {circuit for own in owned.values() for circuit in own[::USUAL_SIZE]}
+    switches = {
+        start + circuit: own | ({} if start + circuit in leaky else _IDLE)
+        for circuit, own in _switches_of(plan).items()
     }
+    return Placement(tuple(owned[i] for i in range(tree.size)), holders, switches)
 
 
-def _backbone(tree: Tree) -> list[int]:
-    """From a leaf through all compartments that are not leaves. A chain begins at 0."""
-    inner, neighbours = _inner_neighbours(tree), _neighbours(tree)
-    if not inner:
-        return [0]
-    path = [min(i for i in range(tree.size) if i not in inner and len(inner[neighbours[i][0]]) < 2)]
-    while ahead := [i for i in neighbours[path[-1]] if i in inner and i not in path]:
-        path += ahead
-    return path
+def _start(plan: Floorplan, first_circuit: int) -> int:
+    return first_circuit % CIRCUITS_PER_ROW if plan.has_two_rows else first_circuit
+
+
+def _cause(tree: Tree, plan: Floorplan | None) -> str:
+    if plan:
+        return f"it needs {plan.width} columns, but a neuron has at most {CIRCUITS_PER_QUADRANT}"
+    counts = Counter(hub for hub, _ in sorted(Branches(tree).forked))
+    ((hub, count),) = counts.most_common(1)
+    return f"compartment {hub} has {count} branches that each need both rows, and only two can"
+
+
+@lru_cache(maxsize=16)
+def _remedy(tree: Tree, sizes: tuple[int, ...]) -> str:
+    nearest, moves = nearest_shape(tree)
+    smaller = nearest_sizes(nearest, sizes)
+    changes = [
+        f"compartment {each} is joined to {new} instead of {old}" for each, old, new in moves
+    ]
+    values = f"parents = {list(nearest.parents)}"
+    if smaller != sizes:
+        values += f" and circuits = {list(smaller)}"
+        shrunk = [i for i in range(tree.size) if smaller[i] < sizes[i]]
+        changes.append(
+            f"{sum(sizes) - sum(smaller)} of the circuits of "
+            f"compartment{'s' * bool(shrunk[1:])} {', '.join(map(str, shrunk))} are left out"
+        )
+    return f"The nearest tree that fits has {values}: {'; '.join(changes)}"
+
+
+def _towards_hub(block: Block, row: int) -> int:
+    return block.circuits_in(row)[-1 if block.is_mirrored else 0]
+
+
+def _switches_of(plan: Floorplan) -> dict[int, Configuration]:
+    closed: dict[int, set[str]] = {each: set() for block in plan.blocks for each in block.circuits}
+    spokes = defaultdict(list)
+    for block in plan.blocks:
+        for row in UPPER, LOWER:
+            for circuit in block.circuits_in(row)[:-1]:
+                closed[circuit].add("right")
+        for column in set(block.columns[UPPER]).intersection(block.columns[LOWER]):
+            closed[column].add("vertical")
+            closed[column + CIRCUITS_PER_ROW].add("vertical")
+        for row, hub in block.hubs.items():
+            spokes[hub].append(spoke := _towards_hub(block, row))
+            closed[spoke].add("conductance")
+    for block in plan.blocks:
+        if joining := spokes[block.compartment]:
+            tie = block.circuits_in(block.row)[0 if block.is_mirrored else -1]
+            closed[tie].add("line")
+            for circuit in range(min(tie, *joining), max(tie, *joining)):
+                closed.setdefault(circuit, set()).add("line_right")
+    return {each: _switches(**dict.fromkeys(closed[each], True)) for each in sorted(closed)}
 
 
 def _switches(
-    right: bool = False, conductance: bool = False, line: bool = False, line_right: bool = False
+    right: bool = False,
+    conductance: bool = False,
+    line: bool = False,
+    line_right: bool = False,
+    vertical: bool = False,
 ) -> Configuration:
     """Open ones too, since a calibration file may hold any of them closed."""
     return {
@@ -102,5 +178,5 @@ def _switches(
         "multicompartment_enable_conductance": conductance,
         "multicompartment_connect_soma": line,
         "multicompartment_connect_soma_right": line_right,
-        "multicompartment_connect_vertical": False,
+        "multicompartment_connect_vertical": vertical,
     }

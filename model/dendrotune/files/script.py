@@ -50,8 +50,8 @@ def wired_placement(run: Run) -> Placement | None:
     """None where the run's values are to be simulated, for want of switches."""
     placement, neuron = run.placement, run.experiment.neuron
     # A lab's own rig does not say where it lies.
-    if placement is None and not (run.backend.simulated or wiring_problem(neuron.tree)):
-        placement = wire(neuron.space)
+    if placement is None and not run.backend.simulated:
+        return None if wiring_problem(neuron.tree, sizes=neuron.circuits) else wire(neuron.space)
     return placement if placement and placement.switches else None
 
 

@@ -128,7 +128,7 @@ def test_first_contact_catches_spikes_that_only_the_new_api_drops(rig, connect, 
 
 @pytest.mark.parametrize(
     ("neuron", "first_circuit", "cause"),
-    [({"parents": [0, 0, 0, 1, 2, 3]}, 0, "3 branches"), ({}, 250, "quadrant border")],
+    [({"circuits": [64] * 5}, 0, "nearest tree"), ({}, 250, "quadrant border")],
 )
 def test_what_cannot_be_wired_is_refused_before_connecting(rig, neuron, first_circuit, cause):
     with pytest.raises(InputError, match=cause):

@@ -18,7 +18,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.observe.observation import PEAK, TRACE
 from dendrotune.waveform.bins import EDGES
 from tests.standin.pynn_brainscales.brainscales2 import cadc
-from tests.standin.rig import true_traces
+from tests.standin.rig import placed_traces
 
 FIRST_CIRCUITS = [300, 0, 7, 130, 401, 506, 250, 263]
 NEURON = {"compartments": 3, "tune": ["leak", "coupling", "weight"], "coupling_mode": "auto"}
@@ -55,8 +55,7 @@ def requests_for(numbers, inputs, spikes, seed=0):
 
 
 def truth(copy, request):
-    active = copy.placement.active
-    peaks, traces = true_traces(copy.neuron, request.settings[0], active, active[1:])
+    peaks, traces = placed_traces(copy.neuron, request.settings[0], copy.placement)
     return peaks[:, request.inputs], traces[:, request.inputs]
 
 
@@ -70,15 +69,26 @@ def assert_observes(chip, requests):
 def assert_samples(chip, requests, gains=cadc.GAINS):
     for number, (times, codes) in chip.sample(requests).items():
         copy, request = chip.copies[number], requests[number]
-        assert codes.shape == (3, len(request.inputs), request.spikes, 100)
+        assert codes.shape == (copy.neuron.compartments, len(request.inputs), request.spikes, 100)
         assert np.nanmin(times) < -40 and np.nanmax(times) > 120
         assert (np.isfinite(codes).sum(axis=-1) == 97).all()
         assert 60 < np.nanmin(codes) < 100
+        true = truth(copy, request)[1]
         for site in np.ndindex(codes.shape[:2]):
-            traces = truth(copy, request)[1][site] / gains[copy.placement.active[0] // 128]
+            traces = true[site] / gains[copy.placement.active[site[0]] // 128]
             at, above = times[site], codes[site] - codes[site][times[site] < 0].mean()
             expected = np.interp(at, [0, *(EDGES[1:] + EDGES[:-1]) / 2], [0, *traces])
             assert np.nanmean((above - expected) ** 2) < 1.2**2
+
+
+def test_copies_in_two_rows_are_read_by_both_converters(rig, host):
+    chip = host([0, 141], {"parents": [0, 0, 0, 1, 2, 3], "circuits": [5, 2, 2, 2, 2, 2, 2]})
+    request = Request.of(np.array([800] * 13 + [63] * 7), [2, 0], 2)
+    requests = dict.fromkeys([0, 1], replace(request, features=(PEAK, TRACE)))
+    rig.forget()
+    assert_observes(chip, requests)
+    assert len(rig.events("run")) == chip.hardware_runs(requests) == 7
+    assert_samples(chip, requests)
 
 
 def test_copies_share_a_child_the_sources_and_the_runs(rig, host):

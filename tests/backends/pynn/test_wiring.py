@@ -1,8 +1,6 @@
 """The stand-in reads the circuit off the switches, and the cable solver says what it should do."""
 
-import contextlib
 import itertools
-import math
 
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dendrotune.chip.wiring import wire, wiring_problem
-from dendrotune.errors import InputError
 from dendrotune.experiment import Neuron
 from dendrotune.neuron.tree import Tree
 from tests.standin.pynn_brainscales.brainscales2 import circuits
@@ -83,19 +80,16 @@ def test_64_compartments_fill_a_quadrant(parents):
     assert_wired_right(Neuron(parents=parents), 384, [(1, 0), (63, 63), (62, 63)])
 
 
-def test_of_all_trees_of_seven_only_the_three_armed_one_is_refused():
-    trees = []
-    for parents in itertools.product(range(7), repeat=6):
-        if all(parent != child for child, parent in enumerate(parents, start=1)):
-            with contextlib.suppress(InputError):
-                trees.append(Tree(parents))
-    assert len(trees) == 7**5  # Cayley's formula
-    # Its three arms can be swapped in 3! ways.
-    assert sum(wiring_problem(tree) is not None for tree in trees) == math.factorial(7) // 6
+def test_one_row_keeps_its_layout():
+    placement = wire(Neuron(parents=(3, 0, 0, 3)).space, 300)
+    assert placement.active == [306, 300, 308, 302, 304]
+    assert [placement.parameters[f"coupling_{i}"] for i in range(1, 5)] == [302, 308, 306, 304]
+    assert closed(placement.switches.values(), "connect_soma") == [1, 3, 7]
+    assert closed(placement.switches.values(), "connect_soma_right") == [1, 3, 4, 5, 7]
 
 
-def test_refusals_name_the_cause():
-    assert "compartment 0 has 3 branches" in wiring_problem(Tree((0, 0, 0, 1, 2, 3)))
+def test_a_quadrants_border_is_named():
     assert wiring_problem(Tree.chain(5), 118) is None
     assert "119 to 128 cross the quadrant border" in wiring_problem(Tree.chain(5), 119)
     assert "502 would fit" in wiring_problem(Tree.chain(5), 511)
+    assert "498 would fit" in wiring_problem(Tree.chain(5), 511, [6, 2, 2, 2, 2])

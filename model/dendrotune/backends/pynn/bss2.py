@@ -10,7 +10,7 @@ from dendrotune.backends.pynn.bss2_chip import Bss2Chip, spikes_for
 from dendrotune.backends.pynn.process import ChildFailed
 from dendrotune.chip.cost import chip_seconds
 from dendrotune.chip.placement import Placement
-from dendrotune.chip.routing import most_sources
+from dendrotune.chip.routing import most_sources_for
 from dendrotune.chip.wiring import wire
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -26,7 +26,7 @@ class Bss2Backend(PynnBackend):
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
         self.placement = self.layout(choice.first_circuit)
-        if self.protocol.sources > (most := most_sources(self.neuron.compartments)):
+        if self.protocol.sources > (most := most_sources_for(self.placement)):
             raise InputError(
                 f"BrainScaleS-2 can route at most {most} sources to each of "
                 f"{self.neuron.compartments} compartments, and validating stimulates them all",

@@ -191,7 +191,8 @@ class Bss2Chip:
             spikes=contact.protocol.spikes,
         )
         each = len(runs(1, contact.protocol.spikes))
-        self._count_runs(each * len(read_together(contact.compartments)))
+        recorded = _layout(_placement(self._copies[number]))["recorded"]
+        self._count_runs(each * len(read_together([recorded[i] for i in contact.compartments])))
         found = _outcome(answer)
         return str(found) if isinstance(found, ChildFailed) else contact.problem(unpack(found))
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.virtual import IdealChip
+from dendrotune.chip.routing import most_sources
 from dendrotune.experiment import Experiment, Neuron, Protocol
 from dendrotune.observe.traces import SPIKE_SAMPLE, Traces
 
@@ -22,17 +24,26 @@ def candidates(copies: int) -> list[int]:
     return [copies * i // count for i in range(count)]
 
 
-class FirstContact:
-    """Uses the paper's modes and input, for which we know what to expect of a real chip."""
+def _nominal_peaks(neuron: Neuron, site: int) -> Floats:
+    nominal = IdealChip(Experiment(neuron=neuron), BackendChoice())
+    return nominal.noise_free(neuron.space.untuned[None], [site])[0, :, 0]
 
-    protocol = Protocol(spikes=30)
+
+class FirstContact:
+    """Uses the paper's modes and input, for which we know what to expect of a real chip.
+
+    Large compartments lower the EPSP, so they get as many more sources as make up for that.
+    """
 
     def __init__(self, neuron: Neuron) -> None:
         tree, self.site = neuron.tree, neuron.input_site
-        self.neuron = Neuron.parse({"parents": tree.parents})
+        self.neuron = Neuron.parse({"parents": tree.parents, "circuits": neuron.circuits})
         self.settings = self.neuron.space.untuned
-        nominal = IdealChip(Experiment(neuron=self.neuron), BackendChoice())
-        self._expected = nominal.noise_free(self.settings[None], [self.site])[0, :, 0]
+        of_pairs = _nominal_peaks(Neuron.parse({"parents": tree.parents}), self.site)
+        peaks, usual = _nominal_peaks(self.neuron, self.site), Protocol().sources
+        wanted = round(usual * of_pairs[self.site] / peaks[self.site])
+        self.protocol = Protocol(spikes=30, sources=min(wanted, most_sources(tree.size)))
+        self._expected = peaks * self.protocol.sources / usual
         highest = np.argsort(-self._expected)[:_MOST_COMPARTMENTS].tolist()
         self.compartments: list[int] = [
             i for i in highest if i == self.site or self._expected[i] >= _PLAIN_STEPS

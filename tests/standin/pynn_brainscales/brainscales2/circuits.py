@@ -88,6 +88,12 @@ def coupling(number, dac, division, multiplication):
     return 0.4 * dac / 511 * (1 + 0.1 * np.cos(number)) * 4.0 ** (multiplication - division)
 
 
+def _is_joined_vertically(config, number):
+    """It takes the switches of both circuits, and joins their membranes, never their lines."""
+    across = number, number ^ 256
+    return all(x in config and config[x]["multicompartment_connect_vertical"] for x in across)
+
+
 def _joined(config, number):
     """The neighbours that a switch of either circuit leads to."""
 
@@ -95,10 +101,8 @@ def _joined(config, number):
         switches = "multicompartment_connect_right", "multicompartment_connect_soma_right"
         return left in config and any(config[left][each] for each in switches)
 
-    across = number, number ^ 256
-    vertical = any(config[x]["multicompartment_connect_vertical"] for x in across if x in config)
     ways = {number + 1: reaches_right(number), number - 1: reaches_right(number - 1)}
-    ways[number ^ 256] = vertical
+    ways[number ^ 256] = _is_joined_vertically(config, number)
     return [other for other, is_closed in ways.items() if is_closed and other in config]
 
 
@@ -114,7 +118,7 @@ def cores(config, wanted, **analog):
     return found
 
 
-def _nodes(config):
+def nodes(config):
     """For each membrane and each piece of the shared line, the node it is shorted into."""
     node = {(kind, number): (kind, number) for number in config for kind in ("membrane", "line")}
 
@@ -126,7 +130,7 @@ def _nodes(config):
     for number, values in config.items():
         if values["multicompartment_connect_soma"]:
             short(("membrane", number), ("line", number))
-        if values["multicompartment_connect_vertical"]:
+        if _is_joined_vertically(config, number):
             short(("membrane", number), ("membrane", number ^ 256))
         if number % 128 != 127:  # no switch crosses a quadrant's border
             if values["multicompartment_connect_right"]:
@@ -142,7 +146,7 @@ class Core:
 
     def __init__(self, config, rest=250, ceiling=700):
         self._config, self._rest, self._ceiling = config, rest, ceiling
-        self._node = node = _nodes(config)
+        self._node = node = nodes(config)
         size = max(node.values()) + 1
         capacitances, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
         for number, values in config.items():
