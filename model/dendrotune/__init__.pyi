@@ -8,6 +8,7 @@ from .api import sweep as sweep
 from .api import touch_up as touch_up
 from .api import touch_up_neurons as touch_up_neurons
 from .backends.base import BackendChoice as BackendChoice
+from .chip.wiring import wiring as wiring
 from .chip_model.curves import curve as curve
 from .errors import DendrotuneError as DendrotuneError
 from .errors import InputError as InputError
