@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dendrotune import notes
 from dendrotune.arrays import Cube, Floats, Ints, Table
-from dendrotune.chip.placement import Placement
+from dendrotune.chip.placement import Placement, spans_in_words
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
@@ -46,7 +46,7 @@ class BackendInfo:
     @property
     def place(self) -> str:
         """The circuits and the calibration in words, where a back end has any."""
-        circuits = self.circuits and f"circuits {min(self.circuits)} to {max(self.circuits)}"
+        circuits = self.circuits and f"circuits {spans_in_words(self.circuits, ' to ')}"
         calibration = self.calibration and f"calibration {self.calibration[:12]}"
         return ", ".join(str(part) for part in (circuits, calibration) if part)
 

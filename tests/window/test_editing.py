@@ -95,7 +95,7 @@ def test_a_tree_is_built_with_mouse_and_keys_tuned_and_undone(user):
     assert panel.wiring.text().startswith("Can be wired")
     canvas.setFocus()
     user.keys("A")
-    assert panel.wiring.text().startswith("Cannot be wired")
+    assert panel.wiring.text().startswith("Can be wired")
     user.keys("I")
     assert user.experiment.neuron.input_site == 6
     user.keys("Home")

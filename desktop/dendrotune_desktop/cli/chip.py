@@ -177,12 +177,13 @@ def _converted(curve: Curve, code: int | None, tau: float | None, is_one_of_many
 
 
 def _report(done: Neurons) -> None:
+    from dendrotune.chip.placement import spans_in_words
     from dendrotune.neuron.kinds import KINDS
     from dendrotune_desktop.cli.summary import print_facts
 
     facts = [_origin(done)]
     for copy, placement in enumerate(done.placements):
-        where = f"{placement.circuits[0]}–{placement.circuits[-1]}" if placement else ""
+        where = spans_in_words(placement.circuits) if placement else ""
         facts.append((f"Neuron {copy}", f"{where:>7}  {done.verdict_of(copy)}".rstrip()))
     facts.append(("Verdict", f"{done.matches} of {len(done.placements)} neurons match."))
     facts += [("Note", f"{done.advice} Add --tune {','.join(KINDS)}.")] * bool(done.advice)

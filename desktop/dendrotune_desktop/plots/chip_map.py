@@ -8,6 +8,7 @@ import numpy as np
 from PySide6.QtCore import QPointF
 
 from dendrotune.arrays import Floats
+from dendrotune.chip.placement import spans
 from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.chip_model import KeptModel
 from dendrotune.neuron.circuit import CIRCUITS
@@ -48,10 +49,13 @@ def _corners(circuits: Sequence[int]) -> tuple[Floats, Floats]:
     return columns, 1 - rows
 
 
-def _extents(neurons: Sequence[Sequence[int]]) -> tuple[Floats, Floats, Floats]:
-    """Left, right and bottom, with a gap between neighbours."""
-    left, bottom = _corners([circuits[0] for circuits in neurons])
-    return left + 0.25, _corners([circuits[-1] for circuits in neurons])[0] + 0.75, bottom
+def _extents(neurons: Sequence[Sequence[int]]) -> tuple[Floats, Floats, Floats, list[int]]:
+    """For each row that a neuron lies in: left, right and bottom, with a gap, and whose it is."""
+    owners, firsts, lasts = zip(
+        *((i, *span) for i, circuits in enumerate(neurons) for span in spans(circuits)), strict=True
+    )
+    left, bottom = _corners(firsts)
+    return left + 0.25, _corners(lasts)[0] + 0.75, bottom, list(owners)
 
 
 def _circuit_ticks(first: int, low: float, high: float, pixels: float) -> Ticks:
@@ -147,10 +151,10 @@ class ChipMapFigure(Figure[ChipView]):
 
         for state in sorted({each.state for each in neurons}):
             own, (colour, mark) = [x for x in neurons if x.state == state], self._look(state)
-            left, right, bottom = _extents([each.circuits for each in own])
+            left, right, bottom, whose = _extents([each.circuits for each in own])
             pale = translucent(colour, 0.2)
             panel.boxes(left, right, bottom + _FLOOR, bottom + _TOP, pale)
-            bars = height([each.percent or 0 for each in own])
+            bars = height([each.percent or 0 for each in own])[whose]
             panel.boxes(left, right, bottom + _FLOOR, bottom + bars, colour)
             if mark:
                 panel.points((left + right) / 2, bottom + _MARK, colour, mark, size=8)
@@ -158,8 +162,8 @@ class ChipMapFigure(Figure[ChipView]):
             errors = np.array([each.percent for each in own], dtype=float)
             panel.record(state, [each.circuits[0] for each in own], errors)
         if judged := [each for each in neurons if each.tolerance]:
-            left, right, bottom = _extents([each.circuits for each in judged])
-            level = bottom + height([each.tolerance for each in judged])
+            left, right, bottom, whose = _extents([each.circuits for each in judged])
+            level = bottom + height([each.tolerance for each in judged])[whose]
             panel.lines(np.c_[left, right], level[:, None], self.theme.text, smooth=False)
             panel.key("tolerance", self.theme.text, "line")
 
@@ -175,8 +179,9 @@ class ChipMapFigure(Figure[ChipView]):
     def _draw_selection(self, view: ChipView) -> None:
         if self.for_print:
             return
-        if view.selected:
-            (left,), (right,), (bottom,) = _extents([view.selected])
+        for left, right, bottom, _ in (
+            zip(*_extents([view.selected]), strict=True) if view.selected else ()
+        ):
             x, y = (left, right, right, left, left), np.array((0, 0, _TOP, _TOP, 0))
             self.panel.line(x, bottom + y, self.theme.text, width=2)
         if view.circuit is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
@@ -83,6 +83,16 @@ class Placement:
 def odd_lead(circuits: Iterable[int]) -> int:
     """How many more lie in odd columns than in even ones."""
     return sum(2 * (each % 2) - 1 for each in circuits)
+
+
+def spans(circuits: Iterable[int]) -> list[tuple[int, int]]:
+    """The first and the last of these circuits in each row."""
+    rows = (list(own) for _, own in groupby(sorted(circuits), lambda x: 2 * x // CIRCUITS))
+    return [(own[0], own[-1]) for own in rows]
+
+
+def spans_in_words(circuits: Iterable[int], dash: str = "–") -> str:
+    return " and ".join(f"{first}{dash}{last}" for first, last in spans(circuits))
 
 
 def input_weights(space: ParameterSpace, settings: Sequence[int], untuned: int) -> list[int]:

@@ -1,5 +1,6 @@
 """Puts the CADC's readings on the scale of the fast ADC, from settings that both have measured."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -60,18 +61,15 @@ class Conversion(NamedTuple):
     def extended(
         self, circuits: Mapping[int, Sequence[int]], others: Mapping[int, Sequence[int]]
     ) -> "Conversion":
-        """With the `others` too, at the gain of the neurons that share their quadrant."""
-        channels = dict(self.channels)
+        """With the `others` too, at the gain of the channels in their quadrants."""
+        channels, gains = dict(self.channels), defaultdict(list)
+        for copy, known in self.channels.items():
+            for circuit, gain in zip(circuits[copy], known.gains, strict=True):
+                gains[circuit // CIRCUITS_PER_QUADRANT].append(gain)
         for copy, own in others.items():
-            quadrant = own[0] // CIRCUITS_PER_QUADRANT
-            near = [
-                x
-                for n, x in self.channels.items()
-                if circuits[n][0] // CIRCUITS_PER_QUADRANT == quadrant
-            ]
-            if near:
-                gain = float(np.median([each.gains for each in near]))
-                channels[copy] = near[0]._replace(gains=(gain,) * len(own))
+            near = [gains[circuit // CIRCUITS_PER_QUADRANT] for circuit in own]
+            if all(near):
+                channels[copy] = Channels(tuple(float(np.median(each)) for each in near), 0)
         return self._replace(channels=channels)
 
     @classmethod

@@ -5,6 +5,7 @@ import math
 from PySide6.QtCore import QItemSelection, Qt
 from PySide6.QtGui import QShowEvent
 
+from dendrotune.chip.placement import spans_in_words
 from dendrotune.report.standings import Standing
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.widgets.text_table import TextTable
@@ -59,7 +60,7 @@ class NeuronList(TextTable):
 
 def _cells(number: int, standing: Standing) -> list[str]:
     circuits = standing.circuits
-    where = f"{circuits[0]}–{circuits[-1]}" if circuits else ""
+    where = spans_in_words(circuits)
     return [str(number), where, standing.state, standing.share, standing.amount]
 
 

@@ -32,6 +32,7 @@ from dendrotune.threads import one_blas_thread
 _USUAL_CODES = {CAPACITANCE: (20, 126), SYNAPSE: (30, 700), WEIGHT: (20, 63)}
 """Beyond these, EPSPs are too high, too slow or too faint to tell much."""
 _SECOND_MODE_EVERY = 3
+_PLAIN_FAULTS, _QUIET_STEPS = ("dead", "reversed"), 1.5
 
 
 class Reading(NamedTuple):
@@ -160,6 +161,9 @@ class Surveyor:
             )
         faults = diagnose(posterior) if len(rows) >= FEWEST_TO_JUDGE else {}
         for dac, fault in faults.items():
+            # No repeat confirms a survey's finding, and loud noise can pass for a subtle fault.
+            if fault not in _PLAIN_FAULTS and posterior.noise.additive > _QUIET_STEPS:
+                continue
             each = model.space.parameters[dac]
             self.faults[placement.parameters[each.name]] = f"its {each.kind.name} DAC is {fault}"
         if lesson := learner.lesson():
