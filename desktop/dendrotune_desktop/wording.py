@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.neuron import Neuron
+from dendrotune.experiment.passive_model import DetailedCell, PassiveModel
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
-from dendrotune.observe.trace_terms import Features, LinearRange, Traces
+from dendrotune.observe.trace_terms import Features, LinearRange, Traces, reduction_error
 from dendrotune.observe.verdict import Validation
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.results import Estimate, Progress, Run, Snapshot
@@ -25,6 +27,7 @@ FEATURE_NAMES: dict[Feature, str] = {
     "decay": "Decay",
 }
 _SHORT_KINDS = {"coupling": "link", "capacitance": "cap.", "synapse": "syn."}
+_NAME_LETTERS = 20
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
 
@@ -153,6 +156,32 @@ def hardware_text(result: Snapshot) -> str:
 def short_label(parameter: Parameter) -> str:
     kind, _, site = parameter.label.partition(" ")
     return f"{_SHORT_KINDS.get(kind, kind)} {site}"
+
+
+def numbered_name(neuron: Neuron, compartment: int) -> str:
+    """Short enough for a legend or a list."""
+    name = " ".join(neuron.names[compartment].split()) if neuron.names else ""
+    short = name if len(name) <= _NAME_LETTERS else f"{name[: _NAME_LETTERS - 1]}…"
+    return f"{compartment}: {short}" if short else str(compartment)
+
+
+def compartment_text(neuron: Neuron, compartment: int, has_sizes: bool) -> str:
+    return neuron.name_of(compartment) + f", {neuron.space.sizes[compartment]} circuits" * has_sizes
+
+
+def detailed_cell(experiment: Experiment) -> DetailedCell | None:
+    model = experiment.target.basis
+    return model.cell if isinstance(model, PassiveModel) else None
+
+
+def two_errors(run: Run) -> str:
+    """For a reduced cell. The second is known once the winner has been measured afresh."""
+    if (lost := reduction_error(run.experiment)) is None:
+        return ""
+    text = f"The reduction loses {100 * lost:.1f} %"
+    if run.validation and (objective := Objective(run.experiment)).term(Traces):
+        text += f"; the chip adds {objective.percent(run.validation.miss)}"
+    return f"{text}."
 
 
 def step_name(run: Run) -> str:

@@ -5,6 +5,7 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication
 
+from dendrotune_desktop.panels.cell_dialog import CellDialog
 from dendrotune_desktop.panels.table_dialog import TableDialog
 from tests.files.test_tables_from_labs import BOTH, DRUG, X, rows
 from tests.files.test_tables_traces import CELL, FEATURES
@@ -90,12 +91,14 @@ def test_amplitudes_are_divided_by_those_of_another_file(user, tmp_path):
     dialog.reject()
 
 
-def test_opening_a_morphology_says_what_it_is(user, tmp_path):
+def test_opening_a_soma_alone_says_what_it_lacks(user, tmp_path):
     (tmp_path / "cell.swc").write_text("1 1 0 0 0 5 -1\n")
     user.will_name(tmp_path / "cell.swc")
     user.tool("Open")
     user.wait()
-    assert "this is a morphology" in user.banner
+    dialog = user.window.findChild(CellDialog)
+    assert "cell.swc" in dialog.problem.text() and not dialog.use.isEnabled()
+    dialog.reject()
 
 
 def test_traces_are_previewed_at_a_speed_up_that_can_be_typed(user):

@@ -12,8 +12,9 @@ from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import ComboBox, column, row
+from dendrotune_desktop.widgets.controls import ComboBox, Label, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.wording import numbered_name, two_errors
 
 
 def moment_of(results: ShownResults) -> Moment | None:
@@ -34,15 +35,16 @@ class SearchPage(QWidget):
         )
         self.site = ComboBox("Input of the time courses")
         self.site.setSizeAdjustPolicy(ComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.errors = Label(wrap=True)
         self._choices, response, views = QWidget(), QWidget(), QStackedWidget()
-        self._offered: tuple[bool, tuple[int, ...], int] | None = None
+        self._offered: tuple[bool, dict[int, str], int] | None = None
         for view in (self.attenuation, self.courses):
             views.addWidget(view)
         self.shown.currentIndexChanged.connect(views.setCurrentIndex)
         self.shown.currentIndexChanged.connect(self.site.setEnabled)
         self.site.setEnabled(False)
         self.site.activated.connect(self._refresh)
-        column(row(self.shown, self.site, None), parent=self._choices, margin=2)
+        column(row(self.shown, self.site, None), self.errors, parent=self._choices, margin=2)
         column(self._choices, views, parent=response).setSpacing(0)
         top, both = QSplitter(), QSplitter(Qt.Orientation.Vertical)
         for splitter, parts, sizes in (
@@ -60,6 +62,7 @@ class SearchPage(QWidget):
     def _refresh(self) -> None:
         moment = moment_of(self._results)
         self._offer(moment.run.experiment if moment else None)
+        self.errors.tell(two_errors(moment.run) if moment else "")
         for view in (self.fitness, self.attenuation, self.genes):
             view.show_data(moment)
         site = self.site.currentData()
@@ -70,13 +73,14 @@ class SearchPage(QWidget):
         offered = None
         if experiment and experiment.wanted.traces is not None:
             is_matched = TRACE in experiment.target.needed_features
-            offered = is_matched, experiment.inputs, shown_input(experiment)
+            names = {site: numbered_name(experiment.neuron, site) for site in experiment.inputs}
+            offered = is_matched, names, shown_input(experiment)
         self._choices.setVisible(offered is not None)
         if offered != self._offered:
             self._offered = offered
-            is_matched, inputs, first = offered or (False, (), 0)
+            is_matched, names, first = offered or (False, {}, 0)
             self.site.clear()
-            for site in inputs:
-                self.site.addItem(f"Input {site}", site)
+            for site, name in names.items():
+                self.site.addItem(f"Input {name}", site)
             self.site.select(first)
             self.shown.setCurrentIndex(int(is_matched))

@@ -24,6 +24,7 @@ from dendrotune_desktop.widgets.controls import (
     row,
 )
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.wording import numbered_name
 
 
 class TracesPage(SolutionPage):
@@ -36,6 +37,7 @@ class TracesPage(SolutionPage):
         self._recorded_for: tuple[object, ...] = ()
 
         self.site = ComboBox("Input site")
+        self.site.setSizeAdjustPolicy(ComboBox.SizeAdjustPolicy.AdjustToContents)
         self.site.activated.connect(
             lambda site: session.document.enter("neuron.input_site", site, "input site")
         )
@@ -78,11 +80,12 @@ class TracesPage(SolutionPage):
         if not self.isVisible():
             return
         session, experiment = self.session, self.session.document.experiment
-        n = experiment.neuron.compartments
-        if self.site.count() != n:
+        neuron = experiment.neuron
+        names = [numbered_name(neuron, site) for site in range(neuron.compartments)]
+        if names != [self.site.itemText(site) for site in range(self.site.count())]:
             self.site.clear()
-            for site in range(n):
-                self.site.addItem(str(site), site)
+            for site, name in enumerate(names):
+                self.site.addItem(name, site)
         self.site.setCurrentIndex(experiment.neuron.input_site)
         blocks = experiment.neuron.space.blocks
         for kind, (label, slider, box) in self.rows.items():

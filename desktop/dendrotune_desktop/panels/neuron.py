@@ -8,9 +8,11 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractSpinBox, QFrame, QToolButton, QWidget
 
 from dendrotune import limits
+from dendrotune.backends.select import backend_class
 from dendrotune.chip.wiring import wiring_problem
 from dendrotune.experiment import Experiment, reshape
 from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
@@ -43,7 +45,7 @@ class NeuronPanel(QWidget):
         self._document, self._dacs, self._backend = document, drawn, backend
         self._messages = services.messages
         self.canvas = NeuronCanvas(document, drawn, services.appearance)
-        self._drawn = self.canvas.tree
+        self._drawn = self.canvas.outline
         self._spans_before_locking: dict[tuple[Tree, str], tuple[int, int]] = {}
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self._area = scrolling(self.canvas)
@@ -75,8 +77,10 @@ class NeuronPanel(QWidget):
         self.lock.setToolTip("Keep this DAC at its value during searches (L)")
         self._action("Lock", "L", self.lock.click)
         self.wiring = Label(wrap=True)
-        last = row(self.kind, self.wiring)
-        last.setStretch(1, 1)
+        self.circuits = SpinBox("Circuits of the selected compartment", USUAL_SIZE, limits.CIRCUITS)
+        self.circuits.setSuffix(" circuits")
+        last = row(self.kind, self.circuits, self.wiring)
+        last.setStretch(2, 1)
         column(
             self._area,
             row("n", self.count, None, *self.buttons.values()),
@@ -86,6 +90,7 @@ class NeuronPanel(QWidget):
             margin=6,
         )
         self.count.valueChanged.connect(self._resize)
+        self.circuits.valueChanged.connect(self._set_circuits)
         self.value.valueChanged.connect(self._set_value)
         self.value.lineEdit().returnPressed.connect(self.canvas.setFocus)
         self.lowest.valueChanged.connect(self._narrow)
@@ -114,8 +119,10 @@ class NeuronPanel(QWidget):
 
     def _refresh(self) -> None:
         tree = self.canvas.tree
-        if tree != self._drawn:
-            self._drawn = tree
+        self.canvas.show_sizes(has_sizes := backend_class(self._backend.choice.name).has_sizes)
+        self.circuits.setVisible(has_sizes)
+        if self.canvas.outline != self._drawn:
+            self._drawn = self.canvas.outline
             QTimer.singleShot(20, self, self._ask_for_room)
         self.count.show_value(tree.size)
         self.kind.clear()
@@ -149,6 +156,7 @@ class NeuronPanel(QWidget):
         parameter = self.canvas.parameter
         self.name.setText(short_label(parameter).capitalize())
         self.kind.select(self.canvas.kind.name)
+        self.circuits.show_value(self.canvas.space.sizes[parameter.site])
         for box in (self.value, self.lowest, self.highest):
             with QSignalBlocker(box):
                 box.setRange(parameter.kind.lowest, parameter.kind.highest)
@@ -197,6 +205,15 @@ class NeuronPanel(QWidget):
 
     def _resize(self, size: int) -> None:
         self._change(partial(reshape.with_size, compartments=size), "Change length")
+
+    def _set_circuits(self, count: int) -> None:
+        sizes = list(self.canvas.space.sizes)
+        sizes[self.canvas.compartment] = count
+        changes = {
+            "neuron.circuits": sizes if max(sizes) > USUAL_SIZE else None,
+            "search.start": (),
+        }
+        self._change(lambda experiment: experiment.edited(changes), "Change circuits")
 
     def _make_input(self) -> None:
         site = {"neuron.input_site": self.canvas.compartment}

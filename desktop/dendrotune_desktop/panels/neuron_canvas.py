@@ -1,9 +1,10 @@
 """The drawn neuron: compartments with their leaks, couplings between them, and the input."""
 
-from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import (
     QColor,
     QFocusEvent,
+    QHelpEvent,
     QKeyEvent,
     QMouseEvent,
     QPainter,
@@ -11,7 +12,7 @@ from PySide6.QtGui import (
     QPen,
     QResizeEvent,
 )
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QToolTip, QWidget
 
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import COUPLING, LEAK
@@ -23,8 +24,11 @@ from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.drawn import DrawnSettings
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.widgets.controls import plain_tip
+from dendrotune_desktop.wording import compartment_text
 
 _RADIUS, _COLUMN, _LANE, _MARGIN = 13, 62, 66, 24
+_NAME_HEIGHT, _NAMED_MARGIN = 26, 33
 _CENTRED = Qt.AlignmentFlag.AlignCenter
 
 
@@ -41,7 +45,8 @@ class NeuronCanvas(QWidget):
         """Whose values stand under the compartments."""
         self._document, self._drawn, self._appearance = document, drawn, appearance
         self._centres: list[QPointF] = []
-        self._laid_out_for: tuple[Tree, QSize] | None = None
+        self._laid_out_for: tuple[Tree, int, QSize] | None = None
+        self._has_sizes = True
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Neuron")
         self.setToolTip(
@@ -57,6 +62,11 @@ class NeuronCanvas(QWidget):
         return self._document.experiment.neuron.tree
 
     @property
+    def outline(self) -> tuple[Tree, int]:
+        """What decides the room that the drawing needs: its tree, and the height of its names."""
+        return self.tree, _NAME_HEIGHT * bool(self._document.experiment.neuron.names)
+
+    @property
     def space(self) -> ParameterSpace:
         return self._document.experiment.neuron.space
 
@@ -68,6 +78,10 @@ class NeuronCanvas(QWidget):
     def compartment(self) -> int:
         """The selected compartment, or the child of the selected coupling."""
         return self.parameter.site
+
+    def show_sizes(self, has_sizes: bool) -> None:
+        self._has_sizes = has_sizes
+        self.update()
 
     def select_compartment(self, compartment: int) -> None:
         self.select(self.space.index(self.kind, compartment))
@@ -93,6 +107,16 @@ class NeuronCanvas(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(300, 90)
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            for compartment, centre in enumerate(self._centres):
+                if (centre - QPointF(event.pos())).manhattanLength() < 2 * _RADIUS:
+                    neuron = self._document.experiment.neuron
+                    text = compartment_text(neuron, compartment, self._has_sizes)
+                    QToolTip.showText(event.globalPos(), plain_tip(text), self)
+                    return True
+        return super().event(event)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._lay_out()
@@ -132,26 +156,27 @@ class NeuronCanvas(QWidget):
 
     def _lay_out(self) -> None:
         parent = self.parentWidget()
-        tree, room = self.tree, (parent or self).size()
-        width = room.width()
+        (tree, names), room = self.outline, (parent or self).size()
+        width, lane = room.width(), _LANE + names
         self.selected = min(self.selected, len(self.space) - 1)
         if self.kind not in self.space.kinds:
             self.kind = LEAK
         if self.parameter.kind not in (self.kind, COUPLING):
             self.selected = self.space.index(self.kind, self.compartment)
-        if (tree, room) != self._laid_out_for:
-            self._laid_out_for = (tree, room)
+        if (tree, names, room) != self._laid_out_for:
+            self._laid_out_for = (tree, names, room)
             fitting = (width - 2 * _MARGIN) // _COLUMN + 1
             # A chain that has to turn needs room for the values at its bows.
             places = grid_places(tree, fitting if tree.size <= fitting else max(2, fitting - 1))
             columns, lanes = (max(axis) for axis in zip(*places, strict=True))
             spare = 2 * _MARGIN + (_COLUMN if lanes else 16)
             pitch = max(_COLUMN, min(90, (width - spare) / max(columns, 1)))
-            left = max(_MARGIN, (width - columns * pitch) / 2)
-            top = max(36, (room.height() - lanes * _LANE) / 2 - 4)
-            self._centres = [QPointF(left + x * pitch, top + y * _LANE) for x, y in places]
+            margin = _NAMED_MARGIN if names else _MARGIN
+            left = max(margin, (width - columns * pitch) / 2)
+            top = max(36, (room.height() - lanes * lane - names) / 2 - 4)
+            self._centres = [QPointF(left + x * pitch, top + y * lane) for x, y in places]
             self.setMinimumSize(
-                0 if tree.is_chain else columns * _COLUMN + 2 * _MARGIN, lanes * _LANE + 82
+                0 if tree.is_chain else columns * _COLUMN + 2 * margin, lanes * lane + names + 82
             )
         self.update()
 
@@ -173,7 +198,7 @@ class NeuronCanvas(QWidget):
         with QPainter(self) as painter:
             painter.fillRect(event.rect(), theme.base)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            seen = QRectF(event.rect()).adjusted(-_COLUMN * 2, -_LANE, _COLUMN * 2, _LANE)
+            seen = QRectF(event.rect()).adjusted(-_COLUMN * 2, -_LANE * 2, _COLUMN * 2, _LANE)
             for child, _ in tree.links:
                 self._paint_coupling(painter, child)
             for compartment, centre in enumerate(self._centres):
@@ -208,6 +233,7 @@ class NeuronCanvas(QWidget):
             QRectF(centre - QPointF(20, 20), centre + QPointF(20, 20)), _CENTRED, str(compartment)
         )
         self._paint_value(painter, dac, centre + QPointF(0, _RADIUS + 20))
+        self._paint_name_and_size(painter, compartment, centre)
         if compartment == self._document.experiment.neuron.input_site:
             tip = centre - QPointF(0, _RADIUS + 2)
             painter.setPen(Qt.PenStyle.NoPen)
@@ -216,6 +242,22 @@ class NeuronCanvas(QWidget):
             if centre.y() == self._centres[0].y():
                 painter.setPen(QColor(theme.muted))
                 painter.drawText(QRectF(tip.x() - 25, tip.y() - 21, 50, 14), _CENTRED, "input")
+
+    def _paint_name_and_size(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
+        theme, neuron = self._appearance.theme, self._document.experiment.neuron
+        painter.setPen(QColor(theme.muted))
+        metrics = painter.fontMetrics()
+        if neuron.circuits and self._has_sizes:
+            size = f"×{neuron.circuits[compartment]}"
+            painter.drawText(centre + QPointF(-8 - metrics.horizontalAdvance(size), 23), size)
+        first, *rest = (neuron.names[compartment].split() if neuron.names else []) or [""]
+        for line, words in enumerate((first, " ".join(rest))):
+            text = metrics.elidedText(words, Qt.TextElideMode.ElideRight, _COLUMN - 4)
+            width, top = metrics.horizontalAdvance(text), _RADIUS + 27 + line * _NAME_HEIGHT / 2
+            box = QRectF(centre.x() - width / 2, centre.y() + top, width, _NAME_HEIGHT / 2)
+            # A branch's link may pass behind it.
+            painter.fillRect(box, theme.base)
+            painter.drawText(box, _CENTRED | Qt.TextFlag.TextDontClip, text)
 
     def _paint_value(self, painter: QPainter, dac: int, centre: QPointF) -> None:
         """A locked value is boxed, and one with a narrowed range is boxed with dashes."""

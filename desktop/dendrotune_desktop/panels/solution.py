@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
+from dendrotune.backends.select import backend_class
 from dendrotune.experiment import Experiment
 from dendrotune.notes import Advice
 from dendrotune.registry import STRATEGIES, backend_entry
@@ -36,9 +37,11 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.text_table import TextTable
 from dendrotune_desktop.wording import (
+    compartment_text,
     feature_lines,
     hardware_text,
     number,
+    numbered_name,
     short_label,
     step_name,
     validation_facts,
@@ -147,13 +150,16 @@ class SolutionPanel(QWidget):
             f"{spent}."
         )
         if estimate:
-            self._fill_table(run.experiment_at(step), estimate, units)
+            has_sizes = backend_class(run.backend.name).has_sizes
+            self._fill_table(run.experiment_at(step), estimate, units, has_sizes)
             if units.scaling:
                 self.scaling.tell(f"{units.scaling.statement}. {values_origin(estimate)}.")
             if run.status != "running":
                 self._fill_features(run, units, step)
 
-    def _fill_table(self, experiment: Experiment, estimate: Estimate, units: Units) -> None:
+    def _fill_table(
+        self, experiment: Experiment, estimate: Estimate, units: Units, has_sizes: bool
+    ) -> None:
         space, taus = experiment.neuron.space, estimate.time_constants
         columns = {"DAC": [short_label(each) for each in space.parameters]}
         columns["Value"] = [
@@ -170,15 +176,19 @@ class SolutionPanel(QWidget):
             columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
         if taus and not units.scaling:
             columns["τ (µs)"] = [number(tau) if tau else "" for tau in taus]
+        if (neuron := experiment.neuron).names or (neuron.circuits and has_sizes):
+            columns["At"] = [compartment_text(neuron, x.site, has_sizes) for x in space.parameters]
         order = space.along if len(space.kinds) == 2 else range(len(space))
         _fill(self.table, list(columns), [[x[dac] for x in columns.values()] for dac in order])
 
     def _fill_features(self, run: Run, units: Units, step: int) -> None:
         lines, rows = feature_lines(run, units, step), []
+        neuron = run.experiment.neuron
+        places = [f"  at {numbered_name(neuron, i)}" for i in range(neuron.compartments)]
         for line in lines:
             rows.append([line.name, line.unit.removeprefix("ADC "), ""])
             wanted = line.wanted or [""] * len(line.found)
-            rows += [[f"  at {i}", *x] for i, x in enumerate(zip(line.found, wanted, strict=True))]
+            rows += [list(each) for each in zip(places, line.found, wanted, strict=True)]
         titles = [f"Input {shown_input(run.experiment)}", "Found", "Target"]
         shown = 3 if any(line.wanted for line in lines) else 2
         _fill(self.features, titles[:shown], [each[:shown] for each in rows])

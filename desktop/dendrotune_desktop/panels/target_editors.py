@@ -15,7 +15,16 @@ from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.responses import shown_input
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
-from dendrotune_desktop.widgets.controls import BAD, CheckBox, ComboBox, Label, button, column, row
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    CheckBox,
+    ComboBox,
+    Label,
+    button,
+    column,
+    plain_tip,
+    row,
+)
 from dendrotune_desktop.wording import FEATURE_NAMES
 
 _MOST_ROWS = 8
@@ -116,7 +125,8 @@ class ModelEditor(_TableEditor):
         c, leak, coupling, tau = ([self._number(line, at) for line in lines] for at in range(4))
         if None in (*c, *leak, *coupling[1:], *tau):
             raise InputError("every cell needs a number")
-        return {
+        model = self._document.experiment.target.basis
+        return (dict(model) if isinstance(model, PassiveModel) else {}) | {
             "capacitance_pf": c,
             "leak_ns": leak,
             "coupling_ns": coupling[1:],
@@ -129,6 +139,9 @@ class ModelEditor(_TableEditor):
         n, tau = len(model.leak_ns), model.tau_syn_ms
         self.table.setRowCount(n)
         self.table.setVerticalHeaderLabels([str(line) for line in range(n)])
+        for line in range(n):
+            if heading := self.table.verticalHeaderItem(line):
+                heading.setToolTip(plain_tip(self._document.experiment.neuron.name_of(line)))
         taus = tau if isinstance(tau, tuple) else (tau,) * n
         columns = model.capacitance_pf, model.leak_ns, (None, *model.coupling_ns), taus
         for place, values in enumerate(columns):

@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
 from dendrotune.report.responses import target_responses, winner_responses
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import smooth
 from dendrotune_desktop.plots.attenuation import rounded_top
+from dendrotune_desktop.plots.compartments import draw_curves
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording import detailed_cell
 
 
 class Courses(NamedTuple):
@@ -21,17 +24,25 @@ class Courses(NamedTuple):
     """Of the input."""
 
 
-def draw_target(panel: Panel, binned: Floats) -> float:
+def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> float:
     """(compartment, bin) as pale, broad lines for others to lie on. Returns their top."""
     times, curves = smooth(binned)
     width = 4.5 if len(curves) <= 8 else 3
     for first in range(min(5, len(curves))):
         panel.lines(times, curves[first::5], panel.theme.pale(first), width=width)
-    panel.key("target", translucent(panel.theme.text, 0.3), "block")
+    name = "cell" if detailed_cell(experiment) else "target"
+    panel.key(name, translucent(panel.theme.text, 0.3), "block")
     for compartment, curve in enumerate(curves):
         if np.isfinite(curve).any():
-            panel.record(f"target, compartment {compartment}", times, curve)
+            panel.record(f"{name}, {experiment.neuron.name_of(compartment)}", times, curve)
     return rounded_top(curves)
+
+
+def draw_found(panel: Panel, binned: Floats, experiment: Experiment) -> None:
+    times, curves = smooth(binned)
+    draw_curves(panel, times, curves, experiment.neuron)
+    for compartment, curve in enumerate(curves):
+        panel.record(experiment.neuron.name_of(compartment), times, curve)
 
 
 class TimeCoursesFigure(Figure[Courses]):
@@ -42,12 +53,12 @@ class TimeCoursesFigure(Figure[Courses]):
         self.panel = self.add_panel()
 
     def draw(self, data: Courses | None) -> None:
-        panel, found = self.panel, None
+        panel, found, title = self.panel, None, "EPSPs"
         if data:
             run, step, _ = data.moment
             self.describe(run, step, data.site)
             found = winner_responses(run, step)
-        title = f"EPSPs for input {data.site}" if data else "EPSPs"
+            title += f" for input {data.site}"
         time, voltage = (
             ("Time after the spike", self.units.time),
             ("Above rest", self.units.voltage),
@@ -57,24 +68,13 @@ class TimeCoursesFigure(Figure[Courses]):
                 panel.set_range((0, EDGES[-1]), (0, 160))
                 panel.hint("The best traces will appear\nhere, over the target's.")
                 return
-            column = found.inputs.index(data.site)
-            wanted = target_responses(data.moment.run.experiment, found).traces
+            column, experiment = found.inputs.index(data.site), data.moment.run.experiment
+            wanted = target_responses(experiment, found).traces
             top = rounded_top(found.peaks[:, column])
             if wanted is not None:
-                top = max(top, draw_target(panel, wanted[:, column]))
+                top = max(top, draw_target(panel, wanted[:, column], experiment))
             panel.set_range((0, EDGES[-1]), (-0.04 * top, top))
             if found.traces is None:
                 panel.hint("This step has kept no traces.")
             else:
-                self._draw_found(found.traces[:, column])
-
-    def _draw_found(self, binned: Floats) -> None:
-        times, curves = smooth(binned)
-        for first in range(min(5, n := len(curves))):
-            colour = self.theme.series(first)
-            self.panel.lines(times, curves[first::5], colour, width=1.5 if n <= 8 else 1.0)
-            self.panel.key(
-                str(first) if n <= first + 5 else f"{first}, {first + 5}…", colour, "line"
-            )
-        for compartment, curve in enumerate(curves):
-            self.panel.record(f"compartment {compartment}", times, curve)
+                draw_found(panel, found.traces[:, column], experiment)

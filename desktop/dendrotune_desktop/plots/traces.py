@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune.experiment.neuron import Neuron
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.report.responses import target_under
@@ -16,6 +17,7 @@ from dendrotune_desktop.plots.attenuation import (
     length_key,
     rounded_top,
 )
+from dendrotune_desktop.plots.compartments import draw_curves
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.time_courses import draw_target
 from dendrotune_desktop.wording import number
@@ -65,11 +67,12 @@ class TracesFigure(Figure[Look]):
             )
             traces.set_range(_SHOWN_US, (-0.07 * top, top))
             if wanted is not None:
-                draw_target(traces, wanted)
+                draw_target(traces, wanted, data.recording.experiment)
             if data.recording.traces is None:
                 traces.hint("This back end returns\namplitudes, not traces.")
             else:
-                self._draw_traces(data.recording.traces, data.trials, kept.traces if kept else None)
+                earlier, neuron = kept.traces if kept else None, data.recording.experiment.neuron
+                self._draw_traces(data.recording.traces, neuron, data.trials, earlier)
 
             shown = attenuation.comparable(heights[:, None], [attenuation.site])[:, 0]
             length = draw_decay(decay, attenuation, heights, theme.text)
@@ -90,7 +93,9 @@ class TracesFigure(Figure[Look]):
             y_top = rounded_top(shown) if attenuation.shape_only else top
             decay.set_range((-0.3, attenuation.distances.max() + 0.3), (0, y_top))
 
-    def _draw_traces(self, recorded: Traces, with_trials: bool, kept: Traces | None) -> None:
+    def _draw_traces(
+        self, recorded: Traces, neuron: Neuron, with_trials: bool, kept: Traces | None
+    ) -> None:
         panel, theme, n = self.traces, self.theme, len(recorded.averages)
         # On the screen, one can pan to the rest of the window.
         first_sample, last = np.searchsorted(TIMES, _SHOWN_US if self.for_print else (-30, 200))
@@ -102,16 +107,7 @@ class TracesFigure(Figure[Look]):
             panel.lines(TIMES[shown], trials.reshape(-1, trials.shape[-1]), grey, smooth=False)
         if kept is not None:
             panel.lines(TIMES[shown], kept.averages[:, shown], theme.muted)
-        for first in range(min(5, n)):
-            width = 1.6 if n <= 8 else 1.0
-            panel.lines(
-                TIMES[shown], recorded.averages[first::5, shown], theme.series(first), width=width
-            )
-            panel.key(
-                str(first) if n <= first + 5 else f"{first}, {first + 5}…",
-                theme.series(first),
-                "line",
-            )
+        draw_curves(panel, TIMES[shown], recorded.averages[:, shown], neuron)
         if n > 5:
             # Colours repeat, so the highest traces carry their number.
             for compartment in np.argsort(-recorded.amplitudes)[:7].tolist():

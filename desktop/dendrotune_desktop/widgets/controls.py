@@ -1,5 +1,6 @@
 """Standard controls, with this program's habits: plain text, and no stray wheel."""
 
+import html
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
@@ -143,6 +144,11 @@ class SpinBox(QSpinBox):
 class LineEdit(QLineEdit):
     def event(self, event: QEvent) -> bool:
         return False if _is_the_windows_key(event, self.isModified()) else super().event(event)
+
+
+def plain_tip(text: str) -> str:
+    """Qt reads a tooltip as HTML if it looks so."""
+    return f"<p style='white-space: pre'>{html.escape(text)}</p>"
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:

@@ -83,6 +83,7 @@ class Commands(QObject):
         self._add(menu, "&New", files.new, _Key.New)
         self._add(menu, "&Open…", files.ask_and_open, _Key.Open)
         self._recent = menu.addMenu("Open &Recent")
+        self._add(menu, "Open &Cell…", files.cells.ask_and_open, "Ctrl+Shift+O")
         self._add(menu, "Open &Folder of Neurons…", files.ask_for_neurons)
         self._add(menu, "Open &Target Table…", files.ask_for_table, "Ctrl+T")
         menu.addSeparator()
@@ -102,6 +103,7 @@ class Commands(QObject):
         redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         menu.addSeparator()
         self._add(menu, "&Paste Target Table…", self._files.paste, _Key.Paste)
+        self._add(menu, "Cell's &Sites…", self._files.cells.reopen, "Ctrl+K")
 
     def _run_menu(self) -> None:
         menu = self._window.menuBar().addMenu("&Run")
@@ -147,7 +149,7 @@ class Commands(QObject):
         bar.addSeparator()
         bar.addActions([self.actions[name] for name in ("Open", "Save", "Export")])
         bar.addSeparator()
-        bar.addAction(self.actions["Cell Units"])
+        bar.addActions([self.actions[name] for name in ("Cell Units", "Cell's Sites")])
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         bar.addWidget(gap)
@@ -186,6 +188,7 @@ class Commands(QObject):
         actions["Pause"].setChecked(state is State.PAUSED)
         actions["Stop"].setEnabled(going)
         actions["Export"].setEnabled(self._exportable() is not None)
+        actions["Cell's Sites"].setVisible(self._files.cells.can_reopen)
         actions["Undo"].setEnabled(history.canUndo() or bool(session.document.problems))
         actions["Undo"].setText(f"&Undo {history.undoText()}".strip())
         actions["Redo"].setEnabled(history.canRedo())

@@ -25,6 +25,7 @@ from dendrotune_desktop.panels.table_dialog import TableDialog
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
+from dendrotune_desktop.window.cells import CELL_SUFFIXES, Cells
 
 _OURS = [".toml", ".json", ".jsonl"]
 _EXPORTS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
@@ -35,6 +36,8 @@ class Files(QObject):
     def __init__(self, session: Session, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._window, self._document = session, window, session.document
+        self.cells = Cells(session, window, self.may_discard)
+        self.cells.taken.connect(self._remember)
 
     def recent(self) -> list[str]:
         return str(self._session.preferences.value("recent", "")).splitlines()
@@ -45,7 +48,7 @@ class Files(QObject):
 
     def ask_and_open(self) -> None:
         tables = list(TABLE_SUFFIXES)
-        kinds = {"Experiments, runs, chip models and tables": _OURS + tables, "Tables": tables}
+        kinds = {"All that Dendrotune opens": _OURS + CELL_SUFFIXES + tables, "Tables": tables}
         if path := ask_to_open(self._window, self._session.preferences, "Open", kinds):
             self.open(path)
 
@@ -78,6 +81,8 @@ class Files(QObject):
             self._open_table(path)
         elif kind is Kind.SUMMARY:
             self._open_neurons(path if is_folder else path.parent)
+        elif kind is Kind.MORPHOLOGY:
+            self.cells.open(path)
         elif kind is Kind.CHIP_MODEL:
             self._session.tasks.run(partial(load_chip_model, path), partial(self._show_model, path))
         elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():

@@ -1,0 +1,179 @@
+"""The drawn cell with its sites, to be zoomed, dragged and clicked."""
+
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPixmap,
+    QResizeEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
+
+from dendrotune.reduction.sites import names_of
+from dendrotune_desktop.plots.cell_view import CellView
+from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.plots.ticks import round_step
+from dendrotune_desktop.state.appearance import Appearance
+from dendrotune_desktop.state.reducing import Sites
+
+_RADIUS, _REACH, _EDGE = 9, 14, 12
+_ZOOM_STEP, _KEY_PIXELS = 1.3, 40
+_Key = Qt.Key
+_ZOOMS = {_Key.Key_Plus: _ZOOM_STEP, _Key.Key_Equal: _ZOOM_STEP, _Key.Key_Minus: 1 / _ZOOM_STEP}
+_MOVES = {
+    _Key.Key_Left: (1, 0),
+    _Key.Key_Right: (-1, 0),
+    _Key.Key_Up: (0, 1),
+    _Key.Key_Down: (0, -1),
+}
+
+
+class CellCanvas(QWidget):
+    clicked = Signal(int)
+    """A point of the cell."""
+
+    def __init__(self, appearance: Appearance) -> None:
+        super().__init__()
+        self.view: CellView | None = None
+        self._appearance = appearance
+        self._sites: tuple[int, ...] = ()
+        self._forks: tuple[int, ...] = ()
+        self._input: int | None = None
+        self._hovered: int | None = None
+        self._picture: QPixmap | None = None
+        self._held_at: QPointF | None = None
+        self._dragged = False
+        self.setAccessibleName("Cell")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMouseTracking(True)
+        self.setMinimumSize(260, 220)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        appearance.changed.connect(self._redraw)
+
+    def show_sites(self, sites: Sites, input_point: int | None) -> None:
+        if self.view is None or self.view.cell is not sites.cell:
+            self.view, self._hovered = CellView(sites.cell), None
+            self.fit()
+        self._sites, self._forks = sites.chosen + sites.forks, sites.forks
+        self._input = input_point
+        self.update()
+
+    def fit(self) -> None:
+        if self.view:
+            self.view.fit(self.size())
+        self._redraw()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.fit()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.view:
+            self.view.zoom(_ZOOM_STEP ** (event.angleDelta().y() / 120), event.position())
+            self._redraw()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.view and (factor := _ZOOMS.get(_Key(event.key()))):
+            self.view.zoom(factor, QRectF(self.rect()).center())
+        elif self.view and (way := _MOVES.get(_Key(event.key()))):
+            self.view.move(QPointF(*way) * _KEY_PIXELS)
+        else:
+            super().keyPressEvent(event)
+        self._redraw()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            self._held_at, self._dragged = event.position(), False
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self.view is None or self._held_at is None:
+            self._hover(self._point_at(event.position()))
+            return
+        way = event.position() - self._held_at
+        if self._dragged or way.manhattanLength() >= QApplication.startDragDistance():
+            self._held_at, self._dragged = event.position(), True
+            self.view.move(way)
+            self._redraw()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        is_click, self._held_at = self._held_at is not None and not self._dragged, None
+        if is_click and (point := self._point_at(event.position())) is not None:
+            self.clicked.emit(point)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._hover(None)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), self._appearance.theme.base)
+            if view := self.view:
+                self._picture = self._picture or self._picture_of(view)
+                painter.drawPixmap(0, 0, self._picture)
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                self._paint_scale_bar(painter, view)
+                for compartment, point in enumerate(self._sites):
+                    self._paint_site(painter, compartment, view.place_of(point))
+                if self._hovered is not None:
+                    self._paint_hovered(painter, view, self._hovered)
+
+    def _redraw(self) -> None:
+        self._picture = None
+        self.update()
+
+    def _hover(self, point: int | None) -> None:
+        if point != self._hovered:
+            self._hovered = point
+            self.update()
+
+    def _point_at(self, place: QPointF) -> int | None:
+        """A site's marker hides the points under it."""
+        if (view := self.view) is None:
+            return None
+        gaps = {site: QLineF(view.place_of(site), place).length() for site in self._sites}
+        covering = [site for site, gap in gaps.items() if gap <= _RADIUS + 2]
+        return min(covering, key=gaps.__getitem__) if covering else view.point_near(place, _REACH)
+
+    def _picture_of(self, view: CellView) -> QPixmap:
+        picture = QPixmap(self.size() * self.devicePixelRatio())
+        picture.setDevicePixelRatio(self.devicePixelRatio())
+        picture.fill(self._appearance.theme.base)
+        with QPainter(picture) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            view.paint(painter, self.size(), self._appearance.theme)
+        return picture
+
+    def _paint_scale_bar(self, painter: QPainter, view: CellView) -> None:
+        micrometres = round_step(self.width() / view.pixels_per_um, 10)
+        start = QPointF(_EDGE, self.height() - _EDGE)
+        painter.setPen(QPen(QColor(self._appearance.theme.text), 2, c=Qt.PenCapStyle.FlatCap))
+        painter.drawLine(start, start + QPointF(micrometres * view.pixels_per_um, 0))
+        painter.setFont(plot_font())
+        painter.drawText(start - QPointF(0, 6), f"{micrometres:g} µm")
+
+    def _paint_site(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
+        """A fork that had to be added is a square."""
+        theme, point = self._appearance.theme, self._sites[compartment]
+        box = QRectF(centre - QPointF(_RADIUS, _RADIUS), centre + QPointF(_RADIUS, _RADIUS))
+        painter.setPen(QPen(QColor(theme.series(compartment)), 2))
+        painter.setBrush(theme.pale(compartment))
+        (painter.drawRect if point in self._forks else painter.drawEllipse)(box)
+        painter.setPen(QColor(theme.text))
+        painter.setFont(plot_font(bold=True))
+        painter.drawText(box.adjusted(-4, 0, 4, 0), Qt.AlignmentFlag.AlignCenter, str(compartment))
+        if point == self._input:
+            tip = centre - QPointF(_RADIUS + 3, 0)
+            painter.setBrush(QColor(theme.text))
+            painter.drawPolygon([tip, tip + QPointF(-7, -5), tip + QPointF(-7, 5)])
+
+    def _paint_hovered(self, painter: QPainter, view: CellView, point: int) -> None:
+        radius = _RADIUS + 3 if point in self._sites else _RADIUS - 3
+        painter.setPen(QPen(QColor(self._appearance.theme.text), 1.2))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.drawEllipse(view.place_of(point), radius, radius)
+        painter.setFont(plot_font())
+        text = f"{names_of(view.cell, [point])[0]}, point {view.cell.ids[point]}"
+        painter.drawText(QPointF(_EDGE, _EDGE + 8), text)

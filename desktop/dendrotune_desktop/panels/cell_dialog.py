@@ -1,0 +1,156 @@
+"""Shows a cell and what its reduction loses, before it becomes the experiment."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
+
+from dendrotune.neuron.cell import Cell
+from dendrotune.reduction.reduce import Reduction
+from dendrotune_desktop.panels.cell_canvas import CellCanvas
+from dendrotune_desktop.panels.cell_form import CellForm
+from dendrotune_desktop.plots.reduction import Reduced, ReductionFigure
+from dendrotune_desktop.state.reducing import CellChoice, Reducing
+from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, Label, button, column, row
+from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.widgets.text_table import TextTable
+from dendrotune_desktop.wording import capitalised, number
+
+_HINT = "Click a site on or off. A square is an added fork.\nScroll to zoom, drag to move."
+_TITLES = ("", "Compartment", "Parent", "Circuits", "C (pF)", "Leak (nS)", "Coupling (nS)")
+_LONG_NAME = "dendrite 0000 µm (fork) "
+_TABLE_ROWS = 7
+
+
+class CellDialog(QDialog):
+    def __init__(
+        self,
+        services: Services,
+        parent: QWidget,
+        take: Callable[[CellChoice, Reduction], bool],
+        choice: CellChoice,
+        cell: Cell | None = None,
+    ) -> None:
+        """`take` says whether it took the reduction."""
+        super().__init__(parent)
+        self._tasks, self._take = services.tasks, take
+        self._input_point = 0
+        self.reducing = reducing = Reducing(self, services.tasks, choice, cell)
+        self.setWindowTitle(f"Compartments of {choice.path.name}")
+        self.resize(1120, 680)
+        self.summary, self.repairs = Label(wrap=True), Label(wrap=True)
+        self.repairs.setContentsMargins(6, 3, 6, 3)
+        self.repairs.setBackgroundRole(self.palette().ColorRole.ToolTipBase)
+        self.repairs.setAutoFillBackground(True)
+        self.canvas = CellCanvas(services.appearance)
+        self.fit = button("Fit", self.canvas.fit, "Show the whole cell (Ctrl+0)")
+        self.fit.setShortcut(QKeySequence("Ctrl+0"))
+        self.form = CellForm(reducing)
+        self.table = self._table()
+        self.plot = PlotView(services, ReductionFigure, caption=False)
+        self.loss, self.advice = Label().bold(), Label()
+        self.problem = Label(tone=BAD, wrap=True)
+        self.follow = button("Add Them", reducing.follow_advice, "Add a site on each link")
+        standard = QDialogButtonBox.StandardButton
+        buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
+        self.use = buttons.button(standard.Ok)
+        self.use.setText("Use These Compartments")
+        self._lay_out(buttons)
+        buttons.accepted.connect(self._use)
+        buttons.rejected.connect(self.reject)
+        self.canvas.clicked.connect(reducing.toggle)
+        self.table.selectionModel().currentRowChanged.connect(self._choose_input)
+        self.form.refused.connect(self._refresh)
+        reducing.changed.connect(self._refresh)
+        self._refresh()
+        self.canvas.setFocus()
+
+    def done(self, result: int) -> None:
+        super().done(result)
+        if self._tasks.pending:
+            self._tasks.idle.connect(self.deleteLater)
+        else:
+            self.deleteLater()
+
+    def _table(self) -> TextTable:
+        table = TextTable("Compartments; the selected one gets the input")
+        table.setToolTip("Select a compartment to see the EPSPs of an input there")
+        table.setSelectionBehavior(TextTable.SelectionBehavior.SelectRows)
+        table.setSelectionMode(TextTable.SelectionMode.SingleSelection)
+        table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        table.setFixedHeight((_TABLE_ROWS + 1) * table.verticalHeader().defaultSectionSize() + 8)
+        return table
+
+    def _lay_out(self, buttons: QDialogButtonBox) -> None:
+        under = row(Label(_HINT, MUTED, wrap=True), self.fit)
+        under.setStretch(0, 1)
+        right = column(self.form, self.table, self.plot)
+        right.setStretch(2, 1)
+        sides = row(column(self.summary, self.repairs, self.canvas, under), right)
+        sides.setSpacing(12)
+        for side in range(2):
+            sides.setStretch(side, 1)
+        bottom = row(self.loss, self.advice, self.follow, self.problem, None, buttons)
+        bottom.setStretchFactor(self.problem, 100)
+        column(sides, bottom, parent=self, margin=10).setStretch(0, 1)
+
+    def _refresh(self) -> None:
+        reducing = self.reducing
+        sites, reduction = reducing.sites, reducing.reduction
+        problem = next(iter(self.form.problems.values()), capitalised(reducing.refusal))
+        self.summary.tell(f"{sites.cell.name}: {sites.cell.summary}." if sites else "")
+        self.repairs.tell(" ".join(sites.cell.repairs) if sites else "")
+        self.problem.tell(problem)
+        if problem:
+            self.loss.tell("")
+        elif reduction and reducing.settled:
+            self.loss.tell(
+                f"The reduction loses {100 * reduction.error:.1f} % of the traces.", PLAIN
+            )
+        else:
+            self.loss.tell("Reducing…" if sites else "Reading…", MUTED)
+        self.advice.tell("" if problem else reducing.advice)
+        self.follow.setVisible(bool(self.advice.text() and reduction and reduction.finer))
+        self.use.setEnabled(reducing.settled and not problem)
+        self._show_compartments(reduction)
+
+    def _show_compartments(self, reduction: Reduction | None) -> None:
+        sites = self.reducing.sites
+        if reduction is None or sites is None:
+            self.table.show_rows(_TITLES, [])
+        elif self.reducing.settled:
+            self.table.show_rows(_TITLES, _rows(reduction, sites.forks))
+            self.table.setColumnWidth(1, self.fontMetrics().horizontalAdvance(_LONG_NAME))
+            is_kept = self._input_point in reduction.sites
+            self.table.selectRow(reduction.sites.index(self._input_point) if is_kept else 0)
+        self._choose_input()
+
+    def _choose_input(self) -> None:
+        reduction, site = self.reducing.reduction, max(0, self.table.currentIndex().row())
+        if reduction:
+            self._input_point = reduction.sites[site]
+        self.plot.show_data(Reduced(reduction.experiment, site) if reduction else None)
+        if sites := self.reducing.sites:
+            self.canvas.show_sites(sites, self._input_point if reduction else None)
+
+    def _use(self) -> None:
+        reduction = self.reducing.reduction
+        if reduction and self._take(self.reducing.choice, reduction):
+            self.accept()
+
+
+def _rows(reduction: Reduction, forks: tuple[int, ...]) -> list[list[str]]:
+    neuron, model = reduction.experiment.neuron, reduction.model
+    parents, couplings = ("", *neuron.tree.parents), (None, *model.coupling_ns)
+    return [
+        [
+            str(i),
+            neuron.name_of(i) + " (fork)" * (site in forks),
+            str(parents[i]),
+            str(neuron.space.sizes[i]),
+            *map(number, (model.capacitance_pf[i], model.leak_ns[i], couplings[i])),
+        ]
+        for i, site in enumerate(reduction.sites)
+    ]

@@ -1,0 +1,143 @@
+"""What the user chooses of a cell, and the reduction that follows it on another thread."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QObject, Signal
+
+from dendrotune.errors import InputError
+from dendrotune.files.cells import read_cell
+from dendrotune.files.cells.reductions import USUAL_COMPARTMENTS
+from dendrotune.neuron.cell import Cell
+from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.reduce import Reduction, reduce
+from dendrotune.reduction.sites import Spread, proposed, with_forks
+from dendrotune_desktop.state.notice import failure
+from dendrotune_desktop.state.worker import Tasks
+
+
+class Sites(NamedTuple):
+    cell: Cell
+    chosen: tuple[int, ...] = ()
+    forks: tuple[int, ...] = ()
+
+    def found_on(self, cell: Cell) -> tuple[int, ...]:
+        """The chosen ones that are left. The axon's coming or going renumbers the points."""
+        if cell is self.cell:
+            return self.chosen
+        places = self.cell.positions[list(self.chosen)]
+        matches = (np.flatnonzero((cell.positions == place).all(axis=1)) for place in places)
+        return tuple(int(match[0]) for match in matches if len(match))
+
+
+class CellChoice(NamedTuple):
+    path: Path
+    axon: bool = False
+    membrane: Membrane = Membrane()
+    compartments: int = USUAL_COMPARTMENTS
+    along: Spread = "dendrite"
+    own: Sites | None = None
+    """Instead of the proposed sites."""
+
+
+class _Stage(NamedTuple):
+    sites: Sites
+    reduction: Reduction | None = None
+    advice: str = ""
+
+
+class Reducing(QObject):
+    """In a burst of changes, only the latest is reduced."""
+
+    changed = Signal()
+
+    def __init__(
+        self, parent: QObject, tasks: Tasks, choice: CellChoice, cell: Cell | None = None
+    ) -> None:
+        """`cell` is the chosen file, if it has been read."""
+        super().__init__(parent)
+        self.choice = choice
+        self.sites: Sites | None = None
+        self.reduction: Reduction | None = None
+        """That of an earlier choice, as long as this is not `settled`."""
+        self.settled = False
+        self.advice = self.refusal = ""
+        self._tasks, self._working = tasks, False
+        self._cells = {choice.axon: cell} if cell else {}
+        self._start()
+
+    def choose(self, choice: CellChoice) -> None:
+        self.choice, self.settled = choice, False
+        self.advice = self.refusal = ""
+        if not self._working:
+            self._start()
+        self.changed.emit()
+
+    def choose_sites(self, chosen: Sequence[int]) -> None:
+        if self.sites:
+            self.sites = Sites(self.sites.cell, tuple(chosen))
+            self.choose(self.choice._replace(own=self.sites))
+
+    def toggle(self, point: int) -> None:
+        if self.sites:
+            self.choose_sites(sorted({point} ^ set(self.sites.chosen), key=self.sites.cell.path))
+
+    def follow_advice(self) -> None:
+        if self.advice and self.reduction and (finer := self.reduction.finer):
+            self.choose_sites(sorted(finer.sites, key=finer.cell.path))
+
+    def _start(self) -> None:
+        self._working, choice = True, self.choice
+        self._tasks.stream(
+            partial(self._while_wanted, choice),
+            partial(self._receive, choice),
+            partial(self._fail, choice),
+        )
+
+    def _while_wanted(self, choice: CellChoice) -> Iterator[_Stage | None]:
+        """Ends with None."""
+        for stage in self._stages(choice):
+            yield stage
+            if choice is not self.choice:
+                break
+        yield None
+
+    def _stages(self, choice: CellChoice) -> Iterator[_Stage]:
+        if choice.axon not in self._cells:
+            self._cells[choice.axon] = read_cell(choice.path, choice.axon)
+        cell = self._cells[choice.axon]
+        if choice.own:
+            chosen = choice.own.found_on(cell)
+        else:
+            try:
+                chosen = tuple(proposed(cell, choice.compartments, choice.along))
+            except InputError:
+                yield _Stage(Sites(cell))
+                raise
+        yield _Stage(sites := Sites(cell, chosen, tuple(with_forks(cell, chosen)[len(chosen) :])))
+        yield _Stage(sites, reduction := reduce(cell, choice.membrane, chosen))
+        yield _Stage(sites, reduction, reduction.advice)
+
+    def _receive(self, choice: CellChoice, stage: _Stage | None) -> None:
+        if stage is None:
+            self._end(choice)
+        elif choice is self.choice:
+            self.sites, self.advice = stage.sites, stage.advice
+            if stage.reduction:
+                self.reduction, self.settled = stage.reduction, True
+            self.changed.emit()
+
+    def _fail(self, choice: CellChoice, error: BaseException) -> None:
+        if choice is self.choice:
+            self.reduction, self.settled = None, True
+            self.refusal = error.reason if isinstance(error, InputError) else failure(error).text
+            self.changed.emit()
+        self._end(choice)
+
+    def _end(self, choice: CellChoice) -> None:
+        self._working = False
+        if choice is not self.choice:
+            self._start()

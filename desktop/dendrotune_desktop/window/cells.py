@@ -1,0 +1,53 @@
+"""Opening a cell, and coming back to its sites."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from dendrotune.reduction.reduce import Reduction
+from dendrotune_desktop.panels.cell_dialog import CellDialog
+from dendrotune_desktop.state.reducing import CellChoice
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.file_dialogs import ask_to_open
+from dendrotune_desktop.wording import detailed_cell
+
+CELL_SUFFIXES = [".swc", ".asc"]
+
+
+class Cells(QObject):
+    taken = Signal(Path)
+
+    def __init__(self, session: Session, window: QWidget, may_discard: Callable[[], bool]) -> None:
+        super().__init__(window)
+        self._session, self._window, self._may_discard = session, window, may_discard
+        self._taken: list[tuple[CellChoice, Reduction]] = []
+
+    @property
+    def can_reopen(self) -> bool:
+        return bool(self._taken)
+
+    def ask_and_open(self) -> None:
+        kinds = {"SWC and Neurolucida files": CELL_SUFFIXES}
+        if path := ask_to_open(self._window, self._session.preferences, "Open a Cell", kinds):
+            self.open(path)
+
+    def open(self, path: Path) -> None:
+        CellDialog(self._session.services, self._window, self._take, CellChoice(path)).open()
+
+    def reopen(self) -> None:
+        """As it was for the experiment, to which Undo may have led, or else as it was last."""
+        shown = detailed_cell(self._session.document.experiment)
+        fitting = [each for each in self._taken if each[1].model.cell == shown]
+        choice, reduction = (fitting or self._taken)[-1]
+        CellDialog(self._session.services, self._window, self._take, choice, reduction.cell).open()
+
+    def _take(self, choice: CellChoice, reduction: Reduction) -> bool:
+        if not self._may_discard():
+            return False
+        self._taken.append((choice, reduction))
+        self._session.navigation.begin(reduction.experiment, None)
+        self._session.navigation.show_page("Search")
+        self.taken.emit(choice.path)
+        return True

@@ -1,0 +1,175 @@
+"""From a cell's file to the chip's EPSPs over its own."""
+
+import threading
+
+import pytest
+from PySide6.QtCore import QEvent, QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QHelpEvent, QTextDocument
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QToolTip
+
+from dendrotune.files.cells import reduce_cell
+from dendrotune.files.experiment import preset
+from dendrotune_desktop.panels.cell_dialog import CellDialog
+from dendrotune_desktop.state import reducing
+from tests.cells import ball_and_stick
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+FORKED = """1 1 0 0 0 8 -1
+2 3 0 8 0 1.5 1
+3 3 0 100 0 1.5 2
+4 3 0 200 0 1.5 3
+5 3 -80 280 0 0 4
+6 3 -160 360 0 0.8 5
+7 3 80 280 0 0.8 4
+8 3 150 350 0 0.8 7
+9 2 0 -8 0 0.5 1
+10 2 0 -90 0 0.5 9
+"""
+
+
+def drop(user, path, text):
+    path.write_text(text)
+    dropped = QMimeData()
+    dropped.setUrls([QUrl.fromLocalFile(path)])
+    how = (Qt.DropAction.CopyAction, dropped, LEFT, PLAIN)
+    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(600, 300), *how))
+    QApplication.sendEvent(user.window, QDropEvent(QPointF(600, 300), *how))
+    return open_dialog(user)
+
+
+def open_dialog(user):
+    user.wait()
+    return next(each for each in user.window.findChildren(CellDialog) if each.isVisible())
+
+
+def click_point(user, dialog, identifier):
+    view = dialog.canvas.view
+    user.click(dialog.canvas, view.place_of(view.cell.point_of(identifier)).toPoint())
+
+
+def names(dialog):
+    return [row[1] for row in dialog.table.content.rows]
+
+
+def series(view):
+    return {name for name, _, _ in view.figure.panel.series}
+
+
+def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user, tmp_path):
+    dialog = drop(user, tmp_path / "stick.swc", ball_and_stick())
+    assert "51 points" in dialog.summary.text()
+    user.type(dialog.form.count, 5)
+    user.type(dialog.form.count, 3)
+    user.wait()
+    lost = f"loses {100 * dialog.reducing.reduction.error:.1f} %"
+    assert lost in dialog.loss.text()
+    assert {"soma", "cell, soma"} <= series(dialog.plot)
+    user.click(dialog.use)
+    assert user.experiment == reduce_cell(tmp_path / "stick.swc", compartments=3).experiment
+
+    user.run()
+    page = user.window.centre.pages["Search"]
+    user.until(lambda: page.courses.figure and series(page.courses))
+    assert page.courses.isVisible() and {"soma", "cell, soma"} <= series(page.courses)
+    assert f"{lost}; the chip adds" in page.errors.text()
+    assert user.window.solution.table.content.rows[0][-1].startswith("soma, ")
+
+
+def test_clicked_sites_get_their_fork_and_outlast_the_axon_and_the_dialog(user, tmp_path):
+    dialog = drop(user, tmp_path / "forked.swc", FORKED)
+    assert "without a radius" in dialog.repairs.text()
+    user.type(dialog.form.editors["points"], "1 6")
+    user.wait()
+    QTest.keyClick(dialog.canvas, Qt.Key.Key_Minus)
+    click_point(user, dialog, 8)
+    user.wait()
+    assert names(dialog)[3] == "dendrite 192 µm (fork)"
+    user.tick(dialog.form.axon)
+    user.wait()
+    click_point(user, dialog, 10)
+    user.wait()
+    user.click(dialog.use)
+    assert "axon 82 µm" in user.experiment.neuron.names
+
+    user.tool("Cell's Sites")
+    dialog = open_dialog(user)
+    user.tick(dialog.form.axon)
+    user.wait()
+    assert dialog.form.editors["points"].text() == "1 6 8"
+    click_point(user, dialog, 6)
+    user.wait()
+    assert names(dialog) == ["soma", "dendrite 404 µm"]
+    QTest.keyClick(dialog, Qt.Key.Key_Escape)
+    assert user.experiment.neuron.compartments == 5
+
+
+def test_refusals_show_in_place_and_advice_is_a_button(user, tmp_path):
+    dialog = drop(user, tmp_path / "long.swc", ball_and_stick(length=1200))
+    for key, bad, reason, good in (
+        ("rm", "5", "Rm: ", "15000"),
+        ("points", "1 999", "no point 999", "1 51"),
+        ("points", "1", "2 to 32 compartments", "1 51"),
+    ):
+        user.type(dialog.form.editors[key], bad)
+        user.wait()
+        assert reason in dialog.problem.text() and not dialog.use.isEnabled()
+        user.type(dialog.form.editors[key], good)
+        user.wait()
+        assert dialog.problem.isHidden() and dialog.use.isEnabled()
+    promised = dialog.advice.text().split("lose ")[1].rstrip(".")
+    user.click(dialog.follow)
+    user.wait()
+    assert len(names(dialog)) == 3 and promised in dialog.loss.text()
+    assert dialog.reducing.reduction.membrane.rm == 15000
+
+
+def test_only_the_last_of_several_changes_is_reduced_and_never_in_the_windows_thread(
+    user, tmp_path, monkeypatch
+):
+    dialog = drop(user, tmp_path / "stick.swc", ball_and_stick())
+    reduce, may_go, asked = reducing.reduce, threading.Event(), []
+
+    def held(cell, membrane, chosen):
+        asked.append(len(chosen))
+        assert threading.current_thread() is not threading.main_thread() and may_go.wait(20)
+        return reduce(cell, membrane, chosen)
+
+    monkeypatch.setattr(reducing, "reduce", held)
+    user.type(dialog.form.count, 4)
+    user.until(lambda: asked)
+    for count in (6, 7, 2):
+        user.type(dialog.form.count, count)
+    assert not dialog.use.isEnabled()
+    may_go.set()
+    user.wait()
+    assert asked == [4, 2] and len(names(dialog)) == 2
+
+
+@pytest.fixture
+def named(user):
+    experiment = preset("cell")
+    model = dict(experiment.target.basis) | {"sites": (0, 2)}
+    changes = {"neuron.names": ["<b>soma</b>", *"abcd"], "target.model": model}
+    user.session.navigation.begin(experiment.edited(changes), None)
+    return user.experiment
+
+
+def test_edits_of_circuits_and_numbers_keep_the_cell_and_names_stay_text(user, named):
+    panel, table = user.window.neuron, user.window.experiment.model.table
+    user.type(panel.circuits, 9)
+    assert user.experiment.neuron.circuits == (9, *named.neuron.circuits[1:])
+    place = panel.canvas.centre_of(0).toPoint()
+    QApplication.sendEvent(panel.canvas, QHelpEvent(QEvent.Type.ToolTip, place, place))
+    (tip := QTextDocument()).setHtml(QToolTip.text())
+    assert tip.toPlainText() == "<b>soma</b>, 9 circuits"
+
+    user.click(table.viewport(), table.visualItemRect(table.item(1, 0)).center())
+    QTest.keyClicks(table, "7")
+    QTest.keyClick(QApplication.focusWidget(), Qt.Key.Key_Return)
+    user.until(lambda: user.experiment.target.basis.capacitance_pf[1] == 7)
+    model = user.experiment.target.basis
+    assert (model.cell, model.sites) == (named.target.basis.cell, (0, 2))
+
+    user.use_function("tests.window.rig:measure")
+    assert panel.circuits.isHidden()
