@@ -20,7 +20,6 @@ from dendrotune_desktop.wording import capitalised, number
 
 _HINT = "Click a site on or off. A square is an added fork.\nScroll to zoom, drag to move."
 _TITLES = ("", "Compartment", "Parent", "Circuits", "C (pF)", "Leak (nS)", "Coupling (nS)")
-_LONG_NAME = "dendrite 0000 µm (fork) "
 _TABLE_ROWS = 7
 
 
@@ -122,7 +121,6 @@ class CellDialog(QDialog):
             self.table.show_rows(_TITLES, [])
         elif self.reducing.settled:
             self.table.show_rows(_TITLES, _rows(reduction, sites.forks))
-            self.table.setColumnWidth(1, self.fontMetrics().horizontalAdvance(_LONG_NAME))
             is_kept = self._input_point in reduction.sites
             self.table.selectRow(reduction.sites.index(self._input_point) if is_kept else 0)
         self._choose_input()

@@ -177,7 +177,10 @@ class SolutionPanel(QWidget):
         if taus and not units.scaling:
             columns["τ (µs)"] = [number(tau) if tau else "" for tau in taus]
         if (neuron := experiment.neuron).names or (neuron.circuits and has_sizes):
-            columns["At"] = [compartment_text(neuron, x.site, has_sizes) for x in space.parameters]
+            columns["At"] = [
+                "" if each.kind.is_of_links else compartment_text(neuron, each.site, has_sizes)
+                for each in space.parameters
+            ]
         order = space.along if len(space.kinds) == 2 else range(len(space))
         _fill(self.table, list(columns), [[x[dac] for x in columns.values()] for dac in order])
 

@@ -28,7 +28,7 @@ class ReductionFigure(Figure[Reduced]):
         time = Unit("ms", data.experiment.speed_up / 1000 if data else 1)
         title = "EPSPs of the reduced model"
         with panel.frame(title, ("Time after the spike", time), "% of the peak at the input"):
-            panel.set_range((0, EDGES[-1]), (-4, 106))
+            panel.set_range((0, EDGES[-1]), (-4, 112))
             if data is None:
                 panel.hint("They will appear here,\nover the cell's.")
                 return

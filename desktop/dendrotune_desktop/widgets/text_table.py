@@ -51,16 +51,19 @@ class TextTable(QTableView):
 
     def show_rows(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         content = self.content
-        if (titles, len(rows)) == (content.titles, len(content.rows)):
+        if is_alike := (titles, len(rows)) == (content.titles, len(content.rows)):
             content.rows = rows
             self.viewport().update()
-            return
-        content.beginResetModel()
-        content.titles, content.rows = titles, rows
-        content.endResetModel()
+        else:
+            content.beginResetModel()
+            content.titles, content.rows = titles, rows
+            content.endResetModel()
         for place, title in enumerate(titles):
             longest = max([title, *(row[place] for row in rows[:200])], key=len)
-            self.setColumnWidth(place, self.fontMetrics().horizontalAdvance(longest + "00"))
+            width = self.fontMetrics().horizontalAdvance(longest + "00")
+            # Columns that shrank too would jitter while a run goes on.
+            if not is_alike or width > self.columnWidth(place):
+                self.setColumnWidth(place, width)
 
     def full_height(self) -> int:
         rows = len(self.content.rows) * self.verticalHeader().defaultSectionSize()
