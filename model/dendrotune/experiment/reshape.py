@@ -1,5 +1,6 @@
 """Edits of a neuron's shape. Whatever belongs to a compartment follows it to its new number."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -145,9 +146,12 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
         "search.start": (),
         "neuron.circuits": neuron.circuits and sizes,
     }
-    for key in ("names", "distances_um"):
-        known = getattr(neuron, key)
-        changes[f"neuron.{key}"] = [known[x] for x in order] if known and all(is_old) else None
+    if names := neuron.names:
+        numbered = (f"compartment {i}" for i in itertools.count(len(names)))
+        unused = (name for name in numbered if name not in names)
+        changes["neuron.names"] = [names[x] if x < len(names) else next(unused) for x in order]
+    distances = neuron.distances_um if all(is_old) else None
+    changes["neuron.distances_um"] = distances and [distances[x] for x in order]
     if target.reference and len(target.reference) == len(neuron.space):
         before = dict(zip(neuron.space.names, target.reference, strict=True))
         changes["target.reference"] = [before.get(was, x.kind.untuned) for x, was in heirs]

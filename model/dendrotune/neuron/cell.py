@@ -27,7 +27,7 @@ class Cell:
     """(point, 2): at the parent's end, and at its own."""
     types: Ints
     ids: Ints
-    """Those of an SWC file. The points of other files are counted from 1."""
+    """Those of an SWC file. The points of other files are counted in the file's order."""
     soma_area: float
     soma_ids: frozenset[int]
     repairs: tuple[str, ...] = ()

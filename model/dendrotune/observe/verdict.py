@@ -95,7 +95,7 @@ def judge(
         verdict, summary = _with_features(verdict, summary, *check_features(single, usual, is_look))
     if (lost := reduction_error(objective.experiment)) is not None:
         summary += (
-            f" That is what the chip adds; the reduction of the cell loses {100 * lost:.1f} %."
+            f" This judges what the chip adds; the reduction of the cell loses {100 * lost:.1f} %."
         )
     fitness, lengths = fitness_of(residuals), _lengths(objective, usual)
     return Validation(

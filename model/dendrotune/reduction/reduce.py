@@ -12,6 +12,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.neuron.cell import Cell
+from dendrotune.neuron.tree import Tree
 from dendrotune.observe.trace_terms import reduction_error
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.experiment import chip_experiment, rounded
@@ -79,6 +80,7 @@ def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
     if not 2 <= len(chosen) <= most or len(sites := with_forks(cell, chosen)) > most:
         raise InputError(f"a reduction has 2 to {most} compartments, forks included", "points")
     tree, tau_syn, tau = tree_of(cell, sites), membrane.tau_syn, membrane.time_constant
+    _check_wiring(tree, None)
     speed_up = speed_up_for(max(tau, tau_syn), tau_syn)
     with one_blas_thread():
         epsps = solve(cell, membrane, sites)
@@ -100,8 +102,7 @@ def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
         speed_up=speed_up,
         cell=detailed,
     )
-    if problem := wiring_problem(tree, sizes=experiment.neuron.circuits):
-        raise InputError(f"the chip cannot hold these compartments: {problem}", "points")
+    _check_wiring(tree, experiment.neuron.circuits)
     about = (
         f"{cell.name}, points {', '.join(map(str, cell.ids[sites]))}; Rm {membrane.rm:g} Ω cm², "
         f"Cm {membrane.cm:g} µF/cm², Ra {membrane.ra:g} Ω cm"
@@ -113,3 +114,8 @@ def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
     return Reduction(
         cell, membrane, tuple(sites), experiment, epsps.peaks, 1000 * epsps.resistances
     )
+
+
+def _check_wiring(tree: Tree, sizes: Sequence[int] | None) -> None:
+    if problem := wiring_problem(tree, sizes=sizes):
+        raise InputError(f"the chip cannot hold these compartments: {problem}", "points")

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from dendrotune.arrays import Ints
 from dendrotune.errors import InputError
 from dendrotune.neuron.cell import APICAL, AXON, Cell
 from dendrotune.neuron.tree import Tree
@@ -19,7 +20,8 @@ _NEAREST_UM = 2.0
 
 def proposed(cell: Cell, count: int, spread: Spread = "dendrite") -> list[int]:
     """The soma, and points in equal steps along the longest dendrite or spread over the tree."""
-    path = cell.path(int(cell.distances.argmax()))
+    tips = _dendritic_tips(cell)
+    path = cell.path(int(tips[cell.distances[tips].argmax()]))
     steps = np.linspace(0, _REACH * cell.distances[path[-1]], count if spread == "dendrite" else 2)
     sites = list(dict.fromkeys(_nearest(cell, path, step) for step in steps))
     if spread == "tree":
@@ -75,6 +77,12 @@ def names_of(cell: Cell, sites: Sequence[int]) -> list[str]:
     return names
 
 
+def _dendritic_tips(cell: Cell) -> Ints:
+    """An axon that is kept loads the cell, but gets no site unless there is nothing else."""
+    is_dendrite = cell.types[cell.tips] != AXON
+    return cell.tips[is_dendrite] if is_dendrite.any() else cell.tips
+
+
 def _joint(cell: Cell, point: int) -> int:
     return point if cell.distances[point] else 0
 
@@ -108,12 +116,13 @@ def _branches(cell: Cell, sites: Sequence[int]) -> list[tuple[float, list[int]]]
     junctions = list(range(len(cell.parents)))
     for point, parent in enumerate(cell.parents.tolist()):
         junctions[point] = point if point in covered else junctions[parent]
-    roots = np.array([_joint(cell, junctions[tip]) for tip in cell.tips.tolist()])
-    lengths, found = cell.distances[cell.tips] - cell.distances[roots], []
+    tips = _dendritic_tips(cell)
+    roots = np.array([_joint(cell, junctions[tip]) for tip in tips.tolist()])
+    lengths, found = cell.distances[tips] - cell.distances[roots], []
     for group in (np.isin(roots, sites), ~np.isin(roots, sites)):
         best = int((lengths * group).argmax())
         root, reach = int(roots[best]), _REACH * lengths[best] * group[best]
-        end = _nearest(cell, cell.path(int(cell.tips[best])), cell.distances[root] + reach)
+        end = _nearest(cell, cell.path(int(tips[best])), cell.distances[root] + reach)
         if reach > _NEAREST_UM and end not in covered:
             new = [*([] if root in sites else [root]), end]
             found.append((float(reach / len(new)), new))

@@ -115,7 +115,7 @@ def _as_cell(morphology: Any, soma_area: float, axon: bool) -> Cell:
     positions, ends = points[rows], diameters[np.column_stack([before, rows])]
     positions[0], ends[0] = morphology.soma.points.mean(axis=0), np.sqrt(soma_area / np.pi)
     lengths = np.linalg.norm(points[rows] - points[before], axis=1)
-    ids = np.arange(1, len(rows) + 1)
+    ids = np.r_[1, np.array(rows[1:]) + 2]
     return Cell(
         "",
         np.array(parents),
