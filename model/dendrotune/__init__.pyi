@@ -18,6 +18,7 @@ from .files.cells import save_reduction as save_reduction
 from .files.chip_model import load_chip_model as load_chip_model
 from .files.experiment import write_experiment as write_experiment
 from .files.export import save as save
+from .files.recordings import read_recording as read_recording
 from .files.tables import read_table as read_table
 from .neuron.cable import epsp_peaks as epsp_peaks
 from .observe.length import length_constant as length_constant

@@ -33,3 +33,12 @@ TABLE_BYTES = 20_000_000
 TABLE_CELLS = 1_000_000
 """For target tables: 38,000 repeats of the paper's 25 amplitudes, read within 300 MB."""
 DISTANCE_POINTS = 50_000
+RECORDING_BYTES = 4_000_000_000
+IGOR_BYTES = 600_000_000
+"""Igor's files are read whole."""
+RECORDING_TRACES = 20_000
+"""Sweeps times channels."""
+RECORDING_SITES = 8
+AVERAGED_SAMPLES = 4_000_000
+"""Of one sweep, from the baseline to the end of the response."""
+PULSES = 50

@@ -11,6 +11,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
+from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
 from dendrotune.runs.comparison import statistics
 from dendrotune.units import CELL_UNITS, Units
@@ -92,6 +93,7 @@ def _run_facts(run: Run, units: Units) -> Facts:
     return [
         *facts,
         *validation_facts(run.experiment, run.validation, units),
+        *steady_state_facts(run),
         ("Verdict", run.verdict),
         *(("Note", note) for note in run.notes),
     ]

@@ -1,4 +1,4 @@
-"""inspect, and the options that take a command's target from a table."""
+"""inspect, and the options that take a command's target from a table or a recording."""
 
 from __future__ import annotations
 
@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from dendrotune.errors import InputError
 from dendrotune.registry import COLUMN_ROLES, VALUE_KINDS
+from dendrotune_desktop.cli import recordings
 from dendrotune_desktop.cli.options import PATH, F, field_option, overridden
+from dendrotune_desktop.cli.recordings import number
 
 if TYPE_CHECKING:
     from dendrotune.experiment import Experiment
+    from dendrotune.files.tables import Table
 
 _READING_OPTIONS = (
     click.option(
@@ -51,6 +55,7 @@ class TargetOptions(NamedTuple):
     features: bool
     reading: dict[str, Any]
     """The keywords of `read_table`."""
+    recording: dict[str, Any]
 
 
 def _with_reading_options(command: F) -> F:
@@ -59,24 +64,19 @@ def _with_reading_options(command: F) -> F:
     return command
 
 
-def number(typed: str) -> float:
-    """A type for options: with a decimal point or a decimal comma."""
-    from dendrotune.files.tables import parse_number
-
-    return parse_number(typed)
-
-
 def target_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command receives them as one keyword, `target`, for `with_target`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
         reading = {key: given.pop(key) for key in ("values", "columns", "select", "divide_by")}
-        named = {key: given.pop(key) for key in TargetOptions._fields[:-1]}
-        command(target=TargetOptions(**named, reading=reading), **given)
+        named = {key: given.pop(key) for key in TargetOptions._fields[:-2]}
+        recording = recordings.taken_choices(given)
+        command(target=TargetOptions(**named, reading=reading, recording=recording), **given)
 
     decorated: Callable[..., None] = gathered
     for option in (
+        recordings.recording_options,
         click.option(
             "--no-features",
             "features",
@@ -93,8 +93,9 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
             "--target",
             "table",
             type=PATH,
-            metavar="TABLE",
-            help="Take the target from this CSV, TSV, text or xlsx file.",
+            metavar="FILE",
+            help="Take the target from this table (CSV, TSV, text, xlsx) or recording (ABF, NWB, "
+            "Igor).",
         ),
     ):
         decorated = option(decorated)
@@ -106,6 +107,8 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     if target.table is None:
         if any(target.reading.values()):
             raise click.UsageError("these options describe a table; name it with --target")
+        if target.recording:
+            raise click.UsageError("these options describe a recording; name it with --target")
         if target.speed_up is not None and experiment.target.traces is not None:
             raise click.UsageError(
                 "these traces are already binned; give --speed-up with --target, "
@@ -119,9 +122,11 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
         }
         given = any(value is not None for value in changes.values())
         return overridden(experiment, changes) if given else experiment
-    from dendrotune.files.tables import consequences, read_table
+    if recordings.is_recording(target.table, target.recording):
+        return _with_recording(experiment, target.table, target)
+    from dendrotune.files.tables import consequences
 
-    table = read_table(target.table, **target.reading)
+    table = _table(target.table, target.reading)
     applied = table.applied_to(
         experiment,
         target.um_per_compartment,
@@ -137,15 +142,47 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     return applied
 
 
-@click.command()
-@click.argument("table", type=PATH)
-@_with_reading_options
-def inspect(table: Path, **reading: Any) -> None:
-    """Print what is understood of a target table, as JSON."""
-    from dendrotune.files.disk import json_document
-    from dendrotune.files.tables import read_table
+def _table(path: Path, reading: dict[str, Any]) -> Table:
+    from dendrotune.files.tables import NoEpsp, read_table
 
-    click.echo(json_document(read_table(table, **reading).facts()), nl=False)
+    try:
+        return read_table(path, **reading)
+    except NoEpsp as error:
+        raise InputError(f"{error}. If it is a cell's recording, add --recording") from None
+
+
+def _with_recording(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
+    analysis = recordings.analysed(path, target.recording, target.reading, target.speed_up)
+    applied = analysis.applied_to(experiment)
+    click.echo(f"{path.name}: {analysis.description}", err=True)
+    click.echo("The recording sets the neuron, the protocol and the target.", err=True)
+    return overridden(applied, {"target.um_per_compartment": target.um_per_compartment})
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@_with_reading_options
+@recordings.recording_options
+@field_option("--speed-up", "target.speed_up", type=number)
+@click.option("--out", type=PATH, help="Save the experiment that a recording gives (.toml).")
+def inspect(file: Path, speed_up: float | None, out: Path | None, **reading: Any) -> None:
+    """Print what is understood of a target table or a recording, as JSON."""
+    from dendrotune.files.disk import json_document
+    from dendrotune.files.experiment import write_experiment
+
+    if not recordings.is_recording(file, choices := recordings.taken_choices(reading)):
+        if out or speed_up is not None:
+            raise click.UsageError("--out and --speed-up are for recordings; add --recording")
+        click.echo(json_document(_table(file, reading).facts()), nl=False)
+        return
+    analysis = recordings.analysed(file, choices, reading, speed_up)
+    # A mistyped choice is an error, while a recording that gives no target is still described.
+    if analysis.problem and analysis.problem.field:
+        raise analysis.problem
+    if out:
+        write_experiment(analysis.experiment, out)
+        click.echo(f"Saved {out}", err=True)
+    click.echo(json_document(analysis.facts()), nl=False)
 
 
 COMMANDS = (inspect,)

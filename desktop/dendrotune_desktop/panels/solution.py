@@ -12,6 +12,7 @@ from dendrotune.notes import Advice
 from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
+from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run
 from dendrotune.runs.connection import Check
 from dendrotune.runs.specs import CrossCheckSpec
@@ -138,10 +139,8 @@ class SolutionPanel(QWidget):
             self.facts.tell("")
         else:
             self.verdict.tell(run.verdict, verdict_tone(run.validation))
-            facts = [
-                f"{name} {text}."
-                for name, text in validation_facts(run.experiment, run.validation, units)
-            ]
+            named = validation_facts(run.experiment, run.validation, units)
+            facts = [f"{name} {text}." for name, text in named + steady_state_facts(run)]
             self.facts.tell("\n".join([*facts, *run.notes]) if run.status != "running" else "")
         measured = f"{run.measurements:,} measurement{'s' * (run.measurements != 1)}"
         spent = "; ".join(filter(None, [measured, hardware_text(run)]))

@@ -20,6 +20,7 @@ from dendrotune.files.tables import (
     consequences,
     examine,
     is_long,
+    is_over_time,
     parse_number,
 )
 from dendrotune.registry import TRACE_ROLES
@@ -79,6 +80,9 @@ class TableDialog(QDialog):
         self.speed_up.setMaximumWidth(80)
         self._time_controls = QWidget()
         column(row("Speed-up", self.speed_up), parent=self._time_controls)
+        self.as_recording = button(
+            "Open as a Recording…", self._open_recording, "Choose channels, sweeps and the stimulus"
+        )
         self.outcome = Label(wrap=True)
         standard = QDialogButtonBox.StandardButton
         buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
@@ -88,10 +92,10 @@ class TableDialog(QDialog):
         views.setStretch(0, 5)
         views.setStretch(1, 4)
         optional = self._distance_controls, self.shape_only, self.features, self._time_controls
-        bottom = row(*optional, None, buttons)
+        bottom = row(*optional, None, self.as_recording, buttons)
         parts = self.description, self._parts_row, views, self.outcome, self.problem, bottom
         column(*parts, parent=self, margin=10).setStretch(2, 1)
-        for each in optional:
+        for each in (*optional, self.as_recording):
             each.hide()
         buttons.accepted.connect(self._use)
         buttons.rejected.connect(self.reject)
@@ -134,6 +138,15 @@ class TableDialog(QDialog):
         self.divide.setChecked(path is not None)
         self._read(self._choices._replace(divide_by=path))
 
+    def _open_recording(self) -> None:
+        from dendrotune.files import recordings
+        from dendrotune_desktop.panels.recording_dialog import RecordingDialog
+
+        choices = recordings.Choices(columns=self._choices.columns, select=self._choices.select)
+        parent = self.parentWidget()
+        self.reject()
+        RecordingDialog(self._document, self._services, parent, self._source, choices).open()
+
     def _read(self, choices: Choices) -> None:
         self._choices = choices
         self.use.setEnabled(False)
@@ -152,6 +165,7 @@ class TableDialog(QDialog):
             )
         self.cells.show_reading(reading)
         self._show_parts(reading)
+        self.as_recording.setVisible(is_over_time(reading))
         self._distance_controls.setVisible(
             isinstance(table, DistanceTable) or self.divide.isChecked()
         )

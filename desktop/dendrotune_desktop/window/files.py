@@ -15,7 +15,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.chip_model import load_chip_model
 from dendrotune.files.experiment import write_experiment
 from dendrotune.files.export import output_kinds, save, save_each
-from dendrotune.files.kinds import TABLE_SUFFIXES, Kind, identify
+from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, identify
 from dendrotune.files.neurons import SUMMARY
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Sweep
@@ -48,7 +48,9 @@ class Files(QObject):
 
     def ask_and_open(self) -> None:
         tables = list(TABLE_SUFFIXES)
-        kinds = {"All that Dendrotune opens": _OURS + CELL_SUFFIXES + tables, "Tables": tables}
+        recordings = list(RECORDING_SUFFIXES)
+        every = _OURS + CELL_SUFFIXES + tables + recordings
+        kinds = {"All that Dendrotune opens": every, "Tables": tables, "Recordings": recordings}
         if path := ask_to_open(self._window, self._session.preferences, "Open", kinds):
             self.open(path)
 
@@ -79,6 +81,8 @@ class Files(QObject):
             kind = Kind.SUMMARY if is_folder else identify(path)
         if kind and kind.is_table:
             self._open_table(path)
+        elif kind is Kind.RECORDING:
+            self._open_recording(path)
         elif kind is Kind.SUMMARY:
             self._open_neurons(path if is_folder else path.parent)
         elif kind is Kind.MORPHOLOGY:
@@ -154,6 +158,11 @@ class Files(QObject):
 
     def _open_table(self, source: Path | str) -> None:
         TableDialog(self._document, self._session.services, self._window, source).open()
+
+    def _open_recording(self, path: Path) -> None:
+        from dendrotune_desktop.panels.recording_dialog import RecordingDialog
+
+        RecordingDialog(self._document, self._session.services, self._window, path).open()
 
     def _open_neurons(self, folder: Path, resume: bool = False) -> None:
         def read() -> tuple[Neurons, Experiment]:

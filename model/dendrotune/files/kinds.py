@@ -11,6 +11,7 @@ from dendrotune.files.disk import check_writable, reading
 
 _HEAD_BYTES = 4096
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".atf", ".itx", ".xlsx", ".xlsm")
+RECORDING_SUFFIXES = (".abf", ".nwb", ".ibw", ".pxp")
 
 
 class Kind(Enum):
@@ -88,7 +89,7 @@ _BY_SUFFIX = {
         Kind.JOURNAL: ".jsonl",
         Kind.SOLUTION: ".json",
         Kind.MORPHOLOGY: ".swc .nml .hoc",
-        Kind.RECORDING: ".abf .nwb .ibw .pxp .smr .wcp",
+        Kind.RECORDING: " ".join([*RECORDING_SUFFIXES, ".smr", ".wcp"]),
         Kind.WORKBOOK: ".xlsx .xlsm",
         Kind.OTHER_WORKBOOK: ".xls .ods .numbers",
         Kind.PICKLE: ".pkl .pickle",
@@ -103,7 +104,7 @@ _ADVICE = {
     Kind.SUMMARY: "Each neuron beside it is a solution of its own",
     Kind.OTHER_WORKBOOK: "Save it as .xlsx or .csv first",
     Kind.MORPHOLOGY: "`dendrotune reduce` makes an experiment of SWC and Neurolucida ASC files",
-    Kind.RECORDING: "Dendrotune cannot read recordings; give it a table of their EPSPs",
+    Kind.RECORDING: "Give it to an experiment with --target, or name it under [recording]",
 }
 
 

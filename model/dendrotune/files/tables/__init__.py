@@ -5,8 +5,9 @@ text | workbook -> rows -> frames (headings and body) -> columns with roles -> a
 
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.applying import consequences
-from dendrotune.files.tables.by_time import is_long
+from dendrotune.files.tables.by_time import is_long, is_over_time
 from dendrotune.files.tables.distances import DistanceTable
+from dendrotune.files.tables.epsp import NoEpsp
 from dendrotune.files.tables.headings import UNITS
 from dendrotune.files.tables.numbers import parse_number
 from dendrotune.files.tables.reader import examine, parse_table, read_table
@@ -19,6 +20,7 @@ __all__ = [
     "AmplitudeTable",
     "Choices",
     "DistanceTable",
+    "NoEpsp",
     "Question",
     "Reading",
     "Table",
@@ -26,6 +28,7 @@ __all__ = [
     "consequences",
     "examine",
     "is_long",
+    "is_over_time",
     "parse_number",
     "parse_table",
     "read_table",

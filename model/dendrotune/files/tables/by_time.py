@@ -1,6 +1,7 @@
 """The layouts of traces: long, or wide with a column for each site or sweep."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _FEWEST_SAMPLES = 8
 _MOST_NUMBERED_GROUPS = 8
 _VOLTAGES = UNITS["voltage"]
 _KEYS = ("compartment", "input", "repeat")
-_Sweeps = dict[tuple[int, int | None], list[tuple[Floats, Floats]]]
+Sweeps = dict[tuple[int, int | None], list[tuple[Floats, Floats]]]
 """Times and voltages by compartment and input, where the table names the input."""
 
 
@@ -43,7 +44,33 @@ def mark_groups(reading: Reading, frame: Frame) -> None:
                 reading.columns[c.place] = c._replace(role="group")
 
 
+class Samples(NamedTuple):
+    times: Floats
+    """In µs."""
+    time_unit: str
+    voltages: Floats
+    """(row, column)"""
+    unit: str
+    columns: list[Column]
+    keys: list[Column]
+    """The columns that label rows."""
+
+
 def read(reading: Reading, frame: Frame) -> TraceTable:
+    times, time_unit, voltages, unit, columns, keys = samples(reading, frame)
+    sites, sweeps = _sites(reading, frame, columns), Sweeps()
+    for (compartment, site), rows in rows_of_sweeps(reading, frame, keys):
+        for own, values in zip(sites, voltages[rows].T, strict=True):
+            if (known := np.isfinite(values)).any():
+                place = own if compartment is None else compartment, site
+                sweeps.setdefault(place, []).append((times[rows][known], values[known]))
+    layout = f"{len(times):,} rows in {'long' if is_long(reading) else 'wide'} form"
+    if (most := max(map(len, sweeps.values()), default=0)) > 1:
+        layout += f", as means of {most:,} sweeps"
+    return trace_table(reading.remarks, sweeps, unit, layout, time_unit)
+
+
+def samples(reading: Reading, frame: Frame) -> Samples:
     time, *others = with_role(reading, "time")
     if others:
         question = f"{listed([c.name for c in (time, *others)])} could each be the time. Which is?"
@@ -74,16 +101,7 @@ def read(reading: Reading, frame: Frame) -> TraceTable:
     times = frame.numbers([time.place])[:, 0] * MICROSECONDS[time.unit]
     if (untimed := np.isnan(times) & np.isfinite(voltages).any(axis=1)).any():
         raise frame.body[int(untimed.argmax())].error("the time is missing")
-    sites, sweeps = _sites(reading, frame, columns), _Sweeps()
-    for (compartment, site), rows in _rows(reading, frame, keys):
-        for own, values in zip(sites, voltages[rows].T, strict=True):
-            if (known := np.isfinite(values)).any():
-                place = own if compartment is None else compartment, site
-                sweeps.setdefault(place, []).append((times[rows][known], values[known]))
-    layout = f"{len(times):,} rows in {'long' if long else 'wide'} form"
-    if (most := max(map(len, sweeps.values()), default=0)) > 1:
-        layout += f", as means of {most:,} sweeps"
-    return _table(reading, sweeps, unit, layout, time.unit)
+    return Samples(times, time.unit, voltages, unit, columns, keys)
 
 
 def _is_key(column: Column) -> bool:
@@ -144,7 +162,7 @@ def _sites(reading: Reading, frame: Frame, columns: list[Column]) -> list[int]:
     )
 
 
-def _rows(
+def rows_of_sweeps(
     reading: Reading, frame: Frame, keys: list[Column]
 ) -> list[tuple[tuple[int | None, int | None], Ints]]:
     """The rows of each sweep, after its compartment and input."""
@@ -170,7 +188,10 @@ def _rows(
     return found
 
 
-def _table(reading: Reading, sweeps: _Sweeps, unit: str, layout: str, time_unit: str) -> TraceTable:
+def trace_table(
+    remarks: list[str], sweeps: Sweeps, unit: str, layout: str, time_unit: str
+) -> TraceTable:
+    """The EPSPs in the sweeps. The last of the added `remarks` says what the baseline is."""
     if not sweeps:
         raise InputError("the table holds no voltages")
     if (n := 1 + max(k or 0 for place in sweeps for k in place)) > 1:
@@ -198,7 +219,7 @@ def _table(reading: Reading, sweeps: _Sweeps, unit: str, layout: str, time_unit:
             above = each.values - epsp.baseline(each, start)
             traces.append(Trace(k, largest if site is None else site, each.times - start, above))
         if (delay := courses[largest].onset - start) > (courses[largest].peak - start) / 2:
-            reading.remarks.append(
+            remarks.append(
                 f"The EPSP in {main.name} begins only at {delay / MICROSECONDS[time_unit]:.3g} "
                 f"{time_unit}; the chip's begin at 0, so count time from the onset."
             )
@@ -206,8 +227,8 @@ def _table(reading: Reading, sweeps: _Sweeps, unit: str, layout: str, time_unit:
         falls += [each.fallen - start for each in courses.values() if each.is_clear]
         starts.append(f"{start / MICROSECONDS[time_unit]:.5g}")
         if site is None and n > 1:
-            reading.remarks.append(f"The input is taken to be at {largest}, the largest EPSP.")
-    reading.remarks.append(
+            remarks.append(f"The input is taken to be at {largest}, the largest EPSP.")
+    remarks.append(
         "The baseline is the mean before time 0."
         if has_baseline
         else f"The baseline is the mean up to the onset, found at "

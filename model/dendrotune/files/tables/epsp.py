@@ -16,6 +16,10 @@ _NOISE_LEFT = 0.02
 _LARGEST_MV, _RESTS_BELOW_MV = 70, -30
 
 
+class NoEpsp(InputError):
+    """The traces hold something else, which the reader of recordings may be able to use."""
+
+
 class Recording(NamedTuple):
     name: str
     times: Floats
@@ -105,13 +109,13 @@ def check_epsp(recording: Recording, start: float) -> None:
     # Without negative times, an inverted trace shows its onset only in the mirror.
     mirror = course(mirrored, start if times[0] < 0 else onset_of(mirrored))
     if mirror.is_clear and mirror.height > 1.5 * found.height:
-        raise InputError(inverted(name))
+        raise NoEpsp(inverted(name))
     if not found.is_clear:
         raise InputError(f"{name} is flat: no EPSP stands out from the noise of its baseline")
     if found.onset < start - 0.25 * (found.peak - found.onset):
         raise InputError(f"the EPSP in {name} begins before time 0; count time from the spike")
     if found.fallen < times[-1] and found.fallen - found.peak < (found.peak - found.onset) / 2:
-        raise InputError(
+        raise NoEpsp(
             f"{name} falls faster than it rises, as after a spike or a current step; "
             "a target needs a passive EPSP"
         )
@@ -119,7 +123,7 @@ def check_epsp(recording: Recording, start: float) -> None:
     lost = np.maximum.accumulate(found.rise) - found.rise
     swing = max(regained.max(), lost[times <= found.peak].max())
     if swing > max(0.25 * found.height, 1.5 * _CLEAR * found.noise):
-        raise InputError(f"{name} holds several events or an artefact; cut it to a single EPSP")
+        raise NoEpsp(f"{name} holds several events or an artefact; cut it to a single EPSP")
 
 
 def inverted(name: str) -> str:
@@ -129,7 +133,7 @@ def inverted(name: str) -> str:
 def _check_level(name: str, values: Floats, unit: str) -> None:
     low, high = values.min(), values.max()
     if unit == "mV" and (high - low > _LARGEST_MV or (low < _RESTS_BELOW_MV and high > 0)):
-        raise InputError(
+        raise NoEpsp(
             f"{name} runs from {low:.4g} to {high:.4g} mV, so it has a spike or another unit; "
             "a target needs EPSPs below threshold"
         )

@@ -49,7 +49,7 @@ def examine(source: Path | str, choices: Choices) -> Reading:
     reading = Reading(choices._replace(values=kind), name)
     try:
         with naming(source if isinstance(source, Path) else Path(name)):
-            table = _understand(reading, _frame(reading, source))
+            table = _understand(reading, frame_of(reading, source))
             known = {name.casefold() for part in reading.parts for name in part.names}
             if strays := [x for x in choices.select if x.strip().casefold() not in {ALL, *known}]:
                 raise InputError(f"no sheet, data set or group is called {listed(strays)}")
@@ -75,14 +75,14 @@ def _understand(reading: Reading, frame: Frame) -> Table:
         # The second file is of the first one's make, so the choices hold for it where they can.
         other = Reading(reading.choices._replace(values="amplitude"), path.name)
         with naming(path):
-            divisor = by_distance.read(other, _frame(other, path, strict=False))
+            divisor = by_distance.read(other, frame_of(other, path, strict=False))
         points = by_distance.divided(points, divisor)
         reading.remarks.append(f"Divided by {other.source}. {other.account}")
     features = by_feature.read(reading, frame, by_distance.distances_of_rows(reading, frame))
     return replace(by_distance.fitted(reading, points), features=features)
 
 
-def _frame(reading: Reading, source: Path | str, strict: bool = True) -> Frame:
+def frame_of(reading: Reading, source: Path | str, strict: bool = True) -> Frame:
     if isinstance(source, str):
         rows, separator = split_text(source)
     elif (kind := identify(source, limits.TABLE_BYTES)) is Kind.WORKBOOK:

@@ -1,0 +1,130 @@
+"""The options that describe a recording, for `inspect` and `--target`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dendrotune.errors import InputError
+from dendrotune_desktop.cli.options import F
+
+if TYPE_CHECKING:
+    from dendrotune.files.recordings import Analysis
+
+
+def number(typed: str) -> float:
+    """A type for options: with a decimal point or a decimal comma."""
+    from dendrotune.files.tables import parse_number
+
+    return parse_number(typed)
+
+
+def _numbers(typed: str, form: str, counts: Sequence[int]) -> tuple[float, ...]:
+    if len(parts := typed.split(":")) not in counts:
+        raise ValueError(f"write it as {form}, not {typed!r:.40}")
+    return tuple(map(number, parts))
+
+
+def _span(typed: str) -> tuple[float, ...]:
+    return _numbers(typed, "START:END", [2])
+
+
+def _pulse(typed: str) -> tuple[float, ...]:
+    return _numbers(typed, "START:END or START:END:PA", [2, 3])
+
+
+def _sweeps(_context: object, _parameter: object, typed: Sequence[str]) -> list[int]:
+    sweeps: list[int] = []
+    for part in ",".join(typed).replace(",", " ").split():
+        found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)
+        if not (found and (span := range(int(found[1]), int(found[2] or found[1]) + 1))):
+            raise click.BadParameter("must be numbers or ranges, such as 2,5-7")
+        sweeps += span
+    return sweeps
+
+
+_OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "is_recording": (
+        "--recording",
+        "Read a table over time as a cell's recording. The following options imply this.",
+        {"is_flag": True, "default": None},
+    ),
+    "channels": (
+        "--channel",
+        "A recording's channel, by name or number, for compartment 0, then 1, and so on.",
+        {"multiple": True, "metavar": "CHANNEL"},
+    ),
+    "current": ("--current", "The injected current, or 'none'.", {"metavar": "CHANNEL"}),
+    "input": ("--input-at", "Where the stimulus enters.", {"metavar": "CHANNEL"}),
+    "baseline_ms": ("--baseline", "In ms of the sweep.", {"type": _span, "metavar": "START:END"}),
+    "event_ms": ("--event", "When a synaptic event begins.", {"type": number, "metavar": "MS"}),
+    "pulses": (
+        "--pulse",
+        "A pulse of current, in ms and pA. May be given several times.",
+        {"type": _pulse, "multiple": True, "metavar": "START:END[:PA]"},
+    ),
+    "drop_sweeps": (
+        "--drop-sweeps",
+        "Leave out these sweeps, counted from 1.",
+        {"multiple": True, "callback": _sweeps, "metavar": "2,5-7"},
+    ),
+    "ignore_ms": (
+        "--ignore",
+        "Leave out an artefact, in ms. May be given several times.",
+        {"type": _span, "multiple": True, "metavar": "START:END"},
+    ),
+    "tau_syn_ms": (
+        "--tau-syn",
+        "The synaptic time constant for a model that is fitted to pulses.",
+        {"type": number, "metavar": "MS"},
+    ),
+}
+
+
+def recording_options(command: F) -> F:
+    """The command takes them from its keywords with `taken_choices`."""
+    for key, (flag, text, attributes) in reversed(_OPTIONS.items()):
+        command = click.option(flag, key, help=text, **attributes)(command)
+    return command
+
+
+def taken_choices(given: dict[str, Any]) -> dict[str, Any]:
+    """Removes them all, and returns those that were typed."""
+    return {key: x for key in _OPTIONS if (x := given.pop(key)) not in (None, (), [])}
+
+
+def is_recording(path: Path, choices: dict[str, Any]) -> bool:
+    from dendrotune.files.kinds import Kind, identify
+
+    # Whatever keeps it from being read is reported by the reader.
+    with suppress(OSError):
+        return bool(choices) or identify(path) is Kind.RECORDING
+    return False
+
+
+def analysed(
+    path: Path, choices: dict[str, Any], reading: dict[str, Any], speed_up: float | None = None
+) -> Analysis:
+    """`reading` holds the options of a table."""
+    from dendrotune.files.recordings import read_recording
+
+    if reading["values"] or reading["divide_by"]:
+        raise click.UsageError("--values and --divide-by are for tables, not for recordings")
+    keys = {key: x for key, x in choices.items() if key != "is_recording"}
+    keys |= {"columns": reading["columns"], "select": reading["select"], "speed_up": speed_up}
+    try:
+        analysis = read_recording(path, **keys)
+    except InputError as error:
+        raise _as_typed(error) from None
+    analysis.problem = analysis.problem and _as_typed(analysis.problem)
+    return analysis
+
+
+def _as_typed(error: InputError) -> InputError:
+    """Blames the option in place of the key."""
+    return InputError(error.reason, _OPTIONS[error.field][0]) if error.field in _OPTIONS else error

@@ -1,0 +1,232 @@
+"""Shows a recording's sweeps, takes the choices about them, and offers the experiment."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
+
+from dendrotune.errors import InputError
+from dendrotune.files import recordings
+from dendrotune.files.recordings import Analysis, CellRecording, Choices, OpenChoice
+from dendrotune.files.tables import Question, parse_number
+from dendrotune_desktop.panels.recording_lists import MARKS, ChannelList, MarkTable, SweepList
+from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
+from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    MUTED,
+    PLAIN,
+    ComboBox,
+    Label,
+    LineEdit,
+    button,
+    column,
+    row,
+    scrolling,
+)
+from dendrotune_desktop.widgets.plot_view import PlotView
+
+_SIDE_WIDTH = 310
+
+
+class RecordingDialog(QDialog):
+    def __init__(
+        self,
+        document: Document,
+        services: Services,
+        parent: QWidget | None,
+        source: Path | str,
+        choices: Choices | None = None,
+    ) -> None:
+        """`source` is a file, or pasted text."""
+        super().__init__(parent)
+        self._document, self._services = document, services
+        self._choices = self._taken = choices or Choices()
+        self._recording: CellRecording | None = None
+        self._analysis: Analysis | None = None
+        self._is_analysing = False
+        self.setWindowTitle("Target from a Recording")
+        self.resize(1120, 660)
+        self.channels, self.sweeps, self.marks = ChannelList(), SweepList(), MarkTable()
+        self.input = ComboBox("Input site")
+        self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
+        self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
+        self.tau_syn, self.speed_up = self._number("Synaptic τ"), self._number("Speed-up")
+        self.plot = PlotView(services, SweepsFigure, caption=False)
+        self.response = PlotView(services, ResponseFigure, caption=False)
+        self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
+        standard = QDialogButtonBox.StandardButton
+        buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
+        self.use = buttons.button(standard.Ok)
+        self.use.setText("Use as Target")
+        self.use.setEnabled(False)
+        self._lay_out(buttons)
+        buttons.accepted.connect(self._use)
+        buttons.rejected.connect(self.reject)
+        self.channels.chosen.connect(self._change)
+        self.sweeps.chosen.connect(self._change)
+        self.sweeps.itemSelectionChanged.connect(self._draw_sweeps)
+        self.marks.edited.connect(partial(self._edit_mark, False))
+        self.input.activated.connect(self._pick_input)
+        self.plot.built.connect(self._watch_drags)
+        opening = partial(
+            recordings.open_recording, source, self._choices.columns, self._choices.select
+        )
+        services.tasks.run(opening, self._show_recording, self._fail)
+
+    def done(self, result: int) -> None:
+        super().done(result)
+        self._recording = None
+        if not self._services.tasks.pending:
+            self.deleteLater()
+
+    def _number(self, name: str) -> LineEdit:
+        field = LineEdit("")
+        field.setAccessibleName(name)
+        field.setPlaceholderText("chosen")
+        field.setMaximumWidth(70)
+        field.textEdited.connect(self._type_numbers)
+        return field
+
+    def _lay_out(self, buttons: QDialogButtonBox) -> None:
+        side = QWidget()
+        side.setFixedWidth(_SIDE_WIDTH)
+        column(
+            Label("Channels").bold(),
+            scrolling(self.channels),
+            row("Stimulus enters at", self.input),
+            Label("Sweeps").bold(),
+            self.sweeps,
+            row(Label("Marks").bold(), None, self.remove),
+            self.marks,
+            parent=side,
+        )
+        hint = Label("The wheel zooms. Double-click a mark's number to type it.", tone=MUTED)
+        plots = column(row("A drag marks:", self.tool, hint, None), self.plot, self.response)
+        plots.setStretch(1, 1)
+        plots.setStretch(2, 1)
+        views = row(side, plots)
+        views.setStretch(1, 1)
+        numbers = "Synaptic τ (ms)", self.tau_syn, "Speed-up", self.speed_up
+        parts = views, self.description, self.problem, row(*numbers, None, buttons)
+        column(*parts, parent=self, margin=10).setStretch(0, 1)
+
+    def _watch_drags(self) -> None:
+        assert isinstance(self.plot.figure, SweepsFigure)
+        self.plot.figure.marked = self._mark
+
+    def _mark(self, start: float, end: float) -> None:
+        """A new pulse replaces those that it touches, and an event is where the span begins."""
+        digits = 2 - math.floor(math.log10(max(end - start, 1e-3)))
+        span, key = (round(start, digits), round(end, digits)), self.tool.currentData()
+        others = [x for x in self._taken.pulses if x.end_ms <= span[0] or x.start_ms >= span[1]]
+        changes: dict[str, dict[str, Any]] = {
+            "pulses": {"pulses": sorted([*others, span], key=lambda x: x[0]), "event_ms": None},
+            "event_ms": {"event_ms": span[0], "pulses": ()},
+            "baseline_ms": {"baseline_ms": span},
+            "ignore_ms": {"ignore_ms": [*self._taken.ignore_ms, span]},
+        }
+        self._change(changes[key])
+
+    def _edit_mark(self, removed: bool) -> None:
+        try:
+            self._change(self.marks.current_choice(removed))
+        except InputError as error:
+            self._fail(error)
+
+    def _pick_input(self) -> None:
+        self._change({"input": self.input.currentData()})
+
+    def _type_numbers(self) -> None:
+        typed = {
+            "tau_syn_ms": self.tau_syn.text().strip(),
+            "speed_up": self.speed_up.text().strip(),
+        }
+        try:
+            self._change({key: parse_number(x) if x else None for key, x in typed.items()})
+        except InputError as error:
+            self._fail(error)
+
+    def _change(self, changes: Mapping[str, Any]) -> None:
+        try:
+            self._choices = self._choices.changed(**changes)
+        except InputError as error:
+            self._fail(error)
+            return
+        self._taken = self._taken.model_copy(update={x: getattr(self._choices, x) for x in changes})
+        self._analyse()
+
+    def _analyse(self) -> None:
+        """One at a time: of a burst of changes, only the last is worked out."""
+        self.use.setEnabled(False)
+        if self._recording and not self._is_analysing:
+            self._is_analysing = True
+            work = partial(recordings.analyse, self._recording, self._choices)
+            self._services.tasks.run(work, self._show_analysis, self._fail_analysis)
+
+    def _show_recording(self, recording: CellRecording) -> None:
+        if self.isVisible():
+            self._recording = recording
+            self.channels.fill(recording)
+            self.sweeps.fill(recording)
+            self.description.tell("Looking for the response…")
+            self._draw_sweeps()
+            self._analyse()
+
+    def _show_analysis(self, analysis: Analysis) -> None:
+        self._is_analysing = False
+        if analysis.choices != self._choices or self._recording is None:
+            self._analyse()
+            return
+        self._analysis, self._taken = analysis, analysis.taken
+        self.channels.show_taken(analysis.taken)
+        self.sweeps.show_analysis(analysis)
+        self.marks.show_taken(analysis.taken)
+        self.input.clear()
+        for name in analysis.taken.channels:
+            self.input.addItem(name, name)
+        self.input.select(analysis.taken.input)
+        self._draw_sweeps()
+        self.response.show_data(analysis)
+        self.description.tell(analysis.description)
+        self.problem.tell("")
+        self.use.setEnabled(analysis.result is not None)
+        if analysis.problem:
+            self._fail(analysis.problem)
+
+    def _draw_sweeps(self) -> None:
+        if self._recording:
+            left_out = frozenset(self._analysis.left_out if self._analysis else ())
+            self.plot.show_data(
+                Sweeps(self._recording, self._taken, left_out, self.sweeps.selected)
+            )
+
+    def _fail_analysis(self, error: BaseException) -> None:
+        self._is_analysing = False
+        self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self.use.setEnabled(False)
+        if self._recording is None:
+            self.description.tell("")
+        if not isinstance(error, InputError):
+            self._services.tasks.failed.emit(error)
+        elif isinstance(error, OpenChoice | Question):
+            self.problem.tell(error.question, PLAIN)
+        elif field := Choices.model_fields.get(error.field.removeprefix("target.")):
+            self.problem.tell(f"{field.title}: {error.reason}", BAD)
+        else:
+            self.problem.tell(str(error), BAD)
+
+    def _use(self) -> None:
+        if self._analysis and self._analysis.result:
+            try:
+                self._document.apply(self._analysis.applied_to, "Use recording as target")
+            except InputError as error:
+                self._fail(error)
+            else:
+                self.accept()

@@ -1,0 +1,160 @@
+"""The lists beside a recording's sweeps: its channels, its sweeps, and what is marked in them."""
+
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import (
+    QFormLayout,
+    QHeaderView,
+    QListWidget,
+    QListWidgetItem,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
+
+from dendrotune import limits
+from dendrotune.files.recordings import Analysis, CellRecording, Choices
+from dendrotune.files.recordings.selection import NO_CURRENT
+from dendrotune.files.tables import parse_number
+from dendrotune_desktop.widgets.controls import ComboBox, Label
+
+MARKS = {
+    "pulses": "Current pulse",
+    "event_ms": "Synaptic event",
+    "baseline_ms": "Baseline",
+    "ignore_ms": "Artefact",
+}
+_UNUSED, _CURRENT = -1, -2
+_CHANNELS_LISTED = 64
+
+
+class ChannelList(QWidget):
+    chosen = Signal(object)
+    """The changed choices, by their keys."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.boxes: dict[str, ComboBox] = {}
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 0, 0)
+
+    def fill(self, recording: CellRecording) -> None:
+        possible = sum(not each.why_no_voltage for each in recording.channels)
+        sites = {f"Compartment {k}": k for k in range(min(possible, limits.RECORDING_SITES))}
+        for channel in recording.channels[:_CHANNELS_LISTED]:
+            parts: dict[str, object] = {"Not used": _UNUSED}
+            if channel.kind == "current":
+                parts["Injected current"] = _CURRENT
+            elif not channel.why_no_voltage:
+                parts |= sites
+            box = self.boxes[channel.name] = ComboBox(channel.name, parts)
+            if len(parts) == 1:
+                box.setEnabled(False)
+                box.setToolTip(f"It {channel.why_no_voltage}")
+            box.activated.connect(self._choose)
+            self._form.addRow(Label(f"{channel.name[:22]} ({channel.stated_unit or '?'})"), box)
+
+    def show_taken(self, taken: Choices) -> None:
+        parts = {name: k for k, name in enumerate(taken.channels)} | {taken.current: _CURRENT}
+        for name, box in self.boxes.items():
+            box.select(parts.get(name, _UNUSED))
+
+    def _choose(self) -> None:
+        """The channel that was just placed pushes the others along."""
+        moved = next(name for name, box in self.boxes.items() if box is self.sender())
+        parts = {name: box.currentData() for name, box in self.boxes.items()}
+        part = parts.pop(moved)
+        if self.boxes[moved].findData(_CURRENT) >= 0:
+            self.chosen.emit({"current": moved if part == _CURRENT else NO_CURRENT})
+            return
+        sites = sorted((name for name in parts if parts[name] >= 0), key=parts.__getitem__)
+        if part >= 0:
+            sites.insert(part, moved)
+        self.chosen.emit({"channels": sites, "input": None})
+
+
+class SweepList(QListWidget):
+    chosen = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAccessibleName("Sweeps")
+        self.setUniformItemSizes(True)
+        self._dropped: set[int] = set()
+        self.itemChanged.connect(self._choose)
+
+    @property
+    def selected(self) -> int | None:
+        return self.currentRow() + 1 if self.selectedItems() else None
+
+    def fill(self, recording: CellRecording) -> None:
+        with QSignalBlocker(self):
+            for sweep in recording.sweeps:
+                QListWidgetItem(f"Sweep {sweep}", self).setCheckState(Qt.CheckState.Checked)
+
+    def show_analysis(self, analysis: Analysis) -> None:
+        self._dropped = set(analysis.choices.drop_sweeps)
+        with QSignalBlocker(self):
+            for sweep in analysis.recording.sweeps:
+                item, cause = self.item(sweep - 1), analysis.left_out.get(sweep, "")
+                is_out = bool(cause) or sweep in self._dropped
+                item.setText(f"Sweep {sweep}" + f": {cause}" * bool(cause))
+                item.setCheckState(Qt.CheckState.Unchecked if is_out else Qt.CheckState.Checked)
+
+    def _choose(self, item: QListWidgetItem) -> None:
+        change = (
+            self._dropped.discard
+            if item.checkState() == Qt.CheckState.Checked
+            else self._dropped.add
+        )
+        change(self.row(item) + 1)
+        self.chosen.emit({"drop_sweeps": sorted(self._dropped)})
+
+
+class MarkTable(QTableWidget):
+    """A row for each mark, whose numbers can be typed over."""
+
+    edited = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(0, 4)
+        self.setAccessibleName("Marks")
+        self.setHorizontalHeaderLabels(["Mark", "From ms", "To ms", "pA"])
+        self.setTabKeyNavigation(False)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+        self._marks: list[tuple[str, tuple[float | None, ...]]] = []
+        self.itemChanged.connect(self.edited)
+
+    def show_taken(self, taken: Choices) -> None:
+        self._marks = [("baseline_ms", taken.baseline_ms)] if taken.baseline_ms else []
+        self._marks += [("event_ms", (taken.event_ms,))] * (taken.event_ms is not None)
+        self._marks += [("pulses", pulse) for pulse in taken.pulses]
+        self._marks += [("ignore_ms", span) for span in taken.ignore_ms]
+        with QSignalBlocker(self):
+            self.setRowCount(len(self._marks))
+            for row, (key, numbers) in enumerate(self._marks):
+                texts = [MARKS[key], *("" if x is None else f"{x:.10g}" for x in numbers), "", ""]
+                for column, text in enumerate(texts[:4]):
+                    item = QTableWidgetItem(text)
+                    if not 0 < column <= len(numbers):
+                        item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+                    self.setItem(row, column, item)
+
+    def current_choice(self, removed: bool) -> dict[str, Any]:
+        """All marks of the current row's kind, as they are typed. Raises InputError."""
+        if not 0 <= (current := self.currentRow()) < len(self._marks):
+            return {}
+        key, count = self._marks[current][0], len(self._marks[current][1])
+        rows = [k for k, mark in enumerate(self._marks) if mark[0] == key]
+        marks = [self._typed(row, count) for row in rows if not (removed and row == current)]
+        if key in ("pulses", "ignore_ms"):
+            return {key: marks}
+        return {key: None if removed else marks[0] if count > 1 else marks[0][0]}
+
+    def _typed(self, row: int, count: int) -> list[float]:
+        texts = [x.text().strip() for k in range(count) if (x := self.item(row, k + 1))]
+        return [parse_number(text) for k, text in enumerate(texts) if text or k < 2]

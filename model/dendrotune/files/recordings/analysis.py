@@ -1,0 +1,225 @@
+"""From a recording and the user's choices to an experiment, saying what was taken."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.recordings import injected, selection, stimulus, targets
+from dendrotune.files.recordings.averaging import Response, averaged, shared_span
+from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
+from dendrotune.files.recordings.passive_fit import ASSUMED_PF, PassiveFit, fit_chain
+from dendrotune.files.recordings.recording import CellRecording, Channel
+from dendrotune.files.recordings.signal import FEWEST_SAMPLES
+from dendrotune.files.recordings.sweep_weights import combined
+from dendrotune.files.tables.reading import listed
+from dendrotune.report.steady_state import model_ratios
+
+_BASELINE_MS, _TAIL_MS = 100.0, 500.0
+_ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
+
+
+@dataclass(eq=False)
+class Analysis:
+    """Filled in as it goes, so that a preview can show how far it came."""
+
+    recording: CellRecording
+    choices: Choices
+    taken: Choices
+    """The choices, with what was proposed in place of those that were left open."""
+    left_out: dict[int, str] = field(default_factory=dict)
+    """Sweeps, with their causes."""
+    response: Response | None = None
+    fit: PassiveFit | None = None
+    remarks: list[str] = field(default_factory=list)
+    result: Experiment | None = None
+    problem: InputError | None = None
+
+    @property
+    def experiment(self) -> Experiment:
+        """Raises the problem, if there is one."""
+        if self.result is None:
+            raise self.problem or InputError("gives no experiment")
+        return self.result
+
+    @property
+    def sweeps(self) -> list[int]:
+        return [sweep for sweep in self.recording.sweeps if sweep not in self.left_out]
+
+    @property
+    def description(self) -> str:
+        return " ".join(self.remarks)
+
+    def applied_to(self, other: Experiment) -> Experiment:
+        """The recording sets neuron, protocol and target. Changes to the search are kept."""
+        stated = other.search.model_dump(exclude_defaults=True, exclude={"start", "earlier_miss"})
+        return self.experiment.edited({f"search.{key}": value for key, value in stated.items()})
+
+    def facts(self) -> dict[str, Any]:
+        """In JSON's types."""
+        facts = {"kind": "recording", "description": self.description, **self.recording.facts()}
+        facts["choices"] = self.taken.model_dump(mode="json", exclude_defaults=True)
+        facts["left_out"] = {str(sweep): cause for sweep, cause in sorted(self.left_out.items())}
+        if self.fit and self.result:
+            model = self.result.target.model_dump(mode="json", exclude_none=True)["model"]
+            facts |= {"model": model, "residual_mv": round(self.fit.residual_mv, 4)}
+        return facts | {"problem": self.problem and str(self.problem)}
+
+
+def analyse(recording: CellRecording, choices: Choices) -> Analysis:
+    """Goes as far as it can. What stops it becomes the `problem`."""
+    analysis = Analysis(recording, choices, choices)
+    try:
+        experiment = _experiment(analysis)
+        source = f"{recording.source}: {analysis.description}"
+        named = {"name": recording.source[:200], "target.source": _shortened(source)}
+        analysis.result = experiment.edited(named)
+    except InputError as error:
+        analysis.problem = error
+    return analysis
+
+
+def _experiment(analysis: Analysis) -> Experiment:
+    recording, choices = analysis.recording, analysis.choices
+    sites = selection.sites_of(recording, choices)
+    _take(analysis, channels=[site.name for site in sites])
+    current = selection.current_of(recording, choices)
+    _take(analysis, current=current.name if current else choices.current)
+    analysis.remarks.append(
+        f"Compartments: {listed([f'{k} is {site.name!r}' for k, site in enumerate(sites)], 8)}."
+    )
+    _leave_out(analysis, selection.unusable_sweeps(recording, sites, choices))
+    is_given = bool(choices.pulses) or choices.event_ms is not None
+    origin = "" if is_given else _propose_stimulus(analysis, sites, current)
+    if not analysis.taken.pulses or any(pulse.amplitude_pa for pulse in choices.pulses):
+        current = None
+    if current:
+        lacking = (sweep for sweep in analysis.sweeps if sweep not in current.signals)
+        _leave_out(analysis, dict.fromkeys(lacking, "a channel is missing"))
+    if len(recording.sweeps) > 1:
+        analysis.remarks.append(f"Used {selection.sweeps_text(analysis.sweeps)}.")
+    if analysis.left_out:
+        analysis.remarks.append(f"Left out {selection.causes_text(analysis.left_out)}.")
+    if choices.ignore_ms:
+        analysis.remarks.append(f"Ignored {listed(list(map(span_text, choices.ignore_ms)))}.")
+    if analysis.taken.event_ms is not None:
+        return _of_event(analysis, sites, analysis.taken.event_ms, origin)
+    return _of_pulses(analysis, sites, current, origin)
+
+
+def _take(analysis: Analysis, **changes: Any) -> None:
+    analysis.taken = analysis.taken.changed(**changes)
+
+
+def _leave_out(analysis: Analysis, causes: dict[int, str]) -> None:
+    analysis.left_out |= causes
+    if not analysis.sweeps:
+        advice = ". A target needs responses below threshold" * (
+            selection.SPIKES in causes.values()
+        )
+        raise InputError(f"no sweep is left: {selection.causes_text(analysis.left_out)}{advice}")
+
+
+def _propose_stimulus(analysis: Analysis, sites: list[Channel], current: Channel | None) -> str:
+    """Returns where it comes from."""
+    if current:
+        pulses, others = injected.commonest_pulses(current, analysis.sweeps)
+        if pulses:
+            _take(analysis, pulses=pulses)
+            _leave_out(analysis, others)
+            return f", read from {current.name!r}"
+    found = stimulus.proposed(sites, analysis.sweeps, analysis.choices.ignore_ms)
+    _take(analysis, **{"pulses" if isinstance(found, tuple) else "event_ms": found})
+    return ", found in the voltage"
+
+
+def _baseline(analysis: Analysis, sites: list[Channel], stimulated: Span, key: str) -> Span:
+    """Also checks that the stimulus lies within the sweeps, after the baseline."""
+    whole, onset = shared_span(sites, analysis.sweeps), stimulated[0]
+    if not whole[0] < onset < whole[1] or stimulated[1] > whole[1] + 1:
+        raise InputError(f"must lie within the sweeps, {span_text(whole)}, after a baseline", key)
+    baseline = analysis.choices.baseline_ms or (max(whole[0], onset - _BASELINE_MS), onset)
+    if baseline[1] > onset:
+        raise InputError(f"must end before the stimulus, at {onset:g} ms", "baseline_ms")
+    _take(analysis, baseline_ms=[round(each, 6) for each in baseline])
+    analysis.remarks.append(f"Baseline: {span_text(baseline)}.")
+    return baseline
+
+
+def _input_site(analysis: Analysis, sites: list[Channel], response: Response) -> int:
+    site, typed = response.largest, analysis.choices.input
+    if typed is not None:
+        if (channel := analysis.recording.channel(typed, "input")) not in sites:
+            raise InputError(f"{channel.name!r} is not one of the compartments", "input")
+        site = sites.index(channel)
+    if sites[1:]:
+        why = ", which responds most" * (typed is None)
+        analysis.remarks.append(f"The input is at {sites[site].name!r}{why}.")
+    else:
+        analysis.remarks.append(_ONE_SITE)
+    _take(analysis, input=sites[site].name)
+    return site
+
+
+def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: str) -> Experiment:
+    choices, sweeps = analysis.choices, analysis.sweeps
+    if choices.tau_syn_ms:
+        raise InputError("is for current pulses; a recorded EPSP has its own", "tau_syn_ms")
+    analysis.remarks.append(f"A synaptic event at {event:g} ms{origin}.")
+    baseline = _baseline(analysis, sites, (event, event), "event_ms")
+    weights, window = dict.fromkeys(sweeps, 1 / len(sweeps)), (baseline[0], event + _TAIL_MS)
+    response = analysis.response = averaged(sites, weights, window, baseline, choices.ignore_ms)
+    _check_seen(response, (event, window[1]))
+    site, names = _input_site(analysis, sites, response), analysis.taken.channels
+    experiment, remarks = targets.of_epsps(response, names, site, event, baseline, choices.speed_up)
+    analysis.remarks += remarks
+    analysis.remarks.append(
+        f"The shapes of the mean EPSPs are wanted, at a speed-up of {experiment.speed_up:g}."
+    )
+    return experiment
+
+
+def _of_pulses(
+    analysis: Analysis, sites: list[Channel], current: Channel | None, origin: str
+) -> Experiment:
+    choices, given = analysis.choices, sorted(analysis.taken.pulses, key=lambda x: x.start_ms)
+    stimulated = given[0].start_ms, given[-1].end_ms
+    baseline = _baseline(analysis, sites, stimulated, "pulses")
+    weights, pulses, remark = combined(sites, current, analysis.sweeps, given, baseline)
+    analysis.remarks.append(f"Current from {listed(list(map(str, pulses)), 4)}{origin}.")
+    analysis.remarks += [remark] * bool(remark)
+    window = baseline[0], stimulated[1] + _TAIL_MS
+    response = analysis.response = averaged(sites, weights, window, baseline, choices.ignore_ms)
+    _check_seen(response, (stimulated[0], window[1]))
+    site, names = _input_site(analysis, sites, response), analysis.taken.channels
+    fit = analysis.fit = fit_chain(response, pulses, site, baseline)
+    fit.check(names)
+    experiment = targets.of_model(fit, names, site, choices)
+    analysis.remarks += _model_remarks(fit, pulses, experiment, choices)
+    return experiment
+
+
+def _check_seen(response: Response, span: Span) -> None:
+    if response.within(span).sum() < FEWEST_SAMPLES:
+        raise InputError("too few samples follow the stimulus, outside the artefacts")
+
+
+def _model_remarks(
+    fit: PassiveFit, pulses: tuple[Pulse, ...], experiment: Experiment, choices: Choices
+) -> list[str]:
+    ratios = ", ".join(f"{ratio:.3f}" for ratio in model_ratios(experiment).values())
+    scale = f"Its capacitance is {fit.capacitance_pf.sum():.3g} pF."
+    if not any(pulse.amplitude_pa for pulse in pulses):
+        scale = f"No amplitude is known, so {ASSUMED_PF:g} pF are assumed, which changes no shape."
+    return [
+        f"A passive model fits to {fit.residual_mv:.2g} mV RMS, with a slowest time constant of "
+        f"{fit.slowest_ms:.3g} ms{f' and a steady-state ratio of {ratios}' * bool(ratios)}.",
+        scale,
+        f"Its EPSPs are wanted for {'a' if choices.tau_syn_ms else 'an assumed'} synaptic τ of "
+        f"{targets.tau_syn_ms(fit, choices):g} ms.",
+    ]
+
+
+def _shortened(text: str, most: int = 1000) -> str:
+    """The end says how well the model fits, so the middle gives way."""
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[3 - most // 2 :]}"

@@ -1,0 +1,103 @@
+"""What the user says about a recording: the keys under [recording]. Times are in ms."""
+
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from dendrotune import limits
+from dendrotune.errors import InputError
+from dendrotune.experiment.fields import Root, setting
+
+Span = tuple[float, float]
+
+
+class Pulse(NamedTuple):
+    start_ms: float
+    end_ms: float
+    amplitude_pa: float | None = None
+
+    def __str__(self) -> str:
+        return span_text(self[:2]) + (
+            f" at {self.amplitude_pa:.4g} pA" if self.amplitude_pa else ""
+        )
+
+
+class OpenChoice(InputError):
+    """Something that neither the recording nor the user has said."""
+
+    def __init__(self, question: str, typed: str, written: str) -> None:
+        super().__init__(
+            f"{question} To answer, add for example {typed} (in TOML or Python, {written})"
+        )
+        self.question = question
+
+
+def span_text(span: Span) -> str:
+    return f"{span[0]:.7g} to {span[1]:.7g} ms"
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str | int) else given
+
+
+_Name = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, int) else x)]
+_Names = Annotated[tuple[_Name, ...], BeforeValidator(_listed)]
+
+
+class Choices(Root):
+    file_keys = ("file",)
+
+    channels: _Names = setting(
+        (), "Channels", "Of compartments 0, 1, ... of a chain.", max_length=limits.RECORDING_SITES
+    )
+    current: _Name | None = setting(
+        None, "Current", "The channel of the injected current, or none."
+    )
+    input: _Name | None = setting(None, "Input", "The channel at whose site the stimulus enters.")
+    baseline_ms: Span | None = setting(None, "Baseline", "Where the cell is at rest.")
+    event_ms: float | None = setting(None, "Event", "When the synaptic event begins.")
+    pulses: tuple[Pulse, ...] = setting(
+        (), "Pulses", "Start and end in ms, and pA if known.", max_length=limits.PULSES
+    )
+    drop_sweeps: Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)] = (
+        setting((), "Dropped sweeps", "By their numbers, from 1.")
+    )
+    ignore_ms: tuple[Span, ...] = setting((), "Artefacts", "Spans to leave out.", max_length=100)
+    tau_syn_ms: float | None = setting(
+        None, "Synaptic τ", "Of the EPSPs that a fitted model is to show.", ge=0.01, le=1000
+    )
+    speed_up: float | None = setting(None, "Speed-up", "Chosen if absent.", ge=1, le=1e6)
+    columns: _Names = setting((), "Columns", "What a table's columns are.")
+    select: _Names = setting((), "Select", "A table's sheet, data set or group.")
+
+    @field_validator("pulses", "ignore_ms", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        is_one = isinstance(given, list | tuple) and given and isinstance(given[0], int | float)
+        return [given] if is_one else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        spans = {
+            "baseline_ms": [self.baseline_ms] if self.baseline_ms else [],
+            "pulses": [pulse[:2] for pulse in self.pulses],
+            "ignore_ms": list(self.ignore_ms),
+        }
+        for key, given in spans.items():
+            for span in given:
+                if span[1] <= span[0]:
+                    raise InputError(f"must end after it starts, unlike {span_text(span)}", key)
+        for first, second in pairwise(sorted(spans["pulses"])):
+            if second[0] < first[1]:
+                raise InputError(f"{span_text(first)} and {span_text(second)} overlap", "pulses")
+        if any(pulse.amplitude_pa == 0 for pulse in self.pulses):
+            raise InputError("an amplitude cannot be 0; leave it out if it is unknown", "pulses")
+        if self.pulses and self.event_ms is not None:
+            raise InputError(
+                "the stimulus is a synaptic event or current pulses, not both", "pulses"
+            )
+        return self
+
+    def changed(self, **changes: Any) -> Self:
+        return self.parse(dict(self) | changes)

@@ -1,0 +1,69 @@
+"""Igor's waves and packed experiments. neo's reader refuses ms, and takes no unit for seconds."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from igor2 import binarywave, packed
+from igor2.record.wave import WaveRecord
+
+from dendrotune import limits
+from dendrotune.errors import InputError
+from dendrotune.files.recordings.signal import (
+    FEWEST_SAMPLES,
+    Series,
+    Signal,
+    check_count,
+    converted,
+)
+
+
+def read(path: Path) -> Iterator[Series]:
+    """Waves whose names differ only in a last number are sweeps, and so are a wave's columns."""
+    if path.stat().st_size > limits.IGOR_BYTES:
+        raise InputError(f"larger than the limit of {limits.IGOR_BYTES / 1e6:g} MB for Igor")
+    if path.suffix.lower() == ".pxp":
+        records = packed.load(str(path))[0]
+        waves = [each.wave["wave"] for each in records if isinstance(each, WaveRecord)]
+    else:
+        waves = [binarywave.load(str(path))["wave"]]
+    timed = [wave for wave in waves if _is_over_time(wave)]
+    if not timed:
+        raise InputError("no wave has a unit of time; give its x axis one with Igor's SetScale")
+    names = [_text(wave["wave_header"]["bname"]) for wave in timed]
+    seen: Counter[str] = Counter()
+    for name, wave in sorted(zip(names, timed, strict=True), key=lambda x: (len(x[0]), x[0])):
+        header, columns = wave["wave_header"], np.atleast_2d(wave["wData"].T)
+        check_count(len(columns))
+        unit = _text(header["dataUnits"]) or _text(wave.get("data_units", b""))
+        time_unit, step, start = _x_axis(header)
+        to_ms, gain = converted(time_unit)[1], converted(unit)[1]
+        channel = re.sub(r"(?<=\D)_?\d+$", "", name) if timed[1:] else name
+        for values in columns:
+            signal = Signal(values.__getitem__, len(values), step * to_ms, start * to_ms, gain)
+            yield Series(channel, unit, seen[channel], signal)
+            seen[channel] += 1
+
+
+def _is_over_time(wave: dict[str, Any]) -> bool:
+    values = np.asarray(wave["wData"])
+    is_trace = (
+        values.dtype.kind in "iuf" and values.ndim in (1, 2) and len(values) >= FEWEST_SAMPLES
+    )
+    return is_trace and converted(_x_axis(wave["wave_header"])[0])[0] == "ms"
+
+
+def _x_axis(header: dict[str, Any]) -> tuple[str, float, float]:
+    """Its unit, step and start. Version 5 has them for each dimension."""
+    if "xUnits" in header:
+        return _text(header["xUnits"]), float(header["hsA"]), float(header["hsB"])
+    return _text(header["dimUnits"][0]), float(header["sfA"][0]), float(header["sfB"][0])
+
+
+def _text(characters: Any) -> str:
+    joined = characters if isinstance(characters, bytes) else b"".join(characters)
+    # The µ of UTF-8, of Windows and of the classic Mac all end in this byte.
+    return joined.replace(b"\xc2\xb5", b"\xb5").decode("latin-1")

@@ -1,0 +1,62 @@
+"""Reads square pulses from a channel of current."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.files.recordings.choices import Pulse
+from dendrotune.files.recordings.recording import Channel
+from dendrotune.files.recordings.signal import FEWEST_SAMPLES, Signal
+
+_CLEAR = 8
+"""In SDs of the noise."""
+_SAME_MS = 0.3
+_RIPPLE = 0.1
+
+
+def commonest_pulses(
+    current: Channel, sweeps: Sequence[int]
+) -> tuple[tuple[Pulse, ...], dict[int, str]]:
+    """The pulses that most sweeps have, without amplitudes, and why the others are left out."""
+    protocols: list[tuple[list[Pulse], list[int]]] = []
+    causes = {}
+    for sweep in sweeps:
+        if not (pulses := _pulses(current.signals[sweep]) if sweep in current.signals else []):
+            causes[sweep] = "no square pulse of current"
+        elif same := next((x for known, x in protocols if _coincide(known, pulses)), None):
+            same.append(sweep)
+        else:
+            protocols.append((pulses, [sweep]))
+    if not protocols:
+        return (), {}
+    pulses, chosen = max(protocols, key=lambda protocol: len(protocol[1]))
+    return tuple(pulses), dict.fromkeys(set(sweeps) - set(chosen), "other pulses") | causes
+
+
+def _coincide(first: list[Pulse], second: list[Pulse]) -> bool:
+    return len(first) == len(second) and all(
+        abs(a.start_ms - b.start_ms) <= _SAME_MS and abs(a.end_ms - b.end_ms) <= _SAME_MS
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _pulses(signal: Signal) -> list[Pulse]:
+    """None for a ramp, noise or any other shape."""
+    if signal.length > limits.AVERAGED_SAMPLES:
+        return []
+    values = np.nan_to_num(signal.values(0, signal.length))
+    at_rest = values[: max(FEWEST_SAMPLES, len(values) // 200)]
+    sizes, noise = np.abs(values - np.median(at_rest)), at_rest.std()
+    is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max())
+    runs = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
+    runs = runs[runs[:, 1] - runs[:, 0] > 2]
+    pulses = []
+    for first, end in runs if len(runs) <= limits.PULSES else ():
+        run = sizes[first:end]
+        low, level, high = np.percentile(run[:: 1 + len(run) // 2000], [25, 50, 75])
+        if high - low > _RIPPLE * level + 2 * noise:
+            return []
+        on = first + np.flatnonzero(run > level / 2)
+        pulses.append(Pulse(*(round(signal.time_of(int(x)), 4) for x in (on[0], on[-1] + 1))))
+    return pulses

@@ -1,0 +1,54 @@
+"""Finds square pulses in a voltage. Their two edges bend it equally, in opposite directions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.files.recordings.choices import Pulse
+
+_WIDTHS_MS = (0.25, 0.5, 1.0, 2.0, 4.0)
+_CLEAR = 8
+"""In SDs of the noise."""
+_MOST_UNEQUAL = 1.7
+_SETTLING_WIDTHS = 12
+"""For so long after an edge, a weaker bend is taken to be the cell's relaxation."""
+
+
+class Kink(NamedTuple):
+    time: float
+    bend: float
+
+
+def pulses_by_width(times: Floats, values: Floats) -> list[tuple[Pulse, ...]]:
+    """For each smoothing at which kinks stand out, finest first; empty where they do not pair."""
+    step = times[1] - times[0]
+    widths = sorted({max(2, round(width / step)) for width in _WIDTHS_MS})
+    found = (_kinks(times, values, width) for width in widths if 8 * width < len(times))
+    return [_paired(kinks) for kinks in found if kinks]
+
+
+def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
+    sums = np.r_[0, np.cumsum(values)]
+    means = (sums[width:] - sums[:-width]) / width
+    bends = means[2 * width :] - 2 * means[width:-width] + means[: -2 * width]
+    sizes = np.abs(bends)
+    threshold = max(_CLEAR * 1.48 * np.median(sizes), 0.01 * sizes.max())
+    kinks: list[Kink] = []
+    while sizes.max() > threshold and len(kinks) <= 2 * limits.PULSES:
+        at = int(sizes.argmax())
+        kinks.append(Kink(round(float(times[at + width + width // 2]), 4), float(bends[at])))
+        after = slice(at, at + _SETTLING_WIDTHS * width)
+        sizes[after] *= sizes[after] > sizes[at] / _MOST_UNEQUAL
+        sizes[max(0, at - 2 * width) : at + 2 * width] = 0
+    return sorted(kinks)
+
+
+def _paired(kinks: list[Kink]) -> tuple[Pulse, ...]:
+    if len(kinks) % 2:
+        return ()
+    pairs = list(zip(kinks[::2], kinks[1::2], strict=True))
+    if all(1 / _MOST_UNEQUAL < -on.bend / off.bend < _MOST_UNEQUAL for on, off in pairs):
+        return tuple(Pulse(on.time, off.time) for on, off in pairs)
+    return ()

@@ -1,0 +1,166 @@
+"""Fits a passive chain to the response to square pulses of current.
+
+A mode of rate r answers a unit step with (1 - exp(-r t)) / r. The amplitudes enter linearly, so
+they are solved for at each trial, and the search is over ratios and one time constant.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.files.recordings.averaging import Response
+from dendrotune.files.recordings.choices import Pulse, Span
+from dendrotune.neuron import cable
+from dendrotune.neuron.tree import Tree
+
+ASSUMED_PF = 100.0
+"""The whole cell's capacitance, where no amplitude gives the scale."""
+_LARGEST_MISFIT = 0.08
+_CLEAR = 3
+"""The response's RMS, in SDs of the baseline."""
+_BINS_PER_EDGE, _EVEN_BINS = 30, 200
+_BOUNDS = np.log([(1 / 20, 20), (1 / 5, 5), (0.03, 60)])
+"""As far as the chip can follow: of the capacitances and the membrane time constants over those
+of compartment 0, and of the couplings over the series leak of their two compartments."""
+_TYPICAL = np.log([1, 1, 3])
+_PRIOR_WEIGHT = 0.002
+"""The misfit that a factor e from the typical counts as. It settles what data leave open."""
+
+
+class PassiveFit(NamedTuple):
+    capacitance_pf: Floats
+    leak_ns: Floats
+    coupling_ns: Floats
+    slowest_ms: float
+    amplitudes_pa: Floats
+    times: Floats
+    voltages: Floats
+    """The model's, as (site, time)."""
+    residual_mv: float
+    """The RMS over sites and samples."""
+    misfits: Floats
+    """For each site, the residual beyond the baseline's noise, as a share of the response."""
+
+    def check(self, names: Sequence[str]) -> None:
+        if (worst := self.misfits.max()) > _LARGEST_MISFIT:
+            raise InputError(
+                f"a passive model does not explain {names[self.misfits.argmax()]!r}: it is off by "
+                f"{100 * worst:.0f} % of the response, and {100 * _LARGEST_MISFIT:.0f} % is the "
+                "limit. Check the pulses' times, the input and the order of the channels, and "
+                "leave out artefacts and sweeps with active currents"
+            )
+        if self.capacitance_pf.min() < 0:
+            raise InputError("the voltage goes against the current; check the sign", "pulses")
+        if not 2 * np.diff(self.times).min() < self.slowest_ms < np.ptp(self.times) / 2:
+            raise InputError(
+                f"the time constant would be {self.slowest_ms:.3g} ms, which this recording "
+                "cannot show; is it a membrane's voltage?"
+            )
+
+
+def fit_chain(
+    response: Response, pulses: Sequence[Pulse], input_site: int, baseline: Span
+) -> PassiveFit:
+    """A single site gets a second, unseen compartment with the same membrane time constant."""
+    from scipy.optimize import least_squares
+
+    starts, ends, means = _bins(response, pulses)
+    sites, weights = len(means), np.sqrt((ends - starts) / (ends - starts).sum())
+    links = max(sites - 1, 1)
+    sizes, noise = _rms(means, weights), _slow_noise(response, baseline)
+    if not (sizes > _CLEAR * noise).all():
+        site = int((sizes - _CLEAR * noise).argmin())
+        raise InputError(f"in compartment {site}, no response stands out from the baseline's noise")
+    scales = weights / sizes[:, None] / np.sqrt(sites)
+    mixing, typical = _mixing(pulses), np.repeat(_TYPICAL, links)
+    edges = np.array([pulse[:2] for pulse in pulses])
+
+    def chain(x: Floats) -> tuple[Floats, Floats, Floats]:
+        capacitance, slowness, tightness = np.exp(x[1:].reshape(3, links))
+        capacitance = np.r_[1, capacitance]
+        leak = capacitance / np.exp(x[0]) / np.r_[1, slowness if sites > 1 else 1]
+        return leak, tightness / (1 / leak[1:] + 1 / leak[:-1]), capacitance
+
+    def solved(x: Floats) -> tuple[Floats, Floats, float]:
+        """The voltages, the gains of the columns of `mixing`, and the slowest time constant."""
+        system = cable.modes(Tree.chain(links + 1), *(each[None] for each in chain(x)))
+        rates, shapes = system.rates[0], system.shapes[0]
+        kernels = _pulse_means(rates, edges, starts, ends) @ mixing
+        basis = np.tensordot(shapes[:sites] * shapes[input_site], kernels, 1)
+        design = (basis * scales[..., None]).reshape(-1, mixing.shape[1])
+        gains = np.linalg.lstsq(design, (means * scales).ravel())[0]
+        return basis @ gains, gains, float(1 / rates[0])
+
+    def residuals(x: Floats) -> Floats:
+        misses = (solved(x)[0] - means) * scales
+        return np.r_[misses.ravel(), _PRIOR_WEIGHT * (x[1:] - typical)]
+
+    taus = np.log([response.step / 2, 5 * np.ptp(response.times)])
+    bounds = np.vstack([taus, np.repeat(_BOUNDS, links, axis=0)]).T
+    trials = (np.r_[tau, typical] for tau in np.linspace(*taus, 14)[1:-1])
+    best_trials = sorted(trials, key=lambda x: float(np.sum(residuals(x) ** 2)))[:2]
+    fits = (least_squares(residuals, x, bounds=bounds, max_nfev=60) for x in best_trials)
+    best = min(fits, key=lambda fit: fit.cost).x
+    (voltages, gains, slowest), (leak, coupling, capacitance) = solved(best), chain(best)
+    is_scaled = any(pulse.amplitude_pa for pulse in pulses)
+    unit_pf = 1 / gains[0] if is_scaled else ASSUMED_PF / capacitance.sum()
+    times, used = (starts + ends) / 2, response.within((starts[0], ends[-1]))
+    sampled = [np.interp(response.times[used], times, each) for each in voltages]
+    return PassiveFit(
+        unit_pf * capacitance,
+        unit_pf * leak,
+        unit_pf * coupling,
+        slowest,
+        unit_pf * mixing @ gains,
+        times,
+        voltages,
+        float(np.sqrt(np.mean((response.voltages[:, used] - sampled) ** 2))),
+        np.sqrt(np.maximum(_rms(voltages - means, weights) ** 2 - noise**2, 0)) / sizes,
+    )
+
+
+def _mixing(pulses: Sequence[Pulse]) -> Floats:
+    """(pulse, gain): the known amplitudes share the first gain, and each other has its own."""
+    known = np.array([pulse.amplitude_pa or 0.0 for pulse in pulses])
+    free = np.eye(len(pulses))[:, known == 0]
+    return np.column_stack([known, free]) if known.any() else free
+
+
+def _pulse_means(rates: Floats, edges: Floats, starts: Floats, ends: Floats) -> Floats:
+    """Each mode's mean response to a unit current, as (mode, bin, pulse)."""
+    r = rates[:, None, None, None]
+
+    def integral(times: Floats) -> Floats:
+        since = np.maximum(times[:, None, None] - edges, 0)
+        return np.asarray((since + np.expm1(-r * since) / r) / r)
+
+    steps = (integral(ends) - integral(starts)) / (ends - starts)[:, None, None]
+    return np.asarray(steps[..., 0] - steps[..., 1])
+
+
+def _bins(response: Response, pulses: Sequence[Pulse]) -> tuple[Floats, Floats, Floats]:
+    """Starts, ends and (site, bin) means from the first pulse on, narrow after each edge."""
+    times, is_used = response.times, response.is_used
+    edges = np.searchsorted(times, [edge for pulse in pulses for edge in pulse[:2]])
+    per_edge = min(_BINS_PER_EDGE, 2 * _EVEN_BINS // len(edges) + 4)
+    cuts = [edges, np.linspace(edges[0], len(times), _EVEN_BINS), 1 + np.diff(is_used).nonzero()[0]]
+    for edge, length in zip(edges, np.diff(edges, append=len(times)), strict=True):
+        cuts.append(edge + np.geomspace(1, max(length, 1), per_edge))
+    bounds = np.unique(np.concatenate(cuts).clip(edges[0], len(times)).astype(int))
+    means = np.add.reduceat(response.voltages, bounds[:-1], axis=1) / np.diff(bounds)
+    kept, at = is_used[bounds[:-1]], times[0] + response.step * (bounds - 0.5)
+    return at[:-1][kept], at[1:][kept], means[:, kept]
+
+
+def _slow_noise(response: Response, baseline: Span) -> Floats:
+    """The baseline's SD after averaging over a ms, which bins do not remove."""
+    at_rest = response.voltages[:, response.within(baseline)]
+    parts = int(np.clip(at_rest.shape[1] * response.step, 1, min(at_rest.shape[1], 200)))
+    return np.asarray(np.std([x.mean(axis=1) for x in np.array_split(at_rest, parts, 1)], axis=0))
+
+
+def _rms(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(values * weights, axis=1))

@@ -1,0 +1,113 @@
+"""A cell's recording: its channels, their sweeps, and an envelope of each for a preview."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from dendrotune.errors import InputError
+from dendrotune.files.recordings.signal import Envelope, Series, Signal, check_count, converted
+from dendrotune.files.recordings.spikes import first_spike
+from dendrotune.files.tables.reading import listed
+
+_LARGEST_MV = 250
+_NOT_A_MEMBRANE = re.compile(r"stim|trig|ttl|cmd|command|sync|shutter", re.IGNORECASE)
+_BLOCKS_IN_ALL, _BLOCKS = 60_000, (400, 6_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    name: str
+    stated_unit: str
+    signals: dict[int, Signal]
+    """By the sweep's number, from 1. A channel may lack some sweeps."""
+    envelopes: dict[int, Envelope]
+
+    @property
+    def unit(self) -> str:
+        """Of the signals' values."""
+        return converted(self.stated_unit)[0]
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        lows = np.concatenate([each.lows for each in self.envelopes.values()])
+        highs = np.concatenate([each.highs for each in self.envelopes.values()])
+        return float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs))
+
+    @cached_property
+    def why_no_voltage(self) -> str:
+        """Empty for what can be a membrane's voltage."""
+        if self.unit != "mV":
+            return f"is in {self.stated_unit}" if self.stated_unit else "states no unit"
+        # One sweep that the amplifier spoilt does not disqualify the others.
+        reach = np.median(
+            [np.fmax.reduce(abs(np.r_[x.lows, x.highs])) for x in self.envelopes.values()]
+        )
+        if not reach <= _LARGEST_MV:
+            return f"reaches {reach / 1000:.3g} V, as a trigger does and no membrane"
+        return ""
+
+    @property
+    def kind(self) -> Literal["voltage", "current", "other"]:
+        if self.unit == "pA":
+            return "current"
+        return "other" if self.why_no_voltage or _NOT_A_MEMBRANE.search(self.name) else "voltage"
+
+    def spike_in(self, sweep: int, ignored: Sequence[tuple[float, float]] = ()) -> float | None:
+        return first_spike(self.signals[sweep], self.envelopes[sweep], ignored)
+
+
+@dataclass(frozen=True, eq=False)
+class CellRecording:
+    source: str
+    channels: tuple[Channel, ...]
+    sweeps: range
+    """Their numbers."""
+
+    @classmethod
+    def of(cls, source: str, series: Sequence[Series]) -> "CellRecording":
+        if not series:
+            raise InputError("holds no traces over time")
+        check_count(len(series))
+        numbers = {key: k for k, key in enumerate(sorted({x.sweep for x in series}), start=1)}
+        blocks = int(np.clip(_BLOCKS_IN_ALL // len(series), *_BLOCKS))
+        channels: dict[str, Channel] = {}
+        for name, unit, key, signal in series:
+            channel = channels.setdefault(name, Channel(name, unit, {}, {}))
+            if numbers[key] in channel.signals or converted(unit)[0] != channel.unit:
+                raise InputError(f"two different signals are both called {name!r:.40}")
+            channel.signals[numbers[key]] = signal
+            channel.envelopes[numbers[key]] = signal.envelope(blocks)
+        return cls(source, tuple(channels.values()), range(1, len(numbers) + 1))
+
+    def channel(self, typed: str, field: str) -> Channel:
+        """By its name in any letter case, or by its number from 1."""
+        by_number = {str(k): each for k, each in enumerate(self.channels, start=1)}
+        by_name = {each.name.casefold(): each for each in self.channels}
+        exactly = {each.name: each for each in self.channels}
+        if found := exactly.get(typed) or (by_number | by_name).get(typed.strip().casefold()):
+            return found
+        names = listed([repr(each.name) for each in self.channels], 12)
+        raise InputError(f"there is no channel {typed!r:.40}; the channels are {names}", field)
+
+    def facts(self) -> dict[str, Any]:
+        """In JSON's types."""
+        return {"sweeps": len(self.sweeps), "channels": [_facts(x) for x in self.channels]}
+
+
+def _facts(channel: Channel) -> dict[str, Any]:
+    first = next(iter(channel.signals.values()))
+    sweeps = sorted(channel.signals) if channel.kind == "voltage" else []
+    return {
+        "name": channel.name,
+        "kind": channel.kind,
+        "unit": channel.stated_unit,
+        "samples": first.length,
+        "rate_hz": round(1000 / first.step_ms, 3),
+        "range": [round(x, 4) if np.isfinite(x) else None for x in channel.extremes],
+        "range_unit": channel.unit,
+        "sweeps_with_spikes": [k for k in sweeps if channel.spike_in(k) is not None],
+    }

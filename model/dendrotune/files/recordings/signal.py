@@ -1,0 +1,125 @@
+"""One channel's samples in one sweep. They stay in their file until they are asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+
+_SAMPLES_AT_ONCE = 1_000_000
+FEWEST_SAMPLES = 8
+_PREFIXES = {"": 1, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "micro": 1e-6}
+_PREFIXES |= {"n": 1e-9, "nano": 1e-9, "p": 1e-12, "pico": 1e-12}
+_BASE_UNITS = {
+    "mV": (1e3, ("v", "volt", "volts")),
+    "pA": (1e12, ("a", "amp", "amps", "ampere", "amperes")),
+    "ms": (1e3, ("s", "sec", "second", "seconds")),
+}
+_UNITS = {
+    prefix + name: (unit, size * factor)
+    for unit, (factor, names) in _BASE_UNITS.items()
+    for name in names
+    for prefix, size in _PREFIXES.items()
+}
+
+
+def converted(unit: str) -> tuple[str, float]:
+    """mV, pA or ms, and the factor that leads there. Any other unit stays as it is."""
+    return _UNITS.get(unit.strip().lower(), (unit, 1.0))
+
+
+class Envelope(NamedTuple):
+    """The lowest and the highest value in each block of samples."""
+
+    block: int
+    times: Floats
+    lows: Floats
+    highs: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    stored: Callable[[slice], NDArray[Any]]
+    length: int
+    step_ms: float
+    start_ms: float = 0.0
+    gain: float = 1.0
+    """From what is stored to the channel's unit."""
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.length < FEWEST_SAMPLES:
+            raise InputError(f"a sweep has fewer than {FEWEST_SAMPLES} samples")
+        if not (0 < self.step_ms < np.inf and np.isfinite(self.start_ms)):
+            raise InputError(f"the samples are said to be {self.step_ms:g} ms apart")
+
+    @classmethod
+    def of_samples(cls, times_ms: Floats, values: Floats) -> "Signal":
+        """Uneven times, as from a simulator's variable steps, are resampled."""
+        times, first = np.unique(times_ms, return_index=True)
+        if len(times) < FEWEST_SAMPLES:
+            raise InputError(f"a sweep has fewer than {FEWEST_SAMPLES} samples")
+        steps = min(round(np.ptp(times) / np.median(np.diff(times))), limits.AVERAGED_SAMPLES - 1)
+        grid, step = np.linspace(times[0], times[-1], steps + 1, retstep=True)
+        even = np.interp(grid, times, values[first])
+        return cls(even.__getitem__, len(even), float(step), float(times[0]))
+
+    @property
+    def end_ms(self) -> float:
+        return self.time_of(self.length - 1)
+
+    def time_of(self, index: int) -> float:
+        return self.start_ms + index * self.step_ms
+
+    def values(self, first: int, end: int) -> Floats:
+        values = np.multiply(self.stored(slice(first, end)), self.gain, dtype=float)
+        values += self.offset
+        return values
+
+    def at(self, times_ms: Floats) -> Floats:
+        """For evenly spaced times within the sweep."""
+        low, high = (times_ms[[0, -1]] - self.start_ms) / self.step_ms
+        first, last = round(low), round(high)
+        if last - first + 1 == len(times_ms) and abs(low - first) + abs(high - last) < 1e-3:
+            return self.values(first, last + 1)
+        first, end = max(first - 1, 0), min(last + 2, self.length)
+        own = self.start_ms + self.step_ms * np.arange(first, end)
+        return np.asarray(np.interp(times_ms, own, self.values(first, end)))
+
+    def envelope(self, most_blocks: int) -> Envelope:
+        """The extremes are taken of the stored numbers, which is much quicker than of floats."""
+        block = -(-self.length // most_blocks)
+        stride, parts = block * max(1, _SAMPLES_AT_ONCE // block), []
+        for first in range(0, self.length, stride):
+            chunk = np.ascontiguousarray(
+                self.stored(slice(first, min(first + stride, self.length)))
+            )
+            starts = np.arange(0, len(chunk), block)
+            parts.append([np.fmin.reduceat(chunk, starts), np.fmax.reduceat(chunk, starts)])
+        extremes = np.hstack(parts).astype(float) * self.gain + self.offset
+        lows, highs = extremes if self.gain > 0 else extremes[::-1]
+        times = self.start_ms + self.step_ms * (block * np.arange(len(lows)) + (block - 1) / 2)
+        return Envelope(block, times, lows, highs)
+
+
+class Series(NamedTuple):
+    """What a format's reader finds."""
+
+    channel: str
+    stated_unit: str
+    sweep: int
+    """Any number that orders the sweeps."""
+    signal: Signal
+
+
+def check_count(traces: int) -> None:
+    if traces > limits.RECORDING_TRACES:
+        raise InputError(
+            f"has {traces:,} traces, as sweeps times channels; the limit is "
+            f"{limits.RECORDING_TRACES:,}"
+        )

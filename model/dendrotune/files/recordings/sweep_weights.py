@@ -1,0 +1,65 @@
+"""Combines sweeps whose pulses may differ in amplitude. A passive cell's responses add up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.files.recordings.averaging import deflection
+from dendrotune.files.recordings.choices import Pulse, Span
+from dendrotune.files.recordings.recording import Channel
+
+_LEAST_PA = 0.1
+_NOTABLE_SPREAD = 1.3
+_CLEAR_MV = 1.0
+
+
+class Combination(NamedTuple):
+    weights: dict[int, float]
+    pulses: tuple[Pulse, ...]
+    """With the amplitudes of the combined sweeps."""
+    remark: str
+
+
+def combined(
+    sites: Sequence[Channel],
+    current: Channel | None,
+    sweeps: Sequence[int],
+    pulses: Sequence[Pulse],
+    baseline: Span,
+) -> Combination:
+    """With a channel of current, each sweep counts by its amplitude, as in least squares."""
+    longest = int(np.argmax([pulse.end_ms - pulse.start_ms for pulse in pulses]))
+
+    def levels(channel: Channel, pulse: Pulse) -> Floats:
+        return np.array([deflection(channel, sweep, pulse[:2], baseline) for sweep in sweeps])
+
+    voltages = max((levels(site, pulses[longest]) for site in sites), key=np.linalg.norm)
+    is_clear, remark = np.abs(voltages) > _CLEAR_MV, ""
+    if current is None:
+        has_both_signs = voltages.min() < -_CLEAR_MV and voltages.max() > _CLEAR_MV
+        weights = (np.sign(voltages) if has_both_signs else np.ones(len(sweeps))) / len(sweeps)
+        if np.ptp(voltages) > max(_CLEAR_MV, np.abs(voltages).max() / 2):
+            remark = (
+                f"The sweeps' responses range from {voltages.min():.3g} to {voltages.max():.3g} "
+                "mV, so an amplitude stands for the mean of their sizes."
+            )
+        return Combination(dict(zip(sweeps, weights, strict=True)), tuple(pulses), remark)
+    amplitudes = np.array([levels(current, pulse) for pulse in pulses])
+    for pulse, own in zip(pulses, amplitudes, strict=True):
+        if np.abs(own).max() < _LEAST_PA:
+            raise InputError(f"{current.name!r} has no current from {pulse}", "pulses")
+    main = amplitudes[longest]
+    weights = main / np.abs(main).sum()
+    is_clear &= np.abs(main) > _LEAST_PA
+    megohms = 1000 * voltages[is_clear] / main[is_clear]
+    if len(megohms) and megohms.max() > _NOTABLE_SPREAD * megohms.min():
+        remark = (
+            f"The sweeps give {megohms.min():.3g} to {megohms.max():.3g} MΩ, so the cell is not "
+            "quite passive, and the largest steps count most."
+        )
+    means = (amplitudes @ weights).tolist()
+    scaled = tuple(x._replace(amplitude_pa=mean) for x, mean in zip(pulses, means, strict=True))
+    return Combination(dict(zip(sweeps, weights, strict=True)), scaled, remark)

@@ -1,0 +1,62 @@
+"""The experiments that a mean EPSP and a fitted model give."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dendrotune.experiment import Experiment
+from dendrotune.files.recordings.averaging import Response
+from dendrotune.files.recordings.choices import Choices, Span
+from dendrotune.files.recordings.passive_fit import PassiveFit
+from dendrotune.files.tables import by_time
+from dendrotune.reduction.experiment import chip_experiment
+
+_SYNAPSES_PER_MEMBRANE = 5
+"""Unless it is stated, the synapse is so many times as quick as the membrane."""
+
+
+def of_epsps(
+    response: Response,
+    names: Sequence[str],
+    site: int,
+    event: float,
+    baseline: Span,
+    speed_up: float | None,
+) -> tuple[Experiment, list[str]]:
+    """With remarks."""
+    times = response.times
+    end = times[response.is_used][-1]
+    kept = response.within(baseline) | ((times >= event) & (times <= end))
+    sweeps: by_time.Sweeps = {
+        (k, site): [(1000 * (times[kept] - event), response.bridged(k)[kept])]
+        for k in range(len(names))
+    }
+    remarks: list[str] = []
+    table = by_time.trace_table(remarks, sweeps, "mV", "", "ms")
+    blank = {"neuron": {"compartments": max(len(names), 2)}, "search": {"strategy": "guided"}}
+    applied = replace(table, source="the recording").applied_to(
+        Experiment.parse(blank), speed_up=speed_up
+    )
+    return applied.edited({"neuron.names": _names(names)}), remarks[:-1]
+
+
+def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:
+    experiment = chip_experiment(
+        range(len(fit.coupling_ns)),
+        fit.capacitance_pf.tolist(),
+        fit.leak_ns.tolist(),
+        fit.coupling_ns.tolist(),
+        tau_syn_ms(fit, choices),
+        _names(names),
+        choices.speed_up,
+        sites=None if names[1:] else (0,),
+    )
+    return experiment.edited({"neuron.input_site": site})
+
+
+def tau_syn_ms(fit: PassiveFit, choices: Choices) -> float:
+    return choices.tau_syn_ms or float(f"{fit.slowest_ms / _SYNAPSES_PER_MEMBRANE:.1g}")
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    """The chip's smallest neuron has two compartments."""
+    return [name[-60:] for name in names] + ["not recorded"] * (len(names) == 1)
