@@ -30,7 +30,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.plot_view import PlotView
 
-_SIDE_WIDTH = 310
+_SIDE_WIDTH = 350
 
 
 class RecordingDialog(QDialog):

@@ -37,6 +37,7 @@ class ChannelList(QWidget):
         super().__init__()
         self.boxes: dict[str, ComboBox] = {}
         self._form = QFormLayout(self)
+        self._form.setRowWrapPolicy(QFormLayout.RowWrapPolicy.WrapLongRows)
         self._form.setContentsMargins(0, 0, 0, 0)
 
     def fill(self, recording: CellRecording) -> None:

@@ -115,11 +115,11 @@ class ResponseFigure(Figure[Analysis]):
             panel.set_range(_around(means[0], 0.005), _around(means[1:], 0.05))
             for k, name in enumerate(data.taken.channels):
                 colour = self.theme.series(k)
-                panel.line(means[0], means[k + 1], colour, smooth=False)
+                panel.line(means[0], means[k + 1], colour, width=2)
                 panel.key(name, colour, "line")
                 panel.record(name, means[0], means[k + 1])
             if fit:
-                panel.lines(fit.times, fit.voltages, self.theme.text, width=1.2)
+                panel.lines(fit.times, fit.voltages, self.theme.text)
                 panel.key("model", self.theme.text, "line")
                 for name, voltages in zip(data.taken.channels, fit.voltages, strict=True):
                     panel.record(f"model of {name}", fit.times, voltages)

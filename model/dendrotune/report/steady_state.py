@@ -59,9 +59,9 @@ def steady_state_facts(run: Run) -> list[tuple[str, str]]:
     """For a summary."""
     model, neuron = run.experiment.target.basis, run.experiment.neuron
     if isinstance(model, PassiveModel) and model.sites and len(set(model.sites)) == 1:
-        return [("DC ratio", "is left open by a target of one site")]
+        return [("Steady state", "ratio is left open by a target of one site")]
     if not (tuned := tuned_ratios(run)):
         return []
     wanted = model_ratios(run.experiment)
     parts = (f"{x:.3f} at {neuron.name_of(k)} (model {wanted[k]:.3f})" for k, x in tuned.items())
-    return [("DC ratio", f"{', '.join(parts)}, in the steady state")]
+    return [("Steady state", f"ratio {', '.join(parts)}")]

@@ -11,7 +11,7 @@ from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
 from dendrotune.files.recordings.passive_fit import ASSUMED_PF, PassiveFit, fit_chain
 from dendrotune.files.recordings.recording import CellRecording, Channel
 from dendrotune.files.recordings.signal import FEWEST_SAMPLES
-from dendrotune.files.recordings.sweep_weights import combined
+from dendrotune.files.recordings.sweep_weights import combined, unresponsive
 from dendrotune.files.tables.reading import listed
 from dendrotune.report.steady_state import model_ratios
 
@@ -83,25 +83,19 @@ def _experiment(analysis: Analysis) -> Experiment:
     recording, choices = analysis.recording, analysis.choices
     sites = selection.sites_of(recording, choices)
     _take(analysis, channels=[site.name for site in sites])
-    current = selection.current_of(recording, choices)
-    _take(analysis, current=current.name if current else choices.current)
     analysis.remarks.append(
         f"Compartments: {listed([f'{k} is {site.name!r}' for k, site in enumerate(sites)], 8)}."
     )
+    current = selection.current_of(recording, choices)
     _leave_out(analysis, selection.unusable_sweeps(recording, sites, choices))
-    is_given = bool(choices.pulses) or choices.event_ms is not None
-    origin = "" if is_given else _propose_stimulus(analysis, sites, current)
-    if not analysis.taken.pulses or any(pulse.amplitude_pa for pulse in choices.pulses):
+    is_stated = choices.event_ms is not None or any(x.amplitude_pa for x in choices.pulses)
+    if current and (is_stated or not _follow_current(analysis, current)):
         current = None
-    if current:
-        lacking = (sweep for sweep in analysis.sweeps if sweep not in current.signals)
-        _leave_out(analysis, dict.fromkeys(lacking, "a channel is missing"))
-    if len(recording.sweeps) > 1:
-        analysis.remarks.append(f"Used {selection.sweeps_text(analysis.sweeps)}.")
-    if analysis.left_out:
-        analysis.remarks.append(f"Left out {selection.causes_text(analysis.left_out)}.")
-    if choices.ignore_ms:
-        analysis.remarks.append(f"Ignored {listed(list(map(span_text, choices.ignore_ms)))}.")
+    origin = f", read from {current.name!r}" if current else ""
+    if not analysis.taken.pulses and choices.event_ms is None:
+        found = stimulus.proposed(sites, analysis.sweeps, choices.ignore_ms)
+        _take(analysis, **{"pulses" if isinstance(found, tuple) else "event_ms": found})
+        origin = ", found in the voltage"
     if analysis.taken.event_ms is not None:
         return _of_event(analysis, sites, analysis.taken.event_ms, origin)
     return _of_pulses(analysis, sites, current, origin)
@@ -120,17 +114,26 @@ def _leave_out(analysis: Analysis, causes: dict[int, str]) -> None:
         raise InputError(f"no sweep is left: {selection.causes_text(analysis.left_out)}{advice}")
 
 
-def _propose_stimulus(analysis: Analysis, sites: list[Channel], current: Channel | None) -> str:
-    """Returns where it comes from."""
-    if current:
-        pulses, others = injected.commonest_pulses(current, analysis.sweeps)
-        if pulses:
-            _take(analysis, pulses=pulses)
-            _leave_out(analysis, others)
-            return f", read from {current.name!r}"
-    found = stimulus.proposed(sites, analysis.sweeps, analysis.choices.ignore_ms)
-    _take(analysis, **{"pulses" if isinstance(found, tuple) else "event_ms": found})
-    return ", found in the voltage"
+def _say_what_is_used(analysis: Analysis) -> None:
+    recording, choices = analysis.recording, analysis.choices
+    if len(recording.sweeps) > 1:
+        analysis.remarks.append(f"Used {selection.sweeps_text(analysis.sweeps)}.")
+    if analysis.left_out:
+        analysis.remarks.append(f"Left out {selection.causes_text(analysis.left_out)}.")
+    if choices.ignore_ms:
+        analysis.remarks.append(f"Ignored {listed(list(map(span_text, choices.ignore_ms)))}.")
+
+
+def _follow_current(analysis: Analysis, current: Channel) -> bool:
+    """Whether it has pulses. Those that the user has marked keep their times."""
+    marked = analysis.choices.pulses
+    pulses, others = injected.shared_pulses(current, analysis.sweeps, marked)
+    if pulses:
+        _take(analysis, current=current.name, pulses=marked or pulses)
+        _leave_out(analysis, others)
+    else:
+        analysis.remarks.append(f"No square pulse was found in {current.name!r}.")
+    return bool(pulses)
 
 
 def _baseline(analysis: Analysis, sites: list[Channel], stimulated: Span, key: str) -> Span:
@@ -165,6 +168,7 @@ def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: st
     choices, sweeps = analysis.choices, analysis.sweeps
     if choices.tau_syn_ms:
         raise InputError("is for current pulses; a recorded EPSP has its own", "tau_syn_ms")
+    _say_what_is_used(analysis)
     analysis.remarks.append(f"A synaptic event at {event:g} ms{origin}.")
     baseline = _baseline(analysis, sites, (event, event), "event_ms")
     weights, window = dict.fromkeys(sweeps, 1 / len(sweeps)), (baseline[0], event + _TAIL_MS)
@@ -185,6 +189,10 @@ def _of_pulses(
     choices, given = analysis.choices, sorted(analysis.taken.pulses, key=lambda x: x.start_ms)
     stimulated = given[0].start_ms, given[-1].end_ms
     baseline = _baseline(analysis, sites, stimulated, "pulses")
+    if current:
+        dead = unresponsive(sites, current, analysis.sweeps, given, baseline)
+        _leave_out(analysis, dict.fromkeys(dead, "no response to the current"))
+    _say_what_is_used(analysis)
     weights, pulses, remark = combined(sites, current, analysis.sweeps, given, baseline)
     analysis.remarks.append(f"Current from {listed(list(map(str, pulses)), 4)}{origin}.")
     analysis.remarks += [remark] * bool(remark)
@@ -208,12 +216,13 @@ def _model_remarks(
     fit: PassiveFit, pulses: tuple[Pulse, ...], experiment: Experiment, choices: Choices
 ) -> list[str]:
     ratios = ", ".join(f"{ratio:.3f}" for ratio in model_ratios(experiment).values())
-    scale = f"Its capacitance is {fit.capacitance_pf.sum():.3g} pF."
+    scale = f"Its capacitance is {fit.capacitance_pf.sum():,.0f} pF."
     if not any(pulse.amplitude_pa for pulse in pulses):
         scale = f"No amplitude is known, so {ASSUMED_PF:g} pF are assumed, which changes no shape."
     return [
         f"A passive model fits to {fit.residual_mv:.2g} mV RMS, with a slowest time constant of "
         f"{fit.slowest_ms:.3g} ms{f' and a steady-state ratio of {ratios}' * bool(ratios)}.",
+        *["One of its ratios is at the limit of what the chip can follow."] * fit.is_at_limit,
         scale,
         f"Its EPSPs are wanted for {'a' if choices.tau_syn_ms else 'an assumed'} synaptic τ of "
         f"{targets.tau_syn_ms(fit, choices):g} ms.",

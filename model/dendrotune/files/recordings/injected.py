@@ -9,16 +9,17 @@ from dendrotune.files.recordings.choices import Pulse
 from dendrotune.files.recordings.recording import Channel
 from dendrotune.files.recordings.signal import FEWEST_SAMPLES, Signal
 
+LEAST_PA = 0.1
 _CLEAR = 8
 """In SDs of the noise."""
 _SAME_MS = 0.3
 _RIPPLE = 0.1
 
 
-def commonest_pulses(
-    current: Channel, sweeps: Sequence[int]
+def shared_pulses(
+    current: Channel, sweeps: Sequence[int], marked: Sequence[Pulse]
 ) -> tuple[tuple[Pulse, ...], dict[int, str]]:
-    """The pulses that most sweeps have, without amplitudes, and why the others are left out."""
+    """The pulses nearest to those marked, or else of most sweeps, and why others are left out."""
     protocols: list[tuple[list[Pulse], list[int]]] = []
     causes = {}
     for sweep in sweeps:
@@ -30,8 +31,14 @@ def commonest_pulses(
             protocols.append((pulses, [sweep]))
     if not protocols:
         return (), {}
-    pulses, chosen = max(protocols, key=lambda protocol: len(protocol[1]))
+    pulses, chosen = max(protocols, key=lambda x: (-_distance(x[0], marked), len(x[1])))
     return tuple(pulses), dict.fromkeys(set(sweeps) - set(chosen), "other pulses") | causes
+
+
+def _distance(pulses: Sequence[Pulse], marked: Sequence[Pulse]) -> float:
+    return sum(
+        min(abs(a.start_ms - b.start_ms) + abs(a.end_ms - b.end_ms) for a in pulses) for b in marked
+    )
 
 
 def _coincide(first: list[Pulse], second: list[Pulse]) -> bool:
@@ -48,7 +55,7 @@ def _pulses(signal: Signal) -> list[Pulse]:
     values = np.nan_to_num(signal.values(0, signal.length))
     at_rest = values[: max(FEWEST_SAMPLES, len(values) // 200)]
     sizes, noise = np.abs(values - np.median(at_rest)), at_rest.std()
-    is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max())
+    is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max(), LEAST_PA)
     runs = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
     runs = runs[runs[:, 1] - runs[:, 0] > 2]
     pulses = []

@@ -34,7 +34,10 @@ def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
     means = (sums[width:] - sums[:-width]) / width
     bends = means[2 * width :] - 2 * means[width:-width] + means[: -2 * width]
     sizes = np.abs(bends)
-    threshold = max(_CLEAR * 1.48 * np.median(sizes), 0.01 * sizes.max())
+    # Where there is hardly any noise, the steps of the ADC or of the last digit are bends too.
+    changes = np.abs(np.diff(values))
+    resolution = changes[changes > 0].min(initial=changes.max())
+    threshold = max(_CLEAR * 1.48 * np.median(sizes), 0.01 * sizes.max(), 2 * resolution)
     kinks: list[Kink] = []
     while sizes.max() > threshold and len(kinks) <= 2 * limits.PULSES:
         at = int(sizes.argmax())

@@ -26,7 +26,7 @@ _BOUNDS = np.log([(1 / 20, 20), (1 / 5, 5), (0.03, 60)])
 """As far as the chip can follow: of the capacitances and the membrane time constants over those
 of compartment 0, and of the couplings over the series leak of their two compartments."""
 _TYPICAL = np.log([1, 1, 3])
-_PRIOR_WEIGHT = 0.002
+_PRIOR_WEIGHT = 0.0005
 """The misfit that a factor e from the typical counts as. It settles what data leave open."""
 
 
@@ -43,6 +43,7 @@ class PassiveFit(NamedTuple):
     """The RMS over sites and samples."""
     misfits: Floats
     """For each site, the residual beyond the baseline's noise, as a share of the response."""
+    is_at_limit: bool
 
     def check(self, names: Sequence[str]) -> None:
         if (worst := self.misfits.max()) > _LARGEST_MISFIT:
@@ -73,7 +74,10 @@ def fit_chain(
     sizes, noise = _rms(means, weights), _slow_noise(response, baseline)
     if not (sizes > _CLEAR * noise).all():
         site = int((sizes - _CLEAR * noise).argmin())
-        raise InputError(f"in compartment {site}, no response stands out from the baseline's noise")
+        raise InputError(
+            f"in compartment {site}, no response stands out from the baseline; "
+            "check the times of both"
+        )
     scales = weights / sizes[:, None] / np.sqrt(sites)
     mixing, typical = _mixing(pulses), np.repeat(_TYPICAL, links)
     edges = np.array([pulse[:2] for pulse in pulses])
@@ -119,6 +123,7 @@ def fit_chain(
         voltages,
         float(np.sqrt(np.mean((response.voltages[:, used] - sampled) ** 2))),
         np.sqrt(np.maximum(_rms(voltages - means, weights) ** 2 - noise**2, 0)) / sizes,
+        bool((np.abs(best - bounds)[:, 1:] < 0.01).any()),
     )
 
 

@@ -9,6 +9,8 @@ from dendrotune.files.recordings.signal import Envelope, Signal
 
 _SHAPES = ((2.0, 30.0), (10.0, 50.0))
 """Within so many ms a spike rises by so many mV, and within twice that time it loses half."""
+_GLITCH_MS = 0.15
+"""One sample that is briefer than this is no spike."""
 
 
 def first_spike(
@@ -26,9 +28,10 @@ def first_spike(
                 first, min((block + 1) * envelope.block + 2 * rise, signal.length)
             )
             before, top, after = values[: -3 * rise], values[rise : -2 * rise], values[3 * rise :]
-            tops = (
-                first + rise + np.flatnonzero((top - before > height) & (top - after > height / 2))
-            )
+            if signal.step_ms < _GLITCH_MS:
+                top = np.minimum(top, values[rise + 1 :][: len(top)])
+            is_top = (top - before > height) & (top - after > height / 2)
+            tops = first + rise + np.flatnonzero(is_top)
             times = signal.start_ms + signal.step_ms * tops
             for start, end in ignored:
                 times = times[(times < start) | (times > end)]

@@ -9,11 +9,13 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.recordings.averaging import deflection
 from dendrotune.files.recordings.choices import Pulse, Span
+from dendrotune.files.recordings.injected import LEAST_PA
 from dendrotune.files.recordings.recording import Channel
 
-_LEAST_PA = 0.1
 _NOTABLE_SPREAD = 1.3
 _CLEAR_MV = 1.0
+_DEAD = 0.15
+"""Of the expected response."""
 
 
 class Combination(NamedTuple):
@@ -21,6 +23,24 @@ class Combination(NamedTuple):
     pulses: tuple[Pulse, ...]
     """With the amplitudes of the combined sweeps."""
     remark: str
+
+
+def unresponsive(
+    sites: Sequence[Channel],
+    current: Channel,
+    sweeps: Sequence[int],
+    pulses: Sequence[Pulse],
+    baseline: Span,
+) -> list[int]:
+    """The sweeps whose current cannot have reached the cell, judged by the largest response."""
+    pulse = pulses[_longest(pulses)]
+    voltages = _largest_levels(sites, sweeps, pulse, baseline)
+    amplitudes, best = _levels(current, sweeps, pulse, baseline), np.abs(voltages).argmax()
+    if abs(amplitudes[best]) < LEAST_PA:
+        return []
+    expected = amplitudes * voltages[best] / amplitudes[best]
+    is_dead = (np.abs(expected) > 4 * _CLEAR_MV) & (np.abs(voltages) < _DEAD * np.abs(expected))
+    return [sweep for sweep, dead in zip(sweeps, is_dead, strict=True) if dead]
 
 
 def combined(
@@ -31,12 +51,8 @@ def combined(
     baseline: Span,
 ) -> Combination:
     """With a channel of current, each sweep counts by its amplitude, as in least squares."""
-    longest = int(np.argmax([pulse.end_ms - pulse.start_ms for pulse in pulses]))
-
-    def levels(channel: Channel, pulse: Pulse) -> Floats:
-        return np.array([deflection(channel, sweep, pulse[:2], baseline) for sweep in sweeps])
-
-    voltages = max((levels(site, pulses[longest]) for site in sites), key=np.linalg.norm)
+    longest = _longest(pulses)
+    voltages = _largest_levels(sites, sweeps, pulses[longest], baseline)
     is_clear, remark = np.abs(voltages) > _CLEAR_MV, ""
     if current is None:
         has_both_signs = voltages.min() < -_CLEAR_MV and voltages.max() > _CLEAR_MV
@@ -47,13 +63,13 @@ def combined(
                 "mV, so an amplitude stands for the mean of their sizes."
             )
         return Combination(dict(zip(sweeps, weights, strict=True)), tuple(pulses), remark)
-    amplitudes = np.array([levels(current, pulse) for pulse in pulses])
+    amplitudes = np.array([_levels(current, sweeps, pulse, baseline) for pulse in pulses])
     for pulse, own in zip(pulses, amplitudes, strict=True):
-        if np.abs(own).max() < _LEAST_PA:
+        if np.abs(own).max() < LEAST_PA:
             raise InputError(f"{current.name!r} has no current from {pulse}", "pulses")
     main = amplitudes[longest]
-    weights = main / np.abs(main).sum()
-    is_clear &= np.abs(main) > _LEAST_PA
+    weights = main / np.abs(main).sum() * np.sign(main[np.abs(main).argmax()])
+    is_clear &= np.abs(main) > LEAST_PA
     megohms = 1000 * voltages[is_clear] / main[is_clear]
     if len(megohms) and megohms.max() > _NOTABLE_SPREAD * megohms.min():
         remark = (
@@ -63,3 +79,18 @@ def combined(
     means = (amplitudes @ weights).tolist()
     scaled = tuple(x._replace(amplitude_pa=mean) for x, mean in zip(pulses, means, strict=True))
     return Combination(dict(zip(sweeps, weights, strict=True)), scaled, remark)
+
+
+def _longest(pulses: Sequence[Pulse]) -> int:
+    return int(np.argmax([pulse.end_ms - pulse.start_ms for pulse in pulses]))
+
+
+def _levels(channel: Channel, sweeps: Sequence[int], pulse: Pulse, baseline: Span) -> Floats:
+    return np.array([deflection(channel, sweep, pulse[:2], baseline) for sweep in sweeps])
+
+
+def _largest_levels(
+    sites: Sequence[Channel], sweeps: Sequence[int], pulse: Pulse, baseline: Span
+) -> Floats:
+    levels = [_levels(site, sweeps, pulse, baseline) for site in sites]
+    return levels[int(np.linalg.norm(levels, axis=1).argmax())]

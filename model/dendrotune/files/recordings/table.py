@@ -12,15 +12,30 @@ from dendrotune.files.recordings.signal import Series, Signal, converted
 from dendrotune.files.tables import by_time
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.reader import frame_of
-from dendrotune.files.tables.reading import Choices, Column, Reading
+from dendrotune.files.tables.reading import Choices, Column, Question, Reading
 
-_UNIT = re.compile(r"[(\[]\s*\S{1,2}\s*[)\]]|[\s_/]+(in )?([mµμu]?V|[pn]A)\s*$", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]\s*\D{1,3}\s*[)\]]|[\s_/]+(in )?([mµμu]?V|[pn]A)\s*$", re.IGNORECASE)
+_VECTOR = re.compile(r"\bv\(\s*[\d.]+\s*\)")
+_MOST_VECTORS = 16
 _SWEEP = re.compile(r"(sweep|trial|trace|repeat|episode)[\s_#]*\d+", re.IGNORECASE)
 
 
 def read(source: Path | str, choices: Choices) -> Iterator[Series]:
+    """NEURON writes each vector as a data set. Unless one is selected, all are channels."""
     reading = Reading(choices, "")
-    frame = frame_of(reading, source)
+    try:
+        frame = frame_of(reading, source)
+    except Question:
+        labels = reading.parts[-1].names if reading.parts and not reading.parts[-1].chosen else []
+        if not (0 < len(labels) <= _MOST_VECTORS and all(map(_VECTOR.search, labels))):
+            raise
+        for label in labels:
+            yield from read(source, choices._replace(select=[*choices.select, label]))
+    else:
+        yield from _series(reading, frame)
+
+
+def _series(reading: Reading, frame: Frame) -> Iterator[Series]:
     if not by_time.is_over_time(reading):
         raise reading.ask_role(
             "a recording needs a column of times. Which is it?", (reading.columns[0], "time:ms")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.recordings.averaging import Response
 from dendrotune.files.recordings.choices import Choices, Span
@@ -10,6 +11,8 @@ from dendrotune.files.recordings.passive_fit import PassiveFit
 from dendrotune.files.tables import by_time
 from dendrotune.reduction.experiment import chip_experiment
 
+_LATEST_PEAK = 0.7
+"""As a share of the time that follows the event."""
 _SYNAPSES_PER_MEMBRANE = 5
 """Unless it is stated, the synapse is so many times as quick as the membrane."""
 
@@ -32,6 +35,8 @@ def of_epsps(
     }
     remarks: list[str] = []
     table = by_time.trace_table(remarks, sweeps, "mV", "", "ms")
+    if table.peak_us > _LATEST_PEAK * 1000 * (end - event):
+        raise InputError("the response rises to the end, as a drift does; an EPSP must decay")
     blank = {"neuron": {"compartments": max(len(names), 2)}, "search": {"strategy": "guided"}}
     applied = replace(table, source="the recording").applied_to(
         Experiment.parse(blank), speed_up=speed_up

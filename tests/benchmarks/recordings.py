@@ -1,0 +1,87 @@
+"""Recordings of 500 MB, each opened in a window of its own. The files are in the system's cache."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.benchmarks.harness import Figure
+from tests.files import recorded
+
+BYTES = 500_000_000
+SWEEP_SAMPLES = 100_000
+
+
+def _sweep(amplitude):
+    """Soma, dendrite and current: a step, and then rest."""
+    current = recorded.pulse(amplitude=amplitude)
+    rows = np.vstack([recorded.voltages(current), current])
+    return recorded.noisy(np.pad(rows, [(0, 0), (0, SWEEP_SAMPLES - len(current))], "edge"))
+
+
+def _write(path):
+    sweeps = [_sweep(amplitude) for amplitude in (-200, -100, 50, 100)]
+    count = -(-BYTES // (2 * sweeps[0].size))
+    if path.suffix == ".abf":
+        channels = [("soma", "mV", 200), ("dendrite", "mV", 200), ("Im", "pA", 1000)]
+        recorded.write_abf(path, channels, sweeps, count)
+    else:
+        names = "soma", "dendrite", "current"
+        recorded.write_nwb(path, [dict(zip(names, x, strict=True)) for x in sweeps], count)
+    return count
+
+
+def _probe(path):
+    import resource
+
+    from PySide6.QtWidgets import QApplication
+
+    from dendrotune_desktop.window.main import MainWindow
+
+    app, window = QApplication([]), MainWindow()
+    window.show()
+    app.processEvents()
+    began = time.perf_counter()
+    window.files.open(path)
+    dialog = next(x for x in app.topLevelWidgets() if hasattr(x, "sweeps"))
+
+    def seconds_until(condition):
+        while not condition():
+            assert time.perf_counter() - began < 60, dialog.problem.text()
+            app.processEvents()
+            time.sleep(0.005)
+        dialog.repaint()
+        return time.perf_counter() - began
+
+    preview = seconds_until(lambda: dialog.plot.figure and dialog.plot.figure.data)
+    fitted = seconds_until(dialog.use.isEnabled)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(json.dumps([preview, fitted, peak]), flush=True)
+    os._exit(0)
+
+
+def figures():
+    for form in ("ABF", "NWB"):
+        with tempfile.TemporaryDirectory() as folder:
+            count = _write(path := Path(folder) / f"cell.{form.lower()}")
+            own = {
+                "QT_QPA_PLATFORM": "offscreen",
+                "XDG_CONFIG_HOME": folder,
+                "XDG_DATA_HOME": folder,
+            }
+            command = [sys.executable, "-m", __name__, path]
+            printed = (subprocess.check_output(command, env=os.environ | own) for _ in range(3))
+            preview, fitted, peak = min(map(json.loads, printed))
+        what = f"{form} of 500 MB, {count} sweeps of 3 channels"
+        detail = f"fitted after {fitted:.1f} s"
+        yield Figure(f"{what}: until the preview", preview, "s", at_most=2, detail=detail)
+        yield Figure(f"{what}: the window's memory", peak, "MB", at_most=1000)
+
+
+if __name__ == "__main__":
+    _probe(Path(sys.argv[1]))

@@ -1,0 +1,64 @@
+import pytest
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtTest import QTest
+
+from dendrotune_desktop.panels.recording_dialog import RecordingDialog
+from dendrotune_desktop.panels.table_dialog import TableDialog
+from tests.files.recorded import pulse, with_spike
+from tests.files.test_recordings import abf, step, table
+
+
+def drag(user, dialog, tool, start, end):
+    user.choose(dialog.tool, tool)
+    figure = dialog.plot.figure
+    view, port = figure.panel.view, figure.widget.viewport()
+    middle = view.viewRect().center().y()
+    first, last = (
+        figure.widget.mapFromScene(view.mapViewToScene(QPointF(x, middle))) for x in (start, end)
+    )
+    QTest.mousePress(port, Qt.MouseButton.LeftButton, pos=first)
+    for place in ((first + last) / 2, last):
+        # pyqtgraph passes over moves that follow each other too quickly.
+        user.qtbot.wait(15)
+        QTest.mouseMove(port, place)
+    QTest.mouseRelease(port, Qt.MouseButton.LeftButton, pos=last)
+    user.wait()
+
+
+def test_channels_sweeps_and_marks_are_chosen_with_the_mouse(user, tmp_path):
+    sweeps = [x + pulse(220, 250, 8) for x in (step(50), with_spike(step(50)), step(0))]
+    channels = [("IN 0", "mV", 200), ("IN 1", "mV", 200)]
+    before = user.experiment
+    user.window.files.open(abf(tmp_path, *sweeps, channels=channels))
+    user.wait()
+    dialog = user.window.findChild(RecordingDialog)
+    assert "Which stand for compartments" in dialog.problem.text()
+    for compartment, box in enumerate(dialog.channels.boxes.values()):
+        user.choose(box, compartment)
+        user.wait()
+    assert dialog.sweeps.item(1).text() == "Sweep 2: spikes"
+    dialog.sweeps.item(2).setCheckState(Qt.CheckState.Unchecked)
+    user.wait()
+    drag(user, dialog, "pulses", 40, 160)
+    assert "does not explain" in dialog.problem.text()
+    assert not dialog.use.isEnabled()
+    drag(user, dialog, "ignore_ms", 215, 255)
+    drag(user, dialog, "baseline_ms", 5, 35)
+    dialog.marks.setCurrentCell(1, 3)
+    dialog.marks.item(1, 3).setText("50")
+    user.wait()
+    user.click(dialog.use)
+    assert user.experiment.neuron.names == ("IN 0", "IN 1")
+    assert user.experiment.target.basis.leak_ns == pytest.approx((4, 2.5), rel=0.15)
+    user.keys("Ctrl+Z")
+    assert user.experiment == before
+
+
+def test_a_table_of_steps_is_opened_as_a_recording_and_tuned_to(user, tmp_path):
+    user.window.files.open(table(tmp_path, step(50)))
+    user.wait()
+    user.click(user.window.findChild(TableDialog).as_recording)
+    user.wait()
+    user.click(user.window.findChild(RecordingDialog).use)
+    user.run()
+    assert "at dendrite (model 0.82" in user.window.solution.facts.text()
