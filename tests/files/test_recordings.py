@@ -117,7 +117,7 @@ def test_neuron_vectors_with_uneven_steps_are_sites(tmp_path):
 
 
 def test_three_sites_with_an_input_in_the_middle_and_pulses_of_unknown_size(tmp_path):
-    cell = {"capacitance_pf": [30, 50, 20], "leak_ns": [2, 3, 1.5], "coupling_ns": [9, 5]}
+    cell = {"capacitance_pf": [30, 50, 20], "leak_ns": [2, 3, 1.5], "coupling_ns": [20, 3]}
     values = noisy(voltages(pulse(20, 23, 400) + pulse(80, 200, -60), 1, cell), 0.003)
     path = abf(tmp_path, values, channels=[(name, "mV", 200) for name in "abc"])
     proposed = read_recording(path, channels=list("abc"))

@@ -13,6 +13,7 @@ LEAST_PA = 0.1
 _CLEAR = 8
 """In SDs of the noise."""
 _SAME_MS = 0.3
+_REST_MS = 5.0
 _RIPPLE = 0.1
 
 
@@ -53,7 +54,7 @@ def _pulses(signal: Signal) -> list[Pulse]:
     if signal.length > limits.AVERAGED_SAMPLES:
         return []
     values = np.nan_to_num(signal.values(0, signal.length))
-    at_rest = values[: max(FEWEST_SAMPLES, len(values) // 200)]
+    at_rest = values[: max(FEWEST_SAMPLES, min(len(values) // 200, round(_REST_MS / signal.step_ms)))]
     sizes, noise = np.abs(values - np.median(at_rest)), at_rest.std()
     is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max(), LEAST_PA)
     runs = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)

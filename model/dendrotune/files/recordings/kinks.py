@@ -38,6 +38,8 @@ def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
     changes = np.abs(np.diff(values))
     resolution = changes[changes > 0].min(initial=changes.max())
     threshold = max(_CLEAR * 1.48 * np.median(sizes), 0.01 * sizes.max(), 2 * resolution)
+    # A relaxation bends the trace too, but has done so just before as well.
+    sizes[2 * width :] *= bends[: -2 * width] * bends[2 * width :] < sizes[2 * width :] ** 2 / 2
     kinks: list[Kink] = []
     while sizes.max() > threshold and len(kinks) <= 2 * limits.PULSES:
         at = int(sizes.argmax())

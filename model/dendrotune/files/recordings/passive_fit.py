@@ -48,7 +48,7 @@ class PassiveFit(NamedTuple):
     def check(self, names: Sequence[str]) -> None:
         if (worst := self.misfits.max()) > _LARGEST_MISFIT:
             raise InputError(
-                f"a passive model does not explain {names[self.misfits.argmax()]!r}: it is off by "
+                f"a passive model does not explain {names[int(self.misfits.argmax())]!r}: it is off by "
                 f"{100 * worst:.0f} % of the response, and {100 * _LARGEST_MISFIT:.0f} % is the "
                 "limit. Check the pulses' times, the input and the order of the channels, and "
                 "leave out artefacts and sweeps with active currents"
@@ -100,13 +100,13 @@ def fit_chain(
 
     def residuals(x: Floats) -> Floats:
         misses = (solved(x)[0] - means) * scales
-        return np.r_[misses.ravel(), _PRIOR_WEIGHT * (x[1:] - typical)]
+        return np.concatenate([misses.ravel(), _PRIOR_WEIGHT * (x[1:] - typical)])
 
     taus = np.log([response.step / 2, 5 * np.ptp(response.times)])
     bounds = np.vstack([taus, np.repeat(_BOUNDS, links, axis=0)]).T
-    trials = (np.r_[tau, typical] for tau in np.linspace(*taus, 14)[1:-1])
+    trials = (np.r_[tau, typical] for tau in np.linspace(taus[0], taus[1], 14)[1:-1])
     best_trials = sorted(trials, key=lambda x: float(np.sum(residuals(x) ** 2)))[:2]
-    fits = (least_squares(residuals, x, bounds=bounds, max_nfev=60) for x in best_trials)
+    fits = (least_squares(residuals, x, bounds=tuple(bounds), max_nfev=60) for x in best_trials)
     best = min(fits, key=lambda fit: fit.cost).x
     (voltages, gains, slowest), (leak, coupling, capacitance) = solved(best), chain(best)
     is_scaled = any(pulse.amplitude_pa for pulse in pulses)

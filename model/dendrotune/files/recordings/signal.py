@@ -77,7 +77,7 @@ class Signal:
         return self.start_ms + index * self.step_ms
 
     def values(self, first: int, end: int) -> Floats:
-        values = np.multiply(self.stored(slice(first, end)), self.gain, dtype=float)
+        values: Floats = np.multiply(self.stored(slice(first, end)), self.gain, dtype=float)
         values += self.offset
         return values
 
