@@ -37,8 +37,6 @@ def _write(path):
 
 
 def _probe(path):
-    import resource
-
     from PySide6.QtWidgets import QApplication
 
     from dendrotune_desktop.window.main import MainWindow
@@ -60,7 +58,8 @@ def _probe(path):
 
     preview = seconds_until(lambda: dialog.plot.figure and dialog.plot.figure.data)
     fitted = seconds_until(dialog.use.isEnabled)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    # getrusage would report the peak of the parent, which wrote the file.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
     print(json.dumps([preview, fitted, peak]), flush=True)
     os._exit(0)
 

@@ -220,7 +220,7 @@ class RecordingDialog(QDialog):
         elif field := Choices.model_fields.get(error.field.removeprefix("target.")):
             self.problem.tell(f"{field.title}: {error.reason}", BAD)
         else:
-            self.problem.tell(str(error), BAD)
+            self.problem.tell(str(error)[:1].upper() + str(error)[1:], BAD)
 
     def _use(self) -> None:
         if self._analysis and self._analysis.result:

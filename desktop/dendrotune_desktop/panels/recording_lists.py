@@ -82,6 +82,8 @@ class SweepList(QListWidget):
         super().__init__()
         self.setAccessibleName("Sweeps")
         self.setUniformItemSizes(True)
+        # Fusion's own outline all but vanishes on a dark list.
+        self.setStyleSheet("QListView::indicator:unchecked { border: 1px solid gray }")
         self._dropped: set[int] = set()
         self.itemChanged.connect(self._choose)
 

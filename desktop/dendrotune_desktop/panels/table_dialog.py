@@ -13,6 +13,7 @@ from dendrotune.files.tables import (
     AmplitudeTable,
     Choices,
     DistanceTable,
+    NoEpsp,
     Question,
     Reading,
     Table,
@@ -159,6 +160,8 @@ class TableDialog(QDialog):
         if isinstance(reading.problem, Question):
             question = reading.problem.question
             self.description.tell(question[:1].upper() + question[1:], PLAIN)
+        elif isinstance(reading.problem, NoEpsp):
+            self.description.tell(f"{reading.problem}. Or open it as a recording.", BAD)
         else:
             self.description.tell(
                 table.description if table else str(reading.problem), PLAIN if table else BAD

@@ -40,6 +40,9 @@ def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
     threshold = max(_CLEAR * 1.48 * np.median(sizes), 0.01 * sizes.max(), 2 * resolution)
     # A relaxation bends the trace too, but has done so just before as well.
     sizes[2 * width :] *= bends[: -2 * width] * bends[2 * width :] < sizes[2 * width :] ** 2 / 2
+    if sizes.max() > threshold:
+        # A kink that barely stands out must not lose its partner to the noise.
+        threshold = min(threshold, sizes.max() / _MOST_UNEQUAL)
     kinks: list[Kink] = []
     while sizes.max() > threshold and len(kinks) <= 2 * limits.PULSES:
         at = int(sizes.argmax())

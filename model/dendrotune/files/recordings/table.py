@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dendrotune.errors import InputError
-from dendrotune.files.recordings.signal import Series, Signal, converted
+from dendrotune.files.recordings.signal import FEWEST_SAMPLES, Series, Signal, converted
 from dendrotune.files.tables import by_time
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.reader import frame_of
@@ -58,6 +58,9 @@ def _series(reading: Reading, frame: Frame) -> Iterator[Series]:
             if site:
                 name = site if converted(stated)[0] == "mV" else f"{site} {name}"
             if (known := np.isfinite(column[rows])).any():
+                if known.sum() < FEWEST_SAMPLES:
+                    cause = f"a sweep of {name!r:.40} has fewer than {FEWEST_SAMPLES} samples"
+                    raise frame.body[rows[0]].error(cause)
                 signal = Signal.of_samples(times[rows][known] / 1000, column[rows][known])
                 yield Series(name, stated, seen[name], signal)
             seen[name] += 1
