@@ -29,6 +29,7 @@ from dendrotune_desktop.widgets.controls import (
     scrolling,
 )
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.wording import capitalised
 
 _SIDE_WIDTH = 350
 
@@ -220,7 +221,7 @@ class RecordingDialog(QDialog):
         elif field := Choices.model_fields.get(error.field.removeprefix("target.")):
             self.problem.tell(f"{field.title}: {error.reason}", BAD)
         else:
-            self.problem.tell(str(error)[:1].upper() + str(error)[1:], BAD)
+            self.problem.tell(capitalised(str(error)), BAD)
 
     def _use(self) -> None:
         if self._analysis and self._analysis.result:

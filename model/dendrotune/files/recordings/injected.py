@@ -54,7 +54,9 @@ def _pulses(signal: Signal) -> list[Pulse]:
     if signal.length > limits.AVERAGED_SAMPLES:
         return []
     values = np.nan_to_num(signal.values(0, signal.length))
-    at_rest = values[: max(FEWEST_SAMPLES, min(len(values) // 200, round(_REST_MS / signal.step_ms)))]
+    at_rest = values[
+        : max(FEWEST_SAMPLES, min(len(values) // 200, round(_REST_MS / signal.step_ms)))
+    ]
     sizes, noise = np.abs(values - np.median(at_rest)), at_rest.std()
     is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max(), LEAST_PA)
     runs = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)

@@ -1,6 +1,6 @@
 """NWB 2 files, as HDF5. neo's reader cannot leave samples in the file, and ignores sweeps.
 
-A file may hold thousands of series, and h5py's low-level calls open them three times as fast.
+A file may hold thousands of series, and h5py's low-level calls open them twice as fast.
 """
 
 import re
@@ -73,7 +73,9 @@ def _signals(group: Any, data: Any, factor: float) -> list[Signal]:
     check_count(sum(widths))
     gain = factor * _number(data.id, b"conversion", 1)
     offset = factor * _number(data.id, b"offset", 0)
-    columns = [partial(_column, data, k) for k in range(widths[0])] if widths else [data.__getitem__]
+    columns = (
+        [partial(_column, data, k) for k in range(widths[0])] if widths else [data.__getitem__]
+    )
     if group.links.exists(b"starting_time"):
         step = 1000 / _number(h5o.open(group, b"starting_time"), b"rate", np.nan)
         return [Signal(each, length, step, gain=gain, offset=offset) for each in columns]

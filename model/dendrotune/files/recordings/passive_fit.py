@@ -47,8 +47,9 @@ class PassiveFit(NamedTuple):
 
     def check(self, names: Sequence[str]) -> None:
         if (worst := self.misfits.max()) > _LARGEST_MISFIT:
+            name = names[int(self.misfits.argmax())]
             raise InputError(
-                f"a passive model does not explain {names[int(self.misfits.argmax())]!r}: it is off by "
+                f"a passive model does not explain {name!r}: it is off by "
                 f"{100 * worst:.0f} % of the response, and {100 * _LARGEST_MISFIT:.0f} % is the "
                 "limit. Check the pulses' times, the input and the order of the channels, and "
                 "leave out artefacts and sweeps with active currents"
