@@ -7,8 +7,10 @@ import msgspec
 
 from dendrotune import Experiment
 from dendrotune.experiment import Target
+from dendrotune.files.cells import CellKeys
 from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.neurons import Summary
+from dendrotune.files.recordings.choices import Choices
 from dendrotune.files.solution import Solution
 from dendrotune.registry import OBJECTIVES, STRATEGIES, VALUE_KINDS
 
@@ -28,6 +30,11 @@ def schemas():
     experiment, solution = Experiment.model_json_schema(), Solution.model_json_schema()
     experiment["title"] = "Dendrotune experiment"
     experiment["$defs"]["Target"]["properties"] |= READ_FROM_TOML_ONLY
+    for name, keys in (("cell", CellKeys), ("recording", Choices)):
+        table = keys.model_json_schema()
+        experiment["$defs"] |= table.pop("$defs", {})
+        table["properties"]["file"] = {"type": "string", "description": "Relative to this file."}
+        experiment["properties"][name] = table | {"required": ["file"]}
     for schema in (experiment, solution):
         target = schema["$defs"]["Target"]["properties"]
         target["objective"]["enum"] = list(OBJECTIVES)
