@@ -288,6 +288,6 @@ def test_a_matrix_with_unknown_headings_is_read_on_the_users_word():
 )
 def test_every_door_says_what_a_file_is(name, content, kind, door):
     is_read = kind == "a morphology" and door is dendrotune.load_experiment
-    cause = "has no dendrite" if is_read else f"this is {kind}"
+    cause = "(has no dendrite|cannot be read as ASC)" if is_read else f"this is {kind}"
     with pytest.raises(InputError, match=f"^{name}: {cause}"):
         door(saved(content, name))

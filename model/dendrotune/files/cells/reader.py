@@ -81,6 +81,7 @@ def _morphology(text: str, extension: str) -> Any:
         return morphio.Morphology(text, extension, options, morphio.WarningHandlerCollector())
     except (morphio.MorphioError, ValueError, RuntimeError) as error:
         plain = re.sub(r"\x1b\[[\d;]*m", "", str(error)).replace("$STRING$:", "line ")
+        plain = plain.replace(": $STRING$", "")
         raise InputError(
             f"cannot be read as {extension.upper()}: {' '.join(plain.split())}"
         ) from None

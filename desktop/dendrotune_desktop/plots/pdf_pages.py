@@ -1,0 +1,102 @@
+"""Lays text, tables and drawings on the pages of a PDF, one below the other."""
+
+import html
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPageSize, QPainter, QPdfWriter, QTextDocument
+
+from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.theme import LIGHT
+
+WIDTH = 680
+_DPI, _LEFT, _TOP, _BOTTOM, _GAP = 96, 57, 52, 1060, 10
+
+
+class PdfPages:
+    """A4, in pixels at 96 to the inch."""
+
+    def __init__(self, title: str) -> None:
+        self._buffer = QBuffer()
+        self._buffer.open(QIODevice.OpenModeFlag.WriteOnly)
+        self._writer = QPdfWriter(self._buffer)
+        self._writer.setPageSize(QPageSize(QPageSize.PageSizeId.A4))
+        self._writer.setPageMargins(QMarginsF())
+        self._writer.setResolution(_DPI)
+        self._writer.setTitle(title)
+        self._painter = QPainter(self._writer)
+        self._y, self._number = float(_TOP), 1
+        self.footer = ""
+
+    def text(self, text: str, size: int = 11, bold: bool = False, colour: str = LIGHT.text) -> None:
+        document, font = QTextDocument(), plot_font(bold)
+        font.setPixelSize(size)
+        document.setDefaultFont(font)
+        document.setDocumentMargin(0)
+        document.setHtml(f'<span style="color:{colour}">{html.escape(text)}</span>')
+        document.setTextWidth(WIDTH)
+        self.draw(document.size().height(), lambda painter, _: document.drawContents(painter))
+
+    def heading(self, text: str, room: float = 60) -> None:
+        """It stays with so much of what follows."""
+        self._make_room(room + 3 * _GAP)
+        self._y += _GAP / 2
+        self.text(text, 13, bold=True)
+
+    def draw(self, height: float, paint: Callable[[QPainter, QRectF], object]) -> None:
+        self._make_room(height)
+        self._painter.save()
+        self._painter.translate(_LEFT, self._y)
+        self._painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        paint(self._painter, QRectF(0, 0, WIDTH, height))
+        self._painter.restore()
+        self._y += height + _GAP
+
+    def table(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """The titles are repeated on each page."""
+        metrics = QFontMetricsF(plot_font(bold=True))
+        columns = zip(titles, *rows, strict=True)
+        needed = [min(260, max(map(metrics.horizontalAdvance, each))) + 12 for each in columns]
+        widths, line = [WIDTH * each / sum(needed) for each in needed], metrics.height() + 3
+        for number, cells in enumerate(rows):
+            if self._make_room(2 * line) or not number:
+                self._row(titles, widths, line, is_title=True)
+            self._row(cells, widths, line, is_title=False)
+        self._y += _GAP
+
+    def new_page(self) -> None:
+        self._draw_footer()
+        self._writer.newPage()
+        self._y, self._number = _TOP, self._number + 1
+
+    def finished(self) -> bytes:
+        if self._painter.isActive():
+            self._draw_footer()
+            self._painter.end()
+        return bytes(self._buffer.data().data())
+
+    def _make_room(self, height: float) -> bool:
+        if is_full := self._y > _TOP and self._y + height > _BOTTOM:
+            self.new_page()
+        return is_full
+
+    def _row(self, cells: Sequence[str], widths: Sequence[float], line: float, is_title: bool) -> None:
+        painter, left = self._painter, float(_LEFT)
+        if is_title:
+            painter.fillRect(QRectF(_LEFT, self._y, WIDTH, line), QColor(LIGHT.window))
+        font = plot_font(is_title)
+        font.setPixelSize(11)
+        painter.setFont(font)
+        painter.setPen(QColor(LIGHT.text))
+        for cell, width in zip(cells, widths, strict=True):
+            shown = QFontMetricsF(font).elidedText(cell, Qt.TextElideMode.ElideRight, width - 6)
+            painter.drawText(QRectF(left + 3, self._y, width, line), Qt.AlignmentFlag.AlignVCenter, shown)
+            left += width
+        self._y += line
+
+    def _draw_footer(self) -> None:
+        area = QRectF(_LEFT, _BOTTOM + 14, WIDTH, 16)
+        self._painter.setFont(plot_font())
+        self._painter.setPen(QColor(LIGHT.muted))
+        self._painter.drawText(area, Qt.AlignmentFlag.AlignLeft, self.footer)
+        self._painter.drawText(area, Qt.AlignmentFlag.AlignRight, str(self._number))

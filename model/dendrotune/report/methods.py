@@ -1,0 +1,80 @@
+"""A paragraph that says how a solution was found, for a paper's methods."""
+
+from dendrotune.chip.placement import spans_in_words
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.sources import Reference
+from dendrotune.registry import STRATEGIES, backend_entry
+from dendrotune.results import Run
+
+_OBJECTIVES = {
+    "length": "the length constant",
+    "length-amplitude": "the length constant and the EPSP at the input",
+    "amplitudes": "the peaks of the EPSPs",
+    "traces": "the time courses of the EPSPs",
+}
+
+
+def methods_paragraph(run: Run) -> str:
+    return " ".join(part(run) for part in (_place, _target, _protocol, _search, _validation))
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _place(run: Run) -> str:
+    backend, neuron = run.backend, run.experiment.neuron
+    shape = "chain" if neuron.tree.is_chain else "tree"
+    where = [backend.label]
+    if run.placement:
+        where.append(f"circuits {spans_in_words(run.placement.circuits, ' to ')}")
+    if backend.calibration:
+        where.append(f"with the calibration of SHA-256 {backend.calibration}")
+    elif not backend_entry(backend.name).users_code:
+        where.append("which has no calibration file")
+    return (
+        f"A passive {shape} of {neuron.compartments} compartments was tuned on "
+        f"{run.started:%Y-%m-%d} on {', '.join(where)}."
+    )
+
+
+def _target(run: Run) -> str:
+    experiment, target = run.experiment, run.experiment.target
+    matched = _OBJECTIVES.get(target.objective, f"the objective {target.objective}")
+    if isinstance(basis := target.basis, Reference):
+        codes = ", ".join(map(str, basis.settings))
+        source = f"the chip's own response at the codes {codes}, measured {target.repeats} times"
+    elif isinstance(basis, PassiveModel):
+        source = f"a passive model, with a speed-up of {experiment.speed_up:g}"
+    else:
+        source = "stated values"
+    origin = f" ({target.source.rstrip('.')})" * bool(target.source)
+    kinds = _listed([kind.name for kind in dict.fromkeys(experiment.neuron.genome().kinds)])
+    return f"The {kinds} parameters were set to match {matched} of {source}{origin}."
+
+
+def _protocol(run: Run) -> str:
+    experiment, protocol = run.experiment, run.experiment.protocol
+    weight = "a tuned weight" if "weight" in experiment.neuron.tune else f"the weight {protocol.weight}"
+    count = len(experiment.inputs)
+    sites = f"each of {count} sites" if count > 1 else experiment.neuron.name_of(experiment.inputs[0])
+    return (
+        f"The protocol of one measurement averaged {protocol.spikes} EPSPs at {sites}, evoked by "
+        f"{protocol.sources} simultaneous spike sources of {weight}."
+    )
+
+
+def _search(run: Run) -> str:
+    search = run.experiment.search
+    strategy = f'The strategy "{STRATEGIES[search.strategy].label}"'
+    if search.reads("population"):
+        parallel = ", in parallel" * search.is_parallel
+        strategy += f" (Stock et al. 2023; a population of {search.population}{parallel})"
+    runs = f", and the run {run.hardware_runs:,} hardware runs in all" if run.hardware_runs else ""
+    return f"{strategy} with the seed {search.seed} took {run.measurements:,} measurements{runs}."
+
+
+def _validation(run: Run) -> str:
+    if run.validation is None:
+        return "The result was not validated."
+    return f"The verdict rests on {run.validation.repeats} further measurements of the result."
