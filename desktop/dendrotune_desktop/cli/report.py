@@ -24,7 +24,11 @@ def report(solutions: Sequence[Path], out: Path) -> None:
 
     runs: list[Run] = []
     for path in solutions:
-        runs += [x for x in load_neurons(path).runs if x.estimate] if path.is_dir() else [load_run(path)]
+        runs += (
+            [x for x in load_neurons(path).runs if x.estimate]
+            if path.is_dir()
+            else [load_run(path)]
+        )
     start_drawing()
     from dendrotune_desktop.plots.report import report_steps
 

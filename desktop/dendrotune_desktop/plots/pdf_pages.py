@@ -80,7 +80,9 @@ class PdfPages:
             self.new_page()
         return is_full
 
-    def _row(self, cells: Sequence[str], widths: Sequence[float], line: float, is_title: bool) -> None:
+    def _row(
+        self, cells: Sequence[str], widths: Sequence[float], line: float, is_title: bool
+    ) -> None:
         painter, left = self._painter, float(_LEFT)
         if is_title:
             painter.fillRect(QRectF(_LEFT, self._y, WIDTH, line), QColor(LIGHT.window))
@@ -90,7 +92,9 @@ class PdfPages:
         painter.setPen(QColor(LIGHT.text))
         for cell, width in zip(cells, widths, strict=True):
             shown = QFontMetricsF(font).elidedText(cell, Qt.TextElideMode.ElideRight, width - 6)
-            painter.drawText(QRectF(left + 3, self._y, width, line), Qt.AlignmentFlag.AlignVCenter, shown)
+            painter.drawText(
+                QRectF(left + 3, self._y, width, line), Qt.AlignmentFlag.AlignVCenter, shown
+            )
             left += width
         self._y += line
 

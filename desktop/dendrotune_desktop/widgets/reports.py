@@ -24,7 +24,9 @@ class Reports(QObject):
 
         window, services = QApplication.activeWindow(), self._services
         title = "Report" if len(runs) == 1 else f"Report of {len(runs)} Solutions"
-        if window and (path := ask_to_save(window, services.preferences, title, "report", {"PDF": ".pdf"})):
+        if window and (
+            path := ask_to_save(window, services.preferences, title, "report", {"PDF": ".pdf"})
+        ):
             services.messages.say("Writing the report…")
             self._advance(report_steps(runs, path, services.appearance.units), path)
 

@@ -55,9 +55,13 @@ def _target(run: Run) -> str:
 
 def _protocol(run: Run) -> str:
     experiment, protocol = run.experiment, run.experiment.protocol
-    weight = "a tuned weight" if "weight" in experiment.neuron.tune else f"the weight {protocol.weight}"
+    weight = (
+        "a tuned weight" if "weight" in experiment.neuron.tune else f"the weight {protocol.weight}"
+    )
     count = len(experiment.inputs)
-    sites = f"each of {count} sites" if count > 1 else experiment.neuron.name_of(experiment.inputs[0])
+    sites = (
+        f"each of {count} sites" if count > 1 else experiment.neuron.name_of(experiment.inputs[0])
+    )
     return (
         f"The protocol of one measurement averaged {protocol.spikes} EPSPs at {sites}, evoked by "
         f"{protocol.sources} simultaneous spike sources of {weight}."
