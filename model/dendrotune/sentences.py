@@ -16,21 +16,29 @@ _FAULTS = {
 }
 _HINTS = {
     "individual genes": "Individual genes may come closer.",
-    "more kinds": "Tuning more kinds of parameter (`tune`, --tune) may come closer.",
+    "more kinds": "Tuning more kinds of parameter may come closer.",
     "wider ranges": "Unlocking DACs or widening their ranges may help.",
     "another mode": "Another mode may reach further; the guided search tells which.",
+}
+_QUANTITIES = {"λ": "a length constant of", "h_00": "an EPSP at the input of"}
+_SYMBOLS = {
+    "h_00": "the EPSP at the input",
+    "its λ": "its length constant",
+    "λ =": "a length constant of",
+    "λ": "the length constant",
 }
 
 
 def sentence(note: notes.Note, experiment: Experiment) -> str:
     match note:
         case notes.OutOfReach():
-            return f"The target is out of reach. {_closest(note, Objective(experiment))}."
+            closest = _closest(note, Objective(experiment))
+            return in_plain_words(f"The target is out of reach. {closest}.")
         case notes.Advice(changes, miss) if changes:
-            *first, last = (f"{key.rpartition('.')[2]} = {x}" for key, x in changes.items())
+            *first, last = (_change(key, value) for key, value in changes.items())
             edit = f"{', '.join(first)} and {last}" if first else last
             reach = "reach" if miss is None else Objective(experiment).in_words(miss)
-            return f"Setting {edit} should bring it within {reach}."
+            return in_plain_words(f"Setting {edit} should bring it within {reach}.")
         case notes.Advice():
             return "No other mode or strength of the input would help much."
         case notes.Hint(towards):
@@ -60,11 +68,14 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             return "Measurements failed at the best settings, so these are the nearest that worked."
         case notes.Ended("precise"):
             share = experiment.search.precision
-            return f"Stopped: the estimated error is below {share:.0%} of the trial-to-trial SD."
+            return (
+                "The search ended once its estimated error was below "
+                f"{100 * share:.0f} % of the trial-to-trial SD."
+            )
         case notes.Ended("settled"):
-            return "Stopped: more measurements would not help."
+            return "The search ended because more measurements would not help."
         case notes.Ended():
-            return "Stopped before the error was small. With a budget, the search goes on."
+            return "The search ended before the error was small. With a budget, it goes on."
         case notes.TimeConstantSd(percent, from_traces):
             *parts, final = (f"{sd:.0f} % for {kind}s" for kind, sd in percent.items())
             sds = f"{', '.join(parts)} and {final}"
@@ -75,7 +86,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
                 f"Beyond that, their SD is about {sds}."
             )
         case notes.Predicted(error):
-            expected = Objective(experiment).in_words(error)
+            expected = in_plain_words(Objective(experiment).in_words(error))
             return f"The chip model alone gave these settings. It expects an error of {expected}."
         case notes.Widened(None):
             return "The chip is quite unlike its model, so these circuits were learnt anew."
@@ -83,7 +94,9 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             return f"The chip has drifted from its model by about {drift:.1%}, so that was widened."
         case notes.Drift(then, now):
             words = Objective(experiment).in_words
-            return f"The earlier solution is now off by {words(now)}; it was off by {words(then)}."
+            return in_plain_words(
+                f"The earlier solution is now off by {words(now)}; it was off by {words(then)}."
+            )
         case notes.AtLimit(limited):
             return f"At a limit of their range: {_some([f'{a} ({b})' for a, b in limited], 6)}."
         case notes.TargetFromElsewhere(origin):
@@ -95,6 +108,18 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.Remark(text):
             return text
     assert_never(note)
+
+
+def in_plain_words(text: str) -> str:
+    """With names for the paper's symbols, which stored verdicts and units hold."""
+    for symbol, name in _SYMBOLS.items():
+        text = text.replace(symbol, name)
+    return text
+
+
+def _change(key: str, value: str | int) -> str:
+    name = key.rpartition(".")[2].replace("_", " ")
+    return f"the {name} to {value}"
 
 
 def _some(names: Sequence[str], most: int) -> str:
@@ -112,5 +137,6 @@ def _closest(note: notes.OutOfReach, objective: Objective) -> str:
                 f"{worst.reached:.3g} instead of {wanted:.3g}"
             )
             break
-        parts.append(f"{term.symbol} = {worst.reached:.3g} instead of {wanted:.3g} {term.unit}")
+        name = _QUANTITIES.get(term.symbol, f"{term.symbol} =")
+        parts.append(f"{name} {worst.reached:.3g} instead of {wanted:.3g} {term.unit}")
     return f"The closest is {', with '.join(parts)}"

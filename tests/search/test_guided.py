@@ -94,7 +94,7 @@ def test_a_large_budget_goes_into_precision_and_takes_few_steps():
 def test_it_stops_by_itself_and_later_if_more_precision_is_wanted():
     usual, precise = (scored(201, None, {"search.precision": share}) for share in (0.33, 0.15))
     assert usual.run.measurements < 15 < precise.run.measurements
-    assert usual.says("Stopped: the estimated error is below 33%")
+    assert usual.says("its estimated error was below 33 %")
     assert usual.in_noise_sds < 0.5
     assert not any(
         isinstance(note, Ended) for g in usual.run.generations[:-1] for note in g.estimate.findings

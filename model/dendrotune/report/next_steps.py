@@ -1,0 +1,75 @@
+"""What may be done about a run that is no match, as data. `runs.warm_start` carries it out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from dendrotune import limits, notes
+from dendrotune.neuron.kinds import KINDS
+from dendrotune.results import Run
+from dendrotune.sentences import sentence
+
+_MORE_VALIDATIONS = 4
+"""So many times the repeats halve the doubt."""
+_LEAST_VALIDATIONS = 10
+
+
+@dataclass(frozen=True)
+class NextStep:
+    action: Literal["refine", "edit", "validate"]
+    """A guided search from the winner, a new search with `changes`, or more validations."""
+    label: str
+    purpose: str
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """At the experiment's dotted keys."""
+
+
+def next_steps(run: Run) -> tuple[NextStep, ...]:
+    """The most promising first. A match needs none."""
+    validation = run.validation
+    if run.status != "finished" or run.estimate is None:
+        return ()
+    if validation and validation.is_proven_match:
+        return ()
+    steps = list(_edits(run))
+    if validation and run.experiment.search.strategy != "guided":
+        purpose = "Starts from this winner and keeps its target."
+        steps.append(NextStep("refine", "Refine with Guided Search", purpose))
+    if further := _further_validation(run):
+        is_hopeless = validation and validation.tolerance and validation.miss > validation.tolerance
+        steps.insert(len(steps) if is_hopeless else 0, further)
+    return tuple(steps)
+
+
+def _further_validation(run: Run) -> NextStep | None:
+    validation = run.validation
+    if validation and not (validation.wants_more or validation.tolerance is None):
+        return None
+    done = validation.repeats if validation else 0
+    most = min(limits.REPEATS, run.experiment.most_repeats(len(run.experiment.inputs)))
+    total = min(max(_LEAST_VALIDATIONS, _MORE_VALIDATIONS * done), most)
+    if total <= done:
+        return None
+    return NextStep(
+        "validate",
+        "Validate Further" if done else "Validate",
+        f"Measures the winner {total - done:,} {'more ' * bool(done)}times, and judges it.",
+        {"search.validations": total},
+    )
+
+
+def _edits(run: Run) -> Iterator[NextStep]:
+    for note in run.findings:
+        changes: Mapping[str, Any]
+        match note:
+            case notes.Advice() if note.changes:
+                label, changes = "Apply the Advice and Run", note.changes
+            case notes.Hint("individual genes"):
+                label, changes = "Run with Individual Genes", {"neuron.genes": "individual"}
+            case notes.Hint("more kinds"):
+                label, changes = "Run with All Kinds Tuned", {"neuron.tune": tuple(KINDS)}
+            case notes.Hint("wider ranges"):
+                label, changes = "Run with Full Ranges", {"neuron.ranges": {}}
+            case _:
+                continue
+        yield NextStep("edit", label, sentence(note, run.experiment), changes)

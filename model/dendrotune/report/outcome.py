@@ -1,0 +1,142 @@
+"""How a run came out, in brief: a verdict, one error figure, and what to do next."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dendrotune.experiment import Experiment
+from dendrotune.observe.objective import Objective
+from dendrotune.observe.trace_terms import reduction_error
+from dendrotune.observe.verdict import Validation, Verdict
+from dendrotune.report.next_steps import NextStep, next_steps
+from dendrotune.report.responses import shown_input
+from dendrotune.report.scaling import units_of
+from dendrotune.results import Run
+from dendrotune.sentences import in_plain_words
+from dendrotune.units import System, Units
+
+State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
+_CAUSE = re.compile(
+    r"(?:Misses|Undecided): (?:(?:off by .*?|no offset shows), but )?(.*?)"
+    r"(?: The worst amplitude| The traces differ| This judges|$)"
+)
+
+
+class Distance(NamedTuple):
+    """From the target. Its text is like "1.9 ADC steps RMS (2.8 %)"."""
+
+    percent: float
+    amount: float | None = None
+    """In `unit`. None where the target is a shape, or has several units."""
+    unit: str = ""
+
+    @property
+    def percent_text(self) -> str:
+        return f"{_two_digits(self.percent)} %"
+
+    @property
+    def amount_text(self) -> str:
+        return "" if self.amount is None else f"{_two_digits(self.amount)} {self.unit}"
+
+    def __str__(self) -> str:
+        return f"{self.amount_text} ({self.percent_text})" if self.unit else self.percent_text
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    """Only a proven match is a match."""
+    error: Distance | None = None
+    is_estimate: bool = False
+    """Whether the error is the search's own score, which no fresh measurement has confirmed."""
+    at_most: Distance | None = None
+    """The upper bound of the error, at 99 %."""
+    tolerance: Distance | None = None
+    reason: str = ""
+    """Why this is the verdict, where the error and the tolerance do not tell."""
+    reduction_percent: float | None = None
+    """What the reduction of a cell loses. The error is then what the chip adds."""
+    steps: tuple[NextStep, ...] = ()
+    """The most promising first."""
+
+    @property
+    def word(self) -> str:
+        return self.state.capitalize()
+
+
+def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
+    """At an earlier step, it is that of the search's best so far."""
+    is_last = step in (-1, len(run.generations) - 1)
+    units = units_of(run, system, step, shown_input(run.experiment))
+    if is_last and run.validation and run.status != "running":
+        found = validated_outcome(run.experiment, run.validation, units)
+        return replace(found, steps=next_steps(run))
+    state: State = "not validated"
+    reason = ""
+    if is_last and run.status == "finished":
+        reason = _as_sentence(run.verdict.partition(": ")[2])
+    elif is_last:
+        state = "searching" if run.status == "running" else run.status
+    if (estimate := run.estimate_at(step)) is None:
+        return Outcome(state, reason=reason)
+    score = run.generations[step].best if estimate.error is None else estimate.error
+    objective = Objective(run.experiment, with_features=False)
+    return Outcome(
+        state,
+        _distance(score, objective, units),
+        is_estimate=True,
+        reason=reason,
+        reduction_percent=_reduction_percent(run.experiment),
+        steps=next_steps(run) if is_last else (),
+    )
+
+
+def validated_outcome(
+    experiment: Experiment, validation: Validation, units: Units | None = None
+) -> Outcome:
+    """From what a journal's ends hold, and so without next steps. The target must be measured."""
+    objective = Objective(experiment, with_features=False)
+    units = units or Units.of(experiment, "chip")
+    state, reason = validation.verdict, _cause(validation.summary)
+    if state == "match" and not validation.is_proven_match:
+        state, reason = "undecided", "an earlier, laxer rule called this a match."
+    return Outcome(
+        state,
+        _distance(validation.miss, objective, units),
+        at_most=_distance(validation.miss_at_most, objective, units),
+        tolerance=_distance(validation.tolerance, objective, units),
+        reason=_as_sentence(reason),
+        reduction_percent=_reduction_percent(experiment),
+    )
+
+
+def _cause(summary: str) -> str:
+    """A stored validation has its cause only in its summary, among the figures."""
+    found = _CAUSE.match(summary)
+    return found[1].replace("it may be ", "the error may be ", 1) if found else ""
+
+
+def _distance(fitness: float | None, objective: Objective, units: Units) -> Distance | None:
+    if fitness is None or not math.isfinite(fitness):
+        return None
+    percent, count = 100 * fitness / objective.size, len(objective.target)
+    if objective.unit == "relative" or objective.unit.startswith("%"):
+        return Distance(percent)
+    name, factor = units.instead_of(objective.unit)
+    return Distance(percent, factor * fitness / math.sqrt(count), name + " RMS" * (count > 1))
+
+
+def _reduction_percent(experiment: Experiment) -> float | None:
+    return None if (lost := reduction_error(experiment)) is None else 100 * lost
+
+
+def _as_sentence(text: str) -> str:
+    text = in_plain_words(text)
+    return text[:1].upper() + text[1:]
+
+
+def _two_digits(value: float) -> str:
+    return np.format_float_positional(round(value, 9), 2, unique=False, fractional=False, trim="-")
