@@ -129,6 +129,11 @@ class Snapshot:
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     found_on: BackendInfo | None = None
     """Where the measured DAC values were found, if they are those of a solution."""
+    latest: Observation | None = field(default=None, compare=False, repr=False)
+    """The latest good measurement of any phase, while the job runs. No file holds it.
+
+    It has binned traces if they were measured anyway, which a fast simulation seldom does.
+    """
 
     @property
     def displacement(self) -> str:

@@ -170,13 +170,13 @@ class Job(ABC, Generic[S]):
         self.state = replace(self.state, **changes)
 
     def _snapshot(self, activity: str) -> S:
-        self._report(self.meter.progress(activity))
+        self._report(self.meter.progress(activity), latest=self.meter.latest)
         return self.state
 
     def _conclude(self, status: Status) -> None:
         done = self.meter.done
         total = done if status == "finished" else max(done, self.meter.planned)
-        self._report(Progress(status.capitalize(), done, total), status=status)
+        self._report(Progress(status.capitalize(), done, total), status=status, latest=None)
 
     def _report(self, progress: Progress, **changes: Any) -> None:
         spent = {"failures": self.meter.failures, "hardware_runs": self.meter.hardware_runs}

@@ -13,6 +13,7 @@ from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Phase
 from dendrotune.files.journal.writer import JournalWriter
+from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.results import Progress
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
@@ -45,6 +46,10 @@ class Meter:
         self.reason = ""
         """Why the latest measurement that failed did so."""
         self._last_good: Ints | None = None
+        self.latest: Observation | None = None
+        """The latest measurement that succeeded."""
+        # A device records the voltage anyway, but a fast simulation would have to compute it.
+        self._only_shown = () if backend.vectorised or backend.rows_at_once else (TRACE,)
 
     def progress(self, activity: str) -> Progress:
         total, seconds_left = max(self.planned, self.done), None
@@ -144,7 +149,8 @@ class Meter:
         seed = 0 if batch.phase == "target" else self._seed
         trial = Trial(seed, STREAMS[batch.phase], batch.step)
         inputs, spikes, unbiased, _, with_traces, features, extras = batch.readout
-        asked = tuple(each for each in self._backend.features if each in features + extras)
+        wanted = features + extras + self._only_shown
+        asked = tuple(each for each in self._backend.features if each in wanted)
         places = (batch.first_row + rows).tolist()
         return Request(
             batch.settings[rows], inputs, spikes, trial, places, unbiased, with_traces, asked
@@ -170,8 +176,11 @@ class Meter:
             found = [x for x in features if x in observed.features]
             good = ~(clipped | observed.missing(needed, found, self._backend.bins))
             reasons = [CLIPPED if each else "the reading was NaN" for each in clipped.tolist()]
-            batch.keep(rows[good], observed.rows(good).features)
+            kept = (PEAK, *features, *batch.readout.extras)
+            batch.keep(rows[good], {k: x[good] for k, x in observed.features.items() if k in kept})
             batch.traces = observed.traces
+            if good.any():
+                self.latest = observed.rows(np.flatnonzero(good)[-1:])
         self.hardware_runs += self._backend.uncounted_runs
         self._backend.uncounted_runs = 0
         batch.attempts[rows] += 1
