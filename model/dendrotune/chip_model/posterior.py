@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -89,8 +90,8 @@ class PointEstimate(Chip):
 
     def blocks(self, rows: Floats) -> dict[str | int, Floats]:
         """Splits an array with a row for each parameter as `parameters` is split."""
-        ends = np.cumsum([len(block) for block in self.parameters.values()])
-        return dict(zip(self.parameters, np.split(rows, ends[:-1]), strict=True))
+        spans = pairwise(accumulate(map(len, self.parameters.values()), initial=0))
+        return {name: rows[a:b] for name, (a, b) in zip(self.parameters, spans, strict=True)}
 
     def correlation(self, settings: Floats | Ints, modes: Ints) -> Floats:
         """The discrepancy's correlation between settings and the data, as (batch, measurement)."""
