@@ -91,4 +91,4 @@ class Navigation(QObject):
 def _page_of(result: Run | Sweep | Samples) -> str:
     if isinstance(result, Samples):
         return "Validation" if result.validates else "Variation"
-    return "Search" if isinstance(result, Run) else "Landscape"
+    return "Result" if isinstance(result, Run) else "Landscape"

@@ -19,7 +19,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import step_name
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
-    "Search": lambda session: SearchPage(session.results, session.services),
+    "Result": lambda session: SearchPage(session.results, session.services),
     "Traces": TracesPage,
     "Variation": VariationPage,
     "Landscape": LandscapePage,
@@ -27,7 +27,7 @@ PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Validation": ValidationPage,
     "Chip": ChipPage,
 }
-WITH_STEPS = ("Search", "Landscape")
+WITH_STEPS = ("Result", "Landscape")
 
 
 class Centre(QWidget):
@@ -56,7 +56,7 @@ class Centre(QWidget):
         return list(self.pages)[self.tabs.currentIndex()]
 
     def show_page(self, name: str) -> None:
-        self.tabs.setCurrentWidget(self.pages[name])
+        self.tabs.setCurrentWidget(self.pages["Result" if name == "Search" else name])
 
     def plots(self) -> list[PlotView[Any]]:
         """Those in sight."""
