@@ -1,12 +1,17 @@
 """The colours of widgets and plots, from one set of tokens. Series colours are Okabe and Ito's."""
 
+import math
 from dataclasses import dataclass
+from functools import cache
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QGuiApplication, QPalette
 
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 CHOICES = ("System", "Light", "Dark")
+_NEXT_ON_LIGHT = ("#B07C00", "#7446C8", "#1B9BB5", "#B01840", "#6B8A00")
+_NEXT_ON_DARK = ("#E6B422", "#9B7BF0", "#5FE0D2", "#FF7C85", "#A5CE3A")
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
 @dataclass(frozen=True)
@@ -22,8 +27,15 @@ class Theme:
     bad: str
     notice: str
 
+    @property
+    def is_dark(self) -> bool:
+        return QColor(self.base).lightness() < 128
+
     def series(self, index: int) -> str:
-        return (self.blue, VERMILION, GREEN, PURPLE, self.text)[index % 5]
+        """A colour of its own for any index, with the same hue in both themes."""
+        following = _NEXT_ON_DARK if self.is_dark else _NEXT_ON_LIGHT
+        chosen = (self.blue, VERMILION, GREEN, PURPLE, self.text, *following)
+        return chosen[index] if index < len(chosen) else _spread_colour(index, self.is_dark)
 
     def pale(self, index: int) -> QColor:
         """A series' colour, faded into the background. Opaque, so that no joints show in a line."""
@@ -80,6 +92,22 @@ DARK = Theme(
     bad="#FF9459",
     notice="#4A3E1A",
 )
+
+
+@cache
+def _spread_colour(index: int, on_dark: bool) -> str:
+    """Neighbours differ in hue and in lightness, both in Ottosson's Oklab."""
+    lightness = ((0.64, 0.73, 0.82) if on_dark else (0.45, 0.53, 0.61))[index % 3]
+    a, b = 0.14 * math.cos(index * _GOLDEN_ANGLE), 0.14 * math.sin(index * _GOLDEN_ANGLE)
+    long = (lightness + 0.3963 * a + 0.2158 * b) ** 3
+    medium = (lightness - 0.1056 * a - 0.0639 * b) ** 3
+    short = (lightness - 0.0895 * a - 1.2915 * b) ** 3
+    linear = (
+        4.0767 * long - 3.3077 * medium + 0.2310 * short,
+        -1.2684 * long + 2.6098 * medium - 0.3413 * short,
+        -0.0042 * long - 0.7034 * medium + 1.7076 * short,
+    )
+    return "#" + "".join(f"{round(255 * min(max(x, 0), 1) ** (1 / 2.2)):02X}" for x in linear)
 
 
 def theme_named(choice: str) -> Theme:

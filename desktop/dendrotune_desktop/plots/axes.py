@@ -25,7 +25,6 @@ class Axis:
     def __init__(self, side: str, view: Any, axes: "Axes", scale: Scale = "linear") -> None:
         theme, pen_scale = axes.theme, axes.pen_scale
         self.scale = scale
-        self.blank = False
         self.factor = 1.0
         """From what is drawn to what the ticks say."""
         self.named_ticks: Callable[[float, float, float], Ticks] | None = None
@@ -53,9 +52,16 @@ class Axis:
             self._make_room()
             self.item.resizeEvent()
 
+    def set_visible(self, visible: bool) -> None:
+        if visible != self.item.isVisibleTo(self.item.parentItem()):
+            self.item.setVisible(visible)
+            self._make_room()
+
     def _make_room(self) -> None:
         label = 18 if self.label else 0
-        if self._vertical:
+        if not self.item.isVisibleTo(self.item.parentItem()):
+            (self.item.setWidth if self._vertical else self.item.setHeight)(0)
+        elif self._vertical:
             longest = max([3, *(len(text) for _, text in self._ticks or ())])
             self.item.setWidth(label + 11 + 7 * longest)
         else:
@@ -70,9 +76,7 @@ class Axis:
         pixels = max(1, self._view.height() if self._vertical else self._view.width())
         most = max(2.5, pixels / (26 if self._vertical else 46))
         ticks: Ticks
-        if self.blank:
-            ticks = []
-        elif self.named_ticks:
+        if self.named_ticks:
             ticks = self.named_ticks(low, high, pixels)
         elif self.scale == "log":
             shift = float(np.log10(self.factor))

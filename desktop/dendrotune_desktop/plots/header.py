@@ -25,9 +25,9 @@ class Key(NamedTuple):
     mark: Mark
 
 
-def plot_font(bold: bool = False) -> QFont:
+def plot_font(bold: bool = False, size: int = 0) -> QFont:
     font = QFont()
-    font.setPixelSize(12 if bold else 11)
+    font.setPixelSize(size or (12 if bold else 11))
     font.setBold(bold)
     return font
 

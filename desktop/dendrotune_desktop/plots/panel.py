@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
-from PySide6.QtCore import QRectF
-from PySide6.QtGui import QColor, QPainterPath
-from PySide6.QtWidgets import QGraphicsPathItem
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainterPath, QTextOption
+from PySide6.QtWidgets import QGraphicsPathItem, QGraphicsTextItem
 
 from dendrotune.arrays import Floats
 from dendrotune_desktop.plots.axes import Axes, Measure, Scale
@@ -19,6 +20,7 @@ from dendrotune_desktop.theme import Theme
 
 Colour = str | QColor
 Series = tuple[str, Floats, Floats]
+_NO_PEN = pg.mkPen(None)
 
 
 class Panel(Axes):
@@ -30,19 +32,25 @@ class Panel(Axes):
         self._keys: list[Key] = []
         self._items: dict[str, list[Any]] = defaultdict(list)
         self._used: dict[str, int] = defaultdict(int)
+        self.hinted = ""
+        self._hint: QGraphicsTextItem | None = None
 
     @contextmanager
     def frame(self, title: str, x_label: Measure, y_label: Measure) -> Iterator[None]:
         """What is not drawn again inside disappears."""
         self.title, self.series, self._keys = title, [], []
         self._used.clear()
-        self.x.blank = False
+        self.hinted = ""
         self.x.set_label(x_label)
         self.y.set_label(y_label)
         yield
         for kind, items in self._items.items():
             for item in items[self._used[kind] :]:
                 item.hide()
+        is_empty = bool(self.hinted) and not any(self._used.values())
+        for axis in self.axes:
+            axis.set_visible(not is_empty)
+        self._show_hint()
         self.header.set(title, self._keys)
         self.retick()
 
@@ -114,6 +122,15 @@ class Panel(Axes):
             brush=pg.mkBrush(None if hollow else colour),
         )
 
+    def series_points(self, x: ArrayLike, y: ArrayLike, size: float = 7) -> None:
+        """A dot for each column, in the colour of the series with its number."""
+        x, y = np.broadcast_arrays(self.x.position(x), self.y.position(y))
+        known = np.isfinite(x) & np.isfinite(y)
+        brushes = [_brush(self.theme.series(index)) for index in np.nonzero(known)[-1].tolist()]
+        self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
+            x=x[known], y=y[known], symbol="o", size=size, pen=_NO_PEN, brush=brushes or None
+        )
+
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Colour) -> None:
         x, low, high = self.x.position(x), self.y.position(low), self.y.position(high)
         known = np.isfinite(low) & np.isfinite(high)
@@ -159,11 +176,24 @@ class Panel(Axes):
         item.setRect(area)
 
     def hint(self, text: str) -> None:
-        """Says what to do, in the middle of an empty plot."""
-        self.x.blank = True
-        (left, right), (bottom, top) = self._wanted
-        self.text(0, 0, text, self.theme.muted, fill=self.theme.base)
-        self._items["text"][self._used["text"] - 1].setPos((left + right) / 2, (bottom + top) / 2)
+        """Says what to do, in the middle. If nothing else is drawn, the axes are hidden."""
+        self.hinted = " ".join(text.split())
+
+    def _show_hint(self, *_: object) -> None:
+        if self._hint is None:
+            if not self.hinted:
+                return
+            self._hint = QGraphicsTextItem(self.view)
+            self._hint.setFont(plot_font(size=13))
+            self._hint.setDefaultTextColor(QColor(self.theme.muted))
+            self._hint.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+            self._hint.document().setDefaultTextOption(QTextOption(Qt.AlignmentFlag.AlignCenter))
+            self.view.sigResized.connect(self._show_hint)
+        if self._hint.toPlainText() != self.hinted:
+            self._hint.setPlainText(self.hinted)
+        if self.hinted:
+            self._hint.setTextWidth(min(self.view.width(), 340))
+            self._hint.setPos(self.view.rect().center() - self._hint.boundingRect().center())
 
     def _fill(self, path: QPainterPath, colour: Colour) -> None:
         item = self._item("fill", QGraphicsPathItem)
@@ -180,6 +210,12 @@ class Panel(Axes):
         items[index].setZValue(sum(self._used.values()))
         items[index].show()
         return items[index]
+
+
+@cache
+def _brush(colour: str) -> Any:
+    """pyqtgraph renders a marker anew for every brush that it has not seen."""
+    return pg.mkBrush(colour)
 
 
 def _text_item() -> Any:
