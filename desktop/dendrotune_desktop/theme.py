@@ -21,6 +21,7 @@ class Theme:
     button: str
     text: str
     muted: str
+    disabled: str
     faint: str
     blue: str
     good: str
@@ -64,8 +65,27 @@ class Theme:
             for each in roles:
                 palette.setColor(each, QColor(colour))
         for each in texts:
-            palette.setColor(QPalette.ColorGroup.Disabled, each, QColor("#8A8D91"))
+            palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(self.disabled))
         return palette
+
+    def control_palettes(self) -> dict[str, QPalette]:
+        """By class. Fusion darkens the window's colour for outlines, which a dark theme loses."""
+        if not self.is_dark:
+            return {}
+        role, found = QPalette.ColorRole, {}
+        for classes, outline, button in (
+            (("QLineEdit", "QAbstractSpinBox", "QComboBox", "QPushButton"), "#A0A6AE", self.button),
+            (("QCheckBox", "QRadioButton"), "#E0E4EA", self.button),
+            (("QSlider",), "#A0A6AE", "#8A9098"),
+            (("QTabBar", "QProgressBar"), "#80868E", self.button),
+        ):
+            palette = self.palette()
+            palette.setColor(role.Window, QColor(outline))
+            palette.setColor(role.Button, QColor(button))
+            palette.setColor(QPalette.ColorGroup.Disabled, role.Window, QColor("#62666D"))
+            palette.setColor(QPalette.ColorGroup.Disabled, role.Button, QColor(self.window))
+            found |= dict.fromkeys(classes, palette)
+        return found
 
 
 LIGHT = Theme(
@@ -74,6 +94,7 @@ LIGHT = Theme(
     button="#F6F7F8",
     text="#1B1D20",
     muted="#5F646B",
+    disabled="#80848A",
     faint="#C4C8CE",
     blue=BLUE,
     good="#00704F",
@@ -86,6 +107,7 @@ DARK = Theme(
     button="#383B3F",
     text="#ECEDEE",
     muted="#A6ABB2",
+    disabled="#94989E",
     faint="#50545A",
     blue="#56B4E9",
     good="#3CCB9F",

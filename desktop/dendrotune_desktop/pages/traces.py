@@ -1,17 +1,21 @@
-"""Look at the neuron: set DACs and watch its EPSPs."""
+"""Look at the neuron: set DACs, and measure its EPSPs on an oscilloscope."""
 
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import QSignalBlocker
-from PySide6.QtWidgets import QGridLayout
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QGridLayout, QSplitter, QWidget
 
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
 from dendrotune.runs.record import with_recording_as_target
 from dendrotune.runs.specs import RecordSpec
 from dendrotune_desktop.pages.page import SolutionPage
-from dendrotune_desktop.plots.traces import Look, TracesFigure
+from dendrotune_desktop.pages.scope.cursors import CursorReadings
+from dendrotune_desktop.pages.scope.probes import Probes
+from dendrotune_desktop.pages.scope.screen import Screen
+from dendrotune_desktop.pages.scope.shape_table import ShapeTable
+from dendrotune_desktop.plots.traces import Look
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
     CheckBox,
@@ -23,14 +27,17 @@ from dendrotune_desktop.widgets.controls import (
     column,
     row,
 )
-from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import numbered_name
 
 
 class TracesPage(SolutionPage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Measure")
-        self.view = PlotView(session.services, TracesFigure)
+        self.probes = Probes(self, session.services.appearance)
+        self.view = Screen(session.services, self.probes)
+        self.shapes = ShapeTable(self.probes, session.services.appearance)
+        self.cursors = CursorReadings(self.probes)
+        self.probes.selection_changed.connect(self._draw)
         self.recording: Recording | None = None
         self._kept: Recording | None = None
         self._in_flight = self._outdated = False
@@ -42,8 +49,10 @@ class TracesPage(SolutionPage):
             lambda site: session.document.enter("neuron.input_site", site, "input site")
         )
         self.trials = CheckBox("Single trials")
-        self.trials.setChecked(True)
         self.trials.toggled.connect(self._draw)
+        self.target = CheckBox("Target")
+        self.target.setChecked(True)
+        self.target.toggled.connect(self._draw)
         self.keep = button("Keep", self._keep, "Keep this curve for comparison")
         self.keep.setCheckable(True)
         self.use = button(
@@ -51,19 +60,32 @@ class TracesPage(SolutionPage):
         )
         grid = QGridLayout()
         self.rows: dict[str, tuple[Label, Slider, SpinBox]] = {}
-        for line, kind in enumerate(KINDS.values()):
+        for number, kind in enumerate(KINDS.values()):
             name = f"All {kind.name}s"
             slider, box = Slider(name, kind.highest), SpinBox(name, 0, kind.highest)
             slider.setPageStep((kind.highest + 2) // 16)
             self.rows[kind.name] = Label(name), slider, box
             for place, widget in enumerate(self.rows[kind.name]):
-                grid.addWidget(widget, line, place)
+                grid.addWidget(widget, number // 2, 3 * (number % 2) + place)
             slider.valueChanged.connect(partial(self._set_all, kind.name))
             box.valueChanged.connect(partial(self._set_all, kind.name))
-        controls = row(self.start_button, "Input at", self.site, self.trials, self.keep, self.use)
+        controls = row(self.start_button, "Input at", self.site, self.target, self.trials)
         controls.addWidget(self.cost, 1)
-        column(controls, grid, self.notices, self.view, parent=self, margin=6).setStretch(3, 1)
+        controls.addLayout(row(self.keep, self.use))
+        column(
+            controls, grid, self.notices, self._oscilloscope(), parent=self, margin=6
+        ).setStretch(3, 1)
         session.drawn.changed.connect(self.refresh)
+
+    def _oscilloscope(self) -> QSplitter:
+        readings, both = QWidget(), QSplitter(Qt.Orientation.Vertical)
+        column(row(self.shapes, self.cursors), parent=readings)
+        for part, stretch in ((self.view, 5), (readings, 1)):
+            both.addWidget(part)
+            both.setStretchFactor(both.count() - 1, stretch)
+        both.setChildrenCollapsible(False)
+        both.setSizes([300, 136])
+        return both
 
     def spec(self) -> RecordSpec:
         # Each look has noise of its own, whatever seed the search has.
@@ -74,6 +96,7 @@ class TracesPage(SolutionPage):
         if snapshot.amplitudes is not None:
             self.recording = snapshot
             self.displacement.tell(snapshot.displacement)
+            self.probes.measure(self._with_target(snapshot))
             self._draw()
 
     def refresh(self) -> None:
@@ -95,6 +118,7 @@ class TracesPage(SolutionPage):
                 with QSignalBlocker(slider):
                     slider.setValue(round(session.drawn.settings[blocks[kind]].mean()))
             box.show_value(slider.value())
+        self._follow_target()
         self._enable()
         wanted = (
             experiment.neuron,
@@ -159,17 +183,39 @@ class TracesPage(SolutionPage):
 
     def _enable(self) -> None:
         space = self.session.document.experiment.neuron.space
+        has_target = self.probes.shapes is not None and self.probes.shapes.has_target
+        self.target.setEnabled(has_target)
+        self.target.setToolTip(
+            "Lay the target under the traces" if has_target else self._no_target()
+        )
+        self.trials.setEnabled(self.probes.has_traces)
+        self.trials.setToolTip(
+            "Show the trials behind each average" if self.probes.has_traces else "Needs traces"
+        )
         self.keep.setEnabled(self.recording is not None)
         self.use.setEnabled(
             self.recording is not None and self.recording.experiment.neuron.space.has_rows_of(space)
         )
 
+    def _no_target(self) -> str:
+        if self.recording is None:
+            return "Nothing is measured yet"
+        if self._with_target(self.recording).experiment.target.needs_measuring:
+            return "The target is known once a run has measured its reference"
+        return "The target has no EPSPs for this input"
+
     def _draw(self) -> None:
         self._enable()
-        if self.recording:
+        if shapes := self.probes.shapes:
+            trials, target = self.trials.isChecked(), self.target.isChecked()
             self.view.show_data(
-                Look(self._with_target(self.recording), self._kept, self.trials.isChecked())
+                Look(shapes.recording, self._kept, trials, target, self.probes.selected)
             )
+
+    def _follow_target(self) -> None:
+        if self.isVisible() and self.recording and (shapes := self.probes.shapes):
+            if self._with_target(self.recording).experiment is not shapes.recording.experiment:
+                self.receive(self.recording)
 
     def _with_target(self, recording: Recording) -> Recording:
         """A reference has traces only once a run has measured it."""

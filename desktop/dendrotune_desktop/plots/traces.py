@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrotune.experiment.neuron import Neuron
+from dendrotune.arrays import Floats
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.traces import TIMES, Traces
-from dendrotune.report.responses import target_under
+from dendrotune.report.responses import Responses, target_responses, target_under
 from dendrotune.results import Recording
 from dendrotune.units import Units
 from dendrotune_desktop.plots.attenuation import (
@@ -30,13 +30,16 @@ class Look(NamedTuple):
     recording: Recording
     kept: Recording | None = None
     trials: bool = True
+    target: bool = True
+    selected: int | None = None
+    """The compartment whose trace stands out on the screen."""
 
 
 class TracesFigure(Figure[Look]):
     name = "Traces"
 
     def build(self) -> None:
-        self.traces = self.add_panel(stretch=3)
+        self.traces = self.add_panel(stretch=3 if self.for_print else 5)
         self.decay = self.add_panel("whole", stretch=2)
 
     def draw(self, data: Look | None) -> None:
@@ -54,31 +57,28 @@ class TracesFigure(Figure[Look]):
             decay.frame("Amplitudes", ("Distance", units.length), y_label),
         ):
             if data is None or heights is None or attenuation is None:
-                traces.set_range(_SHOWN_US, (-10, 160))
-                decay.set_range((-0.2, 4.2), (0, 160))
-                traces.hint("Press Measure.")
+                traces.hint("Press Measure to record the EPSPs of the drawn neuron.")
+                decay.hint("Their peaks give the length constant.")
                 return
-            wanted = target_under(data.recording)
+            wanted = target_under(data.recording) if data.target else None
+            peaks = _wanted_peaks(data.recording) if data.target else heights * np.nan
             kept = data.kept if data.kept and data.kept.amplitudes is not None else None
             top = rounded_top(
                 heights,
                 kept.amplitudes if kept and kept.amplitudes is not None else 0,
-                0 if wanted is None else wanted,
+                peaks,
             )
             traces.set_range(_SHOWN_US, (-0.07 * top, top))
-            if wanted is not None:
-                draw_target(traces, wanted, data.recording.experiment)
             if data.recording.traces is None:
-                traces.hint("This back end returns\namplitudes, not traces.")
+                traces.hint("This back end returns amplitudes, not traces.")
             else:
-                earlier, neuron = kept.traces if kept else None, data.recording.experiment.neuron
-                self._draw_traces(data.recording.traces, neuron, data.trials, earlier)
+                self._draw_traces(data, data.recording.traces, wanted, peaks)
 
             shown = attenuation.comparable(heights[:, None], [attenuation.site])[:, 0]
             length = draw_decay(decay, attenuation, heights, theme.text)
-            decay.key(f"λ = {length_key(length, units, 2)}", theme.text, "line")
-            h_00 = number(heights[attenuation.site] * units.voltage.factor)
-            decay.key(f"h_00 = {h_00}", theme.series(attenuation.site), "o")
+            decay.key(f"length constant {length_key(length, units, 2)}", theme.text, "line")
+            height = number(heights[attenuation.site] * units.voltage.factor)
+            decay.key(f"EPSP at the input {height}", theme.series(attenuation.site), "o")
             if kept and kept.amplitudes is not None:
                 then = Attenuation(kept.experiment)
                 before = (
@@ -94,28 +94,38 @@ class TracesFigure(Figure[Look]):
             decay.set_range((-0.3, attenuation.distances.max() + 0.3), (0, y_top))
 
     def _draw_traces(
-        self, recorded: Traces, neuron: Neuron, with_trials: bool, kept: Traces | None
+        self, look: Look, recorded: Traces, wanted: Floats | None, peaks: Floats
     ) -> None:
+        experiment, kept = look.recording.experiment, look.kept.traces if look.kept else None
         panel, theme, n = self.traces, self.theme, len(recorded.averages)
         # On the screen, one can pan to the rest of the window.
         first_sample, last = np.searchsorted(TIMES, _SHOWN_US if self.for_print else (-30, 200))
         shown = slice(first_sample, last, 12 * (1 + n // 20))
-        if with_trials and recorded.trials.shape[1] > 1:
+        if look.trials and recorded.trials.shape[1] > 1:
             trials = recorded.trials[:, : max(1, _GREY_LINES // n), shown]
             # Their hairlines would vanish at a PNG's resolution.
             grey = theme.muted if self.for_print and panel.pen_scale > 1 else theme.faint
             panel.lines(TIMES[shown], trials.reshape(-1, trials.shape[-1]), grey, smooth=False)
+        if wanted is not None:
+            draw_target(panel, wanted, experiment)
+        elif np.isfinite(peaks).any():
+            when = TIMES[shown][np.nan_to_num(recorded.averages[:, shown]).argmax(axis=1)]
+            panel.lines(when[:, None] + (-6, 6), peaks[:, None], theme.muted, width=2)
+            panel.key("target's peak", theme.muted, "line")
         if kept is not None:
             panel.lines(TIMES[shown], kept.averages[:, shown], theme.muted)
-        draw_curves(panel, TIMES[shown], recorded.averages[:, shown], neuron)
-        if n > 5:
-            # Colours repeat, so the highest traces carry their number.
+        draw_curves(panel, TIMES[shown], recorded.averages[:, shown], experiment.neuron)
+        if look.selected is not None and not self.for_print:
+            chosen = recorded.averages[look.selected, shown]
+            panel.line(TIMES[shown], chosen, theme.series(look.selected), width=2.6)
+        if n > 10 and self.for_print:
+            # So many colours are hard to tell apart, so the highest traces carry their number.
             for compartment in np.argsort(-recorded.amplitudes)[:7].tolist():
                 peak = recorded.averages[compartment].argmax()
                 height = recorded.averages[compartment, peak]
                 if height > 0.12 * recorded.amplitudes.max():
                     panel.text(TIMES[peak], height, str(compartment), theme.text, (0.5, 1))
-        if with_trials and recorded.trials.shape[1] > 1:
+        if look.trials and recorded.trials.shape[1] > 1:
             panel.key("trials", theme.faint, "line")
         if kept is not None:
             panel.key("kept", theme.muted, "line")
@@ -125,6 +135,12 @@ class TracesFigure(Figure[Look]):
         if recording is None or recording.traces is None:
             return super().rows()
         return _rows(recording.traces, super().rows(), self.source, self.units)
+
+
+def _wanted_peaks(recording: Recording) -> Floats:
+    assert recording.amplitudes is not None
+    found = Responses((recording.experiment.neuron.input_site,), recording.amplitudes[:, None])
+    return target_responses(recording.experiment, found).peaks[:, 0]
 
 
 def _rows(traces: Traces, amplitudes: Rows, source: str, units: Units) -> Rows:

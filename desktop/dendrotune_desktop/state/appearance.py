@@ -32,4 +32,6 @@ class Appearance(QObject):
     def _apply(self) -> None:
         self.theme = theme_named(self.choice)
         QApplication.setPalette(self.theme.palette())
+        for name, palette in self.theme.control_palettes().items():
+            QApplication.setPalette(palette, name)
         self.changed.emit()

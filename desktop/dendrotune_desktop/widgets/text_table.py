@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QSize, Qt
+from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
+
+from dendrotune_desktop.widgets.controls import plain_tip
 
 Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 _DISPLAY = int(Qt.ItemDataRole.DisplayRole)
+_DECORATION = int(Qt.ItemDataRole.DecorationRole)
+_TIP = int(Qt.ItemDataRole.ToolTipRole)
 
 
 class _Rows(QAbstractTableModel):
     titles: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
+    title_tips: Sequence[str] = ()
+    colours: Sequence[str] = ()
+    """A swatch before each row."""
 
     def rowCount(self, parent: Index = _ROOT) -> int:
         return len(self.rows)
@@ -23,11 +30,16 @@ class _Rows(QAbstractTableModel):
         return len(self.titles)
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
+        if role == _DECORATION and self.colours and index.column() == 0:
+            return QColor(self.colours[index.row()])
         return self.rows[index.row()][index.column()] if role == _DISPLAY else None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
-        is_title = role == _DISPLAY and orientation == Qt.Orientation.Horizontal
-        return self.titles[section] if is_title else None
+        if orientation != Qt.Orientation.Horizontal:
+            return None
+        if role == _TIP and self.title_tips:
+            return plain_tip(self.title_tips[section])
+        return self.titles[section] if role == _DISPLAY else None
 
 
 class TextTable(QTableView):
@@ -40,6 +52,7 @@ class TextTable(QTableView):
         self.setAlternatingRowColors(True)
         self.setTabKeyNavigation(False)
         self.setWordWrap(False)
+        self.setIconSize(QSize(10, 10))
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(10)
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 4)
@@ -59,8 +72,10 @@ class TextTable(QTableView):
             content.titles, content.rows = titles, rows
             content.endResetModel()
         for place, title in enumerate(titles):
-            longest = max([title, *(row[place] for row in rows[:200])], key=len)
-            width = self.fontMetrics().horizontalAdvance(longest + "00")
+            longest = max(["", *(row[place] for row in rows[:200])], key=len)
+            longest += "000" * bool(content.colours and place == 0)
+            texts = (longest, *title.splitlines())
+            width = max(self.fontMetrics().horizontalAdvance(text + "00") for text in texts)
             # Columns that shrank too would jitter while a run goes on.
             if not is_alike or width > self.columnWidth(place):
                 self.setColumnWidth(place, width)
@@ -73,7 +88,8 @@ class TextTable(QTableView):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
-            lines = ("\t".join(row) for row in (self.content.titles, *self.content.rows))
+            titles = [" ".join(title.split()) for title in self.content.titles]
+            lines = ("\t".join(row) for row in (titles, *self.content.rows))
             QGuiApplication.clipboard().setText("\n".join(lines))
         else:
             super().keyPressEvent(event)

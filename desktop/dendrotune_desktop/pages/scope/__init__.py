@@ -1,0 +1,1 @@
+"""The oscilloscope of the Traces page."""
