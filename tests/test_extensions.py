@@ -104,7 +104,7 @@ def test_a_new_kind_reaches_its_circuit_and_a_rig_that_knows_it():
 
 
 def test_a_strategy_refuses_a_kind_that_it_cannot_tune():
-    with pytest.raises(InputError, match="Guided cannot tune shunt"):
+    with pytest.raises(InputError, match="Guided search cannot tune shunt"):
         dendrotune.run(shunted(**{"search.strategy": "guided"}), journal=False)
 
 

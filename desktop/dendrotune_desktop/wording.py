@@ -13,6 +13,7 @@ from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
 from dendrotune.observe.trace_terms import Features, LinearRange, Traces, reduction_error
 from dendrotune.observe.verdict import Validation
+from dendrotune.registry import STRATEGIES
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.results import Estimate, Progress, Run, Snapshot
 from dendrotune.runs.job import Job
@@ -26,7 +27,8 @@ FEATURE_NAMES: dict[Feature, str] = {
     "half_width": "Half-width",
     "decay": "Decay",
 }
-_SHORT_KINDS = {"coupling": "link", "capacitance": "cap.", "synapse": "syn."}
+_SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
+_SYMBOLS = {"λ =": "a length constant of", "h_00 =": "an EPSP at the input of", "h_ij": "peaks"}
 _NAME_LETTERS = 20
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
@@ -104,6 +106,14 @@ def target_text(experiment: Experiment) -> str:
 
     terms = Objective(experiment).terms
     return ", ".join(in_words(each) for each in terms if not isinstance(each, LinearRange))
+
+
+def target_in_words(experiment: Experiment) -> str:
+    """For the window, which keeps symbols out of its sentences."""
+    text = target_text(experiment)
+    for symbol, words in _SYMBOLS.items():
+        text = text.replace(symbol, words)
+    return text
 
 
 def number(value: float | None) -> str:
@@ -189,7 +199,7 @@ def step_name(run: Run) -> str:
 
 
 def run_name(run: Run) -> str:
-    name = run.experiment.name or run.experiment.search.strategy
+    name = run.experiment.name or STRATEGIES[run.experiment.search.strategy].label
     return f"{name[:18]}, {run.started.astimezone():%H:%M:%S}"
 
 

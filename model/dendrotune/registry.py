@@ -23,9 +23,9 @@ class Entry(NamedTuple):
 
 STRATEGIES = {
     "ga": Entry("Genetic algorithm", "dendrotune.search.ga:GeneticAlgorithm"),
-    "guided": Entry("Guided", "dendrotune.search.guided:Guided", answers_from_a_model=True),
+    "guided": Entry("Guided search", "dendrotune.search.guided:Guided", answers_from_a_model=True),
     "cma-es": Entry("CMA-ES", "dendrotune.search.cmaes:CmaEs"),
-    "random": Entry("Random", "dendrotune.search.random:RandomSearch"),
+    "random": Entry("Random search", "dendrotune.search.random:RandomSearch"),
 }
 
 BACKENDS = {
@@ -88,12 +88,12 @@ OBJECTIVES = {
 }
 
 PRESETS = {
-    "length": "Length constant (2 genes)",
-    "length-amplitude": "Length and amplitude (2 genes)",
-    "amplitudes": "All amplitudes (9 genes)",
-    "traces": "Whole traces of a model (24 genes)",
-    "cell": "A small cell, reduced (24 genes)",
-    "berger": "Berger et al. 2001, apical dendrite",
+    "length": "Length constant",
+    "length-amplitude": "Length and amplitude",
+    "amplitudes": "All amplitudes",
+    "traces": "A passive model",
+    "cell": "A small cell",
+    "berger": "Layer 5 apical dendrite",
 }
 
 VALUE_KINDS = ("amplitude", "ratio", "log-ratio")

@@ -136,5 +136,8 @@ class User:
         for area in tabs.findChildren(QScrollArea):
             if area.isAncestorOf(widget):
                 tabs.setCurrentWidget(area)
+                if (fold := area.widget().fold_over(widget)) and not fold.isChecked():
+                    QTest.mouseClick(fold, LEFT)
+                QApplication.processEvents()
                 area.ensureWidgetVisible(widget)
         assert widget.isVisible()

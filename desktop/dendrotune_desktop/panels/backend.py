@@ -72,8 +72,8 @@ class BackendRows(QObject):
         def entry() -> Entry:
             return backend_entry(self.names.currentData())
 
-        form.add_row("Back end", self.names)
-        form.add_row("Chip", self.chip, lambda _: entry().numbered_chips)
+        form.add_row("", self.names)
+        form.add_row("Chip number", self.chip, lambda _: entry().numbered_chips)
         form.add_row("Function", self.function, lambda _: entry().users_code)
         form.add_row("", self.message, lambda _: bool(self.message.text()))
         form.add_row("", self.settings, lambda _: bool(entry().settings) or entry().users_code)

@@ -1,6 +1,6 @@
-"""The experiment's forms: presets, target, search and chip."""
+"""The experiment's forms: target, strategy and chip."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -43,10 +43,13 @@ from dendrotune_desktop.widgets.controls import (
     scrolling,
 )
 from dendrotune_desktop.widgets.form import Form
-from dendrotune_desktop.wording import duration, target_text
+from dendrotune_desktop.wording import duration, target_in_words
 
 _RECOMMENDED = "guided"
 _NOT_ENTERED = ("strategy", "start", "earlier_miss")
+_GENERAL = {"seed": "random", "budget": "automatic", "validations": "as needed"}
+"""With what an empty field means."""
+_OPERATORS = ("crossover", "mutation", "scheme", "offspring", "parallel")
 
 
 def _is(*sources: type[Source]) -> Callable[[Experiment], bool]:
@@ -69,7 +72,7 @@ class ExperimentPanel(QWidget):
         super().__init__()
         self._document, self._navigation, self._messages = document, navigation, messages
         self._costs, self._may_discard = costs, may_discard
-        self.presets = ComboBox("Preset", {label: name for name, label in PRESETS.items()})
+        self.presets = ComboBox("Start from", {label: name for name, label in PRESETS.items()})
         self.presets.setPlaceholderText("Your own experiment")
         self.presets.setMinimumContentsLength(10)
         self.presets.setSizeAdjustPolicy(
@@ -84,23 +87,31 @@ class ExperimentPanel(QWidget):
             self._chip_form(),
         )
         self.tabs = QTabWidget(documentMode=True)
-        for title, form in (("Target", self.target), ("Search", self.search), ("Chip", self.chip)):
+        self.tabs.setAccessibleName("Parts of the experiment")
+        self.tabs.tabBar().setExpanding(True)
+        for title, form in (
+            ("Target", self.target),
+            ("Strategy", self.search),
+            ("Hardware", self.chip),
+        ):
             self.tabs.addTab(scrolling(form), title)
             form.refresh()
-        top = row("Preset", self.presets)
+        top = row("Start from", self.presets)
         top.setStretch(1, 1)
-        top.setContentsMargins(8, 6, 8, 0)
+        top.setContentsMargins(10, 6, 10, 2)
         column(top, self.tabs, parent=self)
         readiness.changed.connect(self._refresh)
         self._refresh()
 
     def _target_form(self) -> Form:
         form = Form(self._document)
-        form.add_field("target.objective")
+        form.add_heading("What to match")
+        form.add_field("target.objective", wide=True)
+        form.add_heading("Wanted values")
         self.target_summary = Label(tone=MUTED, wrap=True)
         self.kind = ComboBox("Values from", {source.label: tag for tag, source in SOURCES.items()})
         self.kind.activated.connect(self._change_kind)
-        form.add_row("Values from", self.kind)
+        form.add_row("", self.kind)
         form.add_field("target.length_constant", _is(Numbers))
         form.add_field("target.length_constant_um", _is(Dendrite))
         form.add_field("target.um_per_compartment", _is(Dendrite))
@@ -109,47 +120,67 @@ class ExperimentPanel(QWidget):
             lambda e: _is(Numbers, Dendrite)(e) and e.target.aim.needs_height,
         )
         form.add_field("target.reference", _is(Reference), empty=str(DAC_MIDDLE))
-        form.add_field("target.repeats", _is(Reference), empty="as needed")
         self.model, self.features = ModelEditor(self._document), FeaturesEditor(self._document)
         form.add_row("", self.model, _is(PassiveModel), key="target.model")
         form.add_row("", self.target_summary, lambda e: not _is(Numbers)(e))
+        form.add_field("target.fit", lambda e: e.target.aim.fits_length)
+        form.add_heading("What to tune")
+        self.tuned = TunedKinds(self._document, self._messages)
+        form.add_row("", self.tuned)
+        form.add_field("neuron.genes")
+        form.add_heading("Features of single EPSPs", folded=True)
+        form.add_row("", self.features, key="target.features")
+        form.add_heading("More", folded=True)
+        form.add_field("name")
+        form.add_field("target.repeats", _is(Reference), empty="as needed")
+        form.add_field("target.speed_up")
         form.add_field(
             "target.shape_only", lambda e: _is(Amplitudes, Reference)(e) or e.target.shape_only
         )
-        form.add_field("target.fit", lambda e: e.target.aim.fits_length)
-        self.tuned = TunedKinds(self._document, self._messages)
-        form.add_row("Tune", self.tuned)
-        form.add_field("neuron.genes")
-        form.add_field("target.speed_up")
-        form.add_row("", self.features)
-        form.add_field("name")
         return form
 
     def _search_form(self) -> Form:
         form = Form(self._document)
-        form.add_field("search.strategy", choices={name: name for name in STRATEGIES})
+        form.add_heading("How to search")
+        form.add_field("search.strategy", choices={name: name for name in STRATEGIES}, wide=True)
         self.advice = Label(tone=MUTED, wrap=True)
         form.add_row("", self.advice)
-        general = {"seed": "random", "budget": "automatic", "validations": "as needed"}
-        own = [name for name in Search.model_fields if name not in (*_NOT_ENTERED, *general)]
-        for name in (*general, *own):
-            shown = partial(lambda name, e: e.search.reads(name), name)
-            form.add_field(f"search.{name}", shown, empty=general.get(name, ""))
+        self.recommended = button(
+            "Switch to Guided Search",
+            partial(self._document.enter, "search.strategy", _RECOMMENDED, "strategy"),
+        )
+        form.add_row("", self.recommended, lambda e: e.search.strategy != _RECOMMENDED)
         self.forget_start = button(
             "", partial(self._document.edit, {"search.start": ()}, "Start afresh")
         )
         form.add_row("", self.forget_start, lambda e: bool(e.search.start))
+
+        def add(names: Iterable[str]) -> None:
+            for name in names:
+                shown = partial(lambda name, e: e.search.reads(name), name)
+                form.add_field(f"search.{name}", shown, empty=_GENERAL.get(name, ""))
+
+        form.add_heading("Hyperparameters")
+        add(x for x in Search.model_fields if x not in (*_NOT_ENTERED, *_GENERAL, *_OPERATORS))
+        form.add_heading("Seed and limits")
+        add(_GENERAL)
+        form.add_heading("More", folded=True)
+        add(_OPERATORS)
         self.reset = button("Reset to the Paper's Values", self._reset_search)
         form.add_row("", self.reset)
         return form
 
     def _chip_form(self) -> Form:
         form = Form(self._document)
+        form.add_heading("Where to measure")
         self.backend.add_to(form)
+        form.add_heading("Conductances")
         for key in ("leak_mode", "coupling_mode"):
             form.add_field(f"neuron.{key}")
+        form.add_heading("Stimulus")
         for key in ("spikes", "sources", "weight"):
             form.add_field(f"protocol.{key}")
+        form.add_heading("Scale of the cell's units", folded=True)
         for key in ("mv_per_step", "compartment_pf"):
             form.add_field(f"target.{key}", empty="automatic")
         return form
@@ -163,6 +194,8 @@ class ExperimentPanel(QWidget):
         assert isinstance(speed_up, LineEdit)
         speed_up.setPlaceholderText(f"{experiment.speed_up:g}, automatic")
         self._show_chip_times(experiment)
+        if experiment.target.features and (fold := self.target.fold_over(self.features)):
+            fold.setChecked(True)
         self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
 
     def _show_chip_times(self, experiment: Experiment) -> None:
@@ -176,9 +209,8 @@ class ExperimentPanel(QWidget):
             own = search.model_copy(update={"strategy": name, "budget": budget})
             planned[name] = planned_measurements(own)
             seconds = parallel.seconds if parallel and own.is_parallel else planned[name] * each
-            star = " ★" if name == _RECOMMENDED else ""
-            time = f", {duration(seconds)}" if seconds else ""
-            strategies.setItemText(index, f"{entry.label}{star}{time}")
+            time = f" ({duration(seconds)} on a chip)" if seconds else ""
+            strategies.setItemText(index, f"{entry.label}{time}")
         count = planned[search.strategy]
         advice = f"About {count:,} measurements: {duration(count * each)} of chip time"
         if not count:
@@ -189,8 +221,7 @@ class ExperimentPanel(QWidget):
         elif experiment.target.needs_measuring:
             advice += f", and {duration(reference_repeats(experiment) * each)} for the reference"
         if search.strategy != _RECOMMENDED:
-            advice += f". Recommended: Guided, with {planned[_RECOMMENDED]:,}"
-            advice += " measurements" * search.is_parallel
+            advice += f". Guided search needs about {planned[_RECOMMENDED]:,} measurements"
         self.advice.setText(f"{advice}.")
 
     def _parallel_cost(self, experiment: Experiment) -> ChipCost | None:
@@ -245,5 +276,5 @@ def _target_summary(experiment: Experiment) -> str:
     if target.needs_measuring:
         return "The target is measured at these DAC values before the search."
     parts = [target.source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
-    parts.append(f"To match: {target_text(experiment)}")
+    parts.append(f"To match: {target_in_words(experiment)}")
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)

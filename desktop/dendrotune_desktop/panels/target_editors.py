@@ -13,6 +13,7 @@ from dendrotune.experiment.reshape import with_tuned
 from dendrotune.files.tables import parse_number
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.responses import shown_input
+from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.widgets.controls import (
@@ -34,12 +35,12 @@ class TunedKinds(QWidget):
     def __init__(self, document: Document, messages: Messages) -> None:
         super().__init__()
         self._document, self._messages = document, messages
-        self.boxes = {name: CheckBox(name) for name in KINDS}
+        self.boxes = {name: CheckBox(choice_name("tune", name)) for name in KINDS}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(2)
-        for place, (name, box) in enumerate(self.boxes.items()):
-            box.setToolTip(f"Let the search change each {name}")
+        grid.setSpacing(4)
+        for place, box in enumerate(self.boxes.values()):
+            box.setToolTip(f"Let the search change each {box.text().lower()}")
             box.clicked.connect(self._enter)
             grid.addWidget(box, *divmod(place, 2))
         document.changed.connect(self._refresh)
@@ -114,9 +115,12 @@ class _TableEditor(QWidget):
 
 class ModelEditor(_TableEditor):
     def __init__(self, document: Document) -> None:
-        titles = ("C\n(pF)", "Leak\n(nS)", "Coupling\n(nS)", "Syn. τ\n(ms)")
+        titles = ("Capac.\n(pF)", "Leak\n(nS)", "Coupling\n(nS)", "Synapse\n(ms)")
         super().__init__(document, "target.model", "Passive model", titles)
-        self.table.setToolTip("A row for each compartment. Its coupling ties it to its parent.")
+        self.table.setToolTip(
+            "A row for each compartment: its capacitance, its leak, "
+            "the coupling to its parent, and the decay of its synapse."
+        )
         column(self.table, self.problem, parent=self)
         self._refresh()
 
@@ -156,10 +160,10 @@ class FeaturesEditor(_TableEditor):
     _KEYS = ("compartment", "input", "value", "tolerance")
 
     def __init__(self, document: Document) -> None:
-        titles = ("Feature", "At", "In", "Value", "±")
+        titles = ("Feature", "At", "Input", "Value", "±")
         super().__init__(document, "target.features", "Wanted features", titles)
         self.table.setToolTip(
-            "At: where the EPSP is recorded. In: where it is evoked. A blank tolerance is 10 %."
+            "At: where the EPSP is recorded. Input: where it is evoked. A blank tolerance is 10 %."
         )
         self.table.verticalHeader().hide()
         for place in range(1, len(titles)):

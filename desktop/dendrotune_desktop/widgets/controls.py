@@ -27,6 +27,7 @@ from PySide6.QtWidgets import (
 )
 
 from dendrotune.observe.verdict import Validation
+from dendrotune_desktop.theme import BLUE
 
 PLAIN = QPalette.ColorRole.WindowText
 MUTED = QPalette.ColorRole.PlaceholderText
@@ -68,6 +69,10 @@ class ComboBox(QComboBox):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         for text, value in (items or {}).items():
             self.addItem(text, value)
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+        super().showPopup()
 
     def select(self, value: object) -> None:
         self.setCurrentIndex(self.findData(value))
@@ -157,6 +162,19 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     made.setAutoDefault(False)
     made.clicked.connect(lambda: action())
     return made
+
+
+def main_action_style(selector: str) -> str:
+    """For the one button of a window that most users want next."""
+    return f"""
+        {selector} {{
+            background: {BLUE}; color: white; font-weight: bold;
+            border: 1px solid {BLUE}; border-radius: 4px; padding: 4px 14px;
+        }}
+        {selector}:hover, {selector}:focus {{ border-color: #56B4E9; }}
+        {selector}:pressed {{ border-width: 2px; padding: 3px 13px; }}
+        {selector}:disabled {{ background: transparent; color: gray; border-color: gray; }}
+    """
 
 
 Part = QWidget | QLayout | str | None

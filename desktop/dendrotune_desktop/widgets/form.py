@@ -1,19 +1,21 @@
 """Forms built from the experiment's own fields, with each problem shown under its field."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QComboBox, QGridLayout, QLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QGridLayout, QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Section
 from dendrotune.files.tables import parse_number
+from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.widgets.controls import BAD, MUTED, CheckBox, ComboBox, Label, LineEdit, row
+from dendrotune_desktop.widgets.fold import Fold
 from dendrotune_desktop.wording import capitalised
 
 _BOUNDS = {"ge": "from", "gt": "above", "le": "up to"}
@@ -24,7 +26,7 @@ def unit_of(field: FieldInfo) -> str:
     return str(extra.get("unit", "")) if isinstance(extra, dict) else ""
 
 
-def tooltip(field: FieldInfo) -> str:
+def tooltip(field: FieldInfo, key: str = "") -> str:
     bounds = [
         f"{word} {getattr(limit, name):,}"
         for limit in field.metadata
@@ -33,7 +35,10 @@ def tooltip(field: FieldInfo) -> str:
     ]
     facts = [f"Range: {' '.join(bounds)}."] if bounds else []
     if field.default not in (None, "", ()):
-        facts.append(f"Default: {field.default}.")
+        is_choice = key and isinstance(field.default, str)
+        facts.append(f"Default: {choice_name(key, field.default) if is_choice else field.default}.")
+    if key:
+        facts.append(f"In files: {key}.")
     return f"<p>{field.description}</p><p>{' '.join(facts)}</p>"
 
 
@@ -90,19 +95,47 @@ class ValueEdit(LineEdit):
         return int(text) if int in self._kinds else tuple(map(int, parts))
 
 
+class _Row(NamedTuple):
+    widgets: list[QWidget]
+    shown: Callable[[Experiment], bool]
+    key: str
+    heading: QWidget | None
+
+
 class Form(QWidget):
+    """Rows stand under the heading that was added last. A heading without rows is hidden."""
+
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.editors: dict[str, QWidget] = {}
         self.problems: dict[str, Label] = {}
         self._document = document
-        self._rows: list[tuple[list[QWidget], Callable[[Experiment], bool], str]] = []
+        self._rows: list[_Row] = []
+        self._headings: list[QWidget] = []
         self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(8, 8, 8, 8)
-        self._grid.setVerticalSpacing(4)
+        self._grid.setContentsMargins(10, 8, 10, 8)
+        self._grid.setVerticalSpacing(5)
         self._grid.setColumnStretch(1, 1)
         self._grid.setAlignment(Qt.AlignmentFlag.AlignTop)
         document.changed.connect(self.refresh)
+
+    def add_heading(self, title: str, folded: bool = False) -> None:
+        heading: QWidget
+        if folded:
+            heading = Fold(title)
+            heading.toggled.connect(self.refresh)
+        else:
+            heading = Label(title).bold()
+            heading.setContentsMargins(0, 8 if self._rows else 2, 0, 0)
+        self._headings.append(heading)
+        self._grid.addWidget(heading, self._grid.rowCount(), 0, 1, 2)
+
+    def fold_over(self, widget: QWidget) -> Fold | None:
+        for line in self._rows:
+            holds = any(each is widget or each.isAncestorOf(widget) for each in line.widgets)
+            if holds and isinstance(line.heading, Fold):
+                return line.heading
+        return None
 
     def add_field(
         self,
@@ -110,7 +143,9 @@ class Form(QWidget):
         shown: Callable[[Experiment], bool] = lambda _: True,
         choices: dict[str, object] | None = None,
         empty: str = "",
+        wide: bool = False,
     ) -> None:
+        """A wide field has no label, since its heading says what it is."""
         section_name, _, name = key.rpartition(".")
         experiment = self._document.experiment
         section: type[Section] = type(getattr(experiment, section_name, experiment))
@@ -121,18 +156,19 @@ class Form(QWidget):
             self._document.enter(key, value, title.lower())
 
         editor: QWidget
-        if choices := choices or {choice: choice for choice in section.choices(name)}:
+        if choices := choices or {choice_name(key, x): x for x in section.choices(name)}:
             editor = box = ComboBox(title, choices)
             box.activated.connect(lambda: enter(box.currentData()))
         elif field.annotation is bool:
-            editor = CheckBox()
+            editor, wide = CheckBox(title), True
             editor.clicked.connect(enter)
         else:
             editor = ValueEdit(field, enter, lambda reason: self._document.refuse(key, reason))
             editor.setPlaceholderText(empty)
-        editor.setToolTip(tooltip(field))
+        editor.setToolTip(tooltip(field, key))
+        editor.setAccessibleName(title)
         self.editors[key] = editor
-        self.add_row(title, editor, shown, unit_of(field), key)
+        self.add_row("" if wide else title, editor, shown, unit_of(field), key)
         self.problems[key] = Label(tone=BAD, wrap=True)
         self._grid.addWidget(self.problems[key], self._grid.rowCount(), 0, 1, 2)
 
@@ -156,15 +192,21 @@ class Form(QWidget):
             widget.setAccessibleName(title)
             widgets += [Label(title), *([Label(unit, MUTED)] if unit else [])]
             self._grid.addWidget(widgets[1], line, 0)
-            entry: QLayout = row(widget, *widgets[2:])
-            self._grid.addLayout(entry, line, 1)
-        self._rows.append((widgets, shown, key))
+            self._grid.addLayout(row(widget, *widgets[2:]), line, 1)
+        self._rows.append(_Row(widgets, shown, key, next(reversed(self._headings), None)))
 
     def refresh(self) -> None:
         document = self._document
-        for widgets, shown, key in self._rows:
+        needed = set()
+        for widgets, shown, key, heading in self._rows:
+            is_refused = key in document.problems
+            if applies := is_refused or shown(document.experiment):
+                needed.add(heading)
+            is_folded = isinstance(heading, Fold) and not heading.isChecked()
             for widget in widgets:
-                widget.setVisible(shown(document.experiment) or key in document.problems)
+                widget.setVisible(is_refused or (applies and not is_folded))
+        for heading in self._headings:
+            heading.setVisible(heading in needed)
         for key, editor in self.editors.items():
             problem = document.problems.get(key, "")
             self.problems[key].tell(capitalised(problem))

@@ -53,7 +53,7 @@ class Neuron(Section):
         (LEAK.name, COUPLING.name), "Tune", "The kinds of parameter that a search may change."
     )
     genes: Literal["shared", "individual"] = setting(
-        "shared", "Genes", "One gene for each kind of parameter, or one for each DAC."
+        "shared", "Values", "One gene for each kind of parameter, or one for each DAC."
     )
     leak_mode: _ModeOrAuto = setting(
         "division", "Leak mode", "Scales every leak by 1, 8 or 64; auto chooses for each DAC."
@@ -137,9 +137,13 @@ def _genome(
 
 class Protocol(Section):
     spikes: int = setting(
-        10, "Spikes", "N_spikes: EPSPs averaged in one measurement.", ge=1, le=limits.SPIKES
+        10, "EPSPs averaged", "N_spikes: EPSPs averaged in one measurement.", ge=1, le=limits.SPIKES
     )
-    sources: int = setting(5, "Sources", "Spike sources that fire together.", ge=1, le=64)
+    sources: int = setting(5, "Spike sources", "Spike sources that fire together.", ge=1, le=64)
     weight: int = setting(
-        63, "Weight", "The synaptic weight of each source, unless it is tuned.", ge=1, le=63
+        63,
+        "Synaptic weight",
+        "The synaptic weight of each source, unless it is tuned.",
+        ge=1,
+        le=63,
     )

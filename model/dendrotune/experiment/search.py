@@ -28,7 +28,7 @@ class Search(Section):
     )
     validations: int | None = setting(
         None,
-        "Validations",
+        "Validation",
         "How often the winner is measured afresh; 0 skips it. "
         "If absent, 10, or for guided as often as the verdict needs.",
         unit="measurements",
@@ -50,7 +50,7 @@ class Search(Section):
     )
     parallel: bool = setting(
         False,
-        "Parallel",
+        "Measure many at once",
         "Genes are conductances, and each individual is measured on circuits of its own.",
         strategies=_GA,
     )
@@ -75,7 +75,7 @@ class Search(Section):
     )
     tournament: int = setting(
         3,
-        "Tournament",
+        "Tournament size",
         "k: the individuals that compete for each place.",
         strategies=_GA,
         ge=1,
@@ -85,20 +85,25 @@ class Search(Section):
         "one-point", "Crossover", "Where two genomes are cut.", strategies=_GA
     )
     crossover_probability: float = setting(
-        0.5, "P(crossover)", "p_cx: that two neighbours are crossed.", strategies=_GA, ge=0, le=1
+        0.5, "Crossover rate", "p_cx: that two neighbours are crossed.", strategies=_GA, ge=0, le=1
     )
     mutation: Literal["bit-flip", "uniform"] = setting(
         "bit-flip", "Mutation", "Add or subtract a power of two, or draw anew.", strategies=_GA
     )
     mutation_probability: float = setting(
-        0.1, "P(mutation)", "p_mut: that an individual is mutated.", strategies=_GA, ge=0, le=1
+        0.1, "Mutation rate", "p_mut: that an individual is mutated.", strategies=_GA, ge=0, le=1
     )
     gene_probability: float = setting(
-        0.5, "P(gene)", "p_gen: that a mutation changes a given gene.", strategies=_GA, ge=0, le=1
+        0.5,
+        "Rate per gene",
+        "p_gen: that a mutation changes a given gene.",
+        strategies=_GA,
+        ge=0,
+        le=1,
     )
     scheme: Literal["elitist", "mu-plus-lambda"] = setting(
         "elitist",
-        "Scheme",
+        "Survival",
         "The paper's scheme, or (μ+λ), where parents compete with their offspring.",
         strategies=_GA,
     )
@@ -129,7 +134,7 @@ class Search(Section):
     )
     spread: float = setting(
         0.25,
-        "Spread",
+        "First spread",
         "σ_0: the SD of the first generation, as a share of each gene's range.",
         strategies=("cma-es",),
         gt=0,
@@ -147,7 +152,7 @@ class Search(Section):
             raise InputError(f"must be fewer than the population of {self.population}", "elites")
         if self.reads("offspring") and self.crossover_probability + self.mutation_probability > 1:
             raise InputError(
-                "with (μ+λ), this and crossover_probability may add up to 1 at most",
+                "with (μ+λ), this and the crossover rate may add up to 1 at most",
                 "mutation_probability",
             )
         if self.earlier_miss is not None and not self.start:

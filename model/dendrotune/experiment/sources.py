@@ -83,7 +83,7 @@ class SourceTable(Section, Source):
 
 @dataclass(frozen=True)
 class Numbers(Source):
-    tag, label = "numbers", "Numbers"
+    tag, label = "numbers", "Typed numbers"
     length_constant: float
     amplitude: float
     fit: Fit
@@ -159,7 +159,7 @@ class Amplitudes(Source):
 class Reference(Source):
     """What the chip itself does at some settings."""
 
-    tag, label = "reference", "Measure a reference"
+    tag, label = "reference", "A reference, measured first"
     cleared: ClassVar[Mapping[str, Any]] = {"reference": None}
     settings: tuple[int, ...]
     repeats: int | None

@@ -64,7 +64,7 @@ class Target(Section):
 
     objective: str = setting(
         "length",
-        "Objective",
+        "What to match",
         "What must match: λ (Eq. 3), λ and h_00 (Eq. 4), all h_ij (Eq. 5), or whole traces.",
     )
     length_constant: float = setting(
@@ -72,7 +72,7 @@ class Target(Section):
     )
     amplitude: float = setting(
         147.0,
-        "Amplitude",
+        "EPSP at the input",
         "The wanted h_00, the EPSP's height at the input site.",
         unit="ADC steps",
         gt=0,
@@ -80,7 +80,7 @@ class Target(Section):
     )
     reference: _Dacs | None = setting(
         None,
-        "Reference",
+        "Reference at",
         "Measure the target at these DAC values: one for all, leak and coupling, or one for each.",
         unit="DAC",
         min_length=1,
@@ -121,22 +121,29 @@ class Target(Section):
         le=1e6,
     )
     mv_per_step: float | None = setting(
-        None, "ADC step", "What one is in the cell. It changes no search.", unit="mV", gt=0, le=1e6
+        None,
+        "One ADC step",
+        "What one is in the cell. It changes no search.",
+        unit="mV",
+        gt=0,
+        le=1e6,
     )
     compartment_pf: float | None = setting(
         None,
-        "Capacitance 63",
+        "Untuned capacitance",
         "What an untuned compartment has in the cell. It changes no search.",
         unit="pF",
         gt=0,
         le=1e6,
     )
     shape_only: bool = setting(
-        False, "Shape only", "Compare amplitudes in % of h_00, for data in other units such as mV."
+        False,
+        "Compare shapes only",
+        "Compare amplitudes in % of h_00, for data in other units such as mV.",
     )
     fit: Fit = setting(
         "offset",
-        "Fit",
+        "Fitted as",
         "How λ is fitted, to target and chip alike. offset: A·exp(-x/λ) + c, as in the paper; "
         "amplitude: A·exp(-x/λ); falling-ratio: h_x/h_0 = exp(-x/λ); "
         "rising-ratio: h_0/h_x = exp(x/λ).",
@@ -145,7 +152,12 @@ class Target(Section):
         None, "Length constant", "The wanted λ of a real dendrite.", unit="µm", gt=0, le=1e6
     )
     um_per_compartment: float | None = setting(
-        None, "Spacing", "The dendrite's length for one compartment.", unit="µm", gt=0, le=1e6
+        None,
+        "One compartment",
+        "The dendrite's length for one compartment.",
+        unit="µm",
+        gt=0,
+        le=1e6,
     )
     source: str = setting("", "Source", "Where the values come from.", max_length=1000)
     measured_on: str = setting(
