@@ -28,7 +28,7 @@ FEATURE_NAMES: dict[Feature, str] = {
     "decay": "Decay",
 }
 _SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
-_SYMBOLS = {"λ =": "a length constant of", "h_00 =": "an EPSP at the input of", "h_ij": "peaks"}
+_SYMBOLS = {"λ =": "a length constant of", "h_00 =": "an EPSP at the input of", "amplitude": "peak"}
 _NAME_LETTERS = 20
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""

@@ -14,12 +14,21 @@ from dendrotune_desktop.plots.reduction import Reduced, ReductionFigure
 from dendrotune_desktop.state.reducing import CellChoice, Reducing
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, Label, button, column, row
+from dendrotune_desktop.widgets.offer import OfferButtons
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.text_table import TextTable
 from dendrotune_desktop.wording import capitalised, number
 
 _HINT = "Click a site on or off. A square is an added fork.\nScroll to zoom, drag to move."
-_TITLES = ("", "Compartment", "Parent", "Circuits", "C (pF)", "Leak (nS)", "Coupling (nS)")
+_TITLES = (
+    "",
+    "Compartment",
+    "Parent",
+    "Circuits",
+    "Capacitance (pF)",
+    "Leak (nS)",
+    "Coupling (nS)",
+)
 _TABLE_ROWS = 7
 
 
@@ -28,37 +37,38 @@ class CellDialog(QDialog):
         self,
         services: Services,
         parent: QWidget,
-        take: Callable[[CellChoice, Reduction], bool],
+        take: Callable[[CellChoice, Reduction, bool], bool],
         choice: CellChoice,
         cell: Cell | None = None,
     ) -> None:
-        """`take` says whether it took the reduction."""
+        """`take` is also told whether to run at once, and says whether it took the reduction."""
         super().__init__(parent)
         self._tasks, self._take = services.tasks, take
         self._input_point = 0
         self.reducing = reducing = Reducing(self, services.tasks, choice, cell)
-        self.setWindowTitle(f"Compartments of {choice.path.name}")
+        self.setWindowTitle(f"Target from a Cell: {choice.path.name}")
         self.resize(1120, 680)
         self.summary, self.repairs = Label(wrap=True), Label(wrap=True)
         self.repairs.setContentsMargins(6, 3, 6, 3)
         self.repairs.setBackgroundRole(self.palette().ColorRole.ToolTipBase)
         self.repairs.setAutoFillBackground(True)
         self.canvas = CellCanvas(services.appearance)
-        self.fit = button("Fit", self.canvas.fit, "Show the whole cell (Ctrl+0)")
+        self.fit = button("Show All", self.canvas.fit, "Show the whole cell (Ctrl+0)")
         self.fit.setShortcut(QKeySequence("Ctrl+0"))
         self.form = CellForm(reducing)
         self.table = self._table()
         self.plot = PlotView(services, ReductionFigure, caption=False)
         self.loss, self.advice = Label().bold(), Label()
         self.problem = Label(tone=BAD, wrap=True)
-        self.follow = button("Add Them", reducing.follow_advice, "Add a site on each link")
-        standard = QDialogButtonBox.StandardButton
-        buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
-        self.use = buttons.button(standard.Ok)
-        self.use.setText("Use These Compartments")
+        self.follow = button(
+            "Add These Sites",
+            reducing.follow_advice,
+            "Add a site on each coupling that is too coarse",
+        )
+        buttons = self.buttons = OfferButtons(self)
+        self.use, self.tune = buttons.use, buttons.tune
         self._lay_out(buttons)
-        buttons.accepted.connect(self._use)
-        buttons.rejected.connect(self.reject)
+        buttons.chosen.connect(self._use)
         self.canvas.clicked.connect(reducing.toggle)
         self.table.selectionModel().currentRowChanged.connect(self._choose_input)
         self.form.refused.connect(self._refresh)
@@ -85,15 +95,15 @@ class CellDialog(QDialog):
     def _lay_out(self, buttons: QDialogButtonBox) -> None:
         under = row(Label(_HINT, MUTED, wrap=True), self.fit)
         under.setStretch(0, 1)
-        right = column(self.form, self.table, self.plot)
-        right.setStretch(2, 1)
+        right = column(self.form, Label("Compartments").bold(), self.table, self.plot)
+        right.setStretch(3, 1)
         sides = row(column(self.summary, self.repairs, self.canvas, under), right)
         sides.setSpacing(12)
         for side in range(2):
             sides.setStretch(side, 1)
         bottom = row(self.loss, self.advice, self.follow, self.problem, None, buttons)
         bottom.setStretchFactor(self.problem, 100)
-        column(sides, bottom, parent=self, margin=10).setStretch(0, 1)
+        column(sides, bottom, parent=self, margin=12).setStretch(0, 1)
 
     def _refresh(self) -> None:
         reducing = self.reducing
@@ -112,7 +122,7 @@ class CellDialog(QDialog):
             self.loss.tell("Reducing…" if sites else "Reading…", MUTED)
         self.advice.tell("" if problem else reducing.advice)
         self.follow.setVisible(bool(self.advice.text() and reduction and reduction.finer))
-        self.use.setEnabled(reducing.settled and not problem)
+        self.buttons.offer(reducing.settled and not problem)
         self._show_compartments(reduction)
 
     def _show_compartments(self, reduction: Reduction | None) -> None:
@@ -133,9 +143,9 @@ class CellDialog(QDialog):
         if sites := self.reducing.sites:
             self.canvas.show_sites(sites, self._input_point if reduction else None)
 
-    def _use(self) -> None:
+    def _use(self, run: bool) -> None:
         reduction = self.reducing.reduction
-        if reduction and self._take(self.reducing.choice, reduction):
+        if reduction and self._take(self.reducing.choice, reduction, run):
             self.accept()
 
 

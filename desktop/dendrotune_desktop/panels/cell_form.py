@@ -43,14 +43,14 @@ class CellForm(QWidget):
         grid = QGridLayout()
         grid.addWidget(Label("Sites"), 0, 0)
         grid.addLayout(row(self.count, self.along, None, self.axon), 0, 1, 1, 5)
-        grid.addWidget(Label("Points"), 1, 0)
+        grid.addWidget(Label("At points"), 1, 0)
         grid.addWidget(self.editors["points"], 1, 1, 1, 5)
         for number, (key, field) in enumerate(Membrane.model_fields.items()):
             parts = Label(field.title or key), self.editors[key], Label(unit_of(field), MUTED)
             for place, part in enumerate(parts):
                 grid.addWidget(part, 2 + number // 2, 3 * (number % 2) + place)
-        grid.setColumnMinimumWidth(2, 70)
-        column(grid, parent=self)
+        grid.setColumnMinimumWidth(2, 50)
+        column(Label("Sites and membrane").bold(), grid, parent=self)
         self.count.valueChanged.connect(self._propose)
         self.along.activated.connect(self._propose)
         self.axon.clicked.connect(self._keep_axon)

@@ -14,7 +14,6 @@ from dendrotune.files.recordings import Analysis, CellRecording, Choices, OpenCh
 from dendrotune.files.tables import Question, parse_number
 from dendrotune_desktop.panels.recording_lists import MARKS, ChannelList, MarkTable, SweepList
 from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
-from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     BAD,
@@ -28,6 +27,7 @@ from dendrotune_desktop.widgets.controls import (
     row,
     scrolling,
 )
+from dendrotune_desktop.widgets.offer import Destination, OfferButtons
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import capitalised
 
@@ -37,7 +37,7 @@ _SIDE_WIDTH = 350
 class RecordingDialog(QDialog):
     def __init__(
         self,
-        document: Document,
+        destination: Destination,
         services: Services,
         parent: QWidget | None,
         source: Path | str,
@@ -45,29 +45,27 @@ class RecordingDialog(QDialog):
     ) -> None:
         """`source` is a file, or pasted text."""
         super().__init__(parent)
-        self._document, self._services = document, services
+        self._destination, self._services = destination, services
         self._choices = self._taken = choices or Choices()
         self._recording: CellRecording | None = None
         self._analysis: Analysis | None = None
         self._is_analysing = False
-        self.setWindowTitle("Target from a Recording")
+        self.setWindowTitle(
+            "Target from a Recording" + (f": {source.name}" if isinstance(source, Path) else "")
+        )
         self.resize(1120, 660)
         self.channels, self.sweeps, self.marks = ChannelList(), SweepList(), MarkTable()
         self.input = ComboBox("Input site")
         self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
         self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
-        self.tau_syn, self.speed_up = self._number("Synaptic τ"), self._number("Speed-up")
+        self.tau_syn, self.speed_up = self._number("Synaptic decay"), self._number("Speed-up")
         self.plot = PlotView(services, SweepsFigure, caption=False)
         self.response = PlotView(services, ResponseFigure, caption=False)
         self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
-        standard = QDialogButtonBox.StandardButton
-        buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
-        self.use = buttons.button(standard.Ok)
-        self.use.setText("Use as Target")
-        self.use.setEnabled(False)
+        buttons = self.buttons = OfferButtons(self)
+        self.use, self.tune = buttons.use, buttons.tune
         self._lay_out(buttons)
-        buttons.accepted.connect(self._use)
-        buttons.rejected.connect(self.reject)
+        buttons.chosen.connect(self._use)
         self.channels.chosen.connect(self._change)
         self.sweeps.chosen.connect(self._change)
         self.sweeps.itemSelectionChanged.connect(self._draw_sweeps)
@@ -88,8 +86,8 @@ class RecordingDialog(QDialog):
     def _number(self, name: str) -> LineEdit:
         field = LineEdit("")
         field.setAccessibleName(name)
-        field.setPlaceholderText("chosen")
-        field.setMaximumWidth(70)
+        field.setPlaceholderText("automatic")
+        field.setMaximumWidth(80)
         field.textEdited.connect(self._type_numbers)
         return field
 
@@ -112,9 +110,9 @@ class RecordingDialog(QDialog):
         plots.setStretch(2, 1)
         views = row(side, plots)
         views.setStretch(1, 1)
-        numbers = "Synaptic τ (ms)", self.tau_syn, "Speed-up", self.speed_up
+        numbers = "Synaptic decay (ms)", self.tau_syn, "Speed-up", self.speed_up
         parts = views, self.description, self.problem, row(*numbers, None, buttons)
-        column(*parts, parent=self, margin=10).setStretch(0, 1)
+        column(*parts, parent=self, margin=12).setStretch(0, 1)
 
     def _watch_drags(self) -> None:
         assert isinstance(self.plot.figure, SweepsFigure)
@@ -163,7 +161,7 @@ class RecordingDialog(QDialog):
 
     def _analyse(self) -> None:
         """One at a time: of a burst of changes, only the last is worked out."""
-        self.use.setEnabled(False)
+        self.buttons.offer(False)
         if self._recording and not self._is_analysing:
             self._is_analysing = True
             work = partial(recordings.analyse, self._recording, self._choices)
@@ -195,7 +193,7 @@ class RecordingDialog(QDialog):
         self.response.show_data(analysis)
         self.description.tell(analysis.description)
         self.problem.tell("")
-        self.use.setEnabled(analysis.result is not None)
+        self.buttons.offer(analysis.result is not None)
         if analysis.problem:
             self._fail(analysis.problem)
 
@@ -211,7 +209,7 @@ class RecordingDialog(QDialog):
         self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
-        self.use.setEnabled(False)
+        self.buttons.offer(False)
         if self._recording is None:
             self.description.tell("")
         if not isinstance(error, InputError):
@@ -223,11 +221,12 @@ class RecordingDialog(QDialog):
         else:
             self.problem.tell(capitalised(str(error)), BAD)
 
-    def _use(self) -> None:
+    def _use(self, run: bool) -> None:
         if self._analysis and self._analysis.result:
             try:
-                self._document.apply(self._analysis.applied_to, "Use recording as target")
+                experiment = self._analysis.applied_to(self._destination.base)
             except InputError as error:
                 self._fail(error)
             else:
-                self.accept()
+                if self._destination.take(experiment, run):
+                    self.accept()

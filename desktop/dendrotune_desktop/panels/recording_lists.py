@@ -123,7 +123,7 @@ class MarkTable(QTableWidget):
     def __init__(self) -> None:
         super().__init__(0, 4)
         self.setAccessibleName("Marks")
-        self.setHorizontalHeaderLabels(["Mark", "From ms", "To ms", "pA"])
+        self.setHorizontalHeaderLabels(["Mark", "From (ms)", "To (ms)", "Size (pA)"])
         self.setTabKeyNavigation(False)
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
 from dendrotune.files.tables import UNITS, Reading
 from dendrotune.registry import COLUMN_ROLES
+from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.widgets.controls import ComboBox
 
 _MOST_COLUMNS, _MOST_ROWS = 32, 100
@@ -57,8 +58,11 @@ class TableColumns(QTableWidget):
         self.setColumnCount(count)
         del self.roles[count:], self.units[count:]
         for place in range(len(self.roles), count):
-            roles = ComboBox(f"Role of column {place + 1}", {role: role for role in COLUMN_ROLES})
-            roles.setPlaceholderText("choose…")
+            roles = ComboBox(
+                f"Role of column {place + 1}",
+                {choice_name("role", role): role for role in COLUMN_ROLES},
+            )
+            roles.setPlaceholderText("Choose…")
             units = ComboBox(f"Unit of column {place + 1}")
             roles.activated.connect(partial(self._pick, place, False))
             units.activated.connect(partial(self._pick, place, True))

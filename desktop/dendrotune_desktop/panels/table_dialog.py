@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
+from PySide6.QtWidgets import QDialog, QWidget
 
 from dendrotune.errors import InputError
-from dendrotune.experiment import Experiment
+from dendrotune.experiment import Experiment, Search
 from dendrotune.files.kinds import TABLE_SUFFIXES
 from dendrotune.files.tables import (
     ALL,
@@ -18,16 +18,15 @@ from dendrotune.files.tables import (
     Reading,
     Table,
     TraceTable,
-    consequences,
     examine,
     is_long,
     is_over_time,
     parse_number,
 )
 from dendrotune.registry import TRACE_ROLES
+from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.panels.table_columns import TableColumns
 from dendrotune_desktop.plots.table import Binned, TableFigure
-from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     BAD,
@@ -41,43 +40,48 @@ from dendrotune_desktop.widgets.controls import (
     row,
 )
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
+from dendrotune_desktop.widgets.offer import Destination, OfferButtons
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.wording import capitalised, target_in_words
 
 _EVERY = -1
 
 
 class TableDialog(QDialog):
     def __init__(
-        self, document: Document, services: Services, parent: QWidget, source: Path | str
+        self, destination: Destination, services: Services, parent: QWidget, source: Path | str
     ) -> None:
         """`source` is a file, or pasted text."""
         super().__init__(parent)
-        self._document, self._services, self._source = document, services, source
+        self._destination, self._services, self._source = destination, services, source
         self._choices = Choices()
         self._picked: dict[int, str] = {}
         self._reading: Reading | None = None
         self._result: Experiment | None = None
-        self.setWindowTitle("Target from a Table")
+        self.setWindowTitle(
+            "Target from a Table" + (f": {source.name}" if isinstance(source, Path) else "")
+        )
         self.resize(960, 540)
         self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
         self.cells = TableColumns()
         self.plot = PlotView(services, TableFigure, caption=False)
         self.parts: list[ComboBox] = []
         self._parts_row = row(None)
-        spacing = self._document.experiment.target.um_per_compartment
+        spacing = self._destination.base.target.um_per_compartment
         self.spacing = LineEdit("" if spacing is None else f"{spacing:g}")
         self.spacing.setAccessibleName("µm per compartment")
         self.spacing.setMaximumWidth(80)
         self.divide = button("Divide by a File…", self._divide, "Amplitudes at the same distances")
         self.divide.setCheckable(True)
-        self.shape_only = CheckBox("Shape only: compare relative to h_00, as for data in mV")
+        self.shape_only = CheckBox("Compare shapes only")
+        self.shape_only.setToolTip("Relative to the EPSP at the input, as data in mV need")
         self._distance_controls = QWidget()
         column(row(self.spacing, "µm per compartment", self.divide), parent=self._distance_controls)
         self.features = CheckBox("Match the features")
         self.features.setChecked(True)
         self.speed_up = LineEdit("")
         self.speed_up.setAccessibleName("Speed-up")
-        self.speed_up.setPlaceholderText("chosen")
+        self.speed_up.setPlaceholderText("automatic")
         self.speed_up.setMaximumWidth(80)
         self._time_controls = QWidget()
         column(row("Speed-up", self.speed_up), parent=self._time_controls)
@@ -85,21 +89,26 @@ class TableDialog(QDialog):
             "Open as a Recording…", self._open_recording, "Choose channels, sweeps and the stimulus"
         )
         self.outcome = Label(wrap=True)
-        standard = QDialogButtonBox.StandardButton
-        buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
-        self.use = buttons.button(standard.Ok)
-        self.use.setText("Use as Target")
+        buttons = self.buttons = OfferButtons(self)
+        self.use, self.tune = buttons.use, buttons.tune
         views = row(self.cells, self.plot)
         views.setStretch(0, 5)
         views.setStretch(1, 4)
         optional = self._distance_controls, self.shape_only, self.features, self._time_controls
-        bottom = row(*optional, None, self.as_recording, buttons)
-        parts = self.description, self._parts_row, views, self.outcome, self.problem, bottom
-        column(*parts, parent=self, margin=10).setStretch(2, 1)
+        options, bottom = row(*optional, None), row(self.as_recording, None, buttons)
+        parts = (
+            self.description,
+            self._parts_row,
+            views,
+            options,
+            self.outcome,
+            self.problem,
+            bottom,
+        )
+        column(*parts, parent=self, margin=12).setStretch(2, 1)
         for each in (*optional, self.as_recording):
             each.hide()
-        buttons.accepted.connect(self._use)
-        buttons.rejected.connect(self.reject)
+        buttons.chosen.connect(self._use)
         self.cells.picked.connect(self._pick_role)
         self.spacing.textEdited.connect(self._try_out)
         self.shape_only.clicked.connect(self._try_out)
@@ -146,20 +155,20 @@ class TableDialog(QDialog):
         choices = recordings.Choices(columns=self._choices.columns, select=self._choices.select)
         parent = self.parentWidget()
         self.reject()
-        RecordingDialog(self._document, self._services, parent, self._source, choices).open()
+        RecordingDialog(self._destination, self._services, parent, self._source, choices).open()
 
     def _read(self, choices: Choices) -> None:
         self._choices = choices
-        self.use.setEnabled(False)
+        self.buttons.offer(False)
         self._services.tasks.run(partial(examine, self._source, choices), self._show)
 
     def _show(self, reading: Reading) -> None:
         if reading.choices != self._choices:
             return
-        is_first, self._reading, table = self._reading is None, reading, reading.table
+        self._reading, table = reading, reading.table
         if isinstance(reading.problem, Question):
             question = reading.problem.question
-            self.description.tell(question[:1].upper() + question[1:], PLAIN)
+            self.description.tell(capitalised(question), PLAIN)
         elif isinstance(reading.problem, NoEpsp):
             self.description.tell(f"{reading.problem}. Or open it as a recording.", BAD)
         else:
@@ -180,7 +189,11 @@ class TableDialog(QDialog):
         self.shape_only.setEnabled(not is_cell)
         if isinstance(table, AmplitudeTable | TraceTable):
             self.shape_only.setChecked(table.needs_shape_only)
-        elif table and is_first:
+        elif table and not self.spacing.text():
+            # Then the chain is as long as the stretch that was measured.
+            step = table.distances_um.max() / (self._destination.base.neuron.compartments - 1)
+            self.spacing.setText(f"{step:.3g}")
+            self.spacing.selectAll()
             self.spacing.setFocus()
         self._try_out()
 
@@ -207,12 +220,12 @@ class TableDialog(QDialog):
         table = self._reading.table if self._reading else None
         self._result = None
         try:
-            self._result = self._applied(table) if table else None
+            self._result = _sensibly_searched(self._applied(table)) if table else None
             self.problem.tell("")
         except InputError as error:
-            self.problem.tell(error.reason)
-        self.use.setEnabled(self._result is not None)
-        self.outcome.tell(consequences(self._result) if self._result else "", PLAIN)
+            self.problem.tell(capitalised(error.reason))
+        self.buttons.offer(self._result is not None)
+        self.outcome.tell(_plan(self._result) if self._result else "", PLAIN)
         if self._result:
             self.speed_up.setPlaceholderText(f"{self._result.speed_up:g}")
         if isinstance(table, TraceTable):
@@ -226,7 +239,7 @@ class TableDialog(QDialog):
         typed = "" if self._time_controls.isHidden() else self.speed_up.text().strip()
         apply = partial(
             table.applied_to,
-            self._document.experiment,
+            self._destination.base,
             speed_up=parse_number(typed) if typed else None,
             features=self.features.isChecked(),
         )
@@ -236,7 +249,24 @@ class TableDialog(QDialog):
             raise InputError("Say how many µm of the dendrite one compartment stands for.")
         return apply(parse_number(self.spacing.text()))
 
-    def _use(self) -> None:
-        if result := self._result:
-            self._document.apply(lambda _: result, "Use table as target")
+    def _use(self, run: bool) -> None:
+        if self._result and self._destination.take(self._result, run):
             self.accept()
+
+
+def _sensibly_searched(experiment: Experiment) -> Experiment:
+    """The paper's search is for repeating the paper. One that the user has changed stays."""
+    if experiment.search != Search():
+        return experiment
+    return experiment.edited({"search.strategy": "guided"})
+
+
+def _plan(experiment: Experiment) -> str:
+    neuron = experiment.neuron
+    strategy = choice_name("strategy", experiment.search.strategy)
+    *kinds, last = (choice_name("tune", kind).lower() for kind in neuron.tune)
+    tuned = f"{', '.join(kinds)} and {last}" if kinds else last
+    return (
+        f"{strategy} will tune the {tuned} of {neuron.compartments} compartments "
+        f"to match {target_in_words(experiment)}."
+    )

@@ -18,6 +18,7 @@ CELL_SUFFIXES = [".swc", ".asc"]
 
 class Cells(QObject):
     taken = Signal(Path)
+    run_wanted = Signal()
 
     def __init__(self, session: Session, window: QWidget, may_discard: Callable[[], bool]) -> None:
         super().__init__(window)
@@ -43,11 +44,13 @@ class Cells(QObject):
         choice, reduction = (fitting or self._taken)[-1]
         CellDialog(self._session.services, self._window, self._take, choice, reduction.cell).open()
 
-    def _take(self, choice: CellChoice, reduction: Reduction) -> bool:
+    def _take(self, choice: CellChoice, reduction: Reduction, run: bool) -> bool:
         if not self._may_discard():
             return False
         self._taken.append((choice, reduction))
         self._session.navigation.begin(reduction.experiment, None)
-        self._session.navigation.show_page("Search")
+        self._session.navigation.show_page("Result")
         self.taken.emit(choice.path)
+        if run:
+            self.run_wanted.emit()
         return True

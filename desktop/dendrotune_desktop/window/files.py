@@ -13,7 +13,7 @@ from dendrotune.chip_model import KeptModel
 from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.chip_model import load_chip_model
-from dendrotune.files.experiment import write_experiment
+from dendrotune.files.experiment import preset, write_experiment
 from dendrotune.files.export import output_kinds, save, save_each
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, identify
 from dendrotune.files.neurons import SUMMARY
@@ -21,11 +21,11 @@ from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Sweep
 from dendrotune.runs.loading import load_neurons
 from dendrotune.runs.specs import ReplicateSpec
-from dendrotune_desktop.panels.table_dialog import TableDialog
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
 from dendrotune_desktop.window.cells import CELL_SUFFIXES, Cells
+from dendrotune_desktop.window.targets import Targets
 
 _OURS = [".toml", ".json", ".jsonl"]
 _EXPORTS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
@@ -37,14 +37,17 @@ class Files(QObject):
         super().__init__(window)
         self._session, self._window, self._document = session, window, session.document
         self.cells = Cells(session, window, self.may_discard)
+        self.targets = Targets(session, window, self.may_discard)
         self.cells.taken.connect(self._remember)
 
     def recent(self) -> list[str]:
         return str(self._session.preferences.value("recent", "")).splitlines()
 
-    def new(self) -> None:
+    def begin(self, name: str) -> None:
+        """A new experiment from the preset of that name."""
         if self.may_discard():
-            self._show(None, Experiment())
+            self._session.navigation.show_page("Result")
+            self._session.tasks.run(partial(preset, name), partial(self._show, None))
 
     def ask_and_open(self) -> None:
         tables = list(TABLE_SUFFIXES)
@@ -55,9 +58,7 @@ class Files(QObject):
             self.open(path)
 
     def ask_for_table(self) -> None:
-        kinds = {"Tables": list(TABLE_SUFFIXES)}
-        if path := ask_to_open(self._window, self._session.preferences, "Target Table", kinds):
-            self._open_table(path)
+        self.targets.ask_for_table()
 
     def ask_for_neurons(self) -> None:
         start = self._session.chip_jobs.destination
@@ -80,9 +81,9 @@ class Files(QObject):
             is_folder = path.is_dir() and source not in PRESETS
             kind = Kind.SUMMARY if is_folder else identify(path)
         if kind and kind.is_table:
-            self._open_table(path)
+            self.targets.open_table(path)
         elif kind is Kind.RECORDING:
-            self._open_recording(path)
+            self.targets.open_recording(path)
         elif kind is Kind.SUMMARY:
             self._open_neurons(path if is_folder else path.parent)
         elif kind is Kind.MORPHOLOGY:
@@ -96,7 +97,7 @@ class Files(QObject):
 
     def paste(self, text: str | None = None) -> None:
         pasted = QGuiApplication.clipboard().text() if text is None else text
-        self._open_table(pasted)
+        self.targets.open_table(pasted)
 
     def save(self) -> bool:
         return self._save_to(self._document.path) if self._document.path else self.save_as()
@@ -155,14 +156,6 @@ class Files(QObject):
             answers.Save,
         )
         return self.save() if answer == answers.Save else answer == answers.Discard
-
-    def _open_table(self, source: Path | str) -> None:
-        TableDialog(self._document, self._session.services, self._window, source).open()
-
-    def _open_recording(self, path: Path) -> None:
-        from dendrotune_desktop.panels.recording_dialog import RecordingDialog
-
-        RecordingDialog(self._document, self._session.services, self._window, path).open()
 
     def _open_neurons(self, folder: Path, resume: bool = False) -> None:
         def read() -> tuple[Neurons, Experiment]:

@@ -1,0 +1,120 @@
+"""The ways to begin an experiment, each with a line on what it is."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtWidgets import QCommandLinkButton, QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+
+from dendrotune.registry import PRESETS
+from dendrotune_desktop.theme import Theme
+from dendrotune_desktop.widgets.controls import MUTED, Label, column, row
+from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.window.files import Files
+
+_WAY_WIDTH = 380
+
+
+class _Way(NamedTuple):
+    title: str
+    icon: str
+    line: str
+    begin: Callable[[], object]
+
+
+def _ways(files: Files) -> dict[str, list[_Way]]:
+    def example(name: str, picture: str, line: str) -> _Way:
+        return _Way(PRESETS[name], picture, line, partial(files.begin, name))
+
+    return {
+        "From your own data": [
+            _Way(
+                "A cell…",
+                "family-tree",
+                "A morphology in SWC or Neurolucida format, reduced to a few compartments.",
+                files.cells.ask_and_open,
+            ),
+            _Way(
+                "A recording…",
+                "pulse",
+                "A cell's answers to current pulses or synaptic input, from ABF, NWB or Igor.",
+                partial(files.targets.ask_for_recording, afresh=True),
+            ),
+            _Way(
+                "A table…",
+                "table-large",
+                "EPSP peaks, whole traces or attenuation against distance, in CSV or Excel.",
+                partial(files.targets.ask_for_table, afresh=True),
+            ),
+            example(
+                "traces",
+                "resistor-nodes",
+                "Type each compartment's capacitance, leak and coupling in pF and nS.",
+            ),
+        ],
+        "The paper's experiments (Stock et al. 2023)": [
+            example(
+                "length",
+                "chart-bell-curve-cumulative",
+                "One leak and one coupling for a chain of five, so that EPSPs fade as wanted.",
+            ),
+            example(
+                "length-amplitude",
+                "arrow-expand-vertical",
+                "The same two values, which must also give the wanted EPSP at the input.",
+            ),
+            example(
+                "amplitudes",
+                "chart-bar",
+                "Five leaks and four couplings, each on its own, to match 25 EPSP peaks.",
+            ),
+        ],
+        "Examples": [
+            example(
+                "cell",
+                "source-branch",
+                "A morphology of our own making, already reduced to five compartments.",
+            ),
+            example(
+                "berger",
+                "book-open-variant",
+                "How EPSPs fade in a pyramidal cell, as Berger et al. measured in 2001.",
+            ),
+        ],
+    }
+
+
+class NewDialog(QDialog):
+    def __init__(self, files: Files, theme: Theme, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._theme = theme
+        self.ways: dict[str, QCommandLinkButton] = {}
+        self.setWindowTitle("New Experiment")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        own, paper, examples = (self._group(*each) for each in _ways(files).items())
+        sides = row(column(own, None), column(paper, examples, None))
+        sides.setSpacing(24)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        buttons.rejected.connect(self.reject)
+        hint = Label("You can also drop a file on the window, or paste a table.", MUTED)
+        column(sides, row(hint, None, buttons), parent=self, margin=16)
+        next(iter(self.ways.values())).setFocus()
+
+    def _group(self, heading: str, ways: list[_Way]) -> QVBoxLayout:
+        label = Label(heading, MUTED).bold()
+        label.setContentsMargins(0, 4, 0, 2)
+        group = column(label)
+        for way in ways:
+            made = self.ways[way.title] = QCommandLinkButton(way.title, way.line)
+            made.setIcon(icon(way.icon, self._theme, self._theme.blue))
+            made.setIconSize(QSize(28, 28))
+            made.setFixedSize(_WAY_WIDTH, made.heightForWidth(_WAY_WIDTH))
+            made.setAutoDefault(True)
+            made.clicked.connect(partial(self._begin, way))
+            group.addWidget(made)
+        return group
+
+    def _begin(self, way: _Way) -> None:
+        self.accept()
+        way.begin()
