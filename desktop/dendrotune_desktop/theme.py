@@ -77,7 +77,7 @@ class Theme:
             (("QLineEdit", "QAbstractSpinBox", "QComboBox", "QPushButton"), "#A0A6AE", self.button),
             (("QCheckBox", "QRadioButton"), "#E0E4EA", self.button),
             (("QSlider",), "#A0A6AE", "#8A9098"),
-            (("QTabBar", "QProgressBar"), "#80868E", self.button),
+            (("QTabBar",), "#4E5258", self.button),
         ):
             palette = self.palette()
             palette.setColor(role.Window, QColor(outline))

@@ -26,7 +26,7 @@ class LandscapePage(MeasuringPage):
         self.view = PlotView(session.services, LandscapeFigure)
         self.steps = SpinBox("Grid steps", 2, limits.GRID_STEPS, PAPER_STEPS)
         self.steps.valueChanged.connect(self.refresh)
-        self.readout = Label(_INVITATION, wrap=True)
+        self.readout = Label(wrap=True)
         controls = row(self.start_button, "Steps", self.steps)
         controls.addWidget(self.cost, 1)
         column(controls, self.outdated, self.view, self.readout, parent=self, margin=6).setStretch(
@@ -36,6 +36,7 @@ class LandscapePage(MeasuringPage):
         session.results.sweep_changed.connect(self._draw)
         session.results.sweep_changed.connect(self.refresh)
         session.results.run_changed.connect(self._draw)
+        session.results.run_changed.connect(self.refresh)
         self._draw()
 
     def spec(self) -> SweepSpec:
@@ -44,12 +45,13 @@ class LandscapePage(MeasuringPage):
     def receive(self, snapshot: Sweep) -> None:
         self.session.results.show(snapshot)
 
-    def is_outdated(self) -> bool:
+    def difference(self) -> str:
         return self.differs(self.session.results.sweep)
 
     def _draw(self) -> None:
         results = self.session.results
         if results.sweep:
+            self.readout.setText(self.readout.text() or _INVITATION)
             moment = moment_of(results) if results.run and results.run.generations else None
             self.view.show_data(Terrain(results.sweep, moment, results.earlier))
 
@@ -69,11 +71,12 @@ class LandscapePage(MeasuringPage):
         return None
 
     def _read_out(self, position: QPointF) -> None:
-        text = _INVITATION
+        text = _INVITATION if self.view.data else ""
         if reading := self._reading(position):
-            leak, coupling, (length, height, fitness) = reading
-            values = f"λ {length:.3f}, h_00 {height:.1f}, fitness {fitness:.3g}"
-            values = values if np.isfinite(length) else "not measured"
+            leak, coupling, found = reading
+            assert isinstance(self.view.figure, LandscapeFigure)
+            is_known = np.isfinite(found).any()
+            values = self.view.figure.reading_in_words(found) if is_known else "not measured"
             text = f"Leak {leak}, coupling {coupling}: {values}"
         self.readout.setText(text)
 

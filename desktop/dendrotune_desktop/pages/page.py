@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
@@ -17,17 +17,24 @@ from dendrotune_desktop.widgets.controls import (
     button,
     column,
     commit_typing,
+    plain_tip,
 )
 from dendrotune_desktop.wording import Cost, capitalised
+
+OTHER_VALUES = "it was measured at other DAC values than those on the neuron"
 
 
 class MeasuringPage(QWidget):
     def __init__(self, session: Session, verb: str) -> None:
         super().__init__()
         self.session = session
+        self._is_measuring = False
         self.start_button = button(verb, self.start)
         self.cost = Label(tone=MUTED, wrap=True)
-        self.outdated = Label(tone=BAD, wrap=True)
+        self.outdated = Label(wrap=True)
+        self.outdated.setBackgroundRole(QPalette.ColorRole.ToolTipBase)
+        self.outdated.setAutoFillBackground(True)
+        self.outdated.setMargin(5)
         self.outdated.hide()
         session.readiness.changed.connect(self.refresh)
 
@@ -38,15 +45,25 @@ class MeasuringPage(QWidget):
     def receive(self, snapshot: Any) -> None:
         raise NotImplementedError
 
-    def is_outdated(self) -> bool:
-        """Whether the plot shows something other than the controls would now give."""
+    def difference(self) -> str:
+        """How what the plot shows departs from the window's subject, if it does."""
         raise NotImplementedError
 
-    def differs(self, shown: Snapshot | None, with_target: bool = True) -> bool:
+    def differs(self, shown: Snapshot | None, with_target: bool = True) -> str:
         if shown is None:
-            return False
-        same = shown.experiment.asks_the_same(self.session.document.experiment, with_target)
-        return not (same and self.session.backend.matches(shown.backend))
+            return ""
+        if not self.session.backend.matches(shown.backend):
+            return f"it was measured on {shown.backend.label}"
+        if shown.experiment.asks_the_same(self.session.document.experiment, with_target):
+            return ""
+        name = shown.experiment.name
+        if name and name != self.session.document.experiment.name:
+            return f"it belongs to the experiment “{name}”"
+        return "it is from before your last changes"
+
+    def remedy(self) -> str:
+        can_renew = self.start_button.isEnabled()
+        return f" Press {self.start_button.text()} to renew it." * can_renew
 
     def expected(self) -> Cost:
         return Cost.of(self.spec().build(self.session.backend.choice))
@@ -55,6 +72,8 @@ class MeasuringPage(QWidget):
         commit_typing()
         if self.session.readiness.can_start:
             self.session.jobs.start(self.spec(), self.receive, self.start)
+            self._is_measuring = True
+            self.refresh()
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
@@ -68,11 +87,15 @@ class MeasuringPage(QWidget):
         except InputError as error:
             problem = str(error)
         self.start_button.setEnabled(self.session.readiness.can_start and not problem)
-        again = (
-            f"This is from before your last changes. Press {self.start_button.text()} to renew it."
-        )
-        self.outdated.tell(again if self.is_outdated() and not self.session.runner.busy else "")
+        difference = "" if self._is_measuring and self.session.runner.busy else self.difference()
+        self._is_measuring &= self.session.runner.busy
+        notice = f"This is not what the rest of the window shows: {difference}.{self.remedy()}"
+        self.outdated.tell(notice if difference else "")
         self.cost.setText(capitalised(problem) or text)
+        is_waiting = self.session.runner.busy and not problem
+        self.start_button.setToolTip(
+            "A job is running" if is_waiting else plain_tip(self.cost.text()) if problem else ""
+        )
         self.cost.setForegroundRole(BAD if self.session.readiness.obstacle else MUTED)
 
 

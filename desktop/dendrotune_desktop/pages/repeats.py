@@ -4,7 +4,7 @@ from dendrotune import limits
 from dendrotune.results import Run, Samples
 from dendrotune.runs.repeats import TARGET
 from dendrotune.runs.specs import ValidationSpec, VariationSpec
-from dendrotune_desktop.pages.page import SolutionPage
+from dendrotune_desktop.pages.page import OTHER_VALUES, SolutionPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
 from dendrotune_desktop.state.session import Session
@@ -29,6 +29,8 @@ class _RepeatsPage(SolutionPage):
         if snapshot.validates == isinstance(self, ValidationPage):
             self.view.show_data(snapshot)
             self.displacement.tell(snapshot.displacement)
+            if not self.session.runner.busy:
+                self.refresh()
 
 
 class VariationPage(_RepeatsPage):
@@ -36,11 +38,11 @@ class VariationPage(_RepeatsPage):
         super().__init__(session, VariationFigure, 1000)
         self.subject.setText("at the values on the neuron:")
 
-    def is_outdated(self) -> bool:
+    def difference(self) -> str:
         shown = self.view.data
         measured_at = [sample.settings.tolist() for sample in shown.samples] if shown else []
         moved = any(settings != self.session.drawn.settings.tolist() for settings in measured_at)
-        return moved or self.differs(shown, with_target=False)
+        return self.differs(shown, with_target=False) or OTHER_VALUES * moved
 
     def spec(self) -> VariationSpec:
         return VariationSpec(self.session.document.experiment, self.point(), self.repeats.value())
@@ -67,14 +69,25 @@ class ValidationPage(_RepeatsPage):
 
     def spec(self) -> ValidationSpec:
         runs = tuple(self._runs())
-        self.subject.setText(f"of {len(runs)} solution{'s' * (len(runs) > 1)}:" if runs else "")
+        whose = " from Repeated runs" * bool(self.session.results.repeated)
+        solutions = f"{len(runs)} solutions" if len(runs) > 1 else "the solution"
+        self.subject.setText(f"of {solutions}{whose}:" if runs else "")
         elsewhere = self.elsewhere.isVisible() and self.elsewhere.isChecked()
         return ValidationSpec(runs, self.repeats.value(), in_place=not elsewhere)
 
-    def is_outdated(self) -> bool:
+    def difference(self) -> str:
         winners = [run.estimate.settings for run in self._runs() if run.estimate]
         samples = self.view.data.samples if self.view.data else ()
-        return any(s.label != TARGET and tuple(s.settings.tolist()) not in winners for s in samples)
+        checked = [tuple(each.settings.tolist()) for each in samples if each.label != TARGET]
+        if any(settings not in winners for settings in checked):
+            return self.differs(self.view.data) or "it checks another solution"
+        return "it checks the solutions of Repeated runs" * bool(checked and self._is_of_others())
+
+    def remedy(self) -> str:
+        return " Select a run to check that instead." if self._is_of_others() else super().remedy()
+
+    def _is_of_others(self) -> bool:
+        return bool(self.session.results.repeated and self.session.results.run)
 
     def _runs(self) -> tuple[Run, ...]:
         results = self.session.results

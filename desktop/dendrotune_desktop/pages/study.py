@@ -26,7 +26,7 @@ class StudyPage(MeasuringPage):
         self.chips = SpinBox("Virtual chips", 1, limits.STUDY_RUNS, 1)
         self.random_targets = CheckBox("Random targets")
         self.random_targets.setToolTip("Each run aims at what its chip does at random DAC values")
-        self.strategies = {name: CheckBox(name) for name in STRATEGIES}
+        self.strategies = {name: CheckBox(entry.label) for name, entry in STRATEGIES.items()}
         self._followed = ""
         self.shown = ComboBox(
             "Plot", {view.kind.name: None for view in (self.fitness, self.errors)}
@@ -40,8 +40,9 @@ class StudyPage(MeasuringPage):
         for check in (self.random_targets, *self.strategies.values()):
             check.clicked.connect(self.refresh)
         first = row(self.start_button, "Seeds", self.seeds, "Chips", self.chips)
+        first.addWidget(self.random_targets)
         first.addWidget(self.cost, 1)
-        second = row(*self.strategies.values(), self.random_targets, None, self.shown)
+        second = row(*self.strategies.values(), None, self.shown)
         column(first, second, self.outdated, views, parent=self, margin=6).setStretch(3, 1)
 
     def refresh(self) -> None:
@@ -51,6 +52,9 @@ class StudyPage(MeasuringPage):
             for name, check in self.strategies.items():
                 check.setChecked(name == strategy)
         self.chips.setEnabled(self.session.backend.entry.numbered_chips)
+        self.chips.setToolTip(
+            "How many virtual chips" if self.chips.isEnabled() else "This back end has one chip"
+        )
         super().refresh()
 
     def spec(self) -> StudySpec:
@@ -87,7 +91,7 @@ class StudyPage(MeasuringPage):
         comparable = self._chips() == 1 and not self.random_targets.isChecked()
         self.session.results.add_repeated(runs, comparable)
 
-    def is_outdated(self) -> bool:
+    def difference(self) -> str:
         return self.differs(self.fitness.data)
 
     def _ticked(self) -> list[str]:

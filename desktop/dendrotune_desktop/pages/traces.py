@@ -10,7 +10,7 @@ from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
 from dendrotune.runs.record import with_recording_as_target
 from dendrotune.runs.specs import RecordSpec
-from dendrotune_desktop.pages.page import SolutionPage
+from dendrotune_desktop.pages.page import OTHER_VALUES, SolutionPage
 from dendrotune_desktop.pages.scope.cursors import CursorReadings
 from dendrotune_desktop.pages.scope.probes import Probes
 from dendrotune_desktop.pages.scope.screen import Screen
@@ -139,12 +139,12 @@ class TracesPage(SolutionPage):
             self._recorded_for = wanted
             self._follow()
 
-    def is_outdated(self) -> bool:
+    def difference(self) -> str:
         shown = self.recording
         moved = (
             shown is not None and shown.settings.tolist() != self.session.drawn.settings.tolist()
         )
-        return moved or self.differs(shown, with_target=False)
+        return self.differs(shown, with_target=False) or OTHER_VALUES * moved
 
     def _follow(self) -> None:
         """In a burst of changes, only the latest is measured."""

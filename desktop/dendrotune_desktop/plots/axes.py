@@ -19,6 +19,7 @@ Measure = str | tuple[str, Unit]
 """An axis's label. With a unit, it shows in that one what is drawn in the chip's."""
 LOG_FLOOR = 1e-6
 """Where a logarithmic axis shows zero."""
+_RIGHT_MARGIN, _LAST_ROW, _UNBOUNDED = 12, 6, 100_000
 
 
 class Axis:
@@ -106,7 +107,7 @@ class Axes:
         self.y = Axis("left", self.view, self, y_scale)
         self.axes = [self.x, self.y]
         self.grid = QGraphicsGridLayout(self.item)
-        self.grid.setContentsMargins(0, 0, 12, 0)
+        self.grid.setContentsMargins(0, 0, _RIGHT_MARGIN, 0)
         self.grid.setSpacing(0)
         self.grid.addItem(self.header, 0, 0, 1, 2)
         self.grid.addItem(self.y.item, 2, 0)
@@ -116,6 +117,8 @@ class Axes:
         self.grid.setColumnStretchFactor(1, 100)
         self._wanted: tuple[Span, Span] = ((0, 1), (0, 1))
         self._zoomed = False
+        self._is_square = False
+        self._side: float = _UNBOUNDED
         self.view.sigRangeChangedManually.connect(self._hold_zoom)
         self.view.sigRangeChanged.connect(self.retick)
         self.view.sigResized.connect(self.retick)
@@ -132,6 +135,34 @@ class Axes:
         self._zoomed = False
         self.view.setRange(xRange=self._wanted[0], yRange=self._wanted[1], padding=0)
 
+    def set_square(self, is_square: bool) -> None:
+        """For a map. Its other parts stay with it, and the rest of the panel's room stays empty."""
+        if is_square and self.grid.columnCount() == 2:
+            rest = pg.GraphicsWidget()
+            rest.setPreferredSize(0, 0)
+            self.grid.addItem(rest, _LAST_ROW, 2)
+            self.grid.removeItem(self.header)
+            self.grid.addItem(self.header, 0, 0, 1, 3)
+            self.grid.setColumnStretchFactor(1, _UNBOUNDED)
+            self.grid.setRowStretchFactor(2, _UNBOUNDED)
+            self.item.geometryChanged.connect(self._bound_view)
+            self.header.geometryChanged.connect(self._bound_view)
+        self._is_square = is_square
+        self._bound_view()
+
+    def _bound_view(self) -> None:
+        side: float = _UNBOUNDED
+        if self._is_square:
+            parts = (self.grid.itemAt(row, 1) for row in (0, *range(3, _LAST_ROW)))
+            around = sum(part.minimumHeight() for part in parts if part) + self.grid.rowSpacing(3)
+            across = self.item.width() - self.y.item.minimumWidth() - _RIGHT_MARGIN
+            side = max(20, int(min(across, self.item.height() - around)))
+        if side != self._side:
+            self._side = side
+            self.grid.setColumnMaximumWidth(1, side)
+            self.grid.setRowMaximumHeight(2, side)
+            self.view.setMaximumSize(side, side)
+
     def add_top_axis(self) -> Axis:
         top = Axis("top", self.view, self)
         self.grid.addItem(top.item, 1, 1)
@@ -141,6 +172,7 @@ class Axes:
     def retick(self, *_: object) -> None:
         for axis in self.axes:
             axis.retick()
+        self._bound_view()
 
     def _hold_zoom(self, *_: object) -> None:
         self._zoomed = True

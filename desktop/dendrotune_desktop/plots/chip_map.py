@@ -96,6 +96,11 @@ class ChipMapFigure(Figure[ChipView]):
         self._describe(view)
         has_errors = any(each.percent is not None for each in view.standings)
         with panel.frame(_title(view), "Circuit", "Error (%)" if has_errors else "Row"):
+            if not (view.result or view.model):
+                panel.hint(
+                    "Press Survey to learn the chip's circuits, or Replicate to fill them with copies of the neuron."
+                )
+                return
             panel.set_range((-1, COLUMNS + 1), (-0.03, 2.0))
             left, bottom = _corners(range(0, CIRCUITS, CIRCUITS_PER_QUADRANT))
             right = left + CIRCUITS_PER_QUADRANT
@@ -109,14 +114,6 @@ class ChipMapFigure(Figure[ChipView]):
             panel.line([CIRCUITS_PER_QUADRANT] * 2, (0, 1 + _TOP), self.theme.muted, smooth=False)
             self._draw_faults(view.faults)
             self._draw_selection(view)
-            if not (view.result or view.model):
-                panel.text(
-                    COLUMNS / 2,
-                    1,
-                    "Survey learns the circuits. Replicate fills them with copies of the neuron.",
-                    self.theme.muted,
-                    fill=self.theme.base,
-                )
 
     def _describe(self, view: ChipView) -> None:
         if result := view.result:

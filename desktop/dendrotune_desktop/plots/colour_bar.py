@@ -34,7 +34,7 @@ class ColourBar:
     def set_visible(self, visible: bool) -> None:
         self._view.setFixedHeight(11 if visible else 0)
         self._view.setVisible(visible)
-        self._axis.item.setVisible(visible)
+        self._axis.set_visible(visible)
 
     def _retick(self, *_: object) -> None:
         self._axis.retick()

@@ -7,7 +7,7 @@ from dendrotune.experiment.neuron import Neuron
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.wording import numbered_name
 
-_MOST_KEYS = 10
+MOST_KEYS = 10
 
 
 def draw_curves(panel: Panel, times: Floats, curves: Floats, neuron: Neuron) -> None:
@@ -15,6 +15,6 @@ def draw_curves(panel: Panel, times: Floats, curves: Floats, neuron: Neuron) -> 
     for compartment, curve in enumerate(curves):
         colour = panel.theme.series(compartment)
         panel.line(times, curve, colour, width=1.5 if len(curves) <= 8 else 1.0)
-    named = np.argsort(-np.nan_to_num(curves).max(axis=1))[:_MOST_KEYS]
+    named = np.argsort(-np.nan_to_num(curves).max(axis=1))[:MOST_KEYS]
     for compartment in sorted(named.tolist()):
         panel.key(numbered_name(neuron, compartment), panel.theme.series(compartment), "line")

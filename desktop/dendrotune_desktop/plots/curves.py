@@ -33,14 +33,13 @@ class CurvesFigure(Figure[CircuitCurves]):
     def draw(self, data: CircuitCurves | None) -> None:
         panel = self.panel
         title = f"Circuit {data.curves[0].circuit}" if data else "Time constants"
-        with panel.frame(title, "DAC value", "τ (µs)"):
+        with panel.frame(title, "DAC value", "Time constant (µs)"):
             if data is None:
-                panel.set_range((0, DAC_MAX), (1, 100))
-                panel.hint("No curves are known here.\nA survey measures them.")
+                panel.hint("No curves are known here. Press Survey to measure them.")
                 return
             self.source = data.source
             if not all(each.from_traces for each in data.curves):
-                self._remarks = ["fitted to peaks, with τ_syn assumed"]
+                self._remarks = ["fitted to peaks, with the synapse's time constant assumed"]
             panel.set_range(
                 (0, DAC_MAX), log_span([x for each in data.curves for x in (each.low, each.high)])
             )

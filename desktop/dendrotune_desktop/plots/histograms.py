@@ -16,6 +16,8 @@ from dendrotune_desktop.plots.ticks import linear_ticks
 from dendrotune_desktop.theme import VERMILION, translucent
 from dendrotune_desktop.wording import plus_minus
 
+_FIRST_HINT = "Press Measure to see how much one setting varies from measurement to measurement."
+_SECOND_HINT = "Single spikes are compared with their average."
 _MOST_HISTOGRAMS = 8
 """For each side of the grid; a larger neuron gets a map of the differences."""
 
@@ -50,31 +52,30 @@ class VariationFigure(_SampleFigure):
             self.describe(data)
         lengths = {sample.label: sample.lengths for sample in samples}
         heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
-        self._draw(self.panels[0], "Length constant", ("λ", self.units.length), lengths, (0.8, 1.4))
-        self._draw(self.panels[1], "Amplitude", ("h_00", self.units.voltage), heights, (135, 160))
+        self._draw(self.panels[0], "Length constant", self.units.length, lengths, _FIRST_HINT)
+        self._draw(self.panels[1], "EPSP at the input", self.units.voltage, heights, _SECOND_HINT)
 
     def _draw(
         self,
         panel: Panel,
         title: str,
-        label: tuple[str, Unit],
+        unit: Unit,
         groups: dict[str, Floats],
-        empty: tuple[float, float],
+        hint: str,
     ) -> None:
         groups = {
             name: _usual(values) for name, values in groups.items() if np.isfinite(values).any()
         }
-        with panel.frame(title, label, "Trials"):
+        with panel.frame(title, (title, unit), "Measurements"):
             if not groups:
-                panel.set_range(empty, (0, 100))
-                panel.hint("Press Measure to repeat\none setting many times.")
+                panel.hint(hint)
                 return
             edges, top = _edges(np.concatenate(list(groups.values())), 45), 1
             for number, (name, values) in enumerate(groups.items()):
                 counts = np.histogram(values, edges)[0]
                 colour = translucent(self.theme.series(number), 0.65)
                 panel.boxes(edges[:-1], edges[1:], 0, counts, colour)
-                shown = values * label[1].factor
+                shown = values * unit.factor
                 sd = float(shown.std(ddof=1)) if len(shown) > 1 else None
                 panel.key(f"{name}: {plus_minus(shown.mean(), sd, 4)}", colour, "block")
                 top = max(top, counts.max())
@@ -102,6 +103,7 @@ class ValidationFigure(_SampleFigure):
             self.describe(data)
         unit, factor = self.units.instead_of(comparison.unit if comparison else "ADC steps")
         self.bar.set_visible(comparison is not None and n > _MOST_HISTOGRAMS)
+        panel.set_square(comparison is not None and n > _MOST_HISTOGRAMS)
         with panel.frame(f"Amplitudes ({unit})", "Input compartment", "Recorded compartment"):
             panel.set_range((-0.5, n - 0.5), (-0.5, n - 0.5))
             if data is None or comparison is None:

@@ -1,4 +1,4 @@
-"""Maps of λ, h_00 and fitness over leak and coupling (Fig. 5 and 8)."""
+"""Maps of the length constant, the EPSP at the input and the fitness over leak and coupling (Fig. 5 and 8)."""
 
 from dataclasses import dataclass
 from itertools import cycle
@@ -9,7 +9,6 @@ from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats
 from dendrotune.files.export import sweep_rows
-from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import OBJECTIVES
@@ -22,8 +21,14 @@ from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.ticks import linear_ticks
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording import number
 
-_TITLES = ("Length constant", "Amplitude", "Fitness")
+_TITLES = ("Length constant", "EPSP at the input", "Fitness")
+_HINTS = (
+    "Press Sweep to map the length constant over all leaks and couplings.",
+    "The EPSP at the input is mapped with it.",
+    "The fitness shows where the target is met.",
+)
 _TARGET = "#FF4B3E"
 _SOLUTION_COLOURS = ("#56B4E9", "#F58AD0", "#E69F00", "#FFFFFF")
 
@@ -54,7 +59,7 @@ def _mean_genes(sweep: Sweep, settings: Floats) -> Floats:
 
 class LandscapeFigure(Figure[Terrain]):
     name = "Landscape"
-    print_size = (860, 400)
+    print_size = (860, 370)
     maps: tuple[int, ...] = (0, 1, 2)
     """Which of λ, h_00 and fitness it shows."""
 
@@ -79,14 +84,13 @@ class LandscapeFigure(Figure[Terrain]):
             zip(self.maps, self.panels, self.bars, strict=True)
         ):
             shown = self._derived[2][place] if data and self._derived else None
-            with panel.frame(_TITLES[which], "Leak (DAC)", "" if place else "Coupling (DAC)"):
+            with panel.frame(_TITLES[which], "Leak (DAC)", "Coupling (DAC)"):
                 bar.set_visible(shown is not None)
+                panel.set_square(shown is not None)
                 if data is None or shown is None:
-                    panel.set_range((0, DAC_MAX), (0, DAC_MAX))
-                    panel.hint("Press Sweep." if data is None else "Not measured yet.")
+                    panel.hint(_HINTS[which] if data is None else "Not measured yet.")
                     continue
-                symbol = ("λ", "h_00", "Fitness")[which]
-                bar.set(shown.levels, f"{symbol} ({self._unit(data.sweep, which).name})")
+                bar.set(shown.levels, self._unit(data.sweep, which).name)
                 self._draw_map(panel, bar, data.sweep, shown, is_log=which == 2)
                 self._draw_runs(panel, data, place)
 
@@ -145,6 +149,12 @@ class LandscapeFigure(Figure[Terrain]):
         sweep, maps, _ = self._derived
         row, column = np.abs(sweep.leak - leak).argmin(), np.abs(sweep.coupling - coupling).argmin()
         return int(sweep.leak[row]), int(sweep.coupling[column]), maps[:, row, column]
+
+    def reading_in_words(self, values: Floats) -> str:
+        assert self.data is not None
+        units = (self._unit(self.data.sweep, which).name for which in range(3))
+        parts = zip(("length constant", *_TITLES[1:2], "fitness"), values, units, strict=True)
+        return ", ".join(f"{name} {number(x)} {unit}".strip() for name, x, unit in parts)
 
     def rows(self) -> Rows:
         return _rows(self.data) if self.data else super().rows()

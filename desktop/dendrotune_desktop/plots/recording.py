@@ -105,7 +105,7 @@ class ResponseFigure(Figure[Analysis]):
         title = "Mean response and passive fit" if fit else "Mean response"
         with panel.frame(title, "Time (ms)", "Above baseline (mV)"):
             if data is None or (response := data.response) is None:
-                panel.hint("Nothing to plot yet.")
+                panel.hint("The mean response appears here once the sweeps can be averaged.")
                 return
             starts = np.arange(0, len(response.times), 1 + len(response.times) // _POINTS_DRAWN)
             rows = np.vstack(

@@ -16,6 +16,7 @@ from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording import step_name
 
 _CHIP_TIMES = {"2 s": 2, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "10 h": 36_000}
+_HINTS = ("Press Start to repeat the search with several seeds.", "Each run will be one line.")
 _MOST_LINES = 20
 """For each strategy, on the screen."""
 
@@ -33,10 +34,9 @@ class RepeatedRunsFigure(Figure[Study]):
             self.panels, ("Mean of the population", "Best of the population"), (3, 2), strict=True
         )
         if data is None or not groups:
-            for panel, title, _ in titles:
+            for (panel, title, _), hint in zip(titles, _HINTS, strict=True):
                 with panel.frame(title, "Generation", "Fitness"):
-                    panel.set_range((0, 30), (0.01, 100))
-                    panel.hint("Press Start to run\nseveral seeds.")
+                    panel.hint(hint)
             return
         self.describe(data)
         self.source, first = study_origin(data), data.runs[0].run
@@ -62,7 +62,7 @@ class RepeatedRunsFigure(Figure[Study]):
                     lines = np.hstack([part for h in group for part in (thinned(h), gap)])
                     panel.line(lines[x_row], lines[row], translucent(colour, 0.75))
                     if len(groups) > 1:
-                        panel.key(name, colour, "line")
+                        panel.key(STRATEGIES[name].label, colour, "line")
                     for each, history in zip(groups[name], group, strict=False):
                         run = each.run
                         label = (
@@ -91,7 +91,6 @@ class ErrorFigure(Figure[Study]):
         panel, groups = self.panel, (by_strategy(data) if data else {})
         if data is None or not groups:
             with panel.frame("Median error", "Measurements", "Error"):
-                panel.set_range((1, 2000), (0.01, 100))
                 panel.hint("Tick several strategies and press Start to compare them.")
             return
         self.describe(data)

@@ -7,6 +7,7 @@ import numpy as np
 from dendrotune.files.tables import AmplitudeTable, DistanceTable, TraceTable
 from dendrotune.waveform.bins import EDGES
 from dendrotune_desktop.plots.attenuation import rounded_top
+from dendrotune_desktop.plots.compartments import MOST_KEYS
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.theme import VERMILION
 from dendrotune_desktop.wording import plus_minus
@@ -42,26 +43,22 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
                 length = plus_minus(
                     data.length_constant_um, round(data.length_constant_sd_um, 1), 4
                 )
-                panel.key(f"λ = {length} µm", VERMILION, "line")
+                panel.key(f"length constant {length} µm", VERMILION, "line")
                 panel.record("table", data.distances_um, data.values)
                 panel.record("fit", x, data.curve(x))
             return
         unit = data.unit if data and data.unit else "ADC steps"
         with panel.frame("Amplitudes", "Recorded compartment", f"Amplitude ({unit})"):
             if data is None:
-                panel.set_range((0, 4), (0, 100))
-                panel.hint("Nothing to plot yet.")
+                panel.hint("The table is plotted here once it can be read.")
                 return
             x = np.arange(len(data.amplitudes), dtype=float)
             panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(data.amplitudes)))
-            for first in range(min(5, data.amplitudes.shape[1])):
-                heights, colour = data.amplitudes[:, first::5].T, self.theme.series(first)
-                panel.lines(x, heights, colour)
-                panel.points(
-                    np.tile(x, len(heights)), heights.ravel(), colour, size=6 if len(x) < 17 else 2
-                )
-                panel.key(f"input {first}" if first == 0 else str(first), colour, "o")
+            panel.series_points(x[:, None], data.amplitudes, size=6 if len(x) < 17 else 2)
             for site, heights in enumerate(data.amplitudes.T):
+                panel.line(x, heights, colour := self.theme.series(site))
+                if site < MOST_KEYS:
+                    panel.key(f"input {site}" if site == 0 else str(site), colour, "o")
                 panel.record(f"input {site}", x, heights)
 
     def _draw_traces(self, table: TraceTable, speed_up: float | None) -> None:
@@ -72,10 +69,10 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
         with panel.frame("Traces", "Time on the chip (µs)", f"Above baseline ({table.unit})"):
             top = rounded_top(1.05 * means)
             panel.set_range((-0.05 * end, end), (-0.08 * top, top))
-            for first in sorted({trace.compartment % 5 for trace in table.traces}):
-                colour, parts = self.theme.series(first), []
+            for place, own in enumerate(sorted({trace.compartment for trace in table.traces})):
+                colour, parts = self.theme.series(own), []
                 for compartment, site, times, values in table.traces:
-                    if compartment % 5 == first:
+                    if compartment == own:
                         shown = np.abs(times / factor - 0.475 * end) <= 0.525 * end
                         stride = 1 + shown.sum() * len(table.traces) // _POINTS_DRAWN
                         x, y = times[shown][::stride] / factor, values[shown][::stride]
@@ -83,6 +80,6 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
                         panel.record(f"compartment {compartment}, input {site}", x, y)
                 x, y = np.hstack(parts)
                 panel.line(x, y, colour, width=1)
-                own = means[first::5].reshape(-1, len(centres))
-                panel.points(np.tile(centres, len(own)), own.ravel(), colour, size=5)
-                panel.key(f"compartment {first}" if first == 0 else str(first), colour, "line")
+                if place < MOST_KEYS:
+                    panel.key(str(own) if place else f"compartment {own}", colour, "line")
+            panel.series_points(centres[:, None], np.moveaxis(means, 0, -1), size=5)

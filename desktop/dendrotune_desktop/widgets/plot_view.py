@@ -2,8 +2,9 @@
 
 import csv
 import io
+import time
 from pathlib import Path
-from typing import Generic
+from typing import ClassVar, Generic
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QGuiApplication, QPalette, QShowEvent
@@ -12,15 +13,20 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from dendrotune.errors import InputError
 from dendrotune.files.disk import spreadsheet_row
 from dendrotune_desktop.plots.figure import D, Figure, Rows
+from dendrotune_desktop.plots.print_size import PrintSize
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import column
 from dendrotune_desktop.widgets.file_dialogs import ask_to_save
+from dendrotune_desktop.widgets.size_dialog import SizeDialog
 
 _KINDS = {"PNG image": ".png", "SVG drawing": ".svg", "PDF": ".pdf", "Its data as CSV": ".csv"}
+_PAUSE_MS = 3
 
 
 class PlotView(QWidget, Generic[D]):
     built = Signal()
+    _rested_at: ClassVar[float] = 0.0
+    """When the next view may take its turn, so that input gets through between any two."""
 
     def __init__(self, services: Services, kind: type[Figure[D]], caption: bool = True) -> None:
         super().__init__()
@@ -29,6 +35,7 @@ class PlotView(QWidget, Generic[D]):
         self.data: D | None = None
         self._services, self._caption = services, caption
         self._stale = True
+        self._discarded: Figure[D] | None = None
         self._layout = column(parent=self)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.setMinimumSize(180, 110)
@@ -44,8 +51,8 @@ class PlotView(QWidget, Generic[D]):
             action.triggered.connect(slot)
             self.addAction(action)
         # Building and drawing get a turn of the event loop each, so that no turn is long.
-        self._next_turn = QTimer(self, singleShot=True, interval=0)
-        self._next_turn.timeout.connect(self._catch_up)
+        self._next_turn = QTimer(self, singleShot=True, interval=1)
+        self._next_turn.timeout.connect(self._take_turn)
         self._services.appearance.changed.connect(self._discard)
 
     def show_data(self, data: D | None) -> None:
@@ -72,12 +79,21 @@ class PlotView(QWidget, Generic[D]):
                 InputError("This plot is empty, so there is nothing to export")
             )
         elif path := ask_to_save(self, preferences, f"Export {self.kind.name}", name, _KINDS):
-            self.export_to(path)
+            self._export_at_chosen_size(path)
 
-    def export_to(self, path: Path) -> None:
+    def _export_at_chosen_size(self, path: Path) -> None:
+        if (suffix := path.suffix.lower()) == ".csv":
+            self.export_to(path)
+            return
+        dialog = SizeDialog(self, self._services.preferences, self.kind, suffix == ".png")
+        if dialog.exec():
+            self.export_to(path, dialog.chosen)
+        dialog.deleteLater()
+
+    def export_to(self, path: Path, size: PrintSize | None = None) -> None:
         from dendrotune_desktop.plots.export import export_steps
 
-        steps = export_steps(self.kind, self.data, path, self._services.appearance.units)
+        steps = export_steps(self.kind, self.data, path, self._services.appearance.units, size)
 
         def advance() -> None:
             if write := next(steps):
@@ -86,13 +102,25 @@ class PlotView(QWidget, Generic[D]):
                     write, lambda _: self._services.messages.say(f"Saved {path}")
                 )
             else:
-                QTimer.singleShot(1, self, advance)
+                QTimer.singleShot(_PAUSE_MS, self, lambda: self._services.messages.attempt(advance))
 
         self._services.messages.attempt(advance)
 
     def _to_clipboard(self, text: str) -> None:
         QGuiApplication.clipboard().setText(text)
         self._services.messages.say(f"Copied the data of {self.kind.name}")
+
+    def _take_turn(self) -> None:
+        if time.monotonic() < PlotView._rested_at:
+            self._next_turn.start()
+            return
+        if self._discarded:
+            self._discarded.widget.deleteLater()
+            self._discarded = None
+            self._next_turn.start()
+        else:
+            self._catch_up()
+        PlotView._rested_at = time.monotonic() + _PAUSE_MS / 1000
 
     def _catch_up(self) -> None:
         if not self.isVisible():
@@ -112,8 +140,7 @@ class PlotView(QWidget, Generic[D]):
     def _discard(self) -> None:
         if self.figure:
             self.figure.widget.hide()
-            self.figure.widget.deleteLater()
-            self.figure = None
+            self._discarded, self.figure = self.figure, None
             self._next_turn.start()
 
 
