@@ -213,9 +213,11 @@ class TracesPage(SolutionPage):
             )
 
     def _follow_target(self) -> None:
-        if self.isVisible() and self.recording and (shapes := self.probes.shapes):
-            if self._with_target(self.recording).experiment is not shapes.recording.experiment:
-                self.receive(self.recording)
+        recording, shapes = self.recording, self.probes.shapes
+        if recording is None or shapes is None:
+            return
+        if self._with_target(recording).experiment is not shapes.recording.experiment:
+            self.receive(recording)
 
     def _with_target(self, recording: Recording) -> Recording:
         """A reference has traces only once a run has measured it."""

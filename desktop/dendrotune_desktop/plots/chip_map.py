@@ -98,7 +98,7 @@ class ChipMapFigure(Figure[ChipView]):
         with panel.frame(_title(view), "Circuit", "Error (%)" if has_errors else "Row"):
             if not (view.result or view.model):
                 panel.hint(
-                    "Press Survey to learn the chip's circuits, or Replicate to fill them with copies of the neuron."
+                    "Press Survey to learn the circuits, or Replicate to tune many neurons."
                 )
                 return
             panel.set_range((-1, COLUMNS + 1), (-0.03, 2.0))

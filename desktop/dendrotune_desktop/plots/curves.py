@@ -33,7 +33,7 @@ class CurvesFigure(Figure[CircuitCurves]):
     def draw(self, data: CircuitCurves | None) -> None:
         panel = self.panel
         title = f"Circuit {data.curves[0].circuit}" if data else "Time constants"
-        with panel.frame(title, "DAC value", "Time constant (µs)"):
+        with panel.frame(title, "DAC value", "τ (µs)"):
             if data is None:
                 panel.hint("No curves are known here. Press Survey to measure them.")
                 return

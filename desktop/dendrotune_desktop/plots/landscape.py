@@ -1,4 +1,4 @@
-"""Maps of the length constant, the EPSP at the input and the fitness over leak and coupling (Fig. 5 and 8)."""
+"""Length constant, EPSP at the input and fitness over leak and coupling (Fig. 5 and 8)."""
 
 from dataclasses import dataclass
 from itertools import cycle

@@ -41,6 +41,10 @@ class TracesFigure(Figure[Look]):
     def build(self) -> None:
         self.traces = self.add_panel(stretch=3 if self.for_print else 5)
         self.decay = self.add_panel("whole", stretch=2)
+        if not self.for_print:
+            # The traces need their height more than a common top edge.
+            for panel in self.panels:
+                panel.header.row = [panel.header]
 
     def draw(self, data: Look | None) -> None:
         traces, decay, theme = self.traces, self.decay, self.theme

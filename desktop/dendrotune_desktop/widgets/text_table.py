@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QSize, Qt
-from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence
+from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from dendrotune_desktop.widgets.controls import plain_tip
+from dendrotune_desktop.widgets.controls import MUTED, plain_tip
 
 Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
@@ -46,6 +46,8 @@ class TextTable(QTableView):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.content = _Rows(self)
+        self.placeholder = ""
+        """Said while there are no rows."""
         self.setModel(self.content)
         self.setAccessibleName(name)
         self.setShowGrid(False)
@@ -85,6 +87,14 @@ class TextTable(QTableView):
         # More than two columns may not fit a dock, and the scroll bar must not hide a row.
         bar = self.horizontalScrollBar().sizeHint().height() * (len(self.content.titles) > 2)
         return self.horizontalHeader().sizeHint().height() + rows + bar + 2 * self.frameWidth()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.placeholder and not self.content.rows:
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(self.palette().color(MUTED))
+                flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
+                painter.drawText(self.viewport().rect(), flags, self.placeholder)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):

@@ -17,6 +17,7 @@ class NeuronList(TextTable):
     def __init__(self, chip: ShownChip) -> None:
         super().__init__("Neurons")
         self._chip = chip
+        self.placeholder = "The neurons on the map will be listed here."
         self._order: list[int] = []
         self._mirroring = False
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)

@@ -106,6 +106,9 @@ class Overlay(QGraphicsWidget):
         text = f"{NAMES[interval.reading]} {number(length * unit.factor)} {unit.name}"
         lift = -16 if interval.reading == "delay" else -8
         box = self._box(painter, text, corner + QPointF(5, lift))
+        if interval.reading == "rise_time":
+            # Before the rise, it covers no trace.
+            box = self._box(painter, text, end - QPointF(box.width() + 6, 8))
         while any(box.intersects(other) for other in taken):
             box.translate(0, 4)
         taken.append(box)

@@ -3,6 +3,7 @@
 import math
 
 from PySide6.QtCore import QItemSelection
+from PySide6.QtGui import QColor, QPalette
 
 from dendrotune.report.shapes import READINGS, Shapes
 from dendrotune_desktop.pages.scope.probes import NAMES, Probes
@@ -28,6 +29,9 @@ class ShapeTable(TextTable):
         self.horizontalHeader().sectionPressed.disconnect()
         self.content.title_tips = _MEANINGS
         self.selectionModel().selectionChanged.connect(self._select)
+        self.placeholder = "The shape of each EPSP will be listed here."
+        appearance.changed.connect(self._soften_selection)
+        self._soften_selection()
         probes.measured.connect(self._refresh)
         probes.selection_changed.connect(self._mirror_selection)
         self._refresh()
@@ -45,6 +49,13 @@ class ShapeTable(TextTable):
         self.show_rows(["Compartment\n", *titles], rows)
         self._mirror_selection()
 
+    def _soften_selection(self) -> None:
+        """The usual blue would swallow the first compartment's swatch."""
+        palette, theme = QPalette(), self._appearance.theme
+        palette.setColor(QPalette.ColorRole.Highlight, QColor(theme.faint))
+        palette.setColor(QPalette.ColorRole.HighlightedText, QColor(theme.text))
+        self.setPalette(palette)
+
     def _mirror_selection(self) -> None:
         if self.content.rows and not self.selectionModel().isRowSelected(self._probes.selected):
             self.selectRow(self._probes.selected)
@@ -60,9 +71,5 @@ def _rows(shapes: Shapes, factors: list[float]) -> list[list[str]]:
     for reading, factor in zip(READINGS, factors, strict=True):
         found, wanted = ((x[reading] * factor).tolist() for x in (shapes.found, shapes.wanted))
         for row, ours, theirs in zip(rows, found, wanted, strict=True):
-            row.append(_short(ours) + f" ({_short(theirs)})" * math.isfinite(theirs))
+            row.append(number(ours) + f" ({number(theirs)})" * math.isfinite(theirs))
     return rows
-
-
-def _short(value: float) -> str:
-    return number(round(value, 3))
