@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QAbstractSpinBox, QFrame, QToolButton, QWidget
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QAction, QKeySequence, QPalette
+from PySide6.QtWidgets import QAbstractSpinBox, QToolButton, QWidget
 
 from dendrotune import limits
 from dendrotune.backends.select import backend_class
@@ -29,15 +29,10 @@ from dendrotune_desktop.widgets.controls import (
     SpinBox,
     column,
     row,
-    scrolling,
 )
-from dendrotune_desktop.wording import short_label
 
 
 class NeuronPanel(QWidget):
-    room_wanted = Signal(int)
-    """The pixels of height that a new shape lacks; negative if it has some to spare."""
-
     def __init__(
         self, document: Document, drawn: DrawnSettings, backend: ChosenBackend, services: Services
     ) -> None:
@@ -45,12 +40,8 @@ class NeuronPanel(QWidget):
         self._document, self._dacs, self._backend = document, drawn, backend
         self._messages = services.messages
         self.canvas = NeuronCanvas(document, drawn, services.appearance)
-        self._drawn = self.canvas.outline
         self._spans_before_locking: dict[tuple[Tree, str], tuple[int, int]] = {}
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        self._area = scrolling(self.canvas)
-        self._area.setFrameShape(QFrame.Shape.StyledPanel)
-        self._area.setMinimumHeight(88)
         self.count = SpinBox("Compartments", 2, limits.COMPARTMENTS)
         self.buttons = {
             text: self._tool(text, key, tip, slot)
@@ -58,7 +49,12 @@ class NeuronPanel(QWidget):
                 ("Add", "A", "Add a compartment after the selected one", self._add),
                 ("Branch", "B", "Branch off the selected compartment", self._branch),
                 ("Remove", "Del", "Remove the selected compartment", self._remove),
-                ("Input", "I", "Make the selected compartment the input site", self._make_input),
+                (
+                    "Make Input",
+                    "I",
+                    "Make the selected compartment the input site",
+                    self._make_input,
+                ),
             )
         }
         self.kind = ComboBox("Kind of the values under the compartments")
@@ -66,29 +62,32 @@ class NeuronPanel(QWidget):
         self.kind.setToolTip("The kind of parameter that is shown and edited (K)")
         self.kind.activated.connect(self._choose_kind)
         self._action("Next Kind", "K", self._next_kind)
-        self.name = Label()
-        self.name.setMinimumWidth(self.fontMetrics().horizontalAdvance("Link 00–00"))
+        self.name = Label().bold()
         self.value = SpinBox("Value of the selected DAC", 0, DAC_MAX)
         self.lowest = SpinBox("Lowest value that the search may try", 0, DAC_MAX)
         self.highest = SpinBox("Highest value that the search may try", 0, DAC_MAX)
         for box in (self.value, self.lowest, self.highest):
             box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+            box.setFixedWidth(self.fontMetrics().horizontalAdvance("0000") + 12)
         self.lock = CheckBox("Lock")
         self.lock.setToolTip("Keep this DAC at its value during searches (L)")
         self._action("Lock", "L", self.lock.click)
         self.wiring = Label(wrap=True)
         self.circuits = SpinBox("Circuits of the selected compartment", USUAL_SIZE, limits.CIRCUITS)
         self.circuits.setSuffix(" circuits")
-        last = row(self.kind, self.circuits, self.wiring)
-        last.setStretch(2, 1)
-        column(
-            self._area,
-            row("n", self.count, None, *self.buttons.values()),
-            row(self.name, self.value, "in", self.lowest, "–", self.highest, None, self.lock),
-            last,
+        *shaping, make_input = self.buttons.values()
+        layout = column(
+            row("Compartments", self.count, None, *shaping),
+            self.canvas,
+            row(self.name, self.value, None, "Range", self.lowest, "to", self.highest),
+            row(self.kind, self.circuits, make_input, None, self.lock),
             parent=self,
             margin=6,
         )
+        layout.setStretch(1, 1)
+        layout.insertWidget(2, self.wiring)
+        self.setBackgroundRole(QPalette.ColorRole.Base)
+        self.setAutoFillBackground(True)
         self.count.valueChanged.connect(self._resize)
         self.circuits.valueChanged.connect(self._set_circuits)
         self.value.valueChanged.connect(self._set_value)
@@ -97,7 +96,7 @@ class NeuronPanel(QWidget):
         self.highest.valueChanged.connect(self._narrow)
         self.lock.clicked.connect(self._toggle_lock)
         self.canvas.typed.connect(self._start_typing)
-        self.canvas.selection_changed.connect(self._follow_selection)
+        self.canvas.selection_changed.connect(self._show_selected)
         self._dacs.changed.connect(self._show_value)
         self._backend.changed.connect(self._refresh)
         self._document.changed.connect(self._refresh)
@@ -114,47 +113,38 @@ class NeuronPanel(QWidget):
     def _tool(self, text: str, key: str, tip: str, slot: Callable[[], None]) -> QToolButton:
         tool = QToolButton()
         tool.setDefaultAction(self._action(text, key, slot))
+        tool.defaultAction().setData(f"{tip} ({key})")
         tool.defaultAction().setToolTip(f"{tip} ({key})")
         return tool
+
+    def _allow(self, text: str, obstacle: str) -> None:
+        action = self.buttons[text].defaultAction()
+        action.setEnabled(not obstacle)
+        action.setToolTip(obstacle or action.data())
 
     def _refresh(self) -> None:
         tree = self.canvas.tree
         self.canvas.show_sizes(has_sizes := backend_class(self._backend.choice.name).has_sizes)
         self.circuits.setVisible(has_sizes)
-        if self.canvas.outline != self._drawn:
-            self._drawn = self.canvas.outline
-            QTimer.singleShot(20, self, self._ask_for_room)
         self.count.show_value(tree.size)
         self.kind.clear()
         for kind in self.canvas.space.kinds:
             if not kind.is_of_links:
                 self.kind.addItem(kind.name.capitalize(), kind.name)
         self.kind.setVisible(self.kind.count() > 1)
+        full = f"A neuron has at most {limits.COMPARTMENTS} compartments"
         for text in ("Add", "Branch"):
-            self.buttons[text].defaultAction().setEnabled(tree.size < limits.COMPARTMENTS)
-        self.buttons["Remove"].defaultAction().setEnabled(tree.size > 2)
+            self._allow(text, full * (tree.size == limits.COMPARTMENTS))
+        self._allow("Remove", "A neuron needs two compartments" * (tree.size == 2))
         problem = wiring_problem(tree, self._backend.choice.first_circuit, self.canvas.space.sizes)
         tone = BAD if problem and self._backend.entry.real_chip else MUTED
-        self.wiring.tell(
-            f"Cannot be wired on BrainScaleS-2: {problem}"
-            if problem
-            else "Can be wired on BrainScaleS-2.",
-            tone,
-        )
-        self._show_selected()
-
-    def _ask_for_room(self) -> None:
-        self.room_wanted.emit(self.canvas.minimumHeight() - self._area.viewport().height())
-
-    def _follow_selection(self) -> None:
-        centre = self.canvas.centre_of(self.canvas.selected).toPoint()
-        self._area.ensureVisible(centre.x(), centre.y(), 40, 42)
+        self.wiring.tell(f"Cannot be wired on BrainScaleS-2: {problem}" if problem else "", tone)
         self._show_selected()
 
     def _show_selected(self) -> None:
         lower, upper = self._span()
         parameter = self.canvas.parameter
-        self.name.setText(short_label(parameter).capitalize())
+        self.name.setText(parameter.label.capitalize())
         self.kind.select(self.canvas.kind.name)
         self.circuits.show_value(self.canvas.space.sizes[parameter.site])
         for box in (self.value, self.lowest, self.highest):

@@ -1,21 +1,25 @@
-"""The measured fading of the EPSP, against the target."""
+"""The peaks of the EPSPs along the neuron, against the target, and their residual."""
 
 import numpy as np
 
-from dendrotune.arrays import Floats, from_table
+from dendrotune.arrays import Floats
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.paper_terms import Length
+from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.trace_terms import Traces
-from dendrotune.report.responses import Responses, target_responses
-from dendrotune.units import Units
+from dendrotune.report.comparison import latest_responses
+from dendrotune.report.responses import Responses, target_responses, winner_responses
+from dendrotune.results import Run
+from dendrotune.units import Unit, Units
 from dendrotune_desktop.plots.axes import Measure
-from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.ticks import round_step
+from dendrotune_desktop.wording import run_name
 
 DISTANCE = "Distance from the input"
+_COLOURED, _SHOWN_INPUTS = 16, 5
 
 
 def height_label(attenuation: Attenuation, units: Units) -> Measure:
@@ -43,93 +47,171 @@ def draw_decay(panel: Panel, attenuation: Attenuation, heights: Floats, colour: 
 
 def draw_compartments(panel: Panel, attenuation: Attenuation, heights: Floats) -> None:
     """A point for each compartment, in its colour."""
-    for first in range(min(5, len(heights))):
-        panel.points(attenuation.distances[first::5], heights[first::5], panel.theme.series(first))
+    if len(heights) > _COLOURED:
+        panel.points(attenuation.distances, heights, panel.theme.muted, size=5)
+    else:
+        for site, (distance, height) in enumerate(zip(attenuation.distances, heights, strict=True)):
+            panel.points([distance], [height], panel.theme.series(site))
     panel.record("amplitude", attenuation.distances, heights)
 
 
-class AttenuationFigure(Figure[Moment]):
-    name = "Attenuation"
-    print_size = (440, 300)
+def _peaks(run: Run, step: int) -> Floats | None:
+    found = winner_responses(run, step) or latest_responses(run)
+    return found.peaks if found else None
 
-    def build(self) -> None:
-        self.panel = self.add_panel("whole")
+
+def _compared(data: Moment) -> list[tuple[int, Run, Floats, Floats]]:
+    """The other runs that have these compartments and inputs, numbered, as found and wanted."""
+    own = data.run.experiment
+    return [
+        (number, other, *_found_and_wanted(Objective(other.experiment), peaks))
+        for number, other in enumerate(data.others, start=1)
+        if (other.experiment.neuron.tree, other.experiment.inputs) == (own.neuron.tree, own.inputs)
+        and other.experiment.target.is_shape == own.target.is_shape
+        and other.experiment.target.aim.fits_length == own.target.aim.fits_length
+        and (peaks := _peaks(other, -1)) is not None
+    ]
+
+
+def _found_and_wanted(objective: Objective, raw: Floats) -> tuple[Floats, Floats]:
+    """Both (compartment, input), as the objective compares them."""
+    found = objective.attenuation.comparable(raw, objective.inputs)
+    if objective.term(Traces) and objective.attenuation.shape_only and np.isfinite(found).any():
+        scaled = target_responses(objective.experiment, Responses(objective.inputs, found))
+        return found, scaled.peaks
+    wanted = objective.wanted_beside(raw) if np.isfinite(raw).any() else objective.amplitudes
+    return found, np.full_like(found, np.nan) if wanted is None else wanted
+
+
+class AttenuationFigure(ResidualFigure[Moment]):
+    name = "Attenuation"
+    x_scale = "whole"
 
     def draw(self, data: Moment | None) -> None:
-        estimate = data.run.estimate_at(data.step) if data else None
-        if data is None or estimate is None:
-            with self.panel.frame(
-                "Attenuation", (DISTANCE, self.units.length), ("Amplitude", self.units.voltage)
-            ):
-                self.panel.set_range((-0.2, 4.2), (0, 160))
-                self.panel.hint("The best amplitudes will\nappear here, with the target.")
+        raw = _peaks(data.run, data.step) if data else None
+        if data is None or (raw is None and data.run.experiment.target.needs_measuring):
+            self.say(
+                "Press Run (Ctrl+R).\nIt measures the reference first,\n"
+                "and then tunes the neuron's EPSPs to it."
+                if data is None or data.run.status != "running"
+                else "Measuring the reference…"
+            )
             return
-        self.describe(data.run, data.step)
-        objective, heights = Objective(data.run.experiment), from_table(estimate.amplitudes)
-        if objective.term(Length) is None:
-            self._draw_matrix(
-                objective, objective.attenuation.comparable(heights, objective.inputs)
-            )
+        experiment = data.run.experiment
+        if raw is None:
+            raw = np.full((experiment.neuron.compartments, len(experiment.inputs)), np.nan)
         else:
-            self._draw_decay(objective, heights)
+            self.describe(data.run, data.step)
+        if experiment.target.needs_measuring:
+            self._draw_reference(raw, experiment.inputs)
+        elif (objective := Objective(experiment)).term(Length) is None:
+            self._draw_matrix(data, objective, raw)
+        elif np.isfinite(raw).any():
+            self._draw_decay(data, objective, raw)
+        else:
+            self._draw_wanted_decay(objective)
 
-    def _draw_matrix(self, objective: Objective, heights: Floats) -> None:
-        panel, x = self.panel, np.arange(len(heights))
-        wanted = (
-            np.full_like(heights, np.nan) if objective.amplitudes is None else objective.amplitudes
-        )
-        if objective.term(Traces) and objective.attenuation.shape_only:
-            wanted = target_responses(
-                objective.experiment, Responses(objective.inputs, heights)
-            ).peaks
-        # Of many inputs, some are shown: the stride gives each a colour of its own.
-        stride = max(1, len(objective.inputs) // 5)
-        shown = list(range(0, len(objective.inputs), stride + (stride % 5 == 0)))
-        crowded = len(x) > 16
-        with panel.frame(
-            "Attenuation", "Recorded compartment", height_label(objective.attenuation, self.units)
-        ):
-            panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(1.15 * wanted, heights)))
-            panel.key(
-                "target",
-                self.theme.muted if crowded else self.theme.text,
-                "line" if crowded else "d",
-            )
-            for column in shown:
-                site = objective.inputs[column]
-                panel.line(x, heights[:, column], self.theme.series(site), width=1.6)
-                panel.key(
-                    f"input {site}" if column == 0 else str(site), self.theme.series(site), "line"
-                )
-            if crowded:
+    def _draw_reference(self, peaks: Floats, inputs: tuple[int, ...]) -> None:
+        x = np.arange(len(peaks))
+        with self.panel.frame("Measuring the reference", "", ("Peak", self.units.voltage)):
+            self.panel.set_range(span := (-0.3, len(x) - 0.7), (0, rounded_top(peaks)))
+            self._draw_inputs(self.panel, peaks, inputs)
+        with self.residuals("Recorded compartment", self.units.voltage):
+            self.span_residuals(span)
+
+    def _draw_inputs(self, panel: Panel, peaks: Floats, inputs: tuple[int, ...]) -> None:
+        for column in _shown_columns(inputs):
+            colour = self.theme.series(inputs[column])
+            panel.line(np.arange(len(peaks)), peaks[:, column], colour, width=1.6)
+            if panel is self.panel and np.isfinite(peaks).any():
+                panel.key("input " * (column == 0) + str(inputs[column]), colour, "line")
+
+    def _draw_matrix(self, data: Moment, objective: Objective, raw: Floats) -> None:
+        panel, x, inputs = self.panel, np.arange(len(raw)), objective.inputs
+        found, wanted = _found_and_wanted(objective, raw)
+        shown, span = _shown_columns(inputs), (-0.3, len(x) - 0.7)
+        others = _compared(data)
+        runs = [(0, data.run, found, wanted), *others] if others else []
+        unit = _short(self.units.instead_of(objective.attenuation.unit))
+        with panel.frame("EPSP peaks", "", ("Peak", unit)):
+            panel.set_range(span, (0, rounded_top(1.08 * wanted, found, *(r[2] for r in runs))))
+            if len(x) > _COLOURED:
+                panel.key("target", self.theme.muted, "line")
                 panel.lines(x, wanted[:, shown].T, self.theme.muted)
             else:
-                panel.points(
-                    np.repeat(x, len(shown)), wanted[:, shown].ravel(), self.theme.text, "d", 10
-                )
-            for column, site in enumerate(objective.inputs):
-                panel.record(f"input {site}", x, heights[:, column])
+                panel.key("target", self.theme.text, "d")
+                at = np.repeat(x, len(shown))
+                panel.points(at, wanted[:, shown].ravel(), self.theme.text, "d", 10)
+            for number, run, theirs, _ in runs:
+                panel.lines(x, theirs[:, shown].T, self.theme.series(number), width=1.6)
+                panel.key(run_name(run), self.theme.series(number), "line")
+            if not runs:
+                self._draw_inputs(panel, found, inputs)
+            for column, site in enumerate(inputs):
+                panel.record(f"input {site}", x, found[:, column])
                 panel.record(f"target, input {site}", x, wanted[:, column])
+                for _, run, theirs, _ in others:
+                    panel.record(f"{run_name(run)}: input {site}", x, theirs[:, column])
+        with self.residuals("Recorded compartment", unit):
+            self.span_residuals(span, found - wanted, *(r[2] - r[3] for r in others))
+            for number, _, theirs, aim in runs:
+                self.strip.lines(x, (theirs - aim)[:, shown].T, self.theme.series(number))
+            if not runs:
+                self._draw_inputs(self.strip, found - wanted, inputs)
+            for column, site in enumerate(inputs):
+                self.strip.record(f"input {site}", x, (found - wanted)[:, column])
 
-    def _draw_decay(self, objective: Objective, raw: Floats) -> None:
+    def _draw_wanted_decay(self, objective: Objective) -> None:
+        """Before anything is measured, the offset is not known, and perhaps not the height."""
+        x = np.linspace(0, objective.attenuation.distances.max(), 60)
+        has_height = objective.term(Height) is not None
+        wanted = (objective.height if has_height else 100) * np.exp(-x / objective.length)
+        unit = self.units.voltage if has_height else Unit("%", 1.0)
+        with self.panel.frame("EPSP peaks", "", ("Peak", unit)):
+            self.panel.set_range(span := (-0.2, x[-1] + 0.2), (0, rounded_top(wanted)))
+            self.panel.line(x, wanted, self.theme.text, width=1.5, mark="dash")
+            length = length_key(objective.length, self.units)
+            self.panel.key(f"target λ = {length}", self.theme.text, "dash")
+            self.panel.record("target", x, wanted)
+        with self.residuals((DISTANCE, self.units.length), unit):
+            self.span_residuals(span)
+
+    def _draw_decay(self, data: Moment, objective: Objective, raw: Floats) -> None:
         panel, theme, attenuation = self.panel, self.theme, objective.attenuation
-        heights = attenuation.comparable(raw, objective.inputs)[:, 0]
-        x = np.linspace(0, attenuation.distances.max(), 60)
-        with panel.frame(
-            "Attenuation", (DISTANCE, self.units.length), height_label(attenuation, self.units)
-        ):
+        found, wanted = (each[:, 0] for each in _found_and_wanted(objective, raw))
+        at, unit = attenuation.distances, _short(self.units.instead_of(attenuation.unit))
+        others = _compared(data)
+        span, target = (-0.2, at.max() + 0.2), f"target {length_key(objective.length, self.units)}"
+        with panel.frame("EPSP peaks", "", ("Peak", unit)):
             length = draw_decay(panel, attenuation, raw[:, 0], theme.muted)
             panel.key(f"λ = {length_key(length, self.units)}", theme.muted, "line")
             if objective.amplitudes is not None:
-                x, wanted = attenuation.distances, objective.amplitudes[:, 0]
-                panel.points(x, wanted, theme.text, "d", 12)
-                panel.key(f"target {length_key(objective.length, self.units)}", theme.text, "d")
+                panel.points(at, wanted, theme.text, "d", 12)
+                panel.key(target, theme.text, "d")
+                panel.record("target", at, wanted)
             else:
+                x = np.linspace(0, at.max(), 60)
                 curve = objective.wanted_beside(raw, x)
                 assert curve is not None
-                wanted = curve[:, 0]
-                panel.line(x, wanted, theme.text, width=1.5, mark="dash")
-                panel.key(f"target {length_key(objective.length, self.units)}", theme.text, "dash")
-            panel.record("target", x, wanted)
-            draw_compartments(panel, attenuation, heights)
-            panel.set_range((-0.2, x.max() + 0.2), (0, rounded_top(heights, wanted)))
+                panel.line(x, curve[:, 0], theme.text, width=1.5, mark="dash")
+                panel.key(target, theme.text, "dash")
+                panel.record("target", x, curve[:, 0])
+            draw_compartments(panel, attenuation, found)
+            for number, run, theirs, _ in others:
+                panel.points(at, theirs[:, 0], theme.series(number), "x", 9)
+                panel.key(run_name(run), theme.series(number), "x")
+                panel.record(run_name(run), at, theirs[:, 0])
+            panel.set_range(span, (0, rounded_top(found, wanted, *(r[2] for r in others))))
+        with self.residuals((DISTANCE, self.units.length), unit):
+            self.span_residuals(span, found - wanted, *(r[2] - r[3] for r in others))
+            draw_compartments(self.strip, attenuation, found - wanted)
+            for number, _, theirs, aim in others:
+                self.strip.points(at, (theirs - aim)[:, 0], theme.series(number), "x", 9)
+
+
+def _shown_columns(inputs: tuple[int, ...]) -> list[int]:
+    return list(range(0, len(inputs), max(1, len(inputs) // _SHOWN_INPUTS)))
+
+
+def _short(unit: Unit) -> Unit:
+    return unit._replace(name="%") if unit.name.startswith("%") else unit

@@ -27,6 +27,8 @@ class Moment(NamedTuple):
     run: Run
     step: int
     others: tuple[Run, ...] = ()
+    close_up: bool = False
+    """Whether the bars show only the span in which their values lie."""
 
 
 def log_span(values: Sequence[Floats | float]) -> Span:
@@ -73,7 +75,7 @@ class FitnessFigure(Figure[Moment]):
         if data is None or not data.run.generations:
             with panel.frame("Fitness", "Generation", "Fitness (lower is better)"):
                 panel.set_range((0, 30), (0.01, 100))
-                panel.hint("Press Run (Ctrl+R) to search." if data is None else "No scores yet.")
+                panel.hint("The error falls here\nas the search goes on.")
             return
         run, runs = data.run, (data.run, *data.others)
         self.describe(run)

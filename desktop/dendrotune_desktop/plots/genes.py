@@ -14,6 +14,7 @@ from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Estimate
 from dendrotune.units import CELL_UNITS, Units
+from dendrotune_desktop.plots.axes import Span
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.header import Mark
@@ -31,6 +32,8 @@ def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) ->
         if room >= 48:
             is_short = room < 78 and each.kind.is_of_links
             ticks.append((float(place), each.label.split()[1] if is_short else each.label))
+        elif room >= 28:
+            ticks.append((float(place), each.label.split()[1]))
         elif each.kind is LEAK and next(leaks) % stride == 0:
             ticks.append((float(place), str(each.site)))
     return ticks
@@ -48,6 +51,12 @@ def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
 def _code_ticks(low: float, high: float, pixels: float) -> Ticks:
     codes = (0, 256, 511, 767, 1022) if pixels > 80 else (0, 511, 1022)
     return [(code, str(code)) for code in codes]
+
+
+def _span_of(heights: Sequence[Floats], top: float) -> Span:
+    low, high = float(np.min(heights)), float(np.max(heights))
+    margin = max(0.12 * (high - low), 0.003 * top)
+    return max(0, low - margin), high + margin
 
 
 class _Bars:
@@ -101,11 +110,11 @@ class GenesFigure(Figure[Moment]):
         panel, theme = self.panel, self.theme
         experiment = data.run.experiment_at(data.step) if data else Experiment()
         estimate = data.run.estimate_at(data.step) if data else None
-        if data:
+        if data and estimate:
             self.describe(data.run, data.step)
         space, bars = experiment.neuron.space, _Bars(experiment, estimate, self.units)
         tree, order, x = space.tree, bars.order, bars.x
-        title, labels = "DAC values", ("Compartment" if tree.size > 6 else "", "DAC value")
+        title, labels = "DAC values", ("Compartment", "DAC value")
         panel.x.named_ticks, panel.y.named_ticks = partial(_dac_ticks, space), _code_ticks
         if bars.is_grouped:
             labels = "", "% of each kind's scale"
@@ -113,19 +122,17 @@ class GenesFigure(Figure[Moment]):
         if estimate and bars.values is not None:
             title = f"Cell values ({'fitted' if estimate.time_constants else 'nominal'})"
         with panel.frame(title, *labels):
-            panel.set_range((-0.6, x[-1] + 0.6), (0, bars.top))
             if data is None or estimate is None:
+                panel.set_range((0, 1), (0, 1))
                 panel.hint("Each parameter will converge here.")
                 return
             run, generation = data.run, data.run.generations[data.step]
             values, crowded = bars.heights(estimate.settings), len(space) > 31
-            tone = np.array([5 if x.kind.is_of_links else x.site % 5 for x in space.parameters])[
-                order
-            ]
+            tone = np.array([-1 if x.kind.is_of_links else x.site for x in space.parameters])[order]
             for index in np.unique(tone).tolist():
                 colour = (
                     translucent(theme.series(index), 0.9 if crowded else 0.62)
-                    if index < 5
+                    if index >= 0
                     else theme.faint
                 )
                 at = x[tone == index]
@@ -133,10 +140,9 @@ class GenesFigure(Figure[Moment]):
             if not bars.is_grouped:
                 panel.key("leak", translucent(theme.blue, 0.62), "block")
                 panel.key("coupling", theme.faint, "block")
-            self._mark_modes(space, bars)
 
             low, high = map(bars.heights, generation.settings_spread)
-            name = "population, 10–90 %"
+            name = "10–90 %"
             if estimate.intervals:
                 name, (low, high) = (
                     "90 % interval",
@@ -144,10 +150,12 @@ class GenesFigure(Figure[Moment]):
                 )
                 # It says which codes meet the target, not how well their conductances are known.
                 name += " of the code" * (bars.values is not None)
+            marked = [values, low, high]
             if (high != low).any() or run.experiment.search.reads("population"):
                 self._draw_spread(x, low, high, name, crowded)
             reference = run.experiment.reference_settings(run.backend.origin)
             if reference is not None:
+                marked.append(bars.heights(reference))
                 if crowded:
                     panel.lines(
                         x[:, None] + [-0.5, 0.5], bars.heights(reference)[:, None], theme.text
@@ -163,13 +171,19 @@ class GenesFigure(Figure[Moment]):
                 ):
                     theirs = bars.heights(other.estimate.settings)
                     panel.points(x - 0.2, theirs, theme.series(number), outline=theme.base)
+                    marked.append(theirs)
+            span = _span_of(marked, bars.top) if data.close_up else (0, bars.top)
+            panel.set_range((-0.6, x[-1] + 0.6), span)
+            self._mark_modes(space, bars, span)
+            if data.close_up:
+                panel.y.named_ticks = None
 
-    def _mark_modes(self, space: ParameterSpace, bars: _Bars) -> None:
+    def _mark_modes(self, space: ParameterSpace, bars: _Bars, span: Span) -> None:
         """At the foot of each bar whose mode the search chooses."""
         modes = np.array([x.mode if x.kind in space.automatic else "" for x in space.parameters])
         for mode, mark in _MODE_MARKS.items():
             if len(at := bars.x[modes[bars.order] == mode]):
-                foot = np.full(len(at), 0.05 * bars.top)
+                foot = np.full(len(at), span[0] + 0.05 * (span[1] - span[0]))
                 self.panel.points(at, foot, self.theme.text, mark, 5 if mark == "o" else 9)
                 self.panel.key(f"{mode} mode", self.theme.text, mark)
 

@@ -1,21 +1,31 @@
-"""The winner's EPSPs for one input, over the target's."""
+"""The EPSPs that were found for one input, over the wanted ones, and their residual."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
-from dendrotune.report.responses import target_responses, winner_responses
+from dendrotune.report.comparison import Comparison, Epsps, Origin, comparison
+from dendrotune.units import Unit
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import smooth
 from dendrotune_desktop.plots.attenuation import rounded_top
 from dendrotune_desktop.plots.compartments import draw_curves
-from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import detailed_cell
+from dendrotune_desktop.wording import detailed_cell, run_name
+
+_COLOURED = 10
+_TIMES = (0.0, float(EDGES[-1]))
+_FOUND: dict[Origin, str] = {
+    "latest": "latest measurement",
+    "best": "best of this step",
+    "validation": "measured",
+}
 
 
 class Courses(NamedTuple):
@@ -24,57 +34,142 @@ class Courses(NamedTuple):
     """Of the input."""
 
 
+def _target_name(experiment: Experiment) -> str:
+    return "cell" if detailed_cell(experiment) else "target"
+
+
 def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> float:
     """(compartment, bin) as pale, broad lines for others to lie on. Returns their top."""
     times, curves = smooth(binned)
-    width = 4.5 if len(curves) <= 8 else 3
-    for first in range(min(5, len(curves))):
-        panel.lines(times, curves[first::5], panel.theme.pale(first), width=width)
-    name = "cell" if detailed_cell(experiment) else "target"
-    panel.key(name, translucent(panel.theme.text, 0.3), "block")
-    for compartment, curve in enumerate(curves):
-        if np.isfinite(curve).any():
-            panel.record(f"{name}, {experiment.neuron.name_of(compartment)}", times, curve)
+    if len(curves) <= _COLOURED:
+        for compartment, curve in enumerate(curves):
+            panel.line(times, curve, panel.theme.pale(compartment), width=4.5)
+    else:
+        panel.lines(times, curves, panel.theme.faint, width=3)
+    panel.key(_target_name(experiment), translucent(panel.theme.text, 0.3), "block")
+    _record(panel, f"{_target_name(experiment)}, ", times, curves, experiment)
     return rounded_top(curves)
 
 
 def draw_found(panel: Panel, binned: Floats, experiment: Experiment) -> None:
     times, curves = smooth(binned)
     draw_curves(panel, times, curves, experiment.neuron)
-    for compartment, curve in enumerate(curves):
-        panel.record(experiment.neuron.name_of(compartment), times, curve)
+    _record(panel, "", times, curves, experiment)
 
 
-class TimeCoursesFigure(Figure[Courses]):
+def _record(panel: Panel, prefix: str, x: Floats, y: Floats, experiment: Experiment) -> None:
+    for compartment, (at, values) in enumerate(zip(*np.broadcast_arrays(x, y), strict=True)):
+        if np.isfinite(values).any():
+            panel.record(prefix + experiment.neuron.name_of(compartment), at, values)
+
+
+def _as_drawn(epsps: Epsps, other: Epsps) -> tuple[Floats, Floats]:
+    """(compartment, point) times and voltages. A bare peak stands where the other trace has its."""
+    if epsps.traces is not None:
+        times, curves = smooth(epsps.traces)
+        return np.broadcast_to(times, curves.shape), curves
+    if other.traces is None:
+        return np.full((len(epsps.peaks), 1), np.nan), epsps.peaks[:, None]
+    times, curves = smooth(other.traces)
+    at = np.where(np.isfinite(curves).any(axis=1), times[np.nan_to_num(curves).argmax(1)], np.nan)
+    return at[:, None], epsps.peaks[:, None]
+
+
+def _residual(pair: Comparison) -> Epsps:
+    found, wanted = pair.found.traces, pair.wanted.traces
+    traces = None if found is None or wanted is None else found - wanted
+    return Epsps(pair.found.peaks - pair.wanted.peaks, traces)
+
+
+class TimeCoursesFigure(ResidualFigure[Courses]):
     name = "Time courses"
-    print_size = (440, 300)
-
-    def build(self) -> None:
-        self.panel = self.add_panel()
 
     def draw(self, data: Courses | None) -> None:
-        panel, found, title = self.panel, None, "EPSPs"
-        if data:
-            run, step, _ = data.moment
-            self.describe(run, step, data.site)
-            found = winner_responses(run, step)
-            title += f" for input {data.site}"
-        time, voltage = (
-            ("Time after the spike", self.units.time),
-            ("Above rest", self.units.voltage),
-        )
-        with panel.frame(title, time, voltage):
-            if data is None or found is None or data.site not in found.inputs:
-                panel.set_range((0, EDGES[-1]), (0, 160))
-                panel.hint("The best traces will appear\nhere, over the target's.")
-                return
-            column, experiment = found.inputs.index(data.site), data.moment.run.experiment
-            wanted = target_responses(experiment, found).traces
-            top = rounded_top(found.peaks[:, column])
-            if wanted is not None:
-                top = max(top, draw_target(panel, wanted[:, column], experiment))
-            panel.set_range((0, EDGES[-1]), (-0.04 * top, top))
-            if found.traces is None:
-                panel.hint("This step has kept no traces.")
+        pair = comparison(data.moment.run, data.moment.step, data.site) if data else None
+        if data is None or pair is None or not pair.has_traces:
+            self._draw_nothing(data)
+            return
+        run, panel = data.moment.run, self.panel
+        experiment, voltage = run.experiment, self.units.voltage
+        if pair.origin != "nothing":
+            self.describe(run, data.moment.step, data.site)
+            voltage = self.units.voltage
+        elif experiment.target.is_shape:
+            voltage = Unit("%", 1.0)
+        self._near = np.argsort(experiment.neuron.tree.distances(data.site), kind="stable")
+        others = [
+            (number, other, comparison(other, -1, data.site))
+            for number, other in enumerate(data.moment.others, start=1)
+            if data.site in other.experiment.inputs
+        ]
+        shown = [(0 if others else None, run, pair), *others]
+        with panel.frame("EPSPs", "", ("EPSP", voltage)):
+            heights = [self._draw_wanted(pair, experiment, is_grey=bool(others))]
+            for number, each, its in shown:
+                x, y = _as_drawn(its.found, its.wanted if its.has_traces else pair.wanted)
+                self._draw_rows(panel, x, y, number)
+                _record(panel, f"{run_name(each)}: " * bool(others), x, y, each.experiment)
+                heights.append(y)
+                if number is not None:
+                    panel.key(run_name(each), self.theme.series(number), "line")
+                elif its.origin != "nothing":
+                    is_traced = its.found.traces is not None
+                    name = _FOUND[its.origin] + ": peaks" * (not is_traced)
+                    panel.key(name, self.theme.text, "line" if is_traced else "o")
+            top = rounded_top(*heights)
+            panel.set_range(_TIMES, (-0.04 * top, top))
+        with self.residuals(("Time after the spike", self.units.time), voltage):
+            drawn = [
+                _as_drawn(_residual(its), its.found if its.wanted.traces is None else its.wanted)
+                for *_, its in shown
+            ]
+            self.span_residuals(_TIMES, *(y for _, y in drawn))
+            for (number, each, _), (x, y) in zip(shown, drawn, strict=True):
+                self._draw_rows(self.strip, x, y, number, width=1.0)
+                _record(self.strip, f"{run_name(each)}: " * bool(others), x, y, each.experiment)
+
+    def _draw_nothing(self, data: Courses | None) -> None:
+        text = "Press Run (Ctrl+R) to see the EPSPs\nover the wanted ones."
+        if data and data.moment.run.generations:
+            text = "This step has no traces.\nChoose Peaks to see its EPSPs."
+        self.say(text)
+
+    def _draw_wanted(self, pair: Comparison, experiment: Experiment, is_grey: bool) -> Floats:
+        panel, name = self.panel, _target_name(experiment)
+        x, y = _as_drawn(pair.wanted, pair.found)
+        if not np.isfinite(y).any():
+            return y
+        _record(panel, f"{name}, ", x, y, experiment)
+        if pair.wanted.traces is None:
+            panel.points(x.ravel(), y.ravel(), self.theme.text, "d", 10)
+            panel.key(f"{name} peaks", self.theme.text, "d")
+            return y
+        if is_grey:
+            panel.lines(x, y, self.theme.faint, width=4.5 if len(y) <= _COLOURED else 1)
+        else:
+            panel.lines(x[far := self._near[_COLOURED:]], y[far], self.theme.faint, smooth=False)
+            for site in self._near[:_COLOURED].tolist():
+                panel.line(x[site], y[site], self.theme.pale(site), width=4.5)
+        panel.key(name, translucent(self.theme.text, 0.3), "block")
+        return y
+
+    def _draw_rows(
+        self, panel: Panel, x: Floats, y: Floats, number: int | None, width: float = 1.5
+    ) -> None:
+        for rows, colour in self._colours(len(y), number):
+            if y.shape[1] == 1:
+                panel.points(x[rows, 0], y[rows, 0], colour)
+            elif len(rows) > _COLOURED:
+                panel.lines(x[rows], y[rows], colour, smooth=False)
             else:
-                draw_found(panel, found.traces[:, column], experiment)
+                panel.lines(x[rows], y[rows], colour, width=width)
+
+    def _colours(self, count: int, number: int | None) -> Iterator[tuple[Ints, str]]:
+        """A compared run has one colour. Otherwise the compartments near the input have theirs."""
+        if number is not None:
+            yield np.arange(count), self.theme.series(number)
+            return
+        if count > _COLOURED:
+            yield self._near[_COLOURED:], self.theme.muted
+        for site in self._near[:_COLOURED].tolist():
+            yield np.array([site]), self.theme.series(site)

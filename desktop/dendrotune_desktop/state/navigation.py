@@ -39,6 +39,7 @@ class Navigation(QObject):
         self._document, self._backend, self._readiness = document, backend, readiness
         self._results, self._messages = results, messages
         self._chip, self._models = chip, models
+        document.changed.connect(self._follow_shape)
 
     def show_page(self, name: str) -> None:
         self.page_wanted.emit(name)
@@ -46,9 +47,7 @@ class Navigation(QObject):
     def begin(self, experiment: Experiment, path: Path | None) -> None:
         self._document.replace(experiment, path)
         if not self._readiness.busy:
-            self._results.forget_repeated()
-            self._chip.show(None)
-            self._results.show_run(None)
+            self.close_run()
             self._messages.show(None)
 
     def restore(self, result: Run | Sweep | Samples, others: Sequence[Run] = ()) -> None:
@@ -57,7 +56,7 @@ class Navigation(QObject):
         if isinstance(result, Run):
             self._results.show_run(result, others)
         else:
-            self._results.show(result)
+            self._results.show_opened(result)
         self.show_page(_page_of(result))
         self._messages.show(Notice(result.damage) if result.damage else None)
 
@@ -79,6 +78,22 @@ class Navigation(QObject):
         fits = self._backend.identity in (None, model.chip)
         is_chosen = path == self._backend.model_path
         self._messages.show(None if is_chosen else Notice(text, {"Use It": use} if fits else {}))
+
+    def close_run(self) -> None:
+        """Leaves the experiment as it is edited. The run stays in the history."""
+        self._results.forget_repeated()
+        self._chip.show(None)
+        self._results.show_run(None)
+
+    def _follow_shape(self) -> None:
+        """A run has no values for a neuron of another shape, so it leaves until Undo."""
+        results, space = self._results, self._document.experiment.neuron.space
+        if self._readiness.busy:
+            return
+        if results.run and not results.run.experiment.neuron.space.has_rows_of(space):
+            results.set_aside()
+        elif results.aside and results.aside[0].experiment.neuron.space.has_rows_of(space):
+            results.show_run(results.aside[0], results.aside[1:])
 
     def _turn_to(self, experiment: Experiment, backend: BackendInfo) -> None:
         """A file never moves the window to or from real hardware."""

@@ -24,6 +24,10 @@ class ShownResults(QObject):
         """The runs of the latest study, if they can be validated together."""
         self.earlier: tuple[Run, ...] = ()
         self.sweep: Sweep | None = None
+        self.opened: Sweep | Samples | None = None
+        """The stored result that the window was turned to, if that is no run."""
+        self.aside: tuple[Run, ...] = ()
+        """The shown runs, while the neuron is edited into a shape that is not theirs."""
 
     def show(self, result: Run | Sweep | Samples) -> None:
         if isinstance(result, Run):
@@ -43,10 +47,20 @@ class ShownResults(QObject):
             and before.started == run.started
             and self.step < min(len(before.generations), len(run.generations)) - 1
         )
-        self.run, self.others = run, tuple(others)
+        self.run, self.others, self.opened, self.aside = run, tuple(others), None, ()
         if run and run.status != "running":
             self._remember([run, *others])
         self.select_step(self.step if held else max(0, len(run.generations) - 1) if run else 0)
+
+    def show_opened(self, result: Sweep | Samples) -> None:
+        self.run, self.others, self.opened, self.aside = None, (), result, ()
+        self.select_step(0)
+        self.show(result)
+
+    def set_aside(self) -> None:
+        if self.run:
+            self.run, self.others, self.aside = None, (), (self.run, *self.others)
+            self.select_step(0)
 
     def select_step(self, step: int) -> None:
         self.step = step

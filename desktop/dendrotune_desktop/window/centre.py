@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from dendrotune_desktop.pages.chip.page import ChipPage
 from dendrotune_desktop.pages.landscape import LandscapePage
 from dendrotune_desktop.pages.repeats import ValidationPage, VariationPage
-from dendrotune_desktop.pages.search import SearchPage
+from dendrotune_desktop.pages.result import ResultPage
 from dendrotune_desktop.pages.study import StudyPage
 from dendrotune_desktop.pages.traces import TracesPage
 from dendrotune_desktop.state.session import Session
@@ -19,7 +19,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import step_name
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
-    "Result": lambda session: SearchPage(session.results, session.services),
+    "Result": ResultPage,
     "Traces": TracesPage,
     "Variation": VariationPage,
     "Landscape": LandscapePage,
@@ -36,13 +36,16 @@ class Centre(QWidget):
         self._results = session.results
         self.banner = Banner()
         self.pages = {name: make(session) for name, make in PAGES.items()}
+        result = self.pages["Result"]
+        assert isinstance(result, ResultPage)
+        self.result = result
         self.tabs = QTabWidget(documentMode=True)
         for name, page in self.pages.items():
             self.tabs.addTab(page, name)
         self.slider, self.step = Slider("Generation"), Label()
         self.step.setMinimumWidth(self.fontMetrics().horizontalAdvance("Generation 000 of 000"))
         self._steps = QWidget()
-        column(row(self.step, self.slider), parent=self._steps, margin=2)
+        column(row(self.step, self.slider, result.close_up), parent=self._steps, margin=2)
         column(self.banner, self.tabs, self._steps, parent=self).setStretch(1, 1)
         self.slider.valueChanged.connect(session.results.select_step)
         self.tabs.currentChanged.connect(self._refresh)
@@ -68,6 +71,7 @@ class Centre(QWidget):
         run, step = self._results.run, self._results.step
         last = len(run.generations) - 1 if run else -1
         self._steps.setVisible(self.page_name in WITH_STEPS)
+        self.result.close_up.setVisible(self.page_name == "Result")
         with QSignalBlocker(self.slider):
             self.slider.setMaximum(max(last, 0))
             self.slider.setValue(step)

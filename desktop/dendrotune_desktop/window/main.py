@@ -1,5 +1,6 @@
 """The main window: docks around the plots, the theme, and a clean close."""
 
+from itertools import pairwise
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSize, Qt
@@ -9,7 +10,6 @@ from PySide6.QtWidgets import QDockWidget, QMainWindow, QMessageBox, QTabWidget,
 from dendrotune_desktop.panels.backend import BackendRows
 from dendrotune_desktop.panels.experiment import ExperimentPanel
 from dendrotune_desktop.panels.log import LogPanel
-from dendrotune_desktop.panels.neuron import NeuronPanel
 from dendrotune_desktop.panels.runs import RunsPanel
 from dendrotune_desktop.panels.solution import SolutionPanel
 from dendrotune_desktop.state.session import Session
@@ -19,10 +19,12 @@ from dendrotune_desktop.window.commands import Commands
 from dendrotune_desktop.window.files import Files
 from dendrotune_desktop.window.icons import program_icon
 from dendrotune_desktop.window.status import StatusBar
+from dendrotune_desktop.window.subject import SubjectLine
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 _FIRST_SIZE = QSize(1500, 900)
 _Area = Qt.DockWidgetArea
+_SIDES = {"Experiment": _Area.LeftDockWidgetArea, "Solution": _Area.RightDockWidgetArea}
 
 
 class MainWindow(QMainWindow):
@@ -30,12 +32,10 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.session = session = Session(self)
         self._closing = False
-        self._lent_to_neuron = 0
         self.setWindowIcon(program_icon())
         self.setAcceptDrops(True)
         self.files = Files(session, self)
         document, services, may_discard = session.document, session.services, self.files.may_discard
-        self.neuron = NeuronPanel(document, session.drawn, session.backend, services)
         backend = BackendRows(
             self, session.backend, session.models, document, session.runner, services
         )
@@ -49,6 +49,7 @@ class MainWindow(QMainWindow):
             may_discard,
         )
         self.centre = Centre(session)
+        self.neuron = self.centre.result.neuron
         self.solution = SolutionPanel(
             session.results,
             session.chip,
@@ -67,7 +68,6 @@ class MainWindow(QMainWindow):
         self.docks = {
             title: self._dock(title, panel)
             for title, panel in (
-                ("Neuron", self.neuron),
                 ("Experiment", self.experiment),
                 ("Solution", self.solution),
                 ("Runs", self.runs),
@@ -84,7 +84,9 @@ class MainWindow(QMainWindow):
             self.reset_layout,
             with_own_keys,
         )
-        self.neuron.room_wanted.connect(self._fit_neuron)
+        self.subject = SubjectLine(session)
+        self.addToolBarBreak()
+        self.addToolBar(self.subject)
         self.experiment.table_wanted.connect(self.files.ask_for_table)
         self.solution.export_wanted.connect(self._export_run)
         self.runs.export_wanted.connect(self.files.export_each)
@@ -98,22 +100,18 @@ class MainWindow(QMainWindow):
     def reset_layout(self) -> None:
         docks = self.docks
         self.setCorner(Qt.Corner.BottomLeftCorner, _Area.LeftDockWidgetArea)
+        self.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
         self.setTabPosition(_Area.BottomDockWidgetArea, QTabWidget.TabPosition.West)
-        areas = (
-            [_Area.LeftDockWidgetArea] * 2
-            + [_Area.RightDockWidgetArea]
-            + [_Area.BottomDockWidgetArea] * 2
-        )
-        for dock, area in zip(docks.values(), areas, strict=True):
+        for title, dock in docks.items():
             dock.setFloating(False)
-            self.addDockWidget(area, dock)
+            self.addDockWidget(_SIDES.get(title, _Area.BottomDockWidgetArea), dock)
             dock.show()
-        self.tabifyDockWidget(docks["Runs"], docks["Log"])
+        below = [dock for title, dock in docks.items() if title not in _SIDES]
+        for first, second in pairwise(below):
+            self.tabifyDockWidget(first, second)
         docks["Runs"].raise_()
-        sides = [docks["Neuron"], docks["Solution"]]
-        self.resizeDocks(sides, [330, 262], Qt.Orientation.Horizontal)
-        stacked = [docks["Neuron"], docks["Experiment"], docks["Runs"]]
-        self.resizeDocks(stacked, [236, 444, 106], Qt.Orientation.Vertical)
+        self.resizeDocks([docks[title] for title in _SIDES], [300, 280], Qt.Orientation.Horizontal)
+        self.resizeDocks([docks["Runs"]], [self.height() // 7], Qt.Orientation.Vertical)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if event.mimeData().hasUrls() or event.mimeData().hasText():
@@ -175,14 +173,6 @@ class MainWindow(QMainWindow):
         self.reset_layout()
         if isinstance(layout, QByteArray):
             self.restoreState(layout, _LAYOUT_VERSION)
-
-    def _fit_neuron(self, pixels: int) -> None:
-        docks = [self.docks["Neuron"], self.docks["Experiment"]]
-        neuron, below = (dock.height() for dock in docks)
-        # Only what was taken for an earlier shape is given back, not what the user gave.
-        taken = max(-self._lent_to_neuron, min(pixels + 4, max(0, below - 250)))
-        self._lent_to_neuron += taken
-        self.resizeDocks(docks, [neuron + taken, below - taken], Qt.Orientation.Vertical)
 
     def _export_run(self) -> None:
         self.files.export(self.session.results.run)

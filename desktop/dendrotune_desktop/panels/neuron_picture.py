@@ -1,0 +1,177 @@
+"""Paints a neuron: compartments, couplings and the input, with as much detail as there is room."""
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+
+from dendrotune.arrays import Ints
+from dendrotune.experiment.neuron import Neuron
+from dendrotune.limits import DAC_MAX
+from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
+from dendrotune.report.comparison import Comparison
+from dendrotune.waveform.bins import EDGES
+from dendrotune.waveform.features import smooth
+from dendrotune_desktop.panels.neuron_layout import Drawing
+from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.theme import Theme, translucent
+
+_CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip
+_LINE = 13
+
+
+def coupling_centre(drawing: Drawing, child: int) -> QPointF:
+    start, *bends, end = (QPointF(*point) for point in drawing.couplings[child - 1])
+    if not bends:
+        return (start + end) / 2
+    top, bottom = bends
+    if start.x() == end.x() or not drawing.has_values:
+        return (top + bottom) / 2
+    return bottom - QPointF(0, min(drawing.radius + 6, (bottom.y() - top.y()) / 2))
+
+
+class NeuronPicture:
+    def __init__(
+        self, painter: QPainter, theme: Theme, drawing: Drawing, neuron: Neuron, settings: Ints
+    ) -> None:
+        self._painter, self._theme, self._drawing = painter, theme, drawing
+        self._neuron, self._settings, self._radius = neuron, settings, drawing.radius
+        self._centres = [QPointF(*point) for point in drawing.centres]
+        self._font = plot_font()
+        self._font.setPixelSize(13 if drawing.cell_width > 90 and self._radius > 20 else 11)
+
+    def paint(self, kind: ParameterKind, selected: int, has_focus: bool, has_sizes: bool) -> None:
+        """`kind` is that of the values under the compartments, and `selected` a DAC."""
+        space, drawing = self._neuron.space, self._drawing
+        glow = translucent(self._theme.blue, 0.5 if has_focus else 0.25)
+        for child in range(1, len(self._centres)):
+            dac = space.index(COUPLING, child)
+            self._coupling(child, dac, glow if dac == selected else None)
+        for site, centre in enumerate(self._centres):
+            dac = space.index(kind, site)
+            self._compartment(site, glow if dac == selected else None, has_sizes)
+            if drawing.has_values:
+                at = centre + QPointF(0, self._radius + 19)
+                self._value(dac, at, glow if dac == selected else None)
+            if drawing.has_names:
+                self._name(site)
+        for child in range(1, len(self._centres)) if drawing.has_values else ():
+            dac, is_straight = space.index(COUPLING, child), len(drawing.couplings[child - 1]) == 2
+            at = coupling_centre(drawing, child) - QPointF(0, (9 + self._radius / 5) * is_straight)
+            self._value(dac, at, glow if dac == selected else None)
+
+    def mark_inputs(self, shown: int | None) -> None:
+        """The input site has a full arrow, and another input that the plots show a hollow one."""
+        painter, size = self._painter, min(7.0, max(4.0, self._radius / 2))
+        marks = {} if shown is None else {shown: ("shown", self._theme.base)}
+        marks[self._neuron.input_site] = ("input", self._theme.text)
+        for site, (word, fill) in marks.items():
+            tip = self._centres[site] - QPointF(0, self._radius + 2)
+            painter.setPen(QColor(self._theme.text))
+            painter.setBrush(QColor(fill))
+            painter.drawPolygon([tip, *(tip + QPointF(x * size, -size) for x in (-0.7, 0.7))])
+            if self._drawing.has_values and tip.y() > 22 and self._is_in_first_row(site):
+                painter.setFont(plot_font())
+                self._text(tip - QPointF(0, 15), word, self._theme.muted)
+
+    def paint_epsps(self, pair: Comparison) -> None:
+        """Over each compartment, all on one scale: what was found, on what is wanted."""
+        height, width = self._drawing.epsp_height - 6, 0.8 * self._drawing.cell_width
+        peaks = np.r_[pair.found.peaks, pair.wanted.peaks, 1e-9]
+        if height <= 0:
+            return
+        scale = height / np.nanmax(peaks)
+        for epsps, is_found in ((pair.wanted, False), (pair.found, True)):
+            for site, centre in enumerate(self._centres):
+                foot = centre - QPointF(width / 2, self._radius + 28)
+                colour = QColor(self._theme.series(site)) if is_found else self._theme.pale(site)
+                self._painter.setPen(QPen(colour, 1.6 if is_found else 4.5))
+                if epsps.traces is None:
+                    x = np.array([0.05, 0.35])
+                    y = np.full(2, epsps.peaks[site])
+                else:
+                    times, y = smooth(epsps.traces[site])
+                    x = times / EDGES[-1]
+                if np.isfinite(y).all():
+                    points = zip((x * width).tolist(), (-y * scale).tolist(), strict=True)
+                    self._painter.drawPolyline([foot + QPointF(*point) for point in points])
+
+    def _is_in_first_row(self, site: int) -> bool:
+        return self._centres[site].y() == self._centres[0].y()
+
+    def _weight(self, dac: int) -> float:
+        """A line is as thick as its conductance's code is high."""
+        return float(1 + max(1.5, self._radius / 3.5) * self._settings[dac] / DAC_MAX)
+
+    def _coupling(self, child: int, dac: int, glow: QColor | None) -> None:
+        line = [QPointF(*point) for point in self._drawing.couplings[child - 1]]
+        strokes = [(glow, 6)] if glow else []
+        for colour, more in (*strokes, (QColor(self._theme.muted), 0)):
+            self._painter.setPen(
+                QPen(colour, self._weight(dac) + more, j=Qt.PenJoinStyle.RoundJoin)
+            )
+            self._painter.drawPolyline(line)
+
+    def _compartment(self, site: int, glow: QColor | None, has_sizes: bool) -> None:
+        painter, radius, centre = self._painter, self._radius, self._centres[site]
+        colour = self._theme.series(site)
+        if glow:
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(glow)
+            painter.drawEllipse(centre, radius + 4, radius + 4)
+        if self._drawing.has_values:
+            leak = self._weight(self._neuron.space.index(LEAK, site))
+            painter.setPen(QPen(QColor(colour), leak, c=Qt.PenCapStyle.FlatCap))
+            painter.drawLine(centre, centre + QPointF(0, radius + 6))
+            painter.setPen(QPen(QColor(colour), 1.4))
+            for depth, half in ((6, 4 + radius / 5), (9, 2 + radius / 10)):
+                ground = centre + QPointF(0, radius + depth)
+                painter.drawLine(ground - QPointF(half, 0), ground + QPointF(half, 0))
+        painter.setPen(QPen(QColor(colour), max(1.2, radius / 10)))
+        painter.setBrush(self._theme.pale(site))
+        painter.drawEllipse(centre, radius, radius)
+        if radius < 6.5:
+            return
+        circuits = self._neuron.circuits if has_sizes and radius >= 15 else None
+        font = plot_font(bold=radius >= 10)
+        font.setPixelSize(round(min(max(12, 0.72 * radius), 1.2 * radius)))
+        painter.setFont(font)
+        self._text(centre - QPointF(0, 0.25 * radius * bool(circuits)), str(site), self._theme.text)
+        if circuits:
+            font = plot_font()
+            font.setPixelSize(round(max(9, 0.4 * radius)))
+            painter.setFont(font)
+            self._text(centre + QPointF(0, 0.48 * radius), f"×{circuits[site]}", self._theme.text)
+
+    def _name(self, site: int) -> None:
+        painter = self._painter
+        painter.setFont(plot_font())
+        metrics, room = painter.fontMetrics(), int(self._drawing.cell_width) - 4
+        first, *rest = self._neuron.names[site].split() or [""]
+        for line, words in enumerate((first, " ".join(rest))):
+            text = metrics.elidedText(words, Qt.TextElideMode.ElideRight, room)
+            at = self._centres[site] + QPointF(0, self._radius + 34 + line * _LINE)
+            # A branch's coupling may pass behind it.
+            painter.fillRect(_box(at, metrics.horizontalAdvance(text), _LINE), self._theme.base)
+            self._text(at, text, self._theme.muted)
+
+    def _value(self, dac: int, centre: QPointF, glow: QColor | None) -> None:
+        """A locked value is boxed, and one with a narrowed range is boxed with dashes."""
+        painter, text = self._painter, str(self._settings[dac])
+        painter.setFont(self._font)
+        box = _box(centre, painter.fontMetrics().horizontalAdvance(text) + 3, 14)
+        style = Qt.PenStyle.NoPen
+        if span := self._neuron.ranges.get(self._neuron.space.names[dac]):
+            style = Qt.PenStyle.SolidLine if span[0] == span[1] else Qt.PenStyle.DashLine
+        painter.setPen(QPen(QColor(self._theme.text), 1, style))
+        for fill in filter(None, (QColor(self._theme.base), glow)):
+            painter.setBrush(fill)
+            painter.drawRoundedRect(box, 3, 3)
+        self._text(centre, text, self._theme.text)
+
+    def _text(self, centre: QPointF, text: str, colour: str) -> None:
+        self._painter.setPen(QColor(colour))
+        self._painter.drawText(_box(centre, 2, 2), _CENTRED, text)
+
+
+def _box(centre: QPointF, width: float, height: float) -> QRectF:
+    return QRectF(centre.x() - width / 2, centre.y() - height / 2, width, height)

@@ -1,0 +1,94 @@
+"""A figure with a strip under its plot, for the difference between what is found and wanted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtWidgets import QGraphicsGridLayout
+
+from dendrotune.arrays import Floats
+from dendrotune.units import Unit
+from dendrotune_desktop.plots.axes import Measure, Scale, Span
+from dendrotune_desktop.plots.figure import D, Figure
+from dendrotune_desktop.plots.ticks import Ticks
+
+_ROUND = np.outer(10.0 ** np.arange(-1, 7), [1, 2, 5]).ravel()
+
+
+class ResidualFigure(Figure[D]):
+    """The two share the x axis, which only the strip labels."""
+
+    print_size = (440, 380)
+    x_scale: Scale = "linear"
+
+    def build(self) -> None:
+        self.panel, self.strip = self.add_panel(self.x_scale), self.add_panel(self.x_scale)
+        stack = pg.GraphicsWidget()
+        rows = QGraphicsGridLayout(stack)
+        rows.setContentsMargins(0, 0, 0, 0)
+        rows.setSpacing(2)
+        for place, (panel, height) in enumerate(((self.panel, 110), (self.strip, 104))):
+            self._grid.removeItem(panel.item)
+            rows.addItem(panel.item, place, 0)
+            rows.setRowStretchFactor(place, 1 if place else 4)
+            panel.item.setPreferredHeight(height)
+            panel.header.row = [panel.header]
+            panel.view.sigXRangeChanged.connect(self._share_x)
+            panel.view.sigYRangeChanged.connect(self._line_up)
+            panel.view.sigResized.connect(self._line_up)
+        self._grid.addItem(stack, 0, 0, 1, 2)
+        self.panel.x.named_ticks = lambda *_: []
+        self.strip.y.named_ticks = self._three_ticks
+        self._reach, self._has_residuals = 1.0, False
+
+    def show(self, data: D | None, caption: bool = True) -> None:
+        super().show(data, caption)
+        self._line_up()
+
+    def say(self, text: str) -> None:
+        """In place of both plots."""
+        with self.panel.frame("EPSPs", "", ""):
+            self.panel.set_range((0, 1), (0, 1))
+            self.panel.hint(text)
+        self._has_residuals = False
+        with self.strip.frame("", "", ""):
+            self.strip.hint("")
+
+    @contextmanager
+    def residuals(self, x_label: Measure, unit: Unit) -> Iterator[None]:
+        """The strip's frame. It is too low for a label, so its title names the unit."""
+        with self.strip.frame(f"Residual ({unit.name})", x_label, ""):
+            self.strip.y.factor = unit.factor
+            yield
+
+    def span_residuals(self, x: Span, *residuals: Floats) -> None:
+        """Sets a round range that is centred on zero."""
+        largest = np.nanmax(np.abs(np.concatenate([np.ravel(each) for each in (*residuals, 0.0)])))
+        factor = self.strip.y.factor
+        self._has_residuals = any(np.isfinite(each).any() for each in residuals)
+        self._reach = float(_ROUND[np.searchsorted(_ROUND[:-1], largest * factor)]) / factor
+        self.strip.set_range(x, (-1.15 * self._reach, 1.15 * self._reach))
+        self.strip.line(x, (0, 0), self.theme.faint)
+
+    def _three_ticks(self, low: float, high: float, pixels: float) -> Ticks:
+        if not self._has_residuals:
+            return []
+        shown = self._reach * self.strip.y.factor
+        ends = [(-self._reach, f"−{shown:g}"), (self._reach, f"+{shown:g}")]
+        return [*ends, (0.0, "0")] if pixels > 40 else ends
+
+    def _share_x(self, view: Any, span: Span) -> None:
+        other = self.strip.view if view is self.panel.view else self.panel.view
+        if not np.allclose(other.viewRange()[0], span):
+            other.setXRange(*span, padding=0)
+
+    def _line_up(self, *_: object) -> None:
+        axes = self.panel.y.item, self.strip.y.item
+        width = max(axis.fixedWidth or 0 for axis in axes)
+        for axis in axes:
+            if axis.fixedWidth != width:
+                axis.setWidth(width)
+        if self.panel.x.item.fixedHeight != 2:
+            self.panel.x.item.setHeight(2)

@@ -1,0 +1,82 @@
+"""What a run has found for one input beside what is wanted, at any moment from before its start."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
+from dendrotune.observe.objective import Objective
+from dendrotune.observe.observation import TRACE
+from dendrotune.observe.paper_terms import Length
+from dendrotune.report.responses import Responses, target_responses, winner_responses
+from dendrotune.results import Run
+
+Origin = Literal["nothing", "latest", "best", "validation"]
+
+
+class Epsps(NamedTuple):
+    """For one input, with NaN for what is not known."""
+
+    peaks: Floats
+    """(compartment,)"""
+    traces: Floats | None = None
+    """(compartment, bin)"""
+
+
+class Comparison(NamedTuple):
+    """In ADC steps. A shape with nothing found to scale it to is in % of the EPSP at the input."""
+
+    origin: Origin
+    """Of what was found."""
+    found: Epsps
+    wanted: Epsps
+
+    @property
+    def has_traces(self) -> bool:
+        return self.found.traces is not None or self.wanted.traces is not None
+
+
+def latest_responses(run: Run) -> Responses | None:
+    """Of the latest measurement of a run that is going on, if that has all its inputs."""
+    inputs = run.experiment.inputs
+    if run.latest is None or not set(inputs) <= set(run.latest.inputs):
+        return None
+    latest = run.latest.at(inputs)
+    peaks, traces = latest.peaks[-1], latest.features.get(TRACE)
+    return Responses(
+        inputs, np.where(np.isinf(peaks), np.nan, peaks), None if traces is None else traces[-1]
+    )
+
+
+def comparison(run: Run, step: int, site: int) -> Comparison:
+    """The winner at that step, unless only the latest measurement has traces or anything at all."""
+    experiment, is_last = run.experiment, step in (-1, len(run.generations) - 1)
+    found, latest = winner_responses(run, step), latest_responses(run)
+    origin: Origin = "validation" if is_last and run.validation else "best"
+    if latest and (not found or (is_last and found.traces is None and latest.traces is not None)):
+        found, origin = latest, "latest"
+    inputs, count = experiment.inputs, experiment.neuron.compartments
+    if found is None:
+        unknown = Epsps(np.full(count, np.nan))
+        in_percent = Responses(inputs, np.full((count, len(inputs)), 100.0))
+        return Comparison("nothing", unknown, _at(target_responses(experiment, in_percent), site))
+    wanted = _at(target_responses(experiment, found), site)
+    if experiment.wanted.amplitudes is None and not experiment.target.needs_measuring:
+        wanted = Epsps(_peaks_of_a_length(experiment, found))
+    return Comparison(origin, _at(found, site), wanted)
+
+
+def _at(responses: Responses, site: int) -> Epsps:
+    column = responses.inputs.index(site)
+    traces = None if responses.traces is None else responses.traces[:, column]
+    is_traced = traces is not None and np.isfinite(traces).any()
+    return Epsps(responses.peaks[:, column], traces if is_traced else None)
+
+
+def _peaks_of_a_length(experiment: Experiment, found: Responses) -> Floats:
+    objective, own = Objective(experiment), found.own_peak(experiment.neuron.input_site)
+    wanted = objective.wanted_beside(found.peaks) if objective.term(Length) else None
+    if wanted is None or own is None:
+        return np.full(len(found.peaks), np.nan)
+    return wanted[:, 0] * (own / 100 if objective.attenuation.shape_only else 1)
