@@ -52,7 +52,7 @@ class NeuronPanel(QWidget):
                 (
                     "Make Input",
                     "I",
-                    "Make the selected compartment the input site",
+                    "Put the input on the selected compartment",
                     self._make_input,
                 ),
             )

@@ -19,7 +19,7 @@ from dendrotune_desktop.plots.ticks import round_step
 from dendrotune_desktop.wording import run_name
 
 DISTANCE = "Distance from the input"
-_COLOURED, _SHOWN_INPUTS = 16, 5
+_CROWDED, _SHOWN_INPUTS = 16, 5
 
 
 def height_label(attenuation: Attenuation, units: Units) -> Measure:
@@ -47,11 +47,7 @@ def draw_decay(panel: Panel, attenuation: Attenuation, heights: Floats, colour: 
 
 def draw_compartments(panel: Panel, attenuation: Attenuation, heights: Floats) -> None:
     """A point for each compartment, in its colour."""
-    if len(heights) > _COLOURED:
-        panel.points(attenuation.distances, heights, panel.theme.muted, size=5)
-    else:
-        for site, (distance, height) in enumerate(zip(attenuation.distances, heights, strict=True)):
-            panel.points([distance], [height], panel.theme.series(site))
+    panel.series_points(attenuation.distances, heights)
     panel.record("amplitude", attenuation.distances, heights)
 
 
@@ -135,7 +131,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
         unit = _short(self.units.instead_of(objective.attenuation.unit))
         with panel.frame("EPSP peaks", "", ("Peak", unit)):
             panel.set_range(span, (0, rounded_top(1.08 * wanted, found, *(r[2] for r in runs))))
-            if len(x) > _COLOURED:
+            if len(x) > _CROWDED:
                 panel.key("target", self.theme.muted, "line")
                 panel.lines(x, wanted[:, shown].T, self.theme.muted)
             else:

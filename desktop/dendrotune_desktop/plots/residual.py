@@ -53,8 +53,8 @@ class ResidualFigure(Figure[D]):
             self.panel.set_range((0, 1), (0, 1))
             self.panel.hint(text)
         self._has_residuals = False
-        with self.strip.frame("", "", ""):
-            self.strip.hint("")
+        with self.strip.frame("Residual", "", ""):
+            self.strip.hint("Their difference will appear here.")
 
     @contextmanager
     def residuals(self, x_label: Measure, unit: Unit) -> Iterator[None]:
