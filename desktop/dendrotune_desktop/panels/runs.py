@@ -1,129 +1,187 @@
 """Past runs: select one to restore it, several to compare them."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QFile, QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
-from PySide6.QtWidgets import QMessageBox, QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import QFile, QTimer, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QMessageBox, QTreeWidgetItem, QWidget
 
 from dendrotune.errors import StorageError
 from dendrotune.files import history
+from dendrotune.files.disk import write_csv
 from dendrotune.files.history import PastRun
 from dendrotune.files.journal.writer import is_being_written
 from dendrotune.results import Run, Samples, Sweep
-from dendrotune.runs.loading import load_result
-from dendrotune_desktop.state.jobs import Jobs
-from dendrotune_desktop.state.navigation import Navigation
+from dendrotune.runs.loading import load_result, load_run
+from dendrotune_desktop.panels.runs_parts import KEY, offer, tool_button
+from dendrotune_desktop.panels.runs_table import RunsTable, csv_rows, date_of
 from dendrotune_desktop.state.notice import Notice
-from dendrotune_desktop.state.results import ShownResults
-from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import MUTED, Label, LineEdit, column, row
+from dendrotune_desktop.widgets.file_dialogs import ask_to_save
+from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.widgets.reports import Reports
 
-_COLUMNS = {"Name": 20, "Date": 15, "Objective": 15, "Search": 7, "Back end": 22, "Verdict": 30}
-_PATH = Qt.ItemDataRole.UserRole
 _MOST_COMPARED = 20
+_BATCH = 20
+_LOOK_MS = 2000
+"""Looking again works on a network's disks too, which tell of no change."""
+_UNFINISHED = ("interrupted", "stopped", "failed")
 
 
-class RunsPanel(QTreeWidget):
+class RunsPanel(QWidget):
     export_wanted = Signal(object)
 
-    def __init__(
-        self,
-        jobs: Jobs,
-        results: ShownResults,
-        navigation: Navigation,
-        services: Services,
-        may_discard: Callable[[], bool],
-    ) -> None:
+    def __init__(self, session: Session, may_discard: Callable[[], bool]) -> None:
         super().__init__()
-        self._jobs, self._results, self._navigation = jobs, results, navigation
-        self._services, self._may_discard = services, may_discard
-        self._items: dict[Path, QTreeWidgetItem] = {}
-        self._offered = self._loading = self.closing = False
-        self.setAccessibleName("Past runs")
-        self.setHeaderLabels(list(_COLUMNS))
-        for place, characters in enumerate(_COLUMNS.values()):
-            self.setColumnWidth(place, self.fontMetrics().horizontalAdvance("0" * characters) + 8)
-        self.setRootIsDecorated(False)
-        self.setUniformRowHeights(True)
-        self.setAllColumnsShowFocus(True)
-        self.setMinimumHeight(3 * self.fontMetrics().height() + 12)
-        self.setSelectionMode(self.SelectionMode.ExtendedSelection)
-        self.setEditTriggers(self.EditTrigger.NoEditTriggers)
-        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        for text, key, slot in (
-            ("Rename", "F2", self._edit_name),
-            ("Resume", "", self._resume),
-            ("Export…", "", self._export),
-            ("Move to Trash…", "Del", self._delete),
-        ):
-            action = QAction(text, self)
-            action.setShortcut(QKeySequence(key))
-            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-            action.triggered.connect(slot)
-            self.addAction(action)
-        self.itemDoubleClicked.connect(self._edit_name)
-        self.itemChanged.connect(self._rename)
-        self.itemSelectionChanged.connect(self._load_selection)
-        self._jobs.journal_changed.connect(self._list_journal)
-        QTimer.singleShot(100, self, self._list_all)
+        self._jobs, self._results = session.jobs, session.results
+        self._navigation, self._services = session.navigation, session.services
+        self._queue, self._reports, self._may_discard = session.queue, session.reports, may_discard
+        self._watch = history.Watch()
+        self._followed: list[Path] = []
+        self._offered = self._loading = self._looking = self._is_behind = self.closing = False
+        self.table = table = RunsTable()
+        self.resume = table.command("Resume", self._resume)
+        self.report = table.command("Report…", self._report)
+        self.export = table.command("Export…", self._export)
+        self.rename = table.command("Rename", self._edit_name, "F2")
+        self.trash = table.command("Move to Trash…", self._delete, "Del")
+        self.save_table = table.command("Table as CSV…", self._save_table)
+        self.addActions(table.actions())
+        self.buttons = {action: tool_button(action) for action in table.actions()}
+        self.filter = LineEdit(placeholderText="Filter", clearButtonEnabled=True)
+        self.filter.setAccessibleName("Filter the runs")
+        self.filter.setMaximumWidth(220)
+        self.count = Label(tone=MUTED)
+        bar = row(self.filter, self.count, None, *self.buttons.values())
+        bar.setContentsMargins(2, 1, 2, 0)
+        column(bar, table, parent=self).setSpacing(1)
+        self.setFocusProxy(table)
+        self.filter.textChanged.connect(self._filter)
+        table.itemDoubleClicked.connect(self._edit_name)
+        table.itemChanged.connect(self._rename)
+        table.itemSelectionChanged.connect(self._load_selection)
+        self._reports.wanted.connect(Reports(self, self._services).ask)
+        self._jobs.journal_changed.connect(self._look)
+        self._results.run_changed.connect(self._follow_shown_run)
+        session.runner.state_changed.connect(self._enable)
+        session.appearance.changed.connect(self._show_icons)
+        self.looks = QTimer(self, interval=_LOOK_MS)
+        self.looks.timeout.connect(self._look_if_in_sight)
+        self.looks.start()
+        QTimer.singleShot(100, self, self._look)
+        self._enable()
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        if not self._items:
-            with QPainter(self.viewport()) as painter:
-                painter.setPen(self.palette().placeholderText().color())
-                text = "Every run is kept, and listed here."
-                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, text)
+    def showEvent(self, event: QShowEvent) -> None:
+        QTimer.singleShot(0, self, self._show_icons)
 
-    def _list_all(self) -> None:
-        def batches() -> Iterator[list[PastRun]]:
-            described = map(history.describe, history.journal_paths())
-            while not self.closing and (batch := list(itertools.islice(described, 40))):
+    def _show_icons(self) -> None:
+        names = ("play-outline", "file-pdf-box", "export", "pencil-outline", "delete-outline")
+        for action, name in zip(self.buttons, (*names, "table-arrow-right"), strict=True):
+            action.setIcon(icon(name, self._services.appearance.theme))
+
+    def _look_if_in_sight(self) -> None:
+        if not (self._looking or self.visibleRegion().isEmpty()):
+            self._look()
+
+    def _look(self) -> None:
+        def batches() -> Iterator[list[PastRun | Path] | None]:
+            changes = self._watch.changes()
+            while not self.closing and (batch := list(itertools.islice(changes, _BATCH))):
                 yield batch
+                time.sleep(0.002)  # The window's turn to have the GIL.
+            yield None
 
-        if not self.closing:
-            self._services.tasks.stream(batches, self._add_older)
+        self._is_behind = self._looking
+        if not (self.closing or self._looking):
+            self._looking = True
+            self._services.tasks.stream(batches, self._take_changes, self._give_up_looking)
 
-    def _add_older(self, batch: list[PastRun]) -> None:
-        for past in batch:
-            if past.path not in self._items:
-                self._show(past, self.topLevelItemCount())
+    def _give_up_looking(self, error: BaseException) -> None:
+        self._looking = False
+        self.looks.stop()
+        self._services.messages.report(error)
+
+    def _take_changes(self, batch: list[PastRun | Path] | None) -> None:
+        if batch is None:
+            self._looking, self._offered = False, True
+            if self._is_behind:
+                self._look()
+            return
+        runs = [each for each in batch if isinstance(each, PastRun)]
+        is_shown = any(x.path in self._followed and x.path not in self.table.runs for x in runs)
+        self.table.put([past for past in runs if past != self.table.runs.get(past.path)])
+        for gone in (each for each in batch if isinstance(each, Path)):
+            self.table.drop(gone)
+        if is_shown:
+            self.table.select(self._followed)
+        self._enable()
         if not self._offered:
             self._offered = True
-            self._offer_unfinished(batch)
+            self._offer_unfinished(runs)
 
-    def _list_journal(self, path: Path) -> None:
-        with QSignalBlocker(self):
-            self.clearSelection()
-        self._services.tasks.run(partial(history.describe, path), partial(self._show, place=0))
+    def _follow_shown_run(self) -> None:
+        shown = (self._results.run, *self._results.others)
+        paths = [run.journal for run in shown if run and run.journal]
+        if paths != self._followed:
+            self._followed = paths
+            if not self._loading:
+                self.table.select(paths)
+                self._enable()
 
-    def _show(self, past: PastRun, place: int) -> None:
-        with QSignalBlocker(self):
-            if (item := self._items.get(past.path)) is None:
-                item = self._items[past.path] = QTreeWidgetItem()
-                item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
-                item.setData(0, _PATH, str(past.path))
-                self.insertTopLevelItem(place, item)
-            date = f"{past.started.astimezone():%Y-%m-%d %H:%M}" if past.started else ""
-            texts = (past.name, date, past.objective, past.strategy, past.backend, past.verdict)
-            for column, text in enumerate(texts):
-                item.setText(column, text)
+    def _filter(self, text: str) -> None:
+        self.table.filter(text)
+        self._enable()
+
+    def _enable(self) -> None:
+        table = self.table
+        chosen, total = [table.runs[path] for path in table.selected()], len(table.runs)
+        share = f"{table.shown_count:,} of " * (table.shown_count < total)
+        self.count.setText(f"{share}{total:,} run{'s' * (total != 1)}" * bool(total))
+        none, not_one = "Select a run" * (not chosen), "Select one run" * (len(chosen) != 1)
+        cannot_go_on = not_one or "It has nothing left to do" * (chosen[0].status not in _UNFINISHED)
+        busy = "A job is running" * self._jobs.busy
+        offer(self.resume, cannot_go_on or busy, "Go on where it left off")
+        no_solution = "Select a search that has a solution" * (not self._solutions())
+        offer(self.report, no_solution, "One PDF of the selected solutions")
+        offer(self.export, none, "Write each selected run to a file")
+        offer(self.rename, not_one, "Give it another name (F2)")
+        offer(self.trash, none, "With all its measurements (Del)")
+        no_rows = "There is no row to write" * (not table.shown_count)
+        offer(self.save_table, no_rows, "Write the rows that are listed, in this order")
+
+    def _solutions(self) -> list[Path]:
+        chosen = (self.table.runs[path] for path in self.table.selected())
+        searches = (past for past in chosen if past.strategy not in ("sweep", "repeats"))
+        return [past.path for past in searches if past.measurements is not None]
+
+    def _report(self) -> None:
+        paths = self._solutions()
+        self._services.tasks.run(lambda: list(map(load_run, paths)), self._reports.ask)
+
+    def _save_table(self) -> None:
+        services, runs = self._services, self.table.shown_runs()
+        if path := ask_to_save(self, services.preferences, "Save Table", "runs", {"CSV": ".csv"}):
+            services.tasks.run(
+                lambda: write_csv(path, csv_rows(runs)),
+                lambda _: services.messages.say(f"Saved {path}"),
+            )
 
     def _offer_unfinished(self, newest: list[PastRun]) -> None:
         """A killed run, or the very last one if it was stopped; each is offered until declined."""
         declined = str(self._services.preferences.value("declined", ""))
+        queued = {job.journal for job in self._queue.jobs}
         for past in newest:
-            unfinished = (
-                ("interrupted", "stopped", "failed") if past is newest[0] else ("interrupted",)
-            )
-            if past.status in unfinished and past.path.name > declined and not self._jobs.busy:
-                when = self._items[past.path].text(1)
+            unfinished = _UNFINISHED if past is newest[0] else ("interrupted",)
+            is_open = past.path.name > declined and str(past.path) not in queued
+            if past.status in unfinished and is_open and not self._jobs.busy:
                 self._services.messages.show(
                     Notice(
-                        f"The run ‘{past.name or past.objective}’ of {when} "
+                        f"The run ‘{past.name or past.objective}’ of {date_of(past)} "
                         f"on {past.backend} did not finish.",
                         {"Resume": partial(self._restore_and_resume, past.path)},
                         dismissed=partial(
@@ -141,12 +199,10 @@ class RunsPanel(QTreeWidget):
         if not self._jobs.busy and self._may_discard():
             self._services.tasks.run(partial(load_result, path), go_on)
 
-    def _selected(self) -> list[Path]:
-        return [Path(item.data(0, _PATH)) for item in self.selectedItems()]
-
     def _load_selection(self) -> None:
         """In a burst of selections, only the latest is shown."""
-        paths = self._selected()[:_MOST_COMPARED]
+        paths = self.table.selected()[:_MOST_COMPARED]
+        self._enable()
         if self._jobs.busy:
             self._services.messages.say("Past runs can be shown once this job has ended")
         elif paths and not self._loading:
@@ -155,44 +211,52 @@ class RunsPanel(QTreeWidget):
             self._services.tasks.run(work, partial(self._loaded, paths), self._not_loaded)
 
     def _loaded(self, paths: list[Path], results: list[Run | Sweep | Samples]) -> None:
-        self._loading = False
-        if paths != self._selected()[:_MOST_COMPARED]:
+        is_stale = paths != self.table.selected()[:_MOST_COMPARED]
+        try:
+            if not is_stale:
+                self._restore(results)
+        finally:
+            self._loading = False
+        if is_stale:
             self._load_selection()
-        elif self._jobs.busy or not self._may_discard():
-            with QSignalBlocker(self):
-                self.clearSelection()
-        else:
-            runs = [result for result in results if isinstance(result, Run)]
-            sweep = next((result for result in results if isinstance(result, Sweep)), None)
-            if runs:
-                self._navigation.restore(runs[0], runs[1:])
-            if sweep and runs:
-                self._results.show(sweep)
-                self._navigation.show_page("Landscape")
-            elif not runs:
-                self._navigation.restore(sweep or results[0])
+
+    def _restore(self, results: list[Run | Sweep | Samples]) -> None:
+        if self._jobs.busy or not self._may_discard():
+            self.table.select(self._followed)
+            self._enable()
+            return
+        runs = [result for result in results if isinstance(result, Run)]
+        sweep = next((result for result in results if isinstance(result, Sweep)), None)
+        if runs:
+            self._navigation.restore(runs[0], runs[1:])
+        if sweep and runs:
+            self._results.show(sweep)
+            self._navigation.show_page("Landscape")
+        elif not runs:
+            self._navigation.restore(sweep or results[0])
 
     def _not_loaded(self, error: BaseException) -> None:
         self._loading = False
         self._services.messages.report(error)
 
     def _edit_name(self) -> None:
-        if item := self.currentItem():
-            self.editItem(item, 0)
+        if item := self.table.currentItem():
+            self.table.editItem(item, 0)
 
     def _rename(self, item: QTreeWidgetItem) -> None:
-        self._services.tasks.run(partial(history.rename, Path(item.data(0, _PATH)), item.text(0)))
+        rename = partial(history.rename, Path(item.data(0, KEY)), item.text(0))
+        self._services.tasks.run(rename, lambda _: self._look())
 
     def _resume(self) -> None:
-        for path in self._selected()[:1]:
+        for path in self.table.selected()[:1]:
             self._restore_and_resume(path)
 
     def _export(self) -> None:
-        if paths := self._selected():
+        if paths := self.table.selected():
             self._services.tasks.run(lambda: list(map(load_result, paths)), self.export_wanted.emit)
 
     def _delete(self) -> None:
-        paths = self._selected()
+        paths = self.table.selected()
         question = (
             f"Move {len(paths)} run{'s' * (len(paths) > 1)}, with all measurements, to the trash?"
         )
@@ -212,7 +276,7 @@ class RunsPanel(QTreeWidget):
                 )
                 continue
             QFile(history.name_file(path)).moveToTrash()
-            with QSignalBlocker(self):
-                self.takeTopLevelItem(self.indexOfTopLevelItem(self._items.pop(path)))
+            self.table.drop(path)
             if self._results.run and self._results.run.journal == path:
                 self._results.show_run(None)
+        self._enable()

@@ -3,19 +3,24 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 from dendrotune.runs.job import S
 from dendrotune.runs.loading import load_result
 from dendrotune.runs.specs import JobSpec, ResumeSpec, SearchSpec
 from dendrotune_desktop.state.backend import ChosenBackend
+from dendrotune_desktop.state.consent import Answer, NeedsConsent, Unconfirmed, ask_for_chip_time
+from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.notice import Notice, failure, log
 from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.wording import Cost
 
 
 class Jobs(QObject):
@@ -27,6 +32,7 @@ class Jobs(QObject):
         self,
         parent: QObject,
         runner: Runner,
+        document: Document,
         backend: ChosenBackend,
         results: ShownResults,
         services: Services,
@@ -36,10 +42,14 @@ class Jobs(QObject):
         self._messages, self._tasks = services.messages, services.tasks
         self.last_searched: Experiment | None = None
         self._journal: Path | None = None
-        self._again: Callable[[], None] = lambda: None
+        self._document = document
+        self._again: Callable[[], None] | None = None
+        """None for a job of the queue."""
+        self._asked: tuple[JobSpec[Any], Callable[[Any], None]]
         self._asking = False
         runner.state_changed.connect(self._withdraw_question)
         runner.troubled.connect(self._offer_retry)
+        runner.withheld.connect(self._ask_for_consent)
         runner.ended.connect(self._job_ended)
 
     @property
@@ -49,8 +59,23 @@ class Jobs(QObject):
     def start(
         self, spec: JobSpec[S], receive: Callable[[S], None], again: Callable[[], None]
     ) -> None:
-        """`again` is for Retry, and reads the settings anew: the user may have mended them."""
+        """`again` is for Retry, and reads the settings anew: the user may have mended them.
 
+        A job that would hold a real chip for long asks first.
+        """
+        if not self.busy:
+            self._again, self._asked = again, (spec, receive)
+            self._launch(Unconfirmed(spec), self._backend.choice, receive)
+
+    def start_unattended(self, spec: JobSpec[Run], choice: BackendChoice) -> None:
+        """For the queue, which has asked already and answers for a failure itself."""
+        self._again = None
+        self._results.forget_repeated()
+        self._launch(spec, choice, self._results.show)
+
+    def _launch(
+        self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]
+    ) -> None:
         def receive_and_list(snapshot: S) -> None:
             receive(snapshot)
             self._backend.note_reached(snapshot.backend)
@@ -58,10 +83,21 @@ class Jobs(QObject):
                 self._journal = snapshot.journal
                 self.journal_changed.emit(snapshot.journal)
 
-        if not self.busy:
-            self._again, self._journal = again, None
-            self._messages.show(None)
-            self._runner.start(spec, self._backend.choice, receive_and_list)
+        self._journal = None
+        self._messages.show(None)
+        self._runner.start(spec, choice, receive_and_list, attended=self._again is not None)
+
+    def _ask_for_consent(self, need: NeedsConsent) -> None:
+        (spec, receive), way = self._asked, need.cheaper
+        answer = ask_for_chip_time("This job", need.cost, way and (way.name, Cost.of(way.job)))
+        if answer is Answer.CANCEL or self.busy:
+            return
+        if way and answer is Answer.CHEAPER:
+            if isinstance(way.spec, SearchSpec) and spec == SearchSpec(self._document.experiment):
+                self.last_searched = cheaper = way.spec.experiment
+                self._document.apply(lambda _: cheaper, way.name)
+            spec = way.spec
+        self._launch(spec, self._runner.choice, receive)
 
     def search(self, experiment: Experiment, again: Callable[[], None]) -> None:
         if not self.busy:
@@ -102,7 +138,9 @@ class Jobs(QObject):
             self.journal_changed.emit(journal)
             if isinstance(last, Run) and not last.generations:
                 self._tasks.run(partial(load_result, journal), self._show_unless_busy)
-        if error:
+        if error and self._again is None:
+            log.error("A job of the queue failed: %s", error)
+        elif error and self._again:
             kept = "What was measured is kept, and can be exported." if journal else ""
             retry = partial(self.resume, journal) if journal else self._again
             self._messages.show(failure(error, kept, {"Retry": retry}))

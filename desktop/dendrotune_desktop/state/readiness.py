@@ -5,6 +5,7 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
+from dendrotune.registry import Entry
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.costs import Costs
@@ -48,6 +49,10 @@ class Readiness(QObject):
     @property
     def busy(self) -> bool:
         return self._runner.busy
+
+    @property
+    def backend(self) -> Entry:
+        return self._backend.entry
 
     @property
     def can_start(self) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from dendrotune.backends.base import BackendChoice
-from dendrotune.results import Run, Snapshot
+from dendrotune.results import BackendInfo, Run, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import S
 from dendrotune.runs.scheduler import Booking, Scheduler
 from dendrotune.runs.specs import JobSpec
 from dendrotune.search.base import planned_measurements
+from dendrotune_desktop.state.consent import NeedsConsent
 from dendrotune_desktop.state.worker import Worker
 
 _FRAME_MS, _FRAME_MS_AT_FULL_SPEED = 60, 100
@@ -38,12 +39,16 @@ class Runner(QObject):
     """The back end keeps failing, and the job waits for `proceed` or `stop`."""
     ended = Signal(object, object)
     """The last snapshot and the error; either may be None."""
+    withheld = Signal(object)
+    """A job did not begin, since it needs the user's consent."""
     _trouble_in_worker = Signal(str)
 
     def __init__(self, parent: QObject, scheduler: Scheduler) -> None:
         super().__init__(parent)
         self.scheduler = scheduler
         self.state = State.IDLE
+        self.choice = BackendChoice()
+        """Of the latest job."""
         self.pace_seconds = 0.0
         """The least time that a search takes, so that a person can watch it."""
         self._receive: Callable[[Any], None] = lambda _: None
@@ -57,11 +62,27 @@ class Runner(QObject):
     def busy(self) -> bool:
         return self.state not in (State.IDLE, State.FINISHED, State.FAILED)
 
-    def start(self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]) -> None:
-        """The job is built and run in the worker; `receive` is called here, at the frame rate."""
+    @property
+    def reached(self) -> BackendInfo | None:
+        """The back end of the latest job, once that has connected."""
+        return self._latest.backend if self._latest else None
+
+    def start(
+        self,
+        spec: JobSpec[S],
+        choice: BackendChoice,
+        receive: Callable[[S], None],
+        attended: bool = True,
+    ) -> None:
+        """The job is built and run in the worker; `receive` is called here, at the frame rate.
+
+        A back end that keeps failing pauses an `attended` job, and ends any other.
+        """
         if self.busy:
             return
-        booking = self.scheduler.submit(spec, choice, Control(self._trouble_in_worker.emit))
+        control = Control(self._trouble_in_worker.emit if attended else None)
+        booking = self.scheduler.submit(spec, choice, control)
+        self.choice = choice
         self._receive, self._latest, self._shown = receive, None, None
         self._enter(State.STARTING)
         Worker(self, lambda: self._paced(booking), self._store, self._end).start()
@@ -112,8 +133,16 @@ class Runner(QObject):
     def _end(self, error: BaseException | None) -> None:
         self._frames.stop()
         self._show()
-        self._enter(State.FAILED if error else State.FINISHED)
-        self.ended.emit(self._latest, error)
+        if isinstance(error, NeedsConsent):
+            is_wanted = self.state is not State.STOPPING
+            self._enter(State.IDLE)
+            if is_wanted:
+                self.withheld.emit(error)
+            if not self.busy:
+                self.ended.emit(None, None)
+        else:
+            self._enter(State.FAILED if error else State.FINISHED)
+            self.ended.emit(self._latest, error)
 
     def _enter(self, state: State) -> None:
         self.state = state

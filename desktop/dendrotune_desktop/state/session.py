@@ -15,7 +15,9 @@ from dendrotune_desktop.state.drawn import DrawnSettings
 from dendrotune_desktop.state.jobs import Jobs
 from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.navigation import Navigation
+from dendrotune_desktop.state.queue import WindowQueue
 from dendrotune_desktop.state.readiness import Readiness
+from dendrotune_desktop.state.reports import ReportRequests
 from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.services import Services
@@ -39,7 +41,11 @@ class Session:
         self.runner = Runner(parent, Scheduler())
         # Slots run in the order of their connection, so these are up to date before any widget.
         self.drawn = DrawnSettings(parent, self.document, self.results)
-        self.jobs = Jobs(parent, self.runner, self.backend, self.results, self.services)
+        self.jobs = Jobs(
+            parent, self.runner, self.document, self.backend, self.results, self.services
+        )
+        self.queue = WindowQueue(parent, self.jobs, self.runner, self.backend, self.services)
+        self.reports = ReportRequests(parent)
         self.models = ChipModels(parent, self.backend, self.runner, self.tasks)
         self.chip = ShownChip(parent, self.results, self.models)
         self.chip_jobs = ChipJobs(

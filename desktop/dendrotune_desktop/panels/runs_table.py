@@ -1,0 +1,156 @@
+"""The table of past runs: its columns, its filter, and its rows as data."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QTreeWidgetItem
+
+from dendrotune.files.history import PastRun
+from dendrotune.sentences import in_plain_words
+from dendrotune_desktop.panels.runs_parts import KEY, RIGHT, Listing, strategy_label
+from dendrotune_desktop.widgets.controls import plain_tip
+
+_OBJECTIVES = {"length": "Length constant", "length-amplitude": "Length and amplitude"}
+
+
+class _Column(NamedTuple):
+    digits: int
+    read: Callable[[PastRun], str | float | None]
+    is_number: bool = False
+    tip: str = ""
+
+
+def date_of(past: PastRun) -> str:
+    return f"{past.started.astimezone():%Y-%m-%d %H:%M}" if past.started else ""
+
+
+_FRESH = "From fresh measurements of the solution"
+COLUMNS = {
+    "Name": _Column(16, lambda x: x.name),
+    "Date": _Column(15, date_of),
+    "Verdict": _Column(11, lambda x: x.word),
+    "Error, %": _Column(5, lambda x: x.error and x.error.percent, True, _FRESH),
+    "Error": _Column(6, lambda x: x.error and x.error.amount, True, _FRESH),
+    "Unit": _Column(13, lambda x: x.error.unit if x.error else ""),
+    "Strategy": _Column(15, lambda x: strategy_label(x.strategy)),
+    "Measurements": _Column(
+        7, lambda x: x.measurements, True, "Without those of the target and of the validation"
+    ),
+    "Hardware runs": _Column(
+        7, lambda x: x.hardware_runs, True, "In all, as the chip takes them or would take them"
+    ),
+    "Back end": _Column(22, lambda x: x.backend),
+    "Seed": _Column(7, lambda x: x.seed, True),
+    "Compartments": _Column(3, lambda x: x.compartments, True),
+    "Objective": _Column(18, lambda x: _OBJECTIVES.get(x.objective, x.objective.capitalize())),
+}
+_DATE, _VERDICT = 1, 2
+
+
+class RunsTable(Listing):
+    def __init__(self) -> None:
+        super().__init__("Past runs", {name: each.digits for name, each in COLUMNS.items()})
+        self.runs: dict[Path, PastRun] = {}
+        self._items: dict[Path, QTreeWidgetItem] = {}
+        self._words: dict[Path, str] = {}
+        self._wanted: list[str] = []
+        self._hidden: set[Path] = set()
+        self._newest = ""
+        for place, each in enumerate(COLUMNS.values()):
+            self.headerItem().setToolTip(place, each.tip)
+        self.header().setSectionsClickable(True)
+        self.header().setSortIndicatorShown(True)
+        self.header().setSortIndicator(_DATE, Qt.SortOrder.DescendingOrder)
+        self.header().sortIndicatorChanged.connect(self._sort)
+        self._show_hint()
+
+    @property
+    def shown_count(self) -> int:
+        return len(self.runs) - len(self._hidden)
+
+    def selected(self) -> list[Path]:
+        return [Path(item.data(0, KEY)) for item in self.selectedItems()]
+
+    def select(self, paths: list[Path]) -> None:
+        """Without a signal, since the window shows them already."""
+        items = [self._items[path] for path in paths if path in self._items]
+        if {*self.selected()} == {path for path in paths if path in self._items}:
+            return
+        with QSignalBlocker(self):
+            self.clearSelection()
+            if items:
+                self.setCurrentItem(items[0], max(0, self.currentColumn()))
+            for item in items:
+                item.setSelected(True)
+
+    def put(self, runs: list[PastRun]) -> None:
+        with QSignalBlocker(self):
+            for past in runs:
+                self._fill(past)
+        self._sort()
+        self._show_hint()
+
+    def drop(self, path: Path) -> None:
+        if item := self._items.pop(path, None):
+            del self.runs[path], self._words[path]
+            self._hidden.discard(path)
+            with QSignalBlocker(self):
+                self.takeTopLevelItem(self.indexOfTopLevelItem(item))
+        self._show_hint()
+
+    def filter(self, text: str) -> None:
+        """A row stays if it holds every word."""
+        self._wanted = text.casefold().split()
+        with QSignalBlocker(self):
+            for path in self._items:
+                self._apply_filter(path)
+        self._show_hint()
+
+    def shown_runs(self) -> list[PastRun]:
+        """In the table's order."""
+        by_key = {str(path): x for path, x in self.runs.items() if path not in self._hidden}
+        items = map(self.topLevelItem, range(self.topLevelItemCount()))
+        return [by_key[key] for item in items if item and (key := item.data(0, KEY)) in by_key]
+
+    def _fill(self, past: PastRun) -> None:
+        item = self._items.get(past.path) or QTreeWidgetItem()
+        values = [each.read(past) for each in COLUMNS.values()]
+        for place, (value, each) in enumerate(zip(values, COLUMNS.values(), strict=True)):
+            shown = float(f"{value:.2g}") if isinstance(value, float) else value
+            item.setData(place, Qt.ItemDataRole.DisplayRole, shown)
+            if each.is_number:
+                item.setTextAlignment(place, RIGHT)
+        item.setToolTip(0, plain_tip(past.name))
+        item.setToolTip(_VERDICT, plain_tip(in_plain_words(past.verdict)))
+        if past.path not in self._items:
+            item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+            item.setData(0, KEY, str(past.path))
+            is_newest = past.path.name > self._newest
+            self.insertTopLevelItem(0 if is_newest else len(self._items), item)
+            self._newest = past.path.name if is_newest else self._newest
+        self._items[past.path], self.runs[past.path] = item, past
+        texts = (str(x) for x in values if isinstance(x, str | int))
+        self._words[past.path] = " ".join(texts).casefold()
+        self._apply_filter(past.path)
+
+    def _apply_filter(self, path: Path) -> None:
+        hides = not all(word in self._words[path] for word in self._wanted)
+        if hides != (path in self._hidden):
+            self._hidden ^= {path}
+            self._items[path].setHidden(hides)
+
+    def _sort(self) -> None:
+        """The sort is stable, so the runs of one minute stay newest first."""
+        self.model().sort(self.sortColumn(), self.header().sortIndicatorOrder())
+
+    def _show_hint(self) -> None:
+        hint = "No run holds these words." if self.runs else "Every run is kept, and listed here."
+        self.show_hint("" if self.shown_count else hint)
+
+
+def csv_rows(runs: list[PastRun]) -> list[list[object]]:
+    """Unrounded, and with the journal that each row comes from."""
+    rows = ([*(each.read(past) for each in COLUMNS.values()), str(past.path)] for past in runs)
+    return [[*COLUMNS, "Journal"], *map(list[object], rows)]

@@ -1,0 +1,153 @@
+"""The file of a queue, which several processes may change and one at a time may work off."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from dendrotune.errors import InputError
+from dendrotune.files.disk import held, json_document, reading, write_whole, writing
+from dendrotune.files.journal.records import DECODE_ERRORS
+from dendrotune.files.journal.writer import runs_folder
+
+FORMAT, VERSION = "dendrotune-queue", 1
+JobState = Literal["waiting", "running", "interrupted", "finished", "failed", "cancelled"]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Place(msgspec.Struct, frozen=True):
+    """Where a job measures. How that is reached, such as a launcher, is never stored."""
+
+    name: str
+    chip: int = 0
+    first_circuit: int = 0
+    calibration: str = ""
+    chip_model: str = ""
+
+
+class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    strategy: str
+    backend: Place
+    measurements: _Count
+    hardware_runs: _Count
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+    """Like the two counts, as expected of the whole job."""
+    done: _Count = 0
+    """The measurements that it had taken when it last ended."""
+    state: JobState = "waiting"
+    note: str = ""
+    """The verdict, or why it failed."""
+    journal: str | None = None
+    experiment: dict[str, Any]
+
+    @property
+    def is_pending(self) -> bool:
+        return self.state in ("waiting", "interrupted")
+
+    @property
+    def share_left(self) -> float:
+        return max(0, 1 - self.done / max(1, self.measurements))
+
+
+Jobs = tuple[QueuedJob, ...]
+
+
+class _Head(msgspec.Struct):
+    format: Literal["dendrotune-queue"]
+    version: int
+
+
+class _Whole(_Head):
+    jobs: Jobs
+
+
+def usual_queue_path() -> Path:
+    return runs_folder().with_name("queue") / "queue.json"
+
+
+class QueueFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._claim: ExitStack | None = None
+
+    def read(self) -> Jobs:
+        if not self.path.exists():
+            return ()
+        with self._locked():
+            return self._read()
+
+    def change(self, change: Callable[[Jobs], Jobs]) -> Jobs:
+        """Applies to what the file holds now, so that no other process's change is lost."""
+        with self._locked():
+            if (jobs := change(before := self._read())) != before:
+                self._write(jobs)
+            return jobs
+
+    def claim(self) -> None:
+        """Makes this the one process that runs the jobs, until `release` or its death."""
+        if self._claim:
+            return
+        with self._locked():
+            jobs = self._read()
+            if (claim := self._try_claim()) is None:
+                raise InputError("another window or command is running this queue")
+            self._claim = claim
+            # From now on, a job that a dead process left behind would read as running.
+            self._write(jobs)
+
+    def release(self) -> None:
+        if claim := self._claim:
+            self._claim = None
+            claim.close()
+
+    def set_aside(self) -> Path:
+        """Begins afresh, and keeps a file that cannot be read."""
+        with self._locked():
+            count = len(list(self.path.parent.glob("*.unreadable")))
+            return self.path.rename(self.path.with_suffix(f".{count + 1}.unreadable"))
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with held(self._lock_file("changing")):
+                yield
+
+    def _lock_file(self, purpose: str) -> Path:
+        path = self.path.with_name(f".{self.path.stem}.{purpose}")
+        path.touch()
+        return path
+
+    def _try_claim(self) -> ExitStack | None:
+        claim = ExitStack()
+        try:
+            claim.enter_context(held(self._lock_file("running"), wait=False))
+        except InputError:
+            return None
+        return claim
+
+    def _write(self, jobs: Jobs) -> None:
+        whole = {"format": FORMAT, "version": VERSION, "jobs": list(jobs)}
+        write_whole(self.path, json_document(whole))
+
+    def _read(self) -> Jobs:
+        """A job that nobody is running any more reads as interrupted."""
+        if not self.path.exists():
+            return ()
+        with reading(self.path):
+            content = self.path.read_bytes()
+            try:
+                if msgspec.json.decode(content, type=_Head).version > VERSION:
+                    raise InputError("this queue was written by a newer Dendrotune")
+                jobs = msgspec.json.decode(content, type=_Whole).jobs
+            except DECODE_ERRORS as error:
+                raise InputError(f"not a queue, or a damaged one: {error}") from None
+        if self._claim or (unclaimed := self._try_claim()) is None:
+            return jobs
+        unclaimed.close()
+        return tuple(replace(x, state="interrupted") if x.state == "running" else x for x in jobs)
