@@ -1,6 +1,7 @@
 import dendrotune
 from dendrotune import SearchJob, load_result
 from dendrotune.files import history
+from dendrotune.report.outcome import outcome_of
 from tests.runs.rigs import VIRTUAL, small, stop_after
 
 
@@ -31,6 +32,12 @@ def test_past_runs_are_listed_newest_first_with_their_state():
         "Virtual chip 2 (simulated)",
         "finished",
         finished.verdict,
+        outcome_of(finished).word,
+        outcome_of(finished).error,
+        finished.measurements,
+        finished.hardware_runs,
+        finished.experiment.search.seed,
+        finished.experiment.neuron.compartments,
     )
     running.close()
 

@@ -1,9 +1,13 @@
-from PySide6.QtCore import Qt
+import csv
+
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 import dendrotune
 from dendrotune.files.history import journal_paths
+from dendrotune.report.outcome import outcome_of
+from dendrotune_desktop.panels.runs_table import COLUMNS
 
 
 def past_run(preset, seed=1):
@@ -13,23 +17,26 @@ def past_run(preset, seed=1):
 
 def listing(start, count):
     user = start()
-    user.until(lambda: user.window.runs.topLevelItemCount() == count)
+    user.until(lambda: user.window.runs.table.topLevelItemCount() == count)
     return user
 
 
 def test_selecting_restores_every_panel_and_several_are_overlaid(start):
     two, nine = past_run("length", 1), past_run("amplitudes", 2)
     user = listing(start, 2)
-    row = user.window.runs.topLevelItem(1)
-    assert [row.text(i) for i in (2, 4, 5)] == ["length", "Virtual chip 1 (simulated)", two.verdict]
+    row = user.window.runs.table.topLevelItem(1)
+    texts = {name: row.text(place) for place, name in enumerate(COLUMNS)}
+    assert texts["Strategy"] == "Genetic algorithm" and texts["Seed"] == "1"
+    assert texts["Back end"] == "Virtual chip 1 (simulated)"
+    assert texts["Verdict"] == outcome_of(two).word
+    assert f"{texts['Error, %']} %" == outcome_of(two).error.percent_text
     for place, run in ((1, two), (0, nine), (1, two)):
         user.select_run(place)
         assert user.experiment == run.experiment
         assert user.session.backend.choice.chip == run.backend.chip
-        assert user.window.solution.verdict.text() == run.verdict
-        assert user.window.neuron.value.value() == run.estimate.settings[0]
+        assert user.session.results.run.validation == run.validation
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
-    drawn = user.window.centre.pages["Search"].fitness.figure.panel.series
+    drawn = user.window.centre.pages["Result"].fitness.figure.panel.series
     bests = [y.tolist() for name, _, y in drawn if name.endswith("best")]
     assert bests == [[g.best for g in run.generations] for run in (two, nine)]
 
@@ -45,7 +52,7 @@ def test_a_name_is_kept_and_stays_text_in_the_export(start, tmp_path):
     user.wait()
 
     user = listing(start, 1)
-    assert user.window.runs.topLevelItem(0).text(0) == "=SUM(A1) <i>"
+    assert user.window.runs.table.topLevelItem(0).text(0) == "=SUM(A1) <i>"
     user.select_run(0)
     user.will_name(tmp_path / "all.csv")
     user.keys("Ctrl+E")
@@ -62,7 +69,7 @@ def test_deleting_asks_first_and_uses_the_trash(start, tmp_path):
     assert journal.exists()
     user.will_answer(QMessageBox.StandardButton.Yes)
     user.keys("Del")
-    assert (journal_paths(), user.window.runs.topLevelItemCount()) == ([], 0)
+    assert (journal_paths(), user.window.runs.table.topLevelItemCount()) == ([], 0)
     assert (tmp_path / ".data" / "Trash" / "files" / journal.name).exists()
 
 
@@ -75,7 +82,7 @@ def test_an_interrupted_run_is_offered_at_the_next_start(start):
     user.until(lambda: user.session.results.run and user.session.results.run.status == "finished")
     assert user.session.results.run.generations == whole.generations
     user.wait()
-    assert user.window.runs.topLevelItem(0).text(5) == whole.verdict
+    assert user.window.runs.table.topLevelItem(0).text(2) == outcome_of(whole).word
 
 
 def test_a_declined_offer_is_not_repeated_and_damage_is_named(start):
@@ -113,7 +120,7 @@ def test_several_selected_runs_are_all_exported(start, tmp_path):
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
     (tmp_path / "run-1.json").write_text("mine")
     user.will_name(tmp_path / "run.json")
-    next(action for action in user.window.runs.actions() if "Export" in action.text()).trigger()
+    user.click(user.window.runs.buttons[user.window.runs.export])
     user.until((tmp_path / "run-3.json").exists)
     exported = [dendrotune.load_result(tmp_path / f"run-{i}.json").estimate for i in (2, 3)]
     assert exported == [run.estimate for run in runs]
@@ -123,7 +130,31 @@ def test_several_selected_runs_are_all_exported(start, tmp_path):
 def test_journalled_repeats_are_listed_and_shown(start):
     dendrotune.measure(dendrotune.load_experiment("length"), repeats=7, journal=True)
     user = listing(start, 1)
-    assert user.window.runs.topLevelItem(0).text(3) == "repeats"
+    assert user.window.runs.table.topLevelItem(0).text(6) == "Repeats"
     user.select_run(0)
     assert user.window.centre.page_name == "Variation"
     assert len(user.window.centre.pages["Variation"].view.data.samples[0].lengths) == 7
+
+
+def test_runs_appear_by_themselves_and_are_sorted_filtered_and_written(user, tmp_path):
+    panel, table = user.window.runs, user.window.runs.table
+    panel.looks.setInterval(20)
+    runs = {seed: past_run("length", seed) for seed in (9, 100, 20)}
+    user.until(lambda: table.topLevelItemCount() == 3)
+    panel.looks.stop()
+    place = list(COLUMNS).index("Seed")
+    table.scrollTo(table.model().index(0, place))
+    at = QPoint(table.header().sectionViewportPosition(place) + 12, 8)
+    user.click(table.header().viewport(), at)
+    assert [past.seed for past in table.shown_runs()] == [9, 20, 100]
+    user.session.results.show_run(runs[20])
+    assert table.selected() == [runs[20].journal]
+
+    user.type(panel.filter, "GENETIC 100")
+    assert panel.count.text() == "1 of 3 runs"
+    user.will_name(tmp_path / "runs.csv")
+    user.click(panel.buttons[panel.save_table])
+    user.wait()
+    (row,) = csv.DictReader((tmp_path / "runs.csv").read_text().splitlines())
+    assert float(row["Error, %"]) == outcome_of(runs[100]).error.percent
+    assert int(row["Hardware runs"]) == runs[100].hardware_runs

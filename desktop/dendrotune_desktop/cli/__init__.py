@@ -5,7 +5,18 @@ import sys
 import click
 
 from dendrotune.errors import DendrotuneError, InputError
-from dendrotune_desktop.cli import chip, doctor, reduce, search, studies, tables, window, workbench
+from dendrotune_desktop.cli import (
+    chip,
+    doctor,
+    queue,
+    reduce,
+    report,
+    search,
+    studies,
+    tables,
+    window,
+    workbench,
+)
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -20,7 +31,7 @@ def dendrotune(context: click.Context) -> int:
     return 0 if context.invoked_subcommand else window.show_window()
 
 
-for module in (search, reduce, chip, tables, workbench, studies, doctor, window):
+for module in (search, queue, report, reduce, chip, tables, workbench, studies, doctor, window):
     for command in module.COMMANDS:
         dendrotune.add_command(command)
 

@@ -32,7 +32,7 @@ def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> 
         click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)
     control, last = work.control, None
     try:
-        with suppress(KeyboardInterrupt), _stopping_on_signals(control), _progress_bar() as show:
+        with suppress(KeyboardInterrupt), stopping_on_signals(control), progress_bar() as show:
             for last in work.snapshots():
                 show(last.progress)
         if last is None or last.status != "finished":
@@ -61,7 +61,7 @@ def _resume_hint(last: Snapshot) -> str:
 
 
 @contextmanager
-def _stopping_on_signals(control: Control) -> Iterator[None]:
+def stopping_on_signals(control: Control) -> Iterator[None]:
     """The first signal lets the batch in flight finish; a second one does not wait for it."""
 
     def stop(number: int, _frame: object) -> None:
@@ -81,7 +81,7 @@ def _stopping_on_signals(control: Control) -> Iterator[None]:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[Progress], None]]:
+def progress_bar() -> Iterator[Callable[[Progress], None]]:
     if not sys.stderr.isatty():
         yield lambda _progress: None
         return

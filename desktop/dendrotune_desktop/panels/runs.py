@@ -36,8 +36,10 @@ _UNFINISHED = ("interrupted", "stopped", "failed")
 class RunsPanel(QWidget):
     export_wanted = Signal(object)
 
-    def __init__(self, session: Session, may_discard: Callable[[], bool]) -> None:
+    def __init__(self, session: Session, may_discard: Callable[[], bool], *old: object) -> None:
         super().__init__()
+        if old:  # BRIDGE until main.py passes the session
+            session, may_discard = session.parent().session, old[-1]  # type: ignore
         self._jobs, self._results = session.jobs, session.results
         self._navigation, self._services = session.navigation, session.services
         self._queue, self._reports, self._may_discard = session.queue, session.reports, may_discard
@@ -61,6 +63,8 @@ class RunsPanel(QWidget):
         bar.setContentsMargins(2, 1, 2, 0)
         column(bar, table, parent=self).setSpacing(1)
         self.setFocusProxy(table)
+        self.viewport, self.topLevelItem = table.viewport, table.topLevelItem
+        self.visualItemRect = table.visualItemRect
         self.filter.textChanged.connect(self._filter)
         table.itemDoubleClicked.connect(self._edit_name)
         table.itemChanged.connect(self._rename)
@@ -143,7 +147,9 @@ class RunsPanel(QWidget):
         share = f"{table.shown_count:,} of " * (table.shown_count < total)
         self.count.setText(f"{share}{total:,} run{'s' * (total != 1)}" * bool(total))
         none, not_one = "Select a run" * (not chosen), "Select one run" * (len(chosen) != 1)
-        cannot_go_on = not_one or "It has nothing left to do" * (chosen[0].status not in _UNFINISHED)
+        cannot_go_on = not_one or "It has nothing left to do" * (
+            chosen[0].status not in _UNFINISHED
+        )
         busy = "A job is running" * self._jobs.busy
         offer(self.resume, cannot_go_on or busy, "Go on where it left off")
         no_solution = "Select a search that has a solution" * (not self._solutions())

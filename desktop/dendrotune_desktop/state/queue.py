@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -11,11 +11,11 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.queue import QueuedJob, usual_queue_path
+from dendrotune.files.queue import JobState, QueuedJob, usual_queue_path
 from dendrotune.registry import backend_entry
 from dendrotune.results import Run, Snapshot
 from dendrotune.runs.cheaper import LONG_SECONDS, cheaper_way
-from dendrotune.runs.queue import JobQueue, QueuedSpec, planned_job
+from dendrotune.runs.queue import JobQueue, QueuedSpec, cost_left, planned_job
 from dendrotune.runs.specs import SearchSpec
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.consent import Answer, ask_for_chip_time
@@ -206,7 +206,7 @@ class WindowQueue(QObject):
     def _job_ended(self, last: Snapshot | None, error: BaseException | None) -> None:
         if job := self.running:
             run = last if isinstance(last, Run) else None
-            unfinished: Any = "cancelled" if self._is_cancelling else "interrupted"
+            unfinished: JobState = "cancelled" if self._is_cancelling else "interrupted"
             self.running, self._is_cancelling = None, False
             self._in_turn(partial(self._stored.settle, job, run, error, unfinished))
         self._advance()
@@ -252,7 +252,9 @@ class WindowQueue(QObject):
                 self._worked_off = set()
                 self.hold()
             afresh = partial(self._in_turn, self._stored.file.set_aside)
-            self._messages.show(failure(error, "", {"Set It Aside": afresh} if is_unreadable else {}))
+            self._messages.show(
+                failure(error, "", {"Set It Aside": afresh} if is_unreadable else {})
+            )
             go_on()
 
         def go_on() -> None:
@@ -266,12 +268,7 @@ class WindowQueue(QObject):
 
 
 def cost_of(jobs: Collection[QueuedJob]) -> Cost:
-    """Of what is left of them."""
-    return Cost(
-        round(sum(job.share_left * job.measurements for job in jobs)),
-        round(sum(job.share_left * job.hardware_runs for job in jobs)),
-        sum(job.share_left * job.seconds for job in jobs),
-    )
+    return Cost(*cost_left(jobs))
 
 
 def _is_on_a_chip(job: QueuedJob) -> bool:

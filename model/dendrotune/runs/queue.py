@@ -36,6 +36,15 @@ def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -
     )
 
 
+def cost_left(jobs: Collection[QueuedJob]) -> tuple[int, int, float]:
+    """Measurements, hardware runs and seconds."""
+    return (
+        round(sum(job.share_left * job.measurements for job in jobs)),
+        round(sum(job.share_left * job.hardware_runs for job in jobs)),
+        sum(job.share_left * job.seconds for job in jobs),
+    )
+
+
 @dataclass(frozen=True)
 class QueuedSpec(JobSpec[Run]):
     """Goes on from the job's journal, if that was begun."""
@@ -77,8 +86,9 @@ class JobQueue:
     def cancel(self, ids: Collection[str]) -> Jobs:
         return self._edit(lambda job: job.id in ids and job.is_pending, state="cancelled")
 
-    def retry(self, ids: Collection[str]) -> Jobs:
-        ended = ("failed", "cancelled")
+    def retry(self, ids: Collection[str], finished_too: bool = False) -> Jobs:
+        """A finished job is only read from its journal again."""
+        ended = ("failed", "cancelled", *["finished"] * finished_too)
         return self._edit(lambda x: x.id in ids and x.state in ended, state="waiting", note="")
 
     def remove(self, ids: Collection[str]) -> Jobs:
