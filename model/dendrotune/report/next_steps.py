@@ -1,4 +1,4 @@
-"""What may be done about a run that is no match, as data. `runs.warm_start` carries it out."""
+"""What may be done about a run that is no match, as data. `runs.follow_up` carries it out."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,8 +16,8 @@ _LEAST_VALIDATIONS = 10
 
 @dataclass(frozen=True)
 class NextStep:
-    action: Literal["refine", "edit", "validate"]
-    """A guided search from the winner, a new search with `changes`, or more validations."""
+    action: Literal["refine", "edit", "validate", "resume"]
+    """To refine is a guided search from the winner; to edit is a new search with `changes`."""
     label: str
     purpose: str
     changes: Mapping[str, Any] = field(default_factory=dict)
@@ -27,17 +27,20 @@ class NextStep:
 def next_steps(run: Run) -> tuple[NextStep, ...]:
     """The most promising first. A match needs none."""
     validation = run.validation
+    if run.status not in ("finished", "running"):
+        return (
+            NextStep("resume", "Resume", "It goes on where it ended; nothing is measured twice."),
+        )
     if run.status != "finished" or run.estimate is None:
         return ()
     if validation and validation.is_proven_match:
         return ()
     steps = list(_edits(run))
     if validation and run.experiment.search.strategy != "guided":
-        purpose = "Starts from this winner and keeps its target."
+        purpose = "It starts from this winner, keeps the target, and needs far fewer measurements."
         steps.append(NextStep("refine", "Refine with Guided Search", purpose))
     if further := _further_validation(run):
-        is_hopeless = validation and validation.tolerance and validation.miss > validation.tolerance
-        steps.insert(len(steps) if is_hopeless else 0, further)
+        steps.append(further)
     return tuple(steps)
 
 
@@ -53,7 +56,7 @@ def _further_validation(run: Run) -> NextStep | None:
     return NextStep(
         "validate",
         "Validate Further" if done else "Validate",
-        f"Measures the winner {total - done:,} {'more ' * bool(done)}times, and judges it.",
+        f"Measures the winner {total - done:,} {'more ' * bool(done)}times.",
         {"search.validations": total},
     )
 

@@ -23,6 +23,7 @@ _CAUSE = re.compile(
     r"(?:Misses|Undecided): (?:(?:off by .*?|no offset shows), but )?(.*?)"
     r"(?: The worst amplitude| The traces differ| This judges|$)"
 )
+_UPPER_BOUND = re.compile(r"^it may be (\S+ %), and the tolerance is \S+ %")
 
 
 class Distance(NamedTuple):
@@ -66,6 +67,13 @@ class Outcome:
     def word(self) -> str:
         return self.state.capitalize()
 
+    @property
+    def shown_error(self) -> tuple[Distance | None, str]:
+        """With the sign to put before it. Where no offset shows, its upper bound stands for it."""
+        if self.error and not self.error.percent and self.at_most and self.at_most.percent:
+            return self.at_most, "< "
+        return self.error, "≈ " * self.is_estimate
+
 
 def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     """At an earlier step, it is that of the search's best so far."""
@@ -81,7 +89,7 @@ def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     elif is_last:
         state = "searching" if run.status == "running" else run.status
     if (estimate := run.estimate_at(step)) is None:
-        return Outcome(state, reason=reason)
+        return Outcome(state, reason=reason, steps=next_steps(run) if is_last else ())
     score = run.generations[step].best if estimate.error is None else estimate.error
     objective = Objective(run.experiment, with_features=False)
     return Outcome(
@@ -116,7 +124,7 @@ def validated_outcome(
 def _cause(summary: str) -> str:
     """A stored validation has its cause only in its summary, among the figures."""
     found = _CAUSE.match(summary)
-    return found[1].replace("it may be ", "the error may be ", 1) if found else ""
+    return _UPPER_BOUND.sub(r"the error may be as high as \1", found[1]) if found else ""
 
 
 def _distance(fitness: float | None, objective: Objective, units: Units) -> Distance | None:

@@ -6,7 +6,9 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.reshape import with_tuned
 from dendrotune.experiment.sources import Amplitudes
+from dendrotune.report.next_steps import NextStep
 from dendrotune.results import Run
 
 
@@ -36,13 +38,29 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     return experiment.edited(changes).with_modes(measured.neuron.modes)
 
 
+def refining(earlier: Run, budget: int | None = None) -> Experiment:
+    """A guided search from an earlier winner, for the very target that it had."""
+    afresh = {"strategy": "guided", "seed": None, "budget": budget, "validations": None}
+    experiment = earlier.experiment.edited({f"search.{key}": x for key, x in afresh.items()})
+    return starting_from(experiment, earlier, population=False)
+
+
+def following(earlier: Run, step: NextStep, seed: int | None = None) -> Experiment:
+    """The search that one of a run's next steps asks for."""
+    if step.action == "refine":
+        return refining(earlier).edited({"search.seed": seed})
+    afresh = {"search.seed": seed, "search.start": (), "search.earlier_miss": None}
+    experiment, changes = earlier.experiment.edited(afresh), dict(step.changes)
+    if kinds := changes.pop("neuron.tune", None):
+        experiment = with_tuned(experiment, kinds)
+    return experiment.edited(changes)
+
+
 def touching_up(earlier: Run, budget: int | None = None) -> Experiment:
     """A guided search that first measures an earlier solution, and reports how that has drifted."""
     if budget == 0:
         raise InputError("must be at least 1, since a touch-up measures the solution", "budget")
-    afresh = {"strategy": "guided", "seed": None, "budget": budget, "validations": None}
-    experiment = earlier.experiment.edited({f"search.{key}": x for key, x in afresh.items()})
-    experiment = starting_from(experiment, earlier, population=False)
+    experiment = refining(earlier, budget)
     assert earlier.estimate is not None
     measured = earlier.validation.miss if earlier.validation else earlier.estimate.error
     return experiment.edited({"search.earlier_miss": measured or earlier.generations[-1].best or 0})

@@ -1,0 +1,152 @@
+"""The face of the solution: its verdict, and one error figure against the tolerance."""
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QPainter, QPaintEvent, QPalette
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from dendrotune import notes
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.registry import STRATEGIES
+from dendrotune.report.outcome import Outcome, outcome_of
+from dendrotune.report.steady_state import steady_state_facts
+from dendrotune.results import Run
+from dendrotune.sentences import sentence
+from dendrotune.units import System
+from dendrotune_desktop.panels.solution_gauge import Gauge
+from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label, column, row
+from dendrotune_desktop.wording import step_name
+
+CALM = QPalette.ColorRole.Link
+_PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)
+_USUAL_SHORTFALL = 5
+"""In tolerances. Further off, a genetic algorithm has more against it than its slowness."""
+
+
+class SolutionCard(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.copy, self.caption = Label(tone=MUTED, wrap=True), Label(tone=MUTED, wrap=True)
+        self.word, self.percent = _larger(Label(wrap=True), 1.45), _larger(Label(), 1.45)
+        self.amount = Label()
+        self.gauge, self.tolerance = Gauge(), Label(tone=MUTED, wrap=True)
+        self.apart, self.reason = Label(wrap=True), Label(wrap=True)
+        self.comparison = Comparison()
+        headline, figure = row(self.word, self.percent), row(self.caption, self.amount)
+        for line in (headline, figure):
+            line.setStretch(0, 1)
+        parts = (self.copy, headline, figure, self.gauge, self.tolerance, self.apart, self.reason)
+        layout = column(*parts, self.comparison, parent=self)
+        layout.setContentsMargins(13, 8, 9, 9)
+        layout.setSpacing(4)
+
+    def show_nothing(self) -> None:
+        self._show(Outcome("not validated"), "No solution yet", MUTED)
+        self.reason.tell("Press Run (Ctrl+R), or select a past run.")
+
+    def show_run(self, run: Run, step: int, outcome: Outcome) -> None:
+        if step < len(run.generations) - 1:
+            self._show(outcome, f"{step_name(run)} {step}", MUTED)
+            self.reason.tell("The best at that point, not validated.")
+            return
+        is_usual = _is_usual_shortfall(run, outcome)
+        tones = {"match": GOOD, "miss": CALM if is_usual else BAD, "failed": BAD}
+        self._show(outcome, outcome.word, tones.get(outcome.state, PLAIN))
+        if run.status == "running":
+            self.reason.tell("")
+            return
+        told = [outcome.reason]
+        if is_usual:
+            told.insert(0, "The paper's genetic algorithm often ends a little short.")
+        told += [sentence(x, run.experiment) for x in run.findings if isinstance(x, _PRESSING)]
+        self.reason.tell(" ".join(filter(None, told)))
+        model = run.experiment.target.basis
+        if isinstance(model, PassiveModel) and model.sites and not model.cell:
+            self.apart.tell(" ".join(f"Steady-state {x}." for _, x in steady_state_facts(run)))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colour, whole = self.palette().color, QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5)
+        tone = self.word.foregroundRole()
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(colour(QPalette.ColorRole.Mid))
+            painter.setBrush(colour(QPalette.ColorRole.Base))
+            painter.drawRoundedRect(whole, 5, 5)
+            painter.setClipRect(0, 0, 4, self.height())
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(colour(MUTED if tone == PLAIN else tone))
+            painter.drawRoundedRect(QRectF(self.rect()), 5, 5)
+
+    def _show(self, outcome: Outcome, word: str, tone: QPalette.ColorRole) -> None:
+        error, sign = outcome.shown_error
+        lost = outcome.reduction_percent
+        caption = "Error" if lost is None else "The chip adds"
+        self.word.tell(word, tone)
+        self.percent.tell(sign + error.percent_text if error else "")
+        self.caption.tell(f"{caption}{', estimated' * outcome.is_estimate}" if error else "")
+        self.amount.tell(
+            sign + (error.amount_text or f"{error.percent_text} of the target") if error else ""
+        )
+        self.gauge.show_outcome(outcome, tone)
+        self.tolerance.tell(f"Tolerance {outcome.tolerance}" if outcome.tolerance else "")
+        self.apart.tell(
+            "" if lost is None else f"Before that, the reduction of the cell loses {lost:.1f} %."
+        )
+        self.setAccessibleName(f"Solution: {word}" + f", {sign}{error}" * bool(error))
+        self.update()
+
+
+class Comparison(QWidget):
+    """A run and its refinement, side by side."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 6, 0, 0)
+        grid.setVerticalSpacing(2)
+        names = ("", "Verdict", "Error", "Measurements", "Hardware runs")
+        self.columns = [[Label(wrap=not line) for line in range(len(names))] for _ in range(2)]
+        for line, name in enumerate(names):
+            grid.addWidget(Label(name, MUTED), line, 0)
+            for place, labels in enumerate(self.columns, start=1):
+                labels[line].setAlignment(
+                    Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignBottom
+                )
+                grid.addWidget(labels[line], line, place)
+                grid.setColumnStretch(place, 1)
+        for labels in self.columns:
+            labels[0].setForegroundRole(MUTED)
+        self.setToolTip(
+            "The refinement's costs come on top of the first run's.\n"
+            "Measurements are those of the search; hardware runs count the validation too."
+        )
+        self.hide()
+
+    def show_runs(self, earlier: Run, run: Run, system: System) -> None:
+        for labels, each in zip(self.columns, (earlier, run), strict=True):
+            outcome, plus = outcome_of(each, system), "+ " * (each is run)
+            error, sign = outcome.shown_error
+            texts = (
+                STRATEGIES[each.experiment.search.strategy].label,
+                outcome.word if each.validation and each.status != "running" else "–",
+                sign + error.percent_text if error else "–",
+                f"{plus}{each.measurements:,}",
+                "–" if each.hardware_runs is None else f"{plus}{each.hardware_runs:,}",
+            )
+            for label, text in zip(labels, texts, strict=True):
+                label.setText(text)
+
+
+def _is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
+    error, tolerance = outcome.error, outcome.tolerance
+    if run.experiment.search.strategy != "ga" or error is None or tolerance is None:
+        return False
+    is_plain = outcome.state == "miss" and not outcome.reason
+    is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
+    return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL * tolerance.percent
+
+
+def _larger(label: Label, factor: float) -> Label:
+    font = label.font()
+    font.setPointSizeF(font.pointSizeF() * factor)
+    label.setFont(font)
+    return label.bold()

@@ -1,0 +1,131 @@
+"""What unfolds under the solution's card: DAC values, features, notes and origin."""
+
+from PySide6.QtCore import QSettings, Qt
+from PySide6.QtWidgets import QWidget
+
+from dendrotune.backends.select import backend_class
+from dendrotune.experiment import Experiment
+from dendrotune.registry import STRATEGIES
+from dendrotune.report.responses import shown_input
+from dendrotune.report.scaling import units_of
+from dendrotune.report.steady_state import steady_state_facts
+from dendrotune.results import Estimate, Run
+from dendrotune.sentences import in_plain_words
+from dendrotune.units import CELL_UNITS, System, Units
+from dendrotune_desktop.widgets.controls import MUTED, Label, column
+from dendrotune_desktop.widgets.narrow_table import NarrowTable
+from dendrotune_desktop.widgets.section import Section
+from dendrotune_desktop.wording import (
+    capitalised,
+    compartment_text,
+    feature_lines,
+    hardware_text,
+    number,
+    numbered_name,
+    short_label,
+    validation_facts,
+    values_origin,
+)
+
+_MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
+_NAMES = {"λ": "Length constant", "h_00": "EPSP at the input"}
+_Table = tuple[list[str], list[list[str]]]
+
+
+class SolutionDetails(QWidget):
+    def __init__(self, preferences: QSettings) -> None:
+        super().__init__()
+        self.table = NarrowTable("DAC values of the solution")
+        self.features = NarrowTable("Features of the solution's EPSPs")
+        self.scaling = Label(tone=MUTED, wrap=True)
+        self.verdict, self.facts, self.origin = (Label(wrap=True) for _ in range(3))
+        for label in (self.verdict, self.facts, self.origin):
+            label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.folds = {
+            title: Section(title, preferences, *parts)
+            for title, parts in (
+                ("DAC values", (self.table, self.scaling)),
+                ("Features", (self.features,)),
+                ("Notes", (self.verdict, self.facts)),
+                ("Origin", (self.origin,)),
+            )
+        }
+        column(*self.folds.values(), parent=self).setSpacing(0)
+
+    def show_run(self, run: Run, step: int, system: System) -> None:
+        estimate, is_over, folds = run.estimate_at(step), run.status != "running", self.folds
+        units = units_of(run, system, step, shown_input(run.experiment))
+        is_judged = is_over and step >= len(run.generations) - 1
+        folds["DAC values"].setVisible(estimate is not None)
+        folds["Features"].setVisible(estimate is not None and is_over)
+        folds["Notes"].setVisible(is_judged)
+        self._tell_origin(run)
+        if is_judged:
+            self._tell_notes(run, units)
+        if estimate is None:
+            return
+        folds["DAC values"].remark.setText(str(len(estimate.settings)))
+        if is_over or folds["DAC values"].is_open:
+            has_sizes = backend_class(run.backend.name).has_sizes
+            self.table.show_rows(*_values(run.experiment_at(step), estimate, units, has_sizes))
+            scaling = units.scaling
+            self.scaling.tell(f"{scaling.statement}. {values_origin(estimate)}." if scaling else "")
+        if is_over:
+            self.features.show_rows(*_features(run, units, step))
+
+    def _tell_notes(self, run: Run, units: Units) -> None:
+        named = validation_facts(run.experiment, run.validation, units) + steady_state_facts(run)
+        facts = [f"{_NAMES.get(name, name)}: {in_plain_words(text)}." for name, text in named]
+        notes = run.notes
+        self.verdict.tell(in_plain_words(run.verdict))
+        self.facts.tell("\n\n".join([*facts, *notes]))
+        self.folds["Notes"].remark.setText(str(len(notes) or ""))
+
+    def _tell_origin(self, run: Run) -> None:
+        search = run.experiment.search
+        measured = f"{run.measurements:,} measurement{'s' * (run.measurements != 1)}"
+        spent = "; ".join(filter(None, [measured, hardware_text(run)]))
+        label = STRATEGIES[search.strategy].label
+        self.origin.tell(
+            f"{run.backend.origin}.\n{label}, seed {search.seed}.\n{capitalised(spent)}."
+        )
+        self.folds["Origin"].remark.setText(measured)
+
+
+def _values(experiment: Experiment, estimate: Estimate, units: Units, has_sizes: bool) -> _Table:
+    space, taus = experiment.neuron.space, estimate.time_constants
+    columns = {"DAC": [short_label(each) for each in space.parameters]}
+    columns["Value"] = [
+        f"{value} {_MODES[each.mode]}" if each.kind in space.automatic else str(value)
+        for value, each in zip(estimate.settings, space.parameters, strict=True)
+    ]
+    if units.scaling:
+        values = units.scaling.cell_values(experiment, estimate.settings, taus)
+        names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)
+        columns["Cell"] = [
+            f"{number(x)} {unit}" if unit else "" for x, unit in zip(values, names, strict=True)
+        ]
+    if estimate.intervals:
+        columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
+    if taus and not units.scaling:
+        columns["τ (µs)"] = [number(tau) if tau else "" for tau in taus]
+    if (neuron := experiment.neuron).names or (neuron.circuits and has_sizes):
+        first = next((kind for kind in space.kinds if not kind.is_of_links), None)
+        columns["At"] = [
+            compartment_text(neuron, each.site, has_sizes) if each.kind == first else ""
+            for each in space.parameters
+        ]
+    order = space.along if len(space.kinds) == 2 else range(len(space))
+    return list(columns), [[x[dac] for x in columns.values()] for dac in order]
+
+
+def _features(run: Run, units: Units, step: int) -> _Table:
+    lines, rows, neuron = feature_lines(run, units, step), [], run.experiment.neuron
+    places = [f"  at {numbered_name(neuron, i)}" for i in range(neuron.compartments)]
+    for line in lines:
+        rows.append([line.name, line.unit.removeprefix("ADC "), ""])
+        wanted = line.wanted or [""] * len(line.found)
+        rows += [list(each) for each in zip(places, line.found, wanted, strict=True)]
+    titles = [f"Input {shown_input(run.experiment)}", "Found", "Target"]
+    shown = 3 if any(line.wanted for line in lines) else 2
+    return titles[:shown], [each[:shown] for each in rows]

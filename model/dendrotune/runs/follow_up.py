@@ -1,0 +1,39 @@
+"""The job that takes one of a run's next steps, on that run's own chip and circuits."""
+
+from dataclasses import dataclass
+
+from dendrotune.backends.base import BackendChoice
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.journal.reader import Journal
+from dendrotune.results import Run
+from dendrotune.runs.journalled import named_experiment
+from dendrotune.runs.origin import choice_matching
+from dendrotune.runs.search import SearchJob
+from dendrotune.runs.specs import JobSpec
+
+
+@dataclass(frozen=True)
+class FollowUpSpec(JobSpec[Run]):
+    """A new search. A target that the earlier run measured holds only where it ran."""
+
+    earlier: Run
+    experiment: Experiment
+
+    def build(self, choice: BackendChoice) -> SearchJob:
+        return SearchJob(self.experiment, choice_matching(self.earlier.backend, choice))
+
+
+@dataclass(frozen=True)
+class FurtherValidationSpec(JobSpec[Run]):
+    """Goes on in the run's journal, so the validations so far count towards the new total."""
+
+    run: Run
+    validations: int
+
+    def build(self, choice: BackendChoice) -> SearchJob:
+        if self.run.journal is None:
+            raise InputError("only a run with a journal can be validated further")
+        past = Journal(self.run.journal)
+        experiment = named_experiment(past).edited({"search.validations": self.validations})
+        return SearchJob(experiment, choice_matching(past.backend, choice), past)
