@@ -18,8 +18,8 @@ from dendrotune_desktop.wording import step_name
 
 CALM = QPalette.ColorRole.Link
 _PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)
-_USUAL_SHORTFALL = 5
-"""In tolerances. Further off, a genetic algorithm has more against it than its slowness."""
+_USUAL_SHORTFALL_PERCENT = 10
+"""Further off, a genetic algorithm has more against it than its slowness."""
 
 
 class SolutionCard(QWidget):
@@ -82,12 +82,13 @@ class SolutionCard(QWidget):
         caption = "Error" if lost is None else "The chip adds"
         self.word.tell(word, tone)
         self.percent.tell(sign + error.percent_text if error else "")
-        self.caption.tell(f"{caption}{', estimated' * outcome.is_estimate}" if error else "")
+        self.caption.tell(("Estimate" if outcome.is_estimate else caption) if error else "")
         self.amount.tell(
             sign + (error.amount_text or f"{error.percent_text} of the target") if error else ""
         )
         self.gauge.show_outcome(outcome, tone)
-        self.tolerance.tell(f"Tolerance {outcome.tolerance}" if outcome.tolerance else "")
+        allowed = str(outcome.tolerance).replace(" RMS", "").replace(" %", "\N{NO-BREAK SPACE}%")
+        self.tolerance.tell(f"Tolerance {allowed}" if outcome.tolerance else "")
         self.apart.tell(
             "" if lost is None else f"Before that, the reduction of the cell loses {lost:.1f} %."
         )
@@ -102,7 +103,7 @@ class Comparison(QWidget):
         super().__init__()
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 6, 0, 0)
-        grid.setVerticalSpacing(2)
+        grid.setSpacing(3)
         names = ("", "Verdict", "Error", "Measurements", "Hardware runs")
         self.columns = [[Label(wrap=not line) for line in range(len(names))] for _ in range(2)]
         for line, name in enumerate(names):
@@ -115,6 +116,7 @@ class Comparison(QWidget):
                 grid.setColumnStretch(place, 1)
         for labels in self.columns:
             labels[0].setForegroundRole(MUTED)
+            labels[0].setMinimumWidth(0)
         self.setToolTip(
             "The refinement's costs come on top of the first run's.\n"
             "Measurements are those of the search; hardware runs count the validation too."
@@ -137,12 +139,11 @@ class Comparison(QWidget):
 
 
 def _is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
-    error, tolerance = outcome.error, outcome.tolerance
-    if run.experiment.search.strategy != "ga" or error is None or tolerance is None:
+    if run.experiment.search.strategy != "ga" or (error := outcome.error) is None:
         return False
     is_plain = outcome.state == "miss" and not outcome.reason
     is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
-    return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL * tolerance.percent
+    return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
 
 
 def _larger(label: Label, factor: float) -> Label:

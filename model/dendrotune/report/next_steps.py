@@ -28,16 +28,14 @@ def next_steps(run: Run) -> tuple[NextStep, ...]:
     """The most promising first. A match needs none."""
     validation = run.validation
     if run.status not in ("finished", "running"):
-        return (
-            NextStep("resume", "Resume", "It goes on where it ended; nothing is measured twice."),
-        )
+        return (NextStep("resume", "Resume", "Goes on where it ended."),)
     if run.status != "finished" or run.estimate is None:
         return ()
     if validation and validation.is_proven_match:
         return ()
     steps = list(_edits(run))
     if validation and run.experiment.search.strategy != "guided":
-        purpose = "It starts from this winner, keeps the target, and needs far fewer measurements."
+        purpose = "Same target, from this winner, in far fewer measurements."
         steps.append(NextStep("refine", "Refine with Guided Search", purpose))
     if further := _further_validation(run):
         steps.append(further)
