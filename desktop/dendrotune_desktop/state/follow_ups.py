@@ -24,6 +24,8 @@ class FollowUps:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._refined: dict[tuple[int, ...], Run] = {}
+        self._refusals: dict[str, tuple[object, str]] = {}
+        """For each step, the latest question and its answer, which takes building a job."""
 
     def refined_by(self, run: Run) -> Run | None:
         """The run that this one refines, if that was asked for in this window."""
@@ -73,11 +75,10 @@ class FollowUps:
             return problem
         if not run.experiment.asks_the_same(self._session.document.experiment):
             return "The experiment has been edited since this run. Undo that first."
-        try:
-            self._session.costs.search(self._following(run, step))
-        except InputError as error:
-            return error.reason
-        return ""
+        asked = run.experiment, self._session.backend.choice, self._session.models.problem
+        if step.label not in self._refusals or self._refusals[step.label][0] != asked:
+            self._refusals[step.label] = asked, self._refusal(run, step)
+        return self._refusals[step.label][1]
 
     def take(self, run: Run, step: NextStep) -> None:
         """A new search is also an edit of the experiment, which can be undone."""
@@ -120,6 +121,13 @@ class FollowUps:
 
     def _show_check(self, check: Check) -> None:
         self._session.messages.show(Notice(check.summary) if check.summary else None)
+
+    def _refusal(self, run: Run, step: NextStep) -> str:
+        try:
+            self._session.costs.search(self._following(run, step))
+        except InputError as error:
+            return error.reason
+        return ""
 
     def _following(self, run: Run, step: NextStep) -> Experiment:
         return following(run, step, self._session.document.experiment.search.seed)

@@ -38,9 +38,9 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     return experiment.edited(changes).with_modes(measured.neuron.modes)
 
 
-def refining(earlier: Run, budget: int | None = None) -> Experiment:
+def refining(earlier: Run, budget: int | None = None, seed: int | None = None) -> Experiment:
     """A guided search from an earlier winner, for the very target that it had."""
-    afresh = {"strategy": "guided", "seed": None, "budget": budget, "validations": None}
+    afresh = {"strategy": "guided", "seed": seed, "budget": budget, "validations": None}
     experiment = earlier.experiment.edited({f"search.{key}": x for key, x in afresh.items()})
     return starting_from(experiment, earlier, population=False)
 
@@ -48,7 +48,7 @@ def refining(earlier: Run, budget: int | None = None) -> Experiment:
 def following(earlier: Run, step: NextStep, seed: int | None = None) -> Experiment:
     """The search that one of a run's next steps asks for."""
     if step.action == "refine":
-        return refining(earlier).edited({"search.seed": seed})
+        return refining(earlier, seed=seed)
     afresh = {"search.seed": seed, "search.start": (), "search.earlier_miss": None}
     experiment, changes = earlier.experiment.edited(afresh), dict(step.changes)
     if kinds := changes.pop("neuron.tune", None):
