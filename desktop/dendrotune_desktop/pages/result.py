@@ -73,8 +73,8 @@ class ResultPage(QWidget):
         top, bottom, both = QSplitter(), QSplitter(), QSplitter(Qt.Orientation.Vertical)
         for splitter, parts, sizes in (
             (top, (self.neuron, response), [4800, 5200]),
-            (bottom, (self.fitness, self.genes), [4000, 6000]),
-            (both, (top, bottom), [6500, 3500]),
+            (bottom, (self.fitness, self.genes), [4200, 5800]),
+            (both, (top, bottom), [6300, 3700]),
         ):
             for part in parts:
                 splitter.addWidget(part)
@@ -109,7 +109,7 @@ class ResultPage(QWidget):
         self.courses.show_data(Courses(moment, site))
         self.attenuation.show_data(moment)
         is_drawn = run.experiment.neuron.tree == edited.neuron.tree
-        self.neuron.canvas.show_epsps(pair if is_drawn else None, site if is_drawn else None)
+        self.neuron.canvas.show_epsps(pair if is_drawn and not pair.is_empty else None, site if is_drawn else None)
 
     def _show_search(self) -> None:
         moment = moment_of(self._session.results)

@@ -1,5 +1,6 @@
 """The neuron editor: its shape, its input site, and each DAC's value and range."""
 
+import html
 from collections.abc import Callable
 from functools import partial
 
@@ -138,7 +139,9 @@ class NeuronPanel(QWidget):
         self._allow("Remove", "A neuron needs two compartments" * (tree.size == 2))
         problem = wiring_problem(tree, self._backend.choice.first_circuit, self.canvas.space.sizes)
         tone = BAD if problem and self._backend.entry.real_chip else MUTED
-        self.wiring.tell(f"Cannot be wired on BrainScaleS-2: {problem}" if problem else "", tone)
+        cause = (problem or "").partition(". ")[0].rstrip(".")
+        self.wiring.tell(f"Cannot be wired on BrainScaleS-2: {cause}." if cause else "", tone)
+        self.wiring.setToolTip(f"<p>{html.escape(problem or '')}</p>")
         self._show_selected()
 
     def _show_selected(self) -> None:

@@ -64,7 +64,7 @@ class NeuronCanvas(QWidget):
     @property
     def drawing(self) -> Drawing:
         is_named = bool(self._document.experiment.neuron.names)
-        return _fitted(self.tree, self.width(), self.height(), is_named)
+        return _fitted(self.tree, self.width(), self.height(), is_named, self._epsps is not None)
 
     @property
     def space(self) -> ParameterSpace:

@@ -27,7 +27,7 @@ class Drawing(NamedTuple):
     """Of the room over each compartment for its EPSP; 0 if there is none."""
 
 
-def fitted(tree: Tree, width: float, height: float, is_named: bool) -> Drawing:
+def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: bool) -> Drawing:
     """The largest drawing that the room holds. It is folded or turned only if that gains much."""
     flat = _flat_places(tree)
     length, lanes = (1 + max(axis) for axis in zip(*flat, strict=True))
@@ -58,7 +58,7 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool) -> Drawing:
         over, under = _MARKER if down == 1 else 10, _VALUE + _NAME * has_names
         free = cell_height - over - under
         radius = min(0.3 * cell_width, (cell_width - 24) / 2, free / 2, _LARGEST_RADIUS)
-        if (spare := free - 2 * radius) >= _LEAST_EPSP and down == 1:
+        if (spare := free - 2 * radius) >= _LEAST_EPSP and down == 1 and has_epsps:
             epsp_height = min(spare - 6, 2.2 * cell_width)
         middle = (cell_height + epsp_height + over - under) / 2
     left = (width - (across - 1) * cell_width) / 2

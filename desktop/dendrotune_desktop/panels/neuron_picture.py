@@ -85,7 +85,10 @@ class NeuronPicture:
                 foot = centre - QPointF(width / 2, self._radius + 28)
                 colour = QColor(self._theme.series(site)) if is_found else self._theme.pale(site)
                 self._painter.setPen(QPen(colour, 1.6 if is_found else 4.5))
-                if epsps.traces is None:
+                if not pair.has_traces:
+                    x = np.array([0.3, 0.3, 0.7, 0.7])
+                    y = np.array([0, 1, 1, 0]) * epsps.peaks[site]
+                elif epsps.traces is None:
                     x = np.array([0.05, 0.35])
                     y = np.full(2, epsps.peaks[site])
                 else:

@@ -12,7 +12,7 @@ from dendrotune.report.responses import Responses, target_responses, winner_resp
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
 from dendrotune_desktop.plots.axes import Measure
-from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.fitness import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.ticks import round_step
@@ -95,6 +95,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
             return
         experiment = data.run.experiment
         if raw is None:
+            self.units = Units.of(experiment, self.system)
             raw = np.full((experiment.neuron.compartments, len(experiment.inputs)), np.nan)
         else:
             self.describe(data.run, data.step)
@@ -138,9 +139,9 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 panel.key("target", self.theme.text, "d")
                 at = np.repeat(x, len(shown))
                 panel.points(at, wanted[:, shown].ravel(), self.theme.text, "d", 10)
-            for number, run, theirs, _ in runs:
+            key_runs(panel, [each[:2] for each in runs])
+            for number, _, theirs, _ in runs:
                 panel.lines(x, theirs[:, shown].T, self.theme.series(number), width=1.6)
-                panel.key(run_name(run), self.theme.series(number), "line")
             if not runs:
                 self._draw_inputs(panel, found, inputs)
             for column, site in enumerate(inputs):
@@ -193,9 +194,9 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 panel.key(target, theme.text, "dash")
                 panel.record("target", x, curve[:, 0])
             draw_compartments(panel, attenuation, found)
+            key_runs(panel, [each[:2] for each in others], "x")
             for number, run, theirs, _ in others:
                 panel.points(at, theirs[:, 0], theme.series(number), "x", 9)
-                panel.key(run_name(run), theme.series(number), "x")
                 panel.record(run_name(run), at, theirs[:, 0])
             panel.set_range(span, (0, rounded_top(found, wanted, *(r[2] for r in others))))
         with self.residuals((DISTANCE, self.units.length), unit):

@@ -14,11 +14,12 @@ from dendrotune.search.base import planned_measurements
 from dendrotune.units import Units
 from dendrotune_desktop.plots.axes import LOG_FLOOR, Measure, Span
 from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.theme import GREEN, VERMILION, translucent
 from dendrotune_desktop.wording import run_name, step_name
 
-_POINTS = 150
+_POINTS, _KEYED_RUNS = 150, 5
 
 
 class Moment(NamedTuple):
@@ -48,6 +49,14 @@ def thinned(history: Floats) -> Floats:
     whole = history.shape[1] // size * size
     medians = np.sort(history[:, :whole].reshape(len(history), -1, size))[:, :, size // 2]
     return np.hstack([history[:, :1], medians, history[:, -1:]])
+
+
+def key_runs(panel: Panel, runs: Sequence[tuple[int, Run]], mark: Mark = "line") -> None:
+    """Each in the colour of its number. Runs of one name are told apart by their time alone."""
+    is_one_name = len({run.experiment.name for _, run in runs}) == 1 and len(runs) > 1
+    for number, run in runs[:_KEYED_RUNS]:
+        name = f"{run.started.astimezone():%H:%M:%S}" if is_one_name else run_name(run)
+        panel.key(name, panel.theme.series(number), mark)
 
 
 def draw_noise(panel: Panel, noise: float | None, x: Span) -> None:
@@ -88,14 +97,19 @@ class FitnessFigure(Figure[Moment]):
         noise, errors = noise_floor(run), estimated_errors(run)
         same_unit = len({fitness_label(each, self.units) for each in runs}) == 1
         x_label = "Generation" if by_generation else "Measurements"
-        with panel.frame(
-            "Fitness", x_label, fitness_label(run, self.units) if same_unit else "Fitness (mixed)"
-        ):
+        y_label = fitness_label(run, self.units) if same_unit else "Mixed units"
+        with panel.frame("Fitness", x_label, y_label):
+            if isinstance(y_label, tuple) and not self.for_print:
+                # The window's plot is too low for more, and its title says the rest.
+                panel.y.set_label(y_label[1].name)
+                panel.y.factor = y_label[1].factor
             span = log_span([noise or np.nan, errors, *(history[2:] for history in histories)])
             panel.set_range((-0.02 * end, 1.02 * end), span)
             if data.others:
                 for number, (each, history) in enumerate(zip(runs, histories, strict=True)):
                     self._draw_compared(number, each, history, x_row)
+                key_runs(panel, list(enumerate(runs)))
+                panel.key("mean", theme.muted, "dots")
             elif not run.measurements:
                 panel.points([0], errors[:1], GREEN)
                 panel.key("estimated error", GREEN, "o")
@@ -135,7 +149,3 @@ class FitnessFigure(Figure[Moment]):
         panel.line(shown[x_row], shown[2], colour, width=1.8)
         panel.record(f"{run_name(run)}: best", history[x_row], history[2])
         panel.record(f"{run_name(run)}: mean", history[x_row], history[3])
-        if number == 0:
-            panel.key("mean", self.theme.muted, "dots")
-        if number < 5:
-            panel.key(run_name(run), colour, "line")

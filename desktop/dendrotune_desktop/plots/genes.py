@@ -43,9 +43,15 @@ def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
     """Without room for a kind's name and scale, the name is cut."""
     letters = int(pixels / len(names) / 6)
     return [
-        (place, text if len(text) <= letters else f"{text[:4]}. {text.partition(' ')[2]}")
+        (place, text if len(text) <= letters else _cut(text, letters))
         for place, text in names
     ]
+
+
+def _cut(text: str, letters: int) -> str:
+    kind, _, scale = text.partition(" ")
+    short = kind if len(kind) <= 4 else f"{kind[:4]}."
+    return f"{short} {scale if len(short + scale) < letters else scale.removeprefix('0–')}"
 
 
 def _code_ticks(low: float, high: float, pixels: float) -> Ticks:
@@ -117,7 +123,7 @@ class GenesFigure(Figure[Moment]):
         title, labels = "DAC values", ("Compartment", "DAC value")
         panel.x.named_ticks, panel.y.named_ticks = partial(_dac_ticks, space), _code_ticks
         if bars.is_grouped:
-            labels = "", "% of each kind's scale"
+            labels = "", "% of scale"
             panel.x.named_ticks, panel.y.named_ticks = partial(_kind_ticks, bars.names), None
         if estimate and bars.values is not None:
             title = f"Cell values ({'fitted' if estimate.time_constants else 'nominal'})"
@@ -185,7 +191,7 @@ class GenesFigure(Figure[Moment]):
             if len(at := bars.x[modes[bars.order] == mode]):
                 foot = np.full(len(at), span[0] + 0.05 * (span[1] - span[0]))
                 self.panel.points(at, foot, self.theme.text, mark, 5 if mark == "o" else 9)
-                self.panel.key(f"{mode} mode", self.theme.text, mark)
+                self.panel.key(mode, self.theme.text, mark)
 
     def _draw_spread(self, x: Floats, low: Floats, high: Floats, name: str, crowded: bool) -> None:
         panel, colour = self.panel, self.theme.text

@@ -14,7 +14,8 @@ from dendrotune_desktop.plots.axes import Measure, Scale, Span
 from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.plots.ticks import Ticks
 
-_ROUND = np.outer(10.0 ** np.arange(-1, 7), [1, 2, 5]).ravel()
+_NO_RESIDUAL = "Found minus wanted will appear here."
+_ROUND = np.outer(10.0 ** np.arange(-1, 7), [1, 2, 3, 5]).ravel()
 
 
 class ResidualFigure(Figure[D]):
@@ -54,7 +55,7 @@ class ResidualFigure(Figure[D]):
             self.panel.hint(text)
         self._has_residuals = False
         with self.strip.frame("Residual", "", ""):
-            self.strip.hint("Their difference will appear here.")
+            self.strip.hint(_NO_RESIDUAL)
 
     @contextmanager
     def residuals(self, x_label: Measure, unit: Unit) -> Iterator[None]:
@@ -70,7 +71,12 @@ class ResidualFigure(Figure[D]):
         self._has_residuals = any(np.isfinite(each).any() for each in residuals)
         self._reach = float(_ROUND[np.searchsorted(_ROUND[:-1], largest * factor)]) / factor
         self.strip.set_range(x, (-1.15 * self._reach, 1.15 * self._reach))
-        self.strip.line(x, (0, 0), self.theme.faint)
+        if self._has_residuals:
+            self.strip.line(x, (0, 0), self.theme.faint)
+        else:
+            # An unseen line keeps the axis, which the plot above needs.
+            self.strip.line(x, (0, 0), self.theme.base)
+            self.strip.hint(_NO_RESIDUAL)
 
     def _three_ticks(self, low: float, high: float, pixels: float) -> Ticks:
         if not self._has_residuals:

@@ -8,12 +8,12 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.report.comparison import Comparison, Epsps, Origin, comparison
-from dendrotune.units import Unit
+from dendrotune.units import Unit, Units
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import smooth
 from dendrotune_desktop.plots.attenuation import rounded_top
 from dendrotune_desktop.plots.compartments import draw_curves
-from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.fitness import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.theme import translucent
@@ -87,15 +87,15 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
     def draw(self, data: Courses | None) -> None:
         pair = comparison(data.moment.run, data.moment.step, data.site) if data else None
         if data is None or pair is None or not pair.has_traces:
-            self._draw_nothing(data)
+            self.say("No traces are known here yet.")
             return
         run, panel = data.moment.run, self.panel
-        experiment, voltage = run.experiment, self.units.voltage
-        if pair.origin != "nothing":
+        experiment, is_measured = run.experiment, pair.origin != "nothing"
+        self.units = Units.of(experiment, self.system)
+        if is_measured:
             self.describe(run, data.moment.step, data.site)
-            voltage = self.units.voltage
-        elif experiment.target.is_shape:
-            voltage = Unit("%", 1.0)
+        is_in_percent = experiment.target.is_shape and not is_measured
+        voltage = Unit("%", 1.0) if is_in_percent else self.units.voltage
         self._near = np.argsort(experiment.neuron.tree.distances(data.site), kind="stable")
         others = [
             (number, other, comparison(other, -1, data.site))
@@ -110,12 +110,12 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
                 self._draw_rows(panel, x, y, number)
                 _record(panel, f"{run_name(each)}: " * bool(others), x, y, each.experiment)
                 heights.append(y)
-                if number is not None:
-                    panel.key(run_name(each), self.theme.series(number), "line")
-                elif its.origin != "nothing":
-                    is_traced = its.found.traces is not None
-                    name = _FOUND[its.origin] + ": peaks" * (not is_traced)
-                    panel.key(name, self.theme.text, "line" if is_traced else "o")
+            if others:
+                key_runs(panel, [(number or 0, each) for number, each, _ in shown])
+            elif pair.found.traces is not None:
+                panel.key(_FOUND[pair.origin], self.theme.text, "line")
+            elif pair.origin != "nothing":
+                panel.key(f"peaks, {_FOUND[pair.origin]}", self.theme.text, "o")
             top = rounded_top(*heights)
             panel.set_range(_TIMES, (-0.04 * top, top))
         with self.residuals(("Time after the spike", self.units.time), voltage):
@@ -127,12 +127,6 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             for (number, each, _), (x, y) in zip(shown, drawn, strict=True):
                 self._draw_rows(self.strip, x, y, number, width=1.0)
                 _record(self.strip, f"{run_name(each)}: " * bool(others), x, y, each.experiment)
-
-    def _draw_nothing(self, data: Courses | None) -> None:
-        text = "Press Run (Ctrl+R) to see the EPSPs\nover the wanted ones."
-        if data and data.moment.run.generations:
-            text = "This step has no traces.\nChoose Peaks to see its EPSPs."
-        self.say(text)
 
     def _draw_wanted(self, pair: Comparison, experiment: Experiment, is_grey: bool) -> Floats:
         panel, name = self.panel, _target_name(experiment)

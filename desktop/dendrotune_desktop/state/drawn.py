@@ -21,6 +21,7 @@ class DrawnSettings(QObject):
         self._document, self._results = document, results
         self.settings: Ints = document.experiment.neuron.space.untuned
         self._names = document.experiment.neuron.space.names
+        self._are_a_runs = False
         document.changed.connect(self._follow_document)
         results.run_changed.connect(self._follow_run)
 
@@ -44,8 +45,14 @@ class DrawnSettings(QObject):
         return replace(run, experiment=run.experiment_at(self._results.step))
 
     def _follow_run(self) -> None:
-        if (best := self._best_of_run()) is not None:
+        """A run's values leave with it, since they mean nothing on another chip."""
+        best, were_a_runs = self._best_of_run(), self._are_a_runs
+        self._are_a_runs = best is not None
+        if best is not None:
             self.set_settings(best)
+        elif were_a_runs:
+            space = self._document.experiment.neuron.space
+            self.set_settings(space.within_ranges(space.untuned))
 
     def _follow_document(self) -> None:
         space, settings = self._document.experiment.neuron.space, self.settings
