@@ -59,7 +59,7 @@ class Centre(QWidget):
         return list(self.pages)[self.tabs.currentIndex()]
 
     def show_page(self, name: str) -> None:
-        self.tabs.setCurrentWidget(self.pages["Result" if name == "Search" else name])
+        self.tabs.setCurrentWidget(self.pages[name])
 
     def plots(self) -> list[PlotView[Any]]:
         """Those in sight."""

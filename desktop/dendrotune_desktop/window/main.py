@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QDockWidget, QMainWindow, QMessageBox, QTabWidget,
 from dendrotune_desktop.panels.backend import BackendRows
 from dendrotune_desktop.panels.experiment import ExperimentPanel
 from dendrotune_desktop.panels.log import LogPanel
+from dendrotune_desktop.panels.queue import QueuePanel
 from dendrotune_desktop.panels.runs import RunsPanel
 from dendrotune_desktop.panels.solution import SolutionPanel
 from dendrotune_desktop.state.session import Session
@@ -50,17 +51,9 @@ class MainWindow(QMainWindow):
         )
         self.centre = Centre(session)
         self.neuron = self.centre.result.neuron
-        self.solution = SolutionPanel(
-            session.results,
-            session.chip,
-            document,
-            session.jobs,
-            session.readiness,
-            session.services,
-        )
-        self.runs = RunsPanel(
-            session.jobs, session.results, session.navigation, services, may_discard
-        )
+        self.solution = SolutionPanel(session)
+        self.runs = RunsPanel(session, may_discard)
+        self.queue = QueuePanel(session)
         self.log = LogPanel()
         self.setCentralWidget(self.centre)
         self.status = StatusBar(document, session.runner, session.readiness, session.messages)
@@ -71,6 +64,7 @@ class MainWindow(QMainWindow):
                 ("Experiment", self.experiment),
                 ("Solution", self.solution),
                 ("Runs", self.runs),
+                ("Queue", self.queue),
                 ("Log", self.log),
             )
         }
