@@ -67,7 +67,7 @@ class Jobs(QObject):
             self._again, self._asked = again, (spec, receive)
             self._launch(Unconfirmed(spec), self._backend.choice, receive)
 
-    def start_unattended(self, spec: JobSpec[Run], choice: BackendChoice) -> None:
+    def start_queued(self, spec: JobSpec[Run], choice: BackendChoice) -> None:
         """For the queue, which has asked already and answers for a failure itself."""
         self._again = None
         self._results.forget_repeated()
@@ -85,7 +85,7 @@ class Jobs(QObject):
 
         self._journal = None
         self._messages.show(None)
-        self._runner.start(spec, choice, receive_and_list, attended=self._again is not None)
+        self._runner.start(spec, choice, receive_and_list)
 
     def _ask_for_consent(self, need: NeedsConsent) -> None:
         (spec, receive), way = self._asked, need.cheaper

@@ -57,7 +57,7 @@ class WindowQueue(QObject):
         """Whether the next job starts by itself."""
         self.running: QueuedJob | None = None
         self._taken: QueuedJob | None = None
-        self._is_cancelling = False
+        self._is_cancelling = self._is_taking = False
         self._worked_off: set[str] = set()
         self._errands: deque[Callable[[], None]] = deque()
         runner.state_changed.connect(self._halt_on_stop)
@@ -73,7 +73,7 @@ class WindowQueue(QObject):
 
     @property
     def runs_elsewhere(self) -> bool:
-        is_ours = self.is_active or self.running or self._taken or self._worked_off
+        is_ours = self._is_taking or self._taken or self._worked_off
         return not is_ours and any(job.state == "running" for job in self.jobs)
 
     def may_run(self, job: QueuedJob) -> bool:
@@ -125,7 +125,7 @@ class WindowQueue(QObject):
 
     def hold(self) -> None:
         """The running job may finish."""
-        self.is_active = False
+        self.is_active = self._runner.is_unattended = False
         self.changed.emit()
 
     def move(self, job_id: str, places: int) -> None:
@@ -157,32 +157,29 @@ class WindowQueue(QObject):
             self._messages.show(Notice(text, {"Start Queue": self.start}))
 
     def _activate(self) -> None:
-        self.is_active = True
+        self.is_active = self._runner.is_unattended = True
         self.changed.emit()
         self._advance()
 
     def _advance(self) -> None:
-        if self._runner.busy:
+        if self._runner.busy or self._is_taking:
             return
         if job := self._taken:
             self._taken = None
             self._run(job)
         elif self.is_active:
-            self._in_turn(self._take, self._took)
+            self._is_taking = True
+            self._in_turn(partial(self._stored.take, self._backend.choice), self._took)
         elif self._worked_off:
             self._in_turn(self._stored.file.release, lambda _: self._conclude())
 
-    def _take(self) -> QueuedJob | None:
-        """In its turn, so that it sees whether an earlier errand has taken a job already."""
-        return self._taken or self.running or self._stored.take(self._backend.choice)
-
     def _took(self, job: QueuedJob | None) -> None:
-        if job is None:
-            self.is_active = False
-            self._conclude()
-        elif job is not self.running:
-            self._taken = job
+        self._is_taking, self._taken = False, job
+        if job:
             self._advance()
+        else:
+            self.hold()
+            self._conclude()
 
     def _run(self, job: QueuedJob) -> None:
         self._worked_off.add(job.id)
@@ -191,7 +188,7 @@ class WindowQueue(QObject):
             if self.is_active:
                 choice = self._stored.choice_for(job, self._backend.choice)
                 self.running = job
-                self._starter.start_unattended(QueuedSpec(job), choice)
+                self._starter.start_queued(QueuedSpec(job), choice)
                 self.changed.emit()
                 return
         except InputError as error:
@@ -249,7 +246,7 @@ class WindowQueue(QObject):
                 self.jobs = ()
             if is_unreadable or not self.running:
                 self._stored.file.release()
-                self._worked_off = set()
+                self._worked_off, self._taken, self._is_taking = set(), None, False
                 self.hold()
             afresh = partial(self._in_turn, self._stored.file.set_aside)
             self._messages.show(

@@ -8,6 +8,7 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from dendrotune.backends.base import BackendChoice
+from dendrotune.errors import BackendError
 from dendrotune.results import BackendInfo, Run, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import S
@@ -49,6 +50,8 @@ class Runner(QObject):
         self.state = State.IDLE
         self.choice = BackendChoice()
         """Of the latest job."""
+        self.is_unattended = False
+        """Then a back end that keeps failing ends the job, instead of pausing it."""
         self.pace_seconds = 0.0
         """The least time that a search takes, so that a person can watch it."""
         self._receive: Callable[[Any], None] = lambda _: None
@@ -67,21 +70,11 @@ class Runner(QObject):
         """The back end of the latest job, once that has connected."""
         return self._latest.backend if self._latest else None
 
-    def start(
-        self,
-        spec: JobSpec[S],
-        choice: BackendChoice,
-        receive: Callable[[S], None],
-        attended: bool = True,
-    ) -> None:
-        """The job is built and run in the worker; `receive` is called here, at the frame rate.
-
-        A back end that keeps failing pauses an `attended` job, and ends any other.
-        """
+    def start(self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]) -> None:
+        """The job is built and run in the worker; `receive` is called here, at the frame rate."""
         if self.busy:
             return
-        control = Control(self._trouble_in_worker.emit if attended else None)
-        booking = self.scheduler.submit(spec, choice, control)
+        booking = self.scheduler.submit(spec, choice, Control(self._meet_trouble))
         self.choice = choice
         self._receive, self._latest, self._shown = receive, None, None
         self._enter(State.STARTING)
@@ -124,6 +117,11 @@ class Runner(QObject):
             self._shown = self._latest
             self._receive(self._latest)
             self.progressed.emit(self._latest.progress)
+
+    def _meet_trouble(self, message: str) -> None:
+        if self.is_unattended:
+            raise BackendError(message)
+        self._trouble_in_worker.emit(message)
 
     def _pause_for_trouble(self, message: str) -> None:
         if self.state is not State.STOPPING:
