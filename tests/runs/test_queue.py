@@ -46,7 +46,8 @@ def test_the_sample_runs_but_not_the_function_that_it_names():
     function, virtual = queue.file.read()
     with pytest.raises(InputError, match="never runs code"):
         queue.choice_for(function, VIRTUAL)
-    assert (job := queue.take(VIRTUAL)).id == virtual.id
+    job = queue.take(VIRTUAL)
+    assert job.id == virtual.id
     run = QueuedSpec(job).build(queue.choice_for(job, VIRTUAL)).result()
     queue.settle(job, run)
     assert (run.status, run.backend.chip, queue.take(VIRTUAL)) == ("finished", 3, None)

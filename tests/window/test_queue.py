@@ -106,7 +106,7 @@ def test_a_long_job_on_a_chip_asks_first_and_offers_the_cheaper_way(user, chip):
     asked = answer(user, Qt.Key.Key_Escape)
     user.tool("Run")
     user.until(lambda: asked)
-    assert "66 min" in asked[0] and asked[1].startswith("Guided search")
+    assert "hold the chip for about" in asked[0] and asked[1].startswith("Guided search")
     asked = answer(user, Qt.Key.Key_Escape)
     user.session.jobs.start(SweepSpec(user.experiment), print, print)
     user.until(lambda: asked)

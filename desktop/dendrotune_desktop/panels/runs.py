@@ -36,10 +36,8 @@ _UNFINISHED = ("interrupted", "stopped", "failed")
 class RunsPanel(QWidget):
     export_wanted = Signal(object)
 
-    def __init__(self, session: Session, may_discard: Callable[[], bool], *old: object) -> None:
+    def __init__(self, session: Session, may_discard: Callable[[], bool]) -> None:
         super().__init__()
-        if old:  # BRIDGE until main.py passes the session
-            session, may_discard = session.parent().session, old[-1]  # type: ignore
         self._jobs, self._results = session.jobs, session.results
         self._navigation, self._services = session.navigation, session.services
         self._queue, self._reports, self._may_discard = session.queue, session.reports, may_discard
