@@ -92,10 +92,10 @@ def test_a_tree_is_built_with_mouse_and_keys_tuned_and_undone(user):
     user.click(canvas, canvas.centre_of(2).toPoint())
     user.click(panel.buttons["Branch"])
     assert user.experiment.neuron.parents == (0, 1, 2, 3, 2)
-    assert panel.wiring.text().startswith("Can be wired")
+    assert not panel.wiring.isVisible()
     canvas.setFocus()
     user.keys("A")
-    assert panel.wiring.text().startswith("Can be wired")
+    assert not panel.wiring.isVisible()
     user.keys("I")
     assert user.experiment.neuron.input_site == 6
     user.keys("Home")

@@ -21,7 +21,7 @@ def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_pa
     user = start()
     run = user.run()
     assert run.measurements == 1550
-    assert "simulated" in user.window.commands.badge.text()
+    assert "simulated" in user.window.subject.where.text()
     assert user.window.solution.verdict.text() == run.validation.summary
     assert len(user.window.solution.table.content.rows) == 9
 
@@ -52,10 +52,12 @@ def test_the_slider_moves_every_panel(user):
     run, window = user.run(), user.window
     QTest.keyClick(window.centre.slider, Qt.Key.Key_Home)
     QTest.keyClick(window.centre.slider, Qt.Key.Key_Right)
-    early, page = run.generations[1].estimate, window.centre.pages["Search"]
+    early, page = run.generations[1].estimate, window.centre.result
     assert window.centre.step.text() == "Generation 1 of 30"
     assert window.solution.table.content.rows[0] == ["leak 0", str(early.settings[0])]
     assert window.neuron.value.value() == early.settings[0]
+    user.choose(page.shown, False)
+    user.until(lambda: page.attenuation.figure and page.attenuation.figure.panel.series)
     assert series(page.attenuation, "input 0").tolist() == [row[0] for row in early.amplitudes]
     bars = list(page.genes.figure.rows())[1:]
     assert [row[0] for row in bars[:3]] == ["leak_0", "coupling_1", "leak_1"]

@@ -127,6 +127,6 @@ def _changes(run: Run, edited: Experiment, backend: ChosenBackend) -> list[str]:
         "target": (same_neuron and not ran.asks_the_same(edited))
         or ran.target.objective != edited.target.objective,
         "strategy": any(x != getattr(edited.search, k) for k, x in ran.search if k not in filled),
-        "chip": moved or not backend.matches(run.backend),
+        "hardware": moved or not backend.matches(run.backend),
     }
     return [name for name, is_different in differs.items() if is_different]

@@ -95,7 +95,7 @@ class MainWindow(QMainWindow):
         docks = self.docks
         self.setCorner(Qt.Corner.BottomLeftCorner, _Area.LeftDockWidgetArea)
         self.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
-        self.setTabPosition(_Area.BottomDockWidgetArea, QTabWidget.TabPosition.West)
+        self.setTabPosition(_Area.BottomDockWidgetArea, QTabWidget.TabPosition.North)
         for title, dock in docks.items():
             dock.setFloating(False)
             self.addDockWidget(_SIDES.get(title, _Area.BottomDockWidgetArea), dock)
@@ -155,6 +155,9 @@ class MainWindow(QMainWindow):
         dock = QDockWidget(title, self)
         dock.setObjectName(title.lower())
         dock.setWidget(panel)
+        if title not in _SIDES:
+            # Its tab names it, and the height is the stage's.
+            dock.setTitleBarWidget(QWidget())
         return dock
 
     def _restore_layout(self) -> None:
