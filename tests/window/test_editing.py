@@ -69,7 +69,6 @@ def test_saving_marks_the_title_and_opens_again(start, tmp_path):
     assert user.window.windowTitle().startswith("cell.toml")
 
     user.will_answer(QMessageBox.StandardButton.Discard)
-    user.keys("Ctrl+N")
     user.will_name(tmp_path / "cell.toml")
     user.keys("Ctrl+O")
     user.wait()
@@ -177,7 +176,7 @@ def test_tab_reaches_every_control_and_each_has_a_name(user):
         *window.solution.findChildren(QAbstractButton),
         *window.neuron.findChildren(QAbstractButton),
     ]
-    wanted = [*inputs_of(window), *buttons, window.neuron.canvas, window.runs]
+    wanted = [*inputs_of(window), *buttons, window.neuron.canvas, window.runs.table]
     assert [w for w in wanted if w.isVisible() and w.isEnabled() and w not in reached] == []
     assert [field for field in inputs_of(window) if not field.accessibleName()] == []
 

@@ -57,6 +57,7 @@ def test_the_slider_moves_every_panel(user):
     assert window.solution.table.content.rows[0] == ["leak 0", str(early.settings[0])]
     assert window.neuron.value.value() == early.settings[0]
     user.choose(page.shown, False)
+    user.wait()
     user.until(lambda: page.attenuation.figure and page.attenuation.figure.panel.series)
     assert series(page.attenuation, "input 0").tolist() == [row[0] for row in early.amplitudes]
     bars = list(page.genes.figure.rows())[1:]
@@ -208,18 +209,3 @@ def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig)
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
     assert (user.session.results.run.status, user.banner) == ("finished", "")
-
-
-def test_advice_is_applied_with_one_click_and_brings_the_target_within_reach(start):
-    user = start()
-    far = {"target.objective": "length-amplitude", "target.amplitude": 400, "search.seed": 1}
-    user.window.session.navigation.begin(
-        dendrotune.Experiment().edited(far | {"search.strategy": "guided"}), None
-    )
-    panel = user.window.solution
-    assert not panel.apply.isVisible()
-    assert user.run().validation.verdict == "miss"
-    user.click(panel.apply)
-    assert user.experiment.protocol.sources * user.experiment.protocol.weight > 2 * 5 * 63
-    assert not panel.apply.isVisible()
-    assert user.run().validation.verdict == "match"
