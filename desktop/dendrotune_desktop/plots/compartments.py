@@ -8,6 +8,7 @@ from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.wording import numbered_name
 
 MOST_KEYS = 10
+_FAINTEST_NAMED = 0.04
 
 
 def draw_curves(panel: Panel, times: Floats, curves: Floats, neuron: Neuron) -> None:
@@ -15,6 +16,9 @@ def draw_curves(panel: Panel, times: Floats, curves: Floats, neuron: Neuron) -> 
     for compartment, curve in enumerate(curves):
         colour = panel.theme.series(compartment)
         panel.line(times, curve, colour, width=1.5 if len(curves) <= 8 else 1.0)
-    named = np.argsort(-np.nan_to_num(curves).max(axis=1))[:MOST_KEYS]
+    peaks = np.nan_to_num(curves).max(axis=1)
+    named = np.argsort(-peaks)[:MOST_KEYS]
+    if len(curves) > MOST_KEYS:
+        named = named[peaks[named] >= _FAINTEST_NAMED * peaks.max()]
     for compartment in sorted(named.tolist()):
         panel.key(numbered_name(neuron, compartment), panel.theme.series(compartment), "line")

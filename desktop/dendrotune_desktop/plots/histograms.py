@@ -3,7 +3,7 @@
 import numpy as np
 from PySide6.QtCore import QRectF
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.files.export import sample_rows
 from dendrotune.observe.outliers import outliers
 from dendrotune.results import Samples
@@ -26,6 +26,11 @@ def _edges(values: Floats, bins: int) -> Floats:
     low, high = float(values.min()), float(values.max())
     margin = max(0.04 * (high - low), 0.002 * abs(high), 1e-6)
     return np.linspace(low - margin, high + margin, bins + 1)
+
+
+def _counts(values: Floats, edges: Floats) -> Ints:
+    """Several times quicker than np.histogram for so few values."""
+    return np.diff(np.searchsorted(np.sort(values), edges))
 
 
 def _usual(values: Floats) -> Floats:
@@ -72,7 +77,7 @@ class VariationFigure(_SampleFigure):
                 return
             edges, top = _edges(np.concatenate(list(groups.values())), 45), 1
             for number, (name, values) in enumerate(groups.items()):
-                counts = np.histogram(values, edges)[0]
+                counts = _counts(values, edges)
                 colour = translucent(self.theme.series(number), 0.65)
                 panel.boxes(edges[:-1], edges[1:], 0, counts, colour)
                 shown = values * unit.factor
@@ -123,21 +128,22 @@ class ValidationFigure(_SampleFigure):
         panel, theme, bins = self.panel, self.theme, 22
         across = np.repeat(np.linspace(-0.45, 0.45, bins + 1), 2)
         outlines: list[list[tuple[Floats, Floats]]] = [[], []]
+        reach = 3 * np.nan_to_num(comparison.sd)
         for i, j in np.ndindex(n, n):
             found, wanted = comparison.solutions[:, i, j], comparison.mean[i, j]
-            reach = 3 * np.nan_to_num(comparison.sd[i, j])
             trials = found[:0] if comparison.trials is None else comparison.trials[:, i, j]
-            known = np.r_[found, trials, wanted - reach, wanted + reach]
+            known = np.concatenate([found, trials, [wanted - reach[i, j], wanted + reach[i, j]]])
             if not np.isfinite(found).any():
                 continue
             edges = _edges(known[np.isfinite(known)], bins)
-            target = np.histogram(trials, edges)[0] / max(1, len(trials))
+            target = _counts(trials, edges) / max(1, len(trials))
             if not len(trials) and np.isfinite(wanted):
                 target = comparison.target_shares(i, j, edges)
-            shares = [target, np.histogram(found, edges)[0] / len(found)]
+            shares = [target, _counts(found, edges) / len(found)]
             scale = 0.62 / max(share.max() for share in shares)
             for outline, share in zip(outlines, shares, strict=True):
-                outline.append((j + across, i + 0.45 - scale * np.r_[0, np.repeat(share, 2), 0]))
+                heights = np.concatenate([[0], share.repeat(2), [0]])
+                outline.append((j + across, i + 0.45 - scale * heights))
             if self.for_print or panel.view.width() / n > 75:
                 ends = (f"{x:.0f}" if factor == 1 else f"{x * factor:.3g}" for x in edges[[0, -1]])
                 panel.text(j - 0.45, i - 0.47, " to ".join(ends), theme.muted, (0, 0))

@@ -71,15 +71,20 @@ class LandscapeFigure(Figure[Terrain]):
                 ColourBar(panel, "cividis", "log") if which == 2 else ColourBar(panel, "viridis")
             )
         self._derived: tuple[Sweep, Floats, list[_Map | None]] | None = None
+        self._units: tuple[Unit, ...] = ()
 
     def draw(self, data: Terrain | None) -> None:
         if data:
             self.describe(data.sweep)
         if data and not (self._derived and self._derived[0].rows is data.sweep.rows):
-            factors = np.array([self._unit(data.sweep, i).factor for i in range(3)])
-            maps = data.sweep.maps() * factors[:, None, None]
-            derived = [_derive(data.sweep, maps, i, factors[i]) for i in self.maps]
-            self._derived = (data.sweep, maps, derived)
+            sweep = data.sweep
+            objective = None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
+            fitness = self.units.instead_of(objective.unit if objective else "")
+            self._units = (self.units.length, self.units.voltage, fitness)
+            factors = np.array([unit.factor for unit in self._units])
+            maps = sweep.maps() * factors[:, None, None]
+            derived = [_derive(sweep, objective, maps[i], i, factors[i]) for i in self.maps]
+            self._derived = (sweep, maps, derived)
         for place, (which, panel, bar) in enumerate(
             zip(self.maps, self.panels, self.bars, strict=True)
         ):
@@ -90,14 +95,9 @@ class LandscapeFigure(Figure[Terrain]):
                 if data is None or shown is None:
                     panel.hint(_HINTS[which] if data is None else "Not measured yet.")
                     continue
-                bar.set(shown.levels, self._unit(data.sweep, which).name)
+                bar.set(shown.levels, self._units[which].name)
                 self._draw_map(panel, bar, data.sweep, shown, is_log=which == 2)
                 self._draw_runs(panel, data, place)
-
-    def _unit(self, sweep: Sweep, which: int) -> Unit:
-        if which < 2 or sweep.experiment.target.needs_measuring:
-            return (self.units.length, self.units.voltage, Unit(""))[which]
-        return self.units.instead_of(Objective(sweep.experiment).unit)
 
     def _draw_map(
         self, panel: Panel, bar: ColourBar, sweep: Sweep, shown: _Map, is_log: bool
@@ -140,7 +140,9 @@ class LandscapeFigure(Figure[Terrain]):
                 x, y = _mean_genes(sweep, np.array(found, dtype=float))
                 panel.points(x, y, colour, "x", 12, outline="#000000")
                 if last:
-                    panel.key(objective, colour, "x")
+                    kinds = sum(map(bool, winners.values()))
+                    name = objective_name(objective) if kinds > 1 else "solutions"
+                    panel.key(name, colour, "x")
 
     def reading_at(self, leak: float, coupling: float) -> tuple[int, int, Floats] | None:
         """The nearest point of the grid, with its λ, h_00 and fitness."""
@@ -151,8 +153,7 @@ class LandscapeFigure(Figure[Terrain]):
         return int(sweep.leak[row]), int(sweep.coupling[column]), maps[:, row, column]
 
     def reading_in_words(self, values: Floats) -> str:
-        assert self.data is not None
-        units = (self._unit(self.data.sweep, which).name for which in range(3))
+        units = (unit.name for unit in self._units)
         parts = zip(("length constant", *_TITLES[1:2], "fitness"), values, units, strict=True)
         return ", ".join(f"{name} {number(x)} {unit}".strip() for name, x, unit in parts)
 
@@ -178,8 +179,7 @@ def _rows(data: Terrain) -> Rows:
             yield *place, None, None, None, run.backend.label, point
 
 
-def _derive(sweep: Sweep, maps: Floats, which: int, factor: float) -> _Map | None:
-    values = maps[which]
+def _derive(sweep: Sweep, objective: Objective | None, values: Floats, which: int, factor: float) -> _Map | None:
     if not np.isfinite(values).any():
         return None
     nothing = joined([])
@@ -195,13 +195,13 @@ def _derive(sweep: Sweep, maps: Floats, which: int, factor: float) -> _Map | Non
         if found and len(found[0]) > 9:
             x, y = found[0][len(found[0]) // 2]
             labels.append((x, y, text))
-    objective = Objective(sweep.experiment)
-    target = factor * (objective.length, objective.height)[which]
-    has_target = np.isfinite(target) and (which == 0 or objective.follows_input)
+    target = np.nan
+    if objective and (which == 0 or objective.follows_input):
+        target = factor * (objective.length, objective.height)[which]
     return _Map(
         values,
         (low, high),
         joined(lines),
         labels,
-        joined(contours.at(target) if has_target else []),
+        joined(contours.at(target) if np.isfinite(target) else []),
     )

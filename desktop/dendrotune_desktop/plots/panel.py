@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from dendrotune_desktop.theme import Theme
 
 Colour = str | QColor
 Series = tuple[str, Floats, Floats]
-_NO_PEN = pg.mkPen(None)
+_NO_PEN, _NO_BRUSH = pg.mkPen(None), pg.mkBrush(None)
 
 
 class Panel(Axes):
@@ -80,9 +80,7 @@ class Panel(Axes):
         if not np.isfinite(y).any():
             return
         width *= self.pen_scale if smooth else 1
-        pen = pg.mkPen(colour, width=width)
-        if mark in LINE_STYLES:
-            pen.setStyle(LINE_STYLES[mark])
+        pen = _pen(QColor(colour).rgba(), width, mark)
         curve = self._item("line", pg.PlotCurveItem)
         # Qt strokes a wide path slowly, but its segments quickly.
         is_vector = self.for_print and self.pen_scale == 1
@@ -110,23 +108,22 @@ class Panel(Axes):
     ) -> None:
         x, y = self.x.position(x), self.y.position(y)
         known, hollow = np.isfinite(x) & np.isfinite(y), mark == "d"
-        pen = pg.mkPen(
-            colour if hollow else outline, width=self.pen_scale * (1.3 if hollow else 0.6)
-        )
+        edge, width = colour if hollow else outline, self.pen_scale * (1.3 if hollow else 0.6)
         self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
             x=x[known],
             y=y[known],
             symbol=mark,
             size=size,
-            pen=pen if hollow or outline else pg.mkPen(None),
-            brush=pg.mkBrush(None if hollow else colour),
+            pen=_NO_PEN if edge is None else _pen(QColor(edge).rgba(), width),
+            brush=_NO_BRUSH if hollow else _brush(QColor(colour).rgba()),
         )
 
     def series_points(self, x: ArrayLike, y: ArrayLike, size: float = 7) -> None:
         """A dot for each column, in the colour of the series with its number."""
         x, y = np.broadcast_arrays(self.x.position(x), self.y.position(y))
         known = np.isfinite(x) & np.isfinite(y)
-        brushes = [_brush(self.theme.series(index)) for index in np.nonzero(known)[-1].tolist()]
+        own = [_brush(QColor(self.theme.series(index)).rgba()) for index in range(x.shape[-1])]
+        brushes = [own[index] for index in np.nonzero(known)[-1].tolist()]
         self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
             x=x[known], y=y[known], symbol="o", size=size, pen=_NO_PEN, brush=brushes or None
         )
@@ -164,9 +161,11 @@ class Panel(Axes):
     ) -> None:
         item = self._item("text", _text_item)
         item.fill = pg.mkBrush(fill)
-        item.setColor(colour)
+        if item.color != QColor(colour):
+            item.setColor(colour)
         item.setPlainText(text)
-        item.setAnchor(anchor)
+        if (item.anchor.x(), item.anchor.y()) != anchor:
+            item.setAnchor(anchor)
         item.setPos(float(self.x.position(x)), float(self.y.position(y)))
 
     def image(self, values: Floats, area: QRectF, levels: tuple[float, float], lookup: Any) -> None:
@@ -197,7 +196,7 @@ class Panel(Axes):
 
     def _fill(self, path: QPainterPath, colour: Colour) -> None:
         item = self._item("fill", QGraphicsPathItem)
-        item.setPen(pg.mkPen(None))
+        item.setPen(_NO_PEN)
         item.setBrush(QColor(colour))
         item.setPath(path)
 
@@ -212,10 +211,16 @@ class Panel(Axes):
         return items[index]
 
 
-@cache
-def _brush(colour: str) -> Any:
-    """pyqtgraph renders a marker anew for every brush that it has not seen."""
-    return pg.mkBrush(colour)
+@lru_cache(maxsize=1024)
+def _brush(rgba: int) -> Any:
+    """pyqtgraph renders a marker anew for every brush and pen that it has not seen."""
+    return pg.mkBrush(QColor.fromRgba(rgba))
+
+
+@lru_cache(maxsize=1024)
+def _pen(rgba: int, width: float, mark: Mark = "line") -> Any:
+    style = LINE_STYLES.get(mark, Qt.PenStyle.SolidLine)
+    return pg.mkPen(QColor.fromRgba(rgba), width=width, style=style)
 
 
 def _text_item() -> Any:

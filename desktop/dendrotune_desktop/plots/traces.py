@@ -120,8 +120,8 @@ class TracesFigure(Figure[Look]):
             panel.lines(TIMES[shown], kept.averages[:, shown], theme.muted)
         draw_curves(panel, TIMES[shown], recorded.averages[:, shown], experiment.neuron)
         if look.selected is not None and not self.for_print:
-            chosen = recorded.averages[look.selected, shown]
-            panel.line(TIMES[shown], chosen, theme.series(look.selected), width=2.6)
+            fine = slice(first_sample, last, 12)
+            panel.line(TIMES[fine], recorded.averages[look.selected, fine], theme.series(look.selected), width=2.6)
         if n > 10 and self.for_print:
             # So many colours are hard to tell apart, so the highest traces carry their number.
             for compartment in np.argsort(-recorded.amplitudes)[:7].tolist():

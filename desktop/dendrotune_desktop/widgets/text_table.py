@@ -1,6 +1,6 @@
 """A read-only table of text that can be copied into a spreadsheet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QSize, Qt
@@ -20,8 +20,8 @@ class _Rows(QAbstractTableModel):
     titles: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     title_tips: Sequence[str] = ()
-    colours: Sequence[str] = ()
-    """A swatch before each row."""
+    swatch: Callable[[int], str] | None = None
+    """Gives the colour that stands before a row."""
 
     def rowCount(self, parent: Index = _ROOT) -> int:
         return len(self.rows)
@@ -30,8 +30,8 @@ class _Rows(QAbstractTableModel):
         return len(self.titles)
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
-        if role == _DECORATION and self.colours and index.column() == 0:
-            return QColor(self.colours[index.row()])
+        if role == _DECORATION and self.swatch and index.column() == 0:
+            return QColor(self.swatch(index.row()))
         return self.rows[index.row()][index.column()] if role == _DISPLAY else None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
@@ -75,7 +75,7 @@ class TextTable(QTableView):
             content.endResetModel()
         for place, title in enumerate(titles):
             longest = max(["", *(row[place] for row in rows[:200])], key=len)
-            longest += "000" * bool(content.colours and place == 0)
+            longest += "000" * bool(content.swatch and place == 0)
             texts = (longest, *title.splitlines())
             width = max(self.fontMetrics().horizontalAdvance(text + "00") for text in texts)
             # Columns that shrank too would jitter while a run goes on.

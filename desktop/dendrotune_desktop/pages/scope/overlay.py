@@ -108,7 +108,9 @@ class Overlay(QGraphicsWidget):
         box = self._box(painter, text, corner + QPointF(5, lift))
         if interval.reading == "rise_time":
             # Before the rise, it covers no trace.
-            box = self._box(painter, text, end - QPointF(box.width() + 6, 8))
+            text = text.replace("time ", "time\n")
+            size = self._box(painter, text, start).size()
+            box = self._box(painter, text, start - QPointF(size.width() + 4, size.height()))
         while any(box.intersects(other) for other in taken):
             box.translate(0, 4)
         taken.append(box)

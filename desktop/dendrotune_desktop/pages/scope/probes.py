@@ -32,11 +32,11 @@ class Probes(QObject):
         self.shapes: Shapes | None = None
         self.units = Units()
         self.selected = 0
-        self.times = [-5.0, 70.0]
+        self.times = [0.0, 70.0]
         """Of the cursors, in µs."""
         self.active = 1
         """The cursor that the keys move."""
-        appearance.changed.connect(self._announce)
+        appearance.changed.connect(self._follow_units)
 
     @property
     def has_traces(self) -> bool:
@@ -69,6 +69,10 @@ class Probes(QObject):
         if self.shapes is None:
             return np.nan
         return float(self.shapes.voltages_at(self.times[cursor])[self.selected])
+
+    def _follow_units(self) -> None:
+        if self.units.system != self._appearance.units:
+            self._announce()
 
     def _announce(self) -> None:
         if self.shapes:

@@ -30,8 +30,8 @@ class ShapeTable(TextTable):
         self.content.title_tips = _MEANINGS
         self.selectionModel().selectionChanged.connect(self._select)
         self.placeholder = "The shape of each EPSP will be listed here."
-        appearance.changed.connect(self._soften_selection)
-        self._soften_selection()
+        appearance.changed.connect(self._follow_theme)
+        self._follow_theme()
         probes.measured.connect(self._refresh)
         probes.selection_changed.connect(self._mirror_selection)
         self._refresh()
@@ -45,16 +45,16 @@ class ShapeTable(TextTable):
             for each, unit in zip(READINGS, chosen, strict=True)
         ]
         rows = _rows(shapes, [unit.factor for unit in chosen]) if shapes else []
-        self.content.colours = [self._appearance.theme.series(k) for k in range(len(rows))]
         self.show_rows(["Compartment\n", *titles], rows)
         self._mirror_selection()
 
-    def _soften_selection(self) -> None:
-        """The usual blue would swallow the first compartment's swatch."""
+    def _follow_theme(self) -> None:
+        """The usual blue of a selection would swallow the first compartment's swatch."""
         palette, theme = QPalette(), self._appearance.theme
         palette.setColor(QPalette.ColorRole.Highlight, QColor(theme.faint))
         palette.setColor(QPalette.ColorRole.HighlightedText, QColor(theme.text))
         self.setPalette(palette)
+        self.content.swatch = theme.series
 
     def _mirror_selection(self) -> None:
         if self.content.rows and not self.selectionModel().isRowSelected(self._probes.selected):
