@@ -3,12 +3,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPointF, Qt, QTimer
 from PySide6.QtGui import QGuiApplication, QImage
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
 import dendrotune
 from dendrotune_desktop.panels.backend import BackendDialog
+from dendrotune_desktop.widgets.size_dialog import SizeDialog
 from tests.backends.pynn.test_provenance import recorded, solved_on_monday
 from tests.standin.rig import Rig
 
@@ -70,7 +72,9 @@ def test_the_landscape_reads_out_carries_the_run_and_loads_a_point(user):
     figure = page.view.figure
     spot = figure.widget.mapFromScene(figure.panels[1].view.mapViewToScene(QPointF(219, 803)))
     QTest.mouseMove(figure.widget.viewport(), spot)
-    user.until(lambda: page.readout.text().startswith("Leak 219, coupling 803: λ"))
+    user.until(lambda: page.readout.text().startswith("Leak 219, coupling 803: length constant"))
+    sides = [side for each in figure.panels for side in (each.view.width(), each.view.height())]
+    assert min(sides) > 100 and np.ptp(sides) <= 1
     user.click(figure.widget.viewport(), spot)
     user.wait()
     assert user.window.centre.page_name == "Traces"
@@ -128,12 +132,40 @@ def test_every_plot_exports_in_every_format(user, tmp_path):
         assert len(rows) >= 2 and "simulated" in rows[0]["backend"]
 
 
-def test_a_plot_is_exported_from_its_menu_and_its_data_copied(user, tmp_path):
+def test_a_plot_is_exported_at_a_remembered_size_and_its_data_copied(user, tmp_path):
     run, view = user.run(), user.window.centre.pages["Search"].genes
     export, copy, _ = view.actions()
-    user.will_name(tmp_path / "bars.svg")
-    export.trigger()
-    user.until((tmp_path / "bars.svg").exists)
+
+    def export_as(name, fill):
+        def answer():
+            if isinstance(dialog := QApplication.activeModalWidget(), SizeDialog):
+                timer.stop()
+                fill(dialog)
+                QTest.mouseClick(dialog.export, Qt.MouseButton.LeftButton)
+
+        timer = QTimer(interval=5)
+        timer.timeout.connect(answer)
+        timer.start()
+        user.will_name(tmp_path / name)
+        export.trigger()
+        user.until((tmp_path / name).exists)
+        return tmp_path / name
+
+    def choose_size(dialog):
+        for box, value in ((dialog.width_mm, 600), (dialog.height_mm, 127), (dialog.dpi, 1200)):
+            user.type(box, value, enter=False)
+            QTest.keyClick(box, Qt.Key.Key_Tab)
+        refused.append(not dialog.export.isEnabled())
+        user.click(dialog.columns[0])
+        user.type(dialog.dpi, 200, enter=False)
+        QTest.keyClick(dialog.dpi, Qt.Key.Key_Tab)
+
+    refused = []
+    image = QImage(str(export_as("bars.png", choose_size)))
+    assert refused == [True] and image.size().toTuple() == (669, 1000)
+    assert image.dotsPerMeterX() == round(200 / 0.0254)
+    remembered = ElementTree.parse(export_as("bars.svg", lambda _: None)).getroot()
+    assert float(remembered.get("width").removesuffix("mm")) == pytest.approx(85, abs=0.2)
     copy.trigger()
     user.wait()
     first = QGuiApplication.clipboard().text().splitlines()[1].split("\t")
@@ -177,6 +209,7 @@ def test_results_of_an_earlier_experiment_say_so(user):
         assert not page.outdated.isVisible()
     user.choose(user.window.experiment.presets, "berger")
     assert all(user.page(name).outdated.isVisible() for name in names)
+    assert "belongs to the experiment “All amplitudes”" in page.outdated.text()
     assert not page.start_button.isEnabled()
 
 

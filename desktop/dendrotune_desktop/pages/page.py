@@ -21,6 +21,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.wording import Cost, capitalised
 
+_AHEAD_OF_THE_RUN = "it has your changes, which the shown run has not"
 OTHER_VALUES = "it was measured at other DAC values than those on the neuron"
 
 
@@ -55,7 +56,12 @@ class MeasuringPage(QWidget):
         if not self.session.backend.matches(shown.backend):
             return f"it was measured on {shown.backend.label}"
         if shown.experiment.asks_the_same(self.session.document.experiment, with_target):
-            return ""
+            run = self.session.results.run
+            is_like_run = run is None or (
+                run.backend.label == shown.backend.label
+                and shown.experiment.asks_the_same(run.experiment, with_target)
+            )
+            return "" if is_like_run else _AHEAD_OF_THE_RUN
         name = shown.experiment.name
         if name and name != self.session.document.experiment.name:
             return f"it belongs to the experiment “{name}”"
@@ -89,7 +95,8 @@ class MeasuringPage(QWidget):
         self.start_button.setEnabled(self.session.readiness.can_start and not problem)
         difference = "" if self._is_measuring and self.session.runner.busy else self.difference()
         self._is_measuring &= self.session.runner.busy
-        notice = f"This is not what the rest of the window shows: {difference}.{self.remedy()}"
+        remedy = "" if difference == _AHEAD_OF_THE_RUN else self.remedy()
+        notice = f"This is not what the rest of the window shows: {difference}.{remedy}"
         self.outdated.tell(notice if difference else "")
         self.cost.setText(capitalised(problem) or text)
         is_waiting = self.session.runner.busy and not problem

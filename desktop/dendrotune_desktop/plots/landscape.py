@@ -14,6 +14,7 @@ from dendrotune.observe.objective import Objective
 from dendrotune.registry import OBJECTIVES
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Unit
+from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.contours import Contours, joined
 from dendrotune_desktop.plots.figure import Figure, Rows
@@ -78,7 +79,9 @@ class LandscapeFigure(Figure[Terrain]):
             self.describe(data.sweep)
         if data and not (self._derived and self._derived[0].rows is data.sweep.rows):
             sweep = data.sweep
-            objective = None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
+            objective = (
+                None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
+            )
             fitness = self.units.instead_of(objective.unit if objective else "")
             self._units = (self.units.length, self.units.voltage, fitness)
             factors = np.array([unit.factor for unit in self._units])
@@ -141,7 +144,7 @@ class LandscapeFigure(Figure[Terrain]):
                 panel.points(x, y, colour, "x", 12, outline="#000000")
                 if last:
                     kinds = sum(map(bool, winners.values()))
-                    name = objective_name(objective) if kinds > 1 else "solutions"
+                    name = choice_name("objective", objective) if kinds > 1 else "solutions"
                     panel.key(name, colour, "x")
 
     def reading_at(self, leak: float, coupling: float) -> tuple[int, int, Floats] | None:
@@ -179,7 +182,9 @@ def _rows(data: Terrain) -> Rows:
             yield *place, None, None, None, run.backend.label, point
 
 
-def _derive(sweep: Sweep, objective: Objective | None, values: Floats, which: int, factor: float) -> _Map | None:
+def _derive(
+    sweep: Sweep, objective: Objective | None, values: Floats, which: int, factor: float
+) -> _Map | None:
     if not np.isfinite(values).any():
         return None
     nothing = joined([])

@@ -121,7 +121,12 @@ class TracesFigure(Figure[Look]):
         draw_curves(panel, TIMES[shown], recorded.averages[:, shown], experiment.neuron)
         if look.selected is not None and not self.for_print:
             fine = slice(first_sample, last, 12)
-            panel.line(TIMES[fine], recorded.averages[look.selected, fine], theme.series(look.selected), width=2.6)
+            panel.line(
+                TIMES[fine],
+                recorded.averages[look.selected, fine],
+                theme.series(look.selected),
+                width=2.6,
+            )
         if n > 10 and self.for_print:
             # So many colours are hard to tell apart, so the highest traces carry their number.
             for compartment in np.argsort(-recorded.amplitudes)[:7].tolist():
