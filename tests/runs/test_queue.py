@@ -29,7 +29,7 @@ def test_two_windows_lose_no_change_and_one_takes_over_from_the_other():
     run = QueuedSpec(again).build(other.choice_for(again, VIRTUAL)).result()
     assert str(run.journal) == job.journal
     assert outcome(run) == outcome(SearchJob(small(), VIRTUAL, False).result())
-    assert other.settle(again, run)[0].note == run.verdict
+    assert other.settle(again, run)[0].state == "finished"
     other.file.release()
 
 

@@ -1,7 +1,6 @@
 """The queue: what waits, what it will cost, and how each job ended."""
 
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
@@ -10,7 +9,6 @@ from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
 from dendrotune.files.queue import QueuedJob
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
-from dendrotune.sentences import in_plain_words
 from dendrotune_desktop.panels.runs_parts import (
     KEY,
     RIGHT,
@@ -23,19 +21,18 @@ from dendrotune_desktop.state.queue import cost_of
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, column, plain_tip, row
 from dendrotune_desktop.widgets.icons import icon
-from dendrotune_desktop.wording import duration, time_left
+from dendrotune_desktop.wording import capitalised, duration, time_left
 
 _WIDTHS = {
-    "Name": 18,
-    "State": 10,
-    "Strategy": 16,
-    "Back end": 16,
+    "Name": 15,
+    "State": 9,
+    "Strategy": 15,
+    "Back end": 13,
     "Measurements": 8,
-    "Hardware runs": 8,
     "Time": 7,
-    "Outcome": 20,
+    "Outcome": 12,
 }
-_COSTS, _OUTCOME = (4, 5, 6), 7
+_COSTS, _OUTCOME = (4, 5), 6
 _LOOK_MS = 2000
 _EMPTY = "Add to Queue puts the experiment here, also while a job runs."
 
@@ -109,17 +106,17 @@ class QueuePanel(QWidget):
         table.show_hint("" if jobs else _EMPTY)
         pending = self._queue.pending
         count = f"{len(pending)} job{'s' * (len(pending) > 1)}"
-        total = f"{count} to run, about {duration(cost_of(pending).seconds)}"
-        self.total.setText(total if pending else "")
+        time = f", about {duration(cost_of(pending).seconds)}" * all(map(_is_timed, pending))
+        self.total.setText(f"{count} to run{time}" if pending else "")
         self._show_icons()
         self._enable()
 
     def _fill(self, item: QTreeWidgetItem, job: QueuedJob) -> None:
         entry = backend_entry(job.backend.name)
-        outcome = in_plain_words(job.note) if job.state == "finished" else job.note
+        outcome = capitalised(job.note)
         if job.is_pending and not self._queue.may_run(job):
             outcome = "It waits until you choose this function as the back end, under Chip."
-        elif job.is_pending and job.journal and Path(job.journal).exists():
+        elif job.is_pending and job.done:
             outcome = "It will go on where it left off."
         texts = (
             job.name or "Untitled",
@@ -127,8 +124,7 @@ class QueuePanel(QWidget):
             strategy_label(job.strategy),
             f"{entry.label} {job.backend.chip}" if entry.numbered_chips else entry.label,
             f"{job.measurements:,}",
-            f"{job.hardware_runs:,}",
-            duration(job.seconds),
+            duration(job.seconds) if _is_timed(job) else "unknown",
             outcome,
         )
         item.setData(0, KEY, job.id)
@@ -136,6 +132,7 @@ class QueuePanel(QWidget):
             item.setText(place, text)
             if place in _COSTS:
                 item.setTextAlignment(place, RIGHT)
+                item.setToolTip(place, f"{job.hardware_runs:,} hardware runs on the chip")
             else:
                 item.setToolTip(place, plain_tip(text) if text else "")
 
@@ -186,3 +183,8 @@ class QueuePanel(QWidget):
 
     def _start_or_hold(self) -> None:
         self._queue.hold() if self._queue.is_active else self._queue.start()
+
+
+def _is_timed(job: QueuedJob) -> bool:
+    """Nothing is known about the speed of a lab's own function."""
+    return not backend_entry(job.backend.name).users_code

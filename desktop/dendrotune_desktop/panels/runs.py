@@ -150,7 +150,7 @@ class RunsPanel(QWidget):
         )
         busy = "A job is running" * self._jobs.busy
         offer(self.resume, cannot_go_on or busy, "Go on where it left off")
-        no_solution = "Select a search that has a solution" * (not self._solutions())
+        no_solution = "Select a search that has a solution" * (not _solutions(chosen))
         offer(self.report, no_solution, "One PDF of the selected solutions")
         offer(self.export, none, "Write each selected run to a file")
         offer(self.rename, not_one, "Give it another name (F2)")
@@ -158,13 +158,8 @@ class RunsPanel(QWidget):
         no_rows = "There is no row to write" * (not table.shown_count)
         offer(self.save_table, no_rows, "Write the rows that are listed, in this order")
 
-    def _solutions(self) -> list[Path]:
-        chosen = (self.table.runs[path] for path in self.table.selected())
-        searches = (past for past in chosen if past.strategy not in ("sweep", "repeats"))
-        return [past.path for past in searches if past.measurements is not None]
-
     def _report(self) -> None:
-        paths = self._solutions()
+        paths = _solutions([self.table.runs[path] for path in self.table.selected()])
         self._services.tasks.run(lambda: list(map(load_run, paths)), self._reports.ask)
 
     def _save_table(self) -> None:
@@ -284,3 +279,8 @@ class RunsPanel(QWidget):
             if self._results.run and self._results.run.journal == path:
                 self._results.show_run(None)
         self._enable()
+
+
+def _solutions(runs: list[PastRun]) -> list[Path]:
+    searches = (past for past in runs if past.strategy not in ("sweep", "repeats"))
+    return [past.path for past in searches if past.measurements is not None]

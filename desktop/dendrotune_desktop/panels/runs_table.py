@@ -23,14 +23,14 @@ class _Column(NamedTuple):
 
 
 def date_of(past: PastRun) -> str:
-    return f"{past.started.astimezone():%Y-%m-%d %H:%M}" if past.started else ""
+    return f"{past.started.astimezone():%Y-%m-%d %H:%M:%S}" if past.started else ""
 
 
 _FRESH = "From fresh measurements of the solution"
 COLUMNS = {
-    "Name": _Column(16, lambda x: x.name),
-    "Date": _Column(15, date_of),
-    "Verdict": _Column(11, lambda x: x.word),
+    "Name": _Column(15, lambda x: x.name),
+    "Date": _Column(17, date_of),
+    "Verdict": _Column(10, lambda x: x.word),
     "Error, %": _Column(5, lambda x: x.error and x.error.percent, True, _FRESH),
     "Error": _Column(6, lambda x: x.error and x.error.amount, True, _FRESH),
     "Unit": _Column(13, lambda x: x.error.unit if x.error else ""),
@@ -54,6 +54,8 @@ class RunsTable(Listing):
         super().__init__("Past runs", {name: each.digits for name, each in COLUMNS.items()})
         self.runs: dict[Path, PastRun] = {}
         self._items: dict[Path, QTreeWidgetItem] = {}
+        self._paths: dict[str, Path] = {}
+        """By key, since a new path is slow to make and to hash."""
         self._words: dict[Path, str] = {}
         self._wanted: list[str] = []
         self._hidden: set[Path] = set()
@@ -71,7 +73,7 @@ class RunsTable(Listing):
         return len(self.runs) - len(self._hidden)
 
     def selected(self) -> list[Path]:
-        return [Path(item.data(0, KEY)) for item in self.selectedItems()]
+        return [self._paths[item.data(0, KEY)] for item in self.selectedItems()]
 
     def select(self, paths: list[Path]) -> None:
         """Without a signal, since the window shows them already."""
@@ -81,7 +83,9 @@ class RunsTable(Listing):
         with QSignalBlocker(self):
             self.clearSelection()
             if items:
-                self.setCurrentItem(items[0], max(0, self.currentColumn()))
+                sideways = self.horizontalScrollBar().value()
+                self.setCurrentItem(items[0])
+                self.horizontalScrollBar().setValue(sideways)
             for item in items:
                 item.setSelected(True)
 
@@ -126,7 +130,8 @@ class RunsTable(Listing):
         item.setToolTip(_VERDICT, plain_tip(in_plain_words(past.verdict)))
         if past.path not in self._items:
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
-            item.setData(0, KEY, str(past.path))
+            item.setData(0, KEY, key := str(past.path))
+            self._paths[key] = past.path
             is_newest = past.path.name > self._newest
             self.insertTopLevelItem(0 if is_newest else len(self._items), item)
             self._newest = past.path.name if is_newest else self._newest
@@ -142,7 +147,7 @@ class RunsTable(Listing):
             self._items[path].setHidden(hides)
 
     def _sort(self) -> None:
-        """The sort is stable, so the runs of one minute stay newest first."""
+        """The sort is stable, so the runs of one second stay newest first."""
         self.model().sort(self.sortColumn(), self.header().sortIndicatorOrder())
 
     def _show_hint(self) -> None:

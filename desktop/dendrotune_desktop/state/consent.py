@@ -67,4 +67,4 @@ def ask_for_chip_time(
 
 
 def _counts(cost: Cost) -> str:
-    return f"up to {cost.measurements:,} measurements in {cost.hardware_runs:,} hardware runs"
+    return f"{cost.measurements:,} measurements, {cost.hardware_runs:,} hardware runs"

@@ -86,12 +86,16 @@ def describe(path: Path) -> PastRun:
         is_running = is_being_written(path)
         with path.open("rb") as file:
             header = parse_header(file.readline())
-            end, revision = _last(file), _last(file, "revision")
+            experiment, end = Experiment.parse(header.experiment), _last(file)
+            # Finding it takes most of the file, and only the error needs the measured target.
+            is_judged = (
+                isinstance(end, End) and end.validation and experiment.target.needs_measuring
+            )
+            if is_judged and isinstance(revision := _last(file, "revision"), Revision):
+                experiment = Experiment.parse(revision.experiment)
             step = _last(file, "step") if header.job == "search" else None
         if not isinstance(end, End):
             end = End("running" if is_running else "interrupted")
-        stated = revision.experiment if isinstance(revision, Revision) else header.experiment
-        experiment = Experiment.parse(stated)
         is_over = header.job == "search" and end.status == "finished"
         word = "Not validated" if is_over else end.status.capitalize()
         past = PastRun(

@@ -15,6 +15,7 @@ from dendrotune.files.journal.writer import new_journal_path
 from dendrotune.files.queue import Jobs, JobState, Place, QueuedJob, QueueFile
 from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import backend_entry
+from dendrotune.report.outcome import outcome_of
 from dendrotune.results import Run
 from dendrotune.runs.job import Job
 from dendrotune.runs.search import SearchJob
@@ -152,7 +153,7 @@ class JobQueue:
         if error:
             state, note = "failed", str(error) or type(error).__name__
         elif last and last.status == "finished":
-            state, note = "finished", last.verdict
+            state, note = "finished", _in_brief(last)
         found: dict[str, Any] = {"done": last.progress.done} if last else {}
         if last and last.journal:
             found["journal"] = str(last.journal)
@@ -162,3 +163,9 @@ class JobQueue:
         return self.file.change(
             lambda jobs: tuple(replace(x, **changes) if is_meant(x) else x for x in jobs)
         )
+
+
+def _in_brief(run: Run) -> str:
+    outcome = outcome_of(run)
+    is_measured = outcome.error and not outcome.is_estimate
+    return f"{outcome.word}, off by {outcome.error}" if is_measured else outcome.word
