@@ -72,7 +72,7 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
 
     for name, page in user.window.centre.pages.items():
         user.page(name)
-        if name != "Search":
+        if name != "Result":
             for small in filter(
                 None, (getattr(page, x, None) for x in ("steps", "seeds", "repeats"))
             ):

@@ -133,7 +133,7 @@ def test_every_plot_exports_in_every_format(user, tmp_path):
 
 
 def test_a_plot_is_exported_at_a_remembered_size_and_its_data_copied(user, tmp_path):
-    run, view = user.run(), user.window.centre.pages["Search"].genes
+    run, view = user.run(), user.window.centre.pages["Result"].genes
     export, copy, _ = view.actions()
 
     def export_as(name, fill):
@@ -226,14 +226,14 @@ def test_a_chips_solution_is_shown_and_measured_where_it_was_found(user, tmp_pat
     chip = Rig(tmp_path / "rig")
     solved_on_monday(chip)
     user.choose(user.window.experiment.backend.names, "bss2")
-    assert user.window.commands.badge.text() == "BrainScaleS-2 (not connected yet)"
+    assert user.window.subject.where.whole.startswith("BrainScaleS-2 (not connected yet)")
     user.window.files.open(tmp_path / "s.json")
     user.wait()
     page = user.page("Traces")
     user.click(page.start_button)
     user.wait()
     assert recorded(chip) == {20, 23} and not page.displacement.isVisible()
-    assert user.window.commands.badge.text().endswith("(simulated)")
+    assert "(simulated)" in user.window.subject.where.whole
     user.tick(page.elsewhere)
     user.click(page.start_button)
     user.wait()

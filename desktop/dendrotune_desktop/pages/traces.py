@@ -66,7 +66,7 @@ class TracesPage(SolutionPage):
             slider.setPageStep((kind.highest + 2) // 16)
             self.rows[kind.name] = Label(name), slider, box
             for place, widget in enumerate(self.rows[kind.name]):
-                grid.addWidget(widget, number // 2, 3 * (number % 2) + place)
+                grid.addWidget(widget, number // 3, 3 * (number % 3) + place)
             slider.valueChanged.connect(partial(self._set_all, kind.name))
             box.valueChanged.connect(partial(self._set_all, kind.name))
         controls = row(self.start_button, "Input at", self.site, self.target, self.trials)
@@ -80,11 +80,11 @@ class TracesPage(SolutionPage):
     def _oscilloscope(self) -> QSplitter:
         readings, both = QWidget(), QSplitter(Qt.Orientation.Vertical)
         column(row(self.shapes, self.cursors), parent=readings)
-        for part, stretch in ((self.view, 5), (readings, 1)):
+        for part, stretch in ((self.view, 1), (readings, 0)):
             both.addWidget(part)
             both.setStretchFactor(both.count() - 1, stretch)
         both.setChildrenCollapsible(False)
-        both.setSizes([300, 136])
+        both.setSizes([300, 132])
         return both
 
     def spec(self) -> RecordSpec:

@@ -42,7 +42,6 @@ class SizeDialog(QDialog):
         ]
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.export = buttons.addButton("Export", QDialogButtonBox.ButtonRole.AcceptRole)
-        self.export.setDefault(True)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         form = QFormLayout()
@@ -53,6 +52,8 @@ class SizeDialog(QDialog):
         for box in (self.width_mm, self.height_mm, self.dpi):
             box.setFixedWidth(self.dpi.sizeHint().width())
             box.valueChanged.connect(self._describe)
+        self.export.setDefault(True)
+        self.width_mm.setFocus()
         self._describe()
 
     @property

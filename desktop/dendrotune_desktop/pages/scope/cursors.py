@@ -6,11 +6,11 @@ from functools import partial
 from PySide6.QtCore import QLocale, QSignalBlocker, Qt
 from PySide6.QtWidgets import QDoubleSpinBox, QGridLayout, QWidget
 
+from dendrotune.units import Unit
 from dendrotune_desktop.pages.scope.probes import CURSORS, EARLIEST, LATEST, Probes
 from dendrotune_desktop.pages.scope.screen import KEYS
 from dendrotune_desktop.plots.ticks import round_step
 from dendrotune_desktop.widgets.controls import MUTED, Label
-from dendrotune_desktop.wording import number
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
@@ -63,7 +63,7 @@ class CursorReadings(QWidget):
         )
         self._time_unit.setText(time.name)
         self._voltage_unit.setText(voltage.name)
-        decimals = max(0, 1 - math.floor(math.log10(time.factor)))
+        decimals = _decimals(time)
         for cursor, box in enumerate(self.times):
             with QSignalBlocker(box):
                 if box.maximum() != round(LATEST * time.factor, decimals):
@@ -72,8 +72,15 @@ class CursorReadings(QWidget):
                     box.setSingleStep(round_step(time.factor, 1))
                 if box.value() != round(probes.times[cursor] * time.factor, decimals):
                     box.setValue(probes.times[cursor] * time.factor)
-            self.voltages[cursor].setText(number(probes.voltage(cursor) * voltage.factor))
-        apart = (probes.times[1] - probes.times[0]) * time.factor
-        self.time_difference.setText(f"{apart:.{decimals}f}")
-        rise = (probes.voltage(1) - probes.voltage(0)) * voltage.factor
-        self.voltage_difference.setText(number(rise))
+            self.voltages[cursor].setText(_text(probes.voltage(cursor), voltage))
+        self.time_difference.setText(_text(probes.times[1] - probes.times[0], time))
+        self.voltage_difference.setText(_text(probes.voltage(1) - probes.voltage(0), voltage))
+
+
+def _decimals(unit: Unit) -> int:
+    """Enough for a tenth of the chip's unit."""
+    return max(0, 1 - math.floor(math.log10(unit.factor)))
+
+
+def _text(value: float, unit: Unit) -> str:
+    return f"{value * unit.factor:z.{_decimals(unit)}f}" if math.isfinite(value) else "–"
