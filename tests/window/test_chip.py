@@ -168,6 +168,7 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
     assert (
         user.run().measurements == 0 and "nothing was measured" in user.session.results.run.verdict
     )
+    user.click(user.window.subject.close_run)
     user.select_run(0)
     assert "A run takes 0 measurements" in user.window.status.text.text()
     user.tool("Cell Units")
@@ -178,6 +179,7 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
     user.click(page.jobs.touch_up)
     user.wait()
     assert user.session.results.run.experiment.search.earlier_miss is not None
+    user.click(user.window.subject.close_run)
     user.select_run(0)
     assert (
         user.experiment.search.start

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication
 
 
 def enter(user, table, line, place, text):
+    user.wait()
     user.click(table.viewport(), table.visualRect(table.model().index(line, place)).center())
     table.setFocus()
     QTest.keyClick(table, Qt.Key.Key_F2)
@@ -89,7 +90,7 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
     for name in ("Time courses", "Traces"):
         rows = list(csv.DictReader(Path(f"{name}.csv").read_text("utf-8-sig").splitlines()))
         target = [row for row in rows if row["series"] == "target, compartment 0"]
-        assert target[0]["y_axis"] == "Above rest (mV)"
+        assert target[0]["y_axis"] == "EPSP (mV)"
         peak = run.experiment.wanted.amplitudes[0, 0]
         assert max(float(row["y"]) for row in target) == pytest.approx(peak, rel=0.02)
     user.click(user.page("Traces").use)

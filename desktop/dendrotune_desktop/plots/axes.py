@@ -22,6 +22,11 @@ LOG_FLOOR = 1e-6
 _RIGHT_MARGIN, _LAST_ROW, _UNBOUNDED = 12, 6, 100_000
 
 
+def unit_name(unit: Unit) -> str:
+    """Without the paper's symbol, which only files keep."""
+    return unit.name.replace("h_00", "the input's")
+
+
 class Axis:
     def __init__(self, side: str, view: Any, axes: "Axes", scale: Scale = "linear") -> None:
         theme, pen_scale = axes.theme, axes.pen_scale
@@ -45,7 +50,7 @@ class Axis:
         label, self.factor = (
             (measure, 1.0)
             if isinstance(measure, str)
-            else (f"{measure[0]} ({measure[1].name})", measure[1].factor)
+            else (f"{measure[0]} ({unit_name(measure[1])})", measure[1].factor)
         )
         if label != self.label:
             self.label = label

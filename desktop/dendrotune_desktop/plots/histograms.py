@@ -9,6 +9,7 @@ from dendrotune.observe.outliers import outliers
 from dendrotune.results import Samples
 from dendrotune.runs.comparison import Comparison, compare
 from dendrotune.units import Unit
+from dendrotune_desktop.plots.axes import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.panel import Panel
@@ -106,7 +107,8 @@ class ValidationFigure(_SampleFigure):
         comparison = compare(data) if data else None
         if data:
             self.describe(data)
-        unit, factor = self.units.instead_of(comparison.unit if comparison else "ADC steps")
+        shown_in = self.units.instead_of(comparison.unit if comparison else "ADC steps")
+        unit, factor = unit_name(shown_in), shown_in.factor
         self.bar.set_visible(comparison is not None and n > _MOST_HISTOGRAMS)
         panel.set_square(comparison is not None and n > _MOST_HISTOGRAMS)
         with panel.frame(f"Amplitudes ({unit})", "Input compartment", "Recorded compartment"):

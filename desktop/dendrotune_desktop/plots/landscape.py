@@ -15,6 +15,7 @@ from dendrotune.registry import OBJECTIVES
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Unit
 from dendrotune_desktop.choices import choice_name
+from dendrotune_desktop.plots.axes import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.contours import Contours, joined
 from dendrotune_desktop.plots.figure import Figure, Rows
@@ -98,7 +99,7 @@ class LandscapeFigure(Figure[Terrain]):
                 if data is None or shown is None:
                     panel.hint(_HINTS[which] if data is None else "Not measured yet.")
                     continue
-                bar.set(shown.levels, self._units[which].name)
+                bar.set(shown.levels, unit_name(self._units[which]))
                 self._draw_map(panel, bar, data.sweep, shown, is_log=which == 2)
                 self._draw_runs(panel, data, place)
 
@@ -156,8 +157,8 @@ class LandscapeFigure(Figure[Terrain]):
         return int(sweep.leak[row]), int(sweep.coupling[column]), maps[:, row, column]
 
     def reading_in_words(self, values: Floats) -> str:
-        units = (unit.name for unit in self._units)
-        parts = zip(("length constant", *_TITLES[1:2], "fitness"), values, units, strict=True)
+        units = map(unit_name, self._units)
+        parts = zip(("length constant", _TITLES[1], "fitness"), values, units, strict=True)
         return ", ".join(f"{name} {number(x)} {unit}".strip() for name, x, unit in parts)
 
     def rows(self) -> Rows:

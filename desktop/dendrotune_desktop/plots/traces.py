@@ -13,7 +13,6 @@ from dendrotune.units import Units
 from dendrotune_desktop.plots.attenuation import (
     draw_compartments,
     draw_decay,
-    height_label,
     length_key,
     rounded_top,
 )
@@ -53,12 +52,10 @@ class TracesFigure(Figure[Look]):
         if data:
             self.describe(data.recording)
         units = self.units
-        y_label = height_label(attenuation, units) if attenuation else ("Amplitude", units.voltage)
+        unit = units.instead_of(attenuation.unit) if attenuation else units.voltage
         with (
-            traces.frame(
-                "EPSPs", ("Time after the spike", units.time), ("Above rest", units.voltage)
-            ),
-            decay.frame("Amplitudes", ("Distance", units.length), y_label),
+            traces.frame("EPSPs", ("Time after the spike", units.time), ("EPSP", units.voltage)),
+            decay.frame("Amplitudes", ("Distance", units.length), ("Peak", unit)),
         ):
             if data is None or heights is None or attenuation is None:
                 traces.hint("Press Measure to record the EPSPs of the drawn neuron.")
