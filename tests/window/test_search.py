@@ -81,9 +81,9 @@ def test_pause_holds_stop_keeps_and_resume_ends_as_if_uninterrupted(user):
     user.keys("Ctrl+.")
     user.wait()
     assert user.session.results.run.status == "stopped"
-    assert user.window.solution.go_on.text() == "Resume"
+    assert user.window.solution.advised.buttons[0].text() == "Resume"
 
-    user.click(user.window.solution.go_on)
+    user.click(user.window.solution.advised.buttons[0])
     user.wait()
     whole = dendrotune.run(user.experiment, journal=False)
     assert user.session.results.run.generations == whole.generations
@@ -202,7 +202,7 @@ def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig)
     user.wait()
     rig["seconds"] = 0
     user.choose(rows.names, "virtual")
-    user.click(user.window.solution.go_on)
+    user.click(user.window.solution.advised.buttons[0])
     user.wait()
     assert "never runs code" in user.banner
     user.choose(rows.names, "function")

@@ -16,8 +16,7 @@ from dendrotune_desktop.widgets.controls import button, column, row, scrolling
 class SolutionPanel(QWidget):
     export_wanted = Signal()
 
-    def __init__(self, session: Session, *earlier_arguments: object) -> None:
-        session = session.parent().session if earlier_arguments else session  # type: ignore[attr-defined]
+    def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._follow_ups = session, FollowUps(session)
         self._steps: tuple[NextStep, ...] = ()

@@ -8,7 +8,7 @@ from dendrotune import notes
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.outcome import Outcome, outcome_of
-from dendrotune.report.steady_state import steady_state_facts
+from dendrotune.report.steady_state import model_ratios, steady_state_facts
 from dendrotune.results import Run
 from dendrotune.sentences import sentence
 from dendrotune.units import System
@@ -16,8 +16,10 @@ from dendrotune_desktop.panels.solution_gauge import Gauge
 from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label, column, row
 from dendrotune_desktop.wording import step_name
 
-CALM = QPalette.ColorRole.Link
+_CALM = QPalette.ColorRole.Link
 _PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)
+_MOST_RATIOS = 2
+"""A recording has no more. The longer list of another model is among the notes."""
 _USUAL_SHORTFALL_PERCENT = 10
 """Further off, a genetic algorithm has more against it than its slowness."""
 
@@ -49,7 +51,7 @@ class SolutionCard(QWidget):
             self.reason.tell("The best at that point, not validated.")
             return
         is_usual = _is_usual_shortfall(run, outcome)
-        tones = {"match": GOOD, "miss": CALM if is_usual else BAD, "failed": BAD}
+        tones = {"match": GOOD, "miss": _CALM if is_usual else BAD, "failed": BAD}
         self._show(outcome, outcome.word, tones.get(outcome.state, PLAIN))
         if run.status == "running":
             self.reason.tell("")
@@ -58,9 +60,13 @@ class SolutionCard(QWidget):
         if is_usual:
             told.insert(0, "The paper's genetic algorithm often ends a little short.")
         told += [sentence(x, run.experiment) for x in run.findings if isinstance(x, _PRESSING)]
-        self.reason.tell(" ".join(filter(None, told)))
+        self.reason.tell(_unbroken(" ".join(filter(None, told))))
         model = run.experiment.target.basis
-        if isinstance(model, PassiveModel) and model.sites and not model.cell:
+        if (
+            isinstance(model, PassiveModel)
+            and not model.cell
+            and len(model_ratios(run.experiment)) <= _MOST_RATIOS
+        ):
             self.apart.tell(" ".join(f"Steady-state {x}." for _, x in steady_state_facts(run)))
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -87,10 +93,12 @@ class SolutionCard(QWidget):
             sign + (error.amount_text or f"{error.percent_text} of the target") if error else ""
         )
         self.gauge.show_outcome(outcome, tone)
-        allowed = str(outcome.tolerance).replace(" RMS", "").replace(" %", "\N{NO-BREAK SPACE}%")
+        allowed = _unbroken(str(outcome.tolerance).replace(" RMS", ""))
         self.tolerance.tell(f"Tolerance {allowed}" if outcome.tolerance else "")
         self.apart.tell(
-            "" if lost is None else f"Before that, the reduction of the cell loses {lost:.1f} %."
+            ""
+            if lost is None
+            else f"Before that, the reduction of the cell loses {lost:.1f}\N{NO-BREAK SPACE}%."
         )
         self.setAccessibleName(f"Solution: {word}" + f", {sign}{error}" * bool(error))
         self.update()
@@ -144,6 +152,10 @@ def _is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
     is_plain = outcome.state == "miss" and not outcome.reason
     is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
     return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" %", "\N{NO-BREAK SPACE}%")
 
 
 def _larger(label: Label, factor: float) -> Label:

@@ -81,7 +81,9 @@ class OtherSteps(Section):
         grid = QGridLayout()
         super().__init__("Go on", session.preferences, grid, is_open=True)
         self._results, self._follow_ups = session.results, follow_ups
-        self.go_on = self._button("Extend by", lambda run: follow_ups.go_on(run, self.more.value()))
+        self.go_on = self._button(
+            "Extend by", lambda run: follow_ups.extend(run, self.more.value())
+        )
         self.more = SpinBox("How much further", 1, limits.GENERATIONS, 15)
         self.reuse = self._button("Start from It", follow_ups.start_from)
         self.check = self._button("Check in NEURON", follow_ups.check)
@@ -92,11 +94,10 @@ class OtherSteps(Section):
         grid.setSpacing(4)
 
     def show_run(self, run: Run | None) -> None:
-        can, resumes = self._follow_ups, bool(run and run.status not in ("finished", "running"))
-        problem = can.why_not_go_on(run)
-        self.go_on.setText("Resume" if resumes else "Extend by")
-        offer(self.go_on, "Go on with this run, from its journal", problem)
-        offer(self.more, "How much further", problem or "Resume the run first." * resumes)
+        can, is_unfinished = self._follow_ups, run is not None and run.status != "finished"
+        problem = can.why_not_go_on(run) or "Resume the run first." * is_unfinished
+        offer(self.go_on, "Take this run further, from its journal", problem)
+        offer(self.more, "How much further", problem)
         self.more.setSuffix(" gen." if run is None or step_name(run) == "Generation" else " meas.")
         offer(
             self.reuse, "Begin the next run from this one's last population", can.why_not_use(run)

@@ -53,7 +53,7 @@ class FollowUps:
         if (problem := self.why_not_use(run)) or run is None:
             return problem
         if not self._session.backend.matches(run.backend):
-            return f"The solution is for {run.backend.identity}. Choose that under Chip."
+            return f"The solution is for {run.backend.identity}. Choose that under Hardware."
         return self._session.readiness.obstacle
 
     def why_not_check(self, run: Run | None) -> str:
@@ -84,7 +84,8 @@ class FollowUps:
         """A new search is also an edit of the experiment, which can be undone."""
         session, again = self._session, partial(self.take, run, step)
         if step.action == "resume":
-            self.go_on(run, 0)
+            if run.journal:
+                session.jobs.resume(run.journal)
             return
         if step.action == "validate":
             further = FurtherValidationSpec(run, step.changes["search.validations"])
@@ -98,14 +99,12 @@ class FollowUps:
         session.results.forget_repeated()
         session.jobs.start(FollowUpSpec(run, experiment), session.results.show, again)
 
-    def go_on(self, run: Run, more: int) -> None:
-        """Resumes a run, or extends a finished one by so many generations or measurements."""
+    def extend(self, run: Run, more: int) -> None:
+        """By so many generations or measurements."""
         jobs, search = self._session.jobs, run.experiment.search
         if run.journal is None:
             return
-        if run.status != "finished":
-            jobs.resume(run.journal)
-        elif search.reads("generations"):
+        if search.reads("generations"):
             budget = limits.MEASUREMENTS if search.budget else None
             jobs.resume(run.journal, len(run.generations) - 1 + more, budget)
         else:

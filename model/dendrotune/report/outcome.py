@@ -77,7 +77,7 @@ class Outcome:
 
 def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     """At an earlier step, it is that of the search's best so far."""
-    is_last = step in (-1, len(run.generations) - 1)
+    is_last = step == -1 or step >= len(run.generations) - 1
     units = units_of(run, system, step, shown_input(run.experiment))
     if is_last and run.validation and run.status != "running":
         found = validated_outcome(run.experiment, run.validation, units)
