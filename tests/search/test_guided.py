@@ -157,7 +157,7 @@ def test_out_of_reach_is_said_early_and_the_advice_works(length, amplitude, key)
     run = guided(target)
     assert run.measurements <= 10
     assert "out of reach" in said(run)
-    closest = re.search(r"λ = ([\d.]+) .* h_00 = (\d+)", said(run))
+    closest = re.search(r"length constant of ([\d.]+) .* at the input of (\d+)", said(run))
     measured = run.validation.length_constant, run.validation.amplitudes[0][0]
     assert [float(value) for value in closest.groups()] == pytest.approx(measured, rel=0.03)
 

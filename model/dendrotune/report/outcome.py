@@ -86,7 +86,7 @@ def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     reason = ""
     if is_last and run.status == "finished":
         reason = _as_sentence(run.verdict.partition(": ")[2])
-    elif is_last:
+    elif is_last and run.status != "finished":
         state = "searching" if run.status == "running" else run.status
     if (estimate := run.estimate_at(step)) is None:
         return Outcome(state, reason=reason, steps=next_steps(run) if is_last else ())
