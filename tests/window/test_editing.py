@@ -69,6 +69,8 @@ def test_saving_marks_the_title_and_opens_again(start, tmp_path):
     assert user.window.windowTitle().startswith("cell.toml")
 
     user.will_answer(QMessageBox.StandardButton.Discard)
+    user.window.files.open("length")
+    user.wait()
     user.will_name(tmp_path / "cell.toml")
     user.keys("Ctrl+O")
     user.wait()
@@ -169,7 +171,7 @@ def test_the_wheel_changes_no_unfocused_field(user):
 def test_tab_reaches_every_control_and_each_has_a_name(user):
     user.run()
     window, reached = user.window, set()
-    for _ in range(90):
+    for _ in range(100):
         QTest.keyClick(QApplication.focusWidget() or window, Qt.Key.Key_Tab)
         reached.add(QApplication.focusWidget())
     buttons = [

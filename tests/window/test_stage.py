@@ -18,6 +18,7 @@ def run(user):
 
 
 def drawn(user, view, panel=0):
+    user.wait()
     user.until(lambda: view.isVisible() and view.figure and view.figure.panel.series)
     return {name: y for name, _, y in view.figure.panels[panel].series}
 

@@ -44,18 +44,20 @@ class ResultPage(QWidget):
         self.errors = Label(tone=MUTED, wrap=True)
         self._prefers_traces = True
         self._offered: tuple[dict[int, str], int] | None = None
+        self._offered_for: Experiment | None = None
         self._views = QStackedWidget()
         self._lay_out()
-        # The lower plots get a turn of the event loop of their own, so that no turn is long.
-        self._next_turn = QTimer(self, singleShot=True, interval=0)
-        self._next_turn.timeout.connect(self._show_search)
+        # Each row of plots gets a turn of the event loop of its own, so that no turn is long.
+        upper, lower = (QTimer(self, singleShot=True, interval=1) for _ in range(2))
+        upper.timeout.connect(self._show_response)
+        upper.timeout.connect(lower.start)
+        lower.timeout.connect(self._show_search)
         self.shown.activated.connect(self._choose_view)
         self.site.activated.connect(self._show_response)
         self.close_up.toggled.connect(self._show_search)
         self.neuron.canvas.pointed.connect(self._choose_input)
-        session.results.run_changed.connect(self._show_response)
-        session.results.run_changed.connect(self._next_turn.start)
-        session.document.changed.connect(self._show_response)
+        session.results.run_changed.connect(upper.start)
+        session.document.changed.connect(upper.start)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_response()
@@ -106,7 +108,7 @@ class ResultPage(QWidget):
         self.shown.setToolTip("" if pair.has_traces else "No traces are known here yet")
         self.errors.tell(two_errors(run))
         self._views.setCurrentWidget(self.courses if shows_traces else self.attenuation)
-        self.courses.show_data(Courses(moment, site))
+        self.courses.show_data(Courses(moment, site, pair))
         self.attenuation.show_data(moment)
         is_drawn = run.experiment.neuron.tree == edited.neuron.tree
         self.neuron.canvas.show_epsps(pair if is_drawn and not pair.is_empty else None, site if is_drawn else None)
@@ -118,6 +120,9 @@ class ResultPage(QWidget):
 
     def _offer_inputs(self, experiment: Experiment) -> None:
         """The user's choice outlasts a run."""
+        if experiment is self._offered_for:
+            return
+        self._offered_for = experiment
         names = {site: numbered_name(experiment.neuron, site) for site in experiment.inputs}
         if (offered := (names, shown_input(experiment))) != self._offered:
             self._offered = offered

@@ -95,9 +95,9 @@ class FitnessFigure(Figure[Moment]):
         end = search.generations if by_generation else planned_measurements(search)
         end = max(1, end * (run.status == "running"), *(h[x_row].max(initial=0) for h in histories))
         noise, errors = noise_floor(run), estimated_errors(run)
-        same_unit = len({fitness_label(each, self.units) for each in runs}) == 1
+        labels = {fitness_label(each, self.units) for each in runs}
         x_label = "Generation" if by_generation else "Measurements"
-        y_label = fitness_label(run, self.units) if same_unit else "Mixed units"
+        y_label = labels.pop() if len(labels) == 1 else "Mixed units"
         with panel.frame("Fitness", x_label, y_label):
             if isinstance(y_label, tuple) and not self.for_print:
                 # The window's plot is too low for more, and its title says the rest.

@@ -32,6 +32,7 @@ class Courses(NamedTuple):
     moment: Moment
     site: int
     """Of the input."""
+    pair: Comparison
 
 
 def _target_name(experiment: Experiment) -> str:
@@ -85,11 +86,10 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
     name = "Time courses"
 
     def draw(self, data: Courses | None) -> None:
-        pair = comparison(data.moment.run, data.moment.step, data.site) if data else None
-        if data is None or pair is None or not pair.has_traces:
+        if data is None or not data.pair.has_traces:
             self.say("No traces are known here yet.")
             return
-        run, panel = data.moment.run, self.panel
+        run, pair, panel = data.moment.run, data.pair, self.panel
         experiment, is_measured = run.experiment, pair.origin != "nothing"
         self.units = Units.of(experiment, self.system)
         if is_measured:

@@ -43,8 +43,7 @@ class Comparison(NamedTuple):
 
 def latest_responses(run: Run) -> Responses | None:
     """Of the latest measurement of a run that is going on, if that has all its inputs."""
-    inputs = run.experiment.inputs
-    if run.latest is None or not set(inputs) <= set(run.latest.inputs):
+    if run.latest is None or not set(inputs := run.experiment.inputs) <= set(run.latest.inputs):
         return None
     latest = run.latest.at(inputs)
     peaks, traces = latest.peaks[-1], latest.features.get(TRACE)
@@ -60,13 +59,13 @@ def comparison(run: Run, step: int, site: int) -> Comparison:
     origin: Origin = "validation" if is_last and run.validation else "best"
     if latest and (not found or (is_last and found.traces is None and latest.traces is not None)):
         found, origin = latest, "latest"
-    inputs, count = experiment.inputs, experiment.neuron.compartments
     if found is None:
+        inputs, count = experiment.inputs, experiment.neuron.compartments
         unknown = Epsps(np.full(count, np.nan))
         in_percent = Responses(inputs, np.full((count, len(inputs)), 100.0))
         return Comparison("nothing", unknown, _at(target_responses(experiment, in_percent), site))
     wanted = _at(target_responses(experiment, found), site)
-    if experiment.wanted.amplitudes is None and not experiment.target.needs_measuring:
+    if np.isnan(wanted.peaks).all() and not experiment.target.needs_measuring:
         wanted = Epsps(_peaks_of_a_length(experiment, found))
     return Comparison(origin, _at(found, site), wanted)
 
