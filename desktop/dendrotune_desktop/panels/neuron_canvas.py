@@ -53,7 +53,7 @@ class NeuronCanvas(QWidget):
             "Click a compartment to select it, and to see the EPSPs for an input there.\n"
             "Arrow keys select; type a number to set it."
         )
-        self._document.changed.connect(self._keep_selection)
+        self._document.changed.connect(self._follow_document)
         self._drawn.changed.connect(self.update)
         self._appearance.changed.connect(self.update)
 
@@ -118,7 +118,8 @@ class NeuronCanvas(QWidget):
         value = f"{parameter.label.capitalize()}: {self._drawn.settings[dac]}"
         if parameter.kind.is_of_links:
             return value
-        return f"{compartment_text(neuron, parameter.site, self._has_sizes)}\n{value}"
+        text = compartment_text(neuron, parameter.site, self._has_sizes)
+        return text if self.drawing.has_values else f"{text}\n{value}"
 
     def focusOutEvent(self, event: QFocusEvent) -> None:
         self.update()
@@ -164,7 +165,11 @@ class NeuronCanvas(QWidget):
         else:
             super().keyPressEvent(event)
 
-    def _keep_selection(self) -> None:
+    def _follow_document(self) -> None:
+        if self._epsps and len(self._epsps.found.peaks) != self.tree.size:
+            self._epsps = None
+        if (self._shown_input or 0) >= self.tree.size:
+            self._shown_input = None
         self.selected = min(self.selected, len(self.space) - 1)
         if self.kind not in self.space.kinds:
             self.kind = LEAK

@@ -62,6 +62,7 @@ def _place(result: Snapshot) -> str:
     parts = [info.label]
     if circuits := (result.placement.circuits if result.placement else info.circuits):
         parts.append(f"circuits {spans_in_words(circuits, ' to ')}")
+    if circuits or info.calibration:
         parts.append(
             f"calibration {info.calibration[:12]}" if info.calibration else _NO_CALIBRATION
         )
