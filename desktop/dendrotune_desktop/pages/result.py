@@ -111,7 +111,9 @@ class ResultPage(QWidget):
         self.courses.show_data(Courses(moment, site, pair))
         self.attenuation.show_data(moment)
         is_drawn = run.experiment.neuron.tree == edited.neuron.tree
-        self.neuron.canvas.show_epsps(pair if is_drawn and not pair.is_empty else None, site if is_drawn else None)
+        self.neuron.canvas.show_epsps(
+            pair if is_drawn and not pair.is_empty else None, site if is_drawn else None
+        )
 
     def _show_search(self) -> None:
         moment = moment_of(self._session.results)

@@ -42,10 +42,7 @@ def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) ->
 def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
     """Without room for a kind's name and scale, the name is cut."""
     letters = int(pixels / len(names) / 6)
-    return [
-        (place, text if len(text) <= letters else _cut(text, letters))
-        for place, text in names
-    ]
+    return [(place, text if len(text) <= letters else _cut(text, letters)) for place, text in names]
 
 
 def _cut(text: str, letters: int) -> str:
