@@ -149,7 +149,7 @@ class NeuronPicture:
         painter = self._painter
         painter.setFont(plot_font())
         metrics, room = painter.fontMetrics(), int(self._drawing.cell_width) - 4
-        first, *rest = self._neuron.names[site].split() or [""]
+        first, *rest = self._neuron.name_of(site).split() or [""]
         for line, words in enumerate((first, " ".join(rest))):
             text = metrics.elidedText(words, Qt.TextElideMode.ElideRight, room)
             at = self._centres[site] + QPointF(0, self._radius + 34 + line * _LINE)

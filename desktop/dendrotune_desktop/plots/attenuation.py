@@ -19,6 +19,7 @@ from dendrotune_desktop.plots.ticks import round_step
 from dendrotune_desktop.wording import run_name
 
 DISTANCE = "Distance from the input"
+_SITE = "Recorded compartment"
 _CROWDED, _SHOWN_INPUTS = 16, 5
 
 
@@ -110,10 +111,10 @@ class AttenuationFigure(ResidualFigure[Moment]):
 
     def _draw_reference(self, peaks: Floats, inputs: tuple[int, ...]) -> None:
         x = np.arange(len(peaks))
-        with self.panel.frame("Measuring the reference", "", ("Peak", self.units.voltage)):
+        with self.panel.frame("Measuring the reference", _SITE, ("Peak", self.units.voltage)):
             self.panel.set_range(span := (-0.3, len(x) - 0.7), (0, rounded_top(peaks)))
             self._draw_inputs(self.panel, peaks, inputs)
-        with self.residuals("Recorded compartment", self.units.voltage):
+        with self.residuals(_SITE, self.units.voltage):
             self.span_residuals(span)
 
     def _draw_inputs(self, panel: Panel, peaks: Floats, inputs: tuple[int, ...]) -> None:
@@ -130,7 +131,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
         others = _compared(data)
         runs = [(0, data.run, found, wanted), *others] if others else []
         unit = _short(self.units.instead_of(objective.attenuation.unit))
-        with panel.frame("EPSP peaks", "", ("Peak", unit)):
+        with panel.frame("EPSP peaks", _SITE, ("Peak", unit)):
             panel.set_range(span, (0, rounded_top(1.08 * wanted, found, *(r[2] for r in runs))))
             if len(x) > _CROWDED:
                 panel.key("target", self.theme.muted, "line")
@@ -149,7 +150,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 panel.record(f"target, input {site}", x, wanted[:, column])
                 for _, run, theirs, _ in others:
                     panel.record(f"{run_name(run)}: input {site}", x, theirs[:, column])
-        with self.residuals("Recorded compartment", unit):
+        with self.residuals(_SITE, unit):
             self.span_residuals(span, found - wanted, *(r[2] - r[3] for r in others))
             for number, _, theirs, aim in runs:
                 self.strip.lines(x, (theirs - aim)[:, shown].T, self.theme.series(number))
@@ -164,7 +165,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
         has_height = objective.term(Height) is not None
         wanted = (objective.height if has_height else 100) * np.exp(-x / objective.length)
         unit = self.units.voltage if has_height else Unit("%", 1.0)
-        with self.panel.frame("EPSP peaks", "", ("Peak", unit)):
+        with self.panel.frame("EPSP peaks", (DISTANCE, self.units.length), ("Peak", unit)):
             self.panel.set_range(span := (-0.2, x[-1] + 0.2), (0, rounded_top(wanted)))
             self.panel.line(x, wanted, self.theme.text, width=1.5, mark="dash")
             length = length_key(objective.length, self.units)
@@ -179,7 +180,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
         at, unit = attenuation.distances, _short(self.units.instead_of(attenuation.unit))
         others = _compared(data)
         span, target = (-0.2, at.max() + 0.2), f"target {length_key(objective.length, self.units)}"
-        with panel.frame("EPSP peaks", "", ("Peak", unit)):
+        with panel.frame("EPSP peaks", (DISTANCE, self.units.length), ("Peak", unit)):
             length = draw_decay(panel, attenuation, raw[:, 0], theme.muted)
             panel.key(f"λ = {length_key(length, self.units)}", theme.muted, "line")
             if objective.amplitudes is not None:

@@ -66,7 +66,7 @@ class ResidualFigure(Figure[D]):
 
     def span_residuals(self, x: Span, *residuals: Floats) -> None:
         """Sets a round range that is centred on zero."""
-        largest = np.nanmax(np.abs(np.concatenate([np.ravel(each) for each in (*residuals, 0.0)])))
+        largest = np.nanmax(np.abs(np.concatenate([np.zeros(1), *map(np.ravel, residuals)])))
         factor = self.strip.y.factor
         self._has_residuals = any(np.isfinite(each).any() for each in residuals)
         self._reach = float(_ROUND[np.searchsorted(_ROUND[:-1], largest * factor)]) / factor
@@ -97,4 +97,5 @@ class ResidualFigure(Figure[D]):
             if axis.fixedWidth != width:
                 axis.setWidth(width)
         if self.panel.x.item.fixedHeight != 2:
+            self.panel.x.item.showLabel(False)
             self.panel.x.item.setHeight(2)

@@ -17,7 +17,7 @@ from dendrotune_desktop.plots.fitness import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import detailed_cell, run_name
+from dendrotune_desktop.wording import detailed_cell, numbered_name, run_name
 
 _COLOURED = 10
 _TIMES = (0.0, float(EDGES[-1]))
@@ -103,7 +103,9 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             if data.site in other.experiment.inputs
         ]
         shown = [(0 if others else None, run, pair), *others]
-        with panel.frame("EPSPs", "", ("EPSP", voltage)):
+        time = ("Time after the spike", self.units.time)
+        title = f"EPSPs for the input at {data.site}" if self.for_print else "EPSPs"
+        with panel.frame(title, time, ("EPSP", voltage)):
             heights = [self._draw_wanted(pair, experiment, is_grey=bool(others))]
             for number, each, its in shown:
                 x, y = _as_drawn(its.found, its.wanted if its.has_traces else pair.wanted)
@@ -116,9 +118,12 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
                 panel.key(_FOUND[pair.origin], self.theme.text, "line")
             elif pair.origin != "nothing":
                 panel.key(f"peaks, {_FOUND[pair.origin]}", self.theme.text, "o")
+            # In the window, the neuron beside the plot is its legend.
+            for site in sorted(self._near[:_COLOURED]) if self.for_print and not others else ():
+                panel.key(numbered_name(experiment.neuron, site), self.theme.series(site), "line")
             top = rounded_top(*heights)
             panel.set_range(_TIMES, (-0.04 * top, top))
-        with self.residuals(("Time after the spike", self.units.time), voltage):
+        with self.residuals(time, voltage):
             drawn = [
                 _as_drawn(_residual(its), its.found if its.wanted.traces is None else its.wanted)
                 for *_, its in shown

@@ -59,7 +59,8 @@ class ShownResults(QObject):
 
     def set_aside(self) -> None:
         if self.run:
-            self.run, self.others, self.aside = None, (), (self.run, *self.others)
+            self.aside = (self.run, *self.others)
+            self.run, self.others = None, ()
             self.select_step(0)
 
     def select_step(self, step: int) -> None:

@@ -13,18 +13,14 @@ from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
 from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
-from dendrotune_desktop.state.results import ShownResults
+from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, CheckBox, ComboBox, Label, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import numbered_name, two_errors
 
 
-def moment_of(results: ShownResults) -> Moment | None:
-    return Moment(results.run, results.step, results.others) if results.run else None
-
-
-class ResultPage(QWidget):
+class Stage(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, services = session, session.services
