@@ -8,12 +8,12 @@ from dendrotune.experiment import Experiment
 from dendrotune.report.comparison import comparison
 from dendrotune.report.responses import shown_input
 from dendrotune.results import BackendInfo, Run
+from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.panels.neuron import NeuronPanel
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
 from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
-from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, CheckBox, ComboBox, Label, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
