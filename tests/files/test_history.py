@@ -33,7 +33,7 @@ def test_past_runs_are_listed_newest_first_with_their_state():
         "finished",
         finished.verdict,
         outcome_of(finished).word,
-        outcome_of(finished).error,
+        outcome_of(finished).shown_error[0],
         finished.measurements,
         finished.hardware_runs,
         finished.experiment.search.seed,

@@ -29,7 +29,7 @@ def test_selecting_restores_every_panel_and_several_are_overlaid(start):
     assert texts["Strategy"] == "Genetic algorithm" and texts["Seed"] == "1"
     assert texts["Back end"] == "Virtual chip 1 (simulated)"
     assert texts["Verdict"] == outcome_of(two).word
-    assert f"{texts['Error, %']} %" == outcome_of(two).error.percent_text
+    assert f"{texts['Error, %']} %" == outcome_of(two).shown_error[0].percent_text
     for place, run in ((1, two), (0, nine), (1, two)):
         user.select_run(place)
         assert user.experiment == run.experiment
@@ -156,5 +156,5 @@ def test_runs_appear_by_themselves_and_are_sorted_filtered_and_written(user, tmp
     user.click(panel.buttons[panel.save_table])
     user.wait()
     (row,) = csv.DictReader((tmp_path / "runs.csv").read_text().splitlines())
-    assert float(row["Error, %"]) == outcome_of(runs[100]).error.percent
+    assert float(row["Error, %"]) == outcome_of(runs[100]).shown_error[0].percent
     assert int(row["Hardware runs"]) == runs[100].hardware_runs

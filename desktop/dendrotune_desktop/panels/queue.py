@@ -24,12 +24,12 @@ from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.wording import capitalised, duration, time_left
 
 _WIDTHS = {
-    "Name": 15,
+    "Name": 14,
     "State": 9,
     "Strategy": 15,
     "Back end": 13,
     "Measurements": 8,
-    "Time": 7,
+    "Time": 8,
     "Outcome": 12,
 }
 _COSTS, _OUTCOME = (4, 5), 6

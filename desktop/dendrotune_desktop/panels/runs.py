@@ -43,6 +43,8 @@ class RunsPanel(QWidget):
         self._queue, self._reports, self._may_discard = session.queue, session.reports, may_discard
         self._watch = history.Watch()
         self._followed: list[Path] = []
+        self._is_only_followed = False
+        """Whether the selection is the window's doing, so that no experiment came with it."""
         self._offered = self._loading = self._looking = self._is_behind = self.closing = False
         self.table = table = RunsTable()
         self.resume = table.command("Resume", self._resume)
@@ -65,6 +67,8 @@ class RunsPanel(QWidget):
         self.visualItemRect = table.visualItemRect
         self.filter.textChanged.connect(self._filter)
         table.itemDoubleClicked.connect(self._edit_name)
+        table.itemClicked.connect(self._load_followed)
+        table.itemActivated.connect(self._load_followed)
         table.itemChanged.connect(self._rename)
         table.itemSelectionChanged.connect(self._load_selection)
         self._reports.wanted.connect(Reports(self, self._services).ask)
@@ -132,6 +136,7 @@ class RunsPanel(QWidget):
         if paths != self._followed:
             self._followed = paths
             if not self._loading:
+                self._is_only_followed = True
                 self.table.select(paths)
                 self._enable()
 
@@ -198,8 +203,13 @@ class RunsPanel(QWidget):
         if not self._jobs.busy and self._may_discard():
             self._services.tasks.run(partial(load_result, path), go_on)
 
+    def _load_followed(self) -> None:
+        if self._is_only_followed and not self._jobs.busy:
+            self._load_selection()
+
     def _load_selection(self) -> None:
         """In a burst of selections, only the latest is shown."""
+        self._is_only_followed = False
         paths = self.table.selected()[:_MOST_COMPARED]
         self._enable()
         if self._jobs.busy:

@@ -26,7 +26,7 @@ def date_of(past: PastRun) -> str:
     return f"{past.started.astimezone():%Y-%m-%d %H:%M:%S}" if past.started else ""
 
 
-_FRESH = "From fresh measurements of the solution"
+_FRESH = "From fresh measurements. Where they show no offset, it is the upper bound"
 COLUMNS = {
     "Name": _Column(15, lambda x: x.name),
     "Date": _Column(17, date_of),

@@ -45,6 +45,7 @@ class PastRun:
     word: str = "Unreadable"
     """The verdict in a word or two."""
     error: Distance | None = None
+    """Where no offset shows, its upper bound."""
     measurements: int | None = None
     """Without those of the target and of the validation."""
     hardware_runs: int | None = None
@@ -118,7 +119,7 @@ def describe(path: Path) -> PastRun:
         if end.validation is None:
             return past
         outcome = validated_outcome(experiment, end.validation.live(experiment))
-        return replace(past, word=outcome.word, error=outcome.error)
+        return replace(past, word=outcome.word, error=outcome.shown_error[0])
     except (OSError, ValueError, KeyError, TypeError, InputError) as error:
         return PastRun(path, path.name, verdict=f"Unreadable: {error}")
 

@@ -48,7 +48,8 @@ def _other_ways(spec: JobSpec[Any]) -> Iterator[tuple[str, JobSpec[Any]]]:
         fewer = _with_reference(spec.experiment, _FEW_REPEATS)
         yield f"{_FEW_REPEATS} repeats of the reference", replace(spec, experiment=fewer)
     elif isinstance(spec, StudySpec):
-        yield "Guided search", replace(spec, strategies=("guided",))
+        fewer = _with_reference(spec.experiment, _FEW_REPEATS)
+        yield "Guided search", replace(spec, experiment=fewer, strategies=("guided",))
     elif isinstance(spec, SweepSpec):
         steps = min(spec.steps, _FEW_STEPS)
         fewer = _with_reference(spec.experiment, _FEW_REPEATS)

@@ -167,5 +167,5 @@ class JobQueue:
 
 def _in_brief(run: Run) -> str:
     outcome = outcome_of(run)
-    is_measured = outcome.error and not outcome.is_estimate
-    return f"{outcome.word}, off by {outcome.error}" if is_measured else outcome.word
+    error, sign = outcome.shown_error
+    return f"{outcome.word}, {sign}{error}" if error else outcome.word
