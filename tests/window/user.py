@@ -3,7 +3,7 @@
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QScrollArea
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -44,6 +44,11 @@ class User:
     def tool(self, name):
         commands = self.window.commands
         self.click(commands.toolbar.widgetForAction(commands.actions[name]))
+
+    def begin(self, way):
+        self.tool("New")
+        self.click(QApplication.activeModalWidget().ways[way])
+        self.wait()
 
     def type(self, field, text, enter=True):
         field = self.field(field)
@@ -111,13 +116,16 @@ class User:
             field.setText(str(path))
             QTest.keyClick(field, Qt.Key.Key_Return)
 
-        self._on_next_dialog(name)
+        self._on_next_dialog(name, QFileDialog)
 
-    def _on_next_dialog(self, act):
+    def _on_next_dialog(self, act, kind=QDialog):
         before = QApplication.activeModalWidget()
 
         def look():
-            if (dialog := QApplication.activeModalWidget()) and dialog is not before:
+            if (
+                isinstance(dialog := QApplication.activeModalWidget(), kind)
+                and dialog is not before
+            ):
                 timer.stop()
                 act(dialog)
 

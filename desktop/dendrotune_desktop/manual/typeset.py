@@ -51,12 +51,12 @@ def _is_code(block: QTextBlock) -> bool:
 
 def _space_out(block: QTextBlock, theme: Theme) -> None:
     cursor, style = QTextCursor(block), block.blockFormat()
+    style.setNonBreakableLines(False)
     if style.headingLevel():
         style.setTopMargin(20)
         style.setBottomMargin(8)
     elif _is_code(block):
         style.setBackground(QColor(theme.window))
-        style.setNonBreakableLines(False)
         style.setTopMargin(0 if _is_code(block.previous()) else 8)
         style.setBottomMargin(0 if _is_code(block.next()) else 8)
     elif not cursor.currentTable():

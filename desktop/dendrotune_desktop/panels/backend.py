@@ -33,6 +33,7 @@ from dendrotune_desktop.widgets.controls import (
     button,
     column,
     commit_typing,
+    dialog_buttons,
     row,
 )
 from dendrotune_desktop.widgets.form import Form, ValueEdit, tooltip, unit_of
@@ -152,7 +153,7 @@ class BackendDialog(QDialog):
         self.outcome.setMinimumHeight(4 * self.fontMetrics().height())
         self.test = button("Test Connection", self._test)
         standard = QDialogButtonBox.StandardButton
-        self.buttons = QDialogButtonBox(standard.Save | standard.Cancel)
+        self.buttons = dialog_buttons(standard.Save | standard.Cancel)
         self.buttons.accepted.connect(self._save)
         self.buttons.rejected.connect(self.reject)
         column(

@@ -4,12 +4,21 @@ import html
 from collections.abc import Callable
 
 from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
-from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QPalette, QWheelEvent
+from PySide6.QtGui import (
+    QIcon,
+    QKeyEvent,
+    QKeySequence,
+    QPainter,
+    QPaintEvent,
+    QPalette,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
     QCheckBox,
     QComboBox,
+    QDialogButtonBox,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -164,15 +173,23 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     return made
 
 
+def dialog_buttons(which: QDialogButtonBox.StandardButton) -> QDialogButtonBox:
+    """Without Fusion's own icons, which are of another set than ours."""
+    box = QDialogButtonBox(which)
+    for each in box.buttons():
+        each.setIcon(QIcon())
+    return box
+
+
 def main_action_style(selector: str) -> str:
     """For the one button of a window that most users want next."""
     return f"""
         {selector} {{
             background: {BLUE}; color: white; font-weight: bold;
-            border: 1px solid {BLUE}; border-radius: 4px; padding: 4px 14px;
+            border: 1px solid {BLUE}; border-radius: 4px; padding: 2px 12px;
         }}
         {selector}:hover, {selector}:focus {{ border-color: #56B4E9; }}
-        {selector}:pressed {{ border-width: 2px; padding: 3px 13px; }}
+        {selector}:pressed {{ border-width: 2px; padding: 1px 11px; }}
         {selector}:disabled {{ background: transparent; color: gray; border-color: gray; }}
     """
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QDialog, QDialogButtonBox
 
 from dendrotune.experiment import Experiment
@@ -24,9 +25,11 @@ class OfferButtons(QDialogButtonBox):
 
     def __init__(self, dialog: QDialog) -> None:
         super().__init__(QDialogButtonBox.StandardButton.Cancel, dialog)
+        self.buttons()[0].setIcon(QIcon())
         self.use = self.addButton("Use as Target", QDialogButtonBox.ButtonRole.AcceptRole)
         self.tune = self.addButton("Tune Now", QDialogButtonBox.ButtonRole.AcceptRole)
         self.tune.setStyleSheet(main_action_style("QPushButton"))
+        self.tune.setMinimumHeight(self.use.sizeHint().height())
         # Enter ends an entry in a field, which should not start a run.
         self.use.setDefault(True)
         self.clicked.connect(self._answer)

@@ -9,11 +9,17 @@ from PySide6.QtWidgets import QCommandLinkButton, QDialog, QDialogButtonBox, QVB
 
 from dendrotune.registry import PRESETS
 from dendrotune_desktop.theme import Theme
-from dendrotune_desktop.widgets.controls import MUTED, Label, column, row
+from dendrotune_desktop.widgets.controls import MUTED, Label, column, dialog_buttons, row
 from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.window.files import Files
 
 _WAY_WIDTH = 380
+_CARDS = """
+    QCommandLinkButton {{
+        background: {theme.base}; border: 1px solid {theme.faint}; border-radius: 5px;
+    }}
+    QCommandLinkButton:hover, QCommandLinkButton:focus {{ border: 2px solid {theme.blue}; }}
+"""
 
 
 class _Way(NamedTuple):
@@ -92,10 +98,11 @@ class NewDialog(QDialog):
         self.ways: dict[str, QCommandLinkButton] = {}
         self.setWindowTitle("New Experiment")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setStyleSheet(_CARDS.format(theme=theme))
         own, paper, examples = (self._group(*each) for each in _ways(files).items())
         sides = row(column(own, None), column(paper, examples, None))
         sides.setSpacing(24)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
         buttons.rejected.connect(self.reject)
         hint = Label("You can also drop a file on the window, or paste a table.", MUTED)
         column(sides, row(hint, None, buttons), parent=self, margin=16)

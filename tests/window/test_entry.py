@@ -1,0 +1,88 @@
+"""From launch to a tuned neuron, and to the manual."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QScrollArea, QTabBar
+
+from dendrotune.files.experiment import preset
+from dendrotune.registry import PRESETS
+from dendrotune_desktop.manual import pages
+from dendrotune_desktop.manual.typeset import blocks
+from dendrotune_desktop.manual.window import ManualWindow
+from tests.cells import ball_and_stick
+from tests.files.test_recordings import step, table
+
+ROOT = Path(__file__).parents[2]
+
+
+def written(folder, name, text):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+OWN_FILES = {
+    "A cell…": lambda folder: written(folder, "stick.swc", ball_and_stick()),
+    "A recording…": lambda folder: table(folder, step(50)),
+    "A table…": lambda folder: written(
+        folder, "epsps.csv", "distance (µm),EPSP (mV)\n0,5\n100,2.57\n200,1.32\n300,0.68\n400,0.35"
+    ),
+}
+
+
+@pytest.mark.parametrize("way", OWN_FILES)
+def test_five_clicks_tune_a_neuron_to_ones_own_file(user, tmp_path, way):
+    """Two of them pick the file and open it."""
+    user.will_name(OWN_FILES[way](tmp_path))
+    user.begin(way)
+    user.click(QApplication.activeModalWidget().tune)
+    user.wait()
+    run = user.session.results.run
+    assert (run.experiment.search.strategy, run.validation.verdict) == ("guided", "match")
+
+
+def test_nothing_in_the_forms_is_cut_off_and_no_two_tabs_share_a_name(user):
+    panel = user.window.experiment
+    user.begin("A passive model")
+    assert user.experiment == preset("traces")
+    for name in PRESETS:
+        user.session.document.replace(preset(name), None)
+        for area in panel.findChildren(QScrollArea):
+            assert area.widget().minimumSizeHint().width() <= 284, name
+    bars = [bar for bar in user.window.findChildren(QTabBar) if bar.isVisible()]
+    titles = [bar.tabText(place) for bar in bars for place in range(bar.count())]
+    assert len(titles) == len(set(titles))
+
+
+def test_the_manual_is_searched_and_its_links_are_followed(user):
+    user.keys("F1")
+    user.wait()
+    manual = user.window.findChild(ManualWindow)
+    user.type(manual.search, "the VERDICT")
+    user.wait()
+    assert manual.place[:2] == (ROOT / "docs/methods.md", "the-verdict")
+    assert manual.text.verticalScrollBar().value() > 0 and manual.text.extraSelections()
+    user.click(manual.back)
+    user.wait()
+    manual.text.setFocus()
+    for key in (Qt.Key.Key_Tab, Qt.Key.Key_Return):
+        QTest.keyClick(manual.text, key)
+    user.wait()
+    assert manual.place.page.parent.name == "docs"
+    title = next(blocks(manual.text.document())).text()
+    assert title == pages.read_pages()[manual.place.page].title
+
+
+def test_the_wheel_has_the_manual_with_all_that_it_links_to(tmp_path):
+    wheel = next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"]))
+    packed, read = set(zipfile.ZipFile(wheel).namelist()), pages.read_pages()
+    for page in read.values():
+        for name, anchor in re.findall(r"\]\((?!https|\.\./res)([^)#]*)#?([^)]*)\)", page.markdown):
+            path = (page.path.parent / name).resolve() if name else page.path
+            assert f"dendrotune_resources/manual/{path.relative_to(ROOT)}" in packed
+            assert not anchor or anchor in [pages.anchor(x.heading) for x in read[path].sections]
