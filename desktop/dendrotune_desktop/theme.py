@@ -72,7 +72,7 @@ class Theme:
         """By class. Fusion darkens the window's colour for outlines, which a dark theme loses."""
         if not self.is_dark:
             return {}
-        role, found = QPalette.ColorRole, {}
+        role, found = QPalette.ColorRole, dict[str, QPalette]()
         for classes, outline, button in (
             (("QLineEdit", "QAbstractSpinBox", "QComboBox", "QPushButton"), "#A0A6AE", self.button),
             (("QCheckBox", "QRadioButton"), "#E0E4EA", self.button),

@@ -164,6 +164,9 @@ def test_a_plot_is_exported_at_a_remembered_size_and_its_data_copied(user, tmp_p
     image = QImage(str(export_as("bars.png", choose_size)))
     assert refused == [True] and image.size().toTuple() == (669, 1000)
     assert image.dotsPerMeterX() == round(200 / 0.0254)
+    view.export_to(tmp_path / "bars.png")
+    user.until(lambda: user.banner or QImage(str(tmp_path / "bars.png")).width() > 1000)
+    assert not user.banner
     remembered = ElementTree.parse(export_as("bars.svg", lambda _: None)).getroot()
     assert float(remembered.get("width").removesuffix("mm")) == pytest.approx(85, abs=0.2)
     copy.trigger()

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainterPath, QTextOption
 from PySide6.QtWidgets import QGraphicsPathItem, QGraphicsTextItem
 
 from dendrotune.arrays import Floats
 from dendrotune_desktop.plots.axes import Axes, Measure, Scale
 from dendrotune_desktop.plots.header import LINE_STYLES, Key, Mark, plot_font
+from dendrotune_desktop.plots.labels import Labels, Text
 from dendrotune_desktop.theme import Theme
 
 Colour = str | QColor
@@ -33,12 +34,14 @@ class Panel(Axes):
         self._items: dict[str, list[Any]] = defaultdict(list)
         self._used: dict[str, int] = defaultdict(int)
         self.hinted = ""
+        self._texts: list[Text] = []
+        self._labels: Labels | None = None
         self._hint: QGraphicsTextItem | None = None
 
     @contextmanager
     def frame(self, title: str, x_label: Measure, y_label: Measure) -> Iterator[None]:
         """What is not drawn again inside disappears."""
-        self.title, self.series, self._keys = title, [], []
+        self.title, self.series, self._keys, self._texts = title, [], [], []
         self._used.clear()
         self.hinted = ""
         self.x.set_label(x_label)
@@ -50,6 +53,7 @@ class Panel(Axes):
         is_empty = bool(self.hinted) and not any(self._used.values())
         for axis in self.axes:
             axis.set_visible(not is_empty)
+        self._show_texts()
         self._show_hint()
         self.header.set(title, self._keys)
         self.retick()
@@ -159,14 +163,9 @@ class Panel(Axes):
         anchor: tuple[float, float] = (0.5, 0.5),
         fill: Colour | None = None,
     ) -> None:
-        item = self._item("text", _text_item)
-        item.fill = pg.mkBrush(fill)
-        if item.color != QColor(colour):
-            item.setColor(colour)
-        item.setPlainText(text)
-        if (item.anchor.x(), item.anchor.y()) != anchor:
-            item.setAnchor(anchor)
-        item.setPos(float(self.x.position(x)), float(self.y.position(y)))
+        at = QPointF(float(self.x.position(x)), float(self.y.position(y)))
+        behind = None if fill is None else QColor(fill)
+        self._texts.append(Text(at, text, QColor(colour), anchor, behind))
 
     def image(self, values: Floats, area: QRectF, levels: tuple[float, float], lookup: Any) -> None:
         """`values` is (x, y); NaN is clear."""
@@ -177,6 +176,13 @@ class Panel(Axes):
     def hint(self, text: str) -> None:
         """Says what to do, in the middle. If nothing else is drawn, the axes are hidden."""
         self.hinted = " ".join(text.split())
+
+    def _show_texts(self) -> None:
+        if self._texts and self._labels is None:
+            self._labels = Labels(self.view)
+        if self._labels and self._texts != self._labels.texts:
+            self._labels.texts = self._texts
+            self._labels.update()
 
     def _show_hint(self, *_: object) -> None:
         if self._hint is None:
@@ -221,10 +227,3 @@ def _brush(rgba: int) -> Any:
 def _pen(rgba: int, width: float, mark: Mark = "line") -> Any:
     style = LINE_STYLES.get(mark, Qt.PenStyle.SolidLine)
     return pg.mkPen(QColor.fromRgba(rgba), width=width, style=style)
-
-
-def _text_item() -> Any:
-    item = pg.TextItem()
-    item.setFont(plot_font())
-    item.textItem.document().setDocumentMargin(1)
-    return item

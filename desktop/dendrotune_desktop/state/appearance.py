@@ -33,5 +33,5 @@ class Appearance(QObject):
         self.theme = theme_named(self.choice)
         QApplication.setPalette(self.theme.palette())
         for name, palette in self.theme.control_palettes().items():
-            QApplication.setPalette(palette, name)
+            QApplication.setPalette(palette, name)  # type: ignore[arg-type]
         self.changed.emit()
