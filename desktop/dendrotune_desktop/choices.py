@@ -17,10 +17,7 @@ _NAMES = {
         "amplitudes": "Peaks of all EPSPs",
         "traces": "Whole traces",
     },
-    "fit": {
-        "offset": "Decay with offset",
-        "amplitude": "Plain decay",
-    },
+    "fit": {"offset": "With an offset", "amplitude": "Falling amplitude"},
     "genes": {"shared": "Same everywhere", "individual": "Each on its own"},
     "leak_mode": _MODES,
     "coupling_mode": _MODES,

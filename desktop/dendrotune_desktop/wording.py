@@ -28,7 +28,6 @@ FEATURE_NAMES: dict[Feature, str] = {
     "decay": "Decay",
 }
 _SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
-_SYMBOLS = {"λ =": "a length constant of", "h_00 =": "an EPSP at the input of", "amplitude": "peak"}
 _NAME_LETTERS = 20
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
@@ -110,10 +109,17 @@ def target_text(experiment: Experiment) -> str:
 
 def target_in_words(experiment: Experiment) -> str:
     """For the window, which keeps symbols out of its sentences."""
-    text = target_text(experiment)
-    for symbol, words in _SYMBOLS.items():
-        text = text.replace(symbol, words)
-    return text
+
+    def in_words(term: Term) -> str:
+        value = float(term.wanted[0])
+        if isinstance(term, Length):
+            return f"a length constant of {amount(value, Units.of(experiment, 'chip').length)}"
+        if isinstance(term, Height):
+            return f"an EPSP at the input of {value:.4g} {term.unit}"
+        return _values(term).replace("amplitude", "peak")
+
+    terms = Objective(experiment).terms
+    return " and ".join(in_words(each) for each in terms if not isinstance(each, LinearRange))
 
 
 def number(value: float | None) -> str:

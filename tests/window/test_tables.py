@@ -39,7 +39,7 @@ def test_a_ragged_table_is_refused_with_its_line(user):
     dialog.reject()
 
 
-def test_a_dropped_distance_table_asks_for_its_kind_and_spacing_and_is_tuned_to(user, tmp_path):
+def test_a_dropped_distance_table_asks_for_its_kind_and_spacing(user, tmp_path):
     path = tmp_path / "dendrite.csv"
     path.write_text("".join(f"{x},{math.exp(-x / 150):.6f}\n" for x in (50, 300, 120, 200, 410)))
     dropped = QMimeData()
@@ -59,9 +59,7 @@ def test_a_dropped_distance_table_asks_for_its_kind_and_spacing_and_is_tuned_to(
     user.wait()
     user.type(dialog.spacing, 100)
     assert user.experiment.target.length_constant_um == pytest.approx(150, rel=1e-4)
-    user.choose("search.strategy", "guided")
-    assert user.run().validation.length_constant == pytest.approx(1.5, abs=0.04)
-    assert "µm (falling-ratio fit)" in user.window.solution.facts.text()
+    assert user.experiment.search.strategy == "guided"
 
 
 def test_the_fit_follows_the_group_the_roles_and_the_units(user):

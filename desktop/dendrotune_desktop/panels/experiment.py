@@ -47,7 +47,7 @@ from dendrotune_desktop.wording import duration, target_in_words
 
 _RECOMMENDED = "guided"
 _NOT_ENTERED = ("strategy", "start", "earlier_miss")
-_GENERAL = {"seed": "random", "budget": "automatic", "validations": "as needed"}
+_GENERAL = {"seed": "random", "budget": "auto", "validations": "auto"}
 """With what an empty field means."""
 _OPERATORS = ("crossover", "mutation", "scheme", "offspring", "parallel")
 
@@ -80,7 +80,7 @@ class ExperimentPanel(QWidget):
         )
         self.presets.activated.connect(self._load_preset)
         self._presets = {name: preset(name) for name in PRESETS}
-        self.backend = backend
+        self.backend, self._has_features = backend, False
         self.target, self.search, self.chip = (
             self._target_form(),
             self._search_form(),
@@ -194,7 +194,8 @@ class ExperimentPanel(QWidget):
         assert isinstance(speed_up, LineEdit)
         speed_up.setPlaceholderText(f"{experiment.speed_up:g}, automatic")
         self._show_chip_times(experiment)
-        if experiment.target.features and (fold := self.target.fold_over(self.features)):
+        had_features, self._has_features = self._has_features, bool(experiment.target.features)
+        if self._has_features > had_features and (fold := self.target.fold_over(self.features)):
             fold.setChecked(True)
         self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
 

@@ -65,6 +65,7 @@ class RecordingDialog(QDialog):
         buttons = self.buttons = OfferButtons(self)
         self.use, self.tune = buttons.use, buttons.tune
         self._lay_out(buttons)
+        self.sweeps.setFocus()
         buttons.chosen.connect(self._use)
         self.channels.chosen.connect(self._change)
         self.sweeps.chosen.connect(self._change)

@@ -26,7 +26,7 @@ from dendrotune_desktop.widgets.controls import (
     plain_tip,
     row,
 )
-from dendrotune_desktop.wording import FEATURE_NAMES
+from dendrotune_desktop.wording import FEATURE_NAMES, capitalised
 
 _MOST_ROWS = 8
 
@@ -90,7 +90,7 @@ class _TableEditor(QWidget):
 
     def _refresh(self) -> None:
         problem, table = self._document.problems.get(self._key, ""), self.table
-        self.problem.tell(problem[:1].upper() + problem[1:])
+        self.problem.tell(capitalised(problem))
         if not problem:
             with QSignalBlocker(table):
                 self._fill()
@@ -101,7 +101,7 @@ class _TableEditor(QWidget):
     def _show(self, line: int, place: int, value: float | None) -> QTableWidgetItem:
         if (item := self.table.item(line, place)) is None:
             self.table.setItem(line, place, item := QTableWidgetItem())
-        item.setText("" if value is None else f"{value:.6g}")
+        item.setText("" if value is None else f"{value:.4g}")
         item.setData(Qt.ItemDataRole.UserRole, value)
         return item
 
@@ -110,7 +110,7 @@ class _TableEditor(QWidget):
         if (item := self.table.item(line, place)) is None or not (text := item.text().strip()):
             return None
         exact: float | None = item.data(Qt.ItemDataRole.UserRole)
-        return exact if exact is not None and text == f"{exact:.6g}" else parse_number(text)
+        return exact if exact is not None and text == f"{exact:.4g}" else parse_number(text)
 
 
 class ModelEditor(_TableEditor):

@@ -12,7 +12,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Section
 from dendrotune.files.tables import parse_number
-from dendrotune_desktop.choices import choice_name
+from dendrotune_desktop.choices import choice_name, field_title
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.widgets.controls import BAD, MUTED, CheckBox, ComboBox, Label, LineEdit, row
 from dendrotune_desktop.widgets.fold import Fold
@@ -150,7 +150,7 @@ class Form(QWidget):
         experiment = self._document.experiment
         section: type[Section] = type(getattr(experiment, section_name, experiment))
         field = section.model_fields[name]
-        title = field.title or name
+        title = field_title(key)
 
         def enter(value: Any) -> None:
             self._document.enter(key, value, title.lower())

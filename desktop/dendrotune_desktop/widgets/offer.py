@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QDialog, QDialogButtonBox
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPushButton
 
 from dendrotune.experiment import Experiment
 from dendrotune_desktop.widgets.controls import main_action_style
@@ -31,6 +31,8 @@ class OfferButtons(QDialogButtonBox):
         self.tune.setStyleSheet(main_action_style("QPushButton"))
         self.tune.setMinimumHeight(self.use.sizeHint().height())
         # Enter ends an entry in a field, which should not start a run.
+        for each in self.findChildren(QPushButton):
+            each.setAutoDefault(False)
         self.use.setDefault(True)
         self.clicked.connect(self._answer)
         self.rejected.connect(dialog.reject)
