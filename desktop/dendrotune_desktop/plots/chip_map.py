@@ -97,9 +97,7 @@ class ChipMapFigure(Figure[ChipView]):
         has_errors = any(each.percent is not None for each in view.standings)
         with panel.frame(_title(view), "Circuit", "Error (%)" if has_errors else "Row"):
             if not (view.result or view.model):
-                panel.hint(
-                    "Press Survey to learn the circuits, or Replicate to tune many neurons."
-                )
+                panel.hint("Press Survey to learn the circuits, or Replicate to tune many neurons.")
                 return
             panel.set_range((-1, COLUMNS + 1), (-0.03, 2.0))
             left, bottom = _corners(range(0, CIRCUITS, CIRCUITS_PER_QUADRANT))

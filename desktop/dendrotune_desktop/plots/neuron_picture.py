@@ -11,8 +11,8 @@ from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.report.comparison import Comparison
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import smooth
-from dendrotune_desktop.panels.neuron_layout import Drawing
 from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.plots.neuron_layout import Drawing
 from dendrotune_desktop.theme import Theme, translucent
 
 _CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip
