@@ -1,6 +1,6 @@
 """A figure as PNG, SVG or PDF: drawn anew on white at a chosen size; or its data as CSV."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,11 +63,9 @@ def export_steps(
     )
     try:
         yield None
-        figure.widget.resize(size.layout)
-        figure.widget.centralWidget.setGeometry(QRectF(QPointF(), size.layout))
-        figure.show(data)
-        yield None
         if suffix == ".csv":
+            figure.show(data)
+            yield None
             check_replaceable(path, table_kind(next(figure.rows(), ())))
             yield partial(write_csv, path, figure.rows())
             return
@@ -75,12 +73,7 @@ def export_steps(
             check_writable(path)
         else:
             check_replaceable(path, Kind.PLOT)
-        # Headers wrap once they know their width, and that moves the axes.
-        for _ in range(3):
-            QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
-        yield None
-        figure.show(data)
-        yield None
+        yield from lay_out(figure, data, size.layout)
         if suffix == ".png":
             yield partial(_write_png, _image(figure, size), path)
         else:
@@ -93,6 +86,19 @@ def _is_our_image(path: Path) -> bool:
     """`Kind.PLOT` knows an image by its 300 dpi, and ours may have any resolution."""
     key, maker = _MAKER
     return path.is_file() and QImageReader(str(path), b"png").text(key) == maker
+
+
+def lay_out(figure: Figure[D], data: D | None, size: QSize, caption: bool = True) -> Iterator[None]:
+    figure.widget.resize(size)
+    figure.widget.centralWidget.setGeometry(QRectF(QPointF(), size))
+    figure.show(data, caption)
+    yield None
+    # Headers wrap once they know their width, and that moves the axes.
+    for _ in range(3):
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+    yield None
+    figure.show(data, caption)
+    yield None
 
 
 def _image(figure: Figure[Any], size: PrintSize) -> QImage:
@@ -142,12 +148,15 @@ def _vector(figure: Figure[Any], size: PrintSize, suffix: str) -> bytes:
 
 
 def _render(figure: Figure[Any], size: QSize, device: QPaintDevice) -> None:
-    area, scene = QRectF(0, 0, size.width(), size.height()), figure.widget.scene()
     with QPainter(device) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        # Without export mode, markers would be pasted as bitmaps.
-        Exporter(figure.widget.centralWidget).setExportMode(
-            True, {"antialias": True, "painter": painter}
-        )
-        scene.prepareForPaint()
-        scene.render(painter, area, area)
+        paint(figure, painter, QRectF(QPointF(), size))
+
+
+def paint(figure: Figure[Any], painter: QPainter, area: QRectF) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    # Without export mode, markers would be pasted as bitmaps.
+    Exporter(figure.widget.centralWidget).setExportMode(
+        True, {"antialias": True, "painter": painter}
+    )
+    (scene := figure.widget.scene()).prepareForPaint()
+    scene.render(painter, area, QRectF(QPointF(), area.size()))

@@ -53,6 +53,9 @@ class Header(QGraphicsWidget):
             self._flow()
             self.update()
 
+    def retitle(self, title: str) -> None:
+        self.set(title, self._keys, self._note)
+
     def resizeEvent(self, event: QGraphicsSceneResizeEvent) -> None:
         self._flow()
 

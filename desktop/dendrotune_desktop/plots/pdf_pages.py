@@ -52,6 +52,11 @@ class PdfPages:
         self._painter.restore()
         self._y += height + _GAP
 
+    def draw_beside(self, height: float, paint: Callable[[QPainter, QRectF], object]) -> None:
+        """In the right half of the last drawing's row."""
+        self._y -= height + _GAP
+        self.draw(height, lambda painter, area: paint(painter, area.translated(WIDTH / 2, 0)))
+
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """The titles are repeated on each page."""
         metrics = QFontMetricsF(plot_font(bold=True))

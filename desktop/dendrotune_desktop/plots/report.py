@@ -3,22 +3,37 @@
 from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QRectF, QSize
+from PySide6.QtGui import QPainter
 
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.disk import package_versions, write_whole
 from dendrotune.files.export import check_destination
 from dendrotune.files.kinds import Kind
+from dendrotune.neuron.kinds import LEAK
+from dendrotune.report.comparison import comparison
 from dendrotune.report.methods import methods_paragraph
+from dendrotune.report.outcome import Outcome, outcome_of
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.units import CELL_UNITS, System, Units
-from dendrotune_desktop.plots.export import Write
-from dendrotune_desktop.plots.pdf_pages import PdfPages
+from dendrotune_desktop.plots.attenuation import AttenuationFigure
+from dendrotune_desktop.plots.export import Write, lay_out, paint
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.neuron_layout import fitted
+from dendrotune_desktop.plots.neuron_picture import NeuronPicture
+from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
+from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT
 from dendrotune_desktop.wording import feature_lines, number
 
 OUTPUTS = {".pdf": Kind.PLOT}
+_NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 130, 245, 5
 
 
 def report_steps(
@@ -33,7 +48,7 @@ def report_steps(
     pages = PdfPages("Dendrotune report")
     try:
         if len(runs) > 1:
-            _overview(pages, runs)
+            _overview(pages, runs, system)
         for place, run in enumerate(runs):
             if len(runs) > 1:
                 pages.new_page()
@@ -48,22 +63,27 @@ def _title(run: Run) -> str:
     return run.experiment.name or "Untitled"
 
 
-def _overview(pages: PdfPages, runs: Sequence[Run]) -> None:
+def _overview(pages: PdfPages, runs: Sequence[Run], system: System) -> None:
     pages.text(f"{len(runs)} solutions", 20, bold=True)
     rows = [
-        [str(place), _title(run), run.backend.origin, run.verdict]
+        [str(place), _title(run), run.backend.origin, outcome.word, _error(outcome)]
         for place, run in enumerate(runs, start=1)
+        if (outcome := outcome_of(run, system))
     ]
-    pages.table(["", "Name", "Where", "Verdict"], rows)
+    pages.table(["", "Name", "Where", "Verdict", "Error"], rows)
 
 
 def _solution(pages: PdfPages, run: Run, prefix: str, system: System) -> Iterator[None]:
-    units = units_of(run, system)
-    is_match = bool(run.validation and run.validation.is_proven_match)
+    units, outcome = units_of(run, system), outcome_of(run, system)
+    is_match = outcome.state == "match"
     pages.text(prefix + _title(run), 20, bold=True)
     pages.text(run.backend.origin, colour=LIGHT.muted)
-    pages.text(run.verdict, 12, bold=True, colour=LIGHT.good if is_match else LIGHT.bad)
+    pages.text(_headline(outcome), 13, bold=True, colour=LIGHT.good if is_match else LIGHT.text)
+    if outcome.reason:
+        pages.text(outcome.reason)
+    pages.draw(_NEURON_HEIGHT, partial(_paint_neuron, run))
     yield None
+    yield from _responses(pages, run, system)
     pages.heading("Parameters")
     pages.table(*_parameters(run, units))
     yield None
@@ -75,6 +95,57 @@ def _solution(pages: PdfPages, run: Run, prefix: str, system: System) -> Iterato
     for note in (*run.notes, *([f"Scaling: {units.scaling.statement}."] if units.scaling else [])):
         pages.text(note, colour=LIGHT.muted)
     yield None
+
+
+def _error(outcome: Outcome) -> str:
+    error, sign = outcome.shown_error
+    return f"{sign}{error}" if error else ""
+
+
+def _headline(outcome: Outcome) -> str:
+    parts = [outcome.word + f": off by {_error(outcome)}" * bool(outcome.error)]
+    parts += [f"the tolerance is {outcome.tolerance.percent_text}"] if outcome.tolerance else []
+    if (lost := outcome.reduction_percent) is not None:
+        parts.append(f"the reduction of the cell loses {lost:.1f} % besides")
+    return "; ".join(parts) + "."
+
+
+def _paint_neuron(run: Run, painter: QPainter, area: QRectF) -> None:
+    assert run.estimate is not None
+    neuron = run.experiment.neuron
+    drawing = fitted(neuron.tree, area.width(), area.height(), bool(neuron.names), has_epsps=False)
+    picture = NeuronPicture(painter, LIGHT, drawing, neuron, np.array(run.estimate.settings))
+    picture.paint(LEAK, selected=-1, has_focus=False, has_sizes=True)
+    picture.mark_inputs(None)
+
+
+def _responses(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
+    """Two to a row: the peaks, and the traces for some inputs along the neuron."""
+    moment, inputs = Moment(run, len(run.generations) - 1), run.experiment.inputs
+    spread = np.linspace(0, len(inputs) - 1, _MOST_INPUTS).round().astype(int)
+    sites = dict.fromkeys(inputs[i] for i in spread)
+    figures: list[tuple[type[Figure[Any]], object, str]] = [(AttenuationFigure, moment, "")]
+    for site in sites:
+        if (pair := comparison(run, -1, site)) and pair.has_traces:
+            name = run.experiment.neuron.name_of(site)
+            figures.append((TimeCoursesFigure, Courses(moment, site, pair), name))
+    size = QSize(WIDTH // 2, _FIGURE_HEIGHT)
+    for place, (kind, data, name) in enumerate(figures):
+        figure = kind(LIGHT, 1, for_print=True, system=system)
+        try:
+            yield None
+            yield from lay_out(figure, data, size, caption=False)
+            if name:
+                figure.panels[0].header.retitle(f"Input at {name}")
+            draw = pages.draw_beside if place % 2 else pages.draw
+            draw(size.height(), partial(_paint_half, figure))
+        finally:
+            figure.widget.deleteLater()
+        yield None
+
+
+def _paint_half(figure: Figure[Any], painter: QPainter, area: QRectF) -> None:
+    paint(figure, painter, area.adjusted(0, 0, -WIDTH / 2, 0))
 
 
 def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]:

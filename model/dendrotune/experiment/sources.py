@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -186,7 +187,25 @@ class Reference(Source):
 
 
 def _square(table: Table | Cube) -> Floats:
-    values = from_table(table)
+    return _square_of(_Same(table)).copy()
+
+
+@dataclass(frozen=True, eq=False)
+class _Same:
+    """Stands for a table by its identity, since hashing a large one costs as much as reading it."""
+
+    table: Table | Cube
+
+    def __hash__(self) -> int:
+        return id(self.table)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.table is other.table
+
+
+@lru_cache(maxsize=12)
+def _square_of(same: _Same) -> Floats:
+    values = from_table(table := same.table)
     square = np.full((len(table), len(table), *values.shape[2:]), np.nan)
     square[:, : len(table[0])] = values
     return square

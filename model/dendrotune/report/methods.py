@@ -31,7 +31,7 @@ def _place(run: Run) -> str:
     if backend.calibration:
         where.append(f"with the calibration of SHA-256 {backend.calibration}")
     elif not backend_entry(backend.name).users_code:
-        where.append("which has no calibration file")
+        where.append("with no calibration file")
     return (
         f"A passive {shape} of {neuron.compartments} compartments was tuned on "
         f"{run.started:%Y-%m-%d} on {', '.join(where)}."
@@ -47,7 +47,7 @@ def _target(run: Run) -> str:
     elif isinstance(basis, PassiveModel):
         source = f"a passive model, with a speed-up of {experiment.speed_up:g}"
     else:
-        source = "stated values"
+        source = "the target"
     origin = f" ({target.source.rstrip('.')})" * bool(target.source)
     kinds = _listed([kind.name for kind in dict.fromkeys(experiment.neuron.genome().kinds)])
     return f"The {kinds} parameters were set to match {matched} of {source}{origin}."

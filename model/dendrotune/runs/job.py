@@ -192,7 +192,7 @@ class Job(ABC, Generic[S]):
         self._listener.listen(batch)
 
     @property
-    def _target_repeats(self) -> int:
+    def target_repeats(self) -> int:
         target = self.experiment.target
         if not target.needs_measuring:
             return 0
@@ -207,7 +207,7 @@ class Job(ABC, Generic[S]):
 
     def _measure_target(self, inputs: Sequence[int]) -> Iterator[str]:
         """Replaces a reference in `experiment` with what is measured there."""
-        experiment, target, repeats = self.experiment, self.experiment.target, self._target_repeats
+        experiment, target, repeats = self.experiment, self.experiment.target, self.target_repeats
         if not isinstance(reference := target.basis, Reference) or reference.measured:
             return
         settings = experiment.neuron.space.settings(reference.settings)

@@ -39,7 +39,7 @@ class JournalledJob(Job[S]):
     @property
     def seconds(self) -> float:
         kept = self.past.steps.items() if self.past else ()
-        phases = ("search", "sweep", "repeats", *(["target"] if self._target_repeats else []))
+        phases = ("search", "sweep", "repeats", *(["target"] if self.target_repeats else []))
         done = sum(len(step.offsets) for (phase, _), step in kept if phase in phases)
         return super().seconds * max(0, 1 - done / max(1, self.planned))
 

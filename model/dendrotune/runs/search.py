@@ -99,12 +99,12 @@ class SearchJob(JournalledJob[Run]):
     def _in_parallel(self) -> tuple[int, float] | None:
         if not isinstance(self.backend, Spread):
             return None
-        steps, alone = self.experiment.search.generations + 1, self._target_repeats + self._looks[0]
+        steps, alone = self.experiment.search.generations + 1, self.target_repeats + self._looks[0]
         return self.backend.expected(self._usual_request, steps, alone)
 
     @property
     def planned(self) -> int:
-        return self._target_repeats + planned_measurements(self.experiment.search) + self._looks[0]
+        return self.target_repeats + planned_measurements(self.experiment.search) + self._looks[0]
 
     @property
     def _looks(self) -> tuple[int, ...]:

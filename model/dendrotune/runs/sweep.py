@@ -65,7 +65,7 @@ class SweepJob(JournalledJob[Sweep]):
 
     @property
     def planned(self) -> int:
-        return self._target_repeats + len(self._grid.leak) * len(self._grid.coupling)
+        return self.target_repeats + len(self._grid.leak) * len(self._grid.coupling)
 
     def _header(self) -> Header:
         return structs.replace(super()._header(), sweep_steps=self._steps)

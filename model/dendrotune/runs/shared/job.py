@@ -58,7 +58,7 @@ class SharedJob(Job[T]):
 
     @property
     def planned(self) -> int:
-        return self._target_repeats + len(self.seats) * sum(self._steps_and_repeats)
+        return self.target_repeats + len(self.seats) * sum(self._steps_and_repeats)
 
     @property
     def seconds(self) -> float:
@@ -75,8 +75,8 @@ class SharedJob(Job[T]):
     def _expected(self) -> tuple[int, float]:
         first, request = self.chip.copies[0], self._usual_request
         count, seconds = self.chip.expected(request, *self._steps_and_repeats)
-        count += self._target_repeats * first.hardware_runs(request)
-        return count, seconds + self._target_repeats * first.seconds(len(self.inputs))
+        count += self.target_repeats * first.hardware_runs(request)
+        return count, seconds + self.target_repeats * first.seconds(len(self.inputs))
 
     def _open(self, held: ExitStack) -> T:
         held.callback(self.chip.close)

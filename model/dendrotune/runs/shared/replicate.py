@@ -208,7 +208,7 @@ class ReplicateJob(SharedJob[Neurons]):
             1 if run.status != "running" else 0.9 * min(1, run.measurements / max(1, steps))
             for run in runs
         )
-        self.meter.done = self._target_repeats + round((steps + repeats) * sum(shares))
+        self.meter.done = self.target_repeats + round((steps + repeats) * sum(shares))
         self._update(runs=runs, failures=sum(run.failures for run in runs))
 
     @property

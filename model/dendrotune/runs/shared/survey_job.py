@@ -42,7 +42,7 @@ class SurveyJob(SharedJob[Survey]):
         return range(self.experiment.neuron.compartments)
 
     @property
-    def _target_repeats(self) -> int:
+    def target_repeats(self) -> int:
         return 0
 
     def _first_state(self) -> Survey:

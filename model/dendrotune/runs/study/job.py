@@ -84,11 +84,9 @@ class StudyJob(Job[Study]):
             for strategy in strategies
         ]
         self._shares_target = not (random_targets or self.backend.reproducible or scheduler)
-        self._costs = [
-            SearchJob(case.experiment, self.backend, False).planned for case in self._cases
-        ]
-        if self._shares_target:
-            self._costs[1:] = [cost - self._target_repeats for cost in self._costs[1:]]
+        searches = [SearchJob(case.experiment, self.backend, False) for case in self._cases]
+        self._costs = [job.planned - self._shares_target * job.target_repeats for job in searches]
+        self._costs[0] = searches[0].planned
         self._finished: dict[int, StudyRun] = {}
         # The study holds the device for its whole turn, and shares it out among its runs.
         self._runs = Scheduler()

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pypdfium2
+
+import dendrotune
+from tests.runs.rigs import small
+
+
+def pages_of(name):
+    document = pypdfium2.PdfDocument(name)
+    return [" ".join(page.get_textpage().get_text_range().split()) for page in document]
+
+
+def test_a_report_names_where_and_how_each_solution_was_found(cli):
+    runs = [
+        dendrotune.run(small(strategy).edited({"name": name}), chip=3, seed=77)
+        for strategy, name in (("guided", "<b>Mine</b> & more"), ("ga", "Second"))
+    ]
+    dendrotune.save(runs[0], "a.json")
+    cli("report", "a.json", runs[1].journal, "--out", "both.pdf")
+    overview, *pages = pages_of("both.pdf")
+    text = " ".join(pages)
+    assert "2 solutions" in overview and "1. <b>Mine</b> & more" in pages[0] and "2. Second" in text
+    for words in ("Virtual chip 3 (simulated)", "circuits 0 to 5", "10 EPSPs", "the seed 77"):
+        assert text.count(words) >= 2
+    low, high = runs[0].estimate.intervals[1]
+    assert f"leak 1 2 {runs[0].estimate.settings[1]} {low} to {high}" in text
+    assert "Input at compartment 2" in text and "Residual" in text
+
+    before = Path("a.json").read_bytes()
+    assert "must end in .pdf" in cli("report", "a.json", "--out", "a.json", status=2).stderr
+    assert Path("a.json").read_bytes() == before
