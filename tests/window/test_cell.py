@@ -69,7 +69,7 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     assert user.experiment == reduce_cell(tmp_path / "stick.swc", compartments=3).experiment
 
     user.run()
-    page = user.window.centre.pages["Search"]
+    page = user.window.centre.pages["Result"]
     user.until(lambda: page.courses.figure and series(page.courses))
     assert page.courses.isVisible() and {"soma", "cell, soma"} <= series(page.courses)
     assert f"{lost}; the chip adds" in page.errors.text()
@@ -107,7 +107,7 @@ def test_clicked_sites_get_their_fork_and_outlast_the_axon_and_the_dialog(user, 
 def test_refusals_show_in_place_and_advice_is_a_button(user, tmp_path):
     dialog = drop(user, tmp_path / "long.swc", ball_and_stick(length=1200))
     for key, bad, reason, good in (
-        ("rm", "5", "Rm: ", "15000"),
+        ("rm", "5", "Membrane resistance: ", "15000"),
         ("points", "1 999", "no point 999", "1 51"),
         ("points", "1", "2 to 32 compartments", "1 51"),
     ):

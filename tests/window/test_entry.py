@@ -29,9 +29,7 @@ def written(folder, name, text):
 OWN_FILES = {
     "A cell…": lambda folder: written(folder, "stick.swc", ball_and_stick()),
     "A recording…": lambda folder: table(folder, step(50)),
-    "A table…": lambda folder: written(
-        folder, "epsps.csv", "distance (µm),EPSP (mV)\n0,5\n100,2.57\n200,1.32\n300,0.68\n400,0.35"
-    ),
+    "A table…": lambda folder: written(folder, "epsps.csv", "220\n120\n70\n50\n"),
 }
 
 

@@ -57,6 +57,7 @@ def test_a_dropped_distance_table_asks_for_its_kind_and_spacing(user, tmp_path):
     assert not dialog.use.isEnabled()
     user.choose(dialog.cells.roles[1], "ratio")
     user.wait()
+    assert dialog.spacing.text() == "102" and dialog.tune.isEnabled()
     user.type(dialog.spacing, 100)
     assert user.experiment.target.length_constant_um == pytest.approx(150, rel=1e-4)
     assert user.experiment.search.strategy == "guided"

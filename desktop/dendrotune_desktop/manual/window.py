@@ -42,6 +42,7 @@ class ManualWindow(QWidget):
         self.contents.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.text = QTextBrowser(openLinks=False)
         self.text.setAccessibleName("Page")
+        self.text.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.text.setMinimumWidth(PICTURE_WIDTH + 70)
         side = QWidget()
         side.setFixedWidth(_SIDE_WIDTH)

@@ -23,6 +23,7 @@ from dendrotune.files.tables import (
     is_over_time,
     parse_number,
 )
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.registry import TRACE_ROLES
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.panels.table_columns import TableColumns
@@ -45,6 +46,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import capitalised, target_in_words
 
 _EVERY = -1
+_SOURCES = 16
 
 
 class TableDialog(QDialog):
@@ -255,10 +257,16 @@ class TableDialog(QDialog):
 
 
 def _sensibly_searched(experiment: Experiment) -> Experiment:
-    """The paper's search is for repeating the paper. One that the user has changed stays."""
+    """The paper's settings are for repeating the paper. Those that the user has changed stay."""
     if experiment.search != Search():
         return experiment
-    return experiment.edited({"search.strategy": "guided"})
+    changes: dict[str, object] = {"search.strategy": "guided"}
+    target, paper = experiment.target, Experiment()
+    untouched = (experiment.neuron.tune, experiment.protocol) == (paper.neuron.tune, paper.protocol)
+    if untouched and target.objective == "amplitudes" and not target.is_shape:
+        # Leaks and couplings alone give only peaks as high as the paper's stimulus makes them.
+        changes |= {"neuron.tune": tuple(KINDS), "protocol.sources": _SOURCES}
+    return experiment.edited(changes)
 
 
 def _plan(experiment: Experiment) -> str:

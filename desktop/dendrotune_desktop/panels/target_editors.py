@@ -28,7 +28,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.wording import FEATURE_NAMES, capitalised
 
-_MOST_ROWS = 8
+_MOST_ROWS = 64
 
 
 class TunedKinds(QWidget):
@@ -59,6 +59,8 @@ class TunedKinds(QWidget):
 class _TableEditor(QWidget):
     """A table that is one field of the experiment. A refused entry stays, with its reason."""
 
+    _DIGITS = 4
+
     def __init__(self, document: Document, key: str, name: str, titles: Sequence[str]) -> None:
         super().__init__()
         self._document, self._key, self._name = document, key, name
@@ -66,7 +68,7 @@ class _TableEditor(QWidget):
         table.setAccessibleName(name)
         table.setTabKeyNavigation(False)
         table.setHorizontalHeaderLabels(list(titles))
-        table.horizontalHeader().setMinimumSectionSize(20)
+        table.horizontalHeader().setMinimumSectionSize(16)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         table.itemChanged.connect(self._enter)
@@ -101,7 +103,7 @@ class _TableEditor(QWidget):
     def _show(self, line: int, place: int, value: float | None) -> QTableWidgetItem:
         if (item := self.table.item(line, place)) is None:
             self.table.setItem(line, place, item := QTableWidgetItem())
-        item.setText("" if value is None else f"{value:.4g}")
+        item.setText("" if value is None else f"{value:.{self._DIGITS}g}")
         item.setData(Qt.ItemDataRole.UserRole, value)
         return item
 
@@ -110,7 +112,11 @@ class _TableEditor(QWidget):
         if (item := self.table.item(line, place)) is None or not (text := item.text().strip()):
             return None
         exact: float | None = item.data(Qt.ItemDataRole.UserRole)
-        return exact if exact is not None and text == f"{exact:.4g}" else parse_number(text)
+        return (
+            exact
+            if exact is not None and text == f"{exact:.{self._DIGITS}g}"
+            else parse_number(text)
+        )
 
 
 class ModelEditor(_TableEditor):
@@ -157,13 +163,14 @@ class ModelEditor(_TableEditor):
 
 
 class FeaturesEditor(_TableEditor):
+    _DIGITS = 3
     _KEYS = ("compartment", "input", "value", "tolerance")
 
     def __init__(self, document: Document) -> None:
-        titles = ("Feature", "At", "Input", "Value", "±")
+        titles = ("Feature", "At", "In", "Value", "±")
         super().__init__(document, "target.features", "Wanted features", titles)
         self.table.setToolTip(
-            "At: where the EPSP is recorded. Input: where it is evoked. A blank tolerance is 10 %."
+            "At: where the EPSP is recorded. In: where it is evoked. A blank tolerance is 10 %."
         )
         self.table.verticalHeader().hide()
         for place in range(1, len(titles)):
