@@ -71,7 +71,7 @@ class Probe:
 
 def startup():
     probe = Probe()
-    view = probe.pages["Search"].genes
+    view = probe.pages["Result"].genes
     while view.figure is None:
         spin(1)
     paints = Paints(view.figure.widget.viewport())
@@ -117,8 +117,8 @@ def operations(scale):
                 f"export {name}{suffix}",
                 lambda v=view, s=f"{name}{suffix}": v.export_to(FOLDER / s),
             )
-    show("Search")
-    probe.time("select past run", lambda: window.runs.topLevelItem(1).setSelected(True))
+    show("Result")
+    probe.time("select past run", lambda: window.runs.table.topLevelItem(1).setSelected(True))
     size = 5 * scale
     probe.time(
         "edit neuron",

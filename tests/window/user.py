@@ -93,7 +93,7 @@ class User:
         return self.session.results.run
 
     def select_run(self, place, modifier=Qt.KeyboardModifier.NoModifier):
-        runs = self.window.runs
+        runs = self.window.runs.table
         self.click(
             runs.viewport(), runs.visualItemRect(runs.topLevelItem(place)).center(), modifier
         )

@@ -58,7 +58,6 @@ class QueuePanel(QWidget):
         bar.addWidget(self.total, 1)
         bar.setContentsMargins(2, 0, 6, 0)
         column(bar, table, parent=self).setSpacing(1)
-        self.setFocusProxy(table)
         self._looks = QTimer(self, interval=_LOOK_MS)
         self._looks.timeout.connect(self._look)
         table.itemSelectionChanged.connect(self._enable)

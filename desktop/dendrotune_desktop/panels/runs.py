@@ -24,7 +24,6 @@ from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, LineEdit, column, row
 from dendrotune_desktop.widgets.file_dialogs import ask_to_save
 from dendrotune_desktop.widgets.icons import icon
-from dendrotune_desktop.widgets.reports import Reports
 
 _MOST_COMPARED = 20
 _BATCH = 20
@@ -62,16 +61,12 @@ class RunsPanel(QWidget):
         bar = row(self.filter, self.count, None, *self.buttons.values())
         bar.setContentsMargins(2, 1, 2, 0)
         column(bar, table, parent=self).setSpacing(1)
-        self.setFocusProxy(table)
-        self.viewport, self.topLevelItem = table.viewport, table.topLevelItem
-        self.visualItemRect = table.visualItemRect
         self.filter.textChanged.connect(self._filter)
         table.itemDoubleClicked.connect(self._edit_name)
         table.itemClicked.connect(self._load_followed)
         table.itemActivated.connect(self._load_followed)
         table.itemChanged.connect(self._rename)
         table.itemSelectionChanged.connect(self._load_selection)
-        self._reports.wanted.connect(Reports(self, self._services).ask)
         self._jobs.journal_changed.connect(self._look)
         self._results.run_changed.connect(self._follow_shown_run)
         session.runner.state_changed.connect(self._enable)

@@ -11,7 +11,6 @@ from dendrotune.report.comparison import latest_responses
 from dendrotune.report.responses import Responses, target_responses, winner_responses
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
-from dendrotune_desktop.plots.axes import Measure
 from dendrotune_desktop.plots.fitness import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
@@ -21,10 +20,6 @@ from dendrotune_desktop.wording import run_name
 DISTANCE = "Distance from the input"
 _SITE = "Recorded compartment"
 _CROWDED, _SHOWN_INPUTS = 16, 5
-
-
-def height_label(attenuation: Attenuation, units: Units) -> Measure:
-    return "Amplitude", units.instead_of(attenuation.unit)
 
 
 def length_key(length: float, units: Units, decimals: int = 3) -> str:
@@ -169,7 +164,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
             self.panel.set_range(span := (-0.2, x[-1] + 0.2), (0, rounded_top(wanted)))
             self.panel.line(x, wanted, self.theme.text, width=1.5, mark="dash")
             length = length_key(objective.length, self.units)
-            self.panel.key(f"target λ = {length}", self.theme.text, "dash")
+            self.panel.key(f"wanted length constant {length}", self.theme.text, "dash")
             self.panel.record("target", x, wanted)
         with self.residuals((DISTANCE, self.units.length), unit):
             self.span_residuals(span)
@@ -182,7 +177,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
         span, target = (-0.2, at.max() + 0.2), f"target {length_key(objective.length, self.units)}"
         with panel.frame("EPSP peaks", (DISTANCE, self.units.length), ("Peak", unit)):
             length = draw_decay(panel, attenuation, raw[:, 0], theme.muted)
-            panel.key(f"λ = {length_key(length, self.units)}", theme.muted, "line")
+            panel.key(f"length constant {length_key(length, self.units)}", theme.muted, "line")
             if objective.amplitudes is not None:
                 panel.points(at, wanted, theme.text, "d", 12)
                 panel.key(target, theme.text, "d")

@@ -17,19 +17,18 @@ from PySide6.QtCore import (
     QRectF,
     QSize,
 )
-from PySide6.QtGui import QImage, QImageReader, QPageSize, QPaintDevice, QPainter, QPdfWriter
+from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QApplication
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import check_writable, write_csv, write_whole
+from dendrotune.files.disk import write_csv, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable, table_kind
 from dendrotune.units import System
 from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.plots.print_size import SCREEN_DPI, PrintSize
 from dendrotune_desktop.theme import LIGHT
 
-_MAKER = "Software", "Dendrotune"
 Write = Callable[[], None]
 
 
@@ -69,10 +68,7 @@ def export_steps(
             check_replaceable(path, table_kind(next(figure.rows(), ())))
             yield partial(write_csv, path, figure.rows())
             return
-        if _is_our_image(path):
-            check_writable(path)
-        else:
-            check_replaceable(path, Kind.PLOT)
+        check_replaceable(path, Kind.PLOT)
         yield from lay_out(figure, data, size.layout)
         if suffix == ".png":
             yield partial(_write_png, _image(figure, size), path)
@@ -80,12 +76,6 @@ def export_steps(
             yield partial(write_whole, path, _vector(figure, size, suffix))
     finally:
         figure.widget.deleteLater()
-
-
-def _is_our_image(path: Path) -> bool:
-    """`Kind.PLOT` knows an image by its 300 dpi, and ours may have any resolution."""
-    key, maker = _MAKER
-    return path.is_file() and QImageReader(str(path), b"png").text(key) == maker
 
 
 def lay_out(figure: Figure[D], data: D | None, size: QSize, caption: bool = True) -> Iterator[None]:
@@ -104,7 +94,7 @@ def lay_out(figure: Figure[D], data: D | None, size: QSize, caption: bool = True
 def _image(figure: Figure[Any], size: PrintSize) -> QImage:
     image = QImage(size.pixels, QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(size.dpi / SCREEN_DPI)
-    image.setText(*_MAKER)
+    image.setText("Software", "Dendrotune")
     image.fill(LIGHT.base)
     _render(figure, size.layout, image)
     image.setDotsPerMeterX(round(size.dpi / 0.0254))

@@ -3,9 +3,16 @@
 from itertools import pairwise
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSize, Qt
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QMessageBox, QTabWidget, QWidget
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QDockWidget,
+    QMainWindow,
+    QMessageBox,
+    QTabWidget,
+    QWidget,
+)
 
 from dendrotune_desktop.panels.backend import BackendRows
 from dendrotune_desktop.panels.experiment import ExperimentPanel
@@ -15,6 +22,8 @@ from dendrotune_desktop.panels.runs import RunsPanel
 from dendrotune_desktop.panels.solution import SolutionPanel
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import commit_typing
+from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.widgets.reports import Reports
 from dendrotune_desktop.window.centre import Centre
 from dendrotune_desktop.window.commands import Commands
 from dendrotune_desktop.window.files import Files
@@ -84,11 +93,14 @@ class MainWindow(QMainWindow):
         self.experiment.table_wanted.connect(self.files.ask_for_table)
         self.solution.export_wanted.connect(self._export_run)
         self.runs.export_wanted.connect(self.files.export_each)
+        session.reports.wanted.connect(Reports(self, services).ask)
+        session.appearance.changed.connect(self._show_dock_icons)
         session.document.changed.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)
         session.tasks.idle.connect(self._close_when_idle)
         self._show_title()
         self._restore_layout()
+        QTimer.singleShot(0, self, self._show_dock_icons)
         self.files.offer_unfinished_neurons()
 
     def reset_layout(self) -> None:
@@ -155,10 +167,17 @@ class MainWindow(QMainWindow):
         dock = QDockWidget(title, self)
         dock.setObjectName(title.lower())
         dock.setWidget(panel)
+        dock.topLevelChanged.connect(self._show_dock_icons)
         if title not in _SIDES:
             # Its tab names it, and the height is the stage's.
             dock.setTitleBarWidget(QWidget())
         return dock
+
+    def _show_dock_icons(self) -> None:
+        """The style's own are black, whatever the theme."""
+        for name, picture in (("close", "close"), ("float", "dock-window")):
+            for button in self.findChildren(QAbstractButton, f"qt_dockwidget_{name}button"):
+                button.setIcon(icon(picture, self.session.appearance.theme))
 
     def _restore_layout(self) -> None:
         geometry, layout = map(self.session.preferences.value, ("geometry", "layout"))

@@ -64,9 +64,9 @@ _SIGNATURES = {
     Kind.SCRIPT: rb'"""A neuron tuned by Dendrotune',
     Kind.NEURONS_MODULE: rb'"""Neurons tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
-    # As Qt writes them for us: RGB at 300 dpi, its name as the producer, and its size in mm.
+    # As Qt writes them for us: our name or RGB at 300 dpi, Qt as the producer, or a size in mm.
     Kind.PLOT: (
-        rb"\x89PNG.{20}\x08\x02.{11}pHYs\0\0\x2e\x23"
+        rb"\x89PNG(.{0,200}tEXtSoftware\0Dendrotune|.{20}\x08\x02.{11}pHYs\0\0\x2e\x23)"
         rb"|%PDF.{0,400}/Producer \(\xfe\xff\0Q\0t"
         rb'|<\?xml[^>]*>\s*<svg width="[\d.]+mm"[^>]*>\s*<title>[^<]*</title>\s*<desc>'
     ),
