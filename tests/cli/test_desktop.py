@@ -82,7 +82,7 @@ def curve_pixels(environment):
     """Of the mean fitness, the only vermilion in that part of the screen."""
     grab = (
         "from PySide6.QtGui import QGuiApplication as A; a = A([]);"
-        "a.primaryScreen().grabWindow(0, 410, 120, 280, 200).save('screen.png')"
+        "a.primaryScreen().grabWindow(0, 360, 440, 260, 110).save('screen.png')"
     )
     subprocess.run([sys.executable, "-c", grab], env=environment, check=True)
     image = QImage("screen.png").convertToFormat(QImage.Format.Format_RGB32)
@@ -107,7 +107,7 @@ def test_the_installed_program_draws_a_run_on_a_real_display_and_exits_cleanly(d
             "search", "--sync", "--onlyvisible", "--name", "– Dendrotune$", "windowfocus", "--sync"
         )
         assert curve_pixels(environment) == 0
-        xdotool("mousemove", "30", "34", "click", "1")
+        xdotool("mousemove", "200", "36", "click", "1")
         deadline = time.monotonic() + 60
         while not finished() and time.monotonic() < deadline:
             time.sleep(0.1)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
@@ -9,6 +10,7 @@ from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.outcome import outcome_of
 from dendrotune.runs.loading import load_result
 from dendrotune_desktop.widgets.controls import BAD, GOOD
+from tests.cli.test_report import pages_of
 
 SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.generations": 3}
 
@@ -84,3 +86,12 @@ def test_details_fit_the_dock_and_stay_unfolded(start):
         assert table.verticalHeader().length() <= table.viewport().height()
     assert {x.textFormat() for x in panel.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
     assert type(panel)(user.session).details.folds["Notes"].is_open
+
+
+def test_report_on_the_card_writes_the_shown_solution_as_a_pdf(user):
+    user.session.document.edit({"search.generations": 1, "search.seed": 4242}, "Shorten")
+    user.run()
+    user.will_name("mine")
+    user.click(user.window.solution.report)
+    user.until(Path("mine.pdf").exists)
+    assert "the seed 4242" in " ".join(pages_of("mine.pdf"))

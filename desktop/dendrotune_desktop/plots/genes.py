@@ -127,7 +127,7 @@ class GenesFigure(Figure[Moment]):
         with panel.frame(title, *labels):
             if data is None or estimate is None:
                 panel.set_range((0, 1), (0, 1))
-                panel.hint("Each parameter will converge here.")
+                panel.hint("Each parameter's value will show here.")
                 return
             run, generation = data.run, data.run.generations[data.step]
             values, crowded = bars.heights(estimate.settings), len(space) > 31
