@@ -114,7 +114,7 @@ class QueuePanel(QWidget):
         entry = backend_entry(job.backend.name)
         outcome = capitalised(job.note)
         if job.is_pending and not self._queue.may_run(job):
-            outcome = "It waits until you choose this function as the back end, under Chip."
+            outcome = "It waits until you choose this function as the back end, under Hardware."
         elif job.is_pending and job.done:
             outcome = "It will go on where it left off."
         texts = (

@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QDialog, QWidget
 
 from dendrotune.errors import InputError
-from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment import Experiment
 from dendrotune.files.kinds import TABLE_SUFFIXES
 from dendrotune.files.tables import (
     ALL,
@@ -23,7 +23,7 @@ from dendrotune.files.tables import (
     is_over_time,
     parse_number,
 )
-from dendrotune.neuron.kinds import KINDS
+from dendrotune.files.tables.applying import with_suited_search
 from dendrotune.registry import TRACE_ROLES
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.panels.table_columns import TableColumns
@@ -46,7 +46,6 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import capitalised, target_in_words
 
 _EVERY = -1
-_SOURCES = 16
 
 
 class TableDialog(QDialog):
@@ -222,7 +221,7 @@ class TableDialog(QDialog):
         table = self._reading.table if self._reading else None
         self._result = None
         try:
-            self._result = _sensibly_searched(self._applied(table)) if table else None
+            self._result = with_suited_search(self._applied(table)) if table else None
             self.problem.tell("")
         except InputError as error:
             self.problem.tell(capitalised(error.reason))
@@ -254,19 +253,6 @@ class TableDialog(QDialog):
     def _use(self, run: bool) -> None:
         if self._result and self._destination.take(self._result, run):
             self.accept()
-
-
-def _sensibly_searched(experiment: Experiment) -> Experiment:
-    """The paper's settings are for repeating the paper. Those that the user has changed stay."""
-    if experiment.search != Search():
-        return experiment
-    changes: dict[str, object] = {"search.strategy": "guided"}
-    target, paper = experiment.target, Experiment()
-    untouched = (experiment.neuron.tune, experiment.protocol) == (paper.neuron.tune, paper.protocol)
-    if untouched and target.objective == "amplitudes" and not target.is_shape:
-        # Leaks and couplings alone give only peaks as high as the paper's stimulus makes them.
-        changes |= {"neuron.tune": tuple(KINDS), "protocol.sources": _SOURCES}
-    return experiment.edited(changes)
 
 
 def _plan(experiment: Experiment) -> str:

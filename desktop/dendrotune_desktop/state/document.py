@@ -85,8 +85,8 @@ class Document(QObject):
                 edited = self.experiment.edited({key: value})
             except InputError as error:
                 edited, waiting[key] = self.experiment, value
-                blamed = "" if error.field == key else error.field.rpartition(".")[2] + " "
-                problems[key] = blamed.replace("_", " ") + error.reason
+                blamed = "" if error.field == key else f"{field_title(error.field)} "
+                problems[key] = blamed.lower() + error.reason
         self._push(edited, f"Change {title}", merges=True)
         self._waiting, self.problems = waiting, problems
         self.changed.emit()

@@ -6,6 +6,7 @@ from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
 from dendrotune.registry import Entry
+from dendrotune_desktop.choices import field_title
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.costs import Costs
@@ -13,7 +14,7 @@ from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.wording import Cost
 
-_NAMED_FIELDS = ("budget", "parallel")
+_NAMED_FIELDS = ("search.budget", "search.parallel")
 """Their reasons are no sentences by themselves."""
 
 
@@ -68,7 +69,7 @@ class Readiness(QObject):
         except InputError as error:
             self.obstacle = str(error)
         for key, reason in self._document.problems.items():
-            self.obstacle = f"{key.rpartition('.')[2].replace('_', ' ').capitalize()}: {reason}"
+            self.obstacle = f"{field_title(key)}: {reason}"
         self._check_search()
         self.changed.emit()
 
@@ -78,5 +79,5 @@ class Readiness(QObject):
             if not self.obstacle:
                 self.search_cost = self._costs.search(self._document.experiment)
         except InputError as error:
-            field = error.field.removeprefix("search.")
-            self.search_obstacle = f"{field} " * (field in _NAMED_FIELDS) + error.reason
+            named = f"{field_title(error.field)} " * (error.field in _NAMED_FIELDS)
+            self.search_obstacle = named + error.reason

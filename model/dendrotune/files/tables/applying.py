@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dendrotune.errors import InputError
-from dendrotune.experiment import Experiment
+from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.target import WantedFeature
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.parameters import ParameterSpace
@@ -12,6 +12,7 @@ from dendrotune.neuron.tree import Tree
 
 _MODES = {"neuron.leak_mode": "auto", "neuron.coupling_mode": "auto"}
 _FOR_TIMES = {"neuron.tune": tuple(KINDS), "neuron.genes": "individual"}
+_SOURCES = 16
 
 
 def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) -> Experiment:
@@ -27,6 +28,19 @@ def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) ->
         taken["search.start"] = ()
     named = {"name": source[:200], "target.source": source, "neuron.modes": {}}
     return experiment.retargeted({**taken, **named, **changes})
+
+
+def with_suited_search(experiment: Experiment) -> Experiment:
+    """Replaces the paper's settings, which are for repeating the paper. Changed ones stay."""
+    if experiment.search != Search():
+        return experiment
+    changes: dict[str, object] = {"search.strategy": "guided"}
+    target, paper = experiment.target, Experiment()
+    untouched = (experiment.neuron.tune, experiment.protocol) == (paper.neuron.tune, paper.protocol)
+    if untouched and target.objective == "amplitudes" and not target.is_shape:
+        # Leaks and couplings alone give only peaks as high as the paper's stimulus makes them.
+        changes |= {"neuron.tune": tuple(KINDS), "protocol.sources": _SOURCES}
+    return experiment.edited(changes)
 
 
 def with_features(
