@@ -42,7 +42,8 @@ class Theme:
         """A series' colour, faded into the background. Opaque, so that no joints show in a line."""
         ink, base = QColor(self.series(index)), QColor(self.base)
         parts = ((ink.red(), base.red()), (ink.green(), base.green()), (ink.blue(), base.blue()))
-        red, green, blue = (round(0.35 * ours + 0.65 * theirs) for ours, theirs in parts)
+        share = 0.35 if base.lightness() > 127 else 0.48
+        red, green, blue = (round(share * ours + (1 - share) * theirs) for ours, theirs in parts)
         return QColor(red, green, blue)
 
     def palette(self) -> QPalette:

@@ -11,7 +11,7 @@ from dendrotune.neuron.parameters import Parameter
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
-from dendrotune.observe.trace_terms import Features, LinearRange, Traces, reduction_error
+from dendrotune.observe.trace_terms import Features, LinearRange, Traces
 from dendrotune.observe.verdict import Validation
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.responses import shown_input, target_features, winner_responses
@@ -27,7 +27,7 @@ FEATURE_NAMES: dict[Feature, str] = {
     "half_width": "Half-width",
     "decay": "Decay",
 }
-_SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
+SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
 _NAME_LETTERS = 20
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
@@ -41,6 +41,11 @@ def duration(seconds: float) -> str:
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def unbroken(text: str) -> str:
+    """Keeps each per cent sign on the line of its number."""
+    return text.replace(" %", "\N{NO-BREAK SPACE}%")
 
 
 def model_label(model: KeptModel) -> str:
@@ -171,7 +176,7 @@ def hardware_text(result: Snapshot) -> str:
 
 def short_label(parameter: Parameter) -> str:
     kind, _, site = parameter.label.partition(" ")
-    return f"{_SHORT_KINDS.get(kind, kind)} {site}"
+    return f"{SHORT_KINDS.get(kind, kind)} {site}"
 
 
 def numbered_name(neuron: Neuron, compartment: int) -> str:
@@ -188,16 +193,6 @@ def compartment_text(neuron: Neuron, compartment: int, has_sizes: bool) -> str:
 def detailed_cell(experiment: Experiment) -> DetailedCell | None:
     model = experiment.target.basis
     return model.cell if isinstance(model, PassiveModel) else None
-
-
-def two_errors(run: Run) -> str:
-    """For a reduced cell. The second is known once the winner has been measured afresh."""
-    if (lost := reduction_error(run.experiment)) is None:
-        return ""
-    text = f"The reduction loses {100 * lost:.1f} %"
-    if run.validation and (objective := Objective(run.experiment)).term(Traces):
-        text += f"; the chip adds {objective.percent(run.validation.miss)}"
-    return f"{text}."
 
 
 def step_name(run: Run) -> str:

@@ -27,6 +27,8 @@ CELL_UNITS: dict[Quantity, str] = {
     "weight": "",
 }
 """A weight has no counterpart in the cell, and stays a code."""
+SHOWN_INPUT_PA = 10
+"""A model's EPSPs are shown for this current, which is about that of one synapse."""
 _BASES = {"model": "from the model", "recording": "from the recording"}
 
 
@@ -63,12 +65,15 @@ class Scaling:
             codes = neuron.space.untuned if settings is None else np.array(settings)
             on_chip = float(_capacitances(experiment, codes).sum())
             capacitance = Factor(sum(model.capacitance_pf) / on_chip, "model")
-        is_recording = bool(target.traces and target.shape_only and target.speed_up)
+        is_recording = _is_recording(experiment)
         peaks, at = experiment.wanted.amplitudes, neuron.input_site if site is None else site
         is_in_mv = is_recording or isinstance(model, PassiveModel)
         if is_in_mv and peaks is not None and height is not None and min(height, peaks[at, at]) > 0:
-            voltage = Factor(
-                float(peaks[at, at] / height), "recording" if is_recording else "model"
+            ratio = float(peaks[at, at] / height)
+            voltage = (
+                Factor(ratio, "recording")
+                if is_recording
+                else Factor(ratio * SHOWN_INPUT_PA / 1000, "model")
             )
         is_timed = target.basis.speed_up(neuron) or any(
             each.time_unit == "ms" for each in target.features
@@ -90,9 +95,26 @@ class Scaling:
             ("1 compartment", self.um_per_compartment, "µm"),
         )
         return ", ".join(
-            f"{chip} = {x.value:.3g} {cell} ({_BASES.get(x.basis, x.basis)})"
+            f"{chip} = {x.value:.3g} {cell}{self._input(cell)} ({_BASES.get(x.basis, x.basis)})"
             for chip, x, cell in parts
         )
+
+    @property
+    def brief(self) -> str:
+        """For a figure's caption."""
+        parts = (
+            ("1 µs", self.ms_per_us, "ms"),
+            ("1 step", self.mv_per_step, "mV"),
+            ("1 compartment", self.um_per_compartment, "µm"),
+        )
+        return ", ".join(
+            f"{chip} = {x.value:.3g} {cell}{self._input(cell)}"
+            + " (assumed)" * (x.basis == "assumed")
+            for chip, x, cell in parts
+        )
+
+    def _input(self, unit: str) -> str:
+        return f" for {SHOWN_INPUT_PA} pA" * (unit == "mV" and self.mv_per_step.basis == "model")
 
     def cell_values(
         self,
@@ -153,6 +175,17 @@ class Units:
         """A relative unit stays what it is."""
         known = {"µs": self.time, "ADC steps": self.voltage, "compartments": self.length}
         return known.get(chip_unit, Unit(chip_unit))
+
+
+def natural_system(experiment: Experiment) -> System:
+    """The units in which its target was given."""
+    is_model = isinstance(experiment.target.basis, PassiveModel)
+    return "cell" if is_model or _is_recording(experiment) else "chip"
+
+
+def _is_recording(experiment: Experiment) -> bool:
+    target = experiment.target
+    return bool(target.traces and target.shape_only and target.speed_up)
 
 
 def _stated(value: float | None) -> Factor | None:

@@ -59,13 +59,13 @@ def figures():
             "The same with 1,000 past runs", first_paint([small] * 1000)[0], "s", at_most=1.5
         )
         yield Figure("CPU when idle", 100 * idle, "%", at_most=0.5)
-        for scale, most in ((1, 50), (10, 150)):
+        for scale, most in ((1, 33), (10, 100)):
             yield from operations(scale, most, folder)
         rate = probe("traces")["frames_per_second"]
         yield Figure("Traces while dragging", rate, "frames/s", at_least=30)
         opened = probe("open_journal", large)
         yield Figure("Opening 100,000 measurements", opened["seconds"], "s", at_most=2)
-        yield Figure("Its longest gap", 1000 * opened["gap"], "ms", at_most=150)
+        yield Figure("Its longest gap", 1000 * opened["gap"], "ms", at_most=100)
         timed = probe("long_run")
         yield Figure(
             "Last 50 of 2,000 generations / first 50",

@@ -2,12 +2,14 @@ import json
 
 import pytest
 
+from dendrotune import load_experiment
 from tests.files.test_recordings import RATIO, abf, step, table, with_spike
 
 
 def test_inspect_describes_a_recording_and_saves_its_experiment(cli, tmp_path):
     path, out = abf(tmp_path, step(50), with_spike(step(50)), step(5)), tmp_path / "cell.toml"
-    done = cli("inspect", path, "--pulse", "40:160:50", "--drop-sweeps", "3", "--out", out)
+    marks = "--pulse", "40:160:50", "--drop-sweeps", "3", "--distance", "0", "--distance", "168"
+    done = cli("inspect", path, *marks, "--out", out)
     facts = json.loads(done.stdout)
     assert [(x["name"], x["unit"]) for x in facts["channels"]] == [
         ("soma", "mV"),
@@ -16,6 +18,7 @@ def test_inspect_describes_a_recording_and_saves_its_experiment(cli, tmp_path):
     assert facts["left_out"] == {"2": "spikes", "3": "dropped"}
     assert facts["model"]["coupling_ns"] == pytest.approx([12], rel=0.04)
     assert "capacitance_pf" in out.read_text()
+    assert load_experiment(out).neuron.distances_um == (0, 168)
     assert "--channel: there is no" in cli("inspect", path, "--channel", "x", status=2).stderr
 
 

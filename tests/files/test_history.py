@@ -34,6 +34,7 @@ def test_past_runs_are_listed_newest_first_with_their_state():
         finished.verdict,
         outcome_of(finished).word,
         outcome_of(finished).shown_error[0],
+        not finished.validation.miss,
         finished.measurements,
         finished.hardware_runs,
         finished.experiment.search.seed,

@@ -80,7 +80,8 @@ def test_a_solution_has_both_units_and_its_journal_few_traces():
     solution = json.loads(solution_json(run))
     chip, cell = solution["features"], solution["cell"]["features"]
     assert np.shape(chip["found"]["decay"]) == np.shape(chip["target"]["decay"]) == (5, 5)
-    assert cell["target"]["peak"] == pytest.approx(run.experiment.wanted.amplitudes, rel=1e-3)
+    for_10_pa = run.experiment.wanted.amplitudes / 100
+    assert cell["target"]["peak"] == pytest.approx(for_10_pa, abs=1e-3)
     slower = np.array(cell["found"]["decay"]) / chip["found"]["decay"]
     assert slower == pytest.approx(solution["cell"]["speed_up"] / 1000, rel=1e-3)
     assert solution["cell"]["values_from"] == "nominal curves"

@@ -95,3 +95,11 @@ def test_report_on_the_card_writes_the_shown_solution_as_a_pdf(user):
     user.click(user.window.solution.report)
     user.until(Path("mine.pdf").exists)
     assert "the seed 4242" in " ".join(pages_of("mine.pdf"))
+
+
+def test_epsps_too_faint_for_a_verdict_are_measured_again_with_more_spikes(user):
+    faint = {"protocol.spikes": 1, "protocol.sources": 2, "search.strategy": "guided"}
+    first = run_with(user, faint | {"neuron.compartments": 5}, "length")
+    assert first.validation.verdict == "undecided"
+    assert user.window.solution.card.tolerance.text().endswith("on the length constant")
+    assert take(user, "Run with More Spikes").experiment.protocol.spikes == 4

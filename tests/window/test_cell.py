@@ -72,7 +72,11 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     page = user.window.centre.pages["Result"]
     user.until(lambda: page.courses.figure and series(page.courses))
     assert page.courses.isVisible() and {"soma", "cell, soma"} <= series(page.courses)
-    assert f"{lost}; the chip adds" in page.errors.text()
+    card = user.window.solution.card
+    assert lost.removeprefix("The reduction ") in card.apart.text().replace("\xa0", " ")
+    assert card.caption.text() == "The chip adds"
+    assert user.window.commands.actions["Cell Units"].isChecked()
+    assert page.courses.figure.panel.y.label == "EPSP (mV)"
     assert user.window.solution.table.content.rows[0][-1].startswith("soma, ")
 
 

@@ -56,7 +56,7 @@ def choose_file(user, path):
 
 def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tmp_path):
     user.type(page.jobs.copies, 3)
-    assert page.jobs.room.text() == "128 fit" and not page.jobs.touch_up.isEnabled()
+    assert page.jobs.room.text() == "room for 128" and not page.jobs.touch_up.isEnabled()
     assert "hardware runs" in page.jobs.notes[page.jobs.replicate].text()
     (folder := tmp_path / "three").mkdir()
     user.will_name(folder)
@@ -170,7 +170,7 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
     )
     user.click(user.window.subject.close_run)
     user.select_run(0)
-    assert "A run takes 0 measurements" in user.window.status.text.text()
+    assert "a run takes 0 measurements" in user.window.status.text.text()
     user.tool("Cell Units")
     for name in user.window.centre.pages:
         user.page(name)
@@ -196,4 +196,4 @@ def test_the_parallel_ga_states_its_own_cost(user):
     together = user.session.readiness.search_cost.hardware_runs
     assert together < alone / 3 and f"{together:,} hardware runs" in panel.advice.text()
     user.choose(panel.backend.names, "ideal")
-    assert "parallel needs a chip with circuits" in user.window.status.text.text()
+    assert "Measure many at once needs a chip with circuits" in user.window.status.text.text()

@@ -3,6 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 import dendrotune
+from dendrotune.experiment.reshape import with_size
 from dendrotune.files.history import journal_paths
 from dendrotune.files.workstation import remember
 from dendrotune.runs.specs import SweepSpec
@@ -126,3 +127,15 @@ def test_a_long_job_on_a_chip_asks_first_and_offers_the_cheaper_way(user, chip):
     assert "trace" in user.session.results.run.latest.features
     assert "BrainScaleS-2" in user.window.status.connection.text()
     assert user.window.status.text.text().startswith("Measuring the target")
+
+
+def test_after_the_queue_the_form_shows_the_last_run(user):
+    add(user, "three")
+    user.session.document.apply(lambda x: with_size(x, 4), "Grow")
+    user.tool("Add to Queue")
+    user.until(lambda: len(user.session.queue.jobs) == 2)
+    press(user, "up", row=1)
+    user.session.queue.start()
+    user.until(lambda: [state for _, state in states(user)] == ["Finished"] * 2)
+    user.until(lambda: user.experiment.neuron.compartments == 3)
+    assert user.session.results.run.experiment.neuron.compartments == 3

@@ -1,5 +1,7 @@
 import csv
 
+import numpy as np
+import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
@@ -38,7 +40,9 @@ def test_selecting_restores_every_panel_and_several_are_overlaid(start):
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
     drawn = user.window.centre.pages["Result"].fitness.figure.panel.series
     bests = [y.tolist() for name, _, y in drawn if name.endswith("best")]
-    assert bests == [[g.best for g in run.generations] for run in (two, nine)]
+    sizes = 1.07, np.linalg.norm(nine.experiment.wanted.amplitudes)
+    for shown, run, size in zip(bests, (two, nine), sizes, strict=True):
+        assert shown == pytest.approx([100 * g.best / size for g in run.generations])
 
 
 def test_a_name_is_kept_and_stays_text_in_the_export(start, tmp_path):
@@ -130,7 +134,7 @@ def test_several_selected_runs_are_all_exported(start, tmp_path):
 def test_journalled_repeats_are_listed_and_shown(start):
     dendrotune.measure(dendrotune.load_experiment("length"), repeats=7, journal=True)
     user = listing(start, 1)
-    assert user.window.runs.table.topLevelItem(0).text(6) == "Repeats"
+    assert user.window.runs.table.topLevelItem(0).text(8) == "Repeats"
     user.select_run(0)
     assert user.window.centre.page_name == "Variation"
     assert len(user.window.centre.pages["Variation"].view.data.samples[0].lengths) == 7

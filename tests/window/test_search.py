@@ -22,7 +22,7 @@ def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_pa
     run = user.run()
     assert run.measurements == 1550
     assert "simulated" in user.window.subject.where.text()
-    assert user.window.solution.verdict.text() == run.validation.summary
+    assert user.window.solution.verdict.text().split() == run.validation.summary.split()
     assert len(user.window.solution.table.content.rows) == 9
 
     user.will_name(tmp_path / "mine")
@@ -63,7 +63,8 @@ def test_the_slider_moves_every_panel(user):
     bars = list(page.genes.figure.rows())[1:]
     assert [row[0] for row in bars[:3]] == ["leak_0", "coupling_1", "leak_1"]
     assert (bars[1][1], bars[1][6]) == (early.settings[5], 511)
-    assert series(page.fitness, "best").tolist() == [g.best for g in run.generations]
+    percent = 100 / np.linalg.norm(run.experiment.wanted.amplitudes)
+    assert np.allclose(series(page.fitness, "best"), [percent * g.best for g in run.generations])
     assert series(page.fitness, "noise")[0] == pytest.approx(5 * 0.87, rel=0.15)
 
 

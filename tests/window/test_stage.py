@@ -66,6 +66,7 @@ def test_the_line_names_the_run_and_what_was_edited_since(user, run):
 
 def test_the_wanted_traces_show_before_a_run_and_the_first_measurement_joins_them(user, run):
     page, cell = user.window.centre.result, preset("cell")
+    user.session.appearance.choose_units("chip")
     user.session.navigation.begin(cell, None)
     wanted = drawn(user, page.courses)
     assert "soma" not in wanted and wanted["cell, soma"].max() == pytest.approx(100, rel=0.03)

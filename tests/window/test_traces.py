@@ -66,6 +66,8 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
     user.choose("neuron.leak_mode", "auto")
     run = user.run()
     assert f"the chip would take {run.hardware_runs:,} hardware runs" in solution.origin.text()
+    assert ["Half-width", "ms", ""] in solution.features.content.rows
+    user.tool("Cell Units")
     assert ["Half-width", "µs", ""] in solution.features.content.rows
     user.tool("Cell Units")
     assert ["Half-width", "ms", ""] in solution.features.content.rows

@@ -59,6 +59,11 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "A recording's channel, by name or number, for compartment 0, then 1, and so on.",
         {"multiple": True, "metavar": "CHANNEL"},
     ),
+    "distances_um": (
+        "--distance",
+        "How far each channel's site is from the soma, in µm. Give it once for each.",
+        {"type": number, "multiple": True, "metavar": "UM"},
+    ),
     "current": ("--current", "The injected current, or 'none'.", {"metavar": "CHANNEL"}),
     "input": ("--input-at", "Where the stimulus enters.", {"metavar": "CHANNEL"}),
     "baseline_ms": ("--baseline", "In ms of the sweep.", {"type": _span, "metavar": "START:END"}),

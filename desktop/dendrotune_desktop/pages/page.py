@@ -111,7 +111,7 @@ class SolutionPage(MeasuringPage):
 
     def __init__(self, session: Session, verb: str) -> None:
         super().__init__(session, verb)
-        self.elsewhere = CheckBox("On the circuits and calibration that are set under Chip")
+        self.elsewhere = CheckBox("On the circuits and calibration that are set under Hardware")
         self.elsewhere.setToolTip("Otherwise a solution is measured on those it was found on")
         self.elsewhere.hide()
         self.displacement = Label(tone=BAD, wrap=True)

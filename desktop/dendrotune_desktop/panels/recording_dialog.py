@@ -59,6 +59,9 @@ class RecordingDialog(QDialog):
         self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
         self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
         self.tau_syn, self.speed_up = self._number("Synaptic decay"), self._number("Speed-up")
+        self.distances = self._number("Distances from the soma")
+        self.distances.setPlaceholderText("such as 0 168")
+        self.distances.setMaximumWidth(_SIDE_WIDTH)
         self.plot = PlotView(services, SweepsFigure, caption=False)
         self.response = PlotView(services, ResponseFigure, caption=False)
         self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
@@ -99,6 +102,7 @@ class RecordingDialog(QDialog):
             Label("Channels").bold(),
             scrolling(self.channels),
             row("Stimulus enters at", self.input),
+            row("Distances from the soma (µm)", self.distances),
             Label("Sweeps").bold(),
             self.sweeps,
             row(Label("Marks").bold(), None, self.remove),
@@ -146,8 +150,11 @@ class RecordingDialog(QDialog):
             "tau_syn_ms": self.tau_syn.text().strip(),
             "speed_up": self.speed_up.text().strip(),
         }
+        # A comma before a space parts two numbers, and any other is a decimal one.
+        distances = [x.rstrip(",;") for x in self.distances.text().replace(";", " ").split()]
         try:
-            self._change({key: parse_number(x) if x else None for key, x in typed.items()})
+            numbers = {key: parse_number(x) if x else None for key, x in typed.items()}
+            self._change(numbers | {"distances_um": list(map(parse_number, distances))})
         except InputError as error:
             self._fail(error)
 

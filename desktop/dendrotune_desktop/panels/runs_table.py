@@ -26,14 +26,16 @@ def date_of(past: PastRun) -> str:
     return f"{past.started.astimezone():%Y-%m-%d %H:%M:%S}" if past.started else ""
 
 
-_FRESH = "From fresh measurements. Where they show no offset, it is the upper bound"
+_FRESH = "From fresh measurements"
 COLUMNS = {
     "Name": _Column(15, lambda x: x.name),
     "Date": _Column(17, date_of),
     "Verdict": _Column(10, lambda x: x.word),
+    "Bound": _Column(1, lambda x: "<" * x.is_bound, tip="Marks an error that is an upper bound"),
     "Error, %": _Column(5, lambda x: x.error and x.error.percent, True, _FRESH),
     "Error": _Column(6, lambda x: x.error and x.error.amount, True, _FRESH),
     "Unit": _Column(13, lambda x: x.error.unit if x.error else ""),
+    "Compartments": _Column(3, lambda x: x.compartments, True),
     "Strategy": _Column(15, lambda x: strategy_label(x.strategy)),
     "Measurements": _Column(
         7, lambda x: x.measurements, True, "Without those of the target and of the validation"
@@ -43,7 +45,6 @@ COLUMNS = {
     ),
     "Back end": _Column(22, lambda x: x.backend),
     "Seed": _Column(7, lambda x: x.seed, True),
-    "Compartments": _Column(3, lambda x: x.compartments, True),
     "Objective": _Column(18, lambda x: _OBJECTIVES.get(x.objective, x.objective.capitalize())),
 }
 _DATE, _VERDICT = 1, 2

@@ -14,7 +14,7 @@ from dendrotune.sentences import sentence
 from dendrotune.units import System
 from dendrotune_desktop.panels.solution_gauge import Gauge
 from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label, column, row
-from dendrotune_desktop.wording import step_name
+from dendrotune_desktop.wording import step_name, unbroken
 
 _CALM = QPalette.ColorRole.Link
 _PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)
@@ -31,6 +31,9 @@ class SolutionCard(QWidget):
         self.word, self.percent = _larger(Label(wrap=True), 1.45), _larger(Label(), 1.45)
         self.amount = Label()
         self.gauge, self.tolerance = Gauge(), Label(tone=MUTED, wrap=True)
+        self.tolerance.setToolTip(
+            "The tolerance follows the noise of the measurements, from 1 to 5 % of the target"
+        )
         self.apart, self.reason = Label(wrap=True), Label(wrap=True)
         self.comparison = Comparison()
         headline, figure = row(self.word, self.percent), row(self.caption, self.amount)
@@ -58,9 +61,9 @@ class SolutionCard(QWidget):
             return
         told = [outcome.reason]
         if is_usual:
-            told.insert(0, "The paper's genetic algorithm often ends a little short.")
+            told.insert(0, "A genetic algorithm often ends a little short.")
         told += [sentence(x, run.experiment) for x in run.findings if isinstance(x, _PRESSING)]
-        self.reason.tell(_unbroken(" ".join(filter(None, told))))
+        self.reason.tell(unbroken(" ".join(filter(None, told))))
         model = run.experiment.target.basis
         if (
             isinstance(model, PassiveModel)
@@ -93,8 +96,9 @@ class SolutionCard(QWidget):
             sign + (error.amount_text or f"{error.percent_text} of the target") if error else ""
         )
         self.gauge.show_outcome(outcome, tone)
-        allowed = _unbroken(str(outcome.tolerance).replace(" RMS", ""))
-        self.tolerance.tell(f"Tolerance {allowed}" if outcome.tolerance else "")
+        allowed = unbroken(str(outcome.tolerance).replace(" RMS", ""))
+        judged = f", on {outcome.judged}" * bool(outcome.judged)
+        self.tolerance.tell(f"Tolerance {allowed}{judged}" if outcome.tolerance else "")
         self.apart.tell(
             ""
             if lost is None
@@ -152,10 +156,6 @@ def _is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
     is_plain = outcome.state == "miss" and not outcome.reason
     is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
     return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
-
-
-def _unbroken(text: str) -> str:
-    return text.replace(" %", "\N{NO-BREAK SPACE}%")
 
 
 def _larger(label: Label, factor: float) -> Label:

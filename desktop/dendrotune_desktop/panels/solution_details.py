@@ -18,17 +18,23 @@ from dendrotune_desktop.widgets.section import Section
 from dendrotune_desktop.wording import (
     capitalised,
     compartment_text,
+    detailed_cell,
     feature_lines,
     hardware_text,
     number,
     numbered_name,
     short_label,
+    unbroken,
     validation_facts,
     values_origin,
 )
 
 _MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
 _NAMES = {"λ": "Length constant", "h_00": "EPSP at the input"}
+_BESIDE_THE_CELL = (
+    "These differences include what the reduction loses. "
+    "The verdict compares the chip with the reduced model."
+)
 _Table = tuple[list[str], list[list[str]]]
 
 
@@ -37,6 +43,7 @@ class SolutionDetails(QWidget):
         super().__init__()
         self.table = NarrowTable("DAC values of the solution")
         self.features = NarrowTable("Features of the solution's EPSPs")
+        self.judged = Label(tone=MUTED, wrap=True)
         self.scaling = Label(tone=MUTED, wrap=True)
         self.verdict, self.facts, self.origin = (Label(wrap=True) for _ in range(3))
         for label in (self.verdict, self.facts, self.origin):
@@ -45,7 +52,7 @@ class SolutionDetails(QWidget):
             title: Section(title, preferences, *parts)
             for title, parts in (
                 ("DAC values", (self.table, self.scaling)),
-                ("Features", (self.features,)),
+                ("Features", (self.features, self.judged)),
                 ("Notes", (self.verdict, self.facts)),
                 ("Origin", (self.origin,)),
             )
@@ -72,19 +79,21 @@ class SolutionDetails(QWidget):
             self.scaling.tell(f"{scaling.statement}. {values_origin(estimate)}." if scaling else "")
         if is_over:
             self.features.show_rows(*_features(run, units, step))
+            self.judged.tell(_BESIDE_THE_CELL * bool(detailed_cell(run.experiment)))
 
     def _tell_notes(self, run: Run, units: Units) -> None:
         named = validation_facts(run.experiment, run.validation, units) + steady_state_facts(run)
         facts = [f"{_NAMES.get(name, name)}: {in_plain_words(text)}." for name, text in named]
         notes = run.notes
-        self.verdict.tell(in_plain_words(run.verdict))
-        self.facts.tell("\n\n".join([*facts, *notes]))
+        self.verdict.tell(unbroken(in_plain_words(run.verdict)))
+        self.facts.tell(unbroken("\n\n".join([*facts, *notes])))
         self.folds["Notes"].remark.setText(str(len(notes) or ""))
 
     def _tell_origin(self, run: Run) -> None:
         search = run.experiment.search
         measured = f"{run.measurements:,} measurement{'s' * (run.measurements != 1)}"
-        spent = "; ".join(filter(None, [measured, hardware_text(run)]))
+        in_all = f"{runs} in all" if (runs := hardware_text(run)) else ""
+        spent = "; ".join(filter(None, [f"{measured} in the search", in_all]))
         label = STRATEGIES[search.strategy].label
         self.origin.tell(
             f"{run.backend.origin}.\n{label}, seed {search.seed}.\n{capitalised(spent)}."
@@ -126,6 +135,7 @@ def _features(run: Run, units: Units, step: int) -> _Table:
         rows.append([line.name, line.unit.removeprefix("ADC "), ""])
         wanted = line.wanted or [""] * len(line.found)
         rows += [list(each) for each in zip(places, line.found, wanted, strict=True)]
-    titles = [f"Input {shown_input(run.experiment)}", "Found", "Target"]
+    whose = "Cell" if detailed_cell(run.experiment) else "Target"
+    titles = [f"Input {shown_input(run.experiment)}", "Found", whose]
     shown = 3 if any(line.wanted for line in lines) else 2
     return titles[:shown], [each[:shown] for each in rows]

@@ -5,7 +5,14 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QGridLayout, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
+from PySide6.QtWidgets import (
+    QGridLayout,
+    QHeaderView,
+    QSizePolicy,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
 
 from dendrotune.errors import InputError
 from dendrotune.experiment.passive_model import PassiveModel
@@ -65,6 +72,7 @@ class _TableEditor(QWidget):
         super().__init__()
         self._document, self._key, self._name = document, key, name
         self.table = table = QTableWidget(0, len(titles))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         table.setAccessibleName(name)
         table.setTabKeyNavigation(False)
         table.setHorizontalHeaderLabels(list(titles))

@@ -81,11 +81,8 @@ class Figure(ABC, Generic[D]):
         """Takes the source, the units and the caption from the result that is drawn."""
         self.source, self.units = result.backend.label, units_of(result, self.system, step, site)
         self._remarks = [hardware_text(result)]
-        if (units := self.units).scaling:
-            self._remarks.append(
-                f"1 µs = {units.time.factor:.3g} ms, 1 step = {units.voltage.factor:.3g} mV, "
-                f"1 compartment = {units.length.factor:.3g} µm"
-            )
+        if scaling := self.units.scaling:
+            self._remarks.append(scaling.brief)
 
     def rows(self) -> Rows:
         """The plotted data, as a table."""

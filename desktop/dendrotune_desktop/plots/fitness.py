@@ -11,8 +11,7 @@ from dendrotune.observe.objective import Objective
 from dendrotune.results import Run
 from dendrotune.runs.convergence import estimated_errors, fitness_history, noise_floor
 from dendrotune.search.base import planned_measurements
-from dendrotune.units import Units
-from dendrotune_desktop.plots.axes import LOG_FLOOR, Measure, Span
+from dendrotune_desktop.plots.axes import LOG_FLOOR, Span
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.panel import Panel
@@ -20,6 +19,8 @@ from dendrotune_desktop.theme import GREEN, VERMILION, translucent
 from dendrotune_desktop.wording import run_name, step_name
 
 _POINTS, _KEYED_RUNS = 150, 5
+_ERROR = "Error (%)"
+"""Of the target, as on the card, which lets runs with unlike targets share an axis."""
 
 
 class Moment(NamedTuple):
@@ -66,12 +67,6 @@ def draw_noise(panel: Panel, noise: float | None, x: Span) -> None:
         panel.record("noise", x, (noise, noise))
 
 
-def fitness_label(run: Run, units: Units) -> Measure:
-    if run.experiment.target.needs_measuring:
-        return "Fitness"
-    return "Fitness", units.instead_of(Objective(run.experiment).unit)
-
-
 class FitnessFigure(Figure[Moment]):
     name = "Fitness"
     print_size = (440, 300)
@@ -82,7 +77,7 @@ class FitnessFigure(Figure[Moment]):
     def draw(self, data: Moment | None) -> None:
         panel, theme = self.panel, self.theme
         if data is None or not data.run.generations:
-            with panel.frame("Fitness", "Generation", "Fitness (lower is better)"):
+            with panel.frame("Fitness", "Generation", _ERROR):
                 panel.set_range((0, 30), (0.01, 100))
                 panel.hint("The error falls here\nas the search goes on.")
             return
@@ -91,18 +86,15 @@ class FitnessFigure(Figure[Moment]):
         self.source = "; ".join(dict.fromkeys(each.backend.label for each in runs))
         by_generation = all(step_name(each) == "Generation" for each in runs)
         histories = [fitness_history(each) for each in runs]
+        shares = [100 / Objective(each.experiment).size for each in runs]
+        for history, share in zip(histories, shares, strict=True):
+            history[2:] *= share
         x_row, search = 0 if by_generation else 1, run.experiment.search
         end = search.generations if by_generation else planned_measurements(search)
         end = max(1, end * (run.status == "running"), *(h[x_row].max(initial=0) for h in histories))
-        noise, errors = noise_floor(run), estimated_errors(run)
-        labels = {fitness_label(each, self.units) for each in runs}
+        noise, errors = (noise_floor(run) or 0) * shares[0], estimated_errors(run) * shares[0]
         x_label = "Generation" if by_generation else "Measurements"
-        y_label = labels.pop() if len(labels) == 1 else "Mixed units"
-        with panel.frame("Fitness", x_label, y_label):
-            if isinstance(y_label, tuple) and not self.for_print:
-                # The window's plot is too low for more, and its title says the rest.
-                panel.y.set_label(y_label[1].name)
-                panel.y.factor = y_label[1].factor
+        with panel.frame("Fitness", x_label, _ERROR):
             span = log_span([noise or np.nan, errors, *(history[2:] for history in histories)])
             panel.set_range((-0.02 * end, 1.02 * end), span)
             if data.others:

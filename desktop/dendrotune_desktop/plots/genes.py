@@ -20,7 +20,9 @@ from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.ticks import Ticks, round_step
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording import SHORT_KINDS
 
+_SHORT_KINDS = SHORT_KINDS | {"coupling": "coup."}
 _MODE_MARKS: dict[str, Mark] = {"division": "o", "normal": "+", "multiplication": "x"}
 
 
@@ -42,13 +44,14 @@ def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) ->
 def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
     """Without room for a kind's name and scale, the name is cut."""
     letters = int(pixels / len(names) / 6)
-    return [(place, text if len(text) <= letters else _cut(text, letters)) for place, text in names]
+    if all(len(text) <= letters for _, text in names):
+        return names
+    return [(place, _cut(text)) for place, text in names]
 
 
-def _cut(text: str, letters: int) -> str:
+def _cut(text: str) -> str:
     kind, _, scale = text.partition(" ")
-    short = kind if len(kind) <= 4 else f"{kind[:4]}."
-    return f"{short} {scale if len(short + scale) < letters else scale.removeprefix('0–')}"
+    return f"{_SHORT_KINDS.get(kind, kind)} {scale.removeprefix('0–')}"
 
 
 def _code_ticks(low: float, high: float, pixels: float) -> Ticks:

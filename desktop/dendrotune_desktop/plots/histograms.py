@@ -114,7 +114,7 @@ class ValidationFigure(_SampleFigure):
         with panel.frame(f"Amplitudes ({unit})", "Input compartment", "Recorded compartment"):
             panel.set_range((-0.5, n - 0.5), (-0.5, n - 0.5))
             if data is None or comparison is None:
-                panel.hint("Run a search, then press Measure to check its solution.")
+                panel.hint("Press Measure to check a search's solution.")
                 return
             if n <= _MOST_HISTOGRAMS:
                 self._draw_histograms(comparison, n, factor)
@@ -154,7 +154,8 @@ class ValidationFigure(_SampleFigure):
         ):
             x, y = np.swapaxes(outline, 0, 1)
             panel.shapes(x, y, translucent(colour, 0.62))
-            panel.key(name, translucent(colour, 0.62), "block")
+            if np.ptp(y, axis=1).any():
+                panel.key(name, translucent(colour, 0.62), "block")
         borders = np.arange(0.5, n - 1)[:, None]
         panel.lines(borders, [-0.5, n - 0.5], theme.faint, smooth=False)
         panel.lines([-0.5, n - 0.5], borders, theme.faint, smooth=False)

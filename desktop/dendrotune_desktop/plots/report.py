@@ -18,6 +18,7 @@ from dendrotune.neuron.kinds import LEAK
 from dendrotune.report.comparison import comparison
 from dendrotune.report.methods import methods_paragraph
 from dendrotune.report.outcome import Outcome, outcome_of
+from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.units import CELL_UNITS, System, Units
@@ -33,7 +34,7 @@ from dendrotune_desktop.theme import LIGHT
 from dendrotune_desktop.wording import feature_lines, number
 
 OUTPUTS = {".pdf": Kind.PLOT}
-_NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 130, 245, 5
+_NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 160, 245, 5
 
 
 def report_steps(
@@ -88,7 +89,9 @@ def _solution(pages: PdfPages, run: Run, prefix: str, system: System) -> Iterato
     pages.table(*_parameters(run, units))
     yield None
     if features := _features(run, units):
-        pages.heading("EPSPs")
+        pages.heading(
+            f"EPSPs for the input at {run.experiment.neuron.name_of(shown_input(run.experiment))}"
+        )
         pages.table(*features)
     pages.heading("Methods")
     pages.text(methods_paragraph(run))

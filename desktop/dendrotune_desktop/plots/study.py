@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from dendrotune.backends.base import CHIP_SECONDS
+from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
 from dendrotune.runs.convergence import fitness_history, noise_floor
 from dendrotune.runs.study.summary import by_strategy, error_measure, error_quartiles, study_origin
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.fitness import draw_noise, fitness_label, log_span, thinned
+from dendrotune_desktop.plots.fitness import draw_noise, log_span, thinned
 from dendrotune_desktop.plots.ticks import Ticks
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording import step_name
@@ -52,7 +53,7 @@ class RepeatedRunsFigure(Figure[Study]):
             with panel.frame(
                 title,
                 "Generation" if by_generation else "Measurements",
-                fitness_label(first, self.units),
+                ("Fitness", self.units.instead_of(Objective(first.experiment).unit)),
             ):
                 x = (0 if by_generation else 0.9, end)
                 panel.set_range(x, log_span([noise or np.nan, *(h[row] for h in everything)]))

@@ -29,6 +29,12 @@ class Appearance(QObject):
         self._preferences.setValue("units", units)
         self.changed.emit()
 
+    def suggest_units(self, units: System) -> None:
+        """For a user who has never chosen."""
+        if units != self.units and not self._preferences.contains("units"):
+            self.units = units
+            self.changed.emit()
+
     def _apply(self) -> None:
         self.theme = theme_named(self.choice)
         QApplication.setPalette(self.theme.palette())

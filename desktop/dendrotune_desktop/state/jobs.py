@@ -73,6 +73,13 @@ class Jobs(QObject):
         self._results.forget_repeated()
         self._launch(spec, choice, self._results.show)
 
+    def adopt_shown_run(self) -> None:
+        """After a queue, the form turns to the last run, unless that would lose an edit."""
+        document, run = self._document, self._results.run
+        is_queued = document.path is None and document.experiment == self.last_searched
+        if run and is_queued and not run.experiment.asks_the_same(document.experiment):
+            document.replace(run.experiment, None)
+
     def _launch(
         self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]
     ) -> None:

@@ -212,6 +212,8 @@ class WindowQueue(QObject):
         ended = [job for job in self.jobs if job.id in self._worked_off]
         self._worked_off = set()
         self.changed.emit()
+        if ended:
+            self._starter.adopt_shown_run()
         if failed := [job for job in ended if job.state == "failed"]:
             text = f"{len(failed)} of the queue's {len(ended)} jobs failed. {failed[0].note}"
             ids = [job.id for job in failed]

@@ -4,6 +4,7 @@ from PySide6.QtCore import QObject, QSettings
 
 from dendrotune.files.experiment import preset
 from dendrotune.runs.scheduler import Scheduler
+from dendrotune.units import natural_system
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip import ShownChip
@@ -36,6 +37,7 @@ class Session:
         self.services = Services(self.preferences, self.appearance, self.messages, self.tasks)
         self.tasks.failed.connect(self.messages.report)
         self.document = Document(parent, preset("amplitudes"))
+        self.document.changed.connect(self._suggest_units)
         self.backend = ChosenBackend(parent)
         self.results = ShownResults(parent)
         self.runner = Runner(parent, Scheduler())
@@ -65,3 +67,6 @@ class Session:
             self.models,
             self.messages,
         )
+
+    def _suggest_units(self) -> None:
+        self.appearance.suggest_units(natural_system(self.document.experiment))

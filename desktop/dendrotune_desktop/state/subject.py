@@ -97,7 +97,7 @@ def _remarks(
 ) -> list[str]:
     remarks = []
     if not run.experiment.neuron.space.has_rows_of(edited.neuron.space):
-        remarks.append("The drawn neuron is the next run's.")
+        remarks.append("The neuron and the form show the experiment that you are editing.")
     else:
         if changes := _changes(run, edited, backend):
             remarks.append(f"Changed for the next run: {', '.join(changes)}.")

@@ -27,7 +27,7 @@ class Cells(QObject):
 
     @property
     def can_reopen(self) -> bool:
-        return bool(self._taken)
+        return self._last_fitting() is not None
 
     def ask_and_open(self) -> None:
         kinds = {"SWC and Neurolucida files": CELL_SUFFIXES}
@@ -38,11 +38,14 @@ class Cells(QObject):
         CellDialog(self._session.services, self._window, self._take, CellChoice(path)).open()
 
     def reopen(self) -> None:
-        """As it was for the experiment, to which Undo may have led, or else as it was last."""
+        if found := self._last_fitting():
+            services, (choice, reduction) = self._session.services, found
+            CellDialog(services, self._window, self._take, choice, reduction.cell).open()
+
+    def _last_fitting(self) -> tuple[CellChoice, Reduction] | None:
+        """The reduction that gave the experiment, to which Undo may have led."""
         shown = detailed_cell(self._session.document.experiment)
-        fitting = [each for each in self._taken if each[1].model.cell == shown]
-        choice, reduction = (fitting or self._taken)[-1]
-        CellDialog(self._session.services, self._window, self._take, choice, reduction.cell).open()
+        return next((x for x in reversed(self._taken) if x[1].model.cell == shown), None)
 
     def _take(self, choice: CellChoice, reduction: Reduction, run: bool) -> bool:
         if not self._may_discard():

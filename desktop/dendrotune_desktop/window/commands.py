@@ -143,6 +143,7 @@ class Commands(QObject):
         units = self._add(menu, "Cell &Units", self._switch_units, "Ctrl+U")
         units.setCheckable(True)
         units.setChecked(appearance.units == "cell")
+        appearance.changed.connect(lambda: units.setChecked(appearance.units == "cell"))
         units.setToolTip(
             "Show ms, mV, nS, pF and µm instead of DAC values, ADC steps and µs (Ctrl+U)"
         )

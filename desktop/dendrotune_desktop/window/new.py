@@ -44,7 +44,7 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
             _Way(
                 "A recording…",
                 "pulse",
-                "A cell's answers to current pulses or synaptic input, from ABF, NWB or Igor.",
+                "A cell's answers to current pulses or synaptic input, in ABF, NWB, Igor or CSV.",
                 partial(files.targets.ask_for_recording, afresh=True),
             ),
             _Way(

@@ -15,9 +15,9 @@ from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
 from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import MUTED, CheckBox, ComboBox, Label, column, row
+from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import numbered_name, two_errors
+from dendrotune_desktop.wording import numbered_name
 
 
 class Stage(QWidget):
@@ -37,7 +37,6 @@ class Stage(QWidget):
         self.site.setMinimumContentsLength(12)
         self.close_up = CheckBox("Zoom bars")
         self.close_up.setToolTip("Show only the span in which the values differ")
-        self.errors = Label(tone=MUTED, wrap=True)
         self._prefers_traces = True
         self._offered: tuple[dict[int, str], int] | None = None
         self._offered_for: Experiment | None = None
@@ -63,7 +62,7 @@ class Stage(QWidget):
         response.setBackgroundRole(QPalette.ColorRole.Base)
         for view in (self.courses, self.attenuation):
             self._views.addWidget(view)
-        choices = column(row(self.shown, self.site, None), self.errors)
+        choices = row(self.shown, self.site, None)
         choices.setContentsMargins(6, 6, 6, 0)
         layout = column(choices, self._views, parent=response)
         layout.setSpacing(0)
@@ -102,7 +101,6 @@ class Stage(QWidget):
         self.shown.select(shows_traces)
         self.shown.setEnabled(pair.has_traces)
         self.shown.setToolTip("" if pair.has_traces else "No traces are known here yet")
-        self.errors.tell(two_errors(run))
         self._views.setCurrentWidget(self.courses if shows_traces else self.attenuation)
         self.courses.show_data(Courses(moment, site, pair))
         self.attenuation.show_data(moment)

@@ -66,7 +66,7 @@ class StatusBar(QStatusBar):
             )
             seed = self._document.experiment.search.seed
             fixed = "" if seed is None else f" The seed is fixed at {seed}."
-            text = f"{outcome}. A run takes {self._readiness.search_cost}.{fixed}"
+            text = f"{outcome}. In all, a run takes {self._readiness.search_cost}.{fixed}"
         self.text.setForegroundRole(tone)
         self.bar.setVisible(self._runner.busy)
         self.bar.setRange(0, 0 if state is State.STARTING else max(1, progress.total))

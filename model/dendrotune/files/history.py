@@ -45,7 +45,8 @@ class PastRun:
     word: str = "Unreadable"
     """The verdict in a word or two."""
     error: Distance | None = None
-    """Where no offset shows, its upper bound."""
+    is_bound: bool = False
+    """Whether no offset shows, so that `error` is its upper bound."""
     measurements: int | None = None
     """Without those of the target and of the validation."""
     hardware_runs: int | None = None
@@ -119,7 +120,8 @@ def describe(path: Path) -> PastRun:
         if end.validation is None:
             return past
         outcome = validated_outcome(experiment, end.validation.live(experiment))
-        return replace(past, word=outcome.word, error=outcome.shown_error[0])
+        off, sign = outcome.shown_error
+        return replace(past, word=outcome.word, error=off, is_bound=sign == "< ")
     except (OSError, ValueError, KeyError, TypeError, InputError) as error:
         return PastRun(path, path.name, verdict=f"Unreadable: {error}")
 

@@ -9,6 +9,7 @@ from dendrotune.observe.term import Term
 
 CLEAR_SDS = 105.0
 """With h_00 at fewer SDs, the bias of the paper's estimator can move λ by more than 5 %."""
+MORE_SIGNAL = "more spikes or sources"
 _FAINT_SDS = 8.0
 _OFF_THE_CURVE = 0.25
 """Of h_00. A cable fades only roughly as an exponential, so this finds a broken one."""
@@ -29,6 +30,7 @@ def amplitudes(goal: Goal) -> list[Term]:
 
 
 class Length(Term):
+    title = "length constant"
     follows_input = False
 
     def __init__(self, goal: Goal, relative: bool = False) -> None:
@@ -68,16 +70,18 @@ class Length(Term):
 
     def doubt(self, mean: Floats, noise: float) -> str:
         if self._goal.suffers_bias and mean.max() < CLEAR_SDS * noise:
-            return "noise raises such small EPSPs enough to bend λ. Use more spikes or sources"
+            return f"noise raises such small EPSPs enough to bend λ. Use {MORE_SIGNAL}"
         if self._attenuation.fit == "rising-ratio" and mean.min() <= _FAINT_SDS * noise:
             return (
                 "λ rests on EPSPs that hardly stand out from the noise. "
-                "Use fewer compartments, or more sources or spikes"
+                f"Use fewer compartments, or {MORE_SIGNAL}"
             )
         return ""
 
 
 class Height(Term):
+    title = "EPSP at the input"
+
     def __init__(self, goal: Goal, relative: bool = False) -> None:
         self._site = site = goal.attenuation.site
         sd = None if goal.sd is None else goal.sd[site, goal.inputs.index(site)]
@@ -88,6 +92,8 @@ class Height(Term):
 
 
 class Amplitudes(Term):
+    title = "peaks"
+
     def __init__(self, goal: Goal) -> None:
         assert goal.amplitudes is not None
         sd = None if goal.sd is None else goal.sd[goal.used]

@@ -12,6 +12,8 @@ from dendrotune.observe.observation import Observation
 class Term(ABC):
     """Its residuals are (value - wanted) / scale. A `relative` term's scale is what is wanted."""
 
+    title = ""
+    """What it judges, in a researcher's words."""
     follows_input = True
     """Whether its values change with the strength of the input."""
     allowance = 1.0

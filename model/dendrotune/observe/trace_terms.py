@@ -50,6 +50,8 @@ def reduction_error(experiment: Experiment) -> float | None:
 class Traces(Term):
     """Its RMS residual is the RMS difference over time. A shape's fitness is its relative error."""
 
+    title = "whole traces"
+
     def __init__(self, goal: Goal) -> None:
         assert goal.traces is not None
         self._inputs, self._is_shape = goal.inputs, goal.attenuation.shape_only

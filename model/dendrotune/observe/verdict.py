@@ -11,6 +11,7 @@ from dendrotune.observe.feature_check import check_features
 from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
+from dendrotune.observe.paper_terms import MORE_SIGNAL
 from dendrotune.observe.presence import NO_EPSP, stands_out
 from dendrotune.observe.tolerance import Coarseness, Offset
 from dendrotune.observe.trace_terms import Features, Traces, reduction_error
@@ -49,6 +50,11 @@ class Validation:
     def wants_more(self) -> bool:
         """Whether further repeats could settle it."""
         return self.verdict == "undecided" and _MORE in self.summary
+
+    @property
+    def wants_more_spikes(self) -> bool:
+        """Whether the EPSPs are too faint beside the noise for any number of repeats."""
+        return self.verdict == "undecided" and MORE_SIGNAL in self.summary
 
     @property
     def is_proven_match(self) -> bool:

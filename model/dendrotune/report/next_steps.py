@@ -34,12 +34,22 @@ def next_steps(run: Run) -> tuple[NextStep, ...]:
     if validation and validation.is_proven_match:
         return ()
     steps = list(_edits(run))
+    if validation and validation.wants_more_spikes and (more := _more_spikes(run)):
+        steps.append(more)
     if validation and run.experiment.search.strategy != "guided":
         purpose = "Same target, from this winner, in far fewer measurements."
         steps.append(NextStep("refine", "Refine with Guided Search", purpose))
     if further := _further_validation(run):
         steps.append(further)
     return tuple(steps)
+
+
+def _more_spikes(run: Run) -> NextStep | None:
+    spikes = run.experiment.protocol.spikes
+    if (more := min(_MORE_VALIDATIONS * spikes, limits.SPIKES)) == spikes:
+        return None
+    purpose = f"Averages {more} EPSPs in each measurement, which lowers the noise."
+    return NextStep("edit", "Run with More Spikes", purpose, {"protocol.spikes": more})
 
 
 def _further_validation(run: Run) -> NextStep | None:

@@ -56,6 +56,8 @@ class Outcome:
     at_most: Distance | None = None
     """The upper bound of the error, at 99 %."""
     tolerance: Distance | None = None
+    judged: str = ""
+    """What the error is of, such as "the length constant"."""
     reason: str = ""
     """Why this is the verdict, where the error and the tolerance do not tell."""
     reduction_percent: float | None = None
@@ -116,9 +118,14 @@ def validated_outcome(
         _distance(validation.miss, objective, units),
         at_most=_distance(validation.miss_at_most, objective, units),
         tolerance=_distance(validation.tolerance, objective, units),
+        judged=_judged(objective),
         reason=_as_sentence(reason),
         reduction_percent=_reduction_percent(experiment),
     )
+
+
+def _judged(objective: Objective) -> str:
+    return " and ".join(f"the {term.title}" for term in objective.terms if term.title)
 
 
 def _cause(summary: str) -> str:

@@ -66,7 +66,7 @@ class ChipActions(QWidget):
 
     def _show_room(self, places: int, sound: int) -> None:
         first = self._session.backend.choice.first_circuit
-        fit = f"{places} fit{'s' * (places == 1)}" + f" from circuit {first}" * bool(first)
+        fit = f"room for {places}" + f" from circuit {first}" * bool(first)
         self.room.setText(fit + f", {sound} on sound circuits" * (sound < places))
         self.copies.setToolTip(f"Copies: 1 to {places}")
 

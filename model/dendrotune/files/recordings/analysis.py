@@ -73,7 +73,7 @@ def analyse(recording: CellRecording, choices: Choices) -> Analysis:
         experiment = _experiment(analysis)
         source = f"{recording.source}: {analysis.description}"
         named = {"name": recording.source[:200], "target.source": _shortened(source)}
-        analysis.result = experiment.edited(named)
+        analysis.result = experiment.edited(named | _distances(analysis))
     except InputError as error:
         analysis.problem = error
     return analysis
@@ -99,6 +99,17 @@ def _experiment(analysis: Analysis) -> Experiment:
     if analysis.taken.event_ms is not None:
         return _of_event(analysis, sites, analysis.taken.event_ms, origin)
     return _of_pulses(analysis, sites, current, origin)
+
+
+def _distances(analysis: Analysis) -> dict[str, Any]:
+    given, sites = analysis.choices.distances_um, len(analysis.taken.channels)
+    if given and sites == 1:
+        raise InputError("need a recording of two sites or more", "distances_um")
+    if given and len(given) != sites:
+        raise InputError(
+            f"need one for each of the {sites} sites, not {len(given)}", "distances_um"
+        )
+    return {"neuron.distances_um": given} if given else {}
 
 
 def _take(analysis: Analysis, **changes: Any) -> None:

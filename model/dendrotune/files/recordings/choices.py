@@ -51,6 +51,9 @@ class Choices(Root):
     channels: _Names = setting(
         (), "Channels", "Of compartments 0, 1, ... of a chain.", max_length=limits.RECORDING_SITES
     )
+    distances_um: tuple[Annotated[float, Field(ge=0, le=1e6)], ...] = setting(
+        (), "Distances", "Of each channel's site from the soma.", unit="µm"
+    )
     current: _Name | None = setting(
         None, "Current", "The channel of the injected current, or none."
     )
