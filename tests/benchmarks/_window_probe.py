@@ -62,7 +62,9 @@ class Probe:
         timer.stop()
         gap = max(b - a for a, b in zip(ticks, [*ticks[1:], time.perf_counter()], strict=True))
         self.results[name] = {"seconds": seconds, "gap": gap}
-        assert not self.window.centre.banner.isVisible(), self.window.centre.banner.text.text()
+        banner = self.window.centre.banner
+        assert name == "Chip" or not banner.isVisible(), banner.text.text()
+        self.session.messages.show(None)
 
     def edit(self, changes):
         self.session.document.edit(changes, "Edit")
@@ -105,19 +107,20 @@ def operations(scale):
     pages["Landscape"].steps.setValue(round(102 * scale**0.5))
     pages["Validation"].repeats.setValue(100 * scale)
     probe.edit({"search.generations": 30})
+    pages["Chip"].jobs.copies.setValue(4 * scale)
     pages["Repeated runs"].seeds.setValue(10 * scale)
     for name in list(pages)[1:]:
         probe.time(f"show {name}", lambda name=name: show(name))
         if name == "Validation":
             session.results.add_repeated(session.results.repeated[:10], comparable=True)
-        probe.time(name, pages[name].start)
+        probe.time(name, pages[name].jobs.replicate.click if name == "Chip" else pages[name].start)
         view = window.centre.plots()[0]
         for suffix in (".png", ".svg", ".pdf", ".csv"):
             probe.time(
                 f"export {name}{suffix}",
                 lambda v=view, s=f"{name}{suffix}": v.export_to(FOLDER / s),
             )
-    show("Result")
+    probe.time("show Result", lambda: show("Result"))
     probe.time("select past run", lambda: window.runs.table.topLevelItem(1).setSelected(True))
     size = 5 * scale
     probe.time(

@@ -156,6 +156,7 @@ def test_a_damaged_model_keeps_jobs_off_until_another_is_chosen(user, page, tmp_
     choose_file(user, path)
     assert "damaged" in user.window.status.text.text() and not page.jobs.replicate.isEnabled()
     user.choose(user.window.experiment.backend.model, "")
+    user.wait()
     assert page.jobs.replicate.isEnabled() and user.window.commands.actions["Run"].isEnabled()
 
 

@@ -65,7 +65,7 @@ def test_the_slider_moves_every_panel(user):
     assert (bars[1][1], bars[1][6]) == (early.settings[5], 511)
     percent = 100 / np.linalg.norm(run.experiment.wanted.amplitudes)
     assert np.allclose(series(page.fitness, "best"), [percent * g.best for g in run.generations])
-    assert series(page.fitness, "noise")[0] == pytest.approx(5 * 0.87, rel=0.15)
+    assert series(page.fitness, "noise")[0] == pytest.approx(5 * 0.87 * percent, rel=0.15)
 
 
 def test_pause_holds_stop_keeps_and_resume_ends_as_if_uninterrupted(user):

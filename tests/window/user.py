@@ -1,11 +1,18 @@
 """Acts on the window as a person does: with clicks and keys."""
 
+from pathlib import Path
+
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QScrollArea
 
 LEFT = Qt.MouseButton.LeftButton
+
+
+def _is_next_turn(timer):
+    """The window puts drawing off to later turns of its event loop."""
+    return timer.isActive() and timer.isSingleShot() and timer.interval() <= 5
 
 
 class User:
@@ -28,6 +35,7 @@ class User:
         self.qtbot.wait(5)
         self.until(lambda: not (self.session.runner.busy or self.session.tasks.pending))
         self.qtbot.wait(5)
+        self.until(lambda: not any(map(_is_next_turn, self.window.findChildren(QTimer))))
 
     def keys(self, sequence):
         self._activate(self.window)
@@ -113,7 +121,7 @@ class User:
 
         def name(dialog):
             field = dialog.findChild(QLineEdit, "fileNameEdit")
-            field.setText(str(path))
+            field.setText(str(Path(path).absolute()))
             QTest.keyClick(field, Qt.Key.Key_Return)
 
         self._on_next_dialog(name, QFileDialog)

@@ -45,6 +45,9 @@ def subject_of(
         what += f", {run.status}"
     if count := len(results.others):
         what += f", with {count} other{'s' * (count > 1)}"
+    if chip.selected_copy:
+        # Copies are searched in a way of their own, whatever the form says.
+        edited = edited.model_copy(update={"search": run.experiment.search})
     return Subject(what, _place(run), " ".join(_remarks(run, edited, backend, results, drawn)))
 
 

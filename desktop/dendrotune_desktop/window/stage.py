@@ -43,7 +43,9 @@ class Stage(QWidget):
         self._views = QStackedWidget()
         self._lay_out()
         # Each row of plots gets a turn of the event loop of its own, so that no turn is long.
-        upper, lower = (QTimer(self, singleShot=True, interval=1) for _ in range(2))
+        upper, lower = self._turns = tuple(
+            QTimer(self, singleShot=True, interval=1) for _ in range(2)
+        )
         upper.timeout.connect(self._show_response)
         upper.timeout.connect(lower.start)
         lower.timeout.connect(self._show_search)
@@ -55,7 +57,7 @@ class Stage(QWidget):
         session.document.changed.connect(upper.start)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._show_response()
+        self._turns[0].start()
 
     def _lay_out(self) -> None:
         response = QWidget(autoFillBackground=True)

@@ -6,6 +6,7 @@ each source of the compartment that it serves most.
 """
 
 from collections import Counter
+from functools import cache
 
 from dendrotune.chip.floorplan import CIRCUITS_PER_ROW
 from dendrotune.chip.placement import Placement
@@ -20,6 +21,7 @@ def most_sources_for(placement: Placement) -> int:
     return min(map(most_sources, inputs.values()))
 
 
+@cache
 def most_sources(compartments: int) -> int:
     """Any number up to this one can be routed to so many compartments of one row at once."""
     for sources in range(1, _SOURCES_PER_GROUP + 1):

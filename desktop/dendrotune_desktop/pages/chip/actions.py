@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable
 from contextlib import suppress
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
@@ -45,12 +45,21 @@ class ChipActions(QWidget):
             note.setToolTip("Expected by an assumed cost model")
         for label in (self.room, *self.notes.values()):
             label.setAlignment(Qt.AlignmentFlag.AlignTop)
+        # Working out three costs takes a frame's time, so it gets a turn of its own.
+        self._next_turn = QTimer(self, singleShot=True, interval=5)
+        self._next_turn.timeout.connect(self._refresh)
         self.copies.valueChanged.connect(self._refresh)
-        session.readiness.changed.connect(self._refresh)
+        session.readiness.changed.connect(self._follow_readiness)
         session.results.run_changed.connect(self._offer_touch_up)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
+
+    def _follow_readiness(self) -> None:
+        if self._session.readiness.busy:
+            self._refresh()
+        else:
+            self._next_turn.start()
 
     def _refresh(self) -> None:
         if not self.isVisible():
