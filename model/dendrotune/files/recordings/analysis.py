@@ -12,8 +12,8 @@ from dendrotune.files.recordings.passive_fit import ASSUMED_PF, PassiveFit, fit_
 from dendrotune.files.recordings.recording import CellRecording, Channel
 from dendrotune.files.recordings.signal import FEWEST_SAMPLES
 from dendrotune.files.recordings.sweep_weights import combined, unresponsive
-from dendrotune.files.tables.reading import listed
 from dendrotune.report.steady_state import model_ratios
+from dendrotune.text import listed
 
 _BASELINE_MS, _TAIL_MS = 100.0, 500.0
 _ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."

@@ -11,7 +11,7 @@ import numpy as np
 from dendrotune.errors import InputError
 from dendrotune.files.recordings.signal import Envelope, Series, Signal, check_count, converted
 from dendrotune.files.recordings.spikes import first_spike
-from dendrotune.files.tables.reading import listed
+from dendrotune.text import listed
 
 _LARGEST_MV = 250
 _NOT_A_MEMBRANE = re.compile(r"stim|trig|ttl|cmd|command|sync|shutter", re.IGNORECASE)

@@ -9,7 +9,7 @@ from dendrotune.errors import InputError
 from dendrotune.files.recordings.choices import Choices, OpenChoice
 from dendrotune.files.recordings.recording import CellRecording, Channel
 from dendrotune.files.tables.headings import site_and_sweep
-from dendrotune.files.tables.reading import listed
+from dendrotune.text import listed
 
 NO_CURRENT = "none"
 SPIKES = "spikes"

@@ -13,8 +13,9 @@ from dendrotune.files.tables.headings import (
 from dendrotune.files.tables.layout import is_matrix, labels_and_values
 from dendrotune.files.tables.matrix import read_block
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
-from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.files.tables.reading import Column, Reading
 from dendrotune.files.tables.rows import Row
+from dendrotune.text import listed
 
 
 def read(reading: Reading, frame: Frame) -> AmplitudeTable:

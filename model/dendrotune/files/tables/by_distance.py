@@ -11,8 +11,9 @@ from dendrotune.files.tables.distances import DistanceTable, fit_distances
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import MICROMETRES, UNITS, VOLTS, label_numbers, read_heading
 from dendrotune.files.tables.layout import is_trace
-from dendrotune.files.tables.reading import Column, Question, Reading, listed
+from dendrotune.files.tables.reading import Column, Question, Reading
 from dendrotune.registry import VALUE_KINDS
+from dendrotune.text import listed
 
 _DENDRITES_UM = (1, 5000)
 _DIGITISING_ERROR = 0.02

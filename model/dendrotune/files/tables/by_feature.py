@@ -10,7 +10,8 @@ from dendrotune.arrays import Floats
 from dendrotune.files.tables.features import FeatureColumn
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import FEATURES, MICROSECONDS
-from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.files.tables.reading import Column, Reading
+from dendrotune.text import listed
 
 
 def read(reading: Reading, frame: Frame, places: Floats) -> tuple[FeatureColumn, ...]:

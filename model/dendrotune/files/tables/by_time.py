@@ -13,9 +13,10 @@ from dendrotune.files.tables.by_compartment import numbering
 from dendrotune.files.tables.columns import the_column, with_role
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import MICROSECONDS, UNITS, VOLTS, site_and_sweep
-from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.files.tables.reading import Column, Reading
 from dendrotune.files.tables.traces import Trace, TraceTable
 from dendrotune.registry import TRACE_ROLES
+from dendrotune.text import listed
 
 _FEWEST_SAMPLES = 8
 _MOST_NUMBERED_GROUPS = 8

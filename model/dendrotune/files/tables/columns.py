@@ -15,8 +15,9 @@ from dendrotune.files.tables.headings import (
     read_feature,
     read_heading,
 )
-from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.files.tables.reading import Column, Reading
 from dendrotune.registry import COLUMN_ROLES, TRACE_ROLES, VALUE_KINDS
+from dendrotune.text import listed
 
 VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
 

@@ -17,7 +17,8 @@ from dendrotune.files.tables.headings import (
     read_heading,
 )
 from dendrotune.files.tables.layout import is_trace, peaks_at_inputs
-from dendrotune.files.tables.reading import Column, Reading, listed
+from dendrotune.files.tables.reading import Column, Reading
+from dendrotune.text import listed
 
 _REPEATS_DIFFER_BY = 0.25
 """Of the largest amplitude: how far nearly all repeats stay from their median."""

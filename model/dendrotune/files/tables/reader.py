@@ -14,10 +14,11 @@ from dendrotune.files.tables.columns import assign_roles
 from dendrotune.files.tables.data_sets import one_data_set
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.groups import in_one_group
-from dendrotune.files.tables.reading import ALL, Choices, Reading, Table, listed
+from dendrotune.files.tables.reading import ALL, Choices, Reading, Table
 from dendrotune.files.tables.text import decoded, split_text
 from dendrotune.files.tables.workbook import read_sheets
 from dendrotune.registry import VALUE_KINDS
+from dendrotune.text import listed
 
 
 @checked

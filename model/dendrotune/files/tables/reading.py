@@ -12,6 +12,7 @@ from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.traces import TraceTable
+from dendrotune.text import listed
 
 T = TypeVar("T")
 ALL = "all"
@@ -130,8 +131,3 @@ class Reading:
         return " ".join(
             [*(f"{part}: {listed(names)}." for part, names in roles.items()), *self.remarks]
         )
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(name[:42] for name in names[:most]) + more
