@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QToolTip
 
 from dendrotune.files.cells import reduce_cell
 from dendrotune.files.experiment import preset
-from dendrotune_desktop.panels.cell_dialog import CellDialog
+from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state import reducing
 from tests.cells import ball_and_stick
 

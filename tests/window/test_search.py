@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMessageBox
 
 import dendrotune
 from dendrotune.registry import STRATEGIES
-from dendrotune_desktop.panels.table_dialog import TableDialog
+from dendrotune_desktop.dialogs.table.dialog import TableDialog
 from dendrotune_desktop.state.runner import State
 
 

@@ -5,8 +5,8 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication
 
-from dendrotune_desktop.panels.cell_dialog import CellDialog
-from dendrotune_desktop.panels.table_dialog import TableDialog
+from dendrotune_desktop.dialogs.cell.dialog import CellDialog
+from dendrotune_desktop.dialogs.table.dialog import TableDialog
 from tests.files.test_tables_from_labs import BOTH, DRUG, X, rows
 from tests.files.test_tables_traces import CELL, FEATURES
 

@@ -10,8 +10,8 @@ from dendrotune.arrays import Floats
 from dendrotune.results import Sweep
 from dendrotune.runs.specs import SweepSpec
 from dendrotune.runs.sweep import PAPER_STEPS
+from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.pages.moment import moment_of
-from dendrotune_desktop.pages.page import MeasuringPage
 from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import Label, SpinBox, column, row

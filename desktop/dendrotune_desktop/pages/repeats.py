@@ -4,7 +4,7 @@ from dendrotune import limits
 from dendrotune.results import Run, Samples
 from dendrotune.runs.repeats import TARGET
 from dendrotune.runs.specs import ValidationSpec, VariationSpec
-from dendrotune_desktop.pages.page import OTHER_VALUES, SolutionPage
+from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
 from dendrotune_desktop.state.session import Session

@@ -9,7 +9,7 @@ from dendrotune.errors import InputError
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
 from dendrotune.runs.study.spec import StudySpec
-from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, SpinBox, column, row

@@ -9,7 +9,11 @@ from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
 from dendrotune.files.queue import QueuedJob
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
-from dendrotune_desktop.panels.runs_parts import (
+from dendrotune_desktop.state.queue import cost_of
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.widgets.controls import MUTED, Label, column, plain_tip, row
+from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.widgets.listing import (
     KEY,
     RIGHT,
     Listing,
@@ -17,10 +21,6 @@ from dendrotune_desktop.panels.runs_parts import (
     strategy_label,
     tool_button,
 )
-from dendrotune_desktop.state.queue import cost_of
-from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import MUTED, Label, column, plain_tip, row
-from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.wording import capitalised, duration, time_left
 
 _WIDTHS = {

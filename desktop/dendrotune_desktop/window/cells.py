@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.reduction.reduce import Reduction
-from dendrotune_desktop.panels.cell_dialog import CellDialog
+from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state.reducing import CellChoice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open

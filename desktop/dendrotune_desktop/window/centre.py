@@ -9,17 +9,17 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from dendrotune_desktop.pages.chip.page import ChipPage
 from dendrotune_desktop.pages.landscape import LandscapePage
 from dendrotune_desktop.pages.repeats import ValidationPage, VariationPage
+from dendrotune_desktop.pages.result.page import ResultPage
 from dendrotune_desktop.pages.study import StudyPage
-from dendrotune_desktop.pages.traces import TracesPage
+from dendrotune_desktop.pages.traces.page import TracesPage
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.banner import Banner
 from dendrotune_desktop.widgets.controls import Label, Slider, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.window.stage import Stage
 from dendrotune_desktop.wording import step_name
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
-    "Result": Stage,
+    "Result": ResultPage,
     "Traces": TracesPage,
     "Variation": VariationPage,
     "Landscape": LandscapePage,
@@ -37,7 +37,7 @@ class Centre(QWidget):
         self.banner = Banner()
         self.pages = {name: make(session) for name, make in PAGES.items()}
         result = self.pages["Result"]
-        assert isinstance(result, Stage)
+        assert isinstance(result, ResultPage)
         self.result = result
         self.tabs = QTabWidget(documentMode=True)
         for name, page in self.pages.items():

@@ -14,7 +14,7 @@ from dendrotune.units import Scaling
 from dendrotune_desktop import theme
 from dendrotune_desktop.manual.window import ManualWindow
 from dendrotune_desktop.pages.chip.page import ChipPage
-from dendrotune_desktop.pages.page import MeasuringPage
+from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.state.runner import State
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (

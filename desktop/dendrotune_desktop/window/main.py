@@ -14,12 +14,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from dendrotune_desktop.panels.backend import BackendRows
-from dendrotune_desktop.panels.experiment import ExperimentPanel
+from dendrotune_desktop.panels.experiment.backend import BackendRows
+from dendrotune_desktop.panels.experiment.panel import ExperimentPanel
 from dendrotune_desktop.panels.log import LogPanel
 from dendrotune_desktop.panels.queue import QueuePanel
-from dendrotune_desktop.panels.runs import RunsPanel
-from dendrotune_desktop.panels.solution import SolutionPanel
+from dendrotune_desktop.panels.runs.panel import RunsPanel
+from dendrotune_desktop.panels.solution.panel import SolutionPanel
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import commit_typing
 from dendrotune_desktop.widgets.icons import icon

@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.experiment import Experiment
 from dendrotune.files.experiment import preset
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES
-from dendrotune_desktop.panels.table_dialog import TableDialog
+from dendrotune_desktop.dialogs.table.dialog import TableDialog
+from dendrotune_desktop.dialogs.target import Destination
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
-from dendrotune_desktop.widgets.offer import Destination
 
 
 class Targets(QObject):
@@ -38,7 +38,7 @@ class Targets(QObject):
         TableDialog(self._destination(afresh), self._session.services, self._window, source).open()
 
     def open_recording(self, path: Path, afresh: bool = False) -> None:
-        from dendrotune_desktop.panels.recording_dialog import RecordingDialog
+        from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
 
         destination = self._destination(afresh)
         RecordingDialog(destination, self._session.services, self._window, path).open()

@@ -10,11 +10,11 @@ from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
 from dendrotune.runs.record import with_recording_as_target
 from dendrotune.runs.specs import RecordSpec
-from dendrotune_desktop.pages.page import OTHER_VALUES, SolutionPage
-from dendrotune_desktop.pages.scope.cursors import CursorReadings
-from dendrotune_desktop.pages.scope.probes import Probes
-from dendrotune_desktop.pages.scope.screen import Screen
-from dendrotune_desktop.pages.scope.shape_table import ShapeTable
+from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage
+from dendrotune_desktop.pages.traces.cursors import CursorReadings
+from dendrotune_desktop.pages.traces.probes import Probes
+from dendrotune_desktop.pages.traces.screen import Screen
+from dendrotune_desktop.pages.traces.shape_table import ShapeTable
 from dendrotune_desktop.plots.traces import Look
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (

@@ -26,7 +26,8 @@ from dendrotune.files.tables import (
 from dendrotune.files.tables.applying import with_suited_search
 from dendrotune.registry import TRACE_ROLES
 from dendrotune_desktop.choices import choice_name
-from dendrotune_desktop.panels.table_columns import TableColumns
+from dendrotune_desktop.dialogs.table.columns import TableColumns
+from dendrotune_desktop.dialogs.target import Destination, OfferButtons
 from dendrotune_desktop.plots.table import Binned, TableFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
@@ -41,7 +42,6 @@ from dendrotune_desktop.widgets.controls import (
     row,
 )
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
-from dendrotune_desktop.widgets.offer import Destination, OfferButtons
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import capitalised, target_in_words
 
@@ -151,7 +151,7 @@ class TableDialog(QDialog):
 
     def _open_recording(self) -> None:
         from dendrotune.files import recordings
-        from dendrotune_desktop.panels.recording_dialog import RecordingDialog
+        from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
 
         choices = recordings.Choices(columns=self._choices.columns, select=self._choices.select)
         parent = self.parentWidget()

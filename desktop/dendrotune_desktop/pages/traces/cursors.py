@@ -7,8 +7,8 @@ from PySide6.QtCore import QLocale, QSignalBlocker, Qt
 from PySide6.QtWidgets import QDoubleSpinBox, QGridLayout, QWidget
 
 from dendrotune.units import Unit
-from dendrotune_desktop.pages.scope.probes import CURSORS, EARLIEST, LATEST, Probes
-from dendrotune_desktop.pages.scope.screen import KEYS
+from dendrotune_desktop.pages.traces.probes import CURSORS, EARLIEST, LATEST, Probes
+from dendrotune_desktop.pages.traces.screen import KEYS
 from dendrotune_desktop.plots.ticks import round_step
 from dendrotune_desktop.widgets.controls import MUTED, Label
 

@@ -17,13 +17,13 @@ from dendrotune.files.history import PastRun
 from dendrotune.files.journal.writer import is_being_written
 from dendrotune.results import Run, Samples, Sweep
 from dendrotune.runs.loading import load_result, load_run
-from dendrotune_desktop.panels.runs_parts import KEY, offer, tool_button
-from dendrotune_desktop.panels.runs_table import RunsTable, csv_rows, date_of
+from dendrotune_desktop.panels.runs.table import RunsTable, csv_rows, date_of
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, LineEdit, column, row
 from dendrotune_desktop.widgets.file_dialogs import ask_to_save
 from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.widgets.listing import KEY, offer, tool_button
 
 _MOST_COMPARED = 20
 _BATCH = 20

@@ -16,7 +16,7 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.tree import Tree
-from dendrotune_desktop.panels.neuron_canvas import NeuronCanvas
+from dendrotune_desktop.pages.result.canvas import NeuronCanvas
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.drawn import DrawnSettings

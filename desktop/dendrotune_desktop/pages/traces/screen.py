@@ -6,8 +6,8 @@ import numpy as np
 from PySide6.QtCore import QEvent, QObject, QPointF, Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent
 
-from dendrotune_desktop.pages.scope.overlay import Overlay
-from dendrotune_desktop.pages.scope.probes import Probes
+from dendrotune_desktop.pages.traces.overlay import Overlay
+from dendrotune_desktop.pages.traces.probes import Probes
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.ticks import round_step
 from dendrotune_desktop.plots.traces import Look, TracesFigure

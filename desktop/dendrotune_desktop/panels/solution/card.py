@@ -12,7 +12,7 @@ from dendrotune.report.steady_state import model_ratios, steady_state_facts
 from dendrotune.results import Run
 from dendrotune.sentences import sentence
 from dendrotune.units import System
-from dendrotune_desktop.panels.solution_gauge import Gauge
+from dendrotune_desktop.panels.solution.gauge import Gauge
 from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label, column, row
 from dendrotune_desktop.wording import step_name, unbroken
 

@@ -8,13 +8,13 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from dendrotune.neuron.cell import Cell
 from dendrotune.reduction.reduce import Reduction
-from dendrotune_desktop.panels.cell_canvas import CellCanvas
-from dendrotune_desktop.panels.cell_form import CellForm
+from dendrotune_desktop.dialogs.cell.canvas import CellCanvas
+from dendrotune_desktop.dialogs.cell.form import CellForm
+from dendrotune_desktop.dialogs.target import OfferButtons
 from dendrotune_desktop.plots.reduction import Reduced, ReductionFigure
 from dendrotune_desktop.state.reducing import CellChoice, Reducing
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, Label, button, column, row
-from dendrotune_desktop.widgets.offer import OfferButtons
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.text_table import TextTable
 from dendrotune_desktop.wording import capitalised, number

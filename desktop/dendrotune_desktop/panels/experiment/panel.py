@@ -25,8 +25,8 @@ from dendrotune.files.experiment import preset
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS, STRATEGIES
 from dendrotune.search.base import planned_measurements, reference_repeats
-from dendrotune_desktop.panels.backend import BackendRows
-from dendrotune_desktop.panels.target_editors import FeaturesEditor, ModelEditor, TunedKinds
+from dendrotune_desktop.panels.experiment.backend import BackendRows
+from dendrotune_desktop.panels.experiment.editors import FeaturesEditor, ModelEditor, TunedKinds
 from dendrotune_desktop.state.costs import ChipCost, Costs
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages

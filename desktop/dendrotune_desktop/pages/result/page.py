@@ -9,7 +9,7 @@ from dendrotune.report.comparison import comparison
 from dendrotune.report.responses import shown_input
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.pages.moment import moment_of
-from dendrotune_desktop.panels.neuron import NeuronPanel
+from dendrotune_desktop.pages.result.neuron import NeuronPanel
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
 from dendrotune_desktop.plots.genes import GenesFigure
@@ -20,7 +20,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import numbered_name
 
 
-class Stage(QWidget):
+class ResultPage(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, services = session, session.services

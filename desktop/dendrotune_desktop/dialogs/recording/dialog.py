@@ -12,7 +12,8 @@ from dendrotune.errors import InputError
 from dendrotune.files import recordings
 from dendrotune.files.recordings import Analysis, CellRecording, Choices, OpenChoice
 from dendrotune.files.tables import Question, parse_number
-from dendrotune_desktop.panels.recording_lists import MARKS, ChannelList, MarkTable, SweepList
+from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList
+from dendrotune_desktop.dialogs.target import Destination, OfferButtons
 from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
@@ -27,7 +28,6 @@ from dendrotune_desktop.widgets.controls import (
     row,
     scrolling,
 )
-from dendrotune_desktop.widgets.offer import Destination, OfferButtons
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import capitalised
 

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QTreeWidgetItem
 
 from dendrotune.files.history import PastRun
 from dendrotune.sentences import in_plain_words
-from dendrotune_desktop.panels.runs_parts import KEY, RIGHT, Listing, strategy_label
 from dendrotune_desktop.widgets.controls import plain_tip
+from dendrotune_desktop.widgets.listing import KEY, RIGHT, Listing, strategy_label
 
 _OBJECTIVES = {"length": "Length constant", "length-amplitude": "Length and amplitude"}
 

@@ -5,9 +5,9 @@ from PySide6.QtWidgets import QWidget
 
 from dendrotune.report.next_steps import NextStep
 from dendrotune.report.outcome import outcome_of
-from dendrotune_desktop.panels.solution_card import SolutionCard
-from dendrotune_desktop.panels.solution_details import SolutionDetails
-from dendrotune_desktop.panels.solution_steps import AdvisedSteps, OtherSteps, offer
+from dendrotune_desktop.panels.solution.card import SolutionCard
+from dendrotune_desktop.panels.solution.details import SolutionDetails
+from dendrotune_desktop.panels.solution.steps import AdvisedSteps, OtherSteps, offer
 from dendrotune_desktop.state.follow_ups import FollowUps
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import button, column, row, scrolling

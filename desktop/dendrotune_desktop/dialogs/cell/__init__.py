@@ -1,0 +1,1 @@
+"""The dialog that reduces a detailed cell."""

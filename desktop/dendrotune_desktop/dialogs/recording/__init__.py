@@ -1,0 +1,1 @@
+"""The dialog that fits a passive model to a recording."""

@@ -1,0 +1,1 @@
+"""The Result page, with the neuron editor."""

@@ -1,1 +1,0 @@
-"""The oscilloscope of the Traces page."""

@@ -1,0 +1,1 @@
+"""The Traces page and the parts of its oscilloscope."""

@@ -1,0 +1,1 @@
+"""The Experiment dock and the editors in its forms."""

@@ -1,0 +1,1 @@
+"""The Solution dock and its parts."""
