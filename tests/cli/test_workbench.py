@@ -64,10 +64,11 @@ def test_a_solution_is_measured_and_validated_on_its_own_chip(cli):
     assert (measured["settings"], measured["backend"]["chip"]) == (settings, 4)
     cli("validate", "s.json", "--repeats", 20, "--out", "v.csv", "--out", "v.pdf")
     assert [row["sample"] for row in rows("v.csv")] == ["target"] * 20 + ["solution 1"] * 20
-    own, other = (cli("validate", "s.json", *more).stdout for more in ((), ("--chip", 5)))
-    assert "Target     25 amplitudes" in own and "Verdict    Matches" in own
+    own = " ".join(cli("validate", "s.json").stdout.split())
+    other = " ".join(cli("validate", "s.json", "--chip", 5).stdout.split())
+    assert "Target 25 peaks" in own and "Verdict Matches" in own
     assert "found on Virtual chip 4 (simulated), but are measured on Virtual chip 5" in other
-    assert "Verdict    Misses" in other and "found on" not in own
+    assert "Verdict Misses" in other and "found on" not in own
 
 
 def test_sweep_traces_and_variation_write_data_and_pictures(cli):

@@ -205,7 +205,7 @@ def _origin(done: Together) -> tuple[str, str]:
 
 
 def _closing(done: Together) -> Facts:
-    from dendrotune_desktop.wording import duration, hardware_text
+    from dendrotune_desktop.wording.costs import duration, hardware_text
 
     facts = [(f"Circuit {circuit}", f"Bad: {fault}.") for circuit, fault in done.faults.items()]
     if done.cadc_gain:

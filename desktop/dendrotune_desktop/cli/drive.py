@@ -16,7 +16,7 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
-from dendrotune_desktop.wording import SLOW_SECONDS, duration, time_left
+from dendrotune_desktop.wording.costs import SLOW_SECONDS, duration, time_left
 
 if TYPE_CHECKING:
     from dendrotune.runs.scheduler import Booking

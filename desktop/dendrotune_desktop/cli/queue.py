@@ -96,7 +96,7 @@ def _plan(
 def _enter(line: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) -> None:
     """Refuses to lose a solution, or the work of a job that this command does not ask for."""
     from dendrotune.runs.queue import cost_left
-    from dendrotune_desktop.wording import SLOW_SECONDS, duration
+    from dendrotune_desktop.wording.costs import SLOW_SECONDS, duration
 
     folder, ids = line.file.path.parent, [job.id for job, _ in planned]
     known = {job.id: job for job in line.file.read()}

@@ -132,7 +132,7 @@ def reproduce(out: Path, seed: int, **backend: Any) -> None:
     from dendrotune.runs.paper.report import report, score
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import print_facts
-    from dendrotune_desktop.wording import SLOW_SECONDS, duration
+    from dendrotune_desktop.wording.costs import SLOW_SECONDS, duration
 
     reproduction = Reproduction(backend_choice(**backend), out, seed)
     _check_folder(out, (), {"report.md": Kind.REPORT})

@@ -17,16 +17,10 @@ from dendrotune.runs.comparison import statistics
 from dendrotune.units import CELL_UNITS, Units
 from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs
-from dendrotune_desktop.wording import (
-    amount,
-    feature_lines,
-    hardware_text,
-    length_text,
-    number,
-    target_text,
-    validation_facts,
-    values_origin,
-)
+from dendrotune_desktop.wording.costs import hardware_text
+from dendrotune_desktop.wording.quantities import amount, length_text, number
+from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
+from dendrotune_desktop.wording.targets import target_in_words
 
 Facts = list[tuple[str, str]]
 
@@ -146,7 +140,7 @@ def _sample_facts(result: Samples, units: Units) -> Facts:
             facts += _kind_facts(sample.judged_by or result.experiment, given, units)
         found = statistics(result.experiment, sample)
         if sample.validation and sample.judged_by:
-            facts += [("Target", target_text(sample.judged_by))]
+            facts += [("Target", target_in_words(sample.judged_by))]
         facts += [
             ("λ", length_text(result.experiment, found.length, found.length_sd, units)),
             ("h_00", amount(found.heights[site], units.voltage, found.height_sd)),

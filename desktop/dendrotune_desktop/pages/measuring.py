@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.errors import InputError
 from dendrotune.results import Snapshot
 from dendrotune.runs.specs import JobSpec, Point
+from dendrotune.text import capitalised
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
     BAD,
@@ -19,7 +20,7 @@ from dendrotune_desktop.widgets.controls import (
     commit_typing,
     plain_tip,
 )
-from dendrotune_desktop.wording import Cost, capitalised
+from dendrotune_desktop.wording.costs import Cost
 
 _AHEAD_OF_THE_RUN = "it has your changes, which the shown run has not"
 OTHER_VALUES = "it was measured at other DAC values than those on the neuron"

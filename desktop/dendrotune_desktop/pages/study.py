@@ -14,7 +14,7 @@ from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, SpinBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import Cost
+from dendrotune_desktop.wording.costs import Cost
 
 
 class StudyPage(MeasuringPage):

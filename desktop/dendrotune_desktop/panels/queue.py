@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
 from dendrotune.files.queue import QueuedJob
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
+from dendrotune.text import capitalised
 from dendrotune_desktop.state.queue import cost_of
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, column, plain_tip, row
@@ -21,7 +22,7 @@ from dendrotune_desktop.widgets.listing import (
     strategy_label,
     tool_button,
 )
-from dendrotune_desktop.wording import capitalised, duration, time_left
+from dendrotune_desktop.wording.costs import duration, time_left
 
 _WIDTHS = {
     "Name": 14,

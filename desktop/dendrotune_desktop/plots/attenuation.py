@@ -15,7 +15,7 @@ from dendrotune_desktop.plots.fitness import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.ticks import round_step
-from dendrotune_desktop.wording import run_name
+from dendrotune_desktop.wording.names import run_name
 
 DISTANCE = "Distance from the input"
 _SITE = "Recorded compartment"

@@ -16,7 +16,7 @@ from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.theme import GREEN, VERMILION, translucent
-from dendrotune_desktop.wording import run_name, step_name
+from dendrotune_desktop.wording.names import run_name, step_name
 
 _POINTS, _KEYED_RUNS = 150, 5
 _ERROR = "Error (%)"

@@ -20,7 +20,7 @@ from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.ticks import Ticks, round_step
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import SHORT_KINDS
+from dendrotune_desktop.wording.names import SHORT_KINDS
 
 _SHORT_KINDS = SHORT_KINDS | {"coupling": "coup."}
 _MODE_MARKS: dict[str, Mark] = {"division": "o", "normal": "+", "multiplication": "x"}

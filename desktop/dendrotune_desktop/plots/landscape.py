@@ -23,7 +23,7 @@ from dendrotune_desktop.plots.fitness import Moment
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.ticks import linear_ticks
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import number
+from dendrotune_desktop.wording.quantities import number
 
 _TITLES = ("Length constant", "EPSP at the input", "Fitness")
 _HINTS = (

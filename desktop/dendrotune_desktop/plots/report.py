@@ -31,7 +31,8 @@ from dendrotune_desktop.plots.neuron_picture import NeuronPicture
 from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT
-from dendrotune_desktop.wording import feature_lines, number
+from dendrotune_desktop.wording.quantities import number
+from dendrotune_desktop.wording.solutions import feature_lines
 
 OUTPUTS = {".pdf": Kind.PLOT}
 _NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 160, 245, 5

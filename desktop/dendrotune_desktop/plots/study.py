@@ -14,7 +14,7 @@ from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import draw_noise, log_span, thinned
 from dendrotune_desktop.plots.ticks import Ticks
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import step_name
+from dendrotune_desktop.wording.names import step_name
 
 _CHIP_TIMES = {"2 s": 2, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "10 h": 36_000}
 _HINTS = ("Press Start to repeat the search with several seeds.", "Each run will be one line.")

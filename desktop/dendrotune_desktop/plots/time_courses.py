@@ -17,7 +17,8 @@ from dendrotune_desktop.plots.fitness import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import detailed_cell, numbered_name, run_name
+from dendrotune_desktop.wording.names import numbered_name, run_name
+from dendrotune_desktop.wording.targets import detailed_cell
 
 _COLOURED = 10
 _TIMES = (0.0, float(EDGES[-1]))

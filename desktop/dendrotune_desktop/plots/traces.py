@@ -19,7 +19,7 @@ from dendrotune_desktop.plots.attenuation import (
 from dendrotune_desktop.plots.compartments import draw_curves
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.time_courses import draw_target
-from dendrotune_desktop.wording import number
+from dendrotune_desktop.wording.quantities import number
 
 _SHOWN_US = (-15, 100)
 _GREY_LINES = 50

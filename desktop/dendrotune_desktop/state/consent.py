@@ -11,7 +11,7 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.runs.cheaper import Cheaper, cheaper_way, is_long_on_a_chip
 from dendrotune.runs.job import Job, S
 from dendrotune.runs.specs import JobSpec
-from dendrotune_desktop.wording import Cost, duration
+from dendrotune_desktop.wording.costs import Cost, duration
 
 
 class Answer(Enum):

@@ -20,7 +20,7 @@ from dendrotune.runs.shared.survey_job import SurveyJob
 from dendrotune.runs.specs import TouchUpSpec
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
-from dendrotune_desktop.wording import Cost, duration
+from dendrotune_desktop.wording.costs import Cost, duration
 
 
 class ChipCost(NamedTuple):

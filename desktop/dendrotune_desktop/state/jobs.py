@@ -20,7 +20,7 @@ from dendrotune_desktop.state.notice import Notice, failure, log
 from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.wording import Cost
+from dendrotune_desktop.wording.costs import Cost
 
 
 class Jobs(QObject):

@@ -23,7 +23,7 @@ from dendrotune_desktop.state.jobs import Jobs
 from dendrotune_desktop.state.notice import Notice, failure
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.wording import Cost
+from dendrotune_desktop.wording.costs import Cost
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.costs import Costs
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.runner import Runner
-from dendrotune_desktop.wording import Cost
+from dendrotune_desktop.wording.costs import Cost
 
 _NAMED_FIELDS = ("search.budget", "search.parallel")
 """Their reasons are no sentences by themselves."""

@@ -12,11 +12,11 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Section
 from dendrotune.files.tables import parse_number
+from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name, field_title
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.widgets.controls import BAD, MUTED, CheckBox, ComboBox, Label, LineEdit, row
 from dendrotune_desktop.widgets.fold import Fold
-from dendrotune_desktop.wording import capitalised
 
 _BOUNDS = {"ge": "from", "gt": "above", "le": "up to"}
 

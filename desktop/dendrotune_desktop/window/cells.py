@@ -11,7 +11,7 @@ from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state.reducing import CellChoice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
-from dendrotune_desktop.wording import detailed_cell
+from dendrotune_desktop.wording.targets import detailed_cell
 
 CELL_SUFFIXES = [".swc", ".asc"]
 

@@ -16,7 +16,7 @@ from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.banner import Banner
 from dendrotune_desktop.widgets.controls import Label, Slider, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import step_name
+from dendrotune_desktop.wording.names import step_name
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Result": ResultPage,

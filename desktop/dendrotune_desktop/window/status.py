@@ -10,7 +10,7 @@ from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, Label, plain_tip
-from dendrotune_desktop.wording import time_left
+from dendrotune_desktop.wording.costs import time_left
 
 
 class StatusBar(QStatusBar):

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from dendrotune.neuron.cell import Cell
 from dendrotune.reduction.reduce import Reduction
+from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.cell.canvas import CellCanvas
 from dendrotune_desktop.dialogs.cell.form import CellForm
 from dendrotune_desktop.dialogs.target import OfferButtons
@@ -17,7 +18,7 @@ from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, Label, button, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.text_table import TextTable
-from dendrotune_desktop.wording import capitalised, number
+from dendrotune_desktop.wording.quantities import number
 
 _HINT = "Click a site on or off. A square is an added fork.\nScroll to zoom, drag to move."
 _TITLES = (

@@ -12,6 +12,7 @@ from dendrotune.errors import InputError
 from dendrotune.files import recordings
 from dendrotune.files.recordings import Analysis, CellRecording, Choices, OpenChoice
 from dendrotune.files.tables import Question, parse_number
+from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList
 from dendrotune_desktop.dialogs.target import Destination, OfferButtons
 from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
@@ -29,7 +30,6 @@ from dendrotune_desktop.widgets.controls import (
     scrolling,
 )
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import capitalised
 
 _SIDE_WIDTH = 350
 

@@ -25,6 +25,7 @@ from dendrotune.files.tables import (
 )
 from dendrotune.files.tables.applying import with_suited_search
 from dendrotune.registry import TRACE_ROLES
+from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.dialogs.table.columns import TableColumns
 from dendrotune_desktop.dialogs.target import Destination, OfferButtons
@@ -43,7 +44,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import capitalised, target_in_words
+from dendrotune_desktop.wording.targets import target_in_words
 
 _EVERY = -1
 

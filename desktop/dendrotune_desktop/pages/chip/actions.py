@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.text import capitalised
 from dendrotune_desktop.state.costs import ChipCost
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, SpinBox, button, commit_typing, row
-from dendrotune_desktop.wording import capitalised
 
 _PURPOSES = {
     "Survey": "Measure these neurons' circuits across their ranges, for the chip model (Ctrl+M)",

@@ -10,6 +10,7 @@ from dendrotune.files.tables import parse_number
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.neuron.kinds import KINDS
+from dendrotune.text import capitalised
 from dendrotune_desktop.plots.curves import CircuitCurves, CurvesFigure
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.services import Services
@@ -24,7 +25,8 @@ from dendrotune_desktop.widgets.controls import (
     row,
 )
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import capitalised, model_label, number
+from dendrotune_desktop.wording.names import model_label
+from dendrotune_desktop.wording.quantities import number
 
 
 class CircuitPane(QWidget):

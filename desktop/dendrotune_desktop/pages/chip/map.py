@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QToolTip
 
 from dendrotune.chip_model.curves import measured_curves
 from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.text import capitalised
 from dendrotune_desktop.plots.chip_map import COLUMNS, ChipMapFigure, ChipView
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import capitalised
 
 _ARROWS = (Qt.Key.Key_Left, Qt.Key.Key_Right, Qt.Key.Key_Up, Qt.Key.Key_Down)
 _REACH_PIXELS = 4

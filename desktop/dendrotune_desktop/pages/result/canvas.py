@@ -23,7 +23,7 @@ from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.drawn import DrawnSettings
 from dendrotune_desktop.widgets.controls import plain_tip
-from dendrotune_desktop.wording import compartment_text
+from dendrotune_desktop.wording.names import compartment_text
 
 _fitted = lru_cache(maxsize=4)(fitted)
 

@@ -17,7 +17,7 @@ from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import numbered_name
+from dendrotune_desktop.wording.names import numbered_name
 
 
 class ResultPage(QWidget):

@@ -11,7 +11,8 @@ from dendrotune_desktop.pages.traces.probes import CURSORS, NAMES, Probes
 from dendrotune_desktop.plots.header import plot_font
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import number, numbered_name
+from dendrotune_desktop.wording.names import numbered_name
+from dendrotune_desktop.wording.quantities import number
 
 _FLAG = 16
 

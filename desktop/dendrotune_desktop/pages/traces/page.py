@@ -27,7 +27,7 @@ from dendrotune_desktop.widgets.controls import (
     column,
     row,
 )
-from dendrotune_desktop.wording import numbered_name
+from dendrotune_desktop.wording.names import numbered_name
 
 
 class TracesPage(SolutionPage):

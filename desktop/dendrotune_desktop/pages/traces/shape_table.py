@@ -9,7 +9,8 @@ from dendrotune.report.shapes import READINGS, Shapes
 from dendrotune_desktop.pages.traces.probes import NAMES, Probes
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.widgets.text_table import TextTable
-from dendrotune_desktop.wording import number, numbered_name
+from dendrotune_desktop.wording.names import numbered_name
+from dendrotune_desktop.wording.quantities import number
 
 _MEANINGS = (
     "Select a compartment to mark these on its trace",

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.runs.keeper import AUTO
+from dendrotune.text import capitalised
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import BAD, MUTED, ComboBox, Label
 from dendrotune_desktop.widgets.file_dialogs import ask_for_any_file
 from dendrotune_desktop.widgets.form import tooltip
-from dendrotune_desktop.wording import capitalised
 
 _ASK = "?"
 _ITEMS: dict[str, object] = {"None": "", "Remembered": AUTO, "A file…": _ASK}

@@ -20,6 +20,7 @@ from dendrotune.experiment.reshape import with_tuned
 from dendrotune.files.tables import parse_number
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.responses import shown_input
+from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
@@ -33,7 +34,7 @@ from dendrotune_desktop.widgets.controls import (
     plain_tip,
     row,
 )
-from dendrotune_desktop.wording import FEATURE_NAMES, capitalised
+from dendrotune_desktop.wording.names import FEATURE_NAMES
 
 _MOST_ROWS = 64
 

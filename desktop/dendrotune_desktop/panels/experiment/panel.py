@@ -43,7 +43,8 @@ from dendrotune_desktop.widgets.controls import (
     scrolling,
 )
 from dendrotune_desktop.widgets.form import Form
-from dendrotune_desktop.wording import duration, target_in_words
+from dendrotune_desktop.wording.costs import duration
+from dendrotune_desktop.wording.targets import target_in_words
 
 _RECOMMENDED = "guided"
 _NOT_ENTERED = ("strategy", "start", "earlier_miss")

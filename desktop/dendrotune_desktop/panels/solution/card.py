@@ -14,7 +14,8 @@ from dendrotune.sentences import sentence
 from dendrotune.units import System
 from dendrotune_desktop.panels.solution.gauge import Gauge
 from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label, column, row
-from dendrotune_desktop.wording import step_name, unbroken
+from dendrotune_desktop.wording.names import step_name
+from dendrotune_desktop.wording.quantities import unbroken
 
 _CALM = QPalette.ColorRole.Link
 _PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)

@@ -11,23 +11,16 @@ from dendrotune.report.scaling import units_of
 from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run
 from dendrotune.sentences import in_plain_words
+from dendrotune.text import capitalised
 from dendrotune.units import CELL_UNITS, System, Units
 from dendrotune_desktop.widgets.controls import MUTED, Label, column
 from dendrotune_desktop.widgets.narrow_table import NarrowTable
 from dendrotune_desktop.widgets.section import Section
-from dendrotune_desktop.wording import (
-    capitalised,
-    compartment_text,
-    detailed_cell,
-    feature_lines,
-    hardware_text,
-    number,
-    numbered_name,
-    short_label,
-    unbroken,
-    validation_facts,
-    values_origin,
-)
+from dendrotune_desktop.wording.costs import hardware_text
+from dendrotune_desktop.wording.names import compartment_text, numbered_name, short_label
+from dendrotune_desktop.wording.quantities import number, unbroken
+from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
+from dendrotune_desktop.wording.targets import detailed_cell
 
 _MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
 _NAMES = {"λ": "Length constant", "h_00": "EPSP at the input"}

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 from dendrotune import limits
 from dendrotune.report.next_steps import NextStep
 from dendrotune.results import Run
+from dendrotune.text import capitalised
 from dendrotune_desktop.state.follow_ups import FollowUps
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
@@ -22,7 +23,7 @@ from dendrotune_desktop.widgets.controls import (
     main_action_style,
 )
 from dendrotune_desktop.widgets.section import Section
-from dendrotune_desktop.wording import capitalised, step_name
+from dendrotune_desktop.wording.names import step_name
 
 _MOST_STEPS = 5
 

@@ -1,0 +1,1 @@
+"""The words and numbers that the window and the command line share."""
