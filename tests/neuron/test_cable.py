@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +7,9 @@ from scipy.integrate import solve_ivp
 from dendrotune import InputError, epsp_peaks
 from dendrotune.neuron import cable
 from dendrotune.neuron.tree import Tree
+from tests.reference.recorded import from_neuron
+
+NEURON = from_neuron()
 
 
 @st.composite
@@ -37,12 +38,21 @@ def integrated(parents, leak, coupling, tau_syn, site, times):
     return solve_ivp(slope, (0, times[-1]), start, "LSODA", times, rtol=1e-9, atol=1e-13).y
 
 
-def test_peaks_match_neuron(reference_data):
-    cases = json.loads((reference_data / "neuron_reference_peaks.json").read_text())
-    assert len(cases) == 7
-    for case in cases:
-        peaks = epsp_peaks(case["parents"], [case["leak"]], [case["coupling"]], case["tau_syn"])
-        np.testing.assert_allclose(peaks[0], case["peaks"], rtol=1e-3, err_msg=case["name"])
+@pytest.mark.parametrize("name", NEURON["cables"])
+def test_peaks_and_traces_match_neuron(name):
+    case = NEURON["cables"][name]
+    leak, coupling, capacitance, tau_syn = (
+        np.array([case[key]], float) for key in ("leak", "coupling", "capacitance", "tau_syn")
+    )
+    system = cable.modes(Tree(tuple(case["parents"])), leak, coupling, capacitance)
+    sites = range(leak.size)
+    peaks = cable.peaks(system, sites, tau_syn).height[0]
+    np.testing.assert_allclose(peaks, case["peaks"], rtol=1e-3)
+    traces = cable.responses(system, sites, np.array([NEURON["times"]]), tau_syn)[0, :, -1]
+    np.testing.assert_allclose(traces, case["traces"], rtol=1e-4, atol=1e-7)
+    if (capacitance == 1).all():
+        peaks = epsp_peaks(case["parents"], leak, coupling, case["tau_syn"][0])[0]
+        np.testing.assert_allclose(peaks, case["peaks"], rtol=1e-3)
 
 
 @given(neurons(most=7), st.floats(1, 30))

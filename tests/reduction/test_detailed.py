@@ -8,12 +8,11 @@ import pytest
 from scipy.linalg import expm
 
 import dendrotune
-from dendrotune.backends.base import BackendChoice
-from dendrotune.backends.doctor import availability
 from dendrotune.files.cells import read_cell
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.membrane import Membrane
-from tests.cells import ball_and_stick, branching_swc, neuron_epsps
+from tests.cells import ball_and_stick
+from tests.reference.recorded import CELLS, from_neuron
 
 
 def cell_of(text):
@@ -44,12 +43,12 @@ def test_epsps_are_those_of_a_finely_cut_cable():
     assert epsps.traces[:, 1, 20::10] == pytest.approx(wanted, rel=0.005, abs=0.003)
 
 
-@pytest.mark.skipif(not availability(BackendChoice(name="neuron"))[0], reason="needs NEURON")
-def test_a_branching_cell_agrees_with_neuron():
-    Path("cell.swc").write_text(branching_swc(200))
-    done = dendrotune.reduce_cell("cell.swc", compartments=4, along="tree")
-    peaks, _ = neuron_epsps("cell.swc", done.points, micrometres=8, step=0.01)
-    assert done.cell_peaks_mv == pytest.approx(peaks, rel=0.01)
+@pytest.mark.parametrize("name", CELLS)
+def test_a_branching_cell_agrees_with_neuron(name):
+    Path("cell.swc").write_text(CELLS[name])
+    wanted = from_neuron()["cells"][name]
+    done = dendrotune.reduce_cell("cell.swc", points=wanted["points"])
+    assert done.cell_peaks_mv == pytest.approx(np.array(wanted["peaks_mv"]), rel=0.002)
 
 
 def test_public_cells_have_their_published_sizes_and_epsps(reference_data):
