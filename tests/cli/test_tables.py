@@ -32,11 +32,12 @@ def test_run_matches_the_shape_of_a_table_in_millivolts(cli):
     assert [4 * height / heights[0] for height in heights] == approx([4, 2, 1.25], abs=0.1)
 
 
-def test_run_tunes_a_chain_to_bergers_figure(cli, reference_data):
-    table = ("--target", reference_data / "Berger2001_Fig3_2.csv", "--values", "log-ratio")
+def test_run_tunes_a_chain_to_logarithms_of_ratios_without_a_header(cli):
+    Path("t.csv").write_text("".join(f"{x},{x / 280}\n" for x in range(45, 540, 70)))
+    table = ("--target", "t.csv", "--values", "log-ratio")
     cli("run", "length", *table, "--um-per-compartment", "132,5", "--seed", 1, "--out", "s.json")
     solution = json.loads(Path("s.json").read_text())
-    assert 132.5 * solution["validation"]["length_constant"] == approx(273.7, abs=8.2)
+    assert 132.5 * solution["validation"]["length_constant"] == approx(280, rel=0.03)
     assert solution["experiment"]["target"]["fit"] == "rising-ratio"
 
 

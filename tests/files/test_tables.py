@@ -152,6 +152,13 @@ def test_the_authors_column_i_n_plus_j_is_compartment_i_for_input_j(n, count):
     assert table.sd is None if count == 1 else np.allclose(table.sd, repeats.std(axis=0, ddof=1))
 
 
+@pytest.mark.parametrize("header", ["", "0,1,2,3\n"])
+def test_an_asymmetric_matrix_is_not_taken_for_four_repeats(header):
+    table = parse_table(header + "90,41,30,12\n52,70,44,21\n27,33,85,40\n18,22,55,75\n")
+    assert table.amplitudes.shape == (4, 4)
+    assert table.amplitudes[1].tolist() == [52, 70, 44, 21]
+
+
 def test_the_real_chips_matrix_is_not_taken_for_four_repeats(reference_data):
     path = reference_data / "bss2_chain4_amplitudes.csv"
     for header in ("", "0,1,2,3\n"):

@@ -12,7 +12,6 @@ from tests.files.test_tables_never_silent import advice, read, rows
 
 FIVE = ("leak", "coupling", "capacitance", "synapse", "weight")
 T = np.arange(-20, 250, 0.25)
-REAL = Path(__file__).parents[3] / "shared" / "data"
 
 
 def epsp(t, fast=3):
@@ -156,11 +155,9 @@ def test_amplitudes_set_the_modes_and_follow_traces():
     assert after.neuron.leak_mode == "normal" and applied(table).neuron.leak_mode == "auto"
 
 
-def test_a_real_chip_s_traces_give_its_amplitudes():
-    if not REAL.is_dir():
-        pytest.skip("the measured traces are not distributed with the source")
-    table = read((REAL / "bss2_chain4_traces.csv").read_text())
-    peaks = np.loadtxt(REAL / "bss2_chain4_amplitudes.csv", delimiter=",")
+def test_a_real_chip_s_traces_give_its_amplitudes(reference_data):
+    table = read((reference_data / "bss2_chain4_traces.csv").read_text())
+    peaks = np.loadtxt(reference_data / "bss2_chain4_amplitudes.csv", delimiter=",")
     assert applied(table).wanted.amplitudes == approx(peaks, abs=2.5)
     assert table.binned(edges=np.arange(60.0)).max(axis=2) == approx(peaks, abs=2.5)
 

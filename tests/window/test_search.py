@@ -142,16 +142,21 @@ def test_a_missing_function_is_named_and_nothing_falls_back(user):
     assert user.session.results.run.backend.name == "tests.window.rig:measure"
 
 
-def test_the_real_chips_table_is_reported_as_a_miss(user, reference_data):
+def test_an_asymmetric_table_is_reported_as_a_miss(user):
+    """Conductances alone give symmetric peaks, so the asymmetric part is what must remain."""
+    chain = dendrotune.epsp_peaks([0, 1, 2], [[0.04] * 4], [[0.1] * 3], 10)[0]
+    table = 45 * chain * [1.2, 0.85, 1.1, 0.8]
+    np.savetxt("peaks.csv", table, "%.1f", ",")
     user.choose("neuron.coupling_mode", "normal")
     user.type("search.seed", 1)
-    user.will_name(reference_data / "bss2_chain4_amplitudes.csv")
+    user.will_name("peaks.csv")
     user.keys("Ctrl+T")
     user.wait()
     user.click(user.window.findChild(TableDialog).use)
     run = user.run()
     assert user.window.solution.verdict.text().startswith("Misses by")
-    assert 4 <= run.validation.miss / np.sqrt(16) <= 7
+    asymmetry = np.linalg.norm(table - table.T) / 2
+    assert 0.8 * asymmetry < run.validation.miss < 1.5 * asymmetry
 
 
 def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
