@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slurm lint bench everything
+.PHONY: run test test-slurm lint bench
 
 run: $(VENV)/.has-app
 	@$(BIN)/dendrotune $(ARGS)
@@ -15,16 +15,14 @@ test-slurm: $(VENV)/.has-test
 	unshare --net --pid --mount-proc --kill-child sh -c '"$$@"; exit $$?' sh \
 		$(BIN)/pytest tests/slurm $(ARGS)
 
-lint: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-cluster
+lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.has-test $(VENV)/.has-bench $(VENV)/.has-neuron
+bench: $(VENV)/.has-bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)
-
-everything: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-cluster $(VENV)/.has-neuron
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Dendrotune needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -36,5 +34,6 @@ $(VENV)/.has-app: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.has-%: $(VENV)/.has-app
+	@echo "Installing the $* extra into $(VENV)."
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@

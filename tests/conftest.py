@@ -1,6 +1,7 @@
 import compileall
 import gc
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -69,8 +70,15 @@ def reference_data():
     """Other people's measurements, which are not part of this repository."""
     folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the reference data are not beside the checkout, in ../shared/data")
+        pytest.skip("needs other people's data, which are not distributed, in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    """For tests that run pyNN.neuron, which compiles its mechanisms at the first import."""
+    if not (shutil.which("c++") and shutil.which("make")):
+        pytest.skip("PyNN needs a C++ compiler and make to run NEURON")
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,6 @@ def test_a_family_of_steps_in_abf_gives_the_cell_and_no_trigger_is_taken_for_a_s
 
 
 def test_nwb_is_read_with_its_conversion_offset_and_stimulus(tmp_path):
-    pytest.importorskip("pynwb")
     sweeps = [
         dict(zip(["soma", "dendrite", "current"], [*step(got), pulse(amplitude=pa)], strict=True))
         for pa, got in ((-50, -50), (25, 25), (-100, 0))
@@ -71,7 +70,6 @@ def test_nwb_is_read_with_its_conversion_offset_and_stimulus(tmp_path):
 
 
 def test_igor_waves_are_read_with_their_units(tmp_path):
-    pytest.importorskip("igor2")
     waves = [
         recorded.igor_wave(f"{name}_{k}", step(50, k)[site] / 1000)
         for site, name in enumerate(("soma", "dend"))
@@ -254,7 +252,6 @@ def test_public_abf_and_nwb_files(reference_data):
     assert (membrane["samples"], membrane["rate_hz"]) == (20644, 20000)
     assert membrane["range"] == [-82.625, 24.25]
     assert "sweeps 1-5 (spikes)" in str(axon.problem)
-    pytest.importorskip("h5py")
     steps = read_recording(reference_data / "recordings" / "99111002.nwb")
     first = steps.recording.channels[0].signals[1].values(0, 7168)
     assert (len(steps.recording.sweeps), first.min(), first.max()) == (16, -18.5, -9)

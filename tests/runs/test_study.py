@@ -99,7 +99,8 @@ def test_stopping_ends_the_processes_quietly(capfd):
 
 
 def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(longer_results):
-    distributed = pytest.importorskip("distributed")
+    import distributed  # Slow to import, and only this test needs it.
+
     on_loopback = {"host": "127.0.0.1", "dashboard_address": None}
     on_loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as cluster:

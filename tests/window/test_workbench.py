@@ -193,8 +193,8 @@ def test_a_missing_back_end_says_how_to_get_it_and_a_bad_launcher_is_reported(us
     assert user.session.backend.choice.launcher == "no-such-launcher python"
 
 
+@pytest.mark.usefixtures("compiler")
 def test_a_solution_is_checked_in_neuron(user):
-    pytest.importorskip("neuroml")
     user.run()
     user.click(user.window.solution.check)
     user.until(lambda: user.banner, seconds=200)

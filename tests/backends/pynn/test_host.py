@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.doctor import availability
 from dendrotune.backends.pynn import connection
 from dendrotune.backends.pynn.process import ChildFailed
 from dendrotune.backends.select import create_backend
@@ -167,7 +166,7 @@ def test_copies_must_not_overlap(rig):
         unopened(rig.choice(), [0, 3], PAIR)
 
 
-@pytest.mark.skipif(not availability(BackendChoice(name="neuron")).ready, reason="needs NEURON")
+@pytest.mark.usefixtures("compiler")
 def test_neuron_serves_all_copies_with_one_child(host, monkeypatch):
     started, child = [], connection.Child
     monkeypatch.setattr(connection, "Child", lambda *args: started.append(args) or child(*args))

@@ -7,7 +7,6 @@ import pytest
 
 import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.doctor import availability
 from dendrotune.backends.pynn import neuron
 from dendrotune.errors import InputError
 from dendrotune.neuron.kinds import KINDS
@@ -16,7 +15,7 @@ from dendrotune.results import BackendInfo
 from dendrotune.runs.crosscheck import CrossCheckJob
 
 NEURON = BackendChoice(name="neuron")
-pytestmark = pytest.mark.skipif(not availability(NEURON).ready, reason="needs the neuron extra")
+pytestmark = pytest.mark.usefixtures("compiler")
 
 
 @pytest.mark.parametrize(

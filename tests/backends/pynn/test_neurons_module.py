@@ -14,7 +14,6 @@ import pytest
 
 import dendrotune
 from dendrotune.backends.base import BackendChoice
-from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.chip.wiring import wire
 from dendrotune.errors import InputError
@@ -117,7 +116,7 @@ def test_run_as_a_script_it_prints_every_neuron(rig, wired):
     assert "neuron 2: miss" in text
 
 
-@pytest.mark.skipif(not availability(BackendChoice(name="neuron")).ready, reason="needs NEURON")
+@pytest.mark.usefixtures("compiler")
 def test_simulated_neurons_run_on_neuron(simulated):
     write(simulated)
     chip = create_backend(simulated[0].experiment, BackendChoice(chip=2))

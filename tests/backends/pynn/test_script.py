@@ -12,7 +12,6 @@ import pytest
 
 import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.neuron.kinds import KINDS
 from tests.standin.rig import synaptic_weights, true_amplitudes, true_traces
@@ -51,7 +50,7 @@ def run_script(*arguments, **environment):
     return [float(x) for x in re.findall(r"compartment \d: (\S+)", done.stdout)], done.stderr
 
 
-@pytest.mark.skipif(not availability(BackendChoice(name="neuron")).ready, reason="needs NEURON")
+@pytest.mark.usefixtures("compiler")
 @pytest.mark.parametrize("experiment", [EXPERIMENT, FIVE_KINDS], ids=["two kinds", "five kinds"])
 def test_a_simulated_solution_runs_on_neuron(experiment):
     run = dendrotune.run(experiment, chip=2, seed=1, journal=False)
