@@ -75,10 +75,6 @@ def compartments(parents, leak, coupling, capacitance):
         area_cm2 = centre.area() * 1e-8
         centre.cm = 1e-3 * size / area_cm2
         centre.g_pas, centre.e_pas = 1e-6 * conductance / area_cm2, 0
-            1e-3 * size / area_cm2,
-            1e-6 * conductance / area_cm2,
-            0,
-        )
     for child, parent, conductance in zip(centres[1:], parents, coupling, strict=True):
         child.sec.connect(centres[parent])
         # ri() is the resistance from this centre to the parent's, in MΩ.
