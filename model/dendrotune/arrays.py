@@ -14,6 +14,8 @@ Cube = tuple[Table, ...]
 
 
 def to_table(matrix: Floats) -> Table:
+    if np.isfinite(matrix).all():
+        return tuple(map(tuple, matrix.tolist()))
     return tuple(tuple(x if math.isfinite(x) else None for x in row) for row in matrix.tolist())
 
 

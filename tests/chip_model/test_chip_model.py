@@ -9,7 +9,7 @@ from dendrotune import Experiment
 from dendrotune.backends.base import Request
 from dendrotune.chip_model import Chip, ChipModel, Measurements, Outputs, diagnose, update
 from dendrotune.chip_model.basis import FreeCurve
-from dendrotune.chip_model.circuit import Circuit
+from dendrotune.chip_model.cables import Cables
 from dendrotune.chip_model.forward import Conditions
 from dendrotune.neuron.tree import Tree
 from dendrotune.waveform.bins import BINS
@@ -44,12 +44,29 @@ def test_slopes_of_peaks_and_bins(parents, mismatch):
 
     def circuit(logs):
         parts = np.split(np.exp(logs)[None], [n, 2 * n - 1, 3 * n - 1], axis=1)
-        return Circuit(
+        return Cables(
             tree, outputs_of(tree, [0, n - 1], BINS), dict(zip(KINDS, parts, strict=False))
         )
 
     expected = differences(lambda logs: circuit(logs).responses, logs, 1e-2)
     np.testing.assert_allclose(circuit(logs).slopes(), expected, atol=3e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("size", "bins", "kinds"), [(22, 0, 2), (20, 0, 5), (10, 4, 5)])
+def test_a_large_neurons_fitted_outputs_are_those_of_the_whole(size, bins, kinds):
+    random = np.random.default_rng(0)
+    parents = random.integers(np.arange(1, size)).tolist()
+    changes = {"neuron.parents": parents, "neuron.tune": KINDS[:kinds]}
+    model = model_of(Experiment().edited(changes), bins)
+    parameters = {name: random.normal(0, sd / 4) for name, sd in model.prior_sd.items()}
+    settings = random.integers(model.space.upper // 8, model.space.upper, (3, model.dacs))
+    logs, outputs = model.nominal_values(settings, 0 * settings), model.outputs
+    whole = model.respond(parameters, logs, np.zeros((3, 1)), True)
+    nearest = model.respond(parameters, logs, np.zeros((3, 1)), True, outputs.nearest)
+    assert nearest.amplitudes.size < whole.amplitudes.size
+    for part, every in zip(nearest, whole, strict=True):
+        found, expected = part[:, outputs.fitted_in_nearest], every[:, outputs.fitted]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("bins", "kinds"), [(0, 2), (BINS, 2), (9, 5)])

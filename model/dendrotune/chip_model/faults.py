@@ -35,9 +35,9 @@ def new_suspect(posterior: Posterior) -> int | None:
     absorbed = (slopes.swapaxes(1, 2) @ posterior.weighted_jacobian.swapaxes(0, 1)).swapaxes(0, 1)
     weighted = np.einsum("tck,ctu,uck->ktu", slopes, posterior.residual_precision, slopes)
     information = weighted - absorbed @ absorbed.swapaxes(1, 2)
-    log_bayes_factors = np.zeros(len(scores))
+    log_bayes_factors, is_judged = np.zeros(len(scores)), _conductances(posterior)
     for dac, values in enumerate(posterior.data.settings.T):
-        if dac not in posterior.suspects and np.ptp(values) and _conductances(posterior)[dac]:
+        if dac not in posterior.suspects and np.ptp(values) and is_judged[dac]:
             suspect = FreeCurve.of(posterior.model.nominal[dac], values)
             basis = suspect.basis_at(values) * np.sqrt(suspect.diffuse_variances)
             precision = basis.T @ information[dac] @ basis + np.eye(basis.shape[1])

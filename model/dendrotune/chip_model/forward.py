@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model.basis import FreeCurve, interpolate, nominal_curve, smooth_basis
-from dendrotune.chip_model.circuit import Circuit
+from dendrotune.chip_model.cables import Cables
 from dendrotune.chip_model.noise import NoiseModel
 from dendrotune.chip_model.outputs import Outputs
 from dendrotune.chip_model.prior import INDIVIDUAL_SD, prior_sds
@@ -21,6 +21,7 @@ Parameters = Mapping[str | int, Floats]
 under a suspect DAC's number, the coefficients of its free curve."""
 
 _MOST_MEASUREMENTS, _MOST_PEAKS, _MOST_BINS = 28, 7_000, 6_000
+_LARGE_DACS, _MOST_MEASUREMENTS_IF_LARGE = 64, 8
 _CEILING = 0.75 * circuit.ADC_MAX
 _CEILING_SHARPNESS = 24
 _COMPRESSION_SCALE = 500.0
@@ -91,7 +92,10 @@ class ChipModel:
         """For each output, its gain error. All bins of one input share the jitter of its spikes."""
         self.gains = int(self.gain_of.max()) + 1
         most = _MOST_BINS if outputs.bins else _MOST_PEAKS
-        self.capacity = min(_MOST_MEASUREMENTS, max(3, most // len(outputs.fitted)))
+        self.is_large = self.dacs > _LARGE_DACS and not outputs.bins
+        """Whether its fit is so costly that it keeps fewer measurements, and iterates less."""
+        kept = _MOST_MEASUREMENTS_IF_LARGE if self.is_large else _MOST_MEASUREMENTS
+        self.capacity = min(kept, max(3, most // len(outputs.fitted)))
         """The most measurements that a posterior keeps."""
         self.nominal_noise = NoiseModel.nominal(protocol.spikes)
         switchable = (_MODES - 1) * len(self._switchable)
@@ -144,15 +148,25 @@ class ChipModel:
         return drift[:, self.kind], drift[:, -1:]
 
     def respond(
-        self, parameters: Parameters, log_values: Floats, log_gains: Floats, slopes: bool
+        self,
+        parameters: Parameters,
+        log_values: Floats,
+        log_gains: Floats,
+        slopes: bool,
+        recorded: Ints | None = None,
     ) -> Response:
-        """The outputs at (batch, DAC) log values and (batch, input) or (batch, 1) log gains."""
+        """The outputs at (batch, DAC) log values and (batch, input) or (batch, 1) log gains.
+
+        With `recorded`, only those of these compartments, which are given as (row, input).
+        """
         values, outputs = np.exp(self.with_untuned(parameters, log_values)), self.outputs
         level, compression, ceiling, bias, faint_bias, latency = parameters["signal"]
-        linear_part = Circuit(
-            self.tree, outputs, {name: values[:, at] for name, at in self.blocks.items()}, latency
-        )
-        local = parameters["readout"][:, None] + parameters["synapse"]
+        quantities = {name: values[:, at] for name, at in self.blocks.items()}
+        linear_part = Cables(self.tree, outputs, quantities, latency, recorded)
+        readout = parameters["readout"]
+        local = (readout[:, None] if recorded is None else readout[recorded]) + parameters[
+            "synapse"
+        ]
         gain = self._drive * np.exp(level + local + log_gains[:, None])
         if WEIGHT.name in self.blocks:
             gain *= values[:, None, self.blocks[WEIGHT.name]][..., outputs.inputs]
@@ -182,7 +196,9 @@ class ChipModel:
             faint,
             by_response * linear_part.by_latency() if outputs.bins else 0 * faint,
         ]
-        by_value = outputs.whitened(linear_part.slopes() * by_response[..., None])
+        by_value = linear_part.slopes()
+        by_value *= by_response[..., None]
+        by_value = outputs.whitened(by_value)
         by_untuned = by_value[..., self.dacs :]
         by_level = by_untuned.reshape(*amplitudes.shape, len(self.untuned), self.tree.size).sum(
             axis=-1

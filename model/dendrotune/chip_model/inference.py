@@ -14,7 +14,7 @@ from dendrotune.chip_model.hyperparameters import converged, reestimated
 from dendrotune.chip_model.posterior import Chip, Hyperparameters, PointEstimate, Posterior
 
 _MANY_ITERATIONS = 12
-_FEW_WITH_PEAKS, _FEW_WITH_TRACES = (5, 5), (3, 3)
+_FEW_WITH_PEAKS, _FEW_WITH_TRACES, _FEW_IF_LARGE = (5, 5), (3, 3), (2, 4)
 """So few iterations suffice, from so many measurements on."""
 _COST_TOLERANCE = 1.0
 _LONGEST_STEP = 1.0
@@ -32,6 +32,8 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
         return _optimised(_cold_start(prior, data), _MANY_ITERATIONS)
     data = prior.data.joined(data, prior.model.capacity)
     few, enough = _FEW_WITH_TRACES if prior.model.outputs.bins else _FEW_WITH_PEAKS
+    if prior.model.is_large:
+        few, enough = _FEW_IF_LARGE
     iterations = _MANY_ITERATIONS if len(data.step) < enough else few
     posterior = _optimised(_warm_start(prior, data, faults.still_suspected(prior)), iterations)
     if (dac := faults.new_suspect(posterior)) is None:
@@ -136,8 +138,10 @@ def _respond(estimate: PointEstimate, slopes: bool) -> Response:
     model, data, parameters = estimate.model, estimate.data, estimate.parameters
     drift, log_gain = model.drifted(parameters, data.age)
     logs = estimate.log_values(data.settings, data.modes) + drift
-    response = model.respond(parameters, logs, log_gain + estimate.gain_errors, slopes)
-    return Response(*(part[:, model.outputs.fitted] if part.size else part for part in response))
+    outputs = model.outputs
+    gains = log_gain + estimate.gain_errors
+    response = model.respond(parameters, logs, gains, slopes, outputs.nearest)
+    return Response(*(x[:, outputs.fitted_in_nearest] if x.size else x for x in response))
 
 
 def _gauss_newton_step(estimate: PointEstimate, prior: Floats) -> tuple[Posterior, float]:

@@ -11,7 +11,7 @@ from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.trial_noise import SLOW_SD, WHITE_SD, bin_cholesky
 from dendrotune.waveform.bins import BINS, EDGES
 
-_MOST_PEAKS, _MOST_TRACES = 640, 64
+_MOST_PEAKS, _MOST_TRACES = 320, 64
 _WEIGHT_OF_A_PEAK = 0.5
 """Beside a trace, whose noise it shares. It is there to show the bias of its estimator."""
 
@@ -36,6 +36,14 @@ class Outputs:
         nearest = max(3, (_MOST_TRACES if bins else _MOST_PEAKS) // len(inputs))
         self.fitted: Ints = np.flatnonzero(np.repeat(used & (rank < nearest), 1 + bins))
         """In a large neuron only those nearest to their inputs, which tell the most."""
+        self.nearest: Ints | None = None
+        """The compartments of the fitted outputs as (row, input), unless these are all of them."""
+        self.fitted_in_nearest = self.fitted
+        """Where the fitted outputs stand among those of `nearest`."""
+        if nearest < tree.size:
+            self.nearest = rank.argsort(axis=0)[:nearest]
+            places = rank[self.compartment, self.column], self.column, channel
+            self.fitted_in_nearest = np.ravel_multi_index(places, self.shape)[self.fitted]
         self.weights: Floats = np.where((channel == 0) & (bins > 0), _WEIGHT_OF_A_PEAK, 1)[
             self.fitted
         ]

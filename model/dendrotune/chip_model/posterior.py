@@ -162,15 +162,14 @@ class Posterior(PointEstimate):
         `normals` are standard normal, as (draw, parameter) and (draw, output).
         """
         (for_parameters, for_outputs), outputs = normals, self.model.outputs.fitted
-        factor = self._propagated(
-            response, settings, modes, np.arange(response.amplitudes.shape[1])
-        )
+        slopes = self._slopes(response, settings, modes, np.arange(response.amplitudes.shape[1]))
+        errors = for_parameters @ self.covariance_factor.T @ slopes.T
         sd = self.noise.discrepancy_sd(response.amplitudes[0])
         cross = sd[outputs, None] * self.discrepancy_sd * self.correlation(settings[None], modes)
-        factor[outputs] -= (cross[:, None] @ self.weighted_jacobian)[:, 0]
+        errors[:, outputs] -= for_parameters @ (cross[:, None] @ self.weighted_jacobian)[:, 0].T
         variance = sd**2
         variance[outputs] -= np.einsum("ct,ctu,cu->c", cross, self.residual_precision, cross)
-        return np.asarray(for_parameters @ factor.T + for_outputs * np.sqrt(variance.clip(0)))
+        return np.asarray(errors + for_outputs * np.sqrt(variance.clip(0)))
 
     def value_factor(self, settings: Ints, modes: Ints, rows: Floats | None = None) -> Floats:
         """A (row, parameter) factor of the covariance of the log values at one setting.
@@ -189,10 +188,11 @@ class Posterior(PointEstimate):
             [np.zeros((len(rows), len(self.parameters["signal"]))), levels, untuned]
         )
         as_outputs = Response(np.empty(0), rows[None, :, : model.dacs], by_signal[None])
-        return self._propagated(as_outputs, settings, modes, np.zeros(len(rows), dtype=np.int64))
+        slopes = self._slopes(as_outputs, settings, modes, np.zeros(len(rows), dtype=np.int64))
+        return slopes @ self.covariance_factor
 
-    def _propagated(self, response: Response, settings: Ints, modes: Ints, outputs: Ints) -> Floats:
+    def _slopes(self, response: Response, settings: Ints, modes: Ints, outputs: Ints) -> Floats:
+        """The Jacobian of a measurement that is still to come, as (output, parameter)."""
         now = Conditions(settings[None], modes[None], np.zeros(1, dtype=np.int64))
         unmeasured = np.zeros((1, len(self.data.step)))
-        jacobian = self.model.jacobian(response, now, outputs, self.suspects, unmeasured)
-        return jacobian[:, 0] @ self.covariance_factor
+        return self.model.jacobian(response, now, outputs, self.suspects, unmeasured)[:, 0]

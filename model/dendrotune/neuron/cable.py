@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dendrotune.arguments import as_floats
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.neuron.tree import Tree
 
@@ -58,7 +58,12 @@ def kernel(rates: Floats, times: Floats, tau_syn: Tau) -> Floats:
     """One mode's response. Written with expm1, it stays exact where rate = 1 / tau_syn."""
     gap = np.maximum(np.abs(rates - 1 / tau_syn), 1e-100)
     slower = np.minimum(rates, 1 / tau_syn)
-    return np.asarray(np.exp(-slower * times) * np.expm1(-gap * times) / -gap)
+    # In place, since these are the largest arrays that a search makes.
+    decay, rise = -slower * times, -gap * times
+    np.exp(decay, out=decay)
+    decay *= np.expm1(rise, out=rise)
+    decay /= -gap
+    return np.asarray(decay)
 
 
 def mean_kernel(rates: Floats, edges: Floats, tau_syn: Tau, latency: float = 0) -> Floats:
@@ -73,37 +78,58 @@ def responses(
     inputs: Sequence[int],
     times: Floats,
     tau_syn: Tau,
+    recorded: Ints | None = None,
     of: Callable[[Floats, Floats, Tau], Floats] = kernel,
 ) -> Floats:
-    """Traces as (batch, compartment, input, time), for `times` of shape (batch, time)."""
+    """Traces as (batch, compartment, input, time), for `times` of shape (batch, time).
+
+    `recorded` lists some compartments for each input, as (row, input). Here and below, the result
+    then has those rows in place of all compartments.
+    """
     rates, shapes = system
     batch, n = rates.shape
+    at_site, at_input = recorded_shapes(system, recorded), shapes[:, list(inputs)]
     if isinstance(tau_syn, np.ndarray):
         kernels = of(rates[:, None, :, None], times[:, None, None], tau_syn[:, :, None, None])
-        return (shapes[:, None] @ (shapes[:, list(inputs), :, None] * kernels)).swapaxes(1, 2)
-    weights = shapes[:, :, None, :] * shapes[:, None, list(inputs), :]
+        return (at_site.swapaxes(1, 2) @ (at_input[..., None] * kernels)).swapaxes(1, 2)
+    weights = at_site * at_input[:, None]
     kernels = of(rates[:, :, None], times[:, None, :], tau_syn)
-    return (weights.reshape(batch, -1, n) @ kernels).reshape(batch, n, len(inputs), -1)
+    return (weights.reshape(batch, -1, n) @ kernels).reshape(*weights.shape[:3], -1)
+
+
+def recorded_shapes(system: Modes, recorded: Ints | None) -> Floats:
+    """The modes where they are recorded, broadcastable to (batch, compartment, input, mode)."""
+    return system.shapes[:, :, None] if recorded is None else system.shapes[:, recorded]
 
 
 def binned_responses(
-    system: Modes, inputs: Sequence[int], edges: Floats, tau_syn: Tau, latency: float = 0
+    system: Modes,
+    inputs: Sequence[int],
+    edges: Floats,
+    tau_syn: Tau,
+    latency: float = 0,
+    recorded: Ints | None = None,
 ) -> Floats:
     """The mean of each trace between each two edges, as (batch, compartment, input, bin)."""
-    return responses(system, inputs, edges[None], tau_syn, partial(mean_kernel, latency=latency))
+    in_bins = partial(mean_kernel, latency=latency)
+    return responses(system, inputs, edges[None], tau_syn, recorded, in_bins)
 
 
-def peaks(system: Modes, inputs: Sequence[int], tau_syn: Tau) -> Peaks:
-    """Sample each response on a logarithmic grid, and refine its maximum with a quartic."""
+def peaks(
+    system: Modes, inputs: Sequence[int], tau_syn: Tau, recorded: Ints | None = None
+) -> Peaks:
+    """Samples each response on a logarithmic grid, and refines its maximum with a quartic."""
     batch, n = system.rates.shape
     samples = min(22 + 2 * n, 72)
-    rows = max(1, _VALUES_PER_CHUNK // (n * len(inputs) * samples))
+    sites = n if recorded is None else len(recorded)
+    rows = max(1, _VALUES_PER_CHUNK // (sites * len(inputs) * samples))
     if batch > rows:
         found = [
             peaks(
                 Modes(*(part[i : i + rows] for part in system)),
                 inputs,
                 tau_syn[i : i + rows] if isinstance(tau_syn, np.ndarray) else tau_syn,
+                recorded,
             )
             for i in range(0, batch, rows)
         ]
@@ -114,7 +140,8 @@ def peaks(system: Modes, inputs: Sequence[int], tau_syn: Tau) -> Peaks:
     first = -np.log(np.maximum(system.rates[:, -1], 1 / taus.min(axis=1)))[:, None]
     last = np.log((1 / system.rates).sum(axis=1) + taus.max(axis=1))[:, None]
     step = (last - first) / (samples - 5)
-    sampled = responses(system, inputs, np.exp(first + step * np.arange(-2, samples - 2)), tau_syn)
+    times = np.exp(first + step * np.arange(-2, samples - 2))
+    sampled = responses(system, inputs, times, tau_syn, recorded)
 
     top = sampled.argmax(axis=-1).clip(2, samples - 3)
     flat = top.ravel() + np.arange(0, sampled.size, samples)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.chip_model import Outputs
-from dendrotune.chip_model.circuit import Circuit
+from dendrotune.chip_model.cables import Cables
 from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.tree import Tree
 from dendrotune.reduction import holding
@@ -46,13 +46,13 @@ def fit(tree: Tree, epsps: Epsps, tau_syn_ms: float, tau_ms: float, speed_up: fl
     start = _steady_state(tree, epsps, tau_ms, ms_per_us).clip(lower + 1e-3, upper - 1e-3)
 
     @lru_cache(maxsize=1)
-    def circuit(packed: bytes) -> Circuit:
+    def circuit(packed: bytes) -> Cables:
         capacitance, rate, coupling = np.split(
             np.exp(np.frombuffer(packed)[None, :-1]), [n, 2 * n], 1
         )
         synapse = np.full((1, n), ms_per_us / tau_syn_ms)
         values = {"leak": rate * capacitance, "coupling": coupling, "capacitance": capacitance}
-        return Circuit(tree, outputs, values | {"synapse": synapse})
+        return Cables(tree, outputs, values | {"synapse": synapse})
 
     def residuals(x: Floats) -> Floats:
         found = circuit(x.tobytes()).responses[0]

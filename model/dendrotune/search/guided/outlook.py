@@ -1,5 +1,7 @@
 """How good a solution is and how well it is known, from draws of what the chip may be."""
 
+from copy import deepcopy
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -62,12 +64,12 @@ def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Ou
     `target_repeats` is the number of measurements behind the target; infinite if it is exact.
     """
     posterior, genome, objective = solver.chip, solver.genome, solver.objective
-    # The same draws in every step, so that intervals change only with what is known.
-    random = np.random.default_rng(0)
-    for_outputs, for_noise = random.standard_normal((2, _DRAWS, len(point.amplitudes)))
-    gains = random.normal(0, posterior.noise.gain_error, (_DRAWS, posterior.model.gains))
+    for_outputs, for_noise, for_gains, state = _normals(
+        len(point.amplitudes), posterior.model.gains
+    )
+    gains = posterior.noise.gain_error * for_gains
     gain_errors = gains[:, posterior.model.gain_of] * point.amplitudes
-    for_parameters = random.standard_normal((len(posterior.covariance_factor), _DRAWS)).T
+    for_parameters = deepcopy(state).standard_normal((len(posterior.covariance_factor), _DRAWS)).T
     settings = genome.settings(point.genes.astype(np.int64))
     errors = posterior.prediction_errors(
         settings, solver.modes, point.response, (for_parameters, for_outputs)
@@ -107,6 +109,14 @@ def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Ou
         intervals=ends.T.astype(np.int64),
         open_genes=np.flatnonzero(is_open).tolist(),
     )
+
+
+@lru_cache(maxsize=2)
+def _normals(outputs: int, gains: int) -> tuple[Floats, Floats, Floats, np.random.Generator]:
+    """The same draws in every step, so that intervals change only with what is known."""
+    random = np.random.default_rng(0)
+    for_outputs, for_noise = random.standard_normal((2, _DRAWS, outputs))
+    return for_outputs, for_noise, random.standard_normal((_DRAWS, gains)), random
 
 
 def _rms(draws: Floats) -> float:

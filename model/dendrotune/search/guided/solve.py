@@ -19,6 +19,7 @@ Mask = NDArray[np.bool_]
 
 _GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
 _MOST_EVALUATIONS = 20
+_MOST_ROWS = 200
 _NUDGE = 0.25
 _NOISE_STEPS = 0.8
 """An EPSP of 100 steps at its own site can be tuned to about 1 %."""
@@ -153,37 +154,38 @@ class Solver(Generic[C]):
         ridge, anchor = self.ridge[free], self.anchor[free]
         # SciPy's tolerance is relative to the cost. A constant residual adds an absolute one.
         floor = self.residual_sd * np.sqrt(_ABSOLUTE_TOLERANCE / _RELATIVE_TOLERANCE)
-        latest = start
 
-        def at(values: Floats) -> Point:
-            nonlocal latest
+        def linearised(point: Point) -> Floats:
+            """The Jacobian, with the residuals as its last column."""
+            slopes = np.vstack([point.slopes, point.faintness_slopes])[:, free]
+            jacobian = np.vstack([slopes, np.diag(ridge), np.zeros_like(ridge)])
+            pull = ridge * (point.genes[free] - anchor)
+            both = np.column_stack([jacobian, np.r_[point.residuals, point.faintness, pull, floor]])
+            return _compressed(both) if len(both) > _MOST_ROWS else both
+
+        latest, system = start, linearised(start)
+
+        def system_at(values: Floats) -> Floats:
+            nonlocal latest, system
             if (values != latest.genes[free]).any():
                 genes = start.genes.copy()
                 genes[free] = values
                 latest = self.at(genes)
-            return latest
-
-        def residuals(values: Floats) -> Floats:
-            point = at(values)
-            return np.concatenate(
-                [point.residuals, point.faintness, ridge * (values - anchor), [floor]]
-            )
-
-        def jacobian(values: Floats) -> Floats:
-            slopes = np.vstack([at(values).slopes, at(values).faintness_slopes])
-            return np.vstack([slopes[:, free], np.diag(ridge), np.zeros_like(ridge)])
+                system = linearised(latest)
+            return system
 
         found = least_squares(
-            residuals,
+            lambda values: system_at(values)[:, -1],
             start.genes[free],
-            jacobian,
+            lambda values: system_at(values)[:, :-1],
             bounds=(lower, upper),
             ftol=_RELATIVE_TOLERANCE,
             gtol=max(1e-8 * self.residual_sd**2, np.finfo(float).eps),
             x_scale=upper - lower,
             max_nfev=_MOST_EVALUATIONS,
         )
-        return at(found.x)
+        system_at(found.x)
+        return latest
 
     def _rounded(self, point: Point, free: Mask) -> Floats:
         """Rounds to whole values, then takes single steps for as long as one helps."""
@@ -230,3 +232,9 @@ class Solver(Generic[C]):
             # The value that is the fewest SDs away from a perfect conductance.
             best = ((excess.clip(0) + enough) / (variance.clip(0) + 1e-12)).argmin()
         return int(values[best])
+
+
+def _compressed(system: Floats) -> Floats:
+    """A square matrix with the same inner products, which gives the same steps for far less."""
+    gram = system.T @ system
+    return np.asarray(np.linalg.cholesky(gram + np.diag(1e-13 * gram.diagonal())).T)

@@ -136,10 +136,18 @@ class Guided(Strategy):
             return None
         if not self._queue:
             self.answer()
-        # Later steps repeat their measurement, so that a large budget takes few of them.
-        rounds = 2 * self._spent // self._posterior.model.capacity if self._posterior else 0
         genes = np.where(self._queue[0] < 0, np.rint(self._solution), self._queue[0])
-        return np.tile(genes.astype(np.int64), (min(max(1, rounds - 1), self.largest_step), 1))
+        return np.tile(genes.astype(np.int64), (min(self._repeats, self.largest_step), 1))
+
+    @property
+    def _repeats(self) -> int:
+        """Later steps repeat their measurement, so that a large budget takes few of them."""
+        if self._posterior is None:
+            return 1
+        model = self._posterior.model
+        # A budget is spent in any case, so a costly fit may as well be made less often.
+        pace = 4 if model.is_large and self.search.budget else 2
+        return max(1, pace * self._spent // model.capacity - 1)
 
     def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
         return self.learn(genes, Observation.of_peaks(self.objective.inputs, amplitudes), fitness)

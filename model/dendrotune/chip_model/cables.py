@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model.outputs import Outputs
 from dendrotune.chip_model.slopes import bin_slopes, for_capacitance, peak_slopes
 from dendrotune.neuron import cable
@@ -14,13 +14,18 @@ from dendrotune.neuron.tree import Tree
 _NUDGE = 1e-5
 
 
-class Circuit:
+class Cables:
     """A batch of cables, each given by its quantities as (batch, site), for a unit weight."""
 
     def __init__(
-        self, tree: Tree, outputs: Outputs, quantities: Mapping[str, Floats], latency: float = 0
+        self,
+        tree: Tree,
+        outputs: Outputs,
+        quantities: Mapping[str, Floats],
+        latency: float = 0,
+        recorded: Ints | None = None,
     ) -> None:
-        self._latency = latency
+        self._latency, self._recorded = latency, recorded
         self._tree, self._outputs, self._quantities = tree, outputs, quantities
         self._inputs = inputs = list(outputs.inputs)
         self._system = cable.modes(
@@ -29,7 +34,7 @@ class Circuit:
         self._tau: cable.Tau = (
             1 / quantities["synapse"][:, inputs] if "synapse" in quantities else TAU_SYN
         )
-        self._peaks = cable.peaks(self._system, inputs, self._tau)
+        self._peaks = cable.peaks(self._system, inputs, self._tau, recorded)
         self.responses = self._with_bins(self._peaks.height, self._tau)
         """(batch, compartment, input, peak and bins)"""
 
@@ -40,30 +45,29 @@ class Circuit:
         conductances = self._by_element(
             np.vstack([unit, unit[1:] - unit[list(self._tree.parents)]]), False
         )
-        parts = [
-            conductances
-            * np.hstack([quantities["leak"], quantities["coupling"]])[:, None, None, None]
-        ]
+        conductances *= np.hstack([quantities["leak"], quantities["coupling"]])[:, None, None, None]
+        parts = [conductances]
         for name in list(quantities)[2:]:
             if name == "capacitance":
                 parts.append(self._by_element(unit, True) * quantities[name][:, None, None, None])
             else:
                 by_input = self._by_synapse() if name == "synapse" else self.responses
                 parts.append(by_input[..., None] * own_input)
-        return np.concatenate(parts, axis=-1)
+        return np.concatenate(parts, axis=-1) if parts[1:] else conductances
 
     def by_latency(self) -> Floats:
         """The slope of the responses against the delay of the input."""
         edges = self._outputs.edges
         times = np.maximum(edges - self._latency, 0)[None]
-        rises = np.diff(cable.responses(self._system, self._inputs, times, self._tau))
+        at_edges = cable.responses(self._system, self._inputs, times, self._tau, self._recorded)
+        rises = np.diff(at_edges)
         return np.concatenate([np.zeros((*rises.shape[:3], 1)), -rises / np.diff(edges)], axis=-1)
 
     def _with_bins(self, peaks: Floats, tau: cable.Tau) -> Floats:
         if not self._outputs.bins:
             return peaks[..., None]
         bins = cable.binned_responses(
-            self._system, self._inputs, self._outputs.edges, tau, self._latency
+            self._system, self._inputs, self._outputs.edges, tau, self._latency, self._recorded
         )
         return np.concatenate([peaks[..., None], bins], axis=-1)
 
@@ -81,17 +85,18 @@ class Circuit:
             for_capacitance(each) if are_capacitances else each
             for each in (self._at_peaks, self._in_bins)
         )
-        peaks = peak_slopes(incidence, self._system, self._inputs, at_peaks)[:, :, :, None]
+        system, inputs, recorded = self._system, self._inputs, self._recorded
+        peaks = peak_slopes(incidence, system, inputs, at_peaks, recorded)[:, :, :, None]
         if not self._outputs.bins:
             return peaks
-        return np.concatenate(
-            [peaks, bin_slopes(incidence, self._system, self._inputs, in_bins)], axis=3
-        )
+        bins = bin_slopes(incidence, system, inputs, in_bins, recorded)
+        return np.concatenate([peaks, bins], axis=3)
 
     def _by_synapse(self) -> Floats:
         rates, shapes = self._system.rates[:, None, None], self._system.shapes
         change = self._at_peaks(rates, 1 + _NUDGE) - self._at_peaks(rates)
-        peaks = self._peaks.height + (
-            shapes[:, :, None] * shapes[:, None, self._inputs] * change
-        ).sum(axis=-1)
+        weights = (
+            cable.recorded_shapes(self._system, self._recorded) * shapes[:, None, self._inputs]
+        )
+        peaks = self._peaks.height + (weights * change).sum(axis=-1)
         return (self._with_bins(peaks, self._tau / (1 + _NUDGE)) - self.responses) / _NUDGE
