@@ -27,6 +27,9 @@ _STUDENT_99 = {
 """Student's t at 99 %, by degrees of freedom. Importing SciPy for it would double a run's time."""
 LOOKS = (6, 12, 24, 48)
 """The repeats after which a validation that stops once it has a verdict looks for one."""
+COARSE_LOOKS = (24, 48, 96, 192)
+"""The same for the CADC, whose repeats hold about a tenth of the spikes. Fewer would settle next to
+nothing, and a faint trace needs this many."""
 _STUDENT_OF_A_LOOK = (2.807, 3.153, 3.690, 4.317, 5.598, 7.453, 14.09, 127.4)
 """At 99.75 %, so that all four looks together hold at 99 %."""
 
@@ -42,6 +45,10 @@ class Coarseness(NamedTuple):
     """They are so much noisier, which must not widen the tolerance as much."""
     gain_sd: float = 0.0
     """The error that all of them share, as a share of the target."""
+
+    @property
+    def looks(self) -> tuple[int, ...]:
+        return COARSE_LOOKS if self.noise_factor > 1 else LOOKS
 
 
 class Offset(NamedTuple):

@@ -22,7 +22,7 @@ from dendrotune.observe.observation import TRACE
 from dendrotune.results import BackendInfo, Progress, Snapshot, Status
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
-from dendrotune.runs.listener import Listener
+from dendrotune.runs.epsp_check import EpspCheck
 from dendrotune.runs.meter import Meter
 from dendrotune.search.base import PAPER_REPEATS
 
@@ -105,7 +105,7 @@ class Job(ABC, Generic[S]):
         self.meter = Meter(
             self.backend, self.experiment.search.seed or 0, self.control, self.planned
         )
-        self._listener = Listener(self.meter, self.experiment.neuron)
+        self._epsp_check = EpspCheck(self.meter, self.experiment.neuron)
         with ExitStack() as held:
             try:
                 self.state = self._open(held)
@@ -182,14 +182,14 @@ class Job(ABC, Generic[S]):
         spent = {"failures": self.meter.failures, "hardware_runs": self.meter.hardware_runs}
         self._update(progress=progress, **spent, **changes)
 
-    def _fill_listening(
+    def _fill_checked(
         self, batch: Batch, budget: float = math.inf, settled: bool = False
     ) -> Iterator[None]:
         """As `Meter.fill`, for work that is pointless without an EPSP."""
         for _ in self.meter.fill(batch, budget, settled):
-            self._listener.listen(batch)
+            self._epsp_check.watch(batch)
             yield
-        self._listener.listen(batch)
+        self._epsp_check.watch(batch)
 
     @property
     def target_repeats(self) -> int:
@@ -216,7 +216,7 @@ class Job(ABC, Generic[S]):
         first = Batch.repeating("target", 0, settings, traced, readout._replace(extras=(TRACE,)))
         rest = Batch.repeating("target", 0, settings, repeats - traced, readout, traced)
         for batch in (first, rest):
-            for _ in self._fill_listening(batch):
+            for _ in self._fill_checked(batch):
                 yield "Measuring the target"
         amplitudes = np.concatenate([each.amplitudes[each.good] for each in (first, rest)])
         if not len(amplitudes):

@@ -7,20 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
 from dendrotune.chip_model import KeptModel, Lesson, Memory
-from dendrotune.errors import Declined, InputError
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
 from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.journal import records
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective, fitness_of
-from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.observe.observation import TRACE
 from dendrotune.observe.tolerance import LOOKS
-from dendrotune.observe.verdict import judge
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.generations import predicted, stored_history, summary_of
@@ -29,10 +27,11 @@ from dendrotune.runs.journalled import JournalChoice, JournalledJob
 from dendrotune.runs.keeper import Keeper, ModelSource, circuits_of, faults_in
 from dendrotune.runs.shared.job import places
 from dendrotune.runs.shared.spread import Spread
+from dendrotune.runs.validation import Validator
 from dendrotune.runs.winner_traces import with_traces
 from dendrotune.search.base import Strategy, planned_measurements, reference_repeats, strategy_class
-from dendrotune.waveform.bins import BINS
 
+VALIDATING = "Validating the winner"
 _VALIDATIONS = 10
 _SIZES = ("population", "offspring")
 
@@ -99,21 +98,32 @@ class SearchJob(JournalledJob[Run]):
     def _in_parallel(self) -> tuple[int, float] | None:
         if not isinstance(self.backend, Spread):
             return None
-        steps, alone = self.experiment.search.generations + 1, self.target_repeats + self._looks[0]
+        steps, alone = (
+            self.experiment.search.generations + 1,
+            self.target_repeats + self._planned_validations,
+        )
         return self.backend.expected(self._usual_request, steps, alone)
 
     @property
     def planned(self) -> int:
-        return self.target_repeats + planned_measurements(self.experiment.search) + self._looks[0]
+        return (
+            self.target_repeats
+            + planned_measurements(self.experiment.search)
+            + self._planned_validations
+        )
 
     @property
-    def _looks(self) -> tuple[int, ...]:
-        """The numbers of validations after which the winner is judged."""
+    def _validations(self) -> int | None:
+        """How often the winner is measured afresh, or None for as often as its verdict needs."""
         if (stated := self.experiment.search.validations) is not None:
-            return (stated,)
+            return stated
         if self.experiment.search.budget == 0:
-            return (0,)
-        return LOOKS if self._strategy.validates_as_needed else (_VALIDATIONS,)
+            return 0
+        return None if self._strategy.validates_as_needed else _VALIDATIONS
+
+    @property
+    def _planned_validations(self) -> int:
+        return LOOKS[0] if self._validations is None else self._validations
 
     @property
     def _useful_repeats(self) -> int:
@@ -207,34 +217,30 @@ class SearchJob(JournalledJob[Run]):
         return f"{self.state.started:%Y%m%d-%H%M%S-%f}"
 
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
-        looks, readout, step = self._looks, Readout.of(self.experiment), self.state.measurements
-        if looks[-1] * readout.needed.size * BINS <= limits.AMPLITUDES_AT_ONCE:
-            readout = readout._replace(extras=(TRACE,))
         if self.past and self.past.header.version == 1:
             self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
-        found: Observation | None = None
-        for taken, until in itertools.pairwise((0, *looks)):
-            self.meter.planned = self.meter.done + until - taken
-            batch = Batch.repeating("validation", step, winner, until - taken, readout, taken)
-            try:
-                for _ in self.meter.fill(batch):
-                    yield "Validating the winner"
-            except Declined:
-                return
-            if not batch.good.any():
-                return
-            self._listener.look_above(batch)
-            new = batch.observed.rows(batch.good)
-            found = new if found is None else found.joined(new)
-            coarseness = self.backend.coarseness(self._usual_request)
-            ceiling = min(self.backend.doubtful_from, self._listener.plateau)
-            self._update(
-                validation=(
-                    validation := judge(objective, found, ceiling, len(looks) > 1, coarseness)
-                )
-            )
-            if not validation.wants_more:
-                return
+        step, repeats = self.state.measurements, self._validations
+        validator = Validator(
+            objective, self.meter, self.backend, self._epsp_check, self._usual_request
+        )
+        if repeats is None:
+            measuring = validator.as_needed(winner, step)
+        else:
+            measuring = validator.fixed(winner, step, repeats, self._validates_further)
+        try:
+            for _ in measuring:
+                self._update(validation=validator.validation)
+                yield VALIDATING
+        finally:
+            self._update(validation=validator.validation)
+
+    @property
+    def _validates_further(self) -> bool:
+        """Whether the validations were changed after the run began, so that this is a new look."""
+        if self.past is None:
+            return False
+        at_first = Experiment.parse(self.past.header.experiment).search.validations
+        return self.experiment.search.validations != at_first
 
     def _search(self, strategy: Strategy, objective: Objective) -> Iterator[str]:
         experiment = self.experiment
@@ -256,10 +262,10 @@ class SearchJob(JournalledJob[Run]):
             genes = genes[: int(min(budget - spent, len(genes)))]
             batch = Batch("search", index, genome.settings(genes), readout)
             known = self.state.generations[index : index + 1]
-            for _ in self._fill_listening(batch, budget - spent, settled=bool(known)):
+            for _ in self._fill_checked(batch, budget - spent, settled=bool(known)):
                 yield "Searching"
             if not index:
-                self._listener.look_for_plateau(batch)
+                self._epsp_check.look_for_plateau(batch)
             spent += int(batch.attempts.sum())
             residuals = objective.compare(batch.observed)
             if self.past and (batch.settings != genome.settings(genes)).any():

@@ -87,7 +87,7 @@ class SweepJob(JournalledJob[Sweep]):
         objective = Objective(self.experiment)
         for row in range(len(self._grid.leak)):
             batch, earlier = self._grid.batch(row), self.state.rows
-            for _ in self._fill_listening(batch):
+            for _ in self._fill_checked(batch):
                 self._update(rows=(*earlier, _observed(batch, objective)))
                 yield "Sweeping"
             self._update(rows=(*earlier, _observed(batch, objective)))

@@ -25,7 +25,7 @@ from dendrotune.results import Neurons, Run, Status
 from dendrotune.runs.job import Source
 from dendrotune.runs.journalled import check_same_backend
 from dendrotune.runs.keeper import ModelSource, circuits_of, faults_in
-from dendrotune.runs.search import SearchJob
+from dendrotune.runs.search import VALIDATING, SearchJob
 from dendrotune.runs.shared.job import SharedJob, places
 from dendrotune.runs.shared.seat import serve
 from dendrotune.runs.warm_start import touching_up
@@ -214,7 +214,7 @@ class ReplicateJob(SharedJob[Neurons]):
     @property
     def _activity(self) -> str:
         searching = any(
-            run.progress.activity != "Validating the winner" and run.status == "running"
+            run.progress.activity != VALIDATING and run.status == "running"
             for run in self.state.runs
         )
         return "Tuning the neurons" if searching else "Validating the neurons"

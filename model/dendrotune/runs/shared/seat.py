@@ -9,7 +9,7 @@ from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.host import Requests
 from dendrotune.errors import Declined
 from dendrotune.observe.observation import Observation
-from dendrotune.observe.tolerance import LOOKS, Coarseness
+from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS, Coarseness
 from dendrotune.runs.meter import STREAMS
 from dendrotune.runs.shared.chip import SharedChip
 
@@ -96,9 +96,13 @@ def serve(seats: Sequence[Seat], may_decline: bool = False) -> list[int]:
 
 
 def _is_too_dear(chip: SharedChip, requests: Requests) -> bool:
-    """With the CADC, the last look of a validation costs as much for one neuron as for all."""
+    """Whether only a few neurons want to go on after their first look with the CADC.
+
+    That converter costs as much for one neuron as for all. Where the first look has settled nearly
+    all, its noise is low enough, and the rest lie close to the tolerance.
+    """
     known = chip.conversion.channels if chip.conversion else {}
     return _FEW * len(requests) < len(chip.copies) and all(
-        number in known and (x.trial.stream, x.rows[0]) == (STREAMS["validation"], LOOKS[-2])
+        number in known and (x.trial.stream, x.rows[0]) == (STREAMS["validation"], COARSE_LOOKS[0])
         for number, x in requests.items()
     )

@@ -15,7 +15,7 @@ _PROBES = 8
 _MANY, _ON_A_PLATEAU, _PLATEAU_WIDTH = 20, 6, 0.01
 
 
-class Listener:
+class EpspCheck:
     """Plain EPSPs cost nothing. Where there is doubt, repeats of one setting measure the noise."""
 
     def __init__(self, meter: Meter, neuron: Neuron) -> None:
@@ -25,7 +25,7 @@ class Listener:
         self._highest = np.inf
         self._heard: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
 
-    def listen(self, batch: Batch) -> None:
+    def watch(self, batch: Batch) -> None:
         if len(self._heard) == _READINGS:
             return
         for row in np.flatnonzero(batch.good)[:_READINGS].tolist():
