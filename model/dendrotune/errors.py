@@ -14,6 +14,19 @@ class InputError(DendrotuneError, ValueError):
         self.field = field
 
 
+class Question(InputError):
+    """Asks for something that neither a file nor the user has said.
+
+    `typed` is an example of an answer on the command line, and `written` the same as a key.
+    """
+
+    def __init__(self, question: str, typed: str, written: str) -> None:
+        super().__init__(
+            f"{question} To answer, add for example {typed} (in TOML or Python, {written})"
+        )
+        self.question = question
+
+
 class BackendError(DendrotuneError):
     """The back end cannot go on, and trying again at once would not help."""
 

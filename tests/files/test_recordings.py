@@ -207,7 +207,7 @@ def test_damage_limits_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     path.write_bytes(b"\x89HDF")
     monkeypatch.setitem(sys.modules, "h5py", None)
     monkeypatch.delitem(sys.modules, "dendrotune.files.recordings.nwb", raising=False)
-    with pytest.raises(InputError, match=r"dendrotune\[recordings\]"):
+    with pytest.raises(InputError, match=r"python\S* -m pip install h5py$"):
         read_recording(path)
 
 

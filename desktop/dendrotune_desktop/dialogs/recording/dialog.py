@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.files import recordings
-from dendrotune.files.recordings import Analysis, CellRecording, Choices, OpenChoice
+from dendrotune.files.recordings import Analysis, CellRecording, Choices
 from dendrotune.files.tables import Question, parse_number
 from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList
@@ -222,7 +222,7 @@ class RecordingDialog(QDialog):
             self.description.tell("")
         if not isinstance(error, InputError):
             self._services.tasks.failed.emit(error)
-        elif isinstance(error, OpenChoice | Question):
+        elif isinstance(error, Question):
             self.problem.tell(error.question, PLAIN)
         elif field := Choices.model_fields.get(error.field.removeprefix("target.")):
             self.problem.tell(f"{field.title}: {error.reason}", BAD)

@@ -4,7 +4,7 @@ ABF | NWB | Igor | table -> signals -> channels and stimulus -> mean response ->
 """
 
 from dendrotune.files.recordings.analysis import Analysis, analyse
-from dendrotune.files.recordings.choices import Choices, OpenChoice, Pulse
+from dendrotune.files.recordings.choices import Choices, Pulse
 from dendrotune.files.recordings.opening import open_recording
 from dendrotune.files.recordings.reader import experiment_of_keys, read_recording
 from dendrotune.files.recordings.recording import CellRecording
@@ -13,7 +13,6 @@ __all__ = [
     "Analysis",
     "CellRecording",
     "Choices",
-    "OpenChoice",
     "Pulse",
     "analyse",
     "experiment_of_keys",

@@ -23,16 +23,6 @@ class Pulse(NamedTuple):
         )
 
 
-class OpenChoice(InputError):
-    """Something that neither the recording nor the user has said."""
-
-    def __init__(self, question: str, typed: str, written: str) -> None:
-        super().__init__(
-            f"{question} To answer, add for example {typed} (in TOML or Python, {written})"
-        )
-        self.question = question
-
-
 def span_text(span: Span) -> str:
     return f"{span[0]:.7g} to {span[1]:.7g} ms"
 

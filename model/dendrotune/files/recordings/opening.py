@@ -1,6 +1,8 @@
 """Opens a recording of any format."""
 
 import importlib
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from dendrotune.files.recordings.recording import CellRecording
 from dendrotune.files.tables import Choices
 
 _BY_SIGNATURE = {b"ABF ": "ABF", b"ABF2": "ABF", b"\x89HDF": "NWB"}
+_LIBRARIES = {"ABF": "neo", "NWB": "h5py", "Igor": "igor2"}
 _BY_SUFFIX = {".abf": "ABF", ".nwb": "NWB", ".ibw": "Igor", ".pxp": "Igor"}
 
 
@@ -41,9 +44,9 @@ def _binary(path: Path) -> CellRecording:
     try:
         reader = importlib.import_module(f"{__package__}.{form.lower()}")
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{form} files need {error.name}. Install it with: pip install 'dendrotune[recordings]'"
-        ) from None
+        library = _LIBRARIES[form]
+        command = shlex.join([sys.executable, "-m", "pip", "install", library])
+        raise InputError(f"{form} files need {library}. Install it with: {command}") from error
     try:
         return CellRecording.of(path.name, list(reader.read(path)))
     except InputError:

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from dendrotune import limits
-from dendrotune.errors import InputError
-from dendrotune.files.recordings.choices import Choices, OpenChoice
+from dendrotune.errors import InputError, Question
+from dendrotune.files.recordings.choices import Choices
 from dendrotune.files.recordings.recording import CellRecording, Channel
 from dendrotune.files.tables.headings import site_and_sweep
 from dendrotune.text import listed
@@ -39,7 +39,7 @@ def _proposed_sites(recording: CellRecording) -> list[Channel]:
     if len(voltages) == 1 or (all(labels) and len(labels) <= limits.RECORDING_SITES):
         return voltages[::-1] if labels[-1] == "soma" else voltages
     names = [each.name for each in voltages]
-    raise OpenChoice(
+    raise Question(
         f"{listed(list(map(repr, names)))} are voltages. Which stand for compartments 0, 1, ...?",
         shlex.join(word for name in names[:2] for word in ("--channel", name)),
         f"channels = {json.dumps(names[:2], ensure_ascii=False)}",

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dendrotune.errors import InputError
+from dendrotune.errors import InputError, Question
 from dendrotune.files.recordings import kinks
 from dendrotune.files.recordings.averaging import Response, averaged, shared_span
-from dendrotune.files.recordings.choices import OpenChoice, Pulse, Span
+from dendrotune.files.recordings.choices import Pulse, Span
 from dendrotune.files.recordings.recording import Channel
 from dendrotune.files.tables import epsp
 
@@ -57,9 +57,9 @@ def _mean(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Spa
     return averaged(sites, weights, whole, whole, ignored)
 
 
-def _question(finding: str, example: Pulse | None) -> OpenChoice:
+def _question(finding: str, example: Pulse | None) -> Question:
     start, end = (f"{x:g}" for x in (example or Pulse(100, 500))[:2])
-    return OpenChoice(
+    return Question(
         f"{finding} Mark a synaptic event or the pulses of current.",
         f"--event {start} or --pulse {start}:{end}",
         f"event_ms = {start} or pulses = [[{start}, {end}]]",

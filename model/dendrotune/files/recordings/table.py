@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dendrotune.errors import InputError
+from dendrotune.errors import InputError, Question
 from dendrotune.files.recordings.signal import FEWEST_SAMPLES, Series, Signal, converted
 from dendrotune.files.tables import by_time
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.reader import frame_of
-from dendrotune.files.tables.reading import Choices, Column, Question, Reading
+from dendrotune.files.tables.reading import Choices, Column, Reading
 
 _UNIT = re.compile(r"[(\[]\s*\D{1,3}\s*[)\]]|[\s_/]+(in )?([mµμu]?V|[pn]A)\s*$", re.IGNORECASE)
 _VECTOR = re.compile(r"\bv\(\s*[\d.]+\s*\)")

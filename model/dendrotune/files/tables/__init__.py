@@ -3,6 +3,7 @@
 text | workbook -> rows -> frames (headings and body) -> columns with roles -> a target
 """
 
+from dendrotune.errors import Question
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.applying import consequences
 from dendrotune.files.tables.by_time import is_long, is_over_time
@@ -11,7 +12,7 @@ from dendrotune.files.tables.epsp import NoEpsp
 from dendrotune.files.tables.headings import UNITS
 from dendrotune.files.tables.numbers import parse_number
 from dendrotune.files.tables.reader import examine, parse_table, read_table
-from dendrotune.files.tables.reading import ALL, Choices, Question, Reading, Table
+from dendrotune.files.tables.reading import ALL, Choices, Reading, Table
 from dendrotune.files.tables.traces import TraceTable
 
 __all__ = [

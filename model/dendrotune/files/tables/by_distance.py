@@ -11,7 +11,7 @@ from dendrotune.files.tables.distances import DistanceTable, fit_distances
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import MICROMETRES, UNITS, VOLTS, label_numbers, read_heading
 from dendrotune.files.tables.layout import is_trace
-from dendrotune.files.tables.reading import Column, Question, Reading
+from dendrotune.files.tables.reading import Column, Reading, ask
 from dendrotune.registry import VALUE_KINDS
 from dendrotune.text import listed
 
@@ -118,7 +118,7 @@ def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list
         )
         if frame.may_be_decimal_commas:
             question += " If these are decimal commas, put 'amplitude' above them instead."
-        raise Question(question, "values", _likely(found[0]))
+        raise ask(question, "values", _likely(found[0]))
     if kind and found[0].role in VALUE_KINDS and found[0].role != kind:
         reading.remarks.append(f"The heading says {found[0].role}, but {kind} was chosen.")
     return [found[0]._replace(role=kind or found[0].role)]

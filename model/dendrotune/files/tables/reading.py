@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from dendrotune.errors import InputError
+from dendrotune.errors import InputError, Question
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
@@ -28,18 +28,11 @@ class Choices(NamedTuple):
     divide_by: Path | None = None
 
 
-class Question(InputError):
-    """Something that neither the table nor the user has said."""
-
-    def __init__(self, question: str, option: str, *answers: str) -> None:
-        """`answers` are an example of what to give the `option`."""
-        typed = shlex.join(word for answer in answers for word in (f"--{option}", answer))
-        key, value = ("columns", list(answers)) if option == "column" else (option, answers[0])
-        written = f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        super().__init__(
-            f"{question} To answer, add for example {typed} (in TOML or Python, {written})"
-        )
-        self.question = question
+def ask(question: str, option: str, *answers: str) -> Question:
+    """A question about a table, with `answers` as an example of what to give the `option`."""
+    typed = shlex.join(word for answer in answers for word in (f"--{option}", answer))
+    key, value = ("columns", list(answers)) if option == "column" else (option, answers[0])
+    return Question(question, typed, f"{key} = {json.dumps(value, ensure_ascii=False)}")
 
 
 class Column(NamedTuple):
@@ -89,7 +82,7 @@ class Reading:
         if not chosen or (len(chosen) > 1 and not may_pool):
             pooling = f", or {ALL} to pool them" * may_pool
             question = f"there are {len(options)} {noun}s: {listed(list(map(repr, options)))}."
-            raise Question(f"{question} Choose one{pooling}.", "select", next(iter(options)))
+            raise ask(f"{question} Choose one{pooling}.", "select", next(iter(options)))
         if len(options) > 1:
             others = [repr(name) for name in options if name not in chosen]
             passed = f"; passed over {listed(others)}" if others else ""
@@ -116,7 +109,7 @@ class Reading:
             )
             typed.append(f"{heading if tells and 0 < len(heading) <= 40 else place + 1}={role}")
         line = f"{self.frame.top.place}: " if self.frame else ""
-        return Question(line + question, "column", *typed)
+        return ask(line + question, "column", *typed)
 
     @property
     def account(self) -> str:
