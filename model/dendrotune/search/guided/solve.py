@@ -174,10 +174,16 @@ class Solver(Generic[C]):
                 system = linearised(latest)
             return system
 
+        def residuals(values: Floats) -> Floats:
+            return system_at(values)[:, -1]
+
+        def jacobian(values: Floats) -> Floats:
+            return system_at(values)[:, :-1]
+
         found = least_squares(
-            lambda values: system_at(values)[:, -1],
+            residuals,
             start.genes[free],
-            lambda values: system_at(values)[:, :-1],
+            jacobian,
             bounds=(lower, upper),
             ftol=_RELATIVE_TOLERANCE,
             gtol=max(1e-8 * self.residual_sd**2, np.finfo(float).eps),
