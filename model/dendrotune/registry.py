@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from dendrotune.text import install_command
+
 
 class Entry(NamedTuple):
     label: str
@@ -40,9 +42,9 @@ BACKENDS = {
         "NEURON",
         "dendrotune.backends.pynn.neuron:NeuronBackend",
         ("launcher",),
-        modules=("pyNN", "neuron", "neuroml", "morphio"),
-        installation="Install Dendrotune's 'neuron' extra (pip install '.[neuron]' in its folder). "
-        "It needs Linux or macOS, a C++ compiler and make.",
+        modules=("neuron", "neuroml"),
+        installation="NEURON needs Linux or macOS, a C++ compiler and make. Install it with: "
+        + install_command("neuron", "libNeuroML"),
     ),
     "bss2": Entry(
         "BrainScaleS-2",

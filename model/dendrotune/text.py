@@ -1,5 +1,7 @@
 """Small helpers for the wording of messages."""
 
+import shlex
+import sys
 from collections.abc import Sequence
 
 _LONGEST_NAME = 42
@@ -21,3 +23,8 @@ def listed(names: Sequence[str], most: int = 6) -> str:
 def capitalised(text: str) -> str:
     """The text with a capital first letter. Unlike ``str.capitalize``, it keeps "EPSP" as it is."""
     return text[:1].upper() + text[1:]
+
+
+def install_command(*libraries: str) -> str:
+    """The command that installs libraries into this Python, which need not be the one on PATH."""
+    return shlex.join([sys.executable, "-m", "pip", "install", *libraries])

@@ -237,6 +237,13 @@ def test_areas_include_the_tail():
     assert areas(traces) == pytest.approx([57, 52], rel=0.01)
 
 
+def test_a_cell_keeps_its_steady_state_ratio_on_the_chip(tmp_path):
+    analysis = read_recording(table(tmp_path, step(50)))
+    assert analysis.taken.pulses[0][:2] == pytest.approx((40, 160), abs=0.15)
+    run = dendrotune.run(analysis.experiment, seed=1, journal=False)
+    assert tuned_ratios(run) == {1: pytest.approx(RATIO, rel=0.03)}
+
+
 def test_the_golgi_cell_keeps_its_steady_state_ratio_on_the_chip(reference_data):
     analysis = read_recording(reference_data / "recordings" / "golgi_dual_recording.csv")
     edges = np.array(analysis.taken.pulses)[:, :2].ravel()

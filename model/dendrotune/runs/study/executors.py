@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
 from dendrotune.errors import BackendError, InputError
+from dendrotune.text import install_command
 
 SAVING = threading.Lock()
 """A local worker that holds this outlives its study until its file is whole."""
@@ -54,7 +55,8 @@ def cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a scheduler needs Dask: install Dendrotune's 'cluster' extra") from None
+        command = install_command("distributed")
+        raise InputError(f"a scheduler needs Dask. Install it with: {command}") from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -20,11 +20,17 @@ STEPS_PER_TAU = 4
 def load_neuron() -> Any:
     """PyNN compiles its mechanisms at the first import, with tools that it seeks on PATH only."""
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    folder = os.open(importlib.import_module("pyNN").__path__[0], os.O_RDONLY)
+    path = importlib.import_module("pyNN").__path__[0]
+    folder = os.open(path, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems have no locks
             fcntl.flock(folder, fcntl.LOCK_EX)  # two first imports must not compile at once
         return importlib.import_module("pyNN.neuron")
+    except OSError as error:
+        raise OSError(
+            "PyNN could not compile its mechanisms for NEURON. It needs a C++ compiler and make "
+            f"(on Debian: apt install g++ make), and permission to write in {path}"
+        ) from error
     finally:
         os.close(folder)
 
