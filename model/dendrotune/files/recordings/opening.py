@@ -1,8 +1,6 @@
 """Opens a recording of any format."""
 
 import importlib
-import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.recordings import table
 from dendrotune.files.recordings.recording import CellRecording
 from dendrotune.files.tables import Choices
+from dendrotune.text import install_command
 
 _BY_SIGNATURE = {b"ABF ": "ABF", b"ABF2": "ABF", b"\x89HDF": "NWB"}
 _LIBRARIES = {"ABF": "neo", "NWB": "h5py", "Igor": "igor2"}
@@ -45,7 +44,7 @@ def _binary(path: Path) -> CellRecording:
         reader = importlib.import_module(f"{__package__}.{form.lower()}")
     except ModuleNotFoundError as error:
         library = _LIBRARIES[form]
-        command = shlex.join([sys.executable, "-m", "pip", "install", library])
+        command = install_command(library)
         raise InputError(f"{form} files need {library}. Install it with: {command}") from error
     try:
         return CellRecording.of(path.name, list(reader.read(path)))
