@@ -47,7 +47,7 @@ class Mismatch:
         )
 
     def gains(self, nominal: Floats, circuits: Sequence[int]) -> Floats:
-        """As (recorded circuit, stimulated circuit)."""
+        """The gain from an input to a reading, as (recorded circuit, stimulated circuit)."""
         readouts = READOUT_MISMATCH * _draws(self._chip, "read-out")[0, circuits]
         synapses = SYNAPSE_MISMATCH * _draws(self._chip, "synaptic gain")[0, circuits]
         return np.asarray(

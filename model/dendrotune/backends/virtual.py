@@ -68,7 +68,7 @@ class IdealChip(Backend):
     def _cable(
         self, settings: Ints, inputs: Sequence[int]
     ) -> tuple[cable.Modes, cable.Tau, Floats]:
-        """With the inputs' time constants, and their gains as (..., compartment, input)."""
+        """The modes, the inputs' time constants, and the gains as (..., compartment, input)."""
         found, sites = self.neuron.space.quantities(settings, self.curves), list(inputs)
         system = cable.modes(
             self.neuron.tree, found["leak"], found["coupling"], found.get("capacitance")
@@ -92,7 +92,7 @@ class IdealChip(Backend):
 
 
 class VirtualChip(IdealChip):
-    """Adds mismatch, fixed by the chip's number and the circuits, then noise and a 10-bit ADC."""
+    """The cable with noise, a 10-bit ADC, and a mismatch that belongs to chip and circuits."""
 
     ceiling = ADC_MAX
     host = "dendrotune.backends.virtual_cadc:VirtualHost"

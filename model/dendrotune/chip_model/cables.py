@@ -39,7 +39,7 @@ class Cables:
         """(batch, compartment, input, peak and bins)"""
 
     def slopes(self) -> Floats:
-        """Against the log of each quantity in turn, along a new last axis."""
+        """The slopes of the responses against the log of each quantity, along a new last axis."""
         unit, quantities = np.eye(self._tree.size), self._quantities
         own_input = unit[self._inputs][:, None]
         conductances = self._by_element(

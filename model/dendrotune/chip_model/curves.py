@@ -53,7 +53,7 @@ class Curve:
     def code(self, time_constant: float) -> Interval:
         shortest, longest = self.values.min(), self.values.max()
         if not shortest <= time_constant <= longest:
-            mode = f" in the mode {self.mode}" * bool(self.mode)
+            mode = f" in the mode {self.mode}" if self.mode else ""
             raise InputError(
                 f"the {self.kind} of circuit {self.circuit} reaches {shortest:.3g} to "
                 f"{longest:.3g} µs{mode}, not {time_constant:g}"
@@ -76,7 +76,7 @@ def measured_curves(kept: KeptModel) -> list[tuple[int, str]]:
 
 @checked
 def curve(kept: KeptModel, circuit: int, kind: str = LEAK.name, mode: str = "") -> Curve:
-    """Of the leak, the coupling or the synapse of a circuit; by default in its first mode.
+    """The curve of a circuit's leak, coupling or synapse; by default in its first mode.
 
     Its intervals widen with the age of the measurements.
     """
@@ -102,7 +102,7 @@ def in_model_units(
     names = [*curve_row(kind, CHIP, 0), *curve_row(kind, circuit, 0)]
     offset = {f"{kind.name}/{circuit}/{mode}": 1.0} if mode in list(kind.modes)[1:] else {}
     has_capacitance = fit.family.startswith(TRACES) or CAPACITANCE.name in fit.family
-    if has_capacitance and (kind.is_basic or kind is CAPACITANCE):
+    if has_capacitance and (kind.is_conductance or kind is CAPACITANCE):
         for where in (CHIP, circuit):
             unit = curve_row(CAPACITANCE, where, CAPACITANCE.untuned)
             offset |= {name: -value for name, value in unit.items()}

@@ -102,8 +102,8 @@ def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
 
 
 def _conductances(posterior: Posterior) -> NDArray[np.bool_]:
-    """Only these DACs are judged."""
-    return np.array([each.kind.is_basic for each in posterior.model.space.parameters])
+    """Marks the DACs that are judged."""
+    return np.array([each.kind.is_conductance for each in posterior.model.space.parameters])
 
 
 def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:

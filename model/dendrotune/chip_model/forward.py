@@ -44,7 +44,7 @@ class Response(NamedTuple):
 
 
 class Conditions(NamedTuple):
-    """Under which some outputs arise."""
+    """The settings, modes and age of some measurements."""
 
     settings: Ints
     modes: Ints
@@ -107,7 +107,7 @@ class ChipModel:
         """Of the leading parameters, in their SDs. None where they are independent."""
 
     def informed(self, mean: Floats, covariance: Floats) -> "ChipModel":
-        """With this prior for the leading parameters, which are all but the drift."""
+        """A copy with this prior for the leading parameters, which are all but the drift."""
         model, sd = copy(self), np.sqrt(covariance.diagonal())
         ends = np.cumsum([len(block) for block in self.prior_sd.values()])[:-1]
         model.prior_sd = dict(zip(self.prior_sd, np.split(sd, ends), strict=True))
@@ -137,7 +137,7 @@ class ChipModel:
         return np.asarray(offsets[np.arange(self.dacs), modes])
 
     def with_untuned(self, parameters: Parameters, log_values: Floats) -> Floats:
-        """(batch, DAC) -> (batch, all of `blocks`)"""
+        """Extends (batch, DAC) log values by those of the kinds that are not tuned."""
         levels = np.log([float(kind.curve.middle) for kind in self.untuned]) + parameters["level"]
         untuned = np.repeat(levels, self.tree.size) + parameters["untuned"]
         return np.hstack([log_values, np.tile(untuned, (len(log_values), 1))])

@@ -35,7 +35,7 @@ class Gaussian(NamedTuple):
         return Gaussian(kept, self.mean[at], self.covariance[np.ix_(at, at)])
 
     def extended(self, other: "Gaussian") -> "Gaussian":
-        """With the further variables of `other`, tied to the common ones as they are there."""
+        """Adds the further variables of `other`, tied to the common ones as they are there."""
         common = [name for name in other.names if name in self.names]
         new = [name for name in other.names if name not in self.names]
         other, k = other.marginal([*common, *new]), len(common)
@@ -48,7 +48,7 @@ class Gaussian(NamedTuple):
         return Gaussian((*self.names, *new), mean, covariance)
 
     def given(self, matrix: Floats, mean: Floats, covariance: Floats) -> "Gaussian":
-        """Once data, which depend on these linear combinations alone, gave them that posterior."""
+        """The posterior of all variables, given that of the combinations on which data depend."""
         prior_mean, prior_covariance = self.through(matrix)
         gain = np.linalg.solve(prior_covariance, matrix @ self.covariance).T
         return Gaussian(

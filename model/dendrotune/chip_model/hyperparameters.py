@@ -72,7 +72,7 @@ def _block_statistics(posterior: Posterior, block: str) -> tuple[float, float]:
 
 
 def _outlier_weights(posterior: Posterior) -> Floats:
-    """An amplitude counts for less if it is far off, or if its measurement is as a whole."""
+    """Weights that are low for an amplitude that is far off, or whose measurement is."""
     sd, weights = posterior.noise.trial_sd, posterior.hyperparameters.outlier_weights
     variance = sd(posterior.response.amplitudes.T) ** 2 / posterior.data.repeats
     squares = (

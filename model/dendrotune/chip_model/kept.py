@@ -48,7 +48,7 @@ class CircuitFit:
         return frozenset(each for each in map(circuit_of, self.names) if each is not None)
 
     def holding(self, gaussian: Gaussian) -> "CircuitFit":
-        """Rounded as a file holds it, so that a stored model gives the same runs."""
+        """A copy with that posterior, rounded as in a file so that a stored model runs alike."""
         floor = _LEAST_VARIANCE * np.eye(len(gaussian.names))
         factor = np.linalg.cholesky(gaussian.covariance + floor).round(_DIGITS)
         own = {name.rpartition("/")[0] for name in gaussian.names}
@@ -88,6 +88,8 @@ class Lesson(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KeptModel:
+    """The chip model that a file holds: the fits of earlier runs, and the bad circuits."""
+
     chip: str
     simulated: bool
     fits: tuple[CircuitFit, ...] = ()
@@ -100,7 +102,7 @@ class KeptModel:
         return sorted({circuit for fit in self.fits for circuit in fit.circuits})
 
     def at(self, now: datetime, calibration: str | None) -> "KeptModel":
-        """Widened for the time that has passed, and for another calibration."""
+        """The model as it holds now: widened for its age, and for another calibration."""
         aged = (
             replace(fit, date=now, calibration=calibration).widened(sd)
             if (sd := fit.drift(now, calibration))
@@ -116,7 +118,10 @@ class KeptModel:
         return replace(self, fits=fits)
 
     def fit_of(self, circuits: Collection[int], family: str) -> CircuitFit | None:
-        """What all circuits share is taken from the fit that holds most of these, or the latest."""
+        """One fit for these circuits, joined from those that hold them.
+
+        What all circuits share is taken from the fit that holds most of them, or the latest.
+        """
         fits = [fit for fit in reversed(self.fits) if fit.family == family]
         if not fits:
             return None
@@ -139,7 +144,7 @@ class KeptModel:
         calibration: str | None,
         run: str,
     ) -> "KeptModel":
-        """With what a run has learnt. What others have added since it began is kept."""
+        """The model with what a run has learnt, and with what others have added meanwhile."""
         circuits = {each for each in map(circuit_of, lesson.after.names) if each is not None}
         earlier, after = began_with.fit_of(circuits, lesson.family), lesson.after
         latest = self.fit_of(circuits, lesson.family)
@@ -164,7 +169,7 @@ class KeptModel:
         return replace(self, fits=(*(x for x in others if x.circuits), fit.holding(after)))
 
     def doubted(self, drift: float, since: datetime) -> "KeptModel":
-        """Once circuits have drifted `since` they were measured, others as old may have too."""
+        """Widens the fits that are as old as one that has drifted `since` it was measured."""
         sd, latest = min(drift, _MOST_DOUBT), since + _ONE_SITTING
         fits = (fit.widened(sd) if sd and fit.date <= latest else fit for fit in self.fits)
         return replace(self, fits=tuple(fits))

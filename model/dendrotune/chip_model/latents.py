@@ -41,12 +41,13 @@ def circuit_of(name: str) -> int | None:
 
 
 def family_of(space: ParameterSpace, has_traces: bool) -> str:
-    """A fit to peaks takes all that is not tuned as nominal, so it serves only its like.
+    """The name under which fits are kept that may serve each other.
 
-    So does a fit of larger compartments, in which one DAC stands for several.
+    A fit to peaks takes all that is not tuned as nominal, so it serves only its like. So does a
+    fit of larger compartments, in which one DAC stands for several.
     """
     family = TRACES if has_traces else f"peaks: {', '.join(space.blocks)}"
-    return family + f"{SIZED}{space.sizes}" * space.has_sizes
+    return f"{family}{SIZED}{space.sizes}" if space.has_sizes else family
 
 
 def curve_row(kind: ParameterKind, where: int | str, code: int) -> Row:
@@ -98,7 +99,7 @@ def parameter_rows(model: ChipModel, placement: Placement, unbiased: bool) -> li
 
 
 def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
-    """Variables that were never measured join with their prior."""
+    """`known`, joined by the prior of those variables in `rows` that were never measured."""
     names = dict.fromkeys(name for row in rows for name in row)
     return known.extended(
         Gaussian.independent({name: prior_sd(name) for name in names if name not in known.names})
@@ -106,7 +107,7 @@ def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
 
 
 def drifted(known: Gaussian, sd: float) -> Gaussian:
-    """After each circuit's levels have moved by `sd`, and all of one kind by as much together."""
+    """`known` once each circuit's levels have moved by `sd`, and each kind as much as a whole."""
     if not sd:
         return known
     groups, covariance = defaultdict(list), known.covariance.copy()

@@ -32,7 +32,7 @@ class Memory(NamedTuple):
 
 
 class Learner:
-    """Without a memory it is `update` alone."""
+    """Keeps the posterior of one neuron up to date, starting from a `Memory` if there is one."""
 
     def __init__(self, model: ChipModel, memory: Memory | None = None) -> None:
         self.model, self._memory = model, memory
@@ -45,7 +45,7 @@ class Learner:
 
     @property
     def unknown(self) -> list[str]:
-        """As "kind/circuit", the DACs that a search moves and whose curves were not known."""
+        """The DACs that a search moves and whose curves were not known, as "kind/circuit"."""
         known = self._fit.tuned if self._memory and self._fit and self.drift < math.inf else ()
         return [each for each in self._tuned if each not in known]
 
@@ -78,14 +78,14 @@ class Learner:
             return self.drift
         now, then = self.posterior, Chip.expected(self.posterior.model)
         at = now.data.settings[-1], now.data.modes[-1]
-        is_basic = [each.kind.is_basic for each in self.model.space.parameters]
+        is_conductance = [each.kind.is_conductance for each in self.model.space.parameters]
         shifts = {name: now.parameters[name] - then.parameters[name] for name in then.parameters}
         gains = shifts["signal"][0] + shifts["readout"].mean() + shifts["synapse"]
-        both = (now.log_values(*at) - then.log_values(*at))[is_basic], gains
+        both = (now.log_values(*at) - then.log_values(*at))[is_conductance], gains
         return max(float(np.sqrt(np.mean(each**2))) for each in both)
 
     def lesson(self) -> Lesson | None:
-        """Nothing is learnt from data that the model cannot explain."""
+        """What to add to the kept model; nothing, if the model cannot explain the data."""
         if not self._memory or self.posterior is None or self.posterior.misfit:
             return None
         before = self._prior(self.drift)
@@ -120,17 +120,15 @@ class Learner:
         return posterior.vector[: len(self._rows)], factor @ factor.T
 
     def _likeliest_drift(self, posterior: Posterior) -> float:
-        """By the marginal likelihood of the data, as it is near the present fit. It never falls."""
+        """The drift with the highest marginal likelihood near the present fit. It never falls."""
         drifts = [each for each in _DRIFTS if each >= self.drift]
         if len(drifts) == 1:
             return self.drift
         priors = list(map(self._parameter_prior, drifts))
         found, covariance = self._moments(posterior)
         precision = np.linalg.inv(priors[0][1])
-        information, score = (
-            np.linalg.inv(covariance) - precision,
-            precision @ (found - priors[0][0]),
-        )
+        information = np.linalg.inv(covariance) - precision
+        score = precision @ (found - priors[0][0])
         odds = []
         for rung, (mean, spread) in enumerate(priors):
             root, off = np.linalg.cholesky(spread), mean - found
@@ -140,17 +138,16 @@ class Learner:
             twice += (2 * score - information @ off) @ off
             odds.append(twice / 2 - rung * _LOG_ODDS_AGAINST_DRIFT)
         # A fit that a narrow prior has spoilt says little about the wider ones.
-        return drifts[
-            max(int(np.argmax(odds)), bool(posterior.misfit or _gain_has_moved(posterior)))
-        ]
+        least = 1 if posterior.misfit or _gain_has_moved(posterior) else 0
+        return drifts[max(int(np.argmax(odds)), least)]
 
 
 def _gain_has_moved(posterior: Posterior) -> bool:
-    """A fit takes a gain that its prior forbids for an error of each measurement, always alike."""
+    """Whether all gain errors agree, which is how a gain shows that the prior forbids."""
     errors = posterior.gain_errors
-    votes = [np.median(errors, axis=1)[:, None]] * (errors.shape[1] >= 3) + [errors] * (
-        len(errors) >= 2
-    )
+    votes = [errors] if len(errors) >= 2 else []
+    if errors.shape[1] >= 3:
+        votes.append(np.median(errors, axis=1)[:, None])
     # The middle ones of an even number must agree in their sign too.
     lasting = (
         np.maximum(np.quantile(x, 0.5, 0, method="lower"), -np.quantile(x, 0.5, 0, method="higher"))

@@ -17,7 +17,7 @@ _WEIGHT_OF_A_PEAK = 0.5
 
 
 class Outputs:
-    """For each compartment and input: its peak, then the whitened `bins` of its trace.
+    """The layout of a row: for each compartment and input, its peak and its whitened `bins`.
 
     Whitened, each bin has independent noise of about the size that a peak has.
     """
@@ -44,17 +44,16 @@ class Outputs:
             self.nearest = rank.argsort(axis=0)[:nearest]
             places = rank[self.compartment, self.column], self.column, channel
             self.fitted_in_nearest = np.ravel_multi_index(places, self.shape)[self.fitted]
-        self.weights: Floats = np.where((channel == 0) & (bins > 0), _WEIGHT_OF_A_PEAK, 1)[
-            self.fitted
-        ]
+        is_peak_of_a_trace = (channel[self.fitted] == 0) & (bins > 0)
+        self.weights: Floats = np.where(is_peak_of_a_trace, _WEIGHT_OF_A_PEAK, 1)
 
     def whitened(self, values: Floats) -> Floats:
-        """(batch, compartment, input, peak and bins, k) -> (batch, output, k)"""
+        """Turns (batch, compartment, input, peak and bins, k) into (batch, output, k)."""
         mixed = self._whitening @ values if self.bins else values
         return mixed.reshape(len(values), -1, values.shape[-1])
 
     def of(self, observed: Observation) -> Floats:
-        """(measurement, output)"""
+        """The observation as (measurement, output)."""
         traces = [observed.features[TRACE][..., : self.bins]] if self.bins else []
         values = np.concatenate([observed.peaks[..., None], *traces], axis=-1)
         return self.whitened(values[..., None])[..., 0]

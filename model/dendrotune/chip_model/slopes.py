@@ -102,7 +102,7 @@ def bin_slopes(
 
 
 def _apart(rates: Floats) -> tuple[Floats, Floats]:
-    """Equal branches have equal rates. Nudged apart, their differences can be divided by."""
+    """The rates and their differences, nudged apart since equal branches have equal rates."""
     modes = np.arange(rates.shape[1])
     rates = rates * (1 + _NUDGE * modes)
     gaps = rates[:, None, :] - rates[:, :, None]

@@ -16,7 +16,7 @@ def time_constants(posterior: Posterior, settings: Ints, modes: Ints) -> tuple[F
     logs = model.with_untuned(posterior.parameters, posterior.log_values(settings[None], modes))[0]
     rows = -np.eye(model.dacs, len(logs))
     for dac, each in enumerate(model.space.parameters):
-        if each.kind.is_basic and CAPACITANCE.name in model.blocks:
+        if each.kind.is_conductance and CAPACITANCE.name in model.blocks:
             rows[dac, model.blocks[CAPACITANCE.name].start + each.site] = 1
     has_one = [each.kind in (LEAK, COUPLING, SYNAPSE) for each in model.space.parameters]
     sd = np.linalg.norm(posterior.value_factor(settings, modes, rows), axis=1)

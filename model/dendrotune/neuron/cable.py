@@ -26,6 +26,8 @@ Tau = float | Floats
 
 
 class Modes(NamedTuple):
+    """The eigenmodes of a batch of cables."""
+
     rates: Floats
     """(batch, mode), ascending, in 1/µs"""
     shapes: Floats
@@ -33,7 +35,7 @@ class Modes(NamedTuple):
 
 
 class Peaks(NamedTuple):
-    """Each is (batch, compartment, input)."""
+    """The maxima of EPSPs. Each array is (batch, compartment, input)."""
 
     height: Floats
     time: Floats

@@ -14,7 +14,7 @@ SOMA, AXON, BASAL, APICAL = 1, 2, 3, 4
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """Point 0 is the whole soma. Every other point ends a frustum that begins at its parent."""
+    """A morphology. Point 0 is the soma, and each other point ends a frustum from its parent."""
 
     name: str
     parents: Ints
@@ -42,7 +42,7 @@ class Cell:
 
     @cached_property
     def distances(self) -> Floats:
-        """From the soma, along the dendrite."""
+        """Each point's distance from the soma, along the dendrite."""
         total = self.lengths.tolist()
         for point, parent in enumerate(self.parents.tolist()[1:], start=1):
             total[point] += total[parent]
@@ -57,7 +57,7 @@ class Cell:
         return list(self.parents.tolist())
 
     def path(self, point: int) -> list[int]:
-        """From the soma to that point."""
+        """The points from the soma to this one."""
         parents, path = self._parent_list, [point]
         while path[-1]:
             path.append(parents[path[-1]])

@@ -12,7 +12,10 @@ Genes = TypeVar("Genes", Ints, Floats)
 
 
 class Genome:
-    """A locked parameter has no gene. A shared gene drives all the others of its kind."""
+    """The genes of a neuron, with their ranges.
+
+    A locked parameter has no gene, and a shared gene drives all unlocked parameters of its kind.
+    """
 
     def __init__(self, space: ParameterSpace, shared: bool) -> None:
         self.space = space
@@ -42,7 +45,7 @@ class Genome:
         return len(self.labels)
 
     def settings(self, genes: Genes) -> Genes:
-        """(..., genes) -> (..., parameter)"""
+        """The (..., parameter) codes that (..., gene) values set."""
         return np.where(self.gene_of_dac < 0, self.space.lower, genes[..., self.gene_of_dac])
 
     def genes(self, settings: Ints) -> Ints:
@@ -53,13 +56,5 @@ class Genome:
     def at_limit(self, settings: Ints) -> list[tuple[str, int]]:
         """The label and value of each gene within 1 % of an end of its range."""
         genes, margin = self.genes(settings), (self.upper - self.lower) // 100
-        return [
-            (label, int(value))
-            for label, value, near in zip(
-                self.labels,
-                genes,
-                (genes <= self.lower + margin) | (genes >= self.upper - margin),
-                strict=True,
-            )
-            if near
-        ]
+        is_near = (genes <= self.lower + margin) | (genes >= self.upper - margin)
+        return [(self.labels[gene], int(genes[gene])) for gene in np.flatnonzero(is_near)]

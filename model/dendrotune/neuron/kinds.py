@@ -16,7 +16,7 @@ Quantity = Literal["leak", "coupling", "capacitance", "synapse", "weight"]
 
 @dataclass(frozen=True)
 class DacCurve:
-    """value(d) = middle * (floor + (1 - floor) * (d / at) ** exponent)"""
+    """What a code d sets: middle * (floor + (1 - floor) * (d / at) ** exponent)."""
 
     middle: float | Floats
     floor: float | Floats
@@ -30,6 +30,8 @@ class DacCurve:
 
 @dataclass(frozen=True, eq=False)
 class ParameterKind:
+    """Something that can be tuned in each compartment, or in each link."""
+
     name: str
     quantity: Quantity
     curve: DacCurve
@@ -47,13 +49,16 @@ class ParameterKind:
     """Whether all circuits of a virtual chip agree at the untuned code."""
 
     @property
-    def is_basic(self) -> bool:
-        """Whether it is the leak or the coupling, the two conductances that every neuron has."""
+    def is_conductance(self) -> bool:
+        """Whether it is the leak or the coupling, which every neuron has."""
         return self in (LEAK, COUPLING)
 
     def scale(self, circuits: int) -> float:
-        """A larger compartment repeats one pair's settings: every circuit takes its share of the
-        capacitance, and every second one has the leak."""
+        """How many times a pair's value a compartment of so many circuits has.
+
+        It repeats one pair's settings: every circuit takes its share of the capacitance, and every
+        second one has the leak.
+        """
         by_quantity = {"capacitance": circuits / USUAL_SIZE, "leak": -(-circuits // USUAL_SIZE)}
         return by_quantity.get(self.quantity, 1.0)
 

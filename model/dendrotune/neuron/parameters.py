@@ -25,6 +25,8 @@ AUTO = "auto"
 
 
 class Parameter(NamedTuple):
+    """One DAC of a neuron, with the range and the mode in which it is searched."""
+
     kind: ParameterKind
     site: int
     """Its compartment; for a link, the one that it ties to its parent."""
@@ -42,7 +44,7 @@ class Parameter(NamedTuple):
 
 
 class ParameterSpace:
-    """A row of settings holds a block for each kind, in the order of the table of kinds."""
+    """All parameters of a neuron. A row of settings holds a block for each kind, as in `KINDS`."""
 
     def __init__(
         self,
@@ -56,8 +58,8 @@ class ParameterSpace:
         self.sizes = tuple(sizes or [USUAL_SIZE] * tree.size)
         """The circuits of each compartment."""
         self.has_sizes = set(self.sizes) != {USUAL_SIZE}
-        present = [*tuned, *[CAPACITANCE.name] * self.has_sizes]
-        self.kinds = [k for k in KINDS.values() if k.name in present or k.is_basic]
+        present = [*tuned, CAPACITANCE.name] if self.has_sizes else tuned
+        self.kinds = [k for k in KINDS.values() if k.name in present or k.is_conductance]
         self._stated_modes = tuple(modes.get(kind.name) for kind in self.kinds)
         self.automatic = [kind for kind in self.kinds if modes.get(kind.name) == AUTO]
         """The kinds whose modes a search chooses, for each parameter."""
@@ -98,7 +100,7 @@ class ParameterSpace:
 
     @property
     def meaning(self) -> tuple[object, ...]:
-        """Equal where the same neurons can be built, whatever the ranges and the chosen modes."""
+        """A key that is equal for spaces that build the same neurons, whatever their ranges."""
         return self.tree, self.sizes, self.names, self._stated_modes
 
     def has_rows_of(self, other: "ParameterSpace") -> bool:

@@ -10,7 +10,7 @@ from dendrotune.errors import InputError
 
 @dataclass(frozen=True)
 class Tree:
-    """Compartment 0 is the root; `parents[k]` is the parent of compartment k + 1."""
+    """How compartments are linked. 0 is the root; `parents[k]` is the parent of k + 1."""
 
     parents: tuple[int, ...]
 
@@ -45,14 +45,14 @@ class Tree:
 
     @property
     def links(self) -> list[tuple[int, int]]:
-        """(child, parent) by the child's number."""
+        """Each link as (child, parent), in the order of the children."""
         return list(enumerate(self.parents, start=1))
 
     def children(self, compartment: int) -> list[int]:
         return [child for child, parent in self.links if parent == compartment]
 
     def distances(self, origin: int) -> Ints:
-        """The number of couplings between `origin` and each compartment."""
+        """The number of links between `origin` and each compartment."""
         distance = {origin: 0}
         frontier = [origin]
         for here in frontier:

@@ -11,6 +11,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.outliers import SD_PER_MAD
 from dendrotune.observe.sweeps import read_sweeps
 from dendrotune.observe.trial_noise import bin_cholesky
 from dendrotune.waveform.bins import EDGES
@@ -18,7 +19,6 @@ from dendrotune.waveform.bins import EDGES
 Features = Mapping[str, Floats]
 _RESOLVED = slice(3, None)
 """The bins that are wider than the CADC's samples are apart."""
-_MAD_TO_SD = 1.4826
 _SHARED_JITTER = 0.005
 _OWN_GAIN_SDS = 3.5
 _LARGEST_DEPARTURE = 0.25
@@ -28,7 +28,7 @@ _LONGEST_LAG_US, _COPIES_FOR_THE_LAG = 5.0, 12
 
 
 class Channels(NamedTuple):
-    """Those of one neuron."""
+    """The CADC channels of one neuron."""
 
     gains: tuple[float, ...]
     """For each compartment, the steps of the fast ADC in one of the CADC."""
@@ -37,6 +37,8 @@ class Channels(NamedTuple):
 
 
 class Conversion(NamedTuple):
+    """What turns the CADC's sweeps into readings in steps of the fast ADC."""
+
     channels: dict[int, Channels]
     """By copy. One that is missing must be read with the fast ADC."""
     peak_terms: tuple[float, ...]
@@ -61,7 +63,7 @@ class Conversion(NamedTuple):
     def extended(
         self, circuits: Mapping[int, Sequence[int]], others: Mapping[int, Sequence[int]]
     ) -> "Conversion":
-        """With the `others` too, at the gain of the channels in their quadrants."""
+        """Adds the `others`, at the gain of the channels in their quadrants."""
         channels, gains = dict(self.channels), defaultdict(list)
         for copy, known in self.channels.items():
             for circuit, gain in zip(circuits[copy], known.gains, strict=True):
@@ -79,7 +81,7 @@ class Conversion(NamedTuple):
         sweeps: Mapping[int, Sequence[Sweeps]],
         circuits: Mapping[int, Sequence[int]],
     ) -> "Conversion":
-        """`fast` has one row for each copy, and `sweeps` are passes at the same settings."""
+        """Fits it to one `fast` row of each copy, and to `sweeps` at the same settings."""
         copies, lag = list(sweeps), _lag(fast, sweeps)
         slow = {copy: _mean_of(passes, lag) for copy, passes in sweeps.items()}
         peaks, traces = (
@@ -125,7 +127,7 @@ def _lag(fast: Mapping[int, Features], sweeps: Mapping[int, Sequence[Sweeps]]) -
 
 
 def _slopes(fast: Floats, slow: Floats) -> tuple[Floats, Floats, Floats]:
-    """Of (copy, site, input, bin) traces: each site's slope, its SD, and its relative misfit.
+    """Each site's slope between (copy, site, input, bin) traces, its SD, and its misfit.
 
     Both are noisy, so both are projected on the mean of all copies, which hardly is.
     """
@@ -147,7 +149,7 @@ def _slopes(fast: Floats, slow: Floats) -> tuple[Floats, Floats, Floats]:
 def _pooled(
     slopes: Floats, sds: Floats, quadrants: Ints
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """A quadrant's channels share one ramp. Each keeps as much of its own slope as the data show.
+    """Shrinks each channel's slope towards that of its quadrant, whose channels share one ramp.
 
     Returns the slopes, the relative SD that they give a neuron, and which of them are usual.
     """
@@ -160,13 +162,12 @@ def _pooled(
         centre[own] = np.average(slopes[near], weights=weights) if near.any() else median
         centre_variance[own] = 1 / max(weights.sum(), sds[own].max() ** -2)
     off, is_clear = slopes - centre, sds <= np.median(sds)
-    spread = (_MAD_TO_SD * np.median(np.abs(off[is_clear]))) ** 2 - np.median(sds[is_clear]) ** 2
+    spread = (SD_PER_MAD * np.median(np.abs(off[is_clear]))) ** 2 - np.median(sds[is_clear]) ** 2
     share = max(spread, 0) / (max(spread, 0) + sds**2)
     share[np.abs(off) > _OWN_GAIN_SDS * np.sqrt(max(spread, 0) + sds**2)] = 1
     pooled = centre + share * off
-    relative = np.sqrt(centre_variance + share * sds**2 / slopes.shape[1]) / np.abs(centre).clip(
-        1e-9
-    )
+    neuron_sd = np.sqrt(centre_variance + share * sds**2 / slopes.shape[1])
+    relative = neuron_sd / np.abs(centre).clip(1e-9)
     return pooled, relative, np.abs(pooled - centre) < _LARGEST_DEPARTURE * centre
 
 
@@ -178,7 +179,7 @@ def _peak_basis(heights: Floats) -> Floats:
 def _peak_terms(fast: Floats, slow: Floats) -> tuple[float, ...]:
     basis, differences = _peak_basis((fast + slow).ravel() / 2), (fast - slow).ravel()
     left = np.abs(differences - np.median(differences))
-    sound = left <= 5 * _MAD_TO_SD * np.median(left)
+    sound = left <= 5 * SD_PER_MAD * np.median(left)
     # The last two stay small where the heights span too little to tell them apart.
     ridge = basis[sound].T @ basis[sound] + np.diag([0, 1, 0.3])
     return tuple(np.linalg.solve(ridge, differences[sound] @ basis[sound]).round(4).tolist())

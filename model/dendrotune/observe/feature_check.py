@@ -12,7 +12,7 @@ from dendrotune.observe.trace_terms import Features
 def check_features(
     term: Features, repeats: Observation, is_look: bool
 ) -> tuple[Literal["within", "outside", "unsure"], str]:
-    """With the worst one in words. Noise bends one trace's features, so the mean's are read."""
+    """Judges the features, and words the worst. Noise bends one trace's, so the mean is read."""
     count, found = len(repeats), term.read(repeats.mean())[0]
     left_out = term.read(repeats.map(lambda x: (x.sum(axis=0) - x) / (count - 1)))
     jackknife_se = left_out.std(axis=0) * np.sqrt(count - 1)
@@ -24,6 +24,7 @@ def check_features(
         x[worst] / term.factors[worst] for x in (found, term.wanted, term.tolerance)
     )
     words = f"{term.name_of(worst)} is {found:.3g} instead of {wanted:.3g} ± {allowed:.2g}"
-    return "outside" if is_outside else "within" if (
-        off + margin <= 1
-    ).all() else "unsure", f"{words} {term.unit_of(worst)}"
+    words += f" {term.unit_of(worst)}"
+    if is_outside:
+        return "outside", words
+    return ("within" if (off + margin <= 1).all() else "unsure"), words

@@ -17,7 +17,7 @@ from dendrotune.observe.outliers import without_outliers
 
 
 def used_amplitudes(experiment: Experiment) -> NDArray[np.bool_]:
-    """As (compartment, input), the amplitudes on which the objective depends."""
+    """Marks the (compartment, input) amplitudes on which the objective depends."""
     n, matrix = experiment.neuron.compartments, experiment.wanted.amplitudes
     used = np.ones((n, n), dtype=bool) if matrix is None else np.isfinite(matrix)
     if experiment.target.aim.fits_length:
@@ -40,7 +40,7 @@ class Attenuation:
 
     @property
     def unit(self) -> str:
-        """Of amplitudes as they are compared."""
+        """The unit of amplitudes as they are compared."""
         return "% of h_00" if self.shape_only else "ADC steps"
 
     def comparable(self, amplitudes: Floats, inputs: Sequence[int]) -> Floats:
@@ -57,7 +57,7 @@ class Attenuation:
 
 
 class Goal:
-    """Arrays are (compartment, input), for the compartments in `inputs`."""
+    """The wanted values of an experiment. Arrays are (compartment, input), for its `inputs`."""
 
     def __init__(self, experiment: Experiment) -> None:
         target, wanted = experiment.target, experiment.wanted

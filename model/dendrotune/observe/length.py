@@ -21,14 +21,14 @@ _VALUES_PER_CHUNK = 4_000
 
 
 class Decay(NamedTuple):
-    """scale * exp(-x / length) + offset; each is (batch,)."""
+    """Fits of scale * exp(-x / length) + offset. Each array is (batch,)."""
 
     length: Floats
     scale: Floats
     offset: Floats
 
     def at(self, distances: Floats) -> Floats:
-        """(batch, distance)"""
+        """The fitted curves, as (batch, distance)."""
         fall = np.exp(-distances / self.length[:, None])
         return self.scale[:, None] * fall + self.offset[:, None]
 
@@ -69,7 +69,7 @@ def fit_decay(heights: Floats, distances: Floats, fit: Fit) -> Decay:
 
 
 def _search(heights: Floats, distances: Floats, fit: Fit) -> Decay:
-    """`heights` is (n, batch), which keeps the long axis innermost."""
+    """Zooms in on the best λ. `heights` is (n, batch), which keeps the long axis innermost."""
     rows = np.arange(heights.shape[1])
     step = _COARSE[1] - _COARSE[0]
     best = _COARSE[_profile(_COARSE[:, None], heights, distances, fit)[0].argmin(axis=0)]

@@ -21,6 +21,8 @@ _SHARE_OF_A_TOLERANCE = 0.01
 
 
 class Objective(Goal):
+    """Compares measurements with an experiment's target."""
+
     def __init__(self, experiment: Experiment, with_features: bool = True) -> None:
         super().__init__(experiment)
         self.terms: list[Term] = pkgutil.resolve_name(experiment.target.aim.terms)(self)
@@ -64,7 +66,7 @@ class Objective(Goal):
         return self.compare(Observation.of_peaks(self.inputs, amplitudes))
 
     def fitness(self, amplitudes: Floats) -> Floats:
-        """Lower is better."""
+        """The fitness of each measurement of peaks. Lower is better."""
         return fitness_of(self.residuals(amplitudes))
 
     def wanted_beside(self, amplitudes: Floats, distances: Floats | None = None) -> Floats | None:
@@ -88,7 +90,8 @@ class Objective(Goal):
         count, unit = len(self.target), self.unit
         if unit == "compartments" and isinstance(basis := self.experiment.target.basis, Dendrite):
             fitness, unit = fitness * basis.um_per_compartment, "µm"
-        return f"{_two_digits(fitness / math.sqrt(count))} {unit}{' RMS' * (count > 1)}"
+        amount = f"{_two_digits(fitness / math.sqrt(count))} {unit}"
+        return f"{amount} RMS" if count > 1 else amount
 
 
 def fitness_of(residuals: Floats) -> Floats:

@@ -17,7 +17,7 @@ TRACE = "trace"
 
 @dataclass(frozen=True)
 class Observation:
-    """A value is NaN where it is missing, and a peak is infinite where it is clipped."""
+    """Some measurements. A missing value is NaN, and a clipped peak is infinite."""
 
     inputs: tuple[int, ...]
     features: Mapping[str, Floats]
@@ -43,7 +43,7 @@ class Observation:
         return self.map(lambda values: values[which])
 
     def joined(self, later: "Observation") -> "Observation":
-        """With the features that both have."""
+        """These measurements and the later ones, with the features that both have."""
         shared = [name for name in self.features if name in later.features]
         both = {
             name: np.concatenate([self.features[name], later.features[name]]) for name in shared
@@ -51,7 +51,7 @@ class Observation:
         return Observation(self.inputs, both)
 
     def mean(self) -> "Observation":
-        """As a single measurement."""
+        """The mean, as a single measurement."""
         return self.map(lambda values: values.mean(axis=0, keepdims=True))
 
     def at(self, inputs: Sequence[int]) -> "Observation":
@@ -61,7 +61,7 @@ class Observation:
         return Observation(tuple(inputs), {k: x[:, :, columns] for k, x in self.features.items()})
 
     def clipped(self, needed: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """For each measurement. Clipping where a needed input enters spoils all its amplitudes."""
+        """Marks the measurements with a clipped peak that is needed, or at a needed input."""
         matters = needed.copy()
         matters[self.inputs, range(len(self.inputs))] |= needed.any(axis=0)
         return np.asarray(np.isinf(self.peaks[:, matters]).any(axis=1))

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
 
-_SD_PER_MAD = 1.4826
+SD_PER_MAD = 1.4826
 _OUTLIER_SDS = 6.0
 _HARMLESS_SHARE = 0.03
 """Of the highest amplitude. Readings in whole ADC steps can have a MAD of zero."""
@@ -19,7 +19,7 @@ def outliers(repeats: Floats) -> NDArray[np.bool_]:
     off = np.abs(repeats - middle)
     mad = np.median(off, axis=0)
     # A few repeats tell little about one amplitude's spread, so all together set a floor.
-    sd = _SD_PER_MAD * np.maximum(mad, np.nanmedian(mad))
+    sd = SD_PER_MAD * np.maximum(mad, np.nanmedian(mad))
     wild = off > np.maximum(_OUTLIER_SDS * sd, _HARMLESS_SHARE * np.nanmax(middle))
     # A dropout or a surge spoils a whole repeat, though its smallest amplitudes hide that.
     wild[wild.reshape(len(wild), -1).mean(axis=1) > 0.5] = True
@@ -27,6 +27,6 @@ def outliers(repeats: Floats) -> NDArray[np.bool_]:
 
 
 def without_outliers(repeats: Floats, wild: NDArray[np.bool_] | None = None) -> Floats:
-    """Each outlier gives way to its amplitude's median, so the rest of its repeat still counts."""
+    """Replaces each outlier by its amplitude's median, so the rest of its repeat still counts."""
     wild = outliers(repeats) if wild is None else wild
     return np.where(wild, np.median(repeats, axis=0), repeats) if wild.any() else repeats

@@ -101,9 +101,8 @@ class Amplitudes(Term):
         self._goal, self.follows_input = goal, not goal.attenuation.shape_only
 
     def read(self, observed: Observation) -> Floats:
-        return self._goal.attenuation.comparable(observed.peaks, observed.inputs)[
-            :, self._goal.used
-        ]
+        peaks = self._goal.attenuation.comparable(observed.peaks, observed.inputs)
+        return peaks[:, self._goal.used]
 
     def name_of(self, index: int) -> str:
         compartment, column = np.argwhere(self._goal.used)[index]

@@ -23,7 +23,7 @@ def is_reliable(sweeps: Sweeps) -> bool:
 
 
 def read_sweeps(sweeps: Sweeps, rows: int, lag: float = 0) -> dict[str, Floats]:
-    """The spikes are dealt out to `rows` measurements of one setting. NaN where samples lack.
+    """Peaks and traces of `rows` measurements, which share the spikes; NaN where samples lack.
 
     Each spike's peak is read where the others peak, so that no noise picks itself.
     """
@@ -47,7 +47,7 @@ def read_sweeps(sweeps: Sweeps, rows: int, lag: float = 0) -> dict[str, Floats]:
 
 @lru_cache(maxsize=256)
 def _binning(packed_times: bytes) -> Floats:
-    """(sample, bin). Straight lines would cut the corner at the spike, so a spline starts there."""
+    """The (sample, bin) weights of a spline from the spike on. Lines would cut its corner."""
     from scipy.interpolate import CubicSpline
 
     times = np.frombuffer(packed_times)

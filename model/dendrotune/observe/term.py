@@ -10,7 +10,10 @@ from dendrotune.observe.observation import Observation
 
 
 class Term(ABC):
-    """Its residuals are (value - wanted) / scale. A `relative` term's scale is what is wanted."""
+    """Some values of a measurement, with what they should be.
+
+    Its residuals are (value - wanted) / scale. A `relative` term's scale is what is wanted.
+    """
 
     title = ""
     """What it judges, in a researcher's words."""
@@ -35,12 +38,12 @@ class Term(ABC):
 
     @property
     def part_sizes(self) -> Ints:
-        """The verdict looks at each part singly, too. By default, each value is one."""
+        """How many values make each part that the verdict also judges singly; by default one."""
         return np.ones(len(self.wanted), dtype=np.int64)
 
     @abstractmethod
     def read(self, observed: Observation) -> Floats:
-        """(measurement, value)"""
+        """Its values, as (measurement, value)."""
 
     def name_of(self, index: int) -> str:
         return self.symbol if len(self.wanted) == 1 else f"{self.symbol} {index}"

@@ -24,7 +24,7 @@ _DEFAULT_TOLERANCE = 0.1
 
 def traces(goal: Goal) -> list[Term]:
     picks_weights = goal.attenuation.shape_only and WEIGHT.name in goal.experiment.neuron.tune
-    return [Traces(goal), *([LinearRange(goal)] if picks_weights else [])]
+    return [Traces(goal), LinearRange(goal)] if picks_weights else [Traces(goal)]
 
 
 def by_own_peak(binned: Floats, inputs: tuple[int, ...], least: float = 1e-9) -> Floats:
@@ -41,14 +41,12 @@ def reduction_error(experiment: Experiment) -> float | None:
     assert wanted.amplitudes is not None and wanted.traces is not None
     ours = wanted.traces / wanted.amplitudes.diagonal()[:, None]
     theirs = model.cell.binned(experiment.speed_up) / model.cell.peaks.diagonal()[:, None]
-    squares = np.nansum((ours - theirs) ** 2 * WIDTHS, axis=2) / np.nansum(
-        theirs**2 * WIDTHS, axis=2
-    ).clip(1e-24)
-    return float(np.sqrt(squares.mean()))
+    errors, sizes = (np.nansum(each**2 * WIDTHS, axis=2) for each in (ours - theirs, theirs))
+    return float(np.sqrt((errors / sizes.clip(1e-24)).mean()))
 
 
 class Traces(Term):
-    """Its RMS residual is the RMS difference over time. A shape's fitness is its relative error."""
+    """Whole time courses. The RMS residual is the RMS difference, or a shape's relative error."""
 
     title = "whole traces"
 
@@ -133,9 +131,8 @@ class Features(Term):
         pairs = [(x.compartment, observed.inputs.index(x.input)) for x in self._each]
         rows, columns = zip(*pairs, strict=True)
         found = features(observed.features[TRACE][:, rows, columns], extrapolate=True)
-        found["peak"] = self._goal.attenuation.comparable(observed.peaks, observed.inputs)[
-            :, rows, columns
-        ]
+        peaks = self._goal.attenuation.comparable(observed.peaks, observed.inputs)
+        found["peak"] = peaks[:, rows, columns]
         values = np.column_stack([found[x.feature][:, i] for i, x in enumerate(self._each)])
         # A trace without an EPSP has no times, yet its measurement has not failed.
         return np.where(np.isnan(values) & np.isfinite(found["peak"]), 0, values)

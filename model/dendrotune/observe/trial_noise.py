@@ -27,6 +27,6 @@ def bin_cholesky(edges: Floats, slow_tau: float = SLOW_TAU_US) -> Floats:
 
 
 def variance_of_mean(duration: Floats, slow_tau: float = SLOW_TAU_US) -> Floats:
-    """Of unit slow noise, averaged over `duration` µs."""
+    """The variance of unit slow noise, once it is averaged over `duration` µs."""
     u = duration / slow_tau
     return np.asarray(2 * (u + np.expm1(-u)) / u**2)

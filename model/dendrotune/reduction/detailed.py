@@ -22,7 +22,7 @@ _POINTS_AT_ONCE = 4096
 
 
 class Epsps(NamedTuple):
-    """For a current that starts at 1 nA. Arrays are (recorded site, input site, ...)."""
+    """A cell's responses to a current that starts at 1 nA, as (recorded site, input site, ...)."""
 
     times: Floats
     """In ms, from 0 on."""
@@ -50,7 +50,7 @@ def solve(cell: Cell, membrane: Membrane, sites: Sequence[int]) -> Epsps:
 
 
 def impedances(cell: Cell, membrane: Membrane, sites: Sequence[int], rates: Complex) -> Complex:
-    """In GΩ, as (site, site, rate), for rates in 1/ms.
+    """The transfer impedances in GΩ, as (site, site, rate), for rates in 1/ms.
 
     Eliminating the points from the tips inwards factors the cell's matrix as L D Lᵀ. An impedance
     is then a sum over the path that two sites share on their way to the soma.
@@ -76,7 +76,7 @@ def impedances(cell: Cell, membrane: Membrane, sites: Sequence[int], rates: Comp
 
 
 def _admittances(cell: Cell, membrane: Membrane, rates: Complex) -> tuple[Complex, Complex]:
-    """In nS, as (point, rate): to each point's parent, and to ground.
+    """The admittances to each point's parent and to ground, in nS, as (point, rate).
 
     Each frustum is the exact two-port of a uniform cable, so long ones need no subdivision.
     """

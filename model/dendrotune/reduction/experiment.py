@@ -28,9 +28,10 @@ def chip_experiment(
     speed_up: float | None = None,
     **model: Any,
 ) -> Experiment:
-    """With each compartment's circuits, the speed-up, and sources enough for the largest one.
+    """An experiment whose target is this passive model.
 
-    `model` holds further keys of [target.model].
+    It chooses each compartment's circuits, the speed-up, and sources enough for the largest
+    compartment. `model` holds further keys of [target.model].
     """
     tree, values = Tree(tuple(parents)), (leak_ns, coupling_ns, capacitance_pf)
     leak, coupling, capacitance = map(np.array, values)
@@ -62,5 +63,5 @@ def chip_experiment(
 
 
 def rounded(values: Any) -> Any:
-    """To as many digits as a file needs."""
+    """The values as nested lists, with as many digits as a file needs."""
     return np.vectorize(lambda x: float(f"{x:.{_DIGITS}g}"))(values).tolist()

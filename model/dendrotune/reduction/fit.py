@@ -29,8 +29,11 @@ class Fitted(NamedTuple):
 
 
 def fit(tree: Tree, epsps: Epsps, tau_syn_ms: float, tau_ms: float, speed_up: float) -> Fitted:
-    """`tau_ms` is the membrane's. The unknowns are logs in the chip's units: each capacitance,
-    each leak over its capacitance, each coupling, and the pF that one unit stands for."""
+    """The passive model whose EPSPs come nearest to the cell's. `tau_ms` is the membrane's.
+
+    The unknowns are logs in the chip's units: each capacitance, each leak over its capacitance,
+    each coupling, and the pF that one unit stands for.
+    """
     from scipy.optimize import least_squares
 
     n, ms_per_us = tree.size, speed_up / 1000
@@ -46,7 +49,7 @@ def fit(tree: Tree, epsps: Epsps, tau_syn_ms: float, tau_ms: float, speed_up: fl
     start = _steady_state(tree, epsps, tau_ms, ms_per_us).clip(lower + 1e-3, upper - 1e-3)
 
     @lru_cache(maxsize=1)
-    def circuit(packed: bytes) -> Cables:
+    def cables(packed: bytes) -> Cables:
         capacitance, rate, coupling = np.split(
             np.exp(np.frombuffer(packed)[None, :-1]), [n, 2 * n], 1
         )
@@ -55,14 +58,14 @@ def fit(tree: Tree, epsps: Epsps, tau_syn_ms: float, tau_ms: float, speed_up: fl
         return Cables(tree, outputs, values | {"synapse": synapse})
 
     def residuals(x: Floats) -> Floats:
-        found = circuit(x.tobytes()).responses[0]
+        found = cables(x.tobytes()).responses[0]
         own = found[range(n), range(n), 0]
         shapes = weights * (found[..., 1:] / own[:, None] - wanted)
         off = _WEIGHT_OF_HEIGHT * (np.log(own) - x[-1] - heights) / n**0.5
         return np.concatenate([shapes.ravel(), off, _RIDGE * (x - start)])
 
     def jacobian(x: Floats) -> Floats:
-        found, slopes = circuit(x.tobytes()).responses[0], circuit(x.tobytes()).slopes()[0]
+        found, slopes = cables(x.tobytes()).responses[0], cables(x.tobytes()).slopes()[0]
         leak, coupling, capacitance, _ = np.split(slopes, [n, 2 * n - 1, 3 * n - 1], axis=-1)
         slopes = np.concatenate([capacitance + leak, leak, coupling, 0 * leak[..., :1]], axis=-1)
         own = found[range(n), range(n), 0]

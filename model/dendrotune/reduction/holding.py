@@ -18,7 +18,7 @@ _SLOWEST_US, _SLOWEST_AT_MOST_US, _QUICKEST_SYNAPSE_US = 20.0, 40.0, 1.3
 
 
 def _ranges(kind: ParameterKind) -> Floats:
-    """(mode, 2)"""
+    """The least and the most that every circuit can set, as (mode, 2)."""
     ends = kind.curve(np.array([kind.lowest, kind.highest])) * [_MISMATCH, 1 / _MISMATCH]
     return np.outer(list(kind.modes.values()) or [1], ends)
 
@@ -38,7 +38,7 @@ class Holding(NamedTuple):
 
 
 def speed_up_for(slowest_ms: float, tau_syn_ms: float) -> float:
-    """It puts the slowest time constant in mid-range for the leaks, if the synapse allows."""
+    """The speed-up that puts the slowest time constant in mid-range, if the synapse allows."""
     usual, least = 1000 * slowest_ms / _SLOWEST_US, slowest_speed_up(slowest_ms)
     return float(f"{np.clip(1000 * tau_syn_ms / _QUICKEST_SYNAPSE_US, least, usual):.2g}")
 

@@ -29,5 +29,5 @@ class Membrane(Root):
 
     @property
     def time_constant(self) -> float:
-        """In ms."""
+        """The membrane's time constant in ms."""
         return self.rm * self.cm / 1000

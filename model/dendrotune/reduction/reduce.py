@@ -28,6 +28,8 @@ _QUICK_TO_FIT = 13
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
+    """A cell, and the experiment whose few compartments stand for it."""
+
     cell: Cell
     membrane: Membrane
     sites: tuple[int, ...]
@@ -55,7 +57,7 @@ class Reduction:
 
     @cached_property
     def finer(self) -> "Reduction | None":
-        """With a site in the middle of each link, if that loses clearly less."""
+        """The reduction with a further site in each link, if that loses clearly less."""
         count = min(2 * len(self.sites) - 1, max(_QUICK_TO_FIT, len(self.sites) + 2))
         if self.error > _SMALL_LOSS:
             with suppress(InputError):
@@ -68,11 +70,13 @@ class Reduction:
     def advice(self) -> str:
         if finer := self.finer:
             return f"With {len(finer.sites)} compartments it would lose {100 * finer.error:.1f} %."
-        return "More compartments between these would not help much." * (self.error > _SMALL_LOSS)
+        if self.error > _SMALL_LOSS:
+            return "More compartments between these would not help much."
+        return ""
 
 
 def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
-    """A compartment for each `chosen` point in turn, and then one for each fork between them."""
+    """Reduces a cell to a compartment for each `chosen` point, and one for each fork between."""
     if len(set(chosen)) < len(chosen):
         twice = next(site for site in chosen if chosen.count(site) > 1)
         raise InputError(f"names the {names_of(cell, [twice])[0]} twice", "points")

@@ -44,14 +44,14 @@ def with_more(cell: Cell, sites: Sequence[int], count: int, branches: bool = Tru
 
 
 def with_forks(cell: Cell, sites: Sequence[int]) -> list[int]:
-    """Followed by the points at which three or more of the ways between them meet."""
+    """The sites, and then the points at which three or more of the ways between them meet."""
     degrees = Counter(end for link in _links(cell, sites) for end in link)
     forks = {_joint(cell, point) for point, degree in degrees.items() if degree > 2}
     return [*sites, *sorted(forks.difference(sites))]
 
 
 def tree_of(cell: Cell, sites: Sequence[int]) -> Tree:
-    """Rooted at the first. The sites must include their forks."""
+    """The tree that joins the sites, rooted at the first. They must include their forks."""
     neighbours: dict[int, list[int]] = {}
     for one, other in _links(cell, sites):
         neighbours.setdefault(one, []).append(other)
@@ -73,12 +73,14 @@ def names_of(cell: Cell, sites: Sequence[int]) -> list[str]:
     for site in sites:
         name = f"{kinds.get(cell.types[site], other)} {cell.distances[site]:.0f} µm"
         seen[name] += 1
-        names.append((name + f" ({seen[name]})" * (seen[name] > 1)) if site else "soma")
+        if seen[name] > 1:
+            name += f" ({seen[name]})"
+        names.append(name if site else "soma")
     return names
 
 
 def _dendritic_tips(cell: Cell) -> Ints:
-    """An axon that is kept loads the cell, but gets no site unless there is nothing else."""
+    """The tips that may get a site. An axon gets none unless there is nothing else."""
     is_dendrite = cell.types[cell.tips] != AXON
     return cell.tips[is_dendrite] if is_dendrite.any() else cell.tips
 
@@ -106,7 +108,8 @@ def _halves(cell: Cell, sites: Sequence[int]) -> list[tuple[float, list[int]]]:
         start = cell.distances[[point for point in path[:-1] if point in sites] or [site]].max()
         middle = _nearest(cell, path, (start + cell.distances[site]) / 2)
         gain = min(cell.distances[middle] - start, cell.distances[site] - cell.distances[middle])
-        found += [(float(gain), [middle])] if gain > _NEAREST_UM else []
+        if gain > _NEAREST_UM:
+            found.append((float(gain), [middle]))
     return found
 
 

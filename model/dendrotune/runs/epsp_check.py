@@ -71,7 +71,7 @@ class EpspCheck:
         """
         winner, space = validation.settings[0], self._space
         top = np.median(np.nanmax(validation.amplitudes[validation.good], axis=(1, 2)))
-        is_conductance = np.array([each.kind.is_basic for each in space.parameters])
+        is_conductance = np.array([each.kind.is_conductance for each in space.parameters])
         lowest = np.where(is_conductance, space.lower, winner)
         has_room = (winner - lowest)[is_conductance].mean() > DAC_MIDDLE / 4
         if has_room and (1 - 2 * _PLATEAU_WIDTH) * self._highest <= top < self.plateau:

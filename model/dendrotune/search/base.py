@@ -22,10 +22,10 @@ _FEWEST_REPEATS = 20
 
 
 class Strategy(ABC):
-    """Given the same seed and the same tells it asks the same, which is how a run resumes.
+    """A way of searching: it is asked for genes, and told what they gave.
 
-    The run loop enforces the budget, and what is asked must not depend on it, so that a run can
-    be extended.
+    Given the same seed and the same tells it asks the same, which is how a run resumes. The run
+    loop enforces the budget. What is asked must not depend on it, so that a run can be extended.
     """
 
     kinds: tuple[str, ...] | None = None
@@ -71,10 +71,10 @@ class Strategy(ABC):
         """The measurements that it expects to ask for."""
 
     def recall(self, memory: Memory, bins: int) -> None:  # noqa: B027 - most need no model
-        """Comes before the first `ask`. `bins` are those of the back end's traces."""
+        """Takes a kept chip model, before the first `ask`. The back end's traces have `bins`."""
 
     def answer(self) -> Estimate:
-        """From what it recalls alone, for a strategy that is registered as able to."""
+        """The best settings by the chip model alone, for a strategy that is registered as able."""
         raise NotImplementedError
 
     def lesson(self) -> Lesson | None:
@@ -112,7 +112,7 @@ def planned_measurements(search: Search) -> int:
 
 
 def reference_repeats(experiment: Experiment) -> int:
-    """Unless they are stated: a reference need not be known much better than a search can tell."""
+    """How often a reference is measured: as stated, or as often as the search can make use of."""
     search = experiment.search
     steps = search.generations + 1 if search.is_parallel else planned_measurements(search)
     useful = math.ceil(1.5 * steps)

@@ -18,7 +18,7 @@ _SMALLEST_SD = 0.5
 
 
 class CmaEs(Strategy):
-    """Answers with the centre of its distribution, which averages over the noise.
+    """CMA-ES, which answers with the centre of its distribution and so averages over the noise.
 
     It restarts there at intervals with twice the population, which lowers the floor that noise
     sets, and keeps the steps of a large budget few.
@@ -74,7 +74,7 @@ class CmaEs(Strategy):
         return self._answer
 
     def _started(self, centre: Floats, population: int, sd: Floats | None = None) -> Any:
-        """It works in shares of each range. `cma` needs two dimensions, so one gene gets a twin."""
+        """A new optimiser over shares of each range. `cma` needs two genes, so one gets a twin."""
         warnings.filterwarnings("ignore", "Could not import matplotlib", module="cma")
         import cma
 

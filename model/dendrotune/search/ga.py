@@ -32,7 +32,7 @@ _OPERATORS = (
 
 
 class _Unscored:
-    """DEAP's operators delete a changed individual's fitness; here every child is measured anew."""
+    """Stands in for DEAP's fitness, which its operators delete. Every child is measured anew."""
 
     def __delattr__(self, name: str) -> None:
         pass
@@ -46,7 +46,7 @@ class _Individual(list[int]):
 
 
 def _operators_drawing_from(generator: random.Random) -> SimpleNamespace:
-    """DEAP's operators use the global `random`, which any thread may disturb; these do not."""
+    """Copies of DEAP's operators that use `generator`, since any thread may disturb `random`."""
     scope: dict[str, Any] = {}
     for operator in _OPERATORS:
         scope |= operator.__globals__

@@ -26,7 +26,7 @@ def nearest_codes(curves: Floats, values: Floats) -> Ints:
 
 
 class ModelUnitGenome(Genome):
-    """Each gene runs in equal steps from the least to the most that its DACs can set."""
+    """Genes that run in equal steps from the least to the most that their DACs can set."""
 
     def __init__(self, of_codes: Genome, curves: Floats) -> None:
         vars(self).update(vars(of_codes))

@@ -16,7 +16,7 @@ from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.paper_terms import CLEAR_SDS, Length
 from dendrotune.search.guided.solve import Point, Solver
 
-_MOST_WEIGHT, _MOST_SOURCES = 63, 64
+_MOST_WEIGHT, _MOST_SOURCES = WEIGHT.highest, 64
 _NEAR_LIMIT, _CROWDED = 0.03, 0.3
 """Shares of the range: for one gene, and for the mean of all."""
 _WORTH_IT = 0.75
@@ -28,6 +28,8 @@ _MARGIN = 0.15
 
 
 class Change(NamedTuple):
+    """An edit of the experiment, and the miss that the model expects after it."""
+
     changes: dict[str, str | int]
     """For `Experiment.edited`. Empty if nothing would help."""
     miss: float
@@ -40,7 +42,7 @@ def advise(
     tolerance: float,
     has_modes: bool,
 ) -> Change:
-    """Misses within `tolerance` are equally good, and smaller changes are better."""
+    """The most helpful change. Misses within `tolerance` are equal, and small changes better."""
     best, best_rating = Change({}, point.miss), point.miss
     if isinstance(experiment.target.basis, Reference):
         # It would be measured again under the new mode or weight, and move with them.
@@ -51,13 +53,9 @@ def advise(
         if tolerance * handicap >= best_rating or (handicap > 1 and not has_modes):
             continue
         changes: dict[str, str | int] = {mode.key: mode.name for mode in modes if mode.steps}
-        other = replace(
-            solver,
-            modes=solver.modes
-            + np.select(
-                [solver.chip.model.kind == 0, solver.chip.model.kind == 1], [m.shift for m in modes]
-            ),
-        )
+        kinds = solver.chip.model.kind
+        shifts = np.select([kinds == 0, kinds == 1], [mode.shift for mode in modes])
+        other = replace(solver, modes=solver.modes + shifts)
         there = other.solve(other.best_start(point.genes)) if changes else point
         options = [(Change(changes, there.miss), handicap)]
         if there.miss > tolerance and solver.objective.follows_input:
@@ -72,7 +70,7 @@ def advise(
 
 
 def _with_enough_spikes(advice: Change, protocol: Protocol, solver: Solver[Posterior]) -> Change:
-    """A small EPSP needs more of them before a validation can show that its λ is right."""
+    """Adds the spikes that a small EPSP needs before a validation can show that its λ is right."""
     lacking = 2 * CLEAR_SDS * solver.chip.noise.additive / solver.objective.height
     if solver.objective.term(Length) is None or not lacking > 1:
         return advice

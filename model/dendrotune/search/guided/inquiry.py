@@ -12,6 +12,8 @@ _AGREEING_SDS = 3.0
 
 
 class Inquiry:
+    """Which DAC is accused, and whether the repeated measurements have agreed so far."""
+
     def __init__(self) -> None:
         self.disagreements = self._agreements = 0
         self._confirmed: set[int] = set()

@@ -30,16 +30,15 @@ _NOMINAL_SD_SHARE = 2e-3
 
 
 def may_choose_modes(experiment: Experiment) -> bool:
-    """The DAC values of a reference hold only in the modes in which it is measured."""
-    return bool(experiment.neuron.space.automatic) and not isinstance(
-        experiment.target.basis, Reference
-    )
+    """Whether the search picks modes. A reference holds only in those in which it is measured."""
+    is_reference = isinstance(experiment.target.basis, Reference)
+    return bool(experiment.neuron.space.automatic) and not is_reference
 
 
 def usual_genes(genome: Genome) -> Floats:
     """Conductances in the middle of their ranges, and the other kinds as if untuned."""
     untuned = np.clip([kind.untuned for kind in genome.kinds], genome.lower, genome.upper)
-    is_conductance = [kind.is_basic for kind in genome.kinds]
+    is_conductance = [kind.is_conductance for kind in genome.kinds]
     return np.where(is_conductance, (genome.lower + genome.upper) / 2, untuned)
 
 
@@ -47,9 +46,9 @@ def usual_genes(genome: Genome) -> Floats:
 def nominal_solution(objective: Objective) -> tuple[Floats, Ints]:
     """The genes and modes that meet the target on the nominal chip."""
     experiment, genome = objective.experiment, copy(objective.experiment.neuron.genome())
-    roomy = np.array([_LEAST_CAPACITANCE * (kind is CAPACITANCE) for kind in genome.kinds])
+    roomy = np.array([_LEAST_CAPACITANCE if kind is CAPACITANCE else 0 for kind in genome.kinds])
     genome.lower = np.maximum(genome.lower, np.minimum(roomy, genome.upper - 1))
-    bins = BINS * (TRACE in experiment.target.needed_features)
+    bins = BINS if TRACE in experiment.target.needed_features else 0
     outputs = Outputs(genome.space.tree, objective.inputs, objective.used, bins)
     model = ChipModel(experiment.neuron, experiment.protocol, outputs)
     is_free = may_choose_modes(experiment)
@@ -94,7 +93,7 @@ def _candidates(solver: Solver[Chip], point: Point) -> Iterator[Ints]:
 
 
 def _solved_in(solver: Solver[C], point: Point, modes: Ints) -> tuple[Solver[C], Point]:
-    """From the DAC values that come nearest to the present conductances."""
+    """The solution in other modes, from the codes that come nearest to the present values."""
     chip, settings = solver.chip, solver.genome.settings(point.genes)
     offsets = chip.model.mode_offsets(chip.parameters, modes)
     wanted = chip.log_values(settings, solver.modes) - offsets

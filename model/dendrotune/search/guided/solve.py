@@ -74,17 +74,18 @@ class Solver(Generic[C]):
         return np.asarray(self.chip.model.kind[[dacs[0] for dacs in self.genome.dacs]])
 
     def residuals(self, amplitudes: Floats) -> Floats:
-        """(batch, output) -> (batch, residual)"""
+        """The objective's (batch, residual) for the model's (batch, output)."""
         return self.objective.compare(self.chip.model.outputs.observation(amplitudes))
 
     def predict(self, genes: Floats) -> Floats:
-        """(batch, gene) -> (batch, output)"""
+        """The model's (batch, output) at (batch, gene)."""
         settings = self.genome.settings(genes)
         return self.chip.corrected(
             self._respond(settings, slopes=False).amplitudes, settings, self.modes
         )
 
     def at(self, genes: Floats) -> Point:
+        """The prediction at these genes, with its slopes."""
         nudges = np.where(genes + _NUDGE > self.genome.upper, -_NUDGE, _NUDGE)
         nudged: Floats = np.vstack([genes, genes + np.diag(nudges)])
         settings = self.genome.settings(nudged)
@@ -136,7 +137,7 @@ class Solver(Generic[C]):
         return fitness_of(np.hstack([self.residuals(outputs), self._faintness(outputs), pull]))
 
     def _faintness(self, amplitudes: Floats) -> Floats:
-        """Where the height is free, it stands for the error that noise will cause."""
+        """Residuals for the error that noise will cause in small EPSPs, where height is free."""
         outputs = self.chip.model.outputs
         if self.objective.follows_input or WEIGHT not in self.genome.space.kinds:
             return np.empty((len(amplitudes), 0))
@@ -216,7 +217,7 @@ class Solver(Generic[C]):
         return sorted(set(genes[genes >= 0].tolist()))
 
     def _scan(self, point: Point, gene: int, free: Mask, explore: bool) -> int:
-        """A suspect's slope says little, so every value is tried, with the others following."""
+        """The best value for a suspect's gene. Its slope says little, so every value is tried."""
         chip, genome, dacs = self.chip, self.genome, self.genome.dacs[gene]
         values: Ints = np.arange(genome.lower[gene], genome.upper[gene] + 1)
         nudged = point.amplitudes + 0.01 * point.response.by_value[0][:, dacs].T

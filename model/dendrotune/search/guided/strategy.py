@@ -59,6 +59,8 @@ _RESIDUAL_SD_SHARES = (1e-5, 2e-3)
 
 
 class Guided(Strategy):
+    """Fits a model of the chip to every measurement, and measures where that meets the target."""
+
     kinds = tuple(kind.name for kind in (LEAK, COUPLING, CAPACITANCE, SYNAPSE, WEIGHT))
     features = (PEAK, TRACE)
     validates_as_needed = True
@@ -79,7 +81,7 @@ class Guided(Strategy):
         self._random = np.random.default_rng(self.search.seed)
         self._anchor = self.start[0].astype(float) if len(self.start) else usual_genes(self.genome)
         self._solution = self._anchor
-        self._surveyed = np.array([kind.is_basic for kind in self.genome.kinds])
+        self._surveyed = np.array([kind.is_conductance for kind in self.genome.kinds])
         if not (len(self.start) or self._surveyed.all()):
             self._solution = nominal_solution(objective)[0]
         self._queue: list[Ints] = [*self.start[:_STARTS], *self._survey(_FIRST_SURVEY)]
@@ -100,7 +102,7 @@ class Guided(Strategy):
 
     def recall(self, memory: Memory, bins: int) -> None:
         self._memory = memory
-        learner = Learner(self._model(bins * bool(self.learns_from)), memory)
+        learner = Learner(self._model(bins if self.learns_from else 0), memory)
         if learner.knows_the_circuits or self.search.budget == 0:
             self._learner, self._queue = learner, list(self.start[:_STARTS])
             self._surveyed_by = len(self._queue)
@@ -177,7 +179,7 @@ class Guided(Strategy):
         return None
 
     def _learner_for(self, first: Observation) -> Learner:
-        """It fits as much of the traces as the back end gives."""
+        """A learner for as much of the traces as the back end gives."""
         objective, bins = self.objective, 0
         if TRACE in first.features:
             known = np.isfinite(first.features[TRACE][:, objective.used]).all(axis=(0, 1))
@@ -194,7 +196,7 @@ class Guided(Strategy):
         return ChipModel(self.experiment.neuron, self.experiment.protocol, outputs)
 
     def _set_misleading_traces_aside(self, posterior: Posterior) -> None:
-        """Traces that no cable explains would spoil the peaks, where only these are wanted."""
+        """Goes on with peaks alone, if only these are wanted and no cable explains the traces."""
         bins = posterior.model.outputs.bins
         is_needed = TRACE in self.experiment.target.needed_features
         if not bins or is_needed or self._succeeded < 2 or not posterior.misfit:
