@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from decimal import Decimal
 
 _LONGEST_NAME = 42
 
@@ -28,3 +29,8 @@ def capitalised(text: str) -> str:
 def install_command(*libraries: str) -> str:
     """The command that installs libraries into this Python, which need not be the one on PATH."""
     return shlex.join([sys.executable, "-m", "pip", "install", *libraries])
+
+
+def two_digits(value: float) -> str:
+    """Two significant digits, never with an exponent: "0.034", "1.9", "120"."""
+    return f"{Decimal(f'{round(value, 9):.2g}'):f}"

@@ -10,6 +10,7 @@ import numpy as np
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.basis import nominal_curve, smooth_basis
+from dendrotune.chip_model.gaussian import Z_90
 from dendrotune.chip_model.kept import CircuitFit, KeptModel
 from dendrotune.chip_model.latents import CHIP, SIZED, TRACES, curve_row, with_all_of
 from dendrotune.errors import InputError
@@ -17,7 +18,6 @@ from dendrotune.experiment.fields import one_of
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, SYNAPSE, ParameterKind
 
 TIMED_KINDS = (LEAK.name, COUPLING.name, SYNAPSE.name)
-_Z_90 = 1.645
 _ROUGHNESS = 0.01
 """The SD of what a smooth curve leaves out, in its log."""
 
@@ -90,7 +90,7 @@ def curve(kept: KeptModel, circuit: int, kind: str = LEAK.name, mode: str = "") 
     fit = max(reversed(fits), key=lambda each: each.family == TRACES)
     fit = fit.widened(fit.drift(datetime.now(UTC), fit.calibration))
     logs, sd = in_model_units(fit, own, circuit, mode)
-    reach = _Z_90 * np.hypot(sd, _ROUGHNESS)
+    reach = Z_90 * np.hypot(sd, _ROUGHNESS)
     values, low, high = np.exp(-logs + np.outer([0, -1, 1], reach))
     return Curve(circuit, own.name, mode, values, low, high, fit.family == TRACES)
 

@@ -7,6 +7,9 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 
+Z_90 = 1.645
+"""A 90 % interval reaches this many SDs to either side."""
+
 
 class Gaussian(NamedTuple):
     names: tuple[str, ...]

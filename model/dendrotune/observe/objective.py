@@ -14,6 +14,7 @@ from dendrotune.observe.observation import Observation
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
 from dendrotune.observe.trace_terms import Features
+from dendrotune.text import two_digits
 
 T = TypeVar("T", bound=Term)
 _SHARE_OF_A_TOLERANCE = 0.01
@@ -82,7 +83,7 @@ class Objective(Goal):
         return length.shape_beside(amplitudes[:, 0], top, distances)[:, None]
 
     def percent(self, fitness: float) -> str:
-        return f"{_two_digits(100 * fitness / self.size)} %"
+        return f"{two_digits(100 * fitness / self.size)} %"
 
     def in_words(self, fitness: float) -> str:
         if self.unit == "relative":
@@ -90,13 +91,9 @@ class Objective(Goal):
         count, unit = len(self.target), self.unit
         if unit == "compartments" and isinstance(basis := self.experiment.target.basis, Dendrite):
             fitness, unit = fitness * basis.um_per_compartment, "µm"
-        amount = f"{_two_digits(fitness / math.sqrt(count))} {unit}"
+        amount = f"{two_digits(fitness / math.sqrt(count))} {unit}"
         return f"{amount} RMS" if count > 1 else amount
 
 
 def fitness_of(residuals: Floats) -> Floats:
     return np.asarray(np.sqrt((residuals * residuals).sum(axis=-1)))
-
-
-def _two_digits(value: float) -> str:
-    return np.format_float_positional(round(value, 9), 2, unique=False, fractional=False, trim="-")

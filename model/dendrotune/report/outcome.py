@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.trace_terms import reduction_error
@@ -16,6 +14,7 @@ from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.sentences import in_plain_words
+from dendrotune.text import two_digits
 from dendrotune.units import System, Units
 
 State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
@@ -36,11 +35,11 @@ class Distance(NamedTuple):
 
     @property
     def percent_text(self) -> str:
-        return f"{_two_digits(self.percent)} %"
+        return f"{two_digits(self.percent)} %"
 
     @property
     def amount_text(self) -> str:
-        return "" if self.amount is None else f"{_two_digits(self.amount)} {self.unit}"
+        return "" if self.amount is None else f"{two_digits(self.amount)} {self.unit}"
 
     def __str__(self) -> str:
         return f"{self.amount_text} ({self.percent_text})" if self.unit else self.percent_text
@@ -151,7 +150,3 @@ def _reduction_percent(experiment: Experiment) -> float | None:
 def _as_sentence(text: str) -> str:
     text = in_plain_words(text)
     return text[:1].upper() + text[1:]
-
-
-def _two_digits(value: float) -> str:
-    return np.format_float_positional(round(value, 9), 2, unique=False, fractional=False, trim="-")

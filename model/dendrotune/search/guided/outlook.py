@@ -8,13 +8,13 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Posterior
+from dendrotune.chip_model.gaussian import Z_90
 from dendrotune.observe.tolerance import LEAST_SHARE, most_share
 from dendrotune.search.guided.solve import Point, Solver
 
 _RESOLUTION = 0.002
 """About one DAC step, as a share of the target."""
 _DRAWS = 128
-_Z_90 = 1.645
 _OPEN_SHARE = 0.06
 """A gene is open if the choice that the target leaves has an SD of this share of its range."""
 
@@ -95,7 +95,7 @@ def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Ou
     span = genome.upper - genome.lower
     choice = movable * ((inverse * penalty) ** 2 @ (span**2 / 12))
     shifts = (unknown + noise / np.sqrt(target_repeats)) @ pseudoinverse
-    reach = _Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
+    reach = Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
     ends = (point.genes + np.outer([-1, 1], np.ceil(reach - 0.5))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
     shares = np.array([LEAST_SHARE, most_share(objective)])
