@@ -15,7 +15,7 @@ from dendrotune.files.workstation import backend_choice
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.keeper import ModelSource
 from dendrotune.runs.loading import load_neurons, load_result, load_run
 from dendrotune.runs.origin import choice_for
@@ -55,7 +55,7 @@ def load_experiment(source: str | Path) -> Experiment:
 @checked
 def run(
     experiment: Experiment,
-    backend: str | Source = "virtual",
+    backend: str | BackendSource = "virtual",
     *,
     chip: int | None = None,
     seed: int | None = None,
@@ -75,7 +75,7 @@ def run(
 @checked
 def touch_up(
     solution: Run | str | Path,
-    backend: str | Source | None = None,
+    backend: str | BackendSource | None = None,
     *,
     budget: int | None = None,
     seed: int | None = None,
@@ -93,7 +93,7 @@ def touch_up(
 @checked
 def touch_up_neurons(
     folder: str | Path,
-    backend: str | Source | None = None,
+    backend: str | BackendSource | None = None,
     *,
     out: str | Path | None = None,
     budget: int | None = None,
@@ -111,7 +111,7 @@ def touch_up_neurons(
 @checked
 def survey(
     experiment: Experiment,
-    backend: str | Source = "virtual",
+    backend: str | BackendSource = "virtual",
     *,
     budget: int = USUAL_BUDGET,
     copies: int = 1,
@@ -131,7 +131,7 @@ def survey(
 def replicate(
     experiment: Experiment,
     copies: int,
-    backend: str | Source = "virtual",
+    backend: str | BackendSource = "virtual",
     *,
     out: str | Path | None = None,
     chip: int | None = None,
@@ -146,7 +146,7 @@ def replicate(
 @checked
 def resume(
     journal: str | Path,
-    backend: str | Source | None = None,
+    backend: str | BackendSource | None = None,
     *,
     generations: int | None = None,
     budget: int | None = None,
@@ -162,7 +162,7 @@ def resume(
 def measure(
     experiment: Experiment,
     settings: float | Sequence[float] = DAC_MIDDLE,
-    backend: str | Source = "virtual",
+    backend: str | BackendSource = "virtual",
     *,
     repeats: int = 1,
     chip: int | None = None,
@@ -181,7 +181,7 @@ def measure(
 @checked
 def sweep(
     experiment: Experiment,
-    backend: str | Source = "virtual",
+    backend: str | BackendSource = "virtual",
     *,
     steps: int = PAPER_STEPS,
     chip: int | None = None,
@@ -196,7 +196,7 @@ def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
     return experiment if seed is None else experiment.edited({"search.seed": seed})
 
 
-def _source(backend: str | Source, chip: int | None) -> Backend | BackendChoice:
+def _source(backend: str | BackendSource, chip: int | None) -> Backend | BackendChoice:
     if isinstance(backend, str):
         return backend_choice(backend, chip=chip)
     if chip is not None:

@@ -22,6 +22,8 @@ from dendrotune.registry import backend_entry
 from dendrotune.sentences import sentence
 
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
+TARGET = "target"
+"""The label of the sample that repeats a target's reference."""
 
 
 @dataclass(frozen=True)
@@ -269,7 +271,7 @@ class Recording(Snapshot):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Together(Snapshot):
+class SharedResult(Snapshot):
     """Of a job on several neurons at once. Its back end and placement are those of the first."""
 
     placements: tuple[Placement | None, ...] = ()
@@ -284,7 +286,7 @@ class Together(Snapshot):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey(Together):
+class Survey(SharedResult):
     measurements: int = 0
     """Of each neuron."""
     learnt: int = 0
@@ -292,7 +294,7 @@ class Survey(Together):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Neurons(Together):
+class Neurons(SharedResult):
     runs: tuple[Run, ...] = ()
     """One for each copy, once the target is known."""
     problems: Mapping[int, str] = field(default_factory=dict)

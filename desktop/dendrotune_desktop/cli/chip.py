@@ -14,7 +14,7 @@ from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_ta
 
 if TYPE_CHECKING:
     from dendrotune.chip_model.curves import Curve, Interval
-    from dendrotune.results import Neurons, Together
+    from dendrotune.results import Neurons, SharedResult
     from dendrotune_desktop.cli.summary import Facts
 
 _SHOWN_CODES = (100, 511, 900)
@@ -197,14 +197,14 @@ def _report(done: Neurons) -> None:
     print_facts([*facts, *_closing(done), ("Saved", str(done.folder))])
 
 
-def _origin(done: Together) -> tuple[str, str]:
+def _origin(done: SharedResult) -> tuple[str, str]:
     calibration = done.backend.calibration
     return "Back end", done.backend.label + (
         f", calibration {calibration[:12]}" if calibration else ""
     )
 
 
-def _closing(done: Together) -> Facts:
+def _closing(done: SharedResult) -> Facts:
     from dendrotune_desktop.wording.costs import duration, hardware_text
 
     facts = [(f"Circuit {circuit}", f"Bad: {fault}.") for circuit, fault in done.faults.items()]

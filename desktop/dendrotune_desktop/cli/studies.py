@@ -86,8 +86,8 @@ def study(
     from dendrotune.files.disk import write_csv
     from dendrotune.files.kinds import Kind
     from dendrotune.report.scaling import units_of
+    from dendrotune.report.study import study_rows, study_summary
     from dendrotune.runs.study.job import StudyJob
-    from dendrotune.runs.study.summary import study_rows, study_summary
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import closing_facts, print_facts
 

@@ -10,10 +10,10 @@ from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.responses import shown_input
+from dendrotune.report.samples import statistics
 from dendrotune.report.scaling import units_of
 from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
-from dendrotune.runs.comparison import statistics
 from dendrotune.units import CELL_UNITS, Units
 from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs

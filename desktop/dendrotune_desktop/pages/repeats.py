@@ -1,8 +1,7 @@
 """Two pages of repeated measurements: variation, and the validation of solutions."""
 
 from dendrotune import limits
-from dendrotune.results import Run, Samples
-from dendrotune.runs.repeats import TARGET
+from dendrotune.results import TARGET, Run, Samples
 from dendrotune.runs.specs import ValidationSpec, VariationSpec
 from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage
 from dendrotune_desktop.plots.figure import Figure

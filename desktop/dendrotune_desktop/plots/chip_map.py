@@ -13,7 +13,7 @@ from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.chip_model import KeptModel
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.standings import Standing, State
-from dendrotune.results import Neurons, Run, Survey, Together
+from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.header import Mark
 from dendrotune_desktop.plots.ticks import Ticks, round_step
@@ -28,7 +28,7 @@ _LEAST_PERCENT, _MOST_PERCENT = 1.0, 20.0
 
 
 class ChipView(NamedTuple):
-    result: Together | Run | None
+    result: SharedResult | Run | None
     standings: Sequence[Standing]
     model: KeptModel | None
     selected: Sequence[int]
@@ -37,7 +37,7 @@ class ChipView(NamedTuple):
 
     @property
     def faults(self) -> Mapping[int, str]:
-        found = self.result.faults if isinstance(self.result, Together) else {}
+        found = self.result.faults if isinstance(self.result, SharedResult) else {}
         return {**(self.model.faults if self.model else {}), **found}
 
     def neuron_at(self, circuit: int) -> int | None:
@@ -117,7 +117,7 @@ class ChipMapFigure(Figure[ChipView]):
     def _describe(self, view: ChipView) -> None:
         if result := view.result:
             self.source, self._remarks = result.backend.label, [hardware_text(result)]
-            if isinstance(result, Together) and result.chip_seconds:
+            if isinstance(result, SharedResult) and result.chip_seconds:
                 self._remarks.append(f"{duration(result.chip_seconds)} by an assumed cost model")
         elif view.model:
             self.source = model_label(view.model)

@@ -8,8 +8,8 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
+from dendrotune.report.convergence import estimated_errors, fitness_history, noise_floor
 from dendrotune.results import Run
-from dendrotune.runs.convergence import estimated_errors, fitness_history, noise_floor
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.plots.axes import LOG_FLOOR, Span
 from dendrotune_desktop.plots.figure import Figure

@@ -6,8 +6,8 @@ from PySide6.QtCore import QRectF
 from dendrotune.arrays import Floats, Ints
 from dendrotune.files.export import sample_rows
 from dendrotune.observe.outliers import outliers
+from dendrotune.report.samples import SampleComparison, compare
 from dendrotune.results import Samples
-from dendrotune.runs.comparison import Comparison, compare
 from dendrotune.units import Unit
 from dendrotune_desktop.plots.axes import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
@@ -126,7 +126,7 @@ class ValidationFigure(_SampleFigure):
             else:
                 panel.hint("This target has no amplitudes to compare with.")
 
-    def _draw_histograms(self, comparison: Comparison, n: int, factor: float) -> None:
+    def _draw_histograms(self, comparison: SampleComparison, n: int, factor: float) -> None:
         panel, theme, bins = self.panel, self.theme, 22
         across = np.repeat(np.linspace(-0.45, 0.45, bins + 1), 2)
         outlines: list[list[tuple[Floats, Floats]]] = [[], []]

@@ -7,9 +7,9 @@ import numpy as np
 from dendrotune.backends.base import CHIP_SECONDS
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
+from dendrotune.report.convergence import fitness_history, noise_floor
+from dendrotune.report.study import by_strategy, error_measure, error_quartiles, study_origin
 from dendrotune.results import Study
-from dendrotune.runs.convergence import fitness_history, noise_floor
-from dendrotune.runs.study.summary import by_strategy, error_measure, error_quartiles, study_origin
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import draw_noise, log_span, thinned
 from dendrotune_desktop.plots.ticks import Ticks

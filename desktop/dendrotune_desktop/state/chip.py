@@ -4,7 +4,7 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.chip_model import KeptModel
 from dendrotune.report.standings import Standing, standings
-from dendrotune.results import Neurons, Run, Survey, Together
+from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.results import ShownResults
 
@@ -17,16 +17,16 @@ class ShownChip(QObject):
     def __init__(self, parent: QObject, results: ShownResults, models: ChipModels) -> None:
         super().__init__(parent)
         self._results, self._models = results, models
-        self.together: Together | None = None
+        self.together: SharedResult | None = None
         self.selected: int | None = None
         self.circuit: int | None = None
         """Where the user has pointed; None for the selected neuron as a whole."""
-        self._standings: tuple[Together | Run | None, list[Standing]] = None, []
+        self._standings: tuple[SharedResult | Run | None, list[Standing]] = None, []
         results.run_changed.connect(self._follow_run)
         models.changed.connect(self.changed)
 
     @property
-    def result(self) -> Together | Run | None:
+    def result(self) -> SharedResult | Run | None:
         """A run on another chip than the shown model's is left out."""
         run, model = self._results.run, self._models.shown
         is_elsewhere = run and model and model.chip != run.backend.identity
@@ -59,7 +59,7 @@ class ShownChip(QObject):
             return run.placement.circuits
         return []
 
-    def show(self, together: Together | None) -> None:
+    def show(self, together: SharedResult | None) -> None:
         before, self.together = self.together, together
         if not (before and together and before.started == together.started):
             self.selected, self.circuit = 0 if together else None, None

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from dendrotune.chip import cadc
 from dendrotune.chip.placement import Placement
-from dendrotune.chip.schedule import Run, read_together, runs
+from dendrotune.chip.schedule import HardwareRun, read_together, runs
 
 SETTLING_SECONDS = 0.1
 _RUN_SECONDS, _SECONDS_PER_US = 0.19, 1e-5
@@ -26,7 +26,7 @@ def paired_runs(placements: Iterable[Placement]) -> int:
     return max(sum(odd), len(odd) - sum(odd))
 
 
-def run_seconds(run: Run, is_new_api: bool = True) -> float:
+def run_seconds(run: HardwareRun, is_new_api: bool = True) -> float:
     return _RUN_SECONDS + (_SECONDS_PER_US + is_new_api * _CONVERTING_SECONDS_PER_US) * run.duration
 
 

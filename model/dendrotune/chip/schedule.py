@@ -21,7 +21,7 @@ _LONGEST_RUN_US = 16_000
 """Since June 2026, PyNN needs about 16 MB for each recorded millisecond."""
 
 
-class Run(NamedTuple):
+class HardwareRun(NamedTuple):
     spike_times: Floats
     """(input, spike)"""
     duration: float
@@ -34,7 +34,7 @@ def read_together(circuits: Sequence[int]) -> list[list[int]]:
     return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
 
 
-def runs(inputs: int, spikes: int, spacious: bool = False) -> list[Run]:
+def runs(inputs: int, spikes: int, spacious: bool = False) -> list[HardwareRun]:
     """The inputs take turns, a window apart, and a lone one waits for its own baseline. So every
     sample after the lead-in is used. Many spikes are spread over several runs.
 
@@ -47,4 +47,4 @@ def runs(inputs: int, spikes: int, spacious: bool = False) -> list[Run]:
     most = max(1, (_LONGEST_RUN_US - first) // period)
     counts = [min(most, spikes - done) for done in range(0, spikes, most)]
     spike_times = [slots + period * np.arange(count) for count in counts]
-    return [Run(times, float(times.max()) + WINDOW_US) for times in spike_times]
+    return [HardwareRun(times, float(times.max()) + WINDOW_US) for times in spike_times]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from dendrotune.chip.placement import Placement
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import Verdict
-from dendrotune.results import Neurons, Run, Survey, Together
+from dendrotune.results import Neurons, Run, SharedResult, Survey
 
 State = Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
 
@@ -27,7 +27,7 @@ class Standing(NamedTuple):
     """The target's own, in which the amount is."""
 
 
-def standings(result: Together | Run) -> list[Standing]:
+def standings(result: SharedResult | Run) -> list[Standing]:
     if isinstance(result, Run):
         return _of_runs([result], [result.placement], {})
     if isinstance(result, Neurons) and result.runs:

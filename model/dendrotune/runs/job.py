@@ -27,7 +27,7 @@ from dendrotune.runs.meter import Meter
 from dendrotune.search.base import PAPER_REPEATS
 
 S = TypeVar("S", bound=Snapshot)
-Source = BackendChoice | Backend
+BackendSource = BackendChoice | Backend
 _TRACED_REPEATS = 32
 """Of a reference whose traces are only shown beside the solution's."""
 
@@ -51,7 +51,7 @@ class Job(ABC, Generic[S]):
     found_on: BackendInfo | None = None
     """Where the DAC values that it measures were found, if they are a solution's."""
 
-    def __init__(self, experiment: Experiment, backend: Source) -> None:
+    def __init__(self, experiment: Experiment, backend: BackendSource) -> None:
         self.experiment = experiment.seeded()
         self.backend = (
             backend if isinstance(backend, Backend) else create_backend(self.experiment, backend)
@@ -66,7 +66,7 @@ class Job(ABC, Generic[S]):
             placement.check(self.experiment.neuron.space)
             self.backend.place(placement)
 
-    def _measures(self, solution: Snapshot | None) -> None:
+    def _adopt_solution(self, solution: Snapshot | None) -> None:
         if solution:
             self.found_on = solution.backend
             if solution.experiment.neuron.space.has_rows_of(self.experiment.neuron.space):

@@ -19,14 +19,16 @@ from dendrotune.files.journal.writer import (
     new_journal_path,
 )
 from dendrotune.results import BackendInfo, Run, Status
-from dendrotune.runs.job import Job, S, Source
+from dendrotune.runs.job import BackendSource, Job, S
 
 JournalChoice = Journal | PathLike[str] | str | bool
 """A journal to go on from, the path of a new one, True for the data folder, or False for none."""
 
 
 class JournalledJob(Job[S]):
-    def __init__(self, experiment: Experiment, backend: Source, journal: JournalChoice) -> None:
+    def __init__(
+        self, experiment: Experiment, backend: BackendSource, journal: JournalChoice
+    ) -> None:
         super().__init__(experiment, backend)
         self._journalled = journal is not False
         self.past = journal if isinstance(journal, Journal) else None

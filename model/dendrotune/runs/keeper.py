@@ -31,7 +31,7 @@ ModelSource = KeptModel | Path | str | None
 """A model or a journal to begin from, a file to add to as well, "auto", or nothing."""
 
 
-class Keeper:
+class ModelKeeper:
     def __init__(self, source: ModelSource, adds: bool = True) -> None:
         self._is_auto = isinstance(source, str) and source.strip().lower() == AUTO
         self.is_given, self._repeats = bool(source), False

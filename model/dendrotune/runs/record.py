@@ -9,7 +9,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.observe.traces import TIMES
 from dendrotune.results import Recording, Snapshot
 from dendrotune.runs.batch import Batch, Readout
-from dendrotune.runs.job import Job, Source
+from dendrotune.runs.job import BackendSource, Job
 from dendrotune.waveform.bins import BINS, binned
 
 
@@ -17,13 +17,13 @@ class RecordJob(Job[Recording]):
     def __init__(
         self,
         experiment: Experiment,
-        backend: Source,
+        backend: BackendSource,
         settings: Ints,
         solution: Snapshot | None = None,
     ) -> None:
         super().__init__(experiment, backend)
         self._settings = settings
-        self._measures(solution)
+        self._adopt_solution(solution)
 
     @property
     def planned(self) -> int:

@@ -19,13 +19,11 @@ from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.verdict import judge
-from dendrotune.results import Run, Sample, Samples, Snapshot
+from dendrotune.results import TARGET, Run, Sample, Samples, Snapshot
 from dendrotune.runs.batch import Batch, Readout
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
 from dendrotune.waveform.bins import BINS
-
-TARGET = "target"
 
 _MOST_TRACE_VALUES = 100_000
 
@@ -90,7 +88,7 @@ class RepeatsJob(JournalledJob[Samples]):
     def __init__(
         self,
         experiment: Experiment,
-        backend: Source,
+        backend: BackendSource,
         conditions: Sequence[Condition],
         inputs: Sequence[int] | None = None,
         solution: Snapshot | None = None,
@@ -99,7 +97,7 @@ class RepeatsJob(JournalledJob[Samples]):
         super().__init__(experiment, backend, True if journal is None else journal)
         self._journalled &= journal is not None or self.backend.costly
         self._conditions = conditions
-        self._measures(solution)
+        self._adopt_solution(solution)
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
         if (site := experiment.neuron.input_site) not in self._inputs:
             raise InputError(f"must include the input site, {site}", "inputs")
@@ -111,7 +109,9 @@ class RepeatsJob(JournalledJob[Samples]):
         experiment.check_repeats(self.planned, len(self._inputs), "repeats")
 
     @classmethod
-    def resuming(cls, experiment: Experiment, backend: Source, past: Journal) -> "RepeatsJob":
+    def resuming(
+        cls, experiment: Experiment, backend: BackendSource, past: Journal
+    ) -> "RepeatsJob":
         plan = past.header.plan
         assert plan is not None
         conditions = _conditions(experiment, plan)
@@ -196,7 +196,7 @@ def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
 
 
 def measure_job(
-    experiment: Experiment, backend: Source, settings: Ints, repeats: int, **options: Any
+    experiment: Experiment, backend: BackendSource, settings: Ints, repeats: int, **options: Any
 ) -> RepeatsJob:
     """All amplitudes at one setting, read as the experiment's target would have them."""
     spikes, unbiased = experiment.protocol.spikes, experiment.target.basis.from_outside
@@ -205,7 +205,7 @@ def measure_job(
 
 
 def variation_job(
-    experiment: Experiment, backend: Source, settings: Ints, repeats: int, **options: Any
+    experiment: Experiment, backend: BackendSource, settings: Ints, repeats: int, **options: Any
 ) -> RepeatsJob:
     """One spike against the protocol's average, both with the paper's estimator."""
     conditions = [
@@ -221,7 +221,7 @@ class ValidationJob(RepeatsJob):
     def __init__(
         self,
         runs: Sequence[Run],
-        backend: Source,
+        backend: BackendSource,
         repeats: int,
         target_repeats: int | None = None,
         journal: JournalChoice | None = None,

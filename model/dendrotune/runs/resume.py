@@ -5,7 +5,7 @@ import math
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.journal.reader import Journal
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import named_experiment
 from dendrotune.runs.repeats import RepeatsJob
 from dendrotune.runs.search import SearchJob
@@ -14,7 +14,10 @@ from dendrotune.search.base import planned_measurements
 
 
 def resume_job(
-    journal: Journal, backend: Source, generations: int | None = None, budget: int | None = None
+    journal: Journal,
+    backend: BackendSource,
+    generations: int | None = None,
+    budget: int | None = None,
 ) -> SearchJob | SweepJob | RepeatsJob:
     """`generations` and `budget` are new totals for the whole run."""
     experiment = named_experiment(journal)

@@ -22,11 +22,11 @@ from dendrotune.observe.tolerance import LOOKS
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.generations import predicted, stored_history, summary_of
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.keeper import Keeper, ModelSource, circuits_of, faults_in
+from dendrotune.runs.keeper import ModelKeeper, ModelSource, circuits_of, faults_in
 from dendrotune.runs.shared.job import places
-from dendrotune.runs.shared.spread import Spread
+from dendrotune.runs.shared.parallel import ParallelBackend
 from dendrotune.runs.validation import Validator
 from dendrotune.runs.winner_traces import with_traces
 from dendrotune.search.base import Strategy, planned_measurements, reference_repeats, strategy_class
@@ -41,21 +41,21 @@ class SearchJob(JournalledJob[Run]):
     def __init__(
         self,
         experiment: Experiment,
-        backend: Source,
+        backend: BackendSource,
         journal: JournalChoice = True,
         chip_model: ModelSource = None,
         touches_up: Run | None = None,
     ) -> None:
         """Without a `chip_model` it takes that of the back end's settings."""
         super().__init__(experiment, backend, journal)
-        self._measures(touches_up)
+        self._adopt_solution(touches_up)
         self._strategy = strategy_class(experiment.search.strategy)
         self._strategy.check(experiment)
         if not self.past:
             check_length_is_defined(experiment)
         search = experiment.search
         source = self.backend.choice.chip_model if chip_model is None else chip_model
-        self._keeper = Keeper(source, adds=search.budget != 0)
+        self._keeper = ModelKeeper(source, adds=search.budget != 0)
         self.kept: KeptModel | None = None
         self.lesson: Lesson | None = None
         """What the search has learnt about the chip, once it is over."""
@@ -70,7 +70,7 @@ class SearchJob(JournalledJob[Run]):
         bad = set(began_with.faults) if began_with else self._keeper.bad_circuits(backend)
         if search.is_parallel:
             own = set(backend.placement.circuits) if self.past and backend.placement else set()
-            self.backend = spread = Spread(backend, self.experiment, bad - own)
+            self.backend = spread = ParallelBackend(backend, self.experiment, bad - own)
             sizes = {key: min(getattr(search, key), len(spread.chip.copies)) for key in _SIZES}
             if not self.past:
                 self.experiment = self.experiment.edited(
@@ -80,7 +80,7 @@ class SearchJob(JournalledJob[Run]):
             backend.place(free)
 
     def _open(self, held: ExitStack) -> Run:
-        if isinstance(self.backend, Spread):
+        if isinstance(self.backend, ParallelBackend):
             held.callback(self.backend.chip.close)
             self.backend.chip.open(self.control)
             self.backend.chip.conversion = self.past.conversion if self.past else None
@@ -96,7 +96,7 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def _in_parallel(self) -> tuple[int, float] | None:
-        if not isinstance(self.backend, Spread):
+        if not isinstance(self.backend, ParallelBackend):
             return None
         steps, alone = (
             self.experiment.search.generations + 1,
@@ -183,17 +183,17 @@ class SearchJob(JournalledJob[Run]):
             return
         backend, placement = self.backend, circuits_of(self.backend)
         if not self._is_bound_to_its_model:
-            if isinstance(backend, Spread):
+            if isinstance(backend, ParallelBackend):
                 yield from self._survey(backend, self.kept)
             else:
                 self.kept = self.kept.around(placement.circuits)
             self._append(records.Prior(StoredModel.of(self.kept)))
-        if isinstance(backend, Spread):
+        if isinstance(backend, ParallelBackend):
             backend.take(self.kept)
         memory = Memory(self.kept, placement, self.experiment.target.basis.from_outside)
         strategy.recall(memory, backend.bins * (TRACE in backend.features))
 
-    def _survey(self, spread: Spread, kept: KeptModel) -> Iterator[str]:
+    def _survey(self, spread: ParallelBackend, kept: KeptModel) -> Iterator[str]:
         before, lessons, faults = spread.chip.hardware_runs, list[Lesson](), dict[int, str]()
         for surveyor, steps, copies in spread.surveys(kept):
             for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
@@ -291,6 +291,6 @@ class SearchJob(JournalledJob[Run]):
             generations=(*self.state.generations[:index], generation),
             populations=(*self.state.populations[:index], population.astype(np.int16)),
         )
-        if not index and isinstance(self.backend, Spread) and self.backend.chip.conversion:
+        if not index and isinstance(self.backend, ParallelBackend) and self.backend.chip.conversion:
             self._append(records.Gains(stored.Cadc.of(self.backend.chip.conversion)))
         self._append(records.Step(stored.Generation.of(generation, self.experiment)))

@@ -17,7 +17,7 @@ from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.results import Sweep
 from dendrotune.runs.batch import Batch, Readout
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
 
 PAPER_STEPS = 102
@@ -55,7 +55,7 @@ class SweepJob(JournalledJob[Sweep]):
     def __init__(
         self,
         experiment: Experiment,
-        backend: Source,
+        backend: BackendSource,
         steps: int = PAPER_STEPS,
         journal: JournalChoice = True,
     ) -> None:

@@ -9,9 +9,9 @@ from dendrotune.arrays import Floats
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
+from dendrotune.report.convergence import fitness_history
+from dendrotune.report.samples import compare
 from dendrotune.results import Study
-from dendrotune.runs.comparison import compare
-from dendrotune.runs.convergence import fitness_history
 from dendrotune.runs.paper.experiments import Paper
 
 _BEST, _MEAN = 2, 3

@@ -10,13 +10,13 @@ from dendrotune.chip.allocation import Layout, allocate
 from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.results import Progress, Together
-from dendrotune.runs.job import Job, Source
-from dendrotune.runs.keeper import Keeper, ModelSource
+from dendrotune.results import Progress, SharedResult
+from dendrotune.runs.job import BackendSource, Job
+from dendrotune.runs.keeper import ModelKeeper, ModelSource
 from dendrotune.runs.shared.chip import SharedChip
 from dendrotune.runs.shared.seat import Seat
 
-T = TypeVar("T", bound=Together)
+T = TypeVar("T", bound=SharedResult)
 
 
 def layout_of(backend: Backend) -> Layout:
@@ -42,10 +42,12 @@ def places(backend: Backend, copies: int, bad: Collection[int]) -> list[Placemen
 class SharedJob(Job[T]):
     """Its own back end is the first neuron's seat."""
 
-    def __init__(self, experiment: Experiment, backend: Source, chip_model: ModelSource) -> None:
+    def __init__(
+        self, experiment: Experiment, backend: BackendSource, chip_model: ModelSource
+    ) -> None:
         super().__init__(experiment, backend)
         source = self.backend.choice.chip_model if chip_model is None else chip_model
-        self.keeper = Keeper(source or self._usual_model)
+        self.keeper = ModelKeeper(source or self._usual_model)
 
     _usual_model = ""
     _steps_and_repeats: tuple[int, int]

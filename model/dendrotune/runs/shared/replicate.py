@@ -22,7 +22,7 @@ from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.presence import NO_EPSP
 from dendrotune.results import Neurons, Run, Status
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import check_same_backend
 from dendrotune.runs.keeper import ModelSource, circuits_of, faults_in
 from dendrotune.runs.search import VALIDATING, SearchJob
@@ -45,7 +45,7 @@ class ReplicateJob(SharedJob[Neurons]):
     def __init__(
         self,
         experiment: Experiment,
-        backend: Source,
+        backend: BackendSource,
         copies: int,
         folder: PathLike[str] | str | None = None,
         chip_model: ModelSource = None,
@@ -250,7 +250,7 @@ class ReplicateJob(SharedJob[Neurons]):
 
 def touch_up_job(
     earlier: Neurons,
-    backend: Source,
+    backend: BackendSource,
     folder: PathLike[str] | str | None,
     changes: Mapping[str, object],
     chip_model: ModelSource = None,

@@ -8,7 +8,7 @@ from dendrotune.arguments import checked
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.results import Survey
-from dendrotune.runs.job import Source
+from dendrotune.runs.job import BackendSource
 from dendrotune.runs.keeper import AUTO, ModelSource
 from dendrotune.runs.shared.job import SharedJob, places
 from dendrotune.runs.shared.survey import Surveyor
@@ -25,7 +25,7 @@ class SurveyJob(SharedJob[Survey]):
     def __init__(
         self,
         experiment: Experiment,
-        backend: Source,
+        backend: BackendSource,
         budget: int = USUAL_BUDGET,
         copies: int = 1,
         chip_model: ModelSource = None,

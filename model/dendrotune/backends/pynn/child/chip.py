@@ -15,7 +15,7 @@ from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Netwo
 from dendrotune.backends.pynn.child.packing import pack, pack_sweeps
 from dendrotune.backends.pynn.child.readings import BadTrace, Clipped, check_samples, check_trials
 from dendrotune.chip import cadc
-from dendrotune.chip.schedule import Run, read_together, runs
+from dendrotune.chip.schedule import HardwareRun, read_together, runs
 from dendrotune.observe.traces import (
     SPIKE_SAMPLE,
     TIMES,
@@ -152,7 +152,7 @@ class Chip:
         tunings: list[Tuning],
         compartments: list[int],
         inputs: list[int],
-        schedule: list[Run],
+        schedule: list[HardwareRun],
         keep: Callable[[Floats], Any],
         summary: Callable[[list[Any]], Any],
     ) -> list[Answer]:
@@ -179,7 +179,7 @@ class Chip:
         self,
         sites: dict[int, Site],
         inputs: list[int],
-        schedule: list[Run],
+        schedule: list[HardwareRun],
         failures: dict[int, Answer],
     ) -> Iterator[tuple[Site, Floats]]:
         """For each run and site. A copy that fails enters `failures`, and is read no further."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.chip.schedule import Run
+from dendrotune.chip.schedule import HardwareRun
 from dendrotune.observe.traces import (
     BASELINE_US,
     SAMPLES_PER_US,
@@ -34,7 +34,7 @@ class BadTrace(Exception):
     """A lost link to the chip raises nothing; it only shows in the samples."""
 
 
-def check_samples(compartment: int, times: Floats, run: Run) -> None:
+def check_samples(compartment: int, times: Floats, run: HardwareRun) -> None:
     trace = f"the trace of compartment {compartment}"
     if len(times) < 2:
         raise BadTrace(f"{trace} is empty")

@@ -41,7 +41,7 @@ class _Place:
         return self._chip.model.outputs.observation(outputs).peaks.clip(1)
 
 
-class Spread(Seat):
+class ParallelBackend(Seat):
     """Settings and readings are those of the first neuron, on which the solution will lie.
 
     An individual's conductances are set on other circuits. Those have other gains, so its readings

@@ -11,12 +11,11 @@ from dendrotune.experiment import Experiment
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.outliers import outliers, without_outliers
-from dendrotune.results import Sample, Samples
-from dendrotune.runs.repeats import TARGET
+from dendrotune.results import TARGET, Sample, Samples
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SampleComparison:
     unit: str
     solutions: Floats
     """(repeat, compartment, input), of all solutions together"""
@@ -36,7 +35,7 @@ class Comparison:
         return np.diff([NormalDist(self.mean[compartment, site], sd).cdf(x) for x in edges])
 
 
-def compare(result: Samples) -> Comparison | None:
+def compare(result: Samples) -> SampleComparison | None:
     """None until a solution has been measured."""
     found = [without_outliers(each.amplitudes) for each in result.samples if each.label != TARGET]
     if not found:
@@ -58,7 +57,7 @@ def compare(result: Samples) -> Comparison | None:
         # Each input's strength is free, so the target takes that of the solutions.
         gains = np.diagonal(solutions.mean(axis=0)) / np.diagonal(mean)
         mean, sd = mean * gains, None if sd is None else sd * gains
-    return Comparison(
+    return SampleComparison(
         unit=attenuation.unit,
         solutions=solutions,
         trials=trials,
