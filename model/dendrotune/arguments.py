@@ -26,10 +26,14 @@ _LIKE: dict[object, tuple[str, tuple[type, ...]]] = {
     Mapping: ("a dictionary", (Mapping,)),
     types.NoneType: ("None", (types.NoneType,)),
 }
+"""For an annotation: its name in a message, and the types that pass for it."""
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
-    """An argument of the wrong type raises an InputError that names it. NumPy's numbers pass."""
+    """Makes a function raise an InputError that names any argument of the wrong type.
+
+    NumPy's numbers pass, and reach the function as Python's.
+    """
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -66,11 +70,10 @@ def _in_words(option: Any) -> str:
     kind = get_origin(option) or option
     if kind is Sequence:
         return f"a list in which each is {_in_words(get_args(option)[0])}"
-    return (
-        _LIKE[kind][0]
-        if kind in _LIKE
-        else f"{'an' if kind.__name__[0] in 'AEIOU' else 'a'} {kind.__name__}"
-    )
+    if kind in _LIKE:
+        return _LIKE[kind][0]
+    article = "an" if kind.__name__[0] in "AEIOU" else "a"
+    return f"{article} {kind.__name__}"
 
 
 def as_floats(values: object, name: str) -> Floats:

@@ -3,7 +3,7 @@
 DAC_MAX = 1022
 COMPARTMENTS = 64
 CIRCUITS = 64
-"""Of one compartment."""
+"""The circuits of one compartment."""
 CELL_POINTS = 500_000
 CELL_BYTES = 100_000_000
 REDUCED_COMPARTMENTS = 32
@@ -40,5 +40,5 @@ RECORDING_TRACES = 20_000
 """Sweeps times channels."""
 RECORDING_SITES = 8
 AVERAGED_SAMPLES = 4_000_000
-"""Of one sweep, from the baseline to the end of the response."""
+"""The samples of one sweep, from the baseline to the end of the response."""
 PULSES = 50

@@ -6,6 +6,8 @@ from dendrotune.text import install_command
 
 
 class Entry(NamedTuple):
+    """A strategy or a back end: its label, and its class as "module:name"."""
+
     label: str
     factory: str
     settings: tuple[str, ...] = ()
@@ -59,20 +61,22 @@ BACKENDS = {
 
 
 def backend_entry(name: str) -> Entry:
-    """Any name that is not one of ours is a lab's function."""
+    """The entry of a back end. Any name that is not one of ours is a lab's function."""
     function = Entry(name, "dendrotune.backends.function:FunctionBackend", users_code=True)
     return BACKENDS.get(name, function)
 
 
 class ObjectiveEntry(NamedTuple):
+    """An objective: where its terms come from, and what it needs."""
+
     terms: str
     """Names a function from a `Goal` to its terms."""
     fits_length: bool = False
-    """Then only the input site is stimulated. Otherwise all inputs are that the target has."""
+    """Whether it fits λ, which takes only the input site. Others take all the target's inputs."""
     needs_height: bool = False
     """Whether it means nothing for amplitudes that are compared by their shape."""
     needs_table: bool = False
-    """Then a target of mere numbers gives way to a measured reference."""
+    """Whether it needs every amplitude, so that typed numbers give way to a measured reference."""
     features: tuple[str, ...] = ("peak",)
     """What it reads of a measurement."""
 

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from dendrotune import Experiment, InputError
 from dendrotune.experiment import reshape
+from dendrotune.waveform.bins import BINS
 
 TABLE = [[100, 40, 10], [41, 90, 42], [11, 43, 110]]
 
@@ -54,3 +55,17 @@ def test_any_edits_leave_one_connected_tree(edits):
             experiment = edit[kind](experiment, at % size)
             size += 1 if kind < 2 else -1
     assert len(experiment.neuron.tree.distances(0)) == size
+
+
+def test_a_touch_up_can_be_reshaped():
+    touch_up = three(search={"strategy": "guided", "start": [[1, 2, 3, 4, 5]], "earlier_miss": 2})
+    search = reshape.with_branch(touch_up, 1).search
+    assert (search.start, search.earlier_miss) == ((), None)
+
+
+def test_small_traces_keep_their_digits():
+    traces = [[[0.0123456 / (1 + i + k) for k in range(BINS)]] for i in range(3)]
+    target = {"objective": "traces", "traces": traces, "shape_only": True}
+    before = Experiment.parse({"neuron": {"compartments": 3}, "target": target})
+    after = reshape.with_branch(before, 1)
+    assert [list(row[0]) for row in after.target.traces[:3]] == [row[0] for row in traces]

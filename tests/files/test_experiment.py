@@ -37,6 +37,11 @@ def test_the_other_keys_are_checked_against_the_tables_size():
     assert experiment.search.start == ((1, 2, 3, 4, 5),)
 
 
+def test_a_stated_name_and_spacing_are_kept_beside_a_table_of_amplitudes():
+    experiment = loaded('name = "Cell 7"\n[target]\ntable = "cell.csv"\num_per_compartment = 50')
+    assert (experiment.name, experiment.target.um_per_compartment) == ("Cell 7", 50)
+
+
 def test_a_table_of_distances():
     target = loaded(
         '[target]\ntable = "fade.csv"\nvalues = "Ratio"\num_per_compartment = 50'

@@ -12,6 +12,7 @@ import dendrotune
 from dendrotune import InputError
 from dendrotune.errors import StorageError
 from dendrotune.files.history import describe
+from dendrotune.files.queue import QueueFile
 from dendrotune.runs.search import SearchJob
 from tests.runs.rigs import VIRTUAL, small
 
@@ -118,3 +119,11 @@ def test_without_locks_runs_work_and_a_second_writer_is_still_noticed(monkeypatc
     with pytest.raises(StorageError, match="another run is writing"):
         list(snapshots)
     assert dendrotune.load_result("run.jsonl").validation == finished.validation
+
+
+def test_a_queue_that_is_set_aside_replaces_no_earlier_one(tmp_path):
+    earlier = tmp_path / "queue.2.unreadable"
+    earlier.write_text("earlier")
+    (tmp_path / "queue.json").write_text("{")
+    assert QueueFile(tmp_path / "queue.json").set_aside().read_text() == "{"
+    assert earlier.read_text() == "earlier"

@@ -21,7 +21,10 @@ def setting(
     strategies: tuple[str, ...] = (),
     **bounds: Any,
 ) -> Any:
-    """`strategies` lists those that read the field; empty means all."""
+    """Declares a field with what forms and help show of it.
+
+    `strategies` lists those that read the field; empty means all.
+    """
     extra: dict[str, Any] = {"unit": unit, "strategies": list(strategies)}
     extra = {key: value for key, value in extra.items() if value}
     return Field(default, title=title, description=description, json_schema_extra=extra, **bounds)
@@ -35,6 +38,8 @@ def one_of(known: Collection[str], typed: str) -> str:
 
 
 class Section(BaseModel):
+    """A frozen table of an experiment, which forgives letter case and explains unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     file_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that the reader of a TOML file resolves, and that are not stored."""
@@ -42,7 +47,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read_as_typed(cls, data: Any) -> Any:
-        """Keys and choices may come in any letter case; a misspelt key gets a suggestion."""
+        """Brings keys and choices to lower case, and refuses unknown keys."""
         if not isinstance(data, dict):
             return data
         known = {}
@@ -69,6 +74,7 @@ class Section(BaseModel):
 
     @classmethod
     def parse_under(cls, key: str, data: object) -> Self | None:
+        """As `parse`, for a table at `key`, which then begins the field of an error."""
         try:
             return None if data is None else cls.parse(data)
         except InputError as error:
@@ -90,12 +96,13 @@ class Section(BaseModel):
 
     @classmethod
     def choices(cls, key: str) -> tuple[str, ...]:
+        """The values that a field can take, if there is a fixed set of them."""
         annotation = cls.model_fields[key].annotation
         return get_args(annotation) if get_origin(annotation) is Literal else ()
 
     @classmethod
     def parse(cls, data: object) -> Self:
-        """Validate, raising an InputError that names the field."""
+        """Validates the data, raising an InputError that names the field."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
@@ -113,6 +120,7 @@ class Root(Section):
 
 
 def input_error(error: ValidationError) -> InputError:
+    """The first of pydantic's errors, in our words and with its dotted key."""
     first = error.errors()[0]
     path = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]
     cause = first.get("ctx", {}).get("error")

@@ -17,6 +17,8 @@ from dendrotune.neuron.tree import Tree
 Mode = Literal["division", "normal", "multiplication"]
 _ModeOrAuto = Literal["division", "normal", "multiplication", "auto"]
 PER_COMPARTMENT = ("circuits", "names", "distances_um")
+SOURCES_FOR_TUNED_WEIGHTS = 16
+"""More spike sources than the paper's, so that tuned weights can make a brief current visible."""
 _tree = lru_cache(maxsize=32)(Tree)
 _Range = Annotated[
     tuple[Dac, Dac],

@@ -46,7 +46,7 @@ class DetailedCell(Section):
         return np.asarray(np.max(self.traces_mv, axis=2))
 
     def binned(self, speed_up: float) -> Floats:
-        """(compartment, input, bin)"""
+        """The EPSPs in the chip's bins, as (compartment, input, bin)."""
         return binned(np.array(self.times_ms) * 1000 / speed_up, np.array(self.traces_mv))
 
 
@@ -89,22 +89,23 @@ class PassiveModel(SourceTable):
     def speed_up(self, neuron: Neuron) -> float:
         slowest_ms = max(1 / self._modes(neuron.tree).rates.min(), np.max(self.tau_syn_ms))
         fitting = float(f"{1000 * slowest_ms / _SLOWEST_US:.2g}")
-        slowest_us = 1000 * slowest_ms / (stated := self._stated_speed_up or fitting)
+        speed_up = self._stated_speed_up or fitting
+        slowest_us = 1000 * slowest_ms / speed_up
         if not _SHOWN_US[0] <= slowest_us <= _SHOWN_US[1]:
             raise InputError(
                 f"makes the slowest time constant {slowest_us:.3g} µs, which traces of "
                 f"{EDGES[-1]:g} µs cannot show; {fitting:g} would fit",
                 "target.speed_up",
             )
-        return stated
+        return speed_up
 
     def wanted(self, neuron: Neuron) -> Wanted:
-        """In mV, for a current that starts at 1 nA."""
+        """The model's EPSPs in mV, for a current that starts at 1 nA."""
         peaks, traces = _responses(self, neuron.tree, self.speed_up(neuron))
         return Wanted(amplitudes=peaks, traces=traces)
 
     def _modes(self, tree: Tree) -> cable.Modes:
-        """With rates in 1/ms."""
+        """The model's modes, with rates in 1/ms, after checking that it fits the tree."""
         counts = {"capacitance_pf": tree.size, "leak_ns": tree.size, "coupling_ns": tree.size - 1}
         if isinstance(self.tau_syn_ms, tuple):
             counts["tau_syn_ms"] = tree.size
@@ -124,6 +125,7 @@ class PassiveModel(SourceTable):
 
 @lru_cache(maxsize=8)
 def _responses(model: PassiveModel, tree: Tree, speed_up: float) -> tuple[Floats, Floats]:
+    """The peaks and the binned traces, with NaN at the sites that are not wanted."""
     system, sites = model._modes(tree), range(tree.size)
     tau_syn = np.broadcast_to(np.array(model.tau_syn_ms, dtype=float), (1, tree.size))
     traces = cable.binned_responses(system, sites, EDGES * speed_up / 1000, tau_syn)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from dendrotune import limits
-from dendrotune.arrays import to_cube, to_table
+from dendrotune.arrays import Floats, to_table
 from dendrotune.errors import InputError
+from dendrotune.experiment.neuron import Neuron
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
@@ -20,7 +21,7 @@ _FIELD = "neuron.compartments"
 
 
 def with_compartment_after(experiment: Experiment, compartment: int) -> Experiment:
-    """The new one is number `compartment + 1`, and takes over that compartment's children."""
+    """Inserts number `compartment + 1`, which takes over that compartment's children."""
     order, parents = _shape(experiment)
     new = len(order)
     order.insert(compartment + 1, new)
@@ -29,7 +30,7 @@ def with_compartment_after(experiment: Experiment, compartment: int) -> Experime
 
 
 def with_branch(experiment: Experiment, compartment: int) -> Experiment:
-    """The new one gets the highest number."""
+    """Adds a child to a compartment. It gets the highest number."""
     order, parents = _shape(experiment)
     return _reshaped(experiment, [*order, len(order)], parents | {len(order): compartment})
 
@@ -41,7 +42,7 @@ def without_compartment(experiment: Experiment, compartment: int) -> Experiment:
 
 
 def with_size(experiment: Experiment, compartments: int) -> Experiment:
-    """Grows from, or shrinks at, the highest numbers."""
+    """Grows or shrinks the neuron at its highest numbers."""
     _check_size(compartments)
     order, parents = _shape(experiment)
     while len(order) > compartments:
@@ -53,11 +54,11 @@ def with_size(experiment: Experiment, compartments: int) -> Experiment:
 
 
 def with_tuned(experiment: Experiment, kinds: Sequence[str]) -> Experiment:
-    """Whatever names a parameter that the neuron no longer has is dropped."""
+    """Sets the tuned kinds, and drops whatever names a parameter that is gone."""
     neuron, reference = experiment.neuron, experiment.target.reference
     if not kinds:
         raise InputError("a search needs at least one kind of parameter", "neuron.tune")
-    tuned = experiment.neuron.parse_under("neuron", {"tune": tuple(kinds)})
+    tuned = Neuron.parse_under("neuron", {"tune": tuple(kinds)})
     assert tuned is not None
     space = ParameterSpace(neuron.tree, tuned.tune, sizes=neuron.circuits)
     changes: dict[str, Any] = {
@@ -86,7 +87,7 @@ def plausible_model(tree: Tree) -> PassiveModel:
 
 
 def _carried(model: PassiveModel, order: Sequence[int], parents: dict[int, int]) -> dict[str, Any]:
-    """A new compartment is like the one from which it grew."""
+    """The model's keys for the new shape. A new compartment is like the one it grew from."""
 
     def origin(compartment: int) -> int:
         return compartment if compartment < len(model.leak_ns) else origin(parents[compartment])
@@ -107,7 +108,7 @@ def _shape(experiment: Experiment) -> tuple[list[int], dict[int, int]]:
 
 
 def _remove(order: list[int], parents: dict[int, int], compartment: int) -> None:
-    """Its children go to its parent; the root's go to the first of them."""
+    """Takes a compartment out. Its children go to its parent; the root's go to the first one."""
     children = [child for child, parent in parents.items() if parent == compartment]
     order.remove(compartment)
     if compartment in parents:
@@ -125,14 +126,14 @@ def _check_size(compartments: int) -> None:
 
 
 def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, int]) -> Experiment:
-    """`order` lists the old number of each compartment; a new one has a number beyond the old."""
+    """Gives the experiment a new shape.
+
+    `order` lists the old number of each compartment; a new one has a number beyond the old.
+    """
     _check_size(len(order))
-    neuron, target, wanted = experiment.neuron, experiment.target, experiment.wanted
+    neuron, reference = experiment.neuron, experiment.target.reference
     tree = Tree(tuple(order.index(parents[child]) for child in order[1:]))
-    is_old = [each < neuron.compartments for each in order]
-    sizes = [
-        neuron.space.sizes[x] if old else USUAL_SIZE for x, old in zip(order, is_old, strict=True)
-    ]
+    sizes = [neuron.space.sizes[x] if x < neuron.compartments else USUAL_SIZE for x in order]
     # Each new parameter, with the name that it had. Those of a new compartment had none.
     heirs = [
         (x, f"{x.kind.name}_{order[x.site]}")
@@ -144,34 +145,59 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
         "neuron.input_site": order.index(neuron.input_site) if neuron.input_site in order else 0,
         "neuron.ranges": {x.name: neuron.ranges[was] for x, was in heirs if was in neuron.ranges},
         "neuron.modes": {x.name: neuron.modes[was] for x, was in heirs if was in neuron.modes},
+        "neuron.circuits": sizes if neuron.circuits else None,
+        "neuron.names": _names(neuron, order),
+        "neuron.distances_um": _distances(neuron, order),
         "search.start": (),
-        "neuron.circuits": neuron.circuits and sizes,
     }
-    if names := neuron.names:
-        numbered = (f"compartment {i}" for i in itertools.count(len(names)))
-        unused = (name for name in numbered if name not in names)
-        changes["neuron.names"] = [names[x] if x < len(names) else next(unused) for x in order]
-    distances = neuron.distances_um if all(is_old) else None
-    changes["neuron.distances_um"] = distances and [distances[x] for x in order]
-    if target.reference and len(target.reference) == len(neuron.space):
-        before = dict(zip(neuron.space.names, target.reference, strict=True))
+    if reference and len(reference) == len(neuron.space):
+        before = dict(zip(neuron.space.names, reference, strict=True))
         changes["target.reference"] = [before.get(was, x.kind.untuned) for x, was in heirs]
-    if isinstance(target.basis, Amplitudes):
-        changes["target.repeat_fit"] = None
-        for key, matrix in (("amplitudes", wanted.amplitudes), ("amplitude_sd", wanted.sd)):
-            if matrix is not None:
-                padded = np.pad(matrix, (0, limits.COMPARTMENTS), constant_values=np.nan)
-                changes[f"target.{key}"] = to_table(padded[np.ix_(order, order)])
-        if wanted.traces is not None:
-            more = (0, limits.COMPARTMENTS)
-            padded = np.pad(wanted.traces, [more, more, (0, 0)], constant_values=np.nan)
-            changes["target.traces"] = to_cube(padded[np.ix_(order, order)])
-    if isinstance(model := target.basis, PassiveModel):
-        changes["target.model"] = _carried(model, order, parents)
+    return experiment.edited(changes | _wanted_values(experiment, order, parents))
+
+
+def _names(neuron: Neuron, order: Sequence[int]) -> list[str] | None:
+    names = neuron.names
+    if not names:
+        return None
+    numbered = (f"compartment {i}" for i in itertools.count(len(names)))
+    unused = (name for name in numbered if name not in names)
+    return [names[x] if x < len(names) else next(unused) for x in order]
+
+
+def _distances(neuron: Neuron, order: Sequence[int]) -> list[float] | None:
+    """The distances in the new order, or None if a compartment is new and so has none."""
+    if not neuron.distances_um or max(order) >= neuron.compartments:
+        return None
+    return [neuron.distances_um[x] for x in order]
+
+
+def _wanted_values(
+    experiment: Experiment, order: Sequence[int], parents: dict[int, int]
+) -> dict[str, Any]:
+    """The changes that move the target's features, tables or model to the new numbers."""
+    target, wanted = experiment.target, experiment.wanted
+    changes: dict[str, Any] = {}
     changes["target.features"] = [
         each.model_dump()
-        | {key: order.index(getattr(each, key)) for key in ("compartment", "input")}
+        | {"compartment": order.index(each.compartment), "input": order.index(each.input)}
         for each in target.features
         if {each.compartment, each.input} <= set(order)
     ]
-    return experiment.edited(changes)
+    basis = target.basis
+    if isinstance(basis, PassiveModel):
+        changes["target.model"] = _carried(basis, order, parents)
+    if isinstance(basis, Amplitudes):
+        changes["target.repeat_fit"] = None
+        for key, matrix in (("amplitudes", wanted.amplitudes), ("amplitude_sd", wanted.sd)):
+            if matrix is not None:
+                changes[f"target.{key}"] = to_table(_reordered(matrix, order))
+        if wanted.traces is not None:
+            changes["target.traces"] = tuple(map(to_table, _reordered(wanted.traces, order)))
+    return changes
+
+
+def _reordered(values: Floats, order: Sequence[int]) -> Floats:
+    """(compartment, input, ...) in the new order, with NaN for new compartments."""
+    padding = [(0, limits.COMPARTMENTS)] * 2 + [(0, 0)] * (values.ndim - 2)
+    return np.pad(values, padding, constant_values=np.nan)[np.ix_(order, order)]

@@ -31,7 +31,7 @@ class RepeatFit(Section):
 
 
 class Wanted(NamedTuple):
-    """Where a number is NaN, the objective derives it from the amplitudes."""
+    """The values that a source asks for. A number that is NaN follows from the amplitudes."""
 
     length: float = math.nan
     height: float = math.nan
@@ -44,6 +44,8 @@ class Wanted(NamedTuple):
 
 
 class Source(ABC):
+    """One origin of a target's values, which some of the keys under [target] select."""
+
     tag: ClassVar[str]
     label: ClassVar[str]
     cleared: ClassVar[Mapping[str, Any]] = {}
@@ -52,11 +54,11 @@ class Source(ABC):
     @classmethod
     @abstractmethod
     def of(cls, keys: Mapping[str, Any]) -> Self | None:
-        """From the keys under [target], if they select this source."""
+        """Makes the source of the keys under [target], or gives None if they do not select it."""
 
     @abstractmethod
     def wanted(self, neuron: Neuron) -> Wanted | None:
-        """None until it has been measured."""
+        """The wanted values, or None if they have yet to be measured."""
 
     @property
     def from_outside(self) -> bool:
@@ -84,6 +86,8 @@ class SourceTable(Section, Source):
 
 @dataclass(frozen=True)
 class Numbers(Source):
+    """A typed length constant, in compartments, and the peak at the input."""
+
     tag, label = "numbers", "Typed numbers"
     length_constant: float
     amplitude: float
@@ -103,6 +107,8 @@ class Numbers(Source):
 
 @dataclass(frozen=True)
 class Dendrite(Source):
+    """The length constant of a real dendrite, in µm."""
+
     tag, label = "distances", "A dendrite in µm"
     cleared: ClassVar[Mapping[str, Any]] = {"length_constant_um": None}
     length_constant_um: float
@@ -121,6 +127,8 @@ class Dendrite(Source):
 
 @dataclass(frozen=True)
 class Amplitudes(Source):
+    """A table of peaks, of binned traces, or of both."""
+
     tag, label = "table", "A table…"
     cleared: ClassVar[Mapping[str, Any]] = {
         "amplitudes": None,
@@ -173,10 +181,10 @@ class Reference(Source):
             is_selected = keys["reference"] and keys["measured_on"]
         else:
             is_selected = keys["reference"] or OBJECTIVES[keys["objective"]].needs_table
+        if not is_selected:
+            return None
         settings = keys["reference"] or (DAC_MIDDLE,)
-        return (
-            cls(settings, keys["repeats"], measured, keys["measured_on"]) if is_selected else None
-        )
+        return cls(settings, keys["repeats"], measured, keys["measured_on"])
 
     def wanted(self, neuron: Neuron) -> Wanted | None:
         return self.measured.wanted(neuron) if self.measured else None
@@ -187,6 +195,7 @@ class Reference(Source):
 
 
 def _square(table: Table | Cube) -> Floats:
+    """The table as an array with a column for every input, padded with NaN."""
     return _square_of(_Same(table)).copy()
 
 
@@ -205,7 +214,8 @@ class _Same:
 
 @lru_cache(maxsize=12)
 def _square_of(same: _Same) -> Floats:
-    values = from_table(table := same.table)
+    table = same.table
+    values = from_table(table)
     square = np.full((len(table), len(table), *values.shape[2:]), np.nan)
     square[:, : len(table[0])] = values
     return square

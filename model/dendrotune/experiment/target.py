@@ -28,7 +28,7 @@ LENGTH_MAX = 20.0
 SOURCES: dict[str, type[Source]] = {
     source.tag: source for source in (Numbers, Dendrite, Amplitudes, Reference, PassiveModel)
 }
-"""Where the keys select several, the later one wins."""
+"""The sources by their tags. Where the keys select several, the later one wins."""
 
 _Dacs = Annotated[
     tuple[Dac, ...],
@@ -36,11 +36,11 @@ _Dacs = Annotated[
         lambda x: (x,) if isinstance(x, int) else x, json_schema_input_type=Dac | tuple[Dac, ...]
     ),
 ]
-# TOML has no null, so an unmeasured cell is written there as nan.
-_Cell = Annotated[
+# TOML has no null, so an unmeasured value is written there as nan.
+_Entry = Annotated[
     float | None, BeforeValidator(lambda x: None if isinstance(x, float) and math.isnan(x) else x)
 ]
-_Table = tuple[tuple[_Cell, ...], ...]
+_Table = tuple[tuple[_Entry, ...], ...]
 
 
 class WantedFeature(Section):
@@ -190,10 +190,8 @@ class Target(Section):
             if table is not None and {len(row) for row in table} not in ({1}, {len(table)}):
                 raise InputError("must be square, or a single column", key)
         if self.traces is not None:
-            rows, bins = (
-                {len(row) for row in self.traces},
-                {len(x) for row in self.traces for x in row},
-            )
+            rows = {len(row) for row in self.traces}
+            bins = {len(x) for row in self.traces for x in row}
             if rows not in ({1}, {len(self.traces)}) or bins != {BINS}:
                 raise InputError(
                     f"must be square or a single column, with {BINS} bins each", "traces"
@@ -239,8 +237,10 @@ class Target(Section):
     @property
     def needed_features(self) -> tuple[str, ...]:
         """What a back end must observe."""
-        return tuple(dict.fromkeys([*self.aim.features, *(["trace"] if self.features else [])]))
+        needed = self.aim.features
+        return (*needed, "trace") if self.features and "trace" not in needed else needed
 
     @property
     def aim(self) -> ObjectiveEntry:
+        """The objective's entry in the registry."""
         return OBJECTIVES[self.objective]

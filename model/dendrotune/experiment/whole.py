@@ -12,7 +12,12 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Root, setting
-from dendrotune.experiment.neuron import PER_COMPARTMENT, Neuron, Protocol
+from dendrotune.experiment.neuron import (
+    PER_COMPARTMENT,
+    SOURCES_FOR_TUNED_WEIGHTS,
+    Neuron,
+    Protocol,
+)
 from dendrotune.experiment.search import Search
 from dendrotune.experiment.sources import Amplitudes, Reference, Wanted
 from dendrotune.experiment.target import SOURCES, Target
@@ -20,7 +25,6 @@ from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.waveform.bins import BINS
 
 VERSION = 2
-_SOURCES_FOR_A_MODEL = 16
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
 _FREE_OF_THE_REFERENCE = (
@@ -32,6 +36,7 @@ _FREE_OF_THE_REFERENCE = (
     "target.mv_per_step",
     "target.compartment_pf",
 )
+"""How the keys begin whose edit leaves a measured reference valid."""
 
 
 class Experiment(Root):
@@ -51,24 +56,23 @@ class Experiment(Root):
     @model_validator(mode="before")
     @classmethod
     def _defaults_for_a_model(cls, data: Any) -> Any:
-        """What is not stated follows a model. Its brief current needs more sources to be seen."""
+        """Suits the keys that are not stated to a passive model, if that is the target."""
         sections = _keys_of(data)
         model = _keys_of(_keys_of(sections.get("target")).get("model"))
-        if not model or not all(
-            isinstance(sections.get(x, {}), dict) for x in ("neuron", "protocol")
-        ):
+        are_keys = all(isinstance(sections.get(x, {}), dict) for x in ("neuron", "protocol"))
+        if not (model and are_keys):
             return data
         neuron, protocol = _keys_of(sections.get("neuron")), _keys_of(sections.get("protocol"))
         neuron = {"genes": "individual", "leak_mode": "auto", "coupling_mode": "auto"} | neuron
         if isinstance(sizes := model.get("capacitance_pf"), list) and "parents" not in neuron:
             neuron = {"compartments": len(sizes)} | neuron
         if "weight" in str(neuron.get("tune")).lower():
-            protocol = {"sources": _SOURCES_FOR_A_MODEL} | protocol
+            protocol = {"sources": SOURCES_FOR_TUNED_WEIGHTS} | protocol
         return sections | {"neuron": neuron, "protocol": protocol}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        tree, space, search = self.neuron.tree, self.neuron.space, self.search
+        space, search = self.neuron.space, self.search
         try:
             space.settings(self.target.reference or space.untuned.tolist())
         except InputError as error:
@@ -78,6 +82,13 @@ class Experiment(Root):
         if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
         self._check_traces()
+        self._check_features()
+        self._check_limits()
+        return self
+
+    def _check_limits(self) -> None:
+        """Refuses an experiment whose run would not fit into memory."""
+        tree, space, search = self.neuron.tree, self.neuron.space, self.search
         if self.target.needs_measuring:
             self.check_repeats(self.target.repeats or 1, len(self.inputs), "target.repeats")
         self.check_repeats(search.validations or 0, len(self.inputs), "search.validations")
@@ -94,7 +105,6 @@ class Experiment(Root):
                 raise InputError(
                     f"the limit for this neuron and population is {most:,}", "search.generations"
                 )
-        return self
 
     def _check_amplitudes(self, matrix: Floats) -> None:
         target, site, field = self.target, self.neuron.input_site, "target.amplitudes"
@@ -142,7 +152,10 @@ class Experiment(Root):
                     raise InputError(
                         f"the trace of input {site} at its own site is needed", "target.traces"
                     )
-        for each in target.features:
+
+    def _check_features(self) -> None:
+        n = self.neuron.compartments
+        for each in self.target.features:
             if max(each.compartment, each.input) >= n:
                 raise InputError(
                     f"the neuron has only the compartments 0 to {n - 1}", "target.features"
@@ -153,6 +166,7 @@ class Experiment(Root):
                 )
 
     def most_repeats(self, inputs: int) -> int:
+        """How many measurements with so many inputs fit into memory at once."""
         bins = BINS if "trace" in self.target.needed_features else 1
         return min(
             limits.REPEATS, limits.AMPLITUDES_AT_ONCE // (self.neuron.compartments * inputs * bins)
@@ -164,7 +178,7 @@ class Experiment(Root):
 
     @property
     def wanted(self) -> Wanted:
-        """It holds nothing until a reference has been measured."""
+        """The target's values. A reference has none until it has been measured."""
         return self.target.basis.wanted(self.neuron) or Wanted()
 
     @property
@@ -177,7 +191,7 @@ class Experiment(Root):
         return float(f"{1000 * max(times) / _LONGEST_FEATURE_US:.2g}") if times else _USUAL_SPEED_UP
 
     def with_modes(self, modes: Mapping[str, str]) -> "Experiment":
-        """With these modes for the DACs whose mode is "auto"."""
+        """A copy with these modes for the DACs whose mode is "auto"."""
         neuron = self.neuron.model_copy(update={"modes": dict(modes)})
         return self.model_copy(update={"neuron": neuron})
 
@@ -192,7 +206,7 @@ class Experiment(Root):
 
     @property
     def inputs_with_site(self) -> tuple[int, ...]:
-        """For jobs that show the length constant whatever the objective."""
+        """The inputs and the input site, for jobs that always show a length constant."""
         return tuple(sorted({*self.inputs, self.neuron.input_site}))
 
     def reference_settings(self, origin: str) -> Ints | None:
@@ -216,9 +230,8 @@ class Experiment(Root):
 
     def retargeted(self, changes: Mapping[str, Any]) -> "Experiment":
         """As `edited`, once the keys that select the present source are cleared."""
-        cleared: dict[str, Any] = {"source": "", "features": (), "speed_up": None} | dict.fromkeys(
-            self.target.model_extra or ()
-        )
+        cleared: dict[str, Any] = {"source": "", "features": (), "speed_up": None}
+        cleared |= dict.fromkeys(self.target.model_extra or ())
         for source in SOURCES.values():
             cleared |= source.cleared
         return self.edited({f"target.{key}": x for key, x in cleared.items()} | dict(changes))
@@ -232,35 +245,13 @@ class Experiment(Root):
     def edited(self, changes: Mapping[str, Any]) -> "Experiment":
         """A validated copy with new values at dotted keys.
 
-        A measured reference is dropped, to be measured again, when the edit would outdate it.
+        What the edit outdates is dropped. A measured reference is then measured again.
         """
-        for key in changes:
-            if not isinstance(key, str) or key.rpartition(".")[0].lower() in ("name", "version"):
-                raise InputError(f"{key!r:.40} is not a key such as 'search.elites'", "changes")
-        if (
-            isinstance(self.target.basis, Reference)
-            and self.target.measured_on
-            and "target.amplitudes" not in changes
-            and not all(key.startswith(_FREE_OF_THE_REFERENCE) for key in changes)
-        ):
-            outdated = {f"target.{key}": x for key, x in Amplitudes.cleared.items()}
-            changes = {**outdated, **changes}
-        is_binned = self.target.traces and self.target.shape_only and self.target.speed_up
-        if (
-            is_binned
-            and "target.traces" not in changes
-            and changes.get("target.speed_up", self.target.speed_up) != self.target.speed_up
-        ):
-            raise InputError(
-                "is part of the imported traces; import them again with the new one",
-                "target.speed_up",
-            )
+        self._check_edit(changes)
         if isinstance(parents := changes.get("neuron.parents"), list | tuple):
             changes = {"neuron.compartments": len(parents) + 1, **changes}
-        if changes.get("neuron.compartments", self.neuron.compartments) != self.neuron.compartments:
-            changes = {**{f"neuron.{key}": None for key in PER_COMPARTMENT}, **changes}
         data = dict(self)
-        for key, value in changes.items():
+        for key, value in {**self._outdated_by(changes), **changes}.items():
             section, _, name = key.rpartition(".")
             if section:
                 data[section] = {**dict(data.get(section, {})), name: value}
@@ -268,11 +259,42 @@ class Experiment(Root):
                 data[name] = value
         return self.parse(data)
 
+    def _check_edit(self, changes: Mapping[str, Any]) -> None:
+        for key in changes:
+            if not isinstance(key, str) or key.rpartition(".")[0].lower() in ("name", "version"):
+                raise InputError(f"{key!r:.40} is not a key such as 'search.elites'", "changes")
+        target = self.target
+        is_binned = target.traces and target.shape_only and target.speed_up
+        is_new_speed = changes.get("target.speed_up", target.speed_up) != target.speed_up
+        if is_binned and is_new_speed and "target.traces" not in changes:
+            raise InputError(
+                "is part of the imported traces; import them again with the new one",
+                "target.speed_up",
+            )
+
+    def _outdated_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The keys that no longer hold after these changes, with their empty values."""
+        outdated: dict[str, Any] = {}
+        if (
+            isinstance(self.target.basis, Reference)
+            and self.target.measured_on
+            and "target.amplitudes" not in changes
+            and not all(key.startswith(_FREE_OF_THE_REFERENCE) for key in changes)
+        ):
+            outdated |= {f"target.{key}": x for key, x in Amplitudes.cleared.items()}
+        if changes.get("neuron.compartments", self.neuron.compartments) != self.neuron.compartments:
+            outdated |= {f"neuron.{key}": None for key in PER_COMPARTMENT}
+        if "search.start" in changes:
+            outdated["search.earlier_miss"] = None
+        return outdated
+
     def seeded(self) -> "Experiment":
+        """The experiment with a seed, which is drawn if it has none."""
         if self.search.seed is not None:
             return self
         return self.edited({"search.seed": secrets.randbelow(1_000_000)})
 
 
 def _keys_of(section: object) -> dict[str, Any]:
+    """The keys of a table in lower case. Anything but a table has none."""
     return {str(key).lower(): x for key, x in section.items()} if isinstance(section, dict) else {}

@@ -14,8 +14,16 @@ import platformdirs
 from dendrotune.arguments import checked
 from dendrotune.chip_model.kept import CircuitFit, KeptModel
 from dendrotune.errors import InputError
-from dendrotune.files.disk import held, json_document, read_text, reading, write_whole, writing
-from dendrotune.files.kinds import Kind, identify, refusal
+from dendrotune.files.disk import (
+    decode_versioned,
+    held,
+    json_document,
+    read_text,
+    reading,
+    write_whole,
+    writing,
+)
+from dendrotune.files.kinds import Kind, check_kind
 from dendrotune.neuron.circuit import CIRCUITS
 
 VERSION = 1
@@ -44,8 +52,17 @@ class StoredFit(msgspec.Struct):
     @classmethod
     def of(cls, fit: CircuitFit) -> "StoredFit":
         rows = [row[: i + 1].tolist() for i, row in enumerate(fit.covariance_factor)]
-        about = fit.date, fit.calibration, fit.family, fit.run, fit.measurements
-        return cls(*about, sorted(fit.tuned), list(fit.names), fit.mean.tolist(), rows)
+        return cls(
+            date=fit.date,
+            calibration=fit.calibration,
+            family=fit.family,
+            run=fit.run,
+            measurements=fit.measurements,
+            tuned=sorted(fit.tuned),
+            names=list(fit.names),
+            mean=fit.mean.tolist(),
+            covariance_factor=rows,
+        )
 
     def live(self) -> CircuitFit:
         count, rows = len(set(self.names)), self.covariance_factor
@@ -89,34 +106,25 @@ class StoredModel(msgspec.Struct):
         return KeptModel(self.chip, self.simulated, tuple(x.live() for x in self.fits), self.faults)
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 @checked
 def load_chip_model(path: str | Path) -> KeptModel:
+    """Reads what a chip model's file knows about the circuits of its chip."""
     path = Path(path)
     with reading(path):
-        if (kind := identify(path)) is not Kind.CHIP_MODEL:
-            raise refusal(path, kind, "a chip model")
-    text = read_text(path)
-    with reading(path):
-        try:
-            if msgspec.json.decode(text, type=_Versioned).version > VERSION:
-                raise InputError("written by a newer Dendrotune; upgrade to open it")
-            return msgspec.json.decode(text, type=StoredModel).live()
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"this chip model is damaged: {error}") from None
+        check_kind(path, Kind.CHIP_MODEL)
+        damaged = "this chip model is damaged"
+        return decode_versioned(read_text(path), StoredModel, VERSION, damaged).live()
 
 
 def stored_or_none(path: Path) -> KeptModel | None:
+    """The chip model in a file, or None if the file is missing or empty."""
     with reading(path):
         is_new = not path.exists() or (path.is_file() and path.stat().st_size == 0)
     return None if is_new else load_chip_model(path)
 
 
 def change_chip_model(path: Path, change: Callable[[KeptModel | None], KeptModel]) -> KeptModel:
-    """`change` gets what the file holds now, and no other writer comes in between."""
+    """Replaces a stored model by what `change` makes of it, with no writer in between."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     with held(path.resolve().parent):
@@ -130,6 +138,6 @@ def models_folder() -> Path:
 
 
 def remembered_path(chip: str) -> Path:
-    """The workstation's own model of that chip."""
+    """Where the workstation keeps its own model of a chip."""
     digest = hashlib.sha256(chip.encode()).hexdigest()[:8]
     return models_folder() / f"{re.sub(r'[^a-z0-9]+', '-', chip.lower())[:40]}-{digest}.json"

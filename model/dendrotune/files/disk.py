@@ -8,45 +8,83 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
 from dendrotune import limits
 from dendrotune.errors import InputError, StorageError
 
+T = TypeVar("T")
+NEWER_VERSION = "written by a newer Dendrotune; upgrade to open it"
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
 
 @contextmanager
-def reading(path: Path, most_bytes: int | None = None) -> Iterator[None]:
-    """Names the file in whatever goes wrong inside."""
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever goes wrong inside into an InputError that names the file."""
     try:
-        if most_bytes is not None and path.stat().st_size > most_bytes:
-            raise InputError(f"larger than the limit of {most_bytes / 1e6:g} MB")
         yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
     except InputError as error:
-        error.args, error.reason, error.field = (f"{path}: {error}",), f"{path}: {error}", ""
+        # The error is changed in place, since callers tell its subclasses apart.
+        error.reason = f"{path}: {error}"
+        error.args = (error.reason,)
+        error.field = ""
         raise
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write into a StorageError that names the file."""
     try:
         yield
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def read_text(path: Path, most_bytes: int = limits.FILE_BYTES) -> str:
-    with reading(path, most_bytes):
-        return path.read_text(encoding="utf-8-sig")
+def check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise InputError(f"larger than the limit of {most_bytes / 1e6:g} MB")
+
+
+def read_text(path: Path) -> str:
+    """Reads a file of one of our own formats. Call it within `reading`."""
+    check_size(path.stat().st_size, limits.FILE_BYTES)
+    return path.read_text(encoding="utf-8-sig")
+
+
+def decoded(content: bytes) -> str:
+    """The text in another program's file, which may be UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Its ranking takes UTF-8 with a few symbols such as λ or − for cp1252.
+    best = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
+    if best is None or "\0" in (text := str(best)):
+        raise InputError("is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    return text
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def decode_versioned(content: str | bytes, stored_type: type[T], newest: int, damaged: str) -> T:
+    """Decodes JSON of a version up to `newest`. `damaged` begins the message for any other flaw."""
+    try:
+        if msgspec.json.decode(content, type=_Versioned).version > newest:
+            raise InputError(NEWER_VERSION)
+        return msgspec.json.decode(content, type=stored_type)
+    except DECODE_ERRORS as error:
+        raise InputError(f"{damaged}: {error}") from None
 
 
 def check_writable(path: Path) -> None:
-    """Refuse a result's path before chip time is spent on the result."""
+    """Refuses a result's path before chip time is spent on the result."""
     with writing(path):
         if path.is_dir():
             raise InputError(f"cannot write {path}: it is a folder")
@@ -117,13 +155,15 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 
 def spreadsheet_row(row: Sequence[object]) -> list[object]:
-    """NaN becomes an empty cell, and text that a spreadsheet would run stays text."""
-    return [
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        else (cell if cell == cell else None)
-        for cell in row
-    ]
+    """The cells to write: NaN becomes empty, and text that a spreadsheet would run stays text."""
+    return list(map(_spreadsheet_cell, row))
+
+
+def _spreadsheet_cell(cell: object) -> object:
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{cell}"
+    is_nan = cell != cell
+    return None if is_nan else cell
 
 
 @cache

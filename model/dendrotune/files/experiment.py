@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n((?: +[-+.\w]+,\n)+) *\]")
-"""tomli-w gives each a line of its own."""
+"""A list as tomli-w writes it, with a line for each number."""
 ORIGINS = {
     "cell": "dendrotune.files.cells:experiment_of_keys",
     "recording": "dendrotune.files.recordings:experiment_of_keys",
@@ -32,6 +32,7 @@ ORIGINS = {
 
 
 def preset(name: str) -> Experiment:
+    """One of the experiments that come with Dendrotune."""
     folder = Path(str(files("dendrotune_resources"))) / "presets"
     found = parse_experiment((folder / f"{name}.toml").read_text("utf-8"), folder)
     # After an edit, the objective no longer counts as the user's, so a trace table may set it.
@@ -46,25 +47,27 @@ def read_experiment(path: Path) -> Experiment:
 
 
 def parse_experiment(text: str, folder: Path) -> Experiment:
-    """`folder` is where a relative `table` is looked for."""
+    """Parses an experiment's TOML. The files that it names are looked for in `folder`."""
     if not (data := parse_toml(text)):
         raise InputError("holds only comments, so it is not an experiment")
     for name, reader in ORIGINS.items():
-        if (keys := _take(data, name)) is not None:
+        keys = _take(data, name)
+        if keys is not None:
             return _from_origin(name, keys, reader, data, folder)
     target = _section(data, "target")
     given = {key: x for key in Target.file_keys if (x := _take(target, key)) is not None}
     if "table" in given:
         return _with_table(data, _read_named_table(folder, given))
-    for key in given:
-        raise InputError("describes a table; name it with table = ...", f"target.{key}")
+    if given:
+        stray = next(iter(given))
+        raise InputError("describes a table; name it with table = ...", f"target.{stray}")
     return Experiment.parse(data)
 
 
 def _from_origin(
     name: str, keys: object, reader: str, rest: dict[str, Any], folder: Path
 ) -> Experiment:
-    """The file's other keys change the experiment that the origin gives."""
+    """The experiment that a [cell] or a [recording] gives, changed by the other keys."""
     if not isinstance(keys, dict):
         raise InputError(f"must be a table, [{name}]", name)
     path = _named_file(folder, _take(keys, "file"), f"{name}.file")
@@ -74,12 +77,10 @@ def _from_origin(
         raise InputError(error.reason, f"{name}.{error.field or 'file'}") from None
     changes: dict[str, Any] = {}
     for section, values in rest.items():
-        inner = (
-            {f".{key}": x for key, x in values.items()}
-            if isinstance(values, dict)
-            else {"": values}
-        )
-        changes |= {f"{section}{key}".lower(): value for key, value in inner.items()}
+        if isinstance(values, dict):
+            changes |= {f"{section}.{key}".lower(): value for key, value in values.items()}
+        else:
+            changes[section.lower()] = values
     return experiment.edited(changes)
 
 
@@ -94,13 +95,14 @@ def _named_file(folder: Path, name: object, field: str) -> Path:
 
 
 def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
-    """Keys may come in any letter case. What is wrong with them is left to the validation."""
+    """Finds a section in any letter case. What is wrong with it is left to the validation."""
     key = next((key for key in data if key.lower() == name), name)
     section = data.setdefault(key, {})
     return section if isinstance(section, dict) else {}
 
 
 def _take(section: dict[str, Any], name: str) -> Any:
+    """Removes a key, in any letter case, and returns its value or None."""
     return section.pop(next((key for key in section if key.lower() == name), name), None)
 
 
@@ -116,13 +118,14 @@ def _read_named_table(folder: Path, given: dict[str, Any]) -> "Table":
 
 
 def _with_table(data: dict[str, Any], table: "Table") -> Experiment:
-    """The table wins over the target's other values, but not over a stated size or features."""
+    """Applies a table. It replaces the target's values, but no stated name, size or features."""
     from dendrotune.files.tables import AmplitudeTable, TraceTable
 
     neuron, target = _section(data, "neuron"), _section(data, "target")
     for replaced in ("amplitudes", "amplitude_sd", "traces", "reference", "length_constant_um"):
         _take(target, replaced)
-    features, size = _take(target, "features"), 1
+    features = _take(target, "features")
+    size = 1  # Distances and the trace of a single site leave it open.
     if isinstance(table, AmplitudeTable):
         size = len(table.amplitudes)
     elif isinstance(table, TraceTable):
@@ -136,21 +139,27 @@ def _with_table(data: dict[str, Any], table: "Table") -> Experiment:
             f"{experiment.neuron.compartments}",
             "target.table",
         )
-    applied = table.applied_to(experiment, features=features is None)
-    return applied if features is None else applied.edited({"target.features": features})
+    spacing = experiment.target.um_per_compartment
+    applied = table.applied_to(experiment, spacing, features=features is None)
+    stated = {"name": experiment.name or None, "target.features": features}
+    kept = {key: value for key, value in stated.items() if value is not None}
+    return applied.edited(kept) if kept else applied
 
 
 @checked
 def write_experiment(experiment: Experiment, path: str | Path) -> None:
-    """Writes the defaults too, so that the file means the same in a later release."""
+    """Saves an experiment as TOML, with its defaults, so that later releases agree."""
     check_replaceable(Path(path), Kind.EXPERIMENT)
     text = tomli_w.dumps(_as_toml(experiment.model_dump()))
-    write_whole(
-        Path(path), _LIST_OF_NUMBERS.sub(lambda x: f"[{' '.join(x[1].split())[:-1]}]", text)
-    )
+    write_whole(Path(path), _LIST_OF_NUMBERS.sub(_on_one_line, text))
+
+
+def _on_one_line(numbers: re.Match[str]) -> str:
+    return f"[{' '.join(numbers[1].split()).removesuffix(',')}]"
 
 
 def _as_toml(value: Any) -> Any:
+    """Leaves out empty keys and writes nan for None, since TOML has no null."""
     if isinstance(value, dict):
         return {key: _as_toml(x) for key, x in value.items() if x not in (None, "", (), {})}
     if isinstance(value, tuple):

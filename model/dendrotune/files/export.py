@@ -5,8 +5,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.files import stored
@@ -30,7 +28,7 @@ def output_kinds(result: type[Snapshot], journalled: bool = True) -> dict[str, K
 def check_destination(
     path: Path, kinds: Mapping[str, Kind], inputs: Iterable[Path | None] = ()
 ) -> None:
-    """Refuse a path that would replace an input or a file of another kind."""
+    """Refuses a path that would replace an input or a file of another kind."""
     for each in filter(None, inputs):
         if os.path.realpath(each) == os.path.realpath(path) or (
             os.path.exists(each) and os.path.exists(path) and each.samefile(path)  # noqa: PTH110
@@ -43,7 +41,10 @@ def check_destination(
 
 @checked
 def save(result: Run | Sweep | Samples, path: str | Path) -> None:
-    """A run becomes its solution (.json), its measurements (.csv) or a PyNN script (.py)."""
+    """Saves a result in the format that the suffix names.
+
+    A run becomes its solution (.json), its measurements (.csv) or a PyNN script (.py).
+    """
     path = Path(path)
     check_destination(path, output_kinds(type(result), bool(result.journal)), [result.journal])
     match result, path.suffix.lower():
@@ -66,7 +67,7 @@ def save(result: Run | Sweep | Samples, path: str | Path) -> None:
 
 
 def save_each(results: Sequence[Run | Sweep | Samples], path: Path) -> list[Path]:
-    """As name-1, name-2, ..., passing over numbers that are taken."""
+    """Saves results as name-1, name-2, ..., passing over numbers that are taken."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
     paths = list(itertools.islice((each for each in numbered if not each.exists()), len(results)))
     for result, each in zip(results, paths, strict=True):
@@ -129,35 +130,30 @@ def sweep_rows(sweep: Sweep) -> Rows:
 def sample_rows(result: Samples) -> Rows:
     if not result.samples:
         return
-    n = result.experiment.neuron.compartments
-    yield "sample", "spikes", "length_constant", *_heights(n, result.samples[0].inputs), "backend"
+    headings = _peak_headings(result.experiment.neuron.compartments, result.samples[0].inputs)
+    label = result.backend.label
+    yield "sample", "spikes", "length_constant", *headings, "backend"
     for sample in result.samples:
-        for length, heights in zip(sample.lengths.tolist(), sample.amplitudes, strict=True):
-            yield (
-                sample.label,
-                sample.spikes,
-                length,
-                *heights.ravel().tolist(),
-                result.backend.label,
-            )
+        for length, peaks in zip(sample.lengths.tolist(), sample.amplitudes, strict=True):
+            yield sample.label, sample.spikes, length, *peaks.ravel().tolist(), label
 
 
-def _heights(compartments: int, inputs: Sequence[int]) -> list[str]:
+def _peak_headings(compartments: int, inputs: Sequence[int]) -> list[str]:
     return [f"h_{i}_{j}" for i in range(compartments) for j in inputs]
 
 
 def _measurement_rows(run: Run) -> Rows:
     assert run.journal is not None
     neuron, label = run.experiment.neuron, run.backend.label
-    heights = _heights(neuron.compartments, run.experiment.inputs)
-    yield "phase", "step", "row", *neuron.space.names, *heights, "failure", "backend", "name"
+    headings = _peak_headings(neuron.compartments, run.experiment.inputs)
+    yield "phase", "step", "row", *neuron.space.names, *headings, "failure", "backend", "name"
     for m in Journal(run.journal).measurements():
-        values = [h for row in m.amplitudes or [[np.nan] * len(heights)] for h in row]
+        values = itertools.chain(*m.amplitudes) if m.amplitudes else [None] * len(headings)
         yield m.phase, m.step, m.row, *m.settings, *values, m.failure, label, run.experiment.name
 
 
 def _history_rows(run: Run) -> Rows:
-    """A run that has no journal still has the best of each generation."""
+    """The best of each generation, which is all that a run without a journal has."""
     names, label = run.experiment.neuron.space.names, run.backend.label
     yield "step", "measurements", "best", "mean", *names, "backend", "name"
     for g in run.generations:

@@ -8,12 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.disk import write_whole
+from dendrotune.files.disk import DECODE_ERRORS, write_whole
 from dendrotune.files.journal.reader import parse_header
 from dendrotune.files.journal.records import (
-    DECODE_ERRORS,
     DECODER,
     SUFFIX,
     End,
@@ -33,6 +31,8 @@ _SEARCHED_AT_ONCE = 1 << 18
 
 @dataclass(frozen=True)
 class PastRun:
+    """One line of the list of past runs."""
+
     path: Path
     name: str
     started: datetime | None = None
@@ -62,68 +62,81 @@ class Watch:
 
     def changes(self) -> Iterator[PastRun | Path]:
         """The new and the changed runs, newest first, and the paths of those that are gone."""
-        folder, stamps = runs_folder(), {}
-        with suppress(FileNotFoundError), os.scandir(folder) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    stamps[entry.name] = ((found := entry.stat()).st_mtime_ns, found.st_size)
+        folder = runs_folder()
+        stamps = _stamps_in(folder)
         for name in self._stamps.keys() - stamps.keys():
             del self._stamps[name]
             yield folder / name
         for name in sorted((x for x in stamps if x.endswith(SUFFIX)), reverse=True):
-            if self._stamps.get(name) != (stamp := (stamps[name], stamps.get(name + _NAME))):
+            stamp = stamps[name], stamps.get(name + _NAME)
+            if self._stamps.get(name) != stamp:
                 past = describe(folder / name)
                 # A run may be killed without its file changing.
                 self._stamps[name] = None if past.status == "running" else stamp
                 yield past
 
 
+def _stamps_in(folder: Path) -> dict[str, tuple[int, int]]:
+    """The time of the last change and the size of each file, by its name."""
+    stamps = {}
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                status = entry.stat()
+                stamps[entry.name] = status.st_mtime_ns, status.st_size
+    return stamps
+
+
 def journal_paths() -> list[Path]:
-    """Newest first."""
+    """The journals in the folder of runs, newest first."""
     return sorted(runs_folder().glob(f"*{SUFFIX}"), key=lambda path: path.name, reverse=True)
 
 
 def describe(path: Path) -> PastRun:
+    """Sums up a journal. One that cannot be read is listed too, with the cause."""
     try:
-        is_running = is_being_written(path)
-        with path.open("rb") as file:
-            header = parse_header(file.readline())
-            experiment, end = Experiment.parse(header.experiment), _last(file)
-            # Finding it takes most of the file, and only the error needs the measured target.
-            is_judged = (
-                isinstance(end, End) and end.validation and experiment.target.needs_measuring
-            )
-            if is_judged and isinstance(revision := _last(file, "revision"), Revision):
-                experiment = Experiment.parse(revision.experiment)
-            step = _last(file, "step") if header.job == "search" else None
+        return _summed_up(path)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        return PastRun(path, path.name, verdict=f"Unreadable: {error}")
+
+
+def _summed_up(path: Path) -> PastRun:
+    is_running = is_being_written(path)
+    with path.open("rb") as file:
+        header = parse_header(file.readline())
+        experiment = Experiment.parse(header.experiment)
+        is_search = header.job == "search"
+        end = _last(file)
         if not isinstance(end, End):
             end = End("running" if is_running else "interrupted")
-        is_over = header.job == "search" and end.status == "finished"
-        word = "Not validated" if is_over else end.status.capitalize()
-        past = PastRun(
-            path=path,
-            name=given_name(path) or experiment.name,
-            started=header.started,
-            objective=experiment.target.objective,
-            strategy=experiment.search.strategy if header.job == "search" else header.job,
-            backend=header.backend.live().label,
-            status=end.status,
-            verdict=end.validation.summary if end.validation else word,
-            word=word,
-            measurements=step.generation.measurements
-            if isinstance(step, Step)
-            else _planned(header, end),
-            hardware_runs=end.hardware_runs,
-            seed=experiment.search.seed,
-            compartments=experiment.neuron.compartments,
-        )
-        if end.validation is None:
-            return past
-        outcome = validated_outcome(experiment, end.validation.live(experiment))
-        off, sign = outcome.shown_error
-        return replace(past, word=outcome.word, error=off, is_bound=sign == "< ")
-    except (OSError, ValueError, KeyError, TypeError, InputError) as error:
-        return PastRun(path, path.name, verdict=f"Unreadable: {error}")
+        # Finding a revision takes most of the file, and only the error needs the measured target.
+        if end.validation and experiment.target.needs_measuring:
+            revision = _last(file, "revision")
+            if isinstance(revision, Revision):
+                experiment = Experiment.parse(revision.experiment)
+        step = _last(file, "step") if is_search else None
+    measurements = step.generation.measurements if isinstance(step, Step) else _planned(header, end)
+    word = "Not validated" if is_search and end.status == "finished" else end.status.capitalize()
+    past = PastRun(
+        path=path,
+        name=given_name(path) or experiment.name,
+        started=header.started,
+        objective=experiment.target.objective,
+        strategy=experiment.search.strategy if is_search else header.job,
+        backend=header.backend.live().label,
+        status=end.status,
+        verdict=end.validation.summary if end.validation else word,
+        word=word,
+        measurements=measurements,
+        hardware_runs=end.hardware_runs,
+        seed=experiment.search.seed,
+        compartments=experiment.neuron.compartments,
+    )
+    if end.validation is None:
+        return past
+    outcome = validated_outcome(experiment, end.validation.live(experiment))
+    off, sign = outcome.shown_error
+    return replace(past, word=outcome.word, error=off, is_bound=sign == "< ")
 
 
 def _planned(header: Header, end: End) -> int | None:
@@ -135,7 +148,7 @@ def _planned(header: Header, end: End) -> int | None:
 
 
 def _last(file: BinaryIO, record: str = "") -> Record | None:
-    """The last line of that kind, or of any. None if it is torn."""
+    """Decodes the last line of that kind of record, or of any. A torn one gives None."""
     opening = b'\n{"record":"%s"' % record.encode() if record else b"\n{"
     for end in range(file.seek(0, os.SEEK_END), 0, -_SEARCHED_AT_ONCE):
         start = file.seek(max(0, end - _SEARCHED_AT_ONCE - len(opening)))
@@ -148,11 +161,12 @@ def _last(file: BinaryIO, record: str = "") -> Record | None:
 
 
 def name_file(journal: Path) -> Path:
-    """A name lives beside its journal, which only a run may write."""
+    """The file that holds a run's name. It lies beside the journal, which only a run writes."""
     return journal.with_name(journal.name + _NAME)
 
 
 def given_name(journal: Path) -> str:
+    """The name that the user gave a run afterwards, or an empty string."""
     file = name_file(journal)
     return file.read_text("utf-8", errors="replace")[:200] if file.exists() else ""
 

@@ -7,14 +7,18 @@ from enum import Enum
 from pathlib import Path
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import check_writable, reading
+from dendrotune.files.disk import check_size, check_writable, reading
 
 _HEAD_BYTES = 4096
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".atf", ".itx", ".xlsx", ".xlsm")
+_TEXT_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".atf", ".itx")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (*_TEXT_TABLE_SUFFIXES, *_WORKBOOK_SUFFIXES)
 RECORDING_SUFFIXES = (".abf", ".nwb", ".ibw", ".pxp")
 
 
 class Kind(Enum):
+    """What a file is. The value names it in messages."""
+
     EMPTY = "an empty file"
     EXPERIMENT = "an experiment"
     JOURNAL = "a run's journal"
@@ -85,17 +89,17 @@ _SIGNATURES = {
 _BY_SUFFIX = {
     suffix: kind
     for kind, suffixes in {
-        Kind.EXPERIMENT: ".toml",
-        Kind.JOURNAL: ".jsonl",
-        Kind.SOLUTION: ".json",
-        Kind.MORPHOLOGY: ".swc .nml .hoc",
-        Kind.RECORDING: " ".join([*RECORDING_SUFFIXES, ".smr", ".wcp"]),
-        Kind.WORKBOOK: ".xlsx .xlsm",
-        Kind.OTHER_WORKBOOK: ".xls .ods .numbers",
-        Kind.PICKLE: ".pkl .pickle",
-        Kind.TABLE: " ".join(TABLE_SUFFIXES[:-2]),
+        Kind.EXPERIMENT: (".toml",),
+        Kind.JOURNAL: (".jsonl",),
+        Kind.SOLUTION: (".json",),
+        Kind.MORPHOLOGY: (".swc", ".nml", ".hoc"),
+        Kind.RECORDING: (*RECORDING_SUFFIXES, ".smr", ".wcp"),
+        Kind.WORKBOOK: _WORKBOOK_SUFFIXES,
+        Kind.OTHER_WORKBOOK: (".xls", ".ods", ".numbers"),
+        Kind.PICKLE: (".pkl", ".pickle"),
+        Kind.TABLE: _TEXT_TABLE_SUFFIXES,
     }.items()
-    for suffix in suffixes.split()
+    for suffix in suffixes
 }
 _ADVICE = {
     Kind.TABLE: "Give it to an experiment with --target",
@@ -109,11 +113,18 @@ _ADVICE = {
 
 
 def identify(path: Path, most_bytes: int | None = None) -> Kind:
-    """By its content or, for a file that may be damaged or has no signature, by its suffix."""
-    if most_bytes is not None and path.stat().st_size > most_bytes:
-        raise InputError(f"larger than the limit of {most_bytes / 1e6:g} MB")
-    kind, named = _kind_of_file(path), _BY_SUFFIX.get(path.suffix.lower())
-    return named or kind if kind in (Kind.OTHER, Kind.BINARY) else kind
+    """Tells a file's kind by its content or, where that says nothing, by its suffix."""
+    if most_bytes is not None:
+        check_size(path.stat().st_size, most_bytes)
+    kind = _kind_of_file(path)
+    if kind in (Kind.OTHER, Kind.BINARY):
+        return _BY_SUFFIX.get(path.suffix.lower(), kind)
+    return kind
+
+
+def check_kind(path: Path, wanted: Kind) -> None:
+    if (kind := identify(path)) is not wanted:
+        raise refusal(path, kind, wanted.value)
 
 
 def refusal(path: Path, kind: Kind, wanted: str) -> InputError:
@@ -123,7 +134,8 @@ def refusal(path: Path, kind: Kind, wanted: str) -> InputError:
         script = "import pandas, sys; pandas.read_pickle(sys.argv[1]).to_csv(sys.argv[2])"
         command = shlex.join(["python", "-c", script, str(path), str(path.with_suffix(".csv"))])
         advice = f"It can run code, so it is never loaded. If you trust it, convert it:\n{command}"
-    return InputError(f"this is {kind.value}, not {wanted}{f'. {advice}' * bool(advice)}")
+    finding = f"this is {kind.value}, not {wanted}"
+    return InputError(f"{finding}. {advice}" if advice else finding)
 
 
 def _kind_of_file(path: Path) -> Kind:
@@ -138,6 +150,7 @@ def _kind_of_file(path: Path) -> Kind:
 
 
 def table_kind(headings: Sequence[object]) -> Kind:
+    """The kind of a CSV file that begins with these headings."""
     return _kind_of_head(",".join(map(str, headings)).encode())
 
 
@@ -147,7 +160,7 @@ def _kind_of_head(head: bytes) -> Kind:
 
 
 def check_replaceable(path: Path, kind: Kind) -> None:
-    """Refuse to write `kind` over a file that is something else."""
+    """Refuses to write `kind` over a file that is something else."""
     check_writable(path)
     with reading(path):
         present = _kind_of_file(path) if path.is_file() else Kind.EMPTY

@@ -11,13 +11,16 @@ from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
-from dendrotune.files.disk import json_document, read_text, reading, write_whole
-from dendrotune.files.kinds import Kind, check_replaceable, identify, refusal
+from dendrotune.files.disk import decode_versioned, json_document, read_text, reading, write_whole
+from dendrotune.files.kinds import Kind, check_kind, check_replaceable
 from dendrotune.files.solution import write_solution
 from dendrotune.observe.conversion import Conversion
 from dendrotune.results import Neurons
 
-SUMMARY, MODULE, JOURNALS = "summary.json", "neurons.py", "journals"
+VERSION = 1
+SUMMARY = "summary.json"
+MODULE = "neurons.py"
+JOURNALS = "journals"
 LOCK = f"{JOURNALS}/.lock"
 
 
@@ -64,7 +67,7 @@ def journal_path(folder: Path, copy: int) -> Path:
 
 
 def check_unused(folder: Path, copies: int) -> None:
-    """Before a new job, which replaces nothing."""
+    """Refuses a folder in which a new job would replace a file."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"cannot write neurons to {folder}: it is a file, not a folder")
     each = (name(folder, n) for n in range(copies) for name in (solution_path, journal_path))
@@ -75,19 +78,11 @@ def check_unused(folder: Path, copies: int) -> None:
 
 
 def read_summary(path: Path) -> Summary:
-    """From the file, or from its folder."""
+    """Reads a summary, given its file or its folder."""
     path = path / SUMMARY if path.is_dir() else path
     with reading(path):
-        if (kind := identify(path)) is not Kind.SUMMARY:
-            raise refusal(path, kind, Kind.SUMMARY.value)
-    text = read_text(path)
-    with reading(path):
-        try:
-            return msgspec.json.decode(text, type=Summary)
-        except (msgspec.DecodeError, RecursionError) as error:
-            is_newer = "`$.version`" in str(error)
-            reason = "written by a newer Dendrotune; upgrade to open it" if is_newer else error
-            raise InputError(f"cannot be read: {reason}") from None
+        check_kind(path, Kind.SUMMARY)
+        return decode_versioned(read_text(path), Summary, VERSION, "this summary is damaged")
 
 
 def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | None) -> None:
@@ -112,7 +107,7 @@ def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | 
 
 
 def write_results(neurons: Neurons, replace: bool) -> None:
-    """Without `replace`, only files that are missing."""
+    """Writes the solutions and the module; without `replace`, only those that are missing."""
     from dendrotune.files.neurons_module import neurons_module
 
     assert neurons.folder is not None
@@ -128,14 +123,15 @@ def write_results(neurons: Neurons, replace: bool) -> None:
 
 
 def _entry(neurons: Neurons, copy: int) -> Entry:
-    placement, problem = stored.Placement.of(neurons.placements[copy]), neurons.problems.get(copy)
+    placement = stored.Placement.of(neurons.placements[copy])
     if not neurons.runs:
         return Entry(None, None, "Not begun.", None, None, placement)
-    run = neurons.runs[copy]
+    run, problem = neurons.runs[copy], neurons.problems.get(copy)
     is_written = run.estimate and neurons.status == "finished"
+    verdict = run.validation.verdict if run.validation else None
     return Entry(
         file=solution_path(Path(), copy).name if is_written else None,
-        verdict="failed" if problem else run.validation.verdict if run.validation else None,
+        verdict="failed" if problem else verdict,
         summary=neurons.verdict_of(copy),
         miss=run.validation.miss if run.validation else None,
         problem=problem,

@@ -20,7 +20,7 @@ _Values = dict[str, object]
 
 
 def neurons_module(runs: Sequence[Run]) -> str:
-    """A neuron's number is the place of its run among `runs`."""
+    """The module's source. A neuron's number is the place of its run among `runs`."""
     tuned = {
         number: (run, np.array(run.estimate.settings))
         for number, run in enumerate(runs)

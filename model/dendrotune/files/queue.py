@@ -1,5 +1,6 @@
 """The file of a queue, which several processes may change and one at a time may work off."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,8 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import held, json_document, reading, write_whole, writing
-from dendrotune.files.journal.records import DECODE_ERRORS
+from dendrotune.files.disk import (
+    decode_versioned,
+    held,
+    json_document,
+    reading,
+    write_whole,
+    writing,
+)
 from dendrotune.files.journal.writer import runs_folder
 
 FORMAT, VERSION = "dendrotune-queue", 1
@@ -29,6 +36,8 @@ class Place(msgspec.Struct, frozen=True):
 
 
 class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):
+    """A search that is in the queue, with its expected cost and how far it has come."""
+
     id: str
     name: str
     strategy: str
@@ -57,12 +66,8 @@ class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):
 Jobs = tuple[QueuedJob, ...]
 
 
-class _Head(msgspec.Struct):
+class _StoredQueue(msgspec.Struct):
     format: Literal["dendrotune-queue"]
-    version: int
-
-
-class _Whole(_Head):
     jobs: Jobs
 
 
@@ -71,6 +76,8 @@ def usual_queue_path() -> Path:
 
 
 class QueueFile:
+    """Reads and changes a stored queue under a lock, and claims it for running."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._claim: ExitStack | None = None
@@ -82,9 +89,11 @@ class QueueFile:
             return self._read()
 
     def change(self, change: Callable[[Jobs], Jobs]) -> Jobs:
-        """Applies to what the file holds now, so that no other process's change is lost."""
+        """Applies `change` to what the file holds now, so no other process's change is lost."""
         with self._locked():
-            if (jobs := change(before := self._read())) != before:
+            before = self._read()
+            jobs = change(before)
+            if jobs != before:
                 self._write(jobs)
             return jobs
 
@@ -106,10 +115,10 @@ class QueueFile:
             claim.close()
 
     def set_aside(self) -> Path:
-        """Begins afresh, and keeps a file that cannot be read."""
+        """Moves a file that cannot be read to a free name, so that the queue begins afresh."""
         with self._locked():
-            count = len(list(self.path.parent.glob("*.unreadable")))
-            return self.path.rename(self.path.with_suffix(f".{count + 1}.unreadable"))
+            names = (self.path.with_suffix(f".{k}.unreadable") for k in itertools.count(1))
+            return self.path.rename(next(name for name in names if not name.exists()))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -136,18 +145,20 @@ class QueueFile:
         write_whole(self.path, json_document(whole))
 
     def _read(self) -> Jobs:
-        """A job that nobody is running any more reads as interrupted."""
+        """The stored jobs. One that nobody is running any more reads as interrupted."""
         if not self.path.exists():
             return ()
         with reading(self.path):
-            content = self.path.read_bytes()
-            try:
-                if msgspec.json.decode(content, type=_Head).version > VERSION:
-                    raise InputError("this queue was written by a newer Dendrotune")
-                jobs = msgspec.json.decode(content, type=_Whole).jobs
-            except DECODE_ERRORS as error:
-                raise InputError(f"not a queue, or a damaged one: {error}") from None
-        if self._claim or (unclaimed := self._try_claim()) is None:
+            damaged = "not a queue, or a damaged one"
+            jobs = decode_versioned(self.path.read_bytes(), _StoredQueue, VERSION, damaged).jobs
+        if self._is_claimed():
             return jobs
-        unclaimed.close()
         return tuple(replace(x, state="interrupted") if x.state == "running" else x for x in jobs)
+
+    def _is_claimed(self) -> bool:
+        if self._claim:
+            return True
+        trial = self._try_claim()
+        if trial:
+            trial.close()
+        return trial is None

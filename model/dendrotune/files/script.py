@@ -47,7 +47,7 @@ def pynn_script(run: Run) -> str:
 
 
 def wired_placement(run: Run) -> Placement | None:
-    """None where the run's values are to be simulated, for want of switches."""
+    """The circuits and switches that a script sets, or None if it is to simulate."""
     placement, neuron = run.placement, run.experiment.neuron
     # A lab's own rig does not say where it lies.
     if placement is None and not run.backend.simulated:
@@ -56,6 +56,7 @@ def wired_placement(run: Run) -> Placement | None:
 
 
 def simulated_cable(run: Run) -> IdealChip:
+    """The cable behind a simulated run, or else the ideal one."""
     return cable_behind(run) or IdealChip(run.experiment, BackendChoice())
 
 
@@ -68,7 +69,7 @@ def chip_helpers() -> str:
 
 
 def cell_source() -> str:
-    """Without its docstring."""
+    """The source of the NEURON cell, without its docstring."""
     return source_of("dendrotune.backends.pynn.child.cell").partition("\n\n")[2]
 
 
@@ -81,6 +82,7 @@ def _codes(space: ParameterSpace, settings: Ints) -> str:
 
 
 def chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
+    """What the templates for BrainScaleS-2 need, by the names of their placeholders."""
     neuron, protocol = run.experiment.neuron, run.experiment.protocol
     circuits = placement.configuration(neuron.space, settings.tolist())
     names = sorted({name for circuit in circuits for name in circuit})
@@ -100,8 +102,10 @@ def chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, obj
 
 
 def neuron_values(run: Run, settings: Ints) -> dict[str, object]:
+    """What the templates for NEURON need, by the names of their placeholders."""
     cable, site = simulated_cable(run), run.experiment.neuron.input_site
-    gain, readout = gains(cable, settings)[site, site], cable.gain[:, site] / cable.gain[site, site]
+    gain = gains(cable, settings)[site, site]
+    readout = cable.gain[:, site] / cable.gain[site, site]
     numbers = cable_values(cable, settings) | {"readout": readout.tolist(), "current": gain}
     return {key: rounded(values) for key, values in numbers.items()} | {
         "conductances_of": cable.info.label
@@ -113,7 +117,7 @@ def rounded(value: float | list[float]) -> object:
 
 
 def literals(values: Mapping[str, object]) -> dict[str, str]:
-    """Everything enters as a literal, so that no text of the user's can become code."""
+    """Writes each value as a Python literal, so that no text of the user's can become code."""
     return {key: _literal(value, indent=len(key) + 3) for key, value in values.items()}
 
 
@@ -122,7 +126,6 @@ def _literal(value: object, indent: int) -> str:
         lines = (f"{key!r}: {_literal(x, len(repr(key)) + 2)},\n" for key, x in value.items())
         return "{\n" + textwrap.indent("".join(lines), "    ") + "}"
     if isinstance(value, list):
-        return pprint.pformat(value, width=106 - indent, compact=True).replace(
-            "\n", "\n" + " " * indent
-        )
+        wrapped = pprint.pformat(value, width=106 - indent, compact=True)
+        return wrapped.replace("\n", "\n" + " " * indent)
     return repr(value)

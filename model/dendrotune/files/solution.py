@@ -13,7 +13,14 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Dac, input_error
 from dendrotune.experiment.neuron import Mode
 from dendrotune.files import stored, version1
-from dendrotune.files.disk import json_document, package_versions, read_text, reading, write_whole
+from dendrotune.files.disk import (
+    NEWER_VERSION,
+    json_document,
+    package_versions,
+    read_text,
+    reading,
+    write_whole,
+)
 from dendrotune.files.solution_report import Cell, Features, report_sections
 from dendrotune.observe.goal import with_target_numbers
 from dendrotune.observe.objective import Objective
@@ -21,6 +28,12 @@ from dendrotune.results import Run
 
 T = TypeVar("T")
 VERSION = 2
+UNITS = {
+    "settings": "DAC value",
+    "amplitudes": "ADC steps",
+    "length_constant": "compartments",
+    "time_constants": "µs",
+}
 
 
 PerKind = dict[str, tuple[T, ...]]
@@ -96,22 +109,13 @@ def solution_json(run: Run) -> str:
     )
 
 
-UNITS = {
-    "settings": "DAC value",
-    "amplitudes": "ADC steps",
-    "length_constant": "compartments",
-    "time_constants": "µs",
-}
-
-
 def write_solution(run: Run, path: Path) -> None:
     write_whole(path, solution_json(run))
 
 
 def read_solution(path: Path) -> Run:
-    text = read_text(path)
     with reading(path):
-        return parse_solution(text)
+        return parse_solution(read_text(path))
 
 
 def parse_solution(text: str) -> Run:
@@ -120,7 +124,7 @@ def parse_solution(text: str) -> Run:
     except ValidationError as error:
         problem = input_error(error)
         if problem.field == "version" and isinstance(error.errors()[0]["input"], int):
-            raise InputError("written by a newer Dendrotune; upgrade to open it") from None
+            raise InputError(NEWER_VERSION) from None
         raise InputError(f"not a Dendrotune solution: {problem}") from None
     experiment, space = solution.experiment, solution.experiment.neuron.space
     generations = tuple(each.live(experiment) for each in solution.history)
@@ -131,17 +135,19 @@ def parse_solution(text: str) -> Run:
         raise InputError(f"population: each entry needs {len(space)} DAC values")
     last = np.array(solution.population, dtype=np.int16).reshape(-1, len(space))
     placement = solution.placement.live(experiment) if solution.placement else None
+    if solution.version == 1:
+        placement = version1.placement(experiment, solution.backend)
+    # Only the last step's population is stored.
+    earlier = [last[:0]] * (len(generations) - 1)
     return Run(
         experiment=experiment,
         backend=solution.backend.live(),
-        placement=version1.placement(experiment, solution.backend)
-        if solution.version == 1
-        else placement,
+        placement=placement,
         status=solution.status,
         failures=solution.failures,
         hardware_runs=solution.hardware_runs,
         started=solution.started,
         generations=generations,
-        populations=(*[last[:0]] * (len(generations) - 1), last),
+        populations=(*earlier, last),
         validation=solution.validation.live(experiment) if solution.validation else None,
     )

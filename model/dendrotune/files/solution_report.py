@@ -45,10 +45,13 @@ class Cell(_Part):
 
 
 def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
-    experiment, space, scaling = run.experiment, run.experiment.neuron.space, scaling_of(run)
+    """The modes, the features, and the solution in the cell's units, by their keys."""
+    experiment, space = run.experiment, run.experiment.neuron.space
+    scaling = scaling_of(run)
     responses = winner_responses(run)
     assert responses is not None
-    found, wanted = responses.features(), target_features(experiment, responses)
+    found = responses.features()
+    wanted = target_features(experiment, responses)
 
     def features(time: str, per_us: float, voltage: str, per_step: Floats | float) -> Features:
         def scaled(values: Mapping[Feature, Floats]) -> dict[Feature, Table]:

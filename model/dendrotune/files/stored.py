@@ -95,7 +95,7 @@ class Generation:
     def of(
         cls, live: results.Generation, experiment: Experiment, with_traces: bool | None = None
     ) -> "Generation":
-        """Unless told, it keeps the traces of the first steps, and then of ever fewer."""
+        """Stores a step. Unless told, it keeps the traces of the first steps, then of fewer."""
         if (best := live.estimate) is None:
             return _as(cls, live)
         words = tuple(sentence(note, experiment) for note in best.findings)
@@ -107,16 +107,11 @@ class Generation:
         return _as(cls, live, estimate=kept)
 
     def live(self, experiment: Experiment) -> results.Generation:
-        best, count = self.estimate, len(experiment.neuron.space)
-        lists: list[Any] = [*self.settings_spread]
-        lists += [best.settings, best.intervals, best.time_constants] if best else []
-        fits = all(len(each) == count for each in lists if each is not None)
-        fits &= not (best and best.modes) or set(best.modes) <= set(experiment.neuron.space.names)
+        best = self.estimate
         if (
-            not fits
-            or experiment.target.needs_measuring
-            or (best and not _fits(best.amplitudes, experiment))
-            or (best and not _has_bins(best.traces, experiment))
+            experiment.target.needs_measuring
+            or not _have_each_dac(self.settings_spread, experiment)
+            or (best and not _estimate_fits(best, experiment))
         ):
             raise InputError(f"generation {self.index} does not fit the experiment")
         if best is None:
@@ -180,11 +175,27 @@ class Cadc(msgspec.Struct):
 
 
 def _as(kind: type[T], twin: object, **changes: object) -> T:
-    """Fails at once where a live type has gained a field that no format holds."""
+    """Copies the fields of `twin` into a `kind`. It fails where a live type has gained a field."""
     return kind(**vars(twin) | changes)
 
 
+def _estimate_fits(estimate: Estimate, experiment: Experiment) -> bool:
+    lists = estimate.settings, estimate.intervals, estimate.time_constants
+    return (
+        _have_each_dac(lists, experiment)
+        and set(estimate.modes or ()) <= set(experiment.neuron.space.names)
+        and _fits(estimate.amplitudes, experiment)
+        and _has_bins(estimate.traces, experiment)
+    )
+
+
+def _have_each_dac(lists: Sequence[Sized | None], experiment: Experiment) -> bool:
+    count = len(experiment.neuron.space)
+    return all(each is None or len(each) == count for each in lists)
+
+
 def _fits(table: Sequence[Sized], experiment: Experiment) -> bool:
+    """Whether it has a row for each compartment and a column for each input."""
     return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
 
 
@@ -195,15 +206,15 @@ def _has_bins(traces: tuple[_Table, ...] | None, experiment: Experiment) -> bool
 
 
 def _findings(estimate: Estimate, experiment: Experiment) -> tuple[Note, ...]:
-    """Notes that have no data behind them, as in version 1, stay words."""
+    """The notes of an estimate. Those without data behind them, as in version 1, stay words."""
     if not estimate.findings:
         return tuple(map(Remark, estimate.notes))
     try:
         found: tuple[Note, ...] = msgspec.convert(estimate.findings, tuple[Note, ...])
-        for worst in (
-            each for note in found if isinstance(note, OutOfReach) for each in note.closest
-        ):
-            Objective(experiment).terms[worst.term].wanted[worst.index]
+        for note in found:
+            for worst in note.closest if isinstance(note, OutOfReach) else ():
+                # Raises an IndexError if the note names a value that the objective lacks.
+                Objective(experiment).terms[worst.term].wanted[worst.index]
     except (msgspec.ValidationError, IndexError) as error:
         raise InputError(f"a finding does not fit the experiment: {error}") from None
     return found

@@ -6,7 +6,8 @@ from typing import Any
 
 from dendrotune.errors import InputError
 
-_MOST_KEYS, _DEEPEST_KEY = 10_000, 16
+_MOST_KEYS = 10_000
+_DEEPEST_KEY = 16
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(f"(?:{_KEY_PART}){{{_DEEPEST_KEY}}}")
 _TABLE_HEADING = re.compile(r"^[ \t]*+\[[^\n]*?\][ \t]*+(?:[#\r]|$)", re.MULTILINE)
@@ -34,8 +35,10 @@ def parse_toml(text: str) -> dict[str, Any]:
 def _hint(text: str, error: str) -> str:
     """The likely cause, from the line that the parser names."""
     place = re.search(r"at line (\d+)", error)
-    line = text.rstrip().split("\n")[int(place[1]) - 1 if place else -1 :][:1]
+    lines = text.rstrip().split("\n")
+    number = int(place[1]) if place else len(lines)
+    line = lines[number - 1][:200] if number <= len(lines) else ""
     for pattern, hint in _COMMON_SLIPS:
-        if slip := re.search(pattern, "".join(line)[:200]):
+        if slip := re.search(pattern, line):
             return f"; {slip.expand(hint)}"
     return ""

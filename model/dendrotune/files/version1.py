@@ -10,7 +10,7 @@ from dendrotune.files.stored import Backend
 
 
 def placement(experiment: Experiment, backend: Backend) -> Placement | None:
-    """The chip was wired in one row from its lowest circuit, and a virtual one began at 0."""
+    """Where a run of version 1 lay: in one row from its lowest circuit, or from 0 if virtual."""
     space = experiment.neuron.space
     if backend.circuits:
         return wire(space, min(backend.circuits))

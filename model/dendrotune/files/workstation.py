@@ -24,6 +24,7 @@ def backend_choice(name: str | None, **overrides: Any) -> BackendChoice:
 
 
 def remember(choice: BackendChoice) -> None:
+    """Stores how this workstation reaches a back end."""
     path = settings_file()
     own = choice.model_dump(exclude={"name", "chip"}, exclude_defaults=True)
     with writing(path):
@@ -33,9 +34,8 @@ def remember(choice: BackendChoice) -> None:
 
 def _stored() -> dict[str, dict[str, Any]]:
     path = settings_file()
-    text = read_text(path) if path.exists() else ""
     with reading(path):
-        stored = parse_toml(text)
+        stored = parse_toml(read_text(path)) if path.exists() else {}
     if loose := [key for key, value in stored.items() if not isinstance(value, dict)]:
         raise InputError(f"{path}: put '{loose[0]}' under a back end's heading, such as [bss2]")
     return stored

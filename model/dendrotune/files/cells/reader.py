@@ -12,22 +12,24 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.cells import soma, swc
-from dendrotune.files.disk import reading
+from dendrotune.files.disk import decoded, reading
 from dendrotune.files.kinds import Kind, identify, refusal
-from dendrotune.files.tables.text import decoded
 from dendrotune.neuron.cell import AXON, SOMA, Cell
 
-_PLAUSIBLE_EXTENT_UM, _PLAUSIBLE_DIAMETER_UM = (5, 20_000), (0.05, 30)
+_PLAUSIBLE_EXTENT_UM = (5, 20_000)
+_PLAUSIBLE_DIAMETER_UM = (0.05, 30)
 
 
 @checked
 def read_cell(path: str | Path, axon: bool = False) -> Cell:
+    """Reads a reconstructed cell from an SWC or ASC file. The axon is kept only if asked for."""
     path = Path(path)
     with reading(path):
         kind = identify(path, limits.CELL_BYTES)
         if kind not in (Kind.MORPHOLOGY, Kind.OTHER) or path.suffix.lower() in (".nml", ".hoc"):
             raise refusal(path, kind, "an SWC or a Neurolucida ASC file")
-        text, repairs = decoded(path.read_bytes()), list[str]()
+        text = decoded(path.read_bytes())
+        repairs: list[str] = []
         is_asc = re.search(r"^\s*\(", text, re.MULTILINE) and path.suffix.lower() != ".swc"
         cell = _from_asc(text, axon) if is_asc else _from_swc(text, axon, repairs)
         cell = _with_every_diameter(cell, repairs)
@@ -39,12 +41,13 @@ def _from_swc(text: str, axon: bool, repairs: list[str]) -> Cell:
 
     table = swc.mended(text, repairs)
     is_soma = table.types == SOMA
-    own = np.cumsum(is_soma) - 1
+    place_in_soma = np.cumsum(is_soma) - 1
     area = soma.area_of_points(
-        table.positions[is_soma], table.radii[is_soma], own[table.parents[is_soma]]
+        table.positions[is_soma], table.radii[is_soma], place_in_soma[table.parents[is_soma]]
     )
     # MorphIO refuses some real somas, so it gets one point. It keeps only seven digits.
-    positions, rows = table.positions - table.positions[0], np.r_[0, np.flatnonzero(~is_soma)]
+    positions = table.positions - table.positions[0]
+    rows = np.r_[0, np.flatnonzero(~is_soma)]
     parents = np.where(is_soma[table.parents], 0, table.parents) + 1
     parents[0] = -1
     columns = (
@@ -58,15 +61,16 @@ def _from_swc(text: str, axon: bool, repairs: list[str]) -> Cell:
     cell = _as_cell(_morphology("".join(lines), "swc"), area, axon)
     # It renumbers the points too.
     nearest = rows[1:][KDTree(positions[rows[1:]]).query(cell.positions[1:])[1]]
-    ids, soma_ids = table.ids[np.r_[0, nearest]], frozenset(table.ids[is_soma].tolist())
-    return replace(cell, ids=ids, soma_ids=soma_ids)
+    soma_ids = frozenset(table.ids[is_soma].tolist())
+    return replace(cell, ids=table.ids[np.r_[0, nearest]], soma_ids=soma_ids)
 
 
 def _from_asc(text: str, axon: bool) -> Cell:
     morphology = _morphology(text, "asc")
     if len(morphology.points) > limits.CELL_POINTS:
         raise InputError(f"has more points than the limit of {limits.CELL_POINTS:,}")
-    if not len(outline := morphology.soma.points.astype(float)):
+    outline = morphology.soma.points.astype(float)
+    if not len(outline):
         raise InputError("has no soma: no contour is marked (CellBody)")
     if len(outline) > 2:
         return _as_cell(morphology, soma.area_of_contour(outline), axon)
@@ -88,13 +92,15 @@ def _morphology(text: str, extension: str) -> Any:
 
 
 def _as_cell(morphology: Any, soma_area: float, axon: bool) -> Cell:
-    """Every section but those at the soma begins with a copy of its parent's last point."""
+    """Flattens MorphIO's sections into a tree of points.
+
+    Every section but those at the soma begins with a copy of its parent's last point.
+    """
     points, diameters = morphology.points.astype(float), morphology.diameters.astype(float)
-    starts, types, children = (
-        morphology.section_offsets,
-        morphology.section_types,
-        morphology.connectivity,
-    )
+    starts = morphology.section_offsets
+    types = morphology.section_types
+    children = morphology.connectivity
+    # For each point: its row in `points`, the row at which its segment begins, its parent and type.
     rows, before, parents, kinds = [0], [0], [-1], [SOMA]
     stack = [(section, 0) for section in reversed(children.get(-1, []))]
     while stack:
@@ -110,11 +116,12 @@ def _as_cell(morphology: Any, soma_area: float, axon: bool) -> Cell:
         last = len(rows) - 1 if own else parent
         stack += [(child, last) for child in reversed(children.get(section, []))]
     if len(rows) < 3:
-        raise InputError(
-            "has no dendrite" + ", and its axon is left out" * (AXON in types and not axon)
-        )
-    positions, ends = points[rows], diameters[np.column_stack([before, rows])]
-    positions[0], ends[0] = morphology.soma.points.mean(axis=0), np.sqrt(soma_area / np.pi)
+        left_out = ", and its axon is left out" if AXON in types and not axon else ""
+        raise InputError(f"has no dendrite{left_out}")
+    positions = points[rows]
+    positions[0] = morphology.soma.points.mean(axis=0)
+    ends = diameters[np.column_stack([before, rows])]
+    ends[0] = np.sqrt(soma_area / np.pi)
     lengths = np.linalg.norm(points[rows] - points[before], axis=1)
     ids = np.r_[1, np.array(rows[1:]) + 2]
     return Cell(
@@ -131,9 +138,11 @@ def _as_cell(morphology: Any, soma_area: float, axon: bool) -> Cell:
 
 
 def _with_every_diameter(cell: Cell, repairs: list[str]) -> Cell:
+    """Gives each point that has no diameter that of the point before it."""
     diameters: Floats = cell.diameters.copy()
     lacking = np.flatnonzero(diameters[1:].min(axis=1) <= 0) + 1
-    if 2 * (count := int((diameters[1:, 1] <= 0).sum())) > len(diameters):
+    count = int((diameters[1:, 1] <= 0).sum())
+    if 2 * count > len(diameters):
         raise InputError(f"{count:,} of its points have no radius, so it is only a skeleton")
     if not cell.soma_area > 0:
         raise InputError("its soma has no size")
@@ -147,6 +156,7 @@ def _with_every_diameter(cell: Cell, repairs: list[str]) -> Cell:
 
 
 def _in_micrometres(cell: Cell, repairs: list[str]) -> Cell:
+    """Converts a cell that can only be in nm, and refuses one of any other unit."""
     extent, diameter = cell.distances.max(), np.median(cell.diameters[1:])
 
     def is_plausible(factor: float) -> bool:

@@ -68,11 +68,21 @@ def reduce_cell(
     tau_syn: float | None = None,
     axon: bool = False,
 ) -> Reduction:
-    """A few compartments that the chip can hold. The units are Ω cm², µF/cm², Ω cm and ms."""
-    given = {"compartments": compartments, "along": along, "rm": rm, "cm": cm, "ra": ra}
-    given |= {"tau_syn": tau_syn, "axon": axon}
-    listed = {} if points is None else {"points": [int(each) for each in points]}
-    return reduction_of_keys(Path(path), {k: x for k, x in given.items() if x is not None} | listed)
+    """Reduces a reconstructed cell to a few compartments that the chip can hold.
+
+    `rm` is in Ω cm², `cm` in µF/cm², `ra` in Ω cm and `tau_syn` in ms.
+    """
+    keys = {
+        "compartments": compartments,
+        "points": None if points is None else [int(each) for each in points],
+        "along": along,
+        "rm": rm,
+        "cm": cm,
+        "ra": ra,
+        "tau_syn": tau_syn,
+        "axon": axon,
+    }
+    return reduction_of_keys(Path(path), {key: x for key, x in keys.items() if x is not None})
 
 
 def reduction_of_keys(path: Path, keys: Mapping[str, Any]) -> Reduction:
@@ -86,8 +96,9 @@ def experiment_of_keys(path: Path, keys: Mapping[str, Any]) -> Experiment:
 
 @checked
 def save_reduction(reduction: Reduction, path: str | Path) -> None:
-    """As an experiment (.toml), or as the model's numbers beside the cell's (.json)."""
-    check_destination(path := Path(path), OUTPUTS)
+    """Saves a reduction as an experiment (.toml), or its numbers and the cell's (.json)."""
+    path = Path(path)
+    check_destination(path, OUTPUTS)
     if path.suffix.lower() == ".toml":
         write_experiment(reduction.experiment, path)
         return

@@ -8,7 +8,7 @@ _SLICES = 21
 
 
 def area_of_points(positions: Floats, radii: Floats, parents: Ints) -> float:
-    """One point is a sphere, and several are frusta, unless they are an outline."""
+    """The area of an SWC soma: a sphere for one point, else frusta or an outline."""
     lengths = np.linalg.norm(positions[1:] - positions[parents[1:]], axis=1)
     if not lengths.sum():
         return float(4 * np.pi * radii.max() ** 2)
@@ -19,7 +19,7 @@ def area_of_points(positions: Floats, radii: Floats, parents: Ints) -> float:
 
 
 def area_of_contour(outline: Floats) -> float:
-    """Of the body that it gives when it is turned about its long axis, as in NEURON."""
+    """The area of the body that an outline sweeps about its long axis, as in NEURON."""
     centred = outline - outline.mean(axis=0)
     along, across = (centred @ np.linalg.svd(centred)[2][:2].T).T
     cuts = np.linspace(along.min(), along.max(), _SLICES)
@@ -27,10 +27,9 @@ def area_of_contour(outline: Floats) -> float:
     shares = (cuts[:, None] - along) / np.where(onwards == 0, np.inf, onwards)
     is_cut = (np.abs(shares - 0.5) <= 0.5 + 1e-9) & (onwards != 0)
     met = across + shares * (np.roll(across, -1) - across)
-    widths = met.max(axis=1, where=is_cut, initial=-np.inf) - met.min(
-        axis=1, where=is_cut, initial=np.inf
-    )
-    radii = np.maximum(widths, 0) / 2
+    upper = met.max(axis=1, where=is_cut, initial=-np.inf)
+    lower = met.min(axis=1, where=is_cut, initial=np.inf)
+    radii = np.maximum(upper - lower, 0) / 2
     return _frusta(radii[:-1], radii[1:], np.diff(cuts))
 
 

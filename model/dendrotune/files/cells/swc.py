@@ -9,12 +9,13 @@ from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.neuron.cell import APICAL, AXON, BASAL, SOMA
+from dendrotune.text import listed
 
 _COLUMNS = 7
 
 
-class Table(NamedTuple):
-    """Parents come before their children, and are given by row. The soma's rows come first."""
+class Points(NamedTuple):
+    """The points of an SWC file, from the soma outwards. Parents are given by their row."""
 
     ids: Ints
     types: Ints
@@ -23,13 +24,13 @@ class Table(NamedTuple):
     parents: Ints
 
 
-def mended(text: str, repairs: list[str]) -> Table:
-    """Whatever it changes or leaves out is added to `repairs`."""
+def mended(text: str, repairs: list[str]) -> Points:
+    """Reads the points. Whatever it changes or leaves out is added to `repairs`."""
     values = _numbers(text)
     ids, types, parent_ids = (values[:, column].astype(np.int64) for column in (0, 1, 6))
     order, parents = _from_the_soma(ids, types, parent_ids, repairs)
     types = _known_types(types[order], parents, repairs)
-    return Table(ids[order], types, values[order, 2:5], values[order, 5], parents)
+    return Points(ids[order], types, values[order, 2:5], values[order, 5], parents)
 
 
 def _numbers(text: str) -> Floats:
@@ -78,6 +79,7 @@ def _from_the_soma(
         )
     if not is_root.any():
         raise InputError("no point has the parent -1, so its branches run in a circle")
+    # A root in the soma is best, then any point of the soma, and then any root.
     start = int((2 * (types == SOMA) + is_root).argmax())
     if types[start] != SOMA:
         repairs.append(f"It has no soma, so its first point, {ids[start]}, is taken for one.")
@@ -96,7 +98,7 @@ def _from_the_soma(
 
 
 def _known_types(types: Ints, parents: Ints, repairs: list[str]) -> Ints:
-    """A point of an unknown type, or a soma point far from the soma, continues its branch."""
+    """Gives a point of an unknown type, or a stray soma point, the type of its branch."""
     known, odd = [SOMA], set[int]()
     for own, parent in zip(types.tolist()[1:], parents.tolist()[1:], strict=True):
         if own in (AXON, BASAL, APICAL) or own == known[parent] == SOMA:
@@ -105,6 +107,6 @@ def _known_types(types: Ints, parents: Ints, repairs: list[str]) -> Ints:
             odd.add(own)
             known.append(BASAL if known[parent] == SOMA else known[parent])
     if odd:
-        listed = ", ".join(map(str, sorted(odd)[:6]))
-        repairs.append(f"Points of the type {listed} count as the branch that they lie on.")
+        numbers = listed([str(each) for each in sorted(odd)])
+        repairs.append(f"Points of the type {numbers} count as the branch that they lie on.")
     return np.array(known)

@@ -4,7 +4,7 @@ import secrets
 import shutil
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -18,7 +18,7 @@ from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import version1
-from dendrotune.files.disk import reading, replacing
+from dendrotune.files.disk import DECODE_ERRORS, decode_versioned, reading, replacing
 from dendrotune.files.journal import records
 from dendrotune.files.journal.records import DECODER, Header, Measurement, Phase, Record
 from dendrotune.files.kinds import Kind, identify, refusal
@@ -28,6 +28,7 @@ from dendrotune.observe.verdict import Validation
 from dendrotune.results import Generation, Status
 
 _LONGEST_LINE = 50_000_000
+_MEASUREMENT = msgspec.json.Decoder(Measurement)
 
 
 class StoredStep:
@@ -47,6 +48,12 @@ class StoredStep:
 
 
 class Journal:
+    """What a journal says about its job: the experiment, the steps and how it ended.
+
+    Reading stops at the first line that is not sound. Unless that is a torn last line, `damage`
+    says so.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.steps: dict[tuple[Phase, int], StoredStep] = defaultdict(StoredStep)
@@ -67,21 +74,10 @@ class Journal:
             self.placement = self._placement()
             self.size = len(first)
             """The bytes that are sound."""
-            for number, line in enumerate(file, start=2):
-                try:
-                    if not line.isspace():
-                        self._take(DECODER.decode(line))
-                except (*records.DECODE_ERRORS, InputError) as error:
-                    if line.endswith(b"\n"):
-                        self.status = "interrupted"
-                        self.damage = (
-                            f"Line {number} of {path.name} is damaged ({error}); "
-                            "only what comes before it was read."
-                        )
-                    break
-                self.size += len(line)
+            self._read_records(file)
 
     def features(self, step: StoredStep, rows: list[int]) -> dict[str, Floats]:
+        """What was observed in these rows, by feature. Only those in every row are given."""
         found = defaultdict(list)
         with reading(self.path), self.path.open("rb") as file:
             for row in rows:
@@ -102,7 +98,7 @@ class Journal:
                     yield record
 
     def check_unchanged(self) -> None:
-        """Going on drops what follows the sound part, which must be no more than a torn line."""
+        """Refuses a journal that has changed, since going on would cut off its new lines."""
         with reading(self.path), self.path.open("rb") as file:
             file.seek(self.size)
             grown = not self.damage and file.readline().endswith(b"\n")
@@ -110,47 +106,54 @@ class Journal:
                 raise InputError("has changed since it was read; open it again")
 
     def recovered(self) -> Path:
-        """A copy of the sound part, beside the journal."""
+        """Copies the sound part to a new file beside the journal, and returns its path."""
         copy = self.path.with_stem(f"{self.path.stem}-recovered-{secrets.token_hex(2)}")
         with replacing(copy) as file, self.path.open("rb") as original:
             shutil.copyfileobj(original, file)
             file.truncate(self.size)
         return copy
 
+    def _read_records(self, lines: Iterable[bytes]) -> None:
+        for number, line in enumerate(lines, start=2):
+            try:
+                if not line.isspace():
+                    self._take(DECODER.decode(line))
+            except (*DECODE_ERRORS, InputError) as error:
+                if line.endswith(b"\n"):
+                    self.status = "interrupted"
+                    self.damage = (
+                        f"Line {number} of {self.path.name} is damaged ({error}); "
+                        "only what comes before it was read."
+                    )
+                return
+            self.size += len(line)
+
     def _placement(self) -> Placement | None:
         if self.header.version == 1:
             return version1.placement(self.experiment, self.header.backend)
         return self.header.placement.live(self.experiment) if self.header.placement else None
 
-    def _revise(self, experiment: object) -> None:
-        self.experiment = Experiment.parse(experiment)
-        tree = self.experiment.neuron.tree
-        self._dacs = len(self.experiment.neuron.space)
-        inputs = (
-            self.experiment.inputs_with_site if self.header.sweep_steps else self.experiment.inputs
-        )
-        self._shape = [len(self.header.plan.inputs if self.header.plan else inputs)] * tree.size
+    def _revise(self, stored: object) -> None:
+        """Takes up an experiment, and works out what its measurements must look like."""
+        experiment = self.experiment = Experiment.parse(stored)
+        if self.header.plan:
+            inputs = len(self.header.plan.inputs)
+        elif self.header.sweep_steps:
+            inputs = len(experiment.inputs_with_site)
+        else:
+            inputs = len(experiment.inputs)
+        compartments = experiment.neuron.compartments
+        self._dacs = len(experiment.neuron.space)
+        self._shape = [inputs] * compartments
         self._runs_each = hardware_runs(
-            tree.size,
-            self._shape[0],
-            self.experiment.protocol.spikes,
-            self.experiment.target.basis.from_outside,
+            compartments, inputs, experiment.protocol.spikes, experiment.target.basis.from_outside
         )
 
     def _take(self, record: Record) -> None:
         if isinstance(record, Measurement):
             self._take_measurement(record)
         elif isinstance(record, records.Step):
-            generation = record.generation.live(self.experiment)
-            if not (
-                0 <= generation.index <= len(self.generations)
-                and (("search", generation.index) in self.steps or not generation.measurements)
-            ):
-                raise InputError("lines are missing before it")
-            self.generations[generation.index : generation.index + 1] = [generation]
-            self.validation = None
-            if generation.estimate and generation.estimate.modes is not None:
-                self.experiment = self.experiment.with_modes(generation.estimate.modes)
+            self._take_generation(record.generation.live(self.experiment))
         elif isinstance(record, records.Prior):
             self.chip_model = record.chip_model.live()
         elif isinstance(record, records.Gains):
@@ -165,6 +168,16 @@ class Journal:
         else:
             raise InputError("a second header")
         self.status = "interrupted"
+
+    def _take_generation(self, generation: Generation) -> None:
+        index = generation.index
+        is_measured = ("search", index) in self.steps or not generation.measurements
+        if not (0 <= index <= len(self.generations) and is_measured):
+            raise InputError("lines are missing before it")
+        self.generations[index : index + 1] = [generation]
+        self.validation = None
+        if generation.estimate and generation.estimate.modes is not None:
+            self.experiment = self.experiment.with_modes(generation.estimate.modes)
 
     def _take_measurement(self, record: Measurement) -> None:
         if len(record.settings) != self._dacs or (
@@ -182,18 +195,6 @@ class Journal:
             self.failures += 1
 
 
-_MEASUREMENT = msgspec.json.Decoder(Measurement)
-
-
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 def parse_header(line: bytes) -> Header:
-    line = line.removeprefix(b"\xef\xbb\xbf")
-    try:
-        if msgspec.json.decode(line, type=_Versioned).version > records.VERSION:
-            raise InputError("written by a newer Dendrotune; upgrade to open it")
-        return msgspec.json.decode(line, type=Header)
-    except records.DECODE_ERRORS as error:
-        raise InputError(f"line 1 is not the header of a Dendrotune journal ({error})") from None
+    damaged = "line 1 is not the header of a Dendrotune journal"
+    return decode_versioned(line.removeprefix(b"\xef\xbb\xbf"), Header, records.VERSION, damaged)

@@ -52,7 +52,9 @@ class Header(_Record):
 
     @property
     def job(self) -> Literal["search", "sweep", "repeats"]:
-        return "sweep" if self.sweep_steps else "repeats" if self.plan else "search"
+        if self.sweep_steps:
+            return "sweep"
+        return "repeats" if self.plan else "search"
 
 
 class Revision(_Record):
@@ -101,6 +103,5 @@ class End(_Record):
 
 
 Record = Header | Prior | Gains | Revision | Measurement | Step | End
-DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 ENCODER = msgspec.json.Encoder()
 DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)

@@ -21,7 +21,7 @@ def runs_folder() -> Path:
 
 
 def new_journal_path() -> Path:
-    """Names sort by their time."""
+    """A fresh path in the folder of runs. The names sort by their time."""
     return runs_folder() / f"{datetime.now():%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}{SUFFIX}"
 
 
@@ -33,7 +33,7 @@ def check_unused(path: Path) -> None:
 
 
 def create_journal(path: Path, header: Header) -> int:
-    """The file appears with its whole header, or not at all. Returns its size."""
+    """Creates a journal with its whole header, or not at all, and returns its size."""
     line = ENCODER.encode_lines([header])
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ def _may_use(file: IO[bytes], lock: portalocker.LockFlags) -> bool:
 
 
 def _locked(file: IO[bytes]) -> bool:
-    """Tries a few times, because `is_being_written` holds a lock for a moment too."""
+    """Takes the writer's lock. It tries a few times, as `is_being_written` holds one briefly."""
     for _ in range(10):
         if _may_use(file, portalocker.LOCK_EX):
             return True
@@ -68,6 +68,8 @@ def _locked(file: IO[bytes]) -> bool:
 
 
 class JournalWriter:
+    """The one writer of a journal, from its creation until `close`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with writing(path):
@@ -80,7 +82,7 @@ class JournalWriter:
         self.appended = False
 
     def continue_at(self, size: int) -> None:
-        """Go on after `size` bytes, dropping a torn line behind them."""
+        """Goes on after `size` bytes, dropping a torn line behind them."""
         with writing(self.path):
             self._file.truncate(size)
             self._file.seek(size - 1)

@@ -12,6 +12,7 @@ from igor2.record.wave import WaveRecord
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.files.disk import check_size
 from dendrotune.files.recordings.signal import (
     FEWEST_SAMPLES,
     Series,
@@ -23,8 +24,7 @@ from dendrotune.files.recordings.signal import (
 
 def read(path: Path) -> Iterator[Series]:
     """Waves whose names differ only in a last number are sweeps, and so are a wave's columns."""
-    if path.stat().st_size > limits.IGOR_BYTES:
-        raise InputError(f"larger than the limit of {limits.IGOR_BYTES / 1e6:g} MB for Igor")
+    check_size(path.stat().st_size, limits.IGOR_BYTES)
     if path.suffix.lower() == ".pxp":
         records = packed.load(str(path))[0]
         waves = [each.wave["wave"] for each in records if isinstance(each, WaveRecord)]

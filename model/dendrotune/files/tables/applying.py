@@ -5,6 +5,7 @@ from typing import Any
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment.neuron import SOURCES_FOR_TUNED_WEIGHTS
 from dendrotune.experiment.target import WantedFeature
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.parameters import ParameterSpace
@@ -12,7 +13,6 @@ from dendrotune.neuron.tree import Tree
 
 _MODES = {"neuron.leak_mode": "auto", "neuron.coupling_mode": "auto"}
 _FOR_TIMES = {"neuron.tune": tuple(KINDS), "neuron.genes": "individual"}
-_SOURCES = 16
 
 
 def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) -> Experiment:
@@ -39,7 +39,7 @@ def with_suited_search(experiment: Experiment) -> Experiment:
     untouched = (experiment.neuron.tune, experiment.protocol) == (paper.neuron.tune, paper.protocol)
     if untouched and target.objective == "amplitudes" and not target.is_shape:
         # Leaks and couplings alone give only peaks as high as the paper's stimulus makes them.
-        changes |= {"neuron.tune": tuple(KINDS), "protocol.sources": _SOURCES}
+        changes |= {"neuron.tune": tuple(KINDS), "protocol.sources": SOURCES_FOR_TUNED_WEIGHTS}
     return experiment.edited(changes)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
+from dendrotune.files.disk import decoded
 from dendrotune.files.disk import reading as naming
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.tables import by_compartment, by_distance, by_feature, by_time, layout
@@ -15,7 +16,7 @@ from dendrotune.files.tables.data_sets import one_data_set
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.groups import in_one_group
 from dendrotune.files.tables.reading import ALL, Choices, Reading, Table
-from dendrotune.files.tables.text import decoded, split_text
+from dendrotune.files.tables.text import split_text
 from dendrotune.files.tables.workbook import read_sheets
 from dendrotune.registry import VALUE_KINDS
 from dendrotune.text import listed

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 
 from dendrotune import limits
-from dendrotune.errors import InputError
+from dendrotune.files.disk import check_size
 from dendrotune.files.tables.exports import as_plain_table
 from dendrotune.files.tables.frame import SPACES
 from dendrotune.files.tables.numbers import is_unmeasured, number
@@ -26,21 +26,9 @@ _SPACED_CELL = re.compile(
 )
 
 
-def decoded(content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    # Its ranking takes UTF-8 with a few symbols such as λ or − for cp1252.
-    best = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
-    if best is None or "\0" in (text := str(best)):
-        raise InputError("is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
-    return text
-
-
 def split_text(text: str) -> tuple[list[Row], str]:
     """The rows and their separator."""
-    if len(text) > limits.TABLE_BYTES:
-        raise InputError(f"larger than the limit of {limits.TABLE_BYTES / 1e6:g} MB")
+    check_size(len(text), limits.TABLE_BYTES)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text.removeprefix("\ufeff").split("\n", limits.TABLE_CELLS)
