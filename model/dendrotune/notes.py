@@ -18,6 +18,8 @@ class Shortfall(msgspec.Struct, frozen=True):
 
 
 class OutOfReach(_Note, frozen=True):
+    """No settings meet the target."""
+
     miss: float
     closest: tuple[Shortfall, ...]
     """The worst value of each term."""
@@ -39,27 +41,35 @@ class Hint(_Note, frozen=True):
 
 
 class OpenDirection(_Note, frozen=True):
+    """Other values of these genes would meet the target as well."""
+
     genes: tuple[str, ...]
 
 
 class FaultyDac(_Note, frozen=True):
+    """A DAC does not behave as the chip model expects."""
+
     label: str
     fault: Literal["dead", "reversed", "jumping", "odd"]
 
 
 class Unrepeatable(_Note, frozen=True):
-    pass
+    """Earlier measurements came out differently when they were taken again."""
 
 
 class Misfit(_Note, frozen=True):
+    """The cable model is off by this share on this chip."""
+
     share: float
 
 
 class TracesSetAside(_Note, frozen=True):
-    """They are not those of a cable, so only the peaks are fitted."""
+    """The traces are not those of a cable, so only the peaks are fitted."""
 
 
 class Outliers(_Note, frozen=True):
+    """So many readings were far from the others."""
+
     count: int
     among: Literal["search", "validation"]
 
@@ -69,10 +79,14 @@ class Blocked(_Note, frozen=True):
 
 
 class Ended(_Note, frozen=True):
+    """Why a search ended by itself."""
+
     reason: Literal["precise", "settled", "patience"]
 
 
 class TimeConstantSd(_Note, frozen=True):
+    """How well the time constants are known."""
+
     percent: dict[str, float]
     """By kind."""
     from_traces: bool = False
@@ -93,26 +107,32 @@ class Widened(_Note, frozen=True):
 
 
 class Drift(_Note, frozen=True):
-    """The miss of an earlier solution."""
+    """The miss of an earlier solution, when it was found and today."""
 
     then: float
     now: float
 
 
 class AtLimit(_Note, frozen=True):
+    """These genes ended at a limit of their range, with these values."""
+
     genes: tuple[tuple[str, int], ...]
 
 
 class TargetFromElsewhere(_Note, frozen=True):
+    """The target was measured on another chip, or on other circuits."""
+
     origin: str
 
 
 class Failures(_Note, frozen=True):
+    """So many measurements failed."""
+
     count: int
 
 
 class UnprovenMatch(_Note, frozen=True):
-    pass
+    """The laxer rule of version 1 called this a match."""
 
 
 class Remark(_Note, frozen=True):

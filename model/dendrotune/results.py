@@ -39,11 +39,16 @@ class BackendInfo:
 
     @property
     def label(self) -> str:
+        """Names the back end and the chip, and says whether its numbers are simulated."""
         entry = backend_entry(self.name)
         chip = "" if self.chip is None else f" {self.chip}"
         if self.simulated:
             return f"{entry.label}{chip} (simulated)"
         return f"{entry.label}{chip} ({'your back end' if entry.users_code else 'measured'})"
+
+    @property
+    def first_circuit(self) -> int:
+        return min(self.circuits or [0])
 
     @property
     def place(self) -> str:
@@ -106,6 +111,8 @@ class Generation:
 
 @dataclass(frozen=True)
 class Progress:
+    """What a job is doing, and how many of its measurements it has taken."""
+
     activity: str = "Starting"
     done: int = 0
     total: int = 0
@@ -124,7 +131,7 @@ class Snapshot:
     progress: Progress = field(default_factory=Progress)
     failures: int = 0
     hardware_runs: int | None = None
-    """Of all phases, as the chip takes them or would take them. Version 1 did not count them."""
+    """What all phases took on the chip, or would take there. Version 1 did not count them."""
     journal: Path | None = None
     damage: str = ""
     """What is wrong with the journal from which this was read."""
@@ -139,7 +146,7 @@ class Snapshot:
 
     @property
     def displacement(self) -> str:
-        """Says so if a solution is measured elsewhere than it was found."""
+        """A sentence that says so if a solution is measured elsewhere than it was found."""
         if self.found_on is None or self.found_on == self.backend:
             return ""
         return (
@@ -150,6 +157,8 @@ class Snapshot:
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Snapshot):
+    """The state of one search."""
+
     generations: tuple[Generation, ...] = ()
     populations: tuple[NDArray[np.int16], ...] = field(default=(), repr=False)
     """For each generation, the settings measured. A solution file keeps only the last."""
@@ -159,8 +168,26 @@ class Run(Snapshot):
     def estimate(self) -> Estimate | None:
         return self.estimate_at(-1)
 
+    def is_last_step(self, step: int) -> bool:
+        return step == -1 or step >= len(self.generations) - 1
+
+    def score_at(self, step: int) -> float | None:
+        """The search's own score of its winner: the expected fitness, or else the best seen."""
+        if (estimate := self.estimate_at(step)) is None:
+            return None
+        return self.generations[step].best if estimate.error is None else estimate.error
+
+    @property
+    def miss(self) -> float | None:
+        """How far the winner is from the target: as validated, or else as the search scored it."""
+        return self.validation.miss if self.validation else self.score_at(-1)
+
+    @property
+    def is_proven_match(self) -> bool:
+        return self.validation is not None and self.validation.is_proven_match
+
     def experiment_at(self, step: int) -> Experiment:
-        """With the modes in which that step's estimate holds."""
+        """The experiment with the modes in which that step's estimate holds."""
         estimate = self.estimate_at(step)
         modes = estimate.modes if estimate else None
         return self.experiment if modes is None else self.experiment.with_modes(modes)
@@ -174,6 +201,7 @@ class Run(Snapshot):
 
     @property
     def verdict(self) -> str:
+        """The validation's summary, or a sentence that says why there is none."""
         if self.validation:
             return self.validation.summary
         search = self.experiment.search
@@ -201,8 +229,9 @@ class Run(Snapshot):
                 if validation and validation.verdict == "miss" and not estimate.findings:
                     found.append(notes.Hint("another mode"))
         if (origin := self.experiment.target.measured_on) not in ("", self.backend.origin):
-            is_this_chip = origin == self.backend.label
-            found.append(notes.TargetFromElsewhere(origin + ", from circuit 0 on" * is_this_chip))
+            if origin == self.backend.label:
+                origin += ", from circuit 0 on"
+            found.append(notes.TargetFromElsewhere(origin))
         if self.failures:
             found.append(notes.Failures(self.failures))
         if self.damage:
@@ -217,6 +246,8 @@ class Run(Snapshot):
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Snapshot):
+    """The state of a grid over leak and coupling."""
+
     leak: Ints
     coupling: Ints
     rows: tuple[Floats, ...] = field(default=(), repr=False)
@@ -256,6 +287,8 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class Samples(Snapshot):
+    """The state of repeated measurements, with a sample for each setting."""
+
     samples: tuple[Sample, ...] = ()
     validates: bool = False
     """Whether these are solutions, measured beside their target."""
@@ -263,6 +296,8 @@ class Samples(Snapshot):
 
 @dataclass(frozen=True, kw_only=True)
 class Recording(Snapshot):
+    """One measurement with the samples of its traces."""
+
     settings: Ints
     traces: Traces | None = None
     """None from a back end that returns only amplitudes."""
@@ -272,7 +307,7 @@ class Recording(Snapshot):
 
 @dataclass(frozen=True, kw_only=True)
 class SharedResult(Snapshot):
-    """Of a job on several neurons at once. Its back end and placement are those of the first."""
+    """The state of a job on several neurons. Its back end and placement are those of the first."""
 
     placements: tuple[Placement | None, ...] = ()
     faults: Mapping[int, str] = field(default_factory=dict)
@@ -287,6 +322,8 @@ class SharedResult(Snapshot):
 
 @dataclass(frozen=True, kw_only=True)
 class Survey(SharedResult):
+    """The state of a survey of circuits."""
+
     measurements: int = 0
     """Of each neuron."""
     learnt: int = 0
@@ -295,6 +332,8 @@ class Survey(SharedResult):
 
 @dataclass(frozen=True, kw_only=True)
 class Neurons(SharedResult):
+    """The state of copies of one neuron that are tuned together."""
+
     runs: tuple[Run, ...] = ()
     """One for each copy, once the target is known."""
     problems: Mapping[int, str] = field(default_factory=dict)
@@ -305,10 +344,11 @@ class Neurons(SharedResult):
 
     @property
     def matches(self) -> int:
-        return sum(bool(run.validation and run.validation.is_proven_match) for run in self.runs)
+        return sum(run.is_proven_match for run in self.runs)
 
     @property
     def advice(self) -> str:
+        """A sentence on what may help the copies that miss, or nothing."""
         misses = sum(bool(run.validation and run.validation.verdict == "miss") for run in self.runs)
         if not misses or len(self.experiment.neuron.tune) == len(KINDS):
             return ""
@@ -323,6 +363,8 @@ class Neurons(SharedResult):
 
 @dataclass(frozen=True)
 class StudyRun:
+    """One finished search of a study."""
+
     run: Run
     errors: Floats | None
     """Each generation's noise-free RMS error, where the back end can tell."""
@@ -330,4 +372,6 @@ class StudyRun:
 
 @dataclass(frozen=True, kw_only=True)
 class Study(Snapshot):
+    """The state of a study, with its finished runs."""
+
     runs: tuple[StudyRun, ...] = ()

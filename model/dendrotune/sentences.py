@@ -7,6 +7,7 @@ from dendrotune import notes
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.observe.objective import Objective
+from dendrotune.text import listed
 
 _FAULTS = {
     "dead": "seems dead: its value changes next to nothing",
@@ -35,8 +36,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             closest = _closest(note, Objective(experiment))
             return in_plain_words(f"The target is out of reach. {closest}.")
         case notes.Advice(changes, miss) if changes:
-            *first, last = (_change(key, value) for key, value in changes.items())
-            edit = f"{', '.join(first)} and {last}" if first else last
+            edit = joined_with_and([_change(key, value) for key, value in changes.items()])
             reach = "reach" if miss is None else Objective(experiment).in_words(miss)
             return in_plain_words(f"Setting {edit} should bring it within {reach}.")
         case notes.Advice():
@@ -44,7 +44,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.Hint(towards):
             return _HINTS[towards]
         case notes.OpenDirection(genes):
-            others = f"other values of {_some(genes, 4)} can meet it as well"
+            others = f"other values of {listed(genes, 4)} can meet it as well"
             return f"The target leaves a direction open: {others}."
         case notes.FaultyDac(label, fault):
             return f"The model fails for {label}. That DAC {_FAULTS[fault]}."
@@ -77,8 +77,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.Ended():
             return "The search ended before the error was small. With a budget, it goes on."
         case notes.TimeConstantSd(percent, from_traces):
-            *parts, final = (f"{sd:.0f} % for {kind}s" for kind, sd in percent.items())
-            sds = f"{', '.join(parts)} and {final}"
+            sds = joined_with_and([f"{sd:.0f} % for {kind}s" for kind, sd in percent.items()])
             if from_traces:
                 return f"The SD of the time constants is about {sds}."
             return (
@@ -98,7 +97,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
                 f"The earlier solution is now off by {words(now)}; it was off by {words(then)}."
             )
         case notes.AtLimit(limited):
-            return f"At a limit of their range: {_some([f'{a} ({b})' for a, b in limited], 6)}."
+            return f"At a limit of their range: {listed([f'{a} ({b})' for a, b in limited], 6)}."
         case notes.TargetFromElsewhere(origin):
             return f"The target was measured on {origin}."
         case notes.Failures(count):
@@ -111,7 +110,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
 
 
 def in_plain_words(text: str) -> str:
-    """With names for the paper's symbols, which stored verdicts and units hold."""
+    """The text with names for the paper's symbols, which stored verdicts and units hold."""
     for symbol, name in _SYMBOLS.items():
         text = text.replace(symbol, name)
     return text
@@ -122,8 +121,10 @@ def _change(key: str, value: str | int) -> str:
     return f"the {name} to {value}"
 
 
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+def joined_with_and(words: Sequence[str]) -> str:
+    """The words as a sentence lists them: "a", "a and b", "a, b and c"."""
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _closest(note: notes.OutOfReach, objective: Objective) -> str:

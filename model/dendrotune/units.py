@@ -33,6 +33,8 @@ _BASES = {"model": "from the model", "recording": "from the recording"}
 
 
 class Factor(NamedTuple):
+    """One factor of a scaling, and what it rests on."""
+
     value: float
     basis: Basis
 
@@ -44,7 +46,7 @@ class Scaling:
     ms_per_us: Factor
     mv_per_step: Factor
     compartment_pf: Factor
-    """Of a compartment with the capacitance 63, which is that of an untuned one."""
+    """What a compartment with the capacitance 63, as an untuned one has it, stands for."""
     um_per_compartment: Factor
 
     @classmethod
@@ -55,7 +57,9 @@ class Scaling:
         height: float | None = None,
         site: int | None = None,
     ) -> Self:
-        """A model lends its own mV and pF to a neuron with these settings and this EPSP.
+        """The scaling of an experiment.
+
+        A model lends its own mV and pF to a neuron with these settings and this EPSP.
 
         `height` is in ADC steps, at the site of its input, which is by default the input site.
         """
@@ -78,9 +82,11 @@ class Scaling:
         is_timed = target.basis.speed_up(neuron) or any(
             each.time_unit == "ms" for each in target.features
         )
-        pace: Basis = "stated" if target.speed_up else "chosen" if is_timed else "assumed"
+        pace: Basis = "chosen" if is_timed else "assumed"
+        if target.speed_up:
+            pace = "recording" if is_recording else "stated"
         return cls(
-            Factor(experiment.speed_up / 1000, "recording" if is_recording else pace),
+            Factor(experiment.speed_up / 1000, pace),
             _stated(target.mv_per_step) or voltage,
             _stated(target.compartment_pf) or capacitance,
             _stated(target.um_per_compartment) or _spacing(experiment),
@@ -88,6 +94,7 @@ class Scaling:
 
     @property
     def statement(self) -> str:
+        """Every factor in words, with what it rests on."""
         parts = (
             ("1 µs", self.ms_per_us, "ms"),
             ("1 ADC step", self.mv_per_step, "mV"),
@@ -95,26 +102,22 @@ class Scaling:
             ("1 compartment", self.um_per_compartment, "µm"),
         )
         return ", ".join(
-            f"{chip} = {x.value:.3g} {cell}{self._input(cell)} ({_BASES.get(x.basis, x.basis)})"
-            for chip, x, cell in parts
+            f"{_equation(chip, factor, cell)} ({_BASES.get(factor.basis, factor.basis)})"
+            for chip, factor, cell in parts
         )
 
     @property
     def brief(self) -> str:
-        """For a figure's caption."""
+        """The factors that a figure's caption needs. It marks only those that are assumed."""
         parts = (
             ("1 µs", self.ms_per_us, "ms"),
             ("1 step", self.mv_per_step, "mV"),
             ("1 compartment", self.um_per_compartment, "µm"),
         )
         return ", ".join(
-            f"{chip} = {x.value:.3g} {cell}{self._input(cell)}"
-            + " (assumed)" * (x.basis == "assumed")
-            for chip, x, cell in parts
+            _equation(chip, factor, cell) + (" (assumed)" if factor.basis == "assumed" else "")
+            for chip, factor, cell in parts
         )
-
-    def _input(self, unit: str) -> str:
-        return f" for {SHOWN_INPUT_PA} pA" * (unit == "mV" and self.mv_per_step.basis == "model")
 
     def cell_values(
         self,
@@ -139,6 +142,8 @@ class Scaling:
 
 
 class Unit(NamedTuple):
+    """A unit in which values are shown."""
+
     name: str
     factor: float = 1.0
     """From the chip's unit to this one."""
@@ -157,7 +162,7 @@ class Units:
 
     @classmethod
     def of(cls, experiment: Experiment, system: System, scaling: Scaling | None = None) -> Self:
-        """A dendrite that is given in µm is shown in µm in either system."""
+        """The chip's or the cell's units. A dendrite that is given in µm is shown in µm in both."""
         if system == "chip":
             if isinstance(basis := experiment.target.basis, Dendrite):
                 return cls(length=Unit("µm", basis.um_per_compartment))
@@ -172,7 +177,7 @@ class Units:
         )
 
     def instead_of(self, chip_unit: str) -> Unit:
-        """A relative unit stays what it is."""
+        """The unit that is shown for one of the chip's. A relative unit stays what it is."""
         known = {"µs": self.time, "ADC steps": self.voltage, "compartments": self.length}
         return known.get(chip_unit, Unit(chip_unit))
 
@@ -186,6 +191,12 @@ def natural_system(experiment: Experiment) -> System:
 def _is_recording(experiment: Experiment) -> bool:
     target = experiment.target
     return bool(target.traces and target.shape_only and target.speed_up)
+
+
+def _equation(on_chip: str, factor: Factor, cell_unit: str) -> str:
+    text = f"{on_chip} = {factor.value:.3g} {cell_unit}"
+    is_of_an_input = cell_unit == "mV" and factor.basis == "model"
+    return f"{text} for {SHOWN_INPUT_PA} pA" if is_of_an_input else text
 
 
 def _stated(value: float | None) -> Factor | None:

@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from dendrotune.chip.cost import paired_runs
 from dendrotune.chip.wiring import wire
 from dendrotune.files.journal.reader import Journal
 from dendrotune.notes import Drift
+from dendrotune.observe.objective import Objective
+from dendrotune.runs.shared.effort import is_worth_another_look
 from dendrotune.runs.shared.replicate import ReplicateJob
 from tests.runs.rigs import outcome
 
@@ -187,3 +190,24 @@ def test_the_parallel_ga_takes_one_pass_a_generation_and_resumes():
     assert run.hardware_runs - short.hardware_runs == 10 * 12 + 10
     with pytest.raises(InputError, match="needs a chip with circuits"):
         dendrotune.run(experiment, "ideal")
+
+
+def test_a_faint_trace_is_validated_until_every_copy_is_settled_at_about_the_planned_cost():
+    faint = dendrotune.load_experiment("traces").edited({"search.seed": 0})
+    job = ReplicateJob(faint, BackendChoice(), 12, "out")
+    planned, done = job.planned_hardware_runs, job.result()
+    assert done.matches == 12 and max(run.validation.repeats for run in done.runs) > 48
+    assert max(run.validation.tolerance / Objective(faint).size for run in done.runs) < 0.0401
+    assert planned / 2 < done.hardware_runs < 1.1 * planned
+    with pytest.raises(InputError, match="goes on only with them"):
+        dendrotune.resume(done.runs[0].journal)
+
+
+def test_copies_go_on_validating_only_while_that_can_pay():
+    def undecided(*misses):
+        return {n: SimpleNamespace(miss=miss, tolerance=1) for n, miss in enumerate(misses)}
+
+    assert is_worth_another_look(24, undecided(*[0.9] * 8), copies=48)
+    assert not is_worth_another_look(24, undecided(0.7, 0.6), copies=48)
+    assert is_worth_another_look(96, undecided(0.9, 0.4), copies=48)
+    assert not is_worth_another_look(96, undecided(*[0.9] * 20), copies=48)

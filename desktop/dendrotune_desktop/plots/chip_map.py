@@ -8,8 +8,8 @@ import numpy as np
 from PySide6.QtCore import QPointF
 
 from dendrotune.arrays import Floats
+from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.chip.placement import spans
-from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
 from dendrotune.chip_model import KeptModel
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.standings import Standing, State

@@ -28,10 +28,14 @@ from dendrotune.waveform.bins import BINS
 CHIP_SECONDS = 1.55
 """One measurement on the real chip: the paper's authors report 40 minutes for 1,550."""
 CLIPPED = "the EPSP is clipped by the ADC; lower the weight or the number of sources"
+NOT_A_NUMBER = "the reading was NaN"
 
 
 class BackendChoice(Root):
-    """Comes from the command line or the workstation's settings, never from an opened file."""
+    """Which back end to use, and how to reach it.
+
+    It comes from the command line or the workstation's settings, never from an opened file.
+    """
 
     name: str = setting(
         "virtual",
@@ -92,6 +96,8 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
+    """A batch of settings to measure, with the stimulus and what to read."""
+
     settings: Ints
     """(batch, parameter)"""
     inputs: Sequence[int]
@@ -115,7 +121,9 @@ class Request:
 
 
 class Backend(ABC):
-    """The constructor only checks; `open` connects, and `close` follows even after errors.
+    """Something that sets a neuron's DACs and measures its EPSPs.
+
+    The constructor only checks; `open` connects, and `close` follows even after errors.
 
     From `measure`, an InputError or a BackendError ends the job. Any other exception, like a NaN,
     is a failed measurement and is tried again. A long wait raises Stopped once `stop` is set.
@@ -168,6 +176,11 @@ class Backend(ABC):
     def close(self) -> None:  # noqa: B027 - most back ends hold nothing
         pass
 
+    @property
+    def trace_bins(self) -> int:
+        """How many bins its traces have, which is 0 if it finds only peaks."""
+        return self.bins if TRACE in self.features else 0
+
     def seconds(self, inputs: int) -> float:
         """The expected time of one measurement."""
         return CHIP_SECONDS
@@ -179,7 +192,7 @@ class Backend(ABC):
         )
 
     def set_modes(self, modes: Mapping[str, str]) -> None:
-        """For the measurements from here on, where a mode is "auto"."""
+        """Sets the modes that are "auto", for the measurements from here on."""
         self.neuron = self.neuron.model_copy(update={"modes": dict(modes)})
 
     @abstractmethod
@@ -195,7 +208,7 @@ class Backend(ABC):
         self.placement = placement
 
     def coarseness(self, request: Request) -> Coarseness:
-        """Of its validations."""
+        """How far its validations' repeats fall short of the protocol's measurement."""
         return Coarseness()
 
     def queue(self, request: Request) -> bool:
@@ -203,7 +216,7 @@ class Backend(ABC):
         return False
 
     def observe(self, request: Request) -> Observation:
-        """The one way in which jobs measure."""
+        """The one way in which jobs measure. A clipped peak comes back as infinite."""
         traces = self.record(request) if request.with_traces else None
         found = {PEAK: traces.amplitudes[None, :, None]} if traces else self.read(request)
         found[PEAK] = np.where(self.clipped(found[PEAK]), np.inf, found[PEAK])

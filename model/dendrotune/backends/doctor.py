@@ -14,7 +14,10 @@ class Availability(NamedTuple):
 
 
 def availability(choice: BackendChoice) -> Availability:
-    """What is behind a launcher counts as ready: only a connection test can tell."""
+    """Whether a back end can be tried.
+
+    What is behind a launcher counts as ready: only a connection test can tell.
+    """
     entry = backend_entry(choice.name)
     if choice.launcher.strip() or all(map(find_spec, entry.modules)):
         return Availability(True, "")

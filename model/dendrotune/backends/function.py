@@ -30,7 +30,10 @@ and 2/3 on a large one."""
 
 
 class FunctionBackend(Backend):
-    """`measure(settings, inputs, n_spikes)`. docs/hardware.md lists its optional attributes."""
+    """Measures through a function `measure(settings, inputs, n_spikes)`.
+
+    docs/hardware.md lists the function's optional attributes.
+    """
 
     has_modes = has_sizes = False
     host = ""
@@ -59,14 +62,17 @@ class FunctionBackend(Backend):
         if (times := getattr(self._function, "times", None)) is not None:
             self._traces = RigTraces(times, name)
             # With the rest included, a reading shows by itself whether it is at the ceiling.
-            self.features, self.bins, self.doubtful_from = (PEAK, TRACE), self._traces.bins, np.inf
+            self.doubtful_from = np.inf
+            self.features = (PEAK, TRACE)
+            self.bins = self._traces.bins
             self._check_reach(self._traces.times[-1])
         self.info = BackendInfo(
             name, simulated=bool(getattr(self._function, "simulated", False)), chip=self._chip()
         )
 
     def hardware_runs(self, request: Request) -> int:
-        calls = [request, *filter(None, [self._second_call(request)])]
+        second = self._second_call(request)
+        calls = [request, second] if second else [request]
         return sum(map(super().hardware_runs, calls))
 
     def measure(self, request: Request) -> Floats:
@@ -94,7 +100,10 @@ class FunctionBackend(Backend):
         return self._traces.drawn(samples) if is_whole else None  # Then `read` reports why.
 
     def _second_call(self, request: Request) -> Request | None:
-        """Without traces, the bias of a peak is extrapolated from another number of spikes."""
+        """The request from which the bias of a peak is extrapolated, if one is needed.
+
+        It has another number of spikes. A rig with traces needs none.
+        """
         if self._traces or self._is_unbiased or not request.unbiased:
             return None
         spikes = request.spikes
@@ -131,15 +140,15 @@ class FunctionBackend(Backend):
 
     def _check_codes(self, settings: Ints) -> None:
         for name, block in self.neuron.space.blocks.items():
-            if (asked := settings[:, block].max()) > (
-                highest := self.highest_codes.get(name, asked)
-            ):
+            asked, highest = settings[:, block].max(), self.highest_codes.get(name)
+            if highest is not None and asked > highest:
                 raise InputError(
                     f"the {name} of the back end {self.choice.name} runs from 0 to {highest}, "
                     f"so it cannot be {asked}"
                 )
 
     def _check_reach(self, end: float) -> None:
+        """Refuses a target whose traces go on after the rig's last sample, at `end`."""
         target = self._experiment.target
         known = target.basis.wanted(self.neuron) if TRACE in target.needed_features else None
         wanted = known.traces if known else None
@@ -160,7 +169,7 @@ class FunctionBackend(Backend):
             raise InputError(f"cannot load the back end {self.choice.name}: {error}") from error
 
     def _as_the_rig_has_them(self, settings: Ints) -> Ints:
-        """In the order of its blocks. A kind that the experiment does not tune stays untuned."""
+        """The settings in the order of the rig's blocks. A kind that is not tuned stays untuned."""
         ours, n = self.neuron.space.blocks, self.neuron.compartments
         self._check_codes(settings)
         untuned = {name: kind.untuned for name, kind in KINDS.items()}
@@ -197,7 +206,8 @@ class FunctionBackend(Backend):
                 f"not an array of numbers of shape {shape}"
             ) from None
         if values.shape != shape:
-            advice = ". For traces, set its attribute `times`" * (values.ndim > len(shape) == 3)
+            looks_like_traces = self._traces is None and values.ndim > len(shape)
+            advice = ". For traces, set its attribute `times`" if looks_like_traces else ""
             raise InputError(
                 f"the back end {self.choice.name} returned the shape {values.shape}, but "
                 f"({', '.join(axes)}) is {shape}{advice}"

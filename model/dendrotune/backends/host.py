@@ -14,7 +14,7 @@ Requests = Mapping[int, Request]
 
 
 class Host:
-    """As it stands, it measures each copy through its own back end, which suits a simulation.
+    """Measures copies of one neuron. This one asks each copy's back end, as suits a simulation.
 
     Errors are those of a back end. What fails for one copy alone is that copy's answer instead.
     """
@@ -22,7 +22,7 @@ class Host:
     has_cadc = False
     """Valid after `open`."""
     uncounted_runs = 0
-    """As for a back end."""
+    """Hardware runs that it made beside measurements. Whoever counts them sets this back."""
 
     def __init__(self, copies: Sequence[Backend]) -> None:
         self.copies = copies
@@ -37,7 +37,7 @@ class Host:
             copy.close()
 
     def observe(self, requests: Requests) -> dict[int, Observation | Exception]:
-        """With the fast ADC, two sites in each run."""
+        """Measures with the fast ADC, which reads two sites in each run."""
         found: dict[int, Observation | Exception] = {}
         for number, request in requests.items():
             try:
@@ -49,15 +49,13 @@ class Host:
         return found
 
     def sample(self, requests: Requests) -> dict[int, Sweeps]:
-        """With the CADC, all sites and one EPSP in each run."""
+        """Measures with the CADC, which reads all sites and one EPSP in each run."""
         raise NotImplementedError
 
     def hardware_runs(self, requests: Requests) -> int:
         """What `observe` takes on the chip, or would take there."""
-        copies, request = (
-            [self.copies[number] for number in requests],
-            next(iter(requests.values())),
-        )
+        copies = [self.copies[number] for number in requests]
+        request = next(iter(requests.values()))
         if not (placements := [copy.placement for copy in copies if copy.placement]):
             return len(copies) * copies[0].hardware_runs(request)
         alone = copies[0].hardware_runs(request) // paired_runs(placements[:1])

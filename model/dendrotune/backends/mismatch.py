@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.chip.cadc import NOMINAL_GAIN
-from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
+from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.neuron.kinds import DacCurve, ParameterKind
 

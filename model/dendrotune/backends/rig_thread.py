@@ -14,7 +14,7 @@ _GRACE_SECONDS = 1.5
 
 
 class RigThread:
-    """A rig is imported and always called on the same thread, as some drivers demand."""
+    """The one thread on which a rig is imported and called, as some drivers demand."""
 
     _by_name: ClassVar[dict[str, "RigThread"]] = {}
 
@@ -32,7 +32,10 @@ class RigThread:
         return cls._by_name[name]
 
     def call(self, work: Callable[[], Any], timeout: float, stop: Event) -> Any:
-        """After a stop, a call may finish unless it takes much longer than any before it."""
+        """Does the work on that thread, and returns its result.
+
+        After a stop, a call may finish unless it takes much longer than any before it.
+        """
         future: Future[Any] = Future()
         self._calls.put((work, future))
         began, grace = time.monotonic(), _GRACE_SECONDS + 2 * self._slowest

@@ -15,7 +15,7 @@ _WIDEST_STEP_US = 20.0
 
 
 class RigTraces:
-    """Its methods take (..., time) samples."""
+    """Reads the traces of a rig that samples at `times`. Its methods take (..., time) samples."""
 
     def __init__(self, times: object, rig: str) -> None:
         try:
@@ -28,7 +28,7 @@ class RigTraces:
         """How many of the bins the times reach."""
 
     def peaks(self, samples: Floats, unbiased: bool) -> Floats:
-        """Infinite where a trace is clipped, and NaN where it lacks a sample."""
+        """Each trace's peak: infinite where it is clipped, and NaN where it lacks a sample."""
         heights = self._above_rest(samples)
         if unbiased:
             # Few bins leave noise little to pick from, and where there is no EPSP, it picks a
@@ -48,7 +48,7 @@ class RigTraces:
         return bins
 
     def drawn(self, samples: Floats) -> Traces:
-        """Of (compartment, time). The average is the only trial that a rig shows."""
+        """(compartment, time) samples as traces to show. The average is a rig's only trial."""
         heights = self._above_rest(samples)
         averages = np.array([np.interp(TIMES, self.times, x, np.nan, np.nan) for x in heights])
         return Traces(averages, averages[:, None])
@@ -59,6 +59,7 @@ class RigTraces:
 
 
 def _problem(times: Floats) -> str | None:
+    """What is wrong with a rig's times, if anything."""
     if times.ndim != 1 or len(times) < 3 or not np.isfinite(times).all():
         return "must be a list of at least three finite numbers, in µs after the spike"
     if (np.diff(times) <= 0).any():

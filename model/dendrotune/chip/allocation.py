@@ -12,30 +12,38 @@ Layout = Callable[[int], Placement]
 
 
 def free_places(layout: Layout, first_circuit: int, bad: Collection[int]) -> list[Placement]:
-    """A bad circuit costs its place and moves no other, so that a survey's places stay valid."""
+    """Every place for this neuron from a first circuit on that has no bad circuit.
+
+    A bad circuit costs its place and moves no other, so that a survey's places stay valid.
+    """
     return [each for each in _places(layout, first_circuit) if set(bad).isdisjoint(each.circuits)]
 
 
 def allocate(
     layout: Layout, count: int, first_circuit: int, bad: Collection[int]
 ) -> list[Placement]:
-    if len(free := free_places(layout, first_circuit, bad)) < count:
-        where = f" from circuit {first_circuit} on" * bool(first_circuit)
-        spoilt = len(free_places(layout, first_circuit, ())) - len(free)
-        raise InputError(
-            f"the chip has room for {len(free)} of these neurons{where}, not {count}"
-            + f"; {spoilt} more would lie on bad circuits" * bool(spoilt)
-        )
-    return free[:count]
+    """The first `count` free places, or an InputError that says how many there are."""
+    free = free_places(layout, first_circuit, bad)
+    if len(free) >= count:
+        return free[:count]
+    where = f" from circuit {first_circuit} on" if first_circuit else ""
+    message = f"the chip has room for {len(free)} of these neurons{where}, not {count}"
+    if spoilt := len(free_places(layout, first_circuit, ())) - len(free):
+        message += f"; {spoilt} more would lie on bad circuits"
+    raise InputError(message)
 
 
 def _places(layout: Layout, first_circuit: int) -> Iterator[Placement]:
-    """The fast ADC reads an even and an odd column at once, so spare circuits even those out."""
+    """The places side by side, whether their circuits are sound or not.
+
+    The fast ADC reads an even and an odd column at once, so spare circuits even those out.
+    """
     lead = 0
     width, stretches = _room(layout(0), first_circuit)
     for start, end in stretches:
         while start + width <= end:
-            options = [layout(start + gap) for gap in range(1 + bool((end - start) % width))]
+            has_spare = (end - start) % width > 0
+            options = [layout(start + gap) for gap in ((0, 1) if has_spare else (0,))]
             leads = [lead + _odd_lead(each) for each in options]
             lead = min(leads, key=abs)
             gap = leads.index(lead)

@@ -30,7 +30,7 @@ def branch(neighbours: Neighbours, hub: int, first: int) -> Neighbours:
 
 
 def inner_neighbours(neighbours: Neighbours, compartment: int) -> list[int]:
-    """Those that are no leaves."""
+    """A compartment's neighbours that are no leaves."""
     return [other for other in neighbours[compartment] if len(neighbours[other]) > 1]
 
 
@@ -39,7 +39,7 @@ def forks(neighbours: Neighbours) -> list[int]:
 
 
 class Branches:
-    """Of one tree, by the link (hub, first) that leads into each."""
+    """All branches of one tree, by the link (hub, first) that leads into each."""
 
     def __init__(self, tree: Tree) -> None:
         self.neighbours = neighbours = neighbours_in(tree)
@@ -62,6 +62,6 @@ class Branches:
             yield path
 
     def beside(self, backbone: list[int]) -> list[tuple[int, int]]:
-        """The links into its side branches."""
+        """The links from a backbone into its side branches."""
         own = set(backbone)
         return [(hub, x) for hub in backbone for x in self.neighbours[hub] if x not in own]

@@ -31,5 +31,5 @@ class Sweeps(NamedTuple):
 
 
 def spike_times(spikes: int) -> Floats:
-    """In µs, one for each run. Together they cover the time between two samples evenly."""
+    """The time of each run's spike, in µs. Together they cover the gap between samples evenly."""
     return BASELINE_US - SAMPLE_US * np.arange(spikes, dtype=float) / spikes

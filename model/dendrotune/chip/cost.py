@@ -17,6 +17,7 @@ CADC_RUN_SECONDS = _RUN_SECONDS + _SECONDS_PER_US * cadc.RUN_US
 
 @lru_cache(maxsize=64)
 def hardware_runs(compartments: int, inputs: int, spikes: int, spacious: bool = False) -> int:
+    """The runs that one measurement of one neuron takes with the fast ADC."""
     return len(read_together(range(compartments))) * len(runs(inputs, spikes, spacious))
 
 
@@ -27,11 +28,13 @@ def paired_runs(placements: Iterable[Placement]) -> int:
 
 
 def run_seconds(run: HardwareRun, is_new_api: bool = True) -> float:
-    return _RUN_SECONDS + (_SECONDS_PER_US + is_new_api * _CONVERTING_SECONDS_PER_US) * run.duration
+    converting = _CONVERTING_SECONDS_PER_US if is_new_api else 0
+    return _RUN_SECONDS + (_SECONDS_PER_US + converting) * run.duration
 
 
 def chip_seconds(
     compartments: int, inputs: int, spikes: int, is_new_api: bool = True, spacious: bool = False
 ) -> float:
+    """The time of one measurement of one neuron with the fast ADC."""
     each = sum(run_seconds(run, is_new_api) for run in runs(inputs, spikes, spacious))
     return SETTLING_SECONDS + len(read_together(range(compartments))) * each

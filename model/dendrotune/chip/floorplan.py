@@ -43,6 +43,8 @@ class Block(NamedTuple):
 
 
 class Floorplan(NamedTuple):
+    """The blocks of all compartments, from left to right."""
+
     blocks: tuple[Block, ...]
 
     @property
@@ -56,7 +58,10 @@ class Floorplan(NamedTuple):
 
 @lru_cache(maxsize=64)
 def floorplan(tree: Tree, sizes: tuple[int, ...]) -> Floorplan | None:
-    """One row if that will do, or else the narrowest plan found. None if the shape has none."""
+    """Lays a tree out in one row if that will do, or else as narrowly as it can in two.
+
+    It is None for a shape that two rows cannot hold.
+    """
     neighbours = neighbours_in(tree)
     if not forks(neighbours) and sum(sizes) <= CIRCUITS_PER_QUADRANT:
         return _packed(_one_row(neighbours), sizes, may_fold=False)
@@ -70,7 +75,7 @@ def floorplan(tree: Tree, sizes: tuple[int, ...]) -> Floorplan | None:
 
 
 def _one_row(neighbours: Neighbours) -> list[Block]:
-    """From the lowest leaf at either end, so that a chain begins at 0."""
+    """The blocks of a single row, from the lowest end leaf, so that a chain begins at 0."""
     first = min(
         leaf
         for leaf, others in neighbours.items()
@@ -80,7 +85,7 @@ def _one_row(neighbours: Neighbours) -> list[Block]:
 
 
 def _arm(neighbours: Neighbours, hub: int, first: int, row: int) -> list[Block]:
-    """Outwards from the hub, through its neighbour `first`."""
+    """The blocks outwards from the hub, through its neighbour `first`."""
     blocks, links = [], [(hub, first)]
     for before, here in links:
         blocks.append(Block(here, row, {row: before}))
@@ -102,18 +107,27 @@ def _two_rows(branches: Branches, backbone: list[int]) -> Iterator[Block]:
 
 
 def _side_branch(side: Neighbours, hub: int, first: int) -> list[Block]:
-    """Its arms point away from its centre, so that `first` needs just one circuit in each row."""
+    """The blocks of a side branch.
+
+    Its arms point away from its centre, so that `first` needs just one circuit in each row.
+    """
     centre = first if len(side[first]) > 1 else side[first][0]
     inner = inner_neighbours(side, centre)
-    left, right = [[], [], *sorted((_arm(side, centre, x, LOWER) for x in inner), key=len)][-2:]
+    arms = sorted((_arm(side, centre, x, LOWER) for x in inner), key=len)
+    right = arms.pop() if arms else []
+    left = arms.pop() if arms else []
     blocks = [Block(first, LOWER, {UPPER: hub} | ({LOWER: centre} if centre != first else {}))]
-    blocks += [Block(centre, LOWER, {})] * (centre != first)
+    if centre != first:
+        blocks.append(Block(centre, LOWER, {}))
     blocks += [Block(x, LOWER, {LOWER: centre}) for x in side[centre] if x not in (first, *inner)]
     return [*(each._replace(is_mirrored=True) for each in reversed(left)), *blocks, *right]
 
 
 def _packed(blocks: list[Block], sizes: Sequence[int], may_fold: bool) -> Floorplan:
-    """From left to right. A large compartment that may fold evens out the ends of the two rows."""
+    """Gives the blocks their columns, from left to right.
+
+    A large compartment that may fold evens out the ends of the two rows.
+    """
     free, placed = [0, 0], []
     for place, block in enumerate(blocks):
         size, row = sizes[block.compartment], block.row
@@ -131,13 +145,16 @@ def _packed(blocks: list[Block], sizes: Sequence[int], may_fold: bool) -> Floorp
 
 
 def _mirrored_circuits(blocks: list[Block], sizes: Sequence[int]) -> int:
-    """Of those at the start. They keep close to their hub, which has to wait for the upper row."""
+    """How many circuits the mirrored blocks at the start have.
+
+    They keep close to their hub, which has to wait for the upper row.
+    """
     mirrored = takewhile(lambda block: block.is_mirrored, blocks)
     return sum(sizes[block.compartment] for block in mirrored)
 
 
 def _columns(start: int, count: int, other_start: int, other_count: int) -> tuple[range, range]:
-    """As far left as they can be, and still share a column."""
+    """A block's columns in both rows, as far left as they can be and still share one."""
     if other_count:
         start = max(start, other_start - count + 1)
         other_start = max(other_start, start - other_count + 1)

@@ -18,11 +18,14 @@ class Move(NamedTuple):
 
 
 def nearest_shape(tree: Tree) -> tuple[Tree, list[Move]]:
-    """Over all backbones, the fewest moves, then the shortest, of arms onto the backbone."""
+    """The nearest tree that two rows can hold, and the moves that lead to it.
+
+    Over all backbones, it takes the fewest moves of arms onto the backbone, and then the shortest.
+    """
     branches = Branches(tree)
-    cures = {link: _moves(branches.beyond[link], link[0]) for link in branches.forked}
+    remedies = {link: _moves(branches.beyond[link], link[0]) for link in branches.forked}
     options = (
-        [move for link in branches.beside(backbone) for move in cures.get(link, [])]
+        [move for link in branches.beside(backbone) for move in remedies.get(link, [])]
         for backbone in branches.backbones()
     )
     distances = [tree.distances(origin) for origin in range(tree.size)]
@@ -34,7 +37,8 @@ def _moves(side: Neighbours, hub: int) -> list[Move]:
     """Cuts arms off a side branch of the hub until no part has a fork."""
     moves, parts = [], [side]
     while parts:
-        if found := forks(part := parts.pop()):
+        part = parts.pop()
+        if found := forks(part):
             fork, order = found[0], list(part)
             onward = [x for x in inner_neighbours(part, fork) if order.index(x) > order.index(fork)]
             arm = max((branch(part, fork, first) for first in onward), key=len)
@@ -52,17 +56,22 @@ def _moved(neighbours: Neighbours, moves: list[Move]) -> Tree:
         joined[new].add(compartment)
     parents, reached = {0: 0}, [0]
     for here in reached:
-        reached += (children := joined[here] - parents.keys())
+        children = joined[here] - parents.keys()
+        reached += children
         parents |= dict.fromkeys(children, here)
     return Tree(tuple(parents[child] for child in range(1, len(joined))))
 
 
 def nearest_sizes(tree: Tree, sizes: tuple[int, ...]) -> tuple[int, ...]:
-    """Takes circuits from the largest compartments. If the shape fits, pairs always do."""
+    """The nearest sizes that fit, which take circuits from the largest compartments.
+
+    If the shape fits at all, it does with two circuits each.
+    """
     smaller = [sizes]
-    while (largest := max(last := smaller[-1])) > USUAL_SIZE:
-        at = last.index(largest)
-        smaller.append((*last[:at], largest - 1, *last[at + 1 :]))
+    while max(smaller[-1]) > USUAL_SIZE:
+        shrunk = list(smaller[-1])
+        shrunk[shrunk.index(max(shrunk))] -= 1
+        smaller.append(tuple(shrunk))
     possible = [each for each in smaller if sum(each) <= 2 * CIRCUITS_PER_QUADRANT]
 
     def fits(sizes: tuple[int, ...]) -> bool:

@@ -10,12 +10,14 @@ from dendrotune.neuron.kinds import CAPACITANCE, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 
 Configuration = dict[str, int | bool]
-"""Of one circuit, by the names of pynn_brainscales."""
+"""The values of one circuit, by the names of pynn_brainscales."""
 CAPACITANCE_OF_CIRCUIT = 63
 
 
 @dataclass(frozen=True)
 class Placement:
+    """The circuits of one neuron, and what each of them holds."""
+
     compartments: tuple[tuple[int, ...], ...]
     """For each compartment, its circuits. The first is stimulated, and every second has a leak."""
     parameters: Mapping[str, int]
@@ -29,6 +31,7 @@ class Placement:
 
     @property
     def active(self) -> list[int]:
+        """For each compartment, the circuit that is stimulated."""
         return [own[0] for own in self.compartments]
 
     @property
@@ -96,17 +99,17 @@ def spans_in_words(circuits: Iterable[int], dash: str = "–") -> str:
 
 
 def input_weights(space: ParameterSpace, settings: Sequence[int], untuned: int) -> list[int]:
-    """For each compartment. A weight belongs to its synapses, and so to no configuration."""
+    """Each compartment's weight, which belongs to its synapses and so to no configuration."""
     return list(space.by_kind(settings).get(WEIGHT.name, [untuned] * space.tree.size))
 
 
 def mode_flags(prefix: str, mode: str) -> Configuration:
-    """Always both: the calibration picks them circuit by circuit."""
+    """Both flags of a DAC's mode, since the calibration picks them circuit by circuit."""
     return {f"{prefix}_{flag}": mode == flag for flag in ("division", "multiplication")}
 
 
 def in_order(space: ParameterSpace, first_circuit: int) -> Placement:
-    """One compartment after the other, on a chip that can join any of them."""
+    """Places one compartment after the other, on a chip that can join any of them."""
     needed = sum(space.sizes)
     if first_circuit + needed > CIRCUITS:
         raise InputError(f"must be at most {CIRCUITS - needed} for this neuron", "first_circuit")

@@ -16,7 +16,10 @@ _SOURCES_PER_GROUP = 64
 
 
 def most_sources_for(placement: Placement) -> int:
-    """Each row has synapses of its own, so the one with more inputs sets the limit."""
+    """The most spike sources that each input of this neuron can have.
+
+    Each row has synapses of its own, so the one with more inputs sets the limit.
+    """
     inputs = Counter(circuit // CIRCUITS_PER_ROW for circuit in placement.active)
     return min(map(most_sources, inputs.values()))
 

@@ -22,20 +22,27 @@ _LONGEST_RUN_US = 16_000
 
 
 class HardwareRun(NamedTuple):
+    """The stimulus of one execution on the chip."""
+
     spike_times: Floats
     """(input, spike)"""
     duration: float
 
 
 def read_together(circuits: Sequence[int]) -> list[list[int]]:
-    """The fast ADC reads one even and one odd column at once. To count runs, all of a neuron's
-    compartments may stand for their circuits, since `Placement.recorded` balances them."""
+    """Groups circuits by the run that reads them: the fast ADC takes an even and an odd column.
+
+    To count runs, all of a neuron's compartments may stand for their circuits, since
+    `Placement.recorded` balances them.
+    """
     even, odd = ([each for each in circuits if each % 2 == parity] for parity in (0, 1))
     return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
 
 
 def runs(inputs: int, spikes: int, spacious: bool = False) -> list[HardwareRun]:
-    """The inputs take turns, a window apart, and a lone one waits for its own baseline. So every
+    """The hardware runs in which so many inputs get so many spikes each.
+
+    The inputs take turns, a window apart, and a lone one waits for its own baseline. So every
     sample after the lead-in is used. Many spikes are spread over several runs.
 
     A `spacious` run, for a target from outside the chip, keeps each EPSP out of the next baseline.

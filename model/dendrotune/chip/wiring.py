@@ -27,12 +27,10 @@ from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
-__all__ = ["CIRCUITS_PER_QUADRANT", "wire", "wiring", "wiring_problem"]
-
 _IDLE = {"leak_i_bias": 0, "membrane_capacitance_capacitance": 0} | mode_flags(
     "leak_enable", "division"
 )
-"""Of every second circuit of a compartment, and of those that only pass a line on."""
+"""Turns off every second circuit of a compartment, and those that only pass a line on."""
 
 
 @checked
@@ -83,6 +81,7 @@ def wiring_problem(
 
 
 def wire(space: ParameterSpace, first_circuit: int = 0) -> Placement:
+    """Places a neuron on BrainScaleS-2 with all its switches, or says why it does not fit."""
     tree = space.tree
     if problem := wiring_problem(tree, first_circuit, space.sizes):
         raise InputError(f"this neuron cannot be wired on BrainScaleS-2: {problem}")
@@ -132,14 +131,16 @@ def _remedy(tree: Tree, sizes: tuple[int, ...]) -> str:
     if smaller != sizes:
         values += f" and circuits = {list(smaller)}"
         shrunk = [i for i in range(tree.size) if smaller[i] < sizes[i]]
+        noun = "compartment" if len(shrunk) == 1 else "compartments"
         changes.append(
             f"{sum(sizes) - sum(smaller)} of the circuits of "
-            f"compartment{'s' * bool(shrunk[1:])} {', '.join(map(str, shrunk))} are left out"
+            f"{noun} {', '.join(map(str, shrunk))} are left out"
         )
     return f"The nearest tree that fits has {values}: {'; '.join(changes)}"
 
 
 def _towards_hub(block: Block, row: int) -> int:
+    """The block's circuit in that row that is nearest to its hub."""
     return block.circuits_in(row)[-1 if block.is_mirrored else 0]
 
 
@@ -154,7 +155,8 @@ def _switches_of(plan: Floorplan) -> dict[int, Configuration]:
             closed[column].add("vertical")
             closed[column + CIRCUITS_PER_ROW].add("vertical")
         for row, hub in block.hubs.items():
-            spokes[hub].append(spoke := _towards_hub(block, row))
+            spoke = _towards_hub(block, row)
+            spokes[hub].append(spoke)
             closed[spoke].add("conductance")
     for block in plan.blocks:
         if joining := spokes[block.compartment]:
@@ -172,7 +174,7 @@ def _switches(
     line_right: bool = False,
     vertical: bool = False,
 ) -> Configuration:
-    """Open ones too, since a calibration file may hold any of them closed."""
+    """All switches of a circuit, the open ones too, since a calibration may hold any closed."""
     return {
         "multicompartment_connect_right": right,
         "multicompartment_enable_conductance": conductance,

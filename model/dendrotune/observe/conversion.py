@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip.cadc import Sweeps
-from dendrotune.chip.wiring import CIRCUITS_PER_QUADRANT
+from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.observe.observation import PEAK, TRACE
 from dendrotune.observe.outliers import SD_PER_MAD
 from dendrotune.observe.sweeps import read_sweeps

@@ -1,1 +1,1 @@
-"""What a result says about the cell: its EPSPs beside the target's, and its scaling."""
+"""What results say, as data for front ends: outcomes, comparisons, statistics and scalings."""

@@ -16,7 +16,7 @@ Origin = Literal["nothing", "latest", "best", "validation"]
 
 
 class Epsps(NamedTuple):
-    """For one input, with NaN for what is not known."""
+    """The EPSPs of one input, with NaN for what is not known."""
 
     peaks: Floats
     """(compartment,)"""
@@ -25,10 +25,13 @@ class Epsps(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """In ADC steps. A shape with nothing found to scale it to is in % of the EPSP at the input."""
+    """The EPSPs that were found beside those that are wanted, in ADC steps.
+
+    A shape with nothing found to scale it to is in % of the EPSP at the input.
+    """
 
     origin: Origin
-    """Of what was found."""
+    """Where `found` comes from."""
     found: Epsps
     wanted: Epsps
 
@@ -42,7 +45,7 @@ class Comparison(NamedTuple):
 
 
 def latest_responses(run: Run) -> Responses | None:
-    """Of the latest measurement of a run that is going on, if that has all its inputs."""
+    """The latest measurement of a run that is going on, if that has all its inputs."""
     if run.latest is None or not set(inputs := run.experiment.inputs) <= set(run.latest.inputs):
         return None
     latest = run.latest.at(inputs)
@@ -53,8 +56,11 @@ def latest_responses(run: Run) -> Responses | None:
 
 
 def comparison(run: Run, step: int, site: int) -> Comparison:
-    """The winner at that step, unless only the latest measurement has traces or anything at all."""
-    experiment, is_last = run.experiment, step in (-1, len(run.generations) - 1)
+    """Compares the winner at that step with the target, for the input at `site`.
+
+    The latest measurement stands in where there is no winner yet, or where only it has traces.
+    """
+    experiment, is_last = run.experiment, run.is_last_step(step)
     found, latest = winner_responses(run, step), latest_responses(run)
     origin: Origin = "validation" if is_last and run.validation else "best"
     if latest and (not found or (is_last and found.traces is None and latest.traces is not None)):

@@ -10,7 +10,7 @@ _RECENT_STEPS = 10
 
 
 def fitness_history(run: Run) -> Floats:
-    """Rows: the step, the measurements so far, and the best, mean, low and high fitness."""
+    """Six rows over the steps: index, measurements so far, and best, mean, low and high fitness."""
     steps = [
         (g.index, g.measurements, g.best, g.mean, *(g.fitness_spread or (None, None)))
         for g in run.generations

@@ -5,6 +5,8 @@ from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Reference
 from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune.results import Run
+from dendrotune.sentences import joined_with_and
+from dendrotune.text import counted
 
 _OBJECTIVES = {
     "length": "the length constant",
@@ -16,10 +18,6 @@ _OBJECTIVES = {
 
 def methods_paragraph(run: Run) -> str:
     return " ".join(part(run) for part in (_place, _target, _protocol, _search, _validation))
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _place(run: Run) -> str:
@@ -48,8 +46,8 @@ def _target(run: Run) -> str:
         source = f"a passive model, with a speed-up of {experiment.speed_up:g}"
     else:
         source = "the target"
-    origin = f" ({target.source.rstrip('.')})" * bool(target.source)
-    kinds = _listed([kind.name for kind in dict.fromkeys(experiment.neuron.genome().kinds)])
+    origin = f" ({target.source.rstrip('.')})" if target.source else ""
+    kinds = joined_with_and([kind.name for kind in dict.fromkeys(experiment.neuron.genome().kinds)])
     return f"The {kinds} parameters were set to match {matched} of {source}{origin}."
 
 
@@ -63,8 +61,8 @@ def _protocol(run: Run) -> str:
         f"each of {count} sites" if count > 1 else experiment.neuron.name_of(experiment.inputs[0])
     )
     return (
-        f"The protocol of one measurement averaged {protocol.spikes} EPSPs at {sites}, evoked by "
-        f"{protocol.sources} simultaneous spike sources of {weight}."
+        f"The protocol of one measurement averaged {counted(protocol.spikes, 'EPSP')} at {sites}, "
+        f"evoked by {counted(protocol.sources, 'simultaneous spike source')} of {weight}."
     )
 
 
@@ -72,13 +70,15 @@ def _search(run: Run) -> str:
     search = run.experiment.search
     strategy = f'The strategy "{STRATEGIES[search.strategy].label}"'
     if search.reads("population"):
-        parallel = ", in parallel" * search.is_parallel
+        parallel = ", in parallel" if search.is_parallel else ""
         strategy += f" (Stock et al. 2023; a population of {search.population}{parallel})"
     runs = f", and the run {run.hardware_runs:,} hardware runs in all" if run.hardware_runs else ""
-    return f"{strategy} with the seed {search.seed} took {run.measurements:,} measurements{runs}."
+    spent = counted(run.measurements, "measurement")
+    return f"{strategy} with the seed {search.seed} took {spent}{runs}."
 
 
 def _validation(run: Run) -> str:
     if run.validation is None:
         return "The result was not validated."
-    return f"The verdict rests on {run.validation.repeats} further measurements of the result."
+    repeats = counted(run.validation.repeats, "further measurement")
+    return f"The verdict rests on {repeats} of the result."

@@ -8,6 +8,7 @@ from dendrotune import limits, notes
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Run
 from dendrotune.sentences import sentence
+from dendrotune.text import counted
 
 _MORE_VALIDATIONS = 4
 """So many times the repeats halve the doubt."""
@@ -16,6 +17,8 @@ _LEAST_VALIDATIONS = 10
 
 @dataclass(frozen=True)
 class NextStep:
+    """One thing that the user may do about a run, with the words for its button."""
+
     action: Literal["refine", "edit", "validate", "resume"]
     """To refine is a guided search from the winner; to edit is a new search with `changes`."""
     label: str
@@ -25,13 +28,13 @@ class NextStep:
 
 
 def next_steps(run: Run) -> tuple[NextStep, ...]:
-    """The most promising first. A match needs none."""
+    """What may be done about a run, the most promising first. A match needs nothing."""
     validation = run.validation
     if run.status not in ("finished", "running"):
         return (NextStep("resume", "Resume", "Goes on where it ended."),)
     if run.status != "finished" or run.estimate is None:
         return ()
-    if validation and validation.is_proven_match:
+    if run.is_proven_match:
         return ()
     steps = list(_edits(run))
     if validation and validation.wants_more_spikes and (more := _more_spikes(run)):
@@ -61,12 +64,9 @@ def _further_validation(run: Run) -> NextStep | None:
     total = min(max(_LEAST_VALIDATIONS, _MORE_VALIDATIONS * done), most)
     if total <= done:
         return None
-    return NextStep(
-        "validate",
-        "Validate Further" if done else "Validate",
-        f"Measures the winner {total - done:,} {'more ' * bool(done)}times.",
-        {"search.validations": total},
-    )
+    label, times = ("Validate Further", "more time") if done else ("Validate", "time")
+    purpose = f"Measures the winner {counted(total - done, times)}."
+    return NextStep("validate", label, purpose, {"search.validations": total})
 
 
 def _edits(run: Run) -> Iterator[NextStep]:

@@ -14,7 +14,7 @@ from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.sentences import in_plain_words
-from dendrotune.text import two_digits
+from dendrotune.text import capitalised, two_digits
 from dendrotune.units import System, Units
 
 State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
@@ -26,7 +26,7 @@ _UPPER_BOUND = re.compile(r"^it may be (\S+ %), and the tolerance is \S+ %")
 
 
 class Distance(NamedTuple):
-    """From the target. Its text is like "1.9 ADC steps RMS (2.8 %)"."""
+    """A distance from the target. Its text is like "1.9 ADC steps RMS (2.8 %)"."""
 
     percent: float
     amount: float | None = None
@@ -47,6 +47,8 @@ class Distance(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
+    """A run's state and error, as a card or a table shows them."""
+
     state: State
     """Only a proven match is a match."""
     error: Distance | None = None
@@ -70,15 +72,15 @@ class Outcome:
 
     @property
     def shown_error(self) -> tuple[Distance | None, str]:
-        """With the sign to put before it. Where no offset shows, its upper bound stands for it."""
+        """The error to show, and its sign. Where no offset shows, its upper bound stands for it."""
         if self.error and not self.error.percent and self.at_most and self.at_most.percent:
             return self.at_most, "< "
-        return self.error, "≈ " * self.is_estimate
+        return self.error, "≈ " if self.is_estimate else ""
 
 
 def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
-    """At an earlier step, it is that of the search's best so far."""
-    is_last = step == -1 or step >= len(run.generations) - 1
+    """The outcome of a run. At an earlier step, it is that of the search's best so far."""
+    is_last = run.is_last_step(step)
     units = units_of(run, system, step, shown_input(run.experiment))
     if is_last and run.validation and run.status != "running":
         found = validated_outcome(run.experiment, run.validation, units)
@@ -89,24 +91,27 @@ def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
         reason = _as_sentence(run.verdict.partition(": ")[2])
     elif is_last and run.status != "finished":
         state = "searching" if run.status == "running" else run.status
-    if (estimate := run.estimate_at(step)) is None:
-        return Outcome(state, reason=reason, steps=next_steps(run) if is_last else ())
-    score = run.generations[step].best if estimate.error is None else estimate.error
+    steps = next_steps(run) if is_last else ()
+    if run.estimate_at(step) is None:
+        return Outcome(state, reason=reason, steps=steps)
     objective = Objective(run.experiment, with_features=False)
     return Outcome(
         state,
-        _distance(score, objective, units),
+        _distance(run.score_at(step), objective, units),
         is_estimate=True,
         reason=reason,
         reduction_percent=_reduction_percent(run.experiment),
-        steps=next_steps(run) if is_last else (),
+        steps=steps,
     )
 
 
 def validated_outcome(
     experiment: Experiment, validation: Validation, units: Units | None = None
 ) -> Outcome:
-    """From what a journal's ends hold, and so without next steps. The target must be measured."""
+    """The outcome from a validation alone, and so without next steps.
+
+    The experiment's target must have been measured.
+    """
     objective = Objective(experiment, with_features=False)
     units = units or Units.of(experiment, "chip")
     state, reason = validation.verdict, _cause(validation.summary)
@@ -128,7 +133,7 @@ def _judged(objective: Objective) -> str:
 
 
 def _cause(summary: str) -> str:
-    """A stored validation has its cause only in its summary, among the figures."""
+    """The cause of a verdict, which a stored validation has only among its summary's figures."""
     found = _CAUSE.match(summary)
     return _UPPER_BOUND.sub(r"the error may be as high as \1", found[1]) if found else ""
 
@@ -140,7 +145,9 @@ def _distance(fitness: float | None, objective: Objective, units: Units) -> Dist
     if objective.unit == "relative" or objective.unit.startswith("%"):
         return Distance(percent)
     name, factor = units.instead_of(objective.unit)
-    return Distance(percent, factor * fitness / math.sqrt(count), name + " RMS" * (count > 1))
+    return Distance(
+        percent, factor * fitness / math.sqrt(count), f"{name} RMS" if count > 1 else name
+    )
 
 
 def _reduction_percent(experiment: Experiment) -> float | None:
@@ -148,5 +155,4 @@ def _reduction_percent(experiment: Experiment) -> float | None:
 
 
 def _as_sentence(text: str) -> str:
-    text = in_plain_words(text)
-    return text[:1].upper() + text[1:]
+    return capitalised(in_plain_words(text))

@@ -17,6 +17,8 @@ _FAINTEST_STEPS = 1.0
 
 
 class Responses(NamedTuple):
+    """The EPSPs of all compartments for some inputs."""
+
     inputs: tuple[int, ...]
     peaks: Floats
     """(compartment, input)"""
@@ -24,10 +26,11 @@ class Responses(NamedTuple):
     """(compartment, input, bin)"""
 
     def own_peak(self, site: int) -> float | None:
+        """The EPSP at an input's own site, if there is such an input."""
         return float(self.peaks[site, self.inputs.index(site)]) if site in self.inputs else None
 
     def features(self) -> dict[Feature, Floats]:
-        """Each as (compartment, input), with NaN for what is not known."""
+        """Every feature as (compartment, input), with NaN for what is not known."""
         found = {name: np.full(self.peaks.shape, np.nan) for name in FEATURES}
         if self.traces is not None and np.isfinite(self.traces).any():
             is_clear = self.peaks >= _FAINTEST_STEPS
@@ -48,18 +51,20 @@ def shown_input(experiment: Experiment) -> int:
 
 
 def winner_responses(run: Run, step: int = -1) -> Responses | None:
-    """From the validation, for the last step of a run that has one."""
-    is_last = step in (-1, len(run.generations) - 1)
-    if (source := (run.validation if is_last else None) or run.estimate_at(step)) is None:
+    """The winner's EPSPs at that step. At the last, they are the validation's if there is one."""
+    validation = run.validation if run.is_last_step(step) else None
+    source = validation or run.estimate_at(step)
+    if source is None:
         return None
     traces = None if source.traces is None else from_table(source.traces)
     return Responses(run.experiment.inputs, from_table(source.amplitudes), traces)
 
 
 def target_responses(experiment: Experiment, found: Responses) -> Responses:
-    """For the same inputs. A shape is scaled to what was found, as its objective compares it.
+    """The target's EPSPs for the inputs of `found`.
 
-    A reduced model gives way to its cell.
+    A shape is scaled to what was found, as its objective compares it. A reduced model gives way to
+    its cell.
     """
     inputs, model = list(found.inputs), experiment.target.basis
     peaks, traces = experiment.wanted.amplitudes, experiment.wanted.traces
@@ -89,7 +94,7 @@ def target_under(recording: Recording) -> Floats | None:
 
 
 def target_features(experiment: Experiment, found: Responses) -> dict[Feature, Floats]:
-    """Those of its traces, and over them those that it asks for by name."""
+    """The features of the target's traces, and over them those that it asks for by name."""
     wanted = target_responses(experiment, found).features()
     for each in experiment.target.features:
         factor = 1000 / experiment.speed_up if each.time_unit == "ms" else 1.0

@@ -16,6 +16,8 @@ from dendrotune.results import TARGET, Sample, Samples
 
 @dataclass(frozen=True)
 class SampleComparison:
+    """The repeated amplitudes of solutions beside those of their target."""
+
     unit: str
     solutions: Floats
     """(repeat, compartment, input), of all solutions together"""
@@ -36,22 +38,22 @@ class SampleComparison:
 
 
 def compare(result: Samples) -> SampleComparison | None:
-    """None until a solution has been measured."""
+    """Compares the solutions with their target. It is None until one has been measured."""
     found = [without_outliers(each.amplitudes) for each in result.samples if each.label != TARGET]
     if not found:
         return None
     target, n = result.experiment.target, result.experiment.neuron.compartments
     attenuation, unknown = Attenuation(result.experiment), np.full((n, n), np.nan)
-    trials, mean, sd = None, result.experiment.wanted.amplitudes, result.experiment.wanted.sd
+    mean, sd = result.experiment.wanted.amplitudes, result.experiment.wanted.sd
+    trials = None
     if result.samples[0].label == TARGET:
         trials = attenuation.comparable(without_outliers(result.samples[0].amplitudes), range(n))
         mean, sd = trials.mean(axis=0), trials.std(axis=0)
     elif mean is not None and target.is_shape:
         site = attenuation.site
-        mean, sd = (
-            attenuation.comparable(mean, range(n)),
-            None if sd is None else 100 * sd / mean[site, site],
-        )
+        if sd is not None:
+            sd = 100 * sd / mean[site, site]
+        mean = attenuation.comparable(mean, range(n))
     solutions = attenuation.comparable(np.concatenate(found), range(n))
     if trials is None and mean is not None and target.is_shape and TRACE in target.aim.features:
         # Each input's strength is free, so the target takes that of the solutions.
@@ -67,7 +69,10 @@ def compare(result: Samples) -> SampleComparison | None:
 
 
 class Statistics(NamedTuple):
-    """Of a sample's EPSPs from the input site, without outliers. One repeat has no SD."""
+    """The means and SDs of a sample's EPSPs from the input site, without outliers.
+
+    One repeat has no SD.
+    """
 
     length: float
     length_sd: float | None

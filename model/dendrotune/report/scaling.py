@@ -6,14 +6,14 @@ from dendrotune.units import Scaling, System, Units
 
 
 def scaling_of(result: Snapshot, step: int = -1, site: int | None = None) -> Scaling:
-    """Of a run, for its winner at that step and the input at `site`."""
+    """The scaling of a result. A run's is that of its winner at `step`, for the input at `site`."""
     experiment = result.experiment
     site = experiment.neuron.input_site if site is None else site
     match result:
-        case Run() if (best := result.estimate_at(step)) and (
-            found := winner_responses(result, step)
-        ):
-            return Scaling.of(experiment, best.settings, found.own_peak(site), site)
+        case Run():
+            best, found = result.estimate_at(step), winner_responses(result, step)
+            if best and found:
+                return Scaling.of(experiment, best.settings, found.own_peak(site), site)
         case Recording() if result.amplitudes is not None:
             return Scaling.of(experiment, result.settings, float(result.amplitudes[site]))
         case Samples() if result.samples and site in (last := result.samples[-1]).inputs:

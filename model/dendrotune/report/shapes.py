@@ -29,7 +29,9 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Shapes:
-    """In µs and ADC steps, for each compartment, with NaN for what is not known.
+    """The readings of a recording's EPSPs, beside those of the target.
+
+    In µs and ADC steps, for each compartment, with NaN for what is not known.
 
     Recording and target are read in the same way, from the smoothest curve through their bins.
     """
@@ -72,18 +74,20 @@ class Shapes:
         return any(np.isfinite(each).any() for each in self.wanted.values())
 
     def voltages_at(self, time: float) -> Floats:
-        """Of the nearest sample."""
+        """Each compartment's voltage at the sample that is nearest to that time."""
         if (traces := self.recording.traces) is None or not TIMES[0] <= time <= TIMES[-1]:
             return np.full(len(self._peak_times), np.nan)
         return traces.averages[:, np.abs(TIMES - time).argmin()]
 
     def wanted_at(self, compartment: int, time: float) -> float:
+        """The target's voltage at that time, or NaN where it has none."""
         if self._target is None:
             return np.nan
         times, curves = self._target
         return float(np.interp(time, times, curves[compartment], left=np.nan, right=np.nan))
 
     def intervals(self, compartment: int) -> list[Interval]:
+        """Where this compartment's rise time, half-width and delay lie on its trace."""
         if self._curves is None or not np.isfinite(self._peak_times[compartment]):
             return []
         times, curve = self._curves[0], self._curves[1][compartment]

@@ -12,6 +12,8 @@ State = Verdict | Literal["failed", "tuning", "not validated", "surveying", "sur
 
 
 class Standing(NamedTuple):
+    """One neuron's state and error."""
+
     circuits: Sequence[int]
     """Empty on a back end that has none."""
     state: State
@@ -46,16 +48,17 @@ def standings(result: SharedResult | Run) -> list[Standing]:
 def _of_runs(
     runs: Sequence[Run], placements: Sequence[Placement | None], failures: dict[int, str]
 ) -> list[Standing]:
-    """The runs share their target."""
-    objective = next((Objective(run.experiment) for run in runs if run.estimate), None)
+    """The standings of runs that share their target."""
+    solved = next((run for run in runs if run.estimate), None)
+    objective = Objective(solved.experiment, with_features=False) if solved else None
     found = []
     for copy, (run, placement) in enumerate(zip(runs, placements, strict=True)):
         state = "failed" if copy in failures else _state(run)
         standing = Standing(_circuits(placement), state, failures.get(copy, run.verdict))
-        if objective and (miss := _miss(run)) is not None:
+        if objective and (miss := run.miss) is not None:
             allowed = run.validation.tolerance if run.validation else None
             amount, _, unit = objective.in_words(miss).partition(" ")
-            about = "≈ " * (run.validation is None)
+            about = "" if run.validation else "≈ "
             standing = standing._replace(
                 percent=100 * miss / objective.size,
                 tolerance=None if allowed is None else 100 * allowed / objective.size,
@@ -78,11 +81,3 @@ def _state(run: Run) -> State:
         return "not validated" if run.status == "finished" else "stopped"
     is_unproven = validation.verdict == "match" and not validation.is_proven_match
     return "undecided" if is_unproven else validation.verdict
-
-
-def _miss(run: Run) -> float | None:
-    if run.validation:
-        return run.validation.miss
-    if run.estimate is None:
-        return None
-    return run.generations[-1].best if run.estimate.error is None else run.estimate.error

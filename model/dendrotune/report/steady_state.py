@@ -31,7 +31,7 @@ def model_ratios(experiment: Experiment) -> dict[int, float]:
 
 
 def tuned_ratios(run: Run) -> dict[int, float]:
-    """For the same compartments, from the winner's measured traces."""
+    """As `model_ratios`, from the winner's measured traces."""
     found, wanted = winner_responses(run), model_ratios(run.experiment)
     if not wanted or found is None or found.traces is None:
         return {}
@@ -43,7 +43,10 @@ def tuned_ratios(run: Run) -> dict[int, float]:
 
 
 def areas(traces: Floats) -> Floats:
-    """Of (compartment, bin). By the last bins, all compartments decay at one rate."""
+    """The area under each trace of (compartment, bin), with its tail beyond the last bin.
+
+    By the last bins, all compartments decay at one rate.
+    """
     late = np.nansum(traces[:, -_TAIL_BINS:], axis=0)
     edges = EDGES[-_TAIL_BINS - 1 :]
     taus = np.geomspace(2, _SLOWEST_TAIL_US, 400)[:, None]
@@ -56,7 +59,7 @@ def areas(traces: Floats) -> Floats:
 
 
 def steady_state_facts(run: Run) -> list[tuple[str, str]]:
-    """For a summary."""
+    """The ratios as a line of a summary, or no line where they are unknown."""
     model, neuron = run.experiment.target.basis, run.experiment.neuron
     if isinstance(model, PassiveModel) and model.sites and len(set(model.sites)) == 1:
         return [("Steady state", "ratio is left open by a target of one site")]

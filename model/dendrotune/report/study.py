@@ -38,10 +38,13 @@ def by_strategy(study: Study) -> dict[str, list[StudyRun]]:
 
 
 def error_measure(study: Study, units: Units | None = None) -> tuple[str, Unit]:
+    """What the study's errors are, in words, and their unit."""
     objective = Objective(study.runs[0].run.experiment)
     kind = "Validated" if study.runs[0].errors is None else "Noise-free"
     unit = (units or Units()).instead_of(objective.unit)
-    return f"{kind} error", unit._replace(name=unit.name + " RMS" * (len(objective.target) > 1))
+    if len(objective.target) > 1:
+        unit = unit._replace(name=f"{unit.name} RMS")
+    return f"{kind} error", unit
 
 
 def error_name(study: Study, units: Units | None = None) -> str:
@@ -62,13 +65,14 @@ def study_summary(study: Study, units: Units | None = None) -> list[tuple[str, s
         spent = np.median([each.run.measurements for each in runs])
         error = factor * np.median([_errors(each)[-1] for each in runs])
         found = "not validated" if np.isnan(error) else f"{error:.3g}"
-        matches = sum(bool(e.run.validation and e.run.validation.is_proven_match) for e in runs)
+        matches = sum(each.run.is_proven_match for each in runs)
         text = f"{found} after {spent:,.0f} measurements; {matches} of {len(runs)} match"
         summary.append((name, text))
     return summary
 
 
 def study_rows(study: Study) -> Iterator[Sequence[object]]:
+    """A table with a heading and a row for each run."""
     names = study.experiment.neuron.space.names
     yield (
         "strategy",
@@ -97,7 +101,7 @@ def study_rows(study: Study) -> Iterator[Sequence[object]]:
 
 
 def _errors(each: StudyRun) -> Floats:
-    """For the last steps of a run. Without a noise-free truth, only its validation tells one."""
+    """The errors of a run's last steps. Without a noise-free truth, only its validation has one."""
     if each.errors is not None:
         return each.errors
     if (found := each.run.validation) is None:

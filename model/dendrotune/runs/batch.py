@@ -47,7 +47,10 @@ class Readout(NamedTuple):
 
 
 class Batch:
-    """Rows stay NaN until they succeed. A step may go on in a batch from a later `first_row`."""
+    """The settings of one step, with the values and the attempts of each row.
+
+    Rows stay NaN until they succeed. A step may go on in a batch from a later `first_row`.
+    """
 
     def __init__(
         self, phase: Phase, step: int, settings: Ints, readout: Readout, first_row: int = 0
@@ -90,6 +93,7 @@ class Batch:
         self.good[rows] = True
 
     def restore(self, journal: Journal) -> None:
+        """Takes over what the journal holds of these rows."""
         if (stored := journal.steps.get((self.phase, self.step))) is None:
             return
         first = self.first_row
@@ -109,7 +113,10 @@ class Batch:
         return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
 
     def records(self, rows: Ints, reasons: Sequence[str]) -> Iterator[Measurement]:
-        """One at a time: thousands of lists at once would keep the garbage collector busy."""
+        """The journal's lines for these rows.
+
+        They come one at a time, since thousands of lists would keep the garbage collector busy.
+        """
         phase, step, good = self.phase, self.step, self.good[rows].tolist()
         peaks, others = self.amplitudes, [x for x in self._features.items() if x[0] != PEAK]
         for row, succeeded, reason in zip(rows.tolist(), good, reasons, strict=True):

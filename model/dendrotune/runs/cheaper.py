@@ -20,18 +20,20 @@ _WORTH_OFFERING = 0.8
 
 
 class Cheaper(NamedTuple):
+    """Another job that serves the same end in less time, with its name for the user."""
+
     name: str
     spec: JobSpec[Any]
     job: Job[Any]
 
 
 def is_long_on_a_chip(job: Job[Any]) -> bool:
-    """Nothing is known about the speed of a lab's own function."""
+    """Whether it holds a real chip for long. The speed of a lab's own function is unknown."""
     return backend_entry(job.backend.choice.name).real_chip and job.seconds > LONG_SECONDS
 
 
 def cheaper_way(spec: JobSpec[Any], choice: BackendChoice, seconds: float) -> Cheaper | None:
-    """The first that is possible and takes clearly less than those seconds."""
+    """The first other way that is possible and takes clearly less than those seconds."""
     for name, other in _other_ways(spec):
         with suppress(InputError):
             if (job := other.build(choice)).seconds < _WORTH_OFFERING * seconds:
@@ -62,6 +64,6 @@ def _other_ways(spec: JobSpec[Any]) -> Iterator[tuple[str, JobSpec[Any]]]:
 
 
 def _with_reference(experiment: Experiment, repeats: int | None) -> Experiment:
-    """None leaves the repeats to the strategy."""
+    """The experiment with so many repeats of its reference. None leaves them to the strategy."""
     is_measured = not experiment.target.needs_measuring
     return experiment if is_measured else experiment.edited({"target.repeats": repeats})

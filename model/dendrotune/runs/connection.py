@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dendrotune.arrays import Ints
-from dendrotune.backends.base import CLIPPED, Request
+from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER, Request
 from dendrotune.errors import BackendError
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.observation import Observation
@@ -20,6 +20,8 @@ _HEIGHTS_SHOWN = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Check(Snapshot):
+    """The result of a test that takes one measurement."""
+
     summary: str = ""
     passed: bool = False
 
@@ -35,7 +37,7 @@ class CheckJob(Job[Check]):
         return Check(experiment=self.experiment, backend=self.backend.info)
 
     def _measure(self, settings: Ints, inputs: list[int]) -> Observation:
-        """Unlike a search, a check does not try again: it reports."""
+        """Takes the one measurement. Unlike a search, it does not try again after a failure."""
         request = Request.of(settings, inputs, self.experiment.protocol.spikes)
         with single_attempt("measurement"):
             observed = self.backend.observe(replace(request, features=self.backend.features))
@@ -43,15 +45,18 @@ class CheckJob(Job[Check]):
         if np.isinf(amplitudes).any():
             raise BackendError(f"the measurement failed: {CLIPPED}")
         if np.isnan(amplitudes[Readout.of(self.experiment, inputs).needed]).any():
-            raise BackendError("the measurement failed: the reading was NaN")
+            raise BackendError(f"the measurement failed: {NOT_A_NUMBER}")
         self.meter.done += 1
         return observed
 
 
 class ConnectionJob(CheckJob):
+    """Shows that a back end works, and how long a measurement takes on it."""
+
     def _work(self) -> Iterator[str]:
         yield "Measuring"
-        neuron, info, began = self.experiment.neuron, self.backend.info, time.monotonic()
+        neuron, info = self.experiment.neuron, self.backend.info
+        began = time.monotonic()
         amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site]).peaks[0]
         milliseconds = 1000 * (time.monotonic() - began)
         heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]

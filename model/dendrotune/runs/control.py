@@ -8,7 +8,10 @@ from dendrotune.errors import BackendError, Stopped
 
 
 class Control:
-    """With `on_trouble`, a back end that keeps failing pauses the job instead of ending it."""
+    """Pauses and stops a job, which obeys at its next checkpoint.
+
+    With `on_trouble`, a back end that keeps failing pauses the job instead of ending it.
+    """
 
     def __init__(self, on_trouble: Callable[[str], None] | None = None) -> None:
         self.stopping = Event()
@@ -28,6 +31,7 @@ class Control:
         self._going.set()
 
     def checkpoint(self) -> None:
+        """Waits while the job is paused, and raises Stopped once it should stop."""
         if not self._going.is_set() and not self.stopping.is_set():
             since = time.monotonic()
             self._going.wait()
@@ -36,7 +40,7 @@ class Control:
             raise Stopped
 
     def trouble(self, message: str) -> None:
-        """Returns if the user wants another try."""
+        """Reports a back end that keeps failing, and returns if the user wants another try."""
         if self._on_trouble is None:
             raise BackendError(message)
         self.pause()

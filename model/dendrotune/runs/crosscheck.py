@@ -25,7 +25,10 @@ def checking_choice(**overrides: Any) -> BackendChoice:
 
 
 class CrossCheckJob(CheckJob):
-    """Of `choice`, only the launcher and the timeout count."""
+    """Simulates a run's winner in NEURON, and compares that with our own solver.
+
+    Of `choice`, only the launcher and the timeout count.
+    """
 
     backend: NeuronBackend
 

@@ -12,62 +12,75 @@ from dendrotune.runs.meter import Meter
 
 _READINGS = 6
 _PROBES = 8
-_MANY, _ON_A_PLATEAU, _PLATEAU_WIDTH = 20, 6, 0.01
+_FEWEST_TO_SHOW_A_PLATEAU = 20
+_FEWEST_ON_A_PLATEAU = 6
+_PLATEAU_WIDTH = 0.01
+"""As a share of its height."""
 
 
 class EpspCheck:
-    """Plain EPSPs cost nothing. Where there is doubt, repeats of one setting measure the noise."""
+    """Ends a job whose neuron shows no EPSP, and finds the level at which readings are clipped.
+
+    Plain EPSPs cost nothing. Where there is doubt, repeats of one setting measure the noise.
+    """
 
     def __init__(self, meter: Meter, neuron: Neuron) -> None:
         self._meter, self._tree, self._space = meter, neuron.tree, neuron.space
         self.plateau = np.inf
         """The level from which readings seem clipped."""
         self._highest = np.inf
-        self._heard: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
+        self._first_readings: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
 
     def watch(self, batch: Batch) -> None:
-        if len(self._heard) == _READINGS:
+        """Collects the job's first readings, and raises a BackendError if they show no EPSP."""
+        if len(self._first_readings) == _READINGS:
             return
         for row in np.flatnonzero(batch.good)[:_READINGS].tolist():
-            self._heard[batch.phase, batch.step, row] = batch.settings[row], batch.amplitudes[row]
-            if len(self._heard) == _READINGS:
+            self._first_readings[batch.phase, batch.step, row] = (
+                batch.settings[row],
+                batch.amplitudes[row],
+            )
+            if len(self._first_readings) == _READINGS:
                 self._decide(batch)
                 return
 
     def _decide(self, batch: Batch) -> None:
-        sites, heard = list(enumerate(batch.readout.inputs)), self._heard.values()
+        sites = list(enumerate(batch.readout.inputs))
+        readings = self._first_readings.values()
         plain = sum(
             any(looks_like_an_epsp(heights[:, column], self._tree, site) for column, site in sites)
-            for _, heights in heard
+            for _, heights in readings
         )
         if plain >= _READINGS - 1:
             return
-        loudest, _ = max(heard, key=lambda each: np.nanmax(each[1]))
-        repeats = self._meter.probe(loudest, _PROBES, batch.readout)
+        highest, _ = max(readings, key=lambda each: np.nanmax(each[1]))
+        repeats = self._meter.probe(highest, _PROBES, batch.readout)
         lower, upper = self._space.lower, self._space.upper
-        far = np.where(2 * loudest > lower + upper, lower, upper)
+        far = np.where(2 * highest > lower + upper, lower, upper)
         others = self._meter.probe(far, 1, batch.readout)
-        heard_in = (stands_out(repeats[:, :, j], site, *others[:, :, j]) for j, site in sites)
-        if len(repeats) > 2 and not any(heard_in):
+        visible = (stands_out(repeats[:, :, j], site, *others[:, :, j]) for j, site in sites)
+        if len(repeats) > 2 and not any(visible):
             raise BackendError(f"stopped early: {NO_EPSP}")
 
     def look_for_plateau(self, batch: Batch) -> None:
-        """Unlike settings that share the highest reading, while others lie below, hit a ceiling."""
-        if batch.good.sum() < _MANY:
+        """Sets `plateau` if unlike settings share the highest reading, while others lie below."""
+        if batch.good.sum() < _FEWEST_TO_SHOW_A_PLATEAU:
             return
         tops = np.nanmax(batch.amplitudes[batch.good], axis=(1, 2))
         # The very highest may be outliers, and the very lowest dropouts.
         self._highest = max(np.sort(tops)[-3], 1e-9)
         shares = tops / self._highest
         on_it = batch.settings[batch.good][np.abs(shares - 1) < _PLATEAU_WIDTH]
-        is_wide = len(on_it) >= _ON_A_PLATEAU and np.ptp(on_it, axis=0).max() > DAC_MIDDLE / 2
+        is_wide = (
+            len(on_it) >= _FEWEST_ON_A_PLATEAU and np.ptp(on_it, axis=0).max() > DAC_MIDDLE / 2
+        )
         if is_wide and ((shares > 0.3) & (shares < 1 - 3 * _PLATEAU_WIDTH)).any():
             self.plateau = float((1 - 2 * _PLATEAU_WIDTH) * np.sort(tops)[-3])
 
     def look_above(self, validation: Batch) -> None:
-        """A winner that is as high as anything seen may sit on a ceiling that few settings reach.
+        """Sets `plateau` if the winner sits on a ceiling that few settings reach.
 
-        Smaller conductances must then give a higher EPSP.
+        It may if it is as high as anything seen. Smaller conductances must then give a higher EPSP.
         """
         winner, space = validation.settings[0], self._space
         top = np.median(np.nanmax(validation.amplitudes[validation.good], axis=(1, 2)))

@@ -15,7 +15,7 @@ from dendrotune.runs.specs import JobSpec
 
 @dataclass(frozen=True)
 class FollowUpSpec(JobSpec[Run]):
-    """A new search. A target that the earlier run measured holds only where it ran."""
+    """A new search where an earlier one ran, since a target that was measured holds only there."""
 
     earlier: Run
     experiment: Experiment
@@ -26,7 +26,10 @@ class FollowUpSpec(JobSpec[Run]):
 
 @dataclass(frozen=True)
 class FurtherValidationSpec(JobSpec[Run]):
-    """Goes on in the run's journal, so the validations so far count towards the new total."""
+    """Validates a run's winner further, in the run's journal.
+
+    The validations so far count towards the new total, and the verdict allows for the second look.
+    """
 
     run: Run
     validations: int

@@ -12,6 +12,8 @@ from dendrotune.runs.batch import Batch, Readout
 
 
 def stored_history(journal: Journal) -> dict[str, Any]:
+    """The `generations` and `populations` of a Run, from its journal."""
+
     def population(generation: Generation) -> Ints:
         step = journal.steps.get(("search", generation.index))
         return step.all_settings() if step else np.array(generation.settings_spread[:1])
@@ -23,7 +25,7 @@ def stored_history(journal: Journal) -> dict[str, Any]:
 
 
 def provisional_history(journal: Journal) -> dict[str, Any]:
-    """For a run that ended within its first step: the best of what it measured until then."""
+    """As `stored_history`, but a run that ended within its first step gets its best so far."""
     first, experiment = journal.steps.get(("search", 0)), journal.experiment
     if journal.generations or first is None or not first.offsets:
         return stored_history(journal)
@@ -42,6 +44,7 @@ def provisional_history(journal: Journal) -> dict[str, Any]:
 def summary_of(
     index: int, spent: int, batch: Batch, residuals: Floats, estimate: Estimate | None
 ) -> Generation:
+    """Sums up a step that has been measured."""
     residuals = residuals[batch.good]
     fitness = np.sort(fitness_of(residuals)).tolist()
     low, high = _deciles(np.sort(batch.settings, axis=0).tolist())
@@ -63,7 +66,7 @@ def _deciles(ascending: list[Any]) -> tuple[Any, Any]:
 
 
 def _noise_of_twins(settings: Ints, residuals: Floats) -> float | None:
-    """From the differences between measurements of equal settings."""
+    """The RMS fitness of noise alone, from the differences between equal settings."""
     order = np.lexsort(settings.T)
     twins = (settings[order[1:]] == settings[order[:-1]]).all(axis=1)
     if twins.sum() < 4:

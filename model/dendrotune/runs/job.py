@@ -28,13 +28,14 @@ from dendrotune.search.base import PAPER_REPEATS
 
 S = TypeVar("S", bound=Snapshot)
 BackendSource = BackendChoice | Backend
+"""A back end that is not yet open, or the choice from which a job makes one."""
 _TRACED_REPEATS = 32
-"""Of a reference whose traces are only shown beside the solution's."""
+"""So many repeats of a reference have traces, if those are only shown beside the solution's."""
 
 
 @contextmanager
 def single_attempt(what: str) -> Iterator[None]:
-    """For a call of the back end that no meter tries again: its failure ends the job."""
+    """Turns the failure of a call that no meter tries again into an error that ends the job."""
     try:
         yield
     except (DendrotuneError, Stopped):
@@ -44,7 +45,10 @@ def single_attempt(what: str) -> Iterator[None]:
 
 
 class Job(ABC, Generic[S]):
-    """The constructor refuses bad input and spends nothing; `snapshots` does the work, once."""
+    """Work on a back end, which yields snapshots of its state.
+
+    The constructor refuses bad input and spends nothing; `snapshots` does the work, once.
+    """
 
     state: S
     meter: Meter
@@ -60,13 +64,14 @@ class Job(ABC, Generic[S]):
         self.control = Control()
 
     def _keep_placement(self, then: BackendInfo, placement: Placement | None) -> None:
-        """A stored result keeps its own wiring, unless the user has asked for other circuits."""
+        """Gives the back end a result's wiring, unless the user has asked for other circuits."""
         own, is_same = self.backend.placement, then.name == self.backend.choice.name
         if placement and own and is_same and own.circuits[0] == placement.circuits[0]:
             placement.check(self.experiment.neuron.space)
             self.backend.place(placement)
 
     def _adopt_solution(self, solution: Snapshot | None) -> None:
+        """Takes the modes and circuits of the result whose DAC values it is to measure."""
         if solution:
             self.found_on = solution.backend
             if solution.experiment.neuron.space.has_rows_of(self.experiment.neuron.space):
@@ -94,13 +99,14 @@ class Job(ABC, Generic[S]):
 
     @property
     def _usual_request(self) -> Request:
+        """A request like those that it will make, for estimates of cost and noise."""
         neuron, spikes = self.experiment.neuron, self.experiment.protocol.spikes
         request = Request.of(neuron.space.untuned, self.inputs, spikes)
         return replace(request, unbiased=self.experiment.target.basis.from_outside)
 
     @checked
     def snapshots(self, control: Control | None = None) -> Generator[S, None, None]:
-        """The last snapshot has the final status, also when an error follows it."""
+        """Runs the job. The last snapshot has the final status, also when an error follows it."""
         self.control = control or self.control
         self.meter = Meter(
             self.backend, self.experiment.search.seed or 0, self.control, self.planned
@@ -128,11 +134,13 @@ class Job(ABC, Generic[S]):
         yield self.state
 
     def result(self) -> S:
+        """Runs the job to its end, and returns the last snapshot."""
         if not deque(self.snapshots(), maxlen=1):
             raise DendrotuneError("stopped before the back end was ready")
         return self.state
 
     def _open(self, held: ExitStack) -> S:
+        """Connects, and returns the first state. What enters `held` is closed in the end."""
         held.callback(self.backend.close)
         self.backend.set_modes(self.experiment.neuron.modes)
         self.backend.open(self.control.stopping)
@@ -142,18 +150,10 @@ class Job(ABC, Generic[S]):
                 f"this back end does not measure the {' or the '.join(lacking)} of an EPSP",
                 "target.objective",
             )
-        then, now = self.found_on, self.backend.info
-        if (
-            then
-            and now.calibration
-            and now.calibration == then.calibration
-            and now.chip != then.chip
-        ):
-            raise InputError(
-                f"the solution was found on {then.label}, but the launcher reached {now.label}. "
-                "To measure it there, add --calibration nightly"
-            )
-        return replace(self._first_state(), found_on=then, placement=self.backend.placement)
+        if self.found_on:
+            _check_same_chip(self.found_on, self.backend.info)
+        first = self._first_state()
+        return replace(first, found_on=self.found_on, placement=self.backend.placement)
 
     @property
     def _needed_features(self) -> tuple[str, ...]:
@@ -165,6 +165,11 @@ class Job(ABC, Generic[S]):
     @abstractmethod
     def _work(self) -> Iterator[str]:
         """Updates `state`, and yields what it is doing whenever there is news."""
+
+    @property
+    def _name(self) -> str:
+        """Names this job among those that a chip model has learnt from."""
+        return f"{self.state.started:%Y%m%d-%H%M%S-%f}"
 
     def _update(self, **changes: Any) -> None:
         self.state = replace(self.state, **changes)
@@ -185,7 +190,7 @@ class Job(ABC, Generic[S]):
     def _fill_checked(
         self, batch: Batch, budget: float = math.inf, settled: bool = False
     ) -> Iterator[None]:
-        """As `Meter.fill`, for work that is pointless without an EPSP."""
+        """As `Meter.fill`, but it ends the job if the neuron shows no EPSP."""
         for _ in self.meter.fill(batch, budget, settled):
             self._epsp_check.watch(batch)
             yield
@@ -193,6 +198,7 @@ class Job(ABC, Generic[S]):
 
     @property
     def target_repeats(self) -> int:
+        """How often it must measure the target's reference, which is 0 if the target is known."""
         target = self.experiment.target
         if not target.needs_measuring:
             return 0
@@ -202,7 +208,7 @@ class Job(ABC, Generic[S]):
 
     @property
     def _useful_repeats(self) -> int:
-        """Of a reference for which none are stated."""
+        """The repeats of a reference for which none are stated."""
         return PAPER_REPEATS
 
     def _measure_target(self, inputs: Sequence[int]) -> Iterator[str]:
@@ -222,25 +228,33 @@ class Job(ABC, Generic[S]):
         if not len(amplitudes):
             raise self.meter.failure("every measurement of the reference failed")
         traces = first.observed.rows(first.good).features.get(TRACE) if first.good.any() else None
-        self._revise(
-            experiment.edited(
-                target_from_repeats(experiment, amplitudes, inputs, traces)
-                | {
-                    "target.reference": reference.settings,
-                    "target.repeats": repeats,
-                    "target.measured_on": self.backend.info.origin,
-                }
-            )
-        )
+        measured = target_from_repeats(experiment, amplitudes, inputs, traces)
+        provenance = {
+            "target.reference": reference.settings,
+            "target.repeats": repeats,
+            "target.measured_on": self.backend.info.origin,
+        }
+        self._revise(experiment.edited(measured | provenance))
         check_length_is_defined(self.experiment)
 
     def _revise(self, experiment: Experiment) -> None:
+        """Adopts a changed experiment in such a way that a resumed job finds it too."""
         self._adopt(experiment)
 
     def _adopt(self, experiment: Experiment) -> None:
+        """Goes on with this experiment and its modes."""
         self.experiment = experiment
         self.backend.set_modes(experiment.neuron.modes)
         self._update(experiment=experiment)
+
+
+def _check_same_chip(then: BackendInfo, now: BackendInfo) -> None:
+    """Refuses to measure a solution with its own calibration on a chip that this is not for."""
+    if now.calibration and now.calibration == then.calibration and now.chip != then.chip:
+        raise InputError(
+            f"the solution was found on {then.label}, but the launcher reached {now.label}. "
+            "To measure it there, add --calibration nightly"
+        )
 
 
 def _within_codes(experiment: Experiment, backend: Backend) -> Experiment:

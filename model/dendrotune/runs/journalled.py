@@ -26,6 +26,8 @@ JournalChoice = Journal | PathLike[str] | str | bool
 
 
 class JournalledJob(Job[S]):
+    """A job that writes each measurement to a journal. `past` is the one that it goes on from."""
+
     def __init__(
         self, experiment: Experiment, backend: BackendSource, journal: JournalChoice
     ) -> None:
@@ -41,13 +43,15 @@ class JournalledJob(Job[S]):
     @property
     def seconds(self) -> float:
         kept = self.past.steps.items() if self.past else ()
-        phases = ("search", "sweep", "repeats", *(["target"] if self.target_repeats else []))
+        phases = {"search", "sweep", "repeats"}
+        if self.target_repeats:
+            phases.add("target")
         done = sum(len(step.offsets) for (phase, _), step in kept if phase in phases)
         return super().seconds * max(0, 1 - done / max(1, self.planned))
 
     def _open(self, held: ExitStack) -> S:
         if self.past:
-            self._go_on(self.past, held)
+            self._resume(self.past, held)
             return self.state
         self.state = super()._open(held)
         if self._journalled:
@@ -69,7 +73,7 @@ class JournalledJob(Job[S]):
             packages=package_versions(),
         )
 
-    def _go_on(self, past: Journal, held: ExitStack) -> None:
+    def _resume(self, past: Journal, held: ExitStack) -> None:
         # The lock comes first, so that a second process never opens the chip.
         writer = held.enter_context(closing(JournalWriter(past.path)))
         past.check_unchanged()
@@ -79,7 +83,9 @@ class JournalledJob(Job[S]):
             # The lines behind the damage may yet be mended by hand, so that file stays as it is.
             writer = held.enter_context(closing(JournalWriter(past.recovered())))
         writer.continue_at(past.size)
-        self.meter.journal, self.meter.past, self.meter.failures = writer, past, past.failures
+        self.meter.journal = writer
+        self.meter.past = past
+        self.meter.failures = past.failures
         self.meter.hardware_runs = past.hardware_runs
         self._update(journal=writer.path, started=past.header.started)
         if self.experiment != past.experiment:
@@ -105,16 +111,18 @@ class JournalledJob(Job[S]):
 
 
 def named_experiment(journal: Journal) -> Experiment:
+    """The journal's experiment, under the name that the user has given the run since."""
     name = given_name(journal.path)
     return journal.experiment.edited({"name": name}) if name else journal.experiment
 
 
 def check_same_backend(then: BackendInfo, now: BackendInfo) -> None:
+    """Refuses to resume on another back end, chip, calibration or placement."""
     for key, before in asdict(then).items():
         if before != (after := getattr(now, key)):
             what = "back end" if key in ("name", "simulated") else key
             if key == "circuits":
-                before, after = (f"from {min(each or [0])} on" for each in (before, after))
+                before, after = (f"from {each.first_circuit} on" for each in (then, now))
                 what = "placement"
             raise InputError(
                 f"cannot resume: the journal's {what} is {before}, but this one is {after}. "

@@ -21,20 +21,23 @@ from dendrotune.files.chip_model import (
 from dendrotune.files.disk import check_writable, reading
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, identify
-from dendrotune.notes import FaultyDac
 from dendrotune.registry import backend_entry
-from dendrotune.results import BackendInfo, Run
+from dendrotune.results import BackendInfo
 from dendrotune.threads import one_blas_thread
 
 AUTO = "auto"
+NEEDS_A_MODEL = "0 needs a chip model to answer from"
 ModelSource = KeptModel | Path | str | None
 """A model or a journal to begin from, a file to add to as well, "auto", or nothing."""
 
 
 class ModelKeeper:
+    """Reads the chip model that a job begins with, and adds to its file what the job learns."""
+
     def __init__(self, source: ModelSource, adds: bool = True) -> None:
         self._is_auto = isinstance(source, str) and source.strip().lower() == AUTO
-        self.is_given, self._repeats = bool(source), False
+        self.is_given = bool(source)
+        self._is_of_a_journal = False
         self.path: Path | None = None
         """The file that it adds to."""
         self._stored = source if isinstance(source, KeptModel) else None
@@ -43,8 +46,8 @@ class ModelKeeper:
 
     def _read(self, path: Path, adds: bool) -> None:
         with reading(path):
-            self._repeats = path.is_file() and identify(path) is Kind.JOURNAL
-        if self._repeats:
+            self._is_of_a_journal = path.is_file() and identify(path) is Kind.JOURNAL
+        if self._is_of_a_journal:
             self._stored = Journal(path).chip_model
             if self._stored is None:
                 raise InputError(f"{path}: that run began with no chip model")
@@ -55,14 +58,18 @@ class ModelKeeper:
             self._stored = load_chip_model(path)
 
     def bad_circuits(self, backend: Backend) -> set[int]:
-        """Before the back end is open, when a real chip has not yet said which one it is."""
+        """The circuits to avoid. It may be asked before the back end is open.
+
+        A real chip has then not yet said which one it is, so the faults of all its kind count.
+        """
         if not self._is_auto:
             return set(self._stored.faults if self._stored else ())
         if hasattr(backend, "info"):
             own = stored_or_none(remembered_path(backend.info.identity))
             return set(own.faults if own else ())
-        like, bad = remembered_path(backend_entry(backend.choice.name).label), set[int]()
-        for path in models_folder().glob(f"{like.stem.rpartition('-')[0]}-*.json"):
+        any_chip = remembered_path(backend_entry(backend.choice.name).label)
+        bad: set[int] = set()
+        for path in models_folder().glob(f"{any_chip.stem.rpartition('-')[0]}-*.json"):
             with suppress(InputError):
                 bad |= set(load_chip_model(path).faults)
         return bad
@@ -74,7 +81,7 @@ class ModelKeeper:
             self.path = remembered_path(info.identity)
             self._stored = stored_or_none(self.path)
         kept = self._of_this_chip(self._stored)
-        if self._repeats and all(fit.calibration == info.calibration for fit in kept.fits):
+        if self._is_of_a_journal and all(fit.calibration == info.calibration for fit in kept.fits):
             return kept
         return kept.at(self._now, info.calibration)
 
@@ -86,7 +93,7 @@ class ModelKeeper:
         faults: Mapping[int, str],
         sound: Iterable[int] = (),
     ) -> KeptModel:
-        """Returns the model with all that, also where there is no file."""
+        """Adds lessons and faults, and returns the model with them, also where there is no file."""
 
         def changed(stored: KeptModel | None) -> KeptModel:
             kept = self._of_this_chip(stored)
@@ -108,20 +115,21 @@ class ModelKeeper:
         info = self._info
         if kept and (kept.chip, kept.simulated) != (info.identity, info.simulated):
             raise InputError(
-                f"the chip model is that of {kept.chip}{' (simulated)' * kept.simulated}, but "
-                f"this is {info.identity}{' (simulated)' * info.simulated}. Give each chip a "
-                "file of its own"
+                f"the chip model is that of {_chip_name(kept.chip, kept.simulated)}, but this is "
+                f"{_chip_name(info.identity, info.simulated)}. Give each chip a file of its own"
             )
         return kept or KeptModel(info.identity, info.simulated)
 
 
+def _chip_name(chip: str, simulated: bool) -> str:
+    return f"{chip} (simulated)" if simulated else chip
+
+
+def model_source(given: ModelSource, backend: Backend) -> ModelSource:
+    """The chip model that a job was given, or else that of its back end's settings."""
+    return backend.choice.chip_model if given is None else given
+
+
 def circuits_of(backend: Backend) -> Placement:
-    """A back end without circuits has, in a chip model, the first ones."""
+    """A back end's placement in a chip model. One without circuits has the first ones."""
     return backend.placement or in_order(backend.neuron.space, 0)
-
-
-def faults_in(run: Run, placement: Placement) -> dict[int, str]:
-    space = run.experiment.neuron.space
-    holders = {each.label: placement.parameters[each.name] for each in space.parameters}
-    found = (note for note in run.findings if isinstance(note, FaultyDac))
-    return {holders[x.label]: f"its {x.label.split()[0]} DAC is {x.fault}" for x in found}

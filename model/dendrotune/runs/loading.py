@@ -47,6 +47,7 @@ def load_result(path: str | Path) -> Run | Sweep | Samples:
 
 
 def load_run(path: str | Path) -> Run:
+    """As `load_result`, but it refuses all that is no search."""
     if not isinstance(result := load_result(path), Run):
         held = "a sweep" if isinstance(result, Sweep) else "repeated measurements"
         raise InputError(f"{path} holds {held}, not a search")

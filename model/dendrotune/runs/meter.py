@@ -6,9 +6,10 @@ from contextlib import nullcontext
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import CLIPPED, Backend, Request, Trial
+from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER, Backend, Request, Trial
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Phase
@@ -23,17 +24,21 @@ ATTEMPTS = 3
 PERSISTENT_FAILURES = 10
 _BATCH_SECONDS = 0.1
 _INSTANT_BATCH_SECONDS = 0.02
+_LARGEST_BATCH = 1000
 _TOO_SMALL_FOR_THREADS = 16
 """For larger neurons BLAS starts threads, which slow a simulation tenfold on a busy machine."""
 STREAMS = {phase: number for number, phase in enumerate(get_args(Phase))} | {"traces": 0}
-"""Of simulated noise."""
+"""Each phase draws its simulated noise from a stream of its own."""
 
 
 class Meter:
+    """Calls a job's back end, and counts its measurements, failures and hardware runs."""
+
     def __init__(self, backend: Backend, seed: int, control: Control, planned: int) -> None:
         self.planned = planned
         self.done = 0
-        self.failures = self.hardware_runs = 0
+        self.failures = 0
+        self.hardware_runs = 0
         self.journal: JournalWriter | None = None
         self.past: Journal | None = None
         self._backend, self._seed, self._control = backend, seed, control
@@ -41,7 +46,8 @@ class Meter:
         self._threads = one_blas_thread if threaded else nullcontext
         self._clock: tuple[float, int] | None = None
         self._size = 1
-        self._singly = False
+        """The rows of the next call, for a back end whose pace only the clock can tell."""
+        self._one_at_a_time = False
         self._failures_in_a_row = 0
         self.reason = ""
         """Why the latest measurement that failed did so."""
@@ -60,33 +66,37 @@ class Meter:
         return Progress(activity, self.done, total, seconds_left)
 
     def start_clock(self) -> None:
-        """From here on, progress takes time: what came before was read from disk."""
+        """Starts timing the progress, once. What came before was read from the disk."""
         self._clock = self._clock or (self._working_time(), self.done)
 
     def reset_clock(self) -> None:
-        """For a phase whose pace may differ from that of the one before."""
+        """Forgets the pace so far, for a phase whose own may differ."""
         self._clock = None
 
     def _working_time(self) -> float:
         return time.monotonic() - self._control.seconds_paused
 
     def fill(self, batch: Batch, budget: float = np.inf, settled: bool = False) -> Iterator[None]:
-        """Yields between calls of the back end. Attempts stay within `budget`.
+        """Measures the rows that a batch lacks, and yields between calls of the back end.
 
-        In a `settled` step, which a strategy has been told of, failed rows are not tried again.
+        Attempts stay within `budget`. In a `settled` step, which a strategy has been told of,
+        failed rows are not tried again.
         """
         self._control.checkpoint()
         if self.past:
             batch.restore(self.past)
         allowance = np.where(settled & (batch.attempts > 0), 0, ATTEMPTS)
-        tries_left, done_at_end = allowance.copy(), self.done + len(batch.good)
+        tries_left = allowance.copy()
+        done_at_end = self.done + len(batch.good)
         waiting = batch.waiting(tries_left > 0, budget)
         self.done = done_at_end - len(waiting)
         if self.past and self.past.status == "failed" and batch.attempts[waiting].any():
             self._outlasted_outage(batch)
         while len(waiting):
             rows = waiting[: self._batch_size(batch)]
-            if is_queued := self._backend.queue(request := self._request(batch, rows)):
+            request = self._request(batch, rows)
+            is_queued = self._backend.queue(request)
+            if is_queued:
                 yield
             self._call(batch, rows, request)
             tries_left[rows] -= 1
@@ -100,7 +110,7 @@ class Meter:
                 self._control.checkpoint()
 
     def probe(self, settings: Ints, repeats: int, readout: Readout) -> Floats:
-        """The readings that succeed, of some taken outside the budget and with one attempt each."""
+        """Repeats a setting outside the budget, without retries, and returns the good peaks."""
         batch = Batch.repeating("probe", self.failures, settings, repeats, readout)
         for row in range(repeats):
             self._control.checkpoint()
@@ -113,12 +123,12 @@ class Meter:
         return BackendError(f"{what}: {self.reason}" if self.reason else what)
 
     def _batch_size(self, batch: Batch) -> int:
-        if self._backend.rows_at_once and not self._singly:
+        if self._backend.rows_at_once and not self._one_at_a_time:
             return self._backend.rows_at_once
         if self._backend.vectorised:
             each = self._backend.seconds(len(batch.readout.inputs))
             return max(1, int(_INSTANT_BATCH_SECONDS / each))
-        return 1 if self._singly else self._size
+        return 1 if self._one_at_a_time else self._size
 
     def _outlasted_outage(self, failing: Batch) -> bool:
         """Returns once a setting that should work does; True if the user had to step in.
@@ -148,47 +158,34 @@ class Meter:
         # A measured target belongs to the chip, so every seed finds the same one.
         seed = 0 if batch.phase == "target" else self._seed
         trial = Trial(seed, STREAMS[batch.phase], batch.step)
-        inputs, spikes, unbiased, _, with_traces, features, extras = batch.readout
-        wanted = features + extras + self._only_shown
-        asked = tuple(each for each in self._backend.features if each in wanted)
-        places = (batch.first_row + rows).tolist()
+        readout = batch.readout
+        wanted = readout.features + readout.extras + self._only_shown
         return Request(
-            batch.settings[rows], inputs, spikes, trial, places, unbiased, with_traces, asked
+            settings=batch.settings[rows],
+            inputs=readout.inputs,
+            spikes=readout.spikes,
+            trial=trial,
+            rows=(batch.first_row + rows).tolist(),
+            unbiased=readout.unbiased,
+            with_traces=readout.with_traces,
+            features=tuple(each for each in self._backend.features if each in wanted),
         )
 
     def _call(self, batch: Batch, rows: Ints, request: Request) -> None:
-        needed, features = batch.readout.needed, batch.readout.features
+        """Makes one attempt at these rows, then counts and journals how it went."""
         self.hardware_runs += len(rows) * self._backend.hardware_runs(request)
         self.start_clock()
         began = time.monotonic()
-        try:
-            with self._threads():
-                observed = self._backend.observe(request)
-        except (InputError, BackendError, Stopped):
-            raise
-        except Exception as error:
-            good = np.zeros(len(rows), dtype=bool)
-            reasons = [" ".join(f"{type(error).__name__}: {error}".split())[:400]] * len(rows)
-            # An exception costs its whole batch, so such a back end gets one row at a time.
-            self._singly = True
-        else:
-            clipped = observed.clipped(needed)
-            found = [x for x in features if x in observed.features]
-            good = ~(clipped | observed.missing(needed, found, self._backend.bins))
-            reasons = [CLIPPED if each else "the reading was NaN" for each in clipped.tolist()]
-            kept = (PEAK, *features, *batch.readout.extras)
-            batch.keep(rows[good], {k: x[good] for k, x in observed.features.items() if k in kept})
-            batch.traces = observed.traces
-            if good.any():
-                self.latest = observed.rows(np.flatnonzero(good)[-1:])
+        good, reasons = self._attempt(batch, rows, request)
         self.hardware_runs += self._backend.uncounted_runs
         self._backend.uncounted_runs = 0
         batch.attempts[rows] += 1
         self.failures += len(rows) - int(good.sum())
         if good.any():
             fitting = len(rows) * _BATCH_SECONDS / max(time.monotonic() - began, 1e-6)
-            self._size = int(max(1, min(fitting, 2 * self._size, 1000)))
-            self._failures_in_a_row, self._last_good = 0, request.settings[good.argmax()]
+            self._size = int(max(1, min(fitting, 2 * self._size, _LARGEST_BATCH)))
+            self._failures_in_a_row = 0
+            self._last_good = request.settings[good.argmax()]
         else:
             self._size = 1
             self._failures_in_a_row += 1
@@ -196,3 +193,28 @@ class Meter:
             self.reason = reasons[good.argmin()]
         if self.journal:
             self.journal.append(batch.records(rows, reasons), sync=self._backend.costly)
+
+    def _attempt(
+        self, batch: Batch, rows: Ints, request: Request
+    ) -> tuple[NDArray[np.bool_], list[str]]:
+        """Keeps what succeeds. Returns which rows did, and for each the reason if it has not."""
+        try:
+            with self._threads():
+                observed = self._backend.observe(request)
+        except (InputError, BackendError, Stopped):
+            raise
+        except Exception as error:
+            # An exception costs its whole batch, so such a back end gets one row at a time.
+            self._one_at_a_time = True
+            reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+            return np.zeros(len(rows), dtype=bool), [reason] * len(rows)
+        readout = batch.readout
+        clipped = observed.clipped(readout.needed)
+        found = [name for name in readout.features if name in observed.features]
+        good = ~(clipped | observed.missing(readout.needed, found, self._backend.bins))
+        kept = (PEAK, *readout.features, *readout.extras)
+        batch.keep(rows[good], {k: x[good] for k, x in observed.features.items() if k in kept})
+        batch.traces = observed.traces
+        if good.any():
+            self.latest = observed.rows(np.flatnonzero(good)[-1:])
+        return good, [CLIPPED if each else NOT_A_NUMBER for each in clipped.tolist()]

@@ -20,7 +20,7 @@ def choice_for(
         )
     own: dict[str, Any] = {"chip": info.chip} if isinstance(info.chip, int) else {}
     if name in (None, info.name):
-        place = {"first_circuit": min(info.circuits or [0]), "calibration": info.calibration}
+        place = {"first_circuit": info.first_circuit, "calibration": info.calibration}
         own |= {key: x for key, x in place.items() if key in backend_entry(info.name).settings}
     if todays_calibration:
         own.pop("calibration", None)

@@ -23,7 +23,7 @@ from dendrotune.runs.specs import JobSpec, ResumeSpec
 
 
 def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -> QueuedJob:
-    """Refuses what a run would refuse, and spends nothing."""
+    """A search as the queue stores it. This refuses what a run would refuse, and spends nothing."""
     job = SearchJob(experiment, choice)
     return QueuedJob(
         id=secrets.token_hex(6),
@@ -38,7 +38,7 @@ def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -
 
 
 def cost_left(jobs: Collection[QueuedJob]) -> tuple[int, int, float]:
-    """Measurements, hardware runs and seconds."""
+    """The measurements, hardware runs and seconds that these jobs have yet to take."""
     return (
         round(sum(job.share_left * job.measurements for job in jobs)),
         round(sum(job.share_left * job.hardware_runs for job in jobs)),
@@ -48,7 +48,7 @@ def cost_left(jobs: Collection[QueuedJob]) -> tuple[int, int, float]:
 
 @dataclass(frozen=True)
 class QueuedSpec(JobSpec[Run]):
-    """Goes on from the job's journal, if that was begun."""
+    """A queued search. It goes on from its journal, if that was begun."""
 
     job: QueuedJob
 
@@ -60,7 +60,10 @@ class QueuedSpec(JobSpec[Run]):
 
 
 class JobQueue:
-    """Whoever runs it calls `take` and `settle` in turns. Each change is stored at once."""
+    """The stored list of searches that wait, run or have ended.
+
+    Whoever runs it calls `take` and `settle` in turns. Each change is stored at once.
+    """
 
     def __init__(self, path: Path) -> None:
         self.file = QueueFile(path)
@@ -68,7 +71,7 @@ class JobQueue:
         """For the jobs that the user added in this process, all that was chosen for them."""
 
     def add(self, job: QueuedJob, choice: BackendChoice) -> Jobs:
-        """A job that is there already only gets that back end."""
+        """Appends a job. One that is there already only gets that back end."""
         self._chosen[job.id] = choice
         return self.file.change(
             lambda jobs: jobs if any(each.id == job.id for each in jobs) else (*jobs, job)
@@ -88,12 +91,12 @@ class JobQueue:
         return self._edit(lambda job: job.id in ids and job.is_pending, state="cancelled")
 
     def retry(self, ids: Collection[str], finished_too: bool = False) -> Jobs:
-        """A finished job is only read from its journal again."""
-        ended = ("failed", "cancelled", *["finished"] * finished_too)
+        """Lets jobs that have ended wait again. A finished one is only read from its journal."""
+        ended = ["failed", "cancelled", "finished"] if finished_too else ["failed", "cancelled"]
         return self._edit(lambda x: x.id in ids and x.state in ended, state="waiting", note="")
 
     def remove(self, ids: Collection[str]) -> Jobs:
-        """Their journals stay."""
+        """Takes jobs off the list, unless they are running. Their journals stay."""
         return self.file.change(
             lambda jobs: tuple(x for x in jobs if x.id not in ids or x.state == "running")
         )
@@ -103,7 +106,7 @@ class JobQueue:
         return self._edit(lambda x: x.id == job.id and not x.journal, **asdict(job))
 
     def may_run(self, job: QueuedJob, current: BackendChoice) -> bool:
-        """A stored name never runs a function: the user must have chosen it."""
+        """Whether its back end is built in or was chosen by the user. A file never runs code."""
         name = job.backend.name
         own = self._chosen.get(job.id, current)
         return name in (own.name, current.name) or not backend_entry(name).users_code

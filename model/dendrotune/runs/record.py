@@ -14,6 +14,8 @@ from dendrotune.waveform.bins import BINS, binned
 
 
 class RecordJob(Job[Recording]):
+    """Takes one measurement with every sample of its traces."""
+
     def __init__(
         self,
         experiment: Experiment,
@@ -46,6 +48,7 @@ class RecordJob(Job[Recording]):
 
 
 def with_recording_as_target(experiment: Experiment, recording: Recording) -> Experiment:
+    """The experiment with the peaks and traces of this recording as its target."""
     n, site = recording.experiment.neuron.compartments, recording.experiment.neuron.input_site
     matrix = np.full((n, n), np.nan)
     matrix[:, site] = recording.amplitudes

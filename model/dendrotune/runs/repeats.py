@@ -29,6 +29,8 @@ _MOST_TRACE_VALUES = 100_000
 
 
 class Condition(NamedTuple):
+    """One setting, and how it is to be repeated."""
+
     label: str
     settings: Ints
     repeats: int
@@ -47,10 +49,8 @@ class _Series:
         self._condition, self._attenuation = condition, Attenuation(experiment)
         readout = Readout.of(condition.judged_by or experiment, inputs)
         readout = readout._replace(spikes=condition.spikes, unbiased=condition.unbiased)
-        if (
-            condition.judged_by
-            and condition.repeats * readout.needed.size * BINS <= _MOST_TRACE_VALUES
-        ):
+        trace_values = condition.repeats * readout.needed.size * BINS
+        if condition.judged_by and trace_values <= _MOST_TRACE_VALUES:
             readout = readout._replace(extras=(TRACE,))
         self.batch = Batch.repeating(
             "repeats", step, condition.settings, condition.repeats, readout
@@ -61,16 +61,25 @@ class _Series:
         self._taken = np.zeros(condition.repeats, dtype=bool)
 
     def so_far(self) -> tuple[Sample, ...]:
-        """Empty until a repeat has succeeded."""
+        """The sample of the repeats that have succeeded, or nothing while there is none."""
         new = self.batch.observed.rows(self.batch.good & ~self._taken)
         start, end = self._taken.sum(), self.batch.good.sum()
         self._taken[:] = self.batch.good
         self._packed.keep(np.arange(start, end), new.features)
         from_site = new.at([self._attenuation.site]).peaks[:, :, 0]
         self._lengths[start:end] = self._attenuation.decay(from_site).length
-        label, settings, _, spikes, _, judged_by = self._condition
-        found = self._packed.observed.rows(slice(end)), self._lengths[:end]
-        return (Sample(label, settings, spikes, *found, None, judged_by),) if end else ()
+        if not end:
+            return ()
+        condition = self._condition
+        sample = Sample(
+            label=condition.label,
+            settings=condition.settings,
+            spikes=condition.spikes,
+            observed=self._packed.observed.rows(slice(end)),
+            lengths=self._lengths[:end],
+            judged_by=condition.judged_by,
+        )
+        return (sample,)
 
     def judged(self, ceiling: float) -> tuple[Sample, ...]:
         return tuple(_with_verdict(sample, ceiling) for sample in self.so_far())
@@ -83,7 +92,10 @@ def _with_verdict(sample: Sample, ceiling: float) -> Sample:
 
 
 class RepeatsJob(JournalledJob[Samples]):
-    """By default it keeps a journal only where measuring again would cost time."""
+    """Measures each of some conditions repeatedly.
+
+    By default it keeps a journal only where measuring again would cost time.
+    """
 
     def __init__(
         self,
@@ -95,7 +107,8 @@ class RepeatsJob(JournalledJob[Samples]):
         journal: JournalChoice | None = None,
     ) -> None:
         super().__init__(experiment, backend, True if journal is None else journal)
-        self._journalled &= journal is not None or self.backend.costly
+        if journal is None:
+            self._journalled = self.backend.costly
         self._conditions = conditions
         self._adopt_solution(solution)
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
@@ -180,6 +193,7 @@ def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
 
 
 def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
+    """The fields of Samples that a journal of repeats holds."""
     conditions = _conditions(journal.experiment, plan)
     samples: tuple[Sample, ...] = ()
     ceiling = backend_class(journal.backend.name).doubtful_from
@@ -216,7 +230,10 @@ def variation_job(
 
 
 class ValidationJob(RepeatsJob):
-    """The winners of some runs, after the reference if the target has one where they were found."""
+    """Repeats the winners of some runs, and judges each.
+
+    The reference comes first, if the target has one and this is where the winners were found.
+    """
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class Booking(Generic[S]):
 
     @cached_property
     def job(self) -> Job[S]:
-        """Built on first use, since that may read a long journal."""
+        """The job, which is built on first use, since that may read a long journal."""
         return self._spec.build(self._choice)
 
     def snapshots(self) -> Generator[S, None, None]:
@@ -45,7 +45,9 @@ class Booking(Generic[S]):
 
 
 class Scheduler:
-    """It has no thread of its own: whoever submits a spec reads that booking's snapshots.
+    """Keeps the line of jobs that want the device.
+
+    It has no thread of its own: whoever submits a spec reads that booking's snapshots.
 
     Any thread may pause, proceed or stop, which acts on all jobs that are submitted so far.
     """

@@ -17,15 +17,21 @@ from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.journal import records
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective, fitness_of
-from dendrotune.observe.observation import TRACE
 from dendrotune.observe.tolerance import LOOKS
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
+from dendrotune.runs.faults import faults_of_run
 from dendrotune.runs.generations import predicted, stored_history, summary_of
 from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
-from dendrotune.runs.keeper import ModelKeeper, ModelSource, circuits_of, faults_in
-from dendrotune.runs.shared.job import places
+from dendrotune.runs.keeper import (
+    NEEDS_A_MODEL,
+    ModelKeeper,
+    ModelSource,
+    circuits_of,
+    model_source,
+)
+from dendrotune.runs.shared.job import placements_for
 from dendrotune.runs.shared.parallel import ParallelBackend
 from dendrotune.runs.validation import Validator
 from dendrotune.runs.winner_traces import with_traces
@@ -37,6 +43,8 @@ _SIZES = ("population", "offspring")
 
 
 class SearchJob(JournalledJob[Run]):
+    """One run: it measures the target if need be, searches, and validates the winner."""
+
     @checked
     def __init__(
         self,
@@ -54,30 +62,35 @@ class SearchJob(JournalledJob[Run]):
         if not self.past:
             check_length_is_defined(experiment)
         search = experiment.search
-        source = self.backend.choice.chip_model if chip_model is None else chip_model
+        source = model_source(chip_model, self.backend)
         self._keeper = ModelKeeper(source, adds=search.budget != 0)
         self.kept: KeptModel | None = None
         self.lesson: Lesson | None = None
         """What the search has learnt about the chip, once it is over."""
         if search.budget == 0 and not (source or (self.past and self.past.chip_model)):
-            raise InputError("0 needs a chip model to answer from", "search.budget")
+            raise InputError(NEEDS_A_MODEL, "search.budget")
         self._place()
 
     def _place(self) -> None:
-        """Settings to start from, and a journal's, belong to the circuits that they have."""
+        """Moves a new search off bad circuits, or spreads a parallel one over the chip.
+
+        Settings to start from, and a journal's, belong to the circuits that they have.
+        """
         search, backend = self.experiment.search, self.backend
         began_with = self.past.chip_model if self.past else None
         bad = set(began_with.faults) if began_with else self._keeper.bad_circuits(backend)
         if search.is_parallel:
             own = set(backend.placement.circuits) if self.past and backend.placement else set()
-            self.backend = spread = ParallelBackend(backend, self.experiment, bad - own)
-            sizes = {key: min(getattr(search, key), len(spread.chip.copies)) for key in _SIZES}
+            parallel = ParallelBackend(backend, self.experiment, bad - own)
+            self.backend = parallel
             if not self.past:
-                self.experiment = self.experiment.edited(
-                    {f"search.{k}": x for k, x in sizes.items()}
-                )
-        elif bad and not (self.past or search.start) and (free := places(backend, 1, bad)[0]):
-            backend.place(free)
+                room = len(parallel.chip.copies)
+                sizes = {f"search.{key}": min(getattr(search, key), room) for key in _SIZES}
+                self.experiment = self.experiment.edited(sizes)
+        elif bad and not (self.past or search.start):
+            (free,) = placements_for(backend, 1, bad)
+            if free:
+                backend.place(free)
 
     def _open(self, held: ExitStack) -> Run:
         if isinstance(self.backend, ParallelBackend):
@@ -96,6 +109,7 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def _in_parallel(self) -> tuple[int, float] | None:
+        """The hardware runs and seconds of a parallel GA, or None for any other search."""
         if not isinstance(self.backend, ParallelBackend):
             return None
         steps, alone = (
@@ -135,7 +149,10 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def _is_bound_to_its_model(self) -> bool:
-        """Until it has begun to search, a run may take a model that knows more."""
+        """Whether it must go on with its journal's chip model.
+
+        Until it has begun to search, a run may take a model that knows more.
+        """
         if not (past := self.past):
             return False
         has_begun = bool(past.generations) or ("search", 0) in past.steps
@@ -169,7 +186,10 @@ class SearchJob(JournalledJob[Run]):
         yield from self._validate(objective, np.array(self.state.estimate.settings))
 
     def _choose_first_modes(self, objective: Objective) -> None:
-        """By the nominal chip. Settings to start from, or a journal's, hold only in their own."""
+        """Sets the "auto" modes as they suit the nominal chip.
+
+        Settings to start from, or a journal's, hold only in their own modes, and keep those.
+        """
         experiment, has_begun = self.experiment, self.past and ("search", 0) in self.past.steps
         if experiment.neuron.space.automatic and not (has_begun or experiment.search.start):
             from dendrotune.search.guided.modes import nominal_solution
@@ -179,6 +199,7 @@ class SearchJob(JournalledJob[Run]):
                 self._revise(experiment.with_modes(modes))
 
     def _recall(self, strategy: Strategy) -> Iterator[str]:
+        """Gives the strategy the chip model, and journals that unless the journal has it."""
         if self.kept is None:
             return
         backend, placement = self.backend, circuits_of(self.backend)
@@ -189,32 +210,32 @@ class SearchJob(JournalledJob[Run]):
                 self.kept = self.kept.around(placement.circuits)
             self._append(records.Prior(StoredModel.of(self.kept)))
         if isinstance(backend, ParallelBackend):
-            backend.take(self.kept)
+            backend.use_model(self.kept)
         memory = Memory(self.kept, placement, self.experiment.target.basis.from_outside)
-        strategy.recall(memory, backend.bins * (TRACE in backend.features))
+        strategy.recall(memory, backend.trace_bins)
 
-    def _survey(self, spread: ParallelBackend, kept: KeptModel) -> Iterator[str]:
-        before, lessons, faults = spread.chip.hardware_runs, list[Lesson](), dict[int, str]()
-        for surveyor, steps, copies in spread.surveys(kept):
+    def _survey(self, parallel: ParallelBackend, kept: KeptModel) -> Iterator[str]:
+        before = parallel.chip.hardware_runs
+        lessons: list[Lesson] = []
+        faults: dict[int, str] = {}
+        for surveyor, steps, copies in parallel.surveys(kept):
             for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
-                self.meter.hardware_runs += spread.chip.hardware_runs - before
-                before = spread.chip.hardware_runs
+                self.meter.hardware_runs += parallel.chip.hardware_runs - before
+                before = parallel.chip.hardware_runs
                 yield "Surveying"
                 self.control.checkpoint()
-            lessons, faults = lessons + surveyor.lessons, faults | surveyor.faults
+            lessons += surveyor.lessons
+            faults |= surveyor.faults
         found = self._keeper.add(kept, lessons, self._name, faults)
-        self.kept = found.at(self.state.started, spread.info.calibration)
-        spread.set_modes(self.experiment.neuron.modes)
+        self.kept = found.at(self.state.started, parallel.info.calibration)
+        parallel.set_modes(self.experiment.neuron.modes)
 
     def _teach(self, strategy: Strategy) -> None:
+        """Adds what the search has learnt to the chip model's file."""
         self.lesson = strategy.lesson()
         if self.kept and self._keeper.path:
-            faults = faults_in(self.state, circuits_of(self.backend))
-            self._keeper.add(self.kept, [*filter(None, [self.lesson])], self._name, faults)
-
-    @property
-    def _name(self) -> str:
-        return f"{self.state.started:%Y%m%d-%H%M%S-%f}"
+            faults = faults_of_run(self.state, circuits_of(self.backend))
+            self._keeper.add(self.kept, [self.lesson] if self.lesson else [], self._name, faults)
 
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
         if self.past and self.past.header.version == 1:
@@ -248,15 +269,16 @@ class SearchJob(JournalledJob[Run]):
             answer = self._in_its_modes(strategy.answer(), strategy)
             self._close_step(predicted(answer), np.array([answer.settings]))
             return
-        genome, budget, spent = strategy.genome, experiment.search.budget or np.inf, 0
+        genome = strategy.genome
+        budget, spent = experiment.search.budget or np.inf, 0
         readout = Readout.of(experiment)._replace(extras=strategy.learns_from)
         for index in itertools.count():
-            measured = self.past.steps.get(("search", index)) if self.past else None
+            journalled = self.past.steps.get(("search", index)) if self.past else None
             strategy.modes = self.experiment.neuron.modes
             if spent >= budget or (genes := strategy.ask()) is None:
                 return
-            if measured:
-                strategy.modes = measured.modes
+            if journalled:
+                strategy.modes = journalled.modes
             elif strategy.modes != self.experiment.neuron.modes:
                 self._revise(self.experiment.with_modes(strategy.modes))
             genes = genes[: int(min(budget - spent, len(genes)))]
@@ -264,7 +286,7 @@ class SearchJob(JournalledJob[Run]):
             known = self.state.generations[index : index + 1]
             for _ in self._fill_checked(batch, budget - spent, settled=bool(known)):
                 yield "Searching"
-            if not index:
+            if index == 0:
                 self._epsp_check.look_for_plateau(batch)
             spent += int(batch.attempts.sum())
             residuals = objective.compare(batch.observed)
@@ -273,13 +295,14 @@ class SearchJob(JournalledJob[Run]):
             fitness = fitness_of(residuals)
             estimate = strategy.learn(genes, batch.observed, fitness)
             if known and known[0].measurements >= spent:
-                continue
+                continue  # The journal holds this step's summary already.
             estimate = with_traces(estimate, self.state.estimate, batch, fitness)
             estimate = self._in_its_modes(estimate, strategy) if estimate else self.state.estimate
             self._close_step(summary_of(index, spent, batch, residuals, estimate), batch.settings)
             yield "Searching"
 
     def _in_its_modes(self, estimate: Estimate, strategy: Strategy) -> Estimate:
+        """The estimate with the strategy's modes, which the job adopts."""
         if not self.experiment.neuron.space.automatic:
             return estimate
         self._adopt(self.experiment.with_modes(strategy.modes))
@@ -291,6 +314,10 @@ class SearchJob(JournalledJob[Run]):
             generations=(*self.state.generations[:index], generation),
             populations=(*self.state.populations[:index], population.astype(np.int16)),
         )
-        if not index and isinstance(self.backend, ParallelBackend) and self.backend.chip.conversion:
+        if (
+            index == 0
+            and isinstance(self.backend, ParallelBackend)
+            and self.backend.chip.conversion
+        ):
             self._append(records.Gains(stored.Cadc.of(self.backend.chip.conversion)))
         self._append(records.Step(stored.Generation.of(generation, self.experiment)))

@@ -38,6 +38,8 @@ from dendrotune.runs.warm_start import touching_up
 
 
 class JobSpec(ABC, Generic[S]):
+    """A job as data, which can be built for any back end."""
+
     @abstractmethod
     def build(self, choice: BackendChoice) -> Job[S]:
         """A new job on that back end. This refuses bad input and spends nothing."""
@@ -54,7 +56,7 @@ class SearchSpec(JobSpec[Run]):
 
 @dataclass(frozen=True)
 class ResumeSpec(JobSpec[Any]):
-    """`generations` and `budget` are new totals."""
+    """Goes on from a journal. `generations` and `budget` are new totals."""
 
     journal: Path
     generations: int | None = None
@@ -71,7 +73,7 @@ class ResumeSpec(JobSpec[Any]):
 
 @dataclass(frozen=True)
 class TouchUpSpec(JobSpec[Run]):
-    """On the solution's own circuits, but with the calibration that is chosen now."""
+    """Corrects a solution on its own circuits, but with the calibration that is chosen now."""
 
     solution: Run
     budget: int | None = None
@@ -80,7 +82,7 @@ class TouchUpSpec(JobSpec[Run]):
     def build(self, choice: BackendChoice) -> SearchJob:
         found_on = self.solution.backend
         if found_on.name == choice.name and "first_circuit" in backend_entry(choice.name).settings:
-            choice = choice.model_copy(update={"first_circuit": min(found_on.circuits or [0])})
+            choice = choice.model_copy(update={"first_circuit": found_on.first_circuit})
         experiment = touching_up(self.solution, self.budget)
         return SearchJob(experiment, choice, self.journal, touches_up=self.solution)
 
@@ -137,6 +139,7 @@ class Point:
         return cls(tuple(settings.tolist()), solution, in_place)
 
     def place(self, choice: BackendChoice) -> BackendChoice:
+        """The back end on which these values are to be measured."""
         origin = self.solution.backend if self.solution else None
         if self.in_place and origin and origin.name == choice.name:
             # Another virtual chip is the user's own choice, unlike other circuits.
@@ -211,7 +214,7 @@ class ConnectionSpec(JobSpec[Check]):
 
 @dataclass(frozen=True)
 class CrossCheckSpec(JobSpec[Check]):
-    """Runs in NEURON as the workstation has it set up, whichever back end is chosen."""
+    """Checks a run in NEURON as the workstation has it set up, whichever back end is chosen."""
 
     run: Run
 

@@ -24,7 +24,10 @@ PAPER_STEPS = 102
 
 
 class Grid:
-    """Locked DACs keep their value, and the axes cover what the ranges allow."""
+    """The leak and coupling values of a sweep.
+
+    Locked DACs keep their value, and the axes cover what the ranges allow.
+    """
 
     def __init__(self, experiment: Experiment, steps: int) -> None:
         if not 2 <= steps <= limits.GRID_STEPS:
@@ -44,7 +47,8 @@ class Grid:
         return Batch("sweep", row, self._genome.settings(genes), self._readout)
 
 
-def _observed(batch: Batch, objective: Objective) -> Floats:
+def _row_of_maps(batch: Batch, objective: Objective) -> Floats:
+    """λ, h_00 and the fitness of each setting."""
     attenuation = objective.attenuation
     heights = batch.observed.at([attenuation.site]).peaks[:, :, 0]
     fitness = fitness_of(objective.compare(batch.observed))
@@ -52,6 +56,8 @@ def _observed(batch: Batch, objective: Objective) -> Floats:
 
 
 class SweepJob(JournalledJob[Sweep]):
+    """Measures a grid, one value of the leak after the other."""
+
     def __init__(
         self,
         experiment: Experiment,
@@ -88,13 +94,14 @@ class SweepJob(JournalledJob[Sweep]):
         for row in range(len(self._grid.leak)):
             batch, earlier = self._grid.batch(row), self.state.rows
             for _ in self._fill_checked(batch):
-                self._update(rows=(*earlier, _observed(batch, objective)))
+                self._update(rows=(*earlier, _row_of_maps(batch, objective)))
                 yield "Sweeping"
-            self._update(rows=(*earlier, _observed(batch, objective)))
+            self._update(rows=(*earlier, _row_of_maps(batch, objective)))
             yield "Sweeping"
 
 
 def stored_sweep(journal: Journal, steps: int) -> dict[str, Any]:
+    """The fields of a Sweep that its journal holds."""
     grid, rows = Grid(journal.experiment, steps), []
     if not journal.experiment.target.needs_measuring:
         objective = Objective(journal.experiment)
@@ -103,5 +110,5 @@ def stored_sweep(journal: Journal, steps: int) -> dict[str, Any]:
                 break
             batch = grid.batch(row)
             batch.restore(journal)
-            rows.append(_observed(batch, objective))
+            rows.append(_row_of_maps(batch, objective))
     return {"leak": grid.leak, "coupling": grid.coupling, "rows": tuple(rows)}

@@ -28,10 +28,8 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
         others.remove(winner)
     changes: dict[str, Any] = {"search.start": (winner, *others)[: limits.POPULATION]}
     changes["search.earlier_miss"] = None
-    measured, is_covered = (
-        earlier.experiment,
-        set(experiment.inputs) <= set(earlier.experiment.inputs),
-    )
+    measured = earlier.experiment
+    is_covered = set(experiment.inputs) <= set(measured.inputs)
     if experiment.target.needs_measuring and is_covered and experiment.asks_the_same(measured):
         keys = (*Amplitudes.cleared, "source", "reference", "repeats")
         changes |= {f"target.{key}": getattr(measured.target, key) for key in keys}
@@ -61,6 +59,4 @@ def touching_up(earlier: Run, budget: int | None = None) -> Experiment:
     if budget == 0:
         raise InputError("must be at least 1, since a touch-up measures the solution", "budget")
     experiment = refining(earlier, budget)
-    assert earlier.estimate is not None
-    measured = earlier.validation.miss if earlier.validation else earlier.estimate.error
-    return experiment.edited({"search.earlier_miss": measured or earlier.generations[-1].best or 0})
+    return experiment.edited({"search.earlier_miss": earlier.miss or 0})

@@ -13,7 +13,7 @@ from dendrotune.runs.batch import Batch
 def with_traces(
     estimate: Estimate | None, before: Estimate | None, batch: Batch, fitness: Floats
 ) -> Estimate | None:
-    """Those of the winner's own row; of the step's fittest, if the winner was never measured."""
+    """The estimate with the traces of its own row, or else with those of the step's fittest."""
     if estimate is None or estimate.traces or TRACE not in batch.readout.features:
         return estimate
     rows = np.flatnonzero(batch.good & (batch.settings == estimate.settings).all(axis=1))

@@ -28,6 +28,8 @@ def as_features(request: Request, readings: list[Reading]) -> dict[str, Floats]:
 
 
 class PynnBackend(Backend):
+    """A back end that measures one setting at a time through its `connection`."""
+
     features = (PEAK, TRACE)
     connection: Connection
 

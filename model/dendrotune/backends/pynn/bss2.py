@@ -20,6 +20,8 @@ _Found = TypeVar("_Found")
 
 
 class Bss2Backend(PynnBackend):
+    """One neuron on a BrainScaleS-2 chip, which it may share with copies of itself."""
+
     host = "dendrotune.backends.pynn.bss2_host:Bss2Host"
     placement: Placement
 

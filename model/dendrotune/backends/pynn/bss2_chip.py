@@ -30,18 +30,24 @@ _CONNECTING_SECONDS = 60.0
 
 
 def spikes_for(request: Request) -> int:
-    """An unbiased peak takes two halves."""
+    """The spikes that a request takes, which for an unbiased peak are at least two."""
     return max(request.spikes, 2) if request.unbiased else request.spikes
 
 
 class Bss2Chip:
-    """What fails for one copy alone is its answer. A request gives only the stimulus here."""
+    """Measures the copies of a neuron through one child process.
+
+    What fails for one copy alone is its answer. A request gives only the stimulus here.
+    """
 
     def __init__(self, copies: Sequence[Backend], count_runs: Callable[[int], None]) -> None:
         """It gives each copy its `info`, and tells `count_runs` of runs beside measurements."""
-        self._copies, self._count_runs, self._choice = copies, count_runs, copies[0].choice
+        self._copies, self._count_runs = copies, count_runs
+        self._choice = copies[0].choice
         self.connection = Connection(self._choice, self._connect)
-        self.is_new_api, self.has_cadc = True, False
+        self.is_new_api = True
+        """Whether PyNN is that of June 2026 or later, whose runs take longer."""
+        self.has_cadc = False
         self._calibration: bytes | None = None
         """Set by the first connection. A restart brings it along, in case the night has passed."""
 
@@ -89,7 +95,7 @@ class Bss2Chip:
         return dict(zip(settings, map(_outcome, answers), strict=True))
 
     def _call(self, method: str, settings: Settings, seconds: float, **arguments: object) -> Any:
-        """`seconds` are those of the longest run."""
+        """Calls the child with these settings. `seconds` are those of the longest run."""
         copies = self._copies
         tunings = [
             self._tuning(number, row, copies[number].neuron, copies[number].protocol)
@@ -131,25 +137,26 @@ class Bss2Chip:
             )
 
     def _open_as_chosen(self, child: Child) -> tuple[dict[str, Any], bytes]:
+        """Opens the chip with the chosen calibration. Returns the child's report and that file."""
         word = self._choice.calibration.lower()
         checksum = word if calibrations.is_checksum(word) else ""
         path = "" if checksum or word == calibrations.NIGHTLY else self._choice.calibration
-        copy = calibrations.kept(checksum)
+        stored = calibrations.kept(checksum)
         try:
-            found = self._open_chip(child, path, copy)
+            found = self._open_chip(child, path, stored)
         except ChildFailed as error:
             if checksum and error.kind == "NoNightlyCalibration":
                 raise calibrations.not_found(checksum) from None
             raise
         if checksum and found["checksum"] != checksum:
             raise calibrations.not_found(checksum)
-        if path or copy:
+        if path or stored:
             calibrations.check_chip(found["checksum"], found["path"], found["chip"])
-        return found, copy or base64.b64decode(found["content"])
+        return found, stored or base64.b64decode(found["content"])
 
-    def _open_chip(self, child: Child, path: str, copy: bytes | None) -> dict[str, Any]:
-        """With neither a path nor a copy, the child takes the nightly calibration."""
-        content = None if copy is None else base64.b64encode(copy).decode()
+    def _open_chip(self, child: Child, path: str, stored: bytes | None) -> dict[str, Any]:
+        """Opens the chip with a calibration's path or stored bytes, or else the nightly one."""
+        content = None if stored is None else base64.b64encode(stored).decode()
         driver = "dendrotune.backends.pynn.child.chip:Chip"
         return dict(child.call(driver, self._connecting_seconds, path=path, content=content))
 
@@ -167,7 +174,7 @@ class Bss2Chip:
         )
 
     def _check_first_contact(self, child: Child) -> None:
-        """One copy that passes will do. Leaves the experiment's own network behind."""
+        """Raises unless some copy shows a sound EPSP, then builds the experiment's network."""
         contact, protocol = FirstContact(self._copies[0].neuron), self._copies[0].protocol
         self._build(child, contact.protocol)
         problems: list[str] = []
@@ -176,8 +183,11 @@ class Bss2Chip:
                 break
             problems.append(problem)
         else:
-            many = f"none of the {len(problems)} copies tried works; in the first, "
-            raise ChildFailed((many if problems[1:] else "") + problems[0])
+            if len(problems) == 1:
+                raise ChildFailed(problems[0])
+            raise ChildFailed(
+                f"none of the {len(problems)} copies tried works; in the first, {problems[0]}"
+            )
         if protocol.model_copy(update={"spikes": contact.protocol.spikes}) != contact.protocol:
             self._build(child, protocol)
 

@@ -16,6 +16,8 @@ from dendrotune.observe.traces import Traces
 
 
 class Bss2Host(Host):
+    """Joins the copies to one chip, and turns its answers into observations."""
+
     def __init__(self, copies: Sequence[Bss2Backend]) -> None:
         super().__init__(copies)
         uses = Counter(circuit for copy in copies for circuit in copy.placement.circuits)

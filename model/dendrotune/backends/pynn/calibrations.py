@@ -26,7 +26,7 @@ def copy_path(checksum: str) -> Path:
 
 
 def kept(checksum: str) -> bytes | None:
-    """The copy, if it is there and whole."""
+    """The stored copy of a calibration, if it is there and whole."""
     if not is_checksum(checksum):
         return None
     try:
@@ -37,6 +37,7 @@ def kept(checksum: str) -> bytes | None:
 
 
 def keep(checksum: str, content: bytes, chip: str) -> None:
+    """Stores a copy of a calibration, and notes the chip on which it has worked."""
     path, chips = copy_path(checksum), _chips(checksum)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,8 @@ _SHORTEST_GREETING_SECONDS = 3.0
 
 
 class Connection:
+    """Holds the child process, and starts a new one for the next call after a failure."""
+
     def __init__(self, choice: BackendChoice, connect: Callable[[Child], None]) -> None:
         """`connect` opens the driver in each new child."""
         self._choice, self._connect = choice, connect
@@ -26,7 +28,8 @@ class Connection:
         if self._child:
             return
         self._stop = stop
-        label, (ready, advice) = BACKENDS[self._choice.name].label, availability(self._choice)
+        label = BACKENDS[self._choice.name].label
+        ready, advice = availability(self._choice)
         if not ready:
             raise BackendError(f"{label} is not installed here. {advice}")
         try:

@@ -30,9 +30,10 @@ def _nominal_peaks(neuron: Neuron, site: int) -> Floats:
 
 
 class FirstContact:
-    """Uses the paper's modes and input, for which we know what to expect of a real chip.
+    """The test measurement after connecting, and what it should show.
 
-    Large compartments lower the EPSP, so they get as many more sources as make up for that.
+    It uses the paper's modes and input, for which we know what to expect of a real chip. Large
+    compartments lower the EPSP, so they get as many more sources as make up for that.
     """
 
     def __init__(self, neuron: Neuron) -> None:
@@ -50,7 +51,7 @@ class FirstContact:
         ]
 
     def problem(self, traces: Traces) -> str | None:
-        """`traces` are those of `compartments`."""
+        """What is wrong with the traces of its `compartments`, if anything."""
         heights = dict(zip(self.compartments, traces.amplitudes, strict=True))
         noise = _NOISE_MAXIMUM * np.nanstd(traces.averages[:, :SPIKE_SAMPLE])
         if not heights[self.site] > noise:

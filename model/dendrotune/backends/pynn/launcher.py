@@ -32,7 +32,7 @@ _latest_release: dict[tuple[str, ...], tuple[float, Event]] = {}
 
 
 def launcher_command(launcher: str) -> list[str]:
-    """Split as a shell would, but no shell runs it."""
+    """The launcher's words, split as a shell would, though no shell runs them."""
     try:
         words = shlex.split(launcher) or [sys.executable]
     except ValueError as error:
@@ -41,7 +41,7 @@ def launcher_command(launcher: str) -> list[str]:
 
 
 def with_remote_watch(command: list[str]) -> list[str]:
-    """If the command calls ssh, the watch goes before the words that the far side runs."""
+    """The command with the watch before the words that the far side runs, if it calls ssh."""
     for place, word in enumerate(command):
         if PurePath(word).name in ("ssh", "ssh.exe"):
             with suppress(getopt.GetoptError):
@@ -53,8 +53,11 @@ def with_remote_watch(command: list[str]) -> list[str]:
 
 
 def await_release(command: list[str], stop: Event) -> float:
-    """Waits for this command's last launch to end. Returns the seconds for which its job may still
-    hold the chip, since a release goes on unseen behind ssh and inside Slurm."""
+    """Waits for this command's last launch to end.
+
+    It returns the seconds for which that job may still hold the chip, since a release goes on
+    unseen behind ssh and inside Slurm.
+    """
     if (latest := _latest_release.get(tuple(command))) is None:
         return 0.0
     began, complete = latest
@@ -93,7 +96,7 @@ class Launch:
         return self.process.returncode is not None
 
     def release(self) -> None:
-        """Returns at once. The release goes on in a process that outlives this one."""
+        """Asks for the launcher's end, which goes on in a process that outlives this one."""
         complete = Event()
         _latest_release[self._command] = time.monotonic(), complete
         with suppress(OSError):

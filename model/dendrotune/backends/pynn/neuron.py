@@ -23,6 +23,8 @@ _COMPILING_SECONDS = 300.0
 
 
 class NeuronBackend(PynnBackend):
+    """Measures the cable of a simulated chip in NEURON, without noise."""
+
     ceiling = np.inf
     host = "dendrotune.backends.pynn.neuron:NeuronHost"
 
@@ -75,7 +77,7 @@ class NeuronBackend(PynnBackend):
 
 
 class NeuronHost(Host):
-    """One child serves all copies, since each call brings its whole cable."""
+    """Serves all copies through one child, since each call brings its whole cable."""
 
     def __init__(self, copies: Sequence[NeuronBackend]) -> None:
         super().__init__(copies)
@@ -105,10 +107,7 @@ def cable_values(cable: IdealChip, settings: Ints) -> dict[str, Any]:
 
 
 def gains(cable: IdealChip, settings: Ints) -> Floats:
-    """From a unit current to ADC steps, as (compartment, input)."""
-    weight = cable.protocol.weight
-    return (
-        cable.gain
-        * cable.neuron.space.quantities(settings, cable.curves).get("weight", weight)
-        / weight
-    )
+    """The factors from a unit current to ADC steps, as (compartment, input)."""
+    untuned = cable.protocol.weight
+    weights = cable.neuron.space.quantities(settings, cable.curves).get("weight", untuned)
+    return cable.gain * weights / untuned

@@ -44,7 +44,10 @@ def source_of(module: str) -> str:
 
 
 def _first_line() -> str:
-    """Typed at `python -i`: unlike `-c CODE`, that needs no quoting, however many shells follow."""
+    """The line that sends the child its code, and starts it.
+
+    It is typed at `python -i`. Unlike `-c CODE`, that needs no quoting, however many shells follow.
+    """
     sources = {module: source_of(module) for module in SHIPPED}
     return (
         "import os, sys; sys.path[:] = filter(None, sys.path); "
@@ -55,7 +58,10 @@ def _first_line() -> str:
 
 
 class Child:
-    """Threads do all reading and writing, so that no full or silent pipe can delay a stop."""
+    """The launched Python, which answers one call at a time.
+
+    Threads do all reading and writing, so that no full or silent pipe can delay a stop.
+    """
 
     def __init__(self, command: list[str], stop: Event) -> None:
         self._queueing_seconds = await_release(command, stop)
@@ -65,7 +71,7 @@ class Child:
         self._is_idle = False
         self._calls: SimpleQueue[str | None] = SimpleQueue()
         self._answers: SimpleQueue[str | None] = SimpleQueue()
-        self._last_words: deque[str] = deque(["nothing"], maxlen=1)
+        self._last_log_line: deque[str] = deque(["nothing"], maxlen=1)
         _in_background(self._write_calls)
         _in_background(self._read_answers)
         self._log_reader = _in_background(self._read_log)
@@ -74,7 +80,10 @@ class Child:
         self._exchange(_first_line(), seconds + self._queueing_seconds)
 
     def call(self, name: str, seconds: float, **arguments: object) -> Any:
-        """The child may be silent for `seconds`. While it reports progress, it may take longer."""
+        """Calls a method of the child's driver.
+
+        The child may be silent for `seconds`. While it reports progress, it may take longer.
+        """
         return self._exchange(json.dumps([name, arguments]), seconds)
 
     def end(self) -> None:
@@ -98,7 +107,7 @@ class Child:
             self._log_reader.join(0.3)
             status = self._process.returncode
             how = "closed its output" if status is None else f"ended with status {status}"
-            raise ChildFailed(f"the PyNN process {how}. It last said: {self._last_words[0]}")
+            raise ChildFailed(f"the PyNN process {how}. It last said: {self._last_log_line[0]}")
         try:
             answer = json.loads(text)
         except ValueError:
@@ -116,7 +125,7 @@ class Child:
             if time.monotonic() > deadline:
                 raise ChildFailed(
                     f"the PyNN process gave no answer in {seconds:.0f} s, its timeout. "
-                    f"It last said: {self._last_words[0]}"
+                    f"It last said: {self._last_log_line[0]}"
                 )
         raise Stopped
 
@@ -152,7 +161,7 @@ class Child:
 
     def _note(self, line: str) -> None:
         if words := line.removeprefix(">>> ").strip():
-            self._last_words.append(words[-200:])
+            self._last_log_line.append(words[-200:])
             _log.info("%s", words)
 
 

@@ -19,6 +19,7 @@ RELEASE_SECONDS = 45.0
 
 
 def _release(group: int) -> None:
+    """Waits for a process group to end, then terminates it, and at last kills it."""
     for seconds, number in ((_LEAVING_SECONDS, signal.SIGTERM), (RELEASE_SECONDS, signal.SIGKILL)):
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
@@ -43,6 +44,7 @@ def _is_running(group: int) -> bool:
 
 
 def _launch(lifeline: int, command: list[str]) -> None:
+    """Becomes the launcher, and leaves a process behind that waits to release it."""
     group = os.getpid()
     if keeper := os.fork():
         os.setpgid(keeper, keeper)

@@ -15,9 +15,12 @@ from dendrotune.results import Study
 from dendrotune.runs.paper.experiments import Paper
 
 _BEST, _MEAN = 2, 3
+"""Rows of `fitness_history`."""
 
 
 class Claim(NamedTuple):
+    """What a figure of the paper shows, what we find, and whether that passes the test."""
+
     figure: str
     paper: str
     ours: str
@@ -26,7 +29,7 @@ class Claim(NamedTuple):
 
 
 def fitted_claims(paper: Paper) -> Iterator[Claim]:
-    """The virtual chip's constants were chosen to meet these, so there they prove nothing."""
+    """The claims that the virtual chip was fitted to meet, which prove nothing there."""
     one, ten = (np.array([s.lengths, s.amplitudes[:, 0, 0]]) for s in paper.variation.samples)
     (length, height), (length_sd, height_sd) = ten.mean(axis=1), ten.std(axis=1, ddof=1)
     yield Claim(
@@ -71,6 +74,7 @@ def fitted_claims(paper: Paper) -> Iterator[Claim]:
 
 
 def predicted_claims(paper: Paper) -> Iterator[Claim]:
+    """The claims to which nothing was fitted."""
     yield from _of_the_neuron(paper)
     yield from _of_two_genes(paper)
     yield from _of_nine_genes(paper)
@@ -202,11 +206,12 @@ def _curves(study: Study, row: int) -> Floats:
 
 
 def _saturation(study: Study) -> int:
+    """The generation from which the median mean fitness is within 20 % of its final level."""
     median = np.median(_curves(study, _MEAN), axis=0)
     return int((median <= 1.2 * median[-5:].mean()).argmax())
 
 
 def _distance(study: Study) -> float:
-    """The median, in the plane of leak and coupling."""
+    """The winners' median distance from the reference, in the plane of leak and coupling."""
     winners = np.array([each.run.estimate.settings for each in study.runs if each.run.estimate])
     return float(np.median(np.hypot(*(winners[:, [0, -1]] - DAC_MIDDLE).T)))

@@ -36,6 +36,8 @@ class Follow(Protocol):
 
 @dataclass(frozen=True)
 class Paper:
+    """The results of all the paper's experiments."""
+
     single: Recording
     averaged: Recording
     variation: Samples
@@ -47,7 +49,9 @@ class Paper:
 
 
 class Reproduction:
-    """Its jobs are journalled in `folder`, and go on from there when it is started again.
+    """Runs the paper's experiments on one back end.
+
+    Its jobs are journalled in `folder`, and go on from there when it is started again.
 
     On a back end that can change, a finished reproduction is measured anew.
     """
@@ -60,7 +64,7 @@ class Reproduction:
         self._nine_genes = preset("amplitudes").edited(at_centre)
         self._centre = Point.at(self._two_genes.neuron.space.settings(DAC_MIDDLE))
         self._key = Case(self._two_genes, choice).name.rpartition("-")[2]
-        self._journals_repeats = False
+        self._repeats_are_journalled = False
 
     @property
     def seconds(self) -> float:
@@ -75,7 +79,7 @@ class Reproduction:
             return self._run(follow)
         first = self._journal("variation").name
         latest = Round(self._folder, self._key, lambda each: (each / "runs" / first).exists())
-        self._folder, self._journals_repeats = latest.folder, True
+        self._folder, self._repeats_are_journalled = latest.folder, True
         paper = self._run(follow)
         latest.finish()
         return paper
@@ -117,7 +121,7 @@ class Reproduction:
         return VariationSpec(self._two_genes, self._centre, REPEATS)
 
     def _repeats(self, name: str, spec: VariationSpec | ValidationSpec) -> JobSpec[Samples]:
-        return self._journalled(name, spec) if self._journals_repeats else spec
+        return self._journalled(name, spec) if self._repeats_are_journalled else spec
 
     def _journal(self, name: str) -> Path:
         return self._folder / "runs" / f"{name}-{self._key}.jsonl"

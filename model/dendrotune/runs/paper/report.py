@@ -10,19 +10,15 @@ def report(paper: Paper, pictures: Sequence[str]) -> str:
     backend, seed = paper.sweep.backend, paper.sweep.experiment.search.seed
     fitted = "Virtual chip 0 was fitted to these figures, so there they test only the fit."
     predicted = "Nothing in the virtual chip was fitted to these."
-    return (
-        "\n\n".join(
-            [
-                "# Reproduction of Stock et al., Open Research Europe 3:144",
-                f"Back end: {backend.label}. Seed {seed}. {score(paper)}",
-                f"## Fitted\n\n{fitted}\n\n{_table(list(fitted_claims(paper)))}",
-                f"## Predicted\n\n{predicted}\n\n{_table(list(predicted_claims(paper)))}",
-                "## Figures",
-                *(f"{name}\n\n![{name}]({name}.png)" for name in pictures),
-            ]
-        )
-        + "\n"
-    )
+    paragraphs = [
+        "# Reproduction of Stock et al., Open Research Europe 3:144",
+        f"Back end: {backend.label}. Seed {seed}. {score(paper)}",
+        f"## Fitted\n\n{fitted}\n\n{_table(list(fitted_claims(paper)))}",
+        f"## Predicted\n\n{predicted}\n\n{_table(list(predicted_claims(paper)))}",
+        "## Figures",
+        *(f"{name}\n\n![{name}]({name}.png)" for name in pictures),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def score(paper: Paper) -> str:

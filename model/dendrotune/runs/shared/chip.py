@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import reduce
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.placement import Placement
 from dendrotune.chip.schedule import runs
 from dendrotune.errors import DendrotuneError, Stopped
-from dendrotune.observe.conversion import Conversion, Features
+from dendrotune.observe.conversion import Channels, Conversion, Features
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.sweeps import is_reliable
 from dendrotune.observe.tolerance import LOOKS
@@ -27,14 +27,31 @@ from dendrotune.runs.meter import PERSISTENT_FAILURES, STREAMS
 
 T = TypeVar("T")
 Answers = dict[int, Observation | Exception]
-_CADC_RUNS, _FEWEST_SPIKES = 20, 4
-"""Of one request."""
+ROWS_PER_PASS = LOOKS[0]
+"""The repeats of a validation that are requested at once."""
+_CADC_RUNS = 20
+"""The most that one request takes, unless that would leave an input fewer than `_FEWEST_SPIKES`."""
+_FEWEST_SPIKES = 4
 _FEWEST_FOR_THE_CADC = 8
 """Fewer neurons would not measure its gain well enough."""
+_SHARE_OUT_OF_RANGE = 0.05
+"""About so many neurons leave the CADC's reliable range in a step, and need the fast ADC too."""
+
+
+class Workload(NamedTuple):
+    """The measurements that a job expects to take of each neuron."""
+
+    steps: int
+    validations: int = 0
+    cadc_validations: int = 0
+    """Instead of `validations`, if the CADC takes them."""
 
 
 class SharedChip:
-    """The rows of one request are repeats of one setting, and all requests have as many."""
+    """Holds copies of one neuron, and measures their requests in the same hardware runs.
+
+    The rows of one request are repeats of one setting, and all requests have as many.
+    """
 
     def __init__(
         self,
@@ -52,7 +69,8 @@ class SharedChip:
         self._cadc_runs, self._samples_gains = cadc_runs, samples_gains
         self.conversion: Conversion | None = None
         """None until the CADC is first worth using."""
-        self.hardware_runs, self.seconds = 0, 0.0
+        self.hardware_runs = 0
+        self.seconds = 0.0
 
     def open(self, control: Control) -> None:
         self._control = control
@@ -61,55 +79,72 @@ class SharedChip:
     def close(self) -> None:
         self._host.close()
 
-    def expected(self, request: Request, steps: int, repeats: int = 0) -> tuple[int, float]:
-        """The hardware runs and seconds of so many measurements, and validations, of each copy."""
-        everyone = dict.fromkeys(range(len(self.copies)), request)
-        each, inputs = self._host.hardware_runs(everyone), len(request.inputs)
-        fast, slow = (steps + repeats) * each, 0
-        spikes = self.cadc_spikes(request, 1)
-        if steps and len(everyone) >= _FEWEST_FOR_THE_CADC and spikes * inputs < each:
-            validating = 2 * repeats * self.cadc_spikes(request, LOOKS[0]) // LOOKS[0]
-            fast = each * _FEWEST_FOR_THE_CADC // len(everyone) if self._samples_gains else each
-            slow = (steps * spikes + validating) * inputs
-        return fast + slow, fast * _fast_seconds(request) + slow * cost.CADC_RUN_SECONDS
+    @property
+    def channels(self) -> dict[int, Channels]:
+        """The calibrated channels of the neurons that the CADC can read, by their number."""
+        return self.conversion.channels if self.conversion else {}
+
+    def expected(self, request: Request, work: Workload) -> tuple[int, float]:
+        """The hardware runs and seconds that this work takes, for requests like this one."""
+        copies, inputs = len(self.copies), len(request.inputs)
+        fast_pass = self._host.hardware_runs(dict.fromkeys(range(copies), request))
+        cadc_pass = inputs * self.cadc_spikes(request, 1)
+        if work.steps and copies >= _FEWEST_FOR_THE_CADC and cadc_pass < fast_pass:
+            share_for_gains = _FEWEST_FOR_THE_CADC / copies if self._samples_gains else 1
+            fast = round(fast_pass * (share_for_gains + _SHARE_OUT_OF_RANGE * (work.steps - 1)))
+            passes = math.ceil(work.cadc_validations / ROWS_PER_PASS)
+            cadc = work.steps * cadc_pass + passes * inputs * self.cadc_spikes(
+                request, ROWS_PER_PASS
+            )
+        else:
+            fast, cadc = (work.steps + work.validations) * fast_pass, 0
+        return fast + cadc, fast * _fast_seconds(request) + cadc * cost.CADC_RUN_SECONDS
 
     def observe(self, requests: Requests) -> Answers:
-        first, answers = next(iter(requests.values())), Answers()
+        """Answers each request with the CADC where that is cheaper, or else with the fast ADC."""
+        answers = Answers()
         if self.conversion is None and self._is_cheaper(requests, _FEWEST_FOR_THE_CADC):
             read = self._measure_gains(_row(requests, 0))
-            answers = read if len(first.settings) == 1 else {}
-        known = self.conversion.channels if self.conversion else {}
-        able = {
-            number: each
-            for number, each in requests.items()
-            if number in known and number not in answers
-        }
-        # A validation stays with one converter, since its repeats must be alike.
+            if len(_any(requests).settings) == 1:
+                answers = read
+        readable = {n: x for n, x in requests.items() if n in self.channels and n not in answers}
+        if readable:
+            answers |= self._read_with_cadc(readable)
+        if rest := {n: x for n, x in requests.items() if n not in answers}:
+            answers |= self.read_fast(rest)
+        return answers
+
+    def _read_with_cadc(self, requests: Requests) -> Answers:
+        """Answers those that it can read. A validation keeps its converter, whatever that costs."""
+        first, answers = _any(requests), Answers()
         is_validation = first.trial.stream == STREAMS["validation"]
-        if self.conversion and able and (is_validation or self._is_cheaper(able)):
-            for number, sweeps in self._sampled(able).items():
-                found = self.conversion.applied(number, sweeps, len(first.settings))
-                if _is_whole(found):
-                    answers[number] = _as_asked(able[number], found)
-            for number in able.keys() - answers.keys() if is_validation else ():
-                del known[number]
-        rest = {number: each for number, each in requests.items() if number not in answers}
-        return answers | (self.read(rest) if rest else {})
+        if self.conversion is None or not (is_validation or self._is_cheaper(requests)):
+            return answers
+        for number, sweeps in self._sampled(requests).items():
+            found = self.conversion.applied(number, sweeps, len(first.settings))
+            if _is_whole(found):
+                answers[number] = _as_asked(requests[number], found)
+        if is_validation:
+            # Repeats must be alike, so a neuron that the CADC has failed stays with the fast ADC.
+            for number in requests.keys() - answers.keys():
+                del self.channels[number]
+        return answers
 
     def _is_cheaper(self, requests: Requests, fewest: int = 1) -> bool:
-        first = next(iter(requests.values()))
+        """Whether the CADC takes fewer runs than the fast ADC, for at least `fewest` neurons."""
+        first = _any(requests)
         fast = len(first.settings) * self._host.hardware_runs(requests)
-        slow = len(first.inputs) * self.cadc_spikes(first, len(first.settings))
-        return self._host.has_cadc and len(requests) >= fewest and slow < fast
+        cadc = len(first.inputs) * self.cadc_spikes(first, len(first.settings))
+        return self._host.has_cadc and len(requests) >= fewest and cadc < fast
 
     def cadc_spikes(self, request: Request, rows: int) -> int:
-        """For each input, and for so many repeats together."""
+        """The spikes that the CADC reads at each input, for so many repeats together."""
         wanted = min(rows * request.spikes, self._cadc_runs // len(request.inputs))
         return rows * math.ceil(max(wanted, _FEWEST_SPIKES) / rows)
 
-    def read(self, requests: Requests) -> Answers:
-        """With the fast ADC."""
-        first, found = next(iter(requests.values())), []
+    def read_fast(self, requests: Requests) -> Answers:
+        """Answers each request with the fast ADC."""
+        first, found = _any(requests), []
         for row in range(len(first.settings)):
             asked = _row(requests, row)
             count = self._host.hardware_runs(asked)
@@ -117,8 +152,8 @@ class SharedChip:
         return {number: _joined([each[number] for each in found]) for number in requests}
 
     def _sampled(self, requests: Requests) -> dict[int, Sweeps]:
-        """A neuron that leaves its reliable range is left out."""
-        first = next(iter(requests.values()))
+        """The CADC's raw samples, of the neurons that stay within its reliable range."""
+        first = _any(requests)
         spikes = self.cadc_spikes(first, len(first.settings))
         asked = {number: replace(x, spikes=spikes) for number, x in _row(requests, 0).items()}
         count = spikes * len(first.inputs)
@@ -126,10 +161,10 @@ class SharedChip:
         return {number: each for number, each in sweeps.items() if is_reliable(each)}
 
     def _measure_gains(self, requests: Requests) -> Answers:
-        """Returns what the fast ADC has read."""
+        """Calibrates the CADC against the fast ADC, and returns what the fast ADC has read."""
         every = len(requests) // _FEWEST_FOR_THE_CADC if self._samples_gains else 1
         checked = list(requests.items())[::every]
-        answers = self.read({n: replace(x, features=(PEAK, TRACE)) for n, x in checked})
+        answers = self.read_fast({n: replace(x, features=(PEAK, TRACE)) for n, x in checked})
         fast = {n: x.features for n, x in answers.items() if isinstance(x, Observation)}
         first = checked[0][1]
         passes = [
@@ -150,7 +185,10 @@ class SharedChip:
     def _call(
         self, method: Callable[[Requests], T], requests: Requests, count: int, seconds: float
     ) -> T:
-        """What fails for all neurons at once is the chip's fault, and is tried again."""
+        """Makes a call of `count` hardware runs, of so many seconds each, and counts them.
+
+        What fails for all neurons at once is the chip's fault, and is tried again.
+        """
         for failures in itertools.count(1):
             self._control.checkpoint()
             self.hardware_runs += count + self._host.uncounted_runs
@@ -164,6 +202,17 @@ class SharedChip:
                 if failures % PERSISTENT_FAILURES == 0:
                     self._control.trouble(f"The chip failed {failures} times in a row: {error}")
         raise AssertionError
+
+
+def observation_or_raise(answer: Observation | Exception) -> Observation:
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _any(requests: Requests) -> Request:
+    """One that stands for all, which differ only in their settings and trials."""
+    return next(iter(requests.values()))
 
 
 def _row(requests: Requests, row: int) -> Requests:

@@ -12,14 +12,16 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.results import Progress, SharedResult
 from dendrotune.runs.job import BackendSource, Job
-from dendrotune.runs.keeper import ModelKeeper, ModelSource
-from dendrotune.runs.shared.chip import SharedChip
+from dendrotune.runs.keeper import ModelKeeper, ModelSource, model_source
+from dendrotune.runs.shared.chip import SharedChip, Workload
 from dendrotune.runs.shared.seat import Seat
 
 T = TypeVar("T", bound=SharedResult)
 
 
 def layout_of(backend: Backend) -> Layout:
+    """The layout of a back end that is known to have circuits."""
+
     def layout(first_circuit: int) -> Placement:
         placement = backend.layout(first_circuit)
         assert placement is not None
@@ -28,7 +30,8 @@ def layout_of(backend: Backend) -> Layout:
     return layout
 
 
-def places(backend: Backend, copies: int, bad: Collection[int]) -> list[Placement | None]:
+def placements_for(backend: Backend, copies: int, bad: Collection[int]) -> list[Placement | None]:
+    """Where so many copies lie. A single one stays on its own circuits unless one is bad."""
     if not 1 <= copies <= limits.COPIES:
         raise InputError(f"must be from 1 to {limits.COPIES}, not {copies}", "copies")
     if copies > 1 and not backend.host:
@@ -40,18 +43,17 @@ def places(backend: Backend, copies: int, bad: Collection[int]) -> list[Placemen
 
 
 class SharedJob(Job[T]):
-    """Its own back end is the first neuron's seat."""
+    """A job on copies of one neuron that share a chip. Its back end is the first copy's seat."""
+
+    _usual_model = ""
+    """The chip model that it uses if none is named."""
+    _workload: Workload
 
     def __init__(
         self, experiment: Experiment, backend: BackendSource, chip_model: ModelSource
     ) -> None:
         super().__init__(experiment, backend)
-        source = self.backend.choice.chip_model if chip_model is None else chip_model
-        self.keeper = ModelKeeper(source or self._usual_model)
-
-    _usual_model = ""
-    _steps_and_repeats: tuple[int, int]
-    """The measurements and validations that it expects of each neuron."""
+        self.keeper = ModelKeeper(model_source(chip_model, self.backend) or self._usual_model)
 
     def _share(self, placements: list[Placement | None]) -> None:
         self.chip = SharedChip(self.backend, placements)
@@ -60,7 +62,9 @@ class SharedJob(Job[T]):
 
     @property
     def planned(self) -> int:
-        return self.target_repeats + len(self.seats) * sum(self._steps_and_repeats)
+        return self.target_repeats + len(self.seats) * (
+            self._workload.steps + self._workload.validations
+        )
 
     @property
     def seconds(self) -> float:
@@ -76,7 +80,7 @@ class SharedJob(Job[T]):
     @property
     def _expected(self) -> tuple[int, float]:
         first, request = self.chip.copies[0], self._usual_request
-        count, seconds = self.chip.expected(request, *self._steps_and_repeats)
+        count, seconds = self.chip.expected(request, self._workload)
         count += self.target_repeats * first.hardware_runs(request)
         return count, seconds + self.target_repeats * first.seconds(len(self.inputs))
 

@@ -16,13 +16,13 @@ from dendrotune.observe.observation import PEAK, Observation
 from dendrotune.observe.tolerance import Coarseness
 from dendrotune.runs.keeper import circuits_of
 from dendrotune.runs.meter import STREAMS
-from dendrotune.runs.shared.chip import SharedChip
+from dendrotune.runs.shared.chip import SharedChip, Workload, observation_or_raise
 from dendrotune.runs.shared.job import layout_of
 from dendrotune.runs.shared.seat import Seat
 from dendrotune.runs.shared.survey import Surveyor
 from dendrotune.search.model_units import curves_of, nearest_codes
 
-_STEPS, _STEPS_OF_THE_FIRST = 7, 14
+_SURVEY_STEPS, _SURVEY_STEPS_OF_THE_FIRST = 7, 14
 _CADC_SPIKES, _FEWEST_CADC_RUNS = 6, 9
 
 
@@ -42,7 +42,9 @@ class _Place:
 
 
 class ParallelBackend(Seat):
-    """Settings and readings are those of the first neuron, on which the solution will lie.
+    """Measures a whole generation in one pass, with each individual on circuits of its own.
+
+    Settings and readings are those of the first neuron, on which the solution will lie.
 
     An individual's conductances are set on other circuits. Those have other gains, so its readings
     are scaled by the ratio of the peaks that the chip model expects in both places.
@@ -56,7 +58,8 @@ class ParallelBackend(Seat):
             )
         search, start = experiment.search, first.placement.circuits[0]
         free = free_places(layout_of(first), start, bad)[: search.population]
-        if len(free) <= max(1, search.elites * search.reads("elites")):
+        elites = search.elites if search.reads("elites") else 0
+        if len(free) <= max(1, elites):
             raise InputError(
                 f"the chip has room for only {len(free)} of these neurons, which is no population",
                 "search.parallel",
@@ -68,36 +71,42 @@ class ParallelBackend(Seat):
         self._places: list[_Place] = []
 
     def surveys(self, kept: KeptModel) -> Iterator[tuple[Surveyor, int, list[int]]]:
-        """With their steps and neurons, for the circuits that the model does not know.
+        """The surveys of the circuits that the model does not know, with their steps and neurons.
 
-        The errors of the other circuits average out, but not those of the first. So these get
-        more measurements, with every input.
+        The errors of the other circuits average out, but not those of the first. So these get more
+        measurements, with every input.
         """
         unknown = [n for n in range(len(self.chip.copies)) if not self._knows(kept, n)]
-        if len(unknown) > (0 in unknown):
-            yield Surveyor(self.chip, self._experiment, self._experiment.inputs), _STEPS, unknown
+        if any(number != 0 for number in unknown):
+            yield (
+                Surveyor(self.chip, self._experiment, self._experiment.inputs),
+                _SURVEY_STEPS,
+                unknown,
+            )
         if 0 in unknown:
             every = tuple(range(self.neuron.compartments))
-            yield Surveyor(self.chip, self._experiment, every), _STEPS_OF_THE_FIRST, [0]
+            yield Surveyor(self.chip, self._experiment, every), _SURVEY_STEPS_OF_THE_FIRST, [0]
 
-    def take(self, kept: KeptModel) -> None:
-        """Once the modes are chosen."""
+    def use_model(self, kept: KeptModel) -> None:
+        """Works out from the model which places it can use. The modes must have been chosen."""
         self._places = []
         for n, backend in enumerate(self.chip.copies):
             backend.set_modes(self.neuron.modes)
-            if self._knows(kept, n) and kept.faults.keys().isdisjoint(
-                circuits_of(backend).circuits
-            ):
+            is_sound = kept.faults.keys().isdisjoint(circuits_of(backend).circuits)
+            if self._knows(kept, n) and is_sound:
                 self._places.append(_Place(n, backend, self._model, self._memory(kept, n)))
         if not self._places or self._places[0].number:
             raise BackendError("the survey found the neuron's own circuits faulty; run it again")
 
     def expected(self, request: Request, generations: int, alone: int) -> tuple[int, float]:
         """The hardware runs and seconds, with so many measurements of the first neuron `alone`."""
-        first, alone = self.chip.copies[0], alone + _STEPS_OF_THE_FIRST
-        count, seconds = self.chip.expected(request, _STEPS + generations)
-        seconds = seconds * (not first.vectorised) + alone * first.seconds(len(request.inputs))
-        return count + alone * first.hardware_runs(request), seconds
+        first = self.chip.copies[0]
+        alone += _SURVEY_STEPS_OF_THE_FIRST
+        count, seconds = self.chip.expected(request, Workload(_SURVEY_STEPS + generations))
+        if first.vectorised:
+            seconds = 0.0
+        count += alone * first.hardware_runs(request)
+        return count, seconds + alone * first.seconds(len(request.inputs))
 
     def coarseness(self, request: Request) -> Coarseness:
         return Coarseness()
@@ -109,7 +118,7 @@ class ParallelBackend(Seat):
         before = self.chip.hardware_runs
         try:
             if request.trial.stream != STREAMS["search"]:
-                return _observation(self.chip.read({0: request})[0])
+                return observation_or_raise(self.chip.read_fast({0: request})[0])
             rows, size = range(len(request.settings)), len(self._places)
             found = [x for i in rows[::size] for x in self._spread(request, rows[i : i + size])]
             names = dict.fromkeys((PEAK, *request.features))
@@ -119,6 +128,7 @@ class ParallelBackend(Seat):
             self.uncounted_runs += self.chip.hardware_runs - before
 
     def _spread(self, request: Request, rows: range) -> Iterator[Observation]:
+        """Measures each of these rows in a place of its own, as the first neuron would read it."""
         home, settings = self._places[0], request.settings[rows]
         values = home.curves[np.arange(settings.shape[1]), settings]
         # Elites come first, and must not meet the same circuits' error in every generation.
@@ -135,13 +145,14 @@ class ParallelBackend(Seat):
             ratio = at_home / place.peaks(asked[place.number].settings)
             found = answers[place.number]
             if isinstance(found, Exception):
-                shapes = {
-                    name: (*ratio.shape, self.bins)[: 4 - (name == PEAK)] for name in self.features
-                }
-                yield Observation((), {name: np.full(x, np.nan) for name, x in shapes.items()})
+                yield self._failed(ratio.shape)
             else:
                 scaled = {name: (x.T * ratio.T).T.round(3) for name, x in found.features.items()}
                 yield Observation(found.inputs, scaled)
+
+    def _failed(self, peak_shape: tuple[int, ...]) -> Observation:
+        shapes = dict.fromkeys(self.features, (*peak_shape, self.bins)) | {PEAK: peak_shape}
+        return Observation((), {name: np.full(shape, np.nan) for name, shape in shapes.items()})
 
     @property
     def _model(self) -> ChipModel:
@@ -156,9 +167,3 @@ class ParallelBackend(Seat):
 
     def _knows(self, kept: KeptModel, n: int) -> bool:
         return Learner(self._model, self._memory(kept, n)).knows_the_circuits
-
-
-def _observation(answer: Observation | Exception) -> Observation:
-    if isinstance(answer, Exception):
-        raise answer
-    return answer

@@ -1,16 +1,13 @@
 """Tunes copies of one neuron together. Each is an ordinary guided search with its own journal."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from dendrotune import limits
 from dendrotune.arguments import checked
-from dendrotune.arrays import from_table
 from dendrotune.chip.placement import Placement
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Search
@@ -20,26 +17,32 @@ from dendrotune.files.disk import writing
 from dendrotune.files.journal.reader import Journal
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.presence import NO_EPSP
+from dendrotune.observe.tolerance import COARSE_LOOKS
 from dendrotune.results import Neurons, Run, Status
+from dendrotune.runs.faults import faults_of_copies
 from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import check_same_backend
-from dendrotune.runs.keeper import ModelSource, circuits_of, faults_in
+from dendrotune.runs.keeper import NEEDS_A_MODEL, ModelSource, circuits_of
 from dendrotune.runs.search import VALIDATING, SearchJob
-from dendrotune.runs.shared.job import SharedJob, places
+from dendrotune.runs.shared.effort import expected_workload, is_worth_another_look
+from dendrotune.runs.shared.job import SharedJob, placements_for
 from dendrotune.runs.shared.seat import serve
 from dendrotune.runs.warm_start import touching_up
 from dendrotune.search.base import strategy_class
 from dendrotune.threads import one_blas_thread
 
 _PRECISION = 0.6
-"""Unless one is stated. Copies differ by more than that anyway, through their read-out."""
-_SILENT_SHARE, _PLAIN_STEPS = 0.1, 30.0
-_USUAL_STEPS, _USUAL_VALIDATIONS, _REFERENCE_REPEATS = 4, 12, 12
+"""The search's precision, unless one is stated. Copies differ by more through their read-out."""
+_REFERENCE_REPEATS = 12
+_SHARE_OF_THE_SEARCH = 0.9
+"""Of a copy's progress. A validation is quick beside a step of the search."""
 
 
 class ReplicateJob(SharedJob[Neurons]):
-    """A `folder` that holds this job goes on from there. Without one, nothing is written."""
+    """Tunes copies of one neuron, each with a guided search, in the same hardware runs.
+
+    A `folder` that holds this job goes on from there. Without one, nothing is written.
+    """
 
     @checked
     def __init__(
@@ -53,32 +56,36 @@ class ReplicateJob(SharedJob[Neurons]):
     ) -> None:
         self._earlier = touches_up
         self._folder = None if folder is None else Path(folder)
-        is_begun = self._folder and (self._folder / files.SUMMARY).exists()
-        self._past = files.read_summary(self._folder) if self._folder and is_begun else None
-        self._asked = (
-            self._as_in_the_past(experiment, copies) if self._past else experiment.seeded()
-        )
-        start = Experiment.parse(self._past.experiment) if self._past else _guided(self._asked)
+        self._past: files.Summary | None = None
+        if self._folder and (self._folder / files.SUMMARY).exists():
+            self._past = files.read_summary(self._folder)
+            self._asked = self._as_in_the_past(experiment, copies)
+            start = Experiment.parse(self._past.experiment)
+        else:
+            self._asked = experiment.seeded()
+            start = _guided(self._asked)
         strategy_class("guided").check(start)
         check_length_is_defined(start)
         super().__init__(start, backend, chip_model)
-        search = start.search
-        if search.budget == 0 and not self.keeper.is_given:
-            raise InputError("0 needs a chip model to answer from", "search.budget")
-        validations = _USUAL_VALIDATIONS * (search.budget != 0)
-        self._steps_and_repeats = (
-            _USUAL_STEPS if search.budget is None else search.budget,
-            validations if search.validations is None else search.validations,
-        )
+        if start.search.budget == 0 and not self.keeper.is_given:
+            raise InputError(NEEDS_A_MODEL, "search.budget")
+        self._workload = expected_workload(start)
         if self._past:
             self._go_on_at([*self._past.placements(start)], may_have_moved=bool(self._past.faults))
             return
         if self._folder:
             files.check_unused(self._folder, copies)
-        bad = self.keeper.bad_circuits(self.backend)
-        self._share([*touches_up.placements] if touches_up else places(self.backend, copies, bad))
+        if touches_up:
+            self._share([*touches_up.placements])
+        else:
+            bad = self.keeper.bad_circuits(self.backend)
+            self._share(placements_for(self.backend, copies, bad))
 
     def _go_on_at(self, placements: list[Placement | None], may_have_moved: bool) -> None:
+        """Takes the folder's placements, if they begin where this back end does.
+
+        With `may_have_moved`, they may begin later, since bad circuits were passed over.
+        """
         now, then = (
             each.circuits[0] if each else -1 for each in (self.backend.placement, placements[0])
         )
@@ -89,6 +96,7 @@ class ReplicateJob(SharedJob[Neurons]):
         self._share(placements)
 
     def _as_in_the_past(self, experiment: Experiment, copies: int) -> Experiment:
+        """The experiment that the folder's job was asked for, which must be this one."""
         assert self._past is not None
         then = Experiment.parse(self._past.asked)
         if experiment.search.seed is None:
@@ -140,40 +148,38 @@ class ReplicateJob(SharedJob[Neurons]):
             raise BackendError(f"every neuron failed: {self.state.problems[0]}")
 
     def _jobs(self) -> list[SearchJob]:
-        """All begin at the nominal chip's solution, unless their circuits are known."""
         from dendrotune.search.guided.modes import nominal_solution
 
-        experiment, search, jobs = self.experiment, self.experiment.search, []
+        experiment = self.experiment
         with one_blas_thread():
             genes, modes = nominal_solution(Objective(experiment))
-        space, settings = experiment.neuron.space, experiment.neuron.genome().settings(genes)
-        if not search.start:
-            self._adopt(experiment := experiment.with_modes(space.chosen_modes(modes)))
-        for number, seat in enumerate(self.seats):
-            seat.open(self.control.stopping)
-            own = self.kept.around(circuits_of(seat).circuits)
-            kept: ModelSource = own if self.keeper.is_given else ""
-            is_known = any(fit.tuned for fit in own.fits)
-            changes: dict[str, object] = {
-                "search.seed": ((search.seed or 0) + number) % limits.SEED
-            }
-            if not (search.start or is_known):
-                changes["search.start"] = [settings.astype(int).tolist()]
-            path = self._folder and files.journal_path(self._folder, number)
-            if path and path.exists():
-                past = Journal(path)
-                jobs.append(SearchJob(past.experiment, seat, past, kept))
-            elif self._earlier and (earlier := self._earlier.runs[number]).estimate:
-                again = touching_up(earlier, search.budget).edited(
-                    {f"search.{key}": getattr(search, key) for key in ("precision", "validations")}
-                    | {"search.seed": changes["search.seed"]}
-                )
-                jobs.append(SearchJob(again, seat, path or False, kept))
-            else:
-                jobs.append(SearchJob(experiment.edited(changes), seat, path or False, kept))
-        return jobs
+        if not experiment.search.start:
+            self._adopt(experiment.with_modes(experiment.neuron.space.chosen_modes(modes)))
+        nominal = experiment.neuron.genome().settings(genes).astype(int).tolist()
+        return [self._job_of(number, nominal) for number in range(len(self.seats))]
+
+    def _job_of(self, number: int, nominal: list[int]) -> SearchJob:
+        """One copy's search. A new one begins at `nominal`, unless its circuits are known."""
+        seat, search = self.seats[number], self.experiment.search
+        seat.open(self.control.stopping)
+        known = self.kept.around(circuits_of(seat).circuits)
+        model: ModelSource = known if self.keeper.is_given else ""
+        path = files.journal_path(self._folder, number) if self._folder else None
+        if path and path.exists():
+            past = Journal(path)
+            return SearchJob(past.experiment, seat, past, model)
+        experiment = self.experiment
+        changes: dict[str, object] = {"search.seed": ((search.seed or 0) + number) % limits.SEED}
+        if self._earlier and self._earlier.runs[number].estimate:
+            experiment = touching_up(self._earlier.runs[number], search.budget)
+            changes["search.precision"] = search.precision
+            changes["search.validations"] = search.validations
+        elif not (search.start or any(fit.tuned for fit in known.fits)):
+            changes["search.start"] = [nominal]
+        return SearchJob(experiment.edited(changes), seat, path or False, model)
 
     def _in_step(self, jobs: list[SearchJob]) -> Iterator[str]:
+        """Runs each search until it waits for the chip, then measures for all of them at once."""
         with ExitStack() as held:
             held.callback(self._collect, jobs)
             active = {n: held.enter_context(closing(x.snapshots())) for n, x in enumerate(jobs)}
@@ -185,11 +191,27 @@ class ReplicateJob(SharedJob[Neurons]):
                     yield self._activity
                     self.control.checkpoint()
                 if active:
-                    as_needed = self.experiment.search.validations is None
-                    answered = serve([self.seats[number] for number in active], as_needed)
+                    answered = self._decline(active) or serve([self.seats[n] for n in active])
                     self._save()
                     for number in answered:
                         self._advance(active, number)
+
+    def _decline(self, active: Iterable[int]) -> list[int]:
+        """Ends the validations whose next look would not pay, and returns their copies."""
+        if self.experiment.search.validations is not None:
+            return []
+        for repeats in COARSE_LOOKS:
+            undecided = {
+                number: validation
+                for number in active
+                if self.seats[number].cadc_validations == repeats
+                and (validation := self.state.runs[number].validation)
+            }
+            if undecided and not is_worth_another_look(repeats, undecided, len(self.seats)):
+                for number in undecided:
+                    self.seats[number].decline()
+                return list(undecided)
+        return []
 
     def _advance(self, active: dict[int, Generator[Run, None, None]], number: int) -> None:
         try:
@@ -200,15 +222,17 @@ class ReplicateJob(SharedJob[Neurons]):
             del active[number]
 
     def _collect(self, jobs: list[SearchJob]) -> None:
+        """Copies the searches' states into its own, and works out the progress."""
         pairs = zip(jobs, self.state.runs, strict=True)
         runs = tuple(getattr(job, "state", before) for job, before in pairs)
-        # A validation is quick beside a step of the search, so it counts for little.
-        steps, repeats = self._steps_and_repeats
+        steps, validations, _ = self._workload
         shares = (
-            1 if run.status != "running" else 0.9 * min(1, run.measurements / max(1, steps))
+            _SHARE_OF_THE_SEARCH * min(1, run.measurements / max(1, steps))
+            if run.status == "running"
+            else 1
             for run in runs
         )
-        self.meter.done = self.target_repeats + round((steps + repeats) * sum(shares))
+        self.meter.done = self.target_repeats + round((steps + validations) * sum(shares))
         self._update(runs=runs, failures=sum(run.failures for run in runs))
 
     @property
@@ -220,20 +244,12 @@ class ReplicateJob(SharedJob[Neurons]):
         return "Tuning the neurons" if searching else "Validating the neurons"
 
     def _teach(self, jobs: list[SearchJob]) -> None:
-        faults = dict[int, str]()
-        for seat, run in zip(self.seats, self.state.runs, strict=True):
-            faults |= faults_in(run, circuits_of(seat))
-        for number, site in silent_sites(self.state):
-            faults[circuits_of(self.seats[number]).active[site]] = "it shows no EPSP"
-        unread = [n for n, run in enumerate(self.state.runs) if run.failures and not run.validation]
-        is_judged = sum(run.validation is not None for run in self.state.runs) > len(jobs) / 2
-        for number in unread if is_judged else ():
-            # Clipping is the settings' fault.
-            if (reason := jobs[number].meter.reason) and "is clipped" not in reason:
-                first = circuits_of(self.seats[number]).active[0]
-                faults.setdefault(first, f"the neuron from here on cannot be read ({reason})")
+        """Adds what the copies have shown to the chip model."""
+        # A search that has not begun has no meter.
+        reasons = [job.meter.reason if hasattr(job, "meter") else "" for job in jobs]
+        faults = faults_of_copies(self.state, [circuits_of(seat) for seat in self.seats], reasons)
         lessons = [job.lesson for job in jobs if job.lesson]
-        kept = self.keeper.add(self.kept, lessons, f"{self.state.started:%Y%m%d-%H%M%S-%f}", faults)
+        kept = self.keeper.add(self.kept, lessons, self._name, faults)
         self._update(faults=kept.faults)
 
     def _conclude(self, status: Status) -> None:
@@ -266,7 +282,7 @@ def touch_up_job(
 
 
 def _guided(experiment: Experiment) -> Experiment:
-    """Another strategy's budget would be far too large."""
+    """The experiment with the guided search. Another strategy's budget would be far too large."""
     search = experiment.search
     is_usual = search.precision == Search().precision
     return experiment.edited(
@@ -277,19 +293,3 @@ def _guided(experiment: Experiment) -> Experiment:
             "search.earlier_miss": None,
         }
     )
-
-
-def silent_sites(done: Neurons) -> Iterator[tuple[int, int]]:
-    """The copy and compartment of each input that shows nothing, where most copies show an EPSP."""
-    inputs = done.experiment.inputs
-    own = np.full((len(done.runs), len(inputs)), np.nan)
-    for number, run in enumerate(done.runs):
-        if run.validation:
-            own[number] = from_table(run.validation.amplitudes)[inputs, range(len(inputs))]
-        elif NO_EPSP in done.problems.get(number, ""):
-            own[number] = 0
-    usual = np.median(np.nan_to_num(own), axis=0)
-    for number, column in np.argwhere(
-        (own < _SILENT_SHARE * usual) & (usual > _PLAIN_STEPS)
-    ).tolist():
-        yield number, inputs[column]

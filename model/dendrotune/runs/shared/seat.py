@@ -6,25 +6,26 @@ from threading import Event
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import Backend, Request
-from dendrotune.backends.host import Requests
 from dendrotune.errors import Declined
 from dendrotune.observe.observation import Observation
-from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS, Coarseness
+from dendrotune.observe.tolerance import Coarseness
 from dendrotune.runs.meter import STREAMS
-from dendrotune.runs.shared.chip import SharedChip
+from dendrotune.runs.shared.chip import ROWS_PER_PASS, SharedChip, observation_or_raise
 
-_FEW = 6
-"""Less than one neuron in so many."""
 _DECLARED = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
     *("info", "features", "bins", "doubtful_from"),
 )
+"""What a seat says of itself is what the neuron's own back end says."""
 
 
 class Seat(Backend):
-    """A request that is queued waits for `serve`. Any other one is measured at once, alone."""
+    """The back end of one neuron among those that share a chip.
 
-    rows_at_once = LOOKS[0]
+    A request that is queued waits for `serve`. Any other one is measured at once, alone.
+    """
+
+    rows_at_once = ROWS_PER_PASS
 
     def __init__(self, chip: SharedChip, number: int) -> None:
         self._chip, self._number, self._own = chip, number, chip.copies[number]
@@ -33,25 +34,36 @@ class Seat(Backend):
         self._declare()
 
     def open(self, stop: Event) -> None:
-        """The chip is open already."""
+        """Takes over what the neuron's back end has learnt on opening, which the chip has done."""
         self._declare()
 
     def _declare(self) -> None:
         vars(self).update({x: getattr(self._own, x) for x in _DECLARED if hasattr(self._own, x)})
 
     def coarseness(self, request: Request) -> Coarseness:
-        conversion = self._chip.conversion
-        if not (own := conversion and conversion.channels.get(self._number)):
+        if (channels := self._chip.channels.get(self._number)) is None:
             return Coarseness()
-        each = self._chip.cadc_spikes(request, LOOKS[0]) / LOOKS[0]
-        return Coarseness(max(1, request.spikes / each) ** 0.5, own.gain_sd)
+        spikes_per_repeat = self._chip.cadc_spikes(request, ROWS_PER_PASS) / ROWS_PER_PASS
+        return Coarseness(max(1, request.spikes / spikes_per_repeat) ** 0.5, channels.gain_sd)
+
+    @property
+    def cadc_validations(self) -> int:
+        """The repeats that it has had, if it waits to validate further with the CADC, or else 0."""
+        request = self.waiting
+        if request is None or request.trial.stream != STREAMS["validation"]:
+            return 0
+        return request.rows[0] if self._number in self._chip.channels else 0
+
+    def decline(self) -> None:
+        """Answers the waiting request without measuring, which ends the validation."""
+        self.waiting, self._answer = None, Declined()
 
     def set_modes(self, modes: Mapping[str, str]) -> None:
         self._own.set_modes(modes)
         self.neuron = self._own.neuron
 
     def hardware_runs(self, request: Request) -> int:
-        """The runs in which it took part are counted once they are known."""
+        """None in advance: `serve` counts the runs in which it took part."""
         return 0
 
     def queue(self, request: Request) -> bool:
@@ -66,13 +78,11 @@ class Seat(Backend):
             self.waiting = request
             serve([self])
         answer, self._answer = self._answer, None
-        if isinstance(answer, Exception):
-            raise answer
         assert answer is not None
-        return answer
+        return observation_or_raise(answer)
 
 
-def serve(seats: Sequence[Seat], may_decline: bool = False) -> list[int]:
+def serve(seats: Sequence[Seat]) -> list[int]:
     """Answers the requests of the earliest phase, and returns their seats' numbers.
 
     Those that are ahead wait, so that all validate in the same runs.
@@ -80,29 +90,15 @@ def serve(seats: Sequence[Seat], may_decline: bool = False) -> list[int]:
     waiting = [(seat, seat.waiting) for seat in seats if seat.waiting]
     earliest = min(request.trial.stream for _, request in waiting)
     alike: dict[object, dict[Seat, Request]] = defaultdict(dict)
-    for seat, x in waiting:
-        if x.trial.stream == earliest:
-            alike[tuple(x.inputs), x.spikes, x.unbiased, len(x.settings)][seat] = x
+    for seat, request in waiting:
+        if request.trial.stream == earliest:
+            form = tuple(request.inputs), request.spikes, request.unbiased, len(request.settings)
+            alike[form][seat] = request
     for group in alike.values():
         chip = next(iter(group))._chip
         before = chip.hardware_runs
-        requests = {seat._number: request for seat, request in group.items()}
-        is_declined = may_decline and _is_too_dear(chip, requests)
-        answers = dict.fromkeys(requests, Declined()) if is_declined else chip.observe(requests)
+        answers = chip.observe({seat._number: request for seat, request in group.items()})
         for seat in group:
             seat.waiting, seat._answer = None, answers[seat._number]
             seat.uncounted_runs += chip.hardware_runs - before
     return [seat._number for group in alike.values() for seat in group]
-
-
-def _is_too_dear(chip: SharedChip, requests: Requests) -> bool:
-    """Whether only a few neurons want to go on after their first look with the CADC.
-
-    That converter costs as much for one neuron as for all. Where the first look has settled nearly
-    all, its noise is low enough, and the rest lie close to the tolerance.
-    """
-    known = chip.conversion.channels if chip.conversion else {}
-    return _FEW * len(requests) < len(chip.copies) and all(
-        number in known and (x.trial.stream, x.rows[0]) == (STREAMS["validation"], COARSE_LOOKS[0])
-        for number, x in requests.items()
-    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Ints
-from dendrotune.backends.base import Backend, Request, Trial
+from dendrotune.backends.base import NOT_A_NUMBER, Backend, Request, Trial
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.chip_model import (
     FEWEST_TO_JUDGE,
@@ -21,9 +21,10 @@ from dendrotune.chip_model import (
 )
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.kinds import CAPACITANCE, SYNAPSE, WEIGHT
-from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.observe.observation import Observation
 from dendrotune.observe.presence import looks_like_an_epsp
 from dendrotune.observe.trace_terms import LINEAR_STEPS
+from dendrotune.runs.faults import SHOWS_NO_EPSP, dac_fault
 from dendrotune.runs.keeper import circuits_of
 from dendrotune.runs.meter import STREAMS
 from dendrotune.runs.shared.chip import SharedChip
@@ -35,24 +36,32 @@ _SECOND_MODE_EVERY = 3
 _PLAIN_FAULTS, _QUIET_STEPS = ("dead", "reversed"), 1.5
 
 
-class Reading(NamedTuple):
+class SurveyPoint(NamedTuple):
+    """What one neuron showed at one setting, with the modes that its DACs had."""
+
     settings: Ints
     modes: Ints
     observed: Observation
 
 
 class Surveyor:
-    """`measure` and `learn` yield whenever there is news."""
+    """Measures some neurons of a shared chip across their ranges, and fits a model to each.
+
+    `measure` and `learn` yield whenever there is news.
+    """
 
     def __init__(self, chip: SharedChip, experiment: Experiment, inputs: tuple[int, ...]) -> None:
         self._chip, self._inputs = chip, inputs
         self._experiment = experiment.with_modes({})
         self._unbiased = experiment.target.basis.from_outside
-        self.readings: list[list[Reading]] = [[] for _ in chip.copies]
+        self.readings: list[list[SurveyPoint]] = [[] for _ in chip.copies]
         self.lessons: list[Lesson] = []
         self.faults: dict[int, str] = {}
         self.sound: list[int] = []
-        self.failures, self.reason = 0, ""
+        """The circuits that were measured often enough to be cleared of an earlier fault."""
+        self.failures = 0
+        self.reason = ""
+        """Why the latest measurement, or the latest fit, that failed did so."""
 
     def measure(self, steps: int, copies: list[int]) -> Iterator[None]:
         seed, spikes = self._experiment.search.seed or 0, self._experiment.protocol.spikes
@@ -60,7 +69,8 @@ class Surveyor:
         for step in range(steps):
             requests, modes = {}, self._modes(step)
             for n, plan in plans.items():
-                (backend := self._chip.copies[n]).set_modes(modes)
+                backend = self._chip.copies[n]
+                backend.set_modes(modes)
                 trial = Trial(seed + n, STREAMS["sweep"], step)
                 requests[n] = Request(
                     self._within_the_linear_range(plan[step], backend)[None],
@@ -81,11 +91,11 @@ class Surveyor:
                 self._learn(kept, self._chip.copies[n], self.readings[n])
             yield
         # Where most neurons fail, their circuits are not to blame.
-        if 2 * len(self.lessons) < len(copies) > 1 or not self.lessons:
+        if not self.lessons or 2 * len(self.lessons) < len(copies):
             self.faults = {}
 
     def _plan(self, random: np.random.Generator, steps: int) -> Ints:
-        """A Latin hypercube. Shared genes would hide how DACs differ."""
+        """The settings of each step: a Latin hypercube, since shared genes hide how DACs differ."""
         space = self._experiment.neuron.space
         shares = (
             random.permuted(np.tile(np.arange(steps)[:, None], len(space)), axis=0) + 0.5
@@ -99,13 +109,14 @@ class Surveyor:
         return np.asarray(np.rint(np.column_stack(columns)), dtype=np.int64)
 
     def _modes(self, step: int) -> dict[str, str]:
-        """Where modes are "auto", one kind at a time visits its second one."""
+        """The modes of a step. Where they are "auto", one kind at a time visits its second one."""
         space = self._experiment.neuron.space
         turn = step % _SECOND_MODE_EVERY - 1
         visiting = space.automatic[turn : turn + 1] if turn >= 0 else []
         return {x.name: list(x.kind.modes)[1] for x in space.parameters if x.kind in visiting}
 
     def _within_the_linear_range(self, settings: Ints, backend: Backend) -> Ints:
+        """The settings with weights so low that the nominal chip's EPSPs keep their shape."""
         space = backend.neuron.space
         if WEIGHT not in space.kinds:
             return settings
@@ -124,30 +135,30 @@ class Surveyor:
         elif found.missing(
             np.ones(found.peaks.shape[1:], bool), list(found.features), backend.bins
         )[0]:
-            self.reason = "the reading was NaN"
+            self.reason = NOT_A_NUMBER
         else:
             places = backend.neuron.space.mode_places
-            self.readings[n].append(Reading(request.settings, places, found))
+            self.readings[n].append(SurveyPoint(request.settings, places, found))
             return
         self.failures += 1
 
-    def _learn(self, kept: KeptModel, backend: Backend, readings: list[Reading]) -> None:
+    def _learn(self, kept: KeptModel, backend: Backend, readings: list[SurveyPoint]) -> None:
         neuron, placement = self._experiment.neuron, circuits_of(backend)
-        heard = [
-            any(looks_like_an_epsp(x.observed.peaks[0, :, j], neuron.tree, site) for x in readings)
-            for j, site in enumerate(self._inputs)
-        ]
-        if not all(heard):
-            silent = (
-                site for site, is_heard in zip(self._inputs, heard, strict=True) if not is_heard
+        silent = [
+            site
+            for column, site in enumerate(self._inputs)
+            if not any(
+                looks_like_an_epsp(each.observed.peaks[0, :, column], neuron.tree, site)
+                for each in readings
             )
-            self.faults |= {placement.active[site]: "it shows no EPSP" for site in silent}
-            self.reason = "no EPSP stands out from the noise" if readings else self.reason
+        ]
+        if silent:
+            self.faults |= {placement.active[site]: SHOWS_NO_EPSP for site in silent}
+            if readings:
+                self.reason = "no EPSP stands out from the noise"
             return
         used = np.ones((neuron.compartments, len(self._inputs)), dtype=bool)
-        outputs = Outputs(
-            neuron.tree, self._inputs, used, backend.bins * (TRACE in backend.features)
-        )
+        outputs = Outputs(neuron.tree, self._inputs, used, backend.trace_bins)
         model = ChipModel(neuron, self._experiment.protocol, outputs)
         learner = Learner(model, Memory(kept, placement, self._unbiased))
         rows = [
@@ -165,9 +176,10 @@ class Surveyor:
             if fault not in _PLAIN_FAULTS and posterior.noise.additive > _QUIET_STEPS:
                 continue
             each = model.space.parameters[dac]
-            self.faults[placement.parameters[each.name]] = f"its {each.kind.name} DAC is {fault}"
+            self.faults[placement.parameters[each.name]] = dac_fault(each.kind.name, fault)
         if lesson := learner.lesson():
             self.lessons.append(lesson)
-            self.sound += placement.circuits if len(rows) >= FEWEST_TO_JUDGE else []
+            if len(rows) >= FEWEST_TO_JUDGE:
+                self.sound += placement.circuits
         else:
             self.reason = "the responses are not those of a passive cable"

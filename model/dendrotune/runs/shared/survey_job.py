@@ -10,14 +10,18 @@ from dendrotune.experiment import Experiment
 from dendrotune.results import Survey
 from dendrotune.runs.job import BackendSource
 from dendrotune.runs.keeper import AUTO, ModelSource
-from dendrotune.runs.shared.job import SharedJob, places
+from dendrotune.runs.shared.chip import Workload
+from dendrotune.runs.shared.job import SharedJob, placements_for
 from dendrotune.runs.shared.survey import Surveyor
 
 USUAL_BUDGET = 8
 
 
 class SurveyJob(SharedJob[Survey]):
-    """It measures bad circuits too, and clears those that work again."""
+    """Surveys the circuits of some neurons, and adds what that shows to a chip model.
+
+    It measures bad circuits too, and clears those that work again.
+    """
 
     _usual_model = AUTO
 
@@ -34,8 +38,8 @@ class SurveyJob(SharedJob[Survey]):
         if not 1 <= budget <= most:
             raise InputError(f"must be from 1 to {most}, not {budget}", "budget")
         super().__init__(experiment, backend, chip_model)
-        self._steps_and_repeats = budget, 0
-        self._share(places(self.backend, copies, ()))
+        self._workload = Workload(budget)
+        self._share(placements_for(self.backend, copies, ()))
 
     @property
     def inputs(self) -> Sequence[int]:
@@ -53,7 +57,7 @@ class SurveyJob(SharedJob[Survey]):
         copies = list(range(len(self.seats)))
         self.meter.start_clock()
         try:
-            for step, _ in enumerate(surveyor.measure(self._steps_and_repeats[0], copies), start=1):
+            for step, _ in enumerate(surveyor.measure(self._workload.steps, copies), start=1):
                 self.meter.done = step * len(copies)
                 self._update(measurements=step, failures=surveyor.failures)
                 yield "Surveying"

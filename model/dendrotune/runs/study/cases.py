@@ -18,18 +18,20 @@ def digest(text: str) -> str:
 
 
 class Case(NamedTuple):
+    """One run of a study."""
+
     experiment: Experiment
     choice: BackendChoice
 
     @property
     def name(self) -> str:
-        """Changes with all that changes the result, so that a stale run is never reused."""
+        """The name of its files. It changes with all that changes the result, so none is stale."""
         search = self.experiment.search
         described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
         return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
 
     def spec(self, journal: Path | None) -> JobSpec[Run]:
-        """Goes on from the journal if an earlier study left one."""
+        """Its search, which goes on from the journal if an earlier study left one."""
         if journal and journal.exists() and journal.stat().st_size:
             return ResumeSpec(journal)
         return SearchSpec(self.experiment, journal or False)
@@ -38,6 +40,7 @@ class Case(NamedTuple):
 def variant(
     experiment: Experiment, strategy: str, seed: int, chip: int, random_target: bool
 ) -> Experiment:
+    """The experiment of one case. `strategy` may carry a budget, as in "guided:15"."""
     name, _, budget = strategy.partition(":")
     changes: dict[str, object] = {"search.strategy": name, "search.seed": seed}
     if budget:

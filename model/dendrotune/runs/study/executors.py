@@ -19,7 +19,10 @@ SAVING = threading.Lock()
 
 @contextmanager
 def local_processes(workers: int) -> Iterator[Executor]:
-    """Results must be tiny: a worker that dies halfway through sending one hangs the pool."""
+    """A pool of workers that end with the study.
+
+    Results must be tiny: a worker that dies halfway through sending one hangs the pool.
+    """
     # Forking a process that runs Qt threads is unsafe.
     context = multiprocessing.get_context("spawn")
     lifeline, our_end = context.Pipe(duplex=False)
@@ -33,7 +36,7 @@ def local_processes(workers: int) -> Iterator[Executor]:
 
 
 def _prepare_worker(lifeline: Connection) -> None:
-    """A worker ends when the study does, however it ends; its journal keeps what it measured."""
+    """Makes a worker end when the study does, however that ends. Its journal stays."""
     from threadpoolctl import threadpool_limits
 
     def exit_with_study() -> None:
@@ -52,6 +55,7 @@ def _prepare_worker(lifeline: Connection) -> None:
 
 @contextmanager
 def cluster(address: str) -> Iterator[Executor]:
+    """An executor on the Dask scheduler at that address."""
     try:
         from distributed import Client
     except ImportError:

@@ -30,11 +30,13 @@ _STEP_SECONDS = {"guided": 0.03}
 
 
 class StudyJob(Job[Study]):
-    """Seeds count up from the experiment's, or from 0, and chips from the chosen one.
+    """Runs a search for each strategy, chip and seed, and keeps the solutions in a folder.
 
-    A strategy may carry a budget of its own, as in "guided:15".
-    `processes=None` uses every core where that pays. With more than one process, a script needs
-    the guard `if __name__ == "__main__"`, since each process imports it.
+    Seeds count up from the experiment's, or from 0, and chips from the chosen one.
+
+    A strategy may carry a budget of its own, as in "guided:15". `processes=None` uses every core
+    where that pays. With more than one process, a script needs the guard `if __name__ ==
+    "__main__"`, since each process imports it.
 
     On a back end that can change, only an interrupted study goes on from the runs in its folder,
     unless the caller has made sure of that and says `goes_on`.
@@ -85,8 +87,9 @@ class StudyJob(Job[Study]):
         ]
         self._shares_target = not (random_targets or self.backend.reproducible or scheduler)
         searches = [SearchJob(case.experiment, self.backend, False) for case in self._cases]
-        self._costs = [job.planned - self._shares_target * job.target_repeats for job in searches]
-        self._costs[0] = searches[0].planned
+        self._costs = [job.planned for job in searches]
+        if self._shares_target:
+            self._costs[1:] = [job.planned - job.target_repeats for job in searches[1:]]
         self._finished: dict[int, StudyRun] = {}
         # The study holds the device for its whole turn, and shares it out among its runs.
         self._runs = Scheduler()
@@ -131,7 +134,7 @@ class StudyJob(Job[Study]):
         self.meter.start_clock()
         yield self._activity()
         workers = min(self._processes or os.cpu_count() or 1, len(pending))
-        worthwhile = self._processes or self._computing(pending) > _WORTH_PROCESSES_SECONDS
+        worthwhile = self._processes or self._computing_seconds(pending) > _WORTH_PROCESSES_SECONDS
         if pending and (self._cluster or (self.backend.parallel and workers > 1 and worthwhile)):
             yield from self._run_apart(pending, workers)
         else:
@@ -140,7 +143,8 @@ class StudyJob(Job[Study]):
         if self._round:
             self._round.finish()
 
-    def _computing(self, pending: list[int]) -> float:
+    def _computing_seconds(self, pending: list[int]) -> float:
+        """About how long these runs would keep one process busy."""
         each = 2 * self.backend.seconds(len(self.experiment.inputs))
         return sum(
             self._costs[i] * _STEP_SECONDS.get(self._cases[i].experiment.search.strategy, each)

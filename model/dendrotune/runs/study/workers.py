@@ -43,7 +43,7 @@ def solve_apart(
 
 
 def _solve_remotely(case: Case) -> str:
-    """A cluster may not share our disk, so its runs come back as solutions alone."""
+    """Returns the solution as text, since a cluster may not share our disk."""
     return solution_json(case.spec(None).build(case.choice).result())
 
 

@@ -34,17 +34,22 @@ Answer = dict[str, Any]
 
 
 class NoNightlyCalibration(Exception):
-    pass
+    """Today's calibration can be neither read nor downloaded."""
 
 
 class Chip:
+    """The child's driver for BrainScaleS-2. Its public methods are the parent's calls."""
+
     def __init__(self, still_working: Callable[[], None]) -> None:
         self._pynn = importlib.import_module("pynn_brainscales.brainscales2")
         self._still_working = still_working
         self._network: Network | None = None
 
     def open(self, path: str, content: str | None) -> dict[str, Any]:
-        """Comes before `build`, since these look-ups open a connection of their own."""
+        """Names the chip and loads its calibration.
+
+        It comes before `build`, since these look-ups open a connection of their own.
+        """
         helper = self._pynn.helper
         identifier = helper.get_unique_identifier()
         chip = identifier if isinstance(identifier, str) else identifier[0]
@@ -66,7 +71,7 @@ class Chip:
         }
 
     def _read_calibration(self, path: str) -> bytes:
-        """`chip_from_nightly` would do, but gives no bytes to checksum and keep."""
+        """The bytes of a calibration. `chip_from_nightly` would give none to checksum and keep."""
         helper = self._pynn.helper
         file = Path(path).expanduser() if path else helper.nightly_calib_path()
         try:
@@ -156,8 +161,11 @@ class Chip:
         keep: Callable[[Floats], Any],
         summary: Callable[[list[Any]], Any],
     ) -> list[Answer]:
-        """With the fast ADC. `keep` gets one run's trials at one site, as (input, spike, sample),
-        and `summary` gets what was kept of all its runs."""
+        """Reads the compartments of these copies with the fast ADC.
+
+        `keep` gets one run's trials at one site, as (input, spike, sample), and `summary` gets what
+        was kept of all its runs.
+        """
         assert self._network
         self._network.tune(tunings)
         copies, layouts = [each["copy"] for each in tunings], self._network.layouts
@@ -182,7 +190,7 @@ class Chip:
         schedule: list[HardwareRun],
         failures: dict[int, Answer],
     ) -> Iterator[tuple[Site, Floats]]:
-        """For each run and site. A copy that fails enters `failures`, and is read no further."""
+        """The trials of each run and site. A copy that fails enters `failures`, and is left out."""
         assert self._network
         for run in schedule:
             if all(copy in failures for copy, _ in sites.values()):
@@ -212,7 +220,7 @@ def _alternate_sums(trials: Floats) -> tuple[Floats, Floats]:
 
 
 def _halves(each_run: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
-    """The same over all runs. The half that is behind takes a run's first spike."""
+    """`_alternate_sums` over all runs. The half that is behind takes a run's first spike."""
     sums, counts = (np.zeros_like(each) for each in each_run[0])
     for more_sums, more_counts in each_run:
         order = counts.argsort(kind="stable")

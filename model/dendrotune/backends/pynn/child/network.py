@@ -14,6 +14,8 @@ _NO_RESET = {"reset_i_bias": 0, "reset_enable_division": True, "reset_enable_mul
 
 
 class Layout(TypedDict):
+    """The circuits of one copy."""
+
     circuits: list[int]
     active: list[int]
     """For each compartment, the circuit that is stimulated."""
@@ -21,6 +23,8 @@ class Layout(TypedDict):
 
 
 class Tuning(TypedDict):
+    """The values that one copy is to have."""
+
     copy: int
     parameters: list[dict[str, int]]
     """For each of the copy's circuits."""
@@ -29,9 +33,12 @@ class Tuning(TypedDict):
 
 
 class Network:
-    """Which synapses an input gets depends on all projections, so every compartment has one,
-    whether it is stimulated or not. Exported scripts do the same. The copies share their sources,
-    and so take no more rows of synapses than one neuron."""
+    """The PyNN objects of all copies, which writes to them only what has changed.
+
+    Which synapses an input gets depends on all projections, so every compartment has one, whether
+    it is stimulated or not. Exported scripts do the same. The copies share their sources, and so
+    take no more rows of synapses than one neuron.
+    """
 
     def __init__(
         self, pynn: Any, calibration: Any, layouts: list[Layout], sources: int, weight: int
@@ -81,13 +88,16 @@ class Network:
             self._pynn.end()
 
     def tune(self, tunings: list[Tuning]) -> None:
-        """For the runs from here on. The other copies stay as they are."""
+        """Sets these copies' values for the runs from here on. The others stay as they are."""
         self._tunings.update((each["copy"], each) for each in tunings)
 
     def run(
         self, device: str, circuits: list[int], spike_times: dict[int, Floats], duration: float
     ) -> Signals:
-        """`spike_times` are by compartment. A circuit of which nothing arrived has no samples."""
+        """Makes one hardware run, and returns the samples of these circuits.
+
+        `spike_times` are by compartment. A circuit of which nothing arrived has no samples.
+        """
         self._select(device, sorted(circuits))
         self._write_changes()
         for idle in self._firing - set(spike_times):
@@ -111,7 +121,7 @@ class Network:
         return self._pynn.PopulationView(self._population, [self._index[x] for x in circuits])
 
     def _knows_the_cadc(self) -> bool:
-        """Asks for no variable, since a real request could not be taken back."""
+        """Whether PyNN has this device. It records no variable, which could not be taken back."""
         try:
             self._population.record([], device=CADC)
         except ValueError:

@@ -27,14 +27,15 @@ These are the first depth, as a share of the height and in SDs, and the ratio of
 
 
 class Clipped(Exception):
-    """The settings are to blame, so the connection stays."""
+    """A reading is out of range. The settings are to blame, so the connection stays."""
 
 
 class BadTrace(Exception):
-    """A lost link to the chip raises nothing; it only shows in the samples."""
+    """Samples are missing, which is all that shows of a lost link to the chip."""
 
 
 def check_samples(compartment: int, times: Floats, run: HardwareRun) -> None:
+    """Raises BadTrace unless the samples cover the run without a gap."""
     trace = f"the trace of compartment {compartment}"
     if len(times) < 2:
         raise BadTrace(f"{trace} is empty")
@@ -48,7 +49,7 @@ def check_samples(compartment: int, times: Floats, run: HardwareRun) -> None:
 
 
 def check_trials(compartment: int, trials: Floats) -> None:
-    """`trials` are those of one run, as (input, spike, sample)."""
+    """Raises Clipped unless one run's (input, spike, sample) trials are within range."""
     if problem := _rest_problem(trials) or _clipping(trials):
         raise Clipped(f"compartment {compartment} {problem}")
 

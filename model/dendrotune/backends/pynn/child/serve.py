@@ -39,7 +39,10 @@ class _Shipped(MetaPathFinder, Loader):
 
 
 def serve(sources: dict[str, str]) -> None:
-    """The first call names a driver's class; the others are its methods, and `close` is last."""
+    """Answers the parent's calls until it closes the channel.
+
+    The first call names a driver's class; the others are its methods, and `close` is last.
+    """
     sys.meta_path.insert(0, _Shipped(sources))
     from dendrotune.backends.pynn.child.watchdog import guard
 

@@ -14,7 +14,10 @@ from dendrotune.waveform.bins import binned
 
 
 class Simulation:
-    """NEURON never frees a PyNN cell, and would slow down with each. So one cell is retuned."""
+    """The child's driver for NEURON.
+
+    NEURON never frees a PyNN cell, and would slow down with each. So one cell is retuned.
+    """
 
     def __init__(self, still_working: Callable[[], None]) -> None:
         self._still_working = still_working

@@ -10,7 +10,10 @@ _GRACE_SECONDS = 1.0
 
 
 def guard() -> None:
-    """Forks, so call it before any thread exists. A thread would starve without the GIL."""
+    """Starts a process that ends this one once its stdin is closed.
+
+    Forks, so call it before any thread exists. A thread would starve without the GIL.
+    """
     guarded = os.getpid()
     if os.fork():
         return
