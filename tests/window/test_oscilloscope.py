@@ -36,7 +36,7 @@ def test_shapes_are_those_of_alpha_functions_and_noise_has_none():
 
 def test_cursors_are_dragged_and_keyed_and_read_in_both_units(user):
     page = user.page("Traces")
-    user.until(lambda: page.recording and page.view.figure.traces.x.item.isVisible())
+    user.until(lambda: page.recording and page.view.figure.traces.x.isVisible())
     user.wait()
     figure, cursors, averages = page.view.figure, page.cursors, page.recording.traces.averages
     screen = figure.widget.viewport()

@@ -7,33 +7,46 @@ import click
 from dendrotune.errors import DendrotuneError, InputError
 from dendrotune_desktop.cli import (
     chip,
+    curves,
     doctor,
     queue,
     reduce,
     report,
+    reproduce,
     search,
-    studies,
+    study,
     tables,
     window,
     workbench,
 )
+from dendrotune_desktop.cli.help import Program
+
+_TASKS = {
+    "Tune a neuron": (search.run, search.resume, search.touch_up, queue.queue),
+    "Make a target": (reduce.reduce, tables.inspect),
+    "Use a solution": (search.export, report.report, workbench.validate, doctor.check),
+    "Look at a neuron": (workbench.traces, workbench.measure, workbench.variation, workbench.sweep),
+    "Fill a chip": (chip.survey, chip.replicate, curves.curves),
+    "Compare many runs": (study.study, reproduce.reproduce),
+    "Open and set up": (window.open_file, doctor.doctor, window.add_to_menu, window.completion),
+}
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Program,
+    tasks=_TASKS,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="dendrotune", message="%(package)s %(version)s")
 @click.pass_context
 def dendrotune(context: click.Context) -> int:
     """Tune multi-compartment neurons on BrainScaleS-2, or on a simulated chip.
 
-    Without a command, the window opens. EXPERIMENT is a TOML file, a solution, a journal or a
-    preset, such as length, length-amplitude or amplitudes.
+    Without a command, the window opens. For a first search in the terminal, try 'dendrotune run
+    length'. Each command has a --help of its own.
     """
     return 0 if context.invoked_subcommand else window.show_window()
-
-
-for module in (search, queue, report, reduce, chip, tables, workbench, studies, doctor, window):
-    for command in module.COMMANDS:
-        dendrotune.add_command(command)
 
 
 def main() -> None:
@@ -44,9 +57,8 @@ def main() -> None:
     except click.Abort:
         _fail("interrupted", 1)
     except DendrotuneError as error:
-        _fail(
-            str(error), 2 if isinstance(error, InputError) else 1, getattr(error, "__notes__", [])
-        )
+        status = 2 if isinstance(error, InputError) else 1
+        _fail(str(error), status, getattr(error, "__notes__", []))
 
 
 def _fail(message: str, status: int, notes: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""doctor and check."""
+"""doctor and check: testing the back ends, and a solution against NEURON."""
 
 from pathlib import Path
 from typing import Any
@@ -8,16 +8,17 @@ import click
 from dendrotune.errors import BackendError, DendrotuneError, InputError
 from dendrotune.registry import BACKENDS
 from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.help import command
 
 
-@click.command()
+@command()
 @click.argument("source", metavar="[EXPERIMENT]", default="length")
 @click.option("--save", is_flag=True, help="If the back end works, keep these settings for it.")
 @options.backend_options
 def doctor(source: str, save: bool, name: str | None, **settings: Any) -> None:
     """Test which back ends work here, and say how to get the rest.
 
-    Each takes one measurement, of the paper's chain unless you name an experiment. With --backend,
+    Each takes one measurement, of the paper's neuron unless you name an experiment. With --backend,
     only that one is tested, and its failure is an error.
     """
     from dendrotune.api import load_experiment
@@ -47,12 +48,15 @@ def doctor(source: str, save: bool, name: str | None, **settings: Any) -> None:
         click.echo(f"{choice.name:<8} {state:<8} {text}")
 
 
-@click.command()
+@command()
 @click.argument("solution", type=options.PATH)
 @options.field_option("--launcher", "backend.launcher", metavar="COMMAND")
 @options.field_option("--timeout", "backend.timeout", type=float, metavar="SECONDS")
 def check(solution: Path, **settings: Any) -> None:
-    """Check a simulated solution or journal in NEURON. A disagreement is an error."""
+    """Check a simulated solution against the NEURON simulator.
+
+    SOLUTION may also be a journal. If the two disagree, the exit status is 1.
+    """
     from dendrotune.runs.crosscheck import CrossCheckJob, checking_choice
     from dendrotune.runs.loading import load_run
     from dendrotune_desktop.cli.drive import drive
@@ -61,6 +65,3 @@ def check(solution: Path, **settings: Any) -> None:
     if not result.passed:
         raise DendrotuneError(result.summary)
     click.echo(result.summary)
-
-
-COMMANDS = (doctor, check)

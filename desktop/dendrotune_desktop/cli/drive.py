@@ -16,20 +16,26 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
+from dendrotune.text import counted
 from dendrotune_desktop.wording.costs import SLOW_SECONDS, duration, time_left
 
 if TYPE_CHECKING:
+    from dendrotune.backends.base import BackendChoice
     from dendrotune.runs.scheduler import Booking
 
+RUNS_ARE_KEPT = "Finished runs are kept: the same command goes on from there."
 _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> S:
-    """The finished result. Otherwise `keep` stores what was measured, and says where."""
+    """Runs a job to its end, and returns the result.
+
+    If it stops or fails, `keep` stores what was measured, and returns a hint for the error.
+    """
     job = work if isinstance(work, Job) else work.job
-    # Nothing is known about the speed of a lab's own function.
-    if job.seconds > SLOW_SECONDS and not backend_entry(job.backend.choice.name).users_code:
-        click.echo(f"Up to {job.planned:,} measurements, about {duration(job.seconds)}.", err=True)
+    announce_if_slow(
+        f"Up to {counted(job.planned, 'measurement')}", job.seconds, job.backend.choice
+    )
     control, last = work.control, None
     try:
         with suppress(KeyboardInterrupt), stopping_on_signals(control), progress_bar() as show:
@@ -45,8 +51,18 @@ def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> 
     return last
 
 
+def announce_if_slow(what: str, seconds: float, choice: BackendChoice) -> bool:
+    """Says how long slow work will take, and returns whether it did."""
+    # Nothing is known about the speed of a lab's own function.
+    is_slow = seconds > SLOW_SECONDS and not backend_entry(choice.name).users_code
+    if is_slow:
+        click.echo(f"{what}, about {duration(seconds)}.", err=True)
+    return is_slow
+
+
 def _resume_hint(last: Snapshot) -> str:
-    if (kept_in := last.folder if isinstance(last, Neurons) else last.journal) is None:
+    kept_in = last.folder if isinstance(last, Neurons) else last.journal
+    if kept_in is None:
         return ""
     words = ["dendrotune", "resume", str(kept_in)]
     if backend_entry(last.backend.name).users_code:
@@ -62,7 +78,7 @@ def _resume_hint(last: Snapshot) -> str:
 
 @contextmanager
 def stopping_on_signals(control: Control) -> Iterator[None]:
-    """The first signal lets the batch in flight finish; a second one does not wait for it."""
+    """Turns a signal into a stop after the batch in flight. A second one does not wait for it."""
 
     def stop(number: int, _frame: object) -> None:
         # A closing terminal and its shell each send a hang-up.
@@ -82,6 +98,7 @@ def stopping_on_signals(control: Control) -> Iterator[None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Progress], None]]:
+    """Gives the function that shows progress, which does nothing outside a terminal."""
     if not sys.stderr.isatty():
         yield lambda _progress: None
         return

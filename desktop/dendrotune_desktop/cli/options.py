@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
 
-from dendrotune.registry import BACKENDS, PRESETS
+from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES
+from dendrotune_desktop.cli.help import Option
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
@@ -20,32 +21,19 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
-_SECTIONS = {
-    "neuron": "dendrotune.experiment:Neuron",
-    "search": "dendrotune.experiment:Search",
-    "protocol": "dendrotune.experiment:Protocol",
-    "target": "dendrotune.experiment:Target",
-    "cell": "dendrotune.files.cells:CellKeys",
-    "backend": "dendrotune.backends.base:BackendChoice",
-}
-
-
-class _FieldOption(click.Option):
-    """Takes its help from the model's field, once the help is asked for."""
-
-    def __init__(self, *args: Any, key: str, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._key = key
-
-    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        section, name = self._key.split(".")
-        self.help = pkgutil.resolve_name(_SECTIONS[section]).model_fields[name].description
-        return super().get_help_record(ctx)
+_BACK_END = "Where to measure"
 
 
 def field_option(flag: str, key: str, **attributes: Any) -> Callable[[F], F]:
-    name = key.partition(".")[2]
-    return click.option(flag, name, cls=_FieldOption, key=key, **attributes)
+    """An option that sets a field of the model, such as "search.seed"."""
+    return click.option(flag, key.partition(".")[2], cls=Option, key=key, **attributes)
+
+
+def with_options(command: F, *options: Callable[[F], F]) -> F:
+    """Adds options to a command, in the order in which its help lists them."""
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def _complete_experiment(_context: object, _parameter: object, typed: str) -> list[CompletionItem]:
@@ -58,41 +46,63 @@ def _complete_backend(_context: object, _parameter: object, typed: str) -> list[
 
 
 def experiment_argument(command: F) -> F:
-    return click.argument("source", metavar="EXPERIMENT", shell_complete=_complete_experiment)(
-        command
-    )
+    argument = click.argument("source", metavar="EXPERIMENT", shell_complete=_complete_experiment)
+    return argument(command)
 
 
 def backend_options(command: F) -> F:
-    """The command receives them as keywords for `backend_choice`."""
-    for option in (
-        field_option("--timeout", "backend.timeout", type=float, metavar="SECONDS"),
-        field_option("--first-circuit", "backend.first_circuit", type=int),
-        field_option("--calibration", "backend.calibration", metavar="FILE"),
-        field_option("--launcher", "backend.launcher", metavar="COMMAND"),
-        field_option("--chip", "backend.chip", type=int),
-        field_option("--backend", "backend.name", shell_complete=_complete_backend),
-    ):
-        command = option(command)
-    return command
+    """Adds the options that choose a back end, which are the keywords of `backend_choice`."""
+    option = partial(field_option, heading=_BACK_END)
+    return with_options(
+        command,
+        option("--backend", "backend.name", metavar="NAME", shell_complete=_complete_backend),
+        option("--chip", "backend.chip", type=int),
+        option("--first-circuit", "backend.first_circuit", type=int),
+        option("--calibration", "backend.calibration", metavar="FILE"),
+        option("--launcher", "backend.launcher", metavar="COMMAND"),
+        option("--timeout", "backend.timeout", type=float, metavar="SECONDS"),
+    )
 
 
 def chip_model_option(command: F) -> F:
-    """It is one of the keywords for `backend_choice`."""
+    """Adds --chip-model, which is one more keyword of `backend_choice`."""
     return field_option("--chip-model", "backend.chip_model", metavar="FILE")(command)
 
 
 def seed_option(command: F) -> F:
-    return field_option("--seed", "search.seed", type=int)(command)
+    text = "The same seed repeats a simulated run. Default: the experiment's, or else a random one."
+    return field_option("--seed", "search.seed", type=int, help=text)(command)
+
+
+def strategy_option(command: F) -> F:
+    names = "; ".join(f"{name}: {entry.label}" for name, entry in STRATEGIES.items())
+    choices = click.Choice(list(STRATEGIES), case_sensitive=False)
+    text = f"The search algorithm ({names})."
+    return field_option("--strategy", "search.strategy", type=choices, help=text)(command)
+
+
+def budget_option(command: F) -> F:
+    return field_option("--budget", "search.budget", type=int)(command)
+
+
+def validate_option(command: F) -> F:
+    text = (
+        "How often the solution is measured afresh for its verdict; 0 skips that. Default: 10, or "
+        "for the guided search as often as the verdict needs."
+    )
+    return field_option("--validate", "search.validations", type=int, help=text)(command)
 
 
 def journal_option(command: F) -> F:
-    text = "Where every measurement is appended. Default: a new file in your data folder."
+    text = (
+        "The file that logs every measurement, from which an interrupted job can be resumed. "
+        "Default: a new file in your data folder."
+    )
     return click.option("--journal", type=PATH, help=text)(command)
 
 
 def units_option(command: F) -> F:
-    """Whatever prints or draws asks `chosen_units`."""
+    """Adds --units, whose value `chosen_units` returns."""
 
     def remember(context: click.Context, _parameter: object, system: str) -> None:
         context.meta["units"] = system
@@ -103,8 +113,8 @@ def units_option(command: F) -> F:
         default="chip",
         expose_value=False,
         callback=remember,
-        help="Of the summary and the plots: chip (DAC, ADC steps, µs; the default) or cell "
-        "(ms, mV, nS, pF, µm).",
+        help="The units of the summary and the plots: the chip's (DAC values, ADC steps, µs; the "
+        "default) or the cell's (nS, pF, mV, ms, µm).",
     )(command)
 
 
@@ -114,24 +124,33 @@ def chosen_units() -> System:
 
 
 def tune_option(command: F) -> F:
-    text = "The kinds of parameter to search: any of leak,coupling,capacitance,synapse,weight."
+    text = (
+        "The kinds of parameter to tune, with commas between: leak, coupling, capacitance, "
+        "synapse, weight."
+    )
     return click.option("--tune", metavar="KINDS", help=text)(command)
+
+
+def split_list(typed: str) -> list[str]:
+    """The parts of an option's value, between commas or spaces."""
+    return typed.replace(",", " ").split()
 
 
 def tuned(experiment: Experiment, kinds: str | None) -> Experiment:
     from dendrotune.experiment.reshape import with_tuned
 
-    return experiment if kinds is None else with_tuned(experiment, kinds.replace(",", " ").split())
+    return experiment if kinds is None else with_tuned(experiment, split_list(kinds))
 
 
 def overridden(experiment: Experiment, changes: dict[str, Any]) -> Experiment:
+    """The experiment with those changes whose options were given."""
     return experiment.edited({key: value for key, value in changes.items() if value is not None})
 
 
 def load_source(
     source: str, backend: dict[str, Any], in_place: bool = False
 ) -> tuple[Experiment, BackendChoice, Run | None]:
-    """EXPERIMENT, the back end for it, and the solution that it holds.
+    """Reads EXPERIMENT, and returns it with its back end and the solution that it holds.
 
     A stored result brings its virtual chip. To be measured `in_place`, it brings its back end,
     calibration and circuits too. Options win over all of these.

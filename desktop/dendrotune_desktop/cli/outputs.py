@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,19 +18,42 @@ PICTURES = (".png", ".svg", ".pdf")
 
 
 def out_option(data: str) -> Callable[[F], F]:
-    text = f"{data}, or the plot (.png, .svg, .pdf). May be given several times."
+    text = f"Save {data}, or the plot (.png, .svg, .pdf). May be given several times."
     return click.option("--out", "outs", type=PATH, multiple=True, help=text)
 
 
+def folder_option(text: str) -> Callable[[F], F]:
+    return click.option("--out", "folder", type=PATH, required=True, metavar="DIR", help=text)
+
+
+def figure_files(folder: Path, figure: str) -> list[Path]:
+    """A figure's data and its pictures, as a folder of results holds them."""
+    return [folder / f"{figure}{suffix}" for suffix in (".csv", *PICTURES)]
+
+
+def check_folder(folder: Path, figures: Iterable[str], files: Mapping[str, Kind]) -> None:
+    """Refuses a folder in which other files would be replaced, before chip time is spent."""
+    from dendrotune.files.kinds import Kind, check_replaceable
+
+    pictures = {figure + suffix: Kind.PLOT for figure in figures for suffix in PICTURES}
+    for name, kind in {**files, **pictures}.items():
+        if (folder / name).exists():
+            check_replaceable(folder / name, kind)
+
+
 def check_outputs(outs: Sequence[Path], data: Mapping[str, Kind]) -> None:
-    """Before any chip time is spent. No output may replace a file that the command names."""
+    """Refuses outputs that could not be written, before chip time is spent.
+
+    `data` holds the suffixes that are allowed beside pictures. No output may replace a file that
+    the command reads.
+    """
     from dendrotune.files.export import check_destination
     from dendrotune.files.kinds import Kind
 
     kinds, inputs = {**data, **dict.fromkeys(PICTURES, Kind.PLOT)}, _named_files()
     for path in outs:
         check_destination(path, kinds, inputs)
-        if _is_picture(path):
+        if kinds[path.suffix.lower()] in (Kind.PLOT, Kind.PLOT_DATA):
             start_drawing()
 
 
@@ -47,11 +70,11 @@ def _named_files() -> list[Path]:
 def write_outputs(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     from dendrotune.files.export import save
 
-    for path in sorted(outs, key=_is_picture):
-        if _is_picture(path):
-            _draw(result, path)
-        else:
+    for path in outs:
+        if not _is_picture(path):
             save(result, path)
+    if pictures := [path for path in outs if _is_picture(path)]:
+        _draw(result, pictures)
 
 
 def start_drawing() -> None:
@@ -64,17 +87,18 @@ def _is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURES
 
 
-def _draw(result: Run | Sweep | Samples, path: Path) -> None:
+def _draw(result: Run | Sweep | Samples, paths: Sequence[Path]) -> None:
     from dendrotune.results import Run, Sweep
     from dendrotune_desktop.plots.export import save_figure
-    from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
-    from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
-    from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
+    from dendrotune_desktop.plots.fitness import FitnessFigure
+    from dendrotune_desktop.plots.histograms import samples_figure
+    from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
+    from dendrotune_desktop.plots.moment import Moment
 
     system = chosen_units()
     if isinstance(result, Run):
-        save_figure(FitnessFigure, Moment(result, len(result.generations) - 1), path, system)
+        save_figure(FitnessFigure, Moment.at_end(result), *paths, system=system)
     elif isinstance(result, Sweep):
-        save_figure(LandscapeFigure, Terrain(result), path, system)
+        save_figure(LandscapeFigure, Landscape(result), *paths, system=system)
     else:
-        save_figure(ValidationFigure if result.validates else VariationFigure, result, path, system)
+        save_figure(samples_figure(result), result, *paths, system=system)

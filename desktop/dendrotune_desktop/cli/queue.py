@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dendrotune.errors import DendrotuneError, InputError
-from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune_desktop.cli import options
-from dendrotune_desktop.cli.options import PATH, field_option
+from dendrotune_desktop.cli.help import command
+from dendrotune_desktop.cli.outputs import folder_option
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
@@ -23,18 +23,11 @@ if TYPE_CHECKING:
 _FILE = "queue.json"
 
 
-@click.command()
+@command()
 @click.argument("sources", metavar="EXPERIMENT...", nargs=-1, required=True)
-@click.option(
-    "--out",
-    "folder",
-    type=PATH,
-    required=True,
-    metavar="FOLDER",
-    help="Gets a solution for each experiment, and the state of the queue.",
-)
-@field_option("--strategy", "search.strategy", type=click.Choice(list(STRATEGIES), False))
-@field_option("--budget", "search.budget", type=int)
+@folder_option("The folder for a solution of each experiment, and for the state of the queue.")
+@options.strategy_option
+@options.budget_option
 @options.seed_option
 @options.chip_model_option
 @options.backend_options
@@ -48,21 +41,21 @@ def queue(
 ) -> None:
     """Run several experiments in turn, going on past any that fails.
 
-    The same command goes on after an interruption, and tries the failed ones again. It exits
-    with 1 unless all have finished.
+    After an interruption, the same command goes on from there, and tries the failed ones again.
+    The exit status is 1 unless all have finished.
     """
     from dendrotune.runs.queue import JobQueue
 
     changes = {"search.strategy": strategy, "search.budget": budget, "search.seed": seed}
     planned = _plan(sources, changes, backend)
-    line = JobQueue(folder / _FILE)
-    line.file.claim()
+    waiting = JobQueue(folder / _FILE)
+    waiting.file.claim()
     try:
-        _enter(line, planned)
-        _work_off(line, planned[0][1])
+        _enter(waiting, planned)
+        _work_off(waiting, planned[0][1])
     finally:
-        line.file.release()
-    jobs = line.file.read()
+        waiting.file.release()
+    jobs = waiting.file.read()
     click.echo("\n".join(_summary(job, folder) for job in jobs))
     if any(job.is_pending for job in jobs):
         raise DendrotuneError("stopped before the end. To go on, give the same command again")
@@ -73,7 +66,9 @@ def queue(
 def _plan(
     sources: Sequence[str], changes: dict[str, Any], backend: dict[str, Any]
 ) -> list[tuple[QueuedJob, BackendChoice]]:
-    """All are checked before the first is begun. A job's id says what was asked for."""
+    """Checks every experiment, and makes its job, whose id is a hash of what was asked for."""
+    import hashlib
+
     from msgspec import json, structs
 
     from dendrotune.runs.queue import planned_job
@@ -81,9 +76,7 @@ def _plan(
     planned: dict[str, tuple[QueuedJob, BackendChoice]] = {}
     for source in sources:
         stated, choice, _ = options.load_source(source, backend)
-        name, copy = (stem := Path(source).stem), 1
-        while name.casefold() in (*planned, Path(_FILE).stem):
-            name = f"{stem}-{(copy := copy + 1)}"
+        name = _free_name(Path(source).stem, {*planned, Path(_FILE).stem})
         try:
             job = planned_job(options.overridden(stated, changes), choice, name)
         except InputError as error:
@@ -93,13 +86,19 @@ def _plan(
     return list(planned.values())
 
 
-def _enter(line: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) -> None:
-    """Refuses to lose a solution, or the work of a job that this command does not ask for."""
-    from dendrotune.runs.queue import cost_left
-    from dendrotune_desktop.wording.costs import SLOW_SECONDS, duration
+def _free_name(stem: str, taken: set[str]) -> str:
+    """The stem, with a number if it is taken. Some file systems ignore case, so this does too."""
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(name for name in names if name.casefold() not in taken)
 
-    folder, ids = line.file.path.parent, [job.id for job, _ in planned]
-    known = {job.id: job for job in line.file.read()}
+
+def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) -> None:
+    """Makes these the queue's jobs, unless a solution or another job's work would be lost."""
+    from dendrotune.runs.queue import cost_left
+    from dendrotune_desktop.cli.drive import announce_if_slow
+
+    folder, ids = waiting.file.path.parent, [job.id for job, _ in planned]
+    known = {job.id: job for job in waiting.file.read()}
     others = [job for job in known.values() if job.id not in ids]
     if begun := [job.name for job in others if job.done and job.state != "failed"]:
         raise InputError(
@@ -109,40 +108,39 @@ def _enter(line: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) -> No
     for job, _ in planned:
         if job.id not in known and (path := _solution_path(job, folder)).exists():
             raise InputError(f"{path} exists already; choose another folder")
-    line.remove([job.id for job in others])
+    waiting.remove([job.id for job in others])
     for job, choice in planned:
-        line.add(job, choice)
-    line.retry(ids)
+        waiting.add(job, choice)
+    waiting.retry(ids)
     lost = [job.id for job, _ in planned if not _solution_path(job, folder).exists()]
-    pending = [job for job in line.retry(lost, finished_too=True) if job.is_pending]
-    seconds = cost_left(pending)[2]
-    if seconds > SLOW_SECONDS and not backend_entry(planned[0][1].name).users_code:
-        click.echo(f"{len(pending)} to run, about {duration(seconds)} in all.", err=True)
+    pending = [job for job in waiting.retry(lost, finished_too=True) if job.is_pending]
+    *_, seconds = cost_left(pending)
+    announce_if_slow(f"{len(pending)} to run", seconds, planned[0][1])
 
 
-def _work_off(line: JobQueue, chosen: BackendChoice) -> None:
+def _work_off(waiting: JobQueue, chosen: BackendChoice) -> None:
     from dendrotune.files.export import save
     from dendrotune.runs.control import Control
     from dendrotune.runs.queue import QueuedSpec
     from dendrotune_desktop.cli.drive import progress_bar, stopping_on_signals
 
     with stopping_on_signals(control := Control()):
-        while not control.stopping.is_set() and (job := line.take(chosen)):
+        while not control.stopping.is_set() and (job := waiting.take(chosen)):
             click.echo(f"Running {job.name}", err=True)
             last, failure = None, None
             try:
-                search = QueuedSpec(job).build(line.choice_for(job, chosen))
+                search = QueuedSpec(job).build(waiting.choice_for(job, chosen))
                 with progress_bar() as show, closing(search.snapshots(control)) as snapshots:
                     for last in snapshots:
                         show(last.progress)
                 if last and last.status == "finished":
-                    save(last, _solution_path(job, line.file.path.parent))
+                    save(last, _solution_path(job, waiting.file.path.parent))
             except KeyboardInterrupt:
                 control.stop()
             except Exception as error:
                 failure = error
                 click.echo(f"{job.name} failed: {error}", err=True)
-            line.settle(job, last, failure)
+            waiting.settle(job, last, failure)
 
 
 def _solution_path(job: QueuedJob, folder: Path) -> Path:
@@ -152,7 +150,4 @@ def _solution_path(job: QueuedJob, folder: Path) -> Path:
 def _summary(job: QueuedJob, folder: Path) -> str:
     if job.state == "finished":
         return f"{_solution_path(job, folder)}: {job.note}"
-    return f"{job.name}: {job.state.capitalize()}" + f": {job.note}" * bool(job.note)
-
-
-COMMANDS = (queue,)
+    return ": ".join(filter(None, [job.name, job.state.capitalize(), job.note]))

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dendrotune.errors import InputError
-from dendrotune_desktop.cli.options import F
+from dendrotune_desktop.cli.help import Option
+from dendrotune_desktop.cli.options import F, split_list, with_options
 
 if TYPE_CHECKING:
     from dendrotune.files.recordings import Analysis
 
 
 def number(typed: str) -> float:
-    """A type for options: with a decimal point or a decimal comma."""
+    """Reads an option's number, with a decimal point or a decimal comma."""
     from dendrotune.files.tables import parse_number
 
     return parse_number(typed)
@@ -40,7 +41,7 @@ def _pulse(typed: str) -> tuple[float, ...]:
 
 def _sweeps(_context: object, _parameter: object, typed: Sequence[str]) -> list[int]:
     sweeps: list[int] = []
-    for part in ",".join(typed).replace(",", " ").split():
+    for part in split_list(",".join(typed)):
         found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)
         if not (found and (span := range(int(found[1]), int(found[2] or found[1]) + 1))):
             raise click.BadParameter("must be numbers or ranges, such as 2,5-7")
@@ -51,12 +52,12 @@ def _sweeps(_context: object, _parameter: object, typed: Sequence[str]) -> list[
 _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "is_recording": (
         "--recording",
-        "Read a table over time as a cell's recording. The following options imply this.",
+        "Read a table of voltage against time as a cell's recording. The options below imply this.",
         {"is_flag": True, "default": None},
     ),
     "channels": (
         "--channel",
-        "A recording's channel, by name or number, for compartment 0, then 1, and so on.",
+        "A voltage channel, by name or number. The first is compartment 0, the next 1, and so on.",
         {"multiple": True, "metavar": "CHANNEL"},
     ),
     "distances_um": (
@@ -64,13 +65,29 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "How far each channel's site is from the soma, in µm. Give it once for each.",
         {"type": number, "multiple": True, "metavar": "UM"},
     ),
-    "current": ("--current", "The injected current, or 'none'.", {"metavar": "CHANNEL"}),
-    "input": ("--input-at", "Where the stimulus enters.", {"metavar": "CHANNEL"}),
-    "baseline_ms": ("--baseline", "In ms of the sweep.", {"type": _span, "metavar": "START:END"}),
-    "event_ms": ("--event", "When a synaptic event begins.", {"type": number, "metavar": "MS"}),
+    "current": (
+        "--current",
+        "The channel that holds the injected current, or 'none'.",
+        {"metavar": "CHANNEL"},
+    ),
+    "input": (
+        "--input-at",
+        "The channel at whose site the stimulus enters.",
+        {"metavar": "CHANNEL"},
+    ),
+    "baseline_ms": (
+        "--baseline",
+        "The span of each sweep, in ms, in which the cell is at rest.",
+        {"type": _span, "metavar": "START:END"},
+    ),
+    "event_ms": (
+        "--event",
+        "When the synaptic event begins in each sweep, in ms.",
+        {"type": number, "metavar": "MS"},
+    ),
     "pulses": (
         "--pulse",
-        "A pulse of current, in ms and pA. May be given several times.",
+        "When a current pulse flows, in ms, and its size in pA. May be given several times.",
         {"type": _pulse, "multiple": True, "metavar": "START:END[:PA]"},
     ),
     "drop_sweeps": (
@@ -85,22 +102,25 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     ),
     "tau_syn_ms": (
         "--tau-syn",
-        "The synaptic time constant for a model that is fitted to pulses.",
+        "The synaptic time constant, in ms, to give a model that is fitted to current pulses.",
         {"type": number, "metavar": "MS"},
     ),
 }
 
 
 def recording_options(command: F) -> F:
-    """The command takes them from its keywords with `taken_choices`."""
-    for key, (flag, text, attributes) in reversed(_OPTIONS.items()):
-        command = click.option(flag, key, help=text, **attributes)(command)
-    return command
+    """Adds these options, which the command takes from its keywords with `taken_choices`."""
+    options = (
+        click.option(flag, key, cls=Option, heading="Reading a recording", help=text, **attributes)
+        for key, (flag, text, attributes) in _OPTIONS.items()
+    )
+    return with_options(command, *options)
 
 
 def taken_choices(given: dict[str, Any]) -> dict[str, Any]:
-    """Removes them all, and returns those that were typed."""
-    return {key: x for key in _OPTIONS if (x := given.pop(key)) not in (None, (), [])}
+    """Removes these options from a command's keywords, and returns those that were typed."""
+    values = {key: given.pop(key) for key in _OPTIONS}
+    return {key: value for key, value in values.items() if value not in (None, (), [])}
 
 
 def is_recording(path: Path, choices: dict[str, Any]) -> bool:
@@ -115,7 +135,7 @@ def is_recording(path: Path, choices: dict[str, Any]) -> bool:
 def analysed(
     path: Path, choices: dict[str, Any], reading: dict[str, Any], speed_up: float | None = None
 ) -> Analysis:
-    """`reading` holds the options of a table."""
+    """Reads and analyses a recording. `reading` holds the options for tables."""
     from dendrotune.files.recordings import read_recording
 
     if reading["values"] or reading["divide_by"]:
@@ -131,5 +151,5 @@ def analysed(
 
 
 def _as_typed(error: InputError) -> InputError:
-    """Blames the option in place of the key."""
+    """The same error, naming the option in place of the key."""
     return InputError(error.reason, _OPTIONS[error.field][0]) if error.field in _OPTIONS else error

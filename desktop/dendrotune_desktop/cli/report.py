@@ -6,36 +6,33 @@ from pathlib import Path
 import click
 
 from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.options import PATH
 from dendrotune_desktop.cli.outputs import start_drawing
 
 
-@click.command()
+@command()
 @click.argument("solutions", metavar="SOLUTION...", type=PATH, nargs=-1, required=True)
-@click.option("--out", type=PATH, required=True, help="The PDF.")
+@click.option("--out", type=PATH, required=True, help="The PDF to write.")
 @options.units_option
 def report(solutions: Sequence[Path], out: Path) -> None:
-    """Write a PDF with each solution's neuron, EPSPs, residuals, parameters and methods.
+    """Write a PDF report of one or several solutions.
 
-    SOLUTION may also be a journal, or a folder of `replicate`.
+    It shows each one's neuron, EPSPs, residuals, parameters and methods. SOLUTION may also be a
+    journal, or a folder that 'replicate' wrote.
     """
     from dendrotune.results import Run
     from dendrotune.runs.loading import load_neurons, load_run
 
     runs: list[Run] = []
     for path in solutions:
-        runs += (
-            [x for x in load_neurons(path).runs if x.estimate]
-            if path.is_dir()
-            else [load_run(path)]
-        )
+        if path.is_dir():
+            runs += [run for run in load_neurons(path).runs if run.estimate]
+        else:
+            runs.append(load_run(path))
     start_drawing()
+    from dendrotune_desktop.plots.export import finish
     from dendrotune_desktop.plots.report import report_steps
 
-    *_, write = report_steps(runs, out, options.chosen_units())
-    assert write is not None
-    write()
+    finish(report_steps(runs, out, options.chosen_units()))
     click.echo(f"Saved {out}")
-
-
-COMMANDS = (report,)

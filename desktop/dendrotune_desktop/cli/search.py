@@ -1,4 +1,4 @@
-"""run, resume and export."""
+"""run, resume, touch-up and export: one search, from its start to its files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,25 +6,31 @@ from typing import Any
 
 import click
 
-from dendrotune.registry import STRATEGIES
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.chip import resume_neurons, touch_up_neurons
+from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.options import PATH, field_option
 from dendrotune_desktop.cli.outputs import check_outputs, out_option
-from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
+from dendrotune_desktop.cli.target import TargetOptions, target_options, with_target
 
-_out_option = out_option("The solution (.json), the measurements (.csv), a PyNN script (.py)")
+_out_option = out_option("the solution (.json), the measurements (.csv), a PyNN script (.py)")
 
 
-@click.command()
+@command()
 @options.experiment_argument
 @target_options
 @options.tune_option
-@field_option("--strategy", "search.strategy", type=click.Choice(list(STRATEGIES), False))
-@field_option("--parallel", "search.parallel", is_flag=True, default=None)
-@field_option("--budget", "search.budget", type=int)
-@field_option("--validate", "search.validations", type=int)
-@click.option("--start", type=PATH, help="Begin from this solution's or journal's last population.")
+@options.strategy_option
+@field_option(
+    "--parallel",
+    "search.parallel",
+    is_flag=True,
+    default=None,
+    help="Let the genetic algorithm measure its individuals together, each on circuits of its own.",
+)
+@options.budget_option
+@options.validate_option
+@click.option("--start", type=PATH, help="Begin where this solution or journal ended.")
 @options.journal_option
 @_out_option
 @options.units_option
@@ -45,14 +51,17 @@ def run(
     seed: int | None,
     **backend: Any,
 ) -> None:
-    """Search for the DAC values that meet a target."""
+    """Search for the DAC values that meet a target.
+
+    It prints the solution and a verdict on it. To keep the solution, add --out solution.json.
+    """
     from dendrotune.files.export import output_kinds
     from dendrotune.results import Run
     from dendrotune.runs.loading import load_run
     from dendrotune.runs.search import SearchJob
     from dendrotune.runs.warm_start import starting_from
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import report
+    from dendrotune_desktop.cli.summary import conclude
 
     stated, choice, _ = options.load_source(source, backend)
     experiment = options.overridden(
@@ -70,10 +79,10 @@ def run(
     if start:
         experiment = starting_from(experiment, load_run(start))
     check_outputs(outs, output_kinds(Run))
-    report(drive(SearchJob(experiment, choice, journal or True)), outs)
+    conclude(drive(SearchJob(experiment, choice, journal or True)), outs)
 
 
-@click.command()
+@command()
 @click.argument("journal", type=PATH)
 @click.option("--generations", type=int, help="Extend the run to this many generations in all.")
 @click.option("--budget", type=int, help="Extend the run to this many measurements in all.")
@@ -86,7 +95,7 @@ def resume(
 ) -> None:
     """Go on with an interrupted job, or extend a finished search.
 
-    JOURNAL may also be a folder of `replicate`.
+    JOURNAL is the file that the job named when it ended, or a folder that 'replicate' wrote.
     """
     if journal.is_dir() or journal.name == "summary.json":
         if outs or generations is not None or budget is not None:
@@ -100,7 +109,7 @@ def resume(
     from dendrotune.runs.origin import choice_for
     from dendrotune.runs.resume import resume_job
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import report
+    from dendrotune_desktop.cli.summary import conclude
 
     past = Journal(journal)
     kind = {"search": Run, "sweep": Sweep, "repeats": Samples}[past.header.job]
@@ -108,13 +117,13 @@ def resume(
     job: Job[Any] = resume_job(past, choice_for(past.backend, **backend), generations, budget)
     if past.damage:
         click.echo(f"{past.damage} The run goes on in a copy.", err=True)
-    report(drive(job), outs)
+    conclude(drive(job), outs)
 
 
-@click.command("touch-up")
+@command("touch-up")
 @click.argument("source", metavar="SOLUTION", type=PATH)
-@field_option("--budget", "search.budget", type=int)
-@field_option("--validate", "search.validations", type=int)
+@options.budget_option
+@options.validate_option
 @options.journal_option
 @_out_option
 @options.units_option
@@ -132,8 +141,8 @@ def touch_up(
 ) -> None:
     """Measure an earlier solution, report its drift, and correct it.
 
-    It stays on its own circuits, and takes today's calibration. SOLUTION may be a folder of
-    `replicate`; --out is then a new folder.
+    The neuron stays on its own circuits, and takes today's calibration. SOLUTION may also be a
+    folder that 'replicate' wrote; --out is then a new folder.
     """
     from dendrotune.files.export import output_kinds
     from dendrotune.results import Run
@@ -142,34 +151,36 @@ def touch_up(
     from dendrotune.runs.search import SearchJob
     from dendrotune.runs.warm_start import touching_up
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import report
+    from dendrotune_desktop.cli.summary import conclude
 
     changes = {"search.validations": validations, "search.seed": seed}
     if source.is_dir():
+        if journal:
+            raise click.UsageError("a folder of neurons holds its own journals; omit --journal")
         touch_up_neurons(source, outs, changes | {"search.budget": budget}, backend)
         return
     earlier = load_run(source)
     experiment = options.overridden(touching_up(earlier, budget), changes)
     choice = choice_for(earlier.backend, todays_calibration=True, **backend)
     check_outputs(outs, output_kinds(Run))
-    report(drive(SearchJob(experiment, choice, journal or True, touches_up=earlier)), outs)
+    conclude(drive(SearchJob(experiment, choice, journal or True, touches_up=earlier)), outs)
 
 
-@click.command()
+@command()
 @click.argument("journal", type=PATH)
 @_out_option
 @options.units_option
 def export(journal: Path, outs: Sequence[Path]) -> None:
-    """Write out a journal or a solution, finished or not."""
+    """Summarise a journal or a solution, and save it in other formats.
+
+    The job need not have finished. Nothing is measured.
+    """
     from dendrotune.files.export import output_kinds
     from dendrotune.runs.loading import load_result
-    from dendrotune_desktop.cli.summary import report
+    from dendrotune_desktop.cli.summary import conclude
 
     result = load_result(journal)
     check_outputs(outs, output_kinds(type(result), bool(result.journal)))
     if result.damage:
         click.echo(result.damage, err=True)
-    report(result, outs)
-
-
-COMMANDS = (run, resume, touch_up, export)
+    conclude(result, outs)

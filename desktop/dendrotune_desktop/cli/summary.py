@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import click
 import numpy as np
 
 from dendrotune.arrays import Floats
@@ -14,19 +13,21 @@ from dendrotune.report.samples import statistics
 from dendrotune.report.scaling import units_of
 from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
+from dendrotune.sentences import in_plain_words
+from dendrotune.text import counted
 from dendrotune.units import CELL_UNITS, Units
+from dendrotune_desktop.cli.facts import Facts, printed_afterwards
 from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs
 from dendrotune_desktop.wording.costs import hardware_text
+from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
 from dendrotune_desktop.wording.quantities import amount, length_text, number
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
 from dendrotune_desktop.wording.targets import target_in_words
 
-Facts = list[tuple[str, str]]
 
-
-def report(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
-    """A closed pipe does not cost the file, and a full disk does not hide the result."""
+def conclude(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
+    """Saves a result and prints its summary."""
     facts, units = origin_facts(result), units_of(result, chosen_units())
     if isinstance(result, Run):
         facts += _run_facts(result, units)
@@ -36,36 +37,27 @@ def report(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
         facts += _sample_facts(result, units)
     facts += closing_facts(result, units)
     if result.failures and not isinstance(result, Run):
-        facts.append(("Failed", f"{result.failures} measurements"))
+        facts.append(("Failed", counted(result.failures, "measurement")))
     if result.journal:
         facts.append(("Journal", str(result.journal)))
-    try:
+    with printed_afterwards(facts, outs):
         write_outputs(result, outs)
-        facts += [("Saved", str(path)) for path in outs]
-    finally:
-        print_facts(facts)
 
 
 def origin_facts(result: Snapshot) -> Facts:
-    facts = [("Back end", result.backend.origin), ("Note", result.displacement)]
-    return [(name, text) for name, text in facts if text]
+    return [("Back end", result.backend.origin), ("Note", result.displacement)]
 
 
 def closing_facts(result: Snapshot, units: Units) -> Facts:
     scaling = units.scaling.statement if units.scaling else ""
-    return [fact for fact in (("Cost", hardware_text(result)), ("Scaling", scaling)) if fact[1]]
+    return [("Cost", hardware_text(result)), ("Scaling", scaling)]
 
 
-def fading(heights: Floats, units: Units) -> tuple[str, str]:
+def peaks_fact(peaks: Floats, units: Units) -> tuple[str, str]:
+    """The peak in each compartment, for one input."""
     name, factor = units.voltage
     form = ".3g" if units.scaling else ".1f"
-    return "Fading", f"{' '.join(format(each * factor, form) for each in heights)} {name}"
-
-
-def print_facts(facts: Facts) -> None:
-    width = max([10, *(len(name) for name, _ in facts)])
-    for name, text in facts:
-        click.echo(f"{name:<{width}} {text}")
+    return "Peaks", f"{' '.join(format(each * factor, form) for each in peaks)} {name}"
 
 
 def _columns(values: Iterable[object]) -> str:
@@ -75,7 +67,7 @@ def _columns(values: Iterable[object]) -> str:
 def _run_facts(run: Run, units: Units) -> Facts:
     search = run.experiment.search
     label = STRATEGIES[search.strategy].label
-    facts = [("Search", f"{label}, seed {search.seed}, {run.measurements:,} measurements")]
+    facts = [("Search", f"{label}, seed {search.seed}, {counted(run.measurements, 'measurement')}")]
     if names := run.experiment.neuron.names:
         facts.append(("Sites", ", ".join(names)))
     if estimate := run.estimate:
@@ -83,26 +75,31 @@ def _run_facts(run: Run, units: Units) -> Facts:
         facts.append(("EPSPs", f"in each compartment, for input {shown_input(run.experiment)}"))
     for line in feature_lines(run, units):
         facts.append((line.name, f"{_columns(line.found)}  {line.unit}"))
-        facts += [("  target", _columns(line.wanted))] if line.wanted else []
+        if line.wanted:
+            facts.append(("  target", _columns(line.wanted)))
     return [
         *facts,
         *validation_facts(run.experiment, run.validation, units),
         *steady_state_facts(run),
-        ("Verdict", run.verdict),
+        ("Verdict", in_plain_words(run.verdict)),
         *(("Note", note) for note in run.notes),
     ]
 
 
 def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Facts:
-    space, taus, facts = experiment.neuron.space, estimate.time_constants, Facts()
-    in_cell = (
-        units.scaling.cell_values(experiment, estimate.settings, taus) if units.scaling else None
-    )
+    """For each kind of parameter, its DAC values and what is known of them."""
+    space, taus = experiment.neuron.space, estimate.time_constants
+    facts: Facts = []
+    in_cell = None
+    if units.scaling:
+        in_cell = units.scaling.cell_values(experiment, estimate.settings, taus)
     for kind in space.kinds:
         dacs = space.blocks[kind.name]
         facts.append((kind.name.capitalize(), _columns(estimate.settings[dacs])))
         if estimate.intervals:
-            facts.append(("  90 %", _columns(f"{a}–{b}" for a, b in estimate.intervals[dacs])))
+            facts.append(
+                ("  90 % interval", _columns(f"{a}–{b}" for a, b in estimate.intervals[dacs]))
+            )
         if kind in space.automatic:
             modes = (
                 each.mode.replace("multiplication", "multipl.") for each in space.parameters[dacs]
@@ -112,7 +109,9 @@ def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Fac
             facts.append((f"  in {unit}", _columns(map(number, in_cell[dacs]))))
         elif taus and any(taus[dacs]):
             facts.append(("  τ in µs", _columns(map(number, taus[dacs]))))
-    return facts + ([("Values", values_origin(estimate))] if units.scaling else [])
+    if units.scaling:
+        facts.append(("Values", values_origin(estimate)))
+    return facts
 
 
 def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
@@ -122,9 +121,15 @@ def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
     if np.isfinite(fitness).any():
         row, column = np.unravel_index(np.nanargmin(fitness), fitness.shape)
         facts += [
-            ("λ", f"{np.nanmin(lengths):.3g} to {np.nanmax(lengths):.3g} {units.length.name}"),
-            ("h_00", f"{np.nanmin(heights):.4g} to {np.nanmax(heights):.4g} {units.voltage.name}"),
-            ("Fittest", f"leak {sweep.leak[row]}, coupling {sweep.coupling[column]}"),
+            (
+                LENGTH_CONSTANT,
+                f"{np.nanmin(lengths):.3g} to {np.nanmax(lengths):.3g} {units.length.name}",
+            ),
+            (
+                INPUT_EPSP,
+                f"{np.nanmin(heights):.4g} to {np.nanmax(heights):.4g} {units.voltage.name}",
+            ),
+            ("Closest to target", f"leak {sweep.leak[row]}, coupling {sweep.coupling[column]}"),
         ]
     return facts
 
@@ -142,12 +147,14 @@ def _sample_facts(result: Samples, units: Units) -> Facts:
         if sample.validation and sample.judged_by:
             facts += [("Target", target_in_words(sample.judged_by))]
         facts += [
-            ("λ", length_text(result.experiment, found.length, found.length_sd, units)),
-            ("h_00", amount(found.heights[site], units.voltage, found.height_sd)),
-            fading(found.heights, units),
+            (LENGTH_CONSTANT, length_text(result.experiment, found.length, found.length_sd, units)),
+            (INPUT_EPSP, amount(found.heights[site], units.voltage, found.height_sd)),
+            peaks_fact(found.heights, units),
         ]
         if found.outliers:
-            facts.append(("Outliers", f"{found.outliers:,} amplitudes, left out of these figures"))
+            facts.append(
+                ("Outliers", f"{counted(found.outliers, 'peak')}, left out of these figures")
+            )
         if sample.validation:
-            facts.append(("Verdict", sample.validation.summary))
+            facts.append(("Verdict", in_plain_words(sample.validation.summary)))
     return facts

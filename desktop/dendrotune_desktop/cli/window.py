@@ -1,4 +1,4 @@
-"""open, and the commands that settle the program into a desktop and a shell."""
+"""open, add-to-menu and completion: the window, and the program's place in a desktop."""
 
 import sys
 from pathlib import Path
@@ -8,6 +8,7 @@ from click.shell_completion import get_completion_class
 
 from dendrotune.errors import InputError
 from dendrotune.registry import PRESETS
+from dendrotune_desktop.cli.help import command
 
 
 def show_window(source: str | None = None) -> int:
@@ -19,16 +20,16 @@ def show_window(source: str | None = None) -> int:
     return run_window(source)
 
 
-@click.command("open")
+@command("open")
 @click.argument("file", type=click.Path())
 def open_file(file: str) -> int:
-    """Open the window on an experiment, run or table."""
+    """Open the window on an experiment, a result, a table, a recording or a cell."""
     if file.lower() not in PRESETS and not Path(file).exists():
         raise InputError(f"there is no file {file}")
     return show_window(file)
 
 
-@click.command("add-to-menu")
+@command("add-to-menu")
 @click.option("--remove", is_flag=True, help="Take the entry out again.")
 def add_to_menu(remove: bool) -> None:
     """Add Dendrotune to the Linux application menu."""
@@ -56,17 +57,14 @@ def add_to_menu(remove: bool) -> None:
     click.echo(f"Added {entry}")
 
 
-@click.command()
+@command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print a shell's completion script.
+    """Print the script that lets a shell complete these commands.
 
     For bash, add this to ~/.bashrc: eval "$(dendrotune completion bash)"
     """
     kind = get_completion_class(shell)
     assert kind is not None
     click.echo(kind(context.find_root().command, {}, "dendrotune", "_DENDROTUNE_COMPLETE").source())
-
-
-COMMANDS = (open_file, add_to_menu, completion)

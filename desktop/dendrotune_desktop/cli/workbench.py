@@ -10,9 +10,11 @@ import click
 
 from dendrotune.errors import InputError
 from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.facts import printed_afterwards
+from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.options import PATH, field_option
-from dendrotune_desktop.cli.outputs import check_outputs, out_option, start_drawing
-from dendrotune_desktop.cli.tables import TargetOptions, target_options, with_target
+from dendrotune_desktop.cli.outputs import check_outputs, out_option
+from dendrotune_desktop.cli.target import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
     from dendrotune.arrays import Ints
@@ -24,10 +26,13 @@ if TYPE_CHECKING:
 _settings_option = click.option(
     "--settings",
     metavar="DACS",
-    help="One value, LEAK,COUPLING, one for each kind that the neuron has, or one for each DAC, "
-    "kind after kind. Default: a solution's, or the untuned values.",
+    help="The DAC values, with commas between: one for all, LEAK,COUPLING, one for each kind of "
+    "parameter, or one for each DAC (all leaks, then all couplings, and so on). Default: the "
+    "solution's if EXPERIMENT is one, or else the untuned values.",
 )
-_spikes_option = field_option("--spikes", "protocol.spikes", type=int)
+_spikes_option = field_option(
+    "--spikes", "protocol.spikes", type=int, help="How many EPSPs each measurement averages."
+)
 
 
 class _Subject(NamedTuple):
@@ -47,7 +52,7 @@ def _subject(
     space = experiment.neuron.space
     if settings is not None:
         try:
-            values = [int(value) for value in settings.replace(",", " ").split()]
+            values = [int(value) for value in options.split_list(settings)]
         except ValueError:
             raise InputError(
                 f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
@@ -62,23 +67,23 @@ def _subject(
 def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> None:
     from dendrotune.files.kinds import Kind
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import report
+    from dendrotune_desktop.cli.summary import conclude
 
     def keep(part: Samples) -> str:
         if part.samples:
-            report(part, outs)
+            conclude(part, outs)
         return "What was measured is saved." if part.samples and outs else ""
 
     check_outputs(outs, dict.fromkeys(suffixes, Kind.REPEATS))
-    report(drive(job, keep), outs)
+    conclude(drive(job, keep), outs)
 
 
-@click.command()
+@command()
 @options.experiment_argument
 @_settings_option
-@field_option("--input", "neuron.input_site", type=int)
+@field_option("--input", "neuron.input_site", type=int, help="The compartment that is stimulated.")
 @_spikes_option
-@out_option("The data (.csv)")
+@out_option("the data (.csv)")
 @options.units_option
 @options.seed_option
 @options.backend_options
@@ -91,12 +96,12 @@ def traces(
     seed: int | None,
     **backend: Any,
 ) -> None:
-    """Record the EPSPs of every compartment."""
+    """Record the EPSP in every compartment, for one input."""
     from dendrotune.files.kinds import Kind
     from dendrotune.report.scaling import units_of
     from dendrotune.runs.record import RecordJob
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import closing_facts, fading, origin_facts, print_facts
+    from dendrotune_desktop.cli.summary import closing_facts, origin_facts, peaks_fact
 
     changes = {"neuron.input_site": input_site, "protocol.spikes": spikes, "search.seed": seed}
     job = RecordJob(*_subject(source, settings, changes, backend))
@@ -104,23 +109,23 @@ def traces(
     recording = drive(job)
     assert recording.amplitudes is not None
     units = units_of(recording, options.chosen_units())
-    heights = fading(recording.amplitudes, units)
-    print_facts([*origin_facts(recording), heights, *closing_facts(recording, units)])
-    for path in outs:
-        start_drawing()
-        from dendrotune_desktop.plots.export import save_figure
-        from dendrotune_desktop.plots.traces import Look, TracesFigure
+    peaks = peaks_fact(recording.amplitudes, units)
+    with printed_afterwards(
+        [*origin_facts(recording), peaks, *closing_facts(recording, units)], outs
+    ):
+        if outs:
+            from dendrotune_desktop.plots.export import save_figure
+            from dendrotune_desktop.plots.traces import ShownRecording, TracesFigure
 
-        save_figure(TracesFigure, Look(recording), path, units.system)
-        print_facts([("Saved", str(path))])
+            save_figure(TracesFigure, ShownRecording(recording), *outs, system=units.system)
 
 
-@click.command()
+@command()
 @options.experiment_argument
 @_settings_option
 @click.option("--repeats", type=int, default=1, show_default=True, help="How many measurements.")
 @_spikes_option
-@out_option("The data (.json, .csv)")
+@out_option("the data (.json, .csv)")
 @options.units_option
 @options.seed_option
 @options.journal_option
@@ -135,7 +140,7 @@ def measure(
     seed: int | None,
     **backend: Any,
 ) -> None:
-    """Measure all amplitudes at given DAC values."""
+    """Measure the peaks of all EPSPs at given DAC values."""
     from dendrotune.runs.specs import MeasureSpec, Point
 
     changes = {"protocol.spikes": spikes, "search.seed": seed}
@@ -144,11 +149,17 @@ def measure(
     _repeat(job, outs, [".json", ".csv"])
 
 
-@click.command()
+@command()
 @options.experiment_argument
 @_settings_option
-@click.option("--repeats", type=int, default=1000, show_default=True, help="Of each kind.")
-@out_option("The data (.csv)")
+@click.option(
+    "--repeats",
+    type=int,
+    default=1000,
+    show_default=True,
+    help="How many single EPSPs, and how many averages.",
+)
+@out_option("the data (.csv)")
 @options.units_option
 @options.seed_option
 @options.journal_option
@@ -162,7 +173,7 @@ def variation(
     seed: int | None,
     **backend: Any,
 ) -> None:
-    """Compare the spread of one spike with the average's."""
+    """Compare the noise of single EPSPs with that of averages."""
     from dendrotune.runs.specs import Point, VariationSpec
 
     experiment, choice, dacs, solution = _subject(source, settings, {"search.seed": seed}, backend)
@@ -170,12 +181,18 @@ def variation(
     _repeat(job, outs, [".csv"])
 
 
-@click.command()
+@command()
 @options.experiment_argument
-@click.option("--steps", type=int, default=102, show_default=True, help="Values on each axis.")
+@click.option(
+    "--steps",
+    type=int,
+    default=102,
+    show_default=True,
+    help="How many leaks, and how many couplings.",
+)
 @target_options
 @options.journal_option
-@out_option("The data (.json, .csv)")
+@out_option("the data (.json, .csv)")
 @options.units_option
 @options.seed_option
 @options.backend_options
@@ -188,24 +205,29 @@ def sweep(
     seed: int | None,
     **backend: Any,
 ) -> None:
-    """Map λ, h_00 and fitness over leak and coupling."""
+    """Measure a grid of leaks and couplings.
+
+    It maps the length constant, the EPSP at the input and the distance from the target.
+    """
     from dendrotune.files.export import output_kinds
     from dendrotune.results import Sweep
     from dendrotune.runs.sweep import SweepJob
     from dendrotune_desktop.cli.drive import drive
-    from dendrotune_desktop.cli.summary import report
+    from dendrotune_desktop.cli.summary import conclude
 
     stated, choice, _ = options.load_source(source, backend)
     experiment = options.overridden(with_target(stated, target), {"search.seed": seed})
     job = SweepJob(experiment, choice, steps, journal or True)
     check_outputs(outs, output_kinds(Sweep))
-    report(drive(job), outs)
+    conclude(drive(job), outs)
 
 
-@click.command()
-@click.argument("solutions", type=PATH, nargs=-1, required=True)
-@click.option("--repeats", type=int, default=100, show_default=True, help="For each solution.")
-@out_option("The data (.csv)")
+@command()
+@click.argument("solutions", metavar="SOLUTION...", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--repeats", type=int, default=100, show_default=True, help="Measurements of each solution."
+)
+@out_option("the data (.csv)")
 @options.units_option
 @options.journal_option
 @options.backend_options
@@ -228,6 +250,3 @@ def validate(
     runs = [load_run(path) for path in solutions]
     job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats, journal=journal)
     _repeat(job, outs, [".csv"])
-
-
-COMMANDS = (traces, measure, variation, sweep, validate)

@@ -12,7 +12,7 @@ from dendrotune.runs.specs import SweepSpec
 from dendrotune.runs.sweep import PAPER_STEPS
 from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.pages.moment import moment_of
-from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
+from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import Label, SpinBox, column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
@@ -53,7 +53,7 @@ class LandscapePage(MeasuringPage):
         if results.sweep:
             self.readout.setText(self.readout.text() or _INVITATION)
             moment = moment_of(results) if results.run and results.run.generations else None
-            self.view.show_data(Terrain(results.sweep, moment, results.earlier))
+            self.view.show_data(Landscape(results.sweep, moment, results.earlier))
 
     def _watch_mouse(self) -> None:
         assert self.view.figure is not None

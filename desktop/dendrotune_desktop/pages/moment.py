@@ -1,6 +1,6 @@
 """The shown runs, as the figures take them."""
 
-from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.state.results import ShownResults
 
 

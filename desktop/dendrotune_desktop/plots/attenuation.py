@@ -1,9 +1,10 @@
 """The peaks of the EPSPs along the neuron, against the target, and their residual."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.trace_terms import Traces
@@ -11,40 +12,38 @@ from dendrotune.report.comparison import latest_responses
 from dendrotune.report.responses import Responses, target_responses, winner_responses
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
-from dendrotune_desktop.plots.fitness import Moment, key_runs
+from dendrotune_desktop.plots.decay import (
+    curve_distances,
+    draw_compartments,
+    draw_decay,
+    length_key,
+)
+from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
-from dendrotune_desktop.plots.ticks import round_step
+from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.wording.names import run_name
 
-DISTANCE = "Distance from the input"
+_DISTANCE = "Distance from the input"
 _SITE = "Recorded compartment"
+_INVITATION = (
+    "Press Run (Ctrl+R).\nIt measures the reference first,\n"
+    "and then tunes the neuron's EPSPs to it."
+)
 _CROWDED, _SHOWN_INPUTS = 16, 5
 
 
-def length_key(length: float, units: Units, decimals: int = 3) -> str:
-    name, factor = units.length
-    return f"{length * factor:.4g} {name}" if name == "µm" else f"{length:.{decimals}f}"
+class _Compared(NamedTuple):
+    """A run's peaks beside its target's, both (compartment, input)."""
 
+    number: int
+    run: Run
+    found: Floats
+    wanted: Floats
 
-def rounded_top(*heights: Floats | float) -> float:
-    top = 1.04 * float(np.nanmax(np.concatenate([np.ravel(each) for each in (*heights, 1.0)])))
-    step = round_step(top, 8)
-    return float(np.ceil(top / step) * step)
-
-
-def draw_decay(panel: Panel, attenuation: Attenuation, heights: Floats, colour: str) -> float:
-    """Draws the exponential that fits the amplitudes, and returns its λ."""
-    x, decay = np.linspace(0, attenuation.distances.max(), 60), attenuation.decay(heights[None])
-    panel.line(x, decay.at(x)[0], colour, width=1.5)
-    panel.record("fit", x, decay.at(x)[0])
-    return float(decay.length[0])
-
-
-def draw_compartments(panel: Panel, attenuation: Attenuation, heights: Floats) -> None:
-    """A point for each compartment, in its colour."""
-    panel.series_points(attenuation.distances, heights)
-    panel.record("amplitude", attenuation.distances, heights)
+    @property
+    def residual(self) -> Floats:
+        return self.found - self.wanted
 
 
 def _peaks(run: Run, step: int) -> Floats | None:
@@ -52,11 +51,11 @@ def _peaks(run: Run, step: int) -> Floats | None:
     return found.peaks if found else None
 
 
-def _compared(data: Moment) -> list[tuple[int, Run, Floats, Floats]]:
+def _compared(data: Moment) -> list[_Compared]:
     """The other runs that have these compartments and inputs, numbered, as found and wanted."""
     own = data.run.experiment
     return [
-        (number, other, *_found_and_wanted(Objective(other.experiment), peaks))
+        _Compared(number, other, *_found_and_wanted(Objective(other.experiment), peaks))
         for number, other in enumerate(data.others, start=1)
         if (other.experiment.neuron.tree, other.experiment.inputs) == (own.neuron.tree, own.inputs)
         and other.experiment.target.is_shape == own.target.is_shape
@@ -66,7 +65,7 @@ def _compared(data: Moment) -> list[tuple[int, Run, Floats, Floats]]:
 
 
 def _found_and_wanted(objective: Objective, raw: Floats) -> tuple[Floats, Floats]:
-    """Both (compartment, input), as the objective compares them."""
+    """The peaks and their target, both (compartment, input), as the objective compares them."""
     found = objective.attenuation.comparable(raw, objective.inputs)
     if objective.term(Traces) and objective.attenuation.shape_only and np.isfinite(found).any():
         scaled = target_responses(objective.experiment, Responses(objective.inputs, found))
@@ -82,12 +81,8 @@ class AttenuationFigure(ResidualFigure[Moment]):
     def draw(self, data: Moment | None) -> None:
         raw = _peaks(data.run, data.step) if data else None
         if data is None or (raw is None and data.run.experiment.target.needs_measuring):
-            self.say(
-                "Press Run (Ctrl+R).\nIt measures the reference first,\n"
-                "and then tunes the neuron's EPSPs to it."
-                if data is None or data.run.status != "running"
-                else "Measuring the reference…"
-            )
+            is_running = data is not None and data.run.status == "running"
+            self.say("Measuring the reference…" if is_running else _INVITATION)
             return
         experiment = data.run.experiment
         if raw is None:
@@ -117,17 +112,20 @@ class AttenuationFigure(ResidualFigure[Moment]):
             colour = self.theme.series(inputs[column])
             panel.line(np.arange(len(peaks)), peaks[:, column], colour, width=1.6)
             if panel is self.panel and np.isfinite(peaks).any():
-                panel.key("input " * (column == 0) + str(inputs[column]), colour, "line")
+                name = str(inputs[column]) if column else f"input {inputs[column]}"
+                panel.key(name, colour, "line")
 
     def _draw_matrix(self, data: Moment, objective: Objective, raw: Floats) -> None:
         panel, x, inputs = self.panel, np.arange(len(raw)), objective.inputs
         found, wanted = _found_and_wanted(objective, raw)
         shown, span = _shown_columns(inputs), (-0.3, len(x) - 0.7)
         others = _compared(data)
-        runs = [(0, data.run, found, wanted), *others] if others else []
+        runs = [_Compared(0, data.run, found, wanted), *others] if others else []
         unit = _short(self.units.instead_of(objective.attenuation.unit))
         with panel.frame("EPSP peaks", _SITE, ("Peak", unit)):
-            panel.set_range(span, (0, rounded_top(1.08 * wanted, found, *(r[2] for r in runs))))
+            panel.set_range(
+                span, (0, rounded_top(1.08 * wanted, found, *(each.found for each in runs)))
+            )
             if len(x) > _CROWDED:
                 panel.key("target", self.theme.muted, "line")
                 panel.lines(x, wanted[:, shown].T, self.theme.muted)
@@ -146,7 +144,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 for _, run, theirs, _ in others:
                     panel.record(f"{run_name(run)}: input {site}", x, theirs[:, column])
         with self.residuals(_SITE, unit):
-            self.span_residuals(span, found - wanted, *(r[2] - r[3] for r in others))
+            self.span_residuals(span, found - wanted, *(each.residual for each in others))
             for number, _, theirs, aim in runs:
                 self.strip.lines(x, (theirs - aim)[:, shown].T, self.theme.series(number))
             if not runs:
@@ -155,18 +153,18 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 self.strip.record(f"input {site}", x, (found - wanted)[:, column])
 
     def _draw_wanted_decay(self, objective: Objective) -> None:
-        """Before anything is measured, the offset is not known, and perhaps not the height."""
-        x = np.linspace(0, objective.attenuation.distances.max(), 60)
+        """Draws the target before anything is measured: without offset, and perhaps in per cent."""
+        x = curve_distances(objective.attenuation)
         has_height = objective.term(Height) is not None
         wanted = (objective.height if has_height else 100) * np.exp(-x / objective.length)
         unit = self.units.voltage if has_height else Unit("%", 1.0)
-        with self.panel.frame("EPSP peaks", (DISTANCE, self.units.length), ("Peak", unit)):
+        with self.panel.frame("EPSP peaks", (_DISTANCE, self.units.length), ("Peak", unit)):
             self.panel.set_range(span := (-0.2, x[-1] + 0.2), (0, rounded_top(wanted)))
-            self.panel.line(x, wanted, self.theme.text, width=1.5, mark="dash")
+            self.panel.line(x, wanted, self.theme.text, width=1.5, style="dash")
             length = length_key(objective.length, self.units)
             self.panel.key(f"wanted length constant {length}", self.theme.text, "dash")
             self.panel.record("target", x, wanted)
-        with self.residuals((DISTANCE, self.units.length), unit):
+        with self.residuals((_DISTANCE, self.units.length), unit):
             self.span_residuals(span)
 
     def _draw_decay(self, data: Moment, objective: Objective, raw: Floats) -> None:
@@ -175,7 +173,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
         at, unit = attenuation.distances, _short(self.units.instead_of(attenuation.unit))
         others = _compared(data)
         span, target = (-0.2, at.max() + 0.2), f"target {length_key(objective.length, self.units)}"
-        with panel.frame("EPSP peaks", (DISTANCE, self.units.length), ("Peak", unit)):
+        with panel.frame("EPSP peaks", (_DISTANCE, self.units.length), ("Peak", unit)):
             length = draw_decay(panel, attenuation, raw[:, 0], theme.muted)
             panel.key(f"length constant {length_key(length, self.units)}", theme.muted, "line")
             if objective.amplitudes is not None:
@@ -183,10 +181,10 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 panel.key(target, theme.text, "d")
                 panel.record("target", at, wanted)
             else:
-                x = np.linspace(0, at.max(), 60)
+                x = curve_distances(attenuation)
                 curve = objective.wanted_beside(raw, x)
                 assert curve is not None
-                panel.line(x, curve[:, 0], theme.text, width=1.5, mark="dash")
+                panel.line(x, curve[:, 0], theme.text, width=1.5, style="dash")
                 panel.key(target, theme.text, "dash")
                 panel.record("target", x, curve[:, 0])
             draw_compartments(panel, attenuation, found)
@@ -194,15 +192,16 @@ class AttenuationFigure(ResidualFigure[Moment]):
             for number, run, theirs, _ in others:
                 panel.points(at, theirs[:, 0], theme.series(number), "x", 9)
                 panel.record(run_name(run), at, theirs[:, 0])
-            panel.set_range(span, (0, rounded_top(found, wanted, *(r[2] for r in others))))
-        with self.residuals((DISTANCE, self.units.length), unit):
-            self.span_residuals(span, found - wanted, *(r[2] - r[3] for r in others))
+            panel.set_range(span, (0, rounded_top(found, wanted, *(each.found for each in others))))
+        with self.residuals((_DISTANCE, self.units.length), unit):
+            self.span_residuals(span, found - wanted, *(each.residual for each in others))
             draw_compartments(self.strip, attenuation, found - wanted)
             for number, _, theirs, aim in others:
                 self.strip.points(at, (theirs - aim)[:, 0], theme.series(number), "x", 9)
 
 
 def _shown_columns(inputs: tuple[int, ...]) -> list[int]:
+    """A few of the inputs, spread along the neuron."""
     return list(range(0, len(inputs), max(1, len(inputs) // _SHOWN_INPUTS)))
 
 

@@ -15,8 +15,9 @@ from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.standings import Standing, State
 from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.header import Mark
-from dendrotune_desktop.plots.ticks import Ticks, round_step
+from dendrotune_desktop.plots.marks import Style
+from dendrotune_desktop.plots.spans import rounded_up
+from dendrotune_desktop.plots.ticks import Ticks
 from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
 from dendrotune_desktop.wording.costs import duration, hardware_text
 from dendrotune_desktop.wording.names import model_label
@@ -28,6 +29,8 @@ _LEAST_PERCENT, _MOST_PERCENT = 1.0, 20.0
 
 
 class ChipView(NamedTuple):
+    """What the map shows: a result's neurons, a chip model, and the selection."""
+
     result: SharedResult | Run | None
     standings: Sequence[Standing]
     model: KeptModel | None
@@ -81,7 +84,7 @@ class ChipMapFigure(Figure[ChipView]):
         self._error_ticks: Ticks = []
 
     def circuit_at(self, position: QPointF) -> int | None:
-        """`position` is in the scene."""
+        """The circuit at a position in the scene."""
         point = self.panel.view.mapSceneToView(position)
         is_inside = self.panel.view.sceneBoundingRect().contains(position)
         if not (is_inside and 0 <= point.x() < COLUMNS):
@@ -110,7 +113,7 @@ class ChipMapFigure(Figure[ChipView]):
                 panel.boxes(left, left + 1, bottom, bottom + _KNOWN, self.theme.blue)
                 panel.key("in the chip model", self.theme.blue, "block")
                 panel.record("in the chip model", known, np.zeros(len(known)))
-            panel.line([CIRCUITS_PER_QUADRANT] * 2, (0, 1 + _TOP), self.theme.muted, smooth=False)
+            panel.line([CIRCUITS_PER_QUADRANT] * 2, (0, 1 + _TOP), self.theme.muted, hairline=True)
             self._draw_faults(view.faults)
             self._draw_selection(view)
 
@@ -122,8 +125,8 @@ class ChipMapFigure(Figure[ChipView]):
         elif view.model:
             self.source = model_label(view.model)
 
-    def _look(self, state: State) -> tuple[str, Mark | None]:
-        looks: dict[State, tuple[str, Mark | None]] = {
+    def _look(self, state: State) -> tuple[str, Style | None]:
+        looks: dict[State, tuple[str, Style | None]] = {
             "match": (GREEN, "o"),
             "undecided": (PURPLE, "d"),
             "miss": (VERMILION, "x"),
@@ -135,8 +138,9 @@ class ChipMapFigure(Figure[ChipView]):
         panel = self.panel
         figures = [x for each in neurons for x in (each.percent, each.tolerance) if x is not None]
         highest = float(np.clip(max(figures, default=0), _LEAST_PERCENT, _MOST_PERCENT))
-        full = float(np.ceil(highest / round_step(highest, 5)) * round_step(highest, 5))
-        ends = ((_FLOOR, "0"), (_CEILING, "≥" * (max(figures, default=0) > full) + f"{full:g}"))
+        full = rounded_up(highest, 5)
+        is_cut = any(each > full for each in figures)
+        ends = ((_FLOOR, "0"), (_CEILING, f"≥{full:g}" if is_cut else f"{full:g}"))
         self._error_ticks = [(row + y, text) for row in (0, 1) for y, text in ends]
         if not figures:
             self._error_ticks = [(1.5, "0"), (0.5, "1")]
@@ -146,21 +150,21 @@ class ChipMapFigure(Figure[ChipView]):
             return np.asarray(_FLOOR + (_CEILING - _FLOOR) * share)
 
         for state in sorted({each.state for each in neurons}):
-            own, (colour, mark) = [x for x in neurons if x.state == state], self._look(state)
+            own, (colour, style) = [x for x in neurons if x.state == state], self._look(state)
             left, right, bottom, whose = _extents([each.circuits for each in own])
             pale = translucent(colour, 0.2)
             panel.boxes(left, right, bottom + _FLOOR, bottom + _TOP, pale)
             bars = height([each.percent or 0 for each in own])[whose]
             panel.boxes(left, right, bottom + _FLOOR, bottom + bars, colour)
-            if mark:
-                panel.points((left + right) / 2, bottom + _MARK, colour, mark, size=8)
-            panel.key(state, colour if mark else translucent(colour, 0.5), mark or "block")
+            if style:
+                panel.points((left + right) / 2, bottom + _MARK, colour, style, size=8)
+            panel.key(state, colour if style else translucent(colour, 0.5), style or "block")
             errors = np.array([each.percent for each in own], dtype=float)
             panel.record(state, [each.circuits[0] for each in own], errors)
         if judged := [each for each in neurons if each.tolerance]:
             left, right, bottom, whose = _extents([each.circuits for each in judged])
             level = bottom + height([each.tolerance for each in judged])[whose]
-            panel.lines(np.c_[left, right], level[:, None], self.theme.text, smooth=False)
+            panel.lines(np.c_[left, right], level[:, None], self.theme.text, hairline=True)
             panel.key("tolerance", self.theme.text, "line")
 
     def _draw_faults(self, faults: Mapping[int, str]) -> None:
@@ -175,11 +179,11 @@ class ChipMapFigure(Figure[ChipView]):
     def _draw_selection(self, view: ChipView) -> None:
         if self.for_print:
             return
-        for left, right, bottom, _ in (
-            zip(*_extents([view.selected]), strict=True) if view.selected else ()
-        ):
-            x, y = (left, right, right, left, left), np.array((0, 0, _TOP, _TOP, 0))
-            self.panel.line(x, bottom + y, self.theme.text, width=2)
+        if view.selected:
+            left, right, bottom, _ = _extents([view.selected])
+            x = np.column_stack([left, right, right, left, left])
+            y = bottom[:, None] + (0, 0, _TOP, _TOP, 0)
+            self.panel.lines(x, y, self.theme.text, width=2)
         if view.circuit is not None:
             left, bottom = _corners([view.circuit])
             self.panel.points(

@@ -12,7 +12,7 @@ _FAINTEST_NAMED = 0.04
 
 
 def draw_curves(panel: Panel, times: Floats, curves: Floats, neuron: Neuron) -> None:
-    """`curves` is (compartment, time). Of many, the legend names the highest."""
+    """Draws (compartment, time). Of many curves, the legend names the highest."""
     for compartment, curve in enumerate(curves):
         colour = panel.theme.series(compartment)
         panel.line(times, curve, colour, width=1.5 if len(curves) <= 8 else 1.0)

@@ -11,7 +11,7 @@ _CELLS = 26
 
 
 class Contours:
-    """Blocks of the map are averaged first, or noise would fray every line."""
+    """Finds a map's contours. Blocks of it are averaged first, or noise would fray every line."""
 
     def __init__(self, x: Ints, y: Ints, values: Floats) -> None:
         starts = [np.arange(0, len(axis), math.ceil(len(axis) / _CELLS)) for axis in (x, y)]

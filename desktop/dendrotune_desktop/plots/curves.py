@@ -8,11 +8,11 @@ import numpy as np
 from dendrotune.chip_model.curves import TIMED_KINDS, Curve
 from dendrotune.limits import DAC_MAX
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.fitness import log_span
-from dendrotune_desktop.plots.header import Mark
+from dendrotune_desktop.plots.marks import Style
+from dendrotune_desktop.plots.spans import log_span
 from dendrotune_desktop.theme import translucent
 
-_MARKS: tuple[Mark, ...] = ("line", "dash", "dots")
+_STYLES: tuple[Style, ...] = ("line", "dash", "dots")
 _STRIDE = 7
 
 
@@ -52,15 +52,12 @@ class CurvesFigure(Figure[CircuitCurves]):
 
     def _draw_curve(self, curve: Curve) -> None:
         panel, number = self.panel, TIMED_KINDS.index(curve.kind)
-        colour, mark, codes = (
-            self.theme.series(number),
-            _MARKS[number],
-            np.arange(len(curve.values)),
-        )
+        colour, style = self.theme.series(number), _STYLES[number]
+        codes = np.arange(len(curve.values))
         shown = codes[::_STRIDE]
         panel.band(shown, curve.low[shown], curve.high[shown], translucent(colour, 0.25))
-        panel.line(shown, curve.values[shown], colour, width=1.6, mark=mark)
-        name = curve.kind + f" ({curve.mode})" * bool(curve.mode and self.for_print)
-        panel.key(name, colour, mark)
+        panel.line(shown, curve.values[shown], colour, width=1.6, style=style)
+        name = f"{curve.kind} ({curve.mode})" if curve.mode and self.for_print else curve.kind
+        panel.key(name, colour, style)
         for suffix, values in (("", curve.values), (", 5 %", curve.low), (", 95 %", curve.high)):
             panel.record(name + suffix, codes, values)

@@ -1,11 +1,10 @@
-"""A figure as PNG, SVG or PDF: drawn anew on white at a chosen size; or its data as CSV."""
+"""A figure as PNG, SVG or PDF, drawn anew on white at a chosen size; or its data as CSV."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pyqtgraph.exporters import Exporter
 from PySide6.QtCore import (
     QBuffer,
     QEvent,
@@ -30,65 +29,92 @@ from dendrotune_desktop.plots.print_size import SCREEN_DPI, PrintSize
 from dendrotune_desktop.theme import LIGHT
 
 Write = Callable[[], None]
+Steps = Generator[Write | None, None, None]
+"""Work in stages, between which a window stays live.
+
+The last stage yields the function that writes the files, which needs no GUI thread.
+"""
+_METRES_PER_INCH = 0.0254
+_PNG_QUALITY = 70
+"""A PNG loses nothing at any quality. This one packs it lightly, in less time."""
 
 
-def save_figure(
-    kind: type[Figure[D]],
-    data: D,
-    path: Path,
-    system: System = "chip",
-    size: PrintSize | None = None,
-) -> None:
-    *_, write = export_steps(kind, data, path, system, size)
+def finish(steps: Steps) -> None:
+    """Takes all steps at once, where there is no window to keep live."""
+    *_, write = steps
     assert write is not None
     write()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
+def save_figure(kind: type[Figure[D]], data: D, *paths: Path, system: System = "chip") -> None:
+    finish(export_steps(kind, data, paths, system))
+
+
 def export_steps(
     kind: type[Figure[D]],
     data: D | None,
-    path: Path,
+    paths: Sequence[Path],
     system: System = "chip",
     size: PrintSize | None = None,
-) -> Generator[Write | None, None, None]:
-    """Pauses between stages, so that a window stays live. The last yield needs no GUI thread."""
-    suffix = path.suffix.lower()
-    if suffix not in (".png", ".svg", ".pdf", ".csv"):
-        raise InputError(f"cannot write {path}: its name must end in .png, .svg, .pdf or .csv")
+) -> Steps:
+    """Draws the figure once, and renders it in the format of each path."""
+    for path in paths:
+        if path.suffix.lower() not in (".png", ".svg", ".pdf", ".csv"):
+            raise InputError(f"cannot write {path}: its name must end in .png, .svg, .pdf or .csv")
     size = size or PrintSize.of(kind.print_size)
-    figure = kind(
-        LIGHT, size.dpi / SCREEN_DPI if suffix == ".png" else 1, for_print=True, system=system
-    )
+    figure = kind(LIGHT, for_print=True, system=system)
     try:
         yield None
-        if suffix == ".csv":
-            figure.show(data)
-            yield None
-            check_replaceable(path, table_kind(next(figure.rows(), ())))
-            yield partial(write_csv, path, figure.rows())
-            return
-        check_replaceable(path, Kind.PLOT)
         yield from lay_out(figure, data, size.layout)
-        if suffix == ".png":
-            yield partial(_write_png, _image(figure, size), path)
-        else:
-            yield partial(write_whole, path, _vector(figure, size, suffix))
+        writes = [_rendered(figure, size, path) for path in paths]
+        yield partial(_write_all, writes)
     finally:
         figure.widget.deleteLater()
 
 
 def lay_out(figure: Figure[D], data: D | None, size: QSize, caption: bool = True) -> Iterator[None]:
+    """Gives a figure that is not on the screen its size and its data, in steps."""
     figure.widget.resize(size)
     figure.widget.centralWidget.setGeometry(QRectF(QPointF(), size))
     figure.show(data, caption)
     yield None
-    # Headers wrap once they know their width, and that moves the axes.
-    for _ in range(3):
+    # Headers wrap once they know their width, that moves the axes, and those choose new ticks.
+    for _ in range(5):
         QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
     yield None
-    figure.show(data, caption)
-    yield None
+
+
+def paint(figure: Figure[Any], painter: QPainter, area: QRectF) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    figure.widget.scene().render(painter, area, QRectF(QPointF(), area.size()))
+
+
+def _rendered(figure: Figure[Any], size: PrintSize, path: Path) -> Write:
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        check_replaceable(path, table_kind(next(figure.rows(), ())))
+        return partial(write_csv, path, figure.rows())
+    check_replaceable(path, Kind.PLOT)
+    if suffix == ".png":
+        return partial(_write_png, _image(figure, size), path)
+    buffer = writable_buffer()
+    device = _svg(figure, size, buffer) if suffix == ".svg" else _pdf(size, buffer)
+    device.setTitle(figure.name)
+    device.setResolution(SCREEN_DPI)
+    _render(figure, size.layout, device)
+    return partial(write_whole, path, bytes(buffer.data().data()))
+
+
+def _write_all(writes: Sequence[Write]) -> None:
+    for write in writes:
+        write()
+
+
+def writable_buffer() -> QBuffer:
+    buffer = QBuffer()
+    buffer.open(QIODevice.OpenModeFlag.WriteOnly)
+    return buffer
 
 
 def _image(figure: Figure[Any], size: PrintSize) -> QImage:
@@ -97,56 +123,33 @@ def _image(figure: Figure[Any], size: PrintSize) -> QImage:
     image.setText("Software", "Dendrotune")
     image.fill(LIGHT.base)
     _render(figure, size.layout, image)
-    image.setDotsPerMeterX(round(size.dpi / 0.0254))
-    image.setDotsPerMeterY(round(size.dpi / 0.0254))
+    image.setDotsPerMeterX(round(size.dpi / _METRES_PER_INCH))
+    image.setDotsPerMeterY(round(size.dpi / _METRES_PER_INCH))
     return image
 
 
 def _write_png(image: QImage, path: Path) -> None:
-    buffer = QBuffer()
-    buffer.open(QIODevice.OpenModeFlag.WriteOnly)
-    image.save(buffer, "PNG")  # type: ignore[call-overload]
+    buffer = writable_buffer()
+    image.save(buffer, "PNG", _PNG_QUALITY)  # type: ignore[call-overload]
     write_whole(path, bytes(buffer.data().data()))
 
 
-def _vector(figure: Figure[Any], size: PrintSize, suffix: str) -> bytes:
-    """pyqtgraph's own SVG exporter cannot parse the paths of current Qt."""
-    buffer = QBuffer()
-    buffer.open(QIODevice.OpenModeFlag.WriteOnly)
-    device: QSvgGenerator | QPdfWriter
-    if suffix == ".svg":
-        device = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)
-        device.setOutputDevice(buffer)
-        device.setSize(size.layout)
-        device.setViewBox(QRect(QPoint(), size.layout))
-        device.setDescription(figure.source)
-    else:
-        device = QPdfWriter(buffer)
-        device.setPageSize(
-            QPageSize(
-                size.millimetres,
-                QPageSize.Unit.Millimeter,
-                "Figure",
-                QPageSize.SizeMatchPolicy.ExactMatch,
-            )
-        )
-        device.setPageMargins(QMarginsF())
-    device.setTitle(figure.name)
-    device.setResolution(SCREEN_DPI)
-    _render(figure, size.layout, device)
-    return bytes(buffer.data().data())
+def _svg(figure: Figure[Any], size: PrintSize, buffer: QBuffer) -> QSvgGenerator:
+    device = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)
+    device.setOutputDevice(buffer)
+    device.setSize(size.layout)
+    device.setViewBox(QRect(QPoint(), size.layout))
+    device.setDescription(figure.source)
+    return device
+
+
+def _pdf(size: PrintSize, buffer: QBuffer) -> QPdfWriter:
+    device, exactly = QPdfWriter(buffer), QPageSize.SizeMatchPolicy.ExactMatch
+    device.setPageSize(QPageSize(size.millimetres, QPageSize.Unit.Millimeter, "Figure", exactly))
+    device.setPageMargins(QMarginsF())
+    return device
 
 
 def _render(figure: Figure[Any], size: QSize, device: QPaintDevice) -> None:
     with QPainter(device) as painter:
         paint(figure, painter, QRectF(QPointF(), size))
-
-
-def paint(figure: Figure[Any], painter: QPainter, area: QRectF) -> None:
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    # Without export mode, markers would be pasted as bitmaps.
-    Exporter(figure.widget.centralWidget).setExportMode(
-        True, {"antialias": True, "painter": painter}
-    )
-    (scene := figure.widget.scene()).prepareForPaint()
-    scene.render(painter, area, QRectF(QPointF(), area.size()))

@@ -6,13 +6,13 @@ from typing import Generic, TypeVar
 
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QGraphicsGridLayout
+from PySide6.QtWidgets import QGraphicsGridLayout, QGraphicsScene
 
 from dendrotune.experiment import Experiment
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Snapshot
 from dendrotune.units import System, Units
-from dendrotune_desktop.plots.axes import Scale
+from dendrotune_desktop.plots.axis import Scale
 from dendrotune_desktop.plots.header import Header
 from dendrotune_desktop.plots.panel import Panel, Series
 from dendrotune_desktop.theme import Theme
@@ -23,21 +23,25 @@ Rows = Iterator[Sequence[object]]
 
 
 class Figure(ABC, Generic[D]):
+    """Draws data of type D in a widget, for the screen or `for_print`."""
+
     name: str
     """For menus, file names and screen readers."""
     print_size = (680, 300)
     """At 96 to the inch; 680 is a journal's two columns."""
     data: D | None = None
 
-    def __init__(
-        self, theme: Theme, pen_scale: float, for_print: bool = False, system: System = "chip"
-    ) -> None:
-        self.system, self.units, self._remarks = system, Units(), list[str]()
-        self.theme, self.for_print, self._pen_scale = theme, for_print, pen_scale
+    def __init__(self, theme: Theme, for_print: bool = False, system: System = "chip") -> None:
+        self.theme, self.for_print, self.system = theme, for_print, system
+        self.units = Units()
+        self._remarks: list[str] = []
+        """What the caption says after the source."""
         self.panels: list[Panel] = []
         self.source = ""
         """The back end's label. `draw` sets it, and every export carries it."""
         self.widget = pg.GraphicsView(background=theme.base)
+        # An index of so few items costs more to keep than it saves.
+        self.widget.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
         self.widget.setAccessibleName(f"{self.name} plot")
         self.widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         root = pg.GraphicsWidget()
@@ -56,11 +60,10 @@ class Figure(ABC, Generic[D]):
 
     @abstractmethod
     def draw(self, data: D | None) -> None:
-        """With None, says how to get data."""
+        """Draws a frame in each panel. With None, it says how to get data."""
 
     def add_panel(self, x: Scale = "linear", y: Scale = "linear", stretch: int = 1) -> Panel:
-        panel = Panel(self.theme, self._pen_scale, x, y)
-        panel.for_print = self.for_print
+        panel = Panel(self.theme, self.for_print, x, y)
         # Equal preferred widths leave the sharing of the room to the stretch factors.
         panel.item.setPreferredWidth(100)
         self._grid.addItem(panel.item, 0, len(self.panels))

@@ -12,22 +12,22 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import LEAK
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.report.scaling import scaling_of
-from dendrotune.results import Estimate
+from dendrotune.results import Estimate, Run
 from dendrotune.units import CELL_UNITS, Units
-from dendrotune_desktop.plots.axes import Span
 from dendrotune_desktop.plots.figure import Figure, Rows
-from dendrotune_desktop.plots.fitness import Moment
-from dendrotune_desktop.plots.header import Mark
+from dendrotune_desktop.plots.marks import Style
+from dendrotune_desktop.plots.moment import Moment
+from dendrotune_desktop.plots.spans import Span, rounded_up
 from dendrotune_desktop.plots.ticks import Ticks, round_step
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording.names import SHORT_KINDS
 
 _SHORT_KINDS = SHORT_KINDS | {"coupling": "coup."}
-_MODE_MARKS: dict[str, Mark] = {"division": "o", "normal": "+", "multiplication": "x"}
+_MODE_STYLES: dict[str, Style] = {"division": "o", "normal": "+", "multiplication": "x"}
 
 
 def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) -> Ticks:
-    """As much of each name as there is room for."""
+    """Names each bar, with as much of its name as there is room for."""
     room, ticks = pixels / (high - low), []
     stride, leaks = max(1, round(round_step(12 / room, 1))), itertools.count()
     for place, each in enumerate(map(space.parameters.__getitem__, space.along)):
@@ -42,7 +42,7 @@ def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) ->
 
 
 def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
-    """Without room for a kind's name and scale, the name is cut."""
+    """Names each group of bars and its scale, in short where room is lacking."""
     letters = int(pixels / len(names) / 6)
     if all(len(text) <= letters for _, text in names):
         return names
@@ -77,6 +77,7 @@ class _Bars:
         space = experiment.neuron.space
         self.is_grouped = len(space.kinds) > 2 or self._scaling is not None
         self.order = list(range(len(space)) if self.is_grouped else space.along)
+        self.is_crowded = len(space) > 31
         self.x = np.arange(len(space), dtype=float)
         self._tops = np.array([each.kind.highest for each in space.parameters], dtype=float)
         self._corrections = np.ones(len(space))
@@ -84,16 +85,14 @@ class _Bars:
         if estimate and self._scaling:
             settings, taus = estimate.settings, estimate.time_constants
             self.values = self._scaling.cell_values(experiment, settings, taus)
-            self._corrections = self.values / self._scaling.cell_values(experiment, settings).clip(
-                1e-12
-            )
+            nominal = self._scaling.cell_values(experiment, settings)
+            self._corrections = self.values / nominal.clip(1e-12)
         self.names: Ticks = []
         for gaps, kind in enumerate(space.kinds if self.is_grouped else ()):
             dacs, unit = space.blocks[kind.name], ""
             self.x[dacs] += gaps
             if self.values is not None and (unit := CELL_UNITS[kind.quantity]):
-                step = round_step(highest := float(self.values[dacs].max()), 4)
-                self._tops[dacs] = step * np.ceil(highest / step)
+                self._tops[dacs] = rounded_up(float(self.values[dacs].max()), 4)
             scale = f"0–{self._tops[dacs][0]:g} {unit}".rstrip()
             self.names.append((float(self.x[dacs].mean()), f"{kind.name} {scale}"))
         self.top = 100 if self.is_grouped else DAC_MAX
@@ -113,13 +112,12 @@ class GenesFigure(Figure[Moment]):
         self.panel.view.setMouseEnabled(y=False)
 
     def draw(self, data: Moment | None) -> None:
-        panel, theme = self.panel, self.theme
+        panel = self.panel
         experiment = data.run.experiment_at(data.step) if data else Experiment()
         estimate = data.run.estimate_at(data.step) if data else None
         if data and estimate:
             self.describe(data.run, data.step)
         space, bars = experiment.neuron.space, _Bars(experiment, estimate, self.units)
-        tree, order, x = space.tree, bars.order, bars.x
         title, labels = "DAC values", ("Compartment", "DAC value")
         panel.x.named_ticks, panel.y.named_ticks = partial(_dac_ticks, space), _code_ticks
         if bars.is_grouped:
@@ -132,70 +130,45 @@ class GenesFigure(Figure[Moment]):
                 panel.set_range((0, 1), (0, 1))
                 panel.hint("Each parameter's value will show here.")
                 return
-            run, generation = data.run, data.run.generations[data.step]
-            values, crowded = bars.heights(estimate.settings), len(space) > 31
-            tone = np.array([-1 if x.kind.is_of_links else x.site for x in space.parameters])[order]
-            for index in np.unique(tone).tolist():
-                colour = (
-                    translucent(theme.series(index), 0.9 if crowded else 0.62)
-                    if index >= 0
-                    else theme.faint
-                )
-                at = x[tone == index]
-                panel.boxes(at - 0.33, at + 0.33, 0, values[tone == index], colour)
-            if not bars.is_grouped:
-                panel.key("leak", translucent(theme.blue, 0.62), "block")
-                panel.key("coupling", theme.faint, "block")
-
-            low, high = map(bars.heights, generation.settings_spread)
-            name = "10–90 %"
-            if estimate.intervals:
-                name, (low, high) = (
-                    "90 % interval",
-                    map(bars.heights, np.array(estimate.intervals).T),
-                )
-                # It says which codes meet the target, not how well their conductances are known.
-                name += " of the code" * (bars.values is not None)
-            marked = [values, low, high]
-            if (high != low).any() or run.experiment.search.reads("population"):
-                self._draw_spread(x, low, high, name, crowded)
-            reference = run.experiment.reference_settings(run.backend.origin)
-            if reference is not None:
-                marked.append(bars.heights(reference))
-                if crowded:
-                    panel.lines(
-                        x[:, None] + [-0.5, 0.5], bars.heights(reference)[:, None], theme.text
-                    )
-                else:
-                    panel.points(x + 0.2, bars.heights(reference), theme.text, "d", 10)
-                panel.key("reference", theme.text, "line" if crowded else "d")
-            for number, other in enumerate(data.others, start=1):
-                if (
-                    other.estimate
-                    and other.experiment.neuron.space.names == space.names
-                    and other.experiment.neuron.tree == tree
-                ):
-                    theirs = bars.heights(other.estimate.settings)
-                    panel.points(x - 0.2, theirs, theme.series(number), outline=theme.base)
-                    marked.append(theirs)
-            span = _span_of(marked, bars.top) if data.close_up else (0, bars.top)
-            panel.set_range((-0.6, x[-1] + 0.6), span)
+            shown = [
+                self._draw_bars(space, bars, estimate),
+                *self._draw_spread(data, bars, estimate),
+                *self._draw_reference(data.run, bars),
+                *self._draw_others(data, space, bars),
+            ]
+            span = _span_of(shown, bars.top) if data.close_up else (0, bars.top)
+            panel.set_range((-0.6, bars.x[-1] + 0.6), span)
             self._mark_modes(space, bars, span)
             if data.close_up:
                 panel.y.named_ticks = None
 
-    def _mark_modes(self, space: ParameterSpace, bars: _Bars, span: Span) -> None:
-        """At the foot of each bar whose mode the search chooses."""
-        modes = np.array([x.mode if x.kind in space.automatic else "" for x in space.parameters])
-        for mode, mark in _MODE_MARKS.items():
-            if len(at := bars.x[modes[bars.order] == mode]):
-                foot = np.full(len(at), span[0] + 0.05 * (span[1] - span[0]))
-                self.panel.points(at, foot, self.theme.text, mark, 5 if mark == "o" else 9)
-                self.panel.key(mode, self.theme.text, mark)
+    def _draw_bars(self, space: ParameterSpace, bars: _Bars, estimate: Estimate) -> Floats:
+        """Draws each value in its compartment's colour, or grey, and returns the heights."""
+        panel, theme, heights = self.panel, self.theme, bars.heights(estimate.settings)
+        sites = np.array([-1 if x.kind.is_of_links else x.site for x in space.parameters])
+        sites, opacity = sites[bars.order], 0.9 if bars.is_crowded else 0.62
+        for site in np.unique(sites).tolist():
+            colour = theme.faint if site < 0 else translucent(theme.series(site), opacity)
+            at = bars.x[sites == site]
+            panel.boxes(at - 0.33, at + 0.33, 0, heights[sites == site], colour)
+        if not bars.is_grouped:
+            panel.key("leak", translucent(theme.blue, 0.62), "block")
+            panel.key("coupling", theme.faint, "block")
+        return heights
 
-    def _draw_spread(self, x: Floats, low: Floats, high: Floats, name: str, crowded: bool) -> None:
-        panel, colour = self.panel, self.theme.text
-        if crowded:
+    def _draw_spread(self, data: Moment, bars: _Bars, estimate: Estimate) -> list[Floats]:
+        """Draws each value's interval, or else the population's spread, and returns the ends."""
+        panel, colour, x = self.panel, self.theme.text, bars.x
+        if estimate.intervals:
+            low, high = map(bars.heights, np.array(estimate.intervals).T)
+            # It says which codes meet the target, not how well their conductances are known.
+            name = "90 % interval" if bars.values is None else "90 % interval of the code"
+        else:
+            low, high = map(bars.heights, data.run.generations[data.step].settings_spread)
+            name = "10–90 %"
+        if (high == low).all() and not data.run.experiment.search.reads("population"):
+            return [low, high]
+        if bars.is_crowded:
             panel.boxes(x - 0.5, x + 0.5, low, high, translucent(colour, 0.16))
             panel.key(name, translucent(colour, 0.16), "block")
         else:
@@ -203,6 +176,40 @@ class GenesFigure(Figure[Moment]):
             ends = np.column_stack([low, low, low, high, high, high])
             panel.lines(x[:, None] + caps, ends, colour, width=1.4)
             panel.key(name, colour, "line")
+        return [low, high]
+
+    def _draw_reference(self, run: Run, bars: _Bars) -> list[Floats]:
+        """Marks the values that the target was measured at, if any, and returns their heights."""
+        if (reference := run.experiment.reference_settings(run.backend.origin)) is None:
+            return []
+        panel, colour, heights = self.panel, self.theme.text, bars.heights(reference)
+        if bars.is_crowded:
+            panel.lines(bars.x[:, None] + [-0.5, 0.5], heights[:, None], colour)
+            panel.key("reference", colour, "line")
+        else:
+            panel.points(bars.x + 0.2, heights, colour, "d", 10)
+            panel.key("reference", colour, "d")
+        return [heights]
+
+    def _draw_others(self, data: Moment, space: ParameterSpace, bars: _Bars) -> list[Floats]:
+        """Marks the values of compared runs that have these DACs, and returns their heights."""
+        drawn = []
+        for number, other in enumerate(data.others, start=1):
+            theirs = other.experiment.neuron.space
+            if other.estimate and (theirs.names, theirs.tree) == (space.names, space.tree):
+                drawn.append(bars.heights(other.estimate.settings))
+                colour = self.theme.series(number)
+                self.panel.points(bars.x - 0.2, drawn[-1], colour, outline=self.theme.base)
+        return drawn
+
+    def _mark_modes(self, space: ParameterSpace, bars: _Bars, span: Span) -> None:
+        """Marks the mode at the foot of each bar whose mode the search chooses."""
+        modes = np.array([x.mode if x.kind in space.automatic else "" for x in space.parameters])
+        for mode, style in _MODE_STYLES.items():
+            if len(at := bars.x[modes[bars.order] == mode]):
+                foot = np.full(len(at), span[0] + 0.05 * (span[1] - span[0]))
+                self.panel.points(at, foot, self.theme.text, style, 5 if style == "o" else 9)
+                self.panel.key(mode, self.theme.text, style)
 
     def rows(self) -> Rows:
         return _rows(self.data)

@@ -1,9 +1,9 @@
 """A panel's title and legend. They stand above the data, and wrap instead of covering it."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter
 from PySide6.QtWidgets import (
     QGraphicsSceneResizeEvent,
     QGraphicsWidget,
@@ -11,36 +11,34 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from dendrotune_desktop.plots.fonts import plot_font
+from dendrotune_desktop.plots.marks import Colour, Style, line_pen
 from dendrotune_desktop.theme import Theme
 
-Mark = Literal["line", "dash", "dots", "block", "o", "x", "+", "d", "t"]
-_MARK_WIDTH, _GAP = 17, 9
+_SAMPLE_WIDTH, _GAP = 17, 9
 _NOTE_FLAGS = int(Qt.AlignmentFlag.AlignRight) | int(Qt.TextFlag.TextWordWrap)
-LINE_STYLES = {"dash": Qt.PenStyle.DashLine, "dots": Qt.PenStyle.DotLine}
 
 
 class Key(NamedTuple):
+    """An entry of a legend."""
+
     text: str
-    colour: str | QColor
-    mark: Mark
-
-
-def plot_font(bold: bool = False, size: int = 0) -> QFont:
-    font = QFont()
-    font.setPixelSize(size or (12 if bold else 11))
-    font.setBold(bold)
-    return font
+    colour: Colour
+    style: Style
 
 
 class Header(QGraphicsWidget):
+    """A title with a legend, or else a note such as a figure's caption."""
+
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self._theme = theme
         self._title = self._note = ""
         self._keys: list[Key] = []
         self._places: list[QPointF] = []
-        self._metrics = QFontMetricsF(plot_font())
-        self._title_metrics = QFontMetricsF(plot_font(bold=True))
+        self._font, self._title_font = plot_font(), plot_font(bold=True)
+        self._metrics = QFontMetricsF(self._font)
+        self._title_metrics = QFontMetricsF(self._title_font)
         self._line = self._title_metrics.height() + 1
         self.needed = 0.0
         self.row = [self]
@@ -53,17 +51,15 @@ class Header(QGraphicsWidget):
             self._flow()
             self.update()
 
-    def retitle(self, title: str) -> None:
-        self.set(title, self._keys, self._note)
-
     def resizeEvent(self, event: QGraphicsSceneResizeEvent) -> None:
         self._flow()
 
     def _flow(self) -> None:
+        """Places the keys in lines after the title, and takes the height that they need."""
         x = self._title_metrics.horizontalAdvance(self._title) + 1.5 * _GAP if self._title else 0
         y, self._places = 0.0, []
         for key in self._keys:
-            width = _MARK_WIDTH + self._metrics.horizontalAdvance(key.text)
+            width = _SAMPLE_WIDTH + self._metrics.horizontalAdvance(key.text)
             if x > 0 and x + width > self.size().width():
                 x, y = 0, y + self._line
             self._places.append(QPointF(x, y))
@@ -75,12 +71,10 @@ class Header(QGraphicsWidget):
             header.setMaximumHeight(height)
 
     def _note_height(self) -> float:
+        if not self._note:
+            return 0
         room = QRectF(0, 0, max(self.size().width() - 8, 200), 1000)
-        return (
-            self._metrics.boundingRect(room, _NOTE_FLAGS, self._note).height() + 2
-            if self._note
-            else 0
-        )
+        return self._metrics.boundingRect(room, _NOTE_FLAGS, self._note).height() + 2
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
@@ -88,34 +82,35 @@ class Header(QGraphicsWidget):
         baseline = self._title_metrics.ascent()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(QColor(self._theme.text))
-        painter.setFont(plot_font(bold=True))
+        painter.setFont(self._title_font)
         elide = Qt.TextElideMode.ElideRight
         title = self._title_metrics.elidedText(self._title, elide, self.size().width())
         painter.drawText(QPointF(0, baseline), title)
-        painter.setFont(plot_font())
-        painter.setPen(QColor(self._theme.muted))
-        painter.drawText(self.rect().adjusted(0, 0, -8, 0), _NOTE_FLAGS, self._note)
+        painter.setFont(self._font)
+        if self._note:
+            painter.setPen(QColor(self._theme.muted))
+            painter.drawText(self.rect().adjusted(0, 0, -8, 0), _NOTE_FLAGS, self._note)
         for key, place in zip(self._keys, self._places, strict=True):
-            _paint_mark(painter, key, place + QPointF(7, baseline - 4))
+            _paint_sample(painter, key, place + QPointF(7, baseline - 4))
             painter.setPen(QColor(self._theme.text))
-            painter.drawText(place + QPointF(_MARK_WIDTH, baseline), key.text)
+            painter.drawText(place + QPointF(_SAMPLE_WIDTH, baseline), key.text)
 
 
-def _paint_mark(painter: QPainter, key: Key, centre: QPointF) -> None:
+def _paint_sample(painter: QPainter, key: Key, centre: QPointF) -> None:
     colour = QColor(key.colour)
-    painter.setPen(QPen(colour, 1.6, LINE_STYLES.get(key.mark, Qt.PenStyle.SolidLine)))
-    if key.mark == "block":
+    painter.setPen(line_pen(colour, 1.6, key.style))
+    if key.style == "block":
         painter.fillRect(QRectF(centre.x() - 6, centre.y() - 4, 12, 8), colour)
-    elif key.mark == "o":
+    elif key.style == "o":
         painter.setBrush(colour)
         painter.drawEllipse(centre, 2.5, 2.5)
-    elif key.mark == "d":
+    elif key.style == "d":
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.drawPolygon([centre + QPointF(*p) for p in ((-4, 0), (0, 5), (4, 0), (0, -5))])
-    elif key.mark == "t":
+    elif key.style == "t":
         painter.setBrush(colour)
         painter.drawPolygon([centre + QPointF(*p) for p in ((-3, -3), (3, -3), (0, 3))])
     else:
-        arms = {"x": ((3, 3), (3, -3)), "+": ((4, 0), (0, 4))}.get(key.mark, ((7, 0),))
+        arms = {"x": ((3, 3), (3, -3)), "+": ((4, 0), (0, 4))}.get(key.style, ((7, 0),))
         for arm in arms:
             painter.drawLine(centre - QPointF(*arm), centre + QPointF(*arm))

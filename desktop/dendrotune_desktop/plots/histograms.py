@@ -9,12 +9,13 @@ from dendrotune.observe.outliers import outliers
 from dendrotune.report.samples import SampleComparison, compare
 from dendrotune.results import Samples
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axes import unit_name
+from dendrotune_desktop.plots.axis import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.ticks import linear_ticks
 from dendrotune_desktop.theme import VERMILION, translucent
+from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
 from dendrotune_desktop.wording.quantities import plus_minus
 
 _FIRST_HINT = "Press Measure to see how much one setting varies from measurement to measurement."
@@ -30,11 +31,11 @@ def _edges(values: Floats, bins: int) -> Floats:
 
 
 def _counts(values: Floats, edges: Floats) -> Ints:
-    """Several times quicker than np.histogram for so few values."""
+    """A histogram. For so few values this is several times quicker than np.histogram."""
     return np.diff(np.searchsorted(np.sort(values), edges))
 
 
-def _usual(values: Floats) -> Floats:
+def _without_outliers(values: Floats) -> Floats:
     known = values[np.isfinite(values)]
     return known[~outliers(known)]
 
@@ -58,19 +59,16 @@ class VariationFigure(_SampleFigure):
             self.describe(data)
         lengths = {sample.label: sample.lengths for sample in samples}
         heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
-        self._draw(self.panels[0], "Length constant", self.units.length, lengths, _FIRST_HINT)
-        self._draw(self.panels[1], "EPSP at the input", self.units.voltage, heights, _SECOND_HINT)
+        self._draw(self.panels[0], LENGTH_CONSTANT, self.units.length, lengths, _FIRST_HINT)
+        self._draw(self.panels[1], INPUT_EPSP, self.units.voltage, heights, _SECOND_HINT)
 
     def _draw(
-        self,
-        panel: Panel,
-        title: str,
-        unit: Unit,
-        groups: dict[str, Floats],
-        hint: str,
+        self, panel: Panel, title: str, unit: Unit, groups: dict[str, Floats], hint: str
     ) -> None:
         groups = {
-            name: _usual(values) for name, values in groups.items() if np.isfinite(values).any()
+            name: _without_outliers(values)
+            for name, values in groups.items()
+            if np.isfinite(values).any()
         }
         with panel.frame(title, (title, unit), "Measurements"):
             if not groups:
@@ -89,7 +87,10 @@ class VariationFigure(_SampleFigure):
 
 
 class ValidationFigure(_SampleFigure):
-    """All histograms share one view, since a plot for each would take too long to draw."""
+    """A histogram of each peak, for the solutions and for their target.
+
+    All share one view, since a plot for each would take too long to draw.
+    """
 
     name = "Validation"
     print_size = (680, 560)
@@ -102,7 +103,7 @@ class ValidationFigure(_SampleFigure):
     def draw(self, data: Samples | None) -> None:
         panel, n = self.panel, data.experiment.neuron.compartments if data else 5
         for axis in (panel.x, panel.y):
-            axis.scale = "whole"
+            axis.kind = "whole"
             axis.named_ticks = lambda low, high, pixels: linear_ticks(low, high, pixels / 24, True)
         comparison = compare(data) if data else None
         if data:
@@ -111,7 +112,7 @@ class ValidationFigure(_SampleFigure):
         unit, factor = unit_name(shown_in), shown_in.factor
         self.bar.set_visible(comparison is not None and n > _MOST_HISTOGRAMS)
         panel.set_square(comparison is not None and n > _MOST_HISTOGRAMS)
-        with panel.frame(f"Amplitudes ({unit})", "Input compartment", "Recorded compartment"):
+        with panel.frame(f"EPSP peaks ({unit})", "Input compartment", "Recorded compartment"):
             panel.set_range((-0.5, n - 0.5), (-0.5, n - 0.5))
             if data is None or comparison is None:
                 panel.hint("Press Measure to check a search's solution.")
@@ -121,10 +122,10 @@ class ValidationFigure(_SampleFigure):
             elif np.isfinite(comparison.difference).any():
                 reach = max(float(np.nanmax(np.abs(comparison.difference))), 1e-3)
                 area = QRectF(-0.5, -0.5, n, n)
-                panel.image(comparison.difference.T, area, (-reach, reach), self.bar.lookup)
                 self.bar.set((-reach * factor, reach * factor), f"Solutions − target ({unit})")
+                panel.add(self.bar.image(factor * comparison.difference.T, area))
             else:
-                panel.hint("This target has no amplitudes to compare with.")
+                panel.hint("This target has no peaks to compare with.")
 
     def _draw_histograms(self, comparison: SampleComparison, n: int, factor: float) -> None:
         panel, theme, bins = self.panel, self.theme, 22
@@ -157,5 +158,10 @@ class ValidationFigure(_SampleFigure):
             if np.ptp(y, axis=1).any():
                 panel.key(name, translucent(colour, 0.62), "block")
         borders = np.arange(0.5, n - 1)[:, None]
-        panel.lines(borders, [-0.5, n - 0.5], theme.faint, smooth=False)
-        panel.lines([-0.5, n - 0.5], borders, theme.faint, smooth=False)
+        panel.lines(borders, [-0.5, n - 0.5], theme.faint, hairline=True)
+        panel.lines([-0.5, n - 0.5], borders, theme.faint, hairline=True)
+
+
+def samples_figure(result: Samples) -> type[Figure[Samples]]:
+    """The figure that suits these repeats."""
+    return ValidationFigure if result.validates else VariationFigure

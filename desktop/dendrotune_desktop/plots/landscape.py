@@ -15,17 +15,21 @@ from dendrotune.registry import OBJECTIVES
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Unit
 from dendrotune_desktop.choices import choice_name
-from dendrotune_desktop.plots.axes import unit_name
+from dendrotune_desktop.plots.axis import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.contours import Contours, joined
 from dendrotune_desktop.plots.figure import Figure, Rows
-from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.spans import LOG_FLOOR, Span
 from dendrotune_desktop.plots.ticks import linear_ticks
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
 from dendrotune_desktop.wording.quantities import number
 
-_TITLES = ("Length constant", "EPSP at the input", "Fitness")
+_LENGTH, _INPUT_EPSP, _FITNESS = range(3)
+"""The maps of a sweep."""
+_TITLES = (LENGTH_CONSTANT, INPUT_EPSP, "Fitness")
 _HINTS = (
     "Press Sweep to map the length constant over all leaks and couplings.",
     "The EPSP at the input is mapped with it.",
@@ -35,7 +39,9 @@ _TARGET = "#FF4B3E"
 _SOLUTION_COLOURS = ("#56B4E9", "#F58AD0", "#E69F00", "#FFFFFF")
 
 
-class Terrain(NamedTuple):
+class Landscape(NamedTuple):
+    """A sweep, and the runs that are drawn on it."""
+
     sweep: Sweep
     moment: Moment | None = None
     """Its population is drawn."""
@@ -47,10 +53,19 @@ class _Map:
     """What is costly to derive, kept while only the population moves."""
 
     values: Floats
-    levels: tuple[float, float]
+    levels: Span
     lines: Floats
     labels: list[tuple[float, float, str]]
     target: Floats
+
+
+class _Derived(NamedTuple):
+    """A sweep's values in the units that are shown, and the map for each panel that has one."""
+
+    sweep: Sweep
+    units: tuple[Unit, ...]
+    values: Floats
+    maps: list[_Map | None]
 
 
 def _mean_genes(sweep: Sweep, settings: Floats) -> Floats:
@@ -59,59 +74,64 @@ def _mean_genes(sweep: Sweep, settings: Floats) -> Floats:
     return np.array([settings[..., blocks[kind.name]].mean(axis=-1) for kind in (LEAK, COUPLING)])
 
 
-class LandscapeFigure(Figure[Terrain]):
+class LandscapeFigure(Figure[Landscape]):
     name = "Landscape"
     print_size = (860, 370)
-    maps: tuple[int, ...] = (0, 1, 2)
-    """Which of λ, h_00 and fitness it shows."""
+    maps: tuple[int, ...] = (_LENGTH, _INPUT_EPSP, _FITNESS)
 
     def build(self) -> None:
         self.bars = []
         for which in self.maps:
             panel = self.add_panel()
             self.bars.append(
-                ColourBar(panel, "cividis", "log") if which == 2 else ColourBar(panel, "viridis")
+                ColourBar(panel, "cividis", "log")
+                if which == _FITNESS
+                else ColourBar(panel, "viridis")
             )
-        self._derived: tuple[Sweep, Floats, list[_Map | None]] | None = None
-        self._units: tuple[Unit, ...] = ()
+        self._derived: _Derived | None = None
 
-    def draw(self, data: Terrain | None) -> None:
-        if data:
+    def draw(self, data: Landscape | None) -> None:
+        if data is None:
+            self._derived = None
+        else:
             self.describe(data.sweep)
-        if data and not (self._derived and self._derived[0].rows is data.sweep.rows):
-            sweep = data.sweep
-            objective = (
-                None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
-            )
-            fitness = self.units.instead_of(objective.unit if objective else "")
-            self._units = (self.units.length, self.units.voltage, fitness)
-            factors = np.array([unit.factor for unit in self._units])
-            maps = sweep.maps() * factors[:, None, None]
-            derived = [_derive(sweep, objective, maps[i], i, factors[i]) for i in self.maps]
-            self._derived = (sweep, maps, derived)
+            if self._derived is None or self._derived.sweep.rows is not data.sweep.rows:
+                self._derived = self._derive(data.sweep)
+        derived = self._derived
         for place, (which, panel, bar) in enumerate(
             zip(self.maps, self.panels, self.bars, strict=True)
         ):
-            shown = self._derived[2][place] if data and self._derived else None
+            shown = derived.maps[place] if derived else None
             with panel.frame(_TITLES[which], "Leak (DAC)", "Coupling (DAC)"):
                 bar.set_visible(shown is not None)
                 panel.set_square(shown is not None)
-                if data is None or shown is None:
+                if data is None or derived is None or shown is None:
                     panel.hint(_HINTS[which] if data is None else "Not measured yet.")
                     continue
-                bar.set(shown.levels, unit_name(self._units[which]))
-                self._draw_map(panel, bar, data.sweep, shown, is_log=which == 2)
+                bar.set(shown.levels, unit_name(derived.units[which]))
+                self._draw_map(panel, bar, data.sweep, shown)
                 self._draw_runs(panel, data, place)
 
-    def _draw_map(
-        self, panel: Panel, bar: ColourBar, sweep: Sweep, shown: _Map, is_log: bool
-    ) -> None:
+    def _derive(self, sweep: Sweep) -> _Derived:
+        objective = None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
+        fitness = self.units.instead_of(objective.unit if objective else "")
+        units = (self.units.length, self.units.voltage, fitness)
+        factors = np.array([unit.factor for unit in units])
+        values = sweep.maps() * factors[:, None, None]
+        targets = np.full(len(units), np.nan)
+        if objective:
+            targets[_LENGTH] = objective.length
+            if objective.follows_input:
+                targets[_INPUT_EPSP] = objective.height
+        maps = [_map(sweep, values[i], i, targets[i] * factors[i]) for i in self.maps]
+        return _Derived(sweep, units, values, maps)
+
+    def _draw_map(self, panel: Panel, bar: ColourBar, sweep: Sweep, shown: _Map) -> None:
         x, y = sweep.leak, sweep.coupling
         dx, dy = ((axis[-1] - axis[0]) / (len(axis) - 1) / 2 for axis in (x, y))
         area = QRectF(x[0] - dx, y[0] - dy, x[-1] - x[0] + 2 * dx, y[-1] - y[0] + 2 * dy)
         panel.set_range((area.left(), area.right()), (area.top(), area.bottom()))
-        low, high = np.log10(shown.levels) if is_log else shown.levels
-        panel.image(shown.values, area, (low, high), bar.lookup)
+        panel.add(bar.image(shown.values, area))
         panel.line(shown.lines[0], shown.lines[1], translucent("#FFFFFF", 0.75))
         for label in shown.labels:
             panel.text(*label, "#FFFFFF", fill=translucent("#000000", 0.5))
@@ -119,8 +139,8 @@ class LandscapeFigure(Figure[Terrain]):
             panel.line(shown.target[0], shown.target[1], _TARGET, width=2)
             panel.key("target", _TARGET, "line")
 
-    def _draw_runs(self, panel: Panel, data: Terrain, place: int) -> None:
-        """Each kind of marker is explained once, in the panel that has room for it."""
+    def _draw_runs(self, panel: Panel, data: Landscape, place: int) -> None:
+        """Draws the reference, the population and the solutions. Each has its key in one panel."""
         sweep, last = data.sweep, place == len(self.maps) - 1
 
         if (reference := sweep.experiment.reference_settings(sweep.backend.origin)) is not None:
@@ -149,20 +169,34 @@ class LandscapeFigure(Figure[Terrain]):
                     panel.key(name, colour, "x")
 
     def reading_at(self, leak: float, coupling: float) -> tuple[int, int, Floats] | None:
-        """The nearest point of the grid, with its λ, h_00 and fitness."""
-        if self.data is None or self._derived is None:
+        """The nearest point of the grid, with its value in each of the three maps."""
+        if self._derived is None:
             return None
-        sweep, maps, _ = self._derived
+        sweep, maps = self._derived.sweep, self._derived.values
         row, column = np.abs(sweep.leak - leak).argmin(), np.abs(sweep.coupling - coupling).argmin()
         return int(sweep.leak[row]), int(sweep.coupling[column]), maps[:, row, column]
 
     def reading_in_words(self, values: Floats) -> str:
-        units = map(unit_name, self._units)
-        parts = zip(("length constant", _TITLES[1], "fitness"), values, units, strict=True)
+        assert self._derived is not None
+        units = map(unit_name, self._derived.units)
+        parts = zip(("length constant", INPUT_EPSP, "fitness"), values, units, strict=True)
         return ", ".join(f"{name} {number(x)} {unit}".strip() for name, x, unit in parts)
 
     def rows(self) -> Rows:
         return _rows(self.data) if self.data else super().rows()
+
+
+class ObservablesFigure(LandscapeFigure):
+    """The paper's Fig. 5."""
+
+    maps = (_LENGTH, _INPUT_EPSP)
+    print_size = (680, 420)
+
+
+class SolutionsFigure(ObservablesFigure):
+    """The paper's Fig. 8."""
+
+    maps = (_LENGTH, _FITNESS)
 
 
 def _belongs(run: Run, sweep: Sweep) -> bool:
@@ -171,7 +205,7 @@ def _belongs(run: Run, sweep: Sweep) -> bool:
     return run.backend == sweep.backend and theirs == ours
 
 
-def _rows(data: Terrain) -> Rows:
+def _rows(data: Landscape) -> Rows:
     """The grid, then the solutions on it."""
     grid = sweep_rows(data.sweep)
     yield *next(grid), "point"
@@ -183,16 +217,14 @@ def _rows(data: Terrain) -> Rows:
             yield *place, None, None, None, run.backend.label, point
 
 
-def _derive(
-    sweep: Sweep, objective: Objective | None, values: Floats, which: int, factor: float
-) -> _Map | None:
+def _map(sweep: Sweep, values: Floats, which: int, target: float) -> _Map | None:
     if not np.isfinite(values).any():
         return None
     nothing = joined([])
-    if which == 2:
-        logs = np.log10(np.maximum(values, 1e-6))
+    if which == _FITNESS:
+        logs = np.log10(np.maximum(values, LOG_FLOOR))
         low, high = np.nanpercentile(logs, 0.3), np.nanmax(logs) + 1e-3
-        return _Map(logs, (10**low, 10**high), nothing, [], nothing)
+        return _Map(values, (10**low, 10**high), nothing, [], nothing)
     low, high = float(np.nanmin(values)), float(np.nanmax(values)) + 1e-3
     contours, lines, labels = Contours(sweep.leak, sweep.coupling, values), [], []
     for level, text in linear_ticks(low, high, 9):
@@ -201,13 +233,5 @@ def _derive(
         if found and len(found[0]) > 9:
             x, y = found[0][len(found[0]) // 2]
             labels.append((x, y, text))
-    target = np.nan
-    if objective and (which == 0 or objective.follows_input):
-        target = factor * (objective.length, objective.height)[which]
-    return _Map(
-        values,
-        (low, high),
-        joined(lines),
-        labels,
-        joined(contours.at(target) if np.isfinite(target) else []),
-    )
+    at_target = contours.at(target) if np.isfinite(target) else []
+    return _Map(values, (low, high), joined(lines), labels, joined(at_target))

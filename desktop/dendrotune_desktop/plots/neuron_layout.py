@@ -1,5 +1,6 @@
 """Where each compartment is drawn."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ _MARKER, _VALUE, _NAME, _LEAST_EPSP = 22, 28, 26, 34
 
 
 class Drawing(NamedTuple):
-    """In pixels."""
+    """Where the parts of a neuron lie, in pixels, and which details there is room for."""
 
     centres: list[Point]
     couplings: list[list[Point]]
@@ -34,7 +35,7 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
 
     def merit(option: tuple[int, bool]) -> float:
         columns, is_turned = option
-        rows = lanes * -(-length // columns)
+        rows = lanes * math.ceil(length / columns)
         across, down = (rows, columns) if is_turned else (columns, rows)
         cell_width, cell_height = width / across, height / down
         size = min(cell_width, cell_height)
@@ -55,7 +56,8 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
     has_names = is_named and has_values and cell_height >= _LEAST_HEIGHT + _NAME + 8
     radius, epsp_height, middle = 0.34 * min(cell_width, cell_height), 0.0, cell_height / 2
     if has_values:
-        over, under = _MARKER if down == 1 else 10, _VALUE + _NAME * has_names
+        over = _MARKER if down == 1 else 10
+        under = _VALUE + _NAME if has_names else _VALUE
         free = cell_height - over - under
         radius = min(0.3 * cell_width, (cell_width - 24) / 2, free / 2, _LARGEST_RADIUS)
         if (spare := free - 2 * radius) >= _LEAST_EPSP and down == 1 and has_epsps:
@@ -73,7 +75,7 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
 
 
 def _folded(places: list[tuple[int, int]], columns: int, lanes: int) -> list[tuple[int, int]]:
-    """Into bands that run to and fro."""
+    """Folds the places into bands of so many columns, which run to and fro."""
     bands = ((*divmod(column, columns), lane) for column, lane in places)
     return [(columns - 1 - at if band % 2 else at, band * lanes + lane) for band, at, lane in bands]
 

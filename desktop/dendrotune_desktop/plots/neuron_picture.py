@@ -11,7 +11,7 @@ from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.report.comparison import Comparison
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import smooth
-from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.plots.neuron_layout import Drawing
 from dendrotune_desktop.theme import Theme, translucent
 
@@ -30,17 +30,18 @@ def coupling_centre(drawing: Drawing, child: int) -> QPointF:
 
 
 class NeuronPicture:
+    """Paints one drawing of a neuron, with its settings, on an open painter."""
+
     def __init__(
         self, painter: QPainter, theme: Theme, drawing: Drawing, neuron: Neuron, settings: Ints
     ) -> None:
         self._painter, self._theme, self._drawing = painter, theme, drawing
         self._neuron, self._settings, self._radius = neuron, settings, drawing.radius
         self._centres = [QPointF(*point) for point in drawing.centres]
-        self._font = plot_font()
-        self._font.setPixelSize(13 if drawing.cell_width > 90 and self._radius > 20 else 11)
+        self._font = plot_font(size=13 if drawing.cell_width > 90 and self._radius > 20 else 11)
 
     def paint(self, kind: ParameterKind, selected: int, has_focus: bool, has_sizes: bool) -> None:
-        """`kind` is that of the values under the compartments, and `selected` a DAC."""
+        """Paints the neuron, with the values of `kind` under it. `selected` is a DAC."""
         space, drawing = self._neuron.space, self._drawing
         glow = translucent(self._theme.blue, 0.5 if has_focus else 0.25)
         for child in range(1, len(self._centres)):
@@ -54,13 +55,16 @@ class NeuronPicture:
                 self._value(dac, at, glow if dac == selected else None)
             if drawing.has_names:
                 self._name(site)
-        for child in range(1, len(self._centres)) if drawing.has_values else ():
-            dac, is_straight = space.index(COUPLING, child), len(drawing.couplings[child - 1]) == 2
-            at = coupling_centre(drawing, child) - QPointF(0, (9 + self._radius / 5) * is_straight)
+        if not drawing.has_values:
+            return
+        for child in range(1, len(self._centres)):
+            dac, at = space.index(COUPLING, child), coupling_centre(drawing, child)
+            if len(drawing.couplings[child - 1]) == 2:
+                at -= QPointF(0, 9 + self._radius / 5)
             self._value(dac, at, glow if dac == selected else None)
 
     def mark_inputs(self, shown: int | None) -> None:
-        """The input site has a full arrow, and another input that the plots show a hollow one."""
+        """Puts a full arrow on the input site, and a hollow one on the input that plots show."""
         painter, size = self._painter, min(7.0, max(4.0, self._radius / 2))
         marks = {} if shown is None else {shown: ("shown", self._theme.base)}
         marks[self._neuron.input_site] = ("input", self._theme.text)
@@ -74,7 +78,7 @@ class NeuronPicture:
                 self._text(tip - QPointF(0, 15), word, self._theme.muted)
 
     def paint_epsps(self, pair: Comparison) -> None:
-        """Over each compartment, all on one scale: what was found, on what is wanted."""
+        """Paints each compartment's EPSP over it, on the wanted one, all on one scale."""
         height, width = self._drawing.epsp_height - 6, 0.8 * self._drawing.cell_width
         peaks = np.r_[pair.found.peaks, pair.wanted.peaks, 1e-9]
         if height <= 0:
@@ -102,7 +106,7 @@ class NeuronPicture:
         return self._centres[site].y() == self._centres[0].y()
 
     def _weight(self, dac: int) -> float:
-        """A line is as thick as its conductance's code is high."""
+        """The width of a conductance's line, which grows with its code."""
         return float(1 + max(1.5, self._radius / 3.5) * self._settings[dac] / DAC_MAX)
 
     def _coupling(self, child: int, dac: int, glow: QColor | None) -> None:
@@ -135,15 +139,14 @@ class NeuronPicture:
         if radius < 6.5:
             return
         circuits = self._neuron.circuits if has_sizes and radius >= 15 else None
-        font = plot_font(bold=radius >= 10)
-        font.setPixelSize(round(min(max(12, 0.72 * radius), 1.2 * radius)))
-        painter.setFont(font)
-        self._text(centre - QPointF(0, 0.25 * radius * bool(circuits)), str(site), self._theme.text)
-        if circuits:
-            font = plot_font()
-            font.setPixelSize(round(max(9, 0.4 * radius)))
-            painter.setFont(font)
-            self._text(centre + QPointF(0, 0.48 * radius), f"×{circuits[site]}", self._theme.text)
+        size = round(min(max(12, 0.72 * radius), 1.2 * radius))
+        painter.setFont(plot_font(bold=radius >= 10, size=size))
+        if not circuits:
+            self._text(centre, str(site), self._theme.text)
+            return
+        self._text(centre - QPointF(0, 0.25 * radius), str(site), self._theme.text)
+        painter.setFont(plot_font(size=round(max(9, 0.4 * radius))))
+        self._text(centre + QPointF(0, 0.48 * radius), f"×{circuits[site]}", self._theme.text)
 
     def _name(self, site: int) -> None:
         painter = self._painter
@@ -158,7 +161,7 @@ class NeuronPicture:
             self._text(at, text, self._theme.muted)
 
     def _value(self, dac: int, centre: QPointF, glow: QColor | None) -> None:
-        """A locked value is boxed, and one with a narrowed range is boxed with dashes."""
+        """Writes a DAC value, in a box if it is locked, or in dashes if its range is narrowed."""
         painter, text = self._painter, str(self._settings[dac])
         painter.setFont(self._font)
         box = _box(centre, painter.fontMetrics().horizontalAdvance(text) + 3, 14)

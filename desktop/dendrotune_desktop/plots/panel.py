@@ -1,9 +1,7 @@
-"""One plot. Drawing calls reuse the items of the last frame, and record the data for export."""
+"""One plot. Its drawing calls collect the marks of a frame, and record the data for export."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,64 +9,61 @@ import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainterPath, QTextOption
-from PySide6.QtWidgets import QGraphicsPathItem, QGraphicsTextItem
+from PySide6.QtWidgets import QGraphicsTextItem
 
 from dendrotune.arrays import Floats
-from dendrotune_desktop.plots.axes import Axes, Measure, Scale
-from dendrotune_desktop.plots.header import LINE_STYLES, Key, Mark, plot_font
-from dendrotune_desktop.plots.labels import Labels, Text
+from dendrotune_desktop.plots.axes import Axes
+from dendrotune_desktop.plots.axis import AxisLabel, Scale
+from dendrotune_desktop.plots.canvas import Canvas
+from dendrotune_desktop.plots.fonts import plot_font
+from dendrotune_desktop.plots.header import Key
+from dendrotune_desktop.plots.marks import Colour, Fill, Line, Mark, Points, Style, Symbol, Text
 from dendrotune_desktop.theme import Theme
 
-Colour = str | QColor
 Series = tuple[str, Floats, Floats]
-_NO_PEN, _NO_BRUSH = pg.mkPen(None), pg.mkBrush(None)
 
 
 class Panel(Axes):
-    def __init__(self, theme: Theme, pen_scale: float, x_scale: Scale, y_scale: Scale) -> None:
-        super().__init__(theme, pen_scale, x_scale, y_scale)
+    """Axes to draw in. Values are in the chip's units; the axes' labels say how to show them."""
+
+    def __init__(self, theme: Theme, for_print: bool, x_scale: Scale, y_scale: Scale) -> None:
+        super().__init__(theme, x_scale, y_scale)
+        self.for_print = for_print
         self.title = ""
-        self.series: list[Series] = []
-        self.for_print = False
-        self._keys: list[Key] = []
-        self._items: dict[str, list[Any]] = defaultdict(list)
-        self._used: dict[str, int] = defaultdict(int)
         self.hinted = ""
+        self.series: list[Series] = []
+        self._keys: list[Key] = []
+        self._marks: list[Mark] = []
         self._texts: list[Text] = []
-        self._labels: Labels | None = None
+        self._canvas = Canvas(self.view, for_print)
         self._hint: QGraphicsTextItem | None = None
 
     @contextmanager
-    def frame(self, title: str, x_label: Measure, y_label: Measure) -> Iterator[None]:
-        """What is not drawn again inside disappears."""
-        self.title, self.series, self._keys, self._texts = title, [], [], []
-        self._used.clear()
-        self.hinted = ""
+    def frame(self, title: str, x_label: AxisLabel, y_label: AxisLabel) -> Iterator[None]:
+        """What is drawn inside this block replaces all that the panel showed."""
+        self.title, self.hinted = title, ""
+        self.series, self._keys, self._marks, self._texts = [], [], [], []
         self.x.set_label(x_label)
         self.y.set_label(y_label)
         yield
-        for kind, items in self._items.items():
-            for item in items[self._used[kind] :]:
-                item.hide()
-        is_empty = bool(self.hinted) and not any(self._used.values())
+        self._canvas.show_marks([*self._marks, *self._texts])
         for axis in self.axes:
-            axis.set_visible(not is_empty)
-        self._show_texts()
+            axis.set_visible(bool(self._marks) or not self.hinted)
         self._show_hint()
         self.header.set(title, self._keys)
         self.retick()
 
-    def key(self, text: str, colour: Colour, mark: Mark) -> None:
-        self._keys.append(Key(text, colour, mark))
+    def add(self, mark: Mark) -> None:
+        self._marks.append(mark)
+
+    def key(self, text: str, colour: Colour, style: Style) -> None:
+        """Adds an entry to the legend."""
+        self._keys.append(Key(text, colour, style))
 
     def record(self, name: str, x: ArrayLike, y: ArrayLike) -> None:
-        self.series.append(
-            (
-                name,
-                self.x.factor * np.asarray(x, dtype=float),
-                self.y.factor * np.asarray(y, dtype=float),
-            )
-        )
+        """Keeps a series for Copy Data and CSV, in the units that the axes show."""
+        across, up = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+        self.series.append((name, self.x.factor * across, self.y.factor * up))
 
     def line(
         self,
@@ -77,28 +72,19 @@ class Panel(Axes):
         colour: Colour,
         *,
         width: float = 1.0,
-        mark: Mark = "line",
-        smooth: bool = True,
+        style: Style = "line",
+        hairline: bool = False,
     ) -> None:
-        """NaN breaks the line."""
-        if not np.isfinite(y).any():
-            return
-        width *= self.pen_scale if smooth else 1
-        pen = _pen(QColor(colour).rgba(), width, mark)
-        curve = self._item("line", pg.PlotCurveItem)
-        # Qt strokes a wide path slowly, but its segments quickly.
-        is_vector = self.for_print and self.pen_scale == 1
-        quick = width > 1 and mark == "line" and not is_vector
-        curve.setSegmentedLineMode("on" if quick else "off")
-        x, y = self.x.position(x), self.y.position(y)
-        curve.setData(x, y, pen=pen, connect="finite", antialias=smooth or self.for_print)
+        """Draws a line, which NaN breaks."""
+        if np.isfinite(y).any():
+            self.add(Line(self.x.position(x), self.y.position(y), colour, width, style, hairline))
 
-    def lines(self, x: ArrayLike, y: ArrayLike, colour: Colour, **style: Any) -> None:
-        """A line for each row, as one item."""
+    def lines(self, x: ArrayLike, y: ArrayLike, colour: Colour, **look: Any) -> None:
+        """Draws a line for each row."""
         rows = np.broadcast_arrays(np.asarray(x, dtype=float), np.asarray(y, dtype=float))
         gap = np.full((len(rows[0]), 1), np.nan)
         self.line(
-            np.hstack([rows[0], gap]).ravel(), np.hstack([rows[1], gap]).ravel(), colour, **style
+            np.hstack([rows[0], gap]).ravel(), np.hstack([rows[1], gap]).ravel(), colour, **look
         )
 
     def points(
@@ -106,53 +92,40 @@ class Panel(Axes):
         x: ArrayLike,
         y: ArrayLike,
         colour: Colour,
-        mark: Mark = "o",
+        style: Style = "o",
         size: float = 7,
         outline: Colour | None = None,
     ) -> None:
-        x, y = self.x.position(x), self.y.position(y)
-        known, hollow = np.isfinite(x) & np.isfinite(y), mark == "d"
-        edge, width = colour if hollow else outline, self.pen_scale * (1.3 if hollow else 0.6)
-        self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
-            x=x[known],
-            y=y[known],
-            symbol=mark,
-            size=size,
-            pen=_NO_PEN if edge is None else _pen(QColor(edge).rgba(), width),
-            brush=_NO_BRUSH if hollow else _brush(QColor(colour).rgba()),
-        )
+        edge = None if outline is None else QColor(outline).rgba()
+        symbol = Symbol(style, size, QColor(colour).rgba(), edge)
+        self.add(Points(self.x.position(x).ravel(), self.y.position(y).ravel(), symbol))
 
     def series_points(self, x: ArrayLike, y: ArrayLike, size: float = 7) -> None:
-        """A dot for each column, in the colour of the series with its number."""
-        x, y = np.broadcast_arrays(self.x.position(x), self.y.position(y))
-        known = np.isfinite(x) & np.isfinite(y)
-        own = [_brush(QColor(self.theme.series(index)).rgba()) for index in range(x.shape[-1])]
-        brushes = [own[index] for index in np.nonzero(known)[-1].tolist()]
-        self._item("points", lambda: pg.ScatterPlotItem(antialias=True)).setData(
-            x=x[known], y=y[known], symbol="o", size=size, pen=_NO_PEN, brush=brushes or None
-        )
+        """Draws the dots of each column in the colour of the series with its number."""
+        across, up = np.broadcast_arrays(x, y)
+        for index in range(across.shape[-1]):
+            self.points(across[..., index], up[..., index], self.theme.series(index), size=size)
 
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Colour) -> None:
         x, low, high = self.x.position(x), self.y.position(low), self.y.position(high)
         known = np.isfinite(low) & np.isfinite(high)
         outline = np.r_[x[known], x[known][::-1]], np.r_[low[known], high[known][::-1]]
-        self._fill(pg.arrayToQPath(*outline), colour)
+        self.add(Fill(pg.arrayToQPath(*outline), colour))
 
     def shapes(self, x: Floats, y: Floats, colour: Colour) -> None:
-        """A filled outline for each row."""
+        """Fills the outline in each row."""
         joined = np.ones(x.shape, dtype=np.int32)
         joined[:, -1] = 0
-        self._fill(pg.arrayToQPath(x.ravel(), y.ravel(), joined.ravel()), colour)
+        self.add(Fill(pg.arrayToQPath(x.ravel(), y.ravel(), joined.ravel()), colour))
 
     def boxes(
         self, left: ArrayLike, right: ArrayLike, bottom: ArrayLike, top: ArrayLike, colour: Colour
     ) -> None:
         path = QPainterPath()
-        for x0, x1, y0, y1 in np.column_stack(
-            np.broadcast_arrays(left, right, bottom, top)
-        ).tolist():
+        edges = np.column_stack(np.broadcast_arrays(left, right, bottom, top))
+        for x0, x1, y0, y1 in edges.tolist():
             path.addRect(QRectF(x0, y0, x1 - x0, y1 - y0))
-        self._fill(path, colour)
+        self.add(Fill(path, colour))
 
     def text(
         self,
@@ -164,25 +137,11 @@ class Panel(Axes):
         fill: Colour | None = None,
     ) -> None:
         at = QPointF(float(self.x.position(x)), float(self.y.position(y)))
-        behind = None if fill is None else QColor(fill)
-        self._texts.append(Text(at, text, QColor(colour), anchor, behind))
-
-    def image(self, values: Floats, area: QRectF, levels: tuple[float, float], lookup: Any) -> None:
-        """`values` is (x, y); NaN is clear."""
-        item = self._item("image", pg.ImageItem)
-        item.setImage(values, levels=levels, lut=lookup, autoLevels=False)
-        item.setRect(area)
+        self._texts.append(Text(at, text, colour, anchor, fill))
 
     def hint(self, text: str) -> None:
         """Says what to do, in the middle. If nothing else is drawn, the axes are hidden."""
         self.hinted = " ".join(text.split())
-
-    def _show_texts(self) -> None:
-        if self._texts and self._labels is None:
-            self._labels = Labels(self.view)
-        if self._labels and self._texts != self._labels.texts:
-            self._labels.texts = self._texts
-            self._labels.update()
 
     def _show_hint(self, *_: object) -> None:
         if self._hint is None:
@@ -199,31 +158,3 @@ class Panel(Axes):
         if self.hinted:
             self._hint.setTextWidth(min(self.view.width(), 340))
             self._hint.setPos(self.view.rect().center() - self._hint.boundingRect().center())
-
-    def _fill(self, path: QPainterPath, colour: Colour) -> None:
-        item = self._item("fill", QGraphicsPathItem)
-        item.setPen(_NO_PEN)
-        item.setBrush(QColor(colour))
-        item.setPath(path)
-
-    def _item(self, kind: str, create: Callable[[], Any]) -> Any:
-        items, index = self._items[kind], self._used[kind]
-        if index == len(items):
-            items.append(create())
-            self.view.addItem(items[-1], ignoreBounds=True)
-        self._used[kind] += 1
-        items[index].setZValue(sum(self._used.values()))
-        items[index].show()
-        return items[index]
-
-
-@lru_cache(maxsize=1024)
-def _brush(rgba: int) -> Any:
-    """pyqtgraph renders a marker anew for every brush and pen that it has not seen."""
-    return pg.mkBrush(QColor.fromRgba(rgba))
-
-
-@lru_cache(maxsize=1024)
-def _pen(rgba: int, width: float, mark: Mark = "line") -> Any:
-    style = LINE_STYLES.get(mark, Qt.PenStyle.SolidLine)
-    return pg.mkPen(QColor.fromRgba(rgba), width=width, style=style)

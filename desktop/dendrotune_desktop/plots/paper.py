@@ -1,33 +1,50 @@
-"""Which figure, with which data, stands for each figure of the paper."""
+"""Which figure, with which results, stands for each figure of the paper.
 
-from typing import Any
+Qt is imported only to draw, since the process that measures also reads this table.
+"""
 
-from dendrotune.runs.paper.experiments import Paper
-from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
-from dendrotune_desktop.plots.landscape import LandscapeFigure, Terrain
-from dendrotune_desktop.plots.study import RepeatedRunsFigure
-from dendrotune_desktop.plots.traces import Look, TracesFigure
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dendrotune.results import Snapshot
+
+FIGURES = {
+    "figure-2": ("single",),
+    "figure-3": ("variation",),
+    "figure-4": ("averaged",),
+    "figure-5": ("sweep",),
+    "figure-7": ("length",),
+    "figure-8": ("sweep", "length", "length-amplitude"),
+    "figure-9": ("amplitudes",),
+    "figure-10": ("validation",),
+}
+"""The jobs of a reproduction that each figure shows."""
 
 
-class _Observables(LandscapeFigure):
-    maps = (0, 1)
-    print_size = (680, 420)
+def save_paper_figure(results: Sequence[Snapshot], *paths: Path) -> None:
+    """`results` are those of the jobs that `FIGURES` names for it."""
+    from dendrotune.results import Recording, Samples, Study, Sweep
+    from dendrotune_desktop.plots.export import save_figure
+    from dendrotune_desktop.plots.histograms import samples_figure
+    from dendrotune_desktop.plots.landscape import Landscape, ObservablesFigure, SolutionsFigure
+    from dendrotune_desktop.plots.study import RepeatedRunsFigure
+    from dendrotune_desktop.plots.traces import ShownRecording, TracesFigure
 
-
-class _Solutions(_Observables):
-    maps = (0, 2)
-
-
-def paper_figures(paper: Paper) -> dict[str, tuple[type[Figure[Any]], object]]:
-    solutions = tuple(each.run for each in (*paper.length.runs, *paper.length_amplitude.runs))
-    return {
-        "figure-2": (TracesFigure, Look(paper.single)),
-        "figure-3": (VariationFigure, paper.variation),
-        "figure-4": (TracesFigure, Look(paper.averaged)),
-        "figure-5": (_Observables, Terrain(paper.sweep)),
-        "figure-7": (RepeatedRunsFigure, paper.length),
-        "figure-8": (_Solutions, Terrain(paper.sweep, solutions=solutions)),
-        "figure-9": (RepeatedRunsFigure, paper.amplitudes),
-        "figure-10": (ValidationFigure, paper.validation),
-    }
+    match results:
+        case [Recording() as recording]:
+            save_figure(TracesFigure, ShownRecording(recording), *paths)
+        case [Samples() as samples]:
+            save_figure(samples_figure(samples), samples, *paths)
+        case [Study() as study]:
+            save_figure(RepeatedRunsFigure, study, *paths)
+        case [Sweep() as sweep]:
+            save_figure(ObservablesFigure, Landscape(sweep), *paths)
+        case [Sweep() as sweep, Study() as first, Study() as second]:
+            solutions = tuple(each.run for each in (*first.runs, *second.runs))
+            save_figure(SolutionsFigure, Landscape(sweep, solutions=solutions), *paths)
+        case _:
+            raise ValueError("no figure of the paper shows these results")

@@ -3,10 +3,11 @@
 import html
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, Qt
+from PySide6.QtCore import QMarginsF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPageSize, QPainter, QPdfWriter, QTextDocument
 
-from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.plots.export import writable_buffer
+from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.theme import LIGHT
 
 WIDTH = 680
@@ -14,11 +15,10 @@ _DPI, _LEFT, _TOP, _BOTTOM, _GAP = 96, 57, 52, 1060, 10
 
 
 class PdfPages:
-    """A4, in pixels at 96 to the inch."""
+    """A PDF of A4 pages that is being filled. Lengths are in pixels, at 96 to the inch."""
 
     def __init__(self, title: str) -> None:
-        self._buffer = QBuffer()
-        self._buffer.open(QIODevice.OpenModeFlag.WriteOnly)
+        self._buffer = writable_buffer()
         self._writer = QPdfWriter(self._buffer)
         self._writer.setPageSize(QPageSize(QPageSize.PageSizeId.A4))
         self._writer.setPageMargins(QMarginsF())
@@ -29,16 +29,15 @@ class PdfPages:
         self.footer = ""
 
     def text(self, text: str, size: int = 11, bold: bool = False, colour: str = LIGHT.text) -> None:
-        document, font = QTextDocument(), plot_font(bold)
-        font.setPixelSize(size)
-        document.setDefaultFont(font)
+        document = QTextDocument()
+        document.setDefaultFont(plot_font(bold, size))
         document.setDocumentMargin(0)
         document.setHtml(f'<span style="color:{colour}">{html.escape(text)}</span>')
         document.setTextWidth(WIDTH)
         self.draw(document.size().height(), lambda painter, _: document.drawContents(painter))
 
     def heading(self, text: str, room: float = 60) -> None:
-        """It stays with so much of what follows."""
+        """Writes a heading, on a new page unless `room` is left under it."""
         self._make_room(room + 3 * _GAP)
         self._y += _GAP / 2
         self.text(text, 13, bold=True)
@@ -53,12 +52,12 @@ class PdfPages:
         self._y += height + _GAP
 
     def draw_beside(self, height: float, paint: Callable[[QPainter, QRectF], object]) -> None:
-        """In the right half of the last drawing's row."""
+        """Draws in the right half of the last drawing's row."""
         self._y -= height + _GAP
         self.draw(height, lambda painter, area: paint(painter, area.translated(WIDTH / 2, 0)))
 
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """The titles are repeated on each page."""
+        """Writes a table, whose titles are repeated on each page."""
         metrics = QFontMetricsF(plot_font(bold=True))
         columns = zip(titles, *rows, strict=True)
         needed = [min(260, max(map(metrics.horizontalAdvance, each))) + 12 for each in columns]
@@ -81,6 +80,7 @@ class PdfPages:
         return bytes(self._buffer.data().data())
 
     def _make_room(self, height: float) -> bool:
+        """Begins a new page if this one lacks the room, and says whether it did."""
         if is_full := self._y > _TOP and self._y + height > _BOTTOM:
             self.new_page()
         return is_full
@@ -91,8 +91,7 @@ class PdfPages:
         painter, left = self._painter, float(_LEFT)
         if is_title:
             painter.fillRect(QRectF(_LEFT, self._y, WIDTH, line), QColor(LIGHT.window))
-        font = plot_font(is_title)
-        font.setPixelSize(11)
+        font = plot_font(is_title, 11)
         painter.setFont(font)
         painter.setPen(QColor(LIGHT.text))
         for cell, width in zip(cells, widths, strict=True):

@@ -25,7 +25,7 @@ class PrintSize(NamedTuple):
 
     @property
     def layout(self) -> QSize:
-        """In a screen's pixels, so that text has the same size on any paper."""
+        """The size in a screen's pixels, so that text has the same size on any paper."""
         return (self.millimetres * (SCREEN_DPI / _MM_PER_INCH)).toSize()
 
     @property

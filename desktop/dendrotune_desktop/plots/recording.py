@@ -1,25 +1,27 @@
 """A recording's sweeps with what is marked in them, and the response that follows."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor
 
 from dendrotune.arrays import Floats
 from dendrotune.files.recordings import Analysis, Choices
 from dendrotune.files.recordings.recording import CellRecording, Channel
-from dendrotune_desktop.plots.axes import Span
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.theme import GREEN, PURPLE
+from dendrotune_desktop.plots.spans import Span
+from dendrotune_desktop.theme import GREEN, PURPLE, translucent
 
 _SWEEPS_DRAWN = 16
 _POINTS_DRAWN = 3_000
 
 
 class Sweeps(NamedTuple):
+    """A recording, with what was taken from it and the sweep that stands out."""
+
     recording: CellRecording
     taken: Choices
     left_out: frozenset[int]
@@ -27,7 +29,7 @@ class Sweeps(NamedTuple):
 
 
 class SweepsFigure(Figure[Sweeps]):
-    """Dragging marks a span, which goes to `marked`. The wheel zooms in time."""
+    """The sweeps over time. Dragging marks a span, which goes to `marked`; the wheel zooms."""
 
     name = "Sweeps"
     marked: Callable[[float, float], None] | None = None
@@ -37,7 +39,7 @@ class SweepsFigure(Figure[Sweeps]):
         view = self.panel.view
         view.setMouseEnabled(y=False)
         self._pan, view.mouseDragEvent = view.mouseDragEvent, self._drag
-        self._band = pg.LinearRegionItem(movable=False, brush=_faint(self.theme.blue))
+        self._band = pg.LinearRegionItem(movable=False, brush=translucent(self.theme.blue, 0.2))
         view.addItem(self._band, ignoreBounds=True)
         self._band.hide()
 
@@ -50,22 +52,23 @@ class SweepsFigure(Figure[Sweeps]):
                 return
             kept = [k for k in data.recording.sweeps if k not in data.left_out]
             some = kept or list(data.recording.sweeps)
-            some = some[:: -(-len(some) // _SWEEPS_DRAWN)]
+            some = some[:: math.ceil(len(some) / _SWEEPS_DRAWN)]
             selected = [data.selected] if data.selected else []
             curves = [_outlines(channel, some) for channel in channels]
             chosen = [_outlines(channel, selected) for channel in channels]
             x, y = np.hstack([*curves, *chosen])
-            panel.set_range(_around(x, 0.005), heights := _around(y, 0.05))
+            heights = _around(y, 0.05)
+            panel.set_range(_around(x, 0.005), heights)
             self._draw_marks(data.taken, heights)
             for k, (channel, curve) in enumerate(zip(channels, curves, strict=True)):
                 colour = self.theme.series(k)
                 panel.line(
-                    curve[0], curve[1], self.theme.pale(k) if selected else colour, smooth=False
+                    curve[0], curve[1], self.theme.pale(k) if selected else colour, hairline=True
                 )
                 panel.key(channel.name, colour, "line")
                 panel.record(channel.name, curve[0], curve[1])
             for k, curve in enumerate(chosen):
-                panel.line(curve[0], curve[1], self.theme.series(k), smooth=False)
+                panel.line(curve[0], curve[1], self.theme.series(k), hairline=True)
 
     def _draw_marks(self, taken: Choices, heights: Span) -> None:
         for name, spans, colour in (
@@ -75,10 +78,10 @@ class SweepsFigure(Figure[Sweeps]):
         ):
             if spans:
                 starts, ends = np.array(spans).T
-                self.panel.boxes(starts, ends, *heights, _faint(colour))
-                self.panel.key(name, _faint(colour, 130), "block")
+                self.panel.boxes(starts, ends, *heights, translucent(colour, 0.2))
+                self.panel.key(name, translucent(colour, 0.5), "block")
         if taken.event_ms is not None:
-            self.panel.line([taken.event_ms] * 2, heights, self.theme.text, mark="dash")
+            self.panel.line([taken.event_ms] * 2, heights, self.theme.text, style="dash")
             self.panel.key("event", self.theme.text, "dash")
 
     def _drag(self, event: Any, axis: int | None = None) -> None:
@@ -126,7 +129,7 @@ class ResponseFigure(Figure[Analysis]):
 
 
 def _shown_channels(data: Sweeps) -> list[Channel]:
-    """Those of the compartments, or else those that could be."""
+    """The channels of the compartments, or else those that could be."""
     channels = {each.name: each for each in data.recording.channels}
     sites = [channels[name] for name in data.taken.channels if name in channels]
     voltages = [each for each in channels.values() if each.kind == "voltage"]
@@ -147,9 +150,3 @@ def _around(values: Floats, margin: float) -> Span:
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
     room = margin * (high - low) or 1.0
     return low - room, high + room
-
-
-def _faint(colour: str, alpha: int = 50) -> QColor:
-    faint = QColor(colour)
-    faint.setAlpha(alpha)
-    return faint

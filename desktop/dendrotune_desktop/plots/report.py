@@ -1,6 +1,6 @@
 """The report: one PDF for one or several solutions."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,9 @@ from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.units import CELL_UNITS, System, Units
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
-from dendrotune_desktop.plots.export import Write, lay_out, paint
+from dendrotune_desktop.plots.export import Steps, lay_out, paint
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.fitness import Moment
+from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.neuron_layout import fitted
 from dendrotune_desktop.plots.neuron_picture import NeuronPicture
 from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
@@ -38,10 +38,8 @@ OUTPUTS = {".pdf": Kind.PLOT}
 _NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 160, 245, 5
 
 
-def report_steps(
-    runs: Sequence[Run], path: Path, system: System = "chip"
-) -> Generator[Write | None, None, None]:
-    """Pauses between stages, so that a window stays live. The last yield needs no GUI thread."""
+def report_steps(runs: Sequence[Run], path: Path, system: System = "chip") -> Steps:
+    """Lays out the report: an overview if there are several runs, then the pages of each."""
     check_destination(path, OUTPUTS)
     if not 1 <= len(runs) <= limits.COPIES:
         raise InputError(f"a report holds 1 to {limits.COPIES} solutions, not {len(runs)}")
@@ -51,11 +49,13 @@ def report_steps(
     try:
         if len(runs) > 1:
             _overview(pages, runs, system)
-        for place, run in enumerate(runs):
+        for place, run in enumerate(runs, start=1):
+            title = _title(run)
             if len(runs) > 1:
                 pages.new_page()
+                title = f"{place}. {title}"
             pages.footer = f"Dendrotune {package_versions()['dendrotune']}. {run.backend.label}"
-            yield from _solution(pages, run, f"{place + 1}. " * (len(runs) > 1), system)
+            yield from _solution(pages, run, title, system)
         yield partial(write_whole, path, pages.finished())
     finally:
         pages.finished()
@@ -75,10 +75,10 @@ def _overview(pages: PdfPages, runs: Sequence[Run], system: System) -> None:
     pages.table(["", "Name", "Where", "Verdict", "Error"], rows)
 
 
-def _solution(pages: PdfPages, run: Run, prefix: str, system: System) -> Iterator[None]:
+def _solution(pages: PdfPages, run: Run, title: str, system: System) -> Iterator[None]:
     units, outcome = units_of(run, system), outcome_of(run, system)
     is_match = outcome.state == "match"
-    pages.text(prefix + _title(run), 20, bold=True)
+    pages.text(title, 20, bold=True)
     pages.text(run.backend.origin, colour=LIGHT.muted)
     pages.text(_headline(outcome), 13, bold=True, colour=LIGHT.good if is_match else LIGHT.text)
     if outcome.reason:
@@ -96,8 +96,10 @@ def _solution(pages: PdfPages, run: Run, prefix: str, system: System) -> Iterato
         pages.table(*features)
     pages.heading("Methods")
     pages.text(methods_paragraph(run))
-    for note in (*run.notes, *([f"Scaling: {units.scaling.statement}."] if units.scaling else [])):
+    for note in run.notes:
         pages.text(note, colour=LIGHT.muted)
+    if units.scaling:
+        pages.text(f"Scaling: {units.scaling.statement}.", colour=LIGHT.muted)
     yield None
 
 
@@ -107,8 +109,9 @@ def _error(outcome: Outcome) -> str:
 
 
 def _headline(outcome: Outcome) -> str:
-    parts = [outcome.word + f": off by {_error(outcome)}" * bool(outcome.error)]
-    parts += [f"the tolerance is {outcome.tolerance.percent_text}"] if outcome.tolerance else []
+    parts = [f"{outcome.word}: off by {_error(outcome)}" if outcome.error else outcome.word]
+    if outcome.tolerance:
+        parts.append(f"the tolerance is {outcome.tolerance.percent_text}")
     if (lost := outcome.reduction_percent) is not None:
         parts.append(f"the reduction of the cell loses {lost:.1f} % besides")
     return "; ".join(parts) + "."
@@ -124,23 +127,20 @@ def _paint_neuron(run: Run, painter: QPainter, area: QRectF) -> None:
 
 
 def _responses(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
-    """Two to a row: the peaks, and the traces for some inputs along the neuron."""
-    moment, inputs = Moment(run, len(run.generations) - 1), run.experiment.inputs
+    """Draws the peaks, and the traces for some inputs along the neuron, two to a row."""
+    moment, inputs = Moment.at_end(run), run.experiment.inputs
     spread = np.linspace(0, len(inputs) - 1, _MOST_INPUTS).round().astype(int)
     sites = dict.fromkeys(inputs[i] for i in spread)
-    figures: list[tuple[type[Figure[Any]], object, str]] = [(AttenuationFigure, moment, "")]
+    figures: list[tuple[type[Figure[Any]], object]] = [(AttenuationFigure, moment)]
     for site in sites:
         if (pair := comparison(run, -1, site)) and pair.has_traces:
-            name = run.experiment.neuron.name_of(site)
-            figures.append((TimeCoursesFigure, Courses(moment, site, pair), name))
+            figures.append((TimeCoursesFigure, Courses(moment, site, pair)))
     size = QSize(WIDTH // 2, _FIGURE_HEIGHT)
-    for place, (kind, data, name) in enumerate(figures):
-        figure = kind(LIGHT, 1, for_print=True, system=system)
+    for place, (kind, data) in enumerate(figures):
+        figure = kind(LIGHT, for_print=True, system=system)
         try:
             yield None
             yield from lay_out(figure, data, size, caption=False)
-            if name:
-                figure.panels[0].header.retitle(f"Input at {name}")
             draw = pages.draw_beside if place % 2 else pages.draw
             draw(size.height(), partial(_paint_half, figure))
         finally:
@@ -182,5 +182,7 @@ def _features(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]] |
     columns = {"Found (target)": [neuron.name_of(i) for i in range(neuron.compartments)]}
     for line in feature_lines(run, units):
         wanted = [f" ({x})" for x in line.wanted] if line.wanted else [""] * len(line.found)
-        columns[f"{line.name}, {line.unit}"] = list(map(str.__add__, line.found, wanted))
+        columns[f"{line.name}, {line.unit}"] = [
+            ours + theirs for ours, theirs in zip(line.found, wanted, strict=True)
+        ]
     return (list(columns), list(zip(*columns.values(), strict=True))) if len(columns) > 1 else None

@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QGraphicsGridLayout
 
 from dendrotune.arrays import Floats
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axes import Measure, Scale, Span
+from dendrotune_desktop.plots.axis import AxisLabel, Scale
 from dendrotune_desktop.plots.figure import D, Figure
+from dendrotune_desktop.plots.spans import Span
 from dendrotune_desktop.plots.ticks import Ticks
 
 _NO_RESIDUAL = "Found minus wanted will appear here."
@@ -19,7 +20,7 @@ _ROUND = np.outer(10.0 ** np.arange(-1, 7), [1, 2, 3, 5]).ravel()
 
 
 class ResidualFigure(Figure[D]):
-    """The two share the x axis, which only the strip labels."""
+    """A plot over a strip of residuals. They share the x axis, which only the strip labels."""
 
     print_size = (440, 380)
     x_scale: Scale = "linear"
@@ -30,26 +31,23 @@ class ResidualFigure(Figure[D]):
         rows = QGraphicsGridLayout(stack)
         rows.setContentsMargins(0, 0, 0, 0)
         rows.setSpacing(2)
-        for place, (panel, height) in enumerate(((self.panel, 110), (self.strip, 104))):
+        for place, (panel, height, stretch) in enumerate(
+            ((self.panel, 110, 4), (self.strip, 104, 1))
+        ):
             self._grid.removeItem(panel.item)
             rows.addItem(panel.item, place, 0)
-            rows.setRowStretchFactor(place, 1 if place else 4)
+            rows.setRowStretchFactor(place, stretch)
             panel.item.setPreferredHeight(height)
             panel.header.row = [panel.header]
             panel.view.sigXRangeChanged.connect(self._share_x)
-            panel.view.sigYRangeChanged.connect(self._line_up)
-            panel.view.sigResized.connect(self._line_up)
+            panel.y.column = [self.panel.y, self.strip.y]
         self._grid.addItem(stack, 0, 0, 1, 2)
-        self.panel.x.named_ticks = lambda *_: []
+        self.panel.x.is_bare = True
         self.strip.y.named_ticks = self._three_ticks
         self._reach, self._has_residuals = 1.0, False
 
-    def show(self, data: D | None, caption: bool = True) -> None:
-        super().show(data, caption)
-        self._line_up()
-
     def say(self, text: str) -> None:
-        """In place of both plots."""
+        """Shows a hint in place of both plots."""
         with self.panel.frame("EPSPs", "", ""):
             self.panel.set_range((0, 1), (0, 1))
             self.panel.hint(text)
@@ -58,7 +56,7 @@ class ResidualFigure(Figure[D]):
             self.strip.hint(_NO_RESIDUAL)
 
     @contextmanager
-    def residuals(self, x_label: Measure, unit: Unit) -> Iterator[None]:
+    def residuals(self, x_label: AxisLabel, unit: Unit) -> Iterator[None]:
         """The strip's frame. It is too low for a label, so its title names the unit."""
         with self.strip.frame(f"Residual ({unit.name})", x_label, ""):
             self.strip.y.factor = unit.factor
@@ -89,13 +87,3 @@ class ResidualFigure(Figure[D]):
         other = self.strip.view if view is self.panel.view else self.panel.view
         if not np.allclose(other.viewRange()[0], span):
             other.setXRange(*span, padding=0)
-
-    def _line_up(self, *_: object) -> None:
-        axes = self.panel.y.item, self.strip.y.item
-        width = max(axis.fixedWidth or 0 for axis in axes)
-        for axis in axes:
-            if axis.fixedWidth != width:
-                axis.setWidth(width)
-        if self.panel.x.item.fixedHeight != 2:
-            self.panel.x.item.showLabel(False)
-            self.panel.x.item.setHeight(2)

@@ -4,20 +4,32 @@ import math
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.backends.base import CHIP_SECONDS
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.convergence import fitness_history, noise_floor
 from dendrotune.report.study import by_strategy, error_measure, error_quartiles, study_origin
-from dendrotune.results import Study
+from dendrotune.results import Study, StudyRun
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.fitness import draw_noise, log_span, thinned
+from dendrotune_desktop.plots.fitness import (
+    BEST,
+    GENERATION,
+    MEAN,
+    draw_noise,
+    progress_axis,
+    thinned,
+)
+from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.spans import log_span
 from dendrotune_desktop.plots.ticks import Ticks
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording.names import step_name
 
 _CHIP_TIMES = {"2 s": 2, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "10 h": 36_000}
-_HINTS = ("Press Start to repeat the search with several seeds.", "Each run will be one line.")
+_PANELS = (
+    ("Mean of the population", MEAN, "Press Start to repeat the search with several seeds."),
+    ("Best of the population", BEST, "Each run will be one line."),
+)
 _MOST_LINES = 20
 """For each strategy, on the screen."""
 
@@ -31,46 +43,47 @@ class RepeatedRunsFigure(Figure[Study]):
 
     def draw(self, data: Study | None) -> None:
         groups = by_strategy(data) if data else {}
-        titles = zip(
-            self.panels, ("Mean of the population", "Best of the population"), (3, 2), strict=True
-        )
         if data is None or not groups:
-            for (panel, title, _), hint in zip(titles, _HINTS, strict=True):
+            for panel, (title, _, hint) in zip(self.panels, _PANELS, strict=True):
                 with panel.frame(title, "Generation", "Fitness"):
                     panel.hint(hint)
             return
         self.describe(data)
         self.source, first = study_origin(data), data.runs[0].run
-        by_generation = all(step_name(each.run) == "Generation" for each in data.runs)
-        x_row, most = 0 if by_generation else 1, None if self.for_print else _MOST_LINES
+        x_row, x_label = progress_axis([each.run for each in data.runs])
+        most = None if self.for_print else _MOST_LINES
         histories = {
-            name: [fitness_history(e.run) for e in runs[:most]] for name, runs in groups.items()
+            name: [(each, fitness_history(each.run)) for each in runs[:most]]
+            for name, runs in groups.items()
         }
-        everything = [history for group in histories.values() for history in group]
+        everything = [history for group in histories.values() for _, history in group]
         end, noise = max(1, *(history[x_row, -1] for history in everything)), noise_floor(first)
-        for panel, title, row in titles:
-            panel.x.scale = "whole" if by_generation else "log"
-            with panel.frame(
-                title,
-                "Generation" if by_generation else "Measurements",
-                ("Fitness", self.units.instead_of(Objective(first.experiment).unit)),
-            ):
-                x = (0 if by_generation else 0.9, end)
+        x = (0 if x_row == GENERATION else 0.9, end)
+        unit = self.units.instead_of(Objective(first.experiment).unit)
+        for panel, (title, row, _) in zip(self.panels, _PANELS, strict=True):
+            panel.x.kind = "whole" if x_row == GENERATION else "log"
+            with panel.frame(title, x_label, ("Fitness", unit)):
                 panel.set_range(x, log_span([noise or np.nan, *(h[row] for h in everything)]))
                 for name, group in histories.items():
-                    colour = self.theme.series(list(STRATEGIES).index(name))
-                    gap = np.full((len(group[0]), 1), np.nan)
-                    lines = np.hstack([part for h in group for part in (thinned(h), gap)])
-                    panel.line(lines[x_row], lines[row], translucent(colour, 0.75))
+                    _draw_runs(panel, name, group, x_row, row)
                     if len(groups) > 1:
-                        panel.key(STRATEGIES[name].label, colour, "line")
-                    for each, history in zip(groups[name], group, strict=False):
-                        run = each.run
-                        label = (
-                            f"{name}, chip {run.backend.chip}, seed {run.experiment.search.seed}"
-                        )
-                        panel.record(label, history[x_row], history[row])
+                        panel.key(STRATEGIES[name].label, _colour(panel, name), "line")
                 draw_noise(panel, noise, x)
+
+
+def _colour(panel: Panel, strategy: str) -> str:
+    return panel.theme.series(list(STRATEGIES).index(strategy))
+
+
+def _draw_runs(
+    panel: Panel, strategy: str, group: list[tuple[StudyRun, Floats]], x_row: int, y_row: int
+) -> None:
+    colour = translucent(_colour(panel, strategy), 0.75)
+    for each, history in group:
+        shown, run = thinned(history), each.run
+        panel.line(shown[x_row], shown[y_row], colour)
+        name = f"{strategy}, chip {run.backend.chip}, seed {run.experiment.search.seed}"
+        panel.record(name, history[x_row], history[y_row])
 
 
 def _chip_time_ticks(low: float, high: float, _pixels: float) -> Ticks:
@@ -98,10 +111,12 @@ class ErrorFigure(Figure[Study]):
         self.source, label = study_origin(data), error_measure(data, self.units)
         curves = {name: error_quartiles(runs) for name, runs in groups.items()}
         with panel.frame("Median and quartiles", "Measurements", label):
-            start, end = (f(f(counts) for counts, _ in curves.values()) for f in (min, max))
-            panel.set_range((0.8 * start, 1.25 * end), log_span([q for _, q in curves.values()]))
+            spent = np.concatenate([counts for counts, _ in curves.values()])
+            panel.set_range(
+                (0.8 * spent.min(), 1.25 * spent.max()), log_span([q for _, q in curves.values()])
+            )
             for name, (counts, (low, median, high)) in curves.items():
-                colour = self.theme.series(list(STRATEGIES).index(name))
+                colour = _colour(panel, name)
                 panel.band(counts, low, high, translucent(colour, 0.16))
                 panel.line(counts, median, colour, width=2)
                 panel.points(counts[-1:], median[-1:], colour)

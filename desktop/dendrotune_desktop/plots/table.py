@@ -6,9 +6,9 @@ import numpy as np
 
 from dendrotune.files.tables import AmplitudeTable, DistanceTable, TraceTable
 from dendrotune.waveform.bins import EDGES
-from dendrotune_desktop.plots.attenuation import rounded_top
 from dendrotune_desktop.plots.compartments import MOST_KEYS
 from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import VERMILION
 from dendrotune_desktop.wording.quantities import plus_minus
 
@@ -16,6 +16,8 @@ _POINTS_DRAWN = 20_000
 
 
 class Binned(NamedTuple):
+    """A table of traces, and the speed-up at which it is binned."""
+
     table: TraceTable
     speed_up: float | None
 
@@ -27,28 +29,30 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
         self.panel = self.add_panel("whole")
 
     def draw(self, data: AmplitudeTable | DistanceTable | Binned | None) -> None:
-        panel = self.panel
         if isinstance(data, Binned):
             self._draw_traces(*data)
-            return
-        if isinstance(data, DistanceTable):
-            with panel.frame(
-                "Attenuation", "Distance (µm)", data.fit.replace("-", " ").capitalize()
-            ):
-                x = np.linspace(0, data.distances_um.max(), 80)
-                panel.set_range((0, 1.04 * x[-1]), (0, rounded_top(data.values, data.curve(x))))
-                stride = 1 + len(data.values) // 1000
-                panel.points(data.distances_um[::stride], data.values[::stride], self.theme.blue)
-                panel.line(x, data.curve(x), VERMILION, width=1.8)
-                length = plus_minus(
-                    data.length_constant_um, round(data.length_constant_sd_um, 1), 4
-                )
-                panel.key(f"length constant {length} µm", VERMILION, "line")
-                panel.record("table", data.distances_um, data.values)
-                panel.record("fit", x, data.curve(x))
-            return
+        elif isinstance(data, DistanceTable):
+            self._draw_distances(data)
+        else:
+            self._draw_peaks(data)
+
+    def _draw_distances(self, table: DistanceTable) -> None:
+        panel, distances = self.panel, table.distances_um
+        x = np.linspace(0, distances.max(), 80)
+        curve, stride = table.curve(x), 1 + len(table.values) // 1000
+        with panel.frame("Attenuation", "Distance (µm)", table.fit.replace("-", " ").capitalize()):
+            panel.set_range((0, 1.04 * x[-1]), (0, rounded_top(table.values, curve)))
+            panel.points(distances[::stride], table.values[::stride], self.theme.blue)
+            panel.line(x, curve, VERMILION, width=1.8)
+            length = plus_minus(table.length_constant_um, round(table.length_constant_sd_um, 1), 4)
+            panel.key(f"length constant {length} µm", VERMILION, "line")
+            panel.record("table", distances, table.values)
+            panel.record("fit", x, curve)
+
+    def _draw_peaks(self, data: AmplitudeTable | None) -> None:
+        panel = self.panel
         unit = data.unit if data and data.unit else "ADC steps"
-        with panel.frame("Amplitudes", "Recorded compartment", f"Amplitude ({unit})"):
+        with panel.frame("EPSP peaks", "Recorded compartment", f"Peak ({unit})"):
             if data is None:
                 panel.hint("The table is plotted here once it can be read.")
                 return
@@ -56,24 +60,26 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
             panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(data.amplitudes)))
             panel.series_points(x[:, None], data.amplitudes, size=6 if len(x) < 17 else 2)
             for site, heights in enumerate(data.amplitudes.T):
-                panel.line(x, heights, colour := self.theme.series(site))
+                colour = self.theme.series(site)
+                panel.line(x, heights, colour)
                 if site < MOST_KEYS:
                     panel.key(f"input {site}" if site == 0 else str(site), colour, "o")
                 panel.record(f"input {site}", x, heights)
 
     def _draw_traces(self, table: TraceTable, speed_up: float | None) -> None:
-        """In the chip's time, with a point for the mean of each bin."""
+        """Draws the traces in the chip's time, with a point for the mean of each bin."""
         panel, means = self.panel, table.binned(speed_up)
-        factor = (table.needs_shape_only and speed_up) or table.speed_up
-        end, centres = EDGES[-1], (EDGES[1:] + EDGES[:-1]) / 2
+        factor = speed_up if speed_up and table.needs_shape_only else table.speed_up
+        start, end = -0.05 * EDGES[-1], EDGES[-1]
+        centres = (EDGES[1:] + EDGES[:-1]) / 2
         with panel.frame("Traces", "Time on the chip (µs)", f"Above baseline ({table.unit})"):
             top = rounded_top(1.05 * means)
-            panel.set_range((-0.05 * end, end), (-0.08 * top, top))
+            panel.set_range((start, end), (-0.08 * top, top))
             for place, own in enumerate(sorted({trace.compartment for trace in table.traces})):
                 colour, parts = self.theme.series(own), []
                 for compartment, site, times, values in table.traces:
                     if compartment == own:
-                        shown = np.abs(times / factor - 0.475 * end) <= 0.525 * end
+                        shown = (start <= times / factor) & (times / factor <= end)
                         stride = 1 + shown.sum() * len(table.traces) // _POINTS_DRAWN
                         x, y = times[shown][::stride] / factor, values[shown][::stride]
                         parts += [np.array([x, y]), np.full((2, 1), np.nan)]

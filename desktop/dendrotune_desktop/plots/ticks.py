@@ -19,14 +19,13 @@ def linear_ticks(low: float, high: float, most: float, whole: bool = False) -> T
 
 
 def log_ticks(low: float, high: float, most: float) -> Ticks:
-    """Bounds and positions are base-10 logarithms."""
+    """Ticks for a logarithmic axis, whose bounds and positions are base-10 logarithms."""
     low, high = max(low, -30), min(high, 30)
     if high - low < 0.7:
         found = linear_ticks(10**low, 10**high, most)
         return [(math.log10(value), text) for value, text in found if value > 0]
-    factors = (
-        (1, 2, 5) if 3 * (high - low) <= most else (1, 3) if 2 * (high - low) <= most else (1,)
-    )
+    per_decade = most / (high - low)
+    factors = next((each for each in ((1, 2, 5), (1, 3)) if len(each) <= per_decade), (1,))
     stride = math.ceil((high - low) / max(most, 1))
     decades = (d for d in range(math.floor(low), math.ceil(high) + 1) if d % stride == 0)
     values = (factor * 10.0**decade for decade in decades for factor in factors)

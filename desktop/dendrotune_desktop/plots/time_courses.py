@@ -11,11 +11,11 @@ from dendrotune.report.comparison import Comparison, Epsps, Origin, comparison
 from dendrotune.units import Unit, Units
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import smooth
-from dendrotune_desktop.plots.attenuation import rounded_top
 from dendrotune_desktop.plots.compartments import draw_curves
-from dendrotune_desktop.plots.fitness import Moment, key_runs
+from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
+from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording.names import numbered_name, run_name
 from dendrotune_desktop.wording.targets import detailed_cell
@@ -30,6 +30,8 @@ _FOUND: dict[Origin, str] = {
 
 
 class Courses(NamedTuple):
+    """A run's EPSPs for one input, beside the wanted ones."""
+
     moment: Moment
     site: int
     """Of the input."""
@@ -40,8 +42,8 @@ def _target_name(experiment: Experiment) -> str:
     return "cell" if detailed_cell(experiment) else "target"
 
 
-def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> float:
-    """(compartment, bin) as pale, broad lines for others to lie on. Returns their top."""
+def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> None:
+    """Draws (compartment, bin) as pale, broad lines for others to lie on."""
     times, curves = smooth(binned)
     if len(curves) <= _COLOURED:
         for compartment, curve in enumerate(curves):
@@ -50,7 +52,6 @@ def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> float:
         panel.lines(times, curves, panel.theme.faint, width=3)
     panel.key(_target_name(experiment), translucent(panel.theme.text, 0.3), "block")
     _record(panel, f"{_target_name(experiment)}, ", times, curves, experiment)
-    return rounded_top(curves)
 
 
 def draw_found(panel: Panel, binned: Floats, experiment: Experiment) -> None:
@@ -105,13 +106,13 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
         ]
         shown = [(0 if others else None, run, pair), *others]
         time = ("Time after the spike", self.units.time)
-        title = f"EPSPs for the input at {data.site}" if self.for_print else "EPSPs"
+        title = f"Input at {experiment.neuron.name_of(data.site)}" if self.for_print else "EPSPs"
         with panel.frame(title, time, ("EPSP", voltage)):
             heights = [self._draw_wanted(pair, experiment, is_grey=bool(others))]
             for number, each, its in shown:
                 x, y = _as_drawn(its.found, its.wanted if its.has_traces else pair.wanted)
                 self._draw_rows(panel, x, y, number)
-                _record(panel, f"{run_name(each)}: " * bool(others), x, y, each.experiment)
+                _record(panel, f"{run_name(each)}: " if others else "", x, y, each.experiment)
                 heights.append(y)
             if others:
                 key_runs(panel, [(number or 0, each) for number, each, _ in shown])
@@ -120,8 +121,10 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             elif pair.origin != "nothing":
                 panel.key(f"peaks, {_FOUND[pair.origin]}", self.theme.text, "o")
             # In the window, the neuron beside the plot is its legend.
-            for site in sorted(self._near[:_COLOURED]) if self.for_print and not others else ():
-                panel.key(numbered_name(experiment.neuron, site), self.theme.series(site), "line")
+            if self.for_print and not others:
+                for site in sorted(self._near[:_COLOURED]):
+                    name = numbered_name(experiment.neuron, site)
+                    panel.key(name, self.theme.series(site), "line")
             top = rounded_top(*heights)
             panel.set_range(_TIMES, (-0.04 * top, top))
         with self.residuals(time, voltage):
@@ -132,7 +135,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             self.span_residuals(_TIMES, *(y for _, y in drawn))
             for (number, each, _), (x, y) in zip(shown, drawn, strict=True):
                 self._draw_rows(self.strip, x, y, number, width=1.0)
-                _record(self.strip, f"{run_name(each)}: " * bool(others), x, y, each.experiment)
+                _record(self.strip, f"{run_name(each)}: " if others else "", x, y, each.experiment)
 
     def _draw_wanted(self, pair: Comparison, experiment: Experiment, is_grey: bool) -> Floats:
         panel, name = self.panel, _target_name(experiment)
@@ -147,7 +150,8 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
         if is_grey:
             panel.lines(x, y, self.theme.faint, width=4.5 if len(y) <= _COLOURED else 1)
         else:
-            panel.lines(x[far := self._near[_COLOURED:]], y[far], self.theme.faint, smooth=False)
+            far = self._near[_COLOURED:]
+            panel.lines(x[far], y[far], self.theme.faint, hairline=True)
             for site in self._near[:_COLOURED].tolist():
                 panel.line(x[site], y[site], self.theme.pale(site), width=4.5)
         panel.key(name, translucent(self.theme.text, 0.3), "block")
@@ -160,12 +164,15 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             if y.shape[1] == 1:
                 panel.points(x[rows, 0], y[rows, 0], colour)
             elif len(rows) > _COLOURED:
-                panel.lines(x[rows], y[rows], colour, smooth=False)
+                panel.lines(x[rows], y[rows], colour, hairline=True)
             else:
                 panel.lines(x[rows], y[rows], colour, width=width)
 
     def _colours(self, count: int, number: int | None) -> Iterator[tuple[Ints, str]]:
-        """A compared run has one colour. Otherwise the compartments near the input have theirs."""
+        """Groups of compartments, each with its colour.
+
+        A compared run has one colour. Otherwise the compartments near the input have theirs.
+        """
         if number is not None:
             yield np.arange(count), self.theme.series(number)
             return

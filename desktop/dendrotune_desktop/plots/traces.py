@@ -1,4 +1,4 @@
-"""EPSPs, their amplitudes and the exponential fit (Fig. 2 and 4)."""
+"""EPSPs, their peaks and the exponential fit (Fig. 2 and 4)."""
 
 from typing import NamedTuple
 
@@ -10,31 +10,31 @@ from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.report.responses import Responses, target_responses, target_under
 from dendrotune.results import Recording
 from dendrotune.units import Units
-from dendrotune_desktop.plots.attenuation import (
-    draw_compartments,
-    draw_decay,
-    length_key,
-    rounded_top,
-)
 from dendrotune_desktop.plots.compartments import draw_curves
+from dendrotune_desktop.plots.decay import draw_compartments, draw_decay, length_key
 from dendrotune_desktop.plots.figure import Figure, Rows
+from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.plots.time_courses import draw_target
+from dendrotune_desktop.wording.names import INPUT_EPSP
 from dendrotune_desktop.wording.quantities import number
 
 _SHOWN_US = (-15, 100)
 _GREY_LINES = 50
 
 
-class Look(NamedTuple):
+class ShownRecording(NamedTuple):
+    """A recording, and what is drawn with it."""
+
     recording: Recording
     kept: Recording | None = None
+    """An earlier recording, for comparison."""
     trials: bool = True
     target: bool = True
     selected: int | None = None
     """The compartment whose trace stands out on the screen."""
 
 
-class TracesFigure(Figure[Look]):
+class TracesFigure(Figure[ShownRecording]):
     name = "Traces"
 
     def build(self) -> None:
@@ -45,8 +45,8 @@ class TracesFigure(Figure[Look]):
             for panel in self.panels:
                 panel.header.row = [panel.header]
 
-    def draw(self, data: Look | None) -> None:
-        traces, decay, theme = self.traces, self.decay, self.theme
+    def draw(self, data: ShownRecording | None) -> None:
+        traces, decay = self.traces, self.decay
         heights = data.recording.amplitudes if data else None
         attenuation = Attenuation(data.recording.experiment) if data else None
         if data:
@@ -55,7 +55,7 @@ class TracesFigure(Figure[Look]):
         unit = units.instead_of(attenuation.unit) if attenuation else units.voltage
         with (
             traces.frame("EPSPs", ("Time after the spike", units.time), ("EPSP", units.voltage)),
-            decay.frame("Amplitudes", ("Distance", units.length), ("Peak", unit)),
+            decay.frame("Peaks", ("Distance", units.length), ("Peak", unit)),
         ):
             if data is None or heights is None or attenuation is None:
                 traces.hint("Press Measure to record the EPSPs of the drawn neuron.")
@@ -63,50 +63,51 @@ class TracesFigure(Figure[Look]):
                 return
             wanted = target_under(data.recording) if data.target else None
             peaks = _wanted_peaks(data.recording) if data.target else heights * np.nan
-            kept = data.kept if data.kept and data.kept.amplitudes is not None else None
-            top = rounded_top(
-                heights,
-                kept.amplitudes if kept and kept.amplitudes is not None else 0,
-                peaks,
-            )
+            kept_peaks = data.kept.amplitudes if data.kept else None
+            top = rounded_top(heights, peaks, 0 if kept_peaks is None else kept_peaks)
             traces.set_range(_SHOWN_US, (-0.07 * top, top))
             if data.recording.traces is None:
-                traces.hint("This back end returns amplitudes, not traces.")
+                traces.hint("This back end returns peaks, not traces.")
             else:
                 self._draw_traces(data, data.recording.traces, wanted, peaks)
+            self._draw_peaks(attenuation, heights, data.kept, top)
 
-            shown = attenuation.comparable(heights[:, None], [attenuation.site])[:, 0]
-            length = draw_decay(decay, attenuation, heights, theme.text)
-            decay.key(f"length constant {length_key(length, units, 2)}", theme.text, "line")
-            height = number(heights[attenuation.site] * units.voltage.factor)
-            decay.key(f"EPSP at the input {height}", theme.series(attenuation.site), "o")
-            if kept and kept.amplitudes is not None:
-                then = Attenuation(kept.experiment)
-                before = (
-                    attenuation.comparable(kept.amplitudes[:, None], [attenuation.site])[:, 0]
-                    if then.site == attenuation.site
-                    else kept.amplitudes
-                )
-                decay.points(then.distances, before, theme.muted, "d", 11)
-                length = then.decay(kept.amplitudes[None]).length[0]
-                decay.key(f"kept {length_key(length, units, 2)}", theme.muted, "d")
-            draw_compartments(decay, attenuation, shown)
-            y_top = rounded_top(shown) if attenuation.shape_only else top
-            decay.set_range((-0.3, attenuation.distances.max() + 0.3), (0, y_top))
+    def _draw_peaks(
+        self, attenuation: Attenuation, peaks: Floats, kept: Recording | None, top: float
+    ) -> None:
+        panel, theme, units, site = self.decay, self.theme, self.units, attenuation.site
+        length = draw_decay(panel, attenuation, peaks, theme.text)
+        panel.key(f"length constant {length_key(length, units, 2)}", theme.text, "line")
+        height = number(peaks[site] * units.voltage.factor)
+        panel.key(f"{INPUT_EPSP} {height}", theme.series(site), "o")
+        if kept and (before := kept.amplitudes) is not None:
+            then = Attenuation(kept.experiment)
+            length = then.decay(before[None]).length[0]
+            if then.site == site:
+                before = attenuation.comparable(before[:, None], [site])[:, 0]
+            panel.points(then.distances, before, theme.muted, "d", 11)
+            panel.key(f"kept {length_key(length, units, 2)}", theme.muted, "d")
+        shown = attenuation.comparable(peaks[:, None], [site])[:, 0]
+        draw_compartments(panel, attenuation, shown)
+        y_top = rounded_top(shown) if attenuation.shape_only else top
+        panel.set_range((-0.3, attenuation.distances.max() + 0.3), (0, y_top))
 
     def _draw_traces(
-        self, look: Look, recorded: Traces, wanted: Floats | None, peaks: Floats
+        self, data: ShownRecording, recorded: Traces, wanted: Floats | None, peaks: Floats
     ) -> None:
-        experiment, kept = look.recording.experiment, look.kept.traces if look.kept else None
+        experiment, kept = data.recording.experiment, data.kept.traces if data.kept else None
         panel, theme, n = self.traces, self.theme, len(recorded.averages)
         # On the screen, one can pan to the rest of the window.
         first_sample, last = np.searchsorted(TIMES, _SHOWN_US if self.for_print else (-30, 200))
         shown = slice(first_sample, last, 12 * (1 + n // 20))
-        if look.trials and recorded.trials.shape[1] > 1:
+        has_trials = data.trials and recorded.trials.shape[1] > 1
+        if has_trials:
             trials = recorded.trials[:, : max(1, _GREY_LINES // n), shown]
-            # Their hairlines would vanish at a PNG's resolution.
-            grey = theme.muted if self.for_print and panel.pen_scale > 1 else theme.faint
-            panel.lines(TIMES[shown], trials.reshape(-1, trials.shape[-1]), grey, smooth=False)
+            trials = trials.reshape(-1, trials.shape[-1])
+            if self.for_print:
+                panel.lines(TIMES[shown], trials, theme.faint, width=0.6)
+            else:
+                panel.lines(TIMES[shown], trials, theme.faint, hairline=True)
         if wanted is not None:
             draw_target(panel, wanted, experiment)
         elif np.isfinite(peaks).any():
@@ -116,12 +117,12 @@ class TracesFigure(Figure[Look]):
         if kept is not None:
             panel.lines(TIMES[shown], kept.averages[:, shown], theme.muted)
         draw_curves(panel, TIMES[shown], recorded.averages[:, shown], experiment.neuron)
-        if look.selected is not None and not self.for_print:
+        if data.selected is not None and not self.for_print:
             fine = slice(first_sample, last, 12)
             panel.line(
                 TIMES[fine],
-                recorded.averages[look.selected, fine],
-                theme.series(look.selected),
+                recorded.averages[data.selected, fine],
+                theme.series(data.selected),
                 width=2.6,
             )
         if n > 10 and self.for_print:
@@ -131,7 +132,7 @@ class TracesFigure(Figure[Look]):
                 height = recorded.averages[compartment, peak]
                 if height > 0.12 * recorded.amplitudes.max():
                     panel.text(TIMES[peak], height, str(compartment), theme.text, (0.5, 1))
-        if look.trials and recorded.trials.shape[1] > 1:
+        if has_trials:
             panel.key("trials", theme.faint, "line")
         if kept is not None:
             panel.key("kept", theme.muted, "line")
@@ -150,17 +151,11 @@ def _wanted_peaks(recording: Recording) -> Floats:
 
 
 def _rows(traces: Traces, amplitudes: Rows, source: str, units: Units) -> Rows:
-    """The averages in full, then what the amplitude panel shows."""
+    """The averages in full, then what the panel of peaks shows."""
     yield from amplitudes
     times = (TIMES * units.time.factor).round(6 if units.scaling else 4).tolist()
+    rest = units.time.name, units.voltage.name, source
     for compartment, average in enumerate(traces.averages * units.voltage.factor):
+        name = f"compartment {compartment}"
         for time, value in zip(times, average.round(3).tolist(), strict=True):
-            yield (
-                "EPSPs",
-                f"compartment {compartment}",
-                time,
-                value,
-                units.time.name,
-                units.voltage.name,
-                source,
-            )
+            yield "EPSPs", name, time, value, *rest

@@ -93,7 +93,7 @@ class PlotView(QWidget, Generic[D]):
     def export_to(self, path: Path, size: PrintSize | None = None) -> None:
         from dendrotune_desktop.plots.export import export_steps
 
-        steps = export_steps(self.kind, self.data, path, self._services.appearance.units, size)
+        steps = export_steps(self.kind, self.data, [path], self._services.appearance.units, size)
 
         def advance() -> None:
             if write := next(steps):
@@ -127,7 +127,7 @@ class PlotView(QWidget, Generic[D]):
             return
         if self.figure is None:
             look = self._services.appearance
-            self.figure = self.kind(look.theme, self.devicePixelRatio(), system=look.units)
+            self.figure = self.kind(look.theme, system=look.units)
             self.figure.widget.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
             self._layout.addWidget(self.figure.widget)
             self._stale = True

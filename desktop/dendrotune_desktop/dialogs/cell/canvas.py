@@ -16,7 +16,7 @@ from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 
 from dendrotune.reduction.sites import names_of
 from dendrotune_desktop.plots.cell_view import CellView
-from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.plots.ticks import round_step
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.reducing import Sites

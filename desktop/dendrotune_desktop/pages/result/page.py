@@ -11,8 +11,9 @@ from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.pages.result.neuron import NeuronPanel
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
-from dendrotune_desktop.plots.fitness import FitnessFigure, Moment
+from dendrotune_desktop.plots.fitness import FitnessFigure
 from dendrotune_desktop.plots.genes import GenesFigure
+from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, column, row

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
 from dendrotune.report.shapes import Interval
 from dendrotune_desktop.pages.traces.probes import CURSORS, NAMES, Probes
-from dendrotune_desktop.plots.header import plot_font
+from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording.names import numbered_name

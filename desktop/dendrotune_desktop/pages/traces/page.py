@@ -1,4 +1,4 @@
-"""Look at the neuron: set DACs, and measure its EPSPs on an oscilloscope."""
+"""ShownRecording at the neuron: set DACs, and measure its EPSPs on an oscilloscope."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from dendrotune_desktop.pages.traces.cursors import CursorReadings
 from dendrotune_desktop.pages.traces.probes import Probes
 from dendrotune_desktop.pages.traces.screen import Screen
 from dendrotune_desktop.pages.traces.shape_table import ShapeTable
-from dendrotune_desktop.plots.traces import Look
+from dendrotune_desktop.plots.traces import ShownRecording
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
     CheckBox,
@@ -209,7 +209,7 @@ class TracesPage(SolutionPage):
         if shapes := self.probes.shapes:
             trials, target = self.trials.isChecked(), self.target.isChecked()
             self.view.show_data(
-                Look(shapes.recording, self._kept, trials, target, self.probes.selected)
+                ShownRecording(shapes.recording, self._kept, trials, target, self.probes.selected)
             )
 
     def _follow_target(self) -> None:

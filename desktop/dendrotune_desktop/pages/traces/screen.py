@@ -10,7 +10,7 @@ from dendrotune_desktop.pages.traces.overlay import Overlay
 from dendrotune_desktop.pages.traces.probes import Probes
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.ticks import round_step
-from dendrotune_desktop.plots.traces import Look, TracesFigure
+from dendrotune_desktop.plots.traces import ShownRecording, TracesFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.plot_view import PlotView
 
@@ -25,7 +25,7 @@ _THROUGH_TRACES: dict[int, int] = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 _CURSOR_KEYS: dict[int, int] = {Qt.Key.Key_A: 0, Qt.Key.Key_B: 1}
 
 
-class Screen(PlotView[Look]):
+class Screen(PlotView[ShownRecording]):
     def __init__(self, services: Services, probes: Probes) -> None:
         super().__init__(services, TracesFigure)
         self._probes = probes

@@ -1,0 +1,182 @@
+"""What a plot is made of: lines, points, fills, images and texts, each of which paints itself.
+
+They hold the view's coordinates, and paint in pixels, so one drawing serves any resolution.
+"""
+
+import math
+from functools import lru_cache
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
+from pyqtgraph.Qt.internals import PrimitiveArray
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPaintEngine, QPainter, QPainterPath, QPen, QTransform
+
+from dendrotune.arrays import Floats
+
+Style = Literal["line", "dash", "dots", "block", "o", "x", "+", "d", "t"]
+"""A kind of line, a filled block, or one of pyqtgraph's symbols. A diamond is hollow."""
+Colour = str | QColor
+_LINE_STYLES = {"dash": Qt.PenStyle.DashLine, "dots": Qt.PenStyle.DotLine}
+_ANTIALIASING = QPainter.RenderHint.Antialiasing
+
+
+class Surface(NamedTuple):
+    """Where marks are painted."""
+
+    painter: QPainter
+    to_pixels: QTransform
+    for_print: bool
+
+    def pixels(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        matrix = self.to_pixels
+        return x * matrix.m11() + matrix.dx(), y * matrix.m22() + matrix.dy()
+
+
+class Mark(Protocol):
+    def paint(self, surface: Surface) -> None: ...
+
+
+def line_pen(colour: Colour, width: float, style: Style) -> QPen:
+    return QPen(QColor(colour), width, _LINE_STYLES.get(style, Qt.PenStyle.SolidLine))
+
+
+class Line(NamedTuple):
+    """A line through points, which NaN breaks."""
+
+    x: Floats
+    y: Floats
+    colour: Colour
+    width: float
+    style: Style
+    is_hairline: bool
+    """One of the device's pixels wide, and on the screen jagged, which is the quickest to paint."""
+
+    def paint(self, surface: Surface) -> None:
+        painter, (x, y) = surface.painter, surface.pixels(self.x, self.y)
+        ratio = painter.device().devicePixelRatioF()
+        width = 0.99 / ratio if self.is_hairline else self.width
+        painter.setRenderHint(_ANTIALIASING, surface.for_print or not self.is_hairline)
+        painter.setPen(line_pen(self.colour, width, self.style))
+        is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
+        if is_raster and self.style == "line" and width * ratio > 1:
+            _paint_segments(painter, x, y)
+        else:
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawPath(pg.arrayToQPath(x, y, "finite"))
+
+
+def _paint_segments(painter: QPainter, x: Floats, y: Floats) -> None:
+    """Paints a line piece by piece, since Qt strokes a wide path slowly."""
+    ends = np.column_stack([x[:-1], y[:-1], x[1:], y[1:]])
+    ends = ends[np.isfinite(ends).all(axis=1)]
+    if len(ends):
+        segments = PrimitiveArray(QLineF, 4)
+        segments.resize(len(ends))
+        segments.ndarray()[:] = ends
+        painter.drawLines(*segments.drawargs())
+
+
+class Symbol(NamedTuple):
+    """The look of a point. Its colours are RGBA numbers, so that it can be a key."""
+
+    style: Style
+    size: float
+    fill: int
+    outline: int | None
+
+    def paint(self, painter: QPainter, places: list[tuple[float, float]]) -> None:
+        path = QTransform.fromScale(self.size, self.size).map(Symbols[self.style])
+        painter.setRenderHint(_ANTIALIASING)
+        painter.setPen(Qt.PenStyle.NoPen)
+        if self.style == "d":
+            painter.setPen(QPen(QColor.fromRgba(self.fill), 1.3))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+        else:
+            painter.setBrush(QColor.fromRgba(self.fill))
+            if self.outline is not None:
+                painter.setPen(QPen(QColor.fromRgba(self.outline), 0.6))
+        for x, y in places:
+            painter.drawPath(path.translated(x, y))
+
+
+@lru_cache(maxsize=512)
+def _stamp(symbol: Symbol, ratio: float) -> QImage:
+    """A symbol as an image, which is quicker to paste on the screen than to draw."""
+    side = math.ceil((symbol.size + 3) * ratio)
+    image = QImage(side, side, QImage.Format.Format_ARGB32_Premultiplied)
+    image.setDevicePixelRatio(ratio)
+    image.fill(Qt.GlobalColor.transparent)
+    with QPainter(image) as painter:
+        symbol.paint(painter, [(side / ratio / 2, side / ratio / 2)])
+    return image
+
+
+class Points(NamedTuple):
+    x: Floats
+    y: Floats
+    symbol: Symbol
+
+    def paint(self, surface: Surface) -> None:
+        painter, (x, y) = surface.painter, surface.pixels(self.x, self.y)
+        is_known = np.isfinite(x + y)
+        places = list(zip(x[is_known].tolist(), y[is_known].tolist(), strict=True))
+        if surface.for_print:
+            self.symbol.paint(painter, places)
+            return
+        stamp = _stamp(self.symbol, painter.device().devicePixelRatioF())
+        half = stamp.deviceIndependentSize().width() / 2
+        for across, down in places:
+            painter.drawImage(QPointF(across - half, down - half), stamp)
+
+
+class Fill(NamedTuple):
+    path: QPainterPath
+    colour: Colour
+
+    def paint(self, surface: Surface) -> None:
+        surface.painter.setRenderHint(_ANTIALIASING, surface.for_print)
+        surface.painter.fillPath(surface.to_pixels.map(self.path), QColor(self.colour))
+
+
+class Image(NamedTuple):
+    picture: QImage
+    area: QRectF
+
+    @classmethod
+    def of(cls, shares: Floats, colours: NDArray[np.uint8], area: QRectF) -> "Image":
+        """`shares` is (x, y), from 0 for the first of the RGBA `colours` to 1. NaN is clear."""
+        places = np.nan_to_num(shares.T * len(colours)).clip(0, len(colours) - 1).astype(int)
+        rgba = colours[places]
+        rgba[np.isnan(shares.T)] = 0
+        width, height = shares.shape
+        picture = QImage(rgba.tobytes(), width, height, QImage.Format.Format_RGBA8888)
+        return cls(picture.copy(), area)
+
+    def paint(self, surface: Surface) -> None:
+        # An image's rows run downwards, and most views' y upwards.
+        is_flipped = surface.to_pixels.m22() < 0
+        picture = self.picture.flipped() if is_flipped else self.picture
+        surface.painter.drawImage(surface.to_pixels.mapRect(self.area), picture)
+
+
+class Text(NamedTuple):
+    at: QPointF
+    text: str
+    colour: Colour
+    anchor: tuple[float, float]
+    """The point of its box that lies there, as shares of the width and the height."""
+    fill: Colour | None
+
+    def paint(self, surface: Surface) -> None:
+        painter, spot = surface.painter, surface.to_pixels.map(self.at)
+        size = painter.fontMetrics().size(0, self.text)
+        box = QRectF(0, 0, size.width() + 2, size.height() + 2)
+        box.moveTo(spot - QPointF(self.anchor[0] * box.width(), self.anchor[1] * box.height()))
+        if self.fill is not None:
+            painter.fillRect(box, QColor(self.fill))
+        painter.setPen(QColor(self.colour))
+        painter.drawText(box.translated(1, 1), Qt.TextFlag.TextDontClip, self.text)
