@@ -85,7 +85,7 @@ def test_cursors_are_dragged_and_keyed_and_read_in_both_units(user):
 def test_an_empty_plot_has_a_hint_and_no_axes(user):
     view = user.page("Variation").view
     user.until(lambda: view.figure.panels[0].hinted.startswith("Press Measure"))
-    assert not any(axis.item.isVisible() for each in view.figure.panels for axis in each.axes)
+    assert not any(axis.isVisible() for each in view.figure.panels for axis in each.axes)
 
 
 @pytest.mark.parametrize("theme", [LIGHT, DARK])
