@@ -6,6 +6,7 @@ from pytest import approx
 from scipy.optimize import curve_fit
 
 from dendrotune import Experiment, InputError, load_experiment
+from dendrotune.errors import Question
 from dendrotune.files.tables import parse_table
 from dendrotune.observe.objective import Objective
 
@@ -88,3 +89,12 @@ def test_each_table_replaces_the_one_before():
     assert parse_table(MATRIX).applied_to(after_distances) == parse_table(MATRIX).applied_to(start)
     again = parse_table(DISTANCES).applied_to(parse_table(MATRIX).applied_to(start), 50)
     assert again.target == after_distances.target
+
+
+def test_an_sd_is_read_in_its_own_unit():
+    rows = "0,2,100\n1,1,50"
+    assert parse_table(f"compartment,amplitude (mV),SD (µV)\n{rows}").sd[:, 0] == approx(
+        [0.1, 0.05]
+    )
+    with pytest.raises(Question, match=r"'SD \(%\)' is in %, and the amplitudes in ADC steps"):
+        parse_table(f"compartment,amplitude,SD (%)\n{rows}")

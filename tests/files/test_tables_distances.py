@@ -130,3 +130,9 @@ def test_the_berger_preset_is_met_on_the_virtual_chip():
     (length,), _ = curve_fit(lambda x, length: np.exp(x / length), x, heights[0] / heights, [200])
     assert length == approx(273.7, abs=8.2)
     assert "Berger" in run.experiment.target.source
+
+
+@pytest.mark.parametrize("heading", ["age", "age (mV)"])
+def test_an_unknown_column_beside_an_index_is_not_taken_for_the_distance(heading):
+    with pytest.raises(Question, match="no heading says which column is the distance"):
+        parse_table(f",{heading},b\n0,10,0.9\n1,100,0.5\n2,200,0.25", "ratio")

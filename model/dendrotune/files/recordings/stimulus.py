@@ -22,7 +22,7 @@ def proposed(
 ) -> float | tuple[Pulse, ...]:
     """The time of a synaptic event, or pulses."""
     mean = _mean(sites, sweeps, ignored)
-    trace = epsp.Recording(sites[mean.largest].name, mean.times, mean.bridged(mean.largest))
+    trace = epsp.MeanTrace(sites[mean.largest].name, mean.times, mean.bridged(mean.largest))
     pairings = kinks.pulses_by_width(trace.times, trace.values)
     pulses = max(pairings, key=len, default=())
     if not (pairings and pairings[0]):

@@ -45,7 +45,7 @@ def _series(reading: Reading, frame: Frame) -> Iterator[Series]:
         raise InputError(f"a cell's recording is in mV, µV or V, and this table is in {unit}")
     currents = [c for c in reading.columns if _is_current(c) and frame.has_numbers(c.place)]
     values = [*voltages.T]
-    values += [converted(c.unit)[1] * frame.numbers([c.place])[:, 0] for c in currents]
+    values += [converted(c.unit)[1] * frame.numbers_of(c.place) for c in currents]
     names = _channel_names([*columns, *currents])
     units = [reading.used[c.place].unit for c in columns] + [c.unit for c in currents]
     groups = by_time.rows_of_sweeps(reading, frame, keys)

@@ -8,7 +8,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.recordings.averaging import Response
 from dendrotune.files.recordings.choices import Choices, Span
 from dendrotune.files.recordings.passive_fit import PassiveFit
-from dendrotune.files.tables import by_time
+from dendrotune.files.tables.sweeps import Sweeps, trace_table
 from dendrotune.reduction.experiment import chip_experiment
 
 _LATEST_PEAK = 0.7
@@ -29,19 +29,19 @@ def of_epsps(
     times = response.times
     end = times[response.is_used][-1]
     kept = response.within(baseline) | ((times >= event) & (times <= end))
-    sweeps: by_time.Sweeps = {
+    sweeps: Sweeps = {
         (k, site): [(1000 * (times[kept] - event), response.bridged(k)[kept])]
         for k in range(len(names))
     }
     remarks: list[str] = []
-    table = by_time.trace_table(remarks, sweeps, "mV", "", "ms")
+    table, _ = trace_table(sweeps, "mV", "", "ms", remarks)
     if table.peak_us > _LATEST_PEAK * 1000 * (end - event):
         raise InputError("the response rises to the end, as a drift does; an EPSP must decay")
     blank = {"neuron": {"compartments": max(len(names), 2)}, "search": {"strategy": "guided"}}
     applied = replace(table, source="the recording").applied_to(
         Experiment.parse(blank), speed_up=speed_up
     )
-    return applied.edited({"neuron.names": _names(names)}), remarks[:-1]
+    return applied.edited({"neuron.names": _names(names)}), remarks
 
 
 def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:

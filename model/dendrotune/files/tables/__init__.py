@@ -1,6 +1,12 @@
 """Targets from tables, as people save them. docs/targets.md lists the layouts.
 
-text | workbook -> rows -> frames (headings and body) -> columns with roles -> a target
+Reading goes in four steps:
+
+1. `delimited` or `workbook` gives rows of cells.
+2. `framing` finds the headings and the body, and `data_sets` and `groups` pick one part of them.
+3. `columns` gives each column the role that its heading, or the user, names.
+4. `by_compartment`, `by_distance` or `by_time` reads an `AmplitudeTable`, a `DistanceTable` or a
+   `TraceTable`, which can then be applied to an experiment.
 """
 
 from dendrotune.errors import Question

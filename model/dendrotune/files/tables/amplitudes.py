@@ -10,9 +10,13 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.sources import Dendrite
 from dendrotune.experiment.target import WantedFeature
-from dendrotune.files.tables.applying import imported, resized, with_features
+from dendrotune.files.tables.applying import (
+    fit_for_compartments,
+    imported,
+    resized,
+    stated_speed_up,
+)
 from dendrotune.files.tables.features import FeatureColumn, described, facts
 from dendrotune.files.tables.headings import ADC_STEPS
 from dendrotune.observe.goal import target_from_repeats
@@ -23,6 +27,8 @@ _ENOUGH_FOR_OUTLIERS = 10
 
 @dataclass(frozen=True, eq=False)
 class AmplitudeTable:
+    """The peaks of EPSPs by compartment and input, as read from a table."""
+
     amplitudes: Floats
     """(compartment, input), or one column for the input at 0. NaN where nothing was measured."""
     layout: str
@@ -44,11 +50,12 @@ class AmplitudeTable:
     @property
     def description(self) -> str:
         n, inputs = self.amplitudes.shape
+        unit = f" in {self.unit}" if self.unit else ""
+        stimuli = "one input" if inputs == 1 else f"{inputs} inputs"
         unmeasured = int(np.isnan(self.amplitudes).sum())
+        gaps = f"; {unmeasured} of {n * inputs} cells unmeasured" if unmeasured else ""
         return (
-            f"Amplitudes of {n} compartments{f' in {self.unit}' if self.unit else ''}, for "
-            f"{'one input' if inputs == 1 else f'{inputs} inputs'}, read from {self.layout}"
-            f"{f'; {unmeasured} of {n * inputs} cells unmeasured' if unmeasured else ''}. "
+            f"Amplitudes of {n} compartments{unit}, for {stimuli}, read from {self.layout}{gaps}. "
             f"{described(self.features)}{self.account}"
         )
 
@@ -57,7 +64,7 @@ class AmplitudeTable:
         return self.unit not in ("", ADC_STEPS)
 
     def facts(self) -> dict[str, Any]:
-        """In JSON's types."""
+        """What `inspect` reports, in JSON's types."""
         return {
             "kind": "amplitudes",
             "description": self.description,
@@ -77,7 +84,10 @@ class AmplitudeTable:
         speed_up: float | None = None,
         features: bool = True,
     ) -> Experiment:
-        """The experiment with this target, and as many compartments. None keeps its setting."""
+        """The experiment with this target, and as many compartments.
+
+        Where `shape_only` or `speed_up` is None, the experiment keeps its own.
+        """
         target = experiment.target
         shape_only = target.shape_only if shape_only is None else shape_only
         if self.needs_shape_only and not shape_only:
@@ -87,24 +97,20 @@ class AmplitudeTable:
                 "target.shape_only",
             )
         site = self._input_site(experiment.neuron.input_site)
-        applied = imported(
-            experiment,
-            self.source,
-            resized(experiment, len(self.amplitudes))
-            | with_features(
-                self._wanted(experiment, site) if features else (), experiment, speed_up
-            )
-            | {
-                "neuron.input_site": site,
-                "target.amplitudes": to_table(_at_site(self.amplitudes, site)),
-                "target.amplitude_sd": None
-                if self.sd is None
-                else to_table(_at_site(self.sd, site)),
-                "target.fit": "offset" if isinstance(target.basis, Dendrite) else target.fit,
-                "target.um_per_compartment": um_per_compartment,
-                "target.shape_only": shape_only,
-            },
-        )
+        changes = resized(experiment, len(self.amplitudes)) | {
+            "neuron.input_site": site,
+            "target.amplitudes": to_table(_at_site(self.amplitudes, site)),
+            "target.amplitude_sd": None if self.sd is None else to_table(_at_site(self.sd, site)),
+            "target.features": tuple(self._wanted(experiment, site)) if features else (),
+            "target.speed_up": stated_speed_up(experiment, speed_up),
+            "target.fit": fit_for_compartments(experiment),
+            "target.um_per_compartment": um_per_compartment,
+            "target.shape_only": shape_only,
+        }
+        return self._with_repeat_fit(imported(experiment, self.source, changes), site)
+
+    def _with_repeat_fit(self, applied: Experiment, site: int) -> Experiment:
+        """Adds the mean and SD of λ over the repeats, if at least two of them are complete."""
         if self.repeats is None:
             return applied
         measured = np.isfinite(self.amplitudes[:, site])
@@ -115,9 +121,10 @@ class AmplitudeTable:
         return applied.edited({"target.repeat_fit": fitted["target.repeat_fit"]})
 
     def _wanted(self, experiment: Experiment, site: int) -> list[WantedFeature]:
-        """For the inputs that the objective stimulates."""
-        found, inputs = [], self.amplitudes.shape[1]
-        measured = np.flatnonzero(np.isfinite(self.amplitudes).any(axis=0))
+        """The table's features, for the inputs that the objective stimulates."""
+        found = []
+        inputs = self.amplitudes.shape[1]
+        measured = self._measured_inputs()
         for column in self.features:
             for cell in np.unique(column.places).astype(int).tolist():
                 compartment, own = divmod(cell, inputs) if inputs > 1 else (cell, site)
@@ -129,8 +136,11 @@ class AmplitudeTable:
         """The present site, unless the table has no input there."""
         if self.amplitudes.shape[1] == 1:
             return present if np.nanargmax(self.amplitudes) == present else 0
-        measured = np.flatnonzero(np.isfinite(self.amplitudes).any(axis=0)).tolist()
-        return present if present in measured else int(min(measured, default=0))
+        measured = self._measured_inputs()
+        return present if present in measured else min(measured, default=0)
+
+    def _measured_inputs(self) -> list[int]:
+        return np.flatnonzero(np.isfinite(self.amplitudes).any(axis=0)).tolist()
 
 
 def check_compartments(count: int) -> None:
@@ -144,12 +154,15 @@ def mean_and_sd(
     values: Floats, cells: Ints, shape: tuple[int, ...], remarks: list[str]
 ) -> tuple[Floats, Floats | None]:
     """Pools the `values` that share a flat index in `cells`; NaN and outliers are left out."""
-    known, (mean, sd), wild = np.isfinite(values), np.full((2, *shape), np.nan), 0
+    known = np.isfinite(values)
+    mean, sd = np.full((2, *shape), np.nan)
+    wild = 0
     order = np.argsort(cells[known].astype(np.int16), kind="stable")
     places, starts = np.unique(cells[known][order], return_index=True)
     for place, group in zip(places, np.split(values[known][order], starts)[1:], strict=True):
         usual = group[~outliers(group)] if len(group) >= _ENOUGH_FOR_OUTLIERS else group
-        mean.flat[place], wild = usual.mean(), wild + len(group) - len(usual)
+        wild += len(group) - len(usual)
+        mean.flat[place] = usual.mean()
         sd.flat[place] = usual.std(ddof=1) if len(usual) > 1 else np.nan
     if wild:
         remarks.append(f"Outliers, passed over: {wild:,}.")
@@ -157,6 +170,7 @@ def mean_and_sd(
 
 
 def _at_site(table: Floats, site: int) -> Floats:
+    """Moves a single column to that of the input site. A square stays as it is."""
     if table.shape[1] > 1 or site == 0:
         return table
     return np.where(np.arange(len(table)) == site, table, np.nan)

@@ -1,21 +1,23 @@
 """What every imported target does to an experiment, and what it leaves as the user stated it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.neuron import SOURCES_FOR_TUNED_WEIGHTS
-from dendrotune.experiment.target import WantedFeature
+from dendrotune.experiment.sources import Dendrite, Fit
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
+from dendrotune.text import counted
 
 _MODES = {"neuron.leak_mode": "auto", "neuron.coupling_mode": "auto"}
 _FOR_TIMES = {"neuron.tune": tuple(KINDS), "neuron.genes": "individual"}
 
 
 def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) -> Experiment:
+    """The experiment with a table's `changes`, and settings that suit them where it has none."""
     offered: dict[str, Any] = dict(_MODES)
     if "target.traces" in changes:
         offered |= {**_FOR_TIMES, "target.objective": "traces"}
@@ -31,7 +33,7 @@ def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) ->
 
 
 def with_suited_search(experiment: Experiment) -> Experiment:
-    """Replaces the paper's settings, which are for repeating the paper. Changed ones stay."""
+    """Suits the search to an imported target, unless the user has changed the paper's."""
     if experiment.search != Search():
         return experiment
     changes: dict[str, object] = {"search.strategy": "guided"}
@@ -43,17 +45,17 @@ def with_suited_search(experiment: Experiment) -> Experiment:
     return experiment.edited(changes)
 
 
-def with_features(
-    features: Sequence[WantedFeature], experiment: Experiment, speed_up: float | None
-) -> dict[str, Any]:
-    return {
-        "target.features": tuple(features),
-        "target.speed_up": stated_speed_up(experiment, speed_up),
-    }
+def fit_for_compartments(experiment: Experiment) -> Fit:
+    """How λ is fitted to a table by compartment. A dendrite's fit goes away with the dendrite."""
+    target = experiment.target
+    return "offset" if isinstance(target.basis, Dendrite) else target.fit
 
 
 def stated_speed_up(experiment: Experiment, given: float | None) -> float | None:
-    """One that an earlier table's traces were binned with is not the user's."""
+    """The speed-up that the user gave, now or before.
+
+    One that an earlier table's traces were binned with is not the user's.
+    """
     target = experiment.target
     return target.speed_up if given is None and target.traces is None else given
 
@@ -63,16 +65,17 @@ def consequences(applied: Experiment) -> str:
     target, neuron = applied.target, applied.neuron
     if target.traces is None and not target.features:
         return ""
-    count = len(target.features)
-    features = f" with {count} feature{'s' * (count != 1)}" * bool(count)
+    features = f" with {counted(len(target.features), 'feature')}" if target.features else ""
     is_cell = target.speed_up or any(each.time_unit == "ms" for each in target.features)
+    speed_up = f" The speed-up is {applied.speed_up:g}." if is_cell else ""
     return (
         f"The objective is {target.objective}{features}, and {neuron.genes} genes tune "
-        f"{', '.join(neuron.tune)}." + f" The speed-up is {applied.speed_up:g}." * bool(is_cell)
+        f"{', '.join(neuron.tune)}.{speed_up}"
     )
 
 
 def resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
+    """The changes that give a chain as many compartments as a table has."""
     neuron = experiment.neuron
     if compartments == neuron.compartments:
         return {}
@@ -82,9 +85,8 @@ def resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
             f"{neuron.compartments}; only a chain takes its length from a table",
             "neuron.parents",
         )
-    gone = set(neuron.space.names) - set(
-        ParameterSpace(Tree.chain(compartments), neuron.tune).names
-    )
+    space = ParameterSpace(Tree.chain(compartments), neuron.tune)
+    gone = set(neuron.space.names) - set(space.names)
     return {
         "neuron.compartments": compartments,
         "neuron.parents": None,
@@ -94,7 +96,10 @@ def resized(experiment: Experiment, compartments: int) -> dict[str, Any]:
 
 
 def _is_stated(experiment: Experiment, key: str) -> bool:
-    """An edit sets every key of a section. From then on, only a changed value tells."""
+    """Whether the user chose a key's value, and did not just leave the default.
+
+    An edit sets every key of a section. From then on, only a changed value tells.
+    """
     part, name = key.split(".")
     section = getattr(experiment, part)
     fields = type(section).model_fields

@@ -11,39 +11,36 @@ from dendrotune.files.tables.features import FeatureColumn
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import FEATURES, MICROSECONDS
 from dendrotune.files.tables.reading import Column, Reading
-from dendrotune.text import listed
 
 
 def read(reading: Reading, frame: Frame, places: Floats) -> tuple[FeatureColumn, ...]:
-    """`places` says for each row where it was measured."""
+    """Reads each feature that has a column. `places` says for each row where it was measured."""
     found = []
     for role, feature in FEATURES.items():
-        if (column := _the_column(reading, frame, role)) is None:
+        if (column := _column_of(reading, frame, role)) is None:
             continue
-        values, spreads = frame.numbers([column.place])[:, 0], np.full(len(places), np.nan)
-        if (wrong := values <= 0).any():
-            raise frame.body[int(wrong.argmax())].error(f"{column.name} must be positive")
+        values = frame.numbers_of(column.place)
+        frame.refuse_rows(values <= 0, f"{column.name} must be positive")
         reading.use(column, role, column.unit)
         unit: Literal["µs", "ms"] = "µs" if column.unit == "µs" else "ms"
-        beside = [
-            c for c in _neighbours(reading, column) if c.feature in (f"{role} sd", f"{role} sem")
-        ]
-        if spread := min(beside, key=lambda c: c.feature, default=None):
-            own = spread.unit or column.unit
-            spreads = np.abs(frame.numbers([spread.place])[:, 0]) * MICROSECONDS[own]
-            reading.use(spread, "sd")
-            reading.remarks.append(f"{spread.name} is the tolerance of {column.name}.")
-        if (known := np.isfinite(places + values)).any():
-            found.append(
-                FeatureColumn(
-                    feature,
-                    unit,
-                    places[known],
-                    values[known] * (MICROSECONDS[column.unit] / MICROSECONDS[unit]),
-                    spreads[known] / MICROSECONDS[unit],
-                )
-            )
+        values = values * (MICROSECONDS[column.unit] / MICROSECONDS[unit])
+        spreads = _spreads_us(reading, frame, column) / MICROSECONDS[unit]
+        known = np.isfinite(places + values)
+        if known.any():
+            found.append(FeatureColumn(feature, unit, places[known], values[known], spreads[known]))
     return tuple(found)
+
+
+def _spreads_us(reading: Reading, frame: Frame, column: Column) -> Floats:
+    """The SD of a feature in each row, or else its SEM, or else NaN."""
+    for kind in ("sd", "sem"):
+        for spread in _neighbours(reading, column):
+            if spread.feature == f"{column.feature} {kind}":
+                values = np.abs(frame.numbers_of(spread.place))
+                reading.use(spread, "sd")
+                reading.remarks.append(f"{spread.name} is the tolerance of {column.name}.")
+                return values * MICROSECONDS[spread.unit or column.unit]
+    return np.full(len(frame.body), np.nan)
 
 
 def _neighbours(reading: Reading, column: Column) -> Iterable[Column]:
@@ -53,13 +50,13 @@ def _neighbours(reading: Reading, column: Column) -> Iterable[Column]:
     return takewhile(lambda c: c.feature != column.feature, reading.columns[column.place + 1 :])
 
 
-def _the_column(reading: Reading, frame: Frame, role: str) -> Column | None:
+def _column_of(reading: Reading, frame: Frame, role: str) -> Column | None:
+    """The column of a feature, if one has a sure heading and a unit. Others get a remark."""
     found = [c for c in reading.columns if c.feature == role and frame.has_numbers(c.place)]
     found = [c for c in found if c.chosen] or found
     usable = [c for c in found if c.unit and c.sure]
     if len(usable) > 1:
-        question = f"{listed([c.name for c in usable])} could each be the {role}. Which is?"
-        raise reading.ask_role(question, (usable[0], f"{role}:{usable[0].unit}"))
+        raise reading.ask_which(usable, role, usable[0].unit)
     if found and not usable:
         column = found[0]
         if column.chosen:

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from dendrotune.errors import InputError
-from dendrotune.files.tables.frame import Frame, find_frame, names_columns
+from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.framing import find_frame, names_columns
 from dendrotune.files.tables.headings import read_heading
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured, number
 from dendrotune.files.tables.reading import Reading
@@ -29,38 +31,18 @@ def one_data_set(reading: Reading, rows: list[Row], separator: str) -> Frame:
     return replace(first, body=[row for each in (first, *others) for row in each.body])
 
 
+class _Piece(NamedTuple):
+    """Rows of data that follow each other without a break, and what stands above them."""
+
+    titles: list[str]
+    header: Row | None
+    body: list[Row]
+
+
 def _stacked(frame: Frame, rows: list[Row]) -> list[Frame]:
-    """Cuts at every heading, title, comment or blank line, and joins what only goes on."""
-    pieces: list[tuple[list[str], Row | None, list[Row]]] = []
-    below_header = rows[frame.top.line : frame.body[0].line - 1]
-    titles = [" ".join(row.filled) for row in below_header if row.comment and row.filled]
-    header, line = frame.header, 0
-    for row in frame.body:
-        skipped, line = rows[line : row.line - 1] if pieces else [], row.line
-        titles = (
-            titles + [" ".join(each.filled) for each in skipped if each.filled]
-            if skipped
-            else titles
-        )
-        is_text = not any(
-            is_number_like(cell) or (cell and is_unmeasured(cell)) for cell in row.cells
-        )
-        if is_text and (row.cells == frame.top.cells or names_columns(row) or row.is_header):
-            header = row
-        elif (
-            is_text
-            and row.cells[0]
-            and frame.width > 1
-            and (skipped or is_number_like(frame.body[0].filled[0]))
-        ):
-            titles = [*titles, " ".join(row.filled)]
-        else:
-            if skipped or titles or header or not pieces:
-                pieces.append((titles, header, []))
-            pieces[-1][2].append(row)
-            titles, header = [], None
+    """The data sets that stand below each other. A piece that only goes on is joined."""
     frames: list[Frame] = []
-    for titles, header, body in pieces:
+    for titles, header, body in _pieces(frame, rows):
         if frames and not _begins_anew(frames[-1], titles, header, body):
             frames[-1].body.extend(body)
         else:
@@ -69,7 +51,39 @@ def _stacked(frame: Frame, rows: list[Row]) -> list[Frame]:
     return frames or [frame]
 
 
+def _pieces(frame: Frame, rows: list[Row]) -> list[_Piece]:
+    """Cuts the body at every heading, title, comment or blank line."""
+    pieces: list[_Piece] = []
+    below_header = rows[frame.top.line : frame.body[0].line - 1]
+    titles = [row.text for row in below_header if row.comment and row.filled]
+    header = frame.header
+    has_labels = not is_number_like(frame.body[0].filled[0])
+    previous_line = 0
+    for row in frame.body:
+        skipped = rows[previous_line : row.line - 1] if pieces else []
+        previous_line = row.line
+        if skipped:
+            titles += [each.text for each in skipped if each.filled]
+        is_text = _is_text(row)
+        if is_text and (row.cells == frame.top.cells or names_columns(row) or row.is_header):
+            header = row
+        elif is_text and row.cells[0] and frame.width > 1 and (skipped or not has_labels):
+            titles.append(row.text)
+        else:
+            if skipped or titles or header or not pieces:
+                pieces.append(_Piece(titles, header, []))
+            pieces[-1].body.append(row)
+            titles, header = [], None
+    return pieces
+
+
+def _is_text(row: Row) -> bool:
+    cells = row.cells
+    return not (any(map(is_number_like, cells)) or any(map(is_unmeasured, filter(None, cells))))
+
+
 def _begins_anew(before: Frame, titles: list[str], header: Row | None, body: list[Row]) -> bool:
+    """Whether a piece is another data set: it has another header, or its distances restart."""
     if header and (titles or header.cells != before.top.cells or header.width == 1):
         return True
     if min(len(body), len(before.body)) < 2 or body[0].width < 2:
@@ -90,7 +104,7 @@ def _begins_anew(before: Frame, titles: list[str], header: Row | None, body: lis
 
 
 def _beside(frame: Frame) -> list[Frame]:
-    """Each set has its own column of distances, as WebPlotDigitizer writes them."""
+    """The data sets that stand side by side, each with its own column of distances."""
     starts = [k for k, text in enumerate(frame.headings) if read_heading(text).role == "distance"]
     spans = list(pairwise([*starts, frame.width]))
     if len(spans) < 2 or starts[0] > 1 or any(end - start < 2 for start, end in spans):

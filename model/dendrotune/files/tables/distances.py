@@ -14,7 +14,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Fit
 from dendrotune.experiment.target import WantedFeature
-from dendrotune.files.tables.applying import imported, with_features
+from dendrotune.files.tables.applying import imported, stated_speed_up
 from dendrotune.files.tables.features import FeatureColumn, described, facts
 from dendrotune.observe.length import fit_decay
 
@@ -25,6 +25,8 @@ _FORMULAS = {"amplitude": "A·exp(−x/λ)", "falling-ratio": "exp(−x/λ)", "r
 
 @dataclass(frozen=True, eq=False)
 class DistanceTable:
+    """Amplitudes or ratios against distance, with the exponential that was fitted to them."""
+
     distances_um: Floats
     values: Floats
     """As fitted: amplitudes or plain ratios."""
@@ -50,7 +52,7 @@ class DistanceTable:
         )
 
     def facts(self) -> dict[str, Any]:
-        """In JSON's types."""
+        """What `inspect` reports, in JSON's types."""
         return {
             "kind": "distances",
             "description": self.description,
@@ -87,22 +89,20 @@ class DistanceTable:
                 "target.um_per_compartment",
             )
         wanted = self._wanted(experiment, spacing) if features and spacing > 0 else []
-        return imported(
-            experiment,
-            self.source,
-            with_features(wanted, experiment, speed_up)
-            | {
-                "target.objective": "length",
-                "target.fit": self.fit,
-                "target.length_constant_um": self.length_constant_um,
-                "target.um_per_compartment": spacing,
-                "target.shape_only": bool(wanted)
-                or (target.shape_only if shape_only is None else shape_only),
-            },
-        )
+        shape_only = target.shape_only if shape_only is None else shape_only
+        changes = {
+            "target.objective": "length",
+            "target.features": tuple(wanted),
+            "target.speed_up": stated_speed_up(experiment, speed_up),
+            "target.fit": self.fit,
+            "target.length_constant_um": self.length_constant_um,
+            "target.um_per_compartment": spacing,
+            "target.shape_only": bool(wanted) or shape_only,
+        }
+        return imported(experiment, self.source, changes)
 
     def _wanted(self, experiment: Experiment, spacing: float) -> list[WantedFeature]:
-        """Like the amplitudes, they are read along the tree for an input at the input site.
+        """The table's features at each compartment's distance from the input site.
 
         A passive tree is reciprocal, so that is also the EPSP there of an input at a distance.
         """
@@ -128,7 +128,7 @@ class DistanceTable:
     def _wanted_peaks(
         self, site: int, distances: list[float], spacing: float
     ) -> list[WantedFeature]:
-        """In % of the one at the input. Times alone would leave the peaks free around their λ."""
+        """The peaks in % of that at the input, which times alone would leave free."""
         x, spreads = self.distances_um, np.full(len(self.values), np.nan)
         at_input = (
             FeatureColumn("peak", "µs", x, self.values, spreads).at(0)[0]
@@ -146,38 +146,56 @@ class DistanceTable:
 
 
 def fit_distances(distances: Floats, values: Floats, ratios: bool) -> DistanceTable:
-    """The same fit as the chip's amplitudes get, with the standard error of least squares."""
+    """Fits a length constant in the same way as to the chip's amplitudes."""
     if len(set(distances[values > 0].tolist())) < 2:
         raise InputError("a length constant needs positive values at two distances at least")
     if len(values) > limits.DISTANCE_POINTS:
         raise InputError(f"more points than the limit of {limits.DISTANCE_POINTS:,}")
     reach = distances.max()
-    x, weights = distances / reach, values.clip(0) / values.max()
-    logs = np.log(np.where(values > 0, values, 1))
-    slope, at_origin = np.linalg.lstsq(np.column_stack([x * weights, weights]), logs * weights)[0]
-    rises = bool((x - x.mean()) @ values > 0)
-    if not ratios and rises:
-        raise InputError("the amplitudes do not fall with distance; are they ratios?")
-    if ratios and (abs(at_origin) > math.log(10) or (at_origin + slope > 0) != rises):
-        raise InputError(
-            "the ratios do not start near 1 and move away from it with distance; are they "
-            "amplitudes, logarithms or percentages?"
-        )
-    fit: Fit = "amplitude" if not ratios else "rising-ratio" if rises else "falling-ratio"
-    # A ratio is the amplitude of a cell whose EPSP at the input is 1; here 1,000, as in ADC steps.
-    heights = 1000 * np.r_[1, 1 / values.clip(1e-9) if rises else values] if ratios else values
-    decay = fit_decay(heights[None], np.r_[0, x] if ratios else x, fit)
-    length, scale = float(decay.length[0]), 1.0 if ratios else float(decay.scale[0])
-    curve = scale * np.exp((x if rises else -x) / length)
-    slopes = np.column_stack([curve * x / length**2, curve])[:, : 2 - ratios]
-    spare = len(x) - slopes.shape[1]
-    variance = (
-        ((curve - values) ** 2).sum() / spare * np.linalg.pinv(slopes.T @ slopes)[0, 0]
-        if spare
-        else 0
-    )
-    length_um, error_um = float(reach * length), float(reach * math.sqrt(abs(variance)))
+    x = distances / reach
+    fit = _kind_of_fit(x, values, ratios)
+    if ratios:
+        # A ratio is the amplitude of a cell whose EPSP at the input is 1; here 1,000 ADC steps.
+        falling = 1 / values.clip(1e-9) if fit == "rising-ratio" else values
+        decay = fit_decay(1000 * np.r_[1, falling][None], np.r_[0, x], fit)
+        scale = 1.0
+    else:
+        decay = fit_decay(values[None], x, fit)
+        scale = float(decay.scale[0])
+    length = float(decay.length[0])
+    length_um = float(reach * length)
+    error_um = float(reach * _standard_error(x, values, fit, length, scale))
     if decay.at_bound[0] or error_um >= length_um:
         cause = "ends at a bound" if decay.at_bound[0] else f"has a larger error, {error_um:.4g} µm"
         raise InputError(f"the values show no clear attenuation: λ = {length_um:.4g} µm {cause}")
     return DistanceTable(distances, values, fit, length_um, error_um, scale)
+
+
+def _kind_of_fit(x: Floats, values: Floats, ratios: bool) -> Fit:
+    """The curve that suits the values. Refuses values that cannot be what they are said to be."""
+    rises = bool((x - x.mean()) @ values > 0)
+    if not ratios:
+        if rises:
+            raise InputError("the amplitudes do not fall with distance; are they ratios?")
+        return "amplitude"
+    weights = values.clip(0) / values.max()
+    logs = np.log(np.where(values > 0, values, 1))
+    slope, at_origin = np.linalg.lstsq(np.column_stack([x * weights, weights]), logs * weights)[0]
+    if abs(at_origin) > math.log(10) or (at_origin + slope > 0) != rises:
+        raise InputError(
+            "the ratios do not start near 1 and move away from it with distance; are they "
+            "amplitudes, logarithms or percentages?"
+        )
+    return "rising-ratio" if rises else "falling-ratio"
+
+
+def _standard_error(x: Floats, values: Floats, fit: Fit, length: float, scale: float) -> float:
+    """The standard error of a length from least squares; 0 if the fit has no point to spare."""
+    curve = scale * np.exp((x if fit == "rising-ratio" else -x) / length)
+    by_length = curve * x / length**2
+    jacobian = np.column_stack([by_length, curve] if fit == "amplitude" else [by_length])
+    spare = len(x) - jacobian.shape[1]
+    if not spare:
+        return 0.0
+    variance = ((curve - values) ** 2).sum() / spare * np.linalg.pinv(jacobian.T @ jacobian)[0, 0]
+    return math.sqrt(abs(variance))

@@ -10,17 +10,21 @@ from dendrotune.files.tables.headings import ADC_STEPS
 from dendrotune.neuron.circuit import ADC_MAX
 
 _CLEAR = 6
-"""In SDs of the noise."""
+"""How high an EPSP must be, in SDs of the noise."""
 _NOISE_LEFT = 0.02
-"""Of a trace's range, after smoothing."""
-_LARGEST_MV, _RESTS_BELOW_MV = 70, -30
+"""The noise that smoothing may leave, as a share of a trace's range."""
+SD_PER_MAD = 1.48
+_LARGEST_MV = 70
+_RESTS_BELOW_MV = -30
 
 
 class NoEpsp(InputError):
     """The traces hold something else, which the reader of recordings may be able to use."""
 
 
-class Recording(NamedTuple):
+class MeanTrace(NamedTuple):
+    """The mean of the sweeps at one site, with the name that messages give it."""
+
     name: str
     times: Floats
     """Ascending."""
@@ -50,8 +54,8 @@ class Course(NamedTuple):
         return bool(-self.rise.min() > max(_CLEAR * self.noise, 1.5 * self.height))
 
 
-def averaged(name: str, sweeps: list[tuple[Floats, Floats]], unit: str) -> Recording:
-    """Over the span that all sweeps share. An average would hide a spike, so each is checked."""
+def averaged(name: str, sweeps: list[tuple[Floats, Floats]], unit: str) -> MeanTrace:
+    """Averages sweeps over the span that they share. Each is checked, as a mean hides spikes."""
     tidy = []
     for times, values in sweeps:
         _check_level(name, values, unit)
@@ -61,26 +65,28 @@ def averaged(name: str, sweeps: list[tuple[Floats, Floats]], unit: str) -> Recor
     grid = tidy[0][0][(tidy[0][0] >= first) & (tidy[0][0] <= last)]
     if 4 * len(grid) < len(tidy[0][0]):
         raise InputError(f"the sweeps of {name} share too few times; count each from its spike")
-    return Recording(name, grid, np.mean([np.interp(grid, *each) for each in tidy], axis=0))
+    return MeanTrace(name, grid, np.mean([np.interp(grid, *each) for each in tidy], axis=0))
 
 
-def baseline(recording: Recording, start: float) -> float:
-    before = recording.values[recording.times <= start]
-    return float(before.mean() if len(before) else recording.values[0])
+def baseline(trace: MeanTrace, start: float) -> float:
+    before = trace.values[trace.times <= start]
+    return float(before.mean() if len(before) else trace.values[0])
 
 
-def course(recording: Recording, start: float) -> Course:
-    """With the baseline taken up to `start`."""
-    times, values = recording.times, recording.values
+def course(trace: MeanTrace, start: float) -> Course:
+    """Smooths a trace and finds its landmarks, with the baseline taken up to `start`."""
+    times, values = trace.times, trace.values
     # Second differences see the noise, and hardly the EPSP.
-    noise = 1.48 * np.median(np.abs(np.diff(values, 2))) / np.sqrt(6)
+    noise = SD_PER_MAD * np.median(np.abs(np.diff(values, 2))) / np.sqrt(6)
     needed = (noise / (_NOISE_LEFT * np.ptp(values) or 1)) ** 2
-    half, places = round(min(needed, len(values) / 25) / 2), np.arange(len(values))
+    half = round(min(needed, len(values) / 25) / 2)
+    places = np.arange(len(values))
     low, high = (places - half).clip(0), (places + half + 1).clip(max=len(values))
-    sums = np.r_[0, np.cumsum(values - baseline(recording, start))]
+    sums = np.r_[0, np.cumsum(values - baseline(trace, start))]
     rise = (sums[high] - sums[low]) / (high - low)
-    top, before = int(rise.argmax()), rise[times <= start]
-    wander = 1.48 * np.median(np.abs(before - np.median(before))) if len(before) else 0
+    top = int(rise.argmax())
+    before = rise[times <= start]
+    wander = SD_PER_MAD * np.median(np.abs(before - np.median(before))) if len(before) else 0
     noise = max(noise / np.sqrt(half + 1), wander, 1e-9 * np.abs(values).max())
 
     def rising(share: float) -> float:
@@ -93,19 +99,20 @@ def course(recording: Recording, start: float) -> Course:
     return Course(rise, float(noise), float(onset), float(times[top]), float(fallen))
 
 
-def onset_of(recording: Recording) -> float:
-    """The onset needs a baseline, and the baseline an onset."""
-    onset = float(recording.times[0])
+def onset_of(trace: MeanTrace) -> float:
+    """Finds the onset by iteration, since it needs a baseline and the baseline an onset."""
+    onset = float(trace.times[0])
     for _ in range(3):
-        onset = course(recording, onset).onset
-    first, second = recording.times[:2]
+        onset = course(trace, onset).onset
+    first, second = trace.times[:2]
     return float(first) if onset < (first + second) / 2 else onset
 
 
-def check_epsp(recording: Recording, start: float) -> None:
-    """For the largest trace of an input."""
-    name, times, found = recording.name, recording.times, course(recording, start)
-    mirrored = recording._replace(values=-recording.values)
+def check_epsp(trace: MeanTrace, start: float) -> None:
+    """Refuses the largest trace of an input unless it holds one passive EPSP."""
+    name, times = trace.name, trace.times
+    found = course(trace, start)
+    mirrored = trace._replace(values=-trace.values)
     # Without negative times, an inverted trace shows its onset only in the mirror.
     mirror = course(mirrored, start if times[0] < 0 else onset_of(mirrored))
     if mirror.is_clear and mirror.height > 1.5 * found.height:
@@ -131,6 +138,7 @@ def inverted(name: str) -> str:
 
 
 def _check_level(name: str, values: Floats, unit: str) -> None:
+    """Refuses a sweep that has a spike, or that is clipped."""
     low, high = values.min(), values.max()
     if unit == "mV" and (high - low > _LARGEST_MV or (low < _RESTS_BELOW_MV and high > 0)):
         raise NoEpsp(

@@ -13,6 +13,8 @@ _ENOUGH_FOR_A_LINE = 4
 
 
 class FeatureColumn(NamedTuple):
+    """The values that a table gives for one feature, and where each was measured."""
+
     feature: Feature
     unit: Literal["µs", "ms"]
     places: Floats
@@ -52,14 +54,18 @@ class FeatureColumn(NamedTuple):
 
 def described(columns: Sequence[FeatureColumn]) -> str:
     names = ", ".join(each.feature.replace("_", " ") for each in columns)
-    return f"Features that are matched too: {names}. " * bool(columns)
+    return f"Features that are matched too: {names}. " if columns else ""
 
 
-def facts(columns: Sequence[FeatureColumn], places: str) -> dict[str, Any]:
-    """In JSON's types."""
-    found = {
-        each.feature: {"unit": each.unit}
-        | dict(zip((places, "values", "spreads"), to_table(np.array(each[2:])), strict=True))
-        for each in columns
-    }
+def facts(columns: Sequence[FeatureColumn], places_key: str) -> dict[str, Any]:
+    """What `inspect` reports of the features, in JSON's types."""
+    found = {}
+    for each in columns:
+        places, values, spreads = to_table(np.array([each.places, each.values, each.spreads]))
+        found[each.feature] = {
+            "unit": each.unit,
+            places_key: places,
+            "values": values,
+            "spreads": spreads,
+        }
     return {"features": found} if found else {}

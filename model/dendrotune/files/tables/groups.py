@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from dendrotune.files.tables.columns import VALUE_ROLES, with_role
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import label_numbers
+from dendrotune.files.tables.labels import label_numbers
 from dendrotune.files.tables.numbers import is_unmeasured, number
 from dendrotune.files.tables.reading import Column, Reading
 
@@ -15,24 +15,31 @@ _MOST_NUMBERED_GROUPS = 4
 
 
 def in_one_group(reading: Reading, frame: Frame) -> Frame:
-    """Control and drug are never pooled unasked, whatever tells them apart."""
+    """Keeps the rows of the chosen groups, so control and drug are never pooled unasked."""
     key = None if with_role(reading, "time") else _key(reading, frame)
     for column in reading.columns:
         if column.role == "group" or (key and _splits(frame, column, key)):
-            labels, names = _labels(frame, column), dict[str, str]()
-            for cell in frame.column(column.place):
-                names.setdefault(cell.casefold(), cell or _UNLABELLED)
-            if len(groups := {names[x]: x for x in dict.fromkeys(labels)}) > 1:
-                chosen = set(reading.pick("group", groups))
-                rows = [row for row, x in zip(frame.body, labels, strict=True) if x in chosen]
-                frame = replace(frame, body=rows)
-                reading.use(column, "group")
-                reading.columns[column.place] = column._replace(role="group")
+            frame = _in_chosen_groups(reading, frame, column)
     return _in_one_run(reading, frame, key) if key and key.role != "compartment" else frame
 
 
+def _in_chosen_groups(reading: Reading, frame: Frame, column: Column) -> Frame:
+    labels = _labels(frame, column)
+    spellings: dict[str, str] = {}
+    for cell in frame.column(column.place):
+        spellings.setdefault(cell.casefold(), cell or _UNLABELLED)
+    groups = {spellings[label]: label for label in dict.fromkeys(labels)}
+    if len(groups) < 2:
+        return frame
+    chosen = set(reading.pick("group", groups))
+    reading.use(column, "group")
+    reading.columns[column.place] = column._replace(role="group")
+    rows = [row for row, label in zip(frame.body, labels, strict=True) if label in chosen]
+    return replace(frame, body=rows)
+
+
 def _in_one_run(reading: Reading, frame: Frame, distance: Column) -> Frame:
-    """Distances that begin anew start another data set, unless the cause is known."""
+    """Keeps the chosen data sets where distances begin anew, unless the cause is known."""
     trials = [len(set(frame.column(column.place))) for column in with_role(reading, "repeat")]
     is_pooled = any(len(part.chosen) > 1 for part in reading.parts)
     if is_pooled or any(1 < count <= len(frame.body) / 2 for count in trials):
@@ -57,7 +64,7 @@ def _key(reading: Reading, frame: Frame) -> Column | None:
 
 
 def _labels(frame: Frame, column: Column) -> list[str]:
-    """A spreadsheet may name a group in its first row only. Otherwise a blank is a label too."""
+    """The label of each row. Blanks take the one above, if each group is named only once."""
     labels = [cell.casefold() for cell in frame.column(column.place)]
     if any(a == b for a, b in pairwise(filter(None, labels))):
         return labels
@@ -75,12 +82,14 @@ def _splits(frame: Frame, column: Column, key: Column) -> bool:
     if column.role in (*VALUE_ROLES, "time", "sd") and frame.has_numbers(column.place):
         return False
     named = {cell.casefold() for cell in frame.column(column.place) if not is_unmeasured(cell)}
-    is_text, is_unknown = any(number(x) is None for x in named), column.role in ("", "distance")
+    is_text = any(number(x) is None for x in named)
+    is_unknown = column.role in ("", "distance")
     if (column.role == "repeat" and label_numbers(list(named))) or (column.site and not is_text):
         return False
     if is_text and is_unknown and 2 <= len(named) <= len(frame.body) / 2:
         return True
-    labels, places = _labels(frame, column), dict[str, set[str]]()
+    labels = _labels(frame, column)
+    places: dict[str, set[str]] = {}
     for label, place in zip(labels, frame.column(key.place), strict=True):
         places.setdefault(label, set()).add(place)
     series = {label: own for label, own in places.items() if len(own) > 1}
@@ -100,7 +109,8 @@ def _splits(frame: Frame, column: Column, key: Column) -> bool:
 def _cuts(cells: list[str]) -> list[int]:
     """Where the distances begin anew: they come again, or turn back after a long sweep."""
     x = [number(cell) or 0 for cell in cells]
-    again, seen = [0], set[float]()
+    again = [0]
+    seen: set[float] = set()
     for k, distance in enumerate(x):
         if distance in seen:
             again.append(k)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,9 +18,10 @@ FEATURES: dict[str, Feature] = {
     "half-width": "half_width",
     "decay": "decay",
 }
-"""By the role of their columns."""
+"""The features of an EPSP, by the role of their columns."""
 ADC_STEPS = "ADC steps"
-_AMPLITUDE_UNITS = (ADC_STEPS, *VOLTS, "pA", "nA", "a.u.", "%")
+CURRENT_UNITS = ("pA", "nA")
+_AMPLITUDE_UNITS = (ADC_STEPS, *VOLTS, *CURRENT_UNITS, "a.u.", "%")
 UNITS = {
     "distance": tuple(MICROMETRES),
     "ratio": ("%", "dB"),
@@ -29,7 +30,7 @@ UNITS = {
     **dict.fromkeys(("time", *FEATURES), tuple(MICROSECONDS)),
     **dict.fromkeys(TRACE_ROLES, (ADC_STEPS, *VOLTS, "a.u.")),
 }
-"""By role. Without one, distances are in µm, amplitudes in ADC steps and logarithms natural."""
+"""The units that each role may have. The defaults are µm, ADC steps and the natural logarithm."""
 
 _UNIT_WORDS = {
     "log10": "(?<=log )10|lg",
@@ -49,7 +50,8 @@ _UNIT_WORDS = {
     "cm": "cm",
     "m": r"(?<!v )m$|met(er|re)s?",
 }
-_SOMA, _DENDRITE = r"soma\w*|(?:v|epsp) ?s", r"dend\w*|(?:v|epsp) ?d|depsp"
+_SOMA = r"soma\w*|(?:v|epsp) ?s"
+_DENDRITE = r"dend\w*|(?:v|epsp) ?d|depsp"
 _EVENT = "[usmd]?[ei]?ps[pc]s?"
 # The first that matches wins: "input compartment" is an input, "amplitude SD" an SD.
 _ROLES = {
@@ -72,7 +74,7 @@ _HARMLESS = (
     rf"{_SOMA}|{_DENDRITE}|apical|distal|proximal|local|path|unitary|evoked|measured|simulated|max"
     r"|of|from|to|at|in|on|along|the|number|no|index|[\d/]+"
 )
-_NAME_OF_A_SITE = rf"{_SOMA}|{_DENDRITE}|trunk|tuft|apic\w*|basal|oblique|prox\w*|distal|axon"
+NAME_OF_A_SITE = rf"{_SOMA}|{_DENDRITE}|trunk|tuft|apic\w*|basal|oblique|prox\w*|distal|axon"
 # How programs spoil a µ: another code page, a placeholder, LaTeX, HTML, R and MATLAB.
 _SPOILT_MICRO = re.compile(
     r"(?:[^\x00-\x7f\uff08\uff3b]+|\?+|(?<![a-z])(?:\\(?:up|text)?|&)?(?:mu|micro)[\s;${}\\,]*"
@@ -93,8 +95,6 @@ _FEATURE_WORDS = {
 }
 _SPREAD_WORDS = {"sd": _ROLES["sd"], "sem": "s ?e( ?m)?"}
 _SWEEP = r"(sweep|trial|trace|repeat|episode) ?\d*"
-_NUMBERED = re.compile(r"([^\d.,-]*)(\d{1,9})(?:[.,]0+)?[^\d.,]*")
-_SITE_PREFIX = re.compile(r"(in|c|v|x|var|col|column|seg\w*|node|dend\w*)?[\W_]*")
 _NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
 
 
@@ -110,8 +110,8 @@ class Heading(NamedTuple):
 @lru_cache(maxsize=256)
 def read_heading(text: str) -> Heading:
     words = _words(text)
-    units = [name for name, pattern in _UNIT_WORDS.items() if _whole(pattern).search(words)]
-    roles = [name for name, pattern in _ROLES.items() if _whole(pattern).search(words)]
+    units = _matching(_UNIT_WORDS, words)
+    roles = _matching(_ROLES, words)
     role, unit = next(iter(roles), ""), next(iter(units), "")
     if role == "log-ratio" and not re.search("ratio|attenuation|/", words):
         role, unit = "value", unit or "ln"
@@ -122,37 +122,49 @@ def read_heading(text: str) -> Heading:
     elif role == "time":
         unit = _first(_TIME_WORDS, words)
     known = [*(_ROLES[each] for each in roles), *(_UNIT_WORDS[each] for each in units), _HARMLESS]
-    sure = not _whole("|".join(known)).sub("", words).strip() and set(units) <= {
-        *UNITS.get(role, ())
-    }
-    sure &= not ("distance" in roles and (role != "distance" or "amplitude" in roles))
-    sites = [
-        name
-        for name, each in (("soma", _SOMA), ("dendrite", _DENDRITE))
-        if _whole(each).search(words)
-    ]
+    units_suit = set(units) <= set(UNITS.get(role, ()))
+    is_ambiguous = "distance" in roles and (role != "distance" or "amplitude" in roles)
+    sure = not _without(known, words) and units_suit and not is_ambiguous
+    sites = _matching({"soma": _SOMA, "dendrite": _DENDRITE}, words)
     return Heading(role, unit, sure, sites[0] if len(sites) == 1 else "")
 
 
-def read_feature(text: str) -> tuple[str, str, str, bool]:
-    """A key of `FEATURES`, "sd" or "sem" for its spread, its unit, and whether that is all.
+def is_surely(text: str, *roles: str) -> bool:
+    """Whether a heading names one of these roles, and has no unknown word."""
+    heading = read_heading(text)
+    return heading.sure and heading.role in roles
 
-    A 20-80 % rise time, a decay's τ and a local EPSP's half-width are other quantities.
+
+class FeatureHeading(NamedTuple):
+    role: str
+    """A key of `FEATURES`, or "" where it names none."""
+    spread: str
+    """Either "sd" or "sem", where it heads the spread of a feature."""
+    unit: str
+    sure: bool
+
+
+@lru_cache(maxsize=256)
+def read_feature(text: str) -> FeatureHeading:
+    """Reads a heading as that of an EPSP's feature.
+
+    A 20-80 % rise time, a decay's τ and a local EPSP's half-width are other quantities, so their
+    headings are not sure.
     """
     words = _words(text)
     role, spread, unit = (_first(x, words) for x in (_FEATURE_WORDS, _SPREAD_WORDS, _TIME_WORDS))
     known = [_FEATURE_WORDS.get(role), _SPREAD_WORDS.get(spread), _TIME_WORDS.get(unit)]
     known += [_EVENT, r"soma\w*|mean|average|at|in|of|the|/|10 (% )?(to )?90( %)?"]
-    return role, spread, unit, not _whole("|".join(filter(None, known))).sub("", words).strip()
+    return FeatureHeading(role, spread, unit, not _without(filter(None, known), words))
 
 
 def site_and_sweep(text: str) -> tuple[str, bool]:
     """The site that a trace's heading names, if any, and whether it names a sweep."""
     words = _words(text)
     fillers = [*(_UNIT_WORDS[unit] for unit in UNITS["voltage"]), _SWEEP, "voltage|vm?|at|in|/"]
-    label = " ".join(_whole("|".join(fillers)).sub("", words).split())
+    label = _without(fillers, words)
     is_site = re.fullmatch(
-        rf"(c|comp|compartment|site|seg|segment|node) \d+|((?:{_NAME_OF_A_SITE}) ?)+(\d+( um)?)?",
+        rf"(c|comp|compartment|site|seg|segment|node) \d+|((?:{NAME_OF_A_SITE}) ?)+(\d+( um)?)?",
         label,
     )
     # "control sweep 1" and "drug sweep 1" must not be averaged unasked.
@@ -160,6 +172,7 @@ def site_and_sweep(text: str) -> tuple[str, bool]:
 
 
 def _words(text: str) -> str:
+    """The heading in lower case, with single spaces between its words and "u" for any µ."""
     text = text.replace("µ".upper(), " u") if text.isupper() else text
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", _SPOILT_MICRO.sub(" u", text[:200]))
     plain = _NOT_A_UNIT.sub("", unicodedata.normalize("NFKC", spaced).lower())
@@ -170,37 +183,22 @@ def _whole(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\S)(?:{pattern})(?!\S)")
 
 
+def _matching(patterns: dict[str, str], words: str) -> list[str]:
+    return [name for name, pattern in patterns.items() if _whole(pattern).search(words)]
+
+
 def _first(patterns: dict[str, str], words: str) -> str:
-    return next((name for name, each in patterns.items() if _whole(each).search(words)), "")
+    return next(iter(_matching(patterns, words)), "")
+
+
+def _without(patterns: Iterable[str], words: str) -> str:
+    """The words that none of the patterns matches."""
+    return " ".join(_whole("|".join(patterns)).sub("", words).split())
 
 
 def amplitude_unit(text: str) -> str:
-    """Normalised amplitudes are not ADC steps, even where they name no unit."""
-    role, unit, *_ = read_heading(f"in {text}")
-    return unit if unit in _AMPLITUDE_UNITS else "a.u." * (role == "ratio")
-
-
-def label_numbers(labels: Sequence[str]) -> list[int] | None:
-    """The numbers in labels that differ in nothing else, such as "c0", "c1" or "input 2"."""
-    found = [_NUMBERED.fullmatch(label.lower()) for label in labels]
-    parts = [match for match in found if match]
-    if len(parts) < len(labels) or len({match[1].strip() for match in parts}) != 1:
-        return None
-    return [int(match[2]) for match in parts]
-
-
-def name_sites(labels: Sequence[str]) -> bool:
-    """Whether labels stand for compartments, as "in 0" and "soma" do, and "sweep 1" does not."""
-    if label_numbers(labels) is None:
-        return all(re.search(_NAME_OF_A_SITE, label.lower()) for label in labels)
-    prefix = re.split(r"\d", labels[0].lower())[0]
-    role, _, sure, _ = read_heading(prefix)
-    is_known = sure and (role in ("input", "compartment") or prefix.strip("_ ") == "h")
-    return is_known or bool(_SITE_PREFIX.fullmatch(prefix))
-
-
-def counts_up(labels: Sequence[str]) -> bool:
-    """Whether these are the bare numbers 0, 1, ... or 1, 2, ..., as an index is."""
-    return any(
-        all(label == str(count) for count, label in enumerate(labels, first)) for first in (0, 1)
-    )
+    """The unit of amplitudes that a text names, if any. Normalised ones are in "a.u."."""
+    heading = read_heading(f"in {text}")
+    if heading.unit in _AMPLITUDE_UNITS:
+        return heading.unit
+    return "a.u." if heading.role == "ratio" else ""

@@ -8,11 +8,7 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.files.tables.columns import with_role
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import (
-    counts_up,
-    label_numbers,
-    name_sites,
-)
+from dendrotune.files.tables.labels import counts_up, label_numbers, name_sites
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
 from dendrotune.files.tables.reading import Column, Reading
 
@@ -31,10 +27,9 @@ def with_numbered_header(frame: Frame) -> Frame:
     """Takes a first row of 0, 1, 2, ... for the header, as pandas writes it."""
     top, *body = frame.body
     has_corner = not is_number_like(top.cells[0])
-    numbers = top.filled[not is_number_like(top.filled[0]) :]
-    if frame.header or not (
-        body and numbers and counts_up(sorted(numbers, key=lambda x: (len(x), x)))
-    ):
+    numbers = top.filled if is_number_like(top.filled[0]) else top.filled[1:]
+    in_order = sorted(numbers, key=lambda x: (len(x), x))
+    if frame.header or not (body and numbers and counts_up(in_order)):
         return frame
     if len(numbers) == 2 and not has_corner:  # "0, 1" also begins a table of ratios.
         is_header = len(body) == 2 and peaks_at_inputs(replace(frame, body=body).numbers([0, 1]))
@@ -49,9 +44,8 @@ def with_numbered_header(frame: Frame) -> Frame:
 
 def labels_and_values(reading: Reading, frame: Frame) -> tuple[Column | None, list[Column]]:
     """The column that labels the rows, if there is one, and those beside it."""
-    first, *others = columns = [
-        c for c in reading.columns if c.role not in ("ignore", "group")
-    ] or reading.columns
+    columns = [c for c in reading.columns if c.role not in ("ignore", "group")] or reading.columns
+    first, *others = columns
     if named := [c for c in columns if c.role == "compartment" and not label_numbers([c.heading])]:
         return named[0], [column for column in columns if column.place != named[0].place]
     cells = [row.cell(first.place) for row in frame.body[:_ROWS_TO_TELL]]
@@ -72,14 +66,15 @@ def is_matrix(reading: Reading, frame: Frame) -> bool:
         return False
     if rows and rows.role == "distance" and rows.heading.lower() != "x":
         return False
-    like_the_rows = rows and set(names) <= {label.lower() for label in frame.column(rows.place)}
     if len(names) == 1 and not label_numbers(names):
         return False
-    return bool(like_the_rows) or (name_sites(names) and not with_role(reading, "distance"))
+    if name_sites(names) and not with_role(reading, "distance"):
+        return True
+    return rows is not None and set(names) <= {x.lower() for x in frame.column(rows.place)}
 
 
 def _is_two_series(reading: Reading, frame: Frame) -> bool:
-    """Two columns of numbers are values against distance, unless they look like a matrix."""
+    """Whether there are just two columns of numbers, which do not look like a matrix."""
     rows, columns = labels_and_values(reading, frame)
     columns = [column for column in columns if frame.has_numbers(column.place) or not frame.header]
     if len(columns) != 2 or any(
@@ -90,11 +85,10 @@ def _is_two_series(reading: Reading, frame: Frame) -> bool:
         return False
     if reading.choices.values or any(column.heading for column in columns):
         return True
-    values, padded = (
-        frame.numbers([c.place for c in columns]),
-        min(len(r.cells) for r in frame.body),
-    )
-    is_square = 1 < len(values) <= padded - columns[0].place
+    values = frame.numbers([c.place for c in columns])
+    # Empty cells at the end of every row may be inputs that were not measured.
+    cells_in_each_row = min(len(row.cells) for row in frame.body)
+    is_square = 1 < len(values) <= cells_in_each_row - columns[0].place
     return not (is_square and (rows or peaks_at_inputs(values)))
 
 
@@ -104,6 +98,7 @@ def peaks_at_inputs(matrix: Floats) -> bool:
 
 
 def is_trace(x: Floats, y: Floats) -> bool:
+    """Whether points look like a trace: evenly spaced, smooth, and turning back."""
     if len(x) < 20 or not np.isfinite(x + y).all() or np.ptp(np.diff(x)) > 0.1 * abs(x[1] - x[0]):
         return False
     swing = np.abs(y - y[0]).argmax()

@@ -16,11 +16,26 @@ _NUMBER_LIKE = re.compile(
     r"\W{0,2}\d(?!.*[^\W\d_]{3})|[-+]?inf(inity)?$|#[A-Z/0]+[!?]$|(about|approx\.?|ca\.?) ?\d",
     re.IGNORECASE,
 )
-_UNMEASURED = {"", "-", "--", "–", "—", "?", "nan", "na", "n/a", "#n/a", "n.a.", "null", "none"}
+_UNMEASURED = {
+    "",
+    "-",
+    "--",
+    "–",
+    "—",
+    "?",
+    "nan",
+    "-nan",
+    "na",
+    "n/a",
+    "#n/a",
+    "n.a.",
+    "null",
+    "none",
+}
 
 
 def parse_number(text: str) -> float:
-    """A typed number. A point and a comma are both decimal marks, so 1,07 is never 107."""
+    """Reads a typed number. A point and a comma are both decimal marks, so 1,07 is never 107."""
     text = text.strip()
     if (value := number(text)) is None:
         raise InputError(f"{text!r:.40} is not a number")
@@ -30,10 +45,11 @@ def parse_number(text: str) -> float:
 
 
 def number(text: str) -> float | None:
-    """The finite value, with a lone point or comma as the decimal mark."""
+    """The finite value of a cell, or None. A lone point or comma is the decimal mark."""
     text = text.replace("−", "-")
     if text.endswith("%") and "%" not in text[:-1]:
-        return None if (percent := number(text[:-1].rstrip())) is None else percent / 100
+        percent = number(text[:-1].rstrip())
+        return None if percent is None else percent / 100
     if not _PLAIN.fullmatch(text):
         if not (grouped := _GROUPED.fullmatch(text)):
             return None
@@ -48,6 +64,7 @@ def reads_either_way(text: str) -> bool:
 
 
 def either_way(text: str) -> str:
+    """The message for a number that `reads_either_way`."""
     digits = re.sub("[.,]", "", text)
     return f"'{text}' could hold thousands or decimals; write {digits} or {text}0"
 
@@ -57,5 +74,5 @@ def is_unmeasured(cell: str) -> bool:
 
 
 def is_number_like(cell: str) -> bool:
-    """True for a mistyped number too, which must be reported and not pass for a heading."""
+    """Whether a cell is a number, or a mistyped one that must not pass for a heading."""
     return bool(_NUMBER_LIKE.match(cell))

@@ -7,16 +7,15 @@ from pathlib import Path
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
-from dendrotune.files.disk import decoded
-from dendrotune.files.disk import reading as naming
+from dendrotune.files import disk
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.tables import by_compartment, by_distance, by_feature, by_time, layout
 from dendrotune.files.tables.columns import assign_roles
 from dendrotune.files.tables.data_sets import one_data_set
+from dendrotune.files.tables.delimited import split_text
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.groups import in_one_group
 from dendrotune.files.tables.reading import ALL, Choices, Reading, Table
-from dendrotune.files.tables.text import split_text
 from dendrotune.files.tables.workbook import read_sheets
 from dendrotune.registry import VALUE_KINDS
 from dendrotune.text import listed
@@ -31,10 +30,17 @@ def read_table(
     select: str | Sequence[str] = (),
     divide_by: str | Path | None = None,
 ) -> Table:
-    """Amplitudes, attenuation against distance, or traces. docs/targets.md explains the choices."""
-    lists = ([each] if isinstance(each, str) else each for each in (columns, select))
-    divisor = None if divide_by is None else Path(divide_by)
-    return _table(examine(Path(path), Choices(values, next(lists), next(lists), divisor)))
+    """Reads amplitudes, attenuation against distance, or traces from a table's file.
+
+    docs/targets.md explains the choices.
+    """
+    choices = Choices(
+        values,
+        [columns] if isinstance(columns, str) else columns,
+        [select] if isinstance(select, str) else select,
+        None if divide_by is None else Path(divide_by),
+    )
+    return _table(examine(Path(path), choices))
 
 
 def parse_table(text: str, values: str | None = None) -> Table:
@@ -50,7 +56,7 @@ def examine(source: Path | str, choices: Choices) -> Reading:
     name = source.name if isinstance(source, Path) else "pasted table"
     reading = Reading(choices._replace(values=kind), name)
     try:
-        with naming(source if isinstance(source, Path) else Path(name)):
+        with disk.reading(source if isinstance(source, Path) else Path(name)):
             table = _understand(reading, frame_of(reading, source))
             known = {name.casefold() for part in reading.parts for name in part.names}
             if strays := [x for x in choices.select if x.strip().casefold() not in {ALL, *known}]:
@@ -76,7 +82,7 @@ def _understand(reading: Reading, frame: Frame) -> Table:
     if path := reading.choices.divide_by:
         # The second file is of the first one's make, so the choices hold for it where they can.
         other = Reading(reading.choices._replace(values="amplitude"), path.name)
-        with naming(path):
+        with disk.reading(path):
             divisor = by_distance.read(other, frame_of(other, path, strict=False))
         points = by_distance.divided(points, divisor)
         reading.remarks.append(f"Divided by {other.source}. {other.account}")
@@ -85,6 +91,7 @@ def _understand(reading: Reading, frame: Frame) -> Table:
 
 
 def frame_of(reading: Reading, source: Path | str, strict: bool = True) -> Frame:
+    """Finds the chosen part of a file or a text, and gives its columns their roles."""
     if isinstance(source, str):
         rows, separator = split_text(source)
     elif (kind := identify(source, limits.TABLE_BYTES)) is Kind.WORKBOOK:
@@ -92,9 +99,10 @@ def frame_of(reading: Reading, source: Path | str, strict: bool = True) -> Frame
         # Sheets of notes are passed over, but never one of numbers, even if it has a mistake.
         tables = {k: v for k, v in sheets.items() if sum(row.holds_numbers for row in v) > 1}
         (rows,) = reading.pick("sheet", tables or sheets, may_pool=False)
-        reading.source += f", sheet {reading.parts[-1].chosen[0]!r}" * (len(sheets) > 1)
+        if len(sheets) > 1:
+            reading.source += f", sheet {reading.parts[-1].chosen[0]!r}"
     elif kind.is_table:
-        rows, separator = split_text(decoded(source.read_bytes()))
+        rows, separator = split_text(disk.decoded(source.read_bytes()))
     else:
         raise refusal(source, kind, "a table")
     frame = reading.frame = layout.with_numbered_header(one_data_set(reading, rows, separator))

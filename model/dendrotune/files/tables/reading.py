@@ -11,6 +11,7 @@ from dendrotune.errors import InputError, Question
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.headings import CURRENT_UNITS
 from dendrotune.files.tables.traces import TraceTable
 from dendrotune.text import listed
 
@@ -20,6 +21,8 @@ Table = AmplitudeTable | DistanceTable | TraceTable
 
 
 class Choices(NamedTuple):
+    """What the user says about a table."""
+
     values: str | None = None
     columns: Sequence[str] = ()
     """Each is COLUMN=ROLE or COLUMN=ROLE:UNIT, with a heading, a number from 1, or *."""
@@ -36,6 +39,8 @@ def ask(question: str, option: str, *answers: str) -> Question:
 
 
 class Column(NamedTuple):
+    """A column of the table, and what its heading or the user says about it."""
+
     place: int
     heading: str
     role: str
@@ -43,12 +48,26 @@ class Column(NamedTuple):
     sure: bool
     site: str
     chosen: bool = False
+    """Whether the user gave it its role."""
     feature: str = ""
     """Such as "decay" or "decay sd". Its role is then "ignore", as it is for the amplitudes."""
 
     @property
     def name(self) -> str:
         return f"{self.heading!r:.40}" if self.heading else f"column {self.place + 1}"
+
+    @property
+    def is_current(self) -> bool:
+        return self.unit in CURRENT_UNITS
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether its heading has a digit: "sweep 2" holds a trace, while "sweep" labels rows."""
+        return any(map(str.isdecimal, self.heading))
+
+
+def names_of(columns: Sequence[Column]) -> str:
+    return listed([column.name for column in columns])
 
 
 class Part(NamedTuple):
@@ -61,7 +80,7 @@ class Part(NamedTuple):
 
 @dataclass
 class Reading:
-    """Filled in as the reader goes, so that a preview can show how far it came."""
+    """How a table was read. It is filled in on the way, so a preview can show how far it got."""
 
     choices: Choices
     source: str
@@ -69,18 +88,20 @@ class Reading:
     frame: Frame | None = None
     columns: list[Column] = field(default_factory=list)
     used: dict[int, Column] = field(default_factory=dict)
-    """By their place, with the role and the unit in which they were used."""
+    """The columns that were used, by their place, with the role and the unit that they had."""
     remarks: list[str] = field(default_factory=list)
     table: Table | None = None
     problem: InputError | None = None
 
     def pick(self, noun: str, options: Mapping[str, T], may_pool: bool = True) -> list[T]:
+        """The sheets, data sets or groups that the user has selected. Asks if that is open."""
         wanted = {name.strip().casefold() for name in self.choices.select}
         chosen = [name for name in options if name.casefold() in wanted or len(options) == 1]
-        chosen = chosen or list(options) * (may_pool and ALL in wanted)
+        if not chosen and may_pool and ALL in wanted:
+            chosen = list(options)
         self.parts.append(Part(noun, list(options), chosen))
         if not chosen or (len(chosen) > 1 and not may_pool):
-            pooling = f", or {ALL} to pool them" * may_pool
+            pooling = f", or {ALL} to pool them" if may_pool else ""
             question = f"there are {len(options)} {noun}s: {listed(list(map(repr, options)))}."
             raise ask(f"{question} Choose one{pooling}.", "select", next(iter(options)))
         if len(options) > 1:
@@ -101,15 +122,22 @@ class Reading:
         return (column.role, column.unit) if column.sure else ("", "")
 
     def ask_role(self, question: str, *answers: tuple[Column, str]) -> Question:
-        """Names a column by its heading, where that is enough to tell it from the others."""
-        headings, typed = [column.heading.casefold() for column in self.columns], []
-        for (place, heading, *_), role in answers:
-            tells = heading == "*" or (
-                headings.count(heading.casefold()) == 1 and not heading.isdigit()
-            )
-            typed.append(f"{heading if tells and 0 < len(heading) <= 40 else place + 1}={role}")
+        """A question about columns, with these roles for them as an example of an answer."""
         line = f"{self.frame.top.place}: " if self.frame else ""
+        typed = (f"{self._as_typed(column)}={role}" for column, role in answers)
         return ask(line + question, "column", *typed)
+
+    def ask_which(self, rivals: Sequence[Column], role: str, unit: str = "") -> Question:
+        """Asks which of several columns plays a role."""
+        question = f"{names_of(rivals)} could each be the {role}. Which is?"
+        return self.ask_role(question, (rivals[0], f"{role}:{unit}" if unit else role))
+
+    def _as_typed(self, column: Column) -> str:
+        """A column's heading, where that tells it from the others, and else its number."""
+        heading = column.heading
+        namesakes = sum(each.heading.casefold() == heading.casefold() for each in self.columns)
+        is_telling = namesakes == 1 and not heading.isdecimal() and 0 < len(heading) <= 40
+        return heading if is_telling or heading == "*" else str(column.place + 1)
 
     @property
     def account(self) -> str:

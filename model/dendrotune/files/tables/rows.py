@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from dendrotune import limits
@@ -20,7 +21,7 @@ class Row(NamedTuple):
     noun: str = "line"
     comment: bool = False
     is_header: bool = False
-    """Where the file's format says so."""
+    """Whether the file's format marks it as a header."""
 
     @property
     def place(self) -> str:
@@ -31,8 +32,12 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell]
 
     @property
+    def text(self) -> str:
+        return " ".join(self.filled)
+
+    @property
     def width(self) -> int:
-        """Up to the last cell that is filled."""
+        """The number of cells up to the last one that is filled."""
         width = len(self.cells)
         while width and not self.cells[width - 1]:
             width -= 1
@@ -56,30 +61,31 @@ def check_cell_count(cells: int) -> None:
 
 
 def numbers_in(rows: Sequence[Row], columns: Sequence[int], separator: str) -> Floats:
-    """(row, column), with NaN for an unmeasured cell."""
+    """The numbers in these columns as (row, column), with NaN for an unmeasured cell."""
     check_cell_count(len(rows) * len(columns))
     first, last = columns[0], max(columns)
-    pick = slice(first, last + 1) if list(columns) == list(range(first, last + 1)) else None
+    are_adjacent = list(columns) == list(range(first, last + 1))
     cells: list[str] = []
     for row in rows:
         line = row.cells if len(row.cells) > last else row.cells + [""] * (last + 1)
-        cells += line[pick] if pick else [line[column] for column in columns]
-    text = "".join(cells)
-    if "," in text or separator == ";":
+        cells += line[first : last + 1] if are_adjacent else [line[column] for column in columns]
+    has_commas = "," in "".join(cells)
+    if has_commas or separator == ";":
         _check_marks(rows, cells, len(columns), separator)
-    values = None if "_" in text else _plain_numbers(cells, "," in text)
+    values = _plain_numbers(cells, has_commas)
     if values is None:
         values = np.array([_value(cell, rows[k // len(columns)]) for k, cell in enumerate(cells)])
     return values.reshape(len(rows), len(columns))
 
 
-def _plain_numbers(cells: list[str], commas: bool) -> Floats | None:
-    """The quick way, for a table with nothing unusual in it."""
-    if commas or "" in cells:
+def _plain_numbers(cells: list[str], has_commas: bool) -> Floats | None:
+    """Converts all cells at once, or gives None if any of them needs a closer look."""
+    if has_commas or not all(cells):
         cells = [cell.replace(",", ".") or "nan" for cell in cells]
     try:
-        values = np.fromiter(map(float, cells), float, len(cells))
-    except ValueError:
+        # This gives the same numbers as `float`, several times as fast.
+        values = np.fromiter(msgspec.convert(cells, list[float], strict=False), float, len(cells))
+    except msgspec.ValidationError:
         return None
     return None if (np.abs(values) > _LARGEST).any() else values
 

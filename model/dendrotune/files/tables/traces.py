@@ -9,8 +9,14 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.tables.applying import imported, resized, stated_speed_up
+from dendrotune.files.tables.applying import (
+    fit_for_compartments,
+    imported,
+    resized,
+    stated_speed_up,
+)
 from dendrotune.files.tables.headings import ADC_STEPS
+from dendrotune.text import counted
 from dendrotune.waveform.bins import EDGES, binned
 from dendrotune.waveform.features import features
 
@@ -33,6 +39,8 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TraceTable:
+    """The time courses of EPSPs by compartment and input, as read from a table."""
+
     traces: tuple[Trace, ...]
     compartments: int
     """1 for a single site, which leaves the neuron's size open."""
@@ -47,7 +55,7 @@ class TraceTable:
     """Which column played which part."""
 
     def __post_init__(self) -> None:
-        self.binned()
+        self._check_span(self.speed_up)
 
     @property
     def needs_shape_only(self) -> bool:
@@ -60,13 +68,14 @@ class TraceTable:
 
     @property
     def speed_up(self) -> float:
-        """The one at which the EPSPs fill the bins; 1 for the chip's own traces."""
+        """The speed-up at which the EPSPs fill the bins; 1 for the chip's own traces."""
         fitting = float(f"{np.clip(self.fallen_us / _FALLEN_AT_US, *_SPEED_UPS):.2g}")
         return fitting if self.needs_shape_only else 1.0
 
     @property
     def description(self) -> str:
-        count, inputs = len(self.traces), self.inputs
+        inputs = self.inputs
+        stimuli = f"{len(inputs)} inputs" if len(inputs) > 1 else f"an input at {inputs[0]}"
         sites = f"{self.compartments} compartments" if self.compartments > 1 else "one site"
         reach = EDGES[np.isfinite(self.binned()).any(axis=(0, 1)).sum()]
         use = f"They are the chip's, and are compared up to {reach:g} µs"
@@ -76,13 +85,12 @@ class TraceTable:
                 f"fits their first {reach * self.speed_up / 1000:.3g} ms into the chip's bins"
             )
         return (
-            f"{count} trace{'s' * (count > 1)} of {sites} in {self.unit}, for "
-            f"{f'{len(inputs)} inputs' if inputs[1:] else f'an input at {inputs[0]}'}, read from "
-            f"{self.layout}. {use}. {self.account}"
+            f"{counted(len(self.traces), 'trace')} of {sites} in {self.unit}, for {stimuli}, "
+            f"read from {self.layout}. {use}. {self.account}"
         )
 
     def facts(self) -> dict[str, Any]:
-        """In JSON's types."""
+        """What `inspect` reports, in JSON's types."""
         traces = self.binned()
         return {
             "kind": "traces",
@@ -96,7 +104,10 @@ class TraceTable:
         }
 
     def binned(self, speed_up: float | None = None, edges: Floats = EDGES) -> Floats:
-        """(compartment, input, bin) for `edges` in the chip's µs, as far as every trace reaches."""
+        """The traces as (compartment, input, bin), as far as every one of them reaches.
+
+        `edges` are in the chip's µs.
+        """
         factor = speed_up if speed_up is not None and self.needs_shape_only else self.speed_up
         self._check_span(factor)
         n = self.compartments
@@ -118,7 +129,10 @@ class TraceTable:
         speed_up: float | None = None,
         features: bool = True,
     ) -> Experiment:
-        """The experiment with these traces as its target. None keeps its setting."""
+        """The experiment with these traces as its target.
+
+        Where `shape_only` or `speed_up` is None, the experiment keeps its own if it suits them.
+        """
         neuron, target = experiment.neuron, experiment.target
         speed_up = stated_speed_up(experiment, speed_up)
         if shape_only is None:
@@ -140,15 +154,17 @@ class TraceTable:
             "target.traces": tuple(map(to_table, traces.round(6))),
             "target.shape_only": shape_only,
             "target.speed_up": speed_up,
-            "target.fit": "offset" if target.length_constant_um else target.fit,
+            "target.fit": fit_for_compartments(experiment),
             "target.um_per_compartment": um_per_compartment,
         }
         return imported(experiment, self.source, resized(experiment, len(traces)) | changes)
 
     def _check_span(self, factor: float) -> None:
+        """Refuses a speed-up at which the traces do not cover the bins."""
         if not _SPEED_UPS[0] <= factor <= _SPEED_UPS[1]:
             raise InputError("the speed-up must be from 1 to 1,000,000", "target.speed_up")
-        peak, end = self.peak_us / factor, min(x.times[-1] for x in self.traces) / factor
+        peak = self.peak_us / factor
+        end = min(trace.times[-1] for trace in self.traces) / factor
         if not _EARLIEST_PEAK_US <= peak <= EDGES[-2] or end < max(peak, _SHORTEST_US):
             advice = "Is the unit of time right?"
             if factor != self.speed_up:
@@ -159,7 +175,8 @@ class TraceTable:
             )
         for trace in self.traces:
             times = trace.times / factor
-            steps, edges_passed = np.diff(times), np.diff(np.searchsorted(EDGES, times))
+            steps = np.diff(times)
+            edges_passed = np.diff(np.searchsorted(EDGES, times))
             gaps = (edges_passed > 1) & (steps > _GAP_IN_STEPS * np.median(steps))
             if gaps.any() or times[0] > EDGES[1] / 10:
                 after = trace.times[gaps.argmax()] if gaps.any() else 0

@@ -58,19 +58,20 @@ def _sheets(path: Path, computed: bool) -> dict[str, list[Row]]:
                 texts = list(map(_as_shown, row))
                 comment = bool(texts) and texts[0].startswith("# ")
                 rows.append(Row(line, texts, "row", comment))
-                check_cell_count(cells := cells + len(texts) + 1)
+                cells += len(texts) + 1
+                check_cell_count(cells)
     return {name: _rectangle(rows) for name, rows in sheets.items()}
 
 
 def _as_shown(cell: Any) -> str:
-    """A cell in the format of a percentage stores 0.61 and shows 61 %."""
+    """A cell's text. One in the format of a percentage stores 0.61 and shows 61 %."""
     if isinstance(cell.value, int | float) and re.match(r'[^"\\]*%', cell.number_format):
         return f"{100 * cell.value!r}%"
     return "" if cell.value is None else str(cell.value).strip()
 
 
 def _rectangle(rows: list[Row]) -> list[Row]:
-    """A sheet has no ragged rows, only empty cells."""
+    """Pads the rows to one width, since a sheet has no ragged rows, only empty cells."""
     width = max((len(row.cells) for row in rows), default=0)
     check_cell_count(width * len(rows))
     return [row._replace(cells=row.cells + [""] * (width - len(row.cells))) for row in rows]

@@ -7,9 +7,9 @@ from itertools import islice
 
 from dendrotune import limits
 from dendrotune.files.disk import check_size
-from dendrotune.files.tables.exports import as_plain_table
 from dendrotune.files.tables.frame import SPACES
 from dendrotune.files.tables.numbers import is_unmeasured, number
+from dendrotune.files.tables.preambles import as_plain_table
 from dendrotune.files.tables.rows import Row, check_cell_count
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
@@ -27,7 +27,7 @@ _SPACED_CELL = re.compile(
 
 
 def split_text(text: str) -> tuple[list[Row], str]:
-    """The rows and their separator."""
+    """Splits text into rows, and returns them with their separator."""
     check_size(len(text), limits.TABLE_BYTES)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -35,7 +35,8 @@ def split_text(text: str) -> tuple[list[Row], str]:
     check_cell_count(len(lines))
     headers = as_plain_table(lines)
     separator = _separator(lines)
-    rows, cells = [], 0
+    rows = []
+    cells_in_all = 0
     for count, line in enumerate(lines, start=1):
         if len(line) > _LINE_CHARACTERS:
             raise Row(count, []).error(f"is longer than {_LINE_CHARACTERS:,} characters")
@@ -48,17 +49,20 @@ def split_text(text: str) -> tuple[list[Row], str]:
         elif "#" in line and '"' not in line:
             line = line.partition(" # ")[0]
         try:
-            cells_of_line = headers.get(count - 1) or _cells(line, separator)
-            is_header = count - 1 in headers
-            rows.append(Row(count, cells_of_line, "line", bool(comment), is_header))
+            cells = headers.get(count - 1) or _cells(line, separator)
         except csv.Error as error:
             raise Row(count, []).error(str(error)) from None
-        check_cell_count(cells := cells + len(rows[-1].cells))
+        rows.append(Row(count, cells, "line", bool(comment), count - 1 in headers))
+        cells_in_all += len(cells)
+        check_cell_count(cells_in_all)
     return rows, separator
 
 
 def _with_wrapped_cells(lines: list[str], index: int, separator: str) -> str:
-    """A quoted heading may go on in the next lines. These become comments, to keep the count."""
+    """Joins a line with those in which a quoted cell goes on.
+
+    These become comments, so that every line keeps its number.
+    """
     line = lines[index]
     if line.count('"') % 2 == 0 or not f"{separator}{line}".rpartition('"')[0].endswith(separator):
         return line
@@ -86,7 +90,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """Each of the first lines votes, so a title with commas in it is outvoted."""
+    """The separator that most of the first lines vote for, so a title is outvoted."""
     votes: Counter[str] = Counter()
     voters = (line for line in lines if re.search(r"\d", line) and not _COMMENT.match(line))
     for line in islice(voters, _VOTERS):
@@ -94,8 +98,11 @@ def _separator(lines: list[str]) -> str:
         scores = {mark: _score(start, mark) for mark in _SEPARATORS if mark in start}
         if "\t" in start and re.search(r"[^\W\d_]{2}", start):
             scores.pop(SPACES, None)  # They are within labels, as in "compartment 0".
-        if (best := max(scores, key=scores.__getitem__, default=None)) and scores[best][0]:
-            votes[best] += 1 if scores[best][1] < 0 else 3
+        if scores:
+            best = max(scores, key=scores.__getitem__)
+            leaves_a_number, surplus = scores[best]
+            if leaves_a_number:
+                votes[best] += 1 if surplus < 0 else 3
     return max(_SEPARATORS, key=votes.__getitem__)
 
 

@@ -9,7 +9,10 @@ from dendrotune.files.tables.numbers import number
 
 
 def as_plain_table(lines: list[str]) -> dict[int, list[str]]:
-    """Edits the lines in place, so that each keeps its number. Returns headers by their index."""
+    """Edits the lines in place, so that each keeps its number.
+
+    Returns the headings that the format gives, by the index of their line.
+    """
     if re.match(r"ATF\b", lines[0]) and (records := re.match(r"\d{1,4}", "".join(lines[1:2]))):
         lines[: 2 + int(records[0])] = ["#"] * (2 + int(records[0]))
         return {}
@@ -17,7 +20,8 @@ def as_plain_table(lines: list[str]) -> dict[int, list[str]]:
 
 
 def _igor(lines: list[str]) -> dict[int, list[str]]:
-    text, headers = "\n".join(line for line in lines if line.startswith("X ")), {}
+    text = "\n".join(line for line in lines if line.startswith("X "))
+    headers = {}
     if re.search(r'SetScale\S* x [^;]*?"[mµu]?s"', text):
         raise InputError("this is a trace over time, but a target needs its amplitudes")
     units = {
@@ -34,7 +38,7 @@ def _igor(lines: list[str]) -> dict[int, list[str]]:
 
 
 def _side_by_side(lines: list[str], headers: dict[int, list[str]]) -> dict[int, list[str]]:
-    """Igor may save each column as a block of its own."""
+    """Joins the blocks in which Igor has saved one column each."""
     names = [name for header in headers.values() for name in header]
     roles = [read_heading(name).role for name in names]
     blocks = [
@@ -54,7 +58,7 @@ def _side_by_side(lines: list[str], headers: dict[int, list[str]]) -> dict[int, 
 
 
 def _neuron(lines: list[str]) -> dict[int, list[str]]:
-    """A label, the number of points or a matrix's shape, and then the points."""
+    """Reads NEURON's vectors: a label, a count or a matrix's shape, and then the points."""
     headers = {}
     starts = [k + 1 for k, line in enumerate(lines[:-2]) if line.startswith("label:")]
     for index in starts or [0]:
@@ -72,7 +76,8 @@ def _neuron(lines: list[str]) -> dict[int, list[str]]:
             continue
         if starts:
             label = lines[index - 1].removeprefix("label:").strip()
-            headers[index], lines[index - 1] = [*["x"] * (len(points[0]) - 1), label], f"# {label}"
+            headers[index] = ["x"] * (len(points[0]) - 1) + [label]
+            lines[index - 1] = f"# {label}"
         elif len(points[0]) > len(lines[0].split()) or (
             width and _is_out_of_order(count, points[:count])
         ):
