@@ -10,6 +10,7 @@ from scipy.optimize import curve_fit
 
 from dendrotune.experiment import Neuron
 from dendrotune.neuron import circuit
+from dendrotune.waveform.bins import EDGES, binned
 from tests.benchmarks.harness import Figure
 
 _RADIUS_UM, _LENGTH_UM, _FARAD_PER_M2 = 1.0, 10.0, 0.01
@@ -28,8 +29,9 @@ class _Chains(arbor.recipe):
     One millisecond stands for a microsecond of the chip.
     """
 
-    def __init__(self, leak, coupling, inputs):
+    def __init__(self, leak, coupling, inputs, capacitance=None, synapse=None, weight=None):
         super().__init__()
+        self.capacitance, self.rates, self.weight = capacitance, synapse, weight
         self.leak, self.coupling, self.inputs, self.n = leak, coupling, inputs, leak.shape[1]
         tree, parent = arbor.segment_tree(), arbor.mnpos
         for half in range(2 * self.n):
@@ -64,28 +66,51 @@ class _Chains(arbor.recipe):
             ohm_cm = 100 * np.pi * _RADIUS_UM**2 / (_LENGTH_UM * coupling * _NANOFARAD)
             link = f"(cable 0 {(i + 0.5) / n} {(i + 1.5) / n})"
             decor.paint(link, rL=ohm_cm * units.Ohm * units.cm)
-        decor.place(f"(location 0 {(self.inputs[column] + 0.5) / n})", self.synapse, "input")
+        for i, capacitance in enumerate(
+            () if self.capacitance is None else self.capacitance[chain]
+        ):
+            cm = capacitance * _FARAD_PER_M2 * units.F / units.m2
+            decor.paint(f"(cable 0 {i / n} {(i + 1) / n})", cm=cm)
+        site, synapse = self.inputs[column], self.synapse
+        if self.rates is not None:
+            synapse = arbor.synapse("expsyn", tau=1 / self.rates[chain, site], e=1e9)
+        decor.place(f"(location 0 {(site + 0.5) / n})", synapse, "input")
         return arbor.cable_cell(self.morphology, decor, discretization=self.policy)
 
     def event_generators(self, gid):
-        return [arbor.event_generator("input", _NANOFARAD / 1e9, self.spike)]
+        chain, column = divmod(gid, len(self.inputs))
+        weight = 1 if self.weight is None else self.weight[chain, self.inputs[column]]
+        return [arbor.event_generator("input", weight * _NANOFARAD / 1e9, self.spike)]
 
     def probes(self, gid):
         return [arbor.cable_probe_membrane_voltage_cell("voltage")]
 
 
-def arbor_peaks(leak, coupling, inputs, step=0.2, until=70):
-    """Arbor gets the whole batch at once, and the coarsest steps that stay within about 1 %."""
-    recipe = _Chains(leak, coupling, inputs)
+def _simulated(recipe, step, interval, until):
+    """For each cell, its samples as (time, time and compartments). Arbor gets the whole batch."""
     context = arbor.context(threads=1)
     hints = {arbor.cell_kind.cable: arbor.partition_hint(cpu_group_size=_QUICKEST_GROUP)}
     groups = arbor.partition_load_balance(recipe, context, hints)
     simulation = arbor.simulation(recipe, context, groups)
-    schedule = arbor.regular_schedule(1 * units.ms)
+    schedule = arbor.regular_schedule(interval * units.ms)
     handles = [simulation.sample((gid, "voltage"), schedule) for gid in range(recipe.num_cells())]
     simulation.run(until * units.ms, step * units.ms)
-    peaks = np.array([simulation.samples(handle)[0][0][:, 1:].max(axis=0) for handle in handles])
-    return peaks.reshape(len(leak), len(inputs), -1).swapaxes(1, 2)
+    return np.array([simulation.samples(handle)[0][0] for handle in handles])
+
+
+def arbor_peaks(leak, coupling, inputs):
+    """With the coarsest steps that stay within about 1 %."""
+    samples = _simulated(_Chains(leak, coupling, inputs), step=0.2, interval=1, until=70)
+    return samples[:, :, 1:].max(axis=1).reshape(len(leak), len(inputs), -1).swapaxes(1, 2)
+
+
+def arbor_bins(quantities, step, interval):
+    """As (chain, compartment, input, bin), for chains with all five kinds of parameter."""
+    batch, n = quantities["leak"].shape
+    recipe = _Chains(inputs=range(n), **quantities)
+    samples = _simulated(recipe, step, interval, until=EDGES[-1] + interval)
+    bins = binned(samples[0, :, 0], samples[:, :, 1:].swapaxes(1, 2))
+    return bins.reshape(batch, n, n, -1).swapaxes(1, 2)
 
 
 def arbor_chip(settings, inputs):

@@ -1,13 +1,17 @@
 """Reconstructed cells against NEURON and NEAT, and on the virtual chip.
 
-The public cells are not part of the project. CELLS names a folder of them.
+The public cells are not part of the project. CELLS names a folder of them, and without one
+the cells are of our own making.
 """
 
 import os
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from dataclasses import replace
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +32,16 @@ MEMBRANE = Membrane()
 
 def figures():
     yield from sizes()
-    if cells := sorted(path for path in FOLDER.glob("*") if path.suffix in (".swc", ".asc")):
-        for part in (on_the_chip, against_neuron, against_neat):
-            yield from part(cells)
+    with tempfile.TemporaryDirectory() as folder:
+        cells = sorted(path for path in FOLDER.glob("*") if path.suffix in (".swc", ".asc"))
+        if not cells:
+            cells = [Path(folder, f"{seed}.swc") for seed in (11, 12)]
+            for path in cells:
+                path.write_text(branching_swc(2000, int(path.stem)))
+        yield from on_the_chip(cells)
+        yield from against_neuron(cells)
+        if find_spec("neat"):  # It does not build on Python 3.13.
+            yield from against_neat(cells)
 
 
 def error(traces, peaks, wanted, wanted_peaks):
@@ -80,11 +91,21 @@ def against_neuron(cells):
         if len(done.cell.soma_ids) == 1 and not done.cell.repairs:
             peaks, _ = neuron_epsps(path, done.points, micrometres=1, step=0.005)
             off.append(100 * np.abs(done.cell_peaks_mv / peaks - 1).max())
-            coarse, seconds = neuron_epsps(path, done.points, micrometres=10, step=0.05)
-            assert np.abs(coarse / peaks - 1).max() < 0.05
-            ahead.append(seconds / cpu_seconds(lambda x=done: solve(x.cell, MEMBRANE, x.sites)))
+            ours = cpu_seconds(lambda x=done: solve(x.cell, MEMBRANE, x.sites))
+            ahead.append(_quickest_neuron(path, done.points, peaks) / ours)
     yield Figure("EPSP peaks against NEURON: worst", max(off), "%", None, 1, f"{len(off)} cells")
-    yield Figure("Solving against a coarse NEURON", np.median(ahead), "×", 2)
+    detail = ", ".join(f"{each:.1f}" for each in ahead)
+    yield Figure("Solving against NEURON at 1 %: least lead", min(ahead), "×", 2, None, detail)
+
+
+def _quickest_neuron(path, points, peaks):
+    """The seconds of its coarsest segments and steps at which the peaks lie within 1 %."""
+    settings = product((80, 40, 20, 10, 5), (0.2, 0.1, 0.05, 0.025, 0.0125))
+    for micrometres, step in sorted(settings, key=lambda each: -each[0] * each[1]):
+        found, seconds = neuron_epsps(path, points, micrometres, step)
+        if np.abs(found / peaks - 1).max() <= 0.01:
+            return seconds
+    raise AssertionError(f"NEURON does not converge on {path}")
 
 
 def against_neat(cells):
@@ -138,7 +159,8 @@ def neat_reduction(done):
             {"node": site + 3, "x": 1.0} if site else {"node": 1, "x": 0.5} for site in done.sites
         ]
         fitter = neat.CompartmentFitter(tree, save_cache=False, cache_path=f"{folder}/")
-        reduced, _ = fitter.fit_model(sites)
+        with redirect_stdout(None):
+            reduced, _ = fitter.fit_model(sites)
     nodes = sorted(reduced, key=lambda node: node.loc_idx)
     leak, coupling, capacitance = (
         np.array([values])

@@ -24,7 +24,7 @@ from tests.benchmarks._chips import (
     time_constants,
     virtual,
 )
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, cpu_seconds
 
 CHIPS = range(2001, 2021)
 """The search was developed on chips with other numbers."""
@@ -121,8 +121,11 @@ def sizes():
             found += scores(troubled, "guided", 30, changes | {"target.repeats": 200}, [number])
         what, detail = f"{shape} of 2 to 16 at 30", f"median {np.median(errors(found)):.2f}"
         yield Figure(f"{what}: worst error", errors(found).max(), STEPS, at_most=1, detail=detail)
+    changes = {"neuron.compartments": 64, "target.repeats": None}
+    experiment = random_target(CHIPS[0], "guided", 15, changes)
+    took = cpu_seconds(lambda: dendrotune.run(experiment, chip=CHIPS[0]), 2)
+    yield Figure("A chain of 64 at 15, with reference and validation", took, "s", at_most=5)
     tracemalloc.start()
-    changes = {"neuron.compartments": 64, "target.repeats": 100}
     [large] = scores(ForeignChip, "guided", 15, changes, CHIPS[:1])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

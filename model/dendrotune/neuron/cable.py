@@ -148,13 +148,11 @@ def peaks(
     top = sampled.argmax(axis=-1).clip(2, samples - 3)
     flat = top.ravel() + np.arange(0, sampled.size, samples)
     near = sampled.ravel()[flat + _STENCIL[:, None]]
-    c0, c1, c2, c3, c4 = np.einsum("ij,jk->ik", _QUARTIC_THROUGH_STENCIL, near).reshape(
-        5, *top.shape
-    )
-    x = np.zeros_like(c0)
-    for _ in range(2):
-        bend = np.minimum(2 * c2 + x * (6 * c3 + 12 * c4 * x), -1e-100)
-        x = (x - (c1 + x * (2 * c2 + x * (3 * c3 + 4 * c4 * x))) / bend).clip(-1, 1)
+    c0, c1, c2, c3, c4 = (_QUARTIC_THROUGH_STENCIL @ near).reshape(5, *top.shape)
+    # Two Newton steps, of which the first starts from the middle of the stencil.
+    x = (c1 / np.maximum(-2 * c2, 1e-100)).clip(-1, 1)
+    bend = np.minimum(2 * c2 + x * (6 * c3 + 12 * c4 * x), -1e-100)
+    x = (x - (c1 + x * (2 * c2 + x * (3 * c3 + 4 * c4 * x))) / bend).clip(-1, 1)
     height = np.maximum(c0 + x * (c1 + x * (c2 + x * (c3 + x * c4))), 1e-100)
     first, step = first[:, :, None], step[:, :, None]
     return Peaks(height, np.exp(first + step * (top - 2 + x)), -bend / (height * step**2))
