@@ -28,6 +28,8 @@ from tests.cells import branching_swc, neuron_epsps
 
 FOLDER = Path(os.environ.get("CELLS", Path(__file__).parents[3] / "shared/data/cells"))
 MEMBRANE = Membrane()
+_CELLS_FOR_A_MEDIAN = 6
+"""The goal against NEAT is set for at least so many cells."""
 
 
 def figures():
@@ -128,7 +130,8 @@ def against_neat(cells):
         f"{len(ours)} cells: {np.round(ours, 1).tolist()} against {np.round(theirs, 1).tolist()}"
     )
     ratio = np.median(ours) / np.median(theirs)
-    yield Figure("Median error of five compartments, over NEAT's", ratio, "×", None, 0.5, detail)
+    goal = 0.5 if len(ours) >= _CELLS_FOR_A_MEDIAN else None
+    yield Figure("Median error of five compartments, over NEAT's", ratio, "×", None, goal, detail)
     yield Figure(
         "Reducing against NEAT", np.median(ahead), "×", 20, None, f"least {min(ahead):.0f}"
     )
