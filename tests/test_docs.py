@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dendrotune_desktop.manual.pages import anchor, read_pages
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,20 @@ def test_the_examples_run(page, cli, python):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_a_file_and_a_heading(page):
+    anchors = {
+        path: {anchor(section.heading) for section in read.sections}
+        for path, read in read_pages().items()
+    }
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        name, _, heading = link.partition("#")
+        path = (page.parent / name if name else page).resolve()
+        if not path.exists() or (heading and heading not in anchors[path]):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    rows = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    assert sorted(ROOT / name for name in rows) == PAGES[1:]
