@@ -1,6 +1,6 @@
 """The EPSPs of a detailed passive cell, from its impedances in the Laplace domain.
 
-One pass over the tree serves all frequencies, and no time is stepped. docs/cells.md has the method.
+One pass over the tree serves all frequencies, with no time steps. docs/reduction.md has the method.
 """
 
 import math

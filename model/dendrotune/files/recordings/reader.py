@@ -16,7 +16,7 @@ from dendrotune.files.recordings.opening import open_recording
 def read_recording(path: str | Path, **choices: Any) -> Analysis:
     """What a cell's recording holds, and the `experiment` that it gives.
 
-    The choices are the keys of [recording], which docs/recordings.md lists. If the file opens but
+    The choices are the keys of [recording]; see docs/recording-options.md. If the file opens but
     gives no experiment, `problem` says why, and `experiment` raises it.
     """
     return _analysed(Path(path), choices)
