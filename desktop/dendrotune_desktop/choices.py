@@ -30,7 +30,7 @@ _NAMES = {
 
 
 def choice_name(field: str, choice: str) -> str:
-    """`field` may be a whole key, such as "search.strategy"."""
+    """What the forms call a choice. `field` may be a whole key, such as "search.strategy"."""
     named = _NAMES.get(field.rpartition(".")[2], {})
     return named.get(choice) or choice.replace("-", " ").capitalize()
 

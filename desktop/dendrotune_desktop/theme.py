@@ -16,6 +16,8 @@ _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 @dataclass(frozen=True)
 class Theme:
+    """The colours of one look, by what they are used for."""
+
     window: str
     base: str
     button: str
@@ -70,7 +72,10 @@ class Theme:
         return palette
 
     def control_palettes(self) -> dict[str, QPalette]:
-        """By class. Fusion darkens the window's colour for outlines, which a dark theme loses."""
+        """Palettes by widget class, which give controls visible outlines in a dark theme.
+
+        Fusion draws an outline in a darker shade of the window's colour.
+        """
         if not self.is_dark:
             return {}
         role, found = QPalette.ColorRole, dict[str, QPalette]()
@@ -119,7 +124,7 @@ DARK = Theme(
 
 @cache
 def _spread_colour(index: int, on_dark: bool) -> str:
-    """Neighbours differ in hue and in lightness, both in Ottosson's Oklab."""
+    """A further series colour. Neighbours differ in hue and lightness, in Ottosson's Oklab."""
     lightness = ((0.64, 0.73, 0.82) if on_dark else (0.45, 0.53, 0.61))[index % 3]
     a, b = 0.14 * math.cos(index * _GOLDEN_ANGLE), 0.14 * math.sin(index * _GOLDEN_ANGLE)
     long = (lightness + 0.3963 * a + 0.2158 * b) ** 3

@@ -57,7 +57,7 @@ def _probe(path):
         return time.perf_counter() - began
 
     preview = seconds_until(lambda: dialog.plot.figure and dialog.plot.figure.data)
-    fitted = seconds_until(dialog.use.isEnabled)
+    fitted = seconds_until(dialog.buttons.use.isEnabled)
     # getrusage would report the peak of the parent, which wrote the file.
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
     print(json.dumps([preview, fitted, peak]), flush=True)

@@ -81,7 +81,7 @@ def test_details_fit_the_dock_and_stay_unfolded(start):
         QTest.keyClick(fold.title, Qt.Key.Key_Space)
     user.wait()
     assert panel.width() <= 300 and panel.area.widget().width() <= panel.area.viewport().width()
-    for table in (panel.table, panel.features):
+    for table in (panel.details.table, panel.details.features):
         assert table.isVisible() and table.horizontalHeader().length() <= table.viewport().width()
         assert table.verticalHeader().length() <= table.viewport().height()
     assert {x.textFormat() for x in panel.findChildren(QLabel)} == {Qt.TextFormat.PlainText}

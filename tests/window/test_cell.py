@@ -65,7 +65,7 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     lost = f"loses {100 * dialog.reducing.reduction.error:.1f} %"
     assert lost in dialog.loss.text()
     assert {"soma", "cell, soma"} <= series(dialog.plot)
-    user.click(dialog.use)
+    user.click(dialog.buttons.use)
     assert user.experiment == reduce_cell(tmp_path / "stick.swc", compartments=3).experiment
 
     user.run()
@@ -77,7 +77,7 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     assert card.caption.text() == "The chip adds"
     assert user.window.commands.actions["Cell Units"].isChecked()
     assert page.courses.figure.panel.y.label == "EPSP (mV)"
-    assert user.window.solution.table.content.rows[0][-1].startswith("soma, ")
+    assert user.details.table.content.rows[0][-1].startswith("soma, ")
 
 
 def test_clicked_sites_get_their_fork_and_outlast_the_axon_and_the_dialog(user, tmp_path):
@@ -93,7 +93,7 @@ def test_clicked_sites_get_their_fork_and_outlast_the_axon_and_the_dialog(user, 
     user.wait()
     click_point(user, dialog, 10)
     user.wait()
-    user.click(dialog.use)
+    user.click(dialog.buttons.use)
     assert "axon 82 µm" in user.experiment.neuron.names
 
     user.tool("Cell's Sites")
@@ -117,10 +117,10 @@ def test_refusals_show_in_place_and_advice_is_a_button(user, tmp_path):
     ):
         user.type(dialog.form.editors[key], bad)
         user.wait()
-        assert reason in dialog.problem.text() and not dialog.use.isEnabled()
+        assert reason in dialog.problem.text() and not dialog.buttons.use.isEnabled()
         user.type(dialog.form.editors[key], good)
         user.wait()
-        assert dialog.problem.isHidden() and dialog.use.isEnabled()
+        assert dialog.problem.isHidden() and dialog.buttons.use.isEnabled()
     promised = dialog.advice.text().split("lose ")[1].rstrip(".")
     user.click(dialog.follow)
     user.wait()
@@ -144,7 +144,7 @@ def test_only_the_last_of_several_changes_is_reduced_and_never_in_the_windows_th
     user.until(lambda: asked)
     for count in (6, 7, 2):
         user.type(dialog.form.count, count)
-    assert not dialog.use.isEnabled()
+    assert not dialog.buttons.use.isEnabled()
     may_go.set()
     user.wait()
     assert asked == [4, 2] and len(names(dialog)) == 2
@@ -160,7 +160,7 @@ def named(user):
 
 
 def test_edits_of_circuits_and_numbers_keep_the_cell_and_names_stay_text(user, named):
-    panel, table = user.window.neuron, user.window.experiment.model.table
+    panel, table = user.neuron, user.window.experiment.target.model.table
     user.type(panel.circuits, 9)
     assert user.experiment.neuron.circuits == (9, *named.neuron.circuits[1:])
     place = panel.canvas.centre_of(0).toPoint()

@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent, QHelpEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QToolTip
+from PySide6.QtWidgets import QApplication, QLabel, QToolTip
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.chip_model import KeptModel
@@ -50,7 +50,7 @@ def drop(user, path):
 
 def choose_file(user, path):
     user.will_name(path)
-    user.choose(user.window.experiment.backend.model, "?")
+    user.choose(user.window.experiment.hardware.model, "?")
     user.wait()
 
 
@@ -69,7 +69,7 @@ def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tm
     assert results.run is runs[0] and "simulated" in page.map.figure.source
 
     user.click(page.map.figure.widget.viewport(), spot(page, runs[2].placement.circuits[1]))
-    assert results.run is runs[2] and "Neuron 2" in user.window.solution.copy.text()
+    assert results.run is runs[2] and "Neuron 2" in user.window.solution.card.copy.text()
     assert tuple(user.session.drawn.settings) == runs[2].estimate.settings
     QTest.keyClick(page.map.figure.widget, Qt.Key.Key_Left)
     assert results.run is runs[1] and page.neurons.currentIndex().row() == 1
@@ -119,7 +119,7 @@ def test_a_survey_is_remembered_and_converts_both_ways(user, page, start):
     user.keys("Ctrl+M")
     user.wait()
     assert "now ‘Remembered’" in user.banner
-    assert user.window.experiment.backend.model.currentText() == "Remembered"
+    assert user.window.experiment.hardware.model.currentText() == "Remembered"
     pane = page.circuit
     user.type(pane.code, 300)
     user.type(pane.tau, tau := pane.tau.text())
@@ -144,7 +144,7 @@ def test_an_opened_model_shows_its_faults_and_is_used_only_on_request(user, page
     user.type(page.jobs.copies, 128)
     assert page.jobs.survey.isEnabled() and not page.jobs.replicate.isEnabled()
     assert "room for 127" in page.jobs.notes[page.jobs.replicate].text()
-    user.type(user.window.experiment.backend.chip, 5)
+    user.type(user.window.experiment.hardware.chip, 5)
     user.wait()
     assert not page.jobs.survey.isEnabled()
     assert "that of Virtual chip 0" in user.window.status.text.text()
@@ -155,7 +155,7 @@ def test_a_damaged_model_keeps_jobs_off_until_another_is_chosen(user, page, tmp_
     path.write_text(path.read_text()[:-9])
     choose_file(user, path)
     assert "damaged" in user.window.status.text.text() and not page.jobs.replicate.isEnabled()
-    user.choose(user.window.experiment.backend.model, "")
+    user.choose(user.window.experiment.hardware.model, "")
     user.wait()
     assert page.jobs.replicate.isEnabled() and user.window.commands.actions["Run"].isEnabled()
 
@@ -186,7 +186,7 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
         user.experiment.search.start
         and "search.earlier_miss" not in user.window.experiment.search.editors
     )
-    user.click(user.window.experiment.forget_start)
+    user.click(user.window.experiment.search.forget_start)
     assert not (user.experiment.search.start or user.banner)
 
 
@@ -195,6 +195,13 @@ def test_the_parallel_ga_states_its_own_cost(user):
     alone = user.session.readiness.search_cost.hardware_runs
     user.tick(user.field("search.parallel"))
     together = user.session.readiness.search_cost.hardware_runs
-    assert together < alone / 3 and f"{together:,} hardware runs" in panel.advice.text()
-    user.choose(panel.backend.names, "ideal")
+    assert together < alone / 3 and f"{together:,} hardware runs" in panel.search.advice.text()
+    user.choose(panel.hardware.names, "ideal")
     assert "Measure many at once needs a chip with circuits" in user.window.status.text.text()
+
+
+def test_a_tooltip_shows_its_apostrophe(page):
+    tip = QLabel(page.jobs.survey.toolTip())
+    tip.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    tip.setSelection(0, 30)
+    assert tip.selectedText().startswith("Measure these neurons' ")

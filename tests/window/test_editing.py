@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 from PySide6.QtCore import QLocale, QPoint, QPointF, Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QKeySequence, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
     QAbstractButton,
@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 import dendrotune
+from dendrotune_desktop.widgets.text_table import TextTable
 
 
 def test_a_bad_entry_is_explained_beside_its_field_until_another_makes_it_fit(user):
@@ -27,7 +28,7 @@ def test_a_bad_entry_is_explained_beside_its_field_until_another_makes_it_fit(us
     user.type("search.population", 100)
     assert not user.problem("search.elites")
     assert (user.experiment.search.elites, user.experiment.search.tournament) == (60, 4)
-    user.click(user.window.experiment.reset)
+    user.click(user.window.experiment.search.reset)
     assert user.experiment.search == dendrotune.Experiment().search
 
 
@@ -88,7 +89,7 @@ def test_a_misspelt_file_is_explained_and_changes_nothing(user, tmp_path):
 
 
 def test_a_tree_is_built_with_mouse_and_keys_tuned_and_undone(user):
-    panel, original = user.window.neuron, user.experiment
+    panel, original = user.neuron, user.experiment
     canvas = panel.canvas
     user.click(canvas, canvas.centre_of(2).toPoint())
     user.click(panel.buttons["Branch"])
@@ -124,7 +125,7 @@ def test_a_tree_is_built_with_mouse_and_keys_tuned_and_undone(user):
 
 
 def test_the_length_is_adjustable_from_2_to_64(user):
-    panel = user.window.neuron
+    panel = user.neuron
     user.type("search.generations", 1)
     user.type("search.population", 8)
     user.type("target.repeats", 3)
@@ -132,7 +133,7 @@ def test_the_length_is_adjustable_from_2_to_64(user):
         user.type(panel.count, size)
         assert not panel.buttons[blocked].isEnabled()
         assert len(user.run().estimate.settings) == 2 * size - 1
-        assert len(user.window.solution.table.content.rows) == 2 * size - 1
+        assert len(user.details.table.content.rows) == 2 * size - 1
 
 
 def inputs_of(window):
@@ -143,7 +144,10 @@ def inputs_of(window):
 
 def test_the_wheel_changes_no_unfocused_field(user):
     user.run()
-    user.window.neuron.canvas.setFocus()
+    traces = user.page("Traces")
+    user.until(lambda: traces.recording)
+    user.page("Result")
+    user.neuron.canvas.setFocus()
     fields = inputs_of(user.window)
 
     def values():
@@ -176,9 +180,9 @@ def test_tab_reaches_every_control_and_each_has_a_name(user):
         reached.add(QApplication.focusWidget())
     buttons = [
         *window.solution.findChildren(QAbstractButton),
-        *window.neuron.findChildren(QAbstractButton),
+        *user.neuron.findChildren(QAbstractButton),
     ]
-    wanted = [*inputs_of(window), *buttons, window.neuron.canvas, window.runs.table]
+    wanted = [*inputs_of(window), *buttons, user.neuron.canvas, window.runs.table]
     assert [w for w in wanted if w.isVisible() and w.isEnabled() and w not in reached] == []
     assert [field for field in inputs_of(window) if not field.accessibleName()] == []
 
@@ -193,3 +197,10 @@ def test_every_page_fits_a_small_screen_and_the_theme_is_remembered(start):
         corner = user.window.centre.plots()[0].grab().toImage().pixelColor(2, 2)
         assert corner.name() == "#1e1e1e"
     assert start().session.appearance.theme == user.session.appearance.theme
+
+
+def test_a_copied_table_keeps_names_as_text_and_numbers_as_numbers(qtbot):
+    qtbot.addWidget(table := TextTable("Values"))
+    table.show_rows(["At", "Value"], [["=SUM(A1)", "-3.2"]])
+    QTest.keySequence(table, QKeySequence("Ctrl+C"))
+    assert QApplication.clipboard().text().splitlines() == ["At\tValue", "'=SUM(A1)\t-3.2"]

@@ -38,7 +38,7 @@ def test_five_clicks_tune_a_neuron_to_ones_own_file(user, tmp_path, way):
     """Two of them pick the file and open it."""
     user.will_name(OWN_FILES[way](tmp_path))
     user.begin(way)
-    user.click(QApplication.activeModalWidget().tune)
+    user.click(QApplication.activeModalWidget().buttons.tune)
     user.wait()
     run = user.session.results.run
     assert (run.experiment.search.strategy, run.validation.verdict) == ("guided", "match")

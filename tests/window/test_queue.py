@@ -27,7 +27,7 @@ def press(user, action, row=None):
     if row is not None:
         table = panel.table
         user.click(table.viewport(), table.visualRect(table.model().index(row, 0)).center())
-    user.click(panel.buttons[getattr(panel, action)])
+    user.click(panel.table.buttons[getattr(panel, action)])
 
 
 def states(user):
@@ -139,3 +139,17 @@ def test_after_the_queue_the_form_shows_the_last_run(user):
     user.until(lambda: [state for _, state in states(user)] == ["Finished"] * 2)
     user.until(lambda: user.experiment.neuron.compartments == 3)
     assert user.session.results.run.experiment.neuron.compartments == 3
+
+
+def test_edits_are_asked_about_if_the_job_that_would_have_stored_them_is_cancelled(user, chip):
+    user.type("search.elites", 3)
+    edited = user.experiment
+    asked = answer(user, Qt.Key.Key_Escape)
+    user.tool("Run")
+    user.until(lambda: asked)
+    user.wait()
+
+    asked = answer(user, Qt.Key.Key_Escape)
+    user.window.files.open("length")
+    user.wait()
+    assert user.experiment == edited and asked[0].startswith("Save the changes")

@@ -41,7 +41,7 @@ def test_channels_sweeps_and_marks_are_chosen_with_the_mouse(user, tmp_path):
     user.wait()
     drag(user, dialog, "pulses", 40, 160)
     assert "does not explain" in dialog.problem.text()
-    assert not dialog.use.isEnabled()
+    assert not dialog.buttons.use.isEnabled()
     drag(user, dialog, "ignore_ms", 215, 255)
     drag(user, dialog, "baseline_ms", 5, 35)
     dialog.marks.setCurrentCell(1, 3)
@@ -51,7 +51,7 @@ def test_channels_sweeps_and_marks_are_chosen_with_the_mouse(user, tmp_path):
     assert "one for each of the 2 sites" in dialog.problem.text()
     user.type(dialog.distances, "0, 168,5", enter=False)
     user.wait()
-    user.click(dialog.use)
+    user.click(dialog.buttons.use)
     assert user.experiment.neuron.distances_um == (0, 168.5)
     assert user.experiment.neuron.names == ("IN 0", "IN 1")
     assert user.experiment.target.basis.leak_ns == pytest.approx((4, 2.5), rel=0.15)
@@ -64,6 +64,26 @@ def test_a_table_of_steps_is_opened_as_a_recording_and_tuned_to(user, tmp_path):
     user.wait()
     user.click(user.window.findChild(TableDialog).as_recording)
     user.wait()
-    user.click(user.window.findChild(RecordingDialog).use)
+    user.click(user.window.findChild(RecordingDialog).buttons.use)
     user.run()
-    assert "at dendrite (model 0.82" in user.window.solution.facts.text()
+    assert "at dendrite (model 0.82" in user.details.facts.text()
+
+
+def test_a_mistyped_number_keeps_the_target_off_until_it_is_mended(user, tmp_path):
+    user.window.files.targets.open_recording(table(tmp_path, step(50)))
+    user.wait()
+    dialog = user.window.findChild(RecordingDialog)
+    user.type(dialog.tau_syn, "3x", enter=False)
+    user.wait()
+    assert "3x" in dialog.problem.text() and not dialog.buttons.use.isEnabled()
+
+    user.type(dialog.tau_syn, "4", enter=False)
+    user.wait()
+    user.click(dialog.buttons.use)
+    assert user.experiment.target.basis.tau_syn_ms == 4
+
+
+def test_a_dialog_that_is_closed_while_it_reads_is_deleted(user, tmp_path):
+    user.window.files.targets.open_recording(table(tmp_path, step(50)))
+    user.window.findChild(RecordingDialog).reject()
+    user.until(lambda: user.window.findChild(RecordingDialog) is None, seconds=10)

@@ -106,7 +106,7 @@ def test_a_declined_offer_is_not_repeated_and_damage_is_named(start):
 def test_unsaved_edits_are_asked_about_before_a_past_run_replaces_them(start):
     run = past_run("length")
     user = listing(start, 1)
-    user.click(user.window.neuron.buttons["Branch"])
+    user.click(user.neuron.buttons["Branch"])
     design = user.experiment
     user.will_answer(QMessageBox.StandardButton.Cancel)
     user.select_run(0)
@@ -124,7 +124,7 @@ def test_several_selected_runs_are_all_exported(start, tmp_path):
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
     (tmp_path / "run-1.json").write_text("mine")
     user.will_name(tmp_path / "run.json")
-    user.click(user.window.runs.buttons[user.window.runs.export])
+    user.click(user.window.runs.table.buttons[user.window.runs.export])
     user.until((tmp_path / "run-3.json").exists)
     exported = [dendrotune.load_result(tmp_path / f"run-{i}.json").estimate for i in (2, 3)]
     assert exported == [run.estimate for run in runs]
@@ -157,7 +157,7 @@ def test_runs_appear_by_themselves_and_are_sorted_filtered_and_written(user, tmp
     user.type(panel.filter, "GENETIC 100")
     assert panel.count.text() == "1 of 3 runs"
     user.will_name(tmp_path / "runs.csv")
-    user.click(panel.buttons[panel.save_table])
+    user.click(panel.table.buttons[panel.save_table])
     user.wait()
     (row,) = csv.DictReader((tmp_path / "runs.csv").read_text().splitlines())
     assert float(row["Error, %"]) == outcome_of(runs[100]).shown_error[0].percent

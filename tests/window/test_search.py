@@ -22,8 +22,8 @@ def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_pa
     run = user.run()
     assert run.measurements == 1550
     assert "simulated" in user.window.subject.where.text()
-    assert user.window.solution.verdict.text().split() == run.validation.summary.split()
-    assert len(user.window.solution.table.content.rows) == 9
+    assert user.details.verdict.text().split() == run.validation.summary.split()
+    assert len(user.details.table.content.rows) == 9
 
     user.will_name(tmp_path / "mine")
     user.keys("Ctrl+E")
@@ -35,7 +35,7 @@ def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_pa
     later.will_name(tmp_path / "mine.json")
     later.keys("Ctrl+O")
     later.wait()
-    assert later.window.solution.table.content.rows == user.window.solution.table.content.rows
+    assert later.details.table.content.rows == user.details.table.content.rows
     assert later.window.centre.step.text() == "Generation 30 of 30"
 
 
@@ -54,8 +54,8 @@ def test_the_slider_moves_every_panel(user):
     QTest.keyClick(window.centre.slider, Qt.Key.Key_Right)
     early, page = run.generations[1].estimate, window.centre.result
     assert window.centre.step.text() == "Generation 1 of 30"
-    assert window.solution.table.content.rows[0] == ["leak 0", str(early.settings[0])]
-    assert window.neuron.value.value() == early.settings[0]
+    assert user.details.table.content.rows[0] == ["leak 0", str(early.settings[0])]
+    assert user.neuron.value.value() == early.settings[0]
     user.choose(page.shown, False)
     user.wait()
     user.until(lambda: page.attenuation.figure and page.attenuation.figure.panel.series)
@@ -94,12 +94,12 @@ def test_extending_and_starting_from_a_run(user):
     user.type("search.generations", 15)
     user.type("search.seed", 2)
     first = user.run()
-    user.click(user.window.solution.go_on)
+    user.click(user.window.solution.other.extend)
     user.wait()
     thirty = dendrotune.run(first.experiment.edited({"search.generations": 30}), journal=False)
     assert user.session.results.run.estimate == thirty.estimate
 
-    user.click(user.window.solution.reuse)
+    user.click(user.window.solution.other.reuse)
     user.type("target.reference", "100, 900")
     again = user.run()
     assert sorted(again.populations[0].tolist()) == sorted(thirty.populations[-1].tolist())
@@ -110,10 +110,10 @@ def test_extending_and_starting_from_a_run(user):
 def test_each_strategy_runs_and_shows_only_its_own_settings(user, strategy):
     user.choose("search.strategy", strategy)
     assert user.field("search.elites").isVisible() == (strategy == "ga")
-    assert "chip time" in user.window.experiment.advice.text()
+    assert "chip time" in user.window.experiment.search.advice.text()
     user.type("search.budget", 12)
     assert user.run().measurements == 12
-    titles = user.window.solution.table.content.titles
+    titles = user.details.table.content.titles
     assert ("90 %" in titles and "τ (µs)" in titles) == (strategy == "guided")
 
 
@@ -128,14 +128,14 @@ def test_a_failing_back_end_pauses_with_retry_and_stop(user, rig):
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
     assert user.session.results.run.status == "finished"
-    assert "Failed measurements" in user.window.solution.facts.text()
+    assert "Failed measurements" in user.details.facts.text()
 
 
 def test_a_missing_function_is_named_and_nothing_falls_back(user):
     user.use_function("no_such_module:measure")
     assert user.run() is None
     assert "no_such_module" in user.banner
-    user.type(user.window.experiment.backend.function, "tests.window.rig:measure")
+    user.type(user.window.experiment.hardware.function, "tests.window.rig:measure")
     user.type("search.generations", 1)
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
@@ -152,9 +152,9 @@ def test_an_asymmetric_table_is_reported_as_a_miss(user):
     user.will_name("peaks.csv")
     user.keys("Ctrl+T")
     user.wait()
-    user.click(user.window.findChild(TableDialog).use)
+    user.click(user.window.findChild(TableDialog).buttons.use)
     run = user.run()
-    assert user.window.solution.verdict.text().startswith("Misses by")
+    assert user.details.verdict.text().startswith("Misses by")
     asymmetry = np.linalg.norm(table - table.T) / 2
     assert 0.8 * asymmetry < run.validation.miss < 1.5 * asymmetry
 
@@ -196,11 +196,11 @@ def test_export_shows_the_step_that_it_writes_and_completes_a_dotted_name(user, 
     user.keys("Ctrl+E")
     user.wait()
     written = json.loads((tmp_path / "run_0.5mV.json").read_text())
-    assert user.window.solution.table.content.rows[0][1] == str(written["settings"]["leak"][0])
+    assert user.details.table.content.rows[0][1] == str(written["settings"]["leak"][0])
 
 
 def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig):
-    rig["seconds"], rows = 0.2, user.window.experiment.backend
+    rig["seconds"], rows = 0.2, user.window.experiment.hardware
     user.tool("Run")
     user.until(lambda: user.session.results.run)
     assert not rows.names.isEnabled()

@@ -24,7 +24,7 @@ def drawn(user, view, panel=0):
 
 
 def test_a_click_chooses_the_input_whose_traces_and_residual_are_shown(user, run):
-    page, canvas = user.window.centre.result, user.window.neuron.canvas
+    page, canvas = user.window.centre.result, user.neuron.canvas
     user.click(canvas, canvas.centre_of(3).toPoint())
     assert page.site.currentText() == "Input at 3"
     found, wanted = from_table(run.validation.traces)[1, 3], run.experiment.wanted.traces[1, 3]
@@ -53,7 +53,7 @@ def test_the_line_names_the_run_and_what_was_edited_since(user, run):
     assert line.remark.whole == "Changed for the next run: target, strategy."
     assert results.run is run
 
-    user.click(user.window.neuron.buttons["Add"])
+    user.click(user.neuron.buttons["Add"])
     assert results.run is None and "Undo" in line.remark.whole
     assert line.what.text() == "Experiment “All amplitudes”, unsaved"
     user.keys("Ctrl+Z")

@@ -13,7 +13,7 @@ from tests.files.test_tables_traces import CELL, FEATURES
 
 def paste(user, text):
     QGuiApplication.clipboard().setText(text)
-    user.window.neuron.canvas.setFocus()
+    user.neuron.canvas.setFocus()
     user.keys("Ctrl+V")
     user.wait()
     return user.window.findChild(TableDialog)
@@ -25,9 +25,9 @@ def test_cells_pasted_from_a_german_spreadsheet_are_previewed_before_they_are_us
     assert dialog.cells.item(3, 1).text() == "110,25"
     assert [box.currentText() for box in dialog.cells.units] == ["ADC steps"] * 3
     assert user.experiment == before
-    user.click(dialog.use)
+    user.click(dialog.buttons.use)
     assert user.experiment.target.amplitudes[1] == (61, 110.25, None)
-    assert user.window.neuron.count.value() == 3
+    assert user.neuron.count.value() == 3
     user.keys("Ctrl+Z")
     assert user.experiment == before
 
@@ -35,7 +35,7 @@ def test_cells_pasted_from_a_german_spreadsheet_are_previewed_before_they_are_us
 def test_a_ragged_table_is_refused_with_its_line(user):
     dialog = paste(user, "150,60,25\n61,110\n26,59,149\n")
     assert "line 2" in dialog.description.text().lower()
-    assert not dialog.use.isEnabled()
+    assert not dialog.buttons.use.isEnabled()
     dialog.reject()
 
 
@@ -54,10 +54,10 @@ def test_a_dropped_distance_table_asks_for_its_kind_and_spacing(user, tmp_path):
     QApplication.sendEvent(user.window, QDropEvent(QPointF(600, 300), *how))
     user.wait()
     dialog = user.window.findChild(TableDialog)
-    assert not dialog.use.isEnabled()
+    assert not dialog.buttons.use.isEnabled()
     user.choose(dialog.cells.roles[1], "ratio")
     user.wait()
-    assert dialog.spacing.text() == "102" and dialog.tune.isEnabled()
+    assert dialog.spacing.text() == "102" and dialog.buttons.tune.isEnabled()
     user.type(dialog.spacing, 100)
     assert user.experiment.target.length_constant_um == pytest.approx(150, rel=1e-4)
     assert user.experiment.search.strategy == "guided"
@@ -96,18 +96,18 @@ def test_opening_a_soma_alone_says_what_it_lacks(user, tmp_path):
     user.tool("Open")
     user.wait()
     dialog = user.window.findChild(CellDialog)
-    assert "cell.swc" in dialog.problem.text() and not dialog.use.isEnabled()
+    assert "cell.swc" in dialog.problem.text() and not dialog.buttons.use.isEnabled()
     dialog.reject()
 
 
 def test_traces_are_previewed_at_a_speed_up_that_can_be_typed(user):
     dialog = paste(user, CELL)
-    assert dialog.use.isEnabled() and not dialog.shape_only.isEnabled()
+    assert dialog.buttons.use.isEnabled() and not dialog.shape_only.isEnabled()
     user.type(dialog.speed_up, 5, enter=False)
-    assert "does not" in dialog.problem.text() and not dialog.use.isEnabled()
+    assert "does not" in dialog.problem.text() and not dialog.buttons.use.isEnabled()
     user.type(dialog.speed_up, 2000, enter=False)
     assert dialog.plot.data.speed_up == 2000
-    user.click(dialog.use)
+    user.click(dialog.buttons.use)
     assert (user.experiment.target.objective, user.experiment.speed_up) == ("traces", 2000)
 
 
@@ -116,7 +116,7 @@ def test_features_can_be_unticked(user):
     user.type(dialog.spacing, 100, enter=False)
     assert "9 features" in dialog.outcome.text()
     user.tick(dialog.features)
-    user.click(dialog.use)
+    user.click(dialog.buttons.use)
     assert user.experiment.target.length_constant_um and not user.experiment.target.features
 
 

@@ -21,21 +21,21 @@ def enter(user, table, line, place, text):
 @pytest.fixture
 def model(user):
     user.choose("search.strategy", "cma-es")
-    user.choose(user.window.experiment.kind, "model")
+    user.choose(user.window.experiment.target.source, "model")
     for kind in ("capacitance", "synapse", "weight"):
-        user.tick(user.window.experiment.tuned.boxes[kind])
+        user.tick(user.window.experiment.target.tuned.boxes[kind])
     user.type("search.budget", 40)
     return user
 
 
 def test_a_model_and_its_features_are_edited_in_tables(model):
-    user, panel = model, model.window.experiment
+    user, panel = model, model.window.experiment.target
     assert user.experiment.target.objective == "traces" and len(user.experiment.neuron.space) == 24
     enter(user, panel.model.table, 1, 1, "-2")
     assert panel.model.problem.isVisible() and not user.session.readiness.can_start
     enter(user, panel.model.table, 1, 1, "2,5")
     assert user.experiment.target.basis.leak_ns[1] == 2.5 and user.session.readiness.can_start
-    user.click(user.window.neuron.buttons["Branch"])
+    user.click(user.neuron.buttons["Branch"])
     assert panel.model.table.rowCount() == 6
 
     user.click(panel.features.add)
@@ -48,7 +48,7 @@ def test_a_model_and_its_features_are_edited_in_tables(model):
 
 
 def test_a_new_kind_is_set_narrowed_and_locked(model):
-    user, neuron = model, model.window.neuron
+    user, neuron = model, model.neuron
     user.choose(neuron.kind, "weight")
     user.click(neuron.canvas, neuron.canvas.centre_of(2).toPoint())
     assert neuron.name.text() == "Weight 2" and neuron.value.maximum() == 63
@@ -57,12 +57,12 @@ def test_a_new_kind_is_set_narrowed_and_locked(model):
     assert user.experiment.neuron.ranges == {"weight_2": (1, 40)}
     user.tick(neuron.lock)
     assert user.experiment.neuron.ranges == {"weight_2": (30, 30)}
-    user.tick(user.window.experiment.tuned.boxes["weight"])
+    user.tick(user.window.experiment.target.tuned.boxes["weight"])
     assert not user.experiment.neuron.ranges and neuron.name.text().startswith("Leak")
 
 
 def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
-    user, solution = model, model.window.solution
+    user, solution = model, model.details
     user.choose("neuron.leak_mode", "auto")
     run = user.run()
     assert f"the chip would take {run.hardware_runs:,} hardware runs" in solution.origin.text()

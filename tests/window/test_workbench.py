@@ -9,7 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 import dendrotune
-from dendrotune_desktop.panels.experiment.backend import BackendDialog
+from dendrotune_desktop.dialogs.backend import BackendDialog
 from dendrotune_desktop.widgets.size_dialog import SizeDialog
 from tests.backends.pynn.test_provenance import recorded, solved_on_monday
 from tests.standin.rig import Rig
@@ -105,6 +105,17 @@ def test_repeated_runs_are_overlaid_compared_and_validated(user):
     assert medians["guided, median"] < medians["ga, median"] / 3
 
 
+def test_runs_on_several_chips_are_not_validated_together_whatever_the_fields_say_later(user):
+    user.type("search.generations", 1)
+    page = user.page("Repeated runs")
+    user.type(page.seeds, 1)
+    user.type(page.chips, 2)
+    user.click(page.start_button)
+    user.type(page.chips, 1)
+    user.wait()
+    assert len(page.fitness.data.runs) == 2 and not user.session.results.repeated
+
+
 def test_every_plot_exports_in_every_format(user, tmp_path):
     user.type("search.generations", 3)
     user.run()
@@ -176,7 +187,7 @@ def test_a_plot_is_exported_at_a_remembered_size_and_its_data_copied(user, tmp_p
 
 
 def test_a_missing_back_end_says_how_to_get_it_and_a_bad_launcher_is_reported(user):
-    rows = user.window.experiment.backend
+    rows = user.window.experiment.hardware
     user.choose(rows.names, "bss2")
     assert "launcher" in rows.message.text()
     assert not user.window.commands.actions["Run"].isEnabled()
@@ -196,7 +207,7 @@ def test_a_missing_back_end_says_how_to_get_it_and_a_bad_launcher_is_reported(us
 @pytest.mark.usefixtures("compiler")
 def test_a_solution_is_checked_in_neuron(user):
     user.run()
-    user.click(user.window.solution.check)
+    user.click(user.window.solution.other.check)
     user.until(lambda: user.banner, seconds=200)
     assert user.banner.startswith("NEURON agrees with Virtual chip 0")
 
@@ -228,7 +239,7 @@ def test_finished_repeated_runs_of_a_rig_are_measured_anew(user, rig):
 def test_a_chips_solution_is_shown_and_measured_where_it_was_found(user, tmp_path):
     chip = Rig(tmp_path / "rig")
     solved_on_monday(chip)
-    user.choose(user.window.experiment.backend.names, "bss2")
+    user.choose(user.window.experiment.hardware.names, "bss2")
     assert user.window.subject.where.whole.startswith("BrainScaleS-2 (not connected yet)")
     user.window.files.open(tmp_path / "s.json")
     user.wait()

@@ -24,6 +24,19 @@ class User:
         return self.session.document.experiment
 
     @property
+    def neuron(self):
+        return self.window.centre.result.neuron
+
+    @property
+    def details(self):
+        """The details of the solution, all unfolded."""
+        details = self.window.solution.details
+        for fold in details.folds.values():
+            if not fold.is_open:
+                QTest.keyClick(fold.title, Qt.Key.Key_Space)
+        return details
+
+    @property
     def banner(self):
         banner = self.window.centre.banner
         return banner.text.text() if banner.isVisible() else ""
@@ -47,6 +60,7 @@ class User:
         QTest.mouseClick(widget, LEFT, modifier, at or widget.rect().center())
 
     def tick(self, box):
+        self._reveal(box)
         self.click(box, QPoint(7, box.height() // 2))
 
     def tool(self, name):
@@ -82,11 +96,11 @@ class User:
         if not isinstance(key, str):
             return key
         panel = self.window.experiment
-        return (panel.target.editors | panel.search.editors | panel.chip.editors)[key]
+        return (panel.target.editors | panel.search.editors | panel.hardware.editors)[key]
 
     def problem(self, key):
         panel = self.window.experiment
-        label = (panel.target.problems | panel.search.problems | panel.chip.problems)[key]
+        label = (panel.target.problems | panel.search.problems | panel.hardware.problems)[key]
         return label.text() if label.isVisible() else ""
 
     def page(self, name):
@@ -108,7 +122,7 @@ class User:
         self.wait()
 
     def use_function(self, name):
-        rows = self.window.experiment.backend
+        rows = self.window.experiment.hardware
         self.choose(rows.names, "function")
         self.type(rows.function, name)
 

@@ -20,15 +20,16 @@ from dendrotune_desktop.widgets.controls import (
     MUTED,
     Label,
     button,
-    column,
     commit_typing,
     dialog_buttons,
-    row,
 )
-from dendrotune_desktop.widgets.form import ValueEdit, unit_of
+from dendrotune_desktop.widgets.layout import column, row
+from dendrotune_desktop.widgets.value_edit import ValueEdit, unit_of
 
 
 class BackendDialog(QDialog):
+    """Edits the chosen back end's settings, tests them, and saves them for the workstation."""
+
     def __init__(
         self,
         backend: ChosenBackend,
@@ -43,7 +44,8 @@ class BackendDialog(QDialog):
         self._refused: dict[str, str] = {}
         self.setWindowTitle(f"Back End: {backend.entry.label}")
         self.setMinimumWidth(600)
-        form, self.editors = column(), {}
+        form = column()
+        self.editors: dict[str, ValueEdit] = {}
         for key in (*backend.entry.settings, "timeout"):
             field = BackendChoice.model_fields[key]
             editor = ValueEdit(
@@ -73,7 +75,7 @@ class BackendDialog(QDialog):
         self._closing_with: int | None = None
 
     def done(self, result: int) -> None:
-        """A test in progress is stopped first."""
+        """Closes the dialog, once a test in progress has been stopped."""
         if self._runner.busy:
             self._closing_with = result
             self._runner.stop()

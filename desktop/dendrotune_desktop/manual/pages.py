@@ -15,6 +15,8 @@ _EXCERPT_LETTERS = 70
 
 
 class Section(NamedTuple):
+    """The plain text under one heading."""
+
     page: Path
     heading: str
     text: str
@@ -31,13 +33,13 @@ class Page(NamedTuple):
 
 
 def folder() -> Path:
-    """A wheel carries the pages. An editable install reads those of the repository."""
+    """The manual's folder: inside a wheel, or the repository for an editable install."""
     packed = RESOURCES / "manual"
     return (packed if packed.is_dir() else RESOURCES.parents[1]).resolve()
 
 
 def read_pages() -> dict[Path, Page]:
-    """In the order of the first page's table of contents."""
+    """Reads all pages, in the order of the first page's table of contents."""
     first = folder() / FIRST_PAGE
     listed = re.findall(r"^\| \[[^\]]*\]\((docs/[^)#]*)", first.read_text("utf-8"), re.MULTILINE)
     paths = [first, *(folder() / name for name in listed), *sorted(folder().glob("docs/*.md"))]
@@ -46,7 +48,7 @@ def read_pages() -> dict[Path, Page]:
 
 
 def anchor(heading: str) -> str:
-    """As GitHub makes it, for which the pages' links are written."""
+    """A heading's anchor as GitHub makes it, since the pages' links are written for GitHub."""
     return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
 
 
@@ -64,7 +66,8 @@ def search(pages: dict[Path, Page], words: list[str]) -> list[Section]:
 
 def excerpt(section: Section, word: str) -> str:
     start = section.text.rfind(" ", 0, max(0, section.text.lower().find(word) - 12)) + 1
-    return "…" * bool(start) + section.text[start : start + _EXCERPT_LETTERS]
+    text = section.text[start : start + _EXCERPT_LETTERS]
+    return f"…{text}" if start else text
 
 
 def _sections(page: Path, markdown: str) -> Iterator[Section]:

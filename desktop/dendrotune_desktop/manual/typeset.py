@@ -23,7 +23,7 @@ _MARGIN = 22
 
 
 def typeset(page: Page, theme: Theme, font: QFont, pixel_ratio: float) -> QTextDocument:
-    """The document is handed over to the application's thread."""
+    """Makes a page's document, and hands it over to the application's thread."""
     document = QTextDocument()
     document.setUndoRedoEnabled(False)
     document.setDefaultFont(font)

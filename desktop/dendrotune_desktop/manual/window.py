@@ -11,19 +11,24 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem, QTextBrowser, QTextE
 from dendrotune_desktop.manual import pages
 from dendrotune_desktop.manual.typeset import PICTURE_WIDTH, blocks, typeset
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import MUTED, Label, LineEdit, button, column, row
+from dendrotune_desktop.widgets.controls import MUTED, Label, LineEdit, button
 from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.widgets.layout import column, row
 
 _SIDE_WIDTH, _MOST_HITS, _MOST_MARKS = 270, 40, 200
 
 
 class Place(NamedTuple):
+    """A page, and the heading or the scroll position in it."""
+
     page: Path
     anchor: str = ""
     scrolled: int = 0
 
 
 class ManualWindow(QWidget):
+    """The window in which the manual is read and searched."""
+
     def __init__(self, services: Services, parent: QWidget) -> None:
         super().__init__(parent, Qt.WindowType.Window)
         self._services = services
@@ -122,7 +127,8 @@ class ManualWindow(QWidget):
         self._turn_to(self._history.pop())
 
     def _turn_to(self, place: Place) -> None:
-        self.place, font = place, self.font()
+        self.place = place
+        font = self.font()
         self.back.setEnabled(bool(self._history))
         font.setPointSizeF(font.pointSizeF() + 1)
         theme, ratio = self._services.appearance.theme, self.devicePixelRatio()
@@ -150,13 +156,14 @@ class ManualWindow(QWidget):
         self._mark()
 
     def _mark(self) -> None:
-        """The page in the contents, or the words in the page."""
+        """Marks the searched words in the page, or else the page in the contents."""
         marks: list[QTextEdit.ExtraSelection] = []
         document = self.text.document()
         for word in self._words:
             found = document.find(word)
             while not found.isNull() and len(marks) < _MOST_MARKS:
-                marks.append(mark := QTextEdit.ExtraSelection())
+                mark = QTextEdit.ExtraSelection()
+                marks.append(mark)
                 mark.cursor = found
                 mark.format.setBackground(QColor(self._services.appearance.theme.notice))
                 found = document.find(word, found)

@@ -14,13 +14,16 @@ from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import Label, SpinBox, column, row
+from dendrotune_desktop.widgets.controls import Label, SpinBox
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 
 _INVITATION = "Point at a map to read it; click to see that point's traces."
 
 
 class LandscapePage(MeasuringPage):
+    """Sweeps the grid, and reads out or loads the point under the pointer."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Sweep")
         self.view = PlotView(session.services, LandscapeFigure)
@@ -33,10 +36,9 @@ class LandscapePage(MeasuringPage):
             2, 1
         )
         self.view.built.connect(self._watch_mouse)
-        session.results.sweep_changed.connect(self._draw)
-        session.results.sweep_changed.connect(self.refresh)
-        session.results.run_changed.connect(self._draw)
-        session.results.run_changed.connect(self.refresh)
+        for changed in (session.results.sweep_changed, session.results.run_changed):
+            changed.connect(self._draw)
+            changed.connect(self.refresh)
         self._draw()
 
     def spec(self) -> SweepSpec:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtGui import QPalette, QShowEvent
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
@@ -10,16 +10,17 @@ from dendrotune.results import Snapshot
 from dendrotune.runs.specs import JobSpec, Point
 from dendrotune.text import capitalised
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.why_not import BUSY
 from dendrotune_desktop.widgets.controls import (
     BAD,
     MUTED,
     CheckBox,
     Label,
     button,
-    column,
     commit_typing,
-    plain_tip,
+    enable_unless,
 )
+from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.wording.costs import Cost
 
 _AHEAD_OF_THE_RUN = "it has your changes, which the shown run has not"
@@ -27,16 +28,15 @@ OTHER_VALUES = "it was measured at other DAC values than those on the neuron"
 
 
 class MeasuringPage(QWidget):
+    """The base of the pages that start a job of their own, and show its result."""
+
     def __init__(self, session: Session, verb: str) -> None:
         super().__init__()
         self.session = session
         self._is_measuring = False
         self.start_button = button(verb, self.start)
         self.cost = Label(tone=MUTED, wrap=True)
-        self.outdated = Label(wrap=True)
-        self.outdated.setBackgroundRole(QPalette.ColorRole.ToolTipBase)
-        self.outdated.setAutoFillBackground(True)
-        self.outdated.setMargin(5)
+        self.outdated = Label(wrap=True).highlighted()
         self.outdated.hide()
         session.readiness.changed.connect(self.refresh)
 
@@ -52,6 +52,7 @@ class MeasuringPage(QWidget):
         raise NotImplementedError
 
     def differs(self, shown: Snapshot | None, with_target: bool = True) -> str:
+        """How a result departs from the chosen back end, the experiment or the shown run."""
         if shown is None:
             return ""
         if not self.session.backend.matches(shown.backend):
@@ -69,8 +70,9 @@ class MeasuringPage(QWidget):
         return "it is from before your last changes"
 
     def remedy(self) -> str:
+        """What the user can do about a difference."""
         can_renew = self.start_button.isEnabled()
-        return f" Press {self.start_button.text()} to renew it." * can_renew
+        return f" Press {self.start_button.text()} to renew it." if can_renew else ""
 
     def expected(self) -> Cost:
         return Cost.of(self.spec().build(self.session.backend.choice))
@@ -86,25 +88,28 @@ class MeasuringPage(QWidget):
         self.refresh()
 
     def refresh(self) -> None:
-        if not self.isVisible():
-            return
-        problem, text = self.session.readiness.obstacle, ""
+        if self.isVisible():
+            self._show_cost()
+            self._show_difference()
+
+    def _show_cost(self) -> None:
+        readiness = self.session.readiness
+        obstacle = readiness.obstacle
         try:
-            text = "" if problem else str(self.expected())
+            self.cost.setText(capitalised(obstacle) or str(self.expected()))
         except InputError as error:
-            problem = str(error)
-        self.start_button.setEnabled(self.session.readiness.can_start and not problem)
-        difference = "" if self._is_measuring and self.session.runner.busy else self.difference()
-        self._is_measuring &= self.session.runner.busy
+            obstacle = str(error)
+            self.cost.setText(capitalised(obstacle))
+        self.cost.setForegroundRole(BAD if readiness.obstacle else MUTED)
+        enable_unless(self.start_button, obstacle or (BUSY if readiness.busy else ""))
+
+    def _show_difference(self) -> None:
+        if not self.session.runner.busy:
+            self._is_measuring = False
+        difference = "" if self._is_measuring else self.difference()
         remedy = "" if difference == _AHEAD_OF_THE_RUN else self.remedy()
         notice = f"This is not what the rest of the window shows: {difference}.{remedy}"
         self.outdated.tell(notice if difference else "")
-        self.cost.setText(capitalised(problem) or text)
-        is_waiting = self.session.runner.busy and not problem
-        self.start_button.setToolTip(
-            "A job is running" if is_waiting else plain_tip(self.cost.text()) if problem else ""
-        )
-        self.cost.setForegroundRole(BAD if self.session.readiness.obstacle else MUTED)
 
 
 class SolutionPage(MeasuringPage):
@@ -120,13 +125,19 @@ class SolutionPage(MeasuringPage):
         self.notices = column(self.elsewhere, self.outdated, self.displacement)
         session.results.run_changed.connect(self.refresh)
 
+    @property
+    def in_place(self) -> bool:
+        """Whether to measure where the solution was found. A hidden tick does not count."""
+        return self.elsewhere.isHidden() or not self.elsewhere.isChecked()
+
     def point(self) -> Point:
-        return self.session.drawn.point(in_place=not self.elsewhere.isChecked())
+        return self.session.drawn.point(self.in_place)
 
     def refresh(self) -> None:
         run = self.session.results.run
-        placed = run is not None and run.backend.circuits is not None
         self.elsewhere.setVisible(
-            placed and run is not None and self.session.backend.matches(run.backend)
+            run is not None
+            and run.backend.circuits is not None
+            and self.session.backend.matches(run.backend)
         )
         super().refresh()

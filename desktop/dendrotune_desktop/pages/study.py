@@ -12,12 +12,15 @@ from dendrotune.runs.study.spec import StudySpec
 from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, SpinBox, column, row
+from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, SpinBox, commit_typing
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording.costs import Cost
 
 
 class StudyPage(MeasuringPage):
+    """Runs a study, and plots its runs' fitness or their errors."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Start")
         self.fitness = PlotView(session.services, RepeatedRunsFigure)
@@ -28,6 +31,8 @@ class StudyPage(MeasuringPage):
         self.random_targets.setToolTip("Each run aims at what its chip does at random DAC values")
         self.strategies = {name: CheckBox(entry.label) for name, entry in STRATEGIES.items()}
         self._followed = ""
+        self._are_comparable = True
+        """Whether the runs of the study that was started last share a chip and a target."""
         self.shown = ComboBox(
             "Plot", {view.kind.name: None for view in (self.fitness, self.errors)}
         )
@@ -67,7 +72,7 @@ class StudyPage(MeasuringPage):
         )
 
     def expected(self) -> Cost:
-        """From the first two rounds: listing thousands of runs here would stall the window."""
+        """Extrapolates from two rounds, since listing thousands of runs would stall the window."""
         if not self._ticked():
             raise InputError("tick at least one strategy")
         if self.session.document.experiment.search.budget == 0:
@@ -79,6 +84,9 @@ class StudyPage(MeasuringPage):
 
     def start(self) -> None:
         self.shown.setCurrentIndex(int(len(self._ticked()) > 1))
+        commit_typing()
+        if self.session.readiness.can_start:
+            self._are_comparable = self._chips() == 1 and not self.random_targets.isChecked()
         super().start()
 
     def receive(self, snapshot: Study) -> None:
@@ -88,8 +96,7 @@ class StudyPage(MeasuringPage):
         self.fitness.show_data(snapshot)
         self.errors.show_data(snapshot)
         runs = [each.run for each in snapshot.runs]
-        comparable = self._chips() == 1 and not self.random_targets.isChecked()
-        self.session.results.add_repeated(runs, comparable)
+        self.session.results.add_repeated(runs, self._are_comparable)
 
     def difference(self) -> str:
         return self.differs(self.fitness.data)

@@ -19,6 +19,8 @@ class _Forward(logging.Handler):
 
 
 class LogPanel(QPlainTextEdit):
+    """Shows the records of Python's log, until it is detached."""
+
     logged = Signal(str)
     """Records come from any thread."""
 

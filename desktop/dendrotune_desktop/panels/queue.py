@@ -9,19 +9,12 @@ from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
 from dendrotune.files.queue import QueuedJob
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
-from dendrotune.text import capitalised
-from dendrotune_desktop.state.queue import cost_of
+from dendrotune.text import capitalised, counted
+from dendrotune_desktop.state.queue_consent import cost_of
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import MUTED, Label, column, plain_tip, row
-from dendrotune_desktop.widgets.icons import icon
-from dendrotune_desktop.widgets.listing import (
-    KEY,
-    RIGHT,
-    Listing,
-    offer,
-    strategy_label,
-    tool_button,
-)
+from dendrotune_desktop.widgets.controls import MUTED, Label, enable_unless, plain_tip
+from dendrotune_desktop.widgets.layout import column, row
+from dendrotune_desktop.widgets.listing import KEY, LOOK_MS, RIGHT, Listing, strategy_label
 from dendrotune_desktop.wording.costs import duration, time_left
 
 _WIDTHS = {
@@ -34,43 +27,41 @@ _WIDTHS = {
     "Outcome": 12,
 }
 _COSTS, _OUTCOME = (4, 5), 6
-_LOOK_MS = 2000
 _EMPTY = "Add to Queue puts the experiment here, also while a job runs."
 
 
 class QueuePanel(QWidget):
+    """Lists the queued jobs, with the commands to order, cancel and retry them."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._queue = session, session.queue
-        self.table = table = Listing("Queue", _WIDTHS)
+        self._queue = queue = session.queue
+        self.table = table = Listing("Queue", _WIDTHS, session.appearance)
         for place in _COSTS:
             table.headerItem().setTextAlignment(place, RIGHT)
-        self.start = table.command("Start Queue", self._start_or_hold)
-        self.up = table.command("Earlier", partial(self._move, -1), "Ctrl+Up")
-        self.down = table.command("Later", partial(self._move, 1), "Ctrl+Down")
-        self.cancel = table.command("Cancel", lambda: self._queue.cancel(self._ids()), "Del")
-        self.retry = table.command("Retry", lambda: self._queue.retry(self._ids()))
-        self.clear = table.command("Clear Ended", self._clear)
-        self.buttons = {action: tool_button(action) for action in table.actions()}
+        self.start = table.command("Start Queue", "playlist-play", self._start_or_hold)
+        self.up = table.command("Earlier", "arrow-up", partial(self._move, -1), "Ctrl+Up")
+        self.down = table.command("Later", "arrow-down", partial(self._move, 1), "Ctrl+Down")
+        self.cancel = table.command("Cancel", "close", lambda: queue.cancel(self._ids()), "Del")
+        self.retry = table.command("Retry", "refresh", lambda: queue.retry(self._ids()))
+        self.clear = table.command("Clear Ended", "broom", self._clear)
         self.total = Label(tone=MUTED)
         self.total.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.total.setAlignment(RIGHT)
-        bar = row(*self.buttons.values())
+        bar = row(*table.buttons.values())
         bar.addWidget(self.total, 1)
         bar.setContentsMargins(2, 0, 6, 0)
         column(bar, table, parent=self).setSpacing(1)
-        self._looks = QTimer(self, interval=_LOOK_MS)
+        self._looks = QTimer(self, interval=LOOK_MS)
         self._looks.timeout.connect(self._look)
         table.itemSelectionChanged.connect(self._enable)
         self._queue.changed.connect(self._show)
         self._queue.added.connect(self._come_forward)
         session.runner.progressed.connect(self._show_progress)
-        session.appearance.changed.connect(self._show_icons)
         self._show()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._looks.start()
-        QTimer.singleShot(0, self, self._show_icons)
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._looks.stop()
@@ -85,13 +76,6 @@ class QueuePanel(QWidget):
             dock.raise_()
         self.table.scrollToBottom()
 
-    def _show_icons(self) -> None:
-        if self.isVisible():
-            first = "pause" if self._queue.is_active else "playlist-play"
-            names = (first, "arrow-up", "arrow-down", "close", "refresh", "broom")
-            for action, name in zip(self.buttons, names, strict=True):
-                action.setIcon(icon(name, self._session.appearance.theme))
-
     def _show(self) -> None:
         table, jobs, selected = self.table, self._queue.jobs, self._ids()
         with QSignalBlocker(table):
@@ -105,10 +89,10 @@ class QueuePanel(QWidget):
                 item.setSelected(job.id in selected)
         table.show_hint("" if jobs else _EMPTY)
         pending = self._queue.pending
-        count = f"{len(pending)} job{'s' * (len(pending) > 1)}"
-        time = f", about {duration(cost_of(pending).seconds)}" * all(map(_is_timed, pending))
-        self.total.setText(f"{count} to run{time}" if pending else "")
-        self._show_icons()
+        total = f"{counted(len(pending), 'job')} to run"
+        if all(map(_is_timed, pending)):
+            total += f", about {duration(cost_of(pending).seconds)}"
+        self.total.setText(total if pending else "")
         self._enable()
 
     def _fill(self, item: QTreeWidgetItem, job: QueuedJob) -> None:
@@ -150,27 +134,35 @@ class QueuePanel(QWidget):
     def _enable(self) -> None:
         queue, ids = self._queue, self._ids()
         chosen = [job for job in queue.jobs if job.id in ids]
-        self.start.setText("Hold Queue" if queue.is_active else "Start Queue")
-        if queue.is_active:
-            offer(self.start, "", "Let the running job finish, and start no other")
-        elif queue.runs_elsewhere:
-            offer(self.start, "Another window is running the queue", "")
-        else:
-            offer(self.start, "No job is waiting" * (not queue.pending), "Run the jobs in turn")
-        is_movable = len(chosen) == 1 and chosen[0].is_pending
-        for action, end, word in ((self.up, 0, "first"), (self.down, -1, "last")):
-            at_end = is_movable and chosen[0] is queue.jobs[end]
-            obstacle = f"It is the {word}" * at_end if is_movable else "Select one waiting job"
-            offer(action, obstacle, f"Run it {action.text().lower()}")
+        self._enable_start()
+        enable_unless(self.up, self._why_not_move(chosen, 0, "first"), "Run it earlier")
+        enable_unless(self.down, self._why_not_move(chosen, -1, "last"), "Run it later")
         running = queue.running.id if queue.running else None
         may_cancel = any(job.is_pending or job.id == running for job in chosen)
-        obstacle = "Select a waiting or running job" * (not may_cancel)
-        offer(self.cancel, obstacle, "Skip it. What it has measured is kept")
+        obstacle = "" if may_cancel else "Select a waiting or running job"
+        enable_unless(self.cancel, obstacle, "Skip it. What it has measured is kept")
         may_retry = any(job.state in ("failed", "cancelled") for job in chosen)
-        obstacle = "Select a failed or cancelled job" * (not may_retry)
-        offer(self.retry, obstacle, "Let it wait again, and go on where it left off")
-        obstacle = "No job has ended" * (not self._ended())
-        offer(self.clear, obstacle, "Take ended jobs off this list. They stay under Runs")
+        obstacle = "" if may_retry else "Select a failed or cancelled job"
+        enable_unless(self.retry, obstacle, "Let it wait again, and go on where it left off")
+        obstacle = "" if self._ended() else "No job has ended"
+        enable_unless(self.clear, obstacle, "Take ended jobs off this list. They stay under Runs")
+
+    def _enable_start(self) -> None:
+        queue = self._queue
+        self.start.setText("Hold Queue" if queue.is_active else "Start Queue")
+        self.table.change_icon(self.start, "pause" if queue.is_active else "playlist-play")
+        if queue.is_active:
+            enable_unless(self.start, "", "Let the running job finish, and start no other")
+        elif queue.runs_elsewhere:
+            enable_unless(self.start, "Another window is running the queue")
+        else:
+            obstacle = "" if queue.pending else "No job is waiting"
+            enable_unless(self.start, obstacle, "Run the jobs in turn")
+
+    def _why_not_move(self, chosen: list[QueuedJob], end: int, end_name: str) -> str:
+        if len(chosen) != 1 or not chosen[0].is_pending:
+            return "Select one waiting job"
+        return f"It is the {end_name}" if chosen[0] is self._queue.jobs[end] else ""
 
     def _ended(self) -> list[str]:
         return [x.id for x in self._queue.jobs if not x.is_pending and x.state != "running"]
@@ -182,9 +174,12 @@ class QueuePanel(QWidget):
         self._queue.move(self._ids()[0], places)
 
     def _start_or_hold(self) -> None:
-        self._queue.hold() if self._queue.is_active else self._queue.start()
+        if self._queue.is_active:
+            self._queue.hold()
+        else:
+            self._queue.start()
 
 
 def _is_timed(job: QueuedJob) -> bool:
-    """Nothing is known about the speed of a lab's own function."""
+    """Whether the job's time is known, which it is not for a lab's own function."""
     return not backend_entry(job.backend.name).users_code

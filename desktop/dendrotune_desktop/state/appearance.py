@@ -9,6 +9,8 @@ from dendrotune_desktop.theme import theme_named
 
 
 class Appearance(QObject):
+    """Owns the theme and the system of units, and remembers the user's choice of each."""
+
     changed = Signal()
 
     def __init__(self, parent: QObject, preferences: QSettings) -> None:
@@ -30,7 +32,7 @@ class Appearance(QObject):
         self.changed.emit()
 
     def suggest_units(self, units: System) -> None:
-        """For a user who has never chosen."""
+        """Changes the units, unless the user has ever chosen some."""
         if units != self.units and not self._preferences.contains("units"):
             self.units = units
             self.changed.emit()

@@ -15,6 +15,8 @@ from dendrotune.runs.keeper import AUTO
 
 
 class ChosenBackend(QObject):
+    """Owns the choice of back end and chip model, and what that back end turned out to be."""
+
     chosen = Signal()
     changed = Signal()
     """Another one is chosen, or more is known about it."""
@@ -34,7 +36,7 @@ class ChosenBackend(QObject):
 
     @property
     def identity(self) -> str | None:
-        """As a chip model names the chip. A real one, or a rig, has to say that itself."""
+        """The chip's name in a chip model. A real chip or a rig tells it only once connected."""
         if self.entry.real_chip or self.entry.users_code:
             return self.reached.identity if self.reached else None
         chip = self.choice.chip if self.entry.numbered_chips else None
@@ -48,7 +50,10 @@ class ChosenBackend(QObject):
         return Path(source).expanduser() if source else None
 
     def choose_model(self, source: str) -> None:
-        """Only this is remembered: the other settings may be those of a past run."""
+        """Chooses the chip model, and remembers that for the workstation.
+
+        The other settings are not remembered with it, since they may be those of a past run.
+        """
         self.choice = self.choice.model_copy(update={"chip_model": source})
         self.chosen.emit()
         self.changed.emit()
@@ -71,5 +76,6 @@ class ChosenBackend(QObject):
             self.changed.emit()
 
     def matches(self, backend: BackendInfo) -> bool:
+        """Whether a result from that back end comes from the chosen one."""
         same_chip = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
         return same_chip and backend.name == self.choice.name

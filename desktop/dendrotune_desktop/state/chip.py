@@ -10,7 +10,10 @@ from dendrotune_desktop.state.results import ShownResults
 
 
 class ShownChip(QObject):
-    """The selected copy is the shown run. Without a job on many neurons, that run is the one."""
+    """Owns what the chip's map shows, and what is selected on it.
+
+    The selected copy is the shown run. Without a job on many neurons, the map shows that run.
+    """
 
     changed = Signal()
 
@@ -27,14 +30,14 @@ class ShownChip(QObject):
 
     @property
     def result(self) -> SharedResult | Run | None:
-        """A run on another chip than the shown model's is left out."""
+        """The neurons on the map. A run on another chip than the shown model's is left out."""
         run, model = self._results.run, self._models.shown
         is_elsewhere = run and model and model.chip != run.backend.identity
         return self.together or (None if is_elsewhere else run)
 
     @property
     def model(self) -> KeptModel | None:
-        """Only if it is of the chip that the neurons are on."""
+        """The shown chip model, if it is of the chip that the neurons are on."""
         model, result = self._models.shown, self.result
         return None if model and result and model.chip != result.backend.identity else model
 
@@ -51,7 +54,7 @@ class ShownChip(QObject):
 
     @property
     def selected_circuits(self) -> list[int]:
-        """Of the selected neuron, or else of the shown run if that is on this chip."""
+        """The circuits of the selected neuron, or else of the shown run if it is on this chip."""
         run, result = self._results.run, self.result
         if self.selected is not None:
             return list(self.standings[self.selected].circuits)
@@ -62,7 +65,8 @@ class ShownChip(QObject):
     def show(self, together: SharedResult | None) -> None:
         before, self.together = self.together, together
         if not (before and together and before.started == together.started):
-            self.selected, self.circuit = 0 if together else None, None
+            self.selected = 0 if together else None
+            self.circuit = None
         self._show_selected()
 
     def select(self, neuron: int | None, circuit: int | None = None) -> None:

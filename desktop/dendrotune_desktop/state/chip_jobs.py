@@ -27,8 +27,8 @@ _UNFINISHED = "unfinished_neurons"
 
 
 @dataclass(frozen=True)
-class _GoingOn(JobSpec[Neurons]):
-    """On the folder's own back end, chip and calibration."""
+class _ResumeNeuronsSpec(JobSpec[Neurons]):
+    """Resumes a folder of neurons on its own back end, chip and calibration."""
 
     folder: Path
 
@@ -38,6 +38,8 @@ class _GoingOn(JobSpec[Neurons]):
 
 
 class ChipJobs(QObject):
+    """Starts the Chip page's jobs, and keeps track of the folders that they write."""
+
     destination_changed = Signal()
 
     def __init__(
@@ -78,16 +80,22 @@ class ChipJobs(QObject):
 
     def replicate(self, copies: int) -> None:
         folder = self._new_folder()
+        experiment = self._document.experiment
 
         def again() -> None:
-            self.resume(folder) if (folder / SUMMARY).exists() else self.replicate(copies)
+            if (folder / SUMMARY).exists():
+                self.resume(folder)
+            else:
+                self.replicate(copies)
 
-        self._jobs.last_searched = experiment = self._document.experiment
         self._results.forget_repeated()
-        self._jobs.start(ReplicateSpec(experiment, copies, folder), self._show_neurons, again)
+        spec = ReplicateSpec(experiment, copies, folder)
+        self._jobs.start(spec, self._show_neurons, again, keeps=experiment)
 
     def resume(self, folder: Path) -> None:
-        self._jobs.start(_GoingOn(folder), self._show_neurons, partial(self.resume, folder))
+        self._jobs.start(
+            _ResumeNeuronsSpec(folder), self._show_neurons, partial(self.resume, folder)
+        )
 
     def touch_up(self, solution: Run) -> None:
         self._results.forget_repeated()

@@ -11,10 +11,12 @@ from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.worker import Tasks
 
-_Stamp = tuple[Path, int, int] | None
+Stamp = tuple[Path, int, int] | None
 
 
 class ChipModels(QObject):
+    """Owns the chip models that have been read, and reads one again when its file changes."""
+
     changed = Signal()
 
     def __init__(
@@ -26,7 +28,7 @@ class ChipModels(QObject):
         """None while there is none, its file is new, or it is being read."""
         self._opened: KeptModel | None = None
         self._unreadable = ""
-        self._stamp: _Stamp = None
+        self._stamp: Stamp = None
         backend.chosen.connect(self._close_opened)
         runner.state_changed.connect(self._close_opened)
         backend.changed.connect(self._renew)
@@ -46,7 +48,7 @@ class ChipModels(QObject):
         return self._unreadable
 
     def show_opened(self, model: KeptModel) -> None:
-        """Until a job starts, or another back end or model is chosen."""
+        """Shows a model until a job starts, or another back end or model is chosen."""
         self._opened = model
         self.changed.emit()
 
@@ -56,8 +58,9 @@ class ChipModels(QObject):
             self.changed.emit()
 
     def _renew(self) -> None:
-        before, self._stamp = self._stamp, _stamp_of(self._backend.model_path)
-        if (stamp := self._stamp) == before:
+        before = self._stamp
+        stamp = self._stamp = stamp_of(self._backend.model_path)
+        if stamp == before:
             return
         if not (stamp and before and stamp[0] == before[0]):
             self._take(stamp, None)
@@ -66,14 +69,15 @@ class ChipModels(QObject):
             self._tasks.run(read, partial(self._take, stamp), partial(self._take, stamp, None))
 
     def _take(
-        self, stamp: _Stamp, model: KeptModel | None, error: BaseException | None = None
+        self, stamp: Stamp, model: KeptModel | None, error: BaseException | None = None
     ) -> None:
         if stamp == self._stamp:
             self.chosen, self._unreadable = model, str(error or "")
             self.changed.emit()
 
 
-def _stamp_of(path: Path | None) -> _Stamp:
+def stamp_of(path: Path | None) -> Stamp:
+    """What changes whenever the file does. It is None if there is no such file."""
     if path is None:
         return None
     try:

@@ -15,13 +15,15 @@ from dendrotune_desktop.wording.costs import Cost, duration
 
 
 class Answer(Enum):
+    """What the user says to a job that would hold the chip for long."""
+
     CANCEL = auto()
     AS_PLANNED = auto()
     CHEAPER = auto()
 
 
 class NeedsConsent(Exception):
-    """Ends a job before it has connected."""
+    """Ends a job before it has connected, so that the user can be asked first."""
 
     def __init__(self, cost: Cost, cheaper: Cheaper | None) -> None:
         super().__init__()
@@ -30,7 +32,11 @@ class NeedsConsent(Exception):
 
 @dataclass(frozen=True)
 class Unconfirmed(JobSpec[S], Generic[S]):
-    """Only the built job knows its back end and its cost, and building may read a long journal."""
+    """Builds a job, and raises NeedsConsent if it would hold a real chip for long.
+
+    This happens in the worker, since only the built job knows its cost, and building it may
+    read a long journal.
+    """
 
     spec: JobSpec[S]
 
@@ -43,13 +49,14 @@ class Unconfirmed(JobSpec[S], Generic[S]):
 def ask_for_chip_time(
     subject: str, cost: Cost, cheaper: tuple[str, Cost] | None, verb: str = "Run"
 ) -> Answer:
-    """Enter takes the cheaper way, or cancels where there is none."""
+    """Asks whether to spend that time. Enter takes the cheaper way, or cancels if there is none."""
     box = QMessageBox(QApplication.activeWindow())
     box.setWindowTitle("Chip Time")
     box.setIcon(QMessageBox.Icon.Question)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(f"{subject} would hold the chip for about {duration(cost.seconds)}.")
-    details, roles = f"As planned: {_counts(cost)}.", QMessageBox.ButtonRole
+    details = f"As planned: {_counts(cost)}."
+    roles = QMessageBox.ButtonRole
     default = box.addButton(QMessageBox.StandardButton.Cancel)
     box.setEscapeButton(default)
     planned = box.addButton(f"{verb} as planned ({duration(cost.seconds)})", roles.AcceptRole)

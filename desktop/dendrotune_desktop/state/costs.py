@@ -18,25 +18,28 @@ from dendrotune.runs.shared.job import layout_of
 from dendrotune.runs.shared.replicate import ReplicateJob
 from dendrotune.runs.shared.survey_job import SurveyJob
 from dendrotune.runs.specs import TouchUpSpec
+from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.wording.costs import Cost, duration
 
 
 class ChipCost(NamedTuple):
+    """What a job would cost on the real chip."""
+
     hardware_runs: int
     seconds: float | None
     """None for a neuron that the real chip cannot hold."""
 
     def __str__(self) -> str:
-        time = "" if self.seconds is None else f", {duration(self.seconds)} on chip"
-        return (
-            f"{self.hardware_runs:,} hardware runs{time}" if self.hardware_runs else "No chip time"
-        )
+        if not self.hardware_runs:
+            return "No chip time"
+        runs = counted(self.hardware_runs, "hardware run")
+        return runs if self.seconds is None else f"{runs}, {duration(self.seconds)} on chip"
 
 
 class Costs:
-    """Each method raises InputError where the job would be refused."""
+    """Works out what jobs would cost. Each method raises InputError if the job would be refused."""
 
     def __init__(self, backend: ChosenBackend, models: ChipModels) -> None:
         self._backend, self._models = backend, models
@@ -82,7 +85,7 @@ class Costs:
         return self._models.chosen or KeptModel("", simulated=False)
 
     def _on_chip(self, build: Callable[[BackendChoice], Job[Any]]) -> ChipCost:
-        """A simulation's own seconds say nothing of the chip's, so the chip's back end is asked."""
+        """Builds the job for the chip too, since a simulation's seconds say nothing of a chip's."""
         choice = self._backend.choice.model_copy(update={"chip_model": ""})
         job = build(choice)
         seconds = job.seconds if self._backend.entry.users_code else None

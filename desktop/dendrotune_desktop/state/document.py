@@ -15,7 +15,7 @@ from dendrotune_desktop.choices import field_title
 
 @dataclass(eq=False)
 class _File:
-    """Shared by all versions of one document, so that Undo does not undo Save As."""
+    """Where a document is saved. All its versions share this, so Undo does not undo Save As."""
 
     path: Path | None = None
 
@@ -49,7 +49,10 @@ class _Edit(QUndoCommand):
 
 
 class Document(QObject):
-    """`experiment` is always valid. A refused entry waits, since a later one may make it fit."""
+    """Owns the experiment being edited, which is always valid, and its undo history.
+
+    A refused entry waits, since a later one may make it fit.
+    """
 
     changed = Signal()
 
@@ -73,7 +76,7 @@ class Document(QObject):
         return self._waiting.get(key, self.experiment.value(key))
 
     def enter(self, key: str, value: Any, title: str) -> None:
-        """One field. Successive entries in it are undone together."""
+        """Enters the value of one field. Successive entries in it are undone together."""
         self.problems.pop(key, None)
         self._waiting.pop(key, None)
         waiting, problems = dict(self._waiting), dict(self.problems)
@@ -85,7 +88,8 @@ class Document(QObject):
             try:
                 edited = self.experiment.edited({key: value})
             except InputError as error:
-                edited, waiting[key] = self.experiment, value
+                edited = self.experiment
+                waiting[key] = value
                 blamed = "" if error.field == key else f"{field_title(error.field)} "
                 problems[key] = blamed.lower() + error.reason
         self._push(edited, f"Change {title}", merges=True)
@@ -93,7 +97,7 @@ class Document(QObject):
         self.changed.emit()
 
     def refuse(self, key: str, reason: str) -> None:
-        """For text that is not even a value."""
+        """Marks a field whose text cannot even be read as a value."""
         self._waiting.pop(key, None)
         self.problems[key] = reason
         self.changed.emit()
@@ -102,11 +106,12 @@ class Document(QObject):
         self.apply(lambda experiment: experiment.edited(changes), text)
 
     def apply(self, change: Callable[[Experiment], Experiment], text: str) -> None:
-        """Raises InputError, with nothing changed, if the result would not be valid."""
+        """Makes one undoable edit. Raises InputError, and changes nothing, if it is not valid."""
         self._push(change(self.experiment), text)
         self._settle()
 
     def replace(self, experiment: Experiment, path: Path | None) -> None:
+        """Begins another document, which counts as unmodified."""
         # It belongs to one touch-up, and would refuse every edit that drops the start settings.
         if experiment.search.earlier_miss is not None:
             experiment = experiment.edited({"search.earlier_miss": None})
@@ -121,7 +126,7 @@ class Document(QObject):
         self.changed.emit()
 
     def undo(self) -> None:
-        """Refused entries go first."""
+        """Drops the refused entries if there are any, and else undoes the last edit."""
         if not self.problems:
             self.history.undo()
         self._settle()

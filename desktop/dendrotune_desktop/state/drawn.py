@@ -14,6 +14,8 @@ from dendrotune_desktop.state.results import ShownResults
 
 
 class DrawnSettings(QObject):
+    """Owns the DAC values on the drawn neuron, which follow the shown run until they are edited."""
+
     changed = Signal()
 
     def __init__(self, parent: QObject, document: Document, results: ShownResults) -> None:
@@ -21,13 +23,13 @@ class DrawnSettings(QObject):
         self._document, self._results = document, results
         self.settings: Ints = document.experiment.neuron.space.untuned
         self._names = document.experiment.neuron.space.names
-        self._are_a_runs = False
+        self._come_from_run = False
         document.changed.connect(self._follow_document)
         results.run_changed.connect(self._follow_run)
 
     @property
     def modes(self) -> dict[str, Mode]:
-        """Those with which these values are measured: the shown run's, if they come from it."""
+        """The modes for these values: the shown run's if they come from it, else the form's."""
         return (self._solution() or self._document).experiment.neuron.modes
 
     def point(self, in_place: bool) -> Point:
@@ -45,12 +47,12 @@ class DrawnSettings(QObject):
         return replace(run, experiment=run.experiment_at(self._results.step))
 
     def _follow_run(self) -> None:
-        """A run's values leave with it, since they mean nothing on another chip."""
-        best, were_a_runs = self._best_of_run(), self._are_a_runs
-        self._are_a_runs = best is not None
+        best = self._best_of_run()
+        came_from_run, self._come_from_run = self._come_from_run, best is not None
         if best is not None:
             self.set_settings(best)
-        elif were_a_runs:
+        elif came_from_run:
+            # A run's values leave with it, since they mean nothing on another chip.
             space = self._document.experiment.neuron.space
             self.set_settings(space.within_ranges(space.untuned))
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
-from dendrotune.results import Run, Samples, Snapshot, Sweep
+from dendrotune.results import Neurons, Run, Samples, Snapshot, Sweep
 from dendrotune.runs.job import S
 from dendrotune.runs.loading import load_result
 from dendrotune.runs.specs import JobSpec, ResumeSpec, SearchSpec
@@ -24,6 +24,8 @@ from dendrotune_desktop.wording.costs import Cost
 
 
 class Jobs(QObject):
+    """Starts jobs on the runner, asks for consent where needed, and reports how they end."""
+
     journal_changed = Signal(object)
     succeeded = Signal(object)
     """The last snapshot of a job that has finished or was stopped, with no error."""
@@ -40,7 +42,9 @@ class Jobs(QObject):
         super().__init__(parent)
         self._runner, self._backend, self._results = runner, backend, results
         self._messages, self._tasks = services.messages, services.tasks
-        self.last_searched: Experiment | None = None
+        self._kept: Experiment | None = None
+        """The experiment that a journal, a folder of neurons or the queue got last."""
+        self._to_keep: Experiment | None = None
         self._journal: Path | None = None
         self._document = document
         self._again: Callable[[], None] | None = None
@@ -56,28 +60,42 @@ class Jobs(QObject):
     def busy(self) -> bool:
         return self._runner.busy
 
-    def start(
-        self, spec: JobSpec[S], receive: Callable[[S], None], again: Callable[[], None]
-    ) -> None:
-        """`again` is for Retry, and reads the settings anew: the user may have mended them.
+    @property
+    def document_is_kept(self) -> bool:
+        """Whether the experiment has no file, but can be had again from a job that stored it."""
+        return self._document.path is None and self._document.experiment == self._kept
 
-        A job that would hold a real chip for long asks first.
+    def note_kept(self, experiment: Experiment) -> None:
+        self._kept = experiment
+
+    def start(
+        self,
+        spec: JobSpec[S],
+        receive: Callable[[S], None],
+        again: Callable[[], None],
+        keeps: Experiment | None = None,
+    ) -> None:
+        """Starts a job, and asks first if it would hold a real chip for long.
+
+        `again` is for Retry. It reads the settings anew, since the user may have mended them.
+        `keeps` is the edited experiment, if the job will store that.
         """
         if not self.busy:
-            self._again, self._asked = again, (spec, receive)
+            self._again = again
+            self._asked = spec, receive
+            self._to_keep = keeps
             self._launch(Unconfirmed(spec), self._backend.choice, receive)
 
     def start_queued(self, spec: JobSpec[Run], choice: BackendChoice) -> None:
-        """For the queue, which has asked already and answers for a failure itself."""
-        self._again = None
+        """Starts a job of the queue, which has asked already and reports failures itself."""
+        self._again = self._to_keep = None
         self._results.forget_repeated()
         self._launch(spec, choice, self._results.show)
 
     def adopt_shown_run(self) -> None:
         """After a queue, the form turns to the last run, unless that would lose an edit."""
         document, run = self._document, self._results.run
-        is_queued = document.path is None and document.experiment == self.last_searched
-        if run and is_queued and not run.experiment.asks_the_same(document.experiment):
+        if run and self.document_is_kept and not run.experiment.asks_the_same(document.experiment):
             document.replace(run.experiment, None)
 
     def _launch(
@@ -86,6 +104,8 @@ class Jobs(QObject):
         def receive_and_list(snapshot: S) -> None:
             receive(snapshot)
             self._backend.note_reached(snapshot.backend)
+            if self._to_keep and (snapshot.journal or isinstance(snapshot, Neurons)):
+                self._kept, self._to_keep = self._to_keep, None
             if snapshot.journal and snapshot.journal != self._journal:
                 self._journal = snapshot.journal
                 self.journal_changed.emit(snapshot.journal)
@@ -95,22 +115,22 @@ class Jobs(QObject):
         self._runner.start(spec, choice, receive_and_list)
 
     def _ask_for_consent(self, need: NeedsConsent) -> None:
-        (spec, receive), way = self._asked, need.cheaper
+        spec, receive = self._asked
+        way = need.cheaper
         answer = ask_for_chip_time("This job", need.cost, way and (way.name, Cost.of(way.job)))
         if answer is Answer.CANCEL or self.busy:
             return
         if way and answer is Answer.CHEAPER:
             if isinstance(way.spec, SearchSpec) and spec == SearchSpec(self._document.experiment):
-                self.last_searched = cheaper = way.spec.experiment
+                self._to_keep = cheaper = way.spec.experiment
                 self._document.apply(lambda _: cheaper, way.name)
             spec = way.spec
         self._launch(spec, self._runner.choice, receive)
 
     def search(self, experiment: Experiment, again: Callable[[], None]) -> None:
         if not self.busy:
-            self.last_searched = experiment
             self._results.forget_repeated()
-            self.start(SearchSpec(experiment), self._results.show, again)
+            self.start(SearchSpec(experiment), self._results.show, again, keeps=experiment)
 
     def resume(
         self, journal: Path, generations: int | None = None, budget: int | None = None
@@ -130,7 +150,7 @@ class Jobs(QObject):
         self._asking = True
 
     def _withdraw_question(self) -> None:
-        """The toolbar can answer it too."""
+        """Takes Retry and Stop off the banner once the toolbar has answered instead."""
         if self._asking and self._runner.state is not State.PAUSED:
             self._asking = False
             self._messages.show(None)

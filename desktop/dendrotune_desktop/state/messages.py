@@ -9,6 +9,8 @@ from dendrotune_desktop.state.notice import Notice, failure, log
 
 
 class Messages(QObject):
+    """Carries notices to the banner, and passing remarks to the status bar."""
+
     noticed = Signal(object)
     """A Notice for the banner, or None to clear it."""
     said = Signal(str)
@@ -24,7 +26,7 @@ class Messages(QObject):
         self.show(failure(error))
 
     def attempt(self, action: Callable[[], object]) -> bool:
-        """Bad input goes to the banner."""
+        """Does something, shows an InputError in the banner, and says whether it succeeded."""
         try:
             action()
         except InputError as error:

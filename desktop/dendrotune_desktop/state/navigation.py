@@ -22,6 +22,8 @@ from dendrotune_desktop.state.results import ShownResults
 
 
 class Navigation(QObject):
+    """Changes the document, the results and the page together, so that they show one subject."""
+
     page_wanted = Signal(str)
 
     def __init__(
@@ -45,13 +47,14 @@ class Navigation(QObject):
         self.page_wanted.emit(name)
 
     def begin(self, experiment: Experiment, path: Path | None) -> None:
+        """Turns to another experiment, and closes the shown run unless a job is running."""
         self._document.replace(experiment, path)
         if not self._readiness.busy:
             self.close_run()
             self._messages.show(None)
 
     def restore(self, result: Run | Sweep | Samples, others: Sequence[Run] = ()) -> None:
-        """Every panel as it was."""
+        """Turns every panel to a stored result."""
         self._turn_to(result.experiment, result.backend)
         if isinstance(result, Run):
             self._results.show_run(result, others)
@@ -68,7 +71,7 @@ class Navigation(QObject):
         self._messages.show(None)
 
     def show_model(self, model: KeptModel, path: Path) -> None:
-        """Looking at a chip model does not yet make jobs use it."""
+        """Shows a chip model on the Chip page. Jobs use it only once the user says so."""
         if (shown := self._chip.together) and shown.backend.identity != model.chip:
             self._chip.show(None)
         self._models.show_opened(model)
@@ -80,13 +83,13 @@ class Navigation(QObject):
         self._messages.show(None if is_chosen else Notice(text, {"Use It": use} if fits else {}))
 
     def close_run(self) -> None:
-        """Leaves the experiment as it is edited. The run stays in the history."""
+        """Leaves only the edited experiment in view. The run stays in the history."""
         self._results.forget_repeated()
         self._chip.show(None)
         self._results.show_run(None)
 
     def _follow_shape(self) -> None:
-        """A run has no values for a neuron of another shape, so it leaves until Undo."""
+        """Sets the run aside while the neuron has another shape, and brings it back on Undo."""
         results, space = self._results, self._document.experiment.neuron.space
         if self._readiness.busy:
             return
@@ -96,7 +99,7 @@ class Navigation(QObject):
             results.show_run(results.aside[0], results.aside[1:])
 
     def _turn_to(self, experiment: Experiment, backend: BackendInfo) -> None:
-        """A file never moves the window to or from real hardware."""
+        """Adopts a result's experiment and back end, but never moves to or from real hardware."""
         self._document.replace(experiment, None)
         if self._readiness.instant and backend_class(backend.name).instant:
             self._backend.choose(choice_for(backend))

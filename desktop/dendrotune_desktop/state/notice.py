@@ -12,6 +12,8 @@ log = logging.getLogger("dendrotune")
 
 @dataclass(frozen=True)
 class Notice:
+    """A text for the banner, with its buttons and the details that can be copied."""
+
     text: str
     buttons: Mapping[str, Callable[[], object]] = field(default_factory=dict)
     details: str = ""
@@ -21,7 +23,7 @@ class Notice:
 def failure(
     error: BaseException, kept: str = "", buttons: Mapping[str, Callable[[], object]] | None = None
 ) -> Notice:
-    """Logs the error too."""
+    """Logs an error, and makes the notice that tells the user of it."""
     known = isinstance(error, DendrotuneError)
     text = str(error) if known else f"Unexpected {type(error).__name__}: {error}"
     log.error("%s", text, exc_info=None if known else error)

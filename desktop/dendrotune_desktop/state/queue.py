@@ -1,42 +1,32 @@
 """The window's queue: it keeps the stored one in view, and hands its jobs to the runner."""
 
-from collections import deque
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from msgspec.structs import replace
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.queue import JobState, QueuedJob, usual_queue_path
-from dendrotune.registry import backend_entry
 from dendrotune.results import Run, Snapshot
-from dendrotune.runs.cheaper import LONG_SECONDS, cheaper_way
-from dendrotune.runs.queue import JobQueue, QueuedSpec, cost_left, planned_job
-from dendrotune.runs.specs import SearchSpec
+from dendrotune.runs.queue import JobQueue, QueuedSpec, planned_job
+from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
-from dendrotune_desktop.state.consent import Answer, ask_for_chip_time
+from dendrotune_desktop.state.consent import Answer
 from dendrotune_desktop.state.jobs import Jobs
 from dendrotune_desktop.state.notice import Notice, failure
+from dendrotune_desktop.state.queue_consent import ChipPlan, ask_about, chip_plan, is_on_a_chip
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.wording.costs import Cost
+from dendrotune_desktop.state.worker import OrderedTasks
 
 T = TypeVar("T")
 
 
-class _Offer(NamedTuple):
-    """Jobs on a real chip, each with the cheaper job that could take its place."""
-
-    jobs: list[QueuedJob]
-    cheaper: dict[str, QueuedJob]
-    name: str
-
-
 class WindowQueue(QObject):
+    """Owns the window's view of the stored queue, and runs its jobs one after another."""
+
     changed = Signal()
     added = Signal()
 
@@ -49,8 +39,8 @@ class WindowQueue(QObject):
         services: Services,
     ) -> None:
         super().__init__(parent)
-        self._starter, self._runner, self._backend = jobs, runner, backend
-        self._messages, self._tasks = services.messages, services.tasks
+        self._jobs, self._runner, self._backend = jobs, runner, backend
+        self._messages = services.messages
         self._stored = JobQueue(usual_queue_path())
         self.jobs: tuple[QueuedJob, ...] = ()
         self.is_active = False
@@ -59,20 +49,21 @@ class WindowQueue(QObject):
         self._taken: QueuedJob | None = None
         self._is_cancelling = self._is_taking = False
         self._worked_off: set[str] = set()
-        self._errands: deque[Callable[[], None]] = deque()
+        self._file_tasks = OrderedTasks(services.tasks, self._file_failed)
         runner.state_changed.connect(self._halt_on_stop)
         runner.ended.connect(self._job_ended)
         backend.chosen.connect(self.changed)
         if self._stored.file.path.exists():
-            QTimer.singleShot(0, self, lambda: self._in_turn(lambda: None, self._offer_to_go_on))
+            QTimer.singleShot(0, self, partial(self._in_turn, lambda: None, self._offer_to_go_on))
 
     @property
     def pending(self) -> list[QueuedJob]:
-        """Those that Start would run."""
+        """The jobs that Start would run."""
         return [job for job in self.jobs if job.is_pending and self.may_run(job)]
 
     @property
     def runs_elsewhere(self) -> bool:
+        """Whether another window or a command is running the queue."""
         is_ours = self._is_taking or self._taken or self._worked_off
         return not is_ours and any(job.state == "running" for job in self.jobs)
 
@@ -80,51 +71,57 @@ class WindowQueue(QObject):
         return self._stored.may_run(job, self._backend.choice)
 
     def refresh(self) -> None:
-        """Another window may have changed it."""
-        if not self._errands:
+        """Reads the queue again, since another window may have changed it."""
+        if not self._file_tasks.is_running:
             self._in_turn(lambda: None)
 
     def add_search(self, experiment: Experiment) -> None:
-        """Behind a running job it follows by itself, unless others wait to be started."""
+        """Queues a search. It follows a running job by itself, unless others wait for Start."""
         choice = self._backend.choice
         follows = self._runner.busy and self._runner.state is not State.STOPPING
 
-        def plan() -> tuple[QueuedJob, _Offer]:
+        def make_plan() -> tuple[QueuedJob, ChipPlan]:
             job = planned_job(experiment, choice)
-            return job, _offer([job], lambda _: choice)
+            return job, chip_plan([job], lambda _: choice)
 
-        def add(planned: tuple[QueuedJob, _Offer]) -> None:
-            job, offer = planned
-            starts = follows and not (self.pending or self.runs_elsewhere or self.is_active)
-            if starts or self.is_active or self.runs_elsewhere:
-                if (answer := _ask("This job", offer, "Add")) is Answer.CANCEL:
+        def add(planned: tuple[QueuedJob, ChipPlan]) -> None:
+            job, plan = planned
+            is_going = self.is_active or self.runs_elsewhere
+            starts = follows and not (self.pending or is_going)
+            if starts or is_going:
+                answer = ask_about("This job", plan, "Add")
+                if answer is Answer.CANCEL:
                     return
-                job = offer.cheaper[job.id] if answer is Answer.CHEAPER else job
-            self._starter.last_searched = experiment
-            self._in_turn(partial(self._stored.add, job, choice), self._announce_addition)
+                if answer is Answer.CHEAPER:
+                    job = plan.cheaper[job.id]
+            store = partial(self._stored.add, job, choice)
+            self._in_turn(store, lambda _: self._note_addition(experiment))
             if starts:
                 self._activate()
 
-        self._in_turn(plan, add)
+        self._in_turn(make_plan, add)
 
     def start(self) -> None:
         current = self._backend.choice
 
-        def plan() -> _Offer:
-            jobs = [x for x in self._stored.file.read() if x.is_pending]
-            return _offer(jobs, lambda job: self._stored.choice_for(job, current))
+        def make_plan() -> ChipPlan:
+            jobs = [job for job in self._stored.file.read() if job.is_pending]
+            return chip_plan(jobs, lambda job: self._stored.choice_for(job, current))
 
-        def begin(offer: _Offer) -> None:
-            if self.is_active or (answer := _ask("The queue", offer, "Run")) is Answer.CANCEL:
+        def begin(plan: ChipPlan) -> None:
+            if self.is_active:
                 return
-            for job in offer.cheaper.values() if answer is Answer.CHEAPER else ():
-                self._in_turn(partial(self._stored.exchange, job))
-            self._activate()
+            answer = ask_about("The queue", plan, "Run")
+            if answer is Answer.CHEAPER:
+                for job in plan.cheaper.values():
+                    self._in_turn(partial(self._stored.exchange, job))
+            if answer is not Answer.CANCEL:
+                self._activate()
 
-        self._in_turn(plan, begin)
+        self._in_turn(make_plan, begin)
 
     def hold(self) -> None:
-        """The running job may finish."""
+        """Starts no further job. The running one may finish."""
         self.is_active = self._runner.is_unattended = False
         self.changed.emit()
 
@@ -138,22 +135,26 @@ class WindowQueue(QObject):
             self._runner.stop()
 
     def retry(self, ids: Collection[str]) -> None:
-        again = [job for job in self.jobs if job.id in ids and _is_on_a_chip(job)]
+        again = [job for job in self.jobs if job.id in ids and is_on_a_chip(job)]
         is_going = self.is_active or self.runs_elsewhere
-        if not is_going or _ask("This", _Offer(again, {}, ""), "Run") is not Answer.CANCEL:
+        if not is_going or ask_about("This", ChipPlan(again, {}, ""), "Run") is not Answer.CANCEL:
             self._in_turn(partial(self._stored.retry, ids))
 
     def remove(self, ids: Collection[str]) -> None:
         self._in_turn(partial(self._stored.remove, ids))
 
-    def _announce_addition(self, _: object) -> None:
+    def _note_addition(self, experiment: Experiment) -> None:
+        self._jobs.note_kept(experiment)
         advice = "" if self.is_active or self.runs_elsewhere else ". Start it under Queue"
-        self._messages.say(f"Added to the queue, where {_count(len(self.pending))} to run{advice}")
+        self._messages.say(f"Added to the queue, where {self._left_to_run()}{advice}")
         self.added.emit()
+
+    def _left_to_run(self) -> str:
+        return f"{counted(len(self.pending), 'job is', 'jobs are')} to run"
 
     def _offer_to_go_on(self, _: object) -> None:
         if self.pending and not (self.runs_elsewhere or self._runner.busy):
-            text = f"In the queue, {_count(len(self.pending))} to run."
+            text = f"In the queue, {self._left_to_run()}."
             self._messages.show(Notice(text, {"Start Queue": self.start}))
 
     def _activate(self) -> None:
@@ -188,7 +189,7 @@ class WindowQueue(QObject):
             if self.is_active:
                 choice = self._stored.choice_for(job, self._backend.choice)
                 self.running = job
-                self._starter.start_queued(QueuedSpec(job), choice)
+                self._jobs.start_queued(QueuedSpec(job), choice)
                 self.changed.emit()
                 return
         except InputError as error:
@@ -213,7 +214,7 @@ class WindowQueue(QObject):
         self._worked_off = set()
         self.changed.emit()
         if ended:
-            self._starter.adopt_shown_run()
+            self._jobs.adopt_shown_run()
         if failed := [job for job in ended if job.state == "failed"]:
             text = f"{len(failed)} of the queue's {len(ended)} jobs failed. {failed[0].note}"
             ids = [job.id for job in failed]
@@ -228,69 +229,31 @@ class WindowQueue(QObject):
             self._messages.say("The queue is done")
 
     def _in_turn(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        """The file is used off the GUI thread, by one errand at a time and in their order."""
+        """Uses the queue's file off the GUI thread, after all earlier uses, and reads it anew."""
 
         def work_and_read() -> tuple[T, tuple[QueuedJob, ...]]:
             return work(), self._stored.file.read()
 
         def receive(found: tuple[T, tuple[QueuedJob, ...]]) -> None:
-            if found[1] != self.jobs:
-                self.jobs = found[1]
+            result, jobs = found
+            if jobs != self.jobs:
+                self.jobs = jobs
                 self.changed.emit()
-            try:
-                if then:
-                    then(found[0])
-            finally:
-                go_on()
+            if then:
+                then(result)
 
-        def fail(error: BaseException) -> None:
-            if is_unreadable := str(error).startswith(str(self._stored.file.path)):
-                self.jobs = ()
-            if is_unreadable or not self.running:
-                self._stored.file.release()
-                self._worked_off, self._taken, self._is_taking = set(), None, False
-                self.hold()
-            afresh = partial(self._in_turn, self._stored.file.set_aside)
-            self._messages.show(
-                failure(error, "", {"Set It Aside": afresh} if is_unreadable else {})
-            )
-            go_on()
+        self._file_tasks.run(work_and_read, receive)
 
-        def go_on() -> None:
-            self._errands.popleft()
-            if self._errands:
-                self._errands[0]()
-
-        self._errands.append(partial(self._tasks.run, work_and_read, receive, fail))
-        if len(self._errands) == 1:
-            self._errands[0]()
-
-
-def cost_of(jobs: Collection[QueuedJob]) -> Cost:
-    return Cost(*cost_left(jobs))
-
-
-def _is_on_a_chip(job: QueuedJob) -> bool:
-    return backend_entry(job.backend.name).real_chip
-
-
-def _offer(jobs: list[QueuedJob], choice_for: Callable[[QueuedJob], BackendChoice]) -> _Offer:
-    on_chip, cheaper, names = list(filter(_is_on_a_chip, jobs)), {}, set()
-    for job in on_chip:
-        spec, choice = SearchSpec(Experiment.parse(job.experiment)), choice_for(job)
-        way = None if job.journal else cheaper_way(spec, choice, job.seconds)
-        if way and isinstance(way.spec, SearchSpec):
-            cheaper[job.id] = replace(planned_job(way.spec.experiment, choice), id=job.id)
-            names.add(way.name)
-    return _Offer(on_chip, cheaper, names.pop() if len(names) == 1 else "Cheaper searches")
-
-
-def _ask(subject: str, offer: _Offer, verb: str) -> Answer:
-    if (cost := cost_of(offer.jobs)).seconds <= LONG_SECONDS:
-        return Answer.AS_PLANNED
-    less = cost_of([offer.cheaper.get(job.id, job) for job in offer.jobs])
-    return ask_for_chip_time(subject, cost, (offer.name, less) if offer.cheaper else None, verb)
-
-
-def _count(jobs: int) -> str:
-    return "1 job is" if jobs == 1 else f"{jobs} jobs are"
+    def _file_failed(self, error: BaseException) -> None:
+        file = self._stored.file
+        is_unreadable = str(error).startswith(str(file.path))
+        if is_unreadable:
+            self.jobs = ()
+        if is_unreadable or not self.running:
+            file.release()
+            self._worked_off = set()
+            self._taken = None
+            self._is_taking = False
+            self.hold()
+        remedy = {"Set It Aside": partial(self._in_turn, file.set_aside)} if is_unreadable else {}
+        self._messages.show(failure(error, "", remedy))

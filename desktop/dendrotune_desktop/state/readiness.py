@@ -15,12 +15,16 @@ from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.wording.costs import Cost
 
 _NAMED_FIELDS = ("search.budget", "search.parallel")
-"""Their reasons are no sentences by themselves."""
+"""Fields whose reasons for a refusal make a sentence only after the field's title."""
 
 
 class Readiness(QObject):
+    """Checks the experiment against the back end whenever either changes."""
+
     changed = Signal()
     """The experiment, the back end, its chip model or the runner's state is new."""
+    checked = Signal()
+    """The experiment, the back end or its chip model is new."""
 
     def __init__(
         self,
@@ -71,6 +75,7 @@ class Readiness(QObject):
         for key, reason in self._document.problems.items():
             self.obstacle = f"{field_title(key)}: {reason}"
         self._check_search()
+        self.checked.emit()
         self.changed.emit()
 
     def _check_search(self) -> None:
@@ -79,5 +84,6 @@ class Readiness(QObject):
             if not self.obstacle:
                 self.search_cost = self._costs.search(self._document.experiment)
         except InputError as error:
-            named = f"{field_title(error.field)} " * (error.field in _NAMED_FIELDS)
-            self.search_obstacle = named + error.reason
+            self.search_obstacle = error.reason
+            if error.field in _NAMED_FIELDS:
+                self.search_obstacle = f"{field_title(error.field)} {error.reason}"

@@ -16,16 +16,18 @@ from dendrotune.reduction.membrane import Membrane
 from dendrotune.reduction.reduce import Reduction, reduce
 from dendrotune.reduction.sites import Spread, proposed, with_forks
 from dendrotune_desktop.state.notice import failure
-from dendrotune_desktop.state.worker import Tasks
+from dendrotune_desktop.state.worker import LatestTask, Tasks
 
 
 class Sites(NamedTuple):
+    """The points of a cell that become compartments, and the forks that they need."""
+
     cell: Cell
     chosen: tuple[int, ...] = ()
     forks: tuple[int, ...] = ()
 
     def found_on(self, cell: Cell) -> tuple[int, ...]:
-        """The chosen ones that are left. The axon's coming or going renumbers the points."""
+        """The chosen points in another reading of the cell, which the axon may have renumbered."""
         if cell is self.cell:
             return self.chosen
         places = self.cell.positions[list(self.chosen)]
@@ -34,6 +36,8 @@ class Sites(NamedTuple):
 
 
 class CellChoice(NamedTuple):
+    """All that the user decides about the reduction of a cell."""
+
     path: Path
     axon: bool = False
     membrane: Membrane = Membrane()
@@ -50,7 +54,7 @@ class _Stage(NamedTuple):
 
 
 class Reducing(QObject):
-    """In a burst of changes, only the latest is reduced."""
+    """Owns a cell's choices and their reduction. Of a burst of changes, the last is reduced."""
 
     changed = Signal()
 
@@ -65,15 +69,14 @@ class Reducing(QObject):
         """That of an earlier choice, as long as this is not `settled`."""
         self.settled = False
         self.advice = self.refusal = ""
-        self._tasks, self._working = tasks, False
+        self._task = LatestTask(tasks, self._fail)
         self._cells = {choice.axon: cell} if cell else {}
         self._start()
 
     def choose(self, choice: CellChoice) -> None:
         self.choice, self.settled = choice, False
         self.advice = self.refusal = ""
-        if not self._working:
-            self._start()
+        self._start()
         self.changed.emit()
 
     def choose_sites(self, chosen: Sequence[int]) -> None:
@@ -90,20 +93,14 @@ class Reducing(QObject):
             self.choose_sites(sorted(finer.sites, key=finer.cell.path))
 
     def _start(self) -> None:
-        self._working, choice = True, self.choice
-        self._tasks.stream(
-            partial(self._while_wanted, choice),
-            partial(self._receive, choice),
-            partial(self._fail, choice),
-        )
+        choice = self.choice
+        self._task.stream(partial(self._while_wanted, choice), partial(self._receive, choice))
 
-    def _while_wanted(self, choice: CellChoice) -> Iterator[_Stage | None]:
-        """Ends with None."""
+    def _while_wanted(self, choice: CellChoice) -> Iterator[_Stage]:
         for stage in self._stages(choice):
             yield stage
             if choice is not self.choice:
-                break
-        yield None
+                return
 
     def _stages(self, choice: CellChoice) -> Iterator[_Stage]:
         if choice.axon not in self._cells:
@@ -117,27 +114,20 @@ class Reducing(QObject):
             except InputError:
                 yield _Stage(Sites(cell))
                 raise
-        yield _Stage(sites := Sites(cell, chosen, tuple(with_forks(cell, chosen)[len(chosen) :])))
-        yield _Stage(sites, reduction := reduce(cell, choice.membrane, chosen))
+        sites = Sites(cell, chosen, tuple(with_forks(cell, chosen)[len(chosen) :]))
+        yield _Stage(sites)
+        reduction = reduce(cell, choice.membrane, chosen)
+        yield _Stage(sites, reduction)
         yield _Stage(sites, reduction, reduction.advice)
 
-    def _receive(self, choice: CellChoice, stage: _Stage | None) -> None:
-        if stage is None:
-            self._end(choice)
-        elif choice is self.choice:
+    def _receive(self, choice: CellChoice, stage: _Stage) -> None:
+        if choice is self.choice:
             self.sites, self.advice = stage.sites, stage.advice
             if stage.reduction:
                 self.reduction, self.settled = stage.reduction, True
             self.changed.emit()
 
-    def _fail(self, choice: CellChoice, error: BaseException) -> None:
-        if choice is self.choice:
-            self.reduction, self.settled = None, True
-            self.refusal = error.reason if isinstance(error, InputError) else failure(error).text
-            self.changed.emit()
-        self._end(choice)
-
-    def _end(self, choice: CellChoice) -> None:
-        self._working = False
-        if choice is not self.choice:
-            self._start()
+    def _fail(self, error: BaseException) -> None:
+        self.reduction, self.settled = None, True
+        self.refusal = error.reason if isinstance(error, InputError) else failure(error).text
+        self.changed.emit()

@@ -10,6 +10,8 @@ _EARLIER_RUNS = 200
 
 
 class ShownResults(QObject):
+    """Owns the run and the sweep in view, the runs laid over them, and the selected step."""
+
     run_changed = Signal()
     sweep_changed = Signal()
     """The sweep is new, or the earlier runs that are marked on it."""
@@ -39,7 +41,7 @@ class ShownResults(QObject):
             self.sweep_changed.emit()
 
     def show_run(self, run: Run | None, others: Sequence[Run] = ()) -> None:
-        """A run in progress is followed, unless the user has gone back to an earlier step."""
+        """Shows a run at its last step, unless the user has gone back within the same run."""
         before = self.run
         held = (
             before is not None
@@ -47,13 +49,15 @@ class ShownResults(QObject):
             and before.started == run.started
             and self.step < min(len(before.generations), len(run.generations)) - 1
         )
-        self.run, self.others, self.opened, self.aside = run, tuple(others), None, ()
+        self._replace(run, others)
         if run and run.status != "running":
             self._remember([run, *others])
-        self.select_step(self.step if held else max(0, len(run.generations) - 1) if run else 0)
+        last = max(0, len(run.generations) - 1) if run else 0
+        self.select_step(self.step if held else last)
 
     def show_opened(self, result: Sweep | Samples) -> None:
-        self.run, self.others, self.opened, self.aside = None, (), result, ()
+        self._replace(None, ())
+        self.opened = result
         self.select_step(0)
         self.show(result)
 
@@ -75,8 +79,14 @@ class ShownResults(QObject):
     def forget_repeated(self) -> None:
         self.repeated = ()
 
+    def _replace(self, run: Run | None, others: Sequence[Run]) -> None:
+        self.run = run
+        self.others = tuple(others)
+        self.opened = None
+        self.aside = ()
+
     def _remember(self, runs: Sequence[Run]) -> None:
-        """Only their ends are kept, for the landscape's markers."""
+        """Keeps the last generation of each run, for the landscape's markers."""
         ends = (
             Run(
                 experiment=r.experiment,

@@ -22,6 +22,8 @@ _FRAME_MS, _FRAME_MS_AT_FULL_SPEED = 60, 100
 
 
 class State(Enum):
+    """Where the runner stands. The values are the words of the status bar."""
+
     IDLE = "Ready"
     STARTING = "Connecting"
     RUNNING = "Running"
@@ -32,7 +34,10 @@ class State(Enum):
 
 
 class Runner(QObject):
-    """Each snapshot holds all before it, so frames can be skipped and no data is."""
+    """Runs one job at a time on a worker, and shows its snapshots at the frame rate.
+
+    Each snapshot holds all before it, so frames can be skipped and no data is.
+    """
 
     state_changed = Signal()
     progressed = Signal(object)
@@ -71,12 +76,13 @@ class Runner(QObject):
         return self._latest.backend if self._latest else None
 
     def start(self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]) -> None:
-        """The job is built and run in the worker; `receive` is called here, at the frame rate."""
+        """Builds and runs a job in the worker. `receive` is called in this thread."""
         if self.busy:
             return
         booking = self.scheduler.submit(spec, choice, Control(self._meet_trouble))
         self.choice = choice
-        self._receive, self._latest, self._shown = receive, None, None
+        self._receive = receive
+        self._latest = self._shown = None
         self._enter(State.STARTING)
         Worker(self, lambda: self._paced(booking), self._store, self._end).start()
 
@@ -96,14 +102,18 @@ class Runner(QObject):
             self._enter(State.STOPPING)
 
     def _paced(self, booking: Booking[S]) -> Iterator[S]:
-        control, spent, since = booking.control, None, time.monotonic()
+        """Yields the job's snapshots, and waits between those of a search to keep the pace."""
+        spent: int | None = None
+        since = time.monotonic()
         for snapshot in booking.snapshots():
             yield snapshot
             if isinstance(snapshot, Run) and snapshot.measurements != spent:
                 planned = planned_measurements(snapshot.experiment.search)
                 share = 0 if spent is None else (snapshot.measurements - spent) / planned
-                control.stopping.wait(max(0, since + share * self.pace_seconds - time.monotonic()))
-                spent, since = snapshot.measurements, time.monotonic()
+                due = since + share * self.pace_seconds
+                booking.control.stopping.wait(max(0, due - time.monotonic()))
+                spent = snapshot.measurements
+                since = time.monotonic()
 
     def _store(self, snapshot: Snapshot) -> None:
         self._latest = snapshot

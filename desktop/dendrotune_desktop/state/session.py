@@ -18,15 +18,15 @@ from dendrotune_desktop.state.messages import Messages
 from dendrotune_desktop.state.navigation import Navigation
 from dendrotune_desktop.state.queue import WindowQueue
 from dendrotune_desktop.state.readiness import Readiness
-from dendrotune_desktop.state.reports import ReportRequests
 from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.state.why_not import WhyNot
 from dendrotune_desktop.state.worker import Tasks
 
 
 class Session:
-    """Holds no state itself. Each owner is changed only through its own methods."""
+    """Holds the owners of one window's state. Each is changed only through its own methods."""
 
     def __init__(self, parent: QObject) -> None:
         self.preferences = QSettings(
@@ -47,7 +47,6 @@ class Session:
             parent, self.runner, self.document, self.backend, self.results, self.services
         )
         self.queue = WindowQueue(parent, self.jobs, self.runner, self.backend, self.services)
-        self.reports = ReportRequests(parent)
         self.models = ChipModels(parent, self.backend, self.runner, self.tasks)
         self.chip = ShownChip(parent, self.results, self.models)
         self.chip_jobs = ChipJobs(
@@ -56,6 +55,9 @@ class Session:
         self.costs = Costs(self.backend, self.models)
         self.readiness = Readiness(
             parent, self.document, self.backend, self.models, self.costs, self.runner
+        )
+        self.why_not = WhyNot(
+            self.document, self.backend, self.models, self.chip, self.costs, self.readiness
         )
         self.navigation = Navigation(
             parent,

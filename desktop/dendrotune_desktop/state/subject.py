@@ -6,6 +6,7 @@ from dendrotune.chip.placement import spans_in_words
 from dendrotune.experiment import Experiment
 from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Run, Snapshot, Sweep
+from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.document import Document
@@ -17,6 +18,8 @@ _NO_CALIBRATION = "no calibration file"
 
 
 class Subject(NamedTuple):
+    """What the window shows, where that is measured, and how the window's parts differ from it."""
+
     what: str
     where: str
     remark: str = ""
@@ -35,7 +38,7 @@ def subject_of(
             kind = "Landscape" if isinstance(opened, Sweep) else "Repeats"
             return Subject(f"{kind} {_name(opened.experiment)}, {_when(opened)}", _place(opened))
         state = "" if document.path and document.history.isClean() else ", unsaved"
-        remark = "The run had another neuron. Undo brings it back." * bool(results.aside)
+        remark = "The run had another neuron. Undo brings it back." if results.aside else ""
         return Subject(f"Experiment {_name(edited)}{state}", _chosen_place(backend), remark)
     what = f"Run {_name(run.experiment)}, {_when(run)}"
     if isinstance(together := chip.together, Neurons) and chip.selected_copy:
@@ -43,8 +46,8 @@ def subject_of(
         what = f"Neuron {chip.selected} of {len(together.runs)} {_name(run.experiment)}{folder}"
     if run.status != "finished":
         what += f", {run.status}"
-    if count := len(results.others):
-        what += f", with {count} other{'s' * (count > 1)}"
+    if results.others:
+        what += f", with {counted(len(results.others), 'other')}"
     if chip.selected_copy:
         # Copies are searched in a way of their own, whatever the form says.
         edited = edited.model_copy(update={"search": run.experiment.search})
@@ -115,10 +118,11 @@ def _remarks(
 
 
 def _changes(run: Run, edited: Experiment, backend: ChosenBackend) -> list[str]:
+    """The parts of the experiment that the next run would have otherwise than this one."""
     ran, choice = run.experiment, backend.choice
     same_neuron = ran.asks_the_same(edited, with_target=False)
     # A run fills in its seed, and a touch-up its miss.
-    filled = {"earlier_miss", *(["seed"] * (edited.search.seed is None))}
+    filled = {"earlier_miss", "seed"} if edited.search.seed is None else {"earlier_miss"}
     moved = (
         "first_circuit" in backend_entry(run.backend.name).settings
         and not choice.chip_model

@@ -1,6 +1,8 @@
 """Work on a QThread, with its results delivered in the GUI thread."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, QThread, Signal
@@ -9,7 +11,10 @@ T = TypeVar("T")
 
 
 class Worker(QThread):
-    """The callbacks go through bound methods: a connected lambda would run in this thread."""
+    """Runs `work` on a thread of its own, and hands each result to the GUI thread.
+
+    The callbacks go through bound methods, since a connected lambda would run in this thread.
+    """
 
     _produced = Signal(object)
 
@@ -43,7 +48,7 @@ class Worker(QThread):
 
 
 class Tasks(QObject):
-    """Short work that cannot be stopped, such as reading a file."""
+    """Runs short work that cannot be stopped, such as reading a file, off the GUI thread."""
 
     failed = Signal(object)
     idle = Signal()
@@ -65,13 +70,80 @@ class Tasks(QObject):
         work: Callable[[], Iterable[T]],
         receive: Callable[[T], Any],
         fail: Callable[[BaseException], None] | None = None,
+        finish: Callable[[], None] | None = None,
     ) -> None:
+        """Receives each result that the work yields. `finish` comes last, after a failure too."""
+
         def end(error: BaseException | None) -> None:
             self.pending -= 1
             if error:
                 (fail or self.failed.emit)(error)
+            if finish:
+                finish()
             if not self.pending:
                 self.idle.emit()
 
         self.pending += 1
         Worker(self, work, receive, end).start()
+
+
+class LatestTask:
+    """Runs one task at a time. Of those that are asked for meanwhile, only the latest follows."""
+
+    def __init__(self, tasks: Tasks, fail: Callable[[BaseException], None]) -> None:
+        """`fail` hears nothing of a task that a later one replaces."""
+        self._tasks = tasks
+        self._fail = fail
+        self._waiting: Callable[[], None] | None = None
+        self.is_running = False
+
+    def run(self, work: Callable[[], T], receive: Callable[[T], object]) -> None:
+        self.stream(lambda: [work()], receive)
+
+    def stream(self, work: Callable[[], Iterable[T]], receive: Callable[[T], object]) -> None:
+        self._waiting = partial(self._tasks.stream, work, receive, self._report, self._start_next)
+        if not self.is_running:
+            self._start_next()
+
+    def _report(self, error: BaseException) -> None:
+        if self._waiting is None:
+            self._fail(error)
+
+    def _start_next(self) -> None:
+        start, self._waiting = self._waiting, None
+        self.is_running = start is not None
+        if start:
+            start()
+
+
+class OrderedTasks:
+    """Runs every task, one at a time and in the order in which they were asked for."""
+
+    def __init__(self, tasks: Tasks, fail: Callable[[BaseException], None]) -> None:
+        self._tasks = tasks
+        self._fail = fail
+        self._starts: deque[Callable[[], None]] = deque()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._starts)
+
+    def run(self, work: Callable[[], T], receive: Callable[[T], object]) -> None:
+        def succeed(result: T) -> None:
+            try:
+                receive(result)
+            finally:
+                self._start_next()
+
+        def fail(error: BaseException) -> None:
+            self._fail(error)
+            self._start_next()
+
+        self._starts.append(partial(self._tasks.run, work, succeed, fail))
+        if len(self._starts) == 1:
+            self._starts[0]()
+
+    def _start_next(self) -> None:
+        self._starts.popleft()
+        if self._starts:
+            self._starts[0]()

@@ -12,6 +12,8 @@ from dendrotune_desktop.widgets.controls import Label, button
 
 
 class Banner(QFrame):
+    """Shows one notice at a time, with its buttons."""
+
     def __init__(self) -> None:
         super().__init__()
         self.setBackgroundRole(QPalette.ColorRole.ToolTipBase)

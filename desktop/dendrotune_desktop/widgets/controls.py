@@ -1,10 +1,11 @@
 """Standard controls, with this program's habits: plain text, and no stray wheel."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QEvent, QLocale, QSignalBlocker, Qt
 from PySide6.QtGui import (
+    QAction,
     QIcon,
     QKeyEvent,
     QKeySequence,
@@ -14,28 +15,25 @@ from PySide6.QtGui import (
     QWheelEvent,
 )
 from PySide6.QtWidgets import (
+    QAbstractScrollArea,
+    QAbstractSpinBox,
     QApplication,
-    QBoxLayout,
     QCheckBox,
     QComboBox,
     QDialogButtonBox,
-    QFrame,
-    QHBoxLayout,
+    QDoubleSpinBox,
     QLabel,
-    QLayout,
     QLineEdit,
+    QMessageBox,
     QPushButton,
-    QScrollArea,
-    QSizePolicy,
     QSlider,
     QSpinBox,
     QStyle,
     QStyleOptionButton,
-    QVBoxLayout,
     QWidget,
 )
 
-from dendrotune.observe.verdict import Validation
+from dendrotune.text import capitalised
 from dendrotune_desktop.theme import BLUE
 
 PLAIN = QPalette.ColorRole.WindowText
@@ -45,7 +43,7 @@ GOOD = QPalette.ColorRole.LinkVisited
 
 
 class Label(QLabel):
-    """Never reads its text as HTML, since much of it comes from users and their files."""
+    """A label that never reads its text as HTML, since much of it comes from users' files."""
 
     def __init__(
         self, text: str = "", tone: QPalette.ColorRole = PLAIN, wrap: bool = False
@@ -58,7 +56,7 @@ class Label(QLabel):
             self.setMinimumWidth(40)
 
     def tell(self, text: str, tone: QPalette.ColorRole | None = None) -> None:
-        """Takes no room while it has nothing to say."""
+        """Shows the text, or hides the label if that is empty."""
         self.setText(text)
         self.setHidden(not text)
         if tone is not None:
@@ -70,14 +68,32 @@ class Label(QLabel):
         self.setFont(font)
         return self
 
+    def highlighted(self) -> "Label":
+        """Gives the label the banner's background."""
+        self.setBackgroundRole(QPalette.ColorRole.ToolTipBase)
+        self.setAutoFillBackground(True)
+        self.setMargin(5)
+        return self
+
 
 class ComboBox(QComboBox):
-    def __init__(self, name: str, items: dict[str, object] | None = None) -> None:
+    """A list to choose from, whose items each stand for a value."""
+
+    def __init__(self, name: str, items: Mapping[str, object] | None = None) -> None:
         super().__init__()
         self.setAccessibleName(name)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        for text, value in (items or {}).items():
+        self.set_items(items or {})
+
+    def set_items(self, items: Mapping[str, object]) -> None:
+        self.clear()
+        for text, value in items.items():
             self.addItem(text, value)
+
+    def let_shrink(self, letters: int = 0) -> None:
+        """Lets the box become narrower than its longest item, down to so many letters."""
+        self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(letters)
 
     def showPopup(self) -> None:
         self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
@@ -87,11 +103,11 @@ class ComboBox(QComboBox):
         self.setCurrentIndex(self.findData(value))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        super().wheelEvent(event) if self.hasFocus() else event.ignore()
+        _only_with_focus(self, super().wheelEvent, event)
 
 
 class CheckBox(QCheckBox):
-    """Fusion's own outline all but vanishes on a dark window."""
+    """A check box with a clear outline, since Fusion's all but vanishes on a dark window."""
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
@@ -106,6 +122,8 @@ class CheckBox(QCheckBox):
 
 
 class Slider(QSlider):
+    """A horizontal slider from 0."""
+
     def __init__(self, name: str, maximum: int = 0) -> None:
         super().__init__(Qt.Orientation.Horizontal)
         self.setAccessibleName(name)
@@ -113,11 +131,29 @@ class Slider(QSlider):
         self.setMaximum(maximum)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        super().wheelEvent(event) if self.hasFocus() else event.ignore()
+        _only_with_focus(self, super().wheelEvent, event)
+
+
+def _only_with_focus(
+    widget: QWidget, turn: Callable[[QWheelEvent], None], event: QWheelEvent
+) -> None:
+    """Lets the wheel change a field only if it has the focus, and else scroll what holds it."""
+    if widget.hasFocus():
+        turn(event)
+    else:
+        event.ignore()
+
+
+def _set_up_number_field(box: QAbstractSpinBox, name: str) -> None:
+    box.setAccessibleName(name)
+    box.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+    box.setKeyboardTracking(False)
+    # Without group separators, no locale can read 1.07 as 107.
+    box.setLocale(QLocale.c())
 
 
 def _is_the_windows_key(event: QEvent, typing: bool) -> bool:
-    """A text field would take Ctrl+E for itself, and Undo although it has nothing to undo."""
+    """Whether a text field must leave this key to the window: Ctrl+E, or Undo unless typing."""
     if event.type() != QEvent.Type.ShortcutOverride or not isinstance(event, QKeyEvent):
         return False
     undoes = event.matches(QKeySequence.StandardKey.Undo) or event.matches(
@@ -130,20 +166,17 @@ def _is_the_windows_key(event: QEvent, typing: bool) -> bool:
 
 
 class SpinBox(QSpinBox):
-    """Commits on Enter or on leaving."""
+    """A field for a whole number, which commits on Enter or on leaving."""
 
     def __init__(self, name: str, minimum: int, maximum: int, value: int = 0) -> None:
         super().__init__()
-        self.setAccessibleName(name)
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setKeyboardTracking(False)
-        # Without group separators, no locale can read 1.07 as 107.
-        self.setLocale(QLocale.c())
+        _set_up_number_field(self, name)
         self.setRange(minimum, maximum)
         self.setValue(value)
         self.setToolTip(f"{name}: {minimum} to {maximum}")
 
     def show_value(self, value: int) -> None:
+        """Sets the value without a signal."""
         if value != self.value():
             with QSignalBlocker(self):
                 self.setValue(value)
@@ -152,17 +185,72 @@ class SpinBox(QSpinBox):
         return False if _is_the_windows_key(event, typing=False) else super().event(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        super().wheelEvent(event) if self.hasFocus() else event.ignore()
+        _only_with_focus(self, super().wheelEvent, event)
+
+
+class DecimalBox(QDoubleSpinBox):
+    """A field for a decimal number, which behaves as a SpinBox does."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        _set_up_number_field(self, name)
+
+    def event(self, event: QEvent) -> bool:
+        return False if _is_the_windows_key(event, typing=False) else super().event(event)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        _only_with_focus(self, super().wheelEvent, event)
 
 
 class LineEdit(QLineEdit):
+    """A text field that leaves the window's shortcuts to the window."""
+
     def event(self, event: QEvent) -> bool:
         return False if _is_the_windows_key(event, self.isModified()) else super().event(event)
 
 
 def plain_tip(text: str) -> str:
-    """Qt reads a tooltip as HTML if it looks so."""
+    """Makes a tooltip that shows the text as it is. Qt would read it as HTML if it looked so."""
     return f"<p style='white-space: pre'>{html.escape(text)}</p>"
+
+
+def wrapped_tip(text: str) -> str:
+    """Makes a tooltip that shows the text as it is, but broken into lines."""
+    return f"<p>{html.escape(text)}</p>" if text else ""
+
+
+def enable_unless(control: QWidget | QAction, obstacle: str, purpose: str = "") -> None:
+    """Enables a control unless there is an obstacle. Its tooltip gives that or its purpose."""
+    told = capitalised(obstacle) or purpose
+    control.setEnabled(not obstacle)
+    control.setToolTip(wrapped_tip(told))
+    if isinstance(control, QWidget):
+        control.setAccessibleDescription(told)
+
+
+def add_command(widget: QWidget, text: str, slot: Callable[[], object], key: str = "") -> QAction:
+    """Adds an action to a widget. Its key works only while the widget has the focus."""
+    action = QAction(text, widget)
+    action.setShortcut(QKeySequence(key))
+    action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+    action.triggered.connect(lambda: slot())
+    widget.addAction(action)
+    return action
+
+
+def confirm(parent: QWidget, title: str, question: str) -> bool:
+    """Asks a question to which Enter answers Cancel."""
+    answers = QMessageBox.StandardButton
+    choices = answers.Yes | answers.Cancel
+    return QMessageBox.question(parent, title, question, choices, answers.Cancel) == answers.Yes
+
+
+def paint_placeholder(view: QAbstractScrollArea, text: str) -> None:
+    """Paints a hint in the middle of an empty list or table."""
+    flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
+    with QPainter(view.viewport()) as painter:
+        painter.setPen(view.palette().color(MUTED))
+        painter.drawText(view.viewport().rect(), flags, text)
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
@@ -174,7 +262,7 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
 
 
 def dialog_buttons(which: QDialogButtonBox.StandardButton) -> QDialogButtonBox:
-    """Without Fusion's own icons, which are of another set than ours."""
+    """Makes a dialog's standard buttons without Fusion's icons, which do not go with ours."""
     box = QDialogButtonBox(which)
     for each in box.buttons():
         each.setIcon(QIcon())
@@ -182,7 +270,7 @@ def dialog_buttons(which: QDialogButtonBox.StandardButton) -> QDialogButtonBox:
 
 
 def main_action_style(selector: str) -> str:
-    """For the one button of a window that most users want next."""
+    """The style sheet for the one button of a window that most users want next."""
     return f"""
         {selector} {{
             background: {BLUE}; color: white; font-weight: bold;
@@ -194,54 +282,10 @@ def main_action_style(selector: str) -> str:
     """
 
 
-Part = QWidget | QLayout | str | None
-
-
-def row(*parts: Part) -> QHBoxLayout:
-    """Text becomes a label, and None a stretch."""
-    layout = QHBoxLayout()
-    _fill(layout, parts)
-    return layout
-
-
-def column(*parts: Part, parent: QWidget | None = None, margin: int = 0) -> QVBoxLayout:
-    layout = QVBoxLayout(parent) if parent else QVBoxLayout()
-    layout.setContentsMargins(margin, margin, margin, margin)
-    _fill(layout, parts)
-    return layout
-
-
-def _fill(layout: QBoxLayout, parts: tuple[Part, ...]) -> None:
-    layout.setSpacing(5)
-    for part in parts:
-        if part is None:
-            layout.addStretch(1)
-        elif isinstance(part, QLayout):
-            layout.addLayout(part)
-        else:
-            layout.addWidget(Label(part) if isinstance(part, str) else part)
-
-
-def scrolling(content: QWidget) -> QScrollArea:
-    area = QScrollArea()
-    area.setWidget(content)
-    area.setWidgetResizable(True)
-    area.setFrameShape(QFrame.Shape.NoFrame)
-    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-    return area
-
-
 def commit_typing() -> None:
-    """A shortcut acts on what the user sees, which may not have been entered yet."""
+    """Enters what is being typed, so that a shortcut acts on what the user sees."""
     focused = QApplication.focusWidget()
-    if isinstance(focused, QSpinBox):
+    if isinstance(focused, QAbstractSpinBox):
         focused.interpretText()
     elif isinstance(focused, LineEdit):
         focused.editingFinished.emit()
-
-
-def verdict_tone(validation: Validation | None) -> QPalette.ColorRole:
-    if validation and validation.is_proven_match:
-        return GOOD
-    return BAD if validation and validation.verdict == "miss" else PLAIN

@@ -21,7 +21,10 @@ def ask_to_open(
 def ask_to_save(
     parent: QWidget, preferences: QSettings, title: str, name: str, kinds: dict[str, str]
 ) -> Path | None:
-    """The dialog adds the chosen kind's suffix itself, so it asks before overwriting that file."""
+    """Asks where to save one of these kinds, given with their suffixes.
+
+    The dialog adds the chosen kind's suffix itself, so it asks before overwriting that file.
+    """
     suffixes = {f"{kind} (*{suffix})": suffix for kind, suffix in kinds.items()}
     dialog = QFileDialog(parent, title, str(preferences.value("folder", "")))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
@@ -41,7 +44,7 @@ def ask_to_save(
 def ask_for_any_file(
     parent: QWidget, preferences: QSettings, title: str, kind: str, suffix: str
 ) -> Path | None:
-    """One that is added to, so it may exist or not."""
+    """Asks for a file that will be added to, and so may exist or not."""
     dialog = QFileDialog(parent, title, str(preferences.value("folder", "")), f"{kind} (*{suffix})")
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)

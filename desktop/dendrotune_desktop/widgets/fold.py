@@ -10,7 +10,7 @@ _INDENT = 16
 
 
 class Fold(QAbstractButton):
-    """It is checked while it is open."""
+    """A heading with an arrow. It is checked while what it heads is shown."""
 
     def __init__(self, title: str) -> None:
         super().__init__()

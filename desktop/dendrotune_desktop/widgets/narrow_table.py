@@ -20,6 +20,8 @@ class _AtTheTop(QStyledItemDelegate):
 
 
 class NarrowTable(TextTable):
+    """A table for a narrow dock, as high as its rows need."""
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._widths: list[int] = []
@@ -66,6 +68,7 @@ class NarrowTable(TextTable):
         return line if is_short else "\n".join(cells)
 
     def _fit(self) -> None:
+        """Hides the columns that do not fit, and makes room for their texts under each row."""
         titles, rows, metrics = self.content.titles, self.content.rows, self.fontMetrics()
         fitting = len(titles)
         while fitting > 1 and sum(self._widths[:fitting]) > self.viewport().width():

@@ -1,29 +1,31 @@
 """Holds a figure in the window: built when first seen, drawn only while seen, and exportable."""
 
-import csv
-import io
 import time
 from pathlib import Path
 from typing import ClassVar, Generic
 
-from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QGuiApplication, QPalette, QShowEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QGuiApplication, QPalette, QShowEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import spreadsheet_row
-from dendrotune_desktop.plots.figure import D, Figure, Rows
+from dendrotune_desktop.plots.export import export_steps
+from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.plots.print_size import PrintSize
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import column
+from dendrotune_desktop.widgets.controls import add_command
 from dendrotune_desktop.widgets.file_dialogs import ask_to_save
+from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.widgets.size_dialog import SizeDialog
+from dendrotune_desktop.widgets.text_table import spreadsheet_text
+from dendrotune_desktop.widgets.turns import PAUSE_MS, NextTurn, write_in_turns
 
 _KINDS = {"PNG image": ".png", "SVG drawing": ".svg", "PDF": ".pdf", "Its data as CSV": ".csv"}
-_PAUSE_MS = 3
 
 
 class PlotView(QWidget, Generic[D]):
+    """Holds one figure and its data, with the commands to export, copy and fit it."""
+
     built = Signal()
     _rested_at: ClassVar[float] = 0.0
     """When the next view may take its turn, so that input gets through between any two."""
@@ -42,17 +44,11 @@ class PlotView(QWidget, Generic[D]):
         self.setBackgroundRole(QPalette.ColorRole.Base)
         self.setAutoFillBackground(True)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        for text, slot in (
-            ("Export Plot…", self.export),
-            ("Copy Data", self.copy),
-            ("Fit", self.fit),
-        ):
-            action = QAction(text, self)
-            action.triggered.connect(slot)
-            self.addAction(action)
+        add_command(self, "Export Plot…", self.export)
+        add_command(self, "Copy Data", self.copy)
+        add_command(self, "Fit", self.fit)
         # Building and drawing get a turn of the event loop each, so that no turn is long.
-        self._next_turn = QTimer(self, singleShot=True, interval=1)
-        self._next_turn.timeout.connect(self._take_turn)
+        self._next_turn = NextTurn(self, self._take_turn)
         self._services.appearance.changed.connect(self._discard)
 
     def show_data(self, data: D | None) -> None:
@@ -70,7 +66,7 @@ class PlotView(QWidget, Generic[D]):
     def copy(self) -> None:
         if self.figure:
             rows = self.figure.rows()
-            self._services.tasks.run(lambda: _as_text(rows), self._to_clipboard)
+            self._services.tasks.run(lambda: spreadsheet_text(rows), self._to_clipboard)
 
     def export(self) -> None:
         name, preferences = self.kind.name.lower().replace(" ", "-"), self._services.preferences
@@ -91,20 +87,10 @@ class PlotView(QWidget, Generic[D]):
         dialog.deleteLater()
 
     def export_to(self, path: Path, size: PrintSize | None = None) -> None:
-        from dendrotune_desktop.plots.export import export_steps
 
         steps = export_steps(self.kind, self.data, [path], self._services.appearance.units, size)
 
-        def advance() -> None:
-            if write := next(steps):
-                steps.close()
-                self._services.tasks.run(
-                    write, lambda _: self._services.messages.say(f"Saved {path}")
-                )
-            else:
-                QTimer.singleShot(_PAUSE_MS, self, lambda: self._services.messages.attempt(advance))
-
-        self._services.messages.attempt(advance)
+        write_in_turns(self, self._services, steps, path)
 
     def _to_clipboard(self, text: str) -> None:
         QGuiApplication.clipboard().setText(text)
@@ -120,7 +106,7 @@ class PlotView(QWidget, Generic[D]):
             self._next_turn.start()
         else:
             self._catch_up()
-        PlotView._rested_at = time.monotonic() + _PAUSE_MS / 1000
+        PlotView._rested_at = time.monotonic() + PAUSE_MS / 1000
 
     def _catch_up(self) -> None:
         if not self.isVisible():
@@ -142,9 +128,3 @@ class PlotView(QWidget, Generic[D]):
             self.figure.widget.hide()
             self._discarded, self.figure = self.figure, None
             self._next_turn.start()
-
-
-def _as_text(rows: Rows) -> str:
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(spreadsheet_row, rows))
-    return text.getvalue()

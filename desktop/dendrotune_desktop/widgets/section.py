@@ -3,11 +3,14 @@
 from PySide6.QtCore import QSettings, Signal
 from PySide6.QtWidgets import QWidget
 
-from dendrotune_desktop.widgets.controls import MUTED, Label, Part, column, row
+from dendrotune_desktop.widgets.controls import MUTED, Label
 from dendrotune_desktop.widgets.fold import Fold
+from dendrotune_desktop.widgets.layout import Part, column, row
 
 
 class Section(QWidget):
+    """A fold with its contents."""
+
     opened = Signal()
 
     def __init__(

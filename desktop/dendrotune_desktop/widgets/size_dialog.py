@@ -9,7 +9,8 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QWidget
 
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.print_size import PrintSize
-from dendrotune_desktop.widgets.controls import BAD, MUTED, Label, SpinBox, button, column, row
+from dendrotune_desktop.widgets.controls import BAD, MUTED, Label, SpinBox, button, dialog_buttons
+from dendrotune_desktop.widgets.layout import column, row
 
 _MILLIMETRES, _DPI = (40, 600), (72, 1200)
 _MOST_PIXELS = 40_000_000
@@ -17,16 +18,16 @@ _COLUMNS_MM = {"One Column": 85, "Two Columns": 180}
 
 
 class SizeDialog(QDialog):
+    """Asks for a figure's width, height and resolution."""
+
     def __init__(
         self, parent: QWidget, preferences: QSettings, kind: type[Figure[Any]], has_pixels: bool
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle(f"Export {kind.name}")
-        self._preferences, self._key, self._has_pixels = (
-            preferences,
-            f"sizes/{kind.name}",
-            has_pixels,
-        )
+        self._preferences = preferences
+        self._key = f"sizes/{kind.name}"
+        self._has_pixels = has_pixels
         size = PrintSize.of(kind.print_size)
         with suppress(TypeError, ValueError):
             width, height, dpi = map(int, str(preferences.value(self._key)).split())
@@ -40,7 +41,7 @@ class SizeDialog(QDialog):
             button(name, partial(self.width_mm.setValue, mm), f"{mm} mm, as in most journals")
             for name, mm in _COLUMNS_MM.items()
         ]
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
         self.export = buttons.addButton("Export", QDialogButtonBox.ButtonRole.AcceptRole)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)

@@ -1,13 +1,18 @@
 """A read-only table of text that can be copied into a spreadsheet."""
 
-from collections.abc import Callable, Sequence
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QSize, Qt
-from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from dendrotune_desktop.widgets.controls import MUTED, plain_tip
+from dendrotune.files.disk import spreadsheet_row
+from dendrotune_desktop.widgets.controls import paint_placeholder, plain_tip
 
 Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
@@ -43,6 +48,8 @@ class _Rows(QAbstractTableModel):
 
 
 class TextTable(QTableView):
+    """Shows rows of text under their titles. Ctrl+C copies them all."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self.content = _Rows(self)
@@ -66,7 +73,8 @@ class TextTable(QTableView):
 
     def show_rows(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         content = self.content
-        if is_alike := (titles, len(rows)) == (content.titles, len(content.rows)):
+        is_alike = (titles, len(rows)) == (content.titles, len(content.rows))
+        if is_alike:
             content.rows = rows
             self.viewport().update()
         else:
@@ -75,31 +83,35 @@ class TextTable(QTableView):
             content.endResetModel()
         for place, title in enumerate(titles):
             longest = max(["", *(row[place] for row in rows[:200])], key=len)
-            longest += "000" * bool(content.swatch and place == 0)
+            if content.swatch and place == 0:
+                longest += "000"
             texts = (longest, *title.splitlines())
             width = max(self.fontMetrics().horizontalAdvance(text + "00") for text in texts)
             # Columns that shrank too would jitter while a run goes on.
             if not is_alike or width > self.columnWidth(place):
                 self.setColumnWidth(place, width)
 
-    def full_height(self) -> int:
-        rows = len(self.content.rows) * self.verticalHeader().defaultSectionSize()
-        # More than two columns may not fit a dock, and the scroll bar must not hide a row.
-        bar = self.horizontalScrollBar().sizeHint().height() * (len(self.content.titles) > 2)
-        return self.horizontalHeader().sizeHint().height() + rows + bar + 2 * self.frameWidth()
-
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
         if self.placeholder and not self.content.rows:
-            with QPainter(self.viewport()) as painter:
-                painter.setPen(self.palette().color(MUTED))
-                flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
-                painter.drawText(self.viewport().rect(), flags, self.placeholder)
+            paint_placeholder(self, self.placeholder)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
             titles = [" ".join(title.split()) for title in self.content.titles]
-            lines = ("\t".join(row) for row in (titles, *self.content.rows))
-            QGuiApplication.clipboard().setText("\n".join(lines))
+            rows = [list(map(_number_or_text, row)) for row in self.content.rows]
+            QGuiApplication.clipboard().setText(spreadsheet_text([titles, *rows]))
         else:
             super().keyPressEvent(event)
+
+
+def _number_or_text(cell: str) -> Decimal | str:
+    """Turns a negative number into a number, so that it is not taken for a formula."""
+    return Decimal(cell) if re.fullmatch(r"-\d+(\.\d+)?(e[-+]\d+)?", cell) else cell
+
+
+def spreadsheet_text(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as text to paste into a spreadsheet, in which a user's text stays text."""
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(spreadsheet_row, rows))
+    return text.getvalue()

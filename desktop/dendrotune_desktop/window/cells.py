@@ -17,6 +17,8 @@ CELL_SUFFIXES = [".swc", ".asc"]
 
 
 class Cells(QObject):
+    """Opens the cell dialog, and remembers the choices behind each experiment that it gave."""
+
     taken = Signal(Path)
     run_wanted = Signal()
 
@@ -39,13 +41,18 @@ class Cells(QObject):
 
     def reopen(self) -> None:
         if found := self._last_fitting():
-            services, (choice, reduction) = self._session.services, found
-            CellDialog(services, self._window, self._take, choice, reduction.cell).open()
+            choice, reduction = found
+            CellDialog(
+                self._session.services, self._window, self._take, choice, reduction.cell
+            ).open()
 
     def _last_fitting(self) -> tuple[CellChoice, Reduction] | None:
         """The reduction that gave the experiment, to which Undo may have led."""
         shown = detailed_cell(self._session.document.experiment)
-        return next((x for x in reversed(self._taken) if x[1].model.cell == shown), None)
+        for choice, reduction in reversed(self._taken):
+            if reduction.model.cell == shown:
+                return choice, reduction
+        return None
 
     def _take(self, choice: CellChoice, reduction: Reduction, run: bool) -> bool:
         if not self._may_discard():

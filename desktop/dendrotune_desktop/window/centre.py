@@ -14,7 +14,8 @@ from dendrotune_desktop.pages.study import StudyPage
 from dendrotune_desktop.pages.traces.page import TracesPage
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.banner import Banner
-from dendrotune_desktop.widgets.controls import Label, Slider, column, row
+from dendrotune_desktop.widgets.controls import Label, Slider
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording.names import step_name
 
@@ -31,6 +32,8 @@ WITH_STEPS = ("Result", "Landscape")
 
 
 class Centre(QWidget):
+    """Holds the pages as tabs, between the banner and the slider."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._results = session.results
@@ -62,7 +65,7 @@ class Centre(QWidget):
         self.tabs.setCurrentWidget(self.pages[name])
 
     def plots(self) -> list[PlotView[Any]]:
-        """Those in sight."""
+        """The plots that are in sight."""
         return [
             view for view in self.pages[self.page_name].findChildren(PlotView) if view.isVisible()
         ]

@@ -1,12 +1,11 @@
 """Every command, once: with its menu entry, its key and its place on the toolbar."""
 
-import html
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-from PySide6.QtCore import QObject, QSize, Qt
+from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QToolBar, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QWidget
 
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Run, Sweep
@@ -19,35 +18,31 @@ from dendrotune_desktop.state.runner import State
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
     MUTED,
-    ComboBox,
     Label,
     commit_typing,
-    main_action_style,
+    enable_unless,
 )
-from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.window import about
 from dendrotune_desktop.window.centre import PAGES, WITH_STEPS, Centre
+from dendrotune_desktop.window.exports import Exports
 from dendrotune_desktop.window.files import Files
 from dendrotune_desktop.window.new import NewDialog
+from dendrotune_desktop.window.pace import PaceBox
+from dendrotune_desktop.window.recent import recent_files
+from dendrotune_desktop.window.toolbar import Toolbar
 
-_PACES: dict[str, object] = {"Full speed": 0, "1 s a run": 1, "5 s a run": 5, "30 s a run": 30}
-_TOOLS = (
-    {"New": "file-plus-outline", "Open": "folder-open-outline"},
-    {"Run": "play", "Pause": "pause", "Stop": "stop", "Add to Queue": "playlist-plus"},
-    {"Export": "export-variant", "Report": "file-chart-outline"},
-    {"Cell Units": "ruler", "Cell's Sites": "family-tree"},
-    {"Manual": "help-circle-outline"},
-)
-"""The toolbar's groups of commands, with their icons."""
 _Key = QKeySequence.StandardKey
 
 
 class Commands(QObject):
+    """Builds the menus and the toolbar, and enables each command when it can be used."""
+
     def __init__(
         self,
         window: QMainWindow,
         session: Session,
         files: Files,
+        exports: Exports,
         centre: Centre,
         docks: Iterable[QDockWidget],
         reset_layout: Callable[[], None],
@@ -55,7 +50,7 @@ class Commands(QObject):
     ) -> None:
         """`with_own_keys` holds the widgets that have shortcuts of their own, by heading."""
         super().__init__(window)
-        self._window, self._session = window, session
+        self._window, self._session, self._exports = window, session, exports
         self._files, self._centre, self._with_own_keys = files, centre, with_own_keys
         self.actions: dict[str, QAction] = {}
         self._manual: ManualWindow | None = None
@@ -63,20 +58,18 @@ class Commands(QObject):
         self._edit_menu()
         self._run_menu()
         self._view_menu(docks, reset_layout)
-        menu = window.menuBar().addMenu("&Help")
-        self._add(menu, "&Manual", self._show_manual, "F1")
-        self._add(menu, "&Keyboard Shortcuts", self._show_shortcuts, "Ctrl+/")
-        self._add(menu, "&About Dendrotune", partial(about.show_about, window))
-        self._toolbar()
-        self._offer_pace()
+        self._help_menu()
+        self.toolbar = Toolbar(self.actions, session.appearance)
+        window.addToolBar(self.toolbar)
+        self.pace = PaceBox(session.runner, session.preferences)
+        for widget in (Label("Pace", MUTED), self.pace):
+            window.statusBar().addPermanentWidget(widget)
         files.cells.run_wanted.connect(self._run_or_queue)
         files.targets.run_wanted.connect(self._run_or_queue)
         session.readiness.changed.connect(self._enable)
         session.results.run_changed.connect(self._enable)
         session.results.sweep_changed.connect(self._enable)
         self._centre.tabs.currentChanged.connect(self._enable)
-        session.appearance.changed.connect(self._draw_icons)
-        self._draw_icons()
         self._enable()
 
     def _add(
@@ -104,13 +97,13 @@ class Commands(QObject):
         self._recent = menu.addMenu("Open &Recent")
         self._add(menu, "Open &Cell…", files.cells.ask_and_open, "Ctrl+Shift+O")
         self._add(menu, "Open Recor&ding…", files.targets.ask_for_recording)
-        self._add(menu, "Open &Target Table…", files.ask_for_table, "Ctrl+T")
+        self._add(menu, "Open &Target Table…", files.targets.ask_for_table, "Ctrl+T")
         self._add(menu, "Open &Folder of Neurons…", files.ask_for_neurons)
         menu.addSeparator()
         self._add(menu, "&Save", files.save, _Key.Save)
         self._add(menu, "Save &As…", files.save_as, "Ctrl+Shift+S")
         menu.addSeparator()
-        self._add(menu, "&Export…", lambda: files.export(self._exportable()), "Ctrl+E")
+        self._add(menu, "&Export…", self._export, "Ctrl+E")
         self._plots = menu.addMenu("Export &Plot")
         self._add(menu, "Report…", self._report, "Ctrl+Shift+E")
         menu.addSeparator()
@@ -156,69 +149,34 @@ class Commands(QObject):
             action.setCheckable(True)
             action.setChecked(name == appearance.choice)
 
-    def _toolbar(self) -> None:
-        bar = self.toolbar = QToolBar("Toolbar", movable=False)
-        bar.setObjectName("toolbar")
-        bar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        bar.setIconSize(QSize(18, 18))
-        bar.toggleViewAction().setVisible(False)
-        for group in _TOOLS:
-            if bar.actions():
-                bar.addSeparator()
-            for name in group:
-                bar.addAction(self.actions[name])
-                if made := bar.widgetForAction(self.actions[name]):
-                    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-                    made.setAccessibleName(name)
-                    if name == "Run":
-                        made.setStyleSheet(main_action_style("QToolButton"))
-        if layout := bar.layout():
-            layout.setSpacing(4)
-        self._window.addToolBar(bar)
-
-    def _offer_pace(self) -> None:
-        """Beside the progress that it slows."""
-        self.pace = ComboBox("Pace", _PACES)
-        self.pace.setToolTip("Slows a search that would be over sooner. The result is the same.")
-        self.pace.setFrame(False)
-        self.pace.setFixedHeight(self.pace.fontMetrics().height() + 4)
-        self.pace.currentIndexChanged.connect(self._set_pace)
-        self.pace.setCurrentText(str(self._session.preferences.value("pace", "1 s a run")))
-        for each in (Label("Pace", MUTED), self.pace):
-            self._window.statusBar().addPermanentWidget(each)
-
-    def _draw_icons(self) -> None:
-        colours = self._session.appearance.theme
-        for group in _TOOLS:
-            for name, picture in group.items():
-                self.actions[name].setIcon(
-                    icon(picture, colours, "white" if name == "Run" else None)
-                )
-                self.actions[name].setIconVisibleInMenu(False)
+    def _help_menu(self) -> None:
+        menu = self._window.menuBar().addMenu("&Help")
+        self._add(menu, "&Manual", self._show_manual, "F1")
+        self._add(menu, "&Keyboard Shortcuts", self._show_shortcuts, "Ctrl+/")
+        self._add(menu, "&About Dendrotune", partial(about.show_about, self._window))
 
     def _enable(self) -> None:
         session, actions = self._session, self.actions
         state, history = session.runner.state, session.document.history
         going = state in (State.STARTING, State.RUNNING, State.PAUSED)
         obstacle = session.readiness.search_obstacle
-        run, idle = session.results.run, "" if going else "Nothing is running"
-        busy = "A job is running; Add to Queue runs this one after it" * session.readiness.busy
-        unfinished = "Run or open a search first" * (run is None or run.estimate is None)
-        for name, purpose, why_not in (
-            ("Run", "Tune the neuron", obstacle or busy),
-            ("Pause", "Pause after this measurement", idle),
-            ("Stop", "Stop, and keep what was measured", idle),
-            ("Add to Queue", "Run this experiment after the jobs that wait", obstacle),
+        idle = "" if going else "Nothing is running"
+        busy = "A job is running; Add to Queue runs this one after it"
+        result = self._exportable()
+        for name, why_not, purpose in (
+            ("Run", obstacle or (busy if session.readiness.busy else ""), "Tune the neuron"),
+            ("Pause", idle, "Pause after this measurement"),
+            ("Stop", idle, "Stop, and keep what was measured"),
+            ("Add to Queue", obstacle, "Run this experiment after the jobs that wait"),
             (
                 "Export",
+                "" if isinstance(result, Sweep) else session.why_not.export(result),
                 "Save the result as JSON, CSV or a PyNN script",
-                "" if self._exportable() else "There is no result yet",
             ),
-            ("Report", "Write a PDF of the solution", unfinished),
+            ("Report", session.why_not.report(session.results.run), "Write a PDF of the solution"),
         ):
-            tip = why_not or f"{purpose} ({actions[name].shortcut().toString()})"
-            actions[name].setEnabled(not why_not)
-            actions[name].setToolTip(f"<p>{html.escape(tip)}</p>")
+            key = actions[name].shortcut().toString()
+            enable_unless(actions[name], why_not, f"{purpose} ({key})")
         actions["Measure on This Tab"].setEnabled(session.readiness.can_start)
         actions["Pause"].setChecked(state is State.PAUSED)
         actions["Cell's Sites"].setVisible(self._files.cells.can_reopen)
@@ -228,7 +186,7 @@ class Commands(QObject):
         actions["Redo"].setText(f"&Redo {history.redoText()}".strip())
 
     def _exportable(self) -> Run | Sweep | None:
-        """The run, unless a newer sweep is in sight."""
+        """What Export would write: the run, unless a newer sweep is in sight."""
         run, sweep = self._session.results.run, self._session.results.sweep
         if sweep and self._centre.page_name == "Landscape":
             return run if run and run.started > sweep.started else sweep
@@ -237,7 +195,7 @@ class Commands(QObject):
     def _fill_submenus(self) -> None:
         files = self._files
         self._recent.clear()
-        for path in files.recent():
+        for path in recent_files(self._session.preferences):
             self._recent.addAction(path.replace("&", "&&"), partial(files.open, path))
         self._plots.clear()
         for view in self._centre.plots():
@@ -257,9 +215,13 @@ class Commands(QObject):
     def _run_or_queue(self) -> None:
         self.actions["Add to Queue" if self._session.readiness.busy else "Run"].trigger()
 
+    def _export(self) -> None:
+        if result := self._exportable():
+            self._exports.export([result])
+
     def _report(self) -> None:
         if run := self._session.results.run:
-            self._session.reports.ask([run])
+            self._exports.report([run])
 
     def _show_ways(self) -> None:
         NewDialog(self._files, self._session.appearance.theme, self._window).open()
@@ -297,11 +259,8 @@ class Commands(QObject):
         for view in self._centre.plots():
             view.fit()
 
-    def _set_pace(self) -> None:
-        self._session.runner.pace_seconds = self.pace.currentData()
-        self._session.preferences.setValue("pace", self.pace.currentText())
-
     def _show_shortcuts(self) -> None:
-        local = self._with_own_keys
-        groups = {title: {a.iconText(): a for a in each.actions()} for title, each in local.items()}
-        about.show_shortcuts(self._window, {"Anywhere": self.actions, **groups})
+        groups = {"Anywhere": self.actions}
+        for title, widget in self._with_own_keys.items():
+            groups[title] = {action.iconText(): action for action in widget.actions()}
+        about.show_shortcuts(self._window, groups)

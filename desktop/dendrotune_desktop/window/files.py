@@ -1,4 +1,4 @@
-"""Opening, saving, pasting and exporting."""
+"""Opening, saving and pasting."""
 
 from contextlib import suppress
 from functools import partial
@@ -14,7 +14,6 @@ from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.chip_model import load_chip_model
 from dendrotune.files.experiment import preset, write_experiment
-from dendrotune.files.export import output_kinds, save, save_each
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, identify
 from dendrotune.files.neurons import SUMMARY
 from dendrotune.registry import PRESETS
@@ -25,14 +24,15 @@ from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
 from dendrotune_desktop.window.cells import CELL_SUFFIXES, Cells
+from dendrotune_desktop.window.recent import add_recent_file
 from dendrotune_desktop.window.targets import Targets
 
 _OURS = [".toml", ".json", ".jsonl"]
-_EXPORTS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
-_RECENT = 8
 
 
 class Files(QObject):
+    """Opens whatever the user gives the window, and saves the experiment."""
+
     def __init__(self, session: Session, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._window, self._document = session, window, session.document
@@ -40,11 +40,8 @@ class Files(QObject):
         self.targets = Targets(session, window, self.may_discard)
         self.cells.taken.connect(self._remember)
 
-    def recent(self) -> list[str]:
-        return str(self._session.preferences.value("recent", "")).splitlines()
-
     def begin(self, name: str) -> None:
-        """A new experiment from the preset of that name."""
+        """Begins a new experiment from the preset of that name."""
         if self.may_discard():
             self._session.navigation.show_page("Result")
             self._session.tasks.run(partial(preset, name), partial(self._show, None))
@@ -56,9 +53,6 @@ class Files(QObject):
         kinds = {"All that Dendrotune opens": every, "Tables": tables, "Recordings": recordings}
         if path := ask_to_open(self._window, self._session.preferences, "Open", kinds):
             self.open(path)
-
-    def ask_for_table(self) -> None:
-        self.targets.ask_for_table()
 
     def ask_for_neurons(self) -> None:
         start = self._session.chip_jobs.destination
@@ -74,7 +68,7 @@ class Files(QObject):
             self._session.messages.show(notice)
 
     def open(self, source: Path | str) -> None:
-        """A file, a folder of neurons, or a preset's name."""
+        """Opens a file, a folder of neurons, or the preset of that name."""
         path, kind = Path(source), None
         # Whatever keeps it from being read is reported by `load`.
         with suppress(OSError):
@@ -113,38 +107,9 @@ class Files(QObject):
         )
         return path is not None and self._save_to(path)
 
-    def export_each(self, results: list[Run | Sweep | Samples]) -> None:
-        """Several results get the chosen name, numbered."""
-        if len(results) == 1:
-            self.export(results[0])
-            return
-        shared = [s for s in _EXPORTS if all(s in output_kinds(type(each)) for each in results)]
-        kinds, title = {_EXPORTS[s]: s for s in shared}, f"Export {len(results)} Runs, Numbered"
-        if path := ask_to_save(self._window, self._session.preferences, title, "run", kinds):
-            self._session.tasks.run(
-                partial(save_each, results, path),
-                lambda paths: self._session.messages.say(f"Saved {paths[0]} to {paths[-1].name}"),
-            )
-
-    def export(self, result: Run | Sweep | Samples | None) -> None:
-        if result is None:
-            return
-        kinds = {_EXPORTS[suffix]: suffix for suffix in output_kinds(type(result))}
-        name = {Run: "solution", Sweep: "sweep", Samples: "measurements"}[type(result)]
-        if isinstance(result, Run) and result is self._session.results.run:
-            # The solution is the run's last step, so that is what the window must show.
-            self._session.results.select_step(max(0, len(result.generations) - 1))
-        title = f"Export the {name.capitalize()}"
-        if path := ask_to_save(self._window, self._session.preferences, title, name, kinds):
-            self._session.tasks.run(partial(save, result, path), lambda _: self._saved(path))
-
     def may_discard(self) -> bool:
-        """Asks about edits that are neither in a file nor in the journal of a run."""
-        document = self._document
-        in_a_journal = (
-            document.path is None and document.experiment == self._session.jobs.last_searched
-        )
-        if document.history.isClean() or in_a_journal:
+        """Whether the experiment may be replaced. Asks if its edits are stored nowhere."""
+        if self._document.history.isClean() or self._session.jobs.document_is_kept:
             return True
         answers = QMessageBox.StandardButton
         choices = answers.Save | answers.Discard | answers.Cancel
@@ -179,7 +144,7 @@ class Files(QObject):
             self._remember(path)
 
     def _is_idle(self) -> bool:
-        """Says so if it is not."""
+        """Whether no job is running. If one is, the user is told to wait for it."""
         if busy := self._session.runner.busy:
             self._session.messages.report(
                 InputError("A stored run can be opened once this job has ended")
@@ -206,14 +171,9 @@ class Files(QObject):
             self._session.messages.report(error)
             return False
         self._document.saved_as(path)
-        self._saved(path)
+        self._session.messages.say(f"Saved {path}")
+        self._remember(path)
         return True
 
-    def _saved(self, path: Path) -> None:
-        self._session.messages.say(f"Saved {path}")
-        if path.suffix in _OURS:
-            self._remember(path)
-
     def _remember(self, path: Path) -> None:
-        recent = list(dict.fromkeys([str(path.resolve()), *self.recent()]))
-        self._session.preferences.setValue("recent", "\n".join(recent[:_RECENT]))
+        add_recent_file(self._session.preferences, path)

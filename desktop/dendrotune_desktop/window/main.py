@@ -9,25 +9,22 @@ from PySide6.QtWidgets import (
     QAbstractButton,
     QDockWidget,
     QMainWindow,
-    QMessageBox,
     QTabWidget,
     QWidget,
 )
 
-from dendrotune_desktop.panels.experiment.backend import BackendRows
 from dendrotune_desktop.panels.experiment.panel import ExperimentPanel
 from dendrotune_desktop.panels.log import LogPanel
 from dendrotune_desktop.panels.queue import QueuePanel
 from dendrotune_desktop.panels.runs.panel import RunsPanel
 from dendrotune_desktop.panels.solution.panel import SolutionPanel
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import commit_typing
-from dendrotune_desktop.widgets.icons import icon
-from dendrotune_desktop.widgets.reports import Reports
+from dendrotune_desktop.widgets.controls import commit_typing, confirm
+from dendrotune_desktop.widgets.icons import icon, program_icon
 from dendrotune_desktop.window.centre import Centre
 from dendrotune_desktop.window.commands import Commands
+from dendrotune_desktop.window.exports import Exports
 from dendrotune_desktop.window.files import Files
-from dendrotune_desktop.window.icons import program_icon
 from dendrotune_desktop.window.status import StatusBar
 from dendrotune_desktop.window.subject import SubjectLine
 
@@ -38,6 +35,8 @@ _SIDES = {"Experiment": _Area.LeftDockWidgetArea, "Solution": _Area.RightDockWid
 
 
 class MainWindow(QMainWindow):
+    """Creates the session, and gives its owners to the docks, the pages and the commands."""
+
     def __init__(self) -> None:
         super().__init__()
         self.session = session = Session(self)
@@ -45,27 +44,18 @@ class MainWindow(QMainWindow):
         self.setWindowIcon(program_icon())
         self.setAcceptDrops(True)
         self.files = Files(session, self)
-        document, services, may_discard = session.document, session.services, self.files.may_discard
-        backend = BackendRows(
-            self, session.backend, session.models, document, session.runner, services
-        )
-        self.experiment = ExperimentPanel(
-            document,
-            backend,
-            session.readiness,
-            session.costs,
-            session.navigation,
-            session.messages,
-            may_discard,
-        )
+        exports = Exports(session, self)
+        may_discard = self.files.may_discard
+        self.experiment = ExperimentPanel(session, may_discard)
         self.centre = Centre(session)
-        self.neuron = self.centre.result.neuron
         self.solution = SolutionPanel(session)
         self.runs = RunsPanel(session, may_discard)
         self.queue = QueuePanel(session)
         self.log = LogPanel()
         self.setCentralWidget(self.centre)
-        self.status = StatusBar(document, session.runner, session.readiness, session.messages)
+        self.status = StatusBar(
+            session.document, session.runner, session.readiness, session.messages
+        )
         self.setStatusBar(self.status)
         self.docks = {
             title: self._dock(title, panel)
@@ -77,11 +67,15 @@ class MainWindow(QMainWindow):
                 ("Log", self.log),
             )
         }
-        with_own_keys = {"On the neuron": self.neuron.canvas, "In Runs": self.runs}
+        with_own_keys = {
+            "On the neuron": self.centre.result.neuron.canvas,
+            "In Runs": self.runs.table,
+        }
         self.commands = Commands(
             self,
             session,
             self.files,
+            exports,
             self.centre,
             self.docks.values(),
             self.reset_layout,
@@ -90,10 +84,10 @@ class MainWindow(QMainWindow):
         self.subject = SubjectLine(session)
         self.addToolBarBreak()
         self.addToolBar(self.subject)
-        self.experiment.table_wanted.connect(self.files.ask_for_table)
-        self.solution.export_wanted.connect(self._export_run)
-        self.runs.export_wanted.connect(self.files.export_each)
-        session.reports.wanted.connect(Reports(self, services).ask)
+        self.experiment.target.table_wanted.connect(self.files.targets.ask_for_table)
+        for panel in (self.solution, self.runs):
+            panel.export_wanted.connect(exports.export)
+            panel.report_wanted.connect(exports.report)
         session.appearance.changed.connect(self._show_dock_icons)
         session.document.changed.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)
@@ -131,13 +125,15 @@ class MainWindow(QMainWindow):
             self.files.paste(dropped.text())
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """No thread is terminated or waited for here: the window closes once all have ended."""
+        """Asks everything to stop, and closes once it has. No thread is killed or waited for."""
         session = self.session
         commit_typing()
         if not self._closing and not (self._may_stop() and self.files.may_discard()):
             event.ignore()
             return
-        self._closing = self.runs.closing = True
+        self._closing = True
+        self.runs.past.close()
+        session.queue.hold()
         session.runner.stop()
         if session.runner.busy or session.tasks.pending:
             self.centre.setEnabled(False)
@@ -150,14 +146,8 @@ class MainWindow(QMainWindow):
         event.accept()
 
     def _may_stop(self) -> bool:
-        if not self.session.runner.busy:
-            return True
-        answers = QMessageBox.StandardButton
         question = "Stop measuring and quit? What has cost time is kept, and can be resumed."
-        answer = QMessageBox.question(
-            self, "Quit", question, answers.Yes | answers.Cancel, answers.Cancel
-        )
-        return answer == answers.Yes
+        return not self.session.runner.busy or confirm(self, "Quit", question)
 
     def _close_when_idle(self) -> None:
         if self._closing:
@@ -169,12 +159,12 @@ class MainWindow(QMainWindow):
         dock.setWidget(panel)
         dock.topLevelChanged.connect(self._show_dock_icons)
         if title not in _SIDES:
-            # Its tab names it, and the height is the stage's.
+            # Its tab names it, and the pages need the height.
             dock.setTitleBarWidget(QWidget())
         return dock
 
     def _show_dock_icons(self) -> None:
-        """The style's own are black, whatever the theme."""
+        """Replaces the icons of the docks' buttons, since the style's own are always black."""
         for name, picture in (("close", "close"), ("float", "dock-window")):
             for button in self.findChildren(QAbstractButton, f"qt_dockwidget_{name}button"):
                 button.setIcon(icon(picture, self.session.appearance.theme))
@@ -189,9 +179,6 @@ class MainWindow(QMainWindow):
         self.reset_layout()
         if isinstance(layout, QByteArray):
             self.restoreState(layout, _LAYOUT_VERSION)
-
-    def _export_run(self) -> None:
-        self.files.export(self.session.results.run)
 
     def _show_title(self) -> None:
         document = self.session.document

@@ -9,8 +9,9 @@ from PySide6.QtWidgets import QCommandLinkButton, QDialog, QDialogButtonBox, QVB
 
 from dendrotune.registry import PRESETS
 from dendrotune_desktop.theme import Theme
-from dendrotune_desktop.widgets.controls import MUTED, Label, column, dialog_buttons, row
+from dendrotune_desktop.widgets.controls import MUTED, Label, dialog_buttons
 from dendrotune_desktop.widgets.icons import icon
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.window.files import Files
 
 _WAY_WIDTH = 380
@@ -92,6 +93,8 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
 
 
 class NewDialog(QDialog):
+    """Shows a button for each way to begin."""
+
     def __init__(self, files: Files, theme: Theme, parent: QWidget) -> None:
         super().__init__(parent)
         self._theme = theme

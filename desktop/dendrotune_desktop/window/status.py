@@ -14,6 +14,8 @@ from dendrotune_desktop.wording.costs import time_left
 
 
 class StatusBar(QStatusBar):
+    """Mirrors the runner's state and progress, and shows passing remarks."""
+
     def __init__(
         self,
         document: Document,
@@ -23,7 +25,8 @@ class StatusBar(QStatusBar):
     ) -> None:
         super().__init__()
         self._document = document
-        self._runner, self._readiness, self._progress = runner, readiness, Progress()
+        self._runner, self._readiness = runner, readiness
+        self._progress = Progress()
         self.text, self.count, self.connection = Label(), Label(), Label(tone=MUTED)
         self.text.setIndent(6)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -49,43 +52,59 @@ class StatusBar(QStatusBar):
         self._refresh()
 
     def _refresh(self) -> None:
-        state = self._runner.state
-        if state is State.STARTING:
+        busy = self._runner.busy
+        is_blocked = not busy and bool(self._readiness.search_obstacle)
+        if self._runner.state is State.STARTING:
             self._progress = Progress()
             self.clearMessage()
-        progress, tone = self._progress, PLAIN
-        if self._runner.busy:
-            text = progress.activity if state is State.RUNNING else state.value
-            text += "…" * (state is not State.PAUSED)
-        elif obstacle := self._readiness.search_obstacle:
-            text, tone = f"Cannot run: {obstacle}", BAD
+        elif is_blocked:
             self.clearMessage()
-        else:
-            outcome = (
-                progress.activity if state is State.FINISHED and progress.total else state.value
-            )
-            seed = self._document.experiment.search.seed
-            fixed = "" if seed is None else f" The seed is fixed at {seed}."
-            text = f"{outcome}. In all, a run takes {self._readiness.search_cost}.{fixed}"
-        self.text.setForegroundRole(tone)
-        self.bar.setVisible(self._runner.busy)
-        self.bar.setRange(0, 0 if state is State.STARTING else max(1, progress.total))
-        self.bar.setValue(progress.done)
-        left = time_left(progress) if state is State.RUNNING else ""
-        is_counting = self._runner.busy and progress.total
-        counted = f"{progress.done:,} of {progress.total:,} measurements" if is_counting else ""
-        self.count.setText(", ".join(filter(None, [counted, left])))
+        self._move_bar()
+        self.count.setText(self._count())
         self.connection.setText(self._cut(self._connection(), self.width() // 3))
-        beside = (self.count, self.connection, *[self.bar] * self._runner.busy)
+        beside = (self.count, self.connection, self.bar) if busy else (self.count, self.connection)
         room = self.width() - 60 - sum(max(x.sizeHint().width(), x.minimumWidth()) for x in beside)
+        text = self._activity()
         self.text.setText(self._cut(text, room))
         self.text.setToolTip(plain_tip(text))
+        self.text.setForegroundRole(BAD if is_blocked else PLAIN)
+
+    def _move_bar(self) -> None:
+        is_starting = self._runner.state is State.STARTING
+        self.bar.setVisible(self._runner.busy)
+        # A progress bar repaints at once, and with it all else that waits to be painted.
+        self.bar.setUpdatesEnabled(False)
+        self.bar.setRange(0, 0 if is_starting else max(1, self._progress.total))
+        self.bar.setValue(self._progress.done)
+        self.bar.setUpdatesEnabled(True)
+
+    def _activity(self) -> str:
+        state, progress = self._runner.state, self._progress
+        if state is State.PAUSED:
+            return State.PAUSED.value
+        if self._runner.busy:
+            return f"{progress.activity if state is State.RUNNING else state.value}…"
+        if obstacle := self._readiness.search_obstacle:
+            return f"Cannot run: {obstacle}"
+        outcome = progress.activity if state is State.FINISHED and progress.total else state.value
+        seed = self._document.experiment.search.seed
+        fixed = "" if seed is None else f" The seed is fixed at {seed}."
+        return f"{outcome}. In all, a run takes {self._readiness.search_cost}.{fixed}"
+
+    def _count(self) -> str:
+        progress = self._progress
+        parts = []
+        if self._runner.busy and progress.total:
+            parts.append(f"{progress.done:,} of {progress.total:,} measurements")
+        if self._runner.state is State.RUNNING:
+            parts.append(time_left(progress))
+        return ", ".join(filter(None, parts))
 
     def _cut(self, text: str, pixels: int) -> str:
         return self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, pixels)
 
     def _connection(self) -> str:
-        """A chip is held only while a job runs."""
+        """Says which back end is connected. A chip is held only while a job runs."""
         runner = self._runner
         if not runner.busy:
             entry = self._readiness.backend

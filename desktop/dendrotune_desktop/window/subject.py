@@ -6,11 +6,13 @@ from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
 
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.state.subject import subject_of
-from dendrotune_desktop.widgets.controls import BAD, Label, button, column, plain_tip, row
+from dendrotune_desktop.state.why_not import BUSY
+from dendrotune_desktop.widgets.controls import BAD, Label, button, enable_unless, plain_tip
+from dendrotune_desktop.widgets.layout import column, row
 
 
 class _Shrinking(Label):
-    """Gives way with an ellipsis in a narrow window, and then has its text in the tooltip."""
+    """A label that ends in an ellipsis where it lacks room. Its tooltip has the whole text."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -42,6 +44,8 @@ class _Shrinking(Label):
 
 
 class SubjectLine(QToolBar):
+    """Shows the window's subject under the toolbar, with the button that closes a run."""
+
     def __init__(self, session: Session) -> None:
         super().__init__("Subject", movable=False)
         self._session = session
@@ -60,16 +64,16 @@ class SubjectLine(QToolBar):
         line.setFixedHeight(self.close_run.maximumHeight())
         line.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(line)
+        # The chip's map follows the shown run, so its signal stands for both.
         for changed in (
-            session.results.run_changed,
             session.results.sweep_changed,
             session.document.changed,
             session.backend.changed,
             session.drawn.changed,
             session.chip.changed,
-            session.runner.state_changed,
         ):
             changed.connect(self._refresh)
+        session.runner.state_changed.connect(self._enable)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -79,9 +83,11 @@ class SubjectLine(QToolBar):
         )
         for label, text in zip((self.what, self.where, self.remark), subject, strict=True):
             label.say(text)
-        busy = session.runner.busy
         self.close_run.setVisible(session.results.run is not None)
-        self.close_run.setEnabled(not busy)
-        self.close_run.setToolTip(
-            "A job is going on" if busy else "Show the experiment alone. The run stays under Runs."
+        self._enable()
+
+    def _enable(self) -> None:
+        obstacle = BUSY if self._session.runner.busy else ""
+        enable_unless(
+            self.close_run, obstacle, "Show the experiment alone. The run stays under Runs."
         )

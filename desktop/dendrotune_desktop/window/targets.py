@@ -16,7 +16,10 @@ from dendrotune_desktop.widgets.file_dialogs import ask_to_open
 
 
 class Targets(QObject):
-    """With `afresh` the target begins a new experiment. Without, it is an edit of the open one."""
+    """Opens the dialogs for a table and for a recording.
+
+    With `afresh`, their target begins a new experiment. Without, it is an edit of the open one.
+    """
 
     run_wanted = Signal()
 

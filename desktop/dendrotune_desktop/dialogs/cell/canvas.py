@@ -34,6 +34,8 @@ _MOVES = {
 
 
 class CellCanvas(QWidget):
+    """Draws a cell with a numbered marker on each site, and tells which point was clicked."""
+
     clicked = Signal(int)
     """A point of the cell."""
 
@@ -100,7 +102,8 @@ class CellCanvas(QWidget):
             self._redraw()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        is_click, self._held_at = self._held_at is not None and not self._dragged, None
+        is_click = self._held_at is not None and not self._dragged
+        self._held_at = None
         if is_click and (point := self._point_at(event.position())) is not None:
             self.clicked.emit(point)
 
@@ -130,7 +133,7 @@ class CellCanvas(QWidget):
             self.update()
 
     def _point_at(self, place: QPointF) -> int | None:
-        """A site's marker hides the points under it."""
+        """The cell's point at a place. A site's marker hides the points under it."""
         if (view := self.view) is None:
             return None
         gaps = {site: QLineF(view.place_of(site), place).length() for site in self._sites}
@@ -155,12 +158,15 @@ class CellCanvas(QWidget):
         painter.drawText(start - QPointF(0, 6), f"{micrometres:g} µm")
 
     def _paint_site(self, painter: QPainter, compartment: int, centre: QPointF) -> None:
-        """A fork that had to be added is a square."""
+        """Paints a site as a circle, and a fork that had to be added as a square."""
         theme, point = self._appearance.theme, self._sites[compartment]
         box = QRectF(centre - QPointF(_RADIUS, _RADIUS), centre + QPointF(_RADIUS, _RADIUS))
         painter.setPen(QPen(QColor(theme.series(compartment)), 2))
         painter.setBrush(theme.pale(compartment))
-        (painter.drawRect if point in self._forks else painter.drawEllipse)(box)
+        if point in self._forks:
+            painter.drawRect(box)
+        else:
+            painter.drawEllipse(box)
         painter.setPen(QColor(theme.text))
         painter.setFont(plot_font(bold=True))
         painter.drawText(box.adjusted(-4, 0, 4, 0), Qt.AlignmentFlag.AlignCenter, str(compartment))

@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
+from PySide6.QtWidgets import QWidget
 
 from dendrotune.neuron.cell import Cell
 from dendrotune.reduction.reduce import Reduction
 from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.cell.canvas import CellCanvas
 from dendrotune_desktop.dialogs.cell.form import CellForm
-from dendrotune_desktop.dialogs.target import OfferButtons
+from dendrotune_desktop.dialogs.target import TargetDialog
 from dendrotune_desktop.plots.reduction import Reduced, ReductionFigure
 from dendrotune_desktop.state.reducing import CellChoice, Reducing
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, Label, button, column, row
+from dendrotune_desktop.widgets.controls import MUTED, PLAIN, Label, button
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.text_table import TextTable
 from dendrotune_desktop.wording.quantities import number
@@ -33,7 +34,9 @@ _TITLES = (
 _TABLE_ROWS = 7
 
 
-class CellDialog(QDialog):
+class CellDialog(TargetDialog):
+    """Lets the user choose a cell's sites and membrane, and shows the reduction as it follows."""
+
     def __init__(
         self,
         services: Services,
@@ -43,16 +46,13 @@ class CellDialog(QDialog):
         cell: Cell | None = None,
     ) -> None:
         """`take` is also told whether to run at once, and says whether it took the reduction."""
-        super().__init__(parent)
-        self._tasks, self._take = services.tasks, take
+        super().__init__(services, parent, "Cell", choice.path)
+        self._take = take
         self._input_point = 0
         self.reducing = reducing = Reducing(self, services.tasks, choice, cell)
-        self.setWindowTitle(f"Target from a Cell: {choice.path.name}")
         self.resize(1120, 680)
-        self.summary, self.repairs = Label(wrap=True), Label(wrap=True)
-        self.repairs.setContentsMargins(6, 3, 6, 3)
-        self.repairs.setBackgroundRole(self.palette().ColorRole.ToolTipBase)
-        self.repairs.setAutoFillBackground(True)
+        self.summary = Label(wrap=True)
+        self.repairs = Label(wrap=True).highlighted()
         self.canvas = CellCanvas(services.appearance)
         self.fit = button("Show All", self.canvas.fit, "Show the whole cell (Ctrl+0)")
         self.fit.setShortcut(QKeySequence("Ctrl+0"))
@@ -60,29 +60,18 @@ class CellDialog(QDialog):
         self.table = self._table()
         self.plot = PlotView(services, ReductionFigure, caption=False)
         self.loss, self.advice = Label().bold(), Label()
-        self.problem = Label(tone=BAD, wrap=True)
         self.follow = button(
             "Add These Sites",
             reducing.follow_advice,
             "Add a site on each coupling that is too coarse",
         )
-        buttons = self.buttons = OfferButtons(self)
-        self.use, self.tune = buttons.use, buttons.tune
-        self._lay_out(buttons)
-        buttons.chosen.connect(self._use)
+        self._lay_out()
         self.canvas.clicked.connect(reducing.toggle)
         self.table.selectionModel().currentRowChanged.connect(self._choose_input)
         self.form.refused.connect(self._refresh)
         reducing.changed.connect(self._refresh)
         self._refresh()
         self.canvas.setFocus()
-
-    def done(self, result: int) -> None:
-        super().done(result)
-        if self._tasks.pending:
-            self._tasks.idle.connect(self.deleteLater)
-        else:
-            self.deleteLater()
 
     def _table(self) -> TextTable:
         table = TextTable("Compartments; the selected one gets the input")
@@ -93,7 +82,7 @@ class CellDialog(QDialog):
         table.setFixedHeight((_TABLE_ROWS + 1) * table.verticalHeader().defaultSectionSize() + 8)
         return table
 
-    def _lay_out(self, buttons: QDialogButtonBox) -> None:
+    def _lay_out(self) -> None:
         under = row(Label(_HINT, MUTED, wrap=True), self.fit)
         under.setStretch(0, 1)
         right = column(self.form, Label("Compartments").bold(), self.table, self.plot)
@@ -102,7 +91,7 @@ class CellDialog(QDialog):
         sides.setSpacing(12)
         for side in range(2):
             sides.setStretch(side, 1)
-        bottom = row(self.loss, self.advice, self.follow, self.problem, None, buttons)
+        bottom = row(self.loss, self.advice, self.follow, self.problem, None, self.buttons)
         bottom.setStretchFactor(self.problem, 100)
         column(sides, bottom, parent=self, margin=12).setStretch(0, 1)
 
@@ -123,7 +112,7 @@ class CellDialog(QDialog):
             self.loss.tell("Reducing…" if sites else "Reading…", MUTED)
         self.advice.tell("" if problem else reducing.advice)
         self.follow.setVisible(bool(self.advice.text() and reduction and reduction.finer))
-        self.buttons.offer(reducing.settled and not problem)
+        self.buttons.set_ready(reducing.settled and not problem)
         self._show_compartments(reduction)
 
     def _show_compartments(self, reduction: Reduction | None) -> None:
@@ -156,7 +145,7 @@ def _rows(reduction: Reduction, forks: tuple[int, ...]) -> list[list[str]]:
     return [
         [
             str(i),
-            neuron.name_of(i) + " (fork)" * (site in forks),
+            f"{neuron.name_of(i)} (fork)" if site in forks else neuron.name_of(i),
             str(parents[i]),
             str(neuron.space.sizes[i]),
             *map(number, (model.capacitance_pf[i], model.leak_ns[i], couplings[i])),

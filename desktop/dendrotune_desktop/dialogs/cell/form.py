@@ -12,22 +12,17 @@ from dendrotune.errors import InputError
 from dendrotune.files.cells import CellKeys
 from dendrotune.reduction.membrane import Membrane
 from dendrotune_desktop.state.reducing import Reducing
-from dendrotune_desktop.widgets.controls import (
-    MUTED,
-    CheckBox,
-    ComboBox,
-    Label,
-    SpinBox,
-    column,
-    row,
-)
-from dendrotune_desktop.widgets.form import ValueEdit, tooltip, unit_of
+from dendrotune_desktop.widgets.controls import MUTED, CheckBox, ComboBox, Label, SpinBox
+from dendrotune_desktop.widgets.layout import column, row
+from dendrotune_desktop.widgets.value_edit import ValueEdit, tooltip, unit_of
 
 _SPREADS: dict[str, object] = {"along the longest dendrite": "dendrite", "over the tree": "tree"}
 _FIELDS = CellKeys.model_fields
 
 
 class CellForm(QWidget):
+    """Mirrors the choices about a cell, and passes each valid entry on to the reduction."""
+
     refused = Signal()
 
     def __init__(self, reducing: Reducing) -> None:
@@ -59,7 +54,7 @@ class CellForm(QWidget):
         self._refresh()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        """Enter ends an entry, and must not go on to close the dialog."""
+        """Keeps the Enter that ends an entry from going on to close the dialog."""
         event.setAccepted(event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter))
 
     def _editor(self, key: str) -> ValueEdit:

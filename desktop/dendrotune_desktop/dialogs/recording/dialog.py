@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
+from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.files import recordings
@@ -14,27 +14,20 @@ from dendrotune.files.recordings import Analysis, CellRecording, Choices
 from dendrotune.files.tables import Question, parse_number
 from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList
-from dendrotune_desktop.dialogs.target import Destination, OfferButtons
+from dendrotune_desktop.dialogs.target import Destination, TargetDialog, number_field, typed_number
 from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import (
-    BAD,
-    MUTED,
-    PLAIN,
-    ComboBox,
-    Label,
-    LineEdit,
-    button,
-    column,
-    row,
-    scrolling,
-)
+from dendrotune_desktop.state.worker import LatestTask
+from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, ComboBox, Label, button
+from dendrotune_desktop.widgets.layout import column, row, scrolling
 from dendrotune_desktop.widgets.plot_view import PlotView
 
 _SIDE_WIDTH = 350
 
 
-class RecordingDialog(QDialog):
+class RecordingDialog(TargetDialog):
+    """Analyses a recording anew after each choice, and shows the fit that results."""
+
     def __init__(
         self,
         destination: Destination,
@@ -44,32 +37,31 @@ class RecordingDialog(QDialog):
         choices: Choices | None = None,
     ) -> None:
         """`source` is a file, or pasted text."""
-        super().__init__(parent)
-        self._destination, self._services = destination, services
+        super().__init__(services, parent, "Recording", source)
+        self._destination = destination
         self._choices = self._taken = choices or Choices()
         self._recording: CellRecording | None = None
         self._analysis: Analysis | None = None
-        self._is_analysing = False
-        self.setWindowTitle(
-            "Target from a Recording" + (f": {source.name}" if isinstance(source, Path) else "")
-        )
+        self._analysing = LatestTask(services.tasks, self._fail)
+        self._mistyped: InputError | None = None
+        """Why the typed numbers are not among the choices, for as long as that is so."""
         self.resize(1120, 660)
         self.channels, self.sweeps, self.marks = ChannelList(), SweepList(), MarkTable()
         self.input = ComboBox("Input site")
         self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
         self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
-        self.tau_syn, self.speed_up = self._number("Synaptic decay"), self._number("Speed-up")
-        self.distances = self._number("Distances from the soma")
-        self.distances.setPlaceholderText("such as 0 168")
+        self.tau_syn = number_field("Synaptic decay", "automatic")
+        self.speed_up = number_field("Speed-up", "automatic")
+        self.distances = number_field("Distances from the soma", "such as 0 168")
         self.distances.setMaximumWidth(_SIDE_WIDTH)
         self.plot = PlotView(services, SweepsFigure, caption=False)
         self.response = PlotView(services, ResponseFigure, caption=False)
-        self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
-        buttons = self.buttons = OfferButtons(self)
-        self.use, self.tune = buttons.use, buttons.tune
-        self._lay_out(buttons)
+        self.description = Label("Reading…", wrap=True)
+        self._lay_out()
         self.sweeps.setFocus()
-        buttons.chosen.connect(self._use)
+
+        for field in (self.tau_syn, self.speed_up, self.distances):
+            field.textEdited.connect(self._type_numbers)
         self.channels.chosen.connect(self._change)
         self.sweeps.chosen.connect(self._change)
         self.sweeps.itemSelectionChanged.connect(self._draw_sweeps)
@@ -82,20 +74,10 @@ class RecordingDialog(QDialog):
         services.tasks.run(opening, self._show_recording, self._fail)
 
     def done(self, result: int) -> None:
-        super().done(result)
         self._recording = None
-        if not self._services.tasks.pending:
-            self.deleteLater()
+        super().done(result)
 
-    def _number(self, name: str) -> LineEdit:
-        field = LineEdit("")
-        field.setAccessibleName(name)
-        field.setPlaceholderText("automatic")
-        field.setMaximumWidth(80)
-        field.textEdited.connect(self._type_numbers)
-        return field
-
-    def _lay_out(self, buttons: QDialogButtonBox) -> None:
+    def _lay_out(self) -> None:
         side = QWidget()
         side.setFixedWidth(_SIDE_WIDTH)
         column(
@@ -116,7 +98,7 @@ class RecordingDialog(QDialog):
         views = row(side, plots)
         views.setStretch(1, 1)
         numbers = "Synaptic decay (ms)", self.tau_syn, "Speed-up", self.speed_up
-        parts = views, self.description, self.problem, row(*numbers, None, buttons)
+        parts = views, self.description, self.problem, row(*numbers, None, self.buttons)
         column(*parts, parent=self, margin=12).setStretch(0, 1)
 
     def _watch_drags(self) -> None:
@@ -124,9 +106,9 @@ class RecordingDialog(QDialog):
         self.plot.figure.marked = self._mark
 
     def _mark(self, start: float, end: float) -> None:
-        """A new pulse replaces those that it touches, and an event is where the span begins."""
+        """Marks a dragged span. A pulse replaces those that it touches; an event is its start."""
         digits = 2 - math.floor(math.log10(max(end - start, 1e-3)))
-        span, key = (round(start, digits), round(end, digits)), self.tool.currentData()
+        span = round(start, digits), round(end, digits)
         others = [x for x in self._taken.pulses if x.end_ms <= span[0] or x.start_ms >= span[1]]
         changes: dict[str, dict[str, Any]] = {
             "pulses": {"pulses": sorted([*others, span], key=lambda x: x[0]), "event_ms": None},
@@ -134,7 +116,7 @@ class RecordingDialog(QDialog):
             "baseline_ms": {"baseline_ms": span},
             "ignore_ms": {"ignore_ms": [*self._taken.ignore_ms, span]},
         }
-        self._change(changes[key])
+        self._change(changes[self.tool.currentData()])
 
     def _edit_mark(self, removed: bool) -> None:
         try:
@@ -146,34 +128,37 @@ class RecordingDialog(QDialog):
         self._change({"input": self.input.currentData()})
 
     def _type_numbers(self) -> None:
-        typed = {
-            "tau_syn_ms": self.tau_syn.text().strip(),
-            "speed_up": self.speed_up.text().strip(),
-        }
         # A comma before a space parts two numbers, and any other is a decimal one.
         distances = [x.rstrip(",;") for x in self.distances.text().replace(";", " ").split()]
+        self._mistyped = None
         try:
-            numbers = {key: parse_number(x) if x else None for key, x in typed.items()}
-            self._change(numbers | {"distances_um": list(map(parse_number, distances))})
+            self._apply(
+                {
+                    "tau_syn_ms": typed_number(self.tau_syn),
+                    "speed_up": typed_number(self.speed_up),
+                    "distances_um": list(map(parse_number, distances)),
+                }
+            )
         except InputError as error:
+            self._mistyped = error
             self._fail(error)
 
     def _change(self, changes: Mapping[str, Any]) -> None:
         try:
-            self._choices = self._choices.changed(**changes)
+            self._apply(changes)
         except InputError as error:
             self._fail(error)
-            return
+
+    def _apply(self, changes: Mapping[str, Any]) -> None:
+        self._choices = self._choices.changed(**changes)
         self._taken = self._taken.model_copy(update={x: getattr(self._choices, x) for x in changes})
         self._analyse()
 
     def _analyse(self) -> None:
-        """One at a time: of a burst of changes, only the last is worked out."""
-        self.buttons.offer(False)
-        if self._recording and not self._is_analysing:
-            self._is_analysing = True
+        self.buttons.set_ready(False)
+        if self._recording:
             work = partial(recordings.analyse, self._recording, self._choices)
-            self._services.tasks.run(work, self._show_analysis, self._fail_analysis)
+            self._analysing.run(work, self._show_analysis)
 
     def _show_recording(self, recording: CellRecording) -> None:
         if self.isVisible():
@@ -185,25 +170,21 @@ class RecordingDialog(QDialog):
             self._analyse()
 
     def _show_analysis(self, analysis: Analysis) -> None:
-        self._is_analysing = False
         if analysis.choices != self._choices or self._recording is None:
-            self._analyse()
             return
         self._analysis, self._taken = analysis, analysis.taken
         self.channels.show_taken(analysis.taken)
         self.sweeps.show_analysis(analysis)
         self.marks.show_taken(analysis.taken)
-        self.input.clear()
-        for name in analysis.taken.channels:
-            self.input.addItem(name, name)
+        self.input.set_items({name: name for name in analysis.taken.channels})
         self.input.select(analysis.taken.input)
         self._draw_sweeps()
         self.response.show_data(analysis)
         self.description.tell(analysis.description)
         self.problem.tell("")
-        self.buttons.offer(analysis.result is not None)
-        if analysis.problem:
-            self._fail(analysis.problem)
+        self.buttons.set_ready(analysis.result is not None)
+        if problem := self._mistyped or analysis.problem:
+            self._fail(problem)
 
     def _draw_sweeps(self) -> None:
         if self._recording:
@@ -212,12 +193,8 @@ class RecordingDialog(QDialog):
                 Sweeps(self._recording, self._taken, left_out, self.sweeps.selected)
             )
 
-    def _fail_analysis(self, error: BaseException) -> None:
-        self._is_analysing = False
-        self._fail(error)
-
     def _fail(self, error: BaseException) -> None:
-        self.buttons.offer(False)
+        self.buttons.set_ready(False)
         if self._recording is None:
             self.description.tell("")
         if not isinstance(error, InputError):

@@ -30,6 +30,8 @@ _CHANNELS_LISTED = 64
 
 
 class ChannelList(QWidget):
+    """A box for each channel, which says what part it plays: a compartment, the current or none."""
+
     chosen = Signal(object)
     """The changed choices, by their keys."""
 
@@ -62,7 +64,7 @@ class ChannelList(QWidget):
             box.select(parts.get(name, _UNUSED))
 
     def _choose(self) -> None:
-        """The channel that was just placed pushes the others along."""
+        """Announces the channels' new parts. The one just placed pushes the others along."""
         moved = next(name for name, box in self.boxes.items() if box is self.sender())
         parts = {name: box.currentData() for name, box in self.boxes.items()}
         part = parts.pop(moved)
@@ -76,6 +78,8 @@ class ChannelList(QWidget):
 
 
 class SweepList(QListWidget):
+    """A tick for each sweep, with the reason where the analysis left one out."""
+
     chosen = Signal(object)
 
     def __init__(self) -> None:
@@ -102,16 +106,15 @@ class SweepList(QListWidget):
             for sweep in analysis.recording.sweeps:
                 item, cause = self.item(sweep - 1), analysis.left_out.get(sweep, "")
                 is_out = bool(cause) or sweep in self._dropped
-                item.setText(f"Sweep {sweep}" + f": {cause}" * bool(cause))
+                item.setText(f"Sweep {sweep}: {cause}" if cause else f"Sweep {sweep}")
                 item.setCheckState(Qt.CheckState.Unchecked if is_out else Qt.CheckState.Checked)
 
     def _choose(self, item: QListWidgetItem) -> None:
-        change = (
-            self._dropped.discard
-            if item.checkState() == Qt.CheckState.Checked
-            else self._dropped.add
-        )
-        change(self.row(item) + 1)
+        sweep = self.row(item) + 1
+        if item.checkState() == Qt.CheckState.Checked:
+            self._dropped.discard(sweep)
+        else:
+            self._dropped.add(sweep)
         self.chosen.emit({"drop_sweeps": sorted(self._dropped)})
 
 
@@ -134,7 +137,8 @@ class MarkTable(QTableWidget):
 
     def show_taken(self, taken: Choices) -> None:
         self._marks = [("baseline_ms", taken.baseline_ms)] if taken.baseline_ms else []
-        self._marks += [("event_ms", (taken.event_ms,))] * (taken.event_ms is not None)
+        if taken.event_ms is not None:
+            self._marks.append(("event_ms", (taken.event_ms,)))
         self._marks += [("pulses", pulse) for pulse in taken.pulses]
         self._marks += [("ignore_ms", span) for span in taken.ignore_ms]
         with QSignalBlocker(self):
@@ -156,7 +160,9 @@ class MarkTable(QTableWidget):
         marks = [self._typed(row, count) for row in rows if not (removed and row == current)]
         if key in ("pulses", "ignore_ms"):
             return {key: marks}
-        return {key: None if removed else marks[0] if count > 1 else marks[0][0]}
+        if removed:
+            return {key: None}
+        return {key: marks[0] if count > 1 else marks[0][0]}
 
     def _typed(self, row: int, count: int) -> list[float]:
         texts = [x.text().strip() for k in range(count) if (x := self.item(row, k + 1))]

@@ -15,6 +15,8 @@ _ROLE_ROW, _UNIT_ROW, _FIRST_CELL_ROW = range(3)
 
 
 class TableColumns(QTableWidget):
+    """Shows the first rows of a table, and tells which role or unit the user picks."""
+
     picked = Signal(int, str)
     """The column's place, and ROLE:UNIT."""
 
@@ -43,9 +45,7 @@ class TableColumns(QTableWidget):
         for column, roles, units in zip(columns, self.roles, self.units, strict=True):
             role, unit = reading.part_of(column)
             roles.select(role)
-            units.clear()
-            for each in ("", *UNITS.get(role, ())):
-                units.addItem(each or "–", each)
+            units.set_items({each or "–": each for each in ("", *UNITS.get(role, ()))})
             units.select(unit)
             units.setEnabled(role in UNITS)
             for place, row in enumerate(rows, start=_FIRST_CELL_ROW):
@@ -54,7 +54,7 @@ class TableColumns(QTableWidget):
         self.resizeRowToContents(_UNIT_ROW)
 
     def _keep_pickers(self, count: int) -> None:
-        """They outlive a new reading, so that the keyboard's focus stays where it is."""
+        """Adds or drops pickers. The others outlive a new reading, and so keep the focus."""
         self.setColumnCount(count)
         del self.roles[count:], self.units[count:]
         for place in range(len(self.roles), count):

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -21,14 +21,13 @@ from dendrotune.files.tables import (
     examine,
     is_long,
     is_over_time,
-    parse_number,
 )
 from dendrotune.files.tables.applying import with_suited_search
 from dendrotune.registry import TRACE_ROLES
 from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.dialogs.table.columns import TableColumns
-from dendrotune_desktop.dialogs.target import Destination, OfferButtons
+from dendrotune_desktop.dialogs.target import Destination, TargetDialog, number_field, typed_number
 from dendrotune_desktop.plots.table import Binned, TableFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
@@ -37,80 +36,53 @@ from dendrotune_desktop.widgets.controls import (
     CheckBox,
     ComboBox,
     Label,
-    LineEdit,
     button,
-    column,
-    row,
 )
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording.targets import target_in_words
 
 _EVERY = -1
 
 
-class TableDialog(QDialog):
+class TableDialog(TargetDialog):
+    """Reads a table anew after each choice, and shows the experiment that it would give."""
+
     def __init__(
         self, destination: Destination, services: Services, parent: QWidget, source: Path | str
     ) -> None:
         """`source` is a file, or pasted text."""
-        super().__init__(parent)
-        self._destination, self._services, self._source = destination, services, source
+        super().__init__(services, parent, "Table", source)
+        self._destination, self._source = destination, source
         self._choices = Choices()
         self._picked: dict[int, str] = {}
         self._reading: Reading | None = None
         self._result: Experiment | None = None
-        self.setWindowTitle(
-            "Target from a Table" + (f": {source.name}" if isinstance(source, Path) else "")
-        )
         self.resize(960, 540)
-        self.description, self.problem = Label("Reading…", wrap=True), Label(tone=BAD, wrap=True)
+
+        self.description = Label("Reading…", wrap=True)
         self.cells = TableColumns()
         self.plot = PlotView(services, TableFigure, caption=False)
         self.parts: list[ComboBox] = []
         self._parts_row = row(None)
-        spacing = self._destination.base.target.um_per_compartment
-        self.spacing = LineEdit("" if spacing is None else f"{spacing:g}")
-        self.spacing.setAccessibleName("µm per compartment")
-        self.spacing.setMaximumWidth(80)
+        self.spacing = number_field("µm per compartment")
+        if (spacing := destination.base.target.um_per_compartment) is not None:
+            self.spacing.setText(f"{spacing:g}")
         self.divide = button("Divide by a File…", self._divide, "Amplitudes at the same distances")
         self.divide.setCheckable(True)
         self.shape_only = CheckBox("Compare shapes only")
         self.shape_only.setToolTip("Relative to the EPSP at the input, as data in mV need")
-        self._distance_controls = QWidget()
-        column(row(self.spacing, "µm per compartment", self.divide), parent=self._distance_controls)
         self.features = CheckBox("Match the features")
         self.features.setChecked(True)
-        self.speed_up = LineEdit("")
-        self.speed_up.setAccessibleName("Speed-up")
-        self.speed_up.setPlaceholderText("automatic")
-        self.speed_up.setMaximumWidth(80)
-        self._time_controls = QWidget()
-        column(row("Speed-up", self.speed_up), parent=self._time_controls)
+        self.speed_up = number_field("Speed-up", "automatic")
         self.as_recording = button(
             "Open as a Recording…", self._open_recording, "Choose channels, sweeps and the stimulus"
         )
         self.outcome = Label(wrap=True)
-        buttons = self.buttons = OfferButtons(self)
-        self.use, self.tune = buttons.use, buttons.tune
-        views = row(self.cells, self.plot)
-        views.setStretch(0, 5)
-        views.setStretch(1, 4)
-        optional = self._distance_controls, self.shape_only, self.features, self._time_controls
-        options, bottom = row(*optional, None), row(self.as_recording, None, buttons)
-        parts = (
-            self.description,
-            self._parts_row,
-            views,
-            options,
-            self.outcome,
-            self.problem,
-            bottom,
-        )
-        column(*parts, parent=self, margin=12).setStretch(2, 1)
-        for each in (*optional, self.as_recording):
-            each.hide()
-        buttons.chosen.connect(self._use)
+        self._distance_controls, self._time_controls = QWidget(), QWidget()
+        self._lay_out()
+
         self.cells.picked.connect(self._pick_role)
         self.spacing.textEdited.connect(self._try_out)
         self.shape_only.clicked.connect(self._try_out)
@@ -118,10 +90,27 @@ class TableDialog(QDialog):
         self.speed_up.textEdited.connect(self._try_out)
         self._read(self._choices)
 
-    def done(self, result: int) -> None:
-        super().done(result)
-        if not self._services.tasks.pending:
-            self.deleteLater()
+    def _lay_out(self) -> None:
+        column(row(self.spacing, "µm per compartment", self.divide), parent=self._distance_controls)
+        column(row("Speed-up", self.speed_up), parent=self._time_controls)
+        views = row(self.cells, self.plot)
+        views.setStretch(0, 5)
+        views.setStretch(1, 4)
+        optional = self._distance_controls, self.shape_only, self.features, self._time_controls
+        layout = column(
+            self.description,
+            self._parts_row,
+            views,
+            row(*optional, None),
+            self.outcome,
+            self.problem,
+            row(self.as_recording, None, self.buttons),
+            parent=self,
+            margin=12,
+        )
+        layout.setStretchFactor(views, 1)
+        for each in (*optional, self.as_recording):
+            each.hide()
 
     def _pick_role(self, place: int, part: str) -> None:
         assert self._reading is not None
@@ -136,7 +125,7 @@ class TableDialog(QDialog):
         self._read(self._choices._replace(columns=typed))
 
     def _pick_part(self, level: int, _index: int) -> None:
-        """Another sheet or data set may have other columns."""
+        """Reads another sheet or data set. Another sheet drops the columns' roles."""
         assert self._reading is not None
         select = [box.currentData() for box in self.parts[: level + 1] if box.currentData()]
         if self._reading.parts[level].noun == "sheet":
@@ -144,8 +133,9 @@ class TableDialog(QDialog):
         self._read(self._choices._replace(select=select))
 
     def _divide(self) -> None:
-        kinds, path = {"Tables": list(TABLE_SUFFIXES)}, None
+        path = None
         if self.divide.isChecked():
+            kinds = {"Tables": list(TABLE_SUFFIXES)}
             path = ask_to_open(self, self._services.preferences, "Divide by", kinds)
         self.divide.setChecked(path is not None)
         self._read(self._choices._replace(divide_by=path))
@@ -161,30 +151,37 @@ class TableDialog(QDialog):
 
     def _read(self, choices: Choices) -> None:
         self._choices = choices
-        self.buttons.offer(False)
+        self.buttons.set_ready(False)
         self._services.tasks.run(partial(examine, self._source, choices), self._show)
 
     def _show(self, reading: Reading) -> None:
         if reading.choices != self._choices:
             return
-        self._reading, table = reading, reading.table
-        if isinstance(reading.problem, Question):
-            question = reading.problem.question
-            self.description.tell(capitalised(question), PLAIN)
-        elif isinstance(reading.problem, NoEpsp):
-            self.description.tell(f"{reading.problem}. Or open it as a recording.", BAD)
-        else:
-            self.description.tell(
-                table.description if table else str(reading.problem), PLAIN if table else BAD
-            )
+        self._reading = reading
+        self._describe(reading)
         self.cells.show_reading(reading)
         self._show_parts(reading)
         self.as_recording.setVisible(is_over_time(reading))
+        self._show_options(reading.table)
+        self._try_out()
+
+    def _describe(self, reading: Reading) -> None:
+        if isinstance(reading.problem, Question):
+            self.description.tell(capitalised(reading.problem.question), PLAIN)
+        elif isinstance(reading.problem, NoEpsp):
+            self.description.tell(f"{reading.problem}. Or open it as a recording.", BAD)
+        elif reading.table:
+            self.description.tell(reading.table.description, PLAIN)
+        else:
+            self.description.tell(str(reading.problem), BAD)
+
+    def _show_options(self, table: Table | None) -> None:
+        """Shows the options that apply to this kind of table."""
+        has_features = isinstance(table, AmplitudeTable | DistanceTable) and bool(table.features)
+        is_cell = isinstance(table, TraceTable) and table.needs_shape_only
         self._distance_controls.setVisible(
             isinstance(table, DistanceTable) or self.divide.isChecked()
         )
-        has_features = isinstance(table, AmplitudeTable | DistanceTable) and bool(table.features)
-        is_cell = isinstance(table, TraceTable) and table.needs_shape_only
         self.features.setVisible(has_features)
         self._time_controls.setVisible(has_features or is_cell)
         self.shape_only.setVisible(isinstance(table, AmplitudeTable | TraceTable))
@@ -197,11 +194,11 @@ class TableDialog(QDialog):
             self.spacing.setText(f"{step:.3g}")
             self.spacing.selectAll()
             self.spacing.setFocus()
-        self._try_out()
 
     def _show_parts(self, reading: Reading) -> None:
         while len(self.parts) < len(reading.parts):
-            self.parts.append(box := ComboBox(""))
+            box = ComboBox("")
+            self.parts.append(box)
             box.activated.connect(partial(self._pick_part, len(self.parts) - 1))
             self._parts_row.insertWidget(len(self.parts) - 1, box)
         for box in self.parts:
@@ -219,14 +216,17 @@ class TableDialog(QDialog):
             box.setVisible(box.count() > 0)
 
     def _try_out(self) -> None:
-        table = self._reading.table if self._reading else None
+        """Works out the experiment that the table and the options give, and shows it."""
+        if self._reading is None or self._reading.choices != self._choices:
+            return
+        table = self._reading.table
         self._result = None
         try:
             self._result = with_suited_search(self._applied(table)) if table else None
             self.problem.tell("")
         except InputError as error:
             self.problem.tell(capitalised(error.reason))
-        self.buttons.offer(self._result is not None)
+        self.buttons.set_ready(self._result is not None)
         self.outcome.tell(_plan(self._result) if self._result else "", PLAIN)
         if self._result:
             self.speed_up.setPlaceholderText(f"{self._result.speed_up:g}")
@@ -238,18 +238,17 @@ class TableDialog(QDialog):
             self.plot.show_data(table)
 
     def _applied(self, table: Table) -> Experiment:
-        typed = "" if self._time_controls.isHidden() else self.speed_up.text().strip()
         apply = partial(
             table.applied_to,
             self._destination.base,
-            speed_up=parse_number(typed) if typed else None,
+            speed_up=None if self._time_controls.isHidden() else typed_number(self.speed_up),
             features=self.features.isChecked(),
         )
         if not isinstance(table, DistanceTable):
             return apply(shape_only=self.shape_only.isChecked())
-        if not self.spacing.text().strip():
+        if (spacing := typed_number(self.spacing)) is None:
             raise InputError("Say how many µm of the dendrite one compartment stands for.")
-        return apply(parse_number(self.spacing.text()))
+        return apply(spacing)
 
     def _use(self, run: bool) -> None:
         if self._result and self._destination.take(self._result, run):

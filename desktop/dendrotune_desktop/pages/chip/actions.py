@@ -1,10 +1,9 @@
 """The buttons that start the chip's jobs, each with its cost or with why it is off."""
 
-import html
 from collections.abc import Callable
 from contextlib import suppress
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
@@ -13,7 +12,17 @@ from dendrotune.errors import InputError
 from dendrotune.text import capitalised
 from dendrotune_desktop.state.costs import ChipCost
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import MUTED, Label, SpinBox, button, commit_typing, row
+from dendrotune_desktop.state.why_not import BUSY
+from dendrotune_desktop.widgets.controls import (
+    MUTED,
+    Label,
+    SpinBox,
+    button,
+    commit_typing,
+    enable_unless,
+)
+from dendrotune_desktop.widgets.layout import row
+from dendrotune_desktop.widgets.turns import NextTurn
 
 _PURPOSES = {
     "Survey": "Measure these neurons' circuits across their ranges, for the chip model (Ctrl+M)",
@@ -23,6 +32,8 @@ _PURPOSES = {
 
 
 class ChipActions(QWidget):
+    """Survey, Replicate, and Check and Touch Up, beside the number of copies."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -46,14 +57,13 @@ class ChipActions(QWidget):
         for label in (self.room, *self.notes.values()):
             label.setAlignment(Qt.AlignmentFlag.AlignTop)
         # Working out three costs takes a frame's time, so it gets a turn of its own.
-        self._next_turn = QTimer(self, singleShot=True, interval=5)
-        self._next_turn.timeout.connect(self._refresh)
+        self._next_turn = NextTurn(self, self._refresh, delay_ms=5)
         self.copies.valueChanged.connect(self._refresh)
         session.readiness.changed.connect(self._follow_readiness)
-        session.results.run_changed.connect(self._offer_touch_up)
+        session.results.run_changed.connect(self._enable_touch_up)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._refresh()
+        self._follow_readiness()
 
     def _follow_readiness(self) -> None:
         if self._session.readiness.busy:
@@ -69,38 +79,41 @@ class ChipActions(QWidget):
             self._show_room(*costs.room(experiment))
         self.copies.setEnabled(not self._session.readiness.busy)
         copies = self.copies.value()
-        self._offer(self.survey, lambda: costs.survey(experiment, copies))
-        self._offer(self.replicate, lambda: costs.replicate(experiment, copies))
-        self._offer_touch_up()
+        self._enable(self.survey, lambda: costs.survey(experiment, copies))
+        self._enable(self.replicate, lambda: costs.replicate(experiment, copies))
+        self._enable_touch_up()
 
     def _show_room(self, places: int, sound: int) -> None:
         first = self._session.backend.choice.first_circuit
-        fit = f"room for {places}" + f" from circuit {first}" * bool(first)
-        self.room.setText(fit + f", {sound} on sound circuits" * (sound < places))
+        text = f"room for {places}"
+        if first:
+            text += f" from circuit {first}"
+        if sound < places:
+            text += f", {sound} on sound circuits"
+        self.room.setText(text)
         self.copies.setToolTip(f"Copies: 1 to {places}")
 
-    def _offer_touch_up(self) -> None:
+    def _enable_touch_up(self) -> None:
         if self.isVisible():
-            self._offer(self.touch_up, self._cost_of_touch_up)
+            self._enable(self.touch_up, self._cost_of_touch_up)
 
     def _cost_of_touch_up(self) -> ChipCost:
         run = self._session.results.run
-        if run is None or run.estimate is None:
-            raise InputError("needs a solution")
-        if not self._session.backend.matches(run.backend):
-            raise InputError(f"the solution is for {run.backend.identity}")
+        if (obstacle := self._session.why_not.measure(run)) or run is None:
+            raise InputError(obstacle)
         return self._session.costs.touch_up(run)
 
-    def _offer(self, start: QPushButton, cost: Callable[[], ChipCost]) -> None:
+    def _enable(self, start: QPushButton, cost: Callable[[], ChipCost]) -> None:
+        """Enables a button, and puts its job's cost under it, or why there can be no such job."""
         readiness, note = self._session.readiness, self.notes[start]
-        problem = "another job is running" if readiness.busy else readiness.obstacle
+        obstacle = BUSY if readiness.busy else readiness.obstacle
         if not readiness.busy:
             try:
-                note.setText("Cannot run; see the status bar" if problem else str(cost()))
+                note.setText("Cannot run; see the status bar" if obstacle else str(cost()))
             except InputError as error:
-                note.setText(capitalised(problem := str(error)))
-        start.setEnabled(not problem)
-        start.setToolTip(html.escape(capitalised(problem) or _PURPOSES[start.text()]))
+                obstacle = str(error)
+                note.setText(capitalised(obstacle))
+        enable_unless(start, obstacle, _PURPOSES[start.text()])
 
     def _survey(self) -> None:
         if self._begin(self.survey):
@@ -115,6 +128,6 @@ class ChipActions(QWidget):
             self._session.chip_jobs.touch_up(run)
 
     def _begin(self, start: QPushButton) -> bool:
-        """What was still being typed may turn the button off."""
+        """Enters what is still being typed, and says whether the button is on after that."""
         commit_typing()
         return start.isEnabled()

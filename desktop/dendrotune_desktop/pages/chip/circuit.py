@@ -14,22 +14,16 @@ from dendrotune.text import capitalised
 from dendrotune_desktop.plots.curves import CircuitCurves, CurvesFigure
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import (
-    BAD,
-    MUTED,
-    ComboBox,
-    Label,
-    LineEdit,
-    SpinBox,
-    column,
-    row,
-)
+from dendrotune_desktop.widgets.controls import BAD, MUTED, ComboBox, Label, LineEdit, SpinBox
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording.names import model_label
 from dendrotune_desktop.wording.quantities import number
 
 
 class CircuitPane(QWidget):
+    """Plots what the chip model knows of one circuit, over the converter."""
+
     def __init__(self, chip: ShownChip, services: Services) -> None:
         super().__init__()
         self._chip = chip
@@ -37,9 +31,7 @@ class CircuitPane(QWidget):
         self._modes: dict[str, str] = {}
         self.view = PlotView(services, CurvesFigure)
         self.dac = ComboBox("Curve to convert by")
-        self.dac.setSizeAdjustPolicy(
-            ComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
+        self.dac.let_shrink()
         self.code = SpinBox("DAC value", 0, DAC_MAX, DAC_MIDDLE)
         self.tau = LineEdit()
         self.tau.setAccessibleName("Time constant in µs")
@@ -67,7 +59,8 @@ class CircuitPane(QWidget):
         circuit = self._nearest([own for own, _ in measured])
         if (model, circuit) == self._shown:
             return
-        self._shown, before = (model, circuit), self.dac.currentText()
+        self._shown = model, circuit
+        before = self.dac.currentText()
         self.dac.clear()
         for kind in (kind for own, kind in measured if own == circuit):
             for mode in KINDS[kind].modes or [""]:
@@ -77,7 +70,7 @@ class CircuitPane(QWidget):
         self._from_code()
 
     def _nearest(self, measured: list[int]) -> int | None:
-        """Not every circuit of a neuron holds a DAC, so one nearby in it stands in."""
+        """The measured circuit to show. Not every circuit holds a DAC, so a near one stands in."""
         pointed, own = self._chip.circuit, self._chip.selected_circuits
         if pointed is None:
             return min((each for each in measured if each in own or not own), default=None)
@@ -86,12 +79,13 @@ class CircuitPane(QWidget):
         return min(near, key=lambda each: abs(each - pointed), default=None)
 
     def _draw(self) -> Curve | None:
-        """Returns the curve that the converter uses."""
+        """Draws the circuit's curves, and returns the one that the converter uses."""
         model, circuit = self._shown
         if model is None or circuit is None:
             self.view.show_data(None)
             return None
-        chosen, self._modes[chosen] = self.dac.currentData().split("/")
+        chosen, mode = self.dac.currentData().split("/")
+        self._modes[chosen] = mode
         curves = {
             kind: curve(model, circuit, kind, self._modes.get(kind, ""))
             for own, kind in measured_curves(model)

@@ -8,11 +8,14 @@ from PySide6.QtWidgets import QWidget
 
 from dendrotune.results import Neurons
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import Label, LineEdit, button, row
+from dendrotune_desktop.widgets.controls import Label, LineEdit, button, wrapped_tip
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder
+from dendrotune_desktop.widgets.layout import row
 
 
 class FolderRow(QWidget):
+    """Names the folder of the shown neurons, or else where the next ones will go."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -46,7 +49,9 @@ class FolderRow(QWidget):
         is_unfinished = neurons is not None and neurons.status != "finished"
         self.resume.setVisible(is_unfinished and not self._session.runner.busy)
         self.reveal.setEnabled(self._folder.is_dir())
-        self.choose.setToolTip(f"Each Replicate gets a folder of its own, now in {destination}")
+        self.choose.setToolTip(
+            wrapped_tip(f"Each Replicate gets a folder of its own, now in {destination}")
+        )
 
     def _resume(self) -> None:
         self._session.chip_jobs.resume(self._folder)

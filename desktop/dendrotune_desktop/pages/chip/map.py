@@ -21,6 +21,8 @@ _REACH_PIXELS = 4
 
 
 class ChipMap(PlotView[ChipView]):
+    """Shows the chip's circuits, and selects a neuron or a circuit by pointer or keys."""
+
     def __init__(self, chip: ShownChip, services: Services) -> None:
         super().__init__(services, ChipMapFigure)
         self._chip = chip
@@ -63,7 +65,7 @@ class ChipMap(PlotView[ChipView]):
         widget.viewport().installEventFilter(self)
 
     def _circuit_at(self, position: QPointF) -> int | None:
-        """A circuit is only a few pixels wide, so a bad one nearby is taken to be meant."""
+        """The circuit at a position. Each is only a few pixels wide, so a bad one nearby wins."""
         assert isinstance(self.figure, ChipMapFigure)
         if (circuit := self.figure.circuit_at(position)) is None:
             return None
@@ -89,7 +91,7 @@ class ChipMap(PlotView[ChipView]):
             self._chip.select(self._view.neuron_at(circuit), circuit)
 
     def _move(self, event: QKeyEvent) -> None:
-        """Among the neurons; with Shift, or without many neurons, among the measured circuits."""
+        """Steps to the next neuron. With Shift, or without many neurons, to a measured circuit."""
         view, key = self._view, Qt.Key(event.key())
         first = view.selected[0] if view.selected else None
         if self._chip.together and not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:

@@ -14,6 +14,8 @@ _WIDEST = {"No.": "No.00", "Circuits": "000–000", "Verdict": "undecided", "Err
 
 
 class NeuronList(TextTable):
+    """Lists each neuron's verdict and error, and mirrors the map's selection."""
+
     def __init__(self, chip: ShownChip) -> None:
         super().__init__("Neurons")
         self._chip = chip
@@ -60,12 +62,11 @@ class NeuronList(TextTable):
 
 
 def _cells(number: int, standing: Standing) -> list[str]:
-    circuits = standing.circuits
-    where = spans_in_words(circuits)
+    where = spans_in_words(standing.circuits)
     return [str(number), where, standing.state, standing.share, standing.amount]
 
 
 def _sort_keys(number: int, standing: Standing) -> list[float | str]:
-    """For each column. Neurons are numbered in the order of their circuits."""
+    """A neuron's key for each column. Neurons are numbered in the order of their circuits."""
     error = math.inf if standing.percent is None else standing.percent
     return [number, number, standing.state, error, error]

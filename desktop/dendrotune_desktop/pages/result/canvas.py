@@ -29,6 +29,8 @@ _fitted = lru_cache(maxsize=4)(fitted)
 
 
 class NeuronCanvas(QWidget):
+    """Draws the edited neuron with its DAC values and EPSPs, and owns the selected DAC."""
+
     selection_changed = Signal()
     pointed = Signal(int)
     """The user has clicked a compartment, or walked to it with the keys."""
@@ -45,6 +47,7 @@ class NeuronCanvas(QWidget):
         self._epsps: Comparison | None = None
         self._shown_input: int | None = None
         self.setMinimumSize(200, 90)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self._has_sizes = True
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Neuron")
@@ -95,7 +98,7 @@ class NeuronCanvas(QWidget):
         self.update()
 
     def show_epsps(self, epsps: Comparison | None, site: int | None) -> None:
-        """For an input at `site`."""
+        """Draws on each compartment its EPSP for an input at `site`."""
         self._epsps, self._shown_input = epsps, site
         self.update()
 

@@ -1,11 +1,10 @@
 """The neuron editor: its shape, its input site, and each DAC's value and range."""
 
-import html
 from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtGui import QAction, QKeySequence, QPalette
+from PySide6.QtGui import QPalette
 from PySide6.QtWidgets import QAbstractSpinBox, QToolButton, QWidget
 
 from dendrotune import limits
@@ -28,67 +27,75 @@ from dendrotune_desktop.widgets.controls import (
     ComboBox,
     Label,
     SpinBox,
-    column,
-    row,
+    add_command,
+    enable_unless,
+    wrapped_tip,
 )
+from dendrotune_desktop.widgets.layout import column, row
+
+_TOOLS = {
+    "Add": ("A", "Add a compartment after the selected one"),
+    "Branch": ("B", "Branch off the selected compartment"),
+    "Remove": ("Del", "Remove the selected compartment"),
+    "Make Input": ("I", "Put the input on the selected compartment"),
+}
+"""The key and the purpose of each button."""
 
 
 class NeuronPanel(QWidget):
+    """The drawn neuron, with the controls for its shape and for the selected DAC."""
+
     def __init__(
         self, document: Document, drawn: DrawnSettings, backend: ChosenBackend, services: Services
     ) -> None:
         super().__init__()
-        self._document, self._dacs, self._backend = document, drawn, backend
+        self._document, self._drawn, self._backend = document, drawn, backend
         self._messages = services.messages
-        self.canvas = NeuronCanvas(document, drawn, services.appearance)
         self._spans_before_locking: dict[tuple[Tree, str], tuple[int, int]] = {}
+        self.canvas = NeuronCanvas(document, drawn, services.appearance)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.count = SpinBox("Compartments", 2, limits.COMPARTMENTS)
         self.buttons = {
-            text: self._tool(text, key, tip, slot)
-            for text, key, tip, slot in (
-                ("Add", "A", "Add a compartment after the selected one", self._add),
-                ("Branch", "B", "Branch off the selected compartment", self._branch),
-                ("Remove", "Del", "Remove the selected compartment", self._remove),
-                (
-                    "Make Input",
-                    "I",
-                    "Put the input on the selected compartment",
-                    self._make_input,
-                ),
-            )
+            "Add": self._tool("Add", self._add),
+            "Branch": self._tool("Branch", self._branch),
+            "Remove": self._tool("Remove", self._remove),
+            "Make Input": self._tool("Make Input", self._make_input),
         }
         self.kind = ComboBox("Kind of the values under the compartments")
         self.kind.setSizeAdjustPolicy(ComboBox.SizeAdjustPolicy.AdjustToContents)
         self.kind.setToolTip("The kind of parameter that is shown and edited (K)")
-        self.kind.activated.connect(self._choose_kind)
-        self._action("Next Kind", "K", self._next_kind)
+        add_command(self.canvas, "Next Kind", self._next_kind, "K")
         self.name = Label().bold()
-        self.value = SpinBox("Value of the selected DAC", 0, DAC_MAX)
-        self.lowest = SpinBox("Lowest value that the search may try", 0, DAC_MAX)
-        self.highest = SpinBox("Highest value that the search may try", 0, DAC_MAX)
-        for box in (self.value, self.lowest, self.highest):
-            box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
-            box.setFixedWidth(self.fontMetrics().horizontalAdvance("0000") + 12)
+        self.value = self._code_box("Value of the selected DAC")
+        self.lowest = self._code_box("Lowest value that the search may try")
+        self.highest = self._code_box("Highest value that the search may try")
         self.lock = CheckBox("Lock")
         self.lock.setToolTip("Keep this DAC at its value during searches (L)")
-        self._action("Lock", "L", self.lock.click)
+        add_command(self.canvas, "Lock", self.lock.click, "L")
         self.wiring = Label(wrap=True)
         self.circuits = SpinBox("Circuits of the selected compartment", USUAL_SIZE, limits.CIRCUITS)
         self.circuits.setSuffix(" circuits")
+        self._lay_out()
+        self._connect()
+        self._refresh()
+
+    def _lay_out(self) -> None:
         *shaping, make_input = self.buttons.values()
         layout = column(
             row("Compartments", self.count, None, *shaping),
             self.canvas,
+            self.wiring,
             row(self.name, self.value, None, "Range", self.lowest, "to", self.highest),
             row(self.kind, self.circuits, make_input, None, self.lock),
             parent=self,
             margin=6,
         )
-        layout.setStretch(1, 1)
-        layout.insertWidget(2, self.wiring)
+        layout.setStretchFactor(self.canvas, 1)
         self.setBackgroundRole(QPalette.ColorRole.Base)
         self.setAutoFillBackground(True)
+
+    def _connect(self) -> None:
+        self.kind.activated.connect(self._choose_kind)
         self.count.valueChanged.connect(self._resize)
         self.circuits.valueChanged.connect(self._set_circuits)
         self.value.valueChanged.connect(self._set_value)
@@ -98,51 +105,53 @@ class NeuronPanel(QWidget):
         self.lock.clicked.connect(self._toggle_lock)
         self.canvas.typed.connect(self._start_typing)
         self.canvas.selection_changed.connect(self._show_selected)
-        self._dacs.changed.connect(self._show_value)
+        self._drawn.changed.connect(self._show_value)
         self._backend.changed.connect(self._refresh)
         self._document.changed.connect(self._refresh)
-        self._refresh()
 
-    def _action(self, text: str, key: str, slot: Callable[[], None]) -> QAction:
-        action = QAction(text, self)
-        action.setShortcut(QKeySequence(key))
-        action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-        action.triggered.connect(slot)
-        self.canvas.addAction(action)
-        return action
+    def _code_box(self, name: str) -> SpinBox:
+        box = SpinBox(name, 0, DAC_MAX)
+        box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+        box.setFixedWidth(self.fontMetrics().horizontalAdvance("0000") + 12)
+        return box
 
-    def _tool(self, text: str, key: str, tip: str, slot: Callable[[], None]) -> QToolButton:
+    def _tool(self, text: str, slot: Callable[[], None]) -> QToolButton:
+        key, _ = _TOOLS[text]
         tool = QToolButton()
-        tool.setDefaultAction(self._action(text, key, slot))
-        tool.defaultAction().setData(f"{tip} ({key})")
-        tool.defaultAction().setToolTip(f"{tip} ({key})")
+        tool.setDefaultAction(add_command(self.canvas, text, slot, key))
         return tool
 
-    def _allow(self, text: str, obstacle: str) -> None:
-        action = self.buttons[text].defaultAction()
-        action.setEnabled(not obstacle)
-        action.setToolTip(obstacle or action.data())
+    def _enable_tools(self) -> None:
+        size = self.canvas.tree.size
+        obstacles = {}
+        if size == limits.COMPARTMENTS:
+            full = f"A neuron has at most {limits.COMPARTMENTS} compartments"
+            obstacles = {"Add": full, "Branch": full}
+        elif size == 2:
+            obstacles = {"Remove": "A neuron needs two compartments"}
+        for text, (key, purpose) in _TOOLS.items():
+            action = self.buttons[text].defaultAction()
+            enable_unless(action, obstacles.get(text, ""), f"{purpose} ({key})")
 
     def _refresh(self) -> None:
-        tree = self.canvas.tree
-        self.canvas.show_sizes(has_sizes := backend_class(self._backend.choice.name).has_sizes)
+        has_sizes = backend_class(self._backend.choice.name).has_sizes
+        self.canvas.show_sizes(has_sizes)
         self.circuits.setVisible(has_sizes)
-        self.count.show_value(tree.size)
-        self.kind.clear()
-        for kind in self.canvas.space.kinds:
-            if not kind.is_of_links:
-                self.kind.addItem(kind.name.capitalize(), kind.name)
-        self.kind.setVisible(self.kind.count() > 1)
-        full = f"A neuron has at most {limits.COMPARTMENTS} compartments"
-        for text in ("Add", "Branch"):
-            self._allow(text, full * (tree.size == limits.COMPARTMENTS))
-        self._allow("Remove", "A neuron needs two compartments" * (tree.size == 2))
-        problem = wiring_problem(tree, self._backend.choice.first_circuit, self.canvas.space.sizes)
-        tone = BAD if problem and self._backend.entry.real_chip else MUTED
-        cause = (problem or "").partition(". ")[0].rstrip(".")
-        self.wiring.tell(f"Cannot be wired on BrainScaleS-2: {cause}." if cause else "", tone)
-        self.wiring.setToolTip(f"<p>{html.escape(problem or '')}</p>")
+        self.count.show_value(self.canvas.tree.size)
+        kinds = [kind.name for kind in self.canvas.space.kinds if not kind.is_of_links]
+        self.kind.set_items({name.capitalize(): name for name in kinds})
+        self.kind.setVisible(len(kinds) > 1)
+        self._enable_tools()
+        self._show_wiring()
         self._show_selected()
+
+    def _show_wiring(self) -> None:
+        first = self._backend.choice.first_circuit
+        problem = wiring_problem(self.canvas.tree, first, self.canvas.space.sizes) or ""
+        cause = problem.partition(". ")[0].rstrip(".")
+        tone = BAD if self._backend.entry.real_chip else MUTED
+        self.wiring.tell(f"Cannot be wired on BrainScaleS-2: {cause}." if cause else "", tone)
+        self.wiring.setToolTip(wrapped_tip(problem))
 
     def _show_selected(self) -> None:
         lower, upper = self._span()
@@ -169,8 +178,8 @@ class NeuronPanel(QWidget):
         self._choose_kind()
 
     def _show_value(self) -> None:
-        if self.canvas.selected < len(self._dacs.settings):
-            self.value.show_value(int(self._dacs.settings[self.canvas.selected]))
+        if self.canvas.selected < len(self._drawn.settings):
+            self.value.show_value(int(self._drawn.settings[self.canvas.selected]))
 
     def _span(self) -> tuple[int, int]:
         return self.canvas.parameter.lower, self.canvas.parameter.upper
@@ -186,9 +195,8 @@ class NeuronPanel(QWidget):
             self.canvas.select_compartment(at + 1)
 
     def _branch(self) -> None:
-        if self._change(
-            partial(reshape.with_branch, compartment=self.canvas.compartment), "Branch"
-        ):
+        at = self.canvas.compartment
+        if self._change(partial(reshape.with_branch, compartment=at), "Branch"):
             self.canvas.select_compartment(self.canvas.tree.size - 1)
 
     def _remove(self) -> None:
@@ -213,11 +221,8 @@ class NeuronPanel(QWidget):
         self._change(lambda experiment: experiment.edited(site), "Move input")
 
     def _set_span(self, span: tuple[int, int], text: str) -> None:
-        neuron, name, kind = (
-            self._document.experiment.neuron,
-            self.canvas.parameter.name,
-            self.canvas.parameter.kind,
-        )
+        neuron = self._document.experiment.neuron
+        name, kind = self.canvas.parameter.name, self.canvas.parameter.kind
         kept = neuron.ranges | {name: span}
         if span == (kind.lowest, kind.highest) and kind.name in neuron.tune:
             del kept[name]
@@ -244,9 +249,9 @@ class NeuronPanel(QWidget):
         if lower == upper:
             self._set_span((value, value), "Change locked value")
         else:
-            settings = self._dacs.settings.copy()
+            settings = self._drawn.settings.copy()
             settings[self.canvas.selected] = min(max(value, lower), upper)
-            self._dacs.set_settings(settings)
+            self._drawn.set_settings(settings)
             self._show_value()
 
     def _start_typing(self, digit: str) -> None:

@@ -1,8 +1,7 @@
-"""The stage: the neuron beside its EPSPs and the wanted ones, over the fitness and the bars."""
+"""The Result page: the neuron beside its EPSPs and the wanted ones, over the search's plots."""
 
-from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QPalette, QShowEvent
-from PySide6.QtWidgets import QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from dendrotune.experiment import Experiment
 from dendrotune.report.comparison import comparison
@@ -16,12 +15,16 @@ from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, column, row
+from dendrotune_desktop.widgets.controls import CheckBox, ComboBox, enable_unless
+from dendrotune_desktop.widgets.layout import column, row, splitter
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.widgets.turns import NextTurn
 from dendrotune_desktop.wording.names import numbered_name
 
 
 class ResultPage(QWidget):
+    """Shows the run at the selected step, or only the target while there is no run."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, services = session, session.services
@@ -32,33 +35,43 @@ class ResultPage(QWidget):
         self.genes = PlotView(services, GenesFigure, caption=False)
         self.shown = ComboBox("Show the EPSPs as", {"Traces": True, "Peaks": False})
         self.site = ComboBox("Input whose EPSPs are shown")
-        self.site.setSizeAdjustPolicy(
-            ComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
-        self.site.setMinimumContentsLength(12)
+        self.site.let_shrink(12)
         self.close_up = CheckBox("Zoom bars")
         self.close_up.setToolTip("Show only the span in which the values differ")
         self._prefers_traces = True
-        self._offered: tuple[dict[int, str], int] | None = None
-        self._offered_for: Experiment | None = None
+        self._listed: tuple[dict[int, str], int] | None = None
+        self._listed_for: Experiment | None = None
         self._views = QStackedWidget()
         self._lay_out()
         # Each row of plots gets a turn of the event loop of its own, so that no turn is long.
-        upper, lower = self._turns = tuple(
-            QTimer(self, singleShot=True, interval=1) for _ in range(2)
-        )
-        upper.timeout.connect(self._show_response)
-        upper.timeout.connect(lower.start)
-        lower.timeout.connect(self._show_search)
+        self._response_turn = NextTurn(self, self._catch_up)
+        self._search_turn = NextTurn(self, self._show_search)
+        self._is_response_stale = self._is_search_stale = True
         self.shown.activated.connect(self._choose_view)
         self.site.activated.connect(self._show_response)
         self.close_up.toggled.connect(self._show_search)
         self.neuron.canvas.pointed.connect(self._choose_input)
-        session.results.run_changed.connect(upper.start)
-        session.document.changed.connect(upper.start)
+        session.results.run_changed.connect(self._follow_run)
+        session.document.changed.connect(self._follow_document)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._turns[0].start()
+        self._response_turn.start()
+
+    def _follow_run(self) -> None:
+        self._is_search_stale = True
+        self._follow_document()
+
+    def _follow_document(self) -> None:
+        self._is_response_stale = True
+        self._response_turn.start()
+
+    def _catch_up(self) -> None:
+        if not self.isVisible():
+            return
+        if self._is_response_stale:
+            self._show_response()
+        if self._is_search_stale:
+            self._search_turn.start()
 
     def _lay_out(self) -> None:
         response = QWidget(autoFillBackground=True)
@@ -70,17 +83,9 @@ class ResultPage(QWidget):
         layout = column(choices, self._views, parent=response)
         layout.setSpacing(0)
         layout.setStretch(1, 1)
-        top, bottom, both = QSplitter(), QSplitter(), QSplitter(Qt.Orientation.Vertical)
-        for splitter, parts, sizes in (
-            (top, (self.neuron, response), [4800, 5200]),
-            (bottom, (self.fitness, self.genes), [4200, 5800]),
-            (both, (top, bottom), [6300, 3700]),
-        ):
-            for part in parts:
-                splitter.addWidget(part)
-            splitter.setSizes(sizes)
-            splitter.setChildrenCollapsible(False)
-        column(both, parent=self)
+        top = splitter({self.neuron: 4800, response: 5200})
+        bottom = splitter({self.fitness: 4200, self.genes: 5800})
+        column(splitter({top: 6300, bottom: 3700}, vertical=True), parent=self)
 
     def _choose_view(self) -> None:
         self._prefers_traces = self.shown.currentData()
@@ -92,18 +97,16 @@ class ResultPage(QWidget):
             self._show_response()
 
     def _show_response(self) -> None:
-        if not self.isVisible():
-            return
+        self._is_response_stale = False
         edited = self._session.document.experiment
         moment = moment_of(self._session.results) or Moment(_not_begun(edited), 0)
         run = moment.run
-        self._offer_inputs(run.experiment)
+        self._list_inputs(run.experiment)
         site = self.site.currentData()
         pair = comparison(run, moment.step, site)
         shows_traces = self._prefers_traces and pair.has_traces
         self.shown.select(shows_traces)
-        self.shown.setEnabled(pair.has_traces)
-        self.shown.setToolTip("" if pair.has_traces else "No traces are known here yet")
+        enable_unless(self.shown, "" if pair.has_traces else "No traces are known here yet")
         self._views.setCurrentWidget(self.courses if shows_traces else self.attenuation)
         self.courses.show_data(Courses(moment, site, pair))
         self.attenuation.show_data(moment)
@@ -113,28 +116,25 @@ class ResultPage(QWidget):
         )
 
     def _show_search(self) -> None:
+        self._is_search_stale = False
         moment = moment_of(self._session.results)
         self.fitness.show_data(moment)
         self.genes.show_data(moment and moment._replace(close_up=self.close_up.isChecked()))
 
-    def _offer_inputs(self, experiment: Experiment) -> None:
-        """The user's choice outlasts a run."""
-        if experiment is self._offered_for:
+    def _list_inputs(self, experiment: Experiment) -> None:
+        """Lists the experiment's inputs. While they stay the same, so does the user's choice."""
+        if experiment is self._listed_for:
             return
-        self._offered_for = experiment
+        self._listed_for = experiment
         names = {site: numbered_name(experiment.neuron, site) for site in experiment.inputs}
-        if (offered := (names, shown_input(experiment))) != self._offered:
-            self._offered = offered
-            self.site.clear()
-            for site, name in names.items():
-                self.site.addItem(f"Input at {name}", site)
-            self.site.select(offered[1])
-            self.site.setEnabled(len(names) > 1)
-            self.site.setToolTip(
-                "Or click a compartment" if len(names) > 1 else "The target has only this input"
-            )
+        if (listed := (names, shown_input(experiment))) != self._listed:
+            self._listed = listed
+            self.site.set_items({f"Input at {name}": site for site, name in names.items()})
+            self.site.select(shown_input(experiment))
+            obstacle = "" if len(names) > 1 else "The target has only this input"
+            enable_unless(self.site, obstacle, "Or click a compartment")
 
 
 def _not_begun(experiment: Experiment) -> Run:
-    """With nothing measured, the plots show only what is wanted, and name no back end."""
+    """A run without measurements, whose plots show only what is wanted and name no back end."""
     return Run(experiment=experiment, backend=BackendInfo("", True), status="stopped")

@@ -3,30 +3,28 @@
 import math
 from functools import partial
 
-from PySide6.QtCore import QLocale, QSignalBlocker, Qt
-from PySide6.QtWidgets import QDoubleSpinBox, QGridLayout, QWidget
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune.units import Unit
 from dendrotune_desktop.pages.traces.probes import CURSORS, EARLIEST, LATEST, Probes
 from dendrotune_desktop.pages.traces.screen import KEYS
 from dendrotune_desktop.plots.ticks import round_step
-from dendrotune_desktop.widgets.controls import MUTED, Label
-
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+from dendrotune_desktop.widgets.controls import MUTED, DecimalBox, Label, wrapped_tip
+from dendrotune_desktop.widgets.listing import RIGHT
 
 
 class CursorReadings(QWidget):
+    """Mirrors the two cursors as numbers, in the chosen units."""
+
     def __init__(self, probes: Probes) -> None:
         super().__init__()
         self._probes = probes
-        self.times = [QDoubleSpinBox() for _ in CURSORS]
+        self.times = [DecimalBox(f"Time of cursor {name}") for name in CURSORS]
         self.voltages = [Label() for _ in CURSORS]
         self.time_difference, self.voltage_difference = Label().bold(), Label().bold()
         self._title, self._time_unit, self._voltage_unit = (Label(tone=MUTED) for _ in range(3))
         for cursor, box in enumerate(self.times):
-            box.setAccessibleName(f"Time of cursor {CURSORS[cursor]}")
-            box.setLocale(QLocale.c())
-            box.setKeyboardTracking(False)
             box.valueChanged.connect(partial(self._enter, cursor))
         grid = QGridLayout(self)
         grid.setContentsMargins(8, 0, 0, 0)
@@ -40,12 +38,12 @@ class CursorReadings(QWidget):
         for line, widgets in enumerate(lines, start=1):
             for place, widget in enumerate(widgets):
                 grid.addWidget(widget, line, place)
-            widgets[2].setAlignment(_RIGHT)
+            widgets[2].setAlignment(RIGHT)
         for label in (self._time_unit, self.time_difference):
             label.setIndent(3)
         grid.setColumnMinimumWidth(2, self.fontMetrics().horizontalAdvance("ADC steps"))
         grid.setRowStretch(len(lines) + 1, 1)
-        self.setToolTip(f"<p>{KEYS}</p>")
+        self.setToolTip(wrapped_tip(KEYS))
         for signal in (probes.measured, probes.selection_changed, probes.moved):
             signal.connect(self._refresh)
         self._refresh()
@@ -78,7 +76,7 @@ class CursorReadings(QWidget):
 
 
 def _decimals(unit: Unit) -> int:
-    """Enough for a tenth of the chip's unit."""
+    """How many decimals show a tenth of the chip's unit."""
     return max(0, 1 - math.floor(math.log10(unit.factor)))
 
 

@@ -18,7 +18,7 @@ _FLAG = 16
 
 
 class Overlay(QGraphicsWidget):
-    """It works in the view's pixels, and is no part of an export."""
+    """Paints over the traces in the view's pixels. It is no part of an export."""
 
     def __init__(self, panel: Panel, probes: Probes) -> None:
         super().__init__(panel.view)
@@ -30,7 +30,7 @@ class Overlay(QGraphicsWidget):
         self._fit()
 
     def point_at(self, pointed: tuple[int, float] | None) -> None:
-        """A compartment and a time, or nothing."""
+        """Moves the read-out to a compartment and a time, or takes it away."""
         if pointed != self._pointed:
             self._pointed = pointed
             self.update()
@@ -48,7 +48,9 @@ class Overlay(QGraphicsWidget):
             f"at {number(time * units.time.factor)} {units.time.name}"
         )
         wanted = shapes.wanted_at(compartment, time) * factor
-        return text + f"\nTarget {number(wanted)} {units.voltage.name}" * math.isfinite(wanted)
+        if math.isfinite(wanted):
+            text += f"\nTarget {number(wanted)} {units.voltage.name}"
+        return text
 
     def paint(
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
@@ -92,7 +94,7 @@ class Overlay(QGraphicsWidget):
             self._paint_dot(painter, self._pixel(probes.times[cursor], voltage), probes.selected)
 
     def _paint_interval(self, painter: QPainter, interval: Interval, taken: list[QRectF]) -> None:
-        """A bar as long as the interval. Its label moves down until it covers no other."""
+        """Paints a bar as long as the interval. Its label moves down until it covers no other."""
         start, end = self._pixel(*interval.start), self._pixel(*interval.end)
         if not self.rect().intersects(QRectF(start, end).normalized().adjusted(-1, -1, 1, 1)):
             return

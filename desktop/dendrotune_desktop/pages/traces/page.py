@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QGridLayout, QSplitter, QWidget
 
 from dendrotune.neuron.kinds import KINDS
@@ -17,6 +17,8 @@ from dendrotune_desktop.pages.traces.screen import Screen
 from dendrotune_desktop.pages.traces.shape_table import ShapeTable
 from dendrotune_desktop.plots.traces import ShownRecording
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.why_not import BUSY
+from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.widgets.controls import (
     CheckBox,
     ComboBox,
@@ -24,13 +26,15 @@ from dendrotune_desktop.widgets.controls import (
     Slider,
     SpinBox,
     button,
-    column,
-    row,
+    enable_unless,
 )
+from dendrotune_desktop.widgets.layout import column, row, splitter
 from dendrotune_desktop.wording.names import numbered_name
 
 
 class TracesPage(SolutionPage):
+    """Records the EPSPs at the drawn DAC values. On an instant back end they follow each edit."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Measure")
         self.probes = Probes(self, session.services.appearance)
@@ -40,7 +44,7 @@ class TracesPage(SolutionPage):
         self.probes.selection_changed.connect(self._draw)
         self.recording: Recording | None = None
         self._kept: Recording | None = None
-        self._in_flight = self._outdated = False
+        self._following = LatestTask(session.tasks, session.messages.report)
         self._recorded_for: tuple[object, ...] = ()
 
         self.site = ComboBox("Input site")
@@ -58,8 +62,18 @@ class TracesPage(SolutionPage):
         self.use = button(
             "Use as Target", self._use_as_target, "Take these amplitudes as the target"
         )
-        grid = QGridLayout()
         self.rows: dict[str, tuple[Label, Slider, SpinBox]] = {}
+        controls = row(self.start_button, "Input at", self.site, self.target, self.trials)
+        controls.addWidget(self.cost, 1)
+        controls.addLayout(row(self.keep, self.use))
+        column(
+            controls, self._sliders(), self.notices, self._oscilloscope(), parent=self, margin=6
+        ).setStretch(3, 1)
+        session.drawn.changed.connect(self.refresh)
+
+    def _sliders(self) -> QGridLayout:
+        """Makes a slider and a field for each kind of parameter, which set all its DACs."""
+        grid = QGridLayout()
         for number, kind in enumerate(KINDS.values()):
             name = f"All {kind.name}s"
             slider, box = Slider(name, kind.highest), SpinBox(name, 0, kind.highest)
@@ -69,22 +83,13 @@ class TracesPage(SolutionPage):
                 grid.addWidget(widget, number // 3, 3 * (number % 3) + place)
             slider.valueChanged.connect(partial(self._set_all, kind.name))
             box.valueChanged.connect(partial(self._set_all, kind.name))
-        controls = row(self.start_button, "Input at", self.site, self.target, self.trials)
-        controls.addWidget(self.cost, 1)
-        controls.addLayout(row(self.keep, self.use))
-        column(
-            controls, grid, self.notices, self._oscilloscope(), parent=self, margin=6
-        ).setStretch(3, 1)
-        session.drawn.changed.connect(self.refresh)
+        return grid
 
     def _oscilloscope(self) -> QSplitter:
-        readings, both = QWidget(), QSplitter(Qt.Orientation.Vertical)
+        readings = QWidget()
         column(row(self.shapes, self.cursors), parent=readings)
-        for part, stretch in ((self.view, 1), (readings, 0)):
-            both.addWidget(part)
-            both.setStretchFactor(both.count() - 1, stretch)
-        both.setChildrenCollapsible(False)
-        both.setSizes([300, 132])
+        both = splitter({self.view: 300, readings: 132}, vertical=True)
+        both.setStretchFactor(0, 1)
         return both
 
     def spec(self) -> RecordSpec:
@@ -102,67 +107,61 @@ class TracesPage(SolutionPage):
     def refresh(self) -> None:
         if not self.isVisible():
             return
-        session, experiment = self.session, self.session.document.experiment
-        neuron = experiment.neuron
-        names = [numbered_name(neuron, site) for site in range(neuron.compartments)]
-        if names != [self.site.itemText(site) for site in range(self.site.count())]:
-            self.site.clear()
-            for site, name in enumerate(names):
-                self.site.addItem(name, site)
-        self.site.setCurrentIndex(experiment.neuron.input_site)
-        blocks = experiment.neuron.space.blocks
+        self._show_input()
+        self._show_sliders()
+        self._follow_target()
+        self._enable()
+        readiness = self.session.readiness
+        if not readiness.instant or readiness.obstacle:
+            super().refresh()
+            return
+        enable_unless(self.start_button, BUSY if readiness.busy else "")
+        self.cost.clear()
+        self.outdated.hide()
+        self.elsewhere.hide()
+        self._follow_edits()
+
+    def _show_input(self) -> None:
+        neuron = self.session.document.experiment.neuron
+        sites = {numbered_name(neuron, site): site for site in range(neuron.compartments)}
+        if list(sites) != [self.site.itemText(site) for site in range(self.site.count())]:
+            self.site.set_items(sites)
+        self.site.setCurrentIndex(neuron.input_site)
+
+    def _show_sliders(self) -> None:
+        blocks = self.session.document.experiment.neuron.space.blocks
         for kind, (label, slider, box) in self.rows.items():
             for widget in (label, slider, box):
                 widget.setVisible(kind in blocks)
             if kind in blocks and not slider.isSliderDown():
                 with QSignalBlocker(slider):
-                    slider.setValue(round(session.drawn.settings[blocks[kind]].mean()))
+                    slider.setValue(round(self.session.drawn.settings[blocks[kind]].mean()))
             box.show_value(slider.value())
-        self._follow_target()
-        self._enable()
-        wanted = (
-            experiment.neuron,
-            experiment.protocol,
-            experiment.target,
-            session.backend.choice,
-            session.drawn.settings.tolist(),
-            session.drawn.modes,
-        )
-        if not session.readiness.instant or session.readiness.obstacle:
-            super().refresh()
-            return
-        self.start_button.setEnabled(session.readiness.can_start)
-        self.cost.clear()
-        self.outdated.hide()
-        self.elsewhere.hide()
-        if wanted != self._recorded_for:
-            self._recorded_for = wanted
-            self._follow()
 
     def difference(self) -> str:
         shown = self.recording
         moved = (
             shown is not None and shown.settings.tolist() != self.session.drawn.settings.tolist()
         )
-        return self.differs(shown, with_target=False) or OTHER_VALUES * moved
+        return self.differs(shown, with_target=False) or (OTHER_VALUES if moved else "")
 
-    def _follow(self) -> None:
-        """In a burst of changes, only the latest is measured."""
-        self._outdated = self._in_flight
-        if not self._in_flight and self.session.readiness.instant:
-            self._in_flight, spec, choice = True, self.spec(), self.session.backend.choice
+    def _follow_edits(self) -> None:
+        """Measures anew if anything has changed that the traces depend on."""
+        session, experiment = self.session, self.session.document.experiment
+        choice = session.backend.choice
+        wanted = (
+            experiment.neuron,
+            experiment.protocol,
+            experiment.target,
+            choice,
+            session.drawn.settings.tolist(),
+            session.drawn.modes,
+        )
+        if wanted != self._recorded_for:
+            self._recorded_for = wanted
+            spec = self.spec()
             # An instant back end occupies no device, so this need not wait for the scheduler.
-            self.session.tasks.run(lambda: spec.build(choice).result(), self._arrived, self._failed)
-
-    def _arrived(self, recording: Recording) -> None:
-        self._in_flight = False
-        if self._outdated:
-            self._follow()
-        self.receive(recording)
-
-    def _failed(self, error: BaseException) -> None:
-        self._in_flight = False
-        self.session.messages.report(error)
+            self._following.run(lambda: spec.build(choice).result(), self.receive)
 
     def _set_all(self, kind: str, value: int) -> None:
         space, drawn = self.session.document.experiment.neuron.space, self.session.drawn
@@ -184,20 +183,16 @@ class TracesPage(SolutionPage):
     def _enable(self) -> None:
         space = self.session.document.experiment.neuron.space
         has_target = self.probes.shapes is not None and self.probes.shapes.has_target
-        self.target.setEnabled(has_target)
-        self.target.setToolTip(
-            "Lay the target under the traces" if has_target else self._no_target()
-        )
-        self.trials.setEnabled(self.probes.has_traces)
-        self.trials.setToolTip(
-            "Show the trials behind each average" if self.probes.has_traces else "Needs traces"
-        )
+        obstacle = "" if has_target else self._why_no_target()
+        enable_unless(self.target, obstacle, "Lay the target under the traces")
+        obstacle = "" if self.probes.has_traces else "Needs traces"
+        enable_unless(self.trials, obstacle, "Show the trials behind each average")
         self.keep.setEnabled(self.recording is not None)
         self.use.setEnabled(
             self.recording is not None and self.recording.experiment.neuron.space.has_rows_of(space)
         )
 
-    def _no_target(self) -> str:
+    def _why_no_target(self) -> str:
         if self.recording is None:
             return "Nothing is measured yet"
         if self._with_target(self.recording).experiment.target.needs_measuring:
@@ -220,7 +215,7 @@ class TracesPage(SolutionPage):
             self.receive(recording)
 
     def _with_target(self, recording: Recording) -> Recording:
-        """A reference has traces only once a run has measured it."""
+        """The recording with the shown run's target, since only a run measures a reference."""
         own, run = recording.experiment, self.session.results.run
         if run and own.target.needs_measuring and run.experiment.asks_the_same(own):
             return replace(recording, experiment=run.experiment)

@@ -21,6 +21,8 @@ EARLIEST, LATEST = float(np.ceil(TIMES[0])), float(np.floor(TIMES[-1]))
 
 
 class Probes(QObject):
+    """Owns the measured shapes, the selected trace and the cursors' times."""
+
     measured = Signal()
     """The recording is new, or the units are."""
     selection_changed = Signal()
@@ -43,7 +45,7 @@ class Probes(QObject):
         return self.shapes is not None and self.shapes.recording.traces is not None
 
     def measure(self, recording: Recording) -> None:
-        """The selection follows the input when that moves, or when the neuron changes its size."""
+        """Takes a new recording. The selection goes to the input if that or the size is new."""
         neuron = recording.experiment.neuron
         before = self.shapes.recording.experiment.neuron if self.shapes else None
         if before is None or (before.input_site, before.compartments) != (
@@ -65,7 +67,7 @@ class Probes(QObject):
         self.moved.emit()
 
     def voltage(self, cursor: int) -> float:
-        """Of the selected trace, in ADC steps."""
+        """The selected trace's voltage at a cursor, in ADC steps."""
         if self.shapes is None:
             return np.nan
         return float(self.shapes.voltages_at(self.times[cursor])[self.selected])

@@ -26,6 +26,8 @@ _CURSOR_KEYS: dict[int, int] = {Qt.Key.Key_A: 0, Qt.Key.Key_B: 1}
 
 
 class Screen(PlotView[ShownRecording]):
+    """The plot of the traces, which passes pointer and keys on to the probes."""
+
     def __init__(self, services: Services, probes: Probes) -> None:
         super().__init__(services, TracesFigure)
         self._probes = probes
@@ -83,7 +85,7 @@ class Screen(PlotView[ShownRecording]):
         return True
 
     def _use_mouse(self, event: QMouseEvent) -> bool:
-        """What does not concern a cursor goes on to pan and zoom the plot."""
+        """Drags a cursor or moves the read-out. Returns False to let the plot pan and zoom."""
         assert self.figure is not None and self.overlay is not None
         position, view = self.figure.widget.mapToScene(event.position().toPoint()), self._panel.view
         cursor = self._cursor_at(position)

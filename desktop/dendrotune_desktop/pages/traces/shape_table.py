@@ -22,6 +22,8 @@ _MEANINGS = (
 
 
 class ShapeTable(TextTable):
+    """Lists the shape of each compartment's EPSP, and mirrors the selected trace."""
+
     def __init__(self, probes: Probes, appearance: Appearance) -> None:
         super().__init__("Shapes of the EPSPs")
         self._probes, self._appearance = probes, appearance
@@ -50,7 +52,7 @@ class ShapeTable(TextTable):
         self._mirror_selection()
 
     def _follow_theme(self) -> None:
-        """The usual blue of a selection would swallow the first compartment's swatch."""
+        """Makes the selection grey, since its usual blue would swallow the first swatch."""
         palette, theme = QPalette(), self._appearance.theme
         palette.setColor(QPalette.ColorRole.Highlight, QColor(theme.faint))
         palette.setColor(QPalette.ColorRole.HighlightedText, QColor(theme.text))
@@ -72,5 +74,6 @@ def _rows(shapes: Shapes, factors: list[float]) -> list[list[str]]:
     for reading, factor in zip(READINGS, factors, strict=True):
         found, wanted = ((x[reading] * factor).tolist() for x in (shapes.found, shapes.wanted))
         for row, ours, theirs in zip(rows, found, wanted, strict=True):
-            row.append(number(ours) + f" ({number(theirs)})" * math.isfinite(theirs))
+            beside = f" ({number(theirs)})" if math.isfinite(theirs) else ""
+            row.append(number(ours) + beside)
     return rows

@@ -1,24 +1,25 @@
 """Choosing the chip model: none, the one that this workstation remembers, or a file."""
 
-import html
 from functools import partial
 from pathlib import Path
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.runs.keeper import AUTO
-from dendrotune.text import capitalised
+from dendrotune.text import capitalised, counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.widgets.controls import BAD, MUTED, ComboBox, Label
+from dendrotune_desktop.widgets.controls import BAD, MUTED, ComboBox, Label, wrapped_tip
 from dendrotune_desktop.widgets.file_dialogs import ask_for_any_file
-from dendrotune_desktop.widgets.form import tooltip
+from dendrotune_desktop.widgets.value_edit import tooltip
 
 _ASK = "?"
 _ITEMS: dict[str, object] = {"None": "", "Remembered": AUTO, "A file…": _ASK}
 
 
 class ChipModelBox(ComboBox):
+    """Chooses the chip model. Its `note` says what the model knows, or what is wrong with it."""
+
     def __init__(self, backend: ChosenBackend, models: ChipModels, services: Services) -> None:
         super().__init__("Chip model", _ITEMS)
         self._backend, self._models, self._services = backend, models, services
@@ -37,7 +38,7 @@ class ChipModelBox(ComboBox):
         self.select(source)
         self.note.setText(capitalised(self._models.problem) or self._contents())
         self.note.setForegroundRole(BAD if self._models.problem else MUTED)
-        self.note.setToolTip(html.escape(str(path or "")))
+        self.note.setToolTip(wrapped_tip(str(path or "")))
 
     def _contents(self) -> str:
         where = "This workstation's model" if self.currentData() == AUTO else "It"
@@ -45,8 +46,8 @@ class ChipModelBox(ComboBox):
             return "This workstation's model is found once the chip has said which one it is."
         if (model := self._models.chosen) is None:
             return f"{where} is empty so far. Surveys and guided runs add to it."
-        bad = f"; {len(model.faults)} bad" * bool(model.faults)
-        return f"{where} knows {len(model.circuits)} circuits{bad}."
+        bad = f"; {len(model.faults)} bad" if model.faults else ""
+        return f"{where} knows {counted(len(model.circuits), 'circuit')}{bad}."
 
     def _choose(self) -> None:
         source = self.currentData()

@@ -24,22 +24,16 @@ from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
-from dendrotune_desktop.widgets.controls import (
-    BAD,
-    CheckBox,
-    ComboBox,
-    Label,
-    button,
-    column,
-    plain_tip,
-    row,
-)
+from dendrotune_desktop.widgets.controls import BAD, CheckBox, ComboBox, Label, button, plain_tip
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.wording.names import FEATURE_NAMES
 
 _MOST_ROWS = 64
 
 
 class TunedKinds(QWidget):
+    """A tick for each kind of parameter that the search may change."""
+
     def __init__(self, document: Document, messages: Messages) -> None:
         super().__init__()
         self._document, self._messages = document, messages
@@ -85,7 +79,7 @@ class _TableEditor(QWidget):
         document.changed.connect(self._refresh)
 
     def _value(self) -> Any:
-        """What the cells say."""
+        """The field's value as the cells give it. Raises InputError."""
         raise NotImplementedError
 
     def _fill(self) -> None:
@@ -111,24 +105,24 @@ class _TableEditor(QWidget):
 
     def _show(self, line: int, place: int, value: float | None) -> QTableWidgetItem:
         if (item := self.table.item(line, place)) is None:
-            self.table.setItem(line, place, item := QTableWidgetItem())
+            item = QTableWidgetItem()
+            self.table.setItem(line, place, item)
         item.setText("" if value is None else f"{value:.{self._DIGITS}g}")
         item.setData(Qt.ItemDataRole.UserRole, value)
         return item
 
     def _number(self, line: int, place: int) -> float | None:
-        """A cell that was not edited keeps the digits that it does not show."""
+        """A cell's number. One that was not edited keeps the digits that it does not show."""
         if (item := self.table.item(line, place)) is None or not (text := item.text().strip()):
             return None
         exact: float | None = item.data(Qt.ItemDataRole.UserRole)
-        return (
-            exact
-            if exact is not None and text == f"{exact:.{self._DIGITS}g}"
-            else parse_number(text)
-        )
+        is_unedited = exact is not None and text == f"{exact:.{self._DIGITS}g}"
+        return exact if is_unedited else parse_number(text)
 
 
 class ModelEditor(_TableEditor):
+    """Edits the passive model, with a row for each compartment."""
+
     def __init__(self, document: Document) -> None:
         titles = ("Capac.\n(pF)", "Leak\n(nS)", "Coupling\n(nS)", "Synapse\n(ms)")
         super().__init__(document, "target.model", "Passive model", titles)
@@ -150,7 +144,6 @@ class ModelEditor(_TableEditor):
             "leak_ns": leak,
             "coupling_ns": coupling[1:],
             "tau_syn_ms": tau[0] if len(set(tau)) == 1 else tau,
-            "sites": getattr(self._document.experiment.target.basis, "sites", None),
         }
 
     def _fill(self) -> None:
@@ -172,6 +165,8 @@ class ModelEditor(_TableEditor):
 
 
 class FeaturesEditor(_TableEditor):
+    """Edits the wanted features of single EPSPs, with a row for each."""
+
     _DIGITS = 3
     _KEYS = ("compartment", "input", "value", "tolerance")
 

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QTreeWidgetItem
 
 from dendrotune.files.history import PastRun
 from dendrotune.sentences import in_plain_words
+from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.widgets.controls import plain_tip
 from dendrotune_desktop.widgets.listing import KEY, RIGHT, Listing, strategy_label
 
@@ -31,7 +32,9 @@ COLUMNS = {
     "Name": _Column(15, lambda x: x.name),
     "Date": _Column(17, date_of),
     "Verdict": _Column(10, lambda x: x.word),
-    "Bound": _Column(1, lambda x: "<" * x.is_bound, tip="Marks an error that is an upper bound"),
+    "Bound": _Column(
+        1, lambda x: "<" if x.is_bound else "", tip="Marks an error that is an upper bound"
+    ),
     "Error, %": _Column(5, lambda x: x.error and x.error.percent, True, _FRESH),
     "Error": _Column(6, lambda x: x.error and x.error.amount, True, _FRESH),
     "Unit": _Column(13, lambda x: x.error.unit if x.error else ""),
@@ -51,8 +54,12 @@ _DATE, _VERDICT = 1, 2
 
 
 class RunsTable(Listing):
-    def __init__(self) -> None:
-        super().__init__("Past runs", {name: each.digits for name, each in COLUMNS.items()})
+    """Lists the past runs, sorted by any column and filtered by words."""
+
+    def __init__(self, appearance: Appearance) -> None:
+        super().__init__(
+            "Past runs", {name: each.digits for name, each in COLUMNS.items()}, appearance
+        )
         self.runs: dict[Path, PastRun] = {}
         self._items: dict[Path, QTreeWidgetItem] = {}
         self._paths: dict[str, Path] = {}
@@ -77,7 +84,7 @@ class RunsTable(Listing):
         return [self._paths[item.data(0, KEY)] for item in self.selectedItems()]
 
     def select(self, paths: list[Path]) -> None:
-        """Without a signal, since the window shows them already."""
+        """Selects the rows of runs that the window shows already, and so sends no signal."""
         items = [self._items[path] for path in paths if path in self._items]
         if {*self.selected()} == {path for path in paths if path in self._items}:
             return
@@ -91,6 +98,7 @@ class RunsTable(Listing):
                 item.setSelected(True)
 
     def put(self, runs: list[PastRun]) -> None:
+        """Adds or renews the rows of these runs."""
         with QSignalBlocker(self):
             for past in runs:
                 self._fill(past)
@@ -106,7 +114,7 @@ class RunsTable(Listing):
         self._show_hint()
 
     def filter(self, text: str) -> None:
-        """A row stays if it holds every word."""
+        """Hides the rows that lack any word of the text."""
         self._wanted = text.casefold().split()
         with QSignalBlocker(self):
             for path in self._items:
@@ -114,7 +122,7 @@ class RunsTable(Listing):
         self._show_hint()
 
     def shown_runs(self) -> list[PastRun]:
-        """In the table's order."""
+        """The runs that the filter leaves, in the table's order."""
         by_key = {str(path): x for path, x in self.runs.items() if path not in self._hidden}
         items = map(self.topLevelItem, range(self.topLevelItemCount()))
         return [by_key[key] for item in items if item and (key := item.data(0, KEY)) in by_key]
@@ -131,11 +139,12 @@ class RunsTable(Listing):
         item.setToolTip(_VERDICT, plain_tip(in_plain_words(past.verdict)))
         if past.path not in self._items:
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
-            item.setData(0, KEY, key := str(past.path))
+            key = str(past.path)
+            item.setData(0, KEY, key)
             self._paths[key] = past.path
             is_newest = past.path.name > self._newest
             self.insertTopLevelItem(0 if is_newest else len(self._items), item)
-            self._newest = past.path.name if is_newest else self._newest
+            self._newest = max(self._newest, past.path.name)
         self._items[past.path], self.runs[past.path] = item, past
         texts = (str(x) for x in values if isinstance(x, str | int))
         self._words[past.path] = " ".join(texts).casefold()
@@ -148,7 +157,7 @@ class RunsTable(Listing):
             self._items[path].setHidden(hides)
 
     def _sort(self) -> None:
-        """The sort is stable, so the runs of one second stay newest first."""
+        """Sorts the rows. The sort is stable, so the runs of one second stay newest first."""
         self.model().sort(self.sortColumn(), self.header().sortIndicatorOrder())
 
     def _show_hint(self) -> None:
@@ -157,6 +166,6 @@ class RunsTable(Listing):
 
 
 def csv_rows(runs: list[PastRun]) -> list[list[object]]:
-    """Unrounded, and with the journal that each row comes from."""
+    """The table as data: unrounded, and with the journal that each row comes from."""
     rows = ([*(each.read(past) for each in COLUMNS.values()), str(past.path)] for past in runs)
     return [[*COLUMNS, "Journal"], *map(list[object], rows)]

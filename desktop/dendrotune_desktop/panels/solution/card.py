@@ -13,7 +13,8 @@ from dendrotune.results import Run
 from dendrotune.sentences import sentence
 from dendrotune.units import System
 from dendrotune_desktop.panels.solution.gauge import Gauge
-from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label, column, row
+from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label
+from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.wording.names import step_name
 from dendrotune_desktop.wording.quantities import unbroken
 
@@ -26,6 +27,8 @@ _USUAL_SHORTFALL_PERCENT = 10
 
 
 class SolutionCard(QWidget):
+    """Shows a run's verdict, its error and the reason, with an edge in the verdict's colour."""
+
     def __init__(self) -> None:
         super().__init__()
         self.copy, self.caption = Label(tone=MUTED, wrap=True), Label(tone=MUTED, wrap=True)
@@ -36,7 +39,7 @@ class SolutionCard(QWidget):
             "The tolerance follows the noise of the measurements, from 1 to 5 % of the target"
         )
         self.apart, self.reason = Label(wrap=True), Label(wrap=True)
-        self.comparison = Comparison()
+        self.comparison = RefinementTable()
         headline, figure = row(self.word, self.percent), row(self.caption, self.amount)
         for line in (headline, figure):
             line.setStretch(0, 1)
@@ -89,27 +92,29 @@ class SolutionCard(QWidget):
     def _show(self, outcome: Outcome, word: str, tone: QPalette.ColorRole) -> None:
         error, sign = outcome.shown_error
         lost = outcome.reduction_percent
-        caption = "Error" if lost is None else "The chip adds"
         self.word.tell(word, tone)
-        self.percent.tell(sign + error.percent_text if error else "")
-        self.caption.tell(("Estimate" if outcome.is_estimate else caption) if error else "")
-        self.amount.tell(
-            sign + (error.amount_text or f"{error.percent_text} of the target") if error else ""
-        )
+        if error:
+            self.percent.tell(sign + error.percent_text)
+            self.caption.tell(_caption(outcome))
+            self.amount.tell(sign + (error.amount_text or f"{error.percent_text} of the target"))
+            self.setAccessibleName(f"Solution: {word}, {sign}{error}")
+        else:
+            for label in (self.percent, self.caption, self.amount):
+                label.tell("")
+            self.setAccessibleName(f"Solution: {word}")
         self.gauge.show_outcome(outcome, tone)
         allowed = unbroken(str(outcome.tolerance).replace(" RMS", ""))
-        judged = f", on {outcome.judged}" * bool(outcome.judged)
+        judged = f", on {outcome.judged}" if outcome.judged else ""
         self.tolerance.tell(f"Tolerance {allowed}{judged}" if outcome.tolerance else "")
         self.apart.tell(
             ""
             if lost is None
-            else f"Before that, the reduction of the cell loses {lost:.1f}\N{NO-BREAK SPACE}%."
+            else unbroken(f"Before that, the reduction of the cell loses {lost:.1f} %.")
         )
-        self.setAccessibleName(f"Solution: {word}" + f", {sign}{error}" * bool(error))
         self.update()
 
 
-class Comparison(QWidget):
+class RefinementTable(QWidget):
     """A run and its refinement, side by side."""
 
     def __init__(self) -> None:
@@ -138,7 +143,8 @@ class Comparison(QWidget):
 
     def show_runs(self, earlier: Run, run: Run, system: System) -> None:
         for labels, each in zip(self.columns, (earlier, run), strict=True):
-            outcome, plus = outcome_of(each, system), "+ " * (each is run)
+            outcome = outcome_of(each, system)
+            plus = "+ " if each is run else ""
             error, sign = outcome.shown_error
             texts = (
                 STRATEGIES[each.experiment.search.strategy].label,
@@ -151,7 +157,14 @@ class Comparison(QWidget):
                 label.setText(text)
 
 
+def _caption(outcome: Outcome) -> str:
+    if outcome.is_estimate:
+        return "Estimate"
+    return "Error" if outcome.reduction_percent is None else "The chip adds"
+
+
 def _is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
+    """Whether a genetic algorithm has missed by no more than it often does."""
     if run.experiment.search.strategy != "ga" or (error := outcome.error) is None:
         return False
     is_plain = outcome.state == "miss" and not outcome.reason

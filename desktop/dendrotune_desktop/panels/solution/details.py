@@ -11,9 +11,10 @@ from dendrotune.report.scaling import units_of
 from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run
 from dendrotune.sentences import in_plain_words
-from dendrotune.text import capitalised
+from dendrotune.text import capitalised, counted
 from dendrotune.units import CELL_UNITS, System, Units
-from dendrotune_desktop.widgets.controls import MUTED, Label, column
+from dendrotune_desktop.widgets.controls import MUTED, Label
+from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.widgets.narrow_table import NarrowTable
 from dendrotune_desktop.widgets.section import Section
 from dendrotune_desktop.wording.costs import hardware_text
@@ -32,8 +33,11 @@ _Table = tuple[list[str], list[list[str]]]
 
 
 class SolutionDetails(QWidget):
+    """Four folds about the shown run. Each is filled only while it is open."""
+
     def __init__(self, preferences: QSettings) -> None:
         super().__init__()
+        self._shown: tuple[Run, int, System] | None = None
         self.table = NarrowTable("DAC values of the solution")
         self.features = NarrowTable("Features of the solution's EPSPs")
         self.judged = Label(tone=MUTED, wrap=True)
@@ -51,47 +55,64 @@ class SolutionDetails(QWidget):
             )
         }
         column(*self.folds.values(), parent=self).setSpacing(0)
+        for fold in self.folds.values():
+            fold.opened.connect(self._fill_open_folds)
 
     def show_run(self, run: Run, step: int, system: System) -> None:
-        estimate, is_over, folds = run.estimate_at(step), run.status != "running", self.folds
-        units = units_of(run, system, step, shown_input(run.experiment))
+        self._shown = run, step, system
+        folds, estimate = self.folds, run.estimate_at(step)
+        is_over = run.status != "running"
         is_judged = is_over and step >= len(run.generations) - 1
         folds["DAC values"].setVisible(estimate is not None)
         folds["Features"].setVisible(estimate is not None and is_over)
         folds["Notes"].setVisible(is_judged)
-        self._tell_origin(run)
+        if estimate:
+            folds["DAC values"].remark.setText(str(len(estimate.settings)))
         if is_judged:
-            self._tell_notes(run, units)
-        if estimate is None:
+            folds["Notes"].remark.setText(str(len(run.notes) or ""))
+        folds["Origin"].remark.setText(counted(run.measurements, "measurement"))
+        self._fill_open_folds()
+
+    def _fill_open_folds(self) -> None:
+        in_sight = {
+            name for name, fold in self.folds.items() if fold.is_open and not fold.isHidden()
+        }
+        if self._shown is None or not in_sight:
             return
-        folds["DAC values"].remark.setText(str(len(estimate.settings)))
-        if is_over or folds["DAC values"].is_open:
+        run, step, system = self._shown
+        units = units_of(run, system, step, shown_input(run.experiment))
+        if "DAC values" in in_sight:
+            self._tell_values(run, step, units)
+        if "Features" in in_sight:
+            self.features.show_rows(*_features(run, units, step))
+            self.judged.tell(_BESIDE_THE_CELL if detailed_cell(run.experiment) else "")
+        if "Notes" in in_sight:
+            self._tell_notes(run, units)
+        if "Origin" in in_sight:
+            self._tell_origin(run)
+
+    def _tell_values(self, run: Run, step: int, units: Units) -> None:
+        if estimate := run.estimate_at(step):
             has_sizes = backend_class(run.backend.name).has_sizes
             self.table.show_rows(*_values(run.experiment_at(step), estimate, units, has_sizes))
             scaling = units.scaling
             self.scaling.tell(f"{scaling.statement}. {values_origin(estimate)}." if scaling else "")
-        if is_over:
-            self.features.show_rows(*_features(run, units, step))
-            self.judged.tell(_BESIDE_THE_CELL * bool(detailed_cell(run.experiment)))
 
     def _tell_notes(self, run: Run, units: Units) -> None:
         named = validation_facts(run.experiment, run.validation, units) + steady_state_facts(run)
         facts = [f"{_NAMES.get(name, name)}: {in_plain_words(text)}." for name, text in named]
-        notes = run.notes
         self.verdict.tell(unbroken(in_plain_words(run.verdict)))
-        self.facts.tell(unbroken("\n\n".join([*facts, *notes])))
-        self.folds["Notes"].remark.setText(str(len(notes) or ""))
+        self.facts.tell(unbroken("\n\n".join([*facts, *run.notes])))
 
     def _tell_origin(self, run: Run) -> None:
         search = run.experiment.search
-        measured = f"{run.measurements:,} measurement{'s' * (run.measurements != 1)}"
+        measured = counted(run.measurements, "measurement")
         in_all = f"{runs} in all" if (runs := hardware_text(run)) else ""
         spent = "; ".join(filter(None, [f"{measured} in the search", in_all]))
         label = STRATEGIES[search.strategy].label
         self.origin.tell(
             f"{run.backend.origin}.\n{label}, seed {search.seed}.\n{capitalised(spent)}."
         )
-        self.folds["Origin"].remark.setText(measured)
 
 
 def _values(experiment: Experiment, estimate: Estimate, units: Units, has_sizes: bool) -> _Table:
@@ -122,7 +143,9 @@ def _values(experiment: Experiment, estimate: Estimate, units: Units, has_sizes:
 
 
 def _features(run: Run, units: Units, step: int) -> _Table:
-    lines, rows, neuron = feature_lines(run, units, step), [], run.experiment.neuron
+    lines = feature_lines(run, units, step)
+    neuron = run.experiment.neuron
+    rows = []
     places = [f"  at {numbered_name(neuron, i)}" for i in range(neuron.compartments)]
     for line in lines:
         rows.append([line.name, line.unit.removeprefix("ADC "), ""])

@@ -11,7 +11,7 @@ _EDGE = 6
 
 
 class Gauge(QWidget):
-    """The shaded part is the tolerance, the dot the error, and the whisker its upper bound."""
+    """Draws the tolerance as a shaded bar, the error as a dot and its upper bound as a whisker."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,6 +1,4 @@
-"""The rows of the Hardware form that choose the back end."""
-
-from PySide6.QtCore import QObject
+"""The Hardware form: the back end, the modes of the conductances, and the stimulus."""
 
 from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
@@ -10,11 +8,7 @@ from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import BACKENDS, Entry, backend_entry
 from dendrotune_desktop.dialogs.backend import BackendDialog
 from dendrotune_desktop.panels.experiment.chip_model import ChipModelBox
-from dendrotune_desktop.state.backend import ChosenBackend
-from dendrotune_desktop.state.chip_model import ChipModels
-from dendrotune_desktop.state.document import Document
-from dendrotune_desktop.state.runner import Runner
-from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import (
     BAD,
     ComboBox,
@@ -24,26 +18,19 @@ from dendrotune_desktop.widgets.controls import (
     button,
     commit_typing,
 )
-from dendrotune_desktop.widgets.form import Form, tooltip
+from dendrotune_desktop.widgets.form import Form
+from dendrotune_desktop.widgets.value_edit import tooltip
 
 _OWN = "function"
 
 
-class BackendRows(QObject):
-    """Part of the Chip form, but not of the experiment: it belongs to the workstation."""
+class HardwareForm(Form):
+    """Says where and how to measure. Its back end belongs to the workstation, not the file."""
 
-    def __init__(
-        self,
-        parent: QObject,
-        backend: ChosenBackend,
-        models: ChipModels,
-        document: Document,
-        runner: Runner,
-        services: Services,
-    ) -> None:
-        super().__init__(parent)
-        self._backend, self._document = backend, document
-        self._runner, self._services = runner, services
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.document)
+        self._backend, self._runner = session.backend, session.runner
+        self._services = session.services
         names = {entry.label: name for name, entry in BACKENDS.items()}
         self.names = ComboBox("Back end", {**names, "Your own function": _OWN})
         self.chip = SpinBox("Chip", 0, limits.SEED)
@@ -51,34 +38,48 @@ class BackendRows(QObject):
         self.function = LineEdit(str(self._services.preferences.value("function", "")))
         self.function.setPlaceholderText("module:function")
         self.settings = button("Settings and Connection Test…", self._open_dialog)
-        self.model = ChipModelBox(backend, models, services)
+        self.model = ChipModelBox(session.backend, session.models, session.services)
         self.message = Label(tone=BAD, wrap=True)
+        self._add_backend_rows()
+        self._add_experiment_rows()
+
         self.names.activated.connect(self._choose)
         self.chip.valueChanged.connect(self._choose)
         self.function.editingFinished.connect(self._choose)
+        self._backend.changed.connect(self._show_backend)
+        self._runner.state_changed.connect(self._hold_while_measuring)
+        self._show_backend()
 
-    def add_to(self, form: Form) -> None:
+    def _add_backend_rows(self) -> None:
         def entry() -> Entry:
             return backend_entry(self.names.currentData())
 
-        form.add_row("", self.names)
-        form.add_row("Chip number", self.chip, lambda _: entry().numbered_chips)
-        form.add_row("Function", self.function, lambda _: entry().users_code)
-        form.add_row("", self.message, lambda _: bool(self.message.text()))
-        form.add_row("", self.settings, lambda _: bool(entry().settings) or entry().users_code)
-        form.add_row("Chip model", self.model)
-        form.add_row("", self.model.note, lambda _: bool(self._backend.choice.chip_model))
-        self._backend.changed.connect(self._refresh)
-        self._backend.changed.connect(form.refresh)
-        self._runner.state_changed.connect(self._hold_while_measuring)
-        self._refresh()
+        self.add_heading("Where to measure")
+        self.add_row("", self.names)
+        self.add_row("Chip number", self.chip, lambda _: entry().numbered_chips)
+        self.add_row("Function", self.function, lambda _: entry().users_code)
+        self.add_row("", self.message, lambda _: bool(self.message.text()))
+        self.add_row("", self.settings, lambda _: bool(entry().settings) or entry().users_code)
+        self.add_row("Chip model", self.model)
+        self.add_row("", self.model.note, lambda _: bool(self._backend.choice.chip_model))
+
+    def _add_experiment_rows(self) -> None:
+        self.add_heading("Conductances")
+        for key in ("leak_mode", "coupling_mode"):
+            self.add_field(f"neuron.{key}")
+        self.add_heading("Stimulus")
+        for key in ("spikes", "sources", "weight"):
+            self.add_field(f"protocol.{key}")
+        self.add_heading("Scale of the cell's units", folded=True)
+        for key in ("mv_per_step", "compartment_pf"):
+            self.add_field(f"target.{key}", empty="automatic")
 
     def _hold_while_measuring(self) -> None:
-        """The window must name the back end that is at work."""
+        """Locks the choice during a job, so that the form names the back end that is at work."""
         for widget in (self.names, self.chip, self.function, self.settings, self.model):
             widget.setEnabled(not self._runner.busy)
 
-    def _refresh(self) -> None:
+    def _show_backend(self) -> None:
         choice = self._backend.choice
         self.names.select(_OWN if self._backend.entry.users_code else choice.name)
         self.chip.show_value(choice.chip)
@@ -91,15 +92,20 @@ class BackendRows(QObject):
             self.names.setItemText(index, entry.label + ("" if found.ready else " (not set up)"))
             if name == choice.name and not found.ready:
                 self.message.setText(found.message)
+        self.refresh()
 
     def _choose(self) -> None:
         name = self.names.currentData()
         if name == _OWN:
-            self._services.preferences.setValue("function", name := self.function.text().strip())
-            name = name if backend_entry(name).users_code else ""
-        attempt, chip = self._services.messages.attempt, self.chip.value()
-        if not attempt(lambda: self._backend.choose(backend_choice(name, chip=chip))):
-            self._refresh()
+            typed = self.function.text().strip()
+            self._services.preferences.setValue("function", typed)
+            name = typed if backend_entry(typed).users_code else ""
+
+        def choose() -> None:
+            self._backend.choose(backend_choice(name, chip=self.chip.value()))
+
+        if not self._services.messages.attempt(choose):
+            self._show_backend()
 
     def _open_dialog(self) -> None:
         commit_typing()
