@@ -32,7 +32,7 @@ and 2/3 on a large one."""
 class FunctionBackend(Backend):
     """Measures through a function `measure(settings, inputs, n_spikes)`.
 
-    docs/hardware.md lists the function's optional attributes.
+    docs/backends.md lists the function's optional attributes.
     """
 
     has_modes = has_sizes = False
