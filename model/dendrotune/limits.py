@@ -1,4 +1,4 @@
-"""The largest input that is accepted. Each is well above what a lab brings."""
+"""The limits of the input that is accepted. Each is well beyond what a lab brings."""
 
 DAC_MAX = 1022
 COMPARTMENTS = 64
@@ -42,3 +42,5 @@ RECORDING_SITES = 8
 AVERAGED_SAMPLES = 4_000_000
 """The samples of one sweep, from the baseline to the end of the response."""
 PULSES = 50
+FEWEST_SAMPLES = 8
+"""The samples that a sweep must have at least."""

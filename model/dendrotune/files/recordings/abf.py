@@ -14,7 +14,8 @@ from dendrotune.files.recordings.signal import Series, Signal, check_count, conv
 def read(path: Path) -> Iterator[Series]:
     reader = AxonRawIO(str(path))
     reader.parse_header()
-    channels, sweeps = reader.header["signal_channels"], reader.segment_count(0)
+    channels = reader.header["signal_channels"]
+    sweeps = reader.segment_count(0)
     check_count(len(channels) * sweeps)
     names = [str(name) for name in channels["name"]]
 
@@ -24,7 +25,8 @@ def read(path: Path) -> Iterator[Series]:
 
     for sweep in range(sweeps):
         for place, (name, channel) in enumerate(zip(names, channels, strict=True)):
-            factor = converted(unit := str(channel["units"]))[1]
+            unit = str(channel["units"])
+            factor = converted(unit)[1]
             signal = Signal(
                 partial(stored, sweep, place),
                 int(reader.get_signal_size(0, sweep, 0)),

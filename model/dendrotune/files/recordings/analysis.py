@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.recordings import injected, selection, stimulus, targets
@@ -10,25 +11,25 @@ from dendrotune.files.recordings.averaging import Response, averaged, shared_spa
 from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
 from dendrotune.files.recordings.passive_fit import ASSUMED_PF, PassiveFit, fit_chain
 from dendrotune.files.recordings.recording import CellRecording, Channel
-from dendrotune.files.recordings.signal import FEWEST_SAMPLES
 from dendrotune.files.recordings.sweep_weights import combined, unresponsive
 from dendrotune.report.steady_state import model_ratios
 from dendrotune.text import listed
 
-_BASELINE_MS, _TAIL_MS = 100.0, 500.0
+_BASELINE_MS = 100.0
+_TAIL_MS = 500.0
 _ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
 
 
 @dataclass(eq=False)
 class Analysis:
-    """Filled in as it goes, so that a preview can show how far it came."""
+    """How a recording was used. It is filled in on the way, so a preview shows how far it got."""
 
     recording: CellRecording
     choices: Choices
     taken: Choices
     """The choices, with what was proposed in place of those that were left open."""
     left_out: dict[int, str] = field(default_factory=dict)
-    """Sweeps, with their causes."""
+    """The sweeps that are not used, each with its cause."""
     response: Response | None = None
     fit: PassiveFit | None = None
     remarks: list[str] = field(default_factory=list)
@@ -37,13 +38,14 @@ class Analysis:
 
     @property
     def experiment(self) -> Experiment:
-        """Raises the problem, if there is one."""
+        """The experiment that the recording gives. Raises the `problem` if there is one."""
         if self.result is None:
             raise self.problem or InputError("gives no experiment")
         return self.result
 
     @property
     def sweeps(self) -> list[int]:
+        """The sweeps that are used."""
         return [sweep for sweep in self.recording.sweeps if sweep not in self.left_out]
 
     @property
@@ -51,12 +53,12 @@ class Analysis:
         return " ".join(self.remarks)
 
     def applied_to(self, other: Experiment) -> Experiment:
-        """The recording sets neuron, protocol and target. Changes to the search are kept."""
+        """The recording's experiment, with the changes that `other` has made to the search."""
         stated = other.search.model_dump(exclude_defaults=True, exclude={"start", "earlier_miss"})
         return self.experiment.edited({f"search.{key}": value for key, value in stated.items()})
 
     def facts(self) -> dict[str, Any]:
-        """In JSON's types."""
+        """What `inspect` reports, in JSON's types."""
         facts = {"kind": "recording", "description": self.description, **self.recording.facts()}
         facts["choices"] = self.taken.model_dump(mode="json", exclude_defaults=True)
         facts["left_out"] = {str(sweep): cause for sweep, cause in sorted(self.left_out.items())}
@@ -67,7 +69,7 @@ class Analysis:
 
 
 def analyse(recording: CellRecording, choices: Choices) -> Analysis:
-    """Goes as far as it can. What stops it becomes the `problem`."""
+    """Makes an experiment of a recording, as far as it can. What stops it becomes the `problem`."""
     analysis = Analysis(recording, choices, choices)
     try:
         experiment = _experiment(analysis)
@@ -94,7 +96,10 @@ def _experiment(analysis: Analysis) -> Experiment:
     origin = f", read from {current.name!r}" if current else ""
     if not analysis.taken.pulses and choices.event_ms is None:
         found = stimulus.proposed(sites, analysis.sweeps, choices.ignore_ms)
-        _take(analysis, **{"pulses" if isinstance(found, tuple) else "event_ms": found})
+        if isinstance(found, tuple):
+            _take(analysis, pulses=found)
+        else:
+            _take(analysis, event_ms=found)
         origin = ", found in the voltage"
     if analysis.taken.event_ms is not None:
         return _of_event(analysis, sites, analysis.taken.event_ms, origin)
@@ -119,9 +124,8 @@ def _take(analysis: Analysis, **changes: Any) -> None:
 def _leave_out(analysis: Analysis, causes: dict[int, str]) -> None:
     analysis.left_out |= causes
     if not analysis.sweeps:
-        advice = ". A target needs responses below threshold" * (
-            selection.SPIKES in causes.values()
-        )
+        has_spikes = selection.SPIKES in causes.values()
+        advice = ". A target needs responses below threshold" if has_spikes else ""
         raise InputError(f"no sweep is left: {selection.causes_text(analysis.left_out)}{advice}")
 
 
@@ -136,7 +140,10 @@ def _say_what_is_used(analysis: Analysis) -> None:
 
 
 def _follow_current(analysis: Analysis, current: Channel) -> bool:
-    """Whether it has pulses. Those that the user has marked keep their times."""
+    """Takes the pulses from a channel of current, and says whether it has any.
+
+    Those that the user has marked keep their times.
+    """
     marked = analysis.choices.pulses
     pulses, others = injected.shared_pulses(current, analysis.sweeps, marked)
     if pulses:
@@ -148,8 +155,9 @@ def _follow_current(analysis: Analysis, current: Channel) -> bool:
 
 
 def _baseline(analysis: Analysis, sites: list[Channel], stimulated: Span, key: str) -> Span:
-    """Also checks that the stimulus lies within the sweeps, after the baseline."""
-    whole, onset = shared_span(sites, analysis.sweeps), stimulated[0]
+    """The span of the baseline, after checking that the stimulus follows it within the sweeps."""
+    whole = shared_span(sites, analysis.sweeps)
+    onset = stimulated[0]
     if not whole[0] < onset < whole[1] or stimulated[1] > whole[1] + 1:
         raise InputError(f"must lie within the sweeps, {span_text(whole)}, after a baseline", key)
     baseline = analysis.choices.baseline_ms or (max(whole[0], onset - _BASELINE_MS), onset)
@@ -163,11 +171,12 @@ def _baseline(analysis: Analysis, sites: list[Channel], stimulated: Span, key: s
 def _input_site(analysis: Analysis, sites: list[Channel], response: Response) -> int:
     site, typed = response.largest, analysis.choices.input
     if typed is not None:
-        if (channel := analysis.recording.channel(typed, "input")) not in sites:
+        channel = analysis.recording.channel(typed, "input")
+        if channel not in sites:
             raise InputError(f"{channel.name!r} is not one of the compartments", "input")
         site = sites.index(channel)
-    if sites[1:]:
-        why = ", which responds most" * (typed is None)
+    if len(sites) > 1:
+        why = ", which responds most" if typed is None else ""
         analysis.remarks.append(f"The input is at {sites[site].name!r}{why}.")
     else:
         analysis.remarks.append(_ONE_SITE)
@@ -182,10 +191,10 @@ def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: st
     _say_what_is_used(analysis)
     analysis.remarks.append(f"A synaptic event at {event:g} ms{origin}.")
     baseline = _baseline(analysis, sites, (event, event), "event_ms")
-    weights, window = dict.fromkeys(sweeps, 1 / len(sweeps)), (baseline[0], event + _TAIL_MS)
-    response = analysis.response = averaged(sites, weights, window, baseline, choices.ignore_ms)
-    _check_seen(response, (event, window[1]))
-    site, names = _input_site(analysis, sites, response), analysis.taken.channels
+    weights = dict.fromkeys(sweeps, 1 / len(sweeps))
+    response = _mean_response(analysis, sites, weights, baseline, (event, event))
+    site = _input_site(analysis, sites, response)
+    names = analysis.taken.channels
     experiment, remarks = targets.of_epsps(response, names, site, event, baseline, choices.speed_up)
     analysis.remarks += remarks
     analysis.remarks.append(
@@ -197,7 +206,8 @@ def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: st
 def _of_pulses(
     analysis: Analysis, sites: list[Channel], current: Channel | None, origin: str
 ) -> Experiment:
-    choices, given = analysis.choices, sorted(analysis.taken.pulses, key=lambda x: x.start_ms)
+    choices = analysis.choices
+    given = sorted(analysis.taken.pulses, key=lambda pulse: pulse.start_ms)
     stimulated = given[0].start_ms, given[-1].end_ms
     baseline = _baseline(analysis, sites, stimulated, "pulses")
     if current:
@@ -206,11 +216,11 @@ def _of_pulses(
     _say_what_is_used(analysis)
     weights, pulses, remark = combined(sites, current, analysis.sweeps, given, baseline)
     analysis.remarks.append(f"Current from {listed(list(map(str, pulses)), 4)}{origin}.")
-    analysis.remarks += [remark] * bool(remark)
-    window = baseline[0], stimulated[1] + _TAIL_MS
-    response = analysis.response = averaged(sites, weights, window, baseline, choices.ignore_ms)
-    _check_seen(response, (stimulated[0], window[1]))
-    site, names = _input_site(analysis, sites, response), analysis.taken.channels
+    if remark:
+        analysis.remarks.append(remark)
+    response = _mean_response(analysis, sites, weights, baseline, stimulated)
+    site = _input_site(analysis, sites, response)
+    names = analysis.taken.channels
     fit = analysis.fit = fit_chain(response, pulses, site, baseline)
     fit.check(names)
     experiment = targets.of_model(fit, names, site, choices)
@@ -218,28 +228,44 @@ def _of_pulses(
     return experiment
 
 
-def _check_seen(response: Response, span: Span) -> None:
-    if response.within(span).sum() < FEWEST_SAMPLES:
+def _mean_response(
+    analysis: Analysis,
+    sites: list[Channel],
+    weights: dict[int, float],
+    baseline: Span,
+    stimulated: Span,
+) -> Response:
+    """Averages the sweeps from the baseline until well after the stimulus."""
+    end = stimulated[1] + _TAIL_MS
+    response = averaged(sites, weights, (baseline[0], end), baseline, analysis.choices.ignore_ms)
+    analysis.response = response
+    if response.within((stimulated[0], end)).sum() < limits.FEWEST_SAMPLES:
         raise InputError("too few samples follow the stimulus, outside the artefacts")
+    return response
 
 
 def _model_remarks(
     fit: PassiveFit, pulses: tuple[Pulse, ...], experiment: Experiment, choices: Choices
 ) -> list[str]:
     ratios = ", ".join(f"{ratio:.3f}" for ratio in model_ratios(experiment).values())
-    scale = f"Its capacitance is {fit.capacitance_pf.sum():,.0f} pF."
-    if not any(pulse.amplitude_pa for pulse in pulses):
-        scale = f"No amplitude is known, so {ASSUMED_PF:g} pF are assumed, which changes no shape."
-    return [
+    attenuation = f" and a steady-state ratio of {ratios}" if ratios else ""
+    remarks = [
         f"A passive model fits to {fit.residual_mv:.2g} mV RMS, with a slowest time constant of "
-        f"{fit.slowest_ms:.3g} ms{f' and a steady-state ratio of {ratios}' * bool(ratios)}.",
-        *["One of its ratios is at the limit of what the chip can follow."] * fit.is_at_limit,
-        scale,
-        f"Its EPSPs are wanted for {'a' if choices.tau_syn_ms else 'an assumed'} synaptic τ of "
-        f"{targets.tau_syn_ms(fit, choices):g} ms.",
+        f"{fit.slowest_ms:.3g} ms{attenuation}."
     ]
+    if fit.is_at_limit:
+        remarks.append("One of its ratios is at the limit of what the chip can follow.")
+    if any(pulse.amplitude_pa for pulse in pulses):
+        remarks.append(f"Its capacitance is {fit.capacitance_pf.sum():,.0f} pF.")
+    else:
+        remarks.append(
+            f"No amplitude is known, so {ASSUMED_PF:g} pF are assumed, which changes no shape."
+        )
+    article = "a" if choices.tau_syn_ms else "an assumed"
+    tau_syn = targets.tau_syn_ms(fit, choices)
+    return [*remarks, f"Its EPSPs are wanted for {article} synaptic τ of {tau_syn:g} ms."]
 
 
 def _shortened(text: str, most: int = 1000) -> str:
-    """The end says how well the model fits, so the middle gives way."""
+    """Cuts out the middle of a long text, since its end says how well the model fits."""
     return text if len(text) <= most else f"{text[: most // 2]} … {text[3 - most // 2 :]}"

@@ -11,10 +11,11 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.recordings.choices import Span, span_text
 from dendrotune.files.recordings.recording import Channel
-from dendrotune.files.recordings.signal import FEWEST_SAMPLES
 
 
 class Response(NamedTuple):
+    """The mean voltage at each site, above its baseline."""
+
     times: Floats
     """Evenly spaced, in ms of the sweep."""
     voltages: Floats
@@ -28,18 +29,21 @@ class Response(NamedTuple):
 
     @property
     def largest(self) -> int:
+        """The site that responds most."""
         return int(np.mean(self.voltages[:, self.is_used] ** 2, axis=1).argmax())
 
     def within(self, span: Span) -> NDArray[np.bool_]:
+        """Which samples lie in the span, and outside the artefacts."""
         return self.is_used & (self.times >= span[0]) & (self.times < span[1])
 
     def bridged(self, site: int) -> Floats:
-        """With a straight line across each artefact."""
+        """The voltage at a site, with a straight line across each artefact."""
         known = self.times[self.is_used], self.voltages[site, self.is_used]
         return np.asarray(np.interp(self.times, *known))
 
 
 def shared_span(sites: Sequence[Channel], sweeps: Sequence[int]) -> Span:
+    """The span in ms that all of these sweeps cover."""
     signals = [site.signals[sweep] for site in sites for sweep in sweeps]
     return max(x.start_ms for x in signals), min(x.end_ms for x in signals)
 
@@ -65,7 +69,7 @@ def averaged(
     is_used = np.ones(len(times), dtype=bool)
     for begin, finish in ignored:
         is_used &= (times < begin) | (times > finish)
-    if is_used.sum() < FEWEST_SAMPLES:
+    if is_used.sum() < limits.FEWEST_SAMPLES:
         raise InputError("the sweeps share too few samples outside the artefacts")
     response = Response(times, np.zeros((len(sites), len(times))), is_used)
     for total, site in zip(response.voltages, sites, strict=True):
@@ -80,7 +84,8 @@ def averaged(
 
 def deflection(channel: Channel, sweep: int, during: Span, baseline: Span) -> float:
     """A sweep's median in one span above that in another. Medians pass over the edges."""
-    signal, levels = channel.signals[sweep], []
+    signal = channel.signals[sweep]
+    levels = []
     for span in (during, baseline):
         first, end = np.clip((np.array(span) - signal.start_ms) / signal.step_ms, 0, signal.length)
         first = min(round(first), signal.length - 1)

@@ -13,26 +13,31 @@ Span = tuple[float, float]
 
 
 class Pulse(NamedTuple):
+    """A square pulse of current, whose amplitude may be unknown."""
+
     start_ms: float
     end_ms: float
     amplitude_pa: float | None = None
 
+    @property
+    def span(self) -> Span:
+        return self.start_ms, self.end_ms
+
     def __str__(self) -> str:
-        return span_text(self[:2]) + (
-            f" at {self.amplitude_pa:.4g} pA" if self.amplitude_pa else ""
-        )
+        amplitude = f" at {self.amplitude_pa:.4g} pA" if self.amplitude_pa else ""
+        return span_text(self.span) + amplitude
 
 
 def span_text(span: Span) -> str:
     return f"{span[0]:.7g} to {span[1]:.7g} ms"
 
 
-def _listed(given: Any) -> Any:
+def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | int) else given
 
 
 _Name = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, int) else x)]
-_Names = Annotated[tuple[_Name, ...], BeforeValidator(_listed)]
+_Names = Annotated[tuple[_Name, ...], BeforeValidator(_as_list)]
 
 
 class Choices(Root):
@@ -53,7 +58,7 @@ class Choices(Root):
     pulses: tuple[Pulse, ...] = setting(
         (), "Pulses", "Start and end in ms, and pA if known.", max_length=limits.PULSES
     )
-    drop_sweeps: Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)] = (
+    drop_sweeps: Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_as_list)] = (
         setting((), "Dropped sweeps", "By their numbers, from 1.")
     )
     ignore_ms: tuple[Span, ...] = setting((), "Artefacts", "Spans to leave out.", max_length=100)
@@ -74,7 +79,7 @@ class Choices(Root):
     def _check(self) -> Self:
         spans = {
             "baseline_ms": [self.baseline_ms] if self.baseline_ms else [],
-            "pulses": [pulse[:2] for pulse in self.pulses],
+            "pulses": [pulse.span for pulse in self.pulses],
             "ignore_ms": list(self.ignore_ms),
         }
         for key, given in spans.items():

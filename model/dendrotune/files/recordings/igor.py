@@ -14,7 +14,6 @@ from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.disk import check_size
 from dendrotune.files.recordings.signal import (
-    FEWEST_SAMPLES,
     Series,
     Signal,
     check_count,
@@ -23,7 +22,7 @@ from dendrotune.files.recordings.signal import (
 
 
 def read(path: Path) -> Iterator[Series]:
-    """Waves whose names differ only in a last number are sweeps, and so are a wave's columns."""
+    """Reads the waves over time. Columns are sweeps, as are names that differ in a last number."""
     check_size(path.stat().st_size, limits.IGOR_BYTES)
     if path.suffix.lower() == ".pxp":
         records = packed.load(str(path))[0]
@@ -36,12 +35,13 @@ def read(path: Path) -> Iterator[Series]:
     names = [_text(wave["wave_header"]["bname"]) for wave in timed]
     seen: Counter[str] = Counter()
     for name, wave in sorted(zip(names, timed, strict=True), key=lambda x: (len(x[0]), x[0])):
-        header, columns = wave["wave_header"], np.atleast_2d(wave["wData"].T)
+        header = wave["wave_header"]
+        columns = np.atleast_2d(wave["wData"].T)
         check_count(len(columns))
         unit = _text(header["dataUnits"]) or _text(wave.get("data_units", b""))
         time_unit, step, start = _x_axis(header)
         to_ms, gain = converted(time_unit)[1], converted(unit)[1]
-        channel = re.sub(r"(?<=\D)_?\d+$", "", name) if timed[1:] else name
+        channel = re.sub(r"(?<=\D)_?\d+$", "", name) if len(timed) > 1 else name
         for values in columns:
             signal = Signal(values.__getitem__, len(values), step * to_ms, start * to_ms, gain)
             yield Series(channel, unit, seen[channel], signal)
@@ -51,13 +51,15 @@ def read(path: Path) -> Iterator[Series]:
 def _is_over_time(wave: dict[str, Any]) -> bool:
     values = np.asarray(wave["wData"])
     is_trace = (
-        values.dtype.kind in "iuf" and values.ndim in (1, 2) and len(values) >= FEWEST_SAMPLES
+        values.dtype.kind in "iuf"
+        and values.ndim in (1, 2)
+        and len(values) >= limits.FEWEST_SAMPLES
     )
     return is_trace and converted(_x_axis(wave["wave_header"])[0])[0] == "ms"
 
 
 def _x_axis(header: dict[str, Any]) -> tuple[str, float, float]:
-    """Its unit, step and start. Version 5 has them for each dimension."""
+    """The unit, step and start of a wave's x axis. Version 5 has them for each dimension."""
     if "xUnits" in header:
         return _text(header["xUnits"]), float(header["hsA"]), float(header["hsB"])
     return _text(header["dimUnits"][0]), float(header["sfA"][0]), float(header["sfB"][0])

@@ -7,11 +7,11 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.files.recordings.choices import Pulse
 from dendrotune.files.recordings.recording import Channel
-from dendrotune.files.recordings.signal import FEWEST_SAMPLES, Signal
+from dendrotune.files.recordings.signal import Signal
 
 LEAST_PA = 0.1
 _CLEAR = 8
-"""In SDs of the noise."""
+"""How large a pulse must be, in SDs of the noise."""
 _SAME_MS = 0.3
 _REST_MS = 5.0
 _RIPPLE = 0.1
@@ -20,14 +20,21 @@ _RIPPLE = 0.1
 def shared_pulses(
     current: Channel, sweeps: Sequence[int], marked: Sequence[Pulse]
 ) -> tuple[tuple[Pulse, ...], dict[int, str]]:
-    """The pulses nearest to those marked, or else of most sweeps, and why others are left out."""
+    """The pulses nearest to those marked, or else those of most sweeps.
+
+    The sweeps that have other pulses, or none, come second, each with its cause.
+    """
     protocols: list[tuple[list[Pulse], list[int]]] = []
     causes = {}
     for sweep in sweeps:
-        if not (pulses := _pulses(current.signals[sweep]) if sweep in current.signals else []):
+        pulses = _pulses(current.signals[sweep]) if sweep in current.signals else []
+        if not pulses:
             causes[sweep] = "no square pulse of current"
-        elif same := next((x for known, x in protocols if _coincide(known, pulses)), None):
-            same.append(sweep)
+            continue
+        for known, members in protocols:
+            if _coincide(known, pulses):
+                members.append(sweep)
+                break
         else:
             protocols.append((pulses, [sweep]))
     if not protocols:
@@ -50,19 +57,21 @@ def _coincide(first: list[Pulse], second: list[Pulse]) -> bool:
 
 
 def _pulses(signal: Signal) -> list[Pulse]:
-    """None for a ramp, noise or any other shape."""
+    """The square pulses in a sweep. A ramp, noise or any other shape gives an empty list."""
     if signal.length > limits.AVERAGED_SAMPLES:
         return []
     values = np.nan_to_num(signal.values(0, signal.length))
-    at_rest = values[
-        : max(FEWEST_SAMPLES, min(len(values) // 200, round(_REST_MS / signal.step_ms)))
-    ]
-    sizes, noise = np.abs(values - np.median(at_rest)), at_rest.std()
+    resting_samples = min(len(values) // 200, round(_REST_MS / signal.step_ms))
+    at_rest = values[: max(limits.FEWEST_SAMPLES, resting_samples)]
+    sizes = np.abs(values - np.median(at_rest))
+    noise = at_rest.std()
     is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max(), LEAST_PA)
     runs = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
     runs = runs[runs[:, 1] - runs[:, 0] > 2]
+    if len(runs) > limits.PULSES:
+        return []
     pulses = []
-    for first, end in runs if len(runs) <= limits.PULSES else ():
+    for first, end in runs:
         run = sizes[first:end]
         low, level, high = np.percentile(run[:: 1 + len(run) // 2000], [25, 50, 75])
         if high - low > _RIPPLE * level + 2 * noise:

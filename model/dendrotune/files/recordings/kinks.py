@@ -7,10 +7,11 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.files.recordings.choices import Pulse
+from dendrotune.files.tables.epsp import SD_PER_MAD
 
 _WIDTHS_MS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _CLEAR = 8
-"""In SDs of the noise."""
+"""How sharp a kink must be, in SDs of the noise."""
 _MOST_UNEQUAL = 1.7
 _SETTLING_WIDTHS = 12
 """For so long after an edge, a weaker bend is taken to be the cell's relaxation."""
@@ -22,7 +23,10 @@ class Kink(NamedTuple):
 
 
 def pulses_by_width(times: Floats, values: Floats) -> list[tuple[Pulse, ...]]:
-    """For each smoothing at which kinks stand out, finest first; empty where they do not pair."""
+    """The pulses at each smoothing at which kinks stand out, finest first.
+
+    Where the kinks do not pair up, there are no pulses.
+    """
     step = times[1] - times[0]
     widths = sorted({max(2, round(width / step)) for width in _WIDTHS_MS})
     found = (_kinks(times, values, width) for width in widths if 8 * width < len(times))
@@ -30,6 +34,7 @@ def pulses_by_width(times: Floats, values: Floats) -> list[tuple[Pulse, ...]]:
 
 
 def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
+    """Where the second difference of the running mean over `width` samples stands out."""
     sums = np.r_[0, np.cumsum(values)]
     means = (sums[width:] - sums[:-width]) / width
     bends = means[2 * width :] - 2 * means[width:-width] + means[: -2 * width]
@@ -37,9 +42,11 @@ def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
     # Where there is hardly any noise, the steps of the ADC or of the last digit are bends too.
     changes = np.abs(np.diff(values))
     resolution = changes[changes > 0].min(initial=changes.max())
-    threshold = max(_CLEAR * 1.48 * np.median(sizes), 0.01 * sizes.max(), 2 * resolution)
+    threshold = max(_CLEAR * SD_PER_MAD * np.median(sizes), 0.01 * sizes.max(), 2 * resolution)
     # A relaxation bends the trace too, but has done so just before as well.
-    sizes[2 * width :] *= bends[: -2 * width] * bends[2 * width :] < sizes[2 * width :] ** 2 / 2
+    earlier, later = bends[: -2 * width], bends[2 * width :]
+    is_new = earlier * later < later**2 / 2
+    sizes[2 * width :] *= is_new
     if sizes.max() > threshold:
         # A kink that barely stands out must not lose its partner to the noise.
         threshold = min(threshold, sizes.max() / _MOST_UNEQUAL)
@@ -54,6 +61,7 @@ def _kinks(times: Floats, values: Floats, width: int) -> list[Kink]:
 
 
 def _paired(kinks: list[Kink]) -> tuple[Pulse, ...]:
+    """Takes the kinks two at a time for pulses, if each pair is about equal and opposite."""
     if len(kinks) % 2:
         return ()
     pairs = list(zip(kinks[::2], kinks[1::2], strict=True))

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.recordings.signal import (
-    FEWEST_SAMPLES,
     Series,
     Signal,
     check_count,
@@ -26,7 +25,7 @@ from dendrotune.files.recordings.signal import (
 )
 
 _IN_VOLTAGE_CLAMP = {"acquisition": "pA", "stimulus/presentation": "mV"}
-"""The unit of an electrode's series, by its folder."""
+"""The unit that an electrode's series has in voltage clamp, by its folder."""
 
 
 def read(path: Path) -> Iterator[Series]:
@@ -35,31 +34,38 @@ def read(path: Path) -> Iterator[Series]:
         raise InputError("is an HDF5 file, but not of NWB version 2")
     folders = {name: file[name] for name in _IN_VOLTAGE_CLAMP if name in file}
     check_count(sum(map(len, folders.values())))
-    seen, is_clamped = Counter[str](), False
+    seen: Counter[str] = Counter()
+    is_clamped = False
     for place, folder in folders.items():
-        for name in sorted(folder, key=_natural):
-            group = h5o.open(folder.id, name.encode())
-            if not (isinstance(group, h5g.GroupID) and group.links.exists(b"data")):
-                continue
+        for name, group in _series_in(folder):
             data = h5py.Dataset(h5d.open(group, b"data"), readonly=True)
-            stated, electrode = _text(data.attrs.get("unit", "")), _electrode(group)
+            stated = _text(data.attrs.get("unit", ""))
             unit, factor = converted(stated)
+            electrode = _electrode(group)
             if electrode and unit == _IN_VOLTAGE_CLAMP[place]:
                 is_clamped = True
                 continue
-            stem = electrode + " current" * (unit == "pA") if electrode else name
+            stem = f"{electrode} current" if electrode and unit == "pA" else electrode or name
             signals = _signals(group, data, factor)
             for column, signal in enumerate(signals, start=1):
-                channel = stem + f" {column}" * (len(signals) > 1)
-                sweep = int(_number(group, b"sweep_number", seen[channel]))
+                channel = f"{stem} {column}" if len(signals) > 1 else stem
+                sweep = int(_number(group, b".", b"sweep_number", seen[channel]))
                 seen[channel] += 1
                 yield Series(channel, stated, sweep, signal)
     if is_clamped and not seen:
         raise InputError("was recorded in voltage clamp; a target needs voltages in current clamp")
 
 
+def _series_in(folder: Any) -> Iterator[tuple[str, Any]]:
+    """The groups that hold data, with their names, in the order of the numbers in these."""
+    for name in sorted(folder, key=_natural):
+        group = h5o.open(folder.id, name.encode())
+        if isinstance(group, h5g.GroupID) and group.links.exists(b"data"):
+            yield name, group
+
+
 def _electrode(group: Any) -> str:
-    """The series of one electrode are its sweeps."""
+    """The name of a series' electrode, if it has one. An electrode's series are its sweeps."""
     links = group.links
     if links.exists(b"electrode") and links.get_info(b"electrode").type == h5l.TYPE_SOFT:
         return _text(links.get_val(b"electrode")).rpartition("/")[2]
@@ -68,16 +74,16 @@ def _electrode(group: Any) -> str:
 
 def _signals(group: Any, data: Any, factor: float) -> list[Signal]:
     length, *widths = data.shape or (0,)
-    if data.dtype.kind not in "iuf" or widths[1:] or length < FEWEST_SAMPLES:
+    if data.dtype.kind not in "iuf" or widths[1:] or length < limits.FEWEST_SAMPLES:
         return []
     check_count(sum(widths))
-    gain = factor * _number(data.id, b"conversion", 1)
-    offset = factor * _number(data.id, b"offset", 0)
+    gain = factor * _number(data.id, b".", b"conversion", 1)
+    offset = factor * _number(data.id, b".", b"offset", 0)
     columns = (
         [partial(_column, data, k) for k in range(widths[0])] if widths else [data.__getitem__]
     )
     if group.links.exists(b"starting_time"):
-        step = 1000 / _number(h5o.open(group, b"starting_time"), b"rate", np.nan)
+        step = 1000 / _number(group, b"starting_time", b"rate", np.nan)
         return [Signal(each, length, step, gain=gain, offset=offset) for each in columns]
     if data.size > limits.AVERAGED_SAMPLES:
         raise InputError(
@@ -92,10 +98,11 @@ def _column(data: Any, column: int, span: slice) -> NDArray[Any]:
     return np.asarray(data[span, column])
 
 
-def _number(owner: Any, name: bytes, default: float) -> float:
-    if not h5a.exists(owner, name):
+def _number(place: Any, member: bytes, name: bytes, default: float) -> float:
+    """An attribute of a member of `place`, or with "." its own. The member is not opened."""
+    if not h5a.exists(place, name, obj_name=member):
         return default
-    attribute = h5a.open(owner, name)
+    attribute = h5a.open(place, name, obj_name=member)
     value = np.empty(attribute.shape)
     attribute.read(value, h5t.NATIVE_DOUBLE)
     return float(value.item())

@@ -21,7 +21,7 @@ _BY_SUFFIX = {".abf": "ABF", ".nwb": "NWB", ".ibw": "Igor", ".pxp": "Igor"}
 def open_recording(
     source: Path | str, columns: Sequence[str] = (), select: Sequence[str] = ()
 ) -> CellRecording:
-    """`source` is a file, or pasted text. `columns` and `select` are those of a table."""
+    """Opens a file, or pasted text. `columns` and `select` apply only to a table."""
     path = source if isinstance(source, Path) else Path("pasted table")
     with reading(path):
         kind = identify(path, limits.RECORDING_BYTES) if isinstance(source, Path) else Kind.TABLE

@@ -20,17 +20,20 @@ ASSUMED_PF = 100.0
 """The whole cell's capacitance, where no amplitude gives the scale."""
 _LARGEST_MISFIT = 0.08
 _CLEAR = 3
-"""The response's RMS, in SDs of the baseline."""
-_BINS_PER_EDGE, _EVEN_BINS = 30, 200
+"""How large the response's RMS must be, in SDs of the baseline."""
+_BINS_PER_EDGE = 30
+_EVEN_BINS = 200
 _BOUNDS = np.log([(1 / 20, 20), (1 / 5, 5), (0.03, 60)])
-"""As far as the chip can follow: of the capacitances and the membrane time constants over those
-of compartment 0, and of the couplings over the series leak of their two compartments."""
+"""The ratios that the chip can follow: a capacitance and a membrane time constant over those of
+compartment 0, and a coupling over the series leak of its two compartments."""
 _TYPICAL = np.log([1, 1, 3])
 _PRIOR_WEIGHT = 0.0005
 """The misfit that a factor e from the typical counts as. It settles what data leave open."""
 
 
 class PassiveFit(NamedTuple):
+    """A fitted chain, with its voltages and how far they are from the recording."""
+
     capacitance_pf: Floats
     leak_ns: Floats
     coupling_ns: Floats
@@ -38,7 +41,7 @@ class PassiveFit(NamedTuple):
     amplitudes_pa: Floats
     times: Floats
     voltages: Floats
-    """The model's, as (site, time)."""
+    """The model's voltages, as (site, time)."""
     residual_mv: float
     """The RMS over sites and samples."""
     misfits: Floats
@@ -46,6 +49,7 @@ class PassiveFit(NamedTuple):
     is_at_limit: bool
 
     def check(self, names: Sequence[str]) -> None:
+        """Refuses a fit that does not explain the recording, or that no membrane could give."""
         if (worst := self.misfits.max()) > _LARGEST_MISFIT:
             name = names[int(self.misfits.argmax())]
             raise InputError(
@@ -66,13 +70,18 @@ class PassiveFit(NamedTuple):
 def fit_chain(
     response: Response, pulses: Sequence[Pulse], input_site: int, baseline: Span
 ) -> PassiveFit:
-    """A single site gets a second, unseen compartment with the same membrane time constant."""
+    """Fits a compartment to each site.
+
+    A single site gets a second, unseen compartment with the same membrane time constant.
+    """
     from scipy.optimize import least_squares
 
     starts, ends, means = _bins(response, pulses)
-    sites, weights = len(means), np.sqrt((ends - starts) / (ends - starts).sum())
+    sites = len(means)
     links = max(sites - 1, 1)
-    sizes, noise = _rms(means, weights), _slow_noise(response, baseline)
+    weights = np.sqrt((ends - starts) / (ends - starts).sum())
+    sizes = _rms(means, weights)
+    noise = _slow_noise(response, baseline)
     if not (sizes > _CLEAR * noise).all():
         site = int((sizes - _CLEAR * noise).argmin())
         raise InputError(
@@ -80,14 +89,16 @@ def fit_chain(
             "check the times of both"
         )
     scales = weights / sizes[:, None] / np.sqrt(sites)
-    mixing, typical = _mixing(pulses), np.repeat(_TYPICAL, links)
-    edges = np.array([pulse[:2] for pulse in pulses])
+    mixing = _mixing(pulses)
+    typical = np.repeat(_TYPICAL, links)
+    edges = np.array([pulse.span for pulse in pulses])
 
     def chain(x: Floats) -> tuple[Floats, Floats, Floats]:
-        capacitance, slowness, tightness = np.exp(x[1:].reshape(3, links))
-        capacitance = np.r_[1, capacitance]
-        leak = capacitance / np.exp(x[0]) / np.r_[1, slowness if sites > 1 else 1]
-        return leak, tightness / (1 / leak[1:] + 1 / leak[:-1]), capacitance
+        """Leaks, couplings and capacitances, from the logarithms of τ and of the ratios."""
+        capacitance_ratios, tau_ratios, coupling_ratios = np.exp(x[1:].reshape(3, links))
+        capacitance = np.r_[1, capacitance_ratios]
+        leak = capacitance / np.exp(x[0]) / np.r_[1, tau_ratios if sites > 1 else 1]
+        return leak, coupling_ratios / (1 / leak[1:] + 1 / leak[:-1]), capacitance
 
     def solved(x: Floats) -> tuple[Floats, Floats, float]:
         """The voltages, the gains of the columns of `mixing`, and the slowest time constant."""
@@ -109,27 +120,29 @@ def fit_chain(
     best_trials = sorted(trials, key=lambda x: float(np.sum(residuals(x) ** 2)))[:2]
     fits = (least_squares(residuals, x, bounds=tuple(bounds), max_nfev=60) for x in best_trials)
     best = min(fits, key=lambda fit: fit.cost).x
-    (voltages, gains, slowest), (leak, coupling, capacitance) = solved(best), chain(best)
+    voltages, gains, slowest = solved(best)
+    leak, coupling, capacitance = chain(best)
     is_scaled = any(pulse.amplitude_pa for pulse in pulses)
     unit_pf = 1 / gains[0] if is_scaled else ASSUMED_PF / capacitance.sum()
-    times, used = (starts + ends) / 2, response.within((starts[0], ends[-1]))
+    times = (starts + ends) / 2
+    used = response.within((starts[0], ends[-1]))
     sampled = [np.interp(response.times[used], times, each) for each in voltages]
     return PassiveFit(
-        unit_pf * capacitance,
-        unit_pf * leak,
-        unit_pf * coupling,
-        slowest,
-        unit_pf * mixing @ gains,
-        times,
-        voltages,
-        float(np.sqrt(np.mean((response.voltages[:, used] - sampled) ** 2))),
-        np.sqrt(np.maximum(_rms(voltages - means, weights) ** 2 - noise**2, 0)) / sizes,
-        bool((np.abs(best - bounds)[:, 1:] < 0.01).any()),
+        capacitance_pf=unit_pf * capacitance,
+        leak_ns=unit_pf * leak,
+        coupling_ns=unit_pf * coupling,
+        slowest_ms=slowest,
+        amplitudes_pa=unit_pf * mixing @ gains,
+        times=times,
+        voltages=voltages,
+        residual_mv=float(np.sqrt(np.mean((response.voltages[:, used] - sampled) ** 2))),
+        misfits=np.sqrt(np.maximum(_rms(voltages - means, weights) ** 2 - noise**2, 0)) / sizes,
+        is_at_limit=bool((np.abs(best - bounds)[:, 1:] < 0.01).any()),
     )
 
 
 def _mixing(pulses: Sequence[Pulse]) -> Floats:
-    """(pulse, gain): the known amplitudes share the first gain, and each other has its own."""
+    """Maps gains to pulses. The known amplitudes share the first gain; each other has its own."""
     known = np.array([pulse.amplitude_pa or 0.0 for pulse in pulses])
     free = np.eye(len(pulses))[:, known == 0]
     return np.column_stack([known, free]) if known.any() else free
@@ -150,14 +163,15 @@ def _pulse_means(rates: Floats, edges: Floats, starts: Floats, ends: Floats) -> 
 def _bins(response: Response, pulses: Sequence[Pulse]) -> tuple[Floats, Floats, Floats]:
     """Starts, ends and (site, bin) means from the first pulse on, narrow after each edge."""
     times, is_used = response.times, response.is_used
-    edges = np.searchsorted(times, [edge for pulse in pulses for edge in pulse[:2]])
+    edges = np.searchsorted(times, [edge for pulse in pulses for edge in pulse.span])
     per_edge = min(_BINS_PER_EDGE, 2 * _EVEN_BINS // len(edges) + 4)
     cuts = [edges, np.linspace(edges[0], len(times), _EVEN_BINS), 1 + np.diff(is_used).nonzero()[0]]
     for edge, length in zip(edges, np.diff(edges, append=len(times)), strict=True):
         cuts.append(edge + np.geomspace(1, max(length, 1), per_edge))
     bounds = np.unique(np.concatenate(cuts).clip(edges[0], len(times)).astype(int))
     means = np.add.reduceat(response.voltages, bounds[:-1], axis=1) / np.diff(bounds)
-    kept, at = is_used[bounds[:-1]], times[0] + response.step * (bounds - 0.5)
+    kept = is_used[bounds[:-1]]
+    at = times[0] + response.step * (bounds - 0.5)
     return at[:-1][kept], at[1:][kept], means[:, kept]
 
 

@@ -15,11 +15,14 @@ from dendrotune.text import listed
 
 _LARGEST_MV = 250
 _NOT_A_MEMBRANE = re.compile(r"stim|trig|ttl|cmd|command|sync|shutter", re.IGNORECASE)
-_BLOCKS_IN_ALL, _BLOCKS = 60_000, (400, 6_000)
+_BLOCKS_IN_ALL = 60_000
+_BLOCKS_PER_SWEEP = (400, 6_000)
 
 
 @dataclass(frozen=True, eq=False)
 class Channel:
+    """One recorded quantity, with a signal for each of its sweeps."""
+
     name: str
     stated_unit: str
     signals: dict[int, Signal]
@@ -28,7 +31,7 @@ class Channel:
 
     @property
     def unit(self) -> str:
-        """Of the signals' values."""
+        """The unit of the signals' values."""
         return converted(self.stated_unit)[0]
 
     @cached_property
@@ -39,7 +42,7 @@ class Channel:
 
     @cached_property
     def why_no_voltage(self) -> str:
-        """Empty for what can be a membrane's voltage."""
+        """Why this cannot be a membrane's voltage; empty if it can."""
         if self.unit != "mV":
             return f"is in {self.stated_unit}" if self.stated_unit else "states no unit"
         # One sweep that the amplifier spoilt does not disqualify the others.
@@ -57,15 +60,18 @@ class Channel:
         return "other" if self.why_no_voltage or _NOT_A_MEMBRANE.search(self.name) else "voltage"
 
     def spike_in(self, sweep: int, ignored: Sequence[tuple[float, float]] = ()) -> float | None:
+        """The time of the first spike in a sweep, if it has one."""
         return first_spike(self.signals[sweep], self.envelopes[sweep], ignored)
 
 
 @dataclass(frozen=True, eq=False)
 class CellRecording:
+    """The channels of one file, in any format."""
+
     source: str
     channels: tuple[Channel, ...]
     sweeps: range
-    """Their numbers."""
+    """The numbers of the sweeps, from 1."""
 
     @classmethod
     def of(cls, source: str, series: Sequence[Series]) -> "CellRecording":
@@ -73,7 +79,7 @@ class CellRecording:
             raise InputError("holds no traces over time")
         check_count(len(series))
         numbers = {key: k for k, key in enumerate(sorted({x.sweep for x in series}), start=1)}
-        blocks = int(np.clip(_BLOCKS_IN_ALL // len(series), *_BLOCKS))
+        blocks = int(np.clip(_BLOCKS_IN_ALL // len(series), *_BLOCKS_PER_SWEEP))
         channels: dict[str, Channel] = {}
         for name, unit, key, signal in series:
             channel = channels.setdefault(name, Channel(name, unit, {}, {}))
@@ -84,7 +90,7 @@ class CellRecording:
         return cls(source, tuple(channels.values()), range(1, len(numbers) + 1))
 
     def channel(self, typed: str, field: str) -> Channel:
-        """By its name in any letter case, or by its number from 1."""
+        """Finds a channel by its name in any letter case, or by its number from 1."""
         by_number = {str(k): each for k, each in enumerate(self.channels, start=1)}
         by_name = {each.name.casefold(): each for each in self.channels}
         exactly = {each.name: each for each in self.channels}
@@ -94,7 +100,7 @@ class CellRecording:
         raise InputError(f"there is no channel {typed!r:.40}; the channels are {names}", field)
 
     def facts(self) -> dict[str, Any]:
-        """In JSON's types."""
+        """What `inspect` reports, in JSON's types."""
         return {"sweeps": len(self.sweeps), "channels": [_facts(x) for x in self.channels]}
 
 

@@ -16,6 +16,7 @@ SPIKES = "spikes"
 
 
 def sites_of(recording: CellRecording, choices: Choices) -> list[Channel]:
+    """The channels of compartments 0, 1, ...: those chosen, or else those that names suggest."""
     if not choices.channels:
         return _proposed_sites(recording)
     sites = [recording.channel(name, "channels") for name in choices.channels]
@@ -47,7 +48,7 @@ def _proposed_sites(recording: CellRecording) -> list[Channel]:
 
 
 def current_of(recording: CellRecording, choices: Choices) -> Channel | None:
-    """Unless one is named, the only one that is injected."""
+    """The channel of the injected current: the one chosen, or else the only one that varies."""
     if choices.current is None:
         currents = [each for each in recording.channels if each.kind == "current"]
         stepped = [each for each in currents if each.extremes[1] > each.extremes[0]]
@@ -62,7 +63,7 @@ def current_of(recording: CellRecording, choices: Choices) -> Channel | None:
 def unusable_sweeps(
     recording: CellRecording, sites: Sequence[Channel], choices: Choices
 ) -> dict[int, str]:
-    """With the cause of each."""
+    """The sweeps that are dropped, lack a channel or have spikes, each with its cause."""
     if (last := max(choices.drop_sweeps, default=1)) not in recording.sweeps:
         raise InputError(f"there is no sweep {last}, only {len(recording.sweeps)}", "drop_sweeps")
     causes = dict.fromkeys(choices.drop_sweeps, "dropped")
@@ -77,7 +78,7 @@ def unusable_sweeps(
 
 
 def causes_text(causes: dict[int, str]) -> str:
-    """Such as "sweeps 2-4, 7 (spikes); sweep 9 (dropped)"."""
+    """Words for sweeps and their causes, such as "sweeps 2-4, 7 (spikes); sweep 9 (dropped)"."""
     groups: dict[str, list[int]] = {}
     for sweep, cause in sorted(causes.items()):
         groups.setdefault(cause, []).append(sweep)
@@ -92,4 +93,5 @@ def sweeps_text(sweeps: Iterable[int]) -> str:
         else:
             runs.append([sweep, sweep])
     names = [str(first) if first == last else f"{first}-{last}" for first, last in runs]
-    return f"sweep{'s' * (runs[0][0] != runs[-1][1])} {listed(names, 12)}"
+    noun = "sweep" if runs[0][0] == runs[-1][1] else "sweeps"
+    return f"{noun} {listed(names, 12)}"

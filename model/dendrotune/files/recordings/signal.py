@@ -12,9 +12,13 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 
 _SAMPLES_AT_ONCE = 1_000_000
-FEWEST_SAMPLES = 8
-_PREFIXES = {"": 1, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "micro": 1e-6}
-_PREFIXES |= {"n": 1e-9, "nano": 1e-9, "p": 1e-12, "pico": 1e-12}
+_PREFIXES = {
+    1.0: ("",),
+    1e-3: ("m", "milli"),
+    1e-6: ("u", "µ", "μ", "micro"),
+    1e-9: ("n", "nano"),
+    1e-12: ("p", "pico"),
+}
 _BASE_UNITS = {
     "mV": (1e3, ("v", "volt", "volts")),
     "pA": (1e12, ("a", "amp", "amps", "ampere", "amperes")),
@@ -24,12 +28,16 @@ _UNITS = {
     prefix + name: (unit, size * factor)
     for unit, (factor, names) in _BASE_UNITS.items()
     for name in names
-    for prefix, size in _PREFIXES.items()
+    for size, prefixes in _PREFIXES.items()
+    for prefix in prefixes
 }
 
 
 def converted(unit: str) -> tuple[str, float]:
-    """mV, pA or ms, and the factor that leads there. Any other unit stays as it is."""
+    """The unit that we use in place of this one (mV, pA or ms), and the factor to it.
+
+    Any other unit stays as it is.
+    """
     return _UNITS.get(unit.strip().lower(), (unit, 1.0))
 
 
@@ -44,26 +52,28 @@ class Envelope(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Signal:
+    """Evenly spaced samples, which `stored` reads from their file on demand."""
+
     stored: Callable[[slice], NDArray[Any]]
     length: int
     step_ms: float
     start_ms: float = 0.0
     gain: float = 1.0
-    """From what is stored to the channel's unit."""
+    """The factor from the stored numbers to the channel's unit."""
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.length < FEWEST_SAMPLES:
-            raise InputError(f"a sweep has fewer than {FEWEST_SAMPLES} samples")
+        if self.length < limits.FEWEST_SAMPLES:
+            raise InputError(f"a sweep has fewer than {limits.FEWEST_SAMPLES} samples")
         if not (0 < self.step_ms < np.inf and np.isfinite(self.start_ms)):
             raise InputError(f"the samples are said to be {self.step_ms:g} ms apart")
 
     @classmethod
     def of_samples(cls, times_ms: Floats, values: Floats) -> "Signal":
-        """Uneven times, as from a simulator's variable steps, are resampled."""
+        """Makes a signal of samples in memory. Uneven times are resampled."""
         times, first = np.unique(times_ms, return_index=True)
-        if len(times) < FEWEST_SAMPLES:
-            raise InputError(f"a sweep has fewer than {FEWEST_SAMPLES} samples")
+        if len(times) < limits.FEWEST_SAMPLES:
+            raise InputError(f"a sweep has fewer than {limits.FEWEST_SAMPLES} samples")
         steps = min(round(np.ptp(times) / np.median(np.diff(times))), limits.AVERAGED_SAMPLES - 1)
         grid, step = np.linspace(times[0], times[-1], steps + 1, retstep=True)
         even = np.interp(grid, times, values[first])
@@ -82,7 +92,7 @@ class Signal:
         return values
 
     def at(self, times_ms: Floats) -> Floats:
-        """For evenly spaced times within the sweep."""
+        """The values at evenly spaced times within the sweep."""
         low, high = (times_ms[[0, -1]] - self.start_ms) / self.step_ms
         first, last = round(low), round(high)
         if last - first + 1 == len(times_ms) and abs(low - first) + abs(high - last) < 1e-3:
@@ -92,13 +102,13 @@ class Signal:
         return np.asarray(np.interp(times_ms, own, self.values(first, end)))
 
     def envelope(self, most_blocks: int) -> Envelope:
-        """The extremes are taken of the stored numbers, which is much quicker than of floats."""
+        """The extremes in at most so many blocks. They are found before scaling, for speed."""
         block = -(-self.length // most_blocks)
-        stride, parts = block * max(1, _SAMPLES_AT_ONCE // block), []
+        stride = block * max(1, _SAMPLES_AT_ONCE // block)
+        parts = []
         for first in range(0, self.length, stride):
-            chunk = np.ascontiguousarray(
-                self.stored(slice(first, min(first + stride, self.length)))
-            )
+            end = min(first + stride, self.length)
+            chunk = np.ascontiguousarray(self.stored(slice(first, end)))
             starts = np.arange(0, len(chunk), block)
             parts.append([np.fmin.reduceat(chunk, starts), np.fmax.reduceat(chunk, starts)])
         extremes = np.hstack(parts).astype(float) * self.gain + self.offset
@@ -108,7 +118,7 @@ class Signal:
 
 
 class Series(NamedTuple):
-    """What a format's reader finds."""
+    """One sweep of one channel, as the reader of a format finds it."""
 
     channel: str
     stated_unit: str

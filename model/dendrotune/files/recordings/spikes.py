@@ -16,7 +16,7 @@ _GLITCH_MS = 0.15
 def first_spike(
     signal: Signal, envelope: Envelope, ignored: Sequence[tuple[float, float]]
 ) -> float | None:
-    """Its time in ms. Only the blocks whose envelope leaves room for one are read."""
+    """The time of the first spike in ms. Only blocks that have room for one are read."""
     spread = np.fmax.reduce(envelope.highs) - np.fmin.reduce(envelope.lows)
     for rise_ms, height in _SHAPES:
         if not spread > height:

@@ -14,7 +14,7 @@ from dendrotune.files.tables import epsp
 _BRIEF_MS = 20.0
 """The response to a single pulse that is shorter looks much like an EPSP."""
 _MOST_SAMPLES = 10_000_000
-"""More add little to a proposal."""
+"""The samples that are averaged for a proposal. More would add little."""
 
 
 def proposed(
@@ -42,13 +42,12 @@ def proposed(
 
 
 def _mean(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Span]) -> Response:
-    """Steps of both signs would cancel, so sweeps that mirror the largest one are turned over."""
+    """Averages the sweeps, turning over those that mirror the largest, as they would cancel."""
     main = max(sites, key=lambda site: site.extremes[1] - site.extremes[0])
     some = sweeps[:: 1 + len(sweeps) * main.signals[sweeps[0]].length // _MOST_SAMPLES]
     blocks = min(len(main.envelopes[sweep].lows) for sweep in some)
-    courses = np.nan_to_num(
-        [(x.lows + x.highs)[:blocks] for x in map(main.envelopes.get, some) if x]
-    )
+    envelopes = (main.envelopes[sweep] for sweep in some)
+    courses = np.nan_to_num([(each.lows + each.highs)[:blocks] for each in envelopes])
     courses -= courses.mean(axis=1, keepdims=True)
     sizes = np.linalg.norm(courses, axis=1)
     is_mirrored = courses @ courses[sizes.argmax()] < -0.5 * sizes * sizes.max()
@@ -58,7 +57,7 @@ def _mean(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Spa
 
 
 def _question(finding: str, example: Pulse | None) -> Question:
-    start, end = (f"{x:g}" for x in (example or Pulse(100, 500))[:2])
+    start, end = (f"{x:g}" for x in (example or Pulse(100, 500)).span)
     return Question(
         f"{finding} Mark a synaptic event or the pulses of current.",
         f"--event {start} or --pulse {start}:{end}",

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.errors import InputError, Question
-from dendrotune.files.recordings.signal import FEWEST_SAMPLES, Series, Signal, converted
+from dendrotune.files.recordings.signal import Series, Signal, converted
 from dendrotune.files.tables import by_time
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.reader import frame_of
@@ -21,7 +22,10 @@ _SWEEP = re.compile(r"(sweep|trial|trace|repeat|episode)[\s_#]*\d+", re.IGNORECA
 
 
 def read(source: Path | str, choices: Choices) -> Iterator[Series]:
-    """NEURON writes each vector as a data set. Unless one is selected, all are channels."""
+    """Reads a table over time.
+
+    NEURON writes each vector as a data set. Unless one is selected, all of them are channels.
+    """
     reading = Reading(choices, "")
     try:
         frame = frame_of(reading, source)
@@ -57,9 +61,12 @@ def _series(reading: Reading, frame: Frame) -> Iterator[Series]:
         for name, stated, column in zip(names, units, values, strict=True):
             if site:
                 name = site if converted(stated)[0] == "mV" else f"{site} {name}"
-            if (known := np.isfinite(column[rows])).any():
-                if known.sum() < FEWEST_SAMPLES:
-                    cause = f"a sweep of {name!r:.40} has fewer than {FEWEST_SAMPLES} samples"
+            known = np.isfinite(column[rows])
+            if known.any():
+                if known.sum() < limits.FEWEST_SAMPLES:
+                    cause = (
+                        f"a sweep of {name!r:.40} has fewer than {limits.FEWEST_SAMPLES} samples"
+                    )
                     raise frame.body[rows[0]].error(cause)
                 signal = Signal.of_samples(times[rows][known] / 1000, column[rows][known])
                 yield Series(name, stated, seen[name], signal)
@@ -67,18 +74,22 @@ def _series(reading: Reading, frame: Frame) -> Iterator[Series]:
 
 
 def _is_current(column: Column) -> bool:
-    return column.unit in ("pA", "nA") and not column.chosen
+    return column.is_current and not column.chosen
 
 
 def _site_of(frame: Frame, keys: list[Column], row: int) -> str:
-    """In the long form."""
+    """The site that a row of the long form names; empty in the wide form."""
     label = next((frame.body[row].cell(c.place) for c in keys if c.role == "compartment"), "")
     return f"compartment {label}" if label.isdigit() else label.lower()
 
 
 def _channel_names(columns: list[Column]) -> list[str]:
-    """Columns of one name are sweeps. ATF repeats a sweep's heading for each of its channels."""
-    names, seen = [], Counter[tuple[str, str]]()
+    """The channel of each column. Columns that get the same name are its sweeps.
+
+    ATF repeats a sweep's heading for each of its channels, so a repeated heading gets a number.
+    """
+    names = []
+    seen: Counter[tuple[str, str]] = Counter()
     for column in columns:
         kind = "current" if _is_current(column) else "voltage"
         heading = _UNIT.sub("", column.heading).strip()

@@ -12,7 +12,7 @@ from dendrotune.files.tables.sweeps import Sweeps, trace_table
 from dendrotune.reduction.experiment import chip_experiment
 
 _LATEST_PEAK = 0.7
-"""As a share of the time that follows the event."""
+"""When an EPSP must have peaked, as a share of the time that follows the event."""
 _SYNAPSES_PER_MEMBRANE = 5
 """Unless it is stated, the synapse is so many times as quick as the membrane."""
 
@@ -25,7 +25,7 @@ def of_epsps(
     baseline: Span,
     speed_up: float | None,
 ) -> tuple[Experiment, list[str]]:
-    """With remarks."""
+    """The experiment that wants the shapes of the mean EPSPs, and remarks on them."""
     times = response.times
     end = times[response.is_used][-1]
     kept = response.within(baseline) | ((times >= event) & (times <= end))
@@ -45,6 +45,7 @@ def of_epsps(
 
 
 def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:
+    """The experiment that wants the EPSPs of a fitted model."""
     experiment = chip_experiment(
         range(len(fit.coupling_ns)),
         fit.capacitance_pf.tolist(),
@@ -53,7 +54,7 @@ def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices)
         tau_syn_ms(fit, choices),
         _names(names),
         choices.speed_up,
-        sites=None if names[1:] else (0,),
+        sites=None if len(names) > 1 else (0,),
     )
     return experiment.edited({"neuron.input_site": site})
 
@@ -62,6 +63,7 @@ def tau_syn_ms(fit: PassiveFit, choices: Choices) -> float:
     return choices.tau_syn_ms or float(f"{fit.slowest_ms / _SYNAPSES_PER_MEMBRANE:.1g}")
 
 
-def _names(names: Sequence[str]) -> list[str]:
-    """The chip's smallest neuron has two compartments."""
-    return [name[-60:] for name in names] + ["not recorded"] * (len(names) == 1)
+def _names(channels: Sequence[str]) -> list[str]:
+    """The names of the compartments. A single site gets a second one, as the chip needs two."""
+    names = [channel[-60:] for channel in channels]
+    return names if len(names) > 1 else [*names, "not recorded"]

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.files.tables.columns import compartments_in, the_column, with_role
 from dendrotune.files.tables.frame import Frame
 from dendrotune.files.tables.headings import MICROSECONDS, UNITS, VOLTS, site_and_sweep
 from dendrotune.files.tables.labels import numbering
 from dendrotune.files.tables.reading import Column, Reading, names_of
-from dendrotune.files.tables.sweeps import FEWEST_SAMPLES, Sweeps, trace_table
+from dendrotune.files.tables.sweeps import Sweeps, trace_table
 from dendrotune.files.tables.traces import TraceTable
 from dendrotune.registry import TRACE_ROLES
 
@@ -79,14 +80,14 @@ def samples(reading: Reading, frame: Frame) -> Samples:
     # "distance" labels rows, while "100 µm" holds a trace.
     distances = [c for c in with_role(reading, "distance") if not c.is_numbered]
     columns = _voltage_columns(reading, frame, [time, *keys, *distances])
-    is_short = len(set(frame.column(time.place))) < FEWEST_SAMPLES
+    is_short = len(set(frame.column(time.place))) < limits.FEWEST_SAMPLES
     is_other = reading.choices.values or reading.choices.divide_by or (distances and not long)
     if not columns:
         raise frame.top.error(f"there are times in {time.name}, but no column of voltages")
     if is_short or is_other:
         raise reading.ask_role(
             f"this is a trace over time, in {time.name}, which needs voltages at "
-            f"{FEWEST_SAMPLES} times or more, and no distances, ratios or choice of values. "
+            f"{limits.FEWEST_SAMPLES} times or more, and no distances, ratios or choice of values. "
             "Or is that column something else?",
             (time, "ignore"),
         )

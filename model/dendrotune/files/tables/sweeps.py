@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.tables import epsp
@@ -10,7 +11,6 @@ from dendrotune.files.tables.headings import MICROSECONDS
 from dendrotune.files.tables.traces import Trace, TraceTable
 from dendrotune.text import listed
 
-FEWEST_SAMPLES = 8
 Sweeps = dict[tuple[int, int | None], list[tuple[Floats, Floats]]]
 """Times in µs and voltages, by compartment and input. The input is None if nothing names it."""
 
@@ -66,8 +66,8 @@ def _averaged(
         name = f"compartment {compartment}" if compartments > 1 else "the trace"
         if site is not None:
             name += f" for input {site}"
-        if min(len(np.unique(times)) for times, _ in own) < FEWEST_SAMPLES:
-            raise InputError(f"{name} has fewer than {FEWEST_SAMPLES} samples")
+        if min(len(np.unique(times)) for times, _ in own) < limits.FEWEST_SAMPLES:
+            raise InputError(f"{name} has fewer than {limits.FEWEST_SAMPLES} samples")
         by_input.setdefault(site, {})[compartment] = epsp.averaged(name, own, unit)
     return by_input
 
