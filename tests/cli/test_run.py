@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import dendrotune
+from dendrotune_desktop.cli import dendrotune as program
 from dendrotune_desktop.cli import main
 from tests.runs.rigs import small
 
@@ -99,6 +100,7 @@ def test_run_resume_export_and_start(call):
         ("", "run length --out out.txt", "must end in .json"),
         ("", "run length --start in.toml", "an empty file, not a solution"),
         ("", "resume in.toml", "an empty file, not a journal"),
+        ("", "touch-up . --journal j.jsonl", "omit --journal"),
         ("", "export absent.jsonl", "cannot read absent.jsonl"),
     ],
     ids=lambda value: value[:40],
@@ -124,12 +126,31 @@ def test_commands_without_a_window_never_import_qt(cli):
         assert "numpy" in modules and not modules & {"PySide6", "shiboken6", "pyqtgraph"}
 
 
-def test_a_closed_pipe_does_not_cost_the_result():
-    command = [sys.executable, "-m", "dendrotune_desktop", "run", "length", "--out", "out.json"]
+@pytest.mark.parametrize(
+    ("line", "saved"),
+    [
+        ("run length --out out.json", "out.json"),
+        ("traces length --out out.csv", "out.csv"),
+        ("study length --seeds 1 --budget 60 --out study", "study/fitness.pdf"),
+    ],
+)
+def test_a_closed_pipe_does_not_cost_the_result(line, saved):
+    command = [sys.executable, "-m", "dendrotune_desktop", *line.split()]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert b"Traceback" not in process.stderr.read()
-    assert dendrotune.load_result("out.json").status == "finished"
+    assert Path(saved).stat().st_size > 1000
+    assert saved != "out.json" or dendrotune.load_result(saved).status == "finished"
+
+
+def test_help_and_summaries_use_words_for_the_papers_symbols(call):
+    listing = call("--help")[1]
+    printed = [call(name, "--help")[1] for name in program.commands]
+    assert all(f"\n  {name} " in listing for name in program.commands)
+    for line in ("run length-amplitude --budget 60", "measure length", "sweep length --steps 3"):
+        printed.append(call(*line.split())[1])
+        assert "Length constant" in printed[-1] and "EPSP at the input" in printed[-1]
+    assert not [text for text in (listing, *printed) if "λ" in text or "h_00" in text]
 
 
 def test_five_kinds_are_tuned_measured_and_shown_as_a_cell(call):

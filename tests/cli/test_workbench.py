@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.conftest import search_path
+
 
 def rows(path):
     return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
@@ -157,6 +159,37 @@ def test_reproduce_needs_no_display_and_runs_the_paper_at_full_size(cli):
     report = Path("paper/report.md").read_text(encoding="utf-8")
     assert "(simulated)" in report and "## Fitted" in report and "## Predicted" in report
     assert "not met" not in report
+
+
+def test_reproduce_refuses_to_replace_another_picture_before_it_measures(cli):
+    Path("paper").mkdir()
+    Path("paper/figure-9.png").write_text("mine")
+    assert "figure-9.png" in cli("reproduce", "--out", "paper", status=2).stderr
+    assert [path.read_text() for path in Path("paper").iterdir()] == ["mine"]
+
+
+def test_a_stopped_reproduction_leaves_no_figures_and_no_process():
+    Path("drafts").mkdir()
+    command = [sys.executable, "-m", "dendrotune_desktop", "reproduce", "--out", "paper"]
+    environment = os.environ | {"TMPDIR": str(Path("drafts").resolve())}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment, text=True) as child:
+        while not list(Path().glob("paper/runs/sweep-*")) and child.poll() is None:
+            time.sleep(0.01)
+        child.send_signal(signal.SIGINT)
+        # The pipe closes only once the process that draws has ended too.
+        said = child.communicate(timeout=60)[1]
+    assert child.returncode == 1 and "Traceback" not in said
+    assert [path.name for path in Path("paper").iterdir()] == ["runs"]
+    assert not any(Path("drafts").iterdir())
+
+
+def test_reproduce_says_why_qt_cannot_start_before_a_rig_measures(cli):
+    Path("broken/PySide6").mkdir(parents=True)
+    Path("broken/PySide6/__init__.py").write_text("raise ImportError('libEGL.so.1: not found')")
+    Path("rig.py").write_text("def measure(settings, inputs, n_spikes):\n    raise SystemExit(9)")
+    environment = os.environ | {"PYTHONPATH": search_path(Path("broken").resolve())}
+    done = cli("reproduce", "--backend", "rig:measure", "--out", "paper", status=1, env=environment)
+    assert "libegl1" in done.stderr and not Path("paper").exists()
 
 
 def test_the_report_can_fail(cli):

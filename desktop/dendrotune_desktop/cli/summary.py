@@ -129,7 +129,7 @@ def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
                 INPUT_EPSP,
                 f"{np.nanmin(heights):.4g} to {np.nanmax(heights):.4g} {units.voltage.name}",
             ),
-            ("Closest to target", f"leak {sweep.leak[row]}, coupling {sweep.coupling[column]}"),
+            ("Best point", f"leak {sweep.leak[row]}, coupling {sweep.coupling[column]}"),
         ]
     return facts
 

@@ -19,6 +19,7 @@ from dendrotune_desktop.plots.axis import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.contours import Contours, joined
 from dendrotune_desktop.plots.figure import Figure, Rows
+from dendrotune_desktop.plots.marks import Image
 from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import LOG_FLOOR, Span
@@ -48,7 +49,7 @@ class Landscape(NamedTuple):
     solutions: tuple[Run, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Map:
     """What is costly to derive, kept while only the population moves."""
 
@@ -57,6 +58,7 @@ class _Map:
     lines: Floats
     labels: list[tuple[float, float, str]]
     target: Floats
+    image: Image | None = None
 
 
 class _Derived(NamedTuple):
@@ -131,7 +133,9 @@ class LandscapeFigure(Figure[Landscape]):
         dx, dy = ((axis[-1] - axis[0]) / (len(axis) - 1) / 2 for axis in (x, y))
         area = QRectF(x[0] - dx, y[0] - dy, x[-1] - x[0] + 2 * dx, y[-1] - y[0] + 2 * dy)
         panel.set_range((area.left(), area.right()), (area.top(), area.bottom()))
-        panel.add(bar.image(shown.values, area))
+        if shown.image is None:
+            shown.image = bar.image(shown.values, area)
+        panel.add(shown.image)
         panel.line(shown.lines[0], shown.lines[1], translucent("#FFFFFF", 0.75))
         for label in shown.labels:
             panel.text(*label, "#FFFFFF", fill=translucent("#000000", 0.5))

@@ -1,10 +1,14 @@
 """What a job takes, in measurements, hardware runs and time."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from dendrotune.results import Progress, Snapshot
-from dendrotune.runs.job import Job
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 from dendrotune.text import counted
+
+if TYPE_CHECKING:
+    from dendrotune.results import Progress, Snapshot
+    from dendrotune.runs.job import Job
 
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
@@ -18,7 +22,7 @@ class Cost(NamedTuple):
     seconds: float
 
     @classmethod
-    def of(cls, job: Job[Any]) -> "Cost":
+    def of(cls, job: Job[Any]) -> Cost:
         return cls(job.planned, job.planned_hardware_runs, job.seconds)
 
     def __str__(self) -> str:
