@@ -24,7 +24,6 @@ from dendrotune_desktop.wording.solutions import feature_lines, validation_facts
 from dendrotune_desktop.wording.targets import detailed_cell
 
 _MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
-_NAMES = {"λ": "Length constant", "h_00": "EPSP at the input"}
 _BESIDE_THE_CELL = (
     "These differences include what the reduction loses. "
     "The verdict compares the chip with the reduced model."
@@ -100,7 +99,7 @@ class SolutionDetails(QWidget):
 
     def _tell_notes(self, run: Run, units: Units) -> None:
         named = validation_facts(run.experiment, run.validation, units) + steady_state_facts(run)
-        facts = [f"{_NAMES.get(name, name)}: {in_plain_words(text)}." for name, text in named]
+        facts = [f"{name}: {in_plain_words(text)}." for name, text in named]
         self.verdict.tell(unbroken(in_plain_words(run.verdict)))
         self.facts.tell(unbroken("\n\n".join([*facts, *run.notes])))
 
