@@ -8,6 +8,8 @@ from dendrotune.registry import backend_entry
 
 
 class Availability(NamedTuple):
+    """Whether a back end is installed."""
+
     ready: bool
     message: str
     """How to get the back end, if it is missing."""

@@ -47,6 +47,8 @@ class JobSpec(ABC, Generic[S]):
 
 @dataclass(frozen=True)
 class SearchSpec(JobSpec[Run]):
+    """A new search. `journal` is a path, True for the data folder, or False for none."""
+
     experiment: Experiment
     journal: bool | Path = True
 
@@ -89,6 +91,8 @@ class TouchUpSpec(JobSpec[Run]):
 
 @dataclass(frozen=True)
 class SurveySpec(JobSpec[Survey]):
+    """A survey of `budget` measurements on the circuits of so many copies."""
+
     experiment: Experiment
     budget: int = USUAL_BUDGET
     copies: int = 1
@@ -99,6 +103,8 @@ class SurveySpec(JobSpec[Survey]):
 
 @dataclass(frozen=True)
 class ReplicateSpec(JobSpec[Neurons]):
+    """Tunes copies of a neuron. A `folder` that holds this job goes on from there."""
+
     experiment: Experiment
     copies: int
     folder: Path | None
@@ -116,6 +122,8 @@ class ReplicateSpec(JobSpec[Neurons]):
 
 @dataclass(frozen=True)
 class SweepSpec(JobSpec[Sweep]):
+    """A grid of `steps` by `steps` over leak and coupling."""
+
     experiment: Experiment
     steps: int = PAPER_STEPS
     journal: bool | Path = True
@@ -149,6 +157,8 @@ class Point:
 
 @dataclass(frozen=True)
 class RecordSpec(JobSpec[Recording]):
+    """One measurement at a point, with its traces."""
+
     experiment: Experiment
     point: Point
 
@@ -164,6 +174,8 @@ class RecordSpec(JobSpec[Recording]):
 
 @dataclass(frozen=True)
 class MeasureSpec(JobSpec[Samples]):
+    """Repeats at a point, for every input."""
+
     experiment: Experiment
     point: Point
     repeats: int
@@ -185,11 +197,15 @@ class MeasureSpec(JobSpec[Samples]):
 
 @dataclass(frozen=True)
 class VariationSpec(MeasureSpec):
+    """Repeats at a point, with one spike and with the protocol's average (Fig. 3)."""
+
     _job = staticmethod(variation_job)
 
 
 @dataclass(frozen=True)
 class ValidationSpec(JobSpec[Samples]):
+    """Repeats the winners of some runs beside their target (Fig. 10)."""
+
     runs: tuple[Run, ...]
     repeats: int
     target_repeats: int | None = None
@@ -206,6 +222,8 @@ class ValidationSpec(JobSpec[Samples]):
 
 @dataclass(frozen=True)
 class ConnectionSpec(JobSpec[Check]):
+    """A test of the back end with one measurement."""
+
     experiment: Experiment
 
     def build(self, choice: BackendChoice) -> ConnectionJob:
