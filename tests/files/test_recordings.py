@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dendrotune
-from dendrotune import InputError, limits, read_recording
+from dendrotune import InputError, limits, load_experiment, read_recording
 from dendrotune.report.steady_state import areas, model_ratios, steady_state_facts, tuned_ratios
 from dendrotune.waveform.bins import EDGES, binned
 from tests.files import recorded
@@ -209,6 +209,14 @@ def test_damage_limits_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "dendrotune.files.recordings.nwb", raising=False)
     with pytest.raises(InputError, match=r"python\S* -m pip install h5py$"):
         read_recording(path)
+
+
+def test_a_recording_and_a_table_cannot_both_be_the_target(tmp_path):
+    abf(tmp_path, step(50))
+    text = '[recording]\nfile = "cell.abf"\npulses = [[40, 160, 50]]\n[target]\ntable = "t.csv"'
+    (tmp_path / "both.toml").write_text(text)
+    with pytest.raises(InputError, match=r"target.table: cannot be combined with \[recording\]"):
+        load_experiment(tmp_path / "both.toml")
 
 
 def test_an_experiment_file_holds_the_choices(tmp_path):

@@ -29,6 +29,8 @@ _Range = Annotated[
 
 
 class Neuron(Section):
+    """The tree of compartments, and which of its parameters a search may change."""
+
     compartments: int = setting(
         5, "Compartments", "The number of compartments.", ge=2, le=limits.COMPARTMENTS
     )
@@ -138,6 +140,8 @@ def _genome(
 
 
 class Protocol(Section):
+    """How the neuron is stimulated in one measurement."""
+
     spikes: int = setting(
         10, "EPSPs averaged", "N_spikes: EPSPs averaged in one measurement.", ge=1, le=limits.SPIKES
     )

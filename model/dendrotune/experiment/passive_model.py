@@ -51,6 +51,8 @@ class DetailedCell(Section):
 
 
 class PassiveModel(SourceTable):
+    """A passive neuron of the experiment's shape, whose EPSPs are wanted."""
+
     tag, label = "model", "A passive model"
 
     capacitance_pf: tuple[_Positive, ...] = setting(

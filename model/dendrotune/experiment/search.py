@@ -13,6 +13,8 @@ _GA = ("ga",)
 
 
 class Search(Section):
+    """The strategy that looks for the settings, and how much it may measure."""
+
     strategy: str = setting("ga", "Strategy", "The search algorithm.")
     seed: int | None = setting(
         None, "Seed", "Fixes the run; drawn and recorded when absent.", ge=0, le=limits.SEED

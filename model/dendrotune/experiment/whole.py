@@ -40,6 +40,8 @@ _FREE_OF_THE_REFERENCE = (
 
 
 class Experiment(Root):
+    """A neuron, how it is stimulated, what it should do, and how to search for that."""
+
     version: Literal[1, 2] = setting(VERSION, "Version", "The version of this format.")
     name: str = setting("", "Name", "A name for lists and exports.", max_length=200)
     neuron: Neuron = Field(default_factory=Neuron)

@@ -75,6 +75,8 @@ def _from_origin(
         experiment: Experiment = pkgutil.resolve_name(reader)(path, keys)
     except InputError as error:
         raise InputError(error.reason, f"{name}.{error.field or 'file'}") from None
+    if _take(_section(rest, "target"), "table") is not None:
+        raise InputError(f"cannot be combined with [{name}], which is the target", "target.table")
     changes: dict[str, Any] = {}
     for section, values in rest.items():
         if isinstance(values, dict):

@@ -26,6 +26,8 @@ OUTPUTS = {".toml": Kind.EXPERIMENT, ".json": Kind.REDUCTION}
 
 
 class CellKeys(Membrane):
+    """How to reduce a cell: its membrane, and the sites that become compartments."""
+
     compartments: int | None = setting(
         None,
         "Compartments",

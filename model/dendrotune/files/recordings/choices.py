@@ -41,6 +41,8 @@ _Names = Annotated[tuple[_Name, ...], BeforeValidator(_as_list)]
 
 
 class Choices(Root):
+    """Which parts of a recording to use, and how the cell was stimulated."""
+
     file_keys = ("file",)
 
     channels: _Names = setting(

@@ -18,6 +18,8 @@ _SETTLING_WIDTHS = 12
 
 
 class Kink(NamedTuple):
+    """A sudden change of a voltage's slope."""
+
     time: float
     bend: float
 

@@ -5,6 +5,7 @@ they are solved for at each trial, and the search is over ratios and one time co
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -74,71 +75,93 @@ def fit_chain(
 
     A single site gets a second, unseen compartment with the same membrane time constant.
     """
-    from scipy.optimize import least_squares
-
-    starts, ends, means = _bins(response, pulses)
-    sites = len(means)
-    links = max(sites - 1, 1)
-    weights = np.sqrt((ends - starts) / (ends - starts).sum())
-    sizes = _rms(means, weights)
-    noise = _slow_noise(response, baseline)
+    problem = _Problem(response, pulses, input_site)
+    sizes, noise = problem.sizes, _slow_noise(response, baseline)
     if not (sizes > _CLEAR * noise).all():
         site = int((sizes - _CLEAR * noise).argmin())
         raise InputError(
             f"in compartment {site}, no response stands out from the baseline; "
             "check the times of both"
         )
-    scales = weights / sizes[:, None] / np.sqrt(sites)
-    mixing = _mixing(pulses)
-    typical = np.repeat(_TYPICAL, links)
-    edges = np.array([pulse.span for pulse in pulses])
-
-    def chain(x: Floats) -> tuple[Floats, Floats, Floats]:
-        """Leaks, couplings and capacitances, from the logarithms of τ and of the ratios."""
-        capacitance_ratios, tau_ratios, coupling_ratios = np.exp(x[1:].reshape(3, links))
-        capacitance = np.r_[1, capacitance_ratios]
-        leak = capacitance / np.exp(x[0]) / np.r_[1, tau_ratios if sites > 1 else 1]
-        return leak, coupling_ratios / (1 / leak[1:] + 1 / leak[:-1]), capacitance
-
-    def solved(x: Floats) -> tuple[Floats, Floats, float]:
-        """The voltages, the gains of the columns of `mixing`, and the slowest time constant."""
-        system = cable.modes(Tree.chain(links + 1), *(each[None] for each in chain(x)))
-        rates, shapes = system.rates[0], system.shapes[0]
-        kernels = _pulse_means(rates, edges, starts, ends) @ mixing
-        basis = np.tensordot(shapes[:sites] * shapes[input_site], kernels, 1)
-        design = (basis * scales[..., None]).reshape(-1, mixing.shape[1])
-        gains = np.linalg.lstsq(design, (means * scales).ravel())[0]
-        return basis @ gains, gains, float(1 / rates[0])
-
-    def residuals(x: Floats) -> Floats:
-        misses = (solved(x)[0] - means) * scales
-        return np.concatenate([misses.ravel(), _PRIOR_WEIGHT * (x[1:] - typical)])
-
-    taus = np.log([response.step / 2, 5 * np.ptp(response.times)])
-    bounds = np.vstack([taus, np.repeat(_BOUNDS, links, axis=0)]).T
-    trials = (np.r_[tau, typical] for tau in np.linspace(taus[0], taus[1], 14)[1:-1])
-    best_trials = sorted(trials, key=lambda x: float(np.sum(residuals(x) ** 2)))[:2]
-    fits = (least_squares(residuals, x, bounds=tuple(bounds), max_nfev=60) for x in best_trials)
-    best = min(fits, key=lambda fit: fit.cost).x
-    voltages, gains, slowest = solved(best)
-    leak, coupling, capacitance = chain(best)
+    best = problem.minimum()
+    voltages, gains, slowest = problem.solved(best)
+    leak, coupling, capacitance = problem.chain(best)
     is_scaled = any(pulse.amplitude_pa for pulse in pulses)
     unit_pf = 1 / gains[0] if is_scaled else ASSUMED_PF / capacitance.sum()
-    times = (starts + ends) / 2
-    used = response.within((starts[0], ends[-1]))
+    times = (problem.starts + problem.ends) / 2
+    used = response.within((problem.starts[0], problem.ends[-1]))
     sampled = [np.interp(response.times[used], times, each) for each in voltages]
+    misses = _rms(voltages - problem.means, problem.weights)
     return PassiveFit(
         capacitance_pf=unit_pf * capacitance,
         leak_ns=unit_pf * leak,
         coupling_ns=unit_pf * coupling,
         slowest_ms=slowest,
-        amplitudes_pa=unit_pf * mixing @ gains,
+        amplitudes_pa=unit_pf * problem.mixing @ gains,
         times=times,
         voltages=voltages,
         residual_mv=float(np.sqrt(np.mean((response.voltages[:, used] - sampled) ** 2))),
-        misfits=np.sqrt(np.maximum(_rms(voltages - means, weights) ** 2 - noise**2, 0)) / sizes,
-        is_at_limit=bool((np.abs(best - bounds)[:, 1:] < 0.01).any()),
+        misfits=np.sqrt(np.maximum(misses**2 - noise**2, 0)) / sizes,
+        is_at_limit=bool((np.abs(best - problem.bounds)[:, 1:] < 0.01).any()),
     )
+
+
+class _Problem:
+    """The least squares of a chain against the binned response.
+
+    Its unknowns `x` are logarithms: of compartment 0's time constant, and then of the ratios that
+    `_BOUNDS` describes.
+    """
+
+    def __init__(self, response: Response, pulses: Sequence[Pulse], input_site: int) -> None:
+        self.starts, self.ends, self.means = _bins(response, pulses)
+        widths = self.ends - self.starts
+        self.weights = np.sqrt(widths / widths.sum())
+        self.sizes = _rms(self.means, self.weights)
+        self.mixing = _mixing(pulses)
+        self._input_site = input_site
+        self._sites = len(self.means)
+        self._links = max(self._sites - 1, 1)
+        self._edges = np.array([pulse.span for pulse in pulses])
+        self._typical = np.repeat(_TYPICAL, self._links)
+        taus = np.log([response.step / 2, 5 * np.ptp(response.times)])
+        self.bounds = np.vstack([taus, np.repeat(_BOUNDS, self._links, axis=0)]).T
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """Makes each site count the same, however small its response."""
+        return np.asarray(self.weights / self.sizes[:, None] / np.sqrt(self._sites))
+
+    def chain(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """The leaks, couplings and capacitances, with compartment 0's capacitance as the unit."""
+        capacitance_ratios, tau_ratios, coupling_ratios = np.exp(x[1:].reshape(3, self._links))
+        capacitance = np.r_[1, capacitance_ratios]
+        leak = capacitance / np.exp(x[0]) / np.r_[1, tau_ratios if self._sites > 1 else 1]
+        return leak, coupling_ratios / (1 / leak[1:] + 1 / leak[:-1]), capacitance
+
+    def solved(self, x: Floats) -> tuple[Floats, Floats, float]:
+        """The voltages, the gains of the columns of `mixing`, and the slowest time constant."""
+        system = cable.modes(Tree.chain(self._links + 1), *(each[None] for each in self.chain(x)))
+        rates, shapes = system.rates[0], system.shapes[0]
+        kernels = _pulse_means(rates, self._edges, self.starts, self.ends) @ self.mixing
+        basis = np.tensordot(shapes[: self._sites] * shapes[self._input_site], kernels, 1)
+        design = (basis * self._scales[..., None]).reshape(-1, self.mixing.shape[1])
+        gains = np.linalg.lstsq(design, (self.means * self._scales).ravel())[0]
+        return basis @ gains, np.asarray(gains), float(1 / rates[0])
+
+    def minimum(self) -> Floats:
+        """Scans the time constant, and descends from its two best values."""
+        from scipy.optimize import least_squares
+
+        low, high = self.bounds
+        trials = (np.r_[tau, self._typical] for tau in np.linspace(low[0], high[0], 14)[1:-1])
+        starts = sorted(trials, key=lambda x: float(np.sum(self._residuals(x) ** 2)))[:2]
+        fits = (least_squares(self._residuals, x, bounds=(low, high), max_nfev=60) for x in starts)
+        return min(fits, key=lambda fit: fit.cost).x
+
+    def _residuals(self, x: Floats) -> Floats:
+        misses = (self.solved(x)[0] - self.means) * self._scales
+        return np.concatenate([misses.ravel(), _PRIOR_WEIGHT * (x[1:] - self._typical)])
 
 
 def _mixing(pulses: Sequence[Pulse]) -> Floats:

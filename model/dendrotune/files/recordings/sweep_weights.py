@@ -19,6 +19,8 @@ _DEAD = 0.15
 
 
 class Combination(NamedTuple):
+    """The weight of each sweep in the mean response, with a remark if they disagree."""
+
     weights: dict[int, float]
     pulses: tuple[Pulse, ...]
     """The pulses, with the amplitudes that they have in the weighted sum."""

@@ -22,6 +22,8 @@ _BASES = {"ln": np.e, "log10": 10.0, "log2": 2.0, "dB": 10 ** (1 / 20)}
 
 
 class Points(NamedTuple):
+    """Values against distance, before they are fitted."""
+
     distances_um: Floats
     values: Floats
     """Amplitudes, or plain ratios."""

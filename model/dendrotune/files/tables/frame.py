@@ -22,6 +22,8 @@ _TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNO
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """The rows that make up one table, with the titles that stood above them."""
+
     header: Row | None
     body: list[Row]
     gaps: list[Row]

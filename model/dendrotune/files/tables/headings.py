@@ -99,6 +99,8 @@ _NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
 
 
 class Heading(NamedTuple):
+    """What a heading says about its column."""
+
     role: str
     """A key of `_ROLES`, or "" where no word is known."""
     unit: str
@@ -136,6 +138,8 @@ def is_surely(text: str, *roles: str) -> bool:
 
 
 class FeatureHeading(NamedTuple):
+    """What a heading says about a column that may hold a feature of an EPSP."""
+
     role: str
     """A key of `FEATURES`, or "" where it names none."""
     spread: str

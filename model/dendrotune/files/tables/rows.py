@@ -15,6 +15,8 @@ _LARGEST = 1e15
 
 
 class Row(NamedTuple):
+    """The cells of one line of text or one row of a sheet, and its number from 1."""
+
     line: int
     cells: list[str]
     """Empty for a blank line, which is not the same as a row of empty cells."""

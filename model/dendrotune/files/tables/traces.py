@@ -29,6 +29,8 @@ _GAP_IN_STEPS = 10
 
 
 class Trace(NamedTuple):
+    """The EPSP in one compartment, for one input."""
+
     compartment: int
     input: int
     times: Floats
