@@ -13,8 +13,8 @@ import pytest
 
 import dendrotune
 from dendrotune import load_result
-from dendrotune.files.history import journal_paths
 from dendrotune.files.journal.reader import Journal
+from tests.journals import journal_paths
 from tests.runs.rigs import outcome, small
 
 resource = pytest.importorskip("resource")

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import dendrotune
-from dendrotune.files.history import journal_paths
 from dendrotune_desktop.cli import main
+from tests.journals import journal_paths
 from tests.runs.rigs import small
 from tests.window import rig
 

@@ -2,11 +2,12 @@ import dendrotune
 from dendrotune import SearchJob, load_result
 from dendrotune.files import history
 from dendrotune.report.outcome import outcome_of
+from tests.journals import journal_paths
 from tests.runs.rigs import VIRTUAL, small, stop_after
 
 
 def test_past_runs_are_listed_newest_first_with_their_state():
-    assert history.journal_paths() == []
+    assert journal_paths() == []
     finished = dendrotune.run(small().edited({"name": "first"}), chip=2)
     stop_after(SearchJob(small(), VIRTUAL), 12)
     killed = dendrotune.run(small()).journal
@@ -15,7 +16,7 @@ def test_past_runs_are_listed_newest_first_with_their_state():
     running = SearchJob(small(), VIRTUAL).snapshots()
     next(running)
 
-    listed = [history.describe(path) for path in history.journal_paths()]
+    listed = [history.describe(path) for path in journal_paths()]
     assert [(run.strategy, run.status) for run in listed] == [
         ("ga", "running"),
         ("sweep", "finished"),
@@ -53,7 +54,7 @@ def test_a_name_follows_the_run_and_leaves_its_journal_alone():
     before = journal.read_bytes()
     history.rename(journal, "Layer 5, Ü")
     assert history.describe(journal).name == load_result(journal).experiment.name == "Layer 5, Ü"
-    assert journal.read_bytes() == before and history.journal_paths() == [journal]
+    assert journal.read_bytes() == before and journal_paths() == [journal]
     assert dendrotune.resume(journal, generations=5).experiment.name == "Layer 5, Ü"
 
 

@@ -4,9 +4,9 @@ from PySide6.QtTest import QTest
 
 import dendrotune
 from dendrotune.experiment.reshape import with_size
-from dendrotune.files.history import journal_paths
 from dendrotune.files.workstation import remember
 from dendrotune.runs.specs import SweepSpec
+from tests.journals import journal_paths
 from tests.runs.rigs import small
 from tests.standin.rig import Rig
 

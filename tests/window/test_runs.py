@@ -7,9 +7,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 import dendrotune
-from dendrotune.files.history import journal_paths
 from dendrotune.report.outcome import outcome_of
 from dendrotune_desktop.panels.runs.table import COLUMNS
+from tests.journals import journal_paths
 
 
 def past_run(preset, seed=1):

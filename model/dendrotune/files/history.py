@@ -87,11 +87,6 @@ def _stamps_in(folder: Path) -> dict[str, tuple[int, int]]:
     return stamps
 
 
-def journal_paths() -> list[Path]:
-    """The journals in the folder of runs, newest first."""
-    return sorted(runs_folder().glob(f"*{SUFFIX}"), key=lambda path: path.name, reverse=True)
-
-
 def describe(path: Path) -> PastRun:
     """Sums up a journal. One that cannot be read is listed too, with the cause."""
     try:
