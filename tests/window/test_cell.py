@@ -3,8 +3,8 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QEvent, QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QHelpEvent, QTextDocument
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QHelpEvent, QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
@@ -14,7 +14,6 @@ from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state import reducing
 from tests.cells import ball_and_stick
 
-LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 FORKED = """1 1 0 0 0 8 -1
 2 3 0 8 0 1.5 1
 3 3 0 100 0 1.5 2
@@ -30,11 +29,7 @@ FORKED = """1 1 0 0 0 8 -1
 
 def drop(user, path, text):
     path.write_text(text)
-    dropped = QMimeData()
-    dropped.setUrls([QUrl.fromLocalFile(path)])
-    how = (Qt.DropAction.CopyAction, dropped, LEFT, PLAIN)
-    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(600, 300), *how))
-    QApplication.sendEvent(user.window, QDropEvent(QPointF(600, 300), *how))
+    user.drop(path)
     return open_dialog(user)
 
 

@@ -4,8 +4,8 @@ import csv
 import json
 
 import pytest
-from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDropEvent, QHelpEvent
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QHelpEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel, QToolTip
 
@@ -38,14 +38,6 @@ def spot(page, circuit):
     figure = page.map.figure
     point = QPointF(circuit % 256 + 0.5, 1.5 - circuit // 256)
     return figure.widget.mapFromScene(figure.panel.view.mapViewToScene(point))
-
-
-def drop(user, path):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(path)])
-    plain = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    user.window.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, *plain))
-    user.wait()
 
 
 def choose_file(user, path):
@@ -88,10 +80,10 @@ def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tm
 
     later = start()
     for path in (folder, folder / "summary.json"):
-        drop(later, path)
+        later.drop(path)
         assert later.window.centre.page_name == "Chip" and later.experiment == user.experiment
         assert later.session.results.run.estimate.settings == runs[0].estimate.settings
-    drop(later, tmp_path)
+    later.drop(tmp_path)
     assert "no folder of neurons" in later.banner
 
 
@@ -132,7 +124,7 @@ def test_a_survey_is_remembered_and_converts_both_ways(user, page, start):
 
 
 def test_an_opened_model_shows_its_faults_and_is_used_only_on_request(user, page, surveyed):
-    drop(user, surveyed)
+    user.drop(surveyed)
     assert user.session.backend.choice.chip_model == "" and page.circuit.view.data
     viewport, at = page.map.figure.widget.viewport(), spot(page, 301)
     QApplication.sendEvent(viewport, QHelpEvent(QEvent.Type.ToolTip, at, viewport.mapToGlobal(at)))

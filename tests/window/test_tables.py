@@ -1,9 +1,7 @@
 import math
 
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QApplication
+from PySide6.QtGui import QGuiApplication
 
 from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.dialogs.table.dialog import TableDialog
@@ -42,17 +40,7 @@ def test_a_ragged_table_is_refused_with_its_line(user):
 def test_a_dropped_distance_table_asks_for_its_kind_and_spacing(user, tmp_path):
     path = tmp_path / "dendrite.csv"
     path.write_text("".join(f"{x},{math.exp(-x / 150):.6f}\n" for x in (50, 300, 120, 200, 410)))
-    dropped = QMimeData()
-    dropped.setUrls([QUrl.fromLocalFile(path)])
-    how = (
-        Qt.DropAction.CopyAction,
-        dropped,
-        Qt.MouseButton.LeftButton,
-        Qt.KeyboardModifier.NoModifier,
-    )
-    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(600, 300), *how))
-    QApplication.sendEvent(user.window, QDropEvent(QPointF(600, 300), *how))
-    user.wait()
+    user.drop(path)
     dialog = user.window.findChild(TableDialog)
     assert not dialog.buttons.use.isEnabled()
     user.choose(dialog.cells.roles[1], "ratio")

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QPoint, Qt, QTimer
-from PySide6.QtGui import QKeySequence
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QScrollArea
 
@@ -70,6 +70,14 @@ class User:
     def begin(self, way):
         self.tool("New")
         self.click(QApplication.activeModalWidget().ways[way])
+        self.wait()
+
+    def drop(self, path):
+        dropped = QMimeData()
+        dropped.setUrls([QUrl.fromLocalFile(path)])
+        how = (Qt.DropAction.CopyAction, dropped, LEFT, Qt.KeyboardModifier.NoModifier)
+        QApplication.sendEvent(self.window, QDragEnterEvent(QPointF(600, 300), *how))
+        QApplication.sendEvent(self.window, QDropEvent(QPointF(600, 300), *how))
         self.wait()
 
     def type(self, field, text, enter=True):

@@ -23,6 +23,8 @@ class Section(NamedTuple):
 
 
 class Page(NamedTuple):
+    """One file of the manual, as Markdown and as sections to search."""
+
     path: Path
     markdown: str
     sections: list[Section]
