@@ -157,7 +157,8 @@ class LandscapeFigure(Figure[Landscape]):
                 sweep, data.moment.run.populations[data.moment.step][:500].astype(float)
             )
             panel.points(x, y, "#FFFFFF", size=5, outline="#000000")
-            if place == 0:
+            # A solution file keeps the population of its last step only.
+            if place == 0 and len(x):
                 panel.key("population", self.theme.muted, "o")
         winners: dict[str, list[tuple[int, ...]]] = {name: [] for name in OBJECTIVES}
         for run in data.solutions:
