@@ -10,6 +10,7 @@ from types import TracebackType
 import platformdirs
 from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
+from threadpoolctl import threadpool_limits
 
 from dendrotune_desktop.state.notice import log
 from dendrotune_desktop.window.main import MainWindow
@@ -18,6 +19,8 @@ from dendrotune_desktop.window.main import MainWindow
 def open_window(source: str | None = None) -> MainWindow:
     # Qt gives up the GIL in most calls. By default, a busy worker would keep it 5 ms each time.
     sys.setswitchinterval(0.0002)
+    # Drawing solves small systems, on which several threads of BLAS stall a frame for each other.
+    threadpool_limits(limits=1, user_api="blas")
     window = MainWindow()
     window.show()
     if source:
