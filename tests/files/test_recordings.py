@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import dendrotune
 from dendrotune import InputError, limits, load_experiment, read_recording
@@ -29,10 +30,10 @@ def abf(tmp_path, *sweeps, channels=PAIR):
     return recorded.write_abf(tmp_path / "cell.abf", channels, sweeps)
 
 
-def assert_is_the_cell(analysis, cell=CELL):
+def assert_is_the_cell(analysis, cell=CELL, within=0.04):
     model = analysis.experiment.target.basis
     for key, values in cell.items():
-        assert getattr(model, key) == pytest.approx(values, rel=0.04), key
+        assert getattr(model, key) == pytest.approx(values, rel=within), key
 
 
 def test_a_family_of_steps_in_abf_gives_the_cell_and_no_trigger_is_taken_for_a_site(tmp_path):
@@ -148,6 +149,35 @@ def test_an_epsp_is_never_proposed_as_a_pulse_nor_a_step_as_an_epsp(tmp_path, sd
     assert not read_recording(abf(tmp_path, epsp)).taken.pulses
     square = noisy(voltages(pulse(40, 40 + 10 * tau, 60)), sd)
     assert read_recording(abf(tmp_path, square)).taken.event_ms is None
+
+
+@pytest.mark.parametrize("mohm", [-8, 10, 40])
+@pytest.mark.parametrize("pulses", [(), [(40, 160, 50)]], ids=["found", "given"])
+def test_an_unbalanced_bridge_is_kept_out_of_the_cell(tmp_path, mohm, pulses):
+    values = step(50)
+    filtered = signal.lfilter([0.7], [1, -0.3], pulse(amplitude=50))
+    values[0] += filtered * mohm / 1000
+    analysis = read_recording(table(tmp_path, values), pulses=pulses)
+    # Without the electrode in the fit, 10 MΩ make the capacitances 30 to 50 % wrong.
+    assert_is_the_cell(analysis, within=0.07)
+    assert analysis.fit.electrode_mohm == pytest.approx(mohm, rel=0.1)
+    assert "bridge is unbalanced" in analysis.description
+
+
+def test_a_soma_that_charges_quickly_is_not_taken_for_an_electrode(tmp_path):
+    cable = {"capacitance_pf": [12] + [8] * 10, "leak_ns": [0.6] + [0.4] * 10}
+    values = voltages(pulse(amplitude=50), cell=cable | {"coupling_ns": [20] * 10})[[0, 6]]
+    analysis = read_recording(table(tmp_path, noisy(values)), pulses=[(40, 160, 50)])
+    soma, dendrite = values[:, TIMES.searchsorted(159)] - REST
+    assert "bridge" not in analysis.description
+    assert model_ratios(analysis.experiment)[1] == pytest.approx(dendrite / soma, rel=0.02)
+
+
+@pytest.mark.parametrize("late", [-0.5, 0.5])
+def test_a_pulse_that_is_marked_a_little_off_gives_the_same_cell(tmp_path, late):
+    assert_is_the_cell(
+        read_recording(table(tmp_path, step(50)), pulses=[(40 + late, 160 + late, 50)])
+    )
 
 
 def test_an_artefact_spoils_the_fit_until_it_is_ignored(tmp_path):

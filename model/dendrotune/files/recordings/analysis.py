@@ -255,7 +255,13 @@ def _model_remarks(
     ]
     if fit.is_at_limit:
         remarks.append("One of its ratios is at the limit of what the chip can follow.")
-    if any(pulse.amplitude_pa for pulse in pulses):
+    is_scaled = any(pulse.amplitude_pa for pulse in pulses)
+    if fit.electrode_share:
+        size = f"{100 * fit.electrode_share:.0f} % of the response"
+        if is_scaled:
+            size = f"{fit.electrode_mohm:.2g} MΩ"
+        remarks.append(f"The bridge is unbalanced by {size}, which is kept out of the model.")
+    if is_scaled:
         remarks.append(f"Its capacitance is {fit.capacitance_pf.sum():,.0f} pF.")
     else:
         remarks.append(

@@ -5,6 +5,7 @@ they are solved for at each trial, and the search is over ratios and one time co
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +31,13 @@ compartment 0, and a coupling over the series leak of its two compartments."""
 _TYPICAL = np.log([1, 1, 3])
 _PRIOR_WEIGHT = 0.0005
 """The misfit that a factor e from the typical counts as. It settles what data leave open."""
+_DELAYS_MS = (-1.0, 1.0)
+"""Edges that are marked by hand or found in the voltage are a little off."""
+_ELECTRODE_BOUNDS = np.array([(-1.0, 5.0), np.log([0.005, 2.0])])
+"""Of its resistance, which a bridge can overcompensate too, and of its time constant in ms."""
+_SLOWEST_ELECTRODE_MS = 0.08
+_EDGE_MS, _BETTER_AT_EDGES = 2.0, 0.7
+"""For so long after each edge, an electrode must leave at most this share of the miss."""
 
 
 class PassiveFit(NamedTuple):
@@ -48,6 +56,10 @@ class PassiveFit(NamedTuple):
     misfits: Floats
     """For each site, the residual beyond the baseline's noise, as a share of the response."""
     is_at_limit: bool
+    electrode_share: float
+    """The drop over an unbalanced electrode, as a share of the input site's highest response."""
+    electrode_mohm: float
+    """Its resistance, which means something only where an amplitude is known."""
 
     def check(self, names: Sequence[str]) -> None:
         """Refuses a fit that does not explain the recording, or that no membrane could give."""
@@ -83,7 +95,7 @@ def fit_chain(
             f"in compartment {site}, no response stands out from the baseline; "
             "check the times of both"
         )
-    best = problem.minimum()
+    problem, best = _with_electrode_if_it_shows(problem)
     voltages, gains, slowest = problem.solved(best)
     leak, coupling, capacitance = problem.chain(best)
     is_scaled = any(pulse.amplitude_pa for pulse in pulses)
@@ -102,15 +114,31 @@ def fit_chain(
         voltages=voltages,
         residual_mv=float(np.sqrt(np.mean((response.voltages[:, used] - sampled) ** 2))),
         misfits=np.sqrt(np.maximum(misses**2 - noise**2, 0)) / sizes,
-        is_at_limit=bool((np.abs(best - problem.bounds)[:, 1:] < 0.01).any()),
+        is_at_limit=problem.is_at_limit(best),
+        electrode_share=problem.electrode_share(best),
+        electrode_mohm=1000 * problem.resistance(best) / unit_pf,
     )
+
+
+def _with_electrode_if_it_shows(plain: "_Problem") -> tuple["_Problem", Floats]:
+    """The problem to believe, and its solution.
+
+    An unbalanced bridge makes the voltage jump with the current. A soma also charges quickly, so
+    an electrode is believed only if it is quicker still, and explains the edges far better.
+    """
+    wider = plain.with_electrode()
+    best, other = plain.minimum(), wider.minimum()
+    is_better = wider.miss_at_edges(other) < _BETTER_AT_EDGES * plain.miss_at_edges(best)
+    is_quick = np.exp(other[-1]) < _SLOWEST_ELECTRODE_MS
+    return (wider, other) if is_better and is_quick else (plain, best)
 
 
 class _Problem:
     """The least squares of a chain against the binned response.
 
     Its unknowns `x` are logarithms: of compartment 0's time constant, and then of the ratios that
-    `_BOUNDS` describes.
+    `_BOUNDS` describes. The delay of the pulses follows, in ms. An electrode adds its resistance,
+    as a plain share of compartment 0's, and the logarithm of its time constant.
     """
 
     def __init__(self, response: Response, pulses: Sequence[Pulse], input_site: int) -> None:
@@ -125,7 +153,44 @@ class _Problem:
         self._edges = np.array([pulse.span for pulse in pulses])
         self._typical = np.repeat(_TYPICAL, self._links)
         taus = np.log([response.step / 2, 5 * np.ptp(response.times)])
-        self.bounds = np.vstack([taus, np.repeat(_BOUNDS, self._links, axis=0)]).T
+        self.bounds = np.vstack([taus, np.repeat(_BOUNDS, self._links, axis=0), _DELAYS_MS]).T
+        self._has_electrode = False
+        self._ratios = slice(1, 1 + len(self._typical))
+        since = ((self.starts + self.ends) / 2)[:, None, None] - self._edges
+        # An edge may be a sample off, and an amplifier's filter rounds it.
+        self._is_after_edge = ((since > 1.5 * response.step) & (since < _EDGE_MS)).any(axis=(1, 2))
+
+    def with_electrode(self) -> "_Problem":
+        wider = copy(self)
+        wider._has_electrode = True
+        wider.bounds = np.hstack([self.bounds, _ELECTRODE_BOUNDS.T])
+        return wider
+
+    def resistance(self, x: Floats) -> float:
+        """The electrode's, in ms over the capacitance of compartment 0."""
+        return float(x[-2] * np.exp(x[0])) if self._has_electrode else 0.0
+
+    def electrode_share(self, x: Floats) -> float:
+        voltages, gains, _ = self.solved(x)
+        drop = np.abs(self._electrode_drop(x) @ gains).max() if self._has_electrode else 0
+        return float(drop / np.abs(voltages[self._input_site]).max())
+
+    def _electrode_drop(self, x: Floats) -> Floats:
+        """The voltage over the electrode, as (bin, gain)."""
+        rate = np.exp(-x[-1:])
+        return np.asarray(self.resistance(x) * rate * self._responses(x, rate)[0])
+
+    def _responses(self, x: Floats, rates: Floats) -> Floats:
+        """Those of modes with these rates, as (mode, bin, gain)."""
+        edges = self._edges + x[self._ratios.stop]
+        return _pulse_means(rates, edges, self.starts, self.ends) @ self.mixing
+
+    def miss_at_edges(self, x: Floats) -> float:
+        misses = (self.solved(x)[0] - self.means)[self._input_site, self._is_after_edge]
+        return float(np.linalg.norm(misses))
+
+    def is_at_limit(self, x: Floats) -> bool:
+        return bool((np.abs(x - self.bounds)[:, self._ratios] < 0.01).any())
 
     @cached_property
     def _scales(self) -> Floats:
@@ -134,7 +199,7 @@ class _Problem:
 
     def chain(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The leaks, couplings and capacitances, with compartment 0's capacitance as the unit."""
-        capacitance_ratios, tau_ratios, coupling_ratios = np.exp(x[1:].reshape(3, self._links))
+        capacitance_ratios, tau_ratios, coupling_ratios = np.exp(x[self._ratios].reshape(3, -1))
         capacitance = np.r_[1, capacitance_ratios]
         leak = capacitance / np.exp(x[0]) / np.r_[1, tau_ratios if self._sites > 1 else 1]
         return leak, coupling_ratios / (1 / leak[1:] + 1 / leak[:-1]), capacitance
@@ -143,8 +208,10 @@ class _Problem:
         """The voltages, the gains of the columns of `mixing`, and the slowest time constant."""
         system = cable.modes(Tree.chain(self._links + 1), *(each[None] for each in self.chain(x)))
         rates, shapes = system.rates[0], system.shapes[0]
-        kernels = _pulse_means(rates, self._edges, self.starts, self.ends) @ self.mixing
+        kernels = self._responses(x, rates)
         basis = np.tensordot(shapes[: self._sites] * shapes[self._input_site], kernels, 1)
+        if self._has_electrode:
+            basis[self._input_site] += self._electrode_drop(x)
         design = (basis * self._scales[..., None]).reshape(-1, self.mixing.shape[1])
         gains = np.linalg.lstsq(design, (self.means * self._scales).ravel())[0]
         return basis @ gains, np.asarray(gains), float(1 / rates[0])
@@ -154,14 +221,15 @@ class _Problem:
         from scipy.optimize import least_squares
 
         low, high = self.bounds
-        trials = (np.r_[tau, self._typical] for tau in np.linspace(low[0], high[0], 14)[1:-1])
+        usual = np.r_[self._typical, 0, 0, -2] if self._has_electrode else np.r_[self._typical, 0]
+        trials = (np.r_[tau, usual] for tau in np.linspace(low[0], high[0], 14)[1:-1])
         starts = sorted(trials, key=lambda x: float(np.sum(self._residuals(x) ** 2)))[:2]
         fits = (least_squares(self._residuals, x, bounds=(low, high), max_nfev=60) for x in starts)
         return min(fits, key=lambda fit: fit.cost).x
 
     def _residuals(self, x: Floats) -> Floats:
         misses = (self.solved(x)[0] - self.means) * self._scales
-        return np.concatenate([misses.ravel(), _PRIOR_WEIGHT * (x[1:] - self._typical)])
+        return np.concatenate([misses.ravel(), _PRIOR_WEIGHT * (x[self._ratios] - self._typical)])
 
 
 def _mixing(pulses: Sequence[Pulse]) -> Floats:
