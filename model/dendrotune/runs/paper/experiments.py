@@ -112,7 +112,7 @@ class Reproduction:
         return Paper(single, averaged, variation, sweep, length, both, nine, validation)
 
     def _study(self, experiment: Experiment) -> StudySpec:
-        return StudySpec(experiment, seeds=RUNS, folder=self._folder, goes_on=True)
+        return StudySpec(experiment, seeds=RUNS, folder=self._folder, goes_on=True, in_turn=True)
 
     def _sweep(self) -> JobSpec[Sweep]:
         return self._journalled("sweep", SweepSpec(self._two_genes))

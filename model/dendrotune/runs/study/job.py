@@ -40,6 +40,9 @@ class StudyJob(Job[Study]):
 
     On a back end that can change, only an interrupted study goes on from the runs in its folder,
     unless the caller has made sure of that and says `goes_on`.
+
+    `in_turn` has the runs follow each other in this process and share one measured reference, as
+    they do on a real chip.
     """
 
     @checked
@@ -56,6 +59,7 @@ class StudyJob(Job[Study]):
         scheduler: str | None = None,
         processes: int | None = 1,
         goes_on: bool = False,
+        in_turn: bool = False,
     ) -> None:
         first_seed = experiment.search.seed or 0
         # Runs that learnt from each other could not be compared.
@@ -75,7 +79,7 @@ class StudyJob(Job[Study]):
         self.folder = Path(folder or runs_folder().with_name("studies"))
         self._may_reuse = goes_on or self.backend.reproducible
         self._round: Round | None = None
-        self._cluster, self._processes = scheduler, processes
+        self._cluster, self._processes = scheduler, 1 if in_turn else processes
         self._cases = [
             Case(
                 variant(experiment, strategy, seed, chip, random_targets),
@@ -85,7 +89,8 @@ class StudyJob(Job[Study]):
             for seed in range(first_seed, first_seed + seeds)
             for strategy in strategies
         ]
-        self._shares_target = not (random_targets or self.backend.reproducible or scheduler)
+        is_one_chip = chips == 1 and (in_turn or not self.backend.reproducible)
+        self._shares_target = is_one_chip and not (random_targets or scheduler)
         searches = [SearchJob(case.experiment, self.backend, False) for case in self._cases]
         self._costs = [job.planned for job in searches]
         if self._shares_target:

@@ -21,6 +21,7 @@ class StudySpec(JobSpec[Study]):
     random_targets: bool = False
     folder: Path | None = None
     goes_on: bool = False
+    in_turn: bool = False
 
     def build(self, choice: BackendChoice) -> StudyJob:
         return StudyJob(choice=choice, processes=None, **vars(self))
