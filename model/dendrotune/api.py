@@ -7,6 +7,7 @@ from dendrotune.arguments import checked
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.files.disk import reading
 from dendrotune.files.experiment import preset, read_experiment
 from dendrotune.files.journal.reader import Journal
@@ -123,7 +124,7 @@ def survey(
 
     Without a `chip_model`, it adds to the workstation's own model of the chip.
     """
-    source = _source(backend, chip)
+    experiment, source = suited_to_copies(experiment, copies), _source(backend, chip)
     return SurveyJob(_seeded(experiment, seed), source, budget, copies, chip_model).result()
 
 
@@ -138,9 +139,12 @@ def replicate(
     seed: int | None = None,
     chip_model: ModelSource = None,
 ) -> Neurons:
-    """Tune copies of a neuron together. The same call goes on with an unfinished folder `out`."""
-    source = _source(backend, chip)
-    return ReplicateJob(_seeded(experiment, seed), source, copies, out, chip_model).result()
+    """Tune copies of a neuron together. The same call goes on with an unfinished folder `out`.
+
+    All kinds of parameter are tuned, unless the experiment states its own.
+    """
+    experiment, source = _seeded(suited_to_copies(experiment, copies), seed), _source(backend, chip)
+    return ReplicateJob(experiment, source, copies, out, chip_model).result()
 
 
 @checked

@@ -211,3 +211,15 @@ def test_copies_go_on_validating_only_while_that_can_pay():
     assert not is_worth_another_look(24, undecided(0.7, 0.6), copies=48)
     assert is_worth_another_look(96, undecided(0.9, 0.4), copies=48)
     assert not is_worth_another_look(96, undecided(*[0.9] * 20), copies=48)
+
+
+def test_copies_get_all_kinds_of_parameter_unless_the_experiment_states_its_own():
+    def replicated(**neuron):
+        target = {"objective": "amplitudes", "reference": 511}
+        asked = {"neuron": {"compartments": 2, "genes": "individual", **neuron}, "target": target}
+        return dendrotune.replicate(Experiment.parse(asked), 3, chip=3, seed=1).runs
+
+    assert [run.validation.verdict for run in replicated()] == ["match"] * 3
+    kept = replicated(tune=["leak", "coupling"])
+    assert [len(run.estimate.settings) for run in kept] == [3] * 3
+    assert "miss" in [run.validation.verdict for run in kept]

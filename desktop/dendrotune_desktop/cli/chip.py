@@ -16,6 +16,7 @@ from dendrotune_desktop.cli.outputs import folder_option
 from dendrotune_desktop.cli.target import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
+    from dendrotune.experiment import Experiment
     from dendrotune.results import Neurons, SharedResult
 
 
@@ -43,7 +44,7 @@ def survey(
     from dendrotune_desktop.cli.drive import drive
 
     stated, choice, _ = options.load_source(source, backend)
-    experiment = options.overridden(options.tuned(stated, tune), {"search.seed": seed})
+    experiment = options.overridden(_for_copies(stated, tune, copies), {"search.seed": seed})
     done = drive(SurveyJob(experiment, choice, budget, copies))
     learnt = f"the circuits of {done.learnt} of {counted(copies, 'neuron')} were learnt"
     facts = [_origin(done), ("Survey", f"{counted(done.measurements, 'measurement')}; {learnt}")]
@@ -76,7 +77,8 @@ def replicate(
 ) -> None:
     """Tune many copies of a neuron at once, each on circuits of its own.
 
-    It uses the guided search. After an interruption, the same command goes on from there.
+    It uses the guided search, and tunes all kinds of parameter unless --tune or the experiment
+    names some. After an interruption, the same command goes on from there.
     """
     from dendrotune.runs.shared.replicate import ReplicateJob
     from dendrotune_desktop.cli.drive import drive
@@ -89,8 +91,14 @@ def replicate(
         "search.validations": validations,
         "search.seed": seed,
     }
-    experiment = options.overridden(options.tuned(with_target(stated, target), tune), changes)
+    experiment = options.overridden(with_target(_for_copies(stated, tune, copies), target), changes)
     _summarise(drive(ReplicateJob(experiment, choice, copies, folder)))
+
+
+def _for_copies(experiment: Experiment, tune: str | None, copies: int) -> Experiment:
+    from dendrotune.experiment.reshape import suited_to_copies
+
+    return options.tuned(experiment, tune) if tune else suited_to_copies(experiment, copies)
 
 
 def resume_neurons(folder: Path, backend: dict[str, Any]) -> None:

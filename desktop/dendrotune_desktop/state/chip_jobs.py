@@ -8,6 +8,8 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.base import BackendChoice
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.files.journal.writer import runs_folder
 from dendrotune.files.neurons import SUMMARY
 from dendrotune.results import Neurons, Run, Snapshot, Survey
@@ -75,12 +77,12 @@ class ChipJobs(QObject):
         self.destination_changed.emit()
 
     def survey(self, copies: int) -> None:
-        spec = SurveySpec(self._document.experiment, copies=copies)
+        spec = SurveySpec(self._suited_to(copies), copies=copies)
         self._jobs.start(spec, self._chip.show, partial(self.survey, copies))
 
     def replicate(self, copies: int) -> None:
         folder = self._new_folder()
-        experiment = self._document.experiment
+        experiment = self._suited_to(copies)
 
         def again() -> None:
             if (folder / SUMMARY).exists():
@@ -91,6 +93,11 @@ class ChipJobs(QObject):
         self._results.forget_repeated()
         spec = ReplicateSpec(experiment, copies, folder)
         self._jobs.start(spec, self._show_neurons, again, keeps=experiment)
+
+    def _suited_to(self, copies: int) -> Experiment:
+        """The experiment for so many copies. If that differs, the form follows."""
+        self._document.apply(partial(suited_to_copies, copies=copies), "Tune all kinds")
+        return self._document.experiment
 
     def resume(self, folder: Path) -> None:
         self._jobs.start(

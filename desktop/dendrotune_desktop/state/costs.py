@@ -11,6 +11,7 @@ from dendrotune.chip.allocation import free_places
 from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.results import Run
 from dendrotune.runs.job import Job
 from dendrotune.runs.search import SearchJob
@@ -51,11 +52,13 @@ class Costs:
         return self._on_chip(lambda choice: SearchJob(experiment, choice, chip_model=self._model()))
 
     def survey(self, experiment: Experiment, copies: int) -> ChipCost:
+        experiment = suited_to_copies(experiment, copies)
         return self._on_chip(
             lambda choice: SurveyJob(experiment, choice, copies=copies, chip_model=self._model())
         )
 
     def replicate(self, experiment: Experiment, copies: int) -> ChipCost:
+        experiment = suited_to_copies(experiment, copies)
         return self._on_chip(
             lambda choice: ReplicateJob(experiment, choice, copies, chip_model=self._model())
         )

@@ -14,6 +14,7 @@ from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
 from dendrotune.neuron.circuit import USUAL_SIZE
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
@@ -72,6 +73,17 @@ def with_tuned(experiment: Experiment, kinds: Sequence[str]) -> Experiment:
         )
         changes["target.reference"] = [before.get(x.name, x.kind.untuned) for x in space.parameters]
     return experiment if set(tuned.tune) == set(neuron.tune) else experiment.edited(changes)
+
+
+def suited_to_copies(experiment: Experiment, copies: int) -> Experiment:
+    """Tunes all kinds for several copies, unless the experiment states its own.
+
+    Leaks and couplings alone cannot undo the differences between the gains of circuits.
+    """
+    is_stated = "tune" in experiment.neuron.model_fields_set
+    if copies < 2 or is_stated:
+        return experiment
+    return with_tuned(experiment, tuple(KINDS))
 
 
 def plausible_model(tree: Tree) -> PassiveModel:
