@@ -1,5 +1,6 @@
 """The command line. Commands import the model when they run, so that help appears at once."""
 
+import os
 import sys
 
 import click
@@ -50,6 +51,8 @@ def dendrotune(context: click.Context) -> int:
 
 
 def main() -> None:
+    # OpenBLAS starts its threads on import, and they would spin for a tenth of a second each.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         sys.exit(dendrotune.main(prog_name="dendrotune", standalone_mode=False))
     except click.ClickException as error:

@@ -27,7 +27,7 @@ class Illustrator:
     """
 
     def __init__(self, process: Executor, drafts: Path) -> None:
-        self._process, self._drafts = process, drafts
+        self.process, self._drafts = process, drafts
         self._started = process.submit(_start)
         self._results: dict[str, bytes] = {}
         self._figures: dict[str, Future[None]] = {}
@@ -43,7 +43,7 @@ class Illustrator:
             if job in jobs and all(each in self._results for each in jobs):
                 shown = [self._results[each] for each in jobs]
                 paths = figure_files(self._drafts, figure)
-                self._figures[figure] = self._process.submit(_draw, shown, paths)
+                self._figures[figure] = self.process.submit(_draw, shown, paths)
 
     def deliver(self, folder: Path) -> None:
         """Writes each figure's files into the folder, once they are drawn."""

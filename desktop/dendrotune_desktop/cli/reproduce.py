@@ -67,7 +67,7 @@ def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Il
         keep(result)
         return result
 
-    paper = reproduction.run(follow)
+    paper = reproduction.run(follow, illustrator.process)
     write_whole(folder / "report.md", report(paper, list(FIGURES)))
     claims = score(paper)
     illustrator.deliver(folder)

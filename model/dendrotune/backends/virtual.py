@@ -52,6 +52,8 @@ class IdealChip(Backend):
         return Traces.of(self._epsps(request)[:, None])
 
     def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats:
+        if _are_repeats(settings):
+            return self.noise_free_traces(settings[:1], inputs).repeat(len(settings), axis=0)
         system, tau_syn, gain = self._cable(settings, inputs)
         return cable.binned_responses(system, inputs, EDGES, tau_syn) * gain[..., None]
 
@@ -79,6 +81,9 @@ class IdealChip(Backend):
         return system, 1 / found["synapse"][:, sites] if "synapse" in found else TAU_SYN, gain
 
     def _peaks(self, settings: Ints, inputs: Sequence[int]) -> cable.Peaks:
+        if _are_repeats(settings):
+            once = self._peaks(settings[:1], inputs)
+            return cable.Peaks(*(each.repeat(len(settings), axis=0) for each in once))
         system, tau_syn, gain = self._cable(settings, inputs)
         unit = cable.peaks(system, inputs, tau_syn)
         return unit._replace(height=np.maximum(unit.height * gain, 1e-100))
@@ -141,3 +146,8 @@ class VirtualChip(IdealChip):
             np.rint(rest + noise.noisy_trials(epsp, jitter, generator)).clip(0, ADC_MAX)
             for rest, epsp in zip(self.rest, self._epsps(request), strict=True)
         )
+
+
+def _are_repeats(settings: Ints) -> bool:
+    """Whether there are several rows and all are equal, so that one cable serves them all."""
+    return len(settings) > 1 and bool((settings == settings[0]).all())

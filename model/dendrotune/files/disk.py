@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -156,14 +156,12 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 def spreadsheet_row(row: Sequence[object]) -> list[object]:
     """The cells to write: NaN becomes empty, and text that a spreadsheet would run stays text."""
-    return list(map(_spreadsheet_cell, row))
+    return [_inert(x) if isinstance(x, str) else x if x == x else None for x in row]
 
 
-def _spreadsheet_cell(cell: object) -> object:
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{cell}"
-    is_nan = cell != cell
-    return None if is_nan else cell
+@lru_cache(maxsize=1024)  # A long table repeats its few labels in every row.
+def _inert(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 @cache

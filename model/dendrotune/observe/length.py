@@ -1,6 +1,7 @@
 """The length constant. Each fit is linear in all but λ, so it is a batched search over λ."""
 
-from typing import NamedTuple, get_args
+from collections.abc import Callable
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +19,8 @@ _COARSE = np.linspace(np.log(_LENGTH_MIN), np.log(LENGTH_MAX), 64)
 _ZOOM = np.linspace(-1, 1, 9)[:, None]
 _ZOOMS = 3
 _VALUES_PER_CHUNK = 4_000
+_Profile = Callable[[Floats], tuple[Floats, Floats, Floats]]
+"""From (trial, batch) logs of λ to the least cost there, with its scale and its offset."""
 
 
 class Decay(NamedTuple):
@@ -70,45 +73,59 @@ def fit_decay(heights: Floats, distances: Floats, fit: Fit) -> Decay:
 
 def _search(heights: Floats, distances: Floats, fit: Fit) -> Decay:
     """Zooms in on the best λ. `heights` is (n, batch), which keeps the long axis innermost."""
+    is_ratio = fit in ("falling-ratio", "rising-ratio")
+    profile = (_ratio_profile if is_ratio else _height_profile)(heights, distances, fit)
     rows = np.arange(heights.shape[1])
     step = _COARSE[1] - _COARSE[0]
-    best = _COARSE[_profile(_COARSE[:, None], heights, distances, fit)[0].argmin(axis=0)]
+    best = _COARSE[profile(_COARSE[:, None])[0].argmin(axis=0)]
     for _ in range(_ZOOMS):
         trials = best + step * _ZOOM
-        cost = _profile(trials, heights, distances, fit)[0]
-        lowest = cost.argmin(axis=0).clip(1, len(_ZOOM) - 2)
+        cost = profile(trials)[0]
+        lowest = _within(cost.argmin(axis=0), 1, len(_ZOOM) - 2)
         best, step = trials[lowest, rows], step * 2 / (len(_ZOOM) - 1)
     before, at, after = (cost[lowest + side, rows] for side in (-1, 0, 1))
     vertex = (before - after) / np.maximum(2 * (before - 2 * at + after), 1e-100)
-    best = (best + step * vertex.clip(-1, 1)).clip(_COARSE[0], _COARSE[-1])
-    _, scale, offset = _profile(best[None], heights, distances, fit)
+    best = _within(best + step * _within(vertex, -1, 1), _COARSE[0], _COARSE[-1])
+    _, scale, offset = profile(best[None])
     return Decay(np.minimum(np.exp(best), LENGTH_MAX), scale[0], offset[0])
 
 
-def _profile(
-    log_length: Floats, heights: Floats, distances: Floats, fit: Fit
-) -> tuple[Floats, Floats, Floats]:
-    """The least cost at each trial λ, with its scale and offset; each is (trial, batch)."""
-    exponent = -distances[:, None, None] * np.exp(-log_length)
-    if fit in ("falling-ratio", "rising-ratio"):
-        # A ratio needs a positive amplitude, and noise can take a distant one below zero.
-        positive = np.maximum(heights, 1e-3)
-        at_input = positive[distances.argmin()]
-        sign = 1 if fit == "falling-ratio" else -1
-        ratio = (positive / at_input) ** sign
-        cost = ((np.exp(np.minimum(sign * exponent, 100)) - ratio[:, None]) ** 2).sum(axis=0)
+def _ratio_profile(heights: Floats, distances: Floats, fit: Fit) -> _Profile:
+    # A ratio needs a positive amplitude, and noise can take a distant one below zero.
+    positive = np.maximum(heights, 1e-3)
+    at_input = positive[distances.argmin()]
+    sign = 1 if fit == "falling-ratio" else -1
+    ratio = (positive / at_input) ** sign
+
+    def profile(log_length: Floats) -> tuple[Floats, Floats, Floats]:
+        exponent = -sign * distances[:, None, None] * np.exp(-log_length)
+        cost = ((np.exp(np.minimum(exponent, 100)) - ratio[:, None]) ** 2).sum(axis=0)
         return cost, np.broadcast_to(at_input, cost.shape), np.zeros(cost.shape)
 
-    fall, n = np.exp(exponent), len(distances)
-    sum_f, sum_ff, sum_h = fall.sum(axis=0), (fall * fall).sum(axis=0), heights.sum(axis=0)
-    sum_fh = (fall * heights[:, None]).sum(axis=0)
+    return profile
+
+
+def _height_profile(heights: Floats, distances: Floats, fit: Fit) -> _Profile:
+    n, sum_h, inwards = len(distances), heights.sum(axis=0), -distances[:, None, None]
     # Two distances cannot fix three parameters, so they are fitted without an offset.
     bound = OFFSET_MAX if fit == "offset" and len(set(distances.tolist())) > 2 else 0.0
-    # Clipping one parameter after the other is exact for a convex cost in a rectangle.
-    offset = ((sum_ff * sum_h - sum_f * sum_fh) / (n * sum_ff - sum_f**2)).clip(-bound, bound)
-    scale = ((sum_fh - offset * sum_f) / sum_ff).clip(0, SCALE_MAX if fit == "offset" else np.inf)
-    offset = ((sum_h - scale * sum_f) / n).clip(-bound, bound)
-    cost = scale * (scale * sum_ff + 2 * (offset * sum_f - sum_fh)) + offset * (
-        n * offset - 2 * sum_h
-    )
-    return cost, scale, offset
+    highest = SCALE_MAX if fit == "offset" else np.inf
+
+    def profile(log_length: Floats) -> tuple[Floats, Floats, Floats]:
+        fall = np.exp(inwards * np.exp(-log_length))
+        sum_f, sum_ff = fall.sum(axis=0), (fall * fall).sum(axis=0)
+        is_shared = fall.shape[2] == 1
+        sum_fh = fall[:, :, 0].T @ heights if is_shared else (fall * heights[:, None]).sum(axis=0)
+        # Clipping one parameter after the other is exact for a convex cost in a rectangle.
+        offset = _within((sum_ff * sum_h - sum_f * sum_fh) / (n * sum_ff - sum_f**2), -bound, bound)
+        scale = _within((sum_fh - offset * sum_f) / sum_ff, 0, highest)
+        offset = _within((sum_h - scale * sum_f) / n, -bound, bound)
+        cost = scale * (scale * sum_ff + 2 * (offset * sum_f - sum_fh))
+        return cost + offset * (n * offset - 2 * sum_h), scale, offset
+
+    return profile
+
+
+def _within(values: NDArray[Any], low: float, high: float) -> NDArray[Any]:
+    """As `clip`, whose checks take longer than the work on arrays this small."""
+    return np.asarray(np.minimum(np.maximum(values, low), high))

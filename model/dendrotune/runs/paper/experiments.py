@@ -1,5 +1,7 @@
 """The experiments of Stock et al., one after another."""
 
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -23,7 +25,7 @@ from dendrotune.runs.specs import (
     VariationSpec,
 )
 from dendrotune.runs.study.cases import Case
-from dendrotune.runs.study.spec import StudySpec
+from dendrotune.runs.study.spec import StudySpec, work_ahead
 
 REPEATS, RUNS, VALIDATIONS = 1000, 10, 100
 
@@ -74,8 +76,13 @@ class Reproduction:
         checks = (REPEATS + RUNS * VALIDATIONS) * nine.seconds / nine.planned
         return variation.seconds + sweep.seconds + 2 * two.seconds + nine.seconds + checks
 
-    def run(self, follow: Follow) -> Paper:
-        if create_backend(self._two_genes, self._choice).reproducible:
+    def run(self, follow: Follow, spare: Executor | None = None) -> Paper:
+        """Runs them all. On a simulated chip, a `spare` process takes the longest study."""
+        backend = create_backend(self._two_genes, self._choice)
+        if backend.reproducible:
+            nine = self._study(self._nine_genes)
+            if spare and backend.instant:
+                return self._run(follow, [spare.submit(work_ahead, nine, self._choice)])
             return self._run(follow)
         first = self._journal("variation").name
         latest = Round(self._folder, self._key, lambda each: (each / "runs" / first).exists())
@@ -84,7 +91,7 @@ class Reproduction:
         latest.finish()
         return paper
 
-    def _run(self, follow: Follow) -> Paper:
+    def _run(self, follow: Follow, ahead: Sequence[Future[None]] = ()) -> Paper:
         scheduler = Scheduler()
 
         def perform(name: str, spec: JobSpec[S]) -> S:
@@ -104,11 +111,13 @@ class Reproduction:
             }
         )
         length = perform("length", self._study(by_length))
-        both = perform("length-amplitude", self._study(measured))
+        # Whatever the spare process has not done, for whatever reason, is done here.
+        wait(ahead)
         nine = perform("amplitudes", self._study(self._nine_genes))
         winners = tuple(each.run for each in nine.runs)
         validating = ValidationSpec(winners, VALIDATIONS, REPEATS)
         validation = perform("validation", self._repeats("validation", validating))
+        both = perform("length-amplitude", self._study(measured))
         return Paper(single, averaged, variation, sweep, length, both, nine, validation)
 
     def _study(self, experiment: Experiment) -> StudySpec:

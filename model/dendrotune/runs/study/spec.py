@@ -7,6 +7,7 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.results import Study
 from dendrotune.runs.specs import JobSpec
+from dendrotune.runs.study.executors import SAVING
 from dendrotune.runs.study.job import StudyJob
 
 
@@ -25,3 +26,12 @@ class StudySpec(JobSpec[Study]):
 
     def build(self, choice: BackendChoice) -> StudyJob:
         return StudyJob(choice=choice, processes=None, **vars(self))
+
+
+def work_ahead(spec: StudySpec, choice: BackendChoice) -> None:
+    """Fills a study's folder in a worker process, so that the same study later only reads it."""
+    snapshots = spec.build(choice).snapshots()
+    while True:
+        with SAVING:
+            if next(snapshots, None) is None:
+                return
