@@ -4,11 +4,15 @@ import json
 import sys
 import tempfile
 import time
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import psutil
 from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
+from PySide6.QtWidgets import QApplication
 
+from dendrotune.files.export import save
 from dendrotune_desktop.qt import application
 
 FOLDER = Path(tempfile.mkdtemp())
@@ -38,17 +42,19 @@ class Probe:
         from dendrotune_desktop.window.start import open_window
 
         self.window = open_window()
+        self.window.setWindowState(Qt.WindowState.WindowNoState)
         self.window.resize(1366, 768)
+        self.window.reset_layout()
         self.session, self.pages = self.window.session, self.window.centre.pages
         self.window.commands.pace.setCurrentText("Full speed")
-        self.results = {}
+        self.results, self.may_notify = {}, False
 
     def settle(self):
         spin(2)
         while self.session.runner.busy or self.session.tasks.pending:
             spin(2)
 
-    def time(self, name, action):
+    def time(self, name, action, is_done=lambda: True):
         """The seconds until all is done, and the longest gap between turns of the event loop."""
         ticks = [time.perf_counter()]
         timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
@@ -56,6 +62,9 @@ class Probe:
         timer.start()
         action()
         self.settle()
+        while not is_done():
+            assert time.perf_counter() - ticks[0] < 40, name
+            self.settle()
         seconds = time.perf_counter() - ticks[0]
         spin(250)
         self.settle()
@@ -63,7 +72,7 @@ class Probe:
         gap = max(b - a for a, b in zip(ticks, [*ticks[1:], time.perf_counter()], strict=True))
         self.results[name] = {"seconds": seconds, "gap": gap}
         banner = self.window.centre.banner
-        assert name == "Chip" or not banner.isVisible(), banner.text.text()
+        assert self.may_notify or not banner.isVisible(), banner.text.text()
         self.session.messages.show(None)
 
     def edit(self, changes):
@@ -100,7 +109,10 @@ def operations(scale):
     probe.time("search", window.commands.actions["Run"].trigger)
     probe.results["megabytes"] = psutil.Process().memory_info().rss / 1e6
     probe.time("slider", lambda: window.centre.slider.setValue(3))
-    probe.time("export solution", lambda: session.tasks.run(lambda: _save(session.results.run)))
+    probe.time(
+        "export solution",
+        lambda: session.tasks.run(lambda: save(session.results.run, FOLDER / "solution.json")),
+    )
     probe.time("open solution", lambda: window.files._show(None, session.results.run))
     probe.time("theme", lambda: session.appearance.choose("Dark"))
     pages["Variation"].repeats.setValue(1000 * scale)
@@ -111,6 +123,7 @@ def operations(scale):
     pages["Repeated runs"].seeds.setValue(10 * scale)
     for name in list(pages)[1:]:
         probe.time(f"show {name}", lambda name=name: show(name))
+        probe.may_notify = name == "Chip"
         if name == "Validation":
             session.results.add_repeated(session.results.repeated[:10], comparable=True)
         probe.time(name, pages[name].jobs.replicate.click if name == "Chip" else pages[name].start)
@@ -133,10 +146,101 @@ def operations(scale):
     return probe.results
 
 
-def _save(run):
-    from dendrotune.files.export import save
+class Hands:
+    """Each method prepares the window, and returns what to time, with a test for its end."""
 
-    save(run, FOLDER / "solution.json")
+    def __init__(self, probe):
+        self.probe, self.window, self.session = probe, probe.window, probe.session
+
+    def _show(self, file, page="Result"):
+        self.session.document.history.setClean()
+        self.window.centre.show_page("Result")
+        self.window.files.open(Path(file).absolute())
+        self.probe.settle()
+        self.window.centre.show_page(page)
+        spin(300)
+        self.probe.settle()
+        return self.probe.pages[page]
+
+    def _has_finished(self):
+        assert self.session.runner.state.name != "FAILED"
+        return self.session.runner.state.name == "FINISHED"
+
+    def run(self, file):
+        self._show(file)
+        return self.window.commands.actions["Run"].trigger, self._has_finished
+
+    def preview(self, file):
+        def is_offered():
+            dialog = QApplication.activeModalWidget()
+            assert not dialog.problem.text(), dialog.problem.text()
+            if is_ready := dialog.buttons.use.isEnabled():
+                QTimer.singleShot(200, dialog.reject)
+            return is_ready
+
+        self._show("nine.toml")
+        return partial(self.window.files.open, Path(file).absolute()), is_offered
+
+    def measure(self, file, page, fields):
+        shown = self._show(file, page)
+        for name, value in fields.items():
+            getattr(shown, name).setValue(value)
+        return shown.start, self._has_finished
+
+    def fill(self, file, button, copies):
+        jobs = self._show(file, "Chip").jobs
+        jobs.copies.setValue(copies)
+        spin(100)
+        assert getattr(jobs, button).isEnabled()
+        return getattr(jobs, button).click, self._has_finished
+
+    def touch_up(self, file):
+        self._show(file)
+        return partial(
+            self.session.chip_jobs.touch_up, self.session.results.run
+        ), self._has_finished
+
+    def queue(self, file, count):
+        self._show(file)
+        queue = self.session.queue
+        for _ in range(count):
+            self.window.commands.actions["Add to Queue"].trigger()
+            self.probe.settle()
+        return queue.start, lambda: [job.state for job in queue.jobs] == ["finished"] * count
+
+    def open(self, file):
+        self.session.document.history.setClean()
+        return (partial(self.window.files.open, Path(file).absolute()),)
+
+    def export(self, file, path):
+        self._show(file)
+        saving = partial(save, self.session.results.run, Path(path))
+        return partial(self.session.tasks.run, saving), Path(path).exists
+
+    def report(self, file, count, path):
+        from dendrotune_desktop.plots.report import report_steps
+        from dendrotune_desktop.widgets.turns import write_in_turns
+
+        self._show(file)
+        steps = report_steps([self.session.results.run] * count, Path(path))
+        writing = partial(write_in_turns, self.window, self.session.services, steps, Path(path))
+        return writing, Path(path).exists
+
+
+def features(scale, folder):
+    from dendrotune import BackendChoice
+    from tests.benchmarks import _features
+
+    probe = Probe()
+    probe.may_notify = True
+    spin(1500)
+    with chdir(folder):
+        for feature in _features.features(scale):
+            _features.clear_outputs()
+            probe.session.backend.choose(BackendChoice(chip=_features.CHIP))
+            method, *arguments = feature.window
+            probe.time(feature.name, *getattr(Hands(probe), method)(*arguments))
+    return probe.results
 
 
 def traces():

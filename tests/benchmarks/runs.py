@@ -1,4 +1,4 @@
-"""Whole jobs on the simulated chip, through Python and the command line."""
+"""Whole jobs on the simulated chip."""
 
 import subprocess
 import sys
@@ -34,7 +34,6 @@ def figures():
                 yield journalling(preset, population)
         yield from sweeps()
         yield from past_runs()
-        yield from commands(Path(name))
         yield memory(Path(name))
 
 
@@ -105,34 +104,6 @@ def past_runs():
         yield Figure(what, opening, "s", at_most=2, detail=size)
     listing = cpu_seconds(lambda: [history.describe(run.journal) for _ in range(1000)], 3)
     yield Figure("Describing 1,000 past runs", listing, "s")
-
-
-def commands(folder):
-    def timed(line, repeats=3):
-        command = [sys.executable, "-m", "dendrotune_desktop", *line.split()]
-        run = partial(subprocess.run, command, cwd=folder, capture_output=True, check=True)
-        return seconds(run, repeats)
-
-    yield Figure("`dendrotune --help`", timed("--help", 10), "s", at_most=0.4)
-    dendrotune.write_experiment(experiment("amplitudes", 500), folder / "tenfold.toml")
-    for name, population in (("usual", 50), ("tenfold", 500)):
-        dendrotune.run(experiment("amplitudes", population), journal=folder / f"{name}.jsonl")
-    for line in (
-        "run --help",
-        "run length",
-        "run amplitudes --out solution.json",
-        "run tenfold.toml --out solution.json",
-        "run amplitudes --strategy guided --budget 15",
-        "measure length --repeats 1000 --out measured.json",
-        "measure length --repeats 10000 --out measured.json",
-        "sweep length --out grid.csv",
-        "sweep length --steps 323 --out grid.csv",
-        "resume usual.jsonl",
-        "resume tenfold.jsonl",
-        "export usual.jsonl --out all.csv",
-        "export tenfold.jsonl --out all.csv",
-    ):
-        yield Figure(f"`dendrotune {line}`", timed(line), "s")
 
 
 def memory(folder):

@@ -16,7 +16,7 @@ import dendrotune
 from tests.benchmarks.harness import Figure, seconds
 
 
-def probe(*arguments, past_runs=()):
+def probe(*arguments, past_runs=(), one_core=False):
     with tempfile.TemporaryDirectory() as folder:
         runs = Path(folder, "dendrotune", "runs")
         runs.mkdir(parents=True)
@@ -25,9 +25,11 @@ def probe(*arguments, past_runs=()):
         environment = os.environ | {f"XDG_{kind}_HOME": folder for kind in ("DATA", "CONFIG")}
         environment.setdefault("QT_QPA_PLATFORM", "xcb" if "DISPLAY" in os.environ else "offscreen")
         command = [sys.executable, "-m", "tests.benchmarks._window_probe", *map(str, arguments)]
+        if one_core:
+            command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *command]
         began = time.time()
         done = subprocess.run(
-            command, env=environment, stdout=subprocess.PIPE, check=True, timeout=300
+            command, env=environment, stdout=subprocess.PIPE, check=True, timeout=600
         )
         return json.loads(done.stdout) | {"began": began}
 
@@ -59,8 +61,10 @@ def figures():
             "The same with 1,000 past runs", first_paint([small] * 1000)[0], "s", at_most=1.5
         )
         yield Figure("CPU when idle", 100 * idle, "%", at_most=0.5)
-        for scale, most in ((1, 33), (10, 100)):
-            yield from operations(scale, most, folder)
+        yield gap_figure("operations", usual := probe("operations", 1), 33)
+        yield Figure("Memory after a paper-sized run", usual["megabytes"], "MB", at_most=300)
+        yield gap_figure("operations, ten times", probe("operations", 10), 100)
+        yield gap_figure("operations on one core", probe("operations", 1, one_core=True), 100)
         rate = probe("traces")["frames_per_second"]
         yield Figure("Traces while dragging", rate, "frames/s", at_least=30)
         opened = probe("open_journal", large)
@@ -78,46 +82,10 @@ def figures():
         yield Figure("2,000 generations, window / CLI", ratio, "×", at_most=1.3)
 
 
-def operations(scale, most_gap, folder):
-    found, size = probe("operations", scale), "usual size" if scale == 1 else "ten times"
-    timed = {name: each for name, each in found.items() if isinstance(each, dict)}
-    worst = sorted(timed, key=lambda name: -timed[name]["gap"])
-    detail = ", ".join(f"{name} {1000 * timed[name]['gap']:.0f}" for name in worst[:4])
-    gap = 1000 * timed[worst[0]]["gap"]
-    yield Figure(
-        f"Longest gap of {len(timed)} operations, {size}",
-        gap,
-        "ms",
-        at_most=most_gap,
-        detail=detail,
-    )
-    if scale == 1:
-        yield Figure("Memory after a paper-sized run", found["megabytes"], "MB", at_most=300)
-    experiment = dendrotune.load_experiment("amplitudes")
-    dendrotune.write_experiment(
-        experiment.edited({"search.generations": 31 * scale - 1}), folder / "run.toml"
-    )
-    with tempfile.TemporaryDirectory() as out:
-        for name, arguments in {
-            "search": ("run", folder / "run.toml"),
-            "Variation": ("variation", "amplitudes", "--repeats", 1000 * scale),
-            "Landscape": ("sweep", "amplitudes", "--steps", round(102 * scale**0.5)),
-        }.items():
-            ours, theirs = timed[name]["seconds"], command_seconds(*arguments)
-            detail = f"{ours:.2f} s against {theirs:.2f} s"
-            yield Figure(
-                f"{name.capitalize()}, {size}: window / CLI",
-                ours / theirs,
-                "×",
-                at_most=1.3,
-                detail=detail,
-            )
-        if scale == 1:
-            command = [sys.executable, "-m", "dendrotune_desktop", "reproduce", "--out", out]
-            began = time.perf_counter()
-            child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            usage = os.wait4(child.pid, 0)[2]
-            yield Figure(
-                "`reproduce`, with its figures", time.perf_counter() - began, "s", at_most=30
-            )
-            yield Figure("Its memory", usage.ru_maxrss / 1e3, "MB", at_most=500)
+def gap_figure(what, found, most):
+    """The longest gap between two turns of the event loop, among all that a probe has timed."""
+    gaps = {name: 1000 * each["gap"] for name, each in found.items() if isinstance(each, dict)}
+    worst = sorted(gaps, key=gaps.get, reverse=True)[:4]
+    detail = "; ".join(f"{name} {gaps[name]:.0f}" for name in worst)
+    detail += f"; {sum(gap <= most for gap in gaps.values())} within the goal"
+    return Figure(f"Longest gap of {len(gaps)} {what}", gaps[worst[0]], "ms", None, most, detail)
