@@ -127,3 +127,11 @@ def test_a_queue_that_is_set_aside_replaces_no_earlier_one(tmp_path):
     (tmp_path / "queue.json").write_text("{")
     assert QueueFile(tmp_path / "queue.json").set_aside().read_text() == "{"
     assert earlier.read_text() == "earlier"
+
+
+def test_a_private_file_stays_private_when_it_is_written_again():
+    experiment, path = dendrotune.Experiment(), Path("mine.toml")
+    dendrotune.write_experiment(experiment, path)
+    path.chmod(0o600)
+    dendrotune.write_experiment(experiment.edited({"name": "Again"}), path)
+    assert path.stat().st_mode & 0o777 == 0o600 and "Again" in path.read_text()

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
@@ -103,6 +104,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         try:
             # Many small writes would hand the GIL back too briefly for a window to take it.
             with draft.open("xb", buffering=1 << 20) as file:
+                if final.exists():
+                    shutil.copymode(final, draft)  # A private file stays private.
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
