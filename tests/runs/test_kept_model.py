@@ -198,6 +198,16 @@ def test_a_dead_dac_is_remembered_avoided_and_cleared_by_a_survey():
     assert dendrotune.survey(experiment, chip=7).faults == {}
 
 
+def test_a_killed_survey_has_saved_its_steps_and_a_whole_one_counts_each_once(monkeypatch):
+    monkeypatch.setattr("dendrotune.runs.shared.survey_job._SECONDS_AT_RISK", 0)
+    monkeypatch.setattr("dendrotune.backends.virtual.VirtualChip.costly", True)
+    snapshots = SurveyJob(target(1, None), BackendChoice(), 4, 1, "m.json").snapshots()
+    next(each for each in snapshots if each.measurements == 3)
+    assert [fit.measurements for fit in dendrotune.load_chip_model("m.json").fits] == [2]
+    list(snapshots)
+    assert [fit.measurements for fit in dendrotune.load_chip_model("m.json").fits] == [4]
+
+
 def test_a_stopped_survey_keeps_what_it_has_measured():
     job = SurveyJob(target(1, None), BackendChoice(), 8, 1, "m.json")
     assert stop_after(job, 3).status == "stopped"

@@ -86,6 +86,8 @@ class Surveyor:
             yield
 
     def learn(self, kept: KeptModel, copies: list[int]) -> Iterator[None]:
+        """Finds the lessons and faults of these copies anew, from all their readings."""
+        self.lessons, self.faults, self.sound = [], {}, []
         for n in copies:
             with one_blas_thread():
                 self._learn(kept, self._chip.copies[n], self.readings[n])

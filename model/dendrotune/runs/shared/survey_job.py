@@ -1,6 +1,6 @@
 """A survey as a job of its own."""
 
-import secrets
+import time
 from collections.abc import Iterator, Sequence
 
 from dendrotune import limits
@@ -15,6 +15,8 @@ from dendrotune.runs.shared.job import SharedJob, placements_for
 from dendrotune.runs.shared.survey import Surveyor
 
 USUAL_BUDGET = 8
+_SECONDS_AT_RISK = 60.0
+"""A slow survey saves what it has learnt so often, so that a killed one loses little."""
 
 
 class SurveyJob(SharedJob[Survey]):
@@ -56,11 +58,16 @@ class SurveyJob(SharedJob[Survey]):
         surveyor = Surveyor(self.chip, self.experiment, tuple(self.inputs))
         copies = list(range(len(self.seats)))
         self.meter.start_clock()
+        saved_at = time.monotonic()
         try:
             for step, _ in enumerate(surveyor.measure(self._workload.steps, copies), start=1):
                 self.meter.done = step * len(copies)
                 self._update(measurements=step, failures=surveyor.failures)
                 yield "Surveying"
+                is_due = time.monotonic() - saved_at > _SECONDS_AT_RISK
+                if is_due and self.backend.costly and step < self._workload.steps:
+                    yield from self._learn(surveyor, copies, is_final=False)
+                    saved_at = time.monotonic()
         except (Stopped, BackendError):
             # What has been measured is not lost.
             if self.state.measurements:
@@ -70,10 +77,11 @@ class SurveyJob(SharedJob[Survey]):
         if not surveyor.lessons:
             raise BackendError(f"the survey has learnt nothing: {surveyor.reason}")
 
-    def _learn(self, surveyor: Surveyor, copies: list[int]) -> Iterator[str]:
+    def _learn(self, surveyor: Surveyor, copies: list[int], is_final: bool = True) -> Iterator[str]:
+        """Adds all that was measured to the chip model, in place of what it added before."""
         for _ in surveyor.learn(self.kept, copies):
             self._update(learnt=len(surveyor.lessons))
             yield "Fitting the curves"
-        run = secrets.token_hex(4)
-        kept = self.keeper.add(self.kept, surveyor.lessons, run, surveyor.faults, surveyor.sound)
+        faults, sound = (surveyor.faults, surveyor.sound) if is_final else ({}, [])
+        kept = self.keeper.add(self.kept, surveyor.lessons, self._name, faults, sound)
         self._update(faults=kept.faults)
