@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -171,3 +172,12 @@ def test_five_kinds_are_tuned_measured_and_shown_as_a_cell(call):
 def test_a_dendrite_is_judged_in_its_own_micrometres(call):
     printed = call("run", "berger", "--budget", "50", "--seed", "1")[1]
     assert "µm" in printed.partition("Verdict")[2] and " compartments" not in printed
+
+
+def test_a_run_that_falls_short_says_how_to_refine_it(cli):
+    typed = "run", "amplitudes", "--seed", 3
+    advice = next(
+        x for x in cli(*typed, "--budget", 100).stdout.splitlines() if x.startswith("Next")
+    )
+    refined = cli(*typed, *shlex.split(advice.partition("again with")[2])).stdout
+    assert "Matches" in refined and "Next" not in refined

@@ -1,5 +1,6 @@
 """What a finished command prints."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.registry import STRATEGIES
+from dendrotune.report.next_steps import next_steps
 from dendrotune.report.responses import shown_input
 from dendrotune.report.samples import statistics
 from dendrotune.report.scaling import units_of
@@ -83,7 +85,17 @@ def _run_facts(run: Run, units: Units) -> Facts:
         *steady_state_facts(run),
         ("Verdict", in_plain_words(run.verdict)),
         *(("Note", note) for note in run.notes),
+        ("Next", _refining_advice(run)),
     ]
+
+
+def _refining_advice(run: Run) -> str:
+    """How to refine a run that fell short, or nothing."""
+    can_refine = any(step.action == "refine" for step in next_steps(run))
+    if not (can_refine and run.journal):
+        return ""
+    start = shlex.quote(str(run.journal))
+    return f"to refine this winner, run it again with --strategy guided --start {start}"
 
 
 def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Facts:
