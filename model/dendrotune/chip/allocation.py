@@ -1,6 +1,7 @@
 """Finds free circuits for several neurons of one shape."""
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 
 from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT, CIRCUITS_PER_ROW
 from dendrotune.chip.placement import Placement, odd_lead
@@ -11,21 +12,24 @@ Layout = Callable[[int], Placement]
 """From a first circuit to a neuron's placement."""
 
 
-def free_places(layout: Layout, first_circuit: int, bad: Collection[int]) -> list[Placement]:
+def free_places(
+    layout: Layout, first_circuit: int, bad: Collection[int], most: int | None = None
+) -> list[Placement]:
     """Every place for this neuron from a first circuit on that has no bad circuit.
 
     A bad circuit costs its place and moves no other, so that a survey's places stay valid.
     """
-    return [each for each in _places(layout, first_circuit) if set(bad).isdisjoint(each.circuits)]
+    sound = (x for x in _places(layout, first_circuit) if set(bad).isdisjoint(x.circuits))
+    return list(islice(sound, most))
 
 
 def allocate(
     layout: Layout, count: int, first_circuit: int, bad: Collection[int]
 ) -> list[Placement]:
     """The first `count` free places, or an InputError that says how many there are."""
-    free = free_places(layout, first_circuit, bad)
-    if len(free) >= count:
-        return free[:count]
+    free = free_places(layout, first_circuit, bad, count)
+    if len(free) == count:
+        return free
     where = f" from circuit {first_circuit} on" if first_circuit else ""
     message = f"the chip has room for {len(free)} of these neurons{where}, not {count}"
     if spoilt := len(free_places(layout, first_circuit, ())) - len(free):

@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
+from PySide6.QtWidgets import QTableWidget, QTableWidgetItem
 
 from dendrotune.files.tables import UNITS, Reading
 from dendrotune.registry import COLUMN_ROLES
@@ -11,6 +11,7 @@ from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.widgets.controls import ComboBox
 
 _MOST_COLUMNS, _MOST_ROWS = 32, 100
+_ROWS_THAT_SET_WIDTHS = 12
 _ROLE_ROW, _UNIT_ROW, _FIRST_CELL_ROW = range(3)
 
 
@@ -31,7 +32,7 @@ class TableColumns(QTableWidget):
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.horizontalHeader().setResizeContentsPrecision(_ROWS_THAT_SET_WIDTHS)
         self.horizontalHeader().setMaximumSectionSize(220)
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
 
@@ -50,6 +51,7 @@ class TableColumns(QTableWidget):
             units.setEnabled(role in UNITS)
             for place, row in enumerate(rows, start=_FIRST_CELL_ROW):
                 self.setItem(place, column.place, QTableWidgetItem(row.cell(column.place)[:80]))
+        self.resizeColumnsToContents()
         self.resizeRowToContents(_ROLE_ROW)
         self.resizeRowToContents(_UNIT_ROW)
 

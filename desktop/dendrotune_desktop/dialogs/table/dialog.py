@@ -41,6 +41,7 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.widgets.turns import PAUSE_MS, NextTurn
 from dendrotune_desktop.wording.targets import target_in_words
 
 _EVERY = -1
@@ -81,6 +82,7 @@ class TableDialog(TargetDialog):
         )
         self.outcome = Label(wrap=True)
         self._distance_controls, self._time_controls = QWidget(), QWidget()
+        self._trial = NextTurn(self, self._try_out, PAUSE_MS)
         self._lay_out()
 
         self.cells.picked.connect(self._pick_role)
@@ -163,7 +165,7 @@ class TableDialog(TargetDialog):
         self._show_parts(reading)
         self.as_recording.setVisible(is_over_time(reading))
         self._show_options(reading.table)
-        self._try_out()
+        self._trial.start()
 
     def _describe(self, reading: Reading) -> None:
         if isinstance(reading.problem, Question):
