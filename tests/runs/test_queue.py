@@ -6,6 +6,7 @@ import pytest
 
 from dendrotune import BackendChoice, SearchJob
 from dendrotune.errors import InputError
+from dendrotune.files.queue import UnreadableQueue
 from dendrotune.runs.queue import JobQueue, QueuedSpec, planned_job
 from tests.runs.rigs import VIRTUAL, outcome, small, stop_after
 
@@ -59,7 +60,7 @@ def test_the_sample_runs_but_not_the_function_that_it_names():
 )
 def test_a_file_that_cannot_be_read_is_not_overwritten(content, reason):
     PATH.write_text(content)
-    with pytest.raises(InputError, match=reason):
+    with pytest.raises(UnreadableQueue, match=f"^{PATH}: .*{reason}"):
         JobQueue(PATH).add(planned_job(small(), VIRTUAL), VIRTUAL)
     assert JobQueue(PATH).file.set_aside().read_text() == content
 

@@ -4,6 +4,7 @@ from PySide6.QtTest import QTest
 
 import dendrotune
 from dendrotune.experiment.reshape import with_size
+from dendrotune.files.queue import usual_queue_path
 from dendrotune.files.workstation import remember
 from dendrotune.runs.specs import SweepSpec
 from tests.journals import journal_paths
@@ -153,3 +154,15 @@ def test_edits_are_asked_about_if_the_job_that_would_have_stored_them_is_cancell
     user.window.files.open("length")
     user.wait()
     assert user.experiment == edited and asked[0].startswith("Save the changes")
+
+
+def test_a_damaged_queue_is_set_aside_with_one_click(user):
+    path = usual_queue_path()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("{")
+    user.tool("Add to Queue")
+    user.until(lambda: "damaged" in user.banner)
+    user.click(user.window.centre.banner.buttons["Set It Aside"])
+    add(user, "a")
+    assert states(user) == [("a", "Waiting")]
+    assert path.with_suffix(".1.unreadable").read_text() == "{"

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.queue import JobState, QueuedJob, usual_queue_path
+from dendrotune.files.queue import JobState, QueuedJob, UnreadableQueue, usual_queue_path
 from dendrotune.results import Run, Snapshot
 from dendrotune.runs.queue import JobQueue, QueuedSpec, planned_job
 from dendrotune.text import counted
@@ -246,7 +246,7 @@ class WindowQueue(QObject):
 
     def _file_failed(self, error: BaseException) -> None:
         file = self._stored.file
-        is_unreadable = str(error).startswith(str(file.path))
+        is_unreadable = isinstance(error, UnreadableQueue)
         if is_unreadable:
             self.jobs = ()
         if is_unreadable or not self.running:

@@ -25,6 +25,10 @@ JobState = Literal["waiting", "running", "interrupted", "finished", "failed", "c
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
+class UnreadableQueue(InputError):
+    """The file holds no queue that this version can read. It may be set aside."""
+
+
 class Place(msgspec.Struct, frozen=True):
     """Where a job measures. How that is reached, such as a launcher, is never stored."""
 
@@ -73,6 +77,14 @@ class _StoredQueue(msgspec.Struct):
 
 def usual_queue_path() -> Path:
     return runs_folder().with_name("queue") / "queue.json"
+
+
+def _decoded(content: bytes) -> Jobs:
+    damaged = "not a queue, or a damaged one"
+    try:
+        return decode_versioned(content, _StoredQueue, VERSION, damaged).jobs
+    except InputError as error:
+        raise UnreadableQueue(str(error)) from None
 
 
 class QueueFile:
@@ -149,8 +161,7 @@ class QueueFile:
         if not self.path.exists():
             return ()
         with reading(self.path):
-            damaged = "not a queue, or a damaged one"
-            jobs = decode_versioned(self.path.read_bytes(), _StoredQueue, VERSION, damaged).jobs
+            jobs = _decoded(self.path.read_bytes())
         if self._is_claimed():
             return jobs
         return tuple(replace(x, state="interrupted") if x.state == "running" else x for x in jobs)
