@@ -7,9 +7,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
-from dendrotune.observe.trace_terms import Traces
-from dendrotune.report.comparison import latest_responses
-from dendrotune.report.responses import Responses, target_responses, winner_responses
+from dendrotune.report.comparison import found_and_wanted, found_peaks, have_comparable_peaks
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
 from dendrotune_desktop.plots.decay import (
@@ -46,32 +44,14 @@ class _Compared(NamedTuple):
         return self.found - self.wanted
 
 
-def _peaks(run: Run, step: int) -> Floats | None:
-    found = winner_responses(run, step) or latest_responses(run)
-    return found.peaks if found else None
-
-
 def _compared(data: Moment) -> list[_Compared]:
-    """The other runs that have these compartments and inputs, numbered, as found and wanted."""
-    own = data.run.experiment
+    """The other runs whose peaks can be drawn beside this run's, numbered."""
     return [
-        _Compared(number, other, *_found_and_wanted(Objective(other.experiment), peaks))
+        _Compared(number, other, *found_and_wanted(Objective(other.experiment), peaks))
         for number, other in enumerate(data.others, start=1)
-        if (other.experiment.neuron.tree, other.experiment.inputs) == (own.neuron.tree, own.inputs)
-        and other.experiment.target.is_shape == own.target.is_shape
-        and other.experiment.target.aim.fits_length == own.target.aim.fits_length
-        and (peaks := _peaks(other, -1)) is not None
+        if have_comparable_peaks(data.run.experiment, other.experiment)
+        and (peaks := found_peaks(other)) is not None
     ]
-
-
-def _found_and_wanted(objective: Objective, raw: Floats) -> tuple[Floats, Floats]:
-    """The peaks and their target, both (compartment, input), as the objective compares them."""
-    found = objective.attenuation.comparable(raw, objective.inputs)
-    if objective.term(Traces) and objective.attenuation.shape_only and np.isfinite(found).any():
-        scaled = target_responses(objective.experiment, Responses(objective.inputs, found))
-        return found, scaled.peaks
-    wanted = objective.wanted_beside(raw) if np.isfinite(raw).any() else objective.amplitudes
-    return found, np.full_like(found, np.nan) if wanted is None else wanted
 
 
 class AttenuationFigure(ResidualFigure[Moment]):
@@ -79,7 +59,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
     x_scale = "whole"
 
     def draw(self, data: Moment | None) -> None:
-        raw = _peaks(data.run, data.step) if data else None
+        raw = found_peaks(data.run, data.step) if data else None
         if data is None or (raw is None and data.run.experiment.target.needs_measuring):
             is_running = data is not None and data.run.status == "running"
             self.say("Measuring the reference…" if is_running else _INVITATION)
@@ -117,7 +97,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
 
     def _draw_matrix(self, data: Moment, objective: Objective, raw: Floats) -> None:
         panel, x, inputs = self.panel, np.arange(len(raw)), objective.inputs
-        found, wanted = _found_and_wanted(objective, raw)
+        found, wanted = found_and_wanted(objective, raw)
         shown, span = _shown_columns(inputs), (-0.3, len(x) - 0.7)
         others = _compared(data)
         runs = [_Compared(0, data.run, found, wanted), *others] if others else []
@@ -169,7 +149,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
 
     def _draw_decay(self, data: Moment, objective: Objective, raw: Floats) -> None:
         panel, theme, attenuation = self.panel, self.theme, objective.attenuation
-        found, wanted = (each[:, 0] for each in _found_and_wanted(objective, raw))
+        found, wanted = (each[:, 0] for each in found_and_wanted(objective, raw))
         at, unit = attenuation.distances, _short(self.units.instead_of(attenuation.unit))
         others = _compared(data)
         span, target = (-0.2, at.max() + 0.2), f"target {length_key(objective.length, self.units)}"

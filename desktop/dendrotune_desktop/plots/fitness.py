@@ -75,11 +75,11 @@ class FitnessFigure(Figure[Moment]):
         self.source = "; ".join(dict.fromkeys(each.backend.label for each in runs))
         x_row, x_label = progress_axis(runs)
         histories = [fitness_history(each) for each in runs]
-        to_percent = [100 / Objective(each.experiment).size for each in runs]
-        for history, factor in zip(histories, to_percent, strict=True):
-            history[BEST:] *= factor
-        noise = (noise_floor(run) or 0) * to_percent[0]
-        errors = estimated_errors(run) * to_percent[0]
+        objectives = [Objective(each.experiment) for each in runs]
+        for history, objective in zip(histories, objectives, strict=True):
+            history[BEST:] = objective.in_percent(history[BEST:])
+        noise = objectives[0].in_percent(noise_floor(run) or 0.0)
+        errors = objectives[0].in_percent(estimated_errors(run))
         end = max(1, _planned_end(run, x_row), *(h[x_row].max(initial=0) for h in histories))
         with panel.frame("Fitness", x_label, _ERROR):
             span = log_span([noise or np.nan, errors, *(history[BEST:] for history in histories)])

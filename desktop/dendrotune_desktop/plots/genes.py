@@ -85,8 +85,7 @@ class _Bars:
         if estimate and self._scaling:
             settings, taus = estimate.settings, estimate.time_constants
             self.values = self._scaling.cell_values(experiment, settings, taus)
-            nominal = self._scaling.cell_values(experiment, settings)
-            self._corrections = self.values / nominal.clip(1e-12)
+            self._corrections = self._scaling.corrections(experiment, settings, taus)
         self.names: Ticks = []
         for gaps, kind in enumerate(space.kinds if self.is_grouped else ()):
             dacs, unit = space.blocks[kind.name], ""

@@ -9,9 +9,9 @@ from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats
 from dendrotune.files.export import sweep_rows
-from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import OBJECTIVES
+from dendrotune.report.landscape import belongs_on, place_on
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Unit
 from dendrotune_desktop.choices import choice_name
@@ -68,12 +68,6 @@ class _Derived(NamedTuple):
     units: tuple[Unit, ...]
     values: Floats
     maps: list[_Map | None]
-
-
-def _mean_genes(sweep: Sweep, settings: Floats) -> Floats:
-    """(..., parameter) -> (2, ...): the mean leak and the mean coupling."""
-    blocks = sweep.experiment.neuron.space.blocks
-    return np.array([settings[..., blocks[kind.name]].mean(axis=-1) for kind in (LEAK, COUPLING)])
 
 
 class LandscapeFigure(Figure[Landscape]):
@@ -148,25 +142,23 @@ class LandscapeFigure(Figure[Landscape]):
         sweep, last = data.sweep, place == len(self.maps) - 1
 
         if (reference := sweep.experiment.reference_settings(sweep.backend.origin)) is not None:
-            x, y = _mean_genes(sweep, reference[None].astype(float))
+            x, y = place_on(sweep, reference[None])
             panel.points(x, y, _TARGET, "+", 22, outline="#FFFFFF")
             if place == len(self.maps) - 2:
                 panel.key("reference", _TARGET, "+")
-        if data.moment and _belongs(data.moment.run, sweep):
-            x, y = _mean_genes(
-                sweep, data.moment.run.populations[data.moment.step][:500].astype(float)
-            )
+        if data.moment and belongs_on(data.moment.run, sweep):
+            x, y = place_on(sweep, data.moment.run.populations[data.moment.step][:500])
             panel.points(x, y, "#FFFFFF", size=5, outline="#000000")
             # A solution file keeps the population of its last step only.
             if place == 0 and len(x):
                 panel.key("population", self.theme.muted, "o")
         winners: dict[str, list[tuple[int, ...]]] = {name: [] for name in OBJECTIVES}
         for run in data.solutions:
-            if run.estimate and _belongs(run, sweep):
+            if run.estimate and belongs_on(run, sweep):
                 winners[run.experiment.target.objective].append(run.estimate.settings)
         for (objective, found), colour in zip(winners.items(), cycle(_SOLUTION_COLOURS)):
             if found:
-                x, y = _mean_genes(sweep, np.array(found, dtype=float))
+                x, y = place_on(sweep, found)
                 panel.points(x, y, colour, "x", 12, outline="#000000")
                 if last:
                     kinds = sum(map(bool, winners.values()))
@@ -204,20 +196,14 @@ class SolutionsFigure(ObservablesFigure):
     maps = (_LENGTH, _FITNESS)
 
 
-def _belongs(run: Run, sweep: Sweep) -> bool:
-    """Whether the run's DAC values mean the same as the map's."""
-    theirs, ours = (each.experiment.neuron.space.meaning for each in (run, sweep))
-    return run.backend == sweep.backend and theirs == ours
-
-
 def _rows(data: Landscape) -> Rows:
     """The grid, then the solutions on it."""
     grid = sweep_rows(data.sweep)
     yield *next(grid), "point"
     yield from ((*row, "grid") for row in grid)
     for run in data.solutions:
-        if run.estimate and _belongs(run, data.sweep):
-            place = _mean_genes(data.sweep, np.array(run.estimate.settings, dtype=float)).tolist()
+        if run.estimate and belongs_on(run, data.sweep):
+            place = place_on(data.sweep, run.estimate.settings).tolist()
             point = f"solution of {run.experiment.target.objective}"
             yield *place, None, None, None, run.backend.label, point
 

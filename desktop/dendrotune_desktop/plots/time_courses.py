@@ -18,7 +18,6 @@ from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording.names import numbered_name, run_name
-from dendrotune_desktop.wording.targets import detailed_cell
 
 _COLOURED = 10
 _TIMES = (0.0, float(EDGES[-1]))
@@ -39,7 +38,7 @@ class Courses(NamedTuple):
 
 
 def _target_name(experiment: Experiment) -> str:
-    return "cell" if detailed_cell(experiment) else "target"
+    return "cell" if experiment.target.detailed_cell else "target"
 
 
 def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> None:

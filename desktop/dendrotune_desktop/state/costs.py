@@ -1,21 +1,19 @@
 """What jobs would cost. They are built but never started, and read no chip model from disk."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.chip.allocation import free_places
 from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.results import Run
+from dendrotune.runs.chip_time import runs_and_seconds
 from dendrotune.runs.job import Job
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.shared.job import layout_of
+from dendrotune.runs.shared.job import room_for_copies
 from dendrotune.runs.shared.replicate import ReplicateJob
 from dendrotune.runs.shared.survey_job import SurveyJob
 from dendrotune.runs.specs import TouchUpSpec
@@ -69,13 +67,8 @@ class Costs:
 
     def room(self, experiment: Experiment) -> tuple[int, int]:
         """How many copies fit on the chip, and how many of them on sound circuits."""
-        backend = create_backend(experiment, self._backend.choice)
-        if not (backend.host and backend.placement):
-            most = limits.COPIES if backend.host else 1
-            return most, most
-        places = free_places(layout_of(backend), backend.placement.circuits[0], ())
-        bad = self._models.chosen.faults.keys() if self._models.chosen else set[int]()
-        return len(places), sum(bad.isdisjoint(each.circuits) for each in places)
+        bad = self._models.chosen.faults if self._models.chosen else ()
+        return room_for_copies(create_backend(experiment, self._backend.choice), bad)
 
     def _check_model(self) -> None:
         if problem := self._models.problem:
@@ -88,12 +81,4 @@ class Costs:
         return self._models.chosen or KeptModel("", simulated=False)
 
     def _on_chip(self, build: Callable[[BackendChoice], Job[Any]]) -> ChipCost:
-        """Builds the job for the chip too, since a simulation's seconds say nothing of a chip's."""
-        choice = self._backend.choice.model_copy(update={"chip_model": ""})
-        job = build(choice)
-        seconds = job.seconds if self._backend.entry.users_code else None
-        if seconds is None:
-            with suppress(InputError):
-                chip = BackendChoice(name="bss2", first_circuit=choice.first_circuit)
-                seconds = (job if self._backend.entry.real_chip else build(chip)).seconds
-        return ChipCost(job.planned_hardware_runs, seconds)
+        return ChipCost(*runs_and_seconds(build, self._backend.choice))

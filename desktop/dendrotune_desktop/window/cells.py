@@ -11,7 +11,6 @@ from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state.reducing import CellChoice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
-from dendrotune_desktop.wording.targets import detailed_cell
 
 CELL_SUFFIXES = [".swc", ".asc"]
 
@@ -48,7 +47,7 @@ class Cells(QObject):
 
     def _last_fitting(self) -> tuple[CellChoice, Reduction] | None:
         """The reduction that gave the experiment, to which Undo may have led."""
-        shown = detailed_cell(self._session.document.experiment)
+        shown = self._session.document.experiment.target.detailed_cell
         for choice, reduction in reversed(self._taken):
             if reduction.model.cell == shown:
                 return choice, reduction

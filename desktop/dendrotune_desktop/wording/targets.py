@@ -1,7 +1,6 @@
 """What an experiment aims at, in words."""
 
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import DetailedCell, PassiveModel
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
@@ -30,9 +29,3 @@ def counted_values(term: Term) -> str:
     count = int(term.known.any(axis=2).sum()) if isinstance(term, Traces) else len(term.wanted)
     plural = term.symbol.replace("amplitude", "peak")
     return counted(count, plural.removesuffix("s"), plural)
-
-
-def detailed_cell(experiment: Experiment) -> DetailedCell | None:
-    """The reconstructed cell that the target was reduced from, if there is one."""
-    model = experiment.target.basis
-    return model.cell if isinstance(model, PassiveModel) else None

@@ -169,6 +169,11 @@ class Search(Section):
     def is_parallel(self) -> bool:
         return self.parallel and self.reads("parallel")
 
+    def with_strategy(self, name: str) -> Self:
+        """The search by that strategy. A budget of 0 stays only where a chip model can answer."""
+        budget = self.budget if STRATEGIES[name].answers_from_a_model else self.budget or None
+        return self.model_copy(update={"strategy": name, "budget": budget})
+
     def reads(self, key: str) -> bool:
         """Whether the chosen strategy uses the field."""
         extra: Any = type(self).model_fields[key].json_schema_extra

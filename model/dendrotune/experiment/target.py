@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, field_validator, model_validat
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Dac, Section, one_of, setting
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.passive_model import DetailedCell, PassiveModel
 from dendrotune.experiment.sources import (
     Amplitudes,
     Dendrite,
@@ -224,6 +224,11 @@ class Target(Section):
         """The one source that the keys select."""
         keys = vars(self) | (self.model_extra or {})
         return next(filter(None, (source.of(keys) for source in reversed(SOURCES.values()))))
+
+    @property
+    def detailed_cell(self) -> DetailedCell | None:
+        """The reconstructed cell that the target was reduced from, if there is one."""
+        return basis.cell if isinstance(basis := self.basis, PassiveModel) else None
 
     @property
     def needs_measuring(self) -> bool:

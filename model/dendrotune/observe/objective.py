@@ -17,6 +17,7 @@ from dendrotune.observe.trace_terms import Features
 from dendrotune.text import two_digits
 
 T = TypeVar("T", bound=Term)
+_Fitness = TypeVar("_Fitness", float, Floats)
 _SHARE_OF_A_TOLERANCE = 0.01
 """A feature that is off by its tolerance costs as much as missing the objective by this share."""
 
@@ -82,8 +83,12 @@ class Objective(Goal):
         top = self.height if self.term(Height) else float(own)
         return length.shape_beside(amplitudes[:, 0], top, distances)[:, None]
 
+    def in_percent(self, fitness: _Fitness) -> _Fitness:
+        """A fitness in % of the target's size, which makes unlike targets comparable."""
+        return 100 * fitness / self.size
+
     def percent(self, fitness: float) -> str:
-        return f"{two_digits(100 * fitness / self.size)} %"
+        return f"{two_digits(self.in_percent(fitness))} %"
 
     def in_words(self, fitness: float) -> str:
         if self.unit == "relative":

@@ -4,7 +4,6 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.goal import Goal
 from dendrotune.observe.observation import TRACE, Observation
@@ -35,12 +34,12 @@ def by_own_peak(binned: Floats, inputs: tuple[int, ...], least: float = 1e-9) ->
 
 def reduction_error(experiment: Experiment) -> float | None:
     """How far a model is from its cell, as the RMS of its traces' relative errors."""
-    model, wanted = experiment.target.basis, experiment.wanted
-    if not (isinstance(model, PassiveModel) and model.cell):
+    cell, wanted = experiment.target.detailed_cell, experiment.wanted
+    if cell is None:
         return None
     assert wanted.amplitudes is not None and wanted.traces is not None
     ours = wanted.traces / wanted.amplitudes.diagonal()[:, None]
-    theirs = model.cell.binned(experiment.speed_up) / model.cell.peaks.diagonal()[:, None]
+    theirs = cell.binned(experiment.speed_up) / cell.peaks.diagonal()[:, None]
     errors, sizes = (np.nansum(each**2 * WIDTHS, axis=2) for each in (ours - theirs, theirs))
     return float(np.sqrt((errors / sizes.clip(1e-24)).mean()))
 

@@ -1,4 +1,4 @@
-"""What a run has found for one input beside what is wanted, at any moment from before its start."""
+"""What a run has found beside what is wanted, at any moment from before its start."""
 
 from typing import Literal, NamedTuple
 
@@ -9,6 +9,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.paper_terms import Length
+from dendrotune.observe.trace_terms import Traces
 from dendrotune.report.responses import Responses, target_responses, winner_responses
 from dendrotune.results import Run
 
@@ -52,6 +53,31 @@ def latest_responses(run: Run) -> Responses | None:
     peaks, traces = latest.peaks[-1], latest.features.get(TRACE)
     return Responses(
         inputs, np.where(np.isinf(peaks), np.nan, peaks), None if traces is None else traces[-1]
+    )
+
+
+def found_peaks(run: Run, step: int = -1) -> Floats | None:
+    """The winner's (compartment, input) peaks at that step, or else the latest measurement's."""
+    found = winner_responses(run, step) or latest_responses(run)
+    return found.peaks if found else None
+
+
+def found_and_wanted(objective: Objective, peaks: Floats) -> tuple[Floats, Floats]:
+    """The peaks and their target, both (compartment, input), as the objective compares them."""
+    found = objective.attenuation.comparable(peaks, objective.inputs)
+    if objective.term(Traces) and objective.attenuation.shape_only and np.isfinite(found).any():
+        scaled = target_responses(objective.experiment, Responses(objective.inputs, found))
+        return found, scaled.peaks
+    wanted = objective.wanted_beside(peaks) if np.isfinite(peaks).any() else objective.amplitudes
+    return found, np.full_like(found, np.nan) if wanted is None else wanted
+
+
+def have_comparable_peaks(one: Experiment, other: Experiment) -> bool:
+    """Whether both have the same compartments and inputs, and compare peaks in the same way."""
+    return (
+        (one.neuron.tree, one.inputs) == (other.neuron.tree, other.inputs)
+        and one.target.is_shape == other.target.is_shape
+        and one.target.aim.fits_length == other.target.aim.fits_length
     )
 
 

@@ -24,6 +24,9 @@ _CAUSE = re.compile(
 )
 _UPPER_BOUND = re.compile(r"^it may be (\S+ %), and the tolerance is \S+ %")
 
+_USUAL_SHORTFALL_PERCENT = 10
+"""Further off, a genetic algorithm has more against it than its slowness."""
+
 
 class Distance(NamedTuple):
     """A distance from the target. Its text is like "1.9 ADC steps RMS (2.8 %)"."""
@@ -128,6 +131,15 @@ def validated_outcome(
     )
 
 
+def is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
+    """Whether a genetic algorithm has missed by no more than it often does."""
+    if run.experiment.search.strategy != "ga" or (error := outcome.error) is None:
+        return False
+    is_plain = outcome.state == "miss" and not outcome.reason
+    is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
+    return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
+
+
 def _judged(objective: Objective) -> str:
     return " and ".join(f"the {term.title}" for term in objective.terms if term.title)
 
@@ -141,7 +153,7 @@ def _cause(summary: str) -> str:
 def _distance(fitness: float | None, objective: Objective, units: Units) -> Distance | None:
     if fitness is None or not math.isfinite(fitness):
         return None
-    percent, count = 100 * fitness / objective.size, len(objective.target)
+    percent, count = objective.in_percent(fitness), len(objective.target)
     if objective.unit == "relative" or objective.unit.startswith("%"):
         return Distance(percent)
     name, factor = units.instead_of(objective.unit)

@@ -6,7 +6,6 @@ import numpy as np
 
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import Recording, Run
 from dendrotune.waveform.bins import EDGES
@@ -66,10 +65,10 @@ def target_responses(experiment: Experiment, found: Responses) -> Responses:
     A shape is scaled to what was found, as its objective compares it. A reduced model gives way to
     its cell.
     """
-    inputs, model = list(found.inputs), experiment.target.basis
+    inputs = list(found.inputs)
     peaks, traces = experiment.wanted.amplitudes, experiment.wanted.traces
-    if isinstance(model, PassiveModel) and model.cell:
-        peaks, traces = model.cell.peaks, model.cell.binned(experiment.speed_up)
+    if cell := experiment.target.detailed_cell:
+        peaks, traces = cell.peaks, cell.binned(experiment.speed_up)
     if peaks is None:
         return Responses(found.inputs, np.full(found.peaks.shape, np.nan))
     gains = np.ones(len(inputs))

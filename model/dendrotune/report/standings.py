@@ -60,8 +60,8 @@ def _of_runs(
             amount, _, unit = objective.in_words(miss).partition(" ")
             about = "" if run.validation else "≈ "
             standing = standing._replace(
-                percent=100 * miss / objective.size,
-                tolerance=None if allowed is None else 100 * allowed / objective.size,
+                percent=objective.in_percent(miss),
+                tolerance=None if allowed is None else objective.in_percent(allowed),
                 share=about + objective.percent(miss),
                 amount=about + amount,
                 unit=unit,

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from functools import partial
 
-from dendrotune.chip.cost import chip_seconds
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.registry import STRATEGIES
-from dendrotune.search.base import planned_measurements, reference_repeats
+from dendrotune.runs.chip_time import reference_seconds, search_seconds
+from dendrotune.search.base import planned_measurements
 from dendrotune.text import counted
 from dendrotune_desktop.state.costs import ChipCost, Costs
 from dendrotune_desktop.state.document import Document
@@ -71,17 +71,15 @@ class SearchForm(Form):
         experiment, strategies = self._document.experiment, self.editors["search.strategy"]
         assert isinstance(strategies, ComboBox)
         self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
-        each = _seconds_per_measurement(experiment)
         parallel = self._parallel_cost(experiment)
         for index, (name, entry) in enumerate(STRATEGIES.items()):
-            search = _with_strategy(experiment.search, name)
-            if parallel and search.is_parallel:
+            if parallel and experiment.search.with_strategy(name).is_parallel:
                 seconds = parallel.seconds
             else:
-                seconds = planned_measurements(search) * each
+                seconds = search_seconds(experiment, name)
             time = f" ({duration(seconds)} on a chip)" if seconds else ""
             strategies.setItemText(index, f"{entry.label}{time}")
-        self.advice.setText(_advice(experiment, each, parallel))
+        self.advice.setText(_advice(experiment, parallel))
 
     def _parallel_cost(self, experiment: Experiment) -> ChipCost | None:
         """The cost of the parallel GA, if that is asked for and can run."""
@@ -92,33 +90,22 @@ class SearchForm(Form):
         return None
 
 
-def _seconds_per_measurement(experiment: Experiment) -> float:
-    size = experiment.neuron.compartments, len(experiment.inputs), experiment.protocol.spikes
-    return chip_seconds(*size, spacious=experiment.target.basis.from_outside)
-
-
-def _with_strategy(search: Search, name: str) -> Search:
-    """The search by another strategy. A budget of 0 stays only where a chip model can answer."""
-    budget = search.budget if STRATEGIES[name].answers_from_a_model else search.budget or None
-    return search.model_copy(update={"strategy": name, "budget": budget})
-
-
-def _advice(experiment: Experiment, seconds_each: float, parallel: ChipCost | None) -> str:
+def _advice(experiment: Experiment, parallel: ChipCost | None) -> str:
     search = experiment.search
     if search.is_parallel:
         advice = "Many individuals share each hardware run"
         if parallel:
             advice += f". With survey and validation, up to {parallel}"
     else:
-        if count := planned_measurements(_with_strategy(search, search.strategy)):
-            time = duration(count * seconds_each)
+        if count := planned_measurements(search.with_strategy(search.strategy)):
+            time = duration(search_seconds(experiment, search.strategy))
             advice = f"About {counted(count, 'measurement')}: {time} of chip time"
         else:
             advice = "No measurements: the answer comes from the chip model alone"
         if experiment.target.needs_measuring:
-            time = duration(reference_repeats(experiment) * seconds_each)
+            time = duration(reference_seconds(experiment))
             advice += f", and {time} for the reference"
     if search.strategy != _RECOMMENDED:
-        count = planned_measurements(_with_strategy(search, _RECOMMENDED))
+        count = planned_measurements(search.with_strategy(_RECOMMENDED))
         advice += f". Guided search needs about {counted(count, 'measurement')}"
     return f"{advice}."

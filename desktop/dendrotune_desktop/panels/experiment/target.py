@@ -5,19 +5,11 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 
-from dendrotune.experiment import Experiment, Target
+from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
-from dendrotune.experiment.reshape import plausible_model
-from dendrotune.experiment.sources import (
-    Amplitudes,
-    Dendrite,
-    Numbers,
-    Reference,
-    Source,
-    SourceTable,
-)
+from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Reference, Source
 from dendrotune.experiment.target import SOURCES
-from dendrotune.files.experiment import preset
+from dendrotune.files.starting_targets import with_source
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune_desktop.panels.experiment.editors import FeaturesEditor, ModelEditor, TunedKinds
 from dendrotune_desktop.state.document import Document
@@ -92,28 +84,11 @@ class TargetForm(Form):
         if source is Amplitudes:
             self.table_wanted.emit()
         elif not isinstance(self._document.experiment.target.basis, source):
-            change = partial(_with_source, source)
+            change = partial(with_source, source)
             self._messages.attempt(
                 partial(self._document.apply, change, "Change the target's source")
             )
         self._show_target()
-
-
-def _with_source(source: type[Source], experiment: Experiment) -> Experiment:
-    """The experiment with a target from another source, at values to begin with."""
-    defaults = preset("berger").target if source is Dendrite else Target()
-    keys = ("length_constant_um", "um_per_compartment", "shape_only", "fit")
-    changes = {f"target.{key}": getattr(defaults, key) for key in keys}
-    if source is Reference:
-        changes["target.reference"] = (DAC_MIDDLE,)
-    elif source is PassiveModel:
-        changes["target.model"] = plausible_model(experiment.neuron.tree)
-        changes["target.objective"] = "traces"
-    elif issubclass(source, SourceTable):
-        changes[f"target.{source.tag}"] = {}
-    elif experiment.target.aim.needs_table:
-        changes["target.objective"] = defaults.objective
-    return experiment.retargeted(changes)
 
 
 def _is(*sources: type[Source]) -> Callable[[Experiment], bool]:

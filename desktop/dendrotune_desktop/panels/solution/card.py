@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from dendrotune import notes
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.registry import STRATEGIES
-from dendrotune.report.outcome import Outcome, outcome_of
+from dendrotune.report.outcome import Outcome, is_usual_shortfall, outcome_of
 from dendrotune.report.steady_state import model_ratios, steady_state_facts
 from dendrotune.results import Run
 from dendrotune.sentences import sentence
@@ -22,8 +22,6 @@ _CALM = QPalette.ColorRole.Link
 _PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)
 _MOST_RATIOS = 2
 """A recording has no more. The longer list of another model is among the notes."""
-_USUAL_SHORTFALL_PERCENT = 10
-"""Further off, a genetic algorithm has more against it than its slowness."""
 
 
 class SolutionCard(QWidget):
@@ -57,7 +55,7 @@ class SolutionCard(QWidget):
             self._show(outcome, f"{step_name(run)} {step}", MUTED)
             self.reason.tell("The best at that point, not validated.")
             return
-        is_usual = _is_usual_shortfall(run, outcome)
+        is_usual = is_usual_shortfall(run, outcome)
         tones = {"match": GOOD, "miss": _CALM if is_usual else BAD, "failed": BAD}
         self._show(outcome, outcome.word, tones.get(outcome.state, PLAIN))
         if run.status == "running":
@@ -161,15 +159,6 @@ def _caption(outcome: Outcome) -> str:
     if outcome.is_estimate:
         return "Estimate"
     return "Error" if outcome.reduction_percent is None else "The chip adds"
-
-
-def _is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
-    """Whether a genetic algorithm has missed by no more than it often does."""
-    if run.experiment.search.strategy != "ga" or (error := outcome.error) is None:
-        return False
-    is_plain = outcome.state == "miss" and not outcome.reason
-    is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
-    return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
 
 
 def _larger(label: Label, factor: float) -> Label:

@@ -21,7 +21,6 @@ from dendrotune_desktop.wording.costs import hardware_text
 from dendrotune_desktop.wording.names import compartment_text, numbered_name, short_label
 from dendrotune_desktop.wording.quantities import number, unbroken
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
-from dendrotune_desktop.wording.targets import detailed_cell
 
 _MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
 _BESIDE_THE_CELL = (
@@ -84,7 +83,7 @@ class SolutionDetails(QWidget):
             self._tell_values(run, step, units)
         if "Features" in in_sight:
             self.features.show_rows(*_features(run, units, step))
-            self.judged.tell(_BESIDE_THE_CELL if detailed_cell(run.experiment) else "")
+            self.judged.tell(_BESIDE_THE_CELL if run.experiment.target.detailed_cell else "")
         if "Notes" in in_sight:
             self._tell_notes(run, units)
         if "Origin" in in_sight:
@@ -150,7 +149,7 @@ def _features(run: Run, units: Units, step: int) -> _Table:
         rows.append([line.name, line.unit.removeprefix("ADC "), ""])
         wanted = line.wanted or [""] * len(line.found)
         rows += [list(each) for each in zip(places, line.found, wanted, strict=True)]
-    whose = "Cell" if detailed_cell(run.experiment) else "Target"
+    whose = "Cell" if run.experiment.target.detailed_cell else "Target"
     titles = [f"Input {shown_input(run.experiment)}", "Found", whose]
     shown = 3 if any(line.wanted for line in lines) else 2
     return titles[:shown], [each[:shown] for each in rows]

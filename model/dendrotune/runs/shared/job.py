@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from dendrotune import limits
 from dendrotune.backends.base import Backend
-from dendrotune.chip.allocation import Layout, allocate
+from dendrotune.chip.allocation import Layout, allocate, free_places
 from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -28,6 +28,15 @@ def layout_of(backend: Backend) -> Layout:
         return placement
 
     return layout
+
+
+def room_for_copies(backend: Backend, bad: Collection[int]) -> tuple[int, int]:
+    """How many copies fit on the chip, and how many of them on sound circuits."""
+    if not (backend.host and backend.placement):
+        most = limits.COPIES if backend.host else 1
+        return most, most
+    places = free_places(layout_of(backend), backend.placement.circuits[0], ())
+    return len(places), sum(set(each.circuits).isdisjoint(bad) for each in places)
 
 
 def placements_for(backend: Backend, copies: int, bad: Collection[int]) -> list[Placement | None]:
