@@ -51,7 +51,7 @@ def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
 
 def _cut(text: str) -> str:
     kind, _, scale = text.partition(" ")
-    return f"{_SHORT_KINDS.get(kind, kind)} {scale.removeprefix('0–')}"
+    return f"{_SHORT_KINDS.get(kind, kind)} {scale.replace('0–', '≤', 1)}"
 
 
 def _code_ticks(low: float, high: float, pixels: float) -> Ticks:

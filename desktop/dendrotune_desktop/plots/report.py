@@ -35,7 +35,7 @@ from dendrotune_desktop.wording.quantities import number
 from dendrotune_desktop.wording.solutions import feature_lines
 
 OUTPUTS = {".pdf": Kind.PLOT}
-_NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 160, 245, 5
+_NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 150, 300, 5
 
 
 def report_steps(runs: Sequence[Run], path: Path, system: System = "chip") -> Steps:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
+from dendrotune.backends.base import CLIPPED
 from dendrotune.chip_model import KeptModel, Lesson, Memory
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -180,6 +181,8 @@ class SearchJob(JournalledJob[Run]):
         finally:
             self._teach(strategy)
         if self.state.estimate is None:
+            if self.meter.reason == CLIPPED:
+                raise self.meter.failure("every measurement failed")
             raise self.meter.failure(
                 "the search needs a larger budget, since all its measurements failed"
             )

@@ -6,6 +6,7 @@ from typing import Any
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.neuron import SOURCES_FOR_TUNED_WEIGHTS
+from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Dendrite, Fit
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.parameters import ParameterSpace
@@ -28,6 +29,9 @@ def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) ->
     taken = {key: x for key, x in offered.items() if not _is_stated(experiment, key)}
     if taken.get("neuron.tune", experiment.neuron.tune) != experiment.neuron.tune:
         taken["search.start"] = ()
+    if isinstance(experiment.target.basis, PassiveModel):
+        # A cell's many sources suit its large soma, and would clip the EPSPs of another neuron.
+        taken["protocol.sources"] = min(experiment.protocol.sources, SOURCES_FOR_TUNED_WEIGHTS)
     named = {"name": source[:200], "target.source": source, "neuron.modes": {}}
     return experiment.retargeted({**taken, **named, **changes})
 
