@@ -76,3 +76,11 @@ def test_a_function_that_raises_for_one_setting_costs_no_other(tune):
 def test_a_function_that_breaks_the_contract_is_told_how(tune, function, message):
     with pytest.raises(InputError, match=message):
         tune(function)
+
+
+def test_a_formula_whose_highest_peak_never_changes_is_not_taken_for_clipped(tune):
+    def formula(settings, inputs, n_spikes):
+        length = 0.5 + settings[:, 5:].mean(axis=1) / 1000
+        return 150 * np.exp(-np.abs(np.arange(5)[:, None] - inputs) / length[:, None, None])
+
+    assert tune(formula).validation.verdict == "match"

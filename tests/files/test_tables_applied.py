@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 from scipy.optimize import curve_fit
 
+import dendrotune
 from dendrotune import Experiment, InputError, load_experiment
 from dendrotune.errors import Question
 from dendrotune.files.tables import parse_table
@@ -98,3 +99,10 @@ def test_an_sd_is_read_in_its_own_unit():
     )
     with pytest.raises(Question, match=r"'SD \(%\)' is in %, and the amplitudes in ADC steps"):
         parse_table(f"compartment,amplitude,SD (%)\n{rows}")
+
+
+def test_a_table_does_not_inherit_the_many_sources_of_a_cell():
+    cell = load_experiment("cell").edited({"protocol.sources": 63, "neuron.circuits": None})
+    table = parse_table("distance (um),amplitude (mV)\n0,4\n100,2.8\n200,2\n300,1.4\n400,1\n")
+    run = dendrotune.run(table.applied_to(cell, 100), seed=1, journal=False)
+    assert run.failures == 0 and run.validation.verdict == "match"

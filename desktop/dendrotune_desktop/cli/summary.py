@@ -22,7 +22,7 @@ from dendrotune_desktop.cli.facts import Facts, printed_afterwards
 from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs
 from dendrotune_desktop.wording.costs import hardware_text
-from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
+from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT, wanted_name
 from dendrotune_desktop.wording.quantities import amount, length_text, number
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
 from dendrotune_desktop.wording.targets import target_in_words
@@ -78,7 +78,7 @@ def _run_facts(run: Run, units: Units) -> Facts:
     for line in feature_lines(run, units):
         facts.append((line.name, f"{_columns(line.found)}  {line.unit}"))
         if line.wanted:
-            facts.append(("  target", _columns(line.wanted)))
+            facts.append((f"  {wanted_name(run.experiment)}", _columns(line.wanted)))
     return [
         *facts,
         *validation_facts(run.experiment, run.validation, units),

@@ -218,11 +218,12 @@ def _map(sweep: Sweep, values: Floats, which: int, target: float) -> _Map | None
         return _Map(values, (10**low, 10**high), nothing, [], nothing)
     low, high = float(np.nanmin(values)), float(np.nanmax(values)) + 1e-3
     contours, lines, labels = Contours(sweep.leak, sweep.coupling, values), [], []
-    for level, text in linear_ticks(low, high, 9):
+    for place, (level, text) in enumerate(linear_ticks(low, high, 9)):
         found = contours.at(level)
         lines += found
         if found and len(found[0]) > 9:
-            x, y = found[0][len(found[0]) // 2]
+            # Neighbours are labelled at different places, since their lines may lie close.
+            x, y = found[0][(1 + place % 2) * len(found[0]) // 3]
             labels.append((x, y, text))
     at_target = contours.at(target) if np.isfinite(target) else []
     return _Map(values, (low, high), joined(lines), labels, joined(at_target))

@@ -31,6 +31,7 @@ from dendrotune_desktop.plots.neuron_picture import NeuronPicture
 from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT
+from dendrotune_desktop.wording.names import wanted_name
 from dendrotune_desktop.wording.quantities import number
 from dendrotune_desktop.wording.solutions import feature_lines
 
@@ -179,7 +180,11 @@ def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]
 
 def _features(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]] | None:
     neuron = run.experiment.neuron
-    columns = {"Found (target)": [neuron.name_of(i) for i in range(neuron.compartments)]}
+    columns = {
+        f"Found ({wanted_name(run.experiment)})": [
+            neuron.name_of(i) for i in range(neuron.compartments)
+        ]
+    }
     for line in feature_lines(run, units):
         wanted = [f" ({x})" for x in line.wanted] if line.wanted else [""] * len(line.found)
         columns[f"{line.name}, {line.unit}"] = [

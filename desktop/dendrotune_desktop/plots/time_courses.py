@@ -17,7 +17,7 @@ from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording.names import numbered_name, run_name
+from dendrotune_desktop.wording.names import numbered_name, run_name, wanted_name
 
 _COLOURED = 10
 _TIMES = (0.0, float(EDGES[-1]))
@@ -37,10 +37,6 @@ class Courses(NamedTuple):
     pair: Comparison
 
 
-def _target_name(experiment: Experiment) -> str:
-    return "cell" if experiment.target.detailed_cell else "target"
-
-
 def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> None:
     """Draws (compartment, bin) as pale, broad lines for others to lie on."""
     times, curves = smooth(binned)
@@ -49,8 +45,8 @@ def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> None:
             panel.line(times, curve, panel.theme.pale(compartment), width=4.5)
     else:
         panel.lines(times, curves, panel.theme.faint, width=3)
-    panel.key(_target_name(experiment), translucent(panel.theme.text, 0.3), "block")
-    _record(panel, f"{_target_name(experiment)}, ", times, curves, experiment)
+    panel.key(wanted_name(experiment), translucent(panel.theme.text, 0.3), "block")
+    _record(panel, f"{wanted_name(experiment)}, ", times, curves, experiment)
 
 
 def draw_found(panel: Panel, binned: Floats, experiment: Experiment) -> None:
@@ -137,7 +133,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
                 _record(self.strip, f"{run_name(each)}: " if others else "", x, y, each.experiment)
 
     def _draw_wanted(self, pair: Comparison, experiment: Experiment, is_grey: bool) -> Floats:
-        panel, name = self.panel, _target_name(experiment)
+        panel, name = self.panel, wanted_name(experiment)
         x, y = _as_drawn(pair.wanted, pair.found)
         if not np.isfinite(y).any():
             return y

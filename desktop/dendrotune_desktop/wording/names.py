@@ -1,6 +1,7 @@
 """What runs, compartments, parameters and measured quantities are called."""
 
 from dendrotune.chip_model import KeptModel
+from dendrotune.experiment import Experiment
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.registry import STRATEGIES
@@ -60,3 +61,8 @@ def start_time(run: Run) -> str:
 def run_name(run: Run) -> str:
     name = run.experiment.name or STRATEGIES[run.experiment.search.strategy].label
     return f"{name[:18]}, {start_time(run)}"
+
+
+def wanted_name(experiment: Experiment) -> str:
+    """What the wanted EPSPs are called. A reduced model's are those of its cell."""
+    return "cell" if experiment.target.detailed_cell else "target"

@@ -13,7 +13,7 @@ from dendrotune.waveform.features import features, smooth
 
 LINEAR_STEPS = 230.0
 """Up to this height, the chip's EPSPs keep their shape."""
-_COST_OF_EXCESS = 0.12
+COST_OF_EXCESS = 0.12
 """The error that EPSPs of twice that height count as."""
 _FAINTEST = 0.02
 """Of the own site's peak. A smaller trace drowns in noise, and counts as if it were so high."""
@@ -101,7 +101,7 @@ class LinearRange(Term):
     def __init__(self, goal: Goal) -> None:
         super().__init__("excess", "", np.zeros(len(goal.inputs)), relative=True)
         self.scale = np.full(
-            len(goal.inputs), LINEAR_STEPS * len(goal.inputs) ** 0.5 / _COST_OF_EXCESS
+            len(goal.inputs), LINEAR_STEPS * len(goal.inputs) ** 0.5 / COST_OF_EXCESS
         )
 
     def read(self, observed: Observation) -> Floats:

@@ -18,7 +18,12 @@ from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.widgets.narrow_table import NarrowTable
 from dendrotune_desktop.widgets.section import Section
 from dendrotune_desktop.wording.costs import hardware_text
-from dendrotune_desktop.wording.names import compartment_text, numbered_name, short_label
+from dendrotune_desktop.wording.names import (
+    compartment_text,
+    numbered_name,
+    short_label,
+    wanted_name,
+)
 from dendrotune_desktop.wording.quantities import number, unbroken
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
 
@@ -149,7 +154,7 @@ def _features(run: Run, units: Units, step: int) -> _Table:
         rows.append([line.name, line.unit.removeprefix("ADC "), ""])
         wanted = line.wanted or [""] * len(line.found)
         rows += [list(each) for each in zip(places, line.found, wanted, strict=True)]
-    whose = "Cell" if run.experiment.target.detailed_cell else "Target"
+    whose = wanted_name(run.experiment).capitalize()
     titles = [f"Input {shown_input(run.experiment)}", "Found", whose]
     shown = 3 if any(line.wanted for line in lines) else 2
     return titles[:shown], [each[:shown] for each in rows]

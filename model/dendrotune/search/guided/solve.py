@@ -13,6 +13,7 @@ from dendrotune.chip_model.basis import interpolate
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.trace_terms import COST_OF_EXCESS, LINEAR_STEPS, LinearRange
 
 C = TypeVar("C", bound=Chip, covariant=True)
 Mask = NDArray[np.bool_]
@@ -38,9 +39,9 @@ class Point(NamedTuple):
     residuals: Floats
     slopes: Floats
     """(residual, gene)"""
-    faintness: Floats
-    """What small EPSPs cost, as further residuals that are no part of the miss."""
-    faintness_slopes: Floats
+    height_costs: Floats
+    """What too small or too large EPSPs cost, as further residuals that are no part of the miss."""
+    height_slopes: Floats
 
     @property
     def miss(self) -> float:
@@ -95,10 +96,10 @@ class Solver(Generic[C]):
         around = self.chip.corrected(around, settings, self.modes)
         residuals = self.residuals(around)
         slopes = (residuals[1:] - residuals[0]).T / nudges
-        faintness = self._faintness(around)
-        faintness_slopes = (faintness[1:] - faintness[0]).T / nudges
+        height_costs = self._height_costs(around)
+        height_slopes = (height_costs[1:] - height_costs[0]).T / nudges
         return Point(
-            genes, response, around[0], residuals[0], slopes, faintness[0], faintness_slopes
+            genes, response, around[0], residuals[0], slopes, height_costs[0], height_slopes
         )
 
     def best_start(self, earlier: Floats) -> Floats:
@@ -134,16 +135,20 @@ class Solver(Generic[C]):
 
     def _costs(self, genes: Floats) -> Floats:
         outputs, pull = self.predict(genes), self.ridge * (genes - self.anchor)
-        return fitness_of(np.hstack([self.residuals(outputs), self._faintness(outputs), pull]))
+        return fitness_of(np.hstack([self.residuals(outputs), self._height_costs(outputs), pull]))
 
-    def _faintness(self, amplitudes: Floats) -> Floats:
-        """Residuals for the error that noise will cause in small EPSPs, where height is free."""
+    def _height_costs(self, amplitudes: Floats) -> Floats:
+        """Residuals that keep EPSPs out of the noise and in the linear range, if height is free."""
         outputs = self.chip.model.outputs
         if self.objective.follows_input or WEIGHT not in self.genome.space.kinds:
             return np.empty((len(amplitudes), 0))
         count = len(outputs.inputs)
         own = amplitudes.reshape(-1, *outputs.shape)[:, outputs.inputs, range(count), 0]
-        return np.asarray(self.objective.size * _NOISE_STEPS / np.maximum(own, 1) / count**0.5)
+        shares = _NOISE_STEPS / np.maximum(own, 1)
+        if self.objective.term(LinearRange) is None:
+            # Nothing else would keep the weights from rising until the ADC clips.
+            shares += COST_OF_EXCESS * np.maximum(own / LINEAR_STEPS - 1, 0)
+        return np.asarray(self.objective.size * shares / count**0.5)
 
     def _descend(self, start: Point, free: Mask) -> Point:
         """The nearest minimum over the `free` genes, within their ranges."""
@@ -158,10 +163,12 @@ class Solver(Generic[C]):
 
         def linearised(point: Point) -> Floats:
             """The Jacobian, with the residuals as its last column."""
-            slopes = np.vstack([point.slopes, point.faintness_slopes])[:, free]
+            slopes = np.vstack([point.slopes, point.height_slopes])[:, free]
             jacobian = np.vstack([slopes, np.diag(ridge), np.zeros_like(ridge)])
             pull = ridge * (point.genes[free] - anchor)
-            both = np.column_stack([jacobian, np.r_[point.residuals, point.faintness, pull, floor]])
+            both = np.column_stack(
+                [jacobian, np.r_[point.residuals, point.height_costs, pull, floor]]
+            )
             return _compressed(both) if len(both) > _MOST_ROWS else both
 
         latest, system = start, linearised(start)
@@ -197,9 +204,9 @@ class Solver(Generic[C]):
     def _rounded(self, point: Point, free: Mask) -> Floats:
         """Rounds to whole values, then takes single steps for as long as one helps."""
         penalty = self.ridge**2
-        slopes = np.vstack([point.slopes, point.faintness_slopes])
+        slopes = np.vstack([point.slopes, point.height_slopes])
         hessian = slopes.T @ slopes + np.diag(penalty)
-        descent = -np.r_[point.residuals, point.faintness] @ slopes - penalty * (
+        descent = -np.r_[point.residuals, point.height_costs] @ slopes - penalty * (
             point.genes - self.anchor
         )
         genes = np.rint(point.genes)
