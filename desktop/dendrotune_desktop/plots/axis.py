@@ -127,7 +127,8 @@ class Axis(QGraphicsWidget):
             return 2
         label = _LABEL_ROOM if self.label else 0
         if not self._is_vertical:
-            return label + 19
+            further_lines = max((text.count("\n") for _, text in self._ticks), default=0)
+            return label + 19 + round(further_lines * self._metrics.height())
         return label + 11 + 7 * max([3, *(len(text) for _, text in self._ticks)])
 
     def _make_room(self) -> None:
@@ -163,10 +164,12 @@ class Axis(QGraphicsWidget):
             end, baseline = y - _TICK_LENGTH, y - _TICK_LENGTH - 2 - metrics.descent()
         lines = [QLineF(view.left() - 1, y, view.right(), y)]
         for share, text in shares:
-            x, half = view.left() + view.width() * share, metrics.horizontalAdvance(text) / 2
+            x = view.left() + view.width() * share
             lines.append(QLineF(x, y, x, end))
-            if view.left() - _OVERHANG <= x - half and x + half <= view.right() + _OVERHANG:
-                texts.append((QPointF(x - half, baseline), text))
+            for row, part in enumerate(text.splitlines()):
+                half = metrics.horizontalAdvance(part) / 2
+                if view.left() - _OVERHANG <= x - half and x + half <= view.right() + _OVERHANG:
+                    texts.append((QPointF(x - half, baseline + row * metrics.height()), part))
         return lines, texts
 
     def _paint_label(self, painter: QPainter) -> None:

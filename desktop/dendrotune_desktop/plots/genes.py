@@ -20,9 +20,7 @@ from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.spans import Span, rounded_up
 from dendrotune_desktop.plots.ticks import Ticks, round_step
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording.names import SHORT_KINDS
 
-_SHORT_KINDS = SHORT_KINDS | {"coupling": "coup."}
 _MODE_STYLES: dict[str, Style] = {"division": "o", "normal": "+", "multiplication": "x"}
 
 
@@ -39,19 +37,6 @@ def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) ->
         elif each.kind is LEAK and next(leaks) % stride == 0:
             ticks.append((float(place), str(each.site)))
     return ticks
-
-
-def _kind_ticks(names: Ticks, low: float, high: float, pixels: float) -> Ticks:
-    """Names each group of bars and its scale, in short where room is lacking."""
-    letters = int(pixels / len(names) / 6)
-    if all(len(text) <= letters for _, text in names):
-        return names
-    return [(place, _cut(text)) for place, text in names]
-
-
-def _cut(text: str) -> str:
-    kind, _, scale = text.partition(" ")
-    return f"{_SHORT_KINDS.get(kind, kind)} {scale.replace('0–', '≤', 1)}"
 
 
 def _code_ticks(low: float, high: float, pixels: float) -> Ticks:
@@ -93,7 +78,7 @@ class _Bars:
             if self.values is not None and (unit := CELL_UNITS[kind.quantity]):
                 self._tops[dacs] = rounded_up(float(self.values[dacs].max()), 4)
             scale = f"0–{self._tops[dacs][0]:g} {unit}".rstrip()
-            self.names.append((float(self.x[dacs].mean()), f"{kind.name} {scale}"))
+            self.names.append((float(self.x[dacs].mean()), f"{kind.name}\n{scale}"))
         self.top = 100 if self.is_grouped else DAC_MAX
 
     def heights(self, settings: Sequence[int] | Ints) -> Floats:
@@ -121,7 +106,7 @@ class GenesFigure(Figure[Moment]):
         panel.x.named_ticks, panel.y.named_ticks = partial(_dac_ticks, space), _code_ticks
         if bars.is_grouped:
             labels = "", "% of scale"
-            panel.x.named_ticks, panel.y.named_ticks = partial(_kind_ticks, bars.names), None
+            panel.x.named_ticks, panel.y.named_ticks = lambda *_: bars.names, None
         if estimate and bars.values is not None:
             title = f"Cell values ({'fitted' if estimate.time_constants else 'nominal'})"
         with panel.frame(title, *labels):

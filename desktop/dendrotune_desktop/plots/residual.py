@@ -16,7 +16,7 @@ from dendrotune_desktop.plots.spans import Span
 from dendrotune_desktop.plots.ticks import Ticks
 
 _NO_RESIDUAL = "Found minus wanted will appear here."
-_ROUND = np.outer(10.0 ** np.arange(-1, 7), [1, 2, 3, 5]).ravel()
+_ROUND = np.outer(10.0 ** np.arange(-2, 7), [1, 2, 3, 5]).ravel()
 
 
 class ResidualFigure(Figure[D]):

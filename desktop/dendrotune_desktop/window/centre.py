@@ -17,7 +17,7 @@ from dendrotune_desktop.widgets.banner import Banner
 from dendrotune_desktop.widgets.controls import Label, Slider
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording.names import step_name
+from dendrotune_desktop.wording.names import step_name, step_number
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Result": ResultPage,
@@ -80,5 +80,7 @@ class Centre(QWidget):
             self.slider.setValue(step)
         self.slider.setEnabled(last > 0)
         self.step.setText(
-            f"{step_name(run)} {step} of {last}" if run and last >= 0 else "Generation"
+            f"{step_name(run)} {step_number(run, step)} of {step_number(run, last)}"
+            if run and last >= 0
+            else "Generation"
         )

@@ -20,7 +20,7 @@ FEATURE_NAMES: dict[Feature, str] = {
     "half_width": "Half-width",
     "decay": "Decay",
 }
-SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
+_SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
 _NAME_LETTERS = 20
 
 
@@ -30,7 +30,7 @@ def model_label(model: KeptModel) -> str:
 
 def short_label(parameter: Parameter) -> str:
     kind, _, site = parameter.label.partition(" ")
-    return f"{SHORT_KINDS.get(kind, kind)} {site}"
+    return f"{_SHORT_KINDS.get(kind, kind)} {site}"
 
 
 def numbered_name(neuron: Neuron, compartment: int) -> str:
@@ -61,6 +61,11 @@ def start_time(run: Run) -> str:
 def run_name(run: Run) -> str:
     name = run.experiment.name or STRATEGIES[run.experiment.search.strategy].label
     return f"{name[:18]}, {start_time(run)}"
+
+
+def step_number(run: Run, step: int) -> int:
+    """The paper counts generations from 0, and other steps count as their measurements do."""
+    return step if has_generations(run) else step + 1
 
 
 def wanted_name(experiment: Experiment) -> str:

@@ -15,7 +15,7 @@ from dendrotune.units import System
 from dendrotune_desktop.panels.solution.gauge import Gauge
 from dendrotune_desktop.widgets.controls import BAD, GOOD, MUTED, PLAIN, Label
 from dendrotune_desktop.widgets.layout import column, row
-from dendrotune_desktop.wording.names import step_name
+from dendrotune_desktop.wording.names import step_name, step_number
 from dendrotune_desktop.wording.quantities import unbroken
 
 _CALM = QPalette.ColorRole.Link
@@ -52,7 +52,7 @@ class SolutionCard(QWidget):
 
     def show_run(self, run: Run, step: int, outcome: Outcome) -> None:
         if step < len(run.generations) - 1:
-            self._show(outcome, f"{step_name(run)} {step}", MUTED)
+            self._show(outcome, f"{step_name(run)} {step_number(run, step)}", MUTED)
             self.reason.tell("The best at that point, not validated.")
             return
         is_usual = is_usual_shortfall(run, outcome)
