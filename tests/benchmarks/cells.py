@@ -161,8 +161,8 @@ def neat_reduction(done):
         sites = [
             {"node": site + 3, "x": 1.0} if site else {"node": 1, "x": 0.5} for site in done.sites
         ]
-        fitter = neat.CompartmentFitter(tree, save_cache=False, cache_path=f"{folder}/")
         with redirect_stdout(None):
+            fitter = neat.CompartmentFitter(tree, save_cache=False, cache_path=f"{folder}/")
             reduced, _ = fitter.fit_model(sites)
     nodes = sorted(reduced, key=lambda node: node.loc_idx)
     leak, coupling, capacitance = (

@@ -146,7 +146,8 @@ def noisy_bins(
     for row, generator in zip(normals, streams, strict=True):
         generator.standard_normal(out=row, dtype=np.float32)
     factor = _trace_cholesky() if cholesky is None else cholesky
-    noise = (normals[:, 1:].reshape(-1, bins) @ factor.T).reshape(traces.shape)
+    # Row by row, each product is too small for BLAS to start threads.
+    noise = (normals[:, 1:].reshape(batch, -1, bins) @ factor.T).reshape(traces.shape)
     return np.asarray(traces + (noise + JITTER * traces * normals[:, :1, :, None]) / spikes**0.5)
 
 

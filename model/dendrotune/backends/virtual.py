@@ -52,10 +52,10 @@ class IdealChip(Backend):
         return Traces.of(self._epsps(request)[:, None])
 
     def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats:
-        if _are_repeats(settings):
-            return self.noise_free_traces(settings[:1], inputs).repeat(len(settings), axis=0)
-        system, tau_syn, gain = self._cable(settings, inputs)
-        return cable.binned_responses(system, inputs, EDGES, tau_syn) * gain[..., None]
+        distinct, places = _distinct(settings)
+        system, tau_syn, gain = self._cable(distinct, inputs)
+        traces = cable.binned_responses(system, inputs, EDGES, tau_syn) * gain[..., None]
+        return traces.take(places, axis=0)
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._peaks(settings, inputs).height
@@ -81,12 +81,11 @@ class IdealChip(Backend):
         return system, 1 / found["synapse"][:, sites] if "synapse" in found else TAU_SYN, gain
 
     def _peaks(self, settings: Ints, inputs: Sequence[int]) -> cable.Peaks:
-        if _are_repeats(settings):
-            once = self._peaks(settings[:1], inputs)
-            return cable.Peaks(*(each.repeat(len(settings), axis=0) for each in once))
-        system, tau_syn, gain = self._cable(settings, inputs)
+        distinct, places = _distinct(settings)
+        system, tau_syn, gain = self._cable(distinct, inputs)
         unit = cable.peaks(system, inputs, tau_syn)
-        return unit._replace(height=np.maximum(unit.height * gain, 1e-100))
+        scaled = unit._replace(height=np.maximum(unit.height * gain, 1e-100))
+        return cable.Peaks(*(each.take(places, axis=0) for each in scaled))
 
     def sampled(self, request: Request, times: Floats) -> Floats:
         system, tau_syn, gain = self._cable(request.settings, request.inputs)
@@ -148,6 +147,10 @@ class VirtualChip(IdealChip):
         )
 
 
-def _are_repeats(settings: Ints) -> bool:
-    """Whether there are several rows and all are equal, so that one cable serves them all."""
-    return len(settings) > 1 and bool((settings == settings[0]).all())
+def _distinct(settings: Ints) -> tuple[Ints, list[int]]:
+    """The distinct rows, and each row's place among them. Repeats and twins share one cable."""
+    places: dict[bytes, int] = {}
+    found = [places.setdefault(row.tobytes(), len(places)) for row in settings]
+    distinct = np.empty((len(places), settings.shape[1]), settings.dtype)
+    distinct[found] = settings
+    return distinct, found

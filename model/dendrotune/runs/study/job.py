@@ -25,7 +25,7 @@ from dendrotune.runs.study.executors import cluster, local_processes
 from dendrotune.runs.study.scoring import true_errors
 from dendrotune.runs.study.workers import solve_apart
 
-_WORTH_PROCESSES_SECONDS = 2.0
+_WORTH_PROCESSES_SECONDS = 3.0
 _STEP_SECONDS = {"guided": 0.03}
 
 
