@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.basis import RAMPS, FreeCurve, interpolate
@@ -35,7 +34,7 @@ def new_suspect(posterior: Posterior) -> int | None:
     absorbed = (slopes.swapaxes(1, 2) @ posterior.weighted_jacobian.swapaxes(0, 1)).swapaxes(0, 1)
     weighted = np.einsum("tck,ctu,uck->ktu", slopes, posterior.residual_precision, slopes)
     information = weighted - absorbed @ absorbed.swapaxes(1, 2)
-    log_bayes_factors, is_judged = np.zeros(len(scores)), _conductances(posterior)
+    log_bayes_factors, is_judged = np.zeros(len(scores)), posterior.model.space.is_conductance
     for dac, values in enumerate(posterior.data.settings.T):
         if dac not in posterior.suspects and np.ptp(values) and is_judged[dac]:
             suspect = FreeCurve.of(posterior.model.nominal[dac], values)
@@ -101,11 +100,6 @@ def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
     return np.where(jumps > np.maximum(_LEAST_JUMP, _SIGNIFICANT_SDS * jump_sd), jumps, 0)
 
 
-def _conductances(posterior: Posterior) -> NDArray[np.bool_]:
-    """Marks the DACs that are judged."""
-    return np.array([each.kind.is_conductance for each in posterior.model.space.parameters])
-
-
 def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:
     """Each curve's rise over the nominal one, and its SD; infinite where a DAC hardly moved."""
     settings, modes = posterior.data.settings, posterior.data.modes[-1]
@@ -118,5 +112,5 @@ def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:
     sd = np.linalg.norm(
         posterior.value_factor(high, modes) - posterior.value_factor(low, modes), axis=1
     )
-    moved, usual = (usual > 0.1) & _conductances(posterior), np.maximum(usual, 0.1)
+    moved, usual = (usual > 0.1) & posterior.model.space.is_conductance, np.maximum(usual, 0.1)
     return rise / usual, np.where(moved, sd / usual, np.inf)

@@ -78,10 +78,9 @@ class Learner:
             return self.drift
         now, then = self.posterior, Chip.expected(self.posterior.model)
         at = now.data.settings[-1], now.data.modes[-1]
-        is_conductance = [each.kind.is_conductance for each in self.model.space.parameters]
         shifts = {name: now.parameters[name] - then.parameters[name] for name in then.parameters}
         gains = shifts["signal"][0] + shifts["readout"].mean() + shifts["synapse"]
-        both = (now.log_values(*at) - then.log_values(*at))[is_conductance], gains
+        both = (now.log_values(*at) - then.log_values(*at))[self.model.space.is_conductance], gains
         return max(float(np.sqrt(np.mean(each**2))) for each in both)
 
     def lesson(self) -> Lesson | None:

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
@@ -43,6 +44,11 @@ class Genome:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_conductance(self) -> NDArray[np.bool_]:
+        """Marks the genes of leaks and couplings."""
+        return np.array([kind.is_conductance for kind in self.kinds])
 
     def settings(self, genes: Genes) -> Genes:
         """The (..., parameter) codes that (..., gene) values set."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
@@ -122,6 +123,11 @@ class ParameterSpace:
     @property
     def untuned(self) -> Ints:
         return np.array([each.kind.untuned for each in self.parameters])
+
+    @property
+    def is_conductance(self) -> NDArray[np.bool_]:
+        """Marks the leaks and the couplings."""
+        return np.array([each.kind.is_conductance for each in self.parameters])
 
     @property
     def mode_places(self) -> Ints:

@@ -87,9 +87,8 @@ class EpspCheck:
         if len(repeats) > 1 and not np.nansum(np.ptp(repeats, axis=0)):
             return  # Readings with no noise at all come from a formula, which no converter clips.
         top = np.median(np.nanmax(repeats, axis=(1, 2)))
-        is_conductance = np.array([each.kind.is_conductance for each in space.parameters])
-        lowest = np.where(is_conductance, space.lower, winner)
-        has_room = (winner - lowest)[is_conductance].mean() > DAC_MIDDLE / 4
+        lowest = np.where(space.is_conductance, space.lower, winner)
+        has_room = (winner - lowest)[space.is_conductance].mean() > DAC_MIDDLE / 4
         if has_room and (1 - 2 * _PLATEAU_WIDTH) * self._highest <= top < self.plateau:
             self._highest = np.inf
             readings = self._meter.probe(lowest, 1, validation.readout)

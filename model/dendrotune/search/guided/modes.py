@@ -38,8 +38,7 @@ def may_choose_modes(experiment: Experiment) -> bool:
 def usual_genes(genome: Genome) -> Floats:
     """Conductances in the middle of their ranges, and the other kinds as if untuned."""
     untuned = np.clip([kind.untuned for kind in genome.kinds], genome.lower, genome.upper)
-    is_conductance = [kind.is_conductance for kind in genome.kinds]
-    return np.where(is_conductance, (genome.lower + genome.upper) / 2, untuned)
+    return np.where(genome.is_conductance, (genome.lower + genome.upper) / 2, untuned)
 
 
 @lru_cache(maxsize=1)  # The run loop and the strategy both ask.

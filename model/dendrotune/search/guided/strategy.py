@@ -81,7 +81,7 @@ class Guided(Strategy):
         self._random = np.random.default_rng(self.search.seed)
         self._anchor = self.start[0].astype(float) if len(self.start) else usual_genes(self.genome)
         self._solution = self._anchor
-        self._surveyed = np.array([kind.is_conductance for kind in self.genome.kinds])
+        self._surveyed = self.genome.is_conductance
         if not (len(self.start) or self._surveyed.all()):
             self._solution = nominal_solution(objective)[0]
         self._queue: list[Ints] = [*self.start[:_STARTS], *self._survey(_FIRST_SURVEY)]
