@@ -7,7 +7,15 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
-from dendrotune.report.convergence import estimated_errors, fitness_history, noise_floor
+from dendrotune.report.convergence import (
+    BEST,
+    GENERATION,
+    MEAN,
+    MEASUREMENTS,
+    estimated_errors,
+    fitness_history,
+    noise_floor,
+)
 from dendrotune.results import Run
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.plots.figure import Figure
@@ -17,8 +25,6 @@ from dendrotune_desktop.plots.spans import Span, log_span
 from dendrotune_desktop.theme import GREEN, VERMILION, translucent
 from dendrotune_desktop.wording.names import has_generations, run_name
 
-GENERATION, MEASUREMENTS, BEST, MEAN, LOW, HIGH = range(6)
-"""The rows of a fitness history."""
 _POINTS = 150
 _ERROR = "Error (%)"
 """Of the target, as on the card, which lets runs with unlike targets share an axis."""
@@ -99,7 +105,7 @@ class FitnessFigure(Figure[Moment]):
                 panel.hint("The chip model alone\ngave this answer.")
             draw_noise(panel, noise, (0, end))
             here = histories[0][:, data.step]
-            if data.step < len(run.generations) - 1:
+            if not run.is_last_step(data.step):
                 panel.line((here[x_row],) * 2, span, theme.muted, style="dots")
             panel.points([here[x_row]], [here[BEST]], theme.blue)
 

@@ -8,18 +8,11 @@ from dendrotune.arrays import Floats
 from dendrotune.backends.base import CHIP_SECONDS
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import STRATEGIES
-from dendrotune.report.convergence import fitness_history, noise_floor
+from dendrotune.report.convergence import BEST, GENERATION, MEAN, fitness_history, noise_floor
 from dendrotune.report.study import by_strategy, error_measure, error_quartiles, study_origin
 from dendrotune.results import Study, StudyRun
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.fitness import (
-    BEST,
-    GENERATION,
-    MEAN,
-    draw_noise,
-    progress_axis,
-    thinned,
-)
+from dendrotune_desktop.plots.fitness import draw_noise, progress_axis, thinned
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import log_span
 from dendrotune_desktop.plots.ticks import Ticks

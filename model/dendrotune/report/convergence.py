@@ -6,6 +6,8 @@ from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
 from dendrotune.results import Run
 
+GENERATION, MEASUREMENTS, BEST, MEAN = range(4)
+"""The first rows of a `fitness_history`."""
 _RECENT_STEPS = 10
 
 

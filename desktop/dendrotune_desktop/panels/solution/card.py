@@ -51,7 +51,7 @@ class SolutionCard(QWidget):
         self.reason.tell("Press Run (Ctrl+R), or select a past run.")
 
     def show_run(self, run: Run, step: int, outcome: Outcome) -> None:
-        if step < len(run.generations) - 1:
+        if not run.is_last_step(step):
             self._show(outcome, f"{step_name(run)} {step_number(run, step)}", MUTED)
             self.reason.tell("The best at that point, not validated.")
             return

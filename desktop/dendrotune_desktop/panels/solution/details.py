@@ -65,7 +65,7 @@ class SolutionDetails(QWidget):
         self._shown = run, step, system
         folds, estimate = self.folds, run.estimate_at(step)
         is_over = run.status != "running"
-        is_judged = is_over and step >= len(run.generations) - 1
+        is_judged = is_over and run.is_last_step(step)
         folds["DAC values"].setVisible(estimate is not None)
         folds["Features"].setVisible(estimate is not None and is_over)
         folds["Notes"].setVisible(is_judged)

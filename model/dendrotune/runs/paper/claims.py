@@ -9,13 +9,10 @@ from dendrotune.arrays import Floats
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
-from dendrotune.report.convergence import fitness_history
+from dendrotune.report.convergence import BEST, MEAN, fitness_history
 from dendrotune.report.samples import compare
 from dendrotune.results import Study
 from dendrotune.runs.paper.experiments import Paper
-
-_BEST, _MEAN = 2, 3
-"""Rows of `fitness_history`."""
 
 
 class Claim(NamedTuple):
@@ -123,7 +120,7 @@ def _of_the_neuron(paper: Paper) -> Iterator[Claim]:
 def _of_two_genes(paper: Paper) -> Iterator[Claim]:
     runs, objective = [each.run for each in paper.length.runs], Objective(paper.sweep.experiment)
     sd = float(paper.variation.samples[1].lengths.std(ddof=1))
-    settled = float(np.median(_curves(paper.length, _MEAN)[:, -10:]))
+    settled = float(np.median(_curves(paper.length, MEAN)[:, -10:]))
     yield Claim(
         "7",
         "With `length`, the mean fitness nears the trial-to-trial SD",
@@ -131,7 +128,7 @@ def _of_two_genes(paper: Paper) -> Iterator[Claim]:
         "within twice the SD",
         settled <= 2 * sd,
     )
-    best = _curves(paper.length, _BEST)
+    best = _curves(paper.length, BEST)
     levels = int((np.median(best, axis=0) <= 2 * np.median(best[:, -15:])).argmax())
     yield Claim(
         "7",
@@ -207,7 +204,7 @@ def _curves(study: Study, row: int) -> Floats:
 
 def _saturation(study: Study) -> int:
     """The generation from which the median mean fitness is within 20 % of its final level."""
-    median = np.median(_curves(study, _MEAN), axis=0)
+    median = np.median(_curves(study, MEAN), axis=0)
     return int((median <= 1.2 * median[-5:].mean()).argmax())
 
 
