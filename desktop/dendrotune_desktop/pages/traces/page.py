@@ -1,4 +1,4 @@
-"""ShownRecording at the neuron: set DACs, and measure its EPSPs on an oscilloscope."""
+"""Look at the neuron: set DACs, and measure its EPSPs on an oscilloscope."""
 
 from dataclasses import replace
 from functools import partial
