@@ -1,14 +1,12 @@
 """Every feature through Python, the command line and the window, at two sizes."""
 
-import subprocess
-import sys
 import tempfile
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
 from tests.benchmarks._features import clear_outputs, features, write_inputs
-from tests.benchmarks.harness import Figure, seconds
+from tests.benchmarks.harness import Figure, command, seconds
 from tests.benchmarks.window import gap_figure, probe
 
 _MOST_RATIO = 1.3
@@ -26,12 +24,6 @@ def figures():
         yield gap_figure(f"features{size}", in_window, most_gap)
 
 
-def command(line):
-    arguments = [sys.executable, "-m", "dendrotune_desktop", *line.split()]
-    done = subprocess.run(arguments, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-
-
 def _compared(feature, size, window, repeats):
     def afresh(work):
         times = []
@@ -40,7 +32,7 @@ def _compared(feature, size, window, repeats):
             times.append(seconds(work, 1))
         return min(times)
 
-    typed = afresh(partial(command, feature.command))
+    typed = afresh(partial(command, *feature.command.split()))
     script = f"{afresh(feature.script):.2f} s" if feature.script else "none"
     detail = f"Python {script}, CLI {typed:.2f} s, window {window:.2f} s"
     return Figure(

@@ -1,5 +1,7 @@
 """A benchmark is a module in this folder whose `figures()` yields Figure objects."""
 
+import subprocess
+import sys
 import time
 from typing import NamedTuple
 
@@ -26,6 +28,13 @@ def seconds(function, repeats=5, clock=time.perf_counter):
         function()
         times.append(clock() - began)
     return min(times)
+
+
+def command(*arguments):
+    """Runs the command line in a new Python, as a user's shell would."""
+    line = [sys.executable, "-m", "dendrotune_desktop", *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def cpu_seconds(function, repeats=5):

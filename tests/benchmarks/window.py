@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import dendrotune
-from tests.benchmarks.harness import Figure, seconds
+from tests.benchmarks.harness import Figure, command, seconds
 
 
 def probe(*arguments, past_runs=(), one_core=False):
@@ -24,19 +24,18 @@ def probe(*arguments, past_runs=(), one_core=False):
             shutil.copy(journal, runs / f"{number:05}.jsonl")
         environment = os.environ | {f"XDG_{kind}_HOME": folder for kind in ("DATA", "CONFIG")}
         environment.setdefault("QT_QPA_PLATFORM", "xcb" if "DISPLAY" in os.environ else "offscreen")
-        command = [sys.executable, "-m", "tests.benchmarks._window_probe", *map(str, arguments)]
+        line = [sys.executable, "-m", "tests.benchmarks._window_probe", *map(str, arguments)]
         if one_core:
-            command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *command]
+            line = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *line]
         began = time.time()
         done = subprocess.run(
-            command, env=environment, stdout=subprocess.PIPE, check=True, timeout=600
+            line, env=environment, stdout=subprocess.PIPE, check=True, timeout=600
         )
         return json.loads(done.stdout) | {"began": began}
 
 
 def command_seconds(*arguments):
-    command = [sys.executable, "-m", "dendrotune_desktop", *map(str, arguments)]
-    return seconds(lambda: subprocess.run(command, capture_output=True, check=True), 3)
+    return seconds(lambda: command(*arguments), 3)
 
 
 def first_paint(past_runs=()):
