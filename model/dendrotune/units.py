@@ -27,8 +27,8 @@ CELL_UNITS: dict[Quantity, str] = {
     "weight": "",
 }
 """A weight has no counterpart in the cell, and stays a code."""
-SHOWN_INPUT_PA = 10
-"""A model's EPSPs are shown for this current, which is about that of one synapse."""
+MV_PER_STEP_OF_A_MODEL = 0.1
+"""The chip's linear range then stands for 23 mV, about the way from a cell's rest to a spike."""
 _BASES = {"model": "from the model", "recording": "from the recording"}
 
 
@@ -55,13 +55,11 @@ class Scaling:
         experiment: Experiment,
         settings: Sequence[int] | Ints | None = None,
         height: float | None = None,
-        site: int | None = None,
     ) -> Self:
-        """The scaling of an experiment.
+        """The scaling of an experiment, which holds for all its inputs.
 
-        A model lends its own mV and pF to a neuron with these settings and this EPSP.
-
-        `height` is in ADC steps, at the site of its input, which is by default the input site.
+        A model lends its pF to a neuron with these settings. A recording lends its mV to one whose
+        EPSP at the input site has this `height`, in ADC steps.
         """
         target, neuron = experiment.target, experiment.neuron
         voltage, capacitance = Factor(MV_PER_STEP, "assumed"), Factor(COMPARTMENT_PF, "assumed")
@@ -69,22 +67,16 @@ class Scaling:
             codes = neuron.space.untuned if settings is None else np.array(settings)
             on_chip = float(_capacitances(experiment, codes).sum())
             capacitance = Factor(sum(model.capacitance_pf) / on_chip, "model")
-        is_recording = _is_recording(experiment)
-        peaks, at = experiment.wanted.amplitudes, neuron.input_site if site is None else site
-        is_in_mv = is_recording or isinstance(model, PassiveModel)
-        if is_in_mv and peaks is not None and height is not None and min(height, peaks[at, at]) > 0:
-            ratio = float(peaks[at, at] / height)
-            voltage = (
-                Factor(ratio, "recording")
-                if is_recording
-                else Factor(ratio * SHOWN_INPUT_PA / 1000, "model")
-            )
+            voltage = Factor(MV_PER_STEP_OF_A_MODEL, "chosen")
+        peaks, site = experiment.wanted.amplitudes, neuron.input_site
+        if is_recording(experiment) and peaks is not None and height and height > 0:
+            voltage = Factor(float(peaks[site, site] / height), "recording")
         is_timed = target.basis.speed_up(neuron) or any(
             each.time_unit == "ms" for each in target.features
         )
         pace: Basis = "chosen" if is_timed else "assumed"
         if target.speed_up:
-            pace = "recording" if is_recording else "stated"
+            pace = "recording" if is_recording(experiment) else "stated"
         return cls(
             Factor(experiment.speed_up / 1000, pace),
             _stated(target.mv_per_step) or voltage,
@@ -195,18 +187,29 @@ class Units:
 def natural_system(experiment: Experiment) -> System:
     """The units in which its target was given."""
     is_model = isinstance(experiment.target.basis, PassiveModel)
-    return "cell" if is_model or _is_recording(experiment) else "chip"
+    return "cell" if is_model or is_recording(experiment) else "chip"
 
 
-def _is_recording(experiment: Experiment) -> bool:
+def is_recording(experiment: Experiment) -> bool:
+    """Whether the target is a recording of EPSPs, in mV."""
     target = experiment.target
-    return bool(target.traces and target.shape_only and target.speed_up)
+    is_model = isinstance(target.basis, PassiveModel)
+    return bool(target.traces and target.shape_only and target.speed_up) and not is_model
+
+
+def with_one_scale(experiment: Experiment, height: float) -> Experiment:
+    """The experiment for copies, which must share a voltage scale whatever each one measures.
+
+    `height` is the EPSP that they are expected to have at the input site, in ADC steps.
+    """
+    voltage = Scaling.of(experiment, height=height).mv_per_step
+    if voltage.basis != "recording":
+        return experiment
+    return experiment.edited({"target.mv_per_step": float(f"{voltage.value:.3g}")})
 
 
 def _equation(on_chip: str, factor: Factor, cell_unit: str) -> str:
-    text = f"{on_chip} = {factor.value:.3g} {cell_unit}"
-    is_of_an_input = cell_unit == "mV" and factor.basis == "model"
-    return f"{text} for {SHOWN_INPUT_PA} pA" if is_of_an_input else text
+    return f"{on_chip} = {factor.value:.3g} {cell_unit}"
 
 
 def _stated(value: float | None) -> Factor | None:

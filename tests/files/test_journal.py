@@ -23,7 +23,7 @@ def test_it_is_json_lines_and_names_experiment_seed_and_chip():
     run = dendrotune.run(small(), rig := Rig(small()))
     header, *lines = map(json.loads, run.journal.read_text().splitlines())
     assert run.journal.parent == runs_folder()
-    assert (header["format"], header["version"]) == ("dendrotune-journal", 2)
+    assert (header["format"], header["version"]) == ("dendrotune-journal", 3)
     assert header["backend"].items() >= {"name": "virtual", "simulated": True, "chip": 0}.items()
     assert dendrotune.Experiment.parse(header["experiment"]) == small()
     assert [line["settings"] for line in lines if line["record"] == "measurement"] == rig.measured
@@ -91,7 +91,7 @@ def test_line_ends_and_marks_of_another_editor_are_forgiven(run):
     [
         (b"", "this is an empty file"),
         (b'{"record":"header","format":"dendrotune-jou', "line 1 is not the header"),
-        (b'{"format":"dendrotune-journal","version":3}\n', "newer Dendrotune"),
+        (b'{"format":"dendrotune-journal","version":99}\n', "newer Dendrotune"),
     ],
 )
 def test_a_file_without_a_known_header_is_refused(content, message):

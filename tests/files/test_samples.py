@@ -52,6 +52,11 @@ def test_the_solution(name):
     stored = json.loads((SAMPLES / name).read_text("utf-8"))
     dendrotune.save(load_result(SAMPLES / name), "again.json")
     del stored["packages"], stored["notes"]
+    if stored["version"] == 2:
+        # These are worked out anew, since version 2 gave each input a voltage scale of its own.
+        cell = stored["cell"]
+        del cell["scaling"]["mv_per_step"]
+        del cell["features"]["found"]["peak"], cell["features"]["target"]["peak"]
     assert_kept(stored, json.loads(Path("again.json").read_text("utf-8")))
 
 

@@ -38,7 +38,7 @@ def test_a_solution_stands_alone_and_repeats_its_run(strategy):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda s: s.update(version=3), "newer Dendrotune"),
+        (lambda s: s.update(version=99), "newer Dendrotune"),
         (lambda s: s.update(version="one"), "not a Dendrotune solution: version"),
         (lambda s: s["validation"].update(miss=float("nan")), "validation.miss"),
         (lambda s: s.pop("settings"), "settings"),

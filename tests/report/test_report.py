@@ -80,8 +80,11 @@ def test_a_solution_has_both_units_and_its_journal_few_traces():
     solution = json.loads(solution_json(run))
     chip, cell = solution["features"], solution["cell"]["features"]
     assert np.shape(chip["found"]["decay"]) == np.shape(chip["target"]["decay"]) == (5, 5)
-    for_10_pa = run.experiment.wanted.amplitudes / 100
-    assert cell["target"]["peak"] == pytest.approx(for_10_pa, abs=1e-3)
+    in_na = np.array(solution["cell"]["inputs"]["test_pa"]) / 1000
+    assert cell["target"]["peak"] == pytest.approx(run.experiment.wanted.amplitudes * in_na, 1e-3)
+    mv_per_step = solution["cell"]["scaling"]["mv_per_step"]["value"]
+    in_mv = mv_per_step * np.array(chip["found"]["peak"])
+    assert cell["found"]["peak"] == pytest.approx(in_mv, abs=1e-3)
     slower = np.array(cell["found"]["decay"]) / chip["found"]["decay"]
     assert slower == pytest.approx(solution["cell"]["speed_up"] / 1000, rel=1e-3)
     assert solution["cell"]["values_from"] == "nominal curves"

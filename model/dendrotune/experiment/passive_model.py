@@ -74,6 +74,13 @@ class PassiveModel(SourceTable):
     cell: DetailedCell | None = setting(
         None, "Cell", "What it was reduced from. Set by the program."
     )
+    recording_error: float | None = setting(
+        None,
+        "Error of the fit",
+        "How far it is from the recording that it was fitted to. Set by the program.",
+        unit="%",
+        ge=0,
+    )
     _stated_speed_up: float | None = PrivateAttr(None)
 
     @classmethod

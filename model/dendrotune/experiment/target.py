@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
@@ -54,6 +54,23 @@ class WantedFeature(Section):
     time_unit: Literal["µs", "ms"] = setting(
         "µs", "Time unit", "µs on the chip, or ms in the cell."
     )
+
+
+class ReadoutGains(Section):
+    """By what the read-out multiplies each compartment's voltage, which a network never sees."""
+
+    gains: tuple[Annotated[float, Field(ge=0.1, le=10)], ...]
+    covariance_factor: tuple[tuple[Annotated[float, Field(ge=-1, le=1)], ...], ...] = Field(
+        description="The covariance of their logarithms is this matrix times its transpose."
+    )
+    measured_on: str
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        n, rows = len(self.gains), self.covariance_factor
+        if [len(row) for row in rows] != [n] * n:
+            raise InputError("needs a row and a column for each gain", "covariance_factor")
+        return self
 
 
 class Target(Section):
@@ -136,6 +153,14 @@ class Target(Section):
         gt=0,
         le=1e6,
     )
+    error_limit: float = setting(
+        10.0,
+        "Error limit",
+        "How far the chip may be from your own cell or recording, and still match.",
+        unit="%",
+        gt=0,
+        le=100,
+    )
     shape_only: bool = setting(
         False,
         "Compare shapes only",
@@ -165,6 +190,9 @@ class Target(Section):
     )
     repeat_fit: RepeatFit | None = setting(
         None, "Repeat fit", "λ of the repeats behind `amplitudes`. Set by the program."
+    )
+    readout: ReadoutGains | None = setting(
+        None, "Read-out", "The gains that are taken out of each measurement. Set by the program."
     )
 
     @classmethod

@@ -20,11 +20,11 @@ from dendrotune.experiment.neuron import (
 )
 from dendrotune.experiment.search import Search
 from dendrotune.experiment.sources import Amplitudes, Reference, Wanted
-from dendrotune.experiment.target import SOURCES, Target
+from dendrotune.experiment.target import SOURCES, ReadoutGains, Target
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.waveform.bins import BINS
 
-VERSION = 2
+VERSION = 3
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
 _FREE_OF_THE_REFERENCE = (
@@ -35,6 +35,8 @@ _FREE_OF_THE_REFERENCE = (
     "target.speed_up",
     "target.mv_per_step",
     "target.compartment_pf",
+    "target.error_limit",
+    "target.readout",
 )
 """How the keys begin whose edit leaves a measured reference valid."""
 
@@ -42,7 +44,7 @@ _FREE_OF_THE_REFERENCE = (
 class Experiment(Root):
     """A neuron, how it is stimulated, what it should do, and how to search for that."""
 
-    version: Literal[1, 2] = setting(VERSION, "Version", "The version of this format.")
+    version: Literal[1, 2, 3] = setting(VERSION, "Version", "The version of this format.")
     name: str = setting("", "Name", "A name for lists and exports.", max_length=200)
     neuron: Neuron = Field(default_factory=Neuron)
     protocol: Protocol = Field(default_factory=Protocol)
@@ -52,7 +54,7 @@ class Experiment(Root):
     @field_validator("version")
     @classmethod
     def _current(cls, _version: int) -> int:
-        """Every key of version 1 means what it meant."""
+        """Every key of an earlier version means what it meant."""
         return VERSION
 
     @model_validator(mode="before")
@@ -83,6 +85,8 @@ class Experiment(Root):
             raise InputError(f"each entry needs {len(space)} DAC values", "search.start")
         if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
+        if (readout := self.target.readout) and len(readout.gains) != self.neuron.compartments:
+            raise InputError("needs a gain for each compartment", "target.readout")
         self._check_traces()
         self._check_features()
         self._check_limits()
@@ -197,6 +201,11 @@ class Experiment(Root):
         neuron = self.neuron.model_copy(update={"modes": dict(modes)})
         return self.model_copy(update={"neuron": neuron})
 
+    def with_readout(self, readout: ReadoutGains | None) -> "Experiment":
+        """A copy with these gains of the read-out."""
+        target = self.target.model_copy(update={"readout": readout})
+        return self.model_copy(update={"target": target})
+
     @property
     def inputs(self) -> tuple[int, ...]:
         """The compartments that the objective needs stimulated."""
@@ -286,6 +295,7 @@ class Experiment(Root):
             outdated |= {f"target.{key}": x for key, x in Amplitudes.cleared.items()}
         if changes.get("neuron.compartments", self.neuron.compartments) != self.neuron.compartments:
             outdated |= {f"neuron.{key}": None for key in PER_COMPARTMENT}
+            outdated["target.readout"] = None
         if "search.start" in changes:
             outdated["search.earlier_miss"] = None
         return outdated

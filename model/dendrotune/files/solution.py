@@ -27,7 +27,7 @@ from dendrotune.observe.objective import Objective
 from dendrotune.results import Run
 
 T = TypeVar("T")
-VERSION = 2
+VERSION = 3
 UNITS = {
     "settings": "DAC value",
     "amplitudes": "ADC steps",
@@ -46,7 +46,7 @@ class Solution(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False, title="Dendrotune solution")
 
     format: Literal["dendrotune-solution"]
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     settings: PerKind[Dac] = Field(description=_KINDS)
     intervals: PerKind[tuple[Dac, Dac]] | None = Field(
         description="90 % intervals of the settings."

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from dendrotune.arrays import Floats, Table, to_table
+from dendrotune.report.currents import input_currents
 from dendrotune.report.responses import target_features, winner_responses
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Estimate, Run
@@ -32,6 +32,14 @@ class Factor(_Part):
     basis: Basis
 
 
+class Inputs(_Part):
+    """The first value of each compartment's synaptic current, on the neuron's one scale."""
+
+    test_pa: tuple[float, ...] = Field(description="Of the inputs that gave the features.")
+    pa_per_weight: tuple[float, ...] = Field(description="With the sources' weights summed.")
+    is_measured: tuple[bool, ...]
+
+
 class Cell(_Part):
     """The solution in the units of the cell that it stands for."""
 
@@ -42,6 +50,11 @@ class Cell(_Part):
     values_from: Literal["time constants", "nominal curves"]
     length_constant_um: float | None
     features: Features
+    inputs: Inputs | None = None
+
+
+def _rounded(values: Floats) -> tuple[float, ...]:
+    return tuple(float(f"{x:.5g}") for x in values)
 
 
 def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
@@ -53,7 +66,7 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
     found = responses.features()
     wanted = target_features(experiment, responses)
 
-    def features(time: str, per_us: float, voltage: str, per_step: Floats | float) -> Features:
+    def features(time: str, per_us: float, voltage: str, per_step: float) -> Features:
         def scaled(values: Mapping[Feature, Floats]) -> dict[Feature, Table]:
             return {
                 name: to_table((each * (per_step if name == "peak" else per_us)).round(4))
@@ -67,15 +80,20 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
 
     values = scaling.cell_values(experiment, estimate.settings, estimate.time_constants)
     length = run.validation.length_constant if run.validation else None
-    mv_per_step = [scaling_of(run, site=each).mv_per_step.value for each in responses.inputs]
+    currents = input_currents(run)
     cell = Cell(
         speed_up=experiment.speed_up,
         scaling={name: Factor(**each._asdict()) for name, each in vars(scaling).items()},
-        values={k: tuple(float(f"{x:.5g}") for x in values[at]) for k, at in space.blocks.items()},
+        values={k: _rounded(values[at]) for k, at in space.blocks.items()},
         units={kind.name: CELL_UNITS[kind.quantity] for kind in space.kinds},
         values_from="time constants" if estimate.time_constants else "nominal curves",
         length_constant_um=None if length is None else length * scaling.um_per_compartment.value,
-        features=features("ms", scaling.ms_per_us.value, "mV", np.array(mv_per_step)),
+        features=features("ms", scaling.ms_per_us.value, "mV", scaling.mv_per_step.value),
+        inputs=Inputs(
+            test_pa=_rounded(currents.test_pa),
+            pa_per_weight=_rounded(currents.pa_per_weight),
+            is_measured=tuple(currents.is_measured.tolist()),
+        ),
     )
     modes = space.by_kind([each.mode for each in space.parameters])
     return {

@@ -13,6 +13,7 @@ from dendrotune.experiment import Experiment, RepeatFit
 from dendrotune.experiment.sources import Reference
 from dendrotune.experiment.target import LENGTH_MAX
 from dendrotune.observe.length import Decay, fit_decay
+from dendrotune.observe.observation import Observation
 from dendrotune.observe.outliers import without_outliers
 
 
@@ -23,6 +24,23 @@ def used_amplitudes(experiment: Experiment) -> NDArray[np.bool_]:
     if experiment.target.aim.fits_length:
         used &= np.arange(n) == experiment.neuron.input_site
     return used
+
+
+def readout_gains(experiment: Experiment) -> Floats:
+    """What each compartment's readings must be divided by before they are compared.
+
+    A target from the chip was read through the same gains, so nothing is taken out for it.
+    """
+    if (readout := experiment.target.readout) and experiment.target.basis.from_outside:
+        return np.array(readout.gains)
+    return np.ones(experiment.neuron.compartments)
+
+
+def on_membrane(observed: Observation, gains: Floats) -> Observation:
+    """The measurements with each compartment's read-out gain taken out."""
+    if (gains == 1).all():
+        return observed
+    return observed.map(lambda values: values / gains.reshape(-1, *[1] * (values.ndim - 2)))
 
 
 class Attenuation:
@@ -69,6 +87,7 @@ class Goal:
         self.from_outside = target.basis.from_outside
         self.suffers_bias = not (self.from_outside or isinstance(target.basis, Reference))
         """Whether noise may raise the chip's peaks by more than it raised the target's."""
+        self.readout_gains = readout_gains(experiment)
         self.length, self.height = wanted.length, wanted.height
         self.length_sd: float | None = None
         self.amplitudes: Floats | None = None

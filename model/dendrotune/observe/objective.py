@@ -9,7 +9,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Dendrite
-from dendrotune.observe.goal import Goal
+from dendrotune.observe.goal import Goal, on_membrane
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.term import Term
@@ -59,7 +59,7 @@ class Objective(Goal):
 
     def compare(self, observed: Observation) -> Floats:
         """The residuals, as (measurement, value); NaN for a failed measurement."""
-        observed = observed.at(self.inputs)
+        observed = on_membrane(observed.at(self.inputs), self.readout_gains)
         values = np.concatenate([term.read(observed) for term in self.terms], axis=1)
         return (values - self.target) / self.scale
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
+from dendrotune.observe.goal import readout_gains
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import Recording, Run
 from dendrotune.waveform.bins import EDGES
@@ -23,6 +24,12 @@ class Responses(NamedTuple):
     """(compartment, input)"""
     traces: Floats | None = None
     """(compartment, input, bin)"""
+
+    def on_membrane(self, experiment: Experiment) -> "Responses":
+        """These readings, with the read-out gains taken out as the verdict takes them out."""
+        gains = readout_gains(experiment)[:, None]
+        traces = None if self.traces is None else self.traces / gains[..., None]
+        return Responses(self.inputs, self.peaks / gains, traces)
 
     def own_peak(self, site: int) -> float | None:
         """The EPSP at an input's own site, if there is such an input."""
@@ -56,7 +63,15 @@ def winner_responses(run: Run, step: int = -1) -> Responses | None:
     if source is None:
         return None
     traces = None if source.traces is None else from_table(source.traces)
-    return Responses(run.experiment.inputs, from_table(source.amplitudes), traces)
+    read = Responses(run.experiment.inputs, from_table(source.amplitudes), traces)
+    return read.on_membrane(run.experiment)
+
+
+def brought(experiment: Experiment) -> tuple[Floats | None, Floats | None]:
+    """The peaks and traces that the user brought, in their own unit and for every input."""
+    if cell := experiment.target.detailed_cell:
+        return cell.peaks, cell.binned(experiment.speed_up)
+    return experiment.wanted.amplitudes, experiment.wanted.traces
 
 
 def target_responses(experiment: Experiment, found: Responses) -> Responses:
@@ -66,9 +81,7 @@ def target_responses(experiment: Experiment, found: Responses) -> Responses:
     its cell.
     """
     inputs = list(found.inputs)
-    peaks, traces = experiment.wanted.amplitudes, experiment.wanted.traces
-    if cell := experiment.target.detailed_cell:
-        peaks, traces = cell.peaks, cell.binned(experiment.speed_up)
+    peaks, traces = brought(experiment)
     if peaks is None:
         return Responses(found.inputs, np.full(found.peaks.shape, np.nan))
     gains = np.ones(len(inputs))

@@ -1,27 +1,40 @@
-"""The scaling of a result, which for a model rests on what was found."""
+"""The scaling of a result. For a recording of EPSPs, it rests on what was found."""
 
-from dendrotune.report.responses import winner_responses
+import numpy as np
+
+from dendrotune.arrays import Ints
+from dendrotune.report.responses import Responses, winner_responses
 from dendrotune.results import Recording, Run, Samples, Snapshot
 from dendrotune.units import Scaling, System, Units
 
 
-def scaling_of(result: Snapshot, step: int = -1, site: int | None = None) -> Scaling:
-    """The scaling of a result. A run's is that of its winner at `step`, for the input at `site`."""
+def shown_responses(result: Snapshot, step: int = -1) -> tuple[Ints, Responses] | None:
+    """The settings and the membrane's EPSPs that stand for a result, if it has any."""
     experiment = result.experiment
-    site = experiment.neuron.input_site if site is None else site
     match result:
         case Run():
             best, found = result.estimate_at(step), winner_responses(result, step)
             if best and found:
-                return Scaling.of(experiment, best.settings, found.own_peak(site), site)
+                return np.array(best.settings), found
         case Recording() if result.amplitudes is not None:
-            return Scaling.of(experiment, result.settings, float(result.amplitudes[site]))
-        case Samples() if result.samples and site in (last := result.samples[-1]).inputs:
-            height = float(last.amplitudes[:, site, last.inputs.index(site)].mean())
-            return Scaling.of(experiment, last.settings, height)
-    return Scaling.of(experiment)
+            read = Responses((experiment.neuron.input_site,), result.amplitudes[:, None])
+            return result.settings, read.on_membrane(experiment)
+        case Samples() if result.samples:
+            last = result.samples[-1]
+            read = Responses(last.inputs, last.amplitudes.mean(axis=0))
+            return last.settings, read.on_membrane(experiment)
+    return None
+
+
+def scaling_of(result: Snapshot, step: int = -1) -> Scaling:
+    """The scaling of a result. A run's is that of its winner at `step`."""
+    experiment = result.experiment
+    if (shown := shown_responses(result, step)) is None:
+        return Scaling.of(experiment)
+    settings, found = shown
+    return Scaling.of(experiment, settings, found.own_peak(experiment.neuron.input_site))
 
 
 def units_of(result: Snapshot, system: System, step: int = -1, site: int | None = None) -> Units:
-    scaling = scaling_of(result, step, site) if system == "cell" else None
+    scaling = scaling_of(result, step) if system == "cell" else None
     return Units.of(result.experiment, system, scaling)

@@ -9,9 +9,9 @@ from dendrotune import limits
 from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.stored import Backend, Cadc, Generation, Placement, Status, Validation
 
-VERSION = 2
+VERSION = 3
 SUFFIX = ".jsonl"
-Phase = Literal["target", "search", "validation", "sweep", "repeats", "probe", "traces"]
+Phase = Literal["target", "search", "validation", "sweep", "repeats", "probe", "traces", "readout"]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=limits.MEASUREMENTS)]
 _Dacs = list[Annotated[int, msgspec.Meta(ge=0, le=limits.DAC_MAX)]]
 
