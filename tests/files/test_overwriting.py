@@ -7,13 +7,19 @@ from pathlib import Path
 
 import portalocker
 import pytest
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QImage, QPainter, QPdfWriter
+from PySide6.QtSvg import QSvgGenerator
 
 import dendrotune
 from dendrotune import InputError
 from dendrotune.errors import StorageError
+from dendrotune.files.disk import write_whole
 from dendrotune.files.history import describe
+from dendrotune.files.journal.writer import runs_folder
 from dendrotune.files.queue import QueueFile
 from dendrotune.runs.search import SearchJob
+from dendrotune_desktop.cli.outputs import start_drawing
 from tests.runs.rigs import VIRTUAL, small
 
 RIG = "def measure(settings, inputs, n_spikes):\n    raise SystemExit('measured')\n"
@@ -93,6 +99,101 @@ def test_a_plot_replaces_a_plot(cli):
     first = cli("measure", "length", *outs) and Path("a.svg").read_text()
     cli("measure", "length", "--repeats", 5, *outs)
     assert Path("a.svg").read_text() != first
+
+
+def draw_as_another_program(path):
+    """With the library, the resolution and the layout that we use too."""
+    start_drawing()
+    if path.suffix == ".png":
+        image = QImage(40, 30, QImage.Format.Format_RGB32)
+        image.setDotsPerMeterX(11811)
+        image.setDotsPerMeterY(11811)
+        image.save(str(path))
+        return
+    if path.suffix == ".svg":
+        device = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)
+        device.setFileName(str(path))
+        device.setSize(QSize(40, 30))
+        device.setDescription("On Dendrotune")
+    else:
+        device = QPdfWriter(str(path))
+    device.setTitle("My thesis")
+    with QPainter(device) as painter:
+        painter.drawLine(0, 0, 9, 9)
+
+
+@pytest.mark.parametrize("name", ["theirs.png", "theirs.svg", "theirs.pdf"])
+def test_a_picture_of_another_program_is_kept(cli, name):
+    draw_as_another_program(path := Path(name))
+    before = path.read_bytes()
+    assert "of another program" in cli("run", "length", "--out", name, status=2).stderr
+    assert path.read_bytes() == before and not runs_folder().exists()
+
+
+@pytest.mark.parametrize("name", ["unsigned.svg", "unsigned.pdf"])
+def test_a_plot_of_an_earlier_release_is_still_ours(cli, name):
+    before = (Path(__file__).parent / "samples" / "pictures" / name).read_bytes()
+    Path(name).write_bytes(before)
+    cli("measure", "length", "--out", name)
+    assert Path(name).read_bytes() != before
+
+
+def test_a_report_replaces_itself_until_it_is_annotated(cli):
+    dendrotune.save(dendrotune.run(small()), "s.json")
+    for _ in range(2):
+        cli("report", "s.json", "--out", "r.pdf")
+    with Path("r.pdf").open("ab") as file:
+        file.write(b"99 0 obj\n<< /Type /Annot >>\nendobj\ntrailer\n<< /Prev 1234 >>\n%%EOF\n")
+    assert "another program" in cli("report", "s.json", "--out", "r.pdf", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["# To do\n", 'name = "app"\nversion = "1.0"\n', '[target.wasm32]\nrunner = "node"\n'],
+)
+def test_toml_that_only_begins_like_an_experiment_is_kept(text):
+    Path("config.toml").write_text(text)
+    with pytest.raises(InputError, match="another kind"):
+        dendrotune.write_experiment(small(), "config.toml")
+
+
+def test_a_collection_of_solutions_is_not_a_solution():
+    dendrotune.save(run := dendrotune.run(small()), "s.json")
+    Path("all.json").write_text(f'{{"monday": {Path("s.json").read_text()}}}')
+    with pytest.raises(InputError, match="another kind"):
+        dendrotune.save(run, "all.json")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("study length", "fitness.csv"),
+        ("reproduce", "figure-5.csv"),
+        ("reproduce", "runs/validation.csv"),
+    ],
+)
+def test_a_folder_is_checked_whole_before_anything_is_measured(cli, command, name):
+    Path("out/runs").mkdir(parents=True)
+    Path("out", name).write_text("mouse,weight\n1,20\n")
+    assert name in cli(*command.split(), "--out", "out", status=2).stderr
+    assert [path for path in Path("out").rglob("*") if path.is_file()] == [Path("out", name)]
+
+
+def test_no_writer_replaces_a_write_protected_file(writers):
+    for number, (suffix, write) in enumerate(writers):
+        write(path := Path(f"{number}{suffix}"))
+        path.chmod(0o444)
+        (link := Path(f"link-{path}")).symlink_to(path)
+        before = path.stat().st_ino
+        for each in (path, link):
+            with pytest.raises(InputError, match="write-protected"):
+                write(each)
+        with pytest.raises(StorageError, match="write-protected"):
+            write_whole(path, "past the check")
+        assert path.stat().st_ino == before
+    Path("run.jsonl").chmod(0o444)
+    with pytest.raises(InputError, match="write-protected"):
+        dendrotune.resume("run.jsonl", generations=40)
 
 
 def test_a_journal_appears_whole_or_not_at_all(monkeypatch):

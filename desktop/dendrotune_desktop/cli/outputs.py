@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,13 +31,17 @@ def figure_files(folder: Path, figure: str) -> list[Path]:
     return [folder / f"{figure}{suffix}" for suffix in (".csv", *PICTURES)]
 
 
-def check_folder(folder: Path, figures: Iterable[str], files: Mapping[str, Kind]) -> None:
-    """Refuses a folder in which other files would be replaced, before chip time is spent."""
+def check_folder(folder: Path, figures: Mapping[str, Kind], files: Mapping[str, Kind]) -> None:
+    """Refuses a folder in which other files would be replaced, before chip time is spent.
+
+    `figures` has the kind of each figure's data.
+    """
     from dendrotune.files.kinds import Kind, check_replaceable
 
     pictures = {figure + suffix: Kind.PLOT for figure in figures for suffix in PICTURES}
-    for name, kind in {**files, **pictures}.items():
-        if (folder / name).exists():
+    data = {f"{figure}.csv": kind for figure, kind in figures.items()}
+    for name, kind in {**files, **pictures, **data}.items():
+        if (folder / name).parent.is_dir():
             check_replaceable(folder / name, kind)
 
 

@@ -38,7 +38,7 @@ def reproduce(folder: Path, seed: int, **backend: Any) -> None:
 def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Illustrator) -> None:
     from dendrotune.files.disk import write_whole, writing
     from dendrotune.files.export import save
-    from dendrotune.files.kinds import Kind
+    from dendrotune.files.kinds import Kind, check_replaceable
     from dendrotune.files.workstation import backend_choice
     from dendrotune.registry import backend_entry
     from dendrotune.results import Samples
@@ -49,7 +49,13 @@ def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Il
 
     choice = backend_choice(**backend)
     reproduction = Reproduction(choice, folder, seed)
-    check_folder(folder, FIGURES, {"report.md": Kind.REPORT})
+    repeats = ("variation", "validation")
+    data = dict.fromkeys(repeats, Kind.REPEATS) | {"sweep": Kind.SWEEP}
+    check_folder(
+        folder,
+        {figure: data.get(jobs[0], Kind.PLOT_DATA) for figure, jobs in FIGURES.items()},
+        {"report.md": Kind.REPORT} | {f"runs/{name}.csv": Kind.REPEATS for name in repeats},
+    )
     entry = backend_entry(choice.name)
     if announce_if_slow("The whole paper", reproduction.seconds, choice) or entry.users_code:
         illustrator.check()
@@ -68,6 +74,7 @@ def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Il
         return result
 
     paper = reproduction.run(follow, illustrator.process)
+    check_replaceable(folder / "report.md", Kind.REPORT)
     write_whole(folder / "report.md", report(paper, list(FIGURES)))
     claims = score(paper)
     illustrator.deliver(folder)

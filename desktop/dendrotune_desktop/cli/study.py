@@ -68,7 +68,7 @@ def study(
 ) -> None:
     """Repeat a search over strategies, seeds and chips."""
     from dendrotune.files.disk import write_csv
-    from dendrotune.files.kinds import Kind
+    from dendrotune.files.kinds import Kind, check_replaceable
     from dendrotune.report.scaling import units_of
     from dendrotune.report.study import study_rows, study_summary
     from dendrotune.runs.study.job import StudyJob
@@ -89,13 +89,15 @@ def study(
         scheduler=scheduler,
         processes=None,
     )
-    check_folder(folder, ("error", "fitness"), {"runs.csv": Kind.STUDY})
+    figures = dict.fromkeys(("error", "fitness"), Kind.PLOT_DATA)
+    check_folder(folder, figures, {"runs.csv": Kind.STUDY})
     result = drive(job, lambda _: RUNS_ARE_KEPT)
     units = units_of(result, options.chosen_units())
     facts = [(name, in_plain_words(text)) for name, text in study_summary(result, units)]
     facts += closing_facts(result, units)
     facts += [("Folder", str(folder)), ("Runs", str(job.folder / "runs"))]
     with printed_afterwards(facts):
+        check_replaceable(folder / "runs.csv", Kind.STUDY)
         write_csv(folder / "runs.csv", study_rows(result))
         start_drawing()
         from dendrotune_desktop.plots.export import save_figure

@@ -22,7 +22,7 @@ from PySide6.QtWidgets import QApplication
 
 from dendrotune.errors import InputError
 from dendrotune.files.disk import write_csv, write_whole
-from dendrotune.files.kinds import Kind, check_replaceable, table_kind
+from dendrotune.files.kinds import CREATOR, Kind, check_replaceable, table_kind
 from dendrotune.units import System
 from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.plots.print_size import SCREEN_DPI, PrintSize
@@ -120,7 +120,7 @@ def writable_buffer() -> QBuffer:
 def _image(figure: Figure[Any], size: PrintSize) -> QImage:
     image = QImage(size.pixels, QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(size.dpi / SCREEN_DPI)
-    image.setText("Software", "Dendrotune")
+    image.setText("Software", CREATOR)
     image.fill(LIGHT.base)
     _render(figure, size.layout, image)
     image.setDotsPerMeterX(round(size.dpi / _METRES_PER_INCH))
@@ -139,7 +139,7 @@ def _svg(figure: Figure[Any], size: PrintSize, buffer: QBuffer) -> QSvgGenerator
     device.setOutputDevice(buffer)
     device.setSize(size.layout)
     device.setViewBox(QRect(QPoint(), size.layout))
-    device.setDescription(figure.source)
+    device.setDescription(": ".join(filter(None, [CREATOR, figure.source])))
     return device
 
 
@@ -147,6 +147,7 @@ def _pdf(size: PrintSize, buffer: QBuffer) -> QPdfWriter:
     device, exactly = QPdfWriter(buffer), QPageSize.SizeMatchPolicy.ExactMatch
     device.setPageSize(QPageSize(size.millimetres, QPageSize.Unit.Millimeter, "Figure", exactly))
     device.setPageMargins(QMarginsF())
+    device.setCreator(CREATOR)
     return device
 
 

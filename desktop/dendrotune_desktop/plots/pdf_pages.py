@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import QMarginsF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPageSize, QPainter, QPdfWriter, QTextDocument
 
+from dendrotune.files.kinds import CREATOR
 from dendrotune_desktop.plots.export import writable_buffer
 from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.theme import LIGHT
@@ -24,6 +25,7 @@ class PdfPages:
         self._writer.setPageMargins(QMarginsF())
         self._writer.setResolution(_DPI)
         self._writer.setTitle(title)
+        self._writer.setCreator(CREATOR)
         self._painter = QPainter(self._writer)
         self._y, self._number = float(_TOP), 1
         self.footer = ""

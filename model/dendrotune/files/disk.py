@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
@@ -18,6 +19,7 @@ from dendrotune.errors import InputError, StorageError
 
 T = TypeVar("T")
 NEWER_VERSION = "written by a newer Dendrotune; upgrade to open it"
+_PROTECTED = "it is write-protected"
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -84,20 +86,36 @@ def decode_versioned(content: str | bytes, stored_type: type[T], newest: int, da
         raise InputError(f"{damaged}: {error}") from None
 
 
+def _is_protected(path: Path) -> bool:
+    """Looks at the permission bits too, since they stop neither root nor a rename."""
+    return path.exists() and not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK))
+
+
+def check_unprotected(path: Path) -> None:
+    with writing(path):
+        if _is_protected(path):
+            raise InputError(f"cannot write {path}: {_PROTECTED}")
+
+
 def check_writable(path: Path) -> None:
     """Refuses a result's path before chip time is spent on the result."""
     with writing(path):
         if path.is_dir():
             raise InputError(f"cannot write {path}: it is a folder")
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if not os.access(path.parent, os.W_OK):
+        folder = (Path(os.path.realpath(path)) if path.is_symlink() else path).parent
+        if not folder.is_dir():
+            raise InputError(f"cannot write {path}: the folder {folder} does not exist")
+    if not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {path}: the folder is read-only")
+    check_unprotected(path)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete and synced."""
+    """A file that takes the place of `path` once it is complete and synced.
+
+    It never takes that of a write-protected file.
+    """
     final = path.resolve()
     draft = final.with_name(f".{secrets.token_hex(6)}.part")
     with writing(path):
@@ -109,6 +127,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if _is_protected(final):
+                raise PermissionError(_PROTECTED)
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)

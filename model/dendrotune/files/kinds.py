@@ -1,19 +1,29 @@
 """Tells what a file is, before it is opened and before an output replaces it."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
 from dendrotune.errors import InputError
-from dendrotune.files.disk import check_size, check_writable, reading
+from dendrotune.files.disk import check_size, check_writable, read_text, reading
 
-_HEAD_BYTES = 4096
+_HEAD_BYTES, _TRAILER_BYTES = 4096, 1024
 _TEXT_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".atf", ".itx")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (*_TEXT_TABLE_SUFFIXES, *_WORKBOOK_SUFFIXES)
 RECORDING_SUFFIXES = (".abf", ".nwb", ".ibw", ".pxp")
+CREATOR = "Dendrotune"
+"""Every picture that we write has this in its metadata."""
+_UNSIGNED_TITLES = (
+    *("Attenuation", "Chip map", "DAC values", "Dendrotune report", "Error against cost"),
+    *("Fitness", "Landscape", "Reduction", "Repeated runs", "Response", "Sweeps", "Target table"),
+    *("Time constants", "Time courses", "Traces", "Validation", "Variation"),
+)
+"""The titles of the PDF and SVG files of releases that named no creator in them."""
 
 
 class Kind(Enum):
@@ -36,7 +46,7 @@ class Kind(Enum):
     NEURONS_MODULE = "an exported module of neurons"
     REPORT = "a report on the paper"
     PLOT = "a plot"
-    PICTURE = "a picture or a document"
+    PICTURE = "a picture or a document of another program"
     MORPHOLOGY = "a morphology"
     RECORDING = "a binary recording"
     WORKBOOK = "a workbook"
@@ -50,6 +60,25 @@ class Kind(Enum):
     def is_table(self) -> bool:
         """Whether it is worth trying as a target table."""
         return self in (Kind.TABLE, Kind.WORKBOOK, Kind.OTHER, Kind.PLOT_DATA)
+
+
+def _any_of(texts: Sequence[str], encoding: str) -> bytes:
+    return b"(" + b"|".join(re.escape(each.encode(encoding)) for each in texts) + b")"
+
+
+def _own_pictures() -> bytes:
+    """The pattern of our metadata, in the very layout in which Qt writes it."""
+    pdf = rb"%PDF-[^<]{0,40}<<\n/Title \(\xfe\xff"
+    svg = rb'<\?xml[^>]*>\s*<svg width="[\d.]+mm"[^>]*version="1.1">\s*<title>'
+    by_qt = rb"\)\n(/Author \(\)\n)?/Producer \(\xfe\xff\0Q\0t"
+    patterns = (
+        rb"\x89PNG.{0,200}tEXtSoftware\0" + CREATOR.encode(),
+        pdf + rb"[^\n]*\n/Creator \(\xfe\xff" + CREATOR.encode("utf-16-be") + by_qt,
+        svg + rb"[^<]*</title>\s*<desc>" + CREATOR.encode(),
+        pdf + _any_of(_UNSIGNED_TITLES, "utf-16-be") + rb"\)\n/Creator \(" + by_qt,
+        svg + _any_of(_UNSIGNED_TITLES, "utf-8") + rb"</title>\s*<desc>",
+    )
+    return b"|".join(patterns)
 
 
 _SIGNATURES = {
@@ -68,12 +97,7 @@ _SIGNATURES = {
     Kind.SCRIPT: rb'"""A neuron tuned by Dendrotune',
     Kind.NEURONS_MODULE: rb'"""Neurons tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
-    # As Qt writes them for us: our name or RGB at 300 dpi, Qt as the producer, or a size in mm.
-    Kind.PLOT: (
-        rb"\x89PNG(.{0,200}tEXtSoftware\0Dendrotune|.{20}\x08\x02.{11}pHYs\0\0\x2e\x23)"
-        rb"|%PDF.{0,400}/Producer \(\xfe\xff\0Q\0t"
-        rb'|<\?xml[^>]*>\s*<svg width="[\d.]+mm"[^>]*>\s*<title>[^<]*</title>\s*<desc>'
-    ),
+    Kind.PLOT: _own_pictures(),
     Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<svg",
     Kind.MORPHOLOGY: (
         rb"(\s*+#[^\n]*+\n)*+\s*+\d+\s+\d+(\s+[-+.\deE]+){4}\s+-1\s"
@@ -159,13 +183,48 @@ def _kind_of_head(head: bytes) -> Kind:
     return next(known, Kind.OTHER)
 
 
+def _kind_to_replace(path: Path) -> Kind:
+    """As `_kind_of_file`, but a file that only begins like one of ours is not taken for one."""
+    kind = _kind_of_file(path)
+    if kind is Kind.EXPERIMENT:
+        return kind if _has_keys_of_an_experiment(path) else Kind.OTHER
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TRAILER_BYTES))
+        tail = file.read()
+    # A viewer appends its annotations, with a trailer that points to the previous one.
+    if kind is Kind.PLOT and head.startswith(b"%PDF") and b"/Prev" in tail:
+        return Kind.PICTURE
+    before, mark, _ = head.partition(b'"format"')
+    is_nested = mark and before.count(b"{") - before.count(b"}") > 1
+    return Kind.OTHER if is_nested else kind
+
+
+def _has_keys_of_an_experiment(path: Path) -> bool:
+    """Other programs' TOML has tables such as [target] too, but with other keys."""
+    from dendrotune.experiment import Experiment, Target
+    from dendrotune.experiment.target import SOURCES
+    from dendrotune.files.toml import parse_toml
+
+    tables = [each for each in Experiment().model_dump().values() if isinstance(each, dict)]
+    known = {"file", *Target.file_keys, *SOURCES}.union(*tables)
+    with suppress(InputError, UnicodeDecodeError):
+        data = {key.lower(): x for key, x in parse_toml(read_text(path)).items()}
+        keys = [set(map(str.lower, x)) for x in data.values() if isinstance(x, dict) and x]
+        is_ours = data.keys() <= {"cell", "recording", *Experiment.model_fields}
+        has_our_version = isinstance(data.get("version", 0), int)
+        return bool(data) and is_ours and has_our_version and all(each & known for each in keys)
+    return False
+
+
 def check_replaceable(path: Path, kind: Kind) -> None:
-    """Refuses to write `kind` over a file that is something else."""
+    """Refuses to write `kind` over a file that is something else, or is write-protected."""
     check_writable(path)
     with reading(path):
-        present = _kind_of_file(path) if path.is_file() else Kind.EMPTY
-    if present not in (kind, Kind.EMPTY):
-        what = "a file of another kind" if present in (Kind.OTHER, Kind.BINARY) else present.value
+        present = _kind_to_replace(path) if path.is_file() else Kind.EMPTY
+    is_unknown = present in (Kind.OTHER, Kind.BINARY)
+    if is_unknown or present not in (kind, Kind.EMPTY):
+        what = "a file of another kind" if is_unknown else present.value
         raise InputError(
             f"cannot write {kind.value} to {path}: it is {what}. "
             "Choose another name, or delete it first"

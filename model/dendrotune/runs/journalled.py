@@ -8,7 +8,7 @@ from pathlib import Path
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
-from dendrotune.files.disk import package_versions
+from dendrotune.files.disk import check_unprotected, package_versions
 from dendrotune.files.history import given_name
 from dendrotune.files.journal import records
 from dendrotune.files.journal.reader import Journal
@@ -74,6 +74,7 @@ class JournalledJob(Job[S]):
         )
 
     def _resume(self, past: Journal, held: ExitStack) -> None:
+        check_unprotected(past.path)
         # The lock comes first, so that a second process never opens the chip.
         writer = held.enter_context(closing(JournalWriter(past.path)))
         past.check_unchanged()
