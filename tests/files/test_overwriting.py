@@ -196,6 +196,21 @@ def test_no_writer_replaces_a_write_protected_file(writers):
         dendrotune.resume("run.jsonl", generations=40)
 
 
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_write_protected_chip_model_is_read_but_never_added_to(cli, is_named):
+    dendrotune.write_experiment(experiment := small("guided"), "small.toml")
+    path = dendrotune.survey(experiment, budget=2, copies=2).chip_model
+    path.chmod(0o444)
+    before, model = path.read_bytes(), ("--chip-model", path if is_named else "auto")
+    copies = ("replicate", "small.toml", "--copies", 2, "--out", "net")
+    for command in (("run", "small.toml"), ("survey", "small.toml"), copies):
+        assert "write-protected" in cli(*command, *model, status=2).stderr
+    assert not list(runs_folder().glob("*"))
+    cli("run", "small.toml", "--budget", 0, *model)
+    cli(*copies, "--budget", 0, *model)
+    assert path.read_bytes() == before
+
+
 def test_a_journal_appears_whole_or_not_at_all(monkeypatch):
     def killed(_):
         assert not Path("run.jsonl").exists()

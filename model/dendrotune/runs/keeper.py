@@ -18,7 +18,7 @@ from dendrotune.files.chip_model import (
     remembered_path,
     stored_or_none,
 )
-from dendrotune.files.disk import check_writable, reading
+from dendrotune.files.disk import check_unprotected, check_writable, reading
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, identify
 from dendrotune.registry import backend_entry
@@ -36,7 +36,7 @@ class ModelKeeper:
 
     def __init__(self, source: ModelSource, adds: bool = True) -> None:
         self._is_auto = isinstance(source, str) and source.strip().lower() == AUTO
-        self.is_given = bool(source)
+        self.is_given, self._adds = bool(source), adds
         self._is_of_a_journal = False
         self.path: Path | None = None
         """The file that it adds to."""
@@ -78,8 +78,10 @@ class ModelKeeper:
         """What is known about that chip today."""
         self._info, self._now = info, datetime.now(UTC)
         if self._is_auto:
-            self.path = remembered_path(info.identity)
-            self._stored = stored_or_none(self.path)
+            self._stored = stored_or_none(path := remembered_path(info.identity))
+            if self._adds:
+                check_unprotected(path)
+                self.path = path
         kept = self._of_this_chip(self._stored)
         if self._is_of_a_journal and all(fit.calibration == info.calibration for fit in kept.fits):
             return kept

@@ -59,10 +59,14 @@ class SharedJob(Job[T]):
     _workload: Workload
 
     def __init__(
-        self, experiment: Experiment, backend: BackendSource, chip_model: ModelSource
+        self,
+        experiment: Experiment,
+        backend: BackendSource,
+        chip_model: ModelSource,
+        adds: bool = True,
     ) -> None:
         super().__init__(experiment, backend)
-        self.keeper = ModelKeeper(model_source(chip_model, self.backend) or self._usual_model)
+        self.keeper = ModelKeeper(model_source(chip_model, self.backend) or self._usual_model, adds)
 
     def _share(self, placements: list[Placement | None]) -> None:
         self.chip = SharedChip(self.backend, placements)

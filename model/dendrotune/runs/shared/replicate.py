@@ -66,7 +66,7 @@ class ReplicateJob(SharedJob[Neurons]):
             start = _guided(self._asked)
         strategy_class("guided").check(start)
         check_length_is_defined(start)
-        super().__init__(start, backend, chip_model)
+        super().__init__(start, backend, chip_model, adds=start.search.budget != 0)
         if start.search.budget == 0 and not self.keeper.is_given:
             raise InputError(NEEDS_A_MODEL, "search.budget")
         self._workload = expected_workload(start)
