@@ -24,6 +24,7 @@ from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
 from dendrotune.runs.epsp_check import EpspCheck
 from dendrotune.runs.meter import Meter
+from dendrotune.runs.readout import ReadoutMeasurement, has_unknown_gains
 from dendrotune.search.base import PAPER_REPEATS
 
 S = TypeVar("S", bound=Snapshot)
@@ -75,7 +76,9 @@ class Job(ABC, Generic[S]):
         if solution:
             self.found_on = solution.backend
             if solution.experiment.neuron.space.has_rows_of(self.experiment.neuron.space):
-                self.experiment = self.experiment.with_modes(solution.experiment.neuron.modes)
+                found = solution.experiment
+                self.experiment = self.experiment.with_modes(found.neuron.modes)
+                self.experiment = self.experiment.with_readout(found.target.readout)
             self._keep_placement(solution.backend, solution.placement)
 
     @property
@@ -152,6 +155,9 @@ class Job(ABC, Generic[S]):
             )
         if self.found_on:
             _check_same_chip(self.found_on, self.backend.info)
+        readout = self.experiment.target.readout
+        if readout and readout.measured_on != self.backend.info.origin:
+            self.experiment = self.experiment.with_readout(None)
         first = self._first_state()
         return replace(first, found_on=self.found_on, placement=self.backend.placement)
 
@@ -236,6 +242,14 @@ class Job(ABC, Generic[S]):
         }
         self._revise(experiment.edited(measured | provenance))
         check_length_is_defined(self.experiment)
+
+    def _measure_readout(self, judge: Experiment | None = None) -> Iterator[str]:
+        """Gives `experiment` the read-out's gains, if it has none and `judge` or it needs them."""
+        experiment = self.experiment
+        if has_unknown_gains(judge or experiment, self.backend) and not experiment.target.readout:
+            measurement = ReadoutMeasurement(experiment, self.backend, self.meter)
+            yield from measurement.take()
+            self._revise(experiment.with_readout(measurement.gains))
 
     def _revise(self, experiment: Experiment) -> None:
         """Adopts a changed experiment in such a way that a resumed job finds it too."""

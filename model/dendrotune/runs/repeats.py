@@ -161,7 +161,9 @@ class RepeatsJob(JournalledJob[Samples]):
         return Samples(experiment=self.experiment, backend=self.backend.info, validates=validates)
 
     def _work(self) -> Iterator[str]:
-        for step, condition in enumerate(self._conditions):
+        for judge_of_one in filter(None, (each.judged_by for each in self._conditions)):
+            yield from self._measure_readout(judge_of_one)
+        for step, condition in enumerate(_with_gains(self._conditions, self.experiment)):
             series = _Series(self.experiment, step, condition, self._inputs)
             earlier, activity = self.state.samples, f"Measuring {condition.label}"
             self.backend.set_modes((condition.judged_by or self.experiment).neuron.modes)
@@ -172,6 +174,15 @@ class RepeatsJob(JournalledJob[Samples]):
                 raise self.meter.failure(f"every measurement of '{condition.label}' failed")
             self._update(samples=earlier + series.judged(self.backend.doubtful_from))
             yield activity
+
+
+def _with_gains(conditions: Sequence[Condition], measured: Experiment) -> list[Condition]:
+    """The conditions, each judged with the read-out gains that hold where they are measured."""
+    gains = measured.target.readout
+    return [
+        each._replace(judged_by=each.judged_by and each.judged_by.with_readout(gains))
+        for each in conditions
+    ]
 
 
 def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
@@ -194,7 +205,7 @@ def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
 
 def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
     """The fields of Samples that a journal of repeats holds."""
-    conditions = _conditions(journal.experiment, plan)
+    conditions = _with_gains(_conditions(journal.experiment, plan), journal.experiment)
     samples: tuple[Sample, ...] = ()
     ceiling = backend_class(journal.backend.name).doubtful_from
     for step, condition in enumerate(conditions):

@@ -32,6 +32,7 @@ from dendrotune.runs.keeper import (
     circuits_of,
     model_source,
 )
+from dendrotune.runs.readout import has_unknown_gains, planned_readouts, remembered_gains
 from dendrotune.runs.shared.job import placements_for
 from dendrotune.runs.shared.parallel import ParallelBackend
 from dendrotune.runs.validation import Validator
@@ -62,6 +63,7 @@ class SearchJob(JournalledJob[Run]):
         self._strategy.check(experiment)
         if not self.past:
             check_length_is_defined(experiment)
+            self.experiment = self.experiment.with_readout(None)
         search = experiment.search
         source = model_source(chip_model, self.backend)
         self._keeper = ModelKeeper(source, adds=search.budget != 0)
@@ -115,7 +117,7 @@ class SearchJob(JournalledJob[Run]):
             return None
         steps, alone = (
             self.experiment.search.generations + 1,
-            self.target_repeats + self._planned_validations,
+            self.planned - planned_measurements(self.experiment.search),
         )
         return self.backend.expected(self._usual_request, steps, alone)
 
@@ -123,6 +125,7 @@ class SearchJob(JournalledJob[Run]):
     def planned(self) -> int:
         return (
             self.target_repeats
+            + planned_readouts(self.experiment, self.backend)
             + planned_measurements(self.experiment.search)
             + self._planned_validations
         )
@@ -170,8 +173,9 @@ class SearchJob(JournalledJob[Run]):
 
     def _work(self) -> Iterator[str]:
         yield from self._measure_target(self.experiment.inputs)
+        yield from self._find_readout_gains()
         self.meter.reset_clock()
-        objective = Objective(self.experiment)
+        objective = Objective(self._searched_experiment)
         self._choose_first_modes(objective)
         strategy = self._strategy(self.experiment, objective)
         strategy.has_modes = self.backend.has_modes
@@ -186,7 +190,30 @@ class SearchJob(JournalledJob[Run]):
             raise self.meter.failure(
                 "the search needs a larger budget, since all its measurements failed"
             )
-        yield from self._validate(objective, np.array(self.state.estimate.settings))
+        if self._validations != 0:
+            yield from self._measure_readout()
+        winner = np.array(self.state.estimate.settings)
+        yield from self._validate(Objective(self.experiment), winner)
+
+    @property
+    def _began_without_gains(self) -> bool:
+        """Whether an earlier release began this search, which then goes on as it began."""
+        return bool(self.past and self.past.header.version < 3 and self.past.generations)
+
+    @property
+    def _searched_experiment(self) -> Experiment:
+        return self.experiment.with_readout(None) if self._began_without_gains else self.experiment
+
+    def _find_readout_gains(self) -> Iterator[str]:
+        """Measures the gains, or takes them from the chip model if nothing is to be measured."""
+        experiment, backend = self.experiment, self.backend
+        if self._began_without_gains:
+            return
+        if planned_readouts(experiment, backend):
+            yield from self._measure_readout()
+        elif self.kept and has_unknown_gains(experiment, backend) and not experiment.target.readout:
+            memory = Memory(self.kept, circuits_of(backend), unbiased=True)
+            self._revise(experiment.with_readout(remembered_gains(experiment, backend, memory)))
 
     def _choose_first_modes(self, objective: Objective) -> None:
         """Sets the "auto" modes as they suit the nominal chip.

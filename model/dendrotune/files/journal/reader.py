@@ -180,8 +180,9 @@ class Journal:
             self.experiment = self.experiment.with_modes(generation.estimate.modes)
 
     def _take_measurement(self, record: Measurement) -> None:
+        shape = [len(self._shape)] * len(self._shape) if record.phase == "readout" else self._shape
         if len(record.settings) != self._dacs or (
-            record.failure is None and list(map(len, record.amplitudes or ())) != self._shape
+            record.failure is None and list(map(len, record.amplitudes or ())) != shape
         ):
             raise InputError("the measurement does not fit the experiment")
         step = self.steps[record.phase, record.step]
