@@ -48,11 +48,15 @@ class Mismatch:
 
     def gains(self, nominal: Floats, circuits: Sequence[int]) -> Floats:
         """The gain from an input to a reading, as (recorded circuit, stimulated circuit)."""
-        readouts = READOUT_MISMATCH * _draws(self._chip, "read-out")[0, circuits]
+        readouts = np.log(self.readout_gains(circuits))
         synapses = SYNAPSE_MISMATCH * _draws(self._chip, "synaptic gain")[0, circuits]
         return np.asarray(
             nominal * self._trim("synaptic gain") * np.exp(readouts[:, None] + synapses)
         )
+
+    def readout_gains(self, circuits: Sequence[int]) -> Floats:
+        """ADC steps for one step of each circuit's membrane."""
+        return np.asarray(np.exp(READOUT_MISMATCH * _draws(self._chip, "read-out")[0, circuits]))
 
     def rest(self, circuits: Sequence[int]) -> Floats:
         return REST + REST_SD * _draws(self._chip, "rest")[0, circuits]

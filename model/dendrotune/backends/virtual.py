@@ -33,6 +33,8 @@ class IdealChip(Backend):
         current = circuit.STEPS_PER_WEIGHT * self.protocol.sources * self.protocol.weight
         self.gain: Floats = np.full((n, n), current)
         """From the unit cable to ADC steps, as (compartment, input)."""
+        self.readout_gains: Floats = np.ones(n)
+        """The part of `gain` that belongs to each compartment's read-out, not to its membrane."""
         self.curves = {kind.name: kind.curve for kind in self.neuron.space.kinds}
 
     def seconds(self, inputs: int) -> float:
@@ -120,6 +122,7 @@ class VirtualChip(IdealChip):
             k.name: mismatch.curve(k, holders[space.blocks[k.name]]) for k in space.kinds
         }
         self.gain = mismatch.gains(self._nominal_gain, placement.active)
+        self.readout_gains = mismatch.readout_gains(placement.active)
         self.rest = mismatch.rest(placement.active)
         self._headroom = (ADC_MAX - self.rest)[:, None]
 
