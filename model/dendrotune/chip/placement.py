@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, pairwise
 
 from dendrotune.errors import InputError
+from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
 from dendrotune.neuron.kinds import CAPACITANCE, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
@@ -12,6 +13,8 @@ from dendrotune.neuron.parameters import ParameterSpace
 Configuration = dict[str, int | bool]
 """The values of one circuit, by the names of pynn_brainscales."""
 CAPACITANCE_OF_CIRCUIT = 63
+_SCATTER = 5
+"""Analog memory cells that hold one code disturb each other, so calix scatters them this far."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,9 @@ class Placement:
             elif each.kind is not WEIGHT:
                 flags = mode_flags(each.kind.pynn_mode_prefix, each.mode) if each.mode else {}
                 repeats = own[::USUAL_SIZE][1 : round(each.scale)]
-                for circuit in self.parameters[each.name], *repeats:
-                    found[circuit] |= {each.kind.pynn_name: value} | flags
+                holders = self.parameters[each.name], *repeats
+                for circuit, code in zip(holders, _scattered(value, len(holders)), strict=True):
+                    found[circuit] |= {each.kind.pynn_name: code} | flags
         return list(found.values())
 
     def check(self, space: ParameterSpace) -> None:
@@ -81,6 +85,16 @@ class Placement:
             and set(self.parameters.values()) <= set(self.circuits) <= set(range(CIRCUITS))
         ):
             raise InputError("the placement does not fit the neuron")
+
+
+def _scattered(code: int, count: int) -> list[int]:
+    """So many codes around this one, with the same sum and as few alike as can be.
+
+    Low codes are scattered less, because a DAC's curve bends most there.
+    """
+    width = 2 * min(_SCATTER, code // 4, DAC_MAX - code) + 1
+    rounds = [width] * (count // width) + [count % width]
+    return [code + x for n in rounds for x in range(-(n // 2), n // 2 + 1) if x or n % 2]
 
 
 def odd_lead(circuits: Iterable[int]) -> int:

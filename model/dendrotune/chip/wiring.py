@@ -30,7 +30,8 @@ from dendrotune.neuron.tree import Tree
 _IDLE = {"leak_i_bias": 0, "membrane_capacitance_capacitance": 0} | mode_flags(
     "leak_enable", "division"
 )
-"""Turns off every second circuit of a compartment, and those that only pass a line on."""
+"""Turns off every second circuit of a compartment. A circuit that only passes a line on stays as
+calibrated, since its membrane would float without a leak."""
 
 
 @checked
@@ -100,9 +101,9 @@ def wire(space: ParameterSpace, first_circuit: int = 0) -> Placement:
         else owned[each.site][0]
         for each in space.parameters
     }
-    leaky = {circuit for own in owned.values() for circuit in own[::USUAL_SIZE]}
+    idle = {circuit for own in owned.values() for circuit in own[1::USUAL_SIZE]}
     switches = {
-        start + circuit: own | ({} if start + circuit in leaky else _IDLE)
+        start + circuit: own | (_IDLE if start + circuit in idle else {})
         for circuit, own in _switches_of(plan).items()
     }
     return Placement(tuple(owned[i] for i in range(tree.size)), holders, switches)

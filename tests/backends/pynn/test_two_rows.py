@@ -82,7 +82,9 @@ def test_epsps_are_those_of_the_tree_and_its_sizes(seed):
     space, placement = neuron.space, wire(neuron.space, 131)
     settings = generator.integers(space.upper // 10, space.upper + 1).tolist()
     values = zip(placement.circuits, placement.configuration(space, settings), strict=True)
-    core = circuits.Core({number: circuits.calibrated(number) | own for number, own in values})
+    config = {number: circuits.calibrated(number) | own for number, own in values}
+    assert not switches.floating(config)
+    core = circuits.Core(config)
     recorded = [placement.circuits[at] for at in placement.recorded]
     peaks = [[core.response(j, i, TIMES).max() for j in placement.active] for i in recorded]
     expected = placed_traces(neuron, settings, placement)[0] / synaptic_weights(placement.active)

@@ -32,6 +32,20 @@ def test_a_chain_has_the_papers_layout():
     assert [parameters[i]["membrane_capacitance_capacitance"] for i in (1, 3, 5)] == [0, 0, 0]
 
 
+@pytest.mark.parametrize("circuits", [4, 5, 22, 26, 64])
+def test_the_leaks_of_a_large_compartment_are_scattered_and_keep_their_sum(circuits):
+    space = Neuron.parse({"parents": [0], "circuits": [circuits, 2]}).space
+    placement, count = wire(space, 0), (circuits + 1) // 2
+    for code in 0, 1, 9, 20, 511, 1017, 1021, 1022:
+        values = placement.configuration(space, [code, 300, *space.untuned[2:].tolist()])
+        leaks = [values[x]["leak_i_bias"] for x in placement.compartments[0][::2]]
+        assert sum(leaks) == count * code
+        assert max(code - 5, code > 0) <= min(leaks) <= max(leaks) <= min(code + 5, 1022)
+        if 20 <= code <= 1017:
+            assert max(map(leaks.count, leaks)) == -(-count // 11)
+        assert values[placement.active[1]]["leak_i_bias"] == 300
+
+
 @st.composite
 def backbones_with_leaves(draw):
     """Numbered at random, so that the root may be anywhere."""

@@ -41,3 +41,11 @@ def read_back(config):
         raise ValueError(f"the conductance of {min(loose)} leads to no compartment")
     links = {n: (place[node["membrane", n]], place[node["line", n]]) for n in resistive}
     return Wired(list(members.values()), links)
+
+
+def floating(config):
+    """The circuits whose membranes have no leak to hold them, of which calix warns."""
+    compartments = read_back(config).compartments
+    return {
+        x for own in compartments if not any(config[y]["leak_i_bias"] for y in own) for x in own
+    }
