@@ -109,6 +109,13 @@ def test_first_contact_catches_swapped_switches(rig, connect, monkeypatch, swapp
     assert len(rig.events("end")) == 1
 
 
+def test_a_pynn_that_would_undo_the_tuned_values_is_refused(rig, connect):
+    rig.configure(api="june")
+    with pytest.raises(BackendError, match="loads the calibration again before each run"):
+        connect(rig.choice())
+    assert not rig.events("run")
+
+
 def test_first_contact_catches_spikes_that_only_the_new_api_drops(rig, connect, monkeypatch):
     """A child that gives its spike times to the constructor, as the paper's code does."""
     source_of = process.source_of

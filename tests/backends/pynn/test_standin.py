@@ -79,8 +79,7 @@ def test_a_long_recording_exhausts_the_memory(circuit):
         pynn.run(64)
 
 
-@pytest.mark.parametrize("others", [[1], [0, 1]])
-def test_the_adc_reads_one_even_and_one_odd_column_at_half_its_rate(circuit, others):
+def test_the_adc_reads_one_even_and_one_odd_column_at_half_its_rate(circuit):
     more, counts = pynn.Population(2, pynn.cells.HXNeuron()), []
     for view in circuit, pynn.PopulationView(more, [0]):
         view.record(["v"])
@@ -88,11 +87,23 @@ def test_the_adc_reads_one_even_and_one_odd_column_at_half_its_rate(circuit, oth
         counts += map(len, circuit.get_data(clear=True).segments[-1].irregularlysampledsignals)
         pynn.reset()
     assert counts[0] == pytest.approx(2 * counts[1], rel=0.02)
-    circuit.record(None)
-    for view in circuit, pynn.PopulationView(more, others):
+    more.record(None)
+    for view in circuit, pynn.PopulationView(more, [1]):
         view.record(["v"])
     with pytest.raises(ValueError, match="one even and one odd"):
         pynn.run(0.1)
+
+
+def test_a_third_site_is_refused_or_splits_the_network(rig, circuit):
+    more = pynn.Population(4, pynn.cells.HXNeuron())
+    pynn.PopulationView(more, [0, 1, 3]).record(["v"])
+    pynn.run(0.1)
+    signals = more.get_data().segments[-1].irregularlysampledsignals
+    # A circuit's rest lies above 250 by its number, so the last cell has landed on circuit 0.
+    assert [round(x.magnitude[-300:].mean() - 250) for x in signals] == [1, 2, 0]
+    rig.configure(api="old")
+    with pytest.raises(ValueError, match="at most two"):
+        circuit.record(["v"])
 
 
 def test_call_order(circuit):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import ChainMap
 from enum import Enum
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import neo
 import numpy as np
 import quantities
 
-from . import bench, cadc, circuits, faults, helper, synapses
+from . import bench, cadc, circuits, faults, helper, mapping, synapses
 
 RunCommand = Enum("RunCommand", "PREPARE APPEND EXECUTE")
 _BYTES_PER_MS = 16e6
@@ -20,6 +21,9 @@ _state = None
 def __getattr__(name):
     if name == "get_execution_instance_data" and bench.is_new_api():
         return dict
+    if name == "cells":
+        neuron = _HXNeuronSinceJuly if bench.setting("api") == "new" else _HXNeuron
+        return SimpleNamespace(HXNeuron=neuron, SpikeSourceArray=_SpikeSourceArray)
     raise AttributeError(name)
 
 
@@ -40,6 +44,11 @@ class _HXNeuron:
         self.parameters = parameters
 
 
+class _HXNeuronSinceJuly(_HXNeuron):
+    def validate_parameter_space(self):
+        raise NotImplementedError
+
+
 class _SpikeSourceArray:
     def __init__(self, spike_times=()):
         self.spike_times = spike_times
@@ -56,7 +65,6 @@ class AllToAllConnector:
     pass
 
 
-cells = SimpleNamespace(HXNeuron=_HXNeuron, SpikeSourceArray=_SpikeSourceArray)
 simulator = SimpleNamespace(state=None)
 standardmodels = SimpleNamespace(synapses=SimpleNamespace(StaticSynapse=_StaticSynapse))
 
@@ -71,8 +79,9 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
     _state = simulator.state = SimpleNamespace(
         populations=[],
         calibration=initial_config,
-        free=free,
+        permutation=free,
         config={},
+        given={},
         analog=None,
         unmapped=set(),
         sources=[],
@@ -87,6 +96,10 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         has_run=False,
         generator=np.random.default_rng(0),
     )
+    if bench.is_new_api():
+        _state.grenade_experiment = SimpleNamespace(elements=[])
+    else:
+        _state.neuron_placement = SimpleNamespace(id2logicalneuron=mapping.coordinates)
     bench.log("setup")
 
 
@@ -98,9 +111,11 @@ def end():
 
 
 class PopulationView:
+    """A cell goes by the number of the circuit that it gets unless the network is split."""
+
     def __init__(self, parent, selector):
         self.numbers = [parent.numbers[i] for i in sorted(selector)]
-        self.population = parent.population
+        self.population, self.size = parent.population, len(self.numbers)
 
     def set(self, **parameters):
         _check_names(parameters, circuits.LIMITS)
@@ -122,6 +137,8 @@ class PopulationView:
             raise ValueError(f'Device "{device}" is not supported')
         elif variables in ("v", ["v"]):
             listed = _state.recorded if device == "madc" else _state.cadc
+            if device == "madc" and not bench.is_new_api() and len(listed) + self.size > 2:
+                raise ValueError("Can only record at most two neurons/locations via MADC")
             _state.observed.update(set(self.numbers) - listed)
             listed.update(self.numbers)
             _state.selected.update(self.numbers)
@@ -146,14 +163,18 @@ class Population(PopulationView):
             self.set(spike_times=celltype.spike_times)
             _state.sources.append(self)
             return
-        if size > len(_state.free):
-            raise RuntimeError("not enough circuits in neuronPermutation")
-        self.numbers, _state.free = _state.free[:size], _state.free[size:]
+        taken = len(_state.config)
+        if taken + size > len(_state.permutation) and not bench.is_new_api():
+            raise ValueError("Cannot register more neuron circuits.")
+        homeless = range(512, 512 + taken + size)
+        self.numbers = self.all_cells = [*_state.permutation, *homeless][taken : taken + size]
+        self.grenade_descriptor = self
         given = {name: np.broadcast_to(x, size).tolist() for name, x in celltype.parameters.items()}
         for i, number in enumerate(self.numbers):
-            values = (_state.calibration or circuits.uncalibrated)(number)
-            _state.config[number] = values | {name: each[i] for name, each in given.items()}
-        if bench.is_new_api() and _state.calibration:
+            _state.given[number] = {name: each[i] for name, each in given.items()}
+            values = (_state.calibration or circuits.uncalibrated)(number % 512)
+            _state.config[number] = values | _state.given[number]
+        if isinstance(celltype, _HXNeuronSinceJuly) and _state.calibration:
             _state.unmapped.update(self.numbers)
 
     def set(self, **parameters):
@@ -211,9 +232,34 @@ def _route():
     bench.log("map", projections=len(_state.projections))
 
 
+def _place():
+    """The executions. Elements of grenade's experiment see them before any value is applied."""
+    neurons = [each for each in _state.populations if not each.is_source]
+    executions = mapping.executions(
+        [x.numbers for x in neurons], _state.permutation, _state.recorded
+    )
+    for placed in executions:
+        sides = [circuit % 2 for cell, circuit in placed.items() if cell in _state.recorded]
+        if len(set(sides)) < len(sides):
+            raise ValueError("the ADC reads at most one even and one odd column")
+    for element in _state.grenade_experiment.elements if bench.is_new_api() else ():
+        assert not element.changed_topology
+        if element.changed_input_data:
+            placed = ChainMap(*executions)
+            topology = {x: mapping.coordinates(map(placed.get, x.numbers)) for x in neurons}
+            element.add_to_input_data(SimpleNamespace(mapped_topology=topology), 0, 0)
+            element.changed_input_data = False
+    return executions
+
+
 def _map(runtime):
     """The new API takes spikes only from sources that changed, and only those within the run."""
+    executions = _place()
     _state.unmapped.clear()
+    if bench.reloads_calibration() and _state.calibration:
+        _state.config = {
+            x: _state.calibration(x % 512) | given for x, given in _state.given.items()
+        }
     if _state.weights is None:
         _route()
     is_new_api = bench.is_new_api()
@@ -225,6 +271,7 @@ def _map(runtime):
         for name, value in values.items():
             if not 0 <= int(value) <= circuits.LIMITS[name]:
                 raise OverflowError(f"range overflow: {name} = {value}")
+    return executions
 
 
 def run(runtime, command=RunCommand.EXECUTE):
@@ -237,12 +284,11 @@ def run(runtime, command=RunCommand.EXECUTE):
         raise ValueError("No experiment scheduled for execution yet.")
     if _state.has_run:
         raise RuntimeError("Call `pynn.reset()` before calling `pynn.run()` again.")
-    if len({number % 2 for number in _state.recorded}) < len(_state.recorded):
-        raise ValueError("the ADC reads at most one even and one odd column")
     if not bench.is_new_api() and (forgotten := _state.cadc - _state.observed):
         raise KeyError(forgotten.pop())
-    _state.has_run = helper.connection_is_open = True
-    _map(runtime)
+    helper.connection_is_open = True
+    executions = _map(runtime)
+    _state.has_run = True
     os.write(1, b"INFO  grenade.run \xff\x00 a native log without a line break")
     spikes = [
         (number, weight, 1000 * each.source.loaded)
@@ -254,15 +300,12 @@ def run(runtime, command=RunCommand.EXECUTE):
     ]
     analog = [[values[name] for name in circuits.ANALOG] for values in _state.config.values()]
     sampled = sorted(_state.cadc & _state.selected & _state.observed)
-    cores = circuits.cores(
-        faults.as_built(_state.config), [*_state.recorded, *sampled], **bench.setting("analog")
-    )
     if _state.recorded and bench.is_new_api():
         if runtime * _BYTES_PER_MS > bench.setting("memory"):
             raise MemoryError
         time.sleep(runtime * bench.setting("seconds_per_ms"))
-    _deliver("madc", _read_fast_adc(cores, spikes, 1000 * runtime))
-    _deliver("cadc", _read_cadc(cores, spikes, 1000 * runtime, sampled))
+    for placed in executions:
+        _execute(placed, spikes, 1000 * runtime, sampled)
     settled, _state.analog = analog != _state.analog, analog
     bench.log(
         "run",
@@ -276,10 +319,22 @@ def run(runtime, command=RunCommand.EXECUTE):
     )
 
 
-def _read_fast_adc(cores, spikes, duration):
+def _execute(placed, spikes, duration, sampled):
+    """Runs the cells that are `placed`, each with its values on the circuit where it has landed."""
+    config = faults.as_built({circuit: _state.config[cell] for cell, circuit in placed.items()})
+    spikes = [(placed[cell], *rest) for cell, *rest in spikes if cell in placed]
+    fast, slow = ([placed[x] for x in own if x in placed] for own in (_state.recorded, sampled))
+    cores = circuits.cores(config, fast + slow, **bench.setting("analog"))
+    cells = {circuit: cell for cell, circuit in placed.items()}
+    for device, read, numbers in ("madc", _read_fast_adc, fast), ("cadc", _read_cadc, slow):
+        readings = read(cores, spikes, duration, sorted(numbers))
+        _deliver(device, {cells[circuit]: each for circuit, each in readings.items()})
+
+
+def _read_fast_adc(cores, spikes, duration, numbers):
     readings = {}
-    for turn, number in enumerate(sorted(_state.recorded)):
-        shared = bench.is_new_api(), _state.generator, turn, len(_state.recorded)
+    for turn, number in enumerate(numbers):
+        shared = bench.is_new_api(), _state.generator, turn, len(numbers)
         readings[number] = faults.strike(*cores[number].sample(spikes, number, duration, *shared))
     return faults.read_out(readings, 1023)
 

@@ -15,7 +15,12 @@ def setting(name):
 
 def is_new_api():
     """From mid 2026. "old" is the one before, and "february" is that with the CADC of 2026."""
-    return setting("api") == "new"
+    return setting("api") in ("june", "new")
+
+
+def reloads_calibration():
+    """From 12 June to 6 July 2026, each run undid what had been set."""
+    return setting("api") == "june"
 
 
 def has_cadc():

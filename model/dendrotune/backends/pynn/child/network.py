@@ -32,6 +32,15 @@ class Tuning(TypedDict):
     """For each compartment."""
 
 
+def _check_that_values_last(pynn: Any) -> None:
+    is_new_api = hasattr(pynn, "get_execution_instance_data")
+    if is_new_api and not hasattr(pynn.cells.HXNeuron, "validate_parameter_space"):
+        raise RuntimeError(
+            "this pynn_brainscales, from between 12 June and 6 July 2026, loads the calibration "
+            "again before each run, which would undo every tuned value. Use an older or a newer one"
+        )
+
+
 class Network:
     """The PyNN objects of all copies, which writes to them only what has changed.
 
@@ -43,6 +52,7 @@ class Network:
     def __init__(
         self, pynn: Any, calibration: Any, layouts: list[Layout], sources: int, weight: int
     ) -> None:
+        _check_that_values_last(pynn)
         self._pynn, self._calibration, self.layouts = pynn, calibration, layouts
         self._sources_each, self._untuned_weight = sources, weight
         self._numbers = sorted(each for layout in layouts for each in layout["circuits"])

@@ -1,0 +1,1 @@
+"""A stand-in for the little of grenade that exported files use."""
