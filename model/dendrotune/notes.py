@@ -113,6 +113,12 @@ class Drift(_Note, frozen=True):
     now: float
 
 
+class Kept(_Note, frozen=True):
+    """A touch-up left the earlier settings as they were."""
+
+    still_matches: bool
+
+
 class AtLimit(_Note, frozen=True):
     """These genes ended at a limit of their range, with these values."""
 
@@ -157,6 +163,7 @@ Note = (
     | Predicted
     | Widened
     | Drift
+    | Kept
     | AtLimit
     | TargetFromElsewhere
     | Failures

@@ -96,6 +96,9 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             return in_plain_words(
                 f"The earlier solution is now off by {words(now)}; it was off by {words(then)}."
             )
+        case notes.Kept(still_matches):
+            why = "they still match" if still_matches else "no others were shown to be better"
+            return f"The earlier settings were kept, since {why}."
         case notes.AtLimit(limited):
             return f"At a limit of their range: {listed([f'{a} ({b})' for a, b in limited], 6)}."
         case notes.TargetFromElsewhere(origin):

@@ -1,8 +1,8 @@
 """The run loop: ask, measure, tell, and at last measure the winner afresh."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import CLIPPED
 from dendrotune.chip_model import KeptModel, Lesson, Memory
-from dendrotune.errors import InputError
+from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
 from dendrotune.files.chip_model import StoredModel
@@ -19,6 +19,7 @@ from dendrotune.files.journal import records
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.observe.tolerance import LOOKS
+from dendrotune.observe.verdict import Validation
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.faults import faults_of_run
@@ -35,11 +36,19 @@ from dendrotune.runs.keeper import (
 from dendrotune.runs.readout import has_unknown_gains, planned_readouts, remembered_gains
 from dendrotune.runs.shared.job import placements_for
 from dendrotune.runs.shared.parallel import ParallelBackend
+from dendrotune.runs.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
 from dendrotune.runs.validation import Validator
 from dendrotune.runs.winner_traces import with_traces
-from dendrotune.search.base import Strategy, planned_measurements, reference_repeats, strategy_class
+from dendrotune.search.base import (
+    Strategy,
+    most_measurements,
+    planned_measurements,
+    reference_repeats,
+    strategy_class,
+)
 
 VALIDATING = "Validating the winner"
+CHECKING = "Checking the earlier settings"
 _VALIDATIONS = 10
 _SIZES = ("population", "offspring")
 
@@ -59,6 +68,7 @@ class SearchJob(JournalledJob[Run]):
         """Without a `chip_model` it takes that of the back end's settings."""
         super().__init__(experiment, backend, journal)
         self._adopt_solution(touches_up)
+        self._earlier = touches_up.estimate if touches_up else None
         self._strategy = strategy_class(experiment.search.strategy)
         self._strategy.check(experiment)
         if not self.past:
@@ -177,11 +187,19 @@ class SearchJob(JournalledJob[Run]):
         self.meter.reset_clock()
         objective = Objective(self._searched_experiment)
         self._choose_first_modes(objective)
+        if self._checks_first:
+            yield from self._touch_up(objective)
+        else:
+            winner = yield from self._find_winner(objective)
+            yield from self._validate(Objective(self.experiment), winner)
+
+    def _find_winner(self, objective: Objective) -> Generator[str, None, Ints]:
         strategy = self._strategy(self.experiment, objective)
         strategy.has_modes = self.backend.has_modes
         yield from self._recall(strategy)
         try:
-            yield from self._search(strategy, objective)
+            with suppress(Declined):
+                yield from self._search(strategy, objective)
         finally:
             self._teach(strategy)
         if self.state.estimate is None:
@@ -192,8 +210,7 @@ class SearchJob(JournalledJob[Run]):
             )
         if self._validations != 0:
             yield from self._measure_readout()
-        winner = np.array(self.state.estimate.settings)
-        yield from self._validate(Objective(self.experiment), winner)
+        return np.array(self.state.estimate.settings)
 
     @property
     def _began_without_gains(self) -> bool:
@@ -214,6 +231,59 @@ class SearchJob(JournalledJob[Run]):
         elif self.kept and has_unknown_gains(experiment, backend) and not experiment.target.readout:
             memory = Memory(self.kept, circuits_of(backend), unbiased=True)
             self._revise(experiment.with_readout(remembered_gains(experiment, backend, memory)))
+
+    @property
+    def _checks_first(self) -> bool:
+        """Whether it is a touch-up. One in a journal of version 2 began with its search."""
+        steps = self.past.steps if self.past else {}
+        began_unchecked = ("search", 0) in steps and ("validation", CHECK_STEP) not in steps
+        return self.experiment.search.earlier_miss is not None and not began_unchecked
+
+    def _touch_up(self, objective: Objective) -> Iterator[str]:
+        """Searches only if the earlier settings fail their check, and keeps the better ones."""
+        checked = self.past.steps.get(("validation", CHECK_STEP)) if self.past else None
+        modes = checked.modes if checked else self.experiment.neuron.modes
+        check = yield from self._check(objective)
+        if not (check and check.is_proven_match):
+            winner = yield from self._find_winner(objective)
+            if not is_kept(self.state.estimate):
+                yield from self._validate(objective, winner)
+                if check and is_better(self.state, check):
+                    return
+        if check is None:
+            return
+        if modes != self.experiment.neuron.modes:
+            self._revise(self.experiment.with_modes(modes))
+        self._keep(check)
+
+    def _check(self, objective: Objective) -> Generator[str, None, Validation | None]:
+        """Validates the earlier settings. Too few stated repeats would not show that they match."""
+        stated, earlier = self._validations, np.array(self.experiment.search.start[0])
+        if self.past and not is_kept(self.state.estimate):
+            stated = Experiment.parse(self.past.header.experiment).search.validations
+        validator = Validator(
+            objective, self.meter, self.backend, self._epsp_check, self._usual_request
+        )
+        if stated is None or stated < LOOKS[0]:
+            measuring = validator.as_needed(earlier, CHECK_STEP)
+        else:
+            measuring = validator.fixed(earlier, CHECK_STEP, stated, self._validates_further)
+        for _ in measuring:
+            yield CHECKING
+        return validator.validation
+
+    def _keep(self, check: Validation) -> None:
+        """Makes the earlier settings the answer of the last step, or of the only one."""
+        state = self.state
+        if not is_kept(state.estimate) or (self.past and check != self.past.validation):
+            earlier = state.estimate if is_kept(state.estimate) else self._earlier
+            kept = kept_estimate(self.experiment, check, earlier, state.estimate)
+            if state.generations:
+                last = replace(state.generations[-1], estimate=kept)
+                self._close_step(last, state.populations[-1].astype(np.int64))
+            else:
+                self._close_step(predicted(kept), np.array([kept.settings]))
+        self._update(validation=check)
 
     def _choose_first_modes(self, objective: Objective) -> None:
         """Sets the "auto" modes as they suit the nominal chip.
@@ -301,17 +371,19 @@ class SearchJob(JournalledJob[Run]):
             return
         genome = strategy.genome
         budget, spent = experiment.search.budget or np.inf, 0
+        unasked = most_measurements(experiment.search)
         readout = Readout.of(experiment)._replace(extras=strategy.learns_from)
         for index in itertools.count():
             journalled = self.past.steps.get(("search", index)) if self.past else None
             strategy.modes = self.experiment.neuron.modes
-            if spent >= budget or (genes := strategy.ask()) is None:
+            if spent >= budget or not unasked or (genes := strategy.ask()) is None:
                 return
             if journalled:
                 strategy.modes = journalled.modes
             elif strategy.modes != self.experiment.neuron.modes:
                 self._revise(self.experiment.with_modes(strategy.modes))
-            genes = genes[: int(min(budget - spent, len(genes)))]
+            genes = genes[: int(min(budget - spent, unasked, len(genes)))]
+            unasked -= len(genes)
             batch = Batch("search", index, genome.settings(genes), readout)
             known = self.state.generations[index : index + 1]
             for _ in self._fill_checked(batch, budget - spent, settled=bool(known)):

@@ -70,6 +70,11 @@ class Strategy(ABC):
     def planned(search: Search) -> int:
         """The measurements that it expects to ask for."""
 
+    @classmethod
+    def most(cls, search: Search) -> int:
+        """The measurements that it may ask for without a budget. The run loop holds it to them."""
+        return cls.planned(search)
+
     def recall(self, memory: Memory, bins: int) -> None:  # noqa: B027 - most need no model
         """Takes a kept chip model, before the first `ask`. The back end's traces have `bins`."""
 
@@ -109,6 +114,12 @@ def strategy_class(name: str) -> type[Strategy]:
 def planned_measurements(search: Search) -> int:
     planned = strategy_class(search.strategy).planned(search)
     return planned if search.budget is None else min(planned, search.budget)
+
+
+def most_measurements(search: Search) -> int:
+    if search.budget is None:
+        return strategy_class(search.strategy).most(search)
+    return planned_measurements(search)
 
 
 def reference_repeats(experiment: Experiment) -> int:

@@ -100,6 +100,10 @@ class Guided(Strategy):
     def planned(search: Search) -> int:
         return _FEWEST_TO_STOP + _needed(search) if search.budget is None else search.budget
 
+    @classmethod
+    def most(cls, search: Search) -> int:
+        return _PATIENCE * max(_needed(search), _FEWEST_TO_STOP)
+
     def recall(self, memory: Memory, bins: int) -> None:
         self._memory = memory
         learner = Learner(self._model(bins if self.learns_from else 0), memory)
@@ -288,7 +292,7 @@ class Guided(Strategy):
 
     @property
     def _out_of_patience(self) -> bool:
-        return self._spent >= _PATIENCE * max(_needed(self.search), _FEWEST_TO_STOP)
+        return self._spent >= self.most(self.search)
 
     def _fewest(self, posterior: Posterior) -> int:
         if self._learner and self._learner.knows_the_circuits:
