@@ -13,12 +13,12 @@ from dendrotune.files.experiment import preset, read_experiment
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, identify
 from dendrotune.files.workstation import backend_choice
-from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
 from dendrotune.runs.job import BackendSource
 from dendrotune.runs.keeper import ModelSource
 from dendrotune.runs.loading import load_neurons, load_result, load_run
+from dendrotune.runs.operating_point import completed_point
 from dendrotune.runs.origin import choice_for
 from dendrotune.runs.repeats import measure_job
 from dendrotune.runs.resume import resume_job
@@ -165,7 +165,7 @@ def resume(
 @checked
 def measure(
     experiment: Experiment,
-    settings: float | Sequence[float] = DAC_MIDDLE,
+    settings: float | Sequence[float] | None = None,
     backend: str | BackendSource = "virtual",
     *,
     repeats: int = 1,
@@ -175,25 +175,35 @@ def measure(
 ) -> Samples:
     """Measure one setting for every input; `.samples[0]` holds the amplitudes.
 
+    Kinds that `settings` leave out get values that suit the target.
+
     By default, only a back end that takes time gets a journal.
     """
     experiment, source = _seeded(experiment, seed), _source(backend, chip)
-    dacs = experiment.neuron.space.settings(settings)
+    experiment, dacs = completed_point(experiment, settings)
     return measure_job(experiment, source, dacs, repeats, journal=journal).result()
 
 
 @checked
 def sweep(
-    experiment: Experiment,
-    backend: str | BackendSource = "virtual",
+    experiment: Experiment | Run,
+    backend: str | BackendSource | None = None,
     *,
     steps: int = PAPER_STEPS,
     chip: int | None = None,
     seed: int | None = None,
     journal: str | Path | bool = True,
 ) -> Sweep:
-    """Measure a steps x steps grid over leak and coupling."""
-    return SweepJob(_seeded(experiment, seed), _source(backend, chip), steps, journal).result()
+    """Measure a steps x steps grid over leak and coupling.
+
+    Given a run, it keeps the winner's other values, and measures where that was found.
+    """
+    stated = experiment.experiment if isinstance(experiment, Run) else experiment
+    solution = experiment if isinstance(experiment, Run) else None
+    if solution and (backend is None or isinstance(backend, str)):
+        backend, chip = choice_for(solution.backend, backend, chip=chip), None
+    source = _source(backend or "virtual", chip)
+    return SweepJob.around(_seeded(stated, seed), solution, source, steps, journal).result()
 
 
 def _seeded(experiment: Experiment, seed: int | None) -> Experiment:

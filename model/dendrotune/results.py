@@ -20,6 +20,7 @@ from dendrotune.observe.traces import Traces
 from dendrotune.observe.verdict import Validation
 from dendrotune.registry import backend_entry
 from dendrotune.sentences import sentence
+from dendrotune.text import counted
 
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
 TARGET = "target"
@@ -130,6 +131,8 @@ class Snapshot:
     status: Status = "running"
     progress: Progress = field(default_factory=Progress)
     failures: int = 0
+    failure_reason: str = ""
+    """Why the latest measurement that failed did so."""
     hardware_runs: int | None = None
     """What all phases took on the chip, or would take there. Version 1 did not count them."""
     journal: Path | None = None
@@ -260,6 +263,14 @@ class Sweep(Snapshot):
             maps[:, : len(self.rows)] = np.stack(self.rows, axis=1)
         return maps
 
+    @property
+    def shortfall(self) -> str:
+        """A sentence on what has failed and why, or nothing."""
+        heights = self.maps()[1]
+        if self.status == "finished" and (lost := int(np.isnan(heights).sum())):
+            return f"{lost:,} of {heights.size:,} points failed: {self.failure_reason}"
+        return _failed(self)
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -292,6 +303,16 @@ class Samples(Snapshot):
     samples: tuple[Sample, ...] = ()
     validates: bool = False
     """Whether these are solutions, measured beside their target."""
+
+    @property
+    def shortfall(self) -> str:
+        """A sentence on what has failed and why, or nothing."""
+        return _failed(self)
+
+
+def _failed(result: Snapshot) -> str:
+    count = counted(result.failures, "measurement")
+    return f"{count} failed: {result.failure_reason}" if result.failures else ""
 
 
 @dataclass(frozen=True, kw_only=True)

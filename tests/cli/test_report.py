@@ -30,3 +30,22 @@ def test_a_report_names_where_and_how_each_solution_was_found(cli):
     before = Path("a.json").read_bytes()
     assert "must end in .pdf" in cli("report", "a.json", "--out", "a.json", status=2).stderr
     assert Path("a.json").read_bytes() == before
+
+
+def test_a_report_shows_every_input_and_whole_names(cli):
+    names = [f"dendrite {k}, the oblique one that leaves the trunk near end{k}" for k in range(7)]
+    model = {"capacitance_pf": [9] * 7, "leak_ns": [1] * 7, "coupling_ns": [4] * 6, "tau_syn_ms": 4}
+    experiment = dendrotune.Experiment.parse(
+        {
+            "neuron": {"names": names},
+            "protocol": {"sources": 2},
+            "target": {"objective": "traces", "model": model},
+            "search": {"strategy": "random", "budget": 2, "validations": 2, "seed": 1},
+        }
+    )
+    dendrotune.save(dendrotune.run(experiment), "s.json")
+    cli("report", "s.json", "--out", "r.pdf")
+    text = " ".join(pages_of("r.pdf"))
+    for number, name in enumerate(names):
+        assert f"Input at dendrite {number}" in text and f"EPSPs for the input at {name}" in text
+        assert text.count(f"end{number}") > len(names)

@@ -7,6 +7,8 @@ import pytest
 
 import dendrotune
 from dendrotune import Experiment, InputError, epsp_peaks, length_constant, load_result
+from dendrotune.errors import BackendError
+from dendrotune.files.journal.reader import Journal
 from dendrotune.runs.sweep import SweepJob
 from tests.runs.rigs import Rig, small, stop_after
 
@@ -60,3 +62,60 @@ def test_failed_points_are_empty_in_every_export():
 def test_a_sweep_cannot_be_extended():
     with pytest.raises(InputError, match="only a search has generations"):
         dendrotune.resume(dendrotune.sweep(small(), steps=2).journal, generations=3)
+
+
+def tuned_cell():
+    """Its untuned weights clip every EPSP."""
+    model = {"capacitance_pf": [30, 8], "leak_ns": [1.6, 0.5], "coupling_ns": [9], "tau_syn_ms": 4}
+    tune = ["leak", "coupling", "capacitance", "synapse", "weight"]
+    search = {"strategy": "guided", "budget": 4, "validations": 0, "seed": 1}
+    return Experiment.parse(
+        {"neuron": {"tune": tune}, "target": {"objective": "traces", "model": model}}
+        | {"search": search, "protocol": {"sources": 40}}
+    )
+
+
+def test_a_sweep_of_a_solution_keeps_its_other_kinds_and_modes_also_when_resumed(cli):
+    dendrotune.save(run := dendrotune.run(tuned_cell(), chip=2), "s.json")
+    cli("sweep", "s.json", "--steps", 3, "--journal", "cli.jsonl")
+    rig = Rig(run.experiment)
+    stopped = stop_after(SweepJob.around(tuned_cell(), run, rig, 3, True), 4)
+    sweeps = [dendrotune.sweep(run, steps=3), load_result("cli.jsonl")]
+    assert {each.backend.chip for each in sweeps} == {2}
+    for sweep in (*sweeps, dendrotune.resume(stopped.journal, rig)):
+        measured = [each.settings for each in Journal(sweep.journal).measurements()]
+        assert {tuple(each[3:]) for each in measured} == {run.estimate.settings[3:]}
+        assert sweep.experiment.neuron.modes == run.experiment.neuron.modes != {}
+        assert np.isfinite(sweep.maps()).all()
+
+
+def test_without_a_solution_a_cell_is_measured_at_values_that_suit_it(cli):
+    dendrotune.write_experiment(cell := tuned_cell(), "cell.toml")
+    with pytest.raises(BackendError, match="clipped"):
+        dendrotune.measure(cell, cell.neuron.space.untuned)
+    sweep = dendrotune.sweep(cell, steps=3)
+    assert not sweep.failures
+    np.testing.assert_allclose(load_result(sweep.journal).maps(), sweep.maps())
+    peaks, wanted = dendrotune.measure(cell, backend="ideal").samples[0].amplitudes[0], cell.wanted
+    assert peaks / peaks.diagonal() == pytest.approx(
+        wanted.amplitudes / wanted.amplitudes.diagonal(), abs=0.03
+    )
+    for command in ("measure --settings 511,511", "traces", "variation --repeats 2"):
+        assert "Failed" not in cli(*command.split(), "cell.toml").stdout
+
+
+def test_a_sweep_says_how_many_points_failed_and_why(cli):
+    only_the_reference = Rig(
+        small(), lambda count, settings: np.inf if settings[0] != 300 else None
+    )
+    with pytest.raises(BackendError, match="every point of the sweep failed: the EPSP is clipped"):
+        dendrotune.sweep(small(), only_the_reference, steps=2, journal="loud.jsonl")
+    assert load_result("loud.jsonl").status == "failed"
+
+    def unplugged(count, settings):
+        if settings[0] == 0:
+            raise OSError("the cable is loose")
+
+    sweep = dendrotune.sweep(small(), Rig(small(), unplugged), steps=3)
+    words = "3 of 9 points failed: OSError: the cable is loose"
+    assert sweep.shortfall == words and words in cli("export", sweep.journal).stdout

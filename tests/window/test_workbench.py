@@ -81,6 +81,22 @@ def test_the_landscape_reads_out_carries_the_run_and_loads_a_point(user):
     assert user.window.centre.pages["Traces"].recording.settings.tolist() == [219] * 5 + [803] * 4
 
 
+def test_a_cell_is_swept_and_a_point_is_traced_as_it_was_swept(user):
+    user.choose(user.window.experiment.presets, "cell")
+    page = user.page("Landscape")
+    user.type(page.steps, 3)
+    user.click(page.start_button)
+    user.wait()
+    sweep, figure = page.view.data.sweep, page.view.figure
+    assert np.isfinite(sweep.maps()).all()
+    spot = figure.widget.mapFromScene(figure.panels[1].view.mapViewToScene(QPointF(511, 511)))
+    user.click(figure.widget.viewport(), spot)
+    user.wait()
+    recording = user.window.centre.pages["Traces"].recording
+    assert recording.experiment.neuron.modes == sweep.experiment.neuron.modes != {}
+    assert recording.amplitudes[0] == pytest.approx(sweep.maps()[1, 1, 1], rel=0.05)
+
+
 def test_repeated_runs_are_overlaid_compared_and_validated(user):
     user.type("search.generations", 4)
     page = user.page("Repeated runs")

@@ -25,14 +25,20 @@ def report(solutions: Sequence[Path], out: Path) -> None:
     from dendrotune.runs.loading import load_neurons, load_run
 
     runs: list[Run] = []
+    unsolved: list[str] = []
     for path in solutions:
         if path.is_dir():
-            runs += [run for run in load_neurons(path).runs if run.estimate]
+            copies = load_neurons(path).runs
+            runs += [run for run in copies if run.estimate]
+            unsolved += [f"neuron {n} of {path}" for n, x in enumerate(copies) if not x.estimate]
         else:
             runs.append(load_run(path))
     start_drawing()
     from dendrotune_desktop.plots.export import finish
     from dendrotune_desktop.plots.report import report_steps
 
-    finish(report_steps(runs, out, options.chosen_units()))
+    remark = f"Left out, for lack of a solution: {', '.join(unsolved)}." if unsolved else ""
+    finish(report_steps(runs, out, options.chosen_units(), remark))
+    if remark:
+        click.echo(remark)
     click.echo(f"Saved {out}")

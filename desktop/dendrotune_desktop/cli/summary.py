@@ -9,6 +9,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.registry import STRATEGIES
+from dendrotune.report.fading import Fading
 from dendrotune.report.next_steps import next_steps
 from dendrotune.report.responses import shown_input
 from dendrotune.report.samples import statistics
@@ -23,7 +24,7 @@ from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs
 from dendrotune_desktop.wording.costs import hardware_text
 from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT, wanted_name
-from dendrotune_desktop.wording.quantities import amount, length_text, number
+from dendrotune_desktop.wording.quantities import amount, fading_text, number
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
 from dendrotune_desktop.wording.targets import target_in_words
 
@@ -38,8 +39,8 @@ def conclude(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     else:
         facts += _sample_facts(result, units)
     facts += closing_facts(result, units)
-    if result.failures and not isinstance(result, Run):
-        facts.append(("Failed", counted(result.failures, "measurement")))
+    if not isinstance(result, Run):
+        facts.append(("Failed", result.shortfall))
     if result.journal:
         facts.append(("Journal", str(result.journal)))
     with printed_afterwards(facts, outs):
@@ -129,13 +130,16 @@ def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Fac
 def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
     facts = [("Grid", f"{len(sweep.leak)} leaks × {len(sweep.coupling)} couplings")]
     lengths, heights, fitness = sweep.maps()
+    fading = Fading(sweep.experiment)
+    units = fading.shown_in(units)
     lengths, heights = lengths * units.length.factor, heights * units.voltage.factor
     if np.isfinite(fitness).any():
         row, column = np.unravel_index(np.nanargmin(fitness), fitness.shape)
         facts += [
             (
                 LENGTH_CONSTANT,
-                f"{np.nanmin(lengths):.3g} to {np.nanmax(lengths):.3g} {units.length.name}",
+                f"{number(np.nanmin(lengths))} to {number(np.nanmax(lengths))} {units.length.name}"
+                f"{fading.along}",
             ),
             (
                 INPUT_EPSP,
@@ -159,7 +163,7 @@ def _sample_facts(result: Samples, units: Units) -> Facts:
         if sample.validation and sample.judged_by:
             facts += [("Target", target_in_words(sample.judged_by))]
         facts += [
-            (LENGTH_CONSTANT, length_text(result.experiment, found.length, found.length_sd, units)),
+            (LENGTH_CONSTANT, fading_text(result.experiment, found.length, found.length_sd, units)),
             (INPUT_EPSP, amount(found.heights[site], units.voltage, found.height_sd)),
             peaks_fact(found.heights, units),
         ]

@@ -27,8 +27,9 @@ _settings_option = click.option(
     "--settings",
     metavar="DACS",
     help="The DAC values, with commas between: one for all, LEAK,COUPLING, one for each kind of "
-    "parameter, or one for each DAC (all leaks, then all couplings, and so on). Default: the "
-    "solution's if EXPERIMENT is one, or else the untuned values.",
+    "parameter, or one for each DAC (all leaks, then all couplings, and so on). What is left out "
+    "is the solution's if EXPERIMENT is one. Otherwise it is untuned, or suits the target if more "
+    "than leaks and couplings are tuned.",
 )
 _spikes_option = field_option(
     "--spikes", "protocol.spikes", type=int, help="How many EPSPs each measurement averages."
@@ -47,9 +48,11 @@ class _Subject(NamedTuple):
 def _subject(
     source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
 ) -> _Subject:
+    from dendrotune.runs.operating_point import completed_point, leaves_kinds_open
+
     stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(stated, changes)
-    space = experiment.neuron.space
+    values, found = None, None
     if settings is not None:
         try:
             values = [int(value) for value in options.split_list(settings)]
@@ -57,11 +60,12 @@ def _subject(
             raise InputError(
                 f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
             ) from None
-        return _Subject(experiment, choice, space.settings(values), None)
+        if not leaves_kinds_open(experiment, values):
+            solution = None
     if solution and solution.estimate:
-        dacs = space.settings(solution.estimate.settings)
-        return _Subject(experiment, choice, dacs, solution)
-    return _Subject(experiment, choice, space.within_ranges(space.untuned), None)
+        found = experiment.neuron.space.settings(solution.estimate.settings)
+    experiment, dacs = completed_point(experiment, values, found)
+    return _Subject(experiment, choice, dacs, solution)
 
 
 def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> None:
@@ -207,7 +211,8 @@ def sweep(
 ) -> None:
     """Measure a grid of leaks and couplings.
 
-    It maps the length constant, the EPSP at the input and the distance from the target.
+    It maps the length constant, the EPSP at the input and the distance from the target. Other
+    kinds of parameter keep the solution's values if EXPERIMENT is one, or else suit the target.
     """
     from dendrotune.files.export import output_kinds
     from dendrotune.results import Sweep
@@ -215,9 +220,9 @@ def sweep(
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
-    stated, choice, _ = options.load_source(source, backend)
+    stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(with_target(stated, target), {"search.seed": seed})
-    job = SweepJob(experiment, choice, steps, journal or True)
+    job = SweepJob.around(experiment, solution, choice, steps, journal or True)
     check_outputs(outs, output_kinds(Sweep))
     conclude(drive(job), outs)
 

@@ -10,7 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.results import Sweep
 from dendrotune.runs.specs import SweepSpec
 from dendrotune.runs.sweep import PAPER_STEPS
-from dendrotune_desktop.pages.measuring import MeasuringPage
+from dendrotune_desktop.pages.measuring import SolutionPage
 from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
 from dendrotune_desktop.state.session import Session
@@ -21,7 +21,7 @@ from dendrotune_desktop.widgets.plot_view import PlotView
 _INVITATION = "Point at a map to read it; click to see that point's traces."
 
 
-class LandscapePage(MeasuringPage):
+class LandscapePage(SolutionPage):
     """Sweeps the grid, and reads out or loads the point under the pointer."""
 
     def __init__(self, session: Session) -> None:
@@ -32,7 +32,7 @@ class LandscapePage(MeasuringPage):
         self.readout = Label(wrap=True)
         controls = row(self.start_button, "Steps", self.steps)
         controls.addWidget(self.cost, 1)
-        column(controls, self.outdated, self.view, self.readout, parent=self, margin=6).setStretch(
+        column(controls, self.notices, self.view, self.readout, parent=self, margin=6).setStretch(
             2, 1
         )
         self.view.built.connect(self._watch_mouse)
@@ -42,10 +42,13 @@ class LandscapePage(MeasuringPage):
         self._draw()
 
     def spec(self) -> SweepSpec:
-        return SweepSpec(self.session.document.experiment, self.steps.value())
+        point = self.point()
+        experiment, around = self.session.document.experiment, point if point.solution else None
+        return SweepSpec(experiment, self.steps.value(), point=around)
 
     def receive(self, snapshot: Sweep) -> None:
         self.session.results.show(snapshot)
+        self.displacement.tell(snapshot.displacement)
 
     def difference(self) -> str:
         return self.differs(self.session.results.sweep)
@@ -86,6 +89,6 @@ class LandscapePage(MeasuringPage):
         if event.button() == Qt.MouseButton.LeftButton and (
             reading := self._reading(event.scenePos())
         ):
-            space = self.session.document.experiment.neuron.space
-            self.session.drawn.set_settings(space.within_ranges(space.settings(reading[:2])))
+            assert self.view.data is not None
+            self.session.drawn.take_from(self.view.data.sweep, *reading[:2])
             self.session.navigation.show_page("Traces")

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Neuron
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.report.comparison import found_and_wanted, found_peaks, have_comparable_peaks
+from dendrotune.report.fading import Fading
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
 from dendrotune_desktop.plots.decay import (
@@ -19,7 +21,7 @@ from dendrotune_desktop.plots.decay import (
 from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
-from dendrotune_desktop.plots.spans import rounded_top
+from dendrotune_desktop.plots.spans import Span, rounded_top
 from dendrotune_desktop.wording.names import run_name
 
 _DISTANCE = "Distance from the input"
@@ -44,6 +46,31 @@ class _Compared(NamedTuple):
         return self.found - self.wanted
 
 
+class _Sites(NamedTuple):
+    """Where the compartments stand on the x axis, and which of them a line may join."""
+
+    label: str
+    x: Floats
+    links: Ints
+
+    @classmethod
+    def of(cls, neuron: Neuron) -> "_Sites":
+        links = np.array(neuron.tree.links)
+        if any(distances := neuron.distances_um or ()):
+            return cls("Distance from the soma (µm)", np.array(distances), links)
+        return cls(_SITE, np.arange(float(neuron.compartments)), links)
+
+    @property
+    def span(self) -> Span:
+        margin = 0.3 * (float(np.ptp(self.x)) or 1) / len(self.links)
+        return self.x.min() - margin, self.x.max() + margin
+
+    def join(self, panel: Panel, values: Floats, colour: str, width: float = 1.0) -> None:
+        """Draws the columns of (compartment, input) along the neuron's links."""
+        ends = values.T[:, self.links].reshape(-1, 2)
+        panel.lines(np.tile(self.x[self.links], (values.shape[1], 1)), ends, colour, width=width)
+
+
 def _compared(data: Moment) -> list[_Compared]:
     """The other runs whose peaks can be drawn beside this run's, numbered."""
     return [
@@ -65,57 +92,60 @@ class AttenuationFigure(ResidualFigure[Moment]):
             self.say("Measuring the reference…" if is_running else _INVITATION)
             return
         experiment = data.run.experiment
+        self._sites, fading = _Sites.of(experiment.neuron), Fading(experiment)
         if raw is None:
             self.units = Units.of(experiment, self.system)
             raw = np.full((experiment.neuron.compartments, len(experiment.inputs)), np.nan)
         else:
             self.describe(data.run, data.step)
+        self.units = fading.shown_in(self.units)
         if experiment.target.needs_measuring:
             self._draw_reference(raw, experiment.inputs)
         elif (objective := Objective(experiment)).term(Length) is None:
             self._draw_matrix(data, objective, raw)
         elif np.isfinite(raw).any():
-            self._draw_decay(data, objective, raw)
+            self._draw_decay(data, objective, fading, raw)
         else:
-            self._draw_wanted_decay(objective)
+            self._draw_wanted_decay(objective, fading)
 
     def _draw_reference(self, peaks: Floats, inputs: tuple[int, ...]) -> None:
-        x = np.arange(len(peaks))
-        with self.panel.frame("Measuring the reference", _SITE, ("Peak", self.units.voltage)):
-            self.panel.set_range(span := (-0.3, len(x) - 0.7), (0, rounded_top(peaks)))
+        label, span = self._sites.label, self._sites.span
+        with self.panel.frame("Measuring the reference", label, ("Peak", self.units.voltage)):
+            self.panel.set_range(span, (0, rounded_top(peaks)))
             self._draw_inputs(self.panel, peaks, inputs)
-        with self.residuals(_SITE, self.units.voltage):
+        with self.residuals(label, self.units.voltage):
             self.span_residuals(span)
 
     def _draw_inputs(self, panel: Panel, peaks: Floats, inputs: tuple[int, ...]) -> None:
         for column in _shown_columns(inputs):
             colour = self.theme.series(inputs[column])
-            panel.line(np.arange(len(peaks)), peaks[:, column], colour, width=1.6)
+            self._sites.join(panel, peaks[:, [column]], colour, width=1.6)
             if panel is self.panel and np.isfinite(peaks).any():
                 name = str(inputs[column]) if column else f"input {inputs[column]}"
                 panel.key(name, colour, "line")
 
     def _draw_matrix(self, data: Moment, objective: Objective, raw: Floats) -> None:
-        panel, x, inputs = self.panel, np.arange(len(raw)), objective.inputs
+        panel, sites, inputs = self.panel, self._sites, objective.inputs
         found, wanted = found_and_wanted(objective, raw)
-        shown, span = _shown_columns(inputs), (-0.3, len(x) - 0.7)
+        shown, span, x = _shown_columns(inputs), sites.span, sites.x
+        some = f", {len(shown)} of {len(inputs)} inputs" if len(shown) < len(inputs) else ""
         others = _compared(data)
         runs = [_Compared(0, data.run, found, wanted), *others] if others else []
         unit = _short(self.units.instead_of(objective.attenuation.unit))
-        with panel.frame("EPSP peaks", _SITE, ("Peak", unit)):
+        with panel.frame(f"EPSP peaks{some}", sites.label, ("Peak", unit)):
             panel.set_range(
                 span, (0, rounded_top(1.08 * wanted, found, *(each.found for each in runs)))
             )
             if len(x) > _CROWDED:
                 panel.key("target", self.theme.muted, "line")
-                panel.lines(x, wanted[:, shown].T, self.theme.muted)
+                sites.join(panel, wanted[:, shown], self.theme.muted)
             else:
                 panel.key("target", self.theme.text, "d")
                 at = np.repeat(x, len(shown))
                 panel.points(at, wanted[:, shown].ravel(), self.theme.text, "d", 10)
             key_runs(panel, [each[:2] for each in runs])
             for number, _, theirs, _ in runs:
-                panel.lines(x, theirs[:, shown].T, self.theme.series(number), width=1.6)
+                sites.join(panel, theirs[:, shown], self.theme.series(number), width=1.6)
             if not runs:
                 self._draw_inputs(panel, found, inputs)
             for column, site in enumerate(inputs):
@@ -123,51 +153,60 @@ class AttenuationFigure(ResidualFigure[Moment]):
                 panel.record(f"target, input {site}", x, wanted[:, column])
                 for _, run, theirs, _ in others:
                     panel.record(f"{run_name(run)}: input {site}", x, theirs[:, column])
-        with self.residuals(_SITE, unit):
+        with self.residuals(sites.label, unit):
             self.span_residuals(span, found - wanted, *(each.residual for each in others))
             for number, _, theirs, aim in runs:
-                self.strip.lines(x, (theirs - aim)[:, shown].T, self.theme.series(number))
+                sites.join(self.strip, (theirs - aim)[:, shown], self.theme.series(number))
             if not runs:
                 self._draw_inputs(self.strip, found - wanted, inputs)
             for column, site in enumerate(inputs):
                 self.strip.record(f"input {site}", x, (found - wanted)[:, column])
 
-    def _draw_wanted_decay(self, objective: Objective) -> None:
+    def _draw_wanted_decay(self, objective: Objective, fading: Fading) -> None:
         """Draws the target before anything is measured: without offset, and perhaps in per cent."""
-        x = curve_distances(objective.attenuation)
+        x, links = fading.distances, objective.attenuation.distances
+        if fading.is_as_in_the_paper:
+            x = links = curve_distances(fading)
         has_height = objective.term(Height) is not None
-        wanted = (objective.height if has_height else 100) * np.exp(-x / objective.length)
+        wanted = (objective.height if has_height else 100) * np.exp(-links / objective.length)
         unit = self.units.voltage if has_height else Unit("%", 1.0)
         with self.panel.frame("EPSP peaks", (_DISTANCE, self.units.length), ("Peak", unit)):
-            self.panel.set_range(span := (-0.2, x[-1] + 0.2), (0, rounded_top(wanted)))
-            self.panel.line(x, wanted, self.theme.text, width=1.5, style="dash")
-            length = length_key(objective.length, self.units)
-            self.panel.key(f"wanted length constant {length}", self.theme.text, "dash")
+            self.panel.set_range(span := (-0.2, x.max() + 0.2), (0, rounded_top(wanted)))
+            if fading.is_as_in_the_paper:
+                self.panel.line(x, wanted, self.theme.text, width=1.5, style="dash")
+                length = length_key(objective.length, self.units)
+                self.panel.key(f"wanted length constant {length}", self.theme.text, "dash")
+            else:
+                self.panel.points(x, wanted, self.theme.text, "d", 12)
+                self.panel.key("target", self.theme.text, "d")
             self.panel.record("target", x, wanted)
         with self.residuals((_DISTANCE, self.units.length), unit):
             self.span_residuals(span)
 
-    def _draw_decay(self, data: Moment, objective: Objective, raw: Floats) -> None:
-        panel, theme, attenuation = self.panel, self.theme, objective.attenuation
+    def _draw_decay(self, data: Moment, objective: Objective, fading: Fading, raw: Floats) -> None:
+        panel, theme = self.panel, self.theme
         found, wanted = (each[:, 0] for each in found_and_wanted(objective, raw))
-        at, unit = attenuation.distances, _short(self.units.instead_of(attenuation.unit))
+        at, unit = fading.distances, _short(self.units.instead_of(fading.unit))
         others = _compared(data)
-        span, target = (-0.2, at.max() + 0.2), f"target {length_key(objective.length, self.units)}"
+        span, target = (-0.2, at.max() + 0.2), "target"
+        if fading.is_as_in_the_paper:
+            target += f" {length_key(objective.length, self.units)}"
         with panel.frame("EPSP peaks", (_DISTANCE, self.units.length), ("Peak", unit)):
-            length = draw_decay(panel, attenuation, raw[:, 0], theme.muted)
-            panel.key(f"length constant {length_key(length, self.units)}", theme.muted, "line")
-            if objective.amplitudes is not None:
+            length = draw_decay(panel, fading, raw[:, 0], theme.muted)
+            key = f"length constant {length_key(length, self.units)}{fading.along}"
+            panel.key(key, theme.muted, "line")
+            if objective.amplitudes is not None or not fading.is_as_in_the_paper:
                 panel.points(at, wanted, theme.text, "d", 12)
                 panel.key(target, theme.text, "d")
                 panel.record("target", at, wanted)
             else:
-                x = curve_distances(attenuation)
+                x = curve_distances(fading)
                 curve = objective.wanted_beside(raw, x)
                 assert curve is not None
                 panel.line(x, curve[:, 0], theme.text, width=1.5, style="dash")
                 panel.key(target, theme.text, "dash")
                 panel.record("target", x, curve[:, 0])
-            draw_compartments(panel, attenuation, found)
+            draw_compartments(panel, fading, found)
             key_runs(panel, [each[:2] for each in others], "x")
             for number, run, theirs, _ in others:
                 panel.points(at, theirs[:, 0], theme.series(number), "x", 9)
@@ -175,7 +214,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
             panel.set_range(span, (0, rounded_top(found, wanted, *(each.found for each in others))))
         with self.residuals((_DISTANCE, self.units.length), unit):
             self.span_residuals(span, found - wanted, *(each.residual for each in others))
-            draw_compartments(self.strip, attenuation, found - wanted)
+            draw_compartments(self.strip, fading, found - wanted)
             for number, _, theirs, aim in others:
                 self.strip.points(at, (theirs - aim)[:, 0], theme.series(number), "x", 9)
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QGraphicsGridLayout, QGraphicsScene
 
 from dendrotune.experiment import Experiment
 from dendrotune.report.scaling import units_of
-from dendrotune.results import Snapshot
+from dendrotune.results import Samples, Snapshot, Sweep
 from dendrotune.units import System, Units
 from dendrotune_desktop.plots.axis import Scale
 from dendrotune_desktop.plots.header import Header
@@ -84,6 +84,8 @@ class Figure(ABC, Generic[D]):
         """Takes the source, the units and the caption from the result that is drawn."""
         self.source, self.units = result.backend.label, units_of(result, self.system, step, site)
         self._remarks = [hardware_text(result)]
+        if isinstance(result, Sweep | Samples):
+            self._remarks.append(result.shortfall)
         if scaling := self.units.scaling:
             self._remarks.append(scaling.brief)
 

@@ -4,8 +4,10 @@ import numpy as np
 from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment
 from dendrotune.files.export import sample_rows
 from dendrotune.observe.outliers import outliers
+from dendrotune.report.fading import Fading
 from dendrotune.report.samples import SampleComparison, compare
 from dendrotune.results import Samples
 from dendrotune.units import Unit
@@ -59,18 +61,26 @@ class VariationFigure(_SampleFigure):
             self.describe(data)
         lengths = {sample.label: sample.lengths for sample in samples}
         heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
-        self._draw(self.panels[0], LENGTH_CONSTANT, self.units.length, lengths, _FIRST_HINT)
+        fading = Fading(data.experiment if data else Experiment())
+        unit = fading.shown_in(self.units).length
+        self._draw(self.panels[0], LENGTH_CONSTANT, unit, lengths, _FIRST_HINT, fading.along)
         self._draw(self.panels[1], INPUT_EPSP, self.units.voltage, heights, _SECOND_HINT)
 
     def _draw(
-        self, panel: Panel, title: str, unit: Unit, groups: dict[str, Floats], hint: str
+        self,
+        panel: Panel,
+        title: str,
+        unit: Unit,
+        groups: dict[str, Floats],
+        hint: str,
+        where: str = "",
     ) -> None:
         groups = {
             name: _without_outliers(values)
             for name, values in groups.items()
             if np.isfinite(values).any()
         }
-        with panel.frame(title, (title, unit), "Measurements"):
+        with panel.frame(title + where, (title, unit), "Measurements"):
             if not groups:
                 panel.hint(hint)
                 return

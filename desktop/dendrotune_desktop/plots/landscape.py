@@ -11,6 +11,7 @@ from dendrotune.arrays import Floats
 from dendrotune.files.export import sweep_rows
 from dendrotune.observe.objective import Objective
 from dendrotune.registry import OBJECTIVES
+from dendrotune.report.fading import Fading
 from dendrotune.report.landscape import belongs_on, place_on
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Unit
@@ -91,6 +92,8 @@ class LandscapeFigure(Figure[Landscape]):
             self._derived = None
         else:
             self.describe(data.sweep)
+            if along := Fading(data.sweep.experiment).along:
+                self._remarks.append(f"the length constant is fitted{along}")
             if self._derived is None or self._derived.sweep.rows is not data.sweep.rows:
                 self._derived = self._derive(data.sweep)
         derived = self._derived
@@ -111,12 +114,13 @@ class LandscapeFigure(Figure[Landscape]):
     def _derive(self, sweep: Sweep) -> _Derived:
         objective = None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
         fitness = self.units.instead_of(objective.unit if objective else "")
-        units = (self.units.length, self.units.voltage, fitness)
+        fading = Fading(sweep.experiment)
+        units = (fading.shown_in(self.units).length, self.units.voltage, fitness)
         factors = np.array([unit.factor for unit in units])
         values = sweep.maps() * factors[:, None, None]
         targets = np.full(len(units), np.nan)
         if objective:
-            targets[_LENGTH] = objective.length
+            targets[_LENGTH] = _wanted_length(objective, fading)
             if objective.follows_input:
                 targets[_INPUT_EPSP] = objective.height
         maps = [_map(sweep, values[i], i, targets[i] * factors[i]) for i in self.maps]
@@ -196,16 +200,26 @@ class SolutionsFigure(ObservablesFigure):
     maps = (_LENGTH, _FITNESS)
 
 
+def _wanted_length(objective: Objective, fading: Fading) -> float:
+    """The target's length constant along the map's path; NaN if it states none there."""
+    if fading.is_as_in_the_paper:
+        return objective.length
+    peaks = objective.experiment.wanted.amplitudes
+    return np.nan if peaks is None else float(fading.decay(peaks[None, :, fading.site]).length[0])
+
+
 def _rows(data: Landscape) -> Rows:
     """The grid, then the solutions on it."""
     grid = sweep_rows(data.sweep)
-    yield *next(grid), "point"
+    headings = next(grid)
+    yield *headings, "point"
     yield from ((*row, "grid") for row in grid)
     for run in data.solutions:
         if run.estimate and belongs_on(run, data.sweep):
             place = place_on(data.sweep, run.estimate.settings).tolist()
             point = f"solution of {run.experiment.target.objective}"
-            yield *place, None, None, None, run.backend.label, point
+            cells = {"leak": place[0], "coupling": place[1], "backend": run.backend.label}
+            yield *(cells.get(str(each)) for each in headings), point
 
 
 def _map(sweep: Sweep, values: Floats, which: int, target: float) -> _Map | None:

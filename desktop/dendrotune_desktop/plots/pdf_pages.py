@@ -15,6 +15,32 @@ WIDTH = 680
 _DPI, _LEFT, _TOP, _BOTTOM, _GAP = 96, 57, 52, 1060, 10
 
 
+def _shared_out(needed: Sequence[float]) -> list[float]:
+    """The columns' widths. Where room is short, the widest ones give way."""
+    if sum(needed) <= WIDTH:
+        return [WIDTH * each / sum(needed) for each in needed]
+    order = sorted(needed)
+    most = max((WIDTH - sum(order[:kept])) / (len(order) - kept) for kept in range(len(order)))
+    return [min(each, most) for each in needed]
+
+
+def _wrapping(cell: str, width: float, is_title: bool) -> int:
+    """The flags that wrap a cell between its words, or anywhere if one of them is too long."""
+    metrics = QFontMetricsF(plot_font(is_title, 11))
+    words_fit = all(metrics.horizontalAdvance(word) <= width - 6 for word in cell.split())
+    wrap = Qt.TextFlag.TextWordWrap if words_fit else Qt.TextFlag.TextWrapAnywhere
+    return int(wrap) | int(Qt.TextFlag.TextDontClip) | int(Qt.AlignmentFlag.AlignVCenter)
+
+
+def _row_height(cells: Sequence[str], widths: Sequence[float], is_title: bool) -> float:
+    metrics = QFontMetricsF(plot_font(is_title, 11))
+    boxes = (
+        metrics.boundingRect(QRectF(0, 0, width - 6, 0), _wrapping(cell, width, is_title), cell)
+        for cell, width in zip(cells, widths, strict=True)
+    )
+    return max(metrics.height(), *(box.height() for box in boxes)) + 3
+
+
 class PdfPages:
     """A PDF of A4 pages that is being filled. Lengths are in pixels, at 96 to the inch."""
 
@@ -59,14 +85,16 @@ class PdfPages:
         self.draw(height, lambda painter, area: paint(painter, area.translated(WIDTH / 2, 0)))
 
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-        """Writes a table, whose titles are repeated on each page."""
+        """Writes a table, whose titles are repeated on each page. Long cells take more lines."""
         metrics = QFontMetricsF(plot_font(bold=True))
         columns = zip(titles, *rows, strict=True)
         needed = [min(260, max(map(metrics.horizontalAdvance, each))) + 12 for each in columns]
-        widths, line = [WIDTH * each / sum(needed) for each in needed], metrics.height() + 3
+        widths = _shared_out(needed)
+        title_line = _row_height(titles, widths, is_title=True)
         for number, cells in enumerate(rows):
-            if self._make_room(2 * line) or not number:
-                self._row(titles, widths, line, is_title=True)
+            line = _row_height(cells, widths, is_title=False)
+            if self._make_room(line + (0 if number else title_line)) or not number:
+                self._row(titles, widths, title_line, is_title=True)
             self._row(cells, widths, line, is_title=False)
         self._y += _GAP
 
@@ -93,14 +121,11 @@ class PdfPages:
         painter, left = self._painter, float(_LEFT)
         if is_title:
             painter.fillRect(QRectF(_LEFT, self._y, WIDTH, line), QColor(LIGHT.window))
-        font = plot_font(is_title, 11)
-        painter.setFont(font)
+        painter.setFont(plot_font(is_title, 11))
         painter.setPen(QColor(LIGHT.text))
         for cell, width in zip(cells, widths, strict=True):
-            shown = QFontMetricsF(font).elidedText(cell, Qt.TextElideMode.ElideRight, width - 6)
-            painter.drawText(
-                QRectF(left + 3, self._y, width, line), Qt.AlignmentFlag.AlignVCenter, shown
-            )
+            room = QRectF(left + 3, self._y, width - 6, line)
+            painter.drawText(room, _wrapping(cell, width, is_title), cell)
             left += width
         self._y += line
 

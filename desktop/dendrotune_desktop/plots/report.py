@@ -18,7 +18,6 @@ from dendrotune.neuron.kinds import LEAK
 from dendrotune.report.comparison import comparison
 from dendrotune.report.methods import methods_paragraph
 from dendrotune.report.outcome import Outcome, outcome_of
-from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.units import CELL_UNITS, System, Units
@@ -36,11 +35,16 @@ from dendrotune_desktop.wording.quantities import number
 from dendrotune_desktop.wording.solutions import feature_lines
 
 OUTPUTS = {".pdf": Kind.PLOT}
-_NEURON_HEIGHT, _FIGURE_HEIGHT, _MOST_INPUTS = 150, 300, 5
+_NEURON_HEIGHT, _FIGURE_HEIGHT, _ROW_HEIGHT, _TALLEST_NEURON = 150, 300, 100, 760
 
 
-def report_steps(runs: Sequence[Run], path: Path, system: System = "chip") -> Steps:
-    """Lays out the report: an overview if there are several runs, then the pages of each."""
+def report_steps(
+    runs: Sequence[Run], path: Path, system: System = "chip", remark: str = ""
+) -> Steps:
+    """Lays out the report: an overview if there are several runs, then the pages of each.
+
+    A `remark` stands at the top.
+    """
     check_destination(path, OUTPUTS)
     if not 1 <= len(runs) <= limits.COPIES:
         raise InputError(f"a report holds 1 to {limits.COPIES} solutions, not {len(runs)}")
@@ -48,6 +52,8 @@ def report_steps(runs: Sequence[Run], path: Path, system: System = "chip") -> St
         raise InputError("a run that has not completed a step has no solution to report")
     pages = PdfPages("Dendrotune report")
     try:
+        if remark:
+            pages.text(remark)
         if len(runs) > 1:
             _overview(pages, runs, system)
         for place, run in enumerate(runs, start=1):
@@ -84,17 +90,20 @@ def _solution(pages: PdfPages, run: Run, title: str, system: System) -> Iterator
     pages.text(_headline(outcome), 13, bold=True, colour=LIGHT.good if is_match else LIGHT.text)
     if outcome.reason:
         pages.text(outcome.reason)
-    pages.draw(_NEURON_HEIGHT, partial(_paint_neuron, run))
+    tree = run.experiment.neuron.tree
+    tips = sum(not tree.children(each) for each in range(tree.size))
+    height = min(max(_NEURON_HEIGHT, _ROW_HEIGHT * tips), _TALLEST_NEURON)
+    pages.draw(height, partial(_paint_neuron, run))
     yield None
     yield from _responses(pages, run, system)
     pages.heading("Parameters")
     pages.table(*_parameters(run, units))
     yield None
-    if features := _features(run, units):
-        pages.heading(
-            f"EPSPs for the input at {run.experiment.neuron.name_of(shown_input(run.experiment))}"
-        )
-        pages.table(*features)
+    for site in run.experiment.inputs:
+        if features := _features(run, units, site):
+            pages.heading(f"EPSPs for the input at {run.experiment.neuron.name_of(site)}")
+            pages.table(*features)
+        yield None
     pages.heading("Methods")
     pages.text(methods_paragraph(run))
     for note in run.notes:
@@ -128,12 +137,10 @@ def _paint_neuron(run: Run, painter: QPainter, area: QRectF) -> None:
 
 
 def _responses(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
-    """Draws the peaks, and the traces for some inputs along the neuron, two to a row."""
-    moment, inputs = Moment.at_end(run), run.experiment.inputs
-    spread = np.linspace(0, len(inputs) - 1, _MOST_INPUTS).round().astype(int)
-    sites = dict.fromkeys(inputs[i] for i in spread)
+    """Draws the peaks, and the traces for every input, two to a row."""
+    moment = Moment.at_end(run)
     figures: list[tuple[type[Figure[Any]], object]] = [(AttenuationFigure, moment)]
-    for site in sites:
+    for site in run.experiment.inputs:
         if (pair := comparison(run, -1, site)) and pair.has_traces:
             figures.append((TimeCoursesFigure, Courses(moment, site, pair)))
     size = QSize(WIDTH // 2, _FIGURE_HEIGHT)
@@ -178,14 +185,14 @@ def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]
     return list(columns), list(zip(*columns.values(), strict=True))
 
 
-def _features(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]] | None:
+def _features(run: Run, units: Units, site: int) -> tuple[list[str], list[Sequence[str]]] | None:
     neuron = run.experiment.neuron
     columns = {
         f"Found ({wanted_name(run.experiment)})": [
             neuron.name_of(i) for i in range(neuron.compartments)
         ]
     }
-    for line in feature_lines(run, units):
+    for line in feature_lines(run, units, site=site):
         wanted = [f" ({x})" for x in line.wanted] if line.wanted else [""] * len(line.found)
         columns[f"{line.name}, {line.unit}"] = [
             ours + theirs for ours, theirs in zip(line.found, wanted, strict=True)

@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.arrays import Ints
 from dendrotune.experiment.neuron import Mode
-from dendrotune.results import Run
+from dendrotune.results import Snapshot, Sweep
 from dendrotune.runs.specs import Point
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import ShownResults
@@ -24,12 +24,13 @@ class DrawnSettings(QObject):
         self.settings: Ints = document.experiment.neuron.space.untuned
         self._names = document.experiment.neuron.space.names
         self._come_from_run = False
+        self._sweep: Sweep | None = None
         document.changed.connect(self._follow_document)
         results.run_changed.connect(self._follow_run)
 
     @property
     def modes(self) -> dict[str, Mode]:
-        """The modes for these values: the shown run's if they come from it, else the form's."""
+        """The modes for these values: those of the result that they come from, else the form's."""
         return (self._solution() or self._document).experiment.neuron.modes
 
     def point(self, in_place: bool) -> Point:
@@ -41,13 +42,23 @@ class DrawnSettings(QObject):
             self.settings = settings
             self.changed.emit()
 
-    def _solution(self) -> Run | None:
+    def take_from(self, sweep: Sweep, leak: int, coupling: int) -> None:
+        """Draws a point of a sweep, with the other kinds and the modes that it was measured in."""
+        space, swept = self._document.experiment.neuron.space, sweep.experiment.neuron.space
+        if swept.has_rows_of(space):
+            space = swept  # Its ranges lock the kinds that were not swept.
+            self._sweep = sweep if swept.automatic else None
+        self.set_settings(space.within_ranges(space.settings((leak, coupling))))
+
+    def _solution(self) -> Snapshot | None:
+        if self._sweep:
+            return self._sweep
         if (run := self._results.run) is None or self._best_of_run() is None:
             return None
         return replace(run, experiment=run.experiment_at(self._results.step))
 
     def _follow_run(self) -> None:
-        best = self._best_of_run()
+        best, self._sweep = self._best_of_run(), None
         came_from_run, self._come_from_run = self._come_from_run, best is not None
         if best is not None:
             self.set_settings(best)
@@ -58,6 +69,8 @@ class DrawnSettings(QObject):
 
     def _follow_document(self) -> None:
         space, settings = self._document.experiment.neuron.space, self.settings
+        if self._sweep and self._sweep.experiment.neuron.space.meaning != space.meaning:
+            self._sweep = None
         if self._names != space.names:
             self._names = space.names
             best = self._best_of_run()

@@ -1,8 +1,10 @@
 """Numbers as text, with their spread and their unit."""
 
 import math
+from dataclasses import replace
 
 from dendrotune.experiment import Experiment
+from dendrotune.report.fading import Fading
 from dendrotune.sentences import in_plain_words
 from dendrotune.units import Unit, Units
 
@@ -31,6 +33,17 @@ def length_text(experiment: Experiment, length: float, sd: float | None, units: 
     """A length constant, which names its fit unless that is the paper's."""
     text, fit = amount(length, units.length, sd), experiment.target.fit
     return text if fit == "offset" else f"{text} ({fit} fit)"
+
+
+def fading_text(experiment: Experiment, length: float, sd: float | None, units: Units) -> str:
+    """A length constant as `Fading` counts it, with the path that it holds for."""
+    fading = Fading(experiment)
+    return length_text(experiment, length, sd, fading.shown_in(units)) + fading.along
+
+
+def objective_units(experiment: Experiment, units: Units) -> Units:
+    """The units for an objective's length constant, which counts links and so may have no µm."""
+    return units if Fading(experiment).link_um is None else replace(units, length=Units().length)
 
 
 def unbroken(text: str) -> str:

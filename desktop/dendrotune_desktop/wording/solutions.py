@@ -6,11 +6,18 @@ from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.paper_terms import Height, Length
 from dendrotune.observe.verdict import Validation
+from dendrotune.report.fading import Fading
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.results import Estimate, Run
 from dendrotune.units import Units
 from dendrotune_desktop.wording.names import FEATURE_NAMES, INPUT_EPSP, LENGTH_CONSTANT
-from dendrotune_desktop.wording.quantities import UNKNOWN, amount, length_text, number
+from dendrotune_desktop.wording.quantities import (
+    UNKNOWN,
+    amount,
+    length_text,
+    number,
+    objective_units,
+)
 from dendrotune_desktop.wording.targets import counted_values
 
 
@@ -36,9 +43,13 @@ def validation_facts(
         fitness += f" over {counted_values(objective.terms[0])}"
     facts = [("Fitness", f"{fitness}, measured afresh {validation.repeats}×")]
     if (length := validation.length_constant) is not None and objective.term(Length):
-        found = length_text(experiment, length, validation.length_constant_sd, units)
-        wanted = objective.length * units.length.factor
-        facts.append((LENGTH_CONSTANT, f"{found}; target {wanted:.4g}"))
+        own = objective_units(experiment, units)
+        found = length_text(experiment, length, validation.length_constant_sd, own)
+        text = f"{found}; target {objective.length * own.length.factor:.4g}"
+        if Fading(experiment).has_branches:
+            facts.append(("Objective", f"a fit by links over all branches: {text}"))
+        else:
+            facts.append((LENGTH_CONSTANT, text))
     if objective.term(Height):
         site = experiment.neuron.input_site
         column = objective.inputs.index(site)
@@ -49,11 +60,13 @@ def validation_facts(
     return facts
 
 
-def feature_lines(run: Run, units: Units, step: int = -1) -> list[FeatureLine]:
-    """The features of the winner's EPSPs for the shown input, but for wholly unknown ones."""
+def feature_lines(
+    run: Run, units: Units, step: int = -1, site: int | None = None
+) -> list[FeatureLine]:
+    """The features of the winner's EPSPs for one input, but for wholly unknown ones."""
     if (responses := winner_responses(run, step)) is None:
         return []
-    column = responses.inputs.index(shown_input(run.experiment))
+    column = responses.inputs.index(shown_input(run.experiment) if site is None else site)
     all_found, all_wanted = responses.features(), target_features(run.experiment, responses)
     lines = []
     for feature, name in FEATURE_NAMES.items():

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dendrotune.arguments import checked
+from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files import stored
 from dendrotune.files.disk import json_document, package_versions, write_csv, write_whole
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, check_replaceable
 from dendrotune.files.solution import UNITS, write_solution
+from dendrotune.report.fading import Fading
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 
 Rows = Iterator[Sequence[object]]
@@ -79,7 +81,7 @@ def _document(kind: str, result: Snapshot, fields: dict[str, object]) -> str:
     return json_document(
         {
             "format": f"dendrotune-{kind}",
-            "version": 1,
+            "version": 2,
             "backend": stored.Backend.of(result.backend),
             "placement": stored.Placement.of(result.placement),
             "found_on": result.found_on and stored.Backend.of(result.found_on),
@@ -95,14 +97,33 @@ def _document(kind: str, result: Snapshot, fields: dict[str, object]) -> str:
     )
 
 
+def _length_fields(result: Snapshot, lengths: Floats) -> dict[str, object]:
+    def listed(values: Floats) -> object:
+        return values.tolist() if values.ndim > 1 else tuple(values.tolist())
+
+    fading = Fading(result.experiment)
+    return {
+        "length_path": tuple(fading.path),
+        "length_constants": listed(lengths),
+        "length_constants_um": listed(lengths * fading.link_um) if fading.link_um else None,
+    }
+
+
+def _length_cells(fading: Fading, length: float) -> dict[str, object]:
+    """The last columns of a table, which a neuron has if it knows its distances or has branches."""
+    in_um = {"length_constant_um": length * fading.link_um} if fading.link_um else {}
+    path = {"length_path": " ".join(map(str, fading.path))} if fading.has_branches else {}
+    return {**in_um, **path}
+
+
 def _sweep_fields(sweep: Sweep) -> dict[str, object]:
-    lengths, amplitudes, fitness = sweep.maps().tolist()
+    lengths, amplitudes, fitness = sweep.maps()
     return {
         "leak": tuple(sweep.leak.tolist()),
         "coupling": tuple(sweep.coupling.tolist()),
-        "length_constants": lengths,
-        "amplitudes": amplitudes,
-        "fitness": fitness,
+        **_length_fields(sweep, lengths),
+        "amplitudes": amplitudes.tolist(),
+        "fitness": fitness.tolist(),
     }
 
 
@@ -114,28 +135,38 @@ def _sample_fields(result: Samples) -> dict[str, object]:
         "settings": result.experiment.neuron.space.by_kind(sample.settings.tolist()),
         "spikes": sample.spikes,
         "inputs": sample.inputs,
-        "length_constants": tuple(sample.lengths.tolist()),
+        **_length_fields(result, sample.lengths),
         "amplitudes": sample.amplitudes.tolist(),
     }
 
 
 def sweep_rows(sweep: Sweep) -> Rows:
-    yield "leak", "coupling", "length_constant", "h_00", "fitness", "backend"
+    fading = Fading(sweep.experiment)
+    yield (
+        "leak",
+        "coupling",
+        "length_constant",
+        "h_00",
+        "fitness",
+        "backend",
+        *_length_cells(fading, 0),
+    )
     label, couplings = sweep.backend.label, sweep.coupling.tolist()
     for leak, row in zip(sweep.leak.tolist(), sweep.rows, strict=False):
         for coupling, values in zip(couplings, row.T.tolist(), strict=True):
-            yield leak, coupling, *values, label
+            yield leak, coupling, *values, label, *_length_cells(fading, values[0]).values()
 
 
 def sample_rows(result: Samples) -> Rows:
     if not result.samples:
         return
     headings = _peak_headings(result.experiment.neuron.compartments, result.samples[0].inputs)
-    label = result.backend.label
-    yield "sample", "spikes", "length_constant", *headings, "backend"
+    label, fading = result.backend.label, Fading(result.experiment)
+    yield "sample", "spikes", "length_constant", *headings, "backend", *_length_cells(fading, 0)
     for sample in result.samples:
         for length, peaks in zip(sample.lengths.tolist(), sample.amplitudes, strict=True):
-            yield sample.label, sample.spikes, length, *peaks.ravel().tolist(), label
+            last = _length_cells(fading, length).values()
+            yield sample.label, sample.spikes, length, *peaks.ravel().tolist(), label, *last
 
 
 def _peak_headings(compartments: int, inputs: Sequence[int]) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dendrotune.arrays import Floats, Table, to_table
 from dendrotune.report.currents import input_currents
+from dendrotune.report.fading import Fading, winner_length
 from dendrotune.report.responses import target_features, winner_responses
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Estimate, Run
@@ -79,7 +80,7 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
         )
 
     values = scaling.cell_values(experiment, estimate.settings, estimate.time_constants)
-    length = run.validation.length_constant if run.validation else None
+    length, link_um = winner_length(run), Fading(experiment).link_um
     currents = input_currents(run)
     cell = Cell(
         speed_up=experiment.speed_up,
@@ -87,7 +88,9 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
         values={k: _rounded(values[at]) for k, at in space.blocks.items()},
         units={kind.name: CELL_UNITS[kind.quantity] for kind in space.kinds},
         values_from="time constants" if estimate.time_constants else "nominal curves",
-        length_constant_um=None if length is None else length * scaling.um_per_compartment.value,
+        length_constant_um=None
+        if length is None
+        else length * (link_um or scaling.um_per_compartment.value),
         features=features("ms", scaling.ms_per_us.value, "mV", scaling.mv_per_step.value),
         inputs=Inputs(
             test_pa=_rounded(currents.test_pa),

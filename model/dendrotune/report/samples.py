@@ -11,6 +11,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.outliers import outliers, without_outliers
+from dendrotune.report.fading import Fading
 from dendrotune.results import TARGET, Sample, Samples
 
 
@@ -82,7 +83,7 @@ class Statistics(NamedTuple):
 
 
 def statistics(experiment: Experiment, sample: Sample) -> Statistics:
-    attenuation, wild = Attenuation(experiment), outliers(sample.amplitudes)
+    attenuation, wild = Fading(experiment), outliers(sample.amplitudes)
     site, several = attenuation.site, len(sample.lengths) > 1
     heights = without_outliers(sample.amplitudes, wild)[:, :, sample.inputs.index(site)]
     lengths = attenuation.decay(heights).length if wild.any() else sample.lengths

@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -18,7 +19,7 @@ from dendrotune.files.journal.writer import (
     create_journal,
     new_journal_path,
 )
-from dendrotune.results import BackendInfo, Run, Status
+from dendrotune.results import BackendInfo, Progress, Run, Status
 from dendrotune.runs.job import BackendSource, Job, S
 
 JournalChoice = Journal | PathLike[str] | str | bool
@@ -87,6 +88,7 @@ class JournalledJob(Job[S]):
         self.meter.journal = writer
         self.meter.past = past
         self.meter.failures = past.failures
+        self.meter.reason = failure_reason(past)
         self.meter.hardware_runs = past.hardware_runs
         self._update(journal=writer.path, started=past.header.started)
         if self.experiment != past.experiment:
@@ -100,6 +102,9 @@ class JournalledJob(Job[S]):
         super()._revise(experiment)
         self._append(records.Revision(experiment.model_dump()))
 
+    def _report(self, progress: Progress, **changes: Any) -> None:
+        super()._report(progress, failure_reason=self.meter.reason, **changes)
+
     def _conclude(self, status: Status) -> None:
         super()._conclude(status)
         nothing_new = self.meter.journal and not self.meter.journal.appended
@@ -109,6 +114,12 @@ class JournalledJob(Job[S]):
         self._append(
             records.End(status, stored.Validation.of(validation), self.meter.hardware_runs)
         )
+
+
+def failure_reason(journal: Journal) -> str:
+    """Why the last of a journal's measurements that failed did so."""
+    reasons = [each.failure for each in journal.measurements()] if journal.failures else []
+    return next(filter(None, reversed(reasons)), "")
 
 
 def named_experiment(journal: Journal) -> Experiment:

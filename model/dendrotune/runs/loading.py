@@ -13,7 +13,7 @@ from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.solution import read_solution
 from dendrotune.results import Neurons, Run, Samples, Sweep
 from dendrotune.runs.generations import provisional_history
-from dendrotune.runs.journalled import named_experiment
+from dendrotune.runs.journalled import failure_reason, named_experiment
 from dendrotune.runs.repeats import stored_samples
 from dendrotune.runs.sweep import stored_sweep
 
@@ -34,6 +34,7 @@ def load_result(path: str | Path) -> Run | Sweep | Samples:
         "placement": journal.placement,
         "status": journal.status,
         "failures": journal.failures,
+        "failure_reason": failure_reason(journal),
         "hardware_runs": journal.hardware_runs if journal.header.version > 1 else None,
         "journal": path,
         "damage": journal.damage,

@@ -15,10 +15,10 @@ from dendrotune.experiment import Experiment
 from dendrotune.files import stored
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header, Plan, PlannedSample
-from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.verdict import judge
+from dendrotune.report.fading import Fading
 from dendrotune.results import TARGET, Run, Sample, Samples, Snapshot
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import BackendSource
@@ -46,7 +46,7 @@ class _Series:
     def __init__(
         self, experiment: Experiment, step: int, condition: Condition, inputs: Sequence[int]
     ) -> None:
-        self._condition, self._attenuation = condition, Attenuation(experiment)
+        self._condition, self._attenuation = condition, Fading(experiment)
         readout = Readout.of(condition.judged_by or experiment, inputs)
         readout = readout._replace(spikes=condition.spikes, unbiased=condition.unbiased)
         trace_values = condition.repeats * readout.needed.size * BINS

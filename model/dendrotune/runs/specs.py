@@ -127,9 +127,14 @@ class SweepSpec(JobSpec[Sweep]):
     experiment: Experiment
     steps: int = PAPER_STEPS
     journal: bool | Path = True
+    point: "Point | None" = None
+    """Has the values of the other kinds. Without it, they are chosen to suit the target."""
 
     def build(self, choice: BackendChoice) -> SweepJob:
-        return SweepJob(self.experiment, choice, self.steps, self.journal)
+        if (point := self.point) is None:
+            return SweepJob(self.experiment, choice, self.steps, self.journal)
+        held = np.array(point.settings), point.solution
+        return SweepJob(self.experiment, point.place(choice), self.steps, self.journal, *held)
 
 
 @dataclass(frozen=True)

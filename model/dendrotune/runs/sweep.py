@@ -7,18 +7,21 @@ import numpy as np
 from msgspec import structs
 
 from dendrotune import limits
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.sources import Reference
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.observe.objective import Objective, fitness_of
-from dendrotune.results import Sweep
+from dendrotune.report.fading import Fading
+from dendrotune.results import Run, Snapshot, Sweep
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
+from dendrotune.runs.operating_point import suited_point, tunes_other_kinds, with_other_kinds_locked
 
 PAPER_STEPS = 102
 
@@ -47,16 +50,19 @@ class Grid:
         return Batch("sweep", row, self._genome.settings(genes), self._readout)
 
 
-def _row_of_maps(batch: Batch, objective: Objective) -> Floats:
+def _row_of_maps(batch: Batch, objective: Objective, fading: Fading) -> Floats:
     """λ, h_00 and the fitness of each setting."""
-    attenuation = objective.attenuation
-    heights = batch.observed.at([attenuation.site]).peaks[:, :, 0]
+    heights = batch.observed.at([fading.site]).peaks[:, :, 0]
     fitness = fitness_of(objective.compare(batch.observed))
-    return np.stack([attenuation.decay(heights).length, heights[:, attenuation.site], fitness])
+    return np.stack([fading.decay(heights).length, heights[:, fading.site], fitness])
 
 
 class SweepJob(JournalledJob[Sweep]):
-    """Measures a grid, one value of the leak after the other."""
+    """Measures a grid, one value of the leak after the other.
+
+    The other kinds are locked in its experiment, and so in its journal: at the `settings` of a
+    `solution`, whose modes and circuits it takes too, or else at values that suit the target.
+    """
 
     def __init__(
         self,
@@ -64,10 +70,34 @@ class SweepJob(JournalledJob[Sweep]):
         backend: BackendSource,
         steps: int = PAPER_STEPS,
         journal: JournalChoice = True,
+        settings: Ints | None = None,
+        solution: Snapshot | None = None,
     ) -> None:
+        holds_values = settings is not None and tunes_other_kinds(experiment)
+        if settings is not None and holds_values:
+            experiment = with_other_kinds_locked(experiment, settings)
         self._grid = Grid(experiment, steps)
         self._steps = steps
         super().__init__(experiment, backend, journal)
+        self._adopt_solution(solution)
+        if not holds_values:
+            self.found_on = None
+
+    @classmethod
+    def around(
+        cls,
+        experiment: Experiment,
+        solution: Run | None,
+        backend: BackendSource,
+        steps: int,
+        journal: JournalChoice,
+    ) -> "SweepJob":
+        """The sweep around a run's winner, if that is one of this neuron."""
+        space = experiment.neuron.space
+        if solution and solution.estimate and solution.experiment.neuron.space.has_rows_of(space):
+            winner = np.array(solution.estimate.settings)
+            return cls(experiment, backend, steps, journal, winner, solution)
+        return cls(experiment, backend, steps, journal)
 
     @property
     def planned(self) -> int:
@@ -90,25 +120,38 @@ class SweepJob(JournalledJob[Sweep]):
 
     def _work(self) -> Iterator[str]:
         yield from self._measure_target(self.experiment.inputs_with_site)
-        objective = Objective(self.experiment)
+        if tunes_other_kinds(self.experiment) and not (
+            self.past and ("sweep", 0) in self.past.steps
+        ):
+            self._lock_other_kinds()
+        objective, fading = Objective(self.experiment), Fading(self.experiment)
         for row in range(len(self._grid.leak)):
             batch, earlier = self._grid.batch(row), self.state.rows
             for _ in self._fill_checked(batch):
-                self._update(rows=(*earlier, _row_of_maps(batch, objective)))
+                self._update(rows=(*earlier, _row_of_maps(batch, objective, fading)))
                 yield "Sweeping"
-            self._update(rows=(*earlier, _row_of_maps(batch, objective)))
+            self._update(rows=(*earlier, _row_of_maps(batch, objective, fading)))
             yield "Sweeping"
+        if np.isnan(self.state.maps()[1]).all():
+            raise self.meter.failure("every point of the sweep failed")
+
+    def _lock_other_kinds(self) -> None:
+        experiment, settings = suited_point(self.experiment)
+        if isinstance(reference := experiment.target.basis, Reference):
+            settings = experiment.neuron.space.settings(reference.settings)
+        self._revise(with_other_kinds_locked(experiment, settings))
+        self._grid = Grid(self.experiment, self._steps)
 
 
 def stored_sweep(journal: Journal, steps: int) -> dict[str, Any]:
     """The fields of a Sweep that its journal holds."""
     grid, rows = Grid(journal.experiment, steps), []
     if not journal.experiment.target.needs_measuring:
-        objective = Objective(journal.experiment)
+        objective, fading = Objective(journal.experiment), Fading(journal.experiment)
         for row in range(len(grid.leak)):
             if ("sweep", row) not in journal.steps:
                 break
             batch = grid.batch(row)
             batch.restore(journal)
-            rows.append(_row_of_maps(batch, objective))
+            rows.append(_row_of_maps(batch, objective, fading))
     return {"leak": grid.leak, "coupling": grid.coupling, "rows": tuple(rows)}
