@@ -89,6 +89,7 @@ def add_neuron(
         **parts,
     )
     neuron = sim.Population(1, cell_type, initial_values={"v": 0.0})
+    neuron[0]._cell.rec.threshold = math.inf  # or NEURON would take any EPSP above 10 for a spike
     neuron.record("v", locations=[f"c{i}" for i in range(len(leak))])
     tune(sim, neuron, leak, coupling, tau_syn, capacitance)
     return neuron
@@ -132,7 +133,8 @@ def add_input(sim: Any, neuron: Any, site: int, current: float, spike_times: lis
     return project(sim, source, neuron, f"syn{site}", current * midstep(sim, neuron, site))
 
 
-def project(sim: Any, source: Any, neuron: Any, receptor: str, weight: float) -> Any:
+def project(sim: Any, source: Any, neuron: Any, receptor: str, weight: Any) -> Any:
+    """`weight` is in nA: one for all, or a column with one for each cell of the source."""
     static = sim.StaticSynapse(weight=weight, delay=DELAY)
     connector = sim.AllToAllConnector(location_selector="all")
     return sim.Projection(source, neuron, connector, static, receptor_type=receptor)
