@@ -104,9 +104,9 @@ def chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, obj
 def neuron_values(run: Run, settings: Ints) -> dict[str, object]:
     """What the templates for NEURON need, by the names of their placeholders."""
     cable, site = simulated_cable(run), run.experiment.neuron.input_site
-    gain = gains(cable, settings)[site, site]
-    readout = cable.gain[:, site] / cable.gain[site, site]
-    numbers = cable_values(cable, settings) | {"readout": readout.tolist(), "current": gain}
+    readout = cable.readout_gains
+    current = gains(cable, settings)[site, site] / readout[site]
+    numbers = cable_values(cable, settings) | {"readout": readout.tolist(), "current": current}
     return {key: rounded(values) for key, values in numbers.items()} | {
         "conductances_of": cable.info.label
     }

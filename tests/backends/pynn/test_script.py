@@ -70,7 +70,7 @@ def test_five_kinds_and_a_mode_for_each_dac_reach_the_chips_script(rig):
     np.testing.assert_allclose(run_script(rig.nightly, **rig.environment)[0], peaks[:, 1], atol=3)
 
 
-def test_a_chips_solution_runs_on_both_apis_with_the_synapses_of_the_search(rig, connect):
+def test_a_chips_solution_runs_on_all_apis_with_the_synapses_of_the_search(rig, connect):
     run = dendrotune.run(EXPERIMENT, rig.choice(first_circuit=20), seed=1, journal=False)
     dendrotune.save(run, "tuned.py")
     active = [20, 22, 24, 26]
@@ -83,6 +83,9 @@ def test_a_chips_solution_runs_on_both_apis_with_the_synapses_of_the_search(rig,
     heights, warnings = run_script(rig.nightly, **rig.environment)
     np.testing.assert_allclose(heights, expected, atol=3)
     assert not warnings
+
+    rig.configure(api="june")
+    np.testing.assert_allclose(run_script(rig.nightly, **rig.environment)[0], expected, atol=3)
 
     rig.configure(api="old", chip="another")
     heights, warnings = run_script(**rig.environment)
