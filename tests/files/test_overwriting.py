@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import shutil
 from pathlib import Path
 
@@ -136,6 +137,18 @@ def test_a_plot_of_an_earlier_release_is_still_ours(cli, name):
     Path(name).write_bytes(before)
     cli("measure", "length", "--out", name)
     assert Path(name).read_bytes() != before
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_sweeps_and_repeats_of_each_version_are_ours_and_keep_their_keys(version):
+    results = {
+        "sweep": dendrotune.sweep(small(), steps=2),
+        "measurements": dendrotune.measure(small()),
+    }
+    for name, result in results.items():
+        sample = Path(__file__).parent / "samples" / f"{name}-{version}.json"
+        dendrotune.save(result, path := Path(shutil.copy(sample, ".")))
+        assert json.loads(sample.read_bytes()).keys() <= json.loads(path.read_bytes()).keys()
 
 
 def test_a_report_replaces_itself_until_it_is_annotated(cli):

@@ -38,7 +38,7 @@ _HINTS = (
     "The fitness shows where the target is met.",
 )
 _TARGET = "#FF4B3E"
-_SOLUTION_COLOURS = ("#56B4E9", "#F58AD0", "#E69F00", "#FFFFFF")
+_SOLUTION_COLOURS = ("#56B4E9", "#F58AD0", "#E69F00", "#2FD9A8")
 
 
 class Landscape(NamedTuple):

@@ -22,6 +22,7 @@ from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.units import CELL_UNITS, System, Units
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
+from dendrotune_desktop.plots.compartments import MOST_KEYS
 from dendrotune_desktop.plots.export import Steps, lay_out, paint
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.moment import Moment
@@ -36,6 +37,8 @@ from dendrotune_desktop.wording.solutions import feature_lines
 
 OUTPUTS = {".pdf": Kind.PLOT}
 _NEURON_HEIGHT, _FIGURE_HEIGHT, _ROW_HEIGHT, _TALLEST_NEURON = 150, 300, 100, 760
+_KEY_HEIGHT = 8
+"""What each name in a long legend would otherwise take from its plot."""
 
 
 def report_steps(
@@ -143,7 +146,8 @@ def _responses(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
     for site in run.experiment.inputs:
         if (pair := comparison(run, -1, site)) and pair.has_traces:
             figures.append((TimeCoursesFigure, Courses(moment, site, pair)))
-    size = QSize(WIDTH // 2, _FIGURE_HEIGHT)
+    keys = min(len(run.experiment.neuron.names or ()), MOST_KEYS)
+    size = QSize(WIDTH // 2, _FIGURE_HEIGHT + _KEY_HEIGHT * max(0, keys - 4))
     for place, (kind, data) in enumerate(figures):
         figure = kind(LIGHT, for_print=True, system=system)
         try:
