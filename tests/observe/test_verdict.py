@@ -73,14 +73,15 @@ def test_the_bound_of_a_length_is_students(repeats):
 
 
 def test_an_outlier_neither_moves_the_miss_nor_widens_the_tolerance():
-    clean = TARGET + np.random.default_rng(3).normal(size=(10, 2, 2))
+    clean = TARGET + np.random.default_rng(3).normal(size=(48, 2, 2))
     spoilt = clean.copy()
     spoilt[4, 1, 0] = 900
     found, expected = judge(OBJECTIVE, spoilt), judge(OBJECTIVE, clean)
     assert (found.verdict, found.outliers) == ("match", 1)
     assert found.tolerance == pytest.approx(expected.tolerance, rel=0.1)
-    spoilt[:4, 1, 0], spoilt[4] = 200, clean[4]
-    assert "40 % of the readings of one amplitude are outliers" in judge(OBJECTIVE, spoilt).summary
+    assert judge(OBJECTIVE, spoilt[:10]).wants_more
+    spoilt[:14, 1, 0] = 200
+    assert judge(OBJECTIVE, spoilt).summary.startswith("Misses: 14 of 48 readings of one response")
 
 
 def test_one_amplitude_far_off_is_a_miss_among_any_number_of_good_ones():

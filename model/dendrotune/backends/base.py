@@ -110,7 +110,7 @@ class Request:
     with_traces: bool = False
     """Asks for every sample too, of one setting and one input."""
     features: tuple[str, ...] = (PEAK,)
-    """What is wanted, among what the back end declares."""
+    """What is wanted, among what the back end declares, and perhaps the late bins."""
 
     @classmethod
     def of(
@@ -139,6 +139,8 @@ class Backend(ABC):
     """The same request always gives the same answer, so a study may reuse earlier runs."""
     parallel = False
     """Copies of it may measure at once, each in a process of its own."""
+    is_steady = False
+    """It is built never to fail now and then, so no repeats are spent on showing that."""
     ceiling: float = ADC_MAX
     """Readings from here on are clipped. Instruments report that as 1023, 65535 or 9.9e37."""
     doubtful_from: float = np.inf

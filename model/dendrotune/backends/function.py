@@ -19,7 +19,7 @@ from dendrotune.chip.placement import CAPACITANCE_OF_CIRCUIT
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, WEIGHT
-from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
 from dendrotune.waveform.bins import EDGES
@@ -82,8 +82,11 @@ class FunctionBackend(Backend):
         found = self._call(request)
         if self._traces:
             peaks = self._traces.peaks(found, request.unbiased and not self._is_unbiased)
-            wanted = TRACE in request.features
-            return {PEAK: peaks} | ({TRACE: self._traces.binned(found)} if wanted else {})
+            return {PEAK: peaks} | {
+                name: self._traces.binned(found, edges)
+                for name, edges in ((TRACE, EDGES), (LATE, self._traces.late_edges))
+                if name in request.features and len(edges) > 1
+            }
         if (other := self._second_call(request)) is None:
             return {PEAK: found}
         second = self._call(other)

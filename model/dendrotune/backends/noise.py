@@ -30,7 +30,7 @@ from dendrotune.observe.trial_noise import (
     bin_cholesky,
     variance_of_mean,
 )
-from dendrotune.waveform.bins import EDGES
+from dendrotune.waveform.bins import EDGES, late_edges
 
 BIN_CENTRES: Floats = (BIN_EDGES[1:] + BIN_EDGES[:-1] - 1) / (2 * SAMPLES_PER_US)
 
@@ -164,6 +164,11 @@ def _bin_cholesky() -> Floats:
 @cache
 def _trace_cholesky() -> Floats:
     return bin_cholesky(EDGES)
+
+
+@cache
+def late_cholesky() -> Floats:
+    return bin_cholesky(late_edges())
 
 
 def _single(values: Floats) -> NDArray[np.float32]:

@@ -6,9 +6,10 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.traces import TIMES, Traces
-from dendrotune.waveform.bins import binned
+from dendrotune.waveform.bins import EDGES, binned, late_edges
 from dendrotune.waveform.features import features
 
+_MOST_LATE_BINS = 400
 _SHORTEST_US = 10.0
 _WIDEST_STEP_US = 20.0
 """Between the spike and the next sample."""
@@ -26,6 +27,9 @@ class RigTraces:
             raise InputError(f"the `times` of the back end {rig} {problem}")
         self.bins = int(np.isfinite(binned(self.times, self.times)).sum())
         """How many of the bins the times reach."""
+        edges, end = late_edges(_MOST_LATE_BINS), self.times[-1]
+        self.late_edges: Floats = np.r_[edges[edges < end], end]
+        """The last bin ends with the samples. There is none unless they outlast the trace."""
 
     def peaks(self, samples: Floats, unbiased: bool) -> Floats:
         """Each trace's peak: infinite where it is clipped, and NaN where it lacks a sample."""
@@ -42,8 +46,8 @@ class RigTraces:
         peaks[(np.abs(samples) >= ADC_MAX).any(axis=-1)] = np.inf
         return np.asarray(peaks)
 
-    def binned(self, samples: Floats) -> Floats:
-        bins = binned(self.times, self._above_rest(samples))
+    def binned(self, samples: Floats, edges: Floats = EDGES) -> Floats:
+        bins = binned(self.times, self._above_rest(samples), edges)
         bins[~(np.abs(samples) < ADC_MAX).all(axis=-1)] = np.nan
         return bins
 

@@ -12,16 +12,16 @@ from dendrotune.chip.placement import Placement, in_order
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
-from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.results import BackendInfo
-from dendrotune.waveform.bins import EDGES
+from dendrotune.waveform.bins import EDGES, late_edges
 
 
 class IdealChip(Backend):
     """The nominal cable: no noise, mismatch or ADC."""
 
-    instant = vectorised = reproducible = parallel = True
+    instant = vectorised = reproducible = parallel = is_steady = True
     costly = False
     ceiling = np.inf
     features = (PEAK, TRACE)
@@ -48,15 +48,20 @@ class IdealChip(Backend):
         found = super().read(request)
         if TRACE in request.features:
             found[TRACE] = self._measure_traces(request)
+        if LATE in request.features:
+            found[LATE] = self._measure_late(request)
         return found
 
     def record(self, request: Request) -> Traces | None:
         return Traces.of(self._epsps(request)[:, None])
 
     def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats:
+        return self._binned(settings, inputs, EDGES)
+
+    def _binned(self, settings: Ints, inputs: Sequence[int], edges: Floats) -> Floats:
         distinct, places = _distinct(settings)
         system, tau_syn, gain = self._cable(distinct, inputs)
-        traces = cable.binned_responses(system, inputs, EDGES, tau_syn) * gain[..., None]
+        traces = cable.binned_responses(system, inputs, edges, tau_syn) * gain[..., None]
         return traces.take(places, axis=0)
 
     def noise_free(self, settings: Ints, inputs: Sequence[int]) -> Floats:
@@ -68,6 +73,9 @@ class IdealChip(Backend):
 
     def _measure_traces(self, request: Request) -> Floats:
         return self.noise_free_traces(request.settings, request.inputs)
+
+    def _measure_late(self, request: Request) -> Floats:
+        return self._binned(request.settings, request.inputs, late_edges())
 
     def _cable(
         self, settings: Ints, inputs: Sequence[int]
@@ -138,6 +146,11 @@ class VirtualChip(IdealChip):
     def _measure_traces(self, request: Request) -> Floats:
         streams = noise.generators(request.trial, self.choice.chip, request.rows)
         return noise.noisy_bins(super()._measure_traces(request), request.spikes, streams).round(2)
+
+    def _measure_late(self, request: Request) -> Floats:
+        streams = noise.generators(request.trial, self.choice.chip, request.rows)
+        bins, factor = super()._measure_late(request), noise.late_cholesky()
+        return noise.noisy_bins(bins, request.spikes, streams, factor).round(2)
 
     def record(self, request: Request) -> Traces | None:
         if noise.clips(self.noise_free(request.settings, request.inputs), self._headroom).any():

@@ -13,6 +13,9 @@ from dendrotune.observe.traces import Traces
 PEAK = "peak"
 TRACE = "trace"
 """In ADC steps above rest, with a last axis for the bins of `waveform.bins`."""
+LATE = "late"
+"""The same for the rest of the recording, in as many of the `late_edges` as it reaches. A back end
+with traces adds it on request if it can, and only the verdict reads it."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,17 @@ class Observation:
         return self.map(lambda values: values[which])
 
     def joined(self, later: "Observation") -> "Observation":
-        """These measurements and the later ones, with the features that both have."""
-        shared = [name for name in self.features if name in later.features]
-        both = {
-            name: np.concatenate([self.features[name], later.features[name]]) for name in shared
-        }
+        """These measurements and the later ones, with the features that both have.
+
+        The late bins of the later ones are kept in any case, since older journals lack them.
+        """
+        earlier = dict(self.features)
+        if (late := later.features.get(LATE)) is not None:
+            shape = len(self), *late.shape[1:]
+            if LATE not in earlier or earlier[LATE].shape != shape:
+                earlier[LATE] = np.full(shape, np.nan)
+        shared = [name for name in earlier if name in later.features]
+        both = {name: np.concatenate([earlier[name], later.features[name]]) for name in shared}
         return Observation(self.inputs, both)
 
     def mean(self) -> "Observation":

@@ -13,9 +13,8 @@ _HARMLESS_SHARE = 0.03
 
 def outliers(repeats: Floats) -> NDArray[np.bool_]:
     """Marks the outliers in (repeat, ...). Two repeats cannot outvote each other."""
-    if len(repeats) < 3:
+    if len(repeats) < 3 or np.isnan(middle := np.median(repeats, axis=0)).all():
         return np.zeros(repeats.shape, dtype=bool)
-    middle = np.median(repeats, axis=0)
     off = np.abs(repeats - middle)
     mad = np.median(off, axis=0)
     # A few repeats tell little about one amplitude's spread, so all together set a floor.

@@ -7,6 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.wander import Wander
 
 LEAST_SHARE = 0.01
 _MOST_SHARE, _MOST_SHARE_FROM_OUTSIDE = 0.05, 0.04
@@ -65,6 +66,10 @@ class Offset(NamedTuple):
     """Whether one value, or one trace, surely lies beyond its own tolerance."""
     single_unsure: bool
     """Whether one may."""
+    wander: Wander
+    """What the bounds have been widened by is its `shown`."""
+    most_if_wandering: float
+    """The upper bound under the slowest noise that the repeats do not rule out."""
 
     @classmethod
     def of(
@@ -75,17 +80,22 @@ class Offset(NamedTuple):
         sound: int,
         is_look: bool,
         coarseness: Coarseness,
+        wander: Wander,
     ) -> "Offset":
         """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value."""
         repeats, values = residuals.shape
         sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (sound - 1))
         noise, distance = float(fitness_of(sd)), float(fitness_of(centre))
         miss = math.sqrt(max(0.0, distance**2 - noise**2 / sound))
-        reach = student_quantile(sound - 1, is_look) / math.sqrt(sound)
+        reach = wander.shown * student_quantile(sound - 1, is_look) / math.sqrt(sound)
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
+        loudest = max(float(along), _loudest_sd(residuals))
+        # What has wandered need not lie along the mean residual, which it may have cancelled.
+        along = loudest if wander.shown > 1 else along
         margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
         margin = math.hypot(margin, _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size)
         most = distance
+        drift = reach * loudest * wander.possible / wander.shown
         if coarseness.noise_factor > 1 and sound >= LOOKS[1] - 1:
             # Here noise is most of the distance, and so many repeats tell its share well.
             products = (centred := residuals - residuals.mean(axis=0)) @ centred.T
@@ -115,7 +125,17 @@ class Offset(NamedTuple):
             tolerance=float(np.clip(wanted, *shares * objective.size)),
             single_off=bool((off - reach * spread > each).any()),
             single_unsure=bool((off + reach * outwards > each).any()),
+            wander=wander,
+            most_if_wandering=most + drift,
         )
+
+
+def _loudest_sd(residuals: Floats) -> float:
+    """In the direction in which the repeats vary most, less what they vary in any direction."""
+    repeats, values = residuals.shape
+    squares = np.linalg.svd(residuals - residuals.mean(axis=0), compute_uv=False) ** 2
+    others = squares[1 : min(repeats - 1, values)]
+    return math.sqrt((squares[0] - (np.median(others) if len(others) else 0)) / (repeats - 1))
 
 
 def student_quantile(freedom: int, is_look: bool) -> float:

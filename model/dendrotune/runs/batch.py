@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER
 from dendrotune.experiment import Experiment
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Measurement, Phase
@@ -63,6 +64,8 @@ class Batch:
         self.traces: Traces | None = None
         self.good = np.zeros(len(settings), dtype=bool)
         self.attempts = np.zeros(len(settings), dtype=np.int64)
+        self.bad_readings = 0
+        """The attempts that gave NaN or were clipped. Unlike an error, that may be the neuron."""
 
     @classmethod
     def repeating(
@@ -87,7 +90,7 @@ class Batch:
     def keep(self, rows: Ints, features: Mapping[str, Floats]) -> None:
         """Takes the values of rows that have succeeded. One that is clipped is left missing."""
         for name, values in features.items():
-            if name not in self._features:
+            if name not in self._features or self._features[name].shape[1:] != values.shape[1:]:
                 self._features[name] = np.full((len(self.good), *values.shape[1:]), np.nan)
             self._features[name][rows] = np.where(np.isinf(values), np.nan, values)
         self.good[rows] = True
@@ -102,6 +105,13 @@ class Batch:
         own = np.array(rows) - first
         self.settings[own] = [stored.settings[row] for row in rows]
         self.attempts[own] = [stored.failures[row] + (row in stored.offsets) for row in rows]
+        if self.phase != "search" and any(stored.failures[row] for row in rows):
+            places = {(self.phase, self.step, row) for row in rows}
+            self.bad_readings = sum(
+                (each.phase, each.step, each.row) in places
+                for each in journal.measurements()
+                if each.failure in (CLIPPED, NOT_A_NUMBER)
+            )
         if good := [row for row in rows if row in stored.offsets]:
             self.keep(np.array(good) - first, journal.features(stored, good))
 

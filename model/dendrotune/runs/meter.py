@@ -14,7 +14,7 @@ from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Phase
 from dendrotune.files.journal.writer import JournalWriter
-from dendrotune.observe.observation import PEAK, TRACE, Observation
+from dendrotune.observe.observation import LATE, PEAK, TRACE, Observation
 from dendrotune.results import Progress
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.control import Control
@@ -51,6 +51,8 @@ class Meter:
         self._failures_in_a_row = 0
         self.reason = ""
         """Why the latest measurement that failed did so."""
+        self.reference: list[Batch] = []
+        """The repeats of the target's reference."""
         self._last_good: Ints | None = None
         self.latest: Observation | None = None
         """The latest measurement that succeeded."""
@@ -83,6 +85,8 @@ class Meter:
         failed rows are not tried again.
         """
         self._control.checkpoint()
+        if batch.phase == "target":
+            self.reference.append(batch)
         if self.past:
             batch.restore(self.past)
         allowance = np.where(settled & (batch.attempts > 0), 0, ATTEMPTS)
@@ -160,6 +164,7 @@ class Meter:
         trial = Trial(seed, STREAMS[batch.phase], batch.step)
         readout = batch.readout
         wanted = readout.features + readout.extras + self._only_shown
+        offered = self._backend.features + ((LATE,) if self._backend.trace_bins else ())
         return Request(
             settings=batch.settings[rows],
             inputs=readout.inputs,
@@ -168,7 +173,7 @@ class Meter:
             rows=(batch.first_row + rows).tolist(),
             unbiased=readout.unbiased,
             with_traces=readout.with_traces,
-            features=tuple(each for each in self._backend.features if each in wanted),
+            features=tuple(each for each in offered if each in wanted),
         )
 
     def _call(self, batch: Batch, rows: Ints, request: Request) -> None:
@@ -214,6 +219,7 @@ class Meter:
         good = ~(clipped | observed.missing(readout.needed, found, self._backend.bins))
         kept = (PEAK, *readout.features, *readout.extras)
         batch.keep(rows[good], {k: x[good] for k, x in observed.features.items() if k in kept})
+        batch.bad_readings += int((~good).sum())
         batch.traces = observed.traces
         if good.any():
             self.latest = observed.rows(np.flatnonzero(good)[-1:])

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from dendrotune import limits
 from dendrotune.arrays import Ints
+from dendrotune.backends.base import Backend
 from dendrotune.backends.select import backend_class
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -16,8 +17,8 @@ from dendrotune.files import stored
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header, Plan, PlannedSample
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.observation import TRACE
-from dendrotune.observe.verdict import judge
+from dendrotune.observe.observation import LATE, TRACE
+from dendrotune.observe.verdict import Circumstances, assess
 from dendrotune.report.fading import Fading
 from dendrotune.results import TARGET, Run, Sample, Samples, Snapshot
 from dendrotune.runs.batch import Batch, Readout
@@ -51,7 +52,7 @@ class _Series:
         readout = readout._replace(spikes=condition.spikes, unbiased=condition.unbiased)
         trace_values = condition.repeats * readout.needed.size * BINS
         if condition.judged_by and trace_values <= _MOST_TRACE_VALUES:
-            readout = readout._replace(extras=(TRACE,))
+            readout = readout._replace(extras=(TRACE, LATE))
         self.batch = Batch.repeating(
             "repeats", step, condition.settings, condition.repeats, readout
         )
@@ -81,14 +82,17 @@ class _Series:
         )
         return (sample,)
 
-    def judged(self, ceiling: float) -> tuple[Sample, ...]:
-        return tuple(_with_verdict(sample, ceiling) for sample in self.so_far())
+    def judged(self, backend: Backend | type[Backend]) -> tuple[Sample, ...]:
+        failed = self.batch.bad_readings
+        known = Circumstances(backend.doubtful_from, failed=failed, is_steady=backend.is_steady)
+        return tuple(_with_verdict(sample, known) for sample in self.so_far())
 
 
-def _with_verdict(sample: Sample, ceiling: float) -> Sample:
+def _with_verdict(sample: Sample, known: Circumstances) -> Sample:
     if sample.judged_by is None:
         return sample
-    return replace(sample, validation=judge(Objective(sample.judged_by), sample.observed, ceiling))
+    found = assess(Objective(sample.judged_by), sample.observed, known).validation
+    return replace(sample, validation=found)
 
 
 class RepeatsJob(JournalledJob[Samples]):
@@ -172,7 +176,7 @@ class RepeatsJob(JournalledJob[Samples]):
                 yield activity
             if not series.batch.good.any():
                 raise self.meter.failure(f"every measurement of '{condition.label}' failed")
-            self._update(samples=earlier + series.judged(self.backend.doubtful_from))
+            self._update(samples=earlier + series.judged(self.backend))
             yield activity
 
 
@@ -207,11 +211,11 @@ def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
     """The fields of Samples that a journal of repeats holds."""
     conditions = _with_gains(_conditions(journal.experiment, plan), journal.experiment)
     samples: tuple[Sample, ...] = ()
-    ceiling = backend_class(journal.backend.name).doubtful_from
+    backend = backend_class(journal.backend.name)
     for step, condition in enumerate(conditions):
         series = _Series(journal.experiment, step, condition, plan.inputs)
         series.batch.restore(journal)
-        samples += series.judged(ceiling) if series.batch.attempts.all() else series.so_far()
+        samples += series.judged(backend) if series.batch.attempts.all() else series.so_far()
     validates = any(condition.judged_by for condition in conditions)
     return {
         "samples": samples,

@@ -18,6 +18,7 @@ from dendrotune.files.chip_model import StoredModel
 from dendrotune.files.journal import records
 from dendrotune.observe.goal import check_length_is_defined
 from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.steadiness import Witness
 from dendrotune.observe.tolerance import LOOKS
 from dendrotune.observe.verdict import Validation
 from dendrotune.results import Estimate, Generation, Run
@@ -37,7 +38,7 @@ from dendrotune.runs.readout import has_unknown_gains, planned_readouts, remembe
 from dendrotune.runs.shared.job import placements_for
 from dendrotune.runs.shared.parallel import ParallelBackend
 from dendrotune.runs.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
-from dendrotune.runs.validation import Validator
+from dendrotune.runs.validation import Validator, witness_of
 from dendrotune.runs.winner_traces import with_traces
 from dendrotune.search.base import (
     Strategy,
@@ -78,6 +79,7 @@ class SearchJob(JournalledJob[Run]):
         source = model_source(chip_model, self.backend)
         self._keeper = ModelKeeper(source, adds=search.budget != 0)
         self.kept: KeptModel | None = None
+        self._last_step: Batch | None = None
         self.lesson: Lesson | None = None
         """What the search has learnt about the chip, once it is over."""
         if search.budget == 0 and not (source or (self.past and self.past.chip_model)):
@@ -262,10 +264,12 @@ class SearchJob(JournalledJob[Run]):
         if self.past and not is_kept(self.state.estimate):
             stated = Experiment.parse(self.past.header.experiment).search.validations
         validator = Validator(
-            objective, self.meter, self.backend, self._epsp_check, self._usual_request
+            objective, self.meter, self.backend, self._epsp_check, self._usual_request, Witness()
         )
         if stated is None or stated < LOOKS[0]:
             measuring = validator.as_needed(earlier, CHECK_STEP)
+        elif self.experiment.search.validations is None:
+            measuring = validator.at_least(earlier, CHECK_STEP, stated)
         else:
             measuring = validator.fixed(earlier, CHECK_STEP, stated, self._validates_further)
         for _ in measuring:
@@ -341,11 +345,15 @@ class SearchJob(JournalledJob[Run]):
         if self.past and self.past.header.version == 1:
             self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
         step, repeats = self.state.measurements, self._validations
+        is_modelled = self._strategy.validates_as_needed
+        earlier = witness_of(self.state, self.meter, self._last_step, is_modelled)
         validator = Validator(
-            objective, self.meter, self.backend, self._epsp_check, self._usual_request
+            objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )
         if repeats is None:
             measuring = validator.as_needed(winner, step)
+        elif repeats and self.experiment.search.validations is None:
+            measuring = validator.at_least(winner, step, repeats)
         else:
             measuring = validator.fixed(winner, step, repeats, self._validates_further)
         try:
@@ -385,6 +393,7 @@ class SearchJob(JournalledJob[Run]):
             genes = genes[: int(min(budget - spent, unasked, len(genes)))]
             unasked -= len(genes)
             batch = Batch("search", index, genome.settings(genes), readout)
+            self._last_step = batch
             known = self.state.generations[index : index + 1]
             for _ in self._fill_checked(batch, budget - spent, settled=bool(known)):
                 yield "Searching"

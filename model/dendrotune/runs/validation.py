@@ -3,14 +3,21 @@
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
 from dendrotune import limits
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.errors import Declined
+from dendrotune.experiment import Experiment
+from dendrotune.files.journal.reader import Journal
+from dendrotune.notes import Outliers
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.observe.observation import LATE, TRACE, Observation
+from dendrotune.observe.steadiness import Witness
 from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS, Coarseness
-from dendrotune.observe.verdict import Validation, judge
+from dendrotune.observe.verdict import Circumstances, Validation, assess
+from dendrotune.results import Run
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.epsp_check import EpspCheck
 from dendrotune.runs.meter import Meter
@@ -33,9 +40,12 @@ class Validator:
         backend: Backend,
         check: EpspCheck,
         request: Request,
+        earlier: Witness,
     ) -> None:
         self._objective, self._meter, self._backend = objective, meter, backend
         self._check, self._request = check, request
+        self._earlier, self._failed = earlier, 0
+        self._awaits_steadiness = False
         self._found: Observation | None = None
         self._coarseness = Coarseness()
         self.validation: Validation | None = None
@@ -48,11 +58,17 @@ class Validator:
         if batch.good.any():
             self._judge(is_look)
 
-    def as_needed(self, winner: Ints, step: int) -> Iterator[None]:
+    def at_least(self, winner: Ints, step: int, repeats: int) -> Iterator[None]:
+        """Takes so many repeats, and more only if they leave open whether the neuron is steady."""
+        yield from self.fixed(winner, step, repeats, is_look=False)
+        if self._awaits_steadiness:
+            yield from self.as_needed(winner, step, repeats)
+
+    def as_needed(self, winner: Ints, step: int, taken: int = 0) -> Iterator[None]:
         """Doubles the repeats for as long as more of them would tell."""
         readout = self._readout(self._backend.coarseness(self._request).looks[-1])
-        for taken, until in itertools.pairwise((0, *_STAGES)):
-            batch = Batch.repeating("validation", step, winner, until - taken, readout, taken)
+        for first, until in itertools.pairwise((taken, *(x for x in _STAGES if x >= 2 * taken))):
+            batch = Batch.repeating("validation", step, winner, until - first, readout, first)
             try:
                 yield from self._measure(batch)
             except Declined:
@@ -61,21 +77,23 @@ class Validator:
                 self._judge(is_look=True)
                 return
             looks = self._coarseness.looks
-            if until in looks:
+            if until >= looks[0]:
                 self._judge(is_look=True)
-                if until == looks[-1] or not (self.validation and self.validation.wants_more):
+                is_open = self.validation and self.validation.wants_more and until < looks[-1]
+                if not (is_open or self._awaits_steadiness):
                     return
 
     def _readout(self, most_repeats: int) -> Readout:
-        """With traces to show, where they fit into memory."""
+        """With the whole time course, where that fits into memory."""
         readout = Readout.of(self._objective.experiment)
         if most_repeats * readout.needed.size * BINS <= limits.AMPLITUDES_AT_ONCE:
-            return readout._replace(extras=(TRACE,))
+            return readout._replace(extras=(TRACE, LATE))
         return readout
 
     def _measure(self, batch: Batch) -> Iterator[None]:
         self._meter.planned = self._meter.done + len(batch.settings)
         yield from self._meter.fill(batch)
+        self._failed += batch.bad_readings
         if not batch.good.any():
             return
         self._check.look_above(batch)
@@ -85,8 +103,43 @@ class Validator:
         self._coarseness = max(self._coarseness, self._backend.coarseness(self._request))
 
     def _judge(self, is_look: bool) -> None:
-        if self._found is not None:
-            ceiling = min(self._backend.doubtful_from, self._check.plateau)
-            self.validation = judge(
-                self._objective, self._found, ceiling, is_look, self._coarseness
-            )
+        if self._found is None:
+            return
+        ceiling = min(self._backend.doubtful_from, self._check.plateau)
+        known = Circumstances(
+            ceiling, is_look, self._coarseness, self._failed, self._earlier, self._backend.is_steady
+        )
+        self.validation, self._awaits_steadiness = assess(self._objective, self._found, known)
+
+
+def witness_of(run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool) -> Witness:
+    """What the reference and the search have seen of the neuron's steadiness.
+
+    A search that `is_modelled` has checked each measurement against its model. Any other has only
+    the settings that its last step measured most often.
+    """
+    found = _of_repeats(meter.reference or _stored_reference(run.experiment, meter.past))
+    if is_modelled and run.estimate:
+        has_faults = any(isinstance(note, Outliers) for note in run.estimate.findings)
+        return found.joined(Witness(run.measurements, has_faults))
+    if last_step is None or not last_step.good.any():
+        return found
+    settings, peaks = last_step.settings[last_step.good], last_step.amplitudes[last_step.good]
+    distinct, counts = np.unique(settings, axis=0, return_counts=True)
+    twins = peaks[(settings == distinct[counts.argmax()]).all(axis=1)]
+    return found.joined(Witness.of(twins[:, last_step.readout.needed], last_step.bad_readings))
+
+
+def _of_repeats(batches: list[Batch]) -> Witness:
+    if not batches:
+        return Witness()
+    peaks = np.concatenate([x.amplitudes[x.good][:, x.readout.needed] for x in batches])
+    return Witness.of(peaks, sum(x.bad_readings for x in batches))
+
+
+def _stored_reference(experiment: Experiment, past: Journal | None) -> list[Batch]:
+    if past is None or (stored := past.steps.get(("target", 0))) is None:
+        return []
+    batch = Batch("target", 0, stored.all_settings(), Readout.of(experiment))
+    batch.restore(past)
+    return [batch]

@@ -11,8 +11,21 @@ EDGES: Floats = np.array([0, 1, 2, 4, 6, 9, 13, 18, 24, 32, 42, 55, 72, 93, 120]
 """In µs after the spike. Stored traces rely on them."""
 WIDTHS: Floats = np.diff(EDGES)
 BINS = len(WIDTHS)
+_LATE_WIDTH_US, _EVEN_LATE_BINS, _LATE_GROWTH = 10.0, 8, 1.05
 _OVERHANG = 0.1
 """The share of a bin that may lie outside the samples."""
+
+
+def late_edges(count: int = _EVEN_LATE_BINS) -> Floats:
+    """Of so many bins after the trace's: 10 µs wide to the end of the chip's window, then 5 %."""
+    places = np.arange(count + 1)
+    even = EDGES[-1] + _LATE_WIDTH_US * np.minimum(places, _EVEN_LATE_BINS)
+    return np.asarray(even * _LATE_GROWTH ** np.maximum(places - _EVEN_LATE_BINS, 0))
+
+
+def whole_window(times: Floats, values: Floats) -> Floats:
+    """The bins of the trace, followed by the late ones of the chip's window."""
+    return binned(times, values, np.r_[EDGES[:-1], late_edges()])
 
 
 def binned(times: Floats, values: Floats, edges: Floats = EDGES) -> Floats:

@@ -8,10 +8,11 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.pynn.connection import Connection
-from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.observation import LATE, PEAK, TRACE
+from dendrotune.waveform.bins import BINS
 
 Reading = tuple[Floats, Floats]
-"""Peaks as (compartment, input), and binned traces as (compartment, input, bin)."""
+"""Peaks as (compartment, input), and the whole window as (compartment, input, bin)."""
 _PATIENCE = 3
 """A child is not hung before one run took this many times the expected time."""
 
@@ -22,9 +23,9 @@ def patience(timeout: float, run_seconds: float) -> float:
 
 
 def as_features(request: Request, readings: list[Reading]) -> dict[str, Floats]:
-    peaks, traces = zip(*readings, strict=True)
-    wanted = TRACE in request.features
-    return {PEAK: np.array(peaks)} | ({TRACE: np.array(traces)} if wanted else {})
+    peaks, windows = map(np.array, zip(*readings, strict=True))
+    bins = {TRACE: windows[..., :BINS], LATE: windows[..., BINS:]}
+    return {PEAK: peaks} | {name: x for name, x in bins.items() if name in request.features}
 
 
 class PynnBackend(Backend):

@@ -26,6 +26,7 @@ class NeuronBackend(PynnBackend):
     """Measures the cable of a simulated chip in NEURON, without noise."""
 
     ceiling = np.inf
+    is_steady = True
     host = "dendrotune.backends.pynn.neuron:NeuronHost"
 
     def __init__(

@@ -14,7 +14,7 @@ from dendrotune.runs.shared.chip import ROWS_PER_PASS, SharedChip, observation_o
 
 _DECLARED = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
-    *("info", "features", "bins", "doubtful_from"),
+    *("info", "features", "bins", "doubtful_from", "is_steady"),
 )
 """What a seat says of itself is what the neuron's own back end says."""
 

@@ -25,7 +25,7 @@ from dendrotune.observe.traces import (
     spike_triggered_average,
     unbiased_amplitude,
 )
-from dendrotune.waveform.bins import binned
+from dendrotune.waveform.bins import whole_window
 
 Site = tuple[int, int]
 """A copy and one of its compartments."""
@@ -108,7 +108,7 @@ class Chip:
                 heights = unbiased_amplitude(halves / counts[:, None, None])
             else:
                 heights = amplitude(averages)
-            bins = binned(TIMES[SPIKE_SAMPLE:], averages[..., SPIKE_SAMPLE:])
+            bins = whole_window(TIMES[SPIKE_SAMPLE:], averages[..., SPIKE_SAMPLE:])
             return heights.round(3).tolist(), bins.round(2).tolist()
 
         schedule = runs(len(inputs), spikes, unbiased)

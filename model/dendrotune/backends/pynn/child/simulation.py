@@ -10,7 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child import cell
 from dendrotune.backends.pynn.child.packing import pack
 from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
-from dendrotune.waveform.bins import binned
+from dendrotune.waveform.bins import whole_window
 
 
 class Simulation:
@@ -30,12 +30,12 @@ class Simulation:
         self._inputs = [cell.add_input(self._sim, self._neuron, site, 1, []) for site in range(n)]
 
     def measure(self, cable: dict[str, Any], inputs: list[int]) -> tuple[list[Any], list[Any]]:
-        """Peaks as [compartment][input], and traces as [compartment][input][bin]."""
+        """Peaks as [compartment][input], and the window as [compartment][input][bin]."""
         cell.tune(self._sim, self._neuron, **cable)
         # Without noise, a short baseline is as good as a long one.
         times, each = zip(*(self._respond(site, 2 * cell.DELAY) for site in inputs), strict=True)
         voltages = np.stack(each, axis=1)
-        return voltages.max(axis=-1).tolist(), binned(times[0], voltages).tolist()
+        return voltages.max(axis=-1).tolist(), whole_window(times[0], voltages).tolist()
 
     def record(self, cable: dict[str, Any], site: int) -> list[str]:
         cell.tune(self._sim, self._neuron, **cable)
