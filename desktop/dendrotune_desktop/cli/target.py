@@ -28,6 +28,7 @@ class TargetOptions(NamedTuple):
     um_per_compartment: float | None
     shape_only: bool | None
     speed_up: float | None
+    error_limit: float | None
     features: bool
     reading: dict[str, Any]
     """The keywords of `read_table`."""
@@ -71,6 +72,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Compare peaks in % of the EPSP at the input, for data in units such as mV.",
         ),
         field("--speed-up", "target.speed_up", type=number),
+        field("--error-limit", "target.error_limit", type=number, metavar="PERCENT"),
         click.option(
             "--no-features",
             "features",
@@ -89,10 +91,14 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     """The experiment with the target that the options give. How a file was read goes to stderr."""
     if target.table is None:
-        return _adjusted(experiment, target)
-    if recordings.is_recording(target.table, target.recording):
-        return _with_recording(experiment, target.table, target)
-    return _with_table(experiment, target.table, target)
+        experiment = _adjusted(experiment, target)
+    elif recordings.is_recording(target.table, target.recording):
+        experiment = _with_recording(experiment, target.table, target)
+    else:
+        experiment = _with_table(experiment, target.table, target)
+    if target.error_limit is None:
+        return experiment
+    return experiment.edited({"target.error_limit": target.error_limit})
 
 
 def _adjusted(experiment: Experiment, target: TargetOptions) -> Experiment:

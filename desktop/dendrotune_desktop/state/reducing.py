@@ -89,8 +89,8 @@ class Reducing(QObject):
             self.choose_sites(sorted({point} ^ set(self.sites.chosen), key=self.sites.cell.path))
 
     def follow_advice(self) -> None:
-        if self.advice and self.reduction and (finer := self.reduction.finer):
-            self.choose_sites(sorted(finer.sites, key=finer.cell.path))
+        if self.advice and self.reduction and (better := self.reduction.better):
+            self.choose_sites(sorted(better.sites, key=better.cell.path))
 
     def _start(self) -> None:
         choice = self.choice

@@ -22,6 +22,14 @@ _SLOWEST_US = 20.0
 _SHOWN_US = (1.0, 150.0)
 
 
+class OtherSites(Section):
+    """Sites of the same cell with which the reduction loses less."""
+
+    points: tuple[int, ...] = setting(..., "Points", "By their SWC ids.", min_length=2)
+    reach_um: float = setting(..., "Reach", "The farthest one's distance.", unit="µm", ge=0)
+    error: float = setting(..., "Error", "What the reduction then loses.", unit="%", ge=0)
+
+
 class DetailedCell(Section):
     """The EPSPs of the cell that a model was reduced from, for a current that starts at 1 nA."""
 
@@ -30,6 +38,9 @@ class DetailedCell(Section):
     )
     traces_mv: tuple[tuple[tuple[float, ...], ...], ...] = setting(
         ..., "Traces", "As [compartment][input][time].", unit="mV"
+    )
+    better: OtherSites | None = setting(
+        None, "Better sites", "Looked for only where these lose too much for a match."
     )
 
     @model_validator(mode="after")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dendrotune import limits
@@ -13,17 +13,20 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.neuron.cell import Cell
 from dendrotune.neuron.tree import Tree
-from dendrotune.observe.trace_terms import reduction_error
+from dendrotune.observe.overall import model_error
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.experiment import chip_experiment, rounded
 from dendrotune.reduction.fit import fit
 from dendrotune.reduction.holding import slowest_speed_up, speed_up_for
 from dendrotune.reduction.membrane import Membrane
-from dendrotune.reduction.sites import names_of, tree_of, with_forks, with_more
+from dendrotune.reduction.sites import drawn_in, names_of, tree_of, with_forks, with_more
 from dendrotune.threads import one_blas_thread
 
 _SMALL_LOSS, _WORTH_IT = 0.03, 0.8
 _QUICK_TO_FIT = 13
+_ROOM_FOR_THE_CHIP = 0.85
+"""A reduction may use this share of the error limit, and still leave the chip a match."""
+_SHARES_OF_THE_WAY = (0.5, 0.35, 0.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,30 +56,69 @@ class Reduction:
     @cached_property
     def error(self) -> float:
         """What the reduction loses, as the relative RMS error of the traces."""
-        return reduction_error(self.experiment) or 0.0
+        return model_error(self.experiment) or 0.0
 
     @cached_property
-    def finer(self) -> "Reduction | None":
-        """The reduction with a further site in each link, if that loses clearly less."""
+    def better(self) -> "Reduction | None":
+        """A reduction with other sites that loses clearly less, if there is one.
+
+        It has a further site in each link. Where that leaves no room for a match, its sites may lie
+        nearer to the soma instead.
+        """
+        room = _ROOM_FOR_THE_CHIP * self.experiment.target.error_limit / 100
+        if self.error <= _SMALL_LOSS:
+            return None
         count = min(2 * len(self.sites) - 1, max(_QUICK_TO_FIT, len(self.sites) + 2))
-        if self.error > _SMALL_LOSS:
-            with suppress(InputError):
-                more = with_more(self.cell, self.sites, count, branches=False)
-                finer = reduce(self.cell, self.membrane, more)
-                return finer if finer.error < _WORTH_IT * self.error else None
+        finer = self._with_sites(with_more(self.cell, self.sites, count, branches=False))
+        if (finer or self).error > room:
+            for share in _SHARES_OF_THE_WAY:
+                nearer = self._with_sites(drawn_in(self.cell, self.sites, share))
+                if nearer and nearer.error <= room:
+                    return nearer
+        return finer
+
+    def _with_sites(self, sites: Sequence[int]) -> "Reduction | None":
+        with suppress(InputError):
+            other = _reduced(self.cell, self.membrane, sites)
+            return other if other.error < _WORTH_IT * self.error else None
         return None
 
     @property
+    def reach_um(self) -> float:
+        return float(self.cell.distances[list(self.sites)].max())
+
+    @property
     def advice(self) -> str:
-        if finer := self.finer:
-            return f"With {len(finer.sites)} compartments it would lose {100 * finer.error:.1f} %."
+        if better := self.better:
+            sites = f"{len(better.sites)} compartments"
+            if better.reach_um < self.reach_um:
+                sites = f"sites within {better.reach_um:.0f} µm of the soma"
+            return f"With {sites} it would lose {100 * better.error:.1f} %."
         if self.error > _SMALL_LOSS:
             return "More compartments between these would not help much."
         return ""
 
 
 def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
-    """Reduces a cell to a compartment for each `chosen` point, and one for each fork between."""
+    """Reduces a cell to a compartment for each `chosen` point, and one for each fork between.
+
+    If that loses too much for a match, its experiment also names sites that lose less.
+    """
+    done = _reduced(cell, membrane, chosen)
+    if 100 * done.error <= _ROOM_FOR_THE_CHIP * done.experiment.target.error_limit:
+        return done
+    if (better := done.better) is None:
+        return done
+    model = done.model.model_dump()
+    model["cell"]["better"] = {
+        "points": better.points,
+        "reach_um": round(better.reach_um, 1),
+        "error": round(100 * better.error, 2),
+    }
+    return replace(done, experiment=done.experiment.edited({"target.model": model}))
+
+
+def _reduced(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
     if len(set(chosen)) < len(chosen):
         twice = next(site for site in chosen if chosen.count(site) > 1)
         raise InputError(f"names the {names_of(cell, [twice])[0]} twice", "points")

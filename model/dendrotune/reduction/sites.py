@@ -43,6 +43,12 @@ def with_more(cell: Cell, sites: Sequence[int], count: int, branches: bool = Tru
     return sites
 
 
+def drawn_in(cell: Cell, sites: Sequence[int], share: float) -> list[int]:
+    """The sites, each moved along its own path to this share of its distance from the soma."""
+    moved = (_nearest(cell, cell.path(site), share * cell.distances[site]) for site in sites)
+    return list(dict.fromkeys(moved))
+
+
 def with_forks(cell: Cell, sites: Sequence[int]) -> list[int]:
     """The sites, and then the points at which three or more of the ways between them meet."""
     degrees = Counter(end for link in _links(cell, sites) for end in link)

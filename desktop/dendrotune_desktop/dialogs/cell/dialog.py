@@ -61,9 +61,7 @@ class CellDialog(TargetDialog):
         self.plot = PlotView(services, ReductionFigure, caption=False)
         self.loss, self.advice = Label().bold(), Label()
         self.follow = button(
-            "Add These Sites",
-            reducing.follow_advice,
-            "Add a site on each coupling that is too coarse",
+            "Take These Sites", reducing.follow_advice, "Take the sites that lose less"
         )
         self._lay_out()
         self.canvas.clicked.connect(reducing.toggle)
@@ -111,7 +109,7 @@ class CellDialog(TargetDialog):
         else:
             self.loss.tell("Reducing…" if sites else "Reading…", MUTED)
         self.advice.tell("" if problem else reducing.advice)
-        self.follow.setVisible(bool(self.advice.text() and reduction and reduction.finer))
+        self.follow.setVisible(bool(self.advice.text() and reduction and reduction.better))
         self.buttons.set_ready(reducing.settled and not problem)
         self._show_compartments(reduction)
 

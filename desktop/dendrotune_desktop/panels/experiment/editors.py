@@ -144,6 +144,7 @@ class ModelEditor(_TableEditor):
             "leak_ns": leak,
             "coupling_ns": coupling[1:],
             "tau_syn_ms": tau[0] if len(set(tau)) == 1 else tau,
+            "recording_error": None,
         }
 
     def _fill(self) -> None:

@@ -11,6 +11,7 @@ from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Referen
 from dendrotune.experiment.target import SOURCES
 from dendrotune.files.starting_targets import with_source
 from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.observe.overall import model_error
 from dendrotune_desktop.panels.experiment.editors import FeaturesEditor, ModelEditor, TunedKinds
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages
@@ -63,6 +64,7 @@ class TargetForm(Form):
         self.add_field("name")
         self.add_field("target.repeats", _is(Reference), empty="as needed")
         self.add_field("target.speed_up")
+        self.add_field("target.error_limit", lambda e: model_error(e) is not None)
         self.add_field(
             "target.shape_only", lambda e: _is(Amplitudes, Reference)(e) or e.target.shape_only
         )

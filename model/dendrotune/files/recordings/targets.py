@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.recordings.averaging import Response
@@ -55,6 +57,7 @@ def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices)
         _names(names),
         choices.speed_up,
         sites=None if len(names) > 1 else (0,),
+        recording_error=round(100 * float(np.sqrt(np.mean(fit.misfits**2))), 2),
     )
     return experiment.edited({"neuron.input_site": site})
 
