@@ -96,6 +96,7 @@ class Scaling:
         return ", ".join(
             f"{_equation(chip, factor, cell)} ({_BASES.get(factor.basis, factor.basis)})"
             for chip, factor, cell in parts
+            if not _is_only_a_mean(factor, cell)
         )
 
     @property
@@ -109,6 +110,7 @@ class Scaling:
         return ", ".join(
             _equation(chip, factor, cell) + (" (assumed)" if factor.basis == "assumed" else "")
             for chip, factor, cell in parts
+            if not _is_only_a_mean(factor, cell)
         )
 
     def cell_values(
@@ -206,6 +208,11 @@ def with_one_scale(experiment: Experiment, height: float) -> Experiment:
     if voltage.basis != "recording":
         return experiment
     return experiment.edited({"target.mv_per_step": float(f"{voltage.value:.3g}")})
+
+
+def _is_only_a_mean(factor: Factor, cell_unit: str) -> bool:
+    """Whether this is the length of a link, of a neuron that is shown at its real distances."""
+    return cell_unit == "µm" and factor.basis == "model"
 
 
 def _equation(on_chip: str, factor: Factor, cell_unit: str) -> str:

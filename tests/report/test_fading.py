@@ -80,3 +80,14 @@ def test_the_peaks_are_drawn_at_their_distances(qapp, objective):
     drawn = [row for row in rows if row["series"] in ("input 0", "amplitude")]
     assert [float(row["x"]) for row in drawn] == pytest.approx(2 * DISTANCES)
     assert all(row["x_axis"].endswith("(µm)") for row in drawn)
+
+
+def test_recorded_peaks_are_drawn_at_their_distances(cli):
+    dendrotune.write_experiment(forked(), "fork.toml")
+    assert (
+        "1 compartment"
+        not in cli("traces", "fork.toml", "--units", "cell", "--out", "t.csv").stdout
+    )
+    rows = csv.DictReader(Path("t.csv").read_text("utf-8").splitlines())
+    drawn = [float(row["x"]) for row in rows if row["series"] == "amplitude"]
+    assert drawn == pytest.approx(DISTANCES)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.goal import Attenuation
 from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.report.fading import Fading
 from dendrotune.report.responses import Responses, target_responses, target_under
 from dendrotune.results import Recording
 from dendrotune.units import Units
@@ -48,10 +48,10 @@ class TracesFigure(Figure[ShownRecording]):
     def draw(self, data: ShownRecording | None) -> None:
         traces, decay = self.traces, self.decay
         heights = data.recording.amplitudes if data else None
-        attenuation = Attenuation(data.recording.experiment) if data else None
+        attenuation = Fading(data.recording.experiment) if data else None
         if data:
             self.describe(data.recording)
-        units = self.units
+        units = self.units = attenuation.shown_in(self.units) if attenuation else self.units
         unit = units.instead_of(attenuation.unit) if attenuation else units.voltage
         with (
             traces.frame("EPSPs", ("Time after the spike", units.time), ("EPSP", units.voltage)),
@@ -73,19 +73,22 @@ class TracesFigure(Figure[ShownRecording]):
             self._draw_peaks(attenuation, heights, data.kept, top)
 
     def _draw_peaks(
-        self, attenuation: Attenuation, peaks: Floats, kept: Recording | None, top: float
+        self, attenuation: Fading, peaks: Floats, kept: Recording | None, top: float
     ) -> None:
         panel, theme, units, site = self.decay, self.theme, self.units, attenuation.site
         length = draw_decay(panel, attenuation, peaks, theme.text)
         panel.key(f"length constant {length_key(length, units, 2)}", theme.text, "line")
+        if attenuation.along:
+            panel.key(attenuation.along.strip(), theme.base, "line")
         height = number(peaks[site] * units.voltage.factor)
         panel.key(f"{INPUT_EPSP} {height}", theme.series(site), "o")
         if kept and (before := kept.amplitudes) is not None:
-            then = Attenuation(kept.experiment)
-            length = then.decay(before[None]).length[0]
+            then = Fading(kept.experiment)
+            links = then.shown_in(units).length.factor / units.length.factor
+            length = links * then.decay(before[None]).length[0]
             if then.site == site:
                 before = attenuation.comparable(before[:, None], [site])[:, 0]
-            panel.points(then.distances, before, theme.muted, "d", 11)
+            panel.points(links * then.distances, before, theme.muted, "d", 11)
             panel.key(f"kept {length_key(length, units, 2)}", theme.muted, "d")
         shown = attenuation.comparable(peaks[:, None], [site])[:, 0]
         draw_compartments(panel, attenuation, shown)
