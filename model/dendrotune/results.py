@@ -15,6 +15,7 @@ from dendrotune.chip.placement import Placement, spans_in_words
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
+from dendrotune.observe.goal import readout_gains
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.observe.verdict import Validation
@@ -294,6 +295,12 @@ class Sample:
     def amplitudes(self) -> Floats:
         """(repeat, compartment, input)"""
         return self.observed.peaks
+
+    @property
+    def judged_amplitudes(self) -> Floats:
+        """The amplitudes as a verdict takes them, which may be without the read-out's gains."""
+        gains = readout_gains(self.judged_by)[:, None] if self.judged_by else 1
+        return self.amplitudes / gains
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ from dendrotune_desktop.cli.facts import Facts, printed_afterwards
 from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import write_outputs
 from dendrotune_desktop.wording.costs import hardware_text
+from dendrotune_desktop.wording.currents import inputs_text, with_strength
 from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT, wanted_name
 from dendrotune_desktop.wording.quantities import amount, fading_text, number
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
@@ -75,7 +76,9 @@ def _run_facts(run: Run, units: Units) -> Facts:
         facts.append(("Sites", ", ".join(names)))
     if estimate := run.estimate:
         facts += _kind_facts(run.experiment, estimate, units)
-        facts.append(("EPSPs", f"in each compartment, for input {shown_input(run.experiment)}"))
+        site = shown_input(run.experiment)
+        facts.append(("Inputs", inputs_text(run)))
+        facts.append(("EPSPs", with_strength(f"in each compartment, for input {site}", run, site)))
     for line in feature_lines(run, units):
         facts.append((line.name, f"{_columns(line.found)}  {line.unit}"))
         if line.wanted:

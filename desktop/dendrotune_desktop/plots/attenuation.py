@@ -22,6 +22,7 @@ from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.spans import Span, rounded_top
+from dendrotune_desktop.wording.currents import strengths
 from dendrotune_desktop.wording.names import run_name
 
 _DISTANCE = "Distance from the input"
@@ -93,6 +94,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
             return
         experiment = data.run.experiment
         self._sites, fading = _Sites.of(experiment.neuron), Fading(experiment)
+        self._strengths = strengths(data.run, data.step)
         if raw is None:
             self.units = Units.of(experiment, self.system)
             raw = np.full((experiment.neuron.compartments, len(experiment.inputs)), np.nan)
@@ -122,7 +124,8 @@ class AttenuationFigure(ResidualFigure[Moment]):
             self._sites.join(panel, peaks[:, [column]], colour, width=1.6)
             if panel is self.panel and np.isfinite(peaks).any():
                 name = str(inputs[column]) if column else f"input {inputs[column]}"
-                panel.key(name, colour, "line")
+                strength = self._strengths.get(inputs[column])
+                panel.key(f"{name}: {strength}" if strength else name, colour, "line")
 
     def _draw_matrix(self, data: Moment, objective: Objective, raw: Floats) -> None:
         panel, sites, inputs = self.panel, self._sites, objective.inputs

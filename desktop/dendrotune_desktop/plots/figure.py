@@ -17,6 +17,7 @@ from dendrotune_desktop.plots.header import Header
 from dendrotune_desktop.plots.panel import Panel, Series
 from dendrotune_desktop.theme import Theme
 from dendrotune_desktop.wording.costs import hardware_text
+from dendrotune_desktop.wording.currents import inputs_text
 
 D = TypeVar("D")
 Rows = Iterator[Sequence[object]]
@@ -80,14 +81,19 @@ class Figure(ABC, Generic[D]):
         if caption:
             self._caption.set("", [], note="; ".join(filter(None, [self.source, *self._remarks])))
 
-    def describe(self, result: Snapshot, step: int = -1, site: int | None = None) -> None:
+    def describe(self, result: Snapshot, step: int = -1) -> None:
         """Takes the source, the units and the caption from the result that is drawn."""
-        self.source, self.units = result.backend.label, units_of(result, self.system, step, site)
+        self.source, self.units = result.backend.label, units_of(result, self.system, step)
         self._remarks = [hardware_text(result)]
         if isinstance(result, Sweep | Samples):
             self._remarks.append(result.shortfall)
         if scaling := self.units.scaling:
             self._remarks.append(scaling.brief)
+
+    def name_inputs(self, result: Snapshot, step: int = -1) -> None:
+        """Adds the currents of the test inputs to the caption, after `describe`."""
+        if inputs := inputs_text(result, step):
+            self._remarks.append(f"inputs of {inputs}")
 
     def rows(self) -> Rows:
         """The plotted data, as a table."""

@@ -59,6 +59,7 @@ class VariationFigure(_SampleFigure):
         site = data.experiment.neuron.input_site if data else 0
         if data:
             self.describe(data)
+            self.name_inputs(data)
         lengths = {sample.label: sample.lengths for sample in samples}
         heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
         fading = Fading(data.experiment if data else Experiment())
@@ -118,6 +119,7 @@ class ValidationFigure(_SampleFigure):
         comparison = compare(data) if data else None
         if data:
             self.describe(data)
+            self.name_inputs(data)
         shown_in = self.units.instead_of(comparison.unit if comparison else "ADC steps")
         unit, factor = unit_name(shown_in), shown_in.factor
         self.bar.set_visible(comparison is not None and n > _MOST_HISTOGRAMS)

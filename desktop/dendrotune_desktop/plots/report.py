@@ -31,6 +31,7 @@ from dendrotune_desktop.plots.neuron_picture import NeuronPicture
 from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT
+from dendrotune_desktop.wording.currents import with_strength
 from dendrotune_desktop.wording.names import wanted_name
 from dendrotune_desktop.wording.quantities import number
 from dendrotune_desktop.wording.solutions import feature_lines
@@ -104,7 +105,8 @@ def _solution(pages: PdfPages, run: Run, title: str, system: System) -> Iterator
     yield None
     for site in run.experiment.inputs:
         if features := _features(run, units, site):
-            pages.heading(f"EPSPs for the input at {run.experiment.neuron.name_of(site)}")
+            heading = f"EPSPs for the input at {run.experiment.neuron.name_of(site)}"
+            pages.heading(with_strength(heading, run, site))
             pages.table(*features)
         yield None
     pages.heading("Methods")

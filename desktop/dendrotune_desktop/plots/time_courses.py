@@ -17,6 +17,7 @@ from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording.currents import with_strength
 from dendrotune_desktop.wording.names import numbered_name, run_name, wanted_name
 
 _COLOURED = 10
@@ -90,7 +91,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
         experiment, is_measured = run.experiment, pair.origin != "nothing"
         self.units = Units.of(experiment, self.system)
         if is_measured:
-            self.describe(run, data.moment.step, data.site)
+            self.describe(run, data.moment.step)
         is_in_percent = experiment.target.is_shape and not is_measured
         voltage = Unit("%", 1.0) if is_in_percent else self.units.voltage
         self._near = np.argsort(experiment.neuron.tree.distances(data.site), kind="stable")
@@ -102,6 +103,8 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
         shown = [(0 if others else None, run, pair), *others]
         time = ("Time after the spike", self.units.time)
         title = f"Input at {experiment.neuron.name_of(data.site)}" if self.for_print else "EPSPs"
+        if is_measured:
+            title = with_strength(title, run, data.site, data.moment.step)
         with panel.frame(title, time, ("EPSP", voltage)):
             heights = [self._draw_wanted(pair, experiment, is_grey=bool(others))]
             for number, each, its in shown:

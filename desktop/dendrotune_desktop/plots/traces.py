@@ -7,7 +7,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.report.fading import Fading
-from dendrotune.report.responses import Responses, target_responses, target_under
+from dendrotune.report.responses import target_as_read, target_under
 from dendrotune.results import Recording
 from dendrotune.units import Units
 from dendrotune_desktop.plots.compartments import draw_curves
@@ -15,6 +15,7 @@ from dendrotune_desktop.plots.decay import draw_compartments, draw_decay, length
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.plots.time_courses import draw_target
+from dendrotune_desktop.wording.currents import with_strength
 from dendrotune_desktop.wording.names import INPUT_EPSP
 from dendrotune_desktop.wording.quantities import number
 
@@ -49,12 +50,16 @@ class TracesFigure(Figure[ShownRecording]):
         traces, decay = self.traces, self.decay
         heights = data.recording.amplitudes if data else None
         attenuation = Fading(data.recording.experiment) if data else None
+        title = "EPSPs"
         if data:
             self.describe(data.recording)
+            title = with_strength(
+                title, data.recording, data.recording.experiment.neuron.input_site
+            )
         units = self.units = attenuation.shown_in(self.units) if attenuation else self.units
         unit = units.instead_of(attenuation.unit) if attenuation else units.voltage
         with (
-            traces.frame("EPSPs", ("Time after the spike", units.time), ("EPSP", units.voltage)),
+            traces.frame(title, ("Time after the spike", units.time), ("EPSP", units.voltage)),
             decay.frame("Peaks", ("Distance", units.length), ("Peak", unit)),
         ):
             if data is None or heights is None or attenuation is None:
@@ -62,7 +67,7 @@ class TracesFigure(Figure[ShownRecording]):
                 decay.hint("Their peaks give the length constant.")
                 return
             wanted = target_under(data.recording) if data.target else None
-            peaks = _wanted_peaks(data.recording) if data.target else heights * np.nan
+            peaks = target_as_read(data.recording).peaks[:, 0] if data.target else heights * np.nan
             kept_peaks = data.kept.amplitudes if data.kept else None
             top = rounded_top(heights, peaks, 0 if kept_peaks is None else kept_peaks)
             traces.set_range(_SHOWN_US, (-0.07 * top, top))
@@ -145,12 +150,6 @@ class TracesFigure(Figure[ShownRecording]):
         if recording is None or recording.traces is None:
             return super().rows()
         return _rows(recording.traces, super().rows(), self.source, self.units)
-
-
-def _wanted_peaks(recording: Recording) -> Floats:
-    assert recording.amplitudes is not None
-    found = Responses((recording.experiment.neuron.input_site,), recording.amplitudes[:, None])
-    return target_responses(recording.experiment, found).peaks[:, 0]
 
 
 def _rows(traces: Traces, amplitudes: Rows, source: str, units: Units) -> Rows:

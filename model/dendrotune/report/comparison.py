@@ -51,9 +51,9 @@ def latest_responses(run: Run) -> Responses | None:
         return None
     latest = run.latest.at(inputs)
     peaks, traces = latest.peaks[-1], latest.features.get(TRACE)
-    return Responses(
-        inputs, np.where(np.isinf(peaks), np.nan, peaks), None if traces is None else traces[-1]
-    )
+    peaks = np.where(np.isinf(peaks), np.nan, peaks)
+    read = Responses(inputs, peaks, None if traces is None else traces[-1])
+    return read.on_membrane(run.experiment)
 
 
 def found_peaks(run: Run, step: int = -1) -> Floats | None:

@@ -81,4 +81,7 @@ def _validation(run: Run) -> str:
     if run.validation is None:
         return "The result was not validated."
     repeats = counted(run.validation.repeats, "further measurement")
-    return f"The verdict rests on {repeats} of the result."
+    gains = " Each compartment's read-out gain was measured across couplings, and taken out."
+    return f"The verdict rests on {repeats} of the result." + gains * bool(
+        run.experiment.target.readout
+    )

@@ -10,7 +10,6 @@ from dendrotune.observe.objective import Objective
 from dendrotune.observe.trace_terms import reduction_error
 from dendrotune.observe.verdict import Validation, Verdict
 from dendrotune.report.next_steps import NextStep, next_steps
-from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.sentences import in_plain_words
@@ -84,7 +83,7 @@ class Outcome:
 def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     """The outcome of a run. At an earlier step, it is that of the search's best so far."""
     is_last = run.is_last_step(step)
-    units = units_of(run, system, step, shown_input(run.experiment))
+    units = units_of(run, system, step)
     if is_last and run.validation and run.status != "running":
         found = validated_outcome(run.experiment, run.validation, units)
         return replace(found, steps=next_steps(run))

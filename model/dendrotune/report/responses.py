@@ -27,9 +27,15 @@ class Responses(NamedTuple):
 
     def on_membrane(self, experiment: Experiment) -> "Responses":
         """These readings, with the read-out gains taken out as the verdict takes them out."""
-        gains = readout_gains(experiment)[:, None]
-        traces = None if self.traces is None else self.traces / gains[..., None]
-        return Responses(self.inputs, self.peaks / gains, traces)
+        return self._times(1 / readout_gains(experiment))
+
+    def as_read(self, experiment: Experiment) -> "Responses":
+        """These voltages of the membrane, as the read-out would show them."""
+        return self._times(readout_gains(experiment))
+
+    def _times(self, gains: Floats) -> "Responses":
+        traces = None if self.traces is None else self.traces * gains[:, None, None]
+        return Responses(self.inputs, self.peaks * gains[:, None], traces)
 
     def own_peak(self, site: int) -> float | None:
         """The EPSP at an input's own site, if there is such an input."""
@@ -96,12 +102,19 @@ def target_responses(experiment: Experiment, found: Responses) -> Responses:
     return Responses(found.inputs, peaks[:, inputs] * gains, traces)
 
 
+def target_as_read(recording: Recording) -> Responses:
+    """The target for the input of a recording, as that recording's read-out would show it."""
+    assert recording.amplitudes is not None
+    experiment = recording.experiment
+    read = Responses((experiment.neuron.input_site,), recording.amplitudes[:, None])
+    return target_responses(experiment, read.on_membrane(experiment)).as_read(experiment)
+
+
 def target_under(recording: Recording) -> Floats | None:
     """The target's (compartment, bin) traces for the input of a recording, if it has any."""
     if recording.amplitudes is None:
         return None
-    found = Responses((recording.experiment.neuron.input_site,), recording.amplitudes[:, None])
-    traces = target_responses(recording.experiment, found).traces
+    traces = target_as_read(recording).traces
     return traces[:, 0] if traces is not None and np.isfinite(traces).any() else None
 
 

@@ -40,7 +40,8 @@ class SampleComparison:
 
 def compare(result: Samples) -> SampleComparison | None:
     """Compares the solutions with their target. It is None until one has been measured."""
-    found = [without_outliers(each.amplitudes) for each in result.samples if each.label != TARGET]
+    solved = (each for each in result.samples if each.label != TARGET)
+    found = [without_outliers(each.judged_amplitudes) for each in solved]
     if not found:
         return None
     target, n = result.experiment.target, result.experiment.neuron.compartments
@@ -85,7 +86,7 @@ class Statistics(NamedTuple):
 def statistics(experiment: Experiment, sample: Sample) -> Statistics:
     attenuation, wild = Fading(experiment), outliers(sample.amplitudes)
     site, several = attenuation.site, len(sample.lengths) > 1
-    heights = without_outliers(sample.amplitudes, wild)[:, :, sample.inputs.index(site)]
+    heights = without_outliers(sample.judged_amplitudes, wild)[:, :, sample.inputs.index(site)]
     lengths = attenuation.decay(heights).length if wild.any() else sample.lengths
     return Statistics(
         float(lengths.mean()),

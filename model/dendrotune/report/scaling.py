@@ -35,6 +35,6 @@ def scaling_of(result: Snapshot, step: int = -1) -> Scaling:
     return Scaling.of(experiment, settings, found.own_peak(experiment.neuron.input_site))
 
 
-def units_of(result: Snapshot, system: System, step: int = -1, site: int | None = None) -> Units:
+def units_of(result: Snapshot, system: System, step: int = -1) -> Units:
     scaling = scaling_of(result, step) if system == "cell" else None
     return Units.of(result.experiment, system, scaling)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self, get_args
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.observe.goal import readout_gains
 from dendrotune.observe.traces import SPIKE_SAMPLE, TIMES
 from dendrotune.report.responses import Responses, target_features, target_under
 from dendrotune.results import Recording
@@ -60,10 +61,12 @@ class Shapes:
         asked = experiment.model_copy(
             update={"target": experiment.target.model_copy(update={"features": own})}
         )
+        wanted = target_features(asked, responses.on_membrane(experiment))
+        wanted["peak"] *= readout_gains(experiment)[:, None]
         return cls(
             recording,
             _readings(found, site),
-            _readings(target_features(asked, responses), site),
+            _readings(wanted, site),
             found["time_to_peak"][:, 0],
             None if bins is None else smooth(bins),
             None if target is None else smooth(target),

@@ -16,6 +16,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files import stored
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.journal.records import Header, Plan, PlannedSample
+from dendrotune.observe.goal import readout_gains
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE
 from dendrotune.observe.verdict import Circumstances, assess
@@ -68,6 +69,8 @@ class _Series:
         self._taken[:] = self.batch.good
         self._packed.keep(np.arange(start, end), new.features)
         from_site = new.at([self._attenuation.site]).peaks[:, :, 0]
+        if judged_by := self._condition.judged_by:
+            from_site = from_site / readout_gains(judged_by)
         self._lengths[start:end] = self._attenuation.decay(from_site).length
         if not end:
             return ()

@@ -18,6 +18,7 @@ from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.widgets.narrow_table import NarrowTable
 from dendrotune_desktop.widgets.section import Section
 from dendrotune_desktop.wording.costs import hardware_text
+from dendrotune_desktop.wording.currents import with_strength
 from dendrotune_desktop.wording.names import (
     compartment_text,
     numbered_name,
@@ -28,10 +29,7 @@ from dendrotune_desktop.wording.quantities import number, unbroken
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
 
 _MODES = {"division": "div.", "normal": "norm.", "multiplication": "mult."}
-_BESIDE_THE_CELL = (
-    "These differences include what the reduction loses. "
-    "The verdict compares the chip with the reduced model."
-)
+_BESIDE_THE_CELL = "These differences include what the reduction loses."
 _Table = tuple[list[str], list[list[str]]]
 
 
@@ -83,7 +81,7 @@ class SolutionDetails(QWidget):
         if self._shown is None or not in_sight:
             return
         run, step, system = self._shown
-        units = units_of(run, system, step, shown_input(run.experiment))
+        units = units_of(run, system, step)
         if "DAC values" in in_sight:
             self._tell_values(run, step, units)
         if "Features" in in_sight:
@@ -155,6 +153,7 @@ def _features(run: Run, units: Units, step: int) -> _Table:
         wanted = line.wanted or [""] * len(line.found)
         rows += [list(each) for each in zip(places, line.found, wanted, strict=True)]
     whose = wanted_name(run.experiment).capitalize()
-    titles = [f"Input {shown_input(run.experiment)}", "Found", whose]
+    site = shown_input(run.experiment)
+    titles = [with_strength(f"Input {site}", run, site, step), "Found", whose]
     shown = 3 if any(line.wanted for line in lines) else 2
     return titles[:shown], [each[:shown] for each in rows]
