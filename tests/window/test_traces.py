@@ -93,7 +93,10 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
         rows = list(csv.DictReader(Path(f"{name}.csv").read_text("utf-8-sig").splitlines()))
         target = [row for row in rows if row["series"] == "target, compartment 0"]
         assert target[0]["y_axis"] == "EPSP (mV)"
-        peak = run.experiment.wanted.amplitudes[0, 0] / 100  # for 10 pA, not 1 nA
+        named_pa = float(target[0]["plot"].removeprefix("EPSPs, ").removesuffix(" pA"))
+        peak = run.experiment.wanted.amplitudes[0, 0] * named_pa / 1000
+        # The oscilloscope shows the target as the read-out would.
+        peak *= run.experiment.target.readout.gains[0] if name == "Traces" else 1
         assert max(float(row["y"]) for row in target) == pytest.approx(peak, rel=0.02)
     user.click(user.page("Traces").use)
     assert user.experiment.target.traces and not user.banner

@@ -63,6 +63,9 @@ class ReadoutGains(Section):
     covariance_factor: tuple[tuple[Annotated[float, Field(ge=-1, le=1)], ...], ...] = Field(
         description="The covariance of their logarithms is this matrix times its transpose."
     )
+    weight_exponents: tuple[Annotated[float, Field(ge=0.25, le=4)], ...] = Field(
+        description="Each input's current follows this power of its weight."
+    )
     measured_on: str
 
     @model_validator(mode="after")
@@ -70,6 +73,8 @@ class ReadoutGains(Section):
         n, rows = len(self.gains), self.covariance_factor
         if [len(row) for row in rows] != [n] * n:
             raise InputError("needs a row and a column for each gain", "covariance_factor")
+        if len(self.weight_exponents) != n:
+            raise InputError("needs one for each gain", "weight_exponents")
         return self
 
 

@@ -91,7 +91,7 @@ def _check_they_belong_together(runs: list[Run]) -> None:
 
 def _default_pa(neurons: list[InputCurrents], sources: int) -> float:
     """The usual current, or else the highest that the weights give at all sites of all neurons."""
-    reach = WEIGHT.highest * sources * min(each.pa_per_weight.min() for each in neurons)
+    reach = min(each.highest_pa(sources).min() for each in neurons)
     usual = neurons[0].usual_pa
     return float(f"{usual if reach >= usual * (1 - _SHORTFALL) else reach:.3g}")
 
@@ -103,6 +103,7 @@ def _about(run: Run, verdict: str, currents: InputCurrents) -> _Values:
         "compartments": compartment_names(run),
         "test_pa": script.rounded(currents.test_pa.tolist()),
         "pa_per_weight": script.rounded(currents.pa_per_weight.tolist()),
+        "measured_exponent": script.rounded(currents.weight_exponents.tolist()),
         "is_measured": currents.is_measured.tolist(),
     }
 

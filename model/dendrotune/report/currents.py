@@ -14,6 +14,7 @@ from dendrotune.chip.placement import input_weights
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
+from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.report.responses import brought
 from dendrotune.report.scaling import scaling_of, shown_responses
 from dendrotune.results import Snapshot
@@ -30,13 +31,20 @@ class InputCurrents(NamedTuple):
 
     mv_per_step: float
     pa_per_weight: Floats
-    """For each unit of weight, summed over the input's sources."""
+    """For each unit of weight, summed over the input's sources, at the test input's weight."""
+    weight_exponents: Floats
+    """At other weights, a source's current follows this power of its weight."""
     test_pa: Floats
     """Of the inputs with which the neuron was measured."""
     is_measured: NDArray[np.bool_]
     """An input that was not stimulated is taken to be like the others."""
     usual_pa: float
     """For a model, it keeps every site linear. For any other target it is the target's input."""
+
+    def highest_pa(self, sources: int) -> Floats:
+        """What each input gives at the highest weight."""
+        headroom = WEIGHT.highest * sources * self.pa_per_weight / self.test_pa
+        return np.asarray(self.test_pa * headroom**self.weight_exponents)
 
 
 def input_currents(result: Snapshot, step: int = -1) -> InputCurrents:
@@ -62,8 +70,15 @@ def input_currents(result: Snapshot, step: int = -1) -> InputCurrents:
     is_measured = np.isfinite(per_weight) & (per_weight > 0)
     typical = np.median(per_weight[is_measured]) if is_measured.any() else nominal
     per_weight = np.where(is_measured, per_weight, typical)
+    readout = experiment.target.readout
+    exponents = np.array(readout.weight_exponents) if readout else np.ones(len(weights))
     return InputCurrents(
-        scaling.mv_per_step.value, per_weight, per_weight * weights, is_measured, usual_pa
+        scaling.mv_per_step.value,
+        per_weight,
+        exponents,
+        per_weight * weights,
+        is_measured,
+        usual_pa,
     )
 
 

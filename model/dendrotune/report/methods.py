@@ -81,7 +81,7 @@ def _validation(run: Run) -> str:
     if run.validation is None:
         return "The result was not validated."
     repeats = counted(run.validation.repeats, "further measurement")
-    gains = " Each compartment's read-out gain was measured across couplings, and taken out."
-    return f"The verdict rests on {repeats} of the result." + gains * bool(
-        run.experiment.target.readout
-    )
+    verdict = f"The verdict rests on {repeats} of the result."
+    if run.experiment.target.readout is None:
+        return verdict
+    return f"{verdict} Each compartment's read-out gain was estimated, and taken out."

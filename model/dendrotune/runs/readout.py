@@ -2,7 +2,8 @@
 
 At one setting these gains cannot be told from the cable. Across couplings they can: at the
 strongest, an EPSP's tail has one voltage everywhere, and at a weak one each leak shows by itself.
-The chip model is fitted to both, and its posterior gives the gains with their uncertainty.
+The chip model is fitted to both, and its posterior gives the gains with their uncertainty. Tuned
+weights are measured at a second value too, since a network will not use those of the tuning.
 """
 
 import itertools
@@ -34,8 +35,9 @@ from dendrotune.runs.meter import Meter
 from dendrotune.threads import one_blas_thread
 
 ACTIVITY = "Measuring the read-out"
-_IS_STRONG = (False, True, True)
-"""The couplings of each measurement. The strong ones tell most, and give the lowest EPSPs."""
+_STRONG_REPEATS = 2
+"""The strongest couplings tell most, and give the lowest EPSPs."""
+_SHARE_OF_THE_WEIGHTS = 0.25
 _LEAKS, _WEAK_COUPLINGS = (300, 600, 1022), (100, 300, 600)
 """The first that keep the EPSPs low enough are taken. A lower leak would let a membrane float."""
 _WANTED_STEPS, _MOST_STEPS = 180.0, 400.0
@@ -52,7 +54,9 @@ def planned_readouts(experiment: Experiment, backend: Backend) -> int:
     """The measurements that the gains take. A target from the chip was read through the same."""
     search = experiment.search
     is_needed = has_unknown_gains(experiment, backend)
-    return len(_IS_STRONG) if is_needed and (search.budget != 0 or search.validations) else 0
+    if not is_needed or (search.budget == 0 and not search.validations):
+        return 0
+    return 1 + _STRONG_REPEATS + (WEIGHT in experiment.neuron.space.kinds)
 
 
 def has_unknown_gains(experiment: Experiment, backend: Backend) -> bool:
@@ -115,17 +119,31 @@ def _gains_of(posterior: Posterior | None, count: int, origin: str) -> ReadoutGa
 
     If no cable explains the measurements, the gains are as uncertain as they were before.
     """
-    logs, factor = np.zeros(count), READOUT_SD * np.eye(count)
+    logs, factor, exponents = np.zeros(count), READOUT_SD * np.eye(count), np.ones(count)
     if posterior and not posterior.misfit:
         fitted = posterior.parameters["readout"]
         if np.ptp(fitted) < 2 * _LARGEST_LOG_GAIN:
             logs, factor = fitted, posterior.blocks(posterior.covariance_factor)["readout"]
+            exponents = _weight_exponents(posterior)
     square = np.linalg.qr((factor - factor.mean(axis=0)).T).R.T
     return ReadoutGains(
         gains=np.exp(logs - logs.mean()).round(5).tolist(),
         covariance_factor=square.round(6).tolist(),
+        weight_exponents=exponents.clip(0.25, 4).round(4).tolist(),
         measured_on=origin,
     )
+
+
+def _weight_exponents(posterior: Posterior) -> Floats:
+    """The slope of each input's log current against its log weight, where it was measured."""
+    space = posterior.model.space
+    if (weights := space.blocks.get(WEIGHT.name)) is None:
+        return np.ones(space.tree.size)
+    measured, sites = posterior.data.settings[:, weights], range(space.tree.size)
+    low = measured.min(axis=0, initial=round(_SHARE_OF_THE_WEIGHTS * WEIGHT.highest))
+    high = measured.max(axis=0, initial=0) if len(measured) else WEIGHT.highest
+    high, curves = np.maximum(high, low + 1), posterior.curves[weights]
+    return np.asarray((curves[sites, high] - curves[sites, low]) / np.log(high / low))
 
 
 def _known_bins(traces: Floats) -> int:
@@ -151,7 +169,12 @@ def _settings(experiment: Experiment) -> list[_Setting]:
         if height <= _MOST_STEPS:
             break
     strong, _ = _with_weights(model, leak, COUPLING.highest, strongest_mode=True)
-    return [strong if is_strong else weak for is_strong in _IS_STRONG]
+    settings = [weak, *[strong] * _STRONG_REPEATS]
+    if weights := model.space.blocks.get(WEIGHT.name):
+        codes = strong.codes.copy()
+        codes[weights] = np.ceil(_SHARE_OF_THE_WEIGHTS * codes[weights])
+        settings.append(strong._replace(codes=codes))
+    return settings
 
 
 def _with_weights(
