@@ -7,6 +7,7 @@ from .api import survey as survey
 from .api import sweep as sweep
 from .api import touch_up as touch_up
 from .api import touch_up_neurons as touch_up_neurons
+from .api import validate_neurons as validate_neurons
 from .backends.base import BackendChoice as BackendChoice
 from .chip.wiring import wiring as wiring
 from .chip_model.curves import curve as curve

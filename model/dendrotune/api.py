@@ -15,6 +15,7 @@ from dendrotune.files.kinds import Kind, identify
 from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
+from dendrotune.runs.fresh_validation import MOST_REPEATS
 from dendrotune.runs.job import BackendSource
 from dendrotune.runs.keeper import ModelSource
 from dendrotune.runs.loading import load_neurons, load_result, load_run
@@ -25,6 +26,7 @@ from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.shared.replicate import ReplicateJob, touch_up_job
 from dendrotune.runs.shared.survey_job import USUAL_BUDGET, SurveyJob
+from dendrotune.runs.shared.validate import ValidateNeuronsJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 from dendrotune.runs.warm_start import touching_up
 
@@ -107,6 +109,24 @@ def touch_up_neurons(
         backend = choice_for(earlier.backend, backend, todays_calibration=True)
     changes = {"search.budget": budget, "search.seed": seed}
     return touch_up_job(earlier, backend, out, changes, chip_model).result()
+
+
+@checked
+def validate_neurons(
+    folder: str | Path,
+    backend: str | BackendSource | None = None,
+    *,
+    copies: Sequence[int] | None = None,
+    repeats: int = MOST_REPEATS,
+) -> Neurons:
+    """Measure a folder's undecided neurons, or these `copies`, until they are decided.
+
+    Each gets at most `repeats`. Its solution, the summary and `neurons.py` take the new verdict.
+    """
+    neurons = load_neurons(folder)
+    if backend is None or isinstance(backend, str):
+        backend = choice_for(neurons.backend, backend)
+    return ValidateNeuronsJob(neurons, backend, copies, repeats).result()
 
 
 @checked

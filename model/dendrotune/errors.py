@@ -40,4 +40,4 @@ class Stopped(Exception):
 
 
 class Declined(BackendError):
-    """A shared chip will not spend so many runs on the validation of so few neurons."""
+    """A shared chip will not take a measurement, since that would cost too many hardware runs."""

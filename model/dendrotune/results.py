@@ -375,6 +375,19 @@ class Neurons(SharedResult):
         return sum(run.is_proven_match for run in self.runs)
 
     @property
+    def undecided(self) -> list[int]:
+        """The copies whose verdict more measurements could give."""
+        return [
+            copy
+            for copy, run in enumerate(self.runs)
+            if run.estimate
+            and copy not in self.problems
+            and (
+                not run.validation or run.validation.tolerance is None or run.validation.wants_more
+            )
+        ]
+
+    @property
     def advice(self) -> str:
         """A sentence on what may help the copies that miss, or nothing."""
         misses = sum(bool(run.validation and run.validation.verdict == "miss") for run in self.runs)

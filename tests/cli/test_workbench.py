@@ -224,3 +224,22 @@ def test_a_run_that_ended_in_its_first_generation_exports_its_best_so_far(cli):
     whole, cut = (json.loads(Path(name).read_text()) for name in ("whole.json", "cut.json"))
     assert (cut["settings"], cut["measurements"]) == (whole["settings"], 18)
     assert cut["status"] == "interrupted"
+
+
+def test_validating_a_copy_or_its_folder_reaches_the_folder(cli):
+    def verdicts():
+        return [x["verdict"] for x in json.loads(Path("net/summary.json").read_text())["neurons"]]
+
+    Path("pair.toml").write_text(
+        'neuron = {compartments = 2, genes = "individual"}\n'
+        'target = {objective = "amplitudes", reference = 500}'
+    )
+    first = cli(
+        "replicate", "pair.toml", "--copies", 2, "--validate", 1, "--seed", 1, "--out", "net"
+    )
+    assert "2 neurons undecided: dendrotune validate net" in first.stdout
+    cli("validate", "net/neuron-01.json", "--repeats", 20, "--chip", 3)
+    assert verdicts() == ["undecided"] * 2
+    assert "1 of 2 neurons match" in cli("validate", "net/neuron-01.json", "--repeats", 20).stdout
+    assert verdicts() == ["undecided", "match"]
+    assert "2 of 2 neurons match" in cli("validate", "net").stdout and verdicts() == ["match"] * 2

@@ -67,7 +67,11 @@ def test_experiments_validate_as_people_write_them():
 
 
 def test_a_stored_chip_model_and_summary_fit_their_schemas_and_open():
-    for name, schema in (("chip-model-1", "chip-model"), ("neurons-1", "neurons")):
+    for name, schema in (
+        ("chip-model-1", "chip-model"),
+        ("neurons-1", "neurons"),
+        ("neurons-2", "neurons"),
+    ):
         published(f"{schema}.json").validate(
             json.loads((SAMPLES / f"{name}.json").read_text("utf-8"))
         )
@@ -79,3 +83,4 @@ def test_a_stored_chip_model_and_summary_fit_their_schemas_and_open():
     )
     neurons = dendrotune.load_neurons(SAMPLES / "neurons-1.json")
     assert [each.circuits for each in neurons.placements] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert dendrotune.load_neurons(SAMPLES / "neurons-2.json").placements == neurons.placements

@@ -7,7 +7,7 @@ import pytest
 from dendrotune import BackendChoice, SearchJob
 from dendrotune.errors import InputError
 from dendrotune.files.queue import UnreadableQueue
-from dendrotune.runs.queue import JobQueue, QueuedSpec, planned_job
+from dendrotune.runs.queue import JobQueue, QueuedSpec, cost_left, planned_job
 from tests.runs.rigs import VIRTUAL, outcome, small, stop_after
 
 PATH = Path("queue.json")
@@ -42,6 +42,12 @@ def test_a_launcher_is_never_stored():
     assert (later.name, later.launcher, later.first_circuit) == ("bss2", "", 8)
 
 
+@pytest.mark.parametrize(("version", "limit"), [(1, 0), (2, 297)])
+def test_the_samples_state_their_limit_of_hardware_runs(version, limit):
+    jobs = JobQueue(Path(shutil.copy(SAMPLE.with_stem(f"queue-{version}"), PATH))).file.read()
+    assert cost_left(jobs)[-1] == limit
+
+
 def test_the_sample_runs_but_not_the_function_that_it_names():
     queue = JobQueue(Path(shutil.copy(SAMPLE, PATH)))
     function, virtual = queue.file.read()
@@ -56,7 +62,7 @@ def test_the_sample_runs_but_not_the_function_that_it_names():
 
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [("{", "damaged"), (json.dumps({"format": "dendrotune-queue", "version": 2}), "newer")],
+    [("{", "damaged"), (json.dumps({"format": "dendrotune-queue", "version": 3}), "newer")],
 )
 def test_a_file_that_cannot_be_read_is_not_overwritten(content, reason):
     PATH.write_text(content)

@@ -3,7 +3,6 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,8 +18,6 @@ from dendrotune.chip.cost import paired_runs
 from dendrotune.chip.wiring import wire
 from dendrotune.files.journal.reader import Journal
 from dendrotune.notes import Drift
-from dendrotune.observe.objective import Objective
-from dendrotune.runs.shared.effort import is_worth_another_look
 from dendrotune.runs.shared.replicate import ReplicateJob
 from tests.runs.rigs import outcome
 
@@ -125,6 +122,8 @@ def test_an_interrupted_job_goes_on_and_measures_nothing_twice():
     assert list(map(outcome, done.runs)) == list(map(outcome, whole.runs))
     assert done.cadc_gain and done.hardware_runs == whole.hardware_runs
     assert len(list(Journal(done.runs[0].journal).measurements())) == 3 + 6
+    with pytest.raises(InputError, match="goes on only with them"):
+        dendrotune.resume(done.runs[0].journal)
     with pytest.raises(InputError, match="another job; choose another folder"):
         dendrotune.replicate(brief, 13, chip=2, out="out")
 
@@ -190,27 +189,6 @@ def test_the_parallel_ga_takes_one_pass_a_generation_and_resumes():
     assert run.hardware_runs - short.hardware_runs == 10 * 12 + 10
     with pytest.raises(InputError, match="needs a chip with circuits"):
         dendrotune.run(experiment, "ideal")
-
-
-def test_a_faint_trace_is_validated_until_every_copy_is_settled_at_about_the_planned_cost():
-    faint = dendrotune.load_experiment("traces").edited({"search.seed": 0})
-    job = ReplicateJob(faint, BackendChoice(), 12, "out")
-    planned, done = job.planned_hardware_runs, job.result()
-    assert done.matches == 12 and max(run.validation.repeats for run in done.runs) > 48
-    assert max(run.validation.tolerance / Objective(faint).size for run in done.runs) < 0.0401
-    assert planned / 2 < done.hardware_runs < 1.1 * planned
-    with pytest.raises(InputError, match="goes on only with them"):
-        dendrotune.resume(done.runs[0].journal)
-
-
-def test_copies_go_on_validating_only_while_that_can_pay():
-    def undecided(*misses):
-        return {n: SimpleNamespace(miss=miss, tolerance=1) for n, miss in enumerate(misses)}
-
-    assert is_worth_another_look(24, undecided(*[0.9] * 8), copies=48)
-    assert not is_worth_another_look(24, undecided(0.7, 0.6), copies=48)
-    assert is_worth_another_look(96, undecided(0.9, 0.4), copies=48)
-    assert not is_worth_another_look(96, undecided(*[0.9] * 20), copies=48)
 
 
 def test_copies_get_all_kinds_of_parameter_unless_the_experiment_states_its_own():

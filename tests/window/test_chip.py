@@ -13,7 +13,9 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.chip_model import KeptModel
 from dendrotune.files.chip_model import change_chip_model
 from dendrotune.files.experiment import preset
+from dendrotune.runs.loading import load_neurons
 from dendrotune.runs.specs import SurveySpec
+from dendrotune_desktop.panels.solution.steps import AdvisedSteps
 
 SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.validations": 4}
 
@@ -85,6 +87,34 @@ def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tm
         assert later.session.results.run.estimate.settings == runs[0].estimate.settings
     later.drop(tmp_path)
     assert "no folder of neurons" in later.banner
+
+
+def test_undecided_copies_are_validated_further_and_their_folder_follows(user, page):
+    user.type("search.validations", 1)
+    user.type(page.jobs.copies, 3)
+    user.click(page.jobs.replicate)
+    user.wait()
+    summary = user.session.chip.together.folder / "summary.json"
+
+    def verdicts():
+        return [each["verdict"] for each in json.loads(summary.read_text())["neurons"]]
+
+    assert verdicts() == ["undecided"] * 3 and "runs at most" in page.folder.validate.toolTip()
+    user.click(page.neurons.viewport(), QPoint(10, page.neurons.rowViewportPosition(2) + 4))
+    steps = user.window.solution.findChild(AdvisedSteps).buttons
+    user.click(next(each for each in steps if each.text() == "Validate Further"))
+    user.wait()
+    assert [run.validation.repeats > 1 for run in load_neurons(summary).runs] == [
+        False,
+        False,
+        True,
+    ]
+    assert user.session.chip.selected == 2
+    user.click(page.folder.validate)
+    user.wait()
+    assert verdicts() == [row[2] for row in page.neurons.content.rows]
+    assert "undecided" not in verdicts()
+    assert not page.folder.validate.isVisible() and user.session.chip_jobs.unfinished is None
 
 
 def test_stopped_copies_are_offered_again_and_resumed(user, page, start):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -125,6 +126,17 @@ def touch_up_neurons(
     _summarise(drive(touch_up_job(earlier, choice, outs[0], changes)))
 
 
+def validate_neurons(folder: Path, repeats: int, backend: dict[str, Any]) -> None:
+    from dendrotune.runs.loading import load_neurons
+    from dendrotune.runs.origin import choice_for
+    from dendrotune.runs.shared.validate import ValidateNeuronsJob
+    from dendrotune_desktop.cli.drive import drive
+
+    neurons = load_neurons(folder)
+    choice = choice_for(neurons.backend, **backend)
+    _summarise(drive(ValidateNeuronsJob(neurons, choice, repeats=repeats)))
+
+
 def _summarise(done: Neurons) -> None:
     from dendrotune.chip.placement import spans_in_words
     from dendrotune.neuron.kinds import KINDS
@@ -137,6 +149,9 @@ def _summarise(done: Neurons) -> None:
             (f"Neuron {copy}", f"{where:>7}  {in_plain_words(done.verdict_of(copy))}".rstrip())
         )
     facts.append(("Verdict", f"{done.matches} of {len(done.placements)} neurons match."))
+    if done.undecided:
+        command = shlex.join(["dendrotune", "validate", str(done.folder)])
+        facts.append(("Next", f"{counted(len(done.undecided), 'neuron')} undecided: {command}"))
     if done.advice:
         facts.append(("Note", f"{done.advice} Add --tune {','.join(KINDS)}."))
     if done.was_finished:

@@ -16,8 +16,7 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Progress, Snapshot
 from dendrotune.runs.control import Control
 from dendrotune.runs.job import Job, S
-from dendrotune.text import counted
-from dendrotune_desktop.wording.costs import SLOW_SECONDS, duration, time_left
+from dendrotune_desktop.wording.costs import SLOW_SECONDS, Cost, duration, time_left
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
@@ -33,9 +32,7 @@ def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> 
     If it stops or fails, `keep` stores what was measured, and returns a hint for the error.
     """
     job = work if isinstance(work, Job) else work.job
-    announce_if_slow(
-        f"Up to {counted(job.planned, 'measurement')}", job.seconds, job.backend.choice
-    )
+    announce_if_slow(Cost.of(job).counts, job.seconds, job.backend.choice)
     control, last = work.control, None
     try:
         with suppress(KeyboardInterrupt), stopping_on_signals(control), progress_bar() as show:

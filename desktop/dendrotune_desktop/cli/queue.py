@@ -96,6 +96,7 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
     """Makes these the queue's jobs, unless a solution or another job's work would be lost."""
     from dendrotune.runs.queue import cost_left
     from dendrotune_desktop.cli.drive import announce_if_slow
+    from dendrotune_desktop.wording.costs import Cost
 
     folder, ids = waiting.file.path.parent, [job.id for job, _ in planned]
     known = {job.id: job for job in waiting.file.read()}
@@ -114,8 +115,8 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
     waiting.retry(ids)
     lost = [job.id for job, _ in planned if not _solution_path(job, folder).exists()]
     pending = [job for job in waiting.retry(lost, finished_too=True) if job.is_pending]
-    *_, seconds = cost_left(pending)
-    announce_if_slow(f"{len(pending)} to run", seconds, planned[0][1])
+    cost = Cost(*cost_left(pending))
+    announce_if_slow(f"{len(pending)} to run: {cost.counts}", cost.seconds, planned[0][1])
 
 
 def _work_off(waiting: JobQueue, chosen: BackendChoice) -> None:

@@ -10,7 +10,8 @@ import click
 
 from dendrotune.errors import InputError
 from dendrotune_desktop.cli import options
-from dendrotune_desktop.cli.facts import printed_afterwards
+from dendrotune_desktop.cli.chip import validate_neurons
+from dendrotune_desktop.cli.facts import print_facts, printed_afterwards
 from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.options import PATH, field_option
 from dendrotune_desktop.cli.outputs import check_outputs, out_option
@@ -68,7 +69,7 @@ def _subject(
     return _Subject(experiment, choice, dacs, solution)
 
 
-def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> None:
+def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> Samples:
     from dendrotune.files.kinds import Kind
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
@@ -79,7 +80,8 @@ def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> N
         return "What was measured is saved." if part.samples and outs else ""
 
     check_outputs(outs, dict.fromkeys(suffixes, Kind.REPEATS))
-    conclude(drive(job, keep), outs)
+    conclude(done := drive(job, keep), outs)
+    return done
 
 
 @command()
@@ -247,11 +249,26 @@ def validate(
 
     They are measured where they were found, unless options say otherwise. With --calibration
     nightly, this tells whether yesterday's neuron is still good today.
+
+    SOLUTION may be a folder that 'replicate' wrote, whose undecided neurons are then measured
+    until they are decided. The folder takes the new verdicts, also that of a single solution in it.
     """
+    if any(path.is_dir() or path.name == "summary.json" for path in solutions):
+        if len(solutions) > 1 or outs or journal:
+            raise click.UsageError("give a folder of neurons alone, without --out or --journal")
+        validate_neurons(solutions[0], repeats, backend)
+        return
     from dendrotune.runs.loading import load_run
     from dendrotune.runs.origin import choice_for
     from dendrotune.runs.repeats import ValidationJob
+    from dendrotune.runs.shared.validate import record_in_its_folder
 
     runs = [load_run(path) for path in solutions]
     job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats, journal=journal)
-    _repeat(job, outs, [".csv"])
+    done = _repeat(job, outs, [".csv"])
+    judged = [each.validation for each in done.samples if each.judged_by]
+    solved = [path for path, run in zip(solutions, runs, strict=True) if run.estimate]
+    for path, validation in zip(solved, judged, strict=True):
+        if neurons := record_in_its_folder(path, validation, done):
+            count = f"{neurons.matches} of {len(neurons.runs)} neurons match"
+            print_facts([("Updated", f"{path.parent}, in which {count}")])

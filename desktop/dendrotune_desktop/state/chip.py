@@ -48,8 +48,12 @@ class ShownChip(QObject):
         return self._standings[1]
 
     @property
+    def neurons(self) -> Neurons | None:
+        return self.together if isinstance(self.together, Neurons) else None
+
+    @property
     def selected_copy(self) -> Run | None:
-        runs = self.together.runs if isinstance(self.together, Neurons) else ()
+        runs = self.neurons.runs if self.neurons else ()
         return runs[self.selected] if runs and self.selected is not None else None
 
     @property

@@ -13,10 +13,17 @@ from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.files.journal.writer import runs_folder
 from dendrotune.files.neurons import SUMMARY
 from dendrotune.results import Neurons, Run, Snapshot, Survey
+from dendrotune.runs.fresh_validation import MOST_REPEATS
 from dendrotune.runs.job import Job
 from dendrotune.runs.keeper import AUTO
 from dendrotune.runs.origin import choice_matching
-from dendrotune.runs.specs import JobSpec, ReplicateSpec, SurveySpec, TouchUpSpec
+from dendrotune.runs.specs import (
+    JobSpec,
+    ReplicateSpec,
+    SurveySpec,
+    TouchUpSpec,
+    ValidateNeuronsSpec,
+)
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.document import Document
@@ -103,6 +110,13 @@ class ChipJobs(QObject):
         self._jobs.start(
             _ResumeNeuronsSpec(folder), self._show_neurons, partial(self.resume, folder)
         )
+
+    def validate(
+        self, neurons: Neurons, copies: tuple[int, ...] | None = None, repeats: int = MOST_REPEATS
+    ) -> None:
+        """Measures some copies further, or else all that are undecided."""
+        again = partial(self.validate, neurons, copies, repeats)
+        self._jobs.start(ValidateNeuronsSpec(neurons, copies, repeats), self._chip.show, again)
 
     def touch_up(self, solution: Run) -> None:
         self._results.forget_repeated()

@@ -55,7 +55,7 @@ def ask_for_chip_time(
     box.setIcon(QMessageBox.Icon.Question)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(f"{subject} would hold the chip for about {duration(cost.seconds)}.")
-    details = f"As planned: {_counts(cost)}."
+    details = f"As planned: {cost.counts}."
     roles = QMessageBox.ButtonRole
     default = box.addButton(QMessageBox.StandardButton.Cancel)
     box.setEscapeButton(default)
@@ -63,7 +63,7 @@ def ask_for_chip_time(
     answers: dict[object, Answer] = {planned: Answer.AS_PLANNED}
     if cheaper:
         name, less = cheaper
-        details += f"\n{name}: {_counts(less)}."
+        details += f"\n{name}: {less.counts}."
         default = box.addButton(f"{name} ({duration(less.seconds)})", roles.AcceptRole)
         answers[default] = Answer.CHEAPER
     box.setInformativeText(f"{details}\n\nYou can stop at any time, and keep what was measured.")
@@ -71,7 +71,3 @@ def ask_for_chip_time(
     box.exec()
     box.deleteLater()
     return answers.get(box.clickedButton(), Answer.CANCEL)
-
-
-def _counts(cost: Cost) -> str:
-    return f"{cost.measurements:,} measurements, {cost.hardware_runs:,} hardware runs"

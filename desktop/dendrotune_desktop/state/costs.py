@@ -9,14 +9,14 @@ from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
-from dendrotune.results import Run
+from dendrotune.results import Neurons, Run
 from dendrotune.runs.chip_time import runs_and_seconds
 from dendrotune.runs.job import Job
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.shared.job import room_for_copies
 from dendrotune.runs.shared.replicate import ReplicateJob
 from dendrotune.runs.shared.survey_job import SurveyJob
-from dendrotune.runs.specs import TouchUpSpec
+from dendrotune.runs.specs import TouchUpSpec, ValidateNeuronsSpec
 from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels
@@ -27,6 +27,7 @@ class ChipCost(NamedTuple):
     """What a job would cost on the real chip."""
 
     hardware_runs: int
+    most_hardware_runs: int
     seconds: float | None
     """None for a neuron that the real chip cannot hold."""
 
@@ -34,7 +35,10 @@ class ChipCost(NamedTuple):
         if not self.hardware_runs:
             return "No chip time"
         runs = counted(self.hardware_runs, "hardware run")
-        return runs if self.seconds is None else f"{runs}, {duration(self.seconds)} on chip"
+        usual = runs if self.seconds is None else f"{runs}, {duration(self.seconds)} on chip"
+        if self.most_hardware_runs > self.hardware_runs:
+            return f"Usually {usual}; {self.most_hardware_runs:,} runs at most"
+        return usual
 
 
 class Costs:
@@ -64,6 +68,11 @@ class Costs:
     def touch_up(self, solution: Run) -> ChipCost:
         self._check_model()
         return self._on_chip(TouchUpSpec(solution).build)
+
+    def validate(self, neurons: Neurons) -> ChipCost:
+        """Of the undecided ones. No seconds are given, since they hold only on their own chip."""
+        job = ValidateNeuronsSpec(neurons).build(self._backend.choice)
+        return ChipCost(job.planned_hardware_runs, job.most_hardware_runs, None)
 
     def room(self, experiment: Experiment) -> tuple[int, int]:
         """How many copies fit on the chip, and how many of them on sound circuits."""

@@ -34,6 +34,9 @@ class FollowUps:
         """Takes an advised step. A new search also edits the experiment, which can be undone."""
         session = self._session
         again = partial(self.take, run, step)
+        if run is session.chip.selected_copy and step.action in ("resume", "validate"):
+            self._go_on_in_its_folder(run, step)
+            return
         if step.action == "resume":
             if run.journal:
                 session.jobs.resume(run.journal)
@@ -50,6 +53,16 @@ class FollowUps:
         session.jobs.start(
             FollowUpSpec(run, experiment), session.results.show, again, keeps=experiment
         )
+
+    def _go_on_in_its_folder(self, copy: Run, step: NextStep) -> None:
+        jobs, chip = self._session.chip_jobs, self._session.chip
+        assert chip.neurons and chip.neurons.folder and chip.selected is not None
+        if step.action == "resume":
+            jobs.resume(chip.neurons.folder)
+        else:
+            taken = copy.validation.repeats if copy.validation else 0
+            more = max(2, step.changes["search.validations"] - taken)
+            jobs.validate(chip.neurons, (chip.selected,), more)
 
     def extend(self, run: Run, more: int) -> None:
         """Continues a finished run for so many more generations or measurements."""

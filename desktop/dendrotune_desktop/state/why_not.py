@@ -56,7 +56,7 @@ class WhyNot:
             return self.start_from(run)
         if run is self._chip.selected_copy:
             # Its folder would no longer describe it.
-            return "A copy goes on only with the others, on the Chip tab."
+            return "A copy cannot go on alone. Check and Touch Up searches again from its settings."
         return "" if run.journal else "Only a run with a journal can go on."
 
     def extend(self, run: Run | None) -> str:
@@ -79,6 +79,8 @@ class WhyNot:
         return self._cached("NEURON", stamp_of(settings_file()), _why_neuron_is_missing)
 
     def take(self, run: Run, step: NextStep) -> str:
+        if run is self._chip.selected_copy and step.action in ("resume", "validate"):
+            return self._go_on_in_its_folder(run, step)
         if step.action == "resume":
             return self.resume(run)
         if step.action == "validate":
@@ -89,6 +91,15 @@ class WhyNot:
             return "The experiment has been edited since this run. Undo that first."
         inputs = run.experiment, self._backend.choice, self._models.problem
         return self._cached(step.label, inputs, partial(self._refusal, run, step))
+
+    def _go_on_in_its_folder(self, copy: Run, step: NextStep) -> str:
+        if self._readiness.busy:
+            return BUSY
+        if self._chip.neurons and self._chip.neurons.status != "finished":
+            return "" if step.action == "resume" else "Resume the neurons first, on the Chip tab."
+        if step.action == "resume":
+            return "The other neurons are finished. Check and Touch Up tunes this one again."
+        return self.measure(copy)
 
     def _refusal(self, run: Run, step: NextStep) -> str:
         try:

@@ -20,17 +20,24 @@ class Cost(NamedTuple):
     measurements: int
     hardware_runs: int
     seconds: float
+    most_hardware_runs: int = 0
 
     @classmethod
     def of(cls, job: Job[Any]) -> Cost:
-        return cls(job.planned, job.planned_hardware_runs, job.seconds)
+        from dendrotune.runs.chip_time import most_hardware_runs
+
+        return cls(job.planned, job.planned_hardware_runs, job.seconds, most_hardware_runs(job))
+
+    @property
+    def counts(self) -> str:
+        """Its measurements and hardware runs, with their limit if the job may take more."""
+        most = self.most_hardware_runs
+        limit = f", {most:,} at most" if most > self.hardware_runs else ""
+        runs = counted(self.hardware_runs, "hardware run")
+        return f"{counted(self.measurements, 'measurement')} ({runs} on the chip{limit})"
 
     def __str__(self) -> str:
-        return (
-            f"{counted(self.measurements, 'measurement')} "
-            f"({counted(self.hardware_runs, 'hardware run')} on the chip), "
-            f"about {duration(self.seconds)}"
-        )
+        return f"{self.counts}, about {duration(self.seconds)}"
 
 
 def duration(seconds: float) -> str:

@@ -1,5 +1,8 @@
 """A folder of neurons: a solution for each, their module, their journals and a summary."""
 
+import hashlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,17 +14,25 @@ from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import stored
-from dendrotune.files.disk import decode_versioned, json_document, read_text, reading, write_whole
-from dendrotune.files.kinds import Kind, check_kind, check_replaceable
+from dendrotune.files.disk import (
+    decode_versioned,
+    held,
+    json_document,
+    read_text,
+    reading,
+    write_whole,
+    writing,
+)
+from dendrotune.files.kinds import Kind, check_kind, check_replaceable, identify
 from dendrotune.files.solution import write_solution
 from dendrotune.observe.conversion import Conversion
 from dendrotune.results import Neurons
 
-VERSION = 1
+VERSION = 2
 SUMMARY = "summary.json"
 MODULE = "neurons.py"
 JOURNALS = "journals"
-LOCK = f"{JOURNALS}/.lock"
+_LOCK = f"{JOURNALS}/.lock"
 
 
 class Entry(msgspec.Struct):
@@ -39,7 +50,7 @@ class Summary(msgspec.Struct):
     """How a folder's neurons came out, and all that its job needs to go on."""
 
     format: Literal["dendrotune-neurons"]
-    version: Literal[1]
+    version: Literal[1, 2]
     status: stored.Status
     copies: int
     matches: int
@@ -53,6 +64,10 @@ class Summary(msgspec.Struct):
     asked: dict[str, Any]
     experiment: dict[str, Any]
     """As asked, once its target has been measured and its modes chosen."""
+    touches_up: str | None = None
+    """In a touch-up, the fingerprint of the earlier neurons."""
+    uses_cadc: bool = True
+    """Whether its job may use the CADC, as any job of version 1 could."""
 
     def placements(self, experiment: Experiment) -> tuple[Placement | None, ...]:
         return tuple(x.placement.live(experiment) if x.placement else None for x in self.neurons)
@@ -64,6 +79,32 @@ def solution_path(folder: Path, copy: int) -> Path:
 
 def journal_path(folder: Path, copy: int) -> Path:
     return folder / JOURNALS / f"neuron-{copy:02}.jsonl"
+
+
+def copy_in_its_folder(solution: Path) -> int | None:
+    """The number of the copy whose solution this is, if it lies in a finished folder of neurons."""
+    path = solution.resolve()
+    summary = path.with_name(SUMMARY)
+    if not (summary.is_file() and identify(summary) is Kind.SUMMARY):
+        return None
+    names = [entry.file for entry in read_summary(summary).neurons]
+    return names.index(path.name) if path.name in names else None
+
+
+def fingerprint(neurons: Neurons) -> str:
+    """Tells these neurons from any others, wherever their folder lies."""
+    settings = [run.estimate and run.estimate.settings for run in neurons.runs]
+    return hashlib.sha256(msgspec.json.encode([neurons.started, settings])).hexdigest()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Refuses a folder that another job is writing, and keeps others out of it."""
+    with writing(folder):
+        (folder / _LOCK).mkdir(parents=True, exist_ok=True)
+    # Not on a folder in which a journal or a chip model has to be locked.
+    with held(folder / _LOCK, wait=False):
+        yield
 
 
 def check_unused(folder: Path, copies: int) -> None:
@@ -85,11 +126,17 @@ def read_summary(path: Path) -> Summary:
         return decode_versioned(read_text(path), Summary, VERSION, "this summary is damaged")
 
 
-def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | None) -> None:
+def write_summary(
+    neurons: Neurons,
+    asked: Experiment,
+    conversion: Conversion | None,
+    touches_up: str | None,
+    uses_cadc: bool,
+) -> None:
     assert neurons.folder is not None
     summary = Summary(
         format="dendrotune-neurons",
-        version=1,
+        version=2,
         status=neurons.status,
         copies=len(neurons.placements),
         matches=neurons.matches,
@@ -102,6 +149,8 @@ def write_summary(neurons: Neurons, asked: Experiment, conversion: Conversion | 
         cadc=stored.Cadc.of(conversion) if conversion else None,
         asked=asked.model_dump(),
         experiment=neurons.experiment.model_dump(),
+        touches_up=touches_up,
+        uses_cadc=uses_cadc,
     )
     write_whole(neurons.folder / SUMMARY, json_document(msgspec.structs.asdict(summary)))
 
@@ -120,6 +169,35 @@ def write_results(neurons: Neurons, replace: bool) -> None:
     if is_wanted and any(run.estimate for run in neurons.runs):
         check_replaceable(neurons.folder / MODULE, Kind.NEURONS_MODULE)
         write_whole(neurons.folder / MODULE, neurons_module(neurons.runs))
+
+
+def check_updatable(neurons: Neurons, copies: Collection[int]) -> None:
+    """Refuses a finished folder whose files could not follow a change of these copies."""
+    folder = neurons.folder
+    assert folder is not None
+    for copy, entry in enumerate(read_summary(folder).neurons):
+        if entry.file and not neurons.runs[copy].estimate:
+            raise InputError(f"{solution_path(folder, copy)} is missing, and so is its journal")
+    for copy in copies:
+        check_replaceable(solution_path(folder, copy), Kind.SOLUTION)
+    check_replaceable(folder / MODULE, Kind.NEURONS_MODULE)
+    check_replaceable(folder / SUMMARY, Kind.SUMMARY)
+
+
+def update(neurons: Neurons, copies: Collection[int]) -> None:
+    """Writes these copies of a finished folder anew, and with them its module and its summary."""
+    from dendrotune.files.neurons_module import neurons_module
+
+    folder = neurons.folder
+    assert folder is not None
+    check_updatable(neurons, copies)
+    past = read_summary(folder)
+    for copy in copies:
+        write_solution(neurons.runs[copy], solution_path(folder, copy))
+    write_whole(folder / MODULE, neurons_module(neurons.runs))
+    conversion = past.cadc.live() if past.cadc else None
+    asked = Experiment.parse(past.asked)
+    write_summary(neurons, asked, conversion, past.touches_up, past.uses_cadc)
 
 
 def _entry(neurons: Neurons, copy: int) -> Entry:

@@ -20,7 +20,7 @@ from dendrotune.files.disk import (
 )
 from dendrotune.files.journal.writer import runs_folder
 
-FORMAT, VERSION = "dendrotune-queue", 1
+FORMAT, VERSION = "dendrotune-queue", 2
 JobState = Literal["waiting", "running", "interrupted", "finished", "failed", "cancelled"]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -50,6 +50,8 @@ class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):
     hardware_runs: _Count
     seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)]
     """Like the two counts, as expected of the whole job."""
+    most_hardware_runs: _Count = 0
+    """Its limit, where it measures as needed. Version 1 has none."""
     done: _Count = 0
     """The measurements that it had taken when it last ended."""
     state: JobState = "waiting"

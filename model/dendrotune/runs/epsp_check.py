@@ -12,6 +12,8 @@ from dendrotune.runs.meter import Meter
 
 _READINGS = 6
 _PROBES = 8
+MOST_PROBES = _PROBES + 2
+"""The measurements that a job may take for these checks, beside its own."""
 _FEWEST_TO_SHOW_A_PLATEAU = 20
 _FEWEST_ON_A_PLATEAU = 6
 _PLATEAU_WIDTH = 0.01

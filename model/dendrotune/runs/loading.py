@@ -1,9 +1,11 @@
 """Reads a past result from its journal or its solution file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dendrotune.arguments import checked
+from dendrotune.chip.placement import Placement, spans_in_words
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files import neurons
@@ -11,7 +13,7 @@ from dendrotune.files.disk import reading
 from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.files.solution import read_solution
-from dendrotune.results import Neurons, Run, Samples, Sweep
+from dendrotune.results import BackendInfo, Neurons, Run, Samples, Sweep
 from dendrotune.runs.generations import provisional_history
 from dendrotune.runs.journalled import failure_reason, named_experiment
 from dendrotune.runs.repeats import stored_samples
@@ -55,6 +57,26 @@ def load_run(path: str | Path) -> Run:
     return result
 
 
+def load_copy(
+    path: Path, copy: int, experiment: Experiment, first: BackendInfo, placement: Placement | None
+) -> Run:
+    """A copy's solution or journal. It refuses one that is not that of the folder's neuron."""
+    mend = "Put the right file back, or remove this one"
+    try:
+        run = load_run(path)
+    except InputError as error:
+        raise InputError(f"{str(error).rstrip('.')}. {mend}") from None
+    if replace(run.backend, circuits=None) != replace(first, circuits=None):
+        cause = f"it was tuned on {run.backend.origin}"
+    elif not run.experiment.asks_the_same(experiment):
+        cause = "it was tuned for another neuron or target"
+    elif run.placement and placement and run.placement.circuits != placement.circuits:
+        cause = f"it lies on circuits {spans_in_words(run.placement.circuits, ' to ')}"
+    else:
+        return run
+    raise InputError(f"{path} is not neuron {copy} of its folder: {cause}. {mend}")
+
+
 @checked
 def load_neurons(folder: str | Path) -> Neurons:
     """What `replicate` has left in a folder, finished or not. Its summary names it too."""
@@ -68,9 +90,15 @@ def load_neurons(folder: str | Path) -> Neurons:
         paths = neurons.solution_path(folder, copy), neurons.journal_path(folder, copy)
         path = next((each for each in paths if each.exists()), None)
         if path:
-            return load_run(path)
+            return load_copy(path, copy, experiment, backend, placements[copy])
         return Run(experiment=experiment, backend=backend, status="interrupted")
 
+    runs = tuple(map(run_of, range(len(placements))))
+    problems = {
+        copy: entry.problem or f"{entry.file} is missing, and so is its journal"
+        for copy, (entry, run) in enumerate(zip(summary.neurons, runs, strict=True))
+        if entry.problem or (entry.file and not run.estimate)
+    }
     return Neurons(
         experiment=experiment,
         backend=backend,
@@ -82,7 +110,7 @@ def load_neurons(folder: str | Path) -> Neurons:
         cadc_gain=summary.cadc.gain if summary.cadc else None,
         started=summary.started,
         faults=summary.faults,
-        runs=tuple(map(run_of, range(len(placements)))),
-        problems={n: x.problem for n, x in enumerate(summary.neurons) if x.problem},
+        runs=runs,
+        problems=problems,
         folder=folder,
     )

@@ -17,6 +17,7 @@ from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import backend_entry
 from dendrotune.report.outcome import outcome_of
 from dendrotune.results import Run
+from dendrotune.runs.chip_time import most_hardware_runs
 from dendrotune.runs.job import Job
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.specs import JobSpec, ResumeSpec
@@ -32,17 +33,23 @@ def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -
         backend=Place(**choice.model_dump(include=set(Place.__struct_fields__))),
         measurements=job.planned,
         hardware_runs=job.planned_hardware_runs,
+        most_hardware_runs=most_hardware_runs(job),
         seconds=float(job.seconds),
         experiment=experiment.model_dump(mode="json"),
     )
 
 
-def cost_left(jobs: Collection[QueuedJob]) -> tuple[int, int, float]:
-    """The measurements, hardware runs and seconds that these jobs have yet to take."""
+def cost_left(jobs: Collection[QueuedJob]) -> tuple[int, int, float, int]:
+    """The measurements, hardware runs and seconds that these jobs have yet to take, and the limit.
+
+    The limit is that of the whole jobs, and 0 if one of them has none.
+    """
+    limits = [job.most_hardware_runs for job in jobs]
     return (
         round(sum(job.share_left * job.measurements for job in jobs)),
         round(sum(job.share_left * job.hardware_runs for job in jobs)),
         sum(job.share_left * job.seconds for job in jobs),
+        sum(limits) if all(limits) else 0,
     )
 
 

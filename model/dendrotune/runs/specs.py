@@ -25,6 +25,7 @@ from dendrotune.results import (
 )
 from dendrotune.runs.connection import Check, ConnectionJob
 from dendrotune.runs.crosscheck import CrossCheckJob, checking_choice
+from dendrotune.runs.fresh_validation import MOST_REPEATS
 from dendrotune.runs.job import Job, S
 from dendrotune.runs.origin import choice_matching
 from dendrotune.runs.record import RecordJob
@@ -33,6 +34,7 @@ from dendrotune.runs.resume import resume_job
 from dendrotune.runs.search import SearchJob
 from dendrotune.runs.shared.replicate import ReplicateJob
 from dendrotune.runs.shared.survey_job import USUAL_BUDGET, SurveyJob
+from dendrotune.runs.shared.validate import ValidateNeuronsJob
 from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
 from dendrotune.runs.warm_start import touching_up
 
@@ -108,16 +110,31 @@ class ReplicateSpec(JobSpec[Neurons]):
     experiment: Experiment
     copies: int
     folder: Path | None
+    resumes: bool = False
 
     def build(self, choice: BackendChoice) -> ReplicateJob:
-        return ReplicateJob(self.experiment, choice, self.copies, self.folder)
+        return ReplicateJob(self.experiment, choice, self.copies, self.folder, resumes=self.resumes)
 
     @classmethod
     def going_on(cls, folder: Path) -> tuple[Self, BackendInfo]:
         """The job that a folder holds, and where it ran."""
         past = read_summary(folder)
         folder = folder if folder.is_dir() else folder.parent
-        return cls(Experiment.parse(past.asked), len(past.neurons), folder), past.backend.live()
+        spec = cls(Experiment.parse(past.asked), len(past.neurons), folder, resumes=True)
+        return spec, past.backend.live()
+
+
+@dataclass(frozen=True)
+class ValidateNeuronsSpec(JobSpec[Neurons]):
+    """Validates some copies further where they were tuned, or else all that are undecided."""
+
+    neurons: Neurons
+    copies: tuple[int, ...] | None = None
+    repeats: int = MOST_REPEATS
+
+    def build(self, choice: BackendChoice) -> ValidateNeuronsJob:
+        choice = choice_matching(self.neurons.backend, choice)
+        return ValidateNeuronsJob(self.neurons, choice, self.copies, self.repeats)
 
 
 @dataclass(frozen=True)

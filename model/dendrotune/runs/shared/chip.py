@@ -3,7 +3,8 @@
 import itertools
 import math
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import reduce
@@ -17,11 +18,11 @@ from dendrotune.chip import cost
 from dendrotune.chip.cadc import Sweeps
 from dendrotune.chip.placement import Placement
 from dendrotune.chip.schedule import runs
-from dendrotune.errors import DendrotuneError, Stopped
+from dendrotune.errors import Declined, DendrotuneError, Stopped
 from dendrotune.observe.conversion import Channels, Conversion, Features
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.sweeps import is_reliable
-from dendrotune.observe.tolerance import LOOKS
+from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS
 from dendrotune.runs.control import Control
 from dendrotune.runs.meter import PERSISTENT_FAILURES, STREAMS
 
@@ -34,6 +35,7 @@ _CADC_RUNS = 20
 _FEWEST_SPIKES = 4
 _FEWEST_FOR_THE_CADC = 8
 """Fewer neurons would not measure its gain well enough."""
+_AT_THE_LIMIT = "the job has taken all the hardware runs that it announced"
 _SHARE_OUT_OF_RANGE = 0.05
 """About so many neurons leave the CADC's reliable range in a step, and need the fast ADC too."""
 
@@ -45,6 +47,8 @@ class Workload(NamedTuple):
     validations: int = 0
     cadc_validations: int = 0
     """Instead of `validations`, if the CADC takes them."""
+    checks: int = 0
+    """The fewest repeats with which a touch-up checks the earlier settings."""
 
 
 class SharedChip:
@@ -71,6 +75,10 @@ class SharedChip:
         """None until the CADC is first worth using."""
         self.hardware_runs = 0
         self.seconds = 0.0
+        self.ceiling = math.inf
+        """It declines every measurement that would take its hardware runs beyond this."""
+        self.uses_cadc = True
+        """Whether it may use the CADC where that takes fewer runs."""
 
     def open(self, control: Control) -> None:
         self._control = control
@@ -86,33 +94,71 @@ class SharedChip:
 
     def expected(self, request: Request, work: Workload) -> tuple[int, float]:
         """The hardware runs and seconds that this work takes, for requests like this one."""
-        copies, inputs = len(self.copies), len(request.inputs)
-        fast_pass = self._host.hardware_runs(dict.fromkeys(range(copies), request))
-        cadc_pass = inputs * self.cadc_spikes(request, 1)
-        if work.steps and copies >= _FEWEST_FOR_THE_CADC and cadc_pass < fast_pass:
-            share_for_gains = _FEWEST_FOR_THE_CADC / copies if self._samples_gains else 1
-            fast = round(fast_pass * (share_for_gains + _SHARE_OUT_OF_RANGE * (work.steps - 1)))
-            passes = math.ceil(work.cadc_validations / ROWS_PER_PASS)
-            cadc = work.steps * cadc_pass + passes * inputs * self.cadc_spikes(
-                request, ROWS_PER_PASS
-            )
+        fast_pass = self._fast_pass(request)
+        if self.uses_cadc and self._suits_the_cadc(request) and any(work):
+            steps = max(1, work.steps)
+            share_for_gains = _FEWEST_FOR_THE_CADC / len(self.copies) if self._samples_gains else 1
+            fast = round(fast_pass * (share_for_gains + _SHARE_OUT_OF_RANGE * (steps - 1)))
+            repeats = work.cadc_validations + (work.checks and max(work.checks, COARSE_LOOKS[0]))
+            cadc = steps * self._cadc_pass(request) + self.cadc_runs(request, repeats)
         else:
-            fast, cadc = (work.steps + work.validations) * fast_pass, 0
+            fast, cadc = (work.steps + work.validations + work.checks) * fast_pass, 0
         return fast + cadc, fast * _fast_seconds(request) + cadc * cost.CADC_RUN_SECONDS
+
+    def most(self, request: Request, steps: int, repeats: int) -> int:
+        """The hardware runs of so many steps and repeats, if the CADC is tried in vain."""
+        count = (steps + repeats) * self._fast_pass(request)
+        if self.uses_cadc and (steps or repeats):
+            count += _CADC_RUNS + max(1, steps) * self._cadc_pass(request)
+            count += self.cadc_runs(request, repeats)
+        return count
+
+    def fast_cost(
+        self, request: Request, copies: Collection[int], repeats: int
+    ) -> tuple[int, float]:
+        """The hardware runs and seconds in which the fast ADC reads these copies so often."""
+        count = repeats * self._host.hardware_runs(dict.fromkeys(copies, request))
+        return count, count * _fast_seconds(request)
+
+    def cadc_runs(self, request: Request, repeats: int) -> int:
+        """The hardware runs of so many repeats of a validation, for any number of copies."""
+        each = len(request.inputs) * self.cadc_spikes(request, ROWS_PER_PASS)
+        return math.ceil(repeats / ROWS_PER_PASS) * each
+
+    def pays_to_use_the_cadc(self, request: Request, work: Workload) -> bool:
+        """Whether it is the cheaper way to the verdicts, although it needs more repeats.
+
+        Where it is not, the target's traces are also too faint for it to guide a search.
+        """
+        fast = work.validations * self._fast_pass(request)
+        cadc = self.cadc_runs(request, work.cadc_validations)
+        return self._suits_the_cadc(request) and cadc <= fast
+
+    def _suits_the_cadc(self, request: Request) -> bool:
+        is_cheaper = self._cadc_pass(request) < self._fast_pass(request)
+        return len(self.copies) >= _FEWEST_FOR_THE_CADC and is_cheaper
+
+    def _fast_pass(self, request: Request) -> int:
+        return self.fast_cost(request, range(len(self.copies)), 1)[0]
+
+    def _cadc_pass(self, request: Request) -> int:
+        return len(request.inputs) * self.cadc_spikes(request, 1)
 
     def observe(self, requests: Requests) -> Answers:
         """Answers each request with the CADC where that is cheaper, or else with the fast ADC."""
         answers = Answers()
-        if self.conversion is None and self._is_cheaper(requests, _FEWEST_FOR_THE_CADC):
-            read = self._measure_gains(_row(requests, 0))
-            if len(_any(requests).settings) == 1:
-                answers = read
-        readable = {n: x for n, x in requests.items() if n in self.channels and n not in answers}
-        if readable:
-            answers |= self._read_with_cadc(readable)
-        if rest := {n: x for n, x in requests.items() if n not in answers}:
-            answers |= self.read_fast(rest)
-        return answers
+        with suppress(Declined):
+            if self.uses_cadc:
+                if self.conversion is None and self._is_cheaper(requests, _FEWEST_FOR_THE_CADC):
+                    read = self._measure_gains(_row(requests, 0))
+                    if len(_any(requests).settings) == 1:
+                        answers = read
+                unread = self.channels.keys() - answers.keys()
+                if readable := {n: x for n, x in requests.items() if n in unread}:
+                    answers |= self._read_with_cadc(readable)
+            if rest := {n: x for n, x in requests.items() if n not in answers}:
+                answers |= self.read_fast(rest)
+        return {number: answers.get(number, Declined(_AT_THE_LIMIT)) for number in requests}
 
     def _read_with_cadc(self, requests: Requests) -> Answers:
         """Answers those that it can read. A validation keeps its converter, whatever that costs."""
@@ -191,6 +237,8 @@ class SharedChip:
         """
         for failures in itertools.count(1):
             self._control.checkpoint()
+            if self.hardware_runs + count > self.ceiling:
+                raise Declined(_AT_THE_LIMIT)
             self.hardware_runs += count + self._host.uncounted_runs
             self.seconds += cost.SETTLING_SECONDS + count * seconds
             self._host.uncounted_runs = 0

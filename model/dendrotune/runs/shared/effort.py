@@ -1,56 +1,81 @@
-"""How many measurements copies of a neuron should take, and when more would not pay."""
+"""How many measurements copies of a neuron usually take, and how many they may take."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune.backends.base import Request
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS
-from dendrotune.observe.verdict import Validation
-from dendrotune.runs.shared.chip import Workload
+from dendrotune.runs.epsp_check import MOST_PROBES
+from dendrotune.runs.shared.chip import SharedChip, Workload
 
 _USUAL_STEPS = 4
 _SHOWN_BY_ONE_REPEAT = 1.1
 """N repeats with the CADC settle a trace whose share of its input's own EPSP is this over √N.
-It was found on virtual chips."""
-_FEW = 1 / 6
-_BORDERLINE = 0.75
-"""From this share of the tolerance on, an error is too close to it to be settled soon."""
+It was found on virtual chips, where a spike of the fast ADC is worth two of the CADC."""
+_TIMES_THE_USUAL = 3
 
 
-def expected_workload(experiment: Experiment) -> Workload:
+class Ceilings(NamedTuple):
+    """The hardware runs that a job may have taken by the end of each phase."""
+
+    check: int
+    search: int
+    whole: int
+
+
+def expected_workload(experiment: Experiment, readouts: int, is_touch_up: bool) -> Workload:
     search = experiment.search
-    steps = _USUAL_STEPS if search.budget is None else search.budget
-    if search.validations is not None:
-        return Workload(steps, search.validations, search.validations)
+    steps = readouts + (_USUAL_STEPS if search.budget is None else search.budget)
+    if (stated := search.validations) is not None:
+        return Workload(steps, stated, stated, max(stated, LOOKS[0]) * is_touch_up)
     if search.budget == 0:
         return Workload(steps)
-    return Workload(steps, LOOKS[1], _expected_cadc_validations(experiment))
+    needed = _needed_cadc_repeats(experiment)
+    fast = _first_from(needed / (2 * experiment.protocol.spikes), LOOKS[1:])
+    return Workload(steps, fast, _first_from(needed, COARSE_LOOKS), LOOKS[0] * is_touch_up)
 
 
-def _expected_cadc_validations(experiment: Experiment) -> int:
-    """The look at which the last of the copies is likely to be settled."""
+def _first_from(needed: float, looks: tuple[int, ...]) -> int:
+    return next((look for look in looks if look >= needed), looks[-1])
+
+
+def _needed_cadc_repeats(experiment: Experiment) -> float:
+    """After so many, the last of the copies is likely to be settled."""
     needed: float = COARSE_LOOKS[0]
     if len(experiment.inputs) > 1 and len(experiment.neuron.tune) < len(KINDS):
-        needed = COARSE_LOOKS[2]  # The circuits' own gains leave many copies near the tolerance.
+        needed = COARSE_LOOKS[1]  # The circuits' own gains leave many copies near the tolerance.
     target, peaks = experiment.target, experiment.wanted.amplitudes
     if target.is_shape and TRACE in target.needed_features and peaks is not None:
         # In a shape, the faintest trace counts as much as the highest.
         shares = peaks / peaks.diagonal().clip(1e-9)
         faintest = np.nanmin(shares.clip(1e-3), initial=1)
         needed = max(needed, (_SHOWN_BY_ONE_REPEAT / faintest) ** 2)
-    return next((look for look in COARSE_LOOKS if look >= needed), COARSE_LOOKS[-1])
+    return needed
 
 
-def is_worth_another_look(repeats: int, undecided: Mapping[int, Validation], copies: int) -> bool:
-    """Whether the copies that so many repeats with the CADC left undecided should get more.
+def ceilings(
+    chip: SharedChip, request: Request, work: Workload, experiment: Experiment, before: int
+) -> Ceilings:
+    """The limits of a job that takes `before` runs for its reference.
 
-    That converter costs as much for one copy as for all. If the first look has settled nearly all
-    of them, its noise is low enough, and the rest lie close to the tolerance. After a later look,
-    they go on for as long as one of them is clearly within it.
+    They leave room for the usual steps, for stated numbers of measurements and for a first verdict,
+    also if the CADC turns out to be of no use. No phase can use up the share of a later one.
     """
-    if repeats == COARSE_LOOKS[0]:
-        return len(undecided) >= _FEW * copies
-    return any(each.miss < _BORDERLINE * (each.tolerance or 0) for each in undecided.values())
+    search, usual = experiment.search, chip.expected(request, work)[0]
+    searching = chip.most(request, work.steps, 0)
+    if search.validations is None and work.validations:
+        unvalidated = work._replace(validations=0, cadc_validations=0, checks=0)
+        reserve = usual - chip.expected(request, unvalidated)[0]
+        validating = max(reserve, chip.most(request, 0, LOOKS[0]))
+    else:
+        reserve = validating = chip.most(request, 0, work.validations)
+    whole = before + chip.most(request, 0, work.checks) + searching + validating
+    if work.checks or search.budget is None or (search.validations is None and work.validations):
+        whole = max(whole, before + _TIMES_THE_USUAL * usual)
+    probed = len(chip.copies) if search.budget else 1
+    whole += probed * chip.fast_cost(request, [0], MOST_PROBES)[0]
+    return Ceilings(whole - reserve - searching, whole - reserve, whole)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from threading import Event
 
 from dendrotune.arrays import Floats
@@ -11,6 +12,7 @@ from dendrotune.observe.observation import Observation
 from dendrotune.observe.tolerance import Coarseness
 from dendrotune.runs.meter import STREAMS
 from dendrotune.runs.shared.chip import ROWS_PER_PASS, SharedChip, observation_or_raise
+from dendrotune.runs.touch_up import CHECK_STEP
 
 _DECLARED = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
@@ -41,7 +43,8 @@ class Seat(Backend):
         vars(self).update({x: getattr(self._own, x) for x in _DECLARED if hasattr(self._own, x)})
 
     def coarseness(self, request: Request) -> Coarseness:
-        if (channels := self._chip.channels.get(self._number)) is None:
+        channels = self._chip.channels.get(self._number)
+        if channels is None or not self._chip.uses_cadc:
             return Coarseness()
         spikes_per_repeat = self._chip.cadc_spikes(request, ROWS_PER_PASS) / ROWS_PER_PASS
         return Coarseness(max(1, request.spikes / spikes_per_repeat) ** 0.5, channels.gain_sd)
@@ -52,7 +55,7 @@ class Seat(Backend):
         request = self.waiting
         if request is None or request.trial.stream != STREAMS["validation"]:
             return 0
-        return request.rows[0] if self._number in self._chip.channels else 0
+        return request.rows[0] if self.coarseness(request) != Coarseness() else 0
 
     def decline(self) -> None:
         """Answers the waiting request without measuring, which ends the validation."""
@@ -82,16 +85,28 @@ class Seat(Backend):
         return observation_or_raise(answer)
 
 
+class Stage(IntEnum):
+    """The order in which copies go through a job."""
+
+    READOUT, CHECK, SEARCH, VALIDATION = range(4)
+
+
+def stage_of(request: Request) -> Stage:
+    if request.trial.stream == STREAMS["validation"]:
+        return Stage.CHECK if request.trial.step == CHECK_STEP else Stage.VALIDATION
+    return Stage.READOUT if request.trial.stream == STREAMS["readout"] else Stage.SEARCH
+
+
 def serve(seats: Sequence[Seat]) -> list[int]:
-    """Answers the requests of the earliest phase, and returns their seats' numbers.
+    """Answers the requests of the earliest stage, and returns their seats' numbers.
 
     Those that are ahead wait, so that all validate in the same runs.
     """
     waiting = [(seat, seat.waiting) for seat in seats if seat.waiting]
-    earliest = min(request.trial.stream for _, request in waiting)
+    earliest = min(stage_of(request) for _, request in waiting)
     alike: dict[object, dict[Seat, Request]] = defaultdict(dict)
     for seat, request in waiting:
-        if request.trial.stream == earliest:
+        if stage_of(request) == earliest:
             form = tuple(request.inputs), request.spikes, request.unbiased, len(request.settings)
             alike[form][seat] = request
     for group in alike.values():
