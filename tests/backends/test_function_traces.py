@@ -14,7 +14,7 @@ from dendrotune.backends import noise
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.select import create_backend
 from dendrotune.neuron.kinds import KINDS
-from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES
 from dendrotune.waveform.bins import EDGES
 
@@ -74,6 +74,15 @@ def test_one_call_gives_peaks_and_bins(connect, times, bins, unbiased):
     drawn = backend.record(REQUEST).averages[1]
     reached = (times[0] <= TIMES) & (times[-1] >= TIMES)
     np.testing.assert_allclose(drawn, np.where(reached, 50 * epsp(TIMES), np.nan), atol=0.1)
+
+
+@pytest.mark.parametrize(("end", "bins"), [(120, 0), (135, 2), (200, 8), (1000, 41)])
+def test_the_late_bins_reach_as_far_as_the_times(connect, end, bins):
+    times = np.arange(-10, end + 0.1, 0.25)
+    found = connect(traced(times)).observe(replace(REQUEST, features=(PEAK, LATE))).features
+    late = found[LATE][0, 0, 0] if bins else ()
+    assert len(late) == bins and (LATE in found) == bool(bins)
+    assert not bins or late[0] == pytest.approx(100 * epsp(np.linspace(120, 130)).mean(), rel=0.01)
 
 
 @pytest.mark.parametrize("height", [0, 10, 100])

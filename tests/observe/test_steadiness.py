@@ -53,6 +53,13 @@ def test_few_sound_repeats_need_a_sound_past():
     assert verdict(earlier=Witness(20, has_faults=True), is_steady=True) == ("undecided", True)
 
 
+def test_earlier_readings_of_which_half_are_faulty_vouch_for_nothing():
+    readings = TARGET.ravel() + np.random.default_rng(0).normal(0, 0.5, (30, 4))
+    assert Witness.of(readings).readings == 30
+    readings[np.random.default_rng(1).permutation(30)[:15]] *= 0.8
+    assert Witness.of(readings).readings == 0
+
+
 def wandering(random, kept, shape):
     kicks = random.normal(size=shape)
     kicks[1:] *= np.sqrt(1 - kept**2)

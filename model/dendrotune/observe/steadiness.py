@@ -14,8 +14,11 @@ from dendrotune.observe.wander import Wander
 
 RARE, FREQUENT = 0.1, 0.25
 """Shares of the readings: faults as rare as this can match, and as frequent ones never do."""
-_RISK_OF_A_LOOK = 0.0025
+_RISK_OF_A_LOOK = 0.0012
+"""So that 24 readings without a fault are enough."""
 _FEWEST_TO_VOUCH = 5
+_WIDEST_TO_VOUCH = 0.04
+"""Their SD as a share of their mean. Where about half are faulty, none stands out."""
 _CALM = 3.0
 """The factor on a standard error that a correlation of 0.8 gives."""
 _JITTER_OF_A_SPIKE = 0.15
@@ -39,12 +42,15 @@ class Witness(NamedTuple):
         if len(repeats) < _FEWEST_TO_VOUCH:
             return cls(0, failures > 0)
         wander = Wander.of(repeats)
-        has_faults = failures > 0 or bool(outliers(repeats).any()) or wander.shown > 1
-        usual, drift = without_outliers(repeats), 0.0
-        if wander.shown > 1 and (size := float(np.linalg.norm(usual.mean(axis=0)))):
-            error = math.sqrt(usual.var(axis=0, ddof=1).sum() / len(usual)) * wander.possible
-            drift = student_quantile(len(usual) - 1, is_look=False) * error / size
-        return cls(len(repeats), has_faults, not has_faults and wander.possible < _CALM, drift)
+        usual, count = without_outliers(repeats), len(repeats)
+        size = max(float(np.linalg.norm(usual.mean(axis=0))), 1e-9)
+        spread = math.sqrt(usual.var(axis=0, ddof=1).sum()) / size
+        if wander.shown > 1:
+            reach = student_quantile(count - 1, is_look=False) / math.sqrt(count)
+            return cls(has_faults=True, drift=reach * wander.possible * spread)
+        if outliers(repeats).any() or failures:
+            return cls(has_faults=True)
+        return cls(count, False, wander.possible < _CALM) if spread < _WIDEST_TO_VOUCH else cls()
 
     def joined(self, other: "Witness") -> "Witness":
         has_faults = self.has_faults or other.has_faults

@@ -13,6 +13,8 @@ from dendrotune.waveform.features import smooth
 _SHORTEST_BASELINE_US = 20.0
 _LONGEST_GAP_US = 6.0
 _TOO_NEAR_THE_SPIKE_US = 0.5
+_LATEST_PEAK_US = 110.0
+"""The end of a smooth curve is so noisy that it would outdo a faint EPSP."""
 
 
 def is_reliable(sweeps: Sweeps) -> bool:
@@ -34,7 +36,8 @@ def read_sweeps(sweeps: Sweeps, rows: int, lag: float = 0) -> dict[str, Floats]:
     codes = np.nan_to_num(sweeps.codes).reshape(times.shape)
     pairs = zip(times, codes, strict=True)
     traces = np.array([values @ _binning(at.tobytes()) for at, values in pairs]).reshape(*shape, -1)
-    curves = smooth(traces)[1]
+    at, curves = smooth(traces)
+    curves = curves[..., at <= _LATEST_PEAK_US]
     tops = np.nan_to_num(curves.sum(axis=2, keepdims=True) - curves).argmax(axis=3)
     peaks = np.take_along_axis(curves, tops[..., None], axis=3)[..., 0]
 

@@ -27,7 +27,7 @@ from dendrotune.runs.job import BackendSource
 from dendrotune.runs.journalled import JournalChoice, JournalledJob
 from dendrotune.waveform.bins import BINS
 
-_MOST_TRACE_VALUES = 100_000
+_MOST_TRACE_VALUES = 5_000_000
 
 
 class Condition(NamedTuple):

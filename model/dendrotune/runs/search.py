@@ -153,7 +153,10 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def _planned_validations(self) -> int:
-        return LOOKS[0] if self._validations is None else self._validations
+        if self._validations is not None:
+            return self._validations
+        # Without a reference's repeats, the validation has to show that the neuron is steady.
+        return LOOKS[0] if self.backend.is_steady or self.target_repeats else LOOKS[2]
 
     @property
     def _useful_repeats(self) -> int:

@@ -10,7 +10,8 @@ from dendrotune.backends.base import Request
 from dendrotune.chip.cost import hardware_runs
 from dendrotune.chip.wiring import wire
 from dendrotune.neuron.kinds import KINDS
-from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.afterpotentials import departure
+from dendrotune.observe.observation import LATE, PEAK, TRACE
 from tests.standin.rig import true_traces
 
 MODEL = {"capacitance_pf": [20, 12], "leak_ns": [2.2, 1.8], "coupling_ns": [2], "tau_syn_ms": 3}
@@ -32,6 +33,19 @@ def test_the_papers_measurement_takes_three_runs_with_its_traces(rig, connect, a
     assert [run["recorded"] for run in rig.events("run")] == [[7, 10], [11, 14], [15]]
     assert hardware_runs(5, 5, 10) == 3
     assert not rig.events("weight")
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_the_tails_of_a_slow_neuron_are_no_afterpotentials(rig, connect, unbiased):
+    """They reach into the next input's baseline."""
+    backend = connect(rig.choice(), neuron={"compartments": 3})
+    request = Request.of(np.tile([30, 30, 30, 200, 200], (3, 1)), range(3))
+    found = backend.observe(replace(request, unbiased=unbiased, features=(PEAK, TRACE, LATE)))
+    late, used = found.features[LATE], np.ones((3, 3), dtype=bool)
+    assert late.shape == (3, 3, 3, 8) and (np.diff(late[:, 0, 0].mean(axis=0)[::2]) < 0).all()
+    assert departure(found, used, unbiased) is None
+    late[:, 0, 0, 4] += 20
+    assert departure(found, used, unbiased)[:5] == (True, 0, 0, 160, 170)
 
 
 def test_five_kinds_and_a_mode_for_each_dac_reach_a_tree(rig, connect):

@@ -10,7 +10,7 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn import neuron
 from dendrotune.errors import InputError
 from dendrotune.neuron.kinds import KINDS
-from dendrotune.observe.observation import PEAK, TRACE
+from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.results import BackendInfo
 from dendrotune.runs.crosscheck import CrossCheckJob
 
@@ -47,13 +47,14 @@ def test_five_kinds_and_a_mode_for_each_dac_agree_with_ideal(connect):
     space = ours.neuron.space
     settings = np.random.default_rng(0).integers(space.lower, space.upper + 1, (2, len(space)))
     settings[1] = space.settings([1022, 1022, 0, 1022, 63])
-    request = replace(Request.of(settings, [2, 0]), features=(PEAK, TRACE))
+    request = replace(Request.of(settings, [2, 0]), features=(PEAK, TRACE, LATE))
     for modes in {}, {"leak_1": "normal", "coupling_2": "multiplication"}:
         theirs.set_modes(modes)
         ours.set_modes(modes)
         found, expected = theirs.read(request), ours.read(request)
         np.testing.assert_allclose(found[PEAK], expected[PEAK], rtol=0.01)
-        assert (abs(found[TRACE] - expected[TRACE]) < 0.01 * expected[PEAK][..., None]).all()
+        for bins in TRACE, LATE:
+            assert (abs(found[bins] - expected[bins]) < 0.01 * expected[PEAK][..., None]).all()
     drawn = theirs.record(Request.of(settings[0], [2]))
     np.testing.assert_allclose(drawn.amplitudes, expected[PEAK][0, :, 0], rtol=0.01)
 
