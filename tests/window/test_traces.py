@@ -93,7 +93,7 @@ def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
         rows = list(csv.DictReader(Path(f"{name}.csv").read_text("utf-8-sig").splitlines()))
         target = [row for row in rows if row["series"] == "target, compartment 0"]
         assert target[0]["y_axis"] == "EPSP (mV)"
-        named_pa = float(target[0]["plot"].removeprefix("EPSPs, ").removesuffix(" pA"))
+        named_pa = float(target[0]["plot"].removesuffix(" pA").rpartition(", ")[2])
         peak = run.experiment.wanted.amplitudes[0, 0] * named_pa / 1000
         # The oscilloscope shows the target as the read-out would.
         peak *= run.experiment.target.readout.gains[0] if name == "Traces" else 1
