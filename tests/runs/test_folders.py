@@ -12,6 +12,7 @@ import pytest
 
 import dendrotune
 from dendrotune import BackendChoice, Experiment, InputError
+from dendrotune.arrays import to_cube, to_table
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.backends.virtual_cadc import VirtualHost
 from dendrotune.files.journal.reader import Journal
@@ -176,3 +177,19 @@ def test_copies_with_a_faint_trace_are_all_decided_at_about_the_usual_cost():
     first = np.array([run.populations[0][0] for run in done.runs])[:, :9]
     assert max(max(Counter(codes).values()) for codes in first.T) <= 4
     assert np.ptp(first, axis=0).max() <= 10
+
+
+def test_copies_of_a_recording_share_one_voltage_scale():
+    model = dendrotune.load_experiment("traces")
+    wanted = {
+        "amplitudes": to_table(model.wanted.amplitudes),
+        "traces": to_cube(model.wanted.traces),
+    }
+    keys = wanted | {"shape_only": True, "speed_up": 1000.0}
+    recording = model.retargeted({f"target.{key}": x for key, x in keys.items()})
+    done = dendrotune.replicate(
+        recording.edited({"search.validations": 0, "search.budget": 1}), 2, seed=1
+    )
+    (scale,) = {run.experiment.target.mv_per_step for run in done.runs}
+    first_epsp = done.runs[0].generations[0].estimate.amplitudes[0][0]
+    assert scale * first_epsp == pytest.approx(model.wanted.amplitudes[0, 0], rel=0.5)

@@ -140,6 +140,7 @@ def validate_neurons(folder: Path, repeats: int, backend: dict[str, Any]) -> Non
 def _summarise(done: Neurons) -> None:
     from dendrotune.chip.placement import spans_in_words
     from dendrotune.neuron.kinds import KINDS
+    from dendrotune.runs.touch_up import is_kept
     from dendrotune.sentences import in_plain_words
 
     facts = [_origin(done)]
@@ -149,6 +150,9 @@ def _summarise(done: Neurons) -> None:
             (f"Neuron {copy}", f"{where:>7}  {in_plain_words(done.verdict_of(copy))}".rstrip())
         )
     facts.append(("Verdict", f"{done.matches} of {len(done.placements)} neurons match."))
+    if touched := [run for run in done.runs if run.experiment.search.earlier_miss is not None]:
+        kept = sum(is_kept(run.estimate) for run in touched)
+        facts.append(("Touch-up", f"{kept} of {len(touched)} neurons kept their settings."))
     if done.undecided:
         command = shlex.join(["dendrotune", "validate", str(done.folder)])
         facts.append(("Next", f"{counted(len(done.undecided), 'neuron')} undecided: {command}"))

@@ -5,18 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.backends.base import Request
-from dendrotune.experiment import Experiment
+from dendrotune.experiment import Experiment, Search
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS
 from dendrotune.runs.epsp_check import MOST_PROBES
 from dendrotune.runs.shared.chip import SharedChip, Workload
 
-_USUAL_STEPS = 4
+_COARSE_PRECISION = 0.6
+"""Of a copy's search, unless one is stated or the target's traces are very faint."""
+_COARSE_STEPS, _FINE_STEPS = 4, 7
 _SHOWN_BY_ONE_REPEAT = 1.1
 """N repeats with the CADC settle a trace whose share of its input's own EPSP is this over √N.
 It was found on virtual chips, where a spike of the fast ADC is worth two of the CADC."""
 _TIMES_THE_USUAL = 3
+_TIMES_THE_USUAL_FOR_A_FEW = 1.06
+_FEW = 1 / 6
 
 
 class Ceilings(NamedTuple):
@@ -25,11 +29,27 @@ class Ceilings(NamedTuple):
     check: int
     search: int
     whole: int
+    for_a_few: int
+
+    def for_settling(self, undecided: int, copies: int, by_cadc: bool) -> int:
+        """If the CADC has decided nearly all copies, the others lie close to their tolerance.
+
+        Each of them could cost as much as a quarter of the chip, which is left to the user.
+        """
+        return self.for_a_few if by_cadc and undecided < _FEW * copies else self.whole
+
+
+def precision_of_copies(experiment: Experiment) -> float:
+    """Where a verdict needs very many repeats, a few more steps cost little and prevent misses."""
+    precision = experiment.search.precision
+    is_faint = _needed_cadc_repeats(experiment) > COARSE_LOOKS[-1]
+    return precision if is_faint or precision != Search().precision else _COARSE_PRECISION
 
 
 def expected_workload(experiment: Experiment, readouts: int, is_touch_up: bool) -> Workload:
     search = experiment.search
-    steps = readouts + (_USUAL_STEPS if search.budget is None else search.budget)
+    usual = _COARSE_STEPS if search.precision >= _COARSE_PRECISION else _FINE_STEPS
+    steps = readouts + (usual if search.budget is None else search.budget)
     if (stated := search.validations) is not None:
         return Workload(steps, stated, stated, max(stated, LOOKS[0]) * is_touch_up)
     if search.budget == 0:
@@ -78,4 +98,5 @@ def ceilings(
         whole = max(whole, before + _TIMES_THE_USUAL * usual)
     probed = len(chip.copies) if search.budget else 1
     whole += probed * chip.fast_cost(request, [0], MOST_PROBES)[0]
-    return Ceilings(whole - reserve - searching, whole - reserve, whole)
+    for_a_few = min(whole, int(_TIMES_THE_USUAL_FOR_A_FEW * (before + usual)))
+    return Ceilings(whole - reserve - searching, whole - reserve, whole, for_a_few)

@@ -14,7 +14,7 @@ from dendrotune.arrays import Ints
 from dendrotune.chip.placement import Placement
 from dendrotune.chip_model import Chip, ChipModel, Outputs
 from dendrotune.errors import BackendError, InputError
-from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment import Experiment
 from dendrotune.files import neurons as files
 from dendrotune.files.journal.reader import Journal
 from dendrotune.observe.goal import check_length_is_defined
@@ -29,7 +29,7 @@ from dendrotune.runs.keeper import NEEDS_A_MODEL, ModelSource, circuits_of
 from dendrotune.runs.loading import load_copy, load_neurons
 from dendrotune.runs.readout import planned_readouts
 from dendrotune.runs.search import SearchJob
-from dendrotune.runs.shared.effort import ceilings, expected_workload
+from dendrotune.runs.shared.effort import ceilings, expected_workload, precision_of_copies
 from dendrotune.runs.shared.folder_job import FolderJob, Jobs
 from dendrotune.runs.shared.job import placements_for
 from dendrotune.runs.shared.seat import Stage, stage_of
@@ -38,8 +38,6 @@ from dendrotune.search.base import strategy_class
 from dendrotune.threads import one_blas_thread
 from dendrotune.units import is_recording, with_one_scale
 
-_PRECISION = 0.6
-"""The search's precision, unless one is stated. Copies differ by more through their read-out."""
 _REFERENCE_REPEATS = 12
 _SHARE_OF_THE_SEARCH = 0.9
 """Of a copy's progress. A validation is quick beside a step of the search."""
@@ -277,12 +275,17 @@ class ReplicateJob(FolderJob):
         return []
 
     def _settle(self) -> Iterator[str]:
-        """Spends what is left of its hardware runs on the copies that are still undecided."""
-        if copies := [n for n in self.state.undecided if self.state.runs[n].validation]:
-            each, _ = self.chip.fast_cost(self._usual_request, copies, 1)
-            most = min(MOST_REPEATS, (self._ceilings.whole - self.chip.hardware_runs) // each)
-            if most >= LOOKS[0]:
+        """Spends its remaining hardware runs on undecided copies, the most promising first."""
+        runs, chip = self.state.runs, self.chip
+        undecided = [n for n in self.state.undecided if runs[n].validation]
+        copies = sorted(undecided, key=lambda number: runs[number].miss or 0)
+        ceiling = self._ceilings.for_settling(len(copies), len(runs), bool(chip.channels))
+        while copies:
+            each, _ = chip.fast_cost(self._usual_request, copies, 1)
+            if (most := min(MOST_REPEATS, (ceiling - chip.hardware_runs) // each)) >= LOOKS[0]:
                 yield from self._validate_afresh(copies, most)
+                return
+            copies.pop()
 
     def _collect(self, jobs: Jobs) -> None:
         super()._collect(jobs)
@@ -348,12 +351,11 @@ def _nominal_height(experiment: Experiment, settings: Ints, modes: Ints) -> floa
 def _guided(experiment: Experiment) -> Experiment:
     """The experiment with the guided search. Another strategy's budget would be far too large."""
     search = experiment.search
-    is_usual = search.precision == Search().precision
     return experiment.edited(
         {
             "search.strategy": "guided",
             "search.budget": search.budget if search.strategy == "guided" else None,
-            "search.precision": _PRECISION if is_usual else search.precision,
+            "search.precision": precision_of_copies(experiment),
             "search.earlier_miss": None,
         }
     )
