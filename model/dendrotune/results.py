@@ -38,6 +38,8 @@ class BackendInfo:
     calibration: str | None = None
     """The SHA-256 of the calibration."""
     circuits: tuple[int, ...] | None = None
+    generation: int | None = None
+    """Of a virtual chip whose synapses are tuned, from the second on. Nothing else differs."""
 
     @property
     def label(self) -> str:

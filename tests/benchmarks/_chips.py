@@ -51,7 +51,8 @@ class ForeignChip(Backend):
         self.tau_syn = around(random.uniform(5, 16), 0.08, n)
         strength = self.protocol.sources * self.protocol.weight / 315
         synapses = around(strength * 45 * np.sqrt(10 / self.tau_syn.mean()), 0.1, n)
-        self.gain = around(1, 0.05, n)[:, None] * synapses
+        self.readout_gains = around(1, 0.05, n)
+        self.gain = self.readout_gains[:, None] * synapses
         self.knee = random.uniform(400, 900)
         self.periods, self.phases = random.uniform(200, 600, 3), random.uniform(0, 2 * np.pi, 3)
         self.faulty = int(random.integers(2 * n - 1))
@@ -262,9 +263,10 @@ def random_model(number, strategy="guided", budget=None):
 
 
 def trace_error(run, chip):
-    """The RMS, over all traces, of each one's relative RMS error, without noise."""
-    reached = chip.noise_free_traces(np.array([run.estimate.settings]), range(5))[0]
-    peaks = chip.noise_free(np.array([run.estimate.settings]), range(5))[0]
+    """The RMS, over all traces, of each one's relative RMS error on the membrane, without noise."""
+    settings, gains = np.array([run.estimate.settings]), chip.readout_gains[:, None]
+    reached = chip.noise_free_traces(settings, range(5))[0] / gains[..., None]
+    peaks = chip.noise_free(settings, range(5))[0] / gains
     wanted = run.experiment.wanted
     ours, theirs = (
         reached / peaks.diagonal()[:, None],

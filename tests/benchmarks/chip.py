@@ -6,17 +6,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import dendrotune
 from dendrotune.observe.objective import Objective
-from tests.benchmarks._chips import ForeignChip, random_target, virtual
+from tests.benchmarks._calibrated import calibrated, like_real, steep, surveyed_and_solved
+from tests.benchmarks._chips import ForeignChip, random_target, score, virtual
 from tests.benchmarks.harness import Figure
 from tests.benchmarks.search import STEPS
 
 CHIPS = range(6001, 6013)
+CALIBRATIONS = Path(__file__).parents[3] / "shared" / "data" / "chip"
 FIVE_KINDS = ["leak", "coupling", "capacitance", "synapse", "weight"]
 
 
@@ -25,7 +28,7 @@ def foreign(experiment, number):
 
 
 def figures():
-    for part in (kept_model, neurons, parallel_ga):
+    for part in (kept_model, real_curves, neurons, parallel_ga):
         yield from part()
 
 
@@ -82,6 +85,24 @@ def kept_model():
         yield Figure(f"{what}: median error", np.median(found), STEPS, None, goal, worst)
     rms, covered = 100 * np.sqrt(np.mean(np.square(taus))), f"intervals hold {np.mean(held):.0%}"
     yield Figure("Time constants from a survey of 8", rms, "% RMS", at_most=5, detail=covered)
+
+
+def real_curves():
+    families = {"Steep curves": steep, "Published spreads": like_real}
+    if CALIBRATIONS.is_dir():
+        families["Real calibrations"] = calibrated(CALIBRATIONS)
+    chips = range(CHIPS.start, CHIPS.start + 40)
+    for (name, family), traces in product(families.items(), (True, False)):
+        what = f"{name}, {'traces' if traces else 'peaks'}"
+        found = [surveyed_and_solved(family, number, traces) for number in chips]
+        faults, errors = zip(*found, strict=True)
+        accused = 100 * sum(map(len, faults)) / (5 * len(chips))
+        yield Figure(f"{what}: healthy circuits accused", accused, "%", at_most=1)
+        rms, worst = np.sqrt(np.mean(np.square(errors))), f"worst {max(errors):.2f}"
+        yield Figure(f"{what}: error with no measurement", rms, STEPS, None, 0.5, worst)
+        experiments = {number: random_target(number, budget=8) for number in chips}
+        errors = [score(x, family(x, number, traces)).error for number, x in experiments.items()]
+        yield Figure(f"{what}: worst error at 8", max(errors), STEPS, at_most=0.6)
 
 
 def replicated(folder, copies, chip, objective):

@@ -92,7 +92,7 @@ def test_the_jacobian_of_every_parameter(bins, kinds):
     vector = np.concatenate([random.normal(0, sd / 4) for sd in sds.values()])
     outputs = model.outputs.fitted
     slopes = model.jacobian(respond(vector, True), conditions, outputs, suspects, np.eye(4))
-    expected = differences(lambda vector: respond(vector).amplitudes.T, vector, 1e-3)
+    expected = differences(lambda vector: respond(vector).amplitudes.T, vector, 1e-5)
     scale = np.abs(expected).max(axis=(0, 1)).clip(0.1)
     # A peak is interpolated on a grid, so its finite differences are a little rough.
     is_peak = outputs % (1 + bins) == 0

@@ -69,6 +69,7 @@ def test_experiments_validate_as_people_write_them():
 def test_a_stored_chip_model_and_summary_fit_their_schemas_and_open():
     for name, schema in (
         ("chip-model-1", "chip-model"),
+        ("chip-model-2", "chip-model"),
         ("neurons-1", "neurons"),
         ("neurons-2", "neurons"),
     ):

@@ -16,7 +16,14 @@ from dendrotune.files.chip_model import change_chip_model
 from dendrotune.files.journal.reader import Journal
 from dendrotune.runs.resume import resume_job
 from dendrotune.runs.shared.survey_job import SurveyJob
-from tests.benchmarks._chips import ForeignChip, random_target, virtual
+from tests.benchmarks._calibrated import (
+    OtherCurves,
+    calibrated,
+    like_real,
+    steep,
+    surveyed_and_solved,
+)
+from tests.benchmarks._chips import ForeignChip, random_target, score, virtual
 from tests.runs.rigs import outcome, stop_after
 
 
@@ -151,7 +158,7 @@ def test_another_chips_model_and_other_files_are_refused_and_left_alone(model):
         ("a,b\n1,2\n", "not a chip model"),
         (before.decode()[:5000], "damaged"),
         (json.dumps(torn), "do not agree"),
-        (json.dumps(stored | {"version": 2}), "newer Dendrotune"),
+        (json.dumps(stored | {"version": 3}), "newer Dendrotune"),
     ):
         model.write_text(text)
         with pytest.raises(InputError, match=cause):
@@ -196,6 +203,104 @@ def test_a_dead_dac_is_remembered_avoided_and_cleared_by_a_survey():
     assert dendrotune.run(experiment, chip=7, chip_model="auto").placement.circuits[0] >= 6
     assert dendrotune.run(experiment, chip=8, chip_model="auto").placement.circuits[0] == 0
     assert dendrotune.survey(experiment, chip=7).faults == {}
+
+
+def check_is_learnt_and_not_accused(family, traces):
+    found = [surveyed_and_solved(family, number, traces) for number in (3, 15, 16, 22, 28)]
+    faults, errors = zip(*found, strict=True)
+    assert not any(faults) and np.sqrt(np.mean(np.square(errors))) < 0.5
+
+
+@pytest.mark.parametrize(("family", "traces"), [(steep, True), (steep, False), (like_real, True)])
+def test_steep_curves_are_learnt_and_not_accused(family, traces):
+    check_is_learnt_and_not_accused(family, traces)
+
+
+def test_really_calibrated_circuits_are_learnt_and_not_accused(reference_data):
+    check_is_learnt_and_not_accused(calibrated(reference_data / "chip"), traces=True)
+
+
+def test_a_short_run_spends_nothing_on_a_curve_for_being_steep():
+    experiment = random_target(39, budget=8)
+    chip = ForeignChip(experiment, 39, ("compression",))
+    chip.curves = np.vstack([each.values for each in steep(experiment, 39).curves.values()])
+    assert score(experiment, chip).error < 0.6
+
+
+@pytest.mark.parametrize("fault", ["dead", "reversed", "jumping"])
+def test_a_faulty_dac_stands_out_among_steep_curves(fault):
+    experiment = random_target(15)
+    chip = steep(experiment, 15)
+    curve = chip.curves["leak"].values[2]
+    jumping = curve * np.where(np.arange(1023) > 500, 1.6, 1)
+    curve[:] = {"dead": curve[500], "reversed": curve[::-1].copy(), "jumping": jumping}[fault]
+    faults = dendrotune.survey(experiment, chip, chip_model="m.json").faults
+    assert faults == {4: f"its leak DAC is {fault}"}
+
+
+def test_circuits_that_version_1_called_odd_are_free_again_and_unmeasured(model):
+    faults = {"2": "its coupling DAC is odd", "40": "its leak DAC is dead"}
+    model.write_text(json.dumps(json.loads(model.read_text()) | {"version": 1, "faults": faults}))
+    assert dendrotune.load_chip_model(model).faults == {40: "its leak DAC is dead"}
+    with pytest.raises(InputError, match="has not measured the leak of circuit 2"):
+        dendrotune.run(target(2, 0), chip=7, chip_model=model)
+    assert dendrotune.run(target(2, 3), chip=7, chip_model=model).placement.circuits[0] == 0
+    assert "odd" not in model.read_text()
+
+
+def with_leaks(factors):
+    chip = OtherCurves(target(1, None), 7, lambda kind, count: None)
+    leak = chip.curves["leak"]
+    chip.tables["leak"] = chip.curves["leak"] = replace(leak, middle=leak.middle * factors)
+    return chip
+
+
+def code_for_what_400_gives(chip):
+    true = 1 / chip.conductances(np.full(5, 400))[0][1]
+    return dendrotune.curve(dendrotune.load_chip_model("m.json"), 2).code(true)
+
+
+@pytest.mark.parametrize("factors", [1.5, np.array([1, 1.5, 1])])
+def test_one_run_with_a_high_leak_does_not_poison_the_model(factors):
+    healthy = with_leaks(1)
+    dendrotune.survey(target(1, None), healthy, chip_model="m.json")
+    dendrotune.run(target(2, 8), with_leaks(factors), chip_model="m.json")
+    value, low, high = code_for_what_400_gives(healthy)
+    assert abs(value - 400) < 40 and low < 200 and high > 400
+    run = dendrotune.run(target(3, 8), healthy, chip_model="m.json")
+    _, low, high = code_for_what_400_gives(healthy)
+    assert 330 < low < 400 < high < 470 and error(healthy, target(3, 8), run) < 0.6
+
+
+@pytest.mark.parametrize("jobs", [[dendrotune.survey], [dendrotune.run, dendrotune.run]])
+def test_a_survey_or_a_second_run_establishes_a_large_change(jobs):
+    dendrotune.survey(target(1, None), with_leaks(1), chip_model="m.json")
+    for number, job in enumerate(jobs, start=2):
+        job(target(number, 8), with_leaks(1.5), chip_model="m.json")
+        _, low, high = code_for_what_400_gives(with_leaks(1.5))
+        assert low < 400 < high
+    assert abs(code_for_what_400_gives(with_leaks(1.5)).value - 400) < 40
+    _, low, high = code_for_what_400_gives(with_leaks(1))
+    assert (low < 400 < high) == (jobs == [dendrotune.survey])
+
+
+def test_values_that_no_chip_can_have_are_refused(model):
+    stored = json.loads(model.read_text())
+    (fit,) = stored["fits"]
+    rows = fit["covariance_factor"]
+    for changes, cause in (
+        ({"mean": [900, *fit["mean"][1:]]}, "leak/chip/0 is 900"),
+        ({"mean": [float("nan"), *fit["mean"][1:]]}, "damaged"),
+        ({"covariance_factor": [[900], *rows[1:]]}, "± 900"),
+        ({"covariance_factor": [[1e-300], *rows[1:]]}, "singular"),
+        ({"covariance_factor": [[0.1] * (len(row) - 1) + [1e-4] for row in rows]}, "singular"),
+        ({"tuned": ["leak/100"]}, "lacks the curve of leak/100"),
+        ({"date": "9999-12-31T23:59:59Z"}, "dated 9999"),
+    ):
+        model.write_text(text := json.dumps(stored | {"fits": [fit | changes]}))
+        with pytest.raises(InputError, match=cause):
+            dendrotune.run(target(2, 3), chip=7, chip_model=model)
+        assert model.read_text() == text
 
 
 def test_a_killed_survey_has_saved_its_steps_and_a_whole_one_counts_each_once(monkeypatch):

@@ -64,7 +64,8 @@ def test_24_parameters_follow_a_model_on_a_troubled_chip(number):
 
 
 def test_a_dead_dac_is_named_from_traces():
-    experiment = random_target(201, budget=14)
+    # Its value suits the target, so nothing is amiss until the second survey moves it.
+    experiment = random_target(201, budget=24)
     chip = ForeignChip(experiment, 201, fault="dead", traces=True)
     assert score(experiment, chip).says(f"fails for {experiment.neuron.space.labels[chip.faulty]}.")
 

@@ -1,5 +1,6 @@
 """Notices a DAC that no smooth, rising curve explains, and says what is wrong with it."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from dendrotune.arrays import Floats
 from dendrotune.chip_model.basis import RAMPS, FreeCurve, interpolate
 from dendrotune.chip_model.posterior import Posterior
 
-Fault = Literal["dead", "reversed", "jumping", "odd"]
+Fault = Literal["dead", "reversed", "jumping"]
 
 FEWEST_TO_JUDGE = 4
 _MOST_SUSPECTS = 4
@@ -20,7 +21,8 @@ _SIGNIFICANT_SDS = 4.0
 _JUDGED_BETWEEN = np.array([307, 715])
 _LIVE_PEERS = 0.4
 """Where its peers seem as flat, a flat curve says that the data cannot see it."""
-_ODD_SHARE = 0.33
+_UNUSUAL_SHARE, _FEWEST_TO_LOOK_CLOSER = 0.33, 8
+"""A curve so unlike its peers may hide a jump. Short runs cannot spare measurements to see."""
 _LEAST_JUMP = 0.12
 """In log conductance."""
 
@@ -48,7 +50,7 @@ def new_suspect(posterior: Posterior) -> int | None:
 
 
 def still_suspected(posterior: Posterior) -> list[int]:
-    """The suspects whose free coefficients pass a Wald test, and the DACs that look faulty."""
+    """The suspects whose free coefficients pass a Wald test, and the DACs that look amiss."""
     kept = []
     for dac in posterior.suspects:
         coefficients = posterior.parameters[dac]
@@ -57,31 +59,29 @@ def still_suspected(posterior: Posterior) -> list[int]:
             kept.append(dac)
     if len(posterior.data.step) >= FEWEST_TO_JUDGE:
         kept += [dac for dac in diagnose(posterior) if dac not in kept]
+    if len(posterior.data.step) >= _FEWEST_TO_LOOK_CLOSER:
+        kept += [
+            dac
+            for dac, steepness, sd, usual in _beside_peers(posterior)
+            if abs(steepness - usual) - 2 * sd > _UNUSUAL_SHARE * usual and dac not in kept
+        ]
     return kept[:_MOST_SUSPECTS]
 
 
 def diagnose(posterior: Posterior) -> dict[int, Fault]:
-    """The DACs that look faulty, by their curves' rise in mid-range and by suspects' steps."""
+    """The DACs that look faulty, by their curves' rise in mid-range and by suspects' steps.
+
+    A smooth, rising curve can be tuned, so it is no fault however unlike the others it is.
+    """
     faults: dict[int, Fault] = {}
-    steepness, sd = _steepness(posterior)
-    for dac in np.flatnonzero(np.isfinite(sd)).tolist():
-        peers = (posterior.model.kind == posterior.model.kind[dac]) & np.isfinite(sd)
-        peers[dac] = False
-        usual = np.median(steepness[peers]) if peers.sum() >= 2 else 1.0
-        if usual < _LIVE_PEERS:
-            continue
-        if steepness[dac] < min(-0.3, -3 * sd[dac]):
+    for dac, steepness, sd, usual in _beside_peers(posterior):
+        if steepness < min(-0.3, -3 * sd):
             faults[dac] = "reversed"
-        elif steepness[dac] < 0.2 and steepness[dac] + 2 * sd[dac] < 0.6 * max(usual, 0.6):
+        elif steepness < 0.2 and steepness + 2 * sd < 0.6 * max(usual, 0.6):
             faults[dac] = "dead"
-        elif (
-            peers.sum() >= 2
-            and abs(steepness[dac] - usual) - 2 * sd[dac] > _ODD_SHARE * usual > 0.1
-        ):
-            faults[dac] = "odd"
     for dac in posterior.suspects:
-        if _significant_jumps(posterior, dac).any() and faults.get(dac, "odd") == "odd":
-            faults[dac] = "jumping"
+        if _significant_jumps(posterior, dac).any():
+            faults.setdefault(dac, "jumping")
     return faults if len(faults) <= min(_MOST_AT_ONCE, posterior.model.dacs // 2) else {}
 
 
@@ -97,7 +97,21 @@ def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
     """The size of a suspect's step between each two knots; zero where it is not significant."""
     jumps = np.abs(posterior.parameters[dac][RAMPS])
     jump_sd = np.linalg.norm(posterior.blocks(posterior.covariance_factor)[dac][RAMPS], axis=1)
-    return np.where(jumps > np.maximum(_LEAST_JUMP, _SIGNIFICANT_SDS * jump_sd), jumps, 0)
+    # Healthy curves differ most where they rise most, but not by more than that rise.
+    curve = posterior.suspects[dac]
+    least = np.maximum(_LEAST_JUMP, np.diff(curve.rise[curve.knots]))
+    return np.where(jumps > np.maximum(least, _SIGNIFICANT_SDS * jump_sd), jumps, 0)
+
+
+def _beside_peers(posterior: Posterior) -> Iterator[tuple[int, float, float, float]]:
+    """Each DAC whose curve the data can see, its steepness and SD, and that of its kind."""
+    steepness, sd = _steepness(posterior)
+    for dac in np.flatnonzero(np.isfinite(sd)).tolist():
+        peers = (posterior.model.kind == posterior.model.kind[dac]) & np.isfinite(sd)
+        peers[dac] = False
+        usual = float(np.median(steepness[peers])) if peers.sum() >= 2 else 1.0
+        if usual >= _LIVE_PEERS:
+            yield dac, steepness[dac], sd[dac], usual
 
 
 def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:

@@ -37,6 +37,11 @@ class Gaussian(NamedTuple):
         at = np.array([place[name] for name in kept], dtype=np.intp)
         return Gaussian(kept, self.mean[at], self.covariance[np.ix_(at, at)])
 
+    def loosened(self, moves: Collection[Mapping[str, float]]) -> "Gaussian":
+        """Less certain by these independent moves, each given by one SD of its variables."""
+        matrix = self.matrix(moves)
+        return self._replace(covariance=self.covariance + matrix.T @ matrix)
+
     def extended(self, other: "Gaussian") -> "Gaussian":
         """Adds the further variables of `other`, tied to the common ones as they are there."""
         common = [name for name in other.names if name in self.names]

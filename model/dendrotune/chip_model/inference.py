@@ -41,6 +41,12 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
     return _optimised(_warm_start(posterior, data, [*posterior.suspects, dac]), _MANY_ITERATIONS)
 
 
+def refitted(posterior: Posterior, model: ChipModel, suspects: Iterable[int]) -> Posterior:
+    """The same measurements under the prior of `model`, with only these suspects."""
+    start = _warm_start(posterior, posterior.data, suspects)
+    return _optimised(replace(start, model=model), _MANY_ITERATIONS)
+
+
 def before_data(model: ChipModel) -> Posterior:
     """The prior, in the form that predicts."""
     dacs, outputs, count = model.dacs, len(model.outputs.fitted), len(model.prior_mean)

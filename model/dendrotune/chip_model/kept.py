@@ -11,11 +11,14 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.gaussian import Gaussian
-from dendrotune.chip_model.latents import circuit_of, drifted
+from dendrotune.chip_model.latents import circuit_of, drifted, with_unknown_synapse_levels
+from dendrotune.neuron.kinds import SYNAPSE
 
 _DRIFT_PER_ROOT_DAY, _MOST_DRIFT = 0.005, 0.05
 """Assumed SDs of a log conductance. A new calibration counts as the most."""
 _MOST_DOUBT = 0.15
+_LARGEST_CREDIBLE_CHANGE = 0.25
+"""In the log of a conductance or a gain. One search alone does not establish a larger one."""
 _ONE_SITTING = timedelta(hours=1)
 _LEAST_VARIANCE = 1e-10
 _DIGITS = 7
@@ -84,6 +87,10 @@ class Lesson(NamedTuple):
     measurements: int
     drift: float
     """By how much its data made it widen what was known; infinite if it set that aside."""
+    change: float
+    """The largest shift of a log conductance or gain, if its data contradict what was known."""
+    overrules: bool = False
+    """Whether it is meant to replace what was known, as that of a survey is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +103,8 @@ class KeptModel:
     """The oldest first. Within a family, no two hold the same circuit."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """What is wrong with each bad circuit."""
+    generation: int | None = None
+    """Of the virtual chip whose synapses it describes, as in `BackendInfo`."""
 
     @property
     def circuits(self) -> list[int]:
@@ -110,6 +119,24 @@ class KeptModel:
             for fit in self.fits
         )
         return replace(self, fits=tuple(aged))
+
+    def of_generation(self, generation: int | None) -> "KeptModel":
+        """The model for a later generation of its virtual chip, which has other synapses."""
+        if generation in (None, self.generation):
+            return self
+        fits = (
+            replace(
+                fit.holding(with_unknown_synapse_levels(fit.gaussian)),
+                tuned=frozenset(x for x in fit.tuned if not x.startswith(SYNAPSE.name)),
+            )
+            for fit in self.fits
+        )
+        return replace(self, fits=tuple(fits), generation=generation)
+
+    def forgetting(self, circuits: set[int]) -> "KeptModel":
+        """The model as if these circuits had never been measured, or found bad."""
+        fits = (_without(fit, circuits) for fit in self.fits)
+        return replace(self, fits=tuple(x for x in fits if x.circuits)).with_faults({}, circuits)
 
     def around(self, circuits: Collection[int]) -> "KeptModel":
         """Only what bears on these circuits, as one fit of each family."""
@@ -149,11 +176,17 @@ class KeptModel:
         earlier, after = began_with.fit_of(circuits, lesson.family), lesson.after
         latest = self.fit_of(circuits, lesson.family)
         is_other = latest and latest.circuits and latest.run not in (run, earlier and earlier.run)
-        if latest and is_other and not lesson.drift and latest.calibration == calibration:
+        is_recalibrated = not latest or latest.calibration != calibration
+        if earlier and lesson.change:
+            is_doubtful = lesson.change > _LARGEST_CREDIBLE_CHANGE and lesson.tuned <= earlier.tuned
+            if is_doubtful and not (lesson.overrules or is_recalibrated):
+                after = _allowing_for(earlier.gaussian.extended(after), after)
+            else:
+                after = _allowing_for(after, earlier.gaussian)
+                earlier = None if math.isinf(lesson.drift) else earlier
+        elif latest and is_other and not is_recalibrated:
             earlier, known = latest, latest.gaussian.extended(lesson.before)
             after = known.with_evidence(lesson.before, after)
-        if math.isinf(lesson.drift):
-            earlier = None
         fit = CircuitFit(
             (),
             np.empty(0),
@@ -178,6 +211,13 @@ class KeptModel:
         cleared = set(sound)
         kept = {circuit: x for circuit, x in self.faults.items() if circuit not in cleared}
         return replace(self, faults=dict(sorted((kept | dict(found)).items())))
+
+
+def _allowing_for(believed: Gaussian, other: Gaussian) -> Gaussian:
+    """`believed`, with `other` one SD away. The next run can then settle on either."""
+    names = [name for name in other.names if name in believed.names]
+    gap = other.marginal(names).mean - believed.marginal(names).mean
+    return believed.loosened([dict(zip(names, gap.tolist(), strict=True))])
 
 
 def _without(fit: CircuitFit, circuits: set[int]) -> CircuitFit:

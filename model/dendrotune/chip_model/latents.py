@@ -4,6 +4,7 @@ A name is "what/where/which". It is shared by all circuits where the second part
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from dendrotune.chip_model.prior import (
     MODE_SD,
     READOUT_SD,
     UNTUNED_SD,
+    common_sd,
+    individual_sd,
 )
 from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
 from dendrotune.neuron.parameters import ParameterSpace
@@ -30,6 +33,9 @@ TRACES, SIZED = "traces", " with the sizes "
 _SIGNAL_SD = {"gain": 1.0, "compression": 0.5, "ceiling": 0.3, "latency": 0.3}
 _BIAS_SD = {"bias": 1.5, "faint bias": 2.0}
 """In SDs of a measurement's noise."""
+_LARGEST, _LARGEST_OF_THE_SIGNAL = 7.0, {"gain": 20.0, "bias": 1000.0, "faint bias": 1000.0}
+"""No chip has a mean or an SD beyond these. Most variables are logs, so 7 is a factor of 1,000."""
+_UNLEARNT_SDS = 2.0
 _DRIFTING = {"leak": 1.0, "coupling": 1.0, "synapse": 1.0, "calibrated": 1.0, "input": 1.0}
 _DRIFTING |= {"readout": 0.3}
 """By what share of the drift's SD. Capacitors and digital weights do not drift."""
@@ -59,7 +65,7 @@ def curve_row(kind: ParameterKind, where: int | str, code: int) -> Row:
 def prior_sd(name: str) -> float:
     what, where, which = name.split("/")
     if what in KINDS and which.isdigit():
-        return float((COMMON_SD if where == CHIP else INDIVIDUAL_SD)[int(which)])
+        return float((common_sd if where == CHIP else individual_sd)(KINDS[what])[int(which)])
     calibrated = LEVEL_SD[SYNAPSE.name] if where == CHIP else UNTUNED_SD
     others = {"readout": READOUT_SD, "input": INPUT_SD, "calibrated": calibrated}
     return (others | _SIGNAL_SD | _BIAS_SD).get(what, MODE_SD)
@@ -101,9 +107,44 @@ def parameter_rows(model: ChipModel, placement: Placement, unbiased: bool) -> li
 def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
     """`known`, joined by the prior of those variables in `rows` that were never measured."""
     names = dict.fromkeys(name for row in rows for name in row)
-    return known.extended(
-        Gaussian.independent({name: prior_sd(name) for name in names if name not in known.names})
-    )
+    new = [name for name in names if name not in known.names]
+    # A calibration undoes whatever the curve does at the untuned code.
+    undone = {
+        name: curve_row(SYNAPSE, name.split("/")[1], SYNAPSE.untuned)
+        for name in new
+        if name.startswith("calibrated/")
+    }
+    needed = [*new, *(name for row in undone.values() for name in row)]
+    parts = Gaussian.independent({name: prior_sd(name) for name in needed})
+    sums = [{x: 1.0} | {k: -v for k, v in undone.get(x, {}).items()} for x in parts.names]
+    return known.extended(Gaussian(parts.names, *parts.through(parts.matrix(sums))))
+
+
+def unlearnt(known: Gaussian, dacs: Collection[str]) -> Gaussian:
+    """`known` with room for these DACs, as "kind/circuit", to have quite other smooth curves."""
+    names = [f"{dac}/{k}" for dac in dacs for k in range(len(INDIVIDUAL_SD))]
+    return known.loosened([{name: _UNLEARNT_SDS * prior_sd(name)} for name in names])
+
+
+def with_unknown_synapse_levels(known: Gaussian) -> Gaussian:
+    """`known` but for the levels of the synapses' curves. Calibrated synapses stay as they are."""
+    moves = []
+    for name in known.names:
+        what, where, which = name.split("/")
+        if (what, which) == (SYNAPSE.name, "0") and where != CHIP:
+            move = {name: prior_sd(name), f"calibrated/{where}/0": -prior_sd(name)}
+            moves.append({each: x for each, x in move.items() if each in known.names})
+    return known.loosened(moves)
+
+
+def flaw(known: Gaussian) -> str:
+    """Says why this describes no chip; empty if it may."""
+    sds = np.sqrt(known.covariance.diagonal())
+    for name, mean, sd in zip(known.names, known.mean, sds, strict=True):
+        most = _LARGEST_OF_THE_SIGNAL.get(name.partition("/")[0], _LARGEST)
+        if not (abs(mean) <= most and sd <= most):
+            return f"{name} is {mean:.3g} ± {sd:.3g}, and no chip's is beyond {most:g}"
+    return ""
 
 
 def drifted(known: Gaussian, sd: float) -> Gaussian:

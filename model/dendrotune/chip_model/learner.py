@@ -8,17 +8,26 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.chip.placement import Placement
 from dendrotune.chip_model.data import Measurements
+from dendrotune.chip_model.faults import diagnose
 from dendrotune.chip_model.forward import ChipModel
 from dendrotune.chip_model.gaussian import Gaussian
-from dendrotune.chip_model.inference import before_data, update
+from dendrotune.chip_model.inference import before_data, refitted, update
 from dendrotune.chip_model.kept import NOTHING, KeptModel, Lesson
-from dendrotune.chip_model.latents import drifted, family_of, parameter_rows, with_all_of
+from dendrotune.chip_model.latents import (
+    drifted,
+    family_of,
+    flaw,
+    parameter_rows,
+    unlearnt,
+    with_all_of,
+)
 from dendrotune.chip_model.posterior import Chip, Posterior
 
 _DRIFTS = (0.0, 0.015, 0.05, 0.15, math.inf)
 """The SDs by which the chip may have moved. The last one sets all that was known aside."""
 _LOG_ODDS_AGAINST_DRIFT = 4.0
 _LAST_CHECKED = 8
+_MOST_REFITS = 4
 _LEAST_GAIN_DRIFT = 0.008
 
 
@@ -71,34 +80,60 @@ class Learner:
         self.posterior = posterior
         return posterior
 
+    def settled(self) -> Posterior:
+        """Fits again until no DAC becomes a suspect or is cleared. Each fit finds at most one."""
+        assert self.posterior is not None
+        no_more = Measurements._make(part[:0] for part in self.posterior.data)
+        for _ in range(_MOST_REFITS):
+            suspects = set(self.posterior.suspects)
+            if set(self.learn(no_more).suspects) == suspects:
+                break
+        return self.posterior
+
     @property
     def moved(self) -> float:
         """How far the conductances or the gains are from what was known, as an RMS of logs."""
         if not 0 < self.drift < math.inf or self.posterior is None:
             return self.drift
-        now, then = self.posterior, Chip.expected(self.posterior.model)
-        at = now.data.settings[-1], now.data.modes[-1]
-        shifts = {name: now.parameters[name] - then.parameters[name] for name in then.parameters}
-        gains = shifts["signal"][0] + shifts["readout"].mean() + shifts["synapse"]
-        both = (now.log_values(*at) - then.log_values(*at))[self.model.space.is_conductance], gains
-        return max(float(np.sqrt(np.mean(each**2))) for each in both)
+        return max(float(np.sqrt(np.mean(each**2))) for each in self._shifts(self.posterior))
 
     def lesson(self) -> Lesson | None:
         """What to add to the kept model; nothing, if the model cannot explain the data."""
         if not self._memory or self.posterior is None or self.posterior.misfit:
             return None
-        before = self._prior(self.drift)
-        after = before.given(before.matrix(self._rows), *self._moments(self.posterior))
-        tuned = frozenset(self._tuned)
-        return Lesson(
-            self._family, before, after, tuned, self._measurements, max(self.drift, self.moved)
-        )
+        posterior, before = self.posterior, self._prior(self.drift)
+        faulty = diagnose(posterior)
+        # Only smooth curves are kept, so these must take over from those of sound suspects.
+        if unusual := [dac for dac in posterior.suspects if dac not in faulty]:
+            before = unlearnt(before, [self._dacs[dac] for dac in unusual])
+            model = self.model.informed(*before.through(before.matrix(self._rows)))
+            posterior = refitted(posterior, model, faulty)
+        after = before.given(before.matrix(self._rows), *self._moments(posterior))
+        if posterior.misfit or flaw(after):
+            return None
+        known = self._fit.tuned if self._fit else ()
+        disagrees = self.drift or any(self._dacs[dac] in known for dac in unusual)
+        change = np.abs(np.concatenate(self._shifts(posterior))).max() if disagrees else 0
+        tuned, drift = frozenset(self._tuned), max(self.drift, self.moved)
+        return Lesson(self._family, before, after, tuned, self._measurements, drift, float(change))
+
+    def _shifts(self, now: Posterior) -> tuple[Floats, Floats]:
+        """By how much the logs of the conductances, and of the inputs' gains, were mistaken."""
+        then = Chip.expected(self.model.informed(*self._parameter_prior(0)))
+        at = now.data.settings[-1], now.data.modes[-1]
+        shifts = {name: now.parameters[name] - then.parameters[name] for name in then.parameters}
+        gains = shifts["signal"][0] + shifts["readout"].mean() + shifts["synapse"]
+        return (now.log_values(*at) - then.log_values(*at))[self.model.space.is_conductance], gains
+
+    @property
+    def _dacs(self) -> list[str]:
+        holders = self._memory.placement.parameters if self._memory else {}
+        return [f"{x.kind.name}/{holders.get(x.name)}" for x in self.model.space.parameters]
 
     @property
     def _tuned(self) -> list[str]:
-        holders = self._memory.placement.parameters if self._memory else {}
-        moved = (each for each in self.model.space.parameters if each.lower < each.upper)
-        return [f"{each.kind.name}/{holders.get(each.name)}" for each in moved]
+        both = zip(self._dacs, self.model.space.parameters, strict=True)
+        return [dac for dac, each in both if each.lower < each.upper]
 
     def _prior(self, drift: float) -> Gaussian:
         is_known = self._fit and drift < math.inf

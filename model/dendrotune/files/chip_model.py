@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,6 +14,7 @@ import platformdirs
 
 from dendrotune.arguments import checked
 from dendrotune.chip_model.kept import CircuitFit, KeptModel
+from dendrotune.chip_model.latents import flaw
 from dendrotune.errors import InputError
 from dendrotune.files.disk import (
     decode_versioned,
@@ -26,7 +28,12 @@ from dendrotune.files.disk import (
 from dendrotune.files.kinds import Kind, check_kind
 from dendrotune.neuron.circuit import CIRCUITS
 
-VERSION = 1
+VERSION = 2
+_ACCUSED_IN_VERSION_1 = " DAC is odd"
+"""Its writers called a circuit bad, and dropped its curve, for being steeper than the others."""
+_LEAST_VARIANCE = 2e-11
+"""In any direction. A fifth of what every fit is given before it is stored."""
+_DAMAGED = "this chip model is damaged"
 _CIRCUIT = r"(\d\d?|[1-4]\d\d|50\d|51[01])"
 _Name = Annotated[str, msgspec.Meta(pattern=rf"^[a-z ]+/(chip|{_CIRCUIT})/[0-6a-z]+$")]
 _Dac = Annotated[str, msgspec.Meta(pattern=rf"^[a-z ]+/{_CIRCUIT}$")]
@@ -74,7 +81,7 @@ class StoredFit(msgspec.Struct):
             raise InputError("a fit's names, mean and covariance do not agree")
         factor = np.zeros((count, count))
         factor[np.tril_indices(count)] = [value for row in rows for value in row]
-        return CircuitFit(
+        fit = CircuitFit(
             tuple(self.names),
             np.array(self.mean),
             factor,
@@ -85,25 +92,47 @@ class StoredFit(msgspec.Struct):
             calibration=self.calibration,
             run=self.run,
         )
+        if problem := _problem(fit):
+            raise InputError(f"{_DAMAGED}: {problem}")
+        return fit
+
+
+def _problem(fit: CircuitFit) -> str:
+    """What no run can have written; empty if the fit is usable."""
+    if not datetime.min.year < fit.date.year < datetime.max.year:
+        return f"a fit is dated {fit.date.year}"
+    if not fit.circuits:
+        return "a fit holds no circuit"
+    if lacking := sorted(dac for dac in fit.tuned if f"{dac}/0" not in fit.names):
+        return f"a fit lacks the curve of {lacking[0]}"
+    known = fit.gaussian
+    if problem := flaw(known):
+        return problem
+    if np.linalg.eigvalsh(known.covariance)[0] < _LEAST_VARIANCE:
+        return "a fit's covariance is singular"
+    return ""
 
 
 class StoredModel(msgspec.Struct):
     """What is known about the circuits of one chip."""
 
     format: Literal["dendrotune-chip-model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     chip: str
     simulated: bool
     faults: dict[Annotated[int, msgspec.Meta(ge=0, lt=CIRCUITS)], str]
     fits: list[StoredFit]
+    generation: int | None = None
 
     @classmethod
     def of(cls, kept: KeptModel) -> "StoredModel":
         fits = list(map(StoredFit.of, kept.fits))
-        return cls("dendrotune-chip-model", 1, kept.chip, kept.simulated, dict(kept.faults), fits)
+        chip = kept.chip, kept.simulated
+        return cls("dendrotune-chip-model", 2, *chip, dict(kept.faults), fits, kept.generation)
 
     def live(self) -> KeptModel:
-        return KeptModel(self.chip, self.simulated, tuple(x.live() for x in self.fits), self.faults)
+        fits = tuple(each.live() for each in self.fits)
+        return KeptModel(self.chip, self.simulated, fits, self.faults, self.generation)
 
 
 @checked
@@ -112,8 +141,9 @@ def load_chip_model(path: str | Path) -> KeptModel:
     path = Path(path)
     with reading(path):
         check_kind(path, Kind.CHIP_MODEL)
-        damaged = "this chip model is damaged"
-        return decode_versioned(read_text(path), StoredModel, VERSION, damaged).live()
+        stored = decode_versioned(read_text(path), StoredModel, VERSION, _DAMAGED)
+        accused = {at for at, why in stored.faults.items() if why.endswith(_ACCUSED_IN_VERSION_1)}
+        return stored.live().forgetting(accused)
 
 
 def stored_or_none(path: Path) -> KeptModel | None:
@@ -129,6 +159,8 @@ def change_chip_model(path: Path, change: Callable[[KeptModel | None], KeptModel
         path.parent.mkdir(parents=True, exist_ok=True)
     with held(path.resolve().parent):
         kept = change(stored_or_none(path))
+        # One fit that could not be read again must not cost the others.
+        kept = replace(kept, fits=tuple(fit for fit in kept.fits if not _problem(fit)))
         write_whole(path, json_document(msgspec.structs.asdict(StoredModel.of(kept))))
     return kept
 

@@ -36,6 +36,7 @@ class Backend:
     chip: int | str | None = None
     calibration: str | None = None
     circuits: tuple[int, ...] | None = None
+    generation: int | None = None
 
     @classmethod
     def of(cls, live: results.BackendInfo) -> "Backend":

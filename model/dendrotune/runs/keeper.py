@@ -120,7 +120,7 @@ class ModelKeeper:
                 f"the chip model is that of {_chip_name(kept.chip, kept.simulated)}, but this is "
                 f"{_chip_name(info.identity, info.simulated)}. Give each chip a file of its own"
             )
-        return kept or KeptModel(info.identity, info.simulated)
+        return (kept or KeptModel(info.identity, info.simulated)).of_generation(info.generation)
 
 
 def _chip_name(chip: str, simulated: bool) -> str:

@@ -167,11 +167,8 @@ class Surveyor:
             Measurements.of(x.settings, x.modes, outputs.of(x.observed), step)
             for step, x in enumerate(readings)
         ]
-        # A second update looks for a faulty DAC.
-        for part in filter(None, (rows[:-1], rows[-1:])):
-            posterior = learner.learn(
-                Measurements._make(map(np.concatenate, zip(*part, strict=True)))
-            )
+        learner.learn(Measurements._make(map(np.concatenate, zip(*rows, strict=True))))
+        posterior = learner.settled()
         faults = diagnose(posterior) if len(rows) >= FEWEST_TO_JUDGE else {}
         for dac, fault in faults.items():
             # No repeat confirms a survey's finding, and loud noise can pass for a subtle fault.
@@ -180,7 +177,7 @@ class Surveyor:
             each = model.space.parameters[dac]
             self.faults[placement.parameters[each.name]] = dac_fault(each.kind.name, fault)
         if lesson := learner.lesson():
-            self.lessons.append(lesson)
+            self.lessons.append(lesson._replace(overrules=True))
             if len(rows) >= FEWEST_TO_JUDGE:
                 self.sound += placement.circuits
         else:
