@@ -112,10 +112,11 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
     centre = objective.compare(centres).mean(axis=0)
     offset = None
     if sound > 1:
-        wander = Wander.of(residuals)
+        is_copy = coarseness.noise_factor > 1
+        wander = Wander.of(residuals, is_copy)
         if objective.follows_input:
             # A gain that wanders shows best in the peaks, where no noisy fit hides it.
-            wander = wander.or_slower(Wander.of(usual.peaks[:, objective.used]))
+            wander = wander.or_slower(Wander.of(usual.peaks[:, objective.used], is_copy))
         offset = Offset.of(objective, centre, residuals, sound, is_look, coarseness, wander)
     miss = offset.miss if offset else float(fitness_of(centre))
 

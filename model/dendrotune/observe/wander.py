@@ -30,8 +30,11 @@ class Wander(NamedTuple):
     """Under the slowest noise that the repeats do not rule out."""
 
     @classmethod
-    def of(cls, repeats: Floats) -> "Wander":
-        """From (repeat, value), in the order in which they were measured."""
+    def of(cls, repeats: Floats, among_many: bool = False) -> "Wander":
+        """From (repeat, value), in the order in which they were measured.
+
+        `among_many` neurons, one would seem to wander by chance, and all would pay for its repeats.
+        """
         size = -(-len(repeats) // _MOST_BLOCKS)
         count = len(repeats) // size
         centred = repeats - repeats.mean(axis=0)
@@ -46,7 +49,7 @@ class Wander(NamedTuple):
         fits = -(log_determinants + (count - 1) * np.log(variances)) / 2
         fits *= min(_independent_series(products), repeats.shape[1])
         factors = np.sqrt(variances * mean_variances * len(repeats) / centred.var(0, ddof=1).sum())
-        is_shown = fits.max() - fits[0] > np.log(_SHOWN_ODDS)
+        is_shown = fits.max() - fits[0] > np.log(_SHOWN_ODDS) * (2 if among_many else 1)
         is_possible = (fits > fits.max() - np.log(_POSSIBLE_ODDS)) & (is_pure | is_shown)
         shown = max(1.0, float(factors[fits.argmax()])) if is_shown else 1.0
         return cls(shown, float(factors[is_possible].max(initial=shown)))
