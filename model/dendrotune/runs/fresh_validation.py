@@ -58,7 +58,8 @@ class FreshValidationJob(JournalledJob[Run]):
     def _work(self) -> Iterator[str]:
         yield from self._measure_readout()
         objective = Objective(self.experiment)
-        earlier = witness_of(self._run, self.meter, None, is_modelled=True)
+        has_traces = self.backend.trace_bins > 0
+        earlier = witness_of(self._run, self.meter, None, is_modelled=True, has_traces=has_traces)
         validator = Validator(
             objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )

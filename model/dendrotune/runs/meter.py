@@ -87,6 +87,8 @@ class Meter:
         self._control.checkpoint()
         if batch.phase == "target":
             self.reference.append(batch)
+            if TRACE in (extras := batch.readout.extras):
+                batch.readout = batch.readout._replace(extras=(*extras, LATE))
         if self.past:
             batch.restore(self.past)
         allowance = np.where(settled & (batch.attempts > 0), 0, ATTEMPTS)

@@ -348,8 +348,8 @@ class SearchJob(JournalledJob[Run]):
         if self.past and self.past.header.version == 1:
             self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
         step, repeats = self.state.measurements, self._validations
-        is_modelled = self._strategy.validates_as_needed
-        earlier = witness_of(self.state, self.meter, self._last_step, is_modelled)
+        is_modelled, has_traces = self._strategy.validates_as_needed, self.backend.trace_bins > 0
+        earlier = witness_of(self.state, self.meter, self._last_step, is_modelled, has_traces)
         validator = Validator(
             objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )

@@ -14,7 +14,7 @@ from dendrotune.files.journal.reader import Journal
 from dendrotune.notes import Outliers
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE, Observation
-from dendrotune.observe.steadiness import Witness
+from dendrotune.observe.steadiness import Faults, Witness
 from dendrotune.observe.tolerance import COARSE_LOOKS, LOOKS, Coarseness
 from dendrotune.observe.verdict import Circumstances, Validation, assess
 from dendrotune.results import Run
@@ -25,6 +25,8 @@ from dendrotune.waveform.bins import BINS
 
 _STAGES = sorted({*LOOKS, *COARSE_LOOKS})
 """Which of them are looks shows only once it is known which converter reads the neuron."""
+_WHOLE_REPEATS = 24
+"""So many of a reference's first repeats are searched for faults in their time course."""
 
 
 class Validator:
@@ -112,34 +114,51 @@ class Validator:
         self.validation, self._awaits_steadiness = assess(self._objective, self._found, known)
 
 
-def witness_of(run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool) -> Witness:
+def witness_of(
+    run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool, has_traces: bool
+) -> Witness:
     """What the reference and the search have seen of the neuron's steadiness.
 
-    A search that `is_modelled` has checked each measurement against its model. Any other has only
-    the settings that its last step measured most often.
+    From a back end that `has_traces`, only readings of the whole time course count.
     """
-    found = _of_repeats(meter.reference or _stored_reference(run.experiment, meter.past))
+    batches = meter.reference or _stored_reference(run.experiment, meter.past)
+    found = _of_search(run, meter, last_step, is_modelled)
+    if batches:
+        peaks = np.concatenate([x.amplitudes[x.good][:, x.readout.needed] for x in batches])
+        found = found.joined(Witness.of(peaks, sum(x.bad_readings for x in batches)))
+    if not has_traces:
+        return found
+    found = found._replace(readings=0)
+    if not batches or LATE not in batches[0].observed.features:
+        return found
+    first = batches[0]
+    whole = first.observed.rows(np.flatnonzero(first.good[:_WHOLE_REPEATS]))
+    has_faults = Faults.of(whole, first.readout.needed, 0).total > 0
+    return found.joined(Witness(len(whole), has_faults))
+
+
+def _of_search(run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool) -> Witness:
+    """A search that `is_modelled` has checked each measurement against its model.
+
+    Any other has only the settings that its last step measured most often.
+    """
     if is_modelled and run.estimate:
         has_faults = any(isinstance(note, Outliers) for note in run.estimate.findings)
-        return found.joined(Witness(run.measurements, has_faults))
+        return Witness(0 if meter.failures else run.measurements, has_faults)
     if last_step is None or not last_step.good.any():
-        return found
+        return Witness()
     settings, peaks = last_step.settings[last_step.good], last_step.amplitudes[last_step.good]
     distinct, counts = np.unique(settings, axis=0, return_counts=True)
     twins = peaks[(settings == distinct[counts.argmax()]).all(axis=1)]
-    return found.joined(Witness.of(twins[:, last_step.readout.needed], last_step.bad_readings))
-
-
-def _of_repeats(batches: list[Batch]) -> Witness:
-    if not batches:
-        return Witness()
-    peaks = np.concatenate([x.amplitudes[x.good][:, x.readout.needed] for x in batches])
-    return Witness.of(peaks, sum(x.bad_readings for x in batches))
+    return Witness.of(twins[:, last_step.readout.needed], last_step.bad_readings)
 
 
 def _stored_reference(experiment: Experiment, past: Journal | None) -> list[Batch]:
     if past is None or (stored := past.steps.get(("target", 0))) is None:
         return []
-    batch = Batch("target", 0, stored.all_settings(), Readout.of(experiment))
-    batch.restore(past)
-    return [batch]
+    first, rest = np.split(stored.all_settings(), [_WHOLE_REPEATS])
+    readout = Readout.of(experiment)
+    batches = [Batch("target", 0, first, readout), Batch("target", 0, rest, readout, len(first))]
+    for batch in batches:
+        batch.restore(past)
+    return batches
