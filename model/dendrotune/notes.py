@@ -137,6 +137,13 @@ class Failures(_Note, frozen=True):
     count: int
 
 
+class BeyondLimit(_Note, frozen=True):
+    """The model that stands for the user's cell or recording leaves no room for a match."""
+
+    enough: float
+    """An error limit that would, in per cent."""
+
+
 class UnprovenMatch(_Note, frozen=True):
     """The laxer rule of version 1 called this a match."""
 
@@ -167,6 +174,7 @@ Note = (
     | AtLimit
     | TargetFromElsewhere
     | Failures
+    | BeyondLimit
     | UnprovenMatch
     | Remark
 )

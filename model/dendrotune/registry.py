@@ -18,8 +18,6 @@ class Entry(NamedTuple):
     """The back end has many chips, and the setting `chip` picks one."""
     real_chip: bool = False
     """The back end is one BrainScaleS-2 chip, on whose circuits the neuron must be wired."""
-    reads_membrane: bool = False
-    """The back end has no read-out, whose gains would differ between compartments."""
     users_code: bool = False
     """The back end is a lab's function: no file may choose it, and its workings are unknown."""
     modules: tuple[str, ...] = ()
@@ -41,12 +39,11 @@ BACKENDS = {
         ("first_circuit",),
         numbered_chips=True,
     ),
-    "ideal": Entry("Ideal cable", "dendrotune.backends.virtual:IdealChip", reads_membrane=True),
+    "ideal": Entry("Ideal cable", "dendrotune.backends.virtual:IdealChip"),
     "neuron": Entry(
         "NEURON",
         "dendrotune.backends.pynn.neuron:NeuronBackend",
         ("launcher",),
-        reads_membrane=True,
         modules=("neuron", "neuroml"),
         installation="NEURON needs Linux or macOS, a C++ compiler and make. Install it with: "
         + install_command("neuron", "libNeuroML"),

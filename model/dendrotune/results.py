@@ -226,6 +226,8 @@ class Run(Snapshot):
         if validation := self.validation:
             if validation.verdict == "match" and not validation.is_proven_match:
                 found.append(notes.UnprovenMatch())
+            if (overall := validation.overall) and overall.needs_a_wider_limit:
+                found.append(notes.BeyondLimit(overall.sufficient_limit))
             if validation.outliers:
                 found.append(notes.Outliers(validation.outliers, "validation"))
         if estimate := self.estimate:
@@ -392,11 +394,15 @@ class Neurons(SharedResult):
     @property
     def advice(self) -> str:
         """A sentence on what may help the copies that miss, or nothing."""
+        wider = (x for run in self.runs for x in run.findings if isinstance(x, notes.BeyondLimit))
+        if widest := max(wider, key=lambda note: note.enough, default=None):
+            return sentence(widest, self.experiment)
         misses = sum(bool(run.validation and run.validation.verdict == "miss") for run in self.runs)
         if not misses or len(self.experiment.neuron.tune) == len(KINDS):
             return ""
         return (
-            "Circuits differ in their gains, so tune all five kinds of parameter for equal neurons."
+            "Circuits differ in their gains, so tune all five kinds of parameter for equal neurons "
+            f"(--tune {','.join(KINDS)})."
         )
 
     def verdict_of(self, copy: int) -> str:

@@ -105,6 +105,11 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             return f"The target was measured on {origin}."
         case notes.Failures(count):
             return f"Failed measurements, left out: {count}."
+        case notes.BeyondLimit(enough):
+            return (
+                f"{_towards_a_better_model(experiment)} To accept this error, set the error limit "
+                f"to {enough:g} % (--error-limit {enough:g})."
+            )
         case notes.UnprovenMatch():
             return "An earlier, laxer rule gave this verdict. Validate it again."
         case notes.Remark(text):
@@ -117,6 +122,18 @@ def in_plain_words(text: str) -> str:
     for symbol, name in _SYMBOLS.items():
         text = text.replace(symbol, name)
     return text
+
+
+def _towards_a_better_model(experiment: Experiment) -> str:
+    if (cell := experiment.target.detailed_cell) is None:
+        return "Smaller steps of current, or a cleaner stretch of the recording, may fit better."
+    if (better := cell.better) is None:
+        return "Neither more sites nor nearer ones would help much; those on thick branches may."
+    return (
+        f"With {len(better.points)} other sites, within {better.reach_um:.0f} µm of the soma, the "
+        f"reduction would lose {better.error:.1f} % (reduce --points "
+        f"{','.join(map(str, better.points))})."
+    )
 
 
 def _change(key: str, value: str | int) -> str:

@@ -139,7 +139,6 @@ def validate_neurons(folder: Path, repeats: int, backend: dict[str, Any]) -> Non
 
 def _summarise(done: Neurons) -> None:
     from dendrotune.chip.placement import spans_in_words
-    from dendrotune.neuron.kinds import KINDS
     from dendrotune.runs.touch_up import is_kept
     from dendrotune.sentences import in_plain_words
 
@@ -157,7 +156,7 @@ def _summarise(done: Neurons) -> None:
         command = shlex.join(["dendrotune", "validate", str(done.folder)])
         facts.append(("Next", f"{counted(len(done.undecided), 'neuron')} undecided: {command}"))
     if done.advice:
-        facts.append(("Note", f"{done.advice} Add --tune {','.join(KINDS)}."))
+        facts.append(("Note", done.advice))
     if done.was_finished:
         day = f"{done.started:%Y-%m-%d}"
         facts.append(("Note", f"These were tuned on {day}. touch-up measures them again."))

@@ -8,6 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
+from dendrotune.notes import BeyondLimit
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.fading import Fading
 from dendrotune.report.next_steps import next_steps
@@ -88,7 +89,10 @@ def _run_facts(run: Run, units: Units) -> Facts:
         *validation_facts(run.experiment, run.validation, units),
         *steady_state_facts(run),
         ("Verdict", in_plain_words(run.verdict)),
-        *(("Note", note) for note in run.notes),
+        *(
+            ("Next" if isinstance(finding, BeyondLimit) else "Note", note)
+            for finding, note in zip(run.findings, run.notes, strict=True)
+        ),
         ("Next", _refining_advice(run)),
     ]
 

@@ -92,8 +92,8 @@ def _solution(pages: PdfPages, run: Run, title: str, system: System) -> Iterator
     pages.text(title, 20, bold=True)
     pages.text(run.backend.origin, colour=LIGHT.muted)
     pages.text(_headline(outcome), 13, bold=True, colour=LIGHT.good if is_match else LIGHT.text)
-    if outcome.reason:
-        pages.text(outcome.reason)
+    for line in filter(None, [outcome.overall.shares if outcome.overall else "", outcome.reason]):
+        pages.text(line)
     tree = run.experiment.neuron.tree
     tips = sum(not tree.children(each) for each in range(tree.size))
     height = min(max(_NEURON_HEIGHT, _ROW_HEIGHT * tips), _TALLEST_NEURON)
@@ -125,10 +125,11 @@ def _error(outcome: Outcome) -> str:
 
 def _headline(outcome: Outcome) -> str:
     parts = [f"{outcome.word}: off by {_error(outcome)}" if outcome.error else outcome.word]
+    if outcome.overall:
+        parts[0] += f" from the {outcome.overall.against}"
     if outcome.tolerance:
-        parts.append(f"the tolerance is {outcome.tolerance.percent_text}")
-    if (lost := outcome.reduction_percent) is not None:
-        parts.append(f"the reduction of the cell loses {lost:.1f} % besides")
+        bound = "limit" if outcome.overall else "tolerance"
+        parts.append(f"the {bound} is {outcome.tolerance.percent_text}")
     return "; ".join(parts) + "."
 
 

@@ -153,6 +153,8 @@ class Backend(ABC):
     """Set where that many rows share their hardware runs."""
     uncounted_runs = 0
     """Hardware runs that it made beside measurements. Whoever counts them sets this back."""
+    reads_membrane = False
+    """Whether it reads every compartment with the same gain, so that none need be measured."""
     has_modes = True
     """Whether it can scale each DAC by a mode, so that a search may choose them."""
     has_sizes = True

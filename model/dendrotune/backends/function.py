@@ -58,6 +58,7 @@ class FunctionBackend(Backend):
         if not callable(self._function):
             raise InputError(f"the back end {name} is not a function")
         self._blocks = self._declared_blocks()
+        self.reads_membrane = bool(getattr(self._function, "reads_membrane", False))
         self._is_unbiased = bool(getattr(self._function, "unbiased", False))
         if (times := getattr(self._function, "times", None)) is not None:
             self._traces = RigTraces(times, name)

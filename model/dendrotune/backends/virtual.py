@@ -23,6 +23,7 @@ class IdealChip(Backend):
 
     instant = vectorised = reproducible = parallel = is_steady = True
     costly = False
+    reads_membrane = True
     ceiling = np.inf
     features = (PEAK, TRACE)
 
@@ -108,6 +109,7 @@ class IdealChip(Backend):
 class VirtualChip(IdealChip):
     """The cable with noise, a 10-bit ADC, and a mismatch that belongs to chip and circuits."""
 
+    reads_membrane = False
     ceiling = ADC_MAX
     host = "dendrotune.backends.virtual_cadc:VirtualHost"
 

@@ -14,9 +14,11 @@ from dendrotune.chip import placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.neuron import Mode
+from dendrotune.files import version2
 from dendrotune.notes import Note, OutOfReach, Remark
 from dendrotune.observe.conversion import Channels, Conversion
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.overall import Overall as LiveOverall
 from dendrotune.observe.verdict import Validation as LiveValidation
 from dendrotune.sentences import sentence
 from dendrotune.waveform.bins import BINS
@@ -123,6 +125,18 @@ class Generation:
 
 
 @dataclass(frozen=True)
+class Overall:
+    """The chip against the user's own cell or recording, and its two shares, in per cent."""
+
+    against: Literal["cell", "recording"]
+    error: float
+    at_most: float | None
+    limit: float
+    model: float
+    chip: float
+
+
+@dataclass(frozen=True)
 class Validation:
     """Fresh measurements of the settings. Distances are in the unit of the fitness."""
 
@@ -141,17 +155,24 @@ class Validation:
     tolerance: float | None = None
     outliers: int = 0
     traces: tuple[_Table, ...] | None = None
+    cause: str | None = None
+    remedy: Literal["repeats", "signal"] | None = None
+    overall: Overall | None = None
 
     @classmethod
     def of(cls, live: LiveValidation | None) -> "Validation | None":
-        return None if live is None else _as(cls, live)
+        if live is None:
+            return None
+        return _as(cls, live, overall=live.overall and _as(Overall, live.overall))
 
     def live(self, experiment: Experiment) -> LiveValidation:
         tables = (table for table in (self.amplitudes, self.amplitude_sd) if table is not None)
         has_bins = _has_bins(self.traces, experiment)
         if not (has_bins and all(_fits(table, experiment) for table in tables)):
             raise InputError("the validation does not fit the experiment")
-        return _as(LiveValidation, self)
+        if self.cause is None:
+            return version2.completed(_as(LiveValidation, self), experiment)
+        return _as(LiveValidation, self, overall=self.overall and _as(LiveOverall, self.overall))
 
 
 class Cadc(msgspec.Struct):

@@ -63,6 +63,14 @@ class Objective(Goal):
         values = np.concatenate([term.read(observed) for term in self.terms], axis=1)
         return (values - self.target) / self.scale
 
+    def readout_sd(self, mean: Observation) -> float:
+        """The RMS fitness that the uncertainty of the read-out's gains gives this measurement."""
+        if not (self.from_outside and (readout := self.experiment.target.readout)):
+            return 0.0
+        at, errors = self.compare(mean), np.exp(readout.covariance_factor).T
+        moved = np.vstack([self.compare(on_membrane(mean, each)) - at for each in errors])
+        return float(np.linalg.norm(np.nan_to_num(moved)))
+
     def residuals(self, amplitudes: Floats) -> Floats:
         """As `compare`, for (measurement, compartment, input) peaks."""
         return self.compare(Observation.of_peaks(self.inputs, amplitudes))

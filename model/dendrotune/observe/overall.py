@@ -13,9 +13,13 @@ from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.trace_terms import Traces
+from dendrotune.text import two_digits
 from dendrotune.waveform.bins import WIDTHS
+
+ROOM_FOR_THE_CHIP = 0.85
+"""A model may use this share of the error limit, and still leave the chip a match."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,13 @@ class Overall:
     """The chip against that model."""
 
     @property
+    def shares(self) -> str:
+        """The two shares, as a sentence."""
+        step = "The reduction" if self.against == "cell" else "The fit"
+        model, chip = two_digits(self.model), two_digits(self.chip)
+        return f"{step} loses {model} %, and the chip is {chip} % from that model."
+
+    @property
     def is_beyond_limit(self) -> bool:
         return self.error > self.limit
 
@@ -40,9 +51,23 @@ class Overall:
     def is_surely_within_limit(self) -> bool:
         return self.at_most is not None and self.at_most <= self.limit
 
+    @property
+    def needs_a_wider_limit(self) -> bool:
+        """Whether the model, and not the chip, is what keeps the error from the limit."""
+        return not self.is_surely_within_limit and self.model > ROOM_FOR_THE_CHIP * self.limit
+
+    @property
+    def sufficient_limit(self) -> float:
+        """The next round limit that leaves the chip its room."""
+        return min(100, 5 * math.ceil(max(self.model / ROOM_FOR_THE_CHIP, self.model + 3) / 5))
+
 
 def overall_error(
-    objective: Objective, mean: Observation, miss: float, miss_at_most: float | None = None
+    objective: Objective,
+    peaks: Floats,
+    traces: Floats | None,
+    miss: float,
+    miss_at_most: float | None = None,
 ) -> Overall | None:
     """The error of a neuron with these mean readings, which is `miss` from its model.
 
@@ -54,7 +79,8 @@ def overall_error(
     chip, crossed = miss / objective.size, 0.0
     of_cell, term = _reduction_residuals(experiment), objective.term(Traces)
     # A fit leaves nothing that its model could follow, so there the two errors add as squares.
-    if of_cell is not None and term and TRACE in mean.features:
+    if of_cell is not None and term and traces is not None:
+        mean = Observation(objective.inputs, {PEAK: peaks[None], TRACE: traces[None]})
         of_chip = objective.compare(mean)[0, : len(term.wanted)] / objective.size
         crossed = float(of_cell[:, objective.inputs][term.known] @ of_chip)
         crossed = float(np.clip(np.nan_to_num(crossed), -lost * chip, lost * chip))

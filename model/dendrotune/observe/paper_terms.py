@@ -9,7 +9,6 @@ from dendrotune.observe.term import Term
 
 CLEAR_SDS = 105.0
 """With h_00 at fewer SDs, the bias of the paper's estimator can move λ by more than 5 %."""
-MORE_SIGNAL = "more spikes or sources"
 _FAINT_SDS = 8.0
 _OFF_THE_CURVE = 0.25
 """Of h_00. A cable fades only roughly as an exponential, so this finds a broken one."""
@@ -70,11 +69,11 @@ class Length(Term):
 
     def doubt(self, mean: Floats, noise: float) -> str:
         if self._goal.suffers_bias and mean.max() < CLEAR_SDS * noise:
-            return f"noise raises such small EPSPs enough to bend λ. Use {MORE_SIGNAL}"
+            return "noise raises such small EPSPs enough to bend λ. Use more spikes or sources"
         if self._attenuation.fit == "rising-ratio" and mean.min() <= _FAINT_SDS * noise:
             return (
                 "λ rests on EPSPs that hardly stand out from the noise. "
-                f"Use fewer compartments, or {MORE_SIGNAL}"
+                "Use fewer compartments, or more spikes or sources"
             )
         return ""
 

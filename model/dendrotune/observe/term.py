@@ -53,5 +53,5 @@ class Term(ABC):
         return ""
 
     def doubt(self, mean: Floats, noise: float) -> str:
-        """Why its values may be wrong, given the used amplitudes' means and their usual SD."""
+        """Why the EPSPs may be too faint for it, given their means and their usual SD."""
         return ""

@@ -14,6 +14,8 @@ _MOST_SHARE, _MOST_SHARE_FROM_OUTSIDE = 0.05, 0.04
 """Of the target. The lower one leaves room for what remains of the amplitudes' bias."""
 _COARSE_SHARE = 0.03
 """Coarse repeats may widen the tolerance this far, or too many of them would be needed."""
+_ROOM_FOR_THE_READOUT = 1.5
+"""As with noise, the tolerance leaves room to show a match despite the gains' uncertainty."""
 _SINGLE_VALUE_SDS = 4.0
 _STUDENT_99 = {
     math.inf: 2.327,
@@ -70,6 +72,8 @@ class Offset(NamedTuple):
     """What the bounds have been widened by is its `shown`."""
     most_if_wandering: float
     """The upper bound under the slowest noise that the repeats do not rule out."""
+    readout_margin: float
+    """What the uncertainty of the read-out's gains alone would add to the bounds."""
 
     @classmethod
     def of(
@@ -81,8 +85,12 @@ class Offset(NamedTuple):
         is_look: bool,
         coarseness: Coarseness,
         wander: Wander,
+        readout_sd: float,
     ) -> "Offset":
-        """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value."""
+        """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value.
+
+        `readout_sd` is the error that all of them share because of the read-out's gains.
+        """
         repeats, values = residuals.shape
         sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (sound - 1))
         noise, distance = float(fitness_of(sd)), float(fitness_of(centre))
@@ -93,7 +101,9 @@ class Offset(NamedTuple):
         # What has wandered need not lie along the mean residual, which it may have cancelled.
         along = loudest if wander.shown > 1 else along
         margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
-        margin = math.hypot(margin, _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size)
+        readout_margin = _STUDENT_99[math.inf] * readout_sd
+        converter_margin = _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size
+        margin = math.hypot(margin, converter_margin, readout_margin)
         most = distance
         drift = reach * loudest * wander.possible / wander.shown
         if coarseness.noise_factor > 1 and sound >= LOOKS[1] - 1:
@@ -105,6 +115,7 @@ class Offset(NamedTuple):
         # One measurement's noise, and room for ten of them to show that the miss is below it.
         wanted = noise * (1 + 1.5 / math.sqrt(values))
         wanted = max(wanted / coarseness.noise_factor, min(wanted, _COARSE_SHARE * objective.size))
+        wanted = math.hypot(wanted, _ROOM_FOR_THE_READOUT * readout_margin)
         shares = np.array([LEAST_SHARE, most_share(objective)])
         sizes = np.concatenate([term.part_sizes for term in objective.terms])
 
@@ -127,6 +138,7 @@ class Offset(NamedTuple):
             single_unsure=bool((off + reach * outwards > each).any()),
             wander=wander,
             most_if_wandering=most + drift,
+            readout_margin=readout_margin,
         )
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.experiment import Experiment
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.goal import Goal
 from dendrotune.observe.observation import TRACE, Observation
@@ -30,18 +29,6 @@ def by_own_peak(binned: Floats, inputs: tuple[int, ...], least: float = 1e-9) ->
     """(..., compartment, input, bin), with each input scaled to the peak at its own site."""
     own = smooth(binned[..., inputs, range(len(inputs)), :])[1].max(axis=-1)
     return np.asarray(binned / np.maximum(own, least)[..., None, :, None])
-
-
-def reduction_error(experiment: Experiment) -> float | None:
-    """How far a model is from its cell, as the RMS of its traces' relative errors."""
-    cell, wanted = experiment.target.detailed_cell, experiment.wanted
-    if cell is None:
-        return None
-    assert wanted.amplitudes is not None and wanted.traces is not None
-    ours = wanted.traces / wanted.amplitudes.diagonal()[:, None]
-    theirs = cell.binned(experiment.speed_up) / cell.peaks.diagonal()[:, None]
-    errors, sizes = (np.nansum(each**2 * WIDTHS, axis=2) for each in (ours - theirs, theirs))
-    return float(np.sqrt((errors / sizes.clip(1e-24)).mean()))
 
 
 class Traces(Term):

@@ -9,17 +9,22 @@ import numpy as np
 from dendrotune.arrays import Cube, Floats, Table, to_cube, to_table
 from dendrotune.observe.afterpotentials import departure
 from dendrotune.observe.feature_check import check_features
+from dendrotune.observe.goal import on_membrane
 from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
-from dendrotune.observe.paper_terms import MORE_SIGNAL
+from dendrotune.observe.overall import Overall, model_error, overall_error
 from dendrotune.observe.presence import NO_EPSP, stands_out
 from dendrotune.observe.steadiness import Faults, Witness, jitter
 from dendrotune.observe.tolerance import Coarseness, Offset, most_share
-from dendrotune.observe.trace_terms import Features, Traces, reduction_error
+from dendrotune.observe.trace_terms import Features, Traces
 from dendrotune.observe.wander import Wander
+from dendrotune.text import capitalised, two_digits
 
 Verdict = Literal["match", "miss", "undecided"]
+Remedy = Literal["repeats", "signal"]
+"""What would settle an undecided verdict: more repeats, or EPSPs that stand further out."""
+_MOST_OF_THE_TOLERANCE = 0.9
 _NO_OFFSET = "no offset shows"
 _MORE = "More validations or spikes would tell"
 
@@ -47,21 +52,39 @@ class Validation:
     """The readings that were left out of all these figures."""
     traces: Cube | None = None
     """The mean of each binned trace, from a back end that has them."""
+    cause: str = ""
+    """Why this is the verdict, where the miss and the tolerance do not tell."""
+    remedy: Remedy | None = None
+    overall: Overall | None = None
+    """Against the user's cell or recording. The figures above are against the model of those."""
 
     @property
     def wants_more(self) -> bool:
         """Whether further repeats could settle it."""
-        return self.verdict == "undecided" and _MORE in self.summary
+        return self.remedy == "repeats"
 
     @property
     def wants_more_spikes(self) -> bool:
         """Whether the EPSPs are too faint beside the noise for any number of repeats."""
-        return self.verdict == "undecided" and MORE_SIGNAL in self.summary
+        return self.remedy == "signal"
 
     @property
     def is_proven_match(self) -> bool:
-        """Version 1 stored a match for any miss below the noise, however large that was."""
-        return self.verdict == "match" and self.tolerance is not None
+        """Version 1 stored a match at any noise, and version 2 at any distance from the cell."""
+        is_close = self.overall is None or self.overall.is_surely_within_limit
+        return self.verdict == "match" and self.tolerance is not None and is_close
+
+
+class _Ruling(NamedTuple):
+    verdict: Verdict
+    cause: str = ""
+    remedy: Remedy | None = None
+    has_figure: bool = True
+    """Whether the miss means anything."""
+
+
+def _doubt(cause: str, remedy: Remedy | None = None) -> _Ruling:
+    return _Ruling("undecided", f"{cause}. {_MORE}" if remedy == "repeats" else cause, remedy)
 
 
 class Circumstances(NamedTuple):
@@ -117,28 +140,38 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
         if objective.follows_input:
             # A gain that wanders shows best in the peaks, where no noisy fit hides it.
             wander = wander.or_slower(Wander.of(usual.peaks[:, objective.used], is_copy))
-        offset = Offset.of(objective, centre, residuals, sound, is_look, coarseness, wander)
+        readout_sd = objective.readout_sd(mean)
+        offset = Offset.of(
+            objective, centre, residuals, sound, is_look, coarseness, wander, readout_sd
+        )
     miss = offset.miss if offset else float(fitness_of(centre))
 
-    verdict: Verdict = "undecided"
-    summary = f"Undecided: off by {_off(objective, miss)}, but one measurement cannot show a match."
-    unproven = ""
+    membrane, unproven = on_membrane(usual, objective.readout_gains), None
+    traces = mean.features[TRACE][0] if TRACE in mean.features else None
+    overall = overall_error(objective, mean.peaks[0], traces, miss, offset.most if offset else None)
+    ruling = _doubt("one measurement cannot show a match")
     if offset:
         doubt = _doubt_about_the_readings(objective, usual.peaks, ceiling, coarseness.noise_factor)
+        doubt = doubt or _doubt_about_the_readout(objective, offset)
         unproven = _unproven_steadiness(objective, offset, faults, known)
-        verdict, summary = _weigh(objective, offset, usual, faults, doubt or unproven)
-    if verdict != "match":
-        summary += _worst_trace(objective, centre) or _worst(objective, mean.peaks[0])
-    if single and offset and verdict != "miss":
-        verdict, summary = _with_features(verdict, summary, *check_features(single, usual, is_look))
-    if (lost := reduction_error(objective.experiment)) is not None:
-        summary += (
-            f" This judges what the chip adds; the reduction of the cell loses {100 * lost:.1f} %."
-        )
+        ruling = _weigh(objective, offset, membrane, faults, doubt or unproven)
+        if single and ruling.verdict != "miss":
+            ruling = _with_features(ruling, *check_features(single, membrane, is_look))
+    if overall:
+        ruling = _with_overall(ruling, overall, objective, offset)
+        summary = _overall_summary(ruling, overall)
+    else:
+        summary = _summary(ruling, objective, miss, offset)
+        if ruling.verdict != "match":
+            summary += _worst_trace(objective, centre) or _worst(
+                objective, membrane.mean().peaks[0]
+            )
+    if single and ruling.verdict == "match":
+        summary += " Every feature is within its tolerance."
     fitness, lengths = fitness_of(residuals), _lengths(objective, usual)
     validation = Validation(
         repeats=repeats,
-        verdict=verdict,
+        verdict=ruling.verdict,
         summary=summary,
         fitness_mean=float(fitness.mean()),
         fitness_sd=_sd(fitness),
@@ -151,53 +184,92 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
         miss_at_most=offset.most if offset else None,
         tolerance=offset.tolerance if offset else None,
         outliers=int(wild.sum()),
-        traces=to_cube(mean.features[TRACE][0]) if TRACE in mean.features else None,
+        traces=None if traces is None else to_cube(traces),
+        cause=ruling.cause,
+        remedy=ruling.remedy,
+        overall=overall,
     )
     return Assessment(validation, bool(unproven) and validation.wants_more)
 
 
 def _weigh(
-    objective: Objective, offset: Offset, usual: Observation, faults: Faults, doubt: str
-) -> tuple[Verdict, str]:
+    objective: Objective, offset: Offset, usual: Observation, faults: Faults, doubt: _Ruling | None
+) -> _Ruling:
     """Every reason for an outcome, the weightiest first. `doubt` is one against a match."""
-    off, allowed = _off(objective, offset.miss), objective.percent(offset.tolerance)
-    at_most = objective.percent(offset.most)
     if faults.are_frequent:
-        return "miss", f"Misses: {_faulty(faults)}, which is too many for outliers."
+        return _Ruling("miss", f"{_faulty(faults)}, which is too many for outliers")
     if not any(stands_out(usual.peaks[:, :, j], site) for j, site in enumerate(usual.inputs)):
-        return "undecided", f"Undecided: {NO_EPSP}."
+        return _Ruling("undecided", NO_EPSP, has_figure=False)
     for flaw in filter(None, (term.flaw(usual.mean()) for term in objective.terms)):
-        return "miss", f"Misses: {flaw}."
+        return _Ruling("miss", flaw)
     if offset.miss > offset.tolerance and offset.least > offset.tolerance / 2:
-        return "miss", f"Misses by {off}; the tolerance is {allowed}."
+        return _Ruling("miss")
     if offset.single_off:
-        return "miss", f"Misses: a single value is far off, though all together are off by {off}."
+        off = _off(objective, offset.miss)
+        return _Ruling("miss", f"a single value is far off, though all together are off by {off}")
     late = departure(usual, objective.used, objective.from_outside, offset.wander.shown)
     if late and late.is_sure:
-        return "miss", f"Misses: {late}."
-    if not doubt and late:
-        doubt = f"perhaps {late}. {_MORE}"
-    if not doubt and not offset.most <= offset.tolerance:
-        doubt = f"it may be {at_most}, and the tolerance is {allowed}. {_MORE}"
-    if not doubt and offset.single_unsure:
-        doubt = f"a single value may be far off. {_MORE}"
+        return _Ruling("miss", str(late))
     if doubt:
-        return (
-            "undecided",
-            f"Undecided: {f'off by {off}' if offset.miss else _NO_OFFSET}, but {doubt}.",
-        )
-    shown = f"off by {objective.in_words(offset.miss)}" if offset.miss else _NO_OFFSET
-    return "match", f"Matches within {allowed}: {shown}; {at_most} at most."
+        return doubt
+    if late:
+        return _doubt(f"perhaps {late}", "repeats")
+    if not offset.most <= offset.tolerance:
+        at_most, allowed = objective.percent(offset.most), objective.percent(offset.tolerance)
+        whose = "the error" if model_error(objective.experiment) is None else "the chip's share"
+        return _doubt(f"{whose} may be {at_most}, and the tolerance is {allowed}", "repeats")
+    if offset.single_unsure:
+        return _doubt("a single value may be far off", "repeats")
+    return _Ruling("match")
 
 
-def _with_features(verdict: Verdict, summary: str, state: str, worst: str) -> tuple[Verdict, str]:
+def _with_features(ruling: _Ruling, state: str, worst: str) -> _Ruling:
     if state == "outside":
-        return "miss", f"Misses: {worst}."
-    if verdict != "match":
-        return verdict, summary
-    if state == "unsure":
-        return "undecided", f"Undecided: {worst}, give or take the noise. {_MORE}."
-    return verdict, f"{summary} Every feature is within its tolerance."
+        return _Ruling("miss", worst)
+    if ruling.verdict == "match" and state == "unsure":
+        return _doubt(f"{worst}, give or take the noise", "repeats")
+    return ruling
+
+
+def _with_overall(
+    ruling: _Ruling, overall: Overall, objective: Objective, offset: Offset | None
+) -> _Ruling:
+    """A match with the model is one only if the user's cell or recording is met too."""
+    if offset and ruling == _Ruling("miss"):
+        allowed = objective.percent(offset.tolerance)
+        return _Ruling("miss", f"the chip's share exceeds its tolerance of {allowed}")
+    if ruling.verdict != "miss" and offset and ruling.has_figure and overall.is_beyond_limit:
+        return _Ruling("miss")
+    if ruling.verdict == "match" and not overall.is_surely_within_limit:
+        return _doubt(f"the error may be {two_digits(overall.at_most or 0)} %", "repeats")
+    return ruling
+
+
+def _summary(ruling: _Ruling, objective: Objective, miss: float, offset: Offset | None) -> str:
+    if offset is None or ruling.verdict == "undecided":
+        if not ruling.has_figure:
+            return f"Undecided: {ruling.cause}."
+        shown = f"off by {_off(objective, miss)}" if miss or not offset else _NO_OFFSET
+        return f"Undecided: {shown}, but {ruling.cause}."
+    allowed = objective.percent(offset.tolerance)
+    if ruling.verdict == "match":
+        shown = f"off by {objective.in_words(miss)}" if miss else _NO_OFFSET
+        return f"Matches within {allowed}: {shown}; {objective.percent(offset.most)} at most."
+    if ruling.cause:
+        return f"Misses: {ruling.cause}."
+    return f"Misses by {_off(objective, miss)}; the tolerance is {allowed}."
+
+
+def _overall_summary(ruling: _Ruling, overall: Overall) -> str:
+    error, yours = f"{two_digits(overall.error)} %", f"your {overall.against}"
+    at_most = f"{two_digits(overall.at_most or 0)} %"
+    lead = {
+        "match": f"Matches {yours}: off by {error}, and {at_most} at most",
+        "miss": f"Misses {yours} by {error}",
+        "undecided": f"Undecided: off by {error} from {yours}",
+    }[ruling.verdict]
+    cause = f" {capitalised(ruling.cause)}." if ruling.cause else ""
+    return f"{lead}; the limit is {overall.limit:g} %. {overall.shares}{cause}"
 
 
 def _worst_trace(objective: Objective, centre: Floats) -> str:
@@ -209,22 +281,23 @@ def _worst_trace(objective: Objective, centre: Floats) -> str:
 
 def _unproven_steadiness(
     objective: Objective, offset: Offset, faults: Faults, known: Circumstances
-) -> str:
+) -> _Ruling | None:
     is_suspect = faults.total or known.earlier.has_faults or offset.wander.shown > 1
     if known.is_steady and not is_suspect:
-        return ""
+        return None
     if objective.follows_input and known.earlier.drift > most_share(objective):
-        return f"earlier readings wandered by up to {100 * known.earlier.drift:.0f} %"
+        return _doubt(f"earlier readings wandered by up to {100 * known.earlier.drift:.0f} %")
     if not faults.are_rare(known.earlier):
         if faults.total:
-            return f"{_faulty(faults)}, and that may be frequent. {_MORE}"
-        return f"{faults.repeats} repeats cannot show that it responds alike every time. {_MORE}"
+            return _doubt(f"{_faulty(faults)}, and that may be frequent", "repeats")
+        cause = f"{faults.repeats} repeats cannot show that it responds alike every time"
+        return _doubt(cause, "repeats")
     may_wander = offset.wander.shown > 1 or not known.earlier.rules_out_wander
     limit = most_share(objective) * objective.size
     if may_wander and offset.most <= offset.tolerance and offset.most_if_wandering > limit:
         at_most = objective.percent(offset.most_if_wandering)
-        return f"if the noise wanders slowly, it may be {at_most}. {_MORE}"
-    return ""
+        return _doubt(f"if the noise wanders slowly, it may be {at_most}", "repeats")
+    return None
 
 
 def _faulty(faults: Faults) -> str:
@@ -235,19 +308,29 @@ def _faulty(faults: Faults) -> str:
 
 def _doubt_about_the_readings(
     objective: Objective, amplitudes: Floats, ceiling: float, noise_factor: float
-) -> str:
+) -> _Ruling | None:
     used = amplitudes[:, objective.used]
     mean, noise = used.mean(axis=0), float(np.median(used.std(axis=0, ddof=1)))
     if mean.max() >= ceiling:
-        return f"the highest amplitude, {mean.max():.4g}, may be clipped. Lower the weight"
+        return _doubt(f"the highest amplitude, {mean.max():.4g}, may be clipped. Lower the weight")
     spikes = objective.experiment.protocol.spikes / noise_factor**2
     if share := jitter(amplitudes, objective.used, spikes):
-        return f"the EPSPs vary together by {100 * share:.0f} %, as if spikes were lost"
+        return _doubt(f"the EPSPs vary together by {100 * share:.0f} %, as if spikes were lost")
     is_extreme = (mean == mean.max()) | (mean <= 0)
     if (is_extreme & (np.ptp(used, axis=0) == 0)).any() and noise > 1e-4 * mean.max():
-        return "an amplitude never varies while the others do, so it seems clipped or dead"
-    return next(
-        filter(None, (term.doubt(mean, noise / noise_factor) for term in objective.terms)), ""
+        return _doubt("an amplitude never varies while the others do, so it seems clipped or dead")
+    for cause in filter(None, (term.doubt(mean, noise / noise_factor) for term in objective.terms)):
+        return _doubt(cause, "signal")
+    return None
+
+
+def _doubt_about_the_readout(objective: Objective, offset: Offset) -> _Ruling | None:
+    """No number of repeats makes up for gains that are this uncertain."""
+    if offset.readout_margin <= _MOST_OF_THE_TOLERANCE * offset.tolerance:
+        return None
+    return _doubt(
+        "the read-out's gains could not be told from the cable, which leaves the membrane "
+        f"uncertain by {objective.percent(offset.readout_margin)}"
     )
 
 
@@ -268,7 +351,8 @@ def _lengths(objective: Objective, observed: Observation) -> Floats:
     """Empty where the readings give none."""
     if (site := objective.attenuation.site) not in observed.inputs:
         return np.empty(0)
-    lengths = objective.attenuation.decay(observed.at([site]).peaks[:, :, 0]).length
+    heights = observed.at([site]).peaks[:, :, 0] / objective.readout_gains
+    lengths = objective.attenuation.decay(heights).length
     return lengths if np.isfinite(lengths).all() else lengths[:0]
 
 

@@ -13,7 +13,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.neuron.cell import Cell
 from dendrotune.neuron.tree import Tree
-from dendrotune.observe.overall import model_error
+from dendrotune.observe.overall import ROOM_FOR_THE_CHIP, model_error
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.experiment import chip_experiment, rounded
 from dendrotune.reduction.fit import fit
@@ -24,8 +24,6 @@ from dendrotune.threads import one_blas_thread
 
 _SMALL_LOSS, _WORTH_IT = 0.03, 0.8
 _QUICK_TO_FIT = 13
-_ROOM_FOR_THE_CHIP = 0.85
-"""A reduction may use this share of the error limit, and still leave the chip a match."""
 _SHARES_OF_THE_WAY = (0.5, 0.35, 0.25)
 
 
@@ -65,7 +63,7 @@ class Reduction:
         It has a further site in each link. Where that leaves no room for a match, its sites may lie
         nearer to the soma instead.
         """
-        room = _ROOM_FOR_THE_CHIP * self.experiment.target.error_limit / 100
+        room = ROOM_FOR_THE_CHIP * self.experiment.target.error_limit / 100
         if self.error <= _SMALL_LOSS:
             return None
         count = min(2 * len(self.sites) - 1, max(_QUICK_TO_FIT, len(self.sites) + 2))
@@ -105,7 +103,7 @@ def reduce(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction:
     If that loses too much for a match, its experiment also names sites that lose less.
     """
     done = _reduced(cell, membrane, chosen)
-    if 100 * done.error <= _ROOM_FOR_THE_CHIP * done.experiment.target.error_limit:
+    if 100 * done.error <= ROOM_FOR_THE_CHIP * done.experiment.target.error_limit:
         return done
     if (better := done.better) is None:
         return done

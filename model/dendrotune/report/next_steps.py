@@ -36,7 +36,7 @@ def next_steps(run: Run) -> tuple[NextStep, ...]:
         return ()
     if run.is_proven_match:
         return ()
-    steps = list(_edits(run))
+    steps = [*_wider_limit(run), *_edits(run)]
     if validation and validation.wants_more_spikes and (more := _more_spikes(run)):
         steps.append(more)
     if validation and run.experiment.search.strategy != "guided":
@@ -45,6 +45,14 @@ def next_steps(run: Run) -> tuple[NextStep, ...]:
     if further := _further_validation(run):
         steps.append(further)
     return tuple(steps)
+
+
+def _wider_limit(run: Run) -> Iterator[NextStep]:
+    for note in run.findings:
+        if isinstance(note, notes.BeyondLimit):
+            purpose = "Runs again, and counts that much as a match."
+            changes = {"target.error_limit": note.enough}
+            yield NextStep("edit", f"Allow {note.enough:g} % and Run", purpose, changes)
 
 
 def _more_spikes(run: Run) -> NextStep | None:

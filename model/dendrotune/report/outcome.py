@@ -1,15 +1,15 @@
 """How a run came out, in brief: a verdict, one error figure, and what to do next."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from dendrotune.experiment import Experiment
 from dendrotune.observe.objective import Objective
-from dendrotune.observe.trace_terms import reduction_error
+from dendrotune.observe.overall import Overall
 from dendrotune.observe.verdict import Validation, Verdict
 from dendrotune.report.next_steps import NextStep, next_steps
+from dendrotune.report.responses import estimated_overall
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.sentences import in_plain_words
@@ -17,12 +17,6 @@ from dendrotune.text import capitalised, two_digits
 from dendrotune.units import System, Units
 
 State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
-_CAUSE = re.compile(
-    r"(?:Misses|Undecided): (?:(?:off by .*?|no offset shows), but )?(.*?)"
-    r"(?: The worst amplitude| The traces differ| This judges|$)"
-)
-_UPPER_BOUND = re.compile(r"^it may be (\S+ %), and the tolerance is \S+ %")
-
 _USUAL_SHORTFALL_PERCENT = 10
 """Further off, a genetic algorithm has more against it than its slowness."""
 
@@ -63,8 +57,8 @@ class Outcome:
     """What the error is of, such as "the length constant"."""
     reason: str = ""
     """Why this is the verdict, where the error and the tolerance do not tell."""
-    reduction_percent: float | None = None
-    """What the reduction of a cell loses. The error is then what the chip adds."""
+    overall: Overall | None = None
+    """Where a model stands for the user's cell or recording. The error is then against those."""
     steps: tuple[NextStep, ...] = ()
     """The most promising first."""
 
@@ -97,12 +91,13 @@ def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     if run.estimate_at(step) is None:
         return Outcome(state, reason=reason, steps=steps)
     objective = Objective(run.experiment, with_features=False)
+    overall = estimated_overall(run, step)
     return Outcome(
         state,
-        _distance(run.score_at(step), objective, units),
+        Distance(overall.error) if overall else _distance(run.score_at(step), objective, units),
         is_estimate=True,
         reason=reason,
-        reduction_percent=_reduction_percent(run.experiment),
+        overall=overall,
         steps=steps,
     )
 
@@ -116,9 +111,19 @@ def validated_outcome(
     """
     objective = Objective(experiment, with_features=False)
     units = units or Units.of(experiment, "chip")
-    state, reason = validation.verdict, _cause(validation.summary)
+    state, reason = validation.verdict, validation.cause
     if state == "match" and not validation.is_proven_match:
-        state, reason = "undecided", "an earlier, laxer rule called this a match."
+        state, reason = "undecided", "an earlier, laxer rule called this a match"
+    if overall := validation.overall:
+        return Outcome(
+            state,
+            Distance(overall.error),
+            at_most=None if overall.at_most is None else Distance(overall.at_most),
+            tolerance=Distance(overall.limit),
+            judged=f"your {overall.against}",
+            reason=_as_sentence(reason),
+            overall=overall,
+        )
     return Outcome(
         state,
         _distance(validation.miss, objective, units),
@@ -126,7 +131,6 @@ def validated_outcome(
         tolerance=_distance(validation.tolerance, objective, units),
         judged=_judged(objective),
         reason=_as_sentence(reason),
-        reduction_percent=_reduction_percent(experiment),
     )
 
 
@@ -134,19 +138,13 @@ def is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
     """Whether a genetic algorithm has missed by no more than it often does."""
     if run.experiment.search.strategy != "ga" or (error := outcome.error) is None:
         return False
-    is_plain = outcome.state == "miss" and not outcome.reason
+    is_plain = outcome.state == "miss" and run.validation and not run.validation.cause
     is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
     return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
 
 
 def _judged(objective: Objective) -> str:
     return " and ".join(f"the {term.title}" for term in objective.terms if term.title)
-
-
-def _cause(summary: str) -> str:
-    """The cause of a verdict, which a stored validation has only among its summary's figures."""
-    found = _CAUSE.match(summary)
-    return _UPPER_BOUND.sub(r"the error may be as high as \1", found[1]) if found else ""
 
 
 def _distance(fitness: float | None, objective: Objective, units: Units) -> Distance | None:
@@ -161,9 +159,5 @@ def _distance(fitness: float | None, objective: Objective, units: Units) -> Dist
     )
 
 
-def _reduction_percent(experiment: Experiment) -> float | None:
-    return None if (lost := reduction_error(experiment)) is None else 100 * lost
-
-
 def _as_sentence(text: str) -> str:
-    return capitalised(in_plain_words(text))
+    return capitalised(in_plain_words(text)).removesuffix(".") + "." if text else ""

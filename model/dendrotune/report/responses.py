@@ -7,7 +7,9 @@ import numpy as np
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
 from dendrotune.observe.goal import readout_gains
+from dendrotune.observe.objective import Objective
 from dendrotune.observe.observation import TRACE
+from dendrotune.observe.overall import Overall, model_error, overall_error
 from dendrotune.results import Recording, Run
 from dendrotune.waveform.bins import EDGES
 from dendrotune.waveform.features import FEATURES, Feature, features
@@ -71,6 +73,16 @@ def winner_responses(run: Run, step: int = -1) -> Responses | None:
     traces = None if source.traces is None else from_table(source.traces)
     read = Responses(run.experiment.inputs, from_table(source.amplitudes), traces)
     return read.on_membrane(run.experiment)
+
+
+def estimated_overall(run: Run, step: int = -1) -> Overall | None:
+    """The search's own figure for its winner against the user's cell or recording."""
+    best, score = run.estimate_at(step), run.score_at(step)
+    if best is None or score is None or model_error(run.experiment) is None:
+        return None
+    objective = Objective(run.experiment, with_features=False)
+    traces = None if best.traces is None else from_table(best.traces)
+    return overall_error(objective, from_table(best.amplitudes), traces, score)
 
 
 def brought(experiment: Experiment) -> tuple[Floats | None, Floats | None]:

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 from dendrotune.chip.placement import Placement
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.verdict import Verdict
+from dendrotune.report.responses import estimated_overall
 from dendrotune.results import Neurons, Run, SharedResult, Survey
+from dendrotune.text import two_digits
 
 State = Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
 
@@ -55,10 +57,19 @@ def _of_runs(
     for copy, (run, placement) in enumerate(zip(runs, placements, strict=True)):
         state = "failed" if copy in failures else _state(run)
         standing = Standing(_circuits(placement), state, failures.get(copy, run.verdict))
-        if objective and (miss := run.miss) is not None:
+        about = "" if run.validation else "≈ "
+        if overall := run.validation.overall if run.validation else estimated_overall(run):
+            figure = about + two_digits(overall.error)
+            standing = standing._replace(
+                percent=overall.error,
+                tolerance=overall.limit if run.validation else None,
+                share=f"{figure} %",
+                amount=figure,
+                unit="%",
+            )
+        elif objective and (miss := run.miss) is not None:
             allowed = run.validation.tolerance if run.validation else None
             amount, _, unit = objective.in_words(miss).partition(" ")
-            about = "" if run.validation else "≈ "
             standing = standing._replace(
                 percent=objective.in_percent(miss),
                 tolerance=None if allowed is None else objective.in_percent(allowed),

@@ -29,7 +29,6 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.target import ReadoutGains
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK, SYNAPSE, WEIGHT
 from dendrotune.observe.observation import TRACE
-from dendrotune.registry import backend_entry
 from dendrotune.runs.batch import Batch, Readout
 from dendrotune.runs.meter import Meter
 from dendrotune.threads import one_blas_thread
@@ -60,8 +59,7 @@ def planned_readouts(experiment: Experiment, backend: Backend) -> int:
 
 
 def has_unknown_gains(experiment: Experiment, backend: Backend) -> bool:
-    reads_membrane = backend_entry(backend.choice.name).reads_membrane
-    return experiment.target.basis.from_outside and not reads_membrane
+    return experiment.target.basis.from_outside and not backend.reads_membrane
 
 
 class ReadoutMeasurement:

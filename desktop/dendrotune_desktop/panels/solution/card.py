@@ -19,9 +19,19 @@ from dendrotune_desktop.wording.names import step_name, step_number
 from dendrotune_desktop.wording.quantities import unbroken
 
 _CALM = QPalette.ColorRole.Link
-_PRESSING = (notes.OutOfReach, notes.FaultyDac, notes.Unrepeatable, notes.Drift, notes.Remark)
+_PRESSING = (
+    notes.BeyondLimit,
+    notes.OutOfReach,
+    notes.FaultyDac,
+    notes.Unrepeatable,
+    notes.Drift,
+    notes.Remark,
+)
 _MOST_RATIOS = 2
 """A recording has no more. The longer list of another model is among the notes."""
+
+_TOLERANCE_TIP = "The tolerance follows the noise of the measurements, from 1 to 5 % of the target"
+_LIMIT_TIP = "Change it on the Target tab, under More"
 
 
 class SolutionCard(QWidget):
@@ -33,9 +43,6 @@ class SolutionCard(QWidget):
         self.word, self.percent = _larger(Label(wrap=True), 1.45), _larger(Label(), 1.45)
         self.amount = Label()
         self.gauge, self.tolerance = Gauge(), Label(tone=MUTED, wrap=True)
-        self.tolerance.setToolTip(
-            "The tolerance follows the noise of the measurements, from 1 to 5 % of the target"
-        )
         self.apart, self.reason = Label(wrap=True), Label(wrap=True)
         self.comparison = RefinementTable()
         headline, figure = row(self.word, self.percent), row(self.caption, self.amount)
@@ -72,7 +79,8 @@ class SolutionCard(QWidget):
             and not model.cell
             and len(model_ratios(run.experiment)) <= _MOST_RATIOS
         ):
-            self.apart.tell(" ".join(f"Steady-state {x}." for _, x in steady_state_facts(run)))
+            ratios = (f"Steady-state {x}." for _, x in steady_state_facts(run))
+            self.apart.tell(" ".join(filter(None, [self.apart.text(), *ratios])))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         colour, whole = self.palette().color, QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5)
@@ -89,12 +97,12 @@ class SolutionCard(QWidget):
 
     def _show(self, outcome: Outcome, word: str, tone: QPalette.ColorRole) -> None:
         error, sign = outcome.shown_error
-        lost = outcome.reduction_percent
         self.word.tell(word, tone)
         if error:
             self.percent.tell(sign + error.percent_text)
             self.caption.tell(_caption(outcome))
-            self.amount.tell(sign + (error.amount_text or f"{error.percent_text} of the target"))
+            share = "" if outcome.overall else f"{sign}{error.percent_text} of the target"
+            self.amount.tell(sign + error.amount_text if error.amount_text else share)
             self.setAccessibleName(f"Solution: {word}, {sign}{error}")
         else:
             for label in (self.percent, self.caption, self.amount):
@@ -103,12 +111,10 @@ class SolutionCard(QWidget):
         self.gauge.show_outcome(outcome, tone)
         allowed = unbroken(str(outcome.tolerance).replace(" RMS", ""))
         judged = f", on {outcome.judged}" if outcome.judged else ""
-        self.tolerance.tell(f"Tolerance {allowed}{judged}" if outcome.tolerance else "")
-        self.apart.tell(
-            ""
-            if lost is None
-            else unbroken(f"Before that, the reduction of the cell loses {lost:.1f} %.")
-        )
+        bound = f"Limit {allowed}" if outcome.overall else f"Tolerance {allowed}{judged}"
+        self.tolerance.tell(bound if outcome.tolerance else "")
+        self.tolerance.setToolTip(_LIMIT_TIP if outcome.overall else _TOLERANCE_TIP)
+        self.apart.tell(unbroken(outcome.overall.shares) if outcome.overall else "")
         self.update()
 
 
@@ -156,9 +162,8 @@ class RefinementTable(QWidget):
 
 
 def _caption(outcome: Outcome) -> str:
-    if outcome.is_estimate:
-        return "Estimate"
-    return "Error" if outcome.reduction_percent is None else "The chip adds"
+    word = "Estimate" if outcome.is_estimate else "Error"
+    return f"{word} against your {outcome.overall.against}" if outcome.overall else word
 
 
 def _larger(label: Label, factor: float) -> Label:

@@ -25,6 +25,7 @@ _COMPILING_SECONDS = 300.0
 class NeuronBackend(PynnBackend):
     """Measures the cable of a simulated chip in NEURON, without noise."""
 
+    reads_membrane = True
     ceiling = np.inf
     is_steady = True
     host = "dendrotune.backends.pynn.neuron:NeuronHost"

@@ -16,7 +16,7 @@ from dendrotune.runs.touch_up import CHECK_STEP
 
 _DECLARED = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
-    *("info", "features", "bins", "doubtful_from", "is_steady"),
+    *("reads_membrane", "info", "features", "bins", "doubtful_from", "is_steady"),
 )
 """What a seat says of itself is what the neuron's own back end says."""
 
