@@ -34,7 +34,9 @@ def test_noise_is_taken_out_of_the_miss():
     found = judge(OBJECTIVE, np.array([TARGET + 4, TARGET + 6]))
     assert (found.fitness_mean, found.fitness_sd) == pytest.approx((10, math.sqrt(8)))
     assert (found.noise, found.miss) == pytest.approx((math.sqrt(8), math.sqrt(100 - 8 / 2)))
-    assert found.summary.startswith("Undecided: off by 4.9 ADC steps RMS (6.6 %), but it may be")
+    assert found.summary.startswith(
+        "Undecided: off by 4.9 ADC steps RMS (6.6 %), but the error may be"
+    )
 
 
 @pytest.mark.parametrize(("bias", "verdict"), [(0, "match"), (0.3, "match"), (2.5, "miss")])

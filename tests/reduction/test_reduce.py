@@ -81,7 +81,7 @@ def test_the_tuned_chip_adds_little_and_the_verdict_names_both_errors():
     wanted = done.cell_peaks_mv / done.cell_peaks_mv.diagonal()
     assert truth / truth.diagonal() == pytest.approx(wanted, rel=0.2)
     assert run.validation.verdict == "match"
-    assert f"the reduction of the cell loses {100 * done.error:.1f} %" in run.verdict
+    assert f"The reduction loses {100 * done.error:.1f} %" in run.verdict
     dendrotune.save(run, "solution.json")
     assert dendrotune.load_experiment("solution.json").neuron.names == done.experiment.neuron.names
 

@@ -43,7 +43,7 @@ def test_a_dendrite_is_tuned_to_its_noise_free_length_constant(on_a_rig):
     rig = LabRig(experiment, 0, honest)
     run = dendrotune.run(experiment, rig if on_a_rig else rig.chip, seed=0, journal=False)
     true = rig.chip.noise_free(np.array([run.estimate.settings]), [0])[:, :, 0]
-    true *= rig.chip.gain[0, 0] / rig.chip.gain[:, 0]  # the membrane, without the read-out's gains
+    true /= run.experiment.target.readout.gains
     assert dendrotune.length_constant(true, fit="rising-ratio")[0] == pytest.approx(2.737, rel=0.03)
 
 

@@ -249,7 +249,7 @@ def test_finished_repeated_runs_of_a_rig_are_measured_anew(user, rig):
     for times in (1, 2):
         user.click(page.start_button)
         user.wait()
-        assert rig["measured"] == times * 2 * (4 * 50 + 10)
+        assert rig["measured"] == times * 2 * (4 * 50 + 24)
 
 
 def test_a_chips_solution_is_shown_and_measured_where_it_was_found(user, tmp_path):

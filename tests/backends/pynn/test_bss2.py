@@ -242,6 +242,7 @@ def test_a_search_is_resumed_tomorrow_and_exported(rig, cli):
     solution = json.loads(Path("solution.json").read_text())
     assert solution["measurements"] == 18
     assert solution["backend"] == {
+        "generation": None,
         "name": "bss2",
         "simulated": True,
         "chip": "simulated-stand-in",
