@@ -220,6 +220,13 @@ def test_really_calibrated_circuits_are_learnt_and_not_accused(reference_data):
     check_is_learnt_and_not_accused(calibrated(reference_data / "chip"), traces=True)
 
 
+def test_a_steep_curve_is_not_taken_to_fall_at_its_top():
+    experiment = random_target(6013, budget=8)
+    found = score(experiment, steep(experiment, 6013))
+    assert experiment.target.reference[5] == 916
+    assert found.run.estimate.settings[5] == pytest.approx(916, abs=30) and found.error < 0.4
+
+
 def test_a_short_run_spends_nothing_on_a_curve_for_being_steep():
     experiment = random_target(39, budget=8)
     chip = ForeignChip(experiment, 39, ("compression",))

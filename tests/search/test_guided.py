@@ -192,7 +192,7 @@ class UnsettledChip(VirtualChip):
 
 def test_dacs_that_settle_slowly_are_not_called_faulty():
     notes = []
-    for number in range(3):
+    for number in range(6):
         experiment = random_target(number, budget=20, changes={"target.repeats": 50})
         chip = UnsettledChip(experiment, BackendChoice(chip=number))
         notes.append(said(score(experiment, chip).run))

@@ -8,7 +8,7 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model.prior import COMMON_SD
 from dendrotune.limits import DAC_MAX
-from dendrotune.neuron.kinds import ParameterKind
+from dendrotune.neuron.kinds import DacCurve, ParameterKind
 
 VALUES = np.arange(DAC_MAX + 1)
 RAMPS = slice(3, None)
@@ -17,6 +17,9 @@ _MIDDLE = DAC_MAX // 2
 _RANDOM_WALK_VARIANCE = 0.008**2
 """What a free curve's variance gains from one value to the next."""
 _DIFFUSE_JUMP_SD = 0.12
+_STEEP_CURVES = (DacCurve(1, 0.003, 0.85), DacCurve(1, 0.05, 0.85))
+"""A real leak follows its code to the power 0.85, with hardly a floor."""
+_LOWEST_MATCHED = 10
 
 
 def nominal_curve(kind: ParameterKind) -> Floats:
@@ -34,6 +37,22 @@ def smooth_basis(*kinds: ParameterKind) -> Floats:
     basis = np.polynomial.legendre.legvander(along, len(COMMON_SD) - 1)
     basis[:, :, 1] = rise
     return np.asarray(basis, dtype=np.float64)
+
+
+@lru_cache(maxsize=16)
+def steep_shapes(kind: ParameterKind) -> Floats:
+    """What turns a conductance's nominal curve into a real one's, as (shape, function).
+
+    Each is one SD of the common coefficients together. Were these as free one by one, a learnt
+    curve could bend as much at its top as at its floor, and fall there.
+    """
+    if not kind.is_conductance:
+        return np.empty((0, len(COMMON_SD)))
+    values = VALUES[_LOWEST_MATCHED:]
+    departures = np.log([curve(values) for curve in _STEEP_CURVES]) - nominal_curve(kind)[values]
+    shapes = np.linalg.lstsq(smooth_basis(kind)[0, values], departures.T, rcond=None)[0].T
+    shapes[:, 0] = 0
+    return np.asarray(shapes / len(shapes) ** 0.5, dtype=np.float64)
 
 
 def interpolate(curves: Floats, settings: Floats | Ints) -> Floats:

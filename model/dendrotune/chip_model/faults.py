@@ -77,7 +77,7 @@ def diagnose(posterior: Posterior) -> dict[int, Fault]:
     for dac, steepness, sd, usual in _beside_peers(posterior):
         if steepness < min(-0.3, -3 * sd):
             faults[dac] = "reversed"
-        elif steepness < 0.2 and steepness + 2 * sd < 0.6 * max(usual, 0.6):
+        elif steepness < 0.2 * max(usual, 1) and steepness + 2 * sd < 0.6 * max(usual, 0.6):
             faults[dac] = "dead"
     for dac in posterior.suspects:
         if _significant_jumps(posterior, dac).any():

@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model.basis import FreeCurve, interpolate, nominal_curve, smooth_basis
+from dendrotune.chip_model.basis import (
+    FreeCurve,
+    interpolate,
+    nominal_curve,
+    smooth_basis,
+    steep_shapes,
+)
 from dendrotune.chip_model.cables import Cables
 from dendrotune.chip_model.noise import NoiseModel
 from dendrotune.chip_model.outputs import Outputs
@@ -103,8 +109,13 @@ class ChipModel:
             space, len(outputs.inputs), self.untuned, switchable, self.nominal_noise.additive
         )
         self.prior_mean = np.zeros(sum(map(len, self.prior_sd.values())))
-        self.prior_precision: Floats | None = None
-        """Of the leading parameters, in their SDs. None where they are independent."""
+        of_kinds = zip(np.eye(self._kinds), space.kinds, strict=True)
+        shapes = np.vstack([np.kron(own, steep_shapes(kind)) for own, kind in of_kinds])
+        common = np.diag(self.prior_sd["common"] ** 2) + shapes.T @ shapes
+        self.prior_sd["common"] = sd = np.sqrt(common.diagonal())
+        self.prior_precision = np.linalg.inv(common / np.outer(sd, sd))
+        """Of the leading parameters, in their SDs. The others are independent."""
+        self.is_informed = False
 
     def informed(self, mean: Floats, covariance: Floats) -> "ChipModel":
         """A copy with this prior for the leading parameters, which are all but the drift."""
@@ -114,6 +125,7 @@ class ChipModel:
         model.prior_sd["drift"] = self.prior_sd["drift"]
         model.prior_mean = np.r_[mean, np.zeros_like(self.prior_sd["drift"])]
         model.prior_precision = np.linalg.inv(covariance / np.outer(sd, sd))
+        model.is_informed = True
         return model
 
     def curves(self, parameters: Parameters, suspects: Mapping[int, FreeCurve]) -> Floats:

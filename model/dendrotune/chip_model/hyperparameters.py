@@ -59,8 +59,7 @@ def _prior_scales(posterior: Posterior) -> dict[str | int, float]:
             _LEAST_PRIOR_SCALE,
         )
         for name in _SCALED_BLOCKS
-        if len(posterior.parameters[name])
-        and (name == "drift" or posterior.model.prior_precision is None)
+        if len(posterior.parameters[name]) and (name == "drift" or not posterior.model.is_informed)
     }
 
 

@@ -209,8 +209,8 @@ def _departure(estimate: PointEstimate, prior: Floats) -> tuple[Floats, Floats]:
     model, off, sd = estimate.model, estimate.vector, np.sqrt(prior)
     off[: len(model.prior_mean)] -= model.prior_mean
     in_sds = off / sd
-    if (precision := model.prior_precision) is not None:
-        in_sds[: len(precision)] = precision @ in_sds[: len(precision)]
+    precision = model.prior_precision
+    in_sds[: len(precision)] = precision @ in_sds[: len(precision)]
     return off, in_sds / sd
 
 
@@ -222,8 +222,8 @@ def _covariance_factor(model: ChipModel, information: Floats, prior: Floats) -> 
     precision = sd[:, None] * information * sd
     # Noise-free data are precise enough for rounding to make the matrix indefinite.
     precision += np.diag(1 + 1e-10 * precision.diagonal())
-    if (known := model.prior_precision) is not None:
-        precision[: len(known), : len(known)] += known - np.eye(len(known))
+    known = model.prior_precision
+    precision[: len(known), : len(known)] += known - np.eye(len(known))
     inverse, _ = lapack.dtrtri(np.linalg.cholesky(precision), lower=1)
     return np.asarray(sd[:, None] * inverse.T, dtype=np.float64)
 

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 
 from dendrotune.chip.placement import Placement
-from dendrotune.chip_model.basis import smooth_basis
+from dendrotune.chip_model.basis import smooth_basis, steep_shapes
 from dendrotune.chip_model.forward import ChipModel
 from dendrotune.chip_model.gaussian import Gaussian
 from dendrotune.chip_model.prior import (
@@ -20,7 +20,6 @@ from dendrotune.chip_model.prior import (
     MODE_SD,
     READOUT_SD,
     UNTUNED_SD,
-    common_sd,
     individual_sd,
 )
 from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
@@ -65,7 +64,7 @@ def curve_row(kind: ParameterKind, where: int | str, code: int) -> Row:
 def prior_sd(name: str) -> float:
     what, where, which = name.split("/")
     if what in KINDS and which.isdigit():
-        return float((common_sd if where == CHIP else individual_sd)(KINDS[what])[int(which)])
+        return float((COMMON_SD if where == CHIP else individual_sd(KINDS[what]))[int(which)])
     calibrated = LEVEL_SD[SYNAPSE.name] if where == CHIP else UNTUNED_SD
     others = {"readout": READOUT_SD, "input": INPUT_SD, "calibrated": calibrated}
     return (others | _SIGNAL_SD | _BIAS_SD).get(what, MODE_SD)
@@ -116,6 +115,14 @@ def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
     }
     needed = [*new, *(name for row in undone.values() for name in row)]
     parts = Gaussian.independent({name: prior_sd(name) for name in needed})
+    parts = parts.loosened(
+        [
+            {f"{kind.name}/{CHIP}/{k}": value for k, value in enumerate(shape.tolist())}
+            for kind in KINDS.values()
+            for shape in steep_shapes(kind)
+            if all(f"{kind.name}/{CHIP}/{k}" in new for k in range(len(shape)))
+        ]
+    )
     sums = [{x: 1.0} | {k: -v for k, v in undone.get(x, {}).items()} for x in parts.names]
     return known.extended(Gaussian(parts.names, *parts.through(parts.matrix(sums))))
 

@@ -12,17 +12,11 @@ COMMON_SD = np.array([0.7, 0.4, 0.2, 0.08, 0.04, 0.02, 0.01])
 """Of the coefficients that all DACs of a kind share: level, steepness, and ever finer bends."""
 INDIVIDUAL_SD = np.array([0.15, 0.12, 0.03, 0.012])
 """Of the coefficients that set one DAC apart."""
-_COMMON_SD_OF_CONDUCTANCES = np.array([0.7, 0.6, 0.3, 0.2, 0.12, 0.06, 0.02])
-"""A real leak follows its code to the power 0.85 with hardly a floor, far from the nominal one."""
 _INDIVIDUAL_SD_OF_SYNAPSES = np.array([0.22, *INDIVIDUAL_SD[1:]])
 """The codes that real circuits need for one synaptic time constant spread by about a fifth."""
 LEVEL_SD = {"capacitance": 0.01, "synapse": 0.5}
 """Of a kind that is not tuned. The capacitance is the unit of the conductances."""
 MODE_SD, READOUT_SD, INPUT_SD, UNTUNED_SD = 0.15, 0.05, 0.1, 0.07
-
-
-def common_sd(kind: ParameterKind) -> Floats:
-    return _COMMON_SD_OF_CONDUCTANCES if kind.is_conductance else COMMON_SD
 
 
 def individual_sd(kind: ParameterKind) -> Floats:
@@ -39,7 +33,7 @@ def prior_sds(
     """The blocks of parameters that every chip has, in the order of the Jacobian's columns."""
     kinds, compartments = len(space.kinds), space.tree.size
     return {
-        "common": np.concatenate(list(map(common_sd, space.kinds))),
+        "common": np.tile(COMMON_SD, kinds),
         "individual": np.concatenate([individual_sd(each.kind) for each in space.parameters]),
         "modes": np.full(modes, MODE_SD),
         "readout": np.full(compartments, READOUT_SD),
