@@ -1,4 +1,4 @@
-"""Cells of our own making, and NEURON's EPSPs for any SWC file."""
+"""Cells of our own making, and NEURON's EPSPs for any SWC or ASC file."""
 
 import json
 import subprocess
@@ -35,16 +35,16 @@ _IN_NEURON = """
 import json, sys, time
 import numpy as np
 from neuron import h
-path, points, micrometres, step = json.loads(sys.argv[1])
+path, wanted, micrometres, step = json.loads(sys.argv[1])
 h.load_file("stdrun.hoc"); h.load_file("import3d.hoc")
-reader = h.Import3d_SWC_read(); reader.quiet = 1; reader.input(path)
+reader = h.Import3d_SWC_read() if path.endswith(".swc") else h.Import3d_Neurolucida3()
+reader.quiet = 1; reader.input(path)
 h.Import3d_GUI(reader, 0).instantiate(None)
 for section in [each for each in h.allsec() if "axon" in each.name()]:
     h.delete_section(sec=section)
-table = {int(row[0]): row[2:5] for row in np.loadtxt(path)}
 traced = [(s, i) for s in h.allsec() if "soma" not in s.name() for i in range(1, s.n3d())]
 places = np.array([(s.x3d(i), s.y3d(i), s.z3d(i)) for s, i in traced])
-found = [traced[np.linalg.norm(places - table[x], axis=1).argmin()] for x in points[1:]]
+found = [traced[np.linalg.norm(places - x, axis=1).argmin()] for x in wanted]
 for section in h.allsec():
     section.Ra, section.nseg = 150, 1 + 2 * int(section.L / micrometres / 2)
     section.insert("pas"); section.g_pas, section.e_pas = 1 / 20000, 0
@@ -53,23 +53,35 @@ for section, _ in found:
 sites = [h.soma[0](0.5)] + [s(min(1, s.arc3d(i) / s.L)) for s, i in found]
 traces = [h.Vector().record(site._ref_v) for site in sites]
 times = h.Vector(np.arange(0, 61, step)); current = h.Vector(np.exp(-np.array(times) / 3))
-h.dt, h.secondorder, peaks, began = step, 0, [], time.process_time()
+h.dt, h.secondorder, found, began = step, 0, [], time.process_time()
+peaks = []
 for site in sites:
     clamp = h.IClamp(site); clamp.dur = 1e9
     current.play(clamp._ref_amp, times, True)
     h.finitialize(0)
     while h.t < 60: h.fadvance()
+    found.append([np.array(each)[:: max(1, round(0.025 / step))] for each in traces])
     peaks.append([each.max() for each in traces])
     current.play_remove(); clamp.amp = 0
-print(json.dumps([np.transpose(peaks).tolist(), time.process_time() - began]))
+seconds = time.process_time() - began
+print(json.dumps([np.transpose(peaks).tolist(), seconds, np.swapaxes(found, 0, 1).tolist()]))
 """
 
 
 def neuron_epsps(path, points, micrometres, step):
     """Peaks for the default membrane, and their seconds. The first point is the soma."""
-    arguments = json.dumps([str(path), points, micrometres, step])
-    done = subprocess.run(
-        [sys.executable, "-c", _IN_NEURON, arguments], capture_output=True, check=True
-    )
-    peaks, seconds = json.loads(done.stdout.splitlines()[-1])
+    table = {int(row[0]): row[2:5].tolist() for row in np.loadtxt(path)}
+    peaks, seconds, _ = _in_neuron(path, [table[x] for x in points[1:]], micrometres, step)
     return np.array(peaks), seconds
+
+
+def neuron_traces(path, places):
+    """Times in ms, and the (site, input, time) mV for 1 nA, at the soma and at these coordinates."""
+    traces = np.array(_in_neuron(path, np.asarray(places).tolist(), 10, 0.025)[2])
+    return 0.025 * np.arange(traces.shape[2]), traces
+
+
+def _in_neuron(path, *arguments):
+    command = [sys.executable, "-c", _IN_NEURON, json.dumps([str(path), *arguments])]
+    done = subprocess.run(command, capture_output=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])

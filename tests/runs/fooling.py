@@ -302,7 +302,10 @@ def outcome(case, seed):
         shares = np.linalg.norm(off) / np.linalg.norm(wanted), np.abs(off).max() / wanted.max()
         return Outcome(matches, max(shares))
     # The paper's λ is that of its own estimator, so there the truth is the mean of many repeats.
-    if objective.from_outside or "search.validations" in case.changes:
+    if objective.from_outside:
+        truth = chip.noise_free(winner, objective.inputs) / rig.chip.readout_gains[:, None]
+        objective = Objective(run.experiment.with_readout(None))
+    elif "search.validations" in case.changes:
         truth = chip.noise_free(winner, objective.inputs)
     else:
         truth = rig.chip.measure(Request.of(winner.repeat(400, axis=0), [0], seed=10**6))
