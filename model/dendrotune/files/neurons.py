@@ -168,7 +168,7 @@ def write_results(neurons: Neurons, replace: bool) -> None:
     is_wanted = replace or not (neurons.folder / MODULE).exists()
     if is_wanted and any(run.estimate for run in neurons.runs):
         check_replaceable(neurons.folder / MODULE, Kind.NEURONS_MODULE)
-        write_whole(neurons.folder / MODULE, neurons_module(neurons.runs))
+        write_whole(neurons.folder / MODULE, neurons_module(neurons.runs, neurons.problems))
 
 
 def check_updatable(neurons: Neurons, copies: Collection[int]) -> None:
@@ -194,7 +194,7 @@ def update(neurons: Neurons, copies: Collection[int]) -> None:
     past = read_summary(folder)
     for copy in copies:
         write_solution(neurons.runs[copy], solution_path(folder, copy))
-    write_whole(folder / MODULE, neurons_module(neurons.runs))
+    write_whole(folder / MODULE, neurons_module(neurons.runs, neurons.problems))
     conversion = past.cadc.live() if past.cadc else None
     asked = Experiment.parse(past.asked)
     write_summary(neurons, asked, conversion, past.touches_up, past.uses_cadc)
