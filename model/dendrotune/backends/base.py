@@ -211,6 +211,9 @@ class Backend(ABC):
         """Takes the circuits of a stored result instead of its own. It comes before `open`."""
         self.placement = placement
 
+    def reproduce(self, then: BackendInfo) -> None:  # noqa: B027 - most cannot
+        """Makes a simulation behave as it did for a stored result. It comes before `open`."""
+
     def coarseness(self, request: Request) -> Coarseness:
         """How far its validations' repeats fall short of the protocol's measurement."""
         return Coarseness()

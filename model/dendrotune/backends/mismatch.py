@@ -10,7 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.chip.cadc import NOMINAL_GAIN
 from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.neuron.circuit import CIRCUITS
-from dendrotune.neuron.kinds import DacCurve, ParameterKind
+from dendrotune.neuron.kinds import SYNAPSE, DacCurve, ParameterKind
 
 REST, REST_SD = 255.0, 6.0
 CONDUCTANCE_MISMATCH = 0.12
@@ -18,6 +18,10 @@ FLOOR_MISMATCH = 0.15
 EXPONENT_MISMATCH = 0.08
 SYNAPSE_MISMATCH = 0.07
 READOUT_MISMATCH = 0.04
+GENERATION = 2
+"""In the first one, the untuned code gave all circuits the same synaptic time constant."""
+_SYNAPSE_RATE_MISMATCH, _SYNAPSE_RATE_QUADRANT_MISMATCH = 0.18, 0.1
+"""As in the calibrations of four real chips that Electronic Vision(s) has published."""
 _CADC_QUADRANT_MISMATCH, _CADC_COLUMN_MISMATCH, _CADC_REST = 0.06, 0.005, 80.0
 _CADC_LAG_SD = 0.6
 _TRIMS_OF_CHIP_0 = {"coupling": 1.016, "synaptic gain": 0.992}
@@ -33,14 +37,18 @@ _FIRST_STREAM = {
 
 
 class Mismatch:
-    def __init__(self, chip: int) -> None:
-        self._chip = chip
+    def __init__(self, chip: int, generation: int = GENERATION) -> None:
+        self._chip, self._generation = chip, generation
 
     def curve(self, kind: ParameterKind, circuits: Sequence[int]) -> DacCurve:
         middle, floor, exponent = _draws(self._chip, kind.name)[:, circuits]
-        spread = 0 if kind.is_calibrated else CONDUCTANCE_MISMATCH
+        level = (CONDUCTANCE_MISMATCH if kind.is_conductance else 0) * middle
+        if kind is SYNAPSE and self._generation > 1:
+            quadrants = np.array(circuits) // CIRCUITS_PER_QUADRANT
+            shared = _draws(self._chip, "synapse bias")[0, quadrants]
+            level = _SYNAPSE_RATE_MISMATCH * middle + _SYNAPSE_RATE_QUADRANT_MISMATCH * shared
         return DacCurve(
-            kind.curve.middle * self._trim(kind.name) * np.exp(spread * middle),
+            kind.curve.middle * self._trim(kind.name) * np.exp(level),
             kind.curve.floor * np.exp(FLOOR_MISMATCH * floor),
             kind.curve.exponent * np.exp(EXPONENT_MISMATCH * exponent),
             kind.curve.at,

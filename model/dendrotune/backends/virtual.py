@@ -7,11 +7,12 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice, Request
-from dendrotune.backends.mismatch import Mismatch
+from dendrotune.backends.mismatch import GENERATION, Mismatch
 from dendrotune.chip.placement import Placement, in_order
 from dendrotune.experiment import Experiment
 from dendrotune.neuron import cable, circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
+from dendrotune.neuron.kinds import SYNAPSE
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.results import BackendInfo
@@ -115,19 +116,26 @@ class VirtualChip(IdealChip):
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
-        self._nominal_gain = self.gain
+        self._nominal_gain, self._generation = self.gain, GENERATION
         self.place(self.layout(choice.first_circuit))
 
     def layout(self, first_circuit: int) -> Placement:
         return in_order(self.neuron.space, first_circuit)
+
+    def reproduce(self, then: BackendInfo) -> None:
+        if self.placement and (then.name, then.chip) == ("virtual", self.choice.chip):
+            self._generation = then.generation or 1
+            self.place(self.placement)
 
     def place(self, placement: Placement) -> None:
         super().place(placement)
         chip, space, circuits = self.choice.chip, self.neuron.space, placement.circuits
         # On its first circuits, a virtual chip is named by its number alone.
         named = tuple(circuits) if circuits[0] else None
-        self.info = BackendInfo("virtual", simulated=True, chip=chip, circuits=named)
-        mismatch, holders = Mismatch(chip), [placement.parameters[name] for name in space.names]
+        generation = self._generation if self._generation > 1 and SYNAPSE in space.kinds else None
+        self.info = BackendInfo("virtual", True, chip, circuits=named, generation=generation)
+        mismatch = Mismatch(chip, self._generation)
+        holders = [placement.parameters[name] for name in space.names]
         self.curves = {
             k.name: mismatch.curve(k, holders[space.blocks[k.name]]) for k in space.kinds
         }

@@ -45,8 +45,6 @@ class ParameterKind:
     pynn_mode_prefix: str = ""
     lowest: int = 0
     """The lowest code that a search tries."""
-    is_calibrated: bool = False
-    """Whether all circuits of a virtual chip agree at the untuned code."""
 
     @property
     def is_conductance(self) -> bool:
@@ -92,7 +90,6 @@ CAPACITANCE = ParameterKind(
     unit="",
     highest=126,
     untuned=63,
-    is_calibrated=True,
 )
 """The sum over two circuits of a compartment. The paper's compartment has the capacitance 1."""
 SYNAPSE = ParameterKind(
@@ -101,7 +98,6 @@ SYNAPSE = ParameterKind(
     DacCurve(middle=1 / TAU_SYN, floor=1 / 9, exponent=1, at=80),
     "excitatory_input_i_bias_tau",
     untuned=80,
-    is_calibrated=True,
 )
 """Its quantity is the rate 1 / τ_syn."""
 WEIGHT = ParameterKind(
@@ -113,7 +109,6 @@ WEIGHT = ParameterKind(
     highest=63,
     untuned=63,
     lowest=1,
-    is_calibrated=True,
 )
 """Of each source of an input. Where it is not tuned, the protocol gives it."""
 KINDS = {kind.name: kind for kind in (LEAK, COUPLING, CAPACITANCE, SYNAPSE, WEIGHT)}

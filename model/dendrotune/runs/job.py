@@ -66,6 +66,7 @@ class Job(ABC, Generic[S]):
 
     def _keep_placement(self, then: BackendInfo, placement: Placement | None) -> None:
         """Gives the back end a result's wiring, unless the user has asked for other circuits."""
+        self.backend.reproduce(then)
         own, is_same = self.backend.placement, then.name == self.backend.choice.name
         if placement and own and is_same and own.circuits[0] == placement.circuits[0]:
             placement.check(self.experiment.neuron.space)

@@ -94,6 +94,7 @@ def cable_behind(result: Snapshot) -> IdealChip | None:
         return None
     chip = BackendChoice(chip=info.chip if isinstance(info.chip, int) else 0)
     cable = (kind if issubclass(kind, IdealChip) else IdealChip)(result.experiment, chip)
+    cable.reproduce(info)
     if result.placement:
         cable.place(result.placement)
     return cable

@@ -84,8 +84,10 @@ class ReplicateJob(FolderJob):
         if self._folder and not self._past:
             files.check_unused(self._folder, copies)
         if self._past:
+            self.backend.reproduce(self._past.backend.live())
             self._go_on_at([*self._past.placements(start)], may_have_moved=bool(self._past.faults))
         elif touches_up:
+            self.backend.reproduce(touches_up.backend)
             self._share([*touches_up.placements])
         else:
             bad = self.keeper.bad_circuits(self.backend)

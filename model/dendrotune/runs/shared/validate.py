@@ -46,6 +46,7 @@ class ValidateNeuronsJob(FolderJob):
         self._folder, self._repeats = before.folder, repeats
         usual = next(x for x in looks_up_to(repeats) if x >= min(LOOKS[1], repeats))
         self._workload = Workload(0, usual)
+        self.backend.reproduce(before.backend)
         self._share([*before.placements])
 
     @property
