@@ -76,7 +76,7 @@ def neuron_epsps(path, points, micrometres, step):
 
 
 def neuron_traces(path, places):
-    """Times in ms, and the (site, input, time) mV for 1 nA, at the soma and at these coordinates."""
+    """Times in ms, and (site, input, time) mV for 1 nA, at the soma and at these coordinates."""
     traces = np.array(_in_neuron(path, np.asarray(places).tolist(), 10, 0.025)[2])
     return 0.025 * np.arange(traces.shape[2]), traces
 

@@ -38,7 +38,8 @@ at = (1 + neurons.DELAY + 300.0 * np.arange(len(names))[:, None] + us).ravel()
 signals = [neurons.voltages(each.recorded[names[0]]) for each in tuned]
 steps = [[np.interp(at, x.times.magnitude, x.magnitude[:, 0]) for x in each] for each in signals]
 mv = np.reshape(steps, (len(tuned), len(names), len(names), -1)) * neurons.MV_PER_STEP
-print(json.dumps([(us * neurons.SPEED_UP / 1000).tolist(), (1000 * mv / neurons.DEFAULT_PA).tolist()]))
+ms = us * neurons.SPEED_UP / 1000
+print(json.dumps([ms.tolist(), (1000 * mv / neurons.DEFAULT_PA).tolist()]))
 """
 
 
@@ -86,7 +87,7 @@ def against_the_cell(path, seed, folder):
     stated = np.array([x.validation.overall.error for x in done.runs if x.is_proven_match])
     detail = (
         f"{errors.min():.3g} to {errors.max():.3g} % in NEURON, {stated.min():.3g} to "
-        f"{stated.max():.3g} % stated; {done.matches} of {COPIES} match in {done.hardware_runs} runs"
+        f"{stated.max():.3g} % stated; {done.matches} match, in {done.hardware_runs} runs"
     )
     worst = float((errors - stated).max())
     yield Figure(f"{path.name}: error beyond the stated one", worst, "points", None, 3, detail)

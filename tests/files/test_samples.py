@@ -39,7 +39,7 @@ def assert_kept(stored, opened):
     compare(stored, json.loads(msgspec.json.encode(opened)))
 
 
-@pytest.mark.parametrize("name", ["experiment-1.toml", "experiment-2.toml"])
+@pytest.mark.parametrize("name", ["experiment-1.toml", "experiment-2.toml", "experiment-3.toml"])
 def test_the_experiment(name):
     path = SAMPLES / name
     experiment = dendrotune.load_experiment(path)
@@ -47,7 +47,7 @@ def test_the_experiment(name):
     assert dendrotune.run(experiment).status == "finished"
 
 
-@pytest.mark.parametrize("name", ["solution-1.json", "solution-2.json"])
+@pytest.mark.parametrize("name", ["solution-1.json", "solution-2.json", "solution-3.json"])
 def test_the_solution(name):
     stored = json.loads((SAMPLES / name).read_text("utf-8"))
     dendrotune.save(load_result(SAMPLES / name), "again.json")
@@ -78,6 +78,15 @@ def test_the_search_opens_and_can_be_extended():
     assert_kept(lines_of("search-1.jsonl", "end")[-1]["validation"], run.validation)
     extended = dendrotune.resume(run.journal, generations=4)
     assert extended.generations[:3] == run.generations and len(extended.generations) == 5
+
+
+def test_a_search_with_read_out_gains_opens_with_its_verdict_on_the_cell():
+    run = load_result(SAMPLES / "search-3.jsonl")
+    assert_kept(
+        lines_of("search-3.jsonl", "revision")[-1]["experiment"], run.experiment.model_dump()
+    )
+    assert_kept(lines_of("search-3.jsonl", "end")[-1]["validation"], run.validation)
+    assert run.experiment.target.readout and run.validation.overall.against == "cell"
 
 
 def test_the_sweep_opens():
