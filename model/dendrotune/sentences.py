@@ -128,7 +128,7 @@ def _towards_a_better_model(experiment: Experiment) -> str:
     if (cell := experiment.target.detailed_cell) is None:
         return "Smaller steps of current, or a cleaner stretch of the recording, may fit better."
     if (better := cell.better) is None:
-        return "Neither more sites nor nearer ones would help much; those on thick branches may."
+        return "Neither more, fewer nor nearer sites would help much; those on thick branches may."
     return (
         f"With {len(better.points)} other sites, within {better.reach_um:.0f} µm of the soma, the "
         f"reduction would lose {better.error:.1f} % (reduce --points "

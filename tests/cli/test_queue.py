@@ -1,3 +1,4 @@
+import json
 import signal
 from pathlib import Path
 
@@ -64,3 +65,15 @@ def test_the_same_command_goes_on_after_an_interruption(queue):
 def test_nothing_runs_if_one_experiment_is_refused(queue):
     Path("b.toml").write_text("search.population = 0")
     assert queue()[0] == 2 and not STATE["calls"]
+
+
+def test_a_job_is_known_again_in_an_earlier_version_of_its_experiment(cli):
+    cli("queue", "length", "--budget", 60, "--out", "done")
+    stored = json.loads(Path("done/queue.json").read_text("utf-8"))
+    earlier = stored["jobs"][0]["experiment"]
+    earlier["version"] = 2
+    del earlier["target"]["error_limit"], earlier["target"]["readout"]
+    Path("done/queue.json").write_text(json.dumps(stored), "utf-8")
+    solution = Path("done/length.json").read_text("utf-8")
+    cli("queue", "length", "--budget", 60, "--out", "done")
+    assert Path("done/length.json").read_text("utf-8") == solution

@@ -1,7 +1,6 @@
 """What a network gets is the membrane, so that is judged against what the user brought."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -137,16 +136,18 @@ def test_the_fit_to_a_recording_counts_against_its_limit():
     assert any(isinstance(note, notes.BeyondLimit) for note in strict.findings)
 
 
-def test_a_released_match_that_is_far_from_its_cell_is_no_longer_one():
+def test_a_released_match_through_the_read_out_is_no_proven_one():
     run = dendrotune.load_result(SAMPLES / "released" / "version-2" / "tuft.json")
     assert run.validation.verdict == "match" and not run.is_proven_match
     assert outcome_of(run).error.percent > 10
 
 
-def test_a_released_search_goes_on_as_it_began_and_is_then_judged_on_the_membrane():
-    journal = SAMPLES / "released" / "version-2" / "tuft.jsonl"
-    then, now = dendrotune.load_result(journal), dendrotune.resume(shutil.copy(journal, "."))
-    assert now.generations[: len(then.generations)] == then.generations
+def test_a_released_search_that_was_killed_goes_on_towards_the_membrane():
+    lines = (SAMPLES / "released" / "version-2" / "tuft.jsonl").read_text("utf-8").splitlines(True)
+    steps = [k for k, line in enumerate(lines) if '"record":"step"' in line]
+    Path("cut.jsonl").write_text("".join(lines[: steps[2] + 1]), "utf-8")
+    then, now = dendrotune.load_result("cut.jsonl"), dendrotune.resume("cut.jsonl")
+    assert now.generations[:3] == then.generations
     assert then.experiment.target.readout is None and now.experiment.target.readout
-    assert now.validation.verdict == "miss"
+    assert now.validation.verdict == "miss" and now.validation.overall.chip < 2
     assert dendrotune.load_result(now.journal).validation == now.validation

@@ -13,6 +13,7 @@ from dendrotune.backends.select import create_backend
 from dendrotune.errors import BackendError
 from dendrotune.files.journal.reader import Journal
 from dendrotune.registry import STRATEGIES
+from dendrotune.runs.study.scoring import true_errors
 from tests.runs.rigs import VIRTUAL, small, stop_after
 
 EXPERIMENT = small(budget=12)
@@ -114,3 +115,10 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(longer_resul
     # With the cluster gone, only stored runs can answer.
     again = study("cluster", LONGER, seeds=6, scheduler=cluster.scheduler_address).result()
     assert results(again) == results(state) and stamps("cluster") == before
+
+
+def test_the_error_of_a_shape_is_the_relative_one_that_the_verdict_gives():
+    experiment = dendrotune.load_experiment("traces").edited({"search.budget": 2})
+    run = dendrotune.run(experiment, "ideal", seed=1, journal=False)
+    errors = true_errors(run, dendrotune.BackendChoice(name="ideal"))
+    assert errors[-1] == pytest.approx(run.validation.miss, rel=0.01)

@@ -66,11 +66,7 @@ def queue(
 def _plan(
     sources: Sequence[str], changes: dict[str, Any], backend: dict[str, Any]
 ) -> list[tuple[QueuedJob, BackendChoice]]:
-    """Checks every experiment, and makes its job, whose id is a hash of what was asked for."""
-    import hashlib
-
-    from msgspec import json, structs
-
+    """Checks every experiment, and makes its job."""
     from dendrotune.runs.queue import planned_job
 
     planned: dict[str, tuple[QueuedJob, BackendChoice]] = {}
@@ -81,8 +77,7 @@ def _plan(
             job = planned_job(options.overridden(stated, changes), choice, name)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-        asked = hashlib.sha256(json.encode([name, job.experiment, job.backend])).hexdigest()
-        planned[name.casefold()] = structs.replace(job, id=asked[:12]), choice
+        planned[name.casefold()] = job, choice
     return list(planned.values())
 
 
@@ -94,12 +89,20 @@ def _free_name(stem: str, taken: set[str]) -> str:
 
 def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) -> None:
     """Makes these the queue's jobs, unless a solution or another job's work would be lost."""
+    from msgspec import structs
+
     from dendrotune.runs.queue import cost_left
     from dendrotune_desktop.cli.drive import announce_if_slow
     from dendrotune_desktop.wording.costs import Cost
 
-    folder, ids = waiting.file.path.parent, [job.id for job, _ in planned]
     known = {job.id: job for job in waiting.file.read()}
+
+    def as_known(job: QueuedJob) -> QueuedJob:
+        same = (each.id for each in known.values() if each.is_the_same_as(job))
+        return structs.replace(job, id=next(same, job.id))
+
+    planned = [(as_known(job), choice) for job, choice in planned]
+    folder, ids = waiting.file.path.parent, [job.id for job, _ in planned]
     others = [job for job in known.values() if job.id not in ids]
     if begun := [job.name for job in others if job.done and job.state != "failed"]:
         raise InputError(

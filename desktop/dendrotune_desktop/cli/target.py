@@ -90,6 +90,8 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     """The experiment with the target that the options give. How a file was read goes to stderr."""
+    from dendrotune.observe.overall import model_error
+
     if target.table is None:
         experiment = _adjusted(experiment, target)
     elif recordings.is_recording(target.table, target.recording):
@@ -98,6 +100,11 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
         experiment = _with_table(experiment, target.table, target)
     if target.error_limit is None:
         return experiment
+    if model_error(experiment) is None:
+        raise click.UsageError(
+            "--error-limit is for a cell, or a recording of current steps. Any other target has "
+            "only the tolerance that follows the noise"
+        )
     return experiment.edited({"target.error_limit": target.error_limit})
 
 

@@ -42,7 +42,7 @@ class Mismatch:
 
     def curve(self, kind: ParameterKind, circuits: Sequence[int]) -> DacCurve:
         middle, floor, exponent = _draws(self._chip, kind.name)[:, circuits]
-        level = (CONDUCTANCE_MISMATCH if kind.is_conductance else 0) * middle
+        level = (CONDUCTANCE_MISMATCH if kind.quantity in ("leak", "coupling") else 0) * middle
         if kind is SYNAPSE and self._generation > 1:
             quadrants = np.array(circuits) // CIRCUITS_PER_QUADRANT
             shared = _draws(self._chip, "synapse bias")[0, quadrants]

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
 from dendrotune.files.disk import (
     decode_versioned,
     held,
@@ -59,6 +60,12 @@ class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):
     """The verdict, or why it failed."""
     journal: str | None = None
     experiment: dict[str, Any]
+
+    def is_the_same_as(self, other: "QueuedJob") -> bool:
+        """Whether both ask for the same search, whichever version of the format holds it."""
+        if (self.name, self.backend) != (other.name, other.backend):
+            return False
+        return Experiment.parse(self.experiment) == Experiment.parse(other.experiment)
 
     @property
     def is_pending(self) -> bool:

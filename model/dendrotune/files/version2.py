@@ -26,6 +26,8 @@ def completed(old: Validation, experiment: Experiment) -> Validation:
     """The validation with its cause, its remedy, and its error against the user's cell."""
     cause = found[1] if (found := _CAUSE.match(old.summary)) else ""
     remedy = next((x for words, x in _REMEDIES.items() if words in cause), None)
+    if old.verdict == "match" and experiment.target.basis.from_outside:
+        remedy = "repeats"  # It was judged through the read-out's gains.
     overall = None
     if experiment.target.detailed_cell:
         objective = Objective(experiment, with_features=False)

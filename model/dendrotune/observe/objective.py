@@ -91,6 +91,10 @@ class Objective(Goal):
         top = self.height if self.term(Height) else float(own)
         return length.shape_beside(amplitudes[:, 0], top, distances)[:, None]
 
+    def as_rms(self, fitness: _Fitness) -> _Fitness:
+        """A fitness as the error of a typical value, or as a share if the fitness is relative."""
+        return fitness / (self.size if self.unit == "relative" else math.sqrt(len(self.target)))
+
     def in_percent(self, fitness: _Fitness) -> _Fitness:
         """A fitness in % of the target's size, which makes unlike targets comparable."""
         return 100 * fitness / self.size

@@ -40,8 +40,8 @@ class Overall:
     def shares(self) -> str:
         """The two shares, as a sentence."""
         step = "The reduction" if self.against == "cell" else "The fit"
-        model, chip = two_digits(self.model), two_digits(self.chip)
-        return f"{step} loses {model} %, and the chip is {chip} % from that model."
+        chip = f"{two_digits(self.chip)} % from" if self.chip else "within the noise of"
+        return f"{step} loses {two_digits(self.model)} %, and the chip is {chip} that model."
 
     @property
     def is_beyond_limit(self) -> bool:

@@ -70,9 +70,8 @@ class Validation:
 
     @property
     def is_proven_match(self) -> bool:
-        """Version 1 stored a match at any noise, and version 2 at any distance from the cell."""
-        is_close = self.overall is None or self.overall.is_surely_within_limit
-        return self.verdict == "match" and self.tolerance is not None and is_close
+        """Version 1 stored a match at any noise, and version 2 without the read-out's gains."""
+        return self.verdict == "match" and self.tolerance is not None and self.remedy is None
 
 
 class _Ruling(NamedTuple):
@@ -268,6 +267,8 @@ def _overall_summary(ruling: _Ruling, overall: Overall) -> str:
         "miss": f"Misses {yours} by {error}",
         "undecided": f"Undecided: off by {error} from {yours}",
     }[ruling.verdict]
+    if ruling.verdict == "miss" and not overall.is_beyond_limit:
+        return f"Misses: {ruling.cause}. It is off by {error} from {yours}. {overall.shares}"
     cause = f" {capitalised(ruling.cause)}." if ruling.cause else ""
     return f"{lead}; the limit is {overall.limit:g} %. {overall.shares}{cause}"
 

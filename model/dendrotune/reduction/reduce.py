@@ -60,20 +60,23 @@ class Reduction:
     def better(self) -> "Reduction | None":
         """A reduction with other sites that loses clearly less, if there is one.
 
-        It has a further site in each link. Where that leaves no room for a match, its sites may lie
-        nearer to the soma instead.
+        It has a further site in each link, or only every second site. Where neither leaves room for
+        a match, its sites may lie nearer to the soma instead.
         """
         room = ROOM_FOR_THE_CHIP * self.experiment.target.error_limit / 100
         if self.error <= _SMALL_LOSS:
             return None
         count = min(2 * len(self.sites) - 1, max(_QUICK_TO_FIT, len(self.sites) + 2))
-        finer = self._with_sites(with_more(self.cell, self.sites, count, branches=False))
-        if (finer or self).error > room:
+        finer = with_more(self.cell, self.sites, count, branches=False)
+        fewer = (self.sites[::step] for step in (2, 4) if len(self.sites) > 2 * step + 1)
+        others = filter(None, map(self._with_sites, [finer, *fewer]))
+        best = min(others, key=lambda each: each.error, default=None)
+        if (best or self).error > room:
             for share in _SHARES_OF_THE_WAY:
                 nearer = self._with_sites(drawn_in(self.cell, self.sites, share))
                 if nearer and nearer.error <= room:
                     return nearer
-        return finer
+        return best
 
     def _with_sites(self, sites: Sequence[int]) -> "Reduction | None":
         with suppress(InputError):
@@ -89,7 +92,7 @@ class Reduction:
     def advice(self) -> str:
         if better := self.better:
             sites = f"{len(better.sites)} compartments"
-            if better.reach_um < self.reach_um:
+            if len(better.sites) == len(self.sites):
                 sites = f"sites within {better.reach_um:.0f} µm of the soma"
             return f"With {sites} it would lose {100 * better.error:.1f} %."
         if self.error > _SMALL_LOSS:

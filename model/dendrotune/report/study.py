@@ -6,6 +6,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective
+from dendrotune.observe.overall import model_error
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study, StudyRun
 from dendrotune.units import Unit, Units
@@ -44,7 +45,8 @@ def error_measure(study: Study, units: Units | None = None) -> tuple[str, Unit]:
     unit = (units or Units()).instead_of(objective.unit)
     if len(objective.target) > 1:
         unit = unit._replace(name=f"{unit.name} RMS")
-    return f"{kind} error", unit
+    is_a_share = model_error(objective.experiment) is not None
+    return f"{kind} error{' against the model' if is_a_share else ''}", unit
 
 
 def error_name(study: Study, units: Units | None = None) -> str:
@@ -108,4 +110,4 @@ def _errors(each: StudyRun) -> Floats:
         return np.array([np.nan])
     # A miss cannot be shown to be smaller than its own standard error.
     miss = np.hypot(found.miss, (found.noise or 0) / np.sqrt(found.repeats))
-    return np.array([miss / np.sqrt(len(Objective(each.run.experiment).target))])
+    return np.array([Objective(each.run.experiment).as_rms(float(miss))])

@@ -219,8 +219,12 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def _began_without_gains(self) -> bool:
-        """Whether an earlier release began this search, which then goes on as it began."""
-        return bool(self.past and self.past.header.version < 3 and self.past.generations)
+        """Whether an earlier release began this search, which must then go on as it began.
+
+        A strategy with a model can use its measurements for the membrane just as well.
+        """
+        is_earlier = self.past and self.past.header.version < 3 and self.past.generations
+        return bool(is_earlier) and not self._strategy.validates_as_needed
 
     @property
     def _searched_experiment(self) -> Experiment:

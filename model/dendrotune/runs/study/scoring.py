@@ -5,7 +5,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
-from dendrotune.observe.objective import Objective
+from dendrotune.observe.objective import Objective, fitness_of
 from dendrotune.results import Run
 
 
@@ -23,5 +23,5 @@ def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
         assert at_reference is not None
         residuals -= objective.compare(at_reference)
     errors = np.full(len(run.generations), np.nan)
-    errors[known] = np.sqrt((residuals**2).mean(axis=1))
+    errors[known] = objective.as_rms(fitness_of(residuals))
     return errors
