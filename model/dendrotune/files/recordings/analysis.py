@@ -8,11 +8,11 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.recordings import injected, selection, stimulus, targets
 from dendrotune.files.recordings.averaging import Response, averaged, shared_span
-from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
-from dendrotune.files.recordings.passive_fit import ASSUMED_PF, PassiveFit, fit_chain
+from dendrotune.files.recordings.choices import Choices, Span, span_text
+from dendrotune.files.recordings.fit_summary import fit_facts, model_remarks
+from dendrotune.files.recordings.passive_fit import PassiveFit, fit_chain
 from dendrotune.files.recordings.recording import CellRecording, Channel
 from dendrotune.files.recordings.sweep_weights import combined, unresponsive
-from dendrotune.report.steady_state import model_ratios
 from dendrotune.text import listed
 
 _BASELINE_MS = 100.0
@@ -63,8 +63,7 @@ class Analysis:
         facts["choices"] = self.taken.model_dump(mode="json", exclude_defaults=True)
         facts["left_out"] = {str(sweep): cause for sweep, cause in sorted(self.left_out.items())}
         if self.fit and self.result:
-            model = self.result.target.model_dump(mode="json", exclude_none=True)["model"]
-            facts |= {"model": model, "residual_mv": round(self.fit.residual_mv, 4)}
+            facts |= fit_facts(self.fit, self.result)
         return facts | {"problem": self.problem and str(self.problem)}
 
 
@@ -221,10 +220,11 @@ def _of_pulses(
     response = _mean_response(analysis, sites, weights, baseline, stimulated)
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
-    fit = analysis.fit = fit_chain(response, pulses, site, baseline)
-    fit.check(names)
+    is_timed = current is not None and not choices.pulses
+    fit = analysis.fit = fit_chain(response, pulses, site, baseline, is_timed)
+    fit.check(names, choices)
     experiment = targets.of_model(fit, names, site, choices)
-    analysis.remarks += _model_remarks(fit, pulses, experiment, choices)
+    analysis.remarks += model_remarks(fit, pulses, experiment, choices)
     return experiment
 
 
@@ -242,34 +242,6 @@ def _mean_response(
     if response.within((stimulated[0], end)).sum() < limits.FEWEST_SAMPLES:
         raise InputError("too few samples follow the stimulus, outside the artefacts")
     return response
-
-
-def _model_remarks(
-    fit: PassiveFit, pulses: tuple[Pulse, ...], experiment: Experiment, choices: Choices
-) -> list[str]:
-    ratios = ", ".join(f"{ratio:.3f}" for ratio in model_ratios(experiment).values())
-    attenuation = f" and a steady-state ratio of {ratios}" if ratios else ""
-    remarks = [
-        f"A passive model fits to {fit.residual_mv:.2g} mV RMS, with a slowest time constant of "
-        f"{fit.slowest_ms:.3g} ms{attenuation}."
-    ]
-    if fit.is_at_limit:
-        remarks.append("One of its ratios is at the limit of what the chip can follow.")
-    is_scaled = any(pulse.amplitude_pa for pulse in pulses)
-    if fit.electrode_share:
-        size = f"{100 * fit.electrode_share:.0f} % of the response"
-        if is_scaled:
-            size = f"{fit.electrode_mohm:.2g} MΩ"
-        remarks.append(f"The bridge is unbalanced by {size}, which is kept out of the model.")
-    if is_scaled:
-        remarks.append(f"Its capacitance is {fit.capacitance_pf.sum():,.0f} pF.")
-    else:
-        remarks.append(
-            f"No amplitude is known, so {ASSUMED_PF:g} pF are assumed, which changes no shape."
-        )
-    article = "a" if choices.tau_syn_ms else "an assumed"
-    tau_syn = targets.tau_syn_ms(fit, choices)
-    return [*remarks, f"Its EPSPs are wanted for {article} synaptic τ of {tau_syn:g} ms."]
 
 
 def _shortened(text: str, most: int = 1000) -> str:

@@ -22,6 +22,8 @@ class Response(NamedTuple):
     """(site, time)"""
     is_used: NDArray[np.bool_]
     """False within an artefact."""
+    rest_mv: Floats
+    """For each site, the median over the sweeps of its level in the baseline."""
 
     @property
     def step(self) -> float:
@@ -71,10 +73,17 @@ def averaged(
         is_used &= (times < begin) | (times > finish)
     if is_used.sum() < limits.FEWEST_SAMPLES:
         raise InputError("the sweeps share too few samples outside the artefacts")
-    response = Response(times, np.zeros((len(sites), len(times))), is_used)
-    for total, site in zip(response.voltages, sites, strict=True):
+    response = Response(times, np.zeros((len(sites), len(times))), is_used, np.zeros(len(sites)))
+    some = np.flatnonzero(response.within(baseline))
+    some = some[:: 1 + len(some) // 200]
+    for place, site in enumerate(sites):
+        levels = []
         for sweep, weight in weights.items():
-            total += weight * site.signals[sweep].at(times)
+            values = site.signals[sweep].at(times)
+            response.voltages[place] += weight * values
+            levels.append(values[some])
+        known = np.concatenate(levels)
+        response.rest_mv[place] = np.median(known[np.isfinite(known)]) if len(some) else np.nan
     is_used &= np.isfinite(response.voltages).all(axis=0)
     if not (at_rest := response.within(baseline)).any():
         raise InputError(f"{span_text(baseline)} holds no samples to use", "baseline_ms")

@@ -14,7 +14,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.recordings.averaging import Response
-from dendrotune.files.recordings.choices import Pulse, Span
+from dendrotune.files.recordings.choices import Choices, Pulse, Span
 from dendrotune.neuron import cable
 from dendrotune.neuron.tree import Tree
 
@@ -61,7 +61,7 @@ class PassiveFit(NamedTuple):
     electrode_mohm: float
     """Its resistance, which means something only where an amplitude is known."""
 
-    def check(self, names: Sequence[str]) -> None:
+    def check(self, names: Sequence[str], choices: Choices) -> None:
         """Refuses a fit that does not explain the recording, or that no membrane could give."""
         if (worst := self.misfits.max()) > _LARGEST_MISFIT:
             name = names[int(self.misfits.argmax())]
@@ -81,7 +81,7 @@ class PassiveFit(NamedTuple):
 
 
 def fit_chain(
-    response: Response, pulses: Sequence[Pulse], input_site: int, baseline: Span
+    response: Response, pulses: Sequence[Pulse], input_site: int, baseline: Span, is_timed: bool
 ) -> PassiveFit:
     """Fits a compartment to each site.
 
