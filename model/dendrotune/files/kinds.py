@@ -103,7 +103,7 @@ _SIGNATURES = {
         rb"(\s*+#[^\n]*+\n)*+\s*+\d+\s+\d+(\s+[-+.\deE]+){4}\s+-1\s"
         rb"|(\s*+;[^\n]*+\n)*+\s*+\(\s*[\"(A-Z].*(CellBody|\(Dendrite\)|\(Color |\(ImageCoords)"
     ),
-    Kind.RECORDING: rb"ABF[ 2]|\x89HDF",
+    Kind.RECORDING: rb"ABF[ 2]",
     Kind.PICKLE: rb"\x80[\x02-\x05]",
     Kind.EXPERIMENT: (
         rb"(?i)(\s*+(#[^\n]*+\n|(version|name)\s*=[^\n]*+\n?))*+"
@@ -165,12 +165,27 @@ def refusal(path: Path, kind: Kind, wanted: str) -> InputError:
 def _kind_of_file(path: Path) -> Kind:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+    if head.startswith(b"\x89HDF"):
+        return _kind_of_hdf5(path)
     found = _kind_of_head(head)
     if found is Kind.OTHER and b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Kind.BINARY
     # Comments alone, or a bare name, could begin many kinds of file.
     is_unsure = found is Kind.EXPERIMENT and path.suffix.lower() != ".toml" and b"[" not in head
     return Kind.OTHER if is_unsure else found
+
+
+def _kind_of_hdf5(path: Path) -> Kind:
+    """Looks only at the names at the top, so the size of the file costs nothing."""
+    try:
+        import h5py
+
+        with h5py.File(path, "r") as file:
+            is_cell = "points" in file and "structure" in file
+    except (ImportError, OSError):
+        # The reader that the suffix suggests says what is missing or damaged.
+        is_cell = path.suffix.lower() == ".h5"
+    return Kind.MORPHOLOGY if is_cell else Kind.RECORDING
 
 
 def table_kind(headings: Sequence[object]) -> Kind:
