@@ -69,7 +69,7 @@ class Analysis:
 
 def analyse(recording: CellRecording, choices: Choices) -> Analysis:
     """Makes an experiment of a recording, as far as it can. What stops it becomes the `problem`."""
-    analysis = Analysis(recording, choices, choices)
+    analysis = Analysis(recording, choices, choices, remarks=list(recording.remarks))
     try:
         experiment = _experiment(analysis)
         source = f"{recording.source}: {analysis.description}"

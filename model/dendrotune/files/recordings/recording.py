@@ -1,20 +1,31 @@
 """A cell's recording: its channels, their sweeps, and an envelope of each for a preview."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
-from dendrotune.files.recordings.signal import Envelope, Series, Signal, check_count, converted
+from dendrotune.files.recordings.signal import (
+    Envelope,
+    Found,
+    Series,
+    Signal,
+    check_count,
+    converted,
+)
 from dendrotune.files.recordings.spikes import first_spike
 from dendrotune.text import listed
 
 _LARGEST_MV = 250
 _NOT_A_MEMBRANE = re.compile(r"stim|trig|ttl|cmd|command|sync|shutter", re.IGNORECASE)
+_FOLLOWS = 0.9
+"""The share of a recorded current's variance that its command explains."""
+_SAME_SIZE = 0.05
 _BLOCKS_IN_ALL = 60_000
 _BLOCKS_PER_SWEEP = (400, 6_000)
 
@@ -28,6 +39,7 @@ class Channel:
     signals: dict[int, Signal]
     """By the sweep's number, from 1. A channel may lack some sweeps."""
     envelopes: dict[int, Envelope]
+    is_command: bool = False
 
     @property
     def unit(self) -> str:
@@ -59,6 +71,20 @@ class Channel:
             return "current"
         return "other" if self.why_no_voltage or _NOT_A_MEMBRANE.search(self.name) else "voltage"
 
+    def rescales(self, command: "Channel") -> bool:
+        """Whether this follows the command, but at another size, as after a wrong gain."""
+        own, wanted = (channel._courses(command.envelopes) for channel in (self, command))
+        if own.shape != wanted.shape or not wanted.any():
+            return False
+        gain = own @ wanted / (wanted @ wanted)
+        follows = gain**2 * (wanted @ wanted) > _FOLLOWS * (own @ own)
+        return bool(follows and gain > 0 and abs(gain - 1) > _SAME_SIZE)
+
+    def _courses(self, sweeps: Iterable[int]) -> Floats:
+        """The middles of the envelopes, each about its mean, end to end."""
+        middles = [(x.lows + x.highs) / 2 for k in sweeps if (x := self.envelopes.get(k))]
+        return np.concatenate([[], *(each - each.mean() for each in middles)])
+
     def spike_in(self, sweep: int, ignored: Sequence[tuple[float, float]] = ()) -> float | None:
         """The time of the first spike in a sweep, if it has one."""
         return first_spike(self.signals[sweep], self.envelopes[sweep], ignored)
@@ -72,22 +98,26 @@ class CellRecording:
     channels: tuple[Channel, ...]
     sweeps: range
     """The numbers of the sweeps, from 1."""
+    remarks: tuple[str, ...] = ()
+    """What the reader has cut or passed over, in sentences."""
 
     @classmethod
-    def of(cls, source: str, series: Sequence[Series]) -> "CellRecording":
+    def of(cls, source: str, found: Sequence[Found]) -> "CellRecording":
+        series = [each for each in found if isinstance(each, Series)]
+        remarks = tuple(dict.fromkeys(each for each in found if isinstance(each, str)))
         if not series:
             raise InputError("holds no traces over time")
         check_count(len(series))
         numbers = {key: k for k, key in enumerate(sorted({x.sweep for x in series}), start=1)}
         blocks = int(np.clip(_BLOCKS_IN_ALL // len(series), *_BLOCKS_PER_SWEEP))
         channels: dict[str, Channel] = {}
-        for name, unit, key, signal in series:
-            channel = channels.setdefault(name, Channel(name, unit, {}, {}))
+        for name, unit, key, signal, is_command in series:
+            channel = channels.setdefault(name, Channel(name, unit, {}, {}, is_command))
             if numbers[key] in channel.signals or converted(unit)[0] != channel.unit:
                 raise InputError(f"two different signals are both called {name!r:.40}")
             channel.signals[numbers[key]] = signal
             channel.envelopes[numbers[key]] = signal.envelope(blocks)
-        return cls(source, tuple(channels.values()), range(1, len(numbers) + 1))
+        return cls(source, tuple(channels.values()), range(1, len(numbers) + 1), remarks)
 
     def channel(self, typed: str, field: str) -> Channel:
         """Finds a channel by its name in any letter case, or by its number from 1."""

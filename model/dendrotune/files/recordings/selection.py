@@ -48,10 +48,16 @@ def _proposed_sites(recording: CellRecording) -> list[Channel]:
 
 
 def current_of(recording: CellRecording, choices: Choices) -> Channel | None:
-    """The channel of the injected current: the one chosen, or else the only one that varies."""
+    """The channel of the injected current: the one chosen, or else the only one that varies.
+
+    A command has no noise, so it comes first, unless a recorded current shows it to be misscaled.
+    """
     if choices.current is None:
         currents = [each for each in recording.channels if each.kind == "current"]
         stepped = [each for each in currents if each.extremes[1] > each.extremes[0]]
+        commands = [each for each in stepped if each.is_command]
+        if len(commands) == 1:
+            return next((each for each in stepped if each.rescales(commands[0])), commands[0])
         return stepped[0] if len(stepped) == 1 else None
     if choices.current.strip().lower() == NO_CURRENT:
         return None

@@ -113,8 +113,39 @@ class Signal:
             parts.append([np.fmin.reduceat(chunk, starts), np.fmax.reduceat(chunk, starts)])
         extremes = np.hstack(parts).astype(float) * self.gain + self.offset
         lows, highs = extremes if self.gain > 0 else extremes[::-1]
+        return self._in_blocks(block, lows, highs)
+
+    def _in_blocks(self, block: int, lows: Floats, highs: Floats) -> Envelope:
         times = self.start_ms + self.step_ms * (block * np.arange(len(lows)) + (block - 1) / 2)
         return Envelope(block, times, lows, highs)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Polyline(Signal):
+    """A signal that is straight between its corners, whose envelope needs no pass over samples."""
+
+    corners: Floats
+    """The number of the sample at each corner."""
+    levels: Floats
+
+    @classmethod
+    def through(cls, corners: Floats, levels: Floats, length: int, step_ms: float) -> "Polyline":
+        corners = np.maximum.accumulate(corners)
+
+        def stored(span: slice) -> Floats:
+            samples = np.arange(*span.indices(length), dtype=float)
+            return np.asarray(np.interp(samples, corners, levels))
+
+        return cls(stored, length, step_ms, corners=corners, levels=levels)
+
+    def envelope(self, most_blocks: int) -> Envelope:
+        block = -(-self.length // most_blocks)
+        firsts = np.arange(0, self.length, block)
+        places = np.r_[firsts, firsts + block - 1, self.corners.round()]
+        places = np.sort(places.clip(0, self.length - 1))
+        values, starts = np.interp(places, self.corners, self.levels), places.searchsorted(firsts)
+        lows, highs = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        return self._in_blocks(block, lows, highs)
 
 
 class Series(NamedTuple):
@@ -125,6 +156,12 @@ class Series(NamedTuple):
     sweep: int
     """Any number that orders the sweeps."""
     signal: Signal
+    is_command: bool = False
+    """Whether this is what the protocol asked for, and not what was measured."""
+
+
+Found = Series | str
+"""What a reader yields: a series, or a sentence about the file for the description."""
 
 
 def check_count(traces: int) -> None:
