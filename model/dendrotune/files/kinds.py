@@ -8,6 +8,7 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
+from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.disk import check_size, check_writable, read_text, reading
 
@@ -18,6 +19,7 @@ TABLE_SUFFIXES = (*_TEXT_TABLE_SUFFIXES, *_WORKBOOK_SUFFIXES)
 RECORDING_SUFFIXES = (".abf", ".nwb", ".ibw", ".pxp")
 CREATOR = "Dendrotune"
 """Every picture that we write has this in its metadata."""
+_SECTIONS = ("neuron", "protocol", "target", "search", "cell", "recording")
 _UNSIGNED_TITLES = (
     *("Attenuation", "Chip map", "DAC values", "Dendrotune report", "Error against cost"),
     *("Fitness", "Landscape", "Reduction", "Repeated runs", "Response", "Sweeps", "Target table"),
@@ -49,6 +51,16 @@ class Kind(Enum):
     PICTURE = "a picture or a document of another program"
     MORPHOLOGY = "a morphology"
     RECORDING = "a binary recording"
+    OTHER_MORPHOLOGY = "a cell in NeuroML or hoc"
+    OTHER_RECORDING = "a recording of HEKA, Spike2, AxoGraph or WinWCP"
+    OLD_NWB = "a recording in NWB 1"
+    HDF5 = "an HDF5 file that holds neither NWB nor a morphology"
+    MATLAB = "a MATLAB file"
+    NUMPY = "a NumPy file"
+    JSON = "JSON of another program"
+    TOML = "TOML of another program"
+    XML = "XML or HTML of another program"
+    ARCHIVE = "a compressed file or an archive"
     WORKBOOK = "a workbook"
     OTHER_WORKBOOK = "a workbook of another format than xlsx"
     PICKLE = "a Python pickle"
@@ -98,7 +110,14 @@ _SIGNATURES = {
     Kind.NEURONS_MODULE: rb'"""Neurons tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
     Kind.PLOT: _own_pictures(),
-    Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|(<\?xml[^>]*>\s*)?(<!DOCTYPE[^>]*>\s*)?<svg",
+    Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|(?=<).*<svg\b",
+    Kind.OTHER_MORPHOLOGY: rb"(?=\s*<).*<(neuroml|morphml)\b",
+    Kind.XML: rb"(?i)\s*<(\?xml|!doctype|html)",
+    Kind.JSON: rb'\s*(\[\s*)*\{\s*["}]',
+    Kind.OTHER_RECORDING: rb"DAT[12A]\0|..\(C\) CED|AxGr\0|axgx\0|VER=\d[\d.,]*\r?\n",
+    Kind.MATLAB: rb"MATLAB \d\.\d MAT-file",
+    Kind.NUMPY: rb"\x93NUMPY|PK\x03\x04.{26}[^\0]{1,200}\.npy",
+    Kind.ARCHIVE: rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar[ \0]",
     Kind.MORPHOLOGY: (
         rb"(\s*+#[^\n]*+\n)*+\s*+\d+\s+\d+(\s+[-+.\deE]+){4}\s+-1\s"
         rb"|(\s*+;[^\n]*+\n)*+\s*+\(\s*[\"(A-Z].*(CellBody|\(Dendrite\)|\(Color |\(ImageCoords)"
@@ -107,7 +126,7 @@ _SIGNATURES = {
     Kind.PICKLE: rb"\x80[\x02-\x05]",
     Kind.EXPERIMENT: (
         rb"(?i)(\s*+(#[^\n]*+\n|(version|name)\s*=[^\n]*+\n?))*+"
-        rb"\s*(\[?\s*(neuron|protocol|target|search|cell|recording)\s*[\].=]|\Z)"
+        rb"\s*(\[?\s*(%b)\s*[\].=]|\Z)" % "|".join(_SECTIONS).encode()
     ),
 }
 _BY_SUFFIX = {
@@ -115,9 +134,14 @@ _BY_SUFFIX = {
     for kind, suffixes in {
         Kind.EXPERIMENT: (".toml",),
         Kind.JOURNAL: (".jsonl",),
-        Kind.SOLUTION: (".json",),
-        Kind.MORPHOLOGY: (".swc", ".nml", ".hoc"),
-        Kind.RECORDING: (*RECORDING_SUFFIXES, ".smr", ".wcp"),
+        Kind.JSON: (".json",),
+        Kind.MORPHOLOGY: (".swc",),
+        Kind.OTHER_MORPHOLOGY: (".nml", ".hoc"),
+        Kind.RECORDING: RECORDING_SUFFIXES,
+        Kind.OTHER_RECORDING: (".smr", ".smrx", ".wcp", ".axgd", ".axgx"),
+        Kind.MATLAB: (".mat",),
+        Kind.ARCHIVE: (".zip",),
+        Kind.PICTURE: (".doc", ".docx", ".ppt", ".pptx", ".bmp"),
         Kind.WORKBOOK: _WORKBOOK_SUFFIXES,
         Kind.OTHER_WORKBOOK: (".xls", ".ods", ".numbers"),
         Kind.PICKLE: (".pkl", ".pickle"),
@@ -125,13 +149,23 @@ _BY_SUFFIX = {
     }.items()
     for suffix in suffixes
 }
+_TEXT_KINDS = (Kind.TABLE, Kind.EXPERIMENT, Kind.JSON, Kind.MORPHOLOGY)
+_AS_CSV = "If it holds traces or amplitudes, save them as CSV, with headings such as 'time (ms)'"
 _ADVICE = {
+    **dict.fromkeys((Kind.HDF5, Kind.MATLAB, Kind.NUMPY, Kind.JSON, Kind.XML), _AS_CSV),
+    Kind.BINARY: "If it is a recording, export it as text from the program that wrote it",
+    Kind.OTHER_RECORDING: "Export it as text from that program",
+    Kind.OLD_NWB: "Convert it to NWB 2, or export its sweeps as text",
+    Kind.OTHER_MORPHOLOGY: "Convert it to SWC, which `dendrotune reduce` reads",
+    Kind.ARCHIVE: "Unpack it first",
+    Kind.EXPERIMENT: "`dendrotune run` tunes a neuron for it",
+    **dict.fromkeys((Kind.SOLUTION, Kind.JOURNAL), "`dendrotune inspect` shows what it holds"),
     Kind.TABLE: "Give it to an experiment with --target",
     Kind.WORKBOOK: "Give it to an experiment with --target",
     Kind.CHIP_MODEL: "Give it to a run with --chip-model",
     Kind.SUMMARY: "Each neuron beside it is a solution of its own",
     Kind.OTHER_WORKBOOK: "Save it as .xlsx or .csv first",
-    Kind.MORPHOLOGY: "`dendrotune reduce` makes an experiment of SWC and Neurolucida ASC files",
+    Kind.MORPHOLOGY: "`dendrotune reduce` makes an experiment of it",
     Kind.RECORDING: "Give it to an experiment with --target, or name it under [recording]",
 }
 
@@ -141,9 +175,32 @@ def identify(path: Path, most_bytes: int | None = None) -> Kind:
     if most_bytes is not None:
         check_size(path.stat().st_size, most_bytes)
     kind = _kind_of_file(path)
-    if kind in (Kind.OTHER, Kind.BINARY):
-        return _BY_SUFFIX.get(path.suffix.lower(), kind)
-    return kind
+    # A tool that sorts keys moves the one that names our format out of the head.
+    if kind is Kind.JSON and path.stat().st_size <= limits.FILE_BYTES:
+        mark = re.search(rb'"format":\s*"dendrotune-[a-z-]+"', path.read_bytes())
+        if mark:
+            return _kind_of_head(b"{" + mark[0])
+    if kind is Kind.JSON and path.suffix.lower() == ".jsonl":
+        return Kind.JOURNAL  # Its reader tells a damaged header from a foreign one.
+    if kind not in (Kind.OTHER, Kind.BINARY):
+        return kind
+    named = _BY_SUFFIX.get(path.suffix.lower(), kind)
+    if kind is Kind.BINARY and named in _TEXT_KINDS:
+        return kind
+    return Kind.TOML if named is Kind.EXPERIMENT and _is_foreign_toml(path) else named
+
+
+def _is_foreign_toml(path: Path) -> bool:
+    """Whether none of its tables is ours, even misspelt. A flaw is left to the reader to name."""
+    from difflib import get_close_matches
+
+    from dendrotune.files.toml import parse_toml
+
+    with suppress(InputError, UnicodeDecodeError):
+        data = parse_toml(read_text(path))
+        tables = [key.lower() for key, x in data.items() if isinstance(x, dict)]
+        return bool(tables) and not any(get_close_matches(key, _SECTIONS) for key in tables)
+    return False
 
 
 def check_kind(path: Path, wanted: Kind) -> None:
@@ -177,15 +234,19 @@ def _kind_of_file(path: Path) -> Kind:
 
 def _kind_of_hdf5(path: Path) -> Kind:
     """Looks only at the names at the top, so the size of the file costs nothing."""
+    is_named_nwb = path.suffix.lower() == ".nwb"
     try:
         import h5py
 
         with h5py.File(path, "r") as file:
-            is_cell = "points" in file and "structure" in file
+            if "points" in file and "structure" in file:
+                return Kind.MORPHOLOGY
+            if "acquisition/timeseries" in file and "nwb_version" in file:
+                return Kind.OLD_NWB
+            return Kind.RECORDING if "acquisition" in file or is_named_nwb else Kind.HDF5
     except (ImportError, OSError):
         # The reader that the suffix suggests says what is missing or damaged.
-        is_cell = path.suffix.lower() == ".h5"
-    return Kind.MORPHOLOGY if is_cell else Kind.RECORDING
+        return Kind.MORPHOLOGY if path.suffix.lower() == ".h5" else Kind.RECORDING
 
 
 def table_kind(headings: Sequence[object]) -> Kind:
