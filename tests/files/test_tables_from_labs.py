@@ -173,7 +173,7 @@ EPSP = np.exp(-TIMES / 12) - np.exp(-TIMES / 2)
         (rows(X[1:4], CONTROL[1:4], DRUG[1:4]), None, "must be about the highest"),
         ("distance,EPSP\n" + rows(X, [2, 2.5, 2.4, 1.8, 2.1]), None, "has a larger error"),
         ("4\n147\n60\n25\n11", None, "4 could count the values"),
-        ("a (mV),b (mV)\n9,4\n4,9", None, "which column is the distance"),
+        ("a (mV),b (mV)\n9,4\n4,9", None, "need a column of distances"),
         ("input 0 (mV),input 1 (µV)\n9,4\n4,9", None, "several units"),
     ],
     ids=lambda each: str(each)[:24],

@@ -13,6 +13,7 @@ from dendrotune.files.tables.columns import (
     with_role,
 )
 from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.headings import other_unit
 from dendrotune.files.tables.layout import is_matrix, labels_and_values
 from dendrotune.files.tables.matrix import read_block
 from dendrotune.files.tables.reading import Column, Reading, names_of
@@ -29,12 +30,15 @@ def read(reading: Reading, frame: Frame) -> AmplitudeTable:
         if len(columns) == 1 and (compartment := the_column(reading, "compartment")):
             return _long_form(reading, frame, compartment, columns[0])
     if rows and rows.heading and rows.role not in ("compartment", "input") and not rows.sure:
+        if rows.unit:
+            raise frame.top.error(f"{rows.name} holds neither compartments nor distances")
         raise reading.ask_role(f"does {rows.name} name the compartments?", (rows, "compartment"))
     return read_block(reading, frame, rows, columns)
 
 
 def _amplitude_columns(reading: Reading, frame: Frame, columns: list[Column]) -> list[Column]:
     numeric = [c for c in columns if frame.has_numbers(c.place) and c.role in ("", *VALUE_ROLES)]
+    numeric = [c for c in numeric if c.chosen or not other_unit(c.heading)]
     named = [c for c in with_role(reading, *VALUE_ROLES) if c in numeric]
     is_long = bool(with_role(reading, "compartment"))
     if not numeric:

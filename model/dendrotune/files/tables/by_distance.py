@@ -9,7 +9,7 @@ from dendrotune.errors import InputError
 from dendrotune.files.tables.columns import VALUE_ROLES, are_negative, the_column, with_role
 from dendrotune.files.tables.distances import DistanceTable, fit_distances
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import MICROMETRES, UNITS, VOLTS, read_heading
+from dendrotune.files.tables.headings import MICROMETRES, UNITS, VOLTS, other_unit, read_heading
 from dendrotune.files.tables.labels import label_numbers
 from dendrotune.files.tables.layout import is_trace
 from dendrotune.files.tables.reading import Column, Reading, ask, names_of
@@ -38,12 +38,13 @@ def read(reading: Reading, frame: Frame) -> Points:
     reading.use(distance, "distance", unit)
     x = frame.numbers_of(distance.place) * MICROMETRES[unit]
     others = [c for c in numeric[frame.is_indexed :] if c.place != distance.place]
-    if len(others) == 1 and is_trace(x, frame.numbers_of(others[0].place)):
+    is_open = len(others) == 1 and not distance.unit and others[0].may_be("voltage")
+    if is_open and is_trace(x, frame.numbers_of(others[0].place)):
         raise reading.ask_role(
             "this is a trace over time: it is evenly sampled, and rises and falls again. "
             "What are its units?",
             (distance, "time:ms"),
-            (others[0], "voltage:mV"),
+            (others[0], f"voltage:{others[0].unit or 'mV'}"),
         )
     series = _series(reading, frame, x, _value_columns(reading, frame, others))
     if (x < -_DIGITISING_ERROR * np.fmax.reduce(np.abs(x))).any():
@@ -66,7 +67,7 @@ def read(reading: Reading, frame: Frame) -> Points:
 
 def _bare_distance(reading: Reading, frame: Frame, numeric: list[Column]) -> Column:
     """The distances where no heading names them: the first of just two columns of numbers."""
-    spare = [column for column in numeric if column.role == ""]
+    spare = [column for column in numeric if column.role == "" and column.may_be("distance")]
     has_index = frame.is_indexed and len(numeric) == 3
     if len(spare) < 1 + has_index or len(numeric) < 2:
         raise InputError("these values need a column of distances")
@@ -97,6 +98,7 @@ def distances_of_rows(reading: Reading, frame: Frame) -> Floats:
 def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list[Column]:
     """The columns to fit, with their roles: those chosen, the two sites of a pair, or just one."""
     named = [c for c in with_role(reading, *VALUE_ROLES) if c in others]
+    named = [c for c in named if c.chosen or not other_unit(c.heading)]
     if any(column.chosen for column in named):
         roles = sorted(column.role for column in named)
         if {"numerator", "denominator"} & set(roles) and roles != ["denominator", "numerator"]:
@@ -108,10 +110,13 @@ def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list
         raise InputError("there is a column of distances, but none of values")
     kind = reading.choices.values
     found = [c for c in named if c.role == kind] or named
-    found = sorted(found + [c for c in others if c.role == "" and _is_rival(frame, c, found)])
+    unknown = [c for c in others if c.role == "" and c.may_be(_likely(c))]
+    found = sorted(found + [c for c in unknown if _is_rival(frame, c, found)])
     if not found:
-        question = f"no column holds amplitudes or ratios; there is {names_of(others)}."
-        raise reading.ask_role(question, (others[0], kind or _likely(others[0])))
+        raise frame.top.error(
+            f"no column holds amplitudes or ratios; there is {names_of(others)}. "
+            "Add one, since features such as half-widths are matched only along with it"
+        )
     if len(found) == 1:
         return [_with_its_kind(reading, frame, found[0])]
     division = _division(found)

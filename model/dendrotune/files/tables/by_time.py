@@ -8,7 +8,7 @@ from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.files.tables.columns import compartments_in, the_column, with_role
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import MICROSECONDS, UNITS, VOLTS, site_and_sweep
+from dendrotune.files.tables.headings import MICROSECONDS, UNITS, VOLTS, other_unit, site_and_sweep
 from dendrotune.files.tables.labels import numbering
 from dendrotune.files.tables.reading import Column, Reading, names_of
 from dendrotune.files.tables.sweeps import Sweeps, trace_table
@@ -114,7 +114,7 @@ def _voltage_columns(reading: Reading, frame: Frame, taken: list[Column]) -> lis
         for c in reading.columns[frame.is_indexed :]
         if c not in taken
         and c.role not in ("ignore", "group", "sd", "time")
-        and not c.is_current
+        and not (c.is_current or other_unit(c.heading))
         and frame.has_numbers(c.place)
     ]
 

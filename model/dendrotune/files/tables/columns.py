@@ -120,6 +120,9 @@ def the_column(reading: Reading, role: str) -> Column | None:
     if len(found) > 1:
         raise reading.ask_which(found, role)
     column, units = found[0], UNITS.get(role, ())
+    if units and not column.may_be(role) and column.unit != "m":
+        question = f"{column.name} has a unit that no {role} has. Is it to be ignored?"
+        raise reading.ask_role(question, (column, "ignore"))
     # An m after something unknown is more likely a spoilt µm than metres.
     is_spoilt = column.unit == "m" and not re.search(r"[(\[_ ]m\b", column.heading)
     answer = role

@@ -94,6 +94,14 @@ _FEATURE_WORDS = {
     "decay": "decay( time)?",
 }
 _SPREAD_WORDS = {"sd": _ROLES["sd"], "sem": "s ?e( ?m)?"}
+_OTHER_UNIT_WORDS = {
+    "ms": "[mu]s|[mu]?sec",
+    "Hz": "k?hz",
+    "Ω": "[kmg]? ?(ohms?|ω)",
+    "pF": "pf",
+    "nS": "ns",
+}
+_FIRING = r"k?hz|firing|(spike|ap) (counts?|number|rate|freq\w*)|spikes|aps|freq\w*|rate"
 _SWEEP = r"(sweep|trial|trace|repeat|episode) ?\d*"
 _NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
 
@@ -129,6 +137,15 @@ def read_heading(text: str) -> Heading:
     sure = not _without(known, words) and units_suit and not is_ambiguous
     sites = _matching({"soma": _SOMA, "dendrite": _DENDRITE}, words)
     return Heading(role, unit, sure, sites[0] if len(sites) == 1 else "")
+
+
+def other_unit(text: str) -> str:
+    """A unit in a heading that no amplitude, ratio or distance has."""
+    return _first(_OTHER_UNIT_WORDS, _words(text))
+
+
+def names_firing(text: str) -> bool:
+    return bool(_whole(_FIRING).search(_words(text)))
 
 
 def is_surely(text: str, *roles: str) -> bool:

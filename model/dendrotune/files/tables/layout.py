@@ -8,6 +8,7 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.files.tables.columns import with_role
 from dendrotune.files.tables.frame import Frame
+from dendrotune.files.tables.headings import names_firing
 from dendrotune.files.tables.labels import counts_up, label_numbers, name_sites
 from dendrotune.files.tables.numbers import is_number_like, is_unmeasured
 from dendrotune.files.tables.reading import Column, Reading
@@ -21,6 +22,19 @@ def is_against_distance(reading: Reading, frame: Frame) -> bool:
         return False
     wants_distances = reading.choices.divide_by or roles & {"numerator", "log-ratio"}
     return bool("distance" in roles or wants_distances) or _is_two_series(reading, frame)
+
+
+def refuse_firing(reading: Reading, frame: Frame) -> None:
+    """Names a table of firing against current, which has the shape of one against distance."""
+    places = with_role(reading, "distance", "compartment")
+    if any(c.chosen for c in reading.columns) or any(not c.is_current for c in places):
+        return
+    has_current = any(c.is_current or "current" in c.heading.lower() for c in reading.columns)
+    if has_current and any(names_firing(c.heading) for c in reading.columns):
+        raise frame.top.error(
+            "this is an f-I table, of firing against current, and firing is not yet a target. "
+            "Give the recording itself, whose sweeps below threshold can be matched"
+        )
 
 
 def with_numbered_header(frame: Frame) -> Frame:

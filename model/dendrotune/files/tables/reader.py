@@ -76,6 +76,7 @@ def _table(reading: Reading) -> Table:
 def _understand(reading: Reading, frame: Frame) -> Table:
     if by_time.is_over_time(reading):
         return by_time.read(reading, frame)
+    layout.refuse_firing(reading, frame)
     if not layout.is_against_distance(reading, frame):
         return by_compartment.read(reading, frame)
     points = by_distance.read(reading, frame)

@@ -11,7 +11,7 @@ from dendrotune.errors import InputError, Question
 from dendrotune.files.tables.amplitudes import AmplitudeTable
 from dendrotune.files.tables.distances import DistanceTable
 from dendrotune.files.tables.frame import Frame
-from dendrotune.files.tables.headings import CURRENT_UNITS
+from dendrotune.files.tables.headings import CURRENT_UNITS, UNITS, other_unit
 from dendrotune.files.tables.traces import TraceTable
 from dendrotune.text import listed
 
@@ -59,6 +59,11 @@ class Column(NamedTuple):
     @property
     def is_current(self) -> bool:
         return self.unit in CURRENT_UNITS
+
+    def may_be(self, role: str) -> bool:
+        """Whether the unit in its heading allows the role. No hint proposes one that it forbids."""
+        unit = self.unit or other_unit(self.heading)
+        return not unit or unit in UNITS.get(role, ())
 
     @property
     def is_numbered(self) -> bool:
