@@ -133,6 +133,7 @@ class Amplitudes(Source):
     cleared: ClassVar[Mapping[str, Any]] = {
         "amplitudes": None,
         "amplitude_sd": None,
+        "trace_uncertainty": None,
         "traces": None,
         "repeat_fit": None,
         "measured_on": "",

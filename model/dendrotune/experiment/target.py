@@ -129,6 +129,14 @@ class Target(Section):
         "The wanted time courses, laid out like `amplitudes`, with a mean for each bin.",
         unit="ADC steps",
     )
+    trace_uncertainty: float | None = setting(
+        None,
+        "Uncertainty of the traces",
+        "The standard error of measured `traces`. It widens the tolerance, up to its cap.",
+        unit="%",
+        ge=0,
+        le=100,
+    )
     features: tuple[WantedFeature, ...] = setting(
         (),
         "Features",
