@@ -7,6 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.observe.trace_terms import Traces
 from dendrotune.observe.wander import Wander
 
 LEAST_SHARE = 0.01
@@ -39,6 +40,12 @@ _STUDENT_OF_A_LOOK = (2.807, 3.153, 3.690, 4.317, 5.598, 7.453, 14.09, 127.4)
 
 def most_share(objective: Objective) -> float:
     return _MOST_SHARE_FROM_OUTSIDE if objective.from_outside else _MOST_SHARE
+
+
+def least_share(objective: Objective) -> float:
+    """No neuron can be asked to follow the noise in a measured target."""
+    percent = objective.experiment.target.trace_uncertainty if objective.term(Traces) else None
+    return min(math.hypot(LEAST_SHARE, (percent or 0) / 100), most_share(objective))
 
 
 class Coarseness(NamedTuple):
@@ -116,7 +123,7 @@ class Offset(NamedTuple):
         wanted = noise * (1 + 1.5 / math.sqrt(values))
         wanted = max(wanted / coarseness.noise_factor, min(wanted, _COARSE_SHARE * objective.size))
         wanted = math.hypot(wanted, _ROOM_FOR_THE_READOUT * readout_margin)
-        shares = np.array([LEAST_SHARE, most_share(objective)])
+        shares = np.array([least_share(objective), most_share(objective)])
         sizes = np.concatenate([term.part_sizes for term in objective.terms])
 
         def by_part(values: Floats) -> Floats:

@@ -36,8 +36,8 @@ def of_epsps(
         for k in range(len(names))
     }
     remarks: list[str] = []
-    table, _ = trace_table(sweeps, "mV", "", "ms", remarks)
-    if table.peak_us > _LATEST_PEAK * 1000 * (end - event):
+    table, _ = trace_table(sweeps, "mV", "", "ms", remarks, from_onset=True)
+    if table.peak_us > _LATEST_PEAK * table.traces[0].times[-1]:
         raise InputError("the response rises to the end, as a drift does; an EPSP must decay")
     blank = {"neuron": {"compartments": max(len(names), 2)}, "search": {"strategy": "guided"}}
     applied = replace(table, source="the recording").applied_to(

@@ -14,6 +14,7 @@ _CLEAR = 6
 _NOISE_LEFT = 0.02
 """The noise that smoothing may leave, as a share of a trace's range."""
 SD_PER_MAD = 1.48
+_FEWEST_TO_FIT = 20
 _LARGEST_MV = 70
 _RESTS_BELOW_MV = -30
 
@@ -106,6 +107,53 @@ def onset_of(trace: MeanTrace) -> float:
         onset = course(trace, onset).onset
     first, second = trace.times[:2]
     return float(first) if onset < (first + second) / 2 else onset
+
+
+def fitted_onset(trace: MeanTrace, start: float) -> float:
+    """The onset of the difference of exponentials that fits the rise and the peak.
+
+    A cell's EPSP often has a rounded foot, which the chip's lacks. Counted from that foot, the
+    whole rise would come too late.
+    """
+    from scipy.optimize import least_squares
+
+    found = course(trace, start)
+    rise_time = found.peak - found.onset
+    times = (trace.times - found.onset) / (rise_time or 1)
+    near = (times > -0.5) & (times < 2)
+    if near.sum() < _FEWEST_TO_FIT:
+        return found.onset
+    times, values = times[near], (trace.values[near] - baseline(trace, start)) / found.height
+
+    def misfit(guess: Floats) -> Floats:
+        onset, height, fast, slow = guess
+        since = (times - onset).clip(0)
+        return np.asarray(-height * np.expm1(-since / fast) * np.exp(-since / slow) - values)
+
+    bounds = ([-0.5, 0, 0.01, 0.1], [0.5, 100, 100, 1000])
+    onset = found.onset + rise_time * least_squares(misfit, [0, 1.3, 0.4, 4], bounds=bounds).x[0]
+    return float(max(onset, trace.times[0]))
+
+
+def standard_errors(times: Floats, values: Floats, edges: Floats) -> Floats:
+    """Of a trace's mean in each bin, from how means of its baseline scatter; 0 without one.
+
+    Noise that is slower than a fifth of the baseline goes unseen, which errs on the strict side.
+    """
+    before = values[times < 0]
+    if len(before) < _FEWEST_TO_FIT:
+        return np.zeros(len(edges) - 1)
+
+    def variance(samples: int) -> float:
+        block = min(samples, len(before) // 5)
+        means = before[len(before) % block :].reshape(-1, block).mean(axis=1)
+        # Neighbours are compared by their median, so a drift or a blip widens nothing.
+        steps = np.diff(means)
+        spread = min(steps.std(ddof=1), SD_PER_MAD * np.median(np.abs(steps)))
+        return float(spread**2 / 2 * block / samples)
+
+    counts = np.diff(np.searchsorted(times, edges)).clip(1)
+    return np.array([(variance(each) + variance(len(before))) ** 0.5 for each in counts])
 
 
 def check_epsp(trace: MeanTrace, start: float) -> None:

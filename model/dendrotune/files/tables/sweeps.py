@@ -16,9 +16,17 @@ Sweeps = dict[tuple[int, int | None], list[tuple[Floats, Floats]]]
 
 
 def trace_table(
-    sweeps: Sweeps, unit: str, layout: str, time_unit: str, remarks: list[str]
+    sweeps: Sweeps,
+    unit: str,
+    layout: str,
+    time_unit: str,
+    remarks: list[str],
+    from_onset: bool = False,
 ) -> tuple[TraceTable, str]:
-    """The EPSPs in the sweeps, and a sentence that says what their baseline is."""
+    """The EPSPs in the sweeps, and a sentence that says what their baseline is.
+
+    With `from_onset`, time 0 is an event that the EPSPs follow after a latency.
+    """
     if not sweeps:
         raise InputError("the table holds no voltages")
     n = 1 + max(k or 0 for place in sweeps for k in place)
@@ -31,8 +39,11 @@ def trace_table(
         largest = max(means, key=lambda k: np.ptp(means[k].values))
         start = 0.0 if has_baseline else epsp.onset_of(means[largest])
         courses = _checked_courses(means, largest, start)
+        rests = {k: epsp.baseline(mean, start) for k, mean in means.items()}
+        if from_onset or not has_baseline:
+            start = epsp.fitted_onset(means[largest], start)
         for k, mean in means.items():
-            above = mean.values - epsp.baseline(mean, start)
+            above = mean.values - rests[k]
             traces.append(Trace(k, largest if site is None else site, mean.times - start, above))
         delay = courses[largest].onset - start
         peak = courses[largest].peak - start
@@ -49,6 +60,8 @@ def trace_table(
         starts.append(f"{start / MICROSECONDS[time_unit]:.5g}")
     traces.sort(key=lambda trace: (trace.input, trace.compartment))
     table = TraceTable(tuple(traces), n, unit, layout, max(peaks), max(falls))
+    if from_onset:
+        remarks.append(f"Time counts from the onset, {starts[0]} {time_unit} after the event.")
     if has_baseline:
         return table, "The baseline is the mean before time 0."
     return table, (

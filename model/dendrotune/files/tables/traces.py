@@ -15,9 +15,10 @@ from dendrotune.files.tables.applying import (
     resized,
     stated_speed_up,
 )
+from dendrotune.files.tables.epsp import standard_errors
 from dendrotune.files.tables.headings import ADC_STEPS
 from dendrotune.text import counted
-from dendrotune.waveform.bins import EDGES, binned
+from dendrotune.waveform.bins import EDGES, WIDTHS, binned
 from dendrotune.waveform.features import features
 
 _FALLEN_AT_US = 40.0
@@ -121,6 +122,20 @@ class TraceTable:
             reached &= np.isfinite(means)
         return np.where(reached, found, np.nan)
 
+    def uncertainty(self, speed_up: float | None) -> float | None:
+        """The standard error of the binned traces in %, weighted as their shapes are compared.
+
+        It is that of the best known trace, so a faint one excuses no miss in a clear one.
+        """
+        edges = EDGES * (speed_up if speed_up and self.needs_shape_only else self.speed_up)
+        found, shares = self.binned(speed_up), []
+        for each in self.traces:
+            means = found[each.compartment, each.input]
+            errors = standard_errors(each.times, each.values, edges)
+            if size := np.nansum(WIDTHS * means**2):
+                shares.append(np.sqrt((WIDTHS * errors**2)[np.isfinite(means)].sum() / size))
+        return round(100 * float(min([1, *shares])), 2) or None
+
     @checked
     def applied_to(
         self,
@@ -151,9 +166,11 @@ class TraceTable:
             traces[site, site] = alone
         elif site not in self.inputs:
             site = self.inputs[0]
+        uncertainty = self.uncertainty(speed_up) if self.needs_shape_only else None
         changes = {
             "neuron.input_site": site,
             "target.traces": tuple(map(to_table, traces.round(6))),
+            "target.trace_uncertainty": uncertainty,
             "target.shape_only": shape_only,
             "target.speed_up": speed_up,
             "target.fit": fit_for_compartments(experiment),

@@ -9,7 +9,7 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Posterior
 from dendrotune.chip_model.gaussian import Z_90
-from dendrotune.observe.tolerance import LEAST_SHARE, most_share
+from dendrotune.observe.tolerance import least_share, most_share
 from dendrotune.search.guided.solve import Point, Solver
 
 _RESOLUTION = 0.002
@@ -98,7 +98,7 @@ def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Ou
     reach = Z_90 * np.sqrt((shifts**2).mean(axis=0) + choice)
     ends = (point.genes + np.outer([-1, 1], np.ceil(reach - 0.5))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
-    shares = np.array([LEAST_SHARE, most_share(objective)])
+    shares = np.array([least_share(objective), most_share(objective)])
     return Outlook(
         miss=float(miss),
         reducible=reducible,
