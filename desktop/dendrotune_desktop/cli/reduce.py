@@ -43,6 +43,9 @@ def _ids(_context: object, _parameter: object, typed: str | None) -> list[int] |
 @field_option("--ra", "cell.ra", type=float, metavar="Ω·cm")
 @field_option("--tau-syn", "cell.tau_syn", type=float, metavar="ms")
 @field_option("--axon", "cell.axon", is_flag=True)
+@field_option("--scale", "cell.scale", type=float, metavar="UM")
+@field_option("--soma-diameter", "cell.soma_diameter", type=float, metavar="UM")
+@field_option("--diameter", "cell.diameter", type=float, metavar="UM")
 @click.option(
     "--out",
     "outs",
@@ -54,8 +57,8 @@ def _ids(_context: object, _parameter: object, typed: str | None) -> list[int] |
 def reduce(source: Path, outs: Sequence[Path], **keys: Any) -> None:
     """Reduce a reconstructed cell to a few compartments that the chip can hold.
 
-    CELL is an SWC or Neurolucida ASC file. Save the result with --out cell.toml, and put it on the
-    chip with 'dendrotune run cell.toml'.
+    CELL is an SWC, Neurolucida ASC or Blue Brain H5 file. Save the result with --out cell.toml,
+    and put it on the chip with 'dendrotune run cell.toml'.
     """
     from dendrotune.files.cells.reductions import OUTPUTS, reduce_cell, save_reduction
     from dendrotune.files.export import check_destination
@@ -68,6 +71,11 @@ def reduce(source: Path, outs: Sequence[Path], **keys: Any) -> None:
         ("Cell", f"{done.cell.name}: {done.cell.summary}"),
         *(("Repair", repair) for repair in done.cell.repairs),
         *_compartment_table(done),
+        *(
+            ("Point", f"{point} lies {where}.")
+            for point, site in zip(done.points, done.sites, strict=True)
+            if (where := done.cell.whereabouts(site))
+        ),
         ("Speed-up", f"{done.experiment.speed_up:g}"),
         ("Error", lost),
     ]

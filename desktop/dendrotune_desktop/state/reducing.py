@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from PySide6.QtCore import QObject, Signal
 
-from dendrotune.errors import InputError
+from dendrotune.errors import InputError, Question
 from dendrotune.files.cells import read_cell
 from dendrotune.files.cells.reductions import USUAL_COMPARTMENTS
+from dendrotune.files.cells.sizes import Sizes
 from dendrotune.neuron.cell import Cell
 from dendrotune.reduction.membrane import Membrane
 from dendrotune.reduction.reduce import Reduction, reduce
@@ -30,9 +30,8 @@ class Sites(NamedTuple):
         """The chosen points in another reading of the cell, which the axon may have renumbered."""
         if cell is self.cell:
             return self.chosen
-        places = self.cell.positions[list(self.chosen)]
-        matches = (np.flatnonzero((cell.positions == place).all(axis=1)) for place in places)
-        return tuple(int(match[0]) for match in matches if len(match))
+        ids = self.cell.ids[list(self.chosen)]
+        return tuple(cell.point_of(each) for each in ids.tolist() if each in cell.ids)
 
 
 class CellChoice(NamedTuple):
@@ -45,10 +44,11 @@ class CellChoice(NamedTuple):
     along: Spread = "dendrite"
     own: Sites | None = None
     """Instead of the proposed sites."""
+    sizes: Sizes = Sizes()
 
 
 class _Stage(NamedTuple):
-    sites: Sites
+    sites: Sites | None
     reduction: Reduction | None = None
     advice: str = ""
 
@@ -70,7 +70,7 @@ class Reducing(QObject):
         self.settled = False
         self.advice = self.refusal = ""
         self._task = LatestTask(tasks, self._fail)
-        self._cells = {choice.axon: cell} if cell else {}
+        self._cells = {(choice.axon, choice.sizes): cell} if cell else {}
         self._start()
 
     def choose(self, choice: CellChoice) -> None:
@@ -103,9 +103,14 @@ class Reducing(QObject):
                 return
 
     def _stages(self, choice: CellChoice) -> Iterator[_Stage]:
-        if choice.axon not in self._cells:
-            self._cells[choice.axon] = read_cell(choice.path, choice.axon)
-        cell = self._cells[choice.axon]
+        if (reading := (choice.axon, choice.sizes)) not in self._cells:
+            self._cells = {key: x for key, x in self._cells.items() if key[1] == choice.sizes}
+            try:
+                self._cells[reading] = read_cell(choice.path, *reading)
+            except InputError:
+                yield _Stage(None)
+                raise
+        cell = self._cells[reading]
         if choice.own:
             chosen = choice.own.found_on(cell)
         else:
@@ -130,4 +135,6 @@ class Reducing(QObject):
     def _fail(self, error: BaseException) -> None:
         self.reduction, self.settled = None, True
         self.refusal = error.reason if isinstance(error, InputError) else failure(error).text
+        if isinstance(error, Question):
+            self.refusal = error.question
         self.changed.emit()

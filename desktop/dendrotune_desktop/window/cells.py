@@ -12,7 +12,7 @@ from dendrotune_desktop.state.reducing import CellChoice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_open
 
-CELL_SUFFIXES = [".swc", ".asc"]
+CELL_SUFFIXES = [".swc", ".asc", ".h5"]
 
 
 class Cells(QObject):
@@ -31,7 +31,7 @@ class Cells(QObject):
         return self._last_fitting() is not None
 
     def ask_and_open(self) -> None:
-        kinds = {"SWC and Neurolucida files": CELL_SUFFIXES}
+        kinds = {"SWC, Neurolucida and Blue Brain files": CELL_SUFFIXES}
         if path := ask_to_open(self._window, self._session.preferences, "Open a Cell", kinds):
             self.open(path)
 

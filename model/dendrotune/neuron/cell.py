@@ -1,9 +1,10 @@
 """A reconstructed cell, as a tree of points. Lengths are in µm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
@@ -32,6 +33,10 @@ class Cell:
     soma_ids: frozenset[int]
     repairs: tuple[str, ...] = ()
     """What was changed or left out in reading it."""
+    soma_is_estimated: bool = False
+    """Whether its area comes from an outline."""
+    added_ids: range = range(0)
+    """Of the points that lie between those of the file. They follow the file's last id."""
 
     @cached_property
     def areas(self) -> Floats:
@@ -74,10 +79,51 @@ class Cell:
         # Where a dendrite leaves the soma, there is no resistance between the two.
         return int(found[0]) if self.distances[found[0]] else 0
 
+    def part(self, is_kept: NDArray[np.bool_]) -> "Cell":
+        """The cell with only these points, which include their parents."""
+        columns = ("positions", "lengths", "diameters", "types", "ids")
+        parents = np.r_[-1, (np.cumsum(is_kept) - 1)[self.parents[is_kept][1:]]]
+        return replace(self, parents=parents, **{x: getattr(self, x)[is_kept] for x in columns})
+
+    def divided(self, longest: float) -> "Cell":
+        """The same shape, with further points in each frustum that is longer than this."""
+        pieces = np.ceil(self.lengths / longest - 1e-6).astype(int).clip(1)
+        whole, lasts = np.repeat(np.arange(len(pieces)), pieces), np.cumsum(pieces) - 1
+        to_come = lasts[whole] - np.arange(len(whole))
+        parents = np.arange(len(whole)) - 1
+        parents[(lasts - pieces + 1)[1:]] = lasts[self.parents[1:]]
+        # The share of the frustum that lies beyond each piece's two ends.
+        left = (to_come[:, None] + [1, 0]) / pieces[whole, None]
+        near, far = self.diameters[whole].T
+        back = (self.positions[self.parents] - self.positions)[whole]
+        back *= (self.lengths[whole] / np.linalg.norm(back, axis=1).clip(1e-12))[:, None]
+        ids, first = self.ids[whole], max(int(self.ids.max()), *self.soma_ids) + 1
+        ids[to_come > 0] = added = range(first, first + len(whole) - len(pieces))
+        return replace(
+            self,
+            parents=parents,
+            positions=self.positions[whole] + left[:, 1:] * back,
+            lengths=(self.lengths / pieces)[whole],
+            diameters=far[:, None] + left * (near - far)[:, None],
+            types=self.types[whole],
+            ids=ids,
+            added_ids=added,
+        )
+
+    def whereabouts(self, point: int) -> str:
+        """Where an added point lies in the file. For the file's own points, nothing."""
+        end = point
+        while int(self.ids[end]) in self.added_ids:
+            end += 1
+        way = self.distances[end] - self.distances[point]
+        return f"{way:,.4g} µm before point {self.ids[end]} of the file" if end > point else ""
+
     @property
     def summary(self) -> str:
+        traced = int((self.ids < self.added_ids.start).sum()) if self.added_ids else len(self.ids)
         return (
-            f"{len(self.parents):,} points, {self.lengths.sum():,.1f} µm of "
-            f"{'neurite' if AXON in self.types else 'dendrite'}, {len(self.tips):,} tips, "
-            f"a soma of {self.soma_area:,.0f} µm²"
+            f"{traced:,} points, {self.lengths.sum():,.1f} µm of "
+            f"{'neurite' if AXON in self.types else 'dendrite'}, {len(self.tips):,} "
+            f"{'tip' if len(self.tips) == 1 else 'tips'}, "
+            f"a soma of {'about ' * self.soma_is_estimated}{self.soma_area:,.0f} µm²"
         )

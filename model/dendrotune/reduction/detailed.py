@@ -18,7 +18,7 @@ Complex = NDArray[np.complex128]
 _NODES, _ANGLE = 32, 1.0
 _TIMES = 72
 _SHORTEST_UM = 1e-3
-_POINTS_AT_ONCE = 4096
+_POINTS_AT_ONCE = 2048
 
 
 class Epsps(NamedTuple):
@@ -53,47 +53,59 @@ def impedances(cell: Cell, membrane: Membrane, sites: Sequence[int], rates: Comp
     """The transfer impedances in GΩ, as (site, site, rate), for rates in 1/ms.
 
     Eliminating the points from the tips inwards factors the cell's matrix as L D Lᵀ. An impedance
-    is then a sum over the path that two sites share on their way to the soma.
+    is then a sum over the path that two sites share on their way to the soma. The points are
+    taken in blocks, so that only one block's admittances are in memory.
     """
-    series, load = _admittances(cell, membrane, rates)
-    links, loads = list(series), list(load)
-    for point, parent in reversed(list(enumerate(cell.parents.tolist()))[1:]):
-        own, link = loads[point], links[point]
-        loads[parent] += own * link / (own + link)
+    count = len(cell.parents)
+    is_on_path = np.zeros((len(sites), count), dtype=bool)
+    for row, site in zip(is_on_path, sites, strict=True):
+        row[cell.path(site)] = True
+    found = np.zeros((len(rates), len(sites), len(sites)), dtype=complex)
+    arriving = np.ones((len(sites), len(rates)), dtype=complex)
+    waiting: dict[int, Complex] = {}
+    for first in reversed(range(0, count, _POINTS_AT_ONCE)):
+        block = slice(first, first + _POINTS_AT_ONCE)
+        series, pivots = _eliminated(cell, membrane, rates, block, waiting)
+        passed = np.flatnonzero(is_on_path[:, block].any(axis=0))[::-1]
+        series, pivots, is_own = series[passed], pivots[passed], is_on_path[:, first + passed, None]
+        shares = np.where(is_own, series / pivots, 1)
+        reach = np.cumprod(np.concatenate([arriving[:, None], shares], axis=1), axis=1)
+        arriving, reach = reach[:, -1], reach[:, :-1] * is_own
+        found += (reach / pivots).transpose(2, 0, 1) @ reach.transpose(2, 1, 0)
+    return found.transpose(1, 2, 0)
 
-    paths = [cell.path(site) for site in sites]
-    reach, pivots = [], []
-    for path in paths:
-        pivots.append(load[path] + series[path])
-        onwards = np.cumprod((series[path] / pivots[-1])[:0:-1], axis=0)[::-1]
-        reach.append(np.vstack([onwards, np.ones(len(rates))]))
-    found = np.empty((len(sites), len(sites), len(rates)), dtype=complex)
-    for i, j in zip(*np.triu_indices(len(sites)), strict=True):
-        shared = len(set(paths[i]).intersection(paths[j]))
-        terms = reach[i][:shared] * reach[j][:shared] / pivots[i][:shared]
-        found[i, j] = found[j, i] = terms.sum(axis=0)
-    return found
 
-
-def _admittances(cell: Cell, membrane: Membrane, rates: Complex) -> tuple[Complex, Complex]:
-    """The admittances to each point's parent and to ground, in nS, as (point, rate).
+def _eliminated(
+    cell: Cell, membrane: Membrane, rates: Complex, block: slice, waiting: dict[int, Complex]
+) -> tuple[Complex, Complex]:
+    """A block's admittances to each point's parent, and its pivots, in nS, as (point, rate).
 
     Each frustum is the exact two-port of a uniform cable, so long ones need no subdivision.
+    `waiting` holds the loads that later blocks have put on earlier points.
     """
     specific = 10 / membrane.rm + 0.01 * membrane.cm * rates
-    axial = 1e5 * np.pi * cell.diameters.prod(axis=1) / (4 * membrane.ra)
-    axial /= np.maximum(cell.lengths, _SHORTEST_UM)
-    series, load = np.zeros((2, len(axial), len(rates)), dtype=complex)
-    load[0] = cell.soma_area * specific
-    for first in range(1, len(axial), _POINTS_AT_ONCE):
-        own = slice(first, first + _POINTS_AT_ONCE)
-        length = np.outer(np.sqrt(cell.areas[own] / axial[own]).clip(1e-9), np.sqrt(specific))
-        lost, scale = -np.expm1(-length), axial[own, None] * length
-        series[own] = scale * 2 * (1 - lost) / (lost * (2 - lost))
-        shunt = scale * lost / (2 - lost)
-        load[own] += shunt
-        np.add.at(load, cell.parents[own], shunt)
-    return series, load
+    axial = 1e5 * np.pi * cell.diameters[block].prod(axis=1) / (4 * membrane.ra)
+    axial /= np.maximum(cell.lengths[block], _SHORTEST_UM)
+    length = np.outer(np.sqrt(cell.areas[block] / axial).clip(1e-9), np.sqrt(specific))
+    lost, scale = -np.expm1(-length), axial[:, None] * length
+    series = scale * 2 * (1 - lost) / (lost * (2 - lost))
+    shunt = scale * lost / (2 - lost)
+    load, first = shunt.copy(), block.start
+    if not first:
+        series[0], load[0] = 0, cell.soma_area * specific
+    parents = cell.parents[block] - first
+    np.add.at(load, parents[parents >= 0], shunt[parents >= 0])
+    links, loads = list(series), list(load)
+    for point, parent in reversed(list(enumerate(parents.tolist()))):
+        own, link = loads[point], links[point]
+        if first + point in waiting:
+            own += waiting.pop(first + point)
+        if parent >= 0:
+            loads[parent] += own * link / (own + link)
+        elif first:
+            passed = shunt[point] + own * link / (own + link)
+            waiting[first + parent] = passed + waiting.get(first + parent, 0)
+    return series, load + series
 
 
 def _contour(first: float, last: float) -> tuple[Complex, Complex]:

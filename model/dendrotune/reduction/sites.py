@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Literal
 
 import numpy as np
@@ -96,8 +96,12 @@ def _joint(cell: Cell, point: int) -> int:
 
 
 def _links(cell: Cell, sites: Sequence[int]) -> set[tuple[int, int]]:
-    """The frusta that lie between the sites. Those of no length at the soma count as the soma."""
-    beyond = Counter(link for site in sites for link in pairwise(cell.path(site)))
+    """The stretches between the sites and their forks. What has no length at the soma is soma."""
+    paths, ends = [np.array(cell.path(site)) for site in sites], np.zeros(len(cell.parents), bool)
+    ends[[0, *sites]] = True
+    for one, other in combinations(paths, 2):
+        ends[one[(one[: len(other)] == other[: len(one)]).sum() - 1]] = True
+    beyond = Counter(link for path in paths for link in pairwise(path[ends[path]].tolist()))
     between = (link for link, count in beyond.items() if count < len(sites))
     joined = {(_joint(cell, near), _joint(cell, far)) for near, far in between}
     return joined - {(0, 0)}

@@ -65,6 +65,10 @@ class CellCanvas(QWidget):
         self._input = input_point
         self.update()
 
+    def clear(self) -> None:
+        self.view, self._sites = None, ()
+        self._redraw()
+
     def fit(self) -> None:
         if self.view:
             self.view.fit(self.size())
@@ -182,4 +186,6 @@ class CellCanvas(QWidget):
         painter.drawEllipse(view.place_of(point), radius, radius)
         painter.setFont(plot_font())
         text = f"{names_of(view.cell, [point])[0]}, point {view.cell.ids[point]}"
+        if where := view.cell.whereabouts(point):
+            text += f" ({where})"
         painter.drawText(QPointF(_EDGE, _EDGE + 8), text)

@@ -130,6 +130,8 @@ class CellDialog(TargetDialog):
         self.plot.show_data(Reduced(reduction.experiment, site) if reduction else None)
         if sites := self.reducing.sites:
             self.canvas.show_sites(sites, self._input_point if reduction else None)
+        else:
+            self.canvas.clear()
 
     def _use(self, run: bool) -> None:
         reduction = self.reducing.reduction

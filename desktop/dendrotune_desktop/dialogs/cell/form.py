@@ -1,4 +1,4 @@
-"""The fields of the cell's dialog: which sites, which membrane, and whether with the axon."""
+"""The fields of the cell's dialog: which sites, which membrane, and what of the file."""
 
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.cells import CellKeys
+from dendrotune.files.cells.sizes import Sizes
 from dendrotune.reduction.membrane import Membrane
 from dendrotune_desktop.state.reducing import Reducing
 from dendrotune_desktop.widgets.controls import MUTED, CheckBox, ComboBox, Label, SpinBox
@@ -34,18 +35,21 @@ class CellForm(QWidget):
         self.along = ComboBox("Where to propose them", _SPREADS)
         self.along.setPlaceholderText("of your own choice")
         self.axon = CheckBox("Keep the axon")
-        self.editors = {key: self._editor(key) for key in ("points", *Membrane.model_fields)}
+        numbers = Membrane.model_fields | Sizes.model_fields
+        self.editors = {key: self._editor(key) for key in ("points", *numbers)}
+        for key in Sizes.model_fields:
+            self.editors[key].setPlaceholderText("from the file")
         grid = QGridLayout()
         grid.addWidget(Label("Sites"), 0, 0)
         grid.addLayout(row(self.count, self.along, None, self.axon), 0, 1, 1, 5)
         grid.addWidget(Label("At points"), 1, 0)
         grid.addWidget(self.editors["points"], 1, 1, 1, 5)
-        for number, (key, field) in enumerate(Membrane.model_fields.items()):
+        for number, (key, field) in enumerate(numbers.items()):
             parts = Label(field.title or key), self.editors[key], Label(unit_of(field), MUTED)
             for place, part in enumerate(parts):
                 grid.addWidget(part, 2 + number // 2, 3 * (number % 2) + place)
         grid.setColumnMinimumWidth(2, 50)
-        column(Label("Sites and membrane").bold(), grid, parent=self)
+        column(Label("Sites, membrane and size").bold(), grid, parent=self)
         self.count.valueChanged.connect(self._propose)
         self.along.activated.connect(self._propose)
         self.axon.clicked.connect(self._keep_axon)
@@ -93,12 +97,16 @@ class CellForm(QWidget):
     def _enter(self, key: str, value: Any) -> None:
         choice = self._reducing.choice
         try:
-            membrane = Membrane.parse(dict(choice.membrane) | {key: value})
+            if key in Sizes.model_fields:
+                choice = choice._replace(sizes=Sizes.parse(dict(choice.sizes) | {key: value}))
+            else:
+                membrane = Membrane.parse(dict(choice.membrane) | {key: value})
+                choice = choice._replace(membrane=membrane)
         except InputError as error:
             self._refuse(key, error.reason)
         else:
             self.problems.pop(key, None)
-            self._reducing.choose(choice._replace(membrane=membrane))
+            self._reducing.choose(choice)
 
     def _refuse(self, key: str, reason: str) -> None:
         self.problems[key] = f"{_FIELDS[key].title}: {reason}"
@@ -113,6 +121,6 @@ class CellForm(QWidget):
         if points != self._shown_points:
             self._shown_points = points
             self.problems.pop("points", None)
-        for key, value in (dict(choice.membrane) | {"points": points}).items():
+        for key, value in (dict(choice.membrane) | dict(choice.sizes) | {"points": points}).items():
             if key not in self.problems:
                 self.editors[key].show_value(value)

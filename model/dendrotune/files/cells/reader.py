@@ -1,175 +1,110 @@
-"""Reads SWC and Neurolucida ASC files with MorphIO, and says what it had to repair."""
+"""Reads a reconstructed cell, and says what it had to repair."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune import limits
-from dendrotune.arguments import checked
-from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
-from dendrotune.files.cells import soma, swc
+from dendrotune.files.cells import sections, swc
+from dendrotune.files.cells.sizes import Sizes, in_micrometres
+from dendrotune.files.cells.soma import Soma
 from dendrotune.files.disk import decoded, reading
 from dendrotune.files.kinds import Kind, identify, refusal
-from dendrotune.neuron.cell import AXON, SOMA, Cell
+from dendrotune.neuron.cell import AXON, Cell
 
-_PLAUSIBLE_EXTENT_UM = (5, 20_000)
-_PLAUSIBLE_DIAMETER_UM = (0.05, 30)
+_WIDEST_GAP_UM = 30.0
+"""A dendrite that begins this near to the soma is taken to touch it, as in NEURON."""
+_COARSE, _FINE = 1 / 10, 1 / 50
+"""The lengths of frusta, as shares of the longest dendrite."""
+_MOST_ADDED = 20_000
 
 
-@checked
-def read_cell(path: str | Path, axon: bool = False) -> Cell:
-    """Reads a reconstructed cell from an SWC or ASC file. The axon is kept only if asked for."""
-    path = Path(path)
+def read_cell(path: str | Path, axon: bool = False, sizes: Sizes | None = None) -> Cell:
+    """Reads a cell from an SWC, ASC or H5 file. The axon is kept only if asked for."""
+    path, repairs = Path(path), list[str]()
     with reading(path):
-        kind = identify(path, limits.CELL_BYTES)
-        if kind not in (Kind.MORPHOLOGY, Kind.OTHER) or path.suffix.lower() in (".nml", ".hoc"):
-            raise refusal(path, kind, "an SWC or a Neurolucida ASC file")
-        text = decoded(path.read_bytes())
-        repairs: list[str] = []
-        is_asc = re.search(r"^\s*\(", text, re.MULTILINE) and path.suffix.lower() != ".swc"
-        cell = _from_asc(text, axon) if is_asc else _from_swc(text, axon, repairs)
-        cell = _with_every_diameter(cell, repairs)
-        return replace(_in_micrometres(cell, repairs), name=path.name, repairs=tuple(repairs))
+        cell, soma, is_in_voxels = _traced(path, repairs)
+        is_needed = _leads_to_a_dendrite(cell)
+        has_dendrite = is_needed[1:].any()
+        if not has_dendrite and not (axon and AXON in cell.types):
+            left_out = ", and its axon is left out" if AXON in cell.types else ""
+            raise InputError(f"has no dendrite{left_out}")
+        is_needed |= not has_dendrite
+        cell, scale = in_micrometres(cell, is_needed, soma, is_in_voxels, sizes or Sizes(), repairs)
+        cell = _joined_to_the_soma(cell, soma, scale, is_needed | axon, repairs)
+        if not cell.lengths[is_needed].any():
+            raise InputError("has no dendrite of any length")
+        if not axon and (carrying := is_needed & (cell.types == AXON)).any():
+            repairs.append(_of_dendrites_on_the_axon(cell, carrying))
+        # Points are added to the whole cell, so that their ids do not depend on the axon.
+        cell = _with_points_between(cell, is_needed)
+        if not axon:
+            cell = cell.part(_leads_to_a_dendrite(cell))
+        return replace(cell, name=path.name, repairs=tuple(repairs))
 
 
-def _from_swc(text: str, axon: bool, repairs: list[str]) -> Cell:
-    from scipy.spatial import KDTree
-
-    table = swc.mended(text, repairs)
-    is_soma = table.types == SOMA
-    place_in_soma = np.cumsum(is_soma) - 1
-    area = soma.area_of_points(
-        table.positions[is_soma], table.radii[is_soma], place_in_soma[table.parents[is_soma]]
-    )
-    # MorphIO refuses some real somas, so it gets one point. It keeps only seven digits.
-    positions = table.positions - table.positions[0]
-    rows = np.r_[0, np.flatnonzero(~is_soma)]
-    parents = np.where(is_soma[table.parents], 0, table.parents) + 1
-    parents[0] = -1
-    columns = (
-        rows + 1,
-        table.types[rows],
-        *positions[rows].T,
-        table.radii[rows].clip(0),
-        parents[rows],
-    )
-    lines = map("{} {} {:.4f} {:.4f} {:.4f} {:.5f} {}\n".format, *(x.tolist() for x in columns))
-    cell = _as_cell(_morphology("".join(lines), "swc"), area, axon)
-    # It renumbers the points too.
-    nearest = rows[1:][KDTree(positions[rows[1:]]).query(cell.positions[1:])[1]]
-    soma_ids = frozenset(table.ids[is_soma].tolist())
-    return replace(cell, ids=table.ids[np.r_[0, nearest]], soma_ids=soma_ids)
+def _traced(path: Path, repairs: list[str]) -> tuple[Cell, Soma, bool]:
+    """The whole cell in the file's own unit, and whether the file speaks of voxels."""
+    kind, suffix = identify(path, limits.CELL_BYTES), path.suffix.lower()
+    if kind not in (Kind.MORPHOLOGY, Kind.OTHER) or suffix in (".nml", ".hoc"):
+        raise refusal(path, kind, "an SWC, a Neurolucida ASC or a Blue Brain H5 file")
+    content = path.read_bytes()
+    if content.startswith(b"\x89HDF"):
+        return *sections.from_h5(path, repairs), False
+    text = decoded(content)
+    if suffix != ".swc" and re.search(r"^[ \t]*\(", text, re.MULTILINE):
+        return *sections.from_asc(text, repairs), False
+    return *swc.from_swc(text, repairs), bool(re.search(r"(?im)^#.*(voxel|pixel)", text))
 
 
-def _from_asc(text: str, axon: bool) -> Cell:
-    morphology = _morphology(text, "asc")
-    if len(morphology.points) > limits.CELL_POINTS:
-        raise InputError(f"has more points than the limit of {limits.CELL_POINTS:,}")
-    outline = morphology.soma.points.astype(float)
-    if not len(outline):
-        raise InputError("has no soma: no contour is marked (CellBody)")
-    if len(outline) > 2:
-        return _as_cell(morphology, soma.area_of_contour(outline), axon)
-    return _as_cell(morphology, float(np.pi * morphology.soma.diameters.max() ** 2), axon)
+def _leads_to_a_dendrite(cell: Cell) -> NDArray[np.bool_]:
+    """The soma, the dendrites, and whatever axon lies between the two."""
+    leads, parents = (cell.types != AXON).tolist(), cell.parents.tolist()
+    for point in range(len(parents) - 1, 0, -1):
+        if leads[point]:
+            leads[parents[point]] = True
+    return np.array(leads)
 
 
-def _morphology(text: str, extension: str) -> Any:
-    import morphio
-
-    options = morphio.Option.allow_unifurcated_section_change
-    try:
-        return morphio.Morphology(text, extension, options, morphio.WarningHandlerCollector())
-    except (morphio.MorphioError, ValueError, RuntimeError) as error:
-        plain = re.sub(r"\x1b\[[\d;]*m", "", str(error)).replace("$STRING$:", "line ")
-        plain = plain.replace(": $STRING$", "")
-        raise InputError(
-            f"cannot be read as {extension.upper()}: {' '.join(plain.split())}"
-        ) from None
-
-
-def _as_cell(morphology: Any, soma_area: float, axon: bool) -> Cell:
-    """Flattens MorphIO's sections into a tree of points.
-
-    Every section but those at the soma begins with a copy of its parent's last point.
-    """
-    points, diameters = morphology.points.astype(float), morphology.diameters.astype(float)
-    starts = morphology.section_offsets
-    types = morphology.section_types
-    children = morphology.connectivity
-    # For each point: its row in `points`, the row at which its segment begins, its parent and type.
-    rows, before, parents, kinds = [0], [0], [-1], [SOMA]
-    stack = [(section, 0) for section in reversed(children.get(-1, []))]
-    while stack:
-        section, parent = stack.pop()
-        if types[section] == AXON and not axon:
-            continue
-        first, end = int(starts[section]), int(starts[section + 1])
-        own = range(first + bool(parent), end)
-        parents += [parent, *range(len(rows), len(rows) + len(own) - 1)][: len(own)]
-        before += [max(row - 1, first) for row in own]
-        rows += own
-        kinds += [int(types[section])] * len(own)
-        last = len(rows) - 1 if own else parent
-        stack += [(child, last) for child in reversed(children.get(section, []))]
-    if len(rows) < 3:
-        left_out = ", and its axon is left out" if AXON in types and not axon else ""
-        raise InputError(f"has no dendrite{left_out}")
-    positions = points[rows]
-    positions[0] = morphology.soma.points.mean(axis=0)
-    ends = diameters[np.column_stack([before, rows])]
-    ends[0] = np.sqrt(soma_area / np.pi)
-    lengths = np.linalg.norm(points[rows] - points[before], axis=1)
-    ids = np.r_[1, np.array(rows[1:]) + 2]
-    return Cell(
-        "",
-        np.array(parents),
-        positions,
-        lengths,
-        ends,
-        np.array(kinds),
-        ids,
-        soma_area,
-        frozenset([1]),
+def _of_dendrites_on_the_axon(cell: Cell, carrying: NDArray[np.bool_]) -> str:
+    is_beyond = carrying.tolist()
+    for point, parent in enumerate(cell.parents.tolist()[1:], start=1):
+        is_beyond[point] |= is_beyond[parent]
+    length = cell.lengths[np.array(is_beyond) & (cell.types != AXON)].sum()
+    return (
+        f"{length:,.0f} µm of dendrite leave from the axon, so the "
+        f"{cell.lengths[carrying].sum():,.0f} µm of axon that carry them are kept."
     )
 
 
-def _with_every_diameter(cell: Cell, repairs: list[str]) -> Cell:
-    """Gives each point that has no diameter that of the point before it."""
-    diameters: Floats = cell.diameters.copy()
-    lacking = np.flatnonzero(diameters[1:].min(axis=1) <= 0) + 1
-    count = int((diameters[1:, 1] <= 0).sum())
-    if 2 * count > len(diameters):
-        raise InputError(f"{count:,} of its points have no radius, so it is only a skeleton")
-    if not cell.soma_area > 0:
-        raise InputError("its soma has no size")
-    usual = np.median(diameters[1:][diameters[1:] > 0])
-    for point in lacking.tolist():
-        parent = cell.parents[point]
-        diameters[point, diameters[point] <= 0] = diameters[parent, 1] if parent else usual
-    if count:
-        repairs.append(f"{count:,} points without a radius take that of the point before them.")
-    return replace(cell, diameters=diameters)
-
-
-def _in_micrometres(cell: Cell, repairs: list[str]) -> Cell:
-    """Converts a cell that can only be in nm, and refuses one of any other unit."""
-    extent, diameter = cell.distances.max(), np.median(cell.diameters[1:])
-
-    def is_plausible(factor: float) -> bool:
-        pairs = (extent, _PLAUSIBLE_EXTENT_UM), (diameter, _PLAUSIBLE_DIAMETER_UM)
-        return all(low <= value * factor <= high for value, (low, high) in pairs)
-
-    if is_plausible(1):
-        return cell
-    if not (is_plausible(1e-3) and extent > _PLAUSIBLE_EXTENT_UM[1]):
-        raise InputError(
-            f"its longest branch measures {extent:,.4g} and a usual diameter {diameter:.3g}, which "
-            "fits neither µm nor nm. Save it in µm"
+def _joined_to_the_soma(
+    cell: Cell, soma: Soma, scale: float, is_kept: NDArray[np.bool_], repairs: list[str]
+) -> Cell:
+    """Lays a cable to each branch that begins far from the soma, or is only one point."""
+    stems = np.flatnonzero(cell.parents == 0)
+    radius = cell.diameters[0, 1] / 2
+    gaps = np.minimum(
+        scale * soma.gaps_to(cell.positions[stems] / scale),
+        np.linalg.norm(cell.positions[stems] - cell.positions[0], axis=1) - radius,
+    )
+    is_apart = gaps > np.where(np.isin(stems, cell.parents), _WIDEST_GAP_UM, radius)
+    lengths = cell.lengths.copy()
+    lengths[stems[is_apart]] = gaps[is_apart]
+    if (told := is_apart & is_kept[stems]).any():
+        repairs.append(
+            f"{gaps[told].sum():,.0f} µm of cable join the soma to the branches that begin far "
+            f"from it, such as at point {cell.ids[stems[told][0]]}."
         )
-    repairs.append("Its numbers are too large for µm, so they are taken as nm.")
-    scaled = {name: getattr(cell, name) / 1000 for name in ("positions", "lengths", "diameters")}
-    return replace(cell, **scaled, soma_area=cell.soma_area / 1e6)
+    return replace(cell, lengths=lengths)
+
+
+def _with_points_between(cell: Cell, is_needed: NDArray[np.bool_]) -> Cell:
+    """Divides the frusta of a cell whose points are too far apart to serve as sites."""
+    longest = cell.distances[is_needed].max()
+    if cell.lengths[is_needed].max() <= _COARSE * longest:
+        return cell
+    return cell.divided(max(_FINE * longest, cell.lengths.sum() / _MOST_ADDED))

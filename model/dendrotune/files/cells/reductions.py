@@ -12,6 +12,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import setting
 from dendrotune.files.cells.reader import read_cell
+from dendrotune.files.cells.sizes import Sizes
 from dendrotune.files.disk import json_document, write_whole
 from dendrotune.files.experiment import write_experiment
 from dendrotune.files.export import check_destination
@@ -25,7 +26,7 @@ USUAL_COMPARTMENTS = 5
 OUTPUTS = {".toml": Kind.EXPERIMENT, ".json": Kind.REDUCTION}
 
 
-class CellKeys(Membrane):
+class CellKeys(Sizes, Membrane):
     """How to reduce a cell: its membrane, and the sites that become compartments."""
 
     compartments: int | None = setting(
@@ -69,10 +70,14 @@ def reduce_cell(
     ra: float | None = None,
     tau_syn: float | None = None,
     axon: bool = False,
+    scale: float | None = None,
+    soma_diameter: float | None = None,
+    diameter: float | None = None,
 ) -> Reduction:
     """Reduces a reconstructed cell to a few compartments that the chip can hold.
 
-    `rm` is in Ω cm², `cm` in µF/cm², `ra` in Ω cm and `tau_syn` in ms.
+    `rm` is in Ω cm², `cm` in µF/cm², `ra` in Ω cm and `tau_syn` in ms. `scale` is the µm for each
+    unit of the file. `soma_diameter` and `diameter`, in µm, replace those of the file.
     """
     keys = {
         "compartments": compartments,
@@ -83,13 +88,16 @@ def reduce_cell(
         "ra": ra,
         "tau_syn": tau_syn,
         "axon": axon,
+        "scale": scale,
+        "soma_diameter": soma_diameter,
+        "diameter": diameter,
     }
     return reduction_of_keys(Path(path), {key: x for key, x in keys.items() if x is not None})
 
 
 def reduction_of_keys(path: Path, keys: Mapping[str, Any]) -> Reduction:
     chosen = CellKeys.parse(dict(keys))
-    return chosen.reduced(read_cell(path, chosen.axon))
+    return chosen.reduced(read_cell(path, chosen.axon, chosen))
 
 
 def experiment_of_keys(path: Path, keys: Mapping[str, Any]) -> Experiment:

@@ -1,70 +1,108 @@
-"""Mends the table of an SWC file, which MorphIO would refuse or take at its word."""
+"""Reads an SWC file. MorphIO refuses many real ones, and overflows its stack on deep ones."""
 
 import re
-from typing import NamedTuple
+from array import array
 
 import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
-from dendrotune.neuron.cell import APICAL, AXON, BASAL, SOMA
+from dendrotune.files.cells.soma import Soma, of_points
+from dendrotune.neuron.cell import APICAL, AXON, BASAL, SOMA, Cell
 from dendrotune.text import listed
 
 _COLUMNS = 7
+_SEPARATOR = re.compile(r"\s*;\s*|,?\s+")
+_NEAR_THE_SOMA = 0.05
+"""Of the whole cell's width."""
 
 
-class Points(NamedTuple):
-    """The points of an SWC file, from the soma outwards. Parents are given by their row."""
-
-    ids: Ints
-    types: Ints
-    positions: Floats
-    radii: Floats
-    parents: Ints
-
-
-def mended(text: str, repairs: list[str]) -> Points:
-    """Reads the points. Whatever it changes or leaves out is added to `repairs`."""
+def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
+    """The whole cell in the file's unit. What is changed or left out is added to `repairs`."""
     values = _numbers(text)
     ids, types, parent_ids = (values[:, column].astype(np.int64) for column in (0, 1, 6))
-    order, parents = _from_the_soma(ids, types, parent_ids, repairs)
-    types = _known_types(types[order], parents, repairs)
-    return Points(ids[order], types, values[order, 2:5], values[order, 5], parents)
+    places, radii = values[:, 2:5], values[:, 5].clip(0)
+    parents = _parent_rows(ids, parent_ids)
+    if is_untyped := len(ids) > 1 and (types == types[0]).all():
+        types[:] = BASAL
+    is_marked = SOMA in types
+    start = _start(types, radii, parents)
+    if not is_marked:
+        finding = "All its points have one type, and no soma stands out" if is_untyped else ""
+        which = "first" if parents[start] < 0 else "thickest"
+        repairs.append(
+            f"{finding or 'It has no soma'}, so its {which} point, {ids[start]}, is taken for one."
+        )
+        # The further points of a soma are about as thick as its centre, and lie within its reach.
+        is_near = np.linalg.norm(places - places[start], axis=1) <= 2.01 * radii[start]
+        is_thick = (radii >= 0.75 * radii[start]) & (radii > 2 * radii.min())
+        types[is_near & is_thick & ((parents == start) | is_thick[parents])] = SOMA
+    # A soma that was traced in pieces has a root for each.
+    is_near = (
+        np.linalg.norm(places - places[start], axis=1) < _NEAR_THE_SOMA * np.ptp(places, 0).max()
+    )
+    if parents[start] < 0:
+        parents[(parents < 0) & (types == SOMA) & is_near] = start
+        parents[start] = -1
+    order, parents = _from_the_soma(ids, types, parents, start, repairs)
+    ids, types = ids[order], known_types(types[order], parents, repairs)
+    places, radii, is_soma = places[order] - places[start], radii[order], types == SOMA
+    in_soma = (np.cumsum(is_soma) - 1)[parents[is_soma]]
+    soma = of_points(places[is_soma], radii[is_soma], in_soma, repairs)
+    return _as_cell(ids, types, places, radii, parents, soma), soma._replace(is_marked=is_marked)
+
+
+def _as_cell(
+    ids: Ints, types: Ints, places: Floats, radii: Floats, parents: Ints, soma: Soma
+) -> Cell:
+    is_soma = types == SOMA
+    rows = np.r_[0, np.flatnonzero(~is_soma)]
+    own_parents = np.r_[-1, np.where(is_soma, 0, np.cumsum(~is_soma))[parents[rows[1:]]]]
+    before = np.where(own_parents > 0, parents[rows], rows)
+    # The other formats have single precision, and a cell must give the same numbers in each.
+    places, radii = (each.astype(np.float32).astype(float) for each in (places, radii))
+    return Cell(
+        "",
+        own_parents,
+        places[rows],
+        np.linalg.norm(places[rows] - places[before], axis=1),
+        2 * radii[np.column_stack([before, rows])],
+        types[rows],
+        ids[rows],
+        soma.area,
+        frozenset(ids[is_soma].tolist()),
+    )
 
 
 def _numbers(text: str) -> Floats:
-    rows: list[list[float]] = []
+    numbers = array("d")
     for number, line in enumerate(text.splitlines(), start=1):
         if not (content := line.partition("#")[0].replace('"', "").strip(" \t,;")):
             continue
-        if len(cells := re.split(r"\s*;\s*|,?\s+", content)) < _COLUMNS:
+        if len(cells := _SEPARATOR.split(content)) < _COLUMNS:
             cells = content.split(",")
         try:
             row = [float(cell.replace(",", ".")) for cell in cells[:_COLUMNS]]
         except ValueError:
             row = []
         if len(row) == _COLUMNS and abs(sum(row)) < 1e15 and row[0] % 1 == row[6] % 1 == 0:
-            rows.append(row)
-        elif rows or row:
+            numbers.extend(row)
+        elif numbers or row:
             raise InputError(
                 f"line {number} is not seven numbers (id, type, x, y, z, radius, parent): "
                 f"{line.strip()[:60]!r}"
             )
-    if not rows:
+    rows = np.array(numbers).reshape(-1, _COLUMNS)
+    if not len(rows):
         raise InputError("holds no points (id, type, x, y, z, radius, parent)")
     if len(rows) > limits.CELL_POINTS:
         raise InputError(f"has {len(rows):,} points, and the limit is {limits.CELL_POINTS:,}")
-    return np.array(rows)
+    return rows
 
 
-def _from_the_soma(
-    ids: Ints, types: Ints, parent_ids: Ints, repairs: list[str]
-) -> tuple[Ints, Ints]:
-    """The rows that are joined to the soma, in an order that starts there, and their parents."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import breadth_first_order
-
+def _parent_rows(ids: Ints, parent_ids: Ints) -> Ints:
+    """Each point's parent by its row, or -1."""
     row_of = {each: row for row, each in enumerate(ids.tolist())}
     if len(row_of) < len(ids):
         twice = next(each for row, each in enumerate(ids.tolist()) if row_of[each] != row)
@@ -79,25 +117,47 @@ def _from_the_soma(
         )
     if not is_root.any():
         raise InputError("no point has the parent -1, so its branches run in a circle")
-    # A root in the soma is best, then any point of the soma, and then any root.
-    start = int((2 * (types == SOMA) + is_root).argmax())
-    if types[start] != SOMA:
-        repairs.append(f"It has no soma, so its first point, {ids[start]}, is taken for one.")
-    links = coo_array((np.ones(len(children)), (children, parents)), shape=(len(ids),) * 2)
-    order, before = breadth_first_order(links.tocsr(), start, directed=False)
-    if not is_root[order].any():
+    rows = np.full(len(ids), -1)
+    rows[children] = parents
+    return rows
+
+
+def _start(types: Ints, radii: Floats, parents: Ints) -> int:
+    """A root in the soma is best, then any point of it, a far thicker point, and any root."""
+    start = int((2 * (types == SOMA) + (parents < 0)).argmax())
+    stands_out = radii.max() > max(3 * radii[start], 5 * np.median(radii))
+    return int(radii.argmax()) if types[start] != SOMA and stands_out else start
+
+
+def _from_the_soma(
+    ids: Ints, types: Ints, parents: Ints, start: int, repairs: list[str]
+) -> tuple[Ints, Ints]:
+    """The rows that are joined to the soma, branch by branch, and their parents in that order."""
+    children = np.flatnonzero(parents >= 0)
+    near, far = np.r_[children, parents[children]], np.r_[parents[children], children]
+    by_row = np.lexsort((-far, near))
+    neighbours = far[by_row].tolist()
+    firsts = np.searchsorted(near[by_row], np.arange(len(ids) + 1)).tolist()
+    order, before, is_seen, stack = list[int](), [], bytearray(len(ids)), [(start, -1)]
+    while stack:
+        row, parent = stack.pop()
+        if not is_seen[row]:
+            is_seen[row] = True
+            own = neighbours[firsts[row] : firsts[row + 1]]
+            stack += [(each, len(order)) for each in own if not is_seen[each]]
+            order.append(row)
+            before.append(parent)
+    if (parents[order] >= 0).all():
         raise InputError(f"the branches around point {ids[start]} run in a circle")
     if loose := len(ids) - len(order):
         is_dendrite = ~np.isin(types, (SOMA, AXON))
         if 2 * is_dendrite[order].sum() < is_dendrite.sum():
             raise InputError(f"{loose:,} of its {len(ids):,} points are not joined to the soma")
         repairs.append(f"{loose:,} points that are not joined to the soma are left out.")
-    place = np.empty(len(ids), dtype=np.int64)
-    place[order] = np.arange(len(order))
-    return order.astype(np.int64), np.r_[-1, place[before[order[1:]]]]
+    return np.array(order), np.array(before)
 
 
-def _known_types(types: Ints, parents: Ints, repairs: list[str]) -> Ints:
+def known_types(types: Ints, parents: Ints, repairs: list[str]) -> Ints:
     """Gives a point of an unknown type, or a stray soma point, the type of its branch."""
     known, odd = [SOMA], set[int]()
     for own, parent in zip(types.tolist()[1:], parents.tolist()[1:], strict=True):
