@@ -85,3 +85,31 @@ def _in_neuron(path, *arguments):
     command = [sys.executable, "-c", _IN_NEURON, json.dumps([str(path), *arguments])]
     done = subprocess.run(command, capture_output=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def comb(points, suffix, folder, spines=True):
+    """1,000 µm of dendrite. With `spines`, every second point is a spine of 1 µm, on a fork."""
+    count = points // 2 if spines else points
+    places, path = np.linspace(10, 1010, count).tolist(), folder / f"comb{suffix}"
+    square = [(8, 0, 0, 0), (0, 8, 0, 0), (-8, 0, 0, 0), (0, -8, 0, 0)]
+    if suffix == ".swc":
+        rows = [f"{i + 2} 3 {x} 0 0 1 {i + 1}" for i, x in enumerate(places)]
+        rows += [f"{count + i + 2} 3 {x} 1 0 0.1 {i + 2}" for i, x in enumerate(places * spines)]
+        path.write_text("\n".join(["1 1 0 0 0 10 -1", *rows]))
+    elif suffix == ".asc":
+        soma = " ".join("({} {} {} {})".format(*each) for each in square)
+        rows = [f"({x} 0 0 2)" + f" ( ({x} 1 0 0.2) |" * spines for x in places]
+        ends = " Normal" + ")" * count * spines
+        path.write_text(f"((CellBody) {soma})\n((Dendrite)\n" + "\n".join(rows) + ends + ")\n")
+    else:
+        import h5py
+
+        rows, structure = list(square), [(0, 1, -1)]
+        if not spines:
+            rows, structure = rows + [(x, 0, 0, 2) for x in places], [*structure, (4, 3, 0)]
+        for i, x in enumerate(places * spines):
+            structure += [(len(rows), 3, max(0, 2 * i - 1)), (len(rows) + 2, 3, 2 * i + 1)]
+            rows += [(places[max(0, i - 1)], 0, 0, 2), (x, 0, 0, 2), (x, 0, 0, 0.2), (x, 1, 0, 0.2)]
+        with h5py.File(path, "w") as file:
+            file["points"], file["structure"] = np.float32(rows), np.int32(structure)
+    return path

@@ -24,7 +24,7 @@ from dendrotune.reduction.membrane import Membrane
 from dendrotune.waveform.bins import EDGES, WIDTHS, binned
 from tests.benchmarks._chips import virtual
 from tests.benchmarks.harness import Figure, cpu_seconds
-from tests.cells import branching_swc, neuron_epsps
+from tests.cells import branching_swc, comb, neuron_epsps
 
 FOLDER = Path(os.environ.get("CELLS", Path(__file__).parents[3] / "shared/data/cells"))
 MEMBRANE = Membrane()
@@ -60,6 +60,15 @@ def sizes():
             times[points] = cpu_seconds(lambda path=path: dendrotune.reduce_cell(path), 3)
     yield Figure("Opening, solving and reducing 5,000 points", times[5_000], "s", at_most=1)
     yield Figure("50,000 points against 5,000", times[50_000] / times[5_000], "×", at_most=11)
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in (".swc", ".asc", ".h5"):
+            for points in (49_000, 490_000):
+                path = comb(points, suffix, Path(folder))
+                times[points] = cpu_seconds(lambda path=path: dendrotune.reduce_cell(path), 1)
+            ratio = times[490_000] / times[49_000]
+            yield Figure(
+                f"490,000 points with spines against 49,000, {suffix}", ratio, "×", None, 15
+            )
 
 
 def on_the_chip(cells):

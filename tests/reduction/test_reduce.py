@@ -100,11 +100,11 @@ def test_an_experiment_file_names_its_cell():
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"points": [1, 9]}, "has no point 9"),
+        ({"points": [1, 999]}, "has no point 999"),
         ({"points": [1, 2, 4]}, "names the soma twice"),
         ({"points": [4]}, "2 to 32"),
         ({"points": [1, 4], "compartments": 3}, "cannot be combined"),
-        ({"compartments": 7}, "too few points"),
+        ({"scale": 0}, "scale"),
         ({"rm": 20}, "rm"),
     ],
 )

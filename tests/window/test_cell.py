@@ -172,3 +172,26 @@ def test_edits_of_circuits_and_numbers_keep_the_cell_and_names_stay_text(user, n
 
     user.use_function("tests.window.rig:measure")
     assert panel.circuits.isHidden()
+
+
+def test_a_stick_in_voxels_gets_its_scale_and_sites_between_its_points(user, tmp_path):
+    text = "1 1 0 0 0 1000 -1\n2 3 1000 0 0 125 1\n3 3 63500 0 0 125 2\n"
+    dialog = drop(user, tmp_path / "voxels.swc", text)
+    assert "What is its scale" in dialog.problem.text() and not dialog.buttons.use.isEnabled()
+    user.type(dialog.form.editors["scale"], "0.008")
+    user.wait()
+    assert "500.0 µm" in dialog.summary.text() and dialog.buttons.use.isEnabled()
+    user.type(dialog.form.editors["points"], "1 3")
+    user.wait()
+    view = dialog.canvas.view
+    ends = [view.place_of(view.cell.point_of(each)) for each in (1, 3)]
+    user.click(dialog.canvas, ((ends[0] + ends[1]) / 2).toPoint())
+    user.wait()
+    assert names(dialog) == ["soma", "dendrite 250 µm", "dendrite 500 µm"]
+    user.type(dialog.form.editors["scale"], "8")
+    user.wait()
+    assert dialog.canvas.view is None and not dialog.buttons.use.isEnabled()
+    user.type(dialog.form.editors["scale"], "0.004")
+    user.wait()
+    user.click(dialog.buttons.use)
+    assert user.experiment.neuron.distances_um == (0, 125, 250)

@@ -85,9 +85,8 @@ class Cell:
         parents = np.r_[-1, (np.cumsum(is_kept) - 1)[self.parents[is_kept][1:]]]
         return replace(self, parents=parents, **{x: getattr(self, x)[is_kept] for x in columns})
 
-    def divided(self, longest: float) -> "Cell":
-        """The same shape, with further points in each frustum that is longer than this."""
-        pieces = np.ceil(self.lengths / longest - 1e-6).astype(int).clip(1)
+    def divided(self, pieces: Ints) -> "Cell":
+        """The same shape, with each frustum cut into so many pieces."""
         whole, lasts = np.repeat(np.arange(len(pieces)), pieces), np.cumsum(pieces) - 1
         to_come = lasts[whole] - np.arange(len(whole))
         parents = np.arange(len(whole)) - 1

@@ -154,6 +154,7 @@ def _reduced(cell: Cell, membrane: Membrane, chosen: Sequence[int]) -> Reduction
         f"{cell.name}, points {', '.join(map(str, cell.ids[sites]))}; Rm {membrane.rm:g} Ω cm², "
         f"Cm {membrane.cm:g} µF/cm², Ra {membrane.ra:g} Ω cm"
     )
+    about = ". ".join(filter(None, [about, " ".join(cell.repairs)]))
     distances = cell.distances[sites].round(1).tolist()
     experiment = experiment.edited(
         {"name": cell.name[:200], "neuron.distances_um": distances, "target.source": about[:1000]}

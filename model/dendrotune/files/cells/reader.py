@@ -87,11 +87,12 @@ def _joined_to_the_soma(
     """Lays a cable to each branch that begins far from the soma, or is only one point."""
     stems = np.flatnonzero(cell.parents == 0)
     radius = cell.diameters[0, 1] / 2
-    gaps = np.minimum(
-        scale * soma.gaps_to(cell.positions[stems] / scale),
-        np.linalg.norm(cell.positions[stems] - cell.positions[0], axis=1) - radius,
-    )
-    is_apart = gaps > np.where(np.isin(stems, cell.parents), _WIDEST_GAP_UM, radius)
+    gaps = np.linalg.norm(cell.positions[stems] - cell.positions[0], axis=1) - radius
+    allowed = np.where(np.isin(stems, cell.parents), _WIDEST_GAP_UM, radius)
+    if not (gaps > allowed).any():
+        return cell
+    gaps = np.minimum(gaps, scale * soma.gaps_to(cell.positions[stems] / scale))
+    is_apart = gaps > allowed
     lengths = cell.lengths.copy()
     lengths[stems[is_apart]] = gaps[is_apart]
     if (told := is_apart & is_kept[stems]).any():
@@ -103,8 +104,10 @@ def _joined_to_the_soma(
 
 
 def _with_points_between(cell: Cell, is_needed: NDArray[np.bool_]) -> Cell:
-    """Divides the frusta of a cell whose points are too far apart to serve as sites."""
+    """Divides each frustum that is too long for its two ends to serve as sites."""
     longest = cell.distances[is_needed].max()
-    if cell.lengths[is_needed].max() <= _COARSE * longest:
+    coarse = cell.lengths * (cell.lengths > _COARSE * longest)
+    if not coarse[is_needed].any():
         return cell
-    return cell.divided(max(_FINE * longest, cell.lengths.sum() / _MOST_ADDED))
+    step = max(_FINE * longest, coarse.sum() / _MOST_ADDED)
+    return cell.divided(np.ceil(coarse / step - 1e-6).astype(np.int64).clip(1))

@@ -22,10 +22,9 @@ _STACK_BYTES, _STACK_BYTES_PER_FORK = 2**24, 2**11
 
 def from_asc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     """The whole cell in the file's unit. What is changed or left out is added to `repairs`."""
-    text = re.sub(r'("[^"\n]*")|;[^\n]*', r"\1", text)
-    _check_count(len(re.findall(r"\(\s*[-+.\d]", text)))
+    _check_count(points := len(re.findall(r"\(\s*[-+.\d]", text)))
     # MorphIO allows one contour for the soma, but any number of contours that have a label.
-    morphology = _parsed(_CELL_BODY.sub(f'"{_LABEL}"', text))
+    morphology = _parsed(_CELL_BODY.sub(f'"{_LABEL}"', text), text.count("(") - points)
     if spines := len(re.findall(r"<\s*\(", text)):
         repairs.append(f"{spines:,} spines that are only marked, and not traced, are left out.")
     contours = [each for each in morphology.markers if each.label == _LABEL]
@@ -58,13 +57,10 @@ def _check_count(points: int) -> None:
         raise InputError(f"has {points:,} points, and the limit is {limits.CELL_POINTS:,}")
 
 
-def _parsed(text: str) -> Any:
-    """MorphIO recurses at each fork, so it gets a thread whose stack is deep enough."""
-    signs = np.frombuffer(re.sub(r'"[^"\n]*"|[^()"]+|"', "", text).encode(), dtype=np.uint8)
-    depths = np.cumsum(np.where(signs == ord("("), 1, -1))
-    depth = int((depths - np.minimum.accumulate(depths)).max(initial=0))
-    if depth > limits.CELL_POINTS:
-        raise InputError("cannot be read as ASC: its brackets are not closed")
+def _parsed(text: str, depth: int) -> Any:
+    """MorphIO recurses at each fork, so it gets a thread whose stack allows for this depth."""
+    if depth > 2 * limits.CELL_POINTS:
+        raise InputError(f"has more branches and markers than {2 * limits.CELL_POINTS:,}")
     with ThreadPoolExecutor(1) as pool:
         usual = threading.stack_size(
             _STACK_BYTES * (2 + depth * _STACK_BYTES_PER_FORK // _STACK_BYTES)
@@ -79,9 +75,8 @@ def _parsed(text: str) -> Any:
 def _morphology(name: str, *source: str) -> Any:
     import morphio
 
-    options = morphio.Option.allow_unifurcated_section_change
     try:
-        return morphio.Morphology(*source, options, morphio.WarningHandlerCollector())
+        return morphio.Morphology(*source, warning_handler=morphio.WarningHandlerCollector())
     except (morphio.MorphioError, ValueError, RuntimeError, IndexError) as error:
         plain = re.sub(r"\x1b\[[\d;]*m", "", str(error)).replace("$STRING$:", "line ")
         plain = plain.replace(": $STRING$", "")

@@ -68,12 +68,15 @@ def in_micrometres(
     diameters, area = cell.diameters * scale, cell.soma_area * scale**2
     if sizes.diameter:
         diameters[1:] = sizes.diameter
+        repairs.append(f"Every branch is given a diameter of {sizes.diameter:g} µm.")
     if sizes.soma_diameter:
         area = np.pi * sizes.soma_diameter**2
+        repairs.append(f"The soma is given a diameter of {sizes.soma_diameter:g} µm.")
     elif not area > 0:
         raise _ask_for_soma("its soma has no size." if soma.is_marked else "it has no soma.")
-    elif (across := np.sqrt(area / np.pi)) < _LEAST_SOMA_UM and soma.is_marked:
-        raise _ask_for_soma(f"its soma is {across:.2g} µm across, so it was probably not measured.")
+    elif (across := np.sqrt(area / np.pi)) < _LEAST_SOMA_UM:
+        what = "its soma" if soma.is_marked else "it has no soma, and the point in its place"
+        raise _ask_for_soma(f"{what} is only {across:.2g} µm across.")
     diameters[0] = np.sqrt(area / np.pi)
     return replace(
         cell,
@@ -101,7 +104,7 @@ def _check_radii(cell: Cell, sizes: Sizes, repairs: list[str]) -> None:
     if 2 * lacking > len(own):
         finding = f"{lacking:,} of its points have no radius, so it is only a skeleton"
     elif not (is_uniform and (is_soma_alike or _is_traced(cell))):
-        if is_uniform and len(cell.tips) > 1:
+        if is_uniform and len(cell.tips) > (cell.parents == 0).sum():
             repairs.append(
                 f"Its branches have one radius, {usual / 2:g}. That is taken as a model's, and "
                 "not as a placeholder."
@@ -158,6 +161,7 @@ def _scale(cell: Cell, is_in_voxels: bool, sizes: Sizes, repairs: list[str]) -> 
 
     if sizes.scale:
         if fits(sizes.scale, _POSSIBLE_UM):
+            repairs.append(f"Each unit of the file is taken as {sizes.scale:g} µm.")
             return sizes.scale
         finding = f"at a scale of {sizes.scale:g}, {told(sizes.scale, ' µm')}, which is no neuron"
     elif is_in_voxels:

@@ -29,7 +29,7 @@ def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     is_marked = SOMA in types
     start = _start(types, radii, parents)
     if not is_marked:
-        finding = "All its points have one type, and no soma stands out" if is_untyped else ""
+        finding = "It marks no soma, since all its points have one type" if is_untyped else ""
         which = "first" if parents[start] < 0 else "thickest"
         repairs.append(
             f"{finding or 'It has no soma'}, so its {which} point, {ids[start]}, is taken for one."
@@ -57,8 +57,15 @@ def _as_cell(
     ids: Ints, types: Ints, places: Floats, radii: Floats, parents: Ints, soma: Soma
 ) -> Cell:
     is_soma = types == SOMA
-    rows = np.r_[0, np.flatnonzero(~is_soma)]
-    own_parents = np.r_[-1, np.where(is_soma, 0, np.cumsum(~is_soma))[parents[rows[1:]]]]
+    # The trees that leave the soma nearest to its first point come first.
+    levels, is_of_soma = [0], is_soma.tolist()
+    for parent in parents.tolist()[1:]:
+        levels.append(levels[parent] + is_of_soma[parent])
+    by_level = np.argsort(levels, kind="stable")
+    rows = np.r_[0, by_level[~is_soma[by_level]]]
+    numbers = np.zeros(len(ids), dtype=np.int64)
+    numbers[rows] = np.arange(len(rows))
+    own_parents = np.r_[-1, numbers[parents[rows[1:]]]]
     before = np.where(own_parents > 0, parents[rows], rows)
     # The other formats have single precision, and a cell must give the same numbers in each.
     places, radii = (each.astype(np.float32).astype(float) for each in (places, radii))
