@@ -95,6 +95,18 @@ def test_only_the_axon_that_carries_a_dendrite_is_kept():
     assert read(CLEAN + axon).lengths.sum() == pytest.approx(100 + 30 + 50)
 
 
+def test_what_is_left_out_is_named():
+    cell = read(ASC + "( (Color Red)\n (0 10 0 1) (0 90 0 1))\n", "cell.asc")
+    assert "without its 290 µm of axon" in cell.summary
+    assert "1 trees that are marked neither" in cell.repairs[0]
+
+
+def test_a_dendrite_that_is_marked_as_soma_is_not_swallowed_by_it():
+    cell = read(CLEAN.replace("10 3", "10 1").replace("11 3", "11 1"))
+    assert (cell.soma_area, cell.lengths.sum()) == pytest.approx((SPHERE, 100))
+    assert "marked as soma" in cell.repairs[0]
+
+
 @pytest.mark.parametrize("roots", [1, 9])
 def test_a_tall_stack_in_swc_is_a_cylinder_with_lids(roots):
     rows = []

@@ -22,7 +22,8 @@ def cell_of(text):
 
 @pytest.mark.parametrize("points", [2, 3000])
 def test_a_ball_and_stick_has_ralls_resistances_however_it_is_traced(points):
-    found = solve(cell_of(ball_and_stick(points)), Membrane(), [0, points]).resistances * 1e9
+    cell = cell_of(ball_and_stick(points))
+    found = solve(cell, Membrane(), [0, cell.point_of(points + 1)]).resistances * 1e9
     diameter, rm, ra = 2e-4, 20_000, 150
     length = 500e-4 / np.sqrt(rm * diameter / (4 * ra))
     cable = np.pi / 2 * diameter**1.5 / np.sqrt(rm * ra) * np.tanh(length)
@@ -32,7 +33,8 @@ def test_a_ball_and_stick_has_ralls_resistances_however_it_is_traced(points):
 
 def test_epsps_are_those_of_a_finely_cut_cable():
     membrane = Membrane(rm=8000, cm=2, ra=300, tau_syn=0.7)
-    epsps = solve(cell_of(ball_and_stick(3)), membrane, [0, 2, 3])
+    cell = cell_of(ball_and_stick(3))
+    epsps = solve(cell, membrane, [0, cell.point_of(3), cell.point_of(4)])
     areas = np.r_[400 * np.pi + 5 * np.pi, np.full(99, 10 * np.pi), 5 * np.pi] * 1e-8
     links = np.diff(np.eye(101), axis=0)
     conductances = np.diag(areas / 8000) + links.T @ links * np.pi * 1e-8 / (300 * 5e-4)

@@ -39,7 +39,7 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
             _Way(
                 "A cell…",
                 "family-tree",
-                "A morphology in SWC or Neurolucida format, reduced to a few compartments.",
+                "A morphology in SWC, ASC or H5 format, reduced to a few compartments.",
                 files.cells.ask_and_open,
             ),
             _Way(

@@ -35,6 +35,7 @@ class Cell:
     """What was changed or left out in reading it."""
     soma_is_estimated: bool = False
     """Whether its area comes from an outline."""
+    axon_left_out: float = 0.0
     added_ids: range = range(0)
     """Of the points that lie between those of the file. They follow the file's last id."""
 
@@ -96,7 +97,7 @@ class Cell:
         near, far = self.diameters[whole].T
         back = (self.positions[self.parents] - self.positions)[whole]
         back *= (self.lengths[whole] / np.linalg.norm(back, axis=1).clip(1e-12))[:, None]
-        ids, first = self.ids[whole], max(int(self.ids.max()), *self.soma_ids) + 1
+        ids, first = self.ids[whole], max(int(self.ids.max()) + 1, self.added_ids.stop)
         ids[to_come > 0] = added = range(first, first + len(whole) - len(pieces))
         return replace(
             self,
@@ -120,9 +121,10 @@ class Cell:
     @property
     def summary(self) -> str:
         traced = int((self.ids < self.added_ids.start).sum()) if self.added_ids else len(self.ids)
+        axon = f", without its {self.axon_left_out:,.0f} µm of axon" if self.axon_left_out else ""
         return (
             f"{traced:,} points, {self.lengths.sum():,.1f} µm of "
             f"{'neurite' if AXON in self.types else 'dendrite'}, {len(self.tips):,} "
             f"{'tip' if len(self.tips) == 1 else 'tips'}, "
-            f"a soma of {'about ' * self.soma_is_estimated}{self.soma_area:,.0f} µm²"
+            f"a soma of {'about ' * self.soma_is_estimated}{self.soma_area:,.0f} µm²{axon}"
         )

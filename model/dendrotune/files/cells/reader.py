@@ -43,7 +43,8 @@ def read_cell(path: str | Path, axon: bool = False, sizes: Sizes | None = None) 
         # Points are added to the whole cell, so that their ids do not depend on the axon.
         cell = _with_points_between(cell, is_needed)
         if not axon:
-            cell = cell.part(_leads_to_a_dendrite(cell))
+            is_kept = _leads_to_a_dendrite(cell)
+            cell = replace(cell.part(is_kept), axon_left_out=cell.lengths[~is_kept].sum())
         return replace(cell, name=path.name, repairs=tuple(repairs))
 
 

@@ -16,6 +16,7 @@ from dendrotune.files.cells.swc import known_types
 from dendrotune.neuron.cell import SOMA, Cell
 
 _CELL_BODY = re.compile(r'(?i)\([ \t]*Cell ?Body[ \t]*\)|"Cell ?Body"')
+_TREE_OF_NO_TYPE = re.compile(r"\n\(\s*(?:\(Color[^)]*\)+\s*)?(?:;.*+\s*)*+\(\s*[-+.\d]")
 _LABEL = "contour of the soma"
 _STACK_BYTES, _STACK_BYTES_PER_FORK = 2**24, 2**11
 
@@ -27,6 +28,10 @@ def from_asc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     morphology = _parsed(_CELL_BODY.sub(f'"{_LABEL}"', text), text.count("(") - points)
     if spines := len(re.findall(r"<\s*\(", text)):
         repairs.append(f"{spines:,} spines that are only marked, and not traced, are left out.")
+    if trees := len(_TREE_OF_NO_TYPE.findall(text)):
+        repairs.append(
+            f"{trees:,} trees that are marked neither as dendrite nor as axon are left out."
+        )
     contours = [each for each in morphology.markers if each.label == _LABEL]
     if not contours:
         return _without_a_soma(morphology, repairs)

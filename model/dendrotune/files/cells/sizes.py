@@ -29,7 +29,7 @@ class Sizes(Root):
         None,
         "Scale",
         "The µm for each unit of the file, such as 0.008 for voxels of 8 nm.",
-        unit="µm per unit",
+        unit="µm/unit",
         ge=1e-6,
         le=1e6,
     )

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,12 +46,29 @@ def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     if parents[start] < 0:
         parents[(parents < 0) & (types == SOMA) & is_near] = start
         parents[start] = -1
+    _free_thin_branches(types, places, radii, start, repairs)
+    first_free = int(ids.max()) + 1
     order, parents = _from_the_soma(ids, types, parents, start, repairs)
     ids, types = ids[order], known_types(types[order], parents, repairs)
     places, radii, is_soma = places[order] - places[start], radii[order], types == SOMA
     in_soma = (np.cumsum(is_soma) - 1)[parents[is_soma]]
     soma = of_points(places[is_soma], radii[is_soma], in_soma, repairs)
-    return _as_cell(ids, types, places, radii, parents, soma), soma._replace(is_marked=is_marked)
+    cell = _as_cell(ids, types, places, radii, parents, soma)
+    return replace(cell, added_ids=range(first_free, first_free)), soma._replace(
+        is_marked=is_marked
+    )
+
+
+def _free_thin_branches(
+    types: Ints, places: Floats, radii: Floats, start: int, repairs: list[str]
+) -> None:
+    """Makes dendrite of the thin points of a soma, if they reach as far as only branches do."""
+    is_thin = (types == SOMA) & (radii < radii[start] / 3)
+    reach = np.linalg.norm(places[is_thin] - places[start], axis=1).max(initial=0)
+    is_far = reach > max(5 * radii[start], 2 * _NEAR_THE_SOMA * np.ptp(places, 0).max())
+    if is_far and radii[start] > 3 * np.median(radii):
+        types[is_thin] = BASAL
+        repairs.append(f"{is_thin.sum():,} thin points that are marked as soma count as dendrite.")
 
 
 def _as_cell(
