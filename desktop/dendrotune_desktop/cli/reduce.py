@@ -43,9 +43,27 @@ def _ids(_context: object, _parameter: object, typed: str | None) -> list[int] |
 @field_option("--ra", "cell.ra", type=float, metavar="Ω·cm")
 @field_option("--tau-syn", "cell.tau_syn", type=float, metavar="ms")
 @field_option("--axon", "cell.axon", is_flag=True)
-@field_option("--scale", "cell.scale", type=float, metavar="UM")
-@field_option("--soma-diameter", "cell.soma_diameter", type=float, metavar="UM")
-@field_option("--diameter", "cell.diameter", type=float, metavar="UM")
+@field_option(
+    "--scale",
+    "cell.scale",
+    type=float,
+    metavar="UM",
+    help="The µm for each unit of the file, such as 0.008 for voxels of 8 nm.",
+)
+@field_option(
+    "--soma-diameter",
+    "cell.soma_diameter",
+    type=float,
+    metavar="UM",
+    help="Make the soma a sphere of this diameter in µm.",
+)
+@field_option(
+    "--diameter",
+    "cell.diameter",
+    type=float,
+    metavar="UM",
+    help="Give every branch this diameter in µm, if the file's were not measured.",
+)
 @click.option(
     "--out",
     "outs",

@@ -73,6 +73,8 @@ def _run_facts(run: Run, units: Units) -> Facts:
     search = run.experiment.search
     label = STRATEGIES[search.strategy].label
     facts = [("Search", f"{label}, seed {search.seed}, {counted(run.measurements, 'measurement')}")]
+    if run.experiment.target.detailed_cell:
+        facts.append(("Cell", run.experiment.target.source))
     if names := run.experiment.neuron.names:
         facts.append(("Sites", ", ".join(names)))
     if estimate := run.estimate:
