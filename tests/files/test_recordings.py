@@ -84,7 +84,8 @@ def test_igor_waves_are_read_with_their_units(tmp_path):
     assert len(analysis.sweeps) == 3
     assert analysis.taken.pulses[0][:2] == pytest.approx((40, 160), abs=0.5)
     wave.write_bytes(recorded.igor_wave("Vm", step(50)[0], unit=""))
-    assert "states no unit" in str(read_recording(wave).problem)
+    with pytest.raises(InputError, match="states no unit"):
+        read_recording(wave)
     wave.write_bytes(recorded.igor_wave("Vm", step(50)[0], time_unit=""))
     with pytest.raises(InputError, match="unit of time"):
         read_recording(wave)

@@ -67,8 +67,18 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
     ),
     "current": (
         "--current",
-        "The channel that holds the injected current, or 'none'.",
+        "The channel or the separate file that holds the injected current, or 'none'.",
         {"metavar": "CHANNEL"},
+    ),
+    "interval_ms": (
+        "--interval",
+        "The sampling interval, in ms, of a file that has no times.",
+        {"type": number, "metavar": "MS"},
+    ),
+    "units": (
+        "--unit",
+        "A unit that the file lacks, as in time=s or Icmd=pA. May be given several times.",
+        {"multiple": True, "metavar": "[NAME=]UNIT"},
     ),
     "input": (
         "--input-at",
@@ -128,7 +138,7 @@ def is_recording(path: Path, choices: dict[str, Any]) -> bool:
 
     # Whatever keeps it from being read is reported by the reader.
     with suppress(OSError):
-        return bool(choices) or identify(path) is Kind.RECORDING
+        return bool(choices) or path.is_dir() or identify(path) is Kind.RECORDING
     return False
 
 

@@ -67,13 +67,22 @@ class Files(QObject):
             notice = Notice(text, {"Resume": resume}, dismissed=jobs.forget_unfinished)
             self._session.messages.show(notice)
 
+    def open_dropped(self, paths: list[Path]) -> None:
+        """Opens several waves or tables as the sweeps of one recording, or else the first file."""
+        if len(paths) > 1 and len(sweeps := _sweep_files(paths)) > 1:
+            self.targets.open_recording(tuple(sweeps))
+        else:
+            self.open(paths[0])
+
     def open(self, source: Path | str) -> None:
-        """Opens a file, a folder of neurons, or the preset of that name."""
+        """Opens a file, a folder of neurons or of sweeps, or the preset of that name."""
         path, kind = Path(source), None
         # Whatever keeps it from being read is reported by `load`.
         with suppress(OSError):
             is_folder = path.is_dir() and source not in PRESETS
             kind = Kind.SUMMARY if is_folder else identify(path)
+            if is_folder and not (path / SUMMARY).exists() and _sweep_files([*path.iterdir()]):
+                kind = Kind.RECORDING
         if kind and kind.is_table:
             self.targets.open_table(path)
         elif kind is Kind.RECORDING:
@@ -177,3 +186,9 @@ class Files(QObject):
 
     def _remember(self, path: Path) -> None:
         add_recent_file(self._session.preferences, path)
+
+
+def _sweep_files(paths: list[Path]) -> list[Path]:
+    from dendrotune.files.recordings.opening import sweep_files
+
+    return sweep_files(paths)

@@ -120,7 +120,7 @@ class MainWindow(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         dropped = event.mimeData()
         if paths := [url.toLocalFile() for url in dropped.urls() if url.isLocalFile()]:
-            self.files.open(Path(paths[0]))
+            self.files.open_dropped([Path(each) for each in paths])
         else:
             self.files.paste(dropped.text())
 

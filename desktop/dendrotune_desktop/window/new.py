@@ -107,7 +107,9 @@ class NewDialog(QDialog):
         sides.setSpacing(24)
         buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
         buttons.rejected.connect(self.reject)
-        hint = Label("You can also drop a file on the window, or paste a table.", MUTED)
+        hint = Label(
+            "You can also drop a file or a folder of sweeps on the window, or paste a table.", MUTED
+        )
         column(sides, row(hint, None, buttons), parent=self, margin=16)
         next(iter(self.ways.values())).setFocus()
 

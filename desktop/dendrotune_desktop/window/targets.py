@@ -40,7 +40,7 @@ class Targets(QObject):
     def open_table(self, source: Path | str, afresh: bool = False) -> None:
         TableDialog(self._destination(afresh), self._session.services, self._window, source).open()
 
-    def open_recording(self, path: Path, afresh: bool = False) -> None:
+    def open_recording(self, path: Path | tuple[Path, ...], afresh: bool = False) -> None:
         from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
 
         destination = self._destination(afresh)

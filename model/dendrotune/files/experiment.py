@@ -70,7 +70,10 @@ def _from_origin(
     """The experiment that a [cell] or a [recording] gives, changed by the other keys."""
     if not isinstance(keys, dict):
         raise InputError(f"must be a table, [{name}]", name)
-    path = _named_file(folder, _take(keys, "file"), f"{name}.file")
+    path = _named_file(folder, _take(keys, "file"), f"{name}.file", name == "recording")
+    if (current := _take(keys, "current")) is not None:
+        is_file = isinstance(current, str) and os.path.isfile(folder / current)  # noqa: PTH113
+        keys["current"] = str(folder / current) if is_file else current
     try:
         experiment: Experiment = pkgutil.resolve_name(reader)(path, keys)
     except InputError as error:
@@ -86,12 +89,12 @@ def _from_origin(
     return experiment.edited(changes)
 
 
-def _named_file(folder: Path, name: object, field: str) -> Path:
+def _named_file(folder: Path, name: object, field: str, may_be_folder: bool = False) -> Path:
     if not isinstance(name, str):
         raise InputError("must be a file's name, in quotes", field)
     # os.path's functions never raise, whatever the name.
     path = folder / os.path.expanduser(name.strip())  # noqa: PTH111
-    if not os.path.isfile(path):  # noqa: PTH113
+    if not (os.path.isfile(path) or (may_be_folder and os.path.isdir(path))):  # noqa: PTH112, PTH113
         raise InputError(f"there is no file {str(path)!r}", field)
     return path
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from PySide6.QtWidgets import QWidget
@@ -11,8 +10,11 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.errors import InputError
 from dendrotune.files import recordings
 from dendrotune.files.recordings import Analysis, CellRecording, Choices
+from dendrotune.files.recordings.opening import Source
+from dendrotune.files.recordings.unstated import NoInterval, NoUnit
 from dendrotune.files.tables import Question, parse_number
 from dendrotune.text import capitalised
+from dendrotune_desktop.dialogs.recording.answers import Answers
 from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList
 from dendrotune_desktop.dialogs.target import Destination, TargetDialog, number_field, typed_number
 from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
@@ -33,20 +35,25 @@ class RecordingDialog(TargetDialog):
         destination: Destination,
         services: Services,
         parent: QWidget | None,
-        source: Path | str,
+        source: Source,
         choices: Choices | None = None,
     ) -> None:
-        """`source` is a file, or pasted text."""
-        super().__init__(services, parent, "Recording", source)
+        place = source[0].parent if isinstance(source, tuple) else source
+        super().__init__(services, parent, "Recording", place)
+        self._source = source
         self._destination = destination
         self._choices = self._taken = choices or Choices()
         self._recording: CellRecording | None = None
         self._analysis: Analysis | None = None
         self._analysing = LatestTask(services.tasks, self._fail)
+        self._opening = LatestTask(services.tasks, self._fail)
+        self._clicked: bool | None = None
+        """Whether to run, if a button was clicked before the analysis had caught up."""
         self._mistyped: InputError | None = None
         """Why the typed numbers are not among the choices, for as long as that is so."""
         self.resize(1120, 660)
         self.channels, self.sweeps, self.marks = ChannelList(), SweepList(), MarkTable()
+        self.answers = Answers()
         self.input = ComboBox("Input site")
         self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
         self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
@@ -68,10 +75,10 @@ class RecordingDialog(TargetDialog):
         self.marks.edited.connect(partial(self._edit_mark, False))
         self.input.activated.connect(self._pick_input)
         self.plot.built.connect(self._watch_drags)
-        opening = partial(
-            recordings.open_recording, source, self._choices.columns, self._choices.select
-        )
-        services.tasks.run(opening, self._show_recording, self._fail)
+        self.marks.editing.connect(partial(self.buttons.set_ready, True))
+        self.answers.interval.textEdited.connect(self._answer)
+        self.answers.unit_chosen.connect(self._answer)
+        self._open()
 
     def done(self, result: int) -> None:
         self._recording = None
@@ -81,6 +88,7 @@ class RecordingDialog(TargetDialog):
         side = QWidget()
         side.setFixedWidth(_SIDE_WIDTH)
         column(
+            self.answers,
             Label("Channels").bold(),
             scrolling(self.channels),
             row("Stimulus enters at", self.input),
@@ -100,6 +108,26 @@ class RecordingDialog(TargetDialog):
         numbers = "Synaptic decay (ms)", self.tau_syn, "Speed-up", self.speed_up
         parts = views, self.description, self.problem, row(*numbers, None, self.buttons)
         column(*parts, parent=self, margin=12).setStretch(0, 1)
+
+    def _open(self) -> None:
+        source, choices = self._source, self._choices
+        self._opening.run(
+            partial(recordings.open_recording, source, choices),
+            partial(self._show_recording, choices),
+        )
+
+    def _answer(self) -> None:
+        """Reads the file anew, with the interval and the units that it lacks."""
+        self._recording = self._analysis = None
+        try:
+            interval = typed_number(self.answers.interval)
+            self._choices = self._choices.changed(interval_ms=interval, units=self.answers.units)
+        except InputError as error:
+            self._fail(error)
+        else:
+            self._taken = self._choices
+            self.buttons.set_ready(True)
+            self._open()
 
     def _watch_drags(self) -> None:
         assert isinstance(self.plot.figure, SweepsFigure)
@@ -152,16 +180,19 @@ class RecordingDialog(TargetDialog):
     def _apply(self, changes: Mapping[str, Any]) -> None:
         self._choices = self._choices.changed(**changes)
         self._taken = self._taken.model_copy(update={x: getattr(self._choices, x) for x in changes})
+        # A disabled button would swallow the click that ends the typing, so `_use` waits instead.
+        self.buttons.set_ready(self._recording is not None)
         self._analyse()
 
     def _analyse(self) -> None:
-        self.buttons.set_ready(False)
         if self._recording:
             work = partial(recordings.analyse, self._recording, self._choices)
             self._analysing.run(work, self._show_analysis)
 
-    def _show_recording(self, recording: CellRecording) -> None:
-        if self.isVisible():
+    def _show_recording(self, read_with: Choices, recording: CellRecording) -> None:
+        answers = {(x.interval_ms, x.units) for x in (read_with, self._choices)}
+        if self.isVisible() and len(answers) == 1:
+            self.problem.tell("")
             self._recording = recording
             self.channels.fill(recording)
             self.sweeps.fill(recording)
@@ -185,6 +216,9 @@ class RecordingDialog(TargetDialog):
         self.buttons.set_ready(analysis.result is not None)
         if problem := self._mistyped or analysis.problem:
             self._fail(problem)
+        elif self._clicked is not None:
+            run, self._clicked = self._clicked, None
+            self._take(analysis, run)
 
     def _draw_sweeps(self) -> None:
         if self._recording:
@@ -195,23 +229,33 @@ class RecordingDialog(TargetDialog):
 
     def _fail(self, error: BaseException) -> None:
         self.buttons.set_ready(False)
+        self._clicked = None
         if self._recording is None:
             self.description.tell("")
+        if isinstance(error, NoInterval | NoUnit):
+            self.answers.ask(error)
         if not isinstance(error, InputError):
             self._services.tasks.failed.emit(error)
         elif isinstance(error, Question):
-            self.problem.tell(error.question, PLAIN)
+            self.problem.tell(capitalised(error.question), PLAIN)
         elif field := Choices.model_fields.get(error.field.removeprefix("target.")):
             self.problem.tell(f"{field.title}: {error.reason}", BAD)
         else:
             self.problem.tell(capitalised(str(error)), BAD)
 
     def _use(self, run: bool) -> None:
-        if self._analysis and self._analysis.result:
-            try:
-                experiment = self._analysis.applied_to(self._destination.base)
-            except InputError as error:
-                self._fail(error)
-            else:
-                if self._destination.take(experiment, run):
-                    self.accept()
+        """Takes the target as soon as it follows all that has been typed."""
+        self._clicked = run
+        # Where buttons take no focus, a mark that is being typed has not been entered yet.
+        self.sweeps.setFocus()
+        if self._analysis and self._clicked is not None:
+            self._show_analysis(self._analysis)
+
+    def _take(self, analysis: Analysis, run: bool) -> None:
+        try:
+            experiment = analysis.applied_to(self._destination.base)
+        except InputError as error:
+            self._fail(error)
+        else:
+            if self._destination.take(experiment, run):
+                self.accept()

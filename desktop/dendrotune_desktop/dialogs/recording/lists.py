@@ -8,6 +8,7 @@ from PySide6.QtWidgets import (
     QHeaderView,
     QListWidget,
     QListWidgetItem,
+    QStyledItemDelegate,
     QTableWidget,
     QTableWidgetItem,
     QWidget,
@@ -43,6 +44,9 @@ class ChannelList(QWidget):
         self._form.setContentsMargins(0, 0, 0, 0)
 
     def fill(self, recording: CellRecording) -> None:
+        while self._form.rowCount():
+            self._form.removeRow(0)
+        self.boxes.clear()
         possible = sum(not each.why_no_voltage for each in recording.channels)
         sites = {f"Compartment {k}": k for k in range(min(possible, limits.RECORDING_SITES))}
         for channel in recording.channels[:_CHANNELS_LISTED]:
@@ -97,6 +101,7 @@ class SweepList(QListWidget):
 
     def fill(self, recording: CellRecording) -> None:
         with QSignalBlocker(self):
+            self.clear()
             for sweep in recording.sweeps:
                 QListWidgetItem(f"Sweep {sweep}", self).setCheckState(Qt.CheckState.Checked)
 
@@ -122,6 +127,8 @@ class MarkTable(QTableWidget):
     """A row for each mark, whose numbers can be typed over."""
 
     edited = Signal()
+    editing = Signal()
+    """A number is about to be typed."""
 
     def __init__(self) -> None:
         super().__init__(0, 4)
@@ -134,6 +141,7 @@ class MarkTable(QTableWidget):
         self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
         self._marks: list[tuple[str, tuple[float | None, ...]]] = []
         self.itemChanged.connect(self.edited)
+        self.setItemDelegate(_Announcing(self))
 
     def show_taken(self, taken: Choices) -> None:
         self._marks = [("baseline_ms", taken.baseline_ms)] if taken.baseline_ms else []
@@ -167,3 +175,15 @@ class MarkTable(QTableWidget):
     def _typed(self, row: int, count: int) -> list[float]:
         texts = [x.text().strip() for k in range(count) if (x := self.item(row, k + 1))]
         return [parse_number(text) for k, text in enumerate(texts) if text or k < 2]
+
+
+class _Announcing(QStyledItemDelegate):
+    """Has its table say when an editor opens."""
+
+    def __init__(self, table: MarkTable) -> None:
+        super().__init__(table)
+        self._table = table
+
+    def createEditor(self, parent: QWidget, option: Any, index: Any) -> QWidget:
+        self._table.editing.emit()
+        return super().createEditor(parent, option, index)

@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Root, setting
+from dendrotune.files.recordings.signal import converted
 
 Span = tuple[float, float]
+TIME, NO_UNIT = "time", "none"
 
 
 class Pulse(NamedTuple):
@@ -32,6 +34,12 @@ def span_text(span: Span) -> str:
     return f"{span[0]:.7g} to {span[1]:.7g} ms"
 
 
+def _name_and_unit(typed: str) -> tuple[str, str]:
+    """A bare unit is that of the time, or else of all channels that lack one."""
+    name, _, unit = (part.strip() for part in typed.rpartition("="))
+    return name.casefold() or (TIME if converted(unit)[0] == "ms" else ""), unit
+
+
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | int) else given
 
@@ -52,7 +60,7 @@ class Choices(Root):
         (), "Distances", "Of each channel's site from the soma.", unit="µm"
     )
     current: _Name | None = setting(
-        None, "Current", "The channel of the injected current, or none."
+        None, "Current", "The channel or the file of the injected current, or none."
     )
     input: _Name | None = setting(None, "Input", "The channel at whose site the stimulus enters.")
     baseline_ms: Span | None = setting(None, "Baseline", "Where the cell is at rest.")
@@ -68,6 +76,10 @@ class Choices(Root):
         None, "Synaptic τ", "Of the EPSPs that a fitted model is to show.", ge=0.01, le=1000
     )
     speed_up: float | None = setting(None, "Speed-up", "Chosen if absent.", ge=1, le=1e6)
+    interval_ms: float | None = setting(
+        None, "Sampling interval", "For a file without times.", ge=1e-4, le=1000
+    )
+    units: _Names = setting((), "Units", "Those that the file lacks, as NAME=UNIT or UNIT.")
     columns: _Names = setting((), "Columns", "What a table's columns are.")
     select: _Names = setting((), "Select", "A table's sheet, data set or group.")
 
@@ -76,6 +88,16 @@ class Choices(Root):
     def _one_or_several(cls, given: Any) -> Any:
         is_one = isinstance(given, list | tuple) and given and isinstance(given[0], int | float)
         return [given] if is_one else given
+
+    @field_validator("units")
+    @classmethod
+    def _known_units(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        for name, unit in map(_name_and_unit, given):
+            kinds = ("ms",) if name == TIME else ("mV", "pA", NO_UNIT)
+            if converted(unit)[0] not in kinds:
+                known = "s, ms or µs" if name == TIME else f"mV, V, pA, nA, A or {NO_UNIT}"
+                raise ValueError(f"must be {known}, not {unit!r:.20}")
+        return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -98,6 +120,11 @@ class Choices(Root):
                 "the stimulus is a synaptic event or current pulses, not both", "pulses"
             )
         return self
+
+    def unit_of(self, name: str) -> str:
+        """The unit that was given for a channel, or for `TIME`; empty if none was."""
+        given = dict(map(_name_and_unit, self.units))
+        return given.get(name.casefold(), "" if name == TIME else given.get("", ""))
 
     def changed(self, **changes: Any) -> Self:
         return self.parse(dict(self) | changes)

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
+from dendrotune.files.recordings.padding import without_padding
 from dendrotune.files.recordings.signal import (
     Envelope,
     Found,
@@ -108,6 +110,7 @@ class CellRecording:
         if not series:
             raise InputError("holds no traces over time")
         check_count(len(series))
+        series, cuts = without_padding(series)
         numbers = {key: k for k, key in enumerate(sorted({x.sweep for x in series}), start=1)}
         blocks = int(np.clip(_BLOCKS_IN_ALL // len(series), *_BLOCKS_PER_SWEEP))
         channels: dict[str, Channel] = {}
@@ -117,14 +120,19 @@ class CellRecording:
                 raise InputError(f"two different signals are both called {name!r:.40}")
             channel.signals[numbers[key]] = signal
             channel.envelopes[numbers[key]] = signal.envelope(blocks)
-        return cls(source, tuple(channels.values()), range(1, len(numbers) + 1), remarks)
+        return cls(source, tuple(channels.values()), range(1, len(numbers) + 1), (*remarks, *cuts))
 
     def channel(self, typed: str, field: str) -> Channel:
-        """Finds a channel by its name in any letter case, or by its number from 1."""
+        """Finds a channel by its name in any letter case, or by its number from 1.
+
+        One that came from a file of its own is also found by that file's path.
+        """
         by_number = {str(k): each for k, each in enumerate(self.channels, start=1)}
         by_name = {each.name.casefold(): each for each in self.channels}
         exactly = {each.name: each for each in self.channels}
         if found := exactly.get(typed) or (by_number | by_name).get(typed.strip().casefold()):
+            return found
+        if found := exactly.get(PurePath(typed.strip()).name):
             return found
         names = listed([repr(each.name) for each in self.channels], 12)
         raise InputError(f"there is no channel {typed!r:.40}; the channels are {names}", field)

@@ -55,6 +55,10 @@ def current_of(recording: CellRecording, choices: Choices) -> Channel | None:
     if choices.current is None:
         currents = [each for each in recording.channels if each.kind == "current"]
         stepped = [each for each in currents if each.extremes[1] > each.extremes[0]]
+        if choices.channels:
+            # A folder may hold several protocols, each with a current of its own.
+            sweeps = recording.channel(choices.channels[0], "channels").signals.keys()
+            stepped = [each for each in stepped if sweeps & each.signals.keys()]
         commands = [each for each in stepped if each.is_command]
         if len(commands) == 1:
             return next((each for each in stepped if each.rescales(commands[0])), commands[0])

@@ -11,7 +11,11 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 
-_SAMPLES_AT_ONCE = 1_000_000
+SAMPLES_AT_ONCE = 1_000_000
+_UNEVEN = 3
+"""Steps that differ by more than this factor are a solver's, and no rounded times."""
+_ADAPTIVE_STEP_MS = 0.1
+_ADAPTIVE_SAMPLES = 1_000_000
 _PREFIXES = {
     1.0: ("",),
     1e-3: ("m", "milli"),
@@ -74,9 +78,21 @@ class Signal:
         times, first = np.unique(times_ms, return_index=True)
         if len(times) < limits.FEWEST_SAMPLES:
             raise InputError(f"a sweep has fewer than {limits.FEWEST_SAMPLES} samples")
-        steps = min(round(np.ptp(times) / np.median(np.diff(times))), limits.AVERAGED_SAMPLES - 1)
+        gaps, span, values = np.diff(times), np.ptp(times), values[first]
+        short, usual, long = np.percentile(gaps, [10, 50, 90])
+        is_adaptive = long > _UNEVEN * short and np.isfinite(values).all()
+        wanted = (
+            max(min(usual, _ADAPTIVE_STEP_MS), span / _ADAPTIVE_SAMPLES) if is_adaptive else usual
+        )
+        steps = min(round(span / wanted), limits.AVERAGED_SAMPLES - 1)
         grid, step = np.linspace(times[0], times[-1], steps + 1, retstep=True)
-        even = np.interp(grid, times, values[first])
+        if is_adaptive:
+            from scipy.interpolate import PchipInterpolator
+
+            # Straight lines between a solver's long steps would add a kink at each of them.
+            even = PchipInterpolator(times, values)(grid)
+        else:
+            even = np.interp(grid, times, values)
         return cls(even.__getitem__, len(even), float(step), float(times[0]))
 
     @property
@@ -91,6 +107,16 @@ class Signal:
         values += self.offset
         return values
 
+    def part(self, first: int, end: int) -> "Signal":
+        """These samples alone, at the times that they have."""
+
+        def stored(span: slice) -> NDArray[Any]:
+            wanted = range(first, end)[span]
+            return self.stored(slice(wanted.start, wanted.stop))
+
+        start = self.time_of(first)
+        return Signal(stored, end - first, self.step_ms, start, self.gain, self.offset)
+
     def at(self, times_ms: Floats) -> Floats:
         """The values at evenly spaced times within the sweep."""
         low, high = (times_ms[[0, -1]] - self.start_ms) / self.step_ms
@@ -104,7 +130,7 @@ class Signal:
     def envelope(self, most_blocks: int) -> Envelope:
         """The extremes in at most so many blocks. They are found before scaling, for speed."""
         block = -(-self.length // most_blocks)
-        stride = block * max(1, _SAMPLES_AT_ONCE // block)
+        stride = block * max(1, SAMPLES_AT_ONCE // block)
         parts = []
         for first in range(0, self.length, stride):
             end = min(first + stride, self.length)
