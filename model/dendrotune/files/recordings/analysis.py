@@ -1,22 +1,25 @@
 """From a recording and the user's choices to an experiment, saying what was taken."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.recordings import injected, selection, stimulus, targets
+from dendrotune.files.recordings import selection, stimulus, targets
 from dendrotune.files.recordings.averaging import Response, averaged, shared_span
-from dendrotune.files.recordings.choices import Choices, Span, span_text
+from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
 from dendrotune.files.recordings.fit_summary import fit_facts, model_remarks
+from dendrotune.files.recordings.injected import Injected, Protocol
 from dendrotune.files.recordings.passive_fit import PassiveFit, fit_chain
 from dendrotune.files.recordings.recording import CellRecording, Channel
-from dendrotune.files.recordings.sweep_weights import combined, unresponsive
+from dendrotune.files.recordings.stretches import Quiet, Stretch, quiet_parts, stretch_of
+from dendrotune.files.recordings.sweep_weights import combined
 from dendrotune.text import listed
 
-_BASELINE_MS = 100.0
-_TAIL_MS = 500.0
+_EPSP_MS = 100.0
+"""A spike within this time of a synaptic event belongs to it."""
 _ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
 
 
@@ -90,19 +93,29 @@ def _experiment(analysis: Analysis) -> Experiment:
     current = selection.current_of(recording, choices)
     _leave_out(analysis, selection.unusable_sweeps(recording, sites, choices))
     is_stated = choices.event_ms is not None or any(x.amplitude_pa for x in choices.pulses)
-    if current and (is_stated or not _follow_current(analysis, current)):
-        current = None
-    origin = f", read from {current.name!r}" if current else ""
-    if not analysis.taken.pulses and choices.event_ms is None:
-        found = stimulus.proposed(sites, analysis.sweeps, choices.ignore_ms)
-        if isinstance(found, tuple):
-            _take(analysis, pulses=found)
-        else:
-            _take(analysis, event_ms=found)
+    if current and not is_stated:
+        injected = Injected(current, analysis.sweeps)
+        if injected.stepped:
+            _take(analysis, current=current.name)
+            protocol = _quiet_protocol(analysis, sites, injected)
+            return _of_pulses(analysis, sites, protocol, f", read from {current.name!r}")
+        analysis.remarks.append(f"No square pulse was found in {current.name!r}.")
+    origin = ""
+    if not choices.pulses and choices.event_ms is None:
+        _propose(analysis, sites)
         origin = ", found in the voltage"
     if analysis.taken.event_ms is not None:
         return _of_event(analysis, sites, analysis.taken.event_ms, origin)
-    return _of_pulses(analysis, sites, current, origin)
+    return _of_pulses(analysis, sites, Protocol.of_times(analysis.taken.pulses), origin)
+
+
+def _propose(analysis: Analysis, sites: list[Channel]) -> None:
+    """Takes the stimulus from the voltage. A doubtful proposal stays in view while it is asked."""
+    proposal = stimulus.proposed(sites, analysis.sweeps, analysis.choices.ignore_ms)
+    _take(analysis, pulses=proposal.pulses, event_ms=proposal.event_ms)
+    if proposal.question:
+        _leave_out(analysis, dict.fromkeys(proposal.spiking, selection.SPIKES))
+        raise proposal.question
 
 
 def _distances(analysis: Analysis) -> dict[str, Any]:
@@ -138,33 +151,41 @@ def _say_what_is_used(analysis: Analysis) -> None:
         analysis.remarks.append(f"Ignored {listed(list(map(span_text, choices.ignore_ms)))}.")
 
 
-def _follow_current(analysis: Analysis, current: Channel) -> bool:
-    """Takes the pulses from a channel of current, and says whether it has any.
+def _quiet_protocol(analysis: Analysis, sites: list[Channel], injected: Injected) -> Protocol:
+    """The most telling step that is free of spikes in some sweep. Other sweeps are left out."""
+    choices, stepped = analysis.choices, injected.stepped
+    _leave_out(
+        analysis, {k: "no square pulse of current" for k in analysis.sweeps if k not in stepped}
+    )
 
-    Those that the user has marked keep their times.
-    """
-    marked = analysis.choices.pulses
-    pulses, others = injected.shared_pulses(current, analysis.sweeps, marked)
-    if pulses:
-        _take(analysis, current=current.name, pulses=marked or pulses)
-        _leave_out(analysis, others)
-    else:
-        analysis.remarks.append(f"No square pulse was found in {current.name!r}.")
-    return bool(pulses)
+    def is_usable(protocol: Protocol) -> bool:
+        sweeps = list(protocol.amplitudes or ())
+        try:
+            stretch = stretch_of(protocol, shared_span(sites, sweeps), choices)
+        except InputError:
+            return False
+        parts = (quiet_parts(sites, [k], protocol, stretch, choices.ignore_ms) for k in sweeps)
+        return any(part.baselines for part in parts)
+
+    protocols = list(injected.protocols(choices.pulses))
+    protocol = next(filter(is_usable, protocols), protocols[0])
+    _take(analysis, pulses=protocol.pulses)
+    others = set(analysis.sweeps) - set(protocol.amplitudes or ())
+    _leave_out(analysis, dict.fromkeys(others, f"no step from {span_text(protocol.step)}"))
+    return protocol
 
 
-def _baseline(analysis: Analysis, sites: list[Channel], stimulated: Span, key: str) -> Span:
-    """The span of the baseline, after checking that the stimulus follows it within the sweeps."""
-    whole = shared_span(sites, analysis.sweeps)
-    onset = stimulated[0]
-    if not whole[0] < onset < whole[1] or stimulated[1] > whole[1] + 1:
-        raise InputError(f"must lie within the sweeps, {span_text(whole)}, after a baseline", key)
-    baseline = analysis.choices.baseline_ms or (max(whole[0], onset - _BASELINE_MS), onset)
-    if baseline[1] > onset:
-        raise InputError(f"must end before the stimulus, at {onset:g} ms", "baseline_ms")
-    _take(analysis, baseline_ms=[round(each, 6) for each in baseline])
-    analysis.remarks.append(f"Baseline: {span_text(baseline)}.")
-    return baseline
+def _stretch(analysis: Analysis, sites: list[Channel], protocol: Protocol) -> Stretch:
+    stretch = stretch_of(protocol, shared_span(sites, analysis.sweeps), analysis.choices)
+    _take(analysis, baseline_ms=[round(each, 6) for each in stretch.baseline])
+    analysis.remarks.append(f"Baseline: {span_text(stretch.baseline)}.")
+    return stretch
+
+
+def _quiet(analysis: Analysis, sites: list[Channel], protocol: Protocol, stretch: Stretch) -> Quiet:
+    quiet = quiet_parts(sites, analysis.sweeps, protocol, stretch, analysis.choices.ignore_ms)
+    _leave_out(analysis, quiet.left_out)
+    return quiet
 
 
 def _input_site(analysis: Analysis, sites: list[Channel], response: Response) -> int:
@@ -184,14 +205,17 @@ def _input_site(analysis: Analysis, sites: list[Channel], response: Response) ->
 
 
 def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: str) -> Experiment:
-    choices, sweeps = analysis.choices, analysis.sweeps
+    choices = analysis.choices
     if choices.tau_syn_ms:
         raise InputError("is for current pulses; a recorded EPSP has its own", "tau_syn_ms")
+    protocol = Protocol((event, event + _EPSP_MS), (Pulse(event, event),))
+    stretch = _stretch(analysis, sites, protocol)
+    quiet = _quiet(analysis, sites, protocol, stretch)
     _say_what_is_used(analysis)
     analysis.remarks.append(f"A synaptic event at {event:g} ms{origin}.")
-    baseline = _baseline(analysis, sites, (event, event), "event_ms")
-    weights = dict.fromkeys(sweeps, 1 / len(sweeps))
-    response = _mean_response(analysis, sites, weights, baseline, (event, event))
+    weights = dict.fromkeys(analysis.sweeps, 1 / len(analysis.sweeps))
+    response = _mean_response(analysis, sites, weights, protocol, stretch, quiet.gaps)
+    baseline = stretch.baseline
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
     experiment, remarks = targets.of_epsps(response, names, site, event, baseline, choices.speed_up)
@@ -203,24 +227,28 @@ def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: st
 
 
 def _of_pulses(
-    analysis: Analysis, sites: list[Channel], current: Channel | None, origin: str
+    analysis: Analysis, sites: list[Channel], protocol: Protocol, origin: str
 ) -> Experiment:
     choices = analysis.choices
-    given = sorted(analysis.taken.pulses, key=lambda pulse: pulse.start_ms)
-    stimulated = given[0].start_ms, given[-1].end_ms
-    baseline = _baseline(analysis, sites, stimulated, "pulses")
-    if current:
-        dead = unresponsive(sites, current, analysis.sweeps, given, baseline)
-        _leave_out(analysis, dict.fromkeys(dead, "no response to the current"))
+    stretch = _stretch(analysis, sites, protocol)
+    quiet = _quiet(analysis, sites, protocol, stretch)
+    weights, pulses, left_out, remark = combined(sites, protocol, quiet.baselines)
+    _leave_out(analysis, left_out)
     _say_what_is_used(analysis)
-    weights, pulses, remark = combined(sites, current, analysis.sweeps, given, baseline)
     analysis.remarks.append(f"Current from {listed(list(map(str, pulses)), 4)}{origin}.")
+    if stretch.window[1] == protocol.free[1]:
+        analysis.remarks.append(
+            f"The sweeps are used until other current at {protocol.free[1]:g} ms."
+        )
     if remark:
         analysis.remarks.append(remark)
-    response = _mean_response(analysis, sites, weights, baseline, stimulated)
+    response = _mean_response(analysis, sites, weights, protocol, stretch, quiet.gaps)
+    baseline = stretch.baseline
+    if protocol.amplitudes and pulses[0].start_ms <= response.times[0] + response.step / 2:
+        pulses = (pulses[0]._replace(start_ms=pulses[0].start_ms - response.step), *pulses[1:])
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
-    is_timed = current is not None and not choices.pulses
+    is_timed = protocol.amplitudes is not None and not choices.pulses
     fit = analysis.fit = fit_chain(response, pulses, site, baseline, is_timed)
     fit.check(names, choices)
     experiment = targets.of_model(fit, names, site, choices)
@@ -232,14 +260,22 @@ def _mean_response(
     analysis: Analysis,
     sites: list[Channel],
     weights: dict[int, float],
-    baseline: Span,
-    stimulated: Span,
+    protocol: Protocol,
+    stretch: Stretch,
+    spikes: Mapping[int, Sequence[Span]],
 ) -> Response:
-    """Averages the sweeps from the baseline until well after the stimulus."""
-    end = stimulated[1] + _TAIL_MS
-    response = averaged(sites, weights, (baseline[0], end), baseline, analysis.choices.ignore_ms)
+    """Averages the sweeps over the stretch, without their spikes."""
+    gaps = {sweep: spans for sweep, spans in spikes.items() if sweep in weights}
+    ignored = list(analysis.choices.ignore_ms)
+    if gaps:
+        cut = [f"{a:.0f} to {b:.0f} ms of sweep {k}" for k, spans in gaps.items() for a, b in spans]
+        analysis.remarks.append(f"Cut out spikes with their after-potentials: {listed(cut, 4)}.")
+    if not protocol.is_proportional(list(weights)):
+        # Then no sweep can stand in for another.
+        ignored, gaps = ignored + [span for spans in gaps.values() for span in spans], {}
+    response = averaged(sites, weights, *stretch, ignored, gaps)
     analysis.response = response
-    if response.within((stimulated[0], end)).sum() < limits.FEWEST_SAMPLES:
+    if response.within((protocol.span[0], stretch.window[1])).sum() < limits.FEWEST_SAMPLES:
         raise InputError("too few samples follow the stimulus, outside the artefacts")
     return response
 

@@ -1,81 +1,203 @@
-"""Reads square pulses from a channel of current."""
+"""Finds the protocol in a channel of current: its steps, and the stretch that belongs to each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune import limits
-from dendrotune.files.recordings.choices import Pulse
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.files.recordings.choices import Pulse, Span
+from dendrotune.files.recordings.levels import Levels, levels_of
 from dendrotune.files.recordings.recording import Channel
-from dendrotune.files.recordings.signal import Signal
 
-LEAST_PA = 0.1
-_CLEAR = 8
-"""How large a pulse must be, in SDs of the noise."""
 _SAME_MS = 0.3
-_REST_MS = 5.0
-_RIPPLE = 0.1
+_SAME_SHARE = 0.004
+"""Noise shifts an edge, so those of a long step may differ by this share of its duration."""
+_SAME_SIZE = 0.05
+_LONG_MS = 20.0
+"""A briefer step says little about a cell's resistance, and a briefer pause is no baseline."""
+_RECOVERY_MS = 200.0
+"""For so long after a pulse, the cell may not be at rest."""
+_MOST_STEPS = 6
 
 
-def shared_pulses(
-    current: Channel, sweeps: Sequence[int], marked: Sequence[Pulse]
-) -> tuple[tuple[Pulse, ...], dict[int, str]]:
-    """The pulses nearest to those marked, or else those of most sweeps.
+class Protocol(NamedTuple):
+    """A step that several sweeps share, with the pulses that are used along with it."""
 
-    The sweeps that have other pulses, or none, come second, each with its cause.
-    """
-    protocols: list[tuple[list[Pulse], list[int]]] = []
-    causes = {}
-    for sweep in sweeps:
-        pulses = _pulses(current.signals[sweep]) if sweep in current.signals else []
-        if not pulses:
-            causes[sweep] = "no square pulse of current"
-            continue
-        for known, members in protocols:
-            if _coincide(known, pulses):
-                members.append(sweep)
-                break
+    step: Span
+    pulses: tuple[Pulse, ...]
+    amplitudes: Mapping[int, Floats] | None = None
+    """For each sweep that has the step, the pA of each pulse above the holding current."""
+    free: Span = (-np.inf, np.inf)
+    """The stretch around the pulses in which no other current flows."""
+
+    @classmethod
+    def of_times(cls, pulses: Sequence[Pulse]) -> "Protocol":
+        """The protocol of pulses that no channel of current shows. Its step is the longest."""
+        step = max(pulses, key=lambda pulse: round(pulse.end_ms - pulse.start_ms))
+        return cls(step.span, tuple(sorted(pulses, key=lambda pulse: pulse.start_ms)))
+
+    @property
+    def span(self) -> Span:
+        return self.pulses[0].start_ms, self.pulses[-1].end_ms
+
+    def sizes(self, sweeps: Sequence[int]) -> Floats:
+        """The step's amplitude in each of these sweeps, or 1 where that is unknown."""
+        if self.amplitudes is None:
+            return np.ones(len(sweeps))
+        place = sum(pulse.end_ms <= np.mean(self.step) for pulse in self.pulses)
+        return np.array([self.amplitudes[sweep][place] for sweep in sweeps])
+
+    def is_proportional(self, sweeps: Sequence[int]) -> bool:
+        """Whether every pulse scales with the step."""
+        if self.amplitudes is None:
+            return len(self.pulses) == 1
+        table = np.array([self.amplitudes[sweep] for sweep in sweeps])
+        return bool(_scales(table, self.sizes(sweeps)).all())
+
+
+class Injected:
+    """The current of each sweep, above its holding current."""
+
+    def __init__(self, current: Channel, sweeps: Sequence[int]) -> None:
+        self._name = current.name
+        found = {k: levels_of(current.signals[k]) for k in sweeps if k in current.signals}
+        side = _holding_side(list(found.values())) if found else 0
+        self._levels = {sweep: _above(levels, side) for sweep, levels in found.items()}
+        self._steps: dict[Span, dict[int, float]] = {}
+        for sweep, (edges, values, _) in self._levels.items():
+            for k in np.flatnonzero(np.abs(values) > 0):
+                own = float(edges[k]), float(edges[k + 1])
+                span = next((known for known in self._steps if _coincide(known, own)), own)
+                self._steps.setdefault(span, {})[sweep] = values[k]
+
+    @property
+    def stepped(self) -> set[int]:
+        """The sweeps that have any square pulse."""
+        return {sweep for sizes in self._steps.values() for sweep in sizes}
+
+    def protocols(self, marked: Sequence[Pulse]) -> Iterator[Protocol]:
+        """The protocol of the marked pulses, or else one for each step, the most telling first."""
+        if marked:
+            yield self._of_marked(Protocol.of_times(marked))
         else:
-            protocols.append((pulses, [sweep]))
-    if not protocols:
-        return (), {}
-    pulses, chosen = max(protocols, key=lambda x: (-_distance(x[0], marked), len(x[1])))
-    return tuple(pulses), dict.fromkeys(set(sweeps) - set(chosen), "other pulses") | causes
+            yield from map(self._around, sorted(self._steps, key=self._rank)[:_MOST_STEPS])
+
+    def _rank(self, step: Span) -> tuple[float, ...]:
+        sizes = np.array(list(self._steps[step].values()))
+        sweep, duration = next(iter(self._steps[step])), step[1] - step[0]
+        levels = self._levels[sweep]
+        is_cut = step[0] <= levels.edges[0] or step[1] >= levels.edges[-1]
+        is_fixed = np.ptp(sizes) <= max(_SAME_SIZE * np.abs(sizes).max(), levels.least_pa)
+        is_rare = 2 * len(sizes) < max(map(len, self._steps.values()))
+        follows_another = levels.at(np.array([step[0] - 1e-3]))[0] != 0
+        length = round(np.log2(duration))
+        return duration < _LONG_MS, is_cut, is_fixed, is_rare, follows_another, -length, step[0]
+
+    def _sharing(self, step: Span) -> list[int]:
+        """The sweeps that have the step. One that abuts another of its own size shows no edge."""
+        slack = 2 * _slack(step)
+        inner, outer = np.add(step, [slack, -slack]), np.add(step, [-slack, slack])
+        own = self._steps[step]
+        abuts = np.any([self._levels[sweep].at(outer) != 0 for sweep in own], axis=0)
+
+        def has_it(levels: Levels) -> bool:
+            first, last = levels.edges[1:-1].searchsorted(inner)
+            is_held = first == last and abs(levels.values[first]) > 0
+            return bool(is_held and (abuts | (levels.at(outer) == 0)).all())
+
+        return [sweep for sweep, levels in self._levels.items() if sweep in own or has_it(levels)]
+
+    def _table(self, sweeps: Sequence[int], step: Span) -> tuple[Floats, Floats]:
+        """The edges of all of these sweeps, and the pA between them as (sweep, stretch)."""
+        every = np.sort(np.concatenate([self._levels[sweep].edges for sweep in sweeps]))
+        for edge in step:
+            # Only where the sweeps disagree, so that a brief pulse next to the step stays.
+            if (is_near := np.abs(every - edge) <= _slack(step)).sum() <= len(sweeps):
+                every[is_near] = every[is_near][is_near.sum() // 2]
+        groups = np.split(every, np.flatnonzero(np.diff(every) > _SAME_MS / 2) + 1)
+        edges = np.array([group[len(group) // 2] for group in groups])
+        middles = (edges[1:] + edges[:-1]) / 2
+        return edges, np.array([self._levels[sweep].at(middles) for sweep in sweeps])
+
+    def _around(self, step: Span) -> Protocol:
+        """Takes the pulses that scale with the step, and those that leave it no baseline."""
+        sweeps = self._sharing(step)
+        edges, table = self._table(sweeps, step)
+        own = int(edges.searchsorted(np.mean(step))) - 1
+        is_square, scales = np.isfinite(table).all(axis=0), _scales(table, table[:, own])
+        flowing = np.flatnonzero((table != 0).any(axis=0))
+        used, free = [own], [-np.inf, np.inf]
+        for k in flowing[flowing < own][::-1]:
+            pause = edges[used[0]] - edges[k + 1]
+            # Nobody knows for how long a pulse had lasted when the sweep began.
+            is_needed = pause < _LONG_MS if k == 0 else scales[k] or pause < _RECOVERY_MS
+            if not (is_needed and is_square[k]) or len(used) == limits.PULSES:
+                free[0] = edges[k + 1]
+                break
+            used.insert(0, k)
+        for k in flowing[flowing > own]:
+            if not scales[k] or len(used) == limits.PULSES:
+                free[1] = edges[k]
+                break
+            used.append(k)
+        pulses = tuple(Pulse(float(edges[k]), float(edges[k + 1])) for k in used)
+        amplitudes = dict(zip(sweeps, table[:, used], strict=True))
+        return Protocol(pulses[used.index(own)].span, pulses, amplitudes, (free[0], free[1]))
+
+    def _of_marked(self, marked: Protocol) -> Protocol:
+        """Marked pulses keep their times, and take their sizes from the current."""
+        step = min(self._steps, key=lambda span: np.abs(np.subtract(span, marked.step)).sum())
+        sweeps = self._sharing(step)
+        middles = np.array([np.mean(pulse.span) for pulse in marked.pulses])
+        sizes = np.nan_to_num([self._levels[sweep].at(middles) for sweep in sweeps])
+        for pulse, own in zip(marked.pulses, sizes.T, strict=True):
+            if not own.any():
+                raise InputError(f"{self._name!r} has no current from {pulse}", "pulses")
+        edges, table = self._table(sweeps, step)
+        flows = (table != 0).any(axis=0)
+        ends, starts = edges[1:][flows], edges[:-1][flows]
+        free = (
+            ends[ends < middles[0]].max(initial=-np.inf),
+            starts[starts > middles[-1]].min(initial=np.inf),
+        )
+        return marked._replace(amplitudes=dict(zip(sweeps, sizes, strict=True)), free=free)
 
 
-def _distance(pulses: Sequence[Pulse], marked: Sequence[Pulse]) -> float:
-    return sum(
-        min(abs(a.start_ms - b.start_ms) + abs(a.end_ms - b.end_ms) for a in pulses) for b in marked
-    )
+def _holding_side(sweeps: Sequence[Levels]) -> int:
+    """Whether the sweeps begin (0) or end (-1) at the holding current.
+
+    That is the same in every sweep, is returned to between pulses, and is the nearer to zero.
+    """
+    least = max(each.least_pa for each in sweeps)
+
+    def doubt(side: int) -> tuple[float, ...]:
+        held = np.array([each.values[side] for each in sweeps])
+        if np.isnan(held).mean() > 0.5:
+            return (np.inf,)
+        returns = [(np.abs(x.values - x.values[side]) < least).sum() > 1 for x in sweeps]
+        return np.nanstd(held) > least, np.mean(returns) < 0.5, abs(np.nanmedian(held))
+
+    return min((0, -1), key=doubt)
 
 
-def _coincide(first: list[Pulse], second: list[Pulse]) -> bool:
-    return len(first) == len(second) and all(
-        abs(a.start_ms - b.start_ms) <= _SAME_MS and abs(a.end_ms - b.end_ms) <= _SAME_MS
-        for a, b in zip(first, second, strict=True)
-    )
+def _above(levels: Levels, side: int) -> Levels:
+    values = levels.values - levels.values[side]
+    return levels._replace(values=np.where(np.abs(values) < levels.least_pa, 0, values))
 
 
-def _pulses(signal: Signal) -> list[Pulse]:
-    """The square pulses in a sweep. A ramp, noise or any other shape gives an empty list."""
-    if signal.length > limits.AVERAGED_SAMPLES:
-        return []
-    values = np.nan_to_num(signal.values(0, signal.length))
-    resting_samples = min(len(values) // 200, round(_REST_MS / signal.step_ms))
-    at_rest = values[: max(limits.FEWEST_SAMPLES, resting_samples)]
-    sizes = np.abs(values - np.median(at_rest))
-    noise = at_rest.std()
-    is_on = sizes > max(_CLEAR * noise, 0.02 * sizes.max(), LEAST_PA)
-    runs = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
-    runs = runs[runs[:, 1] - runs[:, 0] > 2]
-    if len(runs) > limits.PULSES:
-        return []
-    pulses = []
-    for first, end in runs:
-        run = sizes[first:end]
-        low, level, high = np.percentile(run[:: 1 + len(run) // 2000], [25, 50, 75])
-        if high - low > _RIPPLE * level + 2 * noise:
-            return []
-        on = first + np.flatnonzero(run > level / 2)
-        pulses.append(Pulse(*(round(signal.time_of(int(x)), 4) for x in (on[0], on[-1] + 1))))
-    return pulses
+def _scales(table: Floats, sizes: Floats) -> NDArray[np.bool_]:
+    """Which columns are proportional to the sizes."""
+    misses = table - np.outer(sizes, sizes @ table / (sizes @ sizes))
+    return np.asarray(np.abs(misses).max(axis=0) <= _SAME_SIZE * np.abs(table).max(axis=0))
+
+
+def _slack(step: Span) -> float:
+    return max(_SAME_MS, _SAME_SHARE * (step[1] - step[0]))
+
+
+def _coincide(first: Span, second: Span) -> bool:
+    return max(abs(first[0] - second[0]), abs(first[1] - second[1])) <= _slack(first)

@@ -73,7 +73,7 @@ def current_of(recording: CellRecording, choices: Choices) -> Channel | None:
 def unusable_sweeps(
     recording: CellRecording, sites: Sequence[Channel], choices: Choices
 ) -> dict[int, str]:
-    """The sweeps that are dropped, lack a channel or have spikes, each with its cause."""
+    """The sweeps that are dropped or lack a channel, each with its cause."""
     if (last := max(choices.drop_sweeps, default=1)) not in recording.sweeps:
         raise InputError(f"there is no sweep {last}, only {len(recording.sweeps)}", "drop_sweeps")
     causes = dict.fromkeys(choices.drop_sweeps, "dropped")
@@ -82,8 +82,6 @@ def unusable_sweeps(
             continue
         if any(sweep not in site.signals for site in sites):
             causes[sweep] = "a channel is missing"
-        elif any(site.spike_in(sweep, choices.ignore_ms) is not None for site in sites):
-            causes[sweep] = SPIKES
     return causes
 
 

@@ -1,23 +1,38 @@
 """Finds action potentials by their shape, since an amplifier's offset may hide their level."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dendrotune.files.recordings.signal import Envelope, Signal
+from dendrotune.files.tables.epsp import SD_PER_MAD
 
 _SHAPES = ((2.0, 30.0), (10.0, 50.0))
 """Within so many ms a spike rises by so many mV, and within twice that time it loses half."""
 _GLITCH_MS = 0.15
 """One sample that is briefer than this is no spike."""
+APPROACH_MS = 5.0
+"""For so long before a spike, the membrane is already active."""
+_SAME_SPIKE_MS = 3.0
+_LONGEST_RECOVERY_MS = 300.0
+_RECOVERED_MV = 0.3
+_RECOVERY_BLOCKS = 30
 
 
 def first_spike(
     signal: Signal, envelope: Envelope, ignored: Sequence[tuple[float, float]]
 ) -> float | None:
-    """The time of the first spike in ms. Only blocks that have room for one are read."""
+    """The time of a sweep's first sharp spike in ms, or else of its first broad one."""
+    return next(spike_times(signal, envelope, ignored), None)
+
+
+def spike_times(
+    signal: Signal, envelope: Envelope, ignored: Sequence[tuple[float, float]]
+) -> Iterator[float]:
+    """The sharp spikes in ms, and then the broad ones. Only blocks with room for one are read."""
     spread = np.fmax.reduce(envelope.highs) - np.fmin.reduce(envelope.lows)
+    found = np.empty(0)
     for rise_ms, height in _SHAPES:
         if not spread > height:
             break
@@ -35,9 +50,28 @@ def first_spike(
             times = signal.start_ms + signal.step_ms * tops
             for start, end in ignored:
                 times = times[(times < start) | (times > end)]
-            if len(times):
-                return float(times[0])
-    return None
+            for time in times[np.diff(times, prepend=-np.inf) > _SAME_SPIKE_MS]:
+                if not (np.abs(found - time) < max(_SAME_SPIKE_MS, rise_ms)).any():
+                    found = np.append(found, time)
+                    yield float(time)
+
+
+def recovery(signal: Signal, spike_ms: float, until_ms: float) -> float:
+    """When a spike's after-potential is over. That is `until_ms` if the voltage does not settle."""
+    until_ms = min(until_ms, spike_ms + _LONGEST_RECOVERY_MS)
+    first, end = (round((x - signal.start_ms) / signal.step_ms) for x in (spike_ms, until_ms))
+    block = (end - first) // _RECOVERY_BLOCKS
+    if block < 1:
+        return float(until_ms)
+    first = end - block * _RECOVERY_BLOCKS
+    means = signal.values(first, end).reshape(-1, block).mean(axis=1)
+    last = means[-_RECOVERY_BLOCKS // 3 :]
+    noise = SD_PER_MAD * np.median(np.abs(np.diff(last, 2))) / np.sqrt(6)
+    is_off = np.abs(means - np.median(last[-3:])) > max(_RECOVERED_MV, 5 * noise)
+    unsettled = int(np.flatnonzero(is_off).max(initial=0)) + 1
+    if unsettled > len(means) - len(last):
+        return float(until_ms)
+    return signal.time_of(first + unsettled * block)
 
 
 def _possible_blocks(envelope: Envelope, rise: int, height: float) -> list[int]:

@@ -1,65 +1,119 @@
 """Proposes the stimulus from the voltage alone, where only one reading fits it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.errors import InputError, Question
-from dendrotune.files.recordings import kinks
+from dendrotune.files.recordings import kinks, spikes
 from dendrotune.files.recordings.averaging import Response, averaged, shared_span
 from dendrotune.files.recordings.choices import Pulse, Span
 from dendrotune.files.recordings.recording import Channel
 from dendrotune.files.tables import epsp
+from dendrotune.text import listed
 
 _BRIEF_MS = 20.0
 """The response to a single pulse that is shorter looks much like an EPSP."""
 _MOST_SAMPLES = 10_000_000
 """The samples that are averaged for a proposal. More would add little."""
+_MOST_COURSES = 3
+_NOTABLE_SHARE = 0.15
+"""How large a further principal component of the sweeps must be, against the first."""
 
 
-def proposed(
-    sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Span]
-) -> float | tuple[Pulse, ...]:
-    """The time of a synaptic event, or pulses."""
-    mean = _mean(sites, sweeps, ignored)
+class Proposal(NamedTuple):
+    """A synaptic event or pulses. With a question, the user has to confirm or correct them."""
+
+    event_ms: float | None = None
+    pulses: tuple[Pulse, ...] = ()
+    question: Question | None = None
+    spiking: tuple[int, ...] = ()
+    """The sweeps that have a spike."""
+
+
+def proposed(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Span]) -> Proposal:
+    """Searches the sweeps without spikes, or else the one that is quiet for longest."""
+    firsts = {k: [site.spike_in(k, ignored) for site in sites] for k in sweeps}
+    quiet = {k: min((x for x in own if x is not None), default=np.inf) for k, own in firsts.items()}
+    spiking = tuple(sweep for sweep, until in quiet.items() if until < np.inf)
+    until = max(quiet.values())
+    searched = [sweep for sweep in sweeps if quiet[sweep] == until]
+    start, end = shared_span(sites, searched)
+    window = start, min(end, until - spikes.APPROACH_MS)
+    if until < np.inf and window[1] - start < _BRIEF_MS:
+        return Proposal(question=_question("No stimulus is evident.", ()), spiking=spiking)
+    return _in_window(sites, searched, window, ignored)._replace(spiking=spiking)
+
+
+def _in_window(
+    sites: Sequence[Channel], sweeps: Sequence[int], window: Span, ignored: Sequence[Span]
+) -> Proposal:
+    mean, courses = _courses(sites, sweeps, window, ignored)
     trace = epsp.MeanTrace(sites[mean.largest].name, mean.times, mean.bridged(mean.largest))
-    pairings = kinks.pulses_by_width(trace.times, trace.values)
-    pulses = max(pairings, key=len, default=())
-    if not (pairings and pairings[0]):
+    readings = kinks.readings(mean.times, courses)
+    doubts = {x.pulses: kinks.unexplained(mean.times, courses, x.pulses) for x in readings}
+    best = min(
+        (each for each in readings if each.pulses),
+        key=lambda x: (doubts[x.pulses] is not None, -len(x.pulses)),
+        default=None,
+    )
+    if best is None or readings[0].strays:
         onset = epsp.onset_of(trace)
         try:
             epsp.check_epsp(trace, onset)
         except InputError as error:
-            if not pulses:
-                raise _question(f"No stimulus is evident: {error.reason}.", None) from None
+            if best is None:
+                return Proposal(question=_question(f"No stimulus is evident: {error.reason}.", ()))
         else:
             # Whoever gave a table negative times has counted them from the event.
             is_counted = trace.times[0] < 0 and abs(onset) < epsp.course(trace, onset).peak / 2
-            return 0.0 if is_counted else round(onset, 2)
+            return Proposal(event_ms=0.0 if is_counted else round(onset, 2))
+    pulses = best.pulses
     if len(pulses) == 1 and pulses[0].end_ms - pulses[0].start_ms < _BRIEF_MS:
-        raise _question(f"This could be a pulse from {pulses[0]}, or an EPSP.", pulses[0])
-    return pulses
+        finding = f"This could be a pulse from {pulses[0]}, or an EPSP."
+    elif (time := doubts[pulses]) is not None:
+        finding = (
+            f"The voltage shows current from {listed(list(map(str, pulses)), 4)}, but it also "
+            f"moves near {time:.0f} ms, so a step may be missing."
+        )
+    else:
+        return Proposal(pulses=pulses)
+    return Proposal(pulses=pulses, question=_question(finding, pulses))
 
 
-def _mean(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Span]) -> Response:
-    """Averages the sweeps, turning over those that mirror the largest, as they would cancel."""
+def _courses(
+    sites: Sequence[Channel], sweeps: Sequence[int], window: Span, ignored: Sequence[Span]
+) -> tuple[Response, Floats]:
+    """The sweeps' first principal component, and all notable ones at the site that responds most.
+
+    In a plain mean, the steps of a family would cancel.
+    """
     main = max(sites, key=lambda site: site.extremes[1] - site.extremes[0])
     some = sweeps[:: 1 + len(sweeps) * main.signals[sweeps[0]].length // _MOST_SAMPLES]
     blocks = min(len(main.envelopes[sweep].lows) for sweep in some)
     envelopes = (main.envelopes[sweep] for sweep in some)
-    courses = np.nan_to_num([(each.lows + each.highs)[:blocks] for each in envelopes])
-    courses -= courses.mean(axis=1, keepdims=True)
-    sizes = np.linalg.norm(courses, axis=1)
-    is_mirrored = courses @ courses[sizes.argmax()] < -0.5 * sizes * sizes.max()
-    weights = dict(zip(some, np.where(is_mirrored, -1, 1) / len(some), strict=True))
-    whole = shared_span(sites, some)
-    return averaged(sites, weights, whole, whole, ignored)
+    outlines = np.nan_to_num([(each.lows + each.highs)[:blocks] for each in envelopes])
+    outlines -= outlines.mean(axis=1, keepdims=True)
+    mixes, sizes, _ = np.linalg.svd(outlines, full_matrices=False)
+    count = min(_MOST_COURSES, int((sizes >= _NOTABLE_SHARE * sizes[0]).sum()))
+    scale = np.abs(mixes[:, 0]).sum() * np.sign(mixes[np.abs(mixes[:, 0]).argmax(), 0])
+    means = [
+        averaged(sites, dict(zip(some, mix / scale, strict=True)), window, None, ignored)
+        for mix in mixes.T[:count]
+    ]
+    return means[0], np.array([each.bridged(means[0].largest) for each in means])
 
 
-def _question(finding: str, example: Pulse | None) -> Question:
-    start, end = (f"{x:g}" for x in (example or Pulse(100, 500)).span)
+def _question(finding: str, pulses: Sequence[Pulse]) -> Question:
+    spans = [[f"{x:g}" for x in pulse.span] for pulse in pulses or [Pulse(100, 500)]]
+    typed = " ".join(f"--pulse {start}:{end}" for start, end in spans)
+    written = f"pulses = [{', '.join(f'[{start}, {end}]' for start, end in spans)}]"
+    if pulses and pulses[-1].end_ms - pulses[0].start_ms >= _BRIEF_MS:
+        return Question(f"{finding} Confirm or correct the pulses.", typed, written)
     return Question(
         f"{finding} Mark a synaptic event or the pulses of current.",
-        f"--event {start} or --pulse {start}:{end}",
-        f"event_ms = {start} or pulses = [[{start}, {end}]]",
+        f"--event {spans[0][0]} or {typed}",
+        f"event_ms = {spans[0][0]} or {written}",
     )

@@ -1,21 +1,27 @@
 """Combines sweeps whose pulses may differ in amplitude. A passive cell's responses add up."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.errors import InputError
-from dendrotune.files.recordings.averaging import deflection
+from dendrotune.files.recordings.averaging import level
 from dendrotune.files.recordings.choices import Pulse, Span
-from dendrotune.files.recordings.injected import LEAST_PA
+from dendrotune.files.recordings.injected import Protocol
+from dendrotune.files.recordings.levels import LEAST_PA
 from dendrotune.files.recordings.recording import Channel
+from dendrotune.files.tables.epsp import SD_PER_MAD
 
-_NOTABLE_SPREAD = 1.3
 _CLEAR_MV = 1.0
 _DEAD = 0.15
 """A sweep has no response if it shows less than this share of the expected one."""
+_LINEAR_SHARE = 0.04
+_LINEAR_SDS = 2
+_CLEAR_SDS = 5
+_MOST_WANDER_MV = 2.0
+"""If the rest differs more between sweeps, the cell has changed, and that is not noise."""
+_SAME_SIZE = 1.05
 
 
 class Combination(NamedTuple):
@@ -24,57 +30,63 @@ class Combination(NamedTuple):
     weights: dict[int, float]
     pulses: tuple[Pulse, ...]
     """The pulses, with the amplitudes that they have in the weighted sum."""
+    left_out: dict[int, str]
     remark: str
 
 
-def unresponsive(
-    sites: Sequence[Channel],
-    current: Channel,
-    sweeps: Sequence[int],
-    pulses: Sequence[Pulse],
-    baseline: Span,
-) -> list[int]:
-    """The sweeps whose current cannot have reached the cell, judged by the largest response."""
-    pulse = pulses[_longest(pulses)]
-    voltages = _largest_levels(sites, sweeps, pulse, baseline)
-    amplitudes = _levels(current, sweeps, pulse, baseline)
-    best = np.abs(voltages).argmax()
-    if abs(amplitudes[best]) < LEAST_PA:
-        return []
-    expected = amplitudes * voltages[best] / amplitudes[best]
-    is_dead = (np.abs(expected) > 4 * _CLEAR_MV) & (np.abs(voltages) < _DEAD * np.abs(expected))
-    return [sweep for sweep, dead in zip(sweeps, is_dead, strict=True) if dead]
-
-
 def combined(
-    sites: Sequence[Channel],
-    current: Channel | None,
-    sweeps: Sequence[int],
-    pulses: Sequence[Pulse],
-    baseline: Span,
+    sites: Sequence[Channel], protocol: Protocol, baselines: Mapping[int, Span]
 ) -> Combination:
-    """Weights the sweeps. With a channel of current, each counts by its amplitude."""
-    longest = _longest(pulses)
-    voltages = _largest_levels(sites, sweeps, pulses[longest], baseline)
-    if current is None:
-        return _equally(sweeps, pulses, voltages)
-    amplitudes = np.array([_levels(current, sweeps, pulse, baseline) for pulse in pulses])
-    for pulse, own in zip(pulses, amplitudes, strict=True):
-        if np.abs(own).max() < LEAST_PA:
-            raise InputError(f"{current.name!r} has no current from {pulse}", "pulses")
-    main = amplitudes[longest]
-    weights = main / np.abs(main).sum() * np.sign(main[np.abs(main).argmax()])
-    is_clear = (np.abs(voltages) > _CLEAR_MV) & (np.abs(main) > LEAST_PA)
-    megohms = 1000 * voltages[is_clear] / main[is_clear]
+    """Weights the sweeps, of which each has its own baseline. Each counts by its current."""
+    sweeps = np.array(list(baselines))
+    plateaus, noise = _plateaus(sites, protocol.step, baselines)
+    if protocol.amplitudes is None:
+        return _equally(list(baselines), protocol.pulses, plateaus)
+    sizes = protocol.sizes(list(baselines))
+    is_alive = sizes != 0
+    best = np.abs(plateaus * is_alive).argmax()
+    expected = np.abs(sizes * plateaus[best] / sizes[best])
+    is_alive &= (expected < 4 * _CLEAR_MV) | (np.abs(plateaus) > _DEAD * expected)
+    left_out = dict.fromkeys(sweeps[~is_alive].tolist(), "no response to the current")
+    sweeps, sizes, plateaus = sweeps[is_alive], sizes[is_alive], plateaus[is_alive]
+    is_near = np.abs(sizes) <= _linear_limit(sizes, plateaus, noise)
+    left_out |= dict.fromkeys(sweeps[~is_near].tolist(), "beyond the linear range")
     remark = ""
-    if len(megohms) and megohms.max() > _NOTABLE_SPREAD * megohms.min():
+    if not is_near.all():
+        megohms = (1000 * plateaus / sizes)[np.abs(plateaus) >= min(noise, abs(plateaus).max())]
         remark = (
-            f"The sweeps give {megohms.min():.3g} to {megohms.max():.3g} MΩ, so the cell is not "
-            "quite passive, and the largest steps count most."
+            f"The steps give {megohms.min():.0f} to {megohms.max():.0f} MΩ, so the cell is not "
+            f"linear. Those nearest to rest are used, up to {abs(sizes[is_near]).max():.4g} pA."
         )
-    means = (amplitudes @ weights).tolist()
-    scaled = tuple(x._replace(amplitude_pa=mean) for x, mean in zip(pulses, means, strict=True))
-    return Combination(dict(zip(sweeps, weights, strict=True)), scaled, remark)
+    used, sizes = sweeps[is_near].tolist(), sizes[is_near]
+    weights = sizes / np.abs(sizes).sum() * np.sign(sizes[np.abs(sizes).argmax()])
+    means = (weights @ np.array([protocol.amplitudes[sweep] for sweep in used])).tolist()
+    pulses = tuple(
+        pulse._replace(amplitude_pa=mean)
+        for pulse, mean in zip(protocol.pulses, means, strict=True)
+        if abs(mean) > LEAST_PA / 2
+    )
+    return Combination(dict(zip(used, weights, strict=True)), pulses, left_out, remark)
+
+
+def _linear_limit(sizes: Floats, plateaus: Floats, noise: float) -> float:
+    """The largest current up to which one resistance explains the plateaus, within their noise.
+
+    It is at least so large that a response stands out.
+    """
+    ordered = np.sort(np.abs(sizes))
+    ends = ordered[np.r_[ordered[1:] > _SAME_SIZE * ordered[:-1], True]]
+    limit = ends[-1]
+    for end in ends[::-1]:
+        currents, voltages = sizes[np.abs(sizes) <= end], plateaus[np.abs(sizes) <= end]
+        expected = currents * (currents @ voltages) / (currents @ currents)
+        if np.abs(expected).max() < _CLEAR_SDS * noise:
+            break
+        limit = end
+        allowed = np.hypot(_LINEAR_SDS * noise, _LINEAR_SHARE * expected)
+        if np.sum((voltages - expected) ** 2 / allowed**2) <= len(currents) - 1:
+            break
+    return float(limit)
 
 
 def _equally(sweeps: Sequence[int], pulses: Sequence[Pulse], voltages: Floats) -> Combination:
@@ -87,20 +99,29 @@ def _equally(sweeps: Sequence[int], pulses: Sequence[Pulse], voltages: Floats) -
             f"The sweeps' responses range from {voltages.min():.3g} to {voltages.max():.3g} "
             "mV, so an amplitude stands for the mean of their sizes."
         )
-    return Combination(dict(zip(sweeps, weights, strict=True)), tuple(pulses), remark)
+    return Combination(dict(zip(sweeps, weights, strict=True)), tuple(pulses), {}, remark)
 
 
-def _longest(pulses: Sequence[Pulse]) -> int:
-    return int(np.argmax([pulse.end_ms - pulse.start_ms for pulse in pulses]))
+def _plateaus(
+    sites: Sequence[Channel], step: Span, baselines: Mapping[int, Span]
+) -> tuple[Floats, float]:
+    """Each sweep's deflection late in the step at the site that responds most, and its noise.
 
+    The noise is how far the rest wanders, within a baseline or from one sweep to the next.
+    """
+    late = (step[0] + step[1]) / 2, step[1]
 
-def _levels(channel: Channel, sweeps: Sequence[int], pulse: Pulse, baseline: Span) -> Floats:
-    return np.array([deflection(channel, sweep, pulse.span, baseline) for sweep in sweeps])
+    def measured(site: Channel, sweep: int) -> list[float]:
+        start, end = baselines[sweep]
+        spans = (start, (start + end) / 2), ((start + end) / 2, end), late
+        return [level(site.signals[sweep], span) for span in spans]
 
-
-def _largest_levels(
-    sites: Sequence[Channel], sweeps: Sequence[int], pulse: Pulse, baseline: Span
-) -> Floats:
-    """Each sweep's deflection during the pulse, at the site that responds most."""
-    levels = [_levels(site, sweeps, pulse, baseline) for site in sites]
-    return levels[int(np.linalg.norm(levels, axis=1).argmax())]
+    levels = np.array([[measured(site, sweep) for sweep in baselines] for site in sites])
+    rests = levels[..., :2].mean(axis=2)
+    plateaus = np.nan_to_num(levels[..., 2] - rests)
+    site = np.linalg.norm(plateaus, axis=1).argmax()
+    within = np.median(np.abs(np.nan_to_num(levels[site, :, 1] - levels[site, :, 0])))
+    between = np.median(np.abs(np.nan_to_num(np.diff(rests[site])))) if len(baselines) > 1 else 0
+    return plateaus[site], float(
+        max(SD_PER_MAD * within, min(SD_PER_MAD * between, _MOST_WANDER_MV))
+    )

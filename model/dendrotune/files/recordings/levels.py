@@ -1,0 +1,122 @@
+"""Divides a sweep of current at its change points, into stretches of one level each."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats
+from dendrotune.files.recordings.signal import Signal
+
+LEAST_PA = 0.1
+_LEAST_SHARE = 0.005
+"""A change below this share of the sweep's range is none."""
+_CLEAR = 6
+"""How large a change must be, in SDs of the noise."""
+_SD_PER_UPPER_QUARTILE = 1 / 1.15
+_COARSER = 4
+_FEWEST_BLOCKS = 40
+_WIDEST_MS = 20.0
+_SETTLING_MS = 0.25
+"""A recorded current takes about so long to reach a new level."""
+_RIPPLE = 0.05
+"""A level may vary by this share of the jump that led to it."""
+
+
+class Levels(NamedTuple):
+    """A current as a staircase."""
+
+    edges: Floats
+    """In ms, from the start of the sweep to its end."""
+    values: Floats
+    """In pA, between the edges. A ramp or any other shape is NaN."""
+    least_pa: float
+    """Levels that differ by less are the same."""
+
+    def at(self, times: Floats) -> Floats:
+        return self.values[self.edges[1:-1].searchsorted(times, "right")]
+
+
+def levels_of(signal: Signal) -> Levels:
+    values = signal.values(0, min(signal.length, limits.AVERAGED_SAMPLES))
+    if not np.isfinite(values.sum()):
+        values = np.nan_to_num(values)
+    least = max(LEAST_PA, _LEAST_SHARE * np.ptp(values))
+    settling = max(3, round(_SETTLING_MS / signal.step_ms))
+    jumps, noise = _jumps(values, least, _WIDEST_MS / signal.step_ms)
+    least = max(least, _CLEAR * noise)
+    most = 2 * limits.PULSES + 1
+    starts: list[int] = []
+    found: list[float] = []
+    for first, end in list(pairwise([0, *jumps, len(values)]))[:most]:
+        if end - first < settling:
+            continue
+        level, held = _held(values[first:end], found[-1] if found else np.nan, least, settling)
+        for start, each in ((first, level), (first + held, np.nan)):
+            if start < end and not (found and _is_same(each, found[-1], least)):
+                starts.append(start)
+                found.append(each)
+    if len(jumps) >= most or not found:
+        starts.append(jumps[min(most, len(jumps)) - 1])
+        found.append(np.nan)
+    edges = signal.start_ms + signal.step_ms * np.array([0, *starts[1:], len(values)])
+    return Levels(edges.round(4), np.array(found), least)
+
+
+def _is_same(first: float, second: float, least: float) -> bool:
+    return bool(abs(first - second) < least or (np.isnan(first) and np.isnan(second)))
+
+
+def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], float]:
+    """The samples at which the level jumps, and the noise of the widest means that were needed.
+
+    Large jumps show between single samples, and small ones between the means of ever wider blocks.
+    The noise is measured anew at each width, since it need not be white.
+    """
+    jumps: list[int] = []
+    means, width = values, 1
+    while True:
+        changes = means[2:] - means[:-2]
+        sizes = np.abs(changes)
+        noise = _SD_PER_UPPER_QUARTILE * _quantile(sizes, 0.75)
+        for jump in jumps:
+            sizes[max(jump // width - 3, 0) : jump // width + 2] = 0
+        clear = np.flatnonzero(sizes > max(_CLEAR * noise, least))
+        breaks = (np.diff(clear) > 2) | np.diff(changes[clear] > 0)
+        runs = np.split(clear, np.flatnonzero(breaks) + 1) if len(clear) else []
+        for run in runs[: 4 * limits.PULSES]:
+            at = int(run[sizes[run].argmax()])
+            before, after = means[at], means[at + 2]
+            nearby = values[at * width : (at + 3) * width] - (before + after) / 2
+            # The least-squares place of a jump between these two levels.
+            jumps.append(at * width + 1 + int(np.cumsum(nearby * (after - before)).argmin()))
+        width, count = width * _COARSER, len(means) // _COARSER
+        if _CLEAR * noise < least or count < _FEWEST_BLOCKS or width > widest:
+            return sorted(set(jumps)), noise / np.sqrt(2)
+        means = means[: count * _COARSER].reshape(count, _COARSER) @ np.full(_COARSER, 1 / _COARSER)
+
+
+def _held(values: Floats, before: float, least: float, settling: int) -> tuple[float, int]:
+    """The level with which a stretch begins, and for how many samples it holds."""
+    inner = values[settling:-settling]
+    block = max(settling, len(inner) // 64)
+    count = len(inner) // block
+    if count < _FEWEST_BLOCKS // 4:
+        return _quantile(values, 0.5), len(values)
+    means = inner[: count * block].reshape(count, block).mean(axis=1)
+    noise = _quantile(np.abs(np.diff(means, 2)), 0.5) / np.sqrt(2)
+    level = _quantile(means[:5], 0.5)
+    misses = np.abs(means - level)
+    is_off = misses > max(least, _CLEAR * noise, np.nan_to_num(_RIPPLE * abs(level - before)))
+    lasting = np.flatnonzero(is_off[2:] & is_off[1:-1] & is_off[:-2])
+    if not len(lasting):
+        return float(means[~is_off].mean()), len(values)
+    held = int(np.flatnonzero(misses[: lasting[0]] <= 2 * noise).max(initial=0))
+    return (level, settling + held * block) if held > 4 else (np.nan, len(values))
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """Of at most a thousand of the values, for speed."""
+    some = np.sort(values[:: 1 + len(values) // 1000])
+    return float(some[int(share * len(some))])
