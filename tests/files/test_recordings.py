@@ -301,5 +301,5 @@ def test_public_abf_and_nwb_files(reference_data):
     steps = read_recording(reference_data / "recordings" / "99111002.nwb")
     first = steps.recording.channels[0].signals[1].values(0, 7168)
     assert (len(steps.recording.sweeps), first.min(), first.max()) == (16, -18.5, -9)
-    assert steps.sweeps == [7, 8, 9, 10]
+    assert steps.sweeps == [8, 9, 10]
     assert steps.fit.misfits < 0.05

@@ -128,7 +128,7 @@ class Injected:
         sweeps = self._sharing(step)
         edges, table = self._table(sweeps, step)
         own = int(edges.searchsorted(np.mean(step))) - 1
-        is_square, scales = np.isfinite(table).all(axis=0), _scales(table, table[:, own])
+        is_square, scales = np.isfinite(table.sum(axis=0)), _scales(table, table[:, own])
         flowing = np.flatnonzero((table != 0).any(axis=0))
         used, free = [own], [-np.inf, np.inf]
         for k in flowing[flowing < own][::-1]:

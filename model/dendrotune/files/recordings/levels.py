@@ -15,8 +15,7 @@ _LEAST_SHARE = 0.005
 _CLEAR = 6
 """How large a change must be, in SDs of the noise."""
 _SD_PER_UPPER_QUARTILE = 1 / 1.15
-_COARSER = 4
-_FEWEST_BLOCKS = 40
+_FEWEST_BLOCKS = 24
 _WIDEST_MS = 20.0
 _SETTLING_MS = 0.25
 """A recorded current takes about so long to reach a new level."""
@@ -91,10 +90,10 @@ def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], floa
             nearby = values[at * width : (at + 3) * width] - (before + after) / 2
             # The least-squares place of a jump between these two levels.
             jumps.append(at * width + 1 + int(np.cumsum(nearby * (after - before)).argmin()))
-        width, count = width * _COARSER, len(means) // _COARSER
+        width, count = 2 * width, len(means) // 2
         if _CLEAR * noise < least or count < _FEWEST_BLOCKS or width > widest:
             return sorted(set(jumps)), noise / np.sqrt(2)
-        means = means[: count * _COARSER].reshape(count, _COARSER) @ np.full(_COARSER, 1 / _COARSER)
+        means = (means[: 2 * count : 2] + means[1::2]) / 2
 
 
 def _held(values: Floats, before: float, least: float, settling: int) -> tuple[float, int]:
@@ -102,7 +101,7 @@ def _held(values: Floats, before: float, least: float, settling: int) -> tuple[f
     inner = values[settling:-settling]
     block = max(settling, len(inner) // 64)
     count = len(inner) // block
-    if count < _FEWEST_BLOCKS // 4:
+    if count < _FEWEST_BLOCKS // 2:
         return _quantile(values, 0.5), len(values)
     means = inner[: count * block].reshape(count, block).mean(axis=1)
     noise = _quantile(np.abs(np.diff(means, 2)), 0.5) / np.sqrt(2)
