@@ -39,6 +39,8 @@ class Reading(NamedTuple):
     pulses: tuple[Pulse, ...]
     strays: int
     """How many kinks belong to no pulse."""
+    lone: tuple[float, ...]
+    """The times of those strays whose deflection lasts."""
 
 
 def readings(times: Floats, voltages: Floats) -> list[Reading]:
@@ -50,7 +52,18 @@ def readings(times: Floats, voltages: Floats) -> list[Reading]:
     return [_grouped(kinks, times, voltages) for kinks in found if kinks]
 
 
-def unexplained(times: Floats, voltages: Floats, pulses: tuple[Pulse, ...]) -> float | None:
+def doubt(
+    times: Floats, voltages: Floats, pulses: tuple[Pulse, ...], found: list[Reading]
+) -> float | None:
+    """The time near which an edge may be missing from these pulses, if there is one."""
+    edges = np.ravel([pulse.span for pulse in pulses])
+    for time in (time for reading in found for time in reading.lone):
+        if (np.abs(edges - time) > _LASTING_MS).all():
+            return time
+    return _unexplained(times, voltages, pulses)
+
+
+def _unexplained(times: Floats, voltages: Floats, pulses: tuple[Pulse, ...]) -> float | None:
     """When the voltages make a lasting move that neither the pulses nor a drift explain, if ever.
 
     Each pulse may have any smooth response, so this asks for no model of the cell.
@@ -130,6 +143,7 @@ def _grouped(kinks: list[Kink], times: Floats, voltages: Floats) -> Reading:
     """Takes kinks whose bends add up to nothing for a pulse, or for pulses that abut."""
     edges = [kink for k, kink in enumerate(kinks) if not _passes(kinks, k, times, voltages)]
     pulses: list[Pulse] = []
+    lone = []
     first, strays = 0, len(kinks)
     while first < len(edges):
         group = edges[first : first + _MOST_ABUTTING + 1]
@@ -137,8 +151,10 @@ def _grouped(kinks: list[Kink], times: Floats, voltages: Floats) -> Reading:
         ended = np.flatnonzero(currents < np.maximum.accumulate(currents) * (1 - 1 / _MOST_UNEQUAL))
         count = int(ended[0]) + 1 if len(ended) else 1
         pulses += [Pulse(on.time, off.time) for on, off in pairwise(group[:count])]
+        if count == 1:
+            lone.append(group[0].time)
         first, strays = first + count, strays - (count if count > 1 else 0)
-    return Reading(tuple(pulses[: limits.PULSES]), strays)
+    return Reading(tuple(pulses[: limits.PULSES]), strays, tuple(lone))
 
 
 def _passes(kinks: list[Kink], place: int, times: Floats, voltages: Floats) -> bool:

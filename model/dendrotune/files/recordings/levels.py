@@ -68,17 +68,18 @@ def _is_same(first: float, second: float, least: float) -> bool:
 
 
 def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], float]:
-    """The samples at which the level jumps, and the noise of the widest means that were needed.
+    """The samples at which the level jumps, and the least noise of the means at any width.
 
     Large jumps show between single samples, and small ones between the means of ever wider blocks.
     The noise is measured anew at each width, since it need not be white.
     """
     jumps: list[int] = []
-    means, width = values, 1
+    means, width, finest = values, 1, np.inf
     while True:
         changes = means[2:] - means[:-2]
         sizes = np.abs(changes)
         noise = _SD_PER_UPPER_QUARTILE * _quantile(sizes, 0.75)
+        finest = min(finest, noise)
         for jump in jumps:
             sizes[max(jump // width - 3, 0) : jump // width + 2] = 0
         clear = np.flatnonzero(sizes > max(_CLEAR * noise, least))
@@ -92,7 +93,7 @@ def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], floa
             jumps.append(at * width + 1 + int(np.cumsum(nearby * (after - before)).argmin()))
         width, count = 2 * width, len(means) // 2
         if _CLEAR * noise < least or count < _FEWEST_BLOCKS or width > widest:
-            return sorted(set(jumps)), noise / np.sqrt(2)
+            return sorted(set(jumps)), finest / np.sqrt(2)
         means = (means[: 2 * count : 2] + means[1::2]) / 2
 
 

@@ -53,7 +53,7 @@ def _in_window(
     mean, courses = _courses(sites, sweeps, window, ignored)
     trace = epsp.MeanTrace(sites[mean.largest].name, mean.times, mean.bridged(mean.largest))
     readings = kinks.readings(mean.times, courses)
-    doubts = {x.pulses: kinks.unexplained(mean.times, courses, x.pulses) for x in readings}
+    doubts = {x.pulses: kinks.doubt(mean.times, courses, x.pulses, readings) for x in readings}
     best = min(
         (each for each in readings if each.pulses),
         key=lambda x: (doubts[x.pulses] is not None, -len(x.pulses)),
