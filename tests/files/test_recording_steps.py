@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dendrotune import read_recording
-from dendrotune.errors import InputError, Question
+from dendrotune.errors import InputError
 from dendrotune.files.recordings import analysis
 from dendrotune.files.recordings.levels import levels_of
 from dendrotune.files.recordings.signal import Signal
@@ -104,12 +104,19 @@ def test_a_blip_and_a_drift_neither_are_steps_nor_hide_one(tmp_path, reaching):
     assert pulses[:, :2] == pytest.approx(np.array([[40, 160]]), abs=0.5)
 
 
+def test_without_a_current_nothing_is_used_that_a_spike_kept_from_the_search(tmp_path, reaching):
+    voltage = noisy(voltages(pulse(30, 100, -50) + pulse(200, 260, 90))[0])
+    found, pulses = reaching(abf(tmp_path, [[with_spike(voltage, 203)]]))
+    assert pulses[:, :2] == pytest.approx(np.array([[30, 100]]), abs=0.5)
+    assert found.response.times[-1] < 200
+
+
 def test_a_step_without_an_end_is_asked_about_and_the_proposal_is_kept(tmp_path, reaching):
     voltage = noisy(voltages(pulse(30, 100, -50) + pulse(200, 400, -20))[0])
     found, pulses = reaching(abf(tmp_path, [[voltage]]))
     assert not len(pulses)
     assert found.taken.pulses[0].span == pytest.approx((30, 100), abs=0.5)
-    assert isinstance(found.problem, Question)
+    assert "a step may be missing" in str(found.problem)
     assert "--pulse 30" in str(found.problem)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -100,22 +102,23 @@ def _experiment(analysis: Analysis) -> Experiment:
             protocol = _quiet_protocol(analysis, sites, injected)
             return _of_pulses(analysis, sites, protocol, f", read from {current.name!r}")
         analysis.remarks.append(f"No square pulse was found in {current.name!r}.")
-    origin = ""
+    origin, until = "", np.inf
     if not choices.pulses and choices.event_ms is None:
-        _propose(analysis, sites)
-        origin = ", found in the voltage"
+        origin, until = ", found in the voltage", _propose(analysis, sites).until_ms
     if analysis.taken.event_ms is not None:
         return _of_event(analysis, sites, analysis.taken.event_ms, origin)
-    return _of_pulses(analysis, sites, Protocol.of_times(analysis.taken.pulses), origin)
+    protocol = Protocol.of_times(analysis.taken.pulses)._replace(free=(-np.inf, until))
+    return _of_pulses(analysis, sites, protocol, origin)
 
 
-def _propose(analysis: Analysis, sites: list[Channel]) -> None:
+def _propose(analysis: Analysis, sites: list[Channel]) -> stimulus.Proposal:
     """Takes the stimulus from the voltage. A doubtful proposal stays in view while it is asked."""
     proposal = stimulus.proposed(sites, analysis.sweeps, analysis.choices.ignore_ms)
     _take(analysis, pulses=proposal.pulses, event_ms=proposal.event_ms)
     if proposal.question:
         _leave_out(analysis, dict.fromkeys(proposal.spiking, selection.SPIKES))
         raise proposal.question
+    return proposal
 
 
 def _distances(analysis: Analysis) -> dict[str, Any]:
@@ -237,9 +240,7 @@ def _of_pulses(
     _say_what_is_used(analysis)
     analysis.remarks.append(f"Current from {listed(list(map(str, pulses)), 4)}{origin}.")
     if stretch.window[1] == protocol.free[1]:
-        analysis.remarks.append(
-            f"The sweeps are used until other current at {protocol.free[1]:g} ms."
-        )
+        analysis.remarks.append(f"The sweeps are used up to {protocol.free[1]:g} ms.")
     if remark:
         analysis.remarks.append(remark)
     response = _mean_response(analysis, sites, weights, protocol, stretch, quiet.gaps)

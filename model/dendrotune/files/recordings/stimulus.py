@@ -31,6 +31,8 @@ class Proposal(NamedTuple):
     question: Question | None = None
     spiking: tuple[int, ...] = ()
     """The sweeps that have a spike."""
+    until_ms: float = np.inf
+    """Where a spike ended the search."""
 
 
 def proposed(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Span]) -> Proposal:
@@ -44,7 +46,8 @@ def proposed(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[
     window = start, min(end, until - spikes.APPROACH_MS)
     if until < np.inf and window[1] - start < _BRIEF_MS:
         return Proposal(question=_question("No stimulus is evident.", ()), spiking=spiking)
-    return _in_window(sites, searched, window, ignored)._replace(spiking=spiking)
+    proposal = _in_window(sites, searched, window, ignored)
+    return proposal._replace(spiking=spiking, until_ms=until - spikes.APPROACH_MS)
 
 
 def _in_window(
