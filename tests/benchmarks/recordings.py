@@ -79,7 +79,7 @@ def figures():
         what = f"{form} of 500 MB, {count} sweeps of 3 channels"
         detail = f"fitted after {fitted:.1f} s"
         yield Figure(f"{what}: until the preview", preview, "s", at_most=2, detail=detail)
-        yield Figure(f"{what}: the window's memory", peak, "MB", at_most=1000)
+        yield Figure(f"{what}: the window's memory", peak, "MB", at_most=600)
 
 
 if __name__ == "__main__":
