@@ -106,8 +106,10 @@ def _without_blips(values: Floats, longest: int) -> Floats:
         around = smooth[[max(before - longest, 0), min(after + longest, len(values) - 1)]]
         height = misses[first:end].max()
         changes = np.diff(values[before : after + 1])
-        is_abrupt = min(changes.max() if first else height, -changes.min()) > height / 3
-        if is_abrupt and np.ptp(np.r_[ends, around]) < height / 2:
+        abruptness = min(changes.max() if first else height, -changes.min()) / height
+        # On a slope, only a jump there and back tells a blip from the tip of a brief pulse.
+        is_level = np.ptp(np.r_[ends, around]) < height / 2
+        if abruptness > (1 / 3 if is_level else 0.6):
             bridged[before : after + 1] = np.linspace(ends[0], ends[1], after + 1 - before)
     return bridged
 

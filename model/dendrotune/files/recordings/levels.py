@@ -1,6 +1,7 @@
 """Divides a sweep of current at its change points, into stretches of one level each."""
 
 from itertools import pairwise
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ _LEAST_SHARE = 0.005
 """A change below this share of the sweep's range is none."""
 _CLEAR = 6
 """How large a change must be, in SDs of the noise."""
-_SD_PER_UPPER_QUARTILE = 1 / 1.15
 _FEWEST_BLOCKS = 24
 _WIDEST_MS = 20.0
 _SETTLING_MS = 0.25
@@ -78,7 +78,9 @@ def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], floa
     while True:
         changes = means[2:] - means[:-2]
         sizes = np.abs(changes)
-        noise = _SD_PER_UPPER_QUARTILE * _quantile(sizes, 0.75)
+        # Coarse digits may leave most changes at zero, while among few blocks many hold an edge.
+        share = 0.75 if width == 1 else 0.5
+        noise = _quantile(sizes, share) / NormalDist().inv_cdf((1 + share) / 2)
         finest = min(finest, noise)
         for jump in jumps:
             sizes[max(jump // width - 3, 0) : jump // width + 2] = 0
