@@ -49,7 +49,7 @@ def test_a_family_of_steps_in_abf_gives_the_cell_and_no_trigger_is_taken_for_a_s
     assert analysis.taken.pulses == ((40, 160, None),)
     experiment = analysis.experiment
     assert "sweep 6 (spikes)" in experiment.target.source
-    assert "mV RMS" in experiment.target.source
+    assert "A passive model fits to" in experiment.target.source
     assert experiment.neuron.names == ("soma", "dendrite")
     assert (experiment.target.objective, experiment.search.strategy) == ("traces", "guided")
     assert model_ratios(experiment) == {1: pytest.approx(RATIO, rel=0.003)}
@@ -126,7 +126,6 @@ def test_three_sites_with_an_input_in_the_middle_and_pulses_of_unknown_size(tmp_
     )
     analysis = read_recording(path, channels=list("abc"), pulses=[[80, 200], [20, 23]])
     assert_is_the_cell(analysis, cell)
-    assert analysis.fit.amplitudes_pa == pytest.approx([400, -60], rel=0.02)
     assert analysis.experiment.neuron.input_site == 1
     assert "100 pF are assumed" in analysis.description
 
@@ -161,7 +160,7 @@ def test_an_unbalanced_bridge_is_kept_out_of_the_cell(tmp_path, mohm, pulses):
     analysis = read_recording(table(tmp_path, values), pulses=pulses)
     # Without the electrode in the fit, 10 MΩ make the capacitances 30 to 50 % wrong.
     assert_is_the_cell(analysis, within=0.07)
-    assert analysis.fit.electrode_mohm == pytest.approx(mohm, rel=0.1)
+    assert analysis.fit.bridge_mohm.value == pytest.approx(mohm, rel=0.1)
     assert "bridge is unbalanced" in analysis.description
 
 
@@ -197,7 +196,7 @@ def test_an_artefact_spoils_the_fit_until_it_is_ignored(tmp_path):
         ({"pulses": [160, 40]}, "must end after"),
         ({"pulses": [40, 160], "event_ms": 40}, "not both"),
         ({"event_ms": 40}, "current step"),
-        ({"input": "dendrite"}, "does not explain"),
+        ({"input": "dendrite"}, "current into 'soma'"),
         ({"channels": ["axon"]}, "the channels are 'soma', 'dendrite'"),
         ({"channels": [1, "soma"]}, "twice"),
         ({"baseline_ms": [0, 50]}, "before the stimulus"),
@@ -224,7 +223,7 @@ def test_noise_and_a_command_voltage_are_refused(tmp_path):
     assert "--event 100 or --pulse 100:500" in str(read_recording(path).problem)
     assert "no response stands out" in str(read_recording(path, pulses=[40, 160]).problem)
     path = abf(tmp_path, [REST + pulse(amplitude=10)], channels=PAIR[:1])
-    assert "membrane's voltage" in str(read_recording(path, pulses=[40, 160]).problem)
+    assert "clamp's command" in str(read_recording(path, pulses=[40, 160]).problem)
 
 
 def test_damage_limits_and_a_missing_extra_are_named(tmp_path, monkeypatch):

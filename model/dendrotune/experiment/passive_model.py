@@ -82,6 +82,9 @@ class PassiveModel(SourceTable):
     sites: tuple[Annotated[int, Field(ge=0)], ...] | None = setting(
         None, "Sites", "Only these compartments' EPSPs are wanted; by default all.", min_length=1
     )
+    inputs: tuple[Annotated[int, Field(ge=0)], ...] | None = setting(
+        None, "Inputs", "Only input here is wanted; by default at all sites.", min_length=1
+    )
     cell: DetailedCell | None = setting(
         None, "Cell", "What it was reduced from. Set by the program."
     )
@@ -137,6 +140,8 @@ class PassiveModel(SourceTable):
                 )
         if max(self.sites or [0]) >= tree.size:
             raise InputError(f"must be at most {tree.size - 1}", "target.model.sites")
+        if not set(self.inputs or ()) <= set(self.sites or range(tree.size)):
+            raise InputError("must be among the sites", "target.model.inputs")
         if self.cell and len(self.cell.traces_mv) != tree.size:
             raise InputError(f"needs the traces of {tree.size} compartments", "target.model.cell")
         parts = self.leak_ns, self.coupling_ns, self.capacitance_pf
@@ -151,5 +156,6 @@ def _responses(model: PassiveModel, tree: Tree, speed_up: float) -> tuple[Floats
     traces = cable.binned_responses(system, sites, EDGES * speed_up / 1000, tau_syn)
     millivolts = 1000  # nA ms / pF is a volt
     is_wanted = np.isin(sites, model.sites or sites)
-    factors = np.where(np.outer(is_wanted, is_wanted), millivolts, np.nan)
+    is_input = np.isin(sites, model.inputs or model.sites or sites)
+    factors = np.where(np.outer(is_wanted, is_input), millivolts, np.nan)
     return factors * cable.peaks(system, sites, tau_syn).height[0], factors[..., None] * traces[0]

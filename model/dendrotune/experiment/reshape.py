@@ -110,6 +110,7 @@ def _carried(model: PassiveModel, order: Sequence[int], parents: dict[int, int])
         "leak_ns": [model.leak_ns[each] for each in like],
         "coupling_ns": [model.coupling_ns[max(each - 1, 0)] for each in like[1:]],
         "tau_syn_ms": [tau[each] for each in like] if isinstance(tau, tuple) else tau,
+        "inputs": [k for k, each in enumerate(order) if each in (model.inputs or ())] or None,
         "sites": [k for k, each in enumerate(order) if each in (model.sites or ())] or None,
     }
 

@@ -26,6 +26,7 @@ def chip_experiment(
     tau_syn_ms: float,
     names: Sequence[str] | None = None,
     speed_up: float | None = None,
+    input_site: int = 0,
     **model: Any,
 ) -> Experiment:
     """An experiment whose target is this passive model.
@@ -49,6 +50,7 @@ def chip_experiment(
                 "compartments": tree.size,
                 "circuits": holding.sizes if max(holding.sizes) > USUAL_SIZE else None,
                 "names": names,
+                "input_site": input_site,
                 "tune": list(KINDS),
             },
             "protocol": {"sources": min(math.ceil(LINEAR_STEPS / steps), most_sources(tree.size))},

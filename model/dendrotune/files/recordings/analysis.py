@@ -68,7 +68,7 @@ class Analysis:
         facts["choices"] = self.taken.model_dump(mode="json", exclude_defaults=True)
         facts["left_out"] = {str(sweep): cause for sweep, cause in sorted(self.left_out.items())}
         if self.fit and self.result:
-            facts |= fit_facts(self.fit, self.result)
+            facts |= fit_facts(self.fit, self.taken.channels, self.result)
         return facts | {"problem": self.problem and str(self.problem)}
 
 
@@ -251,9 +251,15 @@ def _of_pulses(
     names = analysis.taken.channels
     is_timed = protocol.amplitudes is not None and not choices.pulses
     fit = analysis.fit = fit_chain(response, pulses, site, baseline, is_timed)
+    if fit.input_site != site:
+        other = names[fit.input_site]
+        if choices.input is not None:
+            raise InputError(f"the response is that to a current into {other!r}", "input")
+        analysis.remarks[-1] = f"The input is at {other!r}, which explains the response best."
+        _take(analysis, input=other)
     fit.check(names, choices)
-    experiment = targets.of_model(fit, names, site, choices)
-    analysis.remarks += model_remarks(fit, pulses, experiment, choices)
+    experiment = targets.of_model(fit, names, fit.input_site, choices)
+    analysis.remarks += model_remarks(fit, names, choices)
     return experiment
 
 

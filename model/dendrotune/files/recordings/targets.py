@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.recordings.averaging import Response
@@ -48,7 +46,7 @@ def of_epsps(
 
 def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:
     """The experiment that wants the EPSPs of a fitted model."""
-    experiment = chip_experiment(
+    return chip_experiment(
         range(len(fit.coupling_ns)),
         fit.capacitance_pf.tolist(),
         fit.leak_ns.tolist(),
@@ -56,14 +54,15 @@ def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices)
         tau_syn_ms(fit, choices),
         _names(names),
         choices.speed_up,
+        site,
         sites=None if len(names) > 1 else (0,),
-        recording_error=round(100 * float(np.sqrt(np.mean(fit.misfits**2))), 2),
+        recording_error=round(100 * fit.error, 2),
+        inputs=fit.fixed_inputs if len(fit.fixed_inputs) < len(names) else None,
     )
-    return experiment.edited({"neuron.input_site": site})
 
 
 def tau_syn_ms(fit: PassiveFit, choices: Choices) -> float:
-    return choices.tau_syn_ms or float(f"{fit.slowest_ms / _SYNAPSES_PER_MEMBRANE:.1g}")
+    return choices.tau_syn_ms or float(f"{fit.slowest_ms.value / _SYNAPSES_PER_MEMBRANE:.1g}")
 
 
 def _names(channels: Sequence[str]) -> list[str]:
