@@ -134,5 +134,6 @@ def test_spiking_families_give_their_quiet_sweeps(
     found, pulses = reaching(reference_data / "recordings" / name)
     assert found.sweeps == sweeps
     assert pulses[:, :2] == pytest.approx(np.array([step]))
+    assert found.response.times[-1] == pytest.approx(step[1] + 500, abs=0.1)
     plateau = found.response.voltages[0, found.response.within((step[1] - 200, step[1]))].mean()
     assert megohms is None or 1000 * plateau / pulses[0, 2] == pytest.approx(megohms, rel=0.1)

@@ -19,6 +19,7 @@ _FEWEST_BLOCKS = 24
 _WIDEST_MS = 20.0
 _SETTLING_MS = 0.25
 """A recorded current takes about so long to reach a new level."""
+_LONGEST_TAIL_MS = 10.0
 _RIPPLE = 0.05
 """A level may vary by this share of the jump that led to it."""
 
@@ -44,7 +45,7 @@ def levels_of(signal: Signal) -> Levels:
     least = max(LEAST_PA, _LEAST_SHARE * np.ptp(values))
     settling = max(3, round(_SETTLING_MS / signal.step_ms))
     jumps, noise = _jumps(values, least, _WIDEST_MS / signal.step_ms)
-    least = max(least, _CLEAR * noise)
+    least = max(least, _CLEAR / 2 * noise)
     most = 2 * limits.PULSES + 1
     starts: list[int] = []
     found: list[float] = []
@@ -59,6 +60,11 @@ def levels_of(signal: Signal) -> Levels:
     if len(jumps) >= most or not found:
         starts.append(jumps[min(most, len(jumps)) - 1])
         found.append(np.nan)
+    for k in range(len(found) - 2, 0, -1):
+        # A brief level that is nearly the next one is the tail of the jump before it.
+        is_brief = (starts[k + 1] - starts[k]) * signal.step_ms < _LONGEST_TAIL_MS
+        if is_brief and abs(found[k + 1] - found[k]) < _RIPPLE * abs(found[k] - found[k - 1]):
+            del found[k], starts[k + 1]
     edges = signal.start_ms + signal.step_ms * np.array([0, *starts[1:], len(values)])
     return Levels(edges.round(4), np.array(found), least)
 
@@ -89,14 +95,40 @@ def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], floa
         runs = np.split(clear, np.flatnonzero(breaks) + 1) if len(clear) else []
         for run in runs[: 4 * limits.PULSES]:
             at = int(run[sizes[run].argmax()])
-            before, after = means[at], means[at + 2]
-            nearby = values[at * width : (at + 3) * width] - (before + after) / 2
-            # The least-squares place of a jump between these two levels.
-            jumps.append(at * width + 1 + int(np.cumsum(nearby * (after - before)).argmin()))
-        width, count = 2 * width, len(means) // 2
-        if _CLEAR * noise < least or count < _FEWEST_BLOCKS or width > widest:
+            jumps.append(_placed(values, at * width, (at + 3) * width, means[at], means[at + 2]))
+        if _CLEAR * noise < least:
             return sorted(set(jumps)), finest / np.sqrt(2)
-        means = (means[: 2 * count : 2] + means[1::2]) / 2
+        if (count := len(means) // 2) < _FEWEST_BLOCKS or 2 * width > widest:
+            jumps += _faint(values, means, width, sorted(jumps), finest / np.sqrt(2))
+            return sorted(set(jumps)), finest / np.sqrt(2)
+        means, width = (means[: 2 * count : 2] + means[1::2]) / 2, 2 * width
+
+
+def _faint(values: Floats, means: Floats, width: int, jumps: list[int], noise: float) -> list[int]:
+    """Jumps that show only between the means of all that lies before and after them."""
+    found = []
+    for start, end in pairwise([0, *jumps, len(values)]):
+        first = start // width + 1
+        inner = means[first : end // width]
+        if len(inner) < 4:
+            continue
+        counts = np.arange(1, len(inner))
+        sums = np.cumsum(inner - inner.mean())[:-1]
+        scores = np.abs(sums) / np.sqrt(counts * counts[::-1] / len(inner))
+        at = int(scores.argmax()) + 1
+        before, after = inner[:at].mean(), inner[at:].mean()
+        # A ramp or a drift is clear too, but is not flat on either side.
+        scatter = np.r_[inner[:at] - before, inner[at:] - after].std()
+        if scores.max() > _CLEAR * noise and abs(after - before) > 4 * scatter:
+            near = (first + at - 1) * width, (first + at + 1) * width
+            found.append(_placed(values, *near, before, after))
+    return found
+
+
+def _placed(values: Floats, first: int, end: int, before: float, after: float) -> int:
+    """The least-squares place of a jump between two levels."""
+    misses = (values[first:end] - (before + after) / 2) * (after - before)
+    return first + 1 + int(np.cumsum(misses).argmin())
 
 
 def _held(values: Floats, before: float, least: float, settling: int) -> tuple[float, int]:
