@@ -79,6 +79,15 @@ def test_a_family_is_used_up_to_the_next_current(tmp_path, reaching, other):
     assert found.response.voltages[0, :2000] == pytest.approx(-45 * UNIT[:2000], abs=0.15)
 
 
+@pytest.mark.parametrize("had_begun", [False, True])
+def test_a_step_from_the_first_sample_has_its_baseline_after_it(tmp_path, reaching, had_begun):
+    current, held = pulse(0, 120, -50), voltages(pulse(0, 999, -50))[0]
+    voltage = noisy(voltages(current)[0] + had_begun * (held[-1] - held))
+    found, pulses = reaching(abf(tmp_path, [[voltage, current]]))
+    assert (pulses[0, 0] < 0) == had_begun
+    assert found.taken.baseline_ms[0] > 250
+
+
 def test_a_nonlinear_family_uses_the_steps_nearest_to_rest(tmp_path, reaching):
     gains = {-160: 0.6, -80: 0.75, -40: 0.99, -20: 1, 20: 1}
     sweeps = [[noisy(REST + pa * x * UNIT), pulse(amplitude=pa)] for pa, x in gains.items()]

@@ -245,7 +245,7 @@ def _of_pulses(
         analysis.remarks.append(remark)
     response = _mean_response(analysis, sites, weights, protocol, stretch, quiet.gaps)
     baseline = stretch.baseline
-    if protocol.amplitudes and pulses[0].start_ms <= response.times[0] + response.step / 2:
+    if _had_begun(pulses[0], response):
         pulses = (pulses[0]._replace(start_ms=pulses[0].start_ms - response.step), *pulses[1:])
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
@@ -261,6 +261,14 @@ def _of_pulses(
     experiment = targets.of_model(fit, names, fit.input_site, choices)
     analysis.remarks += model_remarks(fit, names, choices)
     return experiment
+
+
+def _had_begun(pulse: Pulse, response: Response) -> bool:
+    """Whether a pulse that is on from the first sample had charged the cell before that."""
+    if pulse.start_ms > response.times[0] + response.step / 2:
+        return False
+    course = response.voltages[response.largest, response.within(pulse.span)]
+    return len(course) > 0 and bool(abs(course[0]) > abs(course[-1]) / 2)
 
 
 def _mean_response(
