@@ -245,8 +245,7 @@ def _of_pulses(
         analysis.remarks.append(remark)
     response = _mean_response(analysis, sites, weights, protocol, stretch, quiet.gaps)
     baseline = stretch.baseline
-    if _had_begun(pulses[0], response):
-        pulses = (pulses[0]._replace(start_ms=pulses[0].start_ms - response.step), *pulses[1:])
+    pulses = (_with_its_start(pulses[0], response), *pulses[1:])
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
     is_timed = protocol.amplitudes is not None and not choices.pulses
@@ -263,12 +262,14 @@ def _of_pulses(
     return experiment
 
 
-def _had_begun(pulse: Pulse, response: Response) -> bool:
-    """Whether a pulse that is on from the first sample had charged the cell before that."""
-    if pulse.start_ms > response.times[0] + response.step / 2:
-        return False
+def _with_its_start(pulse: Pulse, response: Response) -> Pulse:
+    """A pulse that is on from the first sample began before it, if the cell is already charged."""
+    first = float(response.times[0])
     course = response.voltages[response.largest, response.within(pulse.span)]
-    return len(course) > 0 and bool(abs(course[0]) > abs(course[-1]) / 2)
+    if pulse.start_ms > first or not len(course):
+        return pulse
+    is_charged = abs(course[0]) > abs(course[-1]) / 2
+    return pulse._replace(start_ms=first + response.step * (-1 if is_charged else 0.01))
 
 
 def _mean_response(
