@@ -126,7 +126,7 @@ def in_plain_words(text: str) -> str:
 
 def _towards_a_better_model(experiment: Experiment) -> str:
     if (cell := experiment.target.detailed_cell) is None:
-        return "Smaller steps of current, or a cleaner stretch of the recording, may fit better."
+        return "A passive neuron has no sag. Smaller steps, or a cleaner stretch, may fit better."
     if (better := cell.better) is None:
         return "Neither more, fewer nor nearer sites would help much; those on thick branches may."
     return (

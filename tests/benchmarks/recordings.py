@@ -1,4 +1,4 @@
-"""Recordings of 500 MB, each opened in a window of its own. The files are in the system's cache."""
+"""Fits to blemished recordings, and files of 500 MB, each opened in a window of its own."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks.harness import Figure
-from tests.files import recorded
+from tests.files import blemished, recorded
 
 BYTES = 500_000_000
 SWEEP_SAMPLES = 100_000
@@ -64,7 +64,28 @@ def _probe(path):
     os._exit(0)
 
 
+def _fits(seeds=range(5_000, 5_400)):
+    errors, covered = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        for cell in map(blemished.recorded, seeds):
+            if not (analysis := cell.analysed(Path(folder) / "cell.csv")).problem:
+                errors.append(blemished.errors(cell, analysis))
+                fit = analysis.fit
+                pairs = (fit.total_pf, cell.total_pf), (fit.resistance_mohm, cell.resistance_mohm)
+                covered += [abs(found.value - true) < 2 * found.sd for found, true in pairs]
+    within = np.abs(errors) < [0.2, 0.2, 0.05]
+    each = "C, τ and R: " + ", ".join(f"{100 * x:.1f} %" for x in within.sum(axis=0) / len(seeds))
+    what, right = f"{len(seeds)} blemished cells", 100 * within.all(axis=1).sum() / len(seeds)
+    yield Figure(f"{what}: C and τ within 20 %, R within 5 %", right, "%", 95, detail=each)
+    worst = np.exp(np.abs(np.log1p(errors)).max())
+    refused = f"{len(seeds) - len(errors)} refused"
+    yield Figure(f"{what}: the worst factor", worst, "×", at_most=2, detail=refused)
+    yield Figure(f"{what}: within two stated SDs", 100 * np.mean(covered), "%", at_least=90)
+
+
 def figures():
+    yield from _fits()
+    # The files are in the system's cache.
     for form in ("ABF", "NWB"):
         with tempfile.TemporaryDirectory() as folder:
             count = _write(path := Path(folder) / f"cell.{form.lower()}")

@@ -15,17 +15,12 @@ from dendrotune.files.cells.sizes import Sizes
 from dendrotune.reduction.detailed import impedances
 from dendrotune.reduction.membrane import Membrane
 from tests.cells import comb, neuron_epsps
+from tests.files.known import known
 from tests.files.test_cells import ASC, CLEAN, DENDRITE, SPHERE, read
-
-INPUTS = Path(__file__).parent / "inputs"
-
-
-def given(number):
-    return next(INPUTS.glob(f"{number:02}_*"))
 
 
 def without_comments(number):
-    return re.sub("#.*", "", given(number).read_text())
+    return re.sub("#.*", "", known(number).read_text())
 
 
 def winding_tree(radius, digits):
@@ -54,7 +49,7 @@ def winding_tree(radius, digits):
     ],
 )
 def test_each_file_gives_its_cell(number, sizes, soma, length, repair):
-    cell = dendrotune.reduce_cell(given(number), compartments=3, **sizes).cell
+    cell = dendrotune.reduce_cell(known(number), compartments=3, **sizes).cell
     assert cell.soma_area == pytest.approx(soma, rel=0.04 if "stack" in repair else 1e-6)
     assert cell.lengths.sum() == pytest.approx(length)
     assert repair in " ".join(cell.repairs) and bool(repair) == bool(cell.repairs)
@@ -64,24 +59,30 @@ def test_each_file_gives_its_cell(number, sizes, soma, length, repair):
 @pytest.mark.parametrize(
     ("text", "question"),
     [
-        (without_comments(4), "all its radii are 1.*--soma-diameter 15 --diameter"),
-        (without_comments(6), "--scale"),
-        (without_comments(8), "--scale"),
         ("# in pixels\n" + CLEAN, "--scale"),
         (winding_tree(lambda step: 1 - step / 50, 0), "whole numbers.*--scale"),
         (winding_tree(lambda _: 0.5, 2), "all its radii are 0.5.*example --diameter"),
         (CLEAN.replace("10 -1", "0.5 -1"), "--soma-diameter"),
     ],
-    ids=range(7),
+    ids=range(4),
 )
 def test_what_a_file_leaves_open_is_asked(text, question):
     with pytest.raises(Question, match=question):
         read(text)
 
 
+@pytest.mark.parametrize(
+    ("number", "question"),
+    [(4, "all its radii are 1.*--soma-diameter 15 --diameter"), (6, "--scale"), (8, "--scale")],
+)
+def test_the_question_needs_no_hint_from_a_comment(number, question):
+    with pytest.raises(Question, match=question):
+        read(without_comments(number))
+
+
 def test_a_scale_that_gives_no_neuron_is_asked_for_again():
     with pytest.raises(Question, match="at a scale of 8,"):
-        read_cell(given(6), sizes=Sizes(scale=8))
+        read_cell(known(6), sizes=Sizes(scale=8))
 
 
 def test_an_experiment_file_gives_the_scale():
@@ -157,7 +158,7 @@ def test_a_dendrite_on_the_axon_has_the_epsps_that_neuron_gives():
     pytest.importorskip("neuron")
     Path("as_dendrite.swc").write_text(re.sub(r"(?m)^(\d+) 2", r"\1 3", without_comments(31)))
     peaks, _ = neuron_epsps("as_dendrite.swc", [1, 30], 20, 0.025)
-    done = dendrotune.reduce_cell(given(31), points=[1, 30])
+    done = dendrotune.reduce_cell(known(31), points=[1, 30])
     assert done.cell_peaks_mv == pytest.approx(peaks, rel=0.02)
 
 

@@ -1,7 +1,5 @@
 """A measured EPSP is matched from its onset, and as closely as its noise allows."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from pytest import approx
@@ -10,6 +8,7 @@ import dendrotune
 from dendrotune.files.tables.reader import parse_table
 from dendrotune.observe.objective import Objective
 from dendrotune.observe.tolerance import least_share
+from tests.files.known import known
 
 TIMES = np.arange(0, 120, 0.05)
 
@@ -30,7 +29,7 @@ def applied(table):
 
 
 def test_a_short_epsp_with_a_rounded_foot_matches():
-    table = dendrotune.read_table(Path(__file__).parent / "inputs" / "27_short_epsp.csv")
+    table = dendrotune.read_table(known(27))
     assert str(dendrotune.run(applied(table), seed=1).verdict).startswith("Matches within 1 %")
 
 

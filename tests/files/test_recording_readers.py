@@ -2,7 +2,6 @@
 
 import datetime
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from dendrotune.files.recordings.naming import channels_and_sweeps
 from dendrotune.files.recordings.selection import current_of
 from dendrotune.files.recordings.unstated import NoInterval, NoUnit
 from tests.files import recorded
+from tests.files.known import known
 from tests.files.recorded import REST, STEP, TIMES, noisy, pulse, voltages
 
-INPUTS = Path(__file__).parent / "inputs"
 RESPONSE = voltages(pulse())[0] - REST
 MEGAOHMS = 1000 * RESPONSE[1599]
 
@@ -209,26 +208,26 @@ def test_an_experiment_names_a_folder_or_the_file_of_the_current(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "question", "answers"),
+    ("number", "question", "answers"),
     [
-        ("17_voltage_only.txt", NoInterval, {"interval_ms": 0.5, "units": "mV"}),
-        ("19_no_time_unit.ibw", NoUnit, {"units": "time=s"}),
-        ("26_current_without_unit.csv", NoUnit, {"units": "Icmd=pA"}),
-        ("26_current_without_unit.csv", NoUnit, {"units": "Icmd=none"}),
+        (17, NoInterval, {"interval_ms": 0.5, "units": "mV"}),
+        (19, NoUnit, {"units": "time=s"}),
+        (26, NoUnit, {"units": "Icmd=pA"}),
+        (26, NoUnit, {"units": "Icmd=none"}),
     ],
 )
-def test_what_a_file_lacks_is_asked_for(name, question, answers):
+def test_what_a_file_lacks_is_asked_for(number, question, answers):
     with pytest.raises(question):
-        read_recording(INPUTS / name)
-    (found,) = read_recording(INPUTS / name, **answers).taken.pulses
+        read_recording(known(number))
+    (found,) = read_recording(known(number), **answers).taken.pulses
     assert found.span == pytest.approx((20, 120), abs=0.6)
 
 
 @pytest.mark.parametrize(
-    ("name", "sites", "span"),
-    [("15_variable_time_steps.csv", 1, (50, 300)), ("16_fitter_two_sites.fd1", 2, (20, 120))],
+    ("number", "sites", "span"),
+    [(15, 1, (50, 300)), (16, 2, (20, 120))],
 )
-def test_the_files_of_a_simulator_need_no_options(name, sites, span):
-    analysis = read_recording(INPUTS / name)
+def test_the_files_of_a_simulator_need_no_options(number, sites, span):
+    analysis = read_recording(known(number))
     assert (analysis.problem, len(analysis.taken.channels)) == (None, sites)
     assert analysis.taken.pulses[0].span == pytest.approx(span, abs=0.3)

@@ -1,7 +1,5 @@
 """Which steps, sweeps and stretches of a recording reach the fit."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -11,9 +9,9 @@ from dendrotune.files.recordings import analysis
 from dendrotune.files.recordings.levels import levels_of
 from dendrotune.files.recordings.signal import Signal
 from tests.files import recorded
+from tests.files.known import known
 from tests.files.recorded import REST, TIMES, noisy, pulse, voltages, with_spike
 
-INPUTS = Path(__file__).parent / "inputs"
 UNIT = voltages(pulse())[0] - REST
 
 
@@ -40,22 +38,22 @@ def abf(tmp_path, sweeps):
 
 
 @pytest.mark.parametrize(
-    ("name", "pulses"),
+    ("number", "pulses"),
     [
-        ("03_three_steps_one_found", [[50, 200, np.nan], [300, 450, np.nan], [450, 600, np.nan]]),
-        ("10_noisy_current_channel", [[30, 160, 40]]),
-        ("11_abutting_steps", [[50, 150, -50], [150, 300, 30]]),
-        ("12_sweep_starts_in_pulse", [[50, 300, -50]]),
-        ("14_rebound_spike", [[50, 300, -50]]),
+        (3, [[50, 200, np.nan], [300, 450, np.nan], [450, 600, np.nan]]),
+        (10, [[30, 160, 40]]),
+        (11, [[50, 150, -50], [150, 300, 30]]),
+        (12, [[50, 300, -50]]),
+        (14, [[50, 300, -50]]),
     ],
 )
-def test_the_steps_of_blemished_files_are_found(reaching, name, pulses):
-    found = reaching(INPUTS / f"{name}.csv")[1]
+def test_the_steps_of_blemished_files_are_found(reaching, number, pulses):
+    found = reaching(known(number))[1]
     assert found == pytest.approx(np.array(pulses), abs=1, nan_ok=True)
 
 
 def test_a_blip_does_not_shift_the_baseline(reaching):
-    response = reaching(INPUTS / "02_blip_in_baseline.csv")[0].response
+    response = reaching(known(2))[0].response
     assert response.voltages[0, response.within((10, 50))].mean() == pytest.approx(0, abs=0.01)
 
 

@@ -5,7 +5,7 @@ from PySide6.QtTest import QTest
 from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
 from dendrotune_desktop.dialogs.table.dialog import TableDialog
 from tests.files.recorded import pulse, with_spike
-from tests.files.test_recordings import abf, step, table
+from tests.files.test_recordings import RATIO, abf, step, table
 
 
 def drag(user, dialog, tool, start, end):
@@ -64,7 +64,11 @@ def test_a_table_of_steps_is_opened_as_a_recording_and_tuned_to(user, tmp_path):
     user.wait()
     user.click(user.window.findChild(TableDialog).as_recording)
     user.wait()
-    user.click(user.window.findChild(RecordingDialog).buttons.use)
+    dialog = user.window.findChild(RecordingDialog)
+    name, read_off, fitted = dialog.properties.content.rows[-1]
+    assert (dialog.properties.isVisible(), name) == (True, "steady-state ratio")
+    assert [float(read_off), float(fitted.split()[0])] == pytest.approx([RATIO] * 2, abs=0.005)
+    user.click(dialog.buttons.use)
     user.run()
     assert "at dendrite (model 0.82" in user.details.facts.text()
 

@@ -121,9 +121,12 @@ class ResponseFigure(Figure[Analysis]):
                 panel.line(means[0], means[k + 1], colour, width=2)
                 panel.key(name, colour, "line")
                 panel.record(name, means[0], means[k + 1])
+            if fit and fit.sag:
+                panel.lines(fit.times, fit.passive_voltages, self.theme.text, style="dash")
+                panel.key("passive", self.theme.text, "dash")
             if fit:
                 panel.lines(fit.times, fit.voltages, self.theme.text)
-                panel.key("model", self.theme.text, "line")
+                panel.key("fit", self.theme.text, "line")
                 for name, voltages in zip(data.taken.channels, fit.voltages, strict=True):
                     panel.record(f"model of {name}", fit.times, voltages)
 

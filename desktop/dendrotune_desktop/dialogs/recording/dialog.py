@@ -23,8 +23,9 @@ from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, ComboBox, Label, button
 from dendrotune_desktop.widgets.layout import column, row, scrolling
 from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.widgets.text_table import TextTable
 
-_SIDE_WIDTH = 350
+_SIDE_WIDTH, _PROPERTIES_WIDTH = 350, 330
 
 
 class RecordingDialog(TargetDialog):
@@ -63,6 +64,9 @@ class RecordingDialog(TargetDialog):
         self.distances.setMaximumWidth(_SIDE_WIDTH)
         self.plot = PlotView(services, SweepsFigure, caption=False)
         self.response = PlotView(services, ResponseFigure, caption=False)
+        self.properties = TextTable("The cell's properties")
+        self.properties.setFixedWidth(_PROPERTIES_WIDTH)
+        self.properties.hide()
         self.description = Label("Reading…", wrap=True)
         self._lay_out()
         self.sweeps.setFocus()
@@ -100,7 +104,8 @@ class RecordingDialog(TargetDialog):
             parent=side,
         )
         hint = Label("The wheel zooms. Double-click a mark's number to type it.", tone=MUTED)
-        plots = column(row("A drag marks:", self.tool, hint, None), self.plot, self.response)
+        fitted = row(self.response, self.properties)
+        plots = column(row("A drag marks:", self.tool, hint, None), self.plot, fitted)
         plots.setStretch(1, 1)
         plots.setStretch(2, 1)
         views = row(side, plots)
@@ -211,6 +216,9 @@ class RecordingDialog(TargetDialog):
         self.input.select(analysis.taken.input)
         self._draw_sweeps()
         self.response.show_data(analysis)
+        rows = [(x.name, x.measured_text, x.fitted_text) for x in analysis.properties]
+        self.properties.show_rows(("", "Read off", "Passive fit"), rows)
+        self.properties.setVisible(bool(rows))
         self.description.tell(analysis.description)
         self.problem.tell("")
         self.buttons.set_ready(analysis.result is not None)

@@ -12,7 +12,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.recordings import selection, stimulus, targets
 from dendrotune.files.recordings.averaging import Response, averaged, shared_span
 from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
-from dendrotune.files.recordings.fit_summary import fit_facts, model_remarks
+from dendrotune.files.recordings.fit_summary import Property, fit_facts, model_remarks, properties
 from dendrotune.files.recordings.injected import Injected, Protocol
 from dendrotune.files.recordings.passive_fit import PassiveFit, fit_chain
 from dendrotune.files.recordings.recording import CellRecording, Channel
@@ -56,6 +56,11 @@ class Analysis:
     @property
     def description(self) -> str:
         return " ".join(self.remarks)
+
+    @property
+    def properties(self) -> list[Property]:
+        """The recording's own numbers beside those of a fit that was accepted."""
+        return properties(self.fit, self.taken.channels) if self.fit and self.result else []
 
     def applied_to(self, other: Experiment) -> Experiment:
         """The recording's experiment, with the changes that `other` has made to the search."""

@@ -107,7 +107,7 @@ class PassiveFit(NamedTuple):
             )
         if self.is_implausible and not any(pulse.amplitude_pa for pulse in choices.pulses):
             raise Question(
-                f"This gives {self.total_pf.value:,.3g} pF and {self.resistance_mohm.value:,.3g} "
+                f"This gives {_rounded(self.total_pf)} pF and {_rounded(self.resistance_mohm)} "
                 "MΩ, as no cell has. Are the units of current and voltage right? State the "
                 "pulse's true size in pA.",
                 "--pulse 100:600:-50",
@@ -118,6 +118,10 @@ class PassiveFit(NamedTuple):
     def is_implausible(self) -> bool:
         pairs = (self.total_pf, PLAUSIBLE_PF), (self.resistance_mohm, PLAUSIBLE_MOHM)
         return self.is_scaled and not all(low < x.value < high for x, (low, high) in pairs)
+
+
+def _rounded(fitted: Value) -> str:
+    return f"{float(f'{fitted.value:.2g}'):,.12g}"
 
 
 class Sag(NamedTuple):

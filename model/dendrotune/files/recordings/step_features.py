@@ -17,7 +17,7 @@ _ELECTRODE_MS = 1.0
 
 
 class StepFeatures(NamedTuple):
-    """Of the longest pulse that begins within the sweep, at the site of the input."""
+    """Of the longest pulse that begins within the sweep, or else of a pulse's end, at the input."""
 
     rest_mv: float
     steady_mv: float
@@ -35,18 +35,17 @@ class StepFeatures(NamedTuple):
 
     @classmethod
     def of(cls, response: Response, pulses: Sequence[Pulse], site: int) -> Self:
-        def seen(pulse: Pulse) -> tuple[bool, int]:
-            return pulse.start_ms > response.times[0], int(response.within(pulse.span).sum())
-
-        pulse = max(pulses, key=seen)
+        steps = [pulse for pulse in pulses if pulse.start_ms > response.times[0]]
+        release = Pulse(pulses[0].end_ms, float(response.times[-1]), 0.0)
+        pulse = max(steps or [release], key=lambda x: int(response.within(x.span).sum()))
         during = response.within(pulse.span)
         times, voltages = response.times[during] - pulse.start_ms, response.voltages[:, during]
         before, amplitude = np.zeros(len(voltages)), pulse.amplitude_pa
         for earlier in pulses:
             if abs(earlier.end_ms - pulse.start_ms) < response.step:
                 before = _steady(response.voltages[:, response.within(earlier.span)])
-                is_known = amplitude and earlier.amplitude_pa
-                amplitude = (amplitude or 0) - (earlier.amplitude_pa or 0) if is_known else None
+                if amplitude is not None:
+                    amplitude = amplitude - earlier.amplitude_pa if earlier.amplitude_pa else None
         steady = _steady(voltages) - before
         # A running median, since the extreme of the samples would be that of the noise.
         own = (voltages[site] - before[site]) * np.sign(steady[site])
@@ -60,7 +59,7 @@ class StepFeatures(NamedTuple):
             resistance_mohm=float(1000 * steady[site] / amplitude) if amplitude else None,
             tau_ms=_time_constant(times[:rising], own[:rising], response.step),
             sag=max(0.0, 1 - abs(float(steady[site])) / peak),
-            jump=float(own[: max(3, round(_ELECTRODE_MS / response.step))][-3:].mean() / peak),
+            jump=float(np.median(own[: max(3, round(2 * _ELECTRODE_MS / response.step))]) / peak),
             ratios=steady / (steady[site] or np.nan),
         )
 
