@@ -64,7 +64,7 @@ def _probe(path):
     os._exit(0)
 
 
-def _fits(seeds=range(5_000, 5_400)):
+def _fits(seeds=range(9_000, 9_400)):
     errors, covered = [], []
     with tempfile.TemporaryDirectory() as folder:
         for cell in map(blemished.recorded, seeds):

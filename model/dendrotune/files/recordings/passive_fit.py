@@ -260,7 +260,8 @@ class _Problem:
     def solved(self) -> tuple[Floats, Mask]:
         """The mode, and the unknowns that it needs. A sag or an electrode must earn its place."""
         is_free = np.ones(len(self._mean), dtype=bool)
-        x = min((self._descend(start, is_free, 12) for start in self._starts()), key=self._cost)
+        starts = self._starts()
+        x = min((self._descend(start, is_free, 12) for start in starts), key=self._cost)
         for _ in range(3):
             self._learn_noise(x, is_free)
             x = self._descend(x, is_free)
@@ -269,23 +270,25 @@ class _Problem:
         afresh = np.where(electrode | self._of("delay"), self._mean, x)
         x = min(x, self._descend(afresh, is_free), key=self._cost)
         for part in (electrode, self._of("sag", "sag ratio", "sag time")):
-            without = self._descend(np.where(part, self._mean, x), is_free & ~part)
+            # A sag and a large dendrite can cancel, so that leaving out one alone fits badly.
+            froms = [x] if part is electrode else [x, np.where(electrode, x, starts[0])]
+            tried = (self._descend(np.where(part, self._mean, y), is_free & ~part) for y in froms)
+            without = min(tried, key=self._cost)
             # A soma charges quickly too, but more slowly than any electrode.
-            is_the_soma = part is electrode and self._at_bound(x, "electrode time", upper=True)
+            slack = (self._high - x)[self._of("electrode time")]
+            is_the_soma = part is electrode and slack < 0.01 and x[self._of("bridge")] > 0
             if is_the_soma or self._cost(without) - self._cost(x) < _EVIDENCE:
                 x, is_free = without, is_free & ~part
                 self._learn_noise(x, is_free)
                 x = self._descend(x, is_free)
         return x, is_free
 
-    def _at_bound(self, x: Floats, name: str, upper: bool) -> bool:
-        return bool((np.abs(x - (self._high if upper else self._low))[self._of(name)] < 0.01).any())
-
     def _starts(self) -> Floats:
-        """The best time constant of a scan, without a sag and with one."""
-        taus = np.linspace(self._low[0], self._high[0], 18)[1:-1]
-        trials = np.tile(self._mean, (2, len(taus), 1))
-        trials[..., 0], trials[1][:, self._of("sag")] = taus, 0.4
+        """The best time constant and bridge of a scan, without a sag and with one."""
+        taus, bridges = np.linspace(self._low[0], self._high[0], 18)[1:-1], [-0.15, 0, 0.3]
+        trials = np.tile(self._mean, (2, len(taus) * len(bridges), 1))
+        trials[..., 0], trials[1][:, self._of("sag")] = np.tile(taus, len(bridges)), 0.4
+        trials[..., self._of("bridge")] = np.repeat(bridges, len(taus))[:, None]
         costs = [(self._residuals(each) ** 2).sum(axis=1) for each in trials]
         return np.asarray(trials[[0, 1], np.argmin(costs, axis=1)])
 
