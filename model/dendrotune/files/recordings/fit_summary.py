@@ -46,7 +46,7 @@ def properties(fit: PassiveFit, names: tuple[str, ...]) -> list[Property]:
     """The rows of a table that sets the recording's own numbers beside the fit."""
     own, is_scaled = fit.measured, fit.is_scaled
     rows = [
-        Property("rest_mv", "rest", "mV", own.rest_mv, None),
+        Property("rest_mv", "rest", "mV", round(own.rest_mv, 1), None),
         Property(
             "input_resistance_mohm",
             "input resistance",
