@@ -134,7 +134,7 @@ def test_a_synaptic_event_gives_the_mean_epsps_without_an_artefact_and_a_dropped
     artefact = pulse(35, 35.5, 60)
     path = abf(tmp_path, *(noisy(EPSP, seed=k) + artefact for k in range(3)), EPSP + TIMES / 10)
     assert read_recording(path).left_out == dict.fromkeys([1, 2, 3], "spikes")
-    assert "as a drift does" in str(read_recording(path).problem)
+    assert "--event 40" in str(read_recording(path).problem)
     analysis = read_recording(path, ignore_ms=[34.5, 36], drop_sweeps=4, speed_up=1000)
     assert analysis.taken.event_ms == pytest.approx(40, abs=0.2)
     experiment = analysis.experiment
@@ -296,7 +296,7 @@ def test_public_abf_and_nwb_files(reference_data):
     assert (trigger["kind"], trigger["unit"]) == ("other", "V")
     assert (membrane["samples"], membrane["rate_hz"]) == (20644, 20000)
     assert membrane["range"] == [-82.625, 24.25]
-    assert "sweeps 1-5 (spikes)" in str(axon.problem)
+    assert "Every sweep has spikes" in str(axon.problem)
     steps = read_recording(reference_data / "recordings" / "99111002.nwb")
     first = steps.recording.channels[0].signals[1].values(0, 7168)
     assert (len(steps.recording.sweeps), first.min(), first.max()) == (16, -18.5, -9)

@@ -50,14 +50,14 @@ def read_cell(path: str | Path, axon: bool = False, sizes: Sizes | None = None) 
 
 def _traced(path: Path, repairs: list[str]) -> tuple[Cell, Soma, bool]:
     """The whole cell in the file's own unit, and whether the file speaks of voxels."""
-    kind, suffix = identify(path, limits.CELL_BYTES), path.suffix.lower()
-    if kind not in (Kind.MORPHOLOGY, Kind.OTHER) or suffix in (".nml", ".hoc"):
+    kind = identify(path, limits.CELL_BYTES)
+    if kind not in (Kind.MORPHOLOGY, Kind.OTHER):
         raise refusal(path, kind, "an SWC, a Neurolucida ASC or a Blue Brain H5 file")
     content = path.read_bytes()
     if content.startswith(b"\x89HDF"):
         return *sections.from_h5(path, repairs), False
     text = decoded(content)
-    if suffix != ".swc" and re.search(r"^[ \t]*\(", text, re.MULTILINE):
+    if path.suffix.lower() != ".swc" and re.search(r"^[ \t]*\(", text, re.MULTILINE):
         return *sections.from_asc(text, repairs), False
     return *swc.from_swc(text, repairs), bool(re.search(r"(?im)^#.*(voxel|pixel)", text))
 

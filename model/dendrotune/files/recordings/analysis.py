@@ -16,7 +16,14 @@ from dendrotune.files.recordings.fit_summary import Property, fit_facts, model_r
 from dendrotune.files.recordings.injected import Injected, Protocol
 from dendrotune.files.recordings.passive_fit import PassiveFit, fit_chain
 from dendrotune.files.recordings.recording import CellRecording, Channel
-from dendrotune.files.recordings.stretches import Quiet, Stretch, quiet_parts, stretch_of
+from dendrotune.files.recordings.stretches import (
+    Quiet,
+    Stretch,
+    fires_in,
+    firing_pulses,
+    quiet_parts,
+    stretch_of,
+)
 from dendrotune.files.recordings.sweep_weights import combined
 from dendrotune.text import listed
 
@@ -100,6 +107,7 @@ def _experiment(analysis: Analysis) -> Experiment:
     current = selection.current_of(recording, choices)
     _leave_out(analysis, selection.unusable_sweeps(recording, sites, choices))
     is_stated = choices.event_ms is not None or any(x.amplitude_pa for x in choices.pulses)
+    shaped = None
     if current and not is_stated:
         injected = Injected(current, analysis.sweeps)
         if injected.stepped:
@@ -107,21 +115,32 @@ def _experiment(analysis: Analysis) -> Experiment:
             protocol = _quiet_protocol(analysis, sites, injected)
             return _of_pulses(analysis, sites, protocol, f", read from {current.name!r}")
         analysis.remarks.append(f"No square pulse was found in {current.name!r}.")
+        shaped = current if injected.has_other_shapes else None
     origin, until = "", np.inf
     if not choices.pulses and choices.event_ms is None:
-        origin, until = ", found in the voltage", _propose(analysis, sites).until_ms
+        origin, until = ", found in the voltage", _propose(analysis, sites, shaped).until_ms
     if analysis.taken.event_ms is not None:
         return _of_event(analysis, sites, analysis.taken.event_ms, origin)
     protocol = Protocol.of_times(analysis.taken.pulses)._replace(free=(-np.inf, until))
     return _of_pulses(analysis, sites, protocol, origin)
 
 
-def _propose(analysis: Analysis, sites: list[Channel]) -> stimulus.Proposal:
-    """Takes the stimulus from the voltage. A doubtful proposal stays in view while it is asked."""
+def _propose(analysis: Analysis, sites: list[Channel], shaped: Channel | None) -> stimulus.Proposal:
+    """Takes the stimulus from the voltage. A doubtful proposal stays in view while it is asked.
+
+    A `shaped` current, such as a ramp, rules out pulses. It may still mimic a synapse.
+    """
     proposal = stimulus.proposed(sites, analysis.sweeps, analysis.choices.ignore_ms)
+    if shaped and proposal.event_ms is None:
+        raise stimulus.question(
+            f"The current in {shaped.name!r} is a ramp or has another shape, and a target needs "
+            "square pulses or an EPSP."
+        )
     _take(analysis, pulses=proposal.pulses, event_ms=proposal.event_ms)
     if proposal.question:
-        _leave_out(analysis, dict.fromkeys(proposal.spiking, selection.SPIKES))
+        # Until the stimulus is known, nobody can tell that spikes leave nothing to use.
+        if len(proposal.spiking) < len(analysis.sweeps):
+            _leave_out(analysis, dict.fromkeys(proposal.spiking, selection.SPIKES))
         raise proposal.question
     return proposal
 
@@ -162,9 +181,6 @@ def _say_what_is_used(analysis: Analysis) -> None:
 def _quiet_protocol(analysis: Analysis, sites: list[Channel], injected: Injected) -> Protocol:
     """The most telling step that is free of spikes in some sweep. Other sweeps are left out."""
     choices, stepped = analysis.choices, injected.stepped
-    _leave_out(
-        analysis, {k: "no square pulse of current" for k in analysis.sweeps if k not in stepped}
-    )
 
     def is_usable(protocol: Protocol) -> bool:
         sweeps = list(protocol.amplitudes or ())
@@ -177,9 +193,20 @@ def _quiet_protocol(analysis: Analysis, sites: list[Channel], injected: Injected
 
     protocols = list(injected.protocols(choices.pulses))
     protocol = next(filter(is_usable, protocols), protocols[0])
+    if not choices.pulses:
+        protocol = protocol.without(firing_pulses(sites, protocol, choices.ignore_ms))
     _take(analysis, pulses=protocol.pulses)
+
+    def cause(sweep: int) -> str:
+        # Spikes show in a recorded current too, and there they break the step up.
+        if fires_in(protocol.step, sites, sweep, choices.ignore_ms):
+            return selection.SPIKES
+        if sweep in stepped:
+            return f"no step from {span_text(protocol.step)}"
+        return "no square pulse of current"
+
     others = set(analysis.sweeps) - set(protocol.amplitudes or ())
-    _leave_out(analysis, dict.fromkeys(others, f"no step from {span_text(protocol.step)}"))
+    _leave_out(analysis, {sweep: cause(sweep) for sweep in others})
     return protocol
 
 

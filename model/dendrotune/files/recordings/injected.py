@@ -58,6 +58,23 @@ class Protocol(NamedTuple):
         table = np.array([self.amplitudes[sweep] for sweep in sweeps])
         return bool(_scales(table, self.sizes(sweeps)).all())
 
+    def without(self, unwanted: Sequence[Pulse]) -> "Protocol":
+        """Ends the stretch at the nearest of these pulses on either side of the step.
+
+        One that leaves the step no baseline stays.
+        """
+        first, end, (since, until) = 0, len(self.pulses), self.free
+        for k, pulse in enumerate(self.pulses):
+            if pulse not in unwanted or pulse.span == self.step:
+                continue
+            if pulse.start_ms > self.step[0]:
+                end, until = k, pulse.start_ms
+                break
+            if self.pulses[k + 1].start_ms - pulse.end_ms >= _RECOVERY_MS:
+                first, since = k + 1, pulse.end_ms
+        amplitudes = self.amplitudes and {k: x[first:end] for k, x in self.amplitudes.items()}
+        return Protocol(self.step, self.pulses[first:end], amplitudes, (since, until))
+
 
 class Injected:
     """The current of each sweep, above its holding current."""
@@ -78,6 +95,11 @@ class Injected:
     def stepped(self) -> set[int]:
         """The sweeps that have any square pulse."""
         return {sweep for sizes in self._steps.values() for sweep in sizes}
+
+    @property
+    def has_other_shapes(self) -> bool:
+        """Whether any sweep has a ramp, or another current that is no level."""
+        return any(np.isnan(levels.values).any() for levels in self._levels.values())
 
     def protocols(self, marked: Sequence[Pulse]) -> Iterator[Protocol]:
         """The protocol of the marked pulses, or else one for each step, the most telling first."""

@@ -19,9 +19,12 @@ _FEWEST_BLOCKS = 24
 _WIDEST_MS = 20.0
 _SETTLING_MS = 0.25
 """A recorded current takes about so long to reach a new level."""
-_LONGEST_TAIL_MS = 10.0
+_BRIEF_MS = 10.0
 _RIPPLE = 0.05
 """A level may vary by this share of the jump that led to it."""
+_MOST_OVERSHOOT = 0.25
+_BRIEF_NOISE = 3
+"""A brief level is so much less sure than a long one."""
 
 
 class Levels(NamedTuple):
@@ -60,13 +63,25 @@ def levels_of(signal: Signal) -> Levels:
     if len(jumps) >= most or not found:
         starts.append(jumps[min(most, len(jumps)) - 1])
         found.append(np.nan)
-    for k in range(len(found) - 2, 0, -1):
-        # A brief level that is nearly the next one is the tail of the jump before it.
-        is_brief = (starts[k + 1] - starts[k]) * signal.step_ms < _LONGEST_TAIL_MS
-        if is_brief and abs(found[k + 1] - found[k]) < _RIPPLE * abs(found[k] - found[k - 1]):
-            del found[k], starts[k + 1]
     edges = signal.start_ms + signal.step_ms * np.array([0, *starts[1:], len(values)])
-    return Levels(edges.round(4), np.array(found), least)
+    return _settled(edges.round(4).tolist(), found, least)
+
+
+def _settled(edges: list[float], values: list[float], least: float) -> Levels:
+    """Joins to its neighbour each level that is only the ringing of a jump, or noise."""
+    k = 0
+    while k < len(values) and len(values) > 1:
+        duration = edges[k + 1] - edges[k]
+        other = k + 1 if k + 1 < len(values) else k - 1
+        jump = abs(values[k] - values[k - 1]) if 0 < k < other else 0
+        # The briefer the ringing, the higher it may be for the same charge.
+        share = min(_MOST_OVERSHOOT, _RIPPLE * _BRIEF_MS / duration)
+        noise = _BRIEF_NOISE * least if duration < _BRIEF_MS else 0
+        if abs(values[other] - values[k]) < max(noise, share * jump):
+            del values[k], edges[max(k, other)]
+        else:
+            k += 1
+    return Levels(np.array(edges), np.array(values), least)
 
 
 def _is_same(first: float, second: float, least: float) -> bool:

@@ -36,6 +36,7 @@ def _proposed_sites(recording: CellRecording) -> list[Channel]:
             for each in recording.channels[:6]
         ]
         raise InputError(f"no channel is a membrane's voltage: {'; '.join(causes)}")
+    _ask_for_protocol(voltages)
     labels = [site_and_sweep(each.name)[0] for each in voltages]
     if len(voltages) == 1 or (all(labels) and len(labels) <= limits.RECORDING_SITES):
         return voltages[::-1] if labels[-1] == "soma" else voltages
@@ -44,6 +45,20 @@ def _proposed_sites(recording: CellRecording) -> list[Channel]:
         f"{listed(list(map(repr, names)))} are voltages. Which stand for compartments 0, 1, ...?",
         shlex.join(word for name in names[:2] for word in ("--channel", name)),
         f"channels = {json.dumps(names[:2], ensure_ascii=False)}",
+    )
+
+
+def _ask_for_protocol(voltages: Sequence[Channel]) -> None:
+    """Voltages that share no sweep are no sites of one recording. The quietest is proposed."""
+    sweeps = [sweep for each in voltages for sweep in each.signals]
+    if len(voltages) == 1 or len(set(sweeps)) < len(sweeps):
+        return
+    quietest = max(voltages, key=lambda x: sum(x.spike_in(k) is None for k in x.signals)).name
+    raise Question(
+        f"{listed([repr(x.name) for x in voltages])} were recorded at different times. Which is "
+        f"to be used? {quietest!r} has the most sweeps without spikes.",
+        shlex.join(["--channel", quietest]),
+        f"channels = {json.dumps([quietest], ensure_ascii=False)}",
     )
 
 
@@ -80,8 +95,8 @@ def unusable_sweeps(
     for sweep in recording.sweeps:
         if sweep in causes:
             continue
-        if any(sweep not in site.signals for site in sites):
-            causes[sweep] = "a channel is missing"
+        if any(is_missing := [sweep not in site.signals for site in sites]):
+            causes[sweep] = "of other channels" if all(is_missing) else "a channel is missing"
     return causes
 
 

@@ -21,6 +21,12 @@ _MOST_SAMPLES = 10_000_000
 _MOST_COURSES = 3
 _NOTABLE_SHARE = 0.15
 """How large a further principal component of the sweeps must be, against the first."""
+_LEAST_REST = 0.1
+"""The rest before an EPSP must last this share of its time to peak."""
+_ALL_SPIKE = (
+    "Every sweep has spikes, and no stimulus is evident before them. "
+    "A target needs responses below threshold, which may lie between the spikes."
+)
 
 
 class Proposal(NamedTuple):
@@ -44,14 +50,20 @@ def proposed(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[
     searched = [sweep for sweep in sweeps if quiet[sweep] == until]
     start, end = shared_span(sites, searched)
     window = start, min(end, until - spikes.APPROACH_MS)
-    if until < np.inf and window[1] - start < _BRIEF_MS:
-        return Proposal(question=_question("No stimulus is evident.", ()), spiking=spiking)
-    proposal = _in_window(sites, searched, window, ignored)
+    is_cut = until < np.inf
+    is_too_brief = is_cut and window[1] - start < _BRIEF_MS
+    proposal = None if is_too_brief else _in_window(sites, searched, window, ignored, is_cut)
+    if proposal is None or (is_cut and proposal.question and not proposal.pulses):
+        proposal = Proposal(question=question(_ALL_SPIKE))
     return proposal._replace(spiking=spiking, until_ms=until - spikes.APPROACH_MS)
 
 
 def _in_window(
-    sites: Sequence[Channel], sweeps: Sequence[int], window: Span, ignored: Sequence[Span]
+    sites: Sequence[Channel],
+    sweeps: Sequence[int],
+    window: Span,
+    ignored: Sequence[Span],
+    ends_in_spike: bool,
 ) -> Proposal:
     mean, courses = _courses(sites, sweeps, window, ignored)
     trace = epsp.MeanTrace(sites[mean.largest].name, mean.times, mean.bridged(mean.largest))
@@ -66,9 +78,10 @@ def _in_window(
         onset = epsp.onset_of(trace)
         try:
             epsp.check_epsp(trace, onset)
+            _check_whole(trace, onset, ends_in_spike)
         except InputError as error:
             if best is None:
-                return Proposal(question=_question(f"No stimulus is evident: {error.reason}.", ()))
+                return Proposal(question=question(f"No stimulus is evident: {error.reason}."))
         else:
             # Whoever gave a table negative times has counted them from the event.
             is_counted = trace.times[0] < 0 and abs(onset) < epsp.course(trace, onset).peak / 2
@@ -83,7 +96,16 @@ def _in_window(
         )
     else:
         return Proposal(pulses=pulses)
-    return Proposal(pulses=pulses, question=_question(finding, pulses))
+    return Proposal(pulses=pulses, question=question(finding, pulses))
+
+
+def _check_whole(trace: epsp.MeanTrace, onset: float, ends_in_spike: bool) -> None:
+    """Refuses the settling at the start of a sweep, and the approach to a spike, as EPSPs."""
+    course = epsp.course(trace, onset)
+    if onset - trace.times[0] <= _LEAST_REST * (course.peak - onset):
+        raise InputError(f"{trace.name} rises from its first samples on, without a baseline")
+    if ends_in_spike and course.fallen >= trace.times[-1]:
+        raise InputError(f"the rise of {trace.name} leads to a spike")
 
 
 def _courses(
@@ -109,7 +131,8 @@ def _courses(
     return means[0], np.array([each.bridged(means[0].largest) for each in means])
 
 
-def _question(finding: str, pulses: Sequence[Pulse]) -> Question:
+def question(finding: str, pulses: Sequence[Pulse] = ()) -> Question:
+    """Asks for the stimulus, with these pulses as the proposed answer."""
     spans = [[f"{x:g}" for x in pulse.span] for pulse in pulses or [Pulse(100, 500)]]
     typed = " ".join(f"--pulse {start}:{end}" for start, end in spans)
     written = f"pulses = [{', '.join(f'[{start}, {end}]' for start, end in spans)}]"

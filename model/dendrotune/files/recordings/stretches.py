@@ -1,6 +1,6 @@
 """Which stretch of the sweeps is used: the baseline, the response, and what spikes take of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.recordings import spikes
-from dendrotune.files.recordings.choices import Choices, Span, span_text
+from dendrotune.files.recordings.choices import Choices, Pulse, Span, span_text
 from dendrotune.files.recordings.injected import Protocol
 from dendrotune.files.recordings.recording import Channel
 from dendrotune.files.recordings.selection import SPIKES
@@ -66,6 +66,32 @@ def _resting(pause: float) -> float:
     return min(_BASELINE_MS, _RESTING_SHARE * pause)
 
 
+def firing_pulses(
+    sites: Sequence[Channel], protocol: Protocol, ignored: Sequence[Span]
+) -> list[Pulse]:
+    """The pulses that fire the cell in a sweep whose step does not."""
+    if len(protocol.pulses) == 1:
+        return []
+    fired: list[float] = []
+    for sweep in protocol.amplitudes or ():
+        if not fires_in(protocol.step, sites, sweep, ignored):
+            fired += _spike_times(sites, sweep, ignored)
+    return [x for x in protocol.pulses if any(_sets_off(x.span, time) for time in fired)]
+
+
+def fires_in(step: Span, sites: Sequence[Channel], sweep: int, ignored: Sequence[Span]) -> bool:
+    return any(_sets_off(step, time) for time in _spike_times(sites, sweep, ignored))
+
+
+def _spike_times(sites: Sequence[Channel], sweep: int, ignored: Sequence[Span]) -> Iterator[float]:
+    for site in sites:
+        yield from spikes.spike_times(site.signals[sweep], site.envelopes[sweep], ignored)
+
+
+def _sets_off(pulse: Span, spike_ms: float) -> bool:
+    return pulse[0] <= spike_ms <= pulse[1] + _LATE_SPIKE_MS
+
+
 def quiet_parts(
     sites: Sequence[Channel],
     sweeps: Sequence[int],
@@ -105,7 +131,7 @@ def _gaps(
     for site in sites:
         signal, times = site.signals[sweep], []
         for time in spikes.spike_times(signal, site.envelopes[sweep], ignored):
-            if step[0] <= time <= step[1] + _LATE_SPIKE_MS:
+            if _sets_off(step, time):
                 return None
             if time < window[1] + spikes.APPROACH_MS:
                 times.append(time)

@@ -134,6 +134,9 @@ def _bare_series(
         times = np.arange(len(values), dtype=np.float64) * choices.interval_ms
     else:
         raise unstated.NoInterval
+    if len(columns) > limits.RECORDING_SITES and not any(c.heading or c.chosen for c in columns):
+        # No cell has so many electrodes.
+        columns = [c._replace(role="sweep") for c in columns]
     seen: Counter[str] = Counter()
     for name, column, own in zip(_channel_names(columns), columns, values.T, strict=True):
         unit, known = column.unit or frame.title_unit, np.isfinite(own)
