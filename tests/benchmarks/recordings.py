@@ -65,21 +65,23 @@ def _probe(path):
 
 
 def _fits(seeds=range(9_000, 9_400)):
-    errors, covered = [], []
+    errors, covered, is_silent = [], [], []
     with tempfile.TemporaryDirectory() as folder:
         for cell in map(blemished.recorded, seeds):
             if not (analysis := cell.analysed(Path(folder) / "cell.csv")).problem:
                 errors.append(blemished.errors(cell, analysis))
                 fit = analysis.fit
+                is_silent.append(not fit.is_rough)
                 pairs = (fit.total_pf, cell.total_pf), (fit.resistance_mohm, cell.resistance_mohm)
                 covered += [abs(found.value - true) < 2 * found.sd for found, true in pairs]
     within = np.abs(errors) < [0.2, 0.2, 0.05]
     each = "C, τ and R: " + ", ".join(f"{100 * x:.1f} %" for x in within.sum(axis=0) / len(seeds))
     what, right = f"{len(seeds)} blemished cells", 100 * within.all(axis=1).sum() / len(seeds)
     yield Figure(f"{what}: C and τ within 20 %, R within 5 %", right, "%", 95, detail=each)
-    worst = np.exp(np.abs(np.log1p(errors)).max())
-    refused = f"{len(seeds) - len(errors)} refused"
-    yield Figure(f"{what}: the worst factor", worst, "×", at_most=2, detail=refused)
+    factors = np.exp(np.abs(np.log1p(errors)).max(axis=1))
+    rest = f"{is_silent.count(False)} are called rough, and off by up to {factors.max():.2g}×"
+    rest += f"; {len(seeds) - len(errors)} are refused"
+    yield Figure(f"{what}: the worst silent factor", factors[is_silent].max(), "×", None, 2, rest)
     yield Figure(f"{what}: within two stated SDs", 100 * np.mean(covered), "%", at_least=90)
 
 

@@ -22,6 +22,13 @@ def test_inspect_describes_a_recording_and_saves_its_experiment(cli, tmp_path):
     assert "--channel: there is no" in cli("inspect", path, "--channel", "x", status=2).stderr
 
 
+def test_a_missing_unit_is_answered_apart_from_the_units_of_the_result(cli, tmp_path):
+    path = table(tmp_path, step(50))
+    path.write_text(path.read_text().replace(" (mV)", ""))
+    done = cli("run", "traces", "--target", path, "--unit", "mV", "--units", "cell", "--seed", "1")
+    assert "in nS" in done.stdout
+
+
 def test_a_table_of_steps_is_a_recording_on_request_and_the_summary_has_its_ratio(cli, tmp_path):
     typed = "run", "traces", "--target", table(tmp_path, step(50)), "--seed", "1"
     assert "add --recording" in cli(*typed, status=2).stderr

@@ -67,6 +67,15 @@ def test_a_pulse_that_has_settled_before_the_sweep_is_read_from_its_end(tmp_path
     assert (fit.measured.resistance_mohm, fit.slowest_ms.value) == pytest.approx((165, 15.4), 0.05)
 
 
+def test_a_sweep_that_ends_with_its_step_keeps_its_short_baseline(tmp_path):
+    cell = blemished.recorded(3, compartments=6, sites=1, noise=0.003, **CLEAN | {"sag": 0.6})
+    first, last = np.flatnonzero(cell.columns["current (pA)"])[[0, -1]]
+    columns = {name: values[first - 150 : last + 3] for name, values in cell.columns.items()}
+    columns["soma (mV)"][-4:] -= 3
+    fit = cell._replace(columns=columns).analysed(tmp_path / "cell.csv").fit
+    assert fit.resistance_mohm.value == pytest.approx(cell.resistance_mohm, rel=0.05)
+
+
 def test_a_current_in_the_wrong_unit_and_an_odd_rest_are_questioned(tmp_path):
     current = pulse(amplitude=50)
     path = abf(tmp_path, [*step(50), current], channels=[*PAIR, ("Im", "nA", 100)])

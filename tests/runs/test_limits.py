@@ -49,6 +49,7 @@ def test_jobs_beyond_a_limit_measure_nothing():
 @pytest.mark.parametrize(("name", "megabytes"), [("huge.toml", 20), ("huge.json", 250)])
 def test_a_huge_file_is_not_read(name, megabytes):
     with Path(name).open("wb") as file:
+        file.write(b'{"format": "dendrotune-solution",' if name.endswith(".json") else b"")
         file.truncate(megabytes * 10**6 + 1)
     with pytest.raises(InputError, match=f"limit of {megabytes} MB"):
         dendrotune.load_experiment(name)

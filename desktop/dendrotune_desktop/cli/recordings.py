@@ -121,7 +121,14 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
 def recording_options(command: F) -> F:
     """Adds these options, which the command takes from its keywords with `taken_choices`."""
     options = (
-        click.option(flag, key, cls=Option, heading="Reading a recording", help=text, **attributes)
+        click.option(
+            flag,
+            f"recording_{key}",
+            cls=Option,
+            heading="Reading a recording",
+            help=text,
+            **attributes,
+        )
         for key, (flag, text, attributes) in _OPTIONS.items()
     )
     return with_options(command, *options)
@@ -129,7 +136,7 @@ def recording_options(command: F) -> F:
 
 def taken_choices(given: dict[str, Any]) -> dict[str, Any]:
     """Removes these options from a command's keywords, and returns those that were typed."""
-    values = {key: given.pop(key) for key in _OPTIONS}
+    values = {key: given.pop(f"recording_{key}") for key in _OPTIONS}
     return {key: value for key, value in values.items() if value not in (None, (), [])}
 
 

@@ -81,8 +81,8 @@ class Files(QObject):
         with suppress(OSError):
             is_folder = path.is_dir() and source not in PRESETS
             kind = Kind.SUMMARY if is_folder else identify(path)
-            if is_folder and not (path / SUMMARY).exists() and _sweep_files([*path.iterdir()]):
-                kind = Kind.RECORDING
+            if is_folder and not (path / SUMMARY).exists():
+                kind = Kind.RECORDING if len(_sweep_files([*path.iterdir()])) > 1 else kind
         if kind and kind.is_table:
             self.targets.open_table(path)
         elif kind is Kind.RECORDING:

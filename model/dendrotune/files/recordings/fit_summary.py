@@ -13,8 +13,6 @@ _PLAUSIBLE_REST_MV = (-120.0, -30.0)
 _SUBTRACTED_MV = 1.0
 _NOTABLE = 0.02
 """As a share of the response. A smaller sag, drift or imbalance is fitted, but not mentioned."""
-_ROUGH = 0.2
-"""A value whose SD is a larger share of it is called rough."""
 
 
 class Property(NamedTuple):
@@ -28,14 +26,17 @@ class Property(NamedTuple):
 
     @property
     def measured_text(self) -> str:
-        return "" if self.measured is None else _with_unit(f"{self.measured:.3g}", self.unit)
+        return "" if self.measured is None else _with_unit(_digits(self.measured), self.unit)
 
     @property
     def fitted_text(self) -> str:
         if self.fitted is None:
             return ""
-        value = f"{self.fitted.value:,.0f}" if self.fitted.value >= 100 else f"{self.fitted[0]:.3g}"
-        return _with_unit(f"{value} ± {two_digits(self.fitted.sd)}", self.unit)
+        return _with_unit(f"{_digits(self.fitted.value)} ± {two_digits(self.fitted.sd)}", self.unit)
+
+
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _with_unit(number: str, unit: str) -> str:
@@ -105,7 +106,7 @@ def _blemishes(fit: PassiveFit) -> Iterator[str]:
         yield f"The baseline drifts by {fit.drift_mv:.2g} mV, which is kept out of the model."
     if (sag := fit.sag) and abs(sag.resistance_mohm / resistance - 1) > _NOTABLE:
         what = "sags" if sag.resistance_mohm > resistance else "creeps on"
-        without = f"{sag.resistance_mohm:.3g} MΩ and " if fit.is_scaled else ""
+        without = f"{_digits(sag.resistance_mohm)} MΩ and " if fit.is_scaled else ""
         yield (
             f"The voltage {what}, as under a slow current of {sag.ms:.0f} ms. Without that, the "
             f"cell would have {without}a τ of {sag.slowest_ms:.3g} ms. A passive neuron has no "
@@ -116,7 +117,7 @@ def _blemishes(fit: PassiveFit) -> Iterator[str]:
 def _limits(fit: PassiveFit) -> Iterator[str]:
     if not fit.is_scaled:
         yield f"No amplitude is known, so {ASSUMED_PF:g} pF are assumed, which changes no shape."
-    if any(x.sd > _ROUGH * x.value for x in (fit.total_pf, fit.resistance_mohm, fit.slowest_ms)):
+    if fit.is_rough:
         yield "The recording fixes these only roughly; more sweeps or larger steps would help."
     if fit.is_at_limit:
         yield "One of its ratios is at the limit of what the chip can follow."

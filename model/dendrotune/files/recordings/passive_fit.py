@@ -35,7 +35,7 @@ _JUMP_OF_A_CLAMP = 0.93
 _EVIDENCE = 10.0
 """By how much chi-squared must rise without a sag, or an electrode, for that to be believed."""
 _LARGEST_OPEN_SD = 0.2
-"""Of the log of a site's share of the capacitance. Beyond this, the data leave that open."""
+"""As a share of a value. Beyond this, the data leave it open."""
 _LEAST_SDS = {"total": 0.015, "slowest": 0.01, "resistance": 0.01}
 """As shares. A cell is no short chain, and made-up cables without noise are off by as much."""
 _CLOSE_RATIO, _BETTER = 0.85, 0.98
@@ -115,6 +115,11 @@ class PassiveFit(NamedTuple):
             )
 
     @property
+    def is_rough(self) -> bool:
+        values = self.total_pf, self.resistance_mohm, self.slowest_ms
+        return any(each.sd > _LARGEST_OPEN_SD * each.value for each in values)
+
+    @property
     def is_implausible(self) -> bool:
         pairs = (self.total_pf, PLAUSIBLE_PF), (self.resistance_mohm, PLAUSIBLE_MOHM)
         return self.is_scaled and not all(low < x.value < high for x, (low, high) in pairs)
@@ -157,7 +162,7 @@ def fit_chain(
         )
 
     def with_input_at(site: int) -> PassiveFit:
-        problem = _Problem(response, pulses, site, is_timed)
+        problem = _Problem(response, pulses, site, baseline, is_timed)
         return problem.result(*problem.solved(), noise, StepFeatures.of(response, pulses, site))
 
     with one_blas_thread():
@@ -193,7 +198,12 @@ class _Problem:
     """
 
     def __init__(
-        self, response: Response, pulses: Sequence[Pulse], input_site: int, is_timed: bool
+        self,
+        response: Response,
+        pulses: Sequence[Pulse],
+        input_site: int,
+        baseline: Span,
+        is_timed: bool,
     ) -> None:
         self._bins = bins = Bins.of(response, pulses)
         self._site, self._sites, self._mixing = input_site, len(bins.means), _mixing(pulses)
@@ -204,7 +214,10 @@ class _Problem:
         self._sizes = bins.rms(bins.means)
         changes = np.abs(np.diff(response.voltages[:, response.is_used][:, :100_000]))
         self._white = SD_PER_MAD * np.median(changes, axis=1) / 2**0.5
-        self._noises = [TraceNoise(bins, *x) for x in zip(self._sizes, self._white, strict=True)]
+        self._noises = [
+            TraceNoise(bins, size, sd, baseline)
+            for size, sd in zip(self._sizes, self._white, strict=True)
+        ]
         links, others, span = max(self._sites - 1, 1), self._sites - 1, np.ptp(response.times)
         usual, latest = (0.15 * bins.step, 0.5) if is_timed else (max(0.3, bins.step), 2.0)
         latest = max(latest, 3 * bins.step)

@@ -7,10 +7,11 @@ model cannot explain counts as noise too, and so widens the uncertainty of its v
 import numpy as np
 
 from dendrotune.arrays import Floats
+from dendrotune.files.recordings.choices import Span
 from dendrotune.files.recordings.step_response import Bins
 
 _CORRELATION_MS = (1.5, 12.0, 100.0)
-_OUTLIER_SDS = 3.5
+_OUTLIER_SDS, _BLIP_MS = 3.5, 2.0
 _QUIETEST = 2e-4
 """Of the response. No amplifier is quieter, and a simulated trace is not solved more exactly."""
 _DRIFT = 3.0
@@ -20,7 +21,7 @@ _DRIFT = 3.0
 class TraceNoise:
     """The covariance of one site's bins. A bin that holds a blip gets a variance of its own."""
 
-    def __init__(self, bins: Bins, size: float, white_sd: float) -> None:
+    def __init__(self, bins: Bins, size: float, white_sd: float, baseline: Span) -> None:
         self._parts = np.array(
             [np.diag(1 / bins.counts), *(_correlated(bins, ms) for ms in _CORRELATION_MS)]
         )
@@ -29,6 +30,9 @@ class TraceNoise:
         self._variances = np.r_[white_sd**2, [(0.003 * size) ** 2] * len(_CORRELATION_MS)]
         self._variances += self._least
         self._blips = np.zeros(len(bins.counts))
+        # The baseline has lost its blips, and without it nothing would fix the resting level.
+        at_rest = (bins.centres > baseline[0]) & (bins.centres < baseline[1])
+        self._may_blip = ~at_rest | (bins.widths < min(_BLIP_MS, np.ptp(baseline) / 10))
         span = bins.centres - bins.centres.mean()
         line = _DRIFT * size * np.column_stack([np.ones_like(span), span / np.ptp(span)])
         self._drift = line @ line.T
@@ -46,12 +50,13 @@ class TraceNoise:
             free = precision - explained @ explained.T
             expected = (self._parts * free).sum(axis=(1, 2))
             found = weighted @ self._parts @ weighted
-            factors = np.where(expected > 0, found / expected.clip(1e-300), 1).clip(0.05, 20)
+            factors = np.divide(found, expected, out=np.ones_like(found), where=expected > 0)
             # How far each bin is from what the others predict, and how far it may be.
             left_out = weighted / precision.diagonal()
             usual = (1 / precision.diagonal() - self._blips).clip(0)
-            self._blips = np.where(left_out**2 > _OUTLIER_SDS**2 * usual, left_out**2, 0)
-            self._variances = np.maximum(self._variances * factors, self._least)
+            is_blip = self._may_blip & (left_out**2 > _OUTLIER_SDS**2 * usual)
+            self._blips = np.where(is_blip, left_out**2, 0)
+            self._variances = np.maximum(self._variances * factors.clip(0.05, 20), self._least)
             self._factorise()
 
     def _factorise(self) -> None:
