@@ -1,7 +1,7 @@
 """The journals that a test has left in the folder of runs."""
 
-from dendrotune.files.journal.records import SUFFIX
-from dendrotune.files.journal.writer import runs_folder
+from dendrotune.storage.journal.records import SUFFIX
+from dendrotune.storage.journal.writer import runs_folder
 
 
 def journal_paths():

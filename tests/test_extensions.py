@@ -9,9 +9,9 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment, InputError
 from dendrotune.api import load
 from dendrotune.backends.virtual import IdealChip
-from dendrotune.chip.wiring import wire
 from dendrotune.experiment.sources import SourceTable, Wanted
 from dendrotune.experiment.target import SOURCES
+from dendrotune.hardware.wiring import wire
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.neuron.kinds import KINDS, DacCurve, ParameterKind
 from dendrotune.observe.observation import Observation

@@ -9,26 +9,25 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.files.disk import reading
-from dendrotune.files.experiment import preset, read_experiment
-from dendrotune.files.journal.reader import Journal
 from dendrotune.files.kinds import Kind, identify
-from dendrotune.files.workstation import backend_choice
+from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.loading import load_neurons, load_result, load_run
+from dendrotune.jobs.origin import choice_for
+from dendrotune.jobs.repeats import measure_job
+from dendrotune.jobs.resume import resume_job
+from dendrotune.jobs.sharing.replicate import ReplicateJob, touch_up_job
+from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET, SurveyJob
+from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
+from dendrotune.jobs.sweep import PAPER_STEPS, SweepJob, completed_point
+from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
+from dendrotune.jobs.tuning.keeper import ModelSource
+from dendrotune.jobs.tuning.search import SearchJob
+from dendrotune.jobs.tuning.touch_up import touching_up
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
-from dendrotune.runs.fresh_validation import MOST_REPEATS
-from dendrotune.runs.job import BackendSource
-from dendrotune.runs.keeper import ModelSource
-from dendrotune.runs.loading import load_neurons, load_result, load_run
-from dendrotune.runs.operating_point import completed_point
-from dendrotune.runs.origin import choice_for
-from dendrotune.runs.repeats import measure_job
-from dendrotune.runs.resume import resume_job
-from dendrotune.runs.search import SearchJob
-from dendrotune.runs.shared.replicate import ReplicateJob, touch_up_job
-from dendrotune.runs.shared.survey_job import USUAL_BUDGET, SurveyJob
-from dendrotune.runs.shared.validate import ValidateNeuronsJob
-from dendrotune.runs.sweep import PAPER_STEPS, SweepJob
-from dendrotune.runs.warm_start import touching_up
+from dendrotune.storage.experiment import preset, read_experiment
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.storage.workstation import backend_choice
 
 
 @checked
@@ -42,7 +41,7 @@ def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
     if kind is None:
         raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
     if kind is Kind.MORPHOLOGY:
-        from dendrotune.files.cells import experiment_of_keys
+        from dendrotune.storage.reductions import experiment_of_keys
 
         return experiment_of_keys(path, {})
     return load_result(path) if kind in (Kind.JOURNAL, Kind.SOLUTION) else read_experiment(path)

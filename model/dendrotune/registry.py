@@ -81,7 +81,7 @@ class ObjectiveEntry(NamedTuple):
     """What it reads of a measurement."""
 
 
-_PAPER = "dendrotune.observe.paper_terms"
+_PAPER = "dendrotune.objectives.paper_terms"
 OBJECTIVES = {
     "length": ObjectiveEntry(f"{_PAPER}:length", fits_length=True),
     "length-amplitude": ObjectiveEntry(
@@ -89,7 +89,7 @@ OBJECTIVES = {
     ),
     "amplitudes": ObjectiveEntry(f"{_PAPER}:amplitudes", needs_table=True),
     "traces": ObjectiveEntry(
-        "dendrotune.observe.trace_terms:traces", needs_table=True, features=("peak", "trace")
+        "dendrotune.objectives.trace_terms:traces", needs_table=True, features=("peak", "trace")
     ),
 }
 

@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from dendrotune import notes
 from dendrotune.arrays import Cube, Floats, Ints, Table
-from dendrotune.chip.placement import Placement, spans_in_words
 from dendrotune.experiment import Experiment
+from dendrotune.hardware.placement import Placement, spans_in_words
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
-from dendrotune.observe.goal import readout_gains
+from dendrotune.objectives.goal import readout_gains
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
-from dendrotune.observe.verdict import Validation
 from dendrotune.registry import backend_entry
 from dendrotune.sentences import sentence
 from dendrotune.text import counted
+from dendrotune.validation.verdict import Validation
 
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
 TARGET = "target"

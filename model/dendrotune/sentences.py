@@ -6,7 +6,7 @@ from typing import assert_never
 from dendrotune import notes
 from dendrotune.experiment import Experiment
 from dendrotune.neuron.circuit import TAU_SYN
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.text import listed
 
 _FAULTS = {

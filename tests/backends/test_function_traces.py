@@ -13,10 +13,10 @@ from dendrotune import Experiment, InputError
 from dendrotune.backends import noise
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.select import create_backend
+from dendrotune.features.bins import EDGES
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES
-from dendrotune.waveform.bins import EDGES
 
 REQUEST = replace(Request.of(np.full(3, 511), [0]), features=(PEAK, TRACE))
 USUAL = np.arange(-100, 200, 0.5)

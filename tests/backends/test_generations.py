@@ -11,8 +11,8 @@ from dendrotune import BackendChoice, InputError
 from dendrotune.backends.mismatch import Mismatch
 from dendrotune.backends.pynn.neuron import cable_behind
 from dendrotune.backends.virtual import VirtualChip
+from dendrotune.jobs.repeats import ValidationJob
 from dendrotune.neuron.kinds import SYNAPSE
-from dendrotune.runs.repeats import ValidationJob
 from tests.files.test_samples import SAMPLES
 
 RELEASED_PEAKS = np.array([[159.6187, 73.3333], [84.3832, 121.4893]])

@@ -9,12 +9,12 @@ from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import cable
+from dendrotune.features.bins import EDGES
 from dendrotune.notes import Advice
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.trial_noise import bin_cholesky
+from dendrotune.objectives.objective import Objective
+from dendrotune.observe.traces import bin_cholesky
 from dendrotune.results import BackendInfo, Run
-from dendrotune.waveform.bins import EDGES
+from dendrotune.simulators import cable
 
 QUIRKS = ("compression", "drift", "outliers")
 FAULTS = ("dead", "reversed", "jumping", "flipped bit")

@@ -9,8 +9,8 @@ from deap import algorithms, base, tools
 from scipy.optimize import curve_fit
 
 from dendrotune.experiment import Neuron
+from dendrotune.features.bins import EDGES, binned
 from dendrotune.neuron import circuit
-from dendrotune.waveform.bins import EDGES, binned
 from tests.benchmarks.harness import Figure
 
 _RADIUS_UM, _LENGTH_UM, _FARAD_PER_M2 = 1.0, 10.0, 0.01

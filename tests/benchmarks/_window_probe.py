@@ -12,7 +12,7 @@ import psutil
 from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-from dendrotune.files.export import save
+from dendrotune.storage.export import save
 from dendrotune_desktop.qt import application
 
 FOLDER = Path(tempfile.mkdtemp())
@@ -261,8 +261,8 @@ def traces():
 
 def long_run():
     """When each generation left the worker, over several runs of 2,000."""
-    from dendrotune.runs.search import SearchJob
-    from dendrotune.runs.specs import SearchSpec
+    from dendrotune.jobs.specs import SearchSpec
+    from dendrotune.jobs.tuning.search import SearchJob
 
     class Timed(SearchJob):
         def snapshots(self, control):

@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 import dendrotune
-from dendrotune.neuron import cable
+from dendrotune.features.bins import EDGES, WIDTHS, binned
 from dendrotune.neuron.tree import Tree
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.membrane import Membrane
-from dendrotune.waveform.bins import EDGES, WIDTHS, binned
+from dendrotune.simulators import cable
 from tests.benchmarks._chips import virtual
 from tests.benchmarks.harness import Figure, cpu_seconds
 from tests.cells import branching_swc, comb, neuron_epsps

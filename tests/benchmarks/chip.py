@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import dendrotune
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from tests.benchmarks._calibrated import calibrated, like_real, steep, surveyed_and_solved
 from tests.benchmarks._chips import ForeignChip, random_target, score, virtual
 from tests.benchmarks.harness import Figure

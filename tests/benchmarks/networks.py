@@ -15,7 +15,7 @@ import dendrotune
 from tests.benchmarks.cells import FOLDER
 from tests.benchmarks.harness import Figure
 from tests.cells import branching_swc, neuron_traces
-from tests.runs.membrane import Rig, model_epsps, run_on, shape_error
+from tests.jobs.membrane import Rig, model_epsps, run_on, shape_error
 
 SEEDS = range(2100, 2130)
 COPIES = 8

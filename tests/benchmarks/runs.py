@@ -13,7 +13,7 @@ import dendrotune
 from dendrotune import BackendChoice
 from dendrotune.backends.base import Request
 from dendrotune.backends.select import create_backend
-from dendrotune.files import history
+from dendrotune.storage import history
 from tests.benchmarks import _peers as peers
 from tests.benchmarks._peers import lead
 from tests.benchmarks.harness import Figure, cpu_seconds, seconds

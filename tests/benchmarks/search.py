@@ -12,7 +12,7 @@ from dendrotune.backends.noise import noisy_bins
 from dendrotune.backends.pynn.neuron import NeuronBackend
 from dendrotune.experiment import Experiment
 from dendrotune.notes import OutOfReach
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.search.guided import Guided
 from tests.benchmarks._chips import (
     FAULTS,

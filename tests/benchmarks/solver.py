@@ -9,10 +9,10 @@ from dendrotune import BackendChoice, Experiment, epsp_peaks, length_constant
 from dendrotune.backends.base import Request
 from dendrotune.backends.select import create_backend
 from dendrotune.experiment import Neuron
-from dendrotune.neuron import cable
+from dendrotune.features.bins import EDGES
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.neuron.kinds import KINDS, SYNAPSE
-from dendrotune.waveform.bins import EDGES
+from dendrotune.simulators import cable
 from tests.benchmarks._peers import arbor_bins, arbor_peaks, curve_fit_lengths, lead
 from tests.benchmarks.harness import Figure, cpu_seconds
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import dendrotune
 from dendrotune.backends.base import Request
-from dendrotune.observe.objective import Objective, fitness_of
+from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.search.guided import Guided
 from tests.benchmarks._chips import (
     QUIRKS,

@@ -1,7 +1,7 @@
 """How often the verdict is wrong, on rigs built to fool it and on honest ones."""
 
 from tests.benchmarks.harness import Figure
-from tests.runs.fooling import FOOLING, HONEST, outcome
+from tests.jobs.fooling import FOOLING, HONEST, outcome
 
 SEEDS = range(1000, 1200)
 """The verdict was developed on other chips."""

@@ -11,8 +11,8 @@ from dendrotune.chip_model import Chip, ChipModel, Measurements, Outputs, diagno
 from dendrotune.chip_model.basis import FreeCurve
 from dendrotune.chip_model.cables import Cables
 from dendrotune.chip_model.forward import Conditions
+from dendrotune.features.bins import BINS
 from dendrotune.neuron.tree import Tree
-from dendrotune.waveform.bins import BINS
 from tests.benchmarks._chips import ForeignChip, virtual
 
 KINDS = ["leak", "coupling", "capacitance", "synapse", "weight"]

@@ -13,9 +13,9 @@ import pytest
 
 import dendrotune
 from dendrotune import load_result
-from dendrotune.files.journal.reader import Journal
+from dendrotune.storage.journal.reader import Journal
+from tests.jobs.rigs import outcome, small
 from tests.journals import journal_paths
-from tests.runs.rigs import outcome, small
 
 resource = pytest.importorskip("resource")
 

@@ -6,8 +6,8 @@ import pytest
 
 import dendrotune
 from dendrotune_desktop.cli import main
+from tests.jobs.rigs import small
 from tests.journals import journal_paths
-from tests.runs.rigs import small
 from tests.window import rig
 
 STATE = {}

@@ -3,7 +3,7 @@ from pathlib import Path
 import pypdfium2
 
 import dendrotune
-from tests.runs.rigs import small
+from tests.jobs.rigs import small
 
 
 def pages_of(name):

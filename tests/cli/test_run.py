@@ -10,7 +10,7 @@ import pytest
 import dendrotune
 from dendrotune_desktop.cli import dendrotune as program
 from dendrotune_desktop.cli import main
-from tests.runs.rigs import small
+from tests.jobs.rigs import small
 
 
 @pytest.fixture

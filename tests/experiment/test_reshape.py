@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from dendrotune import Experiment, InputError
 from dendrotune.experiment import reshape
-from dendrotune.waveform.bins import BINS
+from dendrotune.features.bins import BINS
 
 TABLE = [[100, 40, 10], [41, 90, 42], [11, 43, 110]]
 

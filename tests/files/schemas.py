@@ -7,12 +7,12 @@ import msgspec
 
 from dendrotune import Experiment
 from dendrotune.experiment import Target
-from dendrotune.files.cells import CellKeys
-from dendrotune.files.chip_model import StoredModel
-from dendrotune.files.neurons import Summary
-from dendrotune.files.recordings.choices import Choices
-from dendrotune.files.solution import Solution
 from dendrotune.registry import OBJECTIVES, STRATEGIES, VALUE_KINDS
+from dendrotune.storage.chip_model import StoredModel
+from dendrotune.storage.neurons import Summary
+from dendrotune.storage.reductions import CellKeys
+from dendrotune.storage.solution import Solution
+from dendrotune.targets.recordings.choices import Choices
 
 FOLDER = files("dendrotune_resources") / "schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

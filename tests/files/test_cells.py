@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dendrotune import InputError
-from dendrotune.files.cells import read_cell
+from dendrotune.targets.morphology.reader import read_cell
 from tests.cells import ball_and_stick
 
 DENDRITE = "10 3 10 0 0 1 1\n11 3 60 0 0 1 10\n12 3 110 0 0 1 11\n"

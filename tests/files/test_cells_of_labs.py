@@ -10,10 +10,10 @@ import pytest
 
 import dendrotune
 from dendrotune.errors import Question
-from dendrotune.files.cells import read_cell
-from dendrotune.files.cells.sizes import Sizes
 from dendrotune.reduction.detailed import impedances
 from dendrotune.reduction.membrane import Membrane
+from dendrotune.targets.morphology.reader import read_cell
+from dendrotune.targets.morphology.sizes import Sizes
 from tests.cells import comb, neuron_epsps
 from tests.files.known import known
 from tests.files.test_cells import ASC, CLEAN, DENDRITE, SPHERE, read

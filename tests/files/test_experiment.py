@@ -10,8 +10,8 @@ from pytest import approx
 
 from dendrotune import Experiment, InputError, load_experiment, write_experiment
 from dendrotune.experiment import Neuron, Protocol, Search, Target
-from dendrotune.files.experiment import parse_experiment
 from dendrotune.registry import PRESETS
+from dendrotune.storage.experiment import parse_experiment
 
 SECTIONS = {"neuron": Neuron, "protocol": Protocol, "target": Target, "search": Search}
 

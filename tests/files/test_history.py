@@ -1,9 +1,9 @@
 import dendrotune
 from dendrotune import SearchJob, load_result
-from dendrotune.files import history
 from dendrotune.report.outcome import outcome_of
+from dendrotune.storage import history
+from tests.jobs.rigs import VIRTUAL, small, stop_after
 from tests.journals import journal_paths
-from tests.runs.rigs import VIRTUAL, small, stop_after
 
 
 def test_past_runs_are_listed_newest_first_with_their_state():

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import dendrotune
 from dendrotune import InputError, SearchJob, load_result
-from dendrotune.files.journal.reader import Journal
-from dendrotune.files.journal.writer import runs_folder
-from dendrotune.runs.resume import resume_job
-from tests.runs.rigs import VIRTUAL, Rig, outcome, small, stop_after
+from dendrotune.jobs.resume import resume_job
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.storage.journal.writer import runs_folder
+from tests.jobs.rigs import VIRTUAL, Rig, outcome, small, stop_after
 
 
 @pytest.fixture

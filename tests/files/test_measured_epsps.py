@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 import dendrotune
-from dendrotune.files.tables.reader import parse_table
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.tolerance import least_share
+from dendrotune.objectives.objective import Objective
+from dendrotune.targets.tables.reader import parse_table
+from dendrotune.validation.tolerance import least_share
 from tests.files.known import known
 
 TIMES = np.arange(0, 120, 0.05)

@@ -16,12 +16,12 @@ import dendrotune
 from dendrotune import InputError
 from dendrotune.errors import StorageError
 from dendrotune.files.disk import write_whole
-from dendrotune.files.history import describe
-from dendrotune.files.journal.writer import runs_folder
-from dendrotune.files.queue import QueueFile
-from dendrotune.runs.search import SearchJob
+from dendrotune.jobs.tuning.search import SearchJob
+from dendrotune.storage.history import describe
+from dendrotune.storage.journal.writer import runs_folder
+from dendrotune.storage.queue import QueueFile
 from dendrotune_desktop.cli.outputs import start_drawing
-from tests.runs.rigs import VIRTUAL, small
+from tests.jobs.rigs import VIRTUAL, small
 
 RIG = "def measure(settings, inputs, n_spikes):\n    raise SystemExit('measured')\n"
 

@@ -5,7 +5,7 @@ import pytest
 
 from dendrotune import read_recording
 from dendrotune.errors import InputError
-from dendrotune.files.cells import read_cell
+from dendrotune.targets.morphology.reader import read_cell
 from tests.files import recorded
 from tests.files.recorded import REST, TIMES, noisy, pulse, synapse, voltages, with_spike
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from dendrotune import InputError, load_experiment, read_recording
-from dendrotune.files.recordings import Choices, open_recording
-from dendrotune.files.recordings.naming import channels_and_sweeps
-from dendrotune.files.recordings.selection import current_of
-from dendrotune.files.recordings.unstated import NoInterval, NoUnit
+from dendrotune.targets.recordings import Choices, open_recording
+from dendrotune.targets.recordings.naming import channels_and_sweeps
+from dendrotune.targets.recordings.selection import current_of
+from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
 from tests.files import recorded
 from tests.files.known import known
 from tests.files.recorded import REST, STEP, TIMES, noisy, pulse, voltages

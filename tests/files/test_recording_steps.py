@@ -5,9 +5,9 @@ import pytest
 
 from dendrotune import read_recording
 from dendrotune.errors import InputError
-from dendrotune.files.recordings import analysis
-from dendrotune.files.recordings.levels import levels_of
-from dendrotune.files.recordings.signal import Signal
+from dendrotune.targets.recordings import analysis
+from dendrotune.targets.recordings.levels import levels_of
+from dendrotune.targets.recordings.signal import Signal
 from tests.files import recorded
 from tests.files.known import known
 from tests.files.recorded import REST, TIMES, noisy, pulse, voltages, with_spike

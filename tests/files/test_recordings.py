@@ -6,8 +6,8 @@ from scipy import signal
 
 import dendrotune
 from dendrotune import InputError, limits, load_experiment, read_recording
+from dendrotune.features.bins import EDGES, binned
 from dendrotune.report.steady_state import areas, model_ratios, steady_state_facts, tuned_ratios
-from dendrotune.waveform.bins import EDGES, binned
 from tests.files import recorded
 from tests.files.recorded import CELL, REST, TIMES, noisy, pulse, synapse, voltages, with_spike
 
@@ -236,7 +236,7 @@ def test_damage_limits_and_a_missing_extra_are_named(tmp_path, monkeypatch):
         read_recording(path)
     path.write_bytes(b"\x89HDF")
     monkeypatch.setitem(sys.modules, "h5py", None)
-    monkeypatch.delitem(sys.modules, "dendrotune.files.recordings.nwb", raising=False)
+    monkeypatch.delitem(sys.modules, "dendrotune.targets.recordings.nwb", raising=False)
     with pytest.raises(InputError, match=r"python\S* -m pip install h5py$"):
         read_recording(path)
 

@@ -11,9 +11,9 @@ import pytest
 
 import dendrotune
 from dendrotune import load_result
-from dendrotune.files.history import describe
-from dendrotune.files.journal.reader import Journal
-from dendrotune.files.stored import Generation
+from dendrotune.storage.history import describe
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.storage.stored import Generation
 
 SAMPLES = Path(__file__).parent / "samples"
 

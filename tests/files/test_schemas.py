@@ -13,7 +13,7 @@ from dendrotune.backends.virtual import VirtualChip
 from dendrotune.experiment import Target
 from dendrotune.registry import PRESETS, STRATEGIES
 from tests.files.schemas import FOLDER, READ_FROM_TOML_ONLY, schemas
-from tests.runs.rigs import small
+from tests.jobs.rigs import small
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -9,7 +9,7 @@ import dendrotune
 from dendrotune import InputError, SearchJob, load_result, save
 from dendrotune.files.disk import replacing
 from dendrotune.registry import STRATEGIES
-from tests.runs.rigs import Rig, one_in_twenty, small, stop_after
+from tests.jobs.rigs import Rig, one_in_twenty, small, stop_after
 
 
 def saved(run):

@@ -15,7 +15,7 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dendrotune import InputError, limits
-from dendrotune.files.tables import Question, parse_number, parse_table, read_table
+from dendrotune.targets.tables import Question, parse_number, parse_table, read_table
 
 MATRIX = [[147.2, 61.5, 30.25], [60.1, 120.4, 52.0], [25.3, 55.8, 140.6]]
 BODY = ["147.2,61.5,30.25", "60.1,120.4,52", "25.3,55.8,140.6"]

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dendrotune import InputError, load_experiment
-from dendrotune.files.tables import parse_number, parse_table, read_table
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.registry import VALUE_KINDS
+from dendrotune.targets.tables import parse_number, parse_table, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -8,8 +8,8 @@ from scipy.optimize import curve_fit
 import dendrotune
 from dendrotune import Experiment, InputError, load_experiment
 from dendrotune.errors import Question
-from dendrotune.files.tables import parse_table
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
+from dendrotune.targets.tables import parse_table
 
 MATRIX = "140,60,25\n60,120,\n25,55,130"
 DISTANCES = "distance,ratio\n0,1\n100,0.5\n200,0.25"

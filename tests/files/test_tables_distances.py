@@ -7,7 +7,7 @@ from scipy.optimize import curve_fit
 
 import dendrotune
 from dendrotune import InputError
-from dendrotune.files.tables import Question, parse_table, read_table
+from dendrotune.targets.tables import Question, parse_table, read_table
 
 X = np.array([300.0, 50, 120, 120, 480, 0, 210, 300])
 SCATTER = np.exp(np.random.default_rng(3).normal(0, 0.1, len(X)))

@@ -10,7 +10,7 @@ from pytest import approx
 
 import dendrotune
 from dendrotune import InputError, read_table
-from dendrotune.files.tables import Question
+from dendrotune.targets.tables import Question
 
 X = np.array([0, 80, 170, 260, 420])
 CONTROL, DRUG = np.exp(-X / 200), np.exp(-X / 400)

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from dendrotune import InputError, read_table
-from dendrotune.files.tables import Question
+from dendrotune.targets.tables import Question
 
 D = "Distance (um)"
 X = np.arange(0, 500, 100)

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from dendrotune import InputError, load_experiment
-from dendrotune.waveform.bins import EDGES
+from dendrotune.features.bins import EDGES
 from tests.files.test_tables_never_silent import advice, read, rows
 
 FIVE = ("leak", "coupling", "capacitance", "synapse", "weight")

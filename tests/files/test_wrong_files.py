@@ -14,7 +14,7 @@ import dendrotune
 from dendrotune.api import load
 from dendrotune.errors import InputError, Question
 from dendrotune.files.kinds import Kind, check_replaceable, identify
-from dendrotune.files.tables.reader import parse_table
+from dendrotune.targets.tables.reader import parse_table
 
 
 def written(save, *args):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from dendrotune import InputError, epsp_peaks
-from dendrotune.neuron import cable
 from dendrotune.neuron.tree import Tree
+from dendrotune.simulators import cable
 from tests.reference.recorded import from_neuron
 
 NEURON = from_neuron()

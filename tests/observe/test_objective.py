@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from dendrotune import Experiment, length_constant
-from dendrotune.observe.goal import target_from_repeats
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.goal import target_from_repeats
+from dendrotune.objectives.objective import Objective
 
 
 def objective(compartments=5, **target):

@@ -11,12 +11,12 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment
 from dendrotune.backends.base import Request
 from dendrotune.backends.virtual import IdealChip, VirtualChip
-from dendrotune.observe.afterpotentials import departure
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, PEAK, TRACE, Observation
-from dendrotune.observe.steadiness import Faults, Witness
-from dendrotune.observe.verdict import Circumstances, assess
-from dendrotune.observe.wander import Wander
+from dendrotune.validation.afterpotentials import departure
+from dendrotune.validation.steadiness import Faults, Witness
+from dendrotune.validation.verdict import Circumstances, assess
+from dendrotune.validation.wander import Wander
 from tests.observe.test_verdict import OBJECTIVE, TARGET
 
 LOOKS = (6, 12, 24, 48, 96, 192)

@@ -10,11 +10,11 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment, InputError
 from dendrotune.backends.base import Request
 from dendrotune.backends.virtual import VirtualChip
-from dendrotune.observe.objective import Objective
+from dendrotune.features.bins import EDGES
+from dendrotune.features.shape import features
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import Observation
-from dendrotune.observe.verdict import judge
-from dendrotune.waveform.bins import EDGES
-from dendrotune.waveform.features import features
+from dendrotune.validation.verdict import judge
 
 MODEL = {
     "capacitance_pf": [20, 12, 8],

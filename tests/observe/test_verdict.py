@@ -6,9 +6,9 @@ from scipy import stats
 
 import dendrotune
 from dendrotune import Experiment
-from dendrotune.observe import verdict as rule
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import Observation
+from dendrotune.validation import verdict as rule
 
 TARGET = np.array([[100.0, 40], [50, 90]])
 OBJECTIVE = Objective(

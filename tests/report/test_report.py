@@ -5,11 +5,11 @@ import pytest
 
 import dendrotune
 from dendrotune.experiment import reshape
-from dendrotune.files.solution import solution_json
-from dendrotune.neuron import cable
+from dendrotune.features.bins import EDGES, binned
 from dendrotune.report.responses import Responses, target_features
+from dendrotune.simulators import cable
+from dendrotune.storage.solution import solution_json
 from dendrotune.units import Scaling
-from dendrotune.waveform.bins import EDGES, binned
 
 FINE = np.linspace(0, 400, 400_001)
 

@@ -8,7 +8,7 @@ from scipy import stats
 import dendrotune
 from dendrotune import BackendChoice, Experiment, length_constant
 from dendrotune.backends.select import create_backend
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.search.ga import GeneticAlgorithm
 
 

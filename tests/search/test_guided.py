@@ -12,7 +12,7 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.notes import Ended
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from tests.benchmarks._chips import (
     QUIRKS,
     ForeignChip,

@@ -9,10 +9,10 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment, InputError
 from dendrotune.backends.base import Request
 from dendrotune.backends.virtual import VirtualChip
+from dendrotune.features.bins import EDGES, binned
+from dendrotune.jobs.repeats import ValidationJob
+from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.observe.traces import TIMES
-from dendrotune.runs.repeats import ValidationJob
-from dendrotune.runs.search import SearchJob
-from dendrotune.waveform.bins import EDGES, binned
 from tests.benchmarks._chips import (
     QUIRKS,
     ForeignChip,
@@ -23,7 +23,7 @@ from tests.benchmarks._chips import (
     trace_error,
     virtual,
 )
-from tests.runs.rigs import stop_after
+from tests.jobs.rigs import stop_after
 
 AUTO = {"neuron.leak_mode": "auto", "neuron.coupling_mode": "auto"}
 

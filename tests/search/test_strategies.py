@@ -15,9 +15,9 @@ from scipy import stats
 import dendrotune
 from dendrotune import BackendChoice, Experiment, limits
 from dendrotune.backends.virtual import VirtualChip
-from dendrotune.files import stored
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.search.base import planned_measurements, strategy_class
+from dendrotune.storage import stored
 from tests.benchmarks._chips import random_target, score, virtual
 
 every_strategy = pytest.mark.parametrize("strategy", ["guided", "cma-es", "random"])

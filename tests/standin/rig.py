@@ -11,7 +11,7 @@ from scipy.linalg import expm
 
 from dendrotune import epsp_peaks
 from dendrotune.backends.base import BackendChoice
-from dendrotune.waveform.bins import EDGES
+from dendrotune.features.bins import EDGES
 from tests.standin.pynn_brainscales.brainscales2 import circuits, faults, synapses
 
 

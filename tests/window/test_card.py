@@ -6,9 +6,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
 import dendrotune
+from dendrotune.jobs.loading import load_result
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.outcome import outcome_of
-from dendrotune.runs.loading import load_result
 from dendrotune_desktop.widgets.controls import BAD, GOOD
 from tests.cli.test_report import pages_of
 

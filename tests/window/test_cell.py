@@ -8,8 +8,8 @@ from PySide6.QtGui import QHelpEvent, QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from dendrotune.files.cells import reduce_cell
-from dendrotune.files.experiment import preset
+from dendrotune.storage.experiment import preset
+from dendrotune.storage.reductions import reduce_cell
 from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state import reducing
 from tests.cells import ball_and_stick

@@ -11,10 +11,10 @@ from PySide6.QtWidgets import QApplication, QLabel, QToolTip
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.chip_model import KeptModel
-from dendrotune.files.chip_model import change_chip_model
-from dendrotune.files.experiment import preset
-from dendrotune.runs.loading import load_neurons
-from dendrotune.runs.specs import SurveySpec
+from dendrotune.jobs.loading import load_neurons
+from dendrotune.jobs.specs import SurveySpec
+from dendrotune.storage.chip_model import change_chip_model
+from dendrotune.storage.experiment import preset
 from dendrotune_desktop.panels.solution.steps import AdvisedSteps
 
 SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.validations": 4}

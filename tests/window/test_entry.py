@@ -10,8 +10,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QScrollArea, QTabBar
 
-from dendrotune.files.experiment import preset
 from dendrotune.registry import PRESETS
+from dendrotune.storage.experiment import preset
 from dendrotune_desktop.manual import pages
 from dendrotune_desktop.manual.typeset import blocks
 from dendrotune_desktop.manual.window import ManualWindow

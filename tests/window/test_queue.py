@@ -4,11 +4,11 @@ from PySide6.QtTest import QTest
 
 import dendrotune
 from dendrotune.experiment.reshape import with_size
-from dendrotune.files.queue import usual_queue_path
-from dendrotune.files.workstation import remember
-from dendrotune.runs.specs import SweepSpec
+from dendrotune.jobs.specs import SweepSpec
+from dendrotune.storage.queue import usual_queue_path
+from dendrotune.storage.workstation import remember
+from tests.jobs.rigs import small
 from tests.journals import journal_paths
-from tests.runs.rigs import small
 from tests.standin.rig import Rig
 
 RIG = dendrotune.BackendChoice(name="tests.window.rig:measure")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dendrotune.arrays import from_table
-from dendrotune.files.experiment import preset
+from dendrotune.features.shape import smooth
 from dendrotune.observe.observation import PEAK, TRACE, Observation
-from dendrotune.waveform.features import smooth
+from dendrotune.storage.experiment import preset
 
 SMALL = {"search.generations": 2, "search.population": 10, "search.seed": 1, "target.repeats": 5}
 

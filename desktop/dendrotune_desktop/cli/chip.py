@@ -41,7 +41,7 @@ def survey(
     It measures them across their ranges, and keeps the result in a chip model. Without
     --chip-model, it adds to the one that this workstation keeps for the chip.
     """
-    from dendrotune.runs.shared.survey_job import SurveyJob
+    from dendrotune.jobs.sharing.survey_job import SurveyJob
     from dendrotune_desktop.cli.drive import drive
 
     stated, choice, _ = options.load_source(source, backend)
@@ -81,7 +81,7 @@ def replicate(
     It uses the guided search, and tunes all kinds of parameter unless --tune or the experiment
     names some. After an interruption, the same command goes on from there.
     """
-    from dendrotune.runs.shared.replicate import ReplicateJob
+    from dendrotune.jobs.sharing.replicate import ReplicateJob
     from dendrotune_desktop.cli.drive import drive
 
     stated, choice, _ = options.load_source(source, backend)
@@ -103,8 +103,8 @@ def _for_copies(experiment: Experiment, tune: str | None, copies: int) -> Experi
 
 
 def resume_neurons(folder: Path, backend: dict[str, Any]) -> None:
-    from dendrotune.runs.origin import choice_for
-    from dendrotune.runs.specs import ReplicateSpec
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.specs import ReplicateSpec
     from dendrotune_desktop.cli.drive import drive
 
     spec, origin = ReplicateSpec.going_on(folder)
@@ -114,9 +114,9 @@ def resume_neurons(folder: Path, backend: dict[str, Any]) -> None:
 def touch_up_neurons(
     folder: Path, outs: Sequence[Path], changes: dict[str, Any], backend: dict[str, Any]
 ) -> None:
-    from dendrotune.runs.loading import load_neurons
-    from dendrotune.runs.origin import choice_for
-    from dendrotune.runs.shared.replicate import touch_up_job
+    from dendrotune.jobs.loading import load_neurons
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.sharing.replicate import touch_up_job
     from dendrotune_desktop.cli.drive import drive
 
     if len(outs) != 1 or outs[0].suffix:
@@ -127,9 +127,9 @@ def touch_up_neurons(
 
 
 def validate_neurons(folder: Path, repeats: int, backend: dict[str, Any]) -> None:
-    from dendrotune.runs.loading import load_neurons
-    from dendrotune.runs.origin import choice_for
-    from dendrotune.runs.shared.validate import ValidateNeuronsJob
+    from dendrotune.jobs.loading import load_neurons
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
     from dendrotune_desktop.cli.drive import drive
 
     neurons = load_neurons(folder)
@@ -138,8 +138,8 @@ def validate_neurons(folder: Path, repeats: int, backend: dict[str, Any]) -> Non
 
 
 def _summarise(done: Neurons) -> None:
-    from dendrotune.chip.placement import spans_in_words
-    from dendrotune.runs.touch_up import is_kept
+    from dendrotune.hardware.placement import spans_in_words
+    from dendrotune.jobs.tuning.touch_up import is_kept
     from dendrotune.sentences import in_plain_words
 
     facts = [_origin(done)]

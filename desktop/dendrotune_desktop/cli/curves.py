@@ -42,8 +42,8 @@ def curves(
     FILE is a chip model, such as 'survey' writes. Each answer comes with its 90 % interval.
     """
     from dendrotune.chip_model.curves import curve, measured_curves
-    from dendrotune.files.chip_model import load_chip_model, models_folder
     from dendrotune.neuron.kinds import KINDS
+    from dendrotune.storage.chip_model import load_chip_model, models_folder
 
     if code is not None and tau is not None:
         raise click.UsageError("give --code or --tau, not both")

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 import click
 
 from dendrotune.errors import DendrotuneError
+from dendrotune.jobs.control import Control
+from dendrotune.jobs.job import Job, S
 from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Progress, Snapshot
-from dendrotune.runs.control import Control
-from dendrotune.runs.job import Job, S
 from dendrotune_desktop.wording.costs import SLOW_SECONDS, Cost, duration, time_left
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
-    from dendrotune.runs.scheduler import Booking
+    from dendrotune.jobs.scheduler import Booking
 
 RUNS_ARE_KEPT = "Finished runs are kept: the same command goes on from there."
 _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]

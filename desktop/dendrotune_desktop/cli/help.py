@@ -14,7 +14,7 @@ _MODELS = {
     "search": "dendrotune.experiment:Search",
     "protocol": "dendrotune.experiment:Protocol",
     "target": "dendrotune.experiment:Target",
-    "cell": "dendrotune.files.cells:CellKeys",
+    "cell": "dendrotune.storage.reductions:CellKeys",
     "backend": "dendrotune.backends.base:BackendChoice",
 }
 _EXPERIMENT = (

@@ -157,10 +157,10 @@ def load_source(
     """
     from dendrotune.api import load
     from dendrotune.experiment import Experiment
-    from dendrotune.files.journal.reader import Journal
-    from dendrotune.files.workstation import backend_choice
+    from dendrotune.jobs.origin import choice_for
     from dendrotune.results import Run
-    from dendrotune.runs.origin import choice_for
+    from dendrotune.storage.journal.reader import Journal
+    from dendrotune.storage.workstation import backend_choice
 
     loaded, named = load(source), dict(backend)
     if isinstance(loaded, Experiment):

@@ -51,8 +51,8 @@ def check_outputs(outs: Sequence[Path], data: Mapping[str, Kind]) -> None:
     `data` holds the suffixes that are allowed beside pictures. No output may replace a file that
     the command reads.
     """
-    from dendrotune.files.export import check_destination
     from dendrotune.files.kinds import Kind
+    from dendrotune.storage.export import check_destination
 
     kinds, inputs = {**data, **dict.fromkeys(PICTURES, Kind.PLOT)}, _named_files()
     for path in outs:
@@ -72,7 +72,7 @@ def _named_files() -> list[Path]:
 
 
 def write_outputs(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
-    from dendrotune.files.export import save
+    from dendrotune.storage.export import save
 
     for path in outs:
         if not _is_picture(path):

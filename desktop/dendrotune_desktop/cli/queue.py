@@ -17,8 +17,8 @@ from dendrotune_desktop.cli.outputs import folder_option
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
-    from dendrotune.files.queue import QueuedJob
-    from dendrotune.runs.queue import JobQueue
+    from dendrotune.jobs.queue import JobQueue
+    from dendrotune.storage.queue import QueuedJob
 
 _FILE = "queue.json"
 
@@ -44,7 +44,7 @@ def queue(
     After an interruption, the same command goes on from there, and tries the failed ones again.
     The exit status is 1 unless all have finished.
     """
-    from dendrotune.runs.queue import JobQueue
+    from dendrotune.jobs.queue import JobQueue
 
     changes = {"search.strategy": strategy, "search.budget": budget, "search.seed": seed}
     planned = _plan(sources, changes, backend)
@@ -67,7 +67,7 @@ def _plan(
     sources: Sequence[str], changes: dict[str, Any], backend: dict[str, Any]
 ) -> list[tuple[QueuedJob, BackendChoice]]:
     """Checks every experiment, and makes its job."""
-    from dendrotune.runs.queue import planned_job
+    from dendrotune.jobs.queue import planned_job
 
     planned: dict[str, tuple[QueuedJob, BackendChoice]] = {}
     for source in sources:
@@ -91,7 +91,7 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
     """Makes these the queue's jobs, unless a solution or another job's work would be lost."""
     from msgspec import structs
 
-    from dendrotune.runs.queue import cost_left
+    from dendrotune.jobs.queue import cost_left
     from dendrotune_desktop.cli.drive import announce_if_slow
     from dendrotune_desktop.wording.costs import Cost
 
@@ -123,9 +123,9 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
 
 
 def _work_off(waiting: JobQueue, chosen: BackendChoice) -> None:
-    from dendrotune.files.export import save
-    from dendrotune.runs.control import Control
-    from dendrotune.runs.queue import QueuedSpec
+    from dendrotune.jobs.control import Control
+    from dendrotune.jobs.queue import QueuedSpec
+    from dendrotune.storage.export import save
     from dendrotune_desktop.cli.drive import progress_bar, stopping_on_signals
 
     with stopping_on_signals(control := Control()):

@@ -15,12 +15,12 @@ from dendrotune_desktop.cli.help import Option
 from dendrotune_desktop.cli.options import F, split_list, with_options
 
 if TYPE_CHECKING:
-    from dendrotune.files.recordings import Analysis
+    from dendrotune.targets.recordings import Analysis
 
 
 def number(typed: str) -> float:
     """Reads an option's number, with a decimal point or a decimal comma."""
-    from dendrotune.files.tables import parse_number
+    from dendrotune.targets.tables import parse_number
 
     return parse_number(typed)
 
@@ -153,7 +153,7 @@ def analysed(
     path: Path, choices: dict[str, Any], reading: dict[str, Any], speed_up: float | None = None
 ) -> Analysis:
     """Reads and analyses a recording. `reading` holds the options for tables."""
-    from dendrotune.files.recordings import read_recording
+    from dendrotune.targets.recordings import read_recording
 
     if reading["values"] or reading["divide_by"]:
         raise click.UsageError("--values and --divide-by are for tables, not for recordings")

@@ -78,8 +78,8 @@ def reduce(source: Path, outs: Sequence[Path], **keys: Any) -> None:
     CELL is an SWC, Neurolucida ASC or Blue Brain H5 file. Save the result with --out cell.toml,
     and put it on the chip with 'dendrotune run cell.toml'.
     """
-    from dendrotune.files.cells.reductions import OUTPUTS, reduce_cell, save_reduction
-    from dendrotune.files.export import check_destination
+    from dendrotune.storage.export import check_destination
+    from dendrotune.storage.reductions import OUTPUTS, reduce_cell, save_reduction
 
     for path in outs:
         check_destination(path, OUTPUTS, [source])

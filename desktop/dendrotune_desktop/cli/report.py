@@ -21,8 +21,8 @@ def report(solutions: Sequence[Path], out: Path) -> None:
     It shows each one's neuron, EPSPs, residuals, parameters and methods. SOLUTION may also be a
     journal, or a folder that 'replicate' wrote.
     """
+    from dendrotune.jobs.loading import load_neurons, load_run
     from dendrotune.results import Run
-    from dendrotune.runs.loading import load_neurons, load_run
 
     runs: list[Run] = []
     unsolved: list[str] = []

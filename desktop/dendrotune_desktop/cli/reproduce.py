@@ -13,9 +13,9 @@ from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.outputs import check_folder, folder_option
 
 if TYPE_CHECKING:
+    from dendrotune.jobs.job import S
+    from dendrotune.jobs.scheduler import Booking
     from dendrotune.results import Snapshot
-    from dendrotune.runs.job import S
-    from dendrotune.runs.scheduler import Booking
     from dendrotune_desktop.cli.illustrator import Illustrator
 
 
@@ -37,13 +37,13 @@ def reproduce(folder: Path, seed: int, **backend: Any) -> None:
 
 def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Illustrator) -> None:
     from dendrotune.files.disk import write_whole, writing
-    from dendrotune.files.export import save
     from dendrotune.files.kinds import Kind, check_replaceable
-    from dendrotune.files.workstation import backend_choice
+    from dendrotune.jobs.paper.experiments import Reproduction
+    from dendrotune.jobs.paper.report import report, score
     from dendrotune.registry import backend_entry
     from dendrotune.results import Samples
-    from dendrotune.runs.paper.experiments import Reproduction
-    from dendrotune.runs.paper.report import report, score
+    from dendrotune.storage.export import save
+    from dendrotune.storage.workstation import backend_choice
     from dendrotune_desktop.cli.drive import RUNS_ARE_KEPT, announce_if_slow, drive
     from dendrotune_desktop.plots.paper import FIGURES
 

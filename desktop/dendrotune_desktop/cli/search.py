@@ -55,11 +55,11 @@ def run(
 
     It prints the solution and a verdict on it. To keep the solution, add --out solution.json.
     """
-    from dendrotune.files.export import output_kinds
+    from dendrotune.jobs.loading import load_run
+    from dendrotune.jobs.tuning.search import SearchJob
+    from dendrotune.jobs.tuning.touch_up import starting_from
     from dendrotune.results import Run
-    from dendrotune.runs.loading import load_run
-    from dendrotune.runs.search import SearchJob
-    from dendrotune.runs.warm_start import starting_from
+    from dendrotune.storage.export import output_kinds
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
@@ -102,12 +102,12 @@ def resume(
             raise click.UsageError("a folder of neurons takes no --out, --generations or --budget")
         resume_neurons(journal, backend)
         return
-    from dendrotune.files.export import output_kinds
-    from dendrotune.files.journal.reader import Journal
+    from dendrotune.jobs.job import Job
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.resume import resume_job
     from dendrotune.results import Run, Samples, Sweep
-    from dendrotune.runs.job import Job
-    from dendrotune.runs.origin import choice_for
-    from dendrotune.runs.resume import resume_job
+    from dendrotune.storage.export import output_kinds
+    from dendrotune.storage.journal.reader import Journal
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
@@ -144,12 +144,12 @@ def touch_up(
     The neuron stays on its own circuits, and takes today's calibration. SOLUTION may also be a
     folder that 'replicate' wrote; --out is then a new folder.
     """
-    from dendrotune.files.export import output_kinds
+    from dendrotune.jobs.loading import load_run
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.tuning.search import SearchJob
+    from dendrotune.jobs.tuning.touch_up import touching_up
     from dendrotune.results import Run
-    from dendrotune.runs.loading import load_run
-    from dendrotune.runs.origin import choice_for
-    from dendrotune.runs.search import SearchJob
-    from dendrotune.runs.warm_start import touching_up
+    from dendrotune.storage.export import output_kinds
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
@@ -175,8 +175,8 @@ def export(journal: Path, outs: Sequence[Path]) -> None:
 
     The job need not have finished. Nothing is measured.
     """
-    from dendrotune.files.export import output_kinds
-    from dendrotune.runs.loading import load_result
+    from dendrotune.jobs.loading import load_result
+    from dendrotune.storage.export import output_kinds
     from dendrotune_desktop.cli.summary import conclude
 
     result = load_result(journal)

@@ -16,7 +16,7 @@ from dendrotune_desktop.cli.options import PATH, F, field_option, with_options
 from dendrotune_desktop.cli.recordings import number
 
 if TYPE_CHECKING:
-    from dendrotune.files.tables import Table
+    from dendrotune.targets.tables import Table
 
 
 def table_options(command: F) -> F:
@@ -53,7 +53,7 @@ def table_options(command: F) -> F:
 
 
 def opened_table(path: Path, reading: dict[str, Any]) -> Table:
-    from dendrotune.files.tables import NoEpsp, read_table
+    from dendrotune.targets.tables import NoEpsp, read_table
 
     try:
         return read_table(path, **reading)
@@ -73,7 +73,7 @@ def inspect(file: Path, speed_up: float | None, out: Path | None, **reading: Any
     Use it to try out the options below before you give the file to 'run --target'.
     """
     from dendrotune.files.disk import json_document
-    from dendrotune.files.experiment import write_experiment
+    from dendrotune.storage.experiment import write_experiment
 
     choices = recordings.taken_choices(reading)
     if not recordings.is_recording(file, choices):

@@ -90,7 +90,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
     """The experiment with the target that the options give. How a file was read goes to stderr."""
-    from dendrotune.observe.overall import model_error
+    from dendrotune.validation.overall import model_error
 
     if target.table is None:
         experiment = _adjusted(experiment, target)
@@ -130,7 +130,7 @@ def _adjusted(experiment: Experiment, target: TargetOptions) -> Experiment:
 
 
 def _with_table(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
-    from dendrotune.files.tables import consequences
+    from dendrotune.targets.tables import consequences
 
     table = opened_table(path, target.reading)
     applied = table.applied_to(

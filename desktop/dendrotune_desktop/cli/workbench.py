@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from dendrotune.arrays import Ints
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
+    from dendrotune.jobs.repeats import RepeatsJob
     from dendrotune.results import Run, Samples
-    from dendrotune.runs.repeats import RepeatsJob
 
 _settings_option = click.option(
     "--settings",
@@ -49,7 +49,7 @@ class _Subject(NamedTuple):
 def _subject(
     source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
 ) -> _Subject:
-    from dendrotune.runs.operating_point import completed_point, leaves_kinds_open
+    from dendrotune.jobs.sweep import completed_point, leaves_kinds_open
 
     stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(stated, changes)
@@ -104,8 +104,8 @@ def traces(
 ) -> None:
     """Record the EPSP in every compartment, for one input."""
     from dendrotune.files.kinds import Kind
+    from dendrotune.jobs.record import RecordJob
     from dendrotune.report.scaling import units_of
-    from dendrotune.runs.record import RecordJob
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import closing_facts, origin_facts, peaks_fact
 
@@ -147,7 +147,7 @@ def measure(
     **backend: Any,
 ) -> None:
     """Measure the peaks of all EPSPs at given DAC values."""
-    from dendrotune.runs.specs import MeasureSpec, Point
+    from dendrotune.jobs.specs import MeasureSpec, Point
 
     changes = {"protocol.spikes": spikes, "search.seed": seed}
     experiment, choice, dacs, solution = _subject(source, settings, changes, backend)
@@ -180,7 +180,7 @@ def variation(
     **backend: Any,
 ) -> None:
     """Compare the noise of single EPSPs with that of averages."""
-    from dendrotune.runs.specs import Point, VariationSpec
+    from dendrotune.jobs.specs import Point, VariationSpec
 
     experiment, choice, dacs, solution = _subject(source, settings, {"search.seed": seed}, backend)
     job = VariationSpec(experiment, Point.at(dacs, solution), repeats, journal).build(choice)
@@ -216,9 +216,9 @@ def sweep(
     It maps the length constant, the EPSP at the input and the distance from the target. Other
     kinds of parameter keep the solution's values if EXPERIMENT is one, or else suit the target.
     """
-    from dendrotune.files.export import output_kinds
+    from dendrotune.jobs.sweep import SweepJob
     from dendrotune.results import Sweep
-    from dendrotune.runs.sweep import SweepJob
+    from dendrotune.storage.export import output_kinds
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
@@ -258,10 +258,10 @@ def validate(
             raise click.UsageError("give a folder of neurons alone, without --out or --journal")
         validate_neurons(solutions[0], repeats, backend)
         return
-    from dendrotune.runs.loading import load_run
-    from dendrotune.runs.origin import choice_for
-    from dendrotune.runs.repeats import ValidationJob
-    from dendrotune.runs.shared.validate import record_in_its_folder
+    from dendrotune.jobs.loading import load_run
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.repeats import ValidationJob
+    from dendrotune.jobs.sharing.validate import record_in_its_folder
 
     runs = [load_run(path) for path in solutions]
     job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats, journal=journal)

@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.workstation import remember
-from dendrotune.runs.connection import Check
-from dendrotune.runs.scheduler import Scheduler
-from dendrotune.runs.specs import ConnectionSpec
+from dendrotune.jobs.connection import Check
+from dendrotune.jobs.scheduler import Scheduler
+from dendrotune.jobs.specs import ConnectionSpec
+from dendrotune.storage.workstation import remember
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.worker import Tasks

@@ -9,7 +9,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPushButton, QWidget
 
 from dendrotune.experiment import Experiment
-from dendrotune.files.tables import parse_number
+from dendrotune.targets.tables import parse_number
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     BAD,

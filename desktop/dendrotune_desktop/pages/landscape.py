@@ -7,9 +7,9 @@ from PySide6.QtCore import QPointF, Qt
 
 from dendrotune import limits
 from dendrotune.arrays import Floats
+from dendrotune.jobs.specs import SweepSpec
+from dendrotune.jobs.sweep import PAPER_STEPS
 from dendrotune.results import Sweep
-from dendrotune.runs.specs import SweepSpec
-from dendrotune.runs.sweep import PAPER_STEPS
 from dendrotune_desktop.pages.measuring import SolutionPage
 from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure

@@ -6,8 +6,8 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
+from dendrotune.jobs.specs import JobSpec, Point
 from dendrotune.results import Snapshot
-from dendrotune.runs.specs import JobSpec, Point
 from dendrotune.text import capitalised
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.state.why_not import BUSY

@@ -3,9 +3,9 @@
 from PySide6.QtGui import QPalette
 
 from dendrotune import limits
-from dendrotune.observe.verdict import Validation
+from dendrotune.jobs.specs import ValidationSpec, VariationSpec
 from dendrotune.results import TARGET, Run, Samples
-from dendrotune.runs.specs import ValidationSpec, VariationSpec
+from dendrotune.validation.verdict import Validation
 from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure

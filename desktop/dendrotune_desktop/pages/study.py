@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QStackedWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.jobs.study.spec import StudySpec
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
-from dendrotune.runs.study.spec import StudySpec
 from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
 from dendrotune_desktop.state.session import Session

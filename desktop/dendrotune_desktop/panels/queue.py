@@ -6,9 +6,9 @@ from PySide6.QtCore import QSignalBlocker, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
 
-from dendrotune.files.queue import QueuedJob
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
+from dendrotune.storage.queue import QueuedJob
 from dendrotune.text import capitalised, counted
 from dendrotune_desktop.state.queue_consent import cost_of
 from dendrotune_desktop.state.session import Session

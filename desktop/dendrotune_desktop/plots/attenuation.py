@@ -6,8 +6,8 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Neuron
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.paper_terms import Height, Length
+from dendrotune.objectives.objective import Objective
+from dendrotune.objectives.paper_terms import Height, Length
 from dendrotune.report.comparison import found_and_wanted, found_peaks, have_comparable_peaks
 from dendrotune.report.fading import Fading
 from dendrotune.results import Run

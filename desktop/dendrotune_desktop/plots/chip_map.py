@@ -8,9 +8,9 @@ import numpy as np
 from PySide6.QtCore import QPointF
 
 from dendrotune.arrays import Floats
-from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT
-from dendrotune.chip.placement import spans
 from dendrotune.chip_model import KeptModel
+from dendrotune.hardware.floorplan import CIRCUITS_PER_QUADRANT
+from dendrotune.hardware.placement import spans
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.standings import Standing, State
 from dendrotune.results import Neurons, Run, SharedResult, Survey

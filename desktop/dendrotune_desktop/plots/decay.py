@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.goal import Attenuation
+from dendrotune.objectives.goal import Attenuation
 from dendrotune.units import Units
 from dendrotune_desktop.plots.panel import Panel
 

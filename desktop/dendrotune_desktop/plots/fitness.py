@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.report.convergence import (
     BEST,
     GENERATION,

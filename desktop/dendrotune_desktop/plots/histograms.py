@@ -5,11 +5,11 @@ from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
-from dendrotune.files.export import sample_rows
 from dendrotune.observe.outliers import outliers
 from dendrotune.report.fading import Fading
 from dendrotune.report.samples import SampleComparison, compare
 from dendrotune.results import Samples
+from dendrotune.storage.export import sample_rows
 from dendrotune.units import Unit
 from dendrotune_desktop.plots.axis import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar

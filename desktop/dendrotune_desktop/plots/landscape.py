@@ -8,12 +8,12 @@ import numpy as np
 from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats
-from dendrotune.files.export import sweep_rows
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.registry import OBJECTIVES
 from dendrotune.report.fading import Fading
 from dendrotune.report.landscape import belongs_on, place_on
 from dendrotune.results import Run, Sweep
+from dendrotune.storage.export import sweep_rows
 from dendrotune.units import Unit
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.plots.axis import unit_name

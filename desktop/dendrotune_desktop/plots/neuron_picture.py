@@ -6,11 +6,11 @@ from PySide6.QtGui import QColor, QPainter, QPen
 
 from dendrotune.arrays import Ints
 from dendrotune.experiment.neuron import Neuron
+from dendrotune.features.bins import EDGES
+from dendrotune.features.shape import smooth
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.report.comparison import Comparison
-from dendrotune.waveform.bins import EDGES
-from dendrotune.waveform.features import smooth
 from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.plots.neuron_layout import Drawing
 from dendrotune_desktop.theme import Theme, translucent

@@ -9,8 +9,8 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt
 
 from dendrotune.arrays import Floats
-from dendrotune.files.recordings import Analysis, Choices
-from dendrotune.files.recordings.recording import CellRecording, Channel
+from dendrotune.targets.recordings import Analysis, Choices
+from dendrotune.targets.recordings.recording import CellRecording, Channel
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.spans import Span
 from dendrotune_desktop.theme import GREEN, PURPLE, translucent

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from dendrotune.experiment import Experiment
+from dendrotune.features.bins import EDGES
 from dendrotune.report.responses import Responses, target_responses
 from dendrotune.units import Unit
-from dendrotune.waveform.bins import EDGES
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.time_courses import draw_found, draw_target
 

@@ -12,7 +12,6 @@ from PySide6.QtGui import QPainter
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.disk import package_versions, write_whole
-from dendrotune.files.export import check_destination
 from dendrotune.files.kinds import Kind
 from dendrotune.neuron.kinds import LEAK
 from dendrotune.report.comparison import comparison
@@ -20,6 +19,7 @@ from dendrotune.report.methods import methods_paragraph
 from dendrotune.report.outcome import Outcome, outcome_of
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
+from dendrotune.storage.export import check_destination
 from dendrotune.units import CELL_UNITS, System, Units
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.compartments import MOST_KEYS

@@ -6,7 +6,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import CHIP_SECONDS
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.convergence import BEST, GENERATION, MEAN, fitness_history, noise_floor
 from dendrotune.report.study import by_strategy, error_measure, error_quartiles, study_origin

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrotune.files.tables import AmplitudeTable, DistanceTable, TraceTable
-from dendrotune.waveform.bins import EDGES
+from dendrotune.features.bins import EDGES
+from dendrotune.targets.tables import AmplitudeTable, DistanceTable, TraceTable
 from dendrotune_desktop.plots.compartments import MOST_KEYS
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.spans import rounded_top

@@ -7,10 +7,10 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
+from dendrotune.features.bins import EDGES
+from dendrotune.features.shape import smooth
 from dendrotune.report.comparison import Comparison, Epsps, Origin, comparison
 from dendrotune.units import Unit, Units
-from dendrotune.waveform.bins import EDGES
-from dendrotune.waveform.features import smooth
 from dendrotune_desktop.plots.compartments import draw_curves
 from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel

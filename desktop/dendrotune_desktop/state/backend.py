@@ -7,11 +7,11 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
-from dendrotune.files.chip_model import remembered_path
-from dendrotune.files.workstation import backend_choice, remember
+from dendrotune.jobs.tuning.keeper import AUTO
 from dendrotune.registry import Entry, backend_entry
 from dendrotune.results import BackendInfo
-from dendrotune.runs.keeper import AUTO
+from dendrotune.storage.chip_model import remembered_path
+from dendrotune.storage.workstation import backend_choice, remember
 
 
 class ChosenBackend(QObject):

@@ -10,20 +10,20 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
-from dendrotune.files.journal.writer import runs_folder
-from dendrotune.files.neurons import SUMMARY
-from dendrotune.results import Neurons, Run, Snapshot, Survey
-from dendrotune.runs.fresh_validation import MOST_REPEATS
-from dendrotune.runs.job import Job
-from dendrotune.runs.keeper import AUTO
-from dendrotune.runs.origin import choice_matching
-from dendrotune.runs.specs import (
+from dendrotune.jobs.job import Job
+from dendrotune.jobs.origin import choice_matching
+from dendrotune.jobs.specs import (
     JobSpec,
     ReplicateSpec,
     SurveySpec,
     TouchUpSpec,
     ValidateNeuronsSpec,
 )
+from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
+from dendrotune.jobs.tuning.keeper import AUTO
+from dendrotune.results import Neurons, Run, Snapshot, Survey
+from dendrotune.storage.journal.writer import runs_folder
+from dendrotune.storage.neurons import SUMMARY
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.document import Document

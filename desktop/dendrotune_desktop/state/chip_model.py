@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.chip_model import KeptModel
-from dendrotune.files.chip_model import stored_or_none
+from dendrotune.storage.chip_model import stored_or_none
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.worker import Tasks

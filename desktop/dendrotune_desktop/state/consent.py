@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from dendrotune.backends.base import BackendChoice
-from dendrotune.runs.cheaper import Cheaper, cheaper_way, is_long_on_a_chip
-from dendrotune.runs.job import Job, S
-from dendrotune.runs.specs import JobSpec
+from dendrotune.jobs.costs import Cheaper, cheaper_way, is_long_on_a_chip
+from dendrotune.jobs.job import Job, S
+from dendrotune.jobs.specs import JobSpec
 from dendrotune_desktop.wording.costs import Cost, duration
 
 

@@ -9,14 +9,14 @@ from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
+from dendrotune.jobs.costs import runs_and_seconds
+from dendrotune.jobs.job import Job
+from dendrotune.jobs.sharing.job import room_for_copies
+from dendrotune.jobs.sharing.replicate import ReplicateJob
+from dendrotune.jobs.sharing.survey_job import SurveyJob
+from dendrotune.jobs.specs import TouchUpSpec, ValidateNeuronsSpec
+from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.results import Neurons, Run
-from dendrotune.runs.chip_time import runs_and_seconds
-from dendrotune.runs.job import Job
-from dendrotune.runs.search import SearchJob
-from dendrotune.runs.shared.job import room_for_copies
-from dendrotune.runs.shared.replicate import ReplicateJob
-from dendrotune.runs.shared.survey_job import SurveyJob
-from dendrotune.runs.specs import TouchUpSpec, ValidateNeuronsSpec
 from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels

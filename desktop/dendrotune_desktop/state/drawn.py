@@ -7,8 +7,8 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.arrays import Ints
 from dendrotune.experiment.neuron import Mode
+from dendrotune.jobs.specs import Point
 from dendrotune.results import Snapshot, Sweep
-from dendrotune.runs.specs import Point
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import ShownResults
 

@@ -3,12 +3,12 @@
 from functools import partial
 
 from dendrotune import limits
+from dendrotune.jobs.connection import Check
+from dendrotune.jobs.follow_up import FollowUpSpec, FurtherValidationSpec
+from dendrotune.jobs.specs import CrossCheckSpec
+from dendrotune.jobs.tuning.touch_up import following, starting_from
 from dendrotune.report.next_steps import NextStep
 from dendrotune.results import Run
-from dendrotune.runs.connection import Check
-from dendrotune.runs.follow_up import FollowUpSpec, FurtherValidationSpec
-from dendrotune.runs.specs import CrossCheckSpec
-from dendrotune.runs.warm_start import following, starting_from
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 

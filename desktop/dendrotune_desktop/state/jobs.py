@@ -9,10 +9,10 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
+from dendrotune.jobs.job import S
+from dendrotune.jobs.loading import load_result
+from dendrotune.jobs.specs import JobSpec, ResumeSpec, SearchSpec
 from dendrotune.results import Neurons, Run, Samples, Snapshot, Sweep
-from dendrotune.runs.job import S
-from dendrotune.runs.loading import load_result
-from dendrotune.runs.specs import JobSpec, ResumeSpec, SearchSpec
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.consent import Answer, NeedsConsent, Unconfirmed, ask_for_chip_time
 from dendrotune_desktop.state.document import Document

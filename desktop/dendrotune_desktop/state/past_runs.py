@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from dendrotune.files import history
-from dendrotune.files.history import PastRun
+from dendrotune.storage import history
+from dendrotune.storage.history import PastRun
 from dendrotune_desktop.state.worker import LatestTask, Tasks
 
 _BATCH = 20

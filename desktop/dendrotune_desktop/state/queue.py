@@ -8,9 +8,9 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.queue import JobState, QueuedJob, UnreadableQueue, usual_queue_path
+from dendrotune.jobs.queue import JobQueue, QueuedSpec, planned_job
 from dendrotune.results import Run, Snapshot
-from dendrotune.runs.queue import JobQueue, QueuedSpec, planned_job
+from dendrotune.storage.queue import JobState, QueuedJob, UnreadableQueue, usual_queue_path
 from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.consent import Answer

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
-from dendrotune.files.queue import QueuedJob
+from dendrotune.jobs.costs import LONG_SECONDS, cheaper_way
+from dendrotune.jobs.queue import cost_left, planned_job
+from dendrotune.jobs.specs import SearchSpec
 from dendrotune.registry import backend_entry
-from dendrotune.runs.cheaper import LONG_SECONDS, cheaper_way
-from dendrotune.runs.queue import cost_left, planned_job
-from dendrotune.runs.specs import SearchSpec
+from dendrotune.storage.queue import QueuedJob
 from dendrotune_desktop.state.consent import Answer, ask_for_chip_time
 from dendrotune_desktop.wording.costs import Cost
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.errors import InputError, Question
-from dendrotune.files.cells import read_cell
-from dendrotune.files.cells.reductions import USUAL_COMPARTMENTS
-from dendrotune.files.cells.sizes import Sizes
 from dendrotune.neuron.cell import Cell
 from dendrotune.reduction.membrane import Membrane
 from dendrotune.reduction.reduce import Reduction, reduce
 from dendrotune.reduction.sites import Spread, proposed, with_forks
+from dendrotune.storage.reductions import USUAL_COMPARTMENTS
+from dendrotune.targets.morphology.reader import read_cell
+from dendrotune.targets.morphology.sizes import Sizes
 from dendrotune_desktop.state.notice import failure
 from dendrotune_desktop.state.worker import LatestTask, Tasks
 

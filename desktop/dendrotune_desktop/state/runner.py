@@ -9,11 +9,11 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import BackendError
+from dendrotune.jobs.control import Control
+from dendrotune.jobs.job import S
+from dendrotune.jobs.scheduler import Booking, Scheduler
+from dendrotune.jobs.specs import JobSpec
 from dendrotune.results import BackendInfo, Run, Snapshot
-from dendrotune.runs.control import Control
-from dendrotune.runs.job import S
-from dendrotune.runs.scheduler import Booking, Scheduler
-from dendrotune.runs.specs import JobSpec
 from dendrotune.search.base import planned_measurements
 from dendrotune_desktop.state.consent import NeedsConsent
 from dendrotune_desktop.state.worker import Worker

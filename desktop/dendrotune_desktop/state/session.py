@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QObject, QSettings
 
-from dendrotune.files.experiment import preset
-from dendrotune.runs.scheduler import Scheduler
+from dendrotune.jobs.scheduler import Scheduler
+from dendrotune.storage.experiment import preset
 from dendrotune.units import natural_system
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.backend import ChosenBackend

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from dendrotune.chip.placement import spans_in_words
 from dendrotune.experiment import Experiment
+from dendrotune.hardware.placement import spans_in_words
 from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Run, Snapshot, Sweep
 from dendrotune.text import counted

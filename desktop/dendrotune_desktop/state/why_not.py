@@ -5,12 +5,12 @@ from functools import partial
 
 from dendrotune.backends.doctor import availability
 from dendrotune.errors import InputError
-from dendrotune.files.workstation import settings_file
+from dendrotune.jobs.connection import checking_choice
+from dendrotune.jobs.tuning.touch_up import following
 from dendrotune.registry import backend_entry
 from dendrotune.report.next_steps import NextStep
 from dendrotune.results import Run
-from dendrotune.runs.crosscheck import checking_choice
-from dendrotune.runs.warm_start import following
+from dendrotune.storage.workstation import settings_file
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.state.chip_model import ChipModels, stamp_of

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 
 from dendrotune.errors import InputError
-from dendrotune.files.tables import parse_number
+from dendrotune.targets.tables import parse_number
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.widgets.controls import LineEdit
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
-from dendrotune.files.export import output_kinds, save, save_each
 from dendrotune.results import Run, Samples, Sweep
+from dendrotune.storage.export import output_kinds, save, save_each
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_to_save
 from dendrotune_desktop.widgets.turns import write_in_turns

@@ -12,14 +12,14 @@ from dendrotune.api import load
 from dendrotune.chip_model import KeptModel
 from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
-from dendrotune.files.chip_model import load_chip_model
-from dendrotune.files.experiment import preset, write_experiment
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, identify
-from dendrotune.files.neurons import SUMMARY
+from dendrotune.jobs.loading import load_neurons
+from dendrotune.jobs.specs import ReplicateSpec
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Sweep
-from dendrotune.runs.loading import load_neurons
-from dendrotune.runs.specs import ReplicateSpec
+from dendrotune.storage.chip_model import load_chip_model
+from dendrotune.storage.experiment import preset, write_experiment
+from dendrotune.storage.neurons import SUMMARY
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
@@ -189,6 +189,6 @@ class Files(QObject):
 
 
 def _sweep_files(paths: list[Path]) -> list[Path]:
-    from dendrotune.files.recordings.opening import sweep_files
+    from dendrotune.targets.recordings.opening import sweep_files
 
     return sweep_files(paths)

@@ -7,8 +7,8 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.experiment import Experiment
-from dendrotune.files.experiment import preset
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES
+from dendrotune.storage.experiment import preset
 from dendrotune_desktop.dialogs.table.dialog import TableDialog
 from dendrotune_desktop.dialogs.target import Destination
 from dendrotune_desktop.state.session import Session

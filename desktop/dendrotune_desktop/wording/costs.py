@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dendrotune.text import counted
 
 if TYPE_CHECKING:
+    from dendrotune.jobs.job import Job
     from dendrotune.results import Progress, Snapshot
-    from dendrotune.runs.job import Job
 
 SLOW_SECONDS = 20
 """A job that is expected to take longer says so before it starts."""
@@ -24,7 +24,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, job: Job[Any]) -> Cost:
-        from dendrotune.runs.chip_time import most_hardware_runs
+        from dendrotune.jobs.costs import most_hardware_runs
 
         return cls(job.planned, job.planned_hardware_runs, job.seconds, most_hardware_runs(job))
 

@@ -3,11 +3,11 @@
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.neuron import Neuron
+from dendrotune.features.shape import Feature
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Run
 from dendrotune.text import counted
-from dendrotune.waveform.features import Feature
 
 LENGTH_CONSTANT = "Length constant"
 """The paper's λ."""

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.paper_terms import Height, Length
-from dendrotune.observe.verdict import Validation
+from dendrotune.objectives.objective import Objective
+from dendrotune.objectives.paper_terms import Height, Length
 from dendrotune.report.fading import Fading
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.results import Estimate, Run
 from dendrotune.units import Units
+from dendrotune.validation.verdict import Validation
 from dendrotune_desktop.wording.names import FEATURE_NAMES, INPUT_EPSP, LENGTH_CONSTANT
 from dendrotune_desktop.wording.quantities import (
     UNKNOWN,

@@ -1,10 +1,10 @@
 """What an experiment aims at, in words."""
 
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.paper_terms import Height, Length
+from dendrotune.objectives.objective import Objective
+from dendrotune.objectives.paper_terms import Height, Length
+from dendrotune.objectives.trace_terms import LinearRange, Traces
 from dendrotune.observe.term import Term
-from dendrotune.observe.trace_terms import LinearRange, Traces
 from dendrotune.text import counted
 from dendrotune.units import Units
 from dendrotune_desktop.wording.quantities import length_text

@@ -12,18 +12,18 @@ from pydantic import model_validator
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip.cost import hardware_runs
-from dendrotune.chip.placement import Placement
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Root, setting
+from dendrotune.features.bins import BINS
+from dendrotune.hardware.cost import hardware_runs
+from dendrotune.hardware.placement import Placement
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.observation import PEAK, TRACE, Observation
-from dendrotune.observe.tolerance import Coarseness
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
-from dendrotune.waveform.bins import BINS
+from dendrotune.validation.tolerance import Coarseness
 
 CHIP_SECONDS = 1.55
 """One measurement on the real chip: the paper's authors report 40 minutes for 1,550."""

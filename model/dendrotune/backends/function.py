@@ -15,14 +15,14 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.rig_thread import RigThread
 from dendrotune.backends.rig_traces import RigTraces
-from dendrotune.chip.placement import CAPACITANCE_OF_CIRCUIT
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
+from dendrotune.features.bins import EDGES
+from dendrotune.hardware.placement import CAPACITANCE_OF_CIRCUIT
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, WEIGHT
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
-from dendrotune.waveform.bins import EDGES
 
 _BIAS_EXPONENT = 0.55
 """The bias of a noisy maximum falls with this power of the spikes: 1/2 where there is no EPSP,

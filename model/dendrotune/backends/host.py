@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from threading import Event
 
 from dendrotune.backends.base import Backend, Request
-from dendrotune.chip.cadc import Sweeps
-from dendrotune.chip.cost import paired_runs
 from dendrotune.errors import DendrotuneError, Stopped
+from dendrotune.hardware.cadc import Sweeps
+from dendrotune.hardware.cost import paired_runs
 from dendrotune.observe.observation import Observation
 
 Requests = Mapping[int, Request]

@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.chip.cadc import NOMINAL_GAIN
-from dendrotune.chip.floorplan import CIRCUITS_PER_QUADRANT
+from dendrotune.hardware.cadc import NOMINAL_GAIN
+from dendrotune.hardware.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.neuron.kinds import SYNAPSE, DacCurve, ParameterKind
 

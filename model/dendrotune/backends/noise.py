@@ -13,24 +13,22 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import Trial
-from dendrotune.neuron.cable import Peaks
+from dendrotune.features.bins import EDGES, late_edges
 from dendrotune.observe.traces import (
     BASELINE_US,
     BIN_EDGES,
-    SAMPLES_PER_US,
-    WINDOW_US,
-    cross_validated_peak,
-)
-from dendrotune.observe.trial_noise import (
     JITTER,
     ROUNDING_VARIANCE,
+    SAMPLES_PER_US,
     SLOW_SD,
     SLOW_TAU_US,
     WHITE_SD,
+    WINDOW_US,
     bin_cholesky,
+    cross_validated_peak,
     variance_of_mean,
 )
-from dendrotune.waveform.bins import EDGES, late_edges
+from dendrotune.simulators.cable import Peaks
 
 BIN_CENTRES: Floats = (BIN_EDGES[1:] + BIN_EDGES[:-1] - 1) / (2 * SAMPLES_PER_US)
 

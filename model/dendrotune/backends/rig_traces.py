@@ -4,10 +4,10 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
+from dendrotune.features.bins import EDGES, binned, late_edges
+from dendrotune.features.shape import features
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.traces import TIMES, Traces
-from dendrotune.waveform.bins import EDGES, binned, late_edges
-from dendrotune.waveform.features import features
 
 _MOST_LATE_BINS = 400
 _SHORTEST_US = 10.0

@@ -8,15 +8,16 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.mismatch import GENERATION, Mismatch
-from dendrotune.chip.placement import Placement, in_order
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import cable, circuit
+from dendrotune.features.bins import EDGES, late_edges
+from dendrotune.hardware.placement import Placement, in_order
+from dendrotune.neuron import circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
 from dendrotune.neuron.kinds import SYNAPSE
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.results import BackendInfo
-from dendrotune.waveform.bins import EDGES, late_edges
+from dendrotune.simulators import cable
 
 
 class IdealChip(Backend):

@@ -10,8 +10,8 @@ from dendrotune.backends.base import Request
 from dendrotune.backends.host import Host, Requests
 from dendrotune.backends.mismatch import Mismatch
 from dendrotune.backends.virtual import VirtualChip
-from dendrotune.chip import cadc
-from dendrotune.observe.trial_noise import JITTER, SLOW_SD, SLOW_TAU_US, WHITE_SD
+from dendrotune.hardware import cadc
+from dendrotune.observe.traces import JITTER, SLOW_SD, SLOW_TAU_US, WHITE_SD
 
 _OWN_SD = 0.5
 """In its own steps. Assumed."""

@@ -7,9 +7,9 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model.outputs import Outputs
 from dendrotune.chip_model.slopes import bin_slopes, for_capacitance, peak_slopes
-from dendrotune.neuron import cable
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.neuron.tree import Tree
+from dendrotune.simulators import cable
 
 _NUDGE = 1e-5
 

@@ -8,7 +8,6 @@ from collections.abc import Collection
 
 import numpy as np
 
-from dendrotune.chip.placement import Placement
 from dendrotune.chip_model.basis import smooth_basis, steep_shapes
 from dendrotune.chip_model.forward import ChipModel
 from dendrotune.chip_model.gaussian import Gaussian
@@ -22,6 +21,7 @@ from dendrotune.chip_model.prior import (
     UNTUNED_SD,
     individual_sd,
 )
+from dendrotune.hardware.placement import Placement
 from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
 from dendrotune.neuron.parameters import ParameterSpace
 

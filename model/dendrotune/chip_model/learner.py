@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.chip.placement import Placement
 from dendrotune.chip_model.data import Measurements
 from dendrotune.chip_model.faults import diagnose
 from dendrotune.chip_model.forward import ChipModel
@@ -22,6 +21,7 @@ from dendrotune.chip_model.latents import (
     with_all_of,
 )
 from dendrotune.chip_model.posterior import Chip, Posterior
+from dendrotune.hardware.placement import Placement
 
 _DRIFTS = (0.0, 0.015, 0.05, 0.15, math.inf)
 """The SDs by which the chip may have moved. The last one sets all that was known aside."""

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.features.bins import BINS, EDGES
 from dendrotune.neuron.tree import Tree
 from dendrotune.observe.observation import PEAK, TRACE, Observation
-from dendrotune.observe.trial_noise import SLOW_SD, WHITE_SD, bin_cholesky
-from dendrotune.waveform.bins import BINS, EDGES
+from dendrotune.observe.traces import SLOW_SD, WHITE_SD, bin_cholesky
 
 _MOST_PEAKS, _MOST_TRACES = 320, 64
 _WEIGHT_OF_A_PEAK = 0.5

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.neuron import cable
+from dendrotune.simulators import cable
 
 _NUDGE = 1e-6
 _VALUES_PER_CHUNK = 250_000

@@ -12,9 +12,9 @@ from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Section, setting
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.experiment.sources import SourceTable, Wanted
-from dendrotune.neuron import cable
+from dendrotune.features.bins import EDGES, binned
 from dendrotune.neuron.tree import Tree
-from dendrotune.waveform.bins import EDGES, binned
+from dendrotune.simulators import cable
 
 _Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
 _SLOWEST_US = 20.0

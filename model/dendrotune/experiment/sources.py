@@ -13,9 +13,9 @@ from pydantic import Field
 from dendrotune.arrays import Cube, Floats, Table, from_table
 from dendrotune.experiment.fields import Section
 from dendrotune.experiment.neuron import Neuron
+from dendrotune.features.shape import features
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.registry import OBJECTIVES
-from dendrotune.waveform.features import features
 
 Fit = Literal["offset", "amplitude", "falling-ratio", "rising-ratio"]
 

@@ -19,10 +19,10 @@ from dendrotune.experiment.sources import (
     RepeatFit,
     Source,
 )
+from dendrotune.features.bins import BINS
+from dendrotune.features.shape import Feature
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.registry import OBJECTIVES, ObjectiveEntry
-from dendrotune.waveform.bins import BINS
-from dendrotune.waveform.features import Feature
 
 LENGTH_MAX = 20.0
 SOURCES: dict[str, type[Source]] = {

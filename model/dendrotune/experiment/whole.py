@@ -21,8 +21,8 @@ from dendrotune.experiment.neuron import (
 from dendrotune.experiment.search import Search
 from dendrotune.experiment.sources import Amplitudes, Reference, Wanted
 from dendrotune.experiment.target import SOURCES, ReadoutGains, Target
+from dendrotune.features.bins import BINS
 from dendrotune.neuron.circuit import ADC_MAX
-from dendrotune.waveform.bins import BINS
 
 VERSION = 3
 _USUAL_SPEED_UP = 1000.0

@@ -1,1 +1,1 @@
-"""Everything that is read from or written to disk."""
+"""Files of any kind: what they are, and how they are read and written safely."""

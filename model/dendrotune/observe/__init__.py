@@ -1,1 +1,1 @@
-"""From voltage traces to amplitudes, length constants, fitness and verdicts."""
+"""What a measurement found, and how it is read from voltages."""

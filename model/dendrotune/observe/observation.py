@@ -12,7 +12,7 @@ from dendrotune.observe.traces import Traces
 
 PEAK = "peak"
 TRACE = "trace"
-"""In ADC steps above rest, with a last axis for the bins of `waveform.bins`."""
+"""In ADC steps above rest, with a last axis for the bins of `features.bins`."""
 LATE = "late"
 """The same for the rest of the recording, in as many of the `late_edges` as it reaches. A back end
 with traces adds it on request if it can, and only the verdict reads it."""

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dendrotune.chip.routing import most_sources
 from dendrotune.experiment import Experiment
-from dendrotune.neuron import cable
+from dendrotune.hardware.routing import most_sources
 from dendrotune.neuron.circuit import STEPS_PER_WEIGHT, USUAL_SIZE
 from dendrotune.neuron.kinds import KINDS, WEIGHT
 from dendrotune.neuron.tree import Tree
-from dendrotune.observe.trace_terms import LINEAR_STEPS
+from dendrotune.objectives.trace_terms import LINEAR_STEPS
 from dendrotune.reduction.holding import hold, speed_up_for
+from dendrotune.simulators import cable
 
 _DIGITS = 5
 

@@ -8,11 +8,11 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.chip_model import Outputs
 from dendrotune.chip_model.cables import Cables
+from dendrotune.features.bins import BINS, WIDTHS, binned
 from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.tree import Tree
 from dendrotune.reduction import holding
 from dendrotune.reduction.detailed import Epsps
-from dendrotune.waveform.bins import BINS, WIDTHS, binned
 
 _WEIGHT_OF_HEIGHT = 0.3
 """Of each input's own peak, beside the shapes. The chip cannot show it, but the model's mV do."""

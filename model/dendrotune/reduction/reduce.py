@@ -7,13 +7,12 @@ from functools import cached_property
 
 from dendrotune import limits
 from dendrotune.arrays import Floats
-from dendrotune.chip.wiring import wiring_problem
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.hardware.wiring import wiring_problem
 from dendrotune.neuron.cell import Cell
 from dendrotune.neuron.tree import Tree
-from dendrotune.observe.overall import ROOM_FOR_THE_CHIP, model_error
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.experiment import chip_experiment, rounded
 from dendrotune.reduction.fit import fit
@@ -21,6 +20,7 @@ from dendrotune.reduction.holding import slowest_speed_up, speed_up_for
 from dendrotune.reduction.membrane import Membrane
 from dendrotune.reduction.sites import drawn_in, names_of, tree_of, with_forks, with_more
 from dendrotune.threads import one_blas_thread
+from dendrotune.validation.overall import ROOM_FOR_THE_CHIP, model_error
 
 _SMALL_LOSS, _WORTH_IT = 0.03, 0.8
 _QUICK_TO_FIT = 13

@@ -6,10 +6,10 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
+from dendrotune.objectives.paper_terms import Length
+from dendrotune.objectives.trace_terms import Traces
 from dendrotune.observe.observation import TRACE
-from dendrotune.observe.paper_terms import Length
-from dendrotune.observe.trace_terms import Traces
 from dendrotune.report.responses import Responses, target_responses, winner_responses
 from dendrotune.results import Run
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.results import Run
 
 GENERATION, MEASUREMENTS, BEST, MEAN = range(4)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
-from dendrotune.chip.placement import input_weights
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.hardware.placement import input_weights
 from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.report.responses import brought

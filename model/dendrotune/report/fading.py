@@ -10,8 +10,8 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.observe.goal import Attenuation, used_amplitudes
-from dendrotune.observe.length import Decay, fit_decay
+from dendrotune.objectives.goal import Attenuation, used_amplitudes
+from dendrotune.objectives.length import Decay, fit_decay
 from dendrotune.report.responses import winner_responses
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units

@@ -1,8 +1,8 @@
 """A paragraph that says how a solution was found, for a paper's methods."""
 
-from dendrotune.chip.placement import spans_in_words
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Reference
+from dendrotune.hardware.placement import spans_in_words
 from dendrotune.registry import STRATEGIES, backend_entry
 from dendrotune.results import Run
 from dendrotune.sentences import joined_with_and

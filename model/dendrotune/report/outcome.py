@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from dendrotune.experiment import Experiment
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.overall import Overall
-from dendrotune.observe.verdict import Validation, Verdict
+from dendrotune.objectives.objective import Objective
 from dendrotune.report.next_steps import NextStep, next_steps
 from dendrotune.report.responses import estimated_overall
 from dendrotune.report.scaling import units_of
@@ -15,6 +13,8 @@ from dendrotune.results import Run
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import capitalised, two_digits
 from dendrotune.units import System, Units
+from dendrotune.validation.overall import Overall
+from dendrotune.validation.verdict import Validation, Verdict
 
 State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
 _USUAL_SHORTFALL_PERCENT = 10

@@ -6,13 +6,13 @@ import numpy as np
 
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
-from dendrotune.observe.goal import readout_gains
-from dendrotune.observe.objective import Objective
+from dendrotune.features.bins import EDGES
+from dendrotune.features.shape import FEATURES, Feature, features
+from dendrotune.objectives.goal import readout_gains
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import TRACE
-from dendrotune.observe.overall import Overall, model_error, overall_error
 from dendrotune.results import Recording, Run
-from dendrotune.waveform.bins import EDGES
-from dendrotune.waveform.features import FEATURES, Feature, features
+from dendrotune.validation.overall import Overall, model_error, overall_error
 
 _FAINTEST_STEPS = 1.0
 """The times of a smaller EPSP are those of the noise."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.observe.goal import Attenuation
+from dendrotune.objectives.goal import Attenuation
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.report.fading import Fading

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple, Self, get_args
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.goal import readout_gains
+from dendrotune.features.bins import binned
+from dendrotune.features.shape import Feature, smooth
+from dendrotune.objectives.goal import readout_gains
 from dendrotune.observe.traces import SPIKE_SAMPLE, TIMES
 from dendrotune.report.responses import Responses, target_features, target_under
 from dendrotune.results import Recording
-from dendrotune.waveform.bins import binned
-from dendrotune.waveform.features import Feature, smooth
 
 Reading = Literal["peak", "rise_time", "half_width", "delay"]
 """The delay is that of the peak behind the peak at the input."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from dendrotune.chip.placement import Placement
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.verdict import Verdict
+from dendrotune.hardware.placement import Placement
+from dendrotune.objectives.objective import Objective
 from dendrotune.report.responses import estimated_overall
 from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune.text import two_digits
+from dendrotune.validation.verdict import Verdict
 
 State = Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
 

@@ -9,10 +9,10 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
-from dendrotune.neuron import cable
+from dendrotune.features.bins import EDGES, WIDTHS
 from dendrotune.report.responses import shown_input, winner_responses
 from dendrotune.results import Run
-from dendrotune.waveform.bins import EDGES, WIDTHS
+from dendrotune.simulators import cable
 
 _TAIL_BINS = 4
 _SLOWEST_TAIL_US = 150.0

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.observe.objective import Objective
-from dendrotune.observe.overall import model_error
+from dendrotune.objectives.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study, StudyRun
 from dendrotune.units import Unit, Units
+from dendrotune.validation.overall import model_error
 
 
 def error_quartiles(runs: Sequence[StudyRun], points: int = 120) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.chip_model import Lesson, Memory
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import Observation
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Estimate

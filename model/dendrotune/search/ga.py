@@ -13,7 +13,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Memory
 from dendrotune.chip_model.latents import family_of
 from dendrotune.experiment import Experiment, Search
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy
 from dendrotune.search.model_units import ModelUnitGenome, curves_of

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip.placement import Placement
 from dendrotune.chip_model.curves import in_model_units
 from dendrotune.chip_model.kept import CircuitFit
+from dendrotune.hardware.placement import Placement
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.genome import Genes, Genome
 from dendrotune.neuron.parameters import ParameterSpace

@@ -4,7 +4,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment, Search
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate
 from dendrotune.search.base import PAPER_MEASUREMENTS, Strategy
 

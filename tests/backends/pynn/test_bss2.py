@@ -12,9 +12,9 @@ from dendrotune.backends.pynn import process
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.select import create_backend
 from dendrotune.backends.virtual import VirtualChip
-from dendrotune.chip import wiring
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron
+from dendrotune.hardware import wiring
 from dendrotune.observe.traces import Traces
 from tests.standin.rig import synaptic_weights, true_amplitudes
 

@@ -7,11 +7,11 @@ import pytest
 
 import dendrotune
 from dendrotune.backends.base import Request
-from dendrotune.chip.cost import hardware_runs
-from dendrotune.chip.wiring import wire
+from dendrotune.hardware.cost import hardware_runs
+from dendrotune.hardware.wiring import wire
 from dendrotune.neuron.kinds import KINDS
-from dendrotune.observe.afterpotentials import departure
 from dendrotune.observe.observation import LATE, PEAK, TRACE
+from dendrotune.validation.afterpotentials import departure
 from tests.standin.rig import true_traces
 
 MODEL = {"capacitance_pf": [20, 12], "leak_ns": [2.2, 1.8], "coupling_ns": [2], "tau_syn_ms": 3}

@@ -1,4 +1,4 @@
-from dendrotune.files.workstation import backend_choice
+from dendrotune.storage.workstation import backend_choice
 
 
 def lines_by_backend(done):

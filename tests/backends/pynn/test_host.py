@@ -14,8 +14,8 @@ from dendrotune.backends.pynn.process import ChildFailed
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
+from dendrotune.features.bins import EDGES
 from dendrotune.observe.observation import PEAK, TRACE
-from dendrotune.waveform.bins import EDGES
 from tests.standin.pynn_brainscales.brainscales2 import cadc
 from tests.standin.rig import placed_traces
 

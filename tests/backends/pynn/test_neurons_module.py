@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import dendrotune
-from dendrotune.chip.wiring import wire
 from dendrotune.errors import InputError
-from dendrotune.files.neurons_module import neurons_module
+from dendrotune.hardware.wiring import wire
 from dendrotune.results import BackendInfo
+from dendrotune.storage.neurons_module import neurons_module
 from tests.backends.pynn.test_script import FIVE_KINDS, NAME
 from tests.standin.pynn_brainscales import brainscales2 as pynn
 from tests.standin.rig import true_traces

@@ -17,7 +17,7 @@ from dendrotune.backends.pynn.launcher import Launch, await_release, with_remote
 from dendrotune.backends.pynn.process import SHIPPED, ChildFailed, source_of
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
-from dendrotune.runs.repeats import Condition, RepeatsJob
+from dendrotune.jobs.repeats import Condition, RepeatsJob
 from tests.standin.rig import wait_until
 
 PAIR = {"compartments": 2}
@@ -216,5 +216,5 @@ def test_the_child_needs_only_python_3_10_and_numpy(module):
     assert {name for name in imported if name.split(".")[0] not in allowed} <= {
         *SHIPPED,
         "dendrotune.backends.pynn.child",
-        "dendrotune.chip",
+        "dendrotune.hardware",
     }

@@ -9,7 +9,7 @@ import pytest
 
 import dendrotune
 from dendrotune.backends.base import Request
-from dendrotune.files.workstation import remember
+from dendrotune.storage.workstation import remember
 
 MONDAY, TUESDAY = (
     hashlib.sha256(b"cocolist of " + day).hexdigest() for day in (b"Monday", b"Tuesday")

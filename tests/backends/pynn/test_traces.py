@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dendrotune.chip.schedule import runs
+from dendrotune.hardware.schedule import runs
 from dendrotune.observe.traces import TIMES, amplitude, cut_trials, spike_triggered_average
 
 

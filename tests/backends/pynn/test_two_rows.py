@@ -10,13 +10,13 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.first_contact import FirstContact
 from dendrotune.backends.virtual import VirtualChip
-from dendrotune.chip.allocation import free_places
-from dendrotune.chip.cost import paired_runs
-from dendrotune.chip.placement import in_order
-from dendrotune.chip.routing import most_sources_for
-from dendrotune.chip.wiring import wire, wiring_problem
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Neuron
+from dendrotune.hardware.allocation import free_places
+from dendrotune.hardware.cost import paired_runs
+from dendrotune.hardware.placement import in_order
+from dendrotune.hardware.routing import most_sources_for
+from dendrotune.hardware.wiring import wire, wiring_problem
 from dendrotune.neuron.tree import Tree
 from dendrotune.observe.traces import Traces
 from tests.backends.pynn.test_script import run_script

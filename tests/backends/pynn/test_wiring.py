@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dendrotune.chip.wiring import wire, wiring_problem
 from dendrotune.experiment import Neuron
+from dendrotune.hardware.wiring import wire, wiring_problem
 from dendrotune.neuron.tree import Tree
 from tests.standin.pynn_brainscales.brainscales2 import circuits
 from tests.standin.rig import true_amplitudes

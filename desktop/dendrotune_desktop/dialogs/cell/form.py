@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.files.cells import CellKeys
-from dendrotune.files.cells.sizes import Sizes
 from dendrotune.reduction.membrane import Membrane
+from dendrotune.storage.reductions import CellKeys
+from dendrotune.targets.morphology.sizes import Sizes
 from dendrotune_desktop.state.reducing import Reducing
 from dendrotune_desktop.widgets.controls import MUTED, CheckBox, ComboBox, Label, SpinBox
 from dendrotune_desktop.widgets.layout import column, row

@@ -3,8 +3,8 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFormLayout, QWidget
 
-from dendrotune.files.recordings.choices import NO_UNIT, TIME
-from dendrotune.files.recordings.unstated import NoInterval, NoUnit
+from dendrotune.targets.recordings.choices import NO_UNIT, TIME
+from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
 from dendrotune_desktop.dialogs.target import number_field
 from dendrotune_desktop.widgets.controls import ComboBox, Label
 

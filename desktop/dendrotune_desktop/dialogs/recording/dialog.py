@@ -8,11 +8,11 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from dendrotune.errors import InputError
-from dendrotune.files import recordings
-from dendrotune.files.recordings import Analysis, CellRecording, Choices
-from dendrotune.files.recordings.opening import Source
-from dendrotune.files.recordings.unstated import NoInterval, NoUnit
-from dendrotune.files.tables import Question, parse_number
+from dendrotune.targets import recordings
+from dendrotune.targets.recordings import Analysis, CellRecording, Choices
+from dendrotune.targets.recordings.opening import Source
+from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
+from dendrotune.targets.tables import Question, parse_number
 from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.recording.answers import Answers
 from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList

@@ -15,9 +15,9 @@ from PySide6.QtWidgets import (
 )
 
 from dendrotune import limits
-from dendrotune.files.recordings import Analysis, CellRecording, Choices
-from dendrotune.files.recordings.selection import NO_CURRENT
-from dendrotune.files.tables import parse_number
+from dendrotune.targets.recordings import Analysis, CellRecording, Choices
+from dendrotune.targets.recordings.selection import NO_CURRENT
+from dendrotune.targets.tables import parse_number
 from dendrotune_desktop.widgets.controls import ComboBox, Label
 
 MARKS = {

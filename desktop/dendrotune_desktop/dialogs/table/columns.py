@@ -5,8 +5,8 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QTableWidget, QTableWidgetItem
 
-from dendrotune.files.tables import UNITS, Reading
 from dendrotune.registry import COLUMN_ROLES
+from dendrotune.targets.tables import UNITS, Reading
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.widgets.controls import ComboBox
 

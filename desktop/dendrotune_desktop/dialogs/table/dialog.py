@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.kinds import TABLE_SUFFIXES
-from dendrotune.files.tables import (
+from dendrotune.registry import TRACE_ROLES
+from dendrotune.targets.tables import (
     ALL,
     AmplitudeTable,
     Choices,
@@ -22,8 +23,7 @@ from dendrotune.files.tables import (
     is_long,
     is_over_time,
 )
-from dendrotune.files.tables.applying import with_suited_search
-from dendrotune.registry import TRACE_ROLES
+from dendrotune.targets.tables.applying import with_suited_search
 from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.dialogs.table.columns import TableColumns
@@ -143,7 +143,7 @@ class TableDialog(TargetDialog):
         self._read(self._choices._replace(divide_by=path))
 
     def _open_recording(self) -> None:
-        from dendrotune.files import recordings
+        from dendrotune.targets import recordings
         from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
 
         choices = recordings.Choices(columns=self._choices.columns, select=self._choices.select)

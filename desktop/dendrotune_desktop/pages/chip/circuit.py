@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.chip_model import KeptModel
 from dendrotune.chip_model.curves import Curve, curve, measured_curves
 from dendrotune.errors import InputError
-from dendrotune.files.tables import parse_number
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.neuron.kinds import KINDS
+from dendrotune.targets.tables import parse_number
 from dendrotune.text import capitalised
 from dendrotune_desktop.plots.curves import CircuitCurves, CurvesFigure
 from dendrotune_desktop.state.chip import ShownChip

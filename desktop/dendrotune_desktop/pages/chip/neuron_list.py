@@ -5,7 +5,7 @@ import math
 from PySide6.QtCore import QItemSelection, Qt
 from PySide6.QtGui import QShowEvent
 
-from dendrotune.chip.placement import spans_in_words
+from dendrotune.hardware.placement import spans_in_words
 from dendrotune.report.standings import Standing
 from dendrotune_desktop.state.chip import ShownChip
 from dendrotune_desktop.widgets.text_table import TextTable

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QAbstractSpinBox, QToolButton, QWidget
 
 from dendrotune import limits
 from dendrotune.backends.select import backend_class
-from dendrotune.chip.wiring import wiring_problem
 from dendrotune.experiment import Experiment, reshape
+from dendrotune.hardware.wiring import wiring_problem
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.kinds import KINDS

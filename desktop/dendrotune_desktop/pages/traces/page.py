@@ -6,10 +6,10 @@ from functools import partial
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QGridLayout, QSplitter, QWidget
 
+from dendrotune.jobs.record import with_recording_as_target
+from dendrotune.jobs.specs import RecordSpec
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
-from dendrotune.runs.record import with_recording_as_target
-from dendrotune.runs.specs import RecordSpec
 from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage
 from dendrotune_desktop.pages.traces.cursors import CursorReadings
 from dendrotune_desktop.pages.traces.probes import Probes

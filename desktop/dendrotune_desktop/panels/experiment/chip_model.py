@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from dendrotune.backends.base import BackendChoice
-from dendrotune.runs.keeper import AUTO
+from dendrotune.jobs.tuning.keeper import AUTO
 from dendrotune.text import capitalised, counted
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip_model import ChipModels

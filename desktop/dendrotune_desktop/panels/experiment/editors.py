@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
 from dendrotune.errors import InputError
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.reshape import with_tuned
-from dendrotune.files.tables import parse_number
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.responses import shown_input
+from dendrotune.targets.tables import parse_number
 from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.state.document import Document

@@ -4,8 +4,8 @@ from dendrotune import limits
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.doctor import availability
 from dendrotune.errors import InputError
-from dendrotune.files.workstation import backend_choice
 from dendrotune.registry import BACKENDS, Entry, backend_entry
+from dendrotune.storage.workstation import backend_choice
 from dendrotune_desktop.dialogs.backend import BackendDialog
 from dendrotune_desktop.panels.experiment.chip_model import ChipModelBox
 from dendrotune_desktop.state.session import Session

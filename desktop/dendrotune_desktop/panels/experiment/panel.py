@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QTabWidget, QWidget
 
-from dendrotune.files.experiment import preset
 from dendrotune.registry import PRESETS
+from dendrotune.storage.experiment import preset
 from dendrotune_desktop.panels.experiment.hardware import HardwareForm
 from dendrotune_desktop.panels.experiment.search import SearchForm
 from dendrotune_desktop.panels.experiment.target import TargetForm

@@ -5,8 +5,8 @@ from functools import partial
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
+from dendrotune.jobs.costs import reference_seconds, search_seconds
 from dendrotune.registry import STRATEGIES
-from dendrotune.runs.chip_time import reference_seconds, search_seconds
 from dendrotune.search.base import planned_measurements
 from dendrotune.text import counted
 from dendrotune_desktop.state.costs import ChipCost, Costs

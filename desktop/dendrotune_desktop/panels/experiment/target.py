@@ -9,9 +9,9 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Reference, Source
 from dendrotune.experiment.target import SOURCES
-from dendrotune.files.starting_targets import with_source
 from dendrotune.neuron.circuit import DAC_MIDDLE
-from dendrotune.observe.overall import model_error
+from dendrotune.storage.experiment import with_source
+from dendrotune.validation.overall import model_error
 from dendrotune_desktop.panels.experiment.editors import FeaturesEditor, ModelEditor, TunedKinds
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.messages import Messages

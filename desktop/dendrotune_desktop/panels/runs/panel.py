@@ -8,12 +8,12 @@ from PySide6.QtCore import QFile, QTimer, Signal
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
 from dendrotune.errors import StorageError
-from dendrotune.files import history
 from dendrotune.files.disk import write_csv
-from dendrotune.files.history import PastRun
-from dendrotune.files.journal.writer import is_being_written
+from dendrotune.jobs.loading import load_result, load_run
 from dendrotune.results import Run, Samples, Sweep
-from dendrotune.runs.loading import load_result, load_run
+from dendrotune.storage import history
+from dendrotune.storage.history import PastRun
+from dendrotune.storage.journal.writer import is_being_written
 from dendrotune.text import counted
 from dendrotune_desktop.panels.runs.table import RunsTable, csv_rows, date_of
 from dendrotune_desktop.state.notice import Notice

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QTreeWidgetItem
 
-from dendrotune.files.history import PastRun
 from dendrotune.sentences import in_plain_words
+from dendrotune.storage.history import PastRun
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.widgets.controls import plain_tip
 from dendrotune_desktop.widgets.listing import KEY, RIGHT, Listing, strategy_label

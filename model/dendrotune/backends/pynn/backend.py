@@ -8,8 +8,8 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.pynn.connection import Connection
+from dendrotune.features.bins import BINS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
-from dendrotune.waveform.bins import BINS
 
 Reading = tuple[Floats, Floats]
 """Peaks as (compartment, input), and the whole window as (compartment, input, bin)."""

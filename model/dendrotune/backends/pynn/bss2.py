@@ -8,12 +8,12 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.backend import PynnBackend, Reading
 from dendrotune.backends.pynn.bss2_chip import Bss2Chip, spikes_for
 from dendrotune.backends.pynn.process import ChildFailed
-from dendrotune.chip.cost import chip_seconds
-from dendrotune.chip.placement import Placement
-from dendrotune.chip.routing import most_sources_for
-from dendrotune.chip.wiring import wire
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.hardware.cost import chip_seconds
+from dendrotune.hardware.placement import Placement
+from dendrotune.hardware.routing import most_sources_for
+from dendrotune.hardware.wiring import wire
 from dendrotune.observe.traces import Traces
 
 _Found = TypeVar("_Found")

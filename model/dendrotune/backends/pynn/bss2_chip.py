@@ -15,12 +15,12 @@ from dendrotune.backends.pynn.child.packing import unpack, unpack_sweeps
 from dendrotune.backends.pynn.connection import Connection
 from dendrotune.backends.pynn.first_contact import FirstContact, candidates
 from dendrotune.backends.pynn.process import Child, ChildFailed
-from dendrotune.chip.cadc import Sweeps
-from dendrotune.chip.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, run_seconds
-from dendrotune.chip.placement import Placement, input_weights
-from dendrotune.chip.schedule import read_together, runs
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Neuron, Protocol
+from dendrotune.hardware.cadc import Sweeps
+from dendrotune.hardware.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, run_seconds
+from dendrotune.hardware.placement import Placement, input_weights
+from dendrotune.hardware.schedule import read_together, runs
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
 

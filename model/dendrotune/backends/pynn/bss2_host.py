@@ -9,8 +9,8 @@ from dendrotune.backends.host import Host, Requests
 from dendrotune.backends.pynn.backend import Reading, as_features
 from dendrotune.backends.pynn.bss2 import Bss2Backend
 from dendrotune.backends.pynn.bss2_chip import Bss2Chip, Settings
-from dendrotune.chip.cadc import Sweeps
 from dendrotune.errors import InputError
+from dendrotune.hardware.cadc import Sweeps
 from dendrotune.observe.observation import PEAK, Observation
 from dendrotune.observe.traces import Traces
 

@@ -5,8 +5,8 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.virtual import IdealChip
-from dendrotune.chip.routing import most_sources
 from dendrotune.experiment import Experiment, Neuron, Protocol
+from dendrotune.hardware.routing import most_sources
 from dendrotune.observe.traces import SPIKE_SAMPLE, Traces
 
 _MOST_COMPARTMENTS = 6

@@ -18,10 +18,10 @@ from dendrotune.errors import Stopped
 _CHILD = "dendrotune.backends.pynn.child"
 SHIPPED = (
     "dendrotune.arrays",
-    "dendrotune.chip.cadc",
-    "dendrotune.chip.schedule",
+    "dendrotune.hardware.cadc",
+    "dendrotune.hardware.schedule",
     "dendrotune.observe.traces",
-    "dendrotune.waveform.bins",
+    "dendrotune.features.bins",
     *(f"{_CHILD}.{name}" for name in ("serve", "watchdog", "packing")),
     *(f"{_CHILD}.{name}" for name in ("chip", "network", "readings", "cell", "simulation")),
 )

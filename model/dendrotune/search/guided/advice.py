@@ -13,7 +13,7 @@ from dendrotune.chip_model import Posterior
 from dendrotune.experiment import Experiment, Protocol
 from dendrotune.experiment.sources import Reference
 from dendrotune.neuron.kinds import WEIGHT
-from dendrotune.observe.paper_terms import CLEAR_SDS, Length
+from dendrotune.objectives.paper_terms import CLEAR_SDS, Length
 from dendrotune.search.guided.solve import Point, Solver
 
 _MOST_WEIGHT, _MOST_SOURCES = WEIGHT.highest, 64

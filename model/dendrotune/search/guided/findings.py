@@ -10,7 +10,7 @@ from dendrotune.chip_model import Posterior
 from dendrotune.experiment.sources import Reference
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.search.guided.advice import Change
 from dendrotune.search.guided.inquiry import Inquiry
 from dendrotune.search.guided.outlook import Outlook

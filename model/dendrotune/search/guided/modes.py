@@ -11,13 +11,13 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Chip, ChipModel, Outputs
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Reference
+from dendrotune.features.bins import BINS
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import CAPACITANCE
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import TRACE
-from dendrotune.observe.tolerance import LEAST_SHARE
 from dendrotune.search.guided.solve import C, Point, Solver
-from dendrotune.waveform.bins import BINS
+from dendrotune.validation.tolerance import LEAST_SHARE
 
 _ROUNDS = 4
 _NEAR_LIMIT = 0.02

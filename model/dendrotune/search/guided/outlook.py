@@ -9,8 +9,8 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Posterior
 from dendrotune.chip_model.gaussian import Z_90
-from dendrotune.observe.tolerance import least_share, most_share
 from dendrotune.search.guided.solve import Point, Solver
+from dendrotune.validation.tolerance import least_share, most_share
 
 _RESOLUTION = 0.002
 """About one DAC step, as a share of the target."""

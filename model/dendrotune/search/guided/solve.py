@@ -12,8 +12,8 @@ from dendrotune.chip_model import Chip, Response
 from dendrotune.chip_model.basis import interpolate
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import WEIGHT
-from dendrotune.observe.objective import Objective, fitness_of
-from dendrotune.observe.trace_terms import COST_OF_EXCESS, LINEAR_STEPS, LinearRange
+from dendrotune.objectives.objective import Objective, fitness_of
+from dendrotune.objectives.trace_terms import COST_OF_EXCESS, LINEAR_STEPS, LinearRange
 
 C = TypeVar("C", bound=Chip, covariant=True)
 Mask = NDArray[np.bool_]

@@ -23,7 +23,7 @@ from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.sources import Reference
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK, SYNAPSE, WEIGHT
 from dendrotune.notes import Blocked, Drift, Ended, Note, Predicted, TracesSetAside, Widened
-from dendrotune.observe.objective import Objective
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.results import Estimate
 from dendrotune.search.base import Strategy

@@ -14,8 +14,9 @@ from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Network, Tuning
 from dendrotune.backends.pynn.child.packing import pack, pack_sweeps
 from dendrotune.backends.pynn.child.readings import BadTrace, Clipped, check_samples, check_trials
-from dendrotune.chip import cadc
-from dendrotune.chip.schedule import HardwareRun, read_together, runs
+from dendrotune.features.bins import whole_window
+from dendrotune.hardware import cadc
+from dendrotune.hardware.schedule import HardwareRun, read_together, runs
 from dendrotune.observe.traces import (
     SPIKE_SAMPLE,
     TIMES,
@@ -25,7 +26,6 @@ from dendrotune.observe.traces import (
     spike_triggered_average,
     unbiased_amplitude,
 )
-from dendrotune.waveform.bins import whole_window
 
 Site = tuple[int, int]
 """A copy and one of its compartments."""

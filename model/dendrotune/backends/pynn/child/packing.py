@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from dendrotune.chip.cadc import SAMPLES, Sweeps
+from dendrotune.hardware.cadc import SAMPLES, Sweeps
 from dendrotune.observe.traces import TIMES, Traces
 
 

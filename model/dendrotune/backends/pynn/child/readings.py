@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.chip.schedule import HardwareRun
+from dendrotune.hardware.schedule import HardwareRun
 from dendrotune.observe.traces import (
     BASELINE_US,
     SAMPLES_PER_US,

@@ -9,8 +9,8 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child import cell
 from dendrotune.backends.pynn.child.packing import pack
+from dendrotune.features.bins import whole_window
 from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
-from dendrotune.waveform.bins import whole_window
 
 
 class Simulation:

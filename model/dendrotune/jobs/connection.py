@@ -1,0 +1,124 @@
+"""Checks of a back end with one measurement: its connection, and a solution in NEURON."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER, BackendChoice, Request
+from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind
+from dendrotune.errors import BackendError, InputError
+from dendrotune.jobs.job import Job, single_attempt
+from dendrotune.jobs.measuring.batch import Readout
+from dendrotune.neuron.circuit import DAC_MIDDLE
+from dendrotune.observe.observation import TRACE, Observation
+from dendrotune.results import Run, Snapshot
+from dendrotune.storage.workstation import backend_choice
+
+_HEIGHTS_SHOWN = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Snapshot):
+    """The result of a test that takes one measurement."""
+
+    summary: str = ""
+    passed: bool = False
+
+
+class CheckJob(Job[Check]):
+    """One measurement, and what it says."""
+
+    @property
+    def planned(self) -> int:
+        return 1
+
+    def _first_state(self) -> Check:
+        return Check(experiment=self.experiment, backend=self.backend.info)
+
+    def _measure(self, settings: Ints, inputs: list[int]) -> Observation:
+        """Takes the one measurement. Unlike a search, it does not try again after a failure."""
+        request = Request.of(settings, inputs, self.experiment.protocol.spikes)
+        with single_attempt("measurement"):
+            observed = self.backend.observe(replace(request, features=self.backend.features))
+        amplitudes = observed.peaks[0]
+        if np.isinf(amplitudes).any():
+            raise BackendError(f"the measurement failed: {CLIPPED}")
+        if np.isnan(amplitudes[Readout.of(self.experiment, inputs).needed]).any():
+            raise BackendError(f"the measurement failed: {NOT_A_NUMBER}")
+        self.meter.done += 1
+        return observed
+
+
+class ConnectionJob(CheckJob):
+    """Shows that a back end works, and how long a measurement takes on it."""
+
+    def _work(self) -> Iterator[str]:
+        yield "Measuring"
+        neuron, info = self.experiment.neuron, self.backend.info
+        began = time.monotonic()
+        amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site]).peaks[0]
+        milliseconds = 1000 * (time.monotonic() - began)
+        heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]
+        more = ", …" if len(amplitudes) > _HEIGHTS_SHOWN else ""
+        summary = (
+            f"{info.label} works. With all DACs at {DAC_MIDDLE}, the EPSP is "
+            f"{', '.join(heights)}{more} ADC steps, taken in {milliseconds:,.0f} ms."
+        )
+        if info.place:
+            summary += f" It used {info.place}."
+        self._update(summary=summary, passed=True)
+
+
+TOLERANCE = 0.01
+_FAINTEST = 0.01
+"""Amplitudes below this share of their input's highest are compared as if they were that high:
+they drown in any noise, and may peak after the window that NEURON records."""
+
+
+def checking_choice(**overrides: Any) -> BackendChoice:
+    """How this workstation reaches NEURON."""
+    return backend_choice("neuron", **overrides)
+
+
+class CrossCheckJob(CheckJob):
+    """Simulates a run's winner in NEURON, and compares that with our own solver.
+
+    Of `choice`, only the launcher and the timeout count.
+    """
+
+    backend: NeuronBackend
+
+    def __init__(self, run: Run, choice: BackendChoice) -> None:
+        if run.estimate is None:
+            raise InputError("there is no solution to check yet: run a search first")
+        if (cable := cable_behind(run)) is None:
+            raise InputError(
+                f"NEURON can check only what Dendrotune simulated: the conductances of "
+                f"{run.backend.label} are unknown"
+            )
+        choice = choice.model_copy(update={"name": "neuron"})
+        super().__init__(run.experiment, NeuronBackend(run.experiment, choice, cable))
+        self._settings, self._label = np.array(run.estimate.settings), cable.info.label
+
+    def _work(self) -> Iterator[str]:
+        yield "Simulating in NEURON"
+        inputs, site = list(self.experiment.inputs_with_site), self.experiment.neuron.input_site
+        observed = self._measure(self._settings, inputs)
+        theirs, ours = observed.peaks[0], self.backend.noise_free(self._settings[None], inputs)[0]
+        bins = observed.features[TRACE] - self.backend.noise_free_traces(
+            self._settings[None], inputs
+        )
+        errors = np.maximum(np.abs(theirs - ours), np.abs(bins[0]).max(axis=-1))
+        worst = float((errors / np.maximum(ours, _FAINTEST * ours.max(axis=0))).max())
+        passed, at_site = worst <= TOLERANCE, (site, inputs.index(site))
+        self._update(
+            passed=passed,
+            summary=f"NEURON {'agrees' if passed else 'DISAGREES'} with {self._label}, without its "
+            f"noise: the {ours.size} amplitudes and their traces differ by {100 * worst:.2f} % at "
+            f"most, and {100 * TOLERANCE:g} % is allowed. At the input site, NEURON gives "
+            f"{theirs[at_site]:.1f} ADC steps and Dendrotune {ours[at_site]:.1f}.",
+        )

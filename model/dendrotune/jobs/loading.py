@@ -1,0 +1,116 @@
+"""Reads a past result from its journal or its solution file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dendrotune.arguments import checked
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.files.disk import reading
+from dendrotune.files.kinds import Kind, identify, refusal
+from dendrotune.hardware.placement import Placement, spans_in_words
+from dendrotune.jobs.journalled import failure_reason, named_experiment
+from dendrotune.jobs.repeats import stored_samples
+from dendrotune.jobs.sweep import stored_sweep
+from dendrotune.jobs.tuning.generations import provisional_history
+from dendrotune.results import BackendInfo, Neurons, Run, Samples, Sweep
+from dendrotune.storage import neurons
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.storage.solution import read_solution
+
+
+@checked
+def load_result(path: str | Path) -> Run | Sweep | Samples:
+    """What a journal holds, finished or not, or the search in a solution file."""
+    path = Path(path)
+    with reading(path):
+        if (kind := identify(path)) not in (Kind.JOURNAL, Kind.SOLUTION, Kind.OTHER):
+            raise refusal(path, kind, "a solution or a journal")
+    if kind is not Kind.JOURNAL:
+        return read_solution(path)
+    journal = Journal(path)
+    common: dict[str, Any] = {
+        "experiment": named_experiment(journal),
+        "backend": journal.backend,
+        "placement": journal.placement,
+        "status": journal.status,
+        "failures": journal.failures,
+        "failure_reason": failure_reason(journal),
+        "hardware_runs": journal.hardware_runs if journal.header.version > 1 else None,
+        "journal": path,
+        "damage": journal.damage,
+        "started": journal.header.started,
+    }
+    if steps := journal.header.sweep_steps:
+        return Sweep(**common | stored_sweep(journal, steps))
+    if plan := journal.header.plan:
+        return Samples(**common | stored_samples(journal, plan))
+    return Run(**common | provisional_history(journal), validation=journal.validation)
+
+
+def load_run(path: str | Path) -> Run:
+    """As `load_result`, but it refuses all that is no search."""
+    if not isinstance(result := load_result(path), Run):
+        held = "a sweep" if isinstance(result, Sweep) else "repeated measurements"
+        raise InputError(f"{path} holds {held}, not a search")
+    return result
+
+
+def load_copy(
+    path: Path, copy: int, experiment: Experiment, first: BackendInfo, placement: Placement | None
+) -> Run:
+    """A copy's solution or journal. It refuses one that is not that of the folder's neuron."""
+    mend = "Put the right file back, or remove this one"
+    try:
+        run = load_run(path)
+    except InputError as error:
+        raise InputError(f"{str(error).rstrip('.')}. {mend}") from None
+    if replace(run.backend, circuits=None) != replace(first, circuits=None):
+        cause = f"it was tuned on {run.backend.origin}"
+    elif not run.experiment.asks_the_same(experiment):
+        cause = "it was tuned for another neuron or target"
+    elif run.placement and placement and run.placement.circuits != placement.circuits:
+        cause = f"it lies on circuits {spans_in_words(run.placement.circuits, ' to ')}"
+    else:
+        return run
+    raise InputError(f"{path} is not neuron {copy} of its folder: {cause}. {mend}")
+
+
+@checked
+def load_neurons(folder: str | Path) -> Neurons:
+    """What `replicate` has left in a folder, finished or not. Its summary names it too."""
+    summary = neurons.read_summary(Path(folder))
+    folder = Path(folder) if Path(folder).is_dir() else Path(folder).parent
+    with reading(folder / neurons.SUMMARY):
+        experiment, backend = Experiment.parse(summary.experiment), summary.backend.live()
+        placements = summary.placements(experiment)
+
+    def run_of(copy: int) -> Run:
+        paths = neurons.solution_path(folder, copy), neurons.journal_path(folder, copy)
+        path = next((each for each in paths if each.exists()), None)
+        if path:
+            return load_copy(path, copy, experiment, backend, placements[copy])
+        return Run(experiment=experiment, backend=backend, status="interrupted")
+
+    runs = tuple(map(run_of, range(len(placements))))
+    problems = {
+        copy: entry.problem or f"{entry.file} is missing, and so is its journal"
+        for copy, (entry, run) in enumerate(zip(summary.neurons, runs, strict=True))
+        if entry.problem or (entry.file and not run.estimate)
+    }
+    return Neurons(
+        experiment=experiment,
+        backend=backend,
+        placement=placements[0],
+        placements=placements,
+        status="interrupted" if summary.status == "running" else summary.status,
+        hardware_runs=summary.hardware_runs,
+        chip_seconds=summary.chip_seconds,
+        cadc_gain=summary.cadc.gain if summary.cadc else None,
+        started=summary.started,
+        faults=summary.faults,
+        runs=runs,
+        problems=problems,
+        folder=folder,
+    )

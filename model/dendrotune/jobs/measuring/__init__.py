@@ -1,0 +1,1 @@
+"""How every job measures: in batches, journalled, checked and tried again."""

@@ -1,0 +1,363 @@
+"""Tunes copies of one neuron together. Each is an ordinary guided search with its own journal."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arguments import checked
+from dendrotune.arrays import Ints
+from dendrotune.chip_model import Chip, ChipModel, Outputs
+from dendrotune.errors import BackendError, InputError
+from dendrotune.experiment import Experiment
+from dendrotune.hardware.placement import Placement
+from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.journalled import check_same_backend
+from dendrotune.jobs.loading import load_copy, load_neurons
+from dendrotune.jobs.measuring.readout import planned_readouts
+from dendrotune.jobs.sharing.effort import ceilings, expected_workload, precision_of_copies
+from dendrotune.jobs.sharing.folder_job import FolderJob, Jobs
+from dendrotune.jobs.sharing.job import placements_for
+from dendrotune.jobs.sharing.seat import Stage, stage_of
+from dendrotune.jobs.tuning.faults import faults_of_copies
+from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
+from dendrotune.jobs.tuning.keeper import NEEDS_A_MODEL, ModelSource, circuits_of
+from dendrotune.jobs.tuning.search import SearchJob
+from dendrotune.jobs.tuning.touch_up import touching_up
+from dendrotune.objectives.goal import check_length_is_defined
+from dendrotune.objectives.objective import Objective
+from dendrotune.results import Neurons, Run, Status
+from dendrotune.search.base import strategy_class
+from dendrotune.storage import neurons as files
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.threads import one_blas_thread
+from dendrotune.units import is_recording, with_one_scale
+from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS
+
+_REFERENCE_REPEATS = 12
+_SHARE_OF_THE_SEARCH = 0.9
+"""Of a copy's progress. A validation is quick beside a step of the search."""
+_SCATTER = 5
+"""In codes, to either side. Cells of the analog memory that share a code disturb each other."""
+
+
+class ReplicateJob(FolderJob):
+    """Tunes copies of one neuron, each with a guided search, in the same hardware runs.
+
+    A `folder` that holds this job goes on from there. Without one, nothing is written. With
+    `resumes`, the folder may hold a touch-up although no earlier neurons are given.
+    """
+
+    @checked
+    def __init__(
+        self,
+        experiment: Experiment,
+        backend: BackendSource,
+        copies: int,
+        folder: PathLike[str] | str | None = None,
+        chip_model: ModelSource = None,
+        touches_up: Neurons | None = None,
+        resumes: bool = False,
+    ) -> None:
+        self._earlier = touches_up
+        self._touches_up = files.fingerprint(touches_up) if touches_up else None
+        self._folder = None if folder is None else Path(folder)
+        self._past: files.Summary | None = None
+        if self._folder and (self._folder / files.SUMMARY).exists():
+            self._past = files.read_summary(self._folder)
+            if resumes:
+                self._touches_up = self._past.touches_up
+            self._asked = self._as_in_the_past(experiment, copies)
+            start = Experiment.parse(self._past.experiment)
+        else:
+            self._asked = experiment.seeded()
+            start = _guided(self._asked)
+        strategy_class("guided").check(start)
+        check_length_is_defined(start)
+        super().__init__(start, backend, chip_model, adds=start.search.budget != 0)
+        if start.search.budget == 0 and not self.keeper.is_given:
+            raise InputError(NEEDS_A_MODEL, "search.budget")
+        if self._folder and not self._past:
+            files.check_unused(self._folder, copies)
+        if self._past:
+            self.backend.reproduce(self._past.backend.live())
+            self._go_on_at([*self._past.placements(start)], may_have_moved=bool(self._past.faults))
+        elif touches_up:
+            self.backend.reproduce(touches_up.backend)
+            self._share([*touches_up.placements])
+        else:
+            bad = self.keeper.bad_circuits(self.backend)
+            self._share(placements_for(self.backend, copies, bad))
+        self._plan()
+
+    def _plan(self) -> None:
+        """Settles what the job expects to measure, and with which converter."""
+        first, request = self.chip.copies[0], self._usual_request
+        # The read-out is measured with every input, which may count as several steps.
+        every = replace(request, inputs=range(first.neuron.compartments))
+        readouts = planned_readouts(self.experiment, first)
+        readouts *= first.hardware_runs(every) // first.hardware_runs(request)
+        self._workload = expected_workload(self.experiment, readouts, bool(self._touches_up))
+        pays = self.chip.pays_to_use_the_cadc(request, self._workload)
+        self._uses_cadc = self._past.uses_cadc if self._past else pays
+        self.chip.uses_cadc = self._uses_cadc
+        before = self.target_repeats * first.hardware_runs(request)
+        if self._past:
+            asked = self._asked.target
+            repeats = self.experiment.target.repeats if asked.needs_measuring else 0
+            before = max(before, (repeats or 0) * first.hardware_runs(request))
+        self._ceilings = ceilings(self.chip, request, self._workload, self.experiment, before)
+
+    @property
+    def most_hardware_runs(self) -> int:
+        return self._ceilings.whole
+
+    def _go_on_at(self, placements: list[Placement | None], may_have_moved: bool) -> None:
+        """Takes the folder's placements, if they begin where this back end does.
+
+        With `may_have_moved`, they may begin later, since bad circuits were passed over.
+        """
+        now, then = (
+            each.circuits[0] if each else -1 for each in (self.backend.placement, placements[0])
+        )
+        if now != then and not (may_have_moved and 0 <= now < then):
+            raise InputError(
+                f"{self._folder} holds neurons on other circuits; choose another folder"
+            )
+        self._share(placements)
+
+    def _as_in_the_past(self, experiment: Experiment, copies: int) -> Experiment:
+        """The experiment that the folder's job was asked for, which must be this one."""
+        assert self._past is not None
+        then = Experiment.parse(self._past.asked)
+        if experiment.search.seed is None:
+            experiment = experiment.edited({"search.seed": then.search.seed})
+        is_same = experiment.model_dump() == then.model_dump() and copies == len(self._past.neurons)
+        if not is_same or self._touches_up != self._past.touches_up:
+            raise InputError(
+                f"{self._folder} holds the neurons of another job; choose another folder"
+            )
+        if self._earlier and self._past.status == "finished":
+            raise InputError(
+                f"{self._folder} holds the touch-up of {self._past.started:%Y-%m-%d}, which is "
+                "finished; choose another folder to measure the neurons again"
+            )
+        return then
+
+    @property
+    def _useful_repeats(self) -> int:
+        return _REFERENCE_REPEATS
+
+    def _open(self, held: ExitStack) -> Neurons:
+        state = super()._open(held)
+        self.chip.ceiling = self._ceilings.search
+        if not (past := self._past):
+            return state
+        assert self._folder is not None
+        check_same_backend(past.backend.live(), self.backend.info)
+        self.chip.hardware_runs, self.chip.seconds = past.hardware_runs, past.chip_seconds
+        self.chip.conversion = past.cadc.live() if past.cadc else None
+        if past.status == "finished":
+            return replace(load_neurons(self._folder), status="running", was_finished=True)
+        self._check_journals(self._folder, state)
+        return replace(state, started=past.started)
+
+    def _check_journals(self, folder: Path, state: Neurons) -> None:
+        for number, placement in enumerate(state.placements):
+            if (path := files.journal_path(folder, number)).exists():
+                load_copy(path, number, self.experiment, state.backend, placement)
+            elif self._touches_up and not self._earlier:
+                raise InputError(
+                    f"{folder} holds a touch-up that had not begun with neuron {number}; "
+                    "give the touch-up again, with this folder"
+                )
+
+    def _first_state(self) -> Neurons:
+        return Neurons(**self._common_state(), folder=self._folder)
+
+    def _work(self) -> Iterator[str]:
+        if self.state.was_finished:
+            return
+        self._save()
+        yield from self._measure_target(self.experiment.inputs)
+        jobs = self._jobs()
+        self._update(runs=tuple(Run(experiment=x.experiment, backend=x.backend.info) for x in jobs))
+        self._save()
+        self.meter.reset_clock()
+        self.meter.start_clock()
+        try:
+            yield from self._in_step(dict(enumerate(jobs)))
+        finally:
+            self._teach(jobs)
+        if len(self.state.problems) == len(jobs):
+            raise BackendError(f"every neuron failed: {self.state.problems[0]}")
+        if self.experiment.search.validations is None and self.experiment.search.budget != 0:
+            yield from self._settle()
+
+    def _jobs(self) -> list[SearchJob]:
+        from dendrotune.search.guided.modes import nominal_solution
+
+        experiment = self.experiment
+        with one_blas_thread():
+            genes, modes = nominal_solution(Objective(experiment))
+        if not experiment.search.start:
+            experiment = experiment.with_modes(experiment.neuron.space.chosen_modes(modes))
+        nominal = experiment.neuron.genome().settings(genes).astype(int)
+        if is_recording(experiment):
+            experiment = with_one_scale(experiment, _nominal_height(experiment, nominal, modes))
+        self._adopt(experiment)
+        return [self._job_of(number, nominal) for number in range(len(self.seats))]
+
+    def _job_of(self, number: int, nominal: Ints) -> SearchJob:
+        """One copy's search. A new one begins near `nominal`, unless its circuits are known."""
+        seat, search = self.seats[number], self.experiment.search
+        seat.open(self.control.stopping)
+        known = self.kept.around(circuits_of(seat).circuits)
+        model: ModelSource = known if self.keeper.is_given else ""
+        path = files.journal_path(self._folder, number) if self._folder else None
+        if path and path.exists():
+            past = Journal(path)
+            return SearchJob(past.experiment, seat, past, model)
+        experiment, seed = self.experiment, ((search.seed or 0) + number) % limits.SEED
+        changes: dict[str, object] = {"search.seed": seed}
+        if self._earlier and (earlier := self._earlier.runs[number]).estimate:
+            changes["search.precision"] = search.precision
+            changes["search.validations"] = search.validations
+            experiment = touching_up(earlier, search.budget).edited(changes)
+            return SearchJob(experiment, seat, path or False, model, earlier)
+        if search.start or not any(fit.tuned for fit in known.fits):
+            start = np.array(search.start or [nominal])
+            changes["search.start"] = (self._scattered(start, seed) if number else start).tolist()
+        return SearchJob(experiment.edited(changes), seat, path or False, model)
+
+    def _scattered(self, settings: Ints, seed: int) -> Ints:
+        """The settings with each analog DAC moved by a few codes."""
+        genome = self.experiment.neuron.genome()
+        is_analog = np.array([kind.highest == limits.DAC_MAX for kind in genome.kinds])
+        lower, upper = (
+            (genome.genes(settings) + side * _SCATTER * is_analog).clip(genome.lower, genome.upper)
+            for side in (-1, 1)
+        )
+        genes: Ints = np.random.default_rng(seed).integers(lower, upper, endpoint=True)
+        return genome.settings(genes)
+
+    def _answer(self, waiting: list[int]) -> list[int]:
+        stage = min(stage_of(x) for number in waiting if (x := self.seats[number].waiting))
+        self.chip.ceiling = self._ceilings.search
+        if stage == Stage.VALIDATION or not self._workload.steps:
+            self.chip.ceiling = self._ceilings.whole
+        elif stage == Stage.CHECK:
+            self.chip.ceiling = self._ceilings.check
+        due = [n for n in waiting if (x := self.seats[n].waiting) and stage_of(x) == stage]
+        answered = self._leave_the_cadc(due) or super()._answer(waiting)
+        self._save()
+        return answered
+
+    def _leave_the_cadc(self, due: list[int]) -> list[int]:
+        """Ends the validations whose next look would not pay, and returns their copies.
+
+        The CADC costs as much for one copy as for all, so the last few are cheaper to settle with
+        the fast ADC, in as many spikes as that look would have.
+        """
+        if self.experiment.search.validations is not None:
+            return []
+        chip, request = self.chip, self._usual_request
+        for repeats in COARSE_LOOKS:
+            if copies := [n for n in due if self.seats[n].cadc_validations == repeats]:
+                alike = max(LOOKS[0], round(2 * repeats / request.spikes))
+                fast, _ = chip.fast_cost(request, copies, alike)
+                if chip.cadc_runs(request, repeats) > min(fast, chip.ceiling - chip.hardware_runs):
+                    for number in copies:
+                        self.seats[number].decline()
+                    return copies
+        return []
+
+    def _settle(self) -> Iterator[str]:
+        """Spends its remaining hardware runs on undecided copies, the most promising first."""
+        runs, chip = self.state.runs, self.chip
+        undecided = [n for n in self.state.undecided if runs[n].validation]
+        copies = sorted(undecided, key=lambda number: runs[number].miss or 0)
+        ceiling = self._ceilings.for_settling(len(copies), len(runs), bool(chip.channels))
+        while copies:
+            each, _ = chip.fast_cost(self._usual_request, copies, 1)
+            if (most := min(MOST_REPEATS, (ceiling - chip.hardware_runs) // each)) >= LOOKS[0]:
+                yield from self._validate_afresh(copies, most)
+                return
+            copies.pop()
+
+    def _collect(self, jobs: Jobs) -> None:
+        super()._collect(jobs)
+        steps, validations = self._workload.steps, self._workload.validations
+        shares = (
+            _SHARE_OF_THE_SEARCH * min(1, run.measurements / max(1, steps))
+            if run.status == "running"
+            else 1
+            for run in self.state.runs
+        )
+        done = self.target_repeats + round((steps + validations) * sum(shares))
+        self.meter.done = max(self.meter.done, done)
+
+    def _teach(self, jobs: list[SearchJob]) -> None:
+        """Adds what the copies have shown to the chip model."""
+        # A search that has not begun has no meter.
+        reasons = [job.meter.reason if hasattr(job, "meter") else "" for job in jobs]
+        faults = faults_of_copies(self.state, [circuits_of(seat) for seat in self.seats], reasons)
+        lessons = [job.lesson for job in jobs if job.lesson]
+        kept = self.keeper.add(self.kept, lessons, self._name, faults)
+        self._update(faults=kept.faults)
+
+    def _conclude(self, status: Status) -> None:
+        if status == "finished" and self._folder:
+            files.write_results(self.state, replace=not self.state.was_finished)
+        super()._conclude(status)
+        self._save()
+
+    def _save(self) -> None:
+        if self._folder and (self.state.status == "finished" or not self.state.was_finished):
+            self._report(self.state.progress)
+            how = self.chip.conversion, self._touches_up, self._uses_cadc
+            files.write_summary(self.state, self._asked, *how)
+
+
+def touch_up_job(
+    earlier: Neurons,
+    backend: BackendSource,
+    folder: PathLike[str] | str | None,
+    changes: Mapping[str, object],
+    chip_model: ModelSource = None,
+) -> ReplicateJob:
+    """Measures and corrects a folder's neurons together. `changes` are those of the search."""
+    if changes.get("search.budget") == 0:
+        raise InputError("must be at least 1, since a touch-up measures the solutions", "budget")
+    if folder and earlier.folder and Path(folder).resolve() == earlier.folder.resolve():
+        raise InputError(f"{folder} holds the earlier neurons; choose another folder")
+    afresh = {"search.seed": None, "search.budget": None, "search.validations": None}
+    experiment = earlier.experiment.edited(afresh | dict(changes))
+    return ReplicateJob(experiment, backend, len(earlier.runs), folder, chip_model, earlier)
+
+
+def _nominal_height(experiment: Experiment, settings: Ints, modes: Ints) -> float:
+    """The EPSP at the input site that these settings give on the nominal chip."""
+    neuron, site = experiment.neuron, experiment.neuron.input_site
+    outputs = Outputs(neuron.tree, [site], np.ones((neuron.compartments, 1), dtype=bool), 0)
+    chip = Chip.expected(ChipModel(neuron, experiment.protocol, outputs))
+    return float(
+        outputs.observation(chip.respond(settings[None], modes).amplitudes).peaks[0, site, 0]
+    )
+
+
+def _guided(experiment: Experiment) -> Experiment:
+    """The experiment with the guided search. Another strategy's budget would be far too large."""
+    search = experiment.search
+    return experiment.edited(
+        {
+            "search.strategy": "guided",
+            "search.budget": search.budget if search.strategy == "guided" else None,
+            "search.precision": precision_of_copies(experiment),
+            "search.earlier_miss": None,
+        }
+    )

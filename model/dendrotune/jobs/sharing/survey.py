@@ -1,0 +1,184 @@
+"""Measures circuits across their ranges, and learns their curves."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import NOT_A_NUMBER, Backend, Request, Trial
+from dendrotune.backends.virtual import IdealChip
+from dendrotune.chip_model import (
+    FEWEST_TO_JUDGE,
+    ChipModel,
+    KeptModel,
+    Learner,
+    Lesson,
+    Measurements,
+    Memory,
+    Outputs,
+    diagnose,
+)
+from dendrotune.experiment import Experiment
+from dendrotune.jobs.measuring.meter import STREAMS
+from dendrotune.jobs.sharing.chip import SharedChip
+from dendrotune.jobs.tuning.faults import SHOWS_NO_EPSP, dac_fault
+from dendrotune.jobs.tuning.keeper import circuits_of
+from dendrotune.neuron.kinds import CAPACITANCE, SYNAPSE, WEIGHT
+from dendrotune.objectives.trace_terms import LINEAR_STEPS
+from dendrotune.observe.observation import Observation
+from dendrotune.observe.presence import looks_like_an_epsp
+from dendrotune.threads import one_blas_thread
+
+_USUAL_CODES = {CAPACITANCE: (20, 126), SYNAPSE: (30, 700), WEIGHT: (20, 63)}
+"""Beyond these, EPSPs are too high, too slow or too faint to tell much."""
+_SECOND_MODE_EVERY = 3
+_PLAIN_FAULTS, _QUIET_STEPS = ("dead", "reversed"), 1.5
+
+
+class SurveyPoint(NamedTuple):
+    """What one neuron showed at one setting, with the modes that its DACs had."""
+
+    settings: Ints
+    modes: Ints
+    observed: Observation
+
+
+class Surveyor:
+    """Measures some neurons of a shared chip across their ranges, and fits a model to each.
+
+    `measure` and `learn` yield whenever there is news.
+    """
+
+    def __init__(self, chip: SharedChip, experiment: Experiment, inputs: tuple[int, ...]) -> None:
+        self._chip, self._inputs = chip, inputs
+        self._experiment = experiment.with_modes({})
+        self._unbiased = experiment.target.basis.from_outside
+        self.readings: list[list[SurveyPoint]] = [[] for _ in chip.copies]
+        self.lessons: list[Lesson] = []
+        self.faults: dict[int, str] = {}
+        self.sound: list[int] = []
+        """The circuits that were measured often enough to be cleared of an earlier fault."""
+        self.failures = 0
+        self.reason = ""
+        """Why the latest measurement, or the latest fit, that failed did so."""
+
+    def measure(self, steps: int, copies: list[int]) -> Iterator[None]:
+        seed, spikes = self._experiment.search.seed or 0, self._experiment.protocol.spikes
+        plans = {n: self._plan(np.random.default_rng([seed, n]), steps) for n in copies}
+        for step in range(steps):
+            requests, modes = {}, self._modes(step)
+            for n, plan in plans.items():
+                backend = self._chip.copies[n]
+                backend.set_modes(modes)
+                trial = Trial(seed + n, STREAMS["sweep"], step)
+                requests[n] = Request(
+                    self._within_the_linear_range(plan[step], backend)[None],
+                    self._inputs,
+                    spikes,
+                    trial,
+                    [0],
+                    self._unbiased,
+                    features=backend.features,
+                )
+            for n, found in self._chip.observe(requests).items():
+                self._keep(n, requests[n], found)
+            yield
+
+    def learn(self, kept: KeptModel, copies: list[int]) -> Iterator[None]:
+        """Finds the lessons and faults of these copies anew, from all their readings."""
+        self.lessons, self.faults, self.sound = [], {}, []
+        for n in copies:
+            with one_blas_thread():
+                self._learn(kept, self._chip.copies[n], self.readings[n])
+            yield
+        # Where most neurons fail, their circuits are not to blame.
+        if not self.lessons or 2 * len(self.lessons) < len(copies):
+            self.faults = {}
+
+    def _plan(self, random: np.random.Generator, steps: int) -> Ints:
+        """The settings of each step: a Latin hypercube, since shared genes hide how DACs differ."""
+        space = self._experiment.neuron.space
+        shares = (
+            random.permuted(np.tile(np.arange(steps)[:, None], len(space)), axis=0) + 0.5
+        ) / steps
+        shares = 0.5 + (shares - 0.5) * min(1.1, 0.98 * steps / max(steps - 1, 1))
+        columns = []
+        for each, share in zip(space.parameters, shares.T, strict=True):
+            low, high = np.clip(_USUAL_CODES.get(each.kind, (0, np.inf)), each.lower, each.upper)
+            is_wide = each.kind is SYNAPSE and low > 0
+            columns.append(low * (high / low) ** share if is_wide else low + share * (high - low))
+        return np.asarray(np.rint(np.column_stack(columns)), dtype=np.int64)
+
+    def _modes(self, step: int) -> dict[str, str]:
+        """The modes of a step. Where they are "auto", one kind at a time visits its second one."""
+        space = self._experiment.neuron.space
+        turn = step % _SECOND_MODE_EVERY - 1
+        visiting = space.automatic[turn : turn + 1] if turn >= 0 else []
+        return {x.name: list(x.kind.modes)[1] for x in space.parameters if x.kind in visiting}
+
+    def _within_the_linear_range(self, settings: Ints, backend: Backend) -> Ints:
+        """The settings with weights so low that the nominal chip's EPSPs keep their shape."""
+        space = backend.neuron.space
+        if WEIGHT not in space.kinds:
+            return settings
+        nominal = IdealChip(self._experiment.with_modes(backend.neuron.modes), backend.choice)
+        own = nominal.noise_free(settings[None], range(space.tree.size))[0].diagonal()
+        weights, lowered = settings[space.blocks[WEIGHT.name]], settings.copy()
+        lowered[space.blocks[WEIGHT.name]] = weights * np.minimum(1, 0.8 * LINEAR_STEPS / own)
+        return space.within_ranges(lowered)
+
+    def _keep(self, n: int, request: Request, found: Observation | Exception) -> None:
+        backend = self._chip.copies[n]
+        if isinstance(found, Exception):
+            self.reason = str(found)
+        elif np.isinf(found.peaks).any():
+            self.reason = "the EPSP is clipped by the ADC"
+        elif found.missing(
+            np.ones(found.peaks.shape[1:], bool), list(found.features), backend.bins
+        )[0]:
+            self.reason = NOT_A_NUMBER
+        else:
+            places = backend.neuron.space.mode_places
+            self.readings[n].append(SurveyPoint(request.settings, places, found))
+            return
+        self.failures += 1
+
+    def _learn(self, kept: KeptModel, backend: Backend, readings: list[SurveyPoint]) -> None:
+        neuron, placement = self._experiment.neuron, circuits_of(backend)
+        silent = [
+            site
+            for column, site in enumerate(self._inputs)
+            if not any(
+                looks_like_an_epsp(each.observed.peaks[0, :, column], neuron.tree, site)
+                for each in readings
+            )
+        ]
+        if silent:
+            self.faults |= {placement.active[site]: SHOWS_NO_EPSP for site in silent}
+            if readings:
+                self.reason = "no EPSP stands out from the noise"
+            return
+        used = np.ones((neuron.compartments, len(self._inputs)), dtype=bool)
+        outputs = Outputs(neuron.tree, self._inputs, used, backend.trace_bins)
+        model = ChipModel(neuron, self._experiment.protocol, outputs)
+        learner = Learner(model, Memory(kept, placement, self._unbiased))
+        rows = [
+            Measurements.of(x.settings, x.modes, outputs.of(x.observed), step)
+            for step, x in enumerate(readings)
+        ]
+        learner.learn(Measurements._make(map(np.concatenate, zip(*rows, strict=True))))
+        posterior = learner.settled()
+        faults = diagnose(posterior) if len(rows) >= FEWEST_TO_JUDGE else {}
+        for dac, fault in faults.items():
+            # No repeat confirms a survey's finding, and loud noise can pass for a subtle fault.
+            if fault not in _PLAIN_FAULTS and posterior.noise.additive > _QUIET_STEPS:
+                continue
+            each = model.space.parameters[dac]
+            self.faults[placement.parameters[each.name]] = dac_fault(each.kind.name, fault)
+        if lesson := learner.lesson():
+            self.lessons.append(lesson._replace(overrules=True))
+            if len(rows) >= FEWEST_TO_JUDGE:
+                self.sound += placement.circuits
+        else:
+            self.reason = "the responses are not those of a passive cable"

@@ -1,0 +1,127 @@
+"""Validates the neurons of a finished folder further, and brings its files up to date."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from dendrotune import limits
+from dendrotune.errors import BackendError, InputError
+from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.journalled import check_same_backend
+from dendrotune.jobs.loading import load_neurons
+from dendrotune.jobs.measuring.readout import planned_readouts
+from dendrotune.jobs.sharing.chip import Workload
+from dendrotune.jobs.sharing.folder_job import FolderJob, Jobs
+from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS, looks_up_to
+from dendrotune.results import Neurons, Samples, Status
+from dendrotune.storage import neurons as files
+from dendrotune.validation.tolerance import LOOKS
+from dendrotune.validation.verdict import Validation
+
+
+class ValidateNeuronsJob(FolderJob):
+    """Measures some `copies`, or else all that are undecided, at most `repeats` times."""
+
+    def __init__(
+        self,
+        before: Neurons,
+        backend: BackendSource,
+        copies: Collection[int] | None = None,
+        repeats: int = MOST_REPEATS,
+    ) -> None:
+        self._before, folder = _finished(before), before.folder
+        self._copies = before.undecided if copies is None else sorted(set(copies))
+        if not 2 <= repeats <= limits.REPEATS:
+            raise InputError(f"must be from 2 to {limits.REPEATS}, not {repeats}", "repeats")
+        before.experiment.check_repeats(repeats, len(before.experiment.inputs), "repeats")
+        for copy in self._copies:
+            if not (0 <= copy < len(before.runs) and before.runs[copy].estimate):
+                raise InputError(f"{folder} holds no solution for neuron {copy}")
+        if not self._copies:
+            raise InputError(
+                f"no neuron of {folder} is undecided. A touch-up measures all of them again"
+            )
+        super().__init__(before.experiment, backend, "")
+        self._folder, self._repeats = before.folder, repeats
+        usual = next(x for x in looks_up_to(repeats) if x >= min(LOOKS[1], repeats))
+        self._workload = Workload(0, usual)
+        self.backend.reproduce(before.backend)
+        self._share([*before.placements])
+
+    @property
+    def planned(self) -> int:
+        return len(self._copies) * self._workload.validations
+
+    @property
+    def _expected(self) -> tuple[int, float]:
+        return self.chip.fast_cost(self._usual_request, self._copies, self._workload.validations)
+
+    @property
+    def most_hardware_runs(self) -> int:
+        request, runs = self._usual_request, self._before.runs
+        count, _ = self.chip.fast_cost(request, self._copies, self._repeats)
+        # The solutions of earlier releases lack the gains of their read-out.
+        if lacking := [n for n in self._copies if not runs[n].experiment.target.readout]:
+            every = replace(request, inputs=range(self.experiment.neuron.compartments))
+            measuring = self.experiment.edited({"search.budget": None})
+            readouts = planned_readouts(measuring, self.backend)
+            count += self.chip.fast_cost(every, lacking, readouts)[0]
+        return count
+
+    def _open(self, held: ExitStack) -> Neurons:
+        state = super()._open(held)
+        check_same_backend(self._before.backend, self.backend.info)
+        self.chip.hardware_runs = spent = state.hardware_runs or 0
+        self.chip.seconds, self.chip.ceiling = state.chip_seconds, spent + self.most_hardware_runs
+        return state
+
+    def _first_state(self) -> Neurons:
+        assert self._folder is not None
+        # Read anew, since another job may have written before this one had the lock.
+        self._before = _finished(load_neurons(self._folder))
+        files.check_updatable(self._before, self._copies)
+        return replace(self._before, status="running")
+
+    def _work(self) -> Iterator[str]:
+        yield from self._validate_afresh(self._copies, self._repeats)
+        if failed := [x for n, x in self.state.problems.items() if n not in self._before.problems]:
+            raise BackendError(failed[0])
+
+    def _collect(self, jobs: Jobs) -> None:
+        super()._collect(jobs)
+        self.meter.done = sum(self.state.runs[number].progress.done for number in jobs)
+
+    def _conclude(self, status: Status) -> None:
+        """Keeps the verdicts so far, however it ends. The neurons stay the finished ones."""
+        super()._conclude("finished")
+        before = self._before
+        runs = [
+            replace(x, status=y.status) for x, y in zip(self.state.runs, before.runs, strict=True)
+        ]
+        self._update(runs=tuple(runs), problems=before.problems, cadc_gain=before.cadc_gain)
+        files.update(self.state, self._copies)
+
+
+def record_in_its_folder(
+    solution: Path, validation: Validation | None, measured: Samples
+) -> Neurons | None:
+    """Takes a copy's validation into its folder, if it was measured where the copy was tuned."""
+    folder, copy = solution.resolve().parent, files.copy_in_its_folder(solution)
+    if copy is None or measured.displacement or not (validation and validation.tolerance):
+        return None
+    with files.locked(folder):
+        neurons = _finished(load_neurons(folder))
+        runs = list(neurons.runs)
+        experiment = runs[copy].experiment.with_readout(measured.experiment.target.readout)
+        runs[copy] = replace(runs[copy], experiment=experiment, validation=validation)
+        spent = (neurons.hardware_runs or 0) + (measured.hardware_runs or 0)
+        neurons = replace(neurons, runs=tuple(runs), hardware_runs=spent)
+        files.update(neurons, [copy])
+    return neurons
+
+
+def _finished(neurons: Neurons) -> Neurons:
+    if neurons.status != "finished":
+        raise InputError(f"the neurons of {neurons.folder} are not finished; resume them first")
+    return neurons

@@ -1,0 +1,1 @@
+"""The job that searches for a neuron's settings, and validates its winner."""

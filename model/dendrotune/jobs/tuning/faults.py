@@ -1,0 +1,64 @@
+"""Which circuits the results of searches show to be bad."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dendrotune.arrays import from_table
+from dendrotune.hardware.placement import Placement
+from dendrotune.notes import FaultyDac
+from dendrotune.observe.presence import NO_EPSP
+from dendrotune.results import Neurons, Run
+
+SHOWS_NO_EPSP = "it shows no EPSP"
+_SILENT_SHARE = 0.1
+"""An input is silent below this share of the EPSP that the other copies show."""
+_PLAIN_STEPS = 30.0
+"""From this height on, their EPSP is too plain to be missed."""
+
+
+def dac_fault(kind: str, fault: str) -> str:
+    return f"its {kind} DAC is {fault}"
+
+
+def faults_of_run(run: Run, placement: Placement) -> dict[int, str]:
+    """What is wrong with each circuit that holds a DAC which the search found faulty."""
+    space = run.experiment.neuron.space
+    holders = {each.label: placement.parameters[each.name] for each in space.parameters}
+    found = (note for note in run.findings if isinstance(note, FaultyDac))
+    return {holders[x.label]: dac_fault(x.label.split()[0], x.fault) for x in found}
+
+
+def faults_of_copies(
+    done: Neurons, placements: Sequence[Placement], failure_reasons: Sequence[str]
+) -> dict[int, str]:
+    """The faults of all copies, with those that show only beside the copies that work."""
+    faults: dict[int, str] = {}
+    for run, placement in zip(done.runs, placements, strict=True):
+        faults |= faults_of_run(run, placement)
+    for copy, site in _silent_inputs(done):
+        faults[placements[copy].active[site]] = SHOWS_NO_EPSP
+    validated = sum(run.validation is not None for run in done.runs)
+    if 2 * validated <= len(done.runs):
+        return faults
+    for run, placement, reason in zip(done.runs, placements, failure_reasons, strict=True):
+        # Clipping is the settings' fault.
+        if run.failures and not run.validation and reason and "is clipped" not in reason:
+            unread = f"the neuron from here on cannot be read ({reason})"
+            faults.setdefault(placement.active[0], unread)
+    return faults
+
+
+def _silent_inputs(done: Neurons) -> Iterator[tuple[int, int]]:
+    """The copy and compartment of each input that shows nothing, where most copies show an EPSP."""
+    inputs = done.experiment.inputs
+    own = np.full((len(done.runs), len(inputs)), np.nan)
+    for copy, run in enumerate(done.runs):
+        if run.validation:
+            own[copy] = from_table(run.validation.amplitudes)[inputs, range(len(inputs))]
+        elif NO_EPSP in done.problems.get(copy, ""):
+            own[copy] = 0
+    usual = np.median(np.nan_to_num(own), axis=0)
+    is_silent = (own < _SILENT_SHARE * usual) & (usual > _PLAIN_STEPS)
+    for copy, column in np.argwhere(is_silent).tolist():
+        yield copy, inputs[column]

@@ -1,0 +1,76 @@
+"""Validates a finished run's winner afresh, in looks that end once there is a verdict."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.errors import Declined
+from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.journalled import JournalledJob
+from dendrotune.jobs.tuning.search import VALIDATING
+from dendrotune.jobs.tuning.validation import Validator, witness_of
+from dendrotune.objectives.objective import Objective
+from dendrotune.results import Run
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.validation.tolerance import LOOKS
+
+MOST_REPEATS = 192
+_FIRST_STEP = limits.MEASUREMENTS // 2
+"""Its steps in a journal lie beyond those of the search's own validations."""
+
+
+def looks_up_to(most: int) -> list[int]:
+    """As many looks as a verdict allows for, each a multiple of the last."""
+    return sorted({round(x) for x in np.geomspace(min(LOOKS[0], most), most, len(LOOKS)).tolist()})
+
+
+class FreshValidationJob(JournalledJob[Run]):
+    """Earlier repeats do not count, since another converter may have taken them.
+
+    It adds to the `journal`, if that is the one of these settings.
+    """
+
+    def __init__(self, run: Run, backend: BackendSource, most: int, journal: Path | None) -> None:
+        assert run.estimate is not None
+        self._run, self._winner = run, run.estimate.settings
+        self._looks = looks_up_to(most)
+        past = Journal(journal) if journal and journal.exists() else None
+        found = past.generations[-1].estimate if past and past.generations else None
+        if past and found and found.settings == self._winner:
+            gains = run.experiment.target.readout
+            super().__init__(past.experiment.with_readout(gains), backend, past)
+        else:
+            super().__init__(run.experiment, backend, False)
+
+    @property
+    def planned(self) -> int:
+        return self._looks[0]
+
+    def _first_state(self) -> Run:
+        self.meter.hardware_runs = self._run.hardware_runs or 0
+        return replace(self._run, status="running")
+
+    def _work(self) -> Iterator[str]:
+        yield from self._measure_readout()
+        objective = Objective(self.experiment)
+        has_traces = self.backend.trace_bins > 0
+        earlier = witness_of(self._run, self.meter, None, is_modelled=True, has_traces=has_traces)
+        validator = Validator(
+            objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
+        )
+        steps = [step for _, step in self.past.steps] if self.past else []
+        stages = itertools.pairwise((0, *self._looks))
+        with suppress(Declined):
+            for step, (taken, until) in enumerate(stages, max([_FIRST_STEP, *steps]) + 1):
+                for _ in validator.fixed(np.array(self._winner), step, until - taken, True):
+                    yield VALIDATING
+                if validator.validation is None:
+                    raise self.meter.failure("every measurement failed")
+                self._update(validation=validator.validation)
+                if not validator.validation.wants_more:
+                    return

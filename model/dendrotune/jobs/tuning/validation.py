@@ -1,0 +1,164 @@
+"""Measures the winner of a search afresh, and judges it."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import Backend, Request
+from dendrotune.errors import Declined
+from dendrotune.experiment import Experiment
+from dendrotune.features.bins import BINS
+from dendrotune.jobs.measuring.batch import Batch, Readout
+from dendrotune.jobs.measuring.epsp_check import EpspCheck
+from dendrotune.jobs.measuring.meter import Meter
+from dendrotune.notes import Outliers
+from dendrotune.objectives.objective import Objective
+from dendrotune.observe.observation import LATE, TRACE, Observation
+from dendrotune.results import Run
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.validation.steadiness import Faults, Witness
+from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS, Coarseness
+from dendrotune.validation.verdict import Circumstances, Validation, assess
+
+_STAGES = sorted({*LOOKS, *COARSE_LOOKS})
+"""Which of them are looks shows only once it is known which converter reads the neuron."""
+_WHOLE_REPEATS = 24
+"""So many of a reference's first repeats are searched for faults in their time course."""
+
+
+class Validator:
+    """Repeats one setting, either so many times or until a look at the repeats gives a verdict.
+
+    `request` is a usual one of the job, from which the back end tells how coarse a repeat is.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        meter: Meter,
+        backend: Backend,
+        check: EpspCheck,
+        request: Request,
+        earlier: Witness,
+    ) -> None:
+        self._objective, self._meter, self._backend = objective, meter, backend
+        self._check, self._request = check, request
+        self._earlier, self._failed = earlier, 0
+        self._awaits_steadiness = False
+        self._found: Observation | None = None
+        self._coarseness = Coarseness()
+        self.validation: Validation | None = None
+        """The verdict of the latest look."""
+
+    def fixed(self, winner: Ints, step: int, repeats: int, is_look: bool) -> Iterator[None]:
+        """Takes so many repeats. With `is_look`, fewer of them may have been judged before."""
+        batch = Batch.repeating("validation", step, winner, repeats, self._readout(repeats))
+        yield from self._measure(batch)
+        if batch.good.any():
+            self._judge(is_look)
+
+    def at_least(self, winner: Ints, step: int, repeats: int) -> Iterator[None]:
+        """Takes so many repeats, and more only if they leave open whether the neuron is steady."""
+        yield from self.fixed(winner, step, repeats, is_look=False)
+        if self._awaits_steadiness:
+            yield from self.as_needed(winner, step, repeats)
+
+    def as_needed(self, winner: Ints, step: int, taken: int = 0) -> Iterator[None]:
+        """Doubles the repeats for as long as more of them would tell."""
+        readout = self._readout(self._backend.coarseness(self._request).looks[-1])
+        for first, until in itertools.pairwise((taken, *(x for x in _STAGES if x >= 2 * taken))):
+            batch = Batch.repeating("validation", step, winner, until - first, readout, first)
+            try:
+                yield from self._measure(batch)
+            except Declined:
+                return
+            if not batch.good.any():
+                self._judge(is_look=True)
+                return
+            looks = self._coarseness.looks
+            if until >= looks[0]:
+                self._judge(is_look=True)
+                is_open = self.validation and self.validation.wants_more and until < looks[-1]
+                if not (is_open or self._awaits_steadiness):
+                    return
+
+    def _readout(self, most_repeats: int) -> Readout:
+        """With the whole time course, where that fits into memory."""
+        readout = Readout.of(self._objective.experiment)
+        if most_repeats * readout.needed.size * BINS <= limits.AMPLITUDES_AT_ONCE:
+            return readout._replace(extras=(TRACE, LATE))
+        return readout
+
+    def _measure(self, batch: Batch) -> Iterator[None]:
+        self._meter.planned = self._meter.done + len(batch.settings)
+        yield from self._meter.fill(batch)
+        self._failed += batch.bad_readings
+        if not batch.good.any():
+            return
+        self._check.look_above(batch)
+        new = batch.observed.rows(batch.good)
+        self._found = new if self._found is None else self._found.joined(new)
+        # The noise of coarse repeats must not widen the tolerance when finer ones follow.
+        self._coarseness = max(self._coarseness, self._backend.coarseness(self._request))
+
+    def _judge(self, is_look: bool) -> None:
+        if self._found is None:
+            return
+        ceiling = min(self._backend.doubtful_from, self._check.plateau)
+        known = Circumstances(
+            ceiling, is_look, self._coarseness, self._failed, self._earlier, self._backend.is_steady
+        )
+        self.validation, self._awaits_steadiness = assess(self._objective, self._found, known)
+
+
+def witness_of(
+    run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool, has_traces: bool
+) -> Witness:
+    """What the reference and the search have seen of the neuron's steadiness.
+
+    From a back end that `has_traces`, only readings of the whole time course count.
+    """
+    batches = meter.reference or _stored_reference(run.experiment, meter.past)
+    found = _of_search(run, meter, last_step, is_modelled)
+    if batches:
+        peaks = np.concatenate([x.amplitudes[x.good][:, x.readout.needed] for x in batches])
+        found = found.joined(Witness.of(peaks, sum(x.bad_readings for x in batches)))
+    if not has_traces:
+        return found
+    found = found._replace(readings=0)
+    if not batches or LATE not in batches[0].observed.features:
+        return found
+    first = batches[0]
+    whole = first.observed.rows(np.flatnonzero(first.good[:_WHOLE_REPEATS]))
+    has_faults = Faults.of(whole, first.readout.needed, 0).total > 0
+    return found.joined(Witness(len(whole), has_faults))
+
+
+def _of_search(run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool) -> Witness:
+    """A search that `is_modelled` has checked each measurement against its model.
+
+    Any other has only the settings that its last step measured most often.
+    """
+    if is_modelled and run.estimate:
+        has_faults = any(isinstance(note, Outliers) for note in run.estimate.findings)
+        return Witness(0 if meter.failures else run.measurements, has_faults)
+    if last_step is None or not last_step.good.any():
+        return Witness()
+    settings, peaks = last_step.settings[last_step.good], last_step.amplitudes[last_step.good]
+    distinct, counts = np.unique(settings, axis=0, return_counts=True)
+    twins = peaks[(settings == distinct[counts.argmax()]).all(axis=1)]
+    return Witness.of(twins[:, last_step.readout.needed], last_step.bad_readings)
+
+
+def _stored_reference(experiment: Experiment, past: Journal | None) -> list[Batch]:
+    if past is None or (stored := past.steps.get(("target", 0))) is None:
+        return []
+    first, rest = np.split(stored.all_settings(), [_WHOLE_REPEATS])
+    readout = Readout.of(experiment)
+    batches = [Batch("target", 0, first, readout), Batch("target", 0, rest, readout, len(first))]
+    for batch in batches:
+        batch.restore(past)
+    return batches

@@ -1,0 +1,116 @@
+"""An objective is a list of terms, and its fitness is the length of all their residuals."""
+
+import math
+import pkgutil
+from typing import TypeVar
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.sources import Dendrite
+from dendrotune.objectives.goal import Goal, on_membrane
+from dendrotune.objectives.paper_terms import Height, Length
+from dendrotune.objectives.trace_terms import Features
+from dendrotune.observe.observation import Observation
+from dendrotune.observe.term import Term
+from dendrotune.text import two_digits
+
+T = TypeVar("T", bound=Term)
+_Fitness = TypeVar("_Fitness", float, Floats)
+_SHARE_OF_A_TOLERANCE = 0.01
+"""A feature that is off by its tolerance costs as much as missing the objective by this share."""
+
+
+class Objective(Goal):
+    """Compares measurements with an experiment's target."""
+
+    def __init__(self, experiment: Experiment, with_features: bool = True) -> None:
+        super().__init__(experiment)
+        self.terms: list[Term] = pkgutil.resolve_name(experiment.target.aim.terms)(self)
+        units = {"relative" if term.relative else term.unit for term in self.terms}
+        self.unit = units.pop() if len(units) == 1 else "relative"
+        """Of the fitness."""
+        own = np.concatenate([term.wanted / term.scale for term in self.terms])
+        self.size = float(fitness_of(own))
+        """The target's own length, in the unit of the fitness."""
+        if with_features and experiment.target.features:
+            self.terms.append(single := Features(self))
+            single.scale = single.tolerance / (_SHARE_OF_A_TOLERANCE * self.size)
+        self.target: Floats = np.concatenate([term.wanted for term in self.terms])
+        self.scale: Floats = np.concatenate([term.scale for term in self.terms])
+
+    @property
+    def noise(self) -> float | None:
+        """The RMS fitness that noise alone would give, if the target's repeats tell."""
+        known = [term.sd for term in self.terms if term.sd is not None]
+        if len(known) < len(self.terms):
+            return None
+        noise = float(fitness_of(np.concatenate(known) / self.scale))
+        return noise if noise > 1e-9 else None
+
+    @property
+    def follows_input(self) -> bool:
+        """Whether the strength of the input changes the fitness."""
+        return any(term.follows_input for term in self.terms)
+
+    def term(self, kind: type[T]) -> T | None:
+        return next((term for term in self.terms if isinstance(term, kind)), None)
+
+    def compare(self, observed: Observation) -> Floats:
+        """The residuals, as (measurement, value); NaN for a failed measurement."""
+        observed = on_membrane(observed.at(self.inputs), self.readout_gains)
+        values = np.concatenate([term.read(observed) for term in self.terms], axis=1)
+        return (values - self.target) / self.scale
+
+    def readout_sd(self, mean: Observation) -> float:
+        """The RMS fitness that the uncertainty of the read-out's gains gives this measurement."""
+        if not (self.from_outside and (readout := self.experiment.target.readout)):
+            return 0.0
+        at, errors = self.compare(mean), np.exp(readout.covariance_factor).T
+        moved = np.vstack([self.compare(on_membrane(mean, each)) - at for each in errors])
+        return float(np.linalg.norm(np.nan_to_num(moved)))
+
+    def residuals(self, amplitudes: Floats) -> Floats:
+        """As `compare`, for (measurement, compartment, input) peaks."""
+        return self.compare(Observation.of_peaks(self.inputs, amplitudes))
+
+    def fitness(self, amplitudes: Floats) -> Floats:
+        """The fitness of each measurement of peaks. Lower is better."""
+        return fitness_of(self.residuals(amplitudes))
+
+    def wanted_beside(self, amplitudes: Floats, distances: Floats | None = None) -> Floats | None:
+        """The (compartment, input) amplitudes that it asks for, as they are compared, if any.
+
+        What it leaves open, such as the height, is taken from the measured `amplitudes`. With
+        `distances`, a length constant is drawn as a curve over these.
+        """
+        if (length := self.term(Length)) is None:
+            return self.amplitudes
+        own = self.attenuation.comparable(amplitudes, self.inputs)[self.attenuation.site, 0]
+        top = self.height if self.term(Height) else float(own)
+        return length.shape_beside(amplitudes[:, 0], top, distances)[:, None]
+
+    def as_rms(self, fitness: _Fitness) -> _Fitness:
+        """A fitness as the error of a typical value, or as a share if the fitness is relative."""
+        return fitness / (self.size if self.unit == "relative" else math.sqrt(len(self.target)))
+
+    def in_percent(self, fitness: _Fitness) -> _Fitness:
+        """A fitness in % of the target's size, which makes unlike targets comparable."""
+        return 100 * fitness / self.size
+
+    def percent(self, fitness: float) -> str:
+        return f"{two_digits(self.in_percent(fitness))} %"
+
+    def in_words(self, fitness: float) -> str:
+        if self.unit == "relative":
+            return self.percent(fitness)
+        count, unit = len(self.target), self.unit
+        if unit == "compartments" and isinstance(basis := self.experiment.target.basis, Dendrite):
+            fitness, unit = fitness * basis.um_per_compartment, "µm"
+        amount = f"{two_digits(fitness / math.sqrt(count))} {unit}"
+        return f"{amount} RMS" if count > 1 else amount
+
+
+def fitness_of(residuals: Floats) -> Floats:
+    return np.asarray(np.sqrt((residuals * residuals).sum(axis=-1)))

@@ -1,0 +1,1 @@
+"""Neurons in software, from which the virtual chip and the chip model are built."""

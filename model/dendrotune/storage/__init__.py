@@ -1,0 +1,1 @@
+"""Our own formats: experiments, journals, solutions, chip models and exports."""

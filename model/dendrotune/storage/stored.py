@@ -1,0 +1,242 @@
+"""The parts of journals and solutions as files hold them, and their way to and from live types.
+
+A field here is a promise to users: add one only with a new version of the formats.
+"""
+
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from dendrotune import results
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.neuron import Mode
+from dendrotune.features.bins import BINS
+from dendrotune.hardware import placement
+from dendrotune.notes import Note, OutOfReach, Remark
+from dendrotune.objectives.objective import Objective
+from dendrotune.observe.cadc import Channels, Conversion
+from dendrotune.sentences import sentence
+from dendrotune.storage import version2
+from dendrotune.validation.overall import Overall as LiveOverall
+from dendrotune.validation.verdict import Validation as LiveValidation
+
+T = TypeVar("T")
+Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
+_TRACED_STEPS = 16
+_Table = tuple[tuple[float | None, ...], ...]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where the numbers come from. DAC values mean nothing anywhere else."""
+
+    name: str
+    simulated: bool
+    chip: int | str | None = None
+    calibration: str | None = None
+    circuits: tuple[int, ...] | None = None
+    generation: int | None = None
+
+    @classmethod
+    def of(cls, live: results.BackendInfo) -> "Backend":
+        return _as(cls, live)
+
+    def live(self) -> results.BackendInfo:
+        return _as(results.BackendInfo, self)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The circuits of each compartment, the circuit of each parameter, and each one's switches."""
+
+    compartments: tuple[tuple[int, ...], ...]
+    parameters: dict[str, int]
+    switches: dict[int, dict[str, bool | int]]
+
+    @classmethod
+    def of(cls, live: placement.Placement | None) -> "Placement | None":
+        return None if live is None else _as(cls, live)
+
+    def live(self, experiment: Experiment) -> placement.Placement:
+        found = _as(placement.Placement, self)
+        found.check(experiment.neuron.space)
+        return found
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the strategy would have answered at that step. Lists are in the order of settings."""
+
+    settings: tuple[int, ...]
+    amplitudes: _Table
+    intervals: tuple[tuple[int, int], ...] | None = None
+    time_constants: tuple[float | None, ...] | None = None
+    error: float | None = None
+    notes: tuple[str, ...] = ()
+    findings: tuple[dict[str, Any], ...] = ()
+    modes: dict[str, Mode] | None = None
+    traces: tuple[_Table, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One step of a search. The fitness values are null if all of its measurements failed."""
+
+    index: int
+    measurements: int
+    best: float | None
+    mean: float | None
+    fitness_spread: tuple[float, float] | None
+    settings_spread: tuple[tuple[int, ...], tuple[int, ...]]
+    noise: float | None
+    estimate: Estimate | None
+
+    @classmethod
+    def of(
+        cls, live: results.Generation, experiment: Experiment, with_traces: bool | None = None
+    ) -> "Generation":
+        """Stores a step. Unless told, it keeps the traces of the first steps, then of fewer."""
+        if (best := live.estimate) is None:
+            return _as(cls, live)
+        words = tuple(sentence(note, experiment) for note in best.findings)
+        data = tuple(map(msgspec.to_builtins, best.findings))
+        if with_traces is None:
+            with_traces = live.index < _TRACED_STEPS or live.index.bit_count() == 1
+        traces = best.traces if with_traces else None
+        kept = _as(Estimate, best, notes=words, findings=data, traces=traces)
+        return _as(cls, live, estimate=kept)
+
+    def live(self, experiment: Experiment) -> results.Generation:
+        best = self.estimate
+        if (
+            experiment.target.needs_measuring
+            or not _have_each_dac(self.settings_spread, experiment)
+            or (best and not _estimate_fits(best, experiment))
+        ):
+            raise InputError(f"generation {self.index} does not fit the experiment")
+        if best is None:
+            return _as(results.Generation, self)
+        fields: dict[str, Any] = vars(best) | {"findings": _findings(best, experiment)}
+        del fields["notes"]
+        return _as(results.Generation, self, estimate=results.Estimate(**fields))
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The chip against the user's own cell or recording, and its two shares, in per cent."""
+
+    against: Literal["cell", "recording"]
+    error: float
+    at_most: float | None
+    limit: float
+    model: float
+    chip: float
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Fresh measurements of the settings. Distances are in the unit of the fitness."""
+
+    repeats: int
+    verdict: Literal["match", "miss", "undecided"]
+    summary: str
+    fitness_mean: float
+    fitness_sd: float | None
+    miss: float
+    noise: float | None
+    length_constant: float | None
+    length_constant_sd: float | None
+    amplitudes: _Table
+    amplitude_sd: _Table | None
+    miss_at_most: float | None = None
+    tolerance: float | None = None
+    outliers: int = 0
+    traces: tuple[_Table, ...] | None = None
+    cause: str | None = None
+    remedy: Literal["repeats", "signal"] | None = None
+    overall: Overall | None = None
+
+    @classmethod
+    def of(cls, live: LiveValidation | None) -> "Validation | None":
+        if live is None:
+            return None
+        return _as(cls, live, overall=live.overall and _as(Overall, live.overall))
+
+    def live(self, experiment: Experiment) -> LiveValidation:
+        tables = (table for table in (self.amplitudes, self.amplitude_sd) if table is not None)
+        has_bins = _has_bins(self.traces, experiment)
+        if not (has_bins and all(_fits(table, experiment) for table in tables)):
+            raise InputError("the validation does not fit the experiment")
+        if self.cause is None:
+            return version2.completed(_as(LiveValidation, self), experiment)
+        return _as(LiveValidation, self, overall=self.overall and _as(LiveOverall, self.overall))
+
+
+class Cadc(msgspec.Struct):
+    """As measured against the fast ADC. A neuron without gains is read with that one."""
+
+    gain: float | None
+    gains: dict[int, tuple[Annotated[float, msgspec.Meta(gt=0)], ...]]
+    gain_sds: dict[int, float]
+    peak_terms: tuple[float, float, float] | None
+    lag_us: float
+
+    @classmethod
+    def of(cls, live: Conversion) -> "Cadc":
+        gains = {n: each.gains for n, each in live.channels.items()}
+        sds = {n: each.gain_sd for n, each in live.channels.items()}
+        terms = msgspec.convert(live.peak_terms or None, tuple[float, float, float] | None)
+        return cls(live.gain, gains, sds, terms, live.lag)
+
+    def live(self) -> Conversion:
+        own = {n: Channels(x, self.gain_sds.get(n, 0)) for n, x in self.gains.items()}
+        return Conversion(own if self.peak_terms else {}, self.peak_terms or (), self.lag_us)
+
+
+def _as(kind: type[T], twin: object, **changes: object) -> T:
+    """Copies the fields of `twin` into a `kind`. It fails where a live type has gained a field."""
+    return kind(**vars(twin) | changes)
+
+
+def _estimate_fits(estimate: Estimate, experiment: Experiment) -> bool:
+    lists = estimate.settings, estimate.intervals, estimate.time_constants
+    return (
+        _have_each_dac(lists, experiment)
+        and set(estimate.modes or ()) <= set(experiment.neuron.space.names)
+        and _fits(estimate.amplitudes, experiment)
+        and _has_bins(estimate.traces, experiment)
+    )
+
+
+def _have_each_dac(lists: Sequence[Sized | None], experiment: Experiment) -> bool:
+    count = len(experiment.neuron.space)
+    return all(each is None or len(each) == count for each in lists)
+
+
+def _fits(table: Sequence[Sized], experiment: Experiment) -> bool:
+    """Whether it has a row for each compartment and a column for each input."""
+    return list(map(len, table)) == [len(experiment.inputs)] * experiment.neuron.compartments
+
+
+def _has_bins(traces: tuple[_Table, ...] | None, experiment: Experiment) -> bool:
+    return traces is None or (
+        _fits(traces, experiment) and {len(x) for row in traces for x in row} == {BINS}
+    )
+
+
+def _findings(estimate: Estimate, experiment: Experiment) -> tuple[Note, ...]:
+    """The notes of an estimate. Those without data behind them, as in version 1, stay words."""
+    if not estimate.findings:
+        return tuple(map(Remark, estimate.notes))
+    try:
+        found: tuple[Note, ...] = msgspec.convert(estimate.findings, tuple[Note, ...])
+        for note in found:
+            for worst in note.closest if isinstance(note, OutOfReach) else ():
+                # Raises an IndexError if the note names a value that the objective lacks.
+                Objective(experiment).terms[worst.term].wanted[worst.index]
+    except (msgspec.ValidationError, IndexError) as error:
+        raise InputError(f"a finding does not fit the experiment: {error}") from None
+    return found

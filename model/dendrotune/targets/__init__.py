@@ -1,0 +1,1 @@
+"""What the user brings: tables, recordings and reconstructed cells."""

@@ -1,0 +1,197 @@
+"""Reads an SWC file. MorphIO refuses many real ones, and overflows its stack on deep ones."""
+
+import re
+from array import array
+from dataclasses import replace
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arrays import Floats, Ints
+from dendrotune.errors import InputError
+from dendrotune.neuron.cell import APICAL, AXON, BASAL, SOMA, Cell
+from dendrotune.targets.morphology.soma import Soma, of_points
+from dendrotune.text import listed
+
+_COLUMNS = 7
+_SEPARATOR = re.compile(r"\s*;\s*|,?\s+")
+_NEAR_THE_SOMA = 0.05
+"""Of the whole cell's width."""
+
+
+def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
+    """The whole cell in the file's unit. What is changed or left out is added to `repairs`."""
+    values = _numbers(text)
+    ids, types, parent_ids = (values[:, column].astype(np.int64) for column in (0, 1, 6))
+    places, radii = values[:, 2:5], values[:, 5].clip(0)
+    parents = _parent_rows(ids, parent_ids)
+    if is_untyped := len(ids) > 1 and (types == types[0]).all():
+        types[:] = BASAL
+    is_marked = SOMA in types
+    start = _start(types, radii, parents)
+    if not is_marked:
+        finding = "It marks no soma, since all its points have one type" if is_untyped else ""
+        which = "first" if parents[start] < 0 else "thickest"
+        repairs.append(
+            f"{finding or 'It has no soma'}, so its {which} point, {ids[start]}, is taken for one."
+        )
+        # The further points of a soma are about as thick as its centre, and lie within its reach.
+        is_near = np.linalg.norm(places - places[start], axis=1) <= 2.01 * radii[start]
+        is_thick = (radii >= 0.75 * radii[start]) & (radii > 2 * radii.min())
+        types[is_near & is_thick & ((parents == start) | is_thick[parents])] = SOMA
+    # A soma that was traced in pieces has a root for each.
+    is_near = (
+        np.linalg.norm(places - places[start], axis=1) < _NEAR_THE_SOMA * np.ptp(places, 0).max()
+    )
+    if parents[start] < 0:
+        parents[(parents < 0) & (types == SOMA) & is_near] = start
+        parents[start] = -1
+    _free_thin_branches(types, places, radii, start, repairs)
+    first_free = int(ids.max()) + 1
+    order, parents = _from_the_soma(ids, types, parents, start, repairs)
+    ids, types = ids[order], known_types(types[order], parents, repairs)
+    places, radii, is_soma = places[order] - places[start], radii[order], types == SOMA
+    in_soma = (np.cumsum(is_soma) - 1)[parents[is_soma]]
+    soma = of_points(places[is_soma], radii[is_soma], in_soma, repairs)
+    cell = _as_cell(ids, types, places, radii, parents, soma)
+    return replace(cell, added_ids=range(first_free, first_free)), soma._replace(
+        is_marked=is_marked
+    )
+
+
+def _free_thin_branches(
+    types: Ints, places: Floats, radii: Floats, start: int, repairs: list[str]
+) -> None:
+    """Makes dendrite of the thin points of a soma, if they reach as far as only branches do."""
+    is_thin = (types == SOMA) & (radii < radii[start] / 3)
+    reach = np.linalg.norm(places[is_thin] - places[start], axis=1).max(initial=0)
+    is_far = reach > max(5 * radii[start], 2 * _NEAR_THE_SOMA * np.ptp(places, 0).max())
+    if is_far and radii[start] > 3 * np.median(radii):
+        types[is_thin] = BASAL
+        repairs.append(f"{is_thin.sum():,} thin points that are marked as soma count as dendrite.")
+
+
+def _as_cell(
+    ids: Ints, types: Ints, places: Floats, radii: Floats, parents: Ints, soma: Soma
+) -> Cell:
+    is_soma = types == SOMA
+    # The trees that leave the soma nearest to its first point come first.
+    levels, is_of_soma = [0], is_soma.tolist()
+    for parent in parents.tolist()[1:]:
+        levels.append(levels[parent] + is_of_soma[parent])
+    by_level = np.argsort(levels, kind="stable")
+    rows = np.r_[0, by_level[~is_soma[by_level]]]
+    numbers = np.zeros(len(ids), dtype=np.int64)
+    numbers[rows] = np.arange(len(rows))
+    own_parents = np.r_[-1, numbers[parents[rows[1:]]]]
+    before = np.where(own_parents > 0, parents[rows], rows)
+    # The other formats have single precision, and a cell must give the same numbers in each.
+    places, radii = (each.astype(np.float32).astype(float) for each in (places, radii))
+    return Cell(
+        "",
+        own_parents,
+        places[rows],
+        np.linalg.norm(places[rows] - places[before], axis=1),
+        2 * radii[np.column_stack([before, rows])],
+        types[rows],
+        ids[rows],
+        soma.area,
+        frozenset(ids[is_soma].tolist()),
+    )
+
+
+def _numbers(text: str) -> Floats:
+    numbers = array("d")
+    for number, line in enumerate(text.splitlines(), start=1):
+        if not (content := line.partition("#")[0].replace('"', "").strip(" \t,;")):
+            continue
+        if len(cells := _SEPARATOR.split(content)) < _COLUMNS:
+            cells = content.split(",")
+        try:
+            row = [float(cell.replace(",", ".")) for cell in cells[:_COLUMNS]]
+        except ValueError:
+            row = []
+        if len(row) == _COLUMNS and abs(sum(row)) < 1e15 and row[0] % 1 == row[6] % 1 == 0:
+            numbers.extend(row)
+        elif numbers or row:
+            raise InputError(
+                f"line {number} is not seven numbers (id, type, x, y, z, radius, parent): "
+                f"{line.strip()[:60]!r}"
+            )
+    rows = np.array(numbers).reshape(-1, _COLUMNS)
+    if not len(rows):
+        raise InputError("holds no points (id, type, x, y, z, radius, parent)")
+    if len(rows) > limits.CELL_POINTS:
+        raise InputError(f"has {len(rows):,} points, and the limit is {limits.CELL_POINTS:,}")
+    return rows
+
+
+def _parent_rows(ids: Ints, parent_ids: Ints) -> Ints:
+    """Each point's parent by its row, or -1."""
+    row_of = {each: row for row, each in enumerate(ids.tolist())}
+    if len(row_of) < len(ids):
+        twice = next(each for row, each in enumerate(ids.tolist()) if row_of[each] != row)
+        raise InputError(f"the id {twice} is given twice")
+    is_root = (parent_ids < 0) | ((parent_ids == 0) & (0 not in row_of))
+    children = np.flatnonzero(~is_root)
+    parents = np.array([row_of.get(each, -1) for each in parent_ids[children].tolist()], dtype=int)
+    if (parents < 0).any():
+        orphan = children[parents.argmin()]
+        raise InputError(
+            f"point {ids[orphan]} has the parent {parent_ids[orphan]}, which is missing"
+        )
+    if not is_root.any():
+        raise InputError("no point has the parent -1, so its branches run in a circle")
+    rows = np.full(len(ids), -1)
+    rows[children] = parents
+    return rows
+
+
+def _start(types: Ints, radii: Floats, parents: Ints) -> int:
+    """A root in the soma is best, then any point of it, a far thicker point, and any root."""
+    start = int((2 * (types == SOMA) + (parents < 0)).argmax())
+    stands_out = radii.max() > max(3 * radii[start], 5 * np.median(radii))
+    return int(radii.argmax()) if types[start] != SOMA and stands_out else start
+
+
+def _from_the_soma(
+    ids: Ints, types: Ints, parents: Ints, start: int, repairs: list[str]
+) -> tuple[Ints, Ints]:
+    """The rows that are joined to the soma, branch by branch, and their parents in that order."""
+    children = np.flatnonzero(parents >= 0)
+    near, far = np.r_[children, parents[children]], np.r_[parents[children], children]
+    by_row = np.lexsort((-far, near))
+    neighbours = far[by_row].tolist()
+    firsts = np.searchsorted(near[by_row], np.arange(len(ids) + 1)).tolist()
+    order, before, is_seen, stack = list[int](), [], bytearray(len(ids)), [(start, -1)]
+    while stack:
+        row, parent = stack.pop()
+        if not is_seen[row]:
+            is_seen[row] = True
+            own = neighbours[firsts[row] : firsts[row + 1]]
+            stack += [(each, len(order)) for each in own if not is_seen[each]]
+            order.append(row)
+            before.append(parent)
+    if (parents[order] >= 0).all():
+        raise InputError(f"the branches around point {ids[start]} run in a circle")
+    if loose := len(ids) - len(order):
+        is_dendrite = ~np.isin(types, (SOMA, AXON))
+        if 2 * is_dendrite[order].sum() < is_dendrite.sum():
+            raise InputError(f"{loose:,} of its {len(ids):,} points are not joined to the soma")
+        repairs.append(f"{loose:,} points that are not joined to the soma are left out.")
+    return np.array(order), np.array(before)
+
+
+def known_types(types: Ints, parents: Ints, repairs: list[str]) -> Ints:
+    """Gives a point of an unknown type, or a stray soma point, the type of its branch."""
+    known, odd = [SOMA], set[int]()
+    for own, parent in zip(types.tolist()[1:], parents.tolist()[1:], strict=True):
+        if own in (AXON, BASAL, APICAL) or own == known[parent] == SOMA:
+            known.append(own)
+        else:
+            odd.add(own)
+            known.append(BASAL if known[parent] == SOMA else known[parent])
+    if odd:
+        numbers = listed([str(each) for each in sorted(odd)])
+        repairs.append(f"Points of the type {numbers} count as the branch that they lie on.")
+    return np.array(known)

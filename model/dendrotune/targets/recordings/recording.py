@@ -1,0 +1,157 @@
+"""A cell's recording: its channels, their sweeps, and an envelope of each for a preview."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any, Literal
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.errors import InputError
+from dendrotune.targets.recordings.padding import without_padding
+from dendrotune.targets.recordings.signal import (
+    Envelope,
+    Found,
+    Series,
+    Signal,
+    check_count,
+    converted,
+)
+from dendrotune.targets.recordings.spikes import first_spike
+from dendrotune.text import listed
+
+_LARGEST_MV = 250
+_NOT_A_MEMBRANE = re.compile(r"stim|trig|ttl|cmd|command|sync|shutter", re.IGNORECASE)
+_FOLLOWS = 0.9
+"""The share of a recorded current's variance that its command explains."""
+_SAME_SIZE = 0.05
+_BLOCKS_IN_ALL = 60_000
+_BLOCKS_PER_SWEEP = (400, 6_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One recorded quantity, with a signal for each of its sweeps."""
+
+    name: str
+    stated_unit: str
+    signals: dict[int, Signal]
+    """By the sweep's number, from 1. A channel may lack some sweeps."""
+    envelopes: dict[int, Envelope]
+    is_command: bool = False
+
+    @property
+    def unit(self) -> str:
+        """The unit of the signals' values."""
+        return converted(self.stated_unit)[0]
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        lows = np.concatenate([each.lows for each in self.envelopes.values()])
+        highs = np.concatenate([each.highs for each in self.envelopes.values()])
+        return float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs))
+
+    @cached_property
+    def why_no_voltage(self) -> str:
+        """Why this cannot be a membrane's voltage; empty if it can."""
+        if self.unit != "mV":
+            return f"is in {self.stated_unit}" if self.stated_unit else "states no unit"
+        # One sweep that the amplifier spoilt does not disqualify the others.
+        reach = np.median(
+            [np.fmax.reduce(abs(np.r_[x.lows, x.highs])) for x in self.envelopes.values()]
+        )
+        if not reach <= _LARGEST_MV:
+            return f"reaches {reach / 1000:.3g} V, as a trigger does and no membrane"
+        return ""
+
+    @property
+    def kind(self) -> Literal["voltage", "current", "other"]:
+        if self.unit == "pA":
+            return "current"
+        return "other" if self.why_no_voltage or _NOT_A_MEMBRANE.search(self.name) else "voltage"
+
+    def rescales(self, command: "Channel") -> bool:
+        """Whether this follows the command, but at another size, as after a wrong gain."""
+        own, wanted = (channel._courses(command.envelopes) for channel in (self, command))
+        if own.shape != wanted.shape or not wanted.any():
+            return False
+        gain = own @ wanted / (wanted @ wanted)
+        follows = gain**2 * (wanted @ wanted) > _FOLLOWS * (own @ own)
+        return bool(follows and gain > 0 and abs(gain - 1) > _SAME_SIZE)
+
+    def _courses(self, sweeps: Iterable[int]) -> Floats:
+        """The middles of the envelopes, each about its mean, end to end."""
+        middles = [(x.lows + x.highs) / 2 for k in sweeps if (x := self.envelopes.get(k))]
+        return np.concatenate([[], *(each - each.mean() for each in middles)])
+
+    def spike_in(self, sweep: int, ignored: Sequence[tuple[float, float]] = ()) -> float | None:
+        """The time of the first spike in a sweep, if it has one."""
+        return first_spike(self.signals[sweep], self.envelopes[sweep], ignored)
+
+
+@dataclass(frozen=True, eq=False)
+class CellRecording:
+    """The channels of one file, in any format."""
+
+    source: str
+    channels: tuple[Channel, ...]
+    sweeps: range
+    """The numbers of the sweeps, from 1."""
+    remarks: tuple[str, ...] = ()
+    """What the reader has cut or passed over, in sentences."""
+
+    @classmethod
+    def of(cls, source: str, found: Sequence[Found]) -> "CellRecording":
+        series = [each for each in found if isinstance(each, Series)]
+        remarks = tuple(dict.fromkeys(each for each in found if isinstance(each, str)))
+        if not series:
+            raise InputError("holds no traces over time")
+        check_count(len(series))
+        series, cuts = without_padding(series)
+        numbers = {key: k for k, key in enumerate(sorted({x.sweep for x in series}), start=1)}
+        blocks = int(np.clip(_BLOCKS_IN_ALL // len(series), *_BLOCKS_PER_SWEEP))
+        channels: dict[str, Channel] = {}
+        for name, unit, key, signal, is_command in series:
+            channel = channels.setdefault(name, Channel(name, unit, {}, {}, is_command))
+            if numbers[key] in channel.signals or converted(unit)[0] != channel.unit:
+                raise InputError(f"two different signals are both called {name!r:.40}")
+            channel.signals[numbers[key]] = signal
+            channel.envelopes[numbers[key]] = signal.envelope(blocks)
+        return cls(source, tuple(channels.values()), range(1, len(numbers) + 1), (*remarks, *cuts))
+
+    def channel(self, typed: str, field: str) -> Channel:
+        """Finds a channel by its name in any letter case, or by its number from 1.
+
+        One that came from a file of its own is also found by that file's path.
+        """
+        by_number = {str(k): each for k, each in enumerate(self.channels, start=1)}
+        by_name = {each.name.casefold(): each for each in self.channels}
+        exactly = {each.name: each for each in self.channels}
+        if found := exactly.get(typed) or (by_number | by_name).get(typed.strip().casefold()):
+            return found
+        if found := exactly.get(PurePath(typed.strip()).name):
+            return found
+        names = listed([repr(each.name) for each in self.channels], 12)
+        raise InputError(f"there is no channel {typed!r:.40}; the channels are {names}", field)
+
+    def facts(self) -> dict[str, Any]:
+        """What `inspect` reports, in JSON's types."""
+        return {"sweeps": len(self.sweeps), "channels": [_facts(x) for x in self.channels]}
+
+
+def _facts(channel: Channel) -> dict[str, Any]:
+    first = next(iter(channel.signals.values()))
+    sweeps = sorted(channel.signals) if channel.kind == "voltage" else []
+    return {
+        "name": channel.name,
+        "kind": channel.kind,
+        "unit": channel.stated_unit,
+        "samples": first.length,
+        "rate_hz": round(1000 / first.step_ms, 3),
+        "range": [round(x, 4) if np.isfinite(x) else None for x in channel.extremes],
+        "range_unit": channel.unit,
+        "sweeps_with_spikes": [k for k in sweeps if channel.spike_in(k) is not None],
+    }

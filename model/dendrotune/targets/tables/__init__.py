@@ -1,0 +1,42 @@
+"""Targets from tables, as people save them. docs/targets.md lists the layouts.
+
+Reading goes in four steps:
+
+1. `delimited` or `workbook` gives rows of cells.
+2. `framing` finds the headings and the body, and `data_sets` and `groups` pick one part of them.
+3. `columns` gives each column the role that its heading, or the user, names.
+4. `by_compartment`, `by_distance` or `by_time` reads an `AmplitudeTable`, a `DistanceTable` or a
+   `TraceTable`, which can then be applied to an experiment.
+"""
+
+from dendrotune.errors import Question
+from dendrotune.targets.tables.amplitudes import AmplitudeTable
+from dendrotune.targets.tables.applying import consequences
+from dendrotune.targets.tables.by_time import is_long, is_over_time
+from dendrotune.targets.tables.distances import DistanceTable
+from dendrotune.targets.tables.epsp import NoEpsp
+from dendrotune.targets.tables.headings import UNITS
+from dendrotune.targets.tables.numbers import parse_number
+from dendrotune.targets.tables.reader import examine, parse_table, read_table
+from dendrotune.targets.tables.reading import ALL, Choices, Reading, Table
+from dendrotune.targets.tables.traces import TraceTable
+
+__all__ = [
+    "ALL",
+    "UNITS",
+    "AmplitudeTable",
+    "Choices",
+    "DistanceTable",
+    "NoEpsp",
+    "Question",
+    "Reading",
+    "Table",
+    "TraceTable",
+    "consequences",
+    "examine",
+    "is_long",
+    "is_over_time",
+    "parse_number",
+    "parse_table",
+    "read_table",
+]

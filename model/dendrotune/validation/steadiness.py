@@ -1,0 +1,118 @@
+"""Whether a neuron responds alike every time. Rare faults are outliers; frequent ones are not."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats
+from dendrotune.observe.observation import Observation
+from dendrotune.observe.outliers import outliers, without_outliers
+from dendrotune.validation.tolerance import student_quantile
+from dendrotune.validation.wander import Wander
+
+RARE, FREQUENT = 0.1, 0.25
+"""Shares of the readings: faults as rare as this can match, and as frequent ones never do."""
+_RISK_OF_A_LOOK = 0.0012
+"""So that 24 readings without a fault are enough."""
+_FEWEST_TO_VOUCH = 5
+_WIDEST_TO_VOUCH = 0.04
+"""Their SD as a share of their mean. Where about half are faulty, none stands out."""
+_CALM = 3.0
+"""The factor on a standard error that a correlation of 0.8 gives."""
+_JITTER_OF_A_SPIKE = 0.15
+_JITTER_OF_A_MEAN = 0.015, 0.05
+_JITTER_SDS = 3.0
+
+
+class Witness(NamedTuple):
+    """What a run's earlier measurements say about the steadiness of its neuron."""
+
+    readings: int = 0
+    has_faults: bool = False
+    """Wild or failed readings, or noise that wanders."""
+    rules_out_wander: bool = False
+    drift: float = 0.0
+    """If they wander, the share by which their mean may be off."""
+
+    @classmethod
+    def of(cls, repeats: Floats, failures: int = 0) -> "Witness":
+        """From the (repeat, value) peaks of one setting."""
+        if len(repeats) < _FEWEST_TO_VOUCH:
+            return cls(0, failures > 0)
+        wander = Wander.of(repeats)
+        usual, count = without_outliers(repeats), len(repeats)
+        size = max(float(np.linalg.norm(usual.mean(axis=0))), 1e-9)
+        spread = math.sqrt(usual.var(axis=0, ddof=1).sum()) / size
+        if wander.shown > 1:
+            reach = student_quantile(count - 1, is_look=False) / math.sqrt(count)
+            return cls(has_faults=True, drift=reach * wander.possible * spread)
+        if outliers(repeats).any() or failures:
+            return cls(has_faults=True)
+        return cls(count, False, wander.possible < _CALM) if spread < _WIDEST_TO_VOUCH else cls()
+
+    def joined(self, other: "Witness") -> "Witness":
+        has_faults = self.has_faults or other.has_faults
+        is_calm = (self.rules_out_wander or other.rules_out_wander) and not has_faults
+        drift = max(self.drift, other.drift)
+        return Witness(self.readings + other.readings, has_faults, is_calm, drift)
+
+
+class Faults(NamedTuple):
+    """The wild and the failed readings of the response that has most of them."""
+
+    wild: int
+    failed: int
+    repeats: int
+
+    @classmethod
+    def of(cls, readings: Observation, used: NDArray[np.bool_], failed: int) -> "Faults":
+        """A response is wild if its peak is, or any bin of its trace."""
+        shape = len(readings), int(used.sum()), -1
+        each = [outliers(x)[:, used].reshape(shape).any(axis=2) for x in readings.features.values()]
+        return cls(int(np.any(each, axis=0).sum(axis=0).max()), failed, len(readings))
+
+    @property
+    def total(self) -> int:
+        return self.wild + self.failed
+
+    @property
+    def readings(self) -> int:
+        return self.repeats + self.failed
+
+    @property
+    def are_frequent(self) -> bool:
+        """Whether they are surely more than rare."""
+        return 1 - _at_most(self.total - 1, self.readings, RARE) < _RISK_OF_A_LOOK
+
+    def are_rare(self, earlier: Witness) -> bool:
+        """Whether they are surely not frequent. `earlier` readings help only if all are sound."""
+        readings = self.readings + (0 if self.total or earlier.has_faults else earlier.readings)
+        return _at_most(self.total, readings, FREQUENT) < _RISK_OF_A_LOOK
+
+
+def jitter(peaks: Floats, used: NDArray[np.bool_], spikes: float) -> float:
+    """By what share all the EPSPs of one input vary together, if that is too much; or else 0.
+
+    Spikes that are lost inside an average show in no other way, and not at all in a shape.
+    """
+    allowed = np.clip(_JITTER_OF_A_SPIKE / math.sqrt(spikes), *_JITTER_OF_A_MEAN)
+    found = [0.0]
+    for column in np.flatnonzero(used.sum(axis=0) > 1):
+        heights = peaks[:, used[:, column], column]
+        mean = heights.mean(axis=0)
+        if not (size := np.linalg.norm(mean)):
+            continue
+        together = (heights @ mean / size).var(ddof=1)
+        apart = (heights.var(axis=0, ddof=1).sum() - together) / (len(mean) - 1)
+        if together > max(_JITTER_SDS**2 * apart, (allowed * size) ** 2 + apart):
+            found.append(float(math.sqrt(together) / size))
+    return max(found)
+
+
+def _at_most(count: int, trials: int, share: float) -> float:
+    """The binomial distribution function. Importing SciPy for it would double a run's time."""
+    k = np.arange(1, count + 1)
+    logs = np.r_[0, np.log((trials - k + 1) / k * share / (1 - share)).cumsum()]
+    return float(np.exp(logs[: count + 1] + trials * math.log1p(-share)).sum())
