@@ -21,6 +21,7 @@ from dendrotune.hardware.placement import Placement
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
+from dendrotune.protocols import Protocol, Response
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
 from dendrotune.validation.tolerance import Coarseness
@@ -202,6 +203,10 @@ class Backend(ABC):
     @abstractmethod
     def measure(self, request: Request) -> Floats:
         """Amplitudes in ADC steps, as (batch, compartment, input)."""
+
+    def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
+        """Plays any stimuli at one row of settings. It refuses those that it cannot give."""
+        raise InputError(f"{self.choice.name} measures only single EPSPs", "backend")
 
     def layout(self, first_circuit: int) -> Placement | None:
         """How the neuron would lie from that circuit on."""

@@ -8,3 +8,5 @@ TAU_SYN = 10.0
 ADC_MAX = 1023
 STEPS_PER_WEIGHT = 45.0 / (5 * 63)
 """The input current of one unit of synaptic weight, in ADC steps per µs."""
+STEPS_PER_CURRENT_CODE = 0.027
+"""The same for one code of a circuit's current source. No calibration sets it."""
