@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication, QScrollArea, QTabBar
 from dendrotune.registry import PRESETS
 from dendrotune.storage.experiment import preset
 from dendrotune_desktop.manual import pages
-from dendrotune_desktop.manual.typeset import blocks
+from dendrotune_desktop.manual.pages import blocks
 from dendrotune_desktop.manual.window import ManualWindow
 from tests.cells import ball_and_stick
 from tests.files.test_recordings import step, table

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dendrotune.neuron.tree import Tree
-from dendrotune_desktop.plots.neuron_layout import fitted
+from dendrotune_desktop.plots.neuron_picture import fitted
 
 TREES = st.one_of(
     st.lists(st.integers(0, 62), min_size=1, max_size=63).map(

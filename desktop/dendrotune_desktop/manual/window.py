@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QDesktopServices, QKeySequence, QShortcut, QTe
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QTextBrowser, QTextEdit, QWidget
 
 from dendrotune_desktop.manual import pages
-from dendrotune_desktop.manual.typeset import PICTURE_WIDTH, blocks, typeset
+from dendrotune_desktop.manual.pages import PICTURE_WIDTH, blocks, typeset
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import MUTED, Label, LineEdit, button
 from dendrotune_desktop.widgets.icons import icon

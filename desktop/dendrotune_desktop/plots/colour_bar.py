@@ -6,8 +6,7 @@ from PySide6.QtCore import QRectF
 
 from dendrotune.arrays import Floats
 from dendrotune_desktop.plots.axis import Axis, Scale
-from dendrotune_desktop.plots.canvas import Canvas
-from dendrotune_desktop.plots.marks import Image
+from dendrotune_desktop.plots.marks import Canvas, Image
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import Span
 

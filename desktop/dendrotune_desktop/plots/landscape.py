@@ -1,13 +1,15 @@
 """Length constant, EPSP at the input and fitness over leak and coupling (Fig. 5 and 8)."""
 
+import math
 from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
 
+import contourpy
 import numpy as np
 from PySide6.QtCore import QRectF
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.objectives.objective import Objective
 from dendrotune.registry import OBJECTIVES
 from dendrotune.report.fading import Fading
@@ -16,19 +18,18 @@ from dendrotune.results import Run, Sweep
 from dendrotune.storage.export import sweep_rows
 from dendrotune.units import Unit
 from dendrotune_desktop.choices import choice_name
-from dendrotune_desktop.plots.axis import unit_name
+from dendrotune_desktop.plots.axis import linear_ticks, unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
-from dendrotune_desktop.plots.contours import Contours, joined
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.marks import Image
 from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import LOG_FLOOR, Span
-from dendrotune_desktop.plots.ticks import linear_ticks
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
 from dendrotune_desktop.wording.quantities import number
 
+_CELLS = 26
 _LENGTH, _INPUT_EPSP, _FITNESS = range(3)
 """The maps of a sweep."""
 _TITLES = (LENGTH_CONSTANT, INPUT_EPSP, "Fitness")
@@ -39,6 +40,32 @@ _HINTS = (
 )
 _TARGET = "#FF4B3E"
 _SOLUTION_COLOURS = ("#56B4E9", "#F58AD0", "#E69F00", "#2FD9A8")
+
+
+class Contours:
+    """Finds a map's contours. Blocks of it are averaged first, or noise would fray every line."""
+
+    def __init__(self, x: Ints, y: Ints, values: Floats) -> None:
+        starts = [np.arange(0, len(axis), math.ceil(len(axis) / _CELLS)) for axis in (x, y)]
+
+        def block_sums(grid: Floats) -> Floats:
+            return np.add.reduceat(np.add.reduceat(grid, starts[0], 0), starts[1], 1)
+
+        counts = block_sums(np.ones_like(values))
+        at_x, at_y = [
+            block_sums(grid.astype(float)) / counts for grid in np.meshgrid(x, y, indexing="ij")
+        ]
+        self._generator = contourpy.contour_generator(at_x, at_y, block_sums(values) / counts)
+
+    def at(self, level: float) -> list[Floats]:
+        """Lines of (point, xy), the longest first."""
+        return sorted(map(np.asarray, self._generator.lines(level)), key=len, reverse=True)
+
+
+def joined(lines: list[Floats]) -> Floats:
+    """(xy, point), with NaN between the lines."""
+    gap = np.full((1, 2), np.nan)
+    return np.vstack([gap, *(part for line in lines for part in (line, gap))]).T
 
 
 class Landscape(NamedTuple):

@@ -5,7 +5,7 @@ They hold the view's coordinates, and paint in pixels, so one drawing serves any
 
 import math
 from functools import lru_cache
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pyqtgraph as pg
@@ -14,8 +14,10 @@ from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
 from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPaintEngine, QPainter, QPainterPath, QPen, QTransform
+from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
 from dendrotune.arrays import Floats
+from dendrotune_desktop.plots.fonts import plot_font
 
 Style = Literal["line", "dash", "dots", "block", "o", "x", "+", "d", "t"]
 """A kind of line, a filled block, or one of pyqtgraph's symbols. A diamond is hollow."""
@@ -180,3 +182,34 @@ class Text(NamedTuple):
             painter.fillRect(box, QColor(self.fill))
         painter.setPen(QColor(self.colour))
         painter.drawText(box.translated(1, 1), Qt.TextFlag.TextDontClip, self.text)
+
+
+class Canvas(QGraphicsWidget):
+    """Covers a pyqtgraph ViewBox, and follows its size and range."""
+
+    def __init__(self, view: Any, for_print: bool) -> None:
+        super().__init__(view)
+        self._view, self._for_print, self._font = view, for_print, plot_font()
+        self._marks: list[Mark] = []
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        self.setZValue(-1)
+        view.sigResized.connect(self._follow_view)
+        view.sigRangeChanged.connect(self._follow_view)
+        self._follow_view()
+
+    def show_marks(self, marks: list[Mark]) -> None:
+        """Later marks cover earlier ones."""
+        self._marks = marks
+        self.update()
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
+    ) -> None:
+        painter.setFont(self._font)
+        surface = Surface(painter, self._view.childTransform(), self._for_print)
+        for mark in self._marks:
+            mark.paint(surface)
+
+    def _follow_view(self, *_: object) -> None:
+        self.setGeometry(self._view.rect())
+        self.update()

@@ -26,8 +26,7 @@ from dendrotune_desktop.plots.compartments import MOST_KEYS
 from dendrotune_desktop.plots.export import Steps, lay_out, paint
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.moment import Moment
-from dendrotune_desktop.plots.neuron_layout import fitted
-from dendrotune_desktop.plots.neuron_picture import NeuronPicture
+from dendrotune_desktop.plots.neuron_picture import NeuronPicture, fitted
 from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune_desktop.plots.ticks import round_step
+from dendrotune_desktop.plots.axis import round_step
 
 Span = tuple[float, float]
 LOG_FLOOR = 1e-6

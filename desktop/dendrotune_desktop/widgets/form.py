@@ -12,8 +12,8 @@ from dendrotune.text import capitalised
 from dendrotune_desktop.choices import choice_name, field_title
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.widgets.controls import BAD, MUTED, CheckBox, ComboBox, Label
-from dendrotune_desktop.widgets.fold import Fold
 from dendrotune_desktop.widgets.layout import row
+from dendrotune_desktop.widgets.section import Fold
 from dendrotune_desktop.widgets.value_edit import ValueEdit, tooltip, unit_of
 
 

@@ -14,8 +14,13 @@ from dendrotune.targets.recordings.opening import Source
 from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
 from dendrotune.targets.tables import Question, parse_number
 from dendrotune.text import capitalised
-from dendrotune_desktop.dialogs.recording.answers import Answers
-from dendrotune_desktop.dialogs.recording.lists import MARKS, ChannelList, MarkTable, SweepList
+from dendrotune_desktop.dialogs.recording.lists import (
+    MARKS,
+    Answers,
+    ChannelList,
+    MarkTable,
+    SweepList,
+)
 from dendrotune_desktop.dialogs.target import Destination, TargetDialog, number_field, typed_number
 from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
 from dendrotune_desktop.state.services import Services

@@ -1,4 +1,4 @@
-"""The lists beside a recording's sweeps: its channels, its sweeps, and what is marked in them."""
+"""The controls beside a recording: its channels, sweeps and marks, and what its file lacks."""
 
 from typing import Any
 
@@ -16,8 +16,11 @@ from PySide6.QtWidgets import (
 
 from dendrotune import limits
 from dendrotune.targets.recordings import Analysis, CellRecording, Choices
+from dendrotune.targets.recordings.choices import NO_UNIT, TIME
 from dendrotune.targets.recordings.selection import NO_CURRENT
+from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
 from dendrotune.targets.tables import parse_number
+from dendrotune_desktop.dialogs.target import number_field
 from dendrotune_desktop.widgets.controls import ComboBox, Label
 
 MARKS = {
@@ -28,6 +31,8 @@ MARKS = {
 }
 _UNUSED, _CURRENT = -1, -2
 _CHANNELS_LISTED = 64
+_OF_TIME = {unit: unit for unit in ("s", "ms", "µs")}
+_OF_CHANNELS = {unit: unit for unit in ("mV", "V", "pA", "nA", "A")} | {"Pass it over": NO_UNIT}
 
 
 class ChannelList(QWidget):
@@ -187,3 +192,37 @@ class _Announcing(QStyledItemDelegate):
     def createEditor(self, parent: QWidget, option: Any, index: Any) -> QWidget:
         self._table.editing.emit()
         return super().createEditor(parent, option, index)
+
+
+class Answers(QWidget):
+    """A field for the sampling interval, and a box for each missing unit."""
+
+    unit_chosen = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.interval = number_field("Sampling interval")
+        self.boxes: dict[str, ComboBox] = {}
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        self._form.addRow("Sampling interval (ms)", self.interval)
+        self._form.setRowVisible(self.interval, False)
+        self.hide()
+
+    @property
+    def units(self) -> list[str]:
+        return [f"{name}={x}" for name, box in self.boxes.items() if (x := box.currentData())]
+
+    def ask(self, question: NoInterval | NoUnit) -> None:
+        self.show()
+        if isinstance(question, NoInterval):
+            self._form.setRowVisible(self.interval, True)
+            self.interval.setFocus()
+        elif question.name not in self.boxes:
+            title = f"Unit of {question.name[:22]}"
+            box = ComboBox(title, _OF_TIME if question.name == TIME else _OF_CHANNELS)
+            box.setPlaceholderText("Choose…")
+            box.setCurrentIndex(-1)
+            box.activated.connect(self.unit_chosen)
+            self.boxes[question.name] = box
+            self._form.addRow(Label(title), box)

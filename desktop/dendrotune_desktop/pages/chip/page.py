@@ -2,11 +2,9 @@
 
 from PySide6.QtWidgets import QWidget
 
-from dendrotune_desktop.pages.chip.actions import ChipActions
+from dendrotune_desktop.pages.chip.actions import ChipActions, FolderRow
 from dendrotune_desktop.pages.chip.circuit import CircuitPane
-from dendrotune_desktop.pages.chip.folder import FolderRow
-from dendrotune_desktop.pages.chip.map import ChipMap
-from dendrotune_desktop.pages.chip.neuron_list import NeuronList
+from dendrotune_desktop.pages.chip.map import ChipMap, NeuronList
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.layout import column, splitter
 

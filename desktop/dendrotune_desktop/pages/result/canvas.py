@@ -17,8 +17,7 @@ from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.neuron.parameters import Parameter, ParameterSpace
 from dendrotune.neuron.tree import Tree
 from dendrotune.report.comparison import Comparison
-from dendrotune_desktop.plots.neuron_layout import Drawing, fitted
-from dendrotune_desktop.plots.neuron_picture import NeuronPicture, coupling_centre
+from dendrotune_desktop.plots.neuron_picture import Drawing, NeuronPicture, coupling_centre, fitted
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.drawn import DrawnSettings

@@ -9,8 +9,8 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.targets.recordings import selection, stimulus, targets
-from dendrotune.targets.recordings.averaging import Response, averaged, shared_span
+from dendrotune.targets.recordings import experiments, selection, stimulus
+from dendrotune.targets.recordings.averaging import Response, averaged, combined, shared_span
 from dendrotune.targets.recordings.choices import Choices, Pulse, Span, span_text
 from dendrotune.targets.recordings.fit_summary import Property, fit_facts, model_remarks, properties
 from dendrotune.targets.recordings.injected import Injected, StepProtocol
@@ -24,7 +24,6 @@ from dendrotune.targets.recordings.stretches import (
     quiet_parts,
     stretch_of,
 )
-from dendrotune.targets.recordings.sweep_weights import combined
 from dendrotune.text import listed
 
 _EPSP_MS = 100.0
@@ -255,7 +254,9 @@ def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: st
     baseline = stretch.baseline
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
-    experiment, remarks = targets.of_epsps(response, names, site, event, baseline, choices.speed_up)
+    experiment, remarks = experiments.of_epsps(
+        response, names, site, event, baseline, choices.speed_up
+    )
     analysis.remarks += remarks
     analysis.remarks.append(
         f"The shapes of the mean EPSPs are wanted, at a speed-up of {experiment.speed_up:g}."
@@ -291,7 +292,7 @@ def _of_pulses(
         analysis.remarks[-1] = f"The input is at {other!r}, which explains the response best."
         _take(analysis, input=other)
     fit.check(names, choices)
-    experiment = targets.of_model(fit, names, fit.input_site, choices)
+    experiment = experiments.of_model(fit, names, fit.input_site, choices)
     analysis.remarks += model_remarks(fit, names, choices)
     return experiment
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dendrotune.experiment import Experiment
-from dendrotune.targets.recordings import targets
+from dendrotune.targets.recordings import experiments
 from dendrotune.targets.recordings.choices import Choices
 from dendrotune.targets.recordings.passive_fit import ASSUMED_PF, PassiveFit, Value
 from dendrotune.text import two_digits
@@ -70,7 +70,10 @@ def model_remarks(fit: PassiveFit, names: tuple[str, ...], choices: Choices) -> 
     rows = properties(fit, names)
     own = ", ".join(f"{x.name} {x.measured_text}" for x in rows if x.measured_text)
     fitted = ", ".join(f"{x.name} {x.fitted_text}" for x in rows if x.fitted_text)
-    article, tau_syn = "a" if choices.tau_syn_ms else "an assumed", targets.tau_syn_ms(fit, choices)
+    article, tau_syn = (
+        "a" if choices.tau_syn_ms else "an assumed",
+        experiments.tau_syn_ms(fit, choices),
+    )
     within = two_digits(max(100 * fit.error, 0.1))
     return [
         f"Read off the recording: {own}.",

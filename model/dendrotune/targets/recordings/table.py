@@ -11,7 +11,7 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError, Question
 from dendrotune.files.disk import check_size, decoded
-from dendrotune.targets.recordings import fitter, unstated
+from dendrotune.targets.recordings import unstated
 from dendrotune.targets.recordings.choices import TIME, Choices
 from dendrotune.targets.recordings.signal import Series, Signal, converted
 from dendrotune.targets.tables import by_time
@@ -38,10 +38,12 @@ def read(source: Path | str, choices: Choices) -> Iterator[Series]:
 
     NEURON writes each vector as a data set. Unless one is selected, all of them are channels.
     """
-    if fitter.HEADING.search(_head(source)):
+    if _RUN_FITTER.search(_head(source)):
         if isinstance(source, Path):
             check_size(source.stat().st_size, limits.TABLE_BYTES)
-        yield from fitter.read(source if isinstance(source, str) else decoded(source.read_bytes()))
+        yield from _of_run_fitter(
+            source if isinstance(source, str) else decoded(source.read_bytes())
+        )
         return
     columns, select = choices.columns, choices.select
     reading = Reading(TableChoices(columns=columns, select=select), "")
@@ -216,3 +218,21 @@ def _channel_names(columns: list[Column]) -> list[str]:
         seen[name, heading] += 1
         names.append(name if seen[name, heading] == 1 else f"{name} {seen[name, heading]}")
     return names
+
+
+_RUN_FITTER = re.compile(r"^RegionFitness xdat ydat.*\s+\|.*\|\s+(\d{1,9})\s", re.MULTILINE)
+"""A title, a label between bars, and the count of the times and of the voltages that follow."""
+
+
+def _of_run_fitter(text: str) -> Iterator[Series]:
+    """Each block is a site."""
+    parts = _RUN_FITTER.split(text)[1:]
+    for site, (stated, body) in enumerate(zip(parts[::2], parts[1::2], strict=True), start=1):
+        count = max(int(stated), limits.FEWEST_SAMPLES)
+        try:
+            times, voltages = np.array(body.split()[: 2 * count], dtype=float).reshape(2, count)
+        except ValueError:
+            raise InputError(f"block {site} lacks its {count:,} times and voltages") from None
+        if not (np.isfinite(times).all() and (np.diff(times) >= 0).all()):
+            raise InputError(f"the times of block {site} do not rise")
+        yield Series(f"site {site}", "mV", 0, Signal.of_samples(times, voltages))

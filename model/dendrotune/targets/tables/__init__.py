@@ -16,9 +16,9 @@ from dendrotune.targets.tables.by_time import is_long, is_over_time
 from dendrotune.targets.tables.distances import DistanceTable
 from dendrotune.targets.tables.epsp import NoEpsp
 from dendrotune.targets.tables.headings import UNITS
-from dendrotune.targets.tables.numbers import parse_number
 from dendrotune.targets.tables.reader import examine, parse_table, read_table
 from dendrotune.targets.tables.reading import ALL, Choices, Reading, Table
+from dendrotune.targets.tables.rows import parse_number
 from dendrotune.targets.tables.traces import TraceTable
 
 __all__ = [

@@ -18,8 +18,7 @@ from dendrotune.targets.tables.headings import (
 )
 from dendrotune.targets.tables.labels import numbering
 from dendrotune.targets.tables.reading import Column, Reading, names_of
-from dendrotune.targets.tables.sweeps import Sweeps, trace_table
-from dendrotune.targets.tables.traces import TraceTable
+from dendrotune.targets.tables.traces import Sweeps, TraceTable, trace_table
 
 _MOST_NUMBERED_GROUPS = 8
 _VOLTAGES = UNITS["voltage"]

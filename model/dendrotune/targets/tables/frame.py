@@ -1,4 +1,4 @@
-"""A table's header and body, with what stood around them."""
+"""Finds a table's header and body among titles, comments, blank lines and footnotes."""
 
 import re
 from collections import Counter
@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
-from dendrotune.targets.tables.headings import amplitude_unit
-from dendrotune.targets.tables.labels import counts_up
-from dendrotune.targets.tables.numbers import is_number_like
-from dendrotune.targets.tables.rows import Row, numbers_in
+from dendrotune.errors import InputError
+from dendrotune.targets.tables.headings import amplitude_unit, is_surely, read_heading
+from dendrotune.targets.tables.labels import counts_up, label_numbers, name_sites
+from dendrotune.targets.tables.rows import Row, is_number_like, is_unmeasured, number, numbers_in
 from dendrotune.text import counted
 
 SPACES = " "
 _TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNORECASE)
+_PREAMBLE_ROWS = 200
+_SUMMARY = re.compile(r"(totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
+_SUBHEADING = re.compile(r"[-–—]|[(\[].*|units?|s|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +101,194 @@ class Frame:
             if len(row.cells) < fewest or (len(row.cells) > most and row.width > most):
                 cells = min(len(row.cells), max(row.width, 1))
                 raise row.error(f"has {counted(cells, 'cell')}, but {expected}")
+
+
+def find_frame(rows: list[Row], separator: str) -> Frame:
+    frame = _frame_as_split(rows, separator)
+    margin = next(k for k in range(frame.width) if frame.top.cell(k) or any(frame.column(k)))
+    # In a bare square, an empty first column is an input that was not measured.
+    if margin and (frame.header or frame.width != len(frame.body)):
+        shifted = [
+            row if any(row.cells[:margin]) else row._replace(cells=row.cells[margin:])
+            for row in rows
+        ]
+        return find_frame(shifted, separator)
+    if _has_decimal_commas(frame):
+        joined = [row._replace(cells=[",".join(row.filled)]) if row.cells else row for row in rows]
+        return find_frame(joined, ";")
+    return frame
+
+
+def _frame_as_split(rows: list[Row], separator: str) -> Frame:
+    content = [row for row in rows if not row.comment and any(row.cells)]
+    start = _first_of_body(content[:_PREAMBLE_ROWS])
+    if start and all(map(_is_subheading, content[start].filled)) and content[start + 1 :]:
+        if len(content[start].cells) == 1:
+            raise content[start].error("a dash could be a unit or a value; write nan, or remove it")
+        start += 1
+    body = _without_footer(content[start:])
+    above = [row for row in rows[: body[0].line - 1] if any(row.cells)]
+    header = _header(above, body, separator)
+    titles = [row for row in above[-_PREAMBLE_ROWS:] if not header or row.line < header.line]
+    last_title = titles[-1] if titles else None
+    below_titles = rows[last_title.line :] if last_title else rows
+    gaps = [row for row in below_titles if not (row.comment or any(row.cells))]
+    return Frame(header, body, gaps, separator, [row.text for row in titles], last_title)
+
+
+def _has_decimal_commas(frame: Frame) -> bool:
+    """Whether a lone heading shows that the two columns under it are one."""
+    top = frame.header or frame.above
+    if top is None or len(top.cells) != 1:
+        return False
+    return frame.may_be_decimal_commas and is_surely(top.cells[0], "amplitude", "input")
+
+
+def names_columns(row: Row) -> bool:
+    """Whether a row reads as headings: it names two roles, or numbers its columns."""
+    known = sum(bool(read_heading(cell).role) for cell in row.filled)
+    return known >= 2 or (len(row.filled) > 2 and label_numbers(row.filled[1:]) is not None)
+
+
+def _holds_data(row: Row) -> bool:
+    return any(map(is_number_like, row.cells)) or all(map(is_unmeasured, row.cells))
+
+
+def _leads_with_number(row: Row) -> bool:
+    return number(row.filled[0]) is not None or is_unmeasured(row.filled[0])
+
+
+def _first_of_body(rows: list[Row]) -> int:
+    """The index of the first row of data, below any titles and headings."""
+    data = [row for row in rows if _holds_data(row)]
+    if not any(number(cell) is not None for row in data for cell in row.cells):
+        if data:
+            raise data[0].error(f"{data[0].filled[-1]!r:.40} is not a number")
+        raise InputError("holds no table of numbers")
+    width = Counter(row.width for row in reversed(data)).most_common(1)[0][0]
+    typical = next(row for row in reversed(data) if row.width == width)
+    start = None
+    for index, row in enumerate(rows):
+        if not _holds_data(row):
+            # What stood above a header was a preamble, such as "temperature, 34".
+            is_first_header = not (start and names_columns(rows[start - 1]))
+            if is_first_header and names_columns(row):
+                start = None
+        elif _leads_with_number(row):
+            return index if start is None else start
+        elif start is None and not _is_remark(row, typical):
+            start = index
+    return rows.index(typical) if start is None else start
+
+
+def _is_remark(row: Row, typical: Row) -> bool:
+    """Whether a row that begins with text is a title or a footnote, and no labelled row."""
+    numbers = sum(number(cell) is not None for cell in row.cells)
+    if row.width == typical.width or (numbers > 1 and 2 * numbers >= len(row.filled)):
+        return False
+    labelled = not _leads_with_number(typical) and len(row.cells) == len(typical.cells)
+    return not (labelled and re.fullmatch(r"[^\s:]+( \S+)?", row.filled[0]))
+
+
+def _without_footer(body: list[Row]) -> list[Row]:
+    end = len(body)
+    while end > 1 and _is_footer(body[end - 1], body[end - 2], body[end // 2 - 1]):
+        end -= 1
+    return body[:end]
+
+
+def _is_footer(row: Row, previous: Row, typical: Row) -> bool:
+    first = row.filled[0]
+    if _SUMMARY.fullmatch(first):
+        return True
+    if is_number_like(first) or is_unmeasured(first):
+        return False
+    set_apart = row.line > previous.line + 1 or ":" in first
+    # Among single values or labels, a word may stand for a compartment that was not measured.
+    if typical.width == 1:
+        return set_apart and len(row.text.split()) > 1
+    return _is_remark(row, typical) and (set_apart or _leads_with_number(typical))
+
+
+def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
+    """The last row above the body that spans it, joined with a row of units if it has one."""
+    width = max(row.width for row in body[:_PREAMBLE_ROWS])
+    plain = [row for row in above if not row.comment]
+    if len(plain) > 2 and width > 1 and _continues(plain[-3], plain[-2], width):
+        # Origin writes a row of comments under the names and the units.
+        is_comment = names_columns(plain[-3]) or not names_columns(plain[-1])
+        if is_comment and plain[-3].line + 2 == plain[-1].line:
+            plain.pop()
+    if len(plain) > 1 and _continues(plain[-2], plain[-1], width):
+        return _joined(plain[-2], plain[-1])
+    # numpy.savetxt writes the header as a comment.
+    candidates = plain[-1:] + [row for row in above[-1:] if row.comment]
+    for row in candidates:
+        if width == 1 and (separator == SPACES or row.width == 1):
+            return _heading_of_one_column(row, plain, body[0])
+        if header := _as_header(row, body, width, separator):
+            return header
+    return None
+
+
+def _joined(names: Row, units: Row) -> Row:
+    """Joins two rows of a header. A name reaches over the empty cells to its right, as in Prism."""
+    name, cells = "", []
+    for k in range(max(names.width, units.width)):
+        if names.cell(k) or not units.cell(k):
+            name = names.cell(k)
+        cells.append(f"{name} {units.cell(k).strip('-–—')}".strip())
+    return names._replace(cells=cells)
+
+
+def _heading_of_one_column(row: Row, plain: list[Row], first_of_body: Row) -> Row | None:
+    """The row as the heading of a single column, or None if it is a title."""
+    role = read_heading(row.text).role
+    follows_heading = (
+        len(plain) > 1
+        and plain[-2].line + 1 == row.line
+        and is_surely(plain[-2].cells[0], "amplitude")
+    )
+    is_mistyped_value = is_number_like(row.text) or (follows_heading and not role)
+    if is_mistyped_value and not row.comment:
+        raise row.error(f"{row.text!r:.40} is not a number")
+    is_title = row.comment or row.line + 1 < first_of_body.line
+    return None if is_title and role in ("", "repeat") else row._replace(cells=[row.text])
+
+
+def _as_header(row: Row, body: list[Row], width: int, separator: str) -> Row | None:
+    """The row as the header of several columns, or None if it does not fit them."""
+    labelled = not _leads_with_number(body[0]) or counts_up([each.cells[0] for each in body])
+    if row.comment or separator == SPACES:
+        fits = row.width in (width, width - 1) and names_columns(row)
+        fits |= row.width == width and not row.comment
+    else:
+        narrowest = width - 1 if labelled else width
+        spans_body = narrowest <= row.width <= max(width, len(body[0].cells))
+        fits = (len(row.filled) > 1 or row.width == width) and (spans_body or names_columns(row))
+    is_set_apart = row.line + 1 < body[0].line and not row.comment
+    says_something = any(read_heading(x).role for x in row.filled) or name_sites(row.filled[1:])
+    if not fits or (is_set_apart and not says_something):
+        return None
+    # R leaves out the corner above the row labels.
+    lacks_corner = row.width == width - 1 and row.cells[0] and labelled and len(row.cells) < width
+    return row._replace(cells=["", *row.cells]) if lacks_corner else row
+
+
+def _continues(names: Row, below: Row, width: int) -> bool:
+    """Whether the row below holds units or Prism's subcolumns, and so is part of the header."""
+    if len(names.filled) < min(2, width):
+        return False
+    is_prism = not below.cells[0] and (
+        below.cell(1) == "Mean" or is_surely(names.cells[0], "distance")
+    )
+    return is_prism or all(map(_is_subheading, below.filled))
+
+
+def _is_subheading(cell: str) -> bool:
+    """Whether a cell is a unit, or what Prism writes under a heading."""
+    role, unit, *_ = read_heading(f"in {cell}")
+    is_unit = bool(unit) and len(cell) <= len("ADC steps") and not re.search(r"[(\[_]", cell)
+    return bool(_SUBHEADING.fullmatch(cell)) or (
+        is_unit and role in ("", "distance", "ratio", "time")
+    )

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from dendrotune import limits
 from dendrotune.targets.tables.headings import NAME_OF_A_SITE, read_heading
-from dendrotune.targets.tables.numbers import is_number_like, is_unmeasured
-from dendrotune.targets.tables.rows import Row
+from dendrotune.targets.tables.rows import Row, is_number_like, is_unmeasured
 from dendrotune.text import listed
 
 _NUMBERED = re.compile(r"([^\d.,-]*)(\d{1,9})(?:[.,]0+)?[^\d.,]*")

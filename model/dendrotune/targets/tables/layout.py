@@ -10,8 +10,8 @@ from dendrotune.targets.tables.columns import with_role
 from dendrotune.targets.tables.frame import Frame
 from dendrotune.targets.tables.headings import names_firing
 from dendrotune.targets.tables.labels import counts_up, label_numbers, name_sites
-from dendrotune.targets.tables.numbers import is_number_like, is_unmeasured
 from dendrotune.targets.tables.reading import Column, Reading
+from dendrotune.targets.tables.rows import is_number_like, is_unmeasured
 
 _ROWS_TO_TELL = 2 * limits.COMPARTMENTS
 

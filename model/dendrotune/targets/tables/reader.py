@@ -12,10 +12,9 @@ from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.registry import VALUE_KINDS
 from dendrotune.targets.tables import by_compartment, by_distance, by_feature, by_time, layout
 from dendrotune.targets.tables.columns import assign_roles
-from dendrotune.targets.tables.data_sets import one_data_set
+from dendrotune.targets.tables.data_sets import in_one_group, one_data_set
 from dendrotune.targets.tables.delimited import split_text
 from dendrotune.targets.tables.frame import Frame
-from dendrotune.targets.tables.groups import in_one_group
 from dendrotune.targets.tables.reading import ALL, Choices, Reading, Table
 from dendrotune.targets.tables.workbook import read_sheets
 from dendrotune.text import listed

@@ -9,7 +9,7 @@ from dendrotune.reduction.experiment import chip_experiment
 from dendrotune.targets.recordings.averaging import Response
 from dendrotune.targets.recordings.choices import Choices, Span
 from dendrotune.targets.recordings.passive_fit import PassiveFit
-from dendrotune.targets.tables.sweeps import Sweeps, trace_table
+from dendrotune.targets.tables.traces import Sweeps, trace_table
 
 _LATEST_PEAK = 0.7
 """When an EPSP must have peaked, as a share of the time that follows the event."""
