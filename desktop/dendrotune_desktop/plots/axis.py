@@ -1,6 +1,5 @@
 """One axis of a view, with round ticks. Dragging it or turning the wheel moves that axis alone."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -17,46 +16,14 @@ from PySide6.QtWidgets import (
 
 from dendrotune.units import Unit
 from dendrotune_desktop.plots.fonts import plot_font
-from dendrotune_desktop.plots.spans import LOG_FLOOR, Span
+from dendrotune_desktop.plots.spans import LOG_FLOOR, Span, Ticks, linear_ticks, log_ticks
 from dendrotune_desktop.theme import Theme
 
-Ticks = list[tuple[float, str]]
 Side = Literal["left", "bottom", "top"]
 Scale = Literal["linear", "whole", "log"]
 AxisLabel = str | tuple[str, Unit]
 """With a unit, the ticks show in that one what is drawn in the chip's."""
 _TICK_LENGTH, _LABEL_ROOM, _OVERHANG = 4, 18, 15
-
-
-def round_step(span: float, most: float) -> float:
-    """The least 1, 2 or 5 times a power of ten that cuts `span` into `most` parts or fewer."""
-    least = max(span, 1e-12) / max(most, 1)
-    decade = 10.0 ** math.floor(math.log10(least))
-    return next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
-
-
-def linear_ticks(low: float, high: float, most: float, whole: bool = False) -> Ticks:
-    step = max(round_step(high - low, most), 1 if whole else 0)
-    values = (step * i for i in range(math.ceil(low / step), math.floor(high / step) + 1))
-    return [(value, f"{value:.8g}") for value in values]
-
-
-def log_ticks(low: float, high: float, most: float) -> Ticks:
-    """Ticks for a logarithmic axis, whose bounds and positions are base-10 logarithms."""
-    low, high = max(low, -30), min(high, 30)
-    if high - low < 0.7:
-        found = linear_ticks(10**low, 10**high, most)
-        return [(math.log10(value), text) for value, text in found if value > 0]
-    per_decade = most / (high - low)
-    factors = next((each for each in ((1, 2, 5), (1, 3)) if len(each) <= per_decade), (1,))
-    stride = math.ceil((high - low) / max(most, 1))
-    decades = (d for d in range(math.floor(low), math.ceil(high) + 1) if d % stride == 0)
-    values = (factor * 10.0**decade for decade in decades for factor in factors)
-    return [(math.log10(v), _short(v)) for v in values if low <= math.log10(v) <= high]
-
-
-def _short(value: float) -> str:
-    return f"{value:g}" if value >= 1e-3 else f"{value:.0e}".replace("e-0", "e-")
 
 
 def unit_name(unit: Unit) -> str:

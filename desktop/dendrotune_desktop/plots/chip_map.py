@@ -14,10 +14,9 @@ from dendrotune.hardware.placement import spans
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.standings import Standing, State
 from dendrotune.results import Neurons, Run, SharedResult, Survey
-from dendrotune_desktop.plots.axis import Ticks
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.marks import Style
-from dendrotune_desktop.plots.spans import rounded_up
+from dendrotune_desktop.plots.spans import Ticks, rounded_up
 from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
 from dendrotune_desktop.wording.costs import duration, hardware_text
 from dendrotune_desktop.wording.names import model_label

@@ -11,10 +11,11 @@ from dendrotune.report.samples import SampleComparison, compare
 from dendrotune.results import Samples
 from dendrotune.storage.export import sample_rows
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axis import linear_ticks, unit_name
+from dendrotune_desktop.plots.axis import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.spans import linear_ticks
 from dendrotune_desktop.theme import VERMILION, translucent
 from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
 from dendrotune_desktop.wording.quantities import plus_minus

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QGraphicsGridLayout
 
 from dendrotune.arrays import Floats
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axis import AxisLabel, Scale, Ticks
+from dendrotune_desktop.plots.axis import AxisLabel, Scale
 from dendrotune_desktop.plots.figure import D, Figure
-from dendrotune_desktop.plots.spans import Span
+from dendrotune_desktop.plots.spans import Span, Ticks
 
 _NO_RESIDUAL = "Found minus wanted will appear here."
 _ROUND = np.outer(10.0 ** np.arange(-2, 7), [1, 2, 3, 5]).ravel()

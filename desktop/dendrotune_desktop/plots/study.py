@@ -11,11 +11,10 @@ from dendrotune.registry import STRATEGIES
 from dendrotune.report.convergence import BEST, GENERATION, MEAN, fitness_history, noise_floor
 from dendrotune.report.study import by_strategy, error_measure, error_quartiles, study_origin
 from dendrotune.results import Study, StudyRun
-from dendrotune_desktop.plots.axis import Ticks
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import draw_noise, progress_axis, thinned
 from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.plots.spans import log_span
+from dendrotune_desktop.plots.spans import Ticks, log_span
 from dendrotune_desktop.theme import translucent
 
 _CHIP_TIMES = {"2 s": 2, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "10 h": 36_000}

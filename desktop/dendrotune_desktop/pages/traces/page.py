@@ -11,7 +11,8 @@ from dendrotune.jobs.specs import RecordSpec
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
 from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage
-from dendrotune_desktop.pages.traces.cursors import CursorReadings, Probes
+from dendrotune_desktop.pages.traces.cursors import CursorReadings
+from dendrotune_desktop.pages.traces.probes import Probes
 from dendrotune_desktop.pages.traces.screen import Screen
 from dendrotune_desktop.pages.traces.shape_table import ShapeTable
 from dendrotune_desktop.plots.traces import ShownRecording

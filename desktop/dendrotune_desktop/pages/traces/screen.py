@@ -6,10 +6,10 @@ import numpy as np
 from PySide6.QtCore import QEvent, QObject, QPointF, Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent
 
-from dendrotune_desktop.pages.traces.cursors import Probes
 from dendrotune_desktop.pages.traces.overlay import Overlay
-from dendrotune_desktop.plots.axis import round_step
+from dendrotune_desktop.pages.traces.probes import Probes
 from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.plots.spans import round_step
 from dendrotune_desktop.plots.traces import ShownRecording, TracesFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.plot_view import PlotView

@@ -6,7 +6,7 @@ from PySide6.QtCore import QItemSelection
 from PySide6.QtGui import QColor, QPalette
 
 from dendrotune.report.shapes import READINGS, Shapes
-from dendrotune_desktop.pages.traces.cursors import NAMES, Probes
+from dendrotune_desktop.pages.traces.probes import NAMES, Probes
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.widgets.text_table import TextTable
 from dendrotune_desktop.wording.names import numbered_name
