@@ -31,6 +31,10 @@ class BackendError(DendrotuneError):
     """The back end cannot go on, and trying again at once would not help."""
 
 
+class NoEpspError(BackendError):
+    """A job's first measurements show nothing but noise."""
+
+
 class StorageError(DendrotuneError):
     """A file could not be written."""
 

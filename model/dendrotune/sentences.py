@@ -118,7 +118,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
 
 
 def in_plain_words(text: str) -> str:
-    """The text with names for the paper's symbols, which stored verdicts and units hold."""
+    """The text with names for the paper's symbols, which units and released verdicts hold."""
     for symbol, name in _SYMBOLS.items():
         text = text.replace(symbol, name)
     return text

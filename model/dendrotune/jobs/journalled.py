@@ -8,10 +8,11 @@ from typing import Any
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.failures import Failure
 from dendrotune.files.disk import check_unprotected, package_versions
 from dendrotune.jobs.job import BackendSource, Job, S
 from dendrotune.results import BackendInfo, Progress, Run, Status
-from dendrotune.storage import stored
+from dendrotune.storage import stored, version2
 from dendrotune.storage.history import given_name
 from dendrotune.storage.journal import records
 from dendrotune.storage.journal.reader import Journal
@@ -88,7 +89,7 @@ class JournalledJob(Job[S]):
         self.meter.journal = writer
         self.meter.past = past
         self.meter.failures = past.failures
-        self.meter.reason = failure_reason(past)
+        self.meter.last_failure = last_failure(past)
         self.meter.hardware_runs = past.hardware_runs
         self._update(journal=writer.path, started=past.header.started)
         if self.experiment != past.experiment:
@@ -116,10 +117,10 @@ class JournalledJob(Job[S]):
         )
 
 
-def failure_reason(journal: Journal) -> str:
+def last_failure(journal: Journal) -> Failure | None:
     """Why the last of a journal's measurements that failed did so."""
     reasons = [each.failure for each in journal.measurements()] if journal.failures else []
-    return next(filter(None, reversed(reasons)), "")
+    return next((version2.failure(each) for each in reversed(reasons) if each), None)
 
 
 def named_experiment(journal: Journal) -> Experiment:

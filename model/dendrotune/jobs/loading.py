@@ -10,7 +10,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.disk import reading
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.hardware.placement import Placement, spans_in_words
-from dendrotune.jobs.journalled import failure_reason, named_experiment
+from dendrotune.jobs.journalled import last_failure, named_experiment
 from dendrotune.jobs.repeats import stored_samples
 from dendrotune.jobs.sweep import stored_sweep
 from dendrotune.jobs.tuning.generations import provisional_history
@@ -36,7 +36,7 @@ def load_result(path: str | Path) -> Run | Sweep | Samples:
         "placement": journal.placement,
         "status": journal.status,
         "failures": journal.failures,
-        "failure_reason": failure_reason(journal),
+        "failure_reason": str(last_failure(journal) or ""),
         "hardware_runs": journal.hardware_runs if journal.header.version > 1 else None,
         "journal": path,
         "damage": journal.damage,

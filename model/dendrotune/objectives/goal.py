@@ -16,6 +16,8 @@ from dendrotune.objectives.length import Decay, fit_decay
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.outliers import without_outliers
 
+SHAPE_UNIT = "% of h_00"
+
 
 def used_amplitudes(experiment: Experiment) -> NDArray[np.bool_]:
     """Marks the (compartment, input) amplitudes on which the objective depends."""
@@ -59,7 +61,7 @@ class Attenuation:
     @property
     def unit(self) -> str:
         """The unit of amplitudes as they are compared."""
-        return "% of h_00" if self.shape_only else "ADC steps"
+        return SHAPE_UNIT if self.shape_only else "ADC steps"
 
     def comparable(self, amplitudes: Floats, inputs: Sequence[int]) -> Floats:
         """(..., compartment, input) as the target is compared: in % of h_00 for a shape."""

@@ -56,7 +56,11 @@ class Length(Term):
         raw = mean.at([site]).peaks[0]
         decay, own = attenuation.decay(raw.T), attenuation.comparable(raw, [site])[:, 0]
         if decay.at_bound[0]:
-            return f"the fit ends at a bound, with λ = {decay.length[0]:.3g}, which is no result"
+            length = decay.length[0]
+            return (
+                f"the fit ends at a bound, with a length constant of {length:.3g}, "
+                "which is no result"
+            )
         for link in attenuation.tree.links:
             near, far = sorted(link, key=lambda i: attenuation.distances[i])
             if own[far] > _RISE * own[near] + _RISE_OFFSET * own[site]:
@@ -64,15 +68,18 @@ class Length(Term):
         # A table may itself be far from an exponential, and is then the better guide.
         guides = decay.at(attenuation.distances)[0], self.shape_beside(raw[:, 0], own[site])
         if min(np.nanmax(np.abs(own - each)) for each in guides) > _OFF_THE_CURVE * own[site]:
-            return "the EPSP does not fade as an exponential, so its λ means nothing"
+            return "the EPSP does not fade as an exponential, so its length constant means nothing"
         return ""
 
     def doubt(self, mean: Floats, noise: float) -> str:
         if self._goal.suffers_bias and mean.max() < CLEAR_SDS * noise:
-            return "noise raises such small EPSPs enough to bend λ. Use more spikes or sources"
+            return (
+                "noise raises such small EPSPs enough to bend the length constant. "
+                "Use more spikes or sources"
+            )
         if self._attenuation.fit == "rising-ratio" and mean.min() <= _FAINT_SDS * noise:
             return (
-                "λ rests on EPSPs that hardly stand out from the noise. "
+                "the length constant rests on EPSPs that hardly stand out from the noise. "
                 "Use fewer compartments, or more spikes or sources"
             )
         return ""

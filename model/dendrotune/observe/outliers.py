@@ -1,4 +1,4 @@
-"""Finds the wild readings among repeats of one setting, so that they enter no mean or SD."""
+"""Finds the outliers among repeats of one setting, so that they enter no mean or SD."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,13 @@ def outliers(repeats: Floats) -> NDArray[np.bool_]:
     mad = np.median(off, axis=0)
     # A few repeats tell little about one amplitude's spread, so all together set a floor.
     sd = SD_PER_MAD * np.maximum(mad, np.nanmedian(mad))
-    wild = off > np.maximum(_OUTLIER_SDS * sd, _HARMLESS_SHARE * np.nanmax(middle))
+    marked = off > np.maximum(_OUTLIER_SDS * sd, _HARMLESS_SHARE * np.nanmax(middle))
     # A dropout or a surge spoils a whole repeat, though its smallest amplitudes hide that.
-    wild[wild.reshape(len(wild), -1).mean(axis=1) > 0.5] = True
-    return np.asarray(wild & np.isfinite(repeats))
+    marked[marked.reshape(len(marked), -1).mean(axis=1) > 0.5] = True
+    return np.asarray(marked & np.isfinite(repeats))
 
 
-def without_outliers(repeats: Floats, wild: NDArray[np.bool_] | None = None) -> Floats:
+def without_outliers(repeats: Floats, marked: NDArray[np.bool_] | None = None) -> Floats:
     """Replaces each outlier by its amplitude's median, so the rest of its repeat still counts."""
-    wild = outliers(repeats) if wild is None else wild
-    return np.where(wild, np.median(repeats, axis=0), repeats) if wild.any() else repeats
+    marked = outliers(repeats) if marked is None else marked
+    return np.where(marked, np.median(repeats, axis=0), repeats) if marked.any() else repeats

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from dendrotune.experiment import Experiment
+from dendrotune.objectives.goal import SHAPE_UNIT
 from dendrotune.objectives.objective import Objective
 from dendrotune.report.next_steps import NextStep, next_steps
 from dendrotune.report.responses import estimated_overall
@@ -14,7 +15,8 @@ from dendrotune.sentences import in_plain_words
 from dendrotune.text import capitalised, two_digits
 from dendrotune.units import System, Units
 from dendrotune.validation.overall import Overall
-from dendrotune.validation.verdict import Validation, Verdict
+from dendrotune.validation.reasons import Verdict
+from dendrotune.validation.verdict import Validation
 
 State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
 _USUAL_SHORTFALL_PERCENT = 10
@@ -28,14 +30,19 @@ class Distance(NamedTuple):
     amount: float | None = None
     """In `unit`. None where the target is a shape, or has several units."""
     unit: str = ""
+    is_rms: bool = False
 
     @property
     def percent_text(self) -> str:
         return f"{two_digits(self.percent)} %"
 
     @property
+    def unit_text(self) -> str:
+        return f"{self.unit} RMS" if self.is_rms else self.unit
+
+    @property
     def amount_text(self) -> str:
-        return "" if self.amount is None else f"{two_digits(self.amount)} {self.unit}"
+        return "" if self.amount is None else f"{two_digits(self.amount)} {self.unit_text}"
 
     def __str__(self) -> str:
         return f"{self.amount_text} ({self.percent_text})" if self.unit else self.percent_text
@@ -67,9 +74,14 @@ class Outcome:
         return self.state.capitalize()
 
     @property
+    def shows_bound(self) -> bool:
+        """Whether no offset shows, so that its upper bound stands for the error."""
+        return bool(self.error and not self.error.percent and self.at_most and self.at_most.percent)
+
+    @property
     def shown_error(self) -> tuple[Distance | None, str]:
-        """The error to show, and its sign. Where no offset shows, its upper bound stands for it."""
-        if self.error and not self.error.percent and self.at_most and self.at_most.percent:
+        """The error to show, and the sign before it."""
+        if self.shows_bound:
             return self.at_most, "< "
         return self.error, "≈ " if self.is_estimate else ""
 
@@ -138,7 +150,8 @@ def is_usual_shortfall(run: Run, outcome: Outcome) -> bool:
     """Whether a genetic algorithm has missed by no more than it often does."""
     if run.experiment.search.strategy != "ga" or (error := outcome.error) is None:
         return False
-    is_plain = outcome.state == "miss" and run.validation and not run.validation.cause
+    reason = run.validation.reason if run.validation else None
+    is_plain = outcome.state == "miss" and reason in ("beyond-tolerance", "beyond-limit")
     is_close = outcome.state == "undecided" and run.validation and run.validation.wants_more
     return bool(is_plain or is_close) and error.percent < _USUAL_SHORTFALL_PERCENT
 
@@ -151,12 +164,10 @@ def _distance(fitness: float | None, objective: Objective, units: Units) -> Dist
     if fitness is None or not math.isfinite(fitness):
         return None
     percent, count = objective.in_percent(fitness), len(objective.target)
-    if objective.unit == "relative" or objective.unit.startswith("%"):
+    if objective.unit in ("relative", SHAPE_UNIT):
         return Distance(percent)
     name, factor = units.instead_of(objective.unit)
-    return Distance(
-        percent, factor * fitness / math.sqrt(count), f"{name} RMS" if count > 1 else name
-    )
+    return Distance(percent, factor * fitness / math.sqrt(count), name, is_rms=count > 1)
 
 
 def _as_sentence(text: str) -> str:

@@ -8,7 +8,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.report.responses import estimated_overall
 from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune.text import two_digits
-from dendrotune.validation.verdict import Verdict
+from dendrotune.validation.reasons import Verdict
 
 State = Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
 

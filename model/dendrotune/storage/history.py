@@ -130,8 +130,8 @@ def _summed_up(path: Path) -> PastRun:
     if end.validation is None:
         return past
     outcome = validated_outcome(experiment, end.validation.live(experiment))
-    off, sign = outcome.shown_error
-    return replace(past, word=outcome.word, error=off, is_bound=sign == "< ")
+    off, _ = outcome.shown_error
+    return replace(past, word=outcome.word, error=off, is_bound=outcome.shows_bound)
 
 
 def _planned(header: Header, end: End) -> int | None:

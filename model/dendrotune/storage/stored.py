@@ -21,6 +21,7 @@ from dendrotune.observe.cadc import Channels, Conversion
 from dendrotune.sentences import sentence
 from dendrotune.storage import version2
 from dendrotune.validation.overall import Overall as LiveOverall
+from dendrotune.validation.reasons import Reason
 from dendrotune.validation.verdict import Validation as LiveValidation
 
 T = TypeVar("T")
@@ -119,9 +120,8 @@ class Generation:
             raise InputError(f"generation {self.index} does not fit the experiment")
         if best is None:
             return _as(results.Generation, self)
-        fields: dict[str, Any] = vars(best) | {"findings": _findings(best, experiment)}
-        del fields["notes"]
-        return _as(results.Generation, self, estimate=results.Estimate(**fields))
+        estimate = _as(results.Estimate, best, findings=_findings(best, experiment))
+        return _as(results.Generation, self, estimate=estimate)
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,7 @@ class Validation:
     cause: str | None = None
     remedy: Literal["repeats", "signal"] | None = None
     overall: Overall | None = None
+    reason: Reason | None = None
 
     @classmethod
     def of(cls, live: LiveValidation | None) -> "Validation | None":
@@ -197,8 +198,9 @@ class Cadc(msgspec.Struct):
 
 
 def _as(kind: type[T], twin: object, **changes: object) -> T:
-    """Copies the fields of `twin` into a `kind`. It fails where a live type has gained a field."""
-    return kind(**vars(twin) | changes)
+    """A `kind` with the fields that `twin` has too. Its others keep their defaults."""
+    names = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    return kind(**{name: value for name, value in (vars(twin) | changes).items() if name in names})
 
 
 def _estimate_fits(estimate: Estimate, experiment: Experiment) -> bool:

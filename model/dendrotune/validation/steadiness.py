@@ -31,7 +31,7 @@ class Witness(NamedTuple):
 
     readings: int = 0
     has_faults: bool = False
-    """Wild or failed readings, or noise that wanders."""
+    """Outliers, failed readings, or noise that drifts."""
     rules_out_wander: bool = False
     drift: float = 0.0
     """If they wander, the share by which their mean may be off."""
@@ -60,22 +60,22 @@ class Witness(NamedTuple):
 
 
 class Faults(NamedTuple):
-    """The wild and the failed readings of the response that has most of them."""
+    """The outliers and the failed readings of the response that has most of them."""
 
-    wild: int
+    outliers: int
     failed: int
     repeats: int
 
     @classmethod
     def of(cls, readings: Observation, used: NDArray[np.bool_], failed: int) -> "Faults":
-        """A response is wild if its peak is, or any bin of its trace."""
+        """A response is an outlier if its peak is, or any bin of its trace."""
         shape = len(readings), int(used.sum()), -1
         each = [outliers(x)[:, used].reshape(shape).any(axis=2) for x in readings.features.values()]
         return cls(int(np.any(each, axis=0).sum(axis=0).max()), failed, len(readings))
 
     @property
     def total(self) -> int:
-        return self.wild + self.failed
+        return self.outliers + self.failed
 
     @property
     def readings(self) -> int:
@@ -87,9 +87,14 @@ class Faults(NamedTuple):
         return 1 - _at_most(self.total - 1, self.readings, RARE) < _RISK_OF_A_LOOK
 
     def are_rare(self, earlier: Witness) -> bool:
-        """Whether they are surely not frequent. `earlier` readings help only if all are sound."""
+        """Whether they are surely not frequent. `earlier` readings help only if none is faulty."""
         readings = self.readings + (0 if self.total or earlier.has_faults else earlier.readings)
         return _at_most(self.total, readings, FREQUENT) < _RISK_OF_A_LOOK
+
+    def __str__(self) -> str:
+        kinds = {"were far from the others": self.outliers, "failed": self.failed}
+        what = " or ".join(words for words, count in kinds.items() if count)
+        return f"{self.total} of {self.readings} readings of one response {what}"
 
 
 def jitter(peaks: Floats, used: NDArray[np.bool_], spikes: float) -> float:

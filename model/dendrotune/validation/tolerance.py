@@ -89,32 +89,32 @@ class Offset(NamedTuple):
         objective: Objective,
         centre: Floats,
         residuals: Floats,
-        sound: int,
+        inliers: int,
         is_look: bool,
         coarseness: Coarseness,
         wander: Wander,
         readout_sd: float,
     ) -> "Offset":
-        """`residuals` is (repeat, value), and `sound` of the repeats had no outlier in a value.
+        """`residuals` is (repeat, value), and `inliers` of the repeats had no outlier in a value.
 
         `readout_sd` is the error that all of them share because of the read-out's gains.
         """
         repeats, values = residuals.shape
-        sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (sound - 1))
+        sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (inliers - 1))
         noise, distance = float(fitness_of(sd)), float(fitness_of(centre))
-        miss = math.sqrt(max(0.0, distance**2 - noise**2 / sound))
-        reach = wander.shown * student_quantile(sound - 1, is_look) / math.sqrt(sound)
+        miss = math.sqrt(max(0.0, distance**2 - noise**2 / inliers))
+        reach = wander.shown * student_quantile(inliers - 1, is_look) / math.sqrt(inliers)
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
         loudest = max(float(along), _loudest_sd(residuals))
         # What has wandered need not lie along the mean residual, which it may have cancelled.
         along = loudest if wander.shown > 1 else along
-        margin = reach * float(along) * math.sqrt((repeats - 1) / (sound - 1))
+        margin = reach * float(along) * math.sqrt((repeats - 1) / (inliers - 1))
         readout_margin = _STUDENT_99[math.inf] * readout_sd
         converter_margin = _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size
         margin = math.hypot(margin, converter_margin, readout_margin)
         most = distance
         drift = reach * loudest * wander.possible / wander.shown
-        if coarseness.noise_factor > 1 and sound >= LOOKS[1] - 1:
+        if coarseness.noise_factor > 1 and inliers >= LOOKS[1] - 1:
             # Here noise is most of the distance, and so many repeats tell its share well.
             products = (centred := residuals - residuals.mean(axis=0)) @ centred.T
             scatter = math.sqrt(2 * np.mean(products[np.triu_indices(repeats, 1)] ** 2))
@@ -135,7 +135,7 @@ class Offset(NamedTuple):
         off, spread = np.sqrt(by_part(centre**2)), np.sqrt(by_part(sd**2))
         each = (_SINGLE_VALUE_SDS * np.maximum(spread, np.median(spread))).clip(*shares * highest)
         outwards = by_part(residuals * centre).std(axis=0, ddof=1) / off.clip(1e-100)
-        outwards = np.where(off > 0, outwards * math.sqrt((repeats - 1) / (sound - 1)), spread)
+        outwards = np.where(off > 0, outwards * math.sqrt((repeats - 1) / (inliers - 1)), spread)
         return cls(
             miss=miss,
             noise=noise,

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +12,17 @@ from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.objectives.trace_terms import Features, Traces
 from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
-from dendrotune.observe.presence import NO_EPSP, stands_out
+from dendrotune.observe.presence import stands_out
 from dendrotune.text import capitalised, two_digits
 from dendrotune.validation.afterpotentials import departure
 from dendrotune.validation.overall import Overall, model_error, overall_error
+from dendrotune.validation.reasons import Reason, Remedy, Ruling, Verdict
 from dendrotune.validation.steadiness import Faults, Witness, jitter
 from dendrotune.validation.tolerance import Coarseness, Offset, check_features, most_share
 from dendrotune.validation.wander import Wander
 
-Verdict = Literal["match", "miss", "undecided"]
-Remedy = Literal["repeats", "signal"]
-"""What would settle an undecided verdict: more repeats, or EPSPs that stand further out."""
 _MOST_OF_THE_TOLERANCE = 0.9
 _NO_OFFSET = "no offset shows"
-_MORE = "More validations or spikes would tell"
 
 
 @dataclass(frozen=True)
@@ -52,10 +49,12 @@ class Validation:
     traces: Cube | None = None
     """The mean of each binned trace, from a back end that has them."""
     cause: str = ""
-    """Why this is the verdict, where the miss and the tolerance do not tell."""
+    """The reason in words, where the miss and the tolerance do not tell. It is only shown."""
     remedy: Remedy | None = None
     overall: Overall | None = None
     """Against the user's cell or recording. The figures above are against the model of those."""
+    reason: Reason | None = None
+    """Why this is the verdict. None where a file of version 1 or 2 has only words for it."""
 
     @property
     def wants_more(self) -> bool:
@@ -71,18 +70,6 @@ class Validation:
     def is_proven_match(self) -> bool:
         """Version 1 stored a match at any noise, and version 2 without the read-out's gains."""
         return self.verdict == "match" and self.tolerance is not None and self.remedy is None
-
-
-class _Ruling(NamedTuple):
-    verdict: Verdict
-    cause: str = ""
-    remedy: Remedy | None = None
-    has_figure: bool = True
-    """Whether the miss means anything."""
-
-
-def _doubt(cause: str, remedy: Remedy | None = None) -> _Ruling:
-    return _Ruling("undecided", f"{cause}. {_MORE}" if remedy == "repeats" else cause, remedy)
 
 
 class Circumstances(NamedTuple):
@@ -124,15 +111,16 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
     if single := objective.term(Features):
         objective = Objective(objective.experiment, with_features=False)
     readings = readings.at(objective.inputs)
-    wild, usual, repeats = outliers(readings.peaks), readings.map(without_outliers), len(readings)
+    is_outlier, repeats = outliers(readings.peaks), len(readings)
+    usual = readings.map(without_outliers)
     faults = Faults.of(readings, objective.used, known.failed)
-    sound = repeats - int(wild.sum(axis=0)[objective.used].max())
+    inliers = repeats - int(is_outlier.sum(axis=0)[objective.used].max())
     mean, residuals = usual.mean(), objective.compare(usual)
     # The paper fits each repeat and averages, which noise would bias for any other target.
     centres = mean if objective.from_outside or coarseness.noise_factor > 1 else usual
     centre = objective.compare(centres).mean(axis=0)
     offset = None
-    if sound > 1:
+    if inliers > 1:
         is_copy = coarseness.noise_factor > 1
         wander = Wander.of(residuals, is_copy)
         if objective.follows_input:
@@ -140,14 +128,14 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
             wander = wander.or_slower(Wander.of(usual.peaks[:, objective.used], is_copy))
         readout_sd = objective.readout_sd(mean)
         offset = Offset.of(
-            objective, centre, residuals, sound, is_look, coarseness, wander, readout_sd
+            objective, centre, residuals, inliers, is_look, coarseness, wander, readout_sd
         )
     miss = offset.miss if offset else float(fitness_of(centre))
 
     membrane, unproven = on_membrane(usual, objective.readout_gains), None
     traces = mean.features[TRACE][0] if TRACE in mean.features else None
     overall = overall_error(objective, mean.peaks[0], traces, miss, offset.most if offset else None)
-    ruling = _doubt("one measurement cannot show a match")
+    ruling = Ruling("one-repeat")
     if offset:
         doubt = _doubt_about_the_readings(objective, usual.peaks, ceiling, coarseness.noise_factor)
         doubt = doubt or _doubt_about_the_readout(objective, offset)
@@ -181,71 +169,71 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
         amplitude_sd=to_table(usual.peaks.std(axis=0, ddof=1)) if repeats > 1 else None,
         miss_at_most=offset.most if offset else None,
         tolerance=offset.tolerance if offset else None,
-        outliers=int(wild.sum()),
+        outliers=int(is_outlier.sum()),
         traces=None if traces is None else to_cube(traces),
         cause=ruling.cause,
         remedy=ruling.remedy,
         overall=overall,
+        reason=ruling.reason,
     )
     return Assessment(validation, bool(unproven) and validation.wants_more)
 
 
 def _weigh(
-    objective: Objective, offset: Offset, usual: Observation, faults: Faults, doubt: _Ruling | None
-) -> _Ruling:
+    objective: Objective, offset: Offset, usual: Observation, faults: Faults, doubt: Ruling | None
+) -> Ruling:
     """Every reason for an outcome, the weightiest first. `doubt` is one against a match."""
     if faults.are_frequent:
-        return _Ruling("miss", f"{_faulty(faults)}, which is too many for outliers")
+        return Ruling("frequent-faults", faults=faults)
     if not any(stands_out(usual.peaks[:, :, j], site) for j, site in enumerate(usual.inputs)):
-        return _Ruling("undecided", NO_EPSP, has_figure=False)
+        return Ruling("no-epsp")
     for flaw in filter(None, (term.flaw(usual.mean()) for term in objective.terms)):
-        return _Ruling("miss", flaw)
+        return Ruling("invalid-response", flaw=flaw)
     if offset.miss > offset.tolerance and offset.least > offset.tolerance / 2:
-        return _Ruling("miss")
+        return Ruling("beyond-tolerance")
     if offset.single_off:
-        off = _off(objective, offset.miss)
-        return _Ruling("miss", f"a single value is far off, though all together are off by {off}")
+        return Ruling("single-value-off", miss=_off(objective, offset.miss))
     late = departure(usual, objective.used, objective.from_outside, offset.wander.shown)
     if late and late.is_sure:
-        return _Ruling("miss", str(late))
+        return Ruling("afterpotential", departure=late)
     if doubt:
         return doubt
     if late:
-        return _doubt(f"perhaps {late}", "repeats")
+        return Ruling("afterpotential-unsure", departure=late)
     if not offset.most <= offset.tolerance:
         at_most, allowed = objective.percent(offset.most), objective.percent(offset.tolerance)
         whose = "the error" if model_error(objective.experiment) is None else "the chip's share"
-        return _doubt(f"{whose} may be {at_most}, and the tolerance is {allowed}", "repeats")
+        return Ruling("error-unsure", whose=whose, at_most=at_most, tolerance=allowed)
     if offset.single_unsure:
-        return _doubt("a single value may be far off", "repeats")
-    return _Ruling("match")
+        return Ruling("single-value-unsure")
+    return Ruling("within-tolerance")
 
 
-def _with_features(ruling: _Ruling, state: str, worst: str) -> _Ruling:
+def _with_features(ruling: Ruling, state: str, worst: str) -> Ruling:
     if state == "outside":
-        return _Ruling("miss", worst)
+        return Ruling("feature-off", feature=worst)
     if ruling.verdict == "match" and state == "unsure":
-        return _doubt(f"{worst}, give or take the noise", "repeats")
+        return Ruling("feature-unsure", feature=worst)
     return ruling
 
 
 def _with_overall(
-    ruling: _Ruling, overall: Overall, objective: Objective, offset: Offset | None
-) -> _Ruling:
+    ruling: Ruling, overall: Overall, objective: Objective, offset: Offset | None
+) -> Ruling:
     """A match with the model is one only if the user's cell or recording is met too."""
-    if offset and ruling == _Ruling("miss"):
-        allowed = objective.percent(offset.tolerance)
-        return _Ruling("miss", f"the chip's share exceeds its tolerance of {allowed}")
-    if ruling.verdict != "miss" and offset and ruling.has_figure and overall.is_beyond_limit:
-        return _Ruling("miss")
+    if offset and ruling.reason == "beyond-tolerance":
+        return Ruling("chip-beyond-tolerance", tolerance=objective.percent(offset.tolerance))
+    has_figure = offset and ruling.reason != "no-epsp"
+    if ruling.verdict != "miss" and has_figure and overall.is_beyond_limit:
+        return Ruling("beyond-limit")
     if ruling.verdict == "match" and not overall.is_surely_within_limit:
-        return _doubt(f"the error may be {two_digits(overall.at_most or 0)} %", "repeats")
+        return Ruling("limit-unsure", at_most=two_digits(overall.at_most or 0))
     return ruling
 
 
-def _summary(ruling: _Ruling, objective: Objective, miss: float, offset: Offset | None) -> str:
+def _summary(ruling: Ruling, objective: Objective, miss: float, offset: Offset | None) -> str:
     if offset is None or ruling.verdict == "undecided":
-        if not ruling.has_figure:
+        if ruling.reason == "no-epsp":
             return f"Undecided: {ruling.cause}."
         shown = f"off by {_off(objective, miss)}" if miss or not offset else _NO_OFFSET
         return f"Undecided: {shown}, but {ruling.cause}."
@@ -253,12 +241,12 @@ def _summary(ruling: _Ruling, objective: Objective, miss: float, offset: Offset 
     if ruling.verdict == "match":
         shown = f"off by {objective.in_words(miss)}" if miss else _NO_OFFSET
         return f"Matches within {allowed}: {shown}; {objective.percent(offset.most)} at most."
-    if ruling.cause:
+    if ruling.reason != "beyond-tolerance":
         return f"Misses: {ruling.cause}."
     return f"Misses by {_off(objective, miss)}; the tolerance is {allowed}."
 
 
-def _overall_summary(ruling: _Ruling, overall: Overall) -> str:
+def _overall_summary(ruling: Ruling, overall: Overall) -> str:
     error, yours = f"{two_digits(overall.error)} %", f"your {overall.against}"
     at_most = f"{two_digits(overall.at_most or 0)} %"
     lead = {
@@ -281,57 +269,46 @@ def _worst_trace(objective: Objective, centre: Floats) -> str:
 
 def _unproven_steadiness(
     objective: Objective, offset: Offset, faults: Faults, known: Circumstances
-) -> _Ruling | None:
+) -> Ruling | None:
     is_suspect = faults.total or known.earlier.has_faults or offset.wander.shown > 1
     if known.is_steady and not is_suspect:
         return None
     if objective.follows_input and known.earlier.drift > most_share(objective):
-        return _doubt(f"earlier readings wandered by up to {100 * known.earlier.drift:.0f} %")
+        return Ruling("earlier-drift", percent=100 * known.earlier.drift)
     if not faults.are_rare(known.earlier):
         if faults.total:
-            return _doubt(f"{_faulty(faults)}, and that may be frequent", "repeats")
-        cause = f"{faults.repeats} repeats cannot show that it responds alike every time"
-        return _doubt(cause, "repeats")
+            return Ruling("faults-unsure", faults=faults)
+        return Ruling("steadiness-unsure", repeats=faults.repeats)
     may_wander = offset.wander.shown > 1 or not known.earlier.rules_out_wander
     limit = most_share(objective) * objective.size
     if may_wander and offset.most <= offset.tolerance and offset.most_if_wandering > limit:
-        at_most = objective.percent(offset.most_if_wandering)
-        return _doubt(f"if the noise wanders slowly, it may be {at_most}", "repeats")
+        return Ruling("drift-unsure", at_most=objective.percent(offset.most_if_wandering))
     return None
-
-
-def _faulty(faults: Faults) -> str:
-    kinds = {"were far from the others": faults.wild, "failed": faults.failed}
-    what = " or ".join(words for words, count in kinds.items() if count)
-    return f"{faults.total} of {faults.readings} readings of one response {what}"
 
 
 def _doubt_about_the_readings(
     objective: Objective, amplitudes: Floats, ceiling: float, noise_factor: float
-) -> _Ruling | None:
+) -> Ruling | None:
     used = amplitudes[:, objective.used]
     mean, noise = used.mean(axis=0), float(np.median(used.std(axis=0, ddof=1)))
     if mean.max() >= ceiling:
-        return _doubt(f"the highest amplitude, {mean.max():.4g}, may be clipped. Lower the weight")
+        return Ruling("near-ceiling", height=mean.max())
     spikes = objective.experiment.protocol.spikes / noise_factor**2
     if share := jitter(amplitudes, objective.used, spikes):
-        return _doubt(f"the EPSPs vary together by {100 * share:.0f} %, as if spikes were lost")
+        return Ruling("lost-spikes", percent=100 * share)
     is_extreme = (mean == mean.max()) | (mean <= 0)
     if (is_extreme & (np.ptp(used, axis=0) == 0)).any() and noise > 1e-4 * mean.max():
-        return _doubt("an amplitude never varies while the others do, so it seems clipped or dead")
-    for cause in filter(None, (term.doubt(mean, noise / noise_factor) for term in objective.terms)):
-        return _doubt(cause, "signal")
+        return Ruling("stuck-amplitude")
+    for doubt in filter(None, (term.doubt(mean, noise / noise_factor) for term in objective.terms)):
+        return Ruling("faint-epsps", doubt=doubt)
     return None
 
 
-def _doubt_about_the_readout(objective: Objective, offset: Offset) -> _Ruling | None:
+def _doubt_about_the_readout(objective: Objective, offset: Offset) -> Ruling | None:
     """No number of repeats makes up for gains that are this uncertain."""
     if offset.readout_margin <= _MOST_OF_THE_TOLERANCE * offset.tolerance:
         return None
-    return _doubt(
-        "the read-out's gains could not be told from the cable, which leaves the membrane "
-        f"uncertain by {objective.percent(offset.readout_margin)}"
-    )
+    return Ruling("unknown-gains", margin=objective.percent(offset.readout_margin))
 
 
 def _worst(objective: Objective, mean: Floats) -> str:

@@ -37,7 +37,7 @@ COLUMNS = {
     ),
     "Error, %": _Column(5, lambda x: x.error and x.error.percent, True, _FRESH),
     "Error": _Column(6, lambda x: x.error and x.error.amount, True, _FRESH),
-    "Unit": _Column(13, lambda x: x.error.unit if x.error else ""),
+    "Unit": _Column(13, lambda x: x.error.unit_text if x.error else ""),
     "Compartments": _Column(3, lambda x: x.compartments, True),
     "Strategy": _Column(15, lambda x: strategy_label(x.strategy)),
     "Measurements": _Column(

@@ -109,7 +109,7 @@ class SolutionCard(QWidget):
                 label.tell("")
             self.setAccessibleName(f"Solution: {word}")
         self.gauge.show_outcome(outcome, tone)
-        allowed = unbroken(str(outcome.tolerance).replace(" RMS", ""))
+        allowed = unbroken(str(outcome.tolerance and outcome.tolerance._replace(is_rms=False)))
         judged = f", on {outcome.judged}" if outcome.judged else ""
         bound = f"Limit {allowed}" if outcome.overall else f"Tolerance {allowed}{judged}"
         self.tolerance.tell(bound if outcome.tolerance else "")

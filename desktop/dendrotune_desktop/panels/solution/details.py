@@ -55,41 +55,40 @@ class SolutionDetails(QWidget):
                 ("Origin", (self.origin,)),
             )
         }
+        self._values, self._features, self._notes, self._origin = self.folds.values()
         column(*self.folds.values(), parent=self).setSpacing(0)
         for fold in self.folds.values():
             fold.opened.connect(self._fill_open_folds)
 
     def show_run(self, run: Run, step: int, system: System) -> None:
         self._shown = run, step, system
-        folds, estimate = self.folds, run.estimate_at(step)
+        estimate = run.estimate_at(step)
         is_over = run.status != "running"
         is_judged = is_over and run.is_last_step(step)
-        folds["DAC values"].setVisible(estimate is not None)
-        folds["Features"].setVisible(estimate is not None and is_over)
-        folds["Notes"].setVisible(is_judged)
+        self._values.setVisible(estimate is not None)
+        self._features.setVisible(estimate is not None and is_over)
+        self._notes.setVisible(is_judged)
         if estimate:
-            folds["DAC values"].remark.setText(str(len(estimate.settings)))
+            self._values.remark.setText(str(len(estimate.settings)))
         if is_judged:
-            folds["Notes"].remark.setText(str(len(run.notes) or ""))
-        folds["Origin"].remark.setText(counted(run.measurements, "measurement"))
+            self._notes.remark.setText(str(len(run.notes) or ""))
+        self._origin.remark.setText(counted(run.measurements, "measurement"))
         self._fill_open_folds()
 
     def _fill_open_folds(self) -> None:
-        in_sight = {
-            name for name, fold in self.folds.items() if fold.is_open and not fold.isHidden()
-        }
+        in_sight = [fold for fold in self.folds.values() if fold.is_open and not fold.isHidden()]
         if self._shown is None or not in_sight:
             return
         run, step, system = self._shown
         units = units_of(run, system, step)
-        if "DAC values" in in_sight:
+        if self._values in in_sight:
             self._tell_values(run, step, units)
-        if "Features" in in_sight:
+        if self._features in in_sight:
             self.features.show_rows(*_features(run, units, step))
             self.judged.tell(_BESIDE_THE_CELL if run.experiment.target.detailed_cell else "")
-        if "Notes" in in_sight:
+        if self._notes in in_sight:
             self._tell_notes(run, units)
-        if "Origin" in in_sight:
+        if self._origin in in_sight:
             self._tell_origin(run)
 
     def _tell_values(self, run: Run, step: int, units: Units) -> None:

@@ -22,7 +22,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.widgets.section import Section
-from dendrotune_desktop.wording.names import step_name
+from dendrotune_desktop.wording.names import has_generations
 
 _MOST_STEPS = 5
 
@@ -88,7 +88,7 @@ class OtherSteps(Section):
 
     def show_run(self, run: Run | None) -> None:
         why_not = self._why_not
-        self.more.setSuffix(" gen." if run is None or step_name(run) == "Generation" else " meas.")
+        self.more.setSuffix(" gen." if run is None or has_generations(run) else " meas.")
         for control, obstacle, purpose in (
             (self.extend, why_not.extend(run), "Take this run further, from its journal"),
             (self.more, why_not.extend(run), "How much further"),

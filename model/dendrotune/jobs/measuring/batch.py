@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER
 from dendrotune.experiment import Experiment
+from dendrotune.failures import Failure
 from dendrotune.features.bins import BINS
 from dendrotune.objectives.goal import used_amplitudes
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
+from dendrotune.storage import version2
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Measurement, Phase
 
@@ -110,7 +111,7 @@ class Batch:
             self.bad_readings = sum(
                 (each.phase, each.step, each.row) in places
                 for each in journal.measurements()
-                if each.failure in (CLIPPED, NOT_A_NUMBER)
+                if each.failure and version2.failure(each.failure).is_bad_reading
             )
         if good := [row for row in rows if row in stored.offsets]:
             self.keep(np.array(good) - first, journal.features(stored, good))
@@ -122,17 +123,17 @@ class Batch:
         spare = budget - self.attempts.sum() - untried.sum()
         return np.flatnonzero(untried | (again & (again.cumsum() <= spare)))
 
-    def records(self, rows: Ints, reasons: Sequence[str]) -> Iterator[Measurement]:
+    def records(self, rows: Ints, failures: Sequence[Failure]) -> Iterator[Measurement]:
         """The journal's lines for these rows.
 
         They come one at a time, since thousands of lists would keep the garbage collector busy.
         """
         phase, step, good = self.phase, self.step, self.good[rows].tolist()
         peaks, others = self.amplitudes, [x for x in self._features.items() if x[0] != PEAK]
-        for row, succeeded, reason in zip(rows.tolist(), good, reasons, strict=True):
+        for row, succeeded, failure in zip(rows.tolist(), good, failures, strict=True):
             settings, place = self.settings[row].tolist(), self.first_row + row
             if succeeded:
                 more = {name: x[row].tolist() for name, x in others} if others else None
                 yield Measurement(phase, step, place, settings, peaks[row].tolist(), None, more)
             else:
-                yield Measurement(phase, step, place, settings, failure=reason)
+                yield Measurement(phase, step, place, settings, failure=str(failure))

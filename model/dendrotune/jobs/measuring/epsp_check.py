@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.errors import BackendError
+from dendrotune.errors import NoEpspError
 from dendrotune.experiment import Neuron
 from dendrotune.jobs.measuring.batch import Batch
 from dendrotune.jobs.measuring.meter import Meter
@@ -34,7 +34,7 @@ class EpspCheck:
         self._first_readings: dict[tuple[str, int, int], tuple[Ints, Floats]] = {}
 
     def watch(self, batch: Batch) -> None:
-        """Collects the job's first readings, and raises a BackendError if they show no EPSP."""
+        """Collects the job's first readings, and raises a NoEpspError if they show no EPSP."""
         if len(self._first_readings) == _READINGS:
             return
         for row in np.flatnonzero(batch.good)[:_READINGS].tolist():
@@ -62,7 +62,7 @@ class EpspCheck:
         others = self._meter.probe(far, 1, batch.readout)
         visible = (stands_out(repeats[:, :, j], site, *others[:, :, j]) for j, site in sites)
         if len(repeats) > 2 and not any(visible):
-            raise BackendError(f"stopped early: {NO_EPSP}")
+            raise NoEpspError(f"stopped early: {NO_EPSP}")
 
     def look_for_plateau(self, batch: Batch) -> None:
         """Sets `plateau` if unlike settings share the highest reading, while others lie below."""

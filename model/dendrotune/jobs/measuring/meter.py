@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER, Backend, Request, Trial
+from dendrotune.backends.base import Backend, Request, Trial
 from dendrotune.errors import BackendError, InputError, Stopped
+from dendrotune.failures import CLIPPED, NOT_A_NUMBER, Failure
 from dendrotune.jobs.control import Control
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.observe.observation import LATE, PEAK, TRACE, Observation
@@ -49,7 +50,7 @@ class Meter:
         """The rows of the next call, for a back end whose pace only the clock can tell."""
         self._one_at_a_time = False
         self._failures_in_a_row = 0
-        self.reason = ""
+        self.last_failure: Failure | None = None
         """Why the latest measurement that failed did so."""
         self.reference: list[Batch] = []
         """The repeats of the target's reference."""
@@ -58,6 +59,11 @@ class Meter:
         """The latest measurement that succeeded."""
         # A device records the voltage anyway, but a fast simulation would have to compute it.
         self._only_shown = () if backend.vectorised or backend.rows_at_once else (TRACE,)
+
+    @property
+    def reason(self) -> str:
+        """The latest failure in words, or nothing."""
+        return str(self.last_failure or "")
 
     def progress(self, activity: str) -> Progress:
         total, seconds_left = max(self.planned, self.done), None
@@ -126,7 +132,7 @@ class Meter:
 
     def failure(self, what: str) -> BackendError:
         """An error that ends with the reason for the latest failed measurement."""
-        return BackendError(f"{what}: {self.reason}" if self.reason else what)
+        return BackendError(f"{what}: {self.reason}" if self.last_failure else what)
 
     def _batch_size(self, batch: Batch) -> int:
         if self._backend.rows_at_once and not self._one_at_a_time:
@@ -156,7 +162,8 @@ class Meter:
         if settings is None:
             genome = self._backend.neuron.genome()
             # The highest conductances give the lowest EPSP.
-            genes = genome.upper if "clipped" in self.reason else (genome.lower + genome.upper) // 2
+            is_clipped = self.last_failure == CLIPPED
+            genes = genome.upper if is_clipped else (genome.lower + genome.upper) // 2
             settings = genome.settings(genes)
         return len(self.probe(settings, 1, failing.readout)) > 0
 
@@ -183,7 +190,7 @@ class Meter:
         self.hardware_runs += len(rows) * self._backend.hardware_runs(request)
         self.start_clock()
         began = time.monotonic()
-        good, reasons = self._attempt(batch, rows, request)
+        good, failures = self._attempt(batch, rows, request)
         self.hardware_runs += self._backend.uncounted_runs
         self._backend.uncounted_runs = 0
         batch.attempts[rows] += 1
@@ -197,13 +204,13 @@ class Meter:
             self._size = 1
             self._failures_in_a_row += 1
         if not good.all():
-            self.reason = reasons[good.argmin()]
+            self.last_failure = failures[good.argmin()]
         if self.journal:
-            self.journal.append(batch.records(rows, reasons), sync=self._backend.costly)
+            self.journal.append(batch.records(rows, failures), sync=self._backend.costly)
 
     def _attempt(
         self, batch: Batch, rows: Ints, request: Request
-    ) -> tuple[NDArray[np.bool_], list[str]]:
+    ) -> tuple[NDArray[np.bool_], list[Failure]]:
         """Keeps what succeeds. Returns which rows did, and for each the reason if it has not."""
         try:
             with self._threads():
@@ -213,8 +220,7 @@ class Meter:
         except Exception as error:
             # An exception costs its whole batch, so such a back end gets one row at a time.
             self._one_at_a_time = True
-            reason = " ".join(f"{type(error).__name__}: {error}".split())[:400]
-            return np.zeros(len(rows), dtype=bool), [reason] * len(rows)
+            return np.zeros(len(rows), dtype=bool), [Failure.of(error)] * len(rows)
         readout = batch.readout
         clipped = observed.clipped(readout.needed)
         found = [name for name in readout.features if name in observed.features]

@@ -5,12 +5,11 @@ from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from dendrotune.errors import BackendError, InputError
+from dendrotune.errors import BackendError, InputError, NoEpspError
 from dendrotune.jobs.job import Job
 from dendrotune.jobs.sharing.job import SharedJob
-from dendrotune.jobs.sharing.seat import serve
+from dendrotune.jobs.sharing.seat import Stage, serve, stage_of
 from dendrotune.jobs.tuning.fresh_validation import FreshValidationJob
-from dendrotune.jobs.tuning.search import CHECKING, VALIDATING
 from dendrotune.results import Neurons, Run
 from dendrotune.storage import neurons as files
 
@@ -22,6 +21,8 @@ class FolderJob(SharedJob[Neurons]):
     """A job on copies whose results go into a folder, if it has one."""
 
     _folder: Path | None
+    _silent: frozenset[int] = frozenset()
+    """The copies that were stopped for showing no EPSP."""
 
     @property
     @abstractmethod
@@ -64,6 +65,8 @@ class FolderJob(SharedJob[Neurons]):
                 del active[number]
         except (BackendError, InputError) as error:
             self._update(problems={**self.state.problems, number: str(error)})
+            if isinstance(error, NoEpspError):
+                self._silent |= {number}
             del active[number]
 
     def _collect(self, jobs: Jobs) -> None:
@@ -76,10 +79,10 @@ class FolderJob(SharedJob[Neurons]):
 
     @property
     def _activity(self) -> str:
-        doing = {run.progress.activity for run in self.state.runs if run.status == "running"}
-        if CHECKING in doing:
+        doing = {stage_of(seat.waiting) for seat in self.seats if seat.waiting}
+        if Stage.CHECK in doing:
             return "Checking the neurons"
-        return "Tuning the neurons" if doing - {VALIDATING} else "Validating the neurons"
+        return "Tuning the neurons" if doing - {Stage.VALIDATION} else "Validating the neurons"
 
     def _validate_afresh(self, copies: Collection[int], most: int) -> Iterator[str]:
         """Reads these copies with the fast ADC until each is decided, or has had `most` repeats."""

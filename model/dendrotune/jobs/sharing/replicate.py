@@ -304,8 +304,9 @@ class ReplicateJob(FolderJob):
     def _teach(self, jobs: list[SearchJob]) -> None:
         """Adds what the copies have shown to the chip model."""
         # A search that has not begun has no meter.
-        reasons = [job.meter.reason if hasattr(job, "meter") else "" for job in jobs]
-        faults = faults_of_copies(self.state, [circuits_of(seat) for seat in self.seats], reasons)
+        failures = [job.meter.last_failure if hasattr(job, "meter") else None for job in jobs]
+        placements = [circuits_of(seat) for seat in self.seats]
+        faults = faults_of_copies(self.state, placements, failures, self._silent)
         lessons = [job.lesson for job in jobs if job.lesson]
         kept = self.keeper.add(self.kept, lessons, self._name, faults)
         self._update(faults=kept.faults)

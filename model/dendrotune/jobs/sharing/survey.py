@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Ints
-from dendrotune.backends.base import NOT_A_NUMBER, Backend, Request, Trial
+from dendrotune.backends.base import Backend, Request, Trial
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.chip_model import (
     FEWEST_TO_JUDGE,
@@ -20,6 +20,7 @@ from dendrotune.chip_model import (
     diagnose,
 )
 from dendrotune.experiment import Experiment
+from dendrotune.failures import NOT_A_NUMBER
 from dendrotune.jobs.measuring.meter import STREAMS
 from dendrotune.jobs.sharing.chip import SharedChip
 from dendrotune.jobs.tuning.faults import SHOWS_NO_EPSP, dac_fault
@@ -57,11 +58,11 @@ class Surveyor:
         self.readings: list[list[SurveyPoint]] = [[] for _ in chip.copies]
         self.lessons: list[Lesson] = []
         self.faults: dict[int, str] = {}
-        self.sound: list[int] = []
+        self.cleared: list[int] = []
         """The circuits that were measured often enough to be cleared of an earlier fault."""
         self.failures = 0
         self.reason = ""
-        """Why the latest measurement, or the latest fit, that failed did so."""
+        """Why the latest measurement, or the latest fit, that failed did so. It is only shown."""
 
     def measure(self, steps: int, copies: list[int]) -> Iterator[None]:
         seed, spikes = self._experiment.search.seed or 0, self._experiment.protocol.spikes
@@ -87,7 +88,7 @@ class Surveyor:
 
     def learn(self, kept: KeptModel, copies: list[int]) -> Iterator[None]:
         """Finds the lessons and faults of these copies anew, from all their readings."""
-        self.lessons, self.faults, self.sound = [], {}, []
+        self.lessons, self.faults, self.cleared = [], {}, []
         for n in copies:
             with one_blas_thread():
                 self._learn(kept, self._chip.copies[n], self.readings[n])
@@ -137,7 +138,7 @@ class Surveyor:
         elif found.missing(
             np.ones(found.peaks.shape[1:], bool), list(found.features), backend.bins
         )[0]:
-            self.reason = NOT_A_NUMBER
+            self.reason = str(NOT_A_NUMBER)
         else:
             places = backend.neuron.space.mode_places
             self.readings[n].append(SurveyPoint(request.settings, places, found))
@@ -179,6 +180,6 @@ class Surveyor:
         if lesson := learner.lesson():
             self.lessons.append(lesson._replace(overrules=True))
             if len(rows) >= FEWEST_TO_JUDGE:
-                self.sound += placement.circuits
+                self.cleared += placement.circuits
         else:
             self.reason = "the responses are not those of a passive cable"

@@ -82,6 +82,6 @@ class SurveyJob(SharedJob[Survey]):
         for _ in surveyor.learn(self.kept, copies):
             self._update(learnt=len(surveyor.lessons))
             yield "Fitting the curves"
-        faults, sound = (surveyor.faults, surveyor.sound) if is_final else ({}, [])
-        kept = self.keeper.add(self.kept, surveyor.lessons, self._name, faults, sound)
+        faults, cleared = (surveyor.faults, surveyor.cleared) if is_final else ({}, [])
+        kept = self.keeper.add(self.kept, surveyor.lessons, self._name, faults, cleared)
         self._update(faults=kept.faults)

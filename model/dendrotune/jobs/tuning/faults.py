@@ -1,13 +1,13 @@
 """Which circuits the results of searches show to be bad."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from dendrotune.arrays import from_table
+from dendrotune.failures import CLIPPED, Failure
 from dendrotune.hardware.placement import Placement
 from dendrotune.notes import FaultyDac
-from dendrotune.observe.presence import NO_EPSP
 from dendrotune.results import Neurons, Run
 
 SHOWS_NO_EPSP = "it shows no EPSP"
@@ -24,39 +24,45 @@ def dac_fault(kind: str, fault: str) -> str:
 def faults_of_run(run: Run, placement: Placement) -> dict[int, str]:
     """What is wrong with each circuit that holds a DAC which the search found faulty."""
     space = run.experiment.neuron.space
-    holders = {each.label: placement.parameters[each.name] for each in space.parameters}
-    found = (note for note in run.findings if isinstance(note, FaultyDac))
-    return {holders[x.label]: dac_fault(x.label.split()[0], x.fault) for x in found}
+    dacs = {each.label: each for each in space.parameters}
+    found = ((dacs[x.label], x.fault) for x in run.findings if isinstance(x, FaultyDac))
+    return {placement.parameters[dac.name]: dac_fault(dac.kind.name, how) for dac, how in found}
 
 
 def faults_of_copies(
-    done: Neurons, placements: Sequence[Placement], failure_reasons: Sequence[str]
+    done: Neurons,
+    placements: Sequence[Placement],
+    failures: Sequence[Failure | None],
+    silent: Collection[int],
 ) -> dict[int, str]:
-    """The faults of all copies, with those that show only beside the copies that work."""
+    """The faults of all copies, with those that show only beside the copies that work.
+
+    `failures` has each copy's latest, and the `silent` copies were stopped for showing no EPSP.
+    """
     faults: dict[int, str] = {}
     for run, placement in zip(done.runs, placements, strict=True):
         faults |= faults_of_run(run, placement)
-    for copy, site in _silent_inputs(done):
+    for copy, site in _silent_inputs(done, silent):
         faults[placements[copy].active[site]] = SHOWS_NO_EPSP
     validated = sum(run.validation is not None for run in done.runs)
     if 2 * validated <= len(done.runs):
         return faults
-    for run, placement, reason in zip(done.runs, placements, failure_reasons, strict=True):
+    for run, placement, failure in zip(done.runs, placements, failures, strict=True):
         # Clipping is the settings' fault.
-        if run.failures and not run.validation and reason and "is clipped" not in reason:
-            unread = f"the neuron from here on cannot be read ({reason})"
+        if run.failures and not run.validation and failure and failure != CLIPPED:
+            unread = f"the neuron from here on cannot be read ({failure})"
             faults.setdefault(placement.active[0], unread)
     return faults
 
 
-def _silent_inputs(done: Neurons) -> Iterator[tuple[int, int]]:
+def _silent_inputs(done: Neurons, silent: Collection[int]) -> Iterator[tuple[int, int]]:
     """The copy and compartment of each input that shows nothing, where most copies show an EPSP."""
     inputs = done.experiment.inputs
     own = np.full((len(done.runs), len(inputs)), np.nan)
     for copy, run in enumerate(done.runs):
         if run.validation:
             own[copy] = from_table(run.validation.amplitudes)[inputs, range(len(inputs))]
-        elif NO_EPSP in done.problems.get(copy, ""):
+        elif copy in silent:
             own[copy] = 0
     usual = np.median(np.nan_to_num(own), axis=0)
     is_silent = (own < _SILENT_SHARE * usual) & (usual > _PLAIN_STEPS)
