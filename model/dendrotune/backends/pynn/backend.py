@@ -6,10 +6,13 @@ from threading import Event
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import Backend, Request
+from dendrotune.backends.base import Backend, Request, Trial
+from dendrotune.backends.pynn.child.packing import response_times
 from dendrotune.backends.pynn.connection import Connection
+from dendrotune.errors import InputError
 from dendrotune.features.bins import BINS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
+from dendrotune.protocols import Protocol, Response
 
 Reading = tuple[Floats, Floats]
 """Peaks as (compartment, input), and the whole window as (compartment, input, bin)."""
@@ -46,6 +49,16 @@ class PynnBackend(Backend):
 
     def read(self, request: Request) -> dict[str, Floats]:
         return as_features(request, [self._read(request, row) for row in request.settings])
+
+    def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
+        voltages = self._play(settings, protocol)
+        # The thresholds are off, so no compartment can fire.
+        spikes = ((np.empty(0),) * self.neuron.compartments,) * protocol.repeats
+        return Response(response_times(protocol.duration), voltages, spikes)
+
+    def _play(self, settings: Ints, protocol: Protocol) -> Floats:
+        """Voltages as (repeat, recorded site, time)."""
+        raise InputError(f"{self.choice.name} measures only single EPSPs", "backend")
 
     @abstractmethod
     def _read(self, request: Request, settings: Ints) -> Reading: ...

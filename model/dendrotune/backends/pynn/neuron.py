@@ -9,14 +9,15 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.host import Host
 from dendrotune.backends.pynn.backend import PynnBackend, Reading, patience
-from dendrotune.backends.pynn.child.packing import unpack
+from dendrotune.backends.pynn.child.packing import unpack, unpack_arrays
 from dendrotune.backends.pynn.connection import Connection
 from dendrotune.backends.pynn.process import Child
 from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.experiment import Experiment
-from dendrotune.neuron.circuit import TAU_SYN
-from dendrotune.observe.traces import Traces
+from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, TAU_SYN
+from dendrotune.observe.traces import WINDOW_US, Traces
+from dendrotune.protocols import Protocol
 from dendrotune.results import BackendInfo, Snapshot
 
 _COMPILING_SECONDS = 300.0
@@ -64,8 +65,27 @@ class NeuronBackend(PynnBackend):
         gain = gains(self._cable, settings)[:, inputs]
         return gain * peaks, gain[..., None] * traces
 
-    def _call(self, method: str, settings: Ints, **arguments: object) -> Any:
-        seconds, cable = self.seconds(1), cable_values(self._cable, settings)
+    def _play(self, settings: Ints, protocol: Protocol) -> Floats:
+        readout, recorded = self._cable.readout_gains, list(protocol.recorded)
+        untuned = self.protocol.sources * self.protocol.weight
+        per_weight = self._cable.gain.diagonal() / readout / untuned
+        packed = self._call(
+            "play",
+            settings,
+            windows=protocol.duration / WINDOW_US,
+            duration=protocol.duration,
+            recorded=recorded,
+            trains=[(x.site, x.times, x.weight * per_weight[x.site]) for x in protocol.trains],
+            steps=[
+                (x.site, x.start, x.stop, x.code * STEPS_PER_CURRENT_CODE) for x in protocol.steps
+            ],
+        )
+        voltages = unpack_arrays(packed) * readout[recorded, None]
+        return np.tile(voltages, (protocol.repeats, 1, 1))
+
+    def _call(self, method: str, settings: Ints, windows: float = 1, **arguments: object) -> Any:
+        """`windows` is the length of the longest run, in EPSPs."""
+        seconds, cable = windows * self.seconds(1), cable_values(self._cable, settings)
         return self.connection.call(
             method, patience(self.choice.timeout, seconds), cable=cable, **arguments
         )

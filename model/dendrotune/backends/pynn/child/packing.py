@@ -1,23 +1,40 @@
 """Traces as text, so that the channel survives any launcher."""
 
 import base64
+import math
 import zlib
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.hardware.cadc import SAMPLES, Sweeps
 from dendrotune.observe.traces import TIMES, Traces
+
+_RESPONSE_SAMPLES_PER_US = 10
+"""The fast ADC gives each of two sites 14.5."""
+
+
+def response_times(duration: float) -> Floats:
+    """The even grid on which the voltages of a protocol travel."""
+    return np.linspace(0, duration, math.ceil(duration * _RESPONSE_SAMPLES_PER_US) + 1)
+
+
+def pack_array(values: Floats) -> str:
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+
+
+def unpack_arrays(packed: list[str]) -> Floats:
+    """One flat row for each."""
+    return np.array([np.frombuffer(base64.b64decode(text), "<f4") for text in packed], dtype=float)
 
 
 def pack(traces: Traces) -> list[str]:
     """For each compartment: its average, then its trials."""
-    rows = np.concatenate([traces.averages[:, None], traces.trials], axis=1).astype("<f4")
-    return [base64.b64encode(compartment.tobytes()).decode() for compartment in rows]
+    return list(map(pack_array, np.concatenate([traces.averages[:, None], traces.trials], axis=1)))
 
 
 def unpack(packed: list[str]) -> Traces:
-    rows = np.array([np.frombuffer(base64.b64decode(text), "<f4") for text in packed], dtype=float)
-    rows = rows.reshape(len(packed), -1, len(TIMES))
+    rows = unpack_arrays(packed).reshape(len(packed), -1, len(TIMES))
     return Traces(rows[:, 0], rows[:, 1:])
 
 

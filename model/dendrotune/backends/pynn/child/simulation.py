@@ -1,22 +1,28 @@
-"""Drives NEURON. Responses are those to a unit current; the parent applies the gains."""
+"""Drives NEURON. Currents are in ADC steps per µs, and times in µs."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child import cell
-from dendrotune.backends.pynn.child.packing import pack
+from dendrotune.backends.pynn.child.packing import pack, pack_array, response_times
 from dendrotune.features.bins import whole_window
 from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
+
+Train = tuple[int, Sequence[float], float]
+"""A compartment, spike times, and the first value of each spike's current."""
+Step = tuple[int, float, float, float]
+"""A compartment, start, stop and current."""
 
 
 class Simulation:
     """The child's driver for NEURON.
 
-    NEURON never frees a PyNN cell, and would slow down with each. So one cell is retuned.
+    NEURON never frees a PyNN cell or projection, and would slow down with each. So one cell is
+    retuned, and stimulated through NEURON's own objects.
     """
 
     def __init__(self, still_working: Callable[[], None]) -> None:
@@ -26,35 +32,83 @@ class Simulation:
         # NEURON would load whatever compiled mechanisms lie in the user's folder.
         os.chdir("/")
         self._sim, n = cell.load_neuron(), len(parents) + 1
+        self._h = self._sim.simulator.h
         self._neuron = cell.build_neuron(self._sim, parents, [1.0] * n, [1.0] * (n - 1), 1.0)
-        self._inputs = [cell.add_input(self._sim, self._neuron, site, 1, []) for site in range(n)]
 
     def measure(self, cable: dict[str, Any], inputs: list[int]) -> tuple[list[Any], list[Any]]:
-        """Peaks as [compartment][input], and the window as [compartment][input][bin]."""
+        """For a unit current: peaks as [compartment][input], and the same as [...][bin]."""
         cell.tune(self._sim, self._neuron, **cable)
         # Without noise, a short baseline is as good as a long one.
-        times, each = zip(*(self._respond(site, 2 * cell.DELAY) for site in inputs), strict=True)
+        times, each = zip(*(self._epsp(site, 2 * cell.DELAY) for site in inputs), strict=True)
         voltages = np.stack(each, axis=1)
         return voltages.max(axis=-1).tolist(), whole_window(times[0], voltages).tolist()
 
     def record(self, cable: dict[str, Any], site: int) -> list[str]:
         cell.tune(self._sim, self._neuron, **cable)
-        times, voltages = self._respond(site, BASELINE_US)
+        times, voltages = self._epsp(site, BASELINE_US)
         return pack(Traces.of(cut_trials(times, each, np.zeros(1)) for each in voltages))
+
+    def play(
+        self,
+        cable: dict[str, Any],
+        duration: float,
+        recorded: list[int],
+        trains: list[Train],
+        steps: list[Step],
+    ) -> list[str]:
+        """The packed voltage of each recorded compartment."""
+        cell.tune(self._sim, self._neuron, **cable)
+        times, voltages = self._run(duration + cell.LONGEST_STEP, trains, steps)
+        return [
+            pack_array(np.interp(response_times(duration), times, voltages[i])) for i in recorded
+        ]
 
     def close(self) -> None:
         """NEURON holds nothing outside this process."""
 
-    def _respond(self, site: int, arrival: float) -> tuple[Floats, Floats]:
-        """Times from the spike's arrival, and voltages as (compartment, time)."""
-        self._inputs[site].set(weight=cell.midstep(self._sim, self._neuron, site))
-        source = self._inputs[site].pre
-        source.set(spike_times=[arrival - cell.DELAY])
-        self._sim.simulator.h.finitialize(0)  # PyNN would leave the sections' ends as they are
-        self._sim.run(arrival + WINDOW_US)
+    def _epsp(self, site: int, arrival: float) -> tuple[Floats, Floats]:
+        """Times from the spike's arrival, and the voltages."""
+        times, voltages = self._run(arrival + WINDOW_US, [(site, [arrival], 1.0)], [])
+        return times - arrival, voltages
+
+    def _run(
+        self, duration: float, trains: list[Train], steps: list[Step]
+    ) -> tuple[Floats, Floats]:
+        """Times, and voltages as (compartment, time)."""
+        events = [each for train in trains for each in self._events(*train)]
+        # NEURON drops a stimulus once Python lets go of it.
+        held = [self._clamp(site, duration, steps) for site in {step[0] for step in steps}]
+        self._h.finitialize(0)  # PyNN would leave the sections' ends as they are
+        held.append(self._h.FInitializeHandler(lambda: [link.event(at) for link, at in events]))
+        self._sim.run(duration)
         signals = cell.voltages(self._neuron)
-        source.set(spike_times=[])
+        held.clear()
         self._sim.reset()
         self._still_working()
-        times = np.arange(len(signals[0])) * self._sim.get_time_step() - arrival
+        times = np.arange(len(signals[0])) * self._sim.get_time_step()
         return times, np.array([signal.magnitude[:, 0] for signal in signals])
+
+    def _events(self, site: int, times: Sequence[float], current: float) -> list[tuple[Any, float]]:
+        """Connections, and when each fires.
+
+        NEURON would round a spike's time to a step. Shared between two steps, it keeps its timing.
+        """
+        step, events = self._sim.get_time_step(), []
+        for at in times:
+            before, late = divmod(round(at / step, 6), 1)
+            for index, share in (before, 1 - late), (before + 1, late):
+                link = self._h.NetCon(None, cell.synapse(self._neuron, site))
+                link.weight[0] = share * current * cell.midstep(self._sim, self._neuron, site)
+                events.append((link, index * step))
+        return events
+
+    def _clamp(self, site: int, duration: float, steps: list[Step]) -> Any:
+        """An electrode that gives, in each time step, the mean of this compartment's currents."""
+        step = self._sim.get_time_step()
+        edges = np.arange(0, duration + 2 * step, step)
+        charge = sum(x * edges.clip(start, stop) for at, start, stop, x in steps if at == site)
+        clamp = self._h.IClamp(cell.synapse(self._neuron, site).get_segment())
+        clamp.dur = np.inf
+        currents = self._h.Vector(np.diff(charge) / step)
+        currents.play(clamp._ref_amp, step)
+        return clamp, currents
