@@ -65,7 +65,6 @@ def test_neuron_plays_every_stimulus_to_one_percent(connect):
             response = backend.play(settings, protocol, TRIAL)
             true = integrate(protocol, response.times, *cable, lambda x: x.weight / 7, 0.027)
             errors = np.abs(response.voltages - true).max(axis=(0, 2)) / np.abs(true).max(axis=1)
-            print(name, errors.max())
             assert errors.max() < 0.01, name
     assert response.voltages.shape[:2] == (2, 3)
     np.testing.assert_allclose(response.times, np.linspace(0, 70.03, len(response.times)))

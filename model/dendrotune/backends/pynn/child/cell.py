@@ -14,7 +14,6 @@ LENGTH, DIAMETER, NECK_LENGTH = 10.0, 1000.0, 0.01  # µm
 AREA = math.pi * DIAMETER * LENGTH * 1e-8  # cm²
 RESISTIVITY = 100.0  # Ω cm
 DELAY, LONGEST_STEP = 1.0, 0.05  # ms
-STEPS_PER_TAU = 4
 
 
 def load_neuron() -> Any:
@@ -102,6 +101,7 @@ def tune(
     coupling: list[float],
     tau_syn: float | list[float],
     capacitance: float | list[float] = 1.0,
+    steps_per_tau: int = 4,
 ) -> None:
     """In µS, ms and nF, set on NEURON's own objects: PyNN cannot change a cell once it is built."""
     n = len(leak)
@@ -113,7 +113,7 @@ def tune(
     for neck, g in zip(sections[n:], coupling, strict=True):
         neck.Ra = RESISTIVITY / g
     fastest = min(*taus, min(sizes) / (max(leak) + max(coupling)))
-    step = LONGEST_STEP / math.ceil(STEPS_PER_TAU * LONGEST_STEP / fastest)
+    step = LONGEST_STEP / math.ceil(steps_per_tau * LONGEST_STEP / fastest)
     sim.simulator.state.dt = neuron.recorder.sampling_interval = step
 
 

@@ -16,6 +16,8 @@ Train = tuple[int, Sequence[float], float]
 """A compartment, spike times, and the first value of each spike's current."""
 Step = tuple[int, float, float, float]
 """A compartment, start, stop and current."""
+_STEPS_PER_TAU = 16
+"""A protocol is right to 1 % at the sharp onsets too, which takes finer steps than a peak does."""
 
 
 class Simulation:
@@ -57,7 +59,7 @@ class Simulation:
         steps: list[Step],
     ) -> list[str]:
         """The packed voltage of each recorded compartment."""
-        cell.tune(self._sim, self._neuron, **cable)
+        cell.tune(self._sim, self._neuron, **cable, steps_per_tau=_STEPS_PER_TAU)
         times, voltages = self._run(duration + cell.LONGEST_STEP, trains, steps)
         return [
             pack_array(np.interp(response_times(duration), times, voltages[i])) for i in recorded
