@@ -14,9 +14,9 @@ from dendrotune.backends.virtual import IdealChip, VirtualChip
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, PEAK, TRACE, Observation
 from dendrotune.validation.afterpotentials import departure
+from dendrotune.validation.autocorrelation import Autocorrelation
 from dendrotune.validation.steadiness import Faults, Witness
 from dendrotune.validation.verdict import Circumstances, assess
-from dendrotune.validation.wander import Wander
 from tests.observe.test_verdict import OBJECTIVE, TARGET
 
 LOOKS = (6, 12, 24, 48, 96, 192)
@@ -68,9 +68,9 @@ def wandering(random, kept, shape):
 
 def test_the_standard_error_of_wandering_noise_is_found():
     random = np.random.default_rng(1)
-    found = [Wander.of(wandering(random, 0.8, (96, 5))).shown for _ in range(20)]
+    found = [Autocorrelation.of(wandering(random, 0.8, (96, 5))).shown for _ in range(20)]
     assert np.median(found) == pytest.approx(np.sqrt(1.8 / 0.2), rel=0.1)
-    assert {Wander.of(random.normal(size=(24, 5))).shown for _ in range(20)} == {1}
+    assert {Autocorrelation.of(random.normal(size=(24, 5))).shown for _ in range(20)} == {1}
 
 
 def test_a_wandering_gain_does_not_hide_a_miss():

@@ -238,7 +238,7 @@ def _peak_basis(heights: Floats) -> Floats:
 def _peak_terms(fast: Floats, slow: Floats) -> tuple[float, ...]:
     basis, differences = _peak_basis((fast + slow).ravel() / 2), (fast - slow).ravel()
     left = np.abs(differences - np.median(differences))
-    sound = left <= 5 * SD_PER_MAD * np.median(left)
+    inliers = left <= 5 * SD_PER_MAD * np.median(left)
     # The last two stay small where the heights span too little to tell them apart.
-    ridge = basis[sound].T @ basis[sound] + np.diag([0, 1, 0.3])
-    return tuple(np.linalg.solve(ridge, differences[sound] @ basis[sound]).round(4).tolist())
+    ridge = basis[inliers].T @ basis[inliers] + np.diag([0, 1, 0.3])
+    return tuple(np.linalg.solve(ridge, differences[inliers] @ basis[inliers]).round(4).tolist())

@@ -39,7 +39,7 @@ class Departure(NamedTuple):
 
 
 def departure(
-    repeats: Observation, used: NDArray[np.bool_], is_spacious: bool, wander: float = 1
+    repeats: Observation, used: NDArray[np.bool_], is_spacious: bool, se_factor: float = 1
 ) -> Departure | None:
     """Looks at the traces and the late bins, of those repeats that have them.
 
@@ -57,7 +57,7 @@ def departure(
     if reach < 2 or len(bins) < 2:
         return None
     edges = np.r_[EDGES[:-1], late_edges(max(0, reach - BINS))][: reach + 1]
-    mean, error = bins.mean(axis=0), wander * _standard_error(bins, used)
+    mean, error = bins.mean(axis=0), se_factor * _standard_error(bins, used)
     harmless = _HARMLESS_SHARE * mean.max(axis=(0, 2))[:, None]
     lowest, highest = _envelope(mean, error, edges, is_spacious)
     off = mean - mean.clip(lowest, np.maximum(lowest, highest))

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from dendrotune.arrays import Floats
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.outliers import outliers, without_outliers
+from dendrotune.validation.autocorrelation import Autocorrelation
 from dendrotune.validation.tolerance import student_quantile
-from dendrotune.validation.wander import Wander
 
 RARE, FREQUENT = 0.1, 0.25
 """Shares of the readings: faults as rare as this can match, and as frequent ones never do."""
@@ -32,29 +32,33 @@ class Witness(NamedTuple):
     readings: int = 0
     has_faults: bool = False
     """Outliers, failed readings, or noise that drifts."""
-    rules_out_wander: bool = False
+    rules_out_drift: bool = False
     drift: float = 0.0
-    """If they wander, the share by which their mean may be off."""
+    """If they drift, the share by which their mean may be off."""
 
     @classmethod
     def of(cls, repeats: Floats, failures: int = 0) -> "Witness":
         """From the (repeat, value) peaks of one setting."""
         if len(repeats) < _FEWEST_TO_VOUCH:
             return cls(0, failures > 0)
-        wander = Wander.of(repeats)
+        autocorrelation = Autocorrelation.of(repeats)
         usual, count = without_outliers(repeats), len(repeats)
         size = max(float(np.linalg.norm(usual.mean(axis=0))), 1e-9)
         spread = math.sqrt(usual.var(axis=0, ddof=1).sum()) / size
-        if wander.shown > 1:
+        if autocorrelation.shown > 1:
             reach = student_quantile(count - 1, is_look=False) / math.sqrt(count)
-            return cls(has_faults=True, drift=reach * wander.possible * spread)
+            return cls(has_faults=True, drift=reach * autocorrelation.possible * spread)
         if outliers(repeats).any() or failures:
             return cls(has_faults=True)
-        return cls(count, False, wander.possible < _CALM) if spread < _WIDEST_TO_VOUCH else cls()
+        return (
+            cls(count, False, autocorrelation.possible < _CALM)
+            if spread < _WIDEST_TO_VOUCH
+            else cls()
+        )
 
     def joined(self, other: "Witness") -> "Witness":
         has_faults = self.has_faults or other.has_faults
-        is_calm = (self.rules_out_wander or other.rules_out_wander) and not has_faults
+        is_calm = (self.rules_out_drift or other.rules_out_drift) and not has_faults
         drift = max(self.drift, other.drift)
         return Witness(self.readings + other.readings, has_faults, is_calm, drift)
 

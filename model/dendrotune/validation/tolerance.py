@@ -9,7 +9,7 @@ from dendrotune.arrays import Floats
 from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.objectives.trace_terms import Features, Traces
 from dendrotune.observe.observation import Observation
-from dendrotune.validation.wander import Wander
+from dendrotune.validation.autocorrelation import Autocorrelation
 
 LEAST_SHARE = 0.01
 _MOST_SHARE, _MOST_SHARE_FROM_OUTSIDE = 0.05, 0.04
@@ -76,9 +76,9 @@ class Offset(NamedTuple):
     """Whether one value, or one trace, surely lies beyond its own tolerance."""
     single_unsure: bool
     """Whether one may."""
-    wander: Wander
+    autocorrelation: Autocorrelation
     """What the bounds have been widened by is its `shown`."""
-    most_if_wandering: float
+    most_if_drifting: float
     """The upper bound under the slowest noise that the repeats do not rule out."""
     readout_margin: float
     """What the uncertainty of the read-out's gains alone would add to the bounds."""
@@ -92,7 +92,7 @@ class Offset(NamedTuple):
         inliers: int,
         is_look: bool,
         coarseness: Coarseness,
-        wander: Wander,
+        autocorrelation: Autocorrelation,
         readout_sd: float,
     ) -> "Offset":
         """`residuals` is (repeat, value), and `inliers` of the repeats had no outlier in a value.
@@ -103,17 +103,17 @@ class Offset(NamedTuple):
         sd = residuals.std(axis=0, ddof=1) * math.sqrt((repeats - 1) / (inliers - 1))
         noise, distance = float(fitness_of(sd)), float(fitness_of(centre))
         miss = math.sqrt(max(0.0, distance**2 - noise**2 / inliers))
-        reach = wander.shown * student_quantile(inliers - 1, is_look) / math.sqrt(inliers)
+        reach = autocorrelation.shown * student_quantile(inliers - 1, is_look) / math.sqrt(inliers)
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
         loudest = max(float(along), _loudest_sd(residuals))
-        # What has wandered need not lie along the mean residual, which it may have cancelled.
-        along = loudest if wander.shown > 1 else along
+        # What has drifted need not lie along the mean residual, which it may have cancelled.
+        along = loudest if autocorrelation.shown > 1 else along
         margin = reach * float(along) * math.sqrt((repeats - 1) / (inliers - 1))
         readout_margin = _STUDENT_99[math.inf] * readout_sd
         converter_margin = _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size
         margin = math.hypot(margin, converter_margin, readout_margin)
         most = distance
-        drift = reach * loudest * wander.possible / wander.shown
+        drift = reach * loudest * autocorrelation.possible / autocorrelation.shown
         if coarseness.noise_factor > 1 and inliers >= LOOKS[1] - 1:
             # Here noise is most of the distance, and so many repeats tell its share well.
             products = (centred := residuals - residuals.mean(axis=0)) @ centred.T
@@ -144,8 +144,8 @@ class Offset(NamedTuple):
             tolerance=float(np.clip(wanted, *shares * objective.size)),
             single_off=bool((off - reach * spread > each).any()),
             single_unsure=bool((off + reach * outwards > each).any()),
-            wander=wander,
-            most_if_wandering=most + drift,
+            autocorrelation=autocorrelation,
+            most_if_drifting=most + drift,
             readout_margin=readout_margin,
         )
 

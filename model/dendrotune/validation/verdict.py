@@ -15,11 +15,11 @@ from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.observe.presence import stands_out
 from dendrotune.text import capitalised, two_digits
 from dendrotune.validation.afterpotentials import departure
+from dendrotune.validation.autocorrelation import Autocorrelation
 from dendrotune.validation.overall import Overall, model_error, overall_error
 from dendrotune.validation.reasons import Reason, Remedy, Ruling, Verdict
 from dendrotune.validation.steadiness import Faults, Witness, jitter
 from dendrotune.validation.tolerance import Coarseness, Offset, check_features, most_share
-from dendrotune.validation.wander import Wander
 
 _MOST_OF_THE_TOLERANCE = 0.9
 _NO_OFFSET = "no offset shows"
@@ -84,13 +84,13 @@ class Circumstances(NamedTuple):
     """The readings that gave NaN or were clipped, and so are not among the repeats."""
     earlier: Witness = Witness()
     is_steady: bool = False
-    """Whether the back end is built never to fail now and then, nor to wander."""
+    """Whether the back end is built never to fail now and then, nor to drift."""
 
 
 class Assessment(NamedTuple):
     validation: Validation
     awaits_steadiness: bool
-    """Whether more repeats must show that faults are rare, or that the noise does not wander."""
+    """Whether more repeats must show that faults are rare, or that the noise does not drift."""
 
 
 def judge(
@@ -122,13 +122,15 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
     offset = None
     if inliers > 1:
         is_copy = coarseness.noise_factor > 1
-        wander = Wander.of(residuals, is_copy)
+        autocorrelation = Autocorrelation.of(residuals, is_copy)
         if objective.follows_input:
-            # A gain that wanders shows best in the peaks, where no noisy fit hides it.
-            wander = wander.or_slower(Wander.of(usual.peaks[:, objective.used], is_copy))
+            # A gain that drifts shows best in the peaks, where no noisy fit hides it.
+            autocorrelation = autocorrelation.or_slower(
+                Autocorrelation.of(usual.peaks[:, objective.used], is_copy)
+            )
         readout_sd = objective.readout_sd(mean)
         offset = Offset.of(
-            objective, centre, residuals, inliers, is_look, coarseness, wander, readout_sd
+            objective, centre, residuals, inliers, is_look, coarseness, autocorrelation, readout_sd
         )
     miss = offset.miss if offset else float(fitness_of(centre))
 
@@ -193,7 +195,7 @@ def _weigh(
         return Ruling("beyond-tolerance")
     if offset.single_off:
         return Ruling("single-value-off", miss=_off(objective, offset.miss))
-    late = departure(usual, objective.used, objective.from_outside, offset.wander.shown)
+    late = departure(usual, objective.used, objective.from_outside, offset.autocorrelation.shown)
     if late and late.is_sure:
         return Ruling("afterpotential", departure=late)
     if doubt:
@@ -270,7 +272,7 @@ def _worst_trace(objective: Objective, centre: Floats) -> str:
 def _unproven_steadiness(
     objective: Objective, offset: Offset, faults: Faults, known: Circumstances
 ) -> Ruling | None:
-    is_suspect = faults.total or known.earlier.has_faults or offset.wander.shown > 1
+    is_suspect = faults.total or known.earlier.has_faults or offset.autocorrelation.shown > 1
     if known.is_steady and not is_suspect:
         return None
     if objective.follows_input and known.earlier.drift > most_share(objective):
@@ -279,10 +281,10 @@ def _unproven_steadiness(
         if faults.total:
             return Ruling("faults-unsure", faults=faults)
         return Ruling("steadiness-unsure", repeats=faults.repeats)
-    may_wander = offset.wander.shown > 1 or not known.earlier.rules_out_wander
+    may_drift = offset.autocorrelation.shown > 1 or not known.earlier.rules_out_drift
     limit = most_share(objective) * objective.size
-    if may_wander and offset.most <= offset.tolerance and offset.most_if_wandering > limit:
-        return Ruling("drift-unsure", at_most=objective.percent(offset.most_if_wandering))
+    if may_drift and offset.most <= offset.tolerance and offset.most_if_drifting > limit:
+        return Ruling("drift-unsure", at_most=objective.percent(offset.most_if_drifting))
     return None
 
 

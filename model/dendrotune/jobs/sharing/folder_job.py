@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dendrotune.errors import BackendError, InputError, NoEpspError
 from dendrotune.jobs.job import Job
+from dendrotune.jobs.sharing.copy_backend import Stage, serve, stage_of
 from dendrotune.jobs.sharing.job import SharedJob
-from dendrotune.jobs.sharing.seat import Stage, serve, stage_of
 from dendrotune.jobs.tuning.fresh_validation import FreshValidationJob
 from dendrotune.results import Neurons, Run
 from dendrotune.storage import neurons as files
@@ -45,7 +45,7 @@ class FolderJob(SharedJob[Neurons]):
             active = {n: held.enter_context(closing(x.snapshots())) for n, x in jobs.items()}
             while active:
                 for number in list(active):
-                    while number in active and not self.seats[number].waiting:
+                    while number in active and not self.backends[number].waiting:
                         self._advance(active, number)
                     self._collect(jobs)
                     yield self._activity
@@ -57,7 +57,7 @@ class FolderJob(SharedJob[Neurons]):
 
     def _answer(self, waiting: list[int]) -> list[int]:
         """Answers some of these copies' requests, and returns their numbers."""
-        return serve([self.seats[number] for number in waiting])
+        return serve([self.backends[number] for number in waiting])
 
     def _advance(self, active: dict[int, Generator[Run, None, None]], number: int) -> None:
         try:
@@ -79,7 +79,7 @@ class FolderJob(SharedJob[Neurons]):
 
     @property
     def _activity(self) -> str:
-        doing = {stage_of(seat.waiting) for seat in self.seats if seat.waiting}
+        doing = {stage_of(backend.waiting) for backend in self.backends if backend.waiting}
         if Stage.CHECK in doing:
             return "Checking the neurons"
         return "Tuning the neurons" if doing - {Stage.VALIDATION} else "Validating the neurons"
@@ -89,8 +89,8 @@ class FolderJob(SharedJob[Neurons]):
         self.chip.uses_cadc = False
         jobs = {}
         for number in copies:
-            self.seats[number].open(self.control.stopping)
+            self.backends[number].open(self.control.stopping)
             journal = files.journal_path(self._folder, number) if self._folder else None
             run = self.state.runs[number]
-            jobs[number] = FreshValidationJob(run, self.seats[number], most, journal)
+            jobs[number] = FreshValidationJob(run, self.backends[number], most, journal)
         yield from self._in_step(jobs)

@@ -12,7 +12,7 @@ from dendrotune.hardware.allocation import Layout, allocate, free_places
 from dendrotune.hardware.placement import Placement
 from dendrotune.jobs.job import BackendSource, Job
 from dendrotune.jobs.sharing.chip import SharedChip, Workload
-from dendrotune.jobs.sharing.seat import Seat
+from dendrotune.jobs.sharing.copy_backend import CopyBackend
 from dendrotune.jobs.tuning.keeper import ModelKeeper, ModelSource, model_source
 from dendrotune.results import Progress, SharedResult
 
@@ -31,7 +31,7 @@ def layout_of(backend: Backend) -> Layout:
 
 
 def room_for_copies(backend: Backend, bad: Collection[int]) -> tuple[int, int]:
-    """How many copies fit on the chip, and how many of them on sound circuits."""
+    """How many copies fit on the chip, and how many of them on working circuits."""
     if not (backend.host and backend.placement):
         most = limits.COPIES if backend.host else 1
         return most, most
@@ -52,7 +52,7 @@ def placements_for(backend: Backend, copies: int, bad: Collection[int]) -> list[
 
 
 class SharedJob(Job[T]):
-    """A job on copies of one neuron that share a chip. Its back end is the first copy's seat."""
+    """A job on copies of one neuron that share a chip. Its back end is that of the first copy."""
 
     _usual_model = ""
     """The chip model that it uses if none is named."""
@@ -70,12 +70,12 @@ class SharedJob(Job[T]):
 
     def _share(self, placements: list[Placement | None]) -> None:
         self.chip = SharedChip(self.backend, placements)
-        self.seats = [Seat(self.chip, number) for number in range(len(placements))]
-        self.backend = self.seats[0]
+        self.backends = [CopyBackend(self.chip, number) for number in range(len(placements))]
+        self.backend = self.backends[0]
 
     @property
     def planned(self) -> int:
-        return self.target_repeats + len(self.seats) * (
+        return self.target_repeats + len(self.backends) * (
             self._workload.steps + self._workload.validations
         )
 
@@ -107,7 +107,7 @@ class SharedJob(Job[T]):
         return {
             "experiment": self.experiment,
             "backend": self.backend.info,
-            "placements": tuple(seat.placement for seat in self.seats),
+            "placements": tuple(backend.placement for backend in self.backends),
             "faults": self.kept.faults,
             "chip_model": self.keeper.path,
         }

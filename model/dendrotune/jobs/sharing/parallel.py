@@ -14,8 +14,8 @@ from dendrotune.experiment import Experiment
 from dendrotune.hardware.allocation import free_places
 from dendrotune.jobs.measuring.meter import STREAMS
 from dendrotune.jobs.sharing.chip import SharedChip, Workload, observation_or_raise
+from dendrotune.jobs.sharing.copy_backend import CopyBackend
 from dendrotune.jobs.sharing.job import layout_of
-from dendrotune.jobs.sharing.seat import Seat
 from dendrotune.jobs.sharing.survey import Surveyor
 from dendrotune.jobs.tuning.keeper import circuits_of
 from dendrotune.observe.observation import PEAK, Observation
@@ -41,7 +41,7 @@ class _Place:
         return self._chip.model.outputs.observation(outputs).peaks.clip(1)
 
 
-class ParallelBackend(Seat):
+class ParallelBackend(CopyBackend):
     """Measures a whole generation in one pass, with each individual on circuits of its own.
 
     Settings and readings are those of the first neuron, on which the solution will lie.
@@ -92,8 +92,8 @@ class ParallelBackend(Seat):
         self._places = []
         for n, backend in enumerate(self.chip.copies):
             backend.set_modes(self.neuron.modes)
-            is_sound = kept.faults.keys().isdisjoint(circuits_of(backend).circuits)
-            if self._knows(kept, n) and is_sound:
+            is_fault_free = kept.faults.keys().isdisjoint(circuits_of(backend).circuits)
+            if self._knows(kept, n) and is_fault_free:
                 self._places.append(_Place(n, backend, self._model, self._memory(kept, n)))
         if not self._places or self._places[0].number:
             raise BackendError("the survey found the neuron's own circuits faulty; run it again")

@@ -19,10 +19,10 @@ from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import check_same_backend
 from dendrotune.jobs.loading import load_copy, load_neurons
 from dendrotune.jobs.measuring.readout import planned_readouts
+from dendrotune.jobs.sharing.copy_backend import Stage, stage_of
 from dendrotune.jobs.sharing.effort import ceilings, expected_workload, precision_of_copies
 from dendrotune.jobs.sharing.folder_job import FolderJob, Jobs
 from dendrotune.jobs.sharing.job import placements_for
-from dendrotune.jobs.sharing.seat import Stage, stage_of
 from dendrotune.jobs.tuning.faults import faults_of_copies
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
 from dendrotune.jobs.tuning.keeper import NEEDS_A_MODEL, ModelSource, circuits_of
@@ -210,29 +210,29 @@ class ReplicateJob(FolderJob):
         if is_recording(experiment):
             experiment = with_one_scale(experiment, _nominal_height(experiment, nominal, modes))
         self._adopt(experiment)
-        return [self._job_of(number, nominal) for number in range(len(self.seats))]
+        return [self._job_of(number, nominal) for number in range(len(self.backends))]
 
     def _job_of(self, number: int, nominal: Ints) -> SearchJob:
         """One copy's search. A new one begins near `nominal`, unless its circuits are known."""
-        seat, search = self.seats[number], self.experiment.search
-        seat.open(self.control.stopping)
-        known = self.kept.around(circuits_of(seat).circuits)
+        backend, search = self.backends[number], self.experiment.search
+        backend.open(self.control.stopping)
+        known = self.kept.around(circuits_of(backend).circuits)
         model: ModelSource = known if self.keeper.is_given else ""
         path = files.journal_path(self._folder, number) if self._folder else None
         if path and path.exists():
             past = Journal(path)
-            return SearchJob(past.experiment, seat, past, model)
+            return SearchJob(past.experiment, backend, past, model)
         experiment, seed = self.experiment, ((search.seed or 0) + number) % limits.SEED
         changes: dict[str, object] = {"search.seed": seed}
         if self._earlier and (earlier := self._earlier.runs[number]).estimate:
             changes["search.precision"] = search.precision
             changes["search.validations"] = search.validations
             experiment = touching_up(earlier, search.budget).edited(changes)
-            return SearchJob(experiment, seat, path or False, model, earlier)
+            return SearchJob(experiment, backend, path or False, model, earlier)
         if search.start or not any(fit.tuned for fit in known.fits):
             start = np.array(search.start or [nominal])
             changes["search.start"] = (self._scattered(start, seed) if number else start).tolist()
-        return SearchJob(experiment.edited(changes), seat, path or False, model)
+        return SearchJob(experiment.edited(changes), backend, path or False, model)
 
     def _scattered(self, settings: Ints, seed: int) -> Ints:
         """The settings with each analog DAC moved by a few codes."""
@@ -246,13 +246,13 @@ class ReplicateJob(FolderJob):
         return genome.settings(genes)
 
     def _answer(self, waiting: list[int]) -> list[int]:
-        stage = min(stage_of(x) for number in waiting if (x := self.seats[number].waiting))
+        stage = min(stage_of(x) for number in waiting if (x := self.backends[number].waiting))
         self.chip.ceiling = self._ceilings.search
         if stage == Stage.VALIDATION or not self._workload.steps:
             self.chip.ceiling = self._ceilings.whole
         elif stage == Stage.CHECK:
             self.chip.ceiling = self._ceilings.check
-        due = [n for n in waiting if (x := self.seats[n].waiting) and stage_of(x) == stage]
+        due = [n for n in waiting if (x := self.backends[n].waiting) and stage_of(x) == stage]
         answered = self._leave_the_cadc(due) or super()._answer(waiting)
         self._save()
         return answered
@@ -267,12 +267,12 @@ class ReplicateJob(FolderJob):
             return []
         chip, request = self.chip, self._usual_request
         for repeats in COARSE_LOOKS:
-            if copies := [n for n in due if self.seats[n].cadc_validations == repeats]:
+            if copies := [n for n in due if self.backends[n].cadc_validations == repeats]:
                 alike = max(LOOKS[0], round(2 * repeats / request.spikes))
                 fast, _ = chip.fast_cost(request, copies, alike)
                 if chip.cadc_runs(request, repeats) > min(fast, chip.ceiling - chip.hardware_runs):
                     for number in copies:
-                        self.seats[number].decline()
+                        self.backends[number].decline()
                     return copies
         return []
 
@@ -305,7 +305,7 @@ class ReplicateJob(FolderJob):
         """Adds what the copies have shown to the chip model."""
         # A search that has not begun has no meter.
         failures = [job.meter.last_failure if hasattr(job, "meter") else None for job in jobs]
-        placements = [circuits_of(seat) for seat in self.seats]
+        placements = [circuits_of(backend) for backend in self.backends]
         faults = faults_of_copies(self.state, placements, failures, self._silent)
         lessons = [job.lesson for job in jobs if job.lesson]
         kept = self.keeper.add(self.kept, lessons, self._name, faults)

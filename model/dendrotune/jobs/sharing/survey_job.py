@@ -56,7 +56,7 @@ class SurveyJob(SharedJob[Survey]):
 
     def _work(self) -> Iterator[str]:
         surveyor = Surveyor(self.chip, self.experiment, tuple(self.inputs))
-        copies = list(range(len(self.seats)))
+        copies = list(range(len(self.backends)))
         self.meter.start_clock()
         saved_at = time.monotonic()
         try:

@@ -18,10 +18,10 @@ _DECLARED = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
     *("reads_membrane", "info", "features", "bins", "doubtful_from", "is_steady"),
 )
-"""What a seat says of itself is what the neuron's own back end says."""
+"""The attributes that it takes over from the neuron's own back end."""
 
 
-class Seat(Backend):
+class CopyBackend(Backend):
     """The back end of one neuron among those that share a chip.
 
     A request that is queued waits for `serve`. Any other one is measured at once, alone.
@@ -97,23 +97,23 @@ def stage_of(request: Request) -> Stage:
     return Stage.READOUT if request.trial.stream == STREAMS["readout"] else Stage.SEARCH
 
 
-def serve(seats: Sequence[Seat]) -> list[int]:
-    """Answers the requests of the earliest stage, and returns their seats' numbers.
+def serve(backends: Sequence[CopyBackend]) -> list[int]:
+    """Answers the requests of the earliest stage, and returns their copies' numbers.
 
     Those that are ahead wait, so that all validate in the same runs.
     """
-    waiting = [(seat, seat.waiting) for seat in seats if seat.waiting]
+    waiting = [(backend, backend.waiting) for backend in backends if backend.waiting]
     earliest = min(stage_of(request) for _, request in waiting)
-    alike: dict[object, dict[Seat, Request]] = defaultdict(dict)
-    for seat, request in waiting:
+    alike: dict[object, dict[CopyBackend, Request]] = defaultdict(dict)
+    for backend, request in waiting:
         if stage_of(request) == earliest:
             form = tuple(request.inputs), request.spikes, request.unbiased, len(request.settings)
-            alike[form][seat] = request
+            alike[form][backend] = request
     for group in alike.values():
         chip = next(iter(group))._chip
         before = chip.hardware_runs
-        answers = chip.observe({seat._number: request for seat, request in group.items()})
-        for seat in group:
-            seat.waiting, seat._answer = None, answers[seat._number]
-            seat.uncounted_runs += chip.hardware_runs - before
-    return [seat._number for group in alike.values() for seat in group]
+        answers = chip.observe({backend._number: request for backend, request in group.items()})
+        for backend in group:
+            backend.waiting, backend._answer = None, answers[backend._number]
+            backend.uncounted_runs += chip.hardware_runs - before
+    return [backend._number for group in alike.values() for backend in group]

@@ -1,4 +1,4 @@
-"""How far slowly wandering noise may have moved the mean of some repeats.
+"""How far slow, autocorrelated noise may have moved the mean of some repeats.
 
 The repeats are fitted by restricted maximum likelihood, as independent noise and as mixtures of
 that with first-order autoregressive noise.
@@ -21,7 +21,7 @@ _FEWEST_REPEATS = 4
 _MOST_BLOCKS = 96
 
 
-class Wander(NamedTuple):
+class Autocorrelation(NamedTuple):
     """Factors on the standard error that independent repeats would have."""
 
     shown: float = 1.0
@@ -30,10 +30,10 @@ class Wander(NamedTuple):
     """Under the slowest noise that the repeats do not rule out."""
 
     @classmethod
-    def of(cls, repeats: Floats, among_many: bool = False) -> "Wander":
+    def of(cls, repeats: Floats, among_many: bool = False) -> "Autocorrelation":
         """From (repeat, value), in the order in which they were measured.
 
-        `among_many` neurons, one would seem to wander by chance, and all would pay for its repeats.
+        `among_many` neurons, one would seem to drift by chance, and all would pay for its repeats.
         """
         size = -(-len(repeats) // _MOST_BLOCKS)
         count = len(repeats) // size
@@ -54,8 +54,8 @@ class Wander(NamedTuple):
         shown = max(1.0, float(factors[fits.argmax()])) if is_shown else 1.0
         return cls(shown, float(factors[is_possible].max(initial=shown)))
 
-    def or_slower(self, other: "Wander") -> "Wander":
-        return Wander(max(self.shown, other.shown), max(self.possible, other.possible))
+    def or_slower(self, other: "Autocorrelation") -> "Autocorrelation":
+        return Autocorrelation(max(self.shown, other.shown), max(self.possible, other.possible))
 
 
 def _independent_series(products: Floats) -> float:
