@@ -1,33 +1,25 @@
-"""The short way in, for scripts. Each function runs one job to its end."""
+"""The short way in, for scripts. Each function makes a spec, and runs its job to the end."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from dendrotune.arguments import checked
-from dendrotune.backends.base import Backend, BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.files.disk import reading
 from dendrotune.files.kinds import Kind, identify
+from dendrotune.jobs import specs
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.loading import load_neurons, load_result, load_run
-from dendrotune.jobs.origin import choice_for
-from dendrotune.jobs.repeats import measure_job
-from dendrotune.jobs.resume import resume_job
-from dendrotune.jobs.sharing.replicate import ReplicateJob, touch_up_job
-from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET, SurveyJob
-from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
-from dendrotune.jobs.sweep import PAPER_STEPS, SweepJob, completed_point
+from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET
+from dendrotune.jobs.sweep import PAPER_STEPS
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
 from dendrotune.jobs.tuning.keeper import ModelSource
-from dendrotune.jobs.tuning.search import SearchJob
-from dendrotune.jobs.tuning.touch_up import touching_up
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
 from dendrotune.storage.experiment import preset, read_experiment
-from dendrotune.storage.journal.reader import Journal
-from dendrotune.storage.workstation import backend_choice
 
 
 @checked
@@ -69,9 +61,8 @@ def run(
     `chip_model` is a file that the run starts from and adds to, or "auto" for the workstation's.
     A loaded model, or the journal of a run that began with one, is only started from.
     """
-    return SearchJob(
-        _seeded(experiment, seed), _source(backend, chip), journal, chip_model
-    ).result()
+    spec = specs.SearchSpec(_seeded(experiment, seed), journal, chip_model)
+    return spec.on(backend, chip=chip).result()
 
 
 @checked
@@ -86,10 +77,9 @@ def touch_up(
 ) -> Run:
     """Measure an earlier solution on its own circuits, report its drift, and correct it."""
     earlier = solution if isinstance(solution, Run) else load_run(solution)
-    if backend is None or isinstance(backend, str):
-        backend = choice_for(earlier.backend, backend, todays_calibration=True)
-    experiment = _seeded(touching_up(earlier, budget), seed)
-    return SearchJob(experiment, backend, journal, chip_model, earlier).result()
+    spec = specs.TouchUpSpec(earlier, budget, journal, seed=seed, chip_model=chip_model)
+    touched: Run = spec.on(backend).result()
+    return touched
 
 
 @checked
@@ -104,10 +94,9 @@ def touch_up_neurons(
 ) -> Neurons:
     """As `touch_up`, for all the neurons of `replicate` together."""
     earlier = load_neurons(folder)
-    if backend is None or isinstance(backend, str):
-        backend = choice_for(earlier.backend, backend, todays_calibration=True)
-    changes = {"search.budget": budget, "search.seed": seed}
-    return touch_up_job(earlier, backend, out, changes, chip_model).result()
+    spec = specs.TouchUpSpec(earlier, budget, folder=out, seed=seed, chip_model=chip_model)
+    touched: Neurons = spec.on(backend).result()
+    return touched
 
 
 @checked
@@ -122,10 +111,8 @@ def validate_neurons(
 
     Each gets at most `repeats`. Its solution, the summary and `neurons.py` take the new verdict.
     """
-    neurons = load_neurons(folder)
-    if backend is None or isinstance(backend, str):
-        backend = choice_for(neurons.backend, backend)
-    return ValidateNeuronsJob(neurons, backend, copies, repeats).result()
+    chosen = None if copies is None else tuple(copies)
+    return specs.ValidateNeuronsSpec(load_neurons(folder), chosen, repeats).on(backend).result()
 
 
 @checked
@@ -143,8 +130,8 @@ def survey(
 
     Without a `chip_model`, it adds to the workstation's own model of the chip.
     """
-    experiment, source = suited_to_copies(experiment, copies), _source(backend, chip)
-    return SurveyJob(_seeded(experiment, seed), source, budget, copies, chip_model).result()
+    spec = specs.SurveySpec(_seeded(experiment, seed), budget, copies, chip_model)
+    return spec.on(backend, chip=chip).result()
 
 
 @checked
@@ -162,8 +149,8 @@ def replicate(
 
     All kinds of parameter are tuned, unless the experiment states its own.
     """
-    experiment, source = _seeded(suited_to_copies(experiment, copies), seed), _source(backend, chip)
-    return ReplicateJob(experiment, source, copies, out, chip_model).result()
+    spec = specs.ReplicateSpec(_seeded(experiment, seed), copies, out, chip_model)
+    return spec.on(backend, chip=chip).result()
 
 
 @checked
@@ -175,10 +162,9 @@ def resume(
     budget: int | None = None,
 ) -> Run | Sweep | Samples:
     """Go on from a journal. `generations` and `budget` are new totals."""
-    past = Journal(Path(journal))
-    if backend is None or isinstance(backend, str):
-        backend = choice_for(past.backend, backend)
-    return resume_job(past, backend, generations, budget).result()
+    spec = specs.ResumeSpec(Path(journal), generations, budget)
+    resumed: Run | Sweep | Samples = spec.on(backend).result()
+    return resumed
 
 
 @checked
@@ -198,9 +184,9 @@ def measure(
 
     By default, only a back end that takes time gets a journal.
     """
-    experiment, source = _seeded(experiment, seed), _source(backend, chip)
-    experiment, dacs = completed_point(experiment, settings)
-    return measure_job(experiment, source, dacs, repeats, journal=journal).result()
+    point = specs.Point() if settings is None else specs.Point.at(np.atleast_1d(settings))
+    spec = specs.MeasureSpec(_seeded(experiment, seed), point, repeats, journal)
+    return spec.on(backend, chip=chip).result()
 
 
 @checked
@@ -218,20 +204,10 @@ def sweep(
     Given a run, it keeps the winner's other values, and measures where that was found.
     """
     stated = experiment.experiment if isinstance(experiment, Run) else experiment
-    solution = experiment if isinstance(experiment, Run) else None
-    if solution and (backend is None or isinstance(backend, str)):
-        backend, chip = choice_for(solution.backend, backend, chip=chip), None
-    source = _source(backend or "virtual", chip)
-    return SweepJob.around(_seeded(stated, seed), solution, source, steps, journal).result()
+    point = specs.Point(solution=experiment if isinstance(experiment, Run) else None)
+    spec = specs.SweepSpec(_seeded(stated, seed), steps, journal, point)
+    return spec.on(backend, chip=chip).result()
 
 
 def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
     return experiment if seed is None else experiment.edited({"search.seed": seed})
-
-
-def _source(backend: str | BackendSource, chip: int | None) -> Backend | BackendChoice:
-    if isinstance(backend, str):
-        return backend_choice(backend, chip=chip)
-    if chip is not None:
-        raise InputError("goes with the name of a back end; this one has its chip already", "chip")
-    return backend

@@ -17,7 +17,7 @@ from dendrotune.backends.virtual import VirtualChip
 from dendrotune.backends.virtual_cadc import VirtualHost
 from dendrotune.jobs.costs import most_hardware_runs
 from dendrotune.jobs.sharing.replicate import ReplicateJob, touch_up_job
-from dendrotune.jobs.specs import ReplicateSpec
+from dendrotune.jobs.specs import ResumeNeuronsSpec
 from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.storage.journal.reader import Journal
 from tests.jobs.test_replicate import COPIES, PAIR
@@ -101,7 +101,7 @@ def test_a_stopped_touch_up_goes_on_only_as_that_touch_up_and_keeps_what_matches
     with pytest.raises(InputError, match="another job"):
         touch_up_job(other, VIRTUAL, "today", {})
     with pytest.raises(InputError, match="give the touch-up again"):
-        ReplicateSpec.going_on(Path("today"))[0].build(VIRTUAL).result()
+        ResumeNeuronsSpec(Path("today")).on().result()
     done = dendrotune.touch_up_neurons("net1", out="today")
     assert [x.estimate.settings for x in done.runs] == [x.estimate.settings for x in first.runs]
     assert verdicts("today") == ["match"] * 2

@@ -8,6 +8,7 @@ import pytest
 import dendrotune
 from dendrotune import Experiment, InputError, epsp_peaks, length_constant, load_result
 from dendrotune.errors import BackendError
+from dendrotune.jobs.specs import Point, SweepSpec
 from dendrotune.jobs.sweep import SweepJob
 from dendrotune.storage.journal.reader import Journal
 from tests.jobs.rigs import Rig, small, stop_after
@@ -79,7 +80,7 @@ def test_a_sweep_of_a_solution_keeps_its_other_kinds_and_modes_also_when_resumed
     dendrotune.save(run := dendrotune.run(tuned_cell(), chip=2), "s.json")
     cli("sweep", "s.json", "--steps", 3, "--journal", "cli.jsonl")
     rig = Rig(run.experiment)
-    stopped = stop_after(SweepJob.around(tuned_cell(), run, rig, 3, True), 4)
+    stopped = stop_after(SweepSpec(tuned_cell(), 3, point=Point(solution=run)).on(rig), 4)
     sweeps = [dendrotune.sweep(run, steps=3), load_result("cli.jsonl")]
     assert {each.backend.chip for each in sweeps} == {2}
     for sweep in (*sweeps, dendrotune.resume(stopped.journal, rig)):

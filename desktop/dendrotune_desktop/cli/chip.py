@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ from dendrotune_desktop.cli.outputs import folder_option
 from dendrotune_desktop.cli.target import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
-    from dendrotune.experiment import Experiment
     from dendrotune.results import Neurons, SharedResult
 
 
@@ -41,12 +39,12 @@ def survey(
     It measures them across their ranges, and keeps the result in a chip model. Without
     --chip-model, it adds to the one that this workstation keeps for the chip.
     """
-    from dendrotune.jobs.sharing.survey_job import SurveyJob
+    from dendrotune.jobs.specs import SurveySpec
     from dendrotune_desktop.cli.drive import drive
 
     stated, choice, _ = options.load_source(source, backend)
-    experiment = options.overridden(_for_copies(stated, tune, copies), {"search.seed": seed})
-    done = drive(SurveyJob(experiment, choice, budget, copies))
+    experiment = options.overridden(options.tuned(stated, tune), {"search.seed": seed})
+    done = drive(SurveySpec(experiment, budget, copies).on(choice))
     learnt = f"the circuits of {done.learnt} of {counted(copies, 'neuron')} were learnt"
     facts = [_origin(done), ("Survey", f"{counted(done.measurements, 'measurement')}; {learnt}")]
     if done.failures:
@@ -81,7 +79,8 @@ def replicate(
     It uses the guided search, and tunes all kinds of parameter unless --tune or the experiment
     names some. After an interruption, the same command goes on from there.
     """
-    from dendrotune.jobs.sharing.replicate import ReplicateJob
+    from dendrotune.experiment.reshape import suited_to_copies
+    from dendrotune.jobs.specs import ReplicateSpec
     from dendrotune_desktop.cli.drive import drive
 
     stated, choice, _ = options.load_source(source, backend)
@@ -92,52 +91,17 @@ def replicate(
         "search.validations": validations,
         "search.seed": seed,
     }
-    experiment = options.overridden(with_target(_for_copies(stated, tune, copies), target), changes)
-    _summarise(drive(ReplicateJob(experiment, choice, copies, folder)))
+    # Before a table edits the neuron, after which its kinds would count as stated.
+    stated = suited_to_copies(options.tuned(stated, tune), copies)
+    experiment = options.overridden(with_target(stated, target), changes)
+    summarise_neurons(drive(ReplicateSpec(experiment, copies, folder).on(choice)))
 
 
-def _for_copies(experiment: Experiment, tune: str | None, copies: int) -> Experiment:
-    from dendrotune.experiment.reshape import suited_to_copies
-
-    return options.tuned(experiment, tune) if tune else suited_to_copies(experiment, copies)
+def is_folder_of_neurons(path: Path) -> bool:
+    return path.is_dir() or path.name == "summary.json"
 
 
-def resume_neurons(folder: Path, backend: dict[str, Any]) -> None:
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.specs import ReplicateSpec
-    from dendrotune_desktop.cli.drive import drive
-
-    spec, origin = ReplicateSpec.going_on(folder)
-    _summarise(drive(spec.build(choice_for(origin, **backend))))
-
-
-def touch_up_neurons(
-    folder: Path, outs: Sequence[Path], changes: dict[str, Any], backend: dict[str, Any]
-) -> None:
-    from dendrotune.jobs.loading import load_neurons
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.sharing.replicate import touch_up_job
-    from dendrotune_desktop.cli.drive import drive
-
-    if len(outs) != 1 or outs[0].suffix:
-        raise click.UsageError("a folder of neurons needs one --out, a new folder")
-    earlier = load_neurons(folder)
-    choice = choice_for(earlier.backend, todays_calibration=True, **backend)
-    _summarise(drive(touch_up_job(earlier, choice, outs[0], changes)))
-
-
-def validate_neurons(folder: Path, repeats: int, backend: dict[str, Any]) -> None:
-    from dendrotune.jobs.loading import load_neurons
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
-    from dendrotune_desktop.cli.drive import drive
-
-    neurons = load_neurons(folder)
-    choice = choice_for(neurons.backend, **backend)
-    _summarise(drive(ValidateNeuronsJob(neurons, choice, repeats=repeats)))
-
-
-def _summarise(done: Neurons) -> None:
+def summarise_neurons(done: Neurons) -> None:
     from dendrotune.hardware.placement import spans_in_words
     from dendrotune.jobs.tuning.touch_up import is_kept
     from dendrotune.sentences import in_plain_words

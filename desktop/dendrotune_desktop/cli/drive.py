@@ -20,23 +20,21 @@ from dendrotune_desktop.wording.costs import SLOW_SECONDS, Cost, duration, time_
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
-    from dendrotune.jobs.scheduler import Booking
 
 RUNS_ARE_KEPT = "Finished runs are kept: the same command goes on from there."
 _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-def drive(work: Job[S] | Booking[S], keep: Callable[[S], str] | None = None) -> S:
+def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
     """Runs a job to its end, and returns the result.
 
     If it stops or fails, `keep` stores what was measured, and returns a hint for the error.
     """
-    job = work if isinstance(work, Job) else work.job
     announce_if_slow(Cost.of(job).counts, job.seconds, job.backend.choice)
-    control, last = work.control, None
+    control, last = job.control, None
     try:
         with suppress(KeyboardInterrupt), stopping_on_signals(control), progress_bar() as show:
-            for last in work.snapshots():
+            for last in job.snapshots():
                 show(last.progress)
         if last is None or last.status != "finished":
             raise DendrotuneError("stopped before the end")

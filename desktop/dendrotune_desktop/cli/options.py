@@ -139,7 +139,12 @@ def split_list(typed: str) -> list[str]:
 def tuned(experiment: Experiment, kinds: str | None) -> Experiment:
     from dendrotune.experiment.reshape import with_tuned
 
-    return experiment if kinds is None else with_tuned(experiment, split_list(kinds))
+    if kinds is None:
+        return experiment
+    experiment = with_tuned(experiment, split_list(kinds))
+    # The usual kinds count as stated too.
+    neuron = experiment.neuron.model_copy(update={"tune": experiment.neuron.tune})
+    return experiment.model_copy(update={"neuron": neuron})
 
 
 def overridden(experiment: Experiment, changes: dict[str, Any]) -> Experiment:

@@ -133,7 +133,7 @@ def _work_off(waiting: JobQueue, chosen: BackendChoice) -> None:
             click.echo(f"Running {job.name}", err=True)
             last, failure = None, None
             try:
-                search = QueuedSpec(job).build(waiting.choice_for(job, chosen))
+                search = QueuedSpec(job).on(waiting.choice_for(job, chosen))
                 with progress_bar() as show, closing(search.snapshots(control)) as snapshots:
                     for last in snapshots:
                         show(last.progress)

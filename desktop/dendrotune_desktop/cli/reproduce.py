@@ -13,8 +13,7 @@ from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.outputs import check_folder, folder_option
 
 if TYPE_CHECKING:
-    from dendrotune.jobs.job import S
-    from dendrotune.jobs.scheduler import Booking
+    from dendrotune.jobs.job import Job, S
     from dendrotune.results import Snapshot
     from dendrotune_desktop.cli.illustrator import Illustrator
 
@@ -62,13 +61,13 @@ def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Il
     with writing(folder):
         (folder / "runs").mkdir(parents=True, exist_ok=True)
 
-    def follow(name: str, booking: Booking[S]) -> S:
+    def follow(name: str, job: Job[S]) -> S:
         def keep(part: Snapshot) -> str:
             if isinstance(part, Samples):
                 save(part, folder / "runs" / f"{name}.csv")
             return RUNS_ARE_KEPT
 
-        result = drive(booking, keep)
+        result = drive(job, keep)
         illustrator.add(name, result)
         keep(result)
         return result

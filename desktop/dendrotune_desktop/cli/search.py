@@ -1,13 +1,14 @@
 """run, resume, touch-up and export: one search, from its start to its files."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dendrotune_desktop.cli import options
-from dendrotune_desktop.cli.chip import resume_neurons, touch_up_neurons
+from dendrotune_desktop.cli.chip import is_folder_of_neurons, summarise_neurons
 from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.options import PATH, field_option
 from dendrotune_desktop.cli.outputs import check_outputs, out_option
@@ -56,7 +57,7 @@ def run(
     It prints the solution and a verdict on it. To keep the solution, add --out solution.json.
     """
     from dendrotune.jobs.loading import load_run
-    from dendrotune.jobs.tuning.search import SearchJob
+    from dendrotune.jobs.specs import SearchSpec
     from dendrotune.jobs.tuning.touch_up import starting_from
     from dendrotune.results import Run
     from dendrotune.storage.export import output_kinds
@@ -79,7 +80,7 @@ def run(
     if start:
         experiment = starting_from(experiment, load_run(start))
     check_outputs(outs, output_kinds(Run))
-    conclude(drive(SearchJob(experiment, choice, journal or True)), outs)
+    conclude(drive(SearchSpec(experiment, journal or True).on(choice)), outs)
 
 
 @command()
@@ -97,24 +98,22 @@ def resume(
 
     JOURNAL is the file that the job named when it ended, or a folder that 'replicate' wrote.
     """
-    if journal.is_dir() or journal.name == "summary.json":
-        if outs or generations is not None or budget is not None:
-            raise click.UsageError("a folder of neurons takes no --out, --generations or --budget")
-        resume_neurons(journal, backend)
-        return
-    from dendrotune.jobs.job import Job
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.resume import resume_job
+    from dendrotune.jobs.specs import ResumeNeuronsSpec, ResumeSpec
     from dendrotune.results import Run, Samples, Sweep
     from dendrotune.storage.export import output_kinds
-    from dendrotune.storage.journal.reader import Journal
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
-    past = Journal(journal)
+    if is_folder_of_neurons(journal):
+        if outs or generations is not None or budget is not None:
+            raise click.UsageError("a folder of neurons takes no --out, --generations or --budget")
+        summarise_neurons(drive(ResumeNeuronsSpec(journal).on(**backend)))
+        return
+    spec = ResumeSpec(journal, generations, budget)
+    past = spec.past
     kind = {"search": Run, "sweep": Sweep, "repeats": Samples}[past.header.job]
     check_outputs(outs, output_kinds(kind))
-    job: Job[Any] = resume_job(past, choice_for(past.backend, **backend), generations, budget)
+    job = spec.on(**backend)
     if past.damage:
         click.echo(f"{past.damage} The run goes on in a copy.", err=True)
     conclude(drive(job), outs)
@@ -144,26 +143,24 @@ def touch_up(
     The neuron stays on its own circuits, and takes today's calibration. SOLUTION may also be a
     folder that 'replicate' wrote; --out is then a new folder.
     """
-    from dendrotune.jobs.loading import load_run
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.tuning.search import SearchJob
-    from dendrotune.jobs.tuning.touch_up import touching_up
+    from dendrotune.jobs.loading import load_neurons, load_run
+    from dendrotune.jobs.specs import TouchUpSpec
     from dendrotune.results import Run
     from dendrotune.storage.export import output_kinds
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
 
-    changes = {"search.validations": validations, "search.seed": seed}
+    spec = partial(TouchUpSpec, budget=budget, validations=validations, seed=seed)
     if source.is_dir():
         if journal:
             raise click.UsageError("a folder of neurons holds its own journals; omit --journal")
-        touch_up_neurons(source, outs, changes | {"search.budget": budget}, backend)
+        if len(outs) != 1 or outs[0].suffix:
+            raise click.UsageError("a folder of neurons needs one --out, a new folder")
+        summarise_neurons(drive(spec(load_neurons(source), folder=outs[0]).on(**backend)))
         return
-    earlier = load_run(source)
-    experiment = options.overridden(touching_up(earlier, budget), changes)
-    choice = choice_for(earlier.backend, todays_calibration=True, **backend)
+    job = spec(load_run(source), journal=journal or True).on(**backend)
     check_outputs(outs, output_kinds(Run))
-    conclude(drive(SearchJob(experiment, choice, journal or True, touches_up=earlier)), outs)
+    conclude(drive(job), outs)
 
 
 @command()

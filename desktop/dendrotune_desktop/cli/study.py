@@ -70,6 +70,7 @@ def study(
     from dendrotune.files.disk import write_csv
     from dendrotune.files.kinds import Kind, check_replaceable
     from dendrotune.jobs.study.job import StudyJob
+    from dendrotune.jobs.study.spec import StudySpec
     from dendrotune.report.scaling import units_of
     from dendrotune.report.study import study_rows, study_summary
     from dendrotune.sentences import in_plain_words
@@ -78,17 +79,11 @@ def study(
 
     stated, choice, _ = options.load_source(source, backend)
     changes = {"search.budget": budget, "search.seed": seed}
-    job = StudyJob(
-        options.overridden(options.tuned(with_target(stated, target), tune), changes),
-        choice,
-        strategies=options.split_list(strategies.lower()),
-        seeds=seeds,
-        chips=chips,
-        random_targets=random_targets,
-        folder=folder,
-        scheduler=scheduler,
-        processes=None,
-    )
+    experiment = options.overridden(options.tuned(with_target(stated, target), tune), changes)
+    names = tuple(options.split_list(strategies.lower()))
+    spec = StudySpec(experiment, names, seeds, chips, random_targets, folder, scheduler=scheduler)
+    job = spec.on(choice)
+    assert isinstance(job, StudyJob)
     figures = dict.fromkeys(("error", "fitness"), Kind.PLOT_DATA)
     check_folder(folder, figures, {"runs.csv": Kind.STUDY})
     result = drive(job, lambda _: RUNS_ARE_KEPT)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dendrotune.errors import InputError
 from dendrotune_desktop.cli import options
-from dendrotune_desktop.cli.chip import validate_neurons
+from dendrotune_desktop.cli.chip import is_folder_of_neurons, summarise_neurons
 from dendrotune_desktop.cli.facts import print_facts, printed_afterwards
 from dendrotune_desktop.cli.help import command
 from dendrotune_desktop.cli.options import PATH, field_option
@@ -18,11 +18,11 @@ from dendrotune_desktop.cli.outputs import check_outputs, out_option
 from dendrotune_desktop.cli.target import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
-    from dendrotune.arrays import Ints
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
-    from dendrotune.jobs.repeats import RepeatsJob
-    from dendrotune.results import Run, Samples
+    from dendrotune.jobs.job import Job
+    from dendrotune.jobs.specs import Point
+    from dendrotune.results import Samples
 
 _settings_option = click.option(
     "--settings",
@@ -37,39 +37,29 @@ _spikes_option = field_option(
 )
 
 
-class _Subject(NamedTuple):
-    """What to measure, and where."""
-
-    experiment: Experiment
-    choice: BackendChoice
-    settings: Ints
-    solution: Run | None
-
-
 def _subject(
     source: str, settings: str | None, changes: dict[str, Any], backend: dict[str, Any]
-) -> _Subject:
-    from dendrotune.jobs.sweep import completed_point, leaves_kinds_open
+) -> tuple[Experiment, Point, BackendChoice]:
+    """What to measure, at which values, and where."""
+    from dendrotune.jobs.specs import Point
+    from dendrotune.jobs.sweep import leaves_kinds_open
 
     stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(stated, changes)
-    values, found = None, None
+    values = None
     if settings is not None:
         try:
-            values = [int(value) for value in options.split_list(settings)]
+            values = tuple(int(value) for value in options.split_list(settings))
         except ValueError:
             raise InputError(
                 f"must be whole numbers, such as 511,511, not '{settings}'", "--settings"
             ) from None
         if not leaves_kinds_open(experiment, values):
             solution = None
-    if solution and solution.estimate:
-        found = experiment.neuron.space.settings(solution.estimate.settings)
-    experiment, dacs = completed_point(experiment, values, found)
-    return _Subject(experiment, choice, dacs, solution)
+    return experiment, Point(values, solution), choice
 
 
-def _repeat(job: RepeatsJob, outs: Sequence[Path], suffixes: Sequence[str]) -> Samples:
+def _repeat(job: Job[Samples], outs: Sequence[Path], suffixes: Sequence[str]) -> Samples:
     from dendrotune.files.kinds import Kind
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import conclude
@@ -104,13 +94,14 @@ def traces(
 ) -> None:
     """Record the EPSP in every compartment, for one input."""
     from dendrotune.files.kinds import Kind
-    from dendrotune.jobs.record import RecordJob
+    from dendrotune.jobs.specs import RecordSpec
     from dendrotune.report.scaling import units_of
     from dendrotune_desktop.cli.drive import drive
     from dendrotune_desktop.cli.summary import closing_facts, origin_facts, peaks_fact
 
     changes = {"neuron.input_site": input_site, "protocol.spikes": spikes, "search.seed": seed}
-    job = RecordJob(*_subject(source, settings, changes, backend))
+    experiment, point, choice = _subject(source, settings, changes, backend)
+    job = RecordSpec(experiment, point).on(choice)
     check_outputs(outs, {".csv": Kind.PLOT_DATA})
     recording = drive(job)
     assert recording.amplitudes is not None
@@ -147,12 +138,11 @@ def measure(
     **backend: Any,
 ) -> None:
     """Measure the peaks of all EPSPs at given DAC values."""
-    from dendrotune.jobs.specs import MeasureSpec, Point
+    from dendrotune.jobs.specs import MeasureSpec
 
     changes = {"protocol.spikes": spikes, "search.seed": seed}
-    experiment, choice, dacs, solution = _subject(source, settings, changes, backend)
-    job = MeasureSpec(experiment, Point.at(dacs, solution), repeats, journal).build(choice)
-    _repeat(job, outs, [".json", ".csv"])
+    experiment, point, choice = _subject(source, settings, changes, backend)
+    _repeat(MeasureSpec(experiment, point, repeats, journal).on(choice), outs, [".json", ".csv"])
 
 
 @command()
@@ -180,11 +170,10 @@ def variation(
     **backend: Any,
 ) -> None:
     """Compare the noise of single EPSPs with that of averages."""
-    from dendrotune.jobs.specs import Point, VariationSpec
+    from dendrotune.jobs.specs import VariationSpec
 
-    experiment, choice, dacs, solution = _subject(source, settings, {"search.seed": seed}, backend)
-    job = VariationSpec(experiment, Point.at(dacs, solution), repeats, journal).build(choice)
-    _repeat(job, outs, [".csv"])
+    experiment, point, choice = _subject(source, settings, {"search.seed": seed}, backend)
+    _repeat(VariationSpec(experiment, point, repeats, journal).on(choice), outs, [".csv"])
 
 
 @command()
@@ -216,7 +205,7 @@ def sweep(
     It maps the length constant, the EPSP at the input and the distance from the target. Other
     kinds of parameter keep the solution's values if EXPERIMENT is one, or else suit the target.
     """
-    from dendrotune.jobs.sweep import SweepJob
+    from dendrotune.jobs.specs import Point, SweepSpec
     from dendrotune.results import Sweep
     from dendrotune.storage.export import output_kinds
     from dendrotune_desktop.cli.drive import drive
@@ -224,7 +213,7 @@ def sweep(
 
     stated, choice, solution = options.load_source(source, backend, in_place=True)
     experiment = options.overridden(with_target(stated, target), {"search.seed": seed})
-    job = SweepJob.around(experiment, solution, choice, steps, journal or True)
+    job = SweepSpec(experiment, steps, journal or True, Point(solution=solution)).on(choice)
     check_outputs(outs, output_kinds(Sweep))
     conclude(drive(job), outs)
 
@@ -253,19 +242,19 @@ def validate(
     SOLUTION may be a folder that 'replicate' wrote, whose undecided neurons are then measured
     until they are decided. The folder takes the new verdicts, also that of a single solution in it.
     """
-    if any(path.is_dir() or path.name == "summary.json" for path in solutions):
+    from dendrotune.jobs.loading import load_neurons, load_run
+    from dendrotune.jobs.sharing.validate import record_in_its_folder
+    from dendrotune.jobs.specs import ValidateNeuronsSpec, ValidationSpec
+    from dendrotune_desktop.cli.drive import drive
+
+    if any(map(is_folder_of_neurons, solutions)):
         if len(solutions) > 1 or outs or journal:
             raise click.UsageError("give a folder of neurons alone, without --out or --journal")
-        validate_neurons(solutions[0], repeats, backend)
+        spec = ValidateNeuronsSpec(load_neurons(solutions[0]), repeats=repeats)
+        summarise_neurons(drive(spec.on(**backend)))
         return
-    from dendrotune.jobs.loading import load_run
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.repeats import ValidationJob
-    from dendrotune.jobs.sharing.validate import record_in_its_folder
-
-    runs = [load_run(path) for path in solutions]
-    job = ValidationJob(runs, choice_for(runs[0].backend, **backend), repeats, journal=journal)
-    done = _repeat(job, outs, [".csv"])
+    runs = tuple(map(load_run, solutions))
+    done = _repeat(ValidationSpec(runs, repeats, journal=journal).on(**backend), outs, [".csv"])
     judged = [each.validation for each in done.samples if each.judged_by]
     solved = [path for path, run in zip(solutions, runs, strict=True) if run.estimate]
     for path, validation in zip(solved, judged, strict=True):

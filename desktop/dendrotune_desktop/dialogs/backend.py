@@ -1,6 +1,7 @@
 """The dialog for how this workstation reaches a back end."""
 
 from functools import partial
+from threading import Lock
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
@@ -8,7 +9,6 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.jobs.connection import Check
-from dendrotune.jobs.scheduler import Scheduler
 from dendrotune.jobs.specs import ConnectionSpec
 from dendrotune.storage.workstation import remember
 from dendrotune_desktop.state.backend import ChosenBackend
@@ -34,7 +34,7 @@ class BackendDialog(QDialog):
         self,
         backend: ChosenBackend,
         experiment: Experiment,
-        scheduler: Scheduler,
+        device: Lock,
         tasks: Tasks,
         parent: QWidget,
     ) -> None:
@@ -69,7 +69,7 @@ class BackendDialog(QDialog):
             form, self.outcome, row(self.test, None, self.buttons), parent=self, margin=12
         ).setStretch(1, 1)
         self.resize(600, self.heightForWidth(600))
-        self._runner = Runner(self, scheduler)
+        self._runner = Runner(self, device)
         self._runner.troubled.connect(self._give_up)
         self._runner.ended.connect(self._tested)
         self._closing_with: int | None = None

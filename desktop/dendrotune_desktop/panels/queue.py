@@ -10,7 +10,7 @@ from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
 from dendrotune.storage.queue import QueuedJob
 from dendrotune.text import capitalised, counted
-from dendrotune_desktop.state.queue_consent import cost_of
+from dendrotune_desktop.state.consent import cost_of
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, enable_unless, plain_tip
 from dendrotune_desktop.widgets.layout import column, row

@@ -1,20 +1,16 @@
 """Starts the jobs of the Chip page: a survey, copies of the neuron, and a touch-up."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
-from dendrotune.jobs.job import Job
-from dendrotune.jobs.origin import choice_matching
 from dendrotune.jobs.specs import (
-    JobSpec,
     ReplicateSpec,
+    ResumeNeuronsSpec,
     SurveySpec,
     TouchUpSpec,
     ValidateNeuronsSpec,
@@ -33,17 +29,6 @@ from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.services import Services
 
 _UNFINISHED = "unfinished_neurons"
-
-
-@dataclass(frozen=True)
-class _ResumeNeuronsSpec(JobSpec[Neurons]):
-    """Resumes a folder of neurons on its own back end, chip and calibration."""
-
-    folder: Path
-
-    def build(self, choice: BackendChoice) -> Job[Neurons]:
-        spec, origin = ReplicateSpec.going_on(self.folder)
-        return spec.build(choice_matching(origin, choice))
 
 
 class ChipJobs(QObject):
@@ -107,22 +92,22 @@ class ChipJobs(QObject):
         return self._document.experiment
 
     def resume(self, folder: Path) -> None:
-        self._jobs.start(
-            _ResumeNeuronsSpec(folder), self._show_neurons, partial(self.resume, folder)
-        )
+        spec = ResumeNeuronsSpec(folder, in_place=True)
+        self._jobs.start(spec, self._show_neurons, partial(self.resume, folder))
 
     def validate(
         self, neurons: Neurons, copies: tuple[int, ...] | None = None, repeats: int = MOST_REPEATS
     ) -> None:
         """Measures some copies further, or else all that are undecided."""
         again = partial(self.validate, neurons, copies, repeats)
-        self._jobs.start(ValidateNeuronsSpec(neurons, copies, repeats), self._chip.show, again)
+        spec = ValidateNeuronsSpec(neurons, copies, repeats, in_place=True)
+        self._jobs.start(spec, self._chip.show, again)
 
     def touch_up(self, solution: Run) -> None:
         self._results.forget_repeated()
         again = partial(self.touch_up, solution)
         is_copy = solution is self._chip.selected_copy
-        self._jobs.start(TouchUpSpec(solution), self._results.show, again)
+        self._jobs.start(TouchUpSpec(solution, in_place=True), self._results.show, again)
         if is_copy:
             text = "A touch-up is a run of its own. The map and the folder keep the old neuron."
             self._messages.show(Notice(text))

@@ -1,16 +1,22 @@
 """Asks before a job holds a real chip for long."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Generic
+from typing import Generic, NamedTuple
 
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from dendrotune.backends.base import BackendChoice
-from dendrotune.jobs.costs import Cheaper, cheaper_way, is_long_on_a_chip
+from dendrotune.experiment import Experiment
+from dendrotune.jobs.costs import LONG_SECONDS, Cheaper, cheaper_way, is_long_on_a_chip
 from dendrotune.jobs.job import Job, S
-from dendrotune.jobs.specs import JobSpec
+from dendrotune.jobs.queue import cost_left, planned_job
+from dendrotune.jobs.specs import JobSpec, SearchSpec
+from dendrotune.registry import backend_entry
+from dendrotune.storage.queue import QueuedJob
 from dendrotune_desktop.wording.costs import Cost, duration
 
 
@@ -41,7 +47,7 @@ class Unconfirmed(JobSpec[S], Generic[S]):
     spec: JobSpec[S]
 
     def build(self, choice: BackendChoice) -> Job[S]:
-        if is_long_on_a_chip(job := self.spec.build(choice)):
+        if is_long_on_a_chip(job := self.spec.on(choice)):
             raise NeedsConsent(Cost.of(job), cheaper_way(self.spec, choice, job.seconds))
         return job
 
@@ -71,3 +77,41 @@ def ask_for_chip_time(
     box.exec()
     box.deleteLater()
     return answers.get(box.clickedButton(), Answer.CANCEL)
+
+
+class ChipPlan(NamedTuple):
+    """Jobs on a real chip, each with the cheaper job that could take its place."""
+
+    jobs: list[QueuedJob]
+    cheaper: dict[str, QueuedJob]
+    name: str
+
+
+def cost_of(jobs: Collection[QueuedJob]) -> Cost:
+    return Cost(*cost_left(jobs))
+
+
+def is_on_a_chip(job: QueuedJob) -> bool:
+    return backend_entry(job.backend.name).real_chip
+
+
+def chip_plan(jobs: list[QueuedJob], choice_for: Callable[[QueuedJob], BackendChoice]) -> ChipPlan:
+    """Picks out the jobs on a real chip, and looks for a cheaper search for each."""
+    on_chip = [job for job in jobs if is_on_a_chip(job)]
+    cheaper: dict[str, QueuedJob] = {}
+    names: set[str] = set()
+    for job in on_chip:
+        spec, choice = SearchSpec(Experiment.parse(job.experiment)), choice_for(job)
+        way = None if job.journal else cheaper_way(spec, choice, job.seconds)
+        if way and isinstance(way.spec, SearchSpec):
+            cheaper[job.id] = replace(planned_job(way.spec.experiment, choice), id=job.id)
+            names.add(way.name)
+    return ChipPlan(on_chip, cheaper, names.pop() if len(names) == 1 else "Cheaper searches")
+
+
+def ask_about(subject: str, plan: ChipPlan, verb: str) -> Answer:
+    """Asks the user if the plan takes long. A short one goes ahead as planned."""
+    if (cost := cost_of(plan.jobs)).seconds <= LONG_SECONDS:
+        return Answer.AS_PLANNED
+    less = cost_of([plan.cheaper.get(job.id, job) for job in plan.jobs])
+    return ask_for_chip_time(subject, cost, (plan.name, less) if plan.cheaper else None, verb)

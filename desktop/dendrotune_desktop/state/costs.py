@@ -1,21 +1,14 @@
 """What jobs would cost. They are built but never started, and read no chip model from disk."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
 from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.reshape import suited_to_copies
+from dendrotune.jobs import specs
 from dendrotune.jobs.costs import runs_and_seconds
-from dendrotune.jobs.job import Job
 from dendrotune.jobs.sharing.job import room_for_copies
-from dendrotune.jobs.sharing.replicate import ReplicateJob
-from dendrotune.jobs.sharing.survey_job import SurveyJob
-from dendrotune.jobs.specs import TouchUpSpec, ValidateNeuronsSpec
-from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.results import Neurons, Run
 from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
@@ -48,30 +41,24 @@ class Costs:
         self._backend, self._models = backend, models
 
     def search(self, experiment: Experiment) -> Cost:
-        return Cost.of(SearchJob(experiment, self._backend.choice, chip_model=self._model()))
+        spec = specs.SearchSpec(experiment, chip_model=self._model())
+        return Cost.of(spec.build(self._backend.choice))
 
     def search_on_chip(self, experiment: Experiment) -> ChipCost:
-        return self._on_chip(lambda choice: SearchJob(experiment, choice, chip_model=self._model()))
+        return self._on_chip(specs.SearchSpec(experiment, chip_model=self._model()))
 
     def survey(self, experiment: Experiment, copies: int) -> ChipCost:
-        experiment = suited_to_copies(experiment, copies)
-        return self._on_chip(
-            lambda choice: SurveyJob(experiment, choice, copies=copies, chip_model=self._model())
-        )
+        return self._on_chip(specs.SurveySpec(experiment, copies=copies, chip_model=self._model()))
 
     def replicate(self, experiment: Experiment, copies: int) -> ChipCost:
-        experiment = suited_to_copies(experiment, copies)
-        return self._on_chip(
-            lambda choice: ReplicateJob(experiment, choice, copies, chip_model=self._model())
-        )
+        return self._on_chip(specs.ReplicateSpec(experiment, copies, None, self._model()))
 
     def touch_up(self, solution: Run) -> ChipCost:
-        self._check_model()
-        return self._on_chip(TouchUpSpec(solution).build)
+        return self._on_chip(specs.TouchUpSpec(solution, chip_model=self._model()))
 
     def validate(self, neurons: Neurons) -> ChipCost:
         """Of the undecided ones. No seconds are given, since they hold only on their own chip."""
-        job = ValidateNeuronsSpec(neurons).build(self._backend.choice)
+        job = specs.ValidateNeuronsSpec(neurons, in_place=True).build(self._backend.choice)
         return ChipCost(job.planned_hardware_runs, job.most_hardware_runs, None)
 
     def room(self, experiment: Experiment) -> tuple[int, int]:
@@ -79,15 +66,12 @@ class Costs:
         bad = self._models.chosen.faults if self._models.chosen else ()
         return room_for_copies(create_backend(experiment, self._backend.choice), bad)
 
-    def _check_model(self) -> None:
+    def _model(self) -> KeptModel | str:
         if problem := self._models.problem:
             raise InputError(problem)
-
-    def _model(self) -> KeptModel | str:
-        self._check_model()
         if not self._backend.choice.chip_model:
             return ""
         return self._models.chosen or KeptModel("", simulated=False)
 
-    def _on_chip(self, build: Callable[[BackendChoice], Job[Any]]) -> ChipCost:
-        return ChipCost(*runs_and_seconds(build, self._backend.choice))
+    def _on_chip(self, spec: specs.JobSpec[Any]) -> ChipCost:
+        return ChipCost(*runs_and_seconds(spec, self._backend.choice))

@@ -1,8 +1,9 @@
-"""Follows the scheduler's job in a worker thread. Its state enables every action."""
+"""Runs the window's jobs in a worker thread. The runner's state enables every action."""
 
 import time
 from collections.abc import Callable, Iterator
 from enum import Enum
+from threading import Lock
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -11,7 +12,6 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import BackendError
 from dendrotune.jobs.control import Control
 from dendrotune.jobs.job import S
-from dendrotune.jobs.scheduler import Booking, Scheduler
 from dendrotune.jobs.specs import JobSpec
 from dendrotune.results import BackendInfo, Run, Snapshot
 from dendrotune.search.base import planned_measurements
@@ -19,6 +19,7 @@ from dendrotune_desktop.state.consent import NeedsConsent
 from dendrotune_desktop.state.worker import Worker
 
 _FRAME_MS, _FRAME_MS_AT_FULL_SPEED = 60, 100
+_POLL_SECONDS = 0.02
 
 
 class State(Enum):
@@ -49,9 +50,11 @@ class Runner(QObject):
     """A job did not begin, since it needs the user's consent."""
     _trouble_in_worker = Signal(str)
 
-    def __init__(self, parent: QObject, scheduler: Scheduler) -> None:
+    def __init__(self, parent: QObject, device: "Lock | None" = None) -> None:
+        """Runners that share a `device` take turns."""
         super().__init__(parent)
-        self.scheduler = scheduler
+        self.device = device or Lock()
+        self._control = Control()
         self.state = State.IDLE
         self.choice = BackendChoice()
         """Of the latest job."""
@@ -79,39 +82,51 @@ class Runner(QObject):
         """Builds and runs a job in the worker. `receive` is called in this thread."""
         if self.busy:
             return
-        booking = self.scheduler.submit(spec, choice, Control(self._meet_trouble))
+        self._control = Control(self._meet_trouble)
         self.choice = choice
         self._receive = receive
         self._latest = self._shown = None
         self._enter(State.STARTING)
-        Worker(self, lambda: self._paced(booking), self._store, self._end).start()
+        Worker(
+            self, lambda: self._paced(self._in_turn(spec, choice)), self._store, self._end
+        ).start()
 
     def pause(self) -> None:
         if self.state in (State.STARTING, State.RUNNING):
-            self.scheduler.pause()
+            self._control.pause()
             self._enter(State.PAUSED)
 
     def proceed(self) -> None:
         if self.state is State.PAUSED:
-            self.scheduler.proceed()
+            self._control.proceed()
             self._enter(State.RUNNING)
 
     def stop(self) -> None:
         if self.busy:
-            self.scheduler.stop()
+            self._control.stop()
             self._enter(State.STOPPING)
 
-    def _paced(self, booking: Booking[S]) -> Iterator[S]:
+    def _in_turn(self, spec: JobSpec[S], choice: BackendChoice) -> Iterator[S]:
+        """Runs the job once the device is free. One that is stopped before never connects."""
+        while not self.device.acquire(timeout=_POLL_SECONDS):
+            if self._control.stopping.is_set():
+                return
+        try:
+            yield from spec.on(choice).snapshots(self._control)
+        finally:
+            self.device.release()
+
+    def _paced(self, snapshots: Iterator[S]) -> Iterator[S]:
         """Yields the job's snapshots, and waits between those of a search to keep the pace."""
         spent: int | None = None
         since = time.monotonic()
-        for snapshot in booking.snapshots():
+        for snapshot in snapshots:
             yield snapshot
             if isinstance(snapshot, Run) and snapshot.measurements != spent:
                 planned = planned_measurements(snapshot.experiment.search)
                 share = 0 if spent is None else (snapshot.measurements - spent) / planned
                 due = since + share * self.pace_seconds
-                booking.control.stopping.wait(max(0, due - time.monotonic()))
+                self._control.stopping.wait(max(0, due - time.monotonic()))
                 spent = snapshot.measurements
                 since = time.monotonic()
 

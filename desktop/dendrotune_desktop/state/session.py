@@ -2,7 +2,6 @@
 
 from PySide6.QtCore import QObject, QSettings
 
-from dendrotune.jobs.scheduler import Scheduler
 from dendrotune.storage.experiment import preset
 from dendrotune.units import natural_system
 from dendrotune_desktop.state.appearance import Appearance
@@ -40,7 +39,7 @@ class Session:
         self.document.changed.connect(self._suggest_units)
         self.backend = ChosenBackend(parent)
         self.results = ShownResults(parent)
-        self.runner = Runner(parent, Scheduler())
+        self.runner = Runner(parent)
         # Slots run in the order of their connection, so these are up to date before any widget.
         self.drawn = DrawnSettings(parent, self.document, self.results)
         self.jobs = Jobs(

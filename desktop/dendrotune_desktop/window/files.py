@@ -14,7 +14,7 @@ from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, identify
 from dendrotune.jobs.loading import load_neurons
-from dendrotune.jobs.specs import ReplicateSpec
+from dendrotune.jobs.specs import ResumeNeuronsSpec
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Sweep
 from dendrotune.storage.chip_model import load_chip_model
@@ -135,7 +135,7 @@ class Files(QObject):
         def read() -> tuple[Neurons, Experiment]:
             if not (folder / SUMMARY).exists():
                 raise InputError(f"{folder} is no folder of neurons: it has no {SUMMARY}")
-            return load_neurons(folder), ReplicateSpec.going_on(folder)[0].experiment
+            return load_neurons(folder), ResumeNeuronsSpec(folder).asked
 
         def show(found: tuple[Neurons, Experiment]) -> None:
             if self._is_idle():

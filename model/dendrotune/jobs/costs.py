@@ -1,6 +1,6 @@
 """What work would take on the real chip, and how it could do with less. Nothing is measured."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -67,20 +67,18 @@ def _most_of_a_search(job: SearchJob) -> int:
     return most * each + readouts * backend.hardware_runs(replace(every, unbiased=True))
 
 
-def runs_and_seconds(
-    build: Callable[[BackendChoice], Job[Any]], choice: BackendChoice
-) -> tuple[int, int, float | None]:
+def runs_and_seconds(spec: JobSpec[Any], choice: BackendChoice) -> tuple[int, int, float | None]:
     """A job's usual and most hardware runs, and its seconds if the real chip can hold the neuron.
 
     The job is built for the chip too, since a simulation's seconds say nothing of a chip's.
     """
     entry = backend_entry(choice.name)
-    job = build(choice.model_copy(update={"chip_model": ""}))
+    job = spec.build(choice)
     seconds = job.seconds if entry.users_code else None
     if seconds is None:
         with suppress(InputError):
             chip = BackendChoice(name="bss2", first_circuit=choice.first_circuit)
-            seconds = (job if entry.real_chip else build(chip)).seconds
+            seconds = (job if entry.real_chip else spec.build(chip)).seconds
     return job.planned_hardware_runs, most_hardware_runs(job), seconds
 
 

@@ -28,9 +28,13 @@ def choice_for(
     return backend_choice(name or info.name, **own | given)
 
 
-def choice_matching(info: BackendInfo, current: BackendChoice) -> BackendChoice:
-    """The back end of a stored result; a user's function only if the user has chosen it."""
+def choice_matching(
+    info: BackendInfo, current: BackendChoice, todays_calibration: bool = False
+) -> BackendChoice:
+    """As `choice_for`, in a window. Of the chosen back end, it keeps how that is reached."""
     if current.name != info.name:
-        return choice_for(info)
+        return choice_for(info, None, todays_calibration)
     kept: dict[str, Any] = {"launcher": current.launcher or None, "chip_model": current.chip_model}
-    return choice_for(info, info.name, timeout=current.timeout, **kept)
+    if todays_calibration:
+        kept["calibration"] = current.calibration or None
+    return choice_for(info, info.name, todays_calibration, timeout=current.timeout, **kept)

@@ -1,29 +1,35 @@
-"""Jobs as immutable data. A spec says what to do, and never how a back end is reached."""
+"""Jobs as immutable data, from which the window, the command line and Python start them.
+
+A spec says what to do, and never how a back end is reached.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.jobs.connection import Check, ConnectionJob, CrossCheckJob, checking_choice
-from dendrotune.jobs.job import Job, S
-from dendrotune.jobs.origin import choice_matching
+from dendrotune.jobs.job import BackendSource, Job, S
+from dendrotune.jobs.origin import choice_for, choice_matching
 from dendrotune.jobs.record import RecordJob
 from dendrotune.jobs.repeats import RepeatsJob, ValidationJob, measure_job, variation_job
 from dendrotune.jobs.resume import resume_job
-from dendrotune.jobs.sharing.replicate import ReplicateJob
+from dendrotune.jobs.sharing.replicate import ReplicateJob, touch_up_job
 from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET, SurveyJob
 from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
-from dendrotune.jobs.sweep import PAPER_STEPS, SweepJob
+from dendrotune.jobs.sweep import PAPER_STEPS, SweepJob, completed_point
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
+from dendrotune.jobs.tuning.keeper import ModelSource
 from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.jobs.tuning.touch_up import touching_up
-from dendrotune.registry import backend_entry
 from dendrotune.results import (
     BackendInfo,
     Neurons,
@@ -35,15 +41,50 @@ from dendrotune.results import (
     Sweep,
 )
 from dendrotune.storage.journal.reader import Journal
-from dendrotune.storage.neurons import read_summary
+from dendrotune.storage.neurons import Summary, read_summary
+from dendrotune.storage.workstation import backend_choice
 
 
 class JobSpec(ABC, Generic[S]):
-    """A job as data, which can be built for any back end."""
+    """A job as data, which can be built for any back end.
+
+    A spec with `in_place` is for a window, where some back end is always chosen: it takes the
+    chip, circuits and calibration of its `origin` instead.
+    """
+
+    todays_calibration: ClassVar[bool] = False
+    """Whether it leaves the calibration of its origin behind."""
+
+    @property
+    def origin(self) -> BackendInfo | None:
+        """Where the stored result that it works on was measured."""
+        return None
+
+    def on(self, name: str | BackendSource | None = None, **options: Any) -> Job[S]:
+        """The job for a user who has named this back end and these of its settings.
+
+        What is None is the origin's, or else the workstation's.
+        """
+        backend: BackendSource
+        if not (name is None or isinstance(name, str)):
+            if options.get("chip") is not None:
+                reason = "goes with the name of a back end; this one has its chip already"
+                raise InputError(reason, "chip")
+            backend = name
+        elif origin := self.origin:
+            backend = choice_for(origin, name, self.todays_calibration, **options)
+        else:
+            backend = backend_choice(name, **options)
+        # A script may bring a back end of its own, which every job takes in place of a choice.
+        return self.build(cast(BackendChoice, backend))
 
     @abstractmethod
     def build(self, choice: BackendChoice) -> Job[S]:
-        """A new job on that back end. This refuses bad input and spends nothing."""
+        """A new job on that back end. This refuses bad input, and connects to nothing."""
+
+    def _placed(self, choice: BackendChoice, in_place: bool) -> BackendChoice:
+        origin = self.origin if in_place else None
+        return choice_matching(origin, choice, self.todays_calibration) if origin else choice
 
 
 @dataclass(frozen=True)
@@ -51,10 +92,11 @@ class SearchSpec(JobSpec[Run]):
     """A new search. `journal` is a path, True for the data folder, or False for none."""
 
     experiment: Experiment
-    journal: bool | Path = True
+    journal: bool | str | Path = True
+    chip_model: ModelSource = None
 
     def build(self, choice: BackendChoice) -> SearchJob:
-        return SearchJob(self.experiment, choice, self.journal)
+        return SearchJob(self.experiment, choice, self.journal, self.chip_model)
 
 
 @dataclass(frozen=True)
@@ -65,29 +107,50 @@ class ResumeSpec(JobSpec[Any]):
     generations: int | None = None
     budget: int | None = None
     in_place: bool = False
-    """Use the journal's back end, chip, circuits and calibration, whichever are chosen."""
+
+    @cached_property
+    def past(self) -> Journal:
+        return Journal(self.journal)
+
+    @property
+    def origin(self) -> BackendInfo:
+        return self.past.backend
 
     def build(self, choice: BackendChoice) -> Job[Any]:
-        past = Journal(self.journal)
-        if self.in_place:
-            choice = choice_matching(past.backend, choice)
+        choice, past = self._placed(choice, self.in_place), self.past
+        del vars(self)["past"]  # The job adds to the file, so the next one must read it anew.
         return resume_job(past, choice, self.generations, self.budget)
 
 
 @dataclass(frozen=True)
-class TouchUpSpec(JobSpec[Run]):
-    """Corrects a solution on its own circuits, but with the calibration that is chosen now."""
+class TouchUpSpec(JobSpec[Any]):
+    """Measures a solution, or a folder's neurons, on their own circuits and corrects them."""
 
-    solution: Run
+    solution: Run | Neurons
     budget: int | None = None
-    journal: bool | Path = True
+    journal: bool | str | Path = True
+    """That of a single solution."""
+    folder: str | Path | None = None
+    """The new one for a folder's neurons."""
+    validations: int | None = None
+    seed: int | None = None
+    chip_model: ModelSource = None
+    in_place: bool = False
 
-    def build(self, choice: BackendChoice) -> SearchJob:
-        found_on = self.solution.backend
-        if found_on.name == choice.name and "first_circuit" in backend_entry(choice.name).settings:
-            choice = choice.model_copy(update={"first_circuit": found_on.first_circuit})
-        experiment = touching_up(self.solution, self.budget)
-        return SearchJob(experiment, choice, self.journal, touches_up=self.solution)
+    todays_calibration = True
+
+    @property
+    def origin(self) -> BackendInfo:
+        return self.solution.backend
+
+    def build(self, choice: BackendChoice) -> SearchJob | ReplicateJob:
+        choice, earlier = self._placed(choice, self.in_place), self.solution
+        changes = {"search.validations": self.validations, "search.seed": self.seed}
+        if isinstance(earlier, Neurons):
+            changes["search.budget"] = self.budget
+            return touch_up_job(earlier, choice, self.folder, changes, self.chip_model)
+        experiment = touching_up(earlier, self.budget).edited(changes)
+        return SearchJob(experiment, choice, self.journal, self.chip_model, earlier)
 
 
 @dataclass(frozen=True)
@@ -97,9 +160,11 @@ class SurveySpec(JobSpec[Survey]):
     experiment: Experiment
     budget: int = USUAL_BUDGET
     copies: int = 1
+    chip_model: ModelSource = None
 
     def build(self, choice: BackendChoice) -> SurveyJob:
-        return SurveyJob(self.experiment, choice, self.budget, self.copies)
+        experiment = suited_to_copies(self.experiment, self.copies)
+        return SurveyJob(experiment, choice, self.budget, self.copies, self.chip_model)
 
 
 @dataclass(frozen=True)
@@ -108,56 +173,62 @@ class ReplicateSpec(JobSpec[Neurons]):
 
     experiment: Experiment
     copies: int
-    folder: Path | None
-    resumes: bool = False
+    folder: str | Path | None
+    chip_model: ModelSource = None
 
     def build(self, choice: BackendChoice) -> ReplicateJob:
-        return ReplicateJob(self.experiment, choice, self.copies, self.folder, resumes=self.resumes)
+        experiment = suited_to_copies(self.experiment, self.copies)
+        return ReplicateJob(experiment, choice, self.copies, self.folder, self.chip_model)
 
-    @classmethod
-    def going_on(cls, folder: Path) -> tuple[Self, BackendInfo]:
-        """The job that a folder holds, and where it ran."""
-        past = read_summary(folder)
-        folder = folder if folder.is_dir() else folder.parent
-        spec = cls(Experiment.parse(past.asked), len(past.neurons), folder, resumes=True)
-        return spec, past.backend.live()
+
+@dataclass(frozen=True)
+class ResumeNeuronsSpec(JobSpec[Neurons]):
+    """Goes on with the job in a folder of neurons, which may be named by its summary."""
+
+    folder: Path
+    in_place: bool = False
+
+    @cached_property
+    def _past(self) -> Summary:
+        return read_summary(self.folder)
+
+    @property
+    def origin(self) -> BackendInfo:
+        return self._past.backend.live()
+
+    @property
+    def asked(self) -> Experiment:
+        return Experiment.parse(self._past.asked)
+
+    def build(self, choice: BackendChoice) -> ReplicateJob:
+        folder = self.folder if self.folder.is_dir() else self.folder.parent
+        choice = self._placed(choice, self.in_place)
+        return ReplicateJob(self.asked, choice, len(self._past.neurons), folder, resumes=True)
 
 
 @dataclass(frozen=True)
 class ValidateNeuronsSpec(JobSpec[Neurons]):
-    """Validates some copies further where they were tuned, or else all that are undecided."""
+    """Validates some copies further, or else all that are undecided."""
 
     neurons: Neurons
     copies: tuple[int, ...] | None = None
     repeats: int = MOST_REPEATS
+    in_place: bool = False
+
+    @property
+    def origin(self) -> BackendInfo:
+        return self.neurons.backend
 
     def build(self, choice: BackendChoice) -> ValidateNeuronsJob:
-        choice = choice_matching(self.neurons.backend, choice)
+        choice = self._placed(choice, self.in_place)
         return ValidateNeuronsJob(self.neurons, choice, self.copies, self.repeats)
 
 
 @dataclass(frozen=True)
-class SweepSpec(JobSpec[Sweep]):
-    """A grid of `steps` by `steps` over leak and coupling."""
-
-    experiment: Experiment
-    steps: int = PAPER_STEPS
-    journal: bool | Path = True
-    point: "Point | None" = None
-    """Has the values of the other kinds. Without it, they are chosen to suit the target."""
-
-    def build(self, choice: BackendChoice) -> SweepJob:
-        if (point := self.point) is None:
-            return SweepJob(self.experiment, choice, self.steps, self.journal)
-        held = np.array(point.settings), point.solution
-        return SweepJob(self.experiment, point.place(choice), self.steps, self.journal, *held)
-
-
-@dataclass(frozen=True)
 class Point:
-    """DAC values to measure at."""
+    """DAC values to measure at. Those left out are the solution's, or else suit the target."""
 
-    settings: tuple[int, ...]
+    settings: tuple[float, ...] | None = None
     solution: Snapshot | None = None
     """The result that they come from, which knows where they were found."""
     in_place: bool = False
@@ -175,6 +246,38 @@ class Point:
             return choice_matching(origin, choice).model_copy(update={"chip": choice.chip})
         return choice
 
+    def winner(self, experiment: Experiment) -> Ints | None:
+        """The solution's values, if it is a run that has some for this neuron."""
+        run, space = self.solution, experiment.neuron.space
+        if isinstance(run, Run) and run.estimate and run.experiment.neuron.space.has_rows_of(space):
+            return np.array(run.estimate.settings)
+        return None
+
+    def completed(self, experiment: Experiment) -> tuple[Experiment, Ints]:
+        """A value for every DAC, with the experiment in the modes that they hold in."""
+        return completed_point(experiment, self.settings, self.winner(experiment))
+
+
+@dataclass(frozen=True)
+class SweepSpec(JobSpec[Sweep]):
+    """A grid of `steps` by `steps` over leak and coupling."""
+
+    experiment: Experiment
+    steps: int = PAPER_STEPS
+    journal: bool | str | Path = True
+    point: Point | None = None
+    """Has the values of the other kinds. Without it, they are chosen to suit the target."""
+
+    @property
+    def origin(self) -> BackendInfo | None:
+        return self.point.solution.backend if self.point and self.point.solution else None
+
+    def build(self, choice: BackendChoice) -> SweepJob:
+        experiment, point = self.experiment, self.point or Point()
+        held = np.array(point.settings) if point.settings else point.winner(experiment)
+        solution = None if held is None else point.solution
+        return SweepJob(experiment, point.place(choice), self.steps, self.journal, held, solution)
+
 
 @dataclass(frozen=True)
 class RecordSpec(JobSpec[Recording]):
@@ -184,13 +287,8 @@ class RecordSpec(JobSpec[Recording]):
     point: Point
 
     def build(self, choice: BackendChoice) -> RecordJob:
-        point = self.point
-        return RecordJob(
-            self.experiment,
-            point.place(choice),
-            np.array(point.settings),
-            point.solution,
-        )
+        experiment, settings = self.point.completed(self.experiment)
+        return RecordJob(experiment, self.point.place(choice), settings, self.point.solution)
 
 
 @dataclass(frozen=True)
@@ -200,20 +298,14 @@ class MeasureSpec(JobSpec[Samples]):
     experiment: Experiment
     point: Point
     repeats: int
-    journal: bool | Path | None = None
+    journal: bool | str | Path | None = None
 
     _job = staticmethod(measure_job)
 
     def build(self, choice: BackendChoice) -> RepeatsJob:
-        point = self.point
-        return self._job(
-            self.experiment,
-            point.place(choice),
-            np.array(point.settings),
-            self.repeats,
-            solution=point.solution,
-            journal=self.journal,
-        )
+        experiment, settings = self.point.completed(self.experiment)
+        options = {"solution": self.point.solution, "journal": self.journal}
+        return self._job(experiment, self.point.place(choice), settings, self.repeats, **options)
 
 
 @dataclass(frozen=True)
@@ -232,13 +324,16 @@ class ValidationSpec(JobSpec[Samples]):
     target_repeats: int | None = None
     journal: bool | Path | None = None
     in_place: bool = False
-    """On the back end that found the winners, use their own chip, circuits and calibration."""
+    """It holds only on the back end that found the winners, since another may be compared."""
+
+    @property
+    def origin(self) -> BackendInfo | None:
+        return self.runs[0].backend if self.runs else None
 
     def build(self, choice: BackendChoice) -> ValidationJob:
-        runs = self.runs
-        if self.in_place and runs and runs[0].backend.name == choice.name:
-            choice = choice_matching(runs[0].backend, choice)
-        return ValidationJob(runs, choice, self.repeats, self.target_repeats, self.journal)
+        if self.in_place and self.origin:
+            choice = self._placed(choice, self.origin.name == choice.name)
+        return ValidationJob(self.runs, choice, self.repeats, self.target_repeats, self.journal)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.report.fading import Fading
-from dendrotune.results import Run, Snapshot, Sweep
+from dendrotune.results import Snapshot, Sweep
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Header
 from dendrotune.threads import one_blas_thread
@@ -132,22 +132,6 @@ class SweepJob(JournalledJob[Sweep]):
         self._adopt_solution(solution)
         if not holds_values:
             self.found_on = None
-
-    @classmethod
-    def around(
-        cls,
-        experiment: Experiment,
-        solution: Run | None,
-        backend: BackendSource,
-        steps: int,
-        journal: JournalChoice,
-    ) -> "SweepJob":
-        """The sweep around a run's winner, if that is one of this neuron."""
-        space = experiment.neuron.space
-        if solution and solution.estimate and solution.experiment.neuron.space.has_rows_of(space):
-            winner = np.array(solution.estimate.settings)
-            return cls(experiment, backend, steps, journal, winner, solution)
-        return cls(experiment, backend, steps, journal)
 
     @property
     def planned(self) -> int:

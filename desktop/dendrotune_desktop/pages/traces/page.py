@@ -160,7 +160,7 @@ class TracesPage(SolutionPage):
         if wanted != self._recorded_for:
             self._recorded_for = wanted
             spec = self.spec()
-            # An instant back end occupies no device, so this need not wait for the scheduler.
+            # An instant back end occupies no device, so this need not wait for its turn.
             self._following.run(lambda: spec.build(choice).result(), self.receive)
 
     def _set_all(self, kind: str, value: int) -> None:

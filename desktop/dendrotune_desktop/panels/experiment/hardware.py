@@ -164,7 +164,7 @@ class HardwareForm(Form):
 
     def _open_dialog(self) -> None:
         commit_typing()
-        experiment, scheduler = self._document.experiment, self._runner.scheduler
+        experiment, device = self._document.experiment, self._runner.device
         BackendDialog(
-            self._backend, experiment, scheduler, self._services.tasks, self.settings.window()
+            self._backend, experiment, device, self._services.tasks, self.settings.window()
         ).open()

@@ -9,8 +9,7 @@ from typing import Any, Protocol
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.select import create_backend
 from dendrotune.experiment import Experiment
-from dendrotune.jobs.job import S
-from dendrotune.jobs.scheduler import Booking, Scheduler
+from dendrotune.jobs.job import Job, S
 from dendrotune.jobs.specs import (
     JobSpec,
     Point,
@@ -31,9 +30,9 @@ REPEATS, RUNS, VALIDATIONS = 1000, 10, 100
 
 
 class Follow(Protocol):
-    """Reads a booking to its end, and returns the result."""
+    """Runs a job to its end, and returns the result."""
 
-    def __call__(self, name: str, booking: Booking[S]) -> S: ...
+    def __call__(self, name: str, job: Job[S]) -> S: ...
 
 
 @dataclass(frozen=True)
@@ -92,10 +91,8 @@ class Reproduction:
         return paper
 
     def _run(self, follow: Follow, ahead: Sequence[Future[None]] = ()) -> Paper:
-        scheduler = Scheduler()
-
         def perform(name: str, spec: JobSpec[S]) -> S:
-            return follow(name, scheduler.submit(spec, self._choice))
+            return follow(name, spec.on(self._choice))
 
         two, centre = self._two_genes, self._centre
         single = perform("single", RecordSpec(two.edited({"protocol.spikes": 1}), centre))

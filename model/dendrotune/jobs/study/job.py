@@ -13,7 +13,6 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Numbers, Reference
 from dendrotune.files.disk import writing
 from dendrotune.jobs.job import Job
-from dendrotune.jobs.scheduler import Scheduler
 from dendrotune.jobs.study.cases import Case, digest, variant
 from dendrotune.jobs.study.executors import cluster, local_processes
 from dendrotune.jobs.study.rounds import Round
@@ -96,8 +95,6 @@ class StudyJob(Job[Study]):
         if self._shares_target:
             self._costs[1:] = [job.planned - job.target_repeats for job in searches[1:]]
         self._finished: dict[int, StudyRun] = {}
-        # The study holds the device for its whole turn, and shares it out among its runs.
-        self._runs = Scheduler()
 
     @property
     def planned(self) -> int:
@@ -162,7 +159,7 @@ class StudyJob(Job[Study]):
             measured = next(iter(self._finished.values())).run.experiment.target
             case = case._replace(experiment=case.experiment.model_copy(update={"target": measured}))
         run, spec = None, case.spec(self._path(number, ".jsonl"))
-        for run in self._runs.submit(spec, case.choice, self.control).snapshots():
+        for run in spec.build(case.choice).snapshots(self.control):
             self.meter.done = before + min(run.progress.done, self._costs[number])
             yield self._activity()
         self.meter.done = before

@@ -13,7 +13,7 @@ from dendrotune.results import Study
 
 @dataclass(frozen=True)
 class StudySpec(JobSpec[Study]):
-    """The options of `StudyJob`. Like a launcher, a cluster's address is never part of a spec."""
+    """The options of `StudyJob`."""
 
     experiment: Experiment
     strategies: tuple[str, ...] = ()
@@ -23,6 +23,7 @@ class StudySpec(JobSpec[Study]):
     folder: Path | None = None
     goes_on: bool = False
     in_turn: bool = False
+    scheduler: str | None = None
 
     def build(self, choice: BackendChoice) -> StudyJob:
         return StudyJob(choice=choice, processes=None, **vars(self))
