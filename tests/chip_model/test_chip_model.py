@@ -7,10 +7,11 @@ import pytest
 
 from dendrotune import Experiment
 from dendrotune.backends.base import Request
-from dendrotune.chip_model import Chip, ChipModel, Measurements, Outputs, diagnose, update
-from dendrotune.chip_model.basis import FreeCurve
+from dendrotune.chip_model import ChipModel, Measurements, Outputs, diagnose, update
 from dendrotune.chip_model.cables import Cables
-from dendrotune.chip_model.forward import Conditions
+from dendrotune.chip_model.forward import CableForwardModel
+from dendrotune.chip_model.measurements import Conditions
+from dendrotune.chip_model.prior import FreeCurve
 from dendrotune.features.bins import BINS
 from dendrotune.neuron.tree import Tree
 from tests.benchmarks._chips import ForeignChip, virtual
@@ -58,7 +59,7 @@ def test_a_large_neurons_fitted_outputs_are_those_of_the_whole(size, bins, kinds
     parents = random.integers(np.arange(1, size)).tolist()
     changes = {"neuron.parents": parents, "neuron.tune": KINDS[:kinds]}
     model = model_of(Experiment().edited(changes), bins)
-    parameters = {name: random.normal(0, sd / 4) for name, sd in model.prior_sd.items()}
+    parameters = {name: random.normal(0, sd / 4) for name, sd in model.prior.sds.items()}
     settings = random.integers(model.space.upper // 8, model.space.upper, (3, model.dacs))
     logs, outputs = model.nominal_values(settings, 0 * settings), model.outputs
     whole = model.respond(parameters, logs, np.zeros((3, 1)), True)
@@ -76,23 +77,18 @@ def test_the_jacobian_of_every_parameter(bins, kinds):
     random, space = np.random.default_rng(0), model.space
     settings = random.integers(space.upper // 8, space.upper, (4, len(space)))
     modes = random.integers(3, size=settings.shape) * (model.kind == 1)
-    conditions = Conditions(settings, modes, np.array([12, 5, 1, 0]))
+    conditions = Conditions(settings, modes, np.array([12, 5, 1, 0]), np.eye(4))
     suspects = {3: FreeCurve.of(model.nominal[3], settings[:, 3])}
-    sds = model.prior_sd | {"gain_errors": np.full(4 * model.gains, 0.1), 3: np.full(6, 0.1)}
+    sds = model.prior.sds | {"gain_errors": np.full(4 * model.gains, 0.1), 3: np.full(6, 0.1)}
     ends = np.cumsum([len(sd) for sd in sds.values()])[:-1]
+    forward, outputs = CableForwardModel(model, suspects), model.outputs.fitted
 
-    def respond(vector, slopes=False):
-        parameters = dict(zip(sds, np.split(vector, ends), strict=True))
-        drift, gain = model.drifted(parameters, conditions.age)
-        logs = Chip(model, suspects, parameters).log_values(settings, modes) + drift
-        return model.respond(
-            parameters, logs, gain + parameters["gain_errors"].reshape(4, -1), slopes
-        )
+    def named(vector):
+        return dict(zip(sds, np.split(vector, ends), strict=True))
 
     vector = np.concatenate([random.normal(0, sd / 4) for sd in sds.values()])
-    outputs = model.outputs.fitted
-    slopes = model.jacobian(respond(vector, True), conditions, outputs, suspects, np.eye(4))
-    expected = differences(lambda vector: respond(vector).amplitudes.T, vector, 1e-5)
+    slopes = forward.linearise(named(vector), conditions).jacobian
+    expected = differences(lambda x: forward.predict(named(x), conditions).T, vector, 1e-5)
     scale = np.abs(expected).max(axis=(0, 1)).clip(0.1)
     # A peak is interpolated on a grid, so its finite differences are a little rough.
     is_peak = outputs % (1 + bins) == 0
@@ -147,7 +143,7 @@ def test_updates_alone_predict_settings_that_were_not_measured(spoilt_step):
     )
     errors = predicted - chip.noise_free(unseen, range(5)).reshape(predicted.shape)
     assert errors.std() < 0.85, "the noise of one measurement"
-    assert posterior.outliers == (spoilt_step is not None)
+    assert posterior.laplace.outliers == (spoilt_step is not None)
     assert not diagnose(posterior)
 
 

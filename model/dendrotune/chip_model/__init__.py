@@ -4,15 +4,12 @@
 prior of the next `update`. A `Learner` does that on top of a `KeptModel`, which outlasts the run.
 """
 
-from dendrotune.chip_model.data import Measurements
 from dendrotune.chip_model.faults import FEWEST_TO_JUDGE, Fault, diagnose, evidence_for
 from dendrotune.chip_model.forward import ChipModel, Response
-from dendrotune.chip_model.inference import update
 from dendrotune.chip_model.kept import KeptModel, Lesson
-from dendrotune.chip_model.learner import Learner, Memory
-from dendrotune.chip_model.outputs import Outputs
-from dendrotune.chip_model.posterior import Chip, Posterior
-from dendrotune.chip_model.time_constants import time_constants
+from dendrotune.chip_model.learner import Learner, Memory, update
+from dendrotune.chip_model.measurements import Measurements, Outputs
+from dendrotune.chip_model.posterior import Chip, Posterior, time_constants
 
 __all__ = [
     "FEWEST_TO_JUDGE",

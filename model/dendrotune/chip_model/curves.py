@@ -9,12 +9,12 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
-from dendrotune.chip_model.basis import nominal_curve, smooth_basis
-from dendrotune.chip_model.gaussian import Z_90
 from dendrotune.chip_model.kept import CircuitFit, KeptModel
 from dendrotune.chip_model.latents import CHIP, SIZED, TRACES, curve_row, with_all_of
+from dendrotune.chip_model.prior import nominal_curve, smooth_basis
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import one_of
+from dendrotune.inference.gaussian import Z_90
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, SYNAPSE, ParameterKind
 
 TIMED_KINDS = (LEAK.name, COUPLING.name, SYNAPSE.name)

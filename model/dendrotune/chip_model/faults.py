@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.chip_model.basis import RAMPS, FreeCurve, interpolate
 from dendrotune.chip_model.posterior import Posterior
+from dendrotune.chip_model.prior import RAMPS, FreeCurve, interpolate
 
 Fault = Literal["dead", "reversed", "jumping"]
 
@@ -20,9 +20,9 @@ _WALD_STATISTIC_TO_STAY = 12.0
 _SIGNIFICANT_SDS = 4.0
 _JUDGED_BETWEEN = np.array([307, 715])
 _LIVE_PEERS = 0.4
-"""Where its peers seem as flat, a flat curve says that the data cannot see it."""
+"""If the other curves of a kind are flatter than this, the data cannot see any of them."""
 _UNUSUAL_SHARE, _FEWEST_TO_LOOK_CLOSER = 0.33, 8
-"""A curve so unlike its peers may hide a jump. Short runs cannot spare measurements to see."""
+"""A curve that differs from its peers by this share may hide a jump. Short runs do not check."""
 _LEAST_JUMP = 0.12
 """In log conductance."""
 
@@ -31,10 +31,11 @@ def new_suspect(posterior: Posterior) -> int | None:
     """The DAC whose free curve would explain the residuals best, if its Bayes factor is high."""
     if len(posterior.suspects) >= _MOST_SUSPECTS or len(posterior.data.step) < 2:
         return None
-    slopes = posterior.response.by_value
-    scores = np.einsum("tck,ct->kt", slopes, posterior.weighted_residuals)
-    absorbed = (slopes.swapaxes(1, 2) @ posterior.weighted_jacobian.swapaxes(0, 1)).swapaxes(0, 1)
-    weighted = np.einsum("tck,ctu,uck->ktu", slopes, posterior.residual_precision, slopes)
+    fit = posterior.laplace
+    slopes = fit.intermediates.by_value
+    scores = np.einsum("tck,ct->kt", slopes, fit.weighted_residuals)
+    absorbed = (slopes.swapaxes(1, 2) @ fit.weighted_jacobian.swapaxes(0, 1)).swapaxes(0, 1)
+    weighted = np.einsum("tck,ctu,uck->ktu", slopes, fit.residual_precision, slopes)
     information = weighted - absorbed @ absorbed.swapaxes(1, 2)
     log_bayes_factors, is_judged = np.zeros(len(scores)), posterior.model.space.is_conductance
     for dac, values in enumerate(posterior.data.settings.T):
@@ -96,7 +97,7 @@ def evidence_for(posterior: Posterior, dac: int) -> set[int]:
 def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
     """The size of a suspect's step between each two knots; zero where it is not significant."""
     jumps = np.abs(posterior.parameters[dac][RAMPS])
-    jump_sd = np.linalg.norm(posterior.blocks(posterior.covariance_factor)[dac][RAMPS], axis=1)
+    jump_sd = posterior.laplace.sd(dac)[RAMPS]
     # Healthy curves differ most where they rise most, but not by more than that rise.
     curve = posterior.suspects[dac]
     least = np.maximum(_LEAST_JUMP, np.diff(curve.rise[curve.knots]))

@@ -7,24 +7,29 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model.basis import (
+from dendrotune.chip_model.cables import Cables
+from dendrotune.chip_model.measurements import Conditions, Outputs
+from dendrotune.chip_model.prior import (
+    INDIVIDUAL_SD,
     FreeCurve,
     interpolate,
     nominal_curve,
+    prior_sds,
     smooth_basis,
     steep_shapes,
 )
-from dendrotune.chip_model.cables import Cables
-from dendrotune.chip_model.noise import NoiseModel
-from dendrotune.chip_model.outputs import Outputs
-from dendrotune.chip_model.prior import INDIVIDUAL_SD, prior_sds
 from dendrotune.experiment import Neuron, Protocol
+from dendrotune.inference import (
+    GAIN_ERRORS,
+    ForwardModel,
+    Linearisation,
+    NoiseModel,
+    Parameters,
+    Prior,
+)
+from dendrotune.inference.model import split
 from dendrotune.neuron import circuit
 from dendrotune.neuron.kinds import CAPACITANCE, SYNAPSE, WEIGHT
-
-Parameters = Mapping[str | int, Floats]
-"""Blocks: those of `ChipModel.prior_sd`; "gain_errors", each measurement's own log gains; then,
-under a suspect DAC's number, the coefficients of its free curve."""
 
 _MOST_MEASUREMENTS, _MOST_PEAKS, _MOST_BINS = 28, 7_000, 6_000
 _LARGE_DACS, _MOST_MEASUREMENTS_IF_LARGE = 64, 8
@@ -37,6 +42,10 @@ _DRIFT_STEPS = 8
 _LARGEST_DEPARTURE = 7.0
 """No log value strays further from the nominal one, which keeps the cable solvable."""
 _MODES = 3
+_DISCREPANCY_OFFSET = 10.0
+"""In ADC steps."""
+_LEARNT_SCALES = ("individual", "readout", "synapse", "untuned", "drift")
+_DIFFUSE_GAIN_SD_OF_TRACES = 0.02
 
 
 class Response(NamedTuple):
@@ -47,16 +56,6 @@ class Response(NamedTuple):
     """The slope against the log of what each DAC sets."""
     by_signal: Floats
     """The slope against the blocks "signal", "level" and "untuned"."""
-
-
-class Conditions(NamedTuple):
-    """The settings, modes and age of some measurements."""
-
-    settings: Ints
-    modes: Ints
-    """(measurement, DAC): each one's place among the modes of its kind."""
-    age: Ints
-    """How many steps ago."""
 
 
 class ChipModel:
@@ -103,29 +102,30 @@ class ChipModel:
         kept = _MOST_MEASUREMENTS_IF_LARGE if self.is_large else _MOST_MEASUREMENTS
         self.capacity = min(kept, max(3, most // len(outputs.fitted)))
         """The most measurements that a posterior keeps."""
-        self.nominal_noise = NoiseModel.nominal(protocol.spikes)
+        root = protocol.spikes**0.5
+        self.nominal_noise = NoiseModel(
+            3 / root, 0.007 / root, 0.003, 0.007 / root, _DISCREPANCY_OFFSET
+        )
         switchable = (_MODES - 1) * len(self._switchable)
-        self.prior_sd = prior_sds(
+        sds = prior_sds(
             space, len(outputs.inputs), self.untuned, switchable, self.nominal_noise.additive
         )
-        self.prior_mean = np.zeros(sum(map(len, self.prior_sd.values())))
         of_kinds = zip(np.eye(self._kinds), space.kinds, strict=True)
         shapes = np.vstack([np.kron(own, steep_shapes(kind)) for own, kind in of_kinds])
-        common = np.diag(self.prior_sd["common"] ** 2) + shapes.T @ shapes
-        self.prior_sd["common"] = sd = np.sqrt(common.diagonal())
-        self.prior_precision = np.linalg.inv(common / np.outer(sd, sd))
-        """Of the leading parameters, in their SDs. The others are independent."""
-        self.is_informed = False
+        common = np.diag(sds["common"] ** 2) + shapes.T @ shapes
+        sds["common"] = sd = np.sqrt(common.diagonal())
+        mean = np.zeros(sum(map(len, sds.values())))
+        self.prior = Prior(sds, mean, np.linalg.inv(common / np.outer(sd, sd)), _LEARNT_SCALES)
 
     def informed(self, mean: Floats, covariance: Floats) -> "ChipModel":
         """A copy with this prior for the leading parameters, which are all but the drift."""
-        model, sd = copy(self), np.sqrt(covariance.diagonal())
-        ends = np.cumsum([len(block) for block in self.prior_sd.values()])[:-1]
-        model.prior_sd = dict(zip(self.prior_sd, np.split(sd, ends), strict=True))
-        model.prior_sd["drift"] = self.prior_sd["drift"]
-        model.prior_mean = np.r_[mean, np.zeros_like(self.prior_sd["drift"])]
-        model.prior_precision = np.linalg.inv(covariance / np.outer(sd, sd))
-        model.is_informed = True
+        model, sd, drift = copy(self), np.sqrt(covariance.diagonal()), self.prior.sds["drift"]
+        model.prior = Prior(
+            split(np.r_[sd, drift], self.prior.sds),
+            np.r_[mean, np.zeros_like(drift)],
+            np.linalg.inv(covariance / np.outer(sd, sd)),
+            learnt_scales=("drift",),
+        )
         return model
 
     def curves(self, parameters: Parameters, suspects: Mapping[int, FreeCurve]) -> Floats:
@@ -224,13 +224,12 @@ class ChipModel:
         conditions: Conditions,
         outputs: Ints,
         suspects: Mapping[int, FreeCurve],
-        measured: Floats,
     ) -> Floats:
         """The derivative of each output by each parameter, as (output, measurement, parameter).
 
-        `response` holds just `outputs`. `measured` marks, for each row, the measurement that it is.
+        `response` holds just `outputs`.
         """
-        settings, modes, age = conditions
+        settings, modes, age, measured = conditions
         by_value, by_signal = response.by_value.swapaxes(0, 1), response.by_signal.swapaxes(0, 1)
         by_gain, flat = by_signal[:, :, :1], (len(outputs), len(settings), -1)
         basis = self._basis[np.arange(self.dacs), settings]
@@ -260,6 +259,47 @@ class ChipModel:
             ),
         ]
         return np.concatenate([block.reshape(flat) for block in blocks], axis=2)
+
+
+class CableForwardModel(ForwardModel[Conditions]):
+    """A `ChipModel`'s fitted outputs, as the inference sees them.
+
+    Each suspect DAC adds a sparse block under its number: the coefficients of its free curve.
+    """
+
+    def __init__(self, model: ChipModel, suspects: Mapping[int, FreeCurve]) -> None:
+        self._model, self._suspects = model, suspects
+        self.prior, self.nominal_noise = model.prior, model.nominal_noise
+        self.output_weights, self.gains = model.outputs.weights, model.gains
+        if model.outputs.bins:
+            self.resolves_gains = self.defers_hyperparameters = True
+            self.diffuse_gain_sd = _DIFFUSE_GAIN_SD_OF_TRACES
+
+    def predict(self, parameters: Parameters, conditions: Conditions) -> Floats:
+        return self._respond(parameters, conditions, slopes=False).amplitudes
+
+    def linearise(self, parameters: Parameters, conditions: Conditions) -> Linearisation:
+        model, response = self._model, self._respond(parameters, conditions, slopes=True)
+        jacobian = model.jacobian(response, conditions, model.outputs.fitted, self._suspects)
+        return Linearisation(response.amplitudes, jacobian, intermediates=response)
+
+    def coordinates(self, conditions: Conditions) -> Floats:
+        return self._model.nominal_values(conditions.settings, conditions.modes)
+
+    def sparse_variances(self, parameters: Parameters, diffuse: bool) -> list[Floats]:
+        return [
+            curve.prior_variances(parameters[dac]) + diffuse * curve.diffuse_variances
+            for dac, curve in self._suspects.items()
+        ]
+
+    def _respond(self, parameters: Parameters, conditions: Conditions, slopes: bool) -> Response:
+        model, outputs = self._model, self._model.outputs
+        drift, log_gain = model.drifted(parameters, conditions.age)
+        logs = interpolate(model.curves(parameters, self._suspects), conditions.settings)
+        logs = logs + model.mode_offsets(parameters, conditions.modes) + drift
+        gains = log_gain + conditions.measured @ parameters[GAIN_ERRORS].reshape(-1, self.gains)
+        response = model.respond(parameters, logs, gains, slopes, outputs.nearest)
+        return Response(*(x[:, outputs.fitted_in_nearest] if x.size else x for x in response))
 
 
 def _drift_basis(age: Ints) -> Floats:

@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.chip_model.gaussian import Gaussian
 from dendrotune.chip_model.latents import circuit_of, drifted, with_unknown_synapse_levels
+from dendrotune.inference.gaussian import Gaussian
 from dendrotune.neuron.kinds import SYNAPSE
 
 _DRIFT_PER_ROOT_DAY, _MOST_DRIFT = 0.005, 0.05
 """Assumed SDs of a log conductance. A new calibration counts as the most."""
-_MOST_DOUBT = 0.15
+_MOST_INFERRED_DRIFT = 0.15
 _LARGEST_CREDIBLE_CHANGE = 0.25
 """In the log of a conductance or a gain. One search alone does not establish a larger one."""
-_ONE_SITTING = timedelta(hours=1)
+_SAME_AGE = timedelta(hours=1)
 _LEAST_VARIANCE = 1e-10
 _DIGITS = 7
 NOTHING = Gaussian((), np.empty(0), np.empty((0, 0)))
@@ -40,7 +40,7 @@ class CircuitFit:
     date: datetime
     calibration: str | None
     run: str
-    """Tells a run that is extended from another one."""
+    """Identifies the run, so that the data of an extended run are not counted twice."""
 
     @property
     def gaussian(self) -> Gaussian:
@@ -78,7 +78,7 @@ class CircuitFit:
 
 
 class Lesson(NamedTuple):
-    """What one run has learnt."""
+    """The prior and the posterior of one run, from which a kept model is updated."""
 
     family: str
     before: Gaussian
@@ -86,7 +86,7 @@ class Lesson(NamedTuple):
     tuned: frozenset[str]
     measurements: int
     drift: float
-    """By how much its data made it widen what was known; infinite if it set that aside."""
+    """The SD by which the run widened the kept model; infinite if it ignored that model."""
     change: float
     """The largest shift of a log conductance or gain, if its data contradict what was known."""
     overrules: bool = False
@@ -139,7 +139,7 @@ class KeptModel:
         return replace(self, fits=tuple(x for x in fits if x.circuits)).with_faults({}, circuits)
 
     def around(self, circuits: Collection[int]) -> "KeptModel":
-        """Only what bears on these circuits, as one fit of each family."""
+        """The marginal model of these circuits, as one fit of each family."""
         families = dict.fromkeys(fit.family for fit in self.fits)
         fits = tuple(filter(None, (self.fit_of(circuits, family) for family in families)))
         return replace(self, fits=fits)
@@ -178,8 +178,10 @@ class KeptModel:
         is_other = latest and latest.circuits and latest.run not in (run, earlier and earlier.run)
         is_recalibrated = not latest or latest.calibration != calibration
         if earlier and lesson.change:
-            is_doubtful = lesson.change > _LARGEST_CREDIBLE_CHANGE and lesson.tuned <= earlier.tuned
-            if is_doubtful and not (lesson.overrules or is_recalibrated):
+            is_unconfirmed = (
+                lesson.change > _LARGEST_CREDIBLE_CHANGE and lesson.tuned <= earlier.tuned
+            )
+            if is_unconfirmed and not (lesson.overrules or is_recalibrated):
                 after = _allowing_for(earlier.gaussian.extended(after), after)
             else:
                 after = _allowing_for(after, earlier.gaussian)
@@ -202,8 +204,8 @@ class KeptModel:
         return replace(self, fits=(*(x for x in others if x.circuits), fit.holding(after)))
 
     def doubted(self, drift: float, since: datetime) -> "KeptModel":
-        """Widens the fits that are as old as one that has drifted `since` it was measured."""
-        sd, latest = min(drift, _MOST_DOUBT), since + _ONE_SITTING
+        """Widens the fits made up to `since`, because one of that date has been seen to drift."""
+        sd, latest = min(drift, _MOST_INFERRED_DRIFT), since + _SAME_AGE
         fits = (fit.widened(sd) if sd and fit.date <= latest else fit for fit in self.fits)
         return replace(self, fits=tuple(fits))
 
@@ -217,7 +219,7 @@ def _allowing_for(believed: Gaussian, other: Gaussian) -> Gaussian:
     """`believed`, with `other` one SD away. The next run can then settle on either."""
     names = [name for name in other.names if name in believed.names]
     gap = other.marginal(names).mean - believed.marginal(names).mean
-    return believed.loosened([dict(zip(names, gap.tolist(), strict=True))])
+    return believed.widened([dict(zip(names, gap.tolist(), strict=True))])
 
 
 def _without(fit: CircuitFit, circuits: set[int]) -> CircuitFit:

@@ -8,9 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from dendrotune.chip_model.basis import smooth_basis, steep_shapes
 from dendrotune.chip_model.forward import ChipModel
-from dendrotune.chip_model.gaussian import Gaussian
 from dendrotune.chip_model.prior import (
     COMMON_SD,
     INDIVIDUAL_SD,
@@ -20,8 +18,11 @@ from dendrotune.chip_model.prior import (
     READOUT_SD,
     UNTUNED_SD,
     individual_sd,
+    smooth_basis,
+    steep_shapes,
 )
 from dendrotune.hardware.placement import Placement
+from dendrotune.inference.gaussian import Gaussian
 from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
 from dendrotune.neuron.parameters import ParameterSpace
 
@@ -34,7 +35,7 @@ _BIAS_SD = {"bias": 1.5, "faint bias": 2.0}
 """In SDs of a measurement's noise."""
 _LARGEST, _LARGEST_OF_THE_SIGNAL = 7.0, {"gain": 20.0, "bias": 1000.0, "faint bias": 1000.0}
 """No chip has a mean or an SD beyond these. Most variables are logs, so 7 is a factor of 1,000."""
-_UNLEARNT_SDS = 2.0
+_WIDER_CURVE_SDS = 2.0
 _DRIFTING = {"leak": 1.0, "coupling": 1.0, "synapse": 1.0, "calibrated": 1.0, "input": 1.0}
 _DRIFTING |= {"readout": 0.3}
 """By what share of the drift's SD. Capacitors and digital weights do not drift."""
@@ -46,10 +47,10 @@ def circuit_of(name: str) -> int | None:
 
 
 def family_of(space: ParameterSpace, has_traces: bool) -> str:
-    """The name under which fits are kept that may serve each other.
+    """A name that fits share if one can be the prior of the other.
 
-    A fit to peaks takes all that is not tuned as nominal, so it serves only its like. So does a
-    fit of larger compartments, in which one DAC stands for several.
+    A fit to peaks takes all that is not tuned as nominal, so it suits only a fit of the same kinds.
+    In larger compartments one DAC stands for several, so their sizes must agree too.
     """
     family = TRACES if has_traces else f"peaks: {', '.join(space.blocks)}"
     return f"{family}{SIZED}{space.sizes}" if space.has_sizes else family
@@ -115,7 +116,7 @@ def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
     }
     needed = [*new, *(name for row in undone.values() for name in row)]
     parts = Gaussian.independent({name: prior_sd(name) for name in needed})
-    parts = parts.loosened(
+    parts = parts.widened(
         [
             {f"{kind.name}/{CHIP}/{k}": value for k, value in enumerate(shape.tolist())}
             for kind in KINDS.values()
@@ -127,25 +128,25 @@ def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
     return known.extended(Gaussian(parts.names, *parts.through(parts.matrix(sums))))
 
 
-def unlearnt(known: Gaussian, dacs: Collection[str]) -> Gaussian:
-    """`known` with room for these DACs, as "kind/circuit", to have quite other smooth curves."""
+def with_wider_curves(known: Gaussian, dacs: Collection[str]) -> Gaussian:
+    """`known` with a wider prior on the smooth curves of these DACs, given as "kind/circuit"."""
     names = [f"{dac}/{k}" for dac in dacs for k in range(len(INDIVIDUAL_SD))]
-    return known.loosened([{name: _UNLEARNT_SDS * prior_sd(name)} for name in names])
+    return known.widened([{name: _WIDER_CURVE_SDS * prior_sd(name)} for name in names])
 
 
 def with_unknown_synapse_levels(known: Gaussian) -> Gaussian:
-    """`known` but for the levels of the synapses' curves. Calibrated synapses stay as they are."""
+    """`known` with the levels of the synapses' curves unknown, but not their calibrated values."""
     moves = []
     for name in known.names:
         what, where, which = name.split("/")
         if (what, which) == (SYNAPSE.name, "0") and where != CHIP:
             move = {name: prior_sd(name), f"calibrated/{where}/0": -prior_sd(name)}
             moves.append({each: x for each, x in move.items() if each in known.names})
-    return known.loosened(moves)
+    return known.widened(moves)
 
 
 def flaw(known: Gaussian) -> str:
-    """Says why this describes no chip; empty if it may."""
+    """Names a variable whose mean or SD no chip can have; empty if there is none."""
     sds = np.sqrt(known.covariance.diagonal())
     for name, mean, sd in zip(known.names, known.mean, sds, strict=True):
         most = _LARGEST_OF_THE_SIGNAL.get(name.partition("/")[0], _LARGEST)

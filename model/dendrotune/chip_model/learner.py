@@ -1,28 +1,32 @@
-"""Fits measurements on top of a kept model, which it widens where they disagree with it."""
+"""Fits the chip model as measurements arrive, from its own prior or from a kept model."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune import inference
 from dendrotune.arrays import Floats
-from dendrotune.chip_model.data import Measurements
-from dendrotune.chip_model.faults import diagnose
-from dendrotune.chip_model.forward import ChipModel
-from dendrotune.chip_model.gaussian import Gaussian
-from dendrotune.chip_model.inference import before_data, refitted, update
+from dendrotune.chip_model.faults import diagnose, new_suspect, still_suspected
+from dendrotune.chip_model.forward import CableForwardModel, ChipModel
 from dendrotune.chip_model.kept import NOTHING, KeptModel, Lesson
 from dendrotune.chip_model.latents import (
     drifted,
     family_of,
     flaw,
     parameter_rows,
-    unlearnt,
     with_all_of,
+    with_wider_curves,
 )
+from dendrotune.chip_model.measurements import Measurements
 from dendrotune.chip_model.posterior import Chip, Posterior
+from dendrotune.chip_model.prior import FreeCurve
 from dendrotune.hardware.placement import Placement
+from dendrotune.inference.gaussian import Gaussian, log_evidences
 
+_FEW_WITH_PEAKS, _FEW_WITH_TRACES, _FEW_IF_LARGE = (5, 5), (3, 3), (2, 4)
+"""The iterations that suffice, and the number of measurements from which they do."""
 _DRIFTS = (0.0, 0.015, 0.05, 0.15, math.inf)
 """The SDs by which the chip may have moved. The last one sets all that was known aside."""
 _LOG_ODDS_AGAINST_DRIFT = 4.0
@@ -31,17 +35,67 @@ _MOST_REFITS = 4
 _LEAST_GAIN_DRIFT = 0.008
 
 
+def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
+    """The posterior after `data`, from the model's prior or from an earlier posterior.
+
+    An earlier posterior brings its own measurements, which are fitted again beside the new ones.
+    """
+    if isinstance(prior, ChipModel):
+        return _first_fit(prior, data)
+    model, data = prior.model, prior.data.joined(data, prior.model.capacity)
+    few, enough = _FEW_WITH_TRACES if model.outputs.bins else _FEW_WITH_PEAKS
+    if model.is_large:
+        few, enough = _FEW_IF_LARGE
+    iterations = inference.ITERATIONS if len(data.step) < enough else few
+    posterior = _refitted(prior, model, data, still_suspected(prior), iterations)
+    if (dac := new_suspect(posterior)) is None:
+        return posterior
+    return _refitted(posterior, model, data, [*posterior.suspects, dac])
+
+
+def _first_fit(model: ChipModel, data: Measurements) -> Posterior:
+    """Starts from the expected chip, with its gain scaled to the amplitudes."""
+    forward, fitted = CableForwardModel(model, {}), data.for_inference(model.outputs)
+    start = inference.PointEstimate.initial(forward, fitted)
+    expected = forward.predict(start.parameters, fitted.conditions)
+    start.parameters["signal"][0] += np.log(max(fitted.values.max() / expected.max(), 1e-6))
+    laplace = inference.fit(start)
+    return Posterior(model, {}, laplace.parameters, data, laplace)
+
+
+def _refitted(
+    earlier: Posterior,
+    model: ChipModel,
+    data: Measurements,
+    suspected: Iterable[int],
+    iterations: int = inference.ITERATIONS,
+) -> Posterior:
+    """Starts from an earlier posterior, whose prior, data and suspects may have been others."""
+    suspects = {dac: FreeCurve.of(model.nominal[dac], data.settings[:, dac]) for dac in suspected}
+    free: inference.Parameters = {
+        dac: curve.coefficients_like(earlier.suspects[dac], earlier.parameters[dac])
+        if dac in earlier.suspects
+        else np.zeros_like(curve.diffuse_variances)
+        for dac, curve in suspects.items()
+    }
+    forward, fitted = CableForwardModel(model, suspects), data.for_inference(model.outputs)
+    laplace = inference.fit(
+        inference.warm_start(earlier.laplace, forward, fitted, free), iterations
+    )
+    return Posterior(model, suspects, laplace.parameters, data, laplace)
+
+
 class Memory(NamedTuple):
     """A kept model, and where the neuron lies in it."""
 
     kept: KeptModel
     placement: Placement
     unbiased: bool
-    """Which estimator gives the peaks."""
+    """Whether the peaks come from the unbiased estimator, and not from the maximum."""
 
 
 class Learner:
-    """Keeps the posterior of one neuron up to date, starting from a `Memory` if there is one."""
+    """Keeps the posterior of one neuron up to date. It widens a kept model that has drifted."""
 
     def __init__(self, model: ChipModel, memory: Memory | None = None) -> None:
         self.model, self._memory = model, memory
@@ -66,7 +120,13 @@ class Learner:
         return Chip.expected(self._informed())
 
     def before_data(self) -> Posterior:
-        return before_data(self._informed())
+        model = self._informed()
+        no_rows = np.empty((0, model.dacs), dtype=np.int64)
+        amplitudes = np.empty((0, len(model.outputs.column)))
+        data = Measurements(no_rows, no_rows, amplitudes, no_rows[:, 0], no_rows[:, 0])
+        forward = CableForwardModel(model, {})
+        prior = inference.before_data(forward, data.for_inference(model.outputs))
+        return Posterior(model, {}, prior.parameters, data, prior)
 
     def learn(self, data: Measurements) -> Posterior:
         self._measurements += int(data.repeats.sum())
@@ -103,11 +163,11 @@ class Learner:
             return None
         posterior, before = self.posterior, self._prior(self.drift)
         faulty = diagnose(posterior)
-        # Only smooth curves are kept, so these must take over from those of sound suspects.
+        # Free curves are not kept, so a healthy suspect is fitted again with a wider smooth one.
         if unusual := [dac for dac in posterior.suspects if dac not in faulty]:
-            before = unlearnt(before, [self._dacs[dac] for dac in unusual])
+            before = with_wider_curves(before, [self._dacs[dac] for dac in unusual])
             model = self.model.informed(*before.through(before.matrix(self._rows)))
-            posterior = refitted(posterior, model, faulty)
+            posterior = _refitted(posterior, model, posterior.data, faulty)
         after = before.given(before.matrix(self._rows), *self._moments(posterior))
         if posterior.misfit or flaw(after):
             return None
@@ -118,7 +178,7 @@ class Learner:
         return Lesson(self._family, before, after, tuned, self._measurements, drift, float(change))
 
     def _shifts(self, now: Posterior) -> tuple[Floats, Floats]:
-        """By how much the logs of the conductances, and of the inputs' gains, were mistaken."""
+        """The shifts of the log conductances, and of the inputs' log gains, from the kept model."""
         then = Chip.expected(self.model.informed(*self._parameter_prior(0)))
         at = now.data.settings[-1], now.data.modes[-1]
         shifts = {name: now.parameters[name] - then.parameters[name] for name in then.parameters}
@@ -151,7 +211,7 @@ class Learner:
 
     def _moments(self, posterior: Posterior) -> tuple[Floats, Floats]:
         factor = posterior.covariance_factor[: len(self._rows)]
-        return posterior.vector[: len(self._rows)], factor @ factor.T
+        return posterior.laplace.vector[: len(self._rows)], factor @ factor.T
 
     def _likeliest_drift(self, posterior: Posterior) -> float:
         """The drift with the highest marginal likelihood near the present fit. It never falls."""
@@ -159,26 +219,16 @@ class Learner:
         if len(drifts) == 1:
             return self.drift
         priors = list(map(self._parameter_prior, drifts))
-        found, covariance = self._moments(posterior)
-        precision = np.linalg.inv(priors[0][1])
-        information = np.linalg.inv(covariance) - precision
-        score = precision @ (found - priors[0][0])
-        odds = []
-        for rung, (mean, spread) in enumerate(priors):
-            root, off = np.linalg.cholesky(spread), mean - found
-            inner = np.eye(len(off)) + root.T @ information @ root
-            pull = root.T @ (score - information @ off)
-            twice = pull @ np.linalg.solve(inner, pull) - np.linalg.slogdet(inner)[1]
-            twice += (2 * score - information @ off) @ off
-            odds.append(twice / 2 - rung * _LOG_ODDS_AGAINST_DRIFT)
+        odds = log_evidences(*self._moments(posterior), priors)
+        odds -= np.arange(len(drifts)) * _LOG_ODDS_AGAINST_DRIFT
         # A fit that a narrow prior has spoilt says little about the wider ones.
         least = 1 if posterior.misfit or _gain_has_moved(posterior) else 0
         return drifts[max(int(np.argmax(odds)), least)]
 
 
 def _gain_has_moved(posterior: Posterior) -> bool:
-    """Whether all gain errors agree, which is how a gain shows that the prior forbids."""
-    errors = posterior.gain_errors
+    """Whether the gain errors share a sign, as they do if the prior of the gain is too narrow."""
+    errors = posterior.laplace.gain_errors
     votes = [errors] if len(errors) >= 2 else []
     if errors.shape[1] >= 3:
         votes.append(np.median(errors, axis=1)[:, None])

@@ -2,29 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
+from dendrotune import inference
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model.basis import FreeCurve, interpolate
-from dendrotune.chip_model.data import Measurements
-from dendrotune.chip_model.forward import ChipModel, Conditions, Parameters, Response
-from dendrotune.chip_model.noise import GROSS_GAIN_ERROR, NoiseModel, discrepancy_kernel
+from dendrotune.chip_model.forward import ChipModel, Response
+from dendrotune.chip_model.measurements import Conditions, Measurements
+from dendrotune.chip_model.prior import FreeCurve, interpolate
+from dendrotune.inference import NoiseModel, Parameters
+from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK, SYNAPSE
 
-_GROSS_OUTLIER_WEIGHT = 0.2
 _LARGE_DISCREPANCY, _MISFIT_SDS = 0.03, 4.0
-
-
-class Hyperparameters(NamedTuple):
-    """The variances that are learnt beside the parameters."""
-
-    noise: NoiseModel
-    prior_scales: dict[str | int, float]
-    """The factor on the prior variance of a block of parameters; 1 if it is absent."""
-    outlier_weights: Floats
-    """(output, measurement), at most 1. Each noise variance is divided by its weight."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +28,7 @@ class Chip:
     @staticmethod
     def expected(model: ChipModel) -> "Chip":
         """The prior's mean, which is the nominal chip unless the model is informed."""
-        ends = np.cumsum([len(sd) for sd in model.prior_sd.values()])[:-1]
-        blocks = np.split(model.prior_mean.copy(), ends)
-        return Chip(model, {}, dict(zip(model.prior_sd, blocks, strict=True)))
+        return Chip(model, {}, model.prior.means)
 
     @cached_property
     def curves(self) -> Floats:
@@ -69,59 +56,23 @@ class Chip:
 
 
 @dataclass(frozen=True)
-class PointEstimate(Chip):
-    """A chip beside its data. Arrays over the data hold only the model's fitted outputs."""
+class Posterior(Chip):
+    """The most probable chip given some measurements, with its uncertainty."""
 
     data: Measurements
-    hyperparameters: Hyperparameters
+    laplace: inference.Posterior[Conditions]
+    """Its arrays over the data hold only the model's fitted outputs."""
 
     @property
     def noise(self) -> NoiseModel:
-        return self.hyperparameters.noise
+        return self.laplace.noise
 
     @property
-    def gain_errors(self) -> Floats:
-        """(measurement, gain)"""
-        return self.parameters["gain_errors"].reshape(-1, self.model.gains)
-
-    @property
-    def vector(self) -> Floats:
-        return np.concatenate(list(self.parameters.values()))
+    def covariance_factor(self) -> Floats:
+        return self.laplace.covariance_factor
 
     def blocks(self, rows: Floats) -> dict[str | int, Floats]:
-        """Splits an array with a row for each parameter as `parameters` is split."""
-        spans = pairwise(accumulate(map(len, self.parameters.values()), initial=0))
-        return {name: rows[a:b] for name, (a, b) in zip(self.parameters, spans, strict=True)}
-
-    def correlation(self, settings: Floats | Ints, modes: Ints) -> Floats:
-        """The discrepancy's correlation between settings and the data, as (batch, measurement)."""
-        measured = self.model.nominal_values(self.data.settings, self.data.modes)
-        return discrepancy_kernel(self.model.nominal_values(settings, modes), measured)
-
-    @cached_property
-    def own_correlation(self) -> Floats:
-        return self.correlation(self.data.settings, self.data.modes)
-
-
-@dataclass(frozen=True)
-class Posterior(PointEstimate):
-    """The Laplace approximation: a Gaussian around the most probable parameters."""
-
-    response: Response
-    """The forward model at the measured settings."""
-    residual_precision: Floats
-    """The inverse covariance of the residuals, as (output, measurement, measurement)."""
-    weighted_residuals: Floats
-    """The residuals times their precision, as (output, measurement)."""
-    prior_variances: Floats
-    covariance_factor: Floats
-    """The parameters' covariance is this triangular (Cholesky) factor times its transpose."""
-    weighted_jacobian: Floats
-    """Residual precision x Jacobian x covariance factor, as (output, measurement, parameter)."""
-
-    @cached_property
-    def discrepancy_sd(self) -> Floats:
-        return self.noise.discrepancy_sd(self.response.amplitudes.T)
+        return self.laplace.blocks(rows)
 
     @property
     def misfit(self) -> float:
@@ -131,27 +82,19 @@ class Posterior(PointEstimate):
         if self.noise.discrepancy > _LARGE_DISCREPANCY:
             return self.noise.discrepancy
         # Traces of quite another shape pass for loud noise instead.
-        measured = self.data.amplitudes[:, self.model.outputs.fitted]
-        off = float(np.median(np.sqrt(((measured - self.response.amplitudes) ** 2).mean(axis=1))))
+        measured = self.laplace.data.values
+        off = float(np.median(np.sqrt(((measured - self.laplace.expected) ** 2).mean(axis=1))))
         size = float(np.sqrt((measured**2).mean()))
         is_wide = off > max(
             _MISFIT_SDS * self.model.nominal_noise.additive, _LARGE_DISCREPANCY * size
         )
         return off / size if is_wide and self.model.outputs.bins else 0.0
 
-    @property
-    def outliers(self) -> int:
-        """How many measurements hold a gross outlier, or are one as a whole."""
-        gross = (self.hyperparameters.outlier_weights < _GROSS_OUTLIER_WEIGHT).any(axis=0)
-        return int((gross | (np.abs(self.gain_errors) > GROSS_GAIN_ERROR).any(axis=1)).sum())
-
     def corrected(self, amplitudes: Floats, settings: Floats | Ints, modes: Ints) -> Floats:
         """The predictive mean: the forward model's amplitudes plus the expected discrepancy."""
         outputs, corrected = self.model.outputs.fitted, amplitudes.copy()
-        in_sds = (
-            self.correlation(settings, modes) @ (self.discrepancy_sd * self.weighted_residuals).T
-        )
-        corrected[:, outputs] += self.noise.discrepancy_sd(amplitudes[:, outputs]) * in_sds
+        coordinates = self.model.nominal_values(settings, modes)
+        corrected[:, outputs] += self.laplace.discrepancy(amplitudes[:, outputs], coordinates)
         return corrected
 
     def prediction_errors(
@@ -161,15 +104,12 @@ class Posterior(PointEstimate):
 
         `normals` are standard normal, as (draw, parameter) and (draw, output).
         """
-        (for_parameters, for_outputs), outputs = normals, self.model.outputs.fitted
-        slopes = self._slopes(response, settings, modes, np.arange(response.amplitudes.shape[1]))
-        errors = for_parameters @ self.covariance_factor.T @ slopes.T
-        sd = self.noise.discrepancy_sd(response.amplitudes[0])
-        cross = sd[outputs, None] * self.discrepancy_sd * self.correlation(settings[None], modes)
-        errors[:, outputs] -= for_parameters @ (cross[:, None] @ self.weighted_jacobian)[:, 0].T
-        variance = sd**2
-        variance[outputs] -= np.einsum("ct,ctu,cu->c", cross, self.residual_precision, cross)
-        return np.asarray(errors + for_outputs * np.sqrt(variance.clip(0)))
+        model, values = self.model, response.amplitudes[0]
+        slopes = self._slopes(response, settings, modes, np.arange(len(values)))
+        coordinates = model.nominal_values(settings, modes)
+        return self.laplace.prediction_errors(
+            values, slopes, coordinates, model.outputs.fitted, normals
+        )
 
     def value_factor(self, settings: Ints, modes: Ints, rows: Floats | None = None) -> Floats:
         """A (row, parameter) factor of the covariance of the log values at one setting.
@@ -193,6 +133,22 @@ class Posterior(PointEstimate):
 
     def _slopes(self, response: Response, settings: Ints, modes: Ints, outputs: Ints) -> Floats:
         """The Jacobian of a measurement that is still to come, as (output, parameter)."""
-        now = Conditions(settings[None], modes[None], np.zeros(1, dtype=np.int64))
         unmeasured = np.zeros((1, len(self.data.step)))
-        return self.model.jacobian(response, now, outputs, self.suspects, unmeasured)[:, 0]
+        now = Conditions(settings[None], modes[None], np.zeros(1, dtype=np.int64), unmeasured)
+        return self.model.jacobian(response, now, outputs, self.suspects)[:, 0]
+
+
+def time_constants(posterior: Posterior, settings: Ints, modes: Ints) -> tuple[Floats, Floats]:
+    """For each DAC, C / g or τ_syn in µs, and the SD of its log; NaN for a kind that has none.
+
+    A link's C is that of its child.
+    """
+    model = posterior.model
+    logs = model.with_untuned(posterior.parameters, posterior.log_values(settings[None], modes))[0]
+    rows = -np.eye(model.dacs, len(logs))
+    for dac, each in enumerate(model.space.parameters):
+        if each.kind.is_conductance and CAPACITANCE.name in model.blocks:
+            rows[dac, model.blocks[CAPACITANCE.name].start + each.site] = 1
+    has_one = [each.kind in (LEAK, COUPLING, SYNAPSE) for each in model.space.parameters]
+    sd = np.linalg.norm(posterior.value_factor(settings, modes, rows), axis=1)
+    return np.where(has_one, np.exp(rows @ logs), np.nan), np.where(has_one, sd, np.nan)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Chip, Response
-from dendrotune.chip_model.basis import interpolate
+from dendrotune.chip_model.prior import interpolate
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.objectives.objective import Objective, fitness_of

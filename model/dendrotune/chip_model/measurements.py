@@ -1,14 +1,17 @@
-"""The numbers that the model predicts for one measurement, all in one row."""
+"""The chip model's data: the layout of one measurement's outputs, and a bounded log of them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.features.bins import BINS, EDGES
+from dendrotune.inference import Data
 from dendrotune.neuron.tree import Tree
 from dendrotune.observe.observation import PEAK, TRACE, Observation
+from dendrotune.observe.outliers import without_outliers
 from dendrotune.observe.traces import SLOW_SD, WHITE_SD, bin_cholesky
 
 _MOST_PEAKS, _MOST_TRACES = 320, 64
@@ -67,3 +70,51 @@ class Outputs:
             coloured = values.reshape(-1, 1 + self.bins)[:, 1:] @ self._colouring.T
             found[TRACE][..., : self.bins] = coloured.reshape(*values.shape[:3], -1)
         return Observation(self.inputs, found)
+
+
+class Conditions(NamedTuple):
+    """The settings, modes and time of some measurements, past or future."""
+
+    settings: Ints
+    modes: Ints
+    """(row, DAC): each one's place among the modes of its kind."""
+    age: Ints
+    """How many steps ago."""
+    measured: Floats
+    """(row, measurement): 1 where a row is that measurement of the data, with its gain error."""
+
+
+class Measurements(NamedTuple):
+    """The model's data. Each row is the mean of one step's repeats at one setting."""
+
+    settings: Ints
+    """(measurement, DAC)"""
+    modes: Ints
+    """Likewise: each DAC's place among the modes of its kind."""
+    amplitudes: Floats
+    """(measurement, output)"""
+    repeats: Ints
+    step: Ints
+
+    @classmethod
+    def of(cls, settings: Ints, modes: Ints, amplitudes: Floats, step: int) -> "Measurements":
+        """One row from a step's repeats. Should they mix several settings, the first counts."""
+        same = (settings == settings[0]).all(axis=1)
+        mean = without_outliers(amplitudes[same].reshape(same.sum(), -1)).mean(axis=0)
+        return cls(settings[:1], modes[None], mean[None], np.array([same.sum()]), np.array([step]))
+
+    def joined(self, later: "Measurements", capacity: int) -> "Measurements":
+        """Appends rows. Beyond `capacity`, drops those that a later one nearby makes redundant."""
+        data = Measurements._make(map(np.concatenate, zip(self, later, strict=True)))
+        while len(data.step) > capacity:
+            apart = np.abs(data.settings[:, None] - data.settings).max(axis=2).astype(float)
+            apart[np.tril_indices(len(apart))] = np.inf
+            worth = data.repeats + apart.min(axis=1)
+            data = Measurements._make(np.delete(part, worth.argmin(), axis=0) for part in data)
+        return data
+
+    def for_inference(self, outputs: Outputs) -> Data[Conditions]:
+        """Only the fitted outputs."""
+        age = self.step.max(initial=0) - self.step
+        conditions = Conditions(self.settings, self.modes, age, np.eye(len(age)))
+        return Data(conditions, self.amplitudes[:, outputs.fitted], self.repeats, self.step)

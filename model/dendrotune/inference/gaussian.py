@@ -1,6 +1,6 @@
 """A multivariate normal distribution whose variables have names."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,13 +37,13 @@ class Gaussian(NamedTuple):
         at = np.array([place[name] for name in kept], dtype=np.intp)
         return Gaussian(kept, self.mean[at], self.covariance[np.ix_(at, at)])
 
-    def loosened(self, moves: Collection[Mapping[str, float]]) -> "Gaussian":
-        """Less certain by these independent moves, each given by one SD of its variables."""
+    def widened(self, moves: Collection[Mapping[str, float]]) -> "Gaussian":
+        """Adds independent random shifts, each given by one SD of the variables that it moves."""
         matrix = self.matrix(moves)
         return self._replace(covariance=self.covariance + matrix.T @ matrix)
 
     def extended(self, other: "Gaussian") -> "Gaussian":
-        """Adds the further variables of `other`, tied to the common ones as they are there."""
+        """Adds the further variables of `other`, by their regression on the common ones."""
         common = [name for name in other.names if name in self.names]
         new = [name for name in other.names if name not in self.names]
         other, k = other.marginal([*common, *new]), len(common)
@@ -66,10 +66,30 @@ class Gaussian(NamedTuple):
         )
 
     def with_evidence(self, before: "Gaussian", after: "Gaussian") -> "Gaussian":
-        """Updated by the data that led from `before` to `after`."""
+        """Updated by the likelihood that turned the prior `before` into the posterior `after`."""
         own = self.marginal(before.names)
         precisions = [np.linalg.inv(each.covariance) for each in (own, after, before)]
         covariance = np.linalg.inv(precisions[0] + precisions[1] - precisions[2])
         pull = precisions[0] @ (own.mean - after.mean) - precisions[2] @ (before.mean - after.mean)
         selection = self.matrix([{name: 1} for name in before.names])
         return self.given(selection, after.mean + covariance @ pull, covariance)
+
+
+def log_evidences(
+    mode: Floats, covariance: Floats, priors: Sequence[tuple[Floats, Floats]]
+) -> Floats:
+    """The linearised log marginal likelihood of each prior, up to a constant.
+
+    A prior is a mean and a covariance. `mode` and `covariance` are the posterior under the first.
+    """
+    precision = np.linalg.inv(priors[0][1])
+    information = np.linalg.inv(covariance) - precision
+    score = precision @ (mode - priors[0][0])
+    found = []
+    for mean, spread in priors:
+        root, off = np.linalg.cholesky(spread), mean - mode
+        inner = np.eye(len(off)) + root.T @ information @ root
+        pull = root.T @ (score - information @ off)
+        twice = pull @ np.linalg.solve(inner, pull) - np.linalg.slogdet(inner)[1]
+        found.append((twice + (2 * score - information @ off) @ off) / 2)
+    return np.array(found)

@@ -1,4 +1,4 @@
-"""How good a solution is and how well it is known, from draws of what the chip may be."""
+"""A solution's expected error and its genes' intervals, from draws of the posterior."""
 
 from copy import deepcopy
 from functools import lru_cache
@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Posterior
-from dendrotune.chip_model.gaussian import Z_90
+from dendrotune.inference.gaussian import Z_90
 from dendrotune.search.guided.solve import Point, Solver
 from dendrotune.validation.tolerance import least_share, most_share
 
@@ -16,10 +16,10 @@ _RESOLUTION = 0.002
 """About one DAC step, as a share of the target."""
 _DRAWS = 128
 _OPEN_SHARE = 0.06
-"""A gene is open if the choice that the target leaves has an SD of this share of its range."""
+"""A gene is open if the target leaves it free by an SD of this share of its range."""
 
 
-class Outlook(NamedTuple):
+class ErrorBudget(NamedTuple):
     """The expected error of a solution, in its parts. Sizes are in the unit of the fitness."""
 
     miss: float
@@ -58,7 +58,7 @@ class Outlook(NamedTuple):
         return self.noise < self.resolution
 
 
-def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Outlook:
+def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> ErrorBudget:
     """Propagates the posterior to a solution's error and to the intervals of its genes.
 
     `target_repeats` is the number of measurements behind the target; infinite if it is exact.
@@ -99,7 +99,7 @@ def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Ou
     ends = (point.genes + np.outer([-1, 1], np.ceil(reach - 0.5))).clip(genome.lower, genome.upper)
     is_open = choice > np.maximum((_OPEN_SHARE * span) ** 2, 3 * (shifts**2).mean(axis=0))
     shares = np.array([least_share(objective), most_share(objective)])
-    return Outlook(
+    return ErrorBudget(
         miss=float(miss),
         reducible=reducible,
         prediction_sd=prediction_sd,

@@ -1,4 +1,7 @@
-"""Asks the fitted model which change of mode or weight would bring a target within reach."""
+"""The notes beside an answer: on faults, on open directions, and on a target that is out of reach.
+
+The advice on such a target is the change of mode or weight that the fitted model expects to help.
+"""
 
 import itertools
 import math
@@ -8,13 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrotune import limits
+from dendrotune import limits, notes
+from dendrotune.arrays import Floats
 from dendrotune.chip_model import Posterior
 from dendrotune.experiment import Experiment, Protocol
 from dendrotune.experiment.sources import Reference
-from dendrotune.neuron.kinds import WEIGHT
+from dendrotune.neuron.kinds import KINDS, WEIGHT
+from dendrotune.notes import Note
+from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import CLEAR_SDS, Length
+from dendrotune.search.guided.phases import FaultCheck
 from dendrotune.search.guided.solve import Point, Solver
+from dendrotune.search.guided.uncertainty import ErrorBudget
 
 _MOST_WEIGHT, _MOST_SOURCES = WEIGHT.highest, 64
 _NEAR_LIMIT, _CROWDED = 0.03, 0.3
@@ -146,3 +154,56 @@ def _with_drive(
     if sources != protocol.sources:
         changes["protocol.sources"] = sources
     return Change(changes, there.miss), trial, there
+
+
+def on_the_chip(posterior: Posterior, check: FaultCheck) -> Iterator[Note]:
+    faults, labels = check.confirmed(posterior), posterior.model.space.labels
+    for dac, fault in faults.items():
+        yield notes.FaultyDac(labels[dac], fault)
+    if check.disagreements > 1 and not faults:
+        yield notes.Unrepeatable()
+    if misfit := posterior.misfit:
+        yield notes.Misfit(misfit)
+    if outliers := posterior.laplace.outliers:
+        yield notes.Outliers(int(outliers), "search")
+
+
+def out_of_reach(
+    objective: Objective, point: Point, errors: ErrorBudget, best: Change
+) -> Iterator[Note]:
+    experiment, still_missed = objective.experiment, best.miss > errors.tolerance
+    yield notes.OutOfReach(float(errors.miss), tuple(_shortfalls(objective, point)))
+    if best.changes or not isinstance(experiment.target.basis, Reference):
+        yield notes.Advice(best.changes, best.miss if still_missed else None)
+    genome = experiment.neuron.genome()
+    if still_missed and experiment.neuron.genes == "shared" and len(objective.target) > len(genome):
+        yield notes.Hint("individual genes")
+    if (
+        still_missed
+        and len(genome.space.kinds) < len(KINDS)
+        and not isinstance(experiment.target.basis, Reference)
+    ):
+        yield notes.Hint("more kinds")
+    if experiment.neuron.ranges:
+        yield notes.Hint("wider ranges")
+
+
+def open_direction(solver: Solver[Posterior], errors: ErrorBudget) -> Iterator[Note]:
+    if labels := tuple(solver.genome.labels[gene] for gene in errors.open_genes):
+        yield notes.OpenDirection(labels)
+
+
+def on_time_constants(solver: Solver[Posterior], log_sds: Floats) -> Note:
+    percent, blocks = 100 * np.expm1(log_sds.clip(max=5)), solver.genome.space.blocks.items()
+    by_kind = {kind: float(percent[at].mean()) for kind, at in blocks}
+    known = {kind: max(1.0, each) for kind, each in by_kind.items() if np.isfinite(each)}
+    return notes.TimeConstantSd(known, from_traces=bool(solver.chip.model.outputs.bins))
+
+
+def _shortfalls(objective: Objective, point: Point) -> Iterator[notes.Shortfall]:
+    ends = np.cumsum([len(term.wanted) for term in objective.terms])
+    parts = zip(objective.terms, np.split(point.residuals, ends[:-1]), strict=True)
+    for number, (term, residuals) in enumerate(parts):
+        worst = int(np.abs(residuals).argmax())
+        reached = term.wanted + residuals * term.scale
+        yield notes.Shortfall(number, worst, float(reached[worst]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dendrotune.chip_model.gaussian import Gaussian
+from dendrotune.inference.gaussian import Gaussian
 
 RANDOM = np.random.default_rng(1)
 ROOT, DESIGNS, VALUES = (RANDOM.standard_normal(shape) for shape in ((4, 4), (2, 3, 4), (2, 3)))
