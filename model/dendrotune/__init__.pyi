@@ -17,6 +17,7 @@ from .hardware.wiring import wiring as wiring
 from .jobs.control import Control as Control
 from .jobs.loading import load_neurons as load_neurons
 from .jobs.loading import load_result as load_result
+from .jobs.stimulate import stimulate as stimulate
 from .jobs.study.job import StudyJob as StudyJob
 from .jobs.tuning.search import SearchJob as SearchJob
 from .jobs.tuning.touch_up import starting_from as starting_from

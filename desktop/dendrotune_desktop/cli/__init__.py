@@ -15,6 +15,7 @@ from dendrotune_desktop.cli import (
     report,
     reproduce,
     search,
+    stimulate,
     study,
     tables,
     window,
@@ -25,7 +26,13 @@ from dendrotune_desktop.cli.help import Program
 _TASKS = {
     "Tune a neuron": (search.run, search.resume, search.touch_up, queue.queue),
     "Make a target": (reduce.reduce, tables.inspect),
-    "Use a solution": (search.export, report.report, workbench.validate, doctor.check),
+    "Use a solution": (
+        stimulate.stimulate,
+        search.export,
+        report.report,
+        workbench.validate,
+        doctor.check,
+    ),
     "Look at a neuron": (workbench.traces, workbench.measure, workbench.variation, workbench.sweep),
     "Fill a chip": (chip.survey, chip.replicate, curves.curves),
     "Compare many runs": (study.study, reproduce.reproduce),

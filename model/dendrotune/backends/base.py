@@ -1,5 +1,6 @@
 """What a back end must offer, and what the workstation says about reaching it."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from dendrotune.features.bins import BINS
 from dendrotune.hardware.cost import hardware_runs
 from dendrotune.hardware.placement import Placement
 from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.protocols import Protocol, Response
@@ -162,6 +164,8 @@ class Backend(ABC):
     """Whether a compartment can have more than two circuits."""
     highest_codes: ClassVar[Mapping[str, int]] = {}
     """By kind, where it takes fewer codes than the chip."""
+    longest_protocol = 16_000.0
+    """In µs. The chip's software needs about 16 MB for each millisecond that it records."""
     host = "dendrotune.backends.host:Host"
     """Names the class that holds several of it on one chip. Empty if it has only one neuron."""
     placement: Placement | None = None
@@ -207,6 +211,25 @@ class Backend(ABC):
     def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
         """Plays any stimuli at one row of settings. It refuses those that it cannot give."""
         raise InputError(f"{self.choice.name} measures only single EPSPs", "backend")
+
+    @property
+    def highest_weight(self) -> int:
+        """Of a spike train, whose weight is shared evenly among the experiment's sources."""
+        return self.protocol.sources * WEIGHT.highest
+
+    def check_protocol(self, protocol: Protocol) -> None:
+        """Refuses stimuli that the chip cannot give."""
+        if not 0 < protocol.duration <= self.longest_protocol:
+            raise InputError(f"a protocol lasts at most {self.longest_protocol:,g} µs")
+        if any(abs(train.weight) > self.highest_weight for train in protocol.trains):
+            raise InputError(f"a weight is at most {self.highest_weight}, of either sign")
+        if any(abs(step.code) > limits.DAC_MAX for step in protocol.steps):
+            raise InputError(f"a current's code is at most {limits.DAC_MAX}, of either sign")
+        ordered = sorted(protocol.steps)
+        for first, second in itertools.pairwise(ordered):
+            is_other = first.code != second.code or second.start < first.stop
+            if first.site == second.site and is_other:
+                raise InputError(f"compartment {first.site} gets only one current in a run")
 
     def layout(self, first_circuit: int) -> Placement | None:
         """How the neuron would lie from that circuit on."""

@@ -12,16 +12,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import Backend, BackendChoice, Request
+from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
+from dendrotune.backends.rig_protocols import ACTIVE_KINDS, average_epsps, checked_run, stimulus_of
 from dendrotune.backends.rig_thread import RigThread
 from dendrotune.backends.rig_traces import RigTraces
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES
-from dendrotune.hardware.placement import CAPACITANCE_OF_CIRCUIT
-from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, WEIGHT
+from dendrotune.hardware.placement import CAPACITANCE_OF_CIRCUIT, input_weights
+from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, SYNAPSE, WEIGHT
 from dendrotune.observe.observation import LATE, PEAK, TRACE
-from dendrotune.observe.traces import Traces
+from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.protocols import Protocol, Response
 from dendrotune.results import BackendInfo
 
 _BIAS_EXPONENT = 0.55
@@ -30,7 +32,7 @@ and 2/3 on a large one."""
 
 
 class FunctionBackend(Backend):
-    """Measures through a function `measure(settings, inputs, n_spikes)`.
+    """Calls a function `measure(settings, inputs, n_spikes)`, or one that plays protocols.
 
     docs/backends.md lists the function's optional attributes.
     """
@@ -42,7 +44,7 @@ class FunctionBackend(Backend):
     """The ADC's ceiling, less the chip's usual rest and some noise."""
     _function: Callable[..., Any]
     _traces: RigTraces | None = None
-    _is_unbiased = False
+    _is_unbiased = _plays_protocols = False
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
         super().__init__(experiment, choice)
@@ -57,10 +59,12 @@ class FunctionBackend(Backend):
         self._function = self._thread.call(self._load, self.choice.timeout, stop)
         if not callable(self._function):
             raise InputError(f"the back end {name} is not a function")
+        self._plays_protocols = bool(getattr(self._function, "protocols", False))
         self._blocks = self._declared_blocks()
         self.reads_membrane = bool(getattr(self._function, "reads_membrane", False))
         self._is_unbiased = bool(getattr(self._function, "unbiased", False))
-        if (times := getattr(self._function, "times", None)) is not None:
+        times = TIMES if self._plays_protocols else getattr(self._function, "times", None)
+        if times is not None:
             self._traces = RigTraces(times, name)
             # With the rest included, a reading shows by itself whether it is at the ceiling.
             self.doubtful_from = np.inf
@@ -103,6 +107,22 @@ class FunctionBackend(Backend):
         is_whole = np.isfinite(self._traces.peaks(samples, unbiased=False)).all()
         return self._traces.drawn(samples) if is_whole else None  # Then `read` reports why.
 
+    def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
+        name, n = self.choice.name, self.neuron.compartments
+        if not self._plays_protocols:
+            raise InputError(
+                f"the back end {name} measures only single EPSPs. "
+                "Other stimuli need a function with the attribute `protocols`"
+            )
+        self.check_protocol(protocol)
+        runs = []
+        for _ in range(protocol.repeats):
+            returned = self._invoke(self._by_kind(settings), stimulus_of(protocol))
+            runs.append(checked_run(returned, protocol, n, name))
+        times = runs[0].times
+        voltages = [[np.interp(times, run.times, x) for x in run.voltages[0]] for run in runs]
+        return Response(times, np.array(voltages), tuple(run.spikes[0] for run in runs))
+
     def _second_call(self, request: Request) -> Request | None:
         """The request from which the bias of a peak is extrapolated, if one is needed.
 
@@ -122,11 +142,14 @@ class FunctionBackend(Backend):
                 f"not {given!r:.60}"
             )
         blocks = tuple(map(str, given))
-        if unknown := [each for each in blocks if each not in KINDS]:
+        known = (*KINDS, *ACTIVE_KINDS) if self._plays_protocols else KINDS
+        if unknown := [each for each in blocks if each not in known]:
             raise InputError(f"{rig} names the unknown parameters {', '.join(unknown)}")
         if twice := [each for each in blocks if blocks.count(each) > 1]:
             raise InputError(f"{rig} names {twice[0]} twice in its `parameters`")
-        if lacking := [each for each in self.neuron.space.blocks if each not in blocks]:
+        # The events of a protocol bring their own weights.
+        settable = (*blocks, WEIGHT.name) if self._plays_protocols else blocks
+        if lacking := [each for each in self.neuron.space.blocks if each not in settable]:
             raise InputError(
                 f"{rig} cannot set {', '.join(lacking)}. If it can, list the "
                 "blocks of its settings in the function's attribute `parameters`"
@@ -172,30 +195,41 @@ class FunctionBackend(Backend):
         except (Exception, SystemExit) as error:
             raise InputError(f"cannot load the back end {self.choice.name}: {error}") from error
 
-    def _as_the_rig_has_them(self, settings: Ints) -> Ints:
-        """The settings in the order of the rig's blocks. A kind that is not tuned stays untuned."""
-        ours, n = self.neuron.space.blocks, self.neuron.compartments
-        self._check_codes(settings)
-        untuned = {name: kind.untuned for name, kind in KINDS.items()}
-        untuned[WEIGHT.name] = self.protocol.weight
-        return np.hstack(
-            [
-                settings[:, ours[kind.name]]
-                if kind.name in ours
-                else np.full((len(settings), n - kind.is_of_links), untuned[kind.name])
-                for kind in map(KINDS.__getitem__, self._blocks)
-            ]
-        )
+    def _block(self, settings: Ints, name: str) -> Ints:
+        """One kind's columns of the settings. A kind that is not tuned stays untuned."""
+        if (block := self.neuron.space.blocks.get(name)) is not None:
+            return settings[:, block]
+        kind = KINDS[name]
+        untuned = self.protocol.weight if kind is WEIGHT else kind.untuned
+        return np.full((len(settings), self.neuron.compartments - kind.is_of_links), untuned)
 
-    def _call(self, request: Request) -> Floats:
-        settings = self._as_the_rig_has_them(request.settings)
-        arguments = settings, list(request.inputs), request.spikes
+    def _by_kind(self, row: Ints) -> dict[str, list[int]]:
+        """The settings for a rig that plays protocols. Inhibition decays as excitation does."""
+        self._check_codes(row[None])
+        ours = {name: SYNAPSE.name if name == "inhibition" else name for name in self._blocks}
+        return {
+            name: self._block(row[None], x)[0].tolist() for name, x in ours.items() if x in KINDS
+        }
+
+    def _invoke(self, *arguments: object) -> Any:
         try:
-            returned = self._thread.call(
+            return self._thread.call(
                 lambda: self._function(*arguments), self.choice.timeout, self.stop
             )
         except SystemExit as error:
             raise BackendError(f"the back end {self.choice.name} gave up: {error}") from None
+
+    def _played_epsps(self, row: Ints, request: Request) -> Floats:
+        weights = input_weights(self.neuron.space, row.tolist(), self.protocol.weight)
+        summed = [self.protocol.sources * each for each in weights]
+        return average_epsps(lambda x: self.play(row, x, request.trial), request, summed)
+
+    def _call(self, request: Request) -> Floats:
+        if self._plays_protocols:
+            return np.array([self._played_epsps(row, request) for row in request.settings])
+        self._check_codes(request.settings)
+        settings = np.hstack([self._block(request.settings, name) for name in self._blocks])
+        returned = self._invoke(settings, list(request.inputs), request.spikes)
         axes = {
             "batch": len(settings),
             "compartments": self.neuron.compartments,

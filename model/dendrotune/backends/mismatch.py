@@ -18,6 +18,7 @@ FLOOR_MISMATCH = 0.15
 EXPONENT_MISMATCH = 0.08
 SYNAPSE_MISMATCH = 0.07
 READOUT_MISMATCH = 0.04
+INHIBITION_MISMATCH = CURRENT_MISMATCH = 0.2
 GENERATION = 2
 """In the first one, the untuned code gave all circuits the same synaptic time constant."""
 _SYNAPSE_RATE_MISMATCH, _SYNAPSE_RATE_QUADRANT_MISMATCH = 0.18, 0.1
@@ -65,6 +66,14 @@ class Mismatch:
     def readout_gains(self, circuits: Sequence[int]) -> Floats:
         """ADC steps for one step of each circuit's membrane."""
         return np.asarray(np.exp(READOUT_MISMATCH * _draws(self._chip, "read-out")[0, circuits]))
+
+    def inhibition_gains(self, circuits: Sequence[int]) -> Floats:
+        """Each circuit's inhibitory input, as a multiple of the nominal one."""
+        return np.exp(INHIBITION_MISMATCH * _draws(self._chip, "inhibitory gain")[0, circuits])
+
+    def current_gains(self, circuits: Sequence[int]) -> Floats:
+        """Each circuit's current source and its sink, as multiples of the nominal ones."""
+        return np.exp(CURRENT_MISMATCH * _draws(self._chip, "current source")[:2, circuits])
 
     def rest(self, circuits: Sequence[int]) -> Floats:
         return REST + REST_SD * _draws(self._chip, "rest")[0, circuits]

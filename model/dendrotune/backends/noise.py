@@ -62,6 +62,16 @@ def noisy_trials(epsp: Floats, jitter: Floats, generator: np.random.Generator) -
     return np.asarray(epsp * (1 + JITTER * jitter[:, None]) + slow + WHITE_SD * white)
 
 
+def long_noise(sites: int, samples: int, generator: np.random.Generator) -> Floats:
+    """The noise of `noisy_trials` as (site, sample), for a recording of any length."""
+    from scipy.signal import lfilter
+
+    white, kicks = generator.standard_normal((2, sites, samples))
+    kept = np.exp(-1 / (SLOW_TAU_US * SAMPLES_PER_US))
+    kicks[:, 1:] *= np.sqrt(1 - kept**2)
+    return np.asarray(SLOW_SD * lfilter([1], [1, -kept], kicks) + WHITE_SD * white)
+
+
 def noisy_amplitudes(
     epsp: Peaks, spikes: int, headroom: Floats, streams: Iterator[np.random.Generator]
 ) -> Floats:

@@ -1,21 +1,24 @@
 """The simulated chips: a linear cable, and the same with the real chip's faults."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
-from dendrotune.backends.base import Backend, BackendChoice, Request
-from dendrotune.backends.mismatch import GENERATION, Mismatch
+from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
+from dendrotune.backends.mismatch import GENERATION, REST, Mismatch
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES, late_edges
 from dendrotune.hardware.placement import Placement, in_order
 from dendrotune.neuron import circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
-from dendrotune.neuron.kinds import SYNAPSE
+from dendrotune.neuron.kinds import SYNAPSE, WEIGHT
 from dendrotune.observe.observation import LATE, PEAK, TRACE
-from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.observe.traces import JITTER, SAMPLES_PER_US, TIMES, Traces
+from dendrotune.protocols import Protocol, Response, SpikeTrain
 from dendrotune.results import BackendInfo
 from dendrotune.simulators import cable
 
@@ -39,6 +42,10 @@ class IdealChip(Backend):
         self.readout_gains: Floats = np.ones(n)
         """The part of `gain` that belongs to each compartment's read-out, not to its membrane."""
         self.curves = {kind.name: kind.curve for kind in self.neuron.space.kinds}
+        self.rest: Floats = np.full(n, REST)
+        self._inhibition_gains: Floats = np.ones(n)
+        self._current_gains: Floats = np.ones((2, n))
+        """Of each compartment's source, and of its sink."""
 
     def seconds(self, inputs: int) -> float:
         n = self.neuron.compartments
@@ -57,6 +64,49 @@ class IdealChip(Backend):
 
     def record(self, request: Request) -> Traces | None:
         return Traces.of(self._epsps(request)[:, None])
+
+    def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
+        self.check_protocol(protocol)
+        samples = int(np.ceil(protocol.duration * SAMPLES_PER_US)) + 1
+        times = np.linspace(0, protocol.duration, samples)
+        voltages = self._repeats(settings, protocol, times, trial)
+        silent = (np.empty(0),) * self.neuron.compartments
+        return Response(times, voltages, (silent,) * protocol.repeats)
+
+    def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
+        once = self._voltages(settings, protocol, times, np.ones)
+        return np.broadcast_to(once, (protocol.repeats, *once.shape))
+
+    def _voltages(
+        self, settings: Ints, protocol: Protocol, times: Floats, jitter: Callable[[int], Floats]
+    ) -> Floats:
+        """(recorded site, time) before the ADC. `jitter` gives factors for so many spikes."""
+        n, events = self.neuron.compartments, defaultdict[int, list[Sequence[float]]](list)
+        for train in protocol.trains:
+            currents = self._synaptic_current(train) * jitter(len(train.times))
+            events[train.site] += [(t, x, 0) for t, x in zip(train.times, currents, strict=True)]
+        for site, start, stop, code in protocol.steps:
+            gain = self._current_gains[int(code < 0), site]
+            current = code * circuit.STEPS_PER_CURRENT_CODE * gain
+            events[site] += [(start, 0, current), (stop, 0, -current)]
+        system, tau_syn, _ = self._cable(settings[None], range(n))
+        taus, membrane = np.broadcast_to(tau_syn, (1, n))[0], np.zeros((n, len(times)))
+        for site, rows in events.items():
+            if rows:
+                membrane += cable.driven_response(system, site, taus[site], np.array(rows), times)
+        read = self.rest[:, None] + self.readout_gains[:, None] * membrane
+        return read[list(protocol.recorded)]
+
+    def _synaptic_current(self, train: SpikeTrain) -> float:
+        """The first value of one spike's current, in steps of the membrane per µs."""
+        site, sources = train.site, self.protocol.sources
+        shares = (abs(train.weight) + np.arange(sources)) // sources
+        curve = self.curves.get(WEIGHT.name, WEIGHT.curve)
+        weight = curve(np.tile(shares[:, None], self.neuron.compartments))[:, site].sum()
+        if train.weight < 0:
+            return float(-weight * circuit.STEPS_PER_WEIGHT * self._inhibition_gains[site])
+        usual = self.gain[site, site] / self.readout_gains[site]
+        return float(usual * weight / (sources * self.protocol.weight))
 
     def noise_free_traces(self, settings: Ints, inputs: Sequence[int]) -> Floats:
         return self._binned(settings, inputs, EDGES)
@@ -144,6 +194,17 @@ class VirtualChip(IdealChip):
         self.readout_gains = mismatch.readout_gains(placement.active)
         self.rest = mismatch.rest(placement.active)
         self._headroom = (ADC_MAX - self.rest)[:, None]
+        self._inhibition_gains = mismatch.inhibition_gains(placement.active)
+        self._current_gains = mismatch.current_gains(placement.active)
+
+    def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
+        generator = next(noise.generators(trial, self.choice.chip, [0]))
+        jitter, shape = partial(generator.normal, 1, JITTER), (len(protocol.recorded), len(times))
+        repeats = [
+            self._voltages(settings, protocol, times, jitter) + noise.long_noise(*shape, generator)
+            for _ in range(protocol.repeats)
+        ]
+        return np.asarray(np.rint(repeats).clip(0, ADC_MAX))
 
     def measure(self, request: Request) -> Floats:
         settings, inputs, spikes = request.settings, list(request.inputs), request.spikes

@@ -40,6 +40,8 @@ class Kind(Enum):
     REDUCTION = "the numbers of a reduced cell"
     SWEEP = "a sweep"
     REPEATS = "a set of repeated measurements"
+    PROTOCOL = "a protocol of stimuli"
+    RESPONSE = "the response to a protocol"
     MEASUREMENTS = "a table of a search's measurements"
     STEPS = "a table of a search's steps"
     STUDY = "a table of a study's runs"
@@ -102,6 +104,7 @@ _SIGNATURES = {
     Kind.REDUCTION: rb'\s*\{.*"format":\s*"dendrotune-reduction"',
     Kind.SWEEP: rb'\s*\{.*"format":\s*"dendrotune-sweep"|leak,coupling,length_constant,',
     Kind.REPEATS: rb'\s*\{.*"format":\s*"dendrotune-measurements"|sample,spikes,length_constant,',
+    Kind.RESPONSE: rb'\s*\{.*"format":\s*"dendrotune-response"',
     Kind.MEASUREMENTS: rb"phase,step,row,",
     Kind.STEPS: rb"step,measurements,best,",
     Kind.STUDY: rb"strategy,seed,measurements,",
@@ -124,6 +127,7 @@ _SIGNATURES = {
     ),
     Kind.RECORDING: rb"ABF[ 2]",
     Kind.PICKLE: rb"\x80[\x02-\x05]",
+    Kind.PROTOCOL: rb"(?i)(\s*+(#|repeats\s*=)[^\n]*+\n)*+\s*+duration_ms\s*=",
     Kind.EXPERIMENT: (
         rb"(?i)(\s*+(#[^\n]*+\n|(version|name)\s*=[^\n]*+\n?))*+"
         rb"\s*(\[?\s*(%b)\s*[\].=]|\Z)" % "|".join(_SECTIONS).encode()
@@ -160,6 +164,7 @@ _ADVICE = {
     Kind.ARCHIVE: "Unpack it first",
     Kind.EXPERIMENT: "`dendrotune run` tunes a neuron for it",
     **dict.fromkeys((Kind.SOLUTION, Kind.JOURNAL), "`dendrotune inspect` shows what it holds"),
+    Kind.PROTOCOL: "`dendrotune stimulate` plays it to a solution",
     Kind.TABLE: "Give it to an experiment with --target",
     Kind.WORKBOOK: "Give it to an experiment with --target",
     Kind.CHIP_MODEL: "Give it to a run with --chip-model",

@@ -99,6 +99,31 @@ def responses(
     return (weights.reshape(batch, -1, n) @ kernels).reshape(*weights.shape[:3], -1)
 
 
+def driven_response(
+    system: Modes, site: int, tau_syn: float, events: Floats, times: Floats
+) -> Floats:
+    """One cable's (compartment, time) response from rest to any currents into one site.
+
+    Each row of `events` is a time, a jump of the decaying current and a jump of the constant one.
+    The modes are carried exactly from each event to the next. `times` must ascend.
+    """
+    rates, shapes = system.rates[0][:, None], system.shapes[0]
+    starts, jumps, steps = events[np.argsort(events[:, 0], kind="stable")].T
+    ends = np.r_[starts[1:], max(times[-1], starts[-1])]
+    bounds = np.r_[np.searchsorted(times, starts), len(times)]
+    amplitudes, state = np.zeros((len(rates), len(times))), np.zeros_like(rates)
+    decaying = 0.0
+    for at, constant in enumerate(np.cumsum(steps)):
+        between = slice(bounds[at], bounds[at + 1])
+        since = np.r_[times[between], ends[at]] - starts[at]
+        decaying += jumps[at]
+        course = state + (state - constant / rates) * np.expm1(-rates * since)
+        course += decaying * kernel(rates, since, tau_syn)
+        amplitudes[:, between], state = course[:, :-1], course[:, -1:]
+        decaying *= np.exp(-since[-1] / tau_syn)
+    return np.asarray((shapes * shapes[site]) @ amplitudes)
+
+
 def recorded_shapes(system: Modes, recorded: Ints | None) -> Floats:
     """The modes where they are recorded, broadcastable to (batch, compartment, input, mode)."""
     return system.shapes[:, :, None] if recorded is None else system.shapes[:, recorded]

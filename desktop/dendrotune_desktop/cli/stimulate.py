@@ -1,0 +1,77 @@
+"""stimulate: playing a protocol of inputs and currents to a solution."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dendrotune_desktop.cli import options
+from dendrotune_desktop.cli.facts import Facts, printed_afterwards
+from dendrotune_desktop.cli.help import command
+
+if TYPE_CHECKING:
+    from dendrotune.storage.stimulation import Stimulation
+
+_STIMULI_SHOWN = 12
+
+
+@command()
+@click.argument("solution", type=options.PATH)
+@click.argument("protocol", type=options.PATH)
+@click.option("--out", type=options.PATH, help="Save the voltages and spike times (.json).")
+@options.seed_option
+@options.backend_options
+def stimulate(
+    solution: Path, protocol: Path, out: Path | None, seed: int | None, **backend: Any
+) -> None:
+    """Play synaptic inputs and steps of current to a solution.
+
+    PROTOCOL is a TOML file in ms and pA. It is played on the solution's own back end.
+    """
+    from dendrotune.jobs.loading import load_run
+    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.stimulate import StimulateJob
+    from dendrotune.storage.export import check_destination
+    from dendrotune.storage.stimulation import OUTPUTS, read_protocol
+    from dendrotune_desktop.cli.drive import drive
+
+    def keep(part: Stimulation) -> str:
+        if not (out and part.spikes_ms):
+            return ""
+        part.save(out)
+        return f"The repeats so far are saved in {out}."
+
+    run = load_run(solution)
+    job = StimulateJob(run, read_protocol(protocol), choice_for(run.backend, **backend), seed)
+    if out:
+        check_destination(out, OUTPUTS, [solution, protocol])
+    done = drive(job, keep)
+    with printed_afterwards(_facts(done), [out] if out else []):
+        if out:
+            done.save(out)
+
+
+def _facts(result: Stimulation) -> Facts:
+    from dendrotune.units import Units
+    from dendrotune_desktop.cli.summary import closing_facts, origin_facts
+
+    neuron, voltages = result.experiment.neuron, result.voltages_mv
+    given = [
+        (
+            key.replace(".", " ").capitalize(),
+            f"{each.pa:,.4g} pA into {neuron.name_of(each.compartment)}, for {asked.pa:,g} wanted",
+        )
+        for (key, asked), each in zip(result.protocol.stimuli(), result.given, strict=True)
+    ]
+    spikes = sum(len(times) for repeat in result.spikes_ms for times in repeat)
+    return [
+        *origin_facts(result),
+        *given[:_STIMULI_SHOWN],
+        ("", f"and {len(given) - _STIMULI_SHOWN} more" if given[_STIMULI_SHOWN:] else ""),
+        ("Highest", f"{' '.join(f'{x:.3g}' for x in voltages.max(axis=1))} mV above rest"),
+        ("Lowest", f"{' '.join(f'{x:.3g}' for x in voltages.min(axis=1))} mV above rest"),
+        ("Spikes", f"{spikes:,} in all repeats" if spikes else ""),
+        *closing_facts(result, Units.of(result.experiment, "cell", result.scaling)),
+    ]

@@ -1,0 +1,376 @@
+"""Plays any stimuli to a solution, in the cell's units.
+
+A solution knows what its test inputs are worth in pA, but not a code of its current sources, an
+inhibitory weight or another excitatory one. So probes first compare each of those with the test
+input's EPSP h at the same site, where the read-out's gain cancels. An IPSP mirrors h, and in any
+linear neuron a step of the same first current gives h + (1 / τ_syn) ∫ h dt.
+"""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dendrotune import limits
+from dendrotune.arguments import checked
+from dendrotune.arrays import Floats
+from dendrotune.backends.base import NOT_A_NUMBER, BackendChoice, Trial
+from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.features.bins import binned
+from dendrotune.hardware.placement import input_weights
+from dendrotune.hardware.schedule import BASELINE_US, read_together
+from dendrotune.jobs.job import BackendSource, Job
+from dendrotune.jobs.loading import load_run
+from dendrotune.jobs.measuring.meter import ATTEMPTS
+from dendrotune.jobs.origin import choice_for, choice_matching
+from dendrotune.jobs.specs import JobSpec
+from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, STEPS_PER_WEIGHT
+from dendrotune.objectives.goal import readout_gains
+from dendrotune.protocols import CurrentStep, Protocol, Response, SpikeTrain
+from dendrotune.report.currents import input_currents
+from dendrotune.report.scaling import scaling_of
+from dendrotune.results import BackendInfo, Run
+from dendrotune.storage.stimulation import CellProtocol, Current, Given, Stimulation, read_protocol
+
+Sort = Literal["excitation", "inhibition", "current source", "current sink"]
+
+_STREAM = 1000
+"""Of simulated noise, beyond those of a journal's phases."""
+_REST_US = 200.0
+"""Recorded before the protocol, for the resting potential."""
+_PROBE_TIMES = BASELINE_US + 600.0 * np.arange(24)
+_PROBE_BIN_US, _PROBE_US = 0.5, 80.0
+_PROBE_EDGES = np.r_[-BASELINE_US, np.arange(0, _PROBE_US + _PROBE_BIN_US, _PROBE_BIN_US)]
+_PROBE_REPEATS = 2
+_FAINTEST_STEPS, _CLEAR_STEPS, _LINEAR_STEPS = 2.0, 20.0, 150.0
+"""A probe's response can be told from noise, is well above it, and stays in the linear range."""
+_NEAR = 1.3
+"""A code within this factor of one that was probed needs no probe of its own."""
+_WORST_ROUNDING = 0.1
+
+
+class _Channel(NamedTuple):
+    """One way of driving one compartment. Its codes are counted without their sign."""
+
+    site: int
+    sort: Sort
+
+    @property
+    def is_step(self) -> bool:
+        return self.sort in ("current source", "current sink")
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.sort in ("excitation", "current source") else -1
+
+
+class _Probe(NamedTuple):
+    code: int
+    response: Floats
+    """Above rest and with the stimulus's sign taken out, in even bins."""
+
+    @property
+    def height(self) -> float:
+        return float(self.response.max())
+
+    def code_for(self, steps: float) -> float:
+        return self.code * steps / max(self.height, 1e-9)
+
+
+class StimulateJob(Job[Stimulation]):
+    """Measures what the protocol's stimuli need, and then plays its repeats one by one."""
+
+    def __init__(
+        self, run: Run, protocol: CellProtocol, backend: BackendSource, seed: int | None = None
+    ) -> None:
+        if run.estimate is None:
+            raise InputError("there is no solution to stimulate yet: run a search first")
+        solved = run.experiment_at(-1)
+        super().__init__(solved if seed is None else solved.edited({"search.seed": seed}), backend)
+        self.found_on = run.backend
+        self._keep_placement(run.backend, run.placement)
+        self._protocol, self._settings = protocol, np.array(run.estimate.settings)
+        self._scaling, self._currents = scaling_of(run), input_currents(run)
+        self._gains = readout_gains(solved)
+        self._ms = self._scaling.ms_per_us.value
+        self._epsps: dict[int, _Probe] = {}
+        self._plays = 0
+
+        protocol.check_on(solved.neuron)
+        longest = (self.backend.longest_protocol - _REST_US) * self._ms
+        if not self._ms <= protocol.duration_ms <= longest:
+            raise InputError(
+                f"this neuron can be recorded for {self._ms:g} to {longest:,g} ms in one run, "
+                f"not {protocol.duration_ms:,g}",
+                "duration_ms",
+            )
+        self._channels: dict[str, _Channel] = {}
+        for key, each in protocol.stimuli():
+            sorts: tuple[Sort, Sort] = ("excitation", "inhibition")
+            if isinstance(each, Current):
+                sorts = ("current source", "current sink")
+            self._channels[key] = _Channel(each.site(solved.neuron), sorts[each.pa < 0])
+
+    @property
+    def planned(self) -> int:
+        channels = set(self._channels.values())
+        return len({x.site for x in channels}) + 2 * len(channels) + self._protocol.repeats
+
+    @property
+    def planned_hardware_runs(self) -> int:
+        repeats, sites = self._protocol.repeats, range(self.experiment.neuron.compartments)
+        return _PROBE_REPEATS * (self.planned - repeats) + repeats * len(read_together(sites))
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        return (self.experiment.neuron.input_site,)
+
+    def _first_state(self) -> Stimulation:
+        assert self.found_on is not None
+        if not _is_same_neuron(self.found_on, self.backend.info):
+            raise InputError(
+                f"the solution's currents are known on {self.found_on.origin}, not on "
+                f"{self.backend.info.origin}. Tune it or touch it up there first"
+            )
+        return Stimulation(
+            experiment=self.experiment,
+            backend=self.backend.info,
+            protocol=self._protocol,
+            scaling=self._scaling,
+        )
+
+    def _work(self) -> Iterator[str]:
+        yield from self._choose_codes()
+        protocol, neuron = self._chip_protocol(), self.experiment.neuron
+        mv = self._scaling.mv_per_step.value / self._gains[:, None]
+        self.meter.planned = self.meter.done + self._protocol.repeats
+        for done in range(self._protocol.repeats):
+            response = self._play(protocol)
+            times, read = response.times - _REST_US, response.voltages[0]
+            rest = binned(times, read, np.array([times[0], 0]))
+            if (clipped := self._clipped(read)).any():
+                at, site = np.argwhere(clipped.T)[0]
+                low, high = (np.array([0, self.backend.ceiling]) - rest[site]) * mv[site]
+                raise InputError(
+                    f"the response of {neuron.name_of(site)} is clipped at "
+                    f"{max(0, times[at]) * self._ms:.4g} ms. The chip reads it from {low:.3g} to "
+                    f"{high:+.3g} mV around rest, so weaken the stimuli"
+                )
+            times_ms, end = times * self._ms, self._protocol.duration_ms
+            inner = times_ms[(times > 1e-6) & (times_ms < end - 1e-6 * self._ms)]
+            grid = self.state.times_ms if done else np.r_[0, inner, end]
+            mean = np.array([np.interp(grid, times_ms, x) for x in (read - rest) * mv])
+            if done:
+                mean = (done * self.state.voltages_mv + mean) / (done + 1)
+            spikes = tuple((x[x >= _REST_US] - _REST_US) * self._ms for x in response.spikes[0])
+            self._update(times_ms=grid, voltages_mv=mean, spikes_ms=(*self.state.spikes_ms, spikes))
+            yield "Playing the protocol"
+
+    def _choose_codes(self) -> Iterator[str]:
+        """Puts into the state how each stimulus will be given, or refuses one."""
+        wanted, given = defaultdict[_Channel, list[float]](list), []
+        for key, each in self._protocol.stimuli():
+            wanted[self._channels[key]].append(abs(each.pa))
+        worths: dict[_Channel, Floats] = {}
+        for key, each in self._protocol.stimuli():
+            channel, code, pa = self._channels[key], 0, 0.0
+            if each.pa:
+                if channel not in worths:
+                    sizes = [x for x in wanted[channel] if x]
+                    worths[channel] = yield from self._calibrate(channel, sizes)
+                worth = worths[channel]
+                code = 1 + int(np.abs(worth - abs(each.pa)).argmin())
+                pa = channel.sign * float(worth[code - 1])
+                if abs(each.pa) > 1.01 * worth[-1] or abs(pa / each.pa - 1) > _WORST_ROUNDING:
+                    low, high = (_rounded(channel.sign * x) for x in worth[[0, -1]])
+                    raise InputError(
+                        f"the {self._name_of(channel)} gives {low} to {high} pA, in steps of "
+                        f"about {_rounded(worth[0])} pA, so it cannot give {each.pa:g}",
+                        f"{key}.pa",
+                    )
+            given.append(Given(each, channel.site, channel.sign * code, pa))
+        self._update(given=tuple(given))
+
+    def _chip_protocol(self) -> Protocol:
+        def on_chip(ms: float) -> float:
+            return _REST_US + ms / self._ms
+
+        trains, steps = [], []
+        for each, site, code, _ in self.state.given:
+            if code and isinstance(each, Current):
+                steps.append(CurrentStep(site, on_chip(each.start_ms), on_chip(each.stop_ms), code))
+            elif code and not isinstance(each, Current) and each.times_ms:
+                trains.append(SpikeTrain(site, tuple(map(on_chip, each.times_ms)), code))
+        duration = min(on_chip(self._protocol.duration_ms), self.backend.longest_protocol)
+        sites = tuple(range(self.experiment.neuron.compartments))
+        return Protocol(duration, sites, tuple(trains), tuple(steps))
+
+    def _calibrate(self, channel: _Channel, wanted: list[float]) -> Generator[str, None, Floats]:
+        """The pA of each code from 1 on. No DAC is quite linear, so it probes near the wanted."""
+        site, experiment = channel.site, self.experiment
+        excitation = _Channel(site, "excitation")
+        if site not in self._epsps:
+            own = input_weights(
+                experiment.neuron.space, self._settings.tolist(), experiment.protocol.weight
+            )
+            weight = experiment.protocol.sources * own[site]
+            self._epsps[site] = yield from self._clear_probe(excitation, weight)
+        epsp = first = self._epsps[site]
+        if channel != excitation:
+            weight = min(epsp.code, epsp.code_for(_LINEAR_STEPS))
+            if channel.is_step:
+                # An EPSP reaches about a quarter of what its first current would give for good.
+                weight *= STEPS_PER_WEIGHT / STEPS_PER_CURRENT_CODE / 4
+            first = yield from self._clear_probe(channel, weight)
+
+        codes = np.arange(1, self._highest(channel) + 1)
+        per_code = {first.code: self._pa_of(channel, first) / first.code}
+        lowest = min(first.code, first.code_for(_CLEAR_STEPS))
+        highest = min(max(first.code, first.code_for(_LINEAR_STEPS)), codes[-1])
+        for pa in (max(wanted), min(wanted)):
+            code = max(1, round(np.clip(pa / per_code[first.code], lowest, highest)))
+            if all(max(code / x, x / code) > _NEAR for x in per_code):
+                if probe := self._probe(channel, code):
+                    per_code[code] = self._pa_of(channel, probe) / code
+                yield f"Measuring the {self._name_of(channel)}"
+        probed = np.log(sorted(per_code.items())).T
+        return np.asarray(codes * np.exp(np.interp(np.log(codes), *probed)))
+
+    def _clear_probe(self, channel: _Channel, guess: float) -> Generator[str, None, _Probe]:
+        """A probe that is neither clipped nor faint, from a code that may be far off."""
+        highest, best = self._highest(channel), None
+        code = min(max(1, round(guess)), highest)
+        for _ in range(4):
+            probe = self._probe(channel, code)
+            yield f"Measuring the {self._name_of(channel)}"
+            if probe is None and best is None and code > 1:
+                code = max(1, code // 4)
+                continue
+            best = probe or best
+            if probe is None or probe.height >= _CLEAR_STEPS or code == highest:
+                break
+            code = min(4 * code, highest)
+        if best is None:
+            raise BackendError(
+                f"every probe of the {self._name_of(channel)} fired the neuron, "
+                f"or left the ADC's range of 0 to {self.backend.ceiling:g}"
+            )
+        return best
+
+    def _probe(self, channel: _Channel, code: int) -> _Probe | None:
+        """The mean response at the channel's own site; None if it clips or fires."""
+        site, signed, starts = channel.site, channel.sign * code, _PROBE_TIMES.tolist()
+        steps = tuple(CurrentStep(site, at, at + _PROBE_US, signed) for at in starts)
+        trains = (SpikeTrain(site, tuple(starts), signed),)
+        stimuli = ((), steps) if channel.is_step else (trains, ())
+        response = self._play(
+            Protocol(starts[-1] + 2 * _PROBE_US, (site,), *stimuli, _PROBE_REPEATS)
+        )
+        has_fired = any(len(x) for repeat in response.spikes for x in repeat)
+        if has_fired or self._clipped(response.voltages).any():
+            return None
+        voltage, edges = response.voltages.mean(axis=(0, 1)), _PROBE_TIMES[:, None] + _PROBE_EDGES
+        bins = binned(response.times, voltage, edges).mean(axis=0)
+        return _Probe(code, channel.sign * (bins[1:] - bins[0]))
+
+    def _pa_of(self, channel: _Channel, probe: _Probe) -> float:
+        """A probe's current, from the multiple that it is of the test input's response."""
+        site, basis = channel.site, self.experiment.target.basis
+        epsp = self._epsps[site]
+        if epsp.height < _FAINTEST_STEPS:
+            name = self._name_of(_Channel(site, "excitation"))
+            raise BackendError(f"the {name} shows no EPSP, so no current can be measured there")
+        shapes = [epsp.response]
+        if channel.is_step:
+            integral = _PROBE_BIN_US * (np.cumsum(epsp.response) - epsp.response / 2)
+            if isinstance(basis, PassiveModel):
+                taus = np.broadcast_to(basis.tau_syn_ms, self.experiment.neuron.compartments)
+                shapes = [epsp.response + integral * self._ms / taus[site]]
+            else:
+                shapes.append(integral)
+        design = np.transpose(shapes)
+        factors = np.linalg.lstsq(design, probe.response)[0]
+        if factors[0] <= 0 or (design @ factors).max() < _FAINTEST_STEPS:
+            raise BackendError(
+                f"the {self._name_of(channel)} does not move the membrane as it should, "
+                f"even at {channel.sign * probe.code}"
+            )
+        return float(factors[0] * epsp.code * self._currents.pa_per_weight[site])
+
+    def _play(self, protocol: Protocol) -> Response:
+        """Plays a protocol, and tries again after a failure."""
+        for _ in range(ATTEMPTS):
+            self.control.checkpoint()
+            self.meter.start_clock()
+            self._plays += 1
+            self.meter.hardware_runs += protocol.repeats * len(
+                read_together(range(len(protocol.recorded)))
+            )
+            trial = Trial(self.experiment.search.seed or 0, _STREAM, self._plays)
+            try:
+                response = self.backend.play(self._settings, protocol, trial)
+            except (DendrotuneError, Stopped):
+                raise
+            except Exception as error:
+                reason = f"{type(error).__name__}: {error}"
+            else:
+                if not np.isnan(response.voltages).any():
+                    self.meter.done += 1
+                    return response
+                reason = NOT_A_NUMBER
+            self.meter.failures += 1
+        raise BackendError(f"the back end failed {ATTEMPTS} times in a row: {reason}")
+
+    def _clipped(self, read: Floats) -> Any:
+        return np.isfinite(self.backend.ceiling) & ((read <= 0) | (read >= self.backend.ceiling))
+
+    def _highest(self, channel: _Channel) -> int:
+        return limits.DAC_MAX if channel.is_step else self.backend.highest_weight
+
+    def _name_of(self, channel: _Channel) -> str:
+        return f"{channel.sort} of {self.experiment.neuron.name_of(channel.site)}"
+
+
+def _is_same_neuron(then: BackendInfo, now: BackendInfo) -> bool:
+    """NEURON integrates the ideal chip's cable, and a named rig may have several functions."""
+    is_same_chip = (then.identity, then.place) == (now.identity, now.place)
+    return is_same_chip or {then.name, now.name} == {"ideal", "neuron"}
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+@dataclass(frozen=True)
+class StimulateSpec(JobSpec[Stimulation]):
+    """Plays a protocol to a solution, on its own chip and circuits."""
+
+    solution: Run
+    protocol: CellProtocol
+    seed: int | None = None
+
+    def build(self, choice: BackendChoice) -> StimulateJob:
+        choice = choice_matching(self.solution.backend, choice)
+        return StimulateJob(self.solution, self.protocol, choice, self.seed)
+
+
+@checked
+def stimulate(
+    run: Run | str | Path,
+    protocol: str | Path | Mapping[str, Any],
+    backend: str | BackendSource | None = None,
+    *,
+    seed: int | None = None,
+) -> Stimulation:
+    """Play synaptic inputs and steps of current to a solution, in ms, pA and mV.
+
+    `protocol` is a TOML file or its keys. Only a rig's function must be named as the `backend`.
+    """
+    solution = run if isinstance(run, Run) else load_run(run)
+    if backend is None or isinstance(backend, str):
+        backend = choice_for(solution.backend, backend)
+    return StimulateJob(solution, read_protocol(protocol), backend, seed).result()
