@@ -120,7 +120,9 @@ def test_a_virtual_chips_sources_and_inhibition_are_measured(ideal, virtual, nam
 
 def test_the_seed_repeats_a_response_and_its_repeats_differ(virtual):
     def noise(seed, repeats=1):
-        return dt.stimulate(virtual, {"duration_ms": 2000, "repeats": repeats}, seed=seed).voltages_mv
+        return dt.stimulate(
+            virtual, {"duration_ms": 2000, "repeats": repeats}, seed=seed
+        ).voltages_mv
 
     assert (noise(1) == noise(1)).all()
     assert (noise(1) != noise(2)).any()

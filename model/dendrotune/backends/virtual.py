@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -199,7 +198,11 @@ class VirtualChip(IdealChip):
 
     def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
         generator = next(noise.generators(trial, self.choice.chip, [0]))
-        jitter, shape = partial(generator.normal, 1, JITTER), (len(protocol.recorded), len(times))
+        shape = len(protocol.recorded), len(times)
+
+        def jitter(spikes: int) -> Floats:
+            return generator.normal(1, JITTER, spikes)
+
         repeats = [
             self._voltages(settings, protocol, times, jitter) + noise.long_noise(*shape, generator)
             for _ in range(protocol.repeats)

@@ -8,7 +8,7 @@ linear neuron a step of the same first current gives h + (1 / τ_syn) ∫ h dt.
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -221,11 +221,11 @@ class StimulateJob(Job[Stimulation]):
             self._epsps[site] = yield from self._clear_probe(excitation, weight)
         epsp = first = self._epsps[site]
         if channel != excitation:
-            weight = min(epsp.code, epsp.code_for(_LINEAR_STEPS))
+            guess = min(epsp.code, epsp.code_for(_LINEAR_STEPS))
             if channel.is_step:
                 # An EPSP reaches about a quarter of what its first current would give for good.
-                weight *= STEPS_PER_WEIGHT / STEPS_PER_CURRENT_CODE / 4
-            first = yield from self._clear_probe(channel, weight)
+                guess *= STEPS_PER_WEIGHT / STEPS_PER_CURRENT_CODE / 4
+            first = yield from self._clear_probe(channel, guess)
 
         codes = np.arange(1, self._highest(channel) + 1)
         per_code = {first.code: self._pa_of(channel, first) / first.code}
@@ -264,12 +264,13 @@ class StimulateJob(Job[Stimulation]):
     def _probe(self, channel: _Channel, code: int) -> _Probe | None:
         """The mean response at the channel's own site; None if it clips or fires."""
         site, signed, starts = channel.site, channel.sign * code, _PROBE_TIMES.tolist()
-        steps = tuple(CurrentStep(site, at, at + _PROBE_US, signed) for at in starts)
-        trains = (SpikeTrain(site, tuple(starts), signed),)
-        stimuli = ((), steps) if channel.is_step else (trains, ())
-        response = self._play(
-            Protocol(starts[-1] + 2 * _PROBE_US, (site,), *stimuli, _PROBE_REPEATS)
-        )
+        protocol = Protocol(starts[-1] + 2 * _PROBE_US, (site,), repeats=_PROBE_REPEATS)
+        if channel.is_step:
+            steps = tuple(CurrentStep(site, at, at + _PROBE_US, signed) for at in starts)
+            response = self._play(replace(protocol, steps=steps))
+        else:
+            train = SpikeTrain(site, tuple(starts), signed)
+            response = self._play(replace(protocol, trains=(train,)))
         has_fired = any(len(x) for repeat in response.spikes for x in repeat)
         if has_fired or self._clipped(response.voltages).any():
             return None
