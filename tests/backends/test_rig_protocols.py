@@ -137,6 +137,12 @@ def test_a_dead_current_source_is_noticed(solution):
         dt.stimulate(solution, STEP, name)
 
 
+def test_a_neuron_that_has_drifted_is_refused(solution):
+    name = changed(voltages=lambda run: REST + 0.7 * (run["voltages"] - REST))
+    with pytest.raises(dt.DendrotuneError, match="Touch the solution up"):
+        dt.stimulate(solution, STEP, name)
+
+
 def test_a_failed_run_is_played_again_but_not_for_ever(solution):
     factors = iter([np.nan])
     name = changed(voltages=lambda run: run["voltages"] * next(factors, 1))

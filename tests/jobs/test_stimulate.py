@@ -131,7 +131,7 @@ def test_the_seed_repeats_a_response_and_its_repeats_differ(virtual):
 
 
 def test_a_stopped_job_keeps_its_repeats(virtual):
-    spec = StimulateSpec(virtual, read_protocol(PROTOCOLS["train"] | {"repeats": 9}))
+    spec = StimulateSpec(virtual, read_protocol(PROTOCOLS["train"] | {"repeats": 9}), in_place=True)
     control = dt.Control()
     for last in spec.build(BackendChoice()).snapshots(control):
         if len(last.spikes_ms) == 2:

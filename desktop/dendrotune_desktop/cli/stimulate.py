@@ -31,8 +31,7 @@ def stimulate(
     PROTOCOL is a TOML file in ms and pA. It is played on the solution's own back end.
     """
     from dendrotune.jobs.loading import load_run
-    from dendrotune.jobs.origin import choice_for
-    from dendrotune.jobs.stimulate import StimulateJob
+    from dendrotune.jobs.stimulate import StimulateSpec
     from dendrotune.storage.export import check_destination
     from dendrotune.storage.stimulation import OUTPUTS, read_protocol
     from dendrotune_desktop.cli.drive import drive
@@ -43,8 +42,7 @@ def stimulate(
         part.save(out)
         return f"The repeats so far are saved in {out}."
 
-    run = load_run(solution)
-    job = StimulateJob(run, read_protocol(protocol), choice_for(run.backend, **backend), seed)
+    job = StimulateSpec(load_run(solution), read_protocol(protocol), seed).on(**backend)
     if out:
         check_destination(out, OUTPUTS, [solution, protocol])
     done = drive(job, keep)
@@ -61,7 +59,10 @@ def _facts(result: Stimulation) -> Facts:
     given = [
         (
             key.replace(".", " ").capitalize(),
-            f"{each.pa:,.4g} pA into {neuron.name_of(each.compartment)}, for {asked.pa:,g} wanted",
+            f"{each.pa:,.4g} pA into {neuron.name_of(each.compartment)}, for {asked.pa:,g} wanted"
+            + (
+                "" if each.is_measured else " (the tuning had no input there, so this is estimated)"
+            ),
         )
         for (key, asked), each in zip(result.protocol.stimuli(), result.given, strict=True)
     ]

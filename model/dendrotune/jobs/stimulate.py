@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune import limits
 from dendrotune.arguments import checked
@@ -26,12 +27,12 @@ from dendrotune.hardware.schedule import BASELINE_US, read_together
 from dendrotune.jobs.job import BackendSource, Job
 from dendrotune.jobs.loading import load_run
 from dendrotune.jobs.measuring.meter import ATTEMPTS
-from dendrotune.jobs.origin import choice_for, choice_matching
 from dendrotune.jobs.specs import JobSpec
 from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, STEPS_PER_WEIGHT
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.protocols import CurrentStep, Protocol, Response, SpikeTrain
 from dendrotune.report.currents import input_currents
+from dendrotune.report.responses import winner_responses
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import BackendInfo, Run
 from dendrotune.storage.stimulation import CellProtocol, Current, Given, Stimulation, read_protocol
@@ -51,6 +52,8 @@ _FAINTEST_STEPS, _CLEAR_STEPS, _LINEAR_STEPS = 2.0, 20.0, 150.0
 _NEAR = 1.3
 """A code within this factor of one that was probed needs no probe of its own."""
 _WORST_ROUNDING = 0.1
+_WORST_DRIFT, _NOISE_STEPS = 0.15, 5.0
+"""By this share and these steps, a test input's EPSP may differ from the solution's."""
 
 
 class _Channel(NamedTuple):
@@ -95,7 +98,9 @@ class StimulateJob(Job[Stimulation]):
         self._keep_placement(run.backend, run.placement)
         self._protocol, self._settings = protocol, np.array(run.estimate.settings)
         self._scaling, self._currents = scaling_of(run), input_currents(run)
-        self._gains = readout_gains(solved)
+        self._gains, self._tuned_epsps = readout_gains(solved), winner_responses(run)
+        weights = input_weights(solved.neuron.space, run.estimate.settings, solved.protocol.weight)
+        self._test_weights = [solved.protocol.sources * each for each in weights]
         self._ms = self._scaling.ms_per_us.value
         self._epsps: dict[int, _Probe] = {}
         self._plays = 0
@@ -192,7 +197,8 @@ class StimulateJob(Job[Stimulation]):
                         f"about {_rounded(worth[0])} pA, so it cannot give {each.pa:g}",
                         f"{key}.pa",
                     )
-            given.append(Given(each, channel.site, channel.sign * code, pa))
+            is_measured = bool(self._currents.is_measured[channel.site])
+            given.append(Given(each, channel.site, channel.sign * code, pa, is_measured))
         self._update(given=tuple(given))
 
     def _chip_protocol(self) -> Protocol:
@@ -200,7 +206,7 @@ class StimulateJob(Job[Stimulation]):
             return _REST_US + ms / self._ms
 
         trains, steps = [], []
-        for each, site, code, _ in self.state.given:
+        for each, site, code, *_ in self.state.given:
             if code and isinstance(each, Current):
                 steps.append(CurrentStep(site, on_chip(each.start_ms), on_chip(each.stop_ms), code))
             elif code and not isinstance(each, Current) and each.times_ms:
@@ -211,14 +217,10 @@ class StimulateJob(Job[Stimulation]):
 
     def _calibrate(self, channel: _Channel, wanted: list[float]) -> Generator[str, None, Floats]:
         """The pA of each code from 1 on. No DAC is quite linear, so it probes near the wanted."""
-        site, experiment = channel.site, self.experiment
-        excitation = _Channel(site, "excitation")
+        site, excitation = channel.site, _Channel(channel.site, "excitation")
         if site not in self._epsps:
-            own = input_weights(
-                experiment.neuron.space, self._settings.tolist(), experiment.protocol.weight
-            )
-            weight = experiment.protocol.sources * own[site]
-            self._epsps[site] = yield from self._clear_probe(excitation, weight)
+            self._epsps[site] = yield from self._clear_probe(excitation, self._test_weights[site])
+            self._check_epsp(site)
         epsp = first = self._epsps[site]
         if channel != excitation:
             guess = min(epsp.code, epsp.code_for(_LINEAR_STEPS))
@@ -282,9 +284,6 @@ class StimulateJob(Job[Stimulation]):
         """A probe's current, from the multiple that it is of the test input's response."""
         site, basis = channel.site, self.experiment.target.basis
         epsp = self._epsps[site]
-        if epsp.height < _FAINTEST_STEPS:
-            name = self._name_of(_Channel(site, "excitation"))
-            raise BackendError(f"the {name} shows no EPSP, so no current can be measured there")
         shapes = [epsp.response]
         if channel.is_step:
             integral = _PROBE_BIN_US * (np.cumsum(epsp.response) - epsp.response / 2)
@@ -300,7 +299,25 @@ class StimulateJob(Job[Stimulation]):
                 f"the {self._name_of(channel)} does not move the membrane as it should, "
                 f"even at {channel.sign * probe.code}"
             )
-        return float(factors[0] * epsp.code * self._currents.pa_per_weight[site])
+        return float(factors[0] * self._strength(site) * self._currents.test_pa[site])
+
+    def _strength(self, site: int) -> float:
+        """The probed input as a multiple of the test input, which may be too faint or clip."""
+        share = self._epsps[site].code / self._test_weights[site]
+        return float(share ** self._currents.weight_exponents[site])
+
+    def _check_epsp(self, site: int) -> None:
+        """Refuses a neuron that is no longer the one whose currents the solution knows."""
+        name, height = self.experiment.neuron.name_of(site), self._epsps[site].height
+        if height < _FAINTEST_STEPS:
+            raise BackendError(f"{name} shows no EPSP, so no current can be measured there")
+        now = height / self._strength(site) / self._gains[site]
+        then = self._tuned_epsps.own_peak(site) if self._tuned_epsps else None
+        if then and abs(now - then) > _WORST_DRIFT * then + _NOISE_STEPS:
+            raise BackendError(
+                f"the test input's EPSP in {name} is now {now:.0f} ADC steps high, but was "
+                f"{then:.0f} in the solution. Touch the solution up first"
+            )
 
     def _play(self, protocol: Protocol) -> Response:
         """Plays a protocol, and tries again after a failure."""
@@ -326,8 +343,9 @@ class StimulateJob(Job[Stimulation]):
             self.meter.failures += 1
         raise BackendError(f"the back end failed {ATTEMPTS} times in a row: {reason}")
 
-    def _clipped(self, read: Floats) -> Any:
-        return np.isfinite(self.backend.ceiling) & ((read <= 0) | (read >= self.backend.ceiling))
+    def _clipped(self, read: Floats) -> NDArray[np.bool_]:
+        has_adc = bool(np.isfinite(self.backend.ceiling))
+        return ((read <= 0) | (read >= self.backend.ceiling)) & has_adc
 
     def _highest(self, channel: _Channel) -> int:
         return limits.DAC_MAX if channel.is_step else self.backend.highest_weight
@@ -353,9 +371,14 @@ class StimulateSpec(JobSpec[Stimulation]):
     solution: Run
     protocol: CellProtocol
     seed: int | None = None
+    in_place: bool = False
+
+    @property
+    def origin(self) -> BackendInfo:
+        return self.solution.backend
 
     def build(self, choice: BackendChoice) -> StimulateJob:
-        choice = choice_matching(self.solution.backend, choice)
+        choice = self._placed(choice, self.in_place)
         return StimulateJob(self.solution, self.protocol, choice, self.seed)
 
 
@@ -372,6 +395,4 @@ def stimulate(
     `protocol` is a TOML file or its keys. Only a rig's function must be named as the `backend`.
     """
     solution = run if isinstance(run, Run) else load_run(run)
-    if backend is None or isinstance(backend, str):
-        backend = choice_for(solution.backend, backend)
-    return StimulateJob(solution, read_protocol(protocol), backend, seed).result()
+    return StimulateSpec(solution, read_protocol(protocol), seed).on(backend).result()

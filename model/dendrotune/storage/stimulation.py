@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.arguments import checked
@@ -101,7 +101,7 @@ class CellProtocol(Section):
 
     @field_validator("current", "input", mode="before")
     @classmethod
-    def _tables(cls, tables: object, info: Any) -> object:
+    def _tables(cls, tables: object, info: ValidationInfo) -> object:
         """Parses each by itself, so that an error can say which one it is."""
         kind = Current if info.field_name == "current" else Input
         listed = tables if isinstance(tables, list | tuple) else [tables]
@@ -163,6 +163,8 @@ class Given(NamedTuple):
     """The signed code of the current source, or the summed weight."""
     pa: float
     """What that code was measured to be worth."""
+    is_measured: bool
+    """False where the tuning had no input, so that its synapse is taken to be like the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,6 +190,7 @@ class Stimulation(Snapshot):
             return [
                 x.stimulus.model_dump()
                 | {"compartment": x.compartment, "given_pa": x.pa, "code": x.code}
+                | {"is_measured": x.is_measured}
                 for x in self.given
                 if isinstance(x.stimulus, kind)
             ]
