@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import dendrotune
-from dendrotune.jobs.follow_up import FurtherValidationSpec
+from dendrotune.jobs.specs import FurtherValidationSpec
 from dendrotune.jobs.tuning.touch_up import touching_up
 from dendrotune.notes import TimeConstantSd
 from dendrotune.objectives.objective import Objective

@@ -69,8 +69,7 @@ def study(
     """Repeat a search over strategies, seeds and chips."""
     from dendrotune.files.disk import write_csv
     from dendrotune.files.kinds import Kind, check_replaceable
-    from dendrotune.jobs.study.job import StudyJob
-    from dendrotune.jobs.study.spec import StudySpec
+    from dendrotune.jobs.study.job import StudyJob, StudySpec
     from dendrotune.report.scaling import units_of
     from dendrotune.report.study import study_rows, study_summary
     from dendrotune.sentences import in_plain_words

@@ -4,8 +4,7 @@ from functools import partial
 
 from dendrotune import limits
 from dendrotune.jobs.connection import Check
-from dendrotune.jobs.follow_up import FollowUpSpec, FurtherValidationSpec
-from dendrotune.jobs.specs import CrossCheckSpec
+from dendrotune.jobs.specs import CrossCheckSpec, FollowUpSpec, FurtherValidationSpec
 from dendrotune.jobs.tuning.touch_up import following, starting_from
 from dendrotune.report.next_steps import NextStep
 from dendrotune.results import Run

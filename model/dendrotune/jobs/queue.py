@@ -13,8 +13,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.jobs.costs import most_hardware_runs
 from dendrotune.jobs.job import Job
-from dendrotune.jobs.specs import JobSpec, ResumeSpec
-from dendrotune.jobs.tuning.search import SearchJob
+from dendrotune.jobs.specs import JobSpec, ResumeSpec, SearchSpec
 from dendrotune.registry import backend_entry
 from dendrotune.report.outcome import outcome_of
 from dendrotune.results import Run
@@ -25,7 +24,7 @@ from dendrotune.storage.workstation import backend_choice
 
 def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -> QueuedJob:
     """A search as the queue stores it. This refuses what a run would refuse, and spends nothing."""
-    job = SearchJob(experiment, choice)
+    job = SearchSpec(experiment).build(choice)
     return QueuedJob(
         id=secrets.token_hex(6),
         name=name or experiment.name,
@@ -63,7 +62,7 @@ class QueuedSpec(JobSpec[Run]):
         journal = Path(self.job.journal) if self.job.journal else None
         if journal and journal.exists():
             return ResumeSpec(journal, in_place=True).build(choice)
-        return SearchJob(Experiment.parse(self.job.experiment), choice, journal or True)
+        return SearchSpec(Experiment.parse(self.job.experiment), journal or True).build(choice)
 
 
 class JobQueue:

@@ -18,6 +18,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
 from dendrotune.jobs.connection import Check, ConnectionJob, CrossCheckJob, checking_choice
 from dendrotune.jobs.job import BackendSource, Job, S
+from dendrotune.jobs.journalled import named_experiment
 from dendrotune.jobs.origin import choice_for, choice_matching
 from dendrotune.jobs.record import RecordJob
 from dendrotune.jobs.repeats import RepeatsJob, ValidationJob, measure_job, variation_job
@@ -354,3 +355,32 @@ class CrossCheckSpec(JobSpec[Check]):
 
     def build(self, choice: BackendChoice) -> CrossCheckJob:
         return CrossCheckJob(self.run, checking_choice())
+
+
+@dataclass(frozen=True)
+class FollowUpSpec(JobSpec[Run]):
+    """A new search where an earlier one ran, since a target that was measured holds only there."""
+
+    earlier: Run
+    experiment: Experiment
+
+    def build(self, choice: BackendChoice) -> SearchJob:
+        return SearchJob(self.experiment, choice_matching(self.earlier.backend, choice))
+
+
+@dataclass(frozen=True)
+class FurtherValidationSpec(JobSpec[Run]):
+    """Validates a run's winner further, in the run's journal.
+
+    The validations so far count towards the new total, and the verdict allows for the second look.
+    """
+
+    run: Run
+    validations: int
+
+    def build(self, choice: BackendChoice) -> SearchJob:
+        if self.run.journal is None:
+            raise InputError("only a run with a journal can be validated further")
+        past = Journal(self.run.journal)
+        experiment = named_experiment(past).edited({"search.validations": self.validations})
+        return SearchJob(experiment, choice_matching(past.backend, choice), past)

@@ -19,9 +19,8 @@ from dendrotune.jobs.specs import (
     ValidationSpec,
     VariationSpec,
 )
-from dendrotune.jobs.study.cases import Case
-from dendrotune.jobs.study.rounds import Round
-from dendrotune.jobs.study.spec import StudySpec, work_ahead
+from dendrotune.jobs.study.cases import Case, Round
+from dendrotune.jobs.study.job import StudySpec, work_ahead
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.results import Recording, Samples, Study, Sweep
 from dendrotune.storage.experiment import preset

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from dendrotune import limits
@@ -13,11 +14,9 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Numbers, Reference
 from dendrotune.files.disk import writing
 from dendrotune.jobs.job import Job
-from dendrotune.jobs.study.cases import Case, digest, variant
-from dendrotune.jobs.study.executors import cluster, local_processes
-from dendrotune.jobs.study.rounds import Round
-from dendrotune.jobs.study.scoring import true_errors
-from dendrotune.jobs.study.workers import solve_apart
+from dendrotune.jobs.specs import JobSpec
+from dendrotune.jobs.study.cases import Case, Round, digest, true_errors, variant
+from dendrotune.jobs.study.workers import SAVING, cluster, local_processes, solve_apart
 from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.registry import backend_entry
 from dendrotune.results import Study, StudyRun
@@ -187,3 +186,30 @@ class StudyJob(Job[Study]):
 
     def _activity(self) -> str:
         return f"{len(self._finished)} of {len(self._cases)} runs done"
+
+
+@dataclass(frozen=True)
+class StudySpec(JobSpec[Study]):
+    """The options of `StudyJob`."""
+
+    experiment: Experiment
+    strategies: tuple[str, ...] = ()
+    seeds: int = 10
+    chips: int = 1
+    random_targets: bool = False
+    folder: Path | None = None
+    goes_on: bool = False
+    in_turn: bool = False
+    scheduler: str | None = None
+
+    def build(self, choice: BackendChoice) -> StudyJob:
+        return StudyJob(choice=choice, processes=None, **vars(self))
+
+
+def work_ahead(spec: StudySpec, choice: BackendChoice) -> None:
+    """Fills a study's folder in a worker process, so that the same study later only reads it."""
+    snapshots = spec.build(choice).snapshots()
+    while True:
+        with SAVING:
+            if next(snapshots, None) is None:
+                return
