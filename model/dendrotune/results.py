@@ -1,16 +1,17 @@
 """What jobs yield. All of it is immutable, so threads can share it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrotune import notes
 from dendrotune.arrays import Cube, Floats, Ints, Table
+from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.hardware.placement import Placement, spans_in_words
 from dendrotune.neuron.kinds import KINDS
@@ -96,6 +97,24 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Member:
+    """A point of a Pareto front: no other is as good in every group of features."""
+
+    settings: tuple[int, ...]
+    errors: dict[str, float]
+    """For each group of features, in % of what that group wants."""
+    fitness: float
+    """The total error, in the unit of the fitness."""
+    measurements: int
+    """Its amplitudes are the mean of so many. Its errors also draw on its neighbours'."""
+    amplitudes: Table = field(repr=False)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.settings, self.amplitudes, error=self.fitness)
+
+
+@dataclass(frozen=True)
 class Generation:
     """One step of a search. The fitness values are None if all of its measurements failed."""
 
@@ -169,10 +188,28 @@ class Run(Snapshot):
     populations: tuple[NDArray[np.int16], ...] = field(default=(), repr=False)
     """For each generation, the settings measured. A solution file keeps only the last."""
     validation: Validation | None = None
+    front: tuple[Member, ...] = field(default=(), repr=False)
+    """The Pareto front at the last step, by its first error. Most strategies keep none."""
 
     @property
     def estimate(self) -> Estimate | None:
         return self.estimate_at(-1)
+
+    @property
+    def chosen(self) -> int | None:
+        """The number of the front's member whose settings are the run's."""
+        settings = self.estimate.settings if self.estimate else None
+        return next((n for n, each in enumerate(self.front) if each.settings == settings), None)
+
+    def with_member(self, number: int) -> Self:
+        """The run with that member of its front as the winner, which is not validated yet."""
+        if not self.front or self.estimate is None:
+            raise InputError("this run has no Pareto front; the strategy nsga-ii finds one")
+        if not 0 <= number < len(self.front):
+            raise InputError(f"must be from 0 to {len(self.front) - 1}", "member")
+        estimate = replace(self.front[number].estimate, modes=self.estimate.modes)
+        last = replace(self.generations[-1], estimate=estimate)
+        return replace(self, generations=(*self.generations[:-1], last), validation=None)
 
     def is_last_step(self, step: int) -> bool:
         return step == -1 or step >= len(self.generations) - 1

@@ -1,4 +1,5 @@
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment, length_constant
 from dendrotune.backends.select import create_backend
 from dendrotune.objectives.objective import Objective
+from dendrotune.observe.observation import Observation
+from dendrotune.search.base import Evaluations
 from dendrotune.search.ga import GeneticAlgorithm
 
 
@@ -68,9 +71,14 @@ def algorithm(neuron=None, **search):
     return GeneticAlgorithm(experiment, Objective(experiment))
 
 
+def scored(genes, fitness):
+    observed = Observation.of_peaks([0], np.ones((len(genes), 5, 1)))
+    return Evaluations(genes, observed, fitness[:, None], {"all": np.array([0])})
+
+
 def evolve(ga, score=distance):
     while (genes := ga.ask()) is not None:
-        yield genes, ga.tell(genes, np.ones((len(genes), 5, 1)), score(genes))
+        yield genes, ga.update(scored(genes, score(genes)))
 
 
 @pytest.mark.parametrize("genes", ["shared", "individual"])
@@ -123,6 +131,20 @@ def test_the_global_random_generator_is_left_alone():
     before = random.getstate()
     list(evolve(algorithm(generations=2)))
     assert random.getstate() == before
+
+
+def test_draws_from_the_global_generator_in_the_midst_of_an_operator_change_nothing():
+    def asked():
+        return [genes.tolist() for genes, _ in evolve(algorithm(generations=2))]
+
+    alone = asked()
+    # Another thread may get its turn at any call.
+    sys.setprofile(lambda *_: random.random())
+    try:
+        disturbed = asked()
+    finally:
+        sys.setprofile(None)
+    assert disturbed == alone
 
 
 def test_the_papers_run_finds_the_length_constant_for_most_seeds():

@@ -19,6 +19,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.search.base import planned_measurements, strategy_class
 from dendrotune.storage import stored
 from tests.benchmarks._chips import random_target, score, virtual
+from tests.search.test_ga import scored
 
 every_strategy = pytest.mark.parametrize("strategy", ["guided", "cma-es", "random"])
 BUDGETS = {"guided": (8, 15), "cma-es": (70, 130), "random": (70, 130)}
@@ -114,7 +115,7 @@ def test_a_large_budget_takes_few_steps(strategy):
     sizes = []
     while sum(sizes) < 40_000:
         genes = search.ask()
-        search.tell(genes, np.ones((len(genes), 5, 1)), np.abs(genes - 300.0).sum(axis=1))
+        search.update(scored(genes, np.abs(genes - 300.0).sum(axis=1)))
         sizes.append(len(genes))
     assert len(sizes) < 400
     assert max(sizes) <= limits.POPULATION

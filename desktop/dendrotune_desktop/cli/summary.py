@@ -30,6 +30,8 @@ from dendrotune_desktop.wording.quantities import amount, fading_text, number
 from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
 from dendrotune_desktop.wording.targets import target_in_words
 
+_SHOWN_MEMBERS = 5
+
 
 def conclude(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     """Saves a result and prints its summary."""
@@ -88,6 +90,7 @@ def _run_facts(run: Run, units: Units) -> Facts:
             facts.append((f"  {wanted_name(run.experiment)}", _columns(line.wanted)))
     return [
         *facts,
+        *_front_facts(run),
         *validation_facts(run.experiment, run.validation, units),
         *steady_state_facts(run),
         ("Verdict", in_plain_words(run.verdict)),
@@ -97,6 +100,19 @@ def _run_facts(run: Run, units: Units) -> Facts:
         ),
         ("Next", _refining_advice(run)),
     ]
+
+
+def _front_facts(run: Run) -> Facts:
+    """The chosen member of a Pareto front, and a few that are spread along it."""
+    if len(run.front) < 2:
+        return []
+    names = ", ".join(run.front[0].errors)
+    facts = [("Front", f"{len(run.front)} members, with their errors in % for {names}")]
+    spread = np.linspace(0, len(run.front) - 1, _SHOWN_MEMBERS).round().astype(int).tolist()
+    for place in sorted({*spread, run.chosen or 0}):
+        errors = _columns(f"{error:.2f}" for error in run.front[place].errors.values())
+        facts.append((f"  member {place}", errors + ("  chosen" if place == run.chosen else "")))
+    return facts
 
 
 def _refining_advice(run: Run) -> str:

@@ -2,16 +2,17 @@
 
 import math
 import pkgutil
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from dendrotune.arrays import Floats
+from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Dendrite
 from dendrotune.objectives.goal import Goal, on_membrane
-from dendrotune.objectives.paper_terms import Height, Length
-from dendrotune.objectives.trace_terms import Features
+from dendrotune.objectives.paper_terms import Amplitudes, Height, Length
+from dendrotune.objectives.trace_terms import Features, Traces
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.term import Term
 from dendrotune.text import two_digits
@@ -53,6 +54,36 @@ class Objective(Goal):
     def follows_input(self) -> bool:
         """Whether the strength of the input changes the fitness."""
         return any(term.follows_input for term in self.terms)
+
+    @cached_property
+    def groups(self) -> dict[str, Ints]:
+        """The groups of features that may be traded against each other, as columns of residuals.
+
+        Each term is a group. A lone table of peaks or traces is split by input, or by compartment
+        if it has one input.
+        """
+        first, *others = self.terms
+        if others or not isinstance(first, Amplitudes | Traces):
+            names = [term.title or term.symbol for term in self.terms for _ in term.wanted]
+        else:
+            compartments, columns, *_ = np.nonzero(
+                first.known if isinstance(first, Traces) else self.used
+            )
+            if len(set(columns)) > 1:
+                names = [f"input {self.inputs[column]}" for column in columns]
+            else:
+                names = [f"compartment {each}" for each in compartments]
+        of_column = np.array(names)
+        return {name: np.flatnonzero(of_column == name) for name in dict.fromkeys(names)}
+
+    def group_errors(self, residuals: Floats) -> Floats:
+        """The (..., group) errors, in % of what each wants, or of the whole if that is zero."""
+        wanted = self.target / self.scale
+        errors = [
+            fitness_of(residuals[..., at]) / (fitness_of(wanted[at]) or self.size)
+            for at in self.groups.values()
+        ]
+        return 100 * np.stack(errors, axis=-1)
 
     def term(self, kind: type[T]) -> T | None:
         return next((term for term in self.terms if isinstance(term, kind)), None)

@@ -71,7 +71,8 @@ def _search(run: Run) -> str:
     strategy = f'The strategy "{STRATEGIES[search.strategy].label}"'
     if search.reads("population"):
         parallel = ", in parallel" if search.is_parallel else ""
-        strategy += f" (Stock et al. 2023; a population of {search.population}{parallel})"
+        source = "Deb et al. 2002" if search.strategy == "nsga-ii" else "Stock et al. 2023"
+        strategy += f" ({source}; a population of {search.population}{parallel})"
     runs = f", and the run {run.hardware_runs:,} hardware runs in all" if run.hardware_runs else ""
     spent = counted(run.measurements, "measurement")
     return f"{strategy} with the seed {search.seed} took {spent}{runs}."

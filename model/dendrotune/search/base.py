@@ -4,27 +4,58 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.chip_model import Lesson, Memory
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
-from dendrotune.objectives.objective import Objective
+from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.observe.observation import Observation
 from dendrotune.registry import STRATEGIES
-from dendrotune.results import Estimate
+from dendrotune.results import Estimate, Member
 
 PAPER_MEASUREMENTS, PAPER_REPEATS = 1550, 1000
 _FEWEST_REPEATS = 20
 
 
+@dataclass(frozen=True)
+class Evaluations:
+    """What one step of a search gave, with a row for each measurement. Failed rows are NaN."""
+
+    genes: Ints
+    """What was measured. The budget may have cut the last step short, and a journal from another
+    machine may differ from what was asked."""
+    observed: Observation
+    residuals: Floats
+    """As (measurement, value), each on its own scale."""
+    groups: Mapping[str, Ints]
+    """The columns of the residuals that make each group of features."""
+
+    @classmethod
+    def of(cls, genes: Ints, observed: Observation, objective: Objective) -> Self:
+        return cls(genes, observed, objective.compare(observed), objective.groups)
+
+    @cached_property
+    def fitness(self) -> Floats:
+        """The length of all of a row's residuals. Lower is better."""
+        return fitness_of(self.residuals)
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        return ~np.isfinite(self.fitness)
+
+
 class Strategy(ABC):
     """A way of searching: it is asked for genes, and told what they gave.
 
-    Given the same seed and the same tells it asks the same, which is how a run resumes. The run
+    Given the same seed and evaluations it asks the same, which is how a run resumes. The run
     loop enforces the budget. What is asked must not depend on it, so that a run can be extended.
     """
 
@@ -38,6 +69,8 @@ class Strategy(ABC):
     """Whether the back end has any. The run loop sets it."""
     validates_as_needed = False
     """Whether its few measurements call for a validation that stops once it has a verdict."""
+    front: tuple[Member, ...] = ()
+    """The Pareto front so far, for a strategy that keeps one."""
 
     @classmethod
     def check(cls, experiment: Experiment) -> None:
@@ -90,17 +123,21 @@ class Strategy(ABC):
     def ask(self) -> Ints | None:
         """The next (batch, genes) to measure, or None when the search is over."""
 
-    @abstractmethod
-    def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+    def update(self, step: Evaluations) -> Estimate | None:
         """Learn from a step, and answer with the best settings so far, if there are any.
 
-        Failed rows are NaN. `genes` is what was measured: in the last step the budget may have cut
-        it short, and a journal from another machine may differ from what was asked.
+        This is all that the run loop calls. A strategy that needs only one number for each
+        measurement may override `learn` or `tell` instead.
         """
+        return self.learn(step.genes, step.observed, step.fitness)
 
     def learn(self, genes: Ints, observed: Observation, fitness: Floats) -> Estimate | None:
-        """As `tell`, for a strategy that reads more than peaks."""
+        """A short form of `update`, without the residuals."""
         return self.tell(genes, observed.peaks, fitness)
+
+    def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+        """The shortest form of `update`, with the peaks alone."""
+        raise NotImplementedError("a strategy must override update, learn or tell")
 
     def estimate(self, genes: Ints, amplitudes: Floats) -> Estimate:
         return Estimate(tuple(self.genome.settings(genes).tolist()), to_table(amplitudes))

@@ -9,7 +9,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment, Search
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate
-from dendrotune.search.base import PAPER_MEASUREMENTS, Strategy
+from dendrotune.search.base import PAPER_MEASUREMENTS, Evaluations, Strategy
 from dendrotune.threads import one_blas_thread
 
 _GENERATIONS_PER_RESTART = 80
@@ -48,7 +48,8 @@ class CmaEs(Strategy):
             self._asked = np.array(self._cma.ask())
         return self._genes(self._asked)[:left]
 
-    def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+    def update(self, step: Evaluations) -> Estimate | None:
+        genes, amplitudes, fitness = step.genes, step.observed.peaks, step.fitness
         self._spent += len(genes)
         ranking = np.argsort(fitness, kind="stable")[: np.isfinite(fitness).sum()]
         were_starts, self._starts_pending = self._starts_pending, False

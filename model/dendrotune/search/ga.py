@@ -3,11 +3,11 @@
 import math
 import random
 from operator import attrgetter
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from deap import algorithms, tools
+from deap import tools
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Memory
@@ -15,20 +15,11 @@ from dendrotune.chip_model.latents import family_of
 from dendrotune.experiment import Experiment, Search
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate
-from dendrotune.search.base import Strategy
+from dendrotune.search.base import Evaluations, Strategy
 from dendrotune.search.model_units import ModelUnitGenome, curves_of
+from dendrotune.search.operators import operators_drawing_from
 
 _STEPS = [sign * 2**power for power in range(10) for sign in (-1, 1)]
-_OPERATORS = (
-    algorithms.varAnd,
-    algorithms.varOr,
-    tools.cxOnePoint,
-    tools.cxTwoPoint,
-    tools.mutUniformInt,
-    tools.selBest,
-    tools.selRandom,
-    tools.selTournament,
-)
 
 
 class _Unscored:
@@ -45,24 +36,11 @@ class _Individual(list[int]):
     amplitudes: Floats | None = None
 
 
-def _operators_drawing_from(generator: random.Random) -> SimpleNamespace:
-    """Copies of DEAP's operators that use `generator`, since any thread may disturb `random`."""
-    scope: dict[str, Any] = {}
-    for operator in _OPERATORS:
-        scope |= operator.__globals__
-    scope["random"] = generator
-    for operator in _OPERATORS:
-        scope[operator.__name__] = FunctionType(
-            operator.__code__, scope, None, operator.__defaults__
-        )
-    return SimpleNamespace(**{op.__name__: scope[op.__name__] for op in _OPERATORS})
-
-
 class GeneticAlgorithm(Strategy):
     def __init__(self, experiment: Experiment, objective: Objective) -> None:
         super().__init__(experiment, objective)
         self._random = random.Random(self.search.seed)
-        self._deap = _operators_drawing_from(self._random)
+        self._deap = operators_drawing_from(self._random)
         self._lower: list[int] = self.genome.lower.tolist()
         self._upper: list[int] = self.genome.upper.tolist()
         self._toolbox = SimpleNamespace(clone=_Individual, mate=self._mate, mutate=self._mutate)
@@ -95,10 +73,11 @@ class GeneticAlgorithm(Strategy):
             return np.array(deap.varOr(self._population, self._toolbox, search.offspring, *chances))
         places = search.population - search.elites
         chosen = deap.selTournament(self._population, places, search.tournament, "merit")
-        elites = deap.selBest(self._population, search.elites, "merit")
+        elites = tools.selBest(self._population, search.elites, "merit")
         return np.array(elites + deap.varAnd(chosen, self._toolbox, *chances))
 
-    def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+    def update(self, step: Evaluations) -> Estimate | None:
+        genes, amplitudes, fitness = step.genes, step.observed.peaks, step.fitness
         measured = [_Individual(row) for row in genes.tolist()]
         for individual, score, heights in zip(measured, fitness.tolist(), amplitudes, strict=True):
             if not math.isnan(score):

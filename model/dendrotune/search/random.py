@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dendrotune.arrays import Floats, Ints
+from dendrotune.arrays import Ints
 from dendrotune.experiment import Experiment, Search
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate
-from dendrotune.search.base import PAPER_MEASUREMENTS, Strategy
+from dendrotune.search.base import PAPER_MEASUREMENTS, Evaluations, Strategy
 
 _SMALLEST_STEP = 50
 _GROWTH = 30
@@ -33,7 +33,8 @@ class RandomSearch(Strategy):
         genes = self._random.integers(lower, upper, (size, len(lower)), endpoint=True)
         return genes if self._spent else np.vstack([self.start, genes[len(self.start) :]])
 
-    def tell(self, genes: Ints, amplitudes: Floats, fitness: Floats) -> Estimate | None:
+    def update(self, step: Evaluations) -> Estimate | None:
+        genes, amplitudes, fitness = step.genes, step.observed.peaks, step.fitness
         self._spent += len(genes)
         best = np.argsort(fitness)[0]
         if fitness[best] < self._best_fitness:

@@ -8,6 +8,7 @@ from dendrotune.report.comparison import comparison
 from dendrotune.report.responses import shown_input
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.pages.moment import moment_of
+from dendrotune_desktop.pages.result.front import FrontView
 from dendrotune_desktop.pages.result.neuron import NeuronPanel
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.fitness import FitnessFigure
@@ -33,6 +34,7 @@ class ResultPage(QWidget):
         self.attenuation = PlotView(services, AttenuationFigure, caption=False)
         self.fitness = PlotView(services, FitnessFigure, caption=False)
         self.genes = PlotView(services, GenesFigure, caption=False)
+        self.front = FrontView(session)
         self.shown = ComboBox("Show the EPSPs as", {"Traces": True, "Peaks": False})
         self.site = ComboBox("Input whose EPSPs are shown")
         self.site.let_shrink(12)
@@ -84,7 +86,7 @@ class ResultPage(QWidget):
         layout.setSpacing(0)
         layout.setStretch(1, 1)
         top = splitter({self.neuron: 4800, response: 5200})
-        bottom = splitter({self.fitness: 4200, self.genes: 5800})
+        bottom = splitter({self.front: 5000, self.fitness: 4200, self.genes: 5800})
         column(splitter({top: 6300, bottom: 3700}, vertical=True), parent=self)
 
     def _choose_view(self) -> None:
@@ -118,6 +120,7 @@ class ResultPage(QWidget):
     def _show_search(self) -> None:
         self._is_search_stale = False
         moment = moment_of(self._session.results)
+        self.front.show_run(self._session.results.run)
         self.fitness.show_data(moment)
         self.genes.show_data(moment and moment._replace(close_up=self.close_up.isChecked()))
 

@@ -11,11 +11,13 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.errors import Declined
 from dendrotune.jobs.job import BackendSource
-from dendrotune.jobs.journalled import JournalledJob
+from dendrotune.jobs.journalled import JournalledJob, check_same_backend
 from dendrotune.jobs.tuning.search import VALIDATING
 from dendrotune.jobs.tuning.validation import Validator, witness_of
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Run
+from dendrotune.search.base import strategy_class
+from dendrotune.storage.journal import records
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.validation.tolerance import LOOKS
 
@@ -32,7 +34,7 @@ def looks_up_to(most: int) -> list[int]:
 class FreshValidationJob(JournalledJob[Run]):
     """Earlier repeats do not count, since another converter may have taken them.
 
-    It adds to the `journal`, if that is the one of these settings.
+    It adds to the `journal`, if that is the one of these settings, or of their Pareto front.
     """
 
     def __init__(self, run: Run, backend: BackendSource, most: int, journal: Path | None) -> None:
@@ -41,25 +43,34 @@ class FreshValidationJob(JournalledJob[Run]):
         self._looks = looks_up_to(most)
         past = Journal(journal) if journal and journal.exists() else None
         found = past.generations[-1].estimate if past and past.generations else None
-        if past and found and found.settings == self._winner:
+        self._is_newly_chosen = found is not None and found.settings != self._winner
+        if past and found and (past.front == run.front if run.front else not self._is_newly_chosen):
             gains = run.experiment.target.readout
             super().__init__(past.experiment.with_readout(gains), backend, past)
         else:
             super().__init__(run.experiment, backend, False)
+            if run.front:
+                self._run = replace(run, journal=None)
+                self._keep_placement(run.backend, run.placement)
 
     @property
     def planned(self) -> int:
         return self._looks[0]
 
     def _first_state(self) -> Run:
+        if self._run.front:
+            check_same_backend(self._run.backend, self.backend.info)
         self.meter.hardware_runs = self._run.hardware_runs or 0
         return replace(self._run, status="running")
 
     def _work(self) -> Iterator[str]:
+        if self._is_newly_chosen:
+            self._append(records.Step.of(self._run.generations[-1], self.state))
         yield from self._measure_readout()
         objective = Objective(self.experiment)
         has_traces = self.backend.trace_bins > 0
-        earlier = witness_of(self._run, self.meter, None, is_modelled=True, has_traces=has_traces)
+        is_modelled = strategy_class(self.experiment.search.strategy).validates_as_needed
+        earlier = witness_of(self._run, self.meter, None, is_modelled, has_traces)
         validator = Validator(
             objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )

@@ -14,7 +14,7 @@ from dendrotune.storage.journal.reader import Journal
 
 
 def stored_history(journal: Journal) -> dict[str, Any]:
-    """The `generations` and `populations` of a Run, from its journal."""
+    """The `generations`, `populations` and `front` of a Run, from its journal."""
 
     def population(generation: Generation) -> Ints:
         step = journal.steps.get(("search", generation.index))
@@ -23,6 +23,7 @@ def stored_history(journal: Journal) -> dict[str, Any]:
     return {
         "generations": tuple(journal.generations),
         "populations": tuple(population(each).astype(np.int16) for each in journal.generations),
+        "front": journal.front,
     }
 
 

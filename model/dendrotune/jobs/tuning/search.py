@@ -31,9 +31,10 @@ from dendrotune.jobs.tuning.keeper import (
 from dendrotune.jobs.tuning.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
 from dendrotune.jobs.tuning.validation import Validator, witness_of
 from dendrotune.objectives.goal import check_length_is_defined
-from dendrotune.objectives.objective import Objective, fitness_of
+from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate, Generation, Run
 from dendrotune.search.base import (
+    Evaluations,
     Strategy,
     most_measurements,
     planned_measurements,
@@ -350,7 +351,7 @@ class SearchJob(JournalledJob[Run]):
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
         if self.past and self.past.header.version == 1:
             self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
-        step, repeats = self.state.measurements, self._validations
+        step, repeats = self._validation_step(winner), self._validations
         is_modelled, has_traces = self._strategy.validates_as_needed, self.backend.trace_bins > 0
         earlier = witness_of(self.state, self.meter, self._last_step, is_modelled, has_traces)
         validator = Validator(
@@ -368,6 +369,20 @@ class SearchJob(JournalledJob[Run]):
                 yield VALIDATING
         finally:
             self._update(validation=validator.validation)
+
+    def _validation_step(self, winner: Ints) -> int:
+        """The step under which the winner's repeats are journalled.
+
+        Once another member of a front has been chosen, the usual step holds the wrong repeats.
+        """
+        step = self.state.measurements
+        if self.past and self.state.front:
+            steps = self.past.steps
+            while (taken := steps.get(("validation", step))) and (
+                taken.all_settings() != winner
+            ).any():
+                step += 1
+        return step
 
     @property
     def _validates_further(self) -> bool:
@@ -406,16 +421,17 @@ class SearchJob(JournalledJob[Run]):
             if index == 0:
                 self._epsp_check.look_for_plateau(batch)
             spent += int(batch.attempts.sum())
-            residuals = objective.compare(batch.observed)
             if self.past and (batch.settings != genome.settings(genes)).any():
                 genes = genome.genes(batch.settings)
-            fitness = fitness_of(residuals)
-            estimate = strategy.learn(genes, batch.observed, fitness)
+            step = Evaluations.of(genes, batch.observed, objective)
+            estimate = strategy.update(step)
             if known and known[0].measurements >= spent:
                 continue  # The journal holds this step's summary already.
-            estimate = with_traces(estimate, self.state.estimate, batch, fitness)
+            estimate = with_traces(estimate, self.state.estimate, batch, step.fitness)
             estimate = self._in_its_modes(estimate, strategy) if estimate else self.state.estimate
-            self._close_step(summary_of(index, spent, batch, residuals, estimate), batch.settings)
+            self._update(front=strategy.front)
+            summary = summary_of(index, spent, batch, step.residuals, estimate)
+            self._close_step(summary, batch.settings)
             yield "Searching"
 
     def _in_its_modes(self, estimate: Estimate, strategy: Strategy) -> Estimate:
@@ -437,4 +453,4 @@ class SearchJob(JournalledJob[Run]):
             and self.backend.chip.conversion
         ):
             self._append(records.Gains(stored.Cadc.of(self.backend.chip.conversion)))
-        self._append(records.Step(stored.Generation.of(generation, self.experiment)))
+        self._append(records.Step.of(generation, self.state))

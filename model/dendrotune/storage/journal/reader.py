@@ -21,8 +21,9 @@ from dendrotune.hardware.cost import hardware_runs
 from dendrotune.hardware.placement import Placement
 from dendrotune.observe.cadc import Conversion
 from dendrotune.observe.observation import PEAK
-from dendrotune.results import Generation, Status
+from dendrotune.results import Generation, Member, Status
 from dendrotune.storage import version1
+from dendrotune.storage.front import live_front
 from dendrotune.storage.journal import records
 from dendrotune.storage.journal.records import DECODER, Header, Measurement, Phase, Record
 from dendrotune.validation.verdict import Validation
@@ -58,6 +59,7 @@ class Journal:
         self.path = path
         self.steps: dict[tuple[Phase, int], StoredStep] = defaultdict(StoredStep)
         self.generations: list[Generation] = []
+        self.front: tuple[Member, ...] = ()
         self.validation: Validation | None = None
         self.chip_model: KeptModel | None = None
         self.conversion: Conversion | None = None
@@ -153,7 +155,9 @@ class Journal:
         if isinstance(record, Measurement):
             self._take_measurement(record)
         elif isinstance(record, records.Step):
+            front = live_front(record.front, self.experiment)
             self._take_generation(record.generation.live(self.experiment))
+            self.front = front
         elif isinstance(record, records.Prior):
             self.chip_model = record.chip_model.live()
         elif isinstance(record, records.Gains):

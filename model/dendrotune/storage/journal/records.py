@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dendrotune import limits
+from dendrotune import limits, results
 from dendrotune.storage.chip_model import StoredModel
+from dendrotune.storage.front import Member, stored_front
 from dendrotune.storage.stored import Backend, Cadc, Generation, Placement, Status, Validation
 
 VERSION = 3
@@ -80,6 +81,11 @@ class Step(_Record):
     """Closes a step of the search, so that opening a journal need not replay it."""
 
     generation: Generation
+    front: tuple[Member, ...] = ()
+
+    @classmethod
+    def of(cls, generation: results.Generation, run: results.Run) -> "Step":
+        return cls(Generation.of(generation, run.experiment), stored_front(run.front))
 
 
 class Prior(_Record):

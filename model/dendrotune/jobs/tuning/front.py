@@ -1,0 +1,41 @@
+"""Makes a member of a Pareto front the run's winner, and validates it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dendrotune.arguments import checked
+from dendrotune.backends.base import BackendChoice
+from dendrotune.errors import InputError
+from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.loading import load_run
+from dendrotune.jobs.specs import JobSpec
+from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS, FreshValidationJob
+from dendrotune.results import BackendInfo, Run
+
+
+@dataclass(frozen=True)
+class MemberSpec(JobSpec[Run]):
+    """Validates a member where the front was found. The run's journal keeps the choice."""
+
+    run: Run
+    member: int
+    in_place: bool = False
+
+    @property
+    def origin(self) -> BackendInfo:
+        return self.run.backend
+
+    def build(self, choice: BackendChoice) -> FreshValidationJob:
+        chosen = self.run.with_member(self.member)
+        if chosen.status != "finished":
+            raise InputError("a member can be chosen once the run is finished; resume it first")
+        choice = self._placed(choice, self.in_place)
+        return FreshValidationJob(chosen, choice, MOST_REPEATS, chosen.journal)
+
+
+@checked
+def choose_member(
+    run: Run | str | Path, member: int, backend: str | BackendSource | None = None
+) -> Run:
+    """The run with `run.front[member]` as its winner, measured afresh until there is a verdict."""
+    return MemberSpec(run if isinstance(run, Run) else load_run(run), member).on(backend).result()
