@@ -109,6 +109,12 @@ def test_the_ideal_neuron_agrees_with_neuron(ideal, name):
     assert worst_error(dt.stimulate(ideal, PROTOCOLS[name]), PROTOCOLS[name]) < 0.01
 
 
+@pytest.mark.usefixtures("compiler")
+def test_the_neuron_back_end_plays_an_ideal_solution(ideal):
+    protocol = PROTOCOLS["steps"] | {"duration_ms": 123.4, "current": [step()]}
+    assert worst_error(dt.stimulate(ideal, protocol, "neuron"), protocol) < 0.01
+
+
 @pytest.mark.parametrize("name", ["ipsp", "steps"])
 def test_a_virtual_chips_sources_and_inhibition_are_measured(ideal, virtual, name):
     result = dt.stimulate(virtual, PROTOCOLS[name] | {"repeats": 40})

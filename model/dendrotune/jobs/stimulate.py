@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
-from dendrotune.backends.base import NOT_A_NUMBER, BackendChoice, Trial
+from dendrotune.backends.base import BackendChoice, Trial
 from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.failures import NOT_A_NUMBER, Failure
 from dendrotune.features.bins import binned
 from dendrotune.hardware.placement import input_weights
 from dendrotune.hardware.schedule import BASELINE_US, read_together
@@ -144,6 +145,7 @@ class StimulateJob(Job[Stimulation]):
         return Stimulation(
             experiment=self.experiment,
             backend=self.backend.info,
+            settings=tuple(self._settings.tolist()),
             protocol=self._protocol,
             scaling=self._scaling,
         )
@@ -211,7 +213,8 @@ class StimulateJob(Job[Stimulation]):
                 steps.append(CurrentStep(site, on_chip(each.start_ms), on_chip(each.stop_ms), code))
             elif code and not isinstance(each, Current) and each.times_ms:
                 trains.append(SpikeTrain(site, tuple(map(on_chip, each.times_ms)), code))
-        duration = min(on_chip(self._protocol.duration_ms), self.backend.longest_protocol)
+        whole_us = float(np.ceil(on_chip(self._protocol.duration_ms) - 1e-9))
+        duration = min(whole_us, self.backend.longest_protocol)
         sites = tuple(range(self.experiment.neuron.compartments))
         return Protocol(duration, sites, tuple(trains), tuple(steps))
 
@@ -334,7 +337,7 @@ class StimulateJob(Job[Stimulation]):
             except (DendrotuneError, Stopped):
                 raise
             except Exception as error:
-                reason = f"{type(error).__name__}: {error}"
+                reason = Failure.of(error)
             else:
                 if not np.isnan(response.voltages).any():
                     self.meter.done += 1

@@ -171,6 +171,7 @@ class Given(NamedTuple):
 class Stimulation(Snapshot):
     """The state of a protocol that is played to a solution. Its units are the cell's."""
 
+    settings: tuple[int, ...]
     protocol: CellProtocol
     scaling: Scaling
     given: tuple[Given, ...] = ()
@@ -206,6 +207,7 @@ class Stimulation(Snapshot):
             "hardware_runs": self.hardware_runs,
             "started": self.started,
             "packages": package_versions(),
+            "settings": neuron.space.by_kind(self.settings),
             "speed_up": 1000 * self.scaling.ms_per_us.value,
             "mv_per_step": self.scaling.mv_per_step.value,
             "scaling": self.scaling.statement,
