@@ -20,7 +20,7 @@ class Rig:
         self.folder, self._settings = Path(folder), {}
         self.folder.mkdir(exist_ok=True)
         self.configure(api=api, chip=chip, analog={}, memory=300e6, seconds_per_ms=0)
-        self.configure(cadc={}, spoiled={})
+        self.configure(cadc={}, spoiled={}, equal_synapses=False)
         self.nightly = self.folder / "spiking_cocolist.pbin"
         self.nightly.write_bytes(b"cocolist of Monday")
         self.environment = {

@@ -19,6 +19,10 @@ _SPACIOUS_SLOT_US = 310
 """The longest at which ten spikes of five inputs fit one run."""
 _LONGEST_RUN_US = 16_000
 """Since June 2026, PyNN needs about 16 MB for each recorded millisecond."""
+PROTOCOL_START_US = LEAD_IN_US + BASELINE_US
+PROTOCOL_TAIL_US = 10
+"""A run goes on for this long after its protocol, so that the samples cover the end."""
+LONGEST_PROTOCOL_US = _LONGEST_RUN_US - PROTOCOL_START_US - PROTOCOL_TAIL_US
 
 
 class HardwareRun(NamedTuple):

@@ -1,5 +1,6 @@
 """Protocols on NEURON and on the stand-in, against SciPy's integration of the cable."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -7,8 +8,15 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from dendrotune.backends.base import BackendChoice, Request, Trial
+from dendrotune.backends.pynn.process import ChildFailed
+from dendrotune.backends.select import create_backend
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.hardware.stimuli import Stimuli
+from dendrotune.hardware.wiring import wire
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.protocols import CurrentStep, Protocol, SpikeTrain
+from tests.standin.pynn_brainscales.brainscales2 import circuits, synapses
 
 TRIAL = Trial(0, 0, 0)
 SHAPE = {"parents": [0, 0], "tune": list(KINDS)}
@@ -70,3 +78,103 @@ def test_neuron_plays_every_stimulus_to_one_percent(connect):
     np.testing.assert_allclose(response.times, np.linspace(0, 70.03, len(response.times)))
     assert [[len(each) for each in repeat] for repeat in response.spikes] == [[0, 0, 0]] * 2
     np.testing.assert_array_equal(backend.measure(request), before, "a stimulus was left on")
+
+
+SETTINGS = np.array([400, 600, 300, 500, 800, 63, 40, 50, 45, 120, 150, 63, 63, 63])
+
+
+def standin_cable(backend):
+    """The arguments of `integrate`, from the stand-in's curves for these circuits."""
+    active, holders = np.array(backend.placement.active), backend.placement.parameters
+    links = np.array([holders["coupling_1"], holders["coupling_2"]])
+    codes = backend.neuron.space.by_kind(SETTINGS)
+    return (
+        circuits.leak(active, codes["leak"], 1, 0),
+        circuits.coupling(links, codes["coupling"], 1, 0),
+        circuits.capacitance(codes["capacitance"]) + circuits.capacitance(0),
+        circuits.tau_syn(active, codes["synapse"]),
+        lambda train: train.weight * circuits.STEPS_PER_WEIGHT,
+        circuits.STEPS_PER_CURRENT_CODE,
+    )
+
+
+@pytest.mark.parametrize("api", ["old", "new"])
+def test_the_chip_plays_every_stimulus(rig, connect, api):
+    rig.configure(api=api, equal_synapses=True)
+    backend = connect(rig.choice(first_circuit=10), neuron=SHAPE)
+    rig.forget()
+    backend.uncounted_runs = 0
+    silent = backend.play(SETTINGS, Protocol(70.03, (2, 0, 1)), TRIAL)
+    rest = silent.voltages[0].mean(axis=1, keepdims=True)
+    assert rest == pytest.approx(255, abs=7)
+    for name, stimuli in STIMULI.items():
+        protocol = Protocol(70.03, (2, 0, 1), repeats=2, **stimuli)
+        response = backend.play(SETTINGS, protocol, TRIAL)
+        true = integrate(protocol, response.times, *standin_cable(backend))
+        # Means over 2 µs leave a noise of 0.15 steps.
+        errors = (response.voltages - rest - true)[..., :700].reshape(2, 3, -1, 20).mean(axis=-1)
+        assert np.abs(errors).max() < 0.8, name
+    assert (response.voltages[0] != response.voltages[1]).any()
+    assert [[len(each) for each in repeat] for repeat in response.spikes] == [[0, 0, 0]] * 2
+    assert backend.uncounted_runs == len(rig.events("run")) == 2 + 5 * 2 * 2
+    assert [run["snippets"] for run in rig.events("run")[-4:]] == [5] * 4
+    assert [run["settled"] for run in rig.events("run")[-4:]] == [True, False, False, False]
+
+
+def test_a_train_takes_the_synapses_of_the_tuning_and_leaves_nothing_behind(rig, connect):
+    backend = connect(rig.choice(), neuron=SHAPE)
+    request = Request.of(SETTINGS, [1])
+    before = backend.measure(request)[0, :, 0]
+    trains = SpikeTrain(0, (150.0,), -500), SpikeTrain(1, (20.0,), 315), SpikeTrain(1, (180.0,), 9)
+    protocol = Protocol(200.0, (1,), trains, (CurrentStep(1, 190.0, 200.0, 700),))
+    voltage = backend.play(SETTINGS, protocol, TRIAL).voltages[0, 0]
+    assert voltage[:1400].max() - voltage[:200].mean() == pytest.approx(before[1], abs=2)
+    np.testing.assert_allclose(backend.measure(request)[0, :, 0], before, atol=0.6)
+
+    # Compartment 0 lies on circuit 2, whose calibrated codes are 74 and 94.
+    with pytest.raises(InputError, match="synapse code from 0 to 804, not 1000"):
+        backend.play(np.where(SETTINGS == 45, 1000, SETTINGS), protocol, TRIAL)
+    for fault, words in ("gap", "has a gap"), ("clipped", "clipped by the ADC"):
+        rig.fail_next_run(fault)
+        with pytest.raises(ChildFailed, match=words):
+            backend.play(SETTINGS, Protocol(300.0, (1,)), TRIAL)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "words"),
+    [
+        (Protocol(16_000, (0,)), "up to 15690 µs"),
+        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, -1023),)), "-1022 to 1022, not -1023"),
+        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, 5), CurrentStep(1, 9, 20, 6))), "one amp"),
+        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, 5), CurrentStep(1, 8, 20, 5))), "overlap"),
+        (Protocol(50, (0,), (SpikeTrain(1, (5,), 10**12),)), r"from -\d+ to \d+, not 1000"),
+    ],
+)
+def test_what_the_chip_cannot_give_is_refused_before_connecting(rig, protocol, words):
+    backend = create_backend(Experiment.parse({"neuron": SHAPE}), rig.choice())
+    with pytest.raises(InputError, match=words):
+        backend.play(SETTINGS, protocol, TRIAL)
+    assert not rig.events("setup")
+
+
+@pytest.mark.parametrize(("compartments", "sources"), [(2, 5), (5, 5), (5, 60), (16, 21)])
+def test_the_stated_range_of_weights_is_what_can_be_routed(compartments, sources):
+    placement = wire(Experiment.parse({"neuron": {"compartments": compartments}}).neuron.space)
+    tuning = [[x] for x in placement.active for _ in range(sources)]
+
+    def stimuli(weight):
+        return Stimuli.of(Protocol(9, (0,), (SpikeTrain(1, (5,), weight),)), placement, sources)
+
+    with pytest.raises(InputError) as refusal:
+        stimuli(10**6)
+    for limit in map(int, re.search(r"from (\S+) to (\d+)", str(refusal.value)).groups()):
+        found = stimuli(limit)
+        weights = [x for each in found.tuned + found.added for x in each.weights]
+        assert sum(weights) == limit and max(map(abs, weights)) == 63
+        targets = tuning + [[placement.active[1]]] * len(found.added[0].weights)
+        inhibitory = range(len(tuning), 9999) if limit < 0 else ()
+        synapses.place_shared(targets, inhibitory)
+        with pytest.raises(RuntimeError, match="do not fit"):
+            synapses.place_shared([*targets, targets[-1]], inhibitory)
+        with pytest.raises(InputError):
+            stimuli(limit + np.sign(limit))

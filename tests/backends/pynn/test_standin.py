@@ -148,3 +148,56 @@ def test_the_cadc_cannot_be_asked_twice(rig, circuit, api):
     else:
         pynn.run(0.1)
         assert not circuit.get_data().segments[-1].irregularlysampledsignals
+
+
+def test_a_weight_has_the_sign_of_its_receptor(circuit):
+    source = pynn.Population(1, pynn.cells.SpikeSourceArray(spike_times=[]))
+
+    def project(weight, receptor):
+        synapse = pynn.standardmodels.synapses.StaticSynapse(weight=weight)
+        return pynn.Projection(source, circuit, pynn.AllToAllConnector(), synapse, receptor)
+
+    for wrong in (1, "inhibitory"), (-1, "excitatory"), (1, "NMDA"):
+        with pytest.raises(pynn.ConnectionError):
+            project(*wrong)
+    with pytest.raises(pynn.ConnectionError):
+        project(0, "inhibitory").set(weight=5)
+
+
+def test_inhibition_takes_rows_of_its_own():
+    targets = [[0]] * 200 + [[2]] * 60
+    pynn.synapses.place_shared(targets)
+    with pytest.raises(RuntimeError, match="do not fit"):
+        pynn.synapses.place_shared(targets, inhibitory=range(200, 260))
+
+
+def test_snippets_switch_a_current_but_its_amplitude_does_not_settle(circuit):
+    with pytest.raises(RuntimeError, match="not yet applied"):
+        circuit.get(["inhibitory_input_i_bias_tau"])
+    circuit.record(["v"])
+    pynn.run(None, pynn.RunCommand.PREPARE)
+    with pytest.raises(ValueError):
+        pynn.run(None, pynn.RunCommand.APPEND)
+    circuit.set(leak_enable_division=False, leak_i_bias=511)
+    for is_on, kind, code in (False, 0, 300), (True, 0, 300), (True, 1, 900):
+        circuit.set(constant_current_enable=is_on, constant_current_type=kind)
+        circuit.set(constant_current_i_offset=code)
+        pynn.run(0.1, pynn.RunCommand.APPEND)
+    pynn.run(None)
+    signals = circuit.get_data().segments[-1].irregularlysampledsignals
+    assert [float(x.times[-1]) for x in signals] == pytest.approx([0.1, 0.2, 0.3], abs=0.001)
+    levels = [x.magnitude[-500:].mean() - 250 for x in signals]
+    assert levels == pytest.approx([0, 300 * 0.027 / 0.4, -300 * 0.027 / 0.4], abs=0.3)
+    pynn.reset()
+    circuit.set(constant_current_type=2)
+    with pytest.raises(OverflowError):
+        pynn.run(0.1)
+
+
+@pytest.mark.parametrize(("api", "times"), [("old", [[50]]), ("new", [[50], [150]])])
+def test_a_source_that_is_not_set_again_repeats_its_last_snippet(rig, circuit, api, times):
+    rig.configure(api=api)
+    add_sources(circuit, 1).set(spike_times=[0.05])
+    pynn.run(0.1, pynn.RunCommand.APPEND)
+    pynn.run(0.1)
+    assert [each for _, each in rig.events("run")[0]["spikes"]] == times

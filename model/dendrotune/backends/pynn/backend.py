@@ -9,7 +9,6 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request, Trial
 from dendrotune.backends.pynn.child.packing import response_times
 from dendrotune.backends.pynn.connection import Connection
-from dendrotune.errors import InputError
 from dendrotune.features.bins import BINS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.protocols import Protocol, Response
@@ -56,9 +55,9 @@ class PynnBackend(Backend):
         spikes = ((np.empty(0),) * self.neuron.compartments,) * protocol.repeats
         return Response(response_times(protocol.duration), voltages, spikes)
 
+    @abstractmethod
     def _play(self, settings: Ints, protocol: Protocol) -> Floats:
         """Voltages as (repeat, recorded site, time)."""
-        raise InputError(f"{self.choice.name} measures only single EPSPs", "backend")
 
     @abstractmethod
     def _read(self, request: Request, settings: Ints) -> Reading: ...

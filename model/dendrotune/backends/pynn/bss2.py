@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from dendrotune.arrays import Ints
+from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.backend import PynnBackend, Reading
 from dendrotune.backends.pynn.bss2_chip import Bss2Chip, spikes_for
@@ -15,6 +15,7 @@ from dendrotune.hardware.placement import Placement
 from dendrotune.hardware.routing import most_sources_for
 from dendrotune.hardware.wiring import wire
 from dendrotune.observe.traces import Traces
+from dendrotune.protocols import Protocol
 
 _Found = TypeVar("_Found")
 
@@ -58,6 +59,9 @@ class Bss2Backend(PynnBackend):
 
     def _read(self, request: Request, settings: Ints) -> Reading:
         return self._own(self._chip.measure({self._number: settings}, request))
+
+    def _play(self, settings: Ints, protocol: Protocol) -> Floats:
+        return self._chip.play(self._number, settings, protocol)
 
     def _own(self, answers: dict[int, _Found | ChildFailed]) -> _Found:
         if isinstance(answer := answers[self._number], ChildFailed):

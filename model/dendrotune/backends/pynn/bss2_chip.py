@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from dendrotune.arrays import Ints
+from dendrotune import protocols
+from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.pynn import calibrations
 from dendrotune.backends.pynn.backend import Reading, patience
 from dendrotune.backends.pynn.child.network import Layout, Tuning
-from dendrotune.backends.pynn.child.packing import unpack, unpack_sweeps
+from dendrotune.backends.pynn.child.packing import unpack, unpack_arrays, unpack_sweeps
 from dendrotune.backends.pynn.connection import Connection
 from dendrotune.backends.pynn.first_contact import FirstContact, candidates
 from dendrotune.backends.pynn.process import Child, ChildFailed
-from dendrotune.errors import BackendError
+from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Neuron, Protocol
 from dendrotune.hardware.cadc import Sweeps
 from dendrotune.hardware.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, run_seconds
 from dendrotune.hardware.placement import Placement, input_weights
-from dendrotune.hardware.schedule import read_together, runs
+from dendrotune.hardware.schedule import HardwareRun, read_together, runs
+from dendrotune.hardware.stimuli import Stimuli
 from dendrotune.observe.traces import Traces
 from dendrotune.results import BackendInfo
 
@@ -83,6 +85,38 @@ class Bss2Chip:
             for number, each in zip(settings, packed, strict=True)
         }
 
+    def play(self, number: int, settings: Ints, protocol: protocols.Protocol) -> Floats:
+        """One copy's voltages, as (repeat, recorded site, time)."""
+        copy = self._copies[number]
+        placement = _placement(copy)
+        stimuli = Stimuli.of(protocol, placement, copy.protocol.sources)
+        tuning = self._tuning(number, settings, copy.neuron, copy.protocol)
+        for site, weights, _ in stimuli.tuned:
+            tuning["weights"][site] = weights
+        for circuit, current in stimuli.currents.items():
+            tuning["parameters"][placement.circuits.index(circuit)] |= current
+        run = HardwareRun(np.empty(0), protocol.duration)
+        seconds = SETTLING_SECONDS + run_seconds(run, self.is_new_api)
+        try:
+            repeats = self.connection.call(
+                "play",
+                patience(self._choice.timeout, seconds),
+                tunings=[tuning],
+                recorded=protocol.recorded,
+                duration=protocol.duration,
+                repeats=protocol.repeats,
+                tuned=stimuli.tuned,
+                added=stimuli.added,
+                pulses=stimuli.pulses,
+            )
+        except ChildFailed as error:
+            if error.kind == "OutOfRange":
+                raise InputError(str(error)) from None
+            raise
+        read = {_layout(placement)["recorded"][i] for i in protocol.recorded}
+        self._count_runs(protocol.repeats * len(read_together(list(read))))
+        return np.array([unpack_arrays(each) for each in repeats])
+
     def _read(
         self, method: str, settings: Settings, request: Request, **arguments: object
     ) -> dict[int, Any]:
@@ -110,7 +144,7 @@ class Bss2Chip:
         return Tuning(
             copy=number,
             parameters=_placement(self._copies[number]).configuration(space, row),
-            weights=input_weights(space, row, protocol.weight),
+            weights=[[x] * protocol.sources for x in input_weights(space, row, protocol.weight)],
         )
 
     def _connect(self, child: Child) -> None:

@@ -31,6 +31,10 @@ class NonExistentParameterError(KeyError):
     pass
 
 
+class ConnectionError(Exception):
+    """As pyNN.errors.ConnectionError, which is not the built-in one."""
+
+
 def _check_names(given, known):
     if unknown := set(given) - set(known):
         raise NonExistentParameterError(unknown.pop())
@@ -91,6 +95,7 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         cadc=set(),
         selected=set(),
         observed=set(),
+        snippets=[],
         signals={},
         segments=[],
         has_run=False,
@@ -124,6 +129,14 @@ class PopulationView:
         for number in self.numbers:
             _state.config[number].update(parameters)
         bench.log("set", circuits=self.numbers, names=list(parameters))
+
+    def get(self, names):
+        """A list of names, of one cell. Numbers come back as floats."""
+        _check_names(names, circuits.LIMITS)
+        (number,) = self.numbers
+        if number in _state.unmapped:
+            raise RuntimeError("Initial config not yet applied.")
+        return [float(_state.config[number][name]) for name in names]
 
     def record(self, variables, *, device="madc"):
         """As in the original, a circuit never leaves the CADC's list, and is entered only once."""
@@ -187,9 +200,12 @@ class Population(PopulationView):
 
 class Projection:
     def __init__(self, source, target, connector, synapse_type, receptor_type="excitatory"):
-        if not isinstance(connector, AllToAllConnector) or receptor_type != "excitatory":
+        if not isinstance(connector, AllToAllConnector):
             raise NotImplementedError
+        if receptor_type not in ("excitatory", "inhibitory"):
+            raise ConnectionError("receptor_type must be one of excitatory, inhibitory")
         self.source, self.numbers = source, target.numbers
+        self.inhibits = receptor_type == "inhibitory"
         self._take(synapse_type.weight)
         _state.projections.append(self)
         _state.weights = None
@@ -204,15 +220,18 @@ class Projection:
         shape = self.source.size, len(self.numbers)
         if np.shape(weight) not in ((), shape):
             raise ValueError(f"weights must have the shape {shape}")
-        self.weights = np.broadcast_to(np.rint(weight), shape)
-        if self.weights.min() < 0 or self.weights.max() > 63:
+        weights = np.broadcast_to(np.rint(weight), shape)
+        if (weights > 0 if self.inhibits else weights < 0).any():
+            raise ConnectionError("Weights must be positive, and negative for inhibitory synapses")
+        if np.abs(weights).max() > 63:
             raise ValueError("one synapse holds a weight from 0 to 63")
+        self.weights = weights
 
 
 def _segment(numbers=range(512)):
     segment = neo.Segment()
     segment.irregularlysampledsignals.extend(
-        [signal for (_, number), signal in _state.signals.items() if number in numbers]
+        [signal for (_, _, number), signal in sorted(_state.signals.items()) if number in numbers]
     )
     return segment
 
@@ -224,11 +243,14 @@ def _route():
         own = [x for each in _state.projections if each.source is source for x in each.numbers]
         source.first = len(targets)
         targets += [own] * source.size
-    rows, _state.weights = synapses.place_shared(targets), {}
+    inhibiting = [each.source for each in _state.projections if each.inhibits]
+    inhibitory = {x.first + i for x in inhibiting for i in range(x.size)}
+    rows, _state.weights = synapses.place_shared(targets, inhibitory), {}
     for each in _state.projections:
         own = rows[each.source.first : each.source.first + each.source.size]
         taken = np.array([[row[number] for number in each.numbers] for row in own])
-        _state.weights[each] = synapses.strength(taken, np.array(each.numbers))
+        strengths = synapses.strength(taken, np.array(each.numbers))
+        _state.weights[each] = 1 if bench.setting("equal_synapses") else strengths
     bench.log("map", projections=len(_state.projections))
 
 
@@ -252,8 +274,8 @@ def _place():
     return executions
 
 
-def _map(runtime):
-    """The new API takes spikes only from sources that changed, and only those within the run."""
+def _map(start, stop):
+    """The new API takes spikes only from sources that changed, and only those of the snippet."""
     executions = _place()
     _state.unmapped.clear()
     if bench.reloads_calibration() and _state.calibration:
@@ -266,7 +288,8 @@ def _map(runtime):
     for source in _state.sources:
         if source.has_changed or not is_new_api:
             times = source.spike_times
-            source.loaded, source.has_changed = times[(times >= 0) & (times < runtime)], False
+            source.loaded = times[(times >= start) & (times < stop)] - start
+            source.has_changed = False
     for values in _state.config.values():
         for name, value in values.items():
             if not 0 <= int(value) <= circuits.LIMITS[name]:
@@ -274,38 +297,73 @@ def _map(runtime):
     return executions
 
 
-def run(runtime, command=RunCommand.EXECUTE):
-    began = time.monotonic()
-    if command is RunCommand.PREPARE:
-        helper.connection_is_open = bench.is_new_api()
-        _map(0)
-        return
-    if command is not RunCommand.EXECUTE or runtime is None:
-        raise ValueError("No experiment scheduled for execution yet.")
-    if _state.has_run:
-        raise RuntimeError("Call `pynn.reset()` before calling `pynn.run()` again.")
+def _append(runtime):
+    """Queues a snippet with the network as it is now. Its spikes are in µs of the whole run."""
     if not bench.is_new_api() and (forgotten := _state.cadc - _state.observed):
         raise KeyError(forgotten.pop())
-    helper.connection_is_open = True
-    executions = _map(runtime)
-    _state.has_run = True
-    os.write(1, b"INFO  grenade.run \xff\x00 a native log without a line break")
+    helper.connection_is_open |= bench.is_new_api()
+    start = _state.snippets[-1].stop if _state.snippets else 0
+    executions = _map(start, start + runtime)
     spikes = [
-        (number, weight, 1000 * each.source.loaded)
+        (number, weight, 1000 * (start + each.source.loaded))
         for each in _state.projections
         if len(each.source.loaded)
         for number, weight in zip(
             each.numbers, (_state.weights[each] * each.weights).sum(axis=0), strict=True
         )
     ]
-    analog = [[values[name] for name in circuits.ANALOG] for values in _state.config.values()]
+    config = {number: dict(values) for number, values in _state.config.items()}
+    _state.snippets.append(
+        SimpleNamespace(
+            start=start, stop=start + runtime, executions=executions, spikes=spikes, config=config
+        )
+    )
+
+
+def _current_changes():
+    """(cell, change, µs). Only the first snippet's analog values get the time to settle."""
+    changes, switches = [], ("constant_current_enable", "constant_current_type")
+    for number, settled in _state.snippets[0].config.items():
+        before = 0
+        for snippet in _state.snippets:
+            values = snippet.config[number]
+            if any(values[x] != settled[x] for x in values.keys() - {*switches, *circuits.ANALOG}):
+                raise NotImplementedError("only currents are switched between snippets")
+            now = circuits.current(settled | {name: values[name] for name in switches})
+            if now != before:
+                changes.append((number, now - before, 1000 * snippet.start))
+            before = now
+    return changes
+
+
+def run(runtime, command=RunCommand.EXECUTE):
+    began = time.monotonic()
+    if command is RunCommand.PREPARE:
+        helper.connection_is_open = bench.is_new_api()
+        _map(0, 0)
+        return
+    if not isinstance(command, RunCommand):
+        raise ValueError("Passed command is invalid.")
+    if runtime is not None:
+        _append(runtime)
+    elif command is RunCommand.APPEND or not _state.snippets:
+        raise ValueError("No experiment scheduled for execution yet.")
+    if command is RunCommand.APPEND:
+        return
+    if _state.has_run:
+        raise RuntimeError("Call `pynn.reset()` before calling `pynn.run()` again.")
+    helper.connection_is_open = _state.has_run = True
+    os.write(1, b"INFO  grenade.run \xff\x00 a native log without a line break")
+    first, runtime = _state.snippets[0], _state.snippets[-1].stop
+    spikes, changes = [x for each in _state.snippets for x in each.spikes], _current_changes()
+    analog = [[values[name] for name in circuits.ANALOG] for values in first.config.values()]
     sampled = sorted(_state.cadc & _state.selected & _state.observed)
     if _state.recorded and bench.is_new_api():
         if runtime * _BYTES_PER_MS > bench.setting("memory"):
             raise MemoryError
         time.sleep(runtime * bench.setting("seconds_per_ms"))
-    for placed in executions:
-        _execute(placed, spikes, 1000 * runtime, sampled)
+    for placed in first.executions:
+        _execute(placed, (spikes, changes), 1000 * runtime, sampled)
     settled, _state.analog = analog != _state.analog, analog
     bench.log(
         "run",
@@ -313,37 +371,39 @@ def run(runtime, command=RunCommand.EXECUTE):
         sampled=sampled,
         spikes=[(number, times.round(3).tolist()) for number, _, times in spikes],
         ms=runtime,
+        snippets=len(_state.snippets),
         settled=settled,
         began=began,
         ended=time.monotonic(),
     )
 
 
-def _execute(placed, spikes, duration, sampled):
+def _execute(placed, stimuli, duration, sampled):
     """Runs the cells that are `placed`, each with its values on the circuit where it has landed."""
-    config = faults.as_built({circuit: _state.config[cell] for cell, circuit in placed.items()})
-    spikes = [(placed[cell], *rest) for cell, *rest in spikes if cell in placed]
+    settled = _state.snippets[0].config
+    config = faults.as_built({circuit: settled[cell] for cell, circuit in placed.items()})
+    stimuli = [[(placed[cell], *rest) for cell, *rest in own if cell in placed] for own in stimuli]
     fast, slow = ([placed[x] for x in own if x in placed] for own in (_state.recorded, sampled))
     cores = circuits.cores(config, fast + slow, **bench.setting("analog"))
     cells = {circuit: cell for cell, circuit in placed.items()}
     for device, read, numbers in ("madc", _read_fast_adc, fast), ("cadc", _read_cadc, slow):
-        readings = read(cores, spikes, duration, sorted(numbers))
+        readings = read(cores, stimuli, duration, sorted(numbers))
         _deliver(device, {cells[circuit]: each for circuit, each in readings.items()})
 
 
-def _read_fast_adc(cores, spikes, duration, numbers):
+def _read_fast_adc(cores, stimuli, duration, numbers):
     readings = {}
     for turn, number in enumerate(numbers):
         shared = bench.is_new_api(), _state.generator, turn, len(numbers)
-        readings[number] = faults.strike(*cores[number].sample(spikes, number, duration, *shared))
+        readings[number] = faults.strike(*cores[number].sample(stimuli, number, duration, *shared))
     return faults.read_out(readings, 1023)
 
 
-def _read_cadc(cores, spikes, duration, numbers):
+def _read_cadc(cores, stimuli, duration, numbers):
     readings, settings, was_reset = {}, bench.setting("cadc"), bench.is_new_api()
     for number in numbers:
         times = cadc.sample_times(number, duration)
-        voltage = cores[number].voltage(spikes, number, times, duration, was_reset)
+        voltage = cores[number].voltage(stimuli, number, times, duration, was_reset)
         readings[number] = faults.strike(
             times, cadc.convert(number, voltage, _state.generator, **settings)
         )
@@ -352,21 +412,26 @@ def _read_cadc(cores, spikes, duration, numbers):
 
 
 def _deliver(device, readings):
+    """Each snippet gives a signal of its own, with times from the start of the run."""
     neurons = [each for each in _state.populations if not each.is_source]
     indices = {number: i for each in neurons for i, number in enumerate(each.numbers)}
+    starts = [1000 * each.start for each in _state.snippets[1:]]
     for number, (times, values) in readings.items():
-        _state.signals[device, number] = neo.IrregularlySampledSignal(
-            (times / 1000).astype(np.float32),
-            values.astype(np.float32),
-            units=quantities.dimensionless,
-            time_units=quantities.ms,
-            name="v",
-            device=device,
-            array_annotations={"channel_index": [indices[number]]},
-        )
+        cuts = np.searchsorted(times, starts)
+        parts = zip(np.split(times, cuts), np.split(values, cuts), strict=True)
+        for snippet, (own_times, own_values) in enumerate(parts):
+            _state.signals[snippet, device, number] = neo.IrregularlySampledSignal(
+                (own_times / 1000).astype(np.float32),
+                own_values.astype(np.float32),
+                units=quantities.dimensionless,
+                time_units=quantities.ms,
+                name="v",
+                device=device,
+                array_annotations={"channel_index": [indices[number]]},
+            )
 
 
 def reset():
     if _state.signals:
         _state.segments.append(_segment())
-    _state.has_run, _state.signals = False, {}
+    _state.has_run, _state.signals, _state.snippets = False, {}, []

@@ -4,6 +4,7 @@ import numpy as np
 
 TAU_SYN = 10.0
 STEPS_PER_WEIGHT = 0.14
+STEPS_PER_CURRENT_CODE = 0.027
 SAMPLE_US = 0.034
 NOISE = 0.6
 _THRESHOLD = 60.0
@@ -21,9 +22,14 @@ ANALOG = {
     "multicompartment_i_bias_nmda",
     "excitatory_input_i_bias_gm",
     "excitatory_input_i_bias_tau",
+    "inhibitory_input_i_bias_gm",
+    "inhibitory_input_i_bias_tau",
+    "constant_current_i_offset",
 }
 _FLAGS = [
     "threshold_enable",
+    "constant_current_enable",
+    "constant_current_type",
     "leak_enable_division",
     "leak_enable_multiplication",
     "reset_enable_division",
@@ -56,6 +62,8 @@ def calibrated(number):
         "reset_enable_multiplication": True,
         "excitatory_input_i_bias_gm": 500,
         "excitatory_input_i_bias_tau": _calibrated_tau(number),
+        "inhibitory_input_i_bias_gm": 500,
+        "inhibitory_input_i_bias_tau": _calibrated_tau(number, "inhibitory"),
         "membrane_capacitance_capacitance": 63,
         "threshold_enable": True,
         "leak_enable_division": number % 3 == 0,
@@ -65,13 +73,19 @@ def calibrated(number):
     }
 
 
-def _calibrated_tau(number):
-    return 60 + 7 * number % 41
+def _calibrated_tau(number, receptor="excitatory"):
+    return 60 + (7 * number + 20 * (receptor == "inhibitory")) % 41
 
 
-def tau_syn(number, dac):
-    """Each circuit needs a DAC value of its own for TAU_SYN."""
-    return TAU_SYN * (_calibrated_tau(number) + 10) / (dac + 10)
+def tau_syn(number, dac, receptor="excitatory"):
+    """Each circuit and receptor needs a DAC value of its own for TAU_SYN."""
+    return TAU_SYN * (_calibrated_tau(number, receptor) + 10) / (dac + 10)
+
+
+def current(values):
+    """In ADC steps per µs. Type 1 is a sink."""
+    sign = values["constant_current_enable"] * (1 - 2 * values["constant_current_type"])
+    return sign * STEPS_PER_CURRENT_CODE * values["constant_current_i_offset"]
 
 
 def capacitance(code):
@@ -177,13 +191,19 @@ class Core:
     def _shape_at(self, number):
         return self._shapes[self._node["membrane", number]]
 
-    def response(self, stimulated, recorded, times):
+    def response(self, stimulated, recorded, times, receptor="excitatory"):
         """The voltage at one circuit after a spike of weight 1 into another."""
         weights = self._shape_at(stimulated) * self._shape_at(recorded)
-        tau = tau_syn(stimulated, self._config[stimulated]["excitatory_input_i_bias_tau"])
+        values = self._config[stimulated]
+        tau = tau_syn(stimulated, values[f"{receptor}_input_i_bias_tau"], receptor)
         kernels = np.exp(-times / tau) - np.exp(-self._rates[:, None] * times)
-        gain = STEPS_PER_WEIGHT * self._config[stimulated]["excitatory_input_i_bias_gm"] / 500
+        gain = STEPS_PER_WEIGHT * values[f"{receptor}_input_i_bias_gm"] / 500
         return gain * (weights / (self._rates - 1 / tau)) @ kernels
+
+    def _charging(self, stimulated, recorded, times):
+        """The voltage at one circuit after a unit current into another was switched on."""
+        weights = self._shape_at(stimulated) * self._shape_at(recorded) / self._rates
+        return weights @ -np.expm1(-self._rates[:, None] * times)
 
     def _without_input(self, recorded, times, was_reset):
         rates = self._rates[:, None]
@@ -191,24 +211,34 @@ class Core:
         modes = was_reset * self._reset * left + _STRAY_CURRENT * (1 - left) / rates
         return (self._uniform * self._shape_at(recorded)) @ modes
 
-    def sample(self, spikes, recorded, duration, was_reset, generator, turn=0, sites=1):
+    def sample(self, stimuli, recorded, duration, was_reset, generator, turn=0, sites=1):
         """Times and values of the fast ADC. It takes its `sites` in turns, so each gets a share."""
         times = np.arange(0.7 + turn * SAMPLE_US, duration, sites * SAMPLE_US)
-        voltage = self.voltage(spikes, recorded, times, duration, was_reset)
+        voltage = self.voltage(stimuli, recorded, times, duration, was_reset)
         voltage += NOISE * generator.standard_normal(len(times), np.float32)
         chance = generator.random(len(times), np.float32)
         arrived = chance > 0.02
         return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)
 
-    def voltage(self, spikes, recorded, times, duration, was_reset):
-        """In steps of the fast ADC. `spikes` holds (circuit, total weight, times)."""
+    def voltage(self, stimuli, recorded, times, duration, was_reset):
+        """In steps of the fast ADC.
+
+        `stimuli` are spikes as (circuit, total weight, times), and the changes of the constant
+        currents as (circuit, change, time).
+        """
+        spikes, changes = stimuli
         coarse = np.expm1(np.linspace(0, np.log(duration), 200))
         voltage = np.interp(times, coarse, self._without_input(recorded, coarse, was_reset))
+        for stimulated, change, at in changes:
+            if stimulated in self._config:
+                charging = self._charging(stimulated, recorded, coarse)
+                voltage += change * np.interp(times - at, coarse, charging)
         coarse = np.expm1(np.linspace(0, np.log(600), 400))
         for stimulated, weight, spike_times in spikes:
             if stimulated not in self._config:
                 continue
-            epsp = weight * self.response(stimulated, recorded, coarse)
+            receptor = "inhibitory" if weight < 0 else "excitatory"
+            epsp = weight * self.response(stimulated, recorded, coarse, receptor)
             for spike in spike_times:
                 reached = slice(*np.searchsorted(times, [spike, spike + coarse[-1]]))
                 voltage[reached] += np.interp(times[reached] - spike, coarse, epsp)

@@ -11,15 +11,29 @@ from urllib.request import urlopen
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Network, Tuning
-from dendrotune.backends.pynn.child.packing import pack, pack_sweeps
-from dendrotune.backends.pynn.child.readings import BadTrace, Clipped, check_samples, check_trials
+from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Network, Pulse, Tuning
+from dendrotune.backends.pynn.child.packing import pack, pack_array, pack_sweeps, response_times
+from dendrotune.backends.pynn.child.readings import (
+    BadTrace,
+    Clipped,
+    check_response,
+    check_samples,
+    check_trials,
+)
 from dendrotune.features.bins import whole_window
 from dendrotune.hardware import cadc
-from dendrotune.hardware.schedule import HardwareRun, read_together, runs
+from dendrotune.hardware.schedule import (
+    LEAD_IN_US,
+    PROTOCOL_START_US,
+    PROTOCOL_TAIL_US,
+    HardwareRun,
+    read_together,
+    runs,
+)
 from dendrotune.observe.traces import (
     SPIKE_SAMPLE,
     TIMES,
+    WINDOW_US,
     Traces,
     amplitude,
     cut_trials,
@@ -31,6 +45,8 @@ Site = tuple[int, int]
 """A copy and one of its compartments."""
 Answer = dict[str, Any]
 """For one copy: its "result", or else an "error" and a "reason"."""
+Sources = tuple[int, list[int], list[float]]
+"""A compartment, and the weights and spike times of sources that fire together into it."""
 
 
 class NoNightlyCalibration(Exception):
@@ -125,6 +141,43 @@ class Chip:
         schedule = runs(1, spikes)
         return self._read(tunings, compartments, [site], schedule, lambda x: x[0], summary)
 
+    def play(
+        self,
+        tunings: list[Tuning],
+        recorded: list[int],
+        duration: float,
+        repeats: int,
+        tuned: list[Sources],
+        added: list[Sources],
+        pulses: list[Pulse],
+    ) -> list[list[str]]:
+        """For each repeat and recorded compartment of one copy, its packed voltage."""
+        assert self._network
+        (tuning,) = tunings
+        layout, start = self._network.layouts[tuning["copy"]], PROTOCOL_START_US
+        inputs = {site: times for site, _, times in tuned}
+        inputs.update(enumerate((times for _, _, times in added), start=len(layout["active"])))
+        spike_times = {index: start + np.array(times) for index, times in inputs.items()}
+        pulses = [(number, start + on, start + off) for number, on, off in pulses]
+        self._network.tune(tunings, [(layout["active"][site], x) for site, x, _ in added])
+        sites, grid = {layout["recorded"][i]: i for i in recorded}, start + response_times(duration)
+        packed: list[dict[int, str]] = [{} for _ in range(repeats)]
+        for group in read_together(list(sites)):
+            for repeat in packed:
+                end = start + duration + PROTOCOL_TAIL_US
+                signals = self._network.run(FAST_ADC, group, spike_times, end, pulses)
+                self._still_working()
+                for number in group:
+                    times, voltage = signals[number]
+                    check_samples(sites[number], times, start, start + duration)
+                    rest = voltage[(times > LEAD_IN_US) & (times < start)].mean()
+                    check_response(sites[number], rest, voltage[times >= start])
+                    order = times.argsort(kind="stable")
+                    repeat[sites[number]] = pack_array(
+                        np.interp(grid, times[order], voltage[order])
+                    )
+        return [[repeat[i] for i in recorded] for repeat in packed]
+
     def sample(self, tunings: list[Tuning], inputs: list[int], spikes: int) -> list[str]:
         """For each copy, its packed sweeps."""
         assert self._network
@@ -201,7 +254,8 @@ class Chip:
             for number, (copy, compartment) in sites.items():
                 times, voltage = signals[number]
                 try:
-                    check_samples(compartment, times, run)
+                    last = run.spike_times.max() + WINDOW_US * 3 / 4
+                    check_samples(compartment, times, run.spike_times.min(), last)
                     trials = cut_trials(times, voltage, run.spike_times)
                     check_trials(compartment, trials)
                 except (BadTrace, Clipped) as error:

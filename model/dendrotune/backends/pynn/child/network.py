@@ -1,6 +1,8 @@
 """Copies of one neuron as a PyNN network, in a call order that suits pynn_brainscales before and
 since June 2026. Circuits go by their number on the chip, and times are in µs."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, TypedDict
 
 import numpy as np
@@ -11,6 +13,16 @@ FAST_ADC, CADC = "madc", "cadc"
 Signals = dict[int, tuple[Floats, Floats]]
 """Times and values, by circuit."""
 _NO_RESET = {"reset_i_bias": 0, "reset_enable_division": True, "reset_enable_multiplication": False}
+_EXCITATORY_TAU, _INHIBITORY_TAU = "excitatory_input_i_bias_tau", "inhibitory_input_i_bias_tau"
+_HIGHEST_CODE = 1022
+Added = tuple[int, list[int]]
+"""A circuit, and the weights of more sources for it, which are of one sign."""
+Pulse = tuple[int, float, float]
+"""A circuit, and from when to when its current is on."""
+
+
+class OutOfRange(Exception):
+    """With this calibration, the chip cannot give a stimulus."""
 
 
 class Layout(TypedDict):
@@ -28,8 +40,8 @@ class Tuning(TypedDict):
     copy: int
     parameters: list[dict[str, int]]
     """For each of the copy's circuits."""
-    weights: list[int]
-    """For each compartment."""
+    weights: list[list[int]]
+    """For each compartment and source."""
 
 
 def _check_that_values_last(pynn: Any) -> None:
@@ -59,6 +71,7 @@ class Network:
         self._index = {number: i for i, number in enumerate(self._numbers)}
         self._targets = [sorted(x) for x in zip(*(each["active"] for each in layouts), strict=True)]
         self._tunings: dict[int, Tuning] = {}
+        self._added: list[Added] = []
         self._is_set_up = False
 
     def build(self) -> None:
@@ -69,26 +82,26 @@ class Network:
         cell = pynn.cells.HXNeuron(threshold_enable=False)
         self._population = pynn.Population(len(self._numbers), cell)
         self._circuits = {number: self._view([number]) for number in self._numbers}
-        self._sources = [
-            pynn.Population(self._sources_each, pynn.cells.SpikeSourceArray(spike_times=[]))
-            for _ in self._targets
-        ]
+        self._sources: list[Any] = []
         self._projections = [
-            pynn.Projection(
-                source,
-                self._view(targets),
-                pynn.AllToAllConnector(),
-                synapse_type=pynn.standardmodels.synapses.StaticSynapse(
-                    weight=self._untuned_weight
-                ),
-            )
-            for source, targets in zip(self._sources, self._targets, strict=True)
+            self._project(self._sources_each, targets, self._untuned_weight)
+            for targets in self._targets
         ]
+        # These come last, so that the others keep their synapses.
+        for number, weights in self._added:
+            added = self._project(len(weights), [number], min(weights))
+            added.set(weight=np.array(weights, float)[:, None])
         self.has_cadc = self._knows_the_cadc()
         # Since July 2026, the calibration is applied here, and nothing can be set before.
         pynn.run(None, pynn.RunCommand.PREPARE)
         self._written: dict[int, dict[str, int]] = {number: {} for number in self._numbers}
-        self._weights = [dict.fromkeys(each, self._untuned_weight) for each in self._targets]
+        self._calibrated_taus = {
+            number: self._circuits[number].get([_EXCITATORY_TAU, _INHIBITORY_TAU])
+            for number, weights in self._added
+            if min(weights) < 0
+        }
+        untuned = [self._untuned_weight] * self._sources_each
+        self._weights = [dict.fromkeys(each, untuned) for each in self._targets]
         self._firing: set[int] = set()
         self._recording: tuple[str, list[int]] = FAST_ADC, []
 
@@ -97,35 +110,67 @@ class Network:
             self._is_set_up = False
             self._pynn.end()
 
-    def tune(self, tunings: list[Tuning]) -> None:
+    def tune(self, tunings: list[Tuning], added: Sequence[Added] = ()) -> None:
         """Sets these copies' values for the runs from here on. The others stay as they are."""
         self._tunings.update((each["copy"], each) for each in tunings)
+        if list(added) != self._added:
+            self._added = list(added)
+            self.build()
 
     def run(
-        self, device: str, circuits: list[int], spike_times: dict[int, Floats], duration: float
+        self,
+        device: str,
+        circuits: list[int],
+        spike_times: dict[int, Floats],
+        duration: float,
+        pulses: Sequence[Pulse] = (),
     ) -> Signals:
         """Makes one hardware run, and returns the samples of these circuits.
 
-        `spike_times` are by compartment. A circuit of which nothing arrived has no samples.
+        `spike_times` are by input: first the compartments' own, then the added ones. Pulses end
+        before the run does. A circuit of which nothing arrived has no samples.
         """
         self._select(device, sorted(circuits))
         self._write_changes()
         for idle in self._firing - set(spike_times):
             self._sources[idle].set(spike_times=[])
         self._firing = set(spike_times)
-        # Since June 2026, a source that was not set after PREPARE stays silent, with no error.
-        for site, times in spike_times.items():
-            self._sources[site].set(spike_times=(times / 1000).tolist())
-        self._pynn.run(duration / 1000)
+        # PyNN has no current source, so each edge of a pulse begins a new snippet of the run.
+        edges = sorted({0.0, duration, *(edge for _, *both in pulses for edge in both)})
+        commands = self._pynn.RunCommand
+        for start, stop in pairwise(edges):
+            flowing = {number for number, on, off in pulses if on <= start < off}
+            for number, _, _ in pulses:
+                self._write(number, {"constant_current_enable": number in flowing})
+            # Since June 2026, a source that was not set for a snippet repeats the spikes of the one
+            # before, or stays silent after PREPARE, with no error.
+            for index, times in spike_times.items():
+                self._sources[index].set(spike_times=(times / 1000).tolist())
+            command = commands.APPEND if stop < duration else commands.EXECUTE
+            self._pynn.run((stop - start) / 1000, command)
         # reset() would lose the traces.
         signals = self._population.get_data(clear=True).segments[-1].irregularlysampledsignals
         self._pynn.reset()
-        found: Signals = dict.fromkeys(circuits, (np.empty(0), np.empty(0)))
+        snippets = {number: [(np.empty(0), np.empty(0, np.float32))] for number in circuits}
         for each in signals:
             number = self._numbers[each.array_annotations["channel_index"][0]]
             times = np.multiply(each.times.magnitude, 1000, dtype=float)
-            found[number] = times, each.magnitude[:, 0]
-        return found
+            snippets.setdefault(number, []).append((times, each.magnitude[:, 0]))
+        return {
+            number: (np.concatenate([t for t, _ in own]), np.concatenate([v for _, v in own]))
+            for number, own in snippets.items()
+        }
+
+    def _project(self, sources: int, targets: list[int], weight: int) -> Any:
+        pynn = self._pynn
+        self._sources.append(pynn.Population(sources, pynn.cells.SpikeSourceArray(spike_times=[])))
+        return pynn.Projection(
+            self._sources[-1],
+            self._view(targets),
+            pynn.AllToAllConnector(),
+            synapse_type=pynn.standardmodels.synapses.StaticSynapse(weight=weight),
+            receptor_type="inhibitory" if weight < 0 else "excitatory",
+        )
 
     def _view(self, circuits: list[int]) -> Any:
         return self._pynn.PopulationView(self._population, [self._index[x] for x in circuits])
@@ -157,14 +202,32 @@ class Network:
         for copy, tuning in self._tunings.items():
             layout = self.layouts[copy]
             for number, wanted in zip(layout["circuits"], tuning["parameters"], strict=True):
-                written = self._written[number]
-                if changes := {name: x for name, x in wanted.items() if written.get(name) != x}:
-                    self._circuits[number].set(**changes)
-                    written.update(changes)
+                self._write(number, wanted | self._inhibition(number, wanted))
             for site, number in enumerate(layout["active"]):
                 weights[site][number] = tuning["weights"][site]
         for projection, old, new in zip(self._projections, self._weights, weights, strict=True):
             if new != old:
-                by_target = np.array(list(new.values()), float)
-                projection.set(weight=np.tile(by_target, (self._sources_each, 1)))
+                projection.set(weight=np.array(list(new.values()), float).T)
         self._weights = weights
+
+    def _write(self, number: int, wanted: dict[str, int]) -> None:
+        written = self._written[number]
+        if changes := {name: x for name, x in wanted.items() if written.get(name) != x}:
+            self._circuits[number].set(**changes)
+            written.update(changes)
+
+    def _inhibition(self, number: int, wanted: dict[str, int]) -> dict[str, int]:
+        """Keeps an inhibited circuit's two time constants equal, if the excitatory one is tuned.
+
+        They are equal at their calibrated codes, so those keep their ratio.
+        """
+        if number not in self._calibrated_taus or _EXCITATORY_TAU not in wanted:
+            return {}
+        excitatory, inhibitory = (max(1, int(x)) for x in self._calibrated_taus[number])
+        code = round(wanted[_EXCITATORY_TAU] * inhibitory / excitatory)
+        if code > _HIGHEST_CODE:
+            raise OutOfRange(
+                f"the inhibition of circuit {number} can follow a synapse code from 0 to "
+                f"{_HIGHEST_CODE * excitatory // inhibitory}, not {wanted[_EXCITATORY_TAU]}"
+            )
+        return {_INHIBITORY_TAU: code}

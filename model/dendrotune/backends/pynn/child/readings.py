@@ -3,12 +3,10 @@
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.hardware.schedule import HardwareRun
 from dendrotune.observe.traces import (
     BASELINE_US,
     SAMPLES_PER_US,
     SPIKE_SAMPLE,
-    WINDOW_US,
     spike_triggered_average,
 )
 
@@ -34,16 +32,14 @@ class BadTrace(Exception):
     """Samples are missing, which is all that shows of a lost link to the chip."""
 
 
-def check_samples(compartment: int, times: Floats, run: HardwareRun) -> None:
-    """Raises BadTrace unless the samples cover the run without a gap."""
+def check_samples(compartment: int, times: Floats, start: float, stop: float) -> None:
+    """Raises BadTrace unless the samples cover that time and a baseline, without a gap."""
     trace = f"the trace of compartment {compartment}"
     if len(times) < 2:
         raise BadTrace(f"{trace} is empty")
     first, last = times.min(), times.max()
-    if first > run.spike_times.min() - BASELINE_US / 2 or (
-        last < run.spike_times.max() + WINDOW_US * 3 / 4
-    ):
-        raise BadTrace(f"{trace} is short: {first:.0f} to {last:.0f} of {run.duration:.0f} µs")
+    if first > start - BASELINE_US / 2 or last < stop:
+        raise BadTrace(f"{trace} is short: {first:.0f} to {last:.0f} of {stop:.0f} µs")
     if (gap := np.diff(times).max()) > _LONGEST_GAP_US:
         raise BadTrace(f"{trace} has a gap of {gap:.0f} µs")
 
@@ -54,14 +50,33 @@ def check_trials(compartment: int, trials: Floats) -> None:
         raise Clipped(f"compartment {compartment} {problem}")
 
 
+def check_response(compartment: int, rest: float, voltage: Floats) -> None:
+    """Raises Clipped unless the response to a protocol is within range."""
+    if problem := _unusable_rest(rest):
+        raise Clipped(f"compartment {compartment} {problem}")
+    if _reaches_adc_limits(voltage):
+        raise Clipped(f"compartment {compartment} is clipped by the ADC; weaken the stimuli")
+
+
+def _reaches_adc_limits(values: Floats) -> bool:
+    return bool(np.nanmin(values) <= _ADC_RANGE[0] or np.nanmax(values) >= _ADC_RANGE[1])
+
+
+def _unusable_rest(rest: float) -> str | None:
+    lowest, highest = _USABLE_REST
+    if lowest <= rest <= highest:
+        return None
+    return (
+        f"rests at {rest:.0f} ADC steps, outside the usable {lowest} to {highest}; "
+        "raise its leak, or check the calibration"
+    )
+
+
 def _rest_problem(trials: Floats) -> str | None:
     baselines = np.nanmean(trials[..., :SPIKE_SAMPLE], axis=-1)
-    rest, (lowest, highest) = baselines[0, 0], _USABLE_REST
-    if not lowest <= rest <= highest:
-        return (
-            f"rests at {rest:.0f} ADC steps, outside the usable {lowest} to {highest}; "
-            "raise its leak, or check the calibration"
-        )
+    rest = baselines[0, 0]
+    if problem := _unusable_rest(rest):
+        return problem
     # From the second spike on, an input's baselines all hold the same tail of earlier EPSPs.
     drift = np.ptp(baselines[:, 1:], axis=1).max() if baselines.shape[1] > 1 else 0.0
     left = np.abs(np.nanmean(trials[..., -BASELINE_US * SAMPLES_PER_US // 2 :], axis=-1) - rest)
@@ -73,7 +88,7 @@ def _rest_problem(trials: Floats) -> str | None:
 
 def _clipping(trials: Floats) -> str | None:
     advice = "lower the weight or the number of sources"
-    if np.nanmin(trials) <= _ADC_RANGE[0] or np.nanmax(trials) >= _ADC_RANGE[1]:
+    if _reaches_adc_limits(trials):
         return f"is clipped by the ADC; {advice}"
     for average in spike_triggered_average(trials):
         if _has_flat_top(average):
