@@ -25,12 +25,15 @@ class Synapse(NamedTuple):
     is_inhibitory: bool = False
 
 
+def can_route(synapses: list[Synapse]) -> bool:
+    """Whether sources fit that end there, in this order."""
+    return all(_fits([x for x in synapses if x.circuit // CIRCUITS_PER_ROW == i]) for i in (0, 1))
+
+
 def room_for(wanted: Synapse, taken: list[Synapse]) -> int:
     """How many more sources can end there, after these."""
-    row = wanted.circuit // CIRCUITS_PER_ROW
-    beside = [each for each in taken if each.circuit // CIRCUITS_PER_ROW == row]
     counts = range(1, _BUSES * _DRIVERS_PER_BUS * _ROWS_PER_DRIVER + 1)
-    return bisect_left(counts, True, key=lambda count: not _fits(beside + [wanted] * count))
+    return bisect_left(counts, True, key=lambda count: not can_route(taken + [wanted] * count))
 
 
 def most_sources_for(placement: Placement) -> int:

@@ -2,15 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 from dendrotune.errors import InputError
 from dendrotune.hardware.placement import Configuration, Placement
-from dendrotune.hardware.routing import Synapse, room_for
-from dendrotune.hardware.schedule import LONGEST_PROTOCOL_US
-from dendrotune.limits import DAC_MAX
-from dendrotune.protocols import CurrentStep, Protocol, SpikeTrain
+from dendrotune.hardware.routing import Synapse, can_route, room_for
+from dendrotune.protocols import Protocol, SpikeTrain
 
 _HIGHEST_WEIGHT = 63
 _TICKS_PER_US = 125
@@ -31,7 +28,7 @@ class Stimuli:
     tuned: list[Sources]
     """What goes through the synapses of the tuning: at most one for each compartment."""
     added: list[Sources]
-    """What needs synapses of its own."""
+    """What needs synapses of its own. Sources with no positive weight inhibit."""
     currents: dict[int, Configuration]
     """The setting of each current source that is used, by circuit."""
     pulses: list[tuple[int, float, float]]
@@ -39,13 +36,8 @@ class Stimuli:
 
     @classmethod
     def of(cls, protocol: Protocol, placement: Placement, sources: int) -> "Stimuli":
-        """`sources` is how many each compartment had in the tuning."""
-        if protocol.duration > LONGEST_PROTOCOL_US:
-            raise InputError(
-                f"BrainScaleS-2 can record for up to {LONGEST_PROTOCOL_US} µs of its own time, "
-                f"not {protocol.duration:g}"
-            )
-        active, steps = placement.active, _checked_steps(protocol)
+        """`sources` is how many each compartment had in the tuning. Its steps are possible ones."""
+        active, steps = placement.active, [x for x in protocol.steps if x.code]
         currents: dict[int, Configuration] = {
             active[x.site]: {
                 "constant_current_i_offset": abs(x.code),
@@ -53,62 +45,70 @@ class Stimuli:
             }
             for x in steps
         }
-        pulses = [(active[x.site], x.start, x.stop) for x in steps]
-        return cls(*_sources(protocol.trains, active, sources), currents, pulses)
+        pulses = [
+            (active[x.site], _on_clock(x.start), _on_clock(min(x.stop, protocol.duration)))
+            for x in steps
+            if x.start < protocol.duration
+        ]
+        try:
+            tuned, added = _sources(protocol.trains, active, sources, spread=sources)
+        except InputError:
+            tuned, added = _sources(protocol.trains, active, sources, spread=1)
+        return cls(tuned, added, currents, pulses)
 
 
-def _checked_steps(protocol: Protocol) -> list[CurrentStep]:
-    """The steps that give a current, on the chip's clock."""
-
-    def on_clock(time: float) -> float:
-        return round(min(time, protocol.duration) * _TICKS_PER_US) / _TICKS_PER_US
-
-    steps = sorted(
-        x._replace(start=on_clock(x.start), stop=on_clock(x.stop)) for x in protocol.steps if x.code
-    )
-    for step in steps:
-        if abs(step.code) > DAC_MAX:
-            raise InputError(
-                f"BrainScaleS-2 can give compartment {step.site} a current with a code from "
-                f"{-DAC_MAX} to {DAC_MAX}, not {step.code}"
-            )
-    for first, second in pairwise(steps):
-        if first.site == second.site and (first.code != second.code or second.start < first.stop):
-            raise InputError(
-                f"BrainScaleS-2 can give compartment {first.site} only one amplitude of current "
-                "in a run, so its steps must be equally strong and must not overlap"
-            )
-    return steps
+def _on_clock(time: float) -> float:
+    return round(time * _TICKS_PER_US) / _TICKS_PER_US
 
 
 def _sources(
-    trains: tuple[SpikeTrain, ...], active: list[int], sources: int
+    trains: tuple[SpikeTrain, ...], active: list[int], sources: int, spread: int
 ) -> tuple[list[Sources], list[Sources]]:
-    """Each compartment's strongest excitation fills the tuning's synapses, whose gain is known."""
+    """The `tuned` and the `added` sources.
+
+    Synapses differ, so a compartment's strongest train of each sign always takes the same ones:
+    those of the tuning, or as many inhibitory ones. Any other is `spread` over at least so many.
+    """
     times: dict[tuple[int, int], list[float]] = defaultdict(list)
     for train in trains:
         if train.weight and train.times:
-            times[train.weight, train.site] += train.times
-    tuned: dict[int, Sources] = {}
-    added = []
+            times[train.site, train.weight] += train.times
     taken = [Synapse(circuit) for circuit in active for _ in range(sources)]
-    for (weight, site), when in sorted(times.items(), reverse=True):
-        within = 0
-        if weight > 0 and site not in tuned:
-            within = min(weight, sources * _HIGHEST_WEIGHT)
-            tuned[site] = Sources(site, _shares(within, sources), sorted(when))
-        if count := -(-abs(weight - within) // _HIGHEST_WEIGHT):
-            synapse = Synapse(active[site], weight < 0)
-            if count > room_for(synapse, taken):
-                lowest = -_HIGHEST_WEIGHT * room_for(Synapse(active[site], True), taken)
-                highest = within + _HIGHEST_WEIGHT * room_for(Synapse(active[site]), taken)
+    inhibitory = [each._replace(is_inhibitory=True) for each in taken]
+    signs = (1, -1) if can_route(taken + inhibitory) else (1,)
+    taken += inhibitory if -1 in signs else []
+    fixed = {
+        (site, sign): Sources(site, [0] * sources, [])
+        for sign in signs
+        for site in range(len(active))
+    }
+
+    def held(site: int, sign: int) -> int:
+        is_free = sign in signs and not fixed[site, sign].times
+        return is_free * sources * _HIGHEST_WEIGHT
+
+    def room(site: int, sign: int) -> int:
+        return room_for(Synapse(active[site], sign < 0), taken)
+
+    further = []
+    for site, weight in sorted(times, key=lambda key: -abs(key[1])):
+        sign, when = 1 if weight > 0 else -1, sorted(times[site, weight])
+        within = min(abs(weight), held(site, sign))
+        if left := abs(weight) - within:
+            count = max(spread, -(-left // _HIGHEST_WEIGHT))
+            if count > room(site, sign):
+                low, high = (x * (held(site, x) + _HIGHEST_WEIGHT * room(site, x)) for x in (-1, 1))
                 raise InputError(
                     f"beside its other inputs, BrainScaleS-2 can give compartment {site} a weight "
-                    f"from {lowest} to {highest}, not {weight}"
+                    f"from {low} to {high}, not {weight}"
                 )
-            taken += [synapse] * count
-            added.append(Sources(site, _shares(weight - within, count), sorted(when)))
-    return list(tuned.values()), added
+            taken += [Synapse(active[site], sign < 0)] * count
+            further.append(Sources(site, _shares(sign * left, count), when))
+        if within:
+            fixed[site, sign] = Sources(site, _shares(sign * within, sources), when)
+    tuned = [x for (_, sign), x in fixed.items() if sign > 0 and x.times]
+    added = [x for (_, sign), x in fixed.items() if sign < 0] + further
+    return tuned, added if any(x.times for x in added) else []
 
 
 def _shares(total: int, count: int) -> list[int]:

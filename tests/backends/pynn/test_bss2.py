@@ -123,7 +123,7 @@ def test_first_contact_catches_spikes_that_only_the_new_api_drops(rig, connect, 
     def naive(module):
         text = source_of(module).replace(".set(spike_times=(times / 1000).tolist())", "")
         return text.replace(
-            "Array(spike_times=[])", "Array(np.arange(1, 31) * 0.3 if _ == [0] else [])"
+            "Array(spike_times=[])", "Array(np.arange(1, 31) * 0.3 if targets == [0] else [])"
         )
 
     monkeypatch.setattr(process, "source_of", naive)

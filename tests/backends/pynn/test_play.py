@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
+import dendrotune
 from dendrotune.backends.base import BackendChoice, Request, Trial
 from dendrotune.backends.pynn.process import ChildFailed
 from dendrotune.backends.select import create_backend
@@ -14,8 +15,11 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.hardware.stimuli import Stimuli
 from dendrotune.hardware.wiring import wire
+from dendrotune.jobs.stimulate import StimulateSpec
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.protocols import CurrentStep, Protocol, SpikeTrain
+from dendrotune.storage.stimulation import read_protocol
+from tests.jobs.test_stimulate import PROTOCOLS, experiment, in_neuron
 from tests.standin.pynn_brainscales.brainscales2 import circuits, synapses
 
 TRIAL = Trial(0, 0, 0)
@@ -103,7 +107,6 @@ def test_the_chip_plays_every_stimulus(rig, connect, api):
     rig.configure(api=api, equal_synapses=True)
     backend = connect(rig.choice(first_circuit=10), neuron=SHAPE)
     rig.forget()
-    backend.uncounted_runs = 0
     silent = backend.play(SETTINGS, Protocol(70.03, (2, 0, 1)), TRIAL)
     rest = silent.voltages[0].mean(axis=1, keepdims=True)
     assert rest == pytest.approx(255, abs=7)
@@ -116,7 +119,7 @@ def test_the_chip_plays_every_stimulus(rig, connect, api):
         assert np.abs(errors).max() < 0.8, name
     assert (response.voltages[0] != response.voltages[1]).any()
     assert [[len(each) for each in repeat] for repeat in response.spikes] == [[0, 0, 0]] * 2
-    assert backend.uncounted_runs == len(rig.events("run")) == 2 + 5 * 2 * 2
+    assert len(rig.events("run")) == 2 + 5 * 2 * 2
     assert [run["snippets"] for run in rig.events("run")[-4:]] == [5] * 4
     assert [run["settled"] for run in rig.events("run")[-4:]] == [True, False, False, False]
 
@@ -134,19 +137,28 @@ def test_a_train_takes_the_synapses_of_the_tuning_and_leaves_nothing_behind(rig,
     # Compartment 0 lies on circuit 2, whose calibrated codes are 74 and 94.
     with pytest.raises(InputError, match="synapse code from 0 to 804, not 1000"):
         backend.play(np.where(SETTINGS == 45, 1000, SETTINGS), protocol, TRIAL)
-    for fault, words in ("gap", "has a gap"), ("clipped", "clipped by the ADC"):
-        rig.fail_next_run(fault)
-        with pytest.raises(ChildFailed, match=words):
-            backend.play(SETTINGS, Protocol(300.0, (1,)), TRIAL)
+    rig.fail_next_run("gap")
+    with pytest.raises(ChildFailed, match="has a gap"):
+        backend.play(SETTINGS, Protocol(300.0, (1,)), TRIAL)
+
+
+def test_an_ipsp_keeps_its_synapses_beside_other_inputs(rig, connect):
+    backend, ipsp = connect(rig.choice(), neuron=SHAPE), SpikeTrain(2, (20.0,), -120)
+    others = SpikeTrain(1, (90.0,), -300), SpikeTrain(2, (90.0,), -9), SpikeTrain(0, (90.0,), 700)
+    alone, beside = (
+        backend.play(SETTINGS, Protocol(100.0, (2,), trains), TRIAL).voltages[0, 0, 220:320].mean()
+        for trains in [(ipsp,), (*others, ipsp)]
+    )
+    assert alone < 240 and beside == pytest.approx(alone, abs=0.25)
 
 
 @pytest.mark.parametrize(
     ("protocol", "words"),
     [
-        (Protocol(16_000, (0,)), "up to 15690 µs"),
-        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, -1023),)), "-1022 to 1022, not -1023"),
-        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, 5), CurrentStep(1, 9, 20, 6))), "one amp"),
-        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, 5), CurrentStep(1, 8, 20, 5))), "overlap"),
+        (Protocol(16_000, (0,)), "at most 15,690 µs"),
+        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, -1023),)), "at most 1022"),
+        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, 5), CurrentStep(1, 9, 20, 6))), "only one"),
+        (Protocol(50, (0,), steps=(CurrentStep(1, 0, 9, 5), CurrentStep(1, 8, 20, 5))), "only one"),
         (Protocol(50, (0,), (SpikeTrain(1, (5,), 10**12),)), r"from -\d+ to \d+, not 1000"),
     ],
 )
@@ -171,10 +183,24 @@ def test_the_stated_range_of_weights_is_what_can_be_routed(compartments, sources
         found = stimuli(limit)
         weights = [x for each in found.tuned + found.added for x in each.weights]
         assert sum(weights) == limit and max(map(abs, weights)) == 63
-        targets = tuning + [[placement.active[1]]] * len(found.added[0].weights)
-        inhibitory = range(len(tuning), 9999) if limit < 0 else ()
+        added = [(x.site, max(x.weights) <= 0) for x in found.added for _ in x.weights]
+        targets = tuning + [[placement.active[site]] for site, _ in added]
+        signs = [inhibits for _, inhibits in [*added, added[-1]]]
+        inhibitory = set(len(tuning) + np.flatnonzero(signs))
         synapses.place_shared(targets, inhibitory)
         with pytest.raises(RuntimeError, match="do not fit"):
             synapses.place_shared([*targets, targets[-1]], inhibitory)
         with pytest.raises(InputError):
             stimuli(limit + np.sign(limit))
+
+
+def test_a_cell_that_was_tuned_on_the_chip_answers_as_it_does_in_neuron(rig):
+    run = dendrotune.run(experiment(budget=25), backend=rig.choice(), seed=2, journal=False)
+    protocol = PROTOCOLS["steps"] | PROTOCOLS["ipsp"]
+    rig.forget()
+    job = StimulateSpec(run, read_protocol(protocol)).on(rig.choice())
+    found = job.result()
+    true = in_neuron(protocol, found.times_ms)
+    assert np.sqrt(np.mean((found.voltages_mv - true) ** 2)) < 0.02 * np.abs(true).max()
+    first_contact = 2
+    assert len(rig.events("run")) - job.meter.hardware_runs in (0, first_contact)

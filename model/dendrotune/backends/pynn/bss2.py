@@ -13,6 +13,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.hardware.cost import chip_seconds
 from dendrotune.hardware.placement import Placement
 from dendrotune.hardware.routing import most_sources_for
+from dendrotune.hardware.schedule import LONGEST_PROTOCOL_US
 from dendrotune.hardware.wiring import wire
 from dendrotune.observe.traces import Traces
 from dendrotune.protocols import Protocol
@@ -24,6 +25,7 @@ class Bss2Backend(PynnBackend):
     """One neuron on a BrainScaleS-2 chip, which it may share with copies of itself."""
 
     host = "dendrotune.backends.pynn.bss2_host:Bss2Host"
+    longest_protocol = LONGEST_PROTOCOL_US
     placement: Placement
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
@@ -61,6 +63,7 @@ class Bss2Backend(PynnBackend):
         return self._own(self._chip.measure({self._number: settings}, request))
 
     def _play(self, settings: Ints, protocol: Protocol) -> Floats:
+        self.check_protocol(replace(protocol, trains=()))  # The routing limits their weights.
         return self._chip.play(self._number, settings, protocol)
 
     def _own(self, answers: dict[int, _Found | ChildFailed]) -> _Found:

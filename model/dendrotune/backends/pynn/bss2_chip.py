@@ -113,8 +113,6 @@ class Bss2Chip:
             if error.kind == "OutOfRange":
                 raise InputError(str(error)) from None
             raise
-        read = {_layout(placement)["recorded"][i] for i in protocol.recorded}
-        self._count_runs(protocol.repeats * len(read_together(list(read))))
         return np.array([unpack_arrays(each) for each in repeats])
 
     def _read(

@@ -16,7 +16,7 @@ from dendrotune.backends.pynn.child.packing import pack, pack_array, pack_sweeps
 from dendrotune.backends.pynn.child.readings import (
     BadTrace,
     Clipped,
-    check_response,
+    check_rest,
     check_samples,
     check_trials,
 )
@@ -170,12 +170,11 @@ class Chip:
                 for number in group:
                     times, voltage = signals[number]
                     check_samples(sites[number], times, start, start + duration)
-                    rest = voltage[(times > LEAD_IN_US) & (times < start)].mean()
-                    check_response(sites[number], rest, voltage[times >= start])
+                    is_before = (times > LEAD_IN_US) & (times < start)
+                    check_rest(sites[number], voltage[is_before].mean())
                     order = times.argsort(kind="stable")
-                    repeat[sites[number]] = pack_array(
-                        np.interp(grid, times[order], voltage[order])
-                    )
+                    even = np.interp(grid, times[order], voltage[order])
+                    repeat[sites[number]] = pack_array(even)
         return [[repeat[i] for i in recorded] for repeat in packed]
 
     def sample(self, tunings: list[Tuning], inputs: list[int], spikes: int) -> list[str]:

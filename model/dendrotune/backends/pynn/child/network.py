@@ -16,7 +16,7 @@ _NO_RESET = {"reset_i_bias": 0, "reset_enable_division": True, "reset_enable_mul
 _EXCITATORY_TAU, _INHIBITORY_TAU = "excitatory_input_i_bias_tau", "inhibitory_input_i_bias_tau"
 _HIGHEST_CODE = 1022
 Added = tuple[int, list[int]]
-"""A circuit, and the weights of more sources for it, which are of one sign."""
+"""A circuit, and the weights of more sources for it. They inhibit unless one is positive."""
 Pulse = tuple[int, float, float]
 """A circuit, and from when to when its current is on."""
 
@@ -89,7 +89,7 @@ class Network:
         ]
         # These come last, so that the others keep their synapses.
         for number, weights in self._added:
-            added = self._project(len(weights), [number], min(weights))
+            added = self._project(len(weights), [number], 1 if max(weights) > 0 else -1)
             added.set(weight=np.array(weights, float)[:, None])
         self.has_cadc = self._knows_the_cadc()
         # Since July 2026, the calibration is applied here, and nothing can be set before.

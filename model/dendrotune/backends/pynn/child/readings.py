@@ -50,16 +50,9 @@ def check_trials(compartment: int, trials: Floats) -> None:
         raise Clipped(f"compartment {compartment} {problem}")
 
 
-def check_response(compartment: int, rest: float, voltage: Floats) -> None:
-    """Raises Clipped unless the response to a protocol is within range."""
+def check_rest(compartment: int, rest: float) -> None:
     if problem := _unusable_rest(rest):
         raise Clipped(f"compartment {compartment} {problem}")
-    if _reaches_adc_limits(voltage):
-        raise Clipped(f"compartment {compartment} is clipped by the ADC; weaken the stimuli")
-
-
-def _reaches_adc_limits(values: Floats) -> bool:
-    return bool(np.nanmin(values) <= _ADC_RANGE[0] or np.nanmax(values) >= _ADC_RANGE[1])
 
 
 def _unusable_rest(rest: float) -> str | None:
@@ -88,7 +81,7 @@ def _rest_problem(trials: Floats) -> str | None:
 
 def _clipping(trials: Floats) -> str | None:
     advice = "lower the weight or the number of sources"
-    if _reaches_adc_limits(trials):
+    if np.nanmin(trials) <= _ADC_RANGE[0] or np.nanmax(trials) >= _ADC_RANGE[1]:
         return f"is clipped by the ADC; {advice}"
     for average in spike_triggered_average(trials):
         if _has_flat_top(average):
