@@ -34,15 +34,15 @@ def fit(start: PointEstimate[C], iterations: int = ITERATIONS) -> Posterior[C]:
             break
         estimate = replace(start, parameters=posterior.parameters)
         posterior, decrease = _gauss_newton_step(estimate, _prior_variances(estimate, diffuse=True))
-    hyperparameters = _reestimated(posterior)
-    for _ in range(iterations - 1):
+    for iteration in range(1, iterations):
+        hyperparameters = _reestimated(posterior)
+        has_settled = iteration > 1 and decrease < _COST_TOLERANCE
+        if has_settled and _converged(posterior.hyperparameters, hyperparameters):
+            break
         estimate = replace(start, parameters=posterior.parameters, hyperparameters=hyperparameters)
         posterior, decrease = _gauss_newton_step(
             estimate, _prior_variances(estimate, diffuse=False)
         )
-        hyperparameters = _reestimated(posterior)
-        if decrease < _COST_TOLERANCE and _converged(posterior.hyperparameters, hyperparameters):
-            break
     return posterior
 
 
