@@ -15,11 +15,8 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.hardware.stimuli import Stimuli
 from dendrotune.hardware.wiring import wire
-from dendrotune.jobs.stimulate import StimulateSpec
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.protocols import CurrentStep, Protocol, SpikeTrain
-from dendrotune.storage.stimulation import read_protocol
-from tests.jobs.test_stimulate import PROTOCOLS, experiment, in_neuron
 from tests.standin.pynn_brainscales.brainscales2 import circuits, synapses
 
 TRIAL = Trial(0, 0, 0)
@@ -194,13 +191,16 @@ def test_the_stated_range_of_weights_is_what_can_be_routed(compartments, sources
             stimuli(limit + np.sign(limit))
 
 
-def test_a_cell_that_was_tuned_on_the_chip_answers_as_it_does_in_neuron(rig):
-    run = dendrotune.run(experiment(budget=25), backend=rig.choice(), seed=2, journal=False)
-    protocol = PROTOCOLS["steps"] | PROTOCOLS["ipsp"]
-    rig.forget()
-    job = StimulateSpec(run, read_protocol(protocol)).on(rig.choice())
-    found = job.result()
-    true = in_neuron(protocol, found.times_ms)
-    assert np.sqrt(np.mean((found.voltages_mv - true) ** 2)) < 0.02 * np.abs(true).max()
-    first_contact = 2
-    assert len(rig.events("run")) - job.meter.hardware_runs in (0, first_contact)
+def test_stimulate_finds_what_the_chips_codes_are_worth(rig):
+    rig.configure(equal_synapses=True)
+    edits = {"neuron.compartments": 2, "search.strategy": "random", "search.budget": 2}
+    experiment = dendrotune.load_experiment("amplitudes").edited(edits | {"target.repeats": 2})
+    run = dendrotune.run(experiment, backend=rig.choice(), seed=2, journal=False)
+    protocol = {
+        "duration_ms": 100,
+        "current": [{"compartment": 0, "start_ms": 10, "stop_ms": 50, "pa": 4}],
+        "input": [{"compartment": 0, "times_ms": [60], "pa": -8}],
+    }
+    given = dendrotune.stimulate(run, protocol, rig.choice()).given
+    per_code, per_weight = sorted(each.pa / each.code for each in given)
+    assert per_code / per_weight == pytest.approx(0.027 / 0.14, rel=0.03)
