@@ -11,8 +11,12 @@ import pytest
 import dendrotune
 from dendrotune import BackendChoice, failures, notes, results
 from dendrotune.backends.virtual import VirtualChip
+from dendrotune.failures import CircuitFault
+from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.report.outcome import is_usual_shortfall, outcome_of
 from dendrotune.storage import stored, version2
+from dendrotune.storage.chip_model import change_chip_model
+from dendrotune.storage.journal.reader import Journal
 from dendrotune.validation import reasons
 from tests.files.test_samples import SAMPLES
 from tests.jobs.rigs import Rig, small
@@ -130,3 +134,31 @@ def test_a_live_type_may_gain_a_field():
 
     kept = stored.Backend.of(Larger("virtual", True, chip=3))
     assert kept.live() == results.BackendInfo("virtual", True, chip=3)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "bad_readings"), [(lambda _: np.inf, 1), (raising(OSError("clipped")), 0)]
+)
+def test_a_journal_tells_bad_readings_from_errors_in_any_words(reworded, spoil, bad_readings):
+    rig = Rig(small(), lambda count, settings: spoil(settings) if count == 2 else None)
+    journal = Journal(dendrotune.run(small(generations=1), rig).journal)
+    batch = Batch.repeating("target", 0, np.zeros(5, int), 4, Readout.of(small()))
+    batch.restore(journal)
+    assert (batch.bad_readings, journal.failures) == (bad_readings, 1)
+
+
+def test_the_faults_of_circuits_are_stored_as_data_and_read_from_released_words(monkeypatch):
+    released = {
+        "its leak DAC is dead": CircuitFault("dead", "leak"),
+        "it shows no EPSP": CircuitFault("no-epsp"),
+        "the neuron from here on cannot be read (x)": CircuitFault("unreadable", message="x"),
+        "written by hand": CircuitFault("other", message="written by hand"),
+    }
+    assert list(map(str, released.values())) == list(released)
+    monkeypatch.setattr(CircuitFault, "__str__", lambda _: "its leak DAC is odd")
+    old = json.loads((SAMPLES / "chip-model-1.json").read_text("utf-8"))
+    Path("m.json").write_text(json.dumps(old | {"faults": dict(enumerate(released, 100))}))
+    change_chip_model(Path("m.json"), lambda kept: kept.with_faults({7: CircuitFault("no-epsp")}))
+    assert "DAC is dead" not in Path("m.json").read_text("utf-8")
+    wanted = {7: CircuitFault("no-epsp"), **dict(enumerate(released.values(), 100))}
+    assert dendrotune.load_chip_model("m.json").faults == wanted

@@ -1,6 +1,8 @@
-"""Why a measurement failed, as data. Files hold the kinds, so those must not be renamed."""
+"""Why a measurement failed or a circuit is bad, as data. Files hold the kinds by their names."""
 
 from typing import Literal, NamedTuple
+
+import msgspec
 
 FailureKind = Literal["clipped", "nan", "exception"]
 WORDS: dict[FailureKind, str] = {
@@ -30,3 +32,20 @@ class Failure(NamedTuple):
 
 
 CLIPPED, NOT_A_NUMBER = Failure("clipped"), Failure("nan")
+
+
+class CircuitFault(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is wrong with a circuit. Only version 1 called a DAC odd."""
+
+    kind: Literal["dead", "reversed", "jumping", "odd", "no-epsp", "unreadable", "other"]
+    dac: str = ""
+    """The kind of parameter whose DAC is at fault, if one is."""
+    message: str = ""
+    """Why it is unreadable, or what a file says of another fault. It is only ever shown."""
+
+    def __str__(self) -> str:
+        if self.dac:
+            return f"its {self.dac} DAC is {self.kind}"
+        if self.kind == "unreadable":
+            return f"the neuron from here on cannot be read ({self.message})"
+        return "it shows no EPSP" if self.kind == "no-epsp" else self.message

@@ -13,6 +13,7 @@ from dendrotune import notes
 from dendrotune.arrays import Cube, Floats, Ints, Table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.failures import CircuitFault
 from dendrotune.hardware.placement import Placement, spans_in_words
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.notes import Note
@@ -20,7 +21,7 @@ from dendrotune.objectives.goal import readout_gains
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
 from dendrotune.registry import backend_entry
-from dendrotune.sentences import sentence
+from dendrotune.sentences import NOT_VALIDATED, sentence
 from dendrotune.text import counted
 from dendrotune.validation.verdict import Validation
 
@@ -247,14 +248,17 @@ class Run(Snapshot):
         """The validation's summary, or a sentence that says why there is none."""
         if self.validation:
             return self.validation.summary
-        search = self.experiment.search
-        if self.status == "finished" and search.budget == 0 and not search.validations:
-            return "Not validated: nothing was measured at these settings."
-        if self.status == "finished" and search.validations != 0:
-            return "Not validated: every fresh measurement of the winner failed."
         if self.status == "finished":
-            return "Not validated: the best score of a noisy search is a lucky one."
+            return f"Not validated: {NOT_VALIDATED[self.why_not_validated]}."
         return "Searching." if self.status == "running" else f"Not validated: {self.status} early."
+
+    @property
+    def why_not_validated(self) -> Literal["predicted", "failed", "skipped"]:
+        """For a finished run that has no validation."""
+        search = self.experiment.search
+        if search.budget == 0 and not search.validations:
+            return "predicted"
+        return "skipped" if search.validations == 0 else "failed"
 
     @property
     def findings(self) -> tuple[Note, ...]:
@@ -379,7 +383,7 @@ class SharedResult(Snapshot):
     """The state of a job on several neurons. Its back end and placement are those of the first."""
 
     placements: tuple[Placement | None, ...] = ()
-    faults: Mapping[int, str] = field(default_factory=dict)
+    faults: Mapping[int, CircuitFault] = field(default_factory=dict)
     """What is wrong with each bad circuit, as found now or remembered."""
     chip_seconds: float = 0.0
     """What its hardware runs take on the chip, by the assumed cost model."""

@@ -9,6 +9,11 @@ from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.objectives.objective import Objective
 from dendrotune.text import listed
 
+NOT_VALIDATED = {
+    "predicted": "nothing was measured at these settings",
+    "failed": "every fresh measurement of the winner failed",
+    "skipped": "the best score of a noisy search is a lucky one",
+}
 _FAULTS = {
     "dead": "seems dead: its value changes next to nothing",
     "reversed": "seems reversed: a higher value gives less conductance",

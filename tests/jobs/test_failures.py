@@ -5,8 +5,8 @@ import pytest
 
 import dendrotune
 from dendrotune import Control, Experiment, SearchJob, load_result
-from dendrotune.backends.base import CLIPPED
 from dendrotune.errors import BackendError
+from dendrotune.failures import CLIPPED
 from dendrotune.registry import STRATEGIES
 from dendrotune.storage.journal.reader import Journal
 from tests.jobs.rigs import Rig, dead_after, one_in_twenty, outcome, small
@@ -23,8 +23,8 @@ def sometimes_raises(count, settings):
     ("fault", "reason"),
     [
         (one_in_twenty(np.nan), "the reading was NaN"),
-        (one_in_twenty(-np.inf), CLIPPED),
-        (one_in_twenty(65535), CLIPPED),
+        (one_in_twenty(-np.inf), str(CLIPPED)),
+        (one_in_twenty(65535), str(CLIPPED)),
         (sometimes_raises, "OSError: packet lost"),
     ],
     ids=["nan", "infinity", "overload", "exception"],

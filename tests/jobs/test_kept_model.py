@@ -12,6 +12,7 @@ import pytest
 
 import dendrotune
 from dendrotune import BackendChoice, InputError, SearchJob, notes
+from dendrotune.failures import CircuitFault
 from dendrotune.jobs.resume import resume_job
 from dendrotune.jobs.sharing.survey_job import SurveyJob
 from dendrotune.storage.chip_model import change_chip_model
@@ -199,7 +200,7 @@ def test_a_dead_dac_is_remembered_avoided_and_cleared_by_a_survey():
     broken.curves["leak"] = replace(leak, floor=np.array([leak.floor[0], 1, leak.floor[2]]))
     broken.place = lambda placement: None
     survey = dendrotune.survey(experiment, broken, chip_model="auto")
-    assert survey.faults == {2: "its leak DAC is dead"}
+    assert survey.faults == {2: CircuitFault("dead", "leak")}
     assert dendrotune.run(experiment, chip=7, chip_model="auto").placement.circuits[0] >= 6
     assert dendrotune.run(experiment, chip=8, chip_model="auto").placement.circuits[0] == 0
     assert dendrotune.survey(experiment, chip=7).faults == {}
@@ -242,13 +243,13 @@ def test_a_faulty_dac_stands_out_among_steep_curves(fault):
     jumping = curve * np.where(np.arange(1023) > 500, 1.6, 1)
     curve[:] = {"dead": curve[500], "reversed": curve[::-1].copy(), "jumping": jumping}[fault]
     faults = dendrotune.survey(experiment, chip, chip_model="m.json").faults
-    assert faults == {4: f"its leak DAC is {fault}"}
+    assert faults == {4: CircuitFault(fault, "leak")}
 
 
 def test_circuits_that_version_1_called_odd_are_free_again_and_unmeasured(model):
     faults = {"2": "its coupling DAC is odd", "40": "its leak DAC is dead"}
     model.write_text(json.dumps(json.loads(model.read_text()) | {"version": 1, "faults": faults}))
-    assert dendrotune.load_chip_model(model).faults == {40: "its leak DAC is dead"}
+    assert dendrotune.load_chip_model(model).faults == {40: CircuitFault("dead", "leak")}
     with pytest.raises(InputError, match="has not measured the leak of circuit 2"):
         dendrotune.run(target(2, 0), chip=7, chip_model=model)
     assert dendrotune.run(target(2, 3), chip=7, chip_model=model).placement.circuits[0] == 0
@@ -324,6 +325,9 @@ def test_a_stopped_survey_keeps_what_it_has_measured():
     job = SurveyJob(target(1, None), BackendChoice(), 8, 1, "m.json")
     assert stop_after(job, 3).status == "stopped"
     assert dendrotune.load_chip_model("m.json").fits[0].measurements == 3
-    change_chip_model(Path("m.json"), lambda kept: kept.with_faults(dict.fromkeys(range(512), "x")))
+    change_chip_model(
+        Path("m.json"),
+        lambda kept: kept.with_faults(dict.fromkeys(range(512), CircuitFault("no-epsp"))),
+    )
     with pytest.raises(InputError, match=r"room for 0 .* would lie on bad circuits"):
         dendrotune.run(target(1, 3), chip_model="m.json")

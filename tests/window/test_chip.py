@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication, QLabel, QToolTip
 
 from dendrotune.backends.base import BackendChoice
 from dendrotune.chip_model import KeptModel
+from dendrotune.failures import CircuitFault
 from dendrotune.jobs.loading import load_neurons
 from dendrotune.jobs.specs import SurveySpec
 from dendrotune.storage.chip_model import change_chip_model
@@ -32,7 +33,7 @@ def surveyed(tmp_path):
     path = tmp_path / "chip.json"
     choice = BackendChoice(chip_model=str(path))
     SurveySpec(preset("amplitudes").edited(SMALL)).build(choice).result()
-    change_chip_model(path, lambda kept: kept.with_faults({300: "its leak DAC is stuck"}))
+    change_chip_model(path, lambda kept: kept.with_faults({300: CircuitFault("dead", "leak")}))
     return path
 
 
@@ -158,7 +159,7 @@ def test_an_opened_model_shows_its_faults_and_is_used_only_on_request(user, page
     assert user.session.backend.choice.chip_model == "" and page.circuit.view.data
     viewport, at = page.map.figure.widget.viewport(), spot(page, 301)
     QApplication.sendEvent(viewport, QHelpEvent(QEvent.Type.ToolTip, at, viewport.mapToGlobal(at)))
-    assert "Circuit 300" in QToolTip.text() and "stuck" in QToolTip.text()
+    assert "Circuit 300" in QToolTip.text() and "its leak DAC is dead" in QToolTip.text()
     QToolTip.hideText()
 
     user.click(user.window.centre.banner.buttons["Use It"])

@@ -17,7 +17,7 @@ def print_facts(facts: Facts) -> None:
         click.echo(f"{name:<{width}} {text}")
 
 
-def fault_facts(faults: Mapping[int, str]) -> Facts:
+def fault_facts(faults: Mapping[int, object]) -> Facts:
     return [(f"Circuit {circuit}", f"Bad: {fault}.") for circuit, fault in faults.items()]
 
 

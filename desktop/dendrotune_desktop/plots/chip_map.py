@@ -9,6 +9,7 @@ from PySide6.QtCore import QPointF
 
 from dendrotune.arrays import Floats
 from dendrotune.chip_model import KeptModel
+from dendrotune.failures import CircuitFault
 from dendrotune.hardware.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.hardware.placement import spans
 from dendrotune.neuron.circuit import CIRCUITS
@@ -38,7 +39,7 @@ class ChipView(NamedTuple):
     circuit: int | None
 
     @property
-    def faults(self) -> Mapping[int, str]:
+    def faults(self) -> Mapping[int, CircuitFault]:
         found = self.result.faults if isinstance(self.result, SharedResult) else {}
         return {**(self.model.faults if self.model else {}), **found}
 
@@ -166,7 +167,7 @@ class ChipMapFigure(Figure[ChipView]):
             panel.lines(np.c_[left, right], level[:, None], self.theme.text, hairline=True)
             panel.key("tolerance", self.theme.text, "line")
 
-    def _draw_faults(self, faults: Mapping[int, str]) -> None:
+    def _draw_faults(self, faults: Mapping[int, CircuitFault]) -> None:
         if faults:
             left, bottom = _corners(list(faults))
             self.panel.boxes(left, left + 1, bottom, bottom + _TOP, self.theme.bad)

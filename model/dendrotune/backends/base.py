@@ -30,8 +30,6 @@ from dendrotune.validation.tolerance import Coarseness
 
 CHIP_SECONDS = 1.55
 """One measurement on the real chip: the paper's authors report 40 minutes for 1,550."""
-CLIPPED = "the EPSP is clipped by the ADC; lower the weight or the number of sources"
-NOT_A_NUMBER = "the reading was NaN"
 
 
 class BackendChoice(Root):

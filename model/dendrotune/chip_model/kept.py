@@ -11,6 +11,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.latents import circuit_of, drifted, with_unknown_synapse_levels
+from dendrotune.failures import CircuitFault
 from dendrotune.inference.gaussian import Gaussian
 from dendrotune.neuron.kinds import SYNAPSE
 
@@ -101,7 +102,7 @@ class KeptModel:
     simulated: bool
     fits: tuple[CircuitFit, ...] = ()
     """The oldest first. Within a family, no two hold the same circuit."""
-    faults: Mapping[int, str] = field(default_factory=dict)
+    faults: Mapping[int, CircuitFault] = field(default_factory=dict)
     """What is wrong with each bad circuit."""
     generation: int | None = None
     """Of the virtual chip whose synapses it describes, as in `BackendInfo`."""
@@ -209,7 +210,9 @@ class KeptModel:
         fits = (fit.widened(sd) if sd and fit.date <= latest else fit for fit in self.fits)
         return replace(self, fits=tuple(fits))
 
-    def with_faults(self, found: Mapping[int, str], sound: Iterable[int] = ()) -> "KeptModel":
+    def with_faults(
+        self, found: Mapping[int, CircuitFault], sound: Iterable[int] = ()
+    ) -> "KeptModel":
         cleared = set(sound)
         kept = {circuit: x for circuit, x in self.faults.items() if circuit not in cleared}
         return replace(self, faults=dict(sorted((kept | dict(found)).items())))

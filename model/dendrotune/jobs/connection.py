@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from dendrotune.arrays import Ints
-from dendrotune.backends.base import CLIPPED, NOT_A_NUMBER, BackendChoice, Request
+from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind
 from dendrotune.errors import BackendError, InputError
+from dendrotune.failures import CLIPPED, NOT_A_NUMBER
 from dendrotune.jobs.job import Job, single_attempt
 from dendrotune.jobs.measuring.batch import Readout
 from dendrotune.neuron.circuit import DAC_MIDDLE

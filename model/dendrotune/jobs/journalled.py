@@ -12,7 +12,7 @@ from dendrotune.failures import Failure
 from dendrotune.files.disk import check_unprotected, package_versions
 from dendrotune.jobs.job import BackendSource, Job, S
 from dendrotune.results import BackendInfo, Progress, Run, Status
-from dendrotune.storage import stored, version2
+from dendrotune.storage import stored
 from dendrotune.storage.history import given_name
 from dendrotune.storage.journal import records
 from dendrotune.storage.journal.reader import Journal
@@ -119,8 +119,8 @@ class JournalledJob(Job[S]):
 
 def last_failure(journal: Journal) -> Failure | None:
     """Why the last of a journal's measurements that failed did so."""
-    reasons = [each.failure for each in journal.measurements()] if journal.failures else []
-    return next((version2.failure(each) for each in reversed(reasons) if each), None)
+    failures = [each.live_failure() for each in journal.measurements()] if journal.failures else []
+    return next(filter(None, reversed(failures)), None)
 
 
 def named_experiment(journal: Journal) -> Experiment:

@@ -109,7 +109,7 @@ def load_neurons(folder: str | Path) -> Neurons:
         chip_seconds=summary.chip_seconds,
         cadc_gain=summary.cadc.gain if summary.cadc else None,
         started=summary.started,
-        faults=summary.faults,
+        faults=summary.live_faults(),
         runs=runs,
         problems=problems,
         folder=folder,

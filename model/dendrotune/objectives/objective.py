@@ -134,13 +134,17 @@ class Objective(Goal):
         return f"{two_digits(self.in_percent(fitness))} %"
 
     def in_words(self, fitness: float) -> str:
+        amount, unit = self.in_own_unit(fitness)
+        return f"{two_digits(amount)} {unit}"
+
+    def in_own_unit(self, fitness: float) -> tuple[float, str]:
+        """A fitness as the error of a typical value, and the name of its unit."""
         if self.unit == "relative":
-            return self.percent(fitness)
+            return self.in_percent(fitness), "%"
         count, unit = len(self.target), self.unit
         if unit == "compartments" and isinstance(basis := self.experiment.target.basis, Dendrite):
             fitness, unit = fitness * basis.um_per_compartment, "µm"
-        amount = f"{two_digits(fitness / math.sqrt(count))} {unit}"
-        return f"{amount} RMS" if count > 1 else amount
+        return fitness / math.sqrt(count), f"{unit} RMS" if count > 1 else unit
 
 
 def fitness_of(residuals: Floats) -> Floats:

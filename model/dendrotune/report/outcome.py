@@ -11,7 +11,7 @@ from dendrotune.report.next_steps import NextStep, next_steps
 from dendrotune.report.responses import estimated_overall
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
-from dendrotune.sentences import in_plain_words
+from dendrotune.sentences import NOT_VALIDATED, in_plain_words
 from dendrotune.text import capitalised, two_digits
 from dendrotune.units import System, Units
 from dendrotune.validation.overall import Overall
@@ -96,7 +96,7 @@ def outcome_of(run: Run, system: System = "chip", step: int = -1) -> Outcome:
     state: State = "not validated"
     reason = ""
     if is_last and run.status == "finished":
-        reason = _as_sentence(run.verdict.partition(": ")[2])
+        reason = _as_sentence(NOT_VALIDATED[run.why_not_validated])
     elif is_last and run.status != "finished":
         state = "searching" if run.status == "running" else run.status
     steps = next_steps(run) if is_last else ()

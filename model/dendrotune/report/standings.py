@@ -69,12 +69,12 @@ def _of_runs(
             )
         elif objective and (miss := run.miss) is not None:
             allowed = run.validation.tolerance if run.validation else None
-            amount, _, unit = objective.in_words(miss).partition(" ")
+            amount, unit = objective.in_own_unit(miss)
             standing = standing._replace(
                 percent=objective.in_percent(miss),
                 tolerance=None if allowed is None else objective.in_percent(allowed),
                 share=about + objective.percent(miss),
-                amount=about + amount,
+                amount=about + two_digits(amount),
                 unit=unit,
             )
         found.append(standing)

@@ -16,6 +16,7 @@ from dendrotune.arguments import checked
 from dendrotune.chip_model.kept import CircuitFit, KeptModel
 from dendrotune.chip_model.latents import flaw
 from dendrotune.errors import InputError
+from dendrotune.failures import CircuitFault
 from dendrotune.files.disk import (
     decode_versioned,
     held,
@@ -27,10 +28,9 @@ from dendrotune.files.disk import (
 )
 from dendrotune.files.kinds import Kind, check_kind
 from dendrotune.neuron.circuit import CIRCUITS
+from dendrotune.storage import version1
 
 VERSION = 2
-_ACCUSED_IN_VERSION_1 = " DAC is odd"
-"""Its writers called a circuit bad, and dropped its curve, for being steeper than the others."""
 _LEAST_VARIANCE = 2e-11
 """In any direction. A fifth of what every fit is given before it is stored."""
 _DAMAGED = "this chip model is damaged"
@@ -123,16 +123,22 @@ class StoredModel(msgspec.Struct):
     faults: dict[Annotated[int, msgspec.Meta(ge=0, lt=CIRCUITS)], str]
     fits: list[StoredFit]
     generation: int | None = None
+    fault_reasons: dict[int, CircuitFault] = {}
+    """As data, what `faults` has in words. Version 1 has only the words."""
 
     @classmethod
     def of(cls, kept: KeptModel) -> "StoredModel":
         fits = list(map(StoredFit.of, kept.fits))
         chip = kept.chip, kept.simulated
-        return cls("dendrotune-chip-model", 2, *chip, dict(kept.faults), fits, kept.generation)
+        words = {at: str(fault) for at, fault in kept.faults.items()}
+        return cls(
+            "dendrotune-chip-model", 2, *chip, words, fits, kept.generation, dict(kept.faults)
+        )
 
     def live(self) -> KeptModel:
         fits = tuple(each.live() for each in self.fits)
-        return KeptModel(self.chip, self.simulated, fits, self.faults, self.generation)
+        faults = version1.circuit_faults(self.faults, self.fault_reasons)
+        return KeptModel(self.chip, self.simulated, fits, faults, self.generation)
 
 
 @checked
@@ -142,8 +148,9 @@ def load_chip_model(path: str | Path) -> KeptModel:
     with reading(path):
         check_kind(path, Kind.CHIP_MODEL)
         stored = decode_versioned(read_text(path), StoredModel, VERSION, _DAMAGED)
-        accused = {at for at, why in stored.faults.items() if why.endswith(_ACCUSED_IN_VERSION_1)}
-        return stored.live().forgetting(accused)
+        kept = stored.live()
+        # Version 1 called a circuit bad, and dropped its curve, for being steeper than the others.
+        return kept.forgetting({at for at, fault in kept.faults.items() if fault.kind == "odd"})
 
 
 def stored_or_none(path: Path) -> KeptModel | None:

@@ -12,6 +12,7 @@ import msgspec
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.failures import CircuitFault
 from dendrotune.files.disk import (
     decode_versioned,
     held,
@@ -25,7 +26,7 @@ from dendrotune.files.kinds import Kind, check_kind, check_replaceable, identify
 from dendrotune.hardware.placement import Placement
 from dendrotune.observe.cadc import Conversion
 from dendrotune.results import Neurons
-from dendrotune.storage import stored
+from dendrotune.storage import stored, version1
 from dendrotune.storage.solution import write_solution
 
 VERSION = 2
@@ -68,6 +69,11 @@ class Summary(msgspec.Struct):
     """In a touch-up, the fingerprint of the earlier neurons."""
     uses_cadc: bool = True
     """Whether its job may use the CADC, as any job of version 1 could."""
+    fault_reasons: dict[int, CircuitFault] = {}
+    """As data, what `faults` has in words. Version 1 has only the words."""
+
+    def live_faults(self) -> dict[int, CircuitFault]:
+        return version1.circuit_faults(self.faults, self.fault_reasons)
 
     def placements(self, experiment: Experiment) -> tuple[Placement | None, ...]:
         return tuple(x.placement.live(experiment) if x.placement else None for x in self.neurons)
@@ -144,7 +150,8 @@ def write_summary(
         chip_seconds=neurons.chip_seconds,
         backend=stored.Backend.of(neurons.backend),
         started=neurons.started,
-        faults=dict(neurons.faults),
+        faults={at: str(fault) for at, fault in neurons.faults.items()},
+        fault_reasons=dict(neurons.faults),
         neurons=[_entry(neurons, copy) for copy in range(len(neurons.placements))],
         cadc=stored.Cadc.of(conversion) if conversion else None,
         asked=asked.model_dump(),

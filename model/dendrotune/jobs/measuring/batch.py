@@ -13,7 +13,6 @@ from dendrotune.features.bins import BINS
 from dendrotune.objectives.goal import used_amplitudes
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
-from dendrotune.storage import version2
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Measurement, Phase
 
@@ -111,7 +110,7 @@ class Batch:
             self.bad_readings = sum(
                 (each.phase, each.step, each.row) in places
                 for each in journal.measurements()
-                if each.failure and version2.failure(each.failure).is_bad_reading
+                if (failure := each.live_failure()) and failure.is_bad_reading
             )
         if good := [row for row in rows if row in stored.offsets]:
             self.keep(np.array(good) - first, journal.features(stored, good))
@@ -136,4 +135,6 @@ class Batch:
                 more = {name: x[row].tolist() for name, x in others} if others else None
                 yield Measurement(phase, step, place, settings, peaks[row].tolist(), None, more)
             else:
-                yield Measurement(phase, step, place, settings, failure=str(failure))
+                yield Measurement(
+                    phase, step, place, settings, failure=str(failure), failure_kind=failure.kind
+                )

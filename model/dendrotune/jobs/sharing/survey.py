@@ -20,10 +20,9 @@ from dendrotune.chip_model import (
     diagnose,
 )
 from dendrotune.experiment import Experiment
-from dendrotune.failures import NOT_A_NUMBER
+from dendrotune.failures import NOT_A_NUMBER, CircuitFault
 from dendrotune.jobs.measuring.meter import STREAMS
 from dendrotune.jobs.sharing.chip import SharedChip
-from dendrotune.jobs.tuning.faults import SHOWS_NO_EPSP, dac_fault
 from dendrotune.jobs.tuning.keeper import circuits_of
 from dendrotune.neuron.kinds import CAPACITANCE, SYNAPSE, WEIGHT
 from dendrotune.objectives.trace_terms import LINEAR_STEPS
@@ -57,7 +56,7 @@ class Surveyor:
         self._unbiased = experiment.target.basis.from_outside
         self.readings: list[list[SurveyPoint]] = [[] for _ in chip.copies]
         self.lessons: list[Lesson] = []
-        self.faults: dict[int, str] = {}
+        self.faults: dict[int, CircuitFault] = {}
         self.cleared: list[int] = []
         """The circuits that were measured often enough to be cleared of an earlier fault."""
         self.failures = 0
@@ -156,7 +155,7 @@ class Surveyor:
             )
         ]
         if silent:
-            self.faults |= {placement.active[site]: SHOWS_NO_EPSP for site in silent}
+            self.faults |= {placement.active[site]: CircuitFault("no-epsp") for site in silent}
             if readings:
                 self.reason = "no EPSP stands out from the noise"
             return
@@ -176,7 +175,7 @@ class Surveyor:
             if fault not in _PLAIN_FAULTS and posterior.noise.additive > _QUIET_STEPS:
                 continue
             each = model.space.parameters[dac]
-            self.faults[placement.parameters[each.name]] = dac_fault(each.kind.name, fault)
+            self.faults[placement.parameters[each.name]] = CircuitFault(fault, each.kind.name)
         if lesson := learner.lesson():
             self.lessons.append(lesson._replace(overrules=True))
             if len(rows) >= FEWEST_TO_JUDGE:

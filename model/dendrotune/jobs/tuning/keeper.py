@@ -10,6 +10,7 @@ from dendrotune.backends.base import Backend
 from dendrotune.chip_model import KeptModel, Lesson
 from dendrotune.chip_model.latents import circuit_of
 from dendrotune.errors import InputError
+from dendrotune.failures import CircuitFault
 from dendrotune.files.disk import check_unprotected, check_writable, reading
 from dendrotune.files.kinds import Kind, identify
 from dendrotune.hardware.placement import Placement, in_order
@@ -92,7 +93,7 @@ class ModelKeeper:
         began_with: KeptModel,
         lessons: Sequence[Lesson],
         run: str,
-        faults: Mapping[int, str],
+        faults: Mapping[int, CircuitFault],
         sound: Iterable[int] = (),
     ) -> KeptModel:
         """Adds lessons and faults, and returns the model with them, also where there is no file."""

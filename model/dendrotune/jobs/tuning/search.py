@@ -9,10 +9,10 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
-from dendrotune.backends.base import CLIPPED
 from dendrotune.chip_model import KeptModel, Lesson, Memory
 from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
+from dendrotune.failures import CLIPPED, CircuitFault
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
@@ -208,7 +208,7 @@ class SearchJob(JournalledJob[Run]):
         finally:
             self._teach(strategy)
         if self.state.estimate is None:
-            if self.meter.reason == CLIPPED:
+            if self.meter.last_failure == CLIPPED:
                 raise self.meter.failure("every measurement failed")
             raise self.meter.failure(
                 "the search needs a larger budget, since all its measurements failed"
@@ -328,7 +328,7 @@ class SearchJob(JournalledJob[Run]):
     def _survey(self, parallel: ParallelBackend, kept: KeptModel) -> Iterator[str]:
         before = parallel.chip.hardware_runs
         lessons: list[Lesson] = []
-        faults: dict[int, str] = {}
+        faults: dict[int, CircuitFault] = {}
         for surveyor, steps, copies in parallel.surveys(kept):
             for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
                 self.meter.hardware_runs += parallel.chip.hardware_runs - before

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from dendrotune import limits, results
+from dendrotune.failures import Failure, FailureKind
+from dendrotune.storage import version2
 from dendrotune.storage.chip_model import StoredModel
 from dendrotune.storage.front import Member, stored_front
 from dendrotune.storage.stored import Backend, Cadc, Generation, Placement, Status, Validation
@@ -75,6 +77,15 @@ class Measurement(_Record):
     failure: str | None = None
     features: dict[str, Any] | None = None
     """What was observed beside the amplitudes, each as [site][input]."""
+    failure_kind: FailureKind | None = None
+    """As data, what `failure` has in words. Versions 1 and 2 have only the words."""
+
+    def live_failure(self) -> Failure | None:
+        if self.failure is None:
+            return None
+        if self.failure_kind is None:
+            return version2.failure(self.failure)
+        return Failure(self.failure_kind, self.failure if self.failure_kind == "exception" else "")
 
 
 class Step(_Record):
