@@ -30,6 +30,8 @@ def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
 
     If it stops or fails, `keep` stores what was measured, and returns a hint for the error.
     """
+    if job.adjustment:
+        click.echo(job.adjustment, err=True)
     announce_if_slow(Cost.of(job).counts, job.seconds, job.backend.choice)
     control, last = job.control, None
     try:

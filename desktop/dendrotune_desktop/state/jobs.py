@@ -12,6 +12,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.jobs.job import S
 from dendrotune.jobs.loading import load_result
 from dendrotune.jobs.specs import JobSpec, ResumeSpec, SearchSpec
+from dendrotune.jobs.suiting import changes_in_words
 from dendrotune.results import Neurons, Run, Samples, Snapshot, Sweep
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.consent import Answer, NeedsConsent, Unconfirmed, ask_for_chip_time
@@ -102,6 +103,8 @@ class Jobs(QObject):
         self, spec: JobSpec[S], choice: BackendChoice, receive: Callable[[S], None]
     ) -> None:
         def receive_and_list(snapshot: S) -> None:
+            if self._to_keep and isinstance(snapshot, Run):
+                self._follow_adjustment(self._to_keep, snapshot.experiment)
             receive(snapshot)
             self._backend.note_reached(snapshot.backend)
             if self._to_keep and (snapshot.journal or isinstance(snapshot, Neurons)):
@@ -113,6 +116,13 @@ class Jobs(QObject):
         self._journal = None
         self._messages.show(None)
         self._runner.start(spec, choice, receive_and_list)
+
+    def _follow_adjustment(self, asked: Experiment, run: Experiment) -> None:
+        """Shows in the form how the experiment was suited to the back end."""
+        if (words := changes_in_words(asked, run)) and self._document.experiment == asked:
+            self._to_keep = suited = run.edited({"search.seed": asked.search.seed})
+            self._document.apply(lambda _: suited, "Suit the back end")
+            self._messages.show(Notice(words))
 
     def _ask_for_consent(self, need: NeedsConsent) -> None:
         spec, receive = self._asked

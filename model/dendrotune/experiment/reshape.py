@@ -72,7 +72,9 @@ def with_tuned(experiment: Experiment, kinds: Sequence[str]) -> Experiment:
             zip(neuron.space.names, neuron.space.settings(reference).tolist(), strict=True)
         )
         changes["target.reference"] = [before.get(x.name, x.kind.untuned) for x in space.parameters]
-    return experiment if set(tuned.tune) == set(neuron.tune) else experiment.edited(changes)
+    if set(tuned.tune) == set(neuron.tune):
+        return experiment.with_suggested(experiment.suggested - {"neuron.tune"})
+    return experiment.edited(changes)
 
 
 def suited_to_copies(experiment: Experiment, copies: int) -> Experiment:

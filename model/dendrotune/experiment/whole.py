@@ -1,11 +1,12 @@
 """The experiment as a whole: the checks across its sections, and edits."""
 
+import dataclasses
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.arguments import checked
@@ -41,6 +42,13 @@ _FREE_OF_THE_REFERENCE = (
 """How the keys begin whose edit leaves a measured reference valid."""
 
 
+@dataclasses.dataclass(frozen=True)
+class _Suggested:
+    """Keeps the suggested keys out of comparisons, as they are kept out of files."""
+
+    keys: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
+
+
 class Experiment(Root):
     """A neuron, how it is stimulated, what it should do, and how to search for that."""
 
@@ -50,6 +58,7 @@ class Experiment(Root):
     protocol: Protocol = Field(default_factory=Protocol)
     target: Target = Field(default_factory=Target)
     search: Search = Field(default_factory=Search)
+    _suggested: _Suggested = PrivateAttr(default_factory=_Suggested)
 
     @field_validator("version")
     @classmethod
@@ -268,7 +277,18 @@ class Experiment(Root):
                 data[section] = {**dict(data.get(section, {})), name: value}
             else:
                 data[name] = value
-        return self.parse(data)
+        return self.parse(data).with_suggested(self.suggested - changes.keys())
+
+    @property
+    def suggested(self) -> frozenset[str]:
+        """The keys whose values an import or a preset chose, and which a back end may overrule."""
+        return self._suggested.keys
+
+    def with_suggested(self, keys: Iterable[str]) -> "Experiment":
+        """A copy in which just these keys count as suggested, until they are edited."""
+        copy = self.model_copy()
+        copy._suggested = _Suggested(frozenset(keys))
+        return copy
 
     def _check_edit(self, changes: Mapping[str, Any]) -> None:
         for key in changes:

@@ -22,6 +22,7 @@ from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.epsp_check import EpspCheck
 from dendrotune.jobs.measuring.meter import Meter
 from dendrotune.jobs.measuring.readout import ReadoutMeasurement, has_unknown_gains
+from dendrotune.jobs.suiting import within_limits
 from dendrotune.objectives.goal import check_length_is_defined, target_from_repeats
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import BackendInfo, Progress, Snapshot, Status
@@ -55,13 +56,15 @@ class Job(ABC, Generic[S]):
     meter: Meter
     found_on: BackendInfo | None = None
     """Where the DAC values that it measures were found, if they are a solution's."""
+    adjustment = ""
+    """Tells the user how the experiment was suited to the back end."""
 
     def __init__(self, experiment: Experiment, backend: BackendSource) -> None:
         self.experiment = experiment.seeded()
         self.backend = (
             backend if isinstance(backend, Backend) else create_backend(self.experiment, backend)
         )
-        self.experiment = _within_codes(self.experiment, self.backend)
+        self.experiment = within_limits(self.experiment, self.backend)
         self.control = Control()
 
     def _keep_placement(self, then: BackendInfo, placement: Placement | None) -> None:
@@ -270,19 +273,3 @@ def _check_same_chip(then: BackendInfo, now: BackendInfo) -> None:
             f"the solution was found on {then.label}, but the launcher reached {now.label}. "
             "To measure it there, add --calibration nightly"
         )
-
-
-def _within_codes(experiment: Experiment, backend: Backend) -> Experiment:
-    """Narrows the ranges, modes and sizes to those that the back end takes."""
-    if not backend.has_modes and (automatic := experiment.neuron.space.automatic):
-        firsts = {f"neuron.{kind.name}_mode": next(iter(kind.modes)) for kind in automatic}
-        experiment = experiment.edited(firsts | {"neuron.modes": {}})
-    if experiment.neuron.circuits and not backend.has_sizes:
-        experiment = experiment.edited({"neuron.circuits": None})
-    narrowed = {
-        each.name: (min(each.lower, highest), highest)
-        for each in experiment.neuron.space.parameters
-        if each.upper > (highest := backend.highest_codes.get(each.kind.name, each.upper))
-    }
-    ranges = {"neuron.ranges": experiment.neuron.ranges | narrowed}
-    return experiment.edited(ranges) if narrowed else experiment

@@ -14,6 +14,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.jobs.costs import most_hardware_runs
 from dendrotune.jobs.job import Job
 from dendrotune.jobs.specs import JobSpec, ResumeSpec, SearchSpec
+from dendrotune.jobs.suiting import suited
 from dendrotune.registry import backend_entry
 from dendrotune.report.outcome import outcome_of
 from dendrotune.results import Run
@@ -24,6 +25,7 @@ from dendrotune.storage.workstation import backend_choice
 
 def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -> QueuedJob:
     """A search as the queue stores it. This refuses what a run would refuse, and spends nothing."""
+    experiment = suited(experiment, choice)
     job = SearchSpec(experiment).build(choice)
     return QueuedJob(
         id=secrets.token_hex(6),

@@ -4,7 +4,7 @@ A spec says what to do, and never how a back end is reached.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, cast
@@ -26,6 +26,7 @@ from dendrotune.jobs.resume import resume_job
 from dendrotune.jobs.sharing.replicate import ReplicateJob, touch_up_job
 from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET, SurveyJob
 from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
+from dendrotune.jobs.suiting import changes_in_words, suited
 from dendrotune.jobs.sweep import PAPER_STEPS, SweepJob, completed_point
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
 from dendrotune.jobs.tuning.keeper import ModelSource
@@ -76,8 +77,13 @@ class JobSpec(ABC, Generic[S]):
             backend = choice_for(origin, name, self.todays_calibration, **options)
         else:
             backend = backend_choice(name, **options)
+        if isinstance(backend, BackendChoice):
+            return self._suited_job(backend)
         # A script may bring a back end of its own, which every job takes in place of a choice.
         return self.build(cast(BackendChoice, backend))
+
+    def _suited_job(self, choice: BackendChoice) -> Job[S]:
+        return self.build(choice)
 
     @abstractmethod
     def build(self, choice: BackendChoice) -> Job[S]:
@@ -89,10 +95,37 @@ class JobSpec(ABC, Generic[S]):
 
 
 @dataclass(frozen=True)
-class SearchSpec(JobSpec[Run]):
-    """A new search. `journal` is a path, True for the data folder, or False for none."""
+class ExperimentSpec(JobSpec[S]):
+    """A job on an experiment, in which what the user left unsaid follows the back end."""
 
     experiment: Experiment
+
+    def _suited_job(self, choice: BackendChoice) -> Job[S]:
+        spec = self._with_experiment(suited(self.experiment, choice))
+        job = spec.build(choice)
+        job.adjustment = changes_in_words(self.experiment, spec.experiment)
+        return job
+
+    def _with_experiment(self, experiment: Experiment) -> Self:
+        """The spec for a neuron that may have fewer kinds, unless its point sets one of those."""
+        point: Point | None = getattr(self, "point", None)
+        space = self.experiment.neuron.space
+        if not (point and point.settings and len(point.settings) == len(space)):
+            return replace(self, experiment=experiment)
+        values, stays = (
+            np.array(point.settings),
+            np.isin(space.names, experiment.neuron.space.names),
+        )
+        if (values != space.untuned)[~stays].any():
+            return self
+        changes: dict[str, Any] = {"point": replace(point, settings=tuple(values[stays].tolist()))}
+        return replace(self, experiment=experiment, **changes)
+
+
+@dataclass(frozen=True)
+class SearchSpec(ExperimentSpec[Run]):
+    """A new search. `journal` is a path, True for the data folder, or False for none."""
+
     journal: bool | str | Path = True
     chip_model: ModelSource = None
 
@@ -155,10 +188,9 @@ class TouchUpSpec(JobSpec[Any]):
 
 
 @dataclass(frozen=True)
-class SurveySpec(JobSpec[Survey]):
+class SurveySpec(ExperimentSpec[Survey]):
     """A survey of `budget` measurements on the circuits of so many copies."""
 
-    experiment: Experiment
     budget: int = USUAL_BUDGET
     copies: int = 1
     chip_model: ModelSource = None
@@ -169,10 +201,9 @@ class SurveySpec(JobSpec[Survey]):
 
 
 @dataclass(frozen=True)
-class ReplicateSpec(JobSpec[Neurons]):
+class ReplicateSpec(ExperimentSpec[Neurons]):
     """Tunes copies of a neuron. A `folder` that holds this job goes on from there."""
 
-    experiment: Experiment
     copies: int
     folder: str | Path | None
     chip_model: ModelSource = None
@@ -260,10 +291,9 @@ class Point:
 
 
 @dataclass(frozen=True)
-class SweepSpec(JobSpec[Sweep]):
+class SweepSpec(ExperimentSpec[Sweep]):
     """A grid of `steps` by `steps` over leak and coupling."""
 
-    experiment: Experiment
     steps: int = PAPER_STEPS
     journal: bool | str | Path = True
     point: Point | None = None
@@ -281,10 +311,9 @@ class SweepSpec(JobSpec[Sweep]):
 
 
 @dataclass(frozen=True)
-class RecordSpec(JobSpec[Recording]):
+class RecordSpec(ExperimentSpec[Recording]):
     """One measurement at a point, with its traces."""
 
-    experiment: Experiment
     point: Point
 
     def build(self, choice: BackendChoice) -> RecordJob:
@@ -293,10 +322,9 @@ class RecordSpec(JobSpec[Recording]):
 
 
 @dataclass(frozen=True)
-class MeasureSpec(JobSpec[Samples]):
+class MeasureSpec(ExperimentSpec[Samples]):
     """Repeats at a point, for every input."""
 
-    experiment: Experiment
     point: Point
     repeats: int
     journal: bool | str | Path | None = None
@@ -338,10 +366,8 @@ class ValidationSpec(JobSpec[Samples]):
 
 
 @dataclass(frozen=True)
-class ConnectionSpec(JobSpec[Check]):
+class ConnectionSpec(ExperimentSpec[Check]):
     """A test of the back end with one measurement."""
-
-    experiment: Experiment
 
     def build(self, choice: BackendChoice) -> ConnectionJob:
         return ConnectionJob(self.experiment, choice)

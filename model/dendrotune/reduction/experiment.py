@@ -61,7 +61,7 @@ def chip_experiment(
             },
             "search": {"strategy": "guided"},
         }
-    )
+    ).with_suggested(("neuron.tune", "target.objective", "search.strategy"))
 
 
 def rounded(values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What may be done about a run that is no match, as data. `jobs.follow_up` carries it out."""
+"""What may be done about a run that is no match, as data. `jobs.specs` carries it out."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -40,7 +40,10 @@ def preset(name: str) -> Experiment:
     folder = Path(str(files("dendrotune_resources"))) / "presets"
     found = parse_experiment((folder / f"{name}.toml").read_text("utf-8"), folder)
     # After an edit, the objective no longer counts as the user's, so a trace table may set it.
-    return found.edited({"target.objective": found.target.objective})
+    usual, keys = Experiment(), ("neuron.tune", "search.strategy")
+    suggested = found.suggested | {key for key in keys if found.value(key) != usual.value(key)}
+    found = found.edited({"target.objective": found.target.objective})
+    return found.with_suggested(suggested)
 
 
 def read_experiment(path: Path) -> Experiment:

@@ -14,7 +14,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Numbers, Reference
 from dendrotune.files.disk import writing
 from dendrotune.jobs.job import Job
-from dendrotune.jobs.specs import JobSpec
+from dendrotune.jobs.specs import ExperimentSpec
 from dendrotune.jobs.study.cases import Case, Round, digest, true_errors, variant
 from dendrotune.jobs.study.workers import SAVING, cluster, local_processes, solve_apart
 from dendrotune.jobs.tuning.search import SearchJob
@@ -189,10 +189,9 @@ class StudyJob(Job[Study]):
 
 
 @dataclass(frozen=True)
-class StudySpec(JobSpec[Study]):
+class StudySpec(ExperimentSpec[Study]):
     """The options of `StudyJob`."""
 
-    experiment: Experiment
     strategies: tuple[str, ...] = ()
     seeds: int = 10
     chips: int = 1

@@ -60,6 +60,8 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     """
     if earlier.estimate is None:
         raise InputError("the earlier run has no solution to start from")
+    if "neuron.tune" in experiment.suggested:
+        experiment = with_tuned(experiment, earlier.experiment.neuron.tune)
     if not earlier.experiment.neuron.space.has_rows_of(experiment.neuron.space):
         raise InputError("the earlier run tuned a neuron of another shape, or other parameters")
     winner = earlier.estimate.settings

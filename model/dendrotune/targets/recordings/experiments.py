@@ -39,7 +39,7 @@ def of_epsps(
         raise InputError("the response rises to the end, as a drift does; an EPSP must decay")
     blank = {"neuron": {"compartments": max(len(names), 2)}, "search": {"strategy": "guided"}}
     applied = replace(table, source="the recording").applied_to(
-        Experiment.parse(blank), speed_up=speed_up
+        Experiment.parse(blank).with_suggested(["search.strategy"]), speed_up=speed_up
     )
     return applied.edited({"neuron.names": _names(names)}), remarks
 

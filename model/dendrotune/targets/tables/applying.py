@@ -33,7 +33,9 @@ def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) ->
         # A cell's many sources suit its large soma, and would clip the EPSPs of another neuron.
         taken["protocol.sources"] = min(experiment.protocol.sources, SOURCES_FOR_TUNED_WEIGHTS)
     named = {"name": source[:200], "target.source": source, "neuron.modes": {}}
-    return experiment.retargeted({**taken, **named, **changes})
+    applied = experiment.retargeted({**taken, **named, **changes})
+    chosen = {key for key in taken.keys() - changes.keys() if taken[key] != experiment.value(key)}
+    return applied.with_suggested(experiment.suggested | chosen)
 
 
 def with_suited_search(experiment: Experiment) -> Experiment:
@@ -46,7 +48,7 @@ def with_suited_search(experiment: Experiment) -> Experiment:
     if untouched and target.objective == "amplitudes" and not target.is_shape:
         # Leaks and couplings alone give only peaks as high as the paper's stimulus makes them.
         changes |= {"neuron.tune": tuple(KINDS), "protocol.sources": SOURCES_FOR_TUNED_WEIGHTS}
-    return experiment.edited(changes)
+    return experiment.edited(changes).with_suggested(experiment.suggested | changes.keys())
 
 
 def fit_for_compartments(experiment: Experiment) -> Fit:
