@@ -30,6 +30,7 @@ STRATEGIES = {
     "guided": Entry("Guided search", "dendrotune.search.guided:Guided", answers_from_a_model=True),
     "cma-es": Entry("CMA-ES", "dendrotune.search.cmaes:CmaEs"),
     "random": Entry("Random search", "dendrotune.search.random:RandomSearch"),
+    "nsga-ii": Entry("NSGA-II", "dendrotune.search.nsga2:Nsga2"),
 }
 
 BACKENDS = {

@@ -10,6 +10,7 @@ from dendrotune.experiment.fields import Dac, Section, one_of, setting
 from dendrotune.registry import STRATEGIES
 
 _GA = ("ga",)
+_EVOLUTIONARY = ("ga", "nsga-ii")
 
 
 class Search(Section):
@@ -60,7 +61,7 @@ class Search(Section):
         50,
         "Population",
         "n_individuals: the size of each generation (μ).",
-        strategies=_GA,
+        strategies=_EVOLUTIONARY,
         ge=2,
         le=limits.POPULATION,
     )
@@ -71,7 +72,7 @@ class Search(Section):
         30,
         "Generations",
         "n_generations: those that follow the random first one.",
-        strategies=_GA,
+        strategies=_EVOLUTIONARY,
         ge=0,
         le=limits.GENERATIONS,
     )

@@ -24,6 +24,7 @@ from dendrotune.objectives.goal import with_target_numbers
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Run
 from dendrotune.storage import stored, version1
+from dendrotune.storage.front import Member, live_front, stored_front
 from dendrotune.storage.solution_report import Cell, Features, report_sections
 
 T = TypeVar("T")
@@ -64,6 +65,7 @@ class Solution(BaseModel):
     failures: int
     hardware_runs: int | None = Field(None, description="Reference and validation included.")
     validation: stored.Validation | None
+    front: tuple[Member, ...] = Field((), description="The Pareto front, if the strategy has one.")
     notes: tuple[str, ...]
     started: datetime
     units: dict[str, str]
@@ -95,6 +97,7 @@ def solution_json(run: Run) -> str:
             "failures": run.failures,
             "hardware_runs": run.hardware_runs,
             "validation": stored.Validation.of(run.validation),
+            "front": stored_front(run.front),
             "notes": run.notes,
             "started": run.started,
             "units": UNITS | {"fitness": Objective(run.experiment).unit},
@@ -149,5 +152,6 @@ def parse_solution(text: str) -> Run:
         started=solution.started,
         generations=generations,
         populations=(*earlier, last),
+        front=live_front(solution.front, experiment),
         validation=solution.validation.live(experiment) if solution.validation else None,
     )
