@@ -331,6 +331,8 @@ class StimulateJob(Job[Stimulation]):
             self.meter.hardware_runs += protocol.repeats * len(
                 read_together(range(len(protocol.recorded)))
             )
+            self.meter.hardware_runs += self.backend.uncounted_runs
+            self.backend.uncounted_runs = 0
             trial = Trial(self.experiment.search.seed or 0, _STREAM, self._plays)
             try:
                 response = self.backend.play(self._settings, protocol, trial)

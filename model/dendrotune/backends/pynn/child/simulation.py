@@ -60,7 +60,8 @@ class Simulation:
     ) -> list[str]:
         """The packed voltage of each recorded compartment."""
         cell.tune(self._sim, self._neuron, **cable, steps_per_tau=_STEPS_PER_TAU)
-        times, voltages = self._run(duration + cell.LONGEST_STEP, trains, steps)
+        # PyNN's recorder can fail on a run that ends between two steps.
+        times, voltages = self._run(np.ceil(duration) + cell.LONGEST_STEP, trains, steps)
         return [
             pack_array(np.interp(response_times(duration), times, voltages[i])) for i in recorded
         ]
