@@ -36,9 +36,9 @@ def test_the_first_child_of_a_removed_root_takes_its_place():
     assert reshape.without_compartment(star, 0).neuron.parents == (0, 1, 0)
 
 
-@pytest.mark.parametrize("size", [1, 65])
+@pytest.mark.parametrize("size", [0, 65])
 def test_the_limits_are_named(size):
-    with pytest.raises(InputError, match="2 to 64"):
+    with pytest.raises(InputError, match="1 to 64"):
         reshape.with_size(Experiment(), size)
 
 

@@ -131,7 +131,7 @@ def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Fac
     in_cell = None
     if units.scaling:
         in_cell = units.scaling.cell_values(experiment, estimate.settings, taus)
-    for kind in space.kinds:
+    for kind in space.kinds_in_use:
         dacs = space.blocks[kind.name]
         facts.append((kind.name.capitalize(), _columns(estimate.settings[dacs])))
         if estimate.intervals:

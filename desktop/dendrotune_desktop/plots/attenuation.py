@@ -56,14 +56,14 @@ class _Sites(NamedTuple):
 
     @classmethod
     def of(cls, neuron: Neuron) -> "_Sites":
-        links = np.array(neuron.tree.links)
+        links = np.array(neuron.tree.links, dtype=int).reshape(-1, 2)
         if any(distances := neuron.distances_um or ()):
             return cls("Distance from the soma (µm)", np.array(distances), links)
         return cls(_SITE, np.arange(float(neuron.compartments)), links)
 
     @property
     def span(self) -> Span:
-        margin = 0.3 * (float(np.ptp(self.x)) or 1) / len(self.links)
+        margin = 0.3 * (float(np.ptp(self.x)) or 1) / max(len(self.links), 1)
         return self.x.min() - margin, self.x.max() + margin
 
     def join(self, panel: Panel, values: Floats, colour: str, width: float = 1.0) -> None:

@@ -71,7 +71,7 @@ class _Bars:
             self.values = self._scaling.cell_values(experiment, settings, taus)
             self._corrections = self._scaling.corrections(experiment, settings, taus)
         self.names: Ticks = []
-        for gaps, kind in enumerate(space.kinds if self.is_grouped else ()):
+        for gaps, kind in enumerate(space.kinds_in_use if self.is_grouped else ()):
             dacs, unit = space.blocks[kind.name], ""
             self.x[dacs] += gaps
             if self.values is not None and (unit := CELL_UNITS[kind.quantity]):

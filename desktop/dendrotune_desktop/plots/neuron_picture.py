@@ -58,7 +58,9 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
             return 10 * min(cell_width, 0.7 * cell_height) * (2 if columns == length else 1)
         return size * (1 if is_turned else 1.2) * (1.2 if columns == length else 1)
 
-    columns, is_turned = max(product(range(length, 1, -1), (False, True)), key=merit)
+    columns, is_turned = max(
+        product(range(length, min(1, length - 1), -1), (False, True)), key=merit
+    )
     places = _folded(flat, columns, lanes)
     routes = [_route(places[parent], places[child], lanes) for child, parent in tree.links]
     across, down = (1 + max(axis) for axis in zip(*places, strict=True))

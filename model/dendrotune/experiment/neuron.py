@@ -32,13 +32,12 @@ class Neuron(Section):
     """The tree of compartments, and which of its parameters a search may change."""
 
     compartments: int = setting(
-        5, "Compartments", "The number of compartments.", ge=2, le=limits.COMPARTMENTS
+        5, "Compartments", "The number of compartments.", ge=1, le=limits.COMPARTMENTS
     )
     parents: tuple[int, ...] | None = setting(
         None,
         "Parents",
         "The parent of compartments 1, 2, ...; without it the neuron is a chain.",
-        min_length=1,
         max_length=limits.COMPARTMENTS - 1,
     )
     circuits: tuple[Annotated[int, Field(ge=USUAL_SIZE, le=limits.CIRCUITS)], ...] | None = setting(

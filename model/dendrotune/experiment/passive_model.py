@@ -71,7 +71,7 @@ class PassiveModel(SourceTable):
     )
     leak_ns: tuple[_Positive, ...] = setting(..., "Leaks", "One for each compartment.", unit="nS")
     coupling_ns: tuple[_Positive, ...] = setting(
-        ..., "Couplings", "Of compartments 1, 2, ... to their parents.", unit="nS"
+        (), "Couplings", "Of compartments 1, 2, ... to their parents.", unit="nS"
     )
     tau_syn_ms: _Positive | tuple[_Positive, ...] = setting(
         ...,

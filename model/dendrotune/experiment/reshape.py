@@ -136,8 +136,8 @@ def _remove(order: list[int], parents: dict[int, int], compartment: int) -> None
 
 
 def _check_size(compartments: int) -> None:
-    if not 2 <= compartments <= limits.COMPARTMENTS:
-        raise InputError(f"a neuron has 2 to {limits.COMPARTMENTS} compartments", _FIELD)
+    if not 1 <= compartments <= limits.COMPARTMENTS:
+        raise InputError(f"a neuron has 1 to {limits.COMPARTMENTS} compartments", _FIELD)
 
 
 def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, int]) -> Experiment:

@@ -163,7 +163,7 @@ _ADVICE = {
     Kind.OTHER_MORPHOLOGY: "Convert it to SWC, which `dendrotune reduce` reads",
     Kind.ARCHIVE: "Unpack it first",
     Kind.EXPERIMENT: "`dendrotune run` tunes a neuron for it",
-    **dict.fromkeys((Kind.SOLUTION, Kind.JOURNAL), "`dendrotune inspect` shows what it holds"),
+    **dict.fromkeys((Kind.SOLUTION, Kind.JOURNAL), "`dendrotune report` sums it up"),
     Kind.PROTOCOL: "`dendrotune stimulate` plays it to a solution",
     Kind.TABLE: "Give it to an experiment with --target",
     Kind.WORKBOOK: "Give it to an experiment with --target",

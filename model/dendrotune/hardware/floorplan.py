@@ -82,6 +82,8 @@ def floorplan(tree: Tree, sizes: tuple[int, ...]) -> Floorplan | None:
 
 def _one_row(neighbours: Neighbours) -> list[Block]:
     """The blocks of a single row, from the lowest end leaf, so that a chain begins at 0."""
+    if len(neighbours) == 1:
+        return [Block(0, UPPER, {})]
     first = min(
         leaf
         for leaf, others in neighbours.items()

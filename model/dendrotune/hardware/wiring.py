@@ -43,9 +43,9 @@ def wiring(
     `parents` are those of compartments 1, 2, ..., and `circuits` says how many each compartment
     has, by default two. A circuit that only passes the shared line on has the compartment None.
     """
-    if not 1 <= len(parents) < limits.COMPARTMENTS:
+    if len(parents) >= limits.COMPARTMENTS:
         most = limits.COMPARTMENTS - 1
-        raise InputError(f"needs 1 to {most} values, not {len(parents)}", "parents")
+        raise InputError(f"takes up to {most} values, not {len(parents)}", "parents")
     tree = Tree(tuple(map(int, parents)))
     sizes = [USUAL_SIZE] * tree.size if circuits is None else list(map(int, circuits))
     if len(sizes) != tree.size:

@@ -86,7 +86,7 @@ class ParameterSpace:
 
     def _check(self, ranges: Mapping[str, tuple[int, int]]) -> None:
         if unknown := [name for name in ranges if name not in self.names]:
-            spans = (f"{self.names[at][0]} to {self.names[at][-1]}" for at in self.blocks.values())
+            spans = (f"{x[0]} to {x[-1]}" for x in self.by_kind(self.names).values() if x)
             raise InputError(f"there is no DAC '{unknown[0]}': use {', or '.join(spans)}", "ranges")
         for each in self.parameters:
             if each.lower > each.upper:
@@ -119,6 +119,11 @@ class ParameterSpace:
         return tuple(
             self.index(k, site) for site in sites for k in kinds if site or not k.is_of_links
         )
+
+    @property
+    def kinds_in_use(self) -> list[ParameterKind]:
+        """Those with a parameter. A neuron of one compartment has no coupling."""
+        return [kind for kind in self.kinds if self.names[self.blocks[kind.name]]]
 
     @property
     def untuned(self) -> Ints:

@@ -112,6 +112,8 @@ class Goal:
 
 def check_length_is_defined(experiment: Experiment) -> None:
     """Refuse amplitudes as the target of a length constant, if they have none."""
+    if experiment.target.aim.fits_length and experiment.neuron.compartments == 1:
+        raise InputError("a length constant needs at least two", "neuron.compartments")
     matrix, attenuation = experiment.wanted.amplitudes, Attenuation(experiment)
     if matrix is None or not experiment.target.aim.fits_length:
         return

@@ -63,7 +63,7 @@ def length_constant(
 
 def fit_decay(heights: Floats, distances: Floats, fit: Fit) -> Decay:
     found = np.full((3, len(heights)), np.nan)
-    usable = np.flatnonzero(np.isfinite(heights).all(axis=1))
+    usable = np.flatnonzero(np.isfinite(heights).all(axis=1) & (len(distances) > 1))
     rows = max(1, _VALUES_PER_CHUNK // len(distances))
     for start in range(0, len(usable), rows):
         chunk = usable[start : start + rows]

@@ -16,6 +16,8 @@ _HEIGHT_SDS = 25.0
 def looks_like_an_epsp(heights: Floats, tree: Tree, site: int) -> bool:
     """Whether one reading of all compartments is high at the input, and fades all the way."""
     distances, top = tree.distances(site), heights[site]
+    if not tree.links:
+        return False  # Without fading, only repeats can tell it from an offset.
     child, parent = np.array(tree.links).T
     rise = (heights[child] - heights[parent]) * (distances[child] - distances[parent])
     return bool(

@@ -54,7 +54,7 @@ class NeuronPanel(QWidget):
         self._spans_before_locking: dict[tuple[Tree, str], tuple[int, int]] = {}
         self.canvas = NeuronCanvas(document, drawn, services.appearance)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        self.count = SpinBox("Compartments", 2, limits.COMPARTMENTS)
+        self.count = SpinBox("Compartments", 1, limits.COMPARTMENTS)
         self.buttons = {
             "Add": self._tool("Add", self._add),
             "Branch": self._tool("Branch", self._branch),
@@ -127,8 +127,8 @@ class NeuronPanel(QWidget):
         if size == limits.COMPARTMENTS:
             full = f"A neuron has at most {limits.COMPARTMENTS} compartments"
             obstacles = {"Add": full, "Branch": full}
-        elif size == 2:
-            obstacles = {"Remove": "A neuron needs two compartments"}
+        elif size == 1:
+            obstacles = {"Remove": "A neuron needs a compartment"}
         for text, (key, purpose) in _TOOLS.items():
             action = self.buttons[text].defaultAction()
             enable_unless(action, obstacles.get(text, ""), f"{purpose} ({key})")

@@ -129,7 +129,8 @@ class TracesPage(SolutionPage):
         self.site.setCurrentIndex(neuron.input_site)
 
     def _show_sliders(self) -> None:
-        blocks = self.session.document.experiment.neuron.space.blocks
+        space = self.session.document.experiment.neuron.space
+        blocks = {kind.name: space.blocks[kind.name] for kind in space.kinds_in_use}
         for kind, (label, slider, box) in self.rows.items():
             for widget in (label, slider, box):
                 widget.setVisible(kind in blocks)

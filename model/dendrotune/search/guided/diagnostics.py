@@ -195,7 +195,7 @@ def open_direction(solver: Solver[Posterior], errors: ErrorBudget) -> Iterator[N
 
 def on_time_constants(solver: Solver[Posterior], log_sds: Floats) -> Note:
     percent, blocks = 100 * np.expm1(log_sds.clip(max=5)), solver.genome.space.blocks.items()
-    by_kind = {kind: float(percent[at].mean()) for kind, at in blocks}
+    by_kind = {kind: float(percent[at].mean()) for kind, at in blocks if percent[at].size}
     known = {kind: max(1.0, each) for kind, each in by_kind.items() if np.isfinite(each)}
     return notes.TimeConstantSd(known, from_traces=bool(solver.chip.model.outputs.bins))
 

@@ -112,7 +112,7 @@ def tune(
         synapse(neuron, i).tau = taus[i]
     for neck, g in zip(sections[n:], coupling, strict=True):
         neck.Ra = RESISTIVITY / g
-    fastest = min(*taus, min(sizes) / (max(leak) + max(coupling)))
+    fastest = min(*taus, min(sizes) / (max(leak) + max(coupling, default=0)))
     step = LONGEST_STEP / math.ceil(steps_per_tau * LONGEST_STEP / fastest)
     sim.simulator.state.dt = neuron.recorder.sampling_interval = step
 
