@@ -15,7 +15,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, PEAK, TRACE, Observation
 from dendrotune.validation.afterpotentials import departure
 from dendrotune.validation.autocorrelation import Autocorrelation
-from dendrotune.validation.steadiness import Faults, Witness
+from dendrotune.validation.steadiness import Faults, SteadinessEvidence
 from dendrotune.validation.verdict import Circumstances, assess
 from tests.observe.test_verdict import OBJECTIVE, TARGET
 
@@ -30,7 +30,7 @@ def chance_to_be_called_rare(share):
         open_counts, taken = np.convolve(open_counts, new), repeats
         for count in range(repeats + 1):
             faults = Faults(count, 0, repeats)
-            is_rare = faults.are_rare(Witness())
+            is_rare = faults.are_rare(SteadinessEvidence())
             rare += is_rare * open_counts[count]
             open_counts[count] *= not (faults.are_frequent or is_rare)
     return rare
@@ -48,16 +48,19 @@ def test_few_sound_repeats_need_a_sound_past():
         found = assess(OBJECTIVE, Observation.of_peaks((0, 1), readings), Circumstances(**known))
         return found.validation.verdict, found.awaits_steadiness
 
-    assert verdict(earlier=Witness(20)) == verdict(is_steady=True) == ("match", False)
-    assert verdict() == verdict(earlier=Witness(20), failed=1) == ("undecided", True)
-    assert verdict(earlier=Witness(20, has_faults=True), is_steady=True) == ("undecided", True)
+    assert verdict(earlier=SteadinessEvidence(20)) == verdict(is_steady=True) == ("match", False)
+    assert verdict() == verdict(earlier=SteadinessEvidence(20), failed=1) == ("undecided", True)
+    assert verdict(earlier=SteadinessEvidence(20, has_faults=True), is_steady=True) == (
+        "undecided",
+        True,
+    )
 
 
 def test_earlier_readings_of_which_half_are_faulty_vouch_for_nothing():
     readings = TARGET.ravel() + np.random.default_rng(0).normal(0, 0.5, (30, 4))
-    assert Witness.of(readings).readings == 30
+    assert SteadinessEvidence.of(readings).readings == 30
     readings[np.random.default_rng(1).permutation(30)[:15]] *= 0.8
-    assert Witness.of(readings).readings == 0
+    assert SteadinessEvidence.of(readings).readings == 0
 
 
 def wandering(random, kept, shape):
@@ -75,7 +78,11 @@ def test_the_standard_error_of_wandering_noise_is_found():
 
 def test_a_wandering_gain_does_not_hide_a_miss():
     """Student's bounds alone call 8 % of these a match."""
-    random, known, matches = np.random.default_rng(2), Circumstances(earlier=Witness(20)), 0
+    random, known, matches = (
+        np.random.default_rng(2),
+        Circumstances(earlier=SteadinessEvidence(20)),
+        0,
+    )
     for _ in range(300):
         gains = 1.055 + 0.05 * wandering(random, 0.9, (10, 1, 1))
         readings = Observation.of_peaks((0, 1), gains * TARGET + random.normal(0, 0.5, (10, 2, 2)))

@@ -6,8 +6,8 @@ prior of the next `update`. A `Learner` does that on top of a `KeptModel`, which
 
 from dendrotune.chip_model.faults import FEWEST_TO_JUDGE, Fault, diagnose, evidence_for
 from dendrotune.chip_model.forward import ChipModel, Response
-from dendrotune.chip_model.kept import KeptModel, Lesson
-from dendrotune.chip_model.learner import Learner, Memory, update
+from dendrotune.chip_model.kept import KeptModel, ModelUpdate
+from dendrotune.chip_model.learner import Learner, PriorKnowledge, update
 from dendrotune.chip_model.measurements import Measurements, Outputs
 from dendrotune.chip_model.posterior import Chip, Posterior, time_constants
 
@@ -18,11 +18,11 @@ __all__ = [
     "Fault",
     "KeptModel",
     "Learner",
-    "Lesson",
     "Measurements",
-    "Memory",
+    "ModelUpdate",
     "Outputs",
     "Posterior",
+    "PriorKnowledge",
     "Response",
     "diagnose",
     "evidence_for",

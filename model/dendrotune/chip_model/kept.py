@@ -78,7 +78,7 @@ class CircuitFit:
         )
 
 
-class Lesson(NamedTuple):
+class ModelUpdate(NamedTuple):
     """The prior and the posterior of one run, from which a kept model is updated."""
 
     family: str
@@ -164,47 +164,50 @@ class KeptModel:
         count = first.measurements if first.circuits.intersection(circuits) else 0
         return replace(first, tuned=tuned, measurements=count).holding(joint)
 
-    def taught(
+    def updated(
         self,
-        lesson: Lesson,
+        model_update: ModelUpdate,
         began_with: "KeptModel",
         now: datetime,
         calibration: str | None,
         run: str,
     ) -> "KeptModel":
         """The model with what a run has learnt, and with what others have added meanwhile."""
-        circuits = {each for each in map(circuit_of, lesson.after.names) if each is not None}
-        earlier, after = began_with.fit_of(circuits, lesson.family), lesson.after
-        latest = self.fit_of(circuits, lesson.family)
+        circuits = {each for each in map(circuit_of, model_update.after.names) if each is not None}
+        earlier, after = began_with.fit_of(circuits, model_update.family), model_update.after
+        latest = self.fit_of(circuits, model_update.family)
         is_other = latest and latest.circuits and latest.run not in (run, earlier and earlier.run)
         is_recalibrated = not latest or latest.calibration != calibration
-        if earlier and lesson.change:
+        if earlier and model_update.change:
             is_unconfirmed = (
-                lesson.change > _LARGEST_CREDIBLE_CHANGE and lesson.tuned <= earlier.tuned
+                model_update.change > _LARGEST_CREDIBLE_CHANGE
+                and model_update.tuned <= earlier.tuned
             )
-            if is_unconfirmed and not (lesson.overrules or is_recalibrated):
+            if is_unconfirmed and not (model_update.overrules or is_recalibrated):
                 after = _allowing_for(earlier.gaussian.extended(after), after)
             else:
                 after = _allowing_for(after, earlier.gaussian)
-                earlier = None if math.isinf(lesson.drift) else earlier
+                earlier = None if math.isinf(model_update.drift) else earlier
         elif latest and is_other and not is_recalibrated:
-            earlier, known = latest, latest.gaussian.extended(lesson.before)
-            after = known.with_evidence(lesson.before, after)
+            earlier, known = latest, latest.gaussian.extended(model_update.before)
+            after = known.with_evidence(model_update.before, after)
         fit = CircuitFit(
             (),
             np.empty(0),
             np.empty(0),
-            family=lesson.family,
-            tuned=lesson.tuned | (earlier.tuned if earlier else frozenset()),
-            measurements=lesson.measurements + (earlier.measurements if earlier else 0),
+            family=model_update.family,
+            tuned=model_update.tuned | (earlier.tuned if earlier else frozenset()),
+            measurements=model_update.measurements + (earlier.measurements if earlier else 0),
             date=now,
             calibration=calibration,
             run=run,
         )
-        others = [_without(x, circuits) if x.family == lesson.family else x for x in self.fits]
+        others = [
+            _without(x, circuits) if x.family == model_update.family else x for x in self.fits
+        ]
         return replace(self, fits=(*(x for x in others if x.circuits), fit.holding(after)))
 
-    def doubted(self, drift: float, since: datetime) -> "KeptModel":
+    def widened_for_drift(self, drift: float, since: datetime) -> "KeptModel":
         """Widens the fits made up to `since`, because one of that date has been seen to drift."""
         sd, latest = min(drift, _MOST_INFERRED_DRIFT), since + _SAME_AGE
         fits = (fit.widened(sd) if sd and fit.date <= latest else fit for fit in self.fits)

@@ -10,7 +10,7 @@ from dendrotune import inference
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.faults import diagnose, new_suspect, still_suspected
 from dendrotune.chip_model.forward import CableForwardModel, ChipModel
-from dendrotune.chip_model.kept import NOTHING, KeptModel, Lesson
+from dendrotune.chip_model.kept import NOTHING, KeptModel, ModelUpdate
 from dendrotune.chip_model.latents import (
     drifted,
     family_of,
@@ -85,7 +85,7 @@ def _refitted(
     return Posterior(model, suspects, laplace.parameters, data, laplace)
 
 
-class Memory(NamedTuple):
+class PriorKnowledge(NamedTuple):
     """A kept model, and where the neuron lies in it."""
 
     kept: KeptModel
@@ -97,24 +97,24 @@ class Memory(NamedTuple):
 class Learner:
     """Keeps the posterior of one neuron up to date. It widens a kept model that has drifted."""
 
-    def __init__(self, model: ChipModel, memory: Memory | None = None) -> None:
-        self.model, self._memory = model, memory
+    def __init__(self, model: ChipModel, knowledge: PriorKnowledge | None = None) -> None:
+        self.model, self._knowledge = model, knowledge
         self.posterior: Posterior | None = None
         self.drift, self._measurements = 0.0, 0
         self._family = family_of(model.space, bool(model.outputs.bins))
-        if memory:
-            self._fit = memory.kept.fit_of(memory.placement.circuits, self._family)
-            self._rows = parameter_rows(model, memory.placement, memory.unbiased)
+        if knowledge:
+            self._fit = knowledge.kept.fit_of(knowledge.placement.circuits, self._family)
+            self._rows = parameter_rows(model, knowledge.placement, knowledge.unbiased)
 
     @property
     def unknown(self) -> list[str]:
         """The DACs that a search moves and whose curves were not known, as "kind/circuit"."""
-        known = self._fit.tuned if self._memory and self._fit and self.drift < math.inf else ()
+        known = self._fit.tuned if self._knowledge and self._fit and self.drift < math.inf else ()
         return [each for each in self._tuned if each not in known]
 
     @property
     def knows_the_circuits(self) -> bool:
-        return self._memory is not None and not self.unknown
+        return self._knowledge is not None and not self.unknown
 
     def expected(self) -> Chip:
         return Chip.expected(self._informed())
@@ -132,7 +132,7 @@ class Learner:
         self._measurements += int(data.repeats.sum())
         posterior = update(self.posterior or self._informed(), data)
         is_early = len(posterior.data.step) <= _LAST_CHECKED or self.posterior is None
-        while self._memory and self._fit and is_early:
+        while self._knowledge and self._fit and is_early:
             if (drift := self._likeliest_drift(posterior)) == self.drift:
                 break
             self.drift = drift
@@ -157,9 +157,9 @@ class Learner:
             return self.drift
         return max(float(np.sqrt(np.mean(each**2))) for each in self._shifts(self.posterior))
 
-    def lesson(self) -> Lesson | None:
+    def model_update(self) -> ModelUpdate | None:
         """What to add to the kept model; nothing, if the model cannot explain the data."""
-        if not self._memory or self.posterior is None or self.posterior.misfit:
+        if not self._knowledge or self.posterior is None or self.posterior.misfit:
             return None
         posterior, before = self.posterior, self._prior(self.drift)
         faulty = diagnose(posterior)
@@ -175,7 +175,9 @@ class Learner:
         disagrees = self.drift or any(self._dacs[dac] in known for dac in unusual)
         change = np.abs(np.concatenate(self._shifts(posterior))).max() if disagrees else 0
         tuned, drift = frozenset(self._tuned), max(self.drift, self.moved)
-        return Lesson(self._family, before, after, tuned, self._measurements, drift, float(change))
+        return ModelUpdate(
+            self._family, before, after, tuned, self._measurements, drift, float(change)
+        )
 
     def _shifts(self, now: Posterior) -> tuple[Floats, Floats]:
         """The shifts of the log conductances, and of the inputs' log gains, from the kept model."""
@@ -187,7 +189,7 @@ class Learner:
 
     @property
     def _dacs(self) -> list[str]:
-        holders = self._memory.placement.parameters if self._memory else {}
+        holders = self._knowledge.placement.parameters if self._knowledge else {}
         return [f"{x.kind.name}/{holders.get(x.name)}" for x in self.model.space.parameters]
 
     @property
@@ -205,7 +207,7 @@ class Learner:
         return prior.through(prior.matrix(self._rows))
 
     def _informed(self) -> ChipModel:
-        if not self._memory:
+        if not self._knowledge:
             return self.model
         return self.model.informed(*self._parameter_prior(self.drift))
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints, to_table
-from dendrotune.chip_model import Lesson, Memory
+from dendrotune.chip_model import ModelUpdate, PriorKnowledge
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.objectives.objective import Objective, fitness_of
@@ -108,14 +108,14 @@ class Strategy(ABC):
         """The measurements that it may ask for without a budget. The run loop holds it to them."""
         return cls.planned(search)
 
-    def recall(self, memory: Memory, bins: int) -> None:  # noqa: B027 - most need no model
+    def recall(self, knowledge: PriorKnowledge, bins: int) -> None:  # noqa: B027 - most need no model
         """Takes a kept chip model, before the first `ask`. The back end's traces have `bins`."""
 
     def answer(self) -> Estimate:
         """The best settings by the chip model alone, for a strategy that is registered as able."""
         raise NotImplementedError
 
-    def lesson(self) -> Lesson | None:
+    def model_update(self) -> ModelUpdate | None:
         """What it has to add to the chip model."""
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 from deap import tools
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.chip_model import Memory
+from dendrotune.chip_model import PriorKnowledge
 from dendrotune.chip_model.latents import family_of
 from dendrotune.experiment import Experiment, Search
 from dendrotune.objectives.objective import Objective
@@ -52,11 +52,11 @@ class GeneticAlgorithm(Strategy):
         each = search.population if search.scheme == "elitist" else search.offspring
         return search.population + search.generations * each
 
-    def recall(self, memory: Memory, bins: int) -> None:
+    def recall(self, knowledge: PriorKnowledge, bins: int) -> None:
         if not self.search.parallel:
             return
-        codes, placement = self.genome, memory.placement
-        fit = memory.kept.fit_of(placement.circuits, family_of(codes.space, has_traces=True))
+        codes, placement = self.genome, knowledge.placement
+        fit = knowledge.kept.fit_of(placement.circuits, family_of(codes.space, has_traces=True))
         assert fit is not None
         self.genome = ModelUnitGenome(codes, curves_of(fit, codes.space, placement))
         self.start = self.genome.genes(codes.settings(self.start))

@@ -26,7 +26,7 @@ _JITTER_OF_A_MEAN = 0.015, 0.05
 _JITTER_SDS = 3.0
 
 
-class Witness(NamedTuple):
+class SteadinessEvidence(NamedTuple):
     """What a run's earlier measurements say about the steadiness of its neuron."""
 
     readings: int = 0
@@ -37,7 +37,7 @@ class Witness(NamedTuple):
     """If they drift, the share by which their mean may be off."""
 
     @classmethod
-    def of(cls, repeats: Floats, failures: int = 0) -> "Witness":
+    def of(cls, repeats: Floats, failures: int = 0) -> "SteadinessEvidence":
         """From the (repeat, value) peaks of one setting."""
         if len(repeats) < _FEWEST_TO_VOUCH:
             return cls(0, failures > 0)
@@ -56,11 +56,11 @@ class Witness(NamedTuple):
             else cls()
         )
 
-    def joined(self, other: "Witness") -> "Witness":
+    def joined(self, other: "SteadinessEvidence") -> "SteadinessEvidence":
         has_faults = self.has_faults or other.has_faults
         is_calm = (self.rules_out_drift or other.rules_out_drift) and not has_faults
         drift = max(self.drift, other.drift)
-        return Witness(self.readings + other.readings, has_faults, is_calm, drift)
+        return SteadinessEvidence(self.readings + other.readings, has_faults, is_calm, drift)
 
 
 class Faults(NamedTuple):
@@ -90,7 +90,7 @@ class Faults(NamedTuple):
         """Whether they are surely more than rare."""
         return 1 - _at_most(self.total - 1, self.readings, RARE) < _RISK_OF_A_LOOK
 
-    def are_rare(self, earlier: Witness) -> bool:
+    def are_rare(self, earlier: SteadinessEvidence) -> bool:
         """Whether they are surely not frequent. `earlier` readings help only if none is faulty."""
         readings = self.readings + (0 if self.total or earlier.has_faults else earlier.readings)
         return _at_most(self.total, readings, FREQUENT) < _RISK_OF_A_LOOK

@@ -18,7 +18,7 @@ from dendrotune.validation.afterpotentials import departure
 from dendrotune.validation.autocorrelation import Autocorrelation
 from dendrotune.validation.overall import Overall, model_error, overall_error
 from dendrotune.validation.reasons import Reason, Remedy, Ruling, Verdict
-from dendrotune.validation.steadiness import Faults, Witness, jitter
+from dendrotune.validation.steadiness import Faults, SteadinessEvidence, jitter
 from dendrotune.validation.tolerance import Coarseness, Offset, check_features, most_share
 
 _MOST_OF_THE_TOLERANCE = 0.9
@@ -82,7 +82,7 @@ class Circumstances(NamedTuple):
     coarseness: Coarseness = Coarseness()
     failed: int = 0
     """The readings that gave NaN or were clipped, and so are not among the repeats."""
-    earlier: Witness = Witness()
+    earlier: SteadinessEvidence = SteadinessEvidence()
     is_steady: bool = False
     """Whether the back end is built never to fail now and then, nor to drift."""
 

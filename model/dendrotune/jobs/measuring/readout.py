@@ -19,9 +19,9 @@ from dendrotune.chip_model import (
     ChipModel,
     Learner,
     Measurements,
-    Memory,
     Outputs,
     Posterior,
+    PriorKnowledge,
     update,
 )
 from dendrotune.chip_model.prior import READOUT_SD
@@ -104,11 +104,13 @@ class ReadoutMeasurement:
         return update(model, Measurements(codes, modes, outputs, np.ones_like(steps), steps))
 
 
-def remembered_gains(experiment: Experiment, backend: Backend, memory: Memory) -> ReadoutGains:
+def remembered_gains(
+    experiment: Experiment, backend: Backend, knowledge: PriorKnowledge
+) -> ReadoutGains:
     """The gains as a kept chip model has them, for an answer without any measurement."""
     model = _model(experiment, backend.trace_bins, experiment.neuron.tune)
     with one_blas_thread():
-        prior = Learner(model, memory).before_data()
+        prior = Learner(model, knowledge).before_data()
     return _gains_of(prior, experiment.neuron.compartments, backend.info.origin)
 
 

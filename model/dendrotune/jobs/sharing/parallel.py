@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
-from dendrotune.chip_model import Chip, ChipModel, KeptModel, Learner, Memory, Outputs
+from dendrotune.chip_model import Chip, ChipModel, KeptModel, Learner, Outputs, PriorKnowledge
 from dendrotune.chip_model.latents import family_of
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
@@ -29,12 +29,14 @@ _CADC_SPIKES, _FEWEST_CADC_RUNS = 6, 9
 class _Place:
     """One neuron's circuits, as the chip model knows them."""
 
-    def __init__(self, number: int, backend: Backend, model: ChipModel, memory: Memory) -> None:
+    def __init__(
+        self, number: int, backend: Backend, model: ChipModel, knowledge: PriorKnowledge
+    ) -> None:
         self.number, space = number, backend.neuron.space
-        fit = memory.kept.fit_of(memory.placement.circuits, family_of(space, has_traces=True))
+        fit = knowledge.kept.fit_of(knowledge.placement.circuits, family_of(space, has_traces=True))
         assert fit is not None
-        self.curves, self._modes = curves_of(fit, space, memory.placement), space.mode_places
-        self._chip: Chip = Learner(model, memory).expected()
+        self.curves, self._modes = curves_of(fit, space, knowledge.placement), space.mode_places
+        self._chip: Chip = Learner(model, knowledge).expected()
 
     def peaks(self, settings: Ints) -> Floats:
         outputs = self._chip.respond(settings, self._modes).amplitudes
@@ -94,7 +96,7 @@ class ParallelBackend(CopyBackend):
             backend.set_modes(self.neuron.modes)
             is_fault_free = kept.faults.keys().isdisjoint(circuits_of(backend).circuits)
             if self._knows(kept, n) and is_fault_free:
-                self._places.append(_Place(n, backend, self._model, self._memory(kept, n)))
+                self._places.append(_Place(n, backend, self._model, self._knowledge(kept, n)))
         if not self._places or self._places[0].number:
             raise BackendError("the survey found the neuron's own circuits faulty; run it again")
 
@@ -161,9 +163,9 @@ class ParallelBackend(CopyBackend):
         outputs = Outputs(self.neuron.tree, experiment.inputs, used, self.bins)
         return ChipModel(self.neuron, experiment.protocol, outputs)
 
-    def _memory(self, kept: KeptModel, n: int) -> Memory:
+    def _knowledge(self, kept: KeptModel, n: int) -> PriorKnowledge:
         unbiased = self._experiment.target.basis.from_outside
-        return Memory(kept, circuits_of(self.chip.copies[n]), unbiased)
+        return PriorKnowledge(kept, circuits_of(self.chip.copies[n]), unbiased)
 
     def _knows(self, kept: KeptModel, n: int) -> bool:
-        return Learner(self._model, self._memory(kept, n)).knows_the_circuits
+        return Learner(self._model, self._knowledge(kept, n)).knows_the_circuits

@@ -307,8 +307,8 @@ class ReplicateJob(FolderJob):
         failures = [job.meter.last_failure if hasattr(job, "meter") else None for job in jobs]
         placements = [circuits_of(backend) for backend in self.backends]
         faults = faults_of_copies(self.state, placements, failures, self._silent)
-        lessons = [job.lesson for job in jobs if job.lesson]
-        kept = self.keeper.add(self.kept, lessons, self._name, faults)
+        model_updates = [job.model_update for job in jobs if job.model_update]
+        kept = self.keeper.add(self.kept, model_updates, self._name, faults)
         self._update(faults=kept.faults)
 
     def _conclude(self, status: Status) -> None:

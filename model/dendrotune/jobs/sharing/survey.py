@@ -13,10 +13,10 @@ from dendrotune.chip_model import (
     ChipModel,
     KeptModel,
     Learner,
-    Lesson,
     Measurements,
-    Memory,
+    ModelUpdate,
     Outputs,
+    PriorKnowledge,
     diagnose,
 )
 from dendrotune.experiment import Experiment
@@ -55,7 +55,7 @@ class Surveyor:
         self._experiment = experiment.with_modes({})
         self._unbiased = experiment.target.basis.from_outside
         self.readings: list[list[SurveyPoint]] = [[] for _ in chip.copies]
-        self.lessons: list[Lesson] = []
+        self.model_updates: list[ModelUpdate] = []
         self.faults: dict[int, CircuitFault] = {}
         self.cleared: list[int] = []
         """The circuits that were measured often enough to be cleared of an earlier fault."""
@@ -86,14 +86,14 @@ class Surveyor:
             yield
 
     def learn(self, kept: KeptModel, copies: list[int]) -> Iterator[None]:
-        """Finds the lessons and faults of these copies anew, from all their readings."""
-        self.lessons, self.faults, self.cleared = [], {}, []
+        """Finds the updates and faults of these copies anew, from all their readings."""
+        self.model_updates, self.faults, self.cleared = [], {}, []
         for n in copies:
             with one_blas_thread():
                 self._learn(kept, self._chip.copies[n], self.readings[n])
             yield
         # Where most neurons fail, their circuits are not to blame.
-        if not self.lessons or 2 * len(self.lessons) < len(copies):
+        if not self.model_updates or 2 * len(self.model_updates) < len(copies):
             self.faults = {}
 
     def _plan(self, random: np.random.Generator, steps: int) -> Ints:
@@ -162,7 +162,7 @@ class Surveyor:
         used = np.ones((neuron.compartments, len(self._inputs)), dtype=bool)
         outputs = Outputs(neuron.tree, self._inputs, used, backend.trace_bins)
         model = ChipModel(neuron, self._experiment.protocol, outputs)
-        learner = Learner(model, Memory(kept, placement, self._unbiased))
+        learner = Learner(model, PriorKnowledge(kept, placement, self._unbiased))
         rows = [
             Measurements.of(x.settings, x.modes, outputs.of(x.observed), step)
             for step, x in enumerate(readings)
@@ -176,8 +176,8 @@ class Surveyor:
                 continue
             each = model.space.parameters[dac]
             self.faults[placement.parameters[each.name]] = CircuitFault(fault, each.kind.name)
-        if lesson := learner.lesson():
-            self.lessons.append(lesson._replace(overrules=True))
+        if model_update := learner.model_update():
+            self.model_updates.append(model_update._replace(overrules=True))
             if len(rows) >= FEWEST_TO_JUDGE:
                 self.cleared += placement.circuits
         else:

@@ -74,14 +74,14 @@ class SurveyJob(SharedJob[Survey]):
                 yield from self._learn(surveyor, copies)
             raise
         yield from self._learn(surveyor, copies)
-        if not surveyor.lessons:
+        if not surveyor.model_updates:
             raise BackendError(f"the survey has learnt nothing: {surveyor.reason}")
 
     def _learn(self, surveyor: Surveyor, copies: list[int], is_final: bool = True) -> Iterator[str]:
         """Adds all that was measured to the chip model, in place of what it added before."""
         for _ in surveyor.learn(self.kept, copies):
-            self._update(learnt=len(surveyor.lessons))
+            self._update(learnt=len(surveyor.model_updates))
             yield "Fitting the curves"
         faults, cleared = (surveyor.faults, surveyor.cleared) if is_final else ({}, [])
-        kept = self.keeper.add(self.kept, surveyor.lessons, self._name, faults, cleared)
+        kept = self.keeper.add(self.kept, surveyor.model_updates, self._name, faults, cleared)
         self._update(faults=kept.faults)

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median_low
 
 from dendrotune.backends.base import Backend
-from dendrotune.chip_model import KeptModel, Lesson
+from dendrotune.chip_model import KeptModel, ModelUpdate
 from dendrotune.chip_model.latents import circuit_of
 from dendrotune.errors import InputError
 from dendrotune.failures import CircuitFault
@@ -91,26 +91,28 @@ class ModelKeeper:
     def add(
         self,
         began_with: KeptModel,
-        lessons: Sequence[Lesson],
+        model_updates: Sequence[ModelUpdate],
         run: str,
         faults: Mapping[int, CircuitFault],
         sound: Iterable[int] = (),
     ) -> KeptModel:
-        """Adds lessons and faults, and returns the model with them, also where there is no file."""
+        """Adds updates and faults, and returns the model with them, also where there is no file."""
 
         def changed(stored: KeptModel | None) -> KeptModel:
             kept = self._of_this_chip(stored)
             # One broken neuron among many says nothing about the rest of the chip.
-            if lessons and (drift := median_low(each.drift for each in lessons)):
-                own = set(map(circuit_of, lessons[0].after.names))
+            if model_updates and (drift := median_low(each.drift for each in model_updates)):
+                own = set(map(circuit_of, model_updates[0].after.names))
                 dates = [fit.date for fit in kept.fits if fit.circuits & own]
-                kept = kept.doubted(drift, min(dates)) if dates else kept
-            for lesson in lessons:
-                kept = kept.taught(lesson, began_with, self._now, self._info.calibration, run)
+                kept = kept.widened_for_drift(drift, min(dates)) if dates else kept
+            for model_update in model_updates:
+                kept = kept.updated(
+                    model_update, began_with, self._now, self._info.calibration, run
+                )
             return kept.with_faults(faults, sound)
 
         with one_blas_thread():
-            if self.path and (lessons or faults):
+            if self.path and (model_updates or faults):
                 return change_chip_model(self.path, changed)
             return changed(self._stored)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
-from dendrotune.chip_model import KeptModel, Lesson, Memory
+from dendrotune.chip_model import KeptModel, ModelUpdate, PriorKnowledge
 from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.failures import CLIPPED, CircuitFault
@@ -44,7 +44,7 @@ from dendrotune.search.base import (
 from dendrotune.storage import stored
 from dendrotune.storage.chip_model import StoredModel
 from dendrotune.storage.journal import records
-from dendrotune.validation.steadiness import Witness
+from dendrotune.validation.steadiness import SteadinessEvidence
 from dendrotune.validation.tolerance import LOOKS
 from dendrotune.validation.verdict import Validation
 
@@ -80,7 +80,7 @@ class SearchJob(JournalledJob[Run]):
         self._keeper = ModelKeeper(source, adds=search.budget != 0)
         self.kept: KeptModel | None = None
         self._last_step: Batch | None = None
-        self.lesson: Lesson | None = None
+        self.model_update: ModelUpdate | None = None
         """What the search has learnt about the chip, once it is over."""
         if search.budget == 0 and not (source or (self.past and self.past.chip_model)):
             raise InputError(NEEDS_A_MODEL, "search.budget")
@@ -238,8 +238,8 @@ class SearchJob(JournalledJob[Run]):
         if planned_readouts(experiment, backend):
             yield from self._measure_readout()
         elif self.kept and has_unknown_gains(experiment, backend) and not experiment.target.readout:
-            memory = Memory(self.kept, circuits_of(backend), unbiased=True)
-            self._revise(experiment.with_readout(remembered_gains(experiment, backend, memory)))
+            knowledge = PriorKnowledge(self.kept, circuits_of(backend), unbiased=True)
+            self._revise(experiment.with_readout(remembered_gains(experiment, backend, knowledge)))
 
     @property
     def _checks_first(self) -> bool:
@@ -271,7 +271,12 @@ class SearchJob(JournalledJob[Run]):
         if self.past and not is_kept(self.state.estimate):
             stated = Experiment.parse(self.past.header.experiment).search.validations
         validator = Validator(
-            objective, self.meter, self.backend, self._epsp_check, self._usual_request, Witness()
+            objective,
+            self.meter,
+            self.backend,
+            self._epsp_check,
+            self._usual_request,
+            SteadinessEvidence(),
         )
         if stated is None or stated < LOOKS[0]:
             measuring = validator.as_needed(earlier, CHECK_STEP)
@@ -322,12 +327,12 @@ class SearchJob(JournalledJob[Run]):
             self._append(records.Prior(StoredModel.of(self.kept)))
         if isinstance(backend, ParallelBackend):
             backend.use_model(self.kept)
-        memory = Memory(self.kept, placement, self.experiment.target.basis.from_outside)
-        strategy.recall(memory, backend.trace_bins)
+        knowledge = PriorKnowledge(self.kept, placement, self.experiment.target.basis.from_outside)
+        strategy.recall(knowledge, backend.trace_bins)
 
     def _survey(self, parallel: ParallelBackend, kept: KeptModel) -> Iterator[str]:
         before = parallel.chip.hardware_runs
-        lessons: list[Lesson] = []
+        model_updates: list[ModelUpdate] = []
         faults: dict[int, CircuitFault] = {}
         for surveyor, steps, copies in parallel.surveys(kept):
             for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
@@ -335,18 +340,20 @@ class SearchJob(JournalledJob[Run]):
                 before = parallel.chip.hardware_runs
                 yield "Surveying"
                 self.control.checkpoint()
-            lessons += surveyor.lessons
+            model_updates += surveyor.model_updates
             faults |= surveyor.faults
-        found = self._keeper.add(kept, lessons, self._name, faults)
+        found = self._keeper.add(kept, model_updates, self._name, faults)
         self.kept = found.at(self.state.started, parallel.info.calibration)
         parallel.set_modes(self.experiment.neuron.modes)
 
     def _teach(self, strategy: Strategy) -> None:
         """Adds what the search has learnt to the chip model's file."""
-        self.lesson = strategy.lesson()
+        self.model_update = strategy.model_update()
         if self.kept and self._keeper.path:
             faults = faults_of_run(self.state, circuits_of(self.backend))
-            self._keeper.add(self.kept, [self.lesson] if self.lesson else [], self._name, faults)
+            self._keeper.add(
+                self.kept, [self.model_update] if self.model_update else [], self._name, faults
+            )
 
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
         if self.past and self.past.header.version == 1:

@@ -19,7 +19,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE, Observation
 from dendrotune.results import Run
 from dendrotune.storage.journal.reader import Journal
-from dendrotune.validation.steadiness import Faults, Witness
+from dendrotune.validation.steadiness import Faults, SteadinessEvidence
 from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS, Coarseness
 from dendrotune.validation.verdict import Circumstances, Validation, assess
 
@@ -42,7 +42,7 @@ class Validator:
         backend: Backend,
         check: EpspCheck,
         request: Request,
-        earlier: Witness,
+        earlier: SteadinessEvidence,
     ) -> None:
         self._objective, self._meter, self._backend = objective, meter, backend
         self._check, self._request = check, request
@@ -116,7 +116,7 @@ class Validator:
 
 def witness_of(
     run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool, has_traces: bool
-) -> Witness:
+) -> SteadinessEvidence:
     """What the reference and the search have seen of the neuron's steadiness.
 
     From a back end that `has_traces`, only readings of the whole time course count.
@@ -125,7 +125,7 @@ def witness_of(
     found = _of_search(run, meter, last_step, is_modelled)
     if batches:
         peaks = np.concatenate([x.amplitudes[x.good][:, x.readout.needed] for x in batches])
-        found = found.joined(Witness.of(peaks, sum(x.bad_readings for x in batches)))
+        found = found.joined(SteadinessEvidence.of(peaks, sum(x.bad_readings for x in batches)))
     if not has_traces:
         return found
     found = found._replace(readings=0)
@@ -134,23 +134,25 @@ def witness_of(
     first = batches[0]
     whole = first.observed.rows(np.flatnonzero(first.good[:_WHOLE_REPEATS]))
     has_faults = Faults.of(whole, first.readout.needed, 0).total > 0
-    return found.joined(Witness(len(whole), has_faults))
+    return found.joined(SteadinessEvidence(len(whole), has_faults))
 
 
-def _of_search(run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool) -> Witness:
+def _of_search(
+    run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool
+) -> SteadinessEvidence:
     """A search that `is_modelled` has checked each measurement against its model.
 
     Any other has only the settings that its last step measured most often.
     """
     if is_modelled and run.estimate:
         has_faults = any(isinstance(note, Outliers) for note in run.estimate.findings)
-        return Witness(0 if meter.failures else run.measurements, has_faults)
+        return SteadinessEvidence(0 if meter.failures else run.measurements, has_faults)
     if last_step is None or not last_step.good.any():
-        return Witness()
+        return SteadinessEvidence()
     settings, peaks = last_step.settings[last_step.good], last_step.amplitudes[last_step.good]
     distinct, counts = np.unique(settings, axis=0, return_counts=True)
     twins = peaks[(settings == distinct[counts.argmax()]).all(axis=1)]
-    return Witness.of(twins[:, last_step.readout.needed], last_step.bad_readings)
+    return SteadinessEvidence.of(twins[:, last_step.readout.needed], last_step.bad_readings)
 
 
 def _stored_reference(experiment: Experiment, past: Journal | None) -> list[Batch]:

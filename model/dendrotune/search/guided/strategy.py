@@ -12,11 +12,11 @@ from dendrotune.chip_model import (
     FEWEST_TO_JUDGE,
     ChipModel,
     Learner,
-    Lesson,
     Measurements,
-    Memory,
+    ModelUpdate,
     Outputs,
     Posterior,
+    PriorKnowledge,
     time_constants,
 )
 from dendrotune.errors import InputError
@@ -102,7 +102,7 @@ class Guided(Strategy):
         self._solution = _Solution(self._anchor if is_anchored else nominal_solution(objective)[0])
         self._schedule = Schedule(self.genome, self.start, self.search.seed)
         self._tally = _Tally()
-        self._memory: Memory | None = None
+        self._knowledge: PriorKnowledge | None = None
         self._learner: Learner | None = None
         self._traces_set_aside = False
         self._advice: tuple[int, Change] | None = None
@@ -116,9 +116,9 @@ class Guided(Strategy):
     def most(cls, search: Search) -> int:
         return _PATIENCE * max(_needed(search), _FEWEST_TO_STOP)
 
-    def recall(self, memory: Memory, bins: int) -> None:
-        self._memory = memory
-        learner = Learner(self._model(bins if self.learns_from else 0), memory)
+    def recall(self, knowledge: PriorKnowledge, bins: int) -> None:
+        self._knowledge = knowledge
+        learner = Learner(self._model(bins if self.learns_from else 0), knowledge)
         if learner.knows_the_circuits or self.search.budget == 0:
             self._learner = learner
             self._schedule.skip_exploration()
@@ -142,8 +142,8 @@ class Guided(Strategy):
                 estimate = self._conclude(prior)
         return replace(estimate, findings=(Predicted(estimate.error or 0), *estimate.findings))
 
-    def lesson(self) -> Lesson | None:
-        return self._learner.lesson() if self._learner else None
+    def model_update(self) -> ModelUpdate | None:
+        return self._learner.model_update() if self._learner else None
 
     @property
     def _posterior(self) -> Posterior | None:
@@ -201,7 +201,7 @@ class Guided(Strategy):
         if bins:
             # Traces tell so much that the rest of the first survey is not needed.
             self._schedule.skip_exploration()
-        return Learner(self._model(bins), self._memory)
+        return Learner(self._model(bins), self._knowledge)
 
     def _model(self, bins: int) -> ChipModel:
         objective = self.objective
@@ -216,7 +216,7 @@ class Guided(Strategy):
             return
         self._traces_set_aside, self._schedule.fault_check = True, FaultCheck()
         self._schedule.add_survey()
-        self._learner = Learner(self._model(0), self._memory)
+        self._learner = Learner(self._model(0), self._knowledge)
         data = posterior.data
         self._learner.learn(data._replace(amplitudes=data.amplitudes[:, :: 1 + bins]))
 
