@@ -39,6 +39,12 @@ def test_a_sag_is_named_and_measured_and_counts_against_the_verdict():
     assert dendrotune.run(analysis.experiment, seed=1).verdict.startswith("Miss")
 
 
+def test_matching_peaks_are_not_called_a_match_of_the_recording(tmp_path):
+    experiment = read_recording(abf(tmp_path, step(50))).experiment
+    run = dendrotune.run(experiment.edited({"target.objective": "amplitudes"}), "ideal", seed=1)
+    assert run.validation.is_proven_match and run.validation.overall is None
+
+
 def test_a_slight_sag_leaves_the_dendrite_its_size():
     model = read_recording(known(29)).experiment.target.basis
     assert model.capacitance_pf == pytest.approx((60, 40), rel=0.1)

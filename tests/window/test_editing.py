@@ -124,14 +124,16 @@ def test_a_tree_is_built_with_mouse_and_keys_tuned_and_undone(user):
     assert user.experiment == edited
 
 
-def test_the_length_is_adjustable_from_2_to_64(user):
+def test_the_length_is_adjustable_from_1_to_64(user):
     panel = user.neuron
     user.type("search.generations", 1)
     user.type("search.population", 8)
     user.type("target.repeats", 3)
-    for size, blocked in ((64, "Add"), (2, "Remove")):
+    user.type(panel.count, 1)
+    assert not panel.buttons["Remove"].isEnabled()
+    for size in (64, 2):
         user.type(panel.count, size)
-        assert not panel.buttons[blocked].isEnabled()
+        assert panel.buttons["Add"].isEnabled() == (size < 64)
         assert len(user.run().estimate.settings) == 2 * size - 1
         assert len(user.details.table.content.rows) == 2 * size - 1
 

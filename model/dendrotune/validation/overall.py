@@ -71,7 +71,7 @@ def overall_error(
 ) -> Overall | None:
     """The error of a neuron with these mean readings, which is `miss` from its model.
 
-    It is None unless a model stands for a cell or a recording.
+    It is None unless a model stands for a cell or a recording, and the readings can judge that.
     """
     experiment = objective.experiment
     if (lost := model_error(experiment)) is None:
@@ -86,7 +86,7 @@ def overall_error(
         crossed = float(np.clip(np.nan_to_num(crossed), -lost * chip, lost * chip))
     error = math.sqrt(max(0, lost**2 + 2 * crossed + chip**2))
     at_most = None if miss_at_most is None else error + (miss_at_most - miss) / objective.size
-    return Overall(
+    found = Overall(
         against="recording" if of_cell is None else "cell",
         error=100 * error,
         at_most=None if at_most is None else 100 * at_most,
@@ -94,6 +94,8 @@ def overall_error(
         model=100 * lost,
         chip=100 * chip,
     )
+    # Peaks can show that the chip misses a cell, but never that it follows its time courses.
+    return None if term is None and found.is_surely_within_limit else found
 
 
 def model_error(experiment: Experiment) -> float | None:

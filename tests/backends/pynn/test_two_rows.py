@@ -136,7 +136,6 @@ def test_a_neuron_that_is_too_wide_is_refused_with_one_that_is_not():
 @pytest.mark.parametrize(
     ("arguments", "field"),
     [
-        (([],), "parents"),
         (([0] * 64,), "parents"),
         (([0, 2],), "parents"),
         (("01",), "parents"),

@@ -29,7 +29,7 @@ from dendrotune.jobs.tuning.keeper import (
     model_source,
 )
 from dendrotune.jobs.tuning.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
-from dendrotune.jobs.tuning.validation import Validator, witness_of
+from dendrotune.jobs.tuning.validation import Validator, evidence_of
 from dendrotune.objectives.goal import check_length_is_defined
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate, Generation, Run
@@ -360,7 +360,7 @@ class SearchJob(JournalledJob[Run]):
             self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
         step, repeats = self._validation_step(winner), self._validations
         is_modelled, has_traces = self._strategy.validates_as_needed, self.backend.trace_bins > 0
-        earlier = witness_of(self.state, self.meter, self._last_step, is_modelled, has_traces)
+        earlier = evidence_of(self.state, self.meter, self._last_step, is_modelled, has_traces)
         validator = Validator(
             objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )

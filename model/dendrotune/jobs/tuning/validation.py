@@ -114,7 +114,7 @@ class Validator:
         self.validation, self._awaits_steadiness = assess(self._objective, self._found, known)
 
 
-def witness_of(
+def evidence_of(
     run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool, has_traces: bool
 ) -> SteadinessEvidence:
     """What the reference and the search have seen of the neuron's steadiness.
