@@ -47,7 +47,9 @@ def test_the_experiment(name):
     assert dendrotune.run(experiment).status == "finished"
 
 
-@pytest.mark.parametrize("name", ["solution-1.json", "solution-2.json", "solution-3.json"])
+@pytest.mark.parametrize(
+    "name", ["solution-1.json", "solution-2.json", "solution-3.json", "front-3.json"]
+)
 def test_the_solution(name):
     stored = json.loads((SAMPLES / name).read_text("utf-8"))
     dendrotune.save(load_result(SAMPLES / name), "again.json")

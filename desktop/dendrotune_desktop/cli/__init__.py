@@ -24,7 +24,7 @@ from dendrotune_desktop.cli import (
 from dendrotune_desktop.cli.help import Program
 
 _TASKS = {
-    "Tune a neuron": (search.run, search.resume, search.touch_up, queue.queue),
+    "Tune a neuron": (search.run, search.resume, search.choose, search.touch_up, queue.queue),
     "Make a target": (reduce.reduce, tables.inspect),
     "Use a solution": (
         stimulate.stimulate,

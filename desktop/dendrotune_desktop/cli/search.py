@@ -119,6 +119,29 @@ def resume(
     conclude(drive(job), outs)
 
 
+@command()
+@click.argument("source", metavar="SOLUTION", type=PATH)
+@click.argument("member", type=int)
+@_out_option
+@options.units_option
+@options.backend_options
+def choose(source: Path, member: int, outs: Sequence[Path], **backend: Any) -> None:
+    """Make another member of a Pareto front the solution, and validate it.
+
+    SOLUTION is the solution or the journal of a search with nsga-ii. Members count from 0.
+    """
+    from dendrotune.jobs.loading import load_run
+    from dendrotune.jobs.tuning.front import MemberSpec
+    from dendrotune.results import Run
+    from dendrotune.storage.export import output_kinds
+    from dendrotune_desktop.cli.drive import drive
+    from dendrotune_desktop.cli.summary import conclude
+
+    job = MemberSpec(load_run(source), member).on(**backend)
+    check_outputs(outs, output_kinds(Run))
+    conclude(drive(job), outs)
+
+
 @command("touch-up")
 @click.argument("source", metavar="SOLUTION", type=PATH)
 @options.budget_option
