@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.hardware.routing import most_sources
-from dendrotune.neuron.circuit import STEPS_PER_WEIGHT, USUAL_SIZE
-from dendrotune.neuron.kinds import KINDS, WEIGHT
+from dendrotune.neuron.circuit import CIRCUITS, STEPS_PER_WEIGHT, USUAL_SIZE
+from dendrotune.neuron.kinds import CAPACITANCE, KINDS, WEIGHT
 from dendrotune.neuron.tree import Tree
 from dendrotune.objectives.trace_terms import LINEAR_STEPS
 from dendrotune.reduction.holding import hold, speed_up_for
@@ -62,6 +63,22 @@ def chip_experiment(
             "search": {"strategy": "guided"},
         }
     ).with_suggested(("neuron.tune", "target.objective", "search.strategy"))
+
+
+def with_room_for_its_model(experiment: Experiment) -> Experiment:
+    """Chooses circuits and sources for a model whose capacitances no pairs of circuits can span."""
+    model, neuron = experiment.target.basis, experiment.neuron
+    if not (isinstance(model, PassiveModel) and CAPACITANCE.name in neuron.tune):
+        return experiment
+    least, most = CAPACITANCE.curve(np.array([CAPACITANCE.lowest, CAPACITANCE.highest]))
+    if max(model.capacitance_pf) / min(model.capacitance_pf) <= most / least:
+        return experiment
+    values = model.capacitance_pf, model.leak_ns, model.coupling_ns, np.min(model.tau_syn_ms)
+    held = chip_experiment(neuron.tree.parents, *values, speed_up=experiment.speed_up)
+    if sum(held.neuron.space.sizes) > CIRCUITS:
+        return experiment
+    keys = ["neuron.circuits", *["protocol.sources"] * (WEIGHT.name in neuron.tune)]
+    return experiment.edited({key: held.value(key) for key in keys})
 
 
 def rounded(values: Any) -> Any:

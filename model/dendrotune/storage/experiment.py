@@ -68,7 +68,13 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
     if given:
         stray = next(iter(given))
         raise InputError("describes a table; name it with table = ...", f"target.{stray}")
-    return Experiment.parse(data)
+    experiment = Experiment.parse(data)
+    stated = experiment.neuron.circuits or _take(_section(data, "protocol"), "sources")
+    if isinstance(experiment.target.basis, PassiveModel) and not stated:
+        from dendrotune.reduction.experiment import with_room_for_its_model
+
+        return with_room_for_its_model(experiment)
+    return experiment
 
 
 def _from_origin(
