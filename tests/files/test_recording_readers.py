@@ -8,9 +8,9 @@ import pytest
 
 from dendrotune import InputError, load_experiment, read_recording
 from dendrotune.targets.recordings import Choices, open_recording
-from dendrotune.targets.recordings.naming import channels_and_sweeps
-from dendrotune.targets.recordings.selection import current_of
-from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
+from dendrotune.targets.recordings.choices import NoInterval, NoUnit
+from dendrotune.targets.recordings.recording import current_of
+from dendrotune.targets.recordings.signal import channels_and_sweeps
 from tests.files import recorded
 from tests.files.known import known
 from tests.files.recorded import REST, STEP, TIMES, noisy, pulse, voltages

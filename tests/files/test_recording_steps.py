@@ -6,7 +6,7 @@ import pytest
 from dendrotune import read_recording
 from dendrotune.errors import InputError
 from dendrotune.targets.recordings import analysis
-from dendrotune.targets.recordings.levels import levels_of
+from dendrotune.targets.recordings.current_steps import levels_of
 from dendrotune.targets.recordings.signal import Signal
 from tests.files import recorded
 from tests.files.known import known

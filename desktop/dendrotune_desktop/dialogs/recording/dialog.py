@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.errors import InputError
 from dendrotune.targets import recordings
 from dendrotune.targets.recordings import Analysis, CellRecording, Choices
+from dendrotune.targets.recordings.choices import NoInterval, NoUnit
 from dendrotune.targets.recordings.opening import Source
-from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
 from dendrotune.targets.tables import Question, parse_number
 from dendrotune.text import capitalised
 from dendrotune_desktop.dialogs.recording.lists import (

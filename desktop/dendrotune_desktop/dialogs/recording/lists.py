@@ -16,9 +16,8 @@ from PySide6.QtWidgets import (
 
 from dendrotune import limits
 from dendrotune.targets.recordings import Analysis, CellRecording, Choices
-from dendrotune.targets.recordings.choices import NO_UNIT, TIME
-from dendrotune.targets.recordings.selection import NO_CURRENT
-from dendrotune.targets.recordings.unstated import NoInterval, NoUnit
+from dendrotune.targets.recordings.choices import NO_UNIT, TIME, NoInterval, NoUnit
+from dendrotune.targets.recordings.recording import NO_CURRENT
 from dendrotune.targets.tables import parse_number
 from dendrotune_desktop.dialogs.target import number_field
 from dendrotune_desktop.widgets.controls import ComboBox, Label

@@ -3,10 +3,14 @@
 ABF | NWB | Igor | table -> signals -> channels and stimulus -> mean response -> EPSPs | a fit
 """
 
-from dendrotune.targets.recordings.analysis import Analysis, analyse
+from dendrotune.targets.recordings.analysis import (
+    Analysis,
+    analyse,
+    experiment_of_keys,
+    read_recording,
+)
 from dendrotune.targets.recordings.choices import Choices, Pulse
 from dendrotune.targets.recordings.opening import open_recording
-from dendrotune.targets.recordings.reader import experiment_of_keys, read_recording
 from dendrotune.targets.recordings.recording import CellRecording
 
 __all__ = [

@@ -1,34 +1,58 @@
-"""From a recording and the user's choices to an experiment, saying what was taken."""
+"""Makes an experiment from a recording and the user's options, and reports what was used."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dendrotune import limits
+from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.targets.recordings import experiments, selection, stimulus
-from dendrotune.targets.recordings.averaging import Response, averaged, combined, shared_span
-from dendrotune.targets.recordings.choices import Choices, Pulse, Span, span_text
-from dendrotune.targets.recordings.fit_summary import Property, fit_facts, model_remarks, properties
-from dendrotune.targets.recordings.injected import Injected, StepProtocol
-from dendrotune.targets.recordings.passive_fit import PassiveFit, fit_chain
-from dendrotune.targets.recordings.recording import CellRecording, Channel
-from dendrotune.targets.recordings.stretches import (
+from dendrotune.reduction.experiment import chip_experiment
+from dendrotune.targets.recordings import stimulus
+from dendrotune.targets.recordings.averaging import (
     Quiet,
+    Response,
     Stretch,
+    averaged,
+    combined,
     fires_in,
     firing_pulses,
     quiet_parts,
+    shared_span,
     stretch_of,
 )
+from dendrotune.targets.recordings.choices import Choices, Pulse, Span, span_text
+from dendrotune.targets.recordings.current_steps import Injected, StepProtocol
+from dendrotune.targets.recordings.fit_summary import (
+    Property,
+    fit_facts,
+    model_remarks,
+    properties,
+    tau_syn_ms,
+)
+from dendrotune.targets.recordings.opening import open_recording
+from dendrotune.targets.recordings.passive_fit import PassiveFit, fit_chain
+from dendrotune.targets.recordings.recording import (
+    SPIKES,
+    CellRecording,
+    Channel,
+    causes_text,
+    current_of,
+    sites_of,
+    sweeps_text,
+    unusable_sweeps,
+)
+from dendrotune.targets.tables.traces import Sweeps, trace_table
 from dendrotune.text import listed
 
 _EPSP_MS = 100.0
-"""A spike within this time of a synaptic event belongs to it."""
-_ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
+
+_LATEST_PEAK = 0.7
 
 
 @dataclass(eq=False)
@@ -83,6 +107,42 @@ class Analysis:
         return facts | {"problem": self.problem and str(self.problem)}
 
 
+@checked
+def read_recording(path: str | Path | Sequence[str | Path], **choices: Any) -> Analysis:
+    """What a cell's recording holds, and the `experiment` that it gives.
+
+    `path` is a file, a folder of sweeps, or a list of their files.
+    The choices are the keys of [recording]; see docs/recording-options.md. If the file opens but
+    gives no experiment, `problem` says why, and `experiment` raises it.
+    """
+    if isinstance(path, str | os.PathLike):
+        return _analysed(Path(path), choices)
+    if not len(path):
+        raise InputError("must name at least one file", "path")
+    return _analysed(tuple(map(Path, path)), choices)
+
+
+def experiment_of_keys(path: Path, keys: Mapping[str, Any]) -> Experiment:
+    return _analysed(path, keys).experiment
+
+
+def _analysed(path: Path | tuple[Path, ...], keys: Mapping[str, Any]) -> Analysis:
+    choices = Choices.parse(dict(keys))
+    analysis = analyse(open_recording(path, choices), choices)
+    if problem := analysis.problem:
+        key = problem.field.removeprefix("target.")
+        place = path[0].parent if isinstance(path, tuple) else path
+        is_choice = key in Choices.model_fields
+        analysis.problem = (
+            InputError(problem.reason, key) if is_choice else InputError(f"{place}: {problem}")
+        )
+    return analysis
+
+
+"""A spike within this time of a synaptic event belongs to it."""
+_ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
+
+
 def analyse(recording: CellRecording, choices: Choices) -> Analysis:
     """Makes an experiment of a recording, as far as it can. What stops it becomes the `problem`."""
     analysis = Analysis(recording, choices, choices, remarks=list(recording.remarks))
@@ -98,13 +158,13 @@ def analyse(recording: CellRecording, choices: Choices) -> Analysis:
 
 def _experiment(analysis: Analysis) -> Experiment:
     recording, choices = analysis.recording, analysis.choices
-    sites = selection.sites_of(recording, choices)
+    sites = sites_of(recording, choices)
     _take(analysis, channels=[site.name for site in sites])
     analysis.remarks.append(
         f"Compartments: {listed([f'{k} is {site.name!r}' for k, site in enumerate(sites)], 8)}."
     )
-    current = selection.current_of(recording, choices)
-    _leave_out(analysis, selection.unusable_sweeps(recording, sites, choices))
+    current = current_of(recording, choices)
+    _leave_out(analysis, unusable_sweeps(recording, sites, choices))
     is_stated = choices.event_ms is not None or any(x.amplitude_pa for x in choices.pulses)
     shaped = None
     if current and not is_stated:
@@ -139,7 +199,7 @@ def _propose(analysis: Analysis, sites: list[Channel], shaped: Channel | None) -
     if proposal.question:
         # Until the stimulus is known, nobody can tell that spikes leave nothing to use.
         if len(proposal.spiking) < len(analysis.sweeps):
-            _leave_out(analysis, dict.fromkeys(proposal.spiking, selection.SPIKES))
+            _leave_out(analysis, dict.fromkeys(proposal.spiking, SPIKES))
         raise proposal.question
     return proposal
 
@@ -162,17 +222,17 @@ def _take(analysis: Analysis, **changes: Any) -> None:
 def _leave_out(analysis: Analysis, causes: dict[int, str]) -> None:
     analysis.left_out |= causes
     if not analysis.sweeps:
-        has_spikes = selection.SPIKES in causes.values()
+        has_spikes = SPIKES in causes.values()
         advice = ". A target needs responses below threshold" if has_spikes else ""
-        raise InputError(f"no sweep is left: {selection.causes_text(analysis.left_out)}{advice}")
+        raise InputError(f"no sweep is left: {causes_text(analysis.left_out)}{advice}")
 
 
 def _say_what_is_used(analysis: Analysis) -> None:
     recording, choices = analysis.recording, analysis.choices
     if len(recording.sweeps) > 1:
-        analysis.remarks.append(f"Used {selection.sweeps_text(analysis.sweeps)}.")
+        analysis.remarks.append(f"Used {sweeps_text(analysis.sweeps)}.")
     if analysis.left_out:
-        analysis.remarks.append(f"Left out {selection.causes_text(analysis.left_out)}.")
+        analysis.remarks.append(f"Left out {causes_text(analysis.left_out)}.")
     if choices.ignore_ms:
         analysis.remarks.append(f"Ignored {listed(list(map(span_text, choices.ignore_ms)))}.")
 
@@ -199,7 +259,7 @@ def _quiet_protocol(analysis: Analysis, sites: list[Channel], injected: Injected
     def cause(sweep: int) -> str:
         # Spikes show in a recorded current too, and there they break the step up.
         if fires_in(protocol.step, sites, sweep, choices.ignore_ms):
-            return selection.SPIKES
+            return SPIKES
         if sweep in stepped:
             return f"no step from {span_text(protocol.step)}"
         return "no square pulse of current"
@@ -254,9 +314,7 @@ def _of_event(analysis: Analysis, sites: list[Channel], event: float, origin: st
     baseline = stretch.baseline
     site = _input_site(analysis, sites, response)
     names = analysis.taken.channels
-    experiment, remarks = experiments.of_epsps(
-        response, names, site, event, baseline, choices.speed_up
-    )
+    experiment, remarks = of_epsps(response, names, site, event, baseline, choices.speed_up)
     analysis.remarks += remarks
     analysis.remarks.append(
         f"The shapes of the mean EPSPs are wanted, at a speed-up of {experiment.speed_up:g}."
@@ -292,7 +350,7 @@ def _of_pulses(
         analysis.remarks[-1] = f"The input is at {other!r}, which explains the response best."
         _take(analysis, input=other)
     fit.check(names, choices)
-    experiment = experiments.of_model(fit, names, fit.input_site, choices)
+    experiment = of_model(fit, names, fit.input_site, choices)
     analysis.remarks += model_remarks(fit, names, choices)
     return experiment
 
@@ -334,3 +392,56 @@ def _mean_response(
 def _shortened(text: str, most: int = 1000) -> str:
     """Cuts out the middle of a long text, since its end says how well the model fits."""
     return text if len(text) <= most else f"{text[: most // 2]} … {text[3 - most // 2 :]}"
+
+
+"""When an EPSP must have peaked, as a share of the time that follows the event."""
+
+
+def of_epsps(
+    response: Response,
+    names: Sequence[str],
+    site: int,
+    event: float,
+    baseline: Span,
+    speed_up: float | None,
+) -> tuple[Experiment, list[str]]:
+    """The experiment that wants the shapes of the mean EPSPs, and remarks on them."""
+    times = response.times
+    end = times[response.is_used][-1]
+    kept = response.within(baseline) | ((times >= event) & (times <= end))
+    sweeps: Sweeps = {
+        (k, site): [(1000 * (times[kept] - event), response.bridged(k)[kept])]
+        for k in range(len(names))
+    }
+    remarks: list[str] = []
+    table, _ = trace_table(sweeps, "mV", "", "ms", remarks, from_onset=True)
+    if table.peak_us > _LATEST_PEAK * table.traces[0].times[-1]:
+        raise InputError("the response rises to the end, as a drift does; an EPSP must decay")
+    blank = {"neuron": {"compartments": max(len(names), 2)}, "search": {"strategy": "guided"}}
+    applied = replace(table, source="the recording").applied_to(
+        Experiment.parse(blank).with_suggested(["search.strategy"]), speed_up=speed_up
+    )
+    return applied.edited({"neuron.names": _names(names)}), remarks
+
+
+def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:
+    """The experiment that wants the EPSPs of a fitted model."""
+    return chip_experiment(
+        range(len(fit.coupling_ns)),
+        fit.capacitance_pf.tolist(),
+        fit.leak_ns.tolist(),
+        fit.coupling_ns.tolist(),
+        tau_syn_ms(fit, choices),
+        _names(names),
+        choices.speed_up,
+        site,
+        sites=None if len(names) > 1 else (0,),
+        recording_error=round(100 * fit.error, 2),
+        inputs=fit.fixed_inputs if len(fit.fixed_inputs) < len(names) else None,
+    )
+
+
+def _names(channels: Sequence[str]) -> list[str]:
+    """The names of the compartments. A single site gets a second one, as the chip needs two."""
+    names = [channel[-60:] for channel in channels]
+    return names if len(names) > 1 else [*names, "not recorded"]

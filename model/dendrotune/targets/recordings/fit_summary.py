@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dendrotune.experiment import Experiment
-from dendrotune.targets.recordings import experiments
 from dendrotune.targets.recordings.choices import Choices
 from dendrotune.targets.recordings.passive_fit import ASSUMED_PF, PassiveFit, Value
 from dendrotune.text import two_digits
 
 _PLAUSIBLE_REST_MV = (-120.0, -30.0)
 _SUBTRACTED_MV = 1.0
+_SYNAPSES_PER_MEMBRANE = 5
+"""Unless it is stated, the synapse is so many times as quick as the membrane."""
 _NOTABLE = 0.02
 """As a share of the response. A smaller sag, drift or imbalance is fitted, but not mentioned."""
 
@@ -72,7 +73,7 @@ def model_remarks(fit: PassiveFit, names: tuple[str, ...], choices: Choices) -> 
     fitted = ", ".join(f"{x.name} {x.fitted_text}" for x in rows if x.fitted_text)
     article, tau_syn = (
         "a" if choices.tau_syn_ms else "an assumed",
-        experiments.tau_syn_ms(fit, choices),
+        tau_syn_ms(fit, choices),
     )
     within = two_digits(max(100 * fit.error, 0.1))
     return [
@@ -141,3 +142,7 @@ def fit_facts(fit: PassiveFit, names: tuple[str, ...], experiment: Experiment) -
         "bridge_mohm": fit.bridge_mohm.value if fit.bridge_mohm and fit.is_scaled else None,
         "drift_mv": round(fit.drift_mv, 4),
     }
+
+
+def tau_syn_ms(fit: PassiveFit, choices: Choices) -> float:
+    return choices.tau_syn_ms or float(f"{fit.slowest_ms.value / _SYNAPSES_PER_MEMBRANE:.1g}")

@@ -11,10 +11,14 @@ from igor2.record.wave import WaveRecord
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.disk import check_size
-from dendrotune.targets.recordings import unstated
-from dendrotune.targets.recordings.choices import TIME, Choices
-from dendrotune.targets.recordings.naming import channels_and_sweeps
-from dendrotune.targets.recordings.signal import Series, Signal, check_count, converted
+from dendrotune.targets.recordings.choices import TIME, Choices, NoInterval, time_unit
+from dendrotune.targets.recordings.signal import (
+    Series,
+    Signal,
+    channels_and_sweeps,
+    check_count,
+    converted,
+)
 
 _Wave = dict[str, Any]
 
@@ -77,8 +81,8 @@ def _times_ms(wave: _Wave, choices: Choices) -> tuple[float, float]:
     if not unit and choices.interval_ms:
         return choices.interval_ms, 0.0
     if not unit and step == 1 and not choices.unit_of(TIME):
-        raise unstated.NoInterval
-    to_ms = converted(unit or unstated.time_unit(choices, f"the samples are {step:g} apart"))[1]
+        raise NoInterval
+    to_ms = converted(unit or time_unit(choices, f"the samples are {step:g} apart"))[1]
     return step * to_ms, start * to_ms
 
 

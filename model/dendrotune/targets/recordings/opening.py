@@ -9,11 +9,16 @@ from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.files.disk import check_size, reading
 from dendrotune.files.kinds import TABLE_SUFFIXES, Kind, identify, refusal
-from dendrotune.targets.recordings import table, unstated
-from dendrotune.targets.recordings.choices import Choices
-from dendrotune.targets.recordings.naming import channels_and_sweeps
+from dendrotune.targets.recordings import table
+from dendrotune.targets.recordings.choices import Choices, unit_question, with_unit
 from dendrotune.targets.recordings.recording import CellRecording
-from dendrotune.targets.recordings.signal import Found, Series, check_count, converted
+from dendrotune.targets.recordings.signal import (
+    Found,
+    Series,
+    channels_and_sweeps,
+    check_count,
+    converted,
+)
 from dendrotune.text import install_command, listed
 
 Source = Path | str | tuple[Path, ...]
@@ -31,7 +36,7 @@ def open_recording(source: Source, choices: Choices | None = None) -> CellRecord
         found = _found(source, choices)
         if current := _file_of_current(found, path, choices):
             found += _paired(found, current, choices)
-        found = [unstated.with_unit(x, choices) if isinstance(x, Series) else x for x in found]
+        found = [with_unit(x, choices) if isinstance(x, Series) else x for x in found]
         recording = CellRecording.of(path.absolute().name, found)
         _ask_for_units(recording, choices, is_joined=path.is_dir())
         return recording
@@ -171,4 +176,4 @@ def _ask_for_units(recording: CellRecording, choices: Choices, is_joined: bool) 
         could_be_current = lacks_current and (is_joined or table.CURRENT.search(channel.name))
         if "voltage" not in kinds or could_be_current or channel.name.casefold() in named:
             is_current = "voltage" in kinds or table.CURRENT.search(channel.name)
-            raise unstated.unit_question(channel.name, "pA" if is_current else "mV")
+            raise unit_question(channel.name, "pA" if is_current else "mV")

@@ -15,9 +15,7 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError, Question
 from dendrotune.targets.recordings.averaging import Response
 from dendrotune.targets.recordings.choices import Choices, Pulse, Span
-from dendrotune.targets.recordings.step_features import StepFeatures
-from dendrotune.targets.recordings.step_response import Bins, Preparation
-from dendrotune.targets.recordings.trace_noise import TraceNoise
+from dendrotune.targets.recordings.step_response import Bins, Preparation, StepFeatures, TraceNoise
 from dendrotune.targets.tables.epsp import SD_PER_MAD
 from dendrotune.threads import one_blas_thread
 

@@ -1,7 +1,11 @@
-"""What an electrode records of a chain of compartments under square pulses of current.
+"""The response to square pulses of current: its measured features, its model and its noise.
 
 The chain is linear, with or without a sag, so its response is a sum over modes. A mode of rate r
 answers a unit step with (1 - exp(-r t)) / r, whose mean over a bin's samples is a geometric sum.
+
+The noise has a white part, parts correlated at several time scales, and a drift. Their sizes are
+estimated from a fit's residuals by restricted maximum likelihood. What the model cannot explain
+counts as noise too, and so widens the uncertainty of its values.
 """
 
 from collections.abc import Sequence
@@ -12,9 +16,83 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
 from dendrotune.targets.recordings.averaging import Response
-from dendrotune.targets.recordings.choices import Pulse
+from dendrotune.targets.recordings.choices import Pulse, Span
+
+_STEADY_SHARE = 0.1
 
 _BINS_PER_EDGE, _EDGE_BINS, _EVEN_BINS = 24, 240, 100
+
+_CORRELATION_MS = (1.5, 12.0, 100.0)
+_OUTLIER_SDS, _BLIP_MS = 3.5, 2.0
+_QUIETEST = 2e-4
+"""The end of the step, over which the steady state is averaged."""
+_PARTS = 40
+_NEAR_THE_PEAK = 0.98
+_ELECTRODE_MS = 1.0
+
+
+class StepFeatures(NamedTuple):
+    """Of the longest pulse that begins within the sweep, or else of a pulse's end, at the input."""
+
+    rest_mv: float
+    steady_mv: float
+    """Above the level before the step."""
+    resistance_mohm: float | None
+    """In the steady state; None if the current is not known."""
+    tau_ms: float
+    """Of one exponential, fitted from the onset to the peak."""
+    sag: float
+    """The share of the peak that is lost by the end of the step."""
+    jump: float
+    """The share of the peak that is reached within a ms, or within a few samples."""
+    ratios: Floats
+    """Each site's steady state over that at the input."""
+
+    @classmethod
+    def of(cls, response: Response, pulses: Sequence[Pulse], site: int) -> Self:
+        steps = [pulse for pulse in pulses if pulse.start_ms > response.times[0]]
+        release = Pulse(pulses[0].end_ms, float(response.times[-1]), 0.0)
+        pulse = max(steps or [release], key=lambda x: int(response.within(x.span).sum()))
+        during = response.within(pulse.span)
+        times, voltages = response.times[during] - pulse.start_ms, response.voltages[:, during]
+        before, amplitude = np.zeros(len(voltages)), pulse.amplitude_pa
+        for earlier in pulses:
+            if abs(earlier.end_ms - pulse.start_ms) < response.step:
+                before = _steady(response.voltages[:, response.within(earlier.span)])
+                if amplitude is not None:
+                    amplitude = amplitude - earlier.amplitude_pa if earlier.amplitude_pa else None
+        steady = _steady(voltages) - before
+        # A running median, since the extreme of the samples would be that of the noise.
+        own = (voltages[site] - before[site]) * np.sign(steady[site])
+        parts = np.array_split(own, min(_PARTS, len(own)))
+        levels = np.array([np.median(part) for part in parts])
+        peak = max(float(levels.max()), 1e-12)
+        rising = sum(map(len, parts[: 1 + int(np.argmax(levels >= _NEAR_THE_PEAK * peak))]))
+        return cls(
+            rest_mv=float(response.rest_mv[site]),
+            steady_mv=float(steady[site]),
+            resistance_mohm=float(1000 * steady[site] / amplitude) if amplitude else None,
+            tau_ms=_time_constant(times[:rising], own[:rising], response.step),
+            sag=max(0.0, 1 - abs(float(steady[site])) / peak),
+            jump=float(np.median(own[: max(3, round(2 * _ELECTRODE_MS / response.step))]) / peak),
+            ratios=steady / (steady[site] or np.nan),
+        )
+
+
+def _steady(voltages: Floats) -> Floats:
+    last = max(1, round(_STEADY_SHARE * voltages.shape[1]))
+    return np.asarray(voltages[:, -last:].mean(axis=1))
+
+
+def _time_constant(times: Floats, values: Floats, step: float) -> float:
+    """That of the best A + B exp(-t / τ), once the electrode has settled."""
+    kept = np.flatnonzero(times >= min(_ELECTRODE_MS, times[-1] / 4))
+    kept = kept[:: 1 + len(kept) // 500]
+    taus = np.geomspace(step / 2, 5 * max(times[-1], step), 400)
+    shapes = np.exp(-times[kept] / taus[:, None])
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    fits = (shapes @ values[kept]) ** 2 / (shapes**2).sum(axis=1).clip(1e-12)
+    return float(taus[fits.argmax()])
 
 
 class Bins(NamedTuple):
@@ -145,3 +223,67 @@ def _after_edges(bins: Bins, edges: Floats, rates: NDArray[Any]) -> tuple[Floats
     sums = np.exp(-r * since) * np.expm1(-r * bins.step * after) / np.expm1(-r * bins.step)
     begun, fading = after[:, 0] / counts, sums / counts
     return begun[..., 0] - begun[..., 1], fading[..., 0] - fading[..., 1]
+
+
+"""Of the response. No amplifier is quieter, and a simulated trace is not solved more exactly."""
+_DRIFT = 3.0
+"""The prior SD of the baseline's level and of its drift, as multiples of the response."""
+
+
+class TraceNoise:
+    """The covariance of one site's bins. A bin that holds a blip gets a variance of its own."""
+
+    def __init__(self, bins: Bins, size: float, white_sd: float, baseline: Span) -> None:
+        self._parts = np.array(
+            [np.diag(1 / bins.counts), *(_correlated(bins, ms) for ms in _CORRELATION_MS)]
+        )
+        self._least = (_QUIETEST * size) ** 2 * np.array([1, *[0.01] * len(_CORRELATION_MS)])
+        # At first the fit is far off, so it begins by allowing much correlated noise.
+        self._variances = np.r_[white_sd**2, [(0.003 * size) ** 2] * len(_CORRELATION_MS)]
+        self._variances += self._least
+        self._blips = np.zeros(len(bins.counts))
+        # The baseline has lost its blips, and without it nothing would fix the resting level.
+        at_rest = (bins.centres > baseline[0]) & (bins.centres < baseline[1])
+        self._may_blip = ~at_rest | (bins.widths < min(_BLIP_MS, np.ptp(baseline) / 10))
+        span = bins.centres - bins.centres.mean()
+        line = _DRIFT * size * np.column_stack([np.ones_like(span), span / np.ptp(span)])
+        self._drift = line @ line.T
+        self._factorise()
+
+    def drift(self, residuals: Floats) -> Floats:
+        """The straight baseline that lies beneath these residuals."""
+        return np.asarray(self._drift @ self.whitening.T @ (self.whitening @ residuals))
+
+    def learn(self, residuals: Floats, uncertainty: Floats, iterations: int = 4) -> None:
+        """Updates the variances. `uncertainty` is a (bin, k) factor of the fit's own covariance."""
+        for _ in range(iterations):
+            precision = self.whitening.T @ self.whitening
+            weighted, explained = precision @ residuals, precision @ uncertainty
+            free = precision - explained @ explained.T
+            expected = (self._parts * free).sum(axis=(1, 2))
+            found = weighted @ self._parts @ weighted
+            factors = np.divide(found, expected, out=np.ones_like(found), where=expected > 0)
+            # How far each bin is from what the others predict, and how far it may be.
+            left_out = weighted / precision.diagonal()
+            usual = (1 / precision.diagonal() - self._blips).clip(0)
+            is_blip = self._may_blip & (left_out**2 > _OUTLIER_SDS**2 * usual)
+            self._blips = np.where(is_blip, left_out**2, 0)
+            self._variances = np.maximum(self._variances * factors.clip(0.05, 20), self._least)
+            self._factorise()
+
+    def _factorise(self) -> None:
+        from scipy.linalg import lapack
+
+        covariance = np.tensordot(self._variances, self._parts, 1) + self._drift
+        covariance += np.diag(self._blips + 1e-13 * covariance.diagonal())
+        self.whitening: Floats = lapack.dtrtri(np.linalg.cholesky(covariance), lower=1)[0]
+
+
+def _correlated(bins: Bins, ms: float) -> Floats:
+    """The covariance of the bins' means of an Ornstein-Uhlenbeck process of unit variance."""
+    widths = bins.widths / ms
+    gaps = np.abs(bins.centres[:, None] - bins.centres) / ms - (widths[:, None] + widths) / 2
+    means = -np.expm1(-widths) / widths
+    covariance = np.outer(means, means) * np.exp(-gaps.clip(0))
+    np.fill_diagonal(covariance, 2 * (1 - means) / widths)
+    return np.asarray(covariance)

@@ -11,8 +11,7 @@ from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError, Question
 from dendrotune.files.disk import check_size, decoded
-from dendrotune.targets.recordings import unstated
-from dendrotune.targets.recordings.choices import TIME, Choices
+from dendrotune.targets.recordings.choices import TIME, Choices, NoInterval, NoUnit, time_unit
 from dendrotune.targets.recordings.signal import Series, Signal, converted
 from dendrotune.targets.tables import by_time
 from dendrotune.targets.tables.columns import with_role
@@ -116,7 +115,7 @@ def _bare_series(
         is_rising = (np.diff(frame.numbers_of(time.place)) >= 0).all()
         if is_rising and not (time.heading or choices.unit_of(TIME)):
             question = "the first column looks like times, but in which unit: s, ms or µs?"
-            raise unstated.NoUnit(TIME, f"{question} (As a column, it is 1=time:ms.)", "ms")
+            raise NoUnit(TIME, f"{question} (As a column, it is 1=time:ms.)", "ms")
         if is_rising and time.heading:
             question = "a recording needs a column of times. Which is it?"
             raise reading.ask_role(question, (time, "time:ms"))
@@ -135,7 +134,7 @@ def _bare_series(
             values = values[1 : 1 + int(values[0, 0])]
         times = np.arange(len(values), dtype=np.float64) * choices.interval_ms
     else:
-        raise unstated.NoInterval
+        raise NoInterval
     if len(columns) > limits.RECORDING_SITES and not any(c.heading or c.chosen for c in columns):
         # No cell has so many electrodes.
         columns = [c._replace(role="sweep") for c in columns]
@@ -149,7 +148,7 @@ def _bare_series(
 
 def _time_unit(time: Column, frame: Frame, choices: Choices) -> str:
     last = frame.body[-1].cell(time.place)
-    return time.unit or unstated.time_unit(choices, f"the times end at {last:.20}")
+    return time.unit or time_unit(choices, f"the times end at {last:.20}")
 
 
 def _series(
