@@ -11,7 +11,7 @@ from dendrotune import InputError
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.pynn.child.cell import load_neuron
-from dendrotune.jobs.study.workers import cluster
+from dendrotune.jobs.study import cluster
 from tests.conftest import ROOT
 
 

@@ -13,7 +13,7 @@ from dendrotune.files.kinds import Kind, identify
 from dendrotune.jobs import specs
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.loading import load_neurons, load_result, load_run
-from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET
+from dendrotune.jobs.sharing.survey import USUAL_BUDGET
 from dendrotune.jobs.sweep import PAPER_STEPS
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
 from dendrotune.jobs.tuning.keeper import ModelSource

@@ -14,8 +14,8 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.select import create_backend
 from dendrotune.experiment import Experiment
-from dendrotune.jobs.connection import ConnectionJob
 from dendrotune.jobs.control import Control
+from dendrotune.jobs.spot_checks import ConnectionJob
 from tests.benchmarks.harness import Figure
 from tests.standin.rig import Rig
 

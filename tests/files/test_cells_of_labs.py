@@ -10,8 +10,7 @@ import pytest
 
 import dendrotune
 from dendrotune.errors import Question
-from dendrotune.reduction.detailed import impedances
-from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.detailed import Membrane, impedances
 from dendrotune.targets.morphology.reader import read_cell
 from dendrotune.targets.morphology.sizes import Sizes
 from tests.cells import comb, neuron_epsps

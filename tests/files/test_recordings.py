@@ -7,7 +7,7 @@ from scipy import signal
 import dendrotune
 from dendrotune import InputError, limits, load_experiment, read_recording
 from dendrotune.features.bins import EDGES, binned
-from dendrotune.report.steady_state import areas, model_ratios, steady_state_facts, tuned_ratios
+from dendrotune.report.attenuation import areas, model_ratios, steady_state_facts, tuned_ratios
 from tests.files import recorded
 from tests.files.recorded import CELL, REST, TIMES, noisy, pulse, synapse, voltages, with_spike
 

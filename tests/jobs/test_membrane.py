@@ -9,9 +9,8 @@ import pytest
 import dendrotune
 from dendrotune import notes
 from dendrotune.jobs.tuning.touch_up import following
-from dendrotune.report.currents import input_currents
-from dendrotune.report.next_steps import next_steps
-from dendrotune.report.outcome import outcome_of
+from dendrotune.report.outcome import next_steps, outcome_of
+from dendrotune.report.scaling import input_currents
 from tests.files import recorded
 from tests.jobs.membrane import STEP, TIMES, Rig, model_epsps, run_on, shape_error
 

@@ -9,7 +9,7 @@ import dendrotune
 from dendrotune import BackendChoice, Experiment, InputError
 from dendrotune.api import load
 from dendrotune.backends.virtual import VirtualChip
-from dendrotune.jobs.origin import choice_for
+from dendrotune.jobs.loading import choice_for
 from dendrotune.jobs.repeats import ValidationJob
 from tests.jobs.rigs import small
 

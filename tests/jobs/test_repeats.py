@@ -7,8 +7,8 @@ import pytest
 import dendrotune
 from dendrotune import BackendChoice, Experiment, length_constant
 from dendrotune.errors import BackendError
-from dendrotune.jobs.record import RecordJob, with_recording_as_target
 from dendrotune.jobs.repeats import ValidationJob, variation_job
+from dendrotune.jobs.spot_checks import RecordJob, with_recording_as_target
 from tests.jobs.rigs import VIRTUAL, Rig, dead_after, one_in_twenty, small, stop_after
 
 MIDDLE = np.full(9, 511)

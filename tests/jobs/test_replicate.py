@@ -12,9 +12,9 @@ from dendrotune import BackendChoice, Experiment, InputError
 from dendrotune.backends.mismatch import Mismatch
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.backends.virtual_cadc import VirtualHost
-from dendrotune.hardware.allocation import free_places
 from dendrotune.hardware.cadc import Sweeps
 from dendrotune.hardware.cost import paired_runs
+from dendrotune.hardware.placement import free_places
 from dendrotune.hardware.wiring import wire
 from dendrotune.jobs.sharing.replicate import ReplicateJob
 from dendrotune.notes import Drift

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import dendrotune
 from dendrotune import InputError, SearchJob, load_result
-from dendrotune.jobs.origin import choice_for
+from dendrotune.jobs.loading import choice_for
 from dendrotune.jobs.resume import resume_job
 from dendrotune.registry import STRATEGIES
 from dendrotune.storage.journal.reader import Journal

@@ -8,7 +8,7 @@ import pytest
 
 import dendrotune
 from dendrotune import BackendChoice, Experiment, StudyJob
-from dendrotune.report.study import error_quartiles, study_summary
+from dendrotune.report.searches import error_quartiles, study_summary
 from tests.jobs.rigs import small, stop_after
 
 RIG = BackendChoice(name="changing:measure")

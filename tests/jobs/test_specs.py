@@ -7,7 +7,7 @@ import dendrotune
 from dendrotune import BackendChoice
 from dendrotune.jobs import specs
 from dendrotune.jobs.specs import Point
-from dendrotune.jobs.study.job import StudySpec
+from dendrotune.jobs.study import StudySpec
 from dendrotune.results import BackendInfo, Snapshot
 from tests.jobs.rigs import VIRTUAL, outcome, small
 

@@ -11,7 +11,7 @@ import dendrotune
 from dendrotune import BackendChoice, StudyJob
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import BackendError
-from dendrotune.jobs.study.cases import true_errors
+from dendrotune.jobs.study import true_errors
 from dendrotune.registry import STRATEGIES
 from dendrotune.storage.journal.reader import Journal
 from tests.jobs.rigs import VIRTUAL, small, stop_after

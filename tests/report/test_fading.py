@@ -10,7 +10,7 @@ from scipy.optimize import curve_fit
 
 import dendrotune
 from dendrotune import Experiment
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.units import Units
 
 DISTANCES = [0, 173, 264, 500, 900]

@@ -6,7 +6,7 @@ from PySide6.QtTest import QTest
 
 from dendrotune.experiment import Experiment
 from dendrotune.observe.traces import TIMES, Traces
-from dendrotune.report.shapes import Shapes
+from dendrotune.report.responses import Shapes
 from dendrotune.results import BackendInfo, Recording
 from dendrotune_desktop.theme import BLUE, DARK, GREEN, LIGHT, PURPLE, VERMILION
 

@@ -23,7 +23,7 @@ def doctor(source: str, save: bool, name: str | None, **settings: Any) -> None:
     """
     from dendrotune.api import load_experiment
     from dendrotune.backends.doctor import availability
-    from dendrotune.jobs.connection import ConnectionJob
+    from dendrotune.jobs.spot_checks import ConnectionJob
     from dendrotune.storage.workstation import backend_choice, remember, settings_file
     from dendrotune_desktop.cli.drive import drive
 
@@ -57,8 +57,8 @@ def check(solution: Path, **settings: Any) -> None:
 
     SOLUTION may also be a journal. If the two disagree, the exit status is 1.
     """
-    from dendrotune.jobs.connection import CrossCheckJob, checking_choice
     from dendrotune.jobs.loading import load_run
+    from dendrotune.jobs.spot_checks import CrossCheckJob, checking_choice
     from dendrotune_desktop.cli.drive import drive
 
     result = drive(CrossCheckJob(load_run(solution), checking_choice(**settings)))

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from dendrotune.errors import DendrotuneError
-from dendrotune.jobs.study.workers import local_processes
+from dendrotune.jobs.study import local_processes
 from dendrotune_desktop.cli.outputs import figure_files, start_drawing
 from dendrotune_desktop.plots.paper import FIGURES, save_paper_figure
 

@@ -162,7 +162,7 @@ def load_source(
     """
     from dendrotune.api import load
     from dendrotune.experiment import Experiment
-    from dendrotune.jobs.origin import choice_for
+    from dendrotune.jobs.loading import choice_for
     from dendrotune.results import Run
     from dendrotune.storage.journal.reader import Journal
     from dendrotune.storage.workstation import backend_choice

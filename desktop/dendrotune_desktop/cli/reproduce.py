@@ -37,8 +37,7 @@ def reproduce(folder: Path, seed: int, **backend: Any) -> None:
 def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Illustrator) -> None:
     from dendrotune.files.disk import write_whole, writing
     from dendrotune.files.kinds import Kind, check_replaceable
-    from dendrotune.jobs.paper.claims import report, score
-    from dendrotune.jobs.paper.experiments import Reproduction
+    from dendrotune.jobs.paper import Reproduction, report, score
     from dendrotune.registry import backend_entry
     from dendrotune.results import Samples
     from dendrotune.storage.export import save

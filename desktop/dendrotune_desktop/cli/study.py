@@ -69,9 +69,9 @@ def study(
     """Repeat a search over strategies, seeds and chips."""
     from dendrotune.files.disk import write_csv
     from dendrotune.files.kinds import Kind, check_replaceable
-    from dendrotune.jobs.study.job import StudyJob, StudySpec
+    from dendrotune.jobs.study import StudyJob, StudySpec
     from dendrotune.report.scaling import units_of
-    from dendrotune.report.study import study_rows, study_summary
+    from dendrotune.report.searches import study_rows, study_summary
     from dendrotune.sentences import in_plain_words
     from dendrotune_desktop.cli.drive import RUNS_ARE_KEPT, drive
     from dendrotune_desktop.cli.summary import closing_facts

@@ -10,12 +10,10 @@ from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.notes import BeyondLimit
 from dendrotune.registry import STRATEGIES
-from dendrotune.report.fading import Fading
-from dendrotune.report.next_steps import next_steps
+from dendrotune.report.attenuation import Fading, statistics, steady_state_facts
+from dendrotune.report.outcome import next_steps
 from dendrotune.report.responses import shown_input
-from dendrotune.report.samples import statistics
 from dendrotune.report.scaling import units_of
-from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import counted

@@ -243,7 +243,7 @@ def validate(
     until they are decided. The folder takes the new verdicts, also that of a single solution in it.
     """
     from dendrotune.jobs.loading import load_neurons, load_run
-    from dendrotune.jobs.sharing.validate import record_in_its_folder
+    from dendrotune.jobs.sharing.folder import record_in_its_folder
     from dendrotune.jobs.specs import ValidateNeuronsSpec, ValidationSpec
     from dendrotune_desktop.cli.drive import drive
 

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.jobs.connection import Check
 from dendrotune.jobs.specs import ConnectionSpec
+from dendrotune.jobs.spot_checks import Check
 from dendrotune.storage.workstation import remember
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.runner import Runner

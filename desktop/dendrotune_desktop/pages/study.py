@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QStackedWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.jobs.study.job import StudySpec
+from dendrotune.jobs.study import StudySpec
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Study
 from dendrotune_desktop.pages.measuring import MeasuringPage

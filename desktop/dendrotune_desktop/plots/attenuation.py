@@ -8,8 +8,8 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Neuron
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import Height, Length
-from dendrotune.report.comparison import found_and_wanted, found_peaks, have_comparable_peaks
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
+from dendrotune.report.responses import found_and_wanted, found_peaks, have_comparable_peaks
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
 from dendrotune_desktop.plots.decay import (

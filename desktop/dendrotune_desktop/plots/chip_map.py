@@ -13,7 +13,7 @@ from dendrotune.failures import CircuitFault
 from dendrotune.hardware.floorplan import CIRCUITS_PER_QUADRANT
 from dendrotune.hardware.placement import spans
 from dendrotune.neuron.circuit import CIRCUITS
-from dendrotune.report.standings import Standing, State
+from dendrotune.report.outcome import NeuronState, Standing
 from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.marks import Style
@@ -125,8 +125,8 @@ class ChipMapFigure(Figure[ChipView]):
         elif view.model:
             self.source = model_label(view.model)
 
-    def _look(self, state: State) -> tuple[str, Style | None]:
-        looks: dict[State, tuple[str, Style | None]] = {
+    def _look(self, state: NeuronState) -> tuple[str, Style | None]:
+        looks: dict[NeuronState, tuple[str, Style | None]] = {
             "match": (GREEN, "o"),
             "undecided": (PURPLE, "d"),
             "miss": (VERMILION, "x"),

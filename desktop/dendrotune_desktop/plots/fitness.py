@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.objectives.objective import Objective
-from dendrotune.report.convergence import (
+from dendrotune.report.searches import (
     BEST,
     GENERATION,
     MEAN,

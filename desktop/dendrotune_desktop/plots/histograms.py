@@ -6,8 +6,7 @@ from PySide6.QtCore import QRectF
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.observe.outliers import outliers
-from dendrotune.report.fading import Fading
-from dendrotune.report.samples import SampleComparison, compare
+from dendrotune.report.attenuation import Fading, SampleComparison, compare
 from dendrotune.results import Samples
 from dendrotune.storage.export import sample_rows
 from dendrotune.units import Unit

@@ -12,8 +12,8 @@ from PySide6.QtCore import QRectF
 from dendrotune.arrays import Floats, Ints
 from dendrotune.objectives.objective import Objective
 from dendrotune.registry import OBJECTIVES
-from dendrotune.report.fading import Fading
-from dendrotune.report.landscape import belongs_on, place_on
+from dendrotune.report.attenuation import Fading
+from dendrotune.report.searches import belongs_on, place_on
 from dendrotune.results import Run, Sweep
 from dendrotune.storage.export import sweep_rows
 from dendrotune.units import Unit

@@ -15,7 +15,7 @@ from dendrotune.features.shape import smooth
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.neuron.tree import Tree
-from dendrotune.report.comparison import Comparison
+from dendrotune.report.responses import Comparison
 from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.theme import Theme, translucent
 

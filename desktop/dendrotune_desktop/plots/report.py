@@ -14,9 +14,9 @@ from dendrotune.errors import InputError
 from dendrotune.files.disk import package_versions, write_whole
 from dendrotune.files.kinds import Kind
 from dendrotune.neuron.kinds import LEAK
-from dendrotune.report.comparison import comparison
 from dendrotune.report.methods import methods_paragraph
 from dendrotune.report.outcome import Outcome, outcome_of
+from dendrotune.report.responses import comparison
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Run
 from dendrotune.storage.export import check_destination

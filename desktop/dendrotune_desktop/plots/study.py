@@ -8,8 +8,17 @@ from dendrotune.arrays import Floats
 from dendrotune.backends.base import CHIP_SECONDS
 from dendrotune.objectives.objective import Objective
 from dendrotune.registry import STRATEGIES
-from dendrotune.report.convergence import BEST, GENERATION, MEAN, fitness_history, noise_floor
-from dendrotune.report.study import by_strategy, error_measure, error_quartiles, study_origin
+from dendrotune.report.searches import (
+    BEST,
+    GENERATION,
+    MEAN,
+    by_strategy,
+    error_measure,
+    error_quartiles,
+    fitness_history,
+    noise_floor,
+    study_origin,
+)
 from dendrotune.results import Study, StudyRun
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.fitness import draw_noise, progress_axis, thinned

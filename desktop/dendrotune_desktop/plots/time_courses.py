@@ -9,7 +9,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES
 from dendrotune.features.shape import smooth
-from dendrotune.report.comparison import Comparison, Epsps, Origin, comparison
+from dendrotune.report.responses import Comparison, Epsps, Origin, comparison
 from dendrotune.units import Unit, Units
 from dendrotune_desktop.plots.compartments import draw_curves
 from dendrotune_desktop.plots.moment import Moment, key_runs

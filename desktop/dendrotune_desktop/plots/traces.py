@@ -6,7 +6,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.observe.traces import TIMES, Traces
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.report.responses import target_as_read, target_under
 from dendrotune.results import Recording
 from dendrotune.units import Units

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.chip_model import KeptModel
-from dendrotune.report.standings import Standing, standings
+from dendrotune.report.outcome import Standing, standings
 from dendrotune.results import Neurons, Run, SharedResult, Survey
 from dendrotune_desktop.state.chip_model import ChipModels
 from dendrotune_desktop.state.results import ShownResults

@@ -3,10 +3,10 @@
 from functools import partial
 
 from dendrotune import limits
-from dendrotune.jobs.connection import Check
 from dendrotune.jobs.specs import CrossCheckSpec, FollowUpSpec, FurtherValidationSpec
+from dendrotune.jobs.spot_checks import Check
 from dendrotune.jobs.tuning.touch_up import following, starting_from
-from dendrotune.report.next_steps import NextStep
+from dendrotune.report.outcome import NextStep
 from dendrotune.results import Run
 from dendrotune_desktop.state.notice import Notice
 from dendrotune_desktop.state.session import Session

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.select import backend_class
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
-from dendrotune.jobs.origin import choice_for
+from dendrotune.jobs.loading import choice_for
 from dendrotune.results import BackendInfo, Neurons, Run, Samples, Sweep
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.chip import ShownChip

@@ -9,9 +9,8 @@ from PySide6.QtCore import QObject, Signal
 
 from dendrotune.errors import InputError, Question
 from dendrotune.neuron.cell import Cell
-from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.detailed import Membrane, Spread, proposed, with_forks
 from dendrotune.reduction.reduce import Reduction, reduce
-from dendrotune.reduction.sites import Spread, proposed, with_forks
 from dendrotune.storage.reductions import USUAL_COMPARTMENTS
 from dendrotune.targets.morphology.reader import read_cell
 from dendrotune.targets.morphology.sizes import Sizes

@@ -5,10 +5,10 @@ from functools import partial
 
 from dendrotune.backends.doctor import availability
 from dendrotune.errors import InputError
-from dendrotune.jobs.connection import checking_choice
+from dendrotune.jobs.spot_checks import checking_choice
 from dendrotune.jobs.tuning.touch_up import following
 from dendrotune.registry import backend_entry
-from dendrotune.report.next_steps import NextStep
+from dendrotune.report.outcome import NextStep
 from dendrotune.results import Run
 from dendrotune.storage.workstation import settings_file
 from dendrotune_desktop.state.backend import ChosenBackend

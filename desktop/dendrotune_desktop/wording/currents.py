@@ -1,7 +1,7 @@
 """How strong the test inputs were, for every plot and table that shows their EPSPs."""
 
 from dendrotune.experiment.passive_model import PassiveModel
-from dendrotune.report.currents import input_currents
+from dendrotune.report.scaling import input_currents
 from dendrotune.results import Snapshot
 from dendrotune.text import listed
 from dendrotune.units import is_recording

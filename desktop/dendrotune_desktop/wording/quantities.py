@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from dendrotune.experiment import Experiment
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.sentences import in_plain_words
 from dendrotune.units import Unit, Units
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from dendrotune.experiment import Experiment
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import Height, Length
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.results import Estimate, Run
 from dendrotune.units import Units

@@ -4,12 +4,19 @@
 prior of the next `update`. A `Learner` does that on top of a `KeptModel`, which outlasts the run.
 """
 
-from dendrotune.chip_model.faults import FEWEST_TO_JUDGE, Fault, diagnose, evidence_for
 from dendrotune.chip_model.forward import ChipModel, Response
 from dendrotune.chip_model.kept import KeptModel, ModelUpdate
 from dendrotune.chip_model.learner import Learner, PriorKnowledge, update
 from dendrotune.chip_model.measurements import Measurements, Outputs
-from dendrotune.chip_model.posterior import Chip, Posterior, time_constants
+from dendrotune.chip_model.posterior import (
+    FEWEST_TO_JUDGE,
+    Chip,
+    Fault,
+    Posterior,
+    diagnose,
+    evidence_for,
+    time_constants,
+)
 
 __all__ = [
     "FEWEST_TO_JUDGE",

@@ -9,8 +9,15 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
-from dendrotune.chip_model.kept import CircuitFit, KeptModel
-from dendrotune.chip_model.latents import CHIP, SIZED, TRACES, curve_row, with_all_of
+from dendrotune.chip_model.kept import (
+    CHIP,
+    SIZED,
+    TRACES,
+    CircuitFit,
+    KeptModel,
+    curve_row,
+    with_all_of,
+)
 from dendrotune.chip_model.prior import nominal_curve, smooth_basis
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import one_of

@@ -8,10 +8,11 @@ import numpy as np
 
 from dendrotune import inference
 from dendrotune.arrays import Floats
-from dendrotune.chip_model.faults import diagnose, new_suspect, still_suspected
 from dendrotune.chip_model.forward import CableForwardModel, ChipModel
-from dendrotune.chip_model.kept import NOTHING, KeptModel, ModelUpdate
-from dendrotune.chip_model.latents import (
+from dendrotune.chip_model.kept import (
+    NOTHING,
+    KeptModel,
+    ModelUpdate,
     drifted,
     family_of,
     flaw,
@@ -20,7 +21,7 @@ from dendrotune.chip_model.latents import (
     with_wider_curves,
 )
 from dendrotune.chip_model.measurements import Measurements
-from dendrotune.chip_model.posterior import Chip, Posterior
+from dendrotune.chip_model.posterior import Chip, Posterior, diagnose, new_suspect, still_suspected
 from dendrotune.chip_model.prior import FreeCurve
 from dendrotune.hardware.placement import Placement
 from dendrotune.inference.gaussian import Gaussian, log_evidences

@@ -1,26 +1,86 @@
-"""Which circuits each compartment takes, counted from the neuron's first column.
+"""Lays a tree of compartments out on the chip's two rows of circuits, or finds a tree that fits."""
 
-A piece of a row's shared line is tied directly to one compartment, its hub. The hub's neighbours
-join it through a conductance each. Pieces cannot overlap, so in a row a hub is followed by its
-leaves, and then by the next hub. For a chain, this is the layout of Stock et al.
-
-What one row cannot hold has a backbone in the upper row, and its side branches in the lower. The
-first compartment of a side branch lies in both, and joins the backbone's line from the upper.
-"""
-
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from dendrotune.hardware.backbone import (
-    Branches,
-    Neighbours,
-    forks,
-    inner_neighbours,
-    neighbours_in,
-)
+from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.tree import Tree
+
+# The paths through a tree, and which of its branches fit one row of circuits.
+#
+# One row holds a path with single compartments on it. So a branch fits unless it has a fork: a
+# compartment with three neighbours that each lead on to another.
+
+Neighbours = dict[int, list[int]]
+"""A tree or a branch of one, without a root."""
+
+
+def neighbours_in(tree: Tree) -> Neighbours:
+    neighbours: Neighbours = {compartment: [] for compartment in range(tree.size)}
+    for child, parent in tree.links:
+        neighbours[child].append(parent)
+        neighbours[parent].append(child)
+    return neighbours
+
+
+def branch(neighbours: Neighbours, hub: int, first: int) -> Neighbours:
+    """All that lies beyond the hub's neighbour `first`, from the nearest to the farthest."""
+    found, reached = Neighbours(), [first]
+    for here in reached:
+        found[here] = [other for other in neighbours[here] if other != hub]
+        reached += [other for other in found[here] if other not in found]
+    return found
+
+
+def inner_neighbours(neighbours: Neighbours, compartment: int) -> list[int]:
+    """A compartment's neighbours that are no leaves."""
+    return [other for other in neighbours[compartment] if len(neighbours[other]) > 1]
+
+
+def forks(neighbours: Neighbours) -> list[int]:
+    return [each for each in neighbours if len(inner_neighbours(neighbours, each)) > 2]
+
+
+class Branches:
+    """All branches of one tree, by the link (hub, first) that leads into each."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.neighbours = neighbours = neighbours_in(tree)
+        self.beyond = {
+            (hub, first): branch(neighbours, hub, first)
+            for hub, others in neighbours.items()
+            for first in others
+        }
+        self.forked = {link for link, each in self.beyond.items() if forks(each)}
+
+    def backbones(self) -> Iterator[list[int]]:
+        """A path from each compartment, which goes on into a forked branch, or else the largest.
+
+        If any path leaves no forked branch aside, the one from either of its ends does too.
+        """
+        for start in self.neighbours:
+            path = [start]
+            while ahead := [(path[-1], x) for x in self.neighbours[path[-1]] if x not in path[-2:]]:
+                path.append(max(ahead, key=lambda x: (x in self.forked, len(self.beyond[x])))[1])
+            yield path
+
+    def beside(self, backbone: list[int]) -> list[tuple[int, int]]:
+        """The links from a backbone into its side branches."""
+        own = set(backbone)
+        return [(hub, x) for hub in backbone for x in self.neighbours[hub] if x not in own]
+
+
+# Which circuits each compartment takes, counted from the neuron's first column.
+#
+# A piece of a row's shared line is tied directly to one compartment, its hub. The hub's neighbours
+# join it through a conductance each. Pieces cannot overlap, so in a row a hub is followed by its
+# leaves, and then by the next hub. For a chain, this is the layout of Stock et al.
+#
+# What one row cannot hold has a backbone in the upper row, and its side branches in the lower. The
+# first compartment of a side branch lies in both, and joins the backbone's line from the upper.
 
 CIRCUITS_PER_QUADRANT = 128
 CIRCUITS_PER_ROW = 256
@@ -167,3 +227,75 @@ def _columns(start: int, count: int, other_start: int, other_count: int) -> tupl
         start = max(start, other_start - count + 1)
         other_start = max(other_start, start - other_count + 1)
     return range(start, start + count), range(other_start, other_start + other_count)
+
+
+class Move(NamedTuple):
+    """A compartment, with all that lies beyond it, leaves one neighbour for another."""
+
+    compartment: int
+    old: int
+    new: int
+
+
+def nearest_shape(tree: Tree) -> tuple[Tree, list[Move]]:
+    """The nearest tree that two rows can hold, and the moves that lead to it.
+
+    Over all backbones, it takes the fewest moves of arms onto the backbone, and then the shortest.
+    """
+    branches = Branches(tree)
+    remedies = {link: _moves(branches.beyond[link], link[0]) for link in branches.forked}
+    options = (
+        [move for link in branches.beside(backbone) for move in remedies.get(link, [])]
+        for backbone in branches.backbones()
+    )
+    distances = [tree.distances(origin) for origin in range(tree.size)]
+    moves = min(options, key=lambda x: (len(x), sum(distances[m.old][m.new] for m in x)))
+    return _moved(branches.neighbours, moves), moves
+
+
+def _moves(side: Neighbours, hub: int) -> list[Move]:
+    """Cuts arms off a side branch of the hub until no part has a fork."""
+    moves, parts = [], [side]
+    while parts:
+        part = parts.pop()
+        if found := forks(part):
+            fork, order = found[0], list(part)
+            onward = [x for x in inner_neighbours(part, fork) if order.index(x) > order.index(fork)]
+            arm = max((branch(part, fork, first) for first in onward), key=len)
+            moves.append(Move(next(iter(arm)), fork, hub))
+            rest = {i: [x for x in part[i] if x not in arm] for i in part if i not in arm}
+            parts += [rest, arm]
+    return moves
+
+
+def _moved(neighbours: Neighbours, moves: list[Move]) -> Tree:
+    joined = {compartment: set(others) for compartment, others in neighbours.items()}
+    for compartment, old, new in moves:
+        joined[compartment] ^= {old, new}
+        joined[old].remove(compartment)
+        joined[new].add(compartment)
+    parents, reached = {0: 0}, [0]
+    for here in reached:
+        children = joined[here] - parents.keys()
+        reached += children
+        parents |= dict.fromkeys(children, here)
+    return Tree(tuple(parents[child] for child in range(1, len(joined))))
+
+
+def nearest_sizes(tree: Tree, sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """The nearest sizes that fit, which take circuits from the largest compartments.
+
+    If the shape fits at all, it does with two circuits each.
+    """
+    smaller = [sizes]
+    while max(smaller[-1]) > USUAL_SIZE:
+        shrunk = list(smaller[-1])
+        shrunk[shrunk.index(max(shrunk))] -= 1
+        smaller.append(tuple(shrunk))
+    possible = [each for each in smaller if sum(each) <= 2 * CIRCUITS_PER_QUADRANT]
+
+    def fits(sizes: tuple[int, ...]) -> bool:
+        plan = floorplan(tree, sizes)
+        return plan is not None and plan.width <= CIRCUITS_PER_QUADRANT
+
+    return sizes if fits(sizes) else possible[bisect_left(possible, True, key=fits)]

@@ -11,17 +11,18 @@ from functools import lru_cache
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
-from dendrotune.hardware.backbone import Branches
 from dendrotune.hardware.floorplan import (
     CIRCUITS_PER_QUADRANT,
     CIRCUITS_PER_ROW,
     LOWER,
     UPPER,
     Block,
+    Branches,
     Floorplan,
     floorplan,
+    nearest_shape,
+    nearest_sizes,
 )
-from dendrotune.hardware.nearest import nearest_shape, nearest_sizes
 from dendrotune.hardware.placement import Configuration, Placement, mode_flags
 from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
 from dendrotune.neuron.parameters import ParameterSpace

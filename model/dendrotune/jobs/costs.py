@@ -12,9 +12,9 @@ from dendrotune.hardware.cost import chip_seconds
 from dendrotune.jobs.job import Job
 from dendrotune.jobs.measuring.epsp_check import MOST_PROBES
 from dendrotune.jobs.measuring.readout import planned_readouts
-from dendrotune.jobs.sharing.folder_job import FolderJob
+from dendrotune.jobs.sharing.folder import FolderJob
 from dendrotune.jobs.specs import JobSpec, MeasureSpec, SearchSpec, SweepSpec, ValidationSpec
-from dendrotune.jobs.study.job import StudySpec
+from dendrotune.jobs.study import StudySpec
 from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.registry import backend_entry
 from dendrotune.search.base import (

@@ -20,7 +20,7 @@ from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.results import TARGET, Run, Sample, Samples, Snapshot
 from dendrotune.storage import stored
 from dendrotune.storage.journal.reader import Journal

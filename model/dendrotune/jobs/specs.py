@@ -16,16 +16,21 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
-from dendrotune.jobs.connection import Check, ConnectionJob, CrossCheckJob, checking_choice
 from dendrotune.jobs.job import BackendSource, Job, S
 from dendrotune.jobs.journalled import named_experiment
-from dendrotune.jobs.origin import choice_for, choice_matching
-from dendrotune.jobs.record import RecordJob
+from dendrotune.jobs.loading import choice_for, choice_matching
 from dendrotune.jobs.repeats import RepeatsJob, ValidationJob, measure_job, variation_job
 from dendrotune.jobs.resume import resume_job
+from dendrotune.jobs.sharing.folder import ValidateNeuronsJob
 from dendrotune.jobs.sharing.replicate import ReplicateJob, touch_up_job
-from dendrotune.jobs.sharing.survey_job import USUAL_BUDGET, SurveyJob
-from dendrotune.jobs.sharing.validate import ValidateNeuronsJob
+from dendrotune.jobs.sharing.survey import USUAL_BUDGET, SurveyJob
+from dendrotune.jobs.spot_checks import (
+    Check,
+    ConnectionJob,
+    CrossCheckJob,
+    RecordJob,
+    checking_choice,
+)
 from dendrotune.jobs.suiting import changes_in_words, suited
 from dendrotune.jobs.sweep import PAPER_STEPS, SweepJob, completed_point
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS

@@ -32,9 +32,8 @@ from dendrotune.jobs.specs import JobSpec
 from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, STEPS_PER_WEIGHT
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.protocols import CurrentStep, Protocol, Response, SpikeTrain
-from dendrotune.report.currents import input_currents
 from dendrotune.report.responses import winner_responses
-from dendrotune.report.scaling import scaling_of
+from dendrotune.report.scaling import input_currents, scaling_of
 from dendrotune.results import BackendInfo, Run
 from dendrotune.storage.stimulation import CellProtocol, Current, Given, Stimulation, read_protocol
 

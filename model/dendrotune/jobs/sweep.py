@@ -17,7 +17,7 @@ from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.objectives.objective import Objective, fitness_of
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.results import Snapshot, Sweep
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Header

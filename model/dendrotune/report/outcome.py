@@ -1,22 +1,109 @@
-"""How a run came out, in brief: a verdict, one error figure, and what to do next."""
+"""How a run came out: its verdict, one error figure, and what to do next."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
+from dendrotune import limits, notes
 from dendrotune.experiment import Experiment
+from dendrotune.hardware.placement import Placement
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.objectives.goal import SHAPE_UNIT
 from dendrotune.objectives.objective import Objective
-from dendrotune.report.next_steps import NextStep, next_steps
 from dendrotune.report.responses import estimated_overall
 from dendrotune.report.scaling import units_of
-from dendrotune.results import Run
-from dendrotune.sentences import NOT_VALIDATED, in_plain_words
-from dendrotune.text import capitalised, two_digits
+from dendrotune.results import Neurons, Run, SharedResult, Survey
+from dendrotune.sentences import NOT_VALIDATED, in_plain_words, sentence
+from dendrotune.text import capitalised, counted, two_digits
 from dendrotune.units import System, Units
 from dendrotune.validation.overall import Overall
 from dendrotune.validation.reasons import Verdict
 from dendrotune.validation.verdict import Validation
+
+_MORE_VALIDATIONS = 4
+"""So many times the repeats halve the doubt."""
+_LEAST_VALIDATIONS = 10
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """One thing that the user may do about a run, with the words for its button."""
+
+    action: Literal["refine", "edit", "validate", "resume"]
+    """To refine is a guided search from the winner; to edit is a new search with `changes`."""
+    label: str
+    purpose: str
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """At the experiment's dotted keys."""
+
+
+def next_steps(run: Run) -> tuple[NextStep, ...]:
+    """What may be done about a run, the most promising first. A match needs nothing."""
+    validation = run.validation
+    if run.status not in ("finished", "running"):
+        return (NextStep("resume", "Resume", "Goes on where it ended."),)
+    if run.status != "finished" or run.estimate is None:
+        return ()
+    if run.is_proven_match:
+        return ()
+    steps = [*_wider_limit(run), *_edits(run)]
+    if validation and validation.wants_more_spikes and (more := _more_spikes(run)):
+        steps.append(more)
+    if validation and run.experiment.search.strategy != "guided":
+        purpose = "Same target, from this winner, in far fewer measurements."
+        steps.append(NextStep("refine", "Refine with Guided Search", purpose))
+    if further := _further_validation(run):
+        steps.append(further)
+    return tuple(steps)
+
+
+def _wider_limit(run: Run) -> Iterator[NextStep]:
+    for note in run.findings:
+        if isinstance(note, notes.BeyondLimit):
+            purpose = "Runs again, and counts that much as a match."
+            changes = {"target.error_limit": note.enough}
+            yield NextStep("edit", f"Allow {note.enough:g} % and Run", purpose, changes)
+
+
+def _more_spikes(run: Run) -> NextStep | None:
+    spikes = run.experiment.protocol.spikes
+    if (more := min(_MORE_VALIDATIONS * spikes, limits.SPIKES)) == spikes:
+        return None
+    purpose = f"Averages {more} EPSPs in each measurement, which lowers the noise."
+    return NextStep("edit", "Run with More Spikes", purpose, {"protocol.spikes": more})
+
+
+def _further_validation(run: Run) -> NextStep | None:
+    validation = run.validation
+    if validation and not (validation.wants_more or validation.tolerance is None):
+        return None
+    done = validation.repeats if validation else 0
+    most = min(limits.REPEATS, run.experiment.most_repeats(len(run.experiment.inputs)))
+    total = min(max(_LEAST_VALIDATIONS, _MORE_VALIDATIONS * done), most)
+    if total <= done:
+        return None
+    label, times = ("Validate Further", "more time") if done else ("Validate", "time")
+    purpose = f"Measures the winner {counted(total - done, times)}."
+    return NextStep("validate", label, purpose, {"search.validations": total})
+
+
+def _edits(run: Run) -> Iterator[NextStep]:
+    for note in run.findings:
+        changes: Mapping[str, Any]
+        match note:
+            case notes.Advice() if note.changes:
+                label, changes = "Apply the Advice and Run", note.changes
+            case notes.Hint("individual genes"):
+                label, changes = "Run with Individual Genes", {"neuron.genes": "individual"}
+            case notes.Hint("more kinds"):
+                label, changes = "Run with All Kinds Tuned", {"neuron.tune": tuple(KINDS)}
+            case notes.Hint("wider ranges"):
+                label, changes = "Run with Full Ranges", {"neuron.ranges": {}}
+            case _:
+                continue
+        yield NextStep("edit", label, sentence(note, run.experiment), changes)
+
 
 State = Verdict | Literal["searching", "not validated", "stopped", "failed", "interrupted"]
 _USUAL_SHORTFALL_PERCENT = 10
@@ -172,3 +259,89 @@ def _distance(fitness: float | None, objective: Objective, units: Units) -> Dist
 
 def _as_sentence(text: str) -> str:
     return capitalised(in_plain_words(text)).removesuffix(".") + "." if text else ""
+
+
+NeuronState = (()
+    Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
+)
+
+
+class Standing(NamedTuple):
+    """One neuron's state and error."""
+
+    circuits: Sequence[int]
+    """Empty on a back end that has none."""
+    state: NeuronState
+    summary: str = ""
+    percent: float | None = None
+    """Its error as a share of the target: measured once it is validated, and else estimated."""
+    tolerance: float | None = None
+    """In percent too."""
+    share: str = ""
+    """The error in words, which begin with ≈ where it is an estimate."""
+    amount: str = ""
+    unit: str = ""
+    """The target's own, in which the amount is."""
+
+
+def standings(result: SharedResult | Run) -> list[Standing]:
+    if isinstance(result, Run):
+        return _of_runs([result], [result.placement], {})
+    if isinstance(result, Neurons) and result.runs:
+        failures = {copy: result.verdict_of(copy) for copy in result.problems}
+        return _of_runs(result.runs, result.placements, failures)
+    state: NeuronState = "surveying" if isinstance(result, Survey) else "tuning"
+    if result.status != "running":
+        state = "surveyed" if result.status == "finished" else "stopped"
+    found = [Standing(_circuits(each), state) for each in result.placements]
+    if state != "surveyed":
+        return found
+    bad = result.faults.keys()
+    return [x if bad.isdisjoint(x.circuits) else x._replace(state="failed") for x in found]
+
+
+def _of_runs(
+    runs: Sequence[Run], placements: Sequence[Placement | None], failures: dict[int, str]
+) -> list[Standing]:
+    """The standings of runs that share their target."""
+    solved = next((run for run in runs if run.estimate), None)
+    objective = Objective(solved.experiment, with_features=False) if solved else None
+    found = []
+    for copy, (run, placement) in enumerate(zip(runs, placements, strict=True)):
+        state = "failed" if copy in failures else _state(run)
+        standing = Standing(_circuits(placement), state, failures.get(copy, run.verdict))
+        about = "" if run.validation else "≈ "
+        if overall := run.validation.overall if run.validation else estimated_overall(run):
+            figure = about + two_digits(overall.error)
+            standing = standing._replace(
+                percent=overall.error,
+                tolerance=overall.limit if run.validation else None,
+                share=f"{figure} %",
+                amount=figure,
+                unit="%",
+            )
+        elif objective and (miss := run.miss) is not None:
+            allowed = run.validation.tolerance if run.validation else None
+            amount, unit = objective.in_own_unit(miss)
+            standing = standing._replace(
+                percent=objective.in_percent(miss),
+                tolerance=None if allowed is None else objective.in_percent(allowed),
+                share=about + objective.percent(miss),
+                amount=about + two_digits(amount),
+                unit=unit,
+            )
+        found.append(standing)
+    return found
+
+
+def _circuits(placement: Placement | None) -> list[int]:
+    return placement.circuits if placement else []
+
+
+def _state(run: Run) -> NeuronState:
+    if run.status == "running":
+        return "tuning"
+    if (validation := run.validation) is None:
+        return "not validated" if run.status == "finished" else "stopped"
+    is_unproven = validation.verdict == "match" and not validation.is_proven_match
+    return "undecided" if is_unproven else validation.verdict

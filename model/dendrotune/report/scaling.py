@@ -1,11 +1,19 @@
-"""The scaling of a result. For a recording of EPSPs, it rests on what was found."""
+"""Converts a result into the cell's units: its time, voltage and synaptic currents."""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dendrotune.arrays import Ints
-from dendrotune.report.responses import Responses, winner_responses
+from dendrotune.arrays import Floats, Ints
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.hardware.placement import input_weights
+from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
+from dendrotune.neuron.kinds import WEIGHT
+from dendrotune.report.responses import Responses, brought, winner_responses
 from dendrotune.results import Recording, Run, Samples, Snapshot
-from dendrotune.units import Scaling, System, Units
+from dendrotune.units import Scaling, System, Units, is_recording
 
 
 def shown_responses(result: Snapshot, step: int = -1) -> tuple[Ints, Responses] | None:
@@ -38,3 +46,86 @@ def scaling_of(result: Snapshot, step: int = -1) -> Scaling:
 def units_of(result: Snapshot, system: System, step: int = -1) -> Units:
     scaling = scaling_of(result, step) if system == "cell" else None
     return Units.of(result.experiment, system, scaling)
+
+
+# What a neuron's inputs are worth in the cell, on the neuron's one voltage scale.
+#
+# A passive neuron is linear. So an input's current follows from the height of its EPSP at its own
+# site, beside the height that the user's cell has there for a known current.
+
+_MODEL_PA = 1000.0
+"""The current for which a model's and a cell's EPSPs are given."""
+_USUAL_STEPS = 200.0
+"""The highest EPSP that the usual current makes, which is within the chip's linear range."""
+
+
+class InputCurrents(NamedTuple):
+    """The first value of each input's synaptic current. Arrays have one for each compartment."""
+
+    mv_per_step: float
+    pa_per_weight: Floats
+    """For each unit of weight, summed over the input's sources, at the test input's weight."""
+    weight_exponents: Floats
+    """At other weights, a source's current follows this power of its weight."""
+    test_pa: Floats
+    """Of the inputs with which the neuron was measured."""
+    is_measured: NDArray[np.bool_]
+    """An input that was not stimulated is taken to be like the others."""
+    usual_pa: float
+    """For a model, it keeps every site linear. For any other target it is the target's input."""
+
+    def highest_pa(self, sources: int) -> Floats:
+        """What each input gives at the highest weight."""
+        headroom = WEIGHT.highest * sources * self.pa_per_weight / self.test_pa
+        return np.asarray(self.test_pa * headroom**self.weight_exponents)
+
+
+def input_currents(result: Snapshot, step: int = -1) -> InputCurrents:
+    """The currents of a result's inputs. A run's are those of its winner at `step`."""
+    experiment, scaling = result.experiment, scaling_of(result, step)
+    neuron, protocol = experiment.neuron, experiment.protocol
+    settings, heights = neuron.space.untuned, np.full(neuron.compartments, np.nan)
+    if shown := shown_responses(result, step):
+        settings, found = shown
+        heights[list(found.inputs)] = [found.own_peak(site) for site in found.inputs]
+    weights = protocol.sources * np.array(
+        input_weights(neuron.space, settings.tolist(), protocol.weight)
+    )
+    nominal = _nominal_pa_per_weight(scaling)
+    if isinstance(experiment.target.basis, PassiveModel):
+        known_pa, wanted = _MODEL_PA, _wanted_heights(experiment, scaling)
+        usual_pa = float(f"{known_pa * _USUAL_STEPS / np.nanmax(wanted):.2g}")
+    else:
+        usual_pa = known_pa = nominal * protocol.sources * protocol.weight
+        wanted = _wanted_heights(experiment, scaling)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        per_weight = known_pa * heights / wanted / weights
+    is_measured = np.isfinite(per_weight) & (per_weight > 0)
+    typical = np.median(per_weight[is_measured]) if is_measured.any() else nominal
+    per_weight = np.where(is_measured, per_weight, typical)
+    readout = experiment.target.readout
+    exponents = np.array(readout.weight_exponents) if readout else np.ones(len(weights))
+    return InputCurrents(
+        scaling.mv_per_step.value,
+        per_weight,
+        exponents,
+        per_weight * weights,
+        is_measured,
+        usual_pa,
+    )
+
+
+def _nominal_pa_per_weight(scaling: Scaling) -> float:
+    mv_per_ms = STEPS_PER_WEIGHT * scaling.mv_per_step.value / scaling.ms_per_us.value
+    return mv_per_ms * scaling.compartment_pf.value
+
+
+def _wanted_heights(experiment: Experiment, scaling: Scaling) -> Floats:
+    """The EPSP that the target's own input makes at each site, in ADC steps; NaN if unknown."""
+    target, site, (peaks, _) = experiment.target, experiment.neuron.input_site, brought(experiment)
+    if peaks is None:
+        return np.where(np.arange(experiment.neuron.compartments) == site, target.amplitude, np.nan)
+    own = peaks.diagonal()
+    if isinstance(target.basis, PassiveModel) or is_recording(experiment):
+        return own / scaling.mv_per_step.value
+    return np.asarray(own * target.amplitude / own[site]) if target.is_shape else own

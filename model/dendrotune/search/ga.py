@@ -11,7 +11,7 @@ from deap import tools
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import PriorKnowledge
-from dendrotune.chip_model.latents import family_of
+from dendrotune.chip_model.kept import family_of
 from dendrotune.experiment import Experiment, Search
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate

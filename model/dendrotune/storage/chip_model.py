@@ -13,8 +13,7 @@ import numpy as np
 import platformdirs
 
 from dendrotune.arguments import checked
-from dendrotune.chip_model.kept import CircuitFit, KeptModel
-from dendrotune.chip_model.latents import flaw
+from dendrotune.chip_model.kept import CircuitFit, KeptModel, flaw
 from dendrotune.errors import InputError
 from dendrotune.failures import CircuitFault
 from dendrotune.files.disk import (

@@ -10,7 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.disk import json_document, package_versions, write_csv, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable
-from dendrotune.report.fading import Fading
+from dendrotune.report.attenuation import Fading
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 from dendrotune.storage import stored
 from dendrotune.storage.journal.reader import Journal
@@ -53,7 +53,7 @@ def save(result: Run | Sweep | Samples, path: str | Path) -> None:
         case Run(), ".json":
             write_solution(result, path)
         case Run(), ".py":
-            from dendrotune.storage.script import pynn_script
+            from dendrotune.storage.scripts import pynn_script
 
             write_whole(path, pynn_script(result))
         case Run(), _:

@@ -164,7 +164,7 @@ def write_summary(
 
 def write_results(neurons: Neurons, replace: bool) -> None:
     """Writes the solutions and the module; without `replace`, only those that are missing."""
-    from dendrotune.storage.neurons_module import neurons_module
+    from dendrotune.storage.scripts import neurons_module
 
     assert neurons.folder is not None
     for copy, run in enumerate(neurons.runs):
@@ -193,7 +193,7 @@ def check_updatable(neurons: Neurons, copies: Collection[int]) -> None:
 
 def update(neurons: Neurons, copies: Collection[int]) -> None:
     """Writes these copies of a finished folder anew, and with them its module and its summary."""
-    from dendrotune.storage.neurons_module import neurons_module
+    from dendrotune.storage.scripts import neurons_module
 
     folder = neurons.folder
     assert folder is not None

@@ -14,9 +14,8 @@ from dendrotune.experiment.fields import setting
 from dendrotune.files.disk import json_document, write_whole
 from dendrotune.files.kinds import Kind
 from dendrotune.neuron.cell import Cell
-from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.detailed import Membrane, Spread, proposed
 from dendrotune.reduction.reduce import Reduction, reduce
-from dendrotune.reduction.sites import Spread, proposed
 from dendrotune.storage.experiment import write_experiment
 from dendrotune.storage.export import check_destination
 from dendrotune.targets.morphology.reader import read_cell

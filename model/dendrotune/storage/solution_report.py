@@ -7,10 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dendrotune.arrays import Floats, Table, to_table
 from dendrotune.features.shape import Feature
-from dendrotune.report.currents import input_currents
-from dendrotune.report.fading import Fading, winner_length
+from dendrotune.report.attenuation import Fading, winner_length
 from dendrotune.report.responses import target_features, winner_responses
-from dendrotune.report.scaling import scaling_of
+from dendrotune.report.scaling import input_currents, scaling_of
 from dendrotune.results import Estimate, Run
 from dendrotune.units import CELL_UNITS, Basis
 

@@ -9,7 +9,7 @@ import pytest
 
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn import process
-from dendrotune.backends.pynn.first_contact import FirstContact
+from dendrotune.backends.pynn.bss2 import FirstContact
 from dendrotune.backends.select import create_backend
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.errors import BackendError, InputError

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn import connection
+from dendrotune.backends.pynn import process
 from dendrotune.backends.pynn.process import ChildFailed
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import BackendError, InputError
@@ -168,8 +168,8 @@ def test_copies_must_not_overlap(rig):
 
 @pytest.mark.usefixtures("compiler")
 def test_neuron_serves_all_copies_with_one_child(host, monkeypatch):
-    started, child = [], connection.Child
-    monkeypatch.setattr(connection, "Child", lambda *args: started.append(args) or child(*args))
+    started, child = [], process.Child
+    monkeypatch.setattr(process, "Child", lambda *args: started.append(args) or child(*args))
     chip = host([0, 0], choice=BackendChoice(name="neuron"))
     chip.copies[1].set_modes({"coupling_1": "multiplication"})
     requests = requests_for(range(2), [0], 1)

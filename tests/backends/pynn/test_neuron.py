@@ -9,7 +9,7 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn import neuron
 from dendrotune.errors import InputError
-from dendrotune.jobs.connection import CrossCheckJob
+from dendrotune.jobs.spot_checks import CrossCheckJob
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.results import BackendInfo

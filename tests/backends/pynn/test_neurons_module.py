@@ -15,7 +15,7 @@ import dendrotune
 from dendrotune.errors import InputError
 from dendrotune.hardware.wiring import wire
 from dendrotune.results import BackendInfo
-from dendrotune.storage.neurons_module import neurons_module
+from dendrotune.storage.scripts import neurons_module
 from tests.backends.pynn.test_script import FIVE_KINDS, NAME
 from tests.standin.pynn_brainscales import brainscales2 as pynn
 from tests.standin.rig import true_traces

@@ -13,8 +13,14 @@ import psutil
 import pytest
 
 from dendrotune.backends.base import Request
-from dendrotune.backends.pynn.launcher import Launch, await_release, with_remote_watch
-from dendrotune.backends.pynn.process import SHIPPED, ChildFailed, source_of
+from dendrotune.backends.pynn.process import (
+    SHIPPED,
+    ChildFailed,
+    Launch,
+    await_release,
+    source_of,
+    with_remote_watch,
+)
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.jobs.repeats import Condition, RepeatsJob

@@ -7,7 +7,7 @@ import pytest
 
 from dendrotune.backends import noise
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn.child.readings import Clipped, check_trials
+from dendrotune.backends.pynn.child.chip import Clipped, check_trials
 from dendrotune.backends.pynn.process import ChildFailed
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.errors import BackendError

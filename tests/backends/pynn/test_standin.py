@@ -2,7 +2,7 @@
 
 import pytest
 
-from dendrotune.hardware.routing import most_sources
+from dendrotune.hardware.stimuli import most_sources
 from tests.standin.pynn_brainscales import brainscales2 as pynn
 
 

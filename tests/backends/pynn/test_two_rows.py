@@ -8,14 +8,13 @@ import pytest
 
 import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn.first_contact import FirstContact
+from dendrotune.backends.pynn.bss2 import FirstContact
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Neuron
-from dendrotune.hardware.allocation import free_places
 from dendrotune.hardware.cost import paired_runs
-from dendrotune.hardware.placement import in_order
-from dendrotune.hardware.routing import most_sources_for
+from dendrotune.hardware.placement import free_places, in_order
+from dendrotune.hardware.stimuli import most_sources_for
 from dendrotune.hardware.wiring import wire, wiring_problem
 from dendrotune.neuron.tree import Tree
 from dendrotune.observe.traces import Traces

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 
 from dendrotune.arrays import Floats
 from dendrotune.neuron.cell import AXON, Cell
-from dendrotune.reduction.sites import names_of
+from dendrotune.reduction.detailed import names_of
 from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.plots.spans import round_step
 from dendrotune_desktop.state.appearance import Appearance

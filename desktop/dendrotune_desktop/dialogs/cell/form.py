@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.reduction.membrane import Membrane
+from dendrotune.reduction.detailed import Membrane
 from dendrotune.storage.reductions import CellKeys
 from dendrotune.targets.morphology.sizes import Sizes
 from dendrotune_desktop.state.reducing import Reducing

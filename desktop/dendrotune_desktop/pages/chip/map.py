@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QToolTip
 from dendrotune.chip_model.curves import measured_curves
 from dendrotune.hardware.placement import spans_in_words
 from dendrotune.neuron.circuit import CIRCUITS
-from dendrotune.report.standings import Standing
+from dendrotune.report.outcome import Standing
 from dendrotune.text import capitalised
 from dendrotune_desktop.plots.chip_map import COLUMNS, ChipMapFigure, ChipView
 from dendrotune_desktop.state.chip import ShownChip

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.neuron.parameters import Parameter, ParameterSpace
 from dendrotune.neuron.tree import Tree
-from dendrotune.report.comparison import Comparison
+from dendrotune.report.responses import Comparison
 from dendrotune_desktop.plots.neuron_picture import Drawing, NeuronPicture, coupling_centre, fitted
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.state.document import Document

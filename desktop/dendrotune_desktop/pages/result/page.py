@@ -4,8 +4,7 @@ from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from dendrotune.experiment import Experiment
-from dendrotune.report.comparison import comparison
-from dendrotune.report.responses import shown_input
+from dendrotune.report.responses import comparison, shown_input
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.pages.moment import moment_of
 from dendrotune_desktop.pages.result.front import FrontView

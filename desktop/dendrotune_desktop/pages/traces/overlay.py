@@ -6,7 +6,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
-from dendrotune.report.shapes import Interval
+from dendrotune.report.responses import Interval
 from dendrotune_desktop.pages.traces.probes import CURSORS, NAMES, Probes
 from dendrotune_desktop.plots.fonts import plot_font
 from dendrotune_desktop.plots.panel import Panel

@@ -6,8 +6,8 @@ from functools import partial
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QGridLayout, QSplitter, QWidget
 
-from dendrotune.jobs.record import with_recording_as_target
 from dendrotune.jobs.specs import RecordSpec
+from dendrotune.jobs.spot_checks import with_recording_as_target
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.results import Recording
 from dendrotune_desktop.pages.measuring import OTHER_VALUES, SolutionPage

@@ -4,8 +4,8 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.observe.traces import TIMES
+from dendrotune.report.responses import Reading, Shapes
 from dendrotune.report.scaling import units_of
-from dendrotune.report.shapes import Reading, Shapes
 from dendrotune.results import Recording
 from dendrotune.units import Units
 from dendrotune_desktop.state.appearance import Appearance

@@ -5,7 +5,7 @@ import math
 from PySide6.QtCore import QItemSelection
 from PySide6.QtGui import QColor, QPalette
 
-from dendrotune.report.shapes import READINGS, Shapes
+from dendrotune.report.responses import READINGS, Shapes
 from dendrotune_desktop.pages.traces.probes import NAMES, Probes
 from dendrotune_desktop.state.appearance import Appearance
 from dendrotune_desktop.widgets.text_table import TextTable

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from dendrotune import notes
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.registry import STRATEGIES
+from dendrotune.report.attenuation import model_ratios, steady_state_facts
 from dendrotune.report.outcome import Outcome, is_usual_shortfall, outcome_of
-from dendrotune.report.steady_state import model_ratios, steady_state_facts
 from dendrotune.results import Run
 from dendrotune.sentences import sentence
 from dendrotune.units import System

@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QWidget
 from dendrotune.backends.select import backend_class
 from dendrotune.experiment import Experiment
 from dendrotune.registry import STRATEGIES
+from dendrotune.report.attenuation import steady_state_facts
 from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
-from dendrotune.report.steady_state import steady_state_facts
 from dendrotune.results import Estimate, Run
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import capitalised, counted

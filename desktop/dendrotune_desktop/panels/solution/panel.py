@@ -3,8 +3,7 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
-from dendrotune.report.next_steps import NextStep
-from dendrotune.report.outcome import outcome_of
+from dendrotune.report.outcome import NextStep, outcome_of
 from dendrotune_desktop.panels.solution.card import SolutionCard
 from dendrotune_desktop.panels.solution.details import SolutionDetails
 from dendrotune_desktop.panels.solution.steps import AdvisedSteps, OtherSteps

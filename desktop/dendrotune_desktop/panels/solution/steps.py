@@ -7,7 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from dendrotune import limits
-from dendrotune.report.next_steps import NextStep
+from dendrotune.report.outcome import NextStep
 from dendrotune.results import Run
 from dendrotune_desktop.state.follow_ups import FollowUps
 from dendrotune_desktop.state.session import Session

@@ -8,7 +8,7 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request, Trial
 from dendrotune.backends.pynn.child.packing import response_times
-from dendrotune.backends.pynn.connection import Connection
+from dendrotune.backends.pynn.process import Connection
 from dendrotune.features.bins import BINS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.protocols import Protocol, Response

@@ -1,22 +1,331 @@
-"""The BrainScaleS-2 chip."""
+"""The BrainScaleS-2 back end, for one neuron or for several on the same chip."""
 
+import base64
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from threading import Event
+from typing import Any, TypeVar
 
+import numpy as np
+
+from dendrotune import protocols
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn.backend import PynnBackend, Reading
-from dendrotune.backends.pynn.bss2_chip import Bss2Chip, spikes_for
-from dendrotune.backends.pynn.process import ChildFailed
-from dendrotune.errors import InputError
-from dendrotune.experiment import Experiment
-from dendrotune.hardware.cost import chip_seconds
-from dendrotune.hardware.placement import Placement
-from dendrotune.hardware.routing import most_sources_for
-from dendrotune.hardware.schedule import LONGEST_PROTOCOL_US
+from dendrotune.backends.base import Backend, BackendChoice, Request
+from dendrotune.backends.host import Host, Requests
+from dendrotune.backends.pynn import calibrations
+from dendrotune.backends.pynn.backend import PynnBackend, Reading, as_features, patience
+from dendrotune.backends.pynn.child.network import Layout, Tuning
+from dendrotune.backends.pynn.child.packing import unpack, unpack_arrays, unpack_sweeps
+from dendrotune.backends.pynn.process import Child, ChildFailed, Connection
+from dendrotune.backends.virtual import IdealChip
+from dendrotune.errors import BackendError, InputError
+from dendrotune.experiment import Experiment, Neuron, Protocol
+from dendrotune.hardware.cadc import Sweeps
+from dendrotune.hardware.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, chip_seconds, run_seconds
+from dendrotune.hardware.placement import Placement, input_weights
+from dendrotune.hardware.schedule import LONGEST_PROTOCOL_US, HardwareRun, read_together, runs
+from dendrotune.hardware.stimuli import Stimuli, most_sources, most_sources_for
 from dendrotune.hardware.wiring import wire
-from dendrotune.observe.traces import Traces
-from dendrotune.protocols import Protocol
+from dendrotune.observe.observation import PEAK, Observation
+from dendrotune.observe.traces import SPIKE_SAMPLE, Traces
+from dendrotune.results import BackendInfo
+
+_MOST_COMPARTMENTS = 6
+_PLAIN_STEPS = 15.0
+"""An EPSP that should be this high is visible on any working chip."""
+_NOISE_MAXIMUM = 6.0
+"""In SDs of the baseline: noise alone stays below."""
+_PLAIN_FADING, _LEAST_FADING = 0.7, 0.9
+_MOST_CANDIDATES = 4
+
+
+def candidates(copies: int) -> list[int]:
+    """The copies to try in turn. They lie far apart, since neighbours may share a fault."""
+    count = min(copies, _MOST_CANDIDATES)
+    return [copies * i // count for i in range(count)]
+
+
+def _nominal_peaks(neuron: Neuron, site: int) -> Floats:
+    nominal = IdealChip(Experiment(neuron=neuron), BackendChoice())
+    return nominal.noise_free(neuron.space.untuned[None], [site])[0, :, 0]
+
+
+class FirstContact:
+    """The test measurement after connecting, and what it should show.
+
+    It uses the paper's modes and input, for which we know what to expect of a real chip. Large
+    compartments lower the EPSP, so they get as many more sources as make up for that.
+    """
+
+    def __init__(self, neuron: Neuron) -> None:
+        tree, self.site = neuron.tree, neuron.input_site
+        self.neuron = Neuron.parse({"parents": tree.parents, "circuits": neuron.circuits})
+        self.settings = self.neuron.space.untuned
+        of_pairs = _nominal_peaks(Neuron.parse({"parents": tree.parents}), self.site)
+        peaks, usual = _nominal_peaks(self.neuron, self.site), Protocol().sources
+        wanted = round(usual * of_pairs[self.site] / peaks[self.site])
+        self.protocol = Protocol(spikes=30, sources=min(wanted, most_sources(tree.size)))
+        self._expected = peaks * self.protocol.sources / usual
+        highest = np.argsort(-self._expected)[:_MOST_COMPARTMENTS].tolist()
+        self.compartments: list[int] = [
+            i for i in highest if i == self.site or self._expected[i] >= _PLAIN_STEPS
+        ]
+
+    def problem(self, traces: Traces) -> str | None:
+        """What is wrong with the traces of its `compartments`, if anything."""
+        heights = dict(zip(self.compartments, traces.amplitudes, strict=True))
+        noise = _NOISE_MAXIMUM * np.nanstd(traces.averages[:, :SPIKE_SAMPLE])
+        if not heights[self.site] > noise:
+            return (
+                f"no EPSP appears in compartment {self.site}. "
+                "Check that the calibration is a spiking one, made for this chip"
+            )
+        for link in self.neuron.tree.links:
+            near, far = sorted(link, key=lambda i: -self._expected[i])
+            if near not in heights or far not in heights:
+                continue
+            should_fade = self._expected[far] < _PLAIN_FADING * self._expected[near]
+            if not heights[far] > noise:
+                fault = f"does not reach compartment {far} from {near}"
+            elif should_fade and heights[far] > _LEAST_FADING * heights[near]:
+                fault = f"does not fade from compartment {near} to {far}"
+            else:
+                continue
+            return (
+                f"the EPSP {fault} ({heights[near]:.0f}, then {heights[far]:.0f} ADC steps). "
+                "Try another first circuit"
+            )
+        return None
+
+
+Settings = Mapping[int, Ints]
+"""One row for each copy that is to be read, by its number."""
+_CONNECTING_SECONDS = 60.0
+
+
+def spikes_for(request: Request) -> int:
+    """The spikes that a request takes, which for an unbiased peak are at least two."""
+    return max(request.spikes, 2) if request.unbiased else request.spikes
+
+
+class Bss2Chip:
+    """Measures the copies of a neuron through one child process.
+
+    What fails for one copy alone is its answer. A request gives only the stimulus here.
+    """
+
+    def __init__(self, copies: Sequence[Backend], count_runs: Callable[[int], None]) -> None:
+        """It gives each copy its `info`, and tells `count_runs` of runs beside measurements."""
+        self._copies, self._count_runs = copies, count_runs
+        self._choice = copies[0].choice
+        self.connection = Connection(self._choice, self._connect)
+        self.is_new_api = True
+        """Whether PyNN is that of June 2026 or later, whose runs take longer."""
+        self.has_cadc = False
+        self._calibration: bytes | None = None
+        """Set by the first connection. A restart brings it along, in case the night has passed."""
+
+    def measure(self, settings: Settings, request: Request) -> dict[int, Reading | ChildFailed]:
+        def reading(compartments: list[Any]) -> Reading:
+            peaks, traces = zip(*compartments, strict=True)
+            return np.array(peaks), np.array(traces)
+
+        answers = self._read(
+            "measure",
+            settings,
+            request,
+            inputs=list(request.inputs),
+            spikes=spikes_for(request),
+            unbiased=request.unbiased,
+        )
+        return {n: x if isinstance(x, ChildFailed) else reading(x) for n, x in answers.items()}
+
+    def record(self, settings: Settings, request: Request) -> dict[int, Traces | ChildFailed]:
+        site, spikes = request.inputs[0], request.spikes
+        answers = self._read("record", settings, request, site=site, spikes=spikes)
+        return {n: x if isinstance(x, ChildFailed) else unpack(x) for n, x in answers.items()}
+
+    def sample(self, settings: Settings, request: Request) -> dict[int, Sweeps]:
+        if not self.has_cadc:
+            raise BackendError(
+                "this pynn_brainscales cannot read the CADC: it predates February 2026"
+            )
+        inputs, spikes = list(request.inputs), request.spikes
+        packed = self._call("sample", settings, CADC_RUN_SECONDS, inputs=inputs, spikes=spikes)
+        return {
+            number: unpack_sweeps(each, len(inputs), spikes)
+            for number, each in zip(settings, packed, strict=True)
+        }
+
+    def play(self, number: int, settings: Ints, protocol: protocols.Protocol) -> Floats:
+        """One copy's voltages, as (repeat, recorded site, time)."""
+        copy = self._copies[number]
+        placement = _placement(copy)
+        stimuli = Stimuli.of(protocol, placement, copy.protocol.sources)
+        tuning = self._tuning(number, settings, copy.neuron, copy.protocol)
+        for site, weights, _ in stimuli.tuned:
+            tuning["weights"][site] = weights
+        for circuit, current in stimuli.currents.items():
+            tuning["parameters"][placement.circuits.index(circuit)] |= current
+        run = HardwareRun(np.empty(0), protocol.duration)
+        seconds = SETTLING_SECONDS + run_seconds(run, self.is_new_api)
+        try:
+            repeats = self.connection.call(
+                "play",
+                patience(self._choice.timeout, seconds),
+                tunings=[tuning],
+                recorded=protocol.recorded,
+                duration=protocol.duration,
+                repeats=protocol.repeats,
+                tuned=stimuli.tuned,
+                added=stimuli.added,
+                pulses=stimuli.pulses,
+            )
+        except ChildFailed as error:
+            if error.kind == "OutOfRange":
+                raise InputError(str(error)) from None
+            raise
+        return np.array([unpack_arrays(each) for each in repeats])
+
+    def _read(
+        self, method: str, settings: Settings, request: Request, **arguments: object
+    ) -> dict[int, Any]:
+        longest = runs(len(request.inputs), request.spikes, request.unbiased)[0]
+        seconds = run_seconds(longest, self.is_new_api)
+        compartments = list(range(self._copies[0].neuron.compartments))
+        answers = self._call(method, settings, seconds, compartments=compartments, **arguments)
+        if all(each.get("error") == "BadTrace" for each in answers):
+            self.connection.close()  # The link to the chip is to blame, not a circuit.
+        return dict(zip(settings, map(_outcome, answers), strict=True))
+
+    def _call(self, method: str, settings: Settings, seconds: float, **arguments: object) -> Any:
+        """Calls the child with these settings. `seconds` are those of the longest run."""
+        copies = self._copies
+        tunings = [
+            self._tuning(number, row, copies[number].neuron, copies[number].protocol)
+            for number, row in settings.items()
+        ]
+        limit = patience(self._choice.timeout, SETTLING_SECONDS + seconds)
+        return self.connection.call(method, limit, tunings=tunings, **arguments)
+
+    def _tuning(self, number: int, settings: Ints, neuron: Neuron, protocol: Protocol) -> Tuning:
+        space, row = neuron.space, settings.tolist()
+        space.settings(row)  # PyNN would not check the range in time
+        return Tuning(
+            copy=number,
+            parameters=_placement(self._copies[number]).configuration(space, row),
+            weights=[[x] * protocol.sources for x in input_weights(space, row, protocol.weight)],
+        )
+
+    def _connect(self, child: Child) -> None:
+        if self._calibration is None:
+            found, calibration = self._open_as_chosen(child)
+        else:
+            found, calibration = self._open_chip(child, "", self._calibration), self._calibration
+            if found["chip"] != (before := self._copies[0].info.chip):
+                raise BackendError(
+                    f"the restart reached the chip {found['chip']} instead of {before}. "
+                    "Make the launcher ask for that one, and resume"
+                )
+        self._check_first_contact(child)
+        # Only now, so that a calibration is not tied to a chip on which it does not work.
+        calibrations.keep(found["checksum"], calibration, found["chip"])
+        self._calibration, self.is_new_api = calibration, found["is_new_api"]
+        for copy in self._copies:
+            copy.info = BackendInfo(
+                "bss2",
+                simulated=any(word in found["chip"].lower() for word in ("mock", "simulat")),
+                chip=found["chip"],
+                calibration=found["checksum"],
+                circuits=tuple(each for own in _placement(copy).compartments for each in own),
+            )
+
+    def _open_as_chosen(self, child: Child) -> tuple[dict[str, Any], bytes]:
+        """Opens the chip with the chosen calibration. Returns the child's report and that file."""
+        word = self._choice.calibration.lower()
+        checksum = word if calibrations.is_checksum(word) else ""
+        path = "" if checksum or word == calibrations.NIGHTLY else self._choice.calibration
+        stored = calibrations.kept(checksum)
+        try:
+            found = self._open_chip(child, path, stored)
+        except ChildFailed as error:
+            if checksum and error.kind == "NoNightlyCalibration":
+                raise calibrations.not_found(checksum) from None
+            raise
+        if checksum and found["checksum"] != checksum:
+            raise calibrations.not_found(checksum)
+        if path or stored:
+            calibrations.check_chip(found["checksum"], found["path"], found["chip"])
+        return found, stored or base64.b64decode(found["content"])
+
+    def _open_chip(self, child: Child, path: str, stored: bytes | None) -> dict[str, Any]:
+        """Opens the chip with a calibration's path or stored bytes, or else the nightly one."""
+        content = None if stored is None else base64.b64encode(stored).decode()
+        driver = "dendrotune.backends.pynn.child.chip:Chip"
+        return dict(child.call(driver, self._connecting_seconds, path=path, content=content))
+
+    @property
+    def _connecting_seconds(self) -> float:
+        return self._choice.timeout + _CONNECTING_SECONDS
+
+    def _build(self, child: Child, protocol: Protocol) -> None:
+        self.has_cadc = child.call(
+            "build",
+            self._connecting_seconds,
+            layouts=[_layout(_placement(copy)) for copy in self._copies],
+            sources=protocol.sources,
+            weight=protocol.weight,
+        )
+
+    def _check_first_contact(self, child: Child) -> None:
+        """Raises unless some copy shows a sound EPSP, then builds the experiment's network."""
+        contact, protocol = FirstContact(self._copies[0].neuron), self._copies[0].protocol
+        self._build(child, contact.protocol)
+        problems: list[str] = []
+        for number in candidates(len(self._copies)):
+            if (problem := self._contact_problem(child, contact, number)) is None:
+                break
+            problems.append(problem)
+        else:
+            if len(problems) == 1:
+                raise ChildFailed(problems[0])
+            raise ChildFailed(
+                f"none of the {len(problems)} copies tried works; in the first, {problems[0]}"
+            )
+        if protocol.model_copy(update={"spikes": contact.protocol.spikes}) != contact.protocol:
+            self._build(child, protocol)
+
+    def _contact_problem(self, child: Child, contact: FirstContact, number: int) -> str | None:
+        (answer,) = child.call(
+            "record",
+            self._connecting_seconds,
+            tunings=[self._tuning(number, contact.settings, contact.neuron, contact.protocol)],
+            compartments=contact.compartments,
+            site=contact.site,
+            spikes=contact.protocol.spikes,
+        )
+        each = len(runs(1, contact.protocol.spikes))
+        recorded = _layout(_placement(self._copies[number]))["recorded"]
+        self._count_runs(each * len(read_together([recorded[i] for i in contact.compartments])))
+        found = _outcome(answer)
+        return str(found) if isinstance(found, ChildFailed) else contact.problem(unpack(found))
+
+
+def _outcome(answer: dict[str, Any]) -> Any:
+    return ChildFailed(answer["reason"], answer["error"]) if "error" in answer else answer["result"]
+
+
+def _placement(copy: Backend) -> Placement:
+    assert copy.placement
+    return copy.placement
+
+
+def _layout(placement: Placement) -> Layout:
+    circuits = placement.circuits
+    recorded = [circuits[position] for position in placement.recorded]
+    return Layout(circuits=circuits, active=placement.active, recorded=recorded)
+
 
 _Found = TypeVar("_Found")
 
@@ -24,7 +333,7 @@ _Found = TypeVar("_Found")
 class Bss2Backend(PynnBackend):
     """One neuron on a BrainScaleS-2 chip, which it may share with copies of itself."""
 
-    host = "dendrotune.backends.pynn.bss2_host:Bss2Host"
+    host = "dendrotune.backends.pynn.bss2:Bss2Host"
     longest_protocol = LONGEST_PROTOCOL_US
     placement: Placement
 
@@ -62,7 +371,7 @@ class Bss2Backend(PynnBackend):
     def _read(self, request: Request, settings: Ints) -> Reading:
         return self._own(self._chip.measure({self._number: settings}, request))
 
-    def _play(self, settings: Ints, protocol: Protocol) -> Floats:
+    def _play(self, settings: Ints, protocol: protocols.Protocol) -> Floats:
         self.check_protocol(replace(protocol, trains=()))  # The routing limits their weights.
         return self._chip.play(self._number, settings, protocol)
 
@@ -73,3 +382,49 @@ class Bss2Backend(PynnBackend):
 
     def _count_runs(self, runs: int) -> None:
         self.uncounted_runs += runs
+
+
+class Bss2Host(Host):
+    """Joins the copies to one chip, and turns its answers into observations."""
+
+    def __init__(self, copies: Sequence[Bss2Backend]) -> None:
+        super().__init__(copies)
+        uses = Counter(circuit for copy in copies for circuit in copy.placement.circuits)
+        if shared := [circuit for circuit, count in uses.items() if count > 1]:
+            raise InputError(f"two copies lie on circuit {shared[0]}")
+        self._chip = Bss2Chip(copies, self._count_runs)
+        for number, copy in enumerate(copies):
+            copy.join(self._chip, number)
+
+    def open(self, stop: Event) -> None:
+        super().open(stop)
+        self.has_cadc = self._chip.has_cadc
+
+    def observe(self, requests: Requests) -> dict[int, Observation | Exception]:
+        if not requests:
+            return {}
+        shared = next(iter(requests.values()))
+        read = self._chip.record if shared.with_traces else self._chip.measure
+        return {
+            number: found if isinstance(found, Exception) else _observation(requests[number], found)
+            for number, found in read(_settings(requests), shared).items()
+        }
+
+    def sample(self, requests: Requests) -> dict[int, Sweeps]:
+        if not requests:
+            return {}
+        return self._chip.sample(_settings(requests), next(iter(requests.values())))
+
+    def _count_runs(self, runs: int) -> None:
+        self.uncounted_runs += runs
+
+
+def _settings(requests: Requests) -> Settings:
+    return {number: request.settings[0] for number, request in requests.items()}
+
+
+def _observation(request: Request, found: Reading | Traces) -> Observation:
+    inputs = tuple(request.inputs)
+    if isinstance(found, Traces):
+        return Observation(inputs, {PEAK: found.amplitudes[None, :, None]}, found)
+    return Observation(inputs, as_features(request, [found]))

@@ -10,8 +10,7 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.host import Host
 from dendrotune.backends.pynn.backend import PynnBackend, Reading, patience
 from dendrotune.backends.pynn.child.packing import unpack, unpack_arrays
-from dendrotune.backends.pynn.connection import Connection
-from dendrotune.backends.pynn.process import Child
+from dendrotune.backends.pynn.process import Child, Connection
 from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.experiment import Experiment

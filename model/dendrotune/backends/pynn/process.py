@@ -1,19 +1,128 @@
-"""Calls the child behind a launcher, and ends it whatever state it is in."""
+"""The child process that runs PyNN: launching it, calling it, ending it and restarting it."""
 
+import getopt
 import json
 import logging
+import os
+import select
+import shlex
+import shutil
+import socket
+import string
+import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
+from pathlib import PurePath
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import Any
 
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.doctor import availability
+from dendrotune.backends.pynn import release
 from dendrotune.backends.pynn.child.serve import LAST_PART, MARK, PART, STILL_WORKING
-from dendrotune.backends.pynn.launcher import POLL_SECONDS, Launch, await_release
-from dendrotune.errors import Stopped
+from dendrotune.errors import BackendError, InputError, Stopped
+from dendrotune.registry import BACKENDS
+
+POLL_SECONDS = 0.05
+_SSH_OPTIONS = "".join(
+    f"{letter}:" if letter in "BbcDEeFIiJLlmOoPpQRSWw" else letter
+    for letter in string.ascii_letters + string.digits
+)
+_REMOTE_WATCH = (
+    "sh -c 'trap : PIPE; while kill -0 $PPID 2>&-; do echo >&2 || kill 0; sleep 0.2; done' &"
+)
+"""sshd tells a command nothing of a closed connection, and a queued srun reads no stdin. This
+notices by writing blank lines, and then ends the remote command's process group."""
+_latest_release: dict[tuple[str, ...], tuple[float, Event]] = {}
+"""For each command: when its latest release began, and whether it is complete on this machine."""
+
+
+def launcher_command(launcher: str) -> list[str]:
+    """The launcher's words, split as a shell would, though no shell runs them."""
+    try:
+        words = shlex.split(launcher) or [sys.executable]
+    except ValueError as error:
+        raise InputError(f"cannot be split into words: {str(error).lower()}", "launcher") from None
+    return [os.path.expanduser(words[0]), *words[1:]]  # noqa: PTH111 - a Path would drop "./"
+
+
+def with_remote_watch(command: list[str]) -> list[str]:
+    """The command with the watch before the words that the far side runs, if it calls ssh."""
+    for place, word in enumerate(command):
+        if PurePath(word).name in ("ssh", "ssh.exe"):
+            with suppress(getopt.GetoptError):
+                _, from_host = getopt.getopt(command[place + 1 :], _SSH_OPTIONS)
+                _, remote = getopt.getopt(from_host[1:], _SSH_OPTIONS)
+                if remote:
+                    return [*command[: -len(remote)], _REMOTE_WATCH, *remote]
+    return command
+
+
+def await_release(command: list[str], stop: Event) -> float:
+    """Waits for this command's last launch to end.
+
+    It returns the seconds for which that job may still hold the chip, since a release goes on
+    unseen behind ssh and inside Slurm.
+    """
+    if (latest := _latest_release.get(tuple(command))) is None:
+        return 0.0
+    began, complete = latest
+    while not complete.wait(POLL_SECONDS):
+        if stop.is_set():
+            raise Stopped
+    return release.RELEASE_SECONDS if time.monotonic() - began < 2 * release.RELEASE_SECONDS else 0
+
+
+class Launch:
+    """An interactive Python behind a launcher."""
+
+    def __init__(self, command: list[str]) -> None:
+        if shutil.which(command[0]) is None:
+            raise InputError(f"there is no program '{command[0]}'", "launcher")
+        self._command = tuple(command)
+        self._lifeline, far_end = socket.socketpair()
+        with far_end:
+            descriptors = [far_end.fileno()] if os.name == "posix" else []
+            keeper = [sys.executable, "-I", "-S", release.__file__, str(far_end.fileno())]
+            self.process = subprocess.Popen(
+                [*(keeper if descriptors else []), *with_remote_watch(command), "-q", "-i"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                env=os.environ | {"PYTHONSTARTUP": "", "PYTHONSAFEPATH": "1"},
+                start_new_session=True,
+                pass_fds=descriptors,
+            )
+
+    def has_exited(self, within: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(within)
+        return self.process.returncode is not None
+
+    def release(self) -> None:
+        """Asks for the launcher's end, which goes on in a process that outlives this one."""
+        complete = Event()
+        _latest_release[self._command] = time.monotonic(), complete
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+        if sys.platform == "win32":
+            self.process.kill()
+
+        def follow() -> None:
+            with self._lifeline:
+                self.process.wait()
+                select.select([self._lifeline], [], [])
+            complete.set()
+
+        Thread(target=follow, daemon=True).start()
+
 
 _CHILD = "dendrotune.backends.pynn.child"
 SHIPPED = (
@@ -22,8 +131,8 @@ SHIPPED = (
     "dendrotune.hardware.schedule",
     "dendrotune.observe.traces",
     "dendrotune.features.bins",
-    *(f"{_CHILD}.{name}" for name in ("serve", "watchdog", "packing")),
-    *(f"{_CHILD}.{name}" for name in ("chip", "network", "readings", "cell", "simulation")),
+    *(f"{_CHILD}.{name}" for name in ("serve", "packing")),
+    *(f"{_CHILD}.{name}" for name in ("chip", "network", "cell", "simulation")),
 )
 _CLOSING_SECONDS = 5.0
 _log = logging.getLogger(__name__)
@@ -169,3 +278,54 @@ def _in_background(work: Callable[[], None]) -> Thread:
     thread = Thread(target=work, daemon=True)
     thread.start()
     return thread
+
+
+_SHORTEST_GREETING_SECONDS = 3.0
+
+
+class Connection:
+    """Holds the child process, and starts a new one for the next call after a failure."""
+
+    def __init__(self, choice: BackendChoice, connect: Callable[[Child], None]) -> None:
+        """`connect` opens the driver in each new child."""
+        self._choice, self._connect = choice, connect
+        self._command = launcher_command(choice.launcher)
+        self._child: Child | None = None
+        self._stop = Event()
+
+    def open(self, stop: Event) -> None:
+        if self._child:
+            return
+        self._stop = stop
+        label = BACKENDS[self._choice.name].label
+        ready, advice = availability(self._choice)
+        if not ready:
+            raise BackendError(f"{label} is not installed here. {advice}")
+        try:
+            self._start()
+        except ChildFailed as error:
+            raise BackendError(f"cannot reach {label}: {error}") from None
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.end()
+
+    def call(self, method: str, seconds: float, **arguments: object) -> Any:
+        child = self._child or self._start()
+        try:
+            return child.call(method, seconds, **arguments)
+        except BaseException:
+            # After a failure, PyNN's global state cannot be trusted.
+            self.close()
+            raise
+
+    def _start(self) -> Child:
+        child = self._child = Child(self._command, self._stop)
+        try:
+            child.greet(max(self._choice.timeout, _SHORTEST_GREETING_SECONDS))
+            self._connect(child)
+        except BaseException:
+            self.close()
+            raise
+        return child

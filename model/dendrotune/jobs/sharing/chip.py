@@ -1,17 +1,21 @@
-"""Measures the requests of several neurons at once, with the converter that needs fewer runs."""
+"""A chip shared by several neurons. Each has its own back end, and all share the hardware runs."""
 
 import itertools
 import math
 import pkgutil
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from enum import IntEnum
 from functools import reduce
+from threading import Event
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from dendrotune.arrays import Floats
 from dendrotune.backends.base import Backend, Request
 from dendrotune.backends.host import Host, Requests
 from dendrotune.errors import Declined, DendrotuneError, Stopped
@@ -21,9 +25,10 @@ from dendrotune.hardware.placement import Placement
 from dendrotune.hardware.schedule import runs
 from dendrotune.jobs.control import Control
 from dendrotune.jobs.measuring.meter import PERSISTENT_FAILURES, STREAMS
+from dendrotune.jobs.tuning.touch_up import CHECK_STEP
 from dendrotune.observe.cadc import Channels, Conversion, Features, is_reliable
 from dendrotune.observe.observation import PEAK, TRACE, Observation
-from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS
+from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS, Coarseness
 
 T = TypeVar("T")
 Answers = dict[int, Observation | Exception]
@@ -284,3 +289,108 @@ def _joined(rows: Sequence[Observation | Exception]) -> Observation | Exception:
     observed = [each for each in rows if isinstance(each, Observation)]
     errors = [each for each in rows if isinstance(each, Exception)]
     return errors[0] if errors else reduce(Observation.joined, observed)
+
+
+_DECLARED = (
+    *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
+    *("reads_membrane", "info", "features", "bins", "doubtful_from", "is_steady"),
+)
+"""The attributes that it takes over from the neuron's own back end."""
+
+
+class CopyBackend(Backend):
+    """The back end of one neuron among those that share a chip.
+
+    A request that is queued waits for `serve`. Any other one is measured at once, alone.
+    """
+
+    rows_at_once = ROWS_PER_PASS
+
+    def __init__(self, chip: SharedChip, number: int) -> None:
+        self._chip, self._number, self._own = chip, number, chip.copies[number]
+        self.waiting: Request | None = None
+        self._answer: Observation | Exception | None = None
+        self._declare()
+
+    def open(self, stop: Event) -> None:
+        """Takes over what the neuron's back end has learnt on opening, which the chip has done."""
+        self._declare()
+
+    def _declare(self) -> None:
+        vars(self).update({x: getattr(self._own, x) for x in _DECLARED if hasattr(self._own, x)})
+
+    def coarseness(self, request: Request) -> Coarseness:
+        channels = self._chip.channels.get(self._number)
+        if channels is None or not self._chip.uses_cadc:
+            return Coarseness()
+        spikes_per_repeat = self._chip.cadc_spikes(request, ROWS_PER_PASS) / ROWS_PER_PASS
+        return Coarseness(max(1, request.spikes / spikes_per_repeat) ** 0.5, channels.gain_sd)
+
+    @property
+    def cadc_validations(self) -> int:
+        """The repeats that it has had, if it waits to validate further with the CADC, or else 0."""
+        request = self.waiting
+        if request is None or request.trial.stream != STREAMS["validation"]:
+            return 0
+        return request.rows[0] if self.coarseness(request) != Coarseness() else 0
+
+    def decline(self) -> None:
+        """Answers the waiting request without measuring, which ends the validation."""
+        self.waiting, self._answer = None, Declined()
+
+    def set_modes(self, modes: Mapping[str, str]) -> None:
+        self._own.set_modes(modes)
+        self.neuron = self._own.neuron
+
+    def hardware_runs(self, request: Request) -> int:
+        """None in advance: `serve` counts the runs in which it took part."""
+        return 0
+
+    def queue(self, request: Request) -> bool:
+        self.waiting = request
+        return True
+
+    def measure(self, request: Request) -> Floats:
+        return self.observe(request).peaks
+
+    def observe(self, request: Request) -> Observation:
+        if self._answer is None:
+            self.waiting = request
+            serve([self])
+        answer, self._answer = self._answer, None
+        assert answer is not None
+        return observation_or_raise(answer)
+
+
+class Stage(IntEnum):
+    """The order in which copies go through a job."""
+
+    READOUT, CHECK, SEARCH, VALIDATION = range(4)
+
+
+def stage_of(request: Request) -> Stage:
+    if request.trial.stream == STREAMS["validation"]:
+        return Stage.CHECK if request.trial.step == CHECK_STEP else Stage.VALIDATION
+    return Stage.READOUT if request.trial.stream == STREAMS["readout"] else Stage.SEARCH
+
+
+def serve(backends: Sequence[CopyBackend]) -> list[int]:
+    """Answers the requests of the earliest stage, and returns their copies' numbers.
+
+    Those that are ahead wait, so that all validate in the same runs.
+    """
+    waiting = [(backend, backend.waiting) for backend in backends if backend.waiting]
+    earliest = min(stage_of(request) for _, request in waiting)
+    alike: dict[object, dict[CopyBackend, Request]] = defaultdict(dict)
+    for backend, request in waiting:
+        if stage_of(request) == earliest:
+            form = tuple(request.inputs), request.spikes, request.unbiased, len(request.settings)
+            alike[form][backend] = request
+    for group in alike.values():
+        chip = next(iter(group))._chip
+        before = chip.hardware_runs
+        answers = chip.observe({backend._number: request for backend, request in group.items()})
+        for backend in group:
+            backend.waiting, backend._answer = None, answers[backend._number]
+            backend.uncounted_runs += chip.hardware_runs - before
+    return [backend._number for group in alike.values() for backend in group]

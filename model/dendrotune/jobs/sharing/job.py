@@ -8,11 +8,9 @@ from dendrotune import limits
 from dendrotune.backends.base import Backend
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.hardware.allocation import Layout, allocate, free_places
-from dendrotune.hardware.placement import Placement
+from dendrotune.hardware.placement import Layout, Placement, allocate, free_places
 from dendrotune.jobs.job import BackendSource, Job
-from dendrotune.jobs.sharing.chip import SharedChip, Workload
-from dendrotune.jobs.sharing.copy_backend import CopyBackend
+from dendrotune.jobs.sharing.chip import CopyBackend, SharedChip, Workload
 from dendrotune.jobs.tuning.keeper import ModelKeeper, ModelSource, model_source
 from dendrotune.results import Progress, SharedResult
 

@@ -8,13 +8,12 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request
 from dendrotune.chip_model import Chip, ChipModel, KeptModel, Learner, Outputs, PriorKnowledge
-from dendrotune.chip_model.latents import family_of
+from dendrotune.chip_model.kept import family_of
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
-from dendrotune.hardware.allocation import free_places
+from dendrotune.hardware.placement import free_places
 from dendrotune.jobs.measuring.meter import STREAMS
-from dendrotune.jobs.sharing.chip import SharedChip, Workload, observation_or_raise
-from dendrotune.jobs.sharing.copy_backend import CopyBackend
+from dendrotune.jobs.sharing.chip import CopyBackend, SharedChip, Workload, observation_or_raise
 from dendrotune.jobs.sharing.job import layout_of
 from dendrotune.jobs.sharing.survey import Surveyor
 from dendrotune.jobs.tuning.keeper import circuits_of

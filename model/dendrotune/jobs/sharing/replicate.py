@@ -5,31 +5,35 @@ from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
+from dendrotune.backends.base import Request
 from dendrotune.chip_model import Chip, ChipModel, Outputs
 from dendrotune.errors import BackendError, InputError
-from dendrotune.experiment import Experiment
+from dendrotune.experiment import Experiment, Search
 from dendrotune.hardware.placement import Placement
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import check_same_backend
 from dendrotune.jobs.loading import load_copy, load_neurons
+from dendrotune.jobs.measuring.epsp_check import MOST_PROBES
 from dendrotune.jobs.measuring.readout import planned_readouts
-from dendrotune.jobs.sharing.copy_backend import Stage, stage_of
-from dendrotune.jobs.sharing.effort import ceilings, expected_workload, precision_of_copies
-from dendrotune.jobs.sharing.folder_job import FolderJob, Jobs
+from dendrotune.jobs.sharing.chip import SharedChip, Stage, Workload, stage_of
+from dendrotune.jobs.sharing.folder import FolderJob, Jobs
 from dendrotune.jobs.sharing.job import placements_for
 from dendrotune.jobs.tuning.faults import faults_of_copies
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
 from dendrotune.jobs.tuning.keeper import NEEDS_A_MODEL, ModelSource, circuits_of
 from dendrotune.jobs.tuning.search import SearchJob
 from dendrotune.jobs.tuning.touch_up import touching_up
+from dendrotune.neuron.kinds import KINDS
 from dendrotune.objectives.goal import check_length_is_defined
 from dendrotune.objectives.objective import Objective
+from dendrotune.observe.observation import TRACE
 from dendrotune.results import Neurons, Run, Status
 from dendrotune.search.base import strategy_class
 from dendrotune.storage import neurons as files
@@ -37,6 +41,96 @@ from dendrotune.storage.journal.reader import Journal
 from dendrotune.threads import one_blas_thread
 from dendrotune.units import is_recording, with_one_scale
 from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS
+
+_COARSE_PRECISION = 0.6
+"""Of a copy's search, unless one is stated or the target's traces are very faint."""
+_COARSE_STEPS, _FINE_STEPS = 4, 7
+_SHOWN_BY_ONE_REPEAT = 1.1
+"""N repeats with the CADC settle a trace whose share of its input's own EPSP is this over √N.
+It was found on virtual chips, where a spike of the fast ADC is worth two of the CADC."""
+_TIMES_THE_USUAL = 3
+_TIMES_THE_USUAL_FOR_A_FEW = 1.06
+_FEW = 1 / 6
+
+
+class Ceilings(NamedTuple):
+    """The hardware runs that a job may have taken by the end of each phase."""
+
+    check: int
+    search: int
+    whole: int
+    for_a_few: int
+
+    def for_settling(self, undecided: int, copies: int, by_cadc: bool) -> int:
+        """If the CADC has decided nearly all copies, the others lie close to their tolerance.
+
+        Each of them could cost as much as a quarter of the chip, which is left to the user.
+        """
+        return self.for_a_few if by_cadc and undecided < _FEW * copies else self.whole
+
+
+def precision_of_copies(experiment: Experiment) -> float:
+    """Where a verdict needs very many repeats, a few more steps cost little and prevent misses."""
+    precision = experiment.search.precision
+    is_faint = _needed_cadc_repeats(experiment) > COARSE_LOOKS[-1]
+    return precision if is_faint or precision != Search().precision else _COARSE_PRECISION
+
+
+def expected_workload(experiment: Experiment, readouts: int, is_touch_up: bool) -> Workload:
+    search = experiment.search
+    usual = _COARSE_STEPS if search.precision >= _COARSE_PRECISION else _FINE_STEPS
+    steps = readouts + (usual if search.budget is None else search.budget)
+    if (stated := search.validations) is not None:
+        return Workload(steps, stated, stated, max(stated, LOOKS[0]) * is_touch_up)
+    if search.budget == 0:
+        return Workload(steps)
+    needed = _needed_cadc_repeats(experiment)
+    fast = _first_from(needed / (2 * experiment.protocol.spikes), LOOKS[1:])
+    return Workload(steps, fast, _first_from(needed, COARSE_LOOKS), LOOKS[0] * is_touch_up)
+
+
+def _first_from(needed: float, looks: tuple[int, ...]) -> int:
+    return next((look for look in looks if look >= needed), looks[-1])
+
+
+def _needed_cadc_repeats(experiment: Experiment) -> float:
+    """After so many, the last of the copies is likely to be settled."""
+    needed: float = COARSE_LOOKS[0]
+    if len(experiment.inputs) > 1 and len(experiment.neuron.tune) < len(KINDS):
+        needed = COARSE_LOOKS[1]  # The circuits' own gains leave many copies near the tolerance.
+    target, peaks = experiment.target, experiment.wanted.amplitudes
+    if target.is_shape and TRACE in target.needed_features and peaks is not None:
+        # In a shape, the faintest trace counts as much as the highest.
+        shares = peaks / peaks.diagonal().clip(1e-9)
+        faintest = np.nanmin(shares.clip(1e-3), initial=1)
+        needed = max(needed, (_SHOWN_BY_ONE_REPEAT / faintest) ** 2)
+    return needed
+
+
+def ceilings(
+    chip: SharedChip, request: Request, work: Workload, experiment: Experiment, before: int
+) -> Ceilings:
+    """The limits of a job that takes `before` runs for its reference.
+
+    They leave room for the usual steps, for stated numbers of measurements and for a first verdict,
+    also if the CADC turns out to be of no use. No phase can use up the share of a later one.
+    """
+    search, usual = experiment.search, chip.expected(request, work)[0]
+    searching = chip.most(request, work.steps, 0)
+    if search.validations is None and work.validations:
+        unvalidated = work._replace(validations=0, cadc_validations=0, checks=0)
+        reserve = usual - chip.expected(request, unvalidated)[0]
+        validating = max(reserve, chip.most(request, 0, LOOKS[0]))
+    else:
+        reserve = validating = chip.most(request, 0, work.validations)
+    whole = before + chip.most(request, 0, work.checks) + searching + validating
+    if work.checks or search.budget is None or (search.validations is None and work.validations):
+        whole = max(whole, before + _TIMES_THE_USUAL * usual)
+    probed = len(chip.copies) if search.budget else 1
+    whole += probed * chip.fast_cost(request, [0], MOST_PROBES)[0]
+    for_a_few = min(whole, int(_TIMES_THE_USUAL_FOR_A_FEW * (before + usual)))
+    return Ceilings(whole - reserve - searching, whole - reserve, whole, for_a_few)
+
 
 _REFERENCE_REPEATS = 12
 _SHARE_OF_THE_SEARCH = 0.9

@@ -8,7 +8,7 @@ from statistics import median_low
 
 from dendrotune.backends.base import Backend
 from dendrotune.chip_model import KeptModel, ModelUpdate
-from dendrotune.chip_model.latents import circuit_of
+from dendrotune.chip_model.kept import circuit_of
 from dendrotune.errors import InputError
 from dendrotune.failures import CircuitFault
 from dendrotune.files.disk import check_unprotected, check_writable, reading

@@ -9,7 +9,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import with_tuned
 from dendrotune.experiment.sources import Amplitudes
-from dendrotune.report.next_steps import NextStep
+from dendrotune.report.outcome import NextStep
 from dendrotune.results import Estimate, Run
 from dendrotune.validation.verdict import Validation
 

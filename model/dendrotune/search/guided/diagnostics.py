@@ -21,8 +21,7 @@ from dendrotune.notes import Note
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import CLEAR_SDS, Length
 from dendrotune.search.guided.phases import FaultCheck
-from dendrotune.search.guided.solve import Point, Solver
-from dendrotune.search.guided.uncertainty import ErrorBudget
+from dendrotune.search.guided.solve import ErrorBudget, Point, Solver
 
 _MOST_WEIGHT, _MOST_SOURCES = WEIGHT.highest, 64
 _NEAR_LIMIT, _CROWDED = 0.03, 0.3

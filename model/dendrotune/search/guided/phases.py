@@ -15,8 +15,7 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Fault, Measurements, Posterior, diagnose, evidence_for
 from dendrotune.neuron.genome import Genome
-from dendrotune.search.guided.solve import Point, Solver
-from dendrotune.search.guided.uncertainty import ErrorBudget
+from dendrotune.search.guided.solve import ErrorBudget, Point, Solver
 
 _MOST_STARTS = 3
 _FIRST_SURVEY = (0.3, 0.7)

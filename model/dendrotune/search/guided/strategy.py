@@ -37,8 +37,7 @@ from dendrotune.search.guided.modes import (
     with_better_modes,
 )
 from dendrotune.search.guided.phases import FaultCheck, Schedule
-from dendrotune.search.guided.solve import Point, Solver
-from dendrotune.search.guided.uncertainty import ErrorBudget, assess
+from dendrotune.search.guided.solve import ErrorBudget, Point, Solver, assess
 from dendrotune.threads import one_blas_thread
 
 _FEWEST_TO_STOP, _FEWEST_WITH_HELP = 6, 3

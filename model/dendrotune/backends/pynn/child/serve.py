@@ -1,12 +1,18 @@
-"""The child's main loop: a line of JSON for each call, and marked lines for each answer."""
+"""The child's main loop, and the watchdog that ends it once the parent is gone.
+
+Each call is a line of JSON, and each answer is a series of marked lines.
+"""
 
 import json
 import os
 import pkgutil
+import select
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -44,8 +50,6 @@ def serve(sources: dict[str, str]) -> None:
     The first call names a driver's class; the others are its methods, and `close` is last.
     """
     sys.meta_path.insert(0, _Shipped(sources))
-    from dendrotune.backends.pynn.child.watchdog import guard
-
     guard()
     # Native code logs to descriptor 1 and may read 0, so the channel moves out of its reach.
     calls, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
@@ -84,3 +88,36 @@ def serve(sources: dict[str, str]) -> None:
                 driver.close()
         finally:
             os._exit(0)
+
+
+_GRACE_SECONDS = 1.0
+
+
+def guard() -> None:
+    """Starts a process that ends this one once its stdin is closed.
+
+    Forks, so call it before any thread exists. A thread would starve without the GIL.
+    """
+    guarded = os.getpid()
+    if os.fork():
+        return
+    try:
+        for descriptor in (1, 2):
+            os.close(descriptor)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        hangup = select.poll()
+        hangup.register(0, select.POLLHUP | getattr(select, "POLLRDHUP", 0))
+        while not hangup.poll(200):
+            if os.getppid() != guarded:
+                return
+        # A group's leader takes along what it started.
+        target = -guarded if os.getpgrp() == guarded else guarded
+        with suppress(ProcessLookupError):
+            os.kill(target, signal.SIGTERM)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while os.getppid() == guarded and time.monotonic() < deadline:
+                time.sleep(0.02)
+            if target < 0 or os.getppid() == guarded:
+                os.kill(target, signal.SIGKILL)
+    finally:
+        os._exit(0)

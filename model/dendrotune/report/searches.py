@@ -1,15 +1,63 @@
-"""What a study found, by strategy, for its plots and reports."""
+"""How searches went: one run's convergence and path on a sweep, and a study's statistics."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dendrotune.arrays import Floats
+from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.objectives.objective import Objective
 from dendrotune.registry import STRATEGIES
-from dendrotune.results import Study, StudyRun
+from dendrotune.results import Run, Study, StudyRun, Sweep
 from dendrotune.units import Unit, Units
 from dendrotune.validation.overall import model_error
+
+GENERATION, MEASUREMENTS, BEST, MEAN = range(4)
+"""The first rows of a `fitness_history`."""
+_RECENT_STEPS = 10
+
+
+def fitness_history(run: Run) -> Floats:
+    """Six rows over the steps: index, measurements so far, and best, mean, low and high fitness."""
+    steps = [
+        (g.index, g.measurements, g.best, g.mean, *(g.fitness_spread or (None, None)))
+        for g in run.generations
+    ]
+    return np.array(steps, dtype=float).reshape(-1, 6).T
+
+
+def estimated_errors(run: Run) -> Floats:
+    """For each step, the noise-free fitness that the strategy expects; empty if it has no idea."""
+    if run.estimate is None or run.estimate.error is None:
+        return np.empty(0)
+    return np.array(
+        [g.estimate.error if g.estimate else None for g in run.generations], dtype=float
+    )
+
+
+def noise_floor(run: Run) -> float | None:
+    """The RMS fitness that noise alone gives, from the best evidence so far."""
+    target = run.experiment.target
+    measured_here = not target.needs_measuring and target.measured_on == run.backend.origin
+    if measured_here and (noise := Objective(run.experiment).noise):
+        return noise
+    if run.validation and (run.validation.noise or 0) > 1e-9:
+        return run.validation.noise
+    recent = [g.noise for g in run.generations[-_RECENT_STEPS:] if g.noise]
+    return float(np.sqrt(np.mean(np.square(recent)))) if recent else None
+
+
+def belongs_on(run: Run, sweep: Sweep) -> bool:
+    """Whether the run's DAC values mean the same as the map's."""
+    theirs, ours = (each.experiment.neuron.space.meaning for each in (run, sweep))
+    return run.backend == sweep.backend and theirs == ours
+
+
+def place_on(sweep: Sweep, settings: ArrayLike) -> Floats:
+    """The mean leak and the mean coupling of (..., parameter) settings, as (2, ...)."""
+    codes, blocks = np.asarray(settings, dtype=float), sweep.experiment.neuron.space.blocks
+    return np.array([codes[..., blocks[kind.name]].mean(axis=-1) for kind in (LEAK, COUPLING)])
 
 
 def error_quartiles(runs: Sequence[StudyRun], points: int = 120) -> tuple[Floats, Floats]:

@@ -1,27 +1,238 @@
-"""Many runs of one experiment: strategies x chips x seeds, here or on a Dask cluster."""
+"""A study repeats one experiment over strategies, chips and seeds, locally or on a Dask cluster."""
 
+import hashlib
+import itertools
+import logging
+import multiprocessing
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+import numpy as np
 
 from dendrotune import limits
 from dendrotune.arguments import checked
+from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice
-from dendrotune.errors import InputError, Stopped
+from dendrotune.backends.select import create_backend
+from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Numbers, Reference
-from dendrotune.files.disk import writing
+from dendrotune.files.disk import package_versions, write_whole, writing
+from dendrotune.jobs.control import Control
 from dendrotune.jobs.job import Job
-from dendrotune.jobs.specs import ExperimentSpec
-from dendrotune.jobs.study.cases import Case, Round, digest, true_errors, variant
-from dendrotune.jobs.study.workers import SAVING, cluster, local_processes, solve_apart
+from dendrotune.jobs.specs import ExperimentSpec, JobSpec, ResumeSpec, SearchSpec
 from dendrotune.jobs.tuning.search import SearchJob
+from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.registry import backend_entry
-from dendrotune.results import Study, StudyRun
+from dendrotune.results import Run, Study, StudyRun
 from dendrotune.storage.journal.writer import runs_folder
-from dendrotune.storage.solution import read_solution, write_solution
+from dendrotune.storage.solution import read_solution, solution_json, write_solution
+from dendrotune.text import install_command
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+class Case(NamedTuple):
+    """One run of a study."""
+
+    experiment: Experiment
+    choice: BackendChoice
+
+    @property
+    def name(self) -> str:
+        """The name of its files. It changes with all that changes the result, so none is stale."""
+        search = self.experiment.search
+        described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
+        return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
+
+    def spec(self, journal: Path | None) -> JobSpec[Run]:
+        """Its search, which goes on from the journal if an earlier study left one."""
+        if journal and journal.exists() and journal.stat().st_size:
+            return ResumeSpec(journal)
+        return SearchSpec(self.experiment, journal or False)
+
+
+def variant(
+    experiment: Experiment, strategy: str, seed: int, chip: int, random_target: bool
+) -> Experiment:
+    """The experiment of one case. `strategy` may carry a budget, as in "guided:15"."""
+    name, _, budget = strategy.partition(":")
+    changes: dict[str, object] = {"search.strategy": name, "search.seed": seed}
+    if budget:
+        changes["search.budget"] = budget
+    if random_target:
+        genome = experiment.neuron.genome()
+        margin = (genome.upper - genome.lower) // 10
+        draws = np.random.default_rng([chip, seed])
+        genes = draws.integers(genome.lower + margin, genome.upper - margin, endpoint=True)
+        reference = tuple(genome.settings(genes).tolist())
+        return experiment.retargeted(changes | {"target.reference": reference})
+    return experiment.edited(changes)
+
+
+class Round:
+    """The folder in which the same work was interrupted, or else one that holds none of it."""
+
+    def __init__(self, folder: Path, key: str, holds_runs: Callable[[Path], bool]) -> None:
+        """`key` names the work, and `holds_runs` says whether a folder has files of it."""
+        folders = itertools.chain([folder], (folder / f"round-{i}" for i in itertools.count(2)))
+        self._mark = f"unfinished-{key}"
+        with writing(folder):
+            self.folder = next(
+                each
+                for each in folders
+                if (each / "runs" / self._mark).exists() or not holds_runs(each)
+            )
+            (self.folder / "runs").mkdir(parents=True, exist_ok=True)
+            (self.folder / "runs" / self._mark).touch()
+
+    def finish(self) -> None:
+        with writing(self.folder):
+            (self.folder / "runs" / self._mark).unlink(missing_ok=True)
+
+
+def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
+    """Each generation's winner against the target, both without noise, as RMS of the residuals."""
+    objective, backend = Objective(run.experiment), create_backend(run.experiment, choice)
+    backend.set_modes(run.experiment.neuron.modes)
+    known = [g.index for g in run.generations if g.estimate]
+    winners = np.array([g.estimate.settings for g in run.generations if g.estimate])
+    if (truth := backend.truth(winners, objective.inputs)) is None:
+        return None
+    residuals = objective.compare(truth)
+    if (reference := run.experiment.reference_settings(run.backend.origin)) is not None:
+        at_reference = backend.truth(reference[None], objective.inputs)
+        assert at_reference is not None
+        residuals -= objective.compare(at_reference)
+    errors = np.full(len(run.generations), np.nan)
+    errors[known] = objective.as_rms(fitness_of(residuals))
+    return errors
+
+
+SAVING = threading.Lock()
+"""A local worker that holds this outlives its study until its file is whole."""
+
+
+@contextmanager
+def local_processes(workers: int) -> Iterator[Executor]:
+    """A pool of workers that end with the study.
+
+    Results must be tiny: a worker that dies halfway through sending one hangs the pool.
+    """
+    # Forking a process that runs Qt threads is unsafe.
+    context = multiprocessing.get_context("spawn")
+    lifeline, our_end = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _prepare_worker, (lifeline,))
+    try:
+        yield pool
+    finally:
+        our_end.close()
+        pool.shutdown(cancel_futures=True)
+        lifeline.close()
+
+
+def _prepare_worker(lifeline: Connection) -> None:
+    """Makes a worker end when the study does, however that ends. Its journal stays."""
+    from threadpoolctl import threadpool_limits
+
+    def exit_with_study() -> None:
+        lifeline.poll(None)
+        with SAVING:
+            os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Once one worker has left, the pool terminates the others, which may be saving.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # The first holds for the libraries that are loaded already, the second for the rest.
+    threadpool_limits(1)
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    threading.Thread(target=exit_with_study, daemon=True).start()
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    """An executor on the Dask scheduler at that address."""
+    try:
+        from distributed import Client
+    except ImportError:
+        command = install_command("distributed")
+        raise InputError(f"a scheduler needs Dask. Install it with: {command}") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BackendError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    # A lost scheduler is reported by the study; the client would add tracebacks.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def solve_apart(
+    cases: Mapping[int, tuple[Case, Path]], executor: Executor, remote: bool, control: Control
+) -> Iterator[int]:
+    """Yields each case's number once its solution is in the file that goes with it."""
+    running: dict[Future[str | None], int] = {}
+    with _naming_lost_workers():
+        for number, (case, path) in cases.items():
+            if remote:
+                running[executor.submit(_solve_remotely, case)] = number
+            else:
+                running[executor.submit(_solve_locally, case, path)] = number
+    arrivals: SimpleQueue[Future[str | None]] = SimpleQueue()
+    for future in running:
+        future.add_done_callback(arrivals.put)
+    while running:
+        control.checkpoint()
+        try:
+            future = arrivals.get(timeout=0.1)
+        except Empty:
+            continue
+        number = running.pop(future)
+        with _naming_lost_workers():
+            if solution := future.result():
+                write_whole(cases[number][1], solution)
+        yield number
+
+
+def _solve_remotely(case: Case) -> str:
+    """Returns the solution as text, since a cluster may not share our disk."""
+    return solution_json(case.spec(None).build(case.choice).result())
+
+
+def _solve_locally(case: Case, solution: Path) -> None:
+    job = case.spec(solution.with_suffix(".jsonl")).build(case.choice)
+    snapshots = job.snapshots()
+    with SAVING:
+        next(snapshots)  # This creates the journal.
+    deque(snapshots, maxlen=0)
+    with SAVING:
+        write_solution(job.state, solution)
+
+
+@contextmanager
+def _naming_lost_workers() -> Iterator[None]:
+    try:
+        yield
+    except DendrotuneError:
+        raise
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__} {error}".split())[:300]
+        raise BackendError(
+            f"a worker was lost or failed ({cause}). Start the same study again to go on"
+        ) from error
+
 
 _WORTH_PROCESSES_SECONDS = 3.0
 _STEP_SECONDS = {"guided": 0.03}

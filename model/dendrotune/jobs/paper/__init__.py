@@ -1,1 +1,0 @@
-"""The whole paper: its experiments at full size, and its claims set against their results."""

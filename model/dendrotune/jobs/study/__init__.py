@@ -1,1 +1,0 @@
-"""Many runs of one experiment, and what they show together."""

@@ -1,0 +1,253 @@
+"""Exports tuned neurons as PyNN code that needs no Dendrotune: a script, or a module."""
+
+import pprint
+import textwrap
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from string import Template
+
+import numpy as np
+
+from dendrotune.arrays import Ints
+from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.pynn.neuron import cable_behind, cable_values, gains
+from dendrotune.backends.pynn.process import source_of
+from dendrotune.backends.virtual import IdealChip
+from dendrotune.errors import InputError
+from dendrotune.hardware.placement import Placement, input_weights
+from dendrotune.hardware.schedule import runs
+from dendrotune.hardware.wiring import wire, wiring_problem
+from dendrotune.neuron.kinds import WEIGHT
+from dendrotune.neuron.parameters import ParameterSpace
+from dendrotune.observe.traces import BASELINE_US
+from dendrotune.report.scaling import InputCurrents, input_currents
+from dendrotune.results import Run
+
+# A solution as a PyNN script that needs no Dendrotune.
+#
+# DAC values hold only for the chip they were found on. So a measured solution becomes a script for
+# BrainScaleS-2, and a simulated one a script for NEURON, with the conductances behind its values.
+
+
+def pynn_script(run: Run) -> str:
+    if run.estimate is None:
+        raise InputError("this run has no solution yet: it has not completed a step")
+    settings, neuron = np.array(run.estimate.settings), run.experiment.neuron
+    about = {"name": run.experiment.name, "found_on": run.backend.label}
+    shape = {"parents": list(neuron.tree.parents), "input_site": neuron.input_site}
+    if placement := wired_placement(run):
+        values = literals(about | shape | chip_values(run, placement, settings))
+        return template("script_bss2").substitute(values, helpers=chip_helpers())
+    values = literals(about | shape | neuron_values(run, settings))
+    capacitance = values.get("capacitance")
+    return template("script_neuron").substitute(
+        values,
+        cell=cell_source(),
+        codes=_codes(neuron.space, settings),
+        capacitance_line=f"CAPACITANCE = {capacitance}  # nF\n" if capacitance else "",
+        capacitance_argument=", CAPACITANCE" if capacitance else "",
+    )
+
+
+def wired_placement(run: Run) -> Placement | None:
+    """The circuits and switches that a script sets, or None if it is to simulate."""
+    placement, neuron = run.placement, run.experiment.neuron
+    # A lab's own rig does not say where it lies.
+    if placement is None and not run.backend.simulated:
+        return None if wiring_problem(neuron.tree, sizes=neuron.circuits) else wire(neuron.space)
+    return placement if placement and placement.switches else None
+
+
+def simulated_cable(run: Run) -> IdealChip:
+    """The cable behind a simulated run, or else the ideal one."""
+    return cable_behind(run) or IdealChip(run.experiment, BackendChoice())
+
+
+def template(name: str) -> Template:
+    return Template((files("dendrotune.files") / f"{name}.txt").read_text(encoding="utf-8"))
+
+
+def chip_helpers() -> str:
+    return template("script_bss2_helpers").template
+
+
+def cell_source() -> str:
+    """The source of the NEURON cell, without its docstring."""
+    return source_of("dendrotune.backends.pynn.child.cell").partition("\n\n")[2]
+
+
+def _codes(space: ParameterSpace, settings: Ints) -> str:
+    """A line for each kind, and one for the modes that a search chose."""
+    modes = space.by_kind([each.mode for each in space.parameters])
+    values = {f"{name}_dacs": x for name, x in space.by_kind(settings.tolist()).items()}
+    values |= {f"{kind.name}_modes": modes[kind.name] for kind in space.automatic}
+    return "\n".join(f"{name.upper()} = {x}" for name, x in literals(values).items())
+
+
+def chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
+    """What the templates for BrainScaleS-2 need, by the names of their placeholders."""
+    neuron, protocol = run.experiment.neuron, run.experiment.protocol
+    circuits = placement.configuration(neuron.space, settings.tolist())
+    names = sorted({name for circuit in circuits for name in circuit})
+    (trial,) = runs(inputs=1, spikes=1)
+    spike = trial.spike_times.item()
+    return {
+        "times": ((spike - BASELINE_US) / 1000, spike / 1000, trial.duration / 1000),
+        "chip": run.backend.chip,
+        "checksum": run.backend.calibration,
+        "circuits": placement.circuits,
+        "positions": placement.positions,
+        "recorded": placement.recorded,
+        "parameters": {name: [circuit.get(name) for circuit in circuits] for name in names},
+        "sources": protocol.sources,
+        "weights": input_weights(neuron.space, settings.tolist(), protocol.weight),
+    }
+
+
+def neuron_values(run: Run, settings: Ints) -> dict[str, object]:
+    """What the templates for NEURON need, by the names of their placeholders."""
+    cable, site = simulated_cable(run), run.experiment.neuron.input_site
+    readout = cable.readout_gains
+    current = gains(cable, settings)[site, site] / readout[site]
+    numbers = cable_values(cable, settings) | {"readout": readout.tolist(), "current": current}
+    return {key: rounded(values) for key, values in numbers.items()} | {
+        "conductances_of": cable.info.label
+    }
+
+
+def rounded(value: float | list[float]) -> object:
+    return list(map(rounded, value)) if isinstance(value, list) else float(f"{value:.6g}")
+
+
+def literals(values: Mapping[str, object]) -> dict[str, str]:
+    """Writes each value as a Python literal, so that no text of the user's can become code."""
+    return {key: _literal(value, indent=len(key) + 3) for key, value in values.items()}
+
+
+def _literal(value: object, indent: int) -> str:
+    if isinstance(value, dict):
+        lines = (f"{key!r}: {_literal(x, len(repr(key)) + 2)},\n" for key, x in value.items())
+        return "{\n" + textwrap.indent("".join(lines), "    ") + "}"
+    if isinstance(value, list):
+        wrapped = pprint.pformat(value, width=106 - indent, compact=True)
+        return wrapped.replace("\n", "\n" + " " * indent)
+    return repr(value)
+
+
+# Tuned neurons as a module for the user's own PyNN network. It needs no Dendrotune.
+#
+# As with a script, it is for BrainScaleS-2 if the neurons have switches, and otherwise for NEURON.
+
+_OF_THE_CHIP = "chip", "checksum", "times"
+_OF_A_NEURON = "circuits", "positions", "recorded", "weights", "parameters"
+_SHORTFALL = 0.01
+"""The share of a current by which the highest weights may miss it."""
+_Values = dict[str, object]
+
+
+def neurons_module(runs: Sequence[Run], problems: Mapping[int, str] | None = None) -> str:
+    """The module's source. A neuron's number is the place of its run among `runs`.
+
+    `problems` says, by number, why a copy failed.
+    """
+    tuned = {
+        number: (run, np.array(run.estimate.settings))
+        for number, run in enumerate(runs)
+        if run.estimate
+    }
+    if not tuned:
+        raise InputError("no neuron has a solution yet: none has completed a step")
+    _check_they_belong_together([run for run, _ in tuned.values()])
+    verdicts = {number: run.verdict for number, run in enumerate(runs)}
+    verdicts |= {number: f"Failed: {x.rstrip('.')}." for number, x in (problems or {}).items()}
+    currents = {number: input_currents(run) for number, (run, _) in tuned.items()}
+    matching = [each for number, each in currents.items() if runs[number].is_proven_match]
+    first, first_settings = next(iter(tuned.values()))
+    if placement := wired_placement(first):
+        chip = chip_values(first, placement, first_settings)
+        platform = template("neurons_module_bss2").substitute(
+            literals({key: chip[key] for key in _OF_THE_CHIP}), helpers=chip_helpers()
+        )
+    else:
+        platform = template("neurons_module_neuron").substitute(cell=cell_source())
+    sources = first.experiment.protocol.sources
+    values = {
+        "name": first.experiment.name,
+        "found_on": first.backend.label,
+        "simulated": first.backend.simulated or not placement,
+        "sources": sources,
+        "input": compartment_names(first)[first.experiment.neuron.input_site],
+        "mv_per_step": rounded(currents[min(currents)].mv_per_step),
+        "speed_up": rounded(first.experiment.speed_up),
+        "default_pa": _default_pa(matching or list(currents.values()), sources),
+        "highest_weight": WEIGHT.highest,
+        "shortfall": _SHORTFALL,
+        "neurons": {
+            number: _about(run, verdicts[number], currents[number]) | _values(run, row)
+            for number, (run, row) in tuned.items()
+        },
+        "unsolved": {number: x for number, x in verdicts.items() if number not in tuned},
+    }
+    imports, _, body = platform.partition("\n\n#")
+    return template("neurons_module").substitute(
+        literals(values), imports=imports, platform=f"#{body}"
+    )
+
+
+def compartment_names(run: Run) -> list[str]:
+    neuron = run.experiment.neuron
+    return list(neuron.names or (f"compartment_{i}" for i in range(neuron.compartments)))
+
+
+def _check_they_belong_together(runs: list[Run]) -> None:
+    placements = [wired_placement(run) for run in runs]
+    origins = {(run.backend.label, run.backend.calibration) for run in runs}
+    if len(origins) > 1 or any(placements) != all(placements):
+        raise InputError("these neurons were not all tuned on one chip, under one calibration")
+    if len({run.experiment.protocol.sources for run in runs}) > 1:
+        raise InputError("these neurons were not all tuned with the same number of sources")
+    uses = Counter(circuit for each in placements if each for circuit in each.circuits)
+    if shared := [circuit for circuit, count in uses.items() if count > 1]:
+        raise InputError(f"two of these neurons lie on circuit {shared[0]}")
+
+
+def _default_pa(neurons: list[InputCurrents], sources: int) -> float:
+    """The usual current, or else the highest that the weights give at all sites of all neurons."""
+    reach = min(each.highest_pa(sources).min() for each in neurons)
+    usual = neurons[0].usual_pa
+    return float(f"{usual if reach >= usual * (1 - _SHORTFALL) else reach:.3g}")
+
+
+def _about(run: Run, verdict: str, currents: InputCurrents) -> _Values:
+    return {
+        "verdict": verdict,
+        "is_proven_match": bool(run.is_proven_match),
+        "compartments": compartment_names(run),
+        "test_pa": rounded(currents.test_pa.tolist()),
+        "pa_per_weight": rounded(currents.pa_per_weight.tolist()),
+        "measured_exponent": rounded(currents.weight_exponents.tolist()),
+        "is_measured": currents.is_measured.tolist(),
+    }
+
+
+def _values(run: Run, settings: Ints) -> _Values:
+    if placement := wired_placement(run):
+        values = chip_values(run, placement, settings)
+        return {key: values[key] for key in _OF_A_NEURON}
+    neuron, protocol, cable = (
+        run.experiment.neuron,
+        run.experiment.protocol,
+        simulated_cable(run),
+    )
+    test = cable.gain.diagonal() / cable.readout_gains
+    full = test * WEIGHT.highest / (protocol.sources * protocol.weight)
+    exponent = cable.curves.get(WEIGHT.name, WEIGHT.curve).exponent
+    values = neuron_values(run, settings)
+    del values["current"], values["readout"]
+    return values | {
+        "parents": list(neuron.tree.parents),
+        "weights": input_weights(neuron.space, settings.tolist(), protocol.weight),
+        "full_current": rounded(full.tolist()),
+        "weight_exponent": rounded(np.broadcast_to(exponent, len(full)).tolist()),
+    }
