@@ -261,7 +261,7 @@ def _as_sentence(text: str) -> str:
     return capitalised(in_plain_words(text)).removesuffix(".") + "." if text else ""
 
 
-NeuronState = (()
+NeuronState = (
     Verdict | Literal["failed", "tuning", "not validated", "surveying", "surveyed", "stopped"]
 )
 
