@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dendrotune_desktop.manual.pages import anchor, read_pages
+from dendrotune_desktop.views.manual import anchor, read_pages
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QApplication, QToolTip
 
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.reductions import reduce_cell
-from dendrotune_desktop.dialogs.cell.dialog import CellDialog
 from dendrotune_desktop.state import reducing
+from dendrotune_desktop.views.dialogs.cell import CellDialog
 from tests.cells import ball_and_stick
 
 FORKED = """1 1 0 0 0 8 -1

@@ -16,7 +16,7 @@ from dendrotune.jobs.loading import load_neurons
 from dendrotune.jobs.specs import SurveySpec
 from dendrotune.storage.chip_model import change_chip_model
 from dendrotune.storage.experiment import preset
-from dendrotune_desktop.panels.solution.steps import AdvisedSteps
+from dendrotune_desktop.views.panels.solution import AdvisedSteps
 
 SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.validations": 4}
 

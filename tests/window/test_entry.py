@@ -12,9 +12,8 @@ from PySide6.QtWidgets import QApplication, QScrollArea, QTabBar
 
 from dendrotune.registry import PRESETS
 from dendrotune.storage.experiment import preset
-from dendrotune_desktop.manual import pages
-from dendrotune_desktop.manual.pages import blocks
-from dendrotune_desktop.manual.window import ManualWindow
+from dendrotune_desktop.views import manual as pages
+from dendrotune_desktop.views.manual import ManualWindow, blocks
 from tests.cells import ball_and_stick
 from tests.files.test_recordings import step, table
 

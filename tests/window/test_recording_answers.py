@@ -3,7 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLineEdit
 
-from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
+from dendrotune_desktop.views.dialogs.recording import RecordingDialog
 from tests.files.test_recording_readers import write_sweeps
 from tests.files.test_recordings import step, table
 

@@ -2,8 +2,8 @@ import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
-from dendrotune_desktop.dialogs.recording.dialog import RecordingDialog
-from dendrotune_desktop.dialogs.table.dialog import TableDialog
+from dendrotune_desktop.views.dialogs.recording import RecordingDialog
+from dendrotune_desktop.views.dialogs.table import TableDialog
 from tests.files.recorded import pulse, with_spike
 from tests.files.test_recordings import RATIO, abf, step, table
 

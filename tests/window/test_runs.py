@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 import dendrotune
 from dendrotune.report.outcome import outcome_of
-from dendrotune_desktop.panels.runs.table import COLUMNS
+from dendrotune_desktop.views.panels.runs import COLUMNS
 from tests.journals import journal_paths
 
 

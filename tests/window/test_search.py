@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QMessageBox
 
 import dendrotune
 from dendrotune.registry import STRATEGIES
-from dendrotune_desktop.dialogs.table.dialog import TableDialog
 from dendrotune_desktop.state.runner import State
+from dendrotune_desktop.views.dialogs.table import TableDialog
 
 
 def series(view, name):

@@ -3,8 +3,8 @@ import math
 import pytest
 from PySide6.QtGui import QGuiApplication
 
-from dendrotune_desktop.dialogs.cell.dialog import CellDialog
-from dendrotune_desktop.dialogs.table.dialog import TableDialog
+from dendrotune_desktop.views.dialogs.cell import CellDialog
+from dendrotune_desktop.views.dialogs.table import TableDialog
 from tests.files.test_tables_from_labs import BOTH, DRUG, X, rows
 from tests.files.test_tables_traces import CELL, FEATURES
 

@@ -9,7 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 import dendrotune
-from dendrotune_desktop.dialogs.backend import BackendDialog
+from dendrotune_desktop.views.dialogs.backend import BackendDialog
 from dendrotune_desktop.widgets.plot_view import SizeDialog
 from tests.backends.pynn.test_provenance import recorded, solved_on_monday
 from tests.standin.rig import Rig

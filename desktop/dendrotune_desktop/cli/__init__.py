@@ -6,37 +6,23 @@ import sys
 import click
 
 from dendrotune.errors import DendrotuneError, InputError
-from dendrotune_desktop.cli import (
-    chip,
-    curves,
-    doctor,
-    queue,
-    reduce,
-    report,
-    reproduce,
-    search,
-    stimulate,
-    study,
-    tables,
-    window,
-    workbench,
-)
-from dendrotune_desktop.cli.help import Program
+from dendrotune_desktop.cli import chip, reduce, search, setup, solutions, study, targets, workbench
+from dendrotune_desktop.cli.options import Program
 
 _TASKS = {
-    "Tune a neuron": (search.run, search.resume, search.choose, search.touch_up, queue.queue),
-    "Make a target": (reduce.reduce, tables.inspect),
+    "Tune a neuron": (search.run, search.resume, search.choose, search.touch_up, search.queue),
+    "Make a target": (reduce.reduce, targets.inspect),
     "Use a solution": (
-        stimulate.stimulate,
+        solutions.stimulate,
         search.export,
-        report.report,
+        solutions.report,
         workbench.validate,
-        doctor.check,
+        setup.check,
     ),
     "Look at a neuron": (workbench.traces, workbench.measure, workbench.variation, workbench.sweep),
-    "Fill a chip": (chip.survey, chip.replicate, curves.curves),
-    "Compare many runs": (study.study, reproduce.reproduce),
-    "Open and set up": (window.open_file, doctor.doctor, window.add_to_menu, window.completion),
+    "Fill a chip": (chip.survey, chip.replicate, chip.curves),
+    "Compare many runs": (study.study, study.reproduce),
+    "Open and set up": (setup.open_file, setup.doctor, setup.add_to_menu, setup.completion),
 }
 
 
@@ -54,7 +40,7 @@ def dendrotune(context: click.Context) -> int:
     Without a command, the window opens. For a first search in the terminal, try 'dendrotune run
     length'. Each command has a --help of its own.
     """
-    return 0 if context.invoked_subcommand else window.show_window()
+    return 0 if context.invoked_subcommand else setup.show_window()
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from dendrotune.jobs.control import Control
 from dendrotune.jobs.job import Job, S
 from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Progress, Snapshot
-from dendrotune_desktop.wording.costs import SLOW_SECONDS, Cost, duration, time_left
+from dendrotune_desktop.wording import SLOW_SECONDS, Cost, duration, time_left
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dendrotune_desktop.cli.facts import Facts, printed_afterwards
-from dendrotune_desktop.cli.help import command
-from dendrotune_desktop.cli.options import PATH, field_option, split_list
+from dendrotune_desktop.cli.options import PATH, command, field_option, split_list
+from dendrotune_desktop.cli.outputs import Facts, printed_afterwards
 
 if TYPE_CHECKING:
     from dendrotune.reduction.reduce import Reduction

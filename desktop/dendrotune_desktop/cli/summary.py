@@ -18,15 +18,23 @@ from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import counted
 from dendrotune.units import CELL_UNITS, Units
-from dendrotune_desktop.cli.facts import Facts, printed_afterwards
 from dendrotune_desktop.cli.options import chosen_units
-from dendrotune_desktop.cli.outputs import write_outputs
-from dendrotune_desktop.wording.costs import hardware_text
-from dendrotune_desktop.wording.currents import inputs_text, with_strength
-from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT, wanted_name
-from dendrotune_desktop.wording.quantities import amount, fading_text, number
-from dendrotune_desktop.wording.solutions import feature_lines, validation_facts, values_origin
-from dendrotune_desktop.wording.targets import target_in_words
+from dendrotune_desktop.cli.outputs import Facts, printed_afterwards, write_outputs
+from dendrotune_desktop.wording import (
+    INPUT_EPSP,
+    LENGTH_CONSTANT,
+    amount,
+    fading_text,
+    feature_lines,
+    hardware_text,
+    inputs_text,
+    number,
+    target_in_words,
+    validation_facts,
+    values_origin,
+    wanted_name,
+    with_strength,
+)
 
 _SHOWN_MEMBERS = 5
 

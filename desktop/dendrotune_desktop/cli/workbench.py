@@ -11,11 +11,14 @@ import click
 from dendrotune.errors import InputError
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.chip import is_folder_of_neurons, summarise_neurons
-from dendrotune_desktop.cli.facts import print_facts, printed_afterwards
-from dendrotune_desktop.cli.help import command
-from dendrotune_desktop.cli.options import PATH, field_option
-from dendrotune_desktop.cli.outputs import check_outputs, out_option
-from dendrotune_desktop.cli.target import TargetOptions, target_options, with_target
+from dendrotune_desktop.cli.options import PATH, command, field_option
+from dendrotune_desktop.cli.outputs import (
+    check_outputs,
+    out_option,
+    print_facts,
+    printed_afterwards,
+)
+from dendrotune_desktop.cli.targets import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice

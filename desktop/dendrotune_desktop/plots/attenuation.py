@@ -22,8 +22,7 @@ from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.spans import Span, rounded_top
-from dendrotune_desktop.wording.currents import strengths
-from dendrotune_desktop.wording.names import run_name
+from dendrotune_desktop.wording import run_name, strengths
 
 _DISTANCE = "Distance from the input"
 _SITE = "Recorded compartment"

@@ -19,8 +19,7 @@ from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.marks import Style
 from dendrotune_desktop.plots.spans import Ticks, rounded_up
 from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
-from dendrotune_desktop.wording.costs import duration, hardware_text
-from dendrotune_desktop.wording.names import model_label
+from dendrotune_desktop.wording import duration, hardware_text, model_label
 
 COLUMNS = CIRCUITS // 2
 _KNOWN, _FLOOR, _CEILING, _MARK, _TOP = 0.08, 0.12, 0.72, 0.83, 0.94

@@ -5,7 +5,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment.neuron import Neuron
 from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.wording.names import numbered_name
+from dendrotune_desktop.wording import numbered_name
 
 MOST_KEYS = 10
 _FAINTEST_NAMED = 0.04

@@ -16,8 +16,7 @@ from dendrotune_desktop.plots.axis import Scale
 from dendrotune_desktop.plots.header import Header
 from dendrotune_desktop.plots.panel import Panel, Series
 from dendrotune_desktop.theme import Theme
-from dendrotune_desktop.wording.costs import hardware_text
-from dendrotune_desktop.wording.currents import inputs_text
+from dendrotune_desktop.wording import hardware_text, inputs_text
 
 D = TypeVar("D")
 Rows = Iterator[Sequence[object]]

@@ -23,7 +23,7 @@ from dendrotune_desktop.plots.moment import Moment, key_runs
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import Span, log_span
 from dendrotune_desktop.theme import GREEN, VERMILION, translucent
-from dendrotune_desktop.wording.names import has_generations, run_name
+from dendrotune_desktop.wording import has_generations, run_name
 
 _POINTS = 150
 _ERROR = "Error (%)"

@@ -16,8 +16,7 @@ from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import linear_ticks
 from dendrotune_desktop.theme import VERMILION, translucent
-from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
-from dendrotune_desktop.wording.quantities import plus_minus
+from dendrotune_desktop.wording import INPUT_EPSP, LENGTH_CONSTANT, plus_minus
 
 _FIRST_HINT = "Press Measure to see how much one setting varies from measurement to measurement."
 _SECOND_HINT = "Single spikes are compared with their average."

@@ -17,7 +17,6 @@ from dendrotune.report.searches import belongs_on, place_on
 from dendrotune.results import Run, Sweep
 from dendrotune.storage.export import sweep_rows
 from dendrotune.units import Unit
-from dendrotune_desktop.choices import choice_name
 from dendrotune_desktop.plots.axis import unit_name
 from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.figure import Figure, Rows
@@ -26,8 +25,7 @@ from dendrotune_desktop.plots.moment import Moment
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.spans import LOG_FLOOR, Span, linear_ticks
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording.names import INPUT_EPSP, LENGTH_CONSTANT
-from dendrotune_desktop.wording.quantities import number
+from dendrotune_desktop.wording import INPUT_EPSP, LENGTH_CONSTANT, choice_name, number
 
 _CELLS = 26
 _LENGTH, _INPUT_EPSP, _FITNESS = range(3)

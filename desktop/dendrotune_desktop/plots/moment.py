@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from dendrotune.results import Run
 from dendrotune_desktop.plots.marks import Style
 from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.wording.names import run_name, start_time
+from dendrotune_desktop.wording import run_name, start_time
 
 _KEYED_RUNS = 5
 

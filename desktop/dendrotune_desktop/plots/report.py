@@ -30,10 +30,7 @@ from dendrotune_desktop.plots.neuron_picture import NeuronPicture, fitted
 from dendrotune_desktop.plots.pdf_pages import WIDTH, PdfPages
 from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT
-from dendrotune_desktop.wording.currents import with_strength
-from dendrotune_desktop.wording.names import wanted_name
-from dendrotune_desktop.wording.quantities import number
-from dendrotune_desktop.wording.solutions import feature_lines
+from dendrotune_desktop.wording import feature_lines, number, wanted_name, with_strength
 
 OUTPUTS = {".pdf": Kind.PLOT}
 _NEURON_HEIGHT, _FIGURE_HEIGHT, _ROW_HEIGHT, _TALLEST_NEURON = 150, 300, 100, 760

@@ -10,7 +10,7 @@ from dendrotune_desktop.plots.compartments import MOST_KEYS
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import VERMILION
-from dendrotune_desktop.wording.quantities import plus_minus
+from dendrotune_desktop.wording import plus_minus
 
 _POINTS_DRAWN = 20_000
 

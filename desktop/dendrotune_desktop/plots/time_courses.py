@@ -17,8 +17,7 @@ from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.residual import ResidualFigure
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording.currents import with_strength
-from dendrotune_desktop.wording.names import numbered_name, run_name, wanted_name
+from dendrotune_desktop.wording import numbered_name, run_name, wanted_name, with_strength
 
 _COLOURED = 10
 _TIMES = (0.0, float(EDGES[-1]))

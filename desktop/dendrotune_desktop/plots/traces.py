@@ -15,9 +15,7 @@ from dendrotune_desktop.plots.decay import draw_compartments, draw_decay, length
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.spans import rounded_top
 from dendrotune_desktop.plots.time_courses import draw_target
-from dendrotune_desktop.wording.currents import with_strength
-from dendrotune_desktop.wording.names import INPUT_EPSP
-from dendrotune_desktop.wording.quantities import number
+from dendrotune_desktop.wording import INPUT_EPSP, number, with_strength
 
 _SHOWN_US = (-15, 100)
 _GREY_LINES = 50

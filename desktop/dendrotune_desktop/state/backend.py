@@ -1,17 +1,29 @@
-"""The back end on which the next job measures."""
+"""The chosen back end, its chip model, and estimates of what jobs would cost on it."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.select import create_backend
+from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.jobs import specs
+from dendrotune.jobs.costs import runs_and_seconds
+from dendrotune.jobs.sharing.job import room_for_copies
 from dendrotune.jobs.tuning.keeper import AUTO
 from dendrotune.registry import Entry, backend_entry
-from dendrotune.results import BackendInfo
-from dendrotune.storage.chip_model import remembered_path
+from dendrotune.results import BackendInfo, Neurons, Run
+from dendrotune.storage.chip_model import remembered_path, stored_or_none
 from dendrotune.storage.workstation import backend_choice, remember
+from dendrotune.text import counted
+from dendrotune_desktop.state.runner import Runner
+from dendrotune_desktop.state.worker import Tasks
+from dendrotune_desktop.wording import Cost, duration
 
 
 class ChosenBackend(QObject):
@@ -79,3 +91,140 @@ class ChosenBackend(QObject):
         """Whether a result from that back end comes from the chosen one."""
         same_chip = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
         return same_chip and backend.name == self.choice.name
+
+
+Stamp = tuple[Path, int, int] | None
+
+
+class ChipModels(QObject):
+    """Owns the chip models that have been read, and reads one again when its file changes."""
+
+    changed = Signal()
+
+    def __init__(
+        self, parent: QObject, backend: ChosenBackend, runner: Runner, tasks: Tasks
+    ) -> None:
+        super().__init__(parent)
+        self._backend, self._tasks = backend, tasks
+        self.chosen: KeptModel | None = None
+        """None while there is none, its file is new, or it is being read."""
+        self._opened: KeptModel | None = None
+        self._unreadable = ""
+        self._stamp: Stamp = None
+        backend.chosen.connect(self._close_opened)
+        runner.state_changed.connect(self._close_opened)
+        backend.changed.connect(self._renew)
+        runner.ended.connect(self._renew)
+        self._renew()
+
+    @property
+    def shown(self) -> KeptModel | None:
+        return self._opened or self.chosen
+
+    @property
+    def problem(self) -> str:
+        """Why a job would refuse the chosen model."""
+        chip, model = self._backend.identity, self.chosen
+        if model and chip and model.chip != chip:
+            return f"the chip model is that of {model.chip}, but this is {chip}"
+        return self._unreadable
+
+    def show_opened(self, model: KeptModel) -> None:
+        """Shows a model until a job starts, or another back end or model is chosen."""
+        self._opened = model
+        self.changed.emit()
+
+    def _close_opened(self) -> None:
+        if self._opened:
+            self._opened = None
+            self.changed.emit()
+
+    def _renew(self) -> None:
+        before = self._stamp
+        stamp = self._stamp = stamp_of(self._backend.model_path)
+        if stamp == before:
+            return
+        if not (stamp and before and stamp[0] == before[0]):
+            self._take(stamp, None)
+        if stamp:
+            read = partial(stored_or_none, stamp[0])
+            self._tasks.run(read, partial(self._take, stamp), partial(self._take, stamp, None))
+
+    def _take(
+        self, stamp: Stamp, model: KeptModel | None, error: BaseException | None = None
+    ) -> None:
+        if stamp == self._stamp:
+            self.chosen, self._unreadable = model, str(error or "")
+            self.changed.emit()
+
+
+def stamp_of(path: Path | None) -> Stamp:
+    """What changes whenever the file does. It is None if there is no such file."""
+    if path is None:
+        return None
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return path, status.st_mtime_ns, status.st_size
+
+
+class ChipCost(NamedTuple):
+    """What a job would cost on the real chip."""
+
+    hardware_runs: int
+    most_hardware_runs: int
+    seconds: float | None
+    """None for a neuron that the real chip cannot hold."""
+
+    def __str__(self) -> str:
+        if not self.hardware_runs:
+            return "No chip time"
+        runs = counted(self.hardware_runs, "hardware run")
+        usual = runs if self.seconds is None else f"{runs}, {duration(self.seconds)} on chip"
+        if self.most_hardware_runs > self.hardware_runs:
+            return f"Usually {usual}; {self.most_hardware_runs:,} runs at most"
+        return usual
+
+
+class Costs:
+    """Works out what jobs would cost. Each method raises InputError if the job would be refused."""
+
+    def __init__(self, backend: ChosenBackend, models: ChipModels) -> None:
+        self._backend, self._models = backend, models
+
+    def search(self, experiment: Experiment) -> Cost:
+        spec = specs.SearchSpec(experiment, chip_model=self._model())
+        return Cost.of(spec.build(self._backend.choice))
+
+    def search_on_chip(self, experiment: Experiment) -> ChipCost:
+        return self._on_chip(specs.SearchSpec(experiment, chip_model=self._model()))
+
+    def survey(self, experiment: Experiment, copies: int) -> ChipCost:
+        return self._on_chip(specs.SurveySpec(experiment, copies=copies, chip_model=self._model()))
+
+    def replicate(self, experiment: Experiment, copies: int) -> ChipCost:
+        return self._on_chip(specs.ReplicateSpec(experiment, copies, None, self._model()))
+
+    def touch_up(self, solution: Run) -> ChipCost:
+        return self._on_chip(specs.TouchUpSpec(solution, chip_model=self._model()))
+
+    def validate(self, neurons: Neurons) -> ChipCost:
+        """Of the undecided ones. No seconds are given, since they hold only on their own chip."""
+        job = specs.ValidateNeuronsSpec(neurons, in_place=True).build(self._backend.choice)
+        return ChipCost(job.planned_hardware_runs, job.most_hardware_runs, None)
+
+    def room(self, experiment: Experiment) -> tuple[int, int]:
+        """How many copies fit on the chip, and how many of them on sound circuits."""
+        bad = self._models.chosen.faults if self._models.chosen else ()
+        return room_for_copies(create_backend(experiment, self._backend.choice), bad)
+
+    def _model(self) -> KeptModel | str:
+        if problem := self._models.problem:
+            raise InputError(problem)
+        if not self._backend.choice.chip_model:
+            return ""
+        return self._models.chosen or KeptModel("", simulated=False)
+
+    def _on_chip(self, spec: specs.JobSpec[Any]) -> ChipCost:
+        return ChipCost(*runs_and_seconds(spec, self._backend.choice))

@@ -10,7 +10,7 @@ from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune_desktop.choices import field_title
+from dendrotune_desktop.wording import field_title
 
 
 @dataclass(eq=False)

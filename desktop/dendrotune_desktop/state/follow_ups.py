@@ -8,7 +8,7 @@ from dendrotune.jobs.spot_checks import Check
 from dendrotune.jobs.tuning.touch_up import following, starting_from
 from dendrotune.report.outcome import NextStep
 from dendrotune.results import Run
-from dendrotune_desktop.state.notice import Notice
+from dendrotune_desktop.state.services import Notice
 from dendrotune_desktop.state.session import Session
 
 

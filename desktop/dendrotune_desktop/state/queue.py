@@ -13,11 +13,17 @@ from dendrotune.results import Run, Snapshot
 from dendrotune.storage.queue import JobState, QueuedJob, UnreadableQueue, usual_queue_path
 from dendrotune.text import counted
 from dendrotune_desktop.state.backend import ChosenBackend
-from dendrotune_desktop.state.consent import Answer, ChipPlan, ask_about, chip_plan, is_on_a_chip
 from dendrotune_desktop.state.jobs import Jobs
-from dendrotune_desktop.state.notice import Notice, failure
-from dendrotune_desktop.state.runner import Runner, State
-from dendrotune_desktop.state.services import Services
+from dendrotune_desktop.state.runner import (
+    Answer,
+    ChipPlan,
+    Runner,
+    State,
+    ask_about,
+    chip_plan,
+    is_on_a_chip,
+)
+from dendrotune_desktop.state.services import Notice, Services, failure
 from dendrotune_desktop.state.worker import OrderedTasks
 
 T = TypeVar("T")

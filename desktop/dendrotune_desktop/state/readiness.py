@@ -1,18 +1,24 @@
-"""Whether a job can start now, and if not, why."""
+"""Whether a job can start or a run can be followed up now, and the reason if not."""
+
+from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
-from dendrotune.registry import Entry
-from dendrotune_desktop.choices import field_title
-from dendrotune_desktop.state.backend import ChosenBackend
-from dendrotune_desktop.state.chip_model import ChipModels
-from dendrotune_desktop.state.costs import Costs
+from dendrotune.jobs.spot_checks import checking_choice
+from dendrotune.jobs.tuning.touch_up import following
+from dendrotune.registry import Entry, backend_entry
+from dendrotune.report.outcome import NextStep
+from dendrotune.results import Run
+from dendrotune.storage.workstation import settings_file
+from dendrotune_desktop.state.backend import ChipModels, ChosenBackend, Costs, stamp_of
 from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.results import ShownChip
 from dendrotune_desktop.state.runner import Runner
-from dendrotune_desktop.wording.costs import Cost
+from dendrotune_desktop.wording import Cost, field_title
 
 _NAMED_FIELDS = ("search.budget", "search.parallel")
 """Fields whose reasons for a refusal make a sentence only after the field's title."""
@@ -87,3 +93,107 @@ class Readiness(QObject):
             self.search_obstacle = error.reason
             if error.field in _NAMED_FIELDS:
                 self.search_obstacle = f"{field_title(error.field)} {error.reason}"
+
+
+BUSY = "Another job is running."
+_NO_SOLUTION = "There is no solution yet."
+
+
+class WhyNot:
+    """Each method gives the obstacle to one action, or an empty text if there is none."""
+
+    def __init__(
+        self,
+        document: Document,
+        backend: ChosenBackend,
+        models: ChipModels,
+        chip: ShownChip,
+        costs: Costs,
+        readiness: Readiness,
+    ) -> None:
+        self._document, self._backend, self._models = document, backend, models
+        self._chip, self._costs, self._readiness = chip, costs, readiness
+        self._answers: dict[str, tuple[object, str]] = {}
+
+    def export(self, run: Run | None) -> str:
+        return "" if run and (run.estimate or run.journal) else _NO_SOLUTION
+
+    def report(self, run: Run | None) -> str:
+        if run and run.status == "running":
+            return "The run is not over yet."
+        return "" if run and run.estimate else _NO_SOLUTION
+
+    def start_from(self, run: Run | None) -> str:
+        if self._readiness.busy:
+            return BUSY
+        return "" if run and run.estimate else _NO_SOLUTION
+
+    def resume(self, run: Run | None) -> str:
+        if self._readiness.busy or run is None:
+            return self.start_from(run)
+        if run is self._chip.selected_copy:
+            # Its folder would no longer describe it.
+            return "A copy cannot go on alone. Check and Touch Up searches again from its settings."
+        return "" if run.journal else "Only a run with a journal can go on."
+
+    def extend(self, run: Run | None) -> str:
+        if obstacle := self.resume(run):
+            return obstacle
+        return "" if run and run.status == "finished" else "Resume the run first."
+
+    def measure(self, run: Run | None) -> str:
+        if (obstacle := self.start_from(run)) or run is None:
+            return obstacle
+        if not self._backend.matches(run.backend):
+            return f"The solution is for {run.backend.identity}. Choose that under Hardware."
+        return self._readiness.obstacle
+
+    def check_in_neuron(self, run: Run | None) -> str:
+        if (obstacle := self.start_from(run)) or run is None:
+            return obstacle
+        if not run.backend.simulated or backend_entry(run.backend.name).users_code:
+            return "NEURON can check only what Dendrotune has simulated."
+        return self._cached("NEURON", stamp_of(settings_file()), _why_neuron_is_missing)
+
+    def take(self, run: Run, step: NextStep) -> str:
+        if run is self._chip.selected_copy and step.action in ("resume", "validate"):
+            return self._go_on_in_its_folder(run, step)
+        if step.action == "resume":
+            return self.resume(run)
+        if step.action == "validate":
+            return self.resume(run) or self.measure(run)
+        if obstacle := self.measure(run):
+            return obstacle
+        if not run.experiment.asks_the_same(self._document.experiment):
+            return "The experiment has been edited since this run. Undo that first."
+        inputs = run.experiment, self._backend.choice, self._models.problem
+        return self._cached(step.label, inputs, partial(self._refusal, run, step))
+
+    def _go_on_in_its_folder(self, copy: Run, step: NextStep) -> str:
+        if self._readiness.busy:
+            return BUSY
+        if self._chip.neurons and self._chip.neurons.status != "finished":
+            return "" if step.action == "resume" else "Resume the neurons first, on the Chip tab."
+        if step.action == "resume":
+            return "The other neurons are finished. Check and Touch Up tunes this one again."
+        return self.measure(copy)
+
+    def _refusal(self, run: Run, step: NextStep) -> str:
+        try:
+            self._costs.search(following(run, step, self._document.experiment.search.seed))
+        except InputError as error:
+            return error.reason
+        return ""
+
+    def _cached(self, question: str, inputs: object, answer: Callable[[], str]) -> str:
+        """Keeps an answer that takes a file or a job to find, until its inputs change."""
+        if question not in self._answers or self._answers[question][0] != inputs:
+            self._answers[question] = inputs, answer()
+        return self._answers[question][1]
+
+
+def _why_neuron_is_missing() -> str:
+    try:
+        return availability(checking_choice()).message
+    except InputError as error:
+        return str(error)

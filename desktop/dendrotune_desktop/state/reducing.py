@@ -14,7 +14,7 @@ from dendrotune.reduction.reduce import Reduction, reduce
 from dendrotune.storage.reductions import USUAL_COMPARTMENTS
 from dendrotune.targets.morphology.reader import read_cell
 from dendrotune.targets.morphology.sizes import Sizes
-from dendrotune_desktop.state.notice import failure
+from dendrotune_desktop.state.services import failure
 from dendrotune_desktop.state.worker import LatestTask, Tasks
 
 

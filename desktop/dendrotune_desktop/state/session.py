@@ -4,23 +4,15 @@ from PySide6.QtCore import QObject, QSettings
 
 from dendrotune.storage.experiment import preset
 from dendrotune.units import natural_system
-from dendrotune_desktop.state.appearance import Appearance
-from dendrotune_desktop.state.backend import ChosenBackend
-from dendrotune_desktop.state.chip import ShownChip
-from dendrotune_desktop.state.chip_jobs import ChipJobs
-from dendrotune_desktop.state.chip_model import ChipModels
-from dendrotune_desktop.state.costs import Costs
+from dendrotune_desktop.state.backend import ChipModels, ChosenBackend, Costs
 from dendrotune_desktop.state.document import Document
-from dendrotune_desktop.state.drawn import DrawnSettings
-from dendrotune_desktop.state.jobs import Jobs
-from dendrotune_desktop.state.messages import Messages
+from dendrotune_desktop.state.jobs import ChipJobs, Jobs
 from dendrotune_desktop.state.navigation import Navigation
 from dendrotune_desktop.state.queue import WindowQueue
-from dendrotune_desktop.state.readiness import Readiness
-from dendrotune_desktop.state.results import ShownResults
+from dendrotune_desktop.state.readiness import Readiness, WhyNot
+from dendrotune_desktop.state.results import DrawnSettings, ShownChip, ShownResults
 from dendrotune_desktop.state.runner import Runner
-from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.state.why_not import WhyNot
+from dendrotune_desktop.state.services import Appearance, Messages, Services
 from dendrotune_desktop.state.worker import Tasks
 
 

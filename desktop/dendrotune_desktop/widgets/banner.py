@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QPalette
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
-from dendrotune_desktop.state.notice import Notice
+from dendrotune_desktop.state.services import Notice
 from dendrotune_desktop.widgets.controls import Label, button
 
 

@@ -7,7 +7,7 @@ from PySide6.QtGui import QAction, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QToolButton, QTreeWidget
 
 from dendrotune.registry import STRATEGIES
-from dendrotune_desktop.state.appearance import Appearance
+from dendrotune_desktop.state.services import Appearance
 from dendrotune_desktop.widgets.controls import add_command, paint_placeholder
 from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.widgets.turns import NextTurn

@@ -6,18 +6,21 @@ from typing import Any
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QTabWidget, QWidget
 
-from dendrotune_desktop.pages.chip.page import ChipPage
-from dendrotune_desktop.pages.landscape import LandscapePage
-from dendrotune_desktop.pages.repeats import ValidationPage, VariationPage
-from dendrotune_desktop.pages.result.page import ResultPage
-from dendrotune_desktop.pages.study import StudyPage
-from dendrotune_desktop.pages.traces.page import TracesPage
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.views.pages.chip import ChipPage
+from dendrotune_desktop.views.pages.measuring import (
+    LandscapePage,
+    StudyPage,
+    ValidationPage,
+    VariationPage,
+)
+from dendrotune_desktop.views.pages.result import ResultPage
+from dendrotune_desktop.views.pages.traces import TracesPage
 from dendrotune_desktop.widgets.banner import Banner
 from dendrotune_desktop.widgets.controls import Label, Slider
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording.names import step_name, step_number
+from dendrotune_desktop.wording import step_name, step_number
 
 PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Result": ResultPage,

@@ -1,35 +1,71 @@
-"""Every command, once: with its menu entry, its key and its place on the toolbar."""
+"""Every command of the window, with its menu entry, its key and its place on the toolbar."""
 
+import html
+import platform
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from importlib.metadata import version
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QMessageBox, QWidget
 
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Run, Sweep
 from dendrotune.units import Scaling
 from dendrotune_desktop import theme
-from dendrotune_desktop.manual.window import ManualWindow
-from dendrotune_desktop.pages.chip.page import ChipPage
-from dendrotune_desktop.pages.measuring import MeasuringPage
 from dendrotune_desktop.state.runner import State
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.views.manual import ManualWindow
+from dendrotune_desktop.views.pages.chip import ChipPage
+from dendrotune_desktop.views.pages.measuring import MeasuringPage
 from dendrotune_desktop.widgets.controls import (
     MUTED,
     Label,
     commit_typing,
     enable_unless,
 )
-from dendrotune_desktop.window import about
+from dendrotune_desktop.window.bars import PaceBox, Toolbar
 from dendrotune_desktop.window.centre import PAGES, WITH_STEPS, Centre
-from dendrotune_desktop.window.exports import Exports
-from dendrotune_desktop.window.files import Files
+from dendrotune_desktop.window.files import Exports, Files, recent_files
 from dendrotune_desktop.window.new import NewDialog
-from dendrotune_desktop.window.pace import PaceBox
-from dendrotune_desktop.window.recent import recent_files
-from dendrotune_desktop.window.toolbar import Toolbar
+
+_LIBRARIES = ("numpy", "scipy", "deap", "cma", "PySide6-Essentials", "pyqtgraph")
+_CITATION = (
+    "R. Stock, J. Kaiser, E. Müller et al., <i>Parametrizing analog multi-compartment neurons "
+    "with genetic algorithms</i>, Open Research Europe 3:144, doi:10.12688/openreseurope.15775.2"
+)
+
+
+def show_about(window: QWidget) -> None:
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    QMessageBox.about(
+        window,
+        "About Dendrotune",
+        f"<h3>Dendrotune {version('dendrotune')}</h3>"
+        "<p>Tunes multi-compartment neurons on BrainScaleS-2, or on a simulated chip. "
+        "Its BrainScaleS-2 back end has not yet met a real chip.</p>"
+        f"<p>The genetic algorithm and the experiments are those of {_CITATION}.</p>"
+        f"<p>Python {platform.python_version()}, {libraries}</p>",
+    )
+
+
+def show_shortcuts(window: QWidget, groups: dict[str, dict[str, QAction]]) -> None:
+    def table(title: str, actions: dict[str, QAction]) -> str:
+        rows = "".join(
+            f"<tr><td><nobr>{html.escape(name)}</nobr>&nbsp;&nbsp;</td>"
+            f"<td>{action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)}</td></tr>"
+            for name, action in actions.items()
+            if not action.shortcut().isEmpty()
+        )
+        return f"<p><b>{title}</b></p><table>{rows}</table>"
+
+    first, *others = (table(title, actions) for title, actions in groups.items())
+    both = f"<td>{first}</td><td>{''.join(others)}</td>"
+    QMessageBox.about(
+        window, "Keyboard Shortcuts", f"<table cellspacing=12><tr>{both}</tr></table>"
+    )
+
 
 _Key = QKeySequence.StandardKey
 
@@ -153,7 +189,7 @@ class Commands(QObject):
         menu = self._window.menuBar().addMenu("&Help")
         self._add(menu, "&Manual", self._show_manual, "F1")
         self._add(menu, "&Keyboard Shortcuts", self._show_shortcuts, "Ctrl+/")
-        self._add(menu, "&About Dendrotune", partial(about.show_about, self._window))
+        self._add(menu, "&About Dendrotune", partial(show_about, self._window))
 
     def _enable(self) -> None:
         session, actions = self._session, self.actions
@@ -263,4 +299,4 @@ class Commands(QObject):
         groups = {"Anywhere": self.actions}
         for title, widget in self._with_own_keys.items():
             groups[title] = {action.iconText(): action for action in widget.actions()}
-        about.show_shortcuts(self._window, groups)
+        show_shortcuts(self._window, groups)

@@ -1,10 +1,11 @@
-"""Opening, saving and pasting."""
+"""The File menu's work: opening, pasting, saving and exporting."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, QSettings, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QMessageBox, QWidget
 
@@ -15,17 +16,135 @@ from dendrotune.experiment import Experiment
 from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, identify
 from dendrotune.jobs.loading import load_neurons
 from dendrotune.jobs.specs import ResumeNeuronsSpec
+from dendrotune.reduction.reduce import Reduction
 from dendrotune.registry import PRESETS
 from dendrotune.results import Neurons, Run, Samples, Sweep
 from dendrotune.storage.chip_model import load_chip_model
 from dendrotune.storage.experiment import preset, write_experiment
+from dendrotune.storage.export import output_kinds, save, save_each
 from dendrotune.storage.neurons import SUMMARY
-from dendrotune_desktop.state.notice import Notice
+from dendrotune_desktop.state.reducing import CellChoice
+from dendrotune_desktop.state.services import Notice
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.views.dialogs.cell import CellDialog
+from dendrotune_desktop.views.dialogs.table import TableDialog
+from dendrotune_desktop.views.dialogs.target import Destination
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
-from dendrotune_desktop.window.cells import CELL_SUFFIXES, Cells
-from dendrotune_desktop.window.recent import add_recent_file
-from dendrotune_desktop.window.targets import Targets
+from dendrotune_desktop.widgets.turns import write_in_turns
+
+_MOST = 8
+
+
+def recent_files(preferences: QSettings) -> list[str]:
+    return str(preferences.value("recent", "")).splitlines()
+
+
+def add_recent_file(preferences: QSettings, path: Path) -> None:
+    recent = list(dict.fromkeys([str(path.resolve()), *recent_files(preferences)]))
+    preferences.setValue("recent", "\n".join(recent[:_MOST]))
+
+
+CELL_SUFFIXES = [".swc", ".asc", ".h5"]
+
+
+class Cells(QObject):
+    """Opens the cell dialog, and remembers the choices behind each experiment that it gave."""
+
+    taken = Signal(Path)
+    run_wanted = Signal()
+
+    def __init__(self, session: Session, window: QWidget, may_discard: Callable[[], bool]) -> None:
+        super().__init__(window)
+        self._session, self._window, self._may_discard = session, window, may_discard
+        self._taken: list[tuple[CellChoice, Reduction]] = []
+
+    @property
+    def can_reopen(self) -> bool:
+        return self._last_fitting() is not None
+
+    def ask_and_open(self) -> None:
+        kinds = {"SWC, Neurolucida and Blue Brain files": CELL_SUFFIXES}
+        if path := ask_to_open(self._window, self._session.preferences, "Open a Cell", kinds):
+            self.open(path)
+
+    def open(self, path: Path) -> None:
+        CellDialog(self._session.services, self._window, self._take, CellChoice(path)).open()
+
+    def reopen(self) -> None:
+        if found := self._last_fitting():
+            choice, reduction = found
+            CellDialog(
+                self._session.services, self._window, self._take, choice, reduction.cell
+            ).open()
+
+    def _last_fitting(self) -> tuple[CellChoice, Reduction] | None:
+        """The reduction that gave the experiment, to which Undo may have led."""
+        shown = self._session.document.experiment.target.detailed_cell
+        for choice, reduction in reversed(self._taken):
+            if reduction.model.cell == shown:
+                return choice, reduction
+        return None
+
+    def _take(self, choice: CellChoice, reduction: Reduction, run: bool) -> bool:
+        if not self._may_discard():
+            return False
+        self._taken.append((choice, reduction))
+        self._session.navigation.begin(reduction.experiment, None)
+        self._session.navigation.show_page("Result")
+        self.taken.emit(choice.path)
+        if run:
+            self.run_wanted.emit()
+        return True
+
+
+class Targets(QObject):
+    """Opens the dialogs for a table and for a recording.
+
+    With `afresh`, their target begins a new experiment. Without, it is an edit of the open one.
+    """
+
+    run_wanted = Signal()
+
+    def __init__(self, session: Session, window: QWidget, may_discard: Callable[[], bool]) -> None:
+        super().__init__(window)
+        self._session, self._window, self._may_discard = session, window, may_discard
+
+    def ask_for_table(self, afresh: bool = False) -> None:
+        kinds = {"Tables": list(TABLE_SUFFIXES)}
+        if path := ask_to_open(self._window, self._session.preferences, "Open a Table", kinds):
+            self.open_table(path, afresh)
+
+    def ask_for_recording(self, afresh: bool = False) -> None:
+        kinds = {"Recordings": [*RECORDING_SUFFIXES, *TABLE_SUFFIXES]}
+        if path := ask_to_open(self._window, self._session.preferences, "Open a Recording", kinds):
+            self.open_recording(path, afresh)
+
+    def open_table(self, source: Path | str, afresh: bool = False) -> None:
+        TableDialog(self._destination(afresh), self._session.services, self._window, source).open()
+
+    def open_recording(self, path: Path | tuple[Path, ...], afresh: bool = False) -> None:
+        from dendrotune_desktop.views.dialogs.recording import RecordingDialog
+
+        destination = self._destination(afresh)
+        RecordingDialog(destination, self._session.services, self._window, path).open()
+
+    def _destination(self, afresh: bool) -> Destination:
+        document, navigation = self._session.document, self._session.navigation
+
+        def take(experiment: Experiment, run: bool) -> bool:
+            if not afresh:
+                document.apply(lambda _: experiment, "Change the target")
+            elif self._may_discard():
+                navigation.begin(experiment, None)
+            else:
+                return False
+            navigation.show_page("Result")
+            if run:
+                self.run_wanted.emit()
+            return True
+
+        return Destination(preset("amplitudes") if afresh else document.experiment, take)
+
 
 _OURS = [".toml", ".json", ".jsonl"]
 
@@ -192,3 +311,58 @@ def _sweep_files(paths: list[Path]) -> list[Path]:
     from dendrotune.targets.recordings.opening import sweep_files
 
     return sweep_files(paths)
+
+
+_KINDS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
+_NAMES = {Run: "solution", Sweep: "sweep", Samples: "measurements"}
+
+
+class Exports(QObject):
+    """Asks where results should go, and writes them while the window stays live."""
+
+    def __init__(self, session: Session, window: QWidget) -> None:
+        super().__init__(window)
+        self._services, self._results, self._window = session.services, session.results, window
+
+    def export(self, results: Sequence[Run | Sweep | Samples]) -> None:
+        """Writes each result to a file. Several get the chosen name with a number."""
+        suffixes = [
+            suffix
+            for suffix in output_kinds(type(results[0]))
+            if all(suffix in output_kinds(type(each)) for each in results)
+        ]
+        kinds = {_KINDS[suffix]: suffix for suffix in suffixes}
+        if len(results) == 1:
+            self._export_one(results[0], kinds)
+        elif path := self._ask(f"Export {len(results)} Runs, Numbered", "run", kinds):
+            self._services.tasks.run(
+                partial(save_each, results, path),
+                lambda paths: self._services.messages.say(f"Saved {paths[0]} to {paths[-1].name}"),
+            )
+
+    def report(self, runs: Sequence[Run]) -> None:
+        from dendrotune_desktop.plots.report import report_steps
+
+        services = self._services
+        title = "Report" if len(runs) == 1 else f"Report of {len(runs)} Solutions"
+        if path := self._ask(title, "report", {"PDF": ".pdf"}):
+            services.messages.say("Writing the report…")
+            write_in_turns(
+                self, services, report_steps(runs, path, services.appearance.units), path
+            )
+
+    def _export_one(self, result: Run | Sweep | Samples, kinds: dict[str, str]) -> None:
+        if isinstance(result, Run) and result is self._results.run:
+            # The solution is the run's last step, so that is what the window must show.
+            self._results.select_step(max(0, len(result.generations) - 1))
+        name = _NAMES[type(result)]
+        if path := self._ask(f"Export the {name.capitalize()}", name, kinds):
+            self._services.tasks.run(partial(save, result, path), lambda _: self._saved(path))
+
+    def _saved(self, path: Path) -> None:
+        self._services.messages.say(f"Saved {path}")
+        if path.suffix == ".json":
+            add_recent_file(self._services.preferences, path)
+
+    def _ask(self, title: str, name: str, kinds: dict[str, str]) -> Path | None:
+        return ask_to_save(self._window, self._services.preferences, title, name, kinds)

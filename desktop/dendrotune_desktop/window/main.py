@@ -13,20 +13,18 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from dendrotune_desktop.panels.experiment.panel import ExperimentPanel
-from dendrotune_desktop.panels.log import LogPanel
-from dendrotune_desktop.panels.queue import QueuePanel
-from dendrotune_desktop.panels.runs.panel import RunsPanel
-from dendrotune_desktop.panels.solution.panel import SolutionPanel
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.views.panels.experiment import ExperimentPanel
+from dendrotune_desktop.views.panels.log import LogPanel
+from dendrotune_desktop.views.panels.queue import QueuePanel
+from dendrotune_desktop.views.panels.runs import RunsPanel
+from dendrotune_desktop.views.panels.solution import SolutionPanel
 from dendrotune_desktop.widgets.controls import commit_typing, confirm
 from dendrotune_desktop.widgets.icons import icon, program_icon
+from dendrotune_desktop.window.bars import StatusBar, SubjectLine
 from dendrotune_desktop.window.centre import Centre
 from dendrotune_desktop.window.commands import Commands
-from dendrotune_desktop.window.exports import Exports
-from dendrotune_desktop.window.files import Files
-from dendrotune_desktop.window.status import StatusBar
-from dendrotune_desktop.window.subject import SubjectLine
+from dendrotune_desktop.window.files import Exports, Files
 
 _LAYOUT_VERSION = 2
 _FIRST_SIZE = QSize(1500, 900)

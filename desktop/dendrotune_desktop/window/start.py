@@ -12,7 +12,7 @@ from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 from threadpoolctl import threadpool_limits
 
-from dendrotune_desktop.state.notice import log
+from dendrotune_desktop.state.services import log
 from dendrotune_desktop.window.main import MainWindow
 
 

@@ -1,1 +1,0 @@
-"""The dialog that reduces a detailed cell."""

@@ -1,1 +1,0 @@
-"""The dialog that fits a passive model to a recording."""

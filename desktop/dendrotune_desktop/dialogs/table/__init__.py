@@ -1,1 +1,0 @@
-"""The dialog that reads a target from a table."""

@@ -1,1 +1,0 @@
-"""The tabs in the centre: one for each experiment of the paper, and one for the whole chip."""

@@ -1,1 +1,0 @@
-"""The Chip page and its parts."""

@@ -1,1 +1,0 @@
-"""The Result page, with the neuron editor."""

@@ -1,1 +1,0 @@
-"""The Traces page and the parts of its oscilloscope."""

@@ -1,1 +1,0 @@
-"""The Experiment dock and the editors in its forms."""

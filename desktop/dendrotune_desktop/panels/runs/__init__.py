@@ -1,1 +1,0 @@
-"""The Runs dock and its table."""

@@ -1,1 +1,0 @@
-"""The Solution dock and its parts."""

@@ -1,0 +1,1 @@
+"""What the main window shows: its pages, docks and dialogs, and the manual."""

@@ -1,0 +1,205 @@
+"""The Result page: the neuron, its responses, the search's progress and its Pareto front."""
+
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QPalette, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from dendrotune.experiment import Experiment
+from dendrotune.jobs.tuning.front import MemberSpec
+from dendrotune.report.responses import comparison, shown_input
+from dendrotune.results import BackendInfo, Run
+from dendrotune_desktop.plots.attenuation import AttenuationFigure
+from dendrotune_desktop.plots.fitness import FitnessFigure
+from dendrotune_desktop.plots.front import FrontFigure, has_trade_offs
+from dendrotune_desktop.plots.genes import GenesFigure
+from dendrotune_desktop.plots.moment import Moment
+from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
+from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.views.pages.measuring import moment_of
+from dendrotune_desktop.views.pages.neuron import NeuronPanel
+from dendrotune_desktop.widgets.controls import (
+    CheckBox,
+    ComboBox,
+    add_command,
+    enable_unless,
+    plain_tip,
+)
+from dendrotune_desktop.widgets.layout import column, row, splitter
+from dendrotune_desktop.widgets.plot_view import PlotView
+from dendrotune_desktop.widgets.turns import NextTurn
+from dendrotune_desktop.wording import numbered_name
+
+_INVITATION = "Click a member to make it the solution and validate it."
+
+
+class FrontView(PlotView[Run]):
+    """In sight only while the shown run has a front."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.services, FrontFigure, caption=False)
+        self._session = session
+        add_command(self, "Choose the Next Member", partial(self._choose_neighbour, 1))
+        add_command(self, "Choose the Previous Member", partial(self._choose_neighbour, -1))
+        self.built.connect(self._watch_mouse)
+        self.hide()
+
+    def show_run(self, run: Run | None) -> None:
+        self.setVisible(has_trade_offs(run))
+        self.show_data(run if has_trade_offs(run) else None)
+
+    def _watch_mouse(self) -> None:
+        assert self.figure is not None
+        scene = self.figure.widget.scene()
+        scene.sigMouseMoved.connect(self._describe)
+        scene.sigMouseClicked.connect(self._click)
+
+    def _member_at(self, position: QPointF) -> int | None:
+        return self.figure.member_at(position) if isinstance(self.figure, FrontFigure) else None
+
+    def _describe(self, position: QPointF) -> None:
+        lines = [_INVITATION]
+        if self.data and (number := self._member_at(position)) is not None:
+            errors = self.data.front[number].errors.items()
+            lines[:0] = [f"Member {number}", *(f"{name}: {x:.2f} %" for name, x in errors)]
+        self.setToolTip(plain_tip("\n".join(lines)))
+
+    def _click(self, event: Any) -> None:
+        number = self._member_at(event.scenePos())
+        if self.data and number is not None and event.button() == Qt.MouseButton.LeftButton:
+            self._choose(self.data, number)
+
+    def _choose_neighbour(self, offset: int) -> None:
+        if run := self.data:
+            self._choose(run, ((run.chosen or 0) + offset) % len(run.front))
+
+    def _choose(self, run: Run, number: int) -> None:
+        session = self._session
+        if obstacle := session.why_not.measure(run):
+            session.messages.say(obstacle)
+            return
+        session.results.select_step(len(run.generations) - 1)
+        again = partial(self._choose, run, number)
+        session.jobs.start(MemberSpec(run, number, in_place=True), session.results.show, again)
+
+
+class ResultPage(QWidget):
+    """Shows the run at the selected step, or only the target while there is no run."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, services = session, session.services
+        self.neuron = NeuronPanel(session.document, session.drawn, session.backend, services)
+        self.courses = PlotView(services, TimeCoursesFigure, caption=False)
+        self.attenuation = PlotView(services, AttenuationFigure, caption=False)
+        self.fitness = PlotView(services, FitnessFigure, caption=False)
+        self.genes = PlotView(services, GenesFigure, caption=False)
+        self.front = FrontView(session)
+        self.shown = ComboBox("Show the EPSPs as", {"Traces": True, "Peaks": False})
+        self.site = ComboBox("Input whose EPSPs are shown")
+        self.site.let_shrink(12)
+        self.close_up = CheckBox("Zoom bars")
+        self.close_up.setToolTip("Show only the span in which the values differ")
+        self._prefers_traces = True
+        self._listed: tuple[dict[int, str], int] | None = None
+        self._listed_for: Experiment | None = None
+        self._views = QStackedWidget()
+        self._lay_out()
+        # Each row of plots gets a turn of the event loop of its own, so that no turn is long.
+        self._response_turn = NextTurn(self, self._catch_up)
+        self._search_turn = NextTurn(self, self._show_search)
+        self._is_response_stale = self._is_search_stale = True
+        self.shown.activated.connect(self._choose_view)
+        self.site.activated.connect(self._show_response)
+        self.close_up.toggled.connect(self._show_search)
+        self.neuron.canvas.pointed.connect(self._choose_input)
+        session.results.run_changed.connect(self._follow_run)
+        session.document.changed.connect(self._follow_document)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._response_turn.start()
+
+    def _follow_run(self) -> None:
+        self._is_search_stale = True
+        self._follow_document()
+
+    def _follow_document(self) -> None:
+        self._is_response_stale = True
+        self._response_turn.start()
+
+    def _catch_up(self) -> None:
+        if not self.isVisible():
+            return
+        if self._is_response_stale:
+            self._show_response()
+        if self._is_search_stale:
+            self._search_turn.start()
+
+    def _lay_out(self) -> None:
+        response = QWidget(autoFillBackground=True)
+        response.setBackgroundRole(QPalette.ColorRole.Base)
+        for view in (self.courses, self.attenuation):
+            self._views.addWidget(view)
+        choices = row(self.shown, self.site, None)
+        choices.setContentsMargins(6, 6, 6, 0)
+        layout = column(choices, self._views, parent=response)
+        layout.setSpacing(0)
+        layout.setStretch(1, 1)
+        top = splitter({self.neuron: 4800, response: 5200})
+        bottom = splitter({self.front: 5000, self.fitness: 4200, self.genes: 5800})
+        column(splitter({top: 6300, bottom: 3700}, vertical=True), parent=self)
+
+    def _choose_view(self) -> None:
+        self._prefers_traces = self.shown.currentData()
+        self._show_response()
+
+    def _choose_input(self, site: int) -> None:
+        if self.site.findData(site) >= 0 and site != self.site.currentData():
+            self.site.select(site)
+            self._show_response()
+
+    def _show_response(self) -> None:
+        self._is_response_stale = False
+        edited = self._session.document.experiment
+        moment = moment_of(self._session.results) or Moment(_not_begun(edited), 0)
+        run = moment.run
+        self._list_inputs(run.experiment)
+        site = self.site.currentData()
+        pair = comparison(run, moment.step, site)
+        shows_traces = self._prefers_traces and pair.has_traces
+        self.shown.select(shows_traces)
+        enable_unless(self.shown, "" if pair.has_traces else "No traces are known here yet")
+        self._views.setCurrentWidget(self.courses if shows_traces else self.attenuation)
+        self.courses.show_data(Courses(moment, site, pair))
+        self.attenuation.show_data(moment)
+        is_drawn = run.experiment.neuron.tree == edited.neuron.tree
+        self.neuron.canvas.show_epsps(
+            pair if is_drawn and not pair.is_empty else None, site if is_drawn else None
+        )
+
+    def _show_search(self) -> None:
+        self._is_search_stale = False
+        moment = moment_of(self._session.results)
+        self.front.show_run(self._session.results.run)
+        self.fitness.show_data(moment)
+        self.genes.show_data(moment and moment._replace(close_up=self.close_up.isChecked()))
+
+    def _list_inputs(self, experiment: Experiment) -> None:
+        """Lists the experiment's inputs. While they stay the same, so does the user's choice."""
+        if experiment is self._listed_for:
+            return
+        self._listed_for = experiment
+        names = {site: numbered_name(experiment.neuron, site) for site in experiment.inputs}
+        if (listed := (names, shown_input(experiment))) != self._listed:
+            self._listed = listed
+            self.site.set_items({f"Input at {name}": site for site, name in names.items()})
+            self.site.select(shown_input(experiment))
+            obstacle = "" if len(names) > 1 else "The target has only this input"
+            enable_unless(self.site, obstacle, "Or click a compartment")
+
+
+def _not_begun(experiment: Experiment) -> Run:
+    """A run without measurements, whose plots show only what is wanted and name no back end."""
+    return Run(experiment=experiment, backend=BackendInfo("", True), status="stopped")

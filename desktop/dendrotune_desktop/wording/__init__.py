@@ -1,1 +1,0 @@
-"""The words and numbers that the window and the command line share."""
