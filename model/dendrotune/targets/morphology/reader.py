@@ -12,9 +12,8 @@ from dendrotune.errors import InputError
 from dendrotune.files.disk import decoded, reading
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.neuron.cell import AXON, Cell
-from dendrotune.targets.morphology import sections, swc
-from dendrotune.targets.morphology.sizes import Sizes, in_micrometres
-from dendrotune.targets.morphology.soma import Soma
+from dendrotune.targets.morphology import formats
+from dendrotune.targets.morphology.sizes import Sizes, Soma, in_micrometres
 
 _WIDEST_GAP_UM = 30.0
 """A dendrite that begins this near to the soma is taken to touch it, as in NEURON."""
@@ -55,11 +54,11 @@ def _traced(path: Path, repairs: list[str]) -> tuple[Cell, Soma, bool]:
         raise refusal(path, kind, "an SWC, a Neurolucida ASC or a Blue Brain H5 file")
     content = path.read_bytes()
     if content.startswith(b"\x89HDF"):
-        return *sections.from_h5(path, repairs), False
+        return *formats.from_h5(path, repairs), False
     text = decoded(content)
     if path.suffix.lower() != ".swc" and re.search(r"^[ \t]*\(", text, re.MULTILINE):
-        return *sections.from_asc(text, repairs), False
-    return *swc.from_swc(text, repairs), bool(re.search(r"(?im)^#.*(voxel|pixel)", text))
+        return *formats.from_asc(text, repairs), False
+    return *formats.from_swc(text, repairs), bool(re.search(r"(?im)^#.*(voxel|pixel)", text))
 
 
 def _leads_to_a_dendrite(cell: Cell) -> NDArray[np.bool_]:

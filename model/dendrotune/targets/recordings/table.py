@@ -14,12 +14,11 @@ from dendrotune.files.disk import check_size, decoded
 from dendrotune.targets.recordings.choices import TIME, Choices, NoInterval, NoUnit, time_unit
 from dendrotune.targets.recordings.signal import Series, Signal, converted
 from dendrotune.targets.tables import by_time
-from dendrotune.targets.tables.columns import with_role
+from dendrotune.targets.tables.columns import Choices as TableChoices
+from dendrotune.targets.tables.columns import Column, Reading, with_role
 from dendrotune.targets.tables.frame import Frame
 from dendrotune.targets.tables.headings import MICROSECONDS, UNITS
 from dendrotune.targets.tables.reader import frame_of
-from dendrotune.targets.tables.reading import Choices as TableChoices
-from dendrotune.targets.tables.reading import Column, Reading
 
 CURRENT = re.compile(
     r"^i([ _]?(inj\w*|stim|in|m|clamp))?$|^stim\w*$|current|command|cmd", re.IGNORECASE

@@ -2,9 +2,9 @@
 
 Reading goes in four steps:
 
-1. `delimited` or `workbook` gives rows of cells.
-2. `framing` finds the headings and the body, and `data_sets` and `groups` pick one part of them.
-3. `columns` gives each column the role that its heading, or the user, names.
+1. `cells` splits text or a workbook into rows of cells.
+2. `frame` finds the header and the body, and `data_sets` picks one data set or group.
+3. `columns` gives each column the role that its heading (see `headings`), or the user, names.
 4. `by_compartment`, `by_distance` or `by_time` reads an `AmplitudeTable`, a `DistanceTable` or a
    `TraceTable`, which can then be applied to an experiment.
 """
@@ -13,12 +13,12 @@ from dendrotune.errors import Question
 from dendrotune.targets.tables.amplitudes import AmplitudeTable
 from dendrotune.targets.tables.applying import consequences
 from dendrotune.targets.tables.by_time import is_long, is_over_time
+from dendrotune.targets.tables.cells import parse_number
+from dendrotune.targets.tables.columns import ALL, Choices, Reading, Table
 from dendrotune.targets.tables.distances import DistanceTable
 from dendrotune.targets.tables.epsp import NoEpsp
 from dendrotune.targets.tables.headings import UNITS
 from dendrotune.targets.tables.reader import examine, parse_table, read_table
-from dendrotune.targets.tables.reading import ALL, Choices, Reading, Table
-from dendrotune.targets.tables.rows import parse_number
 from dendrotune.targets.tables.traces import TraceTable
 
 __all__ = [

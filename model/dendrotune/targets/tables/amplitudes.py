@@ -14,12 +14,14 @@ from dendrotune.experiment.target import WantedFeature
 from dendrotune.objectives.goal import target_from_repeats
 from dendrotune.observe.outliers import outliers
 from dendrotune.targets.tables.applying import (
+    FeatureColumn,
+    described,
+    facts,
     fit_for_compartments,
     imported,
     resized,
     stated_speed_up,
 )
-from dendrotune.targets.tables.features import FeatureColumn, described, facts
 from dendrotune.targets.tables.headings import ADC_STEPS
 
 _ENOUGH_FOR_OUTLIERS = 10

@@ -1,13 +1,22 @@
-"""What every imported target does to an experiment, and what it leaves as the user stated it."""
+"""What every kind of table shares when it becomes an experiment's target.
 
-from collections.abc import Mapping
-from typing import Any
+That is the defaults that it changes, the keys that it leaves as the user stated them, and its
+columns of EPSP features.
+"""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.neuron import SOURCES_FOR_TUNED_WEIGHTS
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Dendrite, Fit
+from dendrotune.experiment.target import WantedFeature
+from dendrotune.features.shape import Feature
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
@@ -15,6 +24,8 @@ from dendrotune.text import counted
 
 _MODES = {"neuron.leak_mode": "auto", "neuron.coupling_mode": "auto"}
 _FOR_TIMES = {"neuron.tune": tuple(KINDS), "neuron.genes": "individual"}
+
+_ENOUGH_FOR_A_LINE = 4
 
 
 def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) -> Experiment:
@@ -112,3 +123,62 @@ def _is_stated(experiment: Experiment, key: str) -> bool:
     if not section.model_fields_set >= fields.keys():
         return name in section.model_fields_set
     return part == "neuron" and getattr(section, name) != fields[name].default
+
+
+class FeatureColumn(NamedTuple):
+    """The values that a table gives for one feature, and where each was measured."""
+
+    feature: Feature
+    unit: Literal["µs", "ms"]
+    places: Floats
+    """Distances in µm, or flat indices into the table's amplitudes."""
+    values: Floats
+    spreads: Floats
+    """The SD or SEM beside each value; NaN without one."""
+
+    def at(self, place: float, reach: float = 0) -> tuple[float, float]:
+        """The value and its tolerance, from the points within `reach` or else the nearest two."""
+        near = np.abs(self.places - place) <= reach
+        x, y = self.places[near] - place, self.values[near]
+        if len(x) >= _ENOUGH_FOR_A_LINE and x.min() < 0 < x.max():
+            slope, value = np.polyfit(x, y, 1)
+            scatter = np.std(y - value - slope * x, ddof=2)
+            stated = self.spreads[near][np.isfinite(self.spreads[near])]
+            return float(value), float(stated.mean() if len(stated) else scatter)
+        places, index, counts = np.unique(self.places, return_inverse=True, return_counts=True)
+        means = np.bincount(index, self.values) / counts
+        squares = np.bincount(index, (self.values - means[index]) ** 2)
+        scatters = np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
+        stated = np.bincount(index, self.spreads) / counts
+        spreads = np.where(np.isfinite(stated), stated, scatters)
+        return float(np.interp(place, places, means)), float(np.interp(place, places, spreads))
+
+    def wanted(self, compartment: int, site: int, place: float, reach: float = 0) -> WantedFeature:
+        value, spread = self.at(place, reach)
+        return WantedFeature(
+            feature=self.feature,
+            compartment=compartment,
+            input=site,
+            value=float(f"{value:.6g}"),
+            tolerance=float(f"{spread:.6g}") if spread > 1e-6 * value else None,
+            time_unit=self.unit,
+        )
+
+
+def described(columns: Sequence[FeatureColumn]) -> str:
+    names = ", ".join(each.feature.replace("_", " ") for each in columns)
+    return f"Features that are matched too: {names}. " if columns else ""
+
+
+def facts(columns: Sequence[FeatureColumn], places_key: str) -> dict[str, Any]:
+    """What `inspect` reports of the features, in JSON's types."""
+    found = {}
+    for each in columns:
+        places, values, spreads = to_table(np.array([each.places, each.values, each.spreads]))
+        found[each.feature] = {
+            "unit": each.unit,
+            places_key: places,
+            "values": values,
+            "spreads": spreads,
+        }
+    return {"features": found} if found else {}

@@ -7,13 +7,20 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.registry import VALUE_KINDS
-from dendrotune.targets.tables.columns import VALUE_ROLES, are_negative, the_column, with_role
+from dendrotune.targets.tables.columns import (
+    VALUE_ROLES,
+    Column,
+    Reading,
+    are_negative,
+    ask,
+    names_of,
+    the_column,
+    with_role,
+)
 from dendrotune.targets.tables.distances import DistanceTable, fit_distances
-from dendrotune.targets.tables.frame import Frame
+from dendrotune.targets.tables.frame import Frame, label_numbers
 from dendrotune.targets.tables.headings import MICROMETRES, UNITS, VOLTS, other_unit, read_heading
-from dendrotune.targets.tables.labels import label_numbers
 from dendrotune.targets.tables.layout import is_trace
-from dendrotune.targets.tables.reading import Column, Reading, ask, names_of
 
 _DENDRITES_UM = (1, 5000)
 _DIGITISING_ERROR = 0.02

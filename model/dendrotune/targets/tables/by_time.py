@@ -7,8 +7,15 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
 from dendrotune.registry import TRACE_ROLES
-from dendrotune.targets.tables.columns import compartments_in, the_column, with_role
-from dendrotune.targets.tables.frame import Frame
+from dendrotune.targets.tables.columns import (
+    Column,
+    Reading,
+    compartments_in,
+    names_of,
+    the_column,
+    with_role,
+)
+from dendrotune.targets.tables.frame import Frame, numbering
 from dendrotune.targets.tables.headings import (
     MICROSECONDS,
     UNITS,
@@ -16,8 +23,6 @@ from dendrotune.targets.tables.headings import (
     other_unit,
     site_and_sweep,
 )
-from dendrotune.targets.tables.labels import numbering
-from dendrotune.targets.tables.reading import Column, Reading, names_of
 from dendrotune.targets.tables.traces import Sweeps, TraceTable, trace_table
 
 _MOST_NUMBERED_GROUPS = 8

@@ -1,28 +1,187 @@
-"""The one rule: a column plays a part only where its heading, or the user, gives it one."""
+"""Gives each column its role and reads its values, or asks the user.
 
+A column is used only if its heading, or the user, says what it holds.
+"""
+
+import json
 import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints
-from dendrotune.errors import InputError
+from dendrotune.errors import InputError, Question
 from dendrotune.registry import COLUMN_ROLES, TRACE_ROLES, VALUE_KINDS
-from dendrotune.targets.tables.frame import Frame
+from dendrotune.targets.tables.amplitudes import AmplitudeTable
+from dendrotune.targets.tables.applying import FeatureColumn
+from dendrotune.targets.tables.distances import DistanceTable
+from dendrotune.targets.tables.frame import Frame, numbering
 from dendrotune.targets.tables.headings import (
     ADC_STEPS,
+    CURRENT_UNITS,
     FEATURES,
+    MICROSECONDS,
     UNITS,
     VOLTS,
     amplitude_unit,
+    other_unit,
     read_feature,
     read_heading,
 )
-from dendrotune.targets.tables.labels import numbering
-from dendrotune.targets.tables.reading import Column, Reading, names_of
+from dendrotune.targets.tables.traces import TraceTable
+from dendrotune.text import listed
+
+T = TypeVar("T")
+ALL = "all"
+Table = AmplitudeTable | DistanceTable | TraceTable
 
 VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
 _ASCII_UNITS = {"um": "µm", "uv": "µV", "us": "µs"}
+
+
+class Choices(NamedTuple):
+    """What the user says about a table."""
+
+    values: str | None = None
+    columns: Sequence[str] = ()
+    """Each is COLUMN=ROLE or COLUMN=ROLE:UNIT, with a heading, a number from 1, or *."""
+    select: Sequence[str] = ()
+    """Names of sheets, data sets and groups."""
+    divide_by: Path | None = None
+
+
+def ask(question: str, option: str, *answers: str) -> Question:
+    """A question about a table, with `answers` as an example of what to give the `option`."""
+    typed = shlex.join(word for answer in answers for word in (f"--{option}", answer))
+    key, value = ("columns", list(answers)) if option == "column" else (option, answers[0])
+    return Question(question, typed, f"{key} = {json.dumps(value, ensure_ascii=False)}")
+
+
+class Column(NamedTuple):
+    """A column of the table, and what its heading or the user says about it."""
+
+    place: int
+    heading: str
+    role: str
+    unit: str
+    sure: bool
+    site: str
+    chosen: bool = False
+    """Whether the user gave it its role."""
+    feature: str = ""
+    """Such as "decay" or "decay sd". Its role is then "ignore", as it is for the amplitudes."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.heading!r:.40}" if self.heading else f"column {self.place + 1}"
+
+    @property
+    def is_current(self) -> bool:
+        return self.unit in CURRENT_UNITS
+
+    def may_be(self, role: str) -> bool:
+        """Whether the unit in its heading allows the role. No hint proposes one that it forbids."""
+        unit = self.unit or other_unit(self.heading)
+        return not unit or unit in UNITS.get(role, ())
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether its heading has a digit: "sweep 2" holds a trace, while "sweep" labels rows."""
+        return any(map(str.isdecimal, self.heading))
+
+
+def names_of(columns: Sequence[Column]) -> str:
+    return listed([column.name for column in columns])
+
+
+class Part(NamedTuple):
+    """Sheets, data sets or groups, and which of them are read."""
+
+    noun: str
+    names: list[str]
+    chosen: list[str]
+
+
+@dataclass
+class Reading:
+    """How a table was read. It is filled in on the way, so a preview can show how far it got."""
+
+    choices: Choices
+    source: str
+    parts: list[Part] = field(default_factory=list)
+    frame: Frame | None = None
+    columns: list[Column] = field(default_factory=list)
+    used: dict[int, Column] = field(default_factory=dict)
+    """The columns that were used, by their place, with the role and the unit that they had."""
+    remarks: list[str] = field(default_factory=list)
+    table: Table | None = None
+    problem: InputError | None = None
+
+    def pick(self, noun: str, options: Mapping[str, T], may_pool: bool = True) -> list[T]:
+        """The sheets, data sets or groups that the user has selected. Asks if that is open."""
+        wanted = {name.strip().casefold() for name in self.choices.select}
+        chosen = [name for name in options if name.casefold() in wanted or len(options) == 1]
+        if not chosen and may_pool and ALL in wanted:
+            chosen = list(options)
+        self.parts.append(Part(noun, list(options), chosen))
+        if not chosen or (len(chosen) > 1 and not may_pool):
+            pooling = f", or {ALL} to pool them" if may_pool else ""
+            question = f"there are {len(options)} {noun}s: {listed(list(map(repr, options)))}."
+            raise ask(f"{question} Choose one{pooling}.", "select", next(iter(options)))
+        if len(options) > 1:
+            others = [repr(name) for name in options if name not in chosen]
+            passed = f"; passed over {listed(others)}" if others else ""
+            self.remarks.append(f"Read the {noun} {listed(list(map(repr, chosen)))}{passed}.")
+        return [options[name] for name in chosen]
+
+    def use(self, column: Column, role: str, unit: str = "") -> None:
+        self.used[column.place] = column._replace(role=role, unit=unit)
+
+    def part_of(self, column: Column) -> tuple[str, str]:
+        """The role and the unit to show for a column; no role where it is still open."""
+        if used := self.used.get(column.place):
+            return used.role, used.unit
+        if self.table or column.role in ("repeat", "ignore"):
+            return "ignore", ""
+        return (column.role, column.unit) if column.sure else ("", "")
+
+    def ask_role(self, question: str, *answers: tuple[Column, str]) -> Question:
+        """A question about columns, with these roles for them as an example of an answer."""
+        line = f"{self.frame.top.place}: " if self.frame else ""
+        typed = (f"{self._as_typed(column)}={role}" for column, role in answers)
+        return ask(line + question, "column", *typed)
+
+    def ask_which(self, rivals: Sequence[Column], role: str, unit: str = "") -> Question:
+        """Asks which of several columns plays a role."""
+        question = f"{names_of(rivals)} could each be the {role}. Which is?"
+        return self.ask_role(question, (rivals[0], f"{role}:{unit}" if unit else role))
+
+    def _as_typed(self, column: Column) -> str:
+        """A column's heading, where that tells it from the others, and else its number."""
+        heading = column.heading
+        namesakes = sum(each.heading.casefold() == heading.casefold() for each in self.columns)
+        is_telling = namesakes == 1 and not heading.isdecimal() and 0 < len(heading) <= 40
+        return heading if is_telling or heading == "*" else str(column.place + 1)
+
+    @property
+    def account(self) -> str:
+        """Which column played which part, in what unit, and what was passed over."""
+        roles: dict[str, list[str]] = {}
+        for column in self.columns:
+            used = self.used.get(column.place)
+            unit = f" in {used.unit}" if used and used.unit else ""
+            part = f"{used.role.capitalize()}{unit}" if used else "Passed over"
+            if used or column.heading or (self.frame and any(self.frame.column(column.place))):
+                roles.setdefault(part, []).append(column.name)
+        return " ".join(
+            [*(f"{part}: {listed(names)}." for part, names in roles.items()), *self.remarks]
+        )
 
 
 def assign_roles(reading: Reading, frame: Frame, strict: bool) -> None:
@@ -185,3 +344,59 @@ def sds_in(reading: Reading, frame: Frame, unit: str) -> Floats | None:
         raise reading.ask_role(question, (column, "ignore"))
     reading.use(column, "sd")
     return frame.numbers_of(column.place) * (VOLTS.get(own, 1) / VOLTS.get(unit, 1))
+
+
+def features_in(reading: Reading, frame: Frame, places: Floats) -> tuple[FeatureColumn, ...]:
+    """Reads each feature that has a column. `places` says for each row where it was measured."""
+    found = []
+    for role, feature in FEATURES.items():
+        if (column := _feature_column(reading, frame, role)) is None:
+            continue
+        values = frame.numbers_of(column.place)
+        frame.refuse_rows(values <= 0, f"{column.name} must be positive")
+        reading.use(column, role, column.unit)
+        unit: Literal["µs", "ms"] = "µs" if column.unit == "µs" else "ms"
+        values = values * (MICROSECONDS[column.unit] / MICROSECONDS[unit])
+        spreads = _spreads_us(reading, frame, column) / MICROSECONDS[unit]
+        known = np.isfinite(places + values)
+        if known.any():
+            found.append(FeatureColumn(feature, unit, places[known], values[known], spreads[known]))
+    return tuple(found)
+
+
+def _spreads_us(reading: Reading, frame: Frame, column: Column) -> Floats:
+    """The SD of a feature in each row, or else its SEM, or else NaN."""
+    for kind in ("sd", "sem"):
+        for spread in _spread_candidates(reading, column):
+            if spread.feature == f"{column.feature} {kind}":
+                values = np.abs(frame.numbers_of(spread.place))
+                reading.use(spread, "sd")
+                reading.remarks.append(f"{spread.name} is the tolerance of {column.name}.")
+                return values * MICROSECONDS[spread.unit or column.unit]
+    return np.full(len(frame.body), np.nan)
+
+
+def _spread_candidates(reading: Reading, column: Column) -> Iterable[Column]:
+    """Where its spread may stand: anywhere, unless the table has this feature twice."""
+    if sum(c.feature == column.feature for c in reading.columns) == 1:
+        return reading.columns
+    return takewhile(lambda c: c.feature != column.feature, reading.columns[column.place + 1 :])
+
+
+def _feature_column(reading: Reading, frame: Frame, role: str) -> Column | None:
+    """The column of a feature, if one has a sure heading and a unit. Others get a remark."""
+    found = [c for c in reading.columns if c.feature == role and frame.has_numbers(c.place)]
+    found = [c for c in found if c.chosen] or found
+    usable = [c for c in found if c.unit and c.sure]
+    if len(usable) > 1:
+        raise reading.ask_which(usable, role, usable[0].unit)
+    if found and not usable:
+        column = found[0]
+        if column.chosen:
+            raise reading.ask_role(f"what is the unit of {column.name}?", (column, f"{role}:ms"))
+        cause = "may be defined or recorded otherwise" if column.unit else "names no unit of time"
+        reading.remarks.append(
+            f"{column.name} {cause}; to match it, add --column "
+            f"{column.place + 1}={role}:{column.unit or 'ms'}."
+        )
+    return next(iter(usable), None)

@@ -6,12 +6,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from dendrotune.errors import InputError
-from dendrotune.targets.tables.columns import VALUE_ROLES, with_role
-from dendrotune.targets.tables.frame import Frame, find_frame, names_columns
+from dendrotune.targets.tables.cells import Row, is_number_like, is_unmeasured, number
+from dendrotune.targets.tables.columns import VALUE_ROLES, Column, Reading, with_role
+from dendrotune.targets.tables.frame import Frame, find_frame, label_numbers, names_columns
 from dendrotune.targets.tables.headings import read_heading
-from dendrotune.targets.tables.labels import label_numbers
-from dendrotune.targets.tables.reading import Column, Reading
-from dendrotune.targets.tables.rows import Row, is_number_like, is_unmeasured, number
 
 _UNLABELLED = "unlabelled"
 _MOST_NUMBERED_GROUPS = 4

@@ -15,8 +15,13 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Fit
 from dendrotune.experiment.target import WantedFeature
 from dendrotune.objectives.length import fit_decay
-from dendrotune.targets.tables.applying import imported, stated_speed_up
-from dendrotune.targets.tables.features import FeatureColumn, described, facts
+from dendrotune.targets.tables.applying import (
+    FeatureColumn,
+    described,
+    facts,
+    imported,
+    stated_speed_up,
+)
 
 _SLACK = 0.02
 """How far a compartment may lie outside the measured distances, as a share of them."""

@@ -6,12 +6,10 @@ import numpy as np
 
 from dendrotune import limits
 from dendrotune.arrays import Floats
-from dendrotune.targets.tables.columns import with_role
-from dendrotune.targets.tables.frame import Frame
+from dendrotune.targets.tables.cells import is_number_like, is_unmeasured
+from dendrotune.targets.tables.columns import Column, Reading, with_role
+from dendrotune.targets.tables.frame import Frame, counts_up, label_numbers, name_sites
 from dendrotune.targets.tables.headings import names_firing
-from dendrotune.targets.tables.labels import counts_up, label_numbers, name_sites
-from dendrotune.targets.tables.reading import Column, Reading
-from dendrotune.targets.tables.rows import is_number_like, is_unmeasured
 
 _ROWS_TO_TELL = 2 * limits.COMPARTMENTS
 

@@ -10,13 +10,18 @@ from dendrotune.errors import InputError
 from dendrotune.files import disk
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.registry import VALUE_KINDS
-from dendrotune.targets.tables import by_compartment, by_distance, by_feature, by_time, layout
-from dendrotune.targets.tables.columns import assign_roles
+from dendrotune.targets.tables import by_compartment, by_distance, by_time, layout
+from dendrotune.targets.tables.cells import read_sheets, split_text
+from dendrotune.targets.tables.columns import (
+    ALL,
+    Choices,
+    Reading,
+    Table,
+    assign_roles,
+    features_in,
+)
 from dendrotune.targets.tables.data_sets import in_one_group, one_data_set
-from dendrotune.targets.tables.delimited import split_text
 from dendrotune.targets.tables.frame import Frame
-from dendrotune.targets.tables.reading import ALL, Choices, Reading, Table
-from dendrotune.targets.tables.workbook import read_sheets
 from dendrotune.text import listed
 
 
@@ -86,7 +91,7 @@ def _understand(reading: Reading, frame: Frame) -> Table:
             divisor = by_distance.read(other, frame_of(other, path, strict=False))
         points = by_distance.divided(points, divisor)
         reading.remarks.append(f"Divided by {other.source}. {other.account}")
-    features = by_feature.read(reading, frame, by_distance.distances_of_rows(reading, frame))
+    features = features_in(reading, frame, by_distance.distances_of_rows(reading, frame))
     return replace(by_distance.fitted(reading, points), features=features)
 
 
