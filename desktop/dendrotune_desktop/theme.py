@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QGuiApplication, QPalette
+from PySide6.QtGui import QColor, QFont, QGuiApplication, QPalette
 
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 CHOICES = ("System", "Light", "Dark")
@@ -147,3 +147,11 @@ def translucent(colour: str, opacity: float) -> QColor:
     result = QColor(colour)
     result.setAlphaF(opacity)
     return result
+
+
+def plot_font(bold: bool = False, size: int = 0) -> QFont:
+    """The font of plots and drawings. `size` is in pixels; a bold title's default is larger."""
+    font = QFont()
+    font.setPixelSize(size or (12 if bold else 11))
+    font.setBold(bold)
+    return font

@@ -7,9 +7,9 @@ from PySide6.QtGui import QImage, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from dendrotune_desktop.plots.colour_bar import ColourBar
 from dendrotune_desktop.plots.export import save_figure
 from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.panel import ColourBar
 from dendrotune_desktop.theme import LIGHT
 
 RED, GREEN, BLUE, WHITE = "#ff0000", "#00ff00", "#0000ff", "#ffffff"

@@ -72,7 +72,7 @@ def test_summaries_and_exports_give_the_length_along_the_named_path(cli):
 def test_the_peaks_are_drawn_at_their_distances(qapp, objective):
     from dendrotune_desktop.plots.attenuation import AttenuationFigure
     from dendrotune_desktop.plots.export import save_figure
-    from dendrotune_desktop.plots.moment import Moment
+    from dendrotune_desktop.plots.search import Moment
 
     run = dendrotune.run(forked().edited({"target.objective": objective}))
     save_figure(AttenuationFigure, Moment.at_end(run), Path("peaks.csv"))

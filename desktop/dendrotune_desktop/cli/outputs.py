@@ -123,10 +123,9 @@ def _is_picture(path: Path) -> bool:
 def _draw(result: Run | Sweep | Samples, paths: Sequence[Path]) -> None:
     from dendrotune.results import Run, Sweep
     from dendrotune_desktop.plots.export import save_figure
-    from dendrotune_desktop.plots.fitness import FitnessFigure
     from dendrotune_desktop.plots.histograms import samples_figure
     from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
-    from dendrotune_desktop.plots.moment import Moment
+    from dendrotune_desktop.plots.search import FitnessFigure, Moment
 
     system = chosen_units()
     if isinstance(result, Run):

@@ -103,7 +103,7 @@ def study(
         write_csv(folder / "runs.csv", study_rows(result))
         start_drawing()
         from dendrotune_desktop.plots.export import save_figure
-        from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
+        from dendrotune_desktop.plots.search import ErrorFigure, RepeatedRunsFigure
 
         for name, figure in (("error", ErrorFigure), ("fitness", RepeatedRunsFigure)):
             save_figure(figure, result, *figure_files(folder, name), system=units.system)

@@ -1,4 +1,4 @@
-"""The peaks of the EPSPs along the neuron, against the target, and their residual."""
+"""The peaks of the EPSPs along the neuron, with their exponential fit and their target."""
 
 from typing import NamedTuple
 
@@ -6,22 +6,17 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Neuron
+from dendrotune.objectives.goal import Attenuation
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import Height, Length
 from dendrotune.report.attenuation import Fading
 from dendrotune.report.responses import found_and_wanted, found_peaks, have_comparable_peaks
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
-from dendrotune_desktop.plots.decay import (
-    curve_distances,
-    draw_compartments,
-    draw_decay,
-    length_key,
-)
-from dendrotune_desktop.plots.moment import Moment, key_runs
+from dendrotune_desktop.plots.axes import Span, rounded_top
+from dendrotune_desktop.plots.figure import ResidualFigure
 from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.plots.residual import ResidualFigure
-from dendrotune_desktop.plots.spans import Span, rounded_top
+from dendrotune_desktop.plots.search import Moment, key_runs
 from dendrotune_desktop.wording import run_name, strengths
 
 _DISTANCE = "Distance from the input"
@@ -31,6 +26,32 @@ _INVITATION = (
     "and then tunes the neuron's EPSPs to it."
 )
 _CROWDED, _SHOWN_INPUTS = 16, 5
+
+
+def length_key(length: float, units: Units, decimals: int = 3) -> str:
+    """A length constant for a legend, where one in compartments goes without its unit."""
+    name, factor = units.length
+    return f"{length * factor:.4g} {name}" if name == "µm" else f"{length:.{decimals}f}"
+
+
+def curve_distances(attenuation: Attenuation) -> Floats:
+    """Enough distances for a smooth curve over the whole neuron."""
+    return np.linspace(0, attenuation.distances.max(), 60)
+
+
+def draw_decay(panel: Panel, attenuation: Attenuation, peaks: Floats, colour: str) -> float:
+    """Draws the exponential that fits the peaks, and returns its length constant."""
+    x, decay = curve_distances(attenuation), attenuation.decay(peaks[None])
+    curve = decay.at(x)[0]
+    panel.line(x, curve, colour, width=1.5)
+    panel.record("fit", x, curve)
+    return float(decay.length[0])
+
+
+def draw_compartments(panel: Panel, attenuation: Attenuation, peaks: Floats) -> None:
+    """Draws a point for each compartment, in its colour."""
+    panel.series_points(attenuation.distances, peaks)
+    panel.record("amplitude", attenuation.distances, peaks)
 
 
 class _Compared(NamedTuple):

@@ -1,9 +1,9 @@
-"""A figure as PNG, SVG or PDF, drawn anew on white at a chosen size; or its data as CSV."""
+"""Saves a figure as PNG, SVG or PDF, drawn anew on white at a chosen size, or its data as CSV."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from PySide6.QtCore import (
     QBuffer,
@@ -15,6 +15,7 @@ from PySide6.QtCore import (
     QRect,
     QRectF,
     QSize,
+    QSizeF,
 )
 from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
@@ -25,9 +26,10 @@ from dendrotune.files.disk import write_csv, write_whole
 from dendrotune.files.kinds import CREATOR, Kind, check_replaceable, table_kind
 from dendrotune.units import System
 from dendrotune_desktop.plots.figure import D, Figure
-from dendrotune_desktop.plots.print_size import SCREEN_DPI, PrintSize
 from dendrotune_desktop.theme import LIGHT
 
+SCREEN_DPI = 96
+_MM_PER_INCH = 25.4
 Write = Callable[[], None]
 Steps = Generator[Write | None, None, None]
 """Work in stages, between which a window stays live.
@@ -37,6 +39,31 @@ The last stage yields the function that writes the files, which needs no GUI thr
 _METRES_PER_INCH = 0.0254
 _PNG_QUALITY = 70
 """A PNG loses nothing at any quality. This one packs it lightly, in less time."""
+
+
+class PrintSize(NamedTuple):
+    width_mm: float
+    height_mm: float
+    dpi: int = 300
+    """Of an image. A drawing has none."""
+
+    @classmethod
+    def of(cls, layout: tuple[int, int]) -> Self:
+        width, height = (each * _MM_PER_INCH / SCREEN_DPI for each in layout)
+        return cls(width, height)
+
+    @property
+    def millimetres(self) -> QSizeF:
+        return QSizeF(self.width_mm, self.height_mm)
+
+    @property
+    def layout(self) -> QSize:
+        """The size in a screen's pixels, so that text has the same size on any paper."""
+        return (self.millimetres * (SCREEN_DPI / _MM_PER_INCH)).toSize()
+
+    @property
+    def pixels(self) -> QSize:
+        return (self.millimetres * (self.dpi / _MM_PER_INCH)).toSize()
 
 
 def finish(steps: Steps) -> None:

@@ -14,10 +14,10 @@ from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.report.scaling import scaling_of
 from dendrotune.results import Estimate, Run
 from dendrotune.units import CELL_UNITS, Units
+from dendrotune_desktop.plots.axes import Span, Ticks, round_step, rounded_up
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.marks import Style
-from dendrotune_desktop.plots.moment import Moment
-from dendrotune_desktop.plots.spans import Span, Ticks, round_step, rounded_up
+from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.theme import translucent
 
 _MODE_STYLES: dict[str, Style] = {"division": "o", "normal": "+", "multiplication": "x"}

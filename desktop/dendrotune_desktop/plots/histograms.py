@@ -10,11 +10,9 @@ from dendrotune.report.attenuation import Fading, SampleComparison, compare
 from dendrotune.results import Samples
 from dendrotune.storage.export import sample_rows
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axis import unit_name
-from dendrotune_desktop.plots.colour_bar import ColourBar
+from dendrotune_desktop.plots.axes import linear_ticks, unit_name
 from dendrotune_desktop.plots.figure import Figure, Rows
-from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.plots.spans import linear_ticks
+from dendrotune_desktop.plots.panel import ColourBar, Panel
 from dendrotune_desktop.theme import VERMILION, translucent
 from dendrotune_desktop.wording import INPUT_EPSP, LENGTH_CONSTANT, plus_minus
 

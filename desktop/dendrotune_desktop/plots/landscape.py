@@ -17,13 +17,11 @@ from dendrotune.report.searches import belongs_on, place_on
 from dendrotune.results import Run, Sweep
 from dendrotune.storage.export import sweep_rows
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axis import unit_name
-from dendrotune_desktop.plots.colour_bar import ColourBar
+from dendrotune_desktop.plots.axes import LOG_FLOOR, Span, linear_ticks, unit_name
 from dendrotune_desktop.plots.figure import Figure, Rows
 from dendrotune_desktop.plots.marks import Image
-from dendrotune_desktop.plots.moment import Moment
-from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.plots.spans import LOG_FLOOR, Span, linear_ticks
+from dendrotune_desktop.plots.panel import ColourBar, Panel
+from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording import INPUT_EPSP, LENGTH_CONSTANT, choice_name, number
 

@@ -17,7 +17,7 @@ from PySide6.QtGui import QColor, QImage, QPaintEngine, QPainter, QPainterPath, 
 from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
 from dendrotune.arrays import Floats
-from dendrotune_desktop.plots.fonts import plot_font
+from dendrotune_desktop.theme import plot_font
 
 Style = Literal["line", "dash", "dots", "block", "o", "x", "+", "d", "t"]
 """A kind of line, a filled block, or one of pyqtgraph's symbols. A diamond is hollow."""

@@ -16,8 +16,7 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.neuron.tree import Tree
 from dendrotune.report.responses import Comparison
-from dendrotune_desktop.plots.fonts import plot_font
-from dendrotune_desktop.theme import Theme, translucent
+from dendrotune_desktop.theme import Theme, plot_font, translucent
 
 Point = tuple[float, float]
 _LEAST_WIDTH, _LEAST_HEIGHT = 44, 58

@@ -1,37 +1,143 @@
-"""One plot. Its drawing calls collect the marks of a frame, and record the data for export."""
+"""One plot, with its title, legend and colour bar, and the calls that draw in it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainterPath, QTextOption
-from PySide6.QtWidgets import QGraphicsGridLayout, QGraphicsTextItem, QGraphicsWidget
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPainterPath, QTextOption
+from PySide6.QtWidgets import (
+    QGraphicsGridLayout,
+    QGraphicsSceneResizeEvent,
+    QGraphicsTextItem,
+    QGraphicsWidget,
+    QStyleOptionGraphicsItem,
+    QWidget,
+)
 
 from dendrotune.arrays import Floats
-from dendrotune_desktop.plots.axis import Axis, AxisLabel, Scale
-from dendrotune_desktop.plots.fonts import plot_font
-from dendrotune_desktop.plots.header import Header, Key
+from dendrotune_desktop.plots.axes import Axis, AxisLabel, Scale, Span
 from dendrotune_desktop.plots.marks import (
     Canvas,
     Colour,
     Fill,
+    Image,
     Line,
     Mark,
     Points,
     Style,
     Symbol,
     Text,
+    line_pen,
 )
-from dendrotune_desktop.plots.spans import Span
-from dendrotune_desktop.theme import Theme
+from dendrotune_desktop.theme import Theme, plot_font
 
+_SAMPLE_WIDTH, _GAP = 17, 9
+_NOTE_FLAGS = int(Qt.AlignmentFlag.AlignRight) | int(Qt.TextFlag.TextWordWrap)
 _HEADER_ROW, _TOP_AXIS_ROW, _VIEW_ROW, _AXIS_ROW, _BAR_ROW, _BAR_AXIS_ROW, _SPARE_ROW = range(7)
 _RIGHT_MARGIN, _UNBOUNDED = 12, 100_000
 Series = tuple[str, Floats, Floats]
+_COLOURS = 256
+
+
+class Key(NamedTuple):
+    """An entry of a legend."""
+
+    text: str
+    colour: Colour
+    style: Style
+
+
+class Header(QGraphicsWidget):
+    """A title with a legend, or else a note such as a figure's caption."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self._theme = theme
+        self._title = self._note = ""
+        self._keys: list[Key] = []
+        self._places: list[QPointF] = []
+        self._font, self._title_font = plot_font(), plot_font(bold=True)
+        self._metrics = QFontMetricsF(self._font)
+        self._title_metrics = QFontMetricsF(self._title_font)
+        self._line = self._title_metrics.height() + 1
+        self.needed = 0.0
+        self.row = [self]
+        """Headers side by side take the same height, so that their plots line up."""
+        self.setMinimumWidth(10)
+
+    def set(self, title: str, keys: list[Key], note: str = "") -> None:
+        if (title, keys, note) != (self._title, self._keys, self._note):
+            self._title, self._keys, self._note = title, keys, note
+            self._flow()
+            self.update()
+
+    def resizeEvent(self, event: QGraphicsSceneResizeEvent) -> None:
+        self._flow()
+
+    def _flow(self) -> None:
+        """Places the keys in lines after the title, and takes the height that they need."""
+        x = self._title_metrics.horizontalAdvance(self._title) + 1.5 * _GAP if self._title else 0
+        y, self._places = 0.0, []
+        for key in self._keys:
+            width = _SAMPLE_WIDTH + self._metrics.horizontalAdvance(key.text)
+            if x > 0 and x + width > self.size().width():
+                x, y = 0, y + self._line
+            self._places.append(QPointF(x, y))
+            x += width + _GAP
+        self.needed = y + self._line + 8 if self._title else self._note_height()
+        height = max(header.needed for header in self.row)
+        for header in self.row:
+            header.setMinimumHeight(height)
+            header.setMaximumHeight(height)
+
+    def _note_height(self) -> float:
+        if not self._note:
+            return 0
+        room = QRectF(0, 0, max(self.size().width() - 8, 200), 1000)
+        return self._metrics.boundingRect(room, _NOTE_FLAGS, self._note).height() + 2
+
+    def paint(
+        self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
+    ) -> None:
+        baseline = self._title_metrics.ascent()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QColor(self._theme.text))
+        painter.setFont(self._title_font)
+        elide = Qt.TextElideMode.ElideRight
+        title = self._title_metrics.elidedText(self._title, elide, self.size().width())
+        painter.drawText(QPointF(0, baseline), title)
+        painter.setFont(self._font)
+        if self._note:
+            painter.setPen(QColor(self._theme.muted))
+            painter.drawText(self.rect().adjusted(0, 0, -8, 0), _NOTE_FLAGS, self._note)
+        for key, place in zip(self._keys, self._places, strict=True):
+            _paint_sample(painter, key, place + QPointF(7, baseline - 4))
+            painter.setPen(QColor(self._theme.text))
+            painter.drawText(place + QPointF(_SAMPLE_WIDTH, baseline), key.text)
+
+
+def _paint_sample(painter: QPainter, key: Key, centre: QPointF) -> None:
+    colour = QColor(key.colour)
+    painter.setPen(line_pen(colour, 1.6, key.style))
+    if key.style == "block":
+        painter.fillRect(QRectF(centre.x() - 6, centre.y() - 4, 12, 8), colour)
+    elif key.style == "o":
+        painter.setBrush(colour)
+        painter.drawEllipse(centre, 2.5, 2.5)
+    elif key.style == "d":
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.drawPolygon([centre + QPointF(*p) for p in ((-4, 0), (0, 5), (4, 0), (0, -5))])
+    elif key.style == "t":
+        painter.setBrush(colour)
+        painter.drawPolygon([centre + QPointF(*p) for p in ((-3, -3), (3, -3), (0, 3))])
+    else:
+        arms = {"x": ((3, 3), (3, -3)), "+": ((4, 0), (0, 4))}.get(key.style, ((7, 0),))
+        for arm in arms:
+            painter.drawLine(centre - QPointF(*arm), centre + QPointF(*arm))
 
 
 class Axes:
@@ -266,3 +372,38 @@ class Panel(Axes):
         if self.hinted:
             self._hint.setTextWidth(min(self.view.width(), 340))
             self._hint.setPos(self.view.rect().center() - self._hint.boundingRect().center())
+
+
+class ColourBar:
+    """The scale of a panel's map, which also turns values into that map."""
+
+    def __init__(self, panel: Panel, colour_map: str, scale: Scale = "linear") -> None:
+        self._colours = pg.colormap.get(colour_map).getLookupTable(nPts=_COLOURS, alpha=True)
+        self._view = pg.ViewBox(enableMenu=False, enableMouse=False, defaultPadding=0)
+        self._canvas = Canvas(self._view, panel.for_print)
+        self._axis = Axis("bottom", self._view, panel.theme, scale)
+        panel.add_below(self._view, self._axis)
+        self._view.sigResized.connect(self._axis.retick)
+        self._levels: Span | None = None
+        self.set_visible(True)
+
+    def set(self, levels: Span, label: str) -> None:
+        """`levels` are the values of the first colour and the last."""
+        self._axis.set_label(label)
+        if levels != self._levels:
+            self._levels = levels
+            low, high = self._axis.position(levels).tolist()
+            ramp = np.linspace(0, 1, _COLOURS)[:, None]
+            self._canvas.show_marks([Image.of(ramp, self._colours, QRectF(low, 0, high - low, 1))])
+            self._view.setRange(xRange=(low, high), yRange=(0, 1), padding=0)
+            self._axis.retick()
+
+    def image(self, values: Floats, area: QRectF) -> Image:
+        """The map of (x, y) values, in the colours that were last set."""
+        low, high = self._axis.position(self._levels)
+        return Image.of((self._axis.position(values) - low) / (high - low), self._colours, area)
+
+    def set_visible(self, visible: bool) -> None:
+        self._view.setFixedHeight(11 if visible else 0)
+        self._view.setVisible(visible)
+        self._axis.set_visible(visible)

@@ -31,7 +31,7 @@ def save_paper_figure(results: Sequence[Snapshot], *paths: Path) -> None:
     from dendrotune_desktop.plots.export import save_figure
     from dendrotune_desktop.plots.histograms import samples_figure
     from dendrotune_desktop.plots.landscape import Landscape, ObservablesFigure, SolutionsFigure
-    from dendrotune_desktop.plots.study import RepeatedRunsFigure
+    from dendrotune_desktop.plots.search import RepeatedRunsFigure
     from dendrotune_desktop.plots.traces import ShownRecording, TracesFigure
 
     match results:

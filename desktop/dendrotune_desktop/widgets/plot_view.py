@@ -11,9 +11,8 @@ from PySide6.QtGui import QGuiApplication, QPalette, QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QSizePolicy, QWidget
 
 from dendrotune.errors import InputError
-from dendrotune_desktop.plots.export import export_steps
+from dendrotune_desktop.plots.export import PrintSize, export_steps
 from dendrotune_desktop.plots.figure import D, Figure
-from dendrotune_desktop.plots.print_size import PrintSize
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
     BAD,

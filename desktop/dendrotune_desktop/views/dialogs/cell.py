@@ -16,7 +16,7 @@ from dendrotune.reduction.reduce import Reduction
 from dendrotune.storage.reductions import CellKeys
 from dendrotune.targets.morphology.sizes import Sizes
 from dendrotune.text import capitalised
-from dendrotune_desktop.plots.reduction import Reduced, ReductionFigure
+from dendrotune_desktop.plots.targets import Reduced, ReductionFigure
 from dendrotune_desktop.state.reducing import CellChoice, Reducing
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.views.dialogs.cell_canvas import CellCanvas

@@ -18,11 +18,10 @@ from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 from dendrotune.arrays import Floats
 from dendrotune.neuron.cell import AXON, Cell
 from dendrotune.reduction.detailed import names_of
-from dendrotune_desktop.plots.fonts import plot_font
-from dendrotune_desktop.plots.spans import round_step
+from dendrotune_desktop.plots.axes import round_step
 from dendrotune_desktop.state.reducing import Sites
 from dendrotune_desktop.state.services import Appearance
-from dendrotune_desktop.theme import Theme
+from dendrotune_desktop.theme import Theme, plot_font
 
 _MARGIN = 30
 _CLOSEST_PIXELS_PER_UM = 50.0

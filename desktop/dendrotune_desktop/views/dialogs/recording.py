@@ -26,7 +26,7 @@ from dendrotune.targets.recordings.opening import Source
 from dendrotune.targets.recordings.recording import NO_CURRENT
 from dendrotune.targets.tables import Question, parse_number
 from dendrotune.text import capitalised
-from dendrotune_desktop.plots.recording import ResponseFigure, Sweeps, SweepsFigure
+from dendrotune_desktop.plots.targets import ResponseFigure, Sweeps, SweepsFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.views.dialogs.target import (

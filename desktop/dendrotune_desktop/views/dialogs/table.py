@@ -27,7 +27,7 @@ from dendrotune.targets.tables import (
 )
 from dendrotune.targets.tables.applying import with_suited_search
 from dendrotune.text import capitalised
-from dendrotune_desktop.plots.table import Binned, TableFigure
+from dendrotune_desktop.plots.targets import Binned, TableFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.views.dialogs.target import (
     Destination,

@@ -19,8 +19,13 @@ from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.outcome import Standing
 from dendrotune.targets.tables import parse_number
 from dendrotune.text import capitalised
-from dendrotune_desktop.plots.chip_map import COLUMNS, ChipMapFigure, ChipView
-from dendrotune_desktop.plots.curves import CircuitCurves, CurvesFigure
+from dendrotune_desktop.plots.chip import (
+    COLUMNS,
+    ChipMapFigure,
+    ChipView,
+    CircuitCurves,
+    CurvesFigure,
+)
 from dendrotune_desktop.state.results import ShownChip
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import BAD, MUTED, ComboBox, Label, LineEdit, SpinBox

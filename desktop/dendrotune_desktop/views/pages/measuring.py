@@ -21,8 +21,7 @@ from dendrotune.validation.verdict import Validation
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.histograms import ValidationFigure, VariationFigure
 from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
-from dendrotune_desktop.plots.moment import Moment
-from dendrotune_desktop.plots.study import ErrorFigure, RepeatedRunsFigure
+from dendrotune_desktop.plots.search import ErrorFigure, Moment, RepeatedRunsFigure
 from dendrotune_desktop.state.readiness import BUSY
 from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.session import Session

@@ -13,12 +13,11 @@ from dendrotune.report.responses import Interval, Reading, Shapes
 from dendrotune.report.scaling import units_of
 from dendrotune.results import Recording
 from dendrotune.units import Units
-from dendrotune_desktop.plots.fonts import plot_font
+from dendrotune_desktop.plots.axes import round_step
 from dendrotune_desktop.plots.panel import Panel
-from dendrotune_desktop.plots.spans import round_step
 from dendrotune_desktop.plots.traces import ShownRecording, TracesFigure
 from dendrotune_desktop.state.services import Appearance, Services
-from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.theme import plot_font, translucent
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import number, numbered_name
 

@@ -12,11 +12,9 @@ from dendrotune.jobs.tuning.front import MemberSpec
 from dendrotune.report.responses import comparison, shown_input
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
-from dendrotune_desktop.plots.fitness import FitnessFigure
-from dendrotune_desktop.plots.front import FrontFigure, has_trade_offs
 from dendrotune_desktop.plots.genes import GenesFigure
-from dendrotune_desktop.plots.moment import Moment
-from dendrotune_desktop.plots.time_courses import Courses, TimeCoursesFigure
+from dendrotune_desktop.plots.search import FitnessFigure, FrontFigure, Moment, has_trade_offs
+from dendrotune_desktop.plots.traces import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.pages.measuring import moment_of
 from dendrotune_desktop.views.pages.neuron import NeuronPanel

@@ -14,7 +14,7 @@ from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.responses import READINGS, Shapes
 from dendrotune.results import Recording
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.spans import round_step
+from dendrotune_desktop.plots.axes import round_step
 from dendrotune_desktop.plots.traces import ShownRecording
 from dendrotune_desktop.state.readiness import BUSY
 from dendrotune_desktop.state.services import Appearance

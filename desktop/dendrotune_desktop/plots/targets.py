@@ -1,4 +1,4 @@
-"""A recording's sweeps with what is marked in them, and the response that follows."""
+"""Previews of a target that is being imported: a recording, a table or a reduced cell."""
 
 import math
 from collections.abc import Callable
@@ -9,14 +9,22 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt
 
 from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
+from dendrotune.features.bins import EDGES
+from dendrotune.report.responses import Responses, target_responses
 from dendrotune.targets.recordings import Analysis, Choices
 from dendrotune.targets.recordings.recording import CellRecording, Channel
+from dendrotune.targets.tables import AmplitudeTable, DistanceTable, TraceTable
+from dendrotune.units import Unit
+from dendrotune_desktop.plots.axes import Span, rounded_top
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.spans import Span
-from dendrotune_desktop.theme import GREEN, PURPLE, translucent
+from dendrotune_desktop.plots.traces import MOST_KEYS, draw_found, draw_target
+from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
+from dendrotune_desktop.wording import plus_minus
 
 _SWEEPS_DRAWN = 16
-_POINTS_DRAWN = 3_000
+_RESPONSE_POINTS = 3_000
+_TABLE_POINTS = 20_000
 
 
 class Sweeps(NamedTuple):
@@ -110,7 +118,7 @@ class ResponseFigure(Figure[Analysis]):
             if data is None or (response := data.response) is None:
                 panel.hint("The mean response appears here once the sweeps can be averaged.")
                 return
-            starts = np.arange(0, len(response.times), 1 + len(response.times) // _POINTS_DRAWN)
+            starts = np.arange(0, len(response.times), 1 + len(response.times) // _RESPONSE_POINTS)
             rows = np.vstack(
                 [response.times, np.where(response.is_used, response.voltages, np.nan)]
             )
@@ -153,3 +161,112 @@ def _around(values: Floats, margin: float) -> Span:
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
     room = margin * (high - low) or 1.0
     return low - room, high + room
+
+
+class Binned(NamedTuple):
+    """A table of traces, and the speed-up at which it is binned."""
+
+    table: TraceTable
+    speed_up: float | None
+
+
+class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
+    name = "Target table"
+
+    def build(self) -> None:
+        self.panel = self.add_panel("whole")
+
+    def draw(self, data: AmplitudeTable | DistanceTable | Binned | None) -> None:
+        if isinstance(data, Binned):
+            self._draw_traces(*data)
+        elif isinstance(data, DistanceTable):
+            self._draw_distances(data)
+        else:
+            self._draw_peaks(data)
+
+    def _draw_distances(self, table: DistanceTable) -> None:
+        panel, distances = self.panel, table.distances_um
+        x = np.linspace(0, distances.max(), 80)
+        curve, stride = table.curve(x), 1 + len(table.values) // 1000
+        with panel.frame("Attenuation", "Distance (µm)", table.fit.replace("-", " ").capitalize()):
+            panel.set_range((0, 1.04 * x[-1]), (0, rounded_top(table.values, curve)))
+            panel.points(distances[::stride], table.values[::stride], self.theme.blue)
+            panel.line(x, curve, VERMILION, width=1.8)
+            length = plus_minus(table.length_constant_um, round(table.length_constant_sd_um, 1), 4)
+            panel.key(f"length constant {length} µm", VERMILION, "line")
+            panel.record("table", distances, table.values)
+            panel.record("fit", x, curve)
+
+    def _draw_peaks(self, data: AmplitudeTable | None) -> None:
+        panel = self.panel
+        unit = data.unit if data and data.unit else "ADC steps"
+        with panel.frame("EPSP peaks", "Recorded compartment", f"Peak ({unit})"):
+            if data is None:
+                panel.hint("The table is plotted here once it can be read.")
+                return
+            x = np.arange(len(data.amplitudes), dtype=float)
+            panel.set_range((-0.3, len(x) - 0.7), (0, rounded_top(data.amplitudes)))
+            panel.series_points(x[:, None], data.amplitudes, size=6 if len(x) < 17 else 2)
+            for site, heights in enumerate(data.amplitudes.T):
+                colour = self.theme.series(site)
+                panel.line(x, heights, colour)
+                if site < MOST_KEYS:
+                    panel.key(f"input {site}" if site == 0 else str(site), colour, "o")
+                panel.record(f"input {site}", x, heights)
+
+    def _draw_traces(self, table: TraceTable, speed_up: float | None) -> None:
+        """Draws the traces in the chip's time, with a point for the mean of each bin."""
+        panel, means = self.panel, table.binned(speed_up)
+        factor = speed_up if speed_up and table.needs_shape_only else table.speed_up
+        start, end = -0.05 * EDGES[-1], EDGES[-1]
+        centres = (EDGES[1:] + EDGES[:-1]) / 2
+        with panel.frame("Traces", "Time on the chip (µs)", f"Above baseline ({table.unit})"):
+            top = rounded_top(1.05 * means)
+            panel.set_range((start, end), (-0.08 * top, top))
+            for place, own in enumerate(sorted({trace.compartment for trace in table.traces})):
+                colour, parts = self.theme.series(own), []
+                for compartment, site, times, values in table.traces:
+                    if compartment == own:
+                        shown = (start <= times / factor) & (times / factor <= end)
+                        stride = 1 + shown.sum() * len(table.traces) // _TABLE_POINTS
+                        x, y = times[shown][::stride] / factor, values[shown][::stride]
+                        parts += [np.array([x, y]), np.full((2, 1), np.nan)]
+                        panel.record(f"compartment {compartment}, input {site}", x, y)
+                x, y = np.hstack(parts)
+                panel.line(x, y, colour, width=1)
+                if place < MOST_KEYS:
+                    panel.key(str(own) if place else f"compartment {own}", colour, "line")
+            panel.series_points(centres[:, None], np.moveaxis(means, 0, -1), size=5)
+
+
+class Reduced(NamedTuple):
+    experiment: Experiment
+    site: int
+    """Of the input."""
+
+
+class ReductionFigure(Figure[Reduced]):
+    name = "Reduction"
+    print_size = (440, 300)
+
+    def build(self) -> None:
+        self.panel = self.add_panel()
+
+    def draw(self, data: Reduced | None) -> None:
+        panel = self.panel
+        time = Unit("ms", data.experiment.speed_up / 1000 if data else 1)
+        title = "EPSPs of the reduced model"
+        with panel.frame(title, ("Time after the spike", time), "% of the peak at the input"):
+            panel.set_range((0, EDGES[-1]), (-4, 112))
+            if data is None:
+                panel.hint("They will appear here,\nover the cell's.")
+                return
+            experiment, site = data
+            peaks, traces = experiment.wanted.amplitudes, experiment.wanted.traces
+            assert peaks is not None and traces is not None
+            percent = 100 / peaks[site, site]
+            cells = target_responses(experiment, Responses((site,), percent * peaks[:, [site]]))
+            assert cells.traces is not None
+            self.source = experiment.target.source
+            draw_target(panel, cells.traces[:, 0], experiment)
+            draw_found(panel, percent * traces[:, site], experiment)
