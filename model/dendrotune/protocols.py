@@ -1,7 +1,10 @@
 """What a back end is asked to play, and what it gives back. Times are in µs of the chip."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from dendrotune.arrays import Floats
 
@@ -34,6 +37,18 @@ class Protocol:
     trains: tuple[SpikeTrain, ...] = ()
     steps: tuple[CurrentStep, ...] = ()
     repeats: int = 1
+    name: str = ""
+    """Under which a measurement keeps the response."""
+    bin_us: float = 1.0
+    """A measurement keeps the voltage's mean over bins of this width."""
+
+    @property
+    def bin_edges(self) -> Floats:
+        return self.bin_us * np.arange(int(self.duration / self.bin_us + 1e-9) + 1)
+
+    @property
+    def bin_centres(self) -> Floats:
+        return self.bin_edges[1:] - self.bin_us / 2
 
 
 @dataclass(frozen=True)
@@ -41,8 +56,12 @@ class Response:
     """What each repeat of a protocol gave."""
 
     times: Floats
-    """From zero to the protocol's duration."""
+    """From zero to the protocol's duration. In a measurement, the centres of its bins."""
     voltages: Floats
     """In ADC steps as they were read, and not above rest, as (repeat, recorded site, time)."""
     spikes: tuple[tuple[Floats, ...], ...]
     """The times, by repeat and compartment."""
+
+
+Responses = Mapping[str, Response]
+"""One measurement: a response to each of its protocols, by name."""

@@ -79,7 +79,13 @@ class ObjectiveEntry(NamedTuple):
     needs_table: bool = False
     """Whether it needs every amplitude, so that typed numbers give way to a measured reference."""
     features: tuple[str, ...] = ("peak",)
-    """What it reads of a measurement."""
+    """What a back end must read by itself. It is empty where the terms read protocols."""
+    held_out: str = ""
+    """Like `terms`, for the verdict, if that uses stimuli which the search has not seen."""
+
+    @property
+    def reads_epsps(self) -> bool:
+        return "peak" in self.features or "trace" in self.features
 
 
 _PAPER = "dendrotune.objectives.paper_terms"

@@ -1,5 +1,6 @@
 """What jobs yield. All of it is immutable, so threads can share it."""
 
+from dendrotune.protocols import Responses
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -95,6 +96,8 @@ class Estimate:
     """In which its settings hold, where modes are "auto"."""
     traces: Cube | None = field(default=None, compare=False, repr=False)
     """Binned, like the amplitudes. They are only shown, and files keep those of some steps."""
+    responses: Responses = field(default_factory=dict, compare=False, repr=False)
+    """To the protocols of its step, if it had any. They too are only shown."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What a back end must offer, and what the workstation says about reaching it."""
 
+from dendrotune.features.responses import in_bins
+from dendrotune.observe.epsps import SampledEpsps, average_epsps, epsp_protocols
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from threading import Event
@@ -17,13 +18,13 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.features.bins import BINS
-from dendrotune.hardware.cost import hardware_runs
-from dendrotune.hardware.placement import Placement
+from dendrotune.hardware.cost import hardware_runs, protocol_runs, protocol_seconds
+from dendrotune.hardware.placement import Placement, input_weights
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.observation import PEAK, TRACE, Observation
-from dendrotune.observe.traces import Traces
-from dendrotune.protocols import Protocol, Response
+from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.protocols import Protocol, Response, Responses
 from dendrotune.registry import BACKENDS
 from dendrotune.results import BackendInfo
 from dendrotune.validation.tolerance import Coarseness
@@ -94,6 +95,10 @@ class Trial(NamedTuple):
     stream: int
     step: int
 
+    def part(self, row: int, protocol: int) -> "Trial":
+        """Names one protocol of one row."""
+        return self._replace(step=((self.step + 1) << 40) + (row << 12) + protocol)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -102,6 +107,7 @@ class Request:
     settings: Ints
     """(batch, parameter)"""
     inputs: Sequence[int]
+    """Where single EPSPs are evoked. Each input stands for one EPSP protocol."""
     spikes: int
     trial: Trial
     rows: Sequence[int]
@@ -112,6 +118,8 @@ class Request:
     """Asks for every sample too, of one setting and one input."""
     features: tuple[str, ...] = (PEAK,)
     """What is wanted, among what the back end declares, and perhaps the late bins."""
+    protocols: tuple[Protocol, ...] = ()
+    """Any other stimuli. Each is played once at each setting."""
 
     @classmethod
     def of(
@@ -121,12 +129,15 @@ class Request:
         return cls(batch, inputs, spikes, Trial(seed, 0, step), range(len(batch)))
 
 
-class Backend(ABC):
-    """Something that sets a neuron's DACs and measures its EPSPs.
+class Backend:
+    """Something that sets a neuron's DACs, plays protocols to it and returns its responses.
+
+    `play` is all that it needs. Single EPSPs are measured most, so it may find their peaks by a
+    faster way in `measure`, or all their features in `read`.
 
     The constructor only checks; `open` connects, and `close` follows even after errors.
 
-    From `measure`, an InputError or a BackendError ends the job. Any other exception, like a NaN,
+    From a measurement, an InputError or a BackendError ends the job. Any other exception, like a NaN,
     is a failed measurement and is tried again. A long wait raises Stopped once `stop` is set.
     """
 
@@ -180,7 +191,7 @@ class Backend(ABC):
     def open(self, stop: Event) -> None:
         self.stop = stop
 
-    def close(self) -> None:  # noqa: B027 - most back ends hold nothing
+    def close(self) -> None:
         pass
 
     @property
@@ -194,17 +205,50 @@ class Backend(ABC):
 
     def hardware_runs(self, request: Request) -> int:
         """What each of its settings takes on the chip, or would take there."""
+        if request.protocols:
+            return sum(protocol_runs(each) for each in request.protocols)
         return hardware_runs(
-            self.neuron.compartments, len(request.inputs), request.spikes, request.unbiased
+            self.neuron.compartments, len(request.inputs) or 1, request.spikes, request.unbiased
         )
+
+    def seconds_of(self, request: Request) -> float:
+        """The expected time of each of its settings."""
+        if request.protocols:
+            return sum(protocol_seconds(each) for each in request.protocols)
+        return self.seconds(len(request.inputs))
 
     def set_modes(self, modes: Mapping[str, str]) -> None:
         """Sets the modes that are "auto", for the measurements from here on."""
         self.neuron = self.neuron.model_copy(update={"modes": dict(modes)})
 
-    @abstractmethod
     def measure(self, request: Request) -> Floats:
-        """Amplitudes in ADC steps, as (batch, compartment, input)."""
+        """The peaks of single EPSPs in ADC steps, as (batch, compartment, input)."""
+        samples = self.played_epsps(request)
+        return SampledEpsps(TIMES, self.choice.name).peaks(samples, request.unbiased)
+
+    def played_epsps(self, request: Request) -> Floats:
+        """Plays the EPSP protocols. Returns averages as (batch, compartment, input, time)."""
+        found = []
+        for row, settings in zip(request.rows, request.settings, strict=True):
+            weights = input_weights(self.neuron.space, settings.tolist(), self.protocol.weight)
+            summed = [self.protocol.sources * each for each in weights]
+            protocols = epsp_protocols(request.inputs, summed, request.spikes, request.unbiased)
+            played = (
+                (x, self.play(settings, x, request.trial.part(row, k)))
+                for k, x in enumerate(protocols)
+            )
+            found.append(average_epsps(played))
+        return np.array(found)
+
+    def respond(self, request: Request) -> list[Responses]:
+        """For each setting, the responses to the request's protocols, with binned voltages."""
+        return [
+            {
+                x.name: in_bins(self.play(settings, x, request.trial.part(row, k)), x)
+                for k, x in enumerate(request.protocols)
+            }
+            for row, settings in zip(request.rows, request.settings, strict=True)
+        ]
 
     def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
         """Plays any stimuli at one row of settings. It refuses those that it cannot give."""
@@ -237,7 +281,7 @@ class Backend(ABC):
         """Takes the circuits of a stored result instead of its own. It comes before `open`."""
         self.placement = placement
 
-    def reproduce(self, then: BackendInfo) -> None:  # noqa: B027 - most cannot
+    def reproduce(self, then: BackendInfo) -> None:
         """Makes a simulation behave as it did for a stored result. It comes before `open`."""
 
     def coarseness(self, request: Request) -> Coarseness:
@@ -250,9 +294,12 @@ class Backend(ABC):
 
     def observe(self, request: Request) -> Observation:
         """The one way in which jobs measure. A clipped peak comes back as infinite."""
+        if request.protocols:
+            return Observation((), {}, responses=self.respond(request))
         traces = self.record(request) if request.with_traces else None
         found = {PEAK: traces.amplitudes[None, :, None]} if traces else self.read(request)
-        found[PEAK] = np.where(self.clipped(found[PEAK]), np.inf, found[PEAK])
+        if PEAK in found:
+            found[PEAK] = np.where(self.clipped(found[PEAK]), np.inf, found[PEAK])
         return Observation(tuple(request.inputs), found, traces)
 
     def read(self, request: Request) -> dict[str, Floats]:

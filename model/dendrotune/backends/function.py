@@ -13,9 +13,9 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
-from dendrotune.backends.rig_protocols import ACTIVE_KINDS, average_epsps, checked_run, stimulus_of
+from dendrotune.backends.rig_protocols import ACTIVE_KINDS, checked_run, stimulus_of
 from dendrotune.backends.rig_thread import RigThread
-from dendrotune.backends.rig_traces import RigTraces
+from dendrotune.observe.epsps import SampledEpsps
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES
@@ -43,7 +43,7 @@ class FunctionBackend(Backend):
     doubtful_from = 740.0
     """The ADC's ceiling, less the chip's usual rest and some noise."""
     _function: Callable[..., Any]
-    _traces: RigTraces | None = None
+    _traces: SampledEpsps | None = None
     _is_unbiased = _plays_protocols = False
 
     def __init__(self, experiment: Experiment, choice: BackendChoice) -> None:
@@ -65,7 +65,7 @@ class FunctionBackend(Backend):
         self._is_unbiased = bool(getattr(self._function, "unbiased", False))
         times = TIMES if self._plays_protocols else getattr(self._function, "times", None)
         if times is not None:
-            self._traces = RigTraces(times, name)
+            self._traces = SampledEpsps(times, name)
             # With the rest included, a reading shows by itself whether it is at the ceiling.
             self.doubtful_from = np.inf
             self.features = (PEAK, TRACE)
@@ -219,14 +219,9 @@ class FunctionBackend(Backend):
         except SystemExit as error:
             raise BackendError(f"the back end {self.choice.name} gave up: {error}") from None
 
-    def _played_epsps(self, row: Ints, request: Request) -> Floats:
-        weights = input_weights(self.neuron.space, row.tolist(), self.protocol.weight)
-        summed = [self.protocol.sources * each for each in weights]
-        return average_epsps(lambda x: self.play(row, x, request.trial), request, summed)
-
     def _call(self, request: Request) -> Floats:
         if self._plays_protocols:
-            return np.array([self._played_epsps(row, request) for row in request.settings])
+            return self.played_epsps(request)
         self._check_codes(request.settings)
         settings = np.hstack([self._block(request.settings, name) for name in self._blocks])
         returned = self._invoke(settings, list(request.inputs), request.spikes)

@@ -1,5 +1,6 @@
-"""A rig that plays protocols: what it is given, the check of its answer, and EPSPs from it."""
+"""A rig that plays protocols: what it is given, and the check of its answer."""
 
+from dendrotune.observe.epsps import FAR_BEYOND_THE_ADC
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,6 @@ ACTIVE_KINDS = (
 )
 """Parameters that such a rig may declare, although no search tunes them."""
 _WIDEST_GAP_US = 5.0
-_FAR_BEYOND_THE_ADC = 1e12
 
 
 def stimulus_of(protocol: Protocol) -> dict[str, Any]:
@@ -69,29 +69,7 @@ def checked_run(returned: object, protocol: Protocol, compartments: int, rig: st
         raise refusal(f"`spikes` that are not a list for each of the {compartments} compartments")
     if not all(((each >= 0) & (each <= end + _WIDEST_GAP_US)).all() for each in spikes):
         raise refusal(f"`spikes` outside the run, which lasts from 0 to {end:g} µs")
-    voltages = voltages.clip(-_FAR_BEYOND_THE_ADC, _FAR_BEYOND_THE_ADC)
+    voltages = voltages.clip(-FAR_BEYOND_THE_ADC, FAR_BEYOND_THE_ADC)
     return Response(times, voltages[None], (tuple(map(np.sort, spikes)),))
 
 
-def average_epsps(
-    play: Callable[[Protocol], Response], request: Request, weights: Sequence[int]
-) -> Floats:
-    """Plays a measurement as the chip does. Returns (compartment, input, time) on TIMES.
-
-    `weights` has each compartment's. One clipped trial clips its average, and so does a spike.
-    """
-    sites = tuple(range(len(weights)))
-    total = np.zeros((len(sites), len(request.inputs), len(TIMES)))
-    for run in schedule.runs(len(request.inputs), request.spikes, request.unbiased):
-        trains = tuple(
-            SpikeTrain(site, tuple(times), weights[site])
-            for site, times in zip(request.inputs, run.spike_times.tolist(), strict=True)
-        )
-        response, trials = play(Protocol(run.duration, sites, trains)), run.spike_times[..., None]
-        for site, read in enumerate(response.voltages[0]):
-            voltage = np.where(np.abs(read) >= ADC_MAX, _FAR_BEYOND_THE_ADC, read)
-            voltage[np.searchsorted(response.times[:-1], response.spikes[0][site])] = (
-                _FAR_BEYOND_THE_ADC
-            )
-            total[site] += np.interp(trials + TIMES, response.times, voltage).sum(axis=1)
-    return total / request.spikes

@@ -50,6 +50,10 @@ class IdealChip(Backend):
         n = self.neuron.compartments
         return 2e-5 + 1.5e-6 * n * inputs + 1e-7 * n * n
 
+    def seconds_of(self, request: Request) -> float:
+        played_us = sum(each.duration for each in request.protocols)
+        return self.seconds(len(request.inputs)) + 2e-7 * self.neuron.compartments * played_us
+
     def measure(self, request: Request) -> Floats:
         return self._peaks(request.settings, request.inputs).height
 

@@ -28,6 +28,7 @@ from dendrotune.neuron.circuit import ADC_MAX
 VERSION = 3
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
+_VALUES_OF_A_RESPONSE = 1000
 _FREE_OF_THE_REFERENCE = (
     "name",
     "search.",
@@ -114,7 +115,7 @@ class Experiment(Root):
             self.check_repeats(size, len(self.inputs), "search.population")
             most = min(
                 min(limits.MEASUREMENTS, limits.GENES_IN_RUN // len(space)) // size,
-                limits.AMPLITUDES_IN_HISTORY // (tree.size * len(self.inputs)),
+                limits.AMPLITUDES_IN_HISTORY // (tree.size * max(1, len(self.inputs))),
             )
             if search.generations > most:
                 raise InputError(
@@ -183,9 +184,8 @@ class Experiment(Root):
     def most_repeats(self, inputs: int) -> int:
         """How many measurements with so many inputs fit into memory at once."""
         bins = BINS if "trace" in self.target.needed_features else 1
-        return min(
-            limits.REPEATS, limits.AMPLITUDES_AT_ONCE // (self.neuron.compartments * inputs * bins)
-        )
+        each = self.neuron.compartments * (inputs * bins or _VALUES_OF_A_RESPONSE)
+        return min(limits.REPEATS, limits.AMPLITUDES_AT_ONCE // each)
 
     def check_repeats(self, repeats: int, inputs: int, field: str) -> None:
         if repeats > (most := self.most_repeats(inputs)):
@@ -217,7 +217,9 @@ class Experiment(Root):
 
     @property
     def inputs(self) -> tuple[int, ...]:
-        """The compartments that the objective needs stimulated."""
+        """The compartments at which the objective needs single EPSPs."""
+        if not self.target.aim.reads_epsps:
+            return ()
         if self.target.aim.fits_length:
             return (self.neuron.input_site,)
         if (matrix := self.wanted.amplitudes) is None:

@@ -1,5 +1,6 @@
 """What measuring costs on BrainScaleS-2. docs/bss2.md says which of this is assumed."""
 
+from dendrotune.protocols import Protocol
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -38,3 +39,15 @@ def chip_seconds(
     """The time of one measurement of one neuron with the fast ADC."""
     each = sum(run_seconds(run, is_new_api) for run in runs(inputs, spikes, spacious))
     return SETTLING_SECONDS + len(read_together(range(compartments))) * each
+
+
+def protocol_runs(protocol: Protocol) -> int:
+    """The runs that a protocol takes. Spikes come back from all circuits in any of them."""
+    return protocol.repeats * max(1, len(read_together(range(len(protocol.recorded)))))
+
+
+def protocol_seconds(protocol: Protocol) -> float:
+    """Its time on the chip, where the current sources have to settle as the other DACs do."""
+    converting = _CONVERTING_SECONDS_PER_US * bool(protocol.recorded)
+    each = _RUN_SECONDS + (_SECONDS_PER_US + converting) * protocol.duration
+    return SETTLING_SECONDS + protocol_runs(protocol) * each

@@ -1,5 +1,6 @@
 """The life cycle that every job shares: open, work, and close whatever happened."""
 
+from dendrotune.objectives.objective import Objective
 import math
 from abc import ABC, abstractmethod
 from collections import deque
@@ -97,7 +98,7 @@ class Job(ABC, Generic[S]):
     @property
     def seconds(self) -> float:
         """The expected time of those measurements."""
-        return self.planned * self.backend.seconds(len(self.inputs))
+        return self.planned * self.backend.seconds_of(self._usual_request)
 
     @property
     def planned_hardware_runs(self) -> int:
@@ -109,6 +110,8 @@ class Job(ABC, Generic[S]):
         """A request like those that it will make, for estimates of cost and noise."""
         neuron, spikes = self.experiment.neuron, self.experiment.protocol.spikes
         request = Request.of(neuron.space.untuned, self.inputs, spikes)
+        if not self.inputs:
+            return replace(request, protocols=Objective(self.experiment).protocols)
         return replace(request, unbiased=self.experiment.target.basis.from_outside)
 
     @checked

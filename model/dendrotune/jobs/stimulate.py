@@ -6,6 +6,7 @@ input's EPSP h at the same site, where the read-out's gain cancels. An IPSP mirr
 linear neuron a step of the same first current gives h + (1 / τ_syn) ∫ h dt.
 """
 
+from dendrotune.hardware.cost import protocol_runs
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -327,9 +328,7 @@ class StimulateJob(Job[Stimulation]):
             self.control.checkpoint()
             self.meter.start_clock()
             self._plays += 1
-            self.meter.hardware_runs += protocol.repeats * len(
-                read_together(range(len(protocol.recorded)))
-            )
+            self.meter.hardware_runs += protocol_runs(protocol)
             self.meter.hardware_runs += self.backend.uncounted_runs
             self.backend.uncounted_runs = 0
             trial = Trial(self.experiment.search.seed or 0, _STREAM, self._plays)

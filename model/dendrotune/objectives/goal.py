@@ -85,7 +85,7 @@ class Goal:
             raise InputError("has not been measured yet", "target.reference")
         self.experiment, self.inputs = experiment, experiment.inputs
         self.attenuation = attenuation = Attenuation(experiment)
-        self.used = used_amplitudes(experiment)[:, self.inputs]
+        self.used = used_amplitudes(experiment)[:, list(self.inputs)]
         self.from_outside = target.basis.from_outside
         self.suffers_bias = not (self.from_outside or isinstance(target.basis, Reference))
         """Whether noise may raise the chip's peaks by more than it raised the target's."""
@@ -98,7 +98,7 @@ class Goal:
         """Of the target's own repeats."""
         self.traces = None if wanted.traces is None else wanted.traces[:, self.inputs]
         """With a last axis for the bins, in the unit that the target came in."""
-        if (matrix := wanted.amplitudes) is None:
+        if (matrix := wanted.amplitudes) is None or not self.inputs:
             return
         self.amplitudes = attenuation.comparable(matrix[:, self.inputs], self.inputs)
         site, fitted = attenuation.site, wanted.repeat_fit

@@ -26,20 +26,34 @@ _SHARE_OF_A_TOLERANCE = 0.01
 class Objective(Goal):
     """Compares measurements with an experiment's target."""
 
-    def __init__(self, experiment: Experiment, with_features: bool = True) -> None:
+    def __init__(
+        self, experiment: Experiment, with_features: bool = True, terms: list[Term] | None = None
+    ) -> None:
+        """`terms` take the place of the objective's own."""
         super().__init__(experiment)
-        self.terms: list[Term] = pkgutil.resolve_name(experiment.target.aim.terms)(self)
+        self.terms: list[Term] = terms or pkgutil.resolve_name(experiment.target.aim.terms)(self)
         units = {"relative" if term.relative else term.unit for term in self.terms}
         self.unit = units.pop() if len(units) == 1 else "relative"
         """Of the fitness."""
-        own = np.concatenate([term.wanted / term.scale for term in self.terms])
-        self.size = float(fitness_of(own))
+        for term in self.terms:
+            if self.unit == "relative" and not term.relative:
+                # Values in unlike units can only be added as shares of what is wanted.
+                term.scale = term.scale * np.sqrt(np.mean(term.sizes**2))
+        self.size = float(fitness_of(np.concatenate([term.sizes for term in self.terms])))
         """The target's own length, in the unit of the fitness."""
+        self.protocols = tuple({x.name: x for term in self.terms for x in term.protocols}.values())
+        """What each measurement plays, unless it takes single EPSPs at the `inputs`."""
         if with_features and experiment.target.features:
             self.terms.append(single := Features(self))
             single.scale = single.tolerance / (_SHARE_OF_A_TOLERANCE * self.size)
         self.target: Floats = np.concatenate([term.wanted for term in self.terms])
         self.scale: Floats = np.concatenate([term.scale for term in self.terms])
+
+    def held_out(self) -> "Objective":
+        """What the verdict measures: stimuli that the search has not seen, if it has such."""
+        if not (terms := self.experiment.target.aim.held_out):
+            return self
+        return Objective(self.experiment, terms=pkgutil.resolve_name(terms)(self))
 
     @property
     def noise(self) -> float | None:
@@ -78,7 +92,7 @@ class Objective(Goal):
 
     def group_errors(self, residuals: Floats) -> Floats:
         """The (..., group) errors, in % of what each wants, or of the whole if that is zero."""
-        wanted = self.target / self.scale
+        wanted = np.concatenate([term.sizes for term in self.terms])
         errors = [
             fitness_of(residuals[..., at]) / (fitness_of(wanted[at]) or self.size)
             for at in self.groups.values()
@@ -101,14 +115,6 @@ class Objective(Goal):
         at, errors = self.compare(mean), np.exp(readout.covariance_factor).T
         moved = np.vstack([self.compare(on_membrane(mean, each)) - at for each in errors])
         return float(np.linalg.norm(np.nan_to_num(moved)))
-
-    def residuals(self, amplitudes: Floats) -> Floats:
-        """As `compare`, for (measurement, compartment, input) peaks."""
-        return self.compare(Observation.of_peaks(self.inputs, amplitudes))
-
-    def fitness(self, amplitudes: Floats) -> Floats:
-        """The fitness of each measurement of peaks. Lower is better."""
-        return fitness_of(self.residuals(amplitudes))
 
     def wanted_beside(self, amplitudes: Floats, distances: Floats | None = None) -> Floats | None:
         """The (compartment, input) amplitudes that it asks for, as they are compared, if any.

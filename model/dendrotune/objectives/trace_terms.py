@@ -8,7 +8,7 @@ from dendrotune.features.shape import features, smooth
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.objectives.goal import Goal
 from dendrotune.observe.observation import TRACE, Observation
-from dendrotune.observe.term import Term
+from dendrotune.observe.term import DEFAULT_TOLERANCE, Term
 
 LINEAR_STEPS = 230.0
 """Up to this height, the chip's EPSPs keep their shape."""
@@ -17,7 +17,6 @@ COST_OF_EXCESS = 0.12
 _FAINTEST = 0.02
 """Of the own site's peak. A smaller trace drowns in noise, and counts as if it were so high."""
 _SILENT_STEPS = 2.0
-_DEFAULT_TOLERANCE = 0.1
 
 
 def traces(goal: Goal) -> list[Term]:
@@ -91,6 +90,11 @@ class LinearRange(Term):
             len(goal.inputs), LINEAR_STEPS * len(goal.inputs) ** 0.5 / COST_OF_EXCESS
         )
 
+    @property
+    def sizes(self) -> Floats:
+        """It is a penalty, and no part of the target."""
+        return self.wanted
+
     def read(self, observed: Observation) -> Floats:
         own = observed.peaks[:, observed.inputs, range(len(observed.inputs))]
         return np.maximum(own - LINEAR_STEPS, 0)
@@ -107,8 +111,8 @@ class Features(Term):
         )
         """From the unit in which each was given to the one in which it is read."""
         super().__init__("features", "", self.factors * [x.value for x in self._each])
-        allowed = [x.tolerance or _DEFAULT_TOLERANCE * x.value for x in self._each]
-        self.tolerance: Floats = self.factors * allowed
+        allowed = [x.tolerance or DEFAULT_TOLERANCE * x.value for x in self._each]
+        self.tolerance = self.factors * allowed
         self.follows_input = not goal.attenuation.shape_only and any(
             x.feature == "peak" for x in self._each
         )

@@ -87,6 +87,7 @@ class Strategy(ABC):
         self.experiment = experiment
         self.search = experiment.search
         self.objective = objective
+        """Says what is measured at the genes that it asks. `ask` may put another in its place."""
         self.genome = experiment.neuron.genome()
         self.modes: Mapping[str, str] = experiment.neuron.modes
         """Of what it asks. If it changes them when it is told, they hold for its answer."""

@@ -60,6 +60,10 @@ def _rounded(values: Floats) -> tuple[float, ...]:
 def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
     """The modes, the features, and the solution in the cell's units, by their keys."""
     experiment, space = run.experiment, run.experiment.neuron.space
+    modes = space.by_kind([each.mode for each in space.parameters])
+    sections = {"modes": {kind.name: modes[kind.name] for kind in space.kinds if kind.modes}}
+    if not experiment.inputs:
+        return dict(sections)
     scaling = scaling_of(run)
     responses = winner_responses(run)
     assert responses is not None
@@ -97,9 +101,8 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
             is_measured=tuple(currents.is_measured.tolist()),
         ),
     )
-    modes = space.by_kind([each.mode for each in space.parameters])
     return {
-        "modes": {kind.name: modes[kind.name] for kind in space.kinds if kind.modes},
+        **sections,
         "features": features("µs", 1, "ADC steps", 1).model_dump(),
         "cell": cell.model_dump(),
     }

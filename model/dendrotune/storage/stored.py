@@ -3,7 +3,11 @@
 A field here is a promise to users: add one only with a new version of the formats.
 """
 
-from collections.abc import Sequence, Sized
+import math
+import numpy as np
+from dendrotune import protocols
+from dendrotune.validation.verdict import FeatureResult as LiveFeatureResult
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -68,6 +72,42 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Response:
+    """The response to one protocol, in µs and ADC steps."""
+
+    bin_us: float
+    voltages: tuple[tuple[float, ...], ...]
+    """For each recorded compartment, the mean of each bin."""
+    spikes: tuple[tuple[tuple[float, ...], ...], ...]
+    """By repeat and compartment."""
+
+    @classmethod
+    def of(cls, live: protocols.Response) -> "Response":
+        spikes = tuple(tuple(tuple(x.tolist()) for x in repeat) for repeat in live.spikes)
+        return cls(2 * float(live.times[0]), tuple(map(tuple, live.voltages[0].tolist())), spikes)
+
+    def live(self) -> protocols.Response:
+        bins = len(self.voltages[0]) if self.voltages else 1
+        if not (self.bin_us > 0 and bins and self.spikes) or {*map(len, self.voltages)} - {bins}:
+            raise InputError("a response is incomplete")
+        voltages = np.array(self.voltages, dtype=float).reshape(1, -1, bins)
+        spikes = tuple(tuple(np.array(x, dtype=float) for x in repeat) for repeat in self.spikes)
+        return protocols.Response(self.bin_us * (np.arange(bins) + 0.5), voltages, spikes)
+
+    @property
+    def hardware_runs(self) -> int:
+        return max(1, math.ceil(len(self.voltages) / 2))
+
+
+def stored_responses(live: protocols.Responses | None) -> dict[str, Response] | None:
+    return {name: Response.of(each) for name, each in live.items()} if live else None
+
+
+def live_responses(stored: Mapping[str, Response] | None) -> protocols.Responses:
+    return {name: each.live() for name, each in (stored or {}).items()}
+
+
+@dataclass(frozen=True)
 class Estimate:
     """What the strategy would have answered at that step. Lists are in the order of settings."""
 
@@ -80,6 +120,7 @@ class Estimate:
     findings: tuple[dict[str, Any], ...] = ()
     modes: dict[str, Mode] | None = None
     traces: tuple[_Table, ...] | None = None
+    responses: dict[str, Response] | None = None
 
 
 @dataclass(frozen=True)
@@ -104,10 +145,12 @@ class Generation:
             return _as(cls, live)
         words = tuple(sentence(note, experiment) for note in best.findings)
         data = tuple(map(msgspec.to_builtins, best.findings))
+        with_responses = bool(with_traces)
         if with_traces is None:
             with_traces = live.index < _TRACED_STEPS or live.index.bit_count() == 1
         traces = best.traces if with_traces else None
-        kept = _as(Estimate, best, notes=words, findings=data, traces=traces)
+        played = stored_responses(best.responses) if with_responses else None
+        kept = _as(Estimate, best, notes=words, findings=data, traces=traces, responses=played)
         return _as(cls, live, estimate=kept)
 
     def live(self, experiment: Experiment) -> results.Generation:
@@ -120,7 +163,8 @@ class Generation:
             raise InputError(f"generation {self.index} does not fit the experiment")
         if best is None:
             return _as(results.Generation, self)
-        estimate = _as(results.Estimate, best, findings=_findings(best, experiment))
+        findings, responses = _findings(best, experiment), live_responses(best.responses)
+        estimate = _as(results.Estimate, best, findings=findings, responses=responses)
         return _as(results.Generation, self, estimate=estimate)
 
 
@@ -134,6 +178,19 @@ class Overall:
     limit: float
     model: float
     chip: float
+
+
+@dataclass(frozen=True)
+class FeatureResult:
+    """One value that was judged by itself. The margin is that of the mean, at 99 %."""
+
+    name: str
+    group: str
+    unit: str
+    wanted: float
+    found: float
+    margin: float | None
+    tolerance: float | None
 
 
 @dataclass(frozen=True)
@@ -159,21 +216,34 @@ class Validation:
     remedy: Literal["repeats", "signal"] | None = None
     overall: Overall | None = None
     reason: Reason | None = None
+    features: tuple[FeatureResult, ...] = ()
+    responses: dict[str, Response] | None = None
 
     @classmethod
     def of(cls, live: LiveValidation | None) -> "Validation | None":
         if live is None:
             return None
-        return _as(cls, live, overall=live.overall and _as(Overall, live.overall))
+        return _as(
+            cls,
+            live,
+            overall=live.overall and _as(Overall, live.overall),
+            features=tuple(_as(FeatureResult, each) for each in live.features),
+            responses=stored_responses(live.responses),
+        )
 
     def live(self, experiment: Experiment) -> LiveValidation:
         tables = (table for table in (self.amplitudes, self.amplitude_sd) if table is not None)
         has_bins = _has_bins(self.traces, experiment)
         if not (has_bins and all(_fits(table, experiment) for table in tables)):
             raise InputError("the validation does not fit the experiment")
-        if self.cause is None:
-            return version2.completed(_as(LiveValidation, self), experiment)
-        return _as(LiveValidation, self, overall=self.overall and _as(LiveOverall, self.overall))
+        found = _as(
+            LiveValidation,
+            self,
+            overall=self.overall and _as(LiveOverall, self.overall),
+            features=tuple(_as(LiveFeatureResult, each) for each in self.features),
+            responses=live_responses(self.responses),
+        )
+        return version2.completed(found, experiment) if self.cause is None else found
 
 
 class Cadc(msgspec.Struct):

@@ -1,7 +1,8 @@
 """Judges fresh measurements of a winner. A match must be shown; doubt is never a match."""
 
+from dendrotune.protocols import Responses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,34 @@ from dendrotune.validation.tolerance import Coarseness, Offset, check_features, 
 
 _MOST_OF_THE_TOLERANCE = 0.9
 _NO_OFFSET = "no offset shows"
+
+
+@dataclass(frozen=True)
+class FeatureResult:
+    """One value that was judged by itself."""
+
+    name: str
+    group: str
+    unit: str
+    wanted: float
+    found: float
+    """The mean of the repeats."""
+    margin: float | None
+    """Of that mean, at 99 %. None from one repeat."""
+    tolerance: float | None
+    """None for a value that is only shown."""
+
+    @property
+    def state(self) -> Verdict:
+        off, allowed = abs(self.found - self.wanted), self.tolerance
+        if allowed is None or (self.margin is not None and off + self.margin <= allowed):
+            return "match"
+        return "miss" if self.margin is not None and off - self.margin > allowed else "undecided"
+
+    def __str__(self) -> str:
+        allowed = "" if self.tolerance is None else f" ± {self.tolerance:.2g}"
+        words = f"{self.name} is {self.found:.3g} instead of {self.wanted:.3g}{allowed} {self.unit}"
+        return words.rstrip()
 
 
 @dataclass(frozen=True)
@@ -55,6 +84,10 @@ class Validation:
     """Against the user's cell or recording. The figures above are against the model of those."""
     reason: Reason | None = None
     """Why this is the verdict. None where a file of version 1 or 2 has only words for it."""
+    features: tuple[FeatureResult, ...] = ()
+    """Each value, where the objective reads protocols."""
+    responses: Responses = field(default_factory=dict, compare=False, repr=False)
+    """To those protocols: the spikes of every repeat, and the voltages of the first."""
 
     @property
     def wants_more(self) -> bool:

@@ -1,5 +1,8 @@
 """Settings that are measured as one step, and what has been observed at them so far."""
 
+from dendrotune.protocols import Protocol, Responses
+from dendrotune.objectives.objective import Objective
+from dendrotune.storage.stored import stored_responses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,9 +33,20 @@ class Readout(NamedTuple):
     """Those without which it has failed."""
     extras: tuple[str, ...] = ()
     """Features that are taken too, where the back end has them."""
+    protocols: tuple[Protocol, ...] = ()
+    """What is played in place of single EPSPs."""
+
+    @classmethod
+    def for_objective(cls, objective: Objective) -> "Readout":
+        if objective.inputs:
+            return cls.of(objective.experiment)
+        nothing = np.zeros((objective.experiment.neuron.compartments, 0), dtype=bool)
+        features = objective.experiment.target.needed_features
+        return cls((), 1, True, nothing, features=features, protocols=objective.protocols)
 
     @classmethod
     def of(cls, experiment: Experiment, inputs: Sequence[int] | None = None) -> "Readout":
+        """Single EPSPs at these inputs, or at those of the experiment."""
         inputs, needed = inputs or experiment.inputs, used_amplitudes(experiment)
         site = experiment.neuron.input_site
         for each in experiment.target.features:
@@ -61,6 +75,7 @@ class Batch:
         self._features = {PEAK: np.full((len(settings), *readout.needed.shape), np.nan)}
         if TRACE in readout.features:
             self._features[TRACE] = np.full((*self.amplitudes.shape, BINS), np.nan)
+        self._responses: list[Responses] = [{}] * len(settings) if readout.protocols else []
         self.traces: Traces | None = None
         self.good = np.zeros(len(settings), dtype=bool)
         self.attempts = np.zeros(len(settings), dtype=np.int64)
@@ -81,18 +96,22 @@ class Batch:
 
     @property
     def observed(self) -> Observation:
-        return Observation(tuple(self.readout.inputs), self._features)
+        return Observation(tuple(self.readout.inputs), self._features, None, self._responses)
 
     @property
     def amplitudes(self) -> Floats:
         return self._features[PEAK]
 
-    def keep(self, rows: Ints, features: Mapping[str, Floats]) -> None:
+    def keep(
+        self, rows: Ints, features: Mapping[str, Floats], responses: Sequence[Responses] = ()
+    ) -> None:
         """Takes the values of rows that have succeeded. One that is clipped is left missing."""
         for name, values in features.items():
             if name not in self._features or self._features[name].shape[1:] != values.shape[1:]:
                 self._features[name] = np.full((len(self.good), *values.shape[1:]), np.nan)
             self._features[name][rows] = np.where(np.isinf(values), np.nan, values)
+        for row, found in zip(rows.tolist(), responses, strict=False):
+            self._responses[row] = found
         self.good[rows] = True
 
     def restore(self, journal: Journal) -> None:
@@ -113,7 +132,7 @@ class Batch:
                 if (failure := each.live_failure()) and failure.is_bad_reading
             )
         if good := [row for row in rows if row in stored.offsets]:
-            self.keep(np.array(good) - first, journal.features(stored, good))
+            self.keep(np.array(good) - first, *journal.observed(stored, good))
 
     def waiting(self, may_retry: NDArray[np.bool_], budget: float) -> Ints:
         """The rows still to measure. Retries get what the first attempts leave of the budget."""
@@ -133,7 +152,9 @@ class Batch:
             settings, place = self.settings[row].tolist(), self.first_row + row
             if succeeded:
                 more = {name: x[row].tolist() for name, x in others} if others else None
-                yield Measurement(phase, step, place, settings, peaks[row].tolist(), None, more)
+                heights = peaks[row].tolist() if self.readout.inputs else None
+                played = stored_responses(self._responses[row]) if self._responses else None
+                yield Measurement(phase, step, place, settings, heights, None, more, None, played)
             else:
                 yield Measurement(
                     phase, step, place, settings, failure=str(failure), failure_kind=failure.kind

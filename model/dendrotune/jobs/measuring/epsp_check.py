@@ -35,7 +35,7 @@ class EpspCheck:
 
     def watch(self, batch: Batch) -> None:
         """Collects the job's first readings, and raises a NoEpspError if they show no EPSP."""
-        if len(self._first_readings) == _READINGS:
+        if len(self._first_readings) == _READINGS or not batch.readout.inputs:
             return
         for row in np.flatnonzero(batch.good)[:_READINGS].tolist():
             self._first_readings[batch.phase, batch.step, row] = (
@@ -66,7 +66,7 @@ class EpspCheck:
 
     def look_for_plateau(self, batch: Batch) -> None:
         """Sets `plateau` if unlike settings share the highest reading, while others lie below."""
-        if batch.good.sum() < _FEWEST_TO_SHOW_A_PLATEAU:
+        if batch.good.sum() < _FEWEST_TO_SHOW_A_PLATEAU or not batch.readout.inputs:
             return
         tops = np.nanmax(batch.amplitudes[batch.good], axis=(1, 2))
         # The very highest may be outliers, and the very lowest dropouts.

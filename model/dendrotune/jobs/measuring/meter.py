@@ -1,5 +1,6 @@
 """Takes every measurement: in batches sized by time, journalled, and tried again on failure."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -138,7 +139,7 @@ class Meter:
         if self._backend.rows_at_once and not self._one_at_a_time:
             return self._backend.rows_at_once
         if self._backend.vectorised:
-            each = self._backend.seconds(len(batch.readout.inputs))
+            each = self._backend.seconds_of(self._request(batch, np.arange(1)))
             return max(1, int(_INSTANT_BATCH_SECONDS / each))
         return 1 if self._one_at_a_time else self._size
 
@@ -183,6 +184,7 @@ class Meter:
             unbiased=readout.unbiased,
             with_traces=readout.with_traces,
             features=tuple(each for each in offered if each in wanted),
+            protocols=readout.protocols,
         )
 
     def _call(self, batch: Batch, rows: Ints, request: Request) -> None:
@@ -226,7 +228,8 @@ class Meter:
         found = [name for name in readout.features if name in observed.features]
         good = ~(clipped | observed.missing(readout.needed, found, self._backend.bins))
         kept = (PEAK, *readout.features, *readout.extras)
-        batch.keep(rows[good], {k: x[good] for k, x in observed.features.items() if k in kept})
+        features = {name: x[good] for name, x in observed.features.items() if name in kept}
+        batch.keep(rows[good], features, list(itertools.compress(observed.responses, good)))
         batch.bad_readings += int((~good).sum())
         batch.traces = observed.traces
         if good.any():

@@ -59,7 +59,8 @@ def planned_readouts(experiment: Experiment, backend: Backend) -> int:
 
 
 def has_unknown_gains(experiment: Experiment, backend: Backend) -> bool:
-    return experiment.target.basis.from_outside and not backend.reads_membrane
+    target = experiment.target
+    return target.aim.reads_epsps and target.basis.from_outside and not backend.reads_membrane
 
 
 class ReadoutMeasurement:

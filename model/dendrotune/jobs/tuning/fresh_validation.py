@@ -13,7 +13,7 @@ from dendrotune.errors import Declined
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import JournalledJob, check_same_backend
 from dendrotune.jobs.tuning.search import VALIDATING
-from dendrotune.jobs.tuning.validation import Validator, evidence_of
+from dendrotune.jobs.tuning.validation import evidence_of, validator_class
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Run
 from dendrotune.search.base import strategy_class
@@ -71,7 +71,7 @@ class FreshValidationJob(JournalledJob[Run]):
         has_traces = self.backend.trace_bins > 0
         is_modelled = strategy_class(self.experiment.search.strategy).validates_as_needed
         earlier = evidence_of(self._run, self.meter, None, is_modelled, has_traces)
-        validator = Validator(
+        validator = validator_class(objective)(
             objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )
         steps = [step for _, step in self.past.steps] if self.past else []

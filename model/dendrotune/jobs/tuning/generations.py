@@ -33,7 +33,7 @@ def provisional_history(journal: Journal) -> dict[str, Any]:
     if journal.generations or first is None or not first.offsets:
         return stored_history(journal)
     blank = np.zeros((max(first.settings) + 1, len(experiment.neuron.space)), dtype=np.int64)
-    batch = Batch("search", 0, blank, Readout.of(experiment))
+    batch = Batch("search", 0, blank, Readout.for_objective(Objective(experiment)))
     batch.restore(journal)
     residuals = Objective(experiment).compare(batch.observed)
     best = np.nanargmin(fitness_of(residuals))
@@ -86,13 +86,16 @@ def predicted(estimate: Estimate) -> Generation:
 def with_traces(
     estimate: Estimate | None, before: Estimate | None, batch: Batch, fitness: Floats
 ) -> Estimate | None:
-    """The estimate with the traces of its own row, or else with those of the step's fittest."""
-    if estimate is None or estimate.traces or TRACE not in batch.readout.features:
+    """The estimate with the voltages of its own row, or else with those of the step's fittest."""
+    has_voltages = TRACE in batch.readout.features or batch.readout.protocols
+    if estimate is None or estimate.traces or estimate.responses or not has_voltages:
         return estimate
     rows = np.flatnonzero(batch.good & (batch.settings == estimate.settings).all(axis=1))
     if not len(rows) and before and before.settings == estimate.settings:
-        return replace(estimate, traces=before.traces)
+        return replace(estimate, traces=before.traces, responses=before.responses)
     if not np.isfinite(fitness).any():
         return estimate
     row = rows[0] if len(rows) else np.nanargmin(fitness)
+    if batch.readout.protocols:
+        return replace(estimate, responses=batch.observed.responses[row])
     return replace(estimate, traces=to_cube(batch.observed.features[TRACE][row]))

@@ -1,5 +1,6 @@
 """The run loop: ask, measure, tell, and at last measure the winner afresh."""
 
+from typing import Any
 import itertools
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
@@ -29,7 +30,7 @@ from dendrotune.jobs.tuning.keeper import (
     model_source,
 )
 from dendrotune.jobs.tuning.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
-from dendrotune.jobs.tuning.validation import Validator, evidence_of
+from dendrotune.jobs.tuning.validation import FEATURE_LOOKS, evidence_of, validator_class
 from dendrotune.objectives.goal import check_length_is_defined
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate, Generation, Run
@@ -51,11 +52,19 @@ from dendrotune.validation.verdict import Validation
 VALIDATING = "Validating the winner"
 CHECKING = "Checking the earlier settings"
 _VALIDATIONS = 10
-_SIZES = ("population", "offspring")
 
 
 class SearchJob(JournalledJob[Run]):
     """One run: it measures the target if need be, searches, and validates the winner."""
+
+    _needs_a_model = False
+
+    def __new__(cls, experiment: Experiment, *args: Any, **options: Any) -> "SearchJob":
+        if isinstance(experiment, Experiment) and experiment.search.is_parallel:
+            from dendrotune.jobs.tuning.parallel import ParallelSearchJob
+
+            return super().__new__(ParallelSearchJob)
+        return super().__new__(cls)
 
     @checked
     def __init__(
@@ -84,54 +93,18 @@ class SearchJob(JournalledJob[Run]):
         """What the search has learnt about the chip, once it is over."""
         if search.budget == 0 and not (source or (self.past and self.past.chip_model)):
             raise InputError(NEEDS_A_MODEL, "search.budget")
-        self._place()
+        began_with = self.past.chip_model if self.past else None
+        self._place(set(began_with.faults) if began_with else self._keeper.bad_circuits(self.backend))
 
-    def _place(self) -> None:
-        """Moves a new search off bad circuits, or spreads a parallel one over the chip.
+    def _place(self, bad: set[int]) -> None:
+        """Moves a new search off bad circuits.
 
         Settings to start from, and a journal's, belong to the circuits that they have.
         """
-        search, backend = self.experiment.search, self.backend
-        began_with = self.past.chip_model if self.past else None
-        bad = set(began_with.faults) if began_with else self._keeper.bad_circuits(backend)
-        if search.is_parallel:
-            own = set(backend.placement.circuits) if self.past and backend.placement else set()
-            parallel = ParallelBackend(backend, self.experiment, bad - own)
-            self.backend = parallel
-            if not self.past:
-                room = len(parallel.chip.copies)
-                sizes = {f"search.{key}": min(getattr(search, key), room) for key in _SIZES}
-                self.experiment = self.experiment.edited(sizes)
-        elif bad and not (self.past or search.start):
-            (free,) = placements_for(backend, 1, bad)
+        if bad and not (self.past or self.experiment.search.start):
+            (free,) = placements_for(self.backend, 1, bad)
             if free:
-                backend.place(free)
-
-    def _open(self, held: ExitStack) -> Run:
-        if isinstance(self.backend, ParallelBackend):
-            held.callback(self.backend.chip.close)
-            self.backend.chip.open(self.control)
-            self.backend.chip.conversion = self.past.conversion if self.past else None
-        return super()._open(held)
-
-    @property
-    def planned_hardware_runs(self) -> int:
-        return self._in_parallel[0] if self._in_parallel else super().planned_hardware_runs
-
-    @property
-    def seconds(self) -> float:
-        return self._in_parallel[1] if self._in_parallel else super().seconds
-
-    @property
-    def _in_parallel(self) -> tuple[int, float] | None:
-        """The hardware runs and seconds of a parallel GA, or None for any other search."""
-        if not isinstance(self.backend, ParallelBackend):
-            return None
-        steps, alone = (
-            self.experiment.search.generations + 1,
-            self.planned - planned_measurements(self.experiment.search),
-        )
-        return self.backend.expected(self._usual_request, steps, alone)
+                self.backend.place(free)
 
     @property
     def planned(self) -> int:
@@ -155,6 +128,8 @@ class SearchJob(JournalledJob[Run]):
     def _planned_validations(self) -> int:
         if self._validations is not None:
             return self._validations
+        if not self.inputs:
+            return FEATURE_LOOKS[0]
         # Without a reference's repeats, the validation has to show that the neuron is steady.
         return LOOKS[0] if self.backend.is_steady or self.target_repeats else LOOKS[2]
 
@@ -175,11 +150,11 @@ class SearchJob(JournalledJob[Run]):
         if not (past := self.past):
             return False
         has_begun = bool(past.generations) or ("search", 0) in past.steps
-        is_kept = self.experiment.search.is_parallel or not self._keeper.is_given
+        is_kept = self._needs_a_model or not self._keeper.is_given
         return has_begun or (is_kept and past.chip_model is not None)
 
     def _first_state(self) -> Run:
-        if self._keeper.is_given or self.experiment.search.is_parallel:
+        if self._keeper.is_given or self._needs_a_model:
             self.kept = self._keeper.open(self.backend.info)
         if self.past and self._is_bound_to_its_model:
             self.kept = self.past.chip_model
@@ -204,7 +179,7 @@ class SearchJob(JournalledJob[Run]):
         yield from self._recall(strategy)
         try:
             with suppress(Declined):
-                yield from self._search(strategy, objective)
+                yield from self._search(strategy)
         finally:
             self._teach(strategy)
         if self.state.estimate is None:
@@ -270,7 +245,7 @@ class SearchJob(JournalledJob[Run]):
         stated, earlier = self._validations, np.array(self.experiment.search.start[0])
         if self.past and not is_kept(self.state.estimate):
             stated = Experiment.parse(self.past.header.experiment).search.validations
-        validator = Validator(
+        validator = validator_class(objective)(
             objective,
             self.meter,
             self.backend,
@@ -307,7 +282,8 @@ class SearchJob(JournalledJob[Run]):
         Settings to start from, or a journal's, hold only in their own modes, and keep those.
         """
         experiment, has_begun = self.experiment, self.past and ("search", 0) in self.past.steps
-        if experiment.neuron.space.automatic and not (has_begun or experiment.search.start):
+        is_open = objective.inputs and experiment.neuron.space.automatic
+        if is_open and not (has_begun or experiment.search.start):
             from dendrotune.search.guided.modes import nominal_solution
 
             modes = experiment.neuron.space.chosen_modes(nominal_solution(objective)[1])
@@ -320,31 +296,15 @@ class SearchJob(JournalledJob[Run]):
             return
         backend, placement = self.backend, circuits_of(self.backend)
         if not self._is_bound_to_its_model:
-            if isinstance(backend, ParallelBackend):
-                yield from self._survey(backend, self.kept)
-            else:
-                self.kept = self.kept.around(placement.circuits)
+            self.kept = yield from self._starting_model(self.kept)
             self._append(records.Prior(StoredModel.of(self.kept)))
-        if isinstance(backend, ParallelBackend):
-            backend.use_model(self.kept)
         knowledge = PriorKnowledge(self.kept, placement, self.experiment.target.basis.from_outside)
         strategy.recall(knowledge, backend.trace_bins)
 
-    def _survey(self, parallel: ParallelBackend, kept: KeptModel) -> Iterator[str]:
-        before = parallel.chip.hardware_runs
-        model_updates: list[ModelUpdate] = []
-        faults: dict[int, CircuitFault] = {}
-        for surveyor, steps, copies in parallel.surveys(kept):
-            for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
-                self.meter.hardware_runs += parallel.chip.hardware_runs - before
-                before = parallel.chip.hardware_runs
-                yield "Surveying"
-                self.control.checkpoint()
-            model_updates += surveyor.model_updates
-            faults |= surveyor.faults
-        found = self._keeper.add(kept, model_updates, self._name, faults)
-        self.kept = found.at(self.state.started, parallel.info.calibration)
-        parallel.set_modes(self.experiment.neuron.modes)
+    def _starting_model(self, kept: KeptModel) -> Generator[str, None, KeptModel]:
+        """What the chip model knows that bears on this search."""
+        yield from ()
+        return kept.around(circuits_of(self.backend).circuits)
 
     def _teach(self, strategy: Strategy) -> None:
         """Adds what the search has learnt to the chip model's file."""
@@ -361,7 +321,7 @@ class SearchJob(JournalledJob[Run]):
         step, repeats = self._validation_step(winner), self._validations
         is_modelled, has_traces = self._strategy.validates_as_needed, self.backend.trace_bins > 0
         earlier = evidence_of(self.state, self.meter, self._last_step, is_modelled, has_traces)
-        validator = Validator(
+        validator = validator_class(objective)(
             objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
         )
         if repeats is None:
@@ -399,7 +359,7 @@ class SearchJob(JournalledJob[Run]):
         at_first = Experiment.parse(self.past.header.experiment).search.validations
         return self.experiment.search.validations != at_first
 
-    def _search(self, strategy: Strategy, objective: Objective) -> Iterator[str]:
+    def _search(self, strategy: Strategy) -> Iterator[str]:
         experiment = self.experiment
         if experiment.search.budget == 0:
             answer = self._in_its_modes(strategy.answer(), strategy)
@@ -408,18 +368,19 @@ class SearchJob(JournalledJob[Run]):
         genome = strategy.genome
         budget, spent = experiment.search.budget or np.inf, 0
         unasked = most_measurements(experiment.search)
-        readout = Readout.of(experiment)._replace(extras=strategy.learns_from)
         for index in itertools.count():
             journalled = self.past.steps.get(("search", index)) if self.past else None
             strategy.modes = self.experiment.neuron.modes
             if spent >= budget or not unasked or (genes := strategy.ask()) is None:
                 return
+            objective = strategy.objective
             if journalled:
                 strategy.modes = journalled.modes
             elif strategy.modes != self.experiment.neuron.modes:
                 self._revise(self.experiment.with_modes(strategy.modes))
             genes = genes[: int(min(budget - spent, unasked, len(genes)))]
             unasked -= len(genes)
+            readout = Readout.for_objective(objective)._replace(extras=strategy.learns_from)
             batch = Batch("search", index, genome.settings(genes), readout)
             self._last_step = batch
             known = self.state.generations[index : index + 1]
@@ -454,10 +415,4 @@ class SearchJob(JournalledJob[Run]):
             generations=(*self.state.generations[:index], generation),
             populations=(*self.state.populations[:index], population.astype(np.int16)),
         )
-        if (
-            index == 0
-            and isinstance(self.backend, ParallelBackend)
-            and self.backend.chip.conversion
-        ):
-            self._append(records.Gains(stored.Cadc.of(self.backend.chip.conversion)))
         self._append(records.Step.of(generation, self.state))

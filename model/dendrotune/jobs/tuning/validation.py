@@ -1,7 +1,9 @@
 """Measures the winner of a search afresh, and judges it."""
 
+from functools import cached_property
+from dendrotune.validation.features import judge_features
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -23,8 +25,8 @@ from dendrotune.validation.steadiness import Faults, SteadinessEvidence
 from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS, Coarseness
 from dendrotune.validation.verdict import Circumstances, Validation, assess
 
-_STAGES = sorted({*LOOKS, *COARSE_LOOKS})
-"""Which of them are looks shows only once it is known which converter reads the neuron."""
+FEATURE_LOOKS = (4, 8, 16, 32)
+"""Fewer than for EPSPs, since each repeat plays several protocols."""
 _WHOLE_REPEATS = 24
 """So many of a reference's first repeats are searched for faults in their time course."""
 
@@ -34,6 +36,9 @@ class Validator:
 
     `request` is a usual one of the job, from which the back end tells how coarse a repeat is.
     """
+
+    _stages: Sequence[int] = sorted({*LOOKS, *COARSE_LOOKS})
+    """Which of them are looks shows only once it is known which converter reads the neuron."""
 
     def __init__(
         self,
@@ -69,7 +74,7 @@ class Validator:
     def as_needed(self, winner: Ints, step: int, taken: int = 0) -> Iterator[None]:
         """Doubles the repeats for as long as more of them would tell."""
         readout = self._readout(self._backend.coarseness(self._request).looks[-1])
-        for first, until in itertools.pairwise((taken, *(x for x in _STAGES if x >= 2 * taken))):
+        for first, until in itertools.pairwise((taken, *(x for x in self._stages if x >= 2 * taken))):
             batch = Batch.repeating("validation", step, winner, until - first, readout, first)
             try:
                 yield from self._measure(batch)
@@ -78,12 +83,16 @@ class Validator:
             if not batch.good.any():
                 self._judge(is_look=True)
                 return
-            looks = self._coarseness.looks
+            looks = self._looks
             if until >= looks[0]:
                 self._judge(is_look=True)
                 is_open = self.validation and self.validation.wants_more and until < looks[-1]
                 if not (is_open or self._awaits_steadiness):
                     return
+
+    @property
+    def _looks(self) -> Sequence[int]:
+        return self._coarseness.looks
 
     def _readout(self, most_repeats: int) -> Readout:
         """With the whole time course, where that fits into memory."""
@@ -98,7 +107,8 @@ class Validator:
         self._failed += batch.bad_readings
         if not batch.good.any():
             return
-        self._check.look_above(batch)
+        if batch.readout.inputs:
+            self._check.look_above(batch)
         new = batch.observed.rows(batch.good)
         self._found = new if self._found is None else self._found.joined(new)
         # The noise of coarse repeats must not widen the tolerance when finer ones follow.
@@ -114,6 +124,31 @@ class Validator:
         self.validation, self._awaits_steadiness = assess(self._objective, self._found, known)
 
 
+class FeatureValidator(Validator):
+    """The same for an objective that reads protocols, on stimuli that the search has not seen."""
+
+    _stages = FEATURE_LOOKS
+
+    @cached_property
+    def _held_out(self) -> Objective:
+        return self._objective.held_out()
+
+    @property
+    def _looks(self) -> Sequence[int]:
+        return FEATURE_LOOKS
+
+    def _readout(self, most_repeats: int) -> Readout:
+        return Readout.for_objective(self._held_out)
+
+    def _judge(self, is_look: bool) -> None:
+        if self._found is not None:
+            self.validation = judge_features(self._held_out, self._found, is_look, self._failed)
+
+
+def validator_class(objective: Objective) -> type[Validator]:
+    return Validator if objective.inputs else FeatureValidator
+
+
 def evidence_of(
     run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool, has_traces: bool
 ) -> SteadinessEvidence:
@@ -121,6 +156,8 @@ def evidence_of(
 
     From a back end that `has_traces`, only readings of the whole time course count.
     """
+    if not run.experiment.inputs:
+        return SteadinessEvidence()
     batches = meter.reference or _stored_reference(run.experiment, meter.past)
     found = _of_search(run, meter, last_step, is_modelled)
     if batches:

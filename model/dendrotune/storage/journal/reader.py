@@ -1,5 +1,7 @@
 """Reads a journal as far as it is sound. Amplitudes stay on disk until they are asked for."""
 
+from dendrotune.protocols import Responses
+from dendrotune.storage.stored import live_responses
 import secrets
 import shutil
 from array import array
@@ -78,17 +80,22 @@ class Journal:
             """The bytes that are sound."""
             self._read_records(file)
 
-    def features(self, step: StoredStep, rows: list[int]) -> dict[str, Floats]:
-        """What was observed in these rows, by feature. Only those in every row are given."""
-        found = defaultdict(list)
+    def observed(
+        self, step: StoredStep, rows: list[int]
+    ) -> tuple[dict[str, Floats], list[Responses]]:
+        """The features that all of these rows have, and their responses."""
+        found, responses = defaultdict(list), []
         with reading(self.path), self.path.open("rb") as file:
             for row in rows:
                 file.seek(step.offsets[row])
                 line = _MEASUREMENT.decode(file.readline())
                 for name, values in {PEAK: line.amplitudes, **(line.features or {})}.items():
-                    found[name].append(as_floats(values, name))
+                    if values is not None:
+                        found[name].append(as_floats(values, name))
+                if line.responses:
+                    responses.append(live_responses(line.responses))
             whole = (each for each in found.items() if len(each[1]) == len(rows))
-            return {name: as_floats(values, name) for name, values in whole}
+            return {name: as_floats(values, name) for name, values in whole}, responses
 
     def measurements(self) -> Iterator[Measurement]:
         """Every attempt, in the order made."""
@@ -146,9 +153,9 @@ class Journal:
             inputs = len(experiment.inputs)
         compartments = experiment.neuron.compartments
         self._dacs = len(experiment.neuron.space)
-        self._shape = [inputs] * compartments
+        self._shape = [inputs] * compartments if inputs else []
         self._runs_each = hardware_runs(
-            compartments, inputs, experiment.protocol.spikes, experiment.target.basis.from_outside
+            compartments, inputs or 1, experiment.protocol.spikes, experiment.target.basis.from_outside
         )
 
     def _take(self, record: Record) -> None:
@@ -191,7 +198,8 @@ class Journal:
             raise InputError("the measurement does not fit the experiment")
         step = self.steps[record.phase, record.step]
         step.modes = self.experiment.neuron.modes
-        self.hardware_runs += self._runs_each
+        played = (record.responses or {}).values()
+        self.hardware_runs += sum(x.hardware_runs for x in played) or self._runs_each
         step.settings[record.row] = array("h", record.settings)
         if record.failure is None:
             step.offsets[record.row] = self.size

@@ -10,7 +10,7 @@ from dendrotune.failures import Failure, FailureKind
 from dendrotune.storage import version2
 from dendrotune.storage.chip_model import StoredModel
 from dendrotune.storage.front import Member, stored_front
-from dendrotune.storage.stored import Backend, Cadc, Generation, Placement, Status, Validation
+from dendrotune.storage.stored import Backend, Cadc, Generation, Placement, Response, Status, Validation
 
 VERSION = 3
 SUFFIX = ".jsonl"
@@ -67,7 +67,7 @@ class Revision(_Record):
 
 
 class Measurement(_Record):
-    """Holds either the amplitudes or the reason for the failure."""
+    """Holds either what was found or the reason for the failure."""
 
     phase: Phase
     step: _Count
@@ -79,6 +79,8 @@ class Measurement(_Record):
     """What was observed beside the amplitudes, each as [site][input]."""
     failure_kind: FailureKind | None = None
     """As data, what `failure` has in words. Versions 1 and 2 have only the words."""
+    responses: dict[str, Response] | None = None
+    """By the name of their protocol."""
 
     def live_failure(self) -> Failure | None:
         if self.failure is None:

@@ -1,4 +1,8 @@
-"""Peaks and binned traces from a rig's averaged traces, which include the rest."""
+"""The paper's EPSPs as a family of protocols, and their features from averaged samples."""
+
+from dendrotune.hardware import schedule
+from dendrotune.protocols import Protocol, Response, SpikeTrain
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,14 +13,42 @@ from dendrotune.features.shape import features
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.traces import TIMES, Traces
 
+FAR_BEYOND_THE_ADC = 1e12
 _MOST_LATE_BINS = 400
 _SHORTEST_US = 10.0
 _WIDEST_STEP_US = 20.0
 """Between the spike and the next sample."""
 
 
-class RigTraces:
-    """Reads the traces of a rig that samples at `times`. Its methods take (..., time) samples."""
+def epsp_protocols(
+    inputs: Sequence[int], weights: Sequence[int], spikes: int, spacious: bool
+) -> Iterator[Protocol]:
+    """One measurement as the chip plays it. `weights` has each compartment's."""
+    for run in schedule.runs(len(inputs), spikes, spacious):
+        times = zip(inputs, run.spike_times.tolist(), strict=True)
+        trains = tuple(SpikeTrain(site, tuple(own), weights[site]) for site, own in times)
+        yield Protocol(run.duration, tuple(range(len(weights))), trains)
+
+
+def average_epsps(played: Iterable[tuple[Protocol, Response]]) -> Floats:
+    """The spike-triggered averages, as (compartment, input, time) on TIMES.
+
+    One clipped trial clips its average, and so does a spike of the neuron.
+    """
+    sums, count = [], 0
+    for protocol, response in played:
+        trials = np.array([train.times for train in protocol.trains])[..., None] + TIMES
+        read = response.voltages[0]
+        voltages = np.where(np.abs(read) >= ADC_MAX, FAR_BEYOND_THE_ADC, read)
+        for voltage, fired in zip(voltages, response.spikes[0], strict=True):
+            voltage[np.searchsorted(response.times[:-1], fired)] = FAR_BEYOND_THE_ADC
+        sums.append([np.interp(trials, response.times, x).sum(axis=1) for x in voltages])
+        count += trials.shape[1]
+    return np.asarray(np.sum(sums, axis=0) / count)
+
+
+class SampledEpsps:
+    """Reads EPSPs that were sampled at `times`, rest included. Its methods take (..., time)."""
 
     def __init__(self, times: object, rig: str) -> None:
         try:
