@@ -44,7 +44,7 @@ class Protocol:
 
     @property
     def bin_edges(self) -> Floats:
-        return self.bin_us * np.arange(int(self.duration / self.bin_us + 1e-9) + 1)
+        return np.arange(int(self.duration / self.bin_us + 1e-9) + 1, dtype=float) * self.bin_us
 
     @property
     def bin_centres(self) -> Floats:

@@ -1,6 +1,5 @@
 """What jobs yield. All of it is immutable, so threads can share it."""
 
-from dendrotune.protocols import Responses
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -21,6 +20,7 @@ from dendrotune.notes import Note
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
+from dendrotune.protocols import Responses
 from dendrotune.registry import backend_entry
 from dendrotune.sentences import NOT_VALIDATED, sentence
 from dendrotune.text import counted

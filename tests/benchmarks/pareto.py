@@ -14,6 +14,7 @@ import dendrotune
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.objectives.objective import Objective
+from tests import scoring
 from tests.benchmarks.harness import Figure
 
 CHIPS = range(3001, 3011)
@@ -90,14 +91,14 @@ class Problem:
 
     def _cable(self, genes):
         peaks = self.chip.noise_free(self.genome.settings(genes), self.objective.inputs)
-        return self.objective.residuals(peaks)
+        return scoring.residuals(self.objective, peaks)
 
     def _measured(self, genes):
         self.steps += 1
         settings = self.genome.settings(genes.astype(int))
         request = Request.of(settings, self.objective.inputs, step=self.steps)
         request = replace(request, unbiased=self.experiment.target.basis.from_outside)
-        return self.objective.residuals(self.chip.measure(request))
+        return scoring.residuals(self.objective, self.chip.measure(request))
 
     def _errors(self, residuals):
         return np.nan_to_num(self.objective.group_errors(residuals), nan=1e3)

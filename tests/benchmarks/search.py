@@ -14,6 +14,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.notes import OutOfReach
 from dendrotune.objectives.objective import Objective
 from dendrotune.search.guided import Guided
+from tests import scoring
 from tests.benchmarks._chips import (
     FAULTS,
     QUIRKS,
@@ -217,6 +218,6 @@ def _step_seconds(experiment):
         genes = strategy.ask()
         amplitudes = chip.measure(Request.of(genes, experiment.inputs, step=step))
         began = time.thread_time()
-        strategy.tell(genes, amplitudes, objective.fitness(amplitudes))
+        strategy.tell(genes, amplitudes, scoring.fitness(objective, amplitudes))
         seconds.append(time.thread_time() - began)
     return seconds

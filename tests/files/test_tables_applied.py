@@ -10,6 +10,7 @@ from dendrotune import Experiment, InputError, load_experiment
 from dendrotune.errors import Question
 from dendrotune.objectives.objective import Objective
 from dendrotune.targets.tables import parse_table
+from tests import scoring
 
 MATRIX = "140,60,25\n60,120,\n25,55,130"
 DISTANCES = "distance,ratio\n0,1\n100,0.5\n200,0.25"
@@ -18,7 +19,7 @@ DISTANCES = "distance,ratio\n0,1\n100,0.5\n200,0.25"
 def test_all_cells_are_matched_except_the_empty_ones():
     experiment = parse_table(MATRIX).applied_to(load_experiment("amplitudes"))
     measured = np.array([[[143.0, 60, 25], [60, 120, 999], [25, 51, 130]]])
-    assert Objective(experiment).fitness(measured) == approx([5])
+    assert scoring.fitness(Objective(experiment), measured) == approx([5])
     assert (experiment.neuron.compartments, experiment.target.needs_measuring) == (3, False)
 
 
@@ -48,7 +49,7 @@ def test_millivolts_are_compared_by_shape_or_not_at_all():
         table.applied_to(experiment)
     objective = Objective(table.applied_to(experiment, shape_only=True))
     measured = np.array([[[160.0], [80], [40]], [[100], [53], [21]]])
-    assert objective.fitness(measured) == approx([0, 5])
+    assert scoring.fitness(objective, measured) == approx([0, 5])
 
 
 def test_a_chain_of_another_length_keeps_what_still_applies():
@@ -81,7 +82,9 @@ def test_distances_make_the_objective_a_length_fitted_as_they_were():
     applied = table.applied_to(experiment, um_per_compartment=50)
     halving_every_100_um = 120 * 0.5 ** (np.arange(5) / 2)
     assert (applied.target.objective, applied.target.fit) == ("length", "falling-ratio")
-    assert Objective(applied).fitness(halving_every_100_um[None, :, None]) == approx([0], abs=1e-3)
+    assert scoring.fitness(Objective(applied), halving_every_100_um[None, :, None]) == approx(
+        [0], abs=1e-3
+    )
 
 
 def test_each_table_replaces_the_one_before():

@@ -13,6 +13,7 @@ from dendrotune.backends.function import FunctionBackend
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import BackendInfo
+from tests import scoring
 
 DENDRITE = {
     "target.length_constant_um": 273.7,
@@ -310,5 +311,5 @@ def outcome(case, seed):
     else:
         truth = rig.chip.measure(Request.of(winner.repeat(400, axis=0), [0], seed=10**6))
     return Outcome(
-        matches, np.linalg.norm(objective.residuals(truth).mean(axis=0)) / objective.size
+        matches, np.linalg.norm(scoring.residuals(objective, truth).mean(axis=0)) / objective.size
     )

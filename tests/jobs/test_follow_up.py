@@ -13,13 +13,14 @@ from dendrotune.notes import TimeConstantSd
 from dendrotune.objectives.objective import Objective
 from dendrotune.sentences import sentence
 from dendrotune.storage.journal.reader import Journal
+from tests import scoring
 from tests.jobs.rigs import VIRTUAL, small
 
 
 def margin_in_standard_errors(run):
     """How far the upper bound of the miss lies beyond the mean residual."""
     peaks = [x.amplitudes for x in Journal(run.journal).measurements() if x.phase == "validation"]
-    residuals = Objective(run.experiment).residuals(np.array(peaks))
+    residuals = scoring.residuals(Objective(run.experiment), np.array(peaks))
     distance = np.linalg.norm(centre := residuals.mean(axis=0))
     return (run.validation.miss_at_most - distance) / stats.sem(residuals @ centre / distance)
 

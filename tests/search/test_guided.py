@@ -13,6 +13,7 @@ from dendrotune import BackendChoice, Experiment
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.notes import Ended
 from dendrotune.objectives.objective import Objective
+from tests import scoring
 from tests.benchmarks._chips import (
     QUIRKS,
     ForeignChip,
@@ -220,7 +221,7 @@ def test_a_real_recording_is_matched_as_closely_as_the_chip_allows(reference_dat
     run = guided(changes | advice)
     chip, objective = virtual(run.experiment, 0), Objective(run.experiment)
     best = optimize.least_squares(
-        lambda dacs: objective.residuals(chip.noise_free(dacs[None], range(4)))[0],
+        lambda dacs: scoring.residuals(objective, chip.noise_free(dacs[None], range(4)))[0],
         np.full(7, 511.0),
         bounds=(0, 1022),
     )

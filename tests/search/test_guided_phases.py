@@ -8,6 +8,7 @@ import pytest
 from dendrotune.backends.base import Request
 from dendrotune.objectives.objective import Objective
 from dendrotune.search.guided import Guided
+from tests import scoring
 from tests.benchmarks._chips import ForeignChip, random_target
 
 START = {"search.start": [[400] * 9, [600] * 9]}
@@ -33,7 +34,7 @@ def test_the_phases_of_a_search_that_stops_by_itself(changes, fault, failures, e
         amplitudes = chip.measure(Request.of(genes, inputs, step=len(phases)))
         amplitudes *= np.nan if len(phases) < failures else 1
         phases.append(type(strategy._schedule.phases[0]).__name__)
-        strategy.tell(genes, amplitudes, objective.fitness(amplitudes))
+        strategy.tell(genes, amplitudes, scoring.fitness(objective, amplitudes))
     assert " ".join(name for name, _ in groupby(phases)).startswith(expected)
     assert phases[-1] in ("Refinement", "Confirmation")
     assert ("Confirmation" in phases) == bool(fault)

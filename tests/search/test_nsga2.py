@@ -14,6 +14,7 @@ from dendrotune.search.base import Evaluations
 from dendrotune.search.nsga2 import Nsga2
 from dendrotune.storage.journal.reader import Journal
 from dendrotune_desktop.cli.summary import conclude
+from tests import scoring
 from tests.benchmarks.pareto import hypervolume
 from tests.jobs.rigs import Rig, small, stop_after
 
@@ -45,7 +46,7 @@ def test_the_groups_are_the_terms_or_the_parts_of_a_lone_table(changes, sizes):
 def test_a_groups_error_is_a_share_of_what_it_wants():
     table = {"neuron.compartments": 2, "target.amplitudes": [[80, 30], [60, 40]]}
     objective = Objective(Experiment().edited(table | {"target.objective": "amplitudes"}))
-    residuals = objective.residuals(np.array([[[83, 30], [64, 50]]]))
+    residuals = scoring.residuals(objective, np.array([[[83, 30], [64, 50]]]))
     assert objective.group_errors(residuals)[0] == pytest.approx([5, 20])
 
 

@@ -18,6 +18,7 @@ from dendrotune.backends.virtual import VirtualChip
 from dendrotune.objectives.objective import Objective
 from dendrotune.search.base import planned_measurements, strategy_class
 from dendrotune.storage import stored
+from tests import scoring
 from tests.benchmarks._chips import random_target, score, virtual
 from tests.search.test_ga import scored
 
@@ -141,7 +142,7 @@ def test_cma_es_finds_a_single_gene_exactly_without_noise():
 def test_random_search_draws_uniformly_and_keeps_the_best():
     run = dendrotune.run(experiment_with("random", None), journal=False)
     assert stats.kstest(np.vstack(run.populations).ravel() / 1022, "uniform").pvalue > 0.01
-    kept = Objective(run.experiment).fitness(np.array([run.estimate.amplitudes]))[0]
+    kept = scoring.fitness(Objective(run.experiment), np.array([run.estimate.amplitudes]))[0]
     assert kept == pytest.approx(min(generation.best for generation in run.generations))
 
 

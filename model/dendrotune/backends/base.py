@@ -1,7 +1,5 @@
 """What a back end must offer, and what the workstation says about reaching it."""
 
-from dendrotune.features.responses import in_bins
-from dendrotune.observe.epsps import SampledEpsps, average_epsps, epsp_protocols
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,10 +16,12 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.features.bins import BINS
+from dendrotune.features.responses import in_bins
 from dendrotune.hardware.cost import hardware_runs, protocol_runs, protocol_seconds
 from dendrotune.hardware.placement import Placement, input_weights
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.neuron.kinds import WEIGHT
+from dendrotune.observe.epsps import SampledEpsps, average_epsps, epsp_protocols
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.protocols import Protocol, Response, Responses
@@ -137,8 +137,8 @@ class Backend:
 
     The constructor only checks; `open` connects, and `close` follows even after errors.
 
-    From a measurement, an InputError or a BackendError ends the job. Any other exception, like a NaN,
-    is a failed measurement and is tried again. A long wait raises Stopped once `stop` is set.
+    From a measurement, an InputError or a BackendError ends the job. Any other exception, like a
+    NaN, is a failed measurement and is tried again. A long wait raises Stopped once `stop` is set.
     """
 
     instant = False

@@ -15,12 +15,12 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
 from dendrotune.backends.rig_protocols import ACTIVE_KINDS, checked_run, stimulus_of
 from dendrotune.backends.rig_thread import RigThread
-from dendrotune.observe.epsps import SampledEpsps
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES
-from dendrotune.hardware.placement import CAPACITANCE_OF_CIRCUIT, input_weights
+from dendrotune.hardware.placement import CAPACITANCE_OF_CIRCUIT
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, SYNAPSE, WEIGHT
+from dendrotune.observe.epsps import SampledEpsps
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.protocols import Protocol, Response
@@ -167,7 +167,7 @@ class FunctionBackend(Backend):
 
     def _check_codes(self, settings: Ints) -> None:
         for name, block in self.neuron.space.blocks.items():
-            asked, highest = settings[:, block].max(), self.highest_codes.get(name)
+            asked, highest = settings[:, block].max(initial=0), self.highest_codes.get(name)
             if highest is not None and asked > highest:
                 raise InputError(
                     f"the {name} of the back end {self.choice.name} runs from 0 to {highest}, "

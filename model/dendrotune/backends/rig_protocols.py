@@ -1,18 +1,14 @@
 """A rig that plays protocols: what it is given, and the check of its answer."""
 
-from dendrotune.observe.epsps import FAR_BEYOND_THE_ADC
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.backends.base import Request
 from dendrotune.errors import InputError
-from dendrotune.hardware import schedule
-from dendrotune.neuron.circuit import ADC_MAX
-from dendrotune.observe.traces import TIMES
-from dendrotune.protocols import Protocol, Response, SpikeTrain
+from dendrotune.observe.epsps import FAR_BEYOND_THE_ADC
+from dendrotune.protocols import Protocol, Response
 
 ACTIVE_KINDS = (
     *("inhibition", "rest", "threshold", "reset", "refractory", "holdoff"),
@@ -71,5 +67,3 @@ def checked_run(returned: object, protocol: Protocol, compartments: int, rig: st
         raise refusal(f"`spikes` outside the run, which lasts from 0 to {end:g} µs")
     voltages = voltages.clip(-FAR_BEYOND_THE_ADC, FAR_BEYOND_THE_ADC)
     return Response(times, voltages[None], (tuple(map(np.sort, spikes)),))
-
-

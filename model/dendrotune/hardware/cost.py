@@ -1,12 +1,12 @@
 """What measuring costs on BrainScaleS-2. docs/bss2.md says which of this is assumed."""
 
-from dendrotune.protocols import Protocol
 from collections.abc import Iterable
 from functools import lru_cache
 
 from dendrotune.hardware import cadc
 from dendrotune.hardware.placement import Placement
 from dendrotune.hardware.schedule import HardwareRun, read_together, runs
+from dendrotune.protocols import Protocol
 
 SETTLING_SECONDS = 0.1
 _RUN_SECONDS, _SECONDS_PER_US = 0.19, 1e-5

@@ -1,6 +1,5 @@
 """The life cycle that every job shares: open, work, and close whatever happened."""
 
-from dendrotune.objectives.objective import Objective
 import math
 from abc import ABC, abstractmethod
 from collections import deque
@@ -25,6 +24,7 @@ from dendrotune.jobs.measuring.meter import Meter
 from dendrotune.jobs.measuring.readout import ReadoutMeasurement, has_unknown_gains
 from dendrotune.jobs.suiting import within_limits
 from dendrotune.objectives.goal import check_length_is_defined, target_from_repeats
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import BackendInfo, Progress, Snapshot, Status
 from dendrotune.search.base import PAPER_REPEATS

@@ -6,7 +6,6 @@ input's EPSP h at the same site, where the read-out's gain cancels. An IPSP mirr
 linear neuron a step of the same first current gives h + (1 / τ_syn) ∫ h dt.
 """
 
-from dendrotune.hardware.cost import protocol_runs
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +23,7 @@ from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.failures import NOT_A_NUMBER, Failure
 from dendrotune.features.bins import binned
+from dendrotune.hardware.cost import protocol_runs
 from dendrotune.hardware.placement import input_weights
 from dendrotune.hardware.schedule import BASELINE_US, read_together
 from dendrotune.jobs.job import BackendSource, Job

@@ -1,7 +1,5 @@
 """The paper's EPSPs as a family of protocols, and their features from averaged samples."""
 
-from dendrotune.hardware import schedule
-from dendrotune.protocols import Protocol, Response, SpikeTrain
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,8 +8,10 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.features.bins import EDGES, binned, late_edges
 from dendrotune.features.shape import features
+from dendrotune.hardware import schedule
 from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.observe.traces import TIMES, Traces
+from dendrotune.protocols import Protocol, Response, SpikeTrain
 
 FAR_BEYOND_THE_ADC = 1e12
 _MOST_LATE_BINS = 400

@@ -4,16 +4,14 @@ A field here is a promise to users: add one only with a new version of the forma
 """
 
 import math
-import numpy as np
-from dendrotune import protocols
-from dendrotune.validation.verdict import FeatureResult as LiveFeatureResult
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
 
-from dendrotune import results
+from dendrotune import protocols, results
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.neuron import Mode
@@ -26,6 +24,7 @@ from dendrotune.sentences import sentence
 from dendrotune.storage import version2
 from dendrotune.validation.overall import Overall as LiveOverall
 from dendrotune.validation.reasons import Reason
+from dendrotune.validation.verdict import FeatureResult as LiveFeatureResult
 from dendrotune.validation.verdict import Validation as LiveValidation
 
 T = TypeVar("T")

@@ -1,6 +1,5 @@
 """Judges fresh measurements of a winner. A match must be shown; doubt is never a match."""
 
-from dendrotune.protocols import Responses
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from dendrotune.objectives.trace_terms import Features, Traces
 from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.observe.presence import stands_out
+from dendrotune.protocols import Responses
 from dendrotune.text import capitalised, two_digits
 from dendrotune.validation.afterpotentials import departure
 from dendrotune.validation.autocorrelation import Autocorrelation

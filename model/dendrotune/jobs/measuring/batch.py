@@ -1,8 +1,5 @@
 """Settings that are measured as one step, and what has been observed at them so far."""
 
-from dendrotune.protocols import Protocol, Responses
-from dendrotune.objectives.objective import Objective
-from dendrotune.storage.stored import stored_responses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,10 +11,13 @@ from dendrotune.experiment import Experiment
 from dendrotune.failures import Failure
 from dendrotune.features.bins import BINS
 from dendrotune.objectives.goal import used_amplitudes
+from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import Traces
+from dendrotune.protocols import Protocol, Responses
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Measurement, Phase
+from dendrotune.storage.stored import stored_responses
 
 
 class Readout(NamedTuple):

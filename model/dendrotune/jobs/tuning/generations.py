@@ -95,7 +95,7 @@ def with_traces(
         return replace(estimate, traces=before.traces, responses=before.responses)
     if not np.isfinite(fitness).any():
         return estimate
-    row = rows[0] if len(rows) else np.nanargmin(fitness)
+    row = int(rows[0] if len(rows) else np.nanargmin(fitness))
     if batch.readout.protocols:
         return replace(estimate, responses=batch.observed.responses[row])
     return replace(estimate, traces=to_cube(batch.observed.features[TRACE][row]))

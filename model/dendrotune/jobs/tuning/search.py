@@ -1,10 +1,10 @@
 """The run loop: ask, measure, tell, and at last measure the winner afresh."""
 
-from typing import Any
 import itertools
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from dendrotune.arrays import Ints
 from dendrotune.chip_model import KeptModel, ModelUpdate, PriorKnowledge
 from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
-from dendrotune.failures import CLIPPED, CircuitFault
+from dendrotune.failures import CLIPPED
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.readout import has_unknown_gains, planned_readouts, remembered_gains
 from dendrotune.jobs.sharing.job import placements_for
-from dendrotune.jobs.sharing.parallel import ParallelBackend
 from dendrotune.jobs.tuning.faults import faults_of_run
 from dendrotune.jobs.tuning.generations import predicted, stored_history, summary_of, with_traces
 from dendrotune.jobs.tuning.keeper import (
@@ -42,7 +41,6 @@ from dendrotune.search.base import (
     reference_repeats,
     strategy_class,
 )
-from dendrotune.storage import stored
 from dendrotune.storage.chip_model import StoredModel
 from dendrotune.storage.journal import records
 from dendrotune.validation.steadiness import SteadinessEvidence
@@ -94,7 +92,9 @@ class SearchJob(JournalledJob[Run]):
         if search.budget == 0 and not (source or (self.past and self.past.chip_model)):
             raise InputError(NEEDS_A_MODEL, "search.budget")
         began_with = self.past.chip_model if self.past else None
-        self._place(set(began_with.faults) if began_with else self._keeper.bad_circuits(self.backend))
+        self._place(
+            set(began_with.faults) if began_with else self._keeper.bad_circuits(self.backend)
+        )
 
     def _place(self, bad: set[int]) -> None:
         """Moves a new search off bad circuits.

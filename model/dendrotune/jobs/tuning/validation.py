@@ -1,9 +1,8 @@
 """Measures the winner of a search afresh, and judges it."""
 
-from functools import cached_property
-from dendrotune.validation.features import judge_features
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE, Observation
 from dendrotune.results import Run
 from dendrotune.storage.journal.reader import Journal
+from dendrotune.validation.features import judge_features
 from dendrotune.validation.steadiness import Faults, SteadinessEvidence
 from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS, Coarseness
 from dendrotune.validation.verdict import Circumstances, Validation, assess
@@ -74,7 +74,9 @@ class Validator:
     def as_needed(self, winner: Ints, step: int, taken: int = 0) -> Iterator[None]:
         """Doubles the repeats for as long as more of them would tell."""
         readout = self._readout(self._backend.coarseness(self._request).looks[-1])
-        for first, until in itertools.pairwise((taken, *(x for x in self._stages if x >= 2 * taken))):
+        for first, until in itertools.pairwise(
+            (taken, *(x for x in self._stages if x >= 2 * taken))
+        ):
             batch = Batch.repeating("validation", step, winner, until - first, readout, first)
             try:
                 yield from self._measure(batch)

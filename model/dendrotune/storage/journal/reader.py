@@ -1,7 +1,5 @@
 """Reads a journal as far as it is sound. Amplitudes stay on disk until they are asked for."""
 
-from dendrotune.protocols import Responses
-from dendrotune.storage.stored import live_responses
 import secrets
 import shutil
 from array import array
@@ -23,11 +21,13 @@ from dendrotune.hardware.cost import hardware_runs
 from dendrotune.hardware.placement import Placement
 from dendrotune.observe.cadc import Conversion
 from dendrotune.observe.observation import PEAK
+from dendrotune.protocols import Responses
 from dendrotune.results import Generation, Member, Status
 from dendrotune.storage import version1
 from dendrotune.storage.front import live_front
 from dendrotune.storage.journal import records
 from dendrotune.storage.journal.records import DECODER, Header, Measurement, Phase, Record
+from dendrotune.storage.stored import live_responses
 from dendrotune.validation.verdict import Validation
 
 _LONGEST_LINE = 50_000_000
@@ -155,7 +155,10 @@ class Journal:
         self._dacs = len(experiment.neuron.space)
         self._shape = [inputs] * compartments if inputs else []
         self._runs_each = hardware_runs(
-            compartments, inputs or 1, experiment.protocol.spikes, experiment.target.basis.from_outside
+            compartments,
+            inputs or 1,
+            experiment.protocol.spikes,
+            experiment.target.basis.from_outside,
         )
 
     def _take(self, record: Record) -> None:

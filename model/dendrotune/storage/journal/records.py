@@ -10,7 +10,15 @@ from dendrotune.failures import Failure, FailureKind
 from dendrotune.storage import version2
 from dendrotune.storage.chip_model import StoredModel
 from dendrotune.storage.front import Member, stored_front
-from dendrotune.storage.stored import Backend, Cadc, Generation, Placement, Response, Status, Validation
+from dendrotune.storage.stored import (
+    Backend,
+    Cadc,
+    Generation,
+    Placement,
+    Response,
+    Status,
+    Validation,
+)
 
 VERSION = 3
 SUFFIX = ".jsonl"
