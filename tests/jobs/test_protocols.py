@@ -107,7 +107,7 @@ def test_a_search_on_protocols_resumes_as_if_it_had_never_stopped(tmp_path):
 
 
 def test_a_back_end_may_return_only_a_rate():
-    experiment = point_neuron("rate")
+    experiment = point_neuron("rate", strategy="cma-es", budget=200)
     run = dendrotune.run(experiment, RateOnly(experiment, BackendChoice()), journal=False)
     assert run.estimate.settings[0] == pytest.approx(300, abs=30)
     assert run.is_proven_match

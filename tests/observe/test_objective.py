@@ -36,7 +36,9 @@ def test_empty_cells_are_left_out_and_empty_columns_not_stimulated():
     rows = [[100, None, 10], [None, None, 30], [20, None, 90]]
     table = objective(3, objective="amplitudes", amplitudes=rows)
     assert table.inputs == (0, 2)
-    assert scoring.fitness(table, np.array([[[103, 10], [999, 30], [20, 86]]])) == pytest.approx([5])
+    assert scoring.fitness(table, np.array([[[103, 10], [999, 30], [20, 86]]])) == pytest.approx(
+        [5]
+    )
 
 
 def test_a_shape_is_compared_in_percent_of_the_first_amplitude():

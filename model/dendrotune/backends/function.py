@@ -121,7 +121,8 @@ class FunctionBackend(Backend):
             runs.append(checked_run(returned, protocol, n, name))
         times = runs[0].times
         voltages = [[np.interp(times, run.times, x) for x in run.voltages[0]] for run in runs]
-        return Response(times, np.array(voltages), tuple(run.spikes[0] for run in runs))
+        shape = len(runs), -1, len(times)
+        return Response(times, np.reshape(voltages, shape), tuple(run.spikes[0] for run in runs))
 
     def _second_call(self, request: Request) -> Request | None:
         """The request from which the bias of a peak is extrapolated, if one is needed.
