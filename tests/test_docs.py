@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dendrotune_desktop.views.manual import anchor, read_pages
+from dendrotune_desktop.views.manual import read_pages
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,8 +39,7 @@ def test_the_examples_run(page, cli, python):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     anchors = {
-        path: {anchor(section.heading) for section in read.sections}
-        for path, read in read_pages().items()
+        path: {section.anchor for section in sections} for path, sections in read_pages().items()
     }
     broken = []
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt, QUrl
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QScrollArea, QTabBar
 
 from dendrotune.registry import PRESETS
 from dendrotune.storage.experiment import preset
-from dendrotune_desktop.views import manual as pages
-from dendrotune_desktop.views.manual import ManualWindow, blocks
+from dendrotune_desktop.views.manual import ManualWindow, read_pages
 from tests.cells import ball_and_stick
 from tests.files.test_recordings import step, table
 
@@ -56,30 +55,46 @@ def test_nothing_in_the_forms_is_cut_off_and_no_two_tabs_share_a_name(user):
     assert len(titles) == len(set(titles))
 
 
+def shown_page(manual):
+    return Path(manual.text.source().toLocalFile())
+
+
 def test_the_manual_is_searched_and_its_links_are_followed(user):
     user.keys("F1")
     user.wait()
     manual = user.window.findChild(ManualWindow)
     user.type(manual.search, "the VERDICT")
     user.wait()
-    assert manual.place[:2] == (ROOT / "docs/methods.md", "the-verdict")
-    assert manual.text.verticalScrollBar().value() > 0 and manual.text.extraSelections()
+    assert shown_page(manual) == ROOT / "docs/methods.md"
+    assert manual.text.cursorForPosition(QPoint(30, 8)).block().text() == "The verdict"
+    assert manual.text.extraSelections()
     user.click(manual.back)
-    user.wait()
+    assert shown_page(manual) == ROOT / "README.md" and not manual.back.isEnabled()
     manual.text.setFocus()
     for key in (Qt.Key.Key_Tab, Qt.Key.Key_Return):
         QTest.keyClick(manual.text, key)
     user.wait()
-    assert manual.place.page.parent.name == "docs"
-    title = next(blocks(manual.text.document())).text()
-    assert title == pages.read_pages()[manual.place.page].title
+    assert shown_page(manual).parent.name == "docs"
+    title = shown_page(manual).read_text("utf-8").splitlines()[0]
+    assert title == f"# {manual.text.document().firstBlock().text()}"
+
+
+def test_the_manual_shows_every_heading_and_no_page_is_too_wide(user):
+    user.keys("F1")
+    manual = user.window.findChild(ManualWindow)
+    for page, sections in read_pages().items():
+        manual.text.setSource(QUrl.fromLocalFile(page))
+        assert {x.heading for x in sections} <= set(manual.text.toPlainText().splitlines())
+        overhang = manual.text.document().size().width() - manual.text.viewport().width()
+        assert overhang < manual.text.document().documentMargin(), page
 
 
 def test_the_wheel_has_the_manual_with_all_that_it_links_to(tmp_path):
     wheel = next(WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"]))
-    packed, read = set(zipfile.ZipFile(wheel).namelist()), pages.read_pages()
-    for page in read.values():
-        for name, anchor in re.findall(r"\]\((?!https|\.\./res)([^)#]*)#?([^)]*)\)", page.markdown):
-            path = (page.path.parent / name).resolve() if name else page.path
+    packed, read = set(zipfile.ZipFile(wheel).namelist()), read_pages()
+    for page in read:
+        markdown = page.read_text("utf-8")
+        for name, anchor in re.findall(r"\]\((?!https|\.\./res)([^)#]*)#?([^)]*)\)", markdown):
+            path = (page.parent / name).resolve() if name else page
             assert f"dendrotune_resources/manual/{path.relative_to(ROOT)}" in packed
-            assert not anchor or anchor in [pages.anchor(x.heading) for x in read[path].sections]
+            assert not anchor or anchor in [x.anchor for x in read[path]]

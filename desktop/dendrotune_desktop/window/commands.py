@@ -263,7 +263,7 @@ class Commands(QObject):
         NewDialog(self._files, self._session.appearance.theme, self._window).open()
 
     def _show_manual(self) -> None:
-        self._manual = self._manual or ManualWindow(self._session.services, self._window)
+        self._manual = self._manual or ManualWindow(self._session.appearance, self._window)
         self._manual.show()
         self._manual.raise_()
         self._manual.activateWindow()
