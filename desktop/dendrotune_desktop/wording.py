@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
@@ -20,15 +20,14 @@ from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import Fading
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.report.scaling import input_currents
-from dendrotune.results import Estimate, Run, Snapshot
+from dendrotune.results import Estimate, Progress, Run, Snapshot
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import counted, listed
 from dendrotune.units import Unit, Units, is_recording
 from dendrotune.validation.verdict import Validation
 
 if TYPE_CHECKING:
-    from dendrotune.jobs.job import Job
-    from dendrotune.results import Progress, Snapshot
+    from dendrotune.jobs.costs import Cost
 
 _MODES = {
     "division": "Low (division)",
@@ -229,34 +228,27 @@ def inputs_text(result: Snapshot, step: int = -1) -> str:
     return listed(each, _MOST_LISTED) if each else ""
 
 
-SLOW_SECONDS = 20
-"""A job that is expected to take longer says so before it starts."""
+def counts_text(cost: Cost) -> str:
+    """The measurements and hardware runs, with their limit if the job may take more."""
+    most = cost.most_hardware_runs
+    limit = f", {most:,} at most" if most > cost.hardware_runs else ""
+    runs = counted(cost.hardware_runs, "hardware run")
+    return f"{counted(cost.measurements, 'measurement')} ({runs} on the chip{limit})"
 
 
-class Cost(NamedTuple):
-    """What a job is expected to take."""
+def cost_text(cost: Cost) -> str:
+    return f"{counts_text(cost)}, about {duration(cost.seconds)}"
 
-    measurements: int
-    hardware_runs: int
-    seconds: float
-    most_hardware_runs: int = 0
 
-    @classmethod
-    def of(cls, job: Job[Any]) -> Cost:
-        from dendrotune.jobs.costs import most_hardware_runs
-
-        return cls(job.planned, job.planned_hardware_runs, job.seconds, most_hardware_runs(job))
-
-    @property
-    def counts(self) -> str:
-        """Its measurements and hardware runs, with their limit if the job may take more."""
-        most = self.most_hardware_runs
-        limit = f", {most:,} at most" if most > self.hardware_runs else ""
-        runs = counted(self.hardware_runs, "hardware run")
-        return f"{counted(self.measurements, 'measurement')} ({runs} on the chip{limit})"
-
-    def __str__(self) -> str:
-        return f"{self.counts}, about {duration(self.seconds)}"
+def chip_time_text(cost: Cost) -> str:
+    """The hardware runs and the time of a cost on the real chip."""
+    if not cost.hardware_runs:
+        return "No chip time"
+    runs = counted(cost.hardware_runs, "hardware run")
+    usual = f"{runs}, {duration(cost.seconds)} on chip" if cost.seconds else runs
+    if cost.most_hardware_runs > cost.hardware_runs:
+        return f"Usually {usual}; {cost.most_hardware_runs:,} runs at most"
+    return usual
 
 
 def duration(seconds: float) -> str:

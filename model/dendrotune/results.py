@@ -27,8 +27,6 @@ from dendrotune.text import counted
 from dendrotune.validation.verdict import Validation
 
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
-TARGET = "target"
-"""The label of the sample that repeats a target's reference."""
 
 
 @dataclass(frozen=True)
@@ -358,6 +356,18 @@ class Samples(Snapshot):
     samples: tuple[Sample, ...] = ()
     validates: bool = False
     """Whether these are solutions, measured beside their target."""
+
+    @property
+    def reference(self) -> Sample | None:
+        """A validation's sample of the target's reference. It comes first, and is not judged."""
+        if self.validates and self.samples and self.samples[0].judged_by is None:
+            return self.samples[0]
+        return None
+
+    @property
+    def solutions(self) -> tuple[Sample, ...]:
+        """All samples but the reference."""
+        return self.samples[1:] if self.reference else self.samples
 
     @property
     def shortfall(self) -> str:

@@ -13,10 +13,14 @@ import click
 
 from dendrotune.errors import DendrotuneError
 from dendrotune.jobs.control import Control
+from dendrotune.jobs.costs import Cost
 from dendrotune.jobs.job import Job, S
 from dendrotune.registry import backend_entry
 from dendrotune.results import Neurons, Progress, Snapshot
-from dendrotune_desktop.wording import SLOW_SECONDS, Cost, duration, time_left
+from dendrotune_desktop.wording import counts_text, duration, time_left
+
+SLOW_SECONDS = 20
+"""A job that is expected to take longer says so before it starts."""
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
@@ -32,7 +36,7 @@ def drive(job: Job[S], keep: Callable[[S], str] | None = None) -> S:
     """
     if job.adjustment:
         click.echo(job.adjustment, err=True)
-    announce_if_slow(Cost.of(job).counts, job.seconds, job.backend.choice)
+    announce_if_slow(counts_text(Cost.of(job)), job.seconds, job.backend.choice)
     control, last = job.control, None
     try:
         with suppress(KeyboardInterrupt), stopping_on_signals(control), progress_bar() as show:

@@ -288,7 +288,7 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
 
     from dendrotune.jobs.queue import cost_left
     from dendrotune_desktop.cli.drive import announce_if_slow
-    from dendrotune_desktop.wording import Cost
+    from dendrotune_desktop.wording import counts_text
 
     known = {job.id: job for job in waiting.file.read()}
 
@@ -313,8 +313,8 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
     waiting.retry(ids)
     lost = [job.id for job, _ in planned if not _solution_path(job, folder).exists()]
     pending = [job for job in waiting.retry(lost, finished_too=True) if job.is_pending]
-    cost = Cost(*cost_left(pending))
-    announce_if_slow(f"{len(pending)} to run: {cost.counts}", cost.seconds, planned[0][1])
+    cost = cost_left(pending)
+    announce_if_slow(f"{len(pending)} to run: {counts_text(cost)}", cost.seconds, planned[0][1])
 
 
 def _work_off(waiting: JobQueue, chosen: BackendChoice) -> None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -13,17 +13,15 @@ from dendrotune.chip_model import KeptModel
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.jobs import specs
-from dendrotune.jobs.costs import runs_and_seconds
+from dendrotune.jobs.costs import Cost, cost_on_chip
 from dendrotune.jobs.sharing.job import room_for_copies
 from dendrotune.jobs.tuning.keeper import AUTO
 from dendrotune.registry import Entry, backend_entry
 from dendrotune.results import BackendInfo, Neurons, Run
 from dendrotune.storage.chip_model import remembered_path, stored_or_none
 from dendrotune.storage.workstation import backend_choice, remember
-from dendrotune.text import counted
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.worker import Tasks
-from dendrotune_desktop.wording import Cost, duration
 
 
 class ChosenBackend(QObject):
@@ -169,24 +167,6 @@ def stamp_of(path: Path | None) -> Stamp:
     return path, status.st_mtime_ns, status.st_size
 
 
-class ChipCost(NamedTuple):
-    """What a job would cost on the real chip."""
-
-    hardware_runs: int
-    most_hardware_runs: int
-    seconds: float | None
-    """None for a neuron that the real chip cannot hold."""
-
-    def __str__(self) -> str:
-        if not self.hardware_runs:
-            return "No chip time"
-        runs = counted(self.hardware_runs, "hardware run")
-        usual = runs if self.seconds is None else f"{runs}, {duration(self.seconds)} on chip"
-        if self.most_hardware_runs > self.hardware_runs:
-            return f"Usually {usual}; {self.most_hardware_runs:,} runs at most"
-        return usual
-
-
 class Costs:
     """Works out what jobs would cost. Each method raises InputError if the job would be refused."""
 
@@ -197,22 +177,22 @@ class Costs:
         spec = specs.SearchSpec(experiment, chip_model=self._model())
         return Cost.of(spec.build(self._backend.choice))
 
-    def search_on_chip(self, experiment: Experiment) -> ChipCost:
+    def search_on_chip(self, experiment: Experiment) -> Cost:
         return self._on_chip(specs.SearchSpec(experiment, chip_model=self._model()))
 
-    def survey(self, experiment: Experiment, copies: int) -> ChipCost:
+    def survey(self, experiment: Experiment, copies: int) -> Cost:
         return self._on_chip(specs.SurveySpec(experiment, copies=copies, chip_model=self._model()))
 
-    def replicate(self, experiment: Experiment, copies: int) -> ChipCost:
+    def replicate(self, experiment: Experiment, copies: int) -> Cost:
         return self._on_chip(specs.ReplicateSpec(experiment, copies, None, self._model()))
 
-    def touch_up(self, solution: Run) -> ChipCost:
+    def touch_up(self, solution: Run) -> Cost:
         return self._on_chip(specs.TouchUpSpec(solution, chip_model=self._model()))
 
-    def validate(self, neurons: Neurons) -> ChipCost:
-        """Of the undecided ones. No seconds are given, since they hold only on their own chip."""
+    def validate(self, neurons: Neurons) -> Cost:
+        """The cost of validating the undecided neurons, without a time: no other chip has them."""
         job = specs.ValidateNeuronsSpec(neurons, in_place=True).build(self._backend.choice)
-        return ChipCost(job.planned_hardware_runs, job.most_hardware_runs, None)
+        return Cost.of(job)._replace(seconds=0)
 
     def room(self, experiment: Experiment) -> tuple[int, int]:
         """How many copies fit on the chip, and how many of them on sound circuits."""
@@ -226,5 +206,5 @@ class Costs:
             return ""
         return self._models.chosen or KeptModel("", simulated=False)
 
-    def _on_chip(self, spec: specs.JobSpec[Any]) -> ChipCost:
-        return ChipCost(*runs_and_seconds(spec, self._backend.choice))
+    def _on_chip(self, spec: specs.JobSpec[Any]) -> Cost:
+        return cost_on_chip(spec, self._backend.choice)

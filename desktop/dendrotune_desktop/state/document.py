@@ -26,16 +26,18 @@ class _Version(NamedTuple):
 
 
 class _Edit(QUndoCommand):
-    def __init__(self, document: "Document", after: _Version, text: str, merges: bool) -> None:
+    """One undoable edit. Successive edits of the field with that `key` are merged."""
+
+    def __init__(self, document: "Document", after: _Version, text: str, key: str = "") -> None:
         super().__init__(text)
-        self._document, self._merges = document, merges
+        self._document, self._key = document, key
         self.before, self.after = document.version, after
 
     def id(self) -> int:
-        return 1 if self._merges else -1
+        return 1 if self._key else -1
 
     def mergeWith(self, other: QUndoCommand) -> bool:
-        if not isinstance(other, _Edit) or other.text() != self.text():
+        if not isinstance(other, _Edit) or other._key != self._key:
             return False
         self.after = other.after
         self.setObsolete(self.after == self.before)
@@ -92,7 +94,7 @@ class Document(QObject):
                 waiting[key] = value
                 blamed = "" if error.field == key else f"{field_title(error.field)} "
                 problems[key] = blamed.lower() + error.reason
-        self._push(edited, f"Change {title}", merges=True)
+        self._push(edited, f"Change {title}", key)
         self._waiting, self.problems = waiting, problems
         self.changed.emit()
 
@@ -116,7 +118,7 @@ class Document(QObject):
         if experiment.search.earlier_miss is not None:
             experiment = experiment.edited({"search.earlier_miss": None})
         if (experiment, path) != (self.experiment, self.path):
-            self.history.push(_Edit(self, _Version(experiment, _File(path)), "Open", merges=False))
+            self.history.push(_Edit(self, _Version(experiment, _File(path)), "Open"))
         self.history.setClean()
         self._settle()
 
@@ -139,6 +141,6 @@ class Document(QObject):
         self._waiting, self.problems = {}, {}
         self.changed.emit()
 
-    def _push(self, after: Experiment, text: str, merges: bool = False) -> None:
+    def _push(self, after: Experiment, text: str, key: str = "") -> None:
         if after != self.experiment:
-            self.history.push(_Edit(self, _Version(after, self.version.file), text, merges))
+            self.history.push(_Edit(self, _Version(after, self.version.file), text, key))

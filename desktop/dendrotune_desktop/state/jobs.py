@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.base import BackendChoice
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
+from dendrotune.jobs.costs import Cost
 from dendrotune.jobs.job import S
 from dendrotune.jobs.loading import load_result
 from dendrotune.jobs.specs import (
@@ -41,7 +42,6 @@ from dendrotune_desktop.state.runner import (
     ask_for_chip_time,
 )
 from dendrotune_desktop.state.services import Notice, Services, failure, log
-from dendrotune_desktop.wording import Cost
 
 
 class Jobs(QObject):

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
+from dendrotune.jobs.costs import Cost
 from dendrotune.jobs.spot_checks import checking_choice
 from dendrotune.jobs.tuning.touch_up import following
 from dendrotune.registry import Entry, backend_entry
@@ -18,7 +19,7 @@ from dendrotune_desktop.state.backend import ChipModels, ChosenBackend, Costs, s
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import ShownChip
 from dendrotune_desktop.state.runner import Runner
-from dendrotune_desktop.wording import Cost, field_title
+from dendrotune_desktop.wording import field_title
 
 _NAMED_FIELDS = ("search.budget", "search.parallel")
 """Fields whose reasons for a refusal make a sentence only after the field's title."""
@@ -113,7 +114,7 @@ class WhyNot:
     ) -> None:
         self._document, self._backend, self._models = document, backend, models
         self._chip, self._costs, self._readiness = chip, costs, readiness
-        self._answers: dict[str, tuple[object, str]] = {}
+        self._answers: dict[object, tuple[object, str]] = {}
 
     def export(self, run: Run | None) -> str:
         return "" if run and (run.estimate or run.journal) else _NO_SOLUTION
@@ -166,8 +167,8 @@ class WhyNot:
             return obstacle
         if not run.experiment.asks_the_same(self._document.experiment):
             return "The experiment has been edited since this run. Undo that first."
-        inputs = run.experiment, self._backend.choice, self._models.problem
-        return self._cached(step.label, inputs, partial(self._refusal, run, step))
+        inputs = step, run.experiment, self._backend.choice, self._models.problem
+        return self._cached((step.action, *step.changes), inputs, partial(self._refusal, run, step))
 
     def _go_on_in_its_folder(self, copy: Run, step: NextStep) -> str:
         if self._readiness.busy:
@@ -185,7 +186,7 @@ class WhyNot:
             return error.reason
         return ""
 
-    def _cached(self, question: str, inputs: object, answer: Callable[[], str]) -> str:
+    def _cached(self, question: object, inputs: object, answer: Callable[[], str]) -> str:
         """Keeps an answer that takes a file or a job to find, until its inputs change."""
         if question not in self._answers or self._answers[question][0] != inputs:
             self._answers[question] = inputs, answer()

@@ -1,7 +1,7 @@
 """Runs one job at a time in a worker thread, and asks before it holds a real chip for long."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from threading import Lock
@@ -15,7 +15,7 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import BackendError
 from dendrotune.experiment import Experiment
 from dendrotune.jobs.control import Control
-from dendrotune.jobs.costs import LONG_SECONDS, Cheaper, cheaper_way, is_long_on_a_chip
+from dendrotune.jobs.costs import LONG_SECONDS, Cheaper, Cost, cheaper_way, is_long_on_a_chip
 from dendrotune.jobs.job import Job, S
 from dendrotune.jobs.queue import cost_left, planned_job
 from dendrotune.jobs.specs import JobSpec, SearchSpec
@@ -24,7 +24,7 @@ from dendrotune.results import BackendInfo, Run, Snapshot
 from dendrotune.search.base import planned_measurements
 from dendrotune.storage.queue import QueuedJob
 from dendrotune_desktop.state.worker import Worker
-from dendrotune_desktop.wording import Cost, duration
+from dendrotune_desktop.wording import counts_text, duration
 
 
 class Answer(Enum):
@@ -68,7 +68,7 @@ def ask_for_chip_time(
     box.setIcon(QMessageBox.Icon.Question)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setText(f"{subject} would hold the chip for about {duration(cost.seconds)}.")
-    details = f"As planned: {cost.counts}."
+    details = f"As planned: {counts_text(cost)}."
     roles = QMessageBox.ButtonRole
     default = box.addButton(QMessageBox.StandardButton.Cancel)
     box.setEscapeButton(default)
@@ -76,7 +76,7 @@ def ask_for_chip_time(
     answers: dict[object, Answer] = {planned: Answer.AS_PLANNED}
     if cheaper:
         name, less = cheaper
-        details += f"\n{name}: {less.counts}."
+        details += f"\n{name}: {counts_text(less)}."
         default = box.addButton(f"{name} ({duration(less.seconds)})", roles.AcceptRole)
         answers[default] = Answer.CHEAPER
     box.setInformativeText(f"{details}\n\nYou can stop at any time, and keep what was measured.")
@@ -92,10 +92,6 @@ class ChipPlan(NamedTuple):
     jobs: list[QueuedJob]
     cheaper: dict[str, QueuedJob]
     name: str
-
-
-def cost_of(jobs: Collection[QueuedJob]) -> Cost:
-    return Cost(*cost_left(jobs))
 
 
 def is_on_a_chip(job: QueuedJob) -> bool:
@@ -118,9 +114,9 @@ def chip_plan(jobs: list[QueuedJob], choice_for: Callable[[QueuedJob], BackendCh
 
 def ask_about(subject: str, plan: ChipPlan, verb: str) -> Answer:
     """Asks the user if the plan takes long. A short one goes ahead as planned."""
-    if (cost := cost_of(plan.jobs)).seconds <= LONG_SECONDS:
+    if (cost := cost_left(plan.jobs)).seconds <= LONG_SECONDS:
         return Answer.AS_PLANNED
-    less = cost_of([plan.cheaper.get(job.id, job) for job in plan.jobs])
+    less = cost_left([plan.cheaper.get(job.id, job) for job in plan.jobs])
     return ask_for_chip_time(subject, cost, (plan.name, less) if plan.cheaper else None, verb)
 
 

@@ -27,7 +27,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.widgets.layout import column, row
-from dendrotune_desktop.wording import time_left
+from dendrotune_desktop.wording import cost_text, time_left
 
 _SECONDS = {"Full speed": 0, "1 s a run": 1, "5 s a run": 5, "30 s a run": 30}
 
@@ -250,12 +250,12 @@ class StatusBar(QStatusBar):
             return State.PAUSED.value
         if self._runner.busy:
             return f"{progress.activity if state is State.RUNNING else state.value}…"
-        if obstacle := self._readiness.search_obstacle:
-            return f"Cannot run: {obstacle}"
+        if (cost := self._readiness.search_cost) is None:
+            return f"Cannot run: {self._readiness.search_obstacle}"
         outcome = progress.activity if state is State.FINISHED and progress.total else state.value
         seed = self._document.experiment.search.seed
         fixed = "" if seed is None else f" The seed is fixed at {seed}."
-        return f"{outcome}. In all, a run takes {self._readiness.search_cost}.{fixed}"
+        return f"{outcome}. In all, a run takes {cost_text(cost)}.{fixed}"
 
     def _count(self) -> str:
         progress = self._progress

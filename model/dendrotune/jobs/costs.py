@@ -26,6 +26,21 @@ from dendrotune.search.base import (
 from dendrotune.validation.tolerance import COARSE_LOOKS
 
 
+class Cost(NamedTuple):
+    """What a job is expected to take."""
+
+    measurements: int
+    hardware_runs: int
+    seconds: float
+    """0 where the time is not known."""
+    most_hardware_runs: int
+    """0 for a job without such a limit."""
+
+    @classmethod
+    def of(cls, job: Job[Any]) -> "Cost":
+        return cls(job.planned, job.planned_hardware_runs, job.seconds, most_hardware_runs(job))
+
+
 def search_seconds(experiment: Experiment, strategy: str) -> float:
     """The time of that strategy's own measurements, taken one after another."""
     count = planned_measurements(experiment.search.with_strategy(strategy))
@@ -67,19 +82,19 @@ def _most_of_a_search(job: SearchJob) -> int:
     return most * each + readouts * backend.hardware_runs(replace(every, unbiased=True))
 
 
-def runs_and_seconds(spec: JobSpec[Any], choice: BackendChoice) -> tuple[int, int, float | None]:
-    """A job's usual and most hardware runs, and its seconds if the real chip can hold the neuron.
+def cost_on_chip(spec: JobSpec[Any], choice: BackendChoice) -> Cost:
+    """A job's cost with the real chip's seconds, which are 0 if it cannot hold the neuron.
 
-    The job is built for the chip too, since a simulation's seconds say nothing of a chip's.
+    A simulated job is built for the chip too, since its own seconds say nothing of a chip's.
     """
-    entry = backend_entry(choice.name)
-    job = spec.build(choice)
-    seconds = job.seconds if entry.users_code else None
-    if seconds is None:
-        with suppress(InputError):
-            chip = BackendChoice(name="bss2", first_circuit=choice.first_circuit)
-            seconds = (job if entry.real_chip else spec.build(chip)).seconds
-    return job.planned_hardware_runs, most_hardware_runs(job), seconds
+    entry, cost = backend_entry(choice.name), Cost.of(spec.build(choice))
+    if entry.users_code or entry.real_chip:
+        return cost
+    chip = BackendChoice(name="bss2", first_circuit=choice.first_circuit)
+    try:
+        return cost._replace(seconds=spec.build(chip).seconds)
+    except InputError:
+        return cost._replace(seconds=0)
 
 
 def _measurement_seconds(experiment: Experiment) -> float:

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.jobs.costs import most_hardware_runs
+from dendrotune.jobs.costs import Cost, most_hardware_runs
 from dendrotune.jobs.job import Job
 from dendrotune.jobs.specs import JobSpec, ResumeSpec, SearchSpec
 from dendrotune.jobs.suiting import suited
@@ -40,13 +40,13 @@ def planned_job(experiment: Experiment, choice: BackendChoice, name: str = "") -
     )
 
 
-def cost_left(jobs: Collection[QueuedJob]) -> tuple[int, int, float, int]:
-    """The measurements, hardware runs and seconds that these jobs have yet to take, and the limit.
+def cost_left(jobs: Collection[QueuedJob]) -> Cost:
+    """What these jobs have yet to take.
 
     The limit is that of the whole jobs, and 0 if one of them has none.
     """
     limits = [job.most_hardware_runs for job in jobs]
-    return (
+    return Cost(
         round(sum(job.share_left * job.measurements for job in jobs)),
         round(sum(job.share_left * job.hardware_runs for job in jobs)),
         sum(job.share_left * job.seconds for job in jobs),

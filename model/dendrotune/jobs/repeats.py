@@ -21,7 +21,7 @@ from dendrotune.objectives.goal import readout_gains
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE
 from dendrotune.report.attenuation import Fading
-from dendrotune.results import TARGET, Run, Sample, Samples, Snapshot
+from dendrotune.results import Run, Sample, Samples, Snapshot
 from dendrotune.storage import stored
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Header, Plan, PlannedSample
@@ -277,12 +277,12 @@ class ValidationJob(RepeatsJob):
             for number, (own, winner) in enumerate(solved, start=1)
         ]
         if (reference := experiment.reference_settings(found_on.origin)) is not None:
-            conditions.insert(0, Condition(TARGET, reference, target_repeats or repeats, spikes))
+            conditions.insert(0, Condition("target", reference, target_repeats or repeats, spikes))
         super().__init__(experiment, backend, conditions, None, runs[0], journal)
 
     def _first_state(self) -> Samples:
         # Elsewhere, the reference's DAC values do not give the target.
         if self.backend.info != self.found_on:
-            self._conditions = [each for each in self._conditions if each.label != TARGET]
+            self._conditions = [each for each in self._conditions if each.judged_by]
             self.meter.planned = self.planned
         return super()._first_state()

@@ -15,7 +15,7 @@ from dendrotune.objectives.length import Decay, fit_decay
 from dendrotune.observe.observation import TRACE
 from dendrotune.observe.outliers import outliers, without_outliers
 from dendrotune.report.responses import shown_input, winner_responses
-from dendrotune.results import TARGET, Run, Sample, Samples
+from dendrotune.results import Run, Sample, Samples
 from dendrotune.simulators import cable
 from dendrotune.units import Unit, Units
 
@@ -171,16 +171,15 @@ class SampleComparison:
 
 def compare(result: Samples) -> SampleComparison | None:
     """Compares the solutions with their target. It is None until one has been measured."""
-    solved = (each for each in result.samples if each.label != TARGET)
-    found = [without_outliers(each.judged_amplitudes) for each in solved]
+    found = [without_outliers(each.judged_amplitudes) for each in result.solutions]
     if not found:
         return None
     target, n = result.experiment.target, result.experiment.neuron.compartments
     attenuation, unknown = Attenuation(result.experiment), np.full((n, n), np.nan)
     mean, sd = result.experiment.wanted.amplitudes, result.experiment.wanted.sd
     trials = None
-    if result.samples[0].label == TARGET:
-        trials = attenuation.comparable(without_outliers(result.samples[0].amplitudes), range(n))
+    if result.reference:
+        trials = attenuation.comparable(without_outliers(result.reference.amplitudes), range(n))
         mean, sd = trials.mean(axis=0), trials.std(axis=0)
     elif mean is not None and target.is_shape:
         site = attenuation.site

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.jobs.costs import Cost
 from dendrotune.results import Neurons
 from dendrotune.text import capitalised, counted
-from dendrotune_desktop.state.backend import ChipCost
 from dendrotune_desktop.state.readiness import BUSY
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.pages.chip_map import ChipMap, CircuitPane, NeuronList
@@ -29,6 +29,7 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder
 from dendrotune_desktop.widgets.layout import column, row, splitter
 from dendrotune_desktop.widgets.turns import NextTurn
+from dendrotune_desktop.wording import chip_time_text
 
 _PURPOSES = {
     "Survey": "Measure these neurons' circuits across their ranges, for the chip model (Ctrl+M)",
@@ -49,6 +50,7 @@ class ChipActions(QWidget):
         self.survey, self.replicate, self.touch_up = buttons = [
             button(text, start) for text, start in zip(_PURPOSES, starts, strict=True)
         ]
+        self._purposes = dict(zip(buttons, _PURPOSES.values(), strict=True))
         self.notes = {each: Label(tone=MUTED, wrap=True) for each in buttons}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -103,23 +105,25 @@ class ChipActions(QWidget):
         if self.isVisible():
             self._enable(self.touch_up, self._cost_of_touch_up)
 
-    def _cost_of_touch_up(self) -> ChipCost:
+    def _cost_of_touch_up(self) -> Cost:
         run = self._session.results.run
         if (obstacle := self._session.why_not.measure(run)) or run is None:
             raise InputError(obstacle)
         return self._session.costs.touch_up(run)
 
-    def _enable(self, start: QPushButton, cost: Callable[[], ChipCost]) -> None:
+    def _enable(self, start: QPushButton, cost: Callable[[], Cost]) -> None:
         """Enables a button, and puts its job's cost under it, or why there can be no such job."""
         readiness, note = self._session.readiness, self.notes[start]
         obstacle = BUSY if readiness.busy else readiness.obstacle
         if not readiness.busy:
             try:
-                note.setText("Cannot run; see the status bar" if obstacle else str(cost()))
+                note.setText(
+                    "Cannot run; see the status bar" if obstacle else chip_time_text(cost())
+                )
             except InputError as error:
                 obstacle = str(error)
                 note.setText(capitalised(obstacle))
-        enable_unless(start, obstacle, _PURPOSES[start.text()])
+        enable_unless(start, obstacle, self._purposes[start])
 
     def _survey(self) -> None:
         if self._begin(self.survey):
@@ -187,7 +191,11 @@ class FolderRow(QWidget):
             obstacle = self._session.why_not.measure(finished.runs[finished.undecided[0]])
             purpose = f"Measure {counted(len(finished.undecided), 'neuron')} until decided"
             try:
-                purpose += "" if obstacle else f". {self._session.costs.validate(finished)}"
+                purpose += (
+                    ""
+                    if obstacle
+                    else f". {chip_time_text(self._session.costs.validate(finished))}"
+                )
             except InputError as error:
                 obstacle = str(error)
             enable_unless(self.validate, obstacle, purpose)

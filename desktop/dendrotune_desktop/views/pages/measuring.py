@@ -11,11 +11,12 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
+from dendrotune.jobs.costs import Cost
 from dendrotune.jobs.specs import JobSpec, Point, SweepSpec, ValidationSpec, VariationSpec
 from dendrotune.jobs.study import StudySpec
 from dendrotune.jobs.sweep import PAPER_STEPS
 from dendrotune.registry import STRATEGIES
-from dendrotune.results import TARGET, Run, Samples, Snapshot, Study, Sweep
+from dendrotune.results import Run, Samples, Snapshot, Study, Sweep
 from dendrotune.text import capitalised
 from dendrotune.validation.verdict import Validation
 from dendrotune_desktop.plots.figure import Figure
@@ -40,7 +41,7 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import Cost
+from dendrotune_desktop.wording import cost_text
 
 
 def moment_of(results: ShownResults) -> Moment | None:
@@ -120,7 +121,7 @@ class MeasuringPage(QWidget):
         readiness = self.session.readiness
         obstacle = readiness.obstacle
         try:
-            self.cost.setText(capitalised(obstacle) or str(self.expected()))
+            self.cost.setText(capitalised(obstacle) or cost_text(self.expected()))
         except InputError as error:
             obstacle = str(error)
             self.cost.setText(capitalised(obstacle))
@@ -238,8 +239,8 @@ class ValidationPage(_RepeatsPage):
 
     def difference(self) -> str:
         winners = [run.estimate.settings for run in self._runs() if run.estimate]
-        samples = self.view.data.samples if self.view.data else ()
-        checked = [tuple(each.settings.tolist()) for each in samples if each.label != TARGET]
+        samples = self.view.data.solutions if self.view.data else ()
+        checked = [tuple(each.settings.tolist()) for each in samples]
         if any(settings not in winners for settings in checked):
             return self.differs(self.view.data) or "it checks another solution"
         return (

@@ -12,14 +12,14 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.doctor import availability
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
-from dendrotune.jobs.costs import reference_seconds, search_seconds
+from dendrotune.jobs.costs import Cost, reference_seconds, search_seconds
 from dendrotune.jobs.tuning.keeper import AUTO
 from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES, Entry, backend_entry
 from dendrotune.search.base import planned_measurements
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.workstation import backend_choice
 from dendrotune.text import capitalised, counted
-from dendrotune_desktop.state.backend import ChipCost, ChipModels, ChosenBackend, Costs
+from dendrotune_desktop.state.backend import ChipModels, ChosenBackend, Costs
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.state.services import Services
@@ -40,7 +40,7 @@ from dendrotune_desktop.widgets.controls import (
 from dendrotune_desktop.widgets.file_dialogs import ask_for_any_file
 from dendrotune_desktop.widgets.form import Form, tooltip
 from dendrotune_desktop.widgets.layout import column, row, scrolling
-from dendrotune_desktop.wording import duration
+from dendrotune_desktop.wording import chip_time_text, duration
 
 _ASK = "?"
 _ITEMS: dict[str, object] = {"None": "", "Remembered": AUTO, "A file…": _ASK}
@@ -246,7 +246,7 @@ class SearchForm(Form):
             strategies.setItemText(index, f"{entry.label}{time}")
         self.advice.setText(_advice(experiment, parallel))
 
-    def _parallel_cost(self, experiment: Experiment) -> ChipCost | None:
+    def _parallel_cost(self, experiment: Experiment) -> Cost | None:
         """The cost of the parallel GA, if that is asked for and can run."""
         if experiment.search.parallel:
             changes = {"search.strategy": "ga", "search.budget": experiment.search.budget or None}
@@ -255,12 +255,12 @@ class SearchForm(Form):
         return None
 
 
-def _advice(experiment: Experiment, parallel: ChipCost | None) -> str:
+def _advice(experiment: Experiment, parallel: Cost | None) -> str:
     search = experiment.search
     if search.is_parallel:
         advice = "Many individuals share each hardware run"
         if parallel:
-            advice += f". With survey and validation, up to {parallel}"
+            advice += f". With survey and validation, up to {chip_time_text(parallel)}"
     else:
         if count := planned_measurements(search.with_strategy(search.strategy)):
             time = duration(search_seconds(experiment, search.strategy))

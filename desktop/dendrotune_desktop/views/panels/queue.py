@@ -6,11 +6,11 @@ from PySide6.QtCore import QSignalBlocker, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
 
+from dendrotune.jobs.queue import cost_left
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
 from dendrotune.storage.queue import QueuedJob
 from dendrotune.text import capitalised, counted
-from dendrotune_desktop.state.runner import cost_of
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.widgets.controls import MUTED, Label, enable_unless, plain_tip
 from dendrotune_desktop.widgets.layout import column, row
@@ -91,7 +91,7 @@ class QueuePanel(QWidget):
         pending = self._queue.pending
         total = f"{counted(len(pending), 'job')} to run"
         if all(map(_is_timed, pending)):
-            total += f", about {duration(cost_of(pending).seconds)}"
+            total += f", about {duration(cost_left(pending).seconds)}"
         self.total.setText(total if pending else "")
         self._enable()
 
