@@ -132,11 +132,11 @@ def test_a_picture_of_another_program_is_kept(cli, name):
 
 
 @pytest.mark.parametrize("name", ["unsigned.svg", "unsigned.pdf"])
-def test_a_plot_of_an_earlier_release_is_still_ours(cli, name):
+def test_a_picture_is_not_ours_by_its_title_alone(cli, name):
     before = (Path(__file__).parent / "samples" / "pictures" / name).read_bytes()
     Path(name).write_bytes(before)
-    cli("measure", "length", "--out", name)
-    assert Path(name).read_bytes() != before
+    assert "delete it first" in cli("measure", "length", "--out", name, status=2).stderr
+    assert Path(name).read_bytes() == before
 
 
 @pytest.mark.parametrize("version", [1, 2])

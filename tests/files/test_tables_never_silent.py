@@ -128,9 +128,36 @@ def test_resting_potentials_are_not_divided():
 
 
 def test_neurons_matrix_shape_is_no_point():
-    assert length("5 2\n" + rows(X, 10 * CONTROL, separator=" "), values="amplitude") == 200
-    with pytest.raises(InputError, match="5 could count the values"):
-        read("5 2\n" + rows(X + 50, CONTROL, separator=" "), values="amplitude")
+    for x in (X, X + 50):
+        with pytest.raises(InputError, match="5 could count the values; remove the line"):
+            read("5 2\n" + rows(x, CONTROL, separator=" "), values="amplitude")
+
+
+def test_repeats_need_their_numbered_header():
+    body = "9,3,4,8\n" * 6
+    with pytest.raises(InputError, match="for a repeat in each row"):
+        read(body)
+    assert read("0,1,2,3\n" + body).amplitudes.tolist() == [[9, 3], [4, 8]]
+
+
+def test_distances_beside_an_index_need_a_heading_or_a_role():
+    content, ratio = rows(range(5), X, CONTROL), {"values": "ratio"}
+    with pytest.raises(InputError, match="distance"):
+        read(content, **ratio)
+    assert length(content, columns=["2=distance", "3=ratio"]) == 200
+
+
+@pytest.mark.parametrize("micro", ["µ", "μ", "u", "?", "Âµ", "Î¼", r"$\mu$", "&micro;", "<U+00B5>"])
+def test_the_micro_prefix_is_the_same_in_every_unit(micro):
+    content = f"distance ({micro}m),EPSP ({micro}V),rise time ({micro}s)\n"
+    description = read(content + rows(X, CONTROL, LOCAL)).description
+    assert "Distance in µm" in description and "Amplitude in µV" in description
+    assert "Rise-time in µs" in description
+
+
+@pytest.mark.parametrize("heading", ["EPSP ΔV", "EPSP..V."])
+def test_volts_are_not_taken_for_microvolts(heading):
+    assert read(f"{heading}\n9\n4\n2", columns="1=amplitude").unit != "µV"
 
 
 @pytest.mark.parametrize("column", ["5\n4.1\n2.1\n1.1\n0.5\n0.25", "4\n25\n147\n61\n25"])
@@ -158,7 +185,6 @@ def test_a_trace_in_one_column_is_not_compartments():
     [
         ("depth (mm),ratio", X / 1000, CONTROL),
         ("depth (m),ratio", X / 1e6, CONTROL),
-        (r"distance (\u00b5m),ratio", X, CONTROL),
         (f"{D},log10 transfer", X, np.log10(CONTROL)),
     ],
 )

@@ -8,7 +8,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -182,7 +182,6 @@ def spreadsheet_row(row: Sequence[object]) -> list[object]:
     return [_inert(x) if isinstance(x, str) else x if x == x else None for x in row]
 
 
-@lru_cache(maxsize=1024)  # A long table repeats its few labels in every row.
 def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

@@ -20,12 +20,6 @@ RECORDING_SUFFIXES = (".abf", ".nwb", ".ibw", ".pxp")
 CREATOR = "Dendrotune"
 """Every picture that we write has this in its metadata."""
 _SECTIONS = ("neuron", "protocol", "target", "search", "cell", "recording")
-_UNSIGNED_TITLES = (
-    *("Attenuation", "Chip map", "DAC values", "Dendrotune report", "Error against cost"),
-    *("Fitness", "Landscape", "Reduction", "Repeated runs", "Response", "Sweeps", "Target table"),
-    *("Time constants", "Time courses", "Traces", "Validation", "Variation"),
-)
-"""The titles of the PDF and SVG files of releases that named no creator in them."""
 
 
 class Kind(Enum):
@@ -76,25 +70,13 @@ class Kind(Enum):
         return self in (Kind.TABLE, Kind.WORKBOOK, Kind.OTHER, Kind.PLOT_DATA)
 
 
-def _any_of(texts: Sequence[str], encoding: str) -> bytes:
-    return b"(" + b"|".join(re.escape(each.encode(encoding)) for each in texts) + b")"
-
-
-def _own_pictures() -> bytes:
-    """The pattern of our metadata, in the very layout in which Qt writes it."""
-    pdf = rb"%PDF-[^<]{0,40}<<\n/Title \(\xfe\xff"
-    svg = rb'<\?xml[^>]*>\s*<svg width="[\d.]+mm"[^>]*version="1.1">\s*<title>'
-    by_qt = rb"\)\n(/Author \(\)\n)?/Producer \(\xfe\xff\0Q\0t"
-    patterns = (
-        rb"\x89PNG.{0,200}tEXtSoftware\0" + CREATOR.encode(),
-        pdf + rb"[^\n]*\n/Creator \(\xfe\xff" + CREATOR.encode("utf-16-be") + by_qt,
-        svg + rb"[^<]*</title>\s*<desc>" + CREATOR.encode(),
-        pdf + _any_of(_UNSIGNED_TITLES, "utf-16-be") + rb"\)\n/Creator \(" + by_qt,
-        svg + _any_of(_UNSIGNED_TITLES, "utf-8") + rb"</title>\s*<desc>",
-    )
-    return b"|".join(patterns)
-
-
+# An editor keeps our name in a picture, but not the metadata that Qt writes around it.
+_OWN_PICTURES = (
+    rb"\x89PNG.{0,200}tEXtSoftware\0%b" % CREATOR.encode(),
+    rb"%%PDF-.*/Creator \(\xfe\xff%b\)\n(/Author \(\)\n)?/Producer \(\xfe\xff\0Q\0t"
+    % CREATOR.encode("utf-16-be"),
+    rb'<\?xml[^>]*>\s*<svg [^>]*version="1.1">\s*<title>[^<]*</title>\s*<desc>' + CREATOR.encode(),
+)
 _SIGNATURES = {
     Kind.EMPTY: rb"\s*\Z",
     Kind.JOURNAL: rb'.{0,180}"dendrotune-journal"',
@@ -112,7 +94,7 @@ _SIGNATURES = {
     Kind.SCRIPT: rb'"""A neuron tuned by Dendrotune',
     Kind.NEURONS_MODULE: rb'"""Neurons tuned by Dendrotune',
     Kind.REPORT: rb"# Reproduction of Stock et al",
-    Kind.PLOT: _own_pictures(),
+    Kind.PLOT: b"|".join(_OWN_PICTURES),
     Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|(?=<).*<svg\b",
     Kind.OTHER_MORPHOLOGY: rb"(?=\s*<).*<(neuroml|morphml)\b",
     Kind.XML: rb"(?i)\s*<(\?xml|!doctype|html)",

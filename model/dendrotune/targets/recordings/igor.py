@@ -98,5 +98,4 @@ def _x_axis(wave: _Wave) -> tuple[str, float, float]:
 
 def _text(characters: Any) -> str:
     joined = characters if isinstance(characters, bytes) else b"".join(characters)
-    # The µ of UTF-8, of Windows and of the classic Mac all end in this byte.
-    return joined.replace(b"\xc2\xb5", b"\xb5").decode("latin-1")
+    return joined.decode(errors="replace")

@@ -15,22 +15,23 @@ from numpy.typing import NDArray
 from dendrotune import limits
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
+from dendrotune.targets.tables.headings import ascii_micro
 
 SAMPLES_AT_ONCE = 1_000_000
 _UNEVEN = 3
+"""Steps that differ by more than this factor are a solver's, and no rounded times."""
 
 _NUMBER = re.compile(
     r"(?P<fixed>(?<![a-z])(?:ch|chan|channel|adc?|dac?|site|comp|electrode|cell)[ _-]?\d+)"
     r"|(?:(?<![a-z])(?:sweep|trace|trial|episode)[ _-]?)?(?P<count>(?:(?<=[_ ])-)?\d+)",
     re.IGNORECASE,
 )
-"""Steps that differ by more than this factor are a solver's, and no rounded times."""
 _ADAPTIVE_STEP_MS = 0.1
 _ADAPTIVE_SAMPLES = 1_000_000
 _PREFIXES = {
     1.0: ("",),
     1e-3: ("m", "milli"),
-    1e-6: ("u", "µ", "μ", "micro"),
+    1e-6: ("u", "micro"),
     1e-9: ("n", "nano"),
     1e-12: ("p", "pico"),
 }
@@ -53,7 +54,7 @@ def converted(unit: str) -> tuple[str, float]:
 
     Any other unit stays as it is.
     """
-    return _UNITS.get(unit.strip().lower(), (unit, 1.0))
+    return _UNITS.get(ascii_micro(unit).strip().lower(), (unit, 1.0))
 
 
 class Envelope(NamedTuple):

@@ -146,17 +146,17 @@ def _holds_repeats(frame: Frame, values: Floats, names: list[str]) -> bool:
     """Whether each row is one repeat of a whole square of amplitudes, flattened."""
     count, width = values.shape
     n = math.isqrt(width)
-    if n < 2 or n * n != width or (names and not counts_up(names)):
+    if n < 2 or n * n != width or not (names and counts_up(names)):
         return False
+    if count > width:
+        return True
     middle = np.median(np.nan_to_num(values[:200]), axis=0)
     strays = np.abs(values[:200] - middle) >= _REPEATS_DIFFER_BY * middle.max()
     are_alike = strays.mean() < 0.02
     is_cable = peaks_at_inputs(middle.reshape(n, n))
-    if count != width:
-        if names and count > width:
-            return True
-        return bool(are_alike and (is_cable or (names and count > 1)))
-    if not (are_alike and names) or peaks_at_inputs(values):
+    if count < width:
+        return bool(are_alike and (is_cable or count > 1))
+    if not are_alike or peaks_at_inputs(values):
         return False
     if not is_cable:
         raise frame.top.error(
@@ -183,7 +183,8 @@ def _matrix(
     if len(set(inputs) & set(range(n))) != width:
         raise frame.body[0].error(
             f"here begin {n:,} rows of {width:,} numbers, but amplitudes are a square or one "
-            "column; other layouts need headings, or a role for each column (--column 1=distance)"
+            "column; other layouts need headings (0, 1, 2, ... for a repeat in each row), or a "
+            "role for each column (--column 1=distance)"
         )
     check_compartments(n)
     amplitudes = np.full((n, 1 if inputs == [0] else n), np.nan)

@@ -74,12 +74,11 @@ def read(reading: Reading, frame: Frame) -> Points:
 
 def _bare_distance(reading: Reading, frame: Frame, numeric: list[Column]) -> Column:
     """The distances where no heading names them: the first of just two columns of numbers."""
-    spare = [column for column in numeric if column.role == "" and column.may_be("distance")]
-    has_index = frame.is_indexed and len(numeric) == 3
-    if len(spare) < 1 + has_index or len(numeric) < 2:
+    spare = [c for c in numeric[frame.is_indexed :] if c.role == "" and c.may_be("distance")]
+    if not spare or len(numeric) < 2:
         raise InputError("these values need a column of distances")
-    first = spare[1] if has_index else spare[0]
-    if first.heading or not (len(numeric) == 2 or has_index):
+    first = spare[0]
+    if first.heading or len(numeric) != 2:
         question = "no heading says which column is the distance."
         raise reading.ask_role(question, (first, "distance"))
     return first

@@ -161,12 +161,9 @@ def check_cell_count(cells: int) -> None:
 def numbers_in(rows: Sequence[Row], columns: Sequence[int], separator: str) -> Floats:
     """The numbers in these columns as (row, column), with NaN for an unmeasured cell."""
     check_cell_count(len(rows) * len(columns))
-    first, last = columns[0], max(columns)
-    are_adjacent = list(columns) == list(range(first, last + 1))
-    cells: list[str] = []
-    for row in rows:
-        line = row.cells if len(row.cells) > last else row.cells + [""] * (last + 1)
-        cells += line[first : last + 1] if are_adjacent else [line[column] for column in columns]
+    last = max(columns)
+    padded = (row.cells if len(row.cells) > last else row.cells + [""] * (last + 1) for row in rows)
+    cells = [line[column] for line in padded for column in columns]
     has_commas = "," in "".join(cells)
     if has_commas or separator == ";":
         _check_marks(rows, cells, len(columns), separator)
@@ -291,9 +288,7 @@ def _neuron(lines: list[str]) -> dict[int, list[str]]:
             label = lines[index - 1].removeprefix("label:").strip()
             headers[index] = ["x"] * (len(points[0]) - 1) + [label]
             lines[index - 1] = f"# {label}"
-        elif len(points[0]) > len(lines[0].split()) or (
-            width and _is_out_of_order(count, points[:count])
-        ):
+        elif len(points[0]) > len(lines[0].split()):
             lines[0] = "#"
         elif number(points[0][0]) is not None:
             raise InputError(
@@ -302,17 +297,10 @@ def _neuron(lines: list[str]) -> dict[int, list[str]]:
     return headers
 
 
-def _is_out_of_order(count: int, points: list[list[str]]) -> bool:
-    """Whether the distances rise, and begin below the count, which then is none of them."""
-    x = [number(point[0]) or 0 for point in points]
-    return x[0] < count and x == sorted(x)
-
-
 def split_text(text: str) -> tuple[list[Row], str]:
     """Splits text into rows, and returns them with their separator."""
     check_size(len(text), limits.TABLE_BYTES)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text.removeprefix("\ufeff").split("\n", limits.TABLE_CELLS)
     check_cell_count(len(lines))
     headers = as_plain_table(lines)
@@ -367,8 +355,7 @@ def _cells(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(separator)
-    is_bare = line.isascii() and " " not in line and (separator == "\t" or "\t" not in line)
-    return cells if is_bare else list(map(str.strip, cells))
+    return list(map(str.strip, cells))
 
 
 def _separator(lines: list[str]) -> str:

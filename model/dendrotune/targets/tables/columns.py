@@ -4,7 +4,6 @@ A column is used only if its heading, or the user, says what it holds.
 """
 
 import json
-import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +29,7 @@ from dendrotune.targets.tables.headings import (
     UNITS,
     VOLTS,
     amplitude_unit,
+    ascii_micro,
     other_unit,
     read_feature,
     read_heading,
@@ -42,7 +42,6 @@ ALL = "all"
 Table = AmplitudeTable | DistanceTable | TraceTable
 
 VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
-_ASCII_UNITS = {"um": "µm", "uv": "µV", "us": "µs"}
 
 
 class Choices(NamedTuple):
@@ -255,8 +254,8 @@ def _parse(typed: str) -> tuple[str, str, str]:
             f"write {typed!r:.40} as COLUMN=ROLE or COLUMN=ROLE:UNIT, with one of {roles}"
         )
     units = UNITS.get(role, ())
-    spellings = {each.lower(): each for each in units} | _ASCII_UNITS
-    found = spellings.get(unit.replace("μ", "µ"), unit)
+    spellings = {ascii_micro(each).lower(): each for each in units}
+    found = spellings.get(ascii_micro(unit), unit)
     if found not in ("", *units):
         raise InputError(f"the unit of {role} is {' or '.join(units) or 'none'}, not {unit!r:.20}")
     return name.strip(), role, found
@@ -282,11 +281,9 @@ def the_column(reading: Reading, role: str) -> Column | None:
     if units and not column.may_be(role) and column.unit != "m":
         question = f"{column.name} has a unit that no {role} has. Is it to be ignored?"
         raise reading.ask_role(question, (column, "ignore"))
-    # An m after something unknown is more likely a spoilt µm than metres.
-    is_spoilt = column.unit == "m" and not re.search(r"[(\[_ ]m\b", column.heading)
     answer = role
     if units:
-        answer += f":{column.unit if column.unit in units and not is_spoilt else units[0]}"
+        answer += f":{column.unit if column.unit in units else units[0]}"
     question = f"{column.name} has an unknown word or unit. Is it the {role}?"
     raise reading.ask_role(question, (column, answer))
 

@@ -75,12 +75,11 @@ _HARMLESS = (
     r"|of|from|to|at|in|on|along|the|number|no|index|[\d/]+"
 )
 NAME_OF_A_SITE = rf"{_SOMA}|{_DENDRITE}|trunk|tuft|apic\w*|basal|oblique|prox\w*|distal|axon"
-# How programs spoil a µ: another code page, a placeholder, LaTeX, HTML, R and MATLAB.
-_SPOILT_MICRO = re.compile(
-    r"(?:[^\x00-\x7f\uff08\uff3b]+|\?+|(?<![a-z])(?:\\(?:up|text)?|&)?(?:mu|micro)[\s;${}\\,]*"
-    r"|<U\+0..[5C]>|\\g\(m\)|(?<=[_.])[_.]+(?=m[_.]$))(?=[mV](?![a-zA-Z]))"
-    # Before an s, only at a word's start: "après" holds no unit.
-    r"|(?<![a-zA-Z])(?:[^\x00-\x7f\uff08\uff3b]+|\?+|\\mu[\s${}]*)(?=s(?:ec)?(?![a-zA-Z]))"
+# The micro prefix as it is, as another code page garbles it, and in LaTeX, HTML, R and Origin.
+_MICRO = re.compile(
+    r"(?:[µμ]|(?<![a-z])(?:[^\x00-\x7f\u0394\u2206\uff08\uff3b]+|\?+|<U\+0..[5C]>|\\g\(m\)"
+    r"|(?:\\(?:up|text)?|&)?(?:mu|micro)[\s;${}\\,]*))(?=(?:[mvas]|sec)(?![a-z]))",
+    re.IGNORECASE,
 )
 _TIME_WORDS = {
     "µs": "us|usec|microseconds?",
@@ -165,7 +164,6 @@ class FeatureHeading(NamedTuple):
     sure: bool
 
 
-@lru_cache(maxsize=256)
 def read_feature(text: str) -> FeatureHeading:
     """Reads a heading as that of an EPSP's feature.
 
@@ -192,10 +190,14 @@ def site_and_sweep(text: str) -> tuple[str, bool]:
     return label if is_site else "", bool(_whole(_SWEEP).search(words) and (is_site or not label))
 
 
+def ascii_micro(text: str, before: str = "") -> str:
+    """Writes the micro prefix of each unit as "u", however it was spelt, with `before` ahead."""
+    return _MICRO.sub(f"{before}u", text)
+
+
 def _words(text: str) -> str:
     """The heading in lower case, with single spaces between its words and "u" for any µ."""
-    text = text.replace("µ".upper(), " u") if text.isupper() else text
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", _SPOILT_MICRO.sub(" u", text[:200]))
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", ascii_micro(text[:200], before=" "))
     plain = _NOT_A_UNIT.sub("", unicodedata.normalize("NFKC", spaced).lower())
     return " ".join(re.findall(r"[^\W\d_]+|\d+|[%/]", plain))
 
