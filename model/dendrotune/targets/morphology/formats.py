@@ -24,12 +24,12 @@ from dendrotune.text import listed
 _COLUMNS = 7
 _SEPARATOR = re.compile(r"\s*;\s*|,?\s+")
 _NEAR_THE_SOMA = 0.05
+"""Of the whole cell's width."""
 
 _CELL_BODY = re.compile(r'(?i)\([ \t]*Cell ?Body[ \t]*\)|"Cell ?Body"')
 _TREE_OF_NO_TYPE = re.compile(r"\n\(\s*(?:\(Color[^)]*\)+\s*)?(?:;.*+\s*)*+\(\s*[-+.\d]")
 _LABEL = "contour of the soma"
 _STACK_BYTES, _STACK_BYTES_PER_FORK = 2**24, 2**11
-"""Of the whole cell's width."""
 
 
 def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
@@ -41,7 +41,7 @@ def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     if is_untyped := len(ids) > 1 and (types == types[0]).all():
         types[:] = BASAL
     is_marked = SOMA in types
-    start = _start(types, radii, parents)
+    start = _root(types, radii, parents)
     if not is_marked:
         finding = "It marks no soma, since all its points have one type" if is_untyped else ""
         which = "first" if parents[start] < 0 else "thickest"
@@ -59,7 +59,7 @@ def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     if parents[start] < 0:
         parents[(parents < 0) & (types == SOMA) & is_near] = start
         parents[start] = -1
-    _free_thin_branches(types, places, radii, start, repairs)
+    _relabel_thin_branches(types, places, radii, start, repairs)
     first_free = int(ids.max()) + 1
     order, parents = _from_the_soma(ids, types, parents, start, repairs)
     ids, types = ids[order], known_types(types[order], parents, repairs)
@@ -72,10 +72,10 @@ def from_swc(text: str, repairs: list[str]) -> tuple[Cell, Soma]:
     )
 
 
-def _free_thin_branches(
+def _relabel_thin_branches(
     types: Ints, places: Floats, radii: Floats, start: int, repairs: list[str]
 ) -> None:
-    """Makes dendrite of the thin points of a soma, if they reach as far as only branches do."""
+    """Relabels thin soma points as dendrite, if they reach too far to be part of a soma."""
     is_thin = (types == SOMA) & (radii < radii[start] / 3)
     reach = np.linalg.norm(places[is_thin] - places[start], axis=1).max(initial=0)
     is_far = reach > max(5 * radii[start], 2 * _NEAR_THE_SOMA * np.ptp(places, 0).max())
@@ -160,8 +160,8 @@ def _parent_rows(ids: Ints, parent_ids: Ints) -> Ints:
     return rows
 
 
-def _start(types: Ints, radii: Floats, parents: Ints) -> int:
-    """A root in the soma is best, then any point of it, a far thicker point, and any root."""
+def _root(types: Ints, radii: Floats, parents: Ints) -> int:
+    """Chooses the root: a soma root, or else a soma point, a far thicker point, or any root."""
     start = int((2 * (types == SOMA) + (parents < 0)).argmax())
     stands_out = radii.max() > max(3 * radii[start], 5 * np.median(radii))
     return int(radii.argmax()) if types[start] != SOMA and stands_out else start
@@ -278,7 +278,7 @@ def _morphology(name: str, *source: str) -> Any:
 
 
 def _stems(morphology: Any) -> Floats:
-    """Where each tree begins."""
+    """The first point of each neurite."""
     if not (roots := morphology.root_sections):
         raise InputError("has no dendrite")
     return np.array([each.points[0] for each in roots], dtype=float)
@@ -302,7 +302,7 @@ def _without_a_soma(morphology: Any, repairs: list[str]) -> tuple[Cell, Soma]:
 
 
 def _flattened(morphology: Any, soma: Soma, repairs: list[str]) -> Cell:
-    """A section that begins with a copy of its parent's last point loses that copy."""
+    """Joins MorphIO's sections into a tree of points, without the duplicates at each fork."""
     points, diameters = morphology.points.astype(float), morphology.diameters.astype(float)
     if not len(points):
         raise InputError("has no dendrite")

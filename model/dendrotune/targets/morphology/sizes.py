@@ -16,6 +16,13 @@ _SLICES = 21
 
 _USUAL_UM = np.array([[5, 20_000], [0.05, 20], [0, 120]])
 _POSSIBLE_UM = np.array([[1, 100_000], [0.01, 100], [0, 1000]])
+"""Of the longest dendrite, of a usual diameter, and of the soma's diameter."""
+_LONG_AND_THICK_UM = (3000, 5)
+_LEAST_SOMA_UM = 2.01
+_LEAST_SOMA_IN_NM = 10_000
+"""A smaller soma would still be a plausible one in voxels of 4 nm."""
+_NEARLY_ALL = 0.95
+_TIPS_OF_A_TRACING, _POINTS_OF_A_TRACING = 8, 200
 
 
 class Soma(NamedTuple):
@@ -85,7 +92,7 @@ def _planes(points: Floats) -> list[Floats]:
 
 
 def _area_of_stack(outlines: Sequence[Floats]) -> float:
-    """Of frusta between circles of the contours' perimeters, with a lid at either end."""
+    """The area of frusta between circles of the contours' perimeters, with both end caps."""
     ordered = sorted(outlines, key=lambda each: each[:, 2].mean())
     edges = (each[:, :2] - np.roll(each[:, :2], 1, axis=0) for each in ordered)
     radii = np.pad([np.hypot(*each.T).sum() / (2 * np.pi) for each in edges], 1)
@@ -94,7 +101,7 @@ def _area_of_stack(outlines: Sequence[Floats]) -> float:
 
 
 def _area_of_contour(outline: Floats) -> float:
-    """Of the body that an outline sweeps about its long axis. NEURON's is a few per cent less."""
+    """The area of a contour revolved about its long axis. NEURON's is a few per cent less."""
     centred = outline - outline.mean(axis=0)
     along, across = (centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T).T
     cuts = np.linspace(along.min(), along.max(), _SLICES)
@@ -110,15 +117,6 @@ def _area_of_contour(outline: Floats) -> float:
 
 def _frusta(near: Floats, far: Floats, lengths: Floats) -> float:
     return float(np.pi * ((near + far) * np.hypot(lengths, near - far)).sum())
-
-
-"""Of the longest dendrite, of a usual diameter, and of the soma's diameter."""
-_LONG_AND_THICK_UM = (3000, 5)
-_LEAST_SOMA_UM = 2.01
-_LEAST_SOMA_IN_NM = 10_000
-"""A smaller soma would still be a plausible one in voxels of 4 nm."""
-_NEARLY_ALL = 0.95
-_TIPS_OF_A_TRACING, _POINTS_OF_A_TRACING = 8, 200
 
 
 class Sizes(Root):

@@ -51,8 +51,11 @@ from dendrotune.targets.tables.traces import Sweeps, trace_table
 from dendrotune.text import listed
 
 _EPSP_MS = 100.0
+"""A spike within this time of a synaptic event belongs to it."""
 
 _LATEST_PEAK = 0.7
+"""When an EPSP must have peaked, as a share of the time that follows the event."""
+_ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
 
 
 @dataclass(eq=False)
@@ -109,7 +112,7 @@ class Analysis:
 
 @checked
 def read_recording(path: str | Path | Sequence[str | Path], **choices: Any) -> Analysis:
-    """What a cell's recording holds, and the `experiment` that it gives.
+    """Reads a cell's recording, and returns its analysis with the `experiment` that it gives.
 
     `path` is a file, a folder of sweeps, or a list of their files.
     The choices are the keys of [recording]; see docs/recording-options.md. If the file opens but
@@ -137,10 +140,6 @@ def _analysed(path: Path | tuple[Path, ...], keys: Mapping[str, Any]) -> Analysi
             InputError(problem.reason, key) if is_choice else InputError(f"{place}: {problem}")
         )
     return analysis
-
-
-"""A spike within this time of a synaptic event belongs to it."""
-_ONE_SITE = "One site fixes only the EPSP at that site, and no attenuation."
 
 
 def analyse(recording: CellRecording, choices: Choices) -> Analysis:
@@ -185,7 +184,7 @@ def _experiment(analysis: Analysis) -> Experiment:
 
 
 def _propose(analysis: Analysis, sites: list[Channel], shaped: Channel | None) -> stimulus.Proposal:
-    """Takes the stimulus from the voltage. A doubtful proposal stays in view while it is asked.
+    """Infers the stimulus from the voltage. An uncertain result is kept for the preview.
 
     A `shaped` current, such as a ramp, rules out pulses. It may still mimic a synapse.
     """
@@ -238,7 +237,7 @@ def _say_what_is_used(analysis: Analysis) -> None:
 
 
 def _quiet_protocol(analysis: Analysis, sites: list[Channel], injected: Injected) -> StepProtocol:
-    """The most telling step that is free of spikes in some sweep. Other sweeps are left out."""
+    """The most informative step that has a sweep without spikes. Other sweeps are left out."""
     choices, stepped = analysis.choices, injected.stepped
 
     def is_usable(protocol: StepProtocol) -> bool:
@@ -356,7 +355,7 @@ def _of_pulses(
 
 
 def _with_its_start(pulse: Pulse, response: Response) -> Pulse:
-    """A pulse that is on from the first sample began before it, if the cell is already charged."""
+    """Moves the start of a pulse before the first sample, if the cell is already charged there."""
     first = float(response.times[0])
     course = response.voltages[response.largest, response.within(pulse.span)]
     if pulse.start_ms > first or not len(course):
@@ -373,7 +372,7 @@ def _mean_response(
     stretch: Stretch,
     spikes: Mapping[int, Sequence[Span]],
 ) -> Response:
-    """Averages the sweeps over the stretch, without their spikes."""
+    """Averages the sweeps over the analysis window, without their spikes."""
     gaps = {sweep: spans for sweep, spans in spikes.items() if sweep in weights}
     ignored = list(analysis.choices.ignore_ms)
     if gaps:
@@ -394,9 +393,6 @@ def _shortened(text: str, most: int = 1000) -> str:
     return text if len(text) <= most else f"{text[: most // 2]} … {text[3 - most // 2 :]}"
 
 
-"""When an EPSP must have peaked, as a share of the time that follows the event."""
-
-
 def of_epsps(
     response: Response,
     names: Sequence[str],
@@ -405,7 +401,7 @@ def of_epsps(
     baseline: Span,
     speed_up: float | None,
 ) -> tuple[Experiment, list[str]]:
-    """The experiment that wants the shapes of the mean EPSPs, and remarks on them."""
+    """The experiment whose target is the shapes of the mean EPSPs, and remarks on them."""
     times = response.times
     end = times[response.is_used][-1]
     kept = response.within(baseline) | ((times >= event) & (times <= end))
@@ -425,7 +421,7 @@ def of_epsps(
 
 
 def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:
-    """The experiment that wants the EPSPs of a fitted model."""
+    """The experiment whose target is the EPSPs of a fitted model."""
     return chip_experiment(
         range(len(fit.coupling_ns)),
         fit.capacitance_pf.tolist(),

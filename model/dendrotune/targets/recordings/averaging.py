@@ -21,11 +21,23 @@ _BASELINE_MS = 100.0
 _LEAST_BASELINE_MS = 10.0
 _TAIL_MS = 500.0
 _RESTING_SHARE = 0.25
+"""The last part of a pause after a pulse, in which the cell is taken to be at rest."""
 
 _LEAST_SHARE = 0.1
-"""The last part of a pause after a pulse, in which the cell is taken to be at rest."""
+"""The sweeps that stand in for others must carry this share of the mean."""
 _LATE_SPIKE_MS = 2.0
 """A spike that a pulse has set off may peak so long after its end."""
+_BLIP_SDS = 5
+_LEAST_BLIP_MV = 0.1
+_CLEAR_MV = 1.0
+_DEAD = 0.15
+"""A sweep has no response if it shows less than this share of the expected one."""
+_LINEAR_SHARE = 0.04
+_LINEAR_SDS = 2
+_CLEAR_SDS = 5
+_MOST_WANDER_MV = 2.0
+"""If the rest differs more between sweeps, the cell has changed, and that is not noise."""
+_SAME_SIZE = 1.05
 
 
 class Stretch(NamedTuple):
@@ -36,7 +48,7 @@ class Stretch(NamedTuple):
 
 
 class Quiet(NamedTuple):
-    """What the spikes leave of the sweeps."""
+    """The parts of the sweeps that are free of spikes."""
 
     baselines: dict[int, Span]
     """For each sweep that can be used, the longest part of the baseline that is at rest."""
@@ -46,7 +58,7 @@ class Quiet(NamedTuple):
 
 
 def stretch_of(protocol: StepProtocol, whole: Span, choices: Choices) -> Stretch:
-    """From the baseline until well after the stimulus, but never into another pulse."""
+    """The analysis window: from the baseline to well after the stimulus, short of other pulses."""
     (onset, offset), (free_from, free_until) = protocol.span, protocol.free
     end = min(offset + _TAIL_MS, max(free_until, offset), whole[1])
     has_begun = onset <= whole[0] + 1e-3
@@ -104,7 +116,7 @@ def quiet_parts(
     stretch: Stretch,
     ignored: Sequence[Span],
 ) -> Quiet:
-    """A spike in the step costs its sweep, and any other only its own stretch."""
+    """Drops each sweep with a spike during the step, and masks the spikes of the others."""
     quiet = Quiet({}, {}, {})
     edges = np.ravel([pulse.span for pulse in protocol.pulses])
     for sweep in sweeps:
@@ -131,7 +143,7 @@ def _gaps(
     window: Span,
     ignored: Sequence[Span],
 ) -> list[Span] | None:
-    """The stretches that spikes take from the window, or None if the step has a spike."""
+    """The spans that spikes mask in the window, or None if the step has a spike."""
     gaps: list[Span] = []
     for site in sites:
         signal, times = site.signals[sweep], []
@@ -162,20 +174,6 @@ def _longest_part(span: Span, gaps: Sequence[Span]) -> Span:
     parts = np.r_[span[0], np.ravel(gaps), span[1]].clip(*span).reshape(-1, 2)
     start, end = parts[np.diff(parts).argmax()].tolist()
     return start, end
-
-
-"""The sweeps that stand in for others must carry this share of the mean."""
-_BLIP_SDS = 5
-_LEAST_BLIP_MV = 0.1
-_CLEAR_MV = 1.0
-_DEAD = 0.15
-"""A sweep has no response if it shows less than this share of the expected one."""
-_LINEAR_SHARE = 0.04
-_LINEAR_SDS = 2
-_CLEAR_SDS = 5
-_MOST_WANDER_MV = 2.0
-"""If the rest differs more between sweeps, the cell has changed, and that is not noise."""
-_SAME_SIZE = 1.05
 
 
 class Response(NamedTuple):
@@ -265,7 +263,7 @@ def averaged(
     if not (at_rest := response.within(baseline or window)).any():
         raise InputError(f"{span_text(baseline or window)} holds no samples to use", "baseline_ms")
     if baseline:
-        is_used[at_rest] = ~_blips(response.voltages[:, at_rest])
+        is_used[at_rest] = ~_artefacts(response.voltages[:, at_rest])
     response.voltages[:] -= response.voltages[:, at_rest & is_used].mean(axis=1, keepdims=True)
     return response
 
@@ -277,8 +275,8 @@ def _outside(times: Floats, spans: Sequence[Span]) -> NDArray[np.bool_]:
     return is_outside
 
 
-def _blips(baseline: Floats) -> NDArray[np.bool_]:
-    """Which samples leave the level and return to it. What does not return may be the response."""
+def _artefacts(baseline: Floats) -> NDArray[np.bool_]:
+    """Marks the samples of brief artefacts, which leave the level and return to it."""
     misses = np.abs(baseline - np.median(baseline, axis=1, keepdims=True))
     noise = SD_PER_MAD * np.quantile(misses, 0.6, axis=1, keepdims=True)
     is_off = (misses > np.maximum(_BLIP_SDS * noise, _LEAST_BLIP_MV)).any(axis=0)
@@ -286,7 +284,7 @@ def _blips(baseline: Floats) -> NDArray[np.bool_]:
 
 
 def level(signal: Signal, span: Span) -> float:
-    """The median in a span, which passes over edges and blips."""
+    """The median voltage in a span, which is robust to edges and brief artefacts."""
     first, end = (round((time - signal.start_ms) / signal.step_ms) for time in span)
     first = min(max(first, 0), signal.length - 1)
     values = signal.values(first, min(max(end, first + 1), signal.length))
@@ -307,11 +305,11 @@ class Combination(NamedTuple):
 def combined(
     sites: Sequence[Channel], protocol: StepProtocol, baselines: Mapping[int, Span]
 ) -> Combination:
-    """Weights the sweeps, of which each has its own baseline. Each counts by its current."""
+    """Weights each sweep by its current, for the mean of the baseline-subtracted sweeps."""
     sweeps = np.array(list(baselines))
     plateaus, noise = _plateaus(sites, protocol.step, baselines)
     if protocol.amplitudes is None:
-        return _equally(list(baselines), protocol.pulses, plateaus)
+        return _equal_weights(list(baselines), protocol.pulses, plateaus)
     sizes = protocol.sizes(list(baselines))
     is_alive = sizes != 0
     best = np.abs(plateaus * is_alive).argmax()
@@ -359,7 +357,7 @@ def _linear_limit(sizes: Floats, plateaus: Floats, noise: float) -> float:
     return float(limit)
 
 
-def _equally(sweeps: Sequence[int], pulses: Sequence[Pulse], voltages: Floats) -> Combination:
+def _equal_weights(sweeps: Sequence[int], pulses: Sequence[Pulse], voltages: Floats) -> Combination:
     """Gives all sweeps one weight, with the sign of their response if both signs occur."""
     has_both_signs = voltages.min() < -_CLEAR_MV and voltages.max() > _CLEAR_MV
     weights = (np.sign(voltages) if has_both_signs else np.ones(len(sweeps))) / len(sweeps)

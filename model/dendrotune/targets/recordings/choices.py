@@ -18,6 +18,7 @@ from dendrotune.targets.recordings.signal import Series, converted
 
 Span = tuple[float, float]
 TIME, NO_UNIT = "time", "none"
+_Name = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, int) else x)]
 
 
 class Pulse(NamedTuple):
@@ -50,7 +51,6 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | int) else given
 
 
-_Name = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, int) else x)]
 _Names = Annotated[tuple[_Name, ...], BeforeValidator(_as_list)]
 
 

@@ -20,10 +20,11 @@ from dendrotune.targets.recordings.signal import Signal
 
 LEAST_PA = 0.1
 _LEAST_SHARE = 0.005
+"""A change below this share of the sweep's range is none."""
 
 _SAME_MS = 0.3
 _SAME_SHARE = 0.004
-"""A change below this share of the sweep's range is none."""
+"""Noise shifts an edge, so those of a long step may differ by this share of its duration."""
 _CLEAR = 6
 """How large a change must be, in SDs of the noise."""
 _FEWEST_BLOCKS = 24
@@ -36,10 +37,16 @@ _RIPPLE = 0.05
 _MOST_OVERSHOOT = 0.25
 _BRIEF_NOISE = 3
 """A brief level is so much less sure than a long one."""
+_SAME_SIZE = 0.05
+_LONG_MS = 20.0
+"""A briefer step says little about a cell's resistance, and a briefer pause is no baseline."""
+_RECOVERY_MS = 200.0
+"""For so long after a pulse, the cell may not be at rest."""
+_MOST_STEPS = 6
 
 
 class Levels(NamedTuple):
-    """A current as a staircase."""
+    """A piecewise constant current."""
 
     edges: Floats
     """In ms, from the start of the sweep to its end."""
@@ -66,7 +73,9 @@ def levels_of(signal: Signal) -> Levels:
     for first, end in list(pairwise([0, *jumps, len(values)]))[:most]:
         if end - first < settling:
             continue
-        level, held = _held(values[first:end], found[-1] if found else np.nan, least, settling)
+        level, held = _initial_level(
+            values[first:end], found[-1] if found else np.nan, least, settling
+        )
         for start, each in ((first, level), (first + held, np.nan)):
             if start < end and not (found and _is_same(each, found[-1], least)):
                 starts.append(start)
@@ -75,11 +84,11 @@ def levels_of(signal: Signal) -> Levels:
         starts.append(jumps[min(most, len(jumps)) - 1])
         found.append(np.nan)
     edges = signal.start_ms + signal.step_ms * np.array([0, *starts[1:], len(values)])
-    return _settled(edges.round(4).tolist(), found, least)
+    return _without_ringing(edges.round(4).tolist(), found, least)
 
 
-def _settled(edges: list[float], values: list[float], least: float) -> Levels:
-    """Joins to its neighbour each level that is only the ringing of a jump, or noise."""
+def _without_ringing(edges: list[float], values: list[float], least: float) -> Levels:
+    """Merges each level that is only ringing or noise into its neighbour."""
     k = 0
     while k < len(values) and len(values) > 1:
         duration = edges[k + 1] - edges[k]
@@ -121,17 +130,21 @@ def _jumps(values: Floats, least: float, widest: float) -> tuple[list[int], floa
         runs = np.split(clear, np.flatnonzero(breaks) + 1) if len(clear) else []
         for run in runs[: 4 * limits.PULSES]:
             at = int(run[sizes[run].argmax()])
-            jumps.append(_placed(values, at * width, (at + 3) * width, means[at], means[at + 2]))
+            jumps.append(
+                _jump_position(values, at * width, (at + 3) * width, means[at], means[at + 2])
+            )
         if _CLEAR * noise < least:
             return sorted(set(jumps)), finest / np.sqrt(2)
         if (count := len(means) // 2) < _FEWEST_BLOCKS or 2 * width > widest:
-            jumps += _faint(values, means, width, sorted(jumps), finest / np.sqrt(2))
+            jumps += _small_jumps(values, means, width, sorted(jumps), finest / np.sqrt(2))
             return sorted(set(jumps)), finest / np.sqrt(2)
         means, width = (means[: 2 * count : 2] + means[1::2]) / 2, 2 * width
 
 
-def _faint(values: Floats, means: Floats, width: int, jumps: list[int], noise: float) -> list[int]:
-    """Jumps that show only between the means of all that lies before and after them."""
+def _small_jumps(
+    values: Floats, means: Floats, width: int, jumps: list[int], noise: float
+) -> list[int]:
+    """Finds small jumps, by comparing the means of all samples before and after each place."""
     found = []
     for start, end in pairwise([0, *jumps, len(values)]):
         first = start // width + 1
@@ -147,17 +160,17 @@ def _faint(values: Floats, means: Floats, width: int, jumps: list[int], noise: f
         scatter = np.r_[inner[:at] - before, inner[at:] - after].std()
         if scores.max() > _CLEAR * noise and abs(after - before) > 4 * scatter:
             near = (first + at - 1) * width, (first + at + 1) * width
-            found.append(_placed(values, *near, before, after))
+            found.append(_jump_position(values, *near, before, after))
     return found
 
 
-def _placed(values: Floats, first: int, end: int, before: float, after: float) -> int:
-    """The least-squares place of a jump between two levels."""
+def _jump_position(values: Floats, first: int, end: int, before: float, after: float) -> int:
+    """The least-squares position of a jump between two levels."""
     misses = (values[first:end] - (before + after) / 2) * (after - before)
     return first + 1 + int(np.cumsum(misses).argmin())
 
 
-def _held(values: Floats, before: float, least: float, settling: int) -> tuple[float, int]:
+def _initial_level(values: Floats, before: float, least: float, settling: int) -> tuple[float, int]:
     """The level with which a stretch begins, and for how many samples it holds."""
     inner = values[settling:-settling]
     block = max(settling, len(inner) // 64)
@@ -177,18 +190,9 @@ def _held(values: Floats, before: float, least: float, settling: int) -> tuple[f
 
 
 def _quantile(values: Floats, share: float) -> float:
-    """Of at most a thousand of the values, for speed."""
+    """A quantile of the values, estimated from at most a thousand of them."""
     some = np.sort(values[:: 1 + len(values) // 1000])
     return float(some[int(share * len(some))])
-
-
-"""Noise shifts an edge, so those of a long step may differ by this share of its duration."""
-_SAME_SIZE = 0.05
-_LONG_MS = 20.0
-"""A briefer step says little about a cell's resistance, and a briefer pause is no baseline."""
-_RECOVERY_MS = 200.0
-"""For so long after a pulse, the cell may not be at rest."""
-_MOST_STEPS = 6
 
 
 class StepProtocol(NamedTuple):
@@ -273,7 +277,9 @@ class Injected:
         if marked:
             yield self._of_marked(StepProtocol.of_times(marked))
         else:
-            yield from map(self._around, sorted(self._steps, key=self._rank)[:_MOST_STEPS])
+            yield from map(
+                self._with_nearby_pulses, sorted(self._steps, key=self._rank)[:_MOST_STEPS]
+            )
 
     def _rank(self, step: Span) -> tuple[float, ...]:
         sizes = np.array(list(self._steps[step].values()))
@@ -286,8 +292,8 @@ class Injected:
         length = round(np.log2(duration))
         return duration < _LONG_MS, is_cut, is_fixed, is_rare, follows_another, -length, step[0]
 
-    def _sharing(self, step: Span) -> list[int]:
-        """The sweeps that have the step. One that abuts another of its own size shows no edge."""
+    def _sweeps_with_step(self, step: Span) -> list[int]:
+        """The sweeps that contain the step, even where an equal neighbour hides an edge."""
         slack = 2 * _slack(step)
         inner, outer = np.add(step, [slack, -slack]), np.add(step, [-slack, slack])
         own = self._steps[step]
@@ -312,9 +318,9 @@ class Injected:
         middles = (edges[1:] + edges[:-1]) / 2
         return edges, np.array([self._levels[sweep].at(middles) for sweep in sweeps])
 
-    def _around(self, step: Span) -> StepProtocol:
-        """Takes the pulses that scale with the step, and those that leave it no baseline."""
-        sweeps = self._sharing(step)
+    def _with_nearby_pulses(self, step: Span) -> StepProtocol:
+        """Adds the pulses that scale with the step, or are too near it to leave a baseline."""
+        sweeps = self._sweeps_with_step(step)
         edges, table = self._table(sweeps, step)
         own = int(edges.searchsorted(np.mean(step))) - 1
         is_square, scales = np.isfinite(table.sum(axis=0)), _scales(table, table[:, own])
@@ -338,9 +344,9 @@ class Injected:
         return StepProtocol(pulses[used.index(own)].span, pulses, amplitudes, (free[0], free[1]))
 
     def _of_marked(self, marked: StepProtocol) -> StepProtocol:
-        """Marked pulses keep their times, and take their sizes from the current."""
+        """The protocol of the marked pulses, with amplitudes from the recorded current."""
         step = min(self._steps, key=lambda span: np.abs(np.subtract(span, marked.step)).sum())
-        sweeps = self._sharing(step)
+        sweeps = self._sweeps_with_step(step)
         middles = np.array([np.mean(pulse.span) for pulse in marked.pulses])
         sizes = np.nan_to_num([self._levels[sweep].at(middles) for sweep in sweeps])
         for pulse, own in zip(marked.pulses, sizes.T, strict=True):

@@ -43,7 +43,7 @@ def open_recording(source: Source, choices: Choices | None = None) -> CellRecord
 
 
 def sweep_files(paths: Sequence[Path]) -> list[Path]:
-    """Those that may each hold a part of one recording: the waves, or else the tables."""
+    """The files that may each hold a part of one recording: Igor waves, or else tables."""
     files = sorted(x for x in paths if not x.name.startswith(".") and x.is_file())
     waves = [each for each in files if each.suffix.lower() == ".ibw"]
     return waves or [each for each in files if each.suffix.lower() in TABLE_SUFFIXES]
@@ -143,7 +143,7 @@ def _file_of_current(found: Sequence[Found], path: Path, choices: Choices) -> Pa
 
 
 def _paired(found: Sequence[Found], file: Path, choices: Choices) -> list[Series]:
-    """The current in another file, whose sweeps belong to those found in their order."""
+    """Reads the current from another file, and pairs its sweeps with these in order."""
     with reading(Path(file.name)):
         series = _series(_found(file, choices.changed(columns=(), select=())))
         currents = [x for x in series if converted(x.stated_unit)[0] == "pA"] or [

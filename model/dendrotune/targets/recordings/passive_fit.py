@@ -15,7 +15,7 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError, Question
 from dendrotune.targets.recordings.averaging import Response
 from dendrotune.targets.recordings.choices import Choices, Pulse, Span
-from dendrotune.targets.recordings.step_response import Bins, Preparation, StepFeatures, TraceNoise
+from dendrotune.targets.recordings.step_response import Bins, CellBatch, StepFeatures, TraceNoise
 from dendrotune.targets.tables.epsp import SD_PER_MAD
 from dendrotune.threads import one_blas_thread
 
@@ -37,7 +37,7 @@ _LARGEST_OPEN_SD = 0.2
 _LEAST_SDS = {"total": 0.015, "slowest": 0.01, "resistance": 0.01}
 """As shares. A cell is no short chain, and made-up cables without noise are off by as much."""
 _CLOSE_RATIO, _BETTER = 0.85, 0.98
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 
 Mask = NDArray[np.bool_]
 
@@ -160,7 +160,7 @@ def fit_chain(
         )
 
     def with_input_at(site: int) -> PassiveFit:
-        problem = _Problem(response, pulses, site, baseline, is_timed)
+        problem = _Posterior(response, pulses, site, baseline, is_timed)
         return problem.result(*problem.solved(), noise, StepFeatures.of(response, pulses, site))
 
     with one_blas_thread():
@@ -188,7 +188,7 @@ _HIDDEN_COUPLING = _log_prior(10, 1, 2, 60)
 """A dendrite of up to two length constants equalises at least three times as fast as it decays."""
 
 
-class _Problem:
+class _Posterior:
     """The posterior of a chain, given the binned response.
 
     Compartment 0's capacitance is the unit. The pulses' gains enter linearly, and are solved for
@@ -240,7 +240,7 @@ class _Problem:
     def _of(self, *names: str) -> Mask:
         return np.isin(self._names, names)
 
-    def preparation(self, x: Floats) -> Preparation:
+    def preparation(self, x: Floats) -> CellBatch:
         """From (batch, unknown)."""
 
         def block(name: str) -> Floats:
@@ -255,7 +255,7 @@ class _Problem:
         tau, capacitance = np.exp(block("tau")), along("capacitance ratio")
         leak = capacitance / tau / along("tau ratio")
         resistance = 1 / leak.sum(axis=1)
-        return Preparation(
+        return CellBatch(
             capacitance,
             leak,
             coupling=np.exp(block("coupling ratio")) / (1 / leak[:, 1:] + 1 / leak[:, :-1]),
@@ -315,7 +315,7 @@ class _Problem:
             return np.asarray(self._residuals(whole(values)[None])[0])
 
         def jacobian(values: Floats) -> Floats:
-            return _slopes(self._residuals(_nudged(whole(values), is_free)))
+            return _derivatives(self._residuals(_perturbed(whole(values), is_free)))
 
         low, high = self._low[is_free], self._high[is_free]
         found = least_squares(
@@ -332,12 +332,12 @@ class _Problem:
     def _cost(self, x: Floats) -> float:
         return float((self._residuals(x[None]) ** 2).sum())
 
-    def _basis(self, cell: Preparation) -> Floats:
+    def _basis(self, cell: CellBatch) -> Floats:
         """The voltages for each gain, as (batch, site, bin, gain)."""
         return cell.responses(self._bins, self._edges, self._site) @ self._mixing
 
     def _whitened(self, values: Floats) -> Floats:
-        """From (batch, site, bin, k) to (batch, value, k)."""
+        """Decorrelates the noise, from (batch, site, bin, k) to (batch, value, k)."""
         each = [
             np.tensordot(noise.whitening, values[:, site], (1, 1))
             for site, noise in enumerate(self._noises)
@@ -365,10 +365,10 @@ class _Problem:
 
         In the last, the gains follow the free unknowns.
         """
-        basis = self._basis(self.preparation(_nudged(x, is_free)))
+        basis = self._basis(self.preparation(_perturbed(x, is_free)))
         gains = self._gains(basis[:1])[0][0]
         voltages = basis @ gains
-        slopes = np.concatenate([_slopes(voltages), basis[0]], axis=2)
+        slopes = np.concatenate([_derivatives(voltages), basis[0]], axis=2)
         whitened = self._whitened(slopes[None])[0]
         precision = whitened.T @ whitened
         precision += np.diag(np.r_[self._sd[is_free] ** -2, 0 * gains])
@@ -381,8 +381,8 @@ class _Problem:
         for site, noise in enumerate(self._noises):
             noise.learn(self._bins.means[site] - voltages[site], uncertainty[site])
 
-    def _properties(self, cell: Preparation, gains: Floats) -> dict[str, Floats]:
-        """Each as (batch, ...), in pF, MΩ and ms."""
+    def _properties(self, cell: CellBatch, gains: Floats) -> dict[str, Floats]:
+        """The cells' passive properties, each as (batch, ...), in pF, MΩ and ms."""
         whole = cell.capacitance.sum(axis=1)
         unit_pf = 1 / gains[:, 0] if self._is_scaled else ASSUMED_PF / whole
         conductances = cell.conductances()
@@ -403,7 +403,7 @@ class _Problem:
         # A sag or an electrode that did not show may still be there, and counts as uncertainty.
         gains, voltages, _, factor = self._laplace(x, np.ones_like(is_free))
         # The unknowns, and then the gains, each moved a little along one axis of the posterior.
-        moves = _NUDGE * np.vstack([np.zeros(len(factor)), factor.T])
+        moves = _DIFFERENCE_STEP * np.vstack([np.zeros(len(factor)), factor.T])
         moved = x + moves[:, : len(x)]
         passive = self.preparation(moved).settled()
         resistance = np.linalg.inv(passive.conductances()[0])[self._site, self._site]
@@ -411,8 +411,8 @@ class _Problem:
         of_soma = float(np.exp(-((jump / _JUMP_OF_A_SOMA) ** 4))) if jump else 0.0
         passive = passive.including_bridge(self._site, of_soma)
         found = self._properties(passive, gains + moves[:, -len(gains) :])
-        passive = Preparation(*(each[:1] for each in passive))
-        sds = {name: np.linalg.norm(_slopes(each), axis=-1) for name, each in found.items()}
+        passive = CellBatch(*(each[:1] for each in passive))
+        sds = {name: np.linalg.norm(_derivatives(each), axis=-1) for name, each in found.items()}
         for name, share in _LEAST_SDS.items():
             sds[name] = np.hypot(sds[name], share * found[name][0])
         for name in ("resistance", "ratios"):
@@ -462,14 +462,14 @@ class _Problem:
         )
 
 
-def _nudged(x: Floats, is_free: Mask) -> Floats:
-    """These values, and then the same with each free one moved a little."""
-    return np.vstack([x, x + _NUDGE * np.eye(len(x))[is_free]])
+def _perturbed(x: Floats, is_free: Mask) -> Floats:
+    """These values, and a copy with each free one perturbed, for finite differences."""
+    return np.vstack([x, x + _DIFFERENCE_STEP * np.eye(len(x))[is_free]])
 
 
-def _slopes(nudged: Floats) -> Floats:
-    """From (1 + nudge, ...) to (..., nudge)."""
-    return np.asarray(np.moveaxis(nudged[1:] - nudged[0], 0, -1) / _NUDGE)
+def _derivatives(nudged: Floats) -> Floats:
+    """Finite-difference derivatives, from (1 + parameter, ...) to (..., parameter)."""
+    return np.asarray(np.moveaxis(nudged[1:] - nudged[0], 0, -1) / _DIFFERENCE_STEP)
 
 
 def _mixing(pulses: Sequence[Pulse]) -> Floats:

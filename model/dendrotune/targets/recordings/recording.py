@@ -30,10 +30,10 @@ from dendrotune.text import listed
 
 _SAME_MV = 1e-4
 _JUMP_MV = (3, 250)
+"""A membrane does not fall to zero by more than the first in a sample; a trigger by the second."""
 
 NO_CURRENT = "none"
 SPIKES = "spikes"
-"""A membrane does not fall to zero by more than the first in a sample; a trigger by the second."""
 _LARGEST_MV = 250
 _NOT_A_MEMBRANE = re.compile(r"stim|trig|ttl|cmd|command|sync|shutter", re.IGNORECASE)
 _FOLLOWS = 0.9
@@ -44,7 +44,7 @@ _BLOCKS_PER_SWEEP = (400, 6_000)
 
 
 def without_padding(series: Sequence[Series]) -> tuple[list[Series], list[str]]:
-    """The series up to where their sweep's voltage ends, and a remark on any that were cut."""
+    """Cuts off the padding after the end of each sweep, and remarks on any that was cut."""
     kept = list(series)
     ends: dict[int, float] = {}
     for k, each in enumerate(series):
@@ -133,7 +133,7 @@ class Channel:
         return bool(follows and gain > 0 and abs(gain - 1) > _SAME_SIZE)
 
     def _courses(self, sweeps: Iterable[int]) -> Floats:
-        """The middles of the envelopes, each about its mean, end to end."""
+        """The midlines of the sweeps' envelopes, each less its mean, concatenated."""
         middles = [(x.lows + x.highs) / 2 for k in sweeps if (x := self.envelopes.get(k))]
         return np.concatenate([[], *(each - each.mean() for each in middles)])
 
@@ -241,7 +241,7 @@ def _proposed_sites(recording: CellRecording) -> list[Channel]:
 
 
 def _ask_for_protocol(voltages: Sequence[Channel]) -> None:
-    """Voltages that share no sweep are no sites of one recording. The quietest is proposed."""
+    """Asks which channel to use, if the voltages share no sweep. It suggests the quietest."""
     sweeps = [sweep for each in voltages for sweep in each.signals]
     if len(voltages) == 1 or len(set(sweeps)) < len(sweeps):
         return

@@ -19,20 +19,26 @@ from dendrotune.targets.recordings.averaging import Response
 from dendrotune.targets.recordings.choices import Pulse, Span
 
 _STEADY_SHARE = 0.1
+"""The end of the step, over which the steady state is averaged."""
 
 _BINS_PER_EDGE, _EDGE_BINS, _EVEN_BINS = 24, 240, 100
 
 _CORRELATION_MS = (1.5, 12.0, 100.0)
 _OUTLIER_SDS, _BLIP_MS = 3.5, 2.0
 _QUIETEST = 2e-4
-"""The end of the step, over which the steady state is averaged."""
+"""Of the response. No amplifier is quieter, and a simulated trace is not solved more exactly."""
 _PARTS = 40
 _NEAR_THE_PEAK = 0.98
 _ELECTRODE_MS = 1.0
+_DRIFT = 3.0
+"""The prior SD of the baseline's level and of its drift, as multiples of the response."""
 
 
 class StepFeatures(NamedTuple):
-    """Of the longest pulse that begins within the sweep, or else of a pulse's end, at the input."""
+    """What an experimenter reads off a step response at the input, without a model.
+
+    It uses the longest pulse that begins within the sweep, or else the end of a pulse.
+    """
 
     rest_mv: float
     steady_mv: float
@@ -85,7 +91,7 @@ def _steady(voltages: Floats) -> Floats:
 
 
 def _time_constant(times: Floats, values: Floats, step: float) -> float:
-    """That of the best A + B exp(-t / τ), once the electrode has settled."""
+    """The τ of the best fit of A + B exp(-t / τ), once the electrode has settled."""
     kept = np.flatnonzero(times >= min(_ELECTRODE_MS, times[-1] / 4))
     kept = kept[:: 1 + len(kept) // 500]
     taus = np.geomspace(step / 2, 5 * max(times[-1], step), 400)
@@ -132,11 +138,11 @@ class Bins(NamedTuple):
         return self.first + (self.widths - self.step) / 2
 
     def rms(self, values: Floats) -> Floats:
-        """Over time, for (..., bin)."""
+        """The RMS over time of values given as (..., bin)."""
         return np.asarray(np.sqrt(values**2 @ self.counts / self.counts.sum()))
 
 
-class Preparation(NamedTuple):
+class CellBatch(NamedTuple):
     """A batch of cells with their electrode. Times are in ms, and the unit of charge is free."""
 
     capacitance: Floats
@@ -175,13 +181,13 @@ class Preparation(NamedTuple):
         )
 
     def conductances(self) -> Floats:
-        """Without the sag, as (batch, compartment, compartment)."""
+        """The conductance matrices without the sag, as (batch, compartment, compartment)."""
         links = np.diff(np.eye(self.leak.shape[1]), axis=0)
         axial = links.T @ (self.coupling[:, :, None] * links)
         return np.asarray(axial + self.leak[:, :, None] * np.eye(self.leak.shape[1]))
 
     def responses(self, bins: Bins, edges: Floats, input_site: int) -> Floats:
-        """For unit pulses with these (pulse, 2) edges, as (batch, site, bin, pulse)."""
+        """The responses to unit pulses with (pulse, 2) edges, as (batch, site, bin, pulse)."""
         rates, residues = self._modes(input_site)
         rates = np.column_stack([rates, 1 / self.electrode_ms])
         begun, fading = _after_edges(bins, edges + self.delay_ms[:, None, None], rates)
@@ -225,11 +231,6 @@ def _after_edges(bins: Bins, edges: Floats, rates: NDArray[Any]) -> tuple[Floats
     return begun[..., 0] - begun[..., 1], fading[..., 0] - fading[..., 1]
 
 
-"""Of the response. No amplifier is quieter, and a simulated trace is not solved more exactly."""
-_DRIFT = 3.0
-"""The prior SD of the baseline's level and of its drift, as multiples of the response."""
-
-
 class TraceNoise:
     """The covariance of one site's bins. A bin that holds a blip gets a variance of its own."""
 
@@ -251,7 +252,7 @@ class TraceNoise:
         self._factorise()
 
     def drift(self, residuals: Floats) -> Floats:
-        """The straight baseline that lies beneath these residuals."""
+        """The linear drift of the baseline that best explains these residuals."""
         return np.asarray(self._drift @ self.whitening.T @ (self.whitening @ residuals))
 
     def learn(self, residuals: Floats, uncertainty: Floats, iterations: int = 4) -> None:

@@ -24,9 +24,10 @@ from dendrotune.text import listed
 
 _WIDTHS_MS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 _CLEAR = 8
+"""How sharp a kink must be, in SDs of the noise."""
 
 _BRIEF_MS = 20.0
-"""How sharp a kink must be, in SDs of the noise."""
+"""The response to a single pulse that is shorter looks much like an EPSP."""
 _MOST_UNEQUAL = 1.7
 _SETTLING_WIDTHS = 12
 """For so long after an edge, a weaker bend is taken to be the cell's relaxation."""
@@ -37,6 +38,17 @@ _LASTING_MS = 20.0
 _BINS = 2000
 _TIME_CONSTANTS_MS = (1, 3, 9, 27, 81)
 _UNEXPLAINED_SHARE = 0.03
+_MOST_SAMPLES = 10_000_000
+"""The samples that are averaged for a proposal. More would add little."""
+_MOST_COURSES = 3
+_NOTABLE_SHARE = 0.15
+"""How large a further principal component of the sweeps must be, against the first."""
+_LEAST_REST = 0.1
+"""The rest before an EPSP must last this share of its time to peak."""
+_ALL_SPIKE = (
+    "Every sweep has spikes, and no stimulus is evident before them. "
+    "A target needs responses below threshold, which may lie between the spikes."
+)
 
 
 class Kink(NamedTuple):
@@ -47,7 +59,7 @@ class Kink(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """The pulses that the kinks at one smoothing make up."""
+    """The pulses that are detected at one width of smoothing."""
 
     pulses: tuple[Pulse, ...]
     strays: int
@@ -57,15 +69,15 @@ class Candidate(NamedTuple):
 
 
 def pulse_candidates(times: Floats, voltages: Floats) -> list[Candidate]:
-    """A reading of (trace, time) for each smoothing at which kinks stand out, finest first."""
+    """Detects pulses in (trace, time) at each smoothing that shows clear kinks, finest first."""
     step = times[1] - times[0]
-    voltages = np.array([_without_blips(each, round(_BLIP_MS / step)) for each in voltages])
+    voltages = np.array([_without_artefacts(each, round(_BLIP_MS / step)) for each in voltages])
     widths = sorted({max(2, round(width / step)) for width in _WIDTHS_MS})
     found = (_kinks(times, voltages, width) for width in widths if 8 * width < len(times))
-    return [_grouped(kinks, times, voltages) for kinks in found if kinks]
+    return [_pulses_of_kinks(kinks, times, voltages) for kinks in found if kinks]
 
 
-def doubt(
+def missing_edge(
     times: Floats, voltages: Floats, pulses: tuple[Pulse, ...], found: list[Candidate]
 ) -> float | None:
     """The time near which an edge may be missing from these pulses, if there is one."""
@@ -77,7 +89,7 @@ def doubt(
 
 
 def _unexplained(times: Floats, voltages: Floats, pulses: tuple[Pulse, ...]) -> float | None:
-    """When the voltages make a lasting move that neither the pulses nor a drift explain, if ever.
+    """The time of a lasting deflection that neither the pulses nor a drift explain, if any.
 
     Each pulse may have any smooth response, so this asks for no model of the cell.
     """
@@ -105,7 +117,7 @@ def _binned(values: Floats, block: int) -> Floats:
     return np.asarray(whole.reshape(*values.shape[:-1], -1, block).mean(axis=-1))
 
 
-def _without_blips(values: Floats, longest: int) -> Floats:
+def _without_artefacts(values: Floats, longest: int) -> Floats:
     """Bridges brief excursions that leave nothing behind. A pulse leaves a charge that decays."""
     smooth = ndimage.median_filter(values, 2 * longest + 1, mode="mirror")
     misses = np.abs(values - smooth)
@@ -154,9 +166,9 @@ def _kinks(times: Floats, voltages: Floats, width: int) -> list[Kink]:
     return sorted(kinks, key=lambda kink: kink.time)
 
 
-def _grouped(kinks: list[Kink], times: Floats, voltages: Floats) -> Candidate:
-    """Takes kinks whose bends add up to nothing for a pulse, or for pulses that abut."""
-    edges = [kink for k, kink in enumerate(kinks) if not _passes(kinks, k, times, voltages)]
+def _pulses_of_kinks(kinks: list[Kink], times: Floats, voltages: Floats) -> Candidate:
+    """Groups kinks whose changes of slope add up to zero into pulses, which may abut."""
+    edges = [kink for k, kink in enumerate(kinks) if not _is_transient(kinks, k, times, voltages)]
     pulses: list[Pulse] = []
     lone = []
     first, strays = 0, len(kinks)
@@ -172,8 +184,8 @@ def _grouped(kinks: list[Kink], times: Floats, voltages: Floats) -> Candidate:
     return Candidate(tuple(pulses[: limits.PULSES]), strays, tuple(lone))
 
 
-def _passes(kinks: list[Kink], place: int, times: Floats, voltages: Floats) -> bool:
-    """Whether a lone kink's deflection is gone again before the next kink, as an EPSP's is."""
+def _is_transient(kinks: list[Kink], place: int, times: Floats, voltages: Floats) -> bool:
+    """Whether a lone kink's deflection decays before the next kink, as an EPSP does."""
     time, bends = kinks[place]
     previous = kinks[place - 1].time if place else -np.inf
     following = kinks[place + 1].time if place + 1 < len(kinks) else times[-1]
@@ -184,20 +196,6 @@ def _passes(kinks: list[Kink], place: int, times: Floats, voltages: Floats) -> b
     course -= course[: max(first - start, 1)].mean()
     parts = np.array([np.median(part) for part in np.array_split(course, min(20, len(course)))])
     return bool(parts[-2:].mean() < parts.max() / 4)
-
-
-"""The response to a single pulse that is shorter looks much like an EPSP."""
-_MOST_SAMPLES = 10_000_000
-"""The samples that are averaged for a proposal. More would add little."""
-_MOST_COURSES = 3
-_NOTABLE_SHARE = 0.15
-"""How large a further principal component of the sweeps must be, against the first."""
-_LEAST_REST = 0.1
-"""The rest before an EPSP must last this share of its time to peak."""
-_ALL_SPIKE = (
-    "Every sweep has spikes, and no stimulus is evident before them. "
-    "A target needs responses below threshold, which may lie between the spikes."
-)
 
 
 class Proposal(NamedTuple):
@@ -213,7 +211,7 @@ class Proposal(NamedTuple):
 
 
 def proposed(sites: Sequence[Channel], sweeps: Sequence[int], ignored: Sequence[Span]) -> Proposal:
-    """Searches the sweeps without spikes, or else the one that is quiet for longest."""
+    """Proposes a stimulus from the sweeps without spikes, or else from the latest to fire."""
     firsts = {k: [site.spike_in(k, ignored) for site in sites] for k in sweeps}
     quiet = {k: min((x for x in own if x is not None), default=np.inf) for k, own in firsts.items()}
     spiking = tuple(sweep for sweep, until in quiet.items() if until < np.inf)
@@ -236,16 +234,18 @@ def _in_window(
     ignored: Sequence[Span],
     ends_in_spike: bool,
 ) -> Proposal:
-    mean, courses = _courses(sites, sweeps, window, ignored)
+    mean, courses = _principal_components(sites, sweeps, window, ignored)
     trace = epsp.MeanTrace(sites[mean.largest].name, mean.times, mean.bridged(mean.largest))
-    readings = pulse_candidates(mean.times, courses)
-    doubts = {x.pulses: doubt(mean.times, courses, x.pulses, readings) for x in readings}
+    candidates = pulse_candidates(mean.times, courses)
+    missing_edges = {
+        x.pulses: missing_edge(mean.times, courses, x.pulses, candidates) for x in candidates
+    }
     best = min(
-        (each for each in readings if each.pulses),
-        key=lambda x: (doubts[x.pulses] is not None, -len(x.pulses)),
+        (each for each in candidates if each.pulses),
+        key=lambda x: (missing_edges[x.pulses] is not None, -len(x.pulses)),
         default=None,
     )
-    if best is None or readings[0].strays:
+    if best is None or candidates[0].strays:
         onset = epsp.onset_of(trace)
         try:
             epsp.check_epsp(trace, onset)
@@ -260,7 +260,7 @@ def _in_window(
     pulses = best.pulses
     if len(pulses) == 1 and pulses[0].end_ms - pulses[0].start_ms < _BRIEF_MS:
         finding = f"This could be a pulse from {pulses[0]}, or an EPSP."
-    elif (time := doubts[pulses]) is not None:
+    elif (time := missing_edges[pulses]) is not None:
         finding = (
             f"The voltage shows current from {listed(list(map(str, pulses)), 4)}, but it also "
             f"moves near {time:.0f} ms, so a step may be missing."
@@ -279,7 +279,7 @@ def _check_whole(trace: epsp.MeanTrace, onset: float, ends_in_spike: bool) -> No
         raise InputError(f"the rise of {trace.name} leads to a spike")
 
 
-def _courses(
+def _principal_components(
     sites: Sequence[Channel], sweeps: Sequence[int], window: Span, ignored: Sequence[Span]
 ) -> tuple[Response, Floats]:
     """The sweeps' first principal component, and all notable ones at the site that responds most.

@@ -223,7 +223,7 @@ _RUN_FITTER = re.compile(r"^RegionFitness xdat ydat.*\s+\|.*\|\s+(\d{1,9})\s", r
 
 
 def _of_run_fitter(text: str) -> Iterator[Series]:
-    """Each block is a site."""
+    """Reads a file of NEURON's Multiple Run Fitter, in which each block is a site."""
     parts = _RUN_FITTER.split(text)[1:]
     for site, (stated, body) in enumerate(zip(parts[::2], parts[1::2], strict=True), start=1):
         count = max(int(stated), limits.FEWEST_SAMPLES)

@@ -26,6 +26,7 @@ from dendrotune.targets.tables.layout import is_matrix, is_trace, labels_and_val
 from dendrotune.text import counted, listed
 
 _REPEATS_DIFFER_BY = 0.25
+"""Of the largest amplitude: how far nearly all repeats stay from their median."""
 
 
 def read(reading: Reading, frame: Frame) -> AmplitudeTable:
@@ -86,9 +87,6 @@ def _long_form(
         sd = mean_and_sd(stated, cells, shape, [])[0]
     features = features_in(reading, frame, cells.astype(float))
     return AmplitudeTable(mean, layout, unit, sd, features=features)
-
-
-"""Of the largest amplitude: how far nearly all repeats stay from their median."""
 
 
 def read_block(

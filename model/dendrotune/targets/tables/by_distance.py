@@ -116,8 +116,8 @@ def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list
         raise InputError("there is a column of distances, but none of values")
     kind = reading.choices.values
     found = [c for c in named if c.role == kind] or named
-    unknown = [c for c in others if c.role == "" and c.may_be(_likely(c))]
-    found = sorted(found + [c for c in unknown if _is_rival(frame, c, found)])
+    unknown = [c for c in others if c.role == "" and c.may_be(_suggested_kind(c))]
+    found = sorted(found + [c for c in unknown if _may_hold_values(frame, c, found)])
     if not found:
         raise frame.top.error(
             f"no column holds amplitudes or ratios; there is {names_of(others)}. "
@@ -134,7 +134,7 @@ def _value_columns(reading: Reading, frame: Frame, others: list[Column]) -> list
         f"{names_of(found)} could each be fitted. Choose one{pooling}, "
         "or divide a numerator by a denominator."
     )
-    raise reading.ask_role(question, *(division or [(found[0], kind or _likely(found[0]))]))
+    raise reading.ask_role(question, *(division or [(found[0], kind or _suggested_kind(found[0]))]))
 
 
 def _division(columns: list[Column]) -> list[tuple[Column, str]]:
@@ -155,14 +155,14 @@ def _with_its_kind(reading: Reading, frame: Frame, column: Column) -> Column:
         )
         if frame.may_be_decimal_commas:
             question += " If these are decimal commas, put 'amplitude' above them instead."
-        raise ask(question, "values", _likely(column))
+        raise ask(question, "values", _suggested_kind(column))
     if kind and column.role in VALUE_KINDS and column.role != kind:
         reading.remarks.append(f"The heading says {column.role}, but {kind} was chosen.")
     return column._replace(role=kind or column.role)
 
 
-def _is_rival(frame: Frame, unknown: Column, named: list[Column]) -> bool:
-    """Whether it could be values as well: Prism's replicate, or the amplitude at another site."""
+def _may_hold_values(frame: Frame, unknown: Column, named: list[Column]) -> bool:
+    """Whether a column with an unknown heading could hold the values too, as a replicate may."""
     if not (named and unknown.heading):
         return True
     # Beside positive amplitudes, a negative voltage is a resting or holding potential.
@@ -184,7 +184,7 @@ def _is_negative(frame: Frame, column: Column) -> bool:
     return bool(np.nansum(frame.numbers([column.place])) < 0)
 
 
-def _likely(column: Column) -> str:
+def _suggested_kind(column: Column) -> str:
     """The kind of value to suggest."""
     if column.role in VALUE_KINDS:
         return column.role
@@ -200,8 +200,8 @@ def _values(reading: Reading, frame: Frame, column: Column) -> tuple[Floats, str
     in_percent_cells = "%" in "".join(frame.column(column.place))
     reading.use(column, role, "%" if in_percent_cells else unit)
     if unit in _BASES:
-        is_wild = np.abs(y * np.log(_BASES[unit])) > 20
-        frame.refuse_rows(is_wild, "the value is too large for a logarithm")
+        is_too_large = np.abs(y * np.log(_BASES[unit])) > 20
+        frame.refuse_rows(is_too_large, "the value is too large for a logarithm")
         return _BASES[unit] ** y, None
     if role != "ratio" and are_negative(y):
         y = -y

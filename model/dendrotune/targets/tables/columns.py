@@ -170,7 +170,7 @@ class Reading:
 
     @property
     def account(self) -> str:
-        """Which column played which part, in what unit, and what was passed over."""
+        """Describes the role and the unit of each column, and which columns were skipped."""
         roles: dict[str, list[str]] = {}
         for column in self.columns:
             used = self.used.get(column.place)
@@ -268,7 +268,7 @@ def with_role(reading: Reading, *roles: str) -> list[Column]:
 
 
 def the_column(reading: Reading, role: str) -> Column | None:
-    """The one column that has a role, or None. Asks if there are several, or it is not sure."""
+    """The one column with a role, or None. Asks if there are several, or its heading is unclear."""
     found = with_role(reading, role)
     if not found:
         return None

@@ -16,7 +16,9 @@ _MOST_NUMBERED_GROUPS = 4
 
 
 def one_data_set(reading: Reading, rows: list[Row], separator: str) -> Frame:
-    found = [each for part in _stacked(find_frame(rows, separator), rows) for each in _beside(part)]
+    found = [
+        each for part in _stacked(find_frame(rows, separator), rows) for each in _side_by_side(part)
+    ]
     distinct = found
     if len(found) > 1:
         by_content = {repr([row.filled for row in each.body]): each for each in found[::-1]}
@@ -33,7 +35,7 @@ def one_data_set(reading: Reading, rows: list[Row], separator: str) -> Frame:
     return replace(first, body=[row for each in (first, *others) for row in each.body])
 
 
-class _Piece(NamedTuple):
+class _Block(NamedTuple):
     """Rows of data that follow each other without a break, and what stands above them."""
 
     titles: list[str]
@@ -44,8 +46,8 @@ class _Piece(NamedTuple):
 def _stacked(frame: Frame, rows: list[Row]) -> list[Frame]:
     """The data sets that stand below each other. A piece that only goes on is joined."""
     frames: list[Frame] = []
-    for titles, header, body in _pieces(frame, rows):
-        if frames and not _begins_anew(frames[-1], titles, header, body):
+    for titles, header, body in _blocks(frame, rows):
+        if frames and not _is_new_data_set(frames[-1], titles, header, body):
             frames[-1].body.extend(body)
         else:
             above = header or (frames[-1].header if frames else None)
@@ -53,9 +55,9 @@ def _stacked(frame: Frame, rows: list[Row]) -> list[Frame]:
     return frames or [frame]
 
 
-def _pieces(frame: Frame, rows: list[Row]) -> list[_Piece]:
+def _blocks(frame: Frame, rows: list[Row]) -> list[_Block]:
     """Cuts the body at every heading, title, comment or blank line."""
-    pieces: list[_Piece] = []
+    pieces: list[_Block] = []
     below_header = rows[frame.top.line : frame.body[0].line - 1]
     titles = [row.text for row in below_header if row.comment and row.filled]
     header = frame.header
@@ -73,7 +75,7 @@ def _pieces(frame: Frame, rows: list[Row]) -> list[_Piece]:
             titles.append(row.text)
         else:
             if skipped or titles or header or not pieces:
-                pieces.append(_Piece(titles, header, []))
+                pieces.append(_Block(titles, header, []))
             pieces[-1].body.append(row)
             titles, header = [], None
     return pieces
@@ -84,8 +86,8 @@ def _is_text(row: Row) -> bool:
     return not (any(map(is_number_like, cells)) or any(map(is_unmeasured, filter(None, cells))))
 
 
-def _begins_anew(before: Frame, titles: list[str], header: Row | None, body: list[Row]) -> bool:
-    """Whether a piece is another data set: it has another header, or its distances restart."""
+def _is_new_data_set(before: Frame, titles: list[str], header: Row | None, body: list[Row]) -> bool:
+    """Whether a block is a new data set: it has another header, or its distances restart."""
     if header and (titles or header.cells != before.top.cells or header.width == 1):
         return True
     if min(len(body), len(before.body)) < 2 or body[0].width < 2:
@@ -105,7 +107,7 @@ def _begins_anew(before: Frame, titles: list[str], header: Row | None, body: lis
     return both_rise and ours[0] < theirs[-1] and bool(titles or is_long)
 
 
-def _beside(frame: Frame) -> list[Frame]:
+def _side_by_side(frame: Frame) -> list[Frame]:
     """The data sets that stand side by side, each with its own column of distances."""
     starts = [k for k, text in enumerate(frame.headings) if read_heading(text).role == "distance"]
     spans = list(pairwise([*starts, frame.width]))
@@ -130,9 +132,9 @@ def _beside(frame: Frame) -> list[Frame]:
 
 def in_one_group(reading: Reading, frame: Frame) -> Frame:
     """Keeps the rows of the chosen groups, so control and drug are never pooled unasked."""
-    key = None if with_role(reading, "time") else _key(reading, frame)
+    key = None if with_role(reading, "time") else _position_column(reading, frame)
     for column in reading.columns:
-        if column.role == "group" or (key and _splits(frame, column, key)):
+        if column.role == "group" or (key and _is_grouping(frame, column, key)):
             frame = _in_chosen_groups(reading, frame, column)
     return _in_one_run(reading, frame, key) if key and key.role != "compartment" else frame
 
@@ -153,12 +155,12 @@ def _in_chosen_groups(reading: Reading, frame: Frame, column: Column) -> Frame:
 
 
 def _in_one_run(reading: Reading, frame: Frame, distance: Column) -> Frame:
-    """Keeps the chosen data sets where distances begin anew, unless the cause is known."""
+    """Splits the rows where distances restart without a known cause, and keeps the chosen sets."""
     trials = [len(set(frame.column(column.place))) for column in with_role(reading, "repeat")]
     is_pooled = any(len(part.chosen) > 1 for part in reading.parts)
     if is_pooled or any(1 < count <= len(frame.body) / 2 for count in trials):
         return frame
-    runs = [frame.body[a:b] for a, b in pairwise(_cuts(frame.column(distance.place)))]
+    runs = [frame.body[a:b] for a, b in pairwise(_restarts(frame.column(distance.place)))]
     distinct = {repr([row.cells for row in run]): run for run in runs}.values()
     if len(distinct) < 2:
         return frame
@@ -166,7 +168,7 @@ def _in_one_run(reading: Reading, frame: Frame, distance: Column) -> Frame:
     return replace(frame, body=[row for run in sets for row in run])
 
 
-def _key(reading: Reading, frame: Frame) -> Column | None:
+def _position_column(reading: Reading, frame: Frame) -> Column | None:
     """The column that says where each row was measured."""
     found = with_role(reading, "distance") + with_role(reading, "compartment")
     if with_role(reading, "input"):
@@ -187,8 +189,8 @@ def _labels(frame: Frame, column: Column) -> list[str]:
     return labels
 
 
-def _splits(frame: Frame, column: Column, key: Column) -> bool:
-    """Whether a column that would be passed over parts the rows into series."""
+def _is_grouping(frame: Frame, column: Column, key: Column) -> bool:
+    """Whether an otherwise unused column divides the rows into groups."""
     if column.place == key.place or column.chosen or column.feature or frame.width < 3:
         return False
     if key.role == "compartment" and column.role in ("input", "compartment"):
@@ -220,7 +222,7 @@ def _splits(frame: Frame, column: Column, key: Column) -> bool:
     return key.role != "compartment" and (is_marked or (is_text and is_full))
 
 
-def _cuts(cells: list[str]) -> list[int]:
+def _restarts(cells: list[str]) -> list[int]:
     """Where the distances begin anew: they come again, or turn back after a long sweep."""
     x = [number(cell) or 0 for cell in cells]
     again = [0]

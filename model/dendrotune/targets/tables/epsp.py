@@ -136,7 +136,7 @@ def fitted_onset(trace: MeanTrace, start: float) -> float:
 
 
 def standard_errors(times: Floats, values: Floats, edges: Floats) -> Floats:
-    """Of a trace's mean in each bin, from how means of its baseline scatter; 0 without one.
+    """The standard error of a trace's mean in each bin, from its baseline; 0 without one.
 
     Noise that is slower than a fifth of the baseline goes unseen, which errs on the strict side.
     """

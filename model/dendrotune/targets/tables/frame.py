@@ -283,12 +283,12 @@ def _header(above: list[Row], body: list[Row], separator: str) -> Row | None:
     """The last row above the body that spans it, joined with a row of units if it has one."""
     width = max(row.width for row in body[:_PREAMBLE_ROWS])
     plain = [row for row in above if not row.comment]
-    if len(plain) > 2 and width > 1 and _continues(plain[-3], plain[-2], width):
+    if len(plain) > 2 and width > 1 and _is_second_header_row(plain[-3], plain[-2], width):
         # Origin writes a row of comments under the names and the units.
         is_comment = names_columns(plain[-3]) or not names_columns(plain[-1])
         if is_comment and plain[-3].line + 2 == plain[-1].line:
             plain.pop()
-    if len(plain) > 1 and _continues(plain[-2], plain[-1], width):
+    if len(plain) > 1 and _is_second_header_row(plain[-2], plain[-1], width):
         return _joined(plain[-2], plain[-1])
     # numpy.savetxt writes the header as a comment.
     candidates = plain[-1:] + [row for row in above[-1:] if row.comment]
@@ -344,7 +344,7 @@ def _as_header(row: Row, body: list[Row], width: int, separator: str) -> Row | N
     return row._replace(cells=["", *row.cells]) if lacks_corner else row
 
 
-def _continues(names: Row, below: Row, width: int) -> bool:
+def _is_second_header_row(names: Row, below: Row, width: int) -> bool:
     """Whether the row below holds units or Prism's subcolumns, and so is part of the header."""
     if len(names.filled) < min(2, width):
         return False
