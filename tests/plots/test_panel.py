@@ -82,3 +82,46 @@ def test_the_wheel_and_a_drag_on_an_axis_move_that_axis_alone(figure, qtbot):
     QTest.mouseRelease(port, Qt.MouseButton.LeftButton, pos=on_y + QPoint(10, 30))
     assert view.viewRange()[0] == zoomed
     assert view.viewRange()[1][0] == pytest.approx(30 * 10 / view.height())
+
+
+class Late(Figure):
+    """It begins with a hint and no axes, like most figures in the window."""
+
+    name = "Late"
+
+    def build(self):
+        self.panel = self.add_panel()
+
+    def draw(self, label):
+        with self.panel.frame("Late", label or "", label or ""):
+            self.panel.set_range((0, 10), (0, 10))
+            if label:
+                self.panel.points([5], [5], RED)
+            else:
+                self.panel.hint("Nothing yet")
+
+
+@pytest.fixture
+def late(qtbot):
+    figure = Late(LIGHT)
+    qtbot.addWidget(figure.widget)
+    figure.widget.resize(400, 300)
+    figure.show(None)
+    with qtbot.waitExposed(figure.widget):
+        figure.widget.show()
+    qtbot.wait(20)
+    return figure
+
+
+def test_axes_that_appear_leave_no_stray_ticks_on_the_screen(late, qtbot):
+    late.show("x")
+    late.widget.viewport().repaint()  # Before the layout has made room for the axes.
+    qtbot.wait(50)
+    on_screen = late.widget.screen().grabWindow(late.widget.winId()).toImage()
+    painted_anew = late.widget.grab().toImage()
+    assert on_screen.convertToFormat(painted_anew.format()) == painted_anew
+
+
+def test_a_unit_from_a_users_file_stays_text_in_an_axis_title(late):
+    late.show("Peak (<b>mV</b> & more)")
+    assert late.panel.x.label.toPlainText().strip() == "Peak (<b>mV</b> & more)"

@@ -71,7 +71,7 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     assert lost.removeprefix("The reduction ") in card.apart.text().replace("\xa0", " ")
     assert card.caption.text() == "Error against your cell"
     assert user.window.commands.actions["Cell Units"].isChecked()
-    assert page.courses.figure.panel.y.label == "EPSP (mV)"
+    assert page.courses.figure.panel.y.title == "EPSP (mV)"
     assert user.details.table.content.rows[0][-1].startswith("soma, ")
 
 

@@ -1,19 +1,14 @@
 """The axes of a plot: their ticks, labels and units, and round ranges for them."""
 
+import html
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetricsF, QPainter
-from PySide6.QtWidgets import (
-    QGraphicsSceneWheelEvent,
-    QGraphicsWidget,
-    QSizePolicy,
-    QStyleOptionGraphicsItem,
-    QWidget,
-)
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
 
 from dendrotune.arrays import Floats
 from dendrotune.units import Unit
@@ -26,8 +21,10 @@ LOG_FLOOR = 1e-6
 Side = Literal["left", "bottom", "top"]
 Scale = Literal["linear", "whole", "log"]
 AxisLabel = str | tuple[str, Unit]
-"""With a unit, the ticks show in that one what is drawn in the chip's."""
-_TICK_LENGTH, _LABEL_ROOM, _OVERHANG = 4, 18, 15
+"""A text, or a name and the unit into which the ticks convert the chip's values."""
+_TICK_LENGTH, _OVERHANG = 5, 15
+_LABEL_ROOM, _LINE_HEIGHT, _DIGIT_WIDTH = 18, 13, 7
+_TOWARDS_VIEW = {"left": QPointF(0.5, 0), "bottom": QPointF(0, -0.5), "top": QPointF(0, 0.5)}
 
 
 def round_step(span: float, most: float) -> float:
@@ -83,88 +80,98 @@ def log_span(values: Sequence[Floats | float]) -> Span:
 
 
 def unit_name(unit: Unit) -> str:
-    """A unit's name without the paper's symbol, which only files keep."""
+    """A unit's name for display, with words in place of the paper's symbol h_00."""
     return unit.name.replace("h_00", "the input's")
 
 
-class Axis(QGraphicsWidget):
-    def __init__(self, side: Side, view: Any, theme: Theme, kind: Scale = "linear") -> None:
-        super().__init__()
+class Axis(pg.AxisItem):  # type: ignore[misc]
+    """A pyqtgraph axis with round or named ticks, in the unit that its title names.
+
+    It takes its size as soon as its ticks change. A plain AxisItem does so only once it is
+    painted, which is too late for an export.
+    """
+
+    def __init__(
+        self, side: Side, view: Any, theme: Theme, for_print: bool, kind: Scale = "linear"
+    ) -> None:
+        pen = QPen(QColor(theme.muted), 1, c=Qt.PenCapStyle.FlatCap)
+        super().__init__(side, pen, theme.text, linkView=view, maxTickLength=_TICK_LENGTH)
+        self.enableAutoSIPrefix(False)
+        self.setStyle(
+            tickFont=plot_font(),
+            tickTextOffset=2,
+            hideOverlappingLabels=_OVERHANG,
+            autoExpandTextSpace=False,
+        )
         self.kind = kind
-        self.label = ""
+        self.title = ""
         self.factor = 1.0
-        """From what is drawn to what the ticks say."""
+        """Converts the drawn values into the unit of the ticks."""
         self.named_ticks: Callable[[float, float, float], Ticks] | None = None
-        """Takes the visible bounds and the pixels between them."""
+        """Makes the ticks from the visible bounds and the number of pixels between them."""
         self.is_bare = False
-        """Only a line, above another plot whose axis has the ticks and the label."""
+        """Whether it is only a line, because the plot below has the ticks and the title."""
         self.column = [self]
-        """Vertical axes above each other take the same width, so that their plots line up."""
-        self._side, self._view, self._theme = side, view, theme
-        self._is_vertical = side == "left"
-        self._font = plot_font()
-        self._metrics = QFontMetricsF(self._font)
+        """Vertical axes that take the same width, so that their plots line up."""
+        self._theme, self._for_print, self._is_vertical = theme, for_print, side == "left"
         self._ticks: Ticks = []
-        self._span: Span = (0, 1)
-        self._is_shown = True
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
+        self.setTicks([])
         self._make_room()
 
-    def set_label(self, label: AxisLabel) -> None:
+    def set_title(self, label: AxisLabel) -> None:
         self.factor = 1.0
         if not isinstance(label, str):
             name, unit = label
             label, self.factor = f"{name} ({unit_name(unit)})", unit.factor
-        if label != self.label:
-            self.label = label
+        if label != self.title:
+            self.title = label
+            style = {"color": self._theme.text, "font-size": f"{plot_font().pixelSize()}px"}
+            self.setLabel("" if self.is_bare else html.escape(label), **style)
             self._make_room()
+            self.resizeEvent()  # Centres the new title.
 
     def set_visible(self, visible: bool) -> None:
-        """A hidden axis takes no room."""
-        if visible != self._is_shown:
-            self._is_shown = visible
+        """Shows or hides the axis. A hidden one takes no room."""
+        if visible != self.isVisible():
             self.setVisible(visible)
             self._make_room()
 
     def position(self, values: Any) -> Any:
-        """Where values lie in the view's coordinates."""
+        """Converts values into the view's coordinates, which are logarithms on a log axis."""
         values = np.array(values, dtype=float)
         return np.log10(np.maximum(values, LOG_FLOOR)) if self.kind == "log" else values
 
-    def retick(self, *_: object) -> None:
-        low, high = self._view.viewRange()[self._is_vertical]
-        ticks = [] if self.is_bare else self._ticks_between(low, high)
-        if (ticks, (low, high)) != (self._ticks, self._span):
-            self._ticks, self._span = ticks, (low, high)
+    def update_ticks(self, *_: object) -> None:
+        low, high = self.linkedView().viewRange()[self._is_vertical]
+        slack = 1e-6 * (high - low)
+        # Rounding must not lose a tick that lies on the very end.
+        ticks = [
+            (min(max(at, low), high), text)
+            for at, text in ([] if self.is_bare else self._ticks_between(low, high))
+            if low - slack <= at <= high + slack
+        ]
+        if ticks != self._ticks:
+            self._ticks = ticks
+            self.setTicks([ticks])
             self._make_room()
 
-    def wheelEvent(self, event: QGraphicsSceneWheelEvent) -> None:
-        self._view.wheelEvent(event, axis=int(self._is_vertical))
+    def paint(self, painter: QPainter, *arguments: object) -> None:
+        if not self._for_print:
+            # Until the layout has made room, the ticks lie outside, where nothing would erase them.
+            painter.setClipRect(self.boundingRect(), Qt.ClipOperation.IntersectClip)
+            super().paint(painter, *arguments)
+        elif specs := self.generateDrawSpecs(painter):
+            # AxisItem replays a QPicture, which Qt would scale by the screen's resolution.
+            self.drawPicture(painter, *specs)
 
-    def mouseDragEvent(self, event: Any) -> None:
-        """pyqtgraph's scene calls this on any item that has it."""
-        self._view.mouseDragEvent(event, axis=int(self._is_vertical))
-
-    def boundingRect(self) -> QRectF:
-        across, down = (1, _OVERHANG) if self._is_vertical else (_OVERHANG, 1)
-        return self.rect().adjusted(-across, -down, across, down)
-
-    def paint(
-        self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
-    ) -> None:
-        lines, texts = self._layout()
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        painter.setPen(QColor(self._theme.muted))
-        painter.drawLines(lines)
-        painter.setPen(QColor(self._theme.text))
-        painter.setFont(self._font)
-        for baseline, text in texts:
-            painter.drawText(baseline, text)
-        if self.label and not self.is_bare:
-            self._paint_label(painter)
+    def drawPicture(self, painter: QPainter, line: Any, ticks: Any, texts: Any) -> None:
+        """Moves the line onto the ticks' inner ends, which would otherwise poke through it."""
+        (pen, start, end), shift = line, _TOWARDS_VIEW[self.orientation]
+        super().drawPicture(painter, (pen, start + shift, end + shift), ticks, texts)
 
     def _ticks_between(self, low: float, high: float) -> Ticks:
-        pixels = max(1, self._view.height() if self._is_vertical else self._view.width())
+        view = self.linkedView()
+        pixels = max(1, view.height() if self._is_vertical else view.width())
         if self.named_ticks:
             return self.named_ticks(low, high, pixels)
         most = max(2.5, pixels / (26 if self._is_vertical else 46))
@@ -176,63 +183,14 @@ class Axis(QGraphicsWidget):
         return [(at / self.factor, text) for at, text in found]
 
     def _thickness(self) -> int:
-        if not self._is_shown:
-            return 0
         if self.is_bare:
             return 2
-        label = _LABEL_ROOM if self.label else 0
-        if not self._is_vertical:
-            further_lines = max((text.count("\n") for _, text in self._ticks), default=0)
-            return label + 19 + round(further_lines * self._metrics.height())
-        return label + 11 + 7 * max([3, *(len(text) for _, text in self._ticks)])
+        room, texts = _LABEL_ROOM if self.title else 0, [text for _, text in self._ticks]
+        if self._is_vertical:
+            return room + 11 + _DIGIT_WIDTH * max([3, *map(len, texts)])
+        return room + 20 + _LINE_HEIGHT * max((text.count("\n") for text in texts), default=0)
 
     def _make_room(self) -> None:
-        self.update()
         thickness = max(axis._thickness() for axis in self.column)
         for axis in self.column:
-            if self._is_vertical:
-                axis.setMinimumWidth(thickness)
-                axis.setMaximumWidth(thickness)
-            else:
-                axis.setMinimumHeight(thickness)
-                axis.setMaximumHeight(thickness)
-
-    def _layout(self) -> tuple[list[QLineF], list[tuple[QPointF, str]]]:
-        """The axis's line with its ticks, and where each tick's text begins."""
-        view = self.mapRectFromItem(self._view, self._view.rect())
-        (low, high), metrics, texts = self._span, self._metrics, []
-        shares = [((at - low) / (high - low), text) for at, text in self._ticks]
-        shares = [(share, text) for share, text in shares if -1e-6 <= share <= 1 + 1e-6]
-        if self._is_vertical:
-            x = self.size().width() - 1
-            lines = [QLineF(x, view.top(), x, view.bottom())]
-            for share, text in shares:
-                y = view.top() + view.height() * (share if self._view.yInverted() else 1 - share)
-                lines.append(QLineF(x - _TICK_LENGTH, y, x, y))
-                left = x - _TICK_LENGTH - 4 - metrics.horizontalAdvance(text)
-                texts.append((QPointF(left, y + metrics.capHeight() / 2), text))
-            return lines, texts
-        if self._side == "bottom":
-            y, end, baseline = 0.0, float(_TICK_LENGTH), _TICK_LENGTH + 3 + metrics.ascent()
-        else:
-            y = self.size().height() - 1
-            end, baseline = y - _TICK_LENGTH, y - _TICK_LENGTH - 2 - metrics.descent()
-        lines = [QLineF(view.left() - 1, y, view.right(), y)]
-        for share, text in shares:
-            x = view.left() + view.width() * share
-            lines.append(QLineF(x, y, x, end))
-            for row, part in enumerate(text.splitlines()):
-                half = metrics.horizontalAdvance(part) / 2
-                if view.left() - _OVERHANG <= x - half and x + half <= view.right() + _OVERHANG:
-                    texts.append((QPointF(x - half, baseline + row * metrics.height()), part))
-        return lines, texts
-
-    def _paint_label(self, painter: QPainter) -> None:
-        area, edge = self.rect(), Qt.AlignmentFlag.AlignTop
-        if self._is_vertical:
-            painter.rotate(-90)
-            area = QRectF(-area.height(), 0, area.height(), area.width())
-        elif self._side == "bottom":
-            edge = Qt.AlignmentFlag.AlignBottom
-        flags = edge | Qt.AlignmentFlag.AlignHCenter | Qt.TextFlag.TextDontClip
-        painter.drawText(area, flags, self.label)
+            (axis.setWidth if self._is_vertical else axis.setHeight)(thickness)

@@ -80,7 +80,6 @@ class ChipMapFigure(Figure[ChipView]):
         panel.view.setMouseEnabled(y=False)
         panel.view.setLimits(xMin=-1, xMax=COLUMNS + 1, minXRange=12)
         upper = panel.add_top_axis()
-        upper.set_label("")
         upper.named_ticks = partial(_circuit_ticks, 0)
         panel.x.named_ticks = partial(_circuit_ticks, COLUMNS)
         panel.y.named_ticks = lambda *_: self._error_ticks

@@ -32,20 +32,20 @@ SCREEN_DPI = 96
 _MM_PER_INCH = 25.4
 Write = Callable[[], None]
 Steps = Generator[Write | None, None, None]
-"""Work in stages, between which a window stays live.
+"""An export in stages, so that the window can handle events between them.
 
 The last stage yields the function that writes the files, which needs no GUI thread.
 """
 _METRES_PER_INCH = 0.0254
 _PNG_QUALITY = 70
-"""A PNG loses nothing at any quality. This one packs it lightly, in less time."""
+"""Light compression, which is quicker. A PNG is lossless at any quality."""
 
 
 class PrintSize(NamedTuple):
     width_mm: float
     height_mm: float
     dpi: int = 300
-    """Of an image. A drawing has none."""
+    """The resolution of a PNG. SVG and PDF ignore it."""
 
     @classmethod
     def of(cls, layout: tuple[int, int]) -> Self:
@@ -67,7 +67,7 @@ class PrintSize(NamedTuple):
 
 
 def finish(steps: Steps) -> None:
-    """Takes all steps at once, where there is no window to keep live."""
+    """Runs all stages of an export at once, for callers without a window."""
     *_, write = steps
     assert write is not None
     write()
@@ -103,7 +103,7 @@ def export_steps(
 def lay_out(figure: Figure[D], data: D | None, size: QSize, caption: bool = True) -> Iterator[None]:
     """Gives a figure that is not on the screen its size and its data, in steps."""
     figure.widget.resize(size)
-    figure.widget.centralWidget.setGeometry(QRectF(QPointF(), size))
+    figure.root.setGeometry(QRectF(QPointF(), size))
     figure.show(data, caption)
     yield None
     # Headers wrap once they know their width, that moves the axes, and those choose new ticks.

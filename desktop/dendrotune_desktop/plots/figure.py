@@ -30,9 +30,9 @@ class Figure(ABC, Generic[D]):
     """Draws data of type D in a widget, for the screen or `for_print`."""
 
     name: str
-    """For menus, file names and screen readers."""
+    """Its name in menus, file names and screen readers."""
     print_size = (680, 300)
-    """At 96 to the inch; 680 is a journal's two columns."""
+    """Its default size in an export, in pixels at 96 dpi. Two journal columns are 680 wide."""
     data: D | None = None
 
     def __init__(self, theme: Theme, for_print: bool = False, system: System = "chip") -> None:
@@ -48,11 +48,11 @@ class Figure(ABC, Generic[D]):
         self.widget.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
         self.widget.setAccessibleName(f"{self.name} plot")
         self.widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        root = pg.GraphicsWidget()
-        self._grid = QGraphicsGridLayout(root)
+        self.root = pg.GraphicsWidget()
+        self._grid = QGraphicsGridLayout(self.root)
         self._grid.setContentsMargins(8, 6, 4, 2)
         self._grid.setSpacing(4)
-        self.widget.setCentralItem(root)
+        self.widget.setCentralItem(self.root)
         self.build()
         self._caption = Header(theme)
         self._grid.addItem(self._caption, 1, 0, 1, len(self.panels))
@@ -101,7 +101,7 @@ class Figure(ABC, Generic[D]):
     def rows(self) -> Rows:
         """The plotted data, as a table."""
         series = [
-            (panel.title, panel.x.label, panel.y.label, panel.series) for panel in self.panels
+            (panel.title, panel.x.title, panel.y.title, panel.series) for panel in self.panels
         ]
         return _series_rows(series, self.source)
 
@@ -156,7 +156,7 @@ class ResidualFigure(Figure[D]):
 
     @contextmanager
     def residuals(self, x_label: AxisLabel, unit: Unit) -> Iterator[None]:
-        """The strip's frame. It is too low for a label, so its title names the unit."""
+        """Redraws the strip. It has no room for a y title, so its own title names the unit."""
         with self.strip.frame(f"Residual ({unit.name})", x_label, ""):
             self.strip.y.factor = unit.factor
             yield

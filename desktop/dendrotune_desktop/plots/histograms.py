@@ -19,7 +19,7 @@ from dendrotune_desktop.wording import INPUT_EPSP, LENGTH_CONSTANT, plus_minus
 _FIRST_HINT = "Press Measure to see how much one setting varies from measurement to measurement."
 _SECOND_HINT = "Single spikes are compared with their average."
 _MOST_HISTOGRAMS = 8
-"""For each side of the grid; a larger neuron gets a map of the differences."""
+"""The most compartments that get histograms. A larger neuron gets a map of the differences."""
 
 
 def _edges(values: Floats, bins: int) -> Floats:

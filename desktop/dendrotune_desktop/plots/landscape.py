@@ -59,7 +59,7 @@ class Contours:
 
 
 def joined(lines: list[Floats]) -> Floats:
-    """(xy, point), with NaN between the lines."""
+    """Joins lines into one (xy, point) array, with NaN between them."""
     gap = np.full((1, 2), np.nan)
     return np.vstack([gap, *(part for line in lines for part in (line, gap))]).T
 
@@ -69,13 +69,13 @@ class Landscape(NamedTuple):
 
     sweep: Sweep
     moment: Moment | None = None
-    """Its population is drawn."""
+    """The step of a run whose population is drawn."""
     solutions: tuple[Run, ...] = ()
 
 
 @dataclass
 class _Map:
-    """What is costly to derive, kept while only the population moves."""
+    """One map with its contours, cached so that moving the population does not recompute it."""
 
     values: Floats
     levels: Span

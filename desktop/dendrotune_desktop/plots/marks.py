@@ -1,6 +1,7 @@
-"""What a plot is made of: lines, points, fills, images and texts, each of which paints itself.
+"""The lines, points, fills, images and texts of a plot, and the canvas that paints them.
 
-They hold the view's coordinates, and paint in pixels, so one drawing serves any resolution.
+A mark holds the view's coordinates and paints in pixels, so it serves any resolution. One canvas
+paints all marks of a plot, because a pyqtgraph item for each makes a live update much slower.
 """
 
 import math
@@ -10,19 +11,30 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
-from pyqtgraph.Qt.internals import PrimitiveArray
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPaintEngine, QPainter, QPainterPath, QPen, QTransform
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import (
+    QColor,
+    QImage,
+    QPaintEngine,
+    QPainter,
+    QPainterPath,
+    QPen,
+    QPolygonF,
+    QTransform,
+)
 from PySide6.QtWidgets import QGraphicsWidget, QStyleOptionGraphicsItem, QWidget
 
 from dendrotune.arrays import Floats
 from dendrotune_desktop.theme import plot_font
 
 Style = Literal["line", "dash", "dots", "block", "o", "x", "+", "d", "t"]
-"""A kind of line, a filled block, or one of pyqtgraph's symbols. A diamond is hollow."""
+"""A kind of line, a filled block, or a symbol: a dot, a cross, a hollow diamond or a triangle."""
 Colour = str | QColor
 _LINE_STYLES = {"dash": Qt.PenStyle.DashLine, "dots": Qt.PenStyle.DotLine}
+_CORNERS = {
+    "d": ((0, -0.5), (-0.4, 0), (0, 0.5), (0.4, 0)),
+    "t": ((-0.5, -0.5), (0, 0.5), (0.5, -0.5)),
+}
 _ANTIALIASING = QPainter.RenderHint.Antialiasing
 
 
@@ -32,6 +44,8 @@ class Surface(NamedTuple):
     painter: QPainter
     to_pixels: QTransform
     for_print: bool
+    curve: Any
+    """A PlotCurveItem outside the scene, which paints wide lines quickly."""
 
     def pixels(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         matrix = self.to_pixels
@@ -55,35 +69,42 @@ class Line(NamedTuple):
     width: float
     style: Style
     is_hairline: bool
-    """One of the device's pixels wide, and on the screen jagged, which is the quickest to paint."""
+    """Whether it is one device pixel wide and not smoothed, which is the quickest to paint."""
 
     def paint(self, surface: Surface) -> None:
         painter, (x, y) = surface.painter, surface.pixels(self.x, self.y)
         ratio = painter.device().devicePixelRatioF()
         width = 0.99 / ratio if self.is_hairline else self.width
-        painter.setRenderHint(_ANTIALIASING, surface.for_print or not self.is_hairline)
-        painter.setPen(line_pen(self.colour, width, self.style))
+        pen = line_pen(self.colour, width, self.style)
+        is_smooth = surface.for_print or not self.is_hairline
         is_raster = painter.paintEngine().type() == QPaintEngine.Type.Raster
+        painter.setBrush(Qt.BrushStyle.NoBrush)
         if is_raster and self.style == "line" and width * ratio > 1:
-            _paint_segments(painter, x, y)
+            surface.curve.setData(x, y, pen=pen, antialias=is_smooth, connect="finite")
+            surface.curve.paint(painter, None, None)
         else:
-            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.setRenderHint(_ANTIALIASING, is_smooth)
+            painter.setPen(pen)
             painter.drawPath(pg.arrayToQPath(x, y, "finite"))
 
 
-def _paint_segments(painter: QPainter, x: Floats, y: Floats) -> None:
-    """Paints a line piece by piece, since Qt strokes a wide path slowly."""
-    ends = np.column_stack([x[:-1], y[:-1], x[1:], y[1:]])
-    ends = ends[np.isfinite(ends).all(axis=1)]
-    if len(ends):
-        segments = PrimitiveArray(QLineF, 4)
-        segments.resize(len(ends))
-        segments.ndarray()[:] = ends
-        painter.drawLines(*segments.drawargs())
+def _symbol_path(style: Style, size: float) -> QPainterPath:
+    path = QPainterPath()
+    if style == "o":
+        path.addEllipse(QPointF(), 0.5, 0.5)
+    elif style in ("+", "x"):
+        path.setFillRule(Qt.FillRule.WindingFill)
+        path.addRect(-0.5, -0.1, 1, 0.2)
+        path.addRect(-0.1, -0.5, 0.2, 1)
+        path = path.simplified()
+    else:
+        path.addPolygon(QPolygonF([QPointF(x, y) for x, y in _CORNERS[style]]))
+        path.closeSubpath()
+    return QTransform.fromScale(size, size).rotate(45 if style == "x" else 0).map(path)
 
 
 class Symbol(NamedTuple):
-    """The look of a point. Its colours are RGBA numbers, so that it can be a key."""
+    """The look of a point. Its colours are RGBA numbers, so that it can be hashed."""
 
     style: Style
     size: float
@@ -91,7 +112,7 @@ class Symbol(NamedTuple):
     outline: int | None
 
     def paint(self, painter: QPainter, places: list[tuple[float, float]]) -> None:
-        path = QTransform.fromScale(self.size, self.size).map(Symbols[self.style])
+        path = _symbol_path(self.style, self.size)
         painter.setRenderHint(_ANTIALIASING)
         painter.setPen(Qt.PenStyle.NoPen)
         if self.style == "d":
@@ -185,12 +206,14 @@ class Text(NamedTuple):
 
 
 class Canvas(QGraphicsWidget):
-    """Covers a pyqtgraph ViewBox, and follows its size and range."""
+    """Paints marks over a pyqtgraph ViewBox, following its size and range."""
 
     def __init__(self, view: Any, for_print: bool) -> None:
         super().__init__(view)
         self._view, self._for_print, self._font = view, for_print, plot_font()
         self._marks: list[Mark] = []
+        self._curve = pg.PlotCurveItem()
+        self._curve.setSegmentedLineMode("on")
         self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
         self.setZValue(-1)
         view.sigResized.connect(self._follow_view)
@@ -198,7 +221,7 @@ class Canvas(QGraphicsWidget):
         self._follow_view()
 
     def show_marks(self, marks: list[Mark]) -> None:
-        """Later marks cover earlier ones."""
+        """Replaces the marks. Later ones cover earlier ones."""
         self._marks = marks
         self.update()
 
@@ -206,7 +229,7 @@ class Canvas(QGraphicsWidget):
         self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: QWidget | None = None
     ) -> None:
         painter.setFont(self._font)
-        surface = Surface(painter, self._view.childTransform(), self._for_print)
+        surface = Surface(painter, self._view.childTransform(), self._for_print, self._curve)
         for mark in self._marks:
             mark.paint(surface)
 

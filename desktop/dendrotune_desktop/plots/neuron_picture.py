@@ -20,7 +20,7 @@ from dendrotune_desktop.theme import Theme, plot_font, translucent
 
 Point = tuple[float, float]
 _LEAST_WIDTH, _LEAST_HEIGHT = 44, 58
-"""Of a compartment's cell, in pixels, if its values are to be written."""
+"""The room in pixels that a compartment needs for its values to be written."""
 _LARGEST_RADIUS, _BEND = 46.0, 0.44
 _MARKER, _VALUE, _NAME, _LEAST_EPSP = 22, 28, 26, 34
 """The heights of what stands over and under a compartment."""
@@ -39,7 +39,7 @@ class Drawing(NamedTuple):
     has_values: bool
     has_names: bool
     epsp_height: float
-    """Of the room over each compartment for its EPSP; 0 if there is none."""
+    """The height of the EPSP over each compartment, or 0 if there is no room for one."""
 
 
 def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: bool) -> Drawing:
@@ -91,7 +91,7 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
 
 
 def _folded(places: list[tuple[int, int]], columns: int, lanes: int) -> list[tuple[int, int]]:
-    """Folds the places into bands of so many columns, which run to and fro."""
+    """Wraps a long neuron into bands that run left to right and back in turn."""
     bands = ((*divmod(column, columns), lane) for column, lane in places)
     return [(columns - 1 - at if band % 2 else at, band * lanes + lane) for band, at, lane in bands]
 

@@ -52,7 +52,10 @@ class Key(NamedTuple):
 
 
 class Header(QGraphicsWidget):
-    """A title with a legend, or else a note such as a figure's caption."""
+    """A title with a legend, or else a note such as a figure's caption.
+
+    It stands outside the view and wraps, where pyqtgraph's LegendItem would cover the data.
+    """
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
@@ -122,38 +125,32 @@ class Header(QGraphicsWidget):
 
 def _paint_sample(painter: QPainter, key: Key, centre: QPointF) -> None:
     colour = QColor(key.colour)
-    painter.setPen(line_pen(colour, 1.6, key.style))
     if key.style == "block":
         painter.fillRect(QRectF(centre.x() - 6, centre.y() - 4, 12, 8), colour)
-    elif key.style == "o":
-        painter.setBrush(colour)
-        painter.drawEllipse(centre, 2.5, 2.5)
-    elif key.style == "d":
-        painter.setBrush(Qt.BrushStyle.NoBrush)
-        painter.drawPolygon([centre + QPointF(*p) for p in ((-4, 0), (0, 5), (4, 0), (0, -5))])
-    elif key.style == "t":
-        painter.setBrush(colour)
-        painter.drawPolygon([centre + QPointF(*p) for p in ((-3, -3), (3, -3), (0, 3))])
+    elif key.style in ("line", "dash", "dots"):
+        painter.setPen(line_pen(colour, 1.6, key.style))
+        painter.drawLine(centre - QPointF(7, 0), centre + QPointF(7, 0))
     else:
-        arms = {"x": ((3, 3), (3, -3)), "+": ((4, 0), (0, 4))}.get(key.style, ((7, 0),))
-        for arm in arms:
-            painter.drawLine(centre - QPointF(*arm), centre + QPointF(*arm))
+        symbol = Symbol(key.style, 7 if key.style in ("o", "t") else 9, colour.rgba(), None)
+        symbol.paint(painter, [(centre.x(), centre.y())])
 
 
-class Axes:
-    """A view that can be zoomed, with its axes and header.
+class Panel:
+    """One plot: a view that can be zoomed, its axes and header, and the calls that draw in it.
 
-    It is lighter than pyqtgraph's PlotItem, whose menus take most of the time to build one.
+    Draw inside `frame`. Values are in the chip's units; the axes convert them for display.
     """
 
-    def __init__(self, theme: Theme, x_scale: Scale, y_scale: Scale) -> None:
-        self.theme = theme
+    def __init__(self, theme: Theme, for_print: bool, x_scale: Scale, y_scale: Scale) -> None:
+        self.theme, self.for_print = theme, for_print
+        self.title = self.hinted = ""
+        self.series: list[Series] = []
         self.item = pg.GraphicsWidget()
         self.view = pg.ViewBox(enableMenu=False, defaultPadding=0)
         self.view.disableAutoRange()
         self.header = Header(theme)
-        self.x = Axis("bottom", self.view, theme, x_scale)
-        self.y = Axis("left", self.view, theme, y_scale)
+        self.x = Axis("bottom", self.view, theme, for_print, x_scale)
+        self.y = Axis("left", self.view, theme, for_print, y_scale)
         self.axes = [self.x, self.y]
         self._grid = QGraphicsGridLayout(self.item)
         self._grid.setContentsMargins(0, 0, _RIGHT_MARGIN, 0)
@@ -168,9 +165,14 @@ class Axes:
         self._zoomed = False
         self._is_square = False
         self._side: float = _UNBOUNDED
+        self._keys: list[Key] = []
+        self._marks: list[Mark] = []
+        self._texts: list[Text] = []
+        self._canvas = Canvas(self.view, for_print)
+        self._hint: QGraphicsTextItem | None = None
         self.view.sigRangeChangedManually.connect(self._hold_zoom)
-        self.view.sigRangeChanged.connect(self.retick)
-        self.view.sigResized.connect(self.retick)
+        self.view.sigRangeChanged.connect(self._update_axes)
+        self.view.sigResized.connect(self._update_axes)
 
     def set_range(self, x: Span, y: Span) -> None:
         """Sets what `fit` shows, and shows it unless the user has zoomed in."""
@@ -217,7 +219,7 @@ class Axes:
             self.view.setMaximumSize(side, side)
 
     def add_top_axis(self) -> Axis:
-        top = Axis("top", self.view, self.theme)
+        top = Axis("top", self.view, self.theme, self.for_print)
         self._grid.addItem(top, _TOP_AXIS_ROW, 1)
         self.axes.append(top)
         return top
@@ -228,44 +230,28 @@ class Axes:
         self._grid.addItem(bar, _BAR_ROW, 1)
         self._grid.addItem(axis, _BAR_AXIS_ROW, 1)
 
-    def retick(self, *_: object) -> None:
+    def _update_axes(self, *_: object) -> None:
         for axis in self.axes:
-            axis.retick()
+            axis.update_ticks()
         self._bound_view()
 
     def _hold_zoom(self, *_: object) -> None:
         self._zoomed = True
 
-
-class Panel(Axes):
-    """Axes to draw in. Values are in the chip's units; the axes' labels say how to show them."""
-
-    def __init__(self, theme: Theme, for_print: bool, x_scale: Scale, y_scale: Scale) -> None:
-        super().__init__(theme, x_scale, y_scale)
-        self.for_print = for_print
-        self.title = ""
-        self.hinted = ""
-        self.series: list[Series] = []
-        self._keys: list[Key] = []
-        self._marks: list[Mark] = []
-        self._texts: list[Text] = []
-        self._canvas = Canvas(self.view, for_print)
-        self._hint: QGraphicsTextItem | None = None
-
     @contextmanager
     def frame(self, title: str, x_label: AxisLabel, y_label: AxisLabel) -> Iterator[None]:
-        """What is drawn inside this block replaces all that the panel showed."""
+        """Redraws the panel: what is drawn inside this block replaces what it showed."""
         self.title, self.hinted = title, ""
         self.series, self._keys, self._marks, self._texts = [], [], [], []
-        self.x.set_label(x_label)
-        self.y.set_label(y_label)
+        self.x.set_title(x_label)
+        self.y.set_title(y_label)
         yield
         self._canvas.show_marks([*self._marks, *self._texts])
         for axis in self.axes:
             axis.set_visible(bool(self._marks) or not self.hinted)
         self._show_hint()
         self.header.set(title, self._keys)
-        self.retick()
+        self._update_axes()
 
     def add(self, mark: Mark) -> None:
         self._marks.append(mark)
@@ -354,7 +340,7 @@ class Panel(Axes):
         self._texts.append(Text(at, text, colour, anchor, fill))
 
     def hint(self, text: str) -> None:
-        """Says what to do, in the middle. If nothing else is drawn, the axes are hidden."""
+        """Shows advice in the middle of the view. With nothing else drawn, the axes are hidden."""
         self.hinted = " ".join(text.split())
 
     def _show_hint(self, *_: object) -> None:
@@ -375,31 +361,31 @@ class Panel(Axes):
 
 
 class ColourBar:
-    """The scale of a panel's map, which also turns values into that map."""
+    """A colour scale under a panel, linear or logarithmic, which also colours its map."""
 
     def __init__(self, panel: Panel, colour_map: str, scale: Scale = "linear") -> None:
         self._colours = pg.colormap.get(colour_map).getLookupTable(nPts=_COLOURS, alpha=True)
         self._view = pg.ViewBox(enableMenu=False, enableMouse=False, defaultPadding=0)
         self._canvas = Canvas(self._view, panel.for_print)
-        self._axis = Axis("bottom", self._view, panel.theme, scale)
+        self._axis = Axis("bottom", self._view, panel.theme, panel.for_print, scale)
         panel.add_below(self._view, self._axis)
-        self._view.sigResized.connect(self._axis.retick)
+        self._view.sigResized.connect(self._axis.update_ticks)
         self._levels: Span | None = None
         self.set_visible(True)
 
     def set(self, levels: Span, label: str) -> None:
-        """`levels` are the values of the first colour and the last."""
-        self._axis.set_label(label)
+        """Sets the title, and the values of the first colour and the last."""
+        self._axis.set_title(label)
         if levels != self._levels:
             self._levels = levels
             low, high = self._axis.position(levels).tolist()
             ramp = np.linspace(0, 1, _COLOURS)[:, None]
             self._canvas.show_marks([Image.of(ramp, self._colours, QRectF(low, 0, high - low, 1))])
             self._view.setRange(xRange=(low, high), yRange=(0, 1), padding=0)
-            self._axis.retick()
+            self._axis.update_ticks()
 
     def image(self, values: Floats, area: QRectF) -> Image:
-        """The map of (x, y) values, in the colours that were last set."""
+        """Colours an (x, y) array by the levels that were last set, for `Panel.add`."""
         low, high = self._axis.position(self._levels)
         return Image.of((self._axis.position(values) - low) / (high - low), self._colours, area)
 

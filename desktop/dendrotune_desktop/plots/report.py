@@ -36,7 +36,7 @@ _DPI, _LEFT, _TOP, _BOTTOM, _GAP = 96, 57, 52, 1060, 10
 OUTPUTS = {".pdf": Kind.PLOT}
 _NEURON_HEIGHT, _FIGURE_HEIGHT, _ROW_HEIGHT, _TALLEST_NEURON = 150, 300, 100, 760
 _KEY_HEIGHT = 8
-"""What each name in a long legend would otherwise take from its plot."""
+"""The extra height that a figure gets for each name in a long legend."""
 
 
 def _shared_out(needed: Sequence[float]) -> list[float]:

@@ -38,14 +38,14 @@ from dendrotune_desktop.wording import has_generations, run_name, start_time
 _KEYED_RUNS = 5
 _POINTS = 150
 _ERROR = "Error (%)"
-"""Of the target, as on the card, which lets runs with unlike targets share an axis."""
+"""In per cent of the target, so that runs with different targets can share an axis."""
 _CHIP_TIMES = {"2 s": 2, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "10 h": 36_000}
 _PANELS = (
     ("Mean of the population", MEAN, "Press Start to repeat the search with several seeds."),
     ("Best of the population", BEST, "Each run will be one line."),
 )
 _MOST_LINES = 20
-"""For each strategy, on the screen."""
+"""The most runs of one strategy that are drawn on the screen."""
 _TICK_ROOM = 24
 _REACH = 14
 """In pixels, how near to a member a click must be."""
@@ -248,7 +248,7 @@ class ErrorFigure(Figure[Study]):
         self.panel = self.add_panel("log", "log")
         top = self.panel.add_top_axis()
         top.named_ticks = _chip_time_ticks
-        top.set_label(f"Chip time, at {CHIP_SECONDS} s a measurement")
+        top.set_title(f"Chip time, at {CHIP_SECONDS} s a measurement")
 
     def draw(self, data: Study | None) -> None:
         panel, groups = self.panel, (by_strategy(data) if data else {})
@@ -287,7 +287,7 @@ def _places(run: Run) -> tuple[Floats, Floats]:
 
 
 def _common_word(names: list[str]) -> str:
-    """Such as "input", if all the names begin with it."""
+    """The word that all names begin with, such as "input", or else an empty text."""
     firsts = {name.partition(" ")[0] for name in names}
     return firsts.pop() if len(firsts) == 1 else ""
 

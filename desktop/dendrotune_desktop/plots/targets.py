@@ -18,6 +18,7 @@ from dendrotune.targets.tables import AmplitudeTable, DistanceTable, TraceTable
 from dendrotune.units import Unit
 from dendrotune_desktop.plots.axes import Span, rounded_top
 from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.traces import MOST_KEYS, draw_found, draw_target
 from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
 from dendrotune_desktop.wording import plus_minus
@@ -36,6 +37,32 @@ class Sweeps(NamedTuple):
     selected: int | None
 
 
+class _SpanMarker(pg.GraphicsWidget):  # type: ignore[misc]
+    """Covers a view, and turns a drag with the left button into a span of x."""
+
+    def __init__(self, panel: Panel, marked: Callable[[float, float], None]) -> None:
+        super().__init__(panel.view)
+        self._view, self._marked = panel.view, marked
+        self._band = pg.LinearRegionItem(movable=False, brush=translucent(panel.theme.blue, 0.2))
+        self._band.hide()
+        self._view.addItem(self._band, ignoreBounds=True)
+        self._view.sigResized.connect(self._cover)
+        self.setZValue(1)
+
+    def mouseDragEvent(self, event: Any) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            event.accept()
+            places = event.buttonDownScenePos(), event.scenePos()
+            start, end = sorted(self._view.mapSceneToView(each).x() for each in places)
+            self._band.setRegion((start, end))
+            self._band.setVisible(not event.isFinish())
+            if event.isFinish():
+                self._marked(start, end)
+
+    def _cover(self, *_: object) -> None:
+        self.setGeometry(self._view.rect())
+
+
 class SweepsFigure(Figure[Sweeps]):
     """The sweeps over time. Dragging marks a span, which goes to `marked`; the wheel zooms."""
 
@@ -44,12 +71,8 @@ class SweepsFigure(Figure[Sweeps]):
 
     def build(self) -> None:
         self.panel = self.add_panel()
-        view = self.panel.view
-        view.setMouseEnabled(y=False)
-        self._pan, view.mouseDragEvent = view.mouseDragEvent, self._drag
-        self._band = pg.LinearRegionItem(movable=False, brush=translucent(self.theme.blue, 0.2))
-        view.addItem(self._band, ignoreBounds=True)
-        self._band.hide()
+        self.panel.view.setMouseEnabled(y=False)
+        self._marker = _SpanMarker(self.panel, self._mark)
 
     def draw(self, data: Sweeps | None) -> None:
         panel = self.panel
@@ -92,16 +115,8 @@ class SweepsFigure(Figure[Sweeps]):
             self.panel.line([taken.event_ms] * 2, heights, self.theme.text, style="dash")
             self.panel.key("event", self.theme.text, "dash")
 
-    def _drag(self, event: Any, axis: int | None = None) -> None:
-        if event.button() != Qt.MouseButton.LeftButton or axis is not None:
-            self._pan(event, axis)
-            return
-        event.accept()
-        places = event.buttonDownScenePos(), event.scenePos()
-        start, end = sorted(self.panel.view.mapSceneToView(each).x() for each in places)
-        self._band.setRegion((start, end))
-        self._band.setVisible(not event.isFinish())
-        if event.isFinish() and self.marked:
+    def _mark(self, start: float, end: float) -> None:
+        if self.marked:
             self.marked(start, end)
 
 
@@ -140,7 +155,7 @@ class ResponseFigure(Figure[Analysis]):
 
 
 def _shown_channels(data: Sweeps) -> list[Channel]:
-    """The channels of the compartments, or else those that could be."""
+    """The channels chosen as compartments, or else the first few voltage channels."""
     channels = {each.name: each for each in data.recording.channels}
     sites = [channels[name] for name in data.taken.channels if name in channels]
     voltages = [each for each in channels.values() if each.kind == "voltage"]
@@ -148,7 +163,7 @@ def _shown_channels(data: Sweeps) -> list[Channel]:
 
 
 def _outlines(channel: Channel, sweeps: list[int]) -> Floats:
-    """(2, point): a zigzag between each block's extremes, which keeps every spike in sight."""
+    """The sweeps as (xy, point), thinned to each block's extremes so that no spike is lost."""
     parts = [np.empty((2, 0))]
     for each in filter(None, map(channel.envelopes.get, sweeps)):
         zigzag = np.repeat(each.times, 2), np.column_stack([each.lows, each.highs]).ravel()
@@ -242,7 +257,7 @@ class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
 class Reduced(NamedTuple):
     experiment: Experiment
     site: int
-    """Of the input."""
+    """The compartment that gets the input."""
 
 
 class ReductionFigure(Figure[Reduced]):

@@ -51,7 +51,7 @@ _GREY_LINES = 50
 
 
 def draw_curves(panel: Panel, times: Floats, curves: Floats, neuron: Neuron) -> None:
-    """Draws (compartment, time). Of many curves, the legend names the highest."""
+    """Draws a (compartment, time) array. If there are many, the legend names the highest."""
     for compartment, curve in enumerate(curves):
         colour = panel.theme.series(compartment)
         panel.line(times, curve, colour, width=1.5 if len(curves) <= 8 else 1.0)
@@ -68,12 +68,12 @@ class Courses(NamedTuple):
 
     moment: Moment
     site: int
-    """Of the input."""
+    """The compartment that gets the input."""
     pair: Comparison
 
 
 def draw_target(panel: Panel, binned: Floats, experiment: Experiment) -> None:
-    """Draws (compartment, bin) as pale, broad lines for others to lie on."""
+    """Draws the target's (compartment, bin) traces as pale, broad lines in the background."""
     times, curves = smooth(binned)
     if len(curves) <= _COLOURED:
         for compartment, curve in enumerate(curves):
@@ -97,7 +97,7 @@ def _record(panel: Panel, prefix: str, x: Floats, y: Floats, experiment: Experim
 
 
 def _as_drawn(epsps: Epsps, other: Epsps) -> tuple[Floats, Floats]:
-    """(compartment, point) times and voltages. A bare peak stands where the other trace has its."""
+    """Times and voltages as (compartment, point). A lone peak takes the time of `other`'s."""
     if epsps.traces is not None:
         times, curves = smooth(epsps.traces)
         return np.broadcast_to(times, curves.shape), curves

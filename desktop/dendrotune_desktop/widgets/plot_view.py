@@ -1,4 +1,4 @@
-"""Holds a figure in the window: built when first seen, drawn only while seen, and exportable."""
+"""A figure in the window, with its export dialog. It is built and drawn only once it is visible."""
 
 import time
 from contextlib import suppress
@@ -166,9 +166,7 @@ class PlotView(QWidget, Generic[D]):
         dialog.deleteLater()
 
     def export_to(self, path: Path, size: PrintSize | None = None) -> None:
-
         steps = export_steps(self.kind, self.data, [path], self._services.appearance.units, size)
-
         write_in_turns(self, self._services, steps, path)
 
     def _to_clipboard(self, text: str) -> None:
