@@ -17,7 +17,7 @@ from dendrotune.objectives.paper_terms import Height, Length
 from dendrotune.objectives.trace_terms import LinearRange, Traces
 from dendrotune.observe.term import Term
 from dendrotune.registry import STRATEGIES
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.report.scaling import input_currents
 from dendrotune.results import Estimate, Progress, Run, Snapshot
@@ -97,14 +97,18 @@ def length_text(experiment: Experiment, length: float, sd: float | None, units: 
 
 
 def fading_text(experiment: Experiment, length: float, sd: float | None, units: Units) -> str:
-    """A length constant as `Fading` counts it, with the path that it holds for."""
-    fading = Fading(experiment)
+    """A length constant as `PathAttenuation` counts it, with the path that it holds for."""
+    fading = PathAttenuation(experiment)
     return length_text(experiment, length, sd, fading.shown_in(units)) + fading.along
 
 
 def objective_units(experiment: Experiment, units: Units) -> Units:
     """The units for an objective's length constant, which counts links and so may have no µm."""
-    return units if Fading(experiment).link_um is None else replace(units, length=Units().length)
+    return (
+        units
+        if PathAttenuation(experiment).link_um is None
+        else replace(units, length=Units().length)
+    )
 
 
 def unbroken(text: str) -> str:
@@ -294,7 +298,7 @@ def validation_facts(
         own = objective_units(experiment, units)
         found = length_text(experiment, length, validation.length_constant_sd, own)
         text = f"{found}; target {objective.length * own.length.factor:.4g}"
-        if Fading(experiment).has_branches:
+        if PathAttenuation(experiment).has_branches:
             facts.append(("Objective", f"a fit by links over all branches: {text}"))
         else:
             facts.append((LENGTH_CONSTANT, text))

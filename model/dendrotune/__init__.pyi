@@ -18,7 +18,7 @@ from .jobs.control import Control as Control
 from .jobs.loading import load_neurons as load_neurons
 from .jobs.loading import load_result as load_result
 from .jobs.stimulate import stimulate as stimulate
-from .jobs.study.job import StudyJob as StudyJob
+from .jobs.study import StudyJob as StudyJob
 from .jobs.tuning.front import choose_member as choose_member
 from .jobs.tuning.search import SearchJob as SearchJob
 from .jobs.tuning.touch_up import starting_from as starting_from

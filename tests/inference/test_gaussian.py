@@ -27,12 +27,12 @@ def assert_same(found, wanted):
 def test_a_posterior_of_some_combinations_carries_over_to_all_variables():
     rows = PRIOR.matrix([{"a": 1, "c": 2}, {"d": -1}])
     whole = observed(PRIOR, rows, np.array([3.0, -1.0]))
-    assert_same(PRIOR.given(rows, *whole.through(rows)), whole)
+    assert_same(PRIOR.given(rows, *whole.projected(rows)), whole)
 
 
 def test_two_runs_from_one_prior_add_up_to_both_sets_of_data():
     first, second = (observed(PRIOR, *each) for each in zip(DESIGNS, VALUES, strict=True))
-    assert_same(first.with_evidence(PRIOR, second), observed(first, DESIGNS[1], VALUES[1]))
+    assert_same(first.with_likelihood(PRIOR, second), observed(first, DESIGNS[1], VALUES[1]))
 
 
 def test_variables_of_another_fit_follow_what_is_now_known_of_the_common_ones():

@@ -10,7 +10,7 @@ from scipy.optimize import curve_fit
 
 import dendrotune
 from dendrotune import Experiment
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.units import Units
 
 DISTANCES = [0, 173, 264, 500, 900]
@@ -39,7 +39,7 @@ def apical_length(peaks):
     [(0, DISTANCES, [0, 2, 3, 4]), (3, [500, 673, 236, 0, 400], [3, 2, 0, 1])],
 )
 def test_the_other_branch_does_not_bend_the_fit(site, um, path):
-    fading = Fading(forked(input_site=site))
+    fading = PathAttenuation(forked(input_site=site))
     factor = fading.shown_in(Units()).length.factor
     assert fading.path == path and fading.distances * factor == pytest.approx(um)
     peaks = np.full(5, 149.0)
@@ -48,8 +48,8 @@ def test_the_other_branch_does_not_bend_the_fit(site, um, path):
 
 
 def test_a_chain_with_the_input_inside_is_fitted_in_one_direction():
-    assert Fading(Experiment().edited({"neuron.input_site": 1})).path == [1, 2, 3, 4]
-    assert Fading(Experiment()).is_as_in_the_paper
+    assert PathAttenuation(Experiment().edited({"neuron.input_site": 1})).path == [1, 2, 3, 4]
+    assert PathAttenuation(Experiment()).matches_paper_definition
 
 
 def test_summaries_and_exports_give_the_length_along_the_named_path(cli):

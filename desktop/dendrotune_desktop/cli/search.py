@@ -293,7 +293,7 @@ def _enter(waiting: JobQueue, planned: list[tuple[QueuedJob, BackendChoice]]) ->
     known = {job.id: job for job in waiting.file.read()}
 
     def as_known(job: QueuedJob) -> QueuedJob:
-        same = (each.id for each in known.values() if each.is_the_same_as(job))
+        same = (each.id for each in known.values() if each.is_same_search(job))
         return structs.replace(job, id=next(same, job.id))
 
     planned = [(as_known(job), choice) for job, choice in planned]

@@ -10,7 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.notes import BeyondLimit
 from dendrotune.registry import STRATEGIES
-from dendrotune.report.attenuation import Fading, statistics, steady_state_facts
+from dendrotune.report.attenuation import PathAttenuation, statistics, steady_state_facts
 from dendrotune.report.outcome import next_steps
 from dendrotune.report.responses import shown_input
 from dendrotune.report.scaling import units_of
@@ -161,7 +161,7 @@ def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Fac
 def _sweep_facts(sweep: Sweep, units: Units) -> Facts:
     facts = [("Grid", f"{len(sweep.leak)} leaks × {len(sweep.coupling)} couplings")]
     lengths, heights, fitness = sweep.maps()
-    fading = Fading(sweep.experiment)
+    fading = PathAttenuation(sweep.experiment)
     units = fading.shown_in(units)
     lengths, heights = lengths * units.length.factor, heights * units.voltage.factor
     if np.isfinite(fitness).any():

@@ -9,7 +9,7 @@ from dendrotune.experiment import Neuron
 from dendrotune.objectives.goal import Attenuation
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import Height, Length
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.report.responses import found_and_wanted, found_peaks, have_comparable_peaks
 from dendrotune.results import Run
 from dendrotune.units import Unit, Units
@@ -113,7 +113,7 @@ class AttenuationFigure(ResidualFigure[Moment]):
             self.say("Measuring the reference…" if is_running else _INVITATION)
             return
         experiment = data.run.experiment
-        self._sites, fading = _Sites.of(experiment.neuron), Fading(experiment)
+        self._sites, fading = _Sites.of(experiment.neuron), PathAttenuation(experiment)
         self._strengths = strengths(data.run, data.step)
         if raw is None:
             self.units = Units.of(experiment, self.system)
@@ -185,17 +185,17 @@ class AttenuationFigure(ResidualFigure[Moment]):
             for column, site in enumerate(inputs):
                 self.strip.record(f"input {site}", x, (found - wanted)[:, column])
 
-    def _draw_wanted_decay(self, objective: Objective, fading: Fading) -> None:
+    def _draw_wanted_decay(self, objective: Objective, fading: PathAttenuation) -> None:
         """Draws the target before anything is measured: without offset, and perhaps in per cent."""
         x, links = fading.distances, objective.attenuation.distances
-        if fading.is_as_in_the_paper:
+        if fading.matches_paper_definition:
             x = links = curve_distances(fading)
         has_height = objective.term(Height) is not None
         wanted = (objective.height if has_height else 100) * np.exp(-links / objective.length)
         unit = self.units.voltage if has_height else Unit("%", 1.0)
         with self.panel.frame("EPSP peaks", (_DISTANCE, self.units.length), ("Peak", unit)):
             self.panel.set_range(span := (-0.2, x.max() + 0.2), (0, rounded_top(wanted)))
-            if fading.is_as_in_the_paper:
+            if fading.matches_paper_definition:
                 self.panel.line(x, wanted, self.theme.text, width=1.5, style="dash")
                 length = length_key(objective.length, self.units)
                 self.panel.key(f"wanted length constant {length}", self.theme.text, "dash")
@@ -206,19 +206,21 @@ class AttenuationFigure(ResidualFigure[Moment]):
         with self.residuals((_DISTANCE, self.units.length), unit):
             self.span_residuals(span)
 
-    def _draw_decay(self, data: Moment, objective: Objective, fading: Fading, raw: Floats) -> None:
+    def _draw_decay(
+        self, data: Moment, objective: Objective, fading: PathAttenuation, raw: Floats
+    ) -> None:
         panel, theme = self.panel, self.theme
         found, wanted = (each[:, 0] for each in found_and_wanted(objective, raw))
         at, unit = fading.distances, _short(self.units.instead_of(fading.unit))
         others = _compared(data)
         span, target = (-0.2, at.max() + 0.2), "target"
-        if fading.is_as_in_the_paper:
+        if fading.matches_paper_definition:
             target += f" {length_key(objective.length, self.units)}"
         with panel.frame("EPSP peaks", (_DISTANCE, self.units.length), ("Peak", unit)):
             length = draw_decay(panel, fading, raw[:, 0], theme.muted)
             key = f"length constant {length_key(length, self.units)}{fading.along}"
             panel.key(key, theme.muted, "line")
-            if objective.amplitudes is not None or not fading.is_as_in_the_paper:
+            if objective.amplitudes is not None or not fading.matches_paper_definition:
                 panel.points(at, wanted, theme.text, "d", 12)
                 panel.key(target, theme.text, "d")
                 panel.record("target", at, wanted)

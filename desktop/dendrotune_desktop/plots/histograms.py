@@ -6,7 +6,7 @@ from PySide6.QtCore import QRectF
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.observe.outliers import outliers
-from dendrotune.report.attenuation import Fading, SampleComparison, compare
+from dendrotune.report.attenuation import PathAttenuation, SampleComparison, compare
 from dendrotune.results import Samples
 from dendrotune.storage.export import sample_rows
 from dendrotune.units import Unit
@@ -58,7 +58,7 @@ class VariationFigure(_SampleFigure):
             self.name_inputs(data)
         lengths = {sample.label: sample.lengths for sample in samples}
         heights = {s.label: s.amplitudes[:, site, s.inputs.index(site)] for s in samples}
-        fading = Fading(data.experiment if data else Experiment())
+        fading = PathAttenuation(data.experiment if data else Experiment())
         unit = fading.shown_in(self.units).length
         self._draw(self.panels[0], LENGTH_CONSTANT, unit, lengths, _FIRST_HINT, fading.along)
         self._draw(self.panels[1], INPUT_EPSP, self.units.voltage, heights, _SECOND_HINT)

@@ -12,7 +12,7 @@ from PySide6.QtCore import QRectF
 from dendrotune.arrays import Floats, Ints
 from dendrotune.objectives.objective import Objective
 from dendrotune.registry import OBJECTIVES
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.report.searches import belongs_on, place_on
 from dendrotune.results import Run, Sweep
 from dendrotune.storage.export import sweep_rows
@@ -115,7 +115,7 @@ class LandscapeFigure(Figure[Landscape]):
             self._derived = None
         else:
             self.describe(data.sweep)
-            if along := Fading(data.sweep.experiment).along:
+            if along := PathAttenuation(data.sweep.experiment).along:
                 self._remarks.append(f"the length constant is fitted{along}")
             if self._derived is None or self._derived.sweep.rows is not data.sweep.rows:
                 self._derived = self._derive(data.sweep)
@@ -137,7 +137,7 @@ class LandscapeFigure(Figure[Landscape]):
     def _derive(self, sweep: Sweep) -> _Derived:
         objective = None if sweep.experiment.target.needs_measuring else Objective(sweep.experiment)
         fitness = self.units.instead_of(objective.unit if objective else "")
-        fading = Fading(sweep.experiment)
+        fading = PathAttenuation(sweep.experiment)
         units = (fading.shown_in(self.units).length, self.units.voltage, fitness)
         factors = np.array([unit.factor for unit in units])
         values = sweep.maps() * factors[:, None, None]
@@ -223,9 +223,9 @@ class SolutionsFigure(ObservablesFigure):
     maps = (_LENGTH, _FITNESS)
 
 
-def _wanted_length(objective: Objective, fading: Fading) -> float:
+def _wanted_length(objective: Objective, fading: PathAttenuation) -> float:
     """The target's length constant along the map's path; NaN if it states none there."""
-    if fading.is_as_in_the_paper:
+    if fading.matches_paper_definition:
         return objective.length
     peaks = objective.experiment.wanted.amplitudes
     return np.nan if peaks is None else float(fading.decay(peaks[None, :, fading.site]).length[0])

@@ -11,7 +11,7 @@ from dendrotune.experiment.neuron import Neuron
 from dendrotune.features.bins import EDGES
 from dendrotune.features.shape import smooth
 from dendrotune.observe.traces import TIMES, Traces
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.report.responses import (
     Comparison,
     Epsps,
@@ -240,7 +240,7 @@ class TracesFigure(Figure[ShownRecording]):
     def draw(self, data: ShownRecording | None) -> None:
         traces, decay = self.traces, self.decay
         heights = data.recording.amplitudes if data else None
-        attenuation = Fading(data.recording.experiment) if data else None
+        attenuation = PathAttenuation(data.recording.experiment) if data else None
         title = "EPSPs"
         if data:
             self.describe(data.recording)
@@ -269,7 +269,7 @@ class TracesFigure(Figure[ShownRecording]):
             self._draw_peaks(attenuation, heights, data.kept, top)
 
     def _draw_peaks(
-        self, attenuation: Fading, peaks: Floats, kept: Recording | None, top: float
+        self, attenuation: PathAttenuation, peaks: Floats, kept: Recording | None, top: float
     ) -> None:
         panel, theme, units, site = self.decay, self.theme, self.units, attenuation.site
         length = draw_decay(panel, attenuation, peaks, theme.text)
@@ -279,7 +279,7 @@ class TracesFigure(Figure[ShownRecording]):
         height = number(peaks[site] * units.voltage.factor)
         panel.key(f"{INPUT_EPSP} {height}", theme.series(site), "o")
         if kept and (before := kept.amplitudes) is not None:
-            then = Fading(kept.experiment)
+            then = PathAttenuation(kept.experiment)
             links = then.shown_in(units).length.factor / units.length.factor
             length = links * then.decay(before[None]).length[0]
             if then.site == site:

@@ -9,7 +9,7 @@ from dendrotune.chip_model.kept import KeptModel, ModelUpdate
 from dendrotune.chip_model.learner import Learner, PriorKnowledge, update
 from dendrotune.chip_model.measurements import Measurements, Outputs
 from dendrotune.chip_model.posterior import (
-    FEWEST_TO_JUDGE,
+    MIN_MEASUREMENTS_TO_DIAGNOSE,
     Chip,
     Fault,
     Posterior,
@@ -19,7 +19,7 @@ from dendrotune.chip_model.posterior import (
 )
 
 __all__ = [
-    "FEWEST_TO_JUDGE",
+    "MIN_MEASUREMENTS_TO_DIAGNOSE",
     "Chip",
     "ChipModel",
     "Fault",

@@ -15,8 +15,8 @@ from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.neuron.tree import Tree
 from dendrotune.simulators import cable
 
-_TAU_NUDGE = 1e-5
-_RATE_NUDGE = 1e-6
+_TAU_STEP = 1e-5
+_RATE_STEP = 1e-6
 _VALUES_PER_CHUNK = 250_000
 
 Kernel = Callable[[Floats], Floats]
@@ -103,12 +103,12 @@ class Cables:
 
     def _by_synapse(self) -> Floats:
         rates, shapes = self._system.rates[:, None, None], self._system.shapes
-        change = self._at_peaks(rates, 1 + _TAU_NUDGE) - self._at_peaks(rates)
+        change = self._at_peaks(rates, 1 + _TAU_STEP) - self._at_peaks(rates)
         weights = (
             cable.recorded_shapes(self._system, self._recorded) * shapes[:, None, self._inputs]
         )
         peaks = self._peaks.height + (weights * change).sum(axis=-1)
-        return (self._with_bins(peaks, self._tau / (1 + _TAU_NUDGE)) - self.responses) / _TAU_NUDGE
+        return (self._with_bins(peaks, self._tau / (1 + _TAU_STEP)) - self.responses) / _TAU_STEP
 
 
 def _for_capacitance(kernel: Kernel) -> Kernel:
@@ -127,7 +127,7 @@ def _peak_slopes(
     `incidence` is (element, compartment), and holds the vector u of each element. The kernel is
     (batch, compartment, input, mode).
     """
-    rates, gaps = _apart(system.rates)
+    rates, gaps = _distinct_rates(system.rates)
     values, derivatives = _with_derivative(kernel, rates[:, None, None, :])
     at_site, at_input = cable.recorded_shapes(system, recorded), system.shapes[:, None, inputs]
     across = (incidence @ system.shapes).swapaxes(1, 2)
@@ -178,7 +178,7 @@ def _bin_slopes(
     The kernel is (batch, input, mode, bin).
     """
     batch, n = system.rates.shape
-    rates, gaps = _apart(system.rates)
+    rates, gaps = _distinct_rates(system.rates)
     values, derivatives = (
         x.swapaxes(2, 3) for x in _with_derivative(kernel, rates[:, None, :, None])
     )
@@ -193,10 +193,10 @@ def _bin_slopes(
     return np.asarray(slopes if recorded is None else slopes[:, recorded, range(len(inputs))])
 
 
-def _apart(rates: Floats) -> tuple[Floats, Floats]:
-    """The rates and their differences, nudged apart since equal branches have equal rates."""
+def _distinct_rates(rates: Floats) -> tuple[Floats, Floats]:
+    """The rates and their pairwise differences, perturbed so that no two are equal."""
     modes = np.arange(rates.shape[1])
-    rates = rates * (1 + _RATE_NUDGE * modes)
+    rates = rates * (1 + _RATE_STEP * modes)
     gaps = rates[:, None, :] - rates[:, :, None]
     gaps[:, modes, modes] = np.inf
     return rates, gaps
@@ -204,4 +204,4 @@ def _apart(rates: Floats) -> tuple[Floats, Floats]:
 
 def _with_derivative(kernel: Kernel, rates: Floats) -> tuple[Floats, Floats]:
     values = kernel(rates)
-    return values, (kernel(rates * (1 + _RATE_NUDGE)) - values) / (rates * _RATE_NUDGE)
+    return values, (kernel(rates * (1 + _RATE_STEP)) - values) / (rates * _RATE_STEP)

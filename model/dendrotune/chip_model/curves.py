@@ -16,7 +16,7 @@ from dendrotune.chip_model.kept import (
     CircuitFit,
     KeptModel,
     curve_row,
-    with_all_of,
+    with_missing_priors,
 )
 from dendrotune.chip_model.prior import nominal_curve, smooth_basis
 from dendrotune.errors import InputError
@@ -70,13 +70,13 @@ class Curve:
         return Interval(best, int(min(codes)), int(max(codes)))
 
 
-def _of_pairs(kept: KeptModel) -> list[CircuitFit]:
+def _fits_of_default_size(kept: KeptModel) -> list[CircuitFit]:
     return [fit for fit in kept.fits if SIZED not in fit.family]
 
 
 def measured_curves(kept: KeptModel) -> list[tuple[int, str]]:
     """The circuit and kind of each DAC that has a curve of time constants."""
-    pairs = {tuple(each.split("/")) for fit in _of_pairs(kept) for each in fit.tuned}
+    pairs = {tuple(each.split("/")) for fit in _fits_of_default_size(kept) for each in fit.tuned}
     found = ((int(circuit), kind) for kind, circuit in pairs if kind in TIMED_KINDS)
     return sorted(found, key=lambda pair: (pair[0], TIMED_KINDS.index(pair[1])))
 
@@ -88,7 +88,7 @@ def curve(kept: KeptModel, circuit: int, kind: str = LEAK.name, mode: str = "") 
     Its intervals widen with the age of the measurements.
     """
     own = KINDS[one_of(TIMED_KINDS, kind)]
-    fits = [fit for fit in _of_pairs(kept) if f"{own.name}/{circuit}" in fit.tuned]
+    fits = [fit for fit in _fits_of_default_size(kept) if f"{own.name}/{circuit}" in fit.tuned]
     if not fits:
         raise InputError(f"the chip model has not measured the {own.name} of circuit {circuit}")
     if mode and not own.modes:
@@ -114,8 +114,8 @@ def in_model_units(
             unit = curve_row(CAPACITANCE, where, CAPACITANCE.untuned)
             offset |= {name: -value for name, value in unit.items()}
     rows = [*({name: 1.0} for name in names), offset]
-    known = with_all_of(fit.gaussian, rows)
-    mean, covariance = known.through(known.matrix(rows))
+    known = with_missing_priors(fit.gaussian, rows)
+    mean, covariance = known.projected(known.matrix(rows))
     smooth = smooth_basis(kind)[0, : kind.highest + 1]
     basis = np.hstack([smooth, smooth[:, : len(names) - smooth.shape[1]], smooth[:, :1]])
     logs = nominal_curve(kind)[: len(basis)] + math.log(kind.modes.get(mode, 1)) + basis @ mean

@@ -16,7 +16,7 @@ from dendrotune.chip_model.prior import (
     nominal_curve,
     prior_sds,
     smooth_basis,
-    steep_shapes,
+    steepness_directions,
 )
 from dendrotune.experiment import Neuron, Protocol
 from dendrotune.inference import (
@@ -111,7 +111,7 @@ class ChipModel:
             space, len(outputs.inputs), self.untuned, switchable, self.nominal_noise.additive
         )
         of_kinds = zip(np.eye(self._kinds), space.kinds, strict=True)
-        shapes = np.vstack([np.kron(own, steep_shapes(kind)) for own, kind in of_kinds])
+        shapes = np.vstack([np.kron(own, steepness_directions(kind)) for own, kind in of_kinds])
         common = np.diag(sds["common"] ** 2) + shapes.T @ shapes
         sds["common"] = sd = np.sqrt(common.diagonal())
         mean = np.zeros(sum(map(len, sds.values())))

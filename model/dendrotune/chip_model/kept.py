@@ -22,7 +22,7 @@ from dendrotune.chip_model.prior import (
     UNTUNED_SD,
     individual_sd,
     smooth_basis,
-    steep_shapes,
+    steepness_directions,
 )
 from dendrotune.failures import CircuitFault
 from dendrotune.hardware.placement import Placement
@@ -41,24 +41,31 @@ TRACES, SIZED = "traces", " with the sizes "
 _SIGNAL_SD = {"gain": 1.0, "compression": 0.5, "ceiling": 0.3, "latency": 0.3}
 _BIAS_SD = {"bias": 1.5, "faint bias": 2.0}
 """In SDs of a measurement's noise."""
-_LARGEST, _LARGEST_OF_THE_SIGNAL = 7.0, {"gain": 20.0, "bias": 1000.0, "faint bias": 1000.0}
+_MAX_MAGNITUDE, _MAX_SIGNAL_MAGNITUDE = 7.0, {"gain": 20.0, "bias": 1000.0, "faint bias": 1000.0}
 """No chip has a mean or an SD beyond these. Most variables are logs, so 7 is a factor of 1,000."""
 _WIDER_CURVE_SDS = 2.0
-_DRIFTING = {"leak": 1.0, "coupling": 1.0, "synapse": 1.0, "calibrated": 1.0, "input": 1.0}
-_DRIFTING |= {"readout": 0.3}
-"""By what share of the drift's SD. Capacitors and digital weights do not drift."""
+_DRIFT_SHARES = {
+    "leak": 1.0,
+    "coupling": 1.0,
+    "synapse": 1.0,
+    "calibrated": 1.0,
+    "input": 1.0,
+    "readout": 0.3,
+}
+"""How much each variable drifts, relative to the drift's SD. Capacitors and weights do not."""
 
 
 def circuit_of(name: str) -> int | None:
+    """The circuit to which a variable belongs, or None if the whole chip shares it."""
     where = name.split("/")[1]
     return None if where == CHIP else int(where)
 
 
 def family_of(space: ParameterSpace, has_traces: bool) -> str:
-    """A name that fits share if one can be the prior of the other.
+    """The key that groups compatible fits. A fit serves as a prior only within its family.
 
-    A fit to peaks takes all that is not tuned as nominal, so it suits only a fit of the same kinds.
-    In larger compartments one DAC stands for several, so their sizes must agree too.
+    A fit to peaks assumes nominal values for every kind that is not tuned, so the tuned kinds are
+    part of its key. So are the compartments' sizes, since in a large one a DAC stands for several.
     """
     family = TRACES if has_traces else f"peaks: {', '.join(space.blocks)}"
     return f"{family}{SIZED}{space.sizes}" if space.has_sizes else family
@@ -71,6 +78,7 @@ def curve_row(kind: ParameterKind, where: int | str, code: int) -> Row:
 
 
 def prior_sd(name: str) -> float:
+    """The SD of a variable before any measurement."""
     what, where, which = name.split("/")
     if what in KINDS and which.isdigit():
         return float((COMMON_SD if where == CHIP else individual_sd(KINDS[what]))[int(which)])
@@ -80,7 +88,7 @@ def prior_sd(name: str) -> float:
 
 
 def parameter_rows(model: ChipModel, placement: Placement, unbiased: bool) -> list[Row]:
-    """Each of the model's parameters but the drift, in their order."""
+    """Expresses each of the model's parameters, except the drift, in the chip's variables."""
     space, active = model.space, placement.active
     holders = [(each, placement.parameters[each.name]) for each in space.parameters]
     rows = [{f"{x.name}/{CHIP}/{k}": 1.0} for x in space.kinds for k in range(len(COMMON_SD))]
@@ -112,8 +120,8 @@ def parameter_rows(model: ChipModel, placement: Placement, unbiased: bool) -> li
     return rows + [untuned(kind, circuit) for kind in model.untuned for circuit in active]
 
 
-def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
-    """`known`, joined by the prior of those variables in `rows` that were never measured."""
+def with_missing_priors(known: Gaussian, rows: list[Row]) -> Gaussian:
+    """Extends `known` by the prior of each variable in `rows` that it does not hold yet."""
     names = dict.fromkeys(name for row in rows for name in row)
     new = [name for name in names if name not in known.names]
     # A calibration undoes whatever the curve does at the untuned code.
@@ -128,12 +136,12 @@ def with_all_of(known: Gaussian, rows: list[Row]) -> Gaussian:
         [
             {f"{kind.name}/{CHIP}/{k}": value for k, value in enumerate(shape.tolist())}
             for kind in KINDS.values()
-            for shape in steep_shapes(kind)
+            for shape in steepness_directions(kind)
             if all(f"{kind.name}/{CHIP}/{k}" in new for k in range(len(shape)))
         ]
     )
     sums = [{x: 1.0} | {k: -v for k, v in undone.get(x, {}).items()} for x in parts.names]
-    return known.extended(Gaussian(parts.names, *parts.through(parts.matrix(sums))))
+    return known.extended(Gaussian(parts.names, *parts.projected(parts.matrix(sums))))
 
 
 def with_wider_curves(known: Gaussian, dacs: Collection[str]) -> Gaussian:
@@ -143,7 +151,7 @@ def with_wider_curves(known: Gaussian, dacs: Collection[str]) -> Gaussian:
 
 
 def with_unknown_synapse_levels(known: Gaussian) -> Gaussian:
-    """`known` with the levels of the synapses' curves unknown, but not their calibrated values."""
+    """Resets the uncertainty of each synapse's curve level, and keeps its calibrated value."""
     moves = []
     for name in known.names:
         what, where, which = name.split("/")
@@ -153,45 +161,45 @@ def with_unknown_synapse_levels(known: Gaussian) -> Gaussian:
     return known.widened(moves)
 
 
-def flaw(known: Gaussian) -> str:
-    """Names a variable whose mean or SD no chip can have; empty if there is none."""
+def implausible_variable(known: Gaussian) -> str:
+    """Describes the first variable whose mean or SD no chip can have; empty if there is none."""
     sds = np.sqrt(known.covariance.diagonal())
     for name, mean, sd in zip(known.names, known.mean, sds, strict=True):
-        most = _LARGEST_OF_THE_SIGNAL.get(name.partition("/")[0], _LARGEST)
+        most = _MAX_SIGNAL_MAGNITUDE.get(name.partition("/")[0], _MAX_MAGNITUDE)
         if not (abs(mean) <= most and sd <= most):
             return f"{name} is {mean:.3g} ± {sd:.3g}, and no chip's is beyond {most:g}"
     return ""
 
 
 def drifted(known: Gaussian, sd: float) -> Gaussian:
-    """`known` once each circuit's levels have moved by `sd`, and each kind as much as a whole."""
+    """Adds drift of this SD to `known`: once for each circuit, and once shared by each kind."""
     if not sd:
         return known
     groups, covariance = defaultdict(list), known.covariance.copy()
     for place, name in enumerate(known.names):
         what, where, which = name.split("/")
-        if what in _DRIFTING and where != CHIP and which in ("0", "1"):
+        if what in _DRIFT_SHARES and where != CHIP and which in ("0", "1"):
             groups[what, which].append(place)
     for (what, which), places in groups.items():
-        share = _DRIFTING[what] * (1 if which == "0" else 0.3)
+        share = _DRIFT_SHARES[what] * (1 if which == "0" else 0.3)
         covariance[np.ix_(places, places)] += (share * sd) ** 2 * (1 + np.eye(len(places)))
     return known._replace(covariance=covariance)
 
 
-_DRIFT_PER_ROOT_DAY, _MOST_DRIFT = 0.005, 0.05
-"""Assumed SDs of a log conductance. A new calibration counts as the most."""
-_MOST_INFERRED_DRIFT = 0.15
+_DRIFT_PER_ROOT_DAY, _MAX_DRIFT_SD = 0.005, 0.05
+"""Assumed SDs of a log conductance. A new calibration counts as the largest drift."""
+_MAX_INFERRED_DRIFT_SD = 0.15
 _LARGEST_CREDIBLE_CHANGE = 0.25
 """In the log of a conductance or a gain. One search alone does not establish a larger one."""
 _SAME_AGE = timedelta(hours=1)
-_LEAST_VARIANCE = 1e-10
+_VARIANCE_FLOOR = 1e-10
 _DIGITS = 7
-NOTHING = Gaussian((), np.empty(0), np.empty((0, 0)))
+EMPTY_GAUSSIAN = Gaussian((), np.empty(0), np.empty((0, 0)))
 
 
 @dataclass(frozen=True, eq=False)
 class CircuitFit:
-    """The posterior of some circuits, together with what all circuits share."""
+    """The joint posterior of some circuits' variables and of the chip-wide ones."""
 
     names: tuple[str, ...]
     mean: Floats
@@ -214,9 +222,9 @@ class CircuitFit:
     def circuits(self) -> frozenset[int]:
         return frozenset(each for each in map(circuit_of, self.names) if each is not None)
 
-    def holding(self, gaussian: Gaussian) -> "CircuitFit":
-        """A copy with that posterior, rounded as in a file so that a stored model runs alike."""
-        floor = _LEAST_VARIANCE * np.eye(len(gaussian.names))
+    def with_posterior(self, gaussian: Gaussian) -> "CircuitFit":
+        """A copy with that posterior, rounded as in a file so that storing it changes no result."""
+        floor = _VARIANCE_FLOOR * np.eye(len(gaussian.names))
         factor = np.linalg.cholesky(gaussian.covariance + floor).round(_DIGITS)
         own = {name.rpartition("/")[0] for name in gaussian.names}
         return replace(
@@ -228,14 +236,16 @@ class CircuitFit:
         )
 
     def drift(self, now: datetime, calibration: str | None) -> float:
+        """The SD by which the circuits are assumed to have drifted since this fit."""
         if calibration != self.calibration:
-            return _MOST_DRIFT
-        return min(_MOST_DRIFT, _DRIFT_PER_ROOT_DAY * math.sqrt(max(0, (now - self.date).days)))
+            return _MAX_DRIFT_SD
+        return min(_MAX_DRIFT_SD, _DRIFT_PER_ROOT_DAY * math.sqrt(max(0, (now - self.date).days)))
 
     def widened(self, drift: float) -> "CircuitFit":
-        return self.holding(drifted(self.gaussian, drift))
+        return self.with_posterior(drifted(self.gaussian, drift))
 
     def within(self, circuits: Collection[int]) -> Gaussian:
+        """The marginal distribution of these circuits' variables and of the chip-wide ones."""
         return self.gaussian.marginal(
             name for name in self.names if (own := circuit_of(name)) is None or own in circuits
         )
@@ -254,7 +264,7 @@ class ModelUpdate(NamedTuple):
     change: float
     """The largest shift of a log conductance or gain, if its data contradict what was known."""
     overrules: bool = False
-    """Whether it is meant to replace what was known, as that of a survey is."""
+    """Whether it replaces earlier knowledge that it contradicts, as a survey does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -290,14 +300,14 @@ class KeptModel:
             return self
         fits = (
             replace(
-                fit.holding(with_unknown_synapse_levels(fit.gaussian)),
+                fit.with_posterior(with_unknown_synapse_levels(fit.gaussian)),
                 tuned=frozenset(x for x in fit.tuned if not x.startswith(SYNAPSE.name)),
             )
             for fit in self.fits
         )
         return replace(self, fits=tuple(fits), generation=generation)
 
-    def forgetting(self, circuits: set[int]) -> "KeptModel":
+    def without_circuits(self, circuits: set[int]) -> "KeptModel":
         """The model as if these circuits had never been measured, or found bad."""
         fits = (_without(fit, circuits) for fit in self.fits)
         return replace(self, fits=tuple(x for x in fits if x.circuits)).with_faults({}, circuits)
@@ -325,7 +335,7 @@ class KeptModel:
             joint = joint.extended(fit.within(circuits))
         tuned = first.tuned.union(*(fit.tuned for fit in others))
         count = first.measurements if first.circuits.intersection(circuits) else 0
-        return replace(first, tuned=tuned, measurements=count).holding(joint)
+        return replace(first, tuned=tuned, measurements=count).with_posterior(joint)
 
     def updated(
         self,
@@ -335,7 +345,12 @@ class KeptModel:
         calibration: str | None,
         run: str,
     ) -> "KeptModel":
-        """The model with what a run has learnt, and with what others have added meanwhile."""
+        """Merges a run's posterior into the model, which other runs may have changed meanwhile.
+
+        `began_with` is the model that the run started from. If the run contradicts it, the result
+        is widened to cover both. If another run has measured the same circuits, both likelihoods
+        count.
+        """
         circuits = {each for each in map(circuit_of, model_update.after.names) if each is not None}
         earlier, after = began_with.fit_of(circuits, model_update.family), model_update.after
         latest = self.fit_of(circuits, model_update.family)
@@ -347,13 +362,13 @@ class KeptModel:
                 and model_update.tuned <= earlier.tuned
             )
             if is_unconfirmed and not (model_update.overrules or is_recalibrated):
-                after = _allowing_for(earlier.gaussian.extended(after), after)
+                after = _widened_towards(earlier.gaussian.extended(after), after)
             else:
-                after = _allowing_for(after, earlier.gaussian)
+                after = _widened_towards(after, earlier.gaussian)
                 earlier = None if math.isinf(model_update.drift) else earlier
         elif latest and is_other and not is_recalibrated:
             earlier, known = latest, latest.gaussian.extended(model_update.before)
-            after = known.with_evidence(model_update.before, after)
+            after = known.with_likelihood(model_update.before, after)
         fit = CircuitFit(
             (),
             np.empty(0),
@@ -368,28 +383,31 @@ class KeptModel:
         others = [
             _without(x, circuits) if x.family == model_update.family else x for x in self.fits
         ]
-        return replace(self, fits=(*(x for x in others if x.circuits), fit.holding(after)))
+        return replace(self, fits=(*(x for x in others if x.circuits), fit.with_posterior(after)))
 
     def widened_for_drift(self, drift: float, since: datetime) -> "KeptModel":
         """Widens the fits made up to `since`, because one of that date has been seen to drift."""
-        sd, latest = min(drift, _MOST_INFERRED_DRIFT), since + _SAME_AGE
+        sd, latest = min(drift, _MAX_INFERRED_DRIFT_SD), since + _SAME_AGE
         fits = (fit.widened(sd) if sd and fit.date <= latest else fit for fit in self.fits)
         return replace(self, fits=tuple(fits))
 
     def with_faults(
-        self, found: Mapping[int, CircuitFault], sound: Iterable[int] = ()
+        self, found: Mapping[int, CircuitFault], working: Iterable[int] = ()
     ) -> "KeptModel":
-        cleared = set(sound)
+        """The model with the faults that were `found`, and without those of `working` circuits."""
+        cleared = set(working)
         kept = {circuit: x for circuit, x in self.faults.items() if circuit not in cleared}
         return replace(self, faults=dict(sorted((kept | dict(found)).items())))
 
 
-def _allowing_for(believed: Gaussian, other: Gaussian) -> Gaussian:
-    """`believed`, with `other` one SD away. The next run can then settle on either."""
-    names = [name for name in other.names if name in believed.names]
-    gap = other.marginal(names).mean - believed.marginal(names).mean
-    return believed.widened([dict(zip(names, gap.tolist(), strict=True))])
+def _widened_towards(estimate: Gaussian, other: Gaussian) -> Gaussian:
+    """Widens `estimate` until `other` is one SD away, so that the next run can confirm either."""
+    names = [name for name in other.names if name in estimate.names]
+    gap = other.marginal(names).mean - estimate.marginal(names).mean
+    return estimate.widened([dict(zip(names, gap.tolist(), strict=True))])
 
 
 def _without(fit: CircuitFit, circuits: set[int]) -> CircuitFit:
-    return fit.holding(fit.within(fit.circuits - circuits)) if fit.circuits & circuits else fit
+    return (
+        fit.with_posterior(fit.within(fit.circuits - circuits)) if fit.circuits & circuits else fit
+    )

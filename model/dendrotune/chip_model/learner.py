@@ -10,28 +10,28 @@ from dendrotune import inference
 from dendrotune.arrays import Floats
 from dendrotune.chip_model.forward import CableForwardModel, ChipModel
 from dendrotune.chip_model.kept import (
-    NOTHING,
+    EMPTY_GAUSSIAN,
     KeptModel,
     ModelUpdate,
     drifted,
     family_of,
-    flaw,
+    implausible_variable,
     parameter_rows,
-    with_all_of,
+    with_missing_priors,
     with_wider_curves,
 )
 from dendrotune.chip_model.measurements import Measurements
-from dendrotune.chip_model.posterior import Chip, Posterior, diagnose, new_suspect, still_suspected
+from dendrotune.chip_model.posterior import Chip, Posterior, diagnose, next_suspect, still_suspected
 from dendrotune.chip_model.prior import FreeCurve
 from dendrotune.hardware.placement import Placement
 from dendrotune.inference.gaussian import Gaussian, log_evidences
 
-_FEW_WITH_PEAKS, _FEW_WITH_TRACES, _FEW_IF_LARGE = (5, 5), (3, 3), (2, 4)
-"""The iterations that suffice, and the number of measurements from which they do."""
-_DRIFTS = (0.0, 0.015, 0.05, 0.15, math.inf)
-"""The SDs by which the chip may have moved. The last one sets all that was known aside."""
+_SHORT_FIT_OF_PEAKS, _SHORT_FIT_OF_TRACES, _SHORT_FIT_IF_LARGE = (5, 5), (3, 3), (2, 4)
+"""As (iterations, measurements): with that many measurements, a refit needs few iterations."""
+_DRIFT_SDS = (0.0, 0.015, 0.05, 0.15, math.inf)
+"""The candidate SDs of the chip's drift. An infinite one discards the kept model."""
 _LOG_ODDS_AGAINST_DRIFT = 4.0
-_LAST_CHECKED = 8
+_DRIFT_CHECK_MEASUREMENTS = 8
 _MOST_REFITS = 4
 _LEAST_GAIN_DRIFT = 0.008
 
@@ -44,12 +44,12 @@ def update(prior: ChipModel | Posterior, data: Measurements) -> Posterior:
     if isinstance(prior, ChipModel):
         return _first_fit(prior, data)
     model, data = prior.model, prior.data.joined(data, prior.model.capacity)
-    few, enough = _FEW_WITH_TRACES if model.outputs.bins else _FEW_WITH_PEAKS
+    few, enough = _SHORT_FIT_OF_TRACES if model.outputs.bins else _SHORT_FIT_OF_PEAKS
     if model.is_large:
-        few, enough = _FEW_IF_LARGE
+        few, enough = _SHORT_FIT_IF_LARGE
     iterations = inference.ITERATIONS if len(data.step) < enough else few
     posterior = _refitted(prior, model, data, still_suspected(prior), iterations)
-    if (dac := new_suspect(posterior)) is None:
+    if (dac := next_suspect(posterior)) is None:
         return posterior
     return _refitted(posterior, model, data, [*posterior.suspects, dac])
 
@@ -71,7 +71,7 @@ def _refitted(
     suspected: Iterable[int],
     iterations: int = inference.ITERATIONS,
 ) -> Posterior:
-    """Starts from an earlier posterior, whose prior, data and suspects may have been others."""
+    """Fits the model, warm-started from a posterior that may have had another prior or data."""
     suspects = {dac: FreeCurve.of(model.nominal[dac], data.settings[:, dac]) for dac in suspected}
     free: inference.Parameters = {
         dac: curve.coefficients_like(earlier.suspects[dac], earlier.parameters[dac])
@@ -87,7 +87,7 @@ def _refitted(
 
 
 class PriorKnowledge(NamedTuple):
-    """A kept model, and where the neuron lies in it."""
+    """A kept model, and the circuits of the neuron for which it is the prior."""
 
     kept: KeptModel
     placement: Placement
@@ -118,9 +118,11 @@ class Learner:
         return self._knowledge is not None and not self.unknown
 
     def expected(self) -> Chip:
+        """The chip at the prior's mean."""
         return Chip.expected(self._informed())
 
     def before_data(self) -> Posterior:
+        """The prior as a `Posterior`, so that it can predict without any measurement."""
         model = self._informed()
         no_rows = np.empty((0, model.dacs), dtype=np.int64)
         amplitudes = np.empty((0, len(model.outputs.column)))
@@ -130,9 +132,10 @@ class Learner:
         return Posterior(model, {}, prior.parameters, data, prior)
 
     def learn(self, data: Measurements) -> Posterior:
+        """Adds measurements and refits. During the first few, it also estimates the drift."""
         self._measurements += int(data.repeats.sum())
         posterior = update(self.posterior or self._informed(), data)
-        is_early = len(posterior.data.step) <= _LAST_CHECKED or self.posterior is None
+        is_early = len(posterior.data.step) <= _DRIFT_CHECK_MEASUREMENTS or self.posterior is None
         while self._knowledge and self._fit and is_early:
             if (drift := self._likeliest_drift(posterior)) == self.drift:
                 break
@@ -167,10 +170,10 @@ class Learner:
         # Free curves are not kept, so a healthy suspect is fitted again with a wider smooth one.
         if unusual := [dac for dac in posterior.suspects if dac not in faulty]:
             before = with_wider_curves(before, [self._dacs[dac] for dac in unusual])
-            model = self.model.informed(*before.through(before.matrix(self._rows)))
+            model = self.model.informed(*before.projected(before.matrix(self._rows)))
             posterior = _refitted(posterior, model, posterior.data, faulty)
         after = before.given(before.matrix(self._rows), *self._moments(posterior))
-        if posterior.misfit or flaw(after):
+        if posterior.misfit or implausible_variable(after):
             return None
         known = self._fit.tuned if self._fit else ()
         disagrees = self.drift or any(self._dacs[dac] in known for dac in unusual)
@@ -200,12 +203,12 @@ class Learner:
 
     def _prior(self, drift: float) -> Gaussian:
         is_known = self._fit and drift < math.inf
-        known = drifted(self._fit.gaussian, drift) if self._fit and is_known else NOTHING
-        return with_all_of(known, self._rows)
+        known = drifted(self._fit.gaussian, drift) if self._fit and is_known else EMPTY_GAUSSIAN
+        return with_missing_priors(known, self._rows)
 
     def _parameter_prior(self, drift: float) -> tuple[Floats, Floats]:
         prior = self._prior(drift)
-        return prior.through(prior.matrix(self._rows))
+        return prior.projected(prior.matrix(self._rows))
 
     def _informed(self) -> ChipModel:
         if not self._knowledge:
@@ -218,7 +221,7 @@ class Learner:
 
     def _likeliest_drift(self, posterior: Posterior) -> float:
         """The drift with the highest marginal likelihood near the present fit. It never falls."""
-        drifts = [each for each in _DRIFTS if each >= self.drift]
+        drifts = [each for each in _DRIFT_SDS if each >= self.drift]
         if len(drifts) == 1:
             return self.drift
         priors = list(map(self._parameter_prior, drifts))
@@ -230,7 +233,7 @@ class Learner:
 
 
 def _gain_has_moved(posterior: Posterior) -> bool:
-    """Whether the gain errors share a sign, as they do if the prior of the gain is too narrow."""
+    """Whether the gain errors are biased to one side, which shows that the gain has drifted."""
     errors = posterior.laplace.gain_errors
     votes = [errors] if len(errors) >= 2 else []
     if errors.shape[1] >= 3:

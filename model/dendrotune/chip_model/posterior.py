@@ -20,7 +20,7 @@ _LARGE_DISCREPANCY, _MISFIT_SDS = 0.03, 4.0
 
 @dataclass(frozen=True)
 class Chip:
-    """One value for every parameter, and what that predicts."""
+    """A point estimate of the chip: one value for every parameter, and its predictions."""
 
     model: ChipModel
     suspects: dict[int, FreeCurve]
@@ -38,7 +38,7 @@ class Chip:
         return self.model.curves(self.parameters, self.suspects)
 
     def log_values(self, settings: Floats | Ints, modes: Ints) -> Floats:
-        """At (..., DAC) settings, which need not be whole."""
+        """The log of what each DAC sets at (..., DAC) settings, interpolated between codes."""
         return interpolate(self.curves, settings) + self.model.mode_offsets(self.parameters, modes)
 
     def respond(
@@ -53,7 +53,7 @@ class Chip:
         return amplitudes
 
     def interpolation_variance(self, dac: int) -> Floats:
-        """For each value of a suspect DAC, the variance that comes of not measuring there."""
+        """For each code of a suspect DAC, the variance due to its distance from measured codes."""
         return self.suspects[dac].interpolation_variance(self.parameters[dac])
 
 
@@ -78,7 +78,7 @@ class Posterior(Chip):
 
     @property
     def misfit(self) -> float:
-        """By what share the cable fails to explain the data; 0 if that is of no concern."""
+        """The relative error with which the cable explains the data; 0 if that is acceptable."""
         if not len(self.data.step):
             return 0.0
         if self.noise.discrepancy > _LARGE_DISCREPANCY:
@@ -158,23 +158,23 @@ def time_constants(posterior: Posterior, settings: Ints, modes: Ints) -> tuple[F
 
 Fault = Literal["dead", "reversed", "jumping"]
 
-FEWEST_TO_JUDGE = 4
+MIN_MEASUREMENTS_TO_DIAGNOSE = 4
 _MOST_SUSPECTS = 4
-_MOST_AT_ONCE = 3
+_MAX_FAULTS = 3
 """If more DACs look faulty, the data single out none of them."""
 _LOG_BAYES_FACTOR_TO_SUSPECT = 8.0
 _WALD_STATISTIC_TO_STAY = 12.0
 _SIGNIFICANT_SDS = 4.0
-_JUDGED_BETWEEN = np.array([307, 715])
-_LIVE_PEERS = 0.4
-"""If the other curves of a kind are flatter than this, the data cannot see any of them."""
-_UNUSUAL_SHARE, _FEWEST_TO_LOOK_CLOSER = 0.33, 8
+_MID_RANGE_CODES = np.array([307, 715])
+_MIN_PEER_STEEPNESS = 0.4
+"""If a kind's other curves are flatter than this, the data do not constrain that kind."""
+_UNUSUAL_SHARE, _MIN_MEASUREMENTS_FOR_PEER_TEST = 0.33, 8
 """A curve that differs from its peers by this share may hide a jump. Short runs do not check."""
 _LEAST_JUMP = 0.12
 """In log conductance."""
 
 
-def new_suspect(posterior: Posterior) -> int | None:
+def next_suspect(posterior: Posterior) -> int | None:
     """The DAC whose free curve would explain the residuals best, if its Bayes factor is high."""
     if len(posterior.suspects) >= _MOST_SUSPECTS or len(posterior.data.step) < 2:
         return None
@@ -198,19 +198,19 @@ def new_suspect(posterior: Posterior) -> int | None:
 
 
 def still_suspected(posterior: Posterior) -> list[int]:
-    """The suspects whose free coefficients pass a Wald test, and the DACs that look amiss."""
+    """The DACs that keep a free curve: suspects that pass a Wald test, and abnormal curves."""
     kept = []
     for dac in posterior.suspects:
         coefficients = posterior.parameters[dac]
         rows = posterior.blocks(posterior.covariance_factor)[dac]
         if coefficients @ np.linalg.solve(rows @ rows.T, coefficients) > _WALD_STATISTIC_TO_STAY:
             kept.append(dac)
-    if len(posterior.data.step) >= FEWEST_TO_JUDGE:
+    if len(posterior.data.step) >= MIN_MEASUREMENTS_TO_DIAGNOSE:
         kept += [dac for dac in diagnose(posterior) if dac not in kept]
-    if len(posterior.data.step) >= _FEWEST_TO_LOOK_CLOSER:
+    if len(posterior.data.step) >= _MIN_MEASUREMENTS_FOR_PEER_TEST:
         kept += [
             dac
-            for dac, steepness, sd, usual in _beside_peers(posterior)
+            for dac, steepness, sd, usual in _steepness_and_peers(posterior)
             if abs(steepness - usual) - 2 * sd > _UNUSUAL_SHARE * usual and dac not in kept
         ]
     return kept[:_MOST_SUSPECTS]
@@ -222,7 +222,7 @@ def diagnose(posterior: Posterior) -> dict[int, Fault]:
     A smooth, rising curve can be tuned, so it is no fault however unlike the others it is.
     """
     faults: dict[int, Fault] = {}
-    for dac, steepness, sd, usual in _beside_peers(posterior):
+    for dac, steepness, sd, usual in _steepness_and_peers(posterior):
         if steepness < min(-0.3, -3 * sd):
             faults[dac] = "reversed"
         elif steepness < 0.2 * max(usual, 1) and steepness + 2 * sd < 0.6 * max(usual, 0.6):
@@ -230,12 +230,12 @@ def diagnose(posterior: Posterior) -> dict[int, Fault]:
     for dac in posterior.suspects:
         if _significant_jumps(posterior, dac).any():
             faults.setdefault(dac, "jumping")
-    return faults if len(faults) <= min(_MOST_AT_ONCE, posterior.model.dacs // 2) else {}
+    return faults if len(faults) <= min(_MAX_FAULTS, posterior.model.dacs // 2) else {}
 
 
 def evidence_for(posterior: Posterior, dac: int) -> set[int]:
-    """The two measurements on which a DAC's fault rests most."""
-    between = _JUDGED_BETWEEN
+    """The indices of the two measurements that best show a DAC's fault."""
+    between = _MID_RANGE_CODES
     if dac in posterior.suspects and (jumps := _significant_jumps(posterior, dac)).any():
         between = posterior.suspects[dac].knots[jumps.argmax() + np.arange(2)]
     return set(np.abs(posterior.data.settings[:, [dac]] - between).argmin(axis=0).tolist())
@@ -251,21 +251,21 @@ def _significant_jumps(posterior: Posterior, dac: int) -> Floats:
     return np.where(jumps > np.maximum(least, _SIGNIFICANT_SDS * jump_sd), jumps, 0)
 
 
-def _beside_peers(posterior: Posterior) -> Iterator[tuple[int, float, float, float]]:
-    """Each DAC whose curve the data can see, its steepness and SD, and that of its kind."""
+def _steepness_and_peers(posterior: Posterior) -> Iterator[tuple[int, float, float, float]]:
+    """Yields (DAC, steepness, its SD, median steepness of its kind) for each observable curve."""
     steepness, sd = _steepness(posterior)
     for dac in np.flatnonzero(np.isfinite(sd)).tolist():
         peers = (posterior.model.kind == posterior.model.kind[dac]) & np.isfinite(sd)
         peers[dac] = False
         usual = float(np.median(steepness[peers])) if peers.sum() >= 2 else 1.0
-        if usual >= _LIVE_PEERS:
+        if usual >= _MIN_PEER_STEEPNESS:
             yield dac, steepness[dac], sd[dac], usual
 
 
 def _steepness(posterior: Posterior) -> tuple[Floats, Floats]:
     """Each curve's rise over the nominal one, and its SD; infinite where a DAC hardly moved."""
     settings, modes = posterior.data.settings, posterior.data.modes[-1]
-    nearest = np.abs(settings[:, None] - _JUDGED_BETWEEN[:, None]).argmin(axis=0)
+    nearest = np.abs(settings[:, None] - _MID_RANGE_CODES[:, None]).argmin(axis=0)
     low, high = np.take_along_axis(settings, nearest, axis=0)
     usual, rise = (
         interpolate(curves, high) - interpolate(curves, low)

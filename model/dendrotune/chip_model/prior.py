@@ -84,11 +84,11 @@ def smooth_basis(*kinds: ParameterKind) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def steep_shapes(kind: ParameterKind) -> Floats:
-    """What turns a conductance's nominal curve into a real one's, as (shape, function).
+def steepness_directions(kind: ParameterKind) -> Floats:
+    """The prior's correlated directions from a nominal curve to a real, steeper one.
 
-    Each is one SD of the common coefficients together. Were these as free one by one, a learnt
-    curve could bend as much at its top as at its floor, and fall there.
+    They are (direction, basis function), and each is one SD long. With independent coefficients
+    instead, a fitted curve could bend as much at its top as at its floor, and fall there.
     """
     if not kind.is_conductance:
         return np.empty((0, len(COMMON_SD)))
@@ -150,7 +150,7 @@ class FreeCurve:
         return np.concatenate([[coefficients[0] + steps[0]], coefficients[1:3], np.diff(steps)])
 
     def interpolation_variance(self, coefficients: Floats) -> Floats:
-        """For each value, the variance that the curve has for not being measured there."""
+        """For each code, the variance due to its distance from the measured codes."""
         along = self.basis[:, RAMPS]
         between = (along * (1 - along)) @ self.prior_variances(coefficients)[RAMPS]
         beyond = np.abs(VALUES - VALUES.clip(self.knots[0], self.knots[-1]))

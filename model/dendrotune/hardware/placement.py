@@ -55,7 +55,7 @@ class Placement:
         first = self.active[0]
         chosen = [own[(own[0] - first - i) % len(own)] for i, own in enumerate(choices)]
         for i, own in enumerate(choices):
-            if abs(lead := odd_lead(chosen)) > 1 and chosen[i] % 2 == (lead > 0):
+            if abs(lead := odd_column_excess(chosen)) > 1 and chosen[i] % 2 == (lead > 0):
                 chosen[i] = own[own.index(chosen[i]) - 1]
         return list(map(self.circuits.index, chosen))
 
@@ -89,16 +89,16 @@ class Placement:
 
 
 def _scattered(code: int, count: int) -> list[int]:
-    """So many codes around this one, with the same sum and as few alike as can be.
+    """Spreads a code over several circuits, with the same sum and as few equal codes as possible.
 
-    Low codes are scattered less, because a DAC's curve bends most there.
+    Low codes are spread less, because a DAC's curve bends most there.
     """
     width = 2 * min(_SCATTER, code // 4, DAC_MAX - code) + 1
     rounds = [width] * (count // width) + [count % width]
     return [code + x for n in rounds for x in range(-(n // 2), n // 2 + 1) if x or n % 2]
 
 
-def odd_lead(circuits: Iterable[int]) -> int:
+def odd_column_excess(circuits: Iterable[int]) -> int:
     """How many more lie in odd columns than in even ones."""
     return sum(2 * (each % 2) - 1 for each in circuits)
 
@@ -163,9 +163,9 @@ def allocate(
 
 
 def _places(layout: Layout, first_circuit: int) -> Iterator[Placement]:
-    """The places side by side, whether their circuits are sound or not.
+    """All places side by side, including those with bad circuits.
 
-    The fast ADC reads an even and an odd column at once, so spare circuits even those out.
+    The fast ADC reads an even and an odd column at once, so spare circuits balance the two.
     """
     lead = 0
     width, stretches = _room(layout(0), first_circuit)
@@ -193,4 +193,4 @@ def _room(placement: Placement, first_circuit: int) -> tuple[int, list[tuple[int
 
 def _odd_lead(placement: Placement) -> int:
     circuits = placement.circuits
-    return odd_lead(circuits[at] for at in placement.recorded)
+    return odd_column_excess(circuits[at] for at in placement.recorded)

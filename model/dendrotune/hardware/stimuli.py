@@ -23,14 +23,14 @@ _SOURCES_PER_GROUP = 64
 
 
 class Synapse(NamedTuple):
-    """Where one source ends."""
+    """The destination of one spike source."""
 
     circuit: int
     is_inhibitory: bool = False
 
 
 def can_route(synapses: list[Synapse]) -> bool:
-    """Whether sources fit that end there, in this order."""
+    """Whether the router can place sources with these destinations, in this order."""
     return all(_fits([x for x in synapses if x.circuit // CIRCUITS_PER_ROW == i]) for i in (0, 1))
 
 

@@ -27,7 +27,7 @@ _HYPERPRIOR_VARIANCE = 3.0
 
 
 def fit(start: PointEstimate[C], iterations: int = ITERATIONS) -> Posterior[C]:
-    """The posterior around the mode that is nearest to `start`."""
+    """The Laplace approximation at the posterior mode that is nearest to `start`."""
     posterior, decrease = _gauss_newton_step(start, _prior_variances(start, diffuse=True))
     for _ in range(ITERATIONS if start.model.defers_hyperparameters else 0):
         if decrease < start.data.values.shape[1]:
@@ -109,11 +109,13 @@ def _gauss_newton_step(estimate: PointEstimate[C], prior: Floats) -> tuple[Poste
     def evaluated(trial: PointEstimate[C], expected: Floats) -> tuple[float, Parameters, Floats]:
         residuals = measured - expected.T
         weighted_residuals = (precision @ residuals[:, :, None])[:, :, 0]
-        cost = (residuals * weighted_residuals).sum() + np.dot(*_departure(trial, prior))
+        cost = (residuals * weighted_residuals).sum() + np.dot(*_prior_residual(trial, prior))
         return float(cost), trial.parameters, weighted_residuals
 
     before = best = evaluated(estimate, expected)
-    score = before[2].ravel() @ jacobian.reshape(whitened.shape) - _departure(estimate, prior)[1]
+    score = (
+        before[2].ravel() @ jacobian.reshape(whitened.shape) - _prior_residual(estimate, prior)[1]
+    )
     step = factor @ (score @ factor)
     step /= max(1, np.abs(step).max() / _LONGEST_STEP)
     for share in (1, 0.4, 0.1, 0.02):
@@ -148,8 +150,8 @@ def _residual_precision(estimate: PointEstimate[C], expected: Floats) -> Floats:
     return np.asarray(np.linalg.inv(covariance), dtype=np.float64)
 
 
-def _departure(estimate: PointEstimate[C], prior: Floats) -> tuple[Floats, Floats]:
-    """The parameters less their prior's mean, and that times the prior's precision."""
+def _prior_residual(estimate: PointEstimate[C], prior: Floats) -> tuple[Floats, Floats]:
+    """The parameters minus their prior mean, and that residual times the prior precision."""
     model, off, sd = estimate.model, estimate.vector, np.sqrt(prior)
     off[: len(model.prior.mean)] -= model.prior.mean
     in_sds = off / sd
@@ -236,7 +238,7 @@ def _block_statistics(posterior: Posterior[C], block: str) -> tuple[float, float
 
 
 def _outlier_weights(posterior: Posterior[C]) -> Floats:
-    """Weights that are low for a value that is far off, or whose measurement is."""
+    """Robust weights: low for an outlying value, and for all values of an outlying measurement."""
     sd, weights = posterior.noise.trial_sd, posterior.hyperparameters.outlier_weights
     variance = sd(posterior.expected.T) ** 2 / posterior.data.repeats
     squares = (

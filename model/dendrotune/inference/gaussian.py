@@ -12,6 +12,8 @@ Z_90 = 1.645
 
 
 class Gaussian(NamedTuple):
+    """A multivariate normal distribution over named variables."""
+
     names: tuple[str, ...]
     mean: Floats
     covariance: Floats
@@ -28,8 +30,8 @@ class Gaussian(NamedTuple):
             values[[place[name] for name in row]] = list(row.values())
         return matrix
 
-    def through(self, matrix: Floats) -> tuple[Floats, Floats]:
-        """The mean and covariance of linear combinations."""
+    def projected(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """The mean and covariance of `matrix` times the variables."""
         return matrix @ self.mean, matrix @ self.covariance @ matrix.T
 
     def marginal(self, names: Iterable[str]) -> "Gaussian":
@@ -43,21 +45,24 @@ class Gaussian(NamedTuple):
         return self._replace(covariance=self.covariance + matrix.T @ matrix)
 
     def extended(self, other: "Gaussian") -> "Gaussian":
-        """Adds the further variables of `other`, by their regression on the common ones."""
+        """Appends the variables that only `other` has, conditioned on those that both have."""
         common = [name for name in other.names if name in self.names]
         new = [name for name in other.names if name not in self.names]
         other, k = other.marginal([*common, *new]), len(common)
         slopes = np.linalg.solve(other.covariance[:k, :k], other.covariance[:k, k:]).T
         left = other.covariance[k:, k:] - slopes @ other.covariance[:k, k:]
         regression = slopes @ self.matrix([{name: 1} for name in common])
-        mean, covariance = self.through(np.vstack([np.eye(len(self.names)), regression]))
+        mean, covariance = self.projected(np.vstack([np.eye(len(self.names)), regression]))
         mean[len(self.names) :] += other.mean[k:] - slopes @ other.mean[:k]
         covariance[len(self.names) :, len(self.names) :] += left
         return Gaussian((*self.names, *new), mean, covariance)
 
     def given(self, matrix: Floats, mean: Floats, covariance: Floats) -> "Gaussian":
-        """The posterior of all variables, given that of the combinations on which data depend."""
-        prior_mean, prior_covariance = self.through(matrix)
+        """The posterior of all variables, from the posterior of the combinations in `matrix`.
+
+        The data must depend on the variables only through those combinations.
+        """
+        prior_mean, prior_covariance = self.projected(matrix)
         gain = np.linalg.solve(prior_covariance, matrix @ self.covariance).T
         return Gaussian(
             self.names,
@@ -65,7 +70,7 @@ class Gaussian(NamedTuple):
             self.covariance + gain @ (covariance - prior_covariance) @ gain.T,
         )
 
-    def with_evidence(self, before: "Gaussian", after: "Gaussian") -> "Gaussian":
+    def with_likelihood(self, before: "Gaussian", after: "Gaussian") -> "Gaussian":
         """Updated by the likelihood that turned the prior `before` into the posterior `after`."""
         own = self.marginal(before.names)
         precisions = [np.linalg.inv(each.covariance) for each in (own, after, before)]

@@ -17,24 +17,24 @@ class Control:
         self.stopping = Event()
         self.seconds_paused = 0.0
         self._on_trouble = on_trouble
-        self._going = Event()
-        self._going.set()
+        self._unpaused = Event()
+        self._unpaused.set()
 
     def stop(self) -> None:
         self.stopping.set()
-        self._going.set()
+        self._unpaused.set()
 
     def pause(self) -> None:
-        self._going.clear()
+        self._unpaused.clear()
 
     def proceed(self) -> None:
-        self._going.set()
+        self._unpaused.set()
 
     def checkpoint(self) -> None:
         """Waits while the job is paused, and raises Stopped once it should stop."""
-        if not self._going.is_set() and not self.stopping.is_set():
+        if not self._unpaused.is_set() and not self.stopping.is_set():
             since = time.monotonic()
-            self._going.wait()
+            self._unpaused.wait()
             self.seconds_paused += time.monotonic() - since
         if self.stopping.is_set():
             raise Stopped

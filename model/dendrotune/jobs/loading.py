@@ -56,7 +56,7 @@ def choice_matching(
 
 @checked
 def load_result(path: str | Path) -> Run | Sweep | Samples:
-    """What a journal holds, finished or not, or the search in a solution file."""
+    """Loads the result in a journal, finished or not, or the search in a solution file."""
     path = Path(path)
     with reading(path):
         if (kind := identify(path)) not in (Kind.JOURNAL, Kind.SOLUTION, Kind.OTHER):
@@ -84,7 +84,7 @@ def load_result(path: str | Path) -> Run | Sweep | Samples:
 
 
 def load_run(path: str | Path) -> Run:
-    """As `load_result`, but it refuses all that is no search."""
+    """Loads a search. It refuses any other kind of result."""
     if not isinstance(result := load_result(path), Run):
         held = "a sweep" if isinstance(result, Sweep) else "repeated measurements"
         raise InputError(f"{path} holds {held}, not a search")
@@ -113,7 +113,7 @@ def load_copy(
 
 @checked
 def load_neurons(folder: str | Path) -> Neurons:
-    """What `replicate` has left in a folder, finished or not. Its summary names it too."""
+    """Loads the neurons that `replicate` wrote, finished or not, from their folder or summary."""
     summary = neurons.read_summary(Path(folder))
     folder = Path(folder) if Path(folder).is_dir() else Path(folder).parent
     with reading(folder / neurons.SUMMARY):

@@ -22,7 +22,7 @@ from dendrotune.jobs.specs import (
     ValidationSpec,
     VariationSpec,
 )
-from dendrotune.jobs.study import Case, Round, StudySpec, work_ahead
+from dendrotune.jobs.study import Case, StudyFolder, StudySpec, precompute_study
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.objectives.goal import Attenuation
 from dendrotune.objectives.objective import Objective
@@ -86,10 +86,10 @@ class Reproduction:
         if backend.reproducible:
             nine = self._study(self._nine_genes)
             if spare and backend.instant:
-                return self._run(follow, [spare.submit(work_ahead, nine, self._choice)])
+                return self._run(follow, [spare.submit(precompute_study, nine, self._choice)])
             return self._run(follow)
         first = self._journal("variation").name
-        latest = Round(self._folder, self._key, lambda each: (each / "runs" / first).exists())
+        latest = StudyFolder(self._folder, self._key, lambda each: (each / "runs" / first).exists())
         self._folder, self._repeats_are_journalled = latest.folder, True
         paper = self._run(follow)
         latest.finish()

@@ -110,7 +110,7 @@ class JobQueue:
         )
 
     def exchange(self, job: QueuedJob) -> Jobs:
-        """Puts it in the place of the job with its id, unless that has begun."""
+        """Replaces the waiting job that has the same id, unless that has begun."""
         return self._edit(lambda x: x.id == job.id and not x.journal, **asdict(job))
 
     def may_run(self, job: QueuedJob, current: BackendChoice) -> bool:
@@ -120,7 +120,7 @@ class JobQueue:
         return name in (own.name, current.name) or not backend_entry(name).users_code
 
     def choice_for(self, job: QueuedJob, current: BackendChoice) -> BackendChoice:
-        """The job's own place, reached as the user has chosen or the workstation says."""
+        """The back end for a job, with the user's or the workstation's way of reaching it."""
         if not self.may_run(job, current):
             raise InputError(f"a file never runs code, so choose {job.backend.name} yourself")
         if chosen := self._chosen.get(job.id):

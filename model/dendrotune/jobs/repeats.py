@@ -20,7 +20,7 @@ from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.results import Run, Sample, Samples, Snapshot
 from dendrotune.storage import stored
 from dendrotune.storage.journal.reader import Journal
@@ -48,7 +48,7 @@ class _Series:
     def __init__(
         self, experiment: Experiment, step: int, condition: Condition, inputs: Sequence[int]
     ) -> None:
-        self._condition, self._attenuation = condition, Fading(experiment)
+        self._condition, self._attenuation = condition, PathAttenuation(experiment)
         readout = Readout.of(condition.judged_by or experiment, inputs)
         readout = readout._replace(spikes=condition.spikes, unbiased=condition.unbiased)
         trace_values = condition.repeats * readout.needed.size * BINS

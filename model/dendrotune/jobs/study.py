@@ -52,7 +52,7 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The name of its files. It changes with all that changes the result, so none is stale."""
+        """The stem of its files. It depends on all that affects the result, so none is stale."""
         search = self.experiment.search
         described = f"{self.experiment.model_dump_json()}{self.choice}{package_versions()}"
         return f"{search.strategy}-chip{self.choice.chip}-seed{search.seed}-{digest(described)}"
@@ -82,8 +82,8 @@ def variant(
     return experiment.edited(changes)
 
 
-class Round:
-    """The folder in which the same work was interrupted, or else one that holds none of it."""
+class StudyFolder:
+    """Chooses a study's folder: the one in which it was interrupted, or else an unused one."""
 
     def __init__(self, folder: Path, key: str, holds_runs: Callable[[Path], bool]) -> None:
         """`key` names the work, and `holds_runs` says whether a folder has files of it."""
@@ -179,7 +179,7 @@ def cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def solve_apart(
+def solve_in_workers(
     cases: Mapping[int, tuple[Case, Path]], executor: Executor, remote: bool, control: Control
 ) -> Iterator[int]:
     """Yields each case's number once its solution is in the file that goes with it."""
@@ -287,7 +287,7 @@ class StudyJob(Job[Study]):
             raise InputError("the runs of one real chip cannot be spread over a cluster")
         self.folder = Path(folder or runs_folder().with_name("studies"))
         self._may_reuse = goes_on or self.backend.reproducible
-        self._round: Round | None = None
+        self._round: StudyFolder | None = None
         self._cluster, self._processes = scheduler, 1 if in_turn else processes
         self._cases = [
             Case(
@@ -322,7 +322,7 @@ class StudyJob(Job[Study]):
                 paths = (folder / "runs" / name for name in names)
                 return any(path.exists() or path.with_suffix(".json").exists() for path in paths)
 
-            self._round = Round(self.folder, digest("".join(names)), holds_runs)
+            self._round = StudyFolder(self.folder, digest("".join(names)), holds_runs)
             self.folder = self._round.folder
         with writing(self.folder):
             (self.folder / "runs").mkdir(parents=True, exist_ok=True)
@@ -383,7 +383,7 @@ class StudyJob(Job[Study]):
         remote = self._cluster
         executor = self._held.enter_context(cluster(remote) if remote else local_processes(workers))
         cases = {i: (self._cases[i], self._path(i, ".json")) for i in pending}
-        for number in solve_apart(cases, executor, bool(remote), self.control):
+        for number in solve_in_workers(cases, executor, bool(remote), self.control):
             self._finish(number)
             yield self._activity()
 
@@ -416,8 +416,8 @@ class StudySpec(ExperimentSpec[Study]):
         return StudyJob(choice=choice, processes=None, **vars(self))
 
 
-def work_ahead(spec: StudySpec, choice: BackendChoice) -> None:
-    """Fills a study's folder in a worker process, so that the same study later only reads it."""
+def precompute_study(spec: StudySpec, choice: BackendChoice) -> None:
+    """Runs a study in a worker process, so that a later run of it only reads its files."""
     snapshots = spec.build(choice).snapshots()
     while True:
         with SAVING:

@@ -17,7 +17,7 @@ from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import COUPLING, LEAK
 from dendrotune.objectives.objective import Objective, fitness_of
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.results import Snapshot, Sweep
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Header
@@ -100,7 +100,7 @@ class Grid:
         return Batch("sweep", row, self._genome.settings(genes), self._readout)
 
 
-def _row_of_maps(batch: Batch, objective: Objective, fading: Fading) -> Floats:
+def _row_of_maps(batch: Batch, objective: Objective, fading: PathAttenuation) -> Floats:
     """λ, h_00 and the fitness of each setting."""
     heights = batch.observed.at([fading.site]).peaks[:, :, 0]
     fitness = fitness_of(objective.compare(batch.observed))
@@ -158,7 +158,7 @@ class SweepJob(JournalledJob[Sweep]):
             self.past and ("sweep", 0) in self.past.steps
         ):
             self._lock_other_kinds()
-        objective, fading = Objective(self.experiment), Fading(self.experiment)
+        objective, fading = Objective(self.experiment), PathAttenuation(self.experiment)
         for row in range(len(self._grid.leak)):
             batch, earlier = self._grid.batch(row), self.state.rows
             for _ in self._fill_checked(batch):
@@ -181,7 +181,7 @@ def stored_sweep(journal: Journal, steps: int) -> dict[str, Any]:
     """The fields of a Sweep that its journal holds."""
     grid, rows = Grid(journal.experiment, steps), []
     if not journal.experiment.target.needs_measuring:
-        objective, fading = Objective(journal.experiment), Fading(journal.experiment)
+        objective, fading = Objective(journal.experiment), PathAttenuation(journal.experiment)
         for row in range(len(grid.leak)):
             if ("sweep", row) not in journal.steps:
                 break

@@ -186,7 +186,7 @@ def with_more(cell: Cell, sites: Sequence[int], count: int, branches: bool = Tru
     return sites
 
 
-def drawn_in(cell: Cell, sites: Sequence[int], share: float) -> list[int]:
+def moved_towards_soma(cell: Cell, sites: Sequence[int], share: float) -> list[int]:
     """The sites, each moved along its own path to this share of its distance from the soma."""
     moved = (_nearest(cell, cell.path(site), share * cell.distances[site]) for site in sites)
     return list(dict.fromkeys(moved))

@@ -23,7 +23,7 @@ from dendrotune.neuron.tree import Tree
 from dendrotune.reduction.detailed import (
     Epsps,
     Membrane,
-    drawn_in,
+    moved_towards_soma,
     names_of,
     solve,
     tree_of,
@@ -181,7 +181,7 @@ class Reduction:
         best = min(others, key=lambda each: each.error, default=None)
         if (best or self).error > room:
             for share in _SHARES_OF_THE_WAY:
-                nearer = self._with_sites(drawn_in(self.cell, self.sites, share))
+                nearer = self._with_sites(moved_towards_soma(self.cell, self.sites, share))
                 if nearer and nearer.error <= room:
                     return nearer
         return best

@@ -19,16 +19,13 @@ from dendrotune.results import Run, Sample, Samples
 from dendrotune.simulators import cable
 from dendrotune.units import Unit, Units
 
-# How an EPSP fades along the neuron, as it is shown: by real distances, and on one path.
-#
-# An objective counts links and takes all compartments, as the paper does. That describes a cable
-# only on a chain of equal compartments with the input at one end.
 
+class PathAttenuation(Attenuation):
+    """Fits the EPSP's decay along the longest unbranched path away from the input.
 
-class Fading(Attenuation):
-    """The fit along the longest unbranched path away from the input.
-
-    Distances and length constants are counted in mean links of that path, of `link_um` each.
+    Distances and length constants are counted in mean links of that path, of `link_um` each. An
+    objective instead counts links and fits all compartments, as the paper does, which describes a
+    cable only on a uniform chain with the input at one end.
     """
 
     def __init__(self, experiment: Experiment) -> None:
@@ -55,13 +52,13 @@ class Fading(Attenuation):
             self.distances = um / self.link_um
 
     @property
-    def is_as_in_the_paper(self) -> bool:
-        """Whether an objective's length constant is this one."""
+    def matches_paper_definition(self) -> bool:
+        """Whether this length constant equals the paper's, which the objectives use."""
         return not (self.has_branches or self.link_um)
 
     @property
     def along(self) -> str:
-        """Names the path where there are others, in words that can follow a length constant."""
+        """Text such as " from soma to tuft" for a branched neuron, and otherwise empty."""
         near, far = (self._neuron.name_of(self.path[end]) for end in (0, -1))
         return f" from {near} to {far}" if self.has_branches else ""
 
@@ -75,11 +72,11 @@ class Fading(Attenuation):
 
 
 def winner_length(run: Run) -> float | None:
-    """The validated winner's length constant as `Fading` counts it, if its EPSPs have one."""
-    fading, found = Fading(run.experiment), winner_responses(run)
+    """The validated winner's length constant along the path, if its EPSPs have one."""
+    fading, found = PathAttenuation(run.experiment), winner_responses(run)
     if run.validation is None or found is None or fading.site not in found.inputs:
         return None
-    if fading.is_as_in_the_paper:
+    if fading.matches_paper_definition:
         return run.validation.length_constant
     decay = fading.decay(found.peaks[None, :, found.inputs.index(fading.site)])
     return None if decay.at_bound[0] else float(decay.length[0])
@@ -214,14 +211,16 @@ class Statistics(NamedTuple):
 
 
 def statistics(experiment: Experiment, sample: Sample) -> Statistics:
-    attenuation, wild = Fading(experiment), outliers(sample.amplitudes)
+    attenuation, is_outlier = PathAttenuation(experiment), outliers(sample.amplitudes)
     site, several = attenuation.site, len(sample.lengths) > 1
-    heights = without_outliers(sample.judged_amplitudes, wild)[:, :, sample.inputs.index(site)]
-    lengths = attenuation.decay(heights).length if wild.any() else sample.lengths
+    heights = without_outliers(sample.judged_amplitudes, is_outlier)[
+        :, :, sample.inputs.index(site)
+    ]
+    lengths = attenuation.decay(heights).length if is_outlier.any() else sample.lengths
     return Statistics(
         float(lengths.mean()),
         float(lengths.std(ddof=1)) if several else None,
         heights.mean(axis=0),
         float(heights[:, site].std(ddof=1)) if several else None,
-        int(wild.sum()),
+        int(is_outlier.sum()),
     )

@@ -80,7 +80,7 @@ def winner_responses(run: Run, step: int = -1) -> Responses | None:
 
 
 def estimated_overall(run: Run, step: int = -1) -> Overall | None:
-    """The search's own figure for its winner against the user's cell or recording."""
+    """The search's estimate of its winner's error against the user's cell or recording."""
     best, score = run.estimate_at(step), run.score_at(step)
     if best is None or score is None or model_error(run.experiment) is None:
         return None
@@ -90,7 +90,7 @@ def estimated_overall(run: Run, step: int = -1) -> Overall | None:
 
 
 def brought(experiment: Experiment) -> tuple[Floats | None, Floats | None]:
-    """The peaks and traces that the user brought, in their own unit and for every input."""
+    """The peaks and traces that the user supplied, in their own unit and for every input."""
     if cell := experiment.target.detailed_cell:
         return cell.peaks, cell.binned(experiment.speed_up)
     return experiment.wanted.amplitudes, experiment.wanted.traces
@@ -99,8 +99,8 @@ def brought(experiment: Experiment) -> tuple[Floats | None, Floats | None]:
 def target_responses(experiment: Experiment, found: Responses) -> Responses:
     """The target's EPSPs for the inputs of `found`.
 
-    A shape is scaled to what was found, as its objective compares it. A reduced model gives way to
-    its cell.
+    A target that is only a shape is scaled to `found`, as its objective does. For a reduced model,
+    these are the detailed cell's EPSPs.
     """
     inputs = list(found.inputs)
     peaks, traces = brought(experiment)

@@ -13,7 +13,7 @@ import numpy as np
 import platformdirs
 
 from dendrotune.arguments import checked
-from dendrotune.chip_model.kept import CircuitFit, KeptModel, flaw
+from dendrotune.chip_model.kept import CircuitFit, KeptModel, implausible_variable
 from dendrotune.errors import InputError
 from dendrotune.failures import CircuitFault
 from dendrotune.files.disk import (
@@ -97,7 +97,7 @@ class StoredFit(msgspec.Struct):
 
 
 def _problem(fit: CircuitFit) -> str:
-    """What no run can have written; empty if the fit is usable."""
+    """Why a stored fit is invalid; empty if it is usable."""
     if not datetime.min.year < fit.date.year < datetime.max.year:
         return f"a fit is dated {fit.date.year}"
     if not fit.circuits:
@@ -105,7 +105,7 @@ def _problem(fit: CircuitFit) -> str:
     if lacking := sorted(dac for dac in fit.tuned if f"{dac}/0" not in fit.names):
         return f"a fit lacks the curve of {lacking[0]}"
     known = fit.gaussian
-    if problem := flaw(known):
+    if problem := implausible_variable(known):
         return problem
     if np.linalg.eigvalsh(known.covariance)[0] < _LEAST_VARIANCE:
         return "a fit's covariance is singular"
@@ -149,7 +149,9 @@ def load_chip_model(path: str | Path) -> KeptModel:
         stored = decode_versioned(read_text(path), StoredModel, VERSION, _DAMAGED)
         kept = stored.live()
         # Version 1 called a circuit bad, and dropped its curve, for being steeper than the others.
-        return kept.forgetting({at for at, fault in kept.faults.items() if fault.kind == "odd"})
+        return kept.without_circuits(
+            {at for at, fault in kept.faults.items() if fault.kind == "odd"}
+        )
 
 
 def stored_or_none(path: Path) -> KeptModel | None:

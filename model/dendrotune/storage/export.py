@@ -10,7 +10,7 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.files.disk import json_document, package_versions, write_csv, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable
-from dendrotune.report.attenuation import Fading
+from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 from dendrotune.storage import stored
 from dendrotune.storage.journal.reader import Journal
@@ -101,7 +101,7 @@ def _length_fields(result: Snapshot, lengths: Floats) -> dict[str, object]:
     def listed(values: Floats) -> object:
         return values.tolist() if values.ndim > 1 else tuple(values.tolist())
 
-    fading = Fading(result.experiment)
+    fading = PathAttenuation(result.experiment)
     return {
         "length_path": tuple(fading.path),
         "length_constants": listed(lengths),
@@ -109,7 +109,7 @@ def _length_fields(result: Snapshot, lengths: Floats) -> dict[str, object]:
     }
 
 
-def _length_cells(fading: Fading, length: float) -> dict[str, object]:
+def _length_cells(fading: PathAttenuation, length: float) -> dict[str, object]:
     """The last columns of a table, which a neuron has if it knows its distances or has branches."""
     in_um = {"length_constant_um": length * fading.link_um} if fading.link_um else {}
     path = {"length_path": " ".join(map(str, fading.path))} if fading.has_branches else {}
@@ -141,7 +141,7 @@ def _sample_fields(result: Samples) -> dict[str, object]:
 
 
 def sweep_rows(sweep: Sweep) -> Rows:
-    fading = Fading(sweep.experiment)
+    fading = PathAttenuation(sweep.experiment)
     yield (
         "leak",
         "coupling",
@@ -161,7 +161,7 @@ def sample_rows(result: Samples) -> Rows:
     if not result.samples:
         return
     headings = _peak_headings(result.experiment.neuron.compartments, result.samples[0].inputs)
-    label, fading = result.backend.label, Fading(result.experiment)
+    label, fading = result.backend.label, PathAttenuation(result.experiment)
     yield "sample", "spikes", "length_constant", *headings, "backend", *_length_cells(fading, 0)
     for sample in result.samples:
         for length, peaks in zip(sample.lengths.tolist(), sample.amplitudes, strict=True):

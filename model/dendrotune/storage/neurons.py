@@ -98,7 +98,7 @@ def copy_in_its_folder(solution: Path) -> int | None:
 
 
 def fingerprint(neurons: Neurons) -> str:
-    """Tells these neurons from any others, wherever their folder lies."""
+    """An identifier of these neurons that does not depend on where their folder is."""
     settings = [run.estimate and run.estimate.settings for run in neurons.runs]
     return hashlib.sha256(msgspec.json.encode([neurons.started, settings])).hexdigest()
 

@@ -61,7 +61,7 @@ class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):
     journal: str | None = None
     experiment: dict[str, Any]
 
-    def is_the_same_as(self, other: "QueuedJob") -> bool:
+    def is_same_search(self, other: "QueuedJob") -> bool:
         """Whether both ask for the same search, whichever version of the format holds it."""
         if (self.name, self.backend) != (other.name, other.backend):
             return False

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dendrotune.arrays import Floats, Table, to_table
 from dendrotune.features.shape import Feature
-from dendrotune.report.attenuation import Fading, winner_length
+from dendrotune.report.attenuation import PathAttenuation, winner_length
 from dendrotune.report.responses import target_features, winner_responses
 from dendrotune.report.scaling import input_currents, scaling_of
 from dendrotune.results import Estimate, Run
@@ -83,7 +83,7 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
         )
 
     values = scaling.cell_values(experiment, estimate.settings, estimate.time_constants)
-    length, link_um = winner_length(run), Fading(experiment).link_um
+    length, link_um = winner_length(run), PathAttenuation(experiment).link_um
     currents = input_currents(run)
     cell = Cell(
         speed_up=experiment.speed_up,

@@ -12,15 +12,15 @@ from dendrotune.observe.observation import LATE, TRACE, Observation
 _HARMLESS_SHARE = 0.02
 """Of the highest peak that the input gives."""
 _SURE_SES, _UNSURE_SES = 5.0, 4.0
-"""They are wide, since hundreds of bins are looked at."""
-_SLACK = 2.0
+"""Margins in standard errors. They are wide because hundreds of bins are tested."""
+_DECAY_RATE_FACTOR = 2.0
 """By this factor a tail may fade more slowly, or faster, than it did in the last two bins."""
-_RATE_SLACK = 0.005
+_DECAY_RATE_MARGIN = 0.005
 """Per µs. A response that has only just peaked will fade faster than it does yet."""
 
 
 class Departure(NamedTuple):
-    """The place where a response is furthest from any passive fading."""
+    """The bin in which a response departs most from a passive decay."""
 
     is_sure: bool
     compartment: int
@@ -41,9 +41,9 @@ class Departure(NamedTuple):
 def departure(
     repeats: Observation, used: NDArray[np.bool_], is_spacious: bool, se_factor: float = 1
 ) -> Departure | None:
-    """Looks at the traces and the late bins, of those repeats that have them.
+    """Finds an afterpotential in the repeats' traces and late bins, if there is one.
 
-    Unless the inputs are `is_spacious`, a baseline may hold the tail of the EPSP before.
+    Unless the inputs are far apart (`is_spacious`), a baseline may hold the previous EPSP's tail.
     """
     if TRACE not in repeats.features:
         return None
@@ -98,9 +98,11 @@ def _envelope(
         high, low = np.maximum(last, 0) + doubt, np.maximum(last - doubt, tiny)
         slowest = np.log(np.maximum(earlier - doubt, doubt) / high) / apart
         fastest = np.log(np.maximum(earlier + doubt, low) / low).max(axis=0) / apart
-        slowest = np.where(slowest > 0, slowest / _SLACK, slowest)
+        slowest = np.where(slowest > 0, slowest / _DECAY_RATE_FACTOR, slowest)
         tail = high * np.exp(np.minimum(-slowest * later, 10))
         highest[..., BINS:] = np.minimum(highest[..., BINS:], tail)
-        lowest[..., BINS:] = low * np.exp(-(_SLACK * fastest + _RATE_SLACK) * later)
+        lowest[..., BINS:] = low * np.exp(
+            -(_DECAY_RATE_FACTOR * fastest + _DECAY_RATE_MARGIN) * later
+        )
     left_over = mean[..., -1 if is_spacious else min(BINS, len(places)) - 1]
-    return lowest - _SLACK * left_over.max(axis=1).clip(0)[:, None, None], highest
+    return lowest - _DECAY_RATE_FACTOR * left_over.max(axis=1).clip(0)[:, None, None], highest

@@ -14,13 +14,13 @@ from dendrotune.validation.tolerance import student_quantile
 
 RARE, FREQUENT = 0.1, 0.25
 """Shares of the readings: faults as rare as this can match, and as frequent ones never do."""
-_RISK_OF_A_LOOK = 0.0012
-"""So that 24 readings without a fault are enough."""
-_FEWEST_TO_VOUCH = 5
-_WIDEST_TO_VOUCH = 0.04
-"""Their SD as a share of their mean. Where about half are faulty, none stands out."""
-_CALM = 3.0
-"""The factor on a standard error that a correlation of 0.8 gives."""
+_SIGNIFICANCE_LEVEL = 0.0012
+"""Of each binomial test. With it, 24 readings without a fault show that faults are rare."""
+_MIN_READINGS = 5
+_MAX_RELATIVE_SD = 0.04
+"""Readings that scatter more are no evidence: if half are faulty, none is an outlier."""
+_MAX_SE_INFLATION = 3.0
+"""The factor on a standard error at a lag-one correlation of 0.8."""
 _JITTER_OF_A_SPIKE = 0.15
 _JITTER_OF_A_MEAN = 0.015, 0.05
 _JITTER_SDS = 3.0
@@ -39,7 +39,7 @@ class SteadinessEvidence(NamedTuple):
     @classmethod
     def of(cls, repeats: Floats, failures: int = 0) -> "SteadinessEvidence":
         """From the (repeat, value) peaks of one setting."""
-        if len(repeats) < _FEWEST_TO_VOUCH:
+        if len(repeats) < _MIN_READINGS:
             return cls(0, failures > 0)
         autocorrelation = Autocorrelation.of(repeats)
         usual, count = without_outliers(repeats), len(repeats)
@@ -51,16 +51,18 @@ class SteadinessEvidence(NamedTuple):
         if outliers(repeats).any() or failures:
             return cls(has_faults=True)
         return (
-            cls(count, False, autocorrelation.possible < _CALM)
-            if spread < _WIDEST_TO_VOUCH
+            cls(count, False, autocorrelation.possible < _MAX_SE_INFLATION)
+            if spread < _MAX_RELATIVE_SD
             else cls()
         )
 
     def joined(self, other: "SteadinessEvidence") -> "SteadinessEvidence":
         has_faults = self.has_faults or other.has_faults
-        is_calm = (self.rules_out_drift or other.rules_out_drift) and not has_faults
+        rules_out_drift = (self.rules_out_drift or other.rules_out_drift) and not has_faults
         drift = max(self.drift, other.drift)
-        return SteadinessEvidence(self.readings + other.readings, has_faults, is_calm, drift)
+        return SteadinessEvidence(
+            self.readings + other.readings, has_faults, rules_out_drift, drift
+        )
 
 
 class Faults(NamedTuple):
@@ -87,13 +89,16 @@ class Faults(NamedTuple):
 
     @property
     def are_frequent(self) -> bool:
-        """Whether they are surely more than rare."""
-        return 1 - _at_most(self.total - 1, self.readings, RARE) < _RISK_OF_A_LOOK
+        """Whether the rate of faults is significantly above `RARE`."""
+        return 1 - _binomial_cdf(self.total - 1, self.readings, RARE) < _SIGNIFICANCE_LEVEL
 
     def are_rare(self, earlier: SteadinessEvidence) -> bool:
-        """Whether they are surely not frequent. `earlier` readings help only if none is faulty."""
+        """Whether their rate is significantly below `FREQUENT`.
+
+        `earlier` readings count too, but only if neither they nor these have a fault.
+        """
         readings = self.readings + (0 if self.total or earlier.has_faults else earlier.readings)
-        return _at_most(self.total, readings, FREQUENT) < _RISK_OF_A_LOOK
+        return _binomial_cdf(self.total, readings, FREQUENT) < _SIGNIFICANCE_LEVEL
 
     def __str__(self) -> str:
         kinds = {"were far from the others": self.outliers, "failed": self.failed}
@@ -102,9 +107,9 @@ class Faults(NamedTuple):
 
 
 def jitter(peaks: Floats, used: NDArray[np.bool_], spikes: float) -> float:
-    """By what share all the EPSPs of one input vary together, if that is too much; or else 0.
+    """The relative SD that all EPSPs of one input share, if it is excessive; otherwise 0.
 
-    Spikes that are lost inside an average show in no other way, and not at all in a shape.
+    It is the only sign of spikes that were lost inside an average.
     """
     allowed = np.clip(_JITTER_OF_A_SPIKE / math.sqrt(spikes), *_JITTER_OF_A_MEAN)
     found = [0.0]
@@ -120,7 +125,7 @@ def jitter(peaks: Floats, used: NDArray[np.bool_], spikes: float) -> float:
     return max(found)
 
 
-def _at_most(count: int, trials: int, share: float) -> float:
+def _binomial_cdf(count: int, trials: int, share: float) -> float:
     """The binomial distribution function. Importing SciPy for it would double a run's time."""
     k = np.arange(1, count + 1)
     logs = np.r_[0, np.log((trials - k + 1) / k * share / (1 - share)).cumsum()]

@@ -31,31 +31,31 @@ _STUDENT_99 = {
 }
 """Student's t at 99 %, by degrees of freedom. Importing SciPy for it would double a run's time."""
 LOOKS = (6, 12, 24, 48)
-"""The repeats after which a validation that stops once it has a verdict looks for one."""
+"""The numbers of repeats at which a sequential validation tests for a verdict (its looks)."""
 COARSE_LOOKS = (24, 48, 96, 192)
-"""The same for the CADC, whose repeats hold about a tenth of the spikes. Fewer would settle next to
-nothing, and a faint trace needs this many."""
-_STUDENT_OF_A_LOOK = (2.807, 3.153, 3.690, 4.317, 5.598, 7.453, 14.09, 127.4)
+"""The looks with the CADC. Its repeats hold about a tenth of the spikes, so it needs more."""
+_STUDENT_99_75 = (2.807, 3.153, 3.690, 4.317, 5.598, 7.453, 14.09, 127.4)
 """At 99.75 %, so that all four looks together hold at 99 %."""
 
 
 def most_share(objective: Objective) -> float:
+    """The widest tolerance, as a share of the target."""
     return _MOST_SHARE_FROM_OUTSIDE if objective.from_outside else _MOST_SHARE
 
 
 def least_share(objective: Objective) -> float:
-    """No neuron can be asked to follow the noise in a measured target."""
+    """The narrowest tolerance, as a share of the target. Noise in a measured target widens it."""
     percent = objective.experiment.target.trace_uncertainty if objective.term(Traces) else None
     return min(math.hypot(LEAST_SHARE, (percent or 0) / 100), most_share(objective))
 
 
 class Coarseness(NamedTuple):
-    """How repeats fall short of the protocol's measurement with the fast ADC."""
+    """How much less precise some repeats are than the protocol's with the fast ADC."""
 
     noise_factor: float = 1.0
-    """They are so much noisier, which must not widen the tolerance as much."""
+    """The ratio of their noise to the fast ADC's."""
     gain_sd: float = 0.0
-    """The error that all of them share, as a share of the target."""
+    """The SD of the gain error that all of them share, as a share of the target."""
 
     @property
     def looks(self) -> tuple[int, ...]:
@@ -66,7 +66,7 @@ class Offset(NamedTuple):
     """The distance of repeated measurements from their target, in the unit of the fitness."""
 
     miss: float
-    """Less what the remaining noise adds to it."""
+    """The distance of the mean, corrected for the bias that noise adds."""
     noise: float
     least: float
     most: float
@@ -75,9 +75,9 @@ class Offset(NamedTuple):
     single_off: bool
     """Whether one value, or one trace, surely lies beyond its own tolerance."""
     single_unsure: bool
-    """Whether one may."""
+    """Whether one value, or one trace, may lie beyond its own tolerance."""
     autocorrelation: Autocorrelation
-    """What the bounds have been widened by is its `shown`."""
+    """Its factor `shown` has widened the bounds."""
     most_if_drifting: float
     """The upper bound under the slowest noise that the repeats do not rule out."""
     readout_margin: float
@@ -105,15 +105,15 @@ class Offset(NamedTuple):
         miss = math.sqrt(max(0.0, distance**2 - noise**2 / inliers))
         reach = autocorrelation.shown * student_quantile(inliers - 1, is_look) / math.sqrt(inliers)
         along = (residuals @ centre).std(ddof=1) / distance if distance else noise
-        loudest = max(float(along), _loudest_sd(residuals))
+        principal_sd = max(float(along), _principal_sd(residuals))
         # What has drifted need not lie along the mean residual, which it may have cancelled.
-        along = loudest if autocorrelation.shown > 1 else along
+        along = principal_sd if autocorrelation.shown > 1 else along
         margin = reach * float(along) * math.sqrt((repeats - 1) / (inliers - 1))
         readout_margin = _STUDENT_99[math.inf] * readout_sd
         converter_margin = _STUDENT_99[math.inf] * coarseness.gain_sd * objective.size
         margin = math.hypot(margin, converter_margin, readout_margin)
         most = distance
-        drift = reach * loudest * autocorrelation.possible / autocorrelation.shown
+        drift = reach * principal_sd * autocorrelation.possible / autocorrelation.shown
         if coarseness.noise_factor > 1 and inliers >= LOOKS[1] - 1:
             # Here noise is most of the distance, and so many repeats tell its share well.
             products = (centred := residuals - residuals.mean(axis=0)) @ centred.T
@@ -150,8 +150,8 @@ class Offset(NamedTuple):
         )
 
 
-def _loudest_sd(residuals: Floats) -> float:
-    """In the direction in which the repeats vary most, less what they vary in any direction."""
+def _principal_sd(residuals: Floats) -> float:
+    """The SD along the repeats' first principal component, less the isotropic noise."""
     repeats, values = residuals.shape
     squares = np.linalg.svd(residuals - residuals.mean(axis=0), compute_uv=False) ** 2
     others = squares[1 : min(repeats - 1, values)]
@@ -159,14 +159,19 @@ def _loudest_sd(residuals: Floats) -> float:
 
 
 def student_quantile(freedom: int, is_look: bool) -> float:
-    quantiles = _STUDENT_OF_A_LOOK if is_look else [*_STUDENT_99.values()]
+    """The one-sided quantile of Student's t: at 99 %, or at 99.75 % for one of four looks."""
+    quantiles = _STUDENT_99_75 if is_look else [*_STUDENT_99.values()]
     return float(np.interp(1 / freedom, [1 / each for each in _STUDENT_99], quantiles))
 
 
 def check_features(
     term: Features, repeats: Observation, is_look: bool
 ) -> tuple[Literal["within", "outside", "unsure"], str]:
-    """Judges the features, and words the worst. Noise bends one trace's, so the mean is read."""
+    """Judges the features against their tolerances, and describes the worst.
+
+    Noise biases the features of a single trace, so they are read from the mean, with jackknife
+    errors.
+    """
     count, found = len(repeats), term.read(repeats.mean())[0]
     left_out = term.read(repeats.map(lambda x: (x.sum(axis=0) - x) / (count - 1)))
     jackknife_se = left_out.std(axis=0) * np.sqrt(count - 1)

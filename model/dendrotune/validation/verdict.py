@@ -158,7 +158,7 @@ def assess(objective: Objective, readings: Observation, known: Circumstances) ->
         autocorrelation = Autocorrelation.of(residuals, is_copy)
         if objective.follows_input:
             # A gain that drifts shows best in the peaks, where no noisy fit hides it.
-            autocorrelation = autocorrelation.or_slower(
+            autocorrelation = autocorrelation.elementwise_max(
                 Autocorrelation.of(usual.peaks[:, objective.used], is_copy)
             )
         readout_sd = objective.readout_sd(mean)

@@ -20,7 +20,7 @@ _PATIENCE = 3
 
 
 def patience(timeout: float, run_seconds: float) -> float:
-    """How long a child may be silent. It reports after each run."""
+    """The timeout for a silent child, in seconds. The child reports after each run."""
     return max(timeout, _PATIENCE * run_seconds)
 
 

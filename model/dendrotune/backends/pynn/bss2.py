@@ -112,7 +112,8 @@ def spikes_for(request: Request) -> int:
 class Bss2Chip:
     """Measures the copies of a neuron through one child process.
 
-    What fails for one copy alone is its answer. A request gives only the stimulus here.
+    If a measurement fails for one copy alone, the exception is returned as that copy's answer. Only
+    the stimulus is taken from a request.
     """
 
     def __init__(self, copies: Sequence[Backend], count_runs: Callable[[int], None]) -> None:
@@ -279,7 +280,7 @@ class Bss2Chip:
         )
 
     def _check_first_contact(self, child: Child) -> None:
-        """Raises unless some copy shows a sound EPSP, then builds the experiment's network."""
+        """Raises unless some copy shows a plausible EPSP, then builds the experiment's network."""
         contact, protocol = FirstContact(self._copies[0].neuron), self._copies[0].protocol
         self._build(child, contact.protocol)
         problems: list[str] = []
@@ -350,7 +351,7 @@ class Bss2Backend(PynnBackend):
         self.join(Bss2Chip([self], self._count_runs), 0)
 
     def join(self, chip: Bss2Chip, number: int) -> None:
-        """Makes it that copy on the chip. It comes before `open`."""
+        """Attaches this back end to a shared chip as one of its copies. Call it before `open`."""
         self._chip, self._number, self.connection = chip, number, chip.connection
 
     def layout(self, first_circuit: int) -> Placement:

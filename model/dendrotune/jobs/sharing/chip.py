@@ -68,7 +68,7 @@ class SharedChip:
         cadc_runs: int = _CADC_RUNS,
         samples_gains: bool = False,
     ) -> None:
-        """With `samples_gains`, a few neurons stand for all, which is no basis for a verdict."""
+        """With `samples_gains`, only a few neurons calibrate the CADC: too rough for a verdict."""
         self.copies = [copy(first) for _ in placements]
         for each, placement in zip(self.copies, placements, strict=True):
             if placement:
@@ -110,7 +110,7 @@ class SharedChip:
         return fast + cadc, fast * _fast_seconds(request) + cadc * cost.CADC_RUN_SECONDS
 
     def most(self, request: Request, steps: int, repeats: int) -> int:
-        """The hardware runs of so many steps and repeats, if the CADC is tried in vain."""
+        """The worst case in hardware runs, in which the CADC is tried and proves unusable."""
         count = (steps + repeats) * self._fast_pass(request)
         if self.uses_cadc and (steps or repeats):
             count += _CADC_RUNS + max(1, steps) * self._cadc_pass(request)
@@ -129,10 +129,10 @@ class SharedChip:
         each = len(request.inputs) * self.cadc_spikes(request, ROWS_PER_PASS)
         return math.ceil(repeats / ROWS_PER_PASS) * each
 
-    def pays_to_use_the_cadc(self, request: Request, work: Workload) -> bool:
-        """Whether it is the cheaper way to the verdicts, although it needs more repeats.
+    def is_cadc_cheaper_overall(self, request: Request, work: Workload) -> bool:
+        """Whether the CADC reaches the verdicts in fewer runs, although it needs more repeats.
 
-        Where it is not, the target's traces are also too faint for it to guide a search.
+        Where it does not, the target's traces are also too faint for it to guide a search.
         """
         fast = work.validations * self._fast_pass(request)
         cadc = self.cadc_runs(request, work.cadc_validations)
@@ -155,7 +155,7 @@ class SharedChip:
             if self.uses_cadc:
                 if self.conversion is None and self._is_cheaper(requests, _FEWEST_FOR_THE_CADC):
                     read = self._measure_gains(_row(requests, 0))
-                    if len(_any(requests).settings) == 1:
+                    if len(_first_request(requests).settings) == 1:
                         answers = read
                 unread = self.channels.keys() - answers.keys()
                 if readable := {n: x for n, x in requests.items() if n in unread}:
@@ -165,15 +165,17 @@ class SharedChip:
         return {number: answers.get(number, Declined(_AT_THE_LIMIT)) for number in requests}
 
     def _read_with_cadc(self, requests: Requests) -> Answers:
-        """Answers those that it can read. A validation keeps its converter, whatever that costs."""
-        first, answers = _any(requests), Answers()
+        """Answers the requests that the CADC can read. A validation never changes converter to save
+        runs.
+        """
+        first, answers = _first_request(requests), Answers()
         is_validation = first.trial.stream == STREAMS["validation"]
         if self.conversion is None or not (is_validation or self._is_cheaper(requests)):
             return answers
         for number, sweeps in self._sampled(requests).items():
             found = self.conversion.applied(number, sweeps, len(first.settings))
-            if _is_whole(found):
-                answers[number] = _as_asked(requests[number], found)
+            if _is_finite(found):
+                answers[number] = _requested_features(requests[number], found)
         if is_validation:
             # Repeats must be alike, so a neuron that the CADC has failed stays with the fast ADC.
             for number in requests.keys() - answers.keys():
@@ -182,7 +184,7 @@ class SharedChip:
 
     def _is_cheaper(self, requests: Requests, fewest: int = 1) -> bool:
         """Whether the CADC takes fewer runs than the fast ADC, for at least `fewest` neurons."""
-        first = _any(requests)
+        first = _first_request(requests)
         fast = len(first.settings) * self._host.hardware_runs(requests)
         cadc = len(first.inputs) * self.cadc_spikes(first, len(first.settings))
         return self._host.has_cadc and len(requests) >= fewest and cadc < fast
@@ -194,7 +196,7 @@ class SharedChip:
 
     def read_fast(self, requests: Requests) -> Answers:
         """Answers each request with the fast ADC."""
-        first, found = _any(requests), []
+        first, found = _first_request(requests), []
         for row in range(len(first.settings)):
             asked = _row(requests, row)
             count = self._host.hardware_runs(asked)
@@ -203,7 +205,7 @@ class SharedChip:
 
     def _sampled(self, requests: Requests) -> dict[int, Sweeps]:
         """The CADC's raw samples, of the neurons that stay within its reliable range."""
-        first = _any(requests)
+        first = _first_request(requests)
         spikes = self.cadc_spikes(first, len(first.settings))
         asked = {number: replace(x, spikes=spikes) for number, x in _row(requests, 0).items()}
         count = spikes * len(first.inputs)
@@ -221,7 +223,7 @@ class SharedChip:
             self._sampled({n: replace(x, rows=[_CADC_RUNS + i]) for n, x in checked})
             for i in range(math.ceil(_CADC_RUNS / self.cadc_spikes(first, 1) / len(first.inputs)))
         ]
-        both = [n for n in fast if _is_whole(fast[n]) and all(n in each for each in passes)]
+        both = [n for n in fast if _is_finite(fast[n]) and all(n in each for each in passes)]
         circuits = {n: x.placement.active for n, x in enumerate(self.copies) if x.placement}
         self.conversion = Conversion({}, ())
         if 2 * len(both) >= _FEWEST_FOR_THE_CADC:
@@ -230,7 +232,7 @@ class SharedChip:
         if self._samples_gains:
             others = {n: own for n, own in circuits.items() if n not in answers}
             self.conversion = self.conversion.extended(circuits, others)
-        return answers | {n: _as_asked(requests[n], found) for n, found in fast.items()}
+        return answers | {n: _requested_features(requests[n], found) for n, found in fast.items()}
 
     def _call(
         self, method: Callable[[Requests], T], requests: Requests, count: int, seconds: float
@@ -262,8 +264,8 @@ def observation_or_raise(answer: Observation | Exception) -> Observation:
     return answer
 
 
-def _any(requests: Requests) -> Request:
-    """One that stands for all, which differ only in their settings and trials."""
+def _first_request(requests: Requests) -> Request:
+    """A representative request. They differ only in their settings and trials."""
     return next(iter(requests.values()))
 
 
@@ -276,11 +278,11 @@ def _fast_seconds(request: Request) -> float:
     return cost.run_seconds(runs(len(request.inputs), request.spikes, request.unbiased)[0])
 
 
-def _is_whole(found: Features) -> bool:
+def _is_finite(found: Features) -> bool:
     return all(np.isfinite(values).all() for values in found.values())
 
 
-def _as_asked(request: Request, found: Mapping[str, np.ndarray]) -> Observation:
+def _requested_features(request: Request, found: Mapping[str, np.ndarray]) -> Observation:
     wanted = {name: x for name, x in found.items() if name in (PEAK, *request.features)}
     return Observation(tuple(request.inputs), wanted)
 
@@ -291,7 +293,7 @@ def _joined(rows: Sequence[Observation | Exception]) -> Observation | Exception:
     return errors[0] if errors else reduce(Observation.joined, observed)
 
 
-_DECLARED = (
+_COPIED_ATTRIBUTES = (
     *("neuron", "protocol", "choice", "placement", "costly", "ceiling", "has_modes"),
     *("reads_membrane", "info", "features", "bins", "doubtful_from", "is_steady"),
 )
@@ -310,14 +312,16 @@ class CopyBackend(Backend):
         self._chip, self._number, self._own = chip, number, chip.copies[number]
         self.waiting: Request | None = None
         self._answer: Observation | Exception | None = None
-        self._declare()
+        self._copy_attributes()
 
     def open(self, stop: Event) -> None:
-        """Takes over what the neuron's back end has learnt on opening, which the chip has done."""
-        self._declare()
+        """Copies the attributes of the neuron's own back end, which the chip has already opened."""
+        self._copy_attributes()
 
-    def _declare(self) -> None:
-        vars(self).update({x: getattr(self._own, x) for x in _DECLARED if hasattr(self._own, x)})
+    def _copy_attributes(self) -> None:
+        vars(self).update(
+            {x: getattr(self._own, x) for x in _COPIED_ATTRIBUTES if hasattr(self._own, x)}
+        )
 
     def coarseness(self, request: Request) -> Coarseness:
         channels = self._chip.channels.get(self._number)
@@ -328,7 +332,7 @@ class CopyBackend(Backend):
 
     @property
     def cadc_validations(self) -> int:
-        """The repeats that it has had, if it waits to validate further with the CADC, or else 0."""
+        """Its validation repeats so far, if it waits for more from the CADC; otherwise 0."""
         request = self.waiting
         if request is None or request.trial.stream != STREAMS["validation"]:
             return 0
@@ -343,7 +347,7 @@ class CopyBackend(Backend):
         self.neuron = self._own.neuron
 
     def hardware_runs(self, request: Request) -> int:
-        """None in advance: `serve` counts the runs in which it took part."""
+        """Zero, because `serve` counts the shared runs after they have been made."""
         return 0
 
     def queue(self, request: Request) -> bool:

@@ -121,14 +121,18 @@ class ParallelBackend(CopyBackend):
             if request.trial.stream != STREAMS["search"]:
                 return observation_or_raise(self.chip.read_fast({0: request})[0])
             rows, size = range(len(request.settings)), len(self._places)
-            found = [x for i in rows[::size] for x in self._spread(request, rows[i : i + size])]
+            found = [
+                x
+                for i in rows[::size]
+                for x in self._measure_in_parallel(request, rows[i : i + size])
+            ]
             names = dict.fromkeys((PEAK, *request.features))
             joined = {name: np.concatenate([x.features[name] for x in found]) for name in names}
             return Observation(tuple(request.inputs), joined)
         finally:
             self.uncounted_runs += self.chip.hardware_runs - before
 
-    def _spread(self, request: Request, rows: range) -> Iterator[Observation]:
+    def _measure_in_parallel(self, request: Request, rows: range) -> Iterator[Observation]:
         """Measures each of these rows in a place of its own, as the first neuron would read it."""
         home, settings = self._places[0], request.settings[rows]
         values = home.curves[np.arange(settings.shape[1]), settings]

@@ -45,11 +45,13 @@ from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS
 _COARSE_PRECISION = 0.6
 """Of a copy's search, unless one is stated or the target's traces are very faint."""
 _COARSE_STEPS, _FINE_STEPS = 4, 7
-_SHOWN_BY_ONE_REPEAT = 1.1
-"""N repeats with the CADC settle a trace whose share of its input's own EPSP is this over √N.
-It was found on virtual chips, where a spike of the fast ADC is worth two of the CADC."""
-_TIMES_THE_USUAL = 3
-_TIMES_THE_USUAL_FOR_A_FEW = 1.06
+_CADC_NOISE_SHARE = 1.1
+"""N repeats with the CADC resolve a trace of this share over √N of its input's own EPSP.
+
+It was fitted on virtual chips, where a spike of the fast ADC is worth two of the CADC.
+"""
+_CEILING_FACTOR = 3
+_CEILING_FACTOR_FOR_A_FEW = 1.06
 _FEW = 1 / 6
 
 
@@ -62,15 +64,19 @@ class Ceilings(NamedTuple):
     for_a_few: int
 
     def for_settling(self, undecided: int, copies: int, by_cadc: bool) -> int:
-        """If the CADC has decided nearly all copies, the others lie close to their tolerance.
+        """The ceiling for validating the `undecided` copies further.
 
-        Each of them could cost as much as a quarter of the chip, which is left to the user.
+        If the CADC has decided nearly all, the rest lie close to their tolerance. Each could cost
+        as much as a quarter of the chip did, so the ceiling is low and the user decides.
         """
         return self.for_a_few if by_cadc and undecided < _FEW * copies else self.whole
 
 
 def precision_of_copies(experiment: Experiment) -> float:
-    """Where a verdict needs very many repeats, a few more steps cost little and prevent misses."""
+    """The precision of each copy's search: coarse, unless one is stated or the traces are faint.
+
+    Faint traces need very many validation repeats, beside which a few more steps cost little.
+    """
     precision = experiment.search.precision
     is_faint = _needed_cadc_repeats(experiment) > COARSE_LOOKS[-1]
     return precision if is_faint or precision != Search().precision else _COARSE_PRECISION
@@ -85,16 +91,16 @@ def expected_workload(experiment: Experiment, readouts: int, is_touch_up: bool) 
     if search.budget == 0:
         return Workload(steps)
     needed = _needed_cadc_repeats(experiment)
-    fast = _first_from(needed / (2 * experiment.protocol.spikes), LOOKS[1:])
-    return Workload(steps, fast, _first_from(needed, COARSE_LOOKS), LOOKS[0] * is_touch_up)
+    fast = _first_look_from(needed / (2 * experiment.protocol.spikes), LOOKS[1:])
+    return Workload(steps, fast, _first_look_from(needed, COARSE_LOOKS), LOOKS[0] * is_touch_up)
 
 
-def _first_from(needed: float, looks: tuple[int, ...]) -> int:
+def _first_look_from(needed: float, looks: tuple[int, ...]) -> int:
     return next((look for look in looks if look >= needed), looks[-1])
 
 
 def _needed_cadc_repeats(experiment: Experiment) -> float:
-    """After so many, the last of the copies is likely to be settled."""
+    """The CADC repeats after which every copy probably has a verdict."""
     needed: float = COARSE_LOOKS[0]
     if len(experiment.inputs) > 1 and len(experiment.neuron.tune) < len(KINDS):
         needed = COARSE_LOOKS[1]  # The circuits' own gains leave many copies near the tolerance.
@@ -103,7 +109,7 @@ def _needed_cadc_repeats(experiment: Experiment) -> float:
         # In a shape, the faintest trace counts as much as the highest.
         shares = peaks / peaks.diagonal().clip(1e-9)
         faintest = np.nanmin(shares.clip(1e-3), initial=1)
-        needed = max(needed, (_SHOWN_BY_ONE_REPEAT / faintest) ** 2)
+        needed = max(needed, (_CADC_NOISE_SHARE / faintest) ** 2)
     return needed
 
 
@@ -125,10 +131,10 @@ def ceilings(
         reserve = validating = chip.most(request, 0, work.validations)
     whole = before + chip.most(request, 0, work.checks) + searching + validating
     if work.checks or search.budget is None or (search.validations is None and work.validations):
-        whole = max(whole, before + _TIMES_THE_USUAL * usual)
+        whole = max(whole, before + _CEILING_FACTOR * usual)
     probed = len(chip.copies) if search.budget else 1
     whole += probed * chip.fast_cost(request, [0], MOST_PROBES)[0]
-    for_a_few = min(whole, int(_TIMES_THE_USUAL_FOR_A_FEW * (before + usual)))
+    for_a_few = min(whole, int(_CEILING_FACTOR_FOR_A_FEW * (before + usual)))
     return Ceilings(whole - reserve - searching, whole - reserve, whole, for_a_few)
 
 
@@ -165,7 +171,7 @@ class ReplicateJob(FolderJob):
             self._past = files.read_summary(self._folder)
             if resumes:
                 self._touches_up = self._past.touches_up
-            self._asked = self._as_in_the_past(experiment, copies)
+            self._asked = self._stored_experiment(experiment, copies)
             start = Experiment.parse(self._past.experiment)
         else:
             self._asked = experiment.seeded()
@@ -179,7 +185,7 @@ class ReplicateJob(FolderJob):
             files.check_unused(self._folder, copies)
         if self._past:
             self.backend.reproduce(self._past.backend.live())
-            self._go_on_at([*self._past.placements(start)], may_have_moved=bool(self._past.faults))
+            self._resume_at([*self._past.placements(start)], may_have_moved=bool(self._past.faults))
         elif touches_up:
             self.backend.reproduce(touches_up.backend)
             self._share([*touches_up.placements])
@@ -196,7 +202,7 @@ class ReplicateJob(FolderJob):
         readouts = planned_readouts(self.experiment, first)
         readouts *= first.hardware_runs(every) // first.hardware_runs(request)
         self._workload = expected_workload(self.experiment, readouts, bool(self._touches_up))
-        pays = self.chip.pays_to_use_the_cadc(request, self._workload)
+        pays = self.chip.is_cadc_cheaper_overall(request, self._workload)
         self._uses_cadc = self._past.uses_cadc if self._past else pays
         self.chip.uses_cadc = self._uses_cadc
         before = self.target_repeats * first.hardware_runs(request)
@@ -210,7 +216,7 @@ class ReplicateJob(FolderJob):
     def most_hardware_runs(self) -> int:
         return self._ceilings.whole
 
-    def _go_on_at(self, placements: list[Placement | None], may_have_moved: bool) -> None:
+    def _resume_at(self, placements: list[Placement | None], may_have_moved: bool) -> None:
         """Takes the folder's placements, if they begin where this back end does.
 
         With `may_have_moved`, they may begin later, since bad circuits were passed over.
@@ -224,8 +230,8 @@ class ReplicateJob(FolderJob):
             )
         self._share(placements)
 
-    def _as_in_the_past(self, experiment: Experiment, copies: int) -> Experiment:
-        """The experiment that the folder's job was asked for, which must be this one."""
+    def _stored_experiment(self, experiment: Experiment, copies: int) -> Experiment:
+        """The experiment of the job in the folder. It refuses a folder that holds another job."""
         assert self._past is not None
         then = Experiment.parse(self._past.asked)
         if experiment.search.seed is None:
@@ -286,11 +292,11 @@ class ReplicateJob(FolderJob):
         try:
             yield from self._in_step(dict(enumerate(jobs)))
         finally:
-            self._teach(jobs)
+            self._update_chip_model(jobs)
         if len(self.state.problems) == len(jobs):
             raise BackendError(f"every neuron failed: {self.state.problems[0]}")
         if self.experiment.search.validations is None and self.experiment.search.budget != 0:
-            yield from self._settle()
+            yield from self._validate_undecided()
 
     def _jobs(self) -> list[SearchJob]:
         from dendrotune.search.guided.modes import nominal_solution
@@ -347,11 +353,11 @@ class ReplicateJob(FolderJob):
         elif stage == Stage.CHECK:
             self.chip.ceiling = self._ceilings.check
         due = [n for n in waiting if (x := self.backends[n].waiting) and stage_of(x) == stage]
-        answered = self._leave_the_cadc(due) or super()._answer(waiting)
+        answered = self._end_costly_cadc_validations(due) or super()._answer(waiting)
         self._save()
         return answered
 
-    def _leave_the_cadc(self, due: list[int]) -> list[int]:
+    def _end_costly_cadc_validations(self, due: list[int]) -> list[int]:
         """Ends the validations whose next look would not pay, and returns their copies.
 
         The CADC costs as much for one copy as for all, so the last few are cheaper to settle with
@@ -370,7 +376,7 @@ class ReplicateJob(FolderJob):
                     return copies
         return []
 
-    def _settle(self) -> Iterator[str]:
+    def _validate_undecided(self) -> Iterator[str]:
         """Spends its remaining hardware runs on undecided copies, the most promising first."""
         runs, chip = self.state.runs, self.chip
         undecided = [n for n in self.state.undecided if runs[n].validation]
@@ -395,7 +401,7 @@ class ReplicateJob(FolderJob):
         done = self.target_repeats + round((steps + validations) * sum(shares))
         self.meter.done = max(self.meter.done, done)
 
-    def _teach(self, jobs: list[SearchJob]) -> None:
+    def _update_chip_model(self, jobs: list[SearchJob]) -> None:
         """Adds what the copies have shown to the chip model."""
         # A search that has not begun has no meter.
         failures = [job.meter.last_failure if hasattr(job, "meter") else None for job in jobs]

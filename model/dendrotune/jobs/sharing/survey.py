@@ -12,7 +12,7 @@ from dendrotune.arrays import Ints
 from dendrotune.backends.base import Backend, Request, Trial
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.chip_model import (
-    FEWEST_TO_JUDGE,
+    MIN_MEASUREMENTS_TO_DIAGNOSE,
     ChipModel,
     KeptModel,
     Learner,
@@ -176,7 +176,7 @@ class Surveyor:
         ]
         learner.learn(Measurements._make(map(np.concatenate, zip(*rows, strict=True))))
         posterior = learner.settled()
-        faults = diagnose(posterior) if len(rows) >= FEWEST_TO_JUDGE else {}
+        faults = diagnose(posterior) if len(rows) >= MIN_MEASUREMENTS_TO_DIAGNOSE else {}
         for dac, fault in faults.items():
             # No repeat confirms a survey's finding, and loud noise can pass for a subtle fault.
             if fault not in _PLAIN_FAULTS and posterior.noise.additive > _QUIET_STEPS:
@@ -185,7 +185,7 @@ class Surveyor:
             self.faults[placement.parameters[each.name]] = CircuitFault(fault, each.kind.name)
         if model_update := learner.model_update():
             self.model_updates.append(model_update._replace(overrules=True))
-            if len(rows) >= FEWEST_TO_JUDGE:
+            if len(rows) >= MIN_MEASUREMENTS_TO_DIAGNOSE:
                 self.cleared += placement.circuits
         else:
             self.reason = "the responses are not those of a passive cable"

@@ -24,11 +24,11 @@ from dendrotune.search.guided.phases import FaultCheck
 from dendrotune.search.guided.solve import ErrorBudget, Point, Solver
 
 _MOST_WEIGHT, _MOST_SOURCES = WEIGHT.highest, 64
-_NEAR_LIMIT, _CROWDED = 0.03, 0.3
+_NEAR_LIMIT, _MEAN_NEAR_LIMIT = 0.03, 0.3
 """Shares of the range: for one gene, and for the mean of all."""
-_WORTH_IT = 0.75
+_REQUIRED_MISS_RATIO = 0.75
 """A further change is advised only if it leaves less than this share of the miss."""
-_WORTH_SOLVING = 0.1
+_MIN_PREDICTED_GAIN = 0.1
 """The share of the squared miss that a step in the weight must promise to remove."""
 _MARGIN = 0.15
 """In log weight, so that the target does not end up at the very edge of reach."""
@@ -49,27 +49,32 @@ def advise(
     tolerance: float,
     has_modes: bool,
 ) -> Change:
-    """The most helpful change. Misses within `tolerance` are equal, and small changes better."""
+    """The change of mode or weight that the model expects to help most.
+
+    All misses within `tolerance` count as equal, and a larger change is penalised.
+    """
     best, best_rating = Change({}, point.miss), point.miss
     if isinstance(experiment.target.basis, Reference):
         # It would be measured again under the new mode or weight, and move with them.
         return best
     choices = itertools.product(*(_modes(experiment, solver, point, kind) for kind in (0, 1)))
     for modes in sorted(choices, key=lambda modes: sum(mode.steps for mode in modes)):
-        handicap = _WORTH_IT ** -sum(math.sqrt(mode.steps) for mode in modes)
-        if tolerance * handicap >= best_rating or (handicap > 1 and not has_modes):
+        penalty = _REQUIRED_MISS_RATIO ** -sum(math.sqrt(mode.steps) for mode in modes)
+        if tolerance * penalty >= best_rating or (penalty > 1 and not has_modes):
             continue
         changes: dict[str, str | int] = {mode.key: mode.name for mode in modes if mode.steps}
         kinds = solver.chip.model.kind
         shifts = np.select([kinds == 0, kinds == 1], [mode.shift for mode in modes])
         other = replace(solver, modes=solver.modes + shifts)
         there = other.solve(other.best_start(point.genes)) if changes else point
-        options = [(Change(changes, there.miss), handicap)]
+        options = [(Change(changes, there.miss), penalty)]
         if there.miss > tolerance and solver.objective.follows_input:
             weight = _best_weight(experiment.protocol, other, there, tolerance)
-            options.append((Change(changes | weight.changes, weight.miss), handicap / _WORTH_IT))
-        for advice, handicap in options:
-            if (rating := max(advice.miss, tolerance) * handicap) < best_rating:
+            options.append(
+                (Change(changes | weight.changes, weight.miss), penalty / _REQUIRED_MISS_RATIO)
+            )
+        for advice, penalty in options:
+            if (rating := max(advice.miss, tolerance) * penalty) < best_rating:
                 best, best_rating = advice, rating
     if "protocol.weight" in best.changes:
         return _with_enough_spikes(best, experiment.protocol, solver)
@@ -110,7 +115,7 @@ def _modes(
     for name in gains:
         steps = list(gains).index(name) - list(gains).index(now)
         room = shares if steps < 0 else 1 - shares
-        if not steps or not len(room) or room.min() < _NEAR_LIMIT or room.mean() < _CROWDED:
+        if not steps or not len(room) or room.min() < _NEAR_LIMIT or room.mean() < _MEAN_NEAR_LIMIT:
             yield _Mode(key, name, steps)
 
 
@@ -122,10 +127,10 @@ def _best_weight(
     for _ in range(4):
         stronger = solver.residuals(1.01 * point.amplitudes[None])[0]
         effect = (stronger - point.residuals) / 0.01
-        left = solver.uncompensated(point, np.vstack([point.residuals, effect]))
+        left = solver.unexplained_products(point, np.vstack([point.residuals, effect]))
         step = float(np.clip(-left[0, 1] / max(left[1, 1], 1e-12), -1.5, 1.5))
         promised = left[0, 1] ** 2 / max(left[1, 1], 1e-12)
-        if abs(step) < 0.02 or not left[1, 1] > 1e-9 or promised < _WORTH_SOLVING * left[0, 0]:
+        if abs(step) < 0.02 or not left[1, 1] > 1e-9 or promised < _MIN_PREDICTED_GAIN * left[0, 0]:
             break
         advice, trial, there = _with_drive(protocol, solver, point, step)
         if advice.miss <= tolerance:
@@ -155,7 +160,8 @@ def _with_drive(
     return Change(changes, there.miss), trial, there
 
 
-def on_the_chip(posterior: Posterior, check: FaultCheck) -> Iterator[Note]:
+def chip_notes(posterior: Posterior, check: FaultCheck) -> Iterator[Note]:
+    """Notes on confirmed faults, unrepeatable readings, a poor fit and outliers."""
     faults, labels = check.confirmed(posterior), posterior.model.space.labels
     for dac, fault in faults.items():
         yield notes.FaultyDac(labels[dac], fault)
@@ -170,6 +176,7 @@ def on_the_chip(posterior: Posterior, check: FaultCheck) -> Iterator[Note]:
 def out_of_reach(
     objective: Objective, point: Point, errors: ErrorBudget, best: Change
 ) -> Iterator[Note]:
+    """Notes on how far the target is out of reach, and on what may help."""
     experiment, still_missed = objective.experiment, best.miss > errors.tolerance
     yield notes.OutOfReach(float(errors.miss), tuple(_shortfalls(objective, point)))
     if best.changes or not isinstance(experiment.target.basis, Reference):
@@ -188,11 +195,12 @@ def out_of_reach(
 
 
 def open_direction(solver: Solver[Posterior], errors: ErrorBudget) -> Iterator[Note]:
+    """A note on the genes that the target does not determine, if there are any."""
     if labels := tuple(solver.genome.labels[gene] for gene in errors.open_genes):
         yield notes.OpenDirection(labels)
 
 
-def on_time_constants(solver: Solver[Posterior], log_sds: Floats) -> Note:
+def time_constant_note(solver: Solver[Posterior], log_sds: Floats) -> Note:
     percent, blocks = 100 * np.expm1(log_sds.clip(max=5)), solver.genome.space.blocks.items()
     by_kind = {kind: float(percent[at].mean()) for kind, at in blocks if percent[at].size}
     known = {kind: max(1.0, each) for kind, each in by_kind.items() if np.isfinite(each)}

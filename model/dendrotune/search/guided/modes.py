@@ -22,7 +22,7 @@ from dendrotune.validation.tolerance import LEAST_SHARE
 _ROUNDS = 4
 _NEAR_LIMIT = 0.02
 """As a share of a gene's range."""
-_WORTH_IT = 0.85
+_REQUIRED_MISS_RATIO = 0.85
 """A change must leave less than this share of the miss."""
 _LEAST_CAPACITANCE = 25
 """A first guess leaves room below it, for a chip that differs from the nominal one."""
@@ -68,7 +68,7 @@ def with_better_modes(solver: Solver[C], point: Point, tolerance: float) -> tupl
             break
         trials = [_solved_in(solver, point, modes) for modes in _candidates(solver, point)]
         best = min(trials, key=lambda trial: trial[1].miss, default=None)
-        if best is None or best[1].miss > _WORTH_IT * point.miss:
+        if best is None or best[1].miss > _REQUIRED_MISS_RATIO * point.miss:
             break
         solver, point = best
     return solver, point

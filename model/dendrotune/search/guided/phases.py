@@ -135,7 +135,7 @@ class Attempts:
         self._genes = [genes, *self._genes[:_ATTEMPTS_KEPT]]
         self._worked = [worked, *self._worked[:_ATTEMPTS_KEPT]]
 
-    def safer_than(self, genes: Floats) -> Floats | None:
+    def nearest_working(self, genes: Floats) -> Floats | None:
         """The nearest genes that worked, if the attempt nearest to these failed."""
         if not self._genes:
             return None
@@ -211,7 +211,7 @@ class Schedule:
     def _refinement(self, solver: Solver[Posterior], point: Point) -> Refinement:
         exploring = solver.chip.suspects and self.steps % 3
         trial = solver.solve(point.genes, explore=True).genes if exploring else point.genes
-        if (safer := self.attempts.safer_than(trial)) is not None:
+        if (safer := self.attempts.nearest_working(trial)) is not None:
             trial = np.rint((trial + safer) / 2)
         return Refinement([trial.astype(np.int64)])
 

@@ -22,19 +22,19 @@ from dendrotune.validation.tolerance import least_share, most_share
 C = TypeVar("C", bound=Chip, covariant=True)
 Mask = NDArray[np.bool_]
 
-_GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
+_START_GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
 _MOST_EVALUATIONS = 20
 _MOST_ROWS = 200
-_NUDGE = 0.25
+_DIFFERENCE_STEP = 0.25
 _NOISE_STEPS = 0.8
 """An EPSP of 100 steps at its own site can be tuned to about 1 %."""
-_WORTH_A_TRY = 9.0
+_EXPLORATION_THRESHOLD = 9.0
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 1e-3, 0.05
 """The least fall in cost that is worth a step: as a share of it, and in residual variances."""
 
 
 class Point(NamedTuple):
-    """The prediction at some genes."""
+    """The model's prediction at some genes, with its residuals and their Jacobian."""
 
     genes: Floats
     response: Response
@@ -60,13 +60,13 @@ class Solver(Generic[C]):
     genome: Genome
     objective: Objective
     anchor: Floats
-    """Where the target leaves a choice, the genes stay near these."""
+    """The centre of the ridge penalty, which decides where the target leaves a choice."""
     residual_sd: float
     """About how uncertain one predicted residual is."""
     modes: Ints
     """For each DAC, its place among the modes of its kind."""
     log_drive: float = 0.0
-    """Asks what a stronger or weaker input would reach on this chip."""
+    """The log of a factor on the input's strength, to try other weights on the same chip."""
 
     @property
     def ridge(self) -> Floats:
@@ -91,7 +91,9 @@ class Solver(Generic[C]):
 
     def at(self, genes: Floats) -> Point:
         """The prediction at these genes, with its slopes."""
-        nudges = np.where(genes + _NUDGE > self.genome.upper, -_NUDGE, _NUDGE)
+        nudges = np.where(
+            genes + _DIFFERENCE_STEP > self.genome.upper, -_DIFFERENCE_STEP, _DIFFERENCE_STEP
+        )
         nudged: Floats = np.vstack([genes, genes + np.diag(nudges)])
         settings = self.genome.settings(nudged)
         response = self._respond(settings[:1], slopes=True)
@@ -109,12 +111,14 @@ class Solver(Generic[C]):
     def best_start(self, earlier: Floats) -> Floats:
         """An earlier solution, unless a coarse grid over leak and coupling has a better one."""
         lower, span = self.genome.lower, self.genome.upper - self.genome.lower
-        grid = np.rint(lower + _GRID[:, self.kinds.clip(max=1)] * span)
+        grid = np.rint(lower + _START_GRID[:, self.kinds.clip(max=1)] * span)
         starts = np.vstack([earlier, np.where(self.kinds > 1, earlier, grid)])
         return np.asarray(starts[self._costs(starts).argmin()])
 
-    def uncompensated(self, point: Point, effects: Floats, free: Mask | bool = True) -> Floats:
-        """The inner products of changes to the residuals, once the genes have made up for them."""
+    def unexplained_products(
+        self, point: Point, effects: Floats, free: Mask | bool = True
+    ) -> Floats:
+        """The Gram matrix of `effects` on the residuals, less what free genes can compensate."""
         whole = np.rint(point.genes)  # least_squares stops just short of a bound
         following = free & (whole > self.genome.lower) & (whole < self.genome.upper)
         slopes = point.slopes[:, following]
@@ -123,7 +127,7 @@ class Solver(Generic[C]):
         return np.asarray(effects @ effects.T - overlap @ np.linalg.solve(hessian, overlap.T))
 
     def solve(self, start: Floats, explore: bool = False) -> Point:
-        """The best whole genes. With `explore`, a suspect DAC may be tried where it is unknown."""
+        """The best integer genes. With `explore`, a suspect DAC may take an unmeasured code."""
         suspect = self._suspect_genes()
         free = ~np.isin(np.arange(len(start)), suspect)
         point = self._descend(self.at(start), free)
@@ -233,7 +237,7 @@ class Solver(Generic[C]):
         values: Ints = np.arange(genome.lower[gene], genome.upper[gene] + 1)
         nudged = point.amplitudes + 0.01 * point.response.by_value[0][:, dacs].T
         effects = np.vstack([point.residuals, (self.residuals(nudged) - point.residuals) / 0.01])
-        left = self.uncompensated(point, effects, free)
+        left = self.unexplained_products(point, effects, free)
 
         now = interpolate(chip.curves, self.genome.settings(point.genes))[dacs]
         moves = np.column_stack([np.ones(len(values)), chip.curves[dacs][:, values].T - now])
@@ -245,7 +249,7 @@ class Solver(Generic[C]):
         penalty = (self.ridge[gene] * (values - self.anchor[gene])) ** 2
         best = (cost + variance + 0.01 * penalty).argmin()
         excess = cost - (left[0, 0] - left[0, 1:].sum() ** 2 / max(left[1:, 1:].sum(), 1e-12))
-        enough = _WORTH_A_TRY * self.residual_sd**2
+        enough = _EXPLORATION_THRESHOLD * self.residual_sd**2
         if explore and excess[best] > enough:
             # The value that is the fewest SDs away from a perfect conductance.
             best = ((excess.clip(0) + enough) / (variance.clip(0) + 1e-12)).argmin()
@@ -253,7 +257,7 @@ class Solver(Generic[C]):
 
 
 def _compressed(system: Floats) -> Floats:
-    """A square matrix with the same inner products, which gives the same steps for far less."""
+    """Reduces a tall least-squares system to a square one with the same normal equations."""
     gram = system.T @ system
     return np.asarray(np.linalg.cholesky(gram + np.diag(1e-13 * gram.diagonal())).T)
 
@@ -359,7 +363,7 @@ def assess(solver: Solver[Posterior], point: Point, target_repeats: float) -> Er
 
 @lru_cache(maxsize=2)
 def _normals(outputs: int, gains: int) -> tuple[Floats, Floats, Floats, np.random.Generator]:
-    """The same draws in every step, so that intervals change only with what is known."""
+    """Common random numbers for every step, so that intervals change only with the posterior."""
     random = np.random.default_rng(0)
     for_outputs, for_noise = random.standard_normal((2, _DRAWS, outputs))
     return for_outputs, for_noise, random.standard_normal((_DRAWS, gains)), random

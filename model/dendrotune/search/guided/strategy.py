@@ -9,7 +9,7 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import Floats, Ints, to_cube, to_table
 from dendrotune.chip_model import (
-    FEWEST_TO_JUDGE,
+    MIN_MEASUREMENTS_TO_DIAGNOSE,
     ChipModel,
     Learner,
     Measurements,
@@ -40,12 +40,12 @@ from dendrotune.search.guided.phases import FaultCheck, Schedule
 from dendrotune.search.guided.solve import ErrorBudget, Point, Solver, assess
 from dendrotune.threads import one_blas_thread
 
-_FEWEST_TO_STOP, _FEWEST_WITH_HELP = 6, 3
-"""The second holds for circuits that are known, and for traces at a coarse precision."""
+_FEWEST_TO_STOP, _FEWEST_IF_INFORMED = 6, 3
+"""The fewest measurements. Known circuits, or traces at a coarse precision, need the second."""
 _FEWEST_TO_STOP_WITH_A_SUSPECT = 28
 _PATIENCE = 8
 """Without a budget, it gives up after this many times the measurements that noise calls for."""
-_MOST_SPARE_TRACES = 400
+_MOST_OPTIONAL_TRACES = 400
 """A larger neuron is fitted by its peaks where these are the target, which is much quicker."""
 _RESIDUAL_SD_SHARES = (1e-5, 2e-3)
 """The range of the solver's tolerance, as shares of the target's size."""
@@ -53,7 +53,7 @@ _RESIDUAL_SD_SHARES = (1e-5, 2e-3)
 
 @dataclass
 class _Tally:
-    """The measurements so far. A step may hold several."""
+    """Counts the measurements so far. A step may hold several."""
 
     spent: int = 0
     succeeded: int = 0
@@ -86,7 +86,10 @@ class Guided(Strategy):
     @classmethod
     def check(cls, experiment: Experiment) -> None:
         super().check(experiment)
-        if TRACE in experiment.target.needed_features and _pairs(experiment) > limits.GUIDED_TRACES:
+        if (
+            TRACE in experiment.target.needed_features
+            and _response_count(experiment) > limits.GUIDED_TRACES
+        ):
             raise InputError(
                 f"Guided matches at most {limits.GUIDED_TRACES:,} traces; try CMA-ES",
                 "search.strategy",
@@ -94,7 +97,10 @@ class Guided(Strategy):
 
     def __init__(self, experiment: Experiment, objective: Objective) -> None:
         super().__init__(experiment, objective)
-        if TRACE in experiment.target.needed_features or _pairs(experiment) <= _MOST_SPARE_TRACES:
+        if (
+            TRACE in experiment.target.needed_features
+            or _response_count(experiment) <= _MOST_OPTIONAL_TRACES
+        ):
             self.learns_from = (TRACE,)
         self._anchor = self.start[0].astype(float) if len(self.start) else usual_genes(self.genome)
         is_anchored = len(self.start) or self.genome.is_conductance.all()
@@ -109,11 +115,15 @@ class Guided(Strategy):
 
     @staticmethod
     def planned(search: Search) -> int:
-        return _FEWEST_TO_STOP + _needed(search) if search.budget is None else search.budget
+        return (
+            _FEWEST_TO_STOP + _measurements_for_precision(search)
+            if search.budget is None
+            else search.budget
+        )
 
     @classmethod
     def most(cls, search: Search) -> int:
-        return _PATIENCE * max(_needed(search), _FEWEST_TO_STOP)
+        return _PATIENCE * max(_measurements_for_precision(search), _FEWEST_TO_STOP)
 
     def recall(self, knowledge: PriorKnowledge, bins: int) -> None:
         self._knowledge = knowledge
@@ -224,7 +234,7 @@ class Guided(Strategy):
         return self.experiment.with_modes(self.modes).neuron.space.mode_places
 
     def _conclude(self, posterior: Posterior) -> Estimate:
-        """Solves for the target, plans the next phase, and sums up."""
+        """Solves for the target, plans the next phase, and returns the estimate with its notes."""
         objective, earlier = self.objective, self._solution
         least, most = (objective.size * share for share in _RESIDUAL_SD_SHARES)
         residual_sd = float(
@@ -238,7 +248,7 @@ class Guided(Strategy):
             enough = max(earlier.prediction_sd, earlier.tolerance / 2)
             solver, point = with_better_modes(solver, point, enough)
             self.modes = self.genome.space.chosen_modes(solver.modes)
-        safer = self._schedule.attempts.safer_than(point.genes)
+        safer = self._schedule.attempts.nearest_working(point.genes)
         answer, blocked = (point, False) if safer is None else (solver.at(safer), True)
         basis = self.experiment.target.basis
         errors = assess(solver, answer, (isinstance(basis, Reference) and basis.repeats) or np.inf)
@@ -259,7 +269,7 @@ class Guided(Strategy):
             time_constants=to_table(taus[None])[0],
             error=errors.error,
             traces=to_cube(predicted.features[TRACE][0]) if matches_traces else None,
-            findings=(*found, diagnostics.on_time_constants(solver, log_sds)),
+            findings=(*found, diagnostics.time_constant_note(solver, log_sds)),
         )
 
     @property
@@ -268,9 +278,13 @@ class Guided(Strategy):
 
     def _fewest(self, posterior: Posterior) -> int:
         if self._learner and self._learner.knows_the_circuits:
-            return _FEWEST_WITH_HELP
-        enough = _needed(self.search) + 1 if posterior.model.outputs.bins else _FEWEST_TO_STOP
-        return min(max(enough, _FEWEST_WITH_HELP), _FEWEST_TO_STOP)
+            return _FEWEST_IF_INFORMED
+        enough = (
+            _measurements_for_precision(self.search) + 1
+            if posterior.model.outputs.bins
+            else _FEWEST_TO_STOP
+        )
+        return min(max(enough, _FEWEST_IF_INFORMED), _FEWEST_TO_STOP)
 
     def _reason_to_stop(
         self, posterior: Posterior, errors: ErrorBudget, blocked: bool
@@ -303,7 +317,7 @@ class Guided(Strategy):
             # The model estimates a small miss better, but a large measured one stands.
             measured = np.sqrt(max(0, self._tally.first_fitness**2 - (2 * errors.noise) ** 2))
             yield Drift(then, max(earlier.at(self.start[0].astype(float)).miss, float(measured)))
-        if self._tally.succeeded >= FEWEST_TO_JUDGE or self.search.budget == 0:
+        if self._tally.succeeded >= MIN_MEASUREMENTS_TO_DIAGNOSE or self.search.budget == 0:
             is_misled = solver.chip.misfit and solver.chip.model.outputs.bins
             if errors.out_of_reach and not (blocked or is_misled):
                 # Advice takes many solutions and changes little, so it is renewed seldom.
@@ -315,16 +329,16 @@ class Guided(Strategy):
                 yield from diagnostics.out_of_reach(self.objective, point, errors, self._advice[1])
             else:
                 yield from diagnostics.open_direction(solver, errors)
-        if self._tally.succeeded >= FEWEST_TO_JUDGE:
-            yield from diagnostics.on_the_chip(solver.chip, self._schedule.fault_check)
+        if self._tally.succeeded >= MIN_MEASUREMENTS_TO_DIAGNOSE:
+            yield from diagnostics.chip_notes(solver.chip, self._schedule.fault_check)
         if self._ending:
             yield self._ending
 
 
-def _needed(search: Search) -> int:
-    """The measurements whose mean has the wanted share of one measurement's noise."""
+def _measurements_for_precision(search: Search) -> int:
+    """How many measurements reduce the noise of their mean to `search.precision`."""
     return round(search.precision**-2)
 
 
-def _pairs(experiment: Experiment) -> int:
+def _response_count(experiment: Experiment) -> int:
     return experiment.neuron.compartments * len(experiment.inputs)
