@@ -140,6 +140,12 @@ def test_repeats_need_their_numbered_header():
     assert read("0,1,2,3\n" + body).amplitudes.tolist() == [[9, 3], [4, 8]]
 
 
+def test_repeats_that_lack_a_column_are_no_matrix():
+    with pytest.raises(InputError, match="5 repeats that lack a column"):
+        read(",0,1,2\n" + rows(range(5), 140, 60, 55))
+    assert read(",input 0,input 1\n0,9,4\n1,4,9\n2,1,4").amplitudes.shape == (3, 3)
+
+
 def test_distances_beside_an_index_need_a_heading_or_a_role():
     content, ratio = rows(range(5), X, CONTROL), {"values": "ratio"}
     with pytest.raises(InputError, match="distance"):

@@ -202,6 +202,12 @@ def _compartments_and_inputs(
     order, first = _positions(frame, rows, n)
     by_name = {label.lower(): k for label, k in zip(rows, order, strict=False)}
     if columns and all(name.lower() in by_name for name in columns):
+        # Under a bare index and bare numbers, these could be repeats that have lost a column.
+        if 1 < width < n and columns[-1].isdecimal() and not frame.headings[0]:
+            raise frame.top.error(
+                f"these could be {n} compartments, or {n} repeats that lack a column; head the "
+                "columns 'input 0', 'input 1', ... for the first, or add the column for the second"
+            )
         return order, [by_name[name.lower()] for name in columns]
     if len(columns) == n:
         return order, _positions(frame, columns, n)[0]
