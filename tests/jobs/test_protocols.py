@@ -7,6 +7,7 @@ import pytest
 
 import dendrotune
 from dendrotune import BackendChoice, Experiment
+from dendrotune.api import load
 from dendrotune.backends.base import Backend
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.features.responses import spike_count
@@ -80,14 +81,14 @@ def point_neuron(objective, **search):
 
 @pytest.mark.parametrize("strategy", ["ga", "cma-es", "random", "nsga-ii"])
 def test_every_blind_search_finds_the_leak_that_gives_the_counts(strategy, tmp_path):
-    experiment = point_neuron("counts", strategy=strategy, budget=200)
+    experiment = point_neuron("counts", strategy=strategy, budget=200, population=50)
     run = dendrotune.run(experiment, f"{__name__}:rheobase_rig", journal=tmp_path / "run.jsonl")
     assert run.estimate.settings[0] == pytest.approx(200, abs=12)
     assert run.is_proven_match
     assert run.hardware_runs == 2 * (run.measurements + run.validation.repeats)
     dendrotune.save(run, tmp_path / "run.json")
     for name in ("run.json", "run.jsonl"):
-        stored = dendrotune.load(tmp_path / name).validation
+        stored = load(tmp_path / name).validation
         assert stored == run.validation
         assert len(stored.responses["strong"].spikes[0][0]) == stored.features[0].found
 
