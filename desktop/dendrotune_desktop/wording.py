@@ -112,7 +112,7 @@ def objective_units(experiment: Experiment, units: Units) -> Units:
 
 
 def unbroken(text: str) -> str:
-    """Keeps each per cent sign on the line of its number."""
+    """Puts a non-breaking space before each per cent sign."""
     return text.replace(" %", "\N{NO-BREAK SPACE}%")
 
 
@@ -205,9 +205,9 @@ _MOST_LISTED = 8
 
 
 def strengths(result: Snapshot, step: int = -1) -> dict[int, str]:
-    """Each measured input's current in words, where the target gives it a meaning.
+    """Each measured input's current as text, if the target defines its units.
 
-    A recorded EPSP has no known current, so an input is then named if it differs from that one.
+    A recorded EPSP's current is unknown, so inputs are then described relative to it.
     """
     experiment = result.experiment
     is_model = isinstance(experiment.target.basis, PassiveModel)
@@ -315,7 +315,7 @@ def validation_facts(
 def feature_lines(
     run: Run, units: Units, step: int = -1, site: int | None = None
 ) -> list[FeatureLine]:
-    """The features of the winner's EPSPs for one input, but for wholly unknown ones."""
+    """The features of the winner's EPSPs for one input, without those that are all unknown."""
     if (responses := winner_responses(run, step)) is None:
         return []
     column = responses.inputs.index(shown_input(run.experiment) if site is None else site)

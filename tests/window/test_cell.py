@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QToolTip
 
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.reductions import reduce_cell
-from dendrotune_desktop.state import reducing
+from dendrotune_desktop.state import reduction as reducer_module
 from dendrotune_desktop.views.dialogs.cell import CellDialog
 from tests.cells import ball_and_stick
 
@@ -127,14 +127,14 @@ def test_only_the_last_of_several_changes_is_reduced_and_never_in_the_windows_th
     user, tmp_path, monkeypatch
 ):
     dialog = drop(user, tmp_path / "stick.swc", ball_and_stick())
-    reduce, may_go, asked = reducing.reduce, threading.Event(), []
+    reduce, may_go, asked = reducer_module.reduce, threading.Event(), []
 
     def held(cell, membrane, chosen):
         asked.append(len(chosen))
         assert threading.current_thread() is not threading.main_thread() and may_go.wait(20)
         return reduce(cell, membrane, chosen)
 
-    monkeypatch.setattr(reducing, "reduce", held)
+    monkeypatch.setattr(reducer_module, "reduce", held)
     user.type(dialog.form.count, 4)
     user.until(lambda: asked)
     for count in (6, 7, 2):

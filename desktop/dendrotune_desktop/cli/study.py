@@ -23,7 +23,7 @@ from dendrotune_desktop.cli.targets import TargetOptions, target_options, with_t
 if TYPE_CHECKING:
     from dendrotune.jobs.job import Job, S
     from dendrotune.results import Snapshot
-    from dendrotune_desktop.cli.illustrator import Illustrator
+    from dendrotune_desktop.cli.figure_process import FigureProcess
 
 
 @command()
@@ -119,13 +119,13 @@ def reproduce(folder: Path, seed: int, **backend: Any) -> None:
     The paper is Stock et al., Open Research Europe 3:144. The report says which of its claims are
     met. After an interruption, the same command goes on from there.
     """
-    from dendrotune_desktop.cli.illustrator import start_illustrator
+    from dendrotune_desktop.cli.figure_process import start_figure_process
 
-    with start_illustrator() as illustrator:
-        _reproduce(folder, seed, backend, illustrator)
+    with start_figure_process() as figures:
+        _reproduce(folder, seed, backend, figures)
 
 
-def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Illustrator) -> None:
+def _reproduce(folder: Path, seed: int, backend: dict[str, Any], figures: FigureProcess) -> None:
     from dendrotune.files.disk import write_whole, writing
     from dendrotune.files.kinds import Kind, check_replaceable
     from dendrotune.jobs.paper import Reproduction, report, score
@@ -147,7 +147,7 @@ def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Il
     )
     entry = backend_entry(choice.name)
     if announce_if_slow("The whole paper", reproduction.seconds, choice) or entry.users_code:
-        illustrator.check()
+        figures.check()
     with writing(folder):
         (folder / "runs").mkdir(parents=True, exist_ok=True)
 
@@ -158,14 +158,14 @@ def _reproduce(folder: Path, seed: int, backend: dict[str, Any], illustrator: Il
             return RUNS_ARE_KEPT
 
         result = drive(job, keep)
-        illustrator.add(name, result)
+        figures.add(name, result)
         keep(result)
         return result
 
-    paper = reproduction.run(follow, illustrator.process)
+    paper = reproduction.run(follow, figures.process)
     check_replaceable(folder / "report.md", Kind.REPORT)
     write_whole(folder / "report.md", report(paper, list(FIGURES)))
     claims = score(paper)
-    illustrator.deliver(folder)
+    figures.deliver(folder)
     origin = paper.sweep.backend.origin
     print_facts([("Back end", origin), ("Claims", claims), ("Report", str(folder / "report.md"))])

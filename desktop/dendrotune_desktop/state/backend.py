@@ -25,11 +25,11 @@ from dendrotune_desktop.state.worker import Tasks
 
 
 class ChosenBackend(QObject):
-    """Owns the choice of back end and chip model, and what that back end turned out to be."""
+    """Holds the chosen back end and chip model, and what the back end reported on connecting."""
 
     chosen = Signal()
     changed = Signal()
-    """Another one is chosen, or more is known about it."""
+    """Another back end was chosen, or the chosen one has connected."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -38,7 +38,7 @@ class ChosenBackend(QObject):
         with suppress(InputError):
             self.choice = backend_choice(None)
         self.reached: BackendInfo | None = None
-        """What it turned out to be, once a job has connected."""
+        """What the back end reported, once a job has connected."""
 
     @property
     def entry(self) -> Entry:
@@ -46,7 +46,7 @@ class ChosenBackend(QObject):
 
     @property
     def identity(self) -> str | None:
-        """The chip's name in a chip model. A real chip or a rig tells it only once connected."""
+        """The chip's name in a chip model. For a real chip or a rig it is None until connected."""
         if self.entry.real_chip or self.entry.users_code:
             return self.reached.identity if self.reached else None
         chip = self.choice.chip if self.entry.numbered_chips else None
@@ -75,7 +75,7 @@ class ChosenBackend(QObject):
         self.changed.emit()
 
     def follow(self, backend: BackendInfo) -> None:
-        """Chooses the back end that a job is at work on."""
+        """Switches the choice to the back end that a job is running on."""
         if not self.matches(backend):
             chip = backend.chip if isinstance(backend.chip, int) else None
             self.choose(backend_choice(backend.name, chip=chip))
@@ -157,7 +157,7 @@ class ChipModels(QObject):
 
 
 def stamp_of(path: Path | None) -> Stamp:
-    """What changes whenever the file does. It is None if there is no such file."""
+    """A file's path, time of change and size, or None if there is no such file."""
     if path is None:
         return None
     try:
@@ -195,7 +195,7 @@ class Costs:
         return Cost.of(job)._replace(seconds=0)
 
     def room(self, experiment: Experiment) -> tuple[int, int]:
-        """How many copies fit on the chip, and how many of them on sound circuits."""
+        """How many copies fit on the chip, and how many of them avoid the known bad circuits."""
         bad = self._models.chosen.faults if self._models.chosen else ()
         return room_for_copies(create_backend(experiment, self._backend.choice), bad)
 

@@ -51,9 +51,9 @@ class _Edit(QUndoCommand):
 
 
 class Document(QObject):
-    """Owns the experiment being edited, which is always valid, and its undo history.
+    """Holds the edited experiment, which is always valid, and its undo history.
 
-    A refused entry waits, since a later one may make it fit.
+    An invalid entry is kept aside and tried again with the next, which may make it valid.
     """
 
     changed = Signal()

@@ -13,7 +13,7 @@ from dendrotune_desktop.state.session import Session
 
 
 class FollowUps:
-    """Takes the next steps from a run. `WhyNot` says whether they can be taken."""
+    """Starts the jobs that follow up a run. `Obstacles` says whether they can start."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -34,7 +34,7 @@ class FollowUps:
         session = self._session
         again = partial(self.take, run, step)
         if run is session.chip.selected_copy and step.action in ("resume", "validate"):
-            self._go_on_in_its_folder(run, step)
+            self._continue_copy(run, step)
             return
         if step.action == "resume":
             if run.journal:
@@ -53,7 +53,7 @@ class FollowUps:
             FollowUpSpec(run, experiment), session.results.show, again, keeps=experiment
         )
 
-    def _go_on_in_its_folder(self, copy: Run, step: NextStep) -> None:
+    def _continue_copy(self, copy: Run, step: NextStep) -> None:
         jobs, chip = self._session.chip_jobs, self._session.chip
         assert chip.neurons and chip.neurons.folder and chip.selected is not None
         if step.action == "resume":

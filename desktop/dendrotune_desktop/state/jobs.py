@@ -38,7 +38,7 @@ from dendrotune_desktop.state.runner import (
     NeedsConsent,
     Runner,
     State,
-    Unconfirmed,
+    UnconfirmedSpec,
     ask_for_chip_time,
 )
 from dendrotune_desktop.state.services import Notice, Services, failure, log
@@ -73,8 +73,8 @@ class Jobs(QObject):
         self._asked: tuple[JobSpec[Any], Callable[[Any], None]]
         self._asking = False
         runner.state_changed.connect(self._withdraw_question)
-        runner.troubled.connect(self._offer_retry)
-        runner.withheld.connect(self._ask_for_consent)
+        runner.backend_failing.connect(self._offer_retry)
+        runner.consent_needed.connect(self._ask_for_consent)
         runner.ended.connect(self._job_ended)
 
     @property
@@ -82,11 +82,11 @@ class Jobs(QObject):
         return self._runner.busy
 
     @property
-    def document_is_kept(self) -> bool:
-        """Whether the experiment has no file, but can be had again from a job that stored it."""
+    def document_is_recoverable(self) -> bool:
+        """Whether the experiment has no file of its own, but a job has stored it."""
         return self._document.path is None and self._document.experiment == self._kept
 
-    def note_kept(self, experiment: Experiment) -> None:
+    def note_stored(self, experiment: Experiment) -> None:
         self._kept = experiment
 
     def start(
@@ -105,18 +105,22 @@ class Jobs(QObject):
             self._again = again
             self._asked = spec, receive
             self._to_keep = keeps
-            self._launch(Unconfirmed(spec), self._backend.choice, receive)
+            self._launch(UnconfirmedSpec(spec), self._backend.choice, receive)
 
     def start_queued(self, spec: JobSpec[Run], choice: BackendChoice) -> None:
-        """Starts a job of the queue, which has asked already and reports failures itself."""
+        """Starts a queued job. The queue has asked for consent, and reports failures itself."""
         self._again = self._to_keep = None
         self._results.forget_repeated()
         self._launch(spec, choice, self._results.show)
 
     def adopt_shown_run(self) -> None:
-        """After a queue, the form turns to the last run, unless that would lose an edit."""
+        """Loads the last queued run's experiment into the form, unless that would lose an edit."""
         document, run = self._document, self._results.run
-        if run and self.document_is_kept and not run.experiment.asks_the_same(document.experiment):
+        if (
+            run
+            and self.document_is_recoverable
+            and not run.experiment.asks_the_same(document.experiment)
+        ):
             document.replace(run.experiment, None)
 
     def _launch(
@@ -138,7 +142,7 @@ class Jobs(QObject):
         self._runner.start(spec, choice, receive_and_list)
 
     def _follow_adjustment(self, asked: Experiment, run: Experiment) -> None:
-        """Shows in the form how the experiment was suited to the back end."""
+        """Copies into the form the changes that a job made to fit the back end."""
         if (words := changes_in_words(asked, run)) and self._document.experiment == asked:
             self._to_keep = suited = run.edited({"search.seed": asked.search.seed})
             self._document.apply(lambda _: suited, "Suit the back end")
@@ -180,7 +184,7 @@ class Jobs(QObject):
         self._asking = True
 
     def _withdraw_question(self) -> None:
-        """Takes Retry and Stop off the banner once the toolbar has answered instead."""
+        """Removes Retry and Stop from the banner once the user has used the toolbar instead."""
         if self._asking and self._runner.state is not State.PAUSED:
             self._asking = False
             self._messages.show(None)
@@ -268,7 +272,7 @@ class ChipJobs(QObject):
         self._jobs.start(spec, self._show_neurons, again, keeps=experiment)
 
     def _suited_to(self, copies: int) -> Experiment:
-        """The experiment for so many copies. If that differs, the form follows."""
+        """The experiment adjusted for that many copies. Any change is made in the form too."""
         self._document.apply(partial(suited_to_copies, copies=copies), "Tune all kinds")
         return self._document.experiment
 

@@ -23,7 +23,7 @@ from dendrotune_desktop.state.services import Messages, Notice
 
 
 class Navigation(QObject):
-    """Changes the document, the results and the page together, so that they show one subject."""
+    """Switches the document, the results and the page together, so that they always agree."""
 
     page_wanted = Signal(str)
 
@@ -48,15 +48,15 @@ class Navigation(QObject):
         self.page_wanted.emit(name)
 
     def begin(self, experiment: Experiment, path: Path | None) -> None:
-        """Turns to another experiment, and closes the shown run unless a job is running."""
+        """Opens another experiment, and closes the shown run unless a job is running."""
         self._document.replace(experiment, path)
         if not self._readiness.busy:
             self.close_run()
             self._messages.show(None)
 
     def restore(self, result: Run | Sweep | Samples, others: Sequence[Run] = ()) -> None:
-        """Turns every panel to a stored result."""
-        self._turn_to(result.experiment, result.backend)
+        """Shows a stored result in every panel."""
+        self._adopt(result.experiment, result.backend)
         if isinstance(result, Run):
             self._results.show_run(result, others)
         else:
@@ -65,7 +65,7 @@ class Navigation(QObject):
         self._messages.show(Notice(result.damage) if result.damage else None)
 
     def restore_neurons(self, neurons: Neurons, asked: Experiment) -> None:
-        self._turn_to(asked, neurons.backend)
+        self._adopt(asked, neurons.backend)
         self._chip.show(None)
         self._chip.show(neurons)
         self.show_page("Chip")
@@ -90,7 +90,7 @@ class Navigation(QObject):
         self._results.show_run(None)
 
     def _follow_shape(self) -> None:
-        """Sets the run aside while the neuron has another shape, and brings it back on Undo."""
+        """Hides the run while the neuron has another shape, and shows it again on Undo."""
         results, space = self._results, self._document.experiment.neuron.space
         if self._readiness.busy:
             return
@@ -99,7 +99,7 @@ class Navigation(QObject):
         elif results.aside and results.aside[0].experiment.neuron.space.has_rows_of(space):
             results.show_run(results.aside[0], results.aside[1:])
 
-    def _turn_to(self, experiment: Experiment, backend: BackendInfo) -> None:
+    def _adopt(self, experiment: Experiment, backend: BackendInfo) -> None:
         """Adopts a result's experiment and back end, but never moves to or from real hardware."""
         self._document.replace(experiment, None)
         if self._readiness.instant and backend_class(backend.name).instant:
@@ -118,7 +118,7 @@ _NO_CALIBRATION = "no calibration file"
 
 
 class Subject(NamedTuple):
-    """What the window shows, where that is measured, and how the window's parts differ from it."""
+    """The texts that say what is shown, where it was measured, and what has changed since."""
 
     what: str
     where: str
@@ -218,7 +218,7 @@ def _remarks(
 
 
 def _changes(run: Run, edited: Experiment, backend: ChosenBackend) -> list[str]:
-    """The parts of the experiment that the next run would have otherwise than this one."""
+    """The parts of the experiment that were edited since this run."""
     ran, choice = run.experiment, backend.choice
     same_neuron = ran.asks_the_same(edited, with_target=False)
     # A run fills in its seed, and a touch-up its miss.

@@ -19,8 +19,8 @@ from dendrotune_desktop.state.runner import (
     ChipPlan,
     Runner,
     State,
-    ask_about,
     chip_plan,
+    confirm_plan,
     is_on_a_chip,
 )
 from dendrotune_desktop.state.services import Notice, Services, failure
@@ -59,7 +59,7 @@ class WindowQueue(QObject):
         runner.ended.connect(self._job_ended)
         backend.chosen.connect(self.changed)
         if self._stored.file.path.exists():
-            QTimer.singleShot(0, self, partial(self._in_turn, lambda: None, self._offer_to_go_on))
+            QTimer.singleShot(0, self, partial(self._use_file, lambda: None, self._offer_to_go_on))
 
     @property
     def pending(self) -> list[QueuedJob]:
@@ -78,10 +78,10 @@ class WindowQueue(QObject):
     def refresh(self) -> None:
         """Reads the queue again, since another window may have changed it."""
         if not self._file_tasks.is_running:
-            self._in_turn(lambda: None)
+            self._use_file(lambda: None)
 
     def add_search(self, experiment: Experiment) -> None:
-        """Queues a search. It follows a running job by itself, unless others wait for Start."""
+        """Queues a search. It starts after the running job, unless other jobs wait for Start."""
         choice = self._backend.choice
         follows = self._runner.busy and self._runner.state is not State.STOPPING
 
@@ -94,17 +94,17 @@ class WindowQueue(QObject):
             is_going = self.is_active or self.runs_elsewhere
             starts = follows and not (self.pending or is_going)
             if starts or is_going:
-                answer = ask_about("This job", plan, "Add")
+                answer = confirm_plan("This job", plan, "Add")
                 if answer is Answer.CANCEL:
                     return
                 if answer is Answer.CHEAPER:
                     job = plan.cheaper[job.id]
             store = partial(self._stored.add, job, choice)
-            self._in_turn(store, lambda _: self._note_addition(experiment))
+            self._use_file(store, lambda _: self._note_addition(experiment))
             if starts:
                 self._activate()
 
-        self._in_turn(make_plan, add)
+        self._use_file(make_plan, add)
 
     def start(self) -> None:
         current = self._backend.choice
@@ -116,14 +116,14 @@ class WindowQueue(QObject):
         def begin(plan: ChipPlan) -> None:
             if self.is_active:
                 return
-            answer = ask_about("The queue", plan, "Run")
+            answer = confirm_plan("The queue", plan, "Run")
             if answer is Answer.CHEAPER:
                 for job in plan.cheaper.values():
-                    self._in_turn(partial(self._stored.exchange, job))
+                    self._use_file(partial(self._stored.exchange, job))
             if answer is not Answer.CANCEL:
                 self._activate()
 
-        self._in_turn(make_plan, begin)
+        self._use_file(make_plan, begin)
 
     def hold(self) -> None:
         """Starts no further job. The running one may finish."""
@@ -131,10 +131,10 @@ class WindowQueue(QObject):
         self.changed.emit()
 
     def move(self, job_id: str, places: int) -> None:
-        self._in_turn(partial(self._stored.move, job_id, places))
+        self._use_file(partial(self._stored.move, job_id, places))
 
     def cancel(self, ids: Collection[str]) -> None:
-        self._in_turn(partial(self._stored.cancel, ids))
+        self._use_file(partial(self._stored.cancel, ids))
         if self.running and self.running.id in ids:
             self._is_cancelling = True
             self._runner.stop()
@@ -142,14 +142,17 @@ class WindowQueue(QObject):
     def retry(self, ids: Collection[str]) -> None:
         again = [job for job in self.jobs if job.id in ids and is_on_a_chip(job)]
         is_going = self.is_active or self.runs_elsewhere
-        if not is_going or ask_about("This", ChipPlan(again, {}, ""), "Run") is not Answer.CANCEL:
-            self._in_turn(partial(self._stored.retry, ids))
+        if (
+            not is_going
+            or confirm_plan("This", ChipPlan(again, {}, ""), "Run") is not Answer.CANCEL
+        ):
+            self._use_file(partial(self._stored.retry, ids))
 
     def remove(self, ids: Collection[str]) -> None:
-        self._in_turn(partial(self._stored.remove, ids))
+        self._use_file(partial(self._stored.remove, ids))
 
     def _note_addition(self, experiment: Experiment) -> None:
-        self._jobs.note_kept(experiment)
+        self._jobs.note_stored(experiment)
         advice = "" if self.is_active or self.runs_elsewhere else ". Start it under Queue"
         self._messages.say(f"Added to the queue, where {self._left_to_run()}{advice}")
         self.added.emit()
@@ -175,9 +178,9 @@ class WindowQueue(QObject):
             self._run(job)
         elif self.is_active:
             self._is_taking = True
-            self._in_turn(partial(self._stored.take, self._backend.choice), self._took)
+            self._use_file(partial(self._stored.take, self._backend.choice), self._took)
         elif self._worked_off:
-            self._in_turn(self._stored.file.release, lambda _: self._conclude())
+            self._use_file(self._stored.file.release, lambda _: self._conclude())
 
     def _took(self, job: QueuedJob | None) -> None:
         self._is_taking, self._taken = False, job
@@ -199,7 +202,7 @@ class WindowQueue(QObject):
                 return
         except InputError as error:
             refusal = error
-        self._in_turn(partial(self._stored.settle, job, None, refusal))
+        self._use_file(partial(self._stored.settle, job, None, refusal))
         self._advance()
 
     def _halt_on_stop(self) -> None:
@@ -211,7 +214,7 @@ class WindowQueue(QObject):
             run = last if isinstance(last, Run) else None
             unfinished: JobState = "cancelled" if self._is_cancelling else "interrupted"
             self.running, self._is_cancelling = None, False
-            self._in_turn(partial(self._stored.settle, job, run, error, unfinished))
+            self._use_file(partial(self._stored.settle, job, run, error, unfinished))
         self._advance()
 
     def _conclude(self) -> None:
@@ -233,8 +236,8 @@ class WindowQueue(QObject):
         elif ended and not self.pending:
             self._messages.say("The queue is done")
 
-    def _in_turn(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        """Uses the queue's file off the GUI thread, after all earlier uses, and reads it anew."""
+    def _use_file(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+        """Reads or changes the queue's file in the background, in order, and then reloads it."""
 
         def work_and_read() -> tuple[T, tuple[QueuedJob, ...]]:
             return work(), self._stored.file.read()
@@ -260,5 +263,5 @@ class WindowQueue(QObject):
             self._taken = None
             self._is_taking = False
             self.hold()
-        remedy = {"Set It Aside": partial(self._in_turn, file.set_aside)} if is_unreadable else {}
+        remedy = {"Set It Aside": partial(self._use_file, file.set_aside)} if is_unreadable else {}
         self._messages.show(failure(error, "", remedy))

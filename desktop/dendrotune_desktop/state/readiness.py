@@ -100,8 +100,8 @@ BUSY = "Another job is running."
 _NO_SOLUTION = "There is no solution yet."
 
 
-class WhyNot:
-    """Each method gives the obstacle to one action, or an empty text if there is none."""
+class Obstacles:
+    """Says why each action on a run is disabled. An empty text means that it is enabled."""
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class WhyNot:
 
     def take(self, run: Run, step: NextStep) -> str:
         if run is self._chip.selected_copy and step.action in ("resume", "validate"):
-            return self._go_on_in_its_folder(run, step)
+            return self._continue_copy(run, step)
         if step.action == "resume":
             return self.resume(run)
         if step.action == "validate":
@@ -170,7 +170,7 @@ class WhyNot:
         inputs = step, run.experiment, self._backend.choice, self._models.problem
         return self._cached((step.action, *step.changes), inputs, partial(self._refusal, run, step))
 
-    def _go_on_in_its_folder(self, copy: Run, step: NextStep) -> str:
+    def _continue_copy(self, copy: Run, step: NextStep) -> str:
         if self._readiness.busy:
             return BUSY
         if self._chip.neurons and self._chip.neurons.status != "finished":
@@ -187,7 +187,7 @@ class WhyNot:
         return ""
 
     def _cached(self, question: object, inputs: object, answer: Callable[[], str]) -> str:
-        """Keeps an answer that takes a file or a job to find, until its inputs change."""
+        """Caches an answer that needs a file read or a job built, until its inputs change."""
         if question not in self._answers or self._answers[question][0] != inputs:
             self._answers[question] = inputs, answer()
         return self._answers[question][1]

@@ -136,7 +136,7 @@ class DrawnSettings(QObject):
         return (self._solution() or self._document).experiment.neuron.modes
 
     def point(self, in_place: bool) -> Point:
-        """These values for a job, with the place where the shown run found them."""
+        """These values as a job's settings, with the back end on which they were found."""
         return Point.at(self.settings, self._solution(), in_place)
 
     def set_settings(self, settings: Ints) -> None:
@@ -145,7 +145,7 @@ class DrawnSettings(QObject):
             self.changed.emit()
 
     def take_from(self, sweep: Sweep, leak: int, coupling: int) -> None:
-        """Draws a point of a sweep, with the other kinds and the modes that it was measured in."""
+        """Takes the values and modes of one point of a sweep."""
         space, swept = self._document.experiment.neuron.space, sweep.experiment.neuron.space
         if swept.has_rows_of(space):
             space = swept  # Its ranges lock the kinds that were not swept.
@@ -275,7 +275,7 @@ _BATCH = 20
 
 
 class PastRuns(QObject):
-    """Looks through the history in the background, and announces its changes in batches."""
+    """Scans the folder of past runs in the background, and signals its changes in batches."""
 
     changed = Signal(object, object)
     """The runs that are new or different, and the paths of those that are gone."""
@@ -298,7 +298,7 @@ class PastRuns(QObject):
             self._task.stream(self._batches, self._announce)
 
     def close(self) -> None:
-        """Ends a look early, and begins no other."""
+        """Stops the scan in progress, and starts no other."""
         self._is_closed = True
 
     def _batches(self) -> Iterator[list[PastRun | Path]]:

@@ -44,7 +44,7 @@ class NeedsConsent(Exception):
 
 
 @dataclass(frozen=True)
-class Unconfirmed(JobSpec[S], Generic[S]):
+class UnconfirmedSpec(JobSpec[S], Generic[S]):
     """Builds a job, and raises NeedsConsent if it would hold a real chip for long.
 
     This happens in the worker, since only the built job knows its cost, and building it may
@@ -112,7 +112,7 @@ def chip_plan(jobs: list[QueuedJob], choice_for: Callable[[QueuedJob], BackendCh
     return ChipPlan(on_chip, cheaper, names.pop() if len(names) == 1 else "Cheaper searches")
 
 
-def ask_about(subject: str, plan: ChipPlan, verb: str) -> Answer:
+def confirm_plan(subject: str, plan: ChipPlan, verb: str) -> Answer:
     """Asks the user if the plan takes long. A short one goes ahead as planned."""
     if (cost := cost_left(plan.jobs)).seconds <= LONG_SECONDS:
         return Answer.AS_PLANNED
@@ -125,7 +125,7 @@ _POLL_SECONDS = 0.02
 
 
 class State(Enum):
-    """Where the runner stands. The values are the words of the status bar."""
+    """The runner's state. The values are the words of the status bar."""
 
     IDLE = "Ready"
     STARTING = "Connecting"
@@ -139,18 +139,18 @@ class State(Enum):
 class Runner(QObject):
     """Runs one job at a time on a worker, and shows its snapshots at the frame rate.
 
-    Each snapshot holds all before it, so frames can be skipped and no data is.
+    Snapshots are cumulative, so a skipped frame loses no data.
     """
 
     state_changed = Signal()
     progressed = Signal(object)
-    troubled = Signal(str)
+    backend_failing = Signal(str)
     """The back end keeps failing, and the job waits for `proceed` or `stop`."""
     ended = Signal(object, object)
     """The last snapshot and the error; either may be None."""
-    withheld = Signal(object)
+    consent_needed = Signal(object)
     """A job did not begin, since it needs the user's consent."""
-    _trouble_in_worker = Signal(str)
+    _failure_in_worker = Signal(str)
 
     def __init__(self, parent: QObject, device: "Lock | None" = None) -> None:
         """Runners that share a `device` take turns."""
@@ -159,9 +159,9 @@ class Runner(QObject):
         self._control = Control()
         self.state = State.IDLE
         self.choice = BackendChoice()
-        """Of the latest job."""
+        """The back end of the latest job."""
         self.is_unattended = False
-        """Then a back end that keeps failing ends the job, instead of pausing it."""
+        """Whether a back end that keeps failing ends the job instead of pausing it."""
         self.pace_seconds = 0.0
         """The least time that a search takes, so that a person can watch it."""
         self._receive: Callable[[Any], None] = lambda _: None
@@ -169,7 +169,7 @@ class Runner(QObject):
         self._shown: Snapshot | None = None
         self._frames = QTimer(self, singleShot=True)
         self._frames.timeout.connect(self._show)
-        self._trouble_in_worker.connect(self._pause_for_trouble)
+        self._failure_in_worker.connect(self._pause_after_failure)
 
     @property
     def busy(self) -> bool:
@@ -184,13 +184,13 @@ class Runner(QObject):
         """Builds and runs a job in the worker. `receive` is called in this thread."""
         if self.busy:
             return
-        self._control = Control(self._meet_trouble)
+        self._control = Control(self._on_repeated_failure)
         self.choice = choice
         self._receive = receive
         self._latest = self._shown = None
         self._enter(State.STARTING)
         Worker(
-            self, lambda: self._paced(self._in_turn(spec, choice)), self._store, self._end
+            self, lambda: self._paced(self._run_with_device(spec, choice)), self._store, self._end
         ).start()
 
     def pause(self) -> None:
@@ -208,7 +208,7 @@ class Runner(QObject):
             self._control.stop()
             self._enter(State.STOPPING)
 
-    def _in_turn(self, spec: JobSpec[S], choice: BackendChoice) -> Iterator[S]:
+    def _run_with_device(self, spec: JobSpec[S], choice: BackendChoice) -> Iterator[S]:
         """Runs the job once the device is free. One that is stopped before never connects."""
         while not self.device.acquire(timeout=_POLL_SECONDS):
             if self._control.stopping.is_set():
@@ -245,15 +245,15 @@ class Runner(QObject):
             self._receive(self._latest)
             self.progressed.emit(self._latest.progress)
 
-    def _meet_trouble(self, message: str) -> None:
+    def _on_repeated_failure(self, message: str) -> None:
         if self.is_unattended:
             raise BackendError(message)
-        self._trouble_in_worker.emit(message)
+        self._failure_in_worker.emit(message)
 
-    def _pause_for_trouble(self, message: str) -> None:
+    def _pause_after_failure(self, message: str) -> None:
         if self.state is not State.STOPPING:
             self._enter(State.PAUSED)
-            self.troubled.emit(message)
+            self.backend_failing.emit(message)
 
     def _end(self, error: BaseException | None) -> None:
         self._frames.stop()
@@ -262,7 +262,7 @@ class Runner(QObject):
             is_wanted = self.state is not State.STOPPING
             self._enter(State.IDLE)
             if is_wanted:
-                self.withheld.emit(error)
+                self.consent_needed.emit(error)
             if not self.busy:
                 self.ended.emit(None, None)
         else:

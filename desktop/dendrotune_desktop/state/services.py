@@ -41,7 +41,7 @@ class Appearance(QObject):
         self.changed.emit()
 
     def suggest_units(self, units: System) -> None:
-        """Changes the units, unless the user has ever chosen some."""
+        """Changes the units, unless the user has chosen them."""
         if units != self.units and not self._preferences.contains("units"):
             self.units = units
             self.changed.emit()
@@ -79,7 +79,7 @@ def failure(
 
 
 class Messages(QObject):
-    """Carries notices to the banner, and passing remarks to the status bar."""
+    """Sends notices to the banner, and brief messages to the status bar."""
 
     noticed = Signal(object)
     """A Notice for the banner, or None to clear it."""
@@ -96,7 +96,7 @@ class Messages(QObject):
         self.show(failure(error))
 
     def attempt(self, action: Callable[[], object]) -> bool:
-        """Does something, shows an InputError in the banner, and says whether it succeeded."""
+        """Runs an action, shows any InputError in the banner, and returns whether it succeeded."""
         try:
             action()
         except InputError as error:

@@ -9,7 +9,7 @@ from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.jobs import ChipJobs, Jobs
 from dendrotune_desktop.state.navigation import Navigation
 from dendrotune_desktop.state.queue import WindowQueue
-from dendrotune_desktop.state.readiness import Readiness, WhyNot
+from dendrotune_desktop.state.readiness import Obstacles, Readiness
 from dendrotune_desktop.state.results import DrawnSettings, ShownChip, ShownResults
 from dendrotune_desktop.state.runner import Runner
 from dendrotune_desktop.state.services import Appearance, Messages, Services
@@ -47,7 +47,7 @@ class Session:
         self.readiness = Readiness(
             parent, self.document, self.backend, self.models, self.costs, self.runner
         )
-        self.why_not = WhyNot(
+        self.obstacles = Obstacles(
             self.document, self.backend, self.models, self.chip, self.costs, self.readiness
         )
         self.navigation = Navigation(

@@ -88,7 +88,7 @@ class Tasks(QObject):
 
 
 class LatestTask:
-    """Runs one task at a time. Of those that are asked for meanwhile, only the latest follows."""
+    """Runs one task at a time. Of the tasks submitted meanwhile, only the latest is run."""
 
     def __init__(self, tasks: Tasks, fail: Callable[[BaseException], None]) -> None:
         """`fail` hears nothing of a task that a later one replaces."""
@@ -129,17 +129,8 @@ class OrderedTasks:
         return bool(self._starts)
 
     def run(self, work: Callable[[], T], receive: Callable[[T], object]) -> None:
-        def succeed(result: T) -> None:
-            try:
-                receive(result)
-            finally:
-                self._start_next()
-
-        def fail(error: BaseException) -> None:
-            self._fail(error)
-            self._start_next()
-
-        self._starts.append(partial(self._tasks.run, work, succeed, fail))
+        start = partial(self._tasks.stream, lambda: [work()], receive, self._fail, self._start_next)
+        self._starts.append(start)
         if len(self._starts) == 1:
             self._starts[0]()
 

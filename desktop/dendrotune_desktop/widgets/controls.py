@@ -152,7 +152,7 @@ def _set_up_number_field(box: QAbstractSpinBox, name: str) -> None:
     box.setLocale(QLocale.c())
 
 
-def _is_the_windows_key(event: QEvent, typing: bool) -> bool:
+def _is_window_shortcut(event: QEvent, typing: bool) -> bool:
     """Whether a text field must leave this key to the window: Ctrl+E, or Undo unless typing."""
     if event.type() != QEvent.Type.ShortcutOverride or not isinstance(event, QKeyEvent):
         return False
@@ -182,7 +182,7 @@ class SpinBox(QSpinBox):
                 self.setValue(value)
 
     def event(self, event: QEvent) -> bool:
-        return False if _is_the_windows_key(event, typing=False) else super().event(event)
+        return False if _is_window_shortcut(event, typing=False) else super().event(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         _only_with_focus(self, super().wheelEvent, event)
@@ -196,7 +196,7 @@ class DecimalBox(QDoubleSpinBox):
         _set_up_number_field(self, name)
 
     def event(self, event: QEvent) -> bool:
-        return False if _is_the_windows_key(event, typing=False) else super().event(event)
+        return False if _is_window_shortcut(event, typing=False) else super().event(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         _only_with_focus(self, super().wheelEvent, event)
@@ -206,7 +206,7 @@ class LineEdit(QLineEdit):
     """A text field that leaves the window's shortcuts to the window."""
 
     def event(self, event: QEvent) -> bool:
-        return False if _is_the_windows_key(event, self.isModified()) else super().event(event)
+        return False if _is_window_shortcut(event, self.isModified()) else super().event(event)
 
 
 def plain_tip(text: str) -> str:

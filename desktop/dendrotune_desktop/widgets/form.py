@@ -44,7 +44,7 @@ def tooltip(field: FieldInfo, key: str = "") -> str:
 
 
 class ValueEdit(LineEdit):
-    """A field that accepts any text, so that a wrong entry gets a reason and is not swallowed."""
+    """A text field that accepts any text, so that an invalid entry can be explained."""
 
     def __init__(
         self, field: FieldInfo, enter: Callable[[Any], None], refuse: Callable[[str], None]

@@ -97,7 +97,7 @@ class Toolbar(QToolBar):
                 self._commands[name].setIcon(icon(picture, self._appearance.theme, colour))
 
 
-class _Shrinking(Label):
+class _ElidedLabel(Label):
     """A label that ends in an ellipsis where it lacks room. Its tooltip has the whole text."""
 
     def __init__(self, name: str) -> None:
@@ -137,8 +137,8 @@ class SubjectLine(QToolBar):
         self._session = session
         self.setObjectName("subject")
         self.toggleViewAction().setVisible(False)
-        self.what, self.where = _Shrinking("What is shown"), _Shrinking("Where it is measured")
-        self.remark = _Shrinking("What differs")
+        self.what, self.where = _ElidedLabel("What is shown"), _ElidedLabel("Where it is measured")
+        self.remark = _ElidedLabel("What differs")
         self.what.bold()
         self.remark.setForegroundRole(BAD)
         self.close_run = button("Close Run", session.navigation.close_run)
@@ -180,7 +180,7 @@ class SubjectLine(QToolBar):
 
 
 class StatusBar(QStatusBar):
-    """Mirrors the runner's state and progress, and shows passing remarks."""
+    """Shows the runner's state and progress, and brief messages."""
 
     def __init__(
         self,

@@ -1,11 +1,14 @@
 """The centre of the window: the banner, the pages, and the slider over a run's steps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QSignalBlocker
-from PySide6.QtWidgets import QTabWidget, QWidget
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QGuiApplication, QPalette
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QTabWidget, QWidget
 
+from dendrotune_desktop.state.services import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.pages.chip import ChipPage
 from dendrotune_desktop.views.pages.measuring import (
@@ -16,8 +19,7 @@ from dendrotune_desktop.views.pages.measuring import (
 )
 from dendrotune_desktop.views.pages.result import ResultPage
 from dendrotune_desktop.views.pages.traces import TracesPage
-from dendrotune_desktop.widgets.banner import Banner
-from dendrotune_desktop.widgets.controls import Label, Slider
+from dendrotune_desktop.widgets.controls import Label, Slider, button
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.wording import step_name, step_number
@@ -32,6 +34,45 @@ PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Chip": ChipPage,
 }
 WITH_STEPS = ("Result", "Landscape")
+
+
+class Banner(QFrame):
+    """Shows one notice at a time, with its buttons."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setBackgroundRole(QPalette.ColorRole.ToolTipBase)
+        self.setAutoFillBackground(True)
+        self.setAccessibleName("Message")
+        self.text = Label(wrap=True)
+        self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.buttons: dict[str, QPushButton] = {}
+        self._row = QHBoxLayout(self)
+        self._row.setContentsMargins(10, 5, 6, 5)
+        self._row.addWidget(self.text, 1)
+        self.hide()
+
+    def show_notice(self, notice: Notice | None) -> None:
+        for old in self.buttons.values():
+            old.hide()
+            old.deleteLater()
+        self.buttons = {}
+        if notice:
+            self.text.setText(notice.text)
+            for text, action in notice.buttons.items():
+                self.buttons[text] = button(text, partial(self._close_and, action))
+            if notice.details:
+                copy = partial(QGuiApplication.clipboard().setText, notice.details)
+                self.buttons["Copy Details"] = button("Copy Details", copy)
+            self.buttons["Dismiss"] = button("Dismiss", partial(self._close_and, notice.dismissed))
+            for new in self.buttons.values():
+                self._row.addWidget(new)
+        self.setVisible(notice is not None)
+
+    def _close_and(self, action: Callable[[], object] | None) -> None:
+        self.show_notice(None)
+        if action:
+            action()
 
 
 class Centre(QWidget):
@@ -77,7 +118,7 @@ class Centre(QWidget):
         run, step = self._results.run, self._results.step
         last = len(run.generations) - 1 if run else -1
         self._steps.setVisible(self.page_name in WITH_STEPS)
-        self.result.close_up.setVisible(self.page_name == "Result")
+        self.result.close_up.setVisible(self.tabs.currentWidget() is self.result)
         with QSignalBlocker(self.slider):
             self.slider.setMaximum(max(last, 0))
             self.slider.setValue(step)

@@ -100,7 +100,6 @@ class Commands(QObject):
         self.pace = PaceBox(session.runner, session.preferences)
         for widget in (Label("Pace", MUTED), self.pace):
             window.statusBar().addPermanentWidget(widget)
-        files.cells.run_wanted.connect(self._run_or_queue)
         files.targets.run_wanted.connect(self._run_or_queue)
         session.readiness.changed.connect(self._enable)
         session.results.run_changed.connect(self._enable)
@@ -131,7 +130,7 @@ class Commands(QObject):
         self._add(menu, "&New…", self._show_ways, _Key.New)
         self._add(menu, "&Open…", files.ask_and_open, _Key.Open)
         self._recent = menu.addMenu("Open &Recent")
-        self._add(menu, "Open &Cell…", files.cells.ask_and_open, "Ctrl+Shift+O")
+        self._add(menu, "Open &Cell…", files.targets.ask_for_cell, "Ctrl+Shift+O")
         self._add(menu, "Open Recor&ding…", files.targets.ask_for_recording)
         self._add(menu, "Open &Target Table…", files.targets.ask_for_table, "Ctrl+T")
         self._add(menu, "Open &Folder of Neurons…", files.ask_for_neurons)
@@ -153,7 +152,7 @@ class Commands(QObject):
         redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         menu.addSeparator()
         self._add(menu, "&Paste Target Table…", self._files.paste, _Key.Paste)
-        self._add(menu, "Cell's &Sites…", self._files.cells.reopen, "Ctrl+K")
+        self._add(menu, "Cell's &Sites…", self._files.targets.reopen_cell, "Ctrl+K")
 
     def _run_menu(self) -> None:
         menu = self._window.menuBar().addMenu("&Run")
@@ -199,23 +198,27 @@ class Commands(QObject):
         idle = "" if going else "Nothing is running"
         busy = "A job is running; Add to Queue runs this one after it"
         result = self._exportable()
-        for name, why_not, purpose in (
+        for name, obstacles, purpose in (
             ("Run", obstacle or (busy if session.readiness.busy else ""), "Tune the neuron"),
             ("Pause", idle, "Pause after this measurement"),
             ("Stop", idle, "Stop, and keep what was measured"),
             ("Add to Queue", obstacle, "Run this experiment after the jobs that wait"),
             (
                 "Export",
-                "" if isinstance(result, Sweep) else session.why_not.export(result),
+                "" if isinstance(result, Sweep) else session.obstacles.export(result),
                 "Save the result as JSON, CSV or a PyNN script",
             ),
-            ("Report", session.why_not.report(session.results.run), "Write a PDF of the solution"),
+            (
+                "Report",
+                session.obstacles.report(session.results.run),
+                "Write a PDF of the solution",
+            ),
         ):
             key = actions[name].shortcut().toString()
-            enable_unless(actions[name], why_not, f"{purpose} ({key})")
+            enable_unless(actions[name], obstacles, f"{purpose} ({key})")
         actions["Measure on This Tab"].setEnabled(session.readiness.can_start)
         actions["Pause"].setChecked(state is State.PAUSED)
-        actions["Cell's Sites"].setVisible(self._files.cells.can_reopen)
+        actions["Cell's Sites"].setVisible(self._files.targets.can_reopen_cell)
         actions["Undo"].setEnabled(history.canUndo() or bool(session.document.problems))
         actions["Undo"].setText(f"&Undo {history.undoText()}".strip())
         actions["Redo"].setEnabled(history.canRedo())

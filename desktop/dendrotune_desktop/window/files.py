@@ -23,7 +23,7 @@ from dendrotune.storage.chip_model import load_chip_model
 from dendrotune.storage.experiment import preset, write_experiment
 from dendrotune.storage.export import output_kinds, save, save_each
 from dendrotune.storage.neurons import SUMMARY
-from dendrotune_desktop.state.reducing import CellChoice
+from dendrotune_desktop.state.reduction import CellChoice
 from dendrotune_desktop.state.services import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.dialogs.cell import CellDialog
@@ -32,7 +32,7 @@ from dendrotune_desktop.views.dialogs.target import Destination
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
 from dendrotune_desktop.widgets.turns import write_in_turns
 
-_MOST = 8
+_MOST_RECENT = 8
 
 
 def recent_files(preferences: QSettings) -> list[str]:
@@ -41,73 +41,63 @@ def recent_files(preferences: QSettings) -> list[str]:
 
 def add_recent_file(preferences: QSettings, path: Path) -> None:
     recent = list(dict.fromkeys([str(path.resolve()), *recent_files(preferences)]))
-    preferences.setValue("recent", "\n".join(recent[:_MOST]))
+    preferences.setValue("recent", "\n".join(recent[:_MOST_RECENT]))
 
 
 CELL_SUFFIXES = [".swc", ".asc", ".h5"]
 
 
-class Cells(QObject):
-    """Opens the cell dialog, and remembers the choices behind each experiment that it gave."""
+class TargetOpener(QObject):
+    """Opens the dialogs that make a target from a cell, a table or a recording.
 
-    taken = Signal(Path)
+    A cell begins a new experiment. The others do so with `afresh`, and else edit the open one.
+    """
+
+    cell_taken = Signal(Path)
     run_wanted = Signal()
 
     def __init__(self, session: Session, window: QWidget, may_discard: Callable[[], bool]) -> None:
         super().__init__(window)
         self._session, self._window, self._may_discard = session, window, may_discard
-        self._taken: list[tuple[CellChoice, Reduction]] = []
+        self._reductions: list[tuple[CellChoice, Reduction]] = []
 
     @property
-    def can_reopen(self) -> bool:
-        return self._last_fitting() is not None
+    def can_reopen_cell(self) -> bool:
+        return self._shown_reduction() is not None
 
-    def ask_and_open(self) -> None:
+    def ask_for_cell(self) -> None:
         kinds = {"SWC, Neurolucida and Blue Brain files": CELL_SUFFIXES}
         if path := ask_to_open(self._window, self._session.preferences, "Open a Cell", kinds):
-            self.open(path)
+            self.open_cell(path)
 
-    def open(self, path: Path) -> None:
-        CellDialog(self._session.services, self._window, self._take, CellChoice(path)).open()
+    def open_cell(self, path: Path) -> None:
+        CellDialog(self._session.services, self._window, self._take_cell, CellChoice(path)).open()
 
-    def reopen(self) -> None:
-        if found := self._last_fitting():
+    def reopen_cell(self) -> None:
+        if found := self._shown_reduction():
             choice, reduction = found
             CellDialog(
-                self._session.services, self._window, self._take, choice, reduction.cell
+                self._session.services, self._window, self._take_cell, choice, reduction.cell
             ).open()
 
-    def _last_fitting(self) -> tuple[CellChoice, Reduction] | None:
-        """The reduction that gave the experiment, to which Undo may have led."""
+    def _shown_reduction(self) -> tuple[CellChoice, Reduction] | None:
+        """The reduction that the edited experiment came from, which Undo may have changed."""
         shown = self._session.document.experiment.target.detailed_cell
-        for choice, reduction in reversed(self._taken):
+        for choice, reduction in reversed(self._reductions):
             if reduction.model.cell == shown:
                 return choice, reduction
         return None
 
-    def _take(self, choice: CellChoice, reduction: Reduction, run: bool) -> bool:
+    def _take_cell(self, choice: CellChoice, reduction: Reduction, run: bool) -> bool:
         if not self._may_discard():
             return False
-        self._taken.append((choice, reduction))
+        self._reductions.append((choice, reduction))
         self._session.navigation.begin(reduction.experiment, None)
         self._session.navigation.show_page("Result")
-        self.taken.emit(choice.path)
+        self.cell_taken.emit(choice.path)
         if run:
             self.run_wanted.emit()
         return True
-
-
-class Targets(QObject):
-    """Opens the dialogs for a table and for a recording.
-
-    With `afresh`, their target begins a new experiment. Without, it is an edit of the open one.
-    """
-
-    run_wanted = Signal()
-
-    def __init__(self, session: Session, window: QWidget, may_discard: Callable[[], bool]) -> None:
-        super().__init__(window)
-        self._session, self._window, self._may_discard = session, window, may_discard
 
     def ask_for_table(self, afresh: bool = False) -> None:
         kinds = {"Tables": list(TABLE_SUFFIXES)}
@@ -146,7 +136,7 @@ class Targets(QObject):
         return Destination(preset("amplitudes") if afresh else document.experiment, take)
 
 
-_OURS = [".toml", ".json", ".jsonl"]
+_OWN_SUFFIXES = [".toml", ".json", ".jsonl"]
 
 
 class Files(QObject):
@@ -155,9 +145,8 @@ class Files(QObject):
     def __init__(self, session: Session, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._window, self._document = session, window, session.document
-        self.cells = Cells(session, window, self.may_discard)
-        self.targets = Targets(session, window, self.may_discard)
-        self.cells.taken.connect(self._remember)
+        self.targets = TargetOpener(session, window, self.may_discard)
+        self.targets.cell_taken.connect(self._remember)
 
     def begin(self, name: str) -> None:
         """Begins a new experiment from the preset of that name."""
@@ -168,7 +157,7 @@ class Files(QObject):
     def ask_and_open(self) -> None:
         tables = list(TABLE_SUFFIXES)
         recordings = list(RECORDING_SUFFIXES)
-        every = _OURS + CELL_SUFFIXES + tables + recordings
+        every = _OWN_SUFFIXES + CELL_SUFFIXES + tables + recordings
         kinds = {"All that Dendrotune opens": every, "Tables": tables, "Recordings": recordings}
         if path := ask_to_open(self._window, self._session.preferences, "Open", kinds):
             self.open(path)
@@ -209,7 +198,7 @@ class Files(QObject):
         elif kind is Kind.SUMMARY:
             self._open_neurons(path if is_folder else path.parent)
         elif kind is Kind.MORPHOLOGY:
-            self.cells.open(path)
+            self.targets.open_cell(path)
         elif kind is Kind.CHIP_MODEL:
             self._session.tasks.run(partial(load_chip_model, path), partial(self._show_model, path))
         elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():
@@ -237,7 +226,7 @@ class Files(QObject):
 
     def may_discard(self) -> bool:
         """Whether the experiment may be replaced. Asks if its edits are stored nowhere."""
-        if self._document.history.isClean() or self._session.jobs.document_is_kept:
+        if self._document.history.isClean() or self._session.jobs.document_is_recoverable:
             return True
         answers = QMessageBox.StandardButton
         choices = answers.Save | answers.Discard | answers.Cancel
@@ -318,7 +307,7 @@ _NAMES = {Run: "solution", Sweep: "sweep", Samples: "measurements"}
 
 
 class Exports(QObject):
-    """Asks where results should go, and writes them while the window stays live."""
+    """Asks where to export results, and writes them in the background."""
 
     def __init__(self, session: Session, window: QWidget) -> None:
         super().__init__(window)

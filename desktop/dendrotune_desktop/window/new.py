@@ -40,7 +40,7 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
                 "A cell…",
                 "family-tree",
                 "A morphology in SWC, ASC or H5 format, reduced to a few compartments.",
-                files.cells.ask_and_open,
+                files.targets.ask_for_cell,
             ),
             _Way(
                 "A recording…",

@@ -70,7 +70,7 @@ class BackendDialog(QDialog):
         ).setStretch(1, 1)
         self.resize(600, self.heightForWidth(600))
         self._runner = Runner(self, device)
-        self._runner.troubled.connect(self._give_up)
+        self._runner.backend_failing.connect(self._give_up)
         self._runner.ended.connect(self._tested)
         self._closing_with: int | None = None
 

@@ -17,7 +17,7 @@ from dendrotune.storage.reductions import CellKeys
 from dendrotune.targets.morphology.sizes import Sizes
 from dendrotune.text import capitalised
 from dendrotune_desktop.plots.targets import Reduced, ReductionFigure
-from dendrotune_desktop.state.reducing import CellChoice, Reducing
+from dendrotune_desktop.state.reduction import CellChoice, CellReducer
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.views.dialogs.cell_canvas import CellCanvas
 from dendrotune_desktop.views.dialogs.target import TargetDialog
@@ -45,7 +45,7 @@ class CellForm(QWidget):
 
     refused = Signal()
 
-    def __init__(self, reducing: Reducing) -> None:
+    def __init__(self, reducing: CellReducer) -> None:
         super().__init__()
         self._reducing = reducing
         self.problems: dict[str, str] = {}
@@ -173,7 +173,7 @@ class CellDialog(TargetDialog):
         super().__init__(services, parent, "Cell", choice.path)
         self._take = take
         self._input_point = 0
-        self.reducing = reducing = Reducing(self, services.tasks, choice, cell)
+        self.reducing = reducing = CellReducer(self, services.tasks, choice, cell)
         self.resize(1120, 680)
         self.summary = Label(wrap=True)
         self.repairs = Label(wrap=True).highlighted()

@@ -19,7 +19,7 @@ from dendrotune.arrays import Floats
 from dendrotune.neuron.cell import AXON, Cell
 from dendrotune.reduction.detailed import names_of
 from dendrotune_desktop.plots.axes import round_step
-from dendrotune_desktop.state.reducing import Sites
+from dendrotune_desktop.state.reduction import Sites
 from dendrotune_desktop.state.services import Appearance
 from dendrotune_desktop.theme import Theme, plot_font
 

@@ -90,7 +90,7 @@ class ChannelList(QWidget):
             box.select(parts.get(name, _UNUSED))
 
     def _choose(self) -> None:
-        """Announces the channels' new parts. The one just placed pushes the others along."""
+        """Signals the channels' new roles. The one just placed moves the others along."""
         moved = next(name for name, box in self.boxes.items() if box is self.sender())
         parts = {name: box.currentData() for name, box in self.boxes.items()}
         part = parts.pop(moved)
@@ -163,7 +163,7 @@ class MarkTable(QTableWidget):
         self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
         self._marks: list[tuple[str, tuple[float | None, ...]]] = []
         self.itemChanged.connect(self.edited)
-        self.setItemDelegate(_Announcing(self))
+        self.setItemDelegate(_EditorDelegate(self))
 
     def show_taken(self, taken: Choices) -> None:
         self._marks = [("baseline_ms", taken.baseline_ms)] if taken.baseline_ms else []
@@ -199,8 +199,8 @@ class MarkTable(QTableWidget):
         return [parse_number(text) for k, text in enumerate(texts) if text or k < 2]
 
 
-class _Announcing(QStyledItemDelegate):
-    """Has its table say when an editor opens."""
+class _EditorDelegate(QStyledItemDelegate):
+    """Tells its table when a cell's editor opens."""
 
     def __init__(self, table: MarkTable) -> None:
         super().__init__(table)
@@ -211,7 +211,7 @@ class _Announcing(QStyledItemDelegate):
         return super().createEditor(parent, option, index)
 
 
-class Answers(QWidget):
+class MissingMetadata(QWidget):
     """A field for the sampling interval, and a box for each missing unit."""
 
     unit_chosen = Signal()
@@ -274,7 +274,7 @@ class RecordingDialog(TargetDialog):
         """Why the typed numbers are not among the choices, for as long as that is so."""
         self.resize(1120, 660)
         self.channels, self.sweeps, self.marks = ChannelList(), SweepList(), MarkTable()
-        self.answers = Answers()
+        self.answers = MissingMetadata()
         self.input = ComboBox("Input site")
         self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
         self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
@@ -342,7 +342,7 @@ class RecordingDialog(TargetDialog):
         )
 
     def _answer(self) -> None:
-        """Reads the file anew, with the interval and the units that it lacks."""
+        """Reads the file again with the sampling interval and units that the user gave."""
         self._recording = self._analysis = None
         try:
             interval = typed_number(self.answers.interval)
@@ -472,7 +472,7 @@ class RecordingDialog(TargetDialog):
             self.problem.tell(capitalised(str(error)), BAD)
 
     def _use(self, run: bool) -> None:
-        """Takes the target as soon as it follows all that has been typed."""
+        """Accepts the target once the analysis has caught up with the user's entries."""
         self._clicked = run
         # Where buttons take no focus, a mark that is being typed has not been entered yet.
         self.sweeps.setFocus()

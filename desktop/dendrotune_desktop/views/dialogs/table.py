@@ -95,7 +95,7 @@ class TableColumns(QTableWidget):
         self.resizeRowToContents(_UNIT_ROW)
 
     def _keep_pickers(self, count: int) -> None:
-        """Adds or drops pickers. The others outlive a new reading, and so keep the focus."""
+        """Adds or removes role and unit boxes. Existing ones are reused, so they keep the focus."""
         self.setColumnCount(count)
         del self.roles[count:], self.units[count:]
         for place in range(len(self.roles), count):
@@ -155,14 +155,14 @@ class TableDialog(TargetDialog):
         )
         self.outcome = Label(wrap=True)
         self._distance_controls, self._time_controls = QWidget(), QWidget()
-        self._trial = NextTurn(self, self._try_out, PAUSE_MS)
+        self._trial = NextTurn(self, self._preview, PAUSE_MS)
         self._lay_out()
 
         self.cells.picked.connect(self._pick_role)
-        self.spacing.textEdited.connect(self._try_out)
-        self.shape_only.clicked.connect(self._try_out)
-        self.features.clicked.connect(self._try_out)
-        self.speed_up.textEdited.connect(self._try_out)
+        self.spacing.textEdited.connect(self._preview)
+        self.shape_only.clicked.connect(self._preview)
+        self.features.clicked.connect(self._preview)
+        self.speed_up.textEdited.connect(self._preview)
         self._read(self._choices)
 
     def _lay_out(self) -> None:
@@ -290,7 +290,7 @@ class TableDialog(TargetDialog):
         for box in self.parts:
             box.setVisible(box.count() > 0)
 
-    def _try_out(self) -> None:
+    def _preview(self) -> None:
         """Works out the experiment that the table and the options give, and shows it."""
         if self._reading is None or self._reading.choices != self._choices:
             return

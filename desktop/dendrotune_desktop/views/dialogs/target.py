@@ -21,7 +21,7 @@ from dendrotune_desktop.widgets.controls import (
 
 
 class Destination(NamedTuple):
-    """Where a new target goes."""
+    """The experiment that a new target is added to, and the function that receives the result."""
 
     base: Experiment
     take: Callable[[Experiment, bool], bool]

@@ -107,7 +107,7 @@ class ChipActions(QWidget):
 
     def _cost_of_touch_up(self) -> Cost:
         run = self._session.results.run
-        if (obstacle := self._session.why_not.measure(run)) or run is None:
+        if (obstacle := self._session.obstacles.measure(run)) or run is None:
             raise InputError(obstacle)
         return self._session.costs.touch_up(run)
 
@@ -138,7 +138,7 @@ class ChipActions(QWidget):
             self._session.chip_jobs.touch_up(run)
 
     def _begin(self, start: QPushButton) -> bool:
-        """Enters what is still being typed, and says whether the button is on after that."""
+        """Commits any entry being typed, and returns whether the button is still enabled."""
         commit_typing()
         return start.isEnabled()
 
@@ -188,7 +188,7 @@ class FolderRow(QWidget):
     def _offer_validation(self, finished: Neurons | None) -> None:
         self.validate.setVisible(bool(finished and finished.undecided))
         if finished and finished.undecided:
-            obstacle = self._session.why_not.measure(finished.runs[finished.undecided[0]])
+            obstacle = self._session.obstacles.measure(finished.runs[finished.undecided[0]])
             purpose = f"Measure {counted(len(finished.undecided), 'neuron')} until decided"
             try:
                 purpose += (

@@ -73,11 +73,11 @@ class MeasuringPage(QWidget):
         raise NotImplementedError
 
     def difference(self) -> str:
-        """How what the plot shows departs from the window's subject, if it does."""
+        """Why the plot is out of date, or an empty text."""
         raise NotImplementedError
 
     def differs(self, shown: Snapshot | None, with_target: bool = True) -> str:
-        """How a result departs from the chosen back end, the experiment or the shown run."""
+        """How a result differs from the chosen back end, the experiment or the shown run."""
         if shown is None:
             return ""
         if not self.session.backend.matches(shown.backend):
@@ -152,7 +152,7 @@ class SolutionPage(MeasuringPage):
 
     @property
     def in_place(self) -> bool:
-        """Whether to measure where the solution was found. A hidden tick does not count."""
+        """Whether to measure where the solution was found. A hidden check box is ignored."""
         return self.elsewhere.isHidden() or not self.elsewhere.isChecked()
 
     def point(self) -> Point:
@@ -169,7 +169,7 @@ class SolutionPage(MeasuringPage):
 
 
 class _RepeatsPage(SolutionPage):
-    """Measures so many times, and shows the samples as histograms."""
+    """The base of the pages that repeat a measurement and plot histograms of it."""
 
     def __init__(self, session: Session, figure: type[Figure[Samples]], repeats: int) -> None:
         super().__init__(session, "Measure")
@@ -209,7 +209,7 @@ class VariationPage(_RepeatsPage):
 
 
 class ValidationPage(_RepeatsPage):
-    """Checks the repeated runs if they are the latest, and else the runs that are shown."""
+    """Validates the latest study's solutions, or else those of the shown runs."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, ValidationFigure, 100)

@@ -31,7 +31,7 @@ NAMES: dict[Reading, str] = {
 EARLIEST, LATEST = float(np.ceil(TIMES[0])), float(np.floor(TIMES[-1]))
 
 
-class Probes(QObject):
+class ScopeState(QObject):
     """Owns the measured shapes, the selected trace and the cursors' times."""
 
     measured = Signal()
@@ -99,7 +99,7 @@ _FLAG = 16
 class Overlay(QGraphicsWidget):
     """Paints over the traces in the view's pixels. It is no part of an export."""
 
-    def __init__(self, panel: Panel, probes: Probes) -> None:
+    def __init__(self, panel: Panel, probes: ScopeState) -> None:
         super().__init__(panel.view)
         self._view, self._theme, self._probes = panel.view, panel.theme, probes
         self._pointed: tuple[int, float] | None = None
@@ -232,7 +232,7 @@ _CURSOR_KEYS: dict[int, int] = {Qt.Key.Key_A: 0, Qt.Key.Key_B: 1}
 class Screen(PlotView[ShownRecording]):
     """The plot of the traces, which passes pointer and keys on to the probes."""
 
-    def __init__(self, services: Services, probes: Probes) -> None:
+    def __init__(self, services: Services, probes: ScopeState) -> None:
         super().__init__(services, TracesFigure)
         self._probes = probes
         self._dragged: int | None = None

@@ -34,7 +34,7 @@ _INVITATION = "Click a member to make it the solution and validate it."
 
 
 class FrontView(PlotView[Run]):
-    """In sight only while the shown run has a front."""
+    """Plots the shown run's Pareto front, and is hidden if it has none."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session.services, FrontFigure, caption=False)
@@ -75,7 +75,7 @@ class FrontView(PlotView[Run]):
 
     def _choose(self, run: Run, number: int) -> None:
         session = self._session
-        if obstacle := session.why_not.measure(run):
+        if obstacle := session.obstacles.measure(run):
             session.messages.say(obstacle)
             return
         session.results.select_step(len(run.generations) - 1)
@@ -161,7 +161,7 @@ class ResultPage(QWidget):
     def _show_response(self) -> None:
         self._is_response_stale = False
         edited = self._session.document.experiment
-        moment = moment_of(self._session.results) or Moment(_not_begun(edited), 0)
+        moment = moment_of(self._session.results) or Moment(_empty_run(edited), 0)
         run = moment.run
         self._list_inputs(run.experiment)
         site = self.site.currentData()
@@ -198,6 +198,6 @@ class ResultPage(QWidget):
             enable_unless(self.site, obstacle, "Or click a compartment")
 
 
-def _not_begun(experiment: Experiment) -> Run:
-    """A run without measurements, whose plots show only what is wanted and name no back end."""
+def _empty_run(experiment: Experiment) -> Run:
+    """A run without measurements, so that the plots show only the target."""
     return Run(experiment=experiment, backend=BackendInfo("", True), status="stopped")

@@ -27,7 +27,7 @@ from dendrotune_desktop.views.pages.oscilloscope import (
     KEYS,
     LATEST,
     NAMES,
-    Probes,
+    ScopeState,
     Screen,
 )
 from dendrotune_desktop.widgets.controls import (
@@ -51,7 +51,7 @@ from dendrotune_desktop.wording import number, numbered_name
 class CursorReadings(QWidget):
     """Mirrors the two cursors as numbers, in the chosen units."""
 
-    def __init__(self, probes: Probes) -> None:
+    def __init__(self, probes: ScopeState) -> None:
         super().__init__()
         self._probes = probes
         self.times = [DecimalBox(f"Time of cursor {name}") for name in CURSORS]
@@ -130,7 +130,7 @@ _MEANINGS = (
 class ShapeTable(TextTable):
     """Lists the shape of each compartment's EPSP, and mirrors the selected trace."""
 
-    def __init__(self, probes: Probes, appearance: Appearance) -> None:
+    def __init__(self, probes: ScopeState, appearance: Appearance) -> None:
         super().__init__("Shapes of the EPSPs")
         self._probes, self._appearance = probes, appearance
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
@@ -190,7 +190,7 @@ class TracesPage(SolutionPage):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Measure")
-        self.probes = Probes(self, session.services.appearance)
+        self.probes = ScopeState(self, session.services.appearance)
         self.view = Screen(session.services, self.probes)
         self.shapes = ShapeTable(self.probes, session.services.appearance)
         self.cursors = CursorReadings(self.probes)

@@ -113,7 +113,7 @@ class HardwareForm(Form):
         self.chip.valueChanged.connect(self._choose)
         self.function.editingFinished.connect(self._choose)
         self._backend.changed.connect(self._show_backend)
-        self._runner.state_changed.connect(self._hold_while_measuring)
+        self._runner.state_changed.connect(self._lock_while_measuring)
         self._show_backend()
 
     def _add_backend_rows(self) -> None:
@@ -140,7 +140,7 @@ class HardwareForm(Form):
         for key in ("mv_per_step", "compartment_pf"):
             self.add_field(f"target.{key}", empty="automatic")
 
-    def _hold_while_measuring(self) -> None:
+    def _lock_while_measuring(self) -> None:
         """Locks the choice during a job, so that the form names the back end that is at work."""
         for widget in (self.names, self.chip, self.function, self.settings, self.model):
             widget.setEnabled(not self._runner.busy)

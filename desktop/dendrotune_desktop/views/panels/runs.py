@@ -197,7 +197,7 @@ _UNFINISHED = ("interrupted", "stopped", "failed")
 
 
 class RunsPanel(QWidget):
-    """Lists the history, turns the window to the selected runs, and acts on them."""
+    """Lists past runs, shows the selected ones, and has the commands that act on them."""
 
     export_wanted = Signal(object)
     report_wanted = Signal(object)
@@ -271,7 +271,7 @@ class RunsPanel(QWidget):
             self._offer_unfinished(runs)
 
     def _end_offers(self) -> None:
-        """Ends the time for offering a run: only the first ones found at the start are offered."""
+        """Stops offering to resume runs. Only those found at start-up are offered."""
         self._may_offer_unfinished = False
 
     def _follow_shown_run(self) -> None:

@@ -51,7 +51,7 @@ _MOST_STEPS = 5
 
 
 class AdvisedSteps(QWidget):
-    """The buttons for the steps that the outcome calls for. The first stands out."""
+    """The buttons for the recommended next steps. The first is highlighted."""
 
     taken = Signal()
 
@@ -77,7 +77,7 @@ class AdvisedSteps(QWidget):
             if run and place < len(steps):
                 step = steps[place]
                 each.setText(step.label)
-                enable_unless(each, self._session.why_not.take(run, step), step.purpose)
+                enable_unless(each, self._session.obstacles.take(run, step), step.purpose)
                 purpose.tell(each.accessibleDescription())
             else:
                 purpose.tell("")
@@ -91,12 +91,12 @@ class AdvisedSteps(QWidget):
 
 
 class OtherSteps(Section):
-    """The buttons for the steps that are open to any run."""
+    """The buttons for the steps that any run allows."""
 
     def __init__(self, session: Session, follow_ups: FollowUps) -> None:
         grid = QGridLayout()
         super().__init__("Go on", session.preferences, grid, is_open=True)
-        self._results, self._why_not = session.results, session.why_not
+        self._results, self._why_not = session.results, session.obstacles
         self.extend = self._button(
             "Extend by", lambda run: follow_ups.extend(run, self.more.value())
         )
@@ -110,20 +110,20 @@ class OtherSteps(Section):
         grid.setSpacing(4)
 
     def show_run(self, run: Run | None) -> None:
-        why_not = self._why_not
+        obstacles = self._why_not
         self.more.setSuffix(" gen." if run is None or has_generations(run) else " meas.")
         for control, obstacle, purpose in (
-            (self.extend, why_not.extend(run), "Take this run further, from its journal"),
-            (self.more, why_not.extend(run), "How much further"),
+            (self.extend, obstacles.extend(run), "Take this run further, from its journal"),
+            (self.more, obstacles.extend(run), "How much further"),
             (
                 self.reuse,
-                why_not.start_from(run),
+                obstacles.start_from(run),
                 "Begin the next run from this one's last population",
             ),
-            (self.check, why_not.check_in_neuron(run), "Run this simulated solution in NEURON"),
+            (self.check, obstacles.check_in_neuron(run), "Run this simulated solution in NEURON"),
             (
                 self.touch_up,
-                why_not.measure(run),
+                obstacles.measure(run),
                 "Measure the solution again, report its drift, and correct it",
             ),
         ):
@@ -144,7 +144,7 @@ _Table = tuple[list[str], list[list[str]]]
 
 
 class SolutionDetails(QWidget):
-    """Four folds about the shown run. Each is filled only while it is open."""
+    """Four collapsible sections on the shown run. Each is filled only while it is open."""
 
     def __init__(self, preferences: QSettings) -> None:
         super().__init__()
@@ -333,9 +333,9 @@ class SolutionPanel(QWidget):
         self._enable()
 
     def _enable(self) -> None:
-        run, why_not = self._session.results.run, self._session.why_not
+        run, obstacles = self._session.results.run, self._session.obstacles
         self.advised.show_steps(run, self._steps)
         self.other.show_run(run)
-        enable_unless(self.export, why_not.export(run), "JSON, CSV or a PyNN script (Ctrl+E)")
+        enable_unless(self.export, obstacles.export(run), "JSON, CSV or a PyNN script (Ctrl+E)")
         purpose = "A PDF with the neuron, its traces, its values and the methods"
-        enable_unless(self.report, why_not.report(run), purpose)
+        enable_unless(self.report, obstacles.report(run), purpose)

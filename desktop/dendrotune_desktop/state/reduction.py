@@ -26,7 +26,7 @@ class Sites(NamedTuple):
     forks: tuple[int, ...] = ()
 
     def found_on(self, cell: Cell) -> tuple[int, ...]:
-        """The chosen points in another reading of the cell, which the axon may have renumbered."""
+        """The same sites in the cell as read again, where including the axon renumbers points."""
         if cell is self.cell:
             return self.chosen
         ids = self.cell.ids[list(self.chosen)]
@@ -52,8 +52,8 @@ class _Stage(NamedTuple):
     advice: str = ""
 
 
-class Reducing(QObject):
-    """Owns a cell's choices and their reduction. Of a burst of changes, the last is reduced."""
+class CellReducer(QObject):
+    """Holds the choices about a cell, and reduces it in the background after each change."""
 
     changed = Signal()
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dendrotune.results import Snapshot
 
 
-class Illustrator:
+class FigureProcess:
     """Draws each figure as soon as its results are in.
 
     The files wait in `drafts`, so that a stopped reproduction never leaves its figures beside
@@ -59,10 +59,10 @@ class Illustrator:
 
 
 @contextmanager
-def start_illustrator() -> Iterator[Illustrator]:
+def start_figure_process() -> Iterator[FigureProcess]:
     with TemporaryDirectory(prefix="dendrotune-") as drafts, local_processes(1) as process:
         try:
-            yield Illustrator(process, Path(drafts))
+            yield FigureProcess(process, Path(drafts))
         except BrokenExecutor:
             raise DendrotuneError(
                 "the process that draws the figures was lost. Give the same command again"
