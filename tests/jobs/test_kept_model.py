@@ -312,7 +312,7 @@ def test_values_that_no_chip_can_have_are_refused(model):
 
 
 def test_a_killed_survey_has_saved_its_steps_and_a_whole_one_counts_each_once(monkeypatch):
-    monkeypatch.setattr("dendrotune.jobs.sharing.survey._SECONDS_AT_RISK", 0)
+    monkeypatch.setattr("dendrotune.jobs.sharing.survey._SAVE_INTERVAL_SECONDS", 0)
     monkeypatch.setattr("dendrotune.backends.virtual.VirtualChip.costly", True)
     snapshots = SurveyJob(target(1, None), BackendChoice(), 4, 1, "m.json").snapshots()
     next(each for each in snapshots if each.measurements == 3)

@@ -6,7 +6,7 @@ which is the nominal chip.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -71,7 +71,6 @@ def nominal_curve(kind: ParameterKind) -> Floats:
     return np.log(kind.curve(VALUES.clip(kind.lowest / 2, kind.highest)))
 
 
-@lru_cache(maxsize=16)
 def smooth_basis(*kinds: ParameterKind) -> Floats:
     """Legendre polynomials as (DAC, value, function), finest where a curve is steepest."""
     nominal, highest = np.array(list(map(nominal_curve, kinds))), [[x.highest] for x in kinds]
@@ -83,7 +82,6 @@ def smooth_basis(*kinds: ParameterKind) -> Floats:
     return np.asarray(basis, dtype=np.float64)
 
 
-@lru_cache(maxsize=16)
 def steepness_directions(kind: ParameterKind) -> Floats:
     """The prior's correlated directions from a nominal curve to a real, steeper one.
 

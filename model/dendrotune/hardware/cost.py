@@ -1,7 +1,6 @@
 """What measuring costs on BrainScaleS-2. docs/bss2.md says which of this is assumed."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from dendrotune.hardware import cadc
 from dendrotune.hardware.placement import Placement
@@ -16,7 +15,6 @@ _CONVERTING_SECONDS_PER_US = 7e-5
 CADC_RUN_SECONDS = _RUN_SECONDS + _SECONDS_PER_US * cadc.RUN_US
 
 
-@lru_cache(maxsize=64)
 def hardware_runs(compartments: int, inputs: int, spikes: int, spacious: bool = False) -> int:
     """The runs that one measurement of one neuron takes with the fast ADC."""
     return len(read_together(range(compartments))) * len(runs(inputs, spikes, spacious))

@@ -4,7 +4,6 @@ The repeats are fitted by restricted maximum likelihood, as independent noise an
 that with first-order autoregressive noise.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +64,6 @@ def _effective_dimensions(products: Floats) -> float:
     return float(max(1, total**2 * (freedom - 1) / freedom / max(squares, 1e-9 * total**2)))
 
 
-@lru_cache(maxsize=16)
 def _noise_models(count: int) -> tuple[Floats, Floats, Floats, Floats]:
     """The candidate noise models for so many repeats. The first is independent noise.
 

@@ -45,7 +45,7 @@ class FolderJob(SharedJob[Neurons]):
             held.enter_context(files.locked(self._folder))
         return super()._open(held)
 
-    def _in_step(self, jobs: Jobs) -> Iterator[str]:
+    def _run_in_lockstep(self, jobs: Jobs) -> Iterator[str]:
         """Runs each job until it waits for the chip, then measures for all of them at once."""
         with ExitStack() as held:
             held.callback(self._collect, jobs)
@@ -100,7 +100,7 @@ class FolderJob(SharedJob[Neurons]):
             journal = files.journal_path(self._folder, number) if self._folder else None
             run = self.state.runs[number]
             jobs[number] = FreshValidationJob(run, self.backends[number], most, journal)
-        yield from self._in_step(jobs)
+        yield from self._run_in_lockstep(jobs)
 
 
 class ValidateNeuronsJob(FolderJob):
@@ -176,7 +176,7 @@ class ValidateNeuronsJob(FolderJob):
         self.meter.done = sum(self.state.runs[number].progress.done for number in jobs)
 
     def _conclude(self, status: Status) -> None:
-        """Keeps the verdicts so far, however it ends. The neurons stay the finished ones."""
+        """Stores the verdicts so far, however the job ended. The folder remains finished."""
         super()._conclude("finished")
         before = self._before
         runs = [
@@ -189,7 +189,7 @@ class ValidateNeuronsJob(FolderJob):
 def record_in_its_folder(
     solution: Path, validation: Validation | None, measured: Samples
 ) -> Neurons | None:
-    """Takes a copy's validation into its folder, if it was measured where the copy was tuned."""
+    """Stores a copy's validation in its folder, if it was measured on the copy's own circuits."""
     folder, copy = solution.resolve().parent, files.copy_in_its_folder(solution)
     if copy is None or measured.displacement or not (validation and validation.tolerance):
         return None

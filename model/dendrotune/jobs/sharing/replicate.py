@@ -290,7 +290,7 @@ class ReplicateJob(FolderJob):
         self.meter.reset_clock()
         self.meter.start_clock()
         try:
-            yield from self._in_step(dict(enumerate(jobs)))
+            yield from self._run_in_lockstep(dict(enumerate(jobs)))
         finally:
             self._update_chip_model(jobs)
         if len(self.state.problems) == len(jobs):

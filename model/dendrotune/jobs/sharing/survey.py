@@ -40,11 +40,11 @@ from dendrotune.threads import one_blas_thread
 _USUAL_CODES = {CAPACITANCE: (20, 126), SYNAPSE: (30, 700), WEIGHT: (20, 63)}
 """Beyond these, EPSPs are too high, too slow or too faint to tell much."""
 _SECOND_MODE_EVERY = 3
-_PLAIN_FAULTS, _QUIET_STEPS = ("dead", "reversed"), 1.5
+_OBVIOUS_FAULTS, _MAX_NOISE_FOR_SUBTLE_FAULTS = ("dead", "reversed"), 1.5
 
 
 class SurveyPoint(NamedTuple):
-    """What one neuron showed at one setting, with the modes that its DACs had."""
+    """One neuron's observation at one setting, with the modes that its DACs had."""
 
     settings: Ints
     modes: Ints
@@ -54,7 +54,7 @@ class SurveyPoint(NamedTuple):
 class Surveyor:
     """Measures some neurons of a shared chip across their ranges, and fits a model to each.
 
-    `measure` and `learn` yield whenever there is news.
+    `measure` and `learn` yield after each step, so that a job can report progress.
     """
 
     def __init__(self, chip: SharedChip, experiment: Experiment, inputs: tuple[int, ...]) -> None:
@@ -89,7 +89,7 @@ class Surveyor:
                     features=backend.features,
                 )
             for n, found in self._chip.observe(requests).items():
-                self._keep(n, requests[n], found)
+                self._store_reading(n, requests[n], found)
             yield
 
     def learn(self, kept: KeptModel, copies: list[int]) -> Iterator[None]:
@@ -135,7 +135,7 @@ class Surveyor:
         lowered[space.blocks[WEIGHT.name]] = weights * np.minimum(1, 0.8 * LINEAR_STEPS / own)
         return space.within_ranges(lowered)
 
-    def _keep(self, n: int, request: Request, found: Observation | Exception) -> None:
+    def _store_reading(self, n: int, request: Request, found: Observation | Exception) -> None:
         backend = self._chip.copies[n]
         if isinstance(found, Exception):
             self.reason = str(found)
@@ -179,7 +179,10 @@ class Surveyor:
         faults = diagnose(posterior) if len(rows) >= MIN_MEASUREMENTS_TO_DIAGNOSE else {}
         for dac, fault in faults.items():
             # No repeat confirms a survey's finding, and loud noise can pass for a subtle fault.
-            if fault not in _PLAIN_FAULTS and posterior.noise.additive > _QUIET_STEPS:
+            if (
+                fault not in _OBVIOUS_FAULTS
+                and posterior.noise.additive > _MAX_NOISE_FOR_SUBTLE_FAULTS
+            ):
                 continue
             each = model.space.parameters[dac]
             self.faults[placement.parameters[each.name]] = CircuitFault(fault, each.kind.name)
@@ -192,8 +195,8 @@ class Surveyor:
 
 
 USUAL_BUDGET = 8
-_SECONDS_AT_RISK = 60.0
-"""A slow survey saves what it has learnt so often, so that a killed one loses little."""
+_SAVE_INTERVAL_SECONDS = 60.0
+"""A slow survey saves its results this often, so that little is lost if it is killed."""
 
 
 class SurveyJob(SharedJob[Survey]):
@@ -241,7 +244,7 @@ class SurveyJob(SharedJob[Survey]):
                 self.meter.done = step * len(copies)
                 self._update(measurements=step, failures=surveyor.failures)
                 yield "Surveying"
-                is_due = time.monotonic() - saved_at > _SECONDS_AT_RISK
+                is_due = time.monotonic() - saved_at > _SAVE_INTERVAL_SECONDS
                 if is_due and self.backend.costly and step < self._workload.steps:
                     yield from self._learn(surveyor, copies, is_final=False)
                     saved_at = time.monotonic()
@@ -255,7 +258,7 @@ class SurveyJob(SharedJob[Survey]):
             raise BackendError(f"the survey has learnt nothing: {surveyor.reason}")
 
     def _learn(self, surveyor: Surveyor, copies: list[int], is_final: bool = True) -> Iterator[str]:
-        """Adds all that was measured to the chip model, in place of what it added before."""
+        """Updates the chip model from all readings so far, replacing this job's earlier update."""
         for _ in surveyor.learn(self.kept, copies):
             self._update(learnt=len(surveyor.model_updates))
             yield "Fitting the curves"

@@ -25,6 +25,7 @@ Mask = NDArray[np.bool_]
 _START_GRID = np.array(list(itertools.product((0.1, 0.5, 0.9), repeat=2)))
 _MOST_EVALUATIONS = 20
 _MOST_ROWS = 200
+"""A taller system is compressed, which saves a tenth of a search with 64 compartments."""
 _DIFFERENCE_STEP = 0.25
 _NOISE_STEPS = 0.8
 """An EPSP of 100 steps at its own site can be tuned to about 1 %."""
