@@ -75,7 +75,8 @@ def objectives(monkeypatch):
 
 
 def point_neuron(objective, **search):
-    keys = {"neuron": {"compartments": 1}, "target": {"objective": objective}}
+    neuron = {"compartments": 1, "ranges": {"leak_0": [120, 420]}}
+    keys = {"neuron": neuron, "target": {"objective": objective}}
     return Experiment.parse(keys | {"search": QUICK | search})
 
 
