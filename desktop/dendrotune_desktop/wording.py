@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.neuron import Neuron
-from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.features.shape import Feature
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.objectives.objective import Objective
@@ -210,7 +210,7 @@ def strengths(result: Snapshot, step: int = -1) -> dict[int, str]:
     A recorded EPSP's current is unknown, so inputs are then described relative to it.
     """
     experiment = result.experiment
-    is_model = isinstance(experiment.target.basis, PassiveModel)
+    is_model = isinstance(experiment.target.basis, CellModel)
     if not (is_model or is_recording(experiment)):
         return {}
     currents = input_currents(result, step)

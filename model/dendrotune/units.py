@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.sources import Dendrite
 from dendrotune.neuron.kinds import Quantity
 
@@ -63,7 +63,7 @@ class Scaling:
         """
         target, neuron = experiment.target, experiment.neuron
         voltage, capacitance = Factor(MV_PER_STEP, "assumed"), Factor(COMPARTMENT_PF, "assumed")
-        if isinstance(model := target.basis, PassiveModel):
+        if isinstance(model := target.basis, CellModel):
             codes = neuron.space.untuned if settings is None else np.array(settings)
             on_chip = float(_capacitances(experiment, codes).sum())
             capacitance = Factor(sum(model.capacitance_pf) / on_chip, "model")
@@ -188,14 +188,14 @@ class Units:
 
 def natural_system(experiment: Experiment) -> System:
     """The units in which its target was given."""
-    is_model = isinstance(experiment.target.basis, PassiveModel)
+    is_model = isinstance(experiment.target.basis, CellModel)
     return "cell" if is_model or is_recording(experiment) else "chip"
 
 
 def is_recording(experiment: Experiment) -> bool:
     """Whether the target is a recording of EPSPs, in mV."""
     target = experiment.target
-    is_model = isinstance(target.basis, PassiveModel)
+    is_model = isinstance(target.basis, CellModel)
     return bool(target.traces and target.shape_only and target.speed_up) and not is_model
 
 

@@ -135,7 +135,7 @@ def test_a_slow_back_end_is_synced_before_each_measurement(monkeypatch):
     )
     rig = Rig(small(), lambda *_: on_disk.append(synced[-1].count(b'"record":"measurement"')))
     rig.costly, rig.vectorised = True, False
-    monkeypatch.setattr("dendrotune.jobs.measuring.meter._BATCH_SECONDS", 0)
+    monkeypatch.setattr("dendrotune.jobs.measuring.acquisition._BATCH_SECONDS", 0)
     SearchJob(small(), rig, "named as text.jsonl").result()
     assert on_disk == list(range(37))
 

@@ -9,8 +9,8 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arrays import Floats, to_table
 from dendrotune.errors import InputError
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.neuron import Neuron
-from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Amplitudes
 from dendrotune.experiment.whole import Experiment
 from dendrotune.neuron.circuit import USUAL_SIZE
@@ -88,11 +88,11 @@ def suited_to_copies(experiment: Experiment, copies: int) -> Experiment:
     return with_tuned(experiment, tuple(KINDS))
 
 
-def plausible_model(tree: Tree) -> PassiveModel:
+def plausible_model(tree: Tree) -> CellModel:
     """A passive dendrite that tapers from its root, with a membrane time constant of 20 ms."""
     depths = tree.distances(0)
     sizes = 1 - 0.6 * depths / depths.max()
-    return PassiveModel(
+    return CellModel(
         capacitance_pf=tuple((20 * sizes).round(2).tolist()),
         leak_ns=tuple(sizes.round(3).tolist()),
         coupling_ns=tuple((6 * sizes[1:]).round(2).tolist()),
@@ -100,7 +100,7 @@ def plausible_model(tree: Tree) -> PassiveModel:
     )
 
 
-def _carried(model: PassiveModel, order: Sequence[int], parents: dict[int, int]) -> dict[str, Any]:
+def _carried(model: CellModel, order: Sequence[int], parents: dict[int, int]) -> dict[str, Any]:
     """The model's keys for the new shape. A new compartment is like the one it grew from."""
 
     def origin(compartment: int) -> int:
@@ -200,7 +200,7 @@ def _wanted_values(
         if {each.compartment, each.input} <= set(order)
     ]
     basis = target.basis
-    if isinstance(basis, PassiveModel):
+    if isinstance(basis, CellModel):
         changes["target.model"] = _carried(basis, order, parents)
     if isinstance(basis, Amplitudes):
         changes["target.repeat_fit"] = None

@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.experiment.cell_model import CellModel, DetailedCell
 from dendrotune.experiment.fields import Dac, Section, one_of, setting
-from dendrotune.experiment.passive_model import DetailedCell, PassiveModel
 from dendrotune.experiment.sources import (
     Amplitudes,
     Dendrite,
@@ -26,7 +26,7 @@ from dendrotune.registry import OBJECTIVES, ObjectiveEntry
 
 LENGTH_MAX = 20.0
 SOURCES: dict[str, type[Source]] = {
-    source.tag: source for source in (Numbers, Dendrite, Amplitudes, Reference, PassiveModel)
+    source.tag: source for source in (Numbers, Dendrite, Amplitudes, Reference, CellModel)
 }
 """The sources by their tags. Where the keys select several, the later one wins."""
 
@@ -269,7 +269,7 @@ class Target(Section):
     @property
     def detailed_cell(self) -> DetailedCell | None:
         """The reconstructed cell that the target was reduced from, if there is one."""
-        return basis.cell if isinstance(basis := self.basis, PassiveModel) else None
+        return basis.cell if isinstance(basis := self.basis, CellModel) else None
 
     @property
     def needs_measuring(self) -> bool:

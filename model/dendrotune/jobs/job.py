@@ -18,9 +18,9 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Reference
 from dendrotune.hardware.placement import Placement
 from dendrotune.jobs.control import Control
+from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.epsp_check import EpspCheck
-from dendrotune.jobs.measuring.meter import Meter
 from dendrotune.jobs.measuring.readout import ReadoutMeasurement, has_unknown_gains
 from dendrotune.jobs.suiting import within_limits
 from dendrotune.objectives.goal import check_length_is_defined, target_from_repeats
@@ -38,7 +38,7 @@ _TRACED_REPEATS = 32
 
 @contextmanager
 def single_attempt(what: str) -> Iterator[None]:
-    """Turns the failure of a call that no meter tries again into an error that ends the job."""
+    """Turns the failure of a call that no acquisition tries again into an error that ends the job."""
     try:
         yield
     except (DendrotuneError, Stopped):
@@ -54,7 +54,7 @@ class Job(ABC, Generic[S]):
     """
 
     state: S
-    meter: Meter
+    acquisition: Acquisition
     found_on: BackendInfo | None = None
     """Where the DAC values that it measures were found, if they are a solution's."""
     adjustment = ""
@@ -118,10 +118,10 @@ class Job(ABC, Generic[S]):
     def snapshots(self, control: Control | None = None) -> Generator[S, None, None]:
         """Runs the job. The last snapshot has the final status, also when an error follows it."""
         self.control = control or self.control
-        self.meter = Meter(
+        self.acquisition = Acquisition(
             self.backend, self.experiment.search.seed or 0, self.control, self.planned
         )
-        self._epsp_check = EpspCheck(self.meter, self.experiment.neuron)
+        self._epsp_check = EpspCheck(self.acquisition, self.experiment.neuron)
         with ExitStack() as held:
             try:
                 self.state = self._open(held)
@@ -188,23 +188,26 @@ class Job(ABC, Generic[S]):
         self.state = replace(self.state, **changes)
 
     def _snapshot(self, activity: str) -> S:
-        self._report(self.meter.progress(activity), latest=self.meter.latest)
+        self._report(self.acquisition.progress(activity), latest=self.acquisition.latest)
         return self.state
 
     def _conclude(self, status: Status) -> None:
-        done = self.meter.done
-        total = done if status == "finished" else max(done, self.meter.planned)
+        done = self.acquisition.done
+        total = done if status == "finished" else max(done, self.acquisition.planned)
         self._report(Progress(status.capitalize(), done, total), status=status, latest=None)
 
     def _report(self, progress: Progress, **changes: Any) -> None:
-        spent = {"failures": self.meter.failures, "hardware_runs": self.meter.hardware_runs}
+        spent = {
+            "failures": self.acquisition.failures,
+            "hardware_runs": self.acquisition.hardware_runs,
+        }
         self._update(progress=progress, **spent, **changes)
 
     def _fill_checked(
         self, batch: Batch, budget: float = math.inf, settled: bool = False
     ) -> Iterator[None]:
-        """As `Meter.fill`, but it ends the job if the neuron shows no EPSP."""
-        for _ in self.meter.fill(batch, budget, settled):
+        """As `Acquisition.fill`, but it ends the job if the neuron shows no EPSP."""
+        for _ in self.acquisition.fill(batch, budget, settled):
             self._epsp_check.watch(batch)
             yield
         self._epsp_check.watch(batch)
@@ -239,7 +242,7 @@ class Job(ABC, Generic[S]):
                 yield "Measuring the target"
         amplitudes = np.concatenate([each.amplitudes[each.good] for each in (first, rest)])
         if not len(amplitudes):
-            raise self.meter.failure("every measurement of the reference failed")
+            raise self.acquisition.failure("every measurement of the reference failed")
         traces = first.observed.rows(first.good).features.get(TRACE) if first.good.any() else None
         measured = target_from_repeats(experiment, amplitudes, inputs, traces)
         provenance = {
@@ -254,7 +257,7 @@ class Job(ABC, Generic[S]):
         """Gives `experiment` the read-out's gains, if it has none and `judge` or it needs them."""
         experiment = self.experiment
         if has_unknown_gains(judge or experiment, self.backend) and not experiment.target.readout:
-            measurement = ReadoutMeasurement(experiment, self.backend, self.meter)
+            measurement = ReadoutMeasurement(experiment, self.backend, self.acquisition)
             yield from measurement.take()
             self._revise(experiment.with_readout(measurement.gains))
 

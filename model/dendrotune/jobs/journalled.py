@@ -59,8 +59,8 @@ class JournalledJob(Job[S]):
         if self._journalled:
             path = self._path or new_journal_path()
             size = create_journal(path, self._header())
-            self.meter.journal = held.enter_context(closing(JournalWriter(path)))
-            self.meter.journal.continue_at(size)
+            self.acquisition.journal = held.enter_context(closing(JournalWriter(path)))
+            self.acquisition.journal.continue_at(size)
             self._update(journal=path)
         return self.state
 
@@ -86,34 +86,34 @@ class JournalledJob(Job[S]):
             # The lines behind the damage may yet be mended by hand, so that file stays as it is.
             writer = held.enter_context(closing(JournalWriter(past.recovered())))
         writer.continue_at(past.size)
-        self.meter.journal = writer
-        self.meter.past = past
-        self.meter.failures = past.failures
-        self.meter.last_failure = last_failure(past)
-        self.meter.hardware_runs = past.hardware_runs
+        self.acquisition.journal = writer
+        self.acquisition.past = past
+        self.acquisition.failures = past.failures
+        self.acquisition.last_failure = last_failure(past)
+        self.acquisition.hardware_runs = past.hardware_runs
         self._update(journal=writer.path, started=past.header.started)
         if self.experiment != past.experiment:
             self._revise(self.experiment)
 
     def _append(self, record: records.Record) -> None:
-        if self.meter.journal:
-            self.meter.journal.append([record], sync=self.backend.costly)
+        if self.acquisition.journal:
+            self.acquisition.journal.append([record], sync=self.backend.costly)
 
     def _revise(self, experiment: Experiment) -> None:
         super()._revise(experiment)
         self._append(records.Revision(experiment.model_dump()))
 
     def _report(self, progress: Progress, **changes: Any) -> None:
-        super()._report(progress, failure_reason=self.meter.reason, **changes)
+        super()._report(progress, failure_reason=self.acquisition.reason, **changes)
 
     def _conclude(self, status: Status) -> None:
         super()._conclude(status)
-        nothing_new = self.meter.journal and not self.meter.journal.appended
+        nothing_new = self.acquisition.journal and not self.acquisition.journal.appended
         if nothing_new and self.past and self.past.status == "finished":
             return
         validation = self.state.validation if isinstance(self.state, Run) else None
         self._append(
-            records.End(status, stored.Validation.of(validation), self.meter.hardware_runs)
+            records.End(status, stored.Validation.of(validation), self.acquisition.hardware_runs)
         )
 
 

@@ -174,11 +174,11 @@ class RepeatsJob(JournalledJob[Samples]):
             series = _Series(self.experiment, step, condition, self._inputs)
             earlier, activity = self.state.samples, f"Measuring {condition.label}"
             self.backend.set_modes((condition.judged_by or self.experiment).neuron.modes)
-            for _ in self.meter.fill(series.batch):
+            for _ in self.acquisition.fill(series.batch):
                 self._update(samples=earlier + series.so_far())
                 yield activity
             if not series.batch.good.any():
-                raise self.meter.failure(f"every measurement of '{condition.label}' failed")
+                raise self.acquisition.failure(f"every measurement of '{condition.label}' failed")
             self._update(samples=earlier + series.judged(self.backend))
             yield activity
 
@@ -284,5 +284,5 @@ class ValidationJob(RepeatsJob):
         # Elsewhere, the reference's DAC values do not give the target.
         if self.backend.info != self.found_on:
             self._conditions = [each for each in self._conditions if each.judged_by]
-            self.meter.planned = self.planned
+            self.acquisition.planned = self.planned
         return super()._first_state()

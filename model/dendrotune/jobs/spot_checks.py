@@ -50,10 +50,10 @@ class RecordJob(Job[Recording]):
         readout = Readout.of(self.experiment, [self.experiment.neuron.input_site])
         readout = readout._replace(unbiased=False, with_traces=True)
         batch = Batch.repeating("traces", 0, self._settings, 1, readout)
-        for _ in self.meter.fill(batch):
+        for _ in self.acquisition.fill(batch):
             yield "Measuring"
         if not batch.good.all():
-            raise self.meter.failure("the measurement failed")
+            raise self.acquisition.failure("the measurement failed")
         self._update(traces=batch.traces, amplitudes=batch.amplitudes[0, :, 0])
 
 
@@ -110,7 +110,7 @@ class CheckJob(Job[Check]):
             raise BackendError(f"the measurement failed: {CLIPPED}")
         if np.isnan(amplitudes[Readout.of(self.experiment, inputs).needed]).any():
             raise BackendError(f"the measurement failed: {NOT_A_NUMBER}")
-        self.meter.done += 1
+        self.acquisition.done += 1
         return observed
 
 

@@ -20,7 +20,7 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
 from dendrotune.backends.base import BackendChoice, Trial
 from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.failures import NOT_A_NUMBER, Failure
 from dendrotune.features.bins import binned
 from dendrotune.hardware.cost import protocol_runs
@@ -28,7 +28,7 @@ from dendrotune.hardware.placement import input_weights
 from dendrotune.hardware.schedule import BASELINE_US, read_together
 from dendrotune.jobs.job import BackendSource, Job
 from dendrotune.jobs.loading import load_run
-from dendrotune.jobs.measuring.meter import ATTEMPTS
+from dendrotune.jobs.measuring.acquisition import ATTEMPTS
 from dendrotune.jobs.specs import JobSpec
 from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, STEPS_PER_WEIGHT
 from dendrotune.objectives.goal import readout_gains
@@ -154,7 +154,7 @@ class StimulateJob(Job[Stimulation]):
         yield from self._choose_codes()
         protocol, neuron = self._chip_protocol(), self.experiment.neuron
         mv = self._scaling.mv_per_step.value / self._gains[:, None]
-        self.meter.planned = self.meter.done + self._protocol.repeats
+        self.acquisition.planned = self.acquisition.done + self._protocol.repeats
         for done in range(self._protocol.repeats):
             response = self._play(protocol)
             times, read = response.times - _REST_US, response.voltages[0]
@@ -290,7 +290,7 @@ class StimulateJob(Job[Stimulation]):
         shapes = [epsp.response]
         if channel.is_step:
             integral = _PROBE_BIN_US * (np.cumsum(epsp.response) - epsp.response / 2)
-            if isinstance(basis, PassiveModel):
+            if isinstance(basis, CellModel):
                 taus = np.broadcast_to(basis.tau_syn_ms, self.experiment.neuron.compartments)
                 shapes = [epsp.response + integral * self._ms / taus[site]]
             else:
@@ -326,10 +326,10 @@ class StimulateJob(Job[Stimulation]):
         """Plays a protocol, and tries again after a failure."""
         for _ in range(ATTEMPTS):
             self.control.checkpoint()
-            self.meter.start_clock()
+            self.acquisition.start_clock()
             self._plays += 1
-            self.meter.hardware_runs += protocol_runs(protocol)
-            self.meter.hardware_runs += self.backend.uncounted_runs
+            self.acquisition.hardware_runs += protocol_runs(protocol)
+            self.acquisition.hardware_runs += self.backend.uncounted_runs
             self.backend.uncounted_runs = 0
             trial = Trial(self.experiment.search.seed or 0, _STREAM, self._plays)
             try:
@@ -340,10 +340,10 @@ class StimulateJob(Job[Stimulation]):
                 reason = Failure.of(error)
             else:
                 if not np.isnan(response.voltages).any():
-                    self.meter.done += 1
+                    self.acquisition.done += 1
                     return response
                 reason = NOT_A_NUMBER
-            self.meter.failures += 1
+            self.acquisition.failures += 1
         raise BackendError(f"the back end failed {ATTEMPTS} times in a row: {reason}")
 
     def _clipped(self, read: Floats) -> NDArray[np.bool_]:

@@ -343,7 +343,7 @@ class StudyJob(Job[Study]):
                 self._finish(number)
             else:
                 pending.append(number)
-        self.meter.start_clock()
+        self.acquisition.start_clock()
         yield self._activity()
         workers = min(self._processes or os.cpu_count() or 1, len(pending))
         worthwhile = self._processes or self._computing_seconds(pending) > _WORTH_PROCESSES_SECONDS
@@ -364,15 +364,15 @@ class StudyJob(Job[Study]):
         )
 
     def _run_here(self, number: int) -> Iterator[str]:
-        case, before = self._cases[number], self.meter.done
+        case, before = self._cases[number], self.acquisition.done
         if self._shares_target and self._finished:
             measured = next(iter(self._finished.values())).run.experiment.target
             case = case._replace(experiment=case.experiment.model_copy(update={"target": measured}))
         run, spec = None, case.spec(self._path(number, ".jsonl"))
         for run in spec.build(case.choice).snapshots(self.control):
-            self.meter.done = before + min(run.progress.done, self._costs[number])
+            self.acquisition.done = before + min(run.progress.done, self._costs[number])
             yield self._activity()
-        self.meter.done = before
+        self.acquisition.done = before
         if run is None or run.status != "finished":
             raise Stopped
         write_solution(run, self._path(number, ".json"))
@@ -390,9 +390,9 @@ class StudyJob(Job[Study]):
     def _finish(self, number: int) -> None:
         run = read_solution(self._path(number, ".json"))
         self._finished[number] = StudyRun(run, true_errors(run, self._cases[number].choice))
-        self.meter.done += self._costs[number]
-        self.meter.failures += run.failures
-        self.meter.hardware_runs += run.hardware_runs or 0
+        self.acquisition.done += self._costs[number]
+        self.acquisition.failures += run.failures
+        self.acquisition.hardware_runs += run.hardware_runs or 0
         self._update(runs=tuple(self._finished[i] for i in sorted(self._finished)))
 
     def _activity(self) -> str:

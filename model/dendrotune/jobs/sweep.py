@@ -167,7 +167,7 @@ class SweepJob(JournalledJob[Sweep]):
             self._update(rows=(*earlier, _row_of_maps(batch, objective, fading)))
             yield "Sweeping"
         if np.isnan(self.state.maps()[1]).all():
-            raise self.meter.failure("every point of the sweep failed")
+            raise self.acquisition.failure("every point of the sweep failed")
 
     def _lock_other_kinds(self) -> None:
         experiment, settings = suited_point(self.experiment)

@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.hardware.stimuli import most_sources
 from dendrotune.neuron.circuit import CIRCUITS, STEPS_PER_WEIGHT, USUAL_SIZE
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, WEIGHT, ParameterKind
@@ -132,7 +132,7 @@ def chip_experiment(
 def with_room_for_its_model(experiment: Experiment) -> Experiment:
     """Chooses circuits and sources for a model whose capacitances no pairs of circuits can span."""
     model, neuron = experiment.target.basis, experiment.neuron
-    if not (isinstance(model, PassiveModel) and CAPACITANCE.name in neuron.tune):
+    if not (isinstance(model, CellModel) and CAPACITANCE.name in neuron.tune):
         return experiment
     least, most = CAPACITANCE.curve(np.array([CAPACITANCE.lowest, CAPACITANCE.highest]))
     if max(model.capacitance_pf) / min(model.capacitance_pf) <= most / least:

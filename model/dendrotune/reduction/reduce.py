@@ -14,7 +14,7 @@ from dendrotune.chip_model import Outputs
 from dendrotune.chip_model.cables import Cables
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.features.bins import BINS, WIDTHS, binned
 from dendrotune.hardware.wiring import wiring_problem
 from dendrotune.neuron.cell import Cell
@@ -149,9 +149,9 @@ class Reduction:
     resistances_mohm: Floats
 
     @property
-    def model(self) -> PassiveModel:
+    def model(self) -> CellModel:
         model = self.experiment.target.basis
-        assert isinstance(model, PassiveModel)
+        assert isinstance(model, CellModel)
         return model
 
     @property

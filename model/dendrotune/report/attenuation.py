@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.features.bins import EDGES, WIDTHS
 from dendrotune.objectives.goal import Attenuation, used_amplitudes
 from dendrotune.objectives.length import Decay, fit_decay
@@ -94,7 +94,7 @@ _SLOWEST_TAIL_US = 150.0
 def model_ratios(experiment: Experiment) -> dict[int, float]:
     """Each other wanted compartment's voltage over that at the input; none without a model."""
     model, tree = experiment.target.basis, experiment.neuron.tree
-    if not isinstance(model, PassiveModel):
+    if not isinstance(model, CellModel):
         return {}
     system = cable.modes(tree, np.array([model.leak_ns]), np.array([model.coupling_ns]))
     site, shapes = shown_input(experiment), system.shapes[0]
@@ -134,7 +134,7 @@ def areas(traces: Floats) -> Floats:
 def steady_state_facts(run: Run) -> list[tuple[str, str]]:
     """The ratios as a line of a summary, or no line where they are unknown."""
     model, neuron = run.experiment.target.basis, run.experiment.neuron
-    if isinstance(model, PassiveModel) and model.sites and len(set(model.sites)) == 1:
+    if isinstance(model, CellModel) and model.sites and len(set(model.sites)) == 1:
         return [("Steady state", "ratio is left open by a target of one site")]
     if not (tuned := tuned_ratios(run)):
         return []

@@ -1,6 +1,6 @@
 """A paragraph that says how a solution was found, for a paper's methods."""
 
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.sources import Reference
 from dendrotune.hardware.placement import spans_in_words
 from dendrotune.registry import STRATEGIES, backend_entry
@@ -42,7 +42,7 @@ def _target(run: Run) -> str:
     if isinstance(basis := target.basis, Reference):
         codes = ", ".join(map(str, basis.settings))
         source = f"the chip's own response at the codes {codes}, measured {target.repeats} times"
-    elif isinstance(basis, PassiveModel):
+    elif isinstance(basis, CellModel):
         source = f"a passive model, with a speed-up of {experiment.speed_up:g}"
     else:
         source = "the target"

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.hardware.placement import input_weights
 from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
 from dendrotune.neuron.kinds import WEIGHT
@@ -92,7 +92,7 @@ def input_currents(result: Snapshot, step: int = -1) -> InputCurrents:
         input_weights(neuron.space, settings.tolist(), protocol.weight)
     )
     nominal = _nominal_pa_per_weight(scaling)
-    if isinstance(experiment.target.basis, PassiveModel):
+    if isinstance(experiment.target.basis, CellModel):
         known_pa, wanted = _MODEL_PA, _wanted_heights(experiment, scaling)
         usual_pa = float(f"{known_pa * _USUAL_STEPS / np.nanmax(wanted):.2g}")
     else:
@@ -126,6 +126,6 @@ def _wanted_heights(experiment: Experiment, scaling: Scaling) -> Floats:
     if peaks is None:
         return np.where(np.arange(experiment.neuron.compartments) == site, target.amplitude, np.nan)
     own = peaks.diagonal()
-    if isinstance(target.basis, PassiveModel) or is_recording(experiment):
+    if isinstance(target.basis, CellModel) or is_recording(experiment):
         return own / scaling.mv_per_step.value
     return np.asarray(own * target.amplitude / own[site]) if target.is_shape else own

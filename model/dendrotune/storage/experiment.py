@@ -14,7 +14,7 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Target
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.reshape import plausible_model
 from dendrotune.experiment.sources import Dendrite, Reference, Source, SourceTable
 from dendrotune.files.disk import reading, write_whole
@@ -70,7 +70,7 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
         raise InputError("describes a table; name it with table = ...", f"target.{stray}")
     experiment = Experiment.parse(data)
     stated = experiment.neuron.circuits or _take(_section(data, "protocol"), "sources")
-    if isinstance(experiment.target.basis, PassiveModel) and not stated:
+    if isinstance(experiment.target.basis, CellModel) and not stated:
         from dendrotune.reduction.experiment import with_room_for_its_model
 
         return with_room_for_its_model(experiment)
@@ -192,7 +192,7 @@ def with_source(source: type[Source], experiment: Experiment) -> Experiment:
     changes = {f"target.{key}": getattr(defaults, key) for key in keys}
     if source is Reference:
         changes["target.reference"] = (DAC_MIDDLE,)
-    elif source is PassiveModel:
+    elif source is CellModel:
         changes["target.model"] = plausible_model(experiment.neuron.tree)
         changes["target.objective"] = "traces"
     elif issubclass(source, SourceTable):

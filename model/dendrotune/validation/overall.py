@@ -11,7 +11,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.features.bins import WIDTHS
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.trace_terms import Traces
@@ -103,7 +103,7 @@ def model_error(experiment: Experiment) -> float | None:
     if (residuals := _reduction_residuals(experiment)) is not None:
         return float(np.linalg.norm(residuals))
     model = experiment.target.basis
-    percent = model.recording_error if isinstance(model, PassiveModel) else None
+    percent = model.recording_error if isinstance(model, CellModel) else None
     return None if percent is None else percent / 100
 
 

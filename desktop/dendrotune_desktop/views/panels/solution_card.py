@@ -5,7 +5,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPalette, QPen
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from dendrotune import notes
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import model_ratios, steady_state_facts
 from dendrotune.report.outcome import Outcome, is_usual_shortfall, outcome_of
@@ -120,7 +120,7 @@ class SolutionCard(QWidget):
         self.reason.tell(unbroken(" ".join(filter(None, told))))
         model = run.experiment.target.basis
         if (
-            isinstance(model, PassiveModel)
+            isinstance(model, CellModel)
             and not model.cell
             and len(model_ratios(run.experiment)) <= _MOST_RATIOS
         ):

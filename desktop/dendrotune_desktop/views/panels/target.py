@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.passive_model import PassiveModel
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.reshape import with_tuned
 from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Reference, Source
 from dendrotune.experiment.target import SOURCES
@@ -154,7 +154,7 @@ class ModelEditor(_TableEditor):
         if None in (*c, *leak, *coupling[1:], *tau):
             raise InputError("every cell needs a number")
         model = self._document.experiment.target.basis
-        return (dict(model) if isinstance(model, PassiveModel) else {}) | {
+        return (dict(model) if isinstance(model, CellModel) else {}) | {
             "capacitance_pf": c,
             "leak_ns": leak,
             "coupling_ns": coupling[1:],
@@ -163,7 +163,7 @@ class ModelEditor(_TableEditor):
         }
 
     def _fill(self) -> None:
-        if not isinstance(model := self._document.experiment.target.basis, PassiveModel):
+        if not isinstance(model := self._document.experiment.target.basis, CellModel):
             return
         n, tau = len(model.leak_ns), model.tau_syn_ms
         self.table.setRowCount(n)
@@ -278,7 +278,7 @@ class TargetForm(Form):
             "target.amplitude", lambda e: _is(Numbers, Dendrite)(e) and e.target.aim.needs_height
         )
         self.add_field("target.reference", _is(Reference), empty=str(DAC_MIDDLE))
-        self.add_row("", self.model, _is(PassiveModel), key="target.model")
+        self.add_row("", self.model, _is(CellModel), key="target.model")
         self.add_row("", self.summary, lambda e: not _is(Numbers)(e))
         self.add_field("target.fit", lambda e: e.target.aim.fits_length)
         self.add_heading("What to tune")

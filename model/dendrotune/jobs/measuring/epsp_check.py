@@ -5,8 +5,8 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import NoEpspError
 from dendrotune.experiment import Neuron
+from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch
-from dendrotune.jobs.measuring.meter import Meter
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.presence import NO_EPSP, looks_like_an_epsp, stands_out
 
@@ -26,8 +26,8 @@ class EpspCheck:
     Plain EPSPs cost nothing. Where there is doubt, repeats of one setting measure the noise.
     """
 
-    def __init__(self, meter: Meter, neuron: Neuron) -> None:
-        self._meter, self._tree, self._space = meter, neuron.tree, neuron.space
+    def __init__(self, acquisition: Acquisition, neuron: Neuron) -> None:
+        self._acquisition, self._tree, self._space = acquisition, neuron.tree, neuron.space
         self.plateau = np.inf
         """The level from which readings seem clipped."""
         self._highest = np.inf
@@ -56,10 +56,10 @@ class EpspCheck:
         if plain >= _READINGS - 1:
             return
         highest, _ = max(readings, key=lambda each: np.nanmax(each[1]))
-        repeats = self._meter.probe(highest, _PROBES, batch.readout)
+        repeats = self._acquisition.probe(highest, _PROBES, batch.readout)
         lower, upper = self._space.lower, self._space.upper
         far = np.where(2 * highest > lower + upper, lower, upper)
-        others = self._meter.probe(far, 1, batch.readout)
+        others = self._acquisition.probe(far, 1, batch.readout)
         visible = (stands_out(repeats[:, :, j], site, *others[:, :, j]) for j, site in sites)
         if len(repeats) > 2 and not any(visible):
             raise NoEpspError(f"stopped early: {NO_EPSP}")
@@ -93,6 +93,6 @@ class EpspCheck:
         has_room = (winner - lowest)[space.is_conductance].mean() > DAC_MIDDLE / 4
         if has_room and (1 - 2 * _PLATEAU_WIDTH) * self._highest <= top < self.plateau:
             self._highest = np.inf
-            readings = self._meter.probe(lowest, 1, validation.readout)
+            readings = self._acquisition.probe(lowest, 1, validation.readout)
             if len(readings) and abs(np.nanmax(readings) / top - 1) < 2 * _PLATEAU_WIDTH:
                 self.plateau = float((1 - 2 * _PLATEAU_WIDTH) * top)

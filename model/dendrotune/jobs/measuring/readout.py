@@ -27,8 +27,8 @@ from dendrotune.chip_model import (
 from dendrotune.chip_model.prior import READOUT_SD
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.target import ReadoutGains
+from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
-from dendrotune.jobs.measuring.meter import Meter
 from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, LEAK, SYNAPSE, WEIGHT
 from dendrotune.observe.observation import TRACE
 from dendrotune.threads import one_blas_thread
@@ -66,8 +66,8 @@ def has_unknown_gains(experiment: Experiment, backend: Backend) -> bool:
 class ReadoutMeasurement:
     """Takes the measurements for the gains, and holds their result."""
 
-    def __init__(self, experiment: Experiment, backend: Backend, meter: Meter) -> None:
-        self._experiment, self._backend, self._meter = experiment, backend, meter
+    def __init__(self, experiment: Experiment, backend: Backend, acquisition: Acquisition) -> None:
+        self._experiment, self._backend, self._acquisition = experiment, backend, acquisition
         self._sites = tuple(range(experiment.neuron.compartments))
         self.gains: ReadoutGains | None = None
 
@@ -80,7 +80,7 @@ class ReadoutMeasurement:
             for step, setting in enumerate(_settings(experiment)):
                 backend.set_modes(space.chosen_modes(setting.modes))
                 batch = Batch("readout", step, setting.codes[None].copy(), readout)
-                for _ in self._meter.fill(batch):
+                for _ in self._acquisition.fill(batch):
                     yield ACTIVITY
                 found += [(setting, batch)] if batch.good.all() else []
         finally:

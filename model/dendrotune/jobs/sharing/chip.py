@@ -24,7 +24,7 @@ from dendrotune.hardware.cadc import Sweeps
 from dendrotune.hardware.placement import Placement
 from dendrotune.hardware.schedule import runs
 from dendrotune.jobs.control import Control
-from dendrotune.jobs.measuring.meter import PERSISTENT_FAILURES, STREAMS
+from dendrotune.jobs.measuring.acquisition import PERSISTENT_FAILURES, STREAMS
 from dendrotune.jobs.tuning.touch_up import CHECK_STEP
 from dendrotune.observe.cadc import Channels, Conversion, Features, is_reliable
 from dendrotune.observe.observation import PEAK, TRACE, Observation

@@ -173,7 +173,7 @@ class ValidateNeuronsJob(FolderJob):
 
     def _collect(self, jobs: Jobs) -> None:
         super()._collect(jobs)
-        self.meter.done = sum(self.state.runs[number].progress.done for number in jobs)
+        self.acquisition.done = sum(self.state.runs[number].progress.done for number in jobs)
 
     def _conclude(self, status: Status) -> None:
         """Stores the verdicts so far, however the job ended. The folder remains finished."""

@@ -12,7 +12,7 @@ from dendrotune.chip_model.kept import family_of
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.hardware.placement import free_places
-from dendrotune.jobs.measuring.meter import STREAMS
+from dendrotune.jobs.measuring.acquisition import STREAMS
 from dendrotune.jobs.sharing.chip import CopyBackend, SharedChip, Workload, observation_or_raise
 from dendrotune.jobs.sharing.job import layout_of
 from dendrotune.jobs.sharing.survey import Surveyor

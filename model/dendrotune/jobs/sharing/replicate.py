@@ -287,8 +287,8 @@ class ReplicateJob(FolderJob):
         jobs = self._jobs()
         self._update(runs=tuple(Run(experiment=x.experiment, backend=x.backend.info) for x in jobs))
         self._save()
-        self.meter.reset_clock()
-        self.meter.start_clock()
+        self.acquisition.reset_clock()
+        self.acquisition.start_clock()
         try:
             yield from self._run_in_lockstep(dict(enumerate(jobs)))
         finally:
@@ -399,12 +399,14 @@ class ReplicateJob(FolderJob):
             for run in self.state.runs
         )
         done = self.target_repeats + round((steps + validations) * sum(shares))
-        self.meter.done = max(self.meter.done, done)
+        self.acquisition.done = max(self.acquisition.done, done)
 
     def _update_chip_model(self, jobs: list[SearchJob]) -> None:
         """Adds what the copies have shown to the chip model."""
-        # A search that has not begun has no meter.
-        failures = [job.meter.last_failure if hasattr(job, "meter") else None for job in jobs]
+        # A search that has not begun has no acquisition.
+        failures = [
+            job.acquisition.last_failure if hasattr(job, "acquisition") else None for job in jobs
+        ]
         placements = [circuits_of(backend) for backend in self.backends]
         faults = faults_of_copies(self.state, placements, failures, self._silent)
         model_updates = [job.model_update for job in jobs if job.model_update]

@@ -26,7 +26,7 @@ from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.failures import NOT_A_NUMBER, CircuitFault
 from dendrotune.jobs.job import BackendSource
-from dendrotune.jobs.measuring.meter import STREAMS
+from dendrotune.jobs.measuring.acquisition import STREAMS
 from dendrotune.jobs.sharing.chip import SharedChip, Workload
 from dendrotune.jobs.sharing.job import SharedJob, placements_for
 from dendrotune.jobs.tuning.keeper import AUTO, ModelSource, circuits_of
@@ -237,11 +237,11 @@ class SurveyJob(SharedJob[Survey]):
     def _work(self) -> Iterator[str]:
         surveyor = Surveyor(self.chip, self.experiment, tuple(self.inputs))
         copies = list(range(len(self.backends)))
-        self.meter.start_clock()
+        self.acquisition.start_clock()
         saved_at = time.monotonic()
         try:
             for step, _ in enumerate(surveyor.measure(self._workload.steps, copies), start=1):
-                self.meter.done = step * len(copies)
+                self.acquisition.done = step * len(copies)
                 self._update(measurements=step, failures=surveyor.failures)
                 yield "Surveying"
                 is_due = time.monotonic() - saved_at > _SAVE_INTERVAL_SECONDS

@@ -60,7 +60,7 @@ class FreshValidationJob(JournalledJob[Run]):
     def _first_state(self) -> Run:
         if self._run.front:
             check_same_backend(self._run.backend, self.backend.info)
-        self.meter.hardware_runs = self._run.hardware_runs or 0
+        self.acquisition.hardware_runs = self._run.hardware_runs or 0
         return replace(self._run, status="running")
 
     def _work(self) -> Iterator[str]:
@@ -70,9 +70,14 @@ class FreshValidationJob(JournalledJob[Run]):
         objective = Objective(self.experiment)
         has_traces = self.backend.trace_bins > 0
         is_modelled = strategy_class(self.experiment.search.strategy).validates_as_needed
-        earlier = evidence_of(self._run, self.meter, None, is_modelled, has_traces)
+        earlier = evidence_of(self._run, self.acquisition, None, is_modelled, has_traces)
         validator = validator_class(objective)(
-            objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
+            objective,
+            self.acquisition,
+            self.backend,
+            self._epsp_check,
+            self._usual_request,
+            earlier,
         )
         steps = [step for _, step in self.past.steps] if self.past else []
         stages = itertools.pairwise((0, *self._looks))
@@ -81,7 +86,7 @@ class FreshValidationJob(JournalledJob[Run]):
                 for _ in validator.fixed(np.array(self._winner), step, until - taken, True):
                     yield VALIDATING
                 if validator.validation is None:
-                    raise self.meter.failure("every measurement failed")
+                    raise self.acquisition.failure("every measurement failed")
                 self._update(validation=validator.validation)
                 if not validator.validation.wants_more:
                     return

@@ -62,7 +62,7 @@ class ParallelSearchJob(SearchJob):
         faults: dict[int, CircuitFault] = {}
         for surveyor, steps, copies in self.backend.surveys(kept):
             for _ in itertools.chain(surveyor.measure(steps, copies), surveyor.learn(kept, copies)):
-                self.meter.hardware_runs += chip.hardware_runs - before
+                self.acquisition.hardware_runs += chip.hardware_runs - before
                 before = chip.hardware_runs
                 yield "Surveying"
                 self.control.checkpoint()

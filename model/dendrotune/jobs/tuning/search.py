@@ -1,6 +1,7 @@
 """The run loop: ask, measure, tell, and at last measure the winner afresh."""
 
 import itertools
+import pkgutil
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -59,9 +60,7 @@ class SearchJob(JournalledJob[Run]):
 
     def __new__(cls, experiment: Experiment, *args: Any, **options: Any) -> "SearchJob":
         if isinstance(experiment, Experiment) and experiment.search.is_parallel:
-            from dendrotune.jobs.tuning.parallel import ParallelSearchJob
-
-            return super().__new__(ParallelSearchJob)
+            cls = pkgutil.resolve_name("dendrotune.jobs.tuning.parallel:ParallelSearchJob")
         return super().__new__(cls)
 
     @checked
@@ -164,7 +163,7 @@ class SearchJob(JournalledJob[Run]):
     def _work(self) -> Iterator[str]:
         yield from self._measure_target(self.experiment.inputs)
         yield from self._find_readout_gains()
-        self.meter.reset_clock()
+        self.acquisition.reset_clock()
         objective = Objective(self._searched_experiment)
         self._choose_first_modes(objective)
         if self._checks_first:
@@ -183,9 +182,9 @@ class SearchJob(JournalledJob[Run]):
         finally:
             self._teach(strategy)
         if self.state.estimate is None:
-            if self.meter.last_failure == CLIPPED:
-                raise self.meter.failure("every measurement failed")
-            raise self.meter.failure(
+            if self.acquisition.last_failure == CLIPPED:
+                raise self.acquisition.failure("every measurement failed")
+            raise self.acquisition.failure(
                 "the search needs a larger budget, since all its measurements failed"
             )
         if self._validations != 0:
@@ -247,7 +246,7 @@ class SearchJob(JournalledJob[Run]):
             stated = Experiment.parse(self.past.header.experiment).search.validations
         validator = validator_class(objective)(
             objective,
-            self.meter,
+            self.acquisition,
             self.backend,
             self._epsp_check,
             self._usual_request,
@@ -317,12 +316,19 @@ class SearchJob(JournalledJob[Run]):
 
     def _validate(self, objective: Objective, winner: Ints) -> Iterator[str]:
         if self.past and self.past.header.version == 1:
-            self.meter.past = None  # Version 1 kept clipped and biased readings as good ones.
+            self.acquisition.past = None  # Version 1 kept clipped and biased readings as good ones.
         step, repeats = self._validation_step(winner), self._validations
         is_modelled, has_traces = self._strategy.validates_as_needed, self.backend.trace_bins > 0
-        earlier = evidence_of(self.state, self.meter, self._last_step, is_modelled, has_traces)
+        earlier = evidence_of(
+            self.state, self.acquisition, self._last_step, is_modelled, has_traces
+        )
         validator = validator_class(objective)(
-            objective, self.meter, self.backend, self._epsp_check, self._usual_request, earlier
+            objective,
+            self.acquisition,
+            self.backend,
+            self._epsp_check,
+            self._usual_request,
+            earlier,
         )
         if repeats is None:
             measuring = validator.as_needed(winner, step)

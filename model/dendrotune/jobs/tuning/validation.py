@@ -12,9 +12,9 @@ from dendrotune.backends.base import Backend, Request
 from dendrotune.errors import Declined
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import BINS
+from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.epsp_check import EpspCheck
-from dendrotune.jobs.measuring.meter import Meter
 from dendrotune.notes import Outliers
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE, Observation
@@ -43,13 +43,13 @@ class Validator:
     def __init__(
         self,
         objective: Objective,
-        meter: Meter,
+        acquisition: Acquisition,
         backend: Backend,
         check: EpspCheck,
         request: Request,
         earlier: SteadinessEvidence,
     ) -> None:
-        self._objective, self._meter, self._backend = objective, meter, backend
+        self._objective, self._acquisition, self._backend = objective, acquisition, backend
         self._check, self._request = check, request
         self._earlier, self._failed = earlier, 0
         self._awaits_steadiness = False
@@ -104,8 +104,8 @@ class Validator:
         return readout
 
     def _measure(self, batch: Batch) -> Iterator[None]:
-        self._meter.planned = self._meter.done + len(batch.settings)
-        yield from self._meter.fill(batch)
+        self._acquisition.planned = self._acquisition.done + len(batch.settings)
+        yield from self._acquisition.fill(batch)
         self._failed += batch.bad_readings
         if not batch.good.any():
             return
@@ -152,7 +152,7 @@ def validator_class(objective: Objective) -> type[Validator]:
 
 
 def evidence_of(
-    run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool, has_traces: bool
+    run: Run, acquisition: Acquisition, last_step: Batch | None, is_modelled: bool, has_traces: bool
 ) -> SteadinessEvidence:
     """What the reference and the search have seen of the neuron's steadiness.
 
@@ -160,8 +160,8 @@ def evidence_of(
     """
     if not run.experiment.inputs:
         return SteadinessEvidence()
-    batches = meter.reference or _stored_reference(run.experiment, meter.past)
-    found = _of_search(run, meter, last_step, is_modelled)
+    batches = acquisition.reference or _stored_reference(run.experiment, acquisition.past)
+    found = _of_search(run, acquisition, last_step, is_modelled)
     if batches:
         peaks = np.concatenate([x.amplitudes[x.good][:, x.readout.needed] for x in batches])
         found = found.joined(SteadinessEvidence.of(peaks, sum(x.bad_readings for x in batches)))
@@ -177,7 +177,7 @@ def evidence_of(
 
 
 def _of_search(
-    run: Run, meter: Meter, last_step: Batch | None, is_modelled: bool
+    run: Run, acquisition: Acquisition, last_step: Batch | None, is_modelled: bool
 ) -> SteadinessEvidence:
     """A search that `is_modelled` has checked each measurement against its model.
 
@@ -185,7 +185,7 @@ def _of_search(
     """
     if is_modelled and run.estimate:
         has_faults = any(isinstance(note, Outliers) for note in run.estimate.findings)
-        return SteadinessEvidence(0 if meter.failures else run.measurements, has_faults)
+        return SteadinessEvidence(0 if acquisition.failures else run.measurements, has_faults)
     if last_step is None or not last_step.good.any():
         return SteadinessEvidence()
     settings, peaks = last_step.settings[last_step.good], last_step.amplitudes[last_step.good]

@@ -12,8 +12,8 @@ import numpy as np
 from dendrotune.arrays import Floats, to_table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.neuron import SOURCES_FOR_TUNED_WEIGHTS
-from dendrotune.experiment.passive_model import PassiveModel
 from dendrotune.experiment.sources import Dendrite, Fit
 from dendrotune.experiment.target import WantedFeature
 from dendrotune.features.shape import Feature
@@ -40,7 +40,7 @@ def imported(experiment: Experiment, source: str, changes: Mapping[str, Any]) ->
     taken = {key: x for key, x in offered.items() if not _is_stated(experiment, key)}
     if taken.get("neuron.tune", experiment.neuron.tune) != experiment.neuron.tune:
         taken["search.start"] = ()
-    if isinstance(experiment.target.basis, PassiveModel):
+    if isinstance(experiment.target.basis, CellModel):
         # A cell's many sources suit its large soma, and would clip the EPSPs of another neuron.
         taken["protocol.sources"] = min(experiment.protocol.sources, SOURCES_FOR_TUNED_WEIGHTS)
     named = {"name": source[:200], "target.source": source, "neuron.modes": {}}

@@ -61,7 +61,7 @@ class DetailedCell(Section):
         return binned(np.array(self.times_ms) * 1000 / speed_up, np.array(self.traces_mv))
 
 
-class PassiveModel(SourceTable):
+class CellModel(SourceTable):
     """A passive neuron of the experiment's shape, whose EPSPs are wanted."""
 
     tag, label = "model", "A passive model"
@@ -149,7 +149,7 @@ class PassiveModel(SourceTable):
 
 
 @lru_cache(maxsize=8)
-def _responses(model: PassiveModel, tree: Tree, speed_up: float) -> tuple[Floats, Floats]:
+def _responses(model: CellModel, tree: Tree, speed_up: float) -> tuple[Floats, Floats]:
     """The peaks and the binned traces, with NaN at the sites that are not wanted."""
     system, sites = model._modes(tree), range(tree.size)
     tau_syn = np.broadcast_to(np.array(model.tau_syn_ms, dtype=float), (1, tree.size))

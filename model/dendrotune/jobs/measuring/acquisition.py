@@ -33,7 +33,7 @@ STREAMS = {phase: number for number, phase in enumerate(get_args(Phase))} | {"tr
 """Each phase draws its simulated noise from a stream of its own."""
 
 
-class Meter:
+class Acquisition:
     """Calls a job's back end, and counts its measurements, failures and hardware runs."""
 
     def __init__(self, backend: Backend, seed: int, control: Control, planned: int) -> None:
