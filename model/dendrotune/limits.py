@@ -12,6 +12,9 @@ GENERATIONS = 20_000
 MEASUREMENTS = 2_000_000
 REPEATS = 100_000
 SPIKES = 1_000
+STEPS = 40
+"""Of current, which a neuron that fires must match. Each takes a hardware run."""
+SWEEPS = 400
 GRID_STEPS = DAC_MAX + 1
 COPIES = 128
 """The smallest neuron has four circuits."""

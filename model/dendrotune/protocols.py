@@ -1,4 +1,7 @@
-"""What a back end is asked to play, and what it gives back. Times are in µs of the chip."""
+"""What a back end is asked to play, and what it gives back. Times are in µs of the chip.
+
+A back end is given whole weights and codes. Only before `neuron.inputs` may they be fractions.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +17,7 @@ class SpikeTrain(NamedTuple):
 
     site: int
     times: tuple[float, ...]
-    weight: int
+    weight: float
     """The sum over the sources that fire together. Below zero, it inhibits."""
 
 
@@ -24,7 +27,7 @@ class CurrentStep(NamedTuple):
     site: int
     start: float
     stop: float
-    code: int
+    code: float
     """The current source's DAC value. Below zero, it is a sink."""
 
 

@@ -83,12 +83,16 @@ class ObjectiveEntry(NamedTuple):
     held_out: str = ""
     """Like `terms`, for the verdict, if that uses stimuli which the search has not seen."""
 
+    fires: bool = False
+    """Whether it needs the chip's thresholds, and a model that has some."""
+
     @property
     def reads_epsps(self) -> bool:
         return "peak" in self.features or "trace" in self.features
 
 
 _PAPER = "dendrotune.objectives.paper_terms"
+_FIRING = "dendrotune.objectives.firing"
 OBJECTIVES = {
     "length": ObjectiveEntry(f"{_PAPER}:length", fits_length=True),
     "length-amplitude": ObjectiveEntry(
@@ -98,6 +102,9 @@ OBJECTIVES = {
     "traces": ObjectiveEntry(
         "dendrotune.objectives.trace_terms:traces", needs_table=True, features=("peak", "trace")
     ),
+    "firing": ObjectiveEntry(
+        f"{_FIRING}:for_the_search", features=(), held_out=f"{_FIRING}:for_the_verdict", fires=True
+    ),
 }
 
 PRESETS = {
@@ -105,6 +112,7 @@ PRESETS = {
     "length-amplitude": "Length and amplitude",
     "amplitudes": "All amplitudes",
     "traces": "A passive model",
+    "firing": "A neuron that fires",
     "cell": "A small cell",
     "berger": "Layer 5 apical dendrite",
 }

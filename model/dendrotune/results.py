@@ -96,6 +96,8 @@ class Estimate:
     """Binned, like the amplitudes. They are only shown, and files keep those of some steps."""
     responses: Responses = field(default_factory=dict, compare=False, repr=False)
     """To the protocols of its step, if it had any. They too are only shown."""
+    expected: Responses = field(default_factory=dict, compare=False, repr=False)
+    """The model's responses to the same."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from dendrotune.features.responses import in_bins
 from dendrotune.hardware.cost import hardware_runs, protocol_runs, protocol_seconds
 from dendrotune.hardware.placement import Placement, input_weights
 from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.neuron.inputs import calibrated
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.observe.epsps import SampledEpsps, average_epsps, epsp_protocols
 from dendrotune.observe.observation import PEAK, TRACE, Observation
@@ -244,7 +245,9 @@ class Backend:
         """For each setting, the responses to the request's protocols, with binned voltages."""
         return [
             {
-                x.name: in_bins(self.play(settings, x, request.trial.part(row, k)), x)
+                x.name: in_bins(
+                    self.play(settings, self.calibrated(x, settings), request.trial.part(row, k)), x
+                )
                 for k, x in enumerate(request.protocols)
             }
             for row, settings in zip(request.rows, request.settings, strict=True)
@@ -258,6 +261,10 @@ class Backend:
     def highest_weight(self) -> int:
         """Of a spike train, whose weight is shared evenly among the experiment's sources."""
         return self.protocol.sources * WEIGHT.highest
+
+    def calibrated(self, protocol: Protocol, settings: Ints) -> Protocol:
+        """The protocol with the weights and currents that these settings ask for."""
+        return calibrated(protocol, self.neuron.space, settings, self.highest_weight)
 
     def check_protocol(self, protocol: Protocol) -> None:
         """Refuses stimuli that the chip cannot give."""

@@ -13,13 +13,21 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
-from dendrotune.backends.rig_protocols import ACTIVE_KINDS, checked_run, stimulus_of
+from dendrotune.backends.rig_protocols import checked_run, stimulus_of
 from dendrotune.backends.rig_thread import RigThread
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES
 from dendrotune.hardware.placement import CAPACITANCE_OF_CIRCUIT
-from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, SYNAPSE, WEIGHT
+from dendrotune.neuron.kinds import (
+    ACTIVE_KINDS,
+    CAPACITANCE,
+    COUPLING,
+    KINDS,
+    LEAK,
+    SYNAPSE,
+    WEIGHT,
+)
 from dendrotune.observe.epsps import SampledEpsps
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import TIMES, Traces
@@ -29,6 +37,9 @@ from dendrotune.results import BackendInfo
 _BIAS_EXPONENT = 0.55
 """The bias of a noisy maximum falls with this power of the spikes: 1/2 where there is no EPSP,
 and 2/3 on a large one."""
+
+
+_SWITCHES = ("threshold", "onset", "adaptation_tau")
 
 
 class FunctionBackend(Backend):
@@ -149,7 +160,13 @@ class FunctionBackend(Backend):
         if twice := [each for each in blocks if blocks.count(each) > 1]:
             raise InputError(f"{rig} names {twice[0]} twice in its `parameters`")
         # The events of a protocol bring their own weights.
-        settable = (*blocks, WEIGHT.name) if self._plays_protocols else blocks
+        digital = (name for name, kind in ACTIVE_KINDS.items() if kind.quantity == "factor")
+        settable = (*blocks, WEIGHT.name, *digital) if self._plays_protocols else blocks
+        if self.neuron.space.parts and not self._plays_protocols:
+            raise InputError(
+                f"{rig} measures only single EPSPs. "
+                "A neuron that fires needs a function with the attribute `protocols`"
+            )
         if lacking := [each for each in self.neuron.space.blocks if each not in settable]:
             raise InputError(
                 f"{rig} cannot set {', '.join(lacking)}. If it can, list the "
@@ -204,13 +221,23 @@ class FunctionBackend(Backend):
         untuned = self.protocol.weight if kind is WEIGHT else kind.untuned
         return np.full((len(settings), self.neuron.compartments - kind.is_of_links), untuned)
 
-    def _by_kind(self, row: Ints) -> dict[str, list[int]]:
-        """The settings for a rig that plays protocols. Inhibition decays as excitation does."""
+    def _by_kind(self, row: Ints) -> dict[str, list[Any]]:
+        """The settings for a rig that plays protocols. None switches a part off."""
         self._check_codes(row[None])
-        ours = {name: SYNAPSE.name if name == "inhibition" else name for name in self._blocks}
-        return {
-            name: self._block(row[None], x)[0].tolist() for name, x in ours.items() if x in KINDS
-        }
+        own, found = self.neuron.space.by_site(row.tolist()), dict[str, list[Any]]()
+        for name in self._blocks:
+            if name in KINDS:
+                found[name] = self._block(row[None], name)[0].tolist()
+            elif name in own and (kind := ACTIVE_KINDS[name]).quantity == "time":
+                found[name] = [round(float(kind.curve(np.array(x or 0))), 3) for x in own[name]]
+            elif name in own:
+                unused = None if name in _SWITCHES else ACTIVE_KINDS[name].untuned
+                found[name] = [unused if code is None else code for code in own[name]]
+            elif name == "inhibition":
+                found[name] = self._block(row[None], SYNAPSE.name)[0].tolist()
+            elif self.neuron.space.parts and name in _SWITCHES:
+                found[name] = [None] * self.neuron.compartments
+        return found
 
     def _invoke(self, *arguments: object) -> Any:
         try:

@@ -45,8 +45,7 @@ class Mismatch:
         middle, floor, exponent = _draws(self._chip, kind.name)[:, circuits]
         level = (CONDUCTANCE_MISMATCH if kind.quantity in ("leak", "coupling") else 0) * middle
         if kind is SYNAPSE and self._generation > 1:
-            quadrants = np.array(circuits) // CIRCUITS_PER_QUADRANT
-            shared = _draws(self._chip, "synapse bias")[0, quadrants]
+            shared = self.of_quadrants("synapse bias", circuits)
             level = _SYNAPSE_RATE_MISMATCH * middle + _SYNAPSE_RATE_QUADRANT_MISMATCH * shared
         return DacCurve(
             kind.curve.middle * self._trim(kind.name) * np.exp(level),
@@ -62,6 +61,18 @@ class Mismatch:
         return np.asarray(
             nominal * self._trim("synaptic gain") * np.exp(readouts[:, None] + synapses)
         )
+
+    def normals(self, part: str, circuits: Sequence[int]) -> Floats:
+        """Three normal numbers for each of these circuits, which belong to that part of it."""
+        return _draws(self._chip, part).take(circuits, axis=1)
+
+    def of_quadrants(self, part: str, circuits: Sequence[int]) -> Floats:
+        """A normal number for each circuit, which all of a quadrant share."""
+        return _draws(self._chip, part)[0].take([x // CIRCUITS_PER_QUADRANT for x in circuits])
+
+    def synaptic_gains(self, circuits: Sequence[int]) -> Floats:
+        """Each circuit's excitatory input, as a multiple of the nominal one."""
+        return np.exp(SYNAPSE_MISMATCH * self.normals("synaptic gain", circuits)[0])
 
     def readout_gains(self, circuits: Sequence[int]) -> Floats:
         """ADC steps for one step of each circuit's membrane."""

@@ -62,14 +62,17 @@ def noisy_trials(epsp: Floats, jitter: Floats, generator: np.random.Generator) -
     return np.asarray(epsp * (1 + JITTER * jitter[:, None]) + slow + WHITE_SD * white)
 
 
-def long_noise(sites: int, samples: int, generator: np.random.Generator) -> Floats:
-    """The noise of `noisy_trials` as (site, sample), for a recording of any length."""
+def long_noise(
+    sites: int, samples: int, generator: np.random.Generator, width: float = 1 / SAMPLES_PER_US
+) -> Floats:
+    """The noise of `noisy_trials` as (site, sample), in samples or in bins of that `width`."""
     from scipy.signal import lfilter
 
     white, kicks = generator.standard_normal((2, sites, samples))
-    kept = np.exp(-1 / (SLOW_TAU_US * SAMPLES_PER_US))
+    kept = np.exp(-width / SLOW_TAU_US)
     kicks[:, 1:] *= np.sqrt(1 - kept**2)
-    return np.asarray(SLOW_SD * lfilter([1], [1, -kept], kicks) + WHITE_SD * white)
+    slow = SLOW_SD * np.sqrt(variance_of_mean(np.array(width))) * lfilter([1], [1, -kept], kicks)
+    return np.asarray(slow + WHITE_SD / np.sqrt(width * SAMPLES_PER_US) * white)
 
 
 def noisy_amplitudes(

@@ -10,11 +10,6 @@ from dendrotune.errors import InputError
 from dendrotune.observe.epsps import FAR_BEYOND_THE_ADC
 from dendrotune.protocols import Protocol, Response
 
-ACTIVE_KINDS = (
-    *("inhibition", "rest", "threshold", "reset", "refractory", "holdoff"),
-    *("onset", "sharpness", "adaptation_a", "adaptation_b", "adaptation_tau"),
-)
-"""Parameters that such a rig may declare, although no search tunes them."""
 _WIDEST_GAP_US = 5.0
 
 
@@ -23,8 +18,8 @@ def stimulus_of(protocol: Protocol) -> dict[str, Any]:
     return {
         "duration": protocol.duration,
         "record": list(protocol.recorded),
-        "events": sorted((t, x.site, x.weight) for x in protocol.trains for t in x.times),
-        "currents": sorted((x.start, x.stop, x.site, x.code) for x in protocol.steps),
+        "events": sorted((t, x.site, int(x.weight)) for x in protocol.trains for t in x.times),
+        "currents": sorted((x.start, x.stop, x.site, int(x.code)) for x in protocol.steps),
     }
 
 

@@ -1,7 +1,11 @@
-"""The simulated chips: a linear cable, and the same with the real chip's faults."""
+"""The simulated chips: the nominal circuits, and the same with the real chip's faults.
+
+A passive neuron is solved in closed form, and one that fires by stepping through time.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,17 +13,26 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
 from dendrotune.backends.mismatch import GENERATION, REST, Mismatch
+from dendrotune.backends.virtual_firing import (
+    MEMBRANE_NOISE,
+    READOUT_PIVOT,
+    SETTLING_US,
+    ActiveCircuits,
+)
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES, late_edges
+from dendrotune.features.responses import as_stored
 from dendrotune.hardware.placement import Placement, in_order
 from dendrotune.neuron import circuit
 from dendrotune.neuron.circuit import ADC_MAX, TAU_SYN
 from dendrotune.neuron.kinds import SYNAPSE, WEIGHT
 from dendrotune.observe.observation import LATE, PEAK, TRACE
 from dendrotune.observe.traces import JITTER, SAMPLES_PER_US, TIMES, Traces
-from dendrotune.protocols import Protocol, Response, SpikeTrain
+from dendrotune.protocols import Protocol, Response, Responses, SpikeTrain
 from dendrotune.results import BackendInfo
 from dendrotune.simulators import cable
+
+_FIRING_SAMPLES_PER_US = 8
 
 
 class IdealChip(Backend):
@@ -45,6 +58,7 @@ class IdealChip(Backend):
         self._inhibition_gains: Floats = np.ones(n)
         self._current_gains: Floats = np.ones((2, n))
         """Of each compartment's source, and of its sink."""
+        self.active = ActiveCircuits()
 
     def seconds(self, inputs: int) -> float:
         n = self.neuron.compartments
@@ -70,11 +84,53 @@ class IdealChip(Backend):
 
     def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
         self.check_protocol(protocol)
+        if self.neuron.space.parts:
+            return self._fired(settings, protocol, trial)
         samples = int(np.ceil(protocol.duration * SAMPLES_PER_US)) + 1
         times = np.linspace(0, protocol.duration, samples)
         voltages = self._repeats(settings, protocol, times, trial)
         silent = (np.empty(0),) * self.neuron.compartments
         return Response(times, voltages, (silent,) * protocol.repeats)
+
+    def respond(self, request: Request) -> list[Responses]:
+        if not self.neuron.space.parts:
+            return super().respond(request)
+        found: list[dict[str, Response]] = [{} for _ in request.rows]
+        for k, protocol in enumerate(request.protocols):
+            own = [self.calibrated(protocol, row) for row in request.settings]
+            trials = [request.trial.part(row, k) for row in request.rows]
+            for row, each in zip(found, self._stepped(request.settings, own, trials), strict=True):
+                row[protocol.name] = as_stored(each)
+        return list(found)
+
+    def _fired(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
+        """Its narrow bins stand for samples."""
+        samples = int(np.ceil(protocol.duration * _FIRING_SAMPLES_PER_US))
+        fine, count = replace(protocol, bin_us=protocol.duration / samples), protocol.repeats
+        trials = [trial.part(repeat, 0) for repeat in range(count)]
+        repeats = self._stepped(np.tile(settings, (count, 1)), [fine] * count, trials)
+        voltages = np.concatenate([each.voltages for each in repeats])
+        return Response(
+            np.r_[0, fine.bin_centres, protocol.duration],
+            np.pad(voltages, [(0, 0), (0, 0), (1, 1)], mode="edge"),
+            tuple(each.spikes[0] for each in repeats),
+        )
+
+    def _stepped(
+        self, settings: Ints, protocols: Sequence[Protocol], trials: Sequence[Trial]
+    ) -> list[Response]:
+        """One binned response for each row. The protocols differ only in their stimuli."""
+        from dendrotune.simulators.spiking import Stimuli, simulate
+
+        first, neurons = (
+            protocols[0],
+            self.active.compartments(self.neuron.space, settings, self.curves),
+        )
+        stimuli = [Stimuli.of(each) for each in protocols]
+        found = simulate(
+            self.neuron.tree, neurons, stimuli, first.duration, first.bin_us, settling=SETTLING_US
+        )
+        return [found.response(row, first) for row in range(len(settings))]
 
     def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
         once = self._voltages(settings, protocol, times, np.ones)
@@ -191,14 +247,45 @@ class VirtualChip(IdealChip):
         mismatch = Mismatch(chip, self._generation)
         holders = [placement.parameters[name] for name in space.names]
         self.curves = {
-            k.name: mismatch.curve(k, holders[space.blocks[k.name]]) for k in space.kinds
+            k.name: k.curve if k.part else mismatch.curve(k, holders[space.blocks[k.name]])
+            for k in space.kinds
         }
+        if space.parts:
+            self.active = ActiveCircuits.of(mismatch, space, placement)
         self.gain = mismatch.gains(self._nominal_gain, placement.active)
         self.readout_gains = mismatch.readout_gains(placement.active)
         self.rest = mismatch.rest(placement.active)
         self._headroom = (ADC_MAX - self.rest)[:, None]
         self._inhibition_gains = mismatch.inhibition_gains(placement.active)
         self._current_gains = mismatch.current_gains(placement.active)
+
+    def _stepped(
+        self, settings: Ints, protocols: Sequence[Protocol], trials: Sequence[Trial]
+    ) -> list[Response]:
+        from dendrotune.simulators.spiking import Stimuli, simulate
+
+        first, neurons = (
+            protocols[0],
+            self.active.compartments(self.neuron.space, settings, self.curves),
+        )
+        streams = [next(noise.generators(trial, self.choice.chip, [0])) for trial in trials]
+        shape = self.neuron.compartments, len(first.bin_centres)
+        stimuli, drive = [Stimuli.of(each) for each in protocols], np.empty((len(streams), *shape))
+        for each, own, stream in zip(stimuli, drive, streams, strict=True):
+            each.synaptic[:, 3] *= stream.normal(1, JITTER, len(each.synaptic))
+            stream.standard_normal(out=own)
+        drive *= MEMBRANE_NOISE / np.sqrt(first.bin_us)
+        timing = first.duration, first.bin_us
+        found = simulate(
+            self.neuron.tree, neurons, stimuli, *timing, drive=drive, settling=SETTLING_US
+        )
+        gains, responses = self.readout_gains[list(first.recorded), None], []
+        for row, stream in enumerate(streams):
+            true = found.response(row, first)
+            read = READOUT_PIVOT + gains * (true.voltages - READOUT_PIVOT)
+            read += noise.long_noise(len(gains), shape[1], stream, first.bin_us)
+            responses.append(replace(true, voltages=read.clip(0, ADC_MAX)))
+        return responses
 
     def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
         generator = next(noise.generators(trial, self.choice.chip, [0]))

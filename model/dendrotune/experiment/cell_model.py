@@ -1,4 +1,4 @@
-"""A passive neuron in pF, nS and ms, as a source of targets."""
+"""A neuron in pF, nS, mV and ms, as a source of targets. It may be passive, or fire."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,10 +13,15 @@ from dendrotune.experiment.fields import Section, setting
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.experiment.sources import SourceTable, Wanted
 from dendrotune.features.bins import EDGES, binned
+from dendrotune.neuron.compartments import Compartments, compartments
+from dendrotune.neuron.kinds import Part
 from dendrotune.neuron.tree import Tree
 from dendrotune.simulators import cable
 
 _Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
+_Millivolts = Annotated[float, Field(ge=-200, le=100)]
+_SLOPES_TO_THE_PEAK = 10
+_USUAL_TAU_SYN_MS = 5.0
 _SLOWEST_US = 20.0
 """The slowest time constant on the chip, which lies in the middle of what its leaks can do."""
 _SHOWN_US = (1.0, 150.0)
@@ -61,10 +66,52 @@ class DetailedCell(Section):
         return binned(np.array(self.times_ms) * 1000 / speed_up, np.array(self.traces_mv))
 
 
-class CellModel(SourceTable):
-    """A passive neuron of the experiment's shape, whose EPSPs are wanted."""
+class Firing(Section):
+    """How one compartment fires: by the adaptive exponential model (AdEx), or a part of it."""
 
-    tag, label = "model", "A passive model"
+    compartment: int = setting(0, "Compartment", "The one that fires.", ge=0)
+    threshold_mv: _Millivolts = setting(
+        ..., "Threshold", "V_T. The spike is counted ten slopes above it.", unit="mV"
+    )
+    slope_mv: float = setting(
+        0.0, "Slope", "Δ_T of the exponential; 0 is a hard threshold.", unit="mV", ge=0, le=20
+    )
+    reset_mv: _Millivolts = setting(
+        ..., "Reset", "Above the threshold, it makes a plateau.", unit="mV"
+    )
+    refractory_ms: float = setting(
+        0.0, "Refractory time", "How long the reset holds.", unit="ms", ge=0, le=1000
+    )
+    holdoff_ms: float = setting(
+        0.0, "Hold-off", "After the reset, it cannot fire for this long.", unit="ms", ge=0, le=1000
+    )
+    a_ns: float = setting(0.0, "a", "Subthreshold adaptation.", unit="nS", ge=-1e6, le=1e6)
+    b_pa: float = setting(0.0, "b", "What a spike adds to the adaptation.", unit="pA", ge=0, le=1e6)
+    tau_w_ms: _Positive = setting(100.0, "τ_w", "The adaptation's time constant.", unit="ms")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.is_plateau and not self.holdoff_ms:
+            raise InputError(
+                "is needed for a reset above the threshold, which would fire without end",
+                "holdoff_ms",
+            )
+        return self
+
+    @property
+    def peak_mv(self) -> float:
+        """Where the spike is counted."""
+        return self.threshold_mv + _SLOPES_TO_THE_PEAK * self.slope_mv
+
+    @property
+    def is_plateau(self) -> bool:
+        return self.reset_mv >= self.peak_mv
+
+
+class CellModel(SourceTable):
+    """A neuron of the experiment's shape, whose EPSPs or spikes are wanted."""
+
+    tag, label = "model", "A model"
 
     capacitance_pf: tuple[_Positive, ...] = setting(
         ..., "Capacitances", "One for each compartment.", unit="pF"
@@ -79,6 +126,11 @@ class CellModel(SourceTable):
         "The decay of the input current: one for all, or one for each compartment.",
         unit="ms",
     )
+    tau_inh_ms: _Positive | tuple[_Positive, ...] | None = setting(
+        None, "Inhibitory τ", "The same for inhibition; by default as for excitation.", unit="ms"
+    )
+    rest_mv: _Millivolts = setting(-70.0, "Rest", "It matters only if the model fires.", unit="mV")
+    firing: tuple[Firing, ...] = setting((), "Firing", "A table for each compartment that fires.")
     sites: tuple[Annotated[int, Field(ge=0)], ...] | None = setting(
         None, "Sites", "Only these compartments' EPSPs are wanted; by default all.", min_length=1
     )
@@ -97,6 +149,24 @@ class CellModel(SourceTable):
     )
     _stated_speed_up: float | None = PrivateAttr(None)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_firing(cls, data: Any) -> Any:
+        keys = {str(key).lower(): x for key, x in data.items()} if isinstance(data, dict) else {}
+        if not keys.get("firing"):
+            return data
+        tables = [keys["firing"]] if isinstance(keys["firing"], dict) else keys["firing"]
+        return {"tau_syn_ms": _USUAL_TAU_SYN_MS} | keys | {"firing": tables}
+
+    @model_validator(mode="after")
+    def _check_firing(self) -> Self:
+        sites = [each.compartment for each in self.firing]
+        if len(set(sites)) < len(sites):
+            raise InputError("has two tables for one compartment", "firing")
+        if max(sites, default=0) >= (n := len(self.capacitance_pf)) > 0:
+            raise InputError(f"must be at most {n - 1}", "firing.compartment")
+        return self
+
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self | None:
         if (found := super().of(keys)) is None:
@@ -108,6 +178,51 @@ class CellModel(SourceTable):
     @property
     def is_shape(self) -> bool:
         return True
+
+    @property
+    def parts(self) -> dict[Part, tuple[int, ...]]:
+        """The compartments that need each of the chip's active circuits."""
+        needs: dict[Part, list[Firing]] = {
+            "threshold": list(self.firing),
+            "holdoff": [x for x in self.firing if x.holdoff_ms],
+            "exponential": [x for x in self.firing if x.slope_mv],
+            "adaptation": [x for x in self.firing if x.a_ns or x.b_pa],
+        }
+        parts = {k: tuple(sorted(x.compartment for x in own)) for k, own in needs.items() if own}
+        return {"membrane": tuple(range(len(self.leak_ns))), **parts} if parts else {}
+
+    def compartments(self) -> Compartments:
+        """The model for the time-stepping solver, in its own units. Weights and codes are pA."""
+        found = compartments(
+            len(self.leak_ns),
+            capacitance=self.capacitance_pf,
+            leak=self.leak_ns,
+            coupling=(0, *self.coupling_ns),
+            rest=self.rest_mv,
+            synapse=1 / np.array(self.tau_syn_ms),
+            inhibition=1 / np.array(self.tau_inh_ms or self.tau_syn_ms),
+        )
+        for each in self.firing:
+            values = {
+                "threshold": each.peak_mv,
+                "reset": each.reset_mv,
+                "refractory": each.refractory_ms,
+                "holdoff": each.holdoff_ms,
+                "exponential": self.leak_ns[each.compartment] * each.slope_mv,
+                "onset": each.threshold_mv,
+                "sharpness": each.slope_mv or 1,
+                "adaptation_a": each.a_ns,
+                "adaptation_b": each.b_pa,
+                "adaptation_rate": 1 / each.tau_w_ms if each.a_ns or each.b_pa else 0,
+            }
+            for name, value in values.items():
+                found[name][each.compartment] = value
+        return found
+
+    def resistances(self, tree: Tree) -> Floats:
+        """The passive steady state in mV for each pA, as (compartment, input)."""
+        rates, shapes = self._modes(tree)
+        return np.asarray((shapes[0] / rates[0]) @ shapes[0].T)
 
     def speed_up(self, neuron: Neuron) -> float:
         slowest_ms = max(1 / self._modes(neuron.tree).rates.min(), np.max(self.tau_syn_ms))
@@ -130,8 +245,9 @@ class CellModel(SourceTable):
     def _modes(self, tree: Tree) -> cable.Modes:
         """The model's modes, with rates in 1/ms, after checking that it fits the tree."""
         counts = {"capacitance_pf": tree.size, "leak_ns": tree.size, "coupling_ns": tree.size - 1}
-        if isinstance(self.tau_syn_ms, tuple):
-            counts["tau_syn_ms"] = tree.size
+        for key in ("tau_syn_ms", "tau_inh_ms"):
+            if isinstance(getattr(self, key), tuple):
+                counts[key] = tree.size
         for key, count in counts.items():
             if (given := len(getattr(self, key))) != count:
                 raise InputError(

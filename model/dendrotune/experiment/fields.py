@@ -10,6 +10,8 @@ from dendrotune.errors import InputError
 from dendrotune.limits import DAC_MAX
 
 Dac = Annotated[int, Field(ge=0, le=DAC_MAX)]
+SignedDac = Annotated[int, Field(ge=-DAC_MAX, le=DAC_MAX)]
+"""Only the adaptation of a neuron that fires can be below zero."""
 
 
 def setting(

@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import Dac, Section, one_of, setting
+from dendrotune.experiment.fields import Section, SignedDac, one_of, setting
 from dendrotune.neuron.circuit import USUAL_SIZE
 from dendrotune.neuron.genome import Genome
-from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK
+from dendrotune.neuron.kinds import COUPLING, KINDS, LEAK, Part
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 
@@ -21,9 +21,10 @@ SOURCES_FOR_TUNED_WEIGHTS = 16
 """More spike sources than the paper's, so that tuned weights can make a brief current visible."""
 _tree = lru_cache(maxsize=32)(Tree)
 _Range = Annotated[
-    tuple[Dac, Dac],
+    tuple[SignedDac, SignedDac],
     BeforeValidator(
-        lambda x: (x, x) if isinstance(x, int) else x, json_schema_input_type=Dac | tuple[Dac, Dac]
+        lambda x: (x, x) if isinstance(x, int) else x,
+        json_schema_input_type=SignedDac | tuple[SignedDac, SignedDac],
     ),
 ]
 
@@ -69,6 +70,11 @@ class Neuron(Section):
     modes: dict[str, Mode] = setting(
         {}, "Modes", "Where a mode is auto, each DAC's own. Set by the program."
     )
+    parts: dict[Part, tuple[Annotated[int, Field(ge=0)], ...]] = setting(
+        {},
+        "Active parts",
+        "The compartments with each part of a model that fires. Set by the program.",
+    )
     ranges: dict[str, _Range] = setting(
         {}, "Ranges", "Narrows a DAC (leak_2 = [100, 800]) or locks it (coupling_1 = 511)."
     )
@@ -101,6 +107,8 @@ class Neuron(Section):
             raise InputError("must all differ", "names")
         if self.input_site >= self.compartments:
             raise InputError(f"must be at most {self.compartments - 1}", "input_site")
+        if any(site >= self.compartments for sites in self.parts.values() for site in sites):
+            raise InputError(f"must be at most {self.compartments - 1}", "parts")
         if unknown := set(self.modes) - set(self.space.names):
             raise InputError(f"there is no DAC {min(unknown)!r:.40}", "modes")
         return self
@@ -123,7 +131,8 @@ class Neuron(Section):
             *self.modes.items(),
         )
         ranges = tuple(self.ranges.items())
-        return _genome(self.tree, self.tune, ranges, modes, self.genes == "shared", self.circuits)
+        shared, parts = self.genes == "shared", tuple(self.parts.items())
+        return _genome(self.tree, self.tune, ranges, modes, shared, self.circuits, parts)
 
 
 @lru_cache(maxsize=32)
@@ -134,8 +143,11 @@ def _genome(
     modes: tuple[tuple[str, str], ...],
     shared: bool,
     sizes: tuple[int, ...] | None,
+    parts: tuple[tuple[Part, tuple[int, ...]], ...],
 ) -> Genome:
-    return Genome(ParameterSpace(tree, tuned, dict(ranges), dict(modes), sizes), shared)
+    return Genome(
+        ParameterSpace(tree, tuned, dict(ranges), dict(modes), sizes, dict(parts)), shared
+    )
 
 
 class Protocol(Section):

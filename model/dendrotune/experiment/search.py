@@ -6,7 +6,7 @@ from pydantic import field_validator, model_validator
 
 from dendrotune import limits
 from dendrotune.errors import InputError
-from dendrotune.experiment.fields import Dac, Section, one_of, setting
+from dendrotune.experiment.fields import Section, SignedDac, one_of, setting
 from dendrotune.registry import STRATEGIES
 
 _GA = ("ga",)
@@ -38,7 +38,7 @@ class Search(Section):
         ge=0,
         le=limits.REPEATS,
     )
-    start: tuple[tuple[Dac, ...], ...] = setting(
+    start: tuple[tuple[SignedDac, ...], ...] = setting(
         (),
         "Start",
         "DAC settings from which the search begins. They are measured anew.",

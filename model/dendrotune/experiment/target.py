@@ -10,6 +10,7 @@ from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.experiment.cell_model import CellModel, DetailedCell
 from dendrotune.experiment.fields import Dac, Section, one_of, setting
+from dendrotune.experiment.firing import Scale, Sweep
 from dendrotune.experiment.sources import (
     Amplitudes,
     Dendrite,
@@ -87,7 +88,7 @@ class Target(Section):
     objective: str = setting(
         "length",
         "What to match",
-        "What must match: λ (Eq. 3), λ and h_00 (Eq. 4), all h_ij (Eq. 5), or whole traces.",
+        "What must match: λ (Eq. 3), λ and h_00 (Eq. 4), all h_ij (Eq. 5), traces, or firing.",
     )
     length_constant: float = setting(
         1.07, "Length constant", "The wanted λ.", unit="compartments", gt=0, le=LENGTH_MAX
@@ -142,6 +143,25 @@ class Target(Section):
         "Features",
         "Features of single EPSPs that must lie within their tolerances.",
         max_length=1000,
+    )
+    steps_pa: tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...] = setting(
+        (),
+        "Steps of current",
+        "For a model that fires, currents that must match too; by default around the rheobase.",
+        unit="pA",
+        max_length=limits.STEPS,
+    )
+    step_ms: float = setting(
+        600.0, "Step's length", "How long each step of current lasts.", unit="ms", ge=10, le=10_000
+    )
+    sweeps: tuple[Sweep, ...] = setting(
+        (),
+        "Sweeps",
+        "The f-I curve of the cell that the model was fitted to. Set by the program.",
+        max_length=limits.SWEEPS,
+    )
+    scale: Scale | None = setting(
+        None, "Scale", "That of a neuron that fires, once a job has begun. Set by the program."
     )
     speed_up: float | None = setting(
         None,
@@ -223,6 +243,12 @@ class Target(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.aim.fires and not self.firing_model:
+            raise InputError(
+                f"{self.objective} needs a model with a table [[target.model.firing]]", "objective"
+            )
+        if self.aim.fires and self.features:
+            raise InputError("are those of single EPSPs, which firing does not measure", "features")
         if self.is_shape and self.aim.needs_height:
             raise InputError(f"leaves no amplitude for {self.objective} to match", "shape_only")
         if self.length_constant_um is not None:
@@ -270,6 +296,12 @@ class Target(Section):
     def detailed_cell(self) -> DetailedCell | None:
         """The reconstructed cell that the target was reduced from, if there is one."""
         return basis.cell if isinstance(basis := self.basis, CellModel) else None
+
+    @property
+    def firing_model(self) -> CellModel | None:
+        """The model whose spikes are wanted, if that is the objective."""
+        basis = self.basis if self.aim.fires else None
+        return basis if isinstance(basis, CellModel) and basis.firing else None
 
     @property
     def needs_measuring(self) -> bool:

@@ -1,8 +1,10 @@
 """The experiment as a whole: the checks across its sections, and edits."""
 
 import dataclasses
+import math
 import secrets
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,6 +15,13 @@ from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment.fields import Root, setting
+from dendrotune.experiment.firing import (
+    Scale,
+    chosen_modes,
+    chosen_scale,
+    steps_around_the_rheobase,
+    wanted_values,
+)
 from dendrotune.experiment.neuron import (
     PER_COMPARTMENT,
     SOURCES_FOR_TUNED_WEIGHTS,
@@ -26,6 +35,8 @@ from dendrotune.features.bins import BINS
 from dendrotune.neuron.circuit import ADC_MAX
 
 VERSION = 3
+TUNED_FOR_FIRING = ("leak", "coupling", "capacitance", "synapse")
+"""Beside the active kinds. Those have gains for the inputs, which take the weight's place."""
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
 _VALUES_OF_A_RESPONSE = 1000
@@ -69,8 +80,24 @@ class Experiment(Root):
 
     @model_validator(mode="before")
     @classmethod
+    def _parts_of_the_model(cls, data: Any) -> Any:
+        """Gives the neuron the active parts that the target's model needs, and no others."""
+        sections = _keys_of(data)
+        target, neuron = sections.get("target", {}), sections.get("neuron", {})
+        if not (isinstance(target, dict | Target) and isinstance(neuron, dict | Neuron)):
+            return data
+        keys, parts = _keys_of(dict(neuron)), {}
+        if _keys_of(dict(target)).get("model"):
+            target = Target.parse_under("target", target)
+            parts = model.parts if target and (model := target.firing_model) else {}
+        if parts == keys.get("parts", {}):
+            return data
+        return sections | {"target": target, "neuron": keys | {"parts": parts}}
+
+    @model_validator(mode="before")
+    @classmethod
     def _defaults_for_a_model(cls, data: Any) -> Any:
-        """Suits the keys that are not stated to a passive model, if that is the target."""
+        """Suits the keys that are not stated to a model, if that is the target. It runs first."""
         sections = _keys_of(data)
         model = _keys_of(_keys_of(sections.get("target")).get("model"))
         are_keys = all(isinstance(sections.get(x, {}), dict) for x in ("neuron", "protocol"))
@@ -80,9 +107,15 @@ class Experiment(Root):
         neuron = {"genes": "individual", "leak_mode": "auto", "coupling_mode": "auto"} | neuron
         if isinstance(sizes := model.get("capacitance_pf"), list) and "parents" not in neuron:
             neuron = {"compartments": len(sizes)} | neuron
-        if "weight" in str(neuron.get("tune")).lower():
+        target = {"objective": "firing"} if model.get("firing") else {}
+        target |= _keys_of(sections["target"])
+        if fires := str(target.get("objective")).strip().lower() == "firing":
+            neuron = {"tune": TUNED_FOR_FIRING} | neuron
+            if isinstance(search := sections.get("search", {}), dict):
+                sections["search"] = {"strategy": "guided"} | _keys_of(search)
+        if fires or "weight" in str(neuron.get("tune")).lower():
             protocol = {"sources": SOURCES_FOR_TUNED_WEIGHTS} | protocol
-        return sections | {"neuron": neuron, "protocol": protocol}
+        return sections | {"neuron": neuron, "protocol": protocol, "target": target}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -93,6 +126,10 @@ class Experiment(Root):
             raise InputError(error.reason, "target.reference") from None
         if any(len(settings) != len(space) for settings in search.start):
             raise InputError(f"each entry needs {len(space)} DAC values", "search.start")
+        if search.start and (np.min(search.start, axis=0) < np.minimum(space.lower, 0)).any():
+            raise InputError("only the adaptation's a can be below zero", "search.start")
+        if model := self.target.firing_model:
+            model.resistances(self.neuron.tree)  # This refuses a model of another shape.
         if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
         if (readout := self.target.readout) and len(readout.gains) != self.neuron.compartments:
@@ -194,12 +231,44 @@ class Experiment(Root):
     @property
     def wanted(self) -> Wanted:
         """The target's values. A reference has none until it has been measured."""
+        if self.target.aim.fires:
+            return Wanted()
         return self.target.basis.wanted(self.neuron) or Wanted()
+
+    @property
+    def steps_pa(self) -> tuple[float, ...]:
+        """The steps of current that a neuron which fires must match."""
+        target, neuron = self.target, self.neuron
+        if stated := target.steps_pa or tuple(sorted({x.pa for x in target.sweeps if x.pa > 0})):
+            return stated[:: math.ceil(len(stated) / limits.STEPS)]
+        assert target.firing_model is not None
+        return steps_around_the_rheobase(target.firing_model, neuron.tree, neuron.input_site)
+
+    @property
+    def scale(self) -> Scale:
+        """That of a neuron which fires."""
+        target = self.target
+        assert target.firing_model is not None
+        stated = target.speed_up, target.mv_per_step, target.compartment_pf
+        return target.scale or _scale(
+            target.firing_model, self.neuron.space, self.steps_pa, target.step_ms, stated
+        )
+
+    def with_fixed_scale(self) -> "Experiment":
+        """For a job on a neuron that fires: the scale and the modes that hold from here on."""
+        if not (model := self.target.firing_model) or self.target.scale:
+            return self
+        space, scale = self.neuron.space, self.scale
+        modes = chosen_modes(space, wanted_values(space, scale.on_chip(model.compartments())))
+        target = self.target.model_copy(update={"scale": scale})
+        return self.model_copy(update={"target": target}).with_modes(modes)
 
     @property
     def speed_up(self) -> float:
         """How many times faster than the cell the chip runs."""
         target = self.target
+        if target.aim.fires:
+            return self.scale.speed_up
         if known := target.speed_up or target.basis.speed_up(self.neuron):
             return known
         times = [x.value for x in target.features if x.time_unit == "ms" and x.feature != "peak"]
@@ -245,6 +314,7 @@ class Experiment(Root):
             neuron, target, basis = experiment.neuron, experiment.target, experiment.target.basis
             asked: list[object] = [neuron.tree, neuron.input_site, neuron.space.meaning]
             asked += [experiment.protocol, target.fit, target.shape_only, target.features]
+            asked += [target.steps_pa, target.step_ms]
             values = basis.settings if isinstance(basis, Reference) else basis
             return [*asked, values] if with_target else asked
 
@@ -253,6 +323,9 @@ class Experiment(Root):
     def retargeted(self, changes: Mapping[str, Any]) -> "Experiment":
         """As `edited`, once the keys that select the present source are cleared."""
         cleared: dict[str, Any] = {"source": "", "features": (), "speed_up": None}
+        cleared |= {"steps_pa": (), "sweeps": ()}
+        if self.target.aim.fires:
+            cleared["objective"] = "traces"
         cleared |= dict.fromkeys(self.target.model_extra or ())
         for source in SOURCES.values():
             cleared |= source.cleared
@@ -318,15 +391,27 @@ class Experiment(Root):
         if changes.get("neuron.compartments", self.neuron.compartments) != self.neuron.compartments:
             outdated |= {f"neuron.{key}": None for key in PER_COMPARTMENT}
             outdated["target.readout"] = None
+        if self.target.scale and any(
+            key.lower().startswith(("neuron.", "target.")) and value != self._value_or_none(key)
+            for key, value in changes.items()
+        ):
+            outdated["target.scale"] = None
         if "search.start" in changes:
             outdated["search.earlier_miss"] = None
         return outdated
+
+    def _value_or_none(self, key: str) -> Any:
+        section, _, name = key.lower().partition(".")
+        return getattr(getattr(self, section), name, None)
 
     def seeded(self) -> "Experiment":
         """The experiment with a seed, which is drawn if it has none."""
         if self.search.seed is not None:
             return self
         return self.edited({"search.seed": secrets.randbelow(1_000_000)})
+
+
+_scale = lru_cache(maxsize=8)(chosen_scale)
 
 
 def _keys_of(section: object) -> dict[str, Any]:

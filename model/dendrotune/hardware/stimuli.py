@@ -107,7 +107,7 @@ class Stimuli:
         active, steps = placement.active, [x for x in protocol.steps if x.code]
         currents: dict[int, Configuration] = {
             active[x.site]: {
-                "constant_current_i_offset": abs(x.code),
+                "constant_current_i_offset": abs(int(x.code)),
                 "constant_current_type": int(x.code < 0),
             }
             for x in steps
@@ -139,7 +139,7 @@ def _sources(
     times: dict[tuple[int, int], list[float]] = defaultdict(list)
     for train in trains:
         if train.weight and train.times:
-            times[train.site, train.weight] += train.times
+            times[train.site, int(train.weight)] += train.times
     taken = [Synapse(circuit) for circuit in active for _ in range(sources)]
     inhibitory = [each._replace(is_inhibitory=True) for each in taken]
     signs = (1, -1) if can_route(taken + inhibitory) else (1,)

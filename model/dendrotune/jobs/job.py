@@ -38,7 +38,7 @@ _TRACED_REPEATS = 32
 
 @contextmanager
 def single_attempt(what: str) -> Iterator[None]:
-    """Turns the failure of a call that no acquisition tries again into an error that ends the job."""
+    """Turns the failure of a call that is not tried again into an error that ends the job."""
     try:
         yield
     except (DendrotuneError, Stopped):
@@ -65,7 +65,7 @@ class Job(ABC, Generic[S]):
         self.backend = (
             backend if isinstance(backend, Backend) else create_backend(self.experiment, backend)
         )
-        self.experiment = within_limits(self.experiment, self.backend)
+        self.experiment = within_limits(self.experiment, self.backend).with_fixed_scale()
         self.control = Control()
 
     def _keep_placement(self, then: BackendInfo, placement: Placement | None) -> None:

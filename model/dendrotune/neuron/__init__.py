@@ -1,1 +1,1 @@
-"""The shape and the physics of a passive neuron."""
+"""The shape and the physics of a neuron."""

@@ -9,14 +9,19 @@ from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
-from dendrotune.neuron.circuit import USUAL_SIZE
+from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, STEPS_PER_WEIGHT, TAU_SYN, USUAL_SIZE
+from dendrotune.neuron.compartments import Compartments, compartments
 from dendrotune.neuron.kinds import (
+    ACTIVE_KINDS,
+    ADAPTATION_TAU,
     CAPACITANCE,
     COUPLING,
+    EXPONENTIAL_CURRENT,
     KINDS,
     LEAK,
     DacCurve,
     ParameterKind,
+    Part,
     Quantity,
 )
 from dendrotune.neuron.tree import Tree
@@ -54,6 +59,7 @@ class ParameterSpace:
         ranges: Mapping[str, tuple[int, int]] | None = None,
         modes: Mapping[str, str] | None = None,
         sizes: Sequence[int] | None = None,
+        parts: Mapping[Part, Sequence[int]] | None = None,
     ) -> None:
         self.tree, ranges, modes = tree, ranges or {}, modes or {}
         self.sizes = tuple(sizes or [USUAL_SIZE] * tree.size)
@@ -61,6 +67,11 @@ class ParameterSpace:
         self.has_sizes = set(self.sizes) != {USUAL_SIZE}
         present = [*tuned, CAPACITANCE.name] if self.has_sizes else tuned
         self.kinds = [k for k in KINDS.values() if k.name in present or k.is_conductance]
+        self.parts = dict(parts or {})
+        """For a neuron that fires, the compartments that have each part."""
+        active = [k for k in ACTIVE_KINDS.values() if k.part and self.parts.get(k.part)]
+        self.kinds += active
+        tuned = [*tuned, *(kind.name for kind in active)]
         self._stated_modes = tuple(modes.get(kind.name) for kind in self.kinds)
         self.automatic = [kind for kind in self.kinds if modes.get(kind.name) == AUTO]
         """The kinds whose modes a search chooses, for each parameter."""
@@ -69,13 +80,13 @@ class ParameterSpace:
         for kind in self.kinds:
             start, usual = len(self.parameters), modes.get(kind.name, next(iter(kind.modes), ""))
             whole = (kind.lowest, kind.highest) if kind.name in tuned else (kind.untuned,) * 2
-            for site in range(kind.is_of_links, tree.size):
+            for site in self.sites(kind):
                 where = f"{tree.parents[site - 1]}–{site}" if kind.is_of_links else site
                 name = f"{kind.name}_{site}"
                 span = ranges.get(name, whole)
                 mode = modes.get(name, next(iter(kind.modes))) if usual == AUTO else usual
                 scale = kind.scale(self.sizes[site])
-                label = f"{kind.name} {where}"
+                label = f"{kind.name.replace('_', ' ')} {where}"
                 self.parameters.append(Parameter(kind, site, label, *span, mode, scale))
             self.blocks[kind.name] = slice(start, len(self.parameters))
         self.names = tuple(each.name for each in self.parameters)
@@ -93,6 +104,8 @@ class ParameterSpace:
                 raise InputError(
                     f"{each.name} runs from {each.lower} down to {each.upper}", "ranges"
                 )
+            if each.lower < (least := min(0, each.kind.lowest)):
+                raise InputError(f"{each.name} is at least {least}", "ranges")
             if each.upper > each.kind.highest:
                 raise InputError(f"{each.name} is at most {each.kind.highest}", "ranges")
 
@@ -108,17 +121,19 @@ class ParameterSpace:
         """Whether a row of settings names the same parameters in both."""
         return (self.tree, self.sizes, self.names) == (other.tree, other.sizes, other.names)
 
+    def sites(self, kind: ParameterKind) -> Sequence[int]:
+        """The compartments that have a parameter of one of its kinds."""
+        return self.parts[kind.part] if kind.part else range(kind.is_of_links, self.tree.size)
+
     def index(self, kind: ParameterKind, site: int) -> int:
-        return int(self.blocks[kind.name].start) + site - kind.is_of_links
+        return int(self.blocks[kind.name].start) + self.sites(kind).index(site)
 
     @cached_property
     def along(self) -> tuple[int, ...]:
         """Indices as met on a walk from the root: a link's, then its compartment's."""
         kinds = sorted(self.kinds, key=lambda kind: not kind.is_of_links)
         sites = self.tree.walk()
-        return tuple(
-            self.index(k, site) for site in sites for k in kinds if site or not k.is_of_links
-        )
+        return tuple(self.index(k, site) for site in sites for k in kinds if site in self.sites(k))
 
     @property
     def kinds_in_use(self) -> list[ParameterKind]:
@@ -152,6 +167,14 @@ class ParameterSpace:
     def by_kind(self, values: Sequence[T]) -> dict[str, Sequence[T]]:
         return {name: values[block] for name, block in self.blocks.items()}
 
+    def by_site(self, values: Sequence[T]) -> dict[str, tuple[T | None, ...]]:
+        """As `by_kind`, with None for each compartment that lacks the kind's part."""
+        found = dict(zip(self.names, values, strict=True))
+        return {
+            k.name: tuple(found.get(f"{k.name}_{x}") for x in range(k.is_of_links, self.tree.size))
+            for k in self.kinds
+        }
+
     def settings(self, values: float | Sequence[float]) -> Ints:
         """A whole row from a value for each parameter, for each kind, or for leak and coupling.
 
@@ -168,9 +191,10 @@ class ParameterSpace:
                 "kind after kind)"
             )
         for each, value in zip(self.parameters, given, strict=True):
-            if value not in range(each.kind.highest + 1):
+            least, most = min(0, each.kind.lowest), each.kind.highest
+            if value not in range(least, most + 1):
                 raise InputError(
-                    f"a DAC value is a whole number from 0 to {each.kind.highest}, not {value}"
+                    f"a DAC value is a whole number from {least} to {most}, not {value}"
                 )
         return np.array(given, dtype=np.int64)
 
@@ -189,11 +213,36 @@ class ParameterSpace:
     ) -> dict[Quantity, Floats]:
         """The cable at these settings: each quantity that it sets, as (..., site)."""
         values, totals = self.values(settings, curves), dict[Quantity, Floats]()
-        for kind in self.kinds:
+        for kind in (each for each in self.kinds if not each.part):
             totals[kind.quantity] = (
                 totals.get(kind.quantity, 0) + values[..., self.blocks[kind.name]]
             )
         return totals
+
+    def compartments(self, values: Floats) -> Compartments:
+        """The records for the time-stepping solver, from (neuron, parameter) `values`.
+
+        The gains of the inputs are the nominal ones, since `neuron.inputs` applies their kinds.
+        """
+        found = compartments(
+            len(values),
+            self.tree.size,
+            leak=0,
+            synapse=1 / TAU_SYN,
+            excitation_gain=STEPS_PER_WEIGHT,
+            inhibition_gain=STEPS_PER_WEIGHT,
+            source_gain=STEPS_PER_CURRENT_CODE,
+            sink_gain=STEPS_PER_CURRENT_CODE,
+        )
+        for kind in self.kinds:
+            own, at = values[:, self.blocks[kind.name]], (slice(None), list(self.sites(kind)))
+            if kind.quantity in ("leak", "coupling"):
+                found[kind.quantity][at] += own
+            elif kind.quantity not in ("weight", "factor"):
+                found["adaptation_rate" if kind is ADAPTATION_TAU else kind.name][at] = own
+        found["adaptation_b"] *= found["adaptation_rate"]
+        found["exponential"][:, list(self.parts.get("exponential", ()))] = EXPONENTIAL_CURRENT
+        return found
 
     @cached_property
     def mode_gains(self) -> Floats:

@@ -10,11 +10,13 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Dendrite
+from dendrotune.features.responses import as_stored
 from dendrotune.objectives.goal import Goal, on_membrane
 from dendrotune.objectives.paper_terms import Amplitudes, Height, Length
 from dendrotune.objectives.trace_terms import Features, Traces
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.term import Term
+from dendrotune.protocols import Responses
 from dendrotune.text import two_digits
 
 T = TypeVar("T", bound=Term)
@@ -48,6 +50,11 @@ class Objective(Goal):
             single.scale = single.tolerance / (_SHARE_OF_A_TOLERANCE * self.size)
         self.target: Floats = np.concatenate([term.wanted for term in self.terms])
         self.scale: Floats = np.concatenate([term.scale for term in self.terms])
+
+    @property
+    def expected(self) -> Responses:
+        """A model's responses to the protocols, as far as the terms have them."""
+        return {x.protocols[0].name: as_stored(x.expected) for x in self.terms if x.expected}
 
     def held_out(self) -> "Objective":
         """What the verdict measures: stimuli that the search has not seen, if it has such."""

@@ -29,6 +29,8 @@ class Term(ABC):
     """By this factor a single part may be further off than a single value of another term."""
     protocols: tuple[Protocol, ...] = ()
     """Those whose responses it reads. A term without any reads single EPSPs."""
+    expected: Response | None = None
+    """The response that would be just right, if a model gives one. It is only shown."""
 
     def __init__(
         self,
@@ -93,9 +95,11 @@ class Feature(Term):
         tolerance: ArrayLike = np.inf,
         unit: str = "",
         group: str = "",
+        expected: Response | None = None,
     ) -> None:
         super().__init__(name, unit, wanted, relative=True)
         self.title, self.protocols, self.reader = group or name, (protocol,), reader
+        self.expected = expected
         self.scale, self.tolerance = (
             np.broadcast_to(np.asarray(x, dtype=float), self.wanted.shape)
             for x in (scale, tolerance)

@@ -16,6 +16,9 @@ from dendrotune.arrays import Floats, Ints, to_table
 from dendrotune.chip_model import ModelUpdate, PriorKnowledge
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
+from dendrotune.experiment.firing import wanted_values
+from dendrotune.neuron.genome import Genome
+from dendrotune.neuron.kinds import INPUT_EXPONENTS
 from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.observe.observation import Observation
 from dendrotune.registry import STRATEGIES
@@ -23,6 +26,7 @@ from dendrotune.results import Estimate, Member
 
 PAPER_MEASUREMENTS, PAPER_REPEATS = 1550, 1000
 _FEWEST_REPEATS = 20
+_PLAUSIBLE_STEPS = 150.0
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ class Strategy(ABC):
     """The Pareto front so far, for a strategy that keeps one."""
 
     @classmethod
+    def suited_to(cls, experiment: Experiment) -> type["Strategy"]:
+        """The class that searches such an experiment under this one's name."""
+        return cls
+
+    @classmethod
     def check(cls, experiment: Experiment) -> None:
         """Refuse an experiment that it cannot search, before anything is measured."""
         label = STRATEGIES[experiment.search.strategy].label
@@ -88,7 +97,7 @@ class Strategy(ABC):
         self.search = experiment.search
         self.objective = objective
         """Says what is measured at the genes that it asks. `ask` may put another in its place."""
-        self.genome = experiment.neuron.genome()
+        self.genome = self._searched_genome()
         self.modes: Mapping[str, str] = experiment.neuron.modes
         """Of what it asks. If it changes them when it is told, they hold for its answer."""
         start = np.array(self.search.start, dtype=np.int64)
@@ -98,6 +107,13 @@ class Strategy(ABC):
             limits.POPULATION, experiment.most_repeats(len(objective.inputs)) // 2
         )
         """For strategies whose steps grow as a large budget is spent."""
+
+    def _searched_genome(self) -> Genome:
+        """Of a neuron that fires, few settings fire at all, so the ranges are those that may."""
+        experiment = self.experiment
+        return (
+            plausible_genome(experiment) if experiment.neuron.parts else experiment.neuron.genome()
+        )
 
     @staticmethod
     @abstractmethod
@@ -142,6 +158,22 @@ class Strategy(ABC):
 
     def estimate(self, genes: Ints, amplitudes: Floats) -> Estimate:
         return Estimate(tuple(self.genome.settings(genes).tolist()), to_table(amplitudes))
+
+
+def plausible_genome(experiment: Experiment) -> Genome:
+    """The genome with each range narrowed to what mismatch could make of the nominal solution."""
+    neuron, model = experiment.neuron, experiment.target.firing_model
+    assert model is not None
+    wanted, ranges = wanted_values(neuron.space, experiment.scale.on_chip(model.compartments())), {}
+    for each, value in zip(neuron.space.parameters, wanted / neuron.space.mode_gains, strict=True):
+        if each.kind.quantity == "voltage":
+            ends = value + np.array([-_PLAUSIBLE_STEPS, _PLAUSIBLE_STEPS])
+        else:
+            is_exact = each.kind.quantity in ("time", "capacitance") or each.kind in INPUT_EXPONENTS
+            ends = value / each.scale * (1.15 if is_exact else 2.0) ** np.array([-1, 1])
+        codes = np.sort(each.kind.curve.code_for(ends)).clip(each.lower, each.upper)
+        ranges[each.name] = int(np.floor(codes[0])), int(np.ceil(codes[1]))
+    return neuron.model_copy(update={"ranges": ranges | neuron.ranges}).genome()
 
 
 def strategy_class(name: str) -> type[Strategy]:

@@ -29,7 +29,7 @@ def live_front(front: Sequence[Member], experiment: Experiment) -> tuple[results
         shape = [len(experiment.inputs)] * experiment.neuron.compartments
         if not (
             len(each.settings) == len(experiment.neuron.space)
-            and all(0 <= value <= DAC_MAX for value in each.settings)
+            and all(abs(value) <= DAC_MAX for value in each.settings)
             and list(map(len, each.amplitudes)) == shape
             and each.errors
             and list(each.errors) == list(front[0].errors)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.fields import Dac, input_error
+from dendrotune.experiment.fields import SignedDac, input_error
 from dendrotune.experiment.neuron import Mode
 from dendrotune.files.disk import (
     NEWER_VERSION,
@@ -48,8 +48,8 @@ class Solution(BaseModel):
 
     format: Literal["dendrotune-solution"]
     version: Literal[1, 2, 3]
-    settings: PerKind[Dac] = Field(description=_KINDS)
-    intervals: PerKind[tuple[Dac, Dac]] | None = Field(
+    settings: PerKind[SignedDac | None] = Field(description=_KINDS)
+    intervals: PerKind[tuple[SignedDac, SignedDac] | None] | None = Field(
         description="90 % intervals of the settings."
     )
     time_constants: PerKind[float | None] | None = Field(
@@ -71,7 +71,7 @@ class Solution(BaseModel):
     units: dict[str, str]
     packages: dict[str, str]
     experiment: Experiment
-    population: tuple[tuple[Dac, ...], ...] = Field(description="The last step's settings.")
+    population: tuple[tuple[SignedDac, ...], ...] = Field(description="The last step's settings.")
     history: tuple[stored.Generation, ...] = Field(min_length=1)
 
 
@@ -79,8 +79,8 @@ def solution_json(run: Run) -> str:
     if (estimate := run.estimate) is None:
         raise InputError("this run has no solution yet: it has not completed a step")
 
-    def split(values: Sequence[T] | None) -> dict[str, Sequence[T]] | None:
-        return None if values is None else run.experiment.neuron.space.by_kind(values)
+    def split(values: Sequence[T] | None) -> dict[str, tuple[T | None, ...]] | None:
+        return None if values is None else run.experiment.neuron.space.by_site(values)
 
     return json_document(
         {
@@ -132,7 +132,7 @@ def parse_solution(text: str) -> Run:
     experiment, space = solution.experiment, solution.experiment.neuron.space
     generations = tuple(each.live(experiment) for each in solution.history)
     estimate = generations[-1].estimate
-    if estimate is None or space.by_kind(estimate.settings) != solution.settings:
+    if estimate is None or space.by_site(estimate.settings) != solution.settings:
         raise InputError("settings: differ from the result in the history; was the file edited?")
     if any(len(settings) != len(space) for settings in solution.population):
         raise InputError(f"population: each entry needs {len(space)} DAC values")

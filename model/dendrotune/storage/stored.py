@@ -30,6 +30,7 @@ from dendrotune.validation.verdict import Validation as LiveValidation
 T = TypeVar("T")
 Status = Literal["running", "finished", "stopped", "failed", "interrupted"]
 _TRACED_STEPS = 16
+_PLAYED = ("responses", "expected")
 _Table = tuple[tuple[float | None, ...], ...]
 
 
@@ -120,6 +121,7 @@ class Estimate:
     modes: dict[str, Mode] | None = None
     traces: tuple[_Table, ...] | None = None
     responses: dict[str, Response] | None = None
+    expected: dict[str, Response] | None = None
 
 
 @dataclass(frozen=True)
@@ -148,8 +150,10 @@ class Generation:
         if with_traces is None:
             with_traces = live.index < _TRACED_STEPS or live.index.bit_count() == 1
         traces = best.traces if with_traces else None
-        played = stored_responses(best.responses) if with_responses else None
-        kept = _as(Estimate, best, notes=words, findings=data, traces=traces, responses=played)
+        played = {
+            k: stored_responses(getattr(best, k)) if with_responses else None for k in _PLAYED
+        }
+        kept = _as(Estimate, best, notes=words, findings=data, traces=traces, **played)
         return _as(cls, live, estimate=kept)
 
     def live(self, experiment: Experiment) -> results.Generation:
@@ -162,8 +166,8 @@ class Generation:
             raise InputError(f"generation {self.index} does not fit the experiment")
         if best is None:
             return _as(results.Generation, self)
-        findings, responses = _findings(best, experiment), live_responses(best.responses)
-        estimate = _as(results.Estimate, best, findings=findings, responses=responses)
+        played = {key: live_responses(getattr(best, key)) for key in _PLAYED}
+        estimate = _as(results.Estimate, best, findings=_findings(best, experiment), **played)
         return _as(results.Generation, self, estimate=estimate)
 
 
@@ -217,6 +221,7 @@ class Validation:
     reason: Reason | None = None
     features: tuple[FeatureResult, ...] = ()
     responses: dict[str, Response] | None = None
+    expected: dict[str, Response] | None = None
 
     @classmethod
     def of(cls, live: LiveValidation | None) -> "Validation | None":
@@ -227,7 +232,7 @@ class Validation:
             live,
             overall=live.overall and _as(Overall, live.overall),
             features=tuple(_as(FeatureResult, each) for each in live.features),
-            responses=stored_responses(live.responses),
+            **{key: stored_responses(getattr(live, key)) for key in _PLAYED},
         )
 
     def live(self, experiment: Experiment) -> LiveValidation:
@@ -240,7 +245,7 @@ class Validation:
             self,
             overall=self.overall and _as(LiveOverall, self.overall),
             features=tuple(_as(LiveFeatureResult, each) for each in self.features),
-            responses=live_responses(self.responses),
+            **{key: live_responses(getattr(self, key)) for key in _PLAYED},
         )
         return version2.completed(found, experiment) if self.cause is None else found
 

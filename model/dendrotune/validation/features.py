@@ -47,6 +47,7 @@ def judge_features(
         reason=ruling.reason,
         features=results,
         responses=_repeats_of(readings),
+        expected=objective.expected,
     )
 
 

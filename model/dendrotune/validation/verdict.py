@@ -88,6 +88,8 @@ class Validation:
     """Each value, where the objective reads protocols."""
     responses: Responses = field(default_factory=dict, compare=False, repr=False)
     """To those protocols: the spikes of every repeat, and the voltages of the first."""
+    expected: Responses = field(default_factory=dict, compare=False, repr=False)
+    """The model's responses to the same."""
 
     @property
     def wants_more(self) -> bool:

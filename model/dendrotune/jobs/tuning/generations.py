@@ -92,7 +92,9 @@ def with_traces(
         return estimate
     rows = np.flatnonzero(batch.good & (batch.settings == estimate.settings).all(axis=1))
     if not len(rows) and before and before.settings == estimate.settings:
-        return replace(estimate, traces=before.traces, responses=before.responses)
+        return replace(
+            estimate, traces=before.traces, responses=before.responses, expected=before.expected
+        )
     if not np.isfinite(fitness).any():
         return estimate
     row = int(rows[0] if len(rows) else np.nanargmin(fitness))

@@ -76,7 +76,7 @@ class SearchJob(JournalledJob[Run]):
         super().__init__(experiment, backend, journal)
         self._adopt_solution(touches_up)
         self._earlier = touches_up.estimate if touches_up else None
-        self._strategy = strategy_class(experiment.search.strategy)
+        self._strategy = strategy_class(experiment.search.strategy).suited_to(experiment)
         self._strategy.check(experiment)
         if not self.past:
             check_length_is_defined(experiment)
@@ -403,6 +403,8 @@ class SearchJob(JournalledJob[Run]):
                 continue  # The journal holds this step's summary already.
             estimate = with_traces(estimate, self.state.estimate, batch, step.fitness)
             estimate = self._in_its_modes(estimate, strategy) if estimate else self.state.estimate
+            if estimate and estimate.responses and not estimate.expected:
+                estimate = replace(estimate, expected=objective.expected)
             self._update(front=strategy.front)
             summary = summary_of(index, spent, batch, step.residuals, estimate)
             self._close_step(summary, batch.settings)

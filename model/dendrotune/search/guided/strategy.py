@@ -113,6 +113,14 @@ class Guided(Strategy):
         self._advice: tuple[int, Change] | None = None
         self._ending: Ended | None = None
 
+    @classmethod
+    def suited_to(cls, experiment: Experiment) -> type[Strategy]:
+        if not experiment.target.aim.fires:
+            return cls
+        from dendrotune.search.firing.strategy import GuidedFiring
+
+        return GuidedFiring
+
     @staticmethod
     def planned(search: Search) -> int:
         return (

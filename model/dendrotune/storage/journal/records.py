@@ -24,7 +24,7 @@ VERSION = 3
 SUFFIX = ".jsonl"
 Phase = Literal["target", "search", "validation", "sweep", "repeats", "probe", "traces", "readout"]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=limits.MEASUREMENTS)]
-_Dacs = list[Annotated[int, msgspec.Meta(ge=0, le=limits.DAC_MAX)]]
+_Dacs = list[Annotated[int, msgspec.Meta(ge=-limits.DAC_MAX, le=limits.DAC_MAX)]]
 
 
 class PlannedSample(msgspec.Struct):

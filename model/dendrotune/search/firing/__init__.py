@@ -1,0 +1,1 @@
+"""The guided search for a neuron that fires."""

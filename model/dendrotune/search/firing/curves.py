@@ -1,0 +1,177 @@
+"""What the codes of a neuron that fires mean on its own circuits.
+
+Each run gives the surrogate's values at that run's codes. A Bayesian linear regression joins
+them: a value is its nominal one, plus a level, a slope and a bend of its own, plus what other DACs
+add. No real curve is quite of that form, so a run counts less the further its codes are from
+those that are asked about.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats, Ints
+from dendrotune.limits import DAC_MAX
+from dendrotune.neuron import kinds
+from dendrotune.neuron.inputs import CURRENT_PIVOT, WEIGHT_PIVOT, input_code
+from dendrotune.protocols import Protocol
+from dendrotune.search.firing.surrogate import (
+    FLAWS,
+    Comparison,
+    Coordinates,
+    Linearisation,
+    linearised,
+)
+
+_PRIORS = {
+    "voltage": (0.7, 0.15, 0.01),
+    "time": (0.06, 0.02, 1e-4),
+    "capacitance": (0.15, 0.1, 0.02),
+    "adaptation": (0.03, 0.5, 0.05),
+    "jump": (0.02, 0.5, 0.05),
+    "factor": (0.5, 0.15, 1e-4),
+}
+_USUAL_PRIOR = (0.5, 0.35, 0.1)
+"""The SDs of the level, the slope and the bend, by quantity."""
+_CROSS_TALK = {
+    "rest": (("leak", 0.25), ("adaptation_a", 0.1)),
+    "onset": (("sharpness", 0.4),),
+    "sharpness": (("onset", 0.06),),
+    "adaptation_b": (("adaptation_tau", 0.1),),
+}
+"""The other DACs of its compartment that may move a value, with the SD of that slope."""
+_SCATTER, _SCATTER_PER_DISTANCE = 0.003, 0.04
+_MOST_ITERATIONS = 12
+_STEP_LENGTHS = np.array([0, 0.1, 0.35, 1.0])
+
+
+class Evidence(NamedTuple):
+    """What one run says of the surrogate's values."""
+
+    nominal: Floats
+    """Those that its codes have on the nominal chip."""
+    sent: Floats
+    """For each coordinate, what its curve is a function of: mostly the nominal value again."""
+    fit: Linearisation
+
+
+class Curves:
+    """The posterior of a neuron's curves. `centre` has the codes around which they are expanded."""
+
+    def __init__(self, coordinates: Coordinates, centre: Floats) -> None:
+        self.coordinates, self._space = coordinates, coordinates.space
+        own = [self._space.parameters[index] for index in coordinates.parameters]
+        self._is_input = np.isin(coordinates.names, [kind.name for kind in kinds.INPUT_GAINS])
+        places = {place: at for at, place in enumerate(coordinates.places)}
+        latents: dict[tuple[str, int, object], float] = {}
+        terms: list[tuple[int, int, int, int]] = []
+
+        def add(at: int, key: tuple[str, int, object], sd: float, of: int, power: int) -> None:
+            latents[key] = sd
+            terms.append((at, list(latents).index(key), of, power))
+
+        for at, (name, site) in enumerate(coordinates.places):
+            if name in FLAWS:
+                add(at, (name, site, 0), FLAWS[name][1], at, 0)
+                continue
+            for power, sd in enumerate(_PRIORS.get(own[at].kind.quantity, _USUAL_PRIOR)):
+                # Both signs of an input share the bend of one DAC, which its exponent undoes.
+                shared = self._is_input[at] and power == 1
+                add(at, (_exponent_of(name).name if shared else name, site, power), sd, at, power)
+            for other, sd in _CROSS_TALK.get(name, ()):
+                if (other, site) in places:
+                    add(at, (name, site, other), sd, places[other, site], 1)
+        self.keys, self.prior_sd = list(latents), np.array(list(latents.values()))
+        self._at, self._latent, self._of, self._power = np.array(terms).T
+        # The level of a linear value that is zero at the code 0 is a gain, and so a slope.
+        is_gain = np.isin(coordinates.names, ("adaptation_a", "adaptation_b")) | self._is_input
+        self._origin = np.where(is_gain, 0, self._nominal(centre[None])[0])
+        self.evidence: list[Evidence] = []
+        self.mean, self.covariance = np.zeros(len(latents)), np.diag(self.prior_sd**2)
+
+    def expected(self, settings: Floats) -> Floats:
+        """The surrogate's points for (row, parameter) settings whose exponents are right."""
+        nominal = self._nominal(settings)
+        return np.asarray(nominal + self._design(nominal) @ self.mean)
+
+    def sd(self, settings: Floats) -> Floats:
+        design = self._design(self._nominal(settings[None]))[0]
+        return np.asarray(np.sqrt(np.einsum("ij,jk,ik->i", design, self.covariance, design)))
+
+    def with_exponents(self, settings: Floats) -> Floats:
+        """The settings with the exponents that make each input linear."""
+        found = settings.copy()
+        for (name, site, _), slope in zip(self.keys, self.mean, strict=True):
+            if (kind := kinds.ACTIVE_KINDS.get(name)) in kinds.INPUT_EXPONENTS:
+                found[self._space.index(kind, site)] = kind.curve.at / (1 + max(slope, -0.5))
+        return found.clip(self._space.lower, self._space.upper)
+
+    def evidence_of(self, settings: Ints, protocol: Protocol, comparison: Comparison) -> Evidence:
+        """Fits the surrogate to one run, from what is known so far."""
+        nominal, sent = self._as_played(settings, protocol)
+        design = self._design(sent[None])[0]
+        point = prior = nominal + design @ self.mean
+        spread = design @ self.covariance @ design.T + 0.03**2 * np.eye(len(prior))
+        precision = np.linalg.inv(spread)
+        for _ in range(_MOST_ITERATIONS):
+            fit, cost = linearised(comparison.errors, point, np.full(len(point), 1e-3), 0.5)
+            gradient = fit.gradient + precision @ (point - prior)
+            step = -np.linalg.solve(fit.hessian + precision, gradient)
+            if -gradient @ step < 40:
+                break
+            points = point + _STEP_LENGTHS[:, None] * step / max(1, np.abs(step).max())
+            costs = (
+                cost(points)
+                + np.einsum("ij,jk,ik->i", points - prior, precision, points - prior) / 2
+            )
+            if costs[0] - costs.min() < 10:
+                break
+            point = points[costs.argmin()]
+        return Evidence(nominal, sent, fit)
+
+    def update(self, near: Floats) -> None:
+        """Works out the posterior anew, for settings like these."""
+        here = self._nominal(near[None])[0]
+        precision, shift = np.diag(self.prior_sd**-2), np.zeros(len(self.keys))
+        for nominal, sent, fit in self.evidence:
+            distance = np.where(self._is_input, 0.05, np.abs(sent - here))
+            misfit = max(1, fit.rms / 5)
+            scatter = (_SCATTER * misfit**2) ** 2 + (_SCATTER_PER_DISTANCE * distance) ** 2
+            damping = np.linalg.inv(np.eye(len(here)) + fit.hessian * scatter)
+            design = self._design(sent[None])[0]
+            precision += design.T @ damping @ fit.hessian @ design
+            shift += design.T @ damping @ (fit.hessian @ (fit.point - nominal) - fit.gradient)
+        self.covariance = np.linalg.inv((precision + precision.T) / 2)
+        self.mean = self.covariance @ shift
+
+    def _nominal(self, settings: Ints | Floats) -> Floats:
+        coordinates = self.coordinates
+        flaws = [FLAWS[name][0] for name in coordinates.names if name in FLAWS]
+        values = self._space.values(settings)[:, coordinates.parameters]
+        return coordinates.of(np.hstack([values, np.tile(flaws, (len(values), 1))]))
+
+    def _as_played(self, settings: Ints, protocol: Protocol) -> tuple[Floats, Floats]:
+        """The nominal point and the arguments of the curves, given the codes of a run's inputs."""
+        nominal = self._nominal(settings[None])[0]
+        sent = nominal.copy()
+        inputs = [(x.site, x.weight, False) for x in protocol.trains]
+        for site, amount, is_current in inputs + [(x.site, x.code, True) for x in protocol.steps]:
+            code = abs(input_code(self._space, settings, site, amount, is_current))
+            code = float(np.clip(round(code), 1, DAC_MAX)) if is_current else code
+            at = self.coordinates.places.index(
+                (kinds.INPUT_GAINS[2 * is_current + (amount < 0)].name, site)
+            )
+            nominal[at] = np.log(code / abs(amount))
+            sent[at] = np.log(code / (CURRENT_PIVOT if is_current else WEIGHT_PIVOT))
+        return nominal, sent
+
+    def _design(self, sent: Floats) -> Floats:
+        """As (row, coordinate, latent)."""
+        design = np.zeros((len(sent), len(self.coordinates), len(self.keys)))
+        design[:, self._at, self._latent] = (sent - self._origin)[:, self._of] ** self._power
+        return design
+
+
+def _exponent_of(gain: str) -> kinds.ParameterKind:
+    is_current = gain in (kinds.SOURCE_GAIN.name, kinds.SINK_GAIN.name)
+    return kinds.INPUT_EXPONENTS[is_current]

@@ -1,0 +1,202 @@
+"""The surrogate of a neuron that fires, and how far it is from a recording.
+
+It is the time-stepping solver with the chip's flaws: a leak that saturates, a reset that takes
+time, and inputs that come late. A free simulation soon fires at other times than the recording,
+after which its error says nothing. So the surrogate is made to fire with the recording, and is
+pulled towards its voltage. What remains are prediction errors, which are smooth in all parameters.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrotune.arrays import Floats
+from dendrotune.neuron import kinds
+from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.neuron.compartments import Compartments, compartments
+from dendrotune.neuron.parameters import ParameterSpace
+from dendrotune.protocols import Protocol, Response
+from dendrotune.simulators.spiking import Observer, Stimuli, simulate
+
+LOGARITHMIC = {
+    *("capacitance", "leak", "coupling", "synapse", "inhibition", "sharpness", "adaptation_tau"),
+    *(kind.name for kind in kinds.INPUT_GAINS),
+    "reset_tau",
+}
+UNITS = {"adaptation_a": 0.05, "adaptation_b": 500.0, "saturation": 1e-5}
+UNITS |= dict.fromkeys(("rest", "threshold", "reset", "onset"), 100.0)
+UNITS |= dict.fromkeys(("refractory", "holdoff", "latency"), 5.0)
+"""The others are counted in these units, so that a change by 0.01 is small for all."""
+FLAWS = {"saturation": (3e-6, 0.8), "reset_tau": (0.5, 0.7), "latency": (0.2, 0.1)}
+"""What no DAC sets: the usual value, and the SD of its coordinate."""
+_STEEP = 12.0
+"""In steps per µs. Beyond it, an error of the voltage is mostly one of timing."""
+_NEAR_ITS_END = 1.0
+"""A spike within so many µs of the end of the dead time was waiting for that end."""
+
+
+class Coordinates:
+    """The surrogate's physical values as a vector: one for each parameter, then the flaws."""
+
+    def __init__(self, space: ParameterSpace) -> None:
+        self.space, self.tree = space, space.tree
+        self.parameters = [
+            index
+            for index, each in enumerate(space.parameters)
+            if each.kind not in (*kinds.INPUT_EXPONENTS, kinds.WEIGHT)
+        ]
+        """Where each of the first coordinates stands in a row of settings."""
+        self.places = [
+            (space.parameters[i].kind.name, space.parameters[i].site) for i in self.parameters
+        ]
+        self.places += [("saturation", site) for site in range(self.tree.size)]
+        self.places += [("reset_tau", site) for site in space.parts["threshold"]] + [("latency", 0)]
+        self.names = np.array([name for name, _ in self.places])
+        self.is_logarithmic = np.isin(self.names, list(LOGARITHMIC))
+        self.units = np.array([UNITS.get(name, 1.0) for name in self.names])
+        self._template = space.compartments(space.values(space.untuned[None]))
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def of(self, values: Floats) -> Floats:
+        """From the values in the chip's units, in the order of `places`."""
+        logs = np.log(np.where(self.is_logarithmic, values, 1).clip(1e-9))
+        return np.asarray(np.where(self.is_logarithmic, logs, values / self.units))
+
+    def values(self, points: Floats) -> Floats:
+        raised = np.exp(points.clip(-12, 6))
+        return np.asarray(np.where(self.is_logarithmic, raised, points * self.units))
+
+    def compartments(self, points: Floats) -> Compartments:
+        """The solver's records for (neuron, coordinate) points."""
+        found = compartments(len(points), self.tree.size)
+        found[:] = self._template
+        for (name, site), values in zip(self.places, self.values(points).T, strict=True):
+            if name.endswith("_gain"):
+                found[name][:, site] *= values
+            else:
+                found["adaptation_rate" if name == "adaptation_tau" else name][:, site] = values
+        found["adaptation_b"] *= found["adaptation_rate"]
+        for name in ("saturation", "refractory", "holdoff"):
+            found[name] = found[name].clip(0)
+        found["reset_tau"] = found["reset_tau"].clip(0.1)
+        return found
+
+
+class Comparison:
+    """The surrogate's prediction errors for one response, in ADC steps."""
+
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        protocol: Protocol,
+        response: Response,
+        usual: Compartments,
+        gain: float,
+        blind_us: float = 0.0,
+    ) -> None:
+        """Each bin's error is corrected by the `gain`. `blind_us` after a spike do not count.
+
+        `usual` has the compartments as they are expected.
+        """
+        self._coordinates, self._protocol = coordinates, protocol
+        self._spikes = response.spikes[0]
+        self._stimuli = Stimuli.of(protocol, self._spikes)
+        times, size = protocol.bin_centres, coordinates.tree.size
+        voltages, weights = np.full((size, len(times)), np.nan), np.zeros((size, len(times)))
+        for site, read in zip(protocol.recorded, response.voltages[0], strict=True):
+            jumps = np.abs(np.diff(read, prepend=read[0], append=read[-1])) / protocol.bin_us
+            weights[site] = (1 + (np.maximum(jumps[1:], jumps[:-1]) / _STEEP) ** 4) ** -0.5
+            weights[site] *= (read > 1) & (read < ADC_MAX - 8)
+            fired = np.r_[-np.inf, self._spikes[site]]
+            since = times - fired[np.searchsorted(fired, times + protocol.bin_us / 2) - 1]
+            weights[site] *= since - protocol.bin_us / 2 >= blind_us
+            voltages[site] = read
+        self._observer = Observer(voltages, gain * weights)
+        self._counted = weights > 0.05
+        self._voltages, self._weights = voltages[self._counted], weights[self._counted]
+        self._thresholds = [
+            self._threshold_evidence(site, usual[site], voltages[site])
+            for site in coordinates.space.parts["threshold"]
+            if site in protocol.recorded
+        ]
+
+    def _threshold_evidence(self, site: int, cell: np.void, read: Floats) -> "_ThresholdEvidence":
+        spikes, bin_us = self._spikes[site], self._protocol.bin_us
+        dead_us = cell["refractory"] + cell["holdoff"]
+        was_waiting = np.diff(spikes, prepend=-np.inf) < dead_us + _NEAR_ITS_END
+        last = ((spikes / bin_us).astype(int) - 1).clip(1, len(read) - 1)
+        slopes = (read[last] - read[last - 1]) / bin_us
+        weights = (1 + (slopes / _STEEP) ** 2) ** -0.5
+        if cell["exponential"]:
+            # In a steep upstroke, the voltage tells nothing of the comparator.
+            weights = np.where(was_waiting, 1, np.median(slopes) < _STEEP / 2 if len(slopes) else 0)
+        return _ThresholdEvidence(
+            site, weights * np.ones(len(spikes)), was_waiting, float(read.max())
+        )
+
+    def errors(self, points: Floats) -> Floats:
+        """As (point, error): those of the voltages, and then those of the thresholds."""
+        neurons, protocol = self._coordinates.compartments(points), self._protocol
+        found = simulate(
+            self._coordinates.tree,
+            neurons,
+            self._stimuli,
+            protocol.duration,
+            protocol.bin_us,
+            observer=self._observer,
+            step_factor=2,
+        )
+        parts = [(found.voltages[:, self._counted] - self._voltages) * self._weights]
+        for each in self._thresholds:
+            at_spikes = np.array([own[each.site] for own in found.spikes])
+            parts.append(each.errors(neurons["threshold"][:, each.site, None], at_spikes))
+        return np.asarray(np.nan_to_num(np.hstack(parts), nan=1e4).clip(-1e4, 1e4))
+
+
+class _ThresholdEvidence(NamedTuple):
+    """What one compartment's spikes, or their absence, say about its comparator."""
+
+    site: int
+    weights: Floats
+    was_waiting: NDArray[np.bool_]
+    highest: float
+
+    def errors(self, threshold: Floats, at_spikes: Floats) -> Floats:
+        if not len(self.weights):
+            return np.asarray((self.highest + 15 - threshold).clip(0) / 10)
+        count = at_spikes.shape[1]
+        waiting = self.was_waiting[:count]
+        if waiting.mean() > 0.8:
+            # It fires without pause, so the threshold lies somewhere below the voltage.
+            usual = np.median(at_spikes, axis=1, keepdims=True)
+            return np.asarray((threshold + 30 - usual).clip(0) / 10)
+        return np.asarray((threshold - at_spikes) * self.weights[:count] * ~waiting)
+
+
+class Linearisation(NamedTuple):
+    """Half the sum of some squared errors, as a quadratic around a point."""
+
+    point: Floats
+    gradient: Floats
+    hessian: Floats
+    rms: float
+
+
+def linearised(
+    errors: Callable[[Floats], Floats], point: Floats, nudges: Floats, least_sd: float
+) -> tuple[Linearisation, Callable[[Floats], Floats]]:
+    """The quadratic in units of the errors' own SD, and the robust cost that it stands for."""
+    found = errors(np.vstack([point, point + np.diag(nudges)]))
+    sd = max(1.4826 * float(np.median(np.abs(found[0]))), least_sd)
+    weights = (1 + (found[0] / (4 * sd)) ** 2) ** -0.5 / sd
+    jacobian = (found[1:] - found[0]) * weights / nudges[:, None]
+
+    def cost(points: Floats) -> Floats:
+        return np.asarray(8 * np.log1p((errors(points) / (4 * sd)) ** 2).sum(axis=1))
+
+    rms = float(np.sqrt(np.mean(found[0] ** 2)))
+    return Linearisation(point, jacobian @ (found[0] * weights), jacobian @ jacobian.T, rms), cost
