@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, Request, Trial
-from dendrotune.backends.pynn.child.packing import response_times
+from dendrotune.backends.pynn.child.packing import Played, response_times
 from dendrotune.backends.pynn.process import Connection
 from dendrotune.features.bins import BINS
 from dendrotune.observe.observation import LATE, PEAK, TRACE
@@ -50,14 +50,10 @@ class PynnBackend(Backend):
         return as_features(request, [self._read(request, row) for row in request.settings])
 
     def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
-        voltages = self._play(settings, protocol)
-        # The thresholds are off, so no compartment can fire.
-        spikes = ((np.empty(0),) * self.neuron.compartments,) * protocol.repeats
-        return Response(response_times(protocol.duration), voltages, spikes)
+        return Response(response_times(protocol.duration), *self._play(settings, protocol))
 
     @abstractmethod
-    def _play(self, settings: Ints, protocol: Protocol) -> Floats:
-        """Voltages as (repeat, recorded site, time)."""
+    def _play(self, settings: Ints, protocol: Protocol) -> Played: ...
 
     @abstractmethod
     def _read(self, request: Request, settings: Ints) -> Reading: ...

@@ -16,7 +16,7 @@ from dendrotune.backends.host import Host, Requests
 from dendrotune.backends.pynn import calibrations
 from dendrotune.backends.pynn.backend import PynnBackend, Reading, as_features, patience
 from dendrotune.backends.pynn.child.network import Layout, Tuning
-from dendrotune.backends.pynn.child.packing import unpack, unpack_arrays, unpack_sweeps
+from dendrotune.backends.pynn.child.packing import Played, unpack, unpack_repeats, unpack_sweeps
 from dendrotune.backends.pynn.process import Child, ChildFailed, Connection
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.errors import BackendError, InputError
@@ -159,7 +159,7 @@ class Bss2Chip:
             for number, each in zip(settings, packed, strict=True)
         }
 
-    def play(self, number: int, settings: Ints, protocol: protocols.Protocol) -> Floats:
+    def play(self, number: int, settings: Ints, protocol: protocols.Protocol) -> Played:
         """One copy's voltages, as (repeat, recorded site, time)."""
         copy = self._copies[number]
         placement = _placement(copy)
@@ -187,7 +187,7 @@ class Bss2Chip:
             if error.kind == "OutOfRange":
                 raise InputError(str(error)) from None
             raise
-        return np.array([unpack_arrays(each) for each in repeats])
+        return unpack_repeats(repeats)
 
     def _read(
         self, method: str, settings: Settings, request: Request, **arguments: object
@@ -372,7 +372,7 @@ class Bss2Backend(PynnBackend):
     def _read(self, request: Request, settings: Ints) -> Reading:
         return self._own(self._chip.measure({self._number: settings}, request))
 
-    def _play(self, settings: Ints, protocol: protocols.Protocol) -> Floats:
+    def _play(self, settings: Ints, protocol: protocols.Protocol) -> Played:
         self.check_protocol(replace(protocol, trains=()))  # The routing limits their weights.
         return self._chip.play(self._number, settings, protocol)
 

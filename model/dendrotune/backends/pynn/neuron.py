@@ -9,7 +9,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.host import Host
 from dendrotune.backends.pynn.backend import PynnBackend, Reading, patience
-from dendrotune.backends.pynn.child.packing import unpack, unpack_arrays
+from dendrotune.backends.pynn.child.packing import Played, unpack, unpack_repeats
 from dendrotune.backends.pynn.process import Child, Connection
 from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
@@ -64,7 +64,7 @@ class NeuronBackend(PynnBackend):
         gain = gains(self._cable, settings)[:, inputs]
         return gain * peaks, gain[..., None] * traces
 
-    def _play(self, settings: Ints, protocol: Protocol) -> Floats:
+    def _play(self, settings: Ints, protocol: Protocol) -> Played:
         readout, recorded = self._cable.readout_gains, list(protocol.recorded)
         untuned = self.protocol.sources * self.protocol.weight
         per_weight = self._cable.gain.diagonal() / readout / untuned
@@ -79,8 +79,8 @@ class NeuronBackend(PynnBackend):
                 (x.site, x.start, x.stop, x.code * STEPS_PER_CURRENT_CODE) for x in protocol.steps
             ],
         )
-        voltages = unpack_arrays(packed) * readout[recorded, None]
-        return np.tile(voltages, (protocol.repeats, 1, 1))
+        voltages, spikes = unpack_repeats([packed] * protocol.repeats)
+        return voltages * readout[recorded, None], spikes
 
     def _call(self, method: str, settings: Ints, windows: float = 1, **arguments: object) -> Any:
         """`windows` is the length of the longest run, in EPSPs."""

@@ -15,7 +15,13 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Network, Pulse, Tuning
-from dendrotune.backends.pynn.child.packing import pack, pack_array, pack_sweeps, response_times
+from dendrotune.backends.pynn.child.packing import (
+    Repeat,
+    pack,
+    pack_repeat,
+    pack_sweeps,
+    response_times,
+)
 from dendrotune.features.bins import whole_window
 from dendrotune.hardware import cadc
 from dendrotune.hardware.schedule import (
@@ -240,8 +246,8 @@ class Chip:
         tuned: list[Sources],
         added: list[Sources],
         pulses: list[Pulse],
-    ) -> list[list[str]]:
-        """For each repeat and recorded compartment of one copy, its packed voltage."""
+    ) -> list[Repeat]:
+        """Plays a protocol to one copy."""
         assert self._network
         (tuning,) = tunings
         layout, start = self._network.layouts[tuning["copy"]], PROTOCOL_START_US
@@ -251,9 +257,9 @@ class Chip:
         pulses = [(number, start + on, start + off) for number, on, off in pulses]
         self._network.tune(tunings, [(layout["active"][site], x) for site, x, _ in added])
         sites, grid = {layout["recorded"][i]: i for i in recorded}, start + response_times(duration)
-        packed: list[dict[int, str]] = [{} for _ in range(repeats)]
+        found: list[dict[int, Floats]] = [{} for _ in range(repeats)]
         for group in read_together(list(sites)):
-            for repeat in packed:
+            for repeat in found:
                 end = start + duration + PROTOCOL_TAIL_US
                 signals = self._network.run(FAST_ADC, group, spike_times, end, pulses)
                 self._still_working()
@@ -263,9 +269,9 @@ class Chip:
                     is_before = (times > LEAD_IN_US) & (times < start)
                     check_rest(sites[number], voltage[is_before].mean())
                     order = times.argsort(kind="stable")
-                    even = np.interp(grid, times[order], voltage[order])
-                    repeat[sites[number]] = pack_array(even)
-        return [[repeat[i] for i in recorded] for repeat in packed]
+                    repeat[sites[number]] = np.interp(grid, times[order], voltage[order])
+        spikes = [np.empty(0)] * len(layout["active"])
+        return [pack_repeat((repeat[i] for i in recorded), spikes) for repeat in found]
 
     def sample(self, tunings: list[Tuning], inputs: list[int], spikes: int) -> list[str]:
         """For each copy, its packed sweeps."""

@@ -3,6 +3,7 @@
 import base64
 import math
 import zlib
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from dendrotune.arrays import Floats
 from dendrotune.hardware.cadc import SAMPLES, Sweeps
 from dendrotune.observe.traces import TIMES, Traces
 
+Repeat = tuple[list[str], list[list[float]]]
+"""One repeat of a protocol, as it travels."""
+Played = tuple[Floats, tuple[tuple[Floats, ...], ...]]
+"""Voltages as (repeat, recorded site, time), and spike times by repeat and compartment."""
 _RESPONSE_SAMPLES_PER_US = 10
 """The fast ADC gives each of two sites 14.5."""
 
@@ -26,6 +31,16 @@ def pack_array(values: Floats) -> str:
 def unpack_arrays(packed: list[str]) -> Floats:
     """One flat row for each."""
     return np.array([np.frombuffer(base64.b64decode(text), "<f4") for text in packed], dtype=float)
+
+
+def pack_repeat(voltages: Iterable[Floats], spikes: Iterable[Floats]) -> Repeat:
+    """From each recorded site's voltage at `response_times`, and each compartment's spike times."""
+    return list(map(pack_array, voltages)), [times.tolist() for times in spikes]
+
+
+def unpack_repeats(repeats: Sequence[Repeat]) -> Played:
+    voltages = np.array([unpack_arrays(packed) for packed, _ in repeats])
+    return voltages, tuple(tuple(np.array(x, float) for x in spikes) for _, spikes in repeats)
 
 
 def pack(traces: Traces) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.backends.pynn.child import cell
-from dendrotune.backends.pynn.child.packing import pack, pack_array, response_times
+from dendrotune.backends.pynn.child.packing import Repeat, pack, pack_repeat, response_times
 from dendrotune.features.bins import whole_window
 from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
 
@@ -57,14 +57,12 @@ class Simulation:
         recorded: list[int],
         trains: list[Train],
         steps: list[Step],
-    ) -> list[str]:
-        """The packed voltage of each recorded compartment."""
+    ) -> Repeat:
         cell.tune(self._sim, self._neuron, **cable, steps_per_tau=_STEPS_PER_TAU)
         # PyNN's recorder can fail on a run that ends between two steps.
         times, voltages = self._run(np.ceil(duration) + cell.LONGEST_STEP, trains, steps)
-        return [
-            pack_array(np.interp(response_times(duration), times, voltages[i])) for i in recorded
-        ]
+        even = (np.interp(response_times(duration), times, voltages[i]) for i in recorded)
+        return pack_repeat(even, [np.empty(0)] * len(voltages))
 
     def close(self) -> None:
         """NEURON holds nothing outside this process."""
