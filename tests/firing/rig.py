@@ -61,9 +61,7 @@ def integrate(parents, values, events, currents, duration, dt, lead=0.0, noise=N
     excitation, inhibition, current = np.zeros((3, n, steps + 1))
     for time, site, size in events:
         at = min(skipped + round(time / dt), steps)
-        (excitation if size > 0 else inhibition)[site, min(skipped + round(time / dt), steps)] += (
-            abs(size)
-        )
+        (excitation if size > 0 else inhibition)[site, at] += abs(size)
     for start, stop, site, size in currents:
         current[site, skipped + round(start / dt) : skipped + round(stop / dt)] += size
     p = np.array([np.broadcast_to(values[name], n) for name in FIELDS], dtype=float)
@@ -113,7 +111,7 @@ class Rig:
     dt = 0.05
 
     def __init__(self, chip, parents=(), spread=1.0, steep=0.0, factor=1.0, saturation=400.0):
-        """With a `factor`, each gain of the whole chip is that far above or below the nominal one."""
+        """With a `factor`, each gain of the whole chip is that far from the nominal one."""
         self.chip, self.parents, self.calls = f"rig {chip}", tuple(parents), 0
         self._number, self._spread, self._steep, self._factor = chip, spread, steep, factor
         self._saturation = saturation

@@ -64,11 +64,11 @@ class Mismatch:
 
     def normals(self, part: str, circuits: Sequence[int]) -> Floats:
         """Three normal numbers for each of these circuits, which belong to that part of it."""
-        return _draws(self._chip, part).take(circuits, axis=1)
+        return np.asarray(_draws(self._chip, part)[:, circuits])
 
     def of_quadrants(self, part: str, circuits: Sequence[int]) -> Floats:
         """A normal number for each circuit, which all of a quadrant share."""
-        return _draws(self._chip, part)[0].take([x // CIRCUITS_PER_QUADRANT for x in circuits])
+        return np.asarray(_draws(self._chip, part)[0, np.array(circuits) // CIRCUITS_PER_QUADRANT])
 
     def synaptic_gains(self, circuits: Sequence[int]) -> Floats:
         """Each circuit's excitatory input, as a multiple of the nominal one."""

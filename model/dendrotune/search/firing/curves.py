@@ -113,7 +113,9 @@ class Curves:
         point = prior = nominal + design @ self.mean
         spread = design @ self.covariance @ design.T + 0.03**2 * np.eye(len(prior))
         precision = np.linalg.inv(spread)
-        for _ in range(_MOST_ITERATIONS):
+        for iteration in range(_MOST_ITERATIONS):
+            if iteration in (0, 2):
+                comparison.whiten(point)
             fit, cost = linearised(comparison.errors, point, np.full(len(point), 1e-3), 0.5)
             gradient = fit.gradient + precision @ (point - prior)
             step = -np.linalg.solve(fit.hessian + precision, gradient)

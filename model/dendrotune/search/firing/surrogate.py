@@ -33,6 +33,8 @@ FLAWS = {"saturation": (3e-6, 0.8), "reset_tau": (0.5, 0.7), "latency": (0.2, 0.
 """What no DAC sets: the usual value, and the SD of its coordinate."""
 _STEEP = 12.0
 """In steps per µs. Beyond it, an error of the voltage is mostly one of timing."""
+_UPSTROKE_US = 1.2
+"""So near a spike, a bin is too wide to show the exponential."""
 _NEAR_ITS_END = 1.0
 """A spike within so many µs of the end of the dead time was waiting for that end."""
 
@@ -103,10 +105,12 @@ class Comparison:
         `usual` has the compartments as they are expected.
         """
         self._coordinates, self._protocol = coordinates, protocol
+        self._usual = usual
         self._spikes = response.spikes[0]
         self._stimuli = Stimuli.of(protocol, self._spikes)
         times, size = protocol.bin_centres, coordinates.tree.size
         voltages, weights = np.full((size, len(times)), np.nan), np.zeros((size, len(times)))
+        self._upstrokes: dict[int, Floats] = {}
         for site, read in zip(protocol.recorded, response.voltages[0], strict=True):
             jumps = np.abs(np.diff(read, prepend=read[0], append=read[-1])) / protocol.bin_us
             weights[site] = (1 + (np.maximum(jumps[1:], jumps[:-1]) / _STEEP) ** 4) ** -0.5
@@ -115,9 +119,17 @@ class Comparison:
             since = times - fired[np.searchsorted(fired, times + protocol.bin_us / 2) - 1]
             weights[site] *= since - protocol.bin_us / 2 >= blind_us
             voltages[site] = read
+            if usual["exponential"][site]:
+                is_armed = since - protocol.bin_us / 2 >= usual["refractory"][site] + usual["holdoff"][site]
+                self._upstrokes[site] = np.where(is_armed, read, -np.inf)
+                ahead = np.r_[self._spikes[site], np.inf]
+                starts = times - protocol.bin_us / 2
+                weights[site] *= ahead[np.searchsorted(ahead, starts)] - times > _UPSTROKE_US
         self._observer = Observer(voltages, gain * weights)
-        self._counted = weights > 0.05
-        self._voltages, self._weights = voltages[self._counted], weights[self._counted]
+        self._sites = list(protocol.recorded)
+        self._weights = weights[self._sites]
+        self._counted = self._weights > 0.05
+        self._correlation = 0.0
         self._thresholds = [
             self._threshold_evidence(site, usual[site], voltages[site])
             for site in coordinates.space.parts["threshold"]
@@ -132,28 +144,49 @@ class Comparison:
         slopes = (read[last] - read[last - 1]) / bin_us
         weights = (1 + (slopes / _STEEP) ** 2) ** -0.5
         if cell["exponential"]:
-            # In a steep upstroke, the voltage tells nothing of the comparator.
-            weights = np.where(was_waiting, 1, np.median(slopes) < _STEEP / 2 if len(slopes) else 0)
+            # Once the exponential has taken over, the voltage tells nothing of the comparator.
+            is_early = len(spikes) and np.median(read[last]) < cell["onset"] - cell["sharpness"]
+            weights = np.where(was_waiting, 1, is_early * weights)
         return _ThresholdEvidence(
             site, weights * np.ones(len(spikes)), was_waiting, float(read.max())
         )
 
+    def whiten(self, point: Floats) -> None:
+        """From here on, takes out of each error what the one before it foretells at that point."""
+        self._correlation = 0.0
+        errors = self.errors(point[None])[0].clip(-8, 8)
+        self._correlation = float(errors[1:] @ errors[:-1] / (errors @ errors + 1e-9))
+
     def errors(self, points: Floats) -> Floats:
         """As (point, error): those of the voltages, and then those of the thresholds."""
         neurons, protocol = self._coordinates.compartments(points), self._protocol
+        thresholds = neurons["threshold"].copy()
+        drive = np.zeros((*neurons.shape, len(protocol.bin_centres))) if self._upstrokes else None
+        for site, read in self._upstrokes.items():
+            # The exponential follows the recorded voltage, so that it cannot run away.
+            own = neurons[:, site, None]
+            powers = ((read - own["onset"]) / own["sharpness"]).clip(-30, 4)
+            assert drive is not None
+            drive[:, site] = own["exponential"] * np.exp(powers)
+            neurons["exponential"][:, site] = 1e-30
+            neurons["threshold"][:, site] = self._usual["threshold"][site]
         found = simulate(
             self._coordinates.tree,
             neurons,
             self._stimuli,
             protocol.duration,
             protocol.bin_us,
+            drive=drive,
             observer=self._observer,
             step_factor=2,
         )
-        parts = [(found.voltages[:, self._counted] - self._voltages) * self._weights]
+        misses = found.voltages[:, self._sites] - self._observer.voltages[self._sites]
+        misses *= self._weights
+        misses[..., 1:] -= self._correlation * self._weights[:, 1:] * misses[..., :-1]
+        parts = [misses[:, self._counted]]
         for each in self._thresholds:
             at_spikes = np.array([own[each.site] for own in found.spikes])
-            parts.append(each.errors(neurons["threshold"][:, each.site, None], at_spikes))
+            parts.append(each.errors(thresholds[:, each.site, None], at_spikes))
         return np.asarray(np.nan_to_num(np.hstack(parts), nan=1e4).clip(-1e4, 1e4))
 
 
