@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate, groupby, islice, pairwise
 
 from dendrotune.errors import InputError
+from dendrotune.hardware import firing
 from dendrotune.hardware.floorplan import CIRCUITS_PER_QUADRANT, CIRCUITS_PER_ROW
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import CIRCUITS, USUAL_SIZE
-from dendrotune.neuron.kinds import CAPACITANCE, WEIGHT
+from dendrotune.neuron.kinds import CAPACITANCE, REST, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 
-Configuration = dict[str, int | bool]
-"""The values of one circuit, by the names of pynn_brainscales."""
+Configuration = firing.Configuration
 CAPACITANCE_OF_CIRCUIT = 63
 _SCATTER = 5
 """Analog memory cells that hold one code disturb each other, so calix scatters them this far."""
@@ -59,8 +59,13 @@ class Placement:
                 chosen[i] = own[own.index(chosen[i]) - 1]
         return list(map(self.circuits.index, chosen))
 
-    def configuration(self, space: ParameterSpace, settings: Sequence[int]) -> list[Configuration]:
-        """For each of the `circuits`, all that is set on top of the calibration."""
+    def configuration(
+        self, space: ParameterSpace, settings: Sequence[int], clocks: firing.Clocks | None = None
+    ) -> list[Configuration]:
+        """For each of the `circuits`, all that is set on top of the calibration.
+
+        A neuron that fires counts on the chip's `clocks`, by default those chosen for it alone.
+        """
         found = {circuit: dict(self.switches.get(circuit, {})) for circuit in self.circuits}
         for each, value in zip(space.parameters, settings, strict=True):
             own = self.compartments[each.site]
@@ -68,12 +73,21 @@ class Placement:
                 for filled, circuit in enumerate(own):
                     left = max(0, round(value * each.scale) - filled * CAPACITANCE_OF_CIRCUIT)
                     found[circuit][each.kind.pynn_name] = min(left, CAPACITANCE_OF_CIRCUIT)
-            elif each.kind is not WEIGHT:
+            elif each.kind.quantity not in ("weight", "factor", "time"):
                 flags = mode_flags(each.kind.pynn_mode_prefix, each.mode) if each.mode else {}
-                repeats = own[::USUAL_SIZE][1 : round(each.scale)]
-                holders = self.parameters[each.name], *repeats
-                for circuit, code in zip(holders, _scattered(value, len(holders)), strict=True):
+                is_of_leaks = each.kind.quantity == "leak" or each.kind is REST
+                holders = self.parameters[each.name], *own[::USUAL_SIZE][1:] * is_of_leaks
+                for circuit, code in zip(
+                    holders, _scattered(abs(value), len(holders)), strict=True
+                ):
                     found[circuit] |= {each.kind.pynn_name: code} | flags
+        if space.parts:
+            clocks = clocks or firing.choose_clocks([(space, settings)])
+            actives = firing.active_circuits(space, settings, clocks)
+            for own, active in zip(self.compartments, actives, strict=True):
+                for circuit in own:
+                    found[circuit] |= firing.passive_circuit(clocks)
+                found[own[0]] |= active
         return list(found.values())
 
     def check(self, space: ParameterSpace) -> None:

@@ -23,6 +23,9 @@ PROTOCOL_START_US = LEAD_IN_US + BASELINE_US
 PROTOCOL_TAIL_US = 10
 """A run goes on for this long after its protocol, so that the samples cover the end."""
 LONGEST_PROTOCOL_US = _LONGEST_RUN_US - PROTOCOL_START_US - PROTOCOL_TAIL_US
+LONGEST_LEAD_IN_US = 4000
+"""Of a neuron that fires, whose adaptation has to recover too."""
+LONGEST_FIRING_PROTOCOL_US = _LONGEST_RUN_US - LONGEST_LEAD_IN_US - PROTOCOL_TAIL_US
 
 
 class HardwareRun(NamedTuple):

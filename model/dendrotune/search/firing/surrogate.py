@@ -120,7 +120,10 @@ class Comparison:
             weights[site] *= since - protocol.bin_us / 2 >= blind_us
             voltages[site] = read
             if usual["exponential"][site]:
-                is_armed = since - protocol.bin_us / 2 >= usual["refractory"][site] + usual["holdoff"][site]
+                is_armed = (
+                    since - protocol.bin_us / 2
+                    >= usual["refractory"][site] + usual["holdoff"][site]
+                )
                 self._upstrokes[site] = np.where(is_armed, read, -np.inf)
                 ahead = np.r_[self._spikes[site], np.inf]
                 starts = times - protocol.bin_us / 2
