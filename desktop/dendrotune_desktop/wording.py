@@ -42,6 +42,7 @@ _NAMES = {
         "length-amplitude": "Length constant and EPSP at the input",
         "amplitudes": "Peaks of all EPSPs",
         "traces": "Whole traces",
+        "firing": "Firing",
     },
     "fit": {"offset": "With an offset", "amplitude": "Falling amplitude"},
     "genes": {"shared": "Same everywhere", "individual": "Each on its own"},
@@ -190,6 +191,8 @@ def target_in_words(experiment: Experiment) -> str:
             return f"an EPSP at the input of {value:.4g} {term.unit}"
         return counted_values(term)
 
+    if experiment.target.aim.fires:
+        return f"a model's spikes for a barrage and {counted(len(experiment.steps_pa), 'step')}"
     terms = Objective(experiment).terms
     return " and ".join(in_words(each) for each in terms if not isinstance(each, LinearRange))
 
@@ -211,7 +214,7 @@ def strengths(result: Snapshot, step: int = -1) -> dict[int, str]:
     """
     experiment = result.experiment
     is_model = isinstance(experiment.target.basis, CellModel)
-    if not (is_model or is_recording(experiment)):
+    if experiment.target.aim.fires or not (is_model or is_recording(experiment)):
         return {}
     currents = input_currents(result, step)
     measured = {i: x for i, x in enumerate(currents.test_pa.tolist()) if currents.is_measured[i]}
@@ -288,6 +291,8 @@ def validation_facts(
     """The fresh measurements of the winner, beside the target."""
     if validation is None:
         return []
+    if validation.features:
+        return [("Validation", f"measured afresh {validation.repeats}×")]
     objective = Objective(experiment)
     unit = units.instead_of(objective.unit)
     fitness = amount(validation.fitness_mean, unit, validation.fitness_sd, 3)
@@ -334,6 +339,8 @@ def feature_lines(
 
 def values_origin(estimate: Estimate) -> str:
     """Where a solution's values in nS and pF come from."""
+    if estimate.values:
+        return "The cell's values are from a fit of this chip's voltage and spikes"
     if estimate.time_constants:
         return "Conductances are from the fitted time constants; capacitances are nominal"
     return "The cell's values are from the nominal curves, not from a fit of this chip"

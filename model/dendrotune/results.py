@@ -98,6 +98,8 @@ class Estimate:
     """To the protocols of its step, if it had any. They too are only shown."""
     expected: Responses = field(default_factory=dict, compare=False, repr=False)
     """The model's responses to the same."""
+    values: tuple[float, ...] | None = None
+    """What each setting was fitted to give, in the units of `ParameterSpace.values`."""
 
 
 @dataclass(frozen=True)
@@ -278,7 +280,8 @@ class Run(Snapshot):
             found += estimate.findings
             if limited := self.experiment.neuron.genome().at_limit(np.array(estimate.settings)):
                 found.append(notes.AtLimit(tuple(limited)))
-                if validation and validation.verdict == "miss" and not estimate.findings:
+                is_miss = validation and validation.verdict == "miss"
+                if is_miss and self.experiment.inputs and not estimate.findings:
                     found.append(notes.Hint("another mode"))
         if (origin := self.experiment.target.measured_on) not in ("", self.backend.origin):
             if origin == self.backend.label:

@@ -9,8 +9,11 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.firing import Scale
 from dendrotune.experiment.sources import Dendrite
+from dendrotune.neuron import kinds
 from dendrotune.neuron.kinds import Quantity
+from dendrotune.neuron.parameters import ParameterSpace
 
 System = Literal["chip", "cell"]
 Basis = Literal["stated", "model", "recording", "chosen", "assumed"]
@@ -25,8 +28,14 @@ CELL_UNITS: dict[Quantity, str] = {
     "capacitance": "pF",
     "synapse": "ms",
     "weight": "",
+    "voltage": "mV",
+    "slope": "mV",
+    "time": "ms",
+    "adaptation": "nS",
+    "jump": "pA",
+    "factor": "",
 }
-"""A weight has no counterpart in the cell, and stays a code."""
+"""A weight has no counterpart in the cell, and stays a code. An input's gain is a plain factor."""
 MV_PER_STEP_OF_A_MODEL = 0.1
 """The chip's linear range then stands for 23 mV, about the way from a cell's rest to a spike."""
 _BASES = {"model": "from the model", "recording": "from the recording"}
@@ -48,6 +57,8 @@ class Scaling:
     compartment_pf: Factor
     """What a compartment with the capacitance 63, as an untuned one has it, stands for."""
     um_per_compartment: Factor
+    firing: Scale | None = None
+    """For a neuron that fires. It also says where the cell's rest lies on the chip."""
 
     @classmethod
     def of(
@@ -62,6 +73,15 @@ class Scaling:
         EPSP at the input site has this `height`, in ADC steps.
         """
         target, neuron = experiment.target, experiment.neuron
+        if target.aim.fires:
+            scale = experiment.scale
+            return cls(
+                Factor(scale.ms_per_us, "stated" if target.speed_up else "chosen"),
+                Factor(scale.mv_per_step, "stated" if target.mv_per_step else "chosen"),
+                Factor(scale.compartment_pf, "stated" if target.compartment_pf else "chosen"),
+                _stated(target.um_per_compartment) or _spacing(experiment),
+                scale,
+            )
         voltage, capacitance = Factor(MV_PER_STEP, "assumed"), Factor(COMPARTMENT_PF, "assumed")
         if isinstance(model := target.basis, CellModel):
             codes = neuron.space.untuned if settings is None else np.array(settings)
@@ -85,6 +105,10 @@ class Scaling:
         )
 
     @property
+    def factors(self) -> dict[str, Factor]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, Factor)}
+
+    @property
     def statement(self) -> str:
         """Every factor in words, with what it rests on."""
         parts = (
@@ -93,11 +117,14 @@ class Scaling:
             ("capacitance 63", self.compartment_pf, "pF"),
             ("1 compartment", self.um_per_compartment, "µm"),
         )
-        return ", ".join(
+        words = [
             f"{_equation(chip, factor, cell)} ({_BASES.get(factor.basis, factor.basis)})"
             for chip, factor, cell in parts
-            if not _is_only_a_mean(factor, cell)
-        )
+            if self._is_shown(factor, cell)
+        ]
+        if scale := self.firing:
+            words.append(f"rest at {scale.rest_steps:g} ADC steps = {scale.rest_mv:.3g} mV")
+        return ", ".join(words)
 
     @property
     def brief(self) -> str:
@@ -110,17 +137,27 @@ class Scaling:
         return ", ".join(
             _equation(chip, factor, cell) + (" (assumed)" if factor.basis == "assumed" else "")
             for chip, factor, cell in parts
-            if not _is_only_a_mean(factor, cell)
+            if self._is_shown(factor, cell)
         )
+
+    def _is_shown(self, factor: Factor, cell_unit: str) -> bool:
+        """A link's length is left out where it is only a mean, or where nothing fades along it."""
+        return cell_unit != "µm" or not (factor.basis == "model" or self.firing)
 
     def cell_values(
         self,
         experiment: Experiment,
         settings: Sequence[int] | Ints,
         time_constants: Sequence[float | None] | None = None,
+        fitted: Sequence[float] | None = None,
     ) -> Floats:
-        """Each parameter in its `CELL_UNITS`: from its time constant, or by its nominal curve."""
+        """Each parameter in its `CELL_UNITS`: as it was fitted, or else by its nominal curve.
+
+        For a result, take `report.scaling.cell_values`.
+        """
         space, codes = experiment.neuron.space, np.array(settings)
+        if self.firing:
+            return _firing_values(space, self.firing, space.values(codes), fitted)
         values, capacitances = space.values(codes), _capacitances(experiment, codes)
         ms, pf = self.ms_per_us.value, self.compartment_pf.value
         for index, each in enumerate(space.parameters):
@@ -180,6 +217,10 @@ class Units:
             scaling,
         )
 
+    def potential(self, steps: Floats) -> Floats:
+        """Readings of a neuron that fires, which are not above rest, in the unit of voltage."""
+        return self.scaling.firing.to_mv(steps) if self.scaling and self.scaling.firing else steps
+
     def instead_of(self, chip_unit: str) -> Unit:
         """The unit that is shown for one of the chip's. A relative unit stays what it is."""
         known = {"µs": self.time, "ADC steps": self.voltage, "compartments": self.length}
@@ -210,9 +251,36 @@ def with_one_scale(experiment: Experiment, height: float) -> Experiment:
     return experiment.edited({"target.mv_per_step": float(f"{voltage.value:.3g}")})
 
 
-def _is_only_a_mean(factor: Factor, cell_unit: str) -> bool:
-    """Whether this is the length of a link, of a neuron that is shown at its real distances."""
-    return cell_unit == "µm" and factor.basis == "model"
+def _firing_values(
+    space: ParameterSpace, scale: Scale, nominal: Floats, fitted: Sequence[float] | None
+) -> Floats:
+    """The parameters as AdEx names them, so that the onset is V_T and a jump is b."""
+    values = nominal if fitted is None else np.array(fitted)
+    (cells,), found = space.compartments(values[None]), values.copy()
+    ms, mv, pf = scale.ms_per_us, scale.mv_per_step, scale.compartment_pf
+    for index, each in enumerate(space.parameters):
+        value, cell = values[index], cells[each.site]
+        if each.kind is kinds.ONSET:
+            slope = cell["sharpness"]
+            value += slope * np.log(cell["leak"] * slope / cell["exponential"])
+        match each.kind.quantity:
+            case "leak" | "coupling" | "adaptation":
+                found[index] = value * pf / ms
+            case "capacitance":
+                found[index] = value * pf
+            case "synapse":
+                found[index] = ms / value if value else np.nan
+            case "voltage":
+                found[index] = scale.to_mv(value)
+            case "slope":
+                found[index] = value * mv
+            case "time":
+                found[index] = value * ms
+            case "jump":
+                found[index] = cell["adaptation_b"] * pf * mv / ms
+            case "factor":
+                found[index] = nominal[index]
+    return found
 
 
 def _equation(on_chip: str, factor: Factor, cell_unit: str) -> str:
@@ -226,8 +294,9 @@ def _stated(value: float | None) -> Factor | None:
 def _spacing(experiment: Experiment) -> Factor:
     """The mean length of a link, where the compartments' distances are known."""
     distances, links = experiment.neuron.distances_um, experiment.neuron.tree.links
-    if distances and (mean := np.mean([abs(distances[a] - distances[b]) for a, b in links])):
-        return Factor(float(mean), "model")
+    lengths = [abs(distances[a] - distances[b]) for a, b in links] if distances else []
+    if any(lengths):
+        return Factor(float(np.mean(lengths)), "model")
     return Factor(UM_PER_COMPARTMENT, "assumed")
 
 

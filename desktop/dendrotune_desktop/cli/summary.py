@@ -13,16 +13,18 @@ from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import PathAttenuation, statistics, steady_state_facts
 from dendrotune.report.outcome import next_steps
 from dendrotune.report.responses import shown_input
-from dendrotune.report.scaling import units_of
+from dendrotune.report.scaling import cell_values, units_of
 from dendrotune.results import Estimate, Run, Samples, Snapshot, Sweep
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import counted
 from dendrotune.units import CELL_UNITS, Units
+from dendrotune.validation.verdict import FeatureResult
 from dendrotune_desktop.cli.options import chosen_units
 from dendrotune_desktop.cli.outputs import Facts, printed_afterwards, write_outputs
 from dendrotune_desktop.wording import (
     INPUT_EPSP,
     LENGTH_CONSTANT,
+    UNKNOWN,
     amount,
     fading_text,
     feature_lines,
@@ -83,10 +85,11 @@ def _run_facts(run: Run, units: Units) -> Facts:
     facts = [("Search", f"{label}, seed {search.seed}, {counted(run.measurements, 'measurement')}")]
     if run.experiment.target.detailed_cell:
         facts.append(("Cell", run.experiment.target.source))
-    if names := run.experiment.neuron.names:
+    if (names := run.experiment.neuron.names) and not run.experiment.neuron.parts:
         facts.append(("Sites", ", ".join(names)))
     if estimate := run.estimate:
         facts += _kind_facts(run.experiment, estimate, units)
+    if estimate and run.experiment.inputs:
         site = shown_input(run.experiment)
         facts.append(("Inputs", inputs_text(run)))
         facts.append(("EPSPs", with_strength(f"in each compartment, for input {site}", run, site)))
@@ -98,6 +101,7 @@ def _run_facts(run: Run, units: Units) -> Facts:
         *facts,
         *_front_facts(run),
         *validation_facts(run.experiment, run.validation, units),
+        *_feature_facts(run.validation.features if run.validation else (), units),
         *steady_state_facts(run),
         ("Verdict", in_plain_words(run.verdict)),
         *(
@@ -106,6 +110,20 @@ def _run_facts(run: Run, units: Units) -> Facts:
         ),
         ("Next", _refining_advice(run)),
     ]
+
+
+def _feature_facts(features: Sequence[FeatureResult], units: Units) -> Facts:
+    """A table of the values that were judged one by one."""
+    facts = [("Features", _columns(["found", "wanted", "within", ""]).rstrip())] if features else []
+    for each in features:
+        unit, factor = units.instead_of(each.unit)
+        values = (each.found, each.wanted, each.tolerance)
+        cells = [number(None if x is None else x * factor) for x in values]
+        state = "" if each.tolerance is None else each.state
+        facts.append(
+            ("", f"{_columns([*cells, state])}  {each.name}" + f", in {unit}" * bool(unit))
+        )
+    return facts
 
 
 def _front_facts(run: Run) -> Facts:
@@ -134,9 +152,9 @@ def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Fac
     """For each kind of parameter, its DAC values and what is known of them."""
     space, taus = experiment.neuron.space, estimate.time_constants
     facts: Facts = []
-    in_cell = None
-    if units.scaling:
-        in_cell = units.scaling.cell_values(experiment, estimate.settings, taus)
+    in_cell = cell_values(units.scaling, experiment, estimate) if units.scaling else None
+    if space.parts:
+        return _firing_facts(experiment, estimate, in_cell)
     for kind in space.kinds_in_use:
         dacs = space.blocks[kind.name]
         facts.append((kind.name.capitalize(), _columns(estimate.settings[dacs])))
@@ -156,6 +174,28 @@ def _kind_facts(experiment: Experiment, estimate: Estimate, units: Units) -> Fac
     if units.scaling:
         facts.append(("Values", values_origin(estimate)))
     return facts
+
+
+def _firing_facts(experiment: Experiment, estimate: Estimate, in_cell: Floats | None) -> Facts:
+    """A line for each kind: its code in each compartment, and what that is in the cell."""
+    neuron, space = experiment.neuron, experiment.neuron.space
+    sites = range(neuron.compartments)
+    cells = [str(code) for code in estimate.settings]
+    for index, each in enumerate(space.parameters):
+        if each.kind in space.automatic:
+            cells[index] += f" ({each.mode.replace('multiplication', 'multipl.')})"
+        if in_cell is not None and np.isfinite(in_cell[index]):
+            cells[index] += f" = {number(in_cell[index])} {CELL_UNITS[each.kind.quantity]}".rstrip()
+    by_name = dict(zip(space.names, cells, strict=True))
+    rows = {"Settings": [neuron.name_of(site) for site in sites]} | {
+        kind.name.replace("_", " ").capitalize(): [
+            by_name.get(f"{kind.name}_{site}", UNKNOWN) for site in sites
+        ]
+        for kind in space.kinds_in_use
+    }
+    width = max(len(cell) for row in rows.values() for cell in row)
+    facts = [(name, "  ".join(x.ljust(width) for x in row).rstrip()) for name, row in rows.items()]
+    return [*facts, ("Values", "" if in_cell is None else values_origin(estimate))]
 
 
 def _sweep_facts(sweep: Sweep, units: Units) -> Facts:

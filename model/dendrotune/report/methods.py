@@ -1,6 +1,6 @@
 """A paragraph that says how a solution was found, for a paper's methods."""
 
-from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.cell_model import CellModel, Firing
 from dendrotune.experiment.sources import Reference
 from dendrotune.hardware.placement import spans_in_words
 from dendrotune.registry import STRATEGIES, backend_entry
@@ -17,7 +17,8 @@ _OBJECTIVES = {
 
 
 def methods_paragraph(run: Run) -> str:
-    return " ".join(part(run) for part in (_place, _target, _protocol, _search, _validation))
+    middle = (_model, _stimuli) if run.experiment.target.aim.fires else (_target, _protocol)
+    return " ".join(part(run) for part in (_place, *middle, _search, _validation))
 
 
 def _place(run: Run) -> str:
@@ -30,9 +31,39 @@ def _place(run: Run) -> str:
         where.append(f"with the calibration of SHA-256 {backend.calibration}")
     elif not backend_entry(backend.name).users_code:
         where.append("with no calibration file")
+    size = counted(neuron.compartments, "compartment")
+    what = f"A spiking neuron of {size}" if neuron.parts else f"A passive {shape} of {size}"
+    return f"{what} was tuned on {run.started:%Y-%m-%d} on {', '.join(where)}."
+
+
+def _model(run: Run) -> str:
+    target, neuron, scale = run.experiment.target, run.experiment.neuron, run.experiment.scale
+    assert target.firing_model is not None
+    sites = [
+        f"{neuron.name_of(x.compartment)} as {_sort_of(x)}" for x in target.firing_model.firing
+    ]
+    origin = f" ({target.source.rstrip('.')})" if target.source else ""
     return (
-        f"A passive {shape} of {neuron.compartments} compartments was tuned on "
-        f"{run.started:%Y-%m-%d} on {', '.join(where)}."
+        f"Its {len(neuron.genome().kinds)} parameters were set to match the voltage and the spikes "
+        f"of a model{origin} that fires in {joined_with_and(sites)}. The speed-up was "
+        f"{scale.speed_up:g}, and one ADC step stood for {scale.mv_per_step:g} mV."
+    )
+
+
+def _sort_of(firing: Firing) -> str:
+    adapts = "adaptive " * bool(firing.a_ns or firing.b_pa)
+    sort = f"{adapts}{'exponential' if firing.slope_mv else 'leaky'} integrate-and-fire"
+    return f"{'a' if sort.startswith('leaky') else 'an'} {sort} unit"
+
+
+def _stimuli(run: Run) -> str:
+    experiment = run.experiment
+    steps = sorted(experiment.steps_pa)
+    sizes = f"{steps[0]:g} to {steps[-1]:g}" if len(steps) > 1 else f"{steps[0]:g}"
+    return (
+        "The stimuli were Poisson barrages of excitatory and inhibitory input, and steps of "
+        f"current into {experiment.neuron.name_of(experiment.neuron.input_site)}, which lasted "
+        f"{experiment.target.step_ms:g} ms and had to match at {sizes} pA."
     )
 
 
@@ -83,6 +114,8 @@ def _validation(run: Run) -> str:
         return "The result was not validated."
     repeats = counted(run.validation.repeats, "further measurement")
     verdict = f"The verdict rests on {repeats} of the result."
+    if run.experiment.target.aim.fires:
+        return f"{verdict.rstrip('.')}, with input that the search had not seen."
     if run.experiment.target.readout is None:
         return verdict
     return f"{verdict} Each compartment's read-out gain was estimated, and taken out."

@@ -19,7 +19,7 @@ from dendrotune.text import capitalised, counted, two_digits
 from dendrotune.units import System, Units
 from dendrotune.validation.overall import Overall
 from dendrotune.validation.reasons import Verdict
-from dendrotune.validation.verdict import Validation
+from dendrotune.validation.verdict import FeatureResult, Validation
 
 _MORE_VALIDATIONS = 4
 """So many times the repeats halve the doubt."""
@@ -68,7 +68,8 @@ def _wider_limit(run: Run) -> Iterator[NextStep]:
 
 def _more_spikes(run: Run) -> NextStep | None:
     spikes = run.experiment.protocol.spikes
-    if (more := min(_MORE_VALIDATIONS * spikes, limits.SPIKES)) == spikes:
+    more = min(_MORE_VALIDATIONS * spikes, limits.SPIKES)
+    if more == spikes or not run.experiment.inputs:
         return None
     purpose = f"Averages {more} EPSPs in each measurement, which lowers the noise."
     return NextStep("edit", "Run with More Spikes", purpose, {"protocol.spikes": more})
@@ -96,7 +97,7 @@ def _edits(run: Run) -> Iterator[NextStep]:
                 label, changes = "Apply the Advice and Run", note.changes
             case notes.Hint("individual genes"):
                 label, changes = "Run with Individual Genes", {"neuron.genes": "individual"}
-            case notes.Hint("more kinds"):
+            case notes.Hint("more kinds") if not run.experiment.target.aim.fires:
                 label, changes = "Run with All Kinds Tuned", {"neuron.tune": tuple(KINDS)}
             case notes.Hint("wider ranges"):
                 label, changes = "Run with Full Ranges", {"neuron.ranges": {}}
@@ -208,11 +209,11 @@ def validated_outcome(
 
     The experiment's target must have been measured.
     """
-    objective = Objective(experiment, with_features=False)
-    units = units or Units.of(experiment, "chip")
     state, reason = validation.verdict, validation.cause
     if state == "match" and not validation.is_proven_match:
         state, reason = "undecided", "an earlier, laxer rule called this a match"
+    if worst := deciding_feature(validation):
+        return _feature_outcome(state, worst, _as_sentence(reason))
     if overall := validation.overall:
         return Outcome(
             state,
@@ -223,6 +224,8 @@ def validated_outcome(
             reason=_as_sentence(reason),
             overall=overall,
         )
+    objective = Objective(experiment, with_features=False)
+    units = units or Units.of(experiment, "chip")
     return Outcome(
         state,
         _distance(validation.miss, objective, units),
@@ -231,6 +234,28 @@ def validated_outcome(
         judged=_judged(objective),
         reason=_as_sentence(reason),
     )
+
+
+def deciding_feature(validation: Validation) -> FeatureResult | None:
+    """Of features that are judged one by one, that which fares worst against its tolerance."""
+
+    def badness(each: FeatureResult) -> tuple[int, float]:
+        off = abs(each.found - each.wanted) + (each.margin or 0)
+        return ("match", "undecided", "miss").index(each.state), off / (each.tolerance or 1)
+
+    return max((x for x in validation.features if x.tolerance), key=badness, default=None)
+
+
+def _feature_outcome(state: State, feature: FeatureResult, reason: str) -> Outcome:
+    """A sum over the features could lie within its tolerance while one of them misses."""
+    allowed, off = feature.tolerance or 0, abs(feature.found - feature.wanted)
+
+    def distance(amount: float) -> Distance:
+        percent = 100 * amount / max(abs(feature.wanted), allowed)
+        return Distance(percent, amount, feature.unit) if feature.unit else Distance(percent)
+
+    at_most = None if feature.margin is None else distance(off + feature.margin)
+    return Outcome(state, distance(off), False, at_most, distance(allowed), feature.name, reason)
 
 
 def is_usual_shortfall(run: Run, outcome: Outcome) -> bool:

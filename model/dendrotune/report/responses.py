@@ -65,14 +65,14 @@ class Responses(NamedTuple):
 def shown_input(experiment: Experiment) -> int:
     """The input site, unless the target has no EPSPs from there."""
     site, inputs = experiment.neuron.input_site, experiment.inputs
-    return site if site in inputs else inputs[0]
+    return site if site in inputs or not inputs else inputs[0]
 
 
 def winner_responses(run: Run, step: int = -1) -> Responses | None:
     """The winner's EPSPs at that step. At the last, they are the validation's if there is one."""
     validation = run.validation if run.is_last_step(step) else None
     source = validation or run.estimate_at(step)
-    if source is None:
+    if source is None or not run.experiment.inputs:
         return None
     traces = None if source.traces is None else from_table(source.traces)
     read = Responses(run.experiment.inputs, from_table(source.amplitudes), traces)

@@ -10,15 +10,18 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel
 from dendrotune.hardware.placement import input_weights
 from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
+from dendrotune.neuron.inputs import CURRENT_PIVOT, WEIGHT_PIVOT, input_code
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.report.responses import Responses, brought, winner_responses
-from dendrotune.results import Recording, Run, Samples, Snapshot
+from dendrotune.results import Estimate, Recording, Run, Samples, Snapshot
 from dendrotune.units import Scaling, System, Units, is_recording
 
 
 def shown_responses(result: Snapshot, step: int = -1) -> tuple[Ints, Responses] | None:
     """The settings and the membrane's EPSPs that stand for a result, if it has any."""
     experiment = result.experiment
+    if experiment.target.aim.fires:
+        return None
     match result:
         case Run():
             best, found = result.estimate_at(step), winner_responses(result, step)
@@ -48,7 +51,33 @@ def units_of(result: Snapshot, system: System, step: int = -1) -> Units:
     return Units.of(result.experiment, system, scaling)
 
 
-# What a neuron's inputs are worth in the cell, on the neuron's one voltage scale.
+def cell_values(scaling: Scaling, experiment: Experiment, estimate: Estimate) -> Floats:
+    """An estimate's parameters in their `CELL_UNITS`, with the experiment in its modes.
+
+    A potential that was not fitted is NaN, since a real chip's lies many mV from the nominal one.
+    """
+    fitted = estimate.values
+    values = scaling.cell_values(experiment, estimate.settings, estimate.time_constants, fitted)
+    if fitted is None:
+        values[[x.kind.quantity == "voltage" for x in experiment.neuron.space.parameters]] = np.nan
+    return values
+
+
+def pa_per_unit(experiment: Experiment, settings: Ints, is_current: bool, sign: int) -> Floats:
+    """For each compartment of a neuron that fires, the pA of one unit of weight or current code.
+
+    It holds at the pivot of `neuron.inputs`; other sizes follow the setting's exponent.
+    """
+    scale, neuron = experiment.scale, experiment.neuron
+    pivot = CURRENT_PIVOT if is_current else WEIGHT_PIVOT
+    pa = pivot * (scale.pa_per_code if is_current else scale.pa_per_weight)
+    sites = range(neuron.compartments)
+    return pa / np.abs(
+        [input_code(neuron.space, settings, x, sign * pivot, is_current) for x in sites]
+    )
+
+
+# What a passive neuron's inputs are worth in the cell, on the neuron's one voltage scale.
 #
 # A passive neuron is linear. So an input's current follows from the height of its EPSP at its own
 # site, beside the height that the user's cell has there for a known current.

@@ -25,7 +25,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.results import Run
 from dendrotune.storage import stored, version1
 from dendrotune.storage.front import Member, live_front, stored_front
-from dendrotune.storage.solution_report import Cell, Features, report_sections
+from dendrotune.storage.solution_report import Cell, Features, FiringCell, report_sections
 
 T = TypeVar("T")
 VERSION = 3
@@ -57,7 +57,7 @@ class Solution(BaseModel):
     )
     modes: PerKind[Mode] | None = Field(None, description="Of each leak and coupling.")
     features: Features | None = None
-    cell: Cell | None = None
+    cell: Cell | FiringCell | None = None
     backend: stored.Backend
     placement: stored.Placement | None = None
     status: stored.Status

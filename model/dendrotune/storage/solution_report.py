@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from dendrotune.arrays import Floats, Table, to_table
 from dendrotune.features.shape import Feature
 from dendrotune.report.attenuation import PathAttenuation, winner_length
 from dendrotune.report.responses import target_features, winner_responses
-from dendrotune.report.scaling import input_currents, scaling_of
+from dendrotune.report.scaling import cell_values, input_currents, pa_per_unit, scaling_of
 from dendrotune.results import Estimate, Run
 from dendrotune.units import CELL_UNITS, Basis
 
@@ -53,6 +54,47 @@ class Cell(_Part):
     inputs: Inputs | None = None
 
 
+class FiringCell(_Part):
+    """The same for a neuron that fires."""
+
+    speed_up: float
+    scaling: dict[str, Factor]
+    rest_mv: float
+    rest_steps: float = Field(description="The reading that stands for `rest_mv`.")
+    values: dict[str, tuple[float | None, ...]] = Field(
+        description="Laid out like the settings. A potential is null unless it was fitted."
+    )
+    units: dict[str, str]
+    values_from: Literal["fit", "nominal curves"]
+    pa_per_weight: dict[Literal["excitation", "inhibition"], tuple[float, ...]] = Field(
+        description="For each compartment, with the sources' weights summed."
+    )
+    pa_per_code: dict[Literal["source", "sink"], tuple[float, ...]] = Field(
+        description="Of each compartment's current source."
+    )
+
+
+def _firing_cell(run: Run, estimate: Estimate) -> FiringCell:
+    experiment, scaling = run.experiment_at(-1), scaling_of(run)
+    space, scale = experiment.neuron.space, experiment.scale
+    values = _rounded(cell_values(scaling, experiment, estimate))
+
+    def pa(is_current: bool, sign: int) -> tuple[float, ...]:
+        return _rounded(pa_per_unit(experiment, np.array(estimate.settings), is_current, sign))
+
+    return FiringCell(
+        speed_up=scale.speed_up,
+        scaling={name: Factor(**each._asdict()) for name, each in scaling.factors.items()},
+        rest_mv=scale.rest_mv,
+        rest_steps=scale.rest_steps,
+        values=space.by_site([x if np.isfinite(x) else None for x in values]),
+        units={kind.name: CELL_UNITS[kind.quantity] for kind in space.kinds},
+        values_from="fit" if estimate.values else "nominal curves",
+        pa_per_weight={"excitation": pa(False, 1), "inhibition": pa(False, -1)},
+        pa_per_code={"source": pa(True, 1), "sink": pa(True, -1)},
+    )
+
+
 def _rounded(values: Floats) -> tuple[float, ...]:
     return tuple(float(f"{x:.5g}") for x in values)
 
@@ -62,6 +104,8 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
     experiment, space = run.experiment, run.experiment.neuron.space
     modes = space.by_kind([each.mode for each in space.parameters])
     sections = {"modes": {kind.name: modes[kind.name] for kind in space.kinds if kind.modes}}
+    if experiment.target.aim.fires:
+        return {**sections, "cell": _firing_cell(run, estimate).model_dump()}
     if not experiment.inputs:
         return dict(sections)
     scaling = scaling_of(run)
@@ -87,7 +131,7 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
     currents = input_currents(run)
     cell = Cell(
         speed_up=experiment.speed_up,
-        scaling={name: Factor(**each._asdict()) for name, each in vars(scaling).items()},
+        scaling={name: Factor(**each._asdict()) for name, each in scaling.factors.items()},
         values={k: _rounded(values[at]) for k, at in space.blocks.items()},
         units={kind.name: CELL_UNITS[kind.quantity] for kind in space.kinds},
         values_from="time constants" if estimate.time_constants else "nominal curves",

@@ -122,6 +122,7 @@ class Estimate:
     traces: tuple[_Table, ...] | None = None
     responses: dict[str, Response] | None = None
     expected: dict[str, Response] | None = None
+    values: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -278,7 +279,7 @@ def _as(kind: type[T], twin: object, **changes: object) -> T:
 
 
 def _estimate_fits(estimate: Estimate, experiment: Experiment) -> bool:
-    lists = estimate.settings, estimate.intervals, estimate.time_constants
+    lists = estimate.settings, estimate.intervals, estimate.time_constants, estimate.values
     return (
         _have_each_dac(lists, experiment)
         and set(estimate.modes or ()) <= set(experiment.neuron.space.names)

@@ -100,6 +100,8 @@ def overall_error(
 
 def model_error(experiment: Experiment) -> float | None:
     """How far the target's model is from its cell or recording, as a share, if it has one."""
+    if experiment.target.aim.fires:
+        return None
     if (residuals := _reduction_residuals(experiment)) is not None:
         return float(np.linalg.norm(residuals))
     model = experiment.target.basis
