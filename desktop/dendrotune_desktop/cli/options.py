@@ -17,7 +17,7 @@ from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
     from dendrotune.experiment import Experiment
-    from dendrotune.results import Run
+    from dendrotune.results import Run, Snapshot
     from dendrotune.units import System
 
 _MODELS = {
@@ -185,23 +185,22 @@ def journal_option(command: F) -> F:
 def units_option(command: F) -> F:
     """Adds --units, whose value `chosen_units` returns."""
 
-    def remember(context: click.Context, _parameter: object, system: str) -> None:
+    def remember(context: click.Context, _parameter: object, system: str | None) -> None:
         context.meta["units"] = system
 
     return click.option(
         "--units",
         type=click.Choice(["chip", "cell"], False),
-        default="chip",
         expose_value=False,
         callback=remember,
-        help="The units of the summary and the plots: the chip's (DAC values, ADC steps, µs; the "
-        "default) or the cell's (nS, pF, mV, ms, µm).",
+        help="The units of the summary and the plots: the chip's (DAC values, ADC steps, µs) or "
+        "the cell's (nS, pF, mV, ms, µm). Only a neuron that fires has the cell's by default.",
     )(command)
 
 
-def chosen_units() -> System:
-    system: System = click.get_current_context().meta.get("units", "chip")
-    return system
+def chosen_units(*results: Snapshot) -> System:
+    stated: System | None = click.get_current_context().meta.get("units")
+    return stated or ("cell" if any(x.experiment.target.aim.fires for x in results) else "chip")
 
 
 def tune_option(command: F) -> F:

@@ -127,7 +127,7 @@ def _draw(result: Run | Sweep | Samples, paths: Sequence[Path]) -> None:
     from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
     from dendrotune_desktop.plots.search import FitnessFigure, Moment
 
-    system = chosen_units()
+    system = chosen_units(result)
     if isinstance(result, Run):
         save_figure(FitnessFigure, Moment.at_end(result), *paths, system=system)
     elif isinstance(result, Sweep):

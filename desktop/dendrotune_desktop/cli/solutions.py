@@ -106,7 +106,7 @@ def report(solutions: Sequence[Path], out: Path) -> None:
     from dendrotune_desktop.plots.report import report_steps
 
     remark = f"Left out, for lack of a solution: {', '.join(unsolved)}." if unsolved else ""
-    finish(report_steps(runs, out, options.chosen_units(), remark))
+    finish(report_steps(runs, out, options.chosen_units(*runs), remark))
     if remark:
         click.echo(remark)
     click.echo(f"Saved {out}")

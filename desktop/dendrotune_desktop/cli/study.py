@@ -94,7 +94,7 @@ def study(
     figures = dict.fromkeys(("error", "fitness"), Kind.PLOT_DATA)
     check_folder(folder, figures, {"runs.csv": Kind.STUDY})
     result = drive(job, lambda _: RUNS_ARE_KEPT)
-    units = units_of(result, options.chosen_units())
+    units = units_of(result, options.chosen_units(result))
     facts = [(name, in_plain_words(text)) for name, text in study_summary(result, units)]
     facts += closing_facts(result, units)
     facts += [("Folder", str(folder)), ("Runs", str(job.folder / "runs"))]

@@ -43,7 +43,7 @@ _SHOWN_MEMBERS = 5
 
 def conclude(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
     """Saves a result and prints its summary."""
-    facts, units = origin_facts(result), units_of(result, chosen_units())
+    facts, units = origin_facts(result), units_of(result, chosen_units(result))
     if isinstance(result, Run):
         facts += _run_facts(result, units)
     elif isinstance(result, Sweep):

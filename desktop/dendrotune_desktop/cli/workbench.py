@@ -108,7 +108,7 @@ def traces(
     check_outputs(outs, {".csv": Kind.PLOT_DATA})
     recording = drive(job)
     assert recording.amplitudes is not None
-    units = units_of(recording, options.chosen_units())
+    units = units_of(recording, options.chosen_units(recording))
     peaks = peaks_fact(recording.amplitudes, units)
     with printed_afterwards(
         [*origin_facts(recording), peaks, *closing_facts(recording, units)], outs
