@@ -4,7 +4,9 @@
       dw/dt = adaptation_rate (adaptation_a (V - rest - adaptation_offset) - w)
 
 Any consistent units will do. The method is Runge-Kutta of the fourth order. Its steps end at every
-event, and shrink in a spike's upstroke, so no time is rounded to a grid.
+event, and shrink in a spike's upstroke, so no time is rounded to a grid. The synaptic currents
+decay exactly. A block of neurons steps together, one in each lane of the processor's vectors. Each
+has its own time and step, and they meet at the end of every bin, so none affects another's result.
 
 Importing this module loads Numba, so only what needs spikes imports it.
 """
@@ -20,15 +22,42 @@ import numpy as np
 from numba import njit
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.neuron.compartments import Compartments
+from dendrotune.neuron.compartments import DEFAULTS, Compartments, compartments
 from dendrotune.neuron.tree import Tree
 from dendrotune.protocols import Protocol, Response
+from dendrotune.simulators.lanes import (
+    WIDTH,
+    Lanes,
+    Mask,
+    Records,
+    allocate,
+    anywhere,
+    exp,
+    greater,
+    inlined,
+    lesser,
+    one_lane,
+    records,
+    sqrt,
+    where,
+)
 
 SHORTEST_INTERVAL = 0.1
 """No compartment fires again sooner, whatever its refractory time."""
 _EXCITATION, _INHIBITION, _SOURCE, _SINK, _SPIKE = range(5)
-_V, _W, _EXCITED, _INHIBITED = range(4)
-_WORK_FOR_THREADS = 40_000
+_TIME, _SITE, _SORT, _AMOUNT = range(4)
+_QUICKEST, _QUICKEST_RESET, _SHORTEST_STEP = 1e-3, 0.02, 1e-9
+_FIELDS = (
+    *DEFAULTS,
+    *("elastance", "steepness", "reset_rate"),  # reciprocals
+    *("v", "w", "excited", "inhibited", "current", "drive", "reset_end", "dead_end"),
+    *("area", "cap"),  # the integral of v over the bin; the v at which the exponential levels off
+    *("leak_now", "exponential_now", "elastance_now", "pull_now"),  # as the reset leaves them
+    *("trial_v", "trial_w", "inflow", "dv", "dw", "first_dv", "first_dw", "sum_dv", "sum_dw"),
+    *("excited_decay", "inhibited_decay", "input", "mean", "crossing"),
+    *("t", "longest", "next_event", "next_synaptic", "next_other"),  # only the root's count
+)
+_WORK_FOR_THREADS = 200_000
 """In units of time, summed over all compartments."""
 
 
@@ -74,6 +103,23 @@ class Simulation(NamedTuple):
         return Response(protocol.bin_centres, voltages[None], (self.spikes[neuron],))
 
 
+class _Job(NamedTuple):
+    """What the compiled code reads, beside the neurons, and where it writes."""
+
+    parents: Ints
+    synaptic: Floats
+    others: Floats
+    drive: Floats
+    observed: Floats
+    gains: Floats
+    duration: float
+    bin_width: float
+    step_factor: float
+    voltages: Floats
+    spikes: Floats
+    counts: Ints
+
+
 def simulate(
     tree: Tree,
     neurons: Compartments,
@@ -90,37 +136,63 @@ def simulate(
 
     `drive` is a current for each bin, as (neuron or 1, compartment, bin). The neurons first run
     for the `settling` time without input. `step_factor` scales every step.
+
+    A neuron with NaN among its values, or a time constant below 0.001, is refused. With an
+    observer its results are NaN instead, since a fit may try any values.
     """
     count, size = neurons.shape
     each = [stimuli] if isinstance(stimuli, Stimuli) else stimuli
-    streams = [_stream([x[k] for x in each], count) for k in range(2)]
-    bins, nothing = int(duration / bin_width + 1e-9), np.empty((0, 0))
-    dead_time = max(SHORTEST_INTERVAL, float((neurons["refractory"] + neurons["holdoff"]).min()))
-    most = len(each[0].others) if observer else int(duration / dead_time) + 2
-    voltages, spikes = np.empty((count, size, bins)), np.empty((count, size, most))
-    counts = np.zeros((count, size), dtype=np.int64)
-    arguments: tuple[Any, ...] = (
-        np.array((0, *tree.parents), dtype=np.int64),
-        np.ascontiguousarray(neurons),
-        *streams[0],
-        *streams[1],
-        np.empty((0, 0, 0)) if drive is None else np.ascontiguousarray(drive, dtype=float),
-        *(map(np.ascontiguousarray, observer) if observer else (nothing, nothing)),
-        *map(float, (duration, bin_width, settling, step_factor)),
-        voltages,
-        spikes,
-        counts,
+    if not (bin_width > 0 and step_factor > 0 and duration >= 0 and 0 <= duration + settling < 1e7):
+        raise ValueError("Bins and steps must be positive, and the duration from 0 to 10,000,000.")
+    if size != tree.size or len(each) not in (1, count):
+        raise ValueError("The neurons, their tree and their stimuli differ in size.")
+    shape = size, int(duration / bin_width + 1e-9)
+    if any(x.shape != shape for x in observer or ()) or (
+        drive is not None and drive.shape not in ((1, *shape), (count, *shape))
+    ):
+        raise ValueError(f"A drive or an observer needs {size} compartments of {shape[1]} bins.")
+    parents = np.array((0, *tree.parents), dtype=np.int64)
+    longest = _longest_steps(parents, neurons, step_factor)
+    if (unsolvable := np.isnan(longest)).any():
+        if not observer:
+            raise ValueError(
+                "This neuron cannot be simulated: one of its values is not a number, "
+                f"or a time constant is shorter than {_QUICKEST}."
+            )
+        neurons, longest[unsolvable] = neurons.copy(), bin_width
+        neurons[unsolvable] = compartments(size)
+
+    synaptic, first_synaptic = _stream([x.synaptic for x in each], count, size)
+    others, first_other = _stream([x.others for x in each], count, size)
+    most = max(len(x.others) for x in each) + (0 if observer else _most_spikes(neurons, duration))
+    nothing = np.empty((0, 0))
+    observed, gains = (np.ascontiguousarray(x, float) for x in observer or (nothing, nothing))
+    job = _Job(
+        parents,
+        synaptic,
+        others,
+        np.ascontiguousarray(np.empty((0, 0, 0)) if drive is None else drive, float),
+        observed,
+        gains,
+        float(duration),
+        float(bin_width),
+        float(step_factor),
+        np.empty((count, *shape)),
+        np.empty((count, size, most)),
+        np.zeros((count, size), dtype=np.int64),
     )
-    threads = min(count, os.cpu_count() or 1) if count * size * duration > _WORK_FOR_THREADS else 1
-    if threads == 1:
-        _run(0, 1, *arguments)
-    else:
-        list(_pool(os.getpid()).map(lambda k: _run(k, threads, *arguments), range(threads)))
+    blocks = _blocks(
+        neurons, -settling, longest=longest, next_synaptic=first_synaptic, next_other=first_other
+    )
+    is_long = len(blocks) > 1 and count * size * duration > _WORK_FOR_THREADS
+    spread: Any = _pool(os.getpid()).map if is_long else map
+    list(spread(lambda k: _run(blocks[k], k * WIDTH, job), range(len(blocks))))
+    job.voltages[unsolvable] = job.spikes[unsolvable] = np.nan
     times = [
-        tuple(spikes[row, site, :found].copy() for site, found in enumerate(own))
-        for row, own in enumerate(counts.tolist())
+        tuple(job.spikes[row, site, :found].copy() for site, found in enumerate(own))
+        for row, own in enumerate(job.counts.tolist())
     ]
-    return Simulation(voltages, times)
+    return Simulation(job.voltages, times)
 
 
 @cache
@@ -140,212 +212,301 @@ def _by_time(parts: list[Floats]) -> Floats:
     return rows[np.argsort(rows[:, 0], kind="stable")]
 
 
-def _stream(parts: list[Floats], neurons: int) -> tuple[Floats, Ints]:
+def _stream(parts: list[Floats], neurons: int, size: int) -> tuple[Floats, Ints]:
     """The events of all neurons, and where those of each begin."""
-    starts = np.cumsum([0, *map(len, parts[:-1])], dtype=np.int64)
-    return np.concatenate(parts), np.resize(starts, neurons)
+    rows, ends = np.concatenate(parts), np.cumsum([len(x) for x in parts])
+    sites = rows[rows[:, _TIME] != np.inf, _SITE]
+    if (rows[ends - 1, _TIME] != np.inf).any() or not ((sites >= 0) & (sites < size)).all():
+        raise ValueError("A stimulus has no time, or goes to a compartment that does not exist.")
+    return rows, np.resize(np.r_[0, ends[:-1]], neurons)
 
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+def _most_spikes(neurons: Compartments, duration: float) -> int:
+    dead_times = (neurons["refractory"] + neurons["holdoff"])[neurons["threshold"] < np.inf]
+    return int(duration / max(dead_times.min(initial=np.inf), SHORTEST_INTERVAL)) + 2
 
 
-@_compiled
-def _run(
-    first: int,
-    stride: int,
-    parents: Ints,
-    neurons: Any,
-    synaptic: Floats,
-    first_synaptic: Ints,
-    others: Floats,
-    first_other: Ints,
-    drive: Floats,
-    observed: Floats,
-    gains: Floats,
-    duration: float,
-    bin_width: float,
-    settling: float,
-    step_factor: float,
-    voltages: Floats,
-    spikes: Floats,
-    counts: Ints,
-) -> None:
-    size, bins, is_observed = len(parents), voltages.shape[2], len(observed) > 0
-    state, trial, slopes = np.empty((size, 4)), np.empty((size, 4)), np.empty((4, size, 4))
-    current, area, cap = np.empty(size), np.empty(size), np.empty(size)
-    reset_end, dead_end = np.empty(size), np.empty(size)
-    for row in range(first, len(neurons), stride):
-        cells = neurons[row]
-        longest = step_factor * _longest_step(parents, cells)
-        next_synaptic, next_other, latency = first_synaptic[row], first_other[row], cells[0].latency
-        t, bin_ = -settling, -1
-        for i in range(size):
-            state[i, :], current[i], area[i] = 0.0, 0.0, 0.0
-            state[i, _V], cap[i] = cells[i].rest, cells[i].threshold + cells[i].sharpness
-            reset_end[i] = dead_end[i] = -math.inf
-        while True:
-            if t >= (bin_ + 1) * bin_width:
-                for i in range(size):
-                    if 0 <= bin_ < bins:
-                        voltages[row, i, bin_] = mean = area[i] / bin_width
-                        if is_observed and gains[i, bin_] > 0:
-                            state[i, _V] += gains[i, bin_] * (observed[i, bin_] - mean)
-                        if len(drive):
-                            current[i] -= drive[row % len(drive), i, bin_]
-                    if bin_ + 1 < bins and len(drive):
-                        current[i] += drive[row % len(drive), i, bin_ + 1]
-                    if is_observed:
-                        # The exponential must not run ahead of the recording.
-                        cap[i] = cells[i].threshold
-                        if bin_ + 1 < bins and observed[i, bin_ + 1] + cells[i].sharpness < cap[i]:
-                            cap[i] = observed[i, bin_ + 1] + cells[i].sharpness
-                    area[i] = 0.0
-                bin_ += 1
-            if t >= duration or (bin_ >= bins and t >= duration - 1e-6):
-                break
+@np.errstate(all="ignore")
+def _longest_steps(parents: Ints, neurons: Compartments, step_factor: float) -> Floats:
+    """Short enough to follow the synapses and the leaks, and to be stable with the couplings.
 
-            while synaptic[next_synaptic, 0] + latency <= t:
-                i, amount = int(synaptic[next_synaptic, 1]), synaptic[next_synaptic, 3]
-                if synaptic[next_synaptic, 2] == _EXCITATION:
-                    state[i, _EXCITED] += amount * cells[i].excitation_gain
-                else:
-                    state[i, _INHIBITED] += amount * cells[i].inhibition_gain
-                next_synaptic += 1
-            while others[next_other, 0] <= t:
-                i, sort = int(others[next_other, 1]), others[next_other, 2]
-                if sort == _SPIKE:
-                    spikes[row, i, counts[row, i]] = state[i, _V]
-                    counts[row, i] += 1
-                    if cells[i].exponential > 0:
-                        state[i, _V] = cells[i].threshold
-                    _fire(cells[i], state, reset_end, dead_end, i, t)
-                else:
-                    gain = cells[i].source_gain if sort == _SOURCE else cells[i].sink_gain
-                    current[i] += others[next_other, 3] * gain
-                next_other += 1
-
-            end = min(t + longest, (bin_ + 1) * bin_width, others[next_other, 0])
-            end = min(end, synaptic[next_synaptic, 0] + latency)
-            if bin_ >= bins:
-                end = min(end, duration)
-            for i in range(size):
-                cell = cells[i]
-                if not is_observed and t >= dead_end[i] and state[i, _V] >= cell.threshold:
-                    if t >= 0:
-                        spikes[row, i, counts[row, i]] = t
-                        counts[row, i] += 1
-                    _fire(cell, state, reset_end, dead_end, i, t)
-                if t < reset_end[i]:
-                    end = min(end, reset_end[i])
-                    if cell.reset_tau > 0:
-                        end = min(end, t + step_factor * max(cell.reset_tau, 0.02))
-                elif t < dead_end[i]:
-                    end = min(end, dead_end[i])
-
-            _slopes(parents, cells, state, current, cap, reset_end, dead_end, t, slopes[0])
-            for i in range(size):
-                cell, rise = cells[i], slopes[0, i, _V]
-                if cell.exponential > 0 and rise > 0 and t >= dead_end[i] and state[i, _V] < cap[i]:
-                    free = max(cell.onset - 2 * cell.sharpness - state[i, _V], 0.0)
-                    end = min(end, t + (free + 0.6 * step_factor * cell.sharpness) / rise)
-
-            h, firing = max(end - t, 1e-9), -1
-            for attempt in range(2):
-                for stage in range(1, 4):
-                    ahead = h if stage == 3 else h / 2
-                    for i in range(size):
-                        for k in range(4):
-                            trial[i, k] = state[i, k] + ahead * slopes[stage - 1, i, k]
-                    _slopes(
-                        parents, cells, trial, current, cap, reset_end, dead_end, t, slopes[stage]
-                    )
-                for i in range(size):
-                    for k in range(4):
-                        middle = slopes[1, i, k] + slopes[2, i, k]
-                        total = slopes[0, i, k] + 2 * middle + slopes[3, i, k]
-                        trial[i, k] = state[i, k] + h / 6 * total
-                if attempt or is_observed:
-                    break
-                soonest = h
-                for i in range(size):
-                    if t >= dead_end[i] and trial[i, _V] > cells[i].threshold:
-                        way, rise = cells[i].threshold - state[i, _V], slopes[0, i, _V]
-                        bend = (trial[i, _V] - state[i, _V] - rise * h) / (h * h)
-                        root = math.sqrt(max(rise * rise + 4 * bend * way, 0.0))
-                        crossing = 2 * way / (rise + root)
-                        if crossing < soonest:
-                            soonest, firing = crossing, i
-                if firing < 0:
-                    break
-                h, end = soonest, t + soonest
-
-            for i in range(size):
-                early = slopes[0, i, _V] + slopes[1, i, _V] + slopes[2, i, _V]
-                area[i] += h * (state[i, _V] + h / 6 * early)
-                for k in range(4):
-                    state[i, k] = trial[i, k]
-                if is_observed and cells[i].exponential > 0 and t >= dead_end[i]:
-                    state[i, _V] = min(state[i, _V], cells[i].threshold)
-            if firing >= 0:
-                state[firing, _V] = cells[firing].threshold
-            t = max(end, t + 1e-9)
+    It is NaN for a neuron that cannot be solved.
+    """
+    links, capacitance = np.abs(neurons["coupling"]), neurons["capacitance"]
+    coupled = np.zeros(neurons.shape)
+    for child, parent in enumerate(parents[1:], 1):
+        coupled[:, [child, parent]] += links[:, child, None]
+    leak, coupled = np.abs(neurons["leak"] / capacitance), coupled / capacitance
+    ringing = np.sqrt(np.abs(neurons["adaptation_a"] * neurons["adaptation_rate"] / capacitance))
+    rates = [neurons["synapse"], neurons["inhibition"], neurons["adaptation_rate"], ringing]
+    own = np.max(rates, axis=0)
+    fastest = np.maximum(2 * own, 4 * leak + coupled).max(axis=1, initial=1e-9)
+    # No mode is quicker than this (Gershgorin), and the method is stable up to 2.78.
+    stable = 2.5 / np.maximum(own, leak + 2 * coupled).max(axis=1)
+    values = np.ascontiguousarray(neurons).view(float)
+    is_sound = (capacitance > 0) & ((neurons["sharpness"] > 0) | (neurons["exponential"] == 0))
+    is_solvable = is_sound.all(axis=1) & ~np.isnan(values).any(axis=1) & (fastest < 1 / _QUICKEST)
+    return np.where(is_solvable, np.minimum(step_factor / fastest, stable), np.nan)
 
 
-@njit(inline="always")
-def _fire(cell: Any, state: Floats, reset_end: Floats, dead_end: Floats, i: int, t: float) -> None:
-    reset_end[i] = t + cell.refractory
-    dead_end[i] = t + max(cell.refractory + cell.holdoff, SHORTEST_INTERVAL)
-    state[i, _W] += cell.adaptation_b
-    if cell.reset_tau <= 0:
-        state[i, _V] = cell.reset
+def _blocks(neurons: Compartments, start: float, **of_each: Any) -> Any:
+    """The neurons at rest, as (block, compartment) records with a lane for each."""
+    count, size = neurons.shape
+    blocks = allocate(_FIELDS, -(-count // WIDTH), size)
+    places = np.arange(len(blocks) * WIDTH).reshape(-1, WIDTH)
+    rows = places.clip(max=count - 1)
+    by_lane = neurons[rows].swapaxes(1, 2)
+    for name in DEFAULTS:
+        blocks[name] = by_lane[name]
+    for name, values in of_each.items():
+        blocks[name] = values[rows][:, None]
+    # A spare lane is past the end, so it never steps.
+    blocks["t"] = np.where(places < count, start, np.inf)[:, None]
+    blocks["v"], blocks["cap"] = blocks["rest"], blocks["threshold"] + blocks["sharpness"]
+    blocks["reset_end"] = blocks["dead_end"] = blocks["next_event"] = -np.inf
+    blocks["elastance"] = 1 / blocks["capacitance"]
+    blocks["steepness"] = 1 / blocks["sharpness"].clip(1e-9)
+    blocks["reset_rate"] = (blocks["reset_tau"] > 0) / blocks["reset_tau"].clip(_QUICKEST_RESET)
+    return blocks
 
 
-@njit(inline="always")
-def _slopes(
-    parents: Ints,
-    cells: Any,
-    state: Floats,
-    current: Floats,
-    cap: Floats,
-    reset_end: Floats,
-    dead_end: Floats,
-    t: float,
-    slopes: Floats,
-) -> None:
-    for i in range(len(parents)):
-        slopes[i, _V] = current[i] + state[i, _EXCITED] - state[i, _INHIBITED] - state[i, _W]
-    for i in range(1, len(parents)):
-        flow = cells[i].coupling * (state[parents[i], _V] - state[i, _V])
-        slopes[i, _V] += flow
-        slopes[parents[i], _V] -= flow
-    for i in range(len(parents)):
-        cell, v = cells[i], state[i, _V]
-        away = v - cell.rest
-        if t >= reset_end[i]:
-            total = slopes[i, _V] - cell.leak * away / math.sqrt(1 + cell.saturation * away * away)
-            if cell.exponential > 0 and t >= dead_end[i]:
-                total += cell.exponential * math.exp((min(v, cap[i]) - cell.onset) / cell.sharpness)
-            slopes[i, _V] = total / cell.capacitance
-        elif cell.reset_tau > 0:
-            pull = (cell.reset - v) / max(cell.reset_tau, 0.02)
-            slopes[i, _V] = slopes[i, _V] / cell.capacitance + pull
+@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+def _run(block: Any, first: int, job: _Job) -> None:
+    """Simulates one block, whose lanes are the neurons from `first` on."""
+    cells, bins = records(block), job.voltages.shape[2]
+    # Bin -1 is the settling, and the one after the last is what remains of the duration.
+    for bin_ in range(-1, bins + 1):
+        if bin_ >= 0:
+            _open_bin(cells, first, job, bin_)
+        until = min((bin_ + 1) * job.bin_width, job.duration)
+        while anywhere(cells.t < until):
+            _step(cells, first, job, until)
+        if 0 <= bin_ < bins:
+            _close_bin(cells, first, job, bin_)
+
+
+@inlined
+def _used_lanes(first: int, job: _Job) -> range:
+    return range(min(WIDTH, len(job.counts) - first))
+
+
+@inlined
+def _open_bin(cells: Records, first: int, job: _Job, bin_: int) -> None:
+    is_whole = bin_ < job.voltages.shape[2]
+    for i in range(len(job.parents)):
+        cell = cells[i]
+        cell.area = 0.0
+        if len(job.drive):
+            for lane in _used_lanes(first, job):
+                row = min(first + lane, len(job.drive) - 1)
+                one_lane(cell, lane).drive = job.drive[row, i, bin_] if is_whole else 0.0
+        if len(job.observed) and is_whole:
+            # The exponential must not run ahead of the recording.
+            cell.cap = lesser(job.observed[i, bin_] + cell.sharpness, cell.threshold)
+
+
+@inlined
+def _close_bin(cells: Records, first: int, job: _Job, bin_: int) -> None:
+    for i in range(len(job.parents)):
+        cell = cells[i]
+        cell.mean = cell.area * (1 / job.bin_width)
+        if len(job.observed) and job.gains[i, bin_] > 0:
+            cell.v += job.gains[i, bin_] * (job.observed[i, bin_] - cell.mean)
+        for lane in _used_lanes(first, job):
+            job.voltages[first + lane, i, bin_] = one_lane(cell, lane).mean
+
+
+@inlined
+def _step(cells: Records, first: int, job: _Job, until: float) -> None:
+    """Takes each neuron that has not reached `until` one step further."""
+    t, size, is_free = cells.t, len(job.parents), len(job.observed) == 0
+    running = t < until
+    if anywhere(running & (cells.next_event <= t)):
+        for lane in _used_lanes(first, job):
+            own = one_lane(cells, lane)
+            if own.next_event <= own.t < until:
+                _deliver(own, first + lane, job)
+    end = lesser(lesser(t + cells.longest, cells.next_event), until)
+    for i in range(size):
+        cell = cells[i]
+        if is_free and anywhere(running & (t >= cell.dead_end) & (cell.v >= cell.threshold)):
+            for lane in _used_lanes(first, job):
+                own, now = one_lane(cell, lane), one_lane(cells, lane).t
+                if own.dead_end <= now < until and own.v >= own.threshold:
+                    _fire(own, now, now, first + lane, i, job)
+        end = lesser(_enter_phase(cell, t, cells.longest, job.step_factor), end)
+    _slopes(cells, job.parents)
+    for i in range(size):
+        cell = cells[i]
+        cell.first_dv, cell.first_dw = cell.dv, cell.dw
+        if anywhere(cell.exponential_now > 0):
+            end = lesser(t + _upstroke_step(cell, job.step_factor), end)
+    end = where(running, greater(end, t + _SHORTEST_STEP), t)
+    h = where(running, end - t, 0.0)
+    for is_retaken in (False, True):
+        _runge_kutta(cells, job.parents, h)
+        if is_retaken or not is_free:
+            break
+        sooner = _first_crossing(cells, size, t, h)
+        if not anywhere(sooner < h):
+            break
+        end, h = where(sooner < h, t + sooner, end), sooner
+    for i in range(size):
+        _accept(cells[i], h, running, is_free)
+    cells.t = end
+
+
+@inlined
+def _deliver(cells: Records, row: int, job: _Job) -> None:
+    """Gives one neuron the events that are due."""
+    t, k = cells.t, int(cells.next_synaptic)
+    while job.synaptic[k, _TIME] + cells.latency <= t:
+        cell, amount = cells[int(job.synaptic[k, _SITE])], job.synaptic[k, _AMOUNT]
+        if job.synaptic[k, _SORT] == _EXCITATION:
+            cell.excited += amount * cell.excitation_gain
         else:
-            slopes[i, _V] = 0.0
-        wanted = cell.adaptation_a * (away - cell.adaptation_offset)
-        slopes[i, _W] = cell.adaptation_rate * (wanted - state[i, _W])
-        slopes[i, _EXCITED] = -cell.synapse * state[i, _EXCITED]
-        slopes[i, _INHIBITED] = -cell.inhibition * state[i, _INHIBITED]
+            cell.inhibited += amount * cell.inhibition_gain
+        k += 1
+    other = int(cells.next_other)
+    while job.others[other, _TIME] <= t:
+        i, sort = int(job.others[other, _SITE]), job.others[other, _SORT]
+        cell = cells[i]
+        if sort == _SPIKE:
+            before = cell.v
+            if cell.exponential > 0:
+                cell.v = cell.threshold
+            _fire(cell, t, before, row, i, job)
+        else:
+            gain = cell.source_gain if sort == _SOURCE else cell.sink_gain
+            cell.current += job.others[other, _AMOUNT] * gain
+        other += 1
+    cells.next_synaptic, cells.next_other = float(k), float(other)
+    cells.next_event = min(job.synaptic[k, _TIME] + cells.latency, job.others[other, _TIME])
 
 
-@_compiled
-def _longest_step(parents: Ints, cells: Any) -> float:
-    """Short enough to follow the synapses and the leaks, and to be stable with the couplings."""
-    coupled, fastest = np.zeros(len(parents)), 1e-9
+@inlined
+def _fire(cell: Records, t: float, noted: float, row: int, i: int, job: _Job) -> None:
+    if (t >= 0 or len(job.observed)) and job.counts[row, i] < job.spikes.shape[2]:
+        job.spikes[row, i, job.counts[row, i]] = noted
+        job.counts[row, i] += 1
+    cell.reset_end = t + cell.refractory
+    cell.dead_end = t + max(cell.refractory + cell.holdoff, SHORTEST_INTERVAL)
+    cell.w += cell.adaptation_b
+    if cell.reset_tau <= 0:
+        cell.v = cell.reset
+
+
+@inlined
+def _enter_phase(cell: Records, t: Lanes, longest: Lanes, step_factor: float) -> Lanes:
+    """Prepares a step in the reset, the hold-off or neither, and says when it must end."""
+    resetting, dead = t < cell.reset_end, t < cell.dead_end
+    cell.leak_now = where(resetting, 0.0, cell.leak)
+    cell.pull_now = where(resetting, cell.reset_rate, 0.0)
+    cell.elastance_now = where(resetting & (cell.reset_tau <= 0), 0.0, cell.elastance)
+    cell.exponential_now = where(dead, 0.0, cell.exponential)
+    cell.trial_v, cell.trial_w, cell.crossing = cell.v, cell.w, math.inf
+    cell.input = cell.current + cell.drive + cell.excited - cell.inhibited
+    end = where(resetting, cell.reset_end, where(dead, cell.dead_end, math.inf))
+    if anywhere(cell.pull_now > 0):
+        step = longest / (1 + longest * cell.pull_now * (1 / min(step_factor, 1.5)))
+        end = where(cell.pull_now > 0, lesser(t + step, end), end)
+    return end
+
+
+@inlined
+def _upstroke_step(cell: Records, step_factor: float) -> Lanes:
+    """Once the exponential counts, a step moves the voltage by a part of the sharpness."""
+    way = greater(cell.onset - 2 * cell.sharpness - cell.v, 0.0)
+    is_rising = (cell.exponential_now > 0) & (cell.dv > 0) & (cell.v < cell.cap)
+    return where(is_rising, (way + 0.6 * step_factor * cell.sharpness) / cell.dv, math.inf)
+
+
+@inlined
+def _slopes(cells: Records, parents: Ints) -> None:
+    """Sets `dv` and `dw` for the trial state."""
+    for i in range(len(parents)):
+        cells[i].inflow = cells[i].input - cells[i].trial_w
     for i in range(1, len(parents)):
-        coupled[i] += cells[i].coupling
-        coupled[parents[i]] += cells[i].coupling
+        cell, parent = cells[i], cells[parents[i]]
+        flow = cell.coupling * (parent.trial_v - cell.trial_v)
+        cell.inflow += flow
+        parent.inflow -= flow
     for i in range(len(parents)):
         cell = cells[i]
-        own = max(cell.synapse, cell.inhibition, cell.adaptation_rate)
-        fastest = max(fastest, 2 * own, (4 * cell.leak + coupled[i]) / cell.capacitance)
-    return 1 / fastest
+        v = cell.trial_v
+        away = felt = v - cell.rest
+        if anywhere(cell.saturation > 0):
+            felt = away / sqrt(1 + cell.saturation * away * away)
+        total = cell.inflow - cell.leak_now * felt
+        if anywhere(cell.exponential_now > 0):
+            total += cell.exponential_now * exp((lesser(v, cell.cap) - cell.onset) * cell.steepness)
+        cell.dv = total * cell.elastance_now + cell.pull_now * (cell.reset - v)
+        wanted = cell.adaptation_a * (away - cell.adaptation_offset)
+        cell.dw = cell.adaptation_rate * (wanted - cell.trial_w)
+
+
+@inlined
+def _runge_kutta(cells: Records, parents: Ints, h: Lanes) -> None:
+    """From the first slopes to the trial state after `h`, and the `mean` voltage on the way."""
+    for i in range(len(parents)):
+        cell = cells[i]
+        cell.excited_decay = exp(-0.5 * h * cell.synapse)
+        cell.inhibited_decay = exp(-0.5 * h * cell.inhibition)
+        cell.dv = cell.sum_dv = cell.first_dv
+        cell.dw = cell.sum_dw = cell.first_dw
+    for stage in range(3):
+        ahead = h * (1.0 if stage == 2 else 0.5)
+        for i in range(len(parents)):
+            cell = cells[i]
+            excited = cell.excited * cell.excited_decay
+            inhibited = cell.inhibited * cell.inhibited_decay
+            if stage > 0:
+                cell.sum_dv += 2 * cell.dv
+                cell.sum_dw += 2 * cell.dw
+            if stage == 2:
+                excited, inhibited = excited * cell.excited_decay, inhibited * cell.inhibited_decay
+            cell.input = cell.current + cell.drive + excited - inhibited
+            cell.trial_v, cell.trial_w = cell.v + ahead * cell.dv, cell.w + ahead * cell.dw
+        _slopes(cells, parents)
+    sixth = h * (1 / 6)
+    for i in range(len(parents)):
+        cell = cells[i]
+        cell.mean = cell.v + 0.5 * sixth * (cell.sum_dv + cell.first_dv)
+        cell.trial_v = cell.v + sixth * (cell.sum_dv + cell.dv)
+        cell.trial_w = cell.w + sixth * (cell.sum_dw + cell.dw)
+
+
+@inlined
+def _first_crossing(cells: Records, size: int, t: Lanes, h: Lanes) -> Lanes:
+    """The step that ends where a parabola first reaches a threshold, or else `h`."""
+    soonest = h
+    for i in range(size):
+        cell = cells[i]
+        crosses = (h > 0) & (t >= cell.dead_end) & (cell.trial_v > cell.threshold)
+        if anywhere(crosses):
+            way, rise = cell.threshold - cell.v, cell.first_dv
+            bend = (cell.trial_v - cell.v - rise * h) / (h * h)
+            root = sqrt(greater(rise * rise + 4 * bend * way, 0.0))
+            cell.crossing = where(crosses, greater(2 * way / (rise + root), 0.0), math.inf)
+            soonest = lesser(cell.crossing, soonest)
+    return soonest
+
+
+@inlined
+def _accept(cell: Records, h: Lanes, running: Mask, is_free: bool) -> None:
+    if is_free:
+        v = where(running & (cell.crossing <= h), cell.threshold, cell.trial_v)
+    else:
+        is_over = running & (cell.exponential_now > 0) & (cell.trial_v > cell.threshold)
+        v = where(is_over, cell.threshold, cell.trial_v)
+    cell.v, cell.w = v, cell.trial_w
+    cell.area += h * cell.mean
+    cell.excited = _decayed(cell.excited, cell.excited_decay)
+    cell.inhibited = _decayed(cell.inhibited, cell.inhibited_decay)
+
+
+@inlined
+def _decayed(current: Lanes, by_half_step: Lanes) -> Lanes:
+    """What is negligible becomes zero, since many processors are slow with denormal numbers."""
+    left = current * by_half_step * by_half_step
+    return where(left * left < 1e-100, 0.0, left)
