@@ -51,6 +51,10 @@ def _pulse(typed: str) -> tuple[float, ...]:
     return _numbers(typed, "START:END or START:END:PA", [2, 3])
 
 
+def _currents(typed: str) -> tuple[float, ...]:
+    return tuple(map(number, split_list(typed)))
+
+
 def _sweeps(_context: object, _parameter: object, typed: Sequence[str]) -> list[int]:
     sweeps: list[int] = []
     for part in split_list(",".join(typed)):
@@ -116,6 +120,21 @@ _OPTIONS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "--drop-sweeps",
         "Leave out these sweeps, counted from 1.",
         {"multiple": True, "callback": _sweeps, "metavar": "2,5-7"},
+    ),
+    "firing": (
+        "--firing",
+        "Match the cell's spikes, in place of its EPSPs. An experiment that fires implies this.",
+        {"is_flag": True, "default": None},
+    ),
+    "held_out": (
+        "--hold-out",
+        "Fit a model that fires without these sweeps, which then test it.",
+        {"multiple": True, "callback": _sweeps, "metavar": "2,5-7"},
+    ),
+    "steps_pa": (
+        "--steps-pa",
+        "For firing, the current of each sweep's step, if no channel has it.",
+        {"type": _currents, "metavar": "PA,PA,..."},
     ),
     "ignore_ms": (
         "--ignore",
@@ -387,7 +406,8 @@ def _with_table(experiment: Experiment, path: Path, target: TargetOptions) -> Ex
 
 
 def _with_recording(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
-    analysis = analysed(path, target.recording, target.reading, target.speed_up)
+    choices = {"firing": experiment.target.aim.fires} | target.recording
+    analysis = analysed(path, choices, target.reading, target.speed_up)
     applied = analysis.applied_to(experiment)
     click.echo(f"{path.name}: {analysis.description}", err=True)
     click.echo("The recording sets the neuron, the protocol and the target.", err=True)

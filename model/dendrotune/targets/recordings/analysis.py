@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.reduction.experiment import chip_experiment
+from dendrotune.targets.firing.point_neuron import Passive
 from dendrotune.targets.recordings import stimulus
 from dendrotune.targets.recordings.averaging import (
     Quiet,
@@ -28,6 +30,7 @@ from dendrotune.targets.recordings.averaging import (
 )
 from dendrotune.targets.recordings.choices import Choices, Pulse, Span, span_text
 from dendrotune.targets.recordings.current_steps import Injected, StepProtocol
+from dendrotune.targets.recordings.firing import Spiking, spiking_of
 from dendrotune.targets.recordings.fit_summary import (
     Property,
     fit_facts,
@@ -95,6 +98,24 @@ class Analysis:
         """The recording's own numbers beside those of a fit that was accepted."""
         return properties(self.fit, self.taken.channels) if self.fit and self.result else []
 
+    @cached_property
+    def fires(self) -> bool:
+        """Whether a known current makes the cell fire, so that there is a `firing_experiment`.
+
+        This fits nothing, and is quick.
+        """
+        try:
+            spiking_of(self.recording, self.choices)
+        except InputError:
+            return False
+        return True
+
+    def firing_experiment(self) -> Experiment:
+        """The experiment that the choice `firing` gives. Its fit takes a few seconds."""
+        if self.choices.firing:
+            return self.experiment
+        return analyse(self.recording, self.choices.changed(firing=True)).experiment
+
     def applied_to(self, other: Experiment) -> Experiment:
         """The recording's experiment, with the changes that `other` has made to the search."""
         stated = other.search.model_dump(exclude_defaults=True, exclude={"start", "earlier_miss"})
@@ -146,13 +167,35 @@ def analyse(recording: CellRecording, choices: Choices) -> Analysis:
     """Makes an experiment of a recording, as far as it can. What stops it becomes the `problem`."""
     analysis = Analysis(recording, choices, choices, remarks=list(recording.remarks))
     try:
-        experiment = _experiment(analysis)
+        experiment = _firing_experiment(analysis) if choices.firing else _experiment(analysis)
         source = f"{recording.source}: {analysis.description}"
         named = {"name": recording.source[:200], "target.source": _shortened(source)}
         analysis.result = experiment.edited(named | _distances(analysis))
     except InputError as error:
         analysis.problem = error
     return analysis
+
+
+def _firing_experiment(analysis: Analysis) -> Experiment:
+    spiking = spiking_of(analysis.recording, analysis.choices)
+    analysis.left_out |= spiking.left_out
+    _take(analysis, **spiking.taken)
+    _say_what_is_used(analysis)
+    experiment, remarks = spiking.fitted(lambda: _passive(analysis, spiking))
+    analysis.remarks += remarks
+    return experiment
+
+
+def _passive(analysis: Analysis, spiking: Spiking) -> Passive | None:
+    """What the quiet sweeps say of the membrane, if they say anything."""
+    choices = analysis.choices
+    unseen = (*choices.drop_sweeps, *choices.held_out)
+    changes = {"firing": False, "held_out": (), "steps_pa": (), "distances_um": (), "input": None}
+    changes |= {"drop_sweeps": unseen, "channels": spiking.taken["channels"], "speed_up": None}
+    quiet = analyse(analysis.recording, choices.changed(**changes))
+    if not (quiet.result and (fit := quiet.fit) and fit.is_scaled):
+        return None
+    return Passive(np.nan, fit.resistance_mohm.value, fit.slowest_ms.value, is_measured=True)
 
 
 def _experiment(analysis: Analysis) -> Experiment:
@@ -205,6 +248,8 @@ def _propose(analysis: Analysis, sites: list[Channel], shaped: Channel | None) -
 
 def _distances(analysis: Analysis) -> dict[str, Any]:
     given, sites = analysis.choices.distances_um, len(analysis.taken.channels)
+    if analysis.choices.firing:
+        return {}
     if given and sites == 1:
         raise InputError("need a recording of two sites or more", "distances_um")
     if given and len(given) != sites:

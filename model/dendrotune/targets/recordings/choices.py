@@ -52,6 +52,7 @@ def _as_list(given: Any) -> Any:
 
 
 _Names = Annotated[tuple[_Name, ...], BeforeValidator(_as_list)]
+_Sweeps = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_as_list)]
 
 
 class Choices(Root):
@@ -74,8 +75,11 @@ class Choices(Root):
     pulses: tuple[Pulse, ...] = setting(
         (), "Pulses", "Start and end in ms, and pA if known.", max_length=limits.PULSES
     )
-    drop_sweeps: Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_as_list)] = (
-        setting((), "Dropped sweeps", "By their numbers, from 1.")
+    drop_sweeps: _Sweeps = setting((), "Dropped sweeps", "By their numbers, from 1.")
+    firing: bool = setting(False, "Firing", "Match the cell's spikes, in place of its EPSPs.")
+    held_out: _Sweeps = setting((), "Held out", "Sweeps that test a model which fires, unfitted.")
+    steps_pa: tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...] = setting(
+        (), "Steps", "For firing, each sweep's current, if no channel has it.", unit="pA"
     )
     ignore_ms: tuple[Span, ...] = setting((), "Artefacts", "Spans to leave out.", max_length=100)
     tau_syn_ms: float | None = setting(
@@ -121,6 +125,9 @@ class Choices(Root):
                 raise InputError(f"{span_text(first)} and {span_text(second)} overlap", "pulses")
         if any(pulse.amplitude_pa == 0 for pulse in self.pulses):
             raise InputError("an amplitude cannot be 0; leave it out if it is unknown", "pulses")
+        for key in ("held_out", "steps_pa"):
+            if getattr(self, key) and not self.firing:
+                raise InputError("is for a target that fires", key)
         if self.pulses and self.event_ms is not None:
             raise InputError(
                 "the stimulus is a synaptic event or current pulses, not both", "pulses"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from dendrotune.arrays import Floats
 from dendrotune.targets.recordings.signal import Envelope, Signal
 from dendrotune.targets.tables.epsp import SD_PER_MAD
 
@@ -18,6 +19,8 @@ _SAME_SPIKE_MS = 3.0
 _LONGEST_RECOVERY_MS = 300.0
 _RECOVERED_MV = 0.3
 _RECOVERY_BLOCKS = 30
+_PROMINENCE_MV, _PROMINENCE_MS = 25.0, 16.0
+"""In a train, a peak is a spike if it stands out by so much, within a window of that width."""
 
 
 def first_spike(
@@ -54,6 +57,25 @@ def spike_times(
                 if not (np.abs(found - time) < max(_SAME_SPIKE_MS, rise_ms)).any():
                     found = np.append(found, time)
                     yield float(time)
+
+
+def peak_times(signal: Signal, ignored: Sequence[tuple[float, float]] = ()) -> Floats:
+    """When each spike of a sweep peaks, in ms. It resolves bursts, and spikes that shrink."""
+    from scipy.signal import find_peaks
+
+    values, step = signal.values(0, signal.length), signal.step_ms
+    peaks, _ = find_peaks(
+        values,
+        height=np.nanmin(values) + _PROMINENCE_MV,
+        distance=max(1, 1 / step),
+        prominence=_PROMINENCE_MV,
+        wlen=max(3, _PROMINENCE_MS / step),
+        width=_GLITCH_MS / step,
+    )
+    times = signal.start_ms + step * peaks
+    for start, end in ignored:
+        times = times[(times < start) | (times > end)]
+    return np.asarray(times)
 
 
 def recovery(signal: Signal, spike_ms: float, until_ms: float) -> float:
