@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel

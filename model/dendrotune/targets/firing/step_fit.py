@@ -66,7 +66,10 @@ class StepFit(NamedTuple):
 
     @property
     def remarks(self) -> list[str]:
-        remarks = [model_text(self.model), f"It misses the counts by {self.error():.1f} spikes RMS."]
+        remarks = [
+            model_text(self.model),
+            f"It misses the counts by {self.error():.1f} spikes RMS.",
+        ]
         if any(each.held_out for each in self.sweeps):
             remarks.append(f"At the steps that were not fitted, that is {self.error(True):.1f}.")
         if self.blocked_pa:
@@ -237,6 +240,9 @@ class _Problem:
         return min(map(self._descended, starts), key=self._cost_nearby)
 
     def _descended(self, start: Floats) -> Floats:
+        def residuals(unknowns: Floats) -> Floats:
+            return np.asarray(self.residuals(unknowns[None])[0])
+
         def jacobian(unknowns: Floats) -> Floats:
             found = self.residuals(
                 unknowns + _DIFFERENCE * np.eye(len(start) + 1, len(start), k=-1)
@@ -244,7 +250,7 @@ class _Problem:
             return np.asarray((found[1:] - found[0]).T / _DIFFERENCE)
 
         found = least_squares(
-            lambda unknowns: self.residuals(unknowns[None])[0],
+            residuals,
             start,
             jacobian,
             (self._lower, self._upper),

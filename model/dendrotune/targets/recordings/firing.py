@@ -100,7 +100,9 @@ def spiking_of(recording: CellRecording, choices: Choices) -> Spiking:
         if fires and _STEP_MS[0] <= step[1] - step[0] <= _STEP_MS[1]:
             left_out |= {k: f"no step from {span_text(step)}" for k in sweeps if k not in sizes}
             taken["pulses"] = choices.pulses or [step]
-            return StepFamily(choices, taken, left_out, step, *_read(site, spikes, step, sizes, choices))
+            return StepFamily(
+                choices, taken, left_out, step, *_read(site, spikes, step, sizes, choices)
+            )
     raise InputError(
         f"no step of current that lasts {_STEP_MS[0]:g} ms to {_STEP_MS[1] / 1000:g} s makes the "
         "cell fire"

@@ -69,7 +69,7 @@ def peak_times(signal: Signal, ignored: Sequence[tuple[float, float]] = ()) -> F
         height=np.nanmin(values) + _PROMINENCE_MV,
         distance=max(1, 1 / step),
         prominence=_PROMINENCE_MV,
-        wlen=max(3, _PROMINENCE_MS / step),
+        wlen=max(3, round(_PROMINENCE_MS / step)),
         width=_GLITCH_MS / step,
     )
     times = signal.start_ms + step * peaks
