@@ -80,8 +80,6 @@ class ObjectiveEntry(NamedTuple):
     """Whether it needs every amplitude, so that typed numbers give way to a measured reference."""
     features: tuple[str, ...] = ("peak",)
     """What a back end must read by itself. It is empty where the terms read protocols."""
-    held_out: str = ""
-    """Like `terms`, for the verdict, if that uses stimuli which the search has not seen."""
 
     fires: bool = False
     """Whether it needs the chip's thresholds, and a model that has some."""
@@ -103,7 +101,7 @@ OBJECTIVES = {
         "dendrotune.objectives.trace_terms:traces", needs_table=True, features=("peak", "trace")
     ),
     "firing": ObjectiveEntry(
-        f"{_FIRING}:for_the_search", features=(), held_out=f"{_FIRING}:for_the_verdict", fires=True
+        f"{_FIRING}:for_the_search", features=(), fires=True
     ),
 }
 

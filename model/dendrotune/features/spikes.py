@@ -1,6 +1,7 @@
 """How alike two spike trains are. Times are ascending, and in any one unit."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from dendrotune.arrays import Floats
 
@@ -12,22 +13,32 @@ def coincidence_factor(found: Floats, wanted: Floats, window: float, duration: f
     """
     if not (len(found) and len(wanted)):
         return float(len(found) == len(wanted))
-    chance = 2 * window * len(found) / duration
-    if chance >= 1:
-        return 0.0
-    excess = coincidences(found, wanted, window) - chance * len(wanted)
-    return float(excess / ((len(found) + len(wanted)) / 2 * (1 - chance)))
+    pairs = coincidences(found, wanted, window)
+    return float(coincidence_factor_of(len(found), len(wanted), pairs, duration, window=window))
+
+
+def coincidence_factor_of(*counts: ArrayLike, window: float) -> Floats:
+    """The same from the numbers of spikes found, wanted and paired, and the time they took."""
+    found, wanted, pairs, duration = map(np.asarray, counts)
+    chance = 2 * window * found / duration
+    most = (found + wanted) / 2 * (1 - chance)
+    return np.divide(pairs - chance * wanted, most, out=np.zeros(most.shape), where=most > 0)
 
 
 def coincidences(found: Floats, wanted: Floats, window: float) -> int:
     """The most pairs that the two trains can form."""
-    pairs, times, at = 0, found.tolist(), 0
-    for time in wanted.tolist():
+    return int(coincident(found, wanted, window).sum())
+
+
+def coincident(found: Floats, wanted: Floats, window: float) -> NDArray[np.bool_]:
+    """Which wanted spikes have a partner, in those pairs."""
+    is_paired, times, at = np.zeros(len(wanted), dtype=bool), found.tolist(), 0
+    for index, time in enumerate(wanted.tolist()):
         while at < len(times) and times[at] < time - window:
             at += 1
         if at < len(times) and times[at] <= time + window:
-            pairs, at = pairs + 1, at + 1
-    return pairs
+            is_paired[index], at = True, at + 1
+    return is_paired
 
 
 def spike_distance(found: Floats, wanted: Floats, tau: float) -> float:

@@ -1,4 +1,4 @@
-"""The features of a neuron that fires: those of a blind search, and those of the verdict."""
+"""The features by which a search scores a neuron that fires."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -18,10 +18,7 @@ BARRAGE = "barrage"
 """The name of that protocol."""
 TIMING, RATES, VOLTAGE = "spike times", "spike counts", "voltage"
 """The groups of features."""
-COINCIDENCE_MS = 2.0
-LEAST_COINCIDENCE = 0.7
-RATE_TOLERANCE = 0.08
-_SEARCH, _VERDICT = 1, 2
+_SEARCH, VERDICT = 1, 2
 """They keep the barrages of the search and of the verdict apart."""
 _SEARCH_BARRAGE_US, _SEARCH_BIN_US = 2500.0, 10.0
 _MOST_SEARCH_STEPS = 2
@@ -79,62 +76,6 @@ def smooth_features(
             )
         )
     return features
-
-
-def for_the_verdict(goal: Goal) -> list[Term]:
-    """A barrage that no search has seen, and every step of current."""
-    experiment, scaled = goal.experiment, ScaledModel.of(goal.experiment)
-    trains = scaled.barrage((experiment.search.seed or 0, _VERDICT), LONGEST_RUN_US)
-    barrage = Protocol(LONGEST_RUN_US, scaled.firing_sites[:1], trains, name=BARRAGE, bin_us=2.0)
-    window, seconds = COINCIDENCE_MS / scaled.scale.ms_per_us, barrage.duration - LEAD_IN_US
-    terms: list[Term] = []
-    expected = scaled.response(barrage)
-    for site in scaled.firing_sites:
-        name, times = experiment.neuron.name_of(site), expected.spikes[0][site]
-        gamma = partial(coincidence_factor, wanted=times, window=window, duration=seconds)
-        count, allowed = partial(spike_count, site=site), 1 - LEAST_COINCIDENCE
-        terms += [
-            Feature(
-                f"the coincidence factor of {name}",
-                barrage,
-                _of_train(gamma, site),
-                1,
-                1,
-                allowed,
-                group=TIMING,
-                expected=expected,
-            ),
-            Feature(
-                f"the count of {name} for the barrage",
-                barrage,
-                count,
-                len(times),
-                len(times) + 1,
-                max(RATE_TOLERANCE * len(times), 1.5),
-                "spikes",
-                RATES,
-            ),
-        ]
-    site = scaled.firing_sites[0]
-    for pa in experiment.steps_pa:
-        step = scaled.step(pa)
-        expected = scaled.response(step)
-        wanted = spike_count(expected, site)
-        allowed, count = max(0.1 * wanted, 1.5), partial(spike_count, site=site)
-        terms.append(
-            Feature(
-                f"the count for {step.name}",
-                step,
-                count,
-                wanted,
-                wanted + 5,
-                allowed,
-                "spikes",
-                RATES,
-                expected,
-            )
-        )
-    return terms
 
 
 def _of_train(measure: Callable[[Floats], float], site: int) -> Callable[[Response], float]:

@@ -56,12 +56,6 @@ class Objective(Goal):
         """A model's responses to the protocols, as far as the terms have them."""
         return {x.protocols[0].name: as_stored(x.expected) for x in self.terms if x.expected}
 
-    def held_out(self) -> "Objective":
-        """What the verdict measures: stimuli that the search has not seen, if it has such."""
-        if not (terms := self.experiment.target.aim.held_out):
-            return self
-        return Objective(self.experiment, terms=pkgutil.resolve_name(terms)(self))
-
     @property
     def noise(self) -> float | None:
         """The RMS fitness that noise alone would give, if the target's repeats tell."""

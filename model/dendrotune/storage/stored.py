@@ -195,6 +195,9 @@ class FeatureResult:
     found: float
     margin: float | None
     tolerance: float | None
+    leeway: float = 0.0
+    site: int | None = None
+    pa: float | None = None
 
 
 @dataclass(frozen=True)

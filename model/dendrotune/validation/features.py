@@ -85,9 +85,13 @@ def _ruling(results: tuple[FeatureResult, ...], repeats: int, failed: int) -> Ru
         return Ruling("feature-off", feature=outside)
     if unsure := worst("undecided"):
         return Ruling("feature-unsure", feature=unsure)
-    if failed > _MOST_FAILED * (repeats + failed):
+    if are_faults_frequent(failed, repeats):
         return Ruling("faults-unsure", faults=f"{failed} of {repeats + failed} readings failed")
     return Ruling("within-tolerance")
+
+
+def are_faults_frequent(failed: int, good: int) -> bool:
+    return failed > _MOST_FAILED * (good + failed)
 
 
 def _repeats_of(readings: Observation) -> Responses:

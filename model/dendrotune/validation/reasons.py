@@ -36,7 +36,18 @@ Reason = Literal[
     "lost-spikes",
     "stuck-amplitude",
     "unknown-gains",
+    "timing-off",
+    "rate-off",
+    "stray-spikes",
+    "count-off",
+    "cell-off",
+    "fit-off",
+    "firing-unsure",
+    "few-runs",
+    "few-spikes",
 ]
+MORE_WOULD_TELL = "More validations or spikes would tell"
+_MORE_RUNS = "More runs would tell"
 
 
 class Rule(NamedTuple):
@@ -44,6 +55,8 @@ class Rule(NamedTuple):
     remedy: Remedy | None = None
     words: str = ""
     """A template for `str.format`. It is empty where the miss and the tolerance tell all."""
+    advice: str = MORE_WOULD_TELL
+    """It follows the words if the remedy is more repeats."""
 
 
 RULES: dict[Reason, Rule] = {
@@ -95,8 +108,23 @@ RULES: dict[Reason, Rule] = {
         "the read-out's gains could not be told from the cable, which leaves the membrane "
         "uncertain by {margin}",
     ),
+    "timing-off": Rule("miss", None, "{feature}"),
+    "rate-off": Rule("miss", None, "{feature}"),
+    "stray-spikes": Rule("miss", None, "{feature}"),
+    "count-off": Rule("miss", None, "{feature}"),
+    "cell-off": Rule("miss", None, "{feature}"),
+    "fit-off": Rule("miss", None, "the fitted model itself is too far from your cell's f-I curve"),
+    "firing-unsure": Rule(
+        "undecided", "repeats", "{feature}; it is uncertain by {margin}", _MORE_RUNS
+    ),
+    "few-runs": Rule("undecided", "repeats", "a match takes at least {runs} runs", _MORE_RUNS),
+    "few-spikes": Rule(
+        "undecided",
+        "repeats",
+        "the barrages drew only {spikes} from {name} in the model, too few to compare",
+        "More runs may tell",
+    ),
 }
-MORE_WOULD_TELL = "More validations or spikes would tell"
 
 
 class Ruling:
@@ -104,11 +132,11 @@ class Ruling:
 
     def __init__(self, reason: Reason, **particulars: object) -> None:
         self.reason = reason
-        self.verdict, self.remedy, _ = RULES[reason]
+        self.verdict, self.remedy, *_ = RULES[reason]
         self._particulars = particulars
 
     @property
     def cause(self) -> str:
         """The reason in words."""
         words = RULES[self.reason].words.format_map(self._particulars)
-        return f"{words}. {MORE_WOULD_TELL}" if self.remedy == "repeats" else words
+        return f"{words}. {RULES[self.reason].advice}" if self.remedy == "repeats" else words

@@ -40,13 +40,23 @@ class FeatureResult:
     """Of that mean, at 99 %. None from one repeat."""
     tolerance: float | None
     """None for a value that is only shown."""
+    leeway: float = 0.0
+    """A match is measured within the tolerance, and is surely no further beyond it than this."""
+    site: int | None = None
+    """The compartment, for a neuron that fires."""
+    pa: float | None = None
+    """The step of current, if it is of one."""
 
     @property
     def state(self) -> Verdict:
         off, allowed = abs(self.found - self.wanted), self.tolerance
-        if allowed is None or (self.margin is not None and off + self.margin <= allowed):
+        if allowed is None:
             return "match"
-        return "miss" if self.margin is not None and off - self.margin > allowed else "undecided"
+        if self.margin is None:
+            return "undecided"
+        if off <= allowed:
+            return "match" if off + self.margin <= allowed + self.leeway else "undecided"
+        return "miss" if off - self.margin > allowed - self.leeway / 2 else "undecided"
 
     def __str__(self) -> str:
         allowed = "" if self.tolerance is None else f" ± {self.tolerance:.2g}"

@@ -40,7 +40,9 @@ class FreshValidationJob(JournalledJob[Run]):
     def __init__(self, run: Run, backend: BackendSource, most: int, journal: Path | None) -> None:
         assert run.estimate is not None
         self._run, self._winner = run, run.estimate.settings
-        self._looks = looks_up_to(most)
+        # The validator of a neuron that fires has looks of its own.
+        fires = run.experiment.target.aim.fires
+        self._looks = [most] if fires else looks_up_to(most)
         past = Journal(journal) if journal and journal.exists() else None
         found = past.generations[-1].estimate if past and past.generations else None
         self._is_newly_chosen = found is not None and found.settings != self._winner

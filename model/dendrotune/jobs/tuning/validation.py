@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dendrotune.features.bins import BINS
 from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.epsp_check import EpspCheck
+from dendrotune.jobs.measuring.firing import USUAL_MOST_RUNS, FiringSeries
 from dendrotune.notes import Outliers
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import LATE, TRACE, Observation
@@ -127,27 +128,43 @@ class Validator:
 
 
 class FeatureValidator(Validator):
-    """The same for an objective that reads protocols, on stimuli that the search has not seen."""
+    """The same for an objective that reads protocols."""
 
     _stages = FEATURE_LOOKS
-
-    @cached_property
-    def _held_out(self) -> Objective:
-        return self._objective.held_out()
 
     @property
     def _looks(self) -> Sequence[int]:
         return FEATURE_LOOKS
 
     def _readout(self, most_repeats: int) -> Readout:
-        return Readout.for_objective(self._held_out)
+        return Readout.for_objective(self._objective)
 
     def _judge(self, is_look: bool) -> None:
         if self._found is not None:
-            self.validation = judge_features(self._held_out, self._found, is_look, self._failed)
+            self.validation = judge_features(self._objective, self._found, is_look, self._failed)
+
+
+class FiringValidator(Validator):
+    """For a neuron that fires, a repeat is one hardware run, and a verdict ends the runs early."""
+
+    def fixed(self, winner: Ints, step: int, repeats: int, is_look: bool) -> Iterator[None]:
+        series = FiringSeries(self._objective.experiment, "validation", step, winner, repeats)
+        try:
+            yield from series.measure(self._acquisition)
+        finally:
+            self.validation = series.test.validation()
+
+    def at_least(self, winner: Ints, step: int, repeats: int) -> Iterator[None]:
+        return self.as_needed(winner, step)
+
+    def as_needed(self, winner: Ints, step: int, taken: int = 0) -> Iterator[None]:
+        with suppress(Declined):
+            yield from self.fixed(winner, step, USUAL_MOST_RUNS, is_look=True)
 
 
 def validator_class(objective: Objective) -> type[Validator]:
+    if objective.experiment.target.aim.fires:
+        return FiringValidator
     return Validator if objective.inputs else FeatureValidator
 
 

@@ -1,0 +1,58 @@
+"""Takes the hardware runs that the verdict on a neuron which fires asks for."""
+
+import itertools
+from collections.abc import Iterator
+
+from dendrotune.arrays import Ints
+from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
+from dendrotune.jobs.measuring.acquisition import Acquisition
+from dendrotune.jobs.measuring.batch import Batch, Readout
+from dendrotune.objectives.objective import Objective
+from dendrotune.protocols import Responses
+from dendrotune.storage.journal.reader import Journal
+from dendrotune.storage.journal.records import Phase
+
+USUAL_MOST_RUNS = 64
+
+
+class FiringSeries:
+    """At most so many runs of one setting. Each is a row of one step in the journal."""
+
+    def __init__(
+        self, experiment: Experiment, phase: Phase, step: int, settings: Ints, most: int
+    ) -> None:
+        from dendrotune.validation.firing import FiringTest  # A passive run must not load Numba.
+
+        self.test = FiringTest(experiment, step)
+        self.responses: list[Responses] = []
+        self.is_complete = False
+        """Whether it has a verdict, or has had all its runs."""
+        self._place, self._settings, self._most = (phase, step), settings, most
+        self._readout = Readout.for_objective(Objective(experiment))
+
+    def measure(self, acquisition: Acquisition) -> Iterator[None]:
+        for batch in self._batches():
+            ahead = min(self.test.fewest_runs, self._most) - self.test.runs
+            acquisition.planned = acquisition.done + max(1, ahead)
+            yield from acquisition.fill(batch)
+            yield
+
+    def restore(self, journal: Journal) -> None:
+        for batch in self._batches():
+            batch.restore(journal)
+
+    def _batches(self) -> Iterator[Batch]:
+        """The caller fills each. A run that stays failed ends them, as it decides the next."""
+        for row, protocol in enumerate(itertools.islice(self.test.protocols(), self._most)):
+            readout = self._readout._replace(protocols=(protocol,))
+            yield (batch := Batch.repeating(*self._place, self._settings, 1, readout, row))
+            self.test.failed += batch.bad_readings
+            if not batch.good.all():
+                return
+            (responses,) = batch.observed.responses
+            if protocol.name not in responses:
+                raise InputError("the journal's validation does not fit its experiment")
+            self.responses.append(responses)
+            self.test.add(protocol, responses[protocol.name])
+        self.is_complete = True
