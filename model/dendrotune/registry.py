@@ -100,9 +100,7 @@ OBJECTIVES = {
     "traces": ObjectiveEntry(
         "dendrotune.objectives.trace_terms:traces", needs_table=True, features=("peak", "trace")
     ),
-    "firing": ObjectiveEntry(
-        f"{_FIRING}:for_the_search", features=(), fires=True
-    ),
+    "firing": ObjectiveEntry(f"{_FIRING}:for_the_search", features=(), fires=True),
 }
 
 PRESETS = {

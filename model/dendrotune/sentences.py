@@ -97,7 +97,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.Widened(drift):
             return f"The chip has drifted from its model by about {drift:.1%}, so that was widened."
         case notes.Drift(then, now):
-            words = Objective(experiment).held_out().in_words
+            words = Objective(experiment).in_words
             return in_plain_words(
                 f"The earlier solution is now off by {words(now)}; it was off by {words(then)}."
             )

@@ -6,11 +6,11 @@ from functools import lru_cache, partial
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.experiment.firing import LONGEST_RUN_US, rheobase_pa
+from dendrotune.experiment.firing import rheobase_pa
 from dendrotune.features.responses import spike_count
-from dendrotune.features.spikes import coincidence_factor, spike_distance
+from dendrotune.features.spikes import spike_distance
 from dendrotune.objectives.goal import Goal
-from dendrotune.objectives.stimuli import LEAD_IN_US, ScaledModel
+from dendrotune.objectives.stimuli import ScaledModel
 from dendrotune.observe.term import Feature, Term
 from dendrotune.protocols import Protocol, Response
 

@@ -118,7 +118,9 @@ class FiringTest:
                 continue
             index = len(self._barrages)
             trains = self._scaled.barrage((*self._seed, index), LONGEST_RUN_US, _QUIET_US)
-            shown = Protocol(LONGEST_RUN_US, (self._main_site,), trains, name=BARRAGE, bin_us=2.0)
+            shown = Protocol(
+                LONGEST_RUN_US, self._scaled.firing_sites[:1], trains, name=BARRAGE, bin_us=2.0
+            )
             yield _spikes_only(replace(shown, name=f"{BARRAGE} {index + 1}")) if index else shown
 
     def add(self, protocol: Protocol, response: Response) -> None:
