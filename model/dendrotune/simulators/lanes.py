@@ -31,6 +31,7 @@ inlined: Callable[[Callable[..., Any]], Any] = extending.register_jitable(
 )
 """For the parts of a compiled function. They allocate nothing, so they count no references."""
 
+_intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 _FLOAT, _INDEX = ir.DoubleType(), ir.IntType(32)
 _FLOATS, _BITS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(ir.IntType(1), WIDTH)
 
@@ -178,7 +179,7 @@ def allocate(fields: tuple[str, ...], *shape: int) -> Any:
     return aligned.view([(name, float, WIDTH) for name in fields]).reshape(shape)
 
 
-@extending.intrinsic
+@_intrinsic
 def records(_: Any, array: Any) -> Any:
     """Opens a row from `allocate`, so that `records(row)[i].field` is `Lanes`."""
 
@@ -189,7 +190,7 @@ def records(_: Any, array: Any) -> Any:
     return _Records(tuple(array.dtype.fields), _LANES)(array), lower
 
 
-@extending.intrinsic
+@_intrinsic
 def one_lane(_: Any, whole: Any, lane: Any) -> Any:
     """The same records, whose fields are the floats of this lane."""
 

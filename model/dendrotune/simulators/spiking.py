@@ -270,7 +270,7 @@ def _blocks(neurons: Compartments, start: float, **of_each: Any) -> Any:
     return blocks
 
 
-@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _run(block: Any, first: int, job: _Job) -> None:
     """Simulates one block, whose lanes are the neurons from `first` on."""
     cells, bins = records(block), job.voltages.shape[2]
