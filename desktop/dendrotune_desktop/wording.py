@@ -11,6 +11,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.features.shape import Feature
+from dendrotune.neuron.kinds import ParameterKind
 from dendrotune.neuron.parameters import Parameter
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import Height, Length
@@ -22,7 +23,7 @@ from dendrotune.report.responses import shown_input, target_features, winner_res
 from dendrotune.report.scaling import input_currents
 from dendrotune.results import Estimate, Progress, Run, Snapshot
 from dendrotune.sentences import in_plain_words
-from dendrotune.text import counted, listed
+from dendrotune.text import capitalised, counted, listed
 from dendrotune.units import Unit, Units, is_recording
 from dendrotune.validation.verdict import Validation
 
@@ -136,9 +137,13 @@ def model_label(model: KeptModel) -> str:
     return f"Chip model of {model.chip} ({'simulated' if model.simulated else 'measured'})"
 
 
+def kind_name(kind: ParameterKind) -> str:
+    return kind.name.replace("_tau", " τ").replace("_", " ")
+
+
 def short_label(parameter: Parameter) -> str:
     kind, _, site = parameter.label.partition(" ")
-    return f"{_SHORT_KINDS.get(kind, kind)} {site}"
+    return f"{_SHORT_KINDS.get(kind, kind)} {site}".replace("_", " ")
 
 
 def numbered_name(neuron: Neuron, compartment: int) -> str:
@@ -335,6 +340,15 @@ def feature_lines(
         elif set(found) != {UNKNOWN}:
             lines.append(FeatureLine(name, unit.name, found, None))
     return lines
+
+
+def feature_table(run: Run) -> tuple[list[str], list[list[str]]]:
+    """The titles and rows for the values that the verdict has judged one by one."""
+    rows = [
+        [capitalised(x.name.removeprefix("the ")), *map(number, (x.found, x.wanted, x.tolerance))]
+        for x in (run.validation.features if run.validation else ())
+    ]
+    return ["Feature", "Found", "Wanted", "Within"], rows
 
 
 def values_origin(estimate: Estimate) -> str:

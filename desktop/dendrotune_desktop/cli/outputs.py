@@ -121,14 +121,18 @@ def _is_picture(path: Path) -> bool:
 
 
 def _draw(result: Run | Sweep | Samples, paths: Sequence[Path]) -> None:
+    from dendrotune.report.spikes import spiking_of
     from dendrotune.results import Run, Sweep
     from dendrotune_desktop.plots.export import save_figure
+    from dendrotune_desktop.plots.firing import FiringFigure
     from dendrotune_desktop.plots.histograms import samples_figure
     from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
     from dendrotune_desktop.plots.search import FitnessFigure, Moment
 
     system = chosen_units(result)
-    if isinstance(result, Run):
+    if isinstance(result, Run) and result.experiment.target.aim.fires:
+        save_figure(FiringFigure, spiking_of(result), *paths)
+    elif isinstance(result, Run):
         save_figure(FitnessFigure, Moment.at_end(result), *paths, system=system)
     elif isinstance(result, Sweep):
         save_figure(LandscapeFigure, Landscape(result), *paths, system=system)

@@ -55,7 +55,7 @@ class Figure(ABC, Generic[D]):
         self.widget.setCentralItem(self.root)
         self.build()
         self._caption = Header(theme)
-        self._grid.addItem(self._caption, 1, 0, 1, len(self.panels))
+        self._grid.addItem(self._caption, self._grid.rowCount(), 0, 1, self._grid.columnCount())
         self._caption.setMaximumHeight(0)
 
     @abstractmethod
@@ -75,6 +75,18 @@ class Figure(ABC, Generic[D]):
         self.panels.append(panel)
         for each in self.panels:
             each.header.row = [other.header for other in self.panels]
+        return panel
+
+    def add_panel_above(self) -> Panel:
+        """Adds a panel over all those that stand side by side."""
+        for place, each in enumerate(self.panels):
+            self._grid.removeItem(each.item)
+            self._grid.addItem(each.item, 1, place)
+        panel = Panel(self.theme, self.for_print, "linear", "linear")
+        self._grid.addItem(panel.item, 0, 0, 1, len(self.panels))
+        self.panels.append(panel)
+        for each in self.panels:
+            each.item.setPreferredHeight(100)
         return panel
 
     def show(self, data: D | None, caption: bool = True) -> None:

@@ -5,20 +5,22 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from PySide6.QtCore import QPointF
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import LEAK
 from dendrotune.neuron.parameters import ParameterSpace
-from dendrotune.report.scaling import scaling_of
+from dendrotune.report.scaling import cell_values, scaling_of
 from dendrotune.results import Estimate, Run
 from dendrotune.units import CELL_UNITS, Units
 from dendrotune_desktop.plots.axes import Span, Ticks, round_step, rounded_up
 from dendrotune_desktop.plots.figure import Figure, Rows
-from dendrotune_desktop.plots.marks import Style
+from dendrotune_desktop.plots.marks import Style, UprightText
 from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.theme import translucent
+from dendrotune_desktop.wording import kind_name
 
 _MODE_STYLES: dict[str, Style] = {"division": "o", "normal": "+", "multiplication": "x"}
 
@@ -46,22 +48,24 @@ def _code_ticks(low: float, high: float, pixels: float) -> Ticks:
 def _span_of(heights: Sequence[Floats], top: float) -> Span:
     low, high = float(np.min(heights)), float(np.max(heights))
     margin = max(0.12 * (high - low), 0.003 * top)
-    return max(0, low - margin), high + margin
+    return (low - margin if low < 0 else max(0, low - margin)), high + margin
 
 
 class _Bars:
     """Where each DAC's bar stands, and how high.
 
     Leaks and couplings as codes share one scale, and stand in the neuron's order. Otherwise each
-    kind is a group with a scale of its own.
+    kind is a group with a scale of its own. A neuron that fires has too many kinds for the axis,
+    so their names run up the bars, which show codes.
     """
 
     def __init__(self, experiment: Experiment, estimate: Estimate | None, units: Units) -> None:
-        self._experiment, self._scaling = experiment, units.scaling if estimate else None
-        space = experiment.neuron.space
+        space, self.fires = experiment.neuron.space, experiment.target.aim.fires
+        self._experiment = experiment
+        self._scaling = units.scaling if estimate and not self.fires else None
         self.is_grouped = len(space.kinds) > 2 or self._scaling is not None
         self.order = list(range(len(space)) if self.is_grouped else space.along)
-        self.is_crowded = len(space) > 31
+        self.is_crowded = len(space) > 31 or self.fires
         self.x = np.arange(len(space), dtype=float)
         self._tops = np.array([each.kind.highest for each in space.parameters], dtype=float)
         self._corrections = np.ones(len(space))
@@ -73,11 +77,12 @@ class _Bars:
         self.names: Ticks = []
         for gaps, kind in enumerate(space.kinds_in_use if self.is_grouped else ()):
             dacs, unit = space.blocks[kind.name], ""
-            self.x[dacs] += gaps
+            self.x[dacs] += 0.3 * gaps if self.fires else gaps
             if self.values is not None and (unit := CELL_UNITS[kind.quantity]):
                 self._tops[dacs] = rounded_up(float(self.values[dacs].max()), 4)
             scale = f"0–{self._tops[dacs][0]:g} {unit}".rstrip()
-            self.names.append((float(self.x[dacs].mean()), f"{kind.name}\n{scale}"))
+            name = kind_name(kind) if self.fires else f"{kind.name}\n{scale}"
+            self.names.append((float(self.x[dacs].mean()), name))
         self.top = 100 if self.is_grouped else DAC_MAX
 
     def heights(self, settings: Sequence[int] | Ints) -> Floats:
@@ -106,6 +111,8 @@ class GenesFigure(Figure[Moment]):
         if bars.is_grouped:
             labels = "", "% of scale"
             panel.x.named_ticks, panel.y.named_ticks = lambda *_: bars.names, None
+        if bars.fires:
+            labels, panel.x.named_ticks = ("", "% of highest code"), lambda *_: []
         if estimate and bars.values is not None:
             title = f"Cell values ({'fitted' if estimate.time_constants else 'nominal'})"
         with panel.frame(title, *labels):
@@ -120,20 +127,31 @@ class GenesFigure(Figure[Moment]):
                 *self._draw_others(data, space, bars),
             ]
             span = _span_of(shown, bars.top) if data.close_up else (0, bars.top)
+            if (lowest := float(np.min(shown))) < 0 and not data.close_up:
+                span = lowest - 0.05 * bars.top, bars.top
             panel.set_range((-0.6, bars.x[-1] + 0.6), span)
-            self._mark_modes(space, bars, span)
+            if bars.fires:
+                self._name_kinds(bars, max(0, span[0]))
+            else:
+                self._mark_modes(space, bars, span)
             if data.close_up:
                 panel.y.named_ticks = None
+
+    def _name_kinds(self, bars: _Bars, foot: float) -> None:
+        self.panel.line((-0.6, bars.x[-1] + 0.6), (0, 0), self.theme.muted)
+        for x, name in bars.names:
+            self.panel.add(UprightText(QPointF(x, foot), name, self.theme.text))
 
     def _draw_bars(self, space: ParameterSpace, bars: _Bars, estimate: Estimate) -> Floats:
         """Draws each value in its compartment's colour, or grey, and returns the heights."""
         panel, theme, heights = self.panel, self.theme, bars.heights(estimate.settings)
         sites = np.array([-1 if x.kind.is_of_links else x.site for x in space.parameters])
         sites, opacity = sites[bars.order], 0.9 if bars.is_crowded else 0.62
+        opacity, half = (0.4, 0.47) if bars.fires else (opacity, 0.33)
         for site in np.unique(sites).tolist():
             colour = theme.faint if site < 0 else translucent(theme.series(site), opacity)
             at = bars.x[sites == site]
-            panel.boxes(at - 0.33, at + 0.33, 0, heights[sites == site], colour)
+            panel.boxes(at - half, at + half, 0, heights[sites == site], colour)
         if not bars.is_grouped:
             panel.key("leak", translucent(theme.blue, 0.62), "block")
             panel.key("coupling", theme.faint, "block")
@@ -218,9 +236,7 @@ def _rows(data: Moment | None) -> Rows:
     space, label = data.run.experiment_at(data.step).neuron.space, data.run.backend.label
     reference = data.run.experiment.reference_settings(data.run.backend.origin)
     scaling = scaling_of(data.run, data.step)
-    in_cell = scaling.cell_values(
-        data.run.experiment_at(data.step), estimate.settings, estimate.time_constants
-    )
+    in_cell = cell_values(scaling, data.run.experiment_at(data.step), estimate)
     for dac in space.along:
         yield (
             space.names[dac],

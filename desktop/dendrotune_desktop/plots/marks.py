@@ -205,6 +205,23 @@ class Text(NamedTuple):
         painter.drawText(box.translated(1, 1), Qt.TextFlag.TextDontClip, self.text)
 
 
+class UprightText(NamedTuple):
+    """A text that runs upwards from a point."""
+
+    at: QPointF
+    text: str
+    colour: Colour
+
+    def paint(self, surface: Surface) -> None:
+        painter = surface.painter
+        painter.save()
+        painter.translate(surface.to_pixels.map(self.at))
+        painter.rotate(-90)
+        painter.setPen(QColor(self.colour))
+        painter.drawText(QPointF(4, painter.fontMetrics().xHeight() / 2 + 1), self.text)
+        painter.restore()
+
+
 class Canvas(QGraphicsWidget):
     """Paints marks over a pyqtgraph ViewBox, following its size and range."""
 

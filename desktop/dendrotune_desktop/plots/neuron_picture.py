@@ -26,6 +26,7 @@ _MARKER, _VALUE, _NAME, _LEAST_EPSP = 22, 28, 26, 34
 """The heights of what stands over and under a compartment."""
 _CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip
 _LINE = 13
+_SPIKE = ((0, 0), (0.25, 0.05), (0.38, 0.25), (0.47, 1), (0.56, -0.15), (0.7, -0.05), (0.9, 0))
 
 
 class Drawing(NamedTuple):
@@ -161,9 +162,11 @@ class NeuronPicture:
             dac = space.index(COUPLING, child)
             self._coupling(child, dac, glow if dac == selected else None)
         for site, centre in enumerate(self._centres):
-            dac = space.index(kind, site)
+            dac = space.index(kind, site) if site in space.sites(kind) else None
             self._compartment(site, glow if dac == selected else None, has_sizes)
-            if drawing.has_values:
+            if site in space.parts.get("threshold", ()):
+                self._spike(site)
+            if drawing.has_values and dac is not None:
                 at = centre + QPointF(0, self._radius + 19)
                 self._value(dac, at, glow if dac == selected else None)
             if drawing.has_names:
@@ -260,6 +263,19 @@ class NeuronPicture:
         self._text(centre - QPointF(0, 0.25 * radius), str(site), self._theme.text)
         painter.setFont(plot_font(size=round(max(9, 0.4 * radius))))
         self._text(centre + QPointF(0, 0.48 * radius), f"×{circuits[site]}", self._theme.text)
+
+    def _spike(self, site: int) -> None:
+        """Marks a compartment that fires with a second ring, and with a spike on its shoulder."""
+        painter, radius, centre = self._painter, self._radius, self._centres[site]
+        colour = QColor(self._theme.series(site))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.setPen(QPen(colour, max(1.0, radius / 20)))
+        painter.drawEllipse(centre, 0.8 * radius, 0.8 * radius)
+        if self._drawing.has_values:
+            size = max(16.0, 0.7 * radius)
+            foot = centre - QPointF(0.8 * radius + size, 0.8 * radius)
+            painter.setPen(QPen(colour, 1.6, j=Qt.PenJoinStyle.RoundJoin))
+            painter.drawPolyline([foot + size * QPointF(x, -y) for x, y in _SPIKE])
 
     def _name(self, site: int) -> None:
         painter = self._painter

@@ -18,18 +18,20 @@ from dendrotune.neuron.kinds import LEAK
 from dendrotune.report.methods import methods_paragraph
 from dendrotune.report.outcome import Outcome, outcome_of
 from dendrotune.report.responses import comparison
-from dendrotune.report.scaling import units_of
+from dendrotune.report.scaling import cell_values, units_of
+from dendrotune.report.spikes import spiking_of
 from dendrotune.results import Run
 from dendrotune.storage.export import check_destination
 from dendrotune.units import CELL_UNITS, System, Units
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.export import Steps, lay_out, paint, writable_buffer
 from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.firing import FiringFigure
 from dendrotune_desktop.plots.neuron_picture import NeuronPicture, fitted
 from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.plots.traces import MOST_KEYS, Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT, plot_font
-from dendrotune_desktop.wording import feature_lines, number, wanted_name, with_strength
+from dendrotune_desktop.wording import feature_lines, feature_table, number, wanted_name, with_strength
 
 WIDTH = 680
 _DPI, _LEFT, _TOP, _BOTTOM, _GAP = 96, 57, 52, 1060, 10
@@ -218,7 +220,7 @@ def _solution(pages: PdfPages, run: Run, title: str, system: System) -> Iterator
     height = min(max(_NEURON_HEIGHT, _ROW_HEIGHT * tips), _TALLEST_NEURON)
     pages.draw(height, partial(_paint_neuron, run))
     yield None
-    yield from _responses(pages, run, system)
+    yield from (_firing if run.experiment.target.aim.fires else _responses)(pages, run, system)
     pages.heading("Parameters")
     pages.table(*_parameters(run, units))
     yield None
@@ -282,6 +284,20 @@ def _responses(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
         yield None
 
 
+def _firing(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
+    figure, size = FiringFigure(LIGHT, for_print=True), QSize(*FiringFigure.print_size)
+    try:
+        yield None
+        yield from lay_out(figure, spiking_of(run), size, caption=False)
+        pages.draw(size.height(), partial(paint, figure))
+    finally:
+        figure.widget.deleteLater()
+    if run.validation:
+        pages.heading("What the verdict measured")
+        pages.table(*feature_table(run))
+    yield None
+
+
 def _paint_half(figure: Figure[Any], painter: QPainter, area: QRectF) -> None:
     paint(figure, painter, area.adjusted(0, 0, -WIDTH / 2, 0))
 
@@ -291,7 +307,7 @@ def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]
     assert estimate is not None
     neuron, taus = run.experiment.neuron, estimate.time_constants
     parameters = neuron.space.parameters
-    columns = {"Parameter": [each.label for each in parameters]}
+    columns = {"Parameter": [each.label.replace("_", " ") for each in parameters]}
     if neuron.names:
         columns["Compartment"] = [neuron.name_of(each.site) for each in parameters]
     if run.placement:
@@ -304,7 +320,7 @@ def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]
         factor, name = units.time.factor, units.time.name
         columns[f"Time constant ({name})"] = [number(x * factor) if x else "" for x in taus]
     if units.scaling:
-        values = units.scaling.cell_values(run.experiment, estimate.settings, taus)
+        values = cell_values(units.scaling, run.experiment, estimate)
         names = (CELL_UNITS[each.kind.quantity] for each in parameters)
         pairs = zip(values, names, strict=True)
         columns["In the cell"] = [f"{number(x)} {unit}" if unit else "" for x, unit in pairs]

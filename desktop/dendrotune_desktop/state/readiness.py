@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from dendrotune.backends.doctor import availability
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
+from dendrotune.experiment import Experiment
 from dendrotune.jobs.costs import Cost
 from dendrotune.jobs.spot_checks import checking_choice
 from dendrotune.jobs.tuning.touch_up import following
@@ -19,6 +20,7 @@ from dendrotune_desktop.state.backend import ChipModels, ChosenBackend, Costs, s
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import ShownChip
 from dendrotune_desktop.state.runner import Runner
+from dendrotune_desktop.state.worker import LatestTask, Tasks
 from dendrotune_desktop.wording import field_title
 
 _NAMED_FIELDS = ("search.budget", "search.parallel")
@@ -26,7 +28,11 @@ _NAMED_FIELDS = ("search.budget", "search.parallel")
 
 
 class Readiness(QObject):
-    """Checks the experiment against the back end whenever either changes."""
+    """Checks the experiment against the back end whenever either changes.
+
+    The job for a neuron that fires is built on a thread, since that loads and runs the solver.
+    Until then it may be started, and would itself refuse what is wrong.
+    """
 
     changed = Signal()
     """The experiment, the back end, its chip model or the runner's state is new."""
@@ -41,10 +47,15 @@ class Readiness(QObject):
         models: ChipModels,
         costs: Costs,
         runner: Runner,
+        tasks: Tasks,
     ) -> None:
         super().__init__(parent)
         self._document, self._backend, self._runner = document, backend, runner
         self._costs = costs
+        self._building = LatestTask(tasks, tasks.failed.emit)
+        self._checks = 0
+        self.is_building = False
+        """Whether a thread is working out the search's cost."""
         self.instant = True
         """Whether the window may measure without being asked."""
         self.obstacle = ""
@@ -87,13 +98,27 @@ class Readiness(QObject):
 
     def _check_search(self) -> None:
         self.search_obstacle, self.search_cost = self.obstacle, None
+        self._checks += 1
+        experiment = self._document.experiment
+        self.is_building = experiment.target.aim.fires and not self.obstacle
+        if self.is_building:
+            receive = partial(self._take_built, self._checks)
+            self._building.run(partial(self._cost_or_obstacle, experiment), receive)
+        elif not self.obstacle:
+            self.search_cost, self.search_obstacle = self._cost_or_obstacle(experiment)
+
+    def _cost_or_obstacle(self, experiment: Experiment) -> tuple[Cost | None, str]:
         try:
-            if not self.obstacle:
-                self.search_cost = self._costs.search(self._document.experiment)
+            return self._costs.search(experiment), ""
         except InputError as error:
-            self.search_obstacle = error.reason
-            if error.field in _NAMED_FIELDS:
-                self.search_obstacle = f"{field_title(error.field)} {error.reason}"
+            title = f"{field_title(error.field)} " if error.field in _NAMED_FIELDS else ""
+            return None, title + error.reason
+
+    def _take_built(self, check: int, found: tuple[Cost | None, str]) -> None:
+        if check == self._checks:
+            self.is_building = False
+            self.search_cost, self.search_obstacle = found
+            self.changed.emit()
 
 
 BUSY = "Another job is running."

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PySide6.QtCore import QObject, Signal
@@ -13,6 +14,7 @@ from dendrotune.arrays import Ints
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment.neuron import Mode
 from dendrotune.jobs.specs import Point
+from dendrotune.objectives.objective import Objective
 from dendrotune.report.outcome import Standing, standings
 from dendrotune.results import Neurons, Run, Samples, SharedResult, Snapshot, Survey, Sweep
 from dendrotune.storage import history
@@ -22,6 +24,14 @@ from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.worker import LatestTask, Tasks
 
 _EARLIER_RUNS = 200
+T = TypeVar("T")
+
+
+def ready_to_show(loaded: T) -> T:
+    """Works out a firing run's stimuli, which the panels then find cached. Call it on a thread."""
+    if isinstance(loaded, Run) and loaded.experiment.target.aim.fires:
+        Objective(loaded.experiment)
+    return loaded
 
 
 class ShownResults(QObject):

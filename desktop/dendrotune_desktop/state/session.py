@@ -45,7 +45,7 @@ class Session:
         )
         self.costs = Costs(self.backend, self.models)
         self.readiness = Readiness(
-            parent, self.document, self.backend, self.models, self.costs, self.runner
+            parent, self.document, self.backend, self.models, self.costs, self.runner, self.tasks
         )
         self.obstacles = Obstacles(
             self.document, self.backend, self.models, self.chip, self.costs, self.readiness

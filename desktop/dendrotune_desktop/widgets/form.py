@@ -51,6 +51,7 @@ class ValueEdit(LineEdit):
     ) -> None:
         super().__init__()
         self._kinds = get_args(field.annotation) or (field.annotation,)
+        self._holds_numbers = float in get_args(self._kinds[0])
         self._enter, self._refuse = enter, refuse
         self.editingFinished.connect(self._commit)
 
@@ -88,6 +89,9 @@ class ValueEdit(LineEdit):
             return None
         if float in self._kinds:
             return parse_number(text)
+        if self._holds_numbers:
+            # A comma before a space parts two numbers, and any other is a decimal one.
+            return tuple(parse_number(x.rstrip(",")) for x in text.replace(";", " ").split())
         parts = [text] if int in self._kinds else text.replace(",", " ").replace(";", " ").split()
         if not all(part.removeprefix("-").isdecimal() and len(part) < 20 for part in parts):
             raise InputError(

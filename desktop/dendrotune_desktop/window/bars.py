@@ -250,6 +250,8 @@ class StatusBar(QStatusBar):
             return State.PAUSED.value
         if self._runner.busy:
             return f"{progress.activity if state is State.RUNNING else state.value}…"
+        if self._readiness.is_building:
+            return "Working out the stimuli…"
         if (cost := self._readiness.search_cost) is None:
             return f"Cannot run: {self._readiness.search_obstacle}"
         outcome = progress.activity if state is State.FINISHED and progress.total else state.value

@@ -34,6 +34,13 @@ PAGES: dict[str, Callable[[Session], QWidget]] = {
     "Chip": ChipPage,
 }
 WITH_STEPS = ("Result", "Landscape")
+_NOT_FOR_FIRING = {
+    "Traces": "It shows single EPSPs. The Result tab has the voltage of a neuron that fires.",
+    "Variation": "It repeats single EPSPs. The Result tab has the repeats of a neuron that fires.",
+    "Landscape": "It varies leak and coupling alone, and firing depends on many more parameters.",
+    "Validation": "It compares single EPSPs. A neuron that fires is validated at the end of its run.",
+    "Chip": "Copies share their hardware runs only for single EPSPs, and not for firing.",
+}
 
 
 class Banner(QFrame):
@@ -80,8 +87,11 @@ class Centre(QWidget):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._results = session.results
+        self._results, self._document = session.results, session.document
+        self._messages = session.messages
         self.banner = Banner()
+        # The pages that do not apply are left before they can follow the new experiment.
+        session.document.changed.connect(self._enable_pages)
         self.pages = {name: make(session) for name, make in PAGES.items()}
         result = self.pages["Result"]
         assert isinstance(result, ResultPage)
@@ -92,7 +102,7 @@ class Centre(QWidget):
         self.slider, self.step = Slider("Generation"), Label()
         self.step.setMinimumWidth(self.fontMetrics().horizontalAdvance("Generation 000 of 000"))
         self._steps = QWidget()
-        column(row(self.step, self.slider, result.close_up), parent=self._steps, margin=2)
+        column(row(self.step, self.slider, result.close_up, result.lower), parent=self._steps, margin=2)
         column(self.banner, self.tabs, self._steps, parent=self).setStretch(1, 1)
         self.slider.valueChanged.connect(session.results.select_step)
         self.tabs.currentChanged.connect(self._refresh)
@@ -106,7 +116,20 @@ class Centre(QWidget):
         return list(self.pages)[self.tabs.currentIndex()]
 
     def show_page(self, name: str) -> None:
-        self.tabs.setCurrentWidget(self.pages[name])
+        if obstacle := self._obstacle(name):
+            self._messages.say(obstacle)
+        else:
+            self.tabs.setCurrentWidget(self.pages[name])
+
+    def _obstacle(self, name: str) -> str:
+        return _NOT_FOR_FIRING.get(name, "") if self._document.experiment.target.aim.fires else ""
+
+    def _enable_pages(self) -> None:
+        if self._obstacle(self.page_name):
+            self.show_page("Result")
+        for place, name in enumerate(self.pages):
+            self.tabs.setTabEnabled(place, not self._obstacle(name))
+            self.tabs.setTabToolTip(place, self._obstacle(name))
 
     def plots(self) -> list[PlotView[Any]]:
         """The plots that are in sight."""

@@ -24,6 +24,7 @@ from dendrotune.storage.experiment import preset, write_experiment
 from dendrotune.storage.export import output_kinds, save, save_each
 from dendrotune.storage.neurons import SUMMARY
 from dendrotune_desktop.state.reduction import CellChoice
+from dendrotune_desktop.state.results import ready_to_show
 from dendrotune_desktop.state.services import Notice
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.dialogs.cell import CellDialog
@@ -203,7 +204,7 @@ class Files(QObject):
             self._session.tasks.run(partial(load_chip_model, path), partial(self._show_model, path))
         elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():
             self._session.tasks.run(
-                partial(load, source), partial(self._show, path if kind else None)
+                lambda: ready_to_show(load(source)), partial(self._show, path if kind else None)
             )
 
     def paste(self, text: str | None = None) -> None:

@@ -113,7 +113,7 @@ class MeasuringPage(QWidget):
         self.refresh()
 
     def refresh(self) -> None:
-        if self.isVisible():
+        if self.isVisible() and not self.session.readiness.is_building:
             self._show_cost()
             self._show_difference()
 

@@ -13,7 +13,6 @@ from dendrotune.experiment import Experiment, reshape
 from dendrotune.hardware.wiring import wiring_problem
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import USUAL_SIZE
-from dendrotune.neuron.kinds import KINDS
 from dendrotune.neuron.tree import Tree
 from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
@@ -32,6 +31,7 @@ from dendrotune_desktop.widgets.controls import (
     wrapped_tip,
 )
 from dendrotune_desktop.widgets.layout import column, row
+from dendrotune_desktop.wording import kind_name
 
 _TOOLS = {
     "Add": ("A", "Add a compartment after the selected one"),
@@ -112,7 +112,7 @@ class NeuronPanel(QWidget):
     def _code_box(self, name: str) -> SpinBox:
         box = SpinBox(name, 0, DAC_MAX)
         box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
-        box.setFixedWidth(self.fontMetrics().horizontalAdvance("0000") + 12)
+        box.setFixedWidth(self.fontMetrics().horizontalAdvance("-0000") + 10)
         return box
 
     def _tool(self, text: str, slot: Callable[[], None]) -> QToolButton:
@@ -138,8 +138,8 @@ class NeuronPanel(QWidget):
         self.canvas.show_sizes(has_sizes)
         self.circuits.setVisible(has_sizes)
         self.count.show_value(self.canvas.tree.size)
-        kinds = [kind.name for kind in self.canvas.space.kinds if not kind.is_of_links]
-        self.kind.set_items({name.capitalize(): name for name in kinds})
+        kinds = [kind for kind in self.canvas.space.kinds if not kind.is_of_links]
+        self.kind.set_items({kind_name(kind).capitalize(): kind.name for kind in kinds})
         self.kind.setVisible(len(kinds) > 1)
         self._enable_tools()
         self._show_wiring()
@@ -156,7 +156,7 @@ class NeuronPanel(QWidget):
     def _show_selected(self) -> None:
         lower, upper = self._span()
         parameter = self.canvas.parameter
-        self.name.setText(parameter.label.capitalize())
+        self.name.setText(parameter.label.replace("_", " ").capitalize())
         self.kind.select(self.canvas.kind.name)
         self.circuits.show_value(self.canvas.space.sizes[parameter.site])
         for box in (self.value, self.lowest, self.highest):
@@ -170,8 +170,8 @@ class NeuronPanel(QWidget):
         self._show_value()
 
     def _choose_kind(self) -> None:
-        kind = KINDS[self.kind.currentData()]
-        self.canvas.select(self.canvas.space.index(kind, self.canvas.compartment))
+        kind = next(x for x in self.canvas.space.kinds if x.name == self.kind.currentData())
+        self.canvas.select(self.canvas.dac_of(kind, self.canvas.compartment))
 
     def _next_kind(self) -> None:
         self.kind.setCurrentIndex((self.kind.currentIndex() + 1) % self.kind.count())
@@ -224,7 +224,7 @@ class NeuronPanel(QWidget):
         neuron = self._document.experiment.neuron
         name, kind = self.canvas.parameter.name, self.canvas.parameter.kind
         kept = neuron.ranges | {name: span}
-        if span == (kind.lowest, kind.highest) and kind.name in neuron.tune:
+        if span == (kind.lowest, kind.highest) and (kind.part or kind.name in neuron.tune):
             del kept[name]
         self._change(lambda experiment: experiment.edited({"neuron.ranges": kept}), text)
 

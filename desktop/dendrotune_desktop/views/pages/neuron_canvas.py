@@ -13,7 +13,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from dendrotune.neuron.kinds import COUPLING, LEAK
+from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.neuron.parameters import Parameter, ParameterSpace
 from dendrotune.neuron.tree import Tree
 from dendrotune.report.responses import Comparison
@@ -86,7 +86,12 @@ class NeuronCanvas(QWidget):
         self.update()
 
     def select_compartment(self, compartment: int) -> None:
-        self.select(self.space.index(self.kind, compartment))
+        self.select(self.dac_of(self.kind, compartment))
+
+    def dac_of(self, kind: ParameterKind, compartment: int) -> int:
+        """That compartment's DAC of a kind, or else the first DAC of the kind."""
+        sites = self.space.sites(kind)
+        return self.space.index(kind, compartment if compartment in sites else sites[0])
 
     def select(self, dac: int) -> None:
         self.selected = min(dac, len(self.space) - 1)
@@ -176,7 +181,7 @@ class NeuronCanvas(QWidget):
         if self.kind not in self.space.kinds:
             self.kind = LEAK
         if self.parameter.kind not in (self.kind, COUPLING):
-            self.selected = self.space.index(self.kind, self.compartment)
+            self.selected = self.dac_of(self.kind, self.compartment)
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -1,21 +1,24 @@
-"""The Result page: the neuron, its responses, the search's progress and its Pareto front."""
+"""The Result page: the neuron, its EPSPs or spikes, the search's progress and its Pareto front."""
 
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QPalette, QShowEvent
+from PySide6.QtGui import QHideEvent, QPalette, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from dendrotune.experiment import Experiment
 from dendrotune.jobs.tuning.front import MemberSpec
 from dendrotune.report.responses import comparison, shown_input
+from dendrotune.report.spikes import Spiking, spiking_of
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
+from dendrotune_desktop.plots.firing import BarrageFigure, StepsFigure
 from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.search import FitnessFigure, FrontFigure, Moment, has_trade_offs
 from dendrotune_desktop.plots.traces import Courses, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.views.pages.measuring import moment_of
 from dendrotune_desktop.views.pages.neuron import NeuronPanel
 from dendrotune_desktop.widgets.controls import (
@@ -31,6 +34,8 @@ from dendrotune_desktop.widgets.turns import NextTurn
 from dendrotune_desktop.wording import numbered_name
 
 _INVITATION = "Click a member to make it the solution and validate it."
+_LOWER = {"Steps of current": "steps", "Search": "search", "Steps and search": "both"}
+_ROOM_FOR_THREE_ROWS = 680
 
 
 class FrontView(PlotView[Run]):
@@ -92,6 +97,14 @@ class ResultPage(QWidget):
         self.neuron = NeuronPanel(session.document, session.drawn, session.backend, services)
         self.courses = PlotView(services, TimeCoursesFigure, caption=False)
         self.attenuation = PlotView(services, AttenuationFigure, caption=False)
+        self.barrage = PlotView(services, BarrageFigure, caption=False)
+        self.steps = PlotView(services, StepsFigure, caption=False)
+        self.lower = ComboBox("What the lower plots show", dict(_LOWER))
+        self.lower.setToolTip(self.lower.accessibleName())
+        self._chosen_lower = ""
+        self.fires = False
+        """Whether what is shown is a neuron that fires."""
+        self._spiking = LatestTask(services.tasks, services.messages.report)
         self.fitness = PlotView(services, FitnessFigure, caption=False)
         self.genes = PlotView(services, GenesFigure, caption=False)
         self.front = FrontView(session)
@@ -110,6 +123,7 @@ class ResultPage(QWidget):
         self._search_turn = NextTurn(self, self._show_search)
         self._is_response_stale = self._is_search_stale = True
         self.shown.activated.connect(self._choose_view)
+        self.lower.activated.connect(self._choose_lower)
         self.site.activated.connect(self._show_response)
         self.close_up.toggled.connect(self._show_search)
         self.neuron.canvas.pointed.connect(self._choose_input)
@@ -117,7 +131,14 @@ class ResultPage(QWidget):
         session.document.changed.connect(self._follow_document)
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._arrange()
         self._response_turn.start()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.lower.hide()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
 
     def _follow_run(self) -> None:
         self._is_search_stale = True
@@ -138,16 +159,42 @@ class ResultPage(QWidget):
     def _lay_out(self) -> None:
         response = QWidget(autoFillBackground=True)
         response.setBackgroundRole(QPalette.ColorRole.Base)
-        for view in (self.courses, self.attenuation):
+        for view in (self.courses, self.attenuation, self.barrage):
             self._views.addWidget(view)
         choices = row(self.shown, self.site, None)
         choices.setContentsMargins(6, 6, 6, 0)
         layout = column(choices, self._views, parent=response)
         layout.setSpacing(0)
         layout.setStretch(1, 1)
-        top = splitter({self.neuron: 4800, response: 5200})
-        bottom = splitter({self.front: 5000, self.fitness: 4200, self.genes: 5800})
-        column(splitter({top: 6300, bottom: 3700}, vertical=True), parent=self)
+        self._top = splitter({self.neuron: 1, response: 1})
+        self._search = splitter({self.front: 1, self.fitness: 1, self.genes: 1})
+        self._rows = splitter({self._top: 1, self.steps: 1, self._search: 1}, vertical=True)
+        column(self._rows, parent=self)
+        self._share_room()
+
+    def _share_room(self) -> None:
+        self._top.setSizes([2500, 7500] if self.fires else [4800, 5200])
+        self._search.setSizes([3000, 3000, 7000] if self.fires else [5000, 4200, 5800])
+        self._rows.setSizes([4700, 5300, 4300] if self.fires else [6300, 5000, 3700])
+
+    def _arrange(self) -> None:
+        """Shows the rows that apply. Unless the user has chosen, a low page has one lower row."""
+        run, lower = self._session.results.run, "steps"
+        if self.height() >= _ROOM_FOR_THREE_ROWS:
+            lower = "both"
+        elif run and (run.status == "running" or has_trade_offs(run)):
+            lower = "search"
+        lower = (self._chosen_lower or lower) if self.fires else "search"
+        self.lower.select(lower)
+        self.lower.setVisible(self.fires and self.isVisible())
+        self.steps.setVisible(lower != "search")
+        self._search.setVisible(lower != "steps")
+        for choice in (self.shown, self.site):
+            choice.setVisible(not self.fires)
+
+    def _choose_lower(self) -> None:
+        self._chosen_lower = self.lower.currentData()
+        self._arrange()
 
     def _choose_view(self) -> None:
         self._prefers_traces = self.shown.currentData()
@@ -162,6 +209,24 @@ class ResultPage(QWidget):
         self._is_response_stale = False
         edited = self._session.document.experiment
         moment = moment_of(self._session.results) or Moment(_empty_run(edited), 0)
+        run = moment.run
+        if run.experiment.target.aim.fires != self.fires:
+            self.fires = not self.fires
+            self._share_room()
+            self._show_spiking(None)
+        self._arrange()
+        if self.fires:
+            self._views.setCurrentWidget(self.barrage)
+            self.neuron.canvas.show_epsps(None, None)
+            self._spiking.run(partial(spiking_of, run, moment.step), self._show_spiking)
+        else:
+            self._show_epsps(moment, edited)
+
+    def _show_spiking(self, spiking: Spiking | None) -> None:
+        self.barrage.show_data(spiking)
+        self.steps.show_data(spiking)
+
+    def _show_epsps(self, moment: Moment, edited: Experiment) -> None:
         run = moment.run
         self._list_inputs(run.experiment)
         site = self.site.currentData()

@@ -135,7 +135,7 @@ class HardwareForm(Form):
             self.add_field(f"neuron.{key}")
         self.add_heading("Stimulus")
         for key in ("spikes", "sources", "weight"):
-            self.add_field(f"protocol.{key}")
+            self.add_field(f"protocol.{key}", lambda e: not e.target.aim.fires)
         self.add_heading("Scale of the cell's units", folded=True)
         for key in ("mv_per_step", "compartment_pf"):
             self.add_field(f"target.{key}", empty="automatic")

@@ -20,6 +20,7 @@ from dendrotune.text import counted
 from dendrotune_desktop.state.readiness import BUSY
 from dendrotune_desktop.state.results import PastRuns
 from dendrotune_desktop.state.services import Appearance, Notice
+from dendrotune_desktop.state.results import ready_to_show
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.widgets.controls import (
@@ -315,7 +316,7 @@ class RunsPanel(QWidget):
 
     def _report(self) -> None:
         paths = _solutions(self._chosen())
-        self._services.tasks.run(lambda: list(map(load_run, paths)), self.report_wanted.emit)
+        self._services.tasks.run(lambda: [ready_to_show(load_run(x)) for x in paths], self.report_wanted.emit)
 
     def _save_table(self) -> None:
         services, runs = self._services, self.table.shown_runs()
@@ -346,7 +347,7 @@ class RunsPanel(QWidget):
             self._jobs.resume(path)
 
         if not self._jobs.busy and self._may_discard():
-            self._services.tasks.run(partial(load_result, path), go_on)
+            self._services.tasks.run(lambda: ready_to_show(load_result(path)), go_on)
 
     def _load_followed(self) -> None:
         if self._is_only_followed and not self._jobs.busy:
@@ -359,7 +360,7 @@ class RunsPanel(QWidget):
         if self._jobs.busy:
             self._services.messages.say("Past runs can be shown once this job has ended")
         elif paths:
-            self._loading.run(lambda: list(map(load_result, paths)), partial(self._loaded, paths))
+            self._loading.run(lambda: [ready_to_show(load_result(x)) for x in paths], partial(self._loaded, paths))
 
     def _loaded(self, paths: list[Path], results: list[Run | Sweep | Samples]) -> None:
         if paths != self.table.selected()[:_MOST_COMPARED]:

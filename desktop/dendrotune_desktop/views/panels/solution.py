@@ -13,7 +13,7 @@ from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import steady_state_facts
 from dendrotune.report.outcome import NextStep, outcome_of
 from dendrotune.report.responses import shown_input
-from dendrotune.report.scaling import units_of
+from dendrotune.report.scaling import cell_values, units_of
 from dendrotune.results import Estimate, Run
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import capitalised, counted
@@ -35,6 +35,7 @@ from dendrotune_desktop.widgets.text_table import NarrowTable
 from dendrotune_desktop.wording import (
     compartment_text,
     feature_lines,
+    feature_table,
     hardware_text,
     has_generations,
     number,
@@ -150,7 +151,7 @@ class SolutionDetails(QWidget):
         super().__init__()
         self._shown: tuple[Run, int, System] | None = None
         self.table = NarrowTable("DAC values of the solution")
-        self.features = NarrowTable("Features of the solution's EPSPs")
+        self.features = NarrowTable("Features of the solution")
         self.judged = Label(tone=MUTED, wrap=True)
         self.scaling = Label(tone=MUTED, wrap=True)
         self.verdict, self.facts, self.origin = (Label(wrap=True) for _ in range(3))
@@ -175,8 +176,9 @@ class SolutionDetails(QWidget):
         estimate = run.estimate_at(step)
         is_over = run.status != "running"
         is_judged = is_over and run.is_last_step(step)
+        has_features = bool(run.experiment.inputs or (is_judged and run.validation))
         self._values.setVisible(estimate is not None)
-        self._features.setVisible(estimate is not None and is_over)
+        self._features.setVisible(estimate is not None and is_over and has_features)
         self._notes.setVisible(is_judged)
         if estimate:
             self._values.remark.setText(str(len(estimate.settings)))
@@ -194,7 +196,8 @@ class SolutionDetails(QWidget):
         if self._values in in_sight:
             self._tell_values(run, step, units)
         if self._features in in_sight:
-            self.features.show_rows(*_features(run, units, step))
+            fires = run.experiment.target.aim.fires
+            self.features.show_rows(*(feature_table(run) if fires else _features(run, units, step)))
             self.judged.tell(_BESIDE_THE_CELL if run.experiment.target.detailed_cell else "")
         if self._notes in in_sight:
             self._tell_notes(run, units)
@@ -233,7 +236,7 @@ def _values(experiment: Experiment, estimate: Estimate, units: Units, has_sizes:
         for value, each in zip(estimate.settings, space.parameters, strict=True)
     ]
     if units.scaling:
-        values = units.scaling.cell_values(experiment, estimate.settings, taus)
+        values = cell_values(units.scaling, experiment, estimate)
         names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)
         columns["Cell"] = [
             f"{number(x)} {unit}" if unit else "" for x, unit in zip(values, names, strict=True)

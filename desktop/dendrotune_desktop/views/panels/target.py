@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.cell_model import CellModel, Firing
 from dendrotune.experiment.reshape import with_tuned
 from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Reference, Source
 from dendrotune.experiment.target import SOURCES
@@ -39,9 +39,9 @@ from dendrotune_desktop.widgets.controls import (
     button,
     plain_tip,
 )
-from dendrotune_desktop.widgets.form import Form
+from dendrotune_desktop.widgets.form import Form, unit_of
 from dendrotune_desktop.widgets.layout import column, row
-from dendrotune_desktop.wording import FEATURE_NAMES, choice_name, target_in_words
+from dendrotune_desktop.wording import FEATURE_NAMES, choice_name, numbered_name, target_in_words
 
 _MOST_ROWS = 64
 
@@ -81,6 +81,7 @@ class _TableEditor(QWidget):
     def __init__(self, document: Document, key: str, name: str, titles: Sequence[str]) -> None:
         super().__init__()
         self._document, self._key, self._name = document, key, name
+        self._is_entering = self._has_refusal = False
         self.table = table = QTableWidget(0, len(titles))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         table.setAccessibleName(name)
@@ -101,6 +102,7 @@ class _TableEditor(QWidget):
         raise NotImplementedError
 
     def _enter(self) -> None:
+        self._is_entering = True
         try:
             value = self._value()
         except InputError as error:
@@ -110,6 +112,10 @@ class _TableEditor(QWidget):
 
     def _refresh(self) -> None:
         problem, table = self._document.problems.get(self._key, ""), self.table
+        # Two tables may edit one field, and only that in which it was typed shows a refusal.
+        self._has_refusal = bool(problem) and (self._is_entering or self._has_refusal)
+        self._is_entering = False
+        problem = problem if self._has_refusal else ""
         self.problem.tell(capitalised(problem))
         if not problem:
             with QSignalBlocker(table):
@@ -178,6 +184,51 @@ class ModelEditor(_TableEditor):
                 item = self._show(line, place, value)
                 if value is None:
                     item.setFlags(Qt.ItemFlag.NoItemFlags)
+
+
+class FiringEditor(_TableEditor):
+    """Edits how the model fires, with a column for each compartment that does."""
+
+    _KEYS = tuple(key for key in Firing.model_fields if key != "compartment")
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "target.model", "Firing", ())
+        fields = [*map(Firing.model_fields.__getitem__, self._KEYS)]
+        fields.append(CellModel.model_fields["rest_mv"])
+        self.table.setRowCount(len(fields))
+        for line, field in enumerate(fields):
+            heading = QTableWidgetItem(f"{field.title} ({unit_of(field)})")
+            heading.setToolTip(field.description or "")
+            self.table.setVerticalHeaderItem(line, heading)
+        column(self.table, self.problem, parent=self)
+        self._refresh()
+
+    def _value(self) -> dict[str, object]:
+        model = self._document.experiment.target.firing_model
+        assert model is not None
+        tables = [
+            {key: self._number(line, place) for line, key in enumerate(self._KEYS)}
+            | {"compartment": each.compartment}
+            for place, each in enumerate(model.firing)
+        ]
+        rest = self._number(len(self._KEYS), 0)
+        if rest is None or any(None in each.values() for each in tables):
+            raise InputError("every cell needs a number")
+        return dict(model) | {"firing": tables, "rest_mv": rest, "recording_error": None}
+
+    def _fill(self) -> None:
+        experiment = self._document.experiment
+        if (model := experiment.target.firing_model) is None:
+            return
+        self.table.setColumnCount(len(model.firing))
+        names = [numbered_name(experiment.neuron, each.compartment) for each in model.firing]
+        self.table.setHorizontalHeaderLabels(names)
+        for place, each in enumerate(model.firing):
+            for line, key in enumerate(self._KEYS):
+                self._show(line, place, getattr(each, key))
+            rest = self._show(len(self._KEYS), place, model.rest_mv)
+            if place:
+                rest.setFlags(Qt.ItemFlag.NoItemFlags)
 
 
 class FeaturesEditor(_TableEditor):
@@ -258,6 +309,7 @@ class TargetForm(Form):
         self.source = ComboBox("Values from", {each.label: tag for tag, each in SOURCES.items()})
         self.summary = Label(tone=MUTED, wrap=True)
         self.model = ModelEditor(document)
+        self.firing = FiringEditor(document)
         self.features = FeaturesEditor(document)
         self.tuned = TunedKinds(document, messages)
         self._add_rows()
@@ -279,13 +331,16 @@ class TargetForm(Form):
         )
         self.add_field("target.reference", _is(Reference), empty=str(DAC_MIDDLE))
         self.add_row("", self.model, _is(CellModel), key="target.model")
+        self.add_row("", self.firing, _fires)
+        self.add_field("target.steps_pa", _fires)
+        self.add_field("target.step_ms", lambda e: _fires(e) and not e.target.sweeps)
         self.add_row("", self.summary, lambda e: not _is(Numbers)(e))
         self.add_field("target.fit", lambda e: e.target.aim.fits_length)
         self.add_heading("What to tune")
         self.add_row("", self.tuned)
         self.add_field("neuron.genes")
         self.add_heading("Features of single EPSPs", folded=True)
-        self.add_row("", self.features, key="target.features")
+        self.add_row("", self.features, lambda e: not _fires(e), key="target.features")
         self.add_heading("More", folded=True)
         self.add_field("name")
         self.add_field("target.repeats", _is(Reference), empty="as needed")
@@ -302,6 +357,10 @@ class TargetForm(Form):
         speed_up = self.editors["target.speed_up"]
         assert isinstance(speed_up, LineEdit)
         speed_up.setPlaceholderText(f"{experiment.speed_up:g}, automatic")
+        if _fires(experiment):
+            steps = self.editors["target.steps_pa"]
+            assert isinstance(steps, LineEdit)
+            steps.setPlaceholderText(" ".join(f"{pa:g}" for pa in experiment.steps_pa))
         has_features = bool(experiment.target.features)
         if has_features and not self._had_features and (fold := self.fold_over(self.features)):
             fold.setChecked(True)
@@ -317,6 +376,10 @@ class TargetForm(Form):
                 partial(self._document.apply, change, "Change the target's source")
             )
         self._show_target()
+
+
+def _fires(experiment: Experiment) -> bool:
+    return experiment.target.aim.fires
 
 
 def _is(*sources: type[Source]) -> Callable[[Experiment], bool]:

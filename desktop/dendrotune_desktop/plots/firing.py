@@ -1,0 +1,189 @@
+"""A neuron that fires: its answer to a barrage, its spikes for steps of current, and its f-I curve."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.report.spikes import Activity, Spiking, Step
+from dendrotune_desktop.plots.axes import Ticks, round_step, rounded_top
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.marks import Colour
+from dendrotune_desktop.plots.panel import Panel
+from dendrotune_desktop.wording import hardware_text
+
+_STRETCH_MS = 800.0
+_MOST_REPEATS, _MOST_STEP_REPEATS = 8, 3
+_RASTER_SHARE = 0.36
+"""The raster's height, as a share of the voltage's."""
+_TICK_PIXELS = 15
+_WAITING = "The model's spikes are being worked out."
+
+
+class _SpikingFigure(Figure[Spiking]):
+    """Draws in the cell's units, whichever the rest of the window uses."""
+
+    def draw(self, data: Spiking | None) -> None:
+        if data:
+            self.source = data.run.backend.label if data.run.backend.name else ""
+            self._remarks = [hardware_text(data.run)]
+
+    def _draw_barrage(self, panel: Panel, data: Spiking | None) -> None:
+        title = "Unseen barrage" if data and data.is_unseen else "Barrage"
+        with panel.frame(title, "Time (ms)", "Voltage (mV)"):
+            if data is None:
+                panel.hint(_WAITING)
+                return
+            model, chip, colour = data.model, data.chip, self.theme.series(data.site)
+            voltages = np.concatenate([each.voltage_mv for each in (model, chip) if each])
+            low, high = float(np.nanmin(voltages)) - 1, float(np.nanmax(voltages)) + 1
+            raster = _RASTER_SHARE * (high - low)
+            end = float(model.times_ms[-1])
+            panel.set_range((max(0, end - _STRETCH_MS), end), (low, high + 1.05 * raster))
+            panel.y.named_ticks = partial(_ticks_below, high)
+            repeats = chip.trains_ms[:_MOST_REPEATS] if chip else ()
+            edges = high + raster * np.linspace(0.35, 1, len(repeats) + 1)
+            self._draw_voltage(panel, "model", model, self.theme.disabled, 1.6)
+            _draw_train(panel, model.trains_ms[0], high, high + 0.3 * raster, self.theme.text)
+            panel.key("model", self.theme.disabled, "line")
+            if chip:
+                self._draw_voltage(panel, "chip", chip, colour, 1.0)
+                count = f", {len(repeats)} repeats" if len(repeats) > 1 else ""
+                panel.key(f"chip{count}", colour, "line")
+            for place, train in enumerate(repeats):
+                _draw_train(panel, train, edges[place], edges[place + 1], colour)
+
+    def _draw_voltage(
+        self, panel: Panel, name: str, activity: Activity, colour: Colour, width: float
+    ) -> None:
+        panel.line(activity.times_ms, activity.voltage_mv, colour, width=width)
+        panel.record(name, activity.times_ms, activity.voltage_mv)
+        for number, train in enumerate(activity.trains_ms, start=1):
+            panel.record(f"spikes of the {name}, repeat {number}", train, train * np.nan)
+
+    def _draw_trains(self, panel: Panel, data: Spiking | None) -> None:
+        """Gives each step a row, with the chip's repeats over the wanted train."""
+        with panel.frame("Steps of current", "Time in the step (ms)", "Current (pA)"):
+            if data is None:
+                panel.hint(_WAITING)
+                return
+            colour, length = self.theme.series(data.site), data.run.experiment.target.step_ms
+            steps = _worth_a_row(data.steps)
+            panel.set_range((-0.01 * length, 1.01 * length), (-0.55, len(steps) - 0.45))
+            panel.y.named_ticks = partial(_current_ticks, steps)
+            rows = np.arange(0, len(steps), 2)
+            panel.boxes(-length, 2 * length, rows - 0.5, rows + 0.5, self.theme.window)
+            for row, step in enumerate(steps):
+                if (wanted := step.wanted_ms) is not None:
+                    _draw_train(panel, wanted, row - 0.42, row - 0.02, self.theme.text)
+                    panel.record(_whose(data), wanted, np.full(len(wanted), step.pa))
+                repeats = step.found_ms[: _MOST_STEP_REPEATS if len(steps) < 7 else 1]
+                edges = row + np.linspace(0.02, 0.42, len(repeats) + 1)
+                for place, train in enumerate(repeats):
+                    _draw_train(panel, train, edges[place], edges[place + 1], colour)
+                for number, train in enumerate(step.found_ms, start=1):
+                    panel.record(f"chip, repeat {number}", train, np.full(len(train), step.pa))
+            if any(step.wanted_ms is not None for step in steps):
+                panel.key(_whose(data), self.theme.text, "line")
+            elif not any(step.found_ms for step in steps):
+                panel.hint("Your table has no spike times.\nThe chip's will appear here.")
+            if any(step.found_ms for step in steps):
+                panel.key("chip", colour, "line")
+
+    def _draw_curves(self, panel: Panel, data: Spiking | None) -> None:
+        with panel.frame("f-I curve", "Current (pA)", "Rate (Hz)"):
+            if data is None:
+                panel.hint(" ")
+                return
+            theme, per_spike = self.theme, 1000 / data.run.experiment.target.step_ms
+            currents = np.array([step.pa for step in data.steps])
+            wanted = per_spike * np.array([step.count for step in data.steps])
+            found = per_spike * np.array([step.found_count for step in data.steps])
+            fine, model = data.model_curve[0], per_spike * data.model_curve[1]
+            top = rounded_top(wanted, found, model, np.ones(1))
+            panel.set_range((min(0, currents[0]), max(fine[-1], 1)), (-0.04 * top, top))
+            panel.line(fine, model, theme.disabled, width=1.4)
+            panel.key("model", theme.disabled, "line")
+            panel.record("model", fine, model)
+            if data.has_own_data:
+                is_out = np.array([step.is_held_out for step in data.steps])
+                panel.points(currents[~is_out], wanted[~is_out], theme.text, size=6)
+                panel.key(_whose(data), theme.text, "o")
+                panel.record(_whose(data), currents, wanted)
+                if is_out.any():
+                    panel.points(currents[is_out], wanted[is_out], theme.text, "d", 9)
+                    panel.key("not fitted", theme.text, "d")
+            if (is_played := np.isfinite(found)).any():
+                colour, at = theme.series(data.site), (currents[is_played], found[is_played])
+                if data.has_own_data:
+                    panel.line(*at, colour)
+                panel.points(*at, colour, "x", 9)
+                panel.key("chip", colour, "x")
+                panel.record("chip", *at)
+
+
+class BarrageFigure(_SpikingFigure):
+    name = "Barrage"
+
+    def build(self) -> None:
+        self.panel = self.add_panel()
+        self.panel.view.setMouseEnabled(y=False)
+
+    def draw(self, data: Spiking | None) -> None:
+        super().draw(data)
+        self._draw_barrage(self.panel, data)
+
+
+class StepsFigure(_SpikingFigure):
+    name = "Steps of current"
+
+    def build(self) -> None:
+        self.trains, self.curves = self.add_panel(stretch=5), self.add_panel(stretch=3)
+
+    def draw(self, data: Spiking | None) -> None:
+        super().draw(data)
+        self._draw_trains(self.trains, data)
+        self._draw_curves(self.curves, data)
+
+
+class FiringFigure(StepsFigure):
+    """All three plots, for a picture of the whole result."""
+
+    name = "Firing"
+    print_size = (680, 540)
+
+    def build(self) -> None:
+        super().build()
+        self.barrage = self.add_panel_above()
+
+    def draw(self, data: Spiking | None) -> None:
+        super().draw(data)
+        self._draw_barrage(self.barrage, data)
+
+
+def _whose(data: Spiking) -> str:
+    return "recorded" if data.has_own_data else "model"
+
+
+def _worth_a_row(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """The steps from the last one on at which nothing fires yet."""
+    fires = (k for k, step in enumerate(steps) if step.count or step.found_count > 0)
+    return steps[max(0, next(fires, 0) - 1) :]
+
+
+def _draw_train(panel: Panel, times: Floats, bottom: float, top: float, colour: Colour) -> None:
+    if len(times):
+        panel.lines(times[:, None], [[bottom, top]], colour, width=1.5)
+
+
+def _ticks_below(highest: float, low: float, high: float, pixels: float) -> Ticks:
+    """Round voltages, which stop under the raster."""
+    step = round_step(2 * _TICK_PIXELS * (high - low) / max(pixels, 1), 1)
+    values = step * np.arange(math.ceil(low / step), math.floor(min(high, highest) / step) + 1)
+    return [(value, f"{value:g}".replace("-", "−")) for value in values.tolist()]
+
+
+def _current_ticks(steps: tuple[Step, ...], low: float, high: float, pixels: float) -> Ticks:
+    every = math.ceil(_TICK_PIXELS * (high - low) / max(pixels, 1))
+    return [(float(row), f"{step.pa:.4g}") for row, step in enumerate(steps)][::every]

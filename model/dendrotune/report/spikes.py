@@ -1,0 +1,151 @@
+"""What the figures of a neuron that fires show, in ms, mV and pA.
+
+The model is simulated for them, so the first call loads the solver. A window makes it on a thread.
+"""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from dendrotune.arrays import Floats
+from dendrotune.experiment import Experiment
+from dendrotune.experiment.firing import Scale
+from dendrotune.protocols import Protocol, Response, Responses
+from dendrotune.results import Run
+
+if TYPE_CHECKING:
+    from dendrotune.objectives.stimuli import ScaledModel
+
+_EXAMPLE_MS, _EXAMPLE_SEED = 2000.0, (0, 0)
+_CURVE_POINTS = 25
+
+
+class Activity(NamedTuple):
+    """How the chip or the model answered a barrage."""
+
+    times_ms: Floats
+    voltage_mv: Floats
+    """Of the first repeat."""
+    trains_ms: tuple[Floats, ...]
+    """One for each repeat."""
+
+
+class Step(NamedTuple):
+    """The spikes during one step of current, in ms from its start."""
+
+    pa: float
+    count: float
+    """What is wanted: the user's own count, or else the model's."""
+    wanted_ms: Floats | None
+    """None where the user's data are counts alone."""
+    found_ms: tuple[Floats, ...]
+    """The chip's train in each repeat; none if it has not played this step."""
+    is_held_out: bool = False
+
+    @property
+    def found_count(self) -> float:
+        return float(np.mean([len(x) for x in self.found_ms])) if self.found_ms else np.nan
+
+
+class Spiking(NamedTuple):
+    """The chip's firing beside what is wanted, at one step of a run."""
+
+    run: Run
+    site: int
+    """The first compartment that fires, which is the one shown."""
+    model: Activity
+    chip: Activity | None
+    is_unseen: bool
+    """Whether these are the verdict's measurements, whose input no search has seen."""
+    steps: tuple[Step, ...]
+    model_curve: tuple[Floats, Floats]
+    """The model's spike counts against the current."""
+
+    @property
+    def has_own_data(self) -> bool:
+        return bool(self.run.experiment.target.sweeps)
+
+
+def spiking_of(run: Run, step: int = -1) -> Spiking:
+    """The verdict's measurements at the end of a run, and else those of the search at that step.
+
+    Where there are none, it has the model alone, with a barrage as an example.
+    """
+    from dendrotune.objectives.firing import BARRAGE
+    from dendrotune.objectives.stimuli import ScaledModel
+
+    scaled = ScaledModel.of(run.experiment)
+    site, validation = scaled.firing_sites[0], run.validation
+    is_unseen = bool(validation and validation.responses and run.is_last_step(step))
+    source = validation if is_unseen else run.estimate_at(step)
+    found, expected = (source.responses, source.expected) if source else ({}, {})
+    if BARRAGE in found and BARRAGE in expected:
+        model, chip = expected[BARRAGE], _activity(found[BARRAGE], site, scaled.scale)
+    else:
+        model, chip = _example(scaled), None
+    steps = _steps(run.experiment, scaled, found)
+    return Spiking(
+        run,
+        site,
+        _activity(model, site, scaled.scale),
+        chip,
+        is_unseen,
+        steps,
+        _model_curve(scaled, max(0, *(each.pa for each in steps))),
+    )
+
+
+def _activity(response: Response, site: int, scale: Scale) -> Activity:
+    trains = tuple(repeat[site] * scale.ms_per_us for repeat in response.spikes)
+    return Activity(response.times * scale.ms_per_us, scale.to_mv(response.voltages[0, 0]), trains)
+
+
+@lru_cache(maxsize=4)
+def _example(scaled: "ScaledModel") -> Response:
+    duration = _EXAMPLE_MS / scaled.scale.ms_per_us
+    trains = scaled.barrage(_EXAMPLE_SEED, duration)
+    return scaled.response(Protocol(duration, scaled.firing_sites[:1], trains))
+
+
+def _steps(experiment: Experiment, scaled: "ScaledModel", found: Responses) -> tuple[Step, ...]:
+    """The user's sweeps, and the steps at which only the model says what is wanted."""
+
+    def played(pa: float) -> tuple[Floats, ...]:
+        response = found.get(scaled.step(pa).name)
+        return _during_the_step(response, scaled) if response else ()
+
+    steps = [
+        Step(
+            x.pa,
+            x.count,
+            None if x.spikes_ms is None else np.array(x.spikes_ms),
+            played(x.pa),
+            x.held_out,
+        )
+        for x in experiment.target.sweeps
+        if x.pa > 0 or x.count
+    ]
+    for pa in () if steps else experiment.steps_pa:
+        train = _model_train(scaled, pa)
+        steps.append(Step(pa, len(train), train, played(pa)))
+    return tuple(sorted(steps, key=lambda each: each.pa))
+
+
+def _during_the_step(response: Response, scaled: "ScaledModel") -> tuple[Floats, ...]:
+    (current,) = scaled.step(0).steps
+    trains = (repeat[scaled.firing_sites[0]] for repeat in response.spikes)
+    return tuple(
+        (x[(x >= current.start) & (x <= current.stop)] - current.start) * scaled.scale.ms_per_us
+        for x in trains
+    )
+
+
+@lru_cache(maxsize=256)
+def _model_train(scaled: "ScaledModel", pa: float) -> Floats:
+    return _during_the_step(scaled.response(scaled.step(pa)), scaled)[0]
+
+
+def _model_curve(scaled: "ScaledModel", highest_pa: float) -> tuple[Floats, Floats]:
+    currents = np.linspace(0, 1.05 * highest_pa, _CURVE_POINTS)
+    return currents, np.array([len(_model_train(scaled, pa)) for pa in currents.tolist()], float)
