@@ -1,4 +1,4 @@
-"""A neuron that fires: its answer to a barrage, its spikes for steps of current, and its f-I curve."""
+"""A neuron that fires: its answer to a barrage and to steps of current, and its f-I curve."""
 
 import math
 from functools import partial
@@ -36,11 +36,12 @@ class _SpikingFigure(Figure[Spiking]):
                 panel.hint(_WAITING)
                 return
             model, chip, colour = data.model, data.chip, self.theme.series(data.site)
-            voltages = np.concatenate([each.voltage_mv for each in (model, chip) if each])
-            low, high = float(np.nanmin(voltages)) - 1, float(np.nanmax(voltages)) + 1
-            raster = _RASTER_SHARE * (high - low)
             end = float(model.times_ms[-1])
-            panel.set_range((max(0, end - _STRETCH_MS), end), (low, high + 1.05 * raster))
+            start = max(0, end - _STRETCH_MS)
+            shown = np.concatenate([x.voltage_mv[x.times_ms >= start] for x in (model, chip) if x])
+            low, high = float(np.nanmin(shown)) - 3, float(np.nanmax(shown)) + 1
+            raster = _RASTER_SHARE * (high - low)
+            panel.set_range((start, end), (low, high + 1.05 * raster))
             panel.y.named_ticks = partial(_ticks_below, high)
             repeats = chip.trains_ms[:_MOST_REPEATS] if chip else ()
             edges = high + raster * np.linspace(0.35, 1, len(repeats) + 1)
@@ -179,7 +180,7 @@ def _draw_train(panel: Panel, times: Floats, bottom: float, top: float, colour: 
 
 def _ticks_below(highest: float, low: float, high: float, pixels: float) -> Ticks:
     """Round voltages, which stop under the raster."""
-    step = round_step(2 * _TICK_PIXELS * (high - low) / max(pixels, 1), 1)
+    step = round_step(1.2 * _TICK_PIXELS * (high - low) / max(pixels, 1), 1)
     values = step * np.arange(math.ceil(low / step), math.floor(min(high, highest) / step) + 1)
     return [(value, f"{value:g}".replace("-", "−")) for value in values.tolist()]
 

@@ -323,7 +323,7 @@ def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]
         values = cell_values(units.scaling, run.experiment, estimate)
         names = (CELL_UNITS[each.kind.quantity] for each in parameters)
         pairs = zip(values, names, strict=True)
-        columns["In the cell"] = [f"{number(x)} {unit}" if unit else "" for x, unit in pairs]
+        columns["In the cell"] = [f"{number(x)} {unit}" if unit and np.isfinite(x) else "" for x, unit in pairs]
     return list(columns), list(zip(*columns.values(), strict=True))
 
 

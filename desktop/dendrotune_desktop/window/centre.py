@@ -38,7 +38,7 @@ _NOT_FOR_FIRING = {
     "Traces": "It shows single EPSPs. The Result tab has the voltage of a neuron that fires.",
     "Variation": "It repeats single EPSPs. The Result tab has the repeats of a neuron that fires.",
     "Landscape": "It varies leak and coupling alone, and firing depends on many more parameters.",
-    "Validation": "It compares single EPSPs. A neuron that fires is validated at the end of its run.",
+    "Validation": "It compares single EPSPs. The Result tab has the validation of firing.",
     "Chip": "Copies share their hardware runs only for single EPSPs, and not for firing.",
 }
 

@@ -185,6 +185,7 @@ _RECOMMENDED = "guided"
 _NOT_ENTERED = ("strategy", "start", "earlier_miss")
 _GENERAL = {"seed": "random", "budget": "auto", "validations": "auto"}
 """The settings of every strategy, with what an empty field means."""
+_ONLY_FOR_EPSPS = ("precision",)
 _OPERATORS = ("crossover", "mutation", "scheme", "offspring", "parallel")
 
 
@@ -228,9 +229,11 @@ class SearchForm(Form):
         self.add_row("", self.reset)
 
     def _add_setting(self, name: str) -> None:
-        self.add_field(
-            f"search.{name}", lambda e: e.search.reads(name), empty=_GENERAL.get(name, "")
-        )
+        def applies(experiment: Experiment) -> bool:
+            is_moot = experiment.target.aim.fires and name in _ONLY_FOR_EPSPS
+            return experiment.search.reads(name) and not is_moot
+
+        self.add_field(f"search.{name}", applies, empty=_GENERAL.get(name, ""))
 
     def _show_search(self) -> None:
         experiment, strategies = self._document.experiment, self.editors["search.strategy"]
@@ -238,7 +241,9 @@ class SearchForm(Form):
         self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
         parallel = self._parallel_cost(experiment)
         for index, (name, entry) in enumerate(STRATEGIES.items()):
-            if parallel and experiment.search.with_strategy(name).is_parallel:
+            if experiment.target.aim.fires:
+                seconds = 0.0
+            elif parallel and experiment.search.with_strategy(name).is_parallel:
                 seconds = parallel.seconds
             else:
                 seconds = search_seconds(experiment, name)
@@ -248,7 +253,7 @@ class SearchForm(Form):
 
     def _parallel_cost(self, experiment: Experiment) -> Cost | None:
         """The cost of the parallel GA, if that is asked for and can run."""
-        if experiment.search.parallel:
+        if experiment.search.parallel and not experiment.target.aim.fires:
             changes = {"search.strategy": "ga", "search.budget": experiment.search.budget or None}
             with suppress(InputError):
                 return self._costs.search_on_chip(experiment.edited(changes))
@@ -257,6 +262,11 @@ class SearchForm(Form):
 
 def _advice(experiment: Experiment, parallel: Cost | None) -> str:
     search = experiment.search
+    if experiment.target.aim.fires:
+        if search.strategy == _RECOMMENDED:
+            return "It learns from the voltage and the spikes of each hardware run."
+        count = planned_measurements(search.with_strategy(search.strategy))
+        return f"About {counted(count, 'measurement')}. Guided search needs far fewer."
     if search.is_parallel:
         advice = "Many individuals share each hardware run"
         if parallel:

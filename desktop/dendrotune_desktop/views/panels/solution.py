@@ -1,5 +1,6 @@
 """The Solution dock: the shown run's card, the next steps, and the details."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -239,7 +240,7 @@ def _values(experiment: Experiment, estimate: Estimate, units: Units, has_sizes:
         values = cell_values(units.scaling, experiment, estimate)
         names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)
         columns["Cell"] = [
-            f"{number(x)} {unit}" if unit else "" for x, unit in zip(values, names, strict=True)
+            f"{number(x)} {unit}" if unit and math.isfinite(x) else "" for x, unit in zip(values, names, strict=True)
         ]
     if estimate.intervals:
         columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
