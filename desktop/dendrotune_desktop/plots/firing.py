@@ -18,7 +18,7 @@ _MOST_REPEATS, _MOST_STEP_REPEATS = 8, 3
 _RASTER_SHARE = 0.36
 """The raster's height, as a share of the voltage's."""
 _TICK_PIXELS = 15
-_WAITING = "The model's spikes are being worked out."
+_WAITING = "The spikes appear here once there is a model."
 
 
 class _SpikingFigure(Figure[Spiking]):
@@ -99,7 +99,7 @@ class _SpikingFigure(Figure[Spiking]):
                 return
             theme, per_spike = self.theme, 1000 / data.run.experiment.target.step_ms
             currents = np.array([step.pa for step in data.steps])
-            wanted = per_spike * np.array([step.count for step in data.steps])
+            wanted = per_spike * np.array([step.wanted_count for step in data.steps])
             found = per_spike * np.array([step.found_count for step in data.steps])
             fine, model = data.model_curve[0], per_spike * data.model_curve[1]
             top = rounded_top(wanted, found, model, np.ones(1))
@@ -169,7 +169,7 @@ def _whose(data: Spiking) -> str:
 
 def _worth_a_row(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """The steps from the last one on at which nothing fires yet."""
-    fires = (k for k, step in enumerate(steps) if step.count or step.found_count > 0)
+    fires = (k for k, step in enumerate(steps) if step.wanted_count or step.found_count > 0)
     return steps[max(0, next(fires, 0) - 1) :]
 
 

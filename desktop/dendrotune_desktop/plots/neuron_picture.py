@@ -162,11 +162,12 @@ class NeuronPicture:
             dac = space.index(COUPLING, child)
             self._coupling(child, dac, glow if dac == selected else None)
         for site, centre in enumerate(self._centres):
-            dac = space.index(kind, site) if site in space.sites(kind) else None
-            self._compartment(site, glow if dac == selected else None, has_sizes)
+            has_kind = site in space.sites(kind)
+            dac = space.index(kind, site) if has_kind else -1
+            self._compartment(site, glow if has_kind and dac == selected else None, has_sizes)
             if site in space.parts.get("threshold", ()):
                 self._spike(site)
-            if drawing.has_values and dac is not None:
+            if drawing.has_values and has_kind:
                 at = centre + QPointF(0, self._radius + 19)
                 self._value(dac, at, glow if dac == selected else None)
             if drawing.has_names:
@@ -275,7 +276,7 @@ class NeuronPicture:
             size = max(16.0, 0.7 * radius)
             foot = centre - QPointF(0.8 * radius + size, 0.8 * radius)
             painter.setPen(QPen(colour, 1.6, j=Qt.PenJoinStyle.RoundJoin))
-            painter.drawPolyline([foot + size * QPointF(x, -y) for x, y in _SPIKE])
+            painter.drawPolyline([foot + QPointF(x, -y) * size for x, y in _SPIKE])
 
     def _name(self, site: int) -> None:
         painter = self._painter

@@ -31,7 +31,13 @@ from dendrotune_desktop.plots.neuron_picture import NeuronPicture, fitted
 from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.plots.traces import MOST_KEYS, Courses, TimeCoursesFigure
 from dendrotune_desktop.theme import LIGHT, plot_font
-from dendrotune_desktop.wording import feature_lines, feature_table, number, wanted_name, with_strength
+from dendrotune_desktop.wording import (
+    feature_lines,
+    feature_table,
+    number,
+    wanted_name,
+    with_strength,
+)
 
 WIDTH = 680
 _DPI, _LEFT, _TOP, _BOTTOM, _GAP = 96, 57, 52, 1060, 10
@@ -323,7 +329,9 @@ def _parameters(run: Run, units: Units) -> tuple[list[str], list[Sequence[str]]]
         values = cell_values(units.scaling, run.experiment, estimate)
         names = (CELL_UNITS[each.kind.quantity] for each in parameters)
         pairs = zip(values, names, strict=True)
-        columns["In the cell"] = [f"{number(x)} {unit}" if unit and np.isfinite(x) else "" for x, unit in pairs]
+        columns["In the cell"] = [
+            f"{number(x)} {unit}" if unit and np.isfinite(x) else "" for x, unit in pairs
+        ]
     return list(columns), list(zip(*columns.values(), strict=True))
 
 

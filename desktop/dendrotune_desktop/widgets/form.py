@@ -43,6 +43,11 @@ def tooltip(field: FieldInfo, key: str = "") -> str:
     return f"<p>{field.description}</p><p>{' '.join(facts)}</p>"
 
 
+def parse_numbers(text: str) -> tuple[float, ...]:
+    """A comma before a space parts two numbers, and any other is a decimal one."""
+    return tuple(parse_number(x.rstrip(",")) for x in text.replace(";", " ").split())
+
+
 class ValueEdit(LineEdit):
     """A text field that accepts any text, so that an invalid entry can be explained."""
 
@@ -90,8 +95,7 @@ class ValueEdit(LineEdit):
         if float in self._kinds:
             return parse_number(text)
         if self._holds_numbers:
-            # A comma before a space parts two numbers, and any other is a decimal one.
-            return tuple(parse_number(x.rstrip(",")) for x in text.replace(";", " ").split())
+            return parse_numbers(text)
         parts = [text] if int in self._kinds else text.replace(",", " ").replace(";", " ").split()
         if not all(part.removeprefix("-").isdecimal() and len(part) < 20 for part in parts):
             raise InputError(

@@ -12,7 +12,7 @@ from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.firing import Scale
 from dendrotune.protocols import Protocol, Response, Responses
-from dendrotune.results import Run
+from dendrotune.results import BackendInfo, Run
 
 if TYPE_CHECKING:
     from dendrotune.objectives.stimuli import ScaledModel
@@ -35,7 +35,7 @@ class Step(NamedTuple):
     """The spikes during one step of current, in ms from its start."""
 
     pa: float
-    count: float
+    wanted_count: float
     """What is wanted: the user's own count, or else the model's."""
     wanted_ms: Floats | None
     """None where the user's data are counts alone."""
@@ -94,6 +94,11 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
         steps,
         _model_curve(scaled, max(0, *(each.pa for each in steps))),
     )
+
+
+def wanted_spiking(experiment: Experiment) -> Spiking:
+    """The target alone, before anything is measured."""
+    return spiking_of(Run(experiment=experiment, backend=BackendInfo("", True), status="stopped"))
 
 
 def _activity(response: Response, site: int, scale: Scale) -> Activity:

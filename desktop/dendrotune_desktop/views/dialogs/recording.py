@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.report.spikes import Spiking, wanted_spiking
 from dendrotune.targets import recordings
 from dendrotune.targets.recordings import Analysis, CellRecording, Choices
 from dendrotune.targets.recordings.choices import NO_UNIT, TIME, NoInterval, NoUnit
@@ -26,6 +27,7 @@ from dendrotune.targets.recordings.opening import Source
 from dendrotune.targets.recordings.recording import NO_CURRENT
 from dendrotune.targets.tables import Question, parse_number
 from dendrotune.text import capitalised
+from dendrotune_desktop.plots.firing import StepsFigure
 from dendrotune_desktop.plots.targets import ResponseFigure, Sweeps, SweepsFigure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.state.worker import LatestTask
@@ -36,6 +38,7 @@ from dendrotune_desktop.views.dialogs.target import (
     typed_number,
 )
 from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, ComboBox, Label, button
+from dendrotune_desktop.widgets.form import parse_numbers
 from dendrotune_desktop.widgets.layout import column, row, scrolling
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.text_table import TextTable
@@ -248,6 +251,18 @@ class MissingMetadata(QWidget):
 _SIDE_WIDTH, _PROPERTIES_WIDTH = 350, 330
 
 
+def _opened(source: Source, choices: Choices) -> tuple[CellRecording, bool]:
+    """The recording, and whether a known current makes its cell fire."""
+    recording = recordings.open_recording(source, choices)
+    return recording, Analysis(recording, choices, choices).fires
+
+
+def _analysed(recording: CellRecording, choices: Choices) -> tuple[Analysis, Spiking | None]:
+    analysis = recordings.analyse(recording, choices)
+    fitted = analysis.result if choices.firing else None
+    return analysis, wanted_spiking(fitted) if fitted else None
+
+
 class RecordingDialog(TargetDialog):
     """Analyses a recording anew after each choice, and shows the fit that results."""
 
@@ -275,6 +290,12 @@ class RecordingDialog(TargetDialog):
         self.resize(1120, 660)
         self.channels, self.sweeps, self.marks = ChannelList(), SweepList(), MarkTable()
         self.answers = MissingMetadata()
+        self.aim = ComboBox("What to match", {"Its spikes": True, "Its passive response": False})
+        self.aim.select(self._choices.firing)
+        self.steps_pa = number_field("Current of each sweep", "as recorded")
+        self.steps_pa.setMaximumWidth(_SIDE_WIDTH)
+        self.spikes = PlotView(services, StepsFigure, caption=False)
+        self._for_firing, self._for_epsps = QWidget(), QWidget()
         self.input = ComboBox("Input site")
         self.tool = ComboBox("What a drag marks", {name: key for key, name in MARKS.items()})
         self.remove = button("Remove", partial(self._edit_mark, True), "Remove the selected mark")
@@ -291,8 +312,9 @@ class RecordingDialog(TargetDialog):
         self._lay_out()
         self.sweeps.setFocus()
 
-        for field in (self.tau_syn, self.speed_up, self.distances):
+        for field in (self.tau_syn, self.speed_up, self.distances, self.steps_pa):
             field.textEdited.connect(self._type_numbers)
+        self.aim.activated.connect(self._type_numbers)
         self.channels.chosen.connect(self._change)
         self.sweeps.chosen.connect(self._change)
         self.sweeps.itemSelectionChanged.connect(self._draw_sweeps)
@@ -311,12 +333,16 @@ class RecordingDialog(TargetDialog):
     def _lay_out(self) -> None:
         side = QWidget()
         side.setFixedWidth(_SIDE_WIDTH)
+        column(row("Current of each sweep (pA)", self.steps_pa), parent=self._for_firing)
+        column(row("Distances from the soma (µm)", self.distances), parent=self._for_epsps)
         column(
             self.answers,
+            row(Label("What to match").bold(), self.aim),
             Label("Channels").bold(),
             scrolling(self.channels),
             row("Stimulus enters at", self.input),
-            row("Distances from the soma (µm)", self.distances),
+            self._for_firing,
+            self._for_epsps,
             Label("Sweeps").bold(),
             self.sweeps,
             row(Label("Marks").bold(), None, self.remove),
@@ -324,7 +350,7 @@ class RecordingDialog(TargetDialog):
             parent=side,
         )
         hint = Label("The wheel zooms. Double-click a mark's number to type it.", tone=MUTED)
-        fitted = row(self.response, self.properties)
+        fitted = row(self.response, self.spikes, self.properties)
         plots = column(row("A drag marks:", self.tool, hint, None), self.plot, fitted)
         plots.setStretch(1, 1)
         plots.setStretch(2, 1)
@@ -333,11 +359,22 @@ class RecordingDialog(TargetDialog):
         numbers = "Synaptic decay (ms)", self.tau_syn, "Speed-up", self.speed_up
         parts = views, self.description, self.problem, row(*numbers, None, self.buttons)
         column(*parts, parent=self, margin=12).setStretch(0, 1)
+        self._show_aim()
+
+    def _show_aim(self) -> None:
+        fires = self._choices.firing
+        self.aim.select(fires)
+        for widget in (self._for_firing, self.spikes):
+            widget.setVisible(fires)
+        for widget in (self._for_epsps, self.response):
+            widget.setVisible(not fires)
+        if fires:
+            self.properties.hide()
 
     def _open(self) -> None:
         source, choices = self._source, self._choices
         self._opening.run(
-            partial(recordings.open_recording, source, choices),
+            partial(_opened, source, choices),
             partial(self._show_recording, choices),
         )
 
@@ -381,15 +418,15 @@ class RecordingDialog(TargetDialog):
         self._change({"input": self.input.currentData()})
 
     def _type_numbers(self) -> None:
-        # A comma before a space parts two numbers, and any other is a decimal one.
-        distances = [x.rstrip(",;") for x in self.distances.text().replace(";", " ").split()]
-        self._mistyped = None
+        self._mistyped, fires = None, self.aim.currentData()
         try:
             self._apply(
                 {
                     "tau_syn_ms": typed_number(self.tau_syn),
                     "speed_up": typed_number(self.speed_up),
-                    "distances_um": list(map(parse_number, distances)),
+                    "distances_um": () if fires else parse_numbers(self.distances.text()),
+                    "firing": fires,
+                    "steps_pa": parse_numbers(self.steps_pa.text()) if fires else (),
                 }
             )
         except InputError as error:
@@ -410,15 +447,26 @@ class RecordingDialog(TargetDialog):
         self._analyse()
 
     def _analyse(self) -> None:
+        self._show_aim()
         if self._recording:
-            work = partial(recordings.analyse, self._recording, self._choices)
-            self._analysing.run(work, self._show_analysis)
+            if self._choices.firing:
+                self.description.tell("Fitting a model to the spikes…")
+            work = partial(_analysed, self._recording, self._choices)
+            self._analysing.run(work, self._show_fit)
 
-    def _show_recording(self, read_with: Choices, recording: CellRecording) -> None:
+    def _show_fit(self, found: tuple[Analysis, Spiking | None]) -> None:
+        analysis, spiking = found
+        self.spikes.show_data(spiking)
+        self._show_analysis(analysis)
+
+    def _show_recording(self, read_with: Choices, opened: tuple[CellRecording, bool]) -> None:
+        recording, fires = opened
         answers = {(x.interval_ms, x.units) for x in (read_with, self._choices)}
         if self.isVisible() and len(answers) == 1:
             self.problem.tell("")
             self._recording = recording
+            if fires:
+                self._choices = self._choices.changed(firing=True)
             self.channels.fill(recording)
             self.sweeps.fill(recording)
             self.description.tell("Looking for the response…")

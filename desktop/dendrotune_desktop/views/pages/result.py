@@ -99,8 +99,8 @@ class ResultPage(QWidget):
         self.attenuation = PlotView(services, AttenuationFigure, caption=False)
         self.barrage = PlotView(services, BarrageFigure, caption=False)
         self.steps = PlotView(services, StepsFigure, caption=False)
-        self.lower = ComboBox("What the lower plots show", dict(_LOWER))
-        self.lower.setToolTip(self.lower.accessibleName())
+        self.lower_plots = ComboBox("What the lower plots show", dict(_LOWER))
+        self.lower_plots.setToolTip(self.lower_plots.accessibleName())
         self._chosen_lower = ""
         self.fires = False
         """Whether what is shown is a neuron that fires."""
@@ -123,7 +123,7 @@ class ResultPage(QWidget):
         self._search_turn = NextTurn(self, self._show_search)
         self._is_response_stale = self._is_search_stale = True
         self.shown.activated.connect(self._choose_view)
-        self.lower.activated.connect(self._choose_lower)
+        self.lower_plots.activated.connect(self._choose_lower)
         self.site.activated.connect(self._show_response)
         self.close_up.toggled.connect(self._show_search)
         self.neuron.canvas.pointed.connect(self._choose_input)
@@ -135,7 +135,7 @@ class ResultPage(QWidget):
         self._response_turn.start()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.lower.hide()
+        self.lower_plots.hide()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()
@@ -185,15 +185,15 @@ class ResultPage(QWidget):
         elif run and (run.status == "running" or has_trade_offs(run)):
             lower = "search"
         lower = (self._chosen_lower or lower) if self.fires else "search"
-        self.lower.select(lower)
-        self.lower.setVisible(self.fires and self.isVisible())
+        self.lower_plots.select(lower)
+        self.lower_plots.setVisible(self.fires and self.isVisible())
         self.steps.setVisible(lower != "search")
         self._search.setVisible(lower != "steps")
         for choice in (self.shown, self.site):
             choice.setVisible(not self.fires)
 
     def _choose_lower(self) -> None:
-        self._chosen_lower = self.lower.currentData()
+        self._chosen_lower = self.lower_plots.currentData()
         self._arrange()
 
     def _choose_view(self) -> None:

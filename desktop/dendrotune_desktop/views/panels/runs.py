@@ -18,9 +18,8 @@ from dendrotune.storage.history import PastRun
 from dendrotune.storage.journal.writer import is_being_written
 from dendrotune.text import counted
 from dendrotune_desktop.state.readiness import BUSY
-from dendrotune_desktop.state.results import PastRuns
+from dendrotune_desktop.state.results import PastRuns, ready_to_show
 from dendrotune_desktop.state.services import Appearance, Notice
-from dendrotune_desktop.state.results import ready_to_show
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.widgets.controls import (
@@ -316,7 +315,9 @@ class RunsPanel(QWidget):
 
     def _report(self) -> None:
         paths = _solutions(self._chosen())
-        self._services.tasks.run(lambda: [ready_to_show(load_run(x)) for x in paths], self.report_wanted.emit)
+        self._services.tasks.run(
+            lambda: [ready_to_show(load_run(x)) for x in paths], self.report_wanted.emit
+        )
 
     def _save_table(self) -> None:
         services, runs = self._services, self.table.shown_runs()
@@ -360,7 +361,9 @@ class RunsPanel(QWidget):
         if self._jobs.busy:
             self._services.messages.say("Past runs can be shown once this job has ended")
         elif paths:
-            self._loading.run(lambda: [ready_to_show(load_result(x)) for x in paths], partial(self._loaded, paths))
+            self._loading.run(
+                lambda: [ready_to_show(load_result(x)) for x in paths], partial(self._loaded, paths)
+            )
 
     def _loaded(self, paths: list[Path], results: list[Run | Sweep | Samples]) -> None:
         if paths != self.table.selected()[:_MOST_COMPARED]:

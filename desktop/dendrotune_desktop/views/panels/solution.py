@@ -240,7 +240,8 @@ def _values(experiment: Experiment, estimate: Estimate, units: Units, has_sizes:
         values = cell_values(units.scaling, experiment, estimate)
         names = (CELL_UNITS[each.kind.quantity] for each in space.parameters)
         columns["Cell"] = [
-            f"{number(x)} {unit}" if unit and math.isfinite(x) else "" for x, unit in zip(values, names, strict=True)
+            f"{number(x)} {unit}" if unit and math.isfinite(x) else ""
+            for x, unit in zip(values, names, strict=True)
         ]
     if estimate.intervals:
         columns["90 %"] = [f"{low}–{high}" for low, high in estimate.intervals]
