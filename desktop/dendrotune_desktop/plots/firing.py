@@ -69,7 +69,7 @@ class _SpikingFigure(Figure[Spiking]):
             if data is None:
                 panel.hint(_WAITING)
                 return
-            colour, length = self.theme.series(data.site), data.run.experiment.target.step_ms
+            colour, length = self.theme.series(data.step_site), data.run.experiment.target.step_ms
             steps = _worth_a_row(data.steps)
             panel.set_range((-0.01 * length, 1.01 * length), (-0.55, len(steps) - 0.45))
             panel.y.named_ticks = partial(_current_ticks, steps)
@@ -116,7 +116,7 @@ class _SpikingFigure(Figure[Spiking]):
                     panel.points(currents[is_out], wanted[is_out], theme.text, "d", 9)
                     panel.key("not fitted", theme.text, "d")
             if (is_played := np.isfinite(found)).any():
-                colour, at = theme.series(data.site), (currents[is_played], found[is_played])
+                colour, at = theme.series(data.step_site), (currents[is_played], found[is_played])
                 if data.has_own_data:
                     panel.line(*at, colour)
                 panel.points(*at, colour, "x", 9)

@@ -103,7 +103,9 @@ class Centre(QWidget):
         self.step.setMinimumWidth(self.fontMetrics().horizontalAdvance("Generation 000 of 000"))
         self._steps = QWidget()
         column(
-            row(self.step, self.slider, result.close_up, result.lower_plots), parent=self._steps, margin=2
+            row(self.step, self.slider, result.close_up, result.lower_plots),
+            parent=self._steps,
+            margin=2,
         )
         column(self.banner, self.tabs, self._steps, parent=self).setStretch(1, 1)
         self.slider.valueChanged.connect(session.results.select_step)

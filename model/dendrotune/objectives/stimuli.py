@@ -61,6 +61,11 @@ class ScaledModel:
         return self.model.parts["threshold"]
 
     @property
+    def main_site(self) -> int:
+        """Where steps of current are judged: the input site if it fires, or else the first."""
+        return self.input_site if self.input_site in self.firing_sites else self.firing_sites[0]
+
+    @property
     def step_us(self) -> float:
         return self.step_ms / self.scale.ms_per_us
 

@@ -3,6 +3,7 @@
 The model is simulated for them, so the first call loads the solver. A window makes it on a thread.
 """
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +14,9 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.firing import Scale
 from dendrotune.protocols import Protocol, Response, Responses
 from dendrotune.results import BackendInfo, Run
+from dendrotune.validation import groups
+from dendrotune.validation.reasons import Verdict
+from dendrotune.validation.verdict import FeatureResult
 
 if TYPE_CHECKING:
     from dendrotune.objectives.stimuli import ScaledModel
@@ -53,7 +57,9 @@ class Spiking(NamedTuple):
 
     run: Run
     site: int
-    """The first compartment that fires, which is the one shown."""
+    """The compartment whose answer to the barrage is shown."""
+    step_site: int
+    """The one whose spikes are counted for the steps."""
     model: Activity
     chip: Activity | None
     is_unseen: bool
@@ -67,6 +73,56 @@ class Spiking(NamedTuple):
         return bool(self.run.experiment.target.sweeps)
 
 
+class KeyFigure(NamedTuple):
+    """One line of the table that sums up the verdict."""
+
+    name: str
+    found: str
+    wanted: str = ""
+    state: Verdict | None = None
+    """None for a figure that is only shown."""
+
+
+def key_figures(run: Run) -> list[KeyFigure]:
+    """The coincidence factor beside the chip's repeatability, the rates, and the f-I error."""
+    features = run.validation.features if run.validation else ()
+    rates = [x for x in features if x.group == groups.RATE]
+    figures = []
+    for site in dict.fromkeys(x.site or 0 for x in rates):
+        if len(rates) > 1:
+            figures.append(KeyFigure(run.experiment.neuron.name_of(site), ""))
+        figures += _barrage_figures([x for x in features if x.site == site])
+    return [*figures, *_step_figures(features)]
+
+
+def _barrage_figures(features: Sequence[FeatureResult]) -> Iterator[KeyFigure]:
+    for x in features:
+        if x.group == groups.COINCIDENCE:
+            least = x.wanted - (x.tolerance or 0)
+            yield KeyFigure("Coincidence factor", f"{x.found:.2f}", f"≥ {least:.2g}", x.state)
+        elif x.group == groups.REPEATABILITY:
+            yield KeyFigure("   chip with itself", f"{x.found:.2f}")
+        elif x.group == groups.RATE:
+            yield KeyFigure("Rate (Hz)", f"{x.found:.1f}", f"{x.wanted:.1f}", x.state)
+
+
+def _step_figures(features: Sequence[FeatureResult]) -> Iterator[KeyFigure]:
+    """The RMS error of the counts against the user's own, or else against the model's."""
+    title, by_group = "f-I error (spikes)", {x.group: x for x in features}
+    if x := by_group.get(groups.CELL_ERROR):
+        yield KeyFigure(title, f"{x.found:.1f}", f"≤ {x.tolerance:.2g}", x.state)
+        for group, name in (
+            (groups.FIT_ERROR, "the fit alone"),
+            (groups.HELD_OUT_ERROR, "held out"),
+        ):
+            if group in by_group:
+                yield KeyFigure(f"   {name}", f"{by_group[group].found:.1f}")
+    elif steps := [x for x in features if x.group == groups.STEP]:
+        error = np.sqrt(np.mean([(x.found - x.wanted) ** 2 for x in steps]))
+        state = max((x.state for x in steps), key=("match", "undecided", "miss").index)
+        yield KeyFigure(title, f"{error:.1f}", "0", state)
+
+
 def spiking_of(run: Run, step: int = -1) -> Spiking:
     """The verdict's measurements at the end of a run, and else those of the search at that step.
 
@@ -76,8 +132,9 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
     from dendrotune.objectives.stimuli import ScaledModel
 
     scaled = ScaledModel.of(run.experiment)
-    site, validation = scaled.firing_sites[0], run.validation
+    validation = run.validation
     is_unseen = bool(validation and validation.responses and run.is_last_step(step))
+    site = scaled.main_site if is_unseen else scaled.firing_sites[0]
     source = validation if is_unseen else run.estimate_at(step)
     found, expected = (source.responses, source.expected) if source else ({}, {})
     if BARRAGE in found and BARRAGE in expected:
@@ -88,6 +145,7 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
     return Spiking(
         run,
         site,
+        scaled.main_site,
         _activity(model, site, scaled.scale),
         chip,
         is_unseen,
@@ -139,7 +197,7 @@ def _steps(experiment: Experiment, scaled: "ScaledModel", found: Responses) -> t
 
 def _during_the_step(response: Response, scaled: "ScaledModel") -> tuple[Floats, ...]:
     (current,) = scaled.step(0).steps
-    trains = (repeat[scaled.firing_sites[0]] for repeat in response.spikes)
+    trains = (repeat[scaled.main_site] for repeat in response.spikes)
     return tuple(
         (x[(x >= current.start) & (x <= current.stop)] - current.start) * scaled.scale.ms_per_us
         for x in trains

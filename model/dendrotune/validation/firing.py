@@ -83,8 +83,7 @@ class FiringTest:
         others = experiment.target.steps_pa if sweeps else experiment.steps_pa
         self._steps = {pa: self._scaled.step(pa) for pa in sorted({*self._cell, *(others or ())})}
         self._nearby: dict[float, list[Response]] = {}
-        firing, site = self._scaled.firing_sites, self._scaled.input_site
-        self._main_site = site if site in firing else firing[0]
+        self._main_site = self._scaled.main_site
 
     @property
     def fewest_runs(self) -> int:

@@ -9,6 +9,7 @@ from dendrotune.experiment.cell_model import CellModel
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import model_ratios, steady_state_facts
 from dendrotune.report.outcome import Outcome, is_usual_shortfall, outcome_of
+from dendrotune.report.spikes import KeyFigure, key_figures
 from dendrotune.results import Run
 from dendrotune.sentences import sentence
 from dendrotune.units import System
@@ -72,6 +73,7 @@ _PRESSING = (
     notes.Drift,
     notes.Remark,
 )
+_TONES = {"match": GOOD, "miss": BAD, "undecided": PLAIN, None: MUTED}
 _MOST_RATIOS = 2
 """A recording has no more. The longer list of another model is among the notes."""
 
@@ -89,12 +91,13 @@ class SolutionCard(QWidget):
         self.amount = Label()
         self.gauge, self.tolerance = Gauge(), Label(tone=MUTED, wrap=True)
         self.apart, self.reason = Label(wrap=True), Label(wrap=True)
+        self.figures = FiguresTable()
         self.comparison = RefinementTable()
         headline, figure = row(self.word, self.percent), row(self.caption, self.amount)
         for line in (headline, figure):
             line.setStretch(0, 1)
-        parts = (self.copy, headline, figure, self.gauge, self.tolerance, self.apart, self.reason)
-        layout = column(*parts, self.comparison, parent=self)
+        parts = (self.copy, headline, figure, self.gauge, self.tolerance, self.figures)
+        layout = column(*parts, self.apart, self.reason, self.comparison, parent=self)
         layout.setContentsMargins(13, 8, 9, 9)
         layout.setSpacing(4)
 
@@ -113,6 +116,7 @@ class SolutionCard(QWidget):
         if run.status == "running":
             self.reason.tell("")
             return
+        self.figures.show_figures(key_figures(run))
         told = [outcome.reason]
         if is_usual:
             told.insert(0, "A genetic algorithm often ends a little short.")
@@ -121,6 +125,7 @@ class SolutionCard(QWidget):
         model = run.experiment.target.basis
         if (
             isinstance(model, CellModel)
+            and not run.experiment.target.aim.fires
             and not model.cell
             and len(model_ratios(run.experiment)) <= _MOST_RATIOS
         ):
@@ -143,6 +148,7 @@ class SolutionCard(QWidget):
     def _show(self, outcome: Outcome, word: str, tone: QPalette.ColorRole) -> None:
         error, sign = outcome.shown_error
         self.word.tell(word, tone)
+        self.figures.hide()
         if error:
             self.percent.tell(sign + error.percent_text)
             self.caption.tell(_caption(outcome))
@@ -161,6 +167,42 @@ class SolutionCard(QWidget):
         self.tolerance.setToolTip(_LIMIT_TIP if outcome.overall else _TOLERANCE_TIP)
         self.apart.tell(unbroken(outcome.overall.shares) if outcome.overall else "")
         self.update()
+
+
+class FiguresTable(QWidget):
+    """The figures of a neuron that fires, each beside what is wanted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[list[Label]] = []
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 4, 0, 2)
+        self._grid.setVerticalSpacing(3)
+        self._grid.setColumnStretch(0, 1)
+        self.setToolTip(
+            "The coincidence factor is 1 if all spikes come with the model's, and 0 by chance.\n"
+            "The chip's factor with itself is the most that its noise allows.\n"
+            "The f-I error is the RMS difference of the spike counts for the steps of current."
+        )
+
+    def show_figures(self, figures: list[KeyFigure]) -> None:
+        self.setVisible(bool(figures))
+        figures = [KeyFigure("", "Chip", "Wanted"), *figures]
+        while len(self.lines) < len(figures):
+            self._add_line()
+        figures += [KeyFigure("", "")] * (len(self.lines) - len(figures))
+        for labels, figure in zip(self.lines, figures, strict=True):
+            tone = _TONES[figure.state]
+            labels[0].tell(figure.name, PLAIN if figure.state else MUTED)
+            labels[1].tell(figure.found, tone)
+            labels[2].tell(figure.wanted, MUTED)
+
+    def _add_line(self) -> None:
+        labels = [Label() for _ in range(3)]
+        for place, label in enumerate(labels):
+            side = Qt.AlignmentFlag.AlignRight if place else Qt.AlignmentFlag.AlignLeft
+            self._grid.addWidget(label, len(self.lines), place, side)
+        self.lines.append(labels)
 
 
 class RefinementTable(QWidget):
