@@ -32,6 +32,7 @@ from dendrotune.experiment.search import Search
 from dendrotune.experiment.sources import Amplitudes, Reference, Wanted
 from dendrotune.experiment.target import SOURCES, ReadoutGains, Target
 from dendrotune.features.bins import BINS
+from dendrotune.hardware.stimuli import sources_for_firing
 from dendrotune.neuron.circuit import ADC_MAX
 
 VERSION = 3
@@ -113,7 +114,10 @@ class Experiment(Root):
             neuron = {"tune": TUNED_FOR_FIRING} | neuron
             if isinstance(search := sections.get("search", {}), dict):
                 sections["search"] = {"strategy": "guided"} | _keys_of(search)
-        if fires or "weight" in str(neuron.get("tune")).lower():
+        if fires:
+            count = len(sizes) if isinstance(sizes, list | tuple) else 1
+            protocol = {"sources": sources_for_firing(min(count, limits.COMPARTMENTS))} | protocol
+        elif "weight" in str(neuron.get("tune")).lower():
             protocol = {"sources": SOURCES_FOR_TUNED_WEIGHTS} | protocol
         return sections | {"neuron": neuron, "protocol": protocol, "target": target}
 

@@ -75,6 +75,8 @@ def dead_times(space: ParameterSpace, settings: Sequence[int]) -> dict[int, Dead
 def choose_clocks(neurons: Iterable[tuple[ParameterSpace, Sequence[int]]]) -> Clocks:
     """The clocks that count these neurons' times best. Each is a space with a row of settings."""
     wanted = Counter(x for neuron in neurons for x in dead_times(*neuron).values())
+    if not wanted:
+        return Clocks()
 
     def cost(clocks: Clocks) -> tuple[float, bool, int]:
         error = sum(n * _on_better_clock(x, clocks)[0].error for x, n in wanted.items())

@@ -51,13 +51,28 @@ class Placement:
         that two compartments can be read at once. Each is read in the row of its active circuit.
         If it has just one column there, another compartment makes up for it.
         """
-        choices = [own[:2] if own[0] + 1 in own[:2] else own[:1] for own in self.compartments]
-        first = self.active[0]
+        first, choices = self.active[0], self._readable
         chosen = [own[(own[0] - first - i) % len(own)] for i, own in enumerate(choices)]
-        for i, own in enumerate(choices):
-            if abs(lead := odd_column_excess(chosen)) > 1 and chosen[i] % 2 == (lead > 0):
-                chosen[i] = own[own.index(chosen[i]) - 1]
-        return list(map(self.circuits.index, chosen))
+        return list(map(self.circuits.index, _balanced(chosen, choices)))
+
+    @property
+    def _readable(self) -> list[tuple[int, ...]]:
+        return [own[:2] if own[0] + 1 in own[:2] else own[:1] for own in self.compartments]
+
+    def read_at(self, space: ParameterSpace, sites: Sequence[int]) -> list[int]:
+        """The circuits at which these compartments are read together in the fewest runs.
+
+        Each circuit has its own read-out, so the first keeps its usual one. In a neuron that fires,
+        those are such that the first compartment that fires can be read with any other.
+        """
+        choices, usual = self._readable, [self.circuits[at] for at in self.recorded]
+        if firing_sites := space.parts.get("threshold"):
+            side = usual[firing_sites[0]] % 2
+            usual = [
+                max(own, key=lambda x: (x % 2 == side) == (site == firing_sites[0]))
+                for site, own in enumerate(choices)
+            ]
+        return _balanced([usual[x] for x in sites[::-1]], [choices[x] for x in sites[::-1]])[::-1]
 
     def configuration(
         self, space: ParameterSpace, settings: Sequence[int], clocks: firing.Clocks | None = None
@@ -110,6 +125,15 @@ def _scattered(code: int, count: int) -> list[int]:
     width = 2 * min(_SCATTER, code // 4, DAC_MAX - code) + 1
     rounds = [width] * (count // width) + [count % width]
     return [code + x for n in rounds for x in range(-(n // 2), n // 2 + 1) if x or n % 2]
+
+
+def _balanced(chosen: list[int], choices: list[tuple[int, ...]]) -> list[int]:
+    """Moves circuits to their other choice, in turn, until even and odd columns are as many."""
+    chosen = list(chosen)
+    for i, own in enumerate(choices):
+        if abs(lead := odd_column_excess(chosen)) > 1 and chosen[i] % 2 == (lead > 0):
+            chosen[i] = own[own.index(chosen[i]) - 1]
+    return chosen
 
 
 def odd_column_excess(circuits: Iterable[int]) -> int:

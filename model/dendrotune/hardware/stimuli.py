@@ -2,9 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from dendrotune.errors import InputError
 from dendrotune.hardware.floorplan import CIRCUITS_PER_ROW
@@ -20,6 +23,8 @@ from dendrotune.protocols import Protocol, SpikeTrain
 
 _BUSES, _DRIVERS_PER_BUS, _ROWS_PER_DRIVER = 4, 32, 2
 _SOURCES_PER_GROUP = 64
+_SOURCES_FOR_FIRING = 8
+"""They hold twice the largest weight of a barrage. More would only add to its events."""
 
 
 class Synapse(NamedTuple):
@@ -58,6 +63,22 @@ def most_sources(compartments: int) -> int:
     return _SOURCES_PER_GROUP
 
 
+def fits_firing(circuits: list[int], sources: int) -> bool:
+    """Whether these circuits can each have the synapses of a compartment of a neuron that fires.
+
+    Those are so many of each sign, and then one more of each.
+    """
+    groups = [(count, inhibits) for count in (sources, 1) for inhibits in (False, True)]
+    return can_route([Synapse(x, sign) for n, sign in groups for x in circuits for _ in range(n)])
+
+
+@cache
+def sources_for_firing(compartments: int) -> int:
+    """The default for a neuron that fires, which fits however its compartments lie."""
+    counts = range(_SOURCES_FOR_FIRING, 0, -1)
+    return next((x for x in counts if fits_firing(list(range(compartments)), x)), 1)
+
+
 def _fits(targets: list[Synapse]) -> bool:
     for _ in range(_BUSES):
         free, is_full = _DRIVERS_PER_BUS, False
@@ -78,6 +99,10 @@ def _drivers(group: list[Synapse]) -> int:
 
 _HIGHEST_WEIGHT = 63
 _TICKS_PER_US = 125
+_EVENTS_PER_US, _LONGEST_QUEUE_US = 125, 2.0
+"""Assumed: the link to the chip takes one source's spike in each tick."""
+_REWEIGHTING_US, _MOST_REWEIGHTS = 0.08, 200
+"""Each change of a weight begins a snippet, between two spikes that are at least this far apart."""
 
 
 class Sources(NamedTuple):
@@ -86,6 +111,15 @@ class Sources(NamedTuple):
     site: int
     weights: list[int]
     times: list[float]
+
+
+class Reweight(NamedTuple):
+    """New weights for some sources within a run."""
+
+    input: int
+    """The compartment for `tuned` sources. The `added` ones count on from the last compartment."""
+    at: float
+    weights: list[int]
 
 
 @dataclass(frozen=True)
@@ -100,9 +134,12 @@ class Stimuli:
     """The setting of each current source that is used, by circuit."""
     pulses: list[tuple[int, float, float]]
     """A circuit, and from when to when its current is on."""
+    reweights: list[Reweight] = field(default_factory=list)
 
     @classmethod
-    def of(cls, protocol: Protocol, placement: Placement, sources: int) -> "Stimuli":
+    def of(
+        cls, protocol: Protocol, placement: Placement, sources: int, fires: bool = False
+    ) -> "Stimuli":
         """`sources` is how many each compartment had in the tuning. Its steps are possible ones."""
         active, steps = placement.active, [x for x in protocol.steps if x.code]
         currents: dict[int, Configuration] = {
@@ -117,6 +154,10 @@ class Stimuli:
             for x in steps
             if x.start < protocol.duration
         ]
+        if fires:
+            tuned, added, reweights = _fixed_sources(protocol.trains, len(active), sources)
+            _check_rate(tuned + added)
+            return cls(tuned, added, currents, pulses, reweights)
         try:
             tuned, added = _sources(protocol.trains, active, sources, spread=sources)
         except InputError:
@@ -176,6 +217,63 @@ def _sources(
     tuned = [x for (_, sign), x in fixed.items() if sign > 0 and x.times]
     added = [x for (_, sign), x in fixed.items() if sign < 0] + further
     return tuned, added if any(x.times for x in added) else []
+
+
+def _fixed_sources(
+    trains: tuple[SpikeTrain, ...], compartments: int, sources: int
+) -> tuple[list[Sources], list[Sources], list[Reweight]]:
+    """The `tuned` and the `added` sources of a neuron that fires, whatever its protocol.
+
+    Its settings correct the gain of these very synapses, so all trains of one sign into one
+    compartment share them. Only a train that adds one unit to another's spikes has a further one.
+    """
+    events: dict[tuple[int, int, bool], list[tuple[float, int]]] = defaultdict(list)
+    for site, times, weight in (x for x in trains if x.weight):
+        sign = 1 if weight > 0 else -1
+        dithers = abs(weight) == 1 and set(times) <= {at for at, _ in events[site, sign, False]}
+        events[site, sign, dithers] += [(at, int(weight)) for at in times]
+    found: list[Sources] = []
+    reweights: list[Reweight] = []
+    for sign, dithers in (1, False), (-1, False), (1, True), (-1, True):
+        for site in range(compartments):
+            own, count = _apart(sorted(events[site, sign, dithers])), 1 if dithers else sources
+            reweights += [
+                Reweight(len(found), _on_clock((before + at) / 2), _shares(weight, count))
+                for (before, old), (at, weight) in pairwise(own)
+                if weight != old
+            ]
+            first = own[0][1] if own else sign
+            found.append(Sources(site, _shares(first, count), [at for at, _ in own]))
+    if len(reweights) > _MOST_REWEIGHTS:
+        raise InputError(
+            f"BrainScaleS-2 can change the weights of a neuron that fires {_MOST_REWEIGHTS} times "
+            f"in a run, not {len(reweights)}. Give each compartment's inputs of one sign one size"
+        )
+    return found[:compartments], found[compartments:], reweights
+
+
+def _apart(events: list[tuple[float, int]]) -> list[tuple[float, int]]:
+    """Delays each spike that follows one of another weight too closely."""
+    spaced = events[:1]
+    for at, weight in events[1:]:
+        before, old = spaced[-1]
+        spaced.append((max(at, before + _REWEIGHTING_US * (weight != old)), weight))
+    return spaced
+
+
+def _check_rate(inputs: list[Sources]) -> None:
+    """Refuses spikes that come so densely that they would reach the chip late."""
+    times = np.sort(np.concatenate([np.repeat(x.times, len(x.weights)) for x in inputs]))
+    slack = times - np.arange(len(times)) / _EVENTS_PER_US
+    waits = np.maximum.accumulate(slack) - slack
+    # One spike into every compartment at once is always possible.
+    at_once = sum(len(x.weights) for x in inputs if x.times) / _EVENTS_PER_US
+    if waits.max(initial=0) > _LONGEST_QUEUE_US + at_once:
+        raise InputError(
+            f"these inputs would reach BrainScaleS-2 up to {waits.max():.0f} µs late, since it "
+            f"takes {_EVENTS_PER_US} spikes of single sources in a µs. Use fewer sources or spikes",
+            "protocol.sources",
+        )
 
 
 def _shares(total: int, count: int) -> list[int]:

@@ -11,7 +11,7 @@ def circuit(rig, monkeypatch):
     monkeypatch.setenv("STANDIN_BENCH", str(rig.folder))
     monkeypatch.setattr(pynn.helper, "connection_is_open", False)
     pynn.setup(initial_config=pynn.helper.chip_from_nightly())
-    return pynn.Population(1, pynn.cells.HXNeuron())
+    return pynn.Population(1, pynn.cells.HXNeuron(threshold_enable=False))
 
 
 def test_names_and_ranges(circuit):
@@ -80,7 +80,7 @@ def test_a_long_recording_exhausts_the_memory(circuit):
 
 
 def test_the_adc_reads_one_even_and_one_odd_column_at_half_its_rate(circuit):
-    more, counts = pynn.Population(2, pynn.cells.HXNeuron()), []
+    more, counts = pynn.Population(2, pynn.cells.HXNeuron(threshold_enable=False)), []
     for view in circuit, pynn.PopulationView(more, [0]):
         view.record(["v"])
         pynn.run(0.1)
@@ -95,7 +95,7 @@ def test_the_adc_reads_one_even_and_one_odd_column_at_half_its_rate(circuit):
 
 
 def test_a_third_site_is_refused_or_splits_the_network(rig, circuit):
-    more = pynn.Population(4, pynn.cells.HXNeuron())
+    more = pynn.Population(4, pynn.cells.HXNeuron(threshold_enable=False))
     pynn.PopulationView(more, [0, 1, 3]).record(["v"])
     pynn.run(0.1)
     signals = more.get_data().segments[-1].irregularlysampledsignals

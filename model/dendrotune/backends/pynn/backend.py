@@ -50,7 +50,12 @@ class PynnBackend(Backend):
         return as_features(request, [self._read(request, row) for row in request.settings])
 
     def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
-        return Response(response_times(protocol.duration), *self._play(settings, protocol))
+        times, (voltages, spikes) = (
+            response_times(protocol.duration),
+            self._play(settings, protocol),
+        )
+        shape = protocol.repeats, len(protocol.recorded), len(times)
+        return Response(times, voltages.reshape(shape), spikes)
 
     @abstractmethod
     def _play(self, settings: Ints, protocol: Protocol) -> Played: ...

@@ -23,9 +23,22 @@ from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron, Protocol
 from dendrotune.hardware.cadc import Sweeps
 from dendrotune.hardware.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, chip_seconds, run_seconds
+from dendrotune.hardware.firing import Clocks, choose_clocks, lead_in_us
 from dendrotune.hardware.placement import Placement, input_weights
-from dendrotune.hardware.schedule import LONGEST_PROTOCOL_US, HardwareRun, read_together, runs
-from dendrotune.hardware.stimuli import Stimuli, most_sources, most_sources_for
+from dendrotune.hardware.schedule import (
+    LONGEST_FIRING_PROTOCOL_US,
+    LONGEST_PROTOCOL_US,
+    HardwareRun,
+    read_together,
+    runs,
+)
+from dendrotune.hardware.stimuli import (
+    Stimuli,
+    fits_firing,
+    most_sources,
+    most_sources_for,
+    sources_for_firing,
+)
 from dendrotune.hardware.wiring import wire
 from dendrotune.observe.observation import PEAK, Observation
 from dendrotune.observe.traces import SPIKE_SAMPLE, Traces
@@ -160,28 +173,36 @@ class Bss2Chip:
         }
 
     def play(self, number: int, settings: Ints, protocol: protocols.Protocol) -> Played:
-        """One copy's voltages, as (repeat, recorded site, time)."""
+        """One copy's voltages and spikes."""
         copy = self._copies[number]
-        placement = _placement(copy)
-        stimuli = Stimuli.of(protocol, placement, copy.protocol.sources)
-        tuning = self._tuning(number, settings, copy.neuron, copy.protocol)
+        placement, space = _placement(copy), copy.neuron.space
+        stimuli = Stimuli.of(protocol, placement, copy.protocol.sources, bool(space.parts))
+        (tuning,) = self._tunings({number: settings})
         for site, weights, _ in stimuli.tuned:
             tuning["weights"][site] = weights
         for circuit, current in stimuli.currents.items():
             tuning["parameters"][placement.circuits.index(circuit)] |= current
-        run = HardwareRun(np.empty(0), protocol.duration)
+        lead_in, sites = (
+            lead_in_us(space, settings.tolist()),
+            list(dict.fromkeys(protocol.recorded)),
+        )
+        read_at = dict(zip(sites, placement.read_at(space, sites), strict=True))
+        run = HardwareRun(np.empty(0), lead_in + protocol.duration)
         seconds = SETTLING_SECONDS + run_seconds(run, self.is_new_api)
         try:
             repeats = self.connection.call(
                 "play",
                 patience(self._choice.timeout, seconds),
                 tunings=[tuning],
-                recorded=protocol.recorded,
+                recorded=[(site, read_at[site]) for site in protocol.recorded],
+                firing=list(space.parts.get("threshold", ())),
+                lead_in=lead_in,
                 duration=protocol.duration,
                 repeats=protocol.repeats,
                 tuned=stimuli.tuned,
                 added=stimuli.added,
                 pulses=stimuli.pulses,
+                reweights=stimuli.reweights,
             )
         except ChildFailed as error:
             if error.kind == "OutOfRange":
@@ -202,21 +223,28 @@ class Bss2Chip:
 
     def _call(self, method: str, settings: Settings, seconds: float, **arguments: object) -> Any:
         """Calls the child with these settings. `seconds` are those of the longest run."""
-        copies = self._copies
-        tunings = [
-            self._tuning(number, row, copies[number].neuron, copies[number].protocol)
-            for number, row in settings.items()
-        ]
         limit = patience(self._choice.timeout, SETTLING_SECONDS + seconds)
-        return self.connection.call(method, limit, tunings=tunings, **arguments)
+        return self.connection.call(method, limit, tunings=self._tunings(settings), **arguments)
 
-    def _tuning(self, number: int, settings: Ints, neuron: Neuron, protocol: Protocol) -> Tuning:
+    def _tunings(self, settings: Settings) -> list[Tuning]:
+        """The values of these copies, on the clocks that suit them all."""
+        copies = {number: self._copies[number] for number in settings}
+        for number, copy in copies.items():
+            copy.neuron.space.settings(settings[number].tolist())  # PyNN checks ranges too late
+        clocks = choose_clocks((x.neuron.space, settings[n].tolist()) for n, x in copies.items())
+        return [
+            self._tuning(n, settings[n], x.neuron, x.protocol, clocks) for n, x in copies.items()
+        ]
+
+    def _tuning(
+        self, number: int, settings: Ints, neuron: Neuron, protocol: Protocol, clocks: Clocks
+    ) -> Tuning:
         space, row = neuron.space, settings.tolist()
-        space.settings(row)  # PyNN would not check the range in time
         return Tuning(
             copy=number,
-            parameters=_placement(self._copies[number]).configuration(space, row),
+            parameters=_placement(self._copies[number]).configuration(space, row, clocks),
             weights=[[x] * protocol.sources for x in input_weights(space, row, protocol.weight)],
+            clocks=clocks.configuration if space.parts else {},
         )
 
     def _connect(self, child: Child) -> None:
@@ -301,7 +329,9 @@ class Bss2Chip:
         (answer,) = child.call(
             "record",
             self._connecting_seconds,
-            tunings=[self._tuning(number, contact.settings, contact.neuron, contact.protocol)],
+            tunings=[
+                self._tuning(number, contact.settings, contact.neuron, contact.protocol, Clocks())
+            ],
             compartments=contact.compartments,
             site=contact.site,
             spikes=contact.protocol.spikes,
@@ -347,6 +377,15 @@ class Bss2Backend(PynnBackend):
                 f"{self.neuron.compartments} compartments, and validating stimulates them all",
                 "protocol.sources",
             )
+        if self.neuron.space.parts:
+            self.longest_protocol = LONGEST_FIRING_PROTOCOL_US
+            if not fits_firing(self.placement.active, self.protocol.sources):
+                raise InputError(
+                    "a neuron that fires needs them for excitation and for inhibition, and "
+                    f"BrainScaleS-2 cannot route so many to {self.neuron.compartments} "
+                    f"compartments; {sources_for_firing(self.neuron.compartments)} would fit",
+                    "protocol.sources",
+                )
         self._is_spacious = experiment.target.basis.from_outside
         self.join(Bss2Chip([self], self._count_runs), 0)
 
@@ -364,7 +403,14 @@ class Bss2Backend(PynnBackend):
         )
 
     def hardware_runs(self, request: Request) -> int:
+        if request.protocols:
+            return sum(each.repeats * self._turns(each) for each in request.protocols)
         return super().hardware_runs(replace(request, spikes=spikes_for(request)))
+
+    def _turns(self, protocol: protocols.Protocol) -> int:
+        """The runs of one repeat. Two compartments that have just one column may not pair."""
+        sites = list(dict.fromkeys(protocol.recorded))
+        return max(1, len(read_together(self.placement.read_at(self.neuron.space, sites))))
 
     def record(self, request: Request) -> Traces:
         return self._own(self._chip.record({self._number: request.settings[0]}, request))
@@ -373,7 +419,8 @@ class Bss2Backend(PynnBackend):
         return self._own(self._chip.measure({self._number: settings}, request))
 
     def _play(self, settings: Ints, protocol: protocols.Protocol) -> Played:
-        self.check_protocol(replace(protocol, trains=()))  # The routing limits their weights.
+        # A passive neuron's trains may take further synapses, so only the routing limits them.
+        self.check_protocol(protocol if self.neuron.space.parts else replace(protocol, trains=()))
         return self._chip.play(self._number, settings, protocol)
 
     def _own(self, answers: dict[int, _Found | ChildFailed]) -> _Found:

@@ -1,8 +1,10 @@
 """The part of the API that builds and records HXNeuron circuits, with its rules and its traps."""
 
+import copy
 import os
 import time
 from collections import ChainMap
+from dataclasses import asdict
 from enum import Enum
 from types import SimpleNamespace
 
@@ -10,7 +12,7 @@ import neo
 import numpy as np
 import quantities
 
-from . import bench, cadc, circuits, faults, helper, mapping, synapses
+from . import bench, cadc, circuits, faults, helper, lola, mapping, synapses
 
 RunCommand = Enum("RunCommand", "PREPARE APPEND EXECUTE")
 _BYTES_PER_MS = 16e6
@@ -82,7 +84,8 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         raise ValueError("neuronPermutation needs unique circuits from 0 to 511")
     _state = simulator.state = SimpleNamespace(
         populations=[],
-        calibration=initial_config,
+        calibration=initial_config and circuits.calibrated,
+        halves=copy.deepcopy(initial_config or lola.Chip()).neuron_block.backends.halves,
         permutation=free,
         config={},
         given={},
@@ -97,6 +100,8 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         observed=set(),
         snippets=[],
         signals={},
+        listening=set(),
+        trains={},
         segments=[],
         has_run=False,
         generator=np.random.default_rng(0),
@@ -105,7 +110,7 @@ def setup(*, initial_config=None, neuronPermutation=range(512)):
         _state.grenade_experiment = SimpleNamespace(elements=[])
     else:
         _state.neuron_placement = SimpleNamespace(id2logicalneuron=mapping.coordinates)
-    bench.log("setup")
+    bench.log("setup", clocks=[asdict(each) for each in _state.halves])
 
 
 def end():
@@ -143,11 +148,13 @@ class PopulationView:
         if bench.is_new_api():
             _state.weights = None
         if variables is None:
-            for numbers in _state.recorded, _state.selected, _state.observed:
+            for numbers in _state.recorded, _state.selected, _state.observed, _state.listening:
                 numbers.difference_update(self.population.numbers)
-            _state.signals = {}
+            _state.signals, _state.trains = {}, {}
         elif device not in (("madc", "cadc") if bench.has_cadc() else ("madc",)):
             raise ValueError(f'Device "{device}" is not supported')
+        elif variables in ("spikes", ["spikes"]):
+            _state.listening = set(self.numbers)  # Each call replaces the list of the one before.
         elif variables in ("v", ["v"]):
             listed = _state.recorded if device == "madc" else _state.cadc
             if device == "madc" and not bench.is_new_api() and len(listed) + self.size > 2:
@@ -163,7 +170,7 @@ class PopulationView:
         current = [_segment(self.numbers)] if _state.has_run else []
         block.segments.extend(_state.segments + current)
         if clear:
-            _state.segments, _state.signals = [], {}
+            _state.segments, _state.signals, _state.trains = [], {}, {}
         return block
 
 
@@ -233,6 +240,9 @@ def _segment(numbers=range(512)):
     segment.irregularlysampledsignals.extend(
         [signal for (_, _, number), signal in sorted(_state.signals.items()) if number in numbers]
     )
+    for (_, number), train in sorted(_state.trains.items()):
+        if number in numbers:
+            segment.spiketrains.append(train)
     return segment
 
 
@@ -369,6 +379,7 @@ def run(runtime, command=RunCommand.EXECUTE):
         "run",
         recorded=sorted(_state.recorded),
         sampled=sampled,
+        listening=sorted(_state.listening),
         spikes=[(number, times.round(3).tolist()) for number, _, times in spikes],
         ms=runtime,
         snippets=len(_state.snippets),
@@ -384,8 +395,14 @@ def _execute(placed, stimuli, duration, sampled):
     config = faults.as_built({circuit: settled[cell] for cell, circuit in placed.items()})
     stimuli = [[(placed[cell], *rest) for cell, *rest in own if cell in placed] for own in stimuli]
     fast, slow = ([placed[x] for x in own if x in placed] for own in (_state.recorded, sampled))
-    cores = circuits.cores(config, fast + slow, **bench.setting("analog"))
-    cells = {circuit: cell for cell, circuit in placed.items()}
+    heard = [placed[x] for x in _state.listening if x in placed]
+    cores = circuits.cores(config, fast + slow + heard, _state.halves, **bench.setting("analog"))
+    cells, fired = {circuit: cell for cell, circuit in placed.items()}, {}
+    for core in dict.fromkeys(cores.values()):
+        if not isinstance(core, circuits.Core):
+            core.run(stimuli, duration, bench.is_new_api(), _state.generator)
+            fired |= core.spikes
+    _deliver_spikes({cells[x]: fired.get(x, np.empty(0)) for x in heard})
     for device, read, numbers in ("madc", _read_fast_adc, fast), ("cadc", _read_cadc, slow):
         readings = read(cores, stimuli, duration, sorted(numbers))
         _deliver(device, {cells[circuit]: each for circuit, each in readings.items()})
@@ -395,7 +412,9 @@ def _read_fast_adc(cores, stimuli, duration, numbers):
     readings = {}
     for turn, number in enumerate(numbers):
         shared = bench.is_new_api(), _state.generator, turn, len(numbers)
-        readings[number] = faults.strike(*cores[number].sample(stimuli, number, duration, *shared))
+        readings[number] = faults.strike(
+            *circuits.sample(cores[number], stimuli, number, duration, *shared)
+        )
     return faults.read_out(readings, 1023)
 
 
@@ -411,10 +430,29 @@ def _read_cadc(cores, stimuli, duration, numbers):
     return {number: (times, cadc.as_delivered(x)) for number, (times, x) in spoiled.items()}
 
 
+def _indices():
+    neurons = [each for each in _state.populations if not each.is_source]
+    return {number: i for each in neurons for i, number in enumerate(each.numbers)}
+
+
+def _deliver_spikes(fired):
+    """Each site gives a train for each snippet, in ms from the start of the run."""
+    indices = _indices()
+    for number, times in fired.items():
+        for place, snippet in enumerate(_state.snippets):
+            _state.trains[place, number] = neo.SpikeTrain(
+                [x for x in times / 1000 if snippet.start <= x < snippet.stop],
+                t_start=snippet.start,
+                t_stop=snippet.stop,
+                units=quantities.ms,
+                source_index=indices[number],
+                source_compartment=0,
+            )
+
+
 def _deliver(device, readings):
     """Each snippet gives a signal of its own, with times from the start of the run."""
-    neurons = [each for each in _state.populations if not each.is_source]
-    indices = {number: i for each in neurons for i, number in enumerate(each.numbers)}
+    indices = _indices()
     starts = [1000 * each.start for each in _state.snippets[1:]]
     for number, (times, values) in readings.items():
         cuts = np.searchsorted(times, starts)
@@ -432,6 +470,6 @@ def _deliver(device, readings):
 
 
 def reset():
-    if _state.signals:
+    if _state.signals or _state.trains:
         _state.segments.append(_segment())
-    _state.has_run, _state.signals, _state.snippets = False, {}, []
+    _state.has_run, _state.signals, _state.trains, _state.snippets = False, {}, {}, []

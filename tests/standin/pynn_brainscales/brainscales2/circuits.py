@@ -7,7 +7,6 @@ STEPS_PER_WEIGHT = 0.14
 STEPS_PER_CURRENT_CODE = 0.027
 SAMPLE_US = 0.034
 NOISE = 0.6
-_THRESHOLD = 60.0
 _STRAY_CAPACITANCE = 1e-4
 _RESET = -20.0
 """The calibrated reset potential, from rest. That a run begins there is the worst case."""
@@ -25,9 +24,18 @@ ANALOG = {
     "inhibitory_input_i_bias_gm",
     "inhibitory_input_i_bias_tau",
     "constant_current_i_offset",
+    "threshold_v_threshold",
+    "reset_v_reset",
+    "exponential_v_exp",
+    "exponential_i_bias",
+    *(f"adaptation_{x}" for x in ("v_ref", "v_leak", "i_bias_tau", "i_bias_a", "i_bias_b")),
 }
 _FLAGS = [
     "threshold_enable",
+    "exponential_enable",
+    *(f"adaptation_{x}" for x in ("enable", "enable_pulse", "invert_a", "invert_b")),
+    "refractory_period_input_clock",
+    "refractory_period_enable_pause",
     "constant_current_enable",
     "constant_current_type",
     "leak_enable_division",
@@ -46,18 +54,23 @@ LIMITS = (
     dict.fromkeys(ANALOG, 1022)
     | dict.fromkeys(_FLAGS, 1)
     | {"membrane_capacitance_capacitance": 63}
+    | {"refractory_period_refractory_time": 255, "refractory_period_reset_holdoff": 15}
 )
 
 
 def uncalibrated(number):
-    return dict.fromkeys(LIMITS, 0)
+    return dict.fromkeys(LIMITS, 0) | {"refractory_period_reset_holdoff": 15}
 
 
 def calibrated(number):
     """A spiking point neuron, with mode flags that differ from circuit to circuit."""
     return uncalibrated(number) | {
         "leak_i_bias": 300 + number,
-        "leak_v_leak": 600,
+        "leak_v_leak": round(460 - 40 * mismatch(number, 0)),
+        "reset_v_reset": round(440 - 40 * mismatch(number, 0)),
+        "threshold_v_threshold": 205,
+        "refractory_period_refractory_time": 251,
+        "refractory_period_input_clock": 1,
         "reset_i_bias": 950,
         "reset_enable_multiplication": True,
         "excitatory_input_i_bias_gm": 500,
@@ -71,6 +84,16 @@ def calibrated(number):
         "multicompartment_enable_conductance_division": number % 3 == 1,
         "multicompartment_enable_conductance_multiplication": number % 3 == 2,
     }
+
+
+def mismatch(number, phase):
+    """A circuit's departure in one of its parts, with an SD of 1."""
+    return np.sqrt(2) * np.sin((1.7 + 0.61 * phase) * number + 2.3 * phase + 1)
+
+
+def potential(number, dac):
+    """Of the leak, in ADC steps. It matters only to circuits that can fire."""
+    return 340 + 1.08 * (dac - 540 + 40 * mismatch(number, 0))
 
 
 def _calibrated_tau(number, receptor="excitatory"):
@@ -120,15 +143,24 @@ def _joined(config, number):
     return [other for other, is_closed in ways.items() if is_closed and other in config]
 
 
-def cores(config, wanted, **analog):
-    """For each wanted circuit, the core of all that is joined to it. Small ones solve quickly."""
+def cores(config, wanted, halves=(), **analog):
+    """For each wanted circuit, the core of all that is joined to it. Small ones solve quickly.
+
+    `halves` are the clocks, which matter only where a threshold is on.
+    """
     found = {}
     for number in wanted:
         if number not in found:
             group = [number]
             for member in group:
                 group += [other for other in _joined(config, member) if other not in group]
-            found |= dict.fromkeys(group, Core({x: config[x] for x in sorted(group)}, **analog))
+            own = {x: config[x] for x in sorted(group)}
+            if any(values["threshold_enable"] for values in own.values()):
+                from .firing import FiringCore  # Numba takes a while to load.
+
+                found |= dict.fromkeys(group, FiringCore(own, halves))
+            else:
+                found |= dict.fromkeys(group, Core(own, **analog))
     return found
 
 
@@ -155,32 +187,48 @@ def nodes(config):
     return {part: index[at] for part, at in node.items()}
 
 
+def cable(config, node, with_leak=True):
+    """The capacitance of each node, and the matrix of the conductances."""
+    size = max(node.values()) + 1
+    capacitances, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
+    for number, values in config.items():
+        here, line = node["membrane", number], node["line", number]
+        capacitances[here] += capacitance(values["membrane_capacitance_capacitance"])
+        conductance[here, here] += with_leak * leak(
+            number,
+            values["leak_i_bias"],
+            values["leak_enable_division"],
+            values["leak_enable_multiplication"],
+        )
+        if values["multicompartment_enable_conductance"] and here != line:
+            conductance[np.ix_([here, line], [here, line])] += np.array(
+                [[1, -1], [-1, 1]]
+            ) * coupling(
+                number,
+                values["multicompartment_i_bias_nmda"],
+                values["multicompartment_enable_conductance_division"],
+                values["multicompartment_enable_conductance_multiplication"],
+            )
+    return capacitances, conductance
+
+
+def sample(core, stimuli, recorded, duration, was_reset, generator, turn=0, sites=1):
+    """Times and values of the fast ADC. It takes its `sites` in turns, so each gets a share."""
+    times = np.arange(0.7 + turn * SAMPLE_US, duration, sites * SAMPLE_US)
+    voltage = core.voltage(stimuli, recorded, times, duration, was_reset)
+    voltage += NOISE * generator.standard_normal(len(times), np.float32)
+    chance = generator.random(len(times), np.float32)
+    arrived = chance > 0.02
+    return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)
+
+
 class Core:
     """`rest` and `ceiling` are in ADC steps. The ceiling of the analog range is assumed."""
 
     def __init__(self, config, rest=250, ceiling=700):
         self._config, self._rest, self._ceiling = config, rest, ceiling
         self._node = node = nodes(config)
-        size = max(node.values()) + 1
-        capacitances, conductance = np.full(size, _STRAY_CAPACITANCE), np.zeros((size, size))
-        for number, values in config.items():
-            here, line = node["membrane", number], node["line", number]
-            capacitances[here] += capacitance(values["membrane_capacitance_capacitance"])
-            conductance[here, here] += leak(
-                number,
-                values["leak_i_bias"],
-                values["leak_enable_division"],
-                values["leak_enable_multiplication"],
-            )
-            if values["multicompartment_enable_conductance"] and here != line:
-                conductance[np.ix_([here, line], [here, line])] += np.array(
-                    [[1, -1], [-1, 1]]
-                ) * coupling(
-                    number,
-                    values["multicompartment_i_bias_nmda"],
-                    values["multicompartment_enable_conductance_division"],
-                    values["multicompartment_enable_conductance_multiplication"],
-                )
+        capacitances, conductance = cable(config, node)
         scale = capacitances**-0.5
         rates, shapes = np.linalg.eigh(scale[:, None] * conductance * scale)
         self._rates, self._shapes = rates.clip(1e-9), shapes * scale[:, None]
@@ -211,15 +259,6 @@ class Core:
         modes = was_reset * self._reset * left + _STRAY_CURRENT * (1 - left) / rates
         return (self._uniform * self._shape_at(recorded)) @ modes
 
-    def sample(self, stimuli, recorded, duration, was_reset, generator, turn=0, sites=1):
-        """Times and values of the fast ADC. It takes its `sites` in turns, so each gets a share."""
-        times = np.arange(0.7 + turn * SAMPLE_US, duration, sites * SAMPLE_US)
-        voltage = self.voltage(stimuli, recorded, times, duration, was_reset)
-        voltage += NOISE * generator.standard_normal(len(times), np.float32)
-        chance = generator.random(len(times), np.float32)
-        arrived = chance > 0.02
-        return (times + 0.008 * chance)[arrived], np.rint(voltage[arrived]).clip(0, 1023)
-
     def voltage(self, stimuli, recorded, times, duration, was_reset):
         """In steps of the fast ADC.
 
@@ -242,8 +281,6 @@ class Core:
             for spike in spike_times:
                 reached = slice(*np.searchsorted(times, [spike, spike + coarse[-1]]))
                 voltage[reached] += np.interp(times[reached] - spike, coarse, epsp)
-        if any(values["threshold_enable"] for values in self._config.values()):
-            voltage = np.minimum(voltage, _THRESHOLD)
         voltage = np.maximum(voltage + self._rest + recorded % 11, _FLOOR)
         bent = voltage > self._ceiling - _KNEE
         voltage[bent] = self._ceiling + _KNEE * (

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from . import bench, circuits
+from . import bench, lola
 
 connection_is_open = False
 
@@ -26,7 +26,7 @@ def nightly_calib_url():
 def chip_from_portable_binary(data):
     if not data.startswith(b"cocolist"):
         raise RuntimeError("Failed to read 8 bytes from input stream!")
-    return circuits.calibrated
+    return lola.Chip()
 
 
 def chip_from_file(path):

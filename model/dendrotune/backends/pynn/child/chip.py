@@ -26,7 +26,6 @@ from dendrotune.features.bins import whole_window
 from dendrotune.hardware import cadc
 from dendrotune.hardware.schedule import (
     LEAD_IN_US,
-    PROTOCOL_START_US,
     PROTOCOL_TAIL_US,
     HardwareRun,
     read_together,
@@ -240,38 +239,51 @@ class Chip:
     def play(
         self,
         tunings: list[Tuning],
-        recorded: list[int],
+        recorded: list[tuple[int, int]],
+        firing: list[int],
+        lead_in: float,
         duration: float,
         repeats: int,
         tuned: list[Sources],
         added: list[Sources],
         pulses: list[Pulse],
+        reweights: list[tuple[int, float, list[int]]],
     ) -> list[Repeat]:
-        """Plays a protocol to one copy."""
+        """Plays a protocol to one copy, of which the compartments `firing` have a threshold.
+
+        `recorded` are compartments, each with the circuit at which it is read.
+        """
         assert self._network
         (tuning,) = tunings
-        layout, start = self._network.layouts[tuning["copy"]], PROTOCOL_START_US
-        inputs = {site: times for site, _, times in tuned}
-        inputs.update(enumerate((times for _, _, times in added), start=len(layout["active"])))
-        spike_times = {index: start + np.array(times) for index, times in inputs.items()}
-        pulses = [(number, start + on, start + off) for number, on, off in pulses]
-        self._network.tune(tunings, [(layout["active"][site], x) for site, x, _ in added])
-        sites, grid = {layout["recorded"][i]: i for i in recorded}, start + response_times(duration)
-        found: list[dict[int, Floats]] = [{} for _ in range(repeats)]
-        for group in read_together(list(sites)):
-            for repeat in found:
-                end = start + duration + PROTOCOL_TAIL_US
-                signals = self._network.run(FAST_ADC, group, spike_times, end, pulses)
+        active = self._network.layouts[tuning["copy"]]["active"]
+        inputs = {each[0]: each for each in tuned} | dict(enumerate(added, start=len(active)))
+        spike_times = {i: lead_in + np.array(times) for i, (_, _, times) in inputs.items() if times}
+        stimuli = (
+            spike_times,
+            lead_in + duration + PROTOCOL_TAIL_US,
+            [(number, lead_in + on, lead_in + off) for number, on, off in pulses],
+            [(i, active[inputs[i][0]], lead_in + at, weights) for i, at, weights in reweights],
+        )
+        self._network.tune(tunings, [(active[site], x) for site, x, _ in added])
+        sites, heard = {number: i for i, number in recorded}, [active[i] for i in firing]
+        voltages: list[dict[int, Floats]] = [{} for _ in range(repeats)]
+        spikes = [[np.empty(0)] * len(active) for _ in range(repeats)]
+        for turn, group in enumerate(read_together(list(sites)) or [[]]):
+            for repeat in range(repeats):
+                found = self._network.run(FAST_ADC, group, *stimuli, heard)
                 self._still_working()
                 for number in group:
-                    times, voltage = signals[number]
-                    check_samples(sites[number], times, start, start + duration)
-                    is_before = (times > LEAD_IN_US) & (times < start)
-                    check_rest(sites[number], voltage[is_before].mean())
-                    order = times.argsort(kind="stable")
-                    repeat[sites[number]] = np.interp(grid, times[order], voltage[order])
-        spikes = [np.empty(0)] * len(layout["active"])
-        return [pack_repeat((repeat[i] for i in recorded), spikes) for repeat in found]
+                    voltages[repeat][sites[number]] = _voltage(
+                        sites[number], *found.signals[number], lead_in, duration, bool(firing)
+                    )
+                # A recorded compartment's spikes are those of the trial that its voltage shows.
+                for i in firing if turn == 0 else {sites[x] for x in group}.intersection(firing):
+                    times = (found.spikes[active[i]] - lead_in).round(3)
+                    spikes[repeat][i] = times[(times >= 0) & (times <= duration)]
+        return [
+            pack_repeat((own[i] for i, _ in recorded), fired)
+            for own, fired in zip(voltages, spikes, strict=True)
+        ]
 
     def sample(self, tunings: list[Tuning], inputs: list[int], spikes: int) -> list[str]:
         """For each copy, its packed sweeps."""
@@ -285,7 +297,7 @@ class Chip:
         times, codes = np.full(shape, np.nan), np.full(shape, np.nan)
         for spike, at in enumerate(cadc.spike_times(spikes)):
             for column, site in enumerate(inputs):
-                signals = self._network.run(CADC, circuits, {site: np.array([at])}, cadc.RUN_US)
+                signals, _ = self._network.run(CADC, circuits, {site: np.array([at])}, cadc.RUN_US)
                 self._still_working()
                 if not any(len(stamps) for stamps, _ in signals.values()):
                     raise BadTrace("the CADC gave no samples")
@@ -344,7 +356,7 @@ class Chip:
             if all(copy in failures for copy, _ in sites.values()):
                 return
             spike_times = dict(zip(inputs, run.spike_times, strict=True))
-            signals = self._network.run(FAST_ADC, list(sites), spike_times, run.duration)
+            signals, _ = self._network.run(FAST_ADC, list(sites), spike_times, run.duration)
             self._still_working()
             for number, (copy, compartment) in sites.items():
                 times, voltage = signals[number]
@@ -357,6 +369,18 @@ class Chip:
                     failures.setdefault(copy, {"error": type(error).__name__, "reason": str(error)})
                 else:
                     yield (copy, compartment), trials
+
+
+def _voltage(
+    site: int, times: Floats, values: Floats, start: float, duration: float, fires: bool
+) -> Floats:
+    """A protocol's checked samples, on the grid of its response."""
+    check_samples(site, times, start, start + duration)
+    # The rest of a neuron that fires is tuned, so a search needs to see a wrong one.
+    if not fires:
+        check_rest(site, values[(times > LEAD_IN_US) & (times < start)].mean())
+    order = times.argsort(kind="stable")
+    return np.interp(start + response_times(duration), times[order], values[order])
 
 
 def _alternate_sums(trials: Floats) -> tuple[Floats, Floats]:

@@ -1,9 +1,10 @@
 """Copies of one neuron as a PyNN network, in a call order that suits pynn_brainscales before and
 since June 2026. Circuits go by their number on the chip, and times are in µs."""
 
+import importlib
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -19,6 +20,15 @@ Added = tuple[int, list[int]]
 """A circuit, and the weights of more sources for it. They inhibit unless one is positive."""
 Pulse = tuple[int, float, float]
 """A circuit, and from when to when its current is on."""
+Reweight = tuple[int, int, float, list[int]]
+"""An input, one of its circuits, and from when on its sources have these weights there."""
+
+
+class Recorded(NamedTuple):
+    """What one hardware run gave. A circuit of which nothing arrived has no samples."""
+
+    signals: Signals
+    spikes: dict[int, Floats]
 
 
 class OutOfRange(Exception):
@@ -42,6 +52,8 @@ class Tuning(TypedDict):
     """For each of the copy's circuits."""
     weights: list[list[int]]
     """For each compartment and source."""
+    clocks: dict[str, int]
+    """What the whole chip needs for it to fire. It is empty for a passive neuron."""
 
 
 def _check_that_values_last(pynn: Any) -> None:
@@ -51,6 +63,11 @@ def _check_that_values_last(pynn: Any) -> None:
             "this pynn_brainscales, from between 12 June and 6 July 2026, loads the calibration "
             "again before each run, which would undo every tuned value. Use an older or a newer one"
         )
+
+
+def _shape(added: list[Added]) -> list[tuple[int, int, bool]]:
+    """All that decides on their synapses."""
+    return [(number, len(weights), max(weights) > 0) for number, weights in added]
 
 
 class Network:
@@ -72,11 +89,13 @@ class Network:
         self._targets = [sorted(x) for x in zip(*(each["active"] for each in layouts), strict=True)]
         self._tunings: dict[int, Tuning] = {}
         self._added: list[Added] = []
+        self._clocks: dict[str, int] = {}
         self._is_set_up = False
 
     def build(self) -> None:
         self.close()
         pynn = self._pynn
+        self._set_clocks()
         pynn.setup(initial_config=self._calibration, neuronPermutation=self._numbers)
         self._is_set_up = True
         cell = pynn.cells.HXNeuron(threshold_enable=False)
@@ -90,7 +109,7 @@ class Network:
         # These come last, so that the others keep their synapses.
         for number, weights in self._added:
             added = self._project(len(weights), [number], 1 if max(weights) > 0 else -1)
-            added.set(weight=np.array(weights, float)[:, None])
+            self._projections.append(added)
         self.has_cadc = self._knows_the_cadc()
         # Since July 2026, the calibration is applied here, and nothing can be set before.
         pynn.run(None, pynn.RunCommand.PREPARE)
@@ -98,12 +117,13 @@ class Network:
         self._calibrated_taus = {
             number: self._circuits[number].get([_EXCITATORY_TAU, _INHIBITORY_TAU])
             for number, weights in self._added
-            if min(weights) < 0
+            if max(weights) <= 0
         }
         untuned = [self._untuned_weight] * self._sources_each
         self._weights = [dict.fromkeys(each, untuned) for each in self._targets]
+        self._weights += [{} for _ in self._added]
         self._firing: set[int] = set()
-        self._recording: tuple[str, list[int]] = FAST_ADC, []
+        self._recording: tuple[str, list[int], list[int]] = FAST_ADC, [], []
 
     def close(self) -> None:
         if self._is_set_up:
@@ -113,8 +133,9 @@ class Network:
     def tune(self, tunings: list[Tuning], added: Sequence[Added] = ()) -> None:
         """Sets these copies' values for the runs from here on. The others stay as they are."""
         self._tunings.update((each["copy"], each) for each in tunings)
-        if list(added) != self._added:
-            self._added = list(added)
+        before = _shape(self._added), self._clocks
+        self._added, self._clocks = list(added), tunings[0]["clocks"] if tunings else self._clocks
+        if (_shape(self._added), self._clocks) != before:
             self.build()
 
     def run(
@@ -124,21 +145,25 @@ class Network:
         spike_times: dict[int, Floats],
         duration: float,
         pulses: Sequence[Pulse] = (),
-    ) -> Signals:
-        """Makes one hardware run, and returns the samples of these circuits.
+        reweights: Sequence[Reweight] = (),
+        firing: Sequence[int] = (),
+    ) -> Recorded:
+        """Makes one hardware run, for the samples of the `circuits` and the spikes of the `firing`.
 
         `spike_times` are by input: first the compartments' own, then the added ones. Pulses end
-        before the run does. A circuit of which nothing arrived has no samples.
+        before the run does.
         """
-        self._select(device, sorted(circuits))
-        self._write_changes()
+        self._select(device, sorted(circuits), sorted(firing))
+        self._write_parameters()
         for idle in self._firing - set(spike_times):
             self._sources[idle].set(spike_times=[])
         self._firing = set(spike_times)
         # PyNN has no current source, so each edge of a pulse begins a new snippet of the run.
-        edges = sorted({0.0, duration, *(edge for _, *both in pulses for edge in both)})
+        edges = {0.0, duration, *(edge for _, *both in pulses for edge in both)}
+        edges.update(at for _, _, at, _ in reweights if at < duration)
         commands = self._pynn.RunCommand
-        for start, stop in pairwise(edges):
+        for start, stop in pairwise(sorted(edges)):
+            self._write_weights([each for each in reweights if each[2] <= start])
             flowing = {number for number, on, off in pulses if on <= start < off}
             for number, _, _ in pulses:
                 self._write(number, {"constant_current_enable": number in flowing})
@@ -149,10 +174,13 @@ class Network:
             command = commands.APPEND if stop < duration else commands.EXECUTE
             self._pynn.run((stop - start) / 1000, command)
         # reset() would lose the traces.
-        signals = self._population.get_data(clear=True).segments[-1].irregularlysampledsignals
+        segment = self._population.get_data(clear=True).segments[-1]
         self._pynn.reset()
+        return Recorded(self._signals(segment, circuits), self._spikes(segment, firing))
+
+    def _signals(self, segment: Any, circuits: list[int]) -> Signals:
         snippets = {number: [(np.empty(0), np.empty(0, np.float32))] for number in circuits}
-        for each in signals:
+        for each in segment.irregularlysampledsignals:
             number = self._numbers[each.array_annotations["channel_index"][0]]
             times = np.multiply(each.times.magnitude, 1000, dtype=float)
             snippets.setdefault(number, []).append((times, each.magnitude[:, 0]))
@@ -160,6 +188,22 @@ class Network:
             number: (np.concatenate([t for t, _ in own]), np.concatenate([v for _, v in own]))
             for number, own in snippets.items()
         }
+
+    def _spikes(self, segment: Any, circuits: Sequence[int]) -> dict[int, Floats]:
+        """Joins the trains, of which each circuit has one for each snippet."""
+        snippets = {number: [np.empty(0)] for number in circuits}
+        for train in segment.spiketrains:
+            number = self._numbers[train.annotations["source_index"]]
+            snippets[number].append(np.multiply(train.magnitude, 1000, dtype=float))
+        return {number: np.sort(np.concatenate(own)) for number, own in snippets.items()}
+
+    def _set_clocks(self) -> None:
+        """They are no parameters of a cell, so they go into the calibration before `setup`."""
+        if self._clocks:
+            halco = importlib.import_module("dlens_vx_v3").halco
+            for half in halco.iter_all(halco.CommonNeuronBackendConfigOnDLS):
+                for name, value in self._clocks.items():
+                    setattr(self._calibration.neuron_block.backends[half], name, value)
 
     def _project(self, sources: int, targets: list[int], weight: int) -> Any:
         pynn = self._pynn
@@ -183,28 +227,38 @@ class Network:
             return False
         return True
 
-    def _select(self, device: str, circuits: list[int]) -> None:
+    def _select(self, device: str, circuits: list[int], firing: list[int]) -> None:
         # Since June 2026, each call of `record` has the network mapped again.
-        if (device, circuits) == self._recording:
+        if (device, circuits, firing) == self._recording:
             return
         if self._recording[0] == CADC:
             # record(None) leaves a site on the CADC's list, which spoils every later recording.
             self.build()
         self._population.record(None)
-        self._view(circuits).record(["v"], device=device)
-        self._recording = device, circuits
+        if firing:
+            # All in one call, since a second would replace the first.
+            self._view(firing).record(["spikes"])
+        if circuits:
+            self._view(circuits).record(["v"], device=device)
+        self._recording = device, circuits, firing
         if device == CADC:
             # Its samples begin with the run, so there is no lead-in in which to recover.
             self._population.set(**_NO_RESET)
 
-    def _write_changes(self) -> None:
-        weights = [dict(each) for each in self._weights]
+    def _write_parameters(self) -> None:
         for copy, tuning in self._tunings.items():
-            layout = self.layouts[copy]
-            for number, wanted in zip(layout["circuits"], tuning["parameters"], strict=True):
+            circuits = self.layouts[copy]["circuits"]
+            for number, wanted in zip(circuits, tuning["parameters"], strict=True):
                 self._write(number, wanted | self._inhibition(number, wanted))
-            for site, number in enumerate(layout["active"]):
+
+    def _write_weights(self, reweights: list[Reweight]) -> None:
+        weights = [dict(each) for each in self._weights[: len(self._targets)]]
+        weights += [{number: own} for number, own in self._added]
+        for copy, tuning in self._tunings.items():
+            for site, number in enumerate(self.layouts[copy]["active"]):
                 weights[site][number] = tuning["weights"][site]
+        for index, number, _, own in reweights:
+            weights[index][number] = own
         for projection, old, new in zip(self._projections, self._weights, weights, strict=True):
             if new != old:
                 projection.set(weight=np.array(list(new.values()), float).T)
@@ -217,11 +271,12 @@ class Network:
             written.update(changes)
 
     def _inhibition(self, number: int, wanted: dict[str, int]) -> dict[str, int]:
-        """Keeps an inhibited circuit's two time constants equal, if the excitatory one is tuned.
+        """Keeps an inhibited circuit's two time constants equal, if only the excitatory is tuned.
 
         They are equal at their calibrated codes, so those keep their ratio.
         """
-        if number not in self._calibrated_taus or _EXCITATORY_TAU not in wanted:
+        follows = _EXCITATORY_TAU in wanted and _INHIBITORY_TAU not in wanted
+        if number not in self._calibrated_taus or not follows:
             return {}
         excitatory, inhibitory = (max(1, int(x)) for x in self._calibrated_taus[number])
         code = round(wanted[_EXCITATORY_TAU] * inhibitory / excitatory)
