@@ -1,4 +1,4 @@
-"""The cable of a simulated chip, integrated by NEURON instead of solved in closed form."""
+"""The neuron of a simulated chip, integrated by NEURON instead of by our own solvers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,24 +6,29 @@ from typing import Any
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
-from dendrotune.backends.base import BackendChoice, Request
+from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.host import Host
 from dendrotune.backends.pynn.backend import PynnBackend, Reading, patience
 from dendrotune.backends.pynn.child.packing import Played, unpack, unpack_repeats
 from dendrotune.backends.pynn.process import Child, Connection
 from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
+from dendrotune.backends.virtual_firing import SETTLING_US
 from dendrotune.experiment import Experiment
+from dendrotune.neuron.compartments import Compartments
+from dendrotune.observe.observation import PEAK
 from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, TAU_SYN
 from dendrotune.observe.traces import WINDOW_US, Traces
 from dendrotune.protocols import Protocol
 from dendrotune.results import BackendInfo, Snapshot
 
 _COMPILING_SECONDS = 300.0
+_NEVER_REACHED = 1e9
+"""Stands for an infinite threshold, which a script cannot write as a number."""
 
 
 class NeuronBackend(PynnBackend):
-    """Measures the cable of a simulated chip in NEURON, without noise."""
+    """Measures the neuron of a simulated chip in NEURON, without noise."""
 
     reads_membrane = True
     ceiling = np.inf
@@ -38,15 +43,27 @@ class NeuronBackend(PynnBackend):
         self.info = BackendInfo("neuron", simulated=True)
         self._cable = cable or IdealChip(experiment, choice)
         self.connection = Connection(choice, self._connect)
+        self._fires = bool(self.neuron.space.parts)
+        if self._fires:
+            self.features = (PEAK,)
 
     def seconds(self, inputs: int) -> float:
         return inputs * (0.002 + 0.001 * self.neuron.compartments)
+
+    def seconds_of(self, request: Request) -> float:
+        windows = sum(SETTLING_US + each.duration for each in request.protocols) / WINDOW_US
+        return self.seconds(len(request.inputs)) + windows * self.seconds(1)
 
     def set_modes(self, modes: Mapping[str, str]) -> None:
         super().set_modes(modes)
         self._cable.set_modes(modes)
 
-    def record(self, request: Request) -> Traces:
+    def read(self, request: Request) -> dict[str, Floats]:
+        return {PEAK: Backend.measure(self, request)} if self._fires else super().read(request)
+
+    def record(self, request: Request) -> Traces | None:
+        if self._fires:
+            return None
         settings = request.settings[0]
         unit = unpack(self._call("record", settings, site=request.inputs[0]))
         gain = gains(self._cable, settings)[:, [request.inputs[0]]]
@@ -65,6 +82,8 @@ class NeuronBackend(PynnBackend):
         return gain * peaks, gain[..., None] * traces
 
     def _play(self, settings: Ints, protocol: Protocol) -> Played:
+        if self._fires:
+            return self._fired(settings, protocol)
         readout, recorded = self._cable.readout_gains, list(protocol.recorded)
         untuned = self.protocol.sources * self.protocol.weight
         per_weight = self._cable.gain.diagonal() / readout / untuned
@@ -82,6 +101,19 @@ class NeuronBackend(PynnBackend):
         voltages, spikes = unpack_repeats([packed] * protocol.repeats)
         return voltages * readout[recorded, None], spikes
 
+    def _fired(self, settings: Ints, protocol: Protocol) -> Played:
+        """Its voltages are those of the membrane, without any gain of the read-out."""
+        self.check_protocol(protocol)
+        seconds = (SETTLING_US + protocol.duration) / WINDOW_US * self.seconds(1)
+        packed = self.connection.call(
+            "play",
+            patience(self.choice.timeout, seconds),
+            values=firing_values(self._cable, settings),
+            recorded=protocol.recorded,
+            **firing_stimuli(protocol),
+        )
+        return unpack_repeats([packed] * protocol.repeats)
+
     def _call(self, method: str, settings: Ints, windows: float = 1, **arguments: object) -> Any:
         """`windows` is the length of the longest run, in EPSPs."""
         seconds, cable = windows * self.seconds(1), cable_values(self._cable, settings)
@@ -90,8 +122,9 @@ class NeuronBackend(PynnBackend):
         )
 
     def _connect(self, child: Child) -> None:
+        driver = "FiringSimulation" if self._fires else "Simulation"
         child.call(
-            "dendrotune.backends.pynn.child.simulation:Simulation",
+            f"dendrotune.backends.pynn.child.simulation:{driver}",
             self.choice.timeout + _COMPILING_SECONDS,
             parents=self.neuron.tree.parents,
         )
@@ -126,6 +159,28 @@ def cable_values(cable: IdealChip, settings: Ints) -> dict[str, Any]:
         name: x.tolist() for name, x in found.items() if name not in ("synapse", "weight")
     }
     return values | {"tau_syn": (1 / found["synapse"]).tolist() if "synapse" in found else TAU_SYN}
+
+
+def firing_compartments(chip: IdealChip, settings: Ints) -> Compartments:
+    """What one row of settings makes of a neuron that fires, as (1, compartment)."""
+    return chip.active.compartments(chip.neuron.space, settings[None], chip.curves)
+
+
+def firing_values(chip: IdealChip, settings: Ints) -> dict[str, list[float]]:
+    """The values for `child.firing_cell.tune_firing`."""
+    (found,) = firing_compartments(chip, settings)
+    found["threshold"] = found["threshold"].clip(max=_NEVER_REACHED)
+    return {name: found[name].tolist() for name in found.dtype.names}
+
+
+def firing_stimuli(protocol: Protocol) -> dict[str, Any]:
+    """The arguments of `child.firing_cell.play`."""
+    return {
+        "settling": SETTLING_US,
+        "duration": protocol.duration,
+        "trains": [tuple(each) for each in protocol.trains],
+        "steps": [tuple(each) for each in protocol.steps],
+    }
 
 
 def gains(cable: IdealChip, settings: Ints) -> Floats:

@@ -132,7 +132,7 @@ SHIPPED = (
     "dendrotune.observe.traces",
     "dendrotune.features.bins",
     *(f"{_CHILD}.{name}" for name in ("serve", "packing")),
-    *(f"{_CHILD}.{name}" for name in ("chip", "network", "cell", "simulation")),
+    *(f"{_CHILD}.{name}" for name in ("chip", "network", "cell", "firing_cell", "simulation")),
 )
 _CLOSING_SECONDS = 5.0
 _log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.backends.pynn.child import cell
+from dendrotune.backends.pynn.child import cell, firing_cell
 from dendrotune.backends.pynn.child.packing import Repeat, pack, pack_repeat, response_times
 from dendrotune.features.bins import whole_window
 from dendrotune.observe.traces import BASELINE_US, WINDOW_US, Traces, cut_trials
@@ -113,3 +113,26 @@ class Simulation:
         currents = self._h.Vector(np.diff(charge) / step)
         currents.play(clamp._ref_amp, step)
         return clamp, currents
+
+
+class FiringSimulation:
+    """The child's driver for a neuron that fires. It too retunes one cell."""
+
+    def __init__(self, still_working: Callable[[], None]) -> None:
+        """Each call is one run, so it has nothing to report in between."""
+
+    def open(self, parents: list[int]) -> None:
+        os.chdir("/")
+        self._sim = cell.load_neuron()
+        self._sim.setup()
+        self._neuron = firing_cell.add_firing_neuron(self._sim, parents)
+
+    def play(self, values: firing_cell.Values, duration: float, **stimuli: Any) -> Repeat:
+        firing_cell.tune_firing(self._sim, self._neuron, values)
+        times, voltages, spikes = firing_cell.play(
+            self._sim, self._neuron, duration=duration, **stimuli
+        )
+        return pack_repeat((np.interp(response_times(duration), times, x) for x in voltages), spikes)
+
+    def close(self) -> None:
+        """NEURON holds nothing outside this process."""
