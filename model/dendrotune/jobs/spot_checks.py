@@ -1,7 +1,7 @@
 """Jobs of one measurement: recording traces, testing a connection, and checking in NEURON."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,12 @@ import numpy as np
 
 from dendrotune.arrays import Ints, to_cube, to_table
 from dendrotune.backends.base import BackendChoice, Request
-from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind
+from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind, firing_compartments
+from dendrotune.backends.virtual_firing import SETTLING_US
+from dendrotune.features.responses import spike_count
+from dendrotune.features.spikes import coincidences
+from dendrotune.protocols import Protocol, Response, Responses
+from dendrotune.experiment.firing import wanted_values
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.failures import CLIPPED, NOT_A_NUMBER
@@ -113,31 +118,64 @@ class CheckJob(Job[Check]):
         self.acquisition.done += 1
         return observed
 
+    def _play(self, settings: Ints, protocols: Sequence[Protocol]) -> Responses:
+        """As `_measure`, for a neuron that fires."""
+        request = replace(Request.of(settings, ()), protocols=tuple(protocols))
+        with single_attempt("measurement"):
+            (responses,) = self.backend.respond(request)
+        if any(np.isnan(each.voltages).any() for each in responses.values()):
+            raise BackendError(f"the measurement failed: {NOT_A_NUMBER}")
+        self.acquisition.done += 1
+        return responses
+
 
 class ConnectionJob(CheckJob):
     """Shows that a back end works, and how long a measurement takes on it."""
 
     def _work(self) -> Iterator[str]:
         yield "Measuring"
-        neuron, info = self.experiment.neuron, self.backend.info
-        began = time.monotonic()
-        amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site]).peaks[0]
-        milliseconds = 1000 * (time.monotonic() - began)
-        heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]
-        more = ", …" if len(amplitudes) > _HEIGHTS_SHOWN else ""
-        summary = (
-            f"{info.label} works. With all DACs at {DAC_MIDDLE}, the EPSP is "
-            f"{', '.join(heights)}{more} ADC steps, taken in {milliseconds:,.0f} ms."
-        )
+        trial = self._step_trial() if self.experiment.neuron.space.parts else self._epsp
+        info, began = self.backend.info, time.monotonic()
+        found = trial()
+        summary = f"{info.label} works. {found}, taken in {1000 * (time.monotonic() - began):,.0f} ms."
         if info.place:
             summary += f" It used {info.place}."
         self._update(summary=summary, passed=True)
+
+    def _epsp(self) -> str:
+        neuron = self.experiment.neuron
+        amplitudes = self._measure(neuron.space.settings(DAC_MIDDLE), [neuron.input_site]).peaks[0]
+        heights = [f"{height:.0f}" for height in amplitudes[:_HEIGHTS_SHOWN, 0]]
+        more = ", …" if len(amplitudes) > _HEIGHTS_SHOWN else ""
+        return f"With all DACs at {DAC_MIDDLE}, the EPSP is {', '.join(heights)}{more} ADC steps"
+
+    def _step_trial(self) -> Callable[[], str]:
+        """The strongest step of current. What is not the back end's work comes before the trial."""
+        from dendrotune.objectives.stimuli import ScaledModel
+        from dendrotune.search.firing.solve import nominal_codes
+
+        scaled, neuron = ScaledModel.of(self.experiment), self.experiment.neuron
+        codes = nominal_codes(neuron.space, wanted_values(neuron.space, scaled.compartments))
+        step, site = scaled.step(max(self.experiment.steps_pa)), scaled.firing_sites[0]
+        wanted = spike_count(scaled.response(step), site)
+
+        def trial() -> str:
+            response = self._play(np.rint(codes).astype(np.int64), [step])[step.name]
+            return (
+                f"Before any tuning, the spike count of {neuron.name_of(site)} for {step.name} is "
+                f"{spike_count(response, site)} and the model's {wanted}"
+            )
+
+        return trial
 
 
 TOLERANCE = 0.01
 _FAINTEST = 0.01
 """Amplitudes below this share of their input's highest are compared as if they were that high:
 they drown in any noise, and may peak after the window that NEURON records."""
+PAIRED_SHARE, PAIRING_US = 0.9, 1.0
+"""So many spikes need a partner so near. An input that barely reaches the threshold can make a
+spike in one simulator alone, which also shifts the next few."""
 
 
 def checking_choice(**overrides: Any) -> BackendChoice:
@@ -164,9 +202,15 @@ class CrossCheckJob(CheckJob):
         choice = choice.model_copy(update={"name": "neuron"})
         super().__init__(run.experiment, NeuronBackend(run.experiment, choice, cable))
         self._settings, self._label = np.array(run.estimate.settings), cable.info.label
+        self._cable = cable
 
     def _work(self) -> Iterator[str]:
         yield "Simulating in NEURON"
+        passed, found = self._spikes() if self.experiment.neuron.space.parts else self._epsps()
+        verdict = f"NEURON {'agrees' if passed else 'DISAGREES'} with {self._label}"
+        self._update(passed=passed, summary=f"{verdict}, without its noise: {found}")
+
+    def _epsps(self) -> tuple[bool, str]:
         inputs, site = list(self.experiment.inputs_with_site), self.experiment.neuron.input_site
         observed = self._measure(self._settings, inputs)
         theirs, ours = observed.peaks[0], self.backend.noise_free(self._settings[None], inputs)[0]
@@ -175,11 +219,42 @@ class CrossCheckJob(CheckJob):
         )
         errors = np.maximum(np.abs(theirs - ours), np.abs(bins[0]).max(axis=-1))
         worst = float((errors / np.maximum(ours, _FAINTEST * ours.max(axis=0))).max())
-        passed, at_site = worst <= TOLERANCE, (site, inputs.index(site))
-        self._update(
-            passed=passed,
-            summary=f"NEURON {'agrees' if passed else 'DISAGREES'} with {self._label}, without its "
-            f"noise: the {ours.size} amplitudes and their traces differ by {100 * worst:.2f} % at "
-            f"most, and {100 * TOLERANCE:g} % is allowed. At the input site, NEURON gives "
-            f"{theirs[at_site]:.1f} ADC steps and Dendrotune {ours[at_site]:.1f}.",
+        at_site = site, inputs.index(site)
+        return worst <= TOLERANCE, (
+            f"the {ours.size} amplitudes and their traces differ by {100 * worst:.2f} % at most, "
+            f"and {100 * TOLERANCE:g} % is allowed. At the input site, NEURON gives "
+            f"{theirs[at_site]:.1f} ADC steps and Dendrotune {ours[at_site]:.1f}."
         )
+
+    def _spikes(self) -> tuple[bool, str]:
+        from dendrotune.objectives.stimuli import ScaledModel, sample_protocols
+
+        scaled, sites = ScaledModel.of(self.experiment), range(self.experiment.neuron.compartments)
+        protocols = [replace(x, recorded=tuple(sites)) for x in sample_protocols(self.experiment)]
+        responses = self._play(self._settings, protocols)
+        pairs = [(responses[each.name], self._solved(each)) for each in protocols]
+        trains = [x for a, b in pairs for x in zip(a.spikes[0], b.spikes[0], strict=True)]
+        theirs, ours = np.sum([list(map(len, each)) for each in trains], axis=0)
+        paired = sum(coincidences(*each, PAIRING_US) for each in trains)
+        medians = [np.median(np.abs(a.voltages - b.voltages)[0], axis=-1) for a, b in pairs]
+        worst = float((medians / scaled.gaps).max())
+        passed = paired >= PAIRED_SHARE * max(theirs, ours) and worst <= TOLERANCE
+        return bool(passed), (
+            f"for a barrage and the steps of current, NEURON gives {theirs} spikes and Dendrotune "
+            f"{ours}. Of these, {paired} coincide within {PAIRING_US:g} µs, and "
+            f"{100 * PAIRED_SHARE:g} % must. The voltages' median difference is at most "
+            f"{100 * worst:.2f} % of the way to the threshold, and {100 * TOLERANCE:g} % is allowed."
+        )
+
+    def _solved(self, protocol: Protocol) -> Response:
+        """What our own solver makes of the solution."""
+        from dendrotune.simulators.spiking import Stimuli, simulate
+
+        return simulate(
+            self.experiment.neuron.tree,
+            firing_compartments(self._cable, self._settings),
+            Stimuli.of(self.backend.calibrated(protocol, self._settings)),
+            protocol.duration,
+            protocol.bin_us,
+            settling=SETTLING_US,
+        ).response(0, protocol)

@@ -20,6 +20,7 @@ from dendrotune.simulators.spiking import Simulation, Stimuli, simulate
 LEAD_IN_US = 100.0
 """Every protocol begins with this much rest."""
 _TAIL_US = 50.0
+_SAMPLE_US = 2000.0
 _EPSP_SHARE = 0.15
 """Of the way from rest to threshold."""
 _INHIBITORY_SHARE = 0.4
@@ -139,6 +140,13 @@ class ScaledModel:
             shares = np.array([len(spikes[site]) + 2 for site in sites]) / (wanted * duration + 2)
             rates = (rates * shares.clip(0.2, 5)[owner] ** -pace).clip(*_EVENTS_PER_US)
         return np.array([float(f"{rate:.2g}") for rate in rates])
+
+
+def sample_protocols(experiment: Experiment) -> list[Protocol]:
+    """A short barrage and every step of current, to try a solution outside its search."""
+    scaled = ScaledModel.of(experiment)
+    barrage = Protocol(_SAMPLE_US, (), scaled.barrage((0,), _SAMPLE_US), name="a barrage")
+    return [barrage, *map(scaled.step, experiment.steps_pa)]
 
 
 @lru_cache(maxsize=8)

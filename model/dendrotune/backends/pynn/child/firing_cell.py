@@ -26,14 +26,14 @@ NEURON {
     POINT_PROCESS TunedCompartment
     RANGE capacitance, leak, coupling, rest, saturation
     RANGE synapse, inhibition, excitation_gain, inhibition_gain, source_gain, sink_gain, latency
-    RANGE threshold, reset, reset_tau, refractory, holdoff, exponential, onset, sharpness
+    RANGE peak, reset, reset_tau, refractory, holdoff, exponential, onset, sharpness
     RANGE adaptation_a, adaptation_b, adaptation_rate, adaptation_offset
     NONSPECIFIC_CURRENT i
 }
 PARAMETER {
     capacitance leak coupling rest saturation
     synapse inhibition excitation_gain inhibition_gain source_gain sink_gain latency
-    threshold reset reset_tau refractory holdoff exponential onset sharpness
+    peak reset reset_tau refractory holdoff exponential onset sharpness
     adaptation_a adaptation_b adaptation_rate adaptation_offset
 }
 ASSIGNED { v dt i excited inhibited adapted upstroke rise previous is_reset is_armed }
@@ -55,7 +55,7 @@ BREAKPOINT {
     if (!is_reset) {
         i = i - upstroke + leak * (v - rest) / sqrt(1 + saturation * (v - rest) * (v - rest))
     } else if (reset_tau > 0) {
-        i = i + capacitance * (v - reset) / fmax(reset_tau, dt / 2)
+        i = i + capacitance * (v - reset) / greater(reset_tau, dt / 2)
     } else {
         i = 1e6 * (v - reset)
     }
@@ -71,11 +71,14 @@ PROCEDURE advance() {
     rise = v - previous
     previous = v
     if (exponential > 0 && is_armed) {
-        upstroke = exponential * exp((fmin(v + rise / 2, threshold) - onset) / sharpness)
+        upstroke = exponential * exp((lesser(v + rise / 2, peak) - onset) / sharpness)
         : One step must not carry the voltage far beyond the threshold.
-        upstroke = fmin(upstroke, capacitance * fmax(threshold + sharpness - v, 0) / dt)
+        upstroke = lesser(upstroke, capacitance * greater(peak + sharpness - v, 0) / dt)
     }
 }
+
+FUNCTION lesser(a, b) { if (a < b) { lesser = a } else { lesser = b } }
+FUNCTION greater(a, b) { if (a > b) { greater = a } else { greater = b } }
 
 NET_RECEIVE(weight) {
     LOCAL late
@@ -90,22 +93,22 @@ NET_RECEIVE(weight) {
     } else if (flag == OUTSET || flag == REARM) {
         is_armed = 1
         rise = 0
-        WATCH (v > threshold) SPIKE
-        if (v >= threshold) { net_send(0, SPIKE) }
+        WATCH (v > peak) SPIKE
+        if (v >= peak) { net_send(0, SPIKE) }
     } else if (is_armed) {
         : The crossing lies within the last step, and the refractory time counts from there.
         late = 0
-        if (rise > 0 && v > threshold) {
-            late = dt * fmin((v - threshold) / rise, 1)
-            v = fmax(threshold, v - rise)
+        if (rise > 0 && v > peak) {
+            late = dt * lesser((v - peak) / rise, 1)
+            v = greater(peak, v - rise)
         }
         net_event(t)
         is_armed = 0  is_reset = 1  upstroke = 0
         adapted = adapted + adaptation_b
         if (reset_tau <= 0) { v = reset }
         previous = v
-        net_send(fmax(refractory - late, 0), RELEASE)
-        net_send(fmax(refractory + holdoff, 0.1) - late, REARM)
+        net_send(greater(refractory - late, 0), RELEASE)
+        net_send(greater(refractory + holdoff, 0.1) - late, REARM)
     }
 }
 """
@@ -126,9 +129,10 @@ def load_mechanism(sim: Any) -> None:
             (build / "compartment.mod").write_text(MECHANISM)
             done = subprocess.run(["nrnivmodl"], cwd=build, capture_output=True, text=True)
             if done.returncode:
+                said = " ".join(x for x in done.stderr.splitlines() if "error" in x.lower())
                 raise OSError(
                     "NEURON could not compile the mechanism that fires. It needs a C++ compiler "
-                    f"and make (on Debian: apt install g++ make). It said: {done.stderr[-500:]}"
+                    f"and make (on Debian: apt install g++ make). It said: {said}"
                 )
             with suppress(OSError):  # another process was faster
                 build.rename(folder)
@@ -178,7 +182,7 @@ def tune_firing(sim: Any, neuron: Any, values: Values) -> None:
     for site, each in enumerate(neuron):
         own, section = each._cell.source, each._cell.source_section
         for name, by_site in values.items():
-            setattr(own, name, by_site[site])
+            setattr(own, "peak" if name == "threshold" else name, by_site[site])  # a word of NMODL
         section.cm = 1e5 * own.capacitance / (math.pi * SIDE**2)
         if site:  # its first half is the link to its parent
             section.Ra = 50 * math.pi * SIDE / own.coupling
