@@ -1,9 +1,10 @@
 """Exports tuned neurons as PyNN code that needs no Dendrotune: a script, or a module."""
 
+import inspect
 import pprint
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
 
@@ -11,7 +12,12 @@ import numpy as np
 
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
-from dendrotune.backends.pynn.neuron import cable_behind, cable_values, gains
+from dendrotune.backends.pynn.child.cell import load_neuron
+from dendrotune.backends.pynn.neuron import cable_behind, cable_values, firing_stimuli, firing_values, gains
+from dendrotune.hardware import firing
+from dendrotune.hardware.stimuli import Sources, Stimuli
+from dendrotune.neuron.inputs import calibrated
+from dendrotune.protocols import Protocol
 from dendrotune.backends.pynn.process import source_of
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.errors import InputError
@@ -36,6 +42,8 @@ def pynn_script(run: Run) -> str:
     settings, neuron = np.array(run.estimate.settings), run.experiment.neuron
     about = {"name": run.experiment.name, "found_on": run.backend.label}
     shape = {"parents": list(neuron.tree.parents), "input_site": neuron.input_site}
+    if neuron.space.parts:
+        return _firing_script(run, settings, about | shape)
     if placement := wired_placement(run):
         values = literals(about | shape | chip_values(run, placement, settings))
         return template("script_bss2").substitute(values, helpers=chip_helpers())
@@ -48,6 +56,63 @@ def pynn_script(run: Run) -> str:
         capacitance_line=f"CAPACITANCE = {capacitance}  # nF\n" if capacitance else "",
         capacitance_argument=", CAPACITANCE" if capacitance else "",
     )
+
+
+def _firing_script(run: Run, settings: Ints, about: dict[str, object]) -> str:
+    space, codes = run.experiment.neuron.space, settings.tolist()
+    if placement := wired_placement(run):
+        values = chip_values(run, placement, settings) | {
+            "clocks": firing.choose_clocks([(space, codes)]).configuration,
+            "lead_in": firing.lead_in_us(space, codes),
+        }
+        return template("script_firing_bss2").substitute(
+            literals(about | values),
+            helpers=chip_helpers(),
+            protocols=_protocols(run, settings, lambda x: _chip_stimuli(run, placement, x)),
+        )
+    chip = simulated_cable(run)
+    numbers = {name: rounded(x) for name, x in firing_values(chip, settings).items()}
+    return template("script_firing_neuron").substitute(
+        literals(about | {"values": numbers, "values_of": chip.info.label}),
+        cell=cell_source("firing_cell"),
+        load_neuron=inspect.getsource(load_neuron),
+        codes=_codes(space, settings),
+        protocols=_protocols(run, settings, firing_stimuli),
+    )
+
+
+def _protocols(run: Run, settings: Ints, stimuli: Callable[[Protocol], object]) -> str:
+    """The part of a script with what it plays to a neuron that fires, and the model's answers."""
+    from dendrotune.objectives.stimuli import ScaledModel, sample_protocols
+
+    experiment, scaled = run.experiment, ScaledModel.of(run.experiment)
+    space, highest = experiment.neuron.space, experiment.protocol.sources * WEIGHT.highest
+    played, wanted = {}, {}
+    for each in sample_protocols(experiment):
+        played[each.name] = stimuli(calibrated(each, space, settings, highest))
+        (spikes,) = scaled.response(each).spikes
+        wanted[each.name] = {x: spikes[x].round(2).tolist() for x in scaled.firing_sites}
+    values = {
+        "names": compartment_names(run),
+        "ms_per_us": rounded(scaled.scale.ms_per_us),
+        "protocols": played,
+        "model_spikes": wanted,
+    }
+    return template("script_firing_protocols").substitute(literals(values)).rstrip()
+
+
+def _chip_stimuli(run: Run, placement: Placement, protocol: Protocol) -> dict[str, object]:
+    """Every compartment has the sources of the tuning, even where they are silent."""
+    usual = run.experiment.protocol
+    found = Stimuli.of(protocol, placement, usual.sources)
+    inputs = {x: Sources(x, [usual.weight] * usual.sources, []) for x in range(len(placement.active))}
+    inputs |= {each.site: each for each in found.tuned}
+    return {
+        "duration": protocol.duration,
+        "inputs": [tuple(each) for each in (*inputs.values(), *found.added)],
+        "currents": found.currents,
+        "pulses": found.pulses,
+    }
 
 
 def wired_placement(run: Run) -> Placement | None:
@@ -72,9 +137,9 @@ def chip_helpers() -> str:
     return template("script_bss2_helpers").template
 
 
-def cell_source() -> str:
-    """The source of the NEURON cell, without its docstring."""
-    return source_of("dendrotune.backends.pynn.child.cell").partition("\n\n")[2]
+def cell_source(module: str = "cell") -> str:
+    """The source of a cell for NEURON, without its docstring."""
+    return source_of(f"dendrotune.backends.pynn.child.{module}").partition("\n\n")[2]
 
 
 def _codes(space: ParameterSpace, settings: Ints) -> str:

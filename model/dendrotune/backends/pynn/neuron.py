@@ -178,7 +178,7 @@ def firing_stimuli(protocol: Protocol) -> dict[str, Any]:
     return {
         "settling": SETTLING_US,
         "duration": protocol.duration,
-        "trains": [tuple(each) for each in protocol.trains],
+        "trains": [(site, list(times), weight) for site, times, weight in protocol.trains],
         "steps": [tuple(each) for each in protocol.steps],
     }
 
