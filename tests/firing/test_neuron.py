@@ -15,11 +15,11 @@ import dendrotune as dt
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn import neuron
 from dendrotune.backends.select import create_backend
+from dendrotune.experiment.firing import wanted_values
 from dendrotune.features.spikes import coincidence_factor, coincidences
 from dendrotune.jobs.spot_checks import ConnectionJob, CrossCheckJob
 from dendrotune.objectives.stimuli import ScaledModel, sample_protocols
 from dendrotune.protocols import CurrentStep, Protocol
-from dendrotune.experiment.firing import wanted_values
 from dendrotune.search.firing.solve import nominal_codes
 from tests.firing.rig import textbook
 
@@ -92,8 +92,14 @@ def test_neuron_agrees_with_ideal_and_with_the_textbook(experiment):
     scaled, sites = ScaledModel.of(experiment), tuple(range(experiment.neuron.compartments))
     barrage = Protocol(2000, sites, scaled.barrage((5,), 2000), name="barrage")
     steps = CurrentStep(0, 50.3, 400, scaled.step(700).steps[0].code), CurrentStep(1, 200, 500, -60)
-    protocols = barrage, Protocol(600, sites, (), steps, name="steps"), replace(barrage, name="again")
-    theirs, ours = (responses(experiment, nominal(experiment), x, protocols) for x in (NEURON, IDEAL))
+    protocols = (
+        barrage,
+        Protocol(600, sites, (), steps, name="steps"),
+        replace(barrage, name="again"),
+    )
+    theirs, ours = (
+        responses(experiment, nominal(experiment), x, protocols) for x in (NEURON, IDEAL)
+    )
     np.testing.assert_array_equal(theirs["again"].voltages, theirs["barrage"].voltages)
     for site in scaled.firing_sites:
         assert len(theirs["barrage"].spikes[0][site]) >= 8
@@ -116,7 +122,9 @@ def test_a_model_tuned_in_neuron_fires_like_the_model():
     run = quickly(FIRING, "neuron", budget=8)
     scaled = ScaledModel.of(run.experiment)
     unseen = Protocol(3000, (0,), scaled.barrage((77,), 3000), name="unseen")
-    found = responses(run.experiment, run.estimate.settings, NEURON, [unseen])["unseen"].spikes[0][0]
+    found = responses(run.experiment, run.estimate.settings, NEURON, [unseen])["unseen"].spikes[0][
+        0
+    ]
     wanted = in_the_textbook(run.experiment, unseen)[1][0]
     assert len(wanted) > 20 and abs(len(found) - len(wanted)) <= 0.08 * len(wanted)
     assert coincidence_factor(found, wanted, 2 / scaled.scale.ms_per_us, 2900) > 0.85
@@ -129,7 +137,9 @@ def solution():
 
 def test_check_confirms_a_virtual_chips_solution(solution, cli):
     dt.save(solution, "solution.json")
-    assert re.search(r"NEURON agrees with .*virtual chip 2.* \d\d+ spikes", cli("check", "solution.json").stdout)
+    assert re.search(
+        r"NEURON agrees with Virtual chip 2.* \d\d+ spikes", cli("check", "solution.json").stdout
+    )
 
 
 @pytest.mark.parametrize("name", ["adaptation_b", "inhibition_gain"])
@@ -161,7 +171,9 @@ def test_the_exported_script_gives_the_solutions_spikes(solution):
     assert done.returncode == 0, done.stderr
     printed = dict(re.findall(r"(.+), soma: \d+ spikes .* in ms: (.*)", done.stdout))
     protocols = sample_protocols(solution.experiment)
-    on_chip = responses(solution.experiment, solution.estimate.settings, BackendChoice(chip=2), protocols)
+    on_chip = responses(
+        solution.experiment, solution.estimate.settings, BackendChoice(chip=2), protocols
+    )
     assert list(printed) == list(on_chip)
     for name, response in on_chip.items():
         found = np.array(printed[name].split(), float) / solution.experiment.scale.ms_per_us

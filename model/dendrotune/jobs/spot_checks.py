@@ -11,19 +11,19 @@ from dendrotune.arrays import Ints, to_cube, to_table
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.pynn.neuron import NeuronBackend, cable_behind, firing_compartments
 from dendrotune.backends.virtual_firing import SETTLING_US
-from dendrotune.features.responses import spike_count
-from dendrotune.features.spikes import coincidences
-from dendrotune.protocols import Protocol, Response, Responses
-from dendrotune.experiment.firing import wanted_values
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.firing import wanted_values
 from dendrotune.failures import CLIPPED, NOT_A_NUMBER
 from dendrotune.features.bins import BINS, binned
+from dendrotune.features.responses import spike_count
+from dendrotune.features.spikes import coincidences
 from dendrotune.jobs.job import BackendSource, Job, single_attempt
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.observation import TRACE, Observation
 from dendrotune.observe.traces import TIMES
+from dendrotune.protocols import Protocol, Response, Responses
 from dendrotune.results import Recording, Run, Snapshot
 from dendrotune.storage.workstation import backend_choice
 
@@ -137,7 +137,9 @@ class ConnectionJob(CheckJob):
         trial = self._step_trial() if self.experiment.neuron.space.parts else self._epsp
         info, began = self.backend.info, time.monotonic()
         found = trial()
-        summary = f"{info.label} works. {found}, taken in {1000 * (time.monotonic() - began):,.0f} ms."
+        summary = (
+            f"{info.label} works. {found}, taken in {1000 * (time.monotonic() - began):,.0f} ms."
+        )
         if info.place:
             summary += f" It used {info.place}."
         self._update(summary=summary, passed=True)
@@ -243,7 +245,7 @@ class CrossCheckJob(CheckJob):
             f"for a barrage and the steps of current, NEURON gives {theirs} spikes and Dendrotune "
             f"{ours}. Of these, {paired} coincide within {PAIRING_US:g} µs, and "
             f"{100 * PAIRED_SHARE:g} % must. The voltages' median difference is at most "
-            f"{100 * worst:.2f} % of the way to the threshold, and {100 * TOLERANCE:g} % is allowed."
+            f"{100 * worst:.2f} % of the way to threshold, and {100 * TOLERANCE:g} % is allowed."
         )
 
     def _solved(self, protocol: Protocol) -> Response:

@@ -13,20 +13,26 @@ import numpy as np
 from dendrotune.arrays import Ints
 from dendrotune.backends.base import BackendChoice
 from dendrotune.backends.pynn.child.cell import load_neuron
-from dendrotune.backends.pynn.neuron import cable_behind, cable_values, firing_stimuli, firing_values, gains
-from dendrotune.hardware import firing
-from dendrotune.hardware.stimuli import Sources, Stimuli
-from dendrotune.neuron.inputs import calibrated
-from dendrotune.protocols import Protocol
+from dendrotune.backends.pynn.neuron import (
+    cable_behind,
+    cable_values,
+    firing_stimuli,
+    firing_values,
+    gains,
+)
 from dendrotune.backends.pynn.process import source_of
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.errors import InputError
+from dendrotune.hardware import firing
 from dendrotune.hardware.placement import Placement, input_weights
 from dendrotune.hardware.schedule import runs
+from dendrotune.hardware.stimuli import Sources, Stimuli
 from dendrotune.hardware.wiring import wire, wiring_problem
+from dendrotune.neuron.inputs import calibrated
 from dendrotune.neuron.kinds import WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.observe.traces import BASELINE_US
+from dendrotune.protocols import Protocol
 from dendrotune.report.scaling import InputCurrents, input_currents
 from dendrotune.results import Run
 
@@ -105,7 +111,9 @@ def _chip_stimuli(run: Run, placement: Placement, protocol: Protocol) -> dict[st
     """Every compartment has the sources of the tuning, even where they are silent."""
     usual = run.experiment.protocol
     found = Stimuli.of(protocol, placement, usual.sources)
-    inputs = {x: Sources(x, [usual.weight] * usual.sources, []) for x in range(len(placement.active))}
+    inputs = {
+        x: Sources(x, [usual.weight] * usual.sources, []) for x in range(len(placement.active))
+    }
     inputs |= {each.site: each for each in found.tuned}
     return {
         "duration": protocol.duration,

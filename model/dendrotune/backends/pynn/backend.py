@@ -33,7 +33,7 @@ def as_features(request: Request, readings: list[Reading]) -> dict[str, Floats]:
 class PynnBackend(Backend):
     """A back end that measures one setting at a time through its `connection`."""
 
-    features = (PEAK, TRACE)
+    features: tuple[str, ...] = (PEAK, TRACE)
     connection: Connection
 
     def open(self, stop: Event) -> None:

@@ -15,9 +15,9 @@ from dendrotune.backends.select import backend_class
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.backends.virtual_firing import SETTLING_US
 from dendrotune.experiment import Experiment
+from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, TAU_SYN
 from dendrotune.neuron.compartments import Compartments
 from dendrotune.observe.observation import PEAK
-from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, TAU_SYN
 from dendrotune.observe.traces import WINDOW_US, Traces
 from dendrotune.protocols import Protocol
 from dendrotune.results import BackendInfo, Snapshot

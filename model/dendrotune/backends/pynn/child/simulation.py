@@ -132,7 +132,9 @@ class FiringSimulation:
         times, voltages, spikes = firing_cell.play(
             self._sim, self._neuron, duration=duration, **stimuli
         )
-        return pack_repeat((np.interp(response_times(duration), times, x) for x in voltages), spikes)
+        return pack_repeat(
+            (np.interp(response_times(duration), times, x) for x in voltages), spikes
+        )
 
     def close(self) -> None:
         """NEURON holds nothing outside this process."""
