@@ -19,8 +19,8 @@ from dendrotune.neuron.tree import Tree
 
 LOWEST_STEPS, HIGHEST_STEPS = 200.0, 680.0
 """The chip's membrane should stay between these."""
-SHORTEST_RESET_US = 1.5
-"""The reset is a conductance, which needs this long to come near its potential."""
+SHORTEST_RESET_US = 1.024
+"""The reset is a conductance, which needs this long to pull the voltage down."""
 LONGEST_RUN_US = 10_000.0
 _SLOPES_TO_THE_COMPARATOR = 6.0
 """From there, the exponential needs only a 400th of the membrane's time constant to its peak."""

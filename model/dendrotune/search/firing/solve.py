@@ -48,7 +48,7 @@ class Solver:
         self.codes = nominal_codes(space, self.wanted)
         self._strongest = scaled.input_site, max(map(abs, steps_pa)) / scaled.scale.pa_per_code
         protocol = _training(scaled, steps_pa)
-        blind_us = SHORTEST_RESET_US + 0.5
+        blind_us = SHORTEST_RESET_US + 0.1
         self._comparison = Comparison(
             coordinates, protocol, scaled.response(protocol), cells, _OBSERVER_GAIN, blind_us
         )

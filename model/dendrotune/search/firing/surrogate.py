@@ -26,11 +26,13 @@ LOGARITHMIC = {
     "reset_tau",
 }
 UNITS = {"adaptation_a": 0.05, "adaptation_b": 500.0, "saturation": 1e-5}
-UNITS |= dict.fromkeys(("rest", "threshold", "reset", "onset"), 100.0)
+UNITS |= dict.fromkeys(("rest", "threshold", "reset", "onset", "peak"), 100.0)
 UNITS |= dict.fromkeys(("refractory", "holdoff", "latency"), 5.0)
 """The others are counted in these units, so that a change by 0.01 is small for all."""
 FLAWS = {"saturation": (3e-6, 0.8), "reset_tau": (0.5, 0.7), "latency": (0.2, 0.1)}
-"""What no DAC sets: the usual value, and the SD of its coordinate."""
+FLAWS["peak"] = (0.0, 0.4)
+"""What no DAC sets: the usual value, and the SD of its coordinate. The peak is how far a spike
+with an exponential rises beyond its comparator."""
 _STEEP = 12.0
 """In steps per µs. Beyond it, an error of the voltage is mostly one of timing."""
 _UPSTROKE_US = 1.2
@@ -55,6 +57,7 @@ class Coordinates:
         ]
         self.places += [("saturation", site) for site in range(self.tree.size)]
         self.places += [("reset_tau", site) for site in space.parts["threshold"]] + [("latency", 0)]
+        self.places += [("peak", site) for site in space.parts.get("exponential", ())]
         self.names = np.array([name for name, _ in self.places])
         self.is_logarithmic = np.isin(self.names, list(LOGARITHMIC))
         self.units = np.array([UNITS.get(name, 1.0) for name in self.names])
@@ -79,7 +82,7 @@ class Coordinates:
         for (name, site), values in zip(self.places, self.values(points).T, strict=True):
             if name.endswith("_gain"):
                 found[name][:, site] *= values
-            else:
+            elif name != "peak":
                 found["adaptation_rate" if name == "adaptation_tau" else name][:, site] = values
         found["adaptation_b"] *= found["adaptation_rate"]
         for name in ("saturation", "refractory", "holdoff"):
@@ -114,10 +117,13 @@ class Comparison:
         for site, read in zip(protocol.recorded, response.voltages[0], strict=True):
             jumps = np.abs(np.diff(read, prepend=read[0], append=read[-1])) / protocol.bin_us
             weights[site] = (1 + (np.maximum(jumps[1:], jumps[:-1]) / _STEEP) ** 4) ** -0.5
-            weights[site] *= (read > 1) & (read < ADC_MAX - 8)
             fired = np.r_[-np.inf, self._spikes[site]]
             since = times - fired[np.searchsorted(fired, times + protocol.bin_us / 2) - 1]
-            weights[site] *= since - protocol.bin_us / 2 >= blind_us
+            after = since - protocol.bin_us / 2
+            # The fall after a spike is steep too, but its time is known.
+            is_falling = (after >= 0) & (after < 2) & (np.diff(read, append=read[-1]) < _STEEP)
+            weights[site, is_falling] = np.maximum(weights[site], 0.2 + 0.4 * after.clip(0, 2))[is_falling]
+            weights[site] *= (read > 1) & (read < ADC_MAX - 8) & ((after >= blind_us) | (not blind_us))
             voltages[site] = read
             if usual["exponential"][site]:
                 is_armed = (
@@ -169,10 +175,11 @@ class Comparison:
             # The exponential follows the recorded voltage, so that it cannot run away.
             own = neurons[:, site, None]
             powers = ((read - own["onset"]) / own["sharpness"]).clip(-30, 4)
+            peaks = UNITS["peak"] * points[:, self._coordinates.places.index(("peak", site))]
             assert drive is not None
             drive[:, site] = own["exponential"] * np.exp(powers)
             neurons["exponential"][:, site] = 1e-30
-            neurons["threshold"][:, site] = self._usual["threshold"][site]
+            neurons["threshold"][:, site] = self._usual["threshold"][site] + peaks
         found = simulate(
             self._coordinates.tree,
             neurons,
