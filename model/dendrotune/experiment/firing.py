@@ -20,15 +20,18 @@ from dendrotune.neuron.tree import Tree
 LOWEST_STEPS, HIGHEST_STEPS = 200.0, 680.0
 """The chip's membrane should stay between these."""
 SHORTEST_RESET_US = 1.024
-"""The reset is a conductance, which needs this long to pull the voltage down."""
+"""The reset is a conductance, which needs this long to pull the voltage down.
+It then gets only part of the way, for which a lower potential makes up."""
 LONGEST_RUN_US = 10_000.0
-_SLOPES_TO_THE_COMPARATOR = 6.0
-"""From there, the exponential needs only a 400th of the membrane's time constant to its peak."""
+_SLOPES_TO_THE_COMPARATOR = 5.5
+"""From there, the exponential needs only a 200th of the membrane's time constant to its peak."""
 _AROUND_THE_RHEOBASE = (0.8, 1.3, 2.0)
 _ROOM = np.log(2.2)
 """A real chip may be this far from the nominal one."""
 _FINE_CODE = 40
 """Below it, one code is a coarse step of a quantity that has no floor."""
+_STEPS_TO_THE_THRESHOLD = 170.0
+"""With fewer, noise matters more; with more, the leak saturates."""
 _SPEED_UPS = (100, 130, 160, 200, 250, 320, 400, 500, 650, 800, 1000, 1300, 1600, 2000, 2500, 3200)
 
 
@@ -163,6 +166,7 @@ def chosen_scale(
     highest = max(
         rest + 8, *(max(x.reset_mv, x.threshold_mv + 5 * x.slope_mv) for x in model.firing)
     )
+    gap = max(max(x.threshold_mv for x in model.firing) - rest, 15)
     fitting = (highest - lowest) / (HIGHEST_STEPS - LOWEST_STEPS)
     mean_pf = np.exp(np.log(np.array(model.capacitance_pf) / space.sizes * 2).mean())
     usual = (
@@ -180,7 +184,7 @@ def chosen_scale(
     values = wanted_values(space, unit.on_chip(in_cell))
     factors = {"leak": ms / pf, "coupling": ms / pf, "adaptation": ms / pf, "capacitance": 1 / pf}
     factors |= {"synapse": ms, "slope": 1 / mv, "jump": 1 / (mv * pf), "time": 1 / ms}
-    cost = 0.05 * np.log(mv / mv.min()) ** 2 + 0.03 * np.log(ms) ** 2
+    cost = 0.5 * np.log(mv * _STEPS_TO_THE_THRESHOLD / gap) ** 2 + 0.03 * np.log(ms) ** 2
     for each, value in zip(space.parameters, values, strict=True):
         if each.kind.quantity in factors and value:
             is_free = each.kind in space.automatic
@@ -191,7 +195,7 @@ def chosen_scale(
     cost += _penalty(np.log(DAC_MAX / codes.clip(1e-9)))
     for firing in model.firing:
         # A reset that takes longer than the model's is made up for only in part.
-        cost += 0.1 * (SHORTEST_RESET_US * ms - firing.refractory_ms).clip(0) ** 2
+        cost += 0.8 * (SHORTEST_RESET_US * ms - firing.refractory_ms).clip(0) ** 2
     cost += 100 * (step_ms / ms > 0.6 * LONGEST_RUN_US)
     best = int(cost.argmin())
     middle = (HIGHEST_STEPS + LOWEST_STEPS) / 2

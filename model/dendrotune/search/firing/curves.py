@@ -25,7 +25,8 @@ from dendrotune.search.firing.surrogate import (
 
 _PRIORS = {
     "voltage": (0.7, 0.15, 0.01),
-    "time": (0.06, 0.02, 1e-4),
+    "time": (0.01, 0.005, 1e-4),
+    "slope": (0.25, 0.3, 0.05),
     "capacitance": (0.15, 0.1, 0.02),
     "adaptation": (0.03, 0.5, 0.05),
     "jump": (0.02, 0.5, 0.05),
@@ -35,6 +36,7 @@ _USUAL_PRIOR = (0.5, 0.35, 0.1)
 """The SDs of the level, the slope and the bend, by quantity."""
 _CROSS_TALK = {
     "rest": (("leak", 0.25), ("adaptation_a", 0.1)),
+    "reset": (("threshold", 0.1),),
     "onset": (("sharpness", 0.4),),
     "sharpness": (("onset", 0.06),),
     "adaptation_b": (("adaptation_tau", 0.1),),
@@ -42,7 +44,9 @@ _CROSS_TALK = {
 """The other DACs of its compartment that may move a value, with the SD of that slope."""
 _SCATTER, _SCATTER_PER_DISTANCE = 0.003, 0.04
 _MOST_ITERATIONS = 12
-_STEP_LENGTHS = np.array([0, 0.1, 0.35, 1.0])
+_MOST_SDS = 3.0
+"""No fit strays further from the nominal values."""
+_STEP_LENGTHS = np.array([0, 0.1, 0.35, 1.0, 2.0])
 
 
 class Evidence(NamedTuple):
@@ -112,11 +116,11 @@ class Curves:
         design = self._design(sent[None])[0]
         point = prior = nominal + design @ self.mean
         spread = design @ self.covariance @ design.T + 0.03**2 * np.eye(len(prior))
-        precision = np.linalg.inv(spread)
+        precision, widest = np.linalg.inv(spread), np.linalg.norm(design * self.prior_sd, axis=1)
         for iteration in range(_MOST_ITERATIONS):
             if iteration in (0, 2):
                 comparison.whiten(point)
-            fit, cost = linearised(comparison.errors, point, np.full(len(point), 1e-3), 0.5)
+            fit, cost = linearised(comparison.errors, point, np.full(len(point), 1e-3), 1.0)
             gradient = fit.gradient + precision @ (point - prior)
             step = -np.linalg.solve(fit.hessian + precision, gradient)
             if -gradient @ step < 40:
@@ -135,10 +139,11 @@ class Curves:
         """Works out the posterior anew, for settings like these."""
         here = self._nominal(near[None])[0]
         precision, shift = np.diag(self.prior_sd**-2), np.zeros(len(self.keys))
+        usual_rms = 1.3 * max(1, min(each.fit.rms for each in self.evidence))
         for nominal, sent, fit in self.evidence:
             distance = np.where(self._is_input, 0.05, np.abs(sent - here))
-            misfit = max(1, fit.rms / 5)
-            scatter = (_SCATTER * misfit**2) ** 2 + (_SCATTER_PER_DISTANCE * distance) ** 2
+            misfit = max(1, fit.rms / usual_rms)
+            scatter = (_SCATTER * misfit**3) ** 2 + (_SCATTER_PER_DISTANCE * distance) ** 2
             damping = np.linalg.inv(np.eye(len(here)) + fit.hessian * scatter)
             design = self._design(sent[None])[0]
             precision += design.T @ damping @ fit.hessian @ design

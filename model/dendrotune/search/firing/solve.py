@@ -4,6 +4,8 @@ Equal parameters are not equal spikes, since the chip is no textbook neuron. So 
 fitted to the model's own response, just as it was fitted to the chip's.
 """
 
+from dendrotune.neuron.compartments import Compartments
+from dendrotune.simulators.spiking import Stimuli, simulate
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +25,13 @@ _BARRAGE_US, _PAUSE_US = 3000.0, 300.0
 _MOST_STEPS = 3
 _OBSERVER_GAIN = 0.04
 _LEAST_SD = 1.0
-_SET_DIRECTLY = ("refractory", "holdoff")
+_FIRM = 500.0
+_POLISHED = ("leak", "rest", "threshold", "reset", "onset", "adaptation_b", "excitation_gain", "source_gain")
+_POLISH_COST = 150.0
+"""How much worse the fit to the voltage is, at the far end of a difference."""
+_TRIAL_US, _SMOOTHING_MS = 8000.0, 2.0
+_COMPARATOR_LEEWAY = 60
+"""In codes. Beyond an exponential, it hardly shows where the comparator is, and hardly matters."""
 _STEP_LENGTHS = np.array([0, 0.3, 1.0])
 
 
@@ -48,26 +56,33 @@ class Solver:
         self.codes = nominal_codes(space, self.wanted)
         self._strongest = scaled.input_site, max(map(abs, steps_pa)) / scaled.scale.pa_per_code
         protocol = _training(scaled, steps_pa)
-        blind_us = SHORTEST_RESET_US + 0.1
+        usual = cells.copy()
+        usual["refractory"] = usual["refractory"].clip(SHORTEST_RESET_US)
         self._comparison = Comparison(
-            coordinates, protocol, scaled.response(protocol), cells, _OBSERVER_GAIN, blind_us
+            coordinates, protocol, scaled.response(protocol), usual, _OBSERVER_GAIN
         )
         own, count = coordinates.parameters, len(coordinates.parameters)
         self._wanted_point = coordinates.of(np.resize(self.wanted[own], len(coordinates)))[:count]
+        self._nominal, self._leeway = self.codes.copy(), np.full(len(space), np.inf)
         # These pulls are weak. They settle what the response leaves open.
         self._pulls = np.full(count, 5.0)
         for at, (name, site) in enumerate(coordinates.places[:count]):
-            if name in _SET_DIRECTLY or (name == "threshold" and cells["exponential"][site]):
-                self._pulls[at] = 1e4
+            if name in ("refractory", "holdoff", "sharpness"):
+                self._pulls[at] = _FIRM
+            if name == "threshold" and cells["exponential"][site]:
+                self._pulls[at], self._leeway[own[at]] = _FIRM, _COMPARATOR_LEEWAY
+            if name in ("refractory", "holdoff"):
+                self._leeway[own[at]] = 0
         self.rms = np.inf
         """How far the surrogate then is from the model, in ADC steps."""
         self._hessian = np.eye(count)
+        self._trials, self._shift = _Trials(scaled, steps_pa), np.zeros(len(space))
 
-    def improve(self, curves: Curves, iterations: int) -> Ints:
-        """Returns whole codes."""
-        own, space = self._coordinates.parameters, self._space
+    def improve(self, curves: Curves, iterations: int) -> None:
+        """Fits the surrogate to the model's voltage."""
+        own = self._coordinates.parameters
         self.codes = curves.with_exponents(self.codes)
-        lower, upper = space.lower[own].astype(float), self._upper()[own]
+        lower, upper = (x[own] for x in self._bounds())
 
         def points(codes: Floats) -> Floats:
             rows = np.tile(self.codes, (len(codes), 1))
@@ -104,28 +119,106 @@ class Solver:
             if not best:
                 break
         self.codes[own] = codes
-        whole = np.rint(self.codes)
-        whole[own] = _rounded(codes, self._hessian, lower, np.floor(upper))
+
+    def whole_codes(self) -> Ints:
+        own, codes = self._coordinates.parameters, self._shifted(self._shift)
+        whole = np.rint(codes)
+        whole[own] = _rounded(codes[own], self._hessian, *(x[own] for x in self._bounds()))
         return whole.astype(np.int64)
 
-    def _upper(self) -> Floats:
-        """The highest codes, with gains that keep the strongest step within its source's range."""
-        upper, (site, nominal) = self._space.upper.astype(float), self._strongest
+    def polish(self, curves: Curves) -> None:
+        """Shifts the codes that bear most on the spikes, so that a free run fires as the model does.
+
+        Spikes come and go, so the slopes are taken across differences that move a few of them.
+        """
+        own, names = np.array(self._coordinates.parameters), self._coordinates.names
+        sites = [site for _, site in self._coordinates.places]
+        is_polished = np.isin(names, _POLISHED) & np.isin(sites, self._space.parts["threshold"])
+        chosen = np.flatnonzero(is_polished[: len(own)] & (self._pulls < _FIRM))
+        curvatures, axes = np.linalg.eigh(self._hessian[np.ix_(chosen, chosen)])
+        basis = np.zeros((len(chosen), len(self.codes)))
+        basis[:, own[chosen]] = (axes * np.sqrt(_POLISH_COST / curvatures)).T
+        basis /= np.maximum(1, (np.abs(basis) / (0.15 * np.abs(self.codes) + 3)).max(axis=1))[:, None]
+
+        def errors(moves: Floats) -> Floats:
+            codes = self._shifted(self._shift + moves @ basis)
+            return self._trials.errors(self._coordinates.compartments(curves.expected(codes)))
+
+        for size in (1.0, 0.6, 0.4):
+            axes = size * np.eye(len(basis))
+            found = errors(np.vstack([0 * axes[:1], axes, -axes]))
+            up, down = np.split(found[1:], 2)
+            slopes = (up - down) / (2 * size)
+            step = -np.linalg.solve(slopes @ slopes.T + np.eye(len(basis)), slopes @ found[0])
+            moves = np.vstack([0 * step, axes, -axes, np.array([[0.5], [1], [1.7], [2.6]]) * step])
+            costs = (np.vstack([found, errors(moves[-4:])]) ** 2).sum(axis=1) + (moves**2).sum(axis=1)
+            self._shift = self._shift + moves[costs.argmin()] @ basis
+            import os
+            if os.environ.get("D"): print(costs[0].round(), costs[1:-4].min().round(), costs[-4:].round(), step.round(1))
+
+    def _shifted(self, shifts: Floats) -> Floats:
+        return np.asarray((self.codes + shifts).clip(*self._bounds()))
+
+    def _bounds(self) -> tuple[Floats, Floats]:
+        """The whole codes that it may use. The strongest step must stay within its source's range."""
+        ends = self._nominal + np.array([[-1], [1]]) * self._leeway
+        lower, upper = np.rint(ends.clip(self._space.lower, self._space.upper))
+        site, nominal = self._strongest
         at = self._space.index(kinds.SOURCE_GAIN, site)
         code = input_code(self._space, self.codes, site, nominal, True)
-        upper[at] = np.clip(
-            self.codes[at] * DAC_MAX / max(code, 1), self._space.lower[at], upper[at]
-        )
-        return upper
+        upper[at] = np.clip(self.codes[at] * DAC_MAX // max(code, 1), lower[at], upper[at])
+        return lower, upper
+
+
+class _Trials:
+    """Free runs with a barrage and with steps, and how far their spikes are from the model's."""
+
+    def __init__(self, scaled: ScaledModel, steps_pa: tuple[float, ...]) -> None:
+        self._scaled = scaled
+        barrage = Protocol(_TRIAL_US, (), scaled.barrage((0, 1), _TRIAL_US))
+        protocols = [barrage, *map(scaled.step, _some(steps_pa, 6))]
+        self._protocols = [replace(each, bin_us=each.duration) for each in protocols]
+        self._stimuli = [Stimuli.of(each) for each in self._protocols]
+        self._wanted = [scaled.simulated(each).spikes[0] for each in self._protocols]
+
+    def errors(self, neurons: Compartments) -> Floats:
+        """As (neuron, error). A lost spike costs about one, as does a rate that is 1 % off."""
+        parts, tree = [], self._scaled.tree
+        for protocol, stimuli, wanted in zip(self._protocols, self._stimuli, self._wanted, strict=True):
+            found = simulate(tree, neurons, stimuli, protocol.duration, protocol.bin_us)
+            for site in self._scaled.firing_sites:
+                trains = [wanted[site], *(each[site] for each in found.spikes)]
+                features = np.array([self._features(protocol, x, len(trains[0])) for x in trains])
+                parts.append(features[1:] - features[0])
+        return np.hstack(parts)
+
+    def _features(self, protocol: Protocol, spikes: Floats, usual: int) -> Floats:
+        if protocol.steps:
+            # The spikes so far, with a ramp from each to the next, at times that grow apart.
+            start, stop = protocol.steps[0][1:3]
+            times = start + (stop - start) * np.linspace(0.1, 1, 10) ** 1.5
+            width = (stop - start) / (4 * usual + 8)
+            counts = (1 + np.tanh((times[:, None] - spikes) / width)).sum(axis=1) / 2
+            return np.asarray(counts / (0.6 + 0.025 * usual))
+        width = _SMOOTHING_MS / self._scaled.scale.ms_per_us
+        places, bins = spikes / width, int(protocol.duration / width) + 2
+        below, train = places.astype(int), np.zeros(bins)
+        np.add.at(train, below, below + 1 - places)
+        np.add.at(train, below + 1, places - below)
+        return np.r_[np.convolve(train, [0.5, 1, 0.5]), len(spikes) / (0.015 * usual + 0.5)]
+
+
+def _some(steps_pa: tuple[float, ...], most: int) -> Floats:
+    places = np.linspace(0, len(steps_pa) - 1, min(len(steps_pa), most)).round().astype(int)
+    return np.sort(steps_pa)[places]
 
 
 def _training(scaled: ScaledModel, steps_pa: tuple[float, ...]) -> Protocol:
     """A barrage, and then one step after the other, of which some go into every compartment."""
     sites, site = tuple(range(scaled.tree.size)), scaled.input_site
-    places = np.linspace(0, len(steps_pa) - 1, min(len(steps_pa), _MOST_STEPS)).round().astype(int)
     weak = 0.4 * rheobase_pa(scaled.model, scaled.tree, site) / len(sites) ** 0.5
     steps, start = [], 50.0
-    for pa in np.sort(steps_pa)[places]:
+    for pa in _some(steps_pa, _MOST_STEPS):
         steps.append(
             CurrentStep(site, start, start + scaled.step_us, pa / scaled.scale.pa_per_code)
         )

@@ -1,5 +1,6 @@
 """Learns a neuron's curves from its voltage and spikes, and solves them for the model."""
 
+from dendrotune.neuron import kinds
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from dendrotune.threads import one_blas_thread
 MOST_RUNS = 20
 _FEWEST_RUNS = 8
 _BARRAGE_US = 4000.0
+_CAUTION = 120
 _GUIDED = 3
 """Keeps its barrages apart from all others."""
 _SIZES = (1.0, 1.0, 2.5, 0.5)
@@ -43,7 +45,13 @@ class GuidedFiring(Strategy):
         self._curves = Curves(self._coordinates, self._solver.codes.copy())
         if len(self.start):
             self._solver.codes = self.genome.settings(self.start[0]).astype(float)
-        self._settings: Ints = np.rint(self._solver.codes).astype(np.int64)
+        else:
+            self._solver.improve(self._curves, 3)
+        self._settings = self._solver.whole_codes()
+        if not len(self.start):
+            # A first run that hardly fires cannot fire without pause, and shows the passive parts.
+            for kind in (kinds.THRESHOLD, kinds.ONSET):
+                self._settings[self.genome.space.blocks.get(kind.name, slice(0))] += _CAUTION
         self._steps = 0
 
     def _searched_genome(self) -> Genome:
@@ -105,7 +113,10 @@ class GuidedFiring(Strategy):
             with one_blas_thread():
                 curves.evidence.append(curves.evidence_of(settings, protocol, comparison))
                 curves.update(self._solver.codes)
-                self._settings = self._solver.improve(curves, 6 if self._steps < 4 else 2)
+                self._solver.improve(curves, 6 if self._steps < 4 else 2)
+                if self._steps in (6, 10):
+                    self._solver.polish(curves)
+                self._settings = self._solver.whole_codes()
         if not self._curves.evidence:
             return None
         estimate = Estimate(tuple(self._settings.tolist()), ((),) * self._scaled.tree.size)

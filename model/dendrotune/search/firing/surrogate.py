@@ -1,7 +1,7 @@
 """The surrogate of a neuron that fires, and how far it is from a recording.
 
-It is the time-stepping solver with the chip's flaws: a leak that saturates, a reset that takes
-time, and inputs that come late. A free simulation soon fires at other times than the recording,
+It is the time-stepping solver with the chip's flaws: a leak that saturates, and inputs that come
+late. Its reset is the voltage that the chip has when its own, finite one ends. A free simulation soon fires at other times than the recording,
 after which its error says nothing. So the surrogate is made to fire with the recording, and is
 pulled towards its voltage. What remains are prediction errors, which are smooth in all parameters.
 """
@@ -23,20 +23,19 @@ from dendrotune.simulators.spiking import Observer, Stimuli, simulate
 LOGARITHMIC = {
     *("capacitance", "leak", "coupling", "synapse", "inhibition", "sharpness", "adaptation_tau"),
     *(kind.name for kind in kinds.INPUT_GAINS),
-    "reset_tau",
 }
 UNITS = {"adaptation_a": 0.05, "adaptation_b": 500.0, "saturation": 1e-5}
-UNITS |= dict.fromkeys(("rest", "threshold", "reset", "onset", "peak"), 100.0)
+UNITS |= dict.fromkeys(("rest", "threshold", "reset", "onset"), 100.0)
 UNITS |= dict.fromkeys(("refractory", "holdoff", "latency"), 5.0)
 """The others are counted in these units, so that a change by 0.01 is small for all."""
-FLAWS = {"saturation": (3e-6, 0.8), "reset_tau": (0.5, 0.7), "latency": (0.2, 0.1)}
-FLAWS["peak"] = (0.0, 0.4)
-"""What no DAC sets: the usual value, and the SD of its coordinate. The peak is how far a spike
-with an exponential rises beyond its comparator."""
+FLAWS = {"saturation": (3e-6, 0.8), "latency": (0.2, 0.1)}
+"""What no DAC sets: the usual value, and the SD of its coordinate."""
 _STEEP = 12.0
 """In steps per µs. Beyond it, an error of the voltage is mostly one of timing."""
 _UPSTROKE_US = 1.2
 """So near a spike, a bin is too wide to show the exponential."""
+_RESET_US = 2.5
+"""By then a reset has reached its potential."""
 _NEAR_ITS_END = 1.0
 """A spike within so many µs of the end of the dead time was waiting for that end."""
 
@@ -56,8 +55,7 @@ class Coordinates:
             (space.parameters[i].kind.name, space.parameters[i].site) for i in self.parameters
         ]
         self.places += [("saturation", site) for site in range(self.tree.size)]
-        self.places += [("reset_tau", site) for site in space.parts["threshold"]] + [("latency", 0)]
-        self.places += [("peak", site) for site in space.parts.get("exponential", ())]
+        self.places += [("latency", 0)]
         self.names = np.array([name for name, _ in self.places])
         self.is_logarithmic = np.isin(self.names, list(LOGARITHMIC))
         self.units = np.array([UNITS.get(name, 1.0) for name in self.names])
@@ -82,12 +80,11 @@ class Coordinates:
         for (name, site), values in zip(self.places, self.values(points).T, strict=True):
             if name.endswith("_gain"):
                 found[name][:, site] *= values
-            elif name != "peak":
+            else:
                 found["adaptation_rate" if name == "adaptation_tau" else name][:, site] = values
         found["adaptation_b"] *= found["adaptation_rate"]
         for name in ("saturation", "refractory", "holdoff"):
             found[name] = found[name].clip(0)
-        found["reset_tau"] = found["reset_tau"].clip(0.1)
         return found
 
 
@@ -101,39 +98,31 @@ class Comparison:
         response: Response,
         usual: Compartments,
         gain: float,
-        blind_us: float = 0.0,
     ) -> None:
-        """Each bin's error is corrected by the `gain`. `blind_us` after a spike do not count.
+        """Each bin's error is corrected by the `gain`.
 
         `usual` has the compartments as they are expected.
         """
         self._coordinates, self._protocol = coordinates, protocol
-        self._usual = usual
         self._spikes = response.spikes[0]
         self._stimuli = Stimuli.of(protocol, self._spikes)
         times, size = protocol.bin_centres, coordinates.tree.size
         voltages, weights = np.full((size, len(times)), np.nan), np.zeros((size, len(times)))
         self._upstrokes: dict[int, Floats] = {}
+        starts, ends = protocol.bin_edges[:-1], protocol.bin_edges[1:]
         for site, read in zip(protocol.recorded, response.voltages[0], strict=True):
-            jumps = np.abs(np.diff(read, prepend=read[0], append=read[-1])) / protocol.bin_us
-            weights[site] = (1 + (np.maximum(jumps[1:], jumps[:-1]) / _STEEP) ** 4) ** -0.5
-            fired = np.r_[-np.inf, self._spikes[site]]
-            since = times - fired[np.searchsorted(fired, times + protocol.bin_us / 2) - 1]
-            after = since - protocol.bin_us / 2
-            # The fall after a spike is steep too, but its time is known.
-            is_falling = (after >= 0) & (after < 2) & (np.diff(read, append=read[-1]) < _STEEP)
-            weights[site, is_falling] = np.maximum(weights[site], 0.2 + 0.4 * after.clip(0, 2))[is_falling]
-            weights[site] *= (read > 1) & (read < ADC_MAX - 8) & ((after >= blind_us) | (not blind_us))
+            cell, fired = usual[site], np.r_[-np.inf, self._spikes[site], np.inf]
+            latest = np.searchsorted(fired, ends) - 1
+            since, until = starts - fired[latest], fired[latest + 1] - times
+            is_settled = since >= min(cell["refractory"], _RESET_US)
+            jumps = np.abs(np.diff(read)) * (is_settled[1:] & is_settled[:-1]) / protocol.bin_us
+            steepness = np.maximum(np.r_[0, jumps], np.r_[jumps, 0]) / _STEEP
+            weights[site] = (1 + steepness**4) ** -0.5 * is_settled * (read > 1) * (read < ADC_MAX - 8)
             voltages[site] = read
-            if usual["exponential"][site]:
-                is_armed = (
-                    since - protocol.bin_us / 2
-                    >= usual["refractory"][site] + usual["holdoff"][site]
-                )
+            if cell["exponential"]:
+                is_armed = since >= cell["refractory"] + cell["holdoff"]
                 self._upstrokes[site] = np.where(is_armed, read, -np.inf)
-                ahead = np.r_[self._spikes[site], np.inf]
-                starts = times - protocol.bin_us / 2
-                weights[site] *= ahead[np.searchsorted(ahead, starts)] - times > _UPSTROKE_US
+                weights[site] *= until > _UPSTROKE_US
         self._observer = Observer(voltages, gain * weights)
         self._sites = list(protocol.recorded)
         self._weights = weights[self._sites]
@@ -169,17 +158,14 @@ class Comparison:
     def errors(self, points: Floats) -> Floats:
         """As (point, error): those of the voltages, and then those of the thresholds."""
         neurons, protocol = self._coordinates.compartments(points), self._protocol
-        thresholds = neurons["threshold"].copy()
         drive = np.zeros((*neurons.shape, len(protocol.bin_centres))) if self._upstrokes else None
         for site, read in self._upstrokes.items():
             # The exponential follows the recorded voltage, so that it cannot run away.
             own = neurons[:, site, None]
             powers = ((read - own["onset"]) / own["sharpness"]).clip(-30, 4)
-            peaks = UNITS["peak"] * points[:, self._coordinates.places.index(("peak", site))]
             assert drive is not None
             drive[:, site] = own["exponential"] * np.exp(powers)
             neurons["exponential"][:, site] = 1e-30
-            neurons["threshold"][:, site] = self._usual["threshold"][site] + peaks
         found = simulate(
             self._coordinates.tree,
             neurons,
@@ -188,7 +174,6 @@ class Comparison:
             protocol.bin_us,
             drive=drive,
             observer=self._observer,
-            step_factor=2,
         )
         misses = found.voltages[:, self._sites] - self._observer.voltages[self._sites]
         misses *= self._weights
@@ -196,7 +181,7 @@ class Comparison:
         parts = [misses[:, self._counted]]
         for each in self._thresholds:
             at_spikes = np.array([own[each.site] for own in found.spikes])
-            parts.append(each.errors(thresholds[:, each.site, None], at_spikes))
+            parts.append(each.errors(neurons["threshold"][:, each.site, None], at_spikes))
         return np.asarray(np.nan_to_num(np.hstack(parts), nan=1e4).clip(-1e4, 1e4))
 
 
@@ -235,11 +220,11 @@ def linearised(
     """The quadratic in units of the errors' own SD, and the robust cost that it stands for."""
     found = errors(np.vstack([point, point + np.diag(nudges)]))
     sd = max(1.4826 * float(np.median(np.abs(found[0]))), least_sd)
-    weights = (1 + (found[0] / (4 * sd)) ** 2) ** -0.5 / sd
+    weights = (1 + (found[0] / (3 * sd)) ** 2) ** -0.25 / sd
     jacobian = (found[1:] - found[0]) * weights / nudges[:, None]
 
     def cost(points: Floats) -> Floats:
-        return np.asarray(8 * np.log1p((errors(points) / (4 * sd)) ** 2).sum(axis=1))
+        return np.asarray(9 * np.sqrt(1 + (errors(points) / (3 * sd)) ** 2).sum(axis=1))
 
     rms = float(np.sqrt(np.mean(found[0] ** 2)))
     return Linearisation(point, jacobian @ (found[0] * weights), jacobian @ jacobian.T, rms), cost
