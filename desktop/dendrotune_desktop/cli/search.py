@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from dendrotune.jobs.queue import JobQueue
     from dendrotune.storage.queue import QueuedJob
 
-_out_option = out_option("the solution (.json), the measurements (.csv), a PyNN script (.py)")
+_out_option = out_option(
+    "the solution (.json), the measurements (.csv), a PyNN script (.py), the experiment (.toml)"
+)
 
 
 @command()

@@ -53,8 +53,11 @@ def stimulate(
 
 
 def _facts(result: Stimulation) -> Facts:
+    import numpy as np
+
     from dendrotune.units import Units
     from dendrotune_desktop.cli.summary import closing_facts, origin_facts
+    from dendrotune_desktop.wording import plus_minus
 
     neuron, voltages = result.experiment.neuron, result.voltages_mv
     given = [
@@ -67,14 +70,20 @@ def _facts(result: Stimulation) -> Facts:
         )
         for (key, asked), each in zip(result.protocol.stimuli(), result.given, strict=True)
     ]
-    spikes = sum(len(times) for repeat in result.spikes_ms for times in repeat)
+    unit = "mV" if neuron.parts else "mV above rest"
+    counts = np.array([[len(times) for times in repeat] for repeat in result.spikes_ms])
+    spikes = [
+        f"{plus_minus(own.mean(), own.std(), 4)} in {neuron.name_of(site)}"
+        for site, own in enumerate(counts.T)
+        if own.any() or site in neuron.parts.get("threshold", ())
+    ]
     return [
         *origin_facts(result),
         *given[:_STIMULI_SHOWN],
         ("", f"and {len(given) - _STIMULI_SHOWN} more" if given[_STIMULI_SHOWN:] else ""),
-        ("Highest", f"{' '.join(f'{x:.3g}' for x in voltages.max(axis=1))} mV above rest"),
-        ("Lowest", f"{' '.join(f'{x:.3g}' for x in voltages.min(axis=1))} mV above rest"),
-        ("Spikes", f"{spikes:,} in all repeats" if spikes else ""),
+        ("Highest", f"{' '.join(f'{x:.3g}' for x in voltages.max(axis=1))} {unit}"),
+        ("Lowest", f"{' '.join(f'{x:.3g}' for x in voltages.min(axis=1))} {unit}"),
+        ("Spikes", ", ".join(spikes)),
         *closing_facts(result, Units.of(result.experiment, "cell", result.scaling)),
     ]
 

@@ -303,7 +303,12 @@ def _sweep_files(paths: list[Path]) -> list[Path]:
     return sweep_files(paths)
 
 
-_KINDS = {".json": "JSON", ".csv": "Measurements as CSV", ".py": "PyNN script"}
+_KINDS = {
+    ".json": "JSON",
+    ".csv": "Measurements as CSV",
+    ".py": "PyNN script",
+    ".toml": "Experiment",
+}
 _NAMES = {Run: "solution", Sweep: "sweep", Samples: "measurements"}
 
 

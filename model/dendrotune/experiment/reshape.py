@@ -61,7 +61,7 @@ def with_tuned(experiment: Experiment, kinds: Sequence[str]) -> Experiment:
         raise InputError("a search needs at least one kind of parameter", "neuron.tune")
     tuned = Neuron.parse_under("neuron", {"tune": tuple(kinds)})
     assert tuned is not None
-    space = ParameterSpace(neuron.tree, tuned.tune, sizes=neuron.circuits)
+    space = ParameterSpace(neuron.tree, tuned.tune, sizes=neuron.circuits, parts=neuron.parts)
     changes: dict[str, Any] = {
         "neuron.tune": tuned.tune,
         "neuron.ranges": {name: x for name, x in neuron.ranges.items() if name in space.names},
@@ -83,7 +83,7 @@ def suited_to_copies(experiment: Experiment, copies: int) -> Experiment:
     Leaks and couplings alone cannot undo the differences between the gains of circuits.
     """
     is_stated = "tune" in experiment.neuron.model_fields_set
-    if copies < 2 or is_stated:
+    if copies < 2 or is_stated or experiment.target.aim.fires:
         return experiment
     return with_tuned(experiment, tuple(KINDS))
 
@@ -91,7 +91,7 @@ def suited_to_copies(experiment: Experiment, copies: int) -> Experiment:
 def plausible_model(tree: Tree) -> CellModel:
     """A passive dendrite that tapers from its root, with a membrane time constant of 20 ms."""
     depths = tree.distances(0)
-    sizes = 1 - 0.6 * depths / depths.max()
+    sizes = 1 - 0.6 * depths / max(1, depths.max())
     return CellModel(
         capacitance_pf=tuple((20 * sizes).round(2).tolist()),
         leak_ns=tuple(sizes.round(3).tolist()),
@@ -101,17 +101,33 @@ def plausible_model(tree: Tree) -> CellModel:
 
 
 def _carried(model: CellModel, order: Sequence[int], parents: dict[int, int]) -> dict[str, Any]:
-    """The model's keys for the new shape. A new compartment is like the one it grew from."""
+    """The model's keys for the new shape. A new compartment is like the one it grew from.
+
+    It does not fire, though. The first link of a neuron is as strong as its leak.
+    """
 
     def origin(compartment: int) -> int:
         return compartment if compartment < len(model.leak_ns) else origin(parents[compartment])
 
-    like, tau = [origin(each) for each in order], model.tau_syn_ms
+    like = [origin(each) for each in order]
+
+    def each_or_all(tau: float | tuple[float, ...] | None) -> float | list[float] | None:
+        return [tau[each] for each in like] if isinstance(tau, tuple) else tau
+
+    couplings = model.coupling_ns or model.leak_ns
+    firing = [
+        each.model_dump() | {"compartment": order.index(each.compartment)}
+        for each in model.firing
+        if each.compartment in order
+    ]
     return {
         "capacitance_pf": [model.capacitance_pf[each] for each in like],
         "leak_ns": [model.leak_ns[each] for each in like],
-        "coupling_ns": [model.coupling_ns[max(each - 1, 0)] for each in like[1:]],
-        "tau_syn_ms": [tau[each] for each in like] if isinstance(tau, tuple) else tau,
+        "coupling_ns": [couplings[max(each - 1, 0)] for each in like[1:]],
+        "tau_syn_ms": each_or_all(model.tau_syn_ms),
+        "tau_inh_ms": each_or_all(model.tau_inh_ms),
+        "rest_mv": model.rest_mv,
+        "firing": firing,
         "inputs": [k for k, each in enumerate(order) if each in (model.inputs or ())] or None,
         "sites": [k for k, each in enumerate(order) if each in (model.sites or ())] or None,
     }
@@ -149,10 +165,14 @@ def _reshaped(experiment: Experiment, order: Sequence[int], parents: dict[int, i
     neuron, reference = experiment.neuron, experiment.target.reference
     tree = Tree(tuple(order.index(parents[child]) for child in order[1:]))
     sizes = [neuron.space.sizes[x] if x < neuron.compartments else USUAL_SIZE for x in order]
+    parts = {k: [order.index(x) for x in own if x in order] for k, own in neuron.parts.items()}
+    parts |= {"membrane": list(range(tree.size))} if parts else {}
+    if parts and not parts["threshold"]:
+        raise InputError("this is the only compartment that fires, so it must stay", _FIELD)
     # Each new parameter, with the name that it had. Those of a new compartment had none.
     heirs = [
         (x, f"{x.kind.name}_{order[x.site]}")
-        for x in ParameterSpace(tree, neuron.tune, sizes=sizes).parameters
+        for x in ParameterSpace(tree, neuron.tune, sizes=sizes, parts=parts).parameters
     ]
     changes: dict[str, Any] = {
         _FIELD: tree.size,

@@ -14,6 +14,7 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.experiment.firing import (
     Scale,
@@ -38,6 +39,11 @@ from dendrotune.neuron.circuit import ADC_MAX
 VERSION = 3
 TUNED_FOR_FIRING = ("leak", "coupling", "capacitance", "synapse")
 """Beside the active kinds. Those have gains for the inputs, which take the weight's place."""
+_FOR_A_MODEL: dict[str, Any] = {"genes": "individual", "leak_mode": "auto", "coupling_mode": "auto"}
+_BASIS_OF_THE_SCALE = (
+    *("target.model", "target.objective", "target.speed_up", "target.mv_per_step"),
+    *("target.compartment_pf", "neuron.compartments", "neuron.parents", "neuron.tune"),
+)
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
 _VALUES_OF_A_RESPONSE = 1000
@@ -105,7 +111,7 @@ class Experiment(Root):
         if not (model and are_keys):
             return data
         neuron, protocol = _keys_of(sections.get("neuron")), _keys_of(sections.get("protocol"))
-        neuron = {"genes": "individual", "leak_mode": "auto", "coupling_mode": "auto"} | neuron
+        neuron = _FOR_A_MODEL | neuron
         if isinstance(sizes := model.get("capacitance_pf"), list) and "parents" not in neuron:
             neuron = {"compartments": len(sizes)} | neuron
         target = {"objective": "firing"} if model.get("firing") else {}
@@ -134,6 +140,7 @@ class Experiment(Root):
             raise InputError("only the adaptation's a can be below zero", "search.start")
         if model := self.target.firing_model:
             model.resistances(self.neuron.tree)  # This refuses a model of another shape.
+            self._check_firing(model)
         if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
         if (readout := self.target.readout) and len(readout.gains) != self.neuron.compartments:
@@ -142,6 +149,22 @@ class Experiment(Root):
         self._check_features()
         self._check_limits()
         return self
+
+    def _check_firing(self, model: CellModel) -> None:
+        target, scale = self.target, self.target.scale
+        if "weight" in self.neuron.tune:
+            reason = "a neuron that fires has gains for its inputs instead, so leave out weight"
+            raise InputError(reason, "neuron.tune")
+        stated = {
+            key: getattr(target, key) for key in ("speed_up", "mv_per_step", "compartment_pf")
+        }
+        for key, value in (stated | {"rest_mv": model.rest_mv}).items():
+            if scale and value not in (None, held := getattr(scale, key)):
+                raise InputError(
+                    f"is that of an earlier run, whose {key} was {held:g} and not {value:g}. "
+                    "Leave out one of the two",
+                    "target.scale",
+                )
 
     def _check_limits(self) -> None:
         """Refuses an experiment whose run would not fit into memory."""
@@ -328,7 +351,10 @@ class Experiment(Root):
         """As `edited`, once the keys that select the present source are cleared."""
         cleared: dict[str, Any] = {"source": "", "features": (), "speed_up": None}
         cleared |= {"steps_pa": (), "sweeps": ()}
-        if self.target.aim.fires:
+        model = changes.get("target.model")
+        if model.firing if isinstance(model, CellModel) else _keys_of(model).get("firing"):
+            cleared["objective"] = "firing"
+        elif self.target.aim.fires:
             cleared["objective"] = "traces"
         cleared |= dict.fromkeys(self.target.model_extra or ())
         for source in SOURCES.values():
@@ -349,8 +375,9 @@ class Experiment(Root):
         self._check_edit(changes)
         if isinstance(parents := changes.get("neuron.parents"), list | tuple):
             changes = {"neuron.compartments": len(parents) + 1, **changes}
+        changes = {**self._outdated_by(changes), **changes}
         data = dict(self)
-        for key, value in {**self._outdated_by(changes), **changes}.items():
+        for key, value in {**self._suited_to_firing(changes), **changes}.items():
             section, _, name = key.rpartition(".")
             if section:
                 data[section] = {**dict(data.get(section, {})), name: value}
@@ -395,14 +422,40 @@ class Experiment(Root):
         if changes.get("neuron.compartments", self.neuron.compartments) != self.neuron.compartments:
             outdated |= {f"neuron.{key}": None for key in PER_COMPARTMENT}
             outdated["target.readout"] = None
+        # Settings to start from hold only on their scale, so that outlasts more edits.
+        outdating = _BASIS_OF_THE_SCALE if self.search.start else ("neuron.", "target.")
         if self.target.scale and any(
-            key.lower().startswith(("neuron.", "target.")) and value != self._value_or_none(key)
+            key.lower().startswith(outdating) and value != self._value_or_none(key)
             for key, value in changes.items()
         ):
-            outdated["target.scale"] = None
-        if "search.start" in changes:
+            outdated |= {"target.scale": None, "search.start": ()}
+        if "search.start" in changes or "search.start" in outdated:
             outdated["search.earlier_miss"] = None
         return outdated
+
+    def _suited_to_firing(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """What else changes where the target's model needs other active parts than before."""
+        if not {"target.model", "target.objective"} & changes.keys():
+            return {}
+        edits = {
+            k.removeprefix("target."): x for k, x in changes.items() if k.startswith("target.")
+        }
+        target = Target.parse_under("target", dict(self.target) | edits)
+        parts = model.parts if target and (model := target.firing_model) else {}
+        if parts == (neuron := self.neuron).parts:
+            return {}
+        gone = {
+            x.name
+            for x in neuron.space.parameters
+            if x.kind.part and x.site not in parts.get(x.kind.part, ())
+        }
+        suited: dict[str, Any] = {"search.start": (), "search.earlier_miss": None}
+        if parts and not neuron.parts:
+            gone = {x.name for x in neuron.space.parameters if x.kind.name not in TUNED_FOR_FIRING}
+            suited |= {f"neuron.{key}": x for key, x in _FOR_A_MODEL.items()}
+            suited |= {"neuron.tune": TUNED_FOR_FIRING, "target.reference": None}
+            suited["protocol.sources"] = max(self.protocol.sources, SOURCES_FOR_TUNED_WEIGHTS)
+        return suited | {"neuron.ranges": {k: x for k, x in neuron.ranges.items() if k not in gone}}
 
     def _value_or_none(self, key: str) -> Any:
         section, _, name = key.lower().partition(".")

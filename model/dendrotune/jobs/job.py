@@ -47,6 +47,16 @@ def single_attempt(what: str) -> Iterator[None]:
         raise BackendError(f"the {what} failed: {error}") from error
 
 
+def check_is_passive(experiment: Experiment, why: str = "") -> None:
+    """Refuses a neuron that fires. By default, the cause is that the job measures single EPSPs."""
+    why = why or (
+        "this job measures single EPSPs, which only a passive neuron is tuned for. "
+        "To see how a solution responds, stimulate it"
+    )
+    if experiment.target.aim.fires:
+        raise InputError(f"the neuron fires, but {why}")
+
+
 class Job(ABC, Generic[S]):
     """Work on a back end, which yields snapshots of its state.
 

@@ -14,7 +14,7 @@ from dendrotune.backends.select import backend_class
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import BINS
-from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.objectives.goal import readout_gains
@@ -231,6 +231,7 @@ def measure_job(
     experiment: Experiment, backend: BackendSource, settings: Ints, repeats: int, **options: Any
 ) -> RepeatsJob:
     """All amplitudes at one setting, read as the experiment's target would have them."""
+    check_is_passive(experiment)
     spikes, unbiased = experiment.protocol.spikes, experiment.target.basis.from_outside
     condition = Condition("repeats", settings, repeats, spikes, unbiased)
     return RepeatsJob(experiment, backend, [condition], **options)
@@ -240,6 +241,7 @@ def variation_job(
     experiment: Experiment, backend: BackendSource, settings: Ints, repeats: int, **options: Any
 ) -> RepeatsJob:
     """One spike against the protocol's average, both with the paper's estimator."""
+    check_is_passive(experiment)
     conditions = [
         Condition("1 spike" if spikes == 1 else f"{spikes} spikes", settings, repeats, spikes)
         for spikes in sorted({1, experiment.protocol.spikes})

@@ -16,7 +16,7 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import suited_to_copies
-from dendrotune.jobs.job import BackendSource, Job, S
+from dendrotune.jobs.job import BackendSource, Job, S, check_is_passive
 from dendrotune.jobs.journalled import named_experiment
 from dendrotune.jobs.loading import choice_for, choice_matching
 from dendrotune.jobs.repeats import RepeatsJob, ValidationJob, measure_job, variation_job
@@ -292,6 +292,7 @@ class Point:
 
     def completed(self, experiment: Experiment) -> tuple[Experiment, Ints]:
         """A value for every DAC, with the experiment in the modes that they hold in."""
+        check_is_passive(experiment)
         return completed_point(experiment, self.settings, self.winner(experiment))
 
 

@@ -18,7 +18,7 @@ from dendrotune.failures import CLIPPED, NOT_A_NUMBER
 from dendrotune.features.bins import BINS, binned
 from dendrotune.features.responses import spike_count
 from dendrotune.features.spikes import coincidences
-from dendrotune.jobs.job import BackendSource, Job, single_attempt
+from dendrotune.jobs.job import BackendSource, Job, check_is_passive, single_attempt
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.observation import TRACE, Observation
@@ -38,6 +38,7 @@ class RecordJob(Job[Recording]):
         settings: Ints,
         solution: Snapshot | None = None,
     ) -> None:
+        check_is_passive(experiment)
         super().__init__(experiment, backend)
         self._settings = settings
         self._adopt_solution(solution)

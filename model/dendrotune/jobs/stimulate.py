@@ -1,11 +1,6 @@
-"""Plays any stimuli to a solution, in the cell's units.
+"""Plays any stimuli to a solution, in the cell's units."""
 
-A solution knows what its test inputs are worth in pA, but not a code of its current sources, an
-inhibitory weight or another excitatory one. So probes first compare each of those with the test
-input's EPSP h at the same site, where the read-out's gain cancels. An IPSP mirrors h, and in any
-linear neuron a step of the same first current gives h + (1 / τ_syn) ∫ h dt.
-"""
-
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +13,7 @@ from numpy.typing import NDArray
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
-from dendrotune.backends.base import BackendChoice, Trial
+from dendrotune.backends.base import BackendChoice, Request, Trial
 from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment.cell_model import CellModel
 from dendrotune.failures import NOT_A_NUMBER, Failure
@@ -31,19 +26,25 @@ from dendrotune.jobs.loading import load_run
 from dendrotune.jobs.measuring.acquisition import ATTEMPTS
 from dendrotune.jobs.specs import JobSpec
 from dendrotune.neuron.circuit import STEPS_PER_CURRENT_CODE, STEPS_PER_WEIGHT
+from dendrotune.neuron.inputs import dithered, input_code, nominal_input
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.protocols import CurrentStep, Protocol, Response, SpikeTrain
 from dendrotune.report.responses import winner_responses
 from dendrotune.report.scaling import input_currents, scaling_of
 from dendrotune.results import BackendInfo, Run
-from dendrotune.storage.stimulation import CellProtocol, Current, Given, Stimulation, read_protocol
+from dendrotune.storage.stimulation import (
+    CellProtocol,
+    Current,
+    Given,
+    Input,
+    Stimulation,
+    read_protocol,
+)
 
 Sort = Literal["excitation", "inhibition", "current source", "current sink"]
 
 _STREAM = 1000
 """Of simulated noise, beyond those of a journal's phases."""
-_REST_US = 200.0
-"""Recorded before the protocol, for the resting potential."""
 _PROBE_TIMES = BASELINE_US + 600.0 * np.arange(24)
 _PROBE_BIN_US, _PROBE_US = 0.5, 80.0
 _PROBE_EDGES = np.r_[-BASELINE_US, np.arange(0, _PROBE_US + _PROBE_BIN_US, _PROBE_BIN_US)]
@@ -86,7 +87,10 @@ class _Probe(NamedTuple):
 
 
 class StimulateJob(Job[Stimulation]):
-    """Measures what the protocol's stimuli need, and then plays its repeats one by one."""
+    """Finds the codes that the protocol's stimuli need, and then plays its repeats one by one."""
+
+    _lead_us = 0.0
+    """Recorded before the protocol."""
 
     def __init__(
         self, run: Run, protocol: CellProtocol, backend: BackendSource, seed: int | None = None
@@ -98,16 +102,12 @@ class StimulateJob(Job[Stimulation]):
         self.found_on = run.backend
         self._keep_placement(run.backend, run.placement)
         self._protocol, self._settings = protocol, np.array(run.estimate.settings)
-        self._scaling, self._currents = scaling_of(run), input_currents(run)
-        self._gains, self._tuned_epsps = readout_gains(solved), winner_responses(run)
-        weights = input_weights(solved.neuron.space, run.estimate.settings, solved.protocol.weight)
-        self._test_weights = [solved.protocol.sources * each for each in weights]
+        self._scaling = scaling_of(run)
         self._ms = self._scaling.ms_per_us.value
-        self._epsps: dict[int, _Probe] = {}
         self._plays = 0
 
         protocol.check_on(solved.neuron)
-        longest = (self.backend.longest_protocol - _REST_US) * self._ms
+        longest = (self.backend.longest_protocol - self._lead_us) * self._ms
         if not self._ms <= protocol.duration_ms <= longest:
             raise InputError(
                 f"this neuron can be recorded for {self._ms:g} to {longest:,g} ms in one run, "
@@ -123,13 +123,12 @@ class StimulateJob(Job[Stimulation]):
 
     @property
     def planned(self) -> int:
-        channels = set(self._channels.values())
-        return len({x.site for x in channels}) + 2 * len(channels) + self._protocol.repeats
+        return self._protocol.repeats
 
     @property
     def planned_hardware_runs(self) -> int:
-        repeats, sites = self._protocol.repeats, range(self.experiment.neuron.compartments)
-        return _PROBE_REPEATS * (self.planned - repeats) + repeats * len(read_together(sites))
+        sites = range(self.experiment.neuron.compartments)
+        return self._protocol.repeats * len(read_together(sites))
 
     @property
     def inputs(self) -> Sequence[int]:
@@ -152,33 +151,196 @@ class StimulateJob(Job[Stimulation]):
 
     def _work(self) -> Iterator[str]:
         yield from self._choose_codes()
-        protocol, neuron = self._chip_protocol(), self.experiment.neuron
-        mv = self._scaling.mv_per_step.value / self._gains[:, None]
+        protocol = self._chip_protocol()
         self.acquisition.planned = self.acquisition.done + self._protocol.repeats
         for done in range(self._protocol.repeats):
             response = self._play(protocol)
-            times, read = response.times - _REST_US, response.voltages[0]
-            rest = binned(times, read, np.array([times[0], 0]))
-            if (clipped := self._clipped(read)).any():
-                at, site = np.argwhere(clipped.T)[0]
-                low, high = (np.array([0, self.backend.ceiling]) - rest[site]) * mv[site]
-                raise InputError(
-                    f"the response of {neuron.name_of(site)} is clipped at "
-                    f"{max(0, times[at]) * self._ms:.4g} ms. The chip reads it from {low:.3g} to "
-                    f"{high:+.3g} mV around rest, so weaken the stimuli"
-                )
+            times, read = response.times - self._lead_us, response.voltages[0]
+            voltages = self._in_mv(times, read, read)
+            self._check_clipping(times, read)
             times_ms, end = times * self._ms, self._protocol.duration_ms
             inner = times_ms[(times > 1e-6) & (times_ms < end - 1e-6 * self._ms)]
             grid = self.state.times_ms if done else np.r_[0, inner, end]
-            mean = np.array([np.interp(grid, times_ms, x) for x in (read - rest) * mv])
+            mean = np.array([np.interp(grid, times_ms, x) for x in voltages])
             if done:
                 mean = (done * self.state.voltages_mv + mean) / (done + 1)
-            spikes = tuple((x[x >= _REST_US] - _REST_US) * self._ms for x in response.spikes[0])
+            spikes = tuple(
+                (x[x >= self._lead_us] - self._lead_us) * self._ms for x in response.spikes[0]
+            )
             self._update(times_ms=grid, voltages_mv=mean, spikes_ms=(*self.state.spikes_ms, spikes))
             yield "Playing the protocol"
 
+    @abstractmethod
     def _choose_codes(self) -> Iterator[str]:
         """Puts into the state how each stimulus will be given, or refuses one."""
+
+    @abstractmethod
+    def _in_mv(self, times: Floats, read: Floats, steps: Floats) -> Floats:
+        """What (compartment, any) `steps` are in a repeat that has `read` this at these times."""
+
+    def _check_clipping(self, times: Floats, read: Floats) -> None:
+        neuron, clipped = self.experiment.neuron, self._clipped(read)
+        spiking = list(neuron.parts.get("threshold", ()))
+        clipped[spiking] &= read[spiking] <= 0
+        if clipped.any():
+            at, site = np.argwhere(clipped.T)[0]
+            ends = np.tile([0, self.backend.ceiling], (len(read), 1))
+            low, high = self._in_mv(times, read, ends)[site]
+            raise InputError(
+                f"the response of {neuron.name_of(site)} is clipped at "
+                f"{max(0, times[at]) * self._ms:.4g} ms. The chip reads it from {low:.3g} to "
+                f"{high:+.3g} mV{'' if neuron.parts else ' around rest'}, so weaken the stimuli"
+            )
+
+    def _refusal(self, key: str, pa: float, weakest: float, strongest: float) -> InputError:
+        channel = self._channels[key]
+        low, high = (_rounded(channel.sign * x) for x in (weakest, strongest))
+        return InputError(
+            f"the {self._name_of(channel)} gives {low} to {high} pA, in steps of "
+            f"about {_rounded(weakest)} pA, so it cannot give {pa:g}",
+            f"{key}.pa",
+        )
+
+    def _chip_protocol(self) -> Protocol:
+        def on_chip(ms: float) -> float:
+            return self._lead_us + ms / self._ms
+
+        trains, steps = [], []
+        for each, site, code, *_ in self.state.given:
+            if code and isinstance(each, Current):
+                steps.append(CurrentStep(site, on_chip(each.start_ms), on_chip(each.stop_ms), code))
+            elif code and not isinstance(each, Current) and each.times_ms:
+                train = SpikeTrain(site, tuple(map(on_chip, each.times_ms)), code)
+                trains += dithered(train, code, self.backend.highest_weight)
+        whole_us = float(np.ceil(on_chip(self._protocol.duration_ms) - 1e-9))
+        duration = min(whole_us, self.backend.longest_protocol)
+        sites = tuple(range(self.experiment.neuron.compartments))
+        return Protocol(duration, sites, tuple(trains), tuple(steps))
+
+    def _play(self, protocol: Protocol) -> Response:
+        """Plays a protocol, and tries again after a failure."""
+        for _ in range(ATTEMPTS):
+            self.control.checkpoint()
+            self.acquisition.start_clock()
+            self._plays += 1
+            self.acquisition.hardware_runs += protocol_runs(protocol)
+            self.acquisition.hardware_runs += self.backend.uncounted_runs
+            self.backend.uncounted_runs = 0
+            trial = Trial(self.experiment.search.seed or 0, _STREAM, self._plays)
+            try:
+                response = self.backend.play(self._settings, protocol, trial)
+            except (DendrotuneError, Stopped):
+                raise
+            except Exception as error:
+                reason = Failure.of(error)
+            else:
+                if not np.isnan(response.voltages).any():
+                    self.acquisition.done += 1
+                    return response
+                reason = NOT_A_NUMBER
+            self.acquisition.failures += 1
+        raise BackendError(f"the back end failed {ATTEMPTS} times in a row: {reason}")
+
+    def _clipped(self, read: Floats) -> NDArray[np.bool_]:
+        has_adc = bool(np.isfinite(self.backend.ceiling))
+        return ((read <= 0) | (read >= self.backend.ceiling)) & has_adc
+
+    def _highest(self, channel: _Channel) -> int:
+        return limits.DAC_MAX if channel.is_step else self.backend.highest_weight
+
+    def _name_of(self, channel: _Channel) -> str:
+        return f"{channel.sort} of {self.experiment.neuron.name_of(channel.site)}"
+
+
+class FiringStimulateJob(StimulateJob):
+    """A neuron that fires was tuned with all sorts of input, so its settings tell their codes."""
+
+    def _choose_codes(self) -> Iterator[str]:
+        strongest = defaultdict[_Channel, float](float)
+        for key, each in self._protocol.stimuli():
+            strongest[self._channels[key]] = max(strongest[self._channels[key]], abs(each.pa))
+        given = []
+        for key, each in self._protocol.stimuli():
+            channel, code, pa = self._channels[key], 0.0, 0.0
+            if each.pa:
+                code, pa = self._nearest(channel, each)
+                low, high = (abs(self._pa(channel, x)) for x in (1, self._highest(channel)))
+                is_in_range = (1 - _WORST_ROUNDING) * low <= abs(each.pa) <= 1.01 * high
+                if not is_in_range or abs(pa - each.pa) > _WORST_ROUNDING * strongest[channel]:
+                    raise self._refusal(key, each.pa, low, high)
+            given.append(Given(each, channel.site, code, pa, is_measured=True))
+        self._update(given=tuple(given))
+        yield from ()
+
+    def _nearest(self, channel: _Channel, stimulus: Current | Input) -> tuple[float, float]:
+        """The signed code and its pA. A train's weights are dithered, so theirs is a mean."""
+        space, nominal = self.experiment.neuron.space, stimulus.pa / self._nominal_pa(channel)
+        exact = abs(input_code(space, self._settings, channel.site, nominal, channel.is_step))
+        count = 1 if isinstance(stimulus, Current) else max(1, len(stimulus.times_ms))
+        size = round(count * min(max(exact, 1), self._highest(channel))) / count
+        return channel.sign * (int(size) if size.is_integer() else size), self._pa(channel, size)
+
+    def _pa(self, channel: _Channel, size: float) -> float:
+        space, code = self.experiment.neuron.space, channel.sign * size
+        nominal = nominal_input(space, self._settings, channel.site, code, channel.is_step)
+        return nominal * self._nominal_pa(channel)
+
+    def _nominal_pa(self, channel: _Channel) -> float:
+        scale = self.experiment.scale
+        return scale.pa_per_code if channel.is_step else scale.pa_per_weight
+
+    @property
+    def _usual_request(self) -> Request:
+        sites = tuple(range(self.experiment.neuron.compartments))
+        protocol = Protocol(self._protocol.duration_ms / self._ms, sites)
+        return replace(Request.of(self._settings, ()), protocols=(protocol,))
+
+    def _in_mv(self, times: Floats, read: Floats, steps: Floats) -> Floats:
+        return self.experiment.scale.to_mv(steps)
+
+
+class PassiveStimulateJob(StimulateJob):
+    """Probes the inputs first, and gives voltages above the rest before each repeat.
+
+    A passive solution knows what its test inputs are worth in pA, but not a code of its current
+    sources, an inhibitory weight or another excitatory one. So probes compare each of those with
+    the test input's EPSP h at the same site, where the read-out's gain cancels. An IPSP mirrors h,
+    and in any linear neuron a step of the same first current gives h + (1 / τ_syn) ∫ h dt.
+    """
+
+    _lead_us = 200.0
+
+    def __init__(
+        self, run: Run, protocol: CellProtocol, backend: BackendSource, seed: int | None = None
+    ) -> None:
+        super().__init__(run, protocol, backend, seed)
+        solved = run.experiment_at(-1)
+        self._currents = input_currents(run)
+        self._gains, self._tuned_epsps = readout_gains(solved), winner_responses(run)
+        weights = input_weights(
+            solved.neuron.space, self._settings.tolist(), solved.protocol.weight
+        )
+        self._test_weights = [solved.protocol.sources * each for each in weights]
+        self._epsps: dict[int, _Probe] = {}
+
+    @property
+    def planned(self) -> int:
+        return self._probes + super().planned
+
+    @property
+    def planned_hardware_runs(self) -> int:
+        return _PROBE_REPEATS * self._probes + super().planned_hardware_runs
+
+    @property
+    def _probes(self) -> int:
+        channels = set(self._channels.values())
+        return len({x.site for x in channels}) + 2 * len(channels)
+
+    def _in_mv(self, times: Floats, read: Floats, steps: Floats) -> Floats:
+        rest = binned(times, read, np.array([times[0], 0]))
+        return np.asarray((steps - rest) * (self._scaling.mv_per_step.value / self._gains[:, None]))
+
+    def _choose_codes(self) -> Iterator[str]:
         wanted, given = defaultdict[_Channel, list[float]](list), []
         for key, each in self._protocol.stimuli():
             wanted[self._channels[key]].append(abs(each.pa))
@@ -193,30 +355,10 @@ class StimulateJob(Job[Stimulation]):
                 code = 1 + int(np.abs(worth - abs(each.pa)).argmin())
                 pa = channel.sign * float(worth[code - 1])
                 if abs(each.pa) > 1.01 * worth[-1] or abs(pa / each.pa - 1) > _WORST_ROUNDING:
-                    low, high = (_rounded(channel.sign * x) for x in worth[[0, -1]])
-                    raise InputError(
-                        f"the {self._name_of(channel)} gives {low} to {high} pA, in steps of "
-                        f"about {_rounded(worth[0])} pA, so it cannot give {each.pa:g}",
-                        f"{key}.pa",
-                    )
+                    raise self._refusal(key, each.pa, worth[0], worth[-1])
             is_measured = bool(self._currents.is_measured[channel.site])
             given.append(Given(each, channel.site, channel.sign * code, pa, is_measured))
         self._update(given=tuple(given))
-
-    def _chip_protocol(self) -> Protocol:
-        def on_chip(ms: float) -> float:
-            return _REST_US + ms / self._ms
-
-        trains, steps = [], []
-        for each, site, code, *_ in self.state.given:
-            if code and isinstance(each, Current):
-                steps.append(CurrentStep(site, on_chip(each.start_ms), on_chip(each.stop_ms), code))
-            elif code and not isinstance(each, Current) and each.times_ms:
-                trains.append(SpikeTrain(site, tuple(map(on_chip, each.times_ms)), code))
-        whole_us = float(np.ceil(on_chip(self._protocol.duration_ms) - 1e-9))
-        duration = min(whole_us, self.backend.longest_protocol)
-        sites = tuple(range(self.experiment.neuron.compartments))
-        return Protocol(duration, sites, tuple(trains), tuple(steps))
 
     def _calibrate(self, channel: _Channel, wanted: list[float]) -> Generator[str, None, Floats]:
         """The pA of each code from 1 on. No DAC is quite linear, so it probes near the wanted."""
@@ -322,40 +464,6 @@ class StimulateJob(Job[Stimulation]):
                 f"{then:.0f} in the solution. Touch the solution up first"
             )
 
-    def _play(self, protocol: Protocol) -> Response:
-        """Plays a protocol, and tries again after a failure."""
-        for _ in range(ATTEMPTS):
-            self.control.checkpoint()
-            self.acquisition.start_clock()
-            self._plays += 1
-            self.acquisition.hardware_runs += protocol_runs(protocol)
-            self.acquisition.hardware_runs += self.backend.uncounted_runs
-            self.backend.uncounted_runs = 0
-            trial = Trial(self.experiment.search.seed or 0, _STREAM, self._plays)
-            try:
-                response = self.backend.play(self._settings, protocol, trial)
-            except (DendrotuneError, Stopped):
-                raise
-            except Exception as error:
-                reason = Failure.of(error)
-            else:
-                if not np.isnan(response.voltages).any():
-                    self.acquisition.done += 1
-                    return response
-                reason = NOT_A_NUMBER
-            self.acquisition.failures += 1
-        raise BackendError(f"the back end failed {ATTEMPTS} times in a row: {reason}")
-
-    def _clipped(self, read: Floats) -> NDArray[np.bool_]:
-        has_adc = bool(np.isfinite(self.backend.ceiling))
-        return ((read <= 0) | (read >= self.backend.ceiling)) & has_adc
-
-    def _highest(self, channel: _Channel) -> int:
-        return limits.DAC_MAX if channel.is_step else self.backend.highest_weight
-
-    def _name_of(self, channel: _Channel) -> str:
-        return f"{channel.sort} of {self.experiment.neuron.name_of(channel.site)}"
-
 
 def _is_same_neuron(then: BackendInfo, now: BackendInfo) -> bool:
     """NEURON integrates the ideal chip's cable, and a named rig may have several functions."""
@@ -382,7 +490,10 @@ class StimulateSpec(JobSpec[Stimulation]):
 
     def build(self, choice: BackendChoice) -> StimulateJob:
         choice = self._placed(choice, self.in_place)
-        return StimulateJob(self.solution, self.protocol, choice, self.seed)
+        job = (
+            FiringStimulateJob if self.solution.experiment.target.aim.fires else PassiveStimulateJob
+        )
+        return job(self.solution, self.protocol, choice, self.seed)
 
 
 @checked

@@ -11,7 +11,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.sources import Reference
-from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.genome import Genome
@@ -123,6 +123,7 @@ class SweepJob(JournalledJob[Sweep]):
         settings: Ints | None = None,
         solution: Snapshot | None = None,
     ) -> None:
+        check_is_passive(experiment)
         holds_values = settings is not None and tunes_other_kinds(experiment)
         if settings is not None and holds_values:
             experiment = with_other_kinds_locked(experiment, settings)

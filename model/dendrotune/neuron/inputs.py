@@ -23,13 +23,27 @@ def input_code(
     space: ParameterSpace, settings: Ints | Floats, site: int, nominal: float, is_current: bool
 ) -> float:
     """The signed weight or current code that has a nominal one's effect. It is not rounded."""
-    gain_kind = kinds.INPUT_GAINS[2 * is_current + (nominal < 0)]
+    gain, exponent, pivot = _correction(space, settings, site, nominal < 0, is_current)
+    return math.copysign(gain * pivot * (abs(nominal) / pivot) ** exponent, nominal)
+
+
+def nominal_input(
+    space: ParameterSpace, settings: Ints, site: int, code: float, is_current: bool
+) -> float:
+    """The inverse of `input_code`."""
+    gain, exponent, pivot = _correction(space, settings, site, code < 0, is_current)
+    return math.copysign(pivot * (abs(code) / gain / pivot) ** (1 / exponent), code)
+
+
+def _correction(
+    space: ParameterSpace, settings: Ints | Floats, site: int, is_negative: bool, is_current: bool
+) -> tuple[float, float, int]:
+    gain_kind = kinds.INPUT_GAINS[2 * is_current + is_negative]
     gain, exponent = (
         settings[space.index(kind, site)] / kind.curve.at
         for kind in (gain_kind, kinds.INPUT_EXPONENTS[is_current])
     )
-    pivot = CURRENT_PIVOT if is_current else WEIGHT_PIVOT
-    return math.copysign(gain * pivot * (abs(nominal) / pivot) ** exponent, nominal)
+    return gain, exponent, CURRENT_PIVOT if is_current else WEIGHT_PIVOT
 
 
 def calibrated(
@@ -41,7 +55,7 @@ def calibrated(
     trains = [
         each
         for x in protocol.trains
-        for each in _dithered(
+        for each in dithered(
             x, input_code(space, settings, x.site, x.weight, False), highest_weight
         )
     ]
@@ -53,7 +67,7 @@ def calibrated(
     return replace(protocol, trains=tuple(trains), steps=tuple(steps))
 
 
-def _dithered(train: SpikeTrain, weight: float, highest: int) -> list[SpikeTrain]:
+def dithered(train: SpikeTrain, weight: float, highest: int) -> list[SpikeTrain]:
     """Whole weights with this mean: some spikes get one unit more, from a train of their own."""
     whole, rest = divmod(min(abs(weight), highest), 1)
     sign, carried = (1 if weight > 0 else -1), np.rint(rest * np.arange(len(train.times) + 1))

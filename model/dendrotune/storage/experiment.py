@@ -197,6 +197,6 @@ def with_source(source: type[Source], experiment: Experiment) -> Experiment:
         changes["target.objective"] = "traces"
     elif issubclass(source, SourceTable):
         changes[f"target.{source.tag}"] = {}
-    elif experiment.target.aim.needs_table:
+    elif experiment.target.aim.needs_table or experiment.target.aim.fires:
         changes["target.objective"] = defaults.objective
     return experiment.retargeted(changes)

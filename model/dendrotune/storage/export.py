@@ -13,6 +13,7 @@ from dendrotune.files.kinds import Kind, check_replaceable
 from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.results import Run, Samples, Snapshot, Sweep
 from dendrotune.storage import stored
+from dendrotune.storage.experiment import write_experiment
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.solution import UNITS, write_solution
 
@@ -23,7 +24,7 @@ def output_kinds(result: type[Snapshot], journalled: bool = True) -> dict[str, K
     """For each suffix that such a result can be saved with, what the file then is."""
     if result is Run:
         table = Kind.MEASUREMENTS if journalled else Kind.STEPS
-        return {".json": Kind.SOLUTION, ".csv": table, ".py": Kind.SCRIPT}
+        return {".json": Kind.SOLUTION, ".csv": table, ".py": Kind.SCRIPT, ".toml": Kind.EXPERIMENT}
     return dict.fromkeys((".json", ".csv"), Kind.SWEEP if result is Sweep else Kind.REPEATS)
 
 
@@ -45,7 +46,8 @@ def check_destination(
 def save(result: Run | Sweep | Samples, path: str | Path) -> None:
     """Saves a result in the format that the suffix names.
 
-    A run becomes its solution (.json), its measurements (.csv) or a PyNN script (.py).
+    A run becomes its solution (.json), its measurements (.csv), a PyNN script (.py) or its
+    experiment (.toml).
     """
     path = Path(path)
     check_destination(path, output_kinds(type(result), bool(result.journal)), [result.journal])
@@ -56,6 +58,10 @@ def save(result: Run | Sweep | Samples, path: str | Path) -> None:
             from dendrotune.storage.scripts import pynn_script
 
             write_whole(path, pynn_script(result))
+        case Run(), ".toml":
+            write_experiment(result.experiment, path)
+        case Run(), _ if result.journal and result.experiment.target.aim.fires:
+            write_csv(path, _spike_rows(result))
         case Run(), _:
             write_csv(path, _measurement_rows(result) if result.journal else _history_rows(result))
         case Sweep(), ".json":
@@ -181,6 +187,24 @@ def _measurement_rows(run: Run) -> Rows:
     for m in Journal(run.journal).measurements():
         values = itertools.chain(*m.amplitudes) if m.amplitudes else [None] * len(headings)
         yield m.phase, m.step, m.row, *m.settings, *values, m.failure, label, run.experiment.name
+
+
+def _spike_rows(run: Run) -> Rows:
+    """A row for each measurement, protocol and compartment that can fire, or for a failure."""
+    assert run.journal is not None
+    neuron, ms = run.experiment.neuron, run.experiment.scale.ms_per_us
+    headings = "protocol", "compartment", "spikes", "spike_times_ms"
+    yield "phase", "step", "row", *neuron.space.names, *headings, "failure", "backend", "name"
+    for m in Journal(run.journal).measurements():
+        trains: list[Sequence[object]] = [
+            (name, site, len(repeat[site]), " ".join(f"{ms * t:.3f}" for t in repeat[site]))
+            for name, response in (m.responses or {}).items()
+            for repeat in response.spikes
+            for site in neuron.parts["threshold"]
+        ]
+        last = m.failure, run.backend.label, run.experiment.name
+        for cells in trains or [[None] * len(headings)]:
+            yield m.phase, m.step, m.row, *m.settings, *cells, *last
 
 
 def _history_rows(run: Run) -> Rows:

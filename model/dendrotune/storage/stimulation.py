@@ -159,8 +159,8 @@ class Given(NamedTuple):
 
     stimulus: Current | Input
     compartment: int
-    code: int
-    """The signed code of the current source, or the summed weight."""
+    code: float
+    """The signed code of the current source, or the summed weight. A dithered one is a mean."""
     pa: float
     """What that code was measured to be worth."""
     is_measured: bool
@@ -178,7 +178,7 @@ class Stimulation(Snapshot):
     """The protocol's currents, and then its inputs."""
     times_ms: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     voltages_mv: Floats = field(default_factory=lambda: np.empty((0, 0)), repr=False)
-    """Above rest, as (compartment, time): the mean of the repeats so far."""
+    """The mean of the repeats so far, as (compartment, time). A passive one's are above rest."""
     spikes_ms: tuple[tuple[Floats, ...], ...] = field(default=(), repr=False)
     """By repeat and compartment."""
 
@@ -207,11 +207,12 @@ class Stimulation(Snapshot):
             "hardware_runs": self.hardware_runs,
             "started": self.started,
             "packages": package_versions(),
-            "settings": neuron.space.by_kind(self.settings),
+            "settings": neuron.space.by_site(self.settings),
             "speed_up": 1000 * self.scaling.ms_per_us.value,
             "mv_per_step": self.scaling.mv_per_step.value,
             "scaling": self.scaling.statement,
             "names": tuple(map(neuron.name_of, range(neuron.compartments))),
+            "rest_mv": self.scaling.firing.rest_mv if self.scaling.firing else 0,
             "duration_ms": self.protocol.duration_ms,
             "repeats": len(self.spikes_ms),
             "current": given(Current),

@@ -15,7 +15,7 @@ from dendrotune.chip_model import KeptModel, ModelUpdate, PriorKnowledge
 from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
 from dendrotune.failures import CLIPPED
-from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.readout import has_unknown_gains, planned_readouts, remembered_gains
@@ -44,6 +44,7 @@ from dendrotune.search.base import (
 )
 from dendrotune.storage.chip_model import StoredModel
 from dendrotune.storage.journal import records
+from dendrotune.storage.journal.reader import Journal
 from dendrotune.validation.steadiness import SteadinessEvidence
 from dendrotune.validation.tolerance import LOOKS
 from dendrotune.validation.verdict import Validation
@@ -60,6 +61,7 @@ class SearchJob(JournalledJob[Run]):
 
     def __new__(cls, experiment: Experiment, *args: Any, **options: Any) -> "SearchJob":
         if isinstance(experiment, Experiment) and experiment.search.is_parallel:
+            check_is_passive(experiment, "the parallel genetic algorithm reads only EPSPs")
             cls = pkgutil.resolve_name("dendrotune.jobs.tuning.parallel:ParallelSearchJob")
         return super().__new__(cls)
 
@@ -73,6 +75,11 @@ class SearchJob(JournalledJob[Run]):
         touches_up: Run | None = None,
     ) -> None:
         """Without a `chip_model` it takes that of the back end's settings."""
+        if experiment.target.scale and not (
+            experiment.search.start or isinstance(journal, Journal)
+        ):
+            # A file may have been edited since an earlier run chose its scale.
+            experiment = experiment.edited({"target.scale": None})
         super().__init__(experiment, backend, journal)
         self._adopt_solution(touches_up)
         self._earlier = touches_up.estimate if touches_up else None

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from dendrotune import limits, notes
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
@@ -71,6 +73,11 @@ def starting_from(experiment: Experiment, earlier: Run, population: bool = True)
     changes: dict[str, Any] = {"search.start": (winner, *others)[: limits.POPULATION]}
     changes["search.earlier_miss"] = None
     measured = earlier.experiment
+    if scale := measured.target.scale:
+        assert experiment.target.firing_model is not None
+        rest_mv = experiment.target.firing_model.rest_mv
+        rest_steps = float(scale.to_steps(np.array(rest_mv)))
+        changes["target.scale"] = dict(scale) | {"rest_mv": rest_mv, "rest_steps": rest_steps}
     is_covered = set(experiment.inputs) <= set(measured.inputs)
     if experiment.target.needs_measuring and is_covered and experiment.asks_the_same(measured):
         keys = (*Amplitudes.cleared, "source", "reference", "repeats")

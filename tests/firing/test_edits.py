@@ -1,0 +1,95 @@
+"""Edits of an experiment that fires leave nothing stale."""
+
+from pathlib import Path
+
+import pytest
+
+import dendrotune
+from dendrotune.errors import InputError
+from dendrotune.experiment import reshape
+from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.sources import Dendrite, Numbers, Reference
+from dendrotune.jobs.specs import SearchSpec
+from dendrotune.jobs.tuning.touch_up import refining, starting_from, touching_up
+from dendrotune.storage.experiment import with_source, write_experiment
+from tests.firing.solutions import nominal_solution
+
+RANGES = {"threshold_0": (300, 600), "rest_1": (400, 700), "leak_0": (10, 900)}
+
+
+@pytest.fixture
+def begun():
+    return dendrotune.load_experiment("firing").edited({"neuron.ranges": RANGES}).with_fixed_scale()
+
+
+def model_with(experiment, **changes):
+    return {"target.model": experiment.target.model.model_dump() | changes}
+
+
+def test_firing_tables_and_ranges_follow_their_compartments(begun):
+    (soma,) = begun.target.model.firing
+    second = soma.model_dump() | {"compartment": 1, "threshold_mv": -45}
+    both = begun.edited(model_with(begun, firing=[soma, second], rest_mv=-65)).with_fixed_scale()
+    longer = reshape.with_compartment_after(both, 0)
+    model = longer.target.model
+    assert {x.compartment: x.threshold_mv for x in model.firing} == {0: -50, 2: -45}
+    assert (model.rest_mv, model.tau_inh_ms, longer.target.scale) == (-65, 8, None)
+    assert longer.neuron.parts["threshold"] == (0, 2)
+    assert set(longer.neuron.ranges) == {"threshold_0", "rest_2", "leak_0"}
+    alone = reshape.without_compartment(both, 0)
+    assert [(x.compartment, x.threshold_mv) for x in alone.target.model.firing] == [(0, -45)]
+    assert alone.neuron.ranges == {"rest_0": (400, 700)}
+    assert reshape.with_size(alone, 3).neuron.parts["membrane"] == (0, 1, 2)
+    with pytest.raises(InputError, match="only compartment that fires"):
+        reshape.without_compartment(begun, 0)
+
+
+def test_other_tuned_kinds_keep_the_ranges_of_the_active_ones(begun):
+    fewer = reshape.with_tuned(begun, ["leak", "coupling"])
+    assert fewer.neuron.ranges == RANGES and fewer.target.scale is None
+    with pytest.raises(InputError, match="leave out weight"):
+        reshape.with_tuned(begun, ["leak", "weight"])
+
+
+@pytest.mark.parametrize("source", [Numbers, Dendrite, Reference, CellModel])
+def test_a_passive_target_leaves_nothing_of_the_firing(begun, source):
+    passive = with_source(source, begun)
+    assert not (passive.target.aim.fires or passive.neuron.parts or passive.target.scale)
+    assert passive.neuron.ranges == {"leak_0": (10, 900)}
+
+
+def test_a_model_that_fires_suits_a_passive_neuron_to_itself(begun):
+    keys = {"compartments": 2, "tune": ["leak", "weight"], "ranges": {"weight_0": 5}}
+    fires = dendrotune.Experiment.parse({"neuron": keys}).retargeted(model_with(begun))
+    assert fires.neuron.space.names == begun.neuron.space.names and not fires.neuron.ranges
+    assert (fires.neuron.genes, fires.protocol) == ("individual", begun.protocol)
+
+
+def test_a_saved_experiment_reopens_equal_and_an_edited_file_gets_a_new_scale(begun):
+    write_experiment(begun, path := Path("begun.toml"))
+    assert dendrotune.load_experiment(path) == begun
+    text = path.read_text()
+    path.write_text(text.replace("[200.0, 120.0]", "[2000.0, 1200.0]"))
+    job = SearchSpec(dendrotune.load_experiment(path)).on("ideal")
+    assert job.experiment.scale.compartment_pf > 2 * begun.scale.compartment_pf
+    path.write_text(text.replace("[target]\n", "[target]\nspeed_up = 77\n"))
+    with pytest.raises(InputError, match=r"target.scale: .* and not 77"):
+        dendrotune.load_experiment(path)
+
+
+def test_an_earlier_solution_keeps_its_scale_and_modes():
+    preset = dendrotune.load_experiment("firing")
+    earlier = nominal_solution(
+        preset.edited({"target.speed_up": 3200, "target.compartment_pf": 60})
+    )
+    then = earlier.experiment
+    assert then.neuron.modes != preset.with_fixed_scale().neuron.modes
+    started = starting_from(preset, earlier)
+    narrowed = started.edited({"neuron.ranges": {"leak_0": (1, 1000)}})
+    for experiment in (started, narrowed, refining(earlier), touching_up(earlier)):
+        now = SearchSpec(experiment).on("ideal").experiment
+        assert (now.scale, now.neuron.modes) == (then.scale, then.neuron.modes)
+    higher = starting_from(preset.edited(model_with(preset, rest_mv=-65)), earlier).scale
+    assert higher.rest_mv == -65 and higher.to_mv(400) == pytest.approx(then.scale.to_mv(400))
+    other = started.edited(model_with(started, leak_ns=[20, 7]))
+    assert (other.target.scale, other.search.start) == (None, ())
