@@ -230,6 +230,10 @@ def _sample_facts(result: Samples, units: Units) -> Facts:
         if units.scaling or space.automatic or len(space.kinds) > 2:
             given = Estimate(tuple(sample.settings.tolist()), ())
             facts += _kind_facts(sample.judged_by or result.experiment, given, units)
+        if not sample.inputs:
+            if judged := sample.validation:
+                facts += [*_feature_facts(judged.features, units), ("Verdict", judged.summary)]
+            continue
         found = statistics(result.experiment, sample)
         if sample.validation and sample.judged_by:
             facts += [("Target", target_in_words(sample.judged_by))]

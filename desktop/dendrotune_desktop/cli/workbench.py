@@ -224,7 +224,11 @@ def sweep(
 @command()
 @click.argument("solutions", metavar="SOLUTION...", type=PATH, nargs=-1, required=True)
 @click.option(
-    "--repeats", type=int, default=100, show_default=True, help="Measurements of each solution."
+    "--repeats",
+    type=int,
+    default=100,
+    show_default=True,
+    help="Measurements of each solution. One that fires stops as soon as it has a verdict.",
 )
 @out_option("the data (.csv)")
 @options.units_option
@@ -257,6 +261,8 @@ def validate(
         summarise_neurons(drive(spec.on(**backend)))
         return
     runs = tuple(map(load_run, solutions))
+    if runs[0].experiment.target.aim.fires and any(x.suffix.lower() != ".csv" for x in outs):
+        raise click.UsageError("the validation of a neuron that fires is saved as .csv")
     done = _repeat(ValidationSpec(runs, repeats, journal=journal).on(**backend), outs, [".csv"])
     judged = [each.validation for each in done.samples if each.judged_by]
     solved = [path for path, run in zip(solutions, runs, strict=True) if run.estimate]

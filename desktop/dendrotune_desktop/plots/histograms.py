@@ -112,7 +112,8 @@ class ValidationFigure(_SampleFigure):
         for axis in (panel.x, panel.y):
             axis.kind = "whole"
             axis.named_ticks = lambda low, high, pixels: linear_ticks(low, high, pixels / 24, True)
-        comparison = compare(data) if data else None
+        fires = data is not None and data.experiment.target.aim.fires
+        comparison = compare(data) if data and not fires else None
         if data:
             self.describe(data)
             self.name_inputs(data)
@@ -123,7 +124,8 @@ class ValidationFigure(_SampleFigure):
         with panel.frame(f"EPSP peaks ({unit})", "Input compartment", "Recorded compartment"):
             panel.set_range((-0.5, n - 0.5), (-0.5, n - 0.5))
             if data is None or comparison is None:
-                panel.hint("Press Measure to check a search's solution.")
+                ready = "Press Measure to check a search's solution."
+                panel.hint("A neuron that fires has no peaks to compare." if fires else ready)
                 return
             if n <= _MOST_HISTOGRAMS:
                 self._draw_histograms(comparison, n, factor)

@@ -22,7 +22,8 @@ def coincidence_factor_of(*counts: ArrayLike, window: float) -> Floats:
     found, wanted, pairs, duration = map(np.asarray, counts)
     chance = 2 * window * found / duration
     most = (found + wanted) / 2 * (1 - chance)
-    return np.divide(pairs - chance * wanted, most, out=np.zeros(most.shape), where=most > 0)
+    excess = pairs - chance * wanted
+    return np.asarray(np.divide(excess, most, out=np.zeros(most.shape), where=most > 0))
 
 
 def coincidences(found: Floats, wanted: Floats, window: float) -> int:

@@ -1,5 +1,6 @@
 """Repeated measurements: trial-to-trial variation (Fig. 3) and validation (Fig. 10)."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,10 +17,12 @@ from dendrotune.experiment import Experiment
 from dendrotune.features.bins import BINS
 from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
+from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
+from dendrotune.jobs.measuring.firing import FiringSeries, usual_runs
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.objectives.objective import Objective
-from dendrotune.observe.observation import LATE, TRACE
+from dendrotune.observe.observation import LATE, TRACE, Observation
 from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.results import Run, Sample, Samples, Snapshot
 from dendrotune.storage import stored
@@ -85,6 +88,16 @@ class _Series:
         )
         return (sample,)
 
+    def measure(self, acquisition: Acquisition) -> Iterator[None]:
+        return acquisition.fill(self.batch)
+
+    def restore(self, journal: Journal) -> None:
+        self.batch.restore(journal)
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.batch.attempts.all())
+
     def judged(self, backend: Backend | type[Backend]) -> tuple[Sample, ...]:
         failed = self.batch.bad_readings
         known = Circumstances(backend.doubtful_from, failed=failed, is_steady=backend.is_steady)
@@ -96,6 +109,36 @@ def _with_verdict(sample: Sample, known: Circumstances) -> Sample:
         return sample
     found = assess(Objective(sample.judged_by), sample.observed, known).validation
     return replace(sample, validation=found)
+
+
+class _SpikeSeries(FiringSeries):
+    """The same for a solution that fires. Its `repeats` are the most runs that it may take."""
+
+    def __init__(self, step: int, condition: Condition) -> None:
+        assert condition.judged_by is not None
+        self._condition = condition
+        super().__init__(
+            condition.judged_by, "repeats", step, condition.settings, condition.repeats
+        )
+
+    def so_far(self) -> tuple[Sample, ...]:
+        label, settings, _, spikes, _, judge = self._condition
+        observed = Observation((), {}, responses=tuple(self.responses))
+        lengths = np.full(len(observed), np.nan)
+        return (
+            (Sample(label, settings, spikes, observed, lengths, None, judge),)
+            if self.responses
+            else ()
+        )
+
+    def judged(self, backend: Backend | type[Backend]) -> tuple[Sample, ...]:
+        return tuple(replace(x, validation=self.test.validation()) for x in self.so_far())
+
+
+def _series(
+    experiment: Experiment, step: int, condition: Condition, inputs: Sequence[int]
+) -> _Series | _SpikeSeries:
+    return _Series(experiment, step, condition, inputs) if inputs else _SpikeSeries(step, condition)
 
 
 class RepeatsJob(JournalledJob[Samples]):
@@ -119,7 +162,9 @@ class RepeatsJob(JournalledJob[Samples]):
         self._conditions = conditions
         self._adopt_solution(solution)
         self._inputs = tuple(inputs or range(experiment.neuron.compartments))
-        if (site := experiment.neuron.input_site) not in self._inputs:
+        if experiment.target.aim.fires and all(each.judged_by for each in conditions):
+            self._inputs = ()
+        elif (site := experiment.neuron.input_site) not in self._inputs:
             raise InputError(f"must include the input site, {site}", "inputs")
         for condition in conditions:
             if condition.repeats < 1:
@@ -141,7 +186,8 @@ class RepeatsJob(JournalledJob[Samples]):
 
     @property
     def planned(self) -> int:
-        return sum(condition.repeats for condition in self._conditions)
+        most = math.inf if self._inputs else usual_runs(self.experiment)
+        return int(sum(min(condition.repeats, most) for condition in self._conditions))
 
     @property
     def inputs(self) -> Sequence[int]:
@@ -171,13 +217,13 @@ class RepeatsJob(JournalledJob[Samples]):
         for judge_of_one in filter(None, (each.judged_by for each in self._conditions)):
             yield from self._measure_readout(judge_of_one)
         for step, condition in enumerate(_with_gains(self._conditions, self.experiment)):
-            series = _Series(self.experiment, step, condition, self._inputs)
+            series = _series(self.experiment, step, condition, self._inputs)
             earlier, activity = self.state.samples, f"Measuring {condition.label}"
             self.backend.set_modes((condition.judged_by or self.experiment).neuron.modes)
-            for _ in self.acquisition.fill(series.batch):
+            for _ in series.measure(self.acquisition):
                 self._update(samples=earlier + series.so_far())
                 yield activity
-            if not series.batch.good.any():
+            if not series.so_far():
                 raise self.acquisition.failure(f"every measurement of '{condition.label}' failed")
             self._update(samples=earlier + series.judged(self.backend))
             yield activity
@@ -194,7 +240,9 @@ def _with_gains(conditions: Sequence[Condition], measured: Experiment) -> list[C
 
 def _conditions(experiment: Experiment, plan: Plan) -> list[Condition]:
     n = experiment.neuron.compartments
-    if experiment.neuron.input_site not in plan.inputs or not set(plan.inputs) <= set(range(n)):
+    is_of_spikes = experiment.target.aim.fires and all(each.judged_by for each in plan.samples)
+    has_input = is_of_spikes or experiment.neuron.input_site in plan.inputs
+    if not (has_input and set(plan.inputs) <= set(range(n))):
         raise InputError("the journal's plan does not fit its experiment")
     experiment.check_repeats(sum(each.repeats for each in plan.samples), len(plan.inputs), "plan")
     return [
@@ -216,9 +264,9 @@ def stored_samples(journal: Journal, plan: Plan) -> dict[str, Any]:
     samples: tuple[Sample, ...] = ()
     backend = backend_class(journal.backend.name)
     for step, condition in enumerate(conditions):
-        series = _Series(journal.experiment, step, condition, plan.inputs)
-        series.batch.restore(journal)
-        samples += series.judged(backend) if series.batch.attempts.all() else series.so_far()
+        series = _series(journal.experiment, step, condition, plan.inputs)
+        series.restore(journal)
+        samples += series.judged(backend) if series.has_ended else series.so_far()
     validates = any(condition.judged_by for condition in conditions)
     return {
         "samples": samples,

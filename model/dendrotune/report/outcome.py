@@ -85,7 +85,8 @@ def _further_validation(run: Run) -> NextStep | None:
     if total <= done:
         return None
     label, times = ("Validate Further", "more time") if done else ("Validate", "time")
-    purpose = f"Measures the winner {counted(total - done, times)}."
+    up_to = "up to " if run.experiment.target.aim.fires else ""
+    purpose = f"Measures the winner {up_to}{counted(total - done, times)}."
     return NextStep("validate", label, purpose, {"search.validations": total})
 
 

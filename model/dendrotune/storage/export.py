@@ -166,6 +166,9 @@ def sweep_rows(sweep: Sweep) -> Rows:
 def sample_rows(result: Samples) -> Rows:
     if not result.samples:
         return
+    if not result.samples[0].inputs:
+        yield from _feature_rows(result)
+        return
     headings = _peak_headings(result.experiment.neuron.compartments, result.samples[0].inputs)
     label, fading = result.backend.label, PathAttenuation(result.experiment)
     yield "sample", "spikes", "length_constant", *headings, "backend", *_length_cells(fading, 0)
@@ -173,6 +176,15 @@ def sample_rows(result: Samples) -> Rows:
         for length, peaks in zip(sample.lengths.tolist(), sample.amplitudes, strict=True):
             last = _length_cells(fading, length).values()
             yield sample.label, sample.spikes, length, *peaks.ravel().tolist(), label, *last
+
+
+def _feature_rows(result: Samples) -> Rows:
+    """What the verdicts on neurons that fire have found."""
+    columns = ("name", "group", "site", "pa", "found", "wanted", "margin", "tolerance", "unit")
+    yield "sample", *columns, "backend"
+    for sample in result.samples:
+        for each in sample.validation.features if sample.validation else ():
+            yield sample.label, *(getattr(each, x) for x in columns), result.backend.label
 
 
 def _peak_headings(compartments: int, inputs: Sequence[int]) -> list[str]:

@@ -26,6 +26,7 @@ from dendrotune.validation.features import are_faults_frequent
 from dendrotune.validation.reasons import Reason, Ruling
 from dendrotune.validation.spike_trains import (
     COINCIDENCE_MS,
+    FEWEST_BARRAGE_RUNS,
     FEWEST_SPIKES,
     LEAST_COINCIDENCE,
     Barrage,
@@ -37,8 +38,6 @@ from dendrotune.validation.spike_trains import (
 )
 from dendrotune.validation.verdict import FeatureResult, Validation
 
-FEWEST_BARRAGE_RUNS = 8
-"""A neuron that is right in half of its runs gets through so many once in 256 times."""
 _FIRST_BARRAGE_RUNS = 4
 """They may show a miss already."""
 _GROWTH = 1.6
@@ -186,8 +185,10 @@ class FiringTest:
         if self._barrage_runs < FEWEST_BARRAGE_RUNS:
             return Ruling("few-runs", runs=self.fewest_runs)
         barrages, start = self._in_ms(), _QUIET_US * self._scaled.scale.ms_per_us
-        spikes = [(model_spikes(barrages, k, start), name) for k, name in enumerate(self._names)]
-        fewest, name = min((x for x in spikes if x[0]), default=spikes[self._main_site])
+        sites = [x.site or 0 for x in results if x.group == groups.COINCIDENCE]
+        fewest, name = min(
+            (model_spikes(barrages, k, start), self._names[k]) for k in sites or [self._main_site]
+        )
         if fewest < FEWEST_SPIKES:
             return Ruling("few-spikes", name=name, spikes=counted(fewest, "spike"))
         if unsure := [x for x in results if x.state == "undecided"]:
@@ -252,7 +253,7 @@ def _share_of_tolerance(result: FeatureResult, margin: float = 0) -> float:
 def _in_words(x: FeatureResult) -> str:
     allowed = f"{two_digits(x.tolerance or 0)} {x.unit}"
     if x.group == groups.COINCIDENCE:
-        return f"{x.name} is {x.found:.2f}, and a match needs {LEAST_COINCIDENCE:g}"
+        return f"{x.name} is {x.found:z.2f}, and a match needs {LEAST_COINCIDENCE:g}"
     if not x.wanted:
         return f"{x.name} is {two_digits(x.found)} {x.unit}, and a match allows {allowed}"
     return f"{x.name} is {x.found:.3g} instead of {x.wanted:.3g} ± {allowed}"
@@ -267,15 +268,15 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
     repeats, rates = ({x.site: x for x in by_group[k]} for k in (groups.REPEATABILITY, groups.RATE))
     figures = []
     for x in by_group[groups.COINCIDENCE]:
-        own = f"; the chip against itself {repeats[x.site].found:.2f}" if x.site in repeats else ""
+        own = f"; the chip against itself {repeats[x.site].found:z.2f}" if x.site in repeats else ""
         where = f"in {names[x.site or 0]}, " if len(rates) > 1 else ""
         figures.append(
-            f"{where}coincidence factor {x.found:.2f} (±{COINCIDENCE_MS:g} ms{own}) "
+            f"{where}coincidence factor {x.found:z.2f} (±{COINCIDENCE_MS:g} ms{own}) "
             f"at {rates[x.site].found:.3g} Hz for the model's {rates[x.site].wanted:.3g} Hz"
         )
     if steps := [x for x in by_group[groups.STEP] if x.tolerance]:
         off, count = max(abs(x.found - x.wanted) for x in steps), len({x.pa for x in steps})
-        counts = f"within {round(off, 1):g} of" if off else "equal to"
+        counts = f"within {math.ceil(10 * off) / 10:g} of" if off else "equal to"
         figures.append(f"spike counts {counts} the model's at {counted(count, 'step')} of current")
     model = "; ".join(figures) or "the model does not fire"
     sentences = [f"{lead}: {model}."]

@@ -5,6 +5,7 @@ docs/firing-verdict.md gives the reasons for the tolerances and the margins.
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,12 @@ COINCIDENCE_MS = 2.0
 LEAST_COINCIDENCE, _COINCIDENCE_LEEWAY = 0.7, 0.05
 RATE_TOLERANCE = 0.08
 _STRAY_SHARE = 0.03
-"""Of the model's highest rate under a barrage: what may fire where the model is silent."""
+"""Of the model's highest rate under a barrage: what may fire where the model is silent. A
+compartment that fires less than this in the model counts as silent."""
 _STEP_SHARE, _STEP_SPIKES = 0.1, 1.5
 _CELL_SHARE, _CELL_SPIKES = 0.05, 1.5
+FEWEST_BARRAGE_RUNS = 8
+"""A neuron that is right in half of its runs gets through so many once in 256 times."""
 _BLOCKS = 8
 """Into which a barrage is cut, as samples of the input."""
 _UNSEEN_SPIKES = 6.0
@@ -75,11 +79,12 @@ def barrage_results(
     stray_hz = _STRAY_SHARE * max(_hz(*table.sum(axis=(0, 1))[[1, 3]]) for table in tables)
     for site, (name, table) in enumerate(zip(names, tables, strict=True)):
         found, wanted, _, ms = table.sum(axis=(0, 1))
-        if wanted:
+        if (hz := _hz(wanted, ms)) > stray_hz:
             yield from _against_the_model(barrages, table, site, name, (start, stop))
-        elif found:
+        elif found or wanted:
             counts = table[..., 0].sum(axis=1)
-            yield _stray(f"the rate of {name}", groups.RATE, counts, ms, stray_hz, site)
+            rare = _stray(f"the rate of {name}", groups.RATE, counts, ms, stray_hz, site)
+            yield replace(rare, wanted=hz)
     if rests:
         counts = np.array([sum((x < start).sum() for y in b.runs for x in y) for b in barrages])
         ms = start * sum(len(each.runs) for each in barrages)
@@ -159,7 +164,7 @@ def _jackknife_sd(statistic: Callable[[Floats], Floats], parts: Floats) -> float
 def _stray(
     name: str, group: str, counts: Floats, ms: float, allowed: float, site: int | None
 ) -> FeatureResult:
-    """A rate that should be zero, from the spikes of each barrage."""
+    """A rate that should be about zero, from the spikes of each barrage."""
     n, margin = len(counts), None
     if n > 1:
         margin = _hz(student_quantile(n - 1, False) * math.sqrt(n) * counts.std(ddof=1), ms)

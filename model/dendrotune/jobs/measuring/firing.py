@@ -12,8 +12,14 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.protocols import Responses
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Phase
+from dendrotune.validation.spike_trains import FEWEST_BARRAGE_RUNS
 
 USUAL_MOST_RUNS = 64
+
+
+def usual_runs(experiment: Experiment) -> int:
+    """What a clear match takes."""
+    return FEWEST_BARRAGE_RUNS + len(experiment.steps_pa)
 
 
 class FiringSeries:
@@ -26,8 +32,8 @@ class FiringSeries:
 
         self.test = FiringTest(experiment, step)
         self.responses: list[Responses] = []
-        self.is_complete = False
-        """Whether it has a verdict, or has had all its runs."""
+        self.has_ended = False
+        """Whether it has a verdict, has had all its runs, or has had one that failed."""
         self._place, self._settings, self._most = (phase, step), settings, most
         self._readout = Readout.for_objective(Objective(experiment))
 
@@ -49,10 +55,11 @@ class FiringSeries:
             yield (batch := Batch.repeating(*self._place, self._settings, 1, readout, row))
             self.test.failed += batch.bad_readings
             if not batch.good.all():
+                self.has_ended = bool(batch.attempts.all())
                 return
             (responses,) = batch.observed.responses
             if protocol.name not in responses:
                 raise InputError("the journal's validation does not fit its experiment")
             self.responses.append(responses)
             self.test.add(protocol, responses[protocol.name])
-        self.is_complete = True
+        self.has_ended = True

@@ -12,6 +12,7 @@ from dendrotune import limits
 from dendrotune.errors import Declined
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import JournalledJob, check_same_backend
+from dendrotune.jobs.measuring.firing import usual_runs
 from dendrotune.jobs.tuning.search import VALIDATING
 from dendrotune.jobs.tuning.validation import evidence_of, validator_class
 from dendrotune.objectives.objective import Objective
@@ -57,7 +58,10 @@ class FreshValidationJob(JournalledJob[Run]):
 
     @property
     def planned(self) -> int:
-        return self._looks[0]
+        first = self._looks[0]
+        return (
+            min(first, usual_runs(self.experiment)) if self.experiment.target.aim.fires else first
+        )
 
     def _first_state(self) -> Run:
         if self._run.front:

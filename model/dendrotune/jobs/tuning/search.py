@@ -18,6 +18,7 @@ from dendrotune.failures import CLIPPED
 from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
+from dendrotune.jobs.measuring.firing import usual_runs
 from dendrotune.jobs.measuring.readout import has_unknown_gains, planned_readouts, remembered_gains
 from dendrotune.jobs.sharing.job import placements_for
 from dendrotune.jobs.tuning.faults import faults_of_run
@@ -132,6 +133,9 @@ class SearchJob(JournalledJob[Run]):
 
     @property
     def _planned_validations(self) -> int:
+        if self.experiment.target.aim.fires:
+            usual, stated = usual_runs(self.experiment), self.experiment.search.validations
+            return 0 if self._validations == 0 else min(usual, stated or usual)
         if self._validations is not None:
             return self._validations
         if not self.inputs:

@@ -1,6 +1,5 @@
 """Learns a neuron's curves from its voltage and spikes, and solves them for the model."""
 
-from dendrotune.neuron import kinds
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from dendrotune.arrays import Ints
 from dendrotune.experiment import Experiment, Search
 from dendrotune.experiment.firing import LONGEST_RUN_US, rheobase_pa
+from dendrotune.neuron import kinds
 from dendrotune.neuron.genome import Genome
 from dendrotune.objectives.firing import BARRAGE, smooth_features
 from dendrotune.objectives.objective import Objective

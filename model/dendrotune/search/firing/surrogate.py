@@ -117,7 +117,9 @@ class Comparison:
             is_settled = since >= min(cell["refractory"], _RESET_US)
             jumps = np.abs(np.diff(read)) * (is_settled[1:] & is_settled[:-1]) / protocol.bin_us
             steepness = np.maximum(np.r_[0, jumps], np.r_[jumps, 0]) / _STEEP
-            weights[site] = (1 + steepness**4) ** -0.5 * is_settled * (read > 1) * (read < ADC_MAX - 8)
+            weights[site] = (
+                (1 + steepness**4) ** -0.5 * is_settled * (read > 1) * (read < ADC_MAX - 8)
+            )
             voltages[site] = read
             if cell["exponential"]:
                 is_armed = since >= cell["refractory"] + cell["holdoff"]
