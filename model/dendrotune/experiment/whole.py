@@ -122,7 +122,7 @@ class Experiment(Root):
                 sections["search"] = {"strategy": "guided"} | _keys_of(search)
         if fires:
             count = len(sizes) if isinstance(sizes, list | tuple) else 1
-            protocol = {"sources": sources_for_firing(min(count, limits.COMPARTMENTS))} | protocol
+            protocol = {"sources": sources_for_firing(count)} | protocol
         elif "weight" in str(neuron.get("tune")).lower():
             protocol = {"sources": SOURCES_FOR_TUNED_WEIGHTS} | protocol
         return sections | {"neuron": neuron, "protocol": protocol, "target": target}

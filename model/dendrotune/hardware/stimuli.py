@@ -23,8 +23,6 @@ from dendrotune.protocols import Protocol, SpikeTrain
 
 _BUSES, _DRIVERS_PER_BUS, _ROWS_PER_DRIVER = 4, 32, 2
 _SOURCES_PER_GROUP = 64
-_SOURCES_FOR_FIRING = 8
-"""They hold twice the largest weight of a barrage. More would only add to its events."""
 
 
 class Synapse(NamedTuple):
@@ -72,11 +70,13 @@ def fits_firing(circuits: list[int], sources: int) -> bool:
     return can_route([Synapse(x, sign) for n, sign in groups for x in circuits for _ in range(n)])
 
 
-@cache
 def sources_for_firing(compartments: int) -> int:
-    """The default for a neuron that fires, which fits however its compartments lie."""
-    counts = range(_SOURCES_FOR_FIRING, 0, -1)
-    return next((x for x in counts if fits_firing(list(range(compartments)), x)), 1)
+    """The default for a neuron that fires, which can be routed however its compartments lie.
+
+    Eight hold twice the largest weight of a barrage. Each spike of each source is an event on the
+    link to the chip, so larger neurons get fewer.
+    """
+    return max(2, min(8, 64 // max(compartments, 1)))
 
 
 def _fits(targets: list[Synapse]) -> bool:

@@ -201,3 +201,22 @@ def test_a_source_that_is_not_set_again_repeats_its_last_snippet(rig, circuit, a
     pynn.run(0.1, pynn.RunCommand.APPEND)
     pynn.run(0.1)
     assert [each for _, each in rig.events("run")[0]["spikes"]] == times
+
+
+def test_a_stock_calibration_hardly_adapts_and_clocks_are_read_at_setup(circuit):
+    from tests.standin.dlens_vx_v3 import halco
+    from tests.standin.pynn_brainscales.brainscales2.firing import physical
+
+    values = pynn.circuits.calibrated(0) | {"adaptation_v_ref": 500, "adaptation_i_bias_tau": 100}
+    values |= {"adaptation_enable": 1, "adaptation_enable_pulse": 1, "adaptation_i_bias_b": 200}
+    chip = pynn.helper.chip_from_nightly()
+    pynn.setup(initial_config=chip)
+    edited = chip.neuron_block.backends[halco.CommonNeuronBackendConfigOnDLS(0)]
+    edited.clock_scale_adaptation_pulse, edited.clock_scale_fast = 7, 3
+    stock, wanted = (physical(0, values, x) for x in (pynn.simulator.state.halves[0], edited))
+    assert wanted["b"] == pytest.approx(128 * stock["b"]) and stock["b"] > 0
+    assert (stock["reset_us"], wanted["reset_us"]) == pytest.approx((2, 16))
+    glitch = {"refractory_period_refractory_time": 20, "refractory_period_reset_holdoff": 0}
+    assert physical(0, values | glitch, edited)["reset_us"] == float("inf")
+    with pytest.raises(KeyError):
+        circuit.set(clock_scale_fast=3)
