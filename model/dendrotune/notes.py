@@ -25,6 +25,13 @@ class OutOfReach(_Note, frozen=True, tag="OutOfReach"):
     """The worst value of each term."""
 
 
+class BeyondRange(_Note, frozen=True, tag="BeyondRange"):
+    """These parameters of a neuron that fires cannot reach the model's values."""
+
+    too_high: tuple[str, ...]
+    too_low: tuple[str, ...]
+
+
 class Advice(_Note, frozen=True, tag="Advice"):
     """An edit of the experiment that would bring its target nearer."""
 
@@ -156,6 +163,7 @@ class Remark(_Note, frozen=True, tag="Remark"):
 
 Note = (
     OutOfReach
+    | BeyondRange
     | Advice
     | Hint
     | OpenDirection

@@ -278,10 +278,12 @@ class Run(Snapshot):
                 found.append(notes.Outliers(validation.outliers, "validation"))
         if estimate := self.estimate:
             found += estimate.findings
-            if limited := self.experiment.neuron.genome().at_limit(np.array(estimate.settings)):
+            limited = self.experiment.neuron.genome().at_limit(np.array(estimate.settings))
+            # A neuron that fires has parameters that are meant to be at their lowest.
+            if limited and not self.experiment.neuron.parts:
                 found.append(notes.AtLimit(tuple(limited)))
                 is_miss = validation and validation.verdict == "miss"
-                if is_miss and self.experiment.inputs and not estimate.findings:
+                if is_miss and not estimate.findings:
                     found.append(notes.Hint("another mode"))
         if (origin := self.experiment.target.measured_on) not in ("", self.backend.origin):
             if origin == self.backend.label:

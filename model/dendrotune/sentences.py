@@ -40,6 +40,13 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.OutOfReach():
             closest = _closest(note, Objective(experiment))
             return in_plain_words(f"The target is out of reach. {closest}.")
+        case notes.BeyondRange(too_high, too_low):
+            sides = zip((too_high, too_low), ("above", "below"), strict=True)
+            parts = [f"{listed(names, 4)} {side}" for names, side in sides if names]
+            return (
+                f"The model is out of this chip's reach: it leaves {', and '.join(parts)} the "
+                "model's value. Another speed-up, or other circuits, may reach it."
+            )
         case notes.Advice(changes, miss) if changes:
             edit = joined_with_and([_change(key, value) for key, value in changes.items()])
             reach = "reach" if miss is None else Objective(experiment).in_words(miss)

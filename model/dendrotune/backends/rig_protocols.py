@@ -15,10 +15,19 @@ _WIDEST_GAP_US = 5.0
 
 def stimulus_of(protocol: Protocol) -> dict[str, Any]:
     """The second argument of the rig's function."""
+    events = sorted([t, x.site, int(x.weight)] for x in protocol.trains for t in x.times)
+    merged: list[list[Any]] = []
+    for event in events:
+        # A weight of one beside another is that one's last unit, and goes through the same DAC.
+        last = merged[-1] if merged else [None, None, 0]
+        if last[:2] == event[:2] and last[2] * event[2] > 0 and 1 in (abs(last[2]), abs(event[2])):
+            last[2] += event[2]
+        else:
+            merged.append(event)
     return {
         "duration": protocol.duration,
         "record": list(protocol.recorded),
-        "events": sorted((t, x.site, int(x.weight)) for x in protocol.trains for t in x.times),
+        "events": list(map(tuple, merged)),
         "currents": sorted((x.start, x.stop, x.site, int(x.code)) for x in protocol.steps),
     }
 

@@ -27,7 +27,7 @@ from dendrotune.chip_model.prior import (
 from dendrotune.failures import CircuitFault
 from dendrotune.hardware.placement import Placement
 from dendrotune.inference.gaussian import Gaussian
-from dendrotune.neuron.kinds import CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
+from dendrotune.neuron.kinds import ACTIVE_KINDS, CAPACITANCE, KINDS, SYNAPSE, WEIGHT, ParameterKind
 from dendrotune.neuron.parameters import ParameterSpace
 
 # The variables of a kept model, which belong to circuits, and the parameters that they give.
@@ -51,6 +51,7 @@ _DRIFT_SHARES = {
     "calibrated": 1.0,
     "input": 1.0,
     "readout": 0.3,
+    **{name.replace("_", " "): 1.0 for name, x in ACTIVE_KINDS.items() if x.quantity != "time"},
 }
 """How much each variable drifts, relative to the drift's SD. Capacitors and weights do not."""
 

@@ -6,6 +6,7 @@ add. No real curve is quite of that form, so a run counts less the further its c
 those that are asked about.
 """
 
+from dendrotune.hardware.placement import Placement
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +26,14 @@ from dendrotune.search.firing.surrogate import (
 
 _PRIORS = {
     "voltage": (0.7, 0.15, 0.01),
-    "time": (0.01, 0.005, 1e-4),
+    "time": (0.01, 0.005, 1e-3),
     "slope": (0.25, 0.3, 0.05),
     "capacitance": (0.15, 0.1, 0.02),
     "adaptation": (0.03, 0.5, 0.05),
     "jump": (0.02, 0.5, 0.05),
-    "factor": (0.5, 0.15, 1e-4),
+    "factor": (0.5, 0.15, 1e-3),
 }
-_USUAL_PRIOR = (0.5, 0.35, 0.1)
+_USUAL_PRIOR = (0.5, 0.3, 0.05)
 """The SDs of the level, the slope and the bend, by quantity."""
 _CROSS_TALK = {
     "rest": (("leak", 0.25), ("adaptation_a", 0.1)),
@@ -43,6 +44,7 @@ _CROSS_TALK = {
 }
 """The other DACs of its compartment that may move a value, with the SD of that slope."""
 _SCATTER, _SCATTER_PER_DISTANCE = 0.003, 0.04
+_DRIFT = 0.03
 _MOST_ITERATIONS = 12
 _MOST_SDS = 3.0
 """No fit strays further from the nominal values."""
@@ -60,9 +62,9 @@ class Evidence(NamedTuple):
 
 
 class Curves:
-    """The posterior of a neuron's curves. `centre` has the codes around which they are expanded."""
+    """The posterior of a neuron's curves."""
 
-    def __init__(self, coordinates: Coordinates, centre: Floats) -> None:
+    def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates, self._space = coordinates, coordinates.space
         own = [self._space.parameters[index] for index in coordinates.parameters]
         self._is_input = np.isin(coordinates.names, [kind.name for kind in kinds.INPUT_GAINS])
@@ -89,18 +91,44 @@ class Curves:
         self._at, self._latent, self._of, self._power = np.array(terms).T
         # The level of a linear value that is zero at the code 0 is a gain, and so a slope.
         is_gain = np.isin(coordinates.names, ("adaptation_a", "adaptation_b")) | self._is_input
-        self._origin = np.where(is_gain, 0, self._nominal(centre[None])[0])
+        self._origin = np.where(is_gain, 0, self._nominal(self._space.untuned[None])[0])
         self.evidence: list[Evidence] = []
         self.mean, self.covariance = np.zeros(len(latents)), np.diag(self.prior_sd**2)
+        self._prior = self.mean, self.covariance
+        self._is_level = np.array([power == 0 for _, _, power in self.keys])
+
+    def names(self, placement: Placement) -> tuple[str, ...]:
+        """Of the latents, as a chip model has them."""
+        modes = {(x.kind.name, x.site): x.mode for x in self._space.parameters if x.kind.modes}
+        names = []
+        for name, site, which in self.keys:
+            circuit = placement.parameters.get(f"{name}_{site}", placement.active[site])
+            mode = modes.get((name, site), "").removeprefix("division")
+            names.append(f"{name.replace('_', ' ')}/{circuit}/{str(which).replace('_', '')}{mode}")
+        return tuple(names)
+
+    def begin_with(self, mean: Floats, covariance: Floats) -> None:
+        """Takes what was known on an earlier day, since when every level may have drifted."""
+        self.mean, self.covariance = mean, covariance + np.diag(_DRIFT**2 * self._is_level)
+        self._prior = self.mean, self.covariance
+
+    def begin_at(self, settings: Floats, wanted: Floats) -> None:
+        """Assumes that these settings have given about that point."""
+        mean, sd = np.zeros(len(self.keys)), self.prior_sd.copy()
+        for at, (name, site, _) in enumerate(self.keys):
+            if (kind := kinds.ACTIVE_KINDS.get(name)) in kinds.INPUT_EXPONENTS:
+                mean[at], sd[at] = kind.curve.at / settings[self._space.index(kind, site)] - 1, _DRIFT / 3
+        nominal = self._nominal(settings[None])
+        design, covariance = self._design(nominal)[0, : len(wanted)], np.diag(sd**2)
+        spread = design @ covariance @ design.T + 1e-4 * np.eye(len(wanted))
+        gain = np.linalg.solve(spread, design @ covariance).T
+        mean += gain @ (wanted - nominal[0, : len(wanted)] - design @ mean)
+        self.begin_with(mean, covariance - gain @ design @ covariance)
 
     def expected(self, settings: Floats) -> Floats:
         """The surrogate's points for (row, parameter) settings whose exponents are right."""
         nominal = self._nominal(settings)
         return np.asarray(nominal + self._design(nominal) @ self.mean)
-
-    def sd(self, settings: Floats) -> Floats:
-        design = self._design(self._nominal(settings[None]))[0]
-        return np.asarray(np.sqrt(np.einsum("ij,jk,ik->i", design, self.covariance, design)))
 
     def with_exponents(self, settings: Floats) -> Floats:
         """The settings with the exponents that make each input linear."""
@@ -126,6 +154,7 @@ class Curves:
             if -gradient @ step < 40:
                 break
             points = point + _STEP_LENGTHS[:, None] * step / max(1, np.abs(step).max())
+            points = points.clip(*(nominal + _MOST_SDS * np.array([[-1], [1]]) * widest))
             costs = (
                 cost(points)
                 + np.einsum("ij,jk,ik->i", points - prior, precision, points - prior) / 2
@@ -138,7 +167,8 @@ class Curves:
     def update(self, near: Floats) -> None:
         """Works out the posterior anew, for settings like these."""
         here = self._nominal(near[None])[0]
-        precision, shift = np.diag(self.prior_sd**-2), np.zeros(len(self.keys))
+        precision = np.linalg.inv(self._prior[1])
+        shift = precision @ self._prior[0]
         usual_rms = 1.3 * max(1, min(each.fit.rms for each in self.evidence))
         for nominal, sent, fit in self.evidence:
             distance = np.where(self._is_input, 0.05, np.abs(sent - here))
