@@ -6,12 +6,12 @@ add. No real curve is quite of that form, so a run counts less the further its c
 those that are asked about.
 """
 
-from dendrotune.hardware.placement import Placement
 from typing import NamedTuple
 
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.hardware.placement import Placement
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron import kinds
 from dendrotune.neuron.inputs import CURRENT_PIVOT, WEIGHT_PIVOT, input_code
@@ -117,7 +117,10 @@ class Curves:
         mean, sd = np.zeros(len(self.keys)), self.prior_sd.copy()
         for at, (name, site, _) in enumerate(self.keys):
             if (kind := kinds.ACTIVE_KINDS.get(name)) in kinds.INPUT_EXPONENTS:
-                mean[at], sd[at] = kind.curve.at / settings[self._space.index(kind, site)] - 1, _DRIFT / 3
+                mean[at], sd[at] = (
+                    kind.curve.at / settings[self._space.index(kind, site)] - 1,
+                    _DRIFT / 3,
+                )
         nominal = self._nominal(settings[None])
         design, covariance = self._design(nominal)[0, : len(wanted)], np.diag(sd**2)
         spread = design @ covariance @ design.T + 1e-4 * np.eye(len(wanted))

@@ -4,8 +4,6 @@ Equal parameters are not equal spikes, since the chip is no textbook neuron. So 
 fitted to the model's own response, just as it was fitted to the chip's.
 """
 
-from dendrotune.neuron.compartments import Compartments
-from dendrotune.simulators.spiking import Stimuli, simulate
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +12,14 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment.firing import SHORTEST_RESET_US, rheobase_pa, wanted_values
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron import kinds
+from dendrotune.neuron.compartments import Compartments
 from dendrotune.neuron.inputs import input_code
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.objectives.stimuli import ScaledModel
 from dendrotune.protocols import CurrentStep, Protocol
 from dendrotune.search.firing.curves import Curves
 from dendrotune.search.firing.surrogate import Comparison, Coordinates, linearised
+from dendrotune.simulators.spiking import Stimuli, simulate
 
 _BARRAGE_US, _PAUSE_US = 3000.0, 300.0
 _MOST_STEPS = 3
@@ -28,7 +28,16 @@ _LEAST_SD = 1.0
 _SCALE_TOGETHER = ("capacitance", "leak", "coupling", *(x.name for x in kinds.INPUT_GAINS))
 _CLEAR_MISS = 0.08
 _FIRM = 500.0
-_POLISHED = ("leak", "rest", "threshold", "reset", "onset", "adaptation_b", "excitation_gain", "source_gain")
+_POLISHED = (
+    "leak",
+    "rest",
+    "threshold",
+    "reset",
+    "onset",
+    "adaptation_b",
+    "excitation_gain",
+    "source_gain",
+)
 _POLISH_COST = 150.0
 """How much worse the fit to the voltage is, at the far end of a difference."""
 _TRIAL_US, _SMOOTHING_MS = 8000.0, 2.0
@@ -140,7 +149,9 @@ class Solver:
         curvatures, axes = np.linalg.eigh(self._hessian[np.ix_(chosen, chosen)])
         basis = np.zeros((len(chosen), len(self.codes)))
         basis[:, own[chosen]] = (axes * np.sqrt(_POLISH_COST / curvatures)).T
-        basis /= np.maximum(1, (np.abs(basis) / (0.15 * np.abs(self.codes) + 3)).max(axis=1))[:, None]
+        basis /= np.maximum(1, (np.abs(basis) / (0.15 * np.abs(self.codes) + 3)).max(axis=1))[
+            :, None
+        ]
 
         def errors(moves: Floats) -> Floats:
             codes = self._shifted(self._shift + moves @ basis)
@@ -153,7 +164,9 @@ class Solver:
             slopes = (up - down) / (2 * size)
             step = -np.linalg.solve(slopes @ slopes.T + np.eye(len(basis)), slopes @ found[0])
             moves = np.vstack([0 * step, axes, -axes, np.array([[0.5], [1], [1.7], [2.6]]) * step])
-            costs = (np.vstack([found, errors(moves[-4:])]) ** 2).sum(axis=1) + (moves**2).sum(axis=1)
+            costs = (np.vstack([found, errors(moves[-4:])]) ** 2).sum(axis=1) + (moves**2).sum(
+                axis=1
+            )
             self._shift = self._shift + moves[costs.argmin()] @ basis
 
     def out_of_reach(self, curves: Curves, settings: Ints) -> list[tuple[str, bool]]:
@@ -203,7 +216,9 @@ class _Trials:
     def errors(self, neurons: Compartments) -> Floats:
         """As (neuron, error). A lost spike costs about one, as does a rate that is 1 % off."""
         parts, tree = [], self._scaled.tree
-        for protocol, stimuli, wanted in zip(self._protocols, self._stimuli, self._wanted, strict=True):
+        for protocol, stimuli, wanted in zip(
+            self._protocols, self._stimuli, self._wanted, strict=True
+        ):
             found = simulate(tree, neurons, stimuli, protocol.duration, protocol.bin_us)
             for site in self._scaled.firing_sites:
                 trains = [wanted[site], *(each[site] for each in found.spikes)]

@@ -12,7 +12,7 @@ from dendrotune.features.spikes import coincidence_factor
 from dendrotune.inference.gaussian import Gaussian
 from dendrotune.neuron import kinds
 from dendrotune.neuron.genome import Genome
-from dendrotune.objectives.firing import BARRAGE, COINCIDENCE_MS, smooth_features
+from dendrotune.objectives.firing import BARRAGE, smooth_features
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.stimuli import LEAD_IN_US, ScaledModel
 from dendrotune.observe.term import Term
@@ -23,6 +23,7 @@ from dendrotune.search.firing.curves import Curves, Evidence
 from dendrotune.search.firing.solve import Solver
 from dendrotune.search.firing.surrogate import Comparison, Coordinates
 from dendrotune.threads import one_blas_thread
+from dendrotune.validation.spike_trains import COINCIDENCE_MS
 
 MOST_RUNS = 20
 _ROUND = 4
@@ -131,12 +132,21 @@ class GuidedFiring(Strategy):
 
     def _protocol(self, step: int) -> Protocol:
         """A step from rest into the input site, and then a barrage with steps into the others."""
-        scaled, site, per_code = self._scaled, self._scaled.input_site, self._scaled.scale.pa_per_code
+        scaled, site, per_code = (
+            self._scaled,
+            self._scaled.input_site,
+            self._scaled.scale.pa_per_code,
+        )
         stop = LEAD_IN_US + scaled.step_us
         duration = min(float(np.ceil(stop + _BARRAGE_US)), LONGEST_RUN_US)
         rheobase = rheobase_pa(scaled.model, scaled.tree, site)
         wanted = sorted(x for x in self.experiment.steps_pa if x > 0) or [rheobase]
-        turns = -0.4 * rheobase, wanted[-1], min(wanted[0], 0.7 * rheobase), wanted[len(wanted) // 2]
+        turns = (
+            -0.4 * rheobase,
+            wanted[-1],
+            min(wanted[0], 0.7 * rheobase),
+            wanted[len(wanted) // 2],
+        )
         steps = [CurrentStep(site, LEAD_IN_US, stop, turns[step % _ROUND] / per_code)]
         others = [each for each in range(scaled.tree.size) if each != site]
         for k, other in enumerate(others):
@@ -144,7 +154,10 @@ class GuidedFiring(Strategy):
             code = share * rheobase_pa(scaled.model, scaled.tree, other) / per_code
             start = round(stop + (duration - stop) * (k + 0.5) / (len(others) + 1))
             steps.append(CurrentStep(other, start, start + 300, code))
-        seed, size = (self.search.seed or 0, _GUIDED, step), _SIZES[(step + step // _ROUND) % _ROUND]
+        seed, size = (
+            (self.search.seed or 0, _GUIDED, step),
+            _SIZES[(step + step // _ROUND) % _ROUND],
+        )
         trains = scaled.barrage(seed, duration, stop + LEAD_IN_US, size)
         first = scaled.firing_sites[0]
         rest = [each for each in range(scaled.tree.size) if each != first]
@@ -193,7 +206,10 @@ class GuidedFiring(Strategy):
     def _reason_to_end(self) -> notes.Ended | None:
         """It ends once the last runs fired as the model does, or a round has brought nothing."""
         found, is_known = self._coincidences, self._knows_the_circuits or len(self.start)
-        fewest = max(_ROUND if is_known else 2 * _ROUND, (1 if is_known else 2) * (self._scaled.tree.size - 1))
+        fewest = max(
+            _ROUND if is_known else 2 * _ROUND,
+            (1 if is_known else 2) * (self._scaled.tree.size - 1),
+        )
         if len(found) < min(fewest, MOST_RUNS):
             return None
         latest, before = np.mean(found[1 - _ROUND :]), np.mean(found[-2 * _ROUND : -_ROUND] or [0])
