@@ -19,7 +19,7 @@ def stimulus_of(protocol: Protocol) -> dict[str, Any]:
     merged: list[list[Any]] = []
     for event in events:
         # A weight of one beside another is that one's last unit, and goes through the same DAC.
-        last = merged[-1] if merged else [None, None, 0]
+        last: list[Any] = merged[-1] if merged else [None, None, 0]
         if last[:2] == event[:2] and last[2] * event[2] > 0 and 1 in (abs(last[2]), abs(event[2])):
             last[2] += event[2]
         else:

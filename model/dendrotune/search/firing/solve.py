@@ -138,7 +138,7 @@ class Solver:
         return whole.astype(np.int64)
 
     def polish(self, curves: Curves) -> None:
-        """Shifts the codes that bear most on the spikes, so that a free run fires as the model does.
+        """Shifts the codes that bear most on the spikes, until a free run fires like the model.
 
         Spikes come and go, so the slopes are taken across differences that move a few of them.
         """
@@ -192,7 +192,7 @@ class Solver:
         return np.asarray((self.codes + shifts).clip(*self._bounds()))
 
     def _bounds(self) -> tuple[Floats, Floats]:
-        """The whole codes that it may use. The strongest step must stay within its source's range."""
+        """The whole codes that it may use. The strongest step must be within its source's range."""
         ends = self._nominal + np.array([[-1], [1]]) * self._leeway
         lower, upper = np.rint(ends.clip(self._space.lower, self._space.upper))
         site, nominal = self._strongest
@@ -239,12 +239,14 @@ class _Trials:
         below, train = places.astype(int), np.zeros(bins)
         np.add.at(train, below, below + 1 - places)
         np.add.at(train, below + 1, places - below)
-        return np.r_[np.convolve(train, [0.5, 1, 0.5]), len(spikes) / (0.015 * usual + 0.5)]
+        return np.asarray(
+            np.r_[np.convolve(train, [0.5, 1, 0.5]), len(spikes) / (0.015 * usual + 0.5)]
+        )
 
 
 def _some(steps_pa: tuple[float, ...], most: int) -> Floats:
     places = np.linspace(0, len(steps_pa) - 1, min(len(steps_pa), most)).round().astype(int)
-    return np.sort(steps_pa)[places]
+    return np.asarray(np.sort(steps_pa)[places])
 
 
 def _training(scaled: ScaledModel, steps_pa: tuple[float, ...]) -> Protocol:

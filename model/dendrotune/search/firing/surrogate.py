@@ -1,9 +1,11 @@
 """The surrogate of a neuron that fires, and how far it is from a recording.
 
 It is the time-stepping solver with the chip's flaws: a leak that saturates, and inputs that come
-late. Its reset is the voltage that the chip has when its own, finite one ends. A free simulation soon fires at other times than the recording,
-after which its error says nothing. So the surrogate is made to fire with the recording, and is
-pulled towards its voltage. What remains are prediction errors, which are smooth in all parameters.
+late. Its reset is the voltage that the chip has when its own, finite one ends.
+
+A free simulation soon fires at other times than the recording, after which its error says nothing.
+So the surrogate is made to fire with the recording, and is pulled towards its voltage. What remains
+are prediction errors, which are smooth in all parameters.
 """
 
 from collections.abc import Callable
