@@ -17,7 +17,7 @@ from dendrotune.jobs.sharing.survey import USUAL_BUDGET
 from dendrotune.jobs.sweep import PAPER_STEPS
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS
 from dendrotune.jobs.tuning.keeper import ModelSource
-from dendrotune.registry import PRESETS
+from dendrotune.registry import PRESETS, SHIPPED
 from dendrotune.results import Neurons, Run, Samples, Survey, Sweep
 from dendrotune.storage.experiment import preset, read_experiment
 
@@ -26,7 +26,7 @@ from dendrotune.storage.experiment import preset, read_experiment
 def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
     """Whatever a preset's name or a file holds."""
     path = Path(source)
-    if isinstance(source, str) and source.lower() in PRESETS:
+    if isinstance(source, str) and source.lower() in SHIPPED:
         return preset(source.lower())
     with reading(path):
         kind = identify(path) if path.exists() else None

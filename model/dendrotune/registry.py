@@ -112,6 +112,12 @@ PRESETS = {
     "cell": "A small cell",
     "berger": "Layer 5 apical dendrite",
 }
+EXAMPLES = (
+    *("naud-tonic", "naud-adapting", "naud-initial-burst", "naud-regular-bursting"),
+    *("naud-delayed-accelerating", "naud-delayed-bursting", "naud-transient", "naud-irregular"),
+)
+"""The firing patterns of Naud et al. (2008). They load as presets do, but are not listed."""
+SHIPPED = (*PRESETS, *EXAMPLES)
 
 VALUE_KINDS = ("amplitude", "ratio", "log-ratio")
 """What a table against distance may hold."""
@@ -120,6 +126,7 @@ TRACE_ROLES = ("voltage", "site", "sweep")
 COLUMN_ROLES = (
     *("distance", *VALUE_KINDS, "numerator", "denominator"),
     *("time", *TRACE_ROLES, "time-to-peak", "rise-time", "half-width", "decay"),
+    *("current", "count", "rate"),
     *("compartment", "input", "sd", "group", "ignore"),
 )
 """The parts that a user can give a table's column."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES
+from dendrotune.registry import BACKENDS, PRESETS, SHIPPED, STRATEGIES
 
 if TYPE_CHECKING:
     from dendrotune.backends.base import BackendChoice
@@ -118,7 +118,7 @@ def with_options(command: F, *options: Callable[[F], F]) -> F:
 
 
 def _complete_experiment(_context: object, _parameter: object, typed: str) -> list[CompletionItem]:
-    presets = [CompletionItem(name) for name in PRESETS if typed and name.startswith(typed)]
+    presets = [CompletionItem(name) for name in SHIPPED if typed and name.startswith(typed)]
     return presets or [CompletionItem(typed, type="file")]
 
 

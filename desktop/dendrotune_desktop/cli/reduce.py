@@ -43,6 +43,13 @@ def _ids(_context: object, _parameter: object, typed: str | None) -> list[int] |
 @field_option("--tau-syn", "cell.tau_syn", type=float, metavar="ms")
 @field_option("--axon", "cell.axon", is_flag=True)
 @field_option(
+    "--firing",
+    "cell.firing",
+    is_flag=True,
+    help="Let the soma fire, as a regular-spiking AdEx neuron.",
+)
+@field_option("--rest", "cell.rest_mv", type=float, metavar="mV")
+@field_option(
     "--scale",
     "cell.scale",
     type=float,
@@ -92,6 +99,14 @@ def reduce(source: Path, outs: Sequence[Path], **keys: Any) -> None:
             ("Point", f"{point} lies {where}.")
             for point, site in zip(done.points, done.sites, strict=True)
             if (where := done.cell.whereabouts(site))
+        ),
+        *(
+            (
+                "Firing",
+                f"Assumed for compartment {x.compartment}: threshold {x.threshold_mv:g} mV, reset "
+                f"{x.reset_mv:g} mV, and an adaptation of {x.b_pa:g} pA for {x.tau_w_ms:g} ms.",
+            )
+            for x in done.model.firing
         ),
         ("Speed-up", f"{done.experiment.speed_up:g}"),
         ("Error", lost),

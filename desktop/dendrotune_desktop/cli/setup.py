@@ -8,7 +8,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from dendrotune.errors import BackendError, DendrotuneError, InputError
-from dendrotune.registry import BACKENDS, PRESETS
+from dendrotune.registry import BACKENDS, SHIPPED
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.options import command
 
@@ -26,7 +26,7 @@ def show_window(source: str | None = None) -> int:
 @click.argument("file", type=click.Path())
 def open_file(file: str) -> int:
     """Open the window on an experiment, a result, a table, a recording or a cell."""
-    if file.lower() not in PRESETS and not Path(file).exists():
+    if file.lower() not in SHIPPED and not Path(file).exists():
         raise InputError(f"there is no file {file}")
     return show_window(file)
 

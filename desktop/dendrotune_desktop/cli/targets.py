@@ -186,8 +186,10 @@ def analysed(
     """Reads and analyses a recording. `reading` holds the options for tables."""
     from dendrotune.targets.recordings import read_recording
 
-    if reading["values"] or reading["divide_by"]:
-        raise click.UsageError("--values and --divide-by are for tables, not for recordings")
+    if reading["values"] or reading["divide_by"] or reading["step_ms"]:
+        raise click.UsageError(
+            "--values, --divide-by and --step-ms are for tables, not for recordings"
+        )
     keys = {key: x for key, x in choices.items() if key != "is_recording"}
     keys |= {"columns": reading["columns"], "select": reading["select"], "speed_up": speed_up}
     try:
@@ -233,6 +235,12 @@ def table_options(command: F) -> F:
             metavar="TABLE",
             help="Divide the table's peaks by those at the same distances in this one.",
         ),
+        option(
+            "--step-ms",
+            type=number,
+            metavar="MS",
+            help="How long each step of current lasts, in a table of spike counts or rates.",
+        ),
     )
 
 
@@ -276,6 +284,7 @@ def inspect(file: Path, speed_up: float | None, out: Path | None, **reading: Any
 
 
 _HEADING = "Target"
+_READING = ("values", "columns", "select", "divide_by", "step_ms")
 
 
 class TargetOptions(NamedTuple):
@@ -297,7 +306,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        reading = {key: given.pop(key) for key in ("values", "columns", "select", "divide_by")}
+        reading = {key: given.pop(key) for key in _READING}
         named = {key: given.pop(key) for key in TargetOptions._fields[:-2]}
         recording = taken_choices(given)
         command(target=TargetOptions(**named, reading=reading, recording=recording), **given)
@@ -312,8 +321,8 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
             heading=_HEADING,
             type=PATH,
             metavar="FILE",
-            help="Take the target from this table (CSV, TSV, text, xlsx) or recording (ABF, NWB, "
-            "Igor).",
+            help="Take the target from this table (CSV, TSV, text, xlsx), recording (ABF, NWB, "
+            "Igor) or cell (SWC, ASC, H5).",
         ),
         field(
             "--um-per-compartment",
@@ -351,6 +360,8 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
 
     if target.table is None:
         experiment = _adjusted(experiment, target)
+    elif _is_cell(target.table):
+        experiment = _with_cell(experiment, target.table, target)
     elif is_recording(target.table, target.recording):
         experiment = _with_recording(experiment, target.table, target)
     else:
@@ -386,6 +397,26 @@ def _adjusted(experiment: Experiment, target: TargetOptions) -> Experiment:
     return overridden(experiment, changes) if given else experiment
 
 
+def _is_cell(path: Path) -> bool:
+    from dendrotune.files.kinds import Kind, identify
+
+    with suppress(OSError):
+        return path.is_file() and identify(path) is Kind.MORPHOLOGY
+    return False
+
+
+def _with_cell(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
+    from dendrotune.storage.reductions import reduce_cell
+
+    if any(target.reading.values()) or target.recording.keys() - {"firing"}:
+        raise click.UsageError(f"{path.name} is a cell; 'dendrotune reduce' has its options")
+    done = reduce_cell(path, firing=experiment.target.aim.fires or "firing" in target.recording)
+    click.echo(f"{done.experiment.target.source}", err=True)
+    click.echo(f"The reduction loses {100 * done.error:.1f} % of the traces.", err=True)
+    applied = done.experiment.with_search_of(experiment)
+    return overridden(applied, {"target.speed_up": target.speed_up})
+
+
 def _with_table(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
     from dendrotune.targets.tables import consequences
 
@@ -397,6 +428,11 @@ def _with_table(experiment: Experiment, path: Path, target: TargetOptions) -> Ex
         speed_up=target.speed_up,
         features=target.features,
     )
+    if experiment.target.aim.fires and not applied.target.aim.fires:
+        raise InputError(
+            f"{table.source} is no table of spikes against current, so it gives no target that "
+            "fires. If it is a cell's recording, add --recording"
+        )
     click.echo(f"{table.source}: {table.description}", err=True)
     if made := consequences(applied):
         click.echo(made, err=True)

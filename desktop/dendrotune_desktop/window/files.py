@@ -17,7 +17,7 @@ from dendrotune.files.kinds import RECORDING_SUFFIXES, TABLE_SUFFIXES, Kind, ide
 from dendrotune.jobs.loading import load_neurons
 from dendrotune.jobs.specs import ResumeNeuronsSpec
 from dendrotune.reduction.reduce import Reduction
-from dendrotune.registry import PRESETS
+from dendrotune.registry import SHIPPED
 from dendrotune.results import Neurons, Run, Samples, Sweep
 from dendrotune.storage.chip_model import load_chip_model
 from dendrotune.storage.experiment import preset, write_experiment
@@ -188,7 +188,7 @@ class Files(QObject):
         path, kind = Path(source), None
         # Whatever keeps it from being read is reported by `load`.
         with suppress(OSError):
-            is_folder = path.is_dir() and source not in PRESETS
+            is_folder = path.is_dir() and source not in SHIPPED
             kind = Kind.SUMMARY if is_folder else identify(path)
             if is_folder and not (path / SUMMARY).exists():
                 kind = Kind.RECORDING if len(_sweep_files([*path.iterdir()])) > 1 else kind

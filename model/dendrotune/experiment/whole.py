@@ -306,6 +306,11 @@ class Experiment(Root):
         neuron = self.neuron.model_copy(update={"modes": dict(modes)})
         return self.model_copy(update={"neuron": neuron})
 
+    def with_search_of(self, other: "Experiment") -> "Experiment":
+        """A copy with the changes that `other` has made to the search."""
+        stated = other.search.model_dump(exclude_defaults=True, exclude={"start", "earlier_miss"})
+        return self.edited({f"search.{key}": value for key, value in stated.items()})
+
     def with_readout(self, readout: ReadoutGains | None) -> "Experiment":
         """A copy with these gains of the read-out."""
         target = self.target.model_copy(update={"readout": readout})

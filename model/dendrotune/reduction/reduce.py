@@ -1,10 +1,10 @@
 """Fits a few compartments to a detailed cell's EPSPs, and reports what the reduction loses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,7 @@ from dendrotune.reduction.experiment import (
     slowest_speed_up,
     speed_up_for,
 )
+from dendrotune.reduction.firing import with_firing
 from dendrotune.threads import one_blas_thread
 from dendrotune.validation.overall import ROOM_FOR_THE_CHIP, model_error
 
@@ -147,6 +148,14 @@ class Reduction:
     cell_peaks_mv: Floats
     """(compartment, input), for a current that starts at 1 nA."""
     resistances_mohm: Floats
+    passive: Experiment | None = None
+    """Where the experiment fires, the one for the cell's EPSPs."""
+
+    def firing(self, tables: Sequence[Mapping[str, Any]], rest_mv: float) -> "Reduction":
+        """With these [[target.model.firing]]. One that names no compartment is the soma's."""
+        soma = {"compartment": int(self.cell.distances[list(self.sites)].argmin())}
+        fires = with_firing(self.experiment, [soma | dict(each) for each in tables], rest_mv)
+        return replace(self, experiment=fires, passive=self.experiment)
 
     @property
     def model(self) -> CellModel:
@@ -162,7 +171,7 @@ class Reduction:
     @cached_property
     def error(self) -> float:
         """What the reduction loses, as the relative RMS error of the traces."""
-        return model_error(self.experiment) or 0.0
+        return model_error(self.passive or self.experiment) or 0.0
 
     @cached_property
     def better(self) -> "Reduction | None":

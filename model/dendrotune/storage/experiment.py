@@ -64,6 +64,7 @@ def parse_experiment(text: str, folder: Path) -> Experiment:
     target = _section(data, "target")
     given = {key: x for key in Target.file_keys if (x := _take(target, key)) is not None}
     if "table" in given:
+        given["step_ms"] = _take(target, "step_ms")
         return _with_table(data, _read_named_table(folder, given))
     if given:
         stray = next(iter(given))
@@ -87,12 +88,18 @@ def _from_origin(
     if (current := _take(keys, "current")) is not None:
         is_file = isinstance(current, str) and os.path.isfile(folder / current)  # noqa: PTH113
         keys["current"] = str(folder / current) if is_file else current
+    if str(_take(dict(_section(rest, "target")), "objective")).strip().lower() == "firing":
+        keys["firing"] = _take(keys, "firing") or True
     try:
         experiment: Experiment = pkgutil.resolve_name(reader)(path, keys)
     except InputError as error:
         raise InputError(error.reason, f"{name}.{error.field or 'file'}") from None
     if _take(_section(rest, "target"), "table") is not None:
         raise InputError(f"cannot be combined with [{name}], which is the target", "target.table")
+    return _with_keys(experiment, rest)
+
+
+def _with_keys(experiment: Experiment, rest: dict[str, Any]) -> Experiment:
     changes: dict[str, Any] = {}
     for section, values in rest.items():
         if isinstance(values, dict):
@@ -137,8 +144,10 @@ def _read_named_table(folder: Path, given: dict[str, Any]) -> "Table":
 
 def _with_table(data: dict[str, Any], table: "Table") -> Experiment:
     """Applies a table. It replaces the target's values, but no stated name, size or features."""
-    from dendrotune.targets.tables import AmplitudeTable, TraceTable
+    from dendrotune.targets.tables import AmplitudeTable, RateTable, TraceTable
 
+    if isinstance(table, RateTable):
+        return _with_keys(table.applied_to(Experiment()), data)
     neuron, target = _section(data, "neuron"), _section(data, "target")
     for replaced in ("amplitudes", "amplitude_sd", "traces", "reference", "length_constant_um"):
         _take(target, replaced)

@@ -42,6 +42,10 @@ class CellKeys(Sizes, Membrane):
         None, "Points", "The sites by their SWC ids, in the order of the compartments."
     )
     axon: bool = setting(False, "Axon", "Keep the axon.")
+    firing: bool | dict[str, Any] | tuple[dict[str, Any], ...] = setting(
+        False, "Firing", "Let the soma fire: true, or the keys of [[target.model.firing]]."
+    )
+    rest_mv: float = setting(-70.0, "Rest", "Of a cell that fires.", unit="mV", ge=-120, le=-30)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -51,10 +55,14 @@ class CellKeys(Sizes, Membrane):
 
     def reduced(self, cell: Cell) -> Reduction:
         if self.points is not None:
-            return reduce(cell, self, [cell.point_of(each) for each in self.points])
-        return reduce(
-            cell, self, proposed(cell, self.compartments or USUAL_COMPARTMENTS, self.along)
-        )
+            done = reduce(cell, self, [cell.point_of(each) for each in self.points])
+        else:
+            count = self.compartments or USUAL_COMPARTMENTS
+            done = reduce(cell, self, proposed(cell, count, self.along))
+        if self.firing in (False, ()):
+            return done
+        table = {} if isinstance(self.firing, bool) else self.firing
+        return done.firing(table if isinstance(table, tuple) else [table], self.rest_mv)
 
 
 @checked
@@ -72,11 +80,14 @@ def reduce_cell(
     scale: float | None = None,
     soma_diameter: float | None = None,
     diameter: float | None = None,
+    firing: bool | Mapping[str, Any] | Sequence[Mapping[str, Any]] = False,
+    rest_mv: float | None = None,
 ) -> Reduction:
     """Reduces a reconstructed cell to a few compartments that the chip can hold.
 
     `rm` is in Ω cm², `cm` in µF/cm², `ra` in Ω cm and `tau_syn` in ms. `scale` is the µm for each
-    unit of the file. `soma_diameter` and `diameter`, in µm, replace those of the file.
+    unit of the file. `soma_diameter` and `diameter`, in µm, replace those of the file. With `firing`,
+    the soma fires; it may hold the keys of one or several [[target.model.firing]].
     """
     keys = {
         "compartments": compartments,
@@ -90,6 +101,8 @@ def reduce_cell(
         "scale": scale,
         "soma_diameter": soma_diameter,
         "diameter": diameter,
+        "firing": firing,
+        "rest_mv": rest_mv,
     }
     return reduction_of_keys(Path(path), {key: x for key, x in keys.items() if x is not None})
 

@@ -11,6 +11,8 @@ from dendrotune.neuron.compartments import Compartments, compartments
 from dendrotune.neuron.tree import Tree
 
 POINT = Tree(())
+STEP_MS = (50.0, 10_000.0)
+"""How long the steps may be that one is fitted to."""
 SLOPE_MV = (1.5, 4.0)
 REFRACTORY_MS = (1.0, 30.0)
 TAU_W_MS = (15.0, 500.0)

@@ -118,8 +118,7 @@ class Analysis:
 
     def applied_to(self, other: Experiment) -> Experiment:
         """The recording's experiment, with the changes that `other` has made to the search."""
-        stated = other.search.model_dump(exclude_defaults=True, exclude={"start", "earlier_miss"})
-        return self.experiment.edited({f"search.{key}": value for key, value in stated.items()})
+        return self.experiment.with_search_of(other)
 
     def facts(self) -> dict[str, Any]:
         """What `inspect` reports, in JSON's types."""
@@ -128,7 +127,11 @@ class Analysis:
         facts["left_out"] = {str(sweep): cause for sweep, cause in sorted(self.left_out.items())}
         if self.fit and self.result:
             facts |= fit_facts(self.fit, self.taken.channels, self.result)
-        return facts | {"problem": self.problem and str(self.problem)}
+        if self.result and (model := self.result.target.firing_model):
+            shown = {"pa", "count", "spikes_ms", "held_out"}
+            facts["model"] = model.model_dump(mode="json", exclude_none=True)
+            facts["steps"] = [x.model_dump(mode="json", include=shown) for x in self.result.target.sweeps]
+        return facts | {"fires": self.fires, "problem": self.problem and str(self.problem)}
 
 
 @checked

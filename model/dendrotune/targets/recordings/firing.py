@@ -13,7 +13,7 @@ from dendrotune.arrays import Floats
 from dendrotune.errors import InputError, Question
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.firing import Sweep
-from dendrotune.targets.firing.point_neuron import Passive, experiment_of
+from dendrotune.targets.firing.point_neuron import STEP_MS, Passive, experiment_of, model_text
 from dendrotune.targets.recordings.choices import Choices, Span, span_text
 from dendrotune.targets.recordings.current_steps import Injected, StepProtocol
 from dendrotune.targets.recordings.recording import (
@@ -27,7 +27,11 @@ from dendrotune.targets.recordings.signal import Signal
 from dendrotune.targets.recordings.spikes import peak_times
 
 _SHOWN_POINTS = 500
-_STEP_MS = (50.0, 10_000.0)
+_FLUCTUATION, _CROSSINGS = 0.04, 12
+"""A current fluctuates if it passes so often from this share of its range below, to as far above."""
+_LEAST_COINCIDENCE = 0.3
+_LEAST_REPEATABILITY = 0.6
+"""A model need not beat the cell's own repeats, but an erratic cell excuses no more than this."""
 _BASELINE_MS = 100.0
 _SAME_SHARE = 0.01
 """Currents that differ by less than this share of the largest are the same."""
@@ -75,6 +79,40 @@ class StepFamily(Spiking):
         return experiment, remarks + fit.remarks
 
 
+@dataclass(frozen=True)
+class Fluctuating(Spiking):
+    """A cell's responses to a current that keeps changing."""
+
+    site: Channel
+    current: Channel
+    spikes: Mapping[int, Floats]
+
+    def fitted(self, passive: Callable[[], Passive | None]) -> tuple[Experiment, list[str]]:
+        from dendrotune.targets.firing.trace_fit import WINDOW_MS, fit_traces
+        from dendrotune.targets.recordings.fluctuating import joined, repeatability
+
+        traces = joined(self.site, self.current, self.spikes, self.choices)
+        model = fit_traces(traces)
+        (found,) = traces.spikes_of(model.compartments()[None])
+        factor = traces.agreement(found, traces.is_tested)
+        own, ours = (len(traces.within(x, traces.is_tested)) for x in (traces.spikes_ms, found))
+        outcome = (
+            f"In a stretch that was not fitted, the model has {ours} spikes and the cell {own}, "
+            f"with a coincidence factor of {factor:.2f} (±{WINDOW_MS:g} ms)."
+        )
+        if factor < _LEAST_COINCIDENCE:
+            raise InputError(
+                f"an AdEx model does not explain these spikes. {outcome} It must reach "
+                f"{_LEAST_COINCIDENCE:g}; check the channels, and leave out unsteady sweeps"
+            )
+        remarks = [f"The current in {self.current.name!r} fluctuates.", model_text(model), outcome]
+        if (best := repeatability(self.current, self.spikes)) is not None:
+            remarks.append(f"The cell's own repeats agree to {best:.2f}.")
+        error = round(100 * max(0, 1 - factor / max(best or 1, _LEAST_REPEATABILITY)), 1)
+        model = model.model_copy(update={"recording_error": error})
+        return experiment_of(model, speed_up=self.choices.speed_up), remarks
+
+
 def spiking_of(recording: CellRecording, choices: Choices) -> Spiking:
     """Raises an `InputError` that says why, if no known current makes the cell fire."""
     site = _site(recording, choices)
@@ -87,6 +125,10 @@ def spiking_of(recording: CellRecording, choices: Choices) -> Spiking:
     spikes = {k: peak_times(site.signals[k], choices.ignore_ms) for k in sweeps}
     taken: dict[str, Any] = {"channels": [site.name]}
     current = current_of(recording, choices)
+    if current and not choices.pulses and (noisy := _fluctuating(current, spikes)):
+        left_out |= {k: "no fluctuating current" for k in sweeps if k not in noisy}
+        taken["current"] = current.name
+        return Fluctuating(choices, taken, left_out, site, current, noisy)
     if choices.steps_pa or any(x.amplitude_pa for x in choices.pulses) or not current:
         families = [_stated_steps(recording, choices, sweeps)]
     else:
@@ -97,14 +139,14 @@ def spiking_of(recording: CellRecording, choices: Choices) -> Spiking:
     for step, sizes in families:
         sizes = {k: pa for k, pa in sizes.items() if _covers(site.signals[k], step)}
         fires = any(pa > 0 and len(_during(spikes[k], step)) for k, pa in sizes.items())
-        if fires and _STEP_MS[0] <= step[1] - step[0] <= _STEP_MS[1]:
+        if fires and STEP_MS[0] <= step[1] - step[0] <= STEP_MS[1]:
             left_out |= {k: f"no step from {span_text(step)}" for k in sweeps if k not in sizes}
             taken["pulses"] = choices.pulses or [step]
             return StepFamily(
                 choices, taken, left_out, step, *_read(site, spikes, step, sizes, choices)
             )
     raise InputError(
-        f"no step of current that lasts {_STEP_MS[0]:g} ms to {_STEP_MS[1] / 1000:g} s makes the "
+        f"no step of current that lasts {STEP_MS[0]:g} ms to {STEP_MS[1] / 1000:g} s makes the "
         "cell fire"
     )
 
@@ -114,6 +156,19 @@ def _site(recording: CellRecording, choices: Choices) -> Channel:
     if choices.input is None:
         return sites_of(recording, choices)[0]
     return sites_of(recording, choices.changed(channels=[choices.input]))[0]
+
+
+def _fluctuating(current: Channel, spikes: Mapping[int, Floats]) -> dict[int, Floats]:
+    """The sweeps whose current keeps changing while the cell fires, if they have most spikes."""
+    least, found = _FLUCTUATION * np.ptp(current.extremes), {}
+    for k in sorted(spikes.keys() & current.signals.keys()):
+        if len(times := spikes[k]) > 1:
+            values = _samples(current.signals[k], (times[0], times[-1]))
+            away = values - np.median(values) if len(values) else values
+            signs = np.sign(away[np.abs(away) > least])
+            if np.count_nonzero(np.diff(signs)) >= _CROSSINGS and len(signs) > len(values) / 4:
+                found[k] = times
+    return found if 2 * sum(map(len, found.values())) > sum(map(len, spikes.values())) else {}
 
 
 def _stated_steps(

@@ -34,12 +34,13 @@ from dendrotune.targets.tables.headings import (
     read_feature,
     read_heading,
 )
+from dendrotune.targets.tables.rates import RateTable
 from dendrotune.targets.tables.traces import TraceTable
 from dendrotune.text import listed
 
 T = TypeVar("T")
 ALL = "all"
-Table = AmplitudeTable | DistanceTable | TraceTable
+Table = AmplitudeTable | DistanceTable | TraceTable | RateTable
 
 VALUE_ROLES = (*VALUE_KINDS, "numerator", "denominator", "value")
 
@@ -53,6 +54,8 @@ class Choices(NamedTuple):
     select: Sequence[str] = ()
     """Names of sheets, data sets and groups."""
     divide_by: Path | None = None
+    step_ms: float | None = None
+    """How long the steps of an f-I table last."""
 
 
 def ask(question: str, option: str, *answers: str) -> Question:

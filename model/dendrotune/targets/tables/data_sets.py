@@ -170,6 +170,8 @@ def _in_one_run(reading: Reading, frame: Frame, distance: Column) -> Frame:
 
 def _position_column(reading: Reading, frame: Frame) -> Column | None:
     """The column that says where each row was measured."""
+    if currents := with_role(reading, "current"):
+        return currents[0]
     found = with_role(reading, "distance") + with_role(reading, "compartment")
     if with_role(reading, "input"):
         found.sort(key=lambda column: column.role != "compartment")
@@ -195,7 +197,7 @@ def _is_grouping(frame: Frame, column: Column, key: Column) -> bool:
         return False
     if key.role == "compartment" and column.role in ("input", "compartment"):
         return False
-    if column.role in (*VALUE_ROLES, "time", "sd") and frame.has_numbers(column.place):
+    if column.role in (*VALUE_ROLES, "time", "sd", "count", "rate") and frame.has_numbers(column.place):
         return False
     named = {cell.casefold() for cell in frame.column(column.place) if not is_unmeasured(cell)}
     is_text = any(number(x) is None for x in named)

@@ -24,6 +24,7 @@ from dendrotune.targets.tables.headings import (
     NAME_OF_A_SITE,
     amplitude_unit,
     is_surely,
+    read_firing,
     read_heading,
 )
 from dendrotune.text import counted, listed
@@ -34,7 +35,7 @@ _SITE_PREFIX = re.compile(r"(in|c|v|x|var|col|column|seg\w*|node|dend\w*)?[\W_]*
 _TITLE_OF_VALUES = re.compile(r"ampl|epsp|peak|height|unit|\bin |[(\[]", re.IGNORECASE)
 _PREAMBLE_ROWS = 200
 _SUMMARY = re.compile(r"(totals?|sum|mean|average|median|sd|std|sem):?", re.IGNORECASE)
-_SUBHEADING = re.compile(r"[-–—]|[(\[].*|units?|s|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
+_SUBHEADING = re.compile(r"[-–—]|[(\[].*|units?|s|k?hz|counts?|mean|sd|sem|n|%? ?cv", re.IGNORECASE)
 
 
 def label_numbers(labels: Sequence[str]) -> list[int] | None:
@@ -215,8 +216,13 @@ def _has_decimal_commas(frame: Frame) -> bool:
 
 def names_columns(row: Row) -> bool:
     """Whether a row reads as headings: it names two roles, or numbers its columns."""
-    known = sum(bool(read_heading(cell).role) for cell in row.filled)
+    known = sum(map(_has_role, row.filled))
     return known >= 2 or (len(row.filled) > 2 and label_numbers(row.filled[1:]) is not None)
+
+
+def _has_role(heading: str) -> bool:
+    role, _, sure = read_firing(heading)
+    return bool(read_heading(heading).role or (role and sure))
 
 
 def _holds_data(row: Row) -> bool:
@@ -336,7 +342,7 @@ def _as_header(row: Row, body: list[Row], width: int, separator: str) -> Row | N
         spans_body = narrowest <= row.width <= max(width, len(body[0].cells))
         fits = (len(row.filled) > 1 or row.width == width) and (spans_body or names_columns(row))
     is_set_apart = row.line + 1 < body[0].line and not row.comment
-    says_something = any(read_heading(x).role for x in row.filled) or name_sites(row.filled[1:])
+    says_something = any(map(_has_role, row.filled)) or name_sites(row.filled[1:])
     if not fits or (is_set_apart and not says_something):
         return None
     # R leaves out the corner above the row labels.

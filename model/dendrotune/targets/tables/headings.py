@@ -21,6 +21,8 @@ FEATURES: dict[str, Feature] = {
 """The features of an EPSP, by the role of their columns."""
 ADC_STEPS = "ADC steps"
 CURRENT_UNITS = ("pA", "nA")
+PICOAMPERES = {"pA": 1.0, "nA": 1e3, "µA": 1e6, "A": 1e12}
+HERTZ = {"Hz": 1.0, "kHz": 1e3}
 _AMPLITUDE_UNITS = (ADC_STEPS, *VOLTS, *CURRENT_UNITS, "a.u.", "%")
 UNITS = {
     "distance": tuple(MICROMETRES),
@@ -29,6 +31,8 @@ UNITS = {
     **dict.fromkeys(("amplitude", "numerator", "denominator", "sd"), _AMPLITUDE_UNITS),
     **dict.fromkeys(("time", *FEATURES), tuple(MICROSECONDS)),
     **dict.fromkeys(TRACE_ROLES, (ADC_STEPS, *VOLTS, "a.u.")),
+    "current": tuple(PICOAMPERES),
+    "rate": tuple(HERTZ),
 }
 """The units that each role may have. The defaults are µm, ADC steps and the natural logarithm."""
 
@@ -100,7 +104,20 @@ _OTHER_UNIT_WORDS = {
     "pF": "pf",
     "nS": "ns",
 }
-_FIRING = r"k?hz|firing|(spike|ap) (counts?|number|rate|freq\w*)|spikes|aps|freq\w*|rate"
+_SPIKES = r"spikes?|n ?spikes?|aps?|action potentials?|spikecount|firing"
+_AMPERE_WORDS = {"pA": r"pa|picoamp\w*", "nA": r"na|nanoamp\w*", "µA": "ua", "A": r"(?<=\w )a$|amperes?"}
+_HERTZ_WORDS = {"kHz": "khz", "Hz": rf"hz|hertz|({_SPIKES}|1) (/|per) (s|sec|second)|s 1"}
+_FIRING_ROLES = {
+    "duration": "duration|length",
+    "rate": rf"rates?|freq\w*|fr?|{'|'.join(_HERTZ_WORDS.values())}",
+    "count": f"{_SPIKES}|counts?",
+    "current": rf"currents?|i|i ?(inj|stim|app|ext|cmd)|{_AMPERE_WORDS['pA']}|{_AMPERE_WORDS['nA']}",
+}
+_HARMLESS_IN_FIRING = (
+    r"inject\w*|inj|stim\w*|applied|input|command|steps?|pulses?|sweep|amplitude|amp|mean|average"
+    r"|avg|total|evoked|output|number|num|no|nr|n|of|in|per|during|the|[\d/]+|ms|msec|s|sec"
+)
+_DURATION = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d{1,2})?)[ _-]?(ms|msec|s|sec|seconds?)(?![a-z])")
 _SWEEP = r"(sweep|trial|trace|repeat|episode) ?\d*"
 _NOT_A_UNIT = re.compile(r"\bat \S+? ?mv|layer v\b")
 
@@ -143,8 +160,25 @@ def other_unit(text: str) -> str:
     return _first(_OTHER_UNIT_WORDS, _words(text))
 
 
-def names_firing(text: str) -> bool:
-    return bool(_whole(_FIRING).search(_words(text)))
+def read_firing(text: str) -> tuple[str, str, bool]:
+    """The role and the unit of a heading in an f-I table, and whether all its words are known."""
+    words = _words(text)
+    role = "" if _first(_SPREAD_WORDS, words) else _first(_FIRING_ROLES, words)
+    units = {"current": _AMPERE_WORDS, "rate": _HERTZ_WORDS, "duration": _TIME_WORDS}.get(role, {})
+    unit = _first(units, words)
+    own = [_FIRING_ROLES.get(role, ""), *units.values(), *[_SPIKES] * (role == "rate")]
+    sure = not _without([*own, _HARMLESS_IN_FIRING], words)
+    if role == "duration":
+        return (role, unit, sure) if sure else ("", "", False)
+    # A spike's amplitude or its latency is no count.
+    is_other = role == "count" and re.search(r"\bamp|\bmv|(?<!\d )\bms", words)
+    return ("", "", False) if is_other else (role, unit, sure)
+
+
+def durations_ms(text: str) -> list[float]:
+    """The times that a heading or a title names, as in "spikes in 500 ms"."""
+    found = _DURATION.findall(text.lower().replace("_", " "))
+    return [float(x.replace(",", ".")) * (1 if unit[0] == "m" else 1000) for x, unit in found]
 
 
 def is_surely(text: str, *roles: str) -> bool:

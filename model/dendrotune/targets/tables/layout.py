@@ -9,7 +9,6 @@ from dendrotune.arrays import Floats
 from dendrotune.targets.tables.cells import is_number_like, is_unmeasured
 from dendrotune.targets.tables.columns import Column, Reading, with_role
 from dendrotune.targets.tables.frame import Frame, counts_up, label_numbers, name_sites
-from dendrotune.targets.tables.headings import names_firing
 
 _ROWS_TO_TELL = 2 * limits.COMPARTMENTS
 
@@ -20,19 +19,6 @@ def is_against_distance(reading: Reading, frame: Frame) -> bool:
         return False
     wants_distances = reading.choices.divide_by or roles & {"numerator", "log-ratio"}
     return bool("distance" in roles or wants_distances) or _is_two_series(reading, frame)
-
-
-def refuse_firing(reading: Reading, frame: Frame) -> None:
-    """Names a table of firing against current, which has the shape of one against distance."""
-    places = with_role(reading, "distance", "compartment")
-    if any(c.chosen for c in reading.columns) or any(not c.is_current for c in places):
-        return
-    has_current = any(c.is_current or "current" in c.heading.lower() for c in reading.columns)
-    if has_current and any(names_firing(c.heading) for c in reading.columns):
-        raise frame.top.error(
-            "this is an f-I table, of firing against current, and firing is not yet a target. "
-            "Give the recording itself, whose sweeps below threshold can be matched"
-        )
 
 
 def with_numbered_header(frame: Frame) -> Frame:

@@ -10,7 +10,7 @@ from dendrotune.errors import InputError
 from dendrotune.files import disk
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.registry import VALUE_KINDS
-from dendrotune.targets.tables import by_compartment, by_distance, by_time, layout
+from dendrotune.targets.tables import by_compartment, by_current, by_distance, by_time, layout
 from dendrotune.targets.tables.cells import read_sheets, split_text
 from dendrotune.targets.tables.columns import (
     ALL,
@@ -33,8 +33,9 @@ def read_table(
     columns: str | Sequence[str] = (),
     select: str | Sequence[str] = (),
     divide_by: str | Path | None = None,
+    step_ms: float | None = None,
 ) -> Table:
-    """Reads amplitudes, attenuation against distance, or traces from a table's file.
+    """Reads amplitudes, attenuation against distance, traces or an f-I curve from a table's file.
 
     docs/targets.md explains the choices.
     """
@@ -43,6 +44,7 @@ def read_table(
         [columns] if isinstance(columns, str) else columns,
         [select] if isinstance(select, str) else select,
         None if divide_by is None else Path(divide_by),
+        step_ms,
     )
     return _table(examine(Path(path), choices))
 
@@ -80,7 +82,8 @@ def _table(reading: Reading) -> Table:
 def _understand(reading: Reading, frame: Frame) -> Table:
     if by_time.is_over_time(reading):
         return by_time.read(reading, frame)
-    layout.refuse_firing(reading, frame)
+    if by_current.is_against_current(reading):
+        return by_current.read(reading, frame)
     if not layout.is_against_distance(reading, frame):
         return by_compartment.read(reading, frame)
     points = by_distance.read(reading, frame)
@@ -112,6 +115,7 @@ def frame_of(reading: Reading, source: Path | str, strict: bool = True) -> Frame
         raise refusal(source, kind, "a table")
     frame = reading.frame = layout.with_numbered_header(one_data_set(reading, rows, separator))
     assign_roles(reading, frame, strict)
+    by_current.mark_columns(reading, frame)
     frame.check_rectangular()
     if by_time.is_over_time(reading):
         by_time.mark_groups(reading, frame)
