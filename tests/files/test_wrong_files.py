@@ -79,8 +79,6 @@ def test_a_solution_whose_keys_were_sorted_is_still_one(tmp_path):
         ("distance (um),half-width (ms)", "no column holds amplitudes"),
         ("distance (um),Rin (MOhm)", "no column holds amplitudes"),
         ("distance (um),peak frequency (Hz)", "no column holds amplitudes"),
-        ("current (pA),firing rate (Hz)", "f-I table.*not yet a target"),
-        ("I (pA),spikes", "f-I table"),
         ("current (pA),amplitude (mV)", "need a column of distances"),
         ("time (ms),rate (Hz)", "no column of voltages"),
     ],

@@ -14,7 +14,7 @@ from dendrotune.features.bins import EDGES
 from dendrotune.report.responses import Responses, target_responses
 from dendrotune.targets.recordings import Analysis, Choices
 from dendrotune.targets.recordings.recording import CellRecording, Channel
-from dendrotune.targets.tables import AmplitudeTable, DistanceTable, TraceTable
+from dendrotune.targets.tables import AmplitudeTable, DistanceTable, RateTable, TraceTable
 from dendrotune.units import Unit
 from dendrotune_desktop.plots.axes import Span, rounded_top
 from dendrotune_desktop.plots.figure import Figure
@@ -185,19 +185,32 @@ class Binned(NamedTuple):
     speed_up: float | None
 
 
-class TableFigure(Figure[AmplitudeTable | DistanceTable | Binned]):
+class TableFigure(Figure[AmplitudeTable | DistanceTable | RateTable | Binned]):
     name = "Target table"
 
     def build(self) -> None:
         self.panel = self.add_panel("whole")
 
-    def draw(self, data: AmplitudeTable | DistanceTable | Binned | None) -> None:
+    def draw(self, data: AmplitudeTable | DistanceTable | RateTable | Binned | None) -> None:
         if isinstance(data, Binned):
             self._draw_traces(*data)
         elif isinstance(data, DistanceTable):
             self._draw_distances(data)
+        elif isinstance(data, RateTable):
+            self._draw_counts(data)
         else:
             self._draw_peaks(data)
+
+    def _draw_counts(self, table: RateTable) -> None:
+        panel, fitted = self.panel, table.fit.counts
+        pa, counts = np.array([(each.pa, each.count) for each in table.fit.sweeps]).T
+        with panel.frame("f-I curve", "Current (pA)", f"Spikes in {table.step_ms:g} ms"):
+            panel.set_range(_around(pa, 0.04), (0, rounded_top(counts, fitted)))
+            panel.points(pa, counts, self.theme.blue)
+            panel.line(pa, fitted, VERMILION, width=1.8)
+            panel.key("model", VERMILION, "line")
+            panel.record("table", pa, counts)
+            panel.record("model", pa, fitted)
 
     def _draw_distances(self, table: DistanceTable) -> None:
         panel, distances = self.panel, table.distances_um

@@ -26,6 +26,7 @@ def with_firing(
     def completed(table: Mapping[str, Any]) -> Firing:
         stated = {str(key).lower(): x for key, x in table.items()}
         found = Firing.parse_under("firing", usual | stated)
+        assert found is not None
         if "b_pa" in stated or found.is_plateau or found.compartment >= len(resistances):
             return found
         b_pa = float(f"{_ADAPTED_MV / resistances[found.compartment]:.2g}")

@@ -22,6 +22,7 @@ from dendrotune.targets.tables import (
     Table,
     TraceTable,
     examine,
+    is_against_current,
     is_long,
     is_over_time,
 )
@@ -150,11 +151,14 @@ class TableDialog(TargetDialog):
         self.features = CheckBox("Match the features")
         self.features.setChecked(True)
         self.speed_up = number_field("Speed-up", "automatic")
+        self.step_ms = number_field("Each step's duration in ms", "as stated")
         self.as_recording = button(
             "Open as a Recording…", self._open_recording, "Choose channels, sweeps and the stimulus"
         )
         self.outcome = Label(wrap=True)
         self._distance_controls, self._time_controls = QWidget(), QWidget()
+        self._step_controls = QWidget()
+        self._retiming = NextTurn(self, self._read_with_duration, PAUSE_MS)
         self._trial = NextTurn(self, self._preview, PAUSE_MS)
         self._lay_out()
 
@@ -163,15 +167,17 @@ class TableDialog(TargetDialog):
         self.shape_only.clicked.connect(self._preview)
         self.features.clicked.connect(self._preview)
         self.speed_up.textEdited.connect(self._preview)
+        self.step_ms.textEdited.connect(self._duration_edited)
         self._read(self._choices)
 
     def _lay_out(self) -> None:
         column(row(self.spacing, "µm per compartment", self.divide), parent=self._distance_controls)
         column(row("Speed-up", self.speed_up), parent=self._time_controls)
+        column(row("Each step lasts", self.step_ms, "ms"), parent=self._step_controls)
         views = row(self.cells, self.plot)
         views.setStretch(0, 5)
         views.setStretch(1, 4)
-        optional = self._distance_controls, self.shape_only, self.features, self._time_controls
+        optional = [self._distance_controls, self.shape_only, self.features, self._time_controls, self._step_controls]
         layout = column(
             self.description,
             self._parts_row,
@@ -215,6 +221,16 @@ class TableDialog(TargetDialog):
         self.divide.setChecked(path is not None)
         self._read(self._choices._replace(divide_by=path))
 
+    def _duration_edited(self) -> None:
+        self.buttons.set_ready(False)
+        self._retiming.start()
+
+    def _read_with_duration(self) -> None:
+        try:
+            self._read(self._choices._replace(step_ms=typed_number(self.step_ms)))
+        except InputError as error:
+            self.problem.tell(capitalised(error.reason))
+
     def _open_recording(self) -> None:
         from dendrotune.targets import recordings
         from dendrotune_desktop.views.dialogs.recording import RecordingDialog
@@ -237,6 +253,7 @@ class TableDialog(TargetDialog):
         self.cells.show_reading(reading)
         self._show_parts(reading)
         self.as_recording.setVisible(is_over_time(reading))
+        self._step_controls.setVisible(is_against_current(reading))
         self._show_options(reading.table)
         self._trial.start()
 
@@ -263,7 +280,7 @@ class TableDialog(TargetDialog):
         self.shape_only.setEnabled(not is_cell)
         if isinstance(table, AmplitudeTable | TraceTable):
             self.shape_only.setChecked(table.needs_shape_only)
-        elif table and not self.spacing.text():
+        elif isinstance(table, DistanceTable) and not self.spacing.text():
             # Then the chain is as long as the stretch that was measured.
             step = table.distances_um.max() / (self._destination.base.neuron.compartments - 1)
             self.spacing.setText(f"{step:.3g}")
@@ -333,6 +350,8 @@ class TableDialog(TargetDialog):
 def _plan(experiment: Experiment) -> str:
     neuron = experiment.neuron
     strategy = choice_name("strategy", experiment.search.strategy)
+    if experiment.target.aim.fires:
+        return f"{strategy} will tune one compartment to fire as this model does."
     *kinds, last = (choice_name("tune", kind).lower() for kind in neuron.tune)
     tuned = f"{', '.join(kinds)} and {last}" if kinds else last
     return (
