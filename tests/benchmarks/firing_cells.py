@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 import dendrotune
-from dendrotune.objectives.stimuli import LEAD_IN_US, ScaledModel
 from dendrotune.targets.firing.step_fit import step_responses
+from dendrotune.validation import groups
 from tests.benchmarks.harness import Figure
 from tests.conftest import ROOT
 
@@ -17,3 +17,36 @@ SWEEPS = {
     "LantyerEtAl2018_180817_ME_9_CC.nwb": 10,
 }
 CHIPS = (7101, 7102, 7103)
+
+
+def figures():
+    for name, sweeps in SWEEPS.items():
+        for first, half in ((1, "odd"), (2, "even")):
+            began, held = time.process_time(), list(range(first, sweeps + 1, 2))
+            experiment = dendrotune.read_recording(
+                FOLDER / name, firing=True, held_out=held
+            ).experiment
+            seconds, target = time.process_time() - began, experiment.target
+            # Steps below zero are silent in any model, and would flatter the error.
+            unseen = [x for x in target.sweeps if x.held_out and (x.pa > 0 or x.count)]
+            trains = step_responses(target.model, [x.pa for x in unseen], target.step_ms)
+            of_model = _rms([len(train) - x.count for train, x in zip(trains, unseen, strict=True)])
+            errors = [_on_the_chip(experiment, unseen, chip) for chip in CHIPS]
+            yield Figure(
+                f"{name}, {half} sweeps held out: the median simulated chip",
+                float(np.median(errors)),
+                "spikes RMS",
+                at_most=max(1.5, 0.05 * max(x.count for x in target.sweeps)),
+                detail=f"worst of {len(CHIPS)} chips {max(errors):.1f}; the model {of_model:.1f}, "
+                f"fitted in {seconds:.1f} s",
+            )
+
+
+def _on_the_chip(experiment, unseen, chip):
+    run = dendrotune.run(experiment, chip=chip, seed=chip, journal=False)
+    counts = {x.pa: x.found for x in run.validation.features if x.group == groups.CELL_STEP}
+    return _rms([counts[x.pa] - x.count for x in unseen])
+
+
+def _rms(misses):
+    return float(np.sqrt(np.mean(np.square(misses))))

@@ -31,7 +31,10 @@ def count_of(experiment, pa, ms):
         table("Steps of 0.5 s\n\nI_inj [pA]\tNumber of APs", "{}\t{}".format),
         table("Spike count;Current (nA);Duration (s)", lambda x, n: f"{n};0,{x // 100};0,5"),
         table("500 ms steps\nCurrent,Firing rate,SEM\npA,Hz,Hz", lambda x, n: f"{x},{2 * n},1.5"),
-        table("sweep,I (A),spikes/500ms,spike amplitude (mV)", lambda x, n: f"{x // 100},{x}e-12,{n},80"),
+        table(
+            "sweep,I (A),spikes/500ms,spike amplitude (mV)",
+            lambda x, n: f"{x // 100},{x}e-12,{n},80",
+        ),
     ],
 )
 def test_f_i_tables_as_people_save_them(text):
@@ -96,7 +99,12 @@ def test_a_reconstruction_fires_at_its_soma():
     ("name", "count"),
     [
         *[("tonic", 62), ("adapting", 12), ("initial-burst", 12), ("regular-bursting", 11)],
-        *[("delayed-accelerating", 46), ("delayed-bursting", 32), ("transient", 1), ("irregular", 33)],
+        *[
+            ("delayed-accelerating", 46),
+            ("delayed-bursting", 32),
+            ("transient", 1),
+            ("irregular", 33),
+        ],
     ],
 )
 def test_the_patterns_have_the_counts_of_their_source(name, count):

@@ -7,7 +7,6 @@ import pytest
 
 import dendrotune
 from dendrotune import InputError, read_recording
-from dendrotune.errors import Question
 from tests.firing import cells
 from tests.firing.rig import textbook
 
@@ -39,9 +38,14 @@ def test_steps_give_the_cell_back(family, voltages):
     assert analysis.fires and not analysis.experiment.target.aim.fires
     experiment = analysis.firing_experiment()
     target, (firing,) = experiment.target, experiment.target.model.firing
-    assert [(x.pa, x.count) for x in target.sweeps] == list(zip(SIZES, cells.counts(voltages), strict=True))
+    assert [(x.pa, x.count) for x in target.sweeps] == list(
+        zip(SIZES, cells.counts(voltages), strict=True)
+    )
     assert target.step_ms == 500
-    assert sum(np.diff(np.greater(target.sweeps[-1].voltage_mv, 0) * 1) == 1) == target.sweeps[-1].count
+    assert (
+        sum(np.diff(np.greater(target.sweeps[-1].voltage_mv, 0) * 1) == 1)
+        == target.sweeps[-1].count
+    )
     assert target.model.capacitance_pf[0] == pytest.approx(150, rel=0.15)
     assert target.model.leak_ns[0] + firing.a_ns == pytest.approx(9, rel=0.15)
     assert target.model.rest_mv == pytest.approx(-68, abs=0.1)
@@ -67,7 +71,7 @@ def test_a_held_out_sweep_does_not_reach_the_fit(family, voltages):
 
 def test_a_few_steps_without_their_current(voltages):
     path = cells.write(Path("a.csv"), voltages[[5, 7, 9]])
-    assert isinstance(read_recording(path, firing=True).problem, Question)
+    assert "--steps-pa" in str(read_recording(path, firing=True).problem)
     keys = {"firing": True, "pulses": [100, 600]}
     assert "3 sweeps, not 2" in str(read_recording(path, steps_pa=[1, 2], **keys).problem)
     experiment = read_recording(path, steps_pa=[200, 300, 400], **keys).experiment
@@ -91,14 +95,25 @@ def test_a_fluctuating_current_gives_the_cell_back():
     current = cells.fluctuating(5000, seed=1)[None]
     # The bridge leaves 8 MΩ.
     voltage = cells.recorded(current, noise_pa=30) + 0.008 * current
-    model = read_recording(cells.write(Path("a.csv"), voltage, current), firing=True).experiment.target.model
+    model = read_recording(
+        cells.write(Path("a.csv"), voltage, current), firing=True
+    ).experiment.target.model
     assert model.capacitance_pf[0] == pytest.approx(150, rel=0.15)
     assert model.recording_error < 20
 
 
+def test_no_verdict_is_green_against_a_recording_that_the_model_misses():
+    model = dendrotune.load_experiment("naud-adapting").target.model.model_dump()
+    keys = {"target": {"model": model | {"recording_error": 30}}, "search": {"budget": 1}}
+    experiment = dendrotune.Experiment.parse(keys)
+    for limit, reason in ((10, "model-off"), (35, "within-tolerance")):
+        edited = experiment.edited({"target.error_limit": limit})
+        assert dendrotune.run(edited, "ideal", seed=1, journal=False).validation.reason == reason
+
+
 def test_spikes_that_the_current_does_not_explain_are_refused():
-    current = cells.fluctuating(4000, seed=1, mean=100, sd=40)[None]
-    voltage = cells.recorded(current + cells.fluctuating(4000, seed=2, mean=120))
+    current = cells.fluctuating(4000, seed=1, mean=250, sd=60)[None]
+    voltage = cells.recorded(current, noise_pa=1200)
     analysis = read_recording(cells.write(Path("a.csv"), voltage, current), firing=True)
     assert "does not explain these spikes" in str(analysis.problem)
 
@@ -117,6 +132,8 @@ def test_real_cells_have_the_spikes_that_efel_finds(reference_data, name):
         trace |= {"stim_start": [start], "stim_end": [end]}
         (found,) = efel.get_feature_values([trace], ["peak_time"], raise_warnings=False)
         peaks = np.array([] if found["peak_time"] is None else found["peak_time"])
-        assert sweep.spikes_ms == pytest.approx(peaks[(peaks >= start) & (peaks < end)] - start, abs=0.11)
+        assert sweep.spikes_ms == pytest.approx(
+            peaks[(peaks >= start) & (peaks < end + 0.5)] - start, abs=0.11
+        )
     misses = model_counts(analysis.experiment, [x.pa for x in target.sweeps]) - wanted
     assert np.sqrt(np.mean(misses**2)) < 1

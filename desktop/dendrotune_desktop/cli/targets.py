@@ -368,10 +368,11 @@ def with_target(experiment: Experiment, target: TargetOptions) -> Experiment:
         experiment = _with_table(experiment, target.table, target)
     if target.error_limit is None:
         return experiment
-    if model_error(experiment) is None:
+    fires = experiment.target.firing_model
+    if (fires.recording_error if fires else model_error(experiment)) is None:
         raise click.UsageError(
-            "--error-limit is for a cell, or a recording of current steps. Any other target has "
-            "only the tolerance that follows the noise"
+            "--error-limit is for a cell, or a recording that a passive model is fitted to, or one "
+            "of fluctuating current. Any other target has a tolerance of its own"
         )
     return experiment.edited({"target.error_limit": target.error_limit})
 
@@ -418,9 +419,16 @@ def _with_cell(experiment: Experiment, path: Path, target: TargetOptions) -> Exp
 
 
 def _with_table(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
-    from dendrotune.targets.tables import consequences
+    from dendrotune.targets.tables import Choices, RateTable, consequences, examine, is_over_time
 
-    table = opened_table(path, target.reading)
+    if experiment.target.aim.fires:
+        reading = examine(path, Choices(**target.reading))
+        if is_over_time(reading):
+            return _with_recording(experiment, path, target)
+        if not isinstance(table := reading.table, RateTable):
+            raise reading.problem or InputError(f"{path} is no table of spikes against current")
+    else:
+        table = opened_table(path, target.reading)
     applied = table.applied_to(
         experiment,
         target.um_per_compartment,
@@ -428,11 +436,6 @@ def _with_table(experiment: Experiment, path: Path, target: TargetOptions) -> Ex
         speed_up=target.speed_up,
         features=target.features,
     )
-    if experiment.target.aim.fires and not applied.target.aim.fires:
-        raise InputError(
-            f"{table.source} is no table of spikes against current, so it gives no target that "
-            "fires. If it is a cell's recording, add --recording"
-        )
     click.echo(f"{table.source}: {table.description}", err=True)
     if made := consequences(applied):
         click.echo(made, err=True)

@@ -143,7 +143,7 @@ class CellModel(SourceTable):
     recording_error: float | None = setting(
         None,
         "Error of the fit",
-        "How far it is from the recording that it was fitted to. Set by the program.",
+        "How far it is from its recording or, if it fires, its cell. Set by the program.",
         unit="%",
         ge=0,
     )

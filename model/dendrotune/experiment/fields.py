@@ -63,7 +63,7 @@ class Section(BaseModel):
             if key in known:
                 raise InputError("is given twice", key)
             annotation = cls.model_fields[key].annotation
-            if isinstance(value, bool) and annotation is not bool:
+            if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
                 raise InputError("cannot be true or false", key)
             is_choice = get_origin(annotation) is Literal and isinstance(value, str)
             known[key] = value.strip().lower() if is_choice else value

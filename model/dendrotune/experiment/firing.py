@@ -1,7 +1,7 @@
 """What a target that fires has beside its model: the user's own sweeps, and the neuron's scale."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -47,6 +47,13 @@ class Sweep(Section):
         (), "Voltage", "Evenly spaced over the step. It is only shown.", unit="mV"
     )
     held_out: bool = setting(False, "Held out", "Whether the model was fitted without it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _silent(cls, data: Any) -> Any:
+        """A file leaves out an empty list, and a recorded sweep without spikes has one."""
+        is_silent = isinstance(data, dict) and data.get("voltage_mv") and not data.get("count")
+        return {"spikes_ms": ()} | data if is_silent else data
 
 
 class Scale(Section):

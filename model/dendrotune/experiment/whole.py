@@ -112,7 +112,10 @@ class Experiment(Root):
             return data
         neuron, protocol = _keys_of(sections.get("neuron")), _keys_of(sections.get("protocol"))
         neuron = _FOR_A_MODEL | neuron
-        if isinstance(sizes := model.get("capacitance_pf"), list) and "parents" not in neuron:
+        if (
+            isinstance(sizes := model.get("capacitance_pf"), list | tuple)
+            and "parents" not in neuron
+        ):
             neuron = {"compartments": len(sizes)} | neuron
         target = {"objective": "firing"} if model.get("firing") else {}
         target |= _keys_of(sections["target"])

@@ -6,6 +6,7 @@ from typing import Any
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel, Firing
 from dendrotune.experiment.whole import TUNED_FOR_FIRING
+from dendrotune.validation.overall import model_error
 
 _USUAL_MV = {"threshold_mv": 20.0, "reset_mv": 12.0}
 """Above rest."""
@@ -33,6 +34,7 @@ def with_firing(
         return found.model_copy(update={"b_pa": b_pa})
 
     keys = model.model_dump() | {"rest_mv": rest_mv, "firing": list(map(completed, tables))}
+    keys["recording_error"] = round(100 * (model_error(passive) or 0), 2)
     changes = {
         "target.model": keys,
         "target.objective": "firing",

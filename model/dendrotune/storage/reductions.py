@@ -86,8 +86,8 @@ def reduce_cell(
     """Reduces a reconstructed cell to a few compartments that the chip can hold.
 
     `rm` is in Ω cm², `cm` in µF/cm², `ra` in Ω cm and `tau_syn` in ms. `scale` is the µm for each
-    unit of the file. `soma_diameter` and `diameter`, in µm, replace those of the file. With `firing`,
-    the soma fires; it may hold the keys of one or several [[target.model.firing]].
+    unit of the file. `soma_diameter` and `diameter`, in µm, replace those of the file.
+    With `firing`, the soma fires; it may hold the keys of one or several [[target.model.firing]].
     """
     keys = {
         "compartments": compartments,

@@ -182,6 +182,10 @@ class FiringTest:
                 if reason == "cell-off" and fit and fit.found > (worst.tolerance or 0):
                     return Ruling("fit-off")
                 return Ruling(reason, feature=_in_words(worst))
+        model, limit = self._scaled.model, self._experiment.target.error_limit
+        if (lost := model.recording_error or 0) > limit:
+            source = "cell" if model.cell else "recording"
+            return Ruling("model-off", error=two_digits(lost), source=source, limit=limit)
         if self._barrage_runs < FEWEST_BARRAGE_RUNS:
             return Ruling("few-runs", runs=self.fewest_runs)
         barrages, start = self._in_ms(), _QUIET_US * self._scaled.scale.ms_per_us

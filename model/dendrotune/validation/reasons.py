@@ -42,6 +42,7 @@ Reason = Literal[
     "count-off",
     "cell-off",
     "fit-off",
+    "model-off",
     "firing-unsure",
     "few-runs",
     "few-spikes",
@@ -114,6 +115,11 @@ RULES: dict[Reason, Rule] = {
     "count-off": Rule("miss", None, "{feature}"),
     "cell-off": Rule("miss", None, "{feature}"),
     "fit-off": Rule("miss", None, "the fitted model itself is too far from your cell's f-I curve"),
+    "model-off": Rule(
+        "miss",
+        None,
+        "the model itself is {error} % from your {source}, and the error limit is {limit:g} %",
+    ),
     "firing-unsure": Rule(
         "undecided", "repeats", "{feature}; it is uncertain by {margin}", _MORE_RUNS
     ),

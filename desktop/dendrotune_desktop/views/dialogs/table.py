@@ -177,7 +177,13 @@ class TableDialog(TargetDialog):
         views = row(self.cells, self.plot)
         views.setStretch(0, 5)
         views.setStretch(1, 4)
-        optional = [self._distance_controls, self.shape_only, self.features, self._time_controls, self._step_controls]
+        optional = [
+            self._distance_controls,
+            self.shape_only,
+            self.features,
+            self._time_controls,
+            self._step_controls,
+        ]
         layout = column(
             self.description,
             self._parts_row,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import differential_evolution
+from scipy.optimize import Bounds, differential_evolution
 from scipy.signal import lfilter
 
 from dendrotune.arrays import Floats
@@ -32,6 +32,7 @@ BIN_MS = 0.5
 WINDOW_MS = 2.0
 """Spikes coincide within ± this time."""
 _AROUND_A_SPIKE_MS = (4.0, 8.0)
+_USUAL_SLOPE_MV, _SLOWEST_MS = 2.0, 100.0
 _SPAN = 6
 """The regression is on changes over so many bins, in which noise and the electrode matter less."""
 _POPULATION, _GENERATIONS = 32, 45
@@ -52,11 +53,11 @@ class Traces(NamedTuple):
 
     def agreement(self, found: Floats, part: Mask) -> float:
         """The coincidence factor of other spikes with the cell's, in these bins."""
-        trains = (self.within(each, part) for each in (found, self.spikes_ms))
-        return coincidence_factor(*trains, WINDOW_MS, BIN_MS * part.sum())  # type: ignore[call-arg]
+        ours, own = self.within(found, part), self.within(self.spikes_ms, part)
+        return coincidence_factor(ours, own, WINDOW_MS, BIN_MS * part.sum())
 
     def within(self, times: Floats, part: Mask) -> Floats:
-        return times[part[(times / BIN_MS).astype(int).clip(0, len(part) - 1)]]
+        return np.compress(part[(times / BIN_MS).astype(int).clip(0, len(part) - 1)], times)
 
     def spikes_of(self, neurons: Compartments) -> list[Floats]:
         duration = BIN_MS * len(self.pa)
@@ -89,7 +90,7 @@ def fit_traces(traces: Traces) -> CellModel:
             (0, 0.05, -0.5, 0.5),
             (0, 0.05, -0.5, 0.5),
             (onset - 3, 2.5, onset - 18, onset + 10),
-            (np.log(2), 0.2, *np.log(SLOPE_MV)),
+            (np.log(_USUAL_SLOPE_MV), 0.2, *np.log(SLOPE_MV)),
             (8, 4, 1, 30),
             (np.log(shortest / 2), 0.5, np.log(REFRACTORY_MS[0]), np.log(shortest)),
             (a, 0.05, *A_PER_LEAK),
@@ -121,13 +122,17 @@ def fit_traces(traces: Traces) -> CellModel:
             spike_distance(x, wanted, 2 * WINDOW_MS) ** 2 + np.log((len(x) + 1) / len(wanted)) ** 2
             for x in fitted
         ]
-        return np.asarray(misses + _PULL * ((2 * (unknowns.T - middle) / (upper - lower)) ** 2).sum(1))
+        return np.asarray(
+            misses + _PULL * ((2 * (unknowns.T - middle) / (upper - lower)) ** 2).sum(1)
+        )
 
     random = np.random.default_rng(0)
-    first = (middle + spread * random.standard_normal((_POPULATION, len(middle)))).clip(lower, upper)
+    first = (middle + spread * random.standard_normal((_POPULATION, len(middle)))).clip(
+        lower, upper
+    )
     found = differential_evolution(
-        costs,
-        list(zip(lower, upper, strict=True)),
+        costs,  # type: ignore[arg-type]
+        Bounds(lower, upper),
         strategy="randtobest1bin",
         maxiter=_GENERATIONS,
         mutation=(0.5, 0.9),
@@ -153,24 +158,28 @@ def _regression(traces: Traces) -> _Membrane:
     def over_spans(values: Floats) -> Floats:
         return np.convolve(values, weights, "valid")
 
-    rows = over_spans(1.0 - is_quiet) == 0
+    rows = over_spans(np.where(is_quiet, 0.0, 1.0)) == 0
     slopes = ((mv[_SPAN:] - mv[:-_SPAN]) / (_SPAN * BIN_MS))[rows]
     # The electrode adds a share of the current to the voltage, and so of its slope to the slope.
     electrode = (traces.pa[_SPAN:] - traces.pa[:-_SPAN])[rows]
+    upstroke = over_spans(np.exp((mv - np.quantile(mv, 0.999)).clip(None, 0) / _USUAL_SLOPE_MV))[
+        rows
+    ]
     fits = []
     for tau in np.geomspace(*TAU_W_MS, 9):
         decay = np.exp(-BIN_MS / tau)
         slow, jumps = lfilter([1.0], [1, -decay], [(1 - decay) * mv, fired])
         terms = [over_spans(x)[rows] for x in (traces.pa, -mv, -slow, -jumps, np.ones(len(mv)))]
-        design = np.column_stack([*terms, electrode])
+        design = np.column_stack([*terms, electrode, upstroke])
         factors = np.linalg.lstsq(design, slopes)[0]
         fits.append((float(np.sum((design @ factors - slopes) ** 2)), tau, factors.tolist()))
-    _, tau, (per_pf, leak, a, b, offset, _) = min(fits)
-    if not (per_pf > 0 and leak > 0):
+    _, tau, (per_pf, leak, a, b, offset, *_) = min(fits)
+    if not per_pf > 0:
         raise InputError(
             "the voltage does not follow the current as a membrane does; check the channels, and "
             "the current's sign"
         )
+    leak = max(leak, 1 / _SLOWEST_MS)
     a = np.clip(a, *np.multiply(leak, A_PER_LEAK))
     rest = float(mean + offset / (leak + a))
     return _Membrane(1 / per_pf, leak / per_pf, rest, a / per_pf, b / per_pf, tau)

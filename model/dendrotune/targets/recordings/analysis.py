@@ -130,7 +130,9 @@ class Analysis:
         if self.result and (model := self.result.target.firing_model):
             shown = {"pa", "count", "spikes_ms", "held_out"}
             facts["model"] = model.model_dump(mode="json", exclude_none=True)
-            facts["steps"] = [x.model_dump(mode="json", include=shown) for x in self.result.target.sweeps]
+            facts["steps"] = [
+                x.model_dump(mode="json", include=shown) for x in self.result.target.sweeps
+            ]
         return facts | {"fires": self.fires, "problem": self.problem and str(self.problem)}
 
 

@@ -28,10 +28,12 @@ from dendrotune.targets.recordings.spikes import peak_times
 
 _SHOWN_POINTS = 500
 _FLUCTUATION, _CROSSINGS = 0.04, 12
-"""A current fluctuates if it passes so often from this share of its range below, to as far above."""
+"""A current fluctuates if it crosses its median so often, by this share of its range."""
 _LEAST_COINCIDENCE = 0.3
 _LEAST_REPEATABILITY = 0.6
 """A model need not beat the cell's own repeats, but an erratic cell excuses no more than this."""
+_UPSTROKE_MS = 0.5
+"""A spike that peaks so soon after the step has begun during it."""
 _BASELINE_MS = 100.0
 _SAME_SHARE = 0.01
 """Currents that differ by less than this share of the largest are the same."""
@@ -245,7 +247,7 @@ def _read(
 
 
 def _during(times: Floats, span: Span) -> Floats:
-    return times[(times >= span[0]) & (times < span[1])]
+    return times[(times >= span[0]) & (times < span[1] + _UPSTROKE_MS)]
 
 
 def _samples(signal: Signal, span: Span) -> Floats:

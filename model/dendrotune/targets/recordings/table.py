@@ -202,7 +202,7 @@ def _channel_names(columns: list[Column]) -> list[str]:
 
     ATF repeats a sweep's heading for each of its channels, so a repeated heading gets a number.
     """
-    names = []
+    names: list[str] = []
     seen: Counter[tuple[str, str]] = Counter()
     for column in columns:
         kind = "current" if _is_current(column) else "voltage"
@@ -211,7 +211,8 @@ def _channel_names(columns: list[Column]) -> list[str]:
             names.append(kind)
             continue
         name = (heading if column.role == "site" else _SWEEP.sub("", heading)).strip(" _-,") or kind
-        if kind == "current" and name in names and "current" not in name.lower():
+        voltages = (x for x, c in zip(names, columns, strict=False) if not _is_current(c))
+        if kind == "current" and name in voltages and "current" not in name.lower():
             name += " current"
         seen[name, heading] += 1
         names.append(name if seen[name, heading] == 1 else f"{name} {seen[name, heading]}")

@@ -26,7 +26,8 @@ def mark_columns(reading: Reading, frame: Frame) -> None:
     if any(c.chosen and c.role not in (*_ROLES, "group", "ignore") for c in columns):
         return
     named = [
-        c if c.chosen and c.unit else _marked(c) if frame.has_numbers(c.place) else c for c in columns
+        c if c.chosen and c.unit else _marked(c) if frame.has_numbers(c.place) else c
+        for c in columns
     ]
     roles = {c.role for c in named}
     has_times = any(c.role == "time" and c.sure and _rises(frame, c) for c in named)
@@ -73,7 +74,9 @@ def read(reading: Reading, frame: Frame) -> RateTable:
     frame.refuse_rows(
         values > _HIGHEST_HZ * step_ms / 1000, f"no cell fires at more than {_HIGHEST_HZ:g} Hz"
     )
-    pairs = sorted(zip(*(x[np.isfinite(values)].round(6).tolist() for x in (pa, values)), strict=True))
+    pairs = sorted(
+        zip(*(x[np.isfinite(values)].round(6).tolist() for x in (pa, values)), strict=True)
+    )
     if len({current for current, _ in pairs}) < _FEWEST_CURRENTS:
         raise InputError(f"an f-I curve needs at least {_FEWEST_CURRENTS} different currents")
     if len(pairs) > limits.SWEEPS:
@@ -133,7 +136,9 @@ def _stated_duration(reading: Reading, frame: Frame) -> float | None:
             raise InputError("the steps have different durations; keep the rows of one of them")
     if not found:
         texts = [c.heading for c in with_role(reading, "count", "current")]
-        texts += [title for title in frame.titles if read_firing(title)[0] or "step" in title.lower()]
+        texts += [
+            title for title in frame.titles if read_firing(title)[0] or "step" in title.lower()
+        ]
         found = {ms for text in texts for ms in durations_ms(text)}
     if len(found) != 1:
         return None

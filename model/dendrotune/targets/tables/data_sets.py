@@ -197,7 +197,9 @@ def _is_grouping(frame: Frame, column: Column, key: Column) -> bool:
         return False
     if key.role == "compartment" and column.role in ("input", "compartment"):
         return False
-    if column.role in (*VALUE_ROLES, "time", "sd", "count", "rate") and frame.has_numbers(column.place):
+    if column.role in (*VALUE_ROLES, "time", "sd", "count", "rate") and frame.has_numbers(
+        column.place
+    ):
         return False
     named = {cell.casefold() for cell in frame.column(column.place) if not is_unmeasured(cell)}
     is_text = any(number(x) is None for x in named)

@@ -105,17 +105,22 @@ _OTHER_UNIT_WORDS = {
     "nS": "ns",
 }
 _SPIKES = r"spikes?|n ?spikes?|aps?|action potentials?|spikecount|firing"
-_AMPERE_WORDS = {"pA": r"pa|picoamp\w*", "nA": r"na|nanoamp\w*", "µA": "ua", "A": r"(?<=\w )a$|amperes?"}
+_AMPERE_WORDS = {
+    "pA": r"pa|picoamp\w*",
+    "nA": r"na|nanoamp\w*",
+    "µA": "ua",
+    "A": r"(?<=\w )a$|amperes?",
+}
 _HERTZ_WORDS = {"kHz": "khz", "Hz": rf"hz|hertz|({_SPIKES}|1) (/|per) (s|sec|second)|s 1"}
 _FIRING_ROLES = {
     "duration": "duration|length",
     "rate": rf"rates?|freq\w*|fr?|{'|'.join(_HERTZ_WORDS.values())}",
     "count": f"{_SPIKES}|counts?",
-    "current": rf"currents?|i|i ?(inj|stim|app|ext|cmd)|{_AMPERE_WORDS['pA']}|{_AMPERE_WORDS['nA']}",
+    "current": r"currents?|i|i ?(inj|stim|app|ext|cmd)|[pn]a|(pico|nano)amp\w*",
 }
 _HARMLESS_IN_FIRING = (
-    r"inject\w*|inj|stim\w*|applied|input|command|steps?|pulses?|sweep|amplitude|amp|mean|average"
-    r"|avg|total|evoked|output|number|num|no|nr|n|of|in|per|during|the|[\d/]+|ms|msec|s|sec"
+    r"inject\w*|inj|stim\w*|applied|input|command|steps?|pulses?|sweep|amplitude|amp|mean"
+    r"|average|avg|total|evoked|output|number|num|no|nr|n|of|in|per|during|the|[\d/]+|m?s(ec)?"
 )
 _DURATION = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d{1,2})?)[ _-]?(ms|msec|s|sec|seconds?)(?![a-z])")
 _SWEEP = r"(sweep|trial|trace|repeat|episode) ?\d*"

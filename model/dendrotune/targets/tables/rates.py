@@ -29,9 +29,9 @@ class RateTable:
         return (
             f"An f-I curve of {len(sweeps)} steps from {sweeps[0].pa:g} to {sweeps[-1].pa:g} pA, "
             f"each of {self.step_ms:g} ms. A table says nothing of the voltage or of spike times, "
-            f"so the fit assumes a rest of {rest:g} mV, about {two_digits(mohm)} MΩ, a τ of about {tau:g} "
-            f"ms, and mild adaptation. {' '.join(self.fit.remarks)} {self.account}"
-        )
+            f"so the fit assumes a rest of {rest:g} mV, about {two_digits(mohm)} MΩ, a τ of "
+            f"about {tau:g} ms, and mild adaptation. "
+        ) + " ".join([*self.fit.remarks, self.account])
 
     def facts(self) -> dict[str, Any]:
         """What `inspect` reports, in JSON's types."""
@@ -57,5 +57,8 @@ class RateTable:
     ) -> Experiment:
         """The experiment of a point neuron that fires so. Of `experiment`, the search is kept."""
         fitted = experiment_of(self.fit.model, self.fit.sweeps, self.step_ms, speed_up)
-        named = {"name": self.source[:200], "target.source": f"{self.source}: {self.description}"[:1000]}
+        named = {
+            "name": self.source[:200],
+            "target.source": f"{self.source}: {self.description}"[:1000],
+        }
         return fitted.edited(named).with_search_of(experiment)
