@@ -297,7 +297,7 @@ def validation_facts(
     if validation is None:
         return []
     if validation.features:
-        return [("Validation", f"measured afresh {validation.repeats}×")]
+        return [("Validation", counted(validation.repeats, "fresh measurement"))]
     objective = Objective(experiment)
     unit = units.instead_of(objective.unit)
     fitness = amount(validation.fitness_mean, unit, validation.fitness_sd, 3)

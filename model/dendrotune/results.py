@@ -13,6 +13,7 @@ from dendrotune import notes
 from dendrotune.arrays import Cube, Floats, Ints, Table
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import TUNED_FOR_FIRING
 from dendrotune.failures import CircuitFault
 from dendrotune.hardware.placement import Placement, spans_in_words
 from dendrotune.neuron.kinds import KINDS
@@ -278,11 +279,13 @@ class Run(Snapshot):
                 found.append(notes.Outliers(validation.outliers, "validation"))
         if estimate := self.estimate:
             found += estimate.findings
-            limited = self.experiment.neuron.genome().at_limit(np.array(estimate.settings))
+            neuron, is_miss = self.experiment.neuron, validation and validation.verdict == "miss"
             # A neuron that fires has parameters that are meant to be at their lowest.
-            if limited and not self.experiment.neuron.parts:
+            if neuron.parts:
+                if is_miss and set(neuron.tune) < set(TUNED_FOR_FIRING):
+                    found.append(notes.Hint("more kinds"))
+            elif limited := neuron.genome().at_limit(np.array(estimate.settings)):
                 found.append(notes.AtLimit(tuple(limited)))
-                is_miss = validation and validation.verdict == "miss"
                 if is_miss and not estimate.findings:
                     found.append(notes.Hint("another mode"))
         if (origin := self.experiment.target.measured_on) not in ("", self.backend.origin):

@@ -8,6 +8,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.neuron.circuit import TAU_SYN
 from dendrotune.objectives.objective import Objective
 from dendrotune.text import listed
+from dendrotune.validation.spike_trains import LEAST_COINCIDENCE
 
 NOT_VALIDATED = {
     "predicted": "nothing was measured at these settings",
@@ -103,6 +104,13 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
             return "The chip is quite unlike its model, so these circuits were learnt anew."
         case notes.Widened(drift):
             return f"The chip has drifted from its model by about {drift:.1%}, so that was widened."
+        case notes.Drift(then, now) if experiment.target.aim.fires:
+            allowed = (1 - LEAST_COINCIDENCE) * Objective(experiment).size
+            before = f"; it was off by {then / allowed:.2g}" if then else ""
+            return (
+                f"The earlier solution's worst feature is now off by {now / allowed:.2g} times its "
+                f"tolerance{before}."
+            )
         case notes.Drift(then, now):
             words = Objective(experiment).in_words
             return in_plain_words(

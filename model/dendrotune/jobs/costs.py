@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
-from dendrotune.hardware.cost import chip_seconds
+from dendrotune.hardware.cost import chip_seconds, protocol_seconds
 from dendrotune.jobs.job import Job
 from dendrotune.jobs.measuring.epsp_check import MOST_PROBES
+from dendrotune.jobs.measuring.firing import USUAL_MOST_RUNS
 from dendrotune.jobs.measuring.readout import planned_readouts
 from dendrotune.jobs.sharing.folder import FolderJob
 from dendrotune.jobs.specs import JobSpec, MeasureSpec, SearchSpec, SweepSpec, ValidationSpec
@@ -43,8 +44,11 @@ class Cost(NamedTuple):
 
 def search_seconds(experiment: Experiment, strategy: str) -> float:
     """The time of that strategy's own measurements, taken one after another."""
-    count = planned_measurements(experiment.search.with_strategy(strategy))
-    return count * _measurement_seconds(experiment)
+    suited = strategy_class(strategy).suited_to(experiment)
+    count = planned_measurements(experiment.search.with_strategy(strategy), suited)
+    if experiment.inputs:
+        return count * _measurement_seconds(experiment)
+    return count * sum(map(protocol_seconds, suited.usual_protocols(experiment)))
 
 
 def reference_seconds(experiment: Experiment) -> float:
@@ -66,11 +70,14 @@ def _most_of_a_search(job: SearchJob) -> int:
     """Only measurements that fail, and are taken again, come on top."""
     experiment, search, backend = job.experiment, job.experiment.search, job.backend
     # A neuron whose steadiness is in doubt gets as many repeats as the coarse converter would.
-    as_needed = COARSE_LOOKS[-1]
+    as_needed = USUAL_MOST_RUNS if experiment.target.aim.fires else COARSE_LOOKS[-1]
     validations = as_needed * (search.budget != 0)
     if search.validations is not None:
         validations = search.validations
     checks = 0 if search.earlier_miss is None else max(as_needed, validations)
+    if experiment.target.aim.fires:
+        suited = strategy_class(search.strategy).suited_to(experiment)
+        return most_measurements(search, suited) + validations + checks
     most = job.target_repeats + most_measurements(search) + validations + checks + MOST_PROBES
     every = Request.of(
         experiment.neuron.space.untuned,

@@ -21,11 +21,13 @@ from dendrotune.jobs.control import Control
 from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.epsp_check import EpspCheck
+from dendrotune.jobs.measuring.firing import usual_protocols
 from dendrotune.jobs.measuring.readout import ReadoutMeasurement, has_unknown_gains
 from dendrotune.jobs.suiting import within_limits
 from dendrotune.objectives.goal import check_length_is_defined, target_from_repeats
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import TRACE
+from dendrotune.protocols import Protocol
 from dendrotune.results import BackendInfo, Progress, Snapshot, Status
 from dendrotune.search.base import PAPER_REPEATS
 
@@ -108,20 +110,30 @@ class Job(ABC, Generic[S]):
     @property
     def seconds(self) -> float:
         """The expected time of those measurements."""
-        return self.planned * self.backend.seconds_of(self._usual_request)
+        return sum(count * self.backend.seconds_of(x) for count, x in self.planned_requests)
 
     @property
     def planned_hardware_runs(self) -> int:
         """What those measurements take on the chip, or would take there."""
-        return self.planned * self.backend.hardware_runs(self._usual_request)
+        return sum(count * self.backend.hardware_runs(x) for count, x in self.planned_requests)
+
+    @property
+    def planned_requests(self) -> list[tuple[int, Request]]:
+        """How many measurements of each sort. Of a neuron that fires, most jobs seek a verdict."""
+        if not self.experiment.target.aim.fires:
+            return [(self.planned, self._usual_request)]
+        return [(1, self._playing(x)) for x in usual_protocols(self.experiment, self.planned)]
+
+    def _playing(self, *protocols: Protocol) -> Request:
+        return replace(Request.of(self.experiment.neuron.space.untuned, ()), protocols=protocols)
 
     @property
     def _usual_request(self) -> Request:
         """A request like those that it will make, for estimates of cost and noise."""
         neuron, spikes = self.experiment.neuron, self.experiment.protocol.spikes
-        request = Request.of(neuron.space.untuned, self.inputs, spikes)
         if not self.inputs:
-            return replace(request, protocols=Objective(self.experiment).protocols)
+            return self._playing(*Objective(self.experiment).protocols)
+        request = Request.of(neuron.space.untuned, self.inputs, spikes)
         return replace(request, unbiased=self.experiment.target.basis.from_outside)
 
     @checked

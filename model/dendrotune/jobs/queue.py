@@ -179,4 +179,5 @@ class JobQueue:
 def _in_brief(run: Run) -> str:
     outcome = outcome_of(run)
     error, sign = outcome.shown_error
-    return f"{outcome.word}, {sign}{error}" if error else outcome.word
+    where = f" off in {outcome.judged}" if run.validation and run.validation.features else ""
+    return f"{outcome.word}, {sign}{error}{where}" if error else outcome.word

@@ -290,10 +290,10 @@ class FiringStimulateJob(StimulateJob):
         return scale.pa_per_code if channel.is_step else scale.pa_per_weight
 
     @property
-    def _usual_request(self) -> Request:
+    def planned_requests(self) -> list[tuple[int, Request]]:
         sites = tuple(range(self.experiment.neuron.compartments))
         protocol = Protocol(self._protocol.duration_ms / self._ms, sites)
-        return replace(Request.of(self._settings, ()), protocols=(protocol,))
+        return [(self.planned, self._playing(protocol))]
 
     def _in_mv(self, times: Floats, read: Floats, steps: Floats) -> Floats:
         return self.experiment.scale.to_mv(steps)

@@ -22,7 +22,7 @@ import numpy as np
 from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
-from dendrotune.backends.base import BackendChoice
+from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import BackendError, DendrotuneError, InputError, Stopped
 from dendrotune.experiment import Experiment
@@ -105,6 +105,8 @@ class StudyFolder:
 
 def true_errors(run: Run, choice: BackendChoice) -> Floats | None:
     """Each generation's winner against the target, both without noise, as RMS of the residuals."""
+    if not run.experiment.inputs:
+        return None
     objective, backend = Objective(run.experiment), create_backend(run.experiment, choice)
     backend.set_modes(run.experiment.neuron.modes)
     known = [g.index for g in run.generations if g.estimate]
@@ -302,6 +304,7 @@ class StudyJob(Job[Study]):
         self._shares_target = is_one_chip and not (random_targets or scheduler)
         searches = [SearchJob(case.experiment, self.backend, False) for case in self._cases]
         self._costs = [job.planned for job in searches]
+        self._searches = searches if experiment.target.aim.fires else []
         if self._shares_target:
             self._costs[1:] = [job.planned - job.target_repeats for job in searches[1:]]
         self._finished: dict[int, StudyRun] = {}
@@ -309,6 +312,12 @@ class StudyJob(Job[Study]):
     @property
     def planned(self) -> int:
         return sum(self._costs)
+
+    @property
+    def planned_requests(self) -> list[tuple[int, Request]]:
+        """The strategies for a neuron that fires differ in what a measurement plays."""
+        each = [x for job in self._searches for x in job.planned_requests]
+        return each or super().planned_requests
 
     def _open(self, held: ExitStack) -> Study:
         self._held = held

@@ -60,12 +60,7 @@ class Genome:
         return np.asarray(np.rint(means).clip(self.lower, self.upper), dtype=np.int64)
 
     def at_limit(self, settings: Ints) -> list[tuple[str, int]]:
-        """The label and value of each gene within 1 % of an end of its range.
-
-        The circuits that fire use their lowest codes as a matter of course, and a jump may be 0.
-        """
+        """The label and value of each gene within 1 % of an end of its range."""
         genes, margin = self.genes(settings), (self.upper - self.lower) // 100
-        lowest = self.lower + np.where([bool(kind.part) for kind in self.kinds], 0, margin)
-        is_off = (genes == 0) & np.array([kind.quantity == "jump" for kind in self.kinds])
-        is_near = ((genes <= lowest) & ~is_off) | (genes >= self.upper - margin)
+        is_near = (genes <= self.lower + margin) | (genes >= self.upper - margin)
         return [(self.labels[gene], int(genes[gene])) for gene in np.flatnonzero(is_near)]

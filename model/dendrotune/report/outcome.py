@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from dendrotune import limits, notes
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.whole import TUNED_FOR_FIRING
 from dendrotune.hardware.placement import Placement
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.objectives.goal import SHAPE_UNIT
@@ -98,8 +99,9 @@ def _edits(run: Run) -> Iterator[NextStep]:
                 label, changes = "Apply the Advice and Run", note.changes
             case notes.Hint("individual genes"):
                 label, changes = "Run with Individual Genes", {"neuron.genes": "individual"}
-            case notes.Hint("more kinds") if not run.experiment.target.aim.fires:
-                label, changes = "Run with All Kinds Tuned", {"neuron.tune": tuple(KINDS)}
+            case notes.Hint("more kinds"):
+                kinds = TUNED_FOR_FIRING if run.experiment.target.aim.fires else tuple(KINDS)
+                label, changes = "Run with All Kinds Tuned", {"neuron.tune": kinds}
             case notes.Hint("wider ranges"):
                 label, changes = "Run with Full Ranges", {"neuron.ranges": {}}
             case _:
@@ -255,7 +257,8 @@ def _feature_outcome(state: State, feature: FeatureResult, reason: str) -> Outco
         percent = 100 * amount / max(abs(feature.wanted), allowed)
         return Distance(percent, amount, feature.unit) if feature.unit else Distance(percent)
 
-    at_most = None if feature.margin is None else distance(off + feature.margin)
+    # With a leeway, the bound of a match may lie beyond the tolerance that is shown.
+    at_most = None if feature.margin is None or feature.leeway else distance(off + feature.margin)
     return Outcome(state, distance(off), False, at_most, distance(allowed), feature.name, reason)
 
 

@@ -11,6 +11,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Run, Study, StudyRun, Sweep
 from dendrotune.units import Unit, Units
+from dendrotune.validation.groups import COINCIDENCE
 from dendrotune.validation.overall import model_error
 
 GENERATION, MEASUREMENTS, BEST, MEAN = range(4)
@@ -88,6 +89,8 @@ def by_strategy(study: Study) -> dict[str, list[StudyRun]]:
 
 def error_measure(study: Study, units: Units | None = None) -> tuple[str, Unit]:
     """What the study's errors are, in words, and their unit."""
+    if study.experiment.target.aim.fires:
+        return "Validated error", Unit("1 − coincidence factor")
     objective = Objective(study.runs[0].run.experiment)
     kind = "Validated" if study.runs[0].errors is None else "Noise-free"
     unit = (units or Units()).instead_of(objective.unit)
@@ -156,6 +159,9 @@ def _errors(each: StudyRun) -> Floats:
         return each.errors
     if (found := each.run.validation) is None:
         return np.array([np.nan])
+    if each.run.experiment.target.aim.fires:
+        factors = [x.found for x in found.features if x.group == COINCIDENCE]
+        return np.array([1 - min(factors, default=np.nan)])
     # A miss cannot be shown to be smaller than its own standard error.
     miss = np.hypot(found.miss, (found.noise or 0) / np.sqrt(found.repeats))
     return np.array([Objective(each.run.experiment).as_rms(float(miss))])

@@ -21,6 +21,7 @@ from dendrotune.neuron.genome import Genome
 from dendrotune.neuron.kinds import INPUT_EXPONENTS
 from dendrotune.objectives.objective import Objective, fitness_of
 from dendrotune.observe.observation import Observation
+from dendrotune.protocols import Protocol
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Estimate, Member
 
@@ -125,6 +126,11 @@ class Strategy(ABC):
         """The measurements that it may ask for without a budget. The run loop holds it to them."""
         return cls.planned(search)
 
+    @classmethod
+    def usual_protocols(cls, experiment: Experiment) -> tuple[Protocol, ...]:
+        """For estimates of cost: protocols as long as those that each measurement plays."""
+        return Objective(experiment).protocols
+
     def recall(self, knowledge: PriorKnowledge, bins: int) -> None:  # noqa: B027 - most need no model
         """Takes a kept chip model, before the first `ask`. The back end's traces have `bins`."""
 
@@ -181,15 +187,16 @@ def strategy_class(name: str) -> type[Strategy]:
     return found
 
 
-def planned_measurements(search: Search) -> int:
-    planned = strategy_class(search.strategy).planned(search)
+def planned_measurements(search: Search, suited: type[Strategy] | None = None) -> int:
+    """`suited` is the strategy's class for the experiment, which differs for one that fires."""
+    planned = (suited or strategy_class(search.strategy)).planned(search)
     return planned if search.budget is None else min(planned, search.budget)
 
 
-def most_measurements(search: Search) -> int:
+def most_measurements(search: Search, suited: type[Strategy] | None = None) -> int:
     if search.budget is None:
-        return strategy_class(search.strategy).most(search)
-    return planned_measurements(search)
+        return (suited or strategy_class(search.strategy)).most(search)
+    return planned_measurements(search, suited)
 
 
 def reference_repeats(experiment: Experiment) -> int:

@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dendrotune.arrays import Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.firing import LONGEST_RUN_US
 from dendrotune.jobs.measuring.acquisition import Acquisition
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.objectives.objective import Objective
-from dendrotune.protocols import Responses
+from dendrotune.protocols import Protocol, Responses
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.journal.records import Phase
 from dendrotune.validation.spike_trains import FEWEST_BARRAGE_RUNS
@@ -63,3 +65,12 @@ class FiringSeries:
             self.responses.append(responses)
             self.test.add(protocol, responses[protocol.name])
         self.has_ended = True
+
+
+def usual_protocols(experiment: Experiment, runs: int) -> list[Protocol]:
+    """For estimates of cost: protocols as long as so many runs of a verdict, with no stimuli."""
+    barrage = Protocol(LONGEST_RUN_US, (0,))
+    unrecorded = replace(barrage, recorded=())
+    step = replace(barrage, duration=experiment.target.step_ms / experiment.scale.ms_per_us)
+    first = [barrage, unrecorded, *[step] * len(experiment.steps_pa)]
+    return (first + [unrecorded] * runs)[:runs]

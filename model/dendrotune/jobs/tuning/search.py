@@ -11,6 +11,7 @@ import numpy as np
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Ints
+from dendrotune.backends.base import Request
 from dendrotune.chip_model import KeptModel, ModelUpdate, PriorKnowledge
 from dendrotune.errors import Declined, InputError
 from dendrotune.experiment import Experiment
@@ -18,7 +19,7 @@ from dendrotune.failures import CLIPPED
 from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
-from dendrotune.jobs.measuring.firing import usual_runs
+from dendrotune.jobs.measuring.firing import usual_protocols, usual_runs
 from dendrotune.jobs.measuring.readout import has_unknown_gains, planned_readouts, remembered_gains
 from dendrotune.jobs.sharing.job import placements_for
 from dendrotune.jobs.tuning.faults import faults_of_run
@@ -32,6 +33,7 @@ from dendrotune.jobs.tuning.keeper import (
 )
 from dendrotune.jobs.tuning.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
 from dendrotune.jobs.tuning.validation import FEATURE_LOOKS, evidence_of, validator_class
+from dendrotune.notes import Drift
 from dendrotune.objectives.goal import check_length_is_defined
 from dendrotune.objectives.objective import Objective
 from dendrotune.results import Estimate, Generation, Run
@@ -118,9 +120,19 @@ class SearchJob(JournalledJob[Run]):
         return (
             self.target_repeats
             + planned_readouts(self.experiment, self.backend)
-            + planned_measurements(self.experiment.search)
+            + planned_measurements(self.experiment.search, self._strategy)
             + self._planned_validations
         )
+
+    @property
+    def planned_requests(self) -> list[tuple[int, Request]]:
+        experiment = self.experiment
+        if not experiment.target.aim.fires:
+            return super().planned_requests
+        search = self._playing(*self._strategy.usual_protocols(experiment))
+        verdict = usual_protocols(experiment, self._planned_validations)
+        searches = planned_measurements(experiment.search, self._strategy)
+        return [(searches, search), *((1, self._playing(x)) for x in verdict)]
 
     @property
     def _validations(self) -> int | None:
@@ -243,12 +255,22 @@ class SearchJob(JournalledJob[Run]):
             if not is_kept(self.state.estimate):
                 yield from self._validate(objective, winner)
                 if check and is_better(self.state, check):
+                    self._note_drift(check)
                     return
         if check is None:
             return
         if modes != self.experiment.neuron.modes:
             self._revise(self.experiment.with_modes(modes))
         self._keep(check)
+
+    def _note_drift(self, check: Validation) -> None:
+        """Says how the earlier settings fared, unless the strategy has said so."""
+        state, estimate = self.state, self.state.estimate
+        if estimate and not any(isinstance(note, Drift) for note in estimate.findings):
+            drift = Drift(self.experiment.search.earlier_miss or 0, check.miss)
+            noted = replace(estimate, findings=(drift, *estimate.findings))
+            last = replace(state.generations[-1], estimate=noted)
+            self._close_step(last, state.populations[-1].astype(np.int64))
 
     def _check(self, objective: Objective) -> Generator[str, None, Validation | None]:
         """Validates the earlier settings. Too few stated repeats would not show that they match."""
@@ -384,7 +406,7 @@ class SearchJob(JournalledJob[Run]):
             return
         genome = strategy.genome
         budget, spent = experiment.search.budget or np.inf, 0
-        unasked = most_measurements(experiment.search)
+        unasked = most_measurements(experiment.search, self._strategy)
         for index in itertools.count():
             journalled = self.past.steps.get(("search", index)) if self.past else None
             strategy.modes = self.experiment.neuron.modes

@@ -108,4 +108,6 @@ def touching_up(earlier: Run, budget: int | None = None) -> Experiment:
     if budget == 0:
         raise InputError("must be at least 1, since a touch-up measures the solution", "budget")
     experiment = refining(earlier, budget)
-    return experiment.edited({"search.earlier_miss": earlier.miss or 0})
+    # A search for spikes scores in other terms than the verdict.
+    is_known = earlier.validation or not experiment.target.aim.fires
+    return experiment.edited({"search.earlier_miss": (earlier.miss or 0) if is_known else 0})

@@ -62,6 +62,11 @@ class GuidedFiring(Strategy):
     def _searched_genome(self) -> Genome:
         return self.experiment.neuron.model_copy(update={"genes": "individual"}).genome()
 
+    @classmethod
+    def usual_protocols(cls, experiment: Experiment) -> tuple[Protocol, ...]:
+        duration = LEAD_IN_US + ScaledModel.of(experiment).step_us + _BARRAGE_US
+        return (Protocol(min(duration, LONGEST_RUN_US), (0,)),)
+
     @staticmethod
     def planned(search: Search) -> int:
         return search.budget or 2 * _ROUND
