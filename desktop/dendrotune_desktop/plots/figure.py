@@ -80,13 +80,15 @@ class Figure(ABC, Generic[D]):
     def add_panel_above(self) -> Panel:
         """Adds a panel over all those that stand side by side."""
         for place, each in enumerate(self.panels):
+            stretch = self._grid.columnStretchFactor(place)
             self._grid.removeItem(each.item)
             self._grid.addItem(each.item, 1, place)
+            self._grid.setColumnStretchFactor(place, stretch)
         panel = Panel(self.theme, self.for_print, "linear", "linear")
         self._grid.addItem(panel.item, 0, 0, 1, len(self.panels))
         self.panels.append(panel)
         for each in self.panels:
-            each.item.setPreferredHeight(100)
+            each.item.setPreferredSize(100, 100)
         return panel
 
     def show(self, data: D | None, caption: bool = True) -> None:

@@ -17,7 +17,7 @@ _STRETCH_MS = 800.0
 _MOST_REPEATS, _MOST_STEP_REPEATS = 8, 3
 _RASTER_SHARE = 0.36
 """The raster's height, as a share of the voltage's."""
-_TICK_PIXELS = 15
+_TICK_PIXELS = 14
 _WAITING = "The spikes appear here once there is a model."
 
 
@@ -95,7 +95,7 @@ class _SpikingFigure(Figure[Spiking]):
     def _draw_curves(self, panel: Panel, data: Spiking | None) -> None:
         with panel.frame("f-I curve", "Current (pA)", "Rate (Hz)"):
             if data is None:
-                panel.hint(" ")
+                panel.hint("It appears here once there is a model.")
                 return
             theme, per_spike = self.theme, 1000 / data.run.experiment.target.step_ms
             currents = np.array([step.pa for step in data.steps])
@@ -140,7 +140,7 @@ class StepsFigure(_SpikingFigure):
     name = "Steps of current"
 
     def build(self) -> None:
-        self.trains, self.curves = self.add_panel(stretch=5), self.add_panel(stretch=3)
+        self.trains, self.curves = self.add_panel(stretch=3), self.add_panel(stretch=2)
 
     def draw(self, data: Spiking | None) -> None:
         super().draw(data)
@@ -180,7 +180,7 @@ def _draw_train(panel: Panel, times: Floats, bottom: float, top: float, colour: 
 
 def _ticks_below(highest: float, low: float, high: float, pixels: float) -> Ticks:
     """Round voltages, which stop under the raster."""
-    step = round_step(1.2 * _TICK_PIXELS * (high - low) / max(pixels, 1), 1)
+    step = round_step(1.4 * _TICK_PIXELS * (high - low) / max(pixels, 1), 1)
     values = step * np.arange(math.ceil(low / step), math.floor(min(high, highest) / step) + 1)
     return [(value, f"{value:g}".replace("-", "−")) for value in values.tolist()]
 

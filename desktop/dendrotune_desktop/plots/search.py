@@ -294,7 +294,8 @@ def _common_word(names: list[str]) -> str:
 
 def _group_ticks(names: list[str], low: float, high: float, pixels: float) -> Ticks:
     every, common = math.ceil(_TICK_ROOM * (high - low) / max(pixels, 1)), _common_word(names)
-    ticks = [(float(at), name.removeprefix(common).strip()) for at, name in enumerate(names)]
+    short = (name.removeprefix(common).removeprefix("spike").strip() for name in names)
+    ticks = [(float(at), name) for at, name in enumerate(short)]
     return [tick for tick in ticks[::every] if low <= tick[0] <= high]
 
 

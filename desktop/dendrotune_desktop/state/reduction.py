@@ -44,6 +44,7 @@ class CellChoice(NamedTuple):
     own: Sites | None = None
     """Instead of the proposed sites."""
     sizes: Sizes = Sizes()
+    fires: bool = False
 
 
 class _Stage(NamedTuple):

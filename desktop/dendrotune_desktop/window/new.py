@@ -5,11 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QCommandLinkButton, QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QCommandLinkButton, QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
 
-from dendrotune.registry import PRESETS
+from dendrotune.registry import EXAMPLES, PRESETS
 from dendrotune_desktop.theme import Theme
-from dendrotune_desktop.widgets.controls import MUTED, Label, dialog_buttons
+from dendrotune_desktop.widgets.controls import MUTED, Label, button, dialog_buttons
 from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.window.files import Files
@@ -45,13 +45,13 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
             _Way(
                 "A recording…",
                 "pulse",
-                "A cell's answers to current pulses or synaptic input, in ABF, NWB, Igor or CSV.",
+                "A cell's spikes, or its answers to pulses or synapses, in ABF, NWB, Igor or CSV.",
                 partial(files.targets.ask_for_recording, afresh=True),
             ),
             _Way(
                 "A table…",
                 "table-large",
-                "EPSP peaks, whole traces or attenuation against distance, in CSV or Excel.",
+                "EPSP peaks, traces, attenuation against distance or an f-I curve, in CSV or Excel.",
                 partial(files.targets.ask_for_table, afresh=True),
             ),
             example(
@@ -79,6 +79,11 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
         ],
         "Examples": [
             example(
+                "firing",
+                "flash-outline",
+                "An adapting soma with a dendrite, which must fire as its model does.",
+            ),
+            example(
                 "cell",
                 "source-branch",
                 "A morphology of our own making, already reduced to five compartments.",
@@ -98,12 +103,12 @@ class NewDialog(QDialog):
     def __init__(self, files: Files, theme: Theme, parent: QWidget) -> None:
         super().__init__(parent)
         self._theme = theme
-        self.ways: dict[str, QCommandLinkButton] = {}
+        self.ways: dict[str, QPushButton] = {}
         self.setWindowTitle("New Experiment")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setStyleSheet(_CARDS.format(theme=theme))
         own, paper, examples = (self._group(*each) for each in _ways(files).items())
-        sides = row(column(own, None), column(paper, examples, None))
+        sides = row(column(own, self._patterns(files), None), column(paper, examples, None))
         sides.setSpacing(24)
         buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
         buttons.rejected.connect(self.reject)
@@ -123,10 +128,19 @@ class NewDialog(QDialog):
             made.setIconSize(QSize(28, 28))
             made.setFixedSize(_WAY_WIDTH, made.heightForWidth(_WAY_WIDTH))
             made.setAutoDefault(True)
-            made.clicked.connect(partial(self._begin, way))
+            made.clicked.connect(partial(self._begin, way.begin))
             group.addWidget(made)
         return group
 
-    def _begin(self, way: _Way) -> None:
+    def _patterns(self, files: Files) -> QVBoxLayout:
+        group, grid = self._group("Firing patterns (Naud et al. 2008)", []), QGridLayout()
+        for place, name in enumerate(EXAMPLES):
+            title = name.removeprefix("naud-").replace("-", " ").capitalize()
+            self.ways[title] = button(title, partial(self._begin, partial(files.begin, name)))
+            grid.addWidget(self.ways[title], *divmod(place, 2))
+        group.addLayout(grid)
+        return group
+
+    def _begin(self, begin: Callable[[], object]) -> None:
         self.accept()
-        way.begin()
+        begin()

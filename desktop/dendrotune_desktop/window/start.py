@@ -27,6 +27,13 @@ def open_window(source: str | None = None) -> MainWindow:
         window.files.open(source)
     # What start-up made lives to the end, so the collector need not stall a frame to look at it.
     gc.freeze()
+
+    def freeze_the_solver() -> None:
+        if "numba" in sys.modules:
+            window.session.tasks.idle.disconnect(freeze_the_solver)
+            gc.freeze()
+
+    window.session.tasks.idle.connect(freeze_the_solver)
     return window
 
 

@@ -230,7 +230,7 @@ def _lack_of_room(parameter: Parameter, value: Floats) -> Floats:
     kind = parameter.kind
     if kind.quantity == "time":
         return _penalty(np.log(kind.curve(np.array(parameter.upper)) / value) + _ROOM - 0.1)
-    low, high = np.sort(kind.curve(np.array([max(parameter.lower, 1), parameter.upper])))
+    low, high = np.sort(kind.curve(np.abs([max(parameter.lower, 1), parameter.upper])))
     room = np.minimum(np.log(value / low), np.log(high / value))
     if kind.quantity in ("capacitance", "slope"):
         room = room + _ROOM - 0.3  # The first varies little, and the second matters little.

@@ -187,6 +187,9 @@ class CellDialog(TargetDialog):
         self.follow = button(
             "Take These Sites", reducing.follow_advice, "Take the sites that lose less"
         )
+        self.fires = CheckBox("Let the soma fire")
+        self.fires.setToolTip("As a regular-spiking neuron, whose values the Target tab then shows")
+        self.fires.setChecked(choice.fires)
         self._lay_out()
         self.canvas.clicked.connect(reducing.toggle)
         self.table.selectionModel().currentRowChanged.connect(self._choose_input)
@@ -213,7 +216,7 @@ class CellDialog(TargetDialog):
         sides.setSpacing(12)
         for side in range(2):
             sides.setStretch(side, 1)
-        bottom = row(self.loss, self.advice, self.follow, self.problem, None, self.buttons)
+        bottom = row(self.loss, self.advice, self.follow, self.problem, None, self.fires, self.buttons)
         bottom.setStretchFactor(self.problem, 100)
         column(sides, bottom, parent=self, margin=12).setStretch(0, 1)
 
@@ -259,7 +262,10 @@ class CellDialog(TargetDialog):
 
     def _use(self, run: bool) -> None:
         reduction = self.reducing.reduction
-        if reduction and self._take(self.reducing.choice, reduction, run):
+        choice = self.reducing.choice._replace(fires=self.fires.isChecked())
+        if reduction and choice.fires:
+            reduction = reduction.firing([{}], _FIELDS["rest_mv"].default)
+        if reduction and self._take(choice, reduction, run):
             self.accept()
 
 

@@ -37,7 +37,7 @@ from dendrotune_desktop.views.dialogs.target import (
     number_field,
     typed_number,
 )
-from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, ComboBox, Label, button
+from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, ComboBox, Label, button, enable_unless
 from dendrotune_desktop.widgets.form import parse_numbers
 from dendrotune_desktop.widgets.layout import column, row, scrolling
 from dendrotune_desktop.widgets.plot_view import PlotView
@@ -364,6 +364,7 @@ class RecordingDialog(TargetDialog):
     def _show_aim(self) -> None:
         fires = self._choices.firing
         self.aim.select(fires)
+        enable_unless(self.tau_syn, "It is not fitted to spikes; set it on the Target tab" * fires)
         for widget in (self._for_firing, self.spikes):
             widget.setVisible(fires)
         for widget in (self._for_epsps, self.response):
@@ -481,7 +482,7 @@ class RecordingDialog(TargetDialog):
         self.sweeps.show_analysis(analysis)
         self.marks.show_taken(analysis.taken)
         self.input.set_items({name: name for name in analysis.taken.channels})
-        self.input.select(analysis.taken.input)
+        self.input.select(analysis.taken.input or next(iter(analysis.taken.channels), None))
         self._draw_sweeps()
         self.response.show_data(analysis)
         rows = [(x.name, x.measured_text, x.fitted_text) for x in analysis.properties]

@@ -20,6 +20,7 @@ from dendrotune.experiment.cell_model import CellModel, Firing
 from dendrotune.experiment.reshape import with_tuned
 from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Reference, Source
 from dendrotune.experiment.target import SOURCES
+from dendrotune.experiment.whole import TUNED_FOR_FIRING
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.neuron.kinds import KINDS
 from dendrotune.report.responses import shown_input
@@ -71,6 +72,7 @@ class TunedKinds(QWidget):
     def _refresh(self) -> None:
         for name, box in self.boxes.items():
             box.setChecked(name in self._document.experiment.neuron.tune)
+            box.setVisible(name in TUNED_FOR_FIRING or not _fires(self._document.experiment))
 
 
 class _TableEditor(QWidget):
