@@ -23,7 +23,7 @@ from dendrotune.report.responses import shown_input, target_features, winner_res
 from dendrotune.report.scaling import input_currents
 from dendrotune.results import Estimate, Progress, Run, Snapshot
 from dendrotune.sentences import in_plain_words
-from dendrotune.text import capitalised, counted, listed
+from dendrotune.text import counted, listed
 from dendrotune.units import Unit, Units, is_recording
 from dendrotune.validation.verdict import Validation
 
@@ -345,10 +345,10 @@ def feature_lines(
 def feature_table(run: Run) -> tuple[list[str], list[list[str]]]:
     """The titles and rows for the values that the verdict has judged one by one."""
     rows = [
-        [capitalised(x.name.removeprefix("the ")), *map(number, (x.found, x.wanted, x.tolerance))]
+        [x.name.removeprefix("the "), *map(number, (x.found, x.wanted, x.tolerance)), x.unit]
         for x in (run.validation.features if run.validation else ())
     ]
-    return ["Feature", "Found", "Wanted", "Within"], rows
+    return ["Feature", "Found", "Wanted", "Within", "Unit"], rows
 
 
 def values_origin(estimate: Estimate) -> str:

@@ -21,7 +21,7 @@ from dendrotune.notes import Note
 from dendrotune.objectives.goal import readout_gains
 from dendrotune.observe.observation import Observation
 from dendrotune.observe.traces import Traces
-from dendrotune.protocols import Responses
+from dendrotune.protocols import Protocol, Responses
 from dendrotune.registry import backend_entry
 from dendrotune.sentences import NOT_VALIDATED, sentence
 from dendrotune.text import counted
@@ -99,6 +99,8 @@ class Estimate:
     """To the protocols of its step, if it had any. They too are only shown."""
     expected: Responses = field(default_factory=dict, compare=False, repr=False)
     """The model's responses to the same."""
+    protocols: tuple[Protocol, ...] = field(default=(), compare=False, repr=False)
+    """Those protocols themselves."""
     values: tuple[float, ...] | None = None
     """What each setting was fitted to give, in the units of `ParameterSpace.values`."""
 

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from importlib.resources import files
 
 import numpy as np
@@ -166,6 +167,12 @@ def test_the_result_is_in_the_cells_units_and_can_be_exported(firing, tmp_path):
     assert millivolts[0] == pytest.approx(-70, abs=0.1)
     assert {"Coincidence factor", "chip with itself", "Rate (Hz)"} <= card(user).keys()
     assert user.details.features.content.rows and len(user.details.table.content.rows) > 30
+
+    user.window.centre.slider.setValue(0)
+    user.wait()
+    assert panel.title == "Barrage" and not card(user)
+    searching = spiking_of(replace(run, validation=None))
+    assert [bool(step.found_ms) for step in searching.steps] == [False, True]
 
     save_figure(FiringFigure, spiking_of(run), tmp_path / "firing.png")
     assert QImage(tmp_path / "firing.png").width() > 2000

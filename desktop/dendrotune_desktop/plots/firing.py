@@ -73,7 +73,7 @@ class _SpikingFigure(Figure[Spiking]):
             steps = _worth_a_row(data.steps)
             panel.set_range((-0.01 * length, 1.01 * length), (-0.55, len(steps) - 0.45))
             panel.y.named_ticks = partial(_current_ticks, steps)
-            rows = np.arange(0, len(steps), 2)
+            rows = np.arange(1, len(steps), 2)
             panel.boxes(-length, 2 * length, rows - 0.5, rows + 0.5, self.theme.window)
             for row, step in enumerate(steps):
                 if (wanted := step.wanted_ms) is not None:

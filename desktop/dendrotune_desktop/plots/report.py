@@ -218,8 +218,12 @@ def _solution(pages: PdfPages, run: Run, title: str, system: System) -> Iterator
     is_match = outcome.state == "match"
     pages.text(title, 20, bold=True)
     pages.text(run.backend.origin, colour=LIGHT.muted)
-    pages.text(_headline(outcome), 13, bold=True, colour=LIGHT.good if is_match else LIGHT.text)
-    for line in filter(None, [outcome.overall.shares if outcome.overall else "", outcome.reason]):
+    headline = _headline(outcome)
+    lines = [outcome.overall.shares if outcome.overall else "", outcome.reason]
+    if run.experiment.target.aim.fires:
+        headline, lines = outcome.word, [run.verdict]
+    pages.text(headline, 13, bold=True, colour=LIGHT.good if is_match else LIGHT.text)
+    for line in filter(None, lines):
         pages.text(line)
     tree = run.experiment.neuron.tree
     tips = sum(not tree.children(each) for each in range(tree.size))

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _EXAMPLE_MS, _EXAMPLE_SEED = 2000.0, (0, 0)
 _CURVE_POINTS = 25
+_RECENT_STEPS = 4
+"""The guided search goes through its currents in so many steps."""
 
 
 class Activity(NamedTuple):
@@ -141,7 +143,7 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
         model, chip = expected[BARRAGE], _activity(found[BARRAGE], site, scaled.scale)
     else:
         model, chip = _example(scaled), None
-    steps = _steps(run.experiment, scaled, found)
+    steps = _steps(run.experiment, scaled, found if is_unseen else _latest_steps(run, step, scaled))
     return Spiking(
         run,
         site,
@@ -169,6 +171,18 @@ def _example(scaled: "ScaledModel") -> Response:
     duration = _EXAMPLE_MS / scaled.scale.ms_per_us
     trains = scaled.barrage(_EXAMPLE_SEED, duration)
     return scaled.response(Protocol(duration, scaled.firing_sites[:1], trains))
+
+
+def _latest_steps(run: Run, step: int, scaled: "ScaledModel") -> Responses:
+    """The search's latest response to each step of current, with which a barrage may begin."""
+    steps = {(own := scaled.step(pa)).steps[0]: own.name for pa in run.experiment.steps_pa}
+    recent = run.generations[: step + 1 or None][-_RECENT_STEPS:]
+    return {
+        steps[protocol.steps[0]]: estimate.responses[protocol.name]
+        for estimate in filter(None, (each.estimate for each in recent))
+        for protocol in estimate.protocols
+        if protocol.steps and protocol.steps[0] in steps
+    }
 
 
 def _steps(experiment: Experiment, scaled: "ScaledModel", found: Responses) -> tuple[Step, ...]:
