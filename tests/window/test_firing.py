@@ -13,8 +13,8 @@ from dendrotune.report.spikes import spiking_of
 from dendrotune_desktop.plots.export import finish, save_figure
 from dendrotune_desktop.plots.firing import FiringFigure
 from dendrotune_desktop.plots.report import report_steps
-from dendrotune_desktop.views.dialogs.recording import RecordingDialog
 from dendrotune_desktop.views.dialogs.cell import CellDialog
+from dendrotune_desktop.views.dialogs.recording import RecordingDialog
 from dendrotune_desktop.views.dialogs.table import TableDialog
 from tests.files import recorded
 
@@ -228,7 +228,9 @@ def test_pages_of_single_epsps_are_off_and_say_why(user):
     assert centre.page_name == "Result"
     for place, name in enumerate(centre.pages):
         is_open = user.page(name) is centre.tabs.currentWidget()
-        assert is_open == (name in ("Result", "Repeated runs")) != bool(centre.tabs.tabToolTip(place))
+        assert (
+            is_open == (name in ("Result", "Repeated runs")) != bool(centre.tabs.tabToolTip(place))
+        )
     user.choose(user.window.experiment.presets, "length")
     assert user.page("Traces").isVisible()
 

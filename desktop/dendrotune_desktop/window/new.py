@@ -5,7 +5,15 @@ from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QCommandLinkButton, QDialog, QDialogButtonBox, QGridLayout, QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCommandLinkButton,
+    QDialog,
+    QDialogButtonBox,
+    QGridLayout,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from dendrotune.registry import EXAMPLES, PRESETS
 from dendrotune_desktop.theme import Theme
@@ -51,7 +59,7 @@ def _ways(files: Files) -> dict[str, list[_Way]]:
             _Way(
                 "A table…",
                 "table-large",
-                "EPSP peaks, traces, attenuation against distance or an f-I curve, in CSV or Excel.",
+                "EPSP peaks, traces, attenuation or an f-I curve, in CSV or Excel.",
                 partial(files.targets.ask_for_table, afresh=True),
             ),
             example(

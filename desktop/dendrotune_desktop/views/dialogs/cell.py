@@ -216,7 +216,9 @@ class CellDialog(TargetDialog):
         sides.setSpacing(12)
         for side in range(2):
             sides.setStretch(side, 1)
-        bottom = row(self.loss, self.advice, self.follow, self.problem, None, self.fires, self.buttons)
+        bottom = row(
+            self.loss, self.advice, self.follow, self.problem, None, self.fires, self.buttons
+        )
         bottom.setStretchFactor(self.problem, 100)
         column(sides, bottom, parent=self, margin=12).setStretch(0, 1)
 

@@ -37,7 +37,15 @@ from dendrotune_desktop.views.dialogs.target import (
     number_field,
     typed_number,
 )
-from dendrotune_desktop.widgets.controls import BAD, MUTED, PLAIN, ComboBox, Label, button, enable_unless
+from dendrotune_desktop.widgets.controls import (
+    BAD,
+    MUTED,
+    PLAIN,
+    ComboBox,
+    Label,
+    button,
+    enable_unless,
+)
 from dendrotune_desktop.widgets.form import parse_numbers
 from dendrotune_desktop.widgets.layout import column, row, scrolling
 from dendrotune_desktop.widgets.plot_view import PlotView

@@ -93,11 +93,17 @@ def with_traces(
     rows = np.flatnonzero(batch.good & (batch.settings == estimate.settings).all(axis=1))
     if not len(rows) and before and before.settings == estimate.settings:
         return replace(
-            estimate, traces=before.traces, responses=before.responses, expected=before.expected, protocols=before.protocols
+            estimate,
+            traces=before.traces,
+            responses=before.responses,
+            expected=before.expected,
+            protocols=before.protocols,
         )
     if not np.isfinite(fitness).any():
         return estimate
     row = int(rows[0] if len(rows) else np.nanargmin(fitness))
     if batch.readout.protocols:
-        return replace(estimate, responses=batch.observed.responses[row], protocols=batch.readout.protocols)
+        return replace(
+            estimate, responses=batch.observed.responses[row], protocols=batch.readout.protocols
+        )
     return replace(estimate, traces=to_cube(batch.observed.features[TRACE][row]))
