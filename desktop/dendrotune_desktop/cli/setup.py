@@ -85,13 +85,14 @@ def doctor(source: str, save: bool, name: str | None, **settings: Any) -> None:
     from dendrotune.api import load_experiment
     from dendrotune.backends.doctor import availability
     from dendrotune.jobs.spot_checks import ConnectionJob
+    from dendrotune.jobs.suiting import suited
     from dendrotune.storage.workstation import backend_choice, remember, settings_file
     from dendrotune_desktop.cli.drive import drive
 
     experiment = load_experiment(source)
     if name is not None:
         choice = backend_choice(name, **settings)
-        click.echo(drive(ConnectionJob(experiment, choice)).summary)
+        click.echo(drive(ConnectionJob(suited(experiment, choice), choice)).summary)
         if save:
             remember(choice)
             click.echo(f"Saved in {settings_file()}")

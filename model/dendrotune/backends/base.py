@@ -174,6 +174,8 @@ class Backend:
     """Whether a compartment can have more than two circuits."""
     highest_codes: ClassVar[Mapping[str, int]] = {}
     """By kind, where it takes fewer codes than the chip."""
+    fixed_codes: Mapping[str, int] = {}
+    """By kind, the code that stands for one which it cannot set. Valid after `open`."""
     longest_protocol = 16_000.0
     """In µs. The chip's software needs about 16 MB for each millisecond that it records."""
     host = "dendrotune.backends.host:Host"

@@ -23,6 +23,8 @@ from dendrotune.neuron.kinds import (
     ACTIVE_KINDS,
     CAPACITANCE,
     COUPLING,
+    HOLDOFF,
+    INHIBITION,
     KINDS,
     LEAK,
     SYNAPSE,
@@ -38,8 +40,9 @@ _BIAS_EXPONENT = 0.55
 """The bias of a noisy maximum falls with this power of the spikes: 1/2 where there is no EPSP,
 and 2/3 on a large one."""
 
-
 _SWITCHES = ("threshold", "onset", "adaptation_tau")
+DISPENSABLE = {x.name: x.untuned for x in (CAPACITANCE, SYNAPSE, INHIBITION)} | {HOLDOFF.name: 0}
+"""A neuron can fire without these kinds, and is then taken to have these codes."""
 
 
 class FunctionBackend(Backend):
@@ -72,6 +75,8 @@ class FunctionBackend(Backend):
             raise InputError(f"the back end {name} is not a function")
         self._plays_protocols = bool(getattr(self._function, "protocols", False))
         self._blocks = self._declared_blocks()
+        self.fixed_codes = {k: x for k, x in DISPENSABLE.items() if k not in self._blocks}
+        self._check_kinds()
         self.reads_membrane = bool(getattr(self._function, "reads_membrane", False))
         self._is_unbiased = bool(getattr(self._function, "unbiased", False))
         times = TIMES if self._plays_protocols else getattr(self._function, "times", None)
@@ -159,20 +164,26 @@ class FunctionBackend(Backend):
             raise InputError(f"{rig} names the unknown parameters {', '.join(unknown)}")
         if twice := [each for each in blocks if blocks.count(each) > 1]:
             raise InputError(f"{rig} names {twice[0]} twice in its `parameters`")
+        return blocks
+
+    def _check_kinds(self) -> None:
+        """Refuses a neuron with parameters that the rig cannot set."""
+        rig, blocks, space = f"the back end {self.choice.name}", self._blocks, self.neuron.space
         # The events of a protocol bring their own weights.
         digital = (name for name, kind in ACTIVE_KINDS.items() if kind.quantity == "factor")
         settable = (*blocks, WEIGHT.name, *digital) if self._plays_protocols else blocks
-        if self.neuron.space.parts and not self._plays_protocols:
+        if space.parts and not self._plays_protocols:
             raise InputError(
                 f"{rig} measures only single EPSPs. "
                 "A neuron that fires needs a function with the attribute `protocols`"
             )
-        if lacking := [each for each in self.neuron.space.blocks if each not in settable]:
+        is_fixed = {(name, code, code) for name, code in self.fixed_codes.items() if space.parts}
+        needed = (x.kind.name for x in space.parameters if (x.kind.name, x.lower, x.upper) not in is_fixed)
+        if lacking := [each for each in dict.fromkeys(needed) if each not in settable]:
             raise InputError(
                 f"{rig} cannot set {', '.join(lacking)}. If it can, list the "
                 "blocks of its settings in the function's attribute `parameters`"
             )
-        return blocks
 
     def _chip(self) -> str | None:
         if (chip := getattr(self._function, "chip", None)) is None:

@@ -3,16 +3,19 @@
 What the user stated stays, so that the job refuses it with the cause.
 """
 
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from threading import Event
 
 import numpy as np
 
 from dendrotune.backends.base import Backend, BackendChoice
+from dendrotune.backends.function import DISPENSABLE
 from dendrotune.backends.select import create_backend
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.reshape import with_tuned
+from dendrotune.neuron.kinds import HOLDOFF
 from dendrotune.observe.observation import TRACE
 from dendrotune.registry import backend_entry
 from dendrotune.search.base import strategy_class
@@ -28,7 +31,11 @@ def suited(experiment: Experiment, choice: BackendChoice) -> Experiment:
     unsaid = experiment.suggested
     has_other_kinds = not experiment.neuron.space.is_conductance.all()
     may_be_too_much = "target.objective" in unsaid or ("neuron.tune" in unsaid and has_other_kinds)
-    if may_be_too_much and backend_entry(choice.name).users_code:
+    is_rig = backend_entry(choice.name).users_code
+    if is_rig and experiment.neuron.space.parts:
+        rig = _opened(_holding(experiment, DISPENSABLE), choice)
+        experiment = _holding(experiment, rig.fixed_codes)
+    elif is_rig and may_be_too_much:
         rig = _opened(Experiment(), choice)
         experiment = within_limits(experiment, rig)
         if "neuron.tune" in unsaid:
@@ -51,6 +58,10 @@ def changes_in_words(asked: Experiment, run: Experiment) -> str:
         for key, verb in _SETTINGS.items()
         if key in asked.suggested and asked.value(key) != run.value(key)
     ]
+    space, before = run.neuron.space, asked.neuron.ranges
+    fixed = (x for x in space.parameters if x.lower == x.upper and x.name in run.neuron.ranges)
+    if kinds := dict.fromkeys(x.kind.name for x in fixed if x.name not in before):
+        parts.append(f"does without {', '.join(kinds)}")
     return f"Within what is possible here, the job {'; it '.join(parts)}." if parts else ""
 
 
@@ -68,6 +79,19 @@ def within_limits(experiment: Experiment, backend: Backend) -> Experiment:
     }
     ranges = {"neuron.ranges": experiment.neuron.ranges | narrowed}
     return experiment.edited(ranges) if narrowed else experiment
+
+
+def _holding(experiment: Experiment, codes: Mapping[str, int]) -> Experiment:
+    """Holds these kinds still, so that the scale and the others make up for them."""
+    fixed, model = dict(codes), experiment.target.firing_model
+    if model and any(each.is_plateau for each in model.firing):
+        fixed.pop(HOLDOFF.name, None)  # without it, a plateau would never end
+    ranges = {
+        each.name: (fixed[each.kind.name],) * 2
+        for each in experiment.neuron.space.parameters
+        if each.kind.name in fixed
+    } | experiment.neuron.ranges
+    return experiment.edited({"neuron.ranges": ranges}) if fixed else experiment
 
 
 def _opened(experiment: Experiment, choice: BackendChoice) -> Backend:
