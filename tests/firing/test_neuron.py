@@ -1,5 +1,6 @@
 """A neuron that fires in the real NEURON, against our solver and against the textbook."""
 
+import os
 import re
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from dendrotune.objectives.stimuli import ScaledModel, sample_protocols
 from dendrotune.protocols import CurrentStep, Protocol
 from dendrotune.search.firing.solve import nominal_codes
 from tests.firing.rig import textbook
+from tests.standin.rig import Rig
 
 NEURON, IDEAL = BackendChoice(name="neuron"), BackendChoice(name="ideal")
 FIRING = dt.load_experiment("firing")
@@ -166,13 +168,27 @@ def test_the_connection_test_plays_a_step(choice):
 def test_the_exported_script_gives_the_solutions_spikes(solution):
     name = "\"\"\"\nraise SystemExit(9) # ''' $cell \\ λ"
     dt.save(replace(solution, experiment=solution.experiment.edited({"name": name})), "tuned.py")
+    assert_script_fires_as_on(BackendChoice(chip=2), solution)
+
+
+def test_the_chips_script_gives_the_solutions_spikes_on_the_stand_in(tmp_path):
+    rig = Rig(tmp_path / "rig")
+    solution = quickly(FIRING, rig.choice(first_circuit=20), budget=3)
+    dt.save(solution, "tuned.py")
+    for api in "new", "old":
+        rig.configure(api=api)
+        assert_script_fires_as_on(rig.choice(first_circuit=20), solution, rig.nightly, **rig.environment)
+
+
+def assert_script_fires_as_on(choice, solution, *arguments, **environment):
     assert not re.search(r"(import|from) dendrotune", Path("tuned.py").read_text())
-    done = subprocess.run([sys.executable, "tuned.py"], capture_output=True, text=True)
+    command = [sys.executable, "tuned.py", *arguments]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stderr
     printed = dict(re.findall(r"(.+), soma: \d+ spikes .* in ms: (.*)", done.stdout))
     protocols = sample_protocols(solution.experiment)
     on_chip = responses(
-        solution.experiment, solution.estimate.settings, BackendChoice(chip=2), protocols
+        solution.experiment, solution.estimate.settings, choice, protocols
     )
     assert list(printed) == list(on_chip)
     for name, response in on_chip.items():

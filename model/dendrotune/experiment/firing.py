@@ -193,7 +193,7 @@ def chosen_scale(
     factors |= {"synapse": ms, "slope": 1 / mv, "jump": 1 / (mv * pf), "time": 1 / ms}
     cost = 0.5 * np.log(mv * _STEPS_TO_THE_THRESHOLD / gap) ** 2 + 0.03 * np.log(ms) ** 2
     for each, value in zip(space.parameters, values, strict=True):
-        if each.kind.quantity in factors and value:
+        if each.kind.quantity in factors and value and each.upper:
             is_free = each.kind in space.automatic
             modes = each.kind.modes.values() if is_free else [each.kind.modes.get(each.mode, 1)]
             scaled = abs(value) * factors[each.kind.quantity] / each.scale

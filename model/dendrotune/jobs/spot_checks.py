@@ -17,8 +17,8 @@ from dendrotune.experiment.firing import wanted_values
 from dendrotune.failures import CLIPPED, NOT_A_NUMBER
 from dendrotune.features.bins import BINS, binned
 from dendrotune.features.responses import spike_count
-from dendrotune.features.spikes import coincidences
 from dendrotune.jobs.job import BackendSource, Job, check_is_passive, single_attempt
+from dendrotune.validation import agreement
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.observation import TRACE, Observation
@@ -176,9 +176,6 @@ TOLERANCE = 0.01
 _FAINTEST = 0.01
 """Amplitudes below this share of their input's highest are compared as if they were that high:
 they drown in any noise, and may peak after the window that NEURON records."""
-PAIRED_SHARE, PAIRING_US = 0.9, 1.0
-"""So many spikes need a partner so near. An input that barely reaches the threshold can make a
-spike in one simulator alone, which also shifts the next few."""
 
 
 def checking_choice(**overrides: Any) -> BackendChoice:
@@ -235,29 +232,23 @@ class CrossCheckJob(CheckJob):
         scaled, sites = ScaledModel.of(self.experiment), range(self.experiment.neuron.compartments)
         protocols = [replace(x, recorded=tuple(sites)) for x in sample_protocols(self.experiment)]
         responses = self._play(self._settings, protocols)
-        pairs = [(responses[each.name], self._solved(each)) for each in protocols]
-        trains = [x for a, b in pairs for x in zip(a.spikes[0], b.spikes[0], strict=True)]
-        theirs, ours = np.sum([list(map(len, each)) for each in trains], axis=0)
-        paired = sum(coincidences(*each, PAIRING_US) for each in trains)
-        medians = [np.median(np.abs(a.voltages - b.voltages)[0], axis=-1) for a, b in pairs]
-        worst = float((medians / scaled.gaps).max())
-        passed = paired >= PAIRED_SHARE * max(theirs, ours) and worst <= TOLERANCE
-        return bool(passed), (
-            f"for a barrage and the steps of current, NEURON gives {theirs} spikes and Dendrotune "
-            f"{ours}. Of these, {paired} coincide within {PAIRING_US:g} µs, and "
-            f"{100 * PAIRED_SHARE:g} % must. The voltages' median difference is at most "
-            f"{100 * worst:.2f} % of the way to threshold, and {100 * TOLERANCE:g} % is allowed."
+        trials = ((responses[each.name], self._solved(each)) for each in protocols)
+        found = agreement.agreement(trials, scaled.gaps)
+        return found.holds, (
+            f"for a barrage and the steps of current, NEURON gives {found.theirs} spikes and "
+            f"Dendrotune {found.ours}{'' if found.counts_agree else ', and a count is too far off'}. "
+            f"Of the {found.firm} that do not hang on a time step, NEURON has {found.paired} within "
+            f"{agreement.PAIRING_US:g} µs, and needs {100 * agreement.PAIRED_SHARE:g} %. The voltages "
+            f"differ by {100 * found.voltage_error:.2f} % of the way to threshold, and "
+            f"{100 * agreement.VOLTAGE_TOLERANCE:g} % is allowed."
         )
 
-    def _solved(self, protocol: Protocol) -> Response:
-        """What our own solver makes of the solution."""
+    def _solved(self, protocol: Protocol) -> list[Response]:
+        """What our own solver makes of the solution and of its twins."""
         from dendrotune.simulators.spiking import Stimuli, simulate
 
-        return simulate(
-            self.experiment.neuron.tree,
-            firing_compartments(self._cable, self._settings),
-            Stimuli.of(self.backend.calibrated(protocol, self._settings)),
-            protocol.duration,
-            protocol.bin_us,
-            settling=SETTLING_US,
-        ).response(0, protocol)
+        neurons = agreement.with_twins(firing_compartments(self._cable, self._settings))
+        stimuli = Stimuli.of(self.backend.calibrated(protocol, self._settings))
+        tree, timing = self.experiment.neuron.tree, (protocol.duration, protocol.bin_us)
+        found = simulate(tree, neurons, stimuli, *timing, settling=SETTLING_US)
+        return [found.response(row, protocol) for row in range(len(neurons))]

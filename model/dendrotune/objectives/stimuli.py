@@ -11,7 +11,7 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel
-from dendrotune.experiment.firing import Scale
+from dendrotune.experiment.firing import LONGEST_RUN_US, Scale
 from dendrotune.neuron.compartments import Compartments
 from dendrotune.neuron.tree import Tree
 from dendrotune.protocols import CurrentStep, Protocol, Response, SpikeTrain
@@ -20,7 +20,7 @@ from dendrotune.simulators.spiking import Simulation, Stimuli, simulate
 LEAD_IN_US = 100.0
 """Every protocol begins with this much rest."""
 _TAIL_US = 50.0
-_SAMPLE_US = 2000.0
+_SAMPLE_MS = 2600.0
 _EPSP_SHARE = 0.15
 """Of the way from rest to threshold."""
 _INHIBITORY_SHARE = 0.4
@@ -145,7 +145,8 @@ class ScaledModel:
 def sample_protocols(experiment: Experiment) -> list[Protocol]:
     """A short barrage and every step of current, to try a solution outside its search."""
     scaled = ScaledModel.of(experiment)
-    barrage = Protocol(_SAMPLE_US, (), scaled.barrage((0,), _SAMPLE_US), name="a barrage")
+    duration = min(round(_SAMPLE_MS / scaled.scale.ms_per_us, 0), LONGEST_RUN_US)
+    barrage = Protocol(duration, (), scaled.barrage((0,), duration), name="a barrage")
     return [barrage, *map(scaled.step, experiment.steps_pa)]
 
 

@@ -26,7 +26,7 @@ from dendrotune.errors import InputError
 from dendrotune.hardware import firing
 from dendrotune.hardware.placement import Placement, input_weights
 from dendrotune.hardware.schedule import runs
-from dendrotune.hardware.stimuli import Sources, Stimuli
+from dendrotune.hardware.stimuli import Stimuli
 from dendrotune.hardware.wiring import wire, wiring_problem
 from dendrotune.neuron.inputs import calibrated
 from dendrotune.neuron.kinds import WEIGHT
@@ -108,16 +108,12 @@ def _protocols(run: Run, settings: Ints, stimuli: Callable[[Protocol], object]) 
 
 
 def _chip_stimuli(run: Run, placement: Placement, protocol: Protocol) -> dict[str, object]:
-    """Every compartment has the sources of the tuning, even where they are silent."""
-    usual = run.experiment.protocol
-    found = Stimuli.of(protocol, placement, usual.sources)
-    inputs = {
-        x: Sources(x, [usual.weight] * usual.sources, []) for x in range(len(placement.active))
-    }
-    inputs |= {each.site: each for each in found.tuned}
+    """For a protocol whose weights stay as they are within the run."""
+    found = Stimuli.of(protocol, placement, run.experiment.protocol.sources, fires=True)
+    assert not found.reweights
     return {
         "duration": protocol.duration,
-        "inputs": [tuple(each) for each in (*inputs.values(), *found.added)],
+        "inputs": [tuple(each) for each in (*found.tuned, *found.added)],
         "currents": found.currents,
         "pulses": found.pulses,
     }
