@@ -123,16 +123,16 @@ def test_neuron_agrees_with_ideal_and_with_the_textbook(experiment):
 def test_a_model_tuned_in_neuron_fires_like_the_model():
     run = quickly(FIRING, "neuron", budget=8)
     scaled = ScaledModel.of(run.experiment)
-    unseen = Protocol(3000, (0,), scaled.barrage((77,), 3000), name="unseen")
-    found = responses(run.experiment, run.estimate.settings, NEURON, [unseen])["unseen"].spikes[0][
-        0
-    ]
-    wanted = in_the_textbook(run.experiment, unseen)[1][0]
-    assert len(wanted) > 20 and abs(len(found) - len(wanted)) <= 0.08 * len(wanted)
-    assert coincidence_factor(found, wanted, 2 / scaled.scale.ms_per_us, 2900) > 0.85
+    unseen = [Protocol(5000, (0,), scaled.barrage((x,), 5000), name=str(x)) for x in (77, 78, 79)]
+    played, factors = responses(run.experiment, run.estimate.settings, NEURON, unseen), []
+    for each in unseen:
+        found, wanted = played[each.name].spikes[0][0], in_the_textbook(run.experiment, each)[1][0]
+        assert len(wanted) > 50 and abs(len(found) - len(wanted)) <= 0.08 * len(wanted)
+        factors.append(coincidence_factor(found, wanted, 2 / scaled.scale.ms_per_us, 4900))
+    assert np.median(factors) >= 0.85 and min(factors) >= 0.7
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def solution():
     return quickly(FIRING, "virtual", budget=5, chip=2)
 
@@ -173,7 +173,7 @@ def test_the_exported_script_gives_the_solutions_spikes(solution):
 
 def test_the_chips_script_gives_the_solutions_spikes_on_the_stand_in(tmp_path):
     rig = Rig(tmp_path / "rig")
-    solution = quickly(FIRING, rig.choice(first_circuit=20), budget=3)
+    solution = quickly(FIRING, rig.choice(first_circuit=20), budget=6)
     dt.save(solution, "tuned.py")
     for api in "new", "old":
         rig.configure(api=api)
@@ -185,7 +185,7 @@ def assert_script_fires_as_on(choice, solution, *arguments, **environment):
     command = [sys.executable, "tuned.py", *arguments]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stderr
-    printed = dict(re.findall(r"(.+), soma: \d+ spikes .* in ms: (.*)", done.stdout))
+    printed = dict(re.findall(r"(a barrage|\d+ pA), soma: \d+ spikes .* in ms: (.*)", done.stdout))
     protocols = sample_protocols(solution.experiment)
     on_chip = responses(
         solution.experiment, solution.estimate.settings, choice, protocols
