@@ -177,19 +177,21 @@ def test_the_chips_script_gives_the_solutions_spikes_on_the_stand_in(tmp_path):
     dt.save(solution, "tuned.py")
     for api in "new", "old":
         rig.configure(api=api)
-        assert_script_fires_as_on(rig.choice(first_circuit=20), solution, rig.nightly, **rig.environment)
+        assert_script_fires_as_on(
+            rig.choice(first_circuit=20), solution, rig.nightly, **rig.environment
+        )
 
 
 def assert_script_fires_as_on(choice, solution, *arguments, **environment):
     assert not re.search(r"(import|from) dendrotune", Path("tuned.py").read_text())
     command = [sys.executable, "tuned.py", *arguments]
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, errors="replace")
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, errors="replace"
+    )
     assert done.returncode == 0, done.stderr
     printed = dict(re.findall(r"(a barrage|\d+ pA), soma: \d+ spikes .* in ms: (.*)", done.stdout))
     protocols = sample_protocols(solution.experiment)
-    on_chip = responses(
-        solution.experiment, solution.estimate.settings, choice, protocols
-    )
+    on_chip = responses(solution.experiment, solution.estimate.settings, choice, protocols)
     assert list(printed) == list(on_chip)
     for name, response in on_chip.items():
         found = np.array(printed[name].split(), float) / solution.experiment.scale.ms_per_us

@@ -64,7 +64,10 @@ def test_a_rig_for_a_plain_point_neuron_is_tuned_with_what_it_has(without):
     assert ConnectionJob(suited(asked, choice), choice).result().passed
     run = dt.run(asked.edited({"search.validations": 0}), backend=RIG, seed=1, journal=False)
     assert given == set(rig.parameters)
-    step = {"duration_ms": 700, "current": [{"compartment": 0, "start_ms": 50, "stop_ms": 650, "pa": 350}]}
+    step = {
+        "duration_ms": 700,
+        "current": [{"compartment": 0, "start_ms": 50, "stop_ms": 650, "pa": 350}],
+    }
     (wanted,) = textbook(asked, currents=[(50, 650, 0, 350)], duration=700)[1]
     found = dt.stimulate(run, step, backend=RIG).spikes_ms[0][0]
     np.testing.assert_allclose(len(found), len(wanted), rtol=0.1)

@@ -178,7 +178,9 @@ class FunctionBackend(Backend):
                 "A neuron that fires needs a function with the attribute `protocols`"
             )
         is_fixed = {(name, code, code) for name, code in self.fixed_codes.items() if space.parts}
-        needed = (x.kind.name for x in space.parameters if (x.kind.name, x.lower, x.upper) not in is_fixed)
+        needed = (
+            x.kind.name for x in space.parameters if (x.kind.name, x.lower, x.upper) not in is_fixed
+        )
         if lacking := [each for each in dict.fromkeys(needed) if each not in settable]:
             raise InputError(
                 f"{rig} cannot set {', '.join(lacking)}. If it can, list the "

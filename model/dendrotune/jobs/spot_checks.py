@@ -18,7 +18,6 @@ from dendrotune.failures import CLIPPED, NOT_A_NUMBER
 from dendrotune.features.bins import BINS, binned
 from dendrotune.features.responses import spike_count
 from dendrotune.jobs.job import BackendSource, Job, check_is_passive, single_attempt
-from dendrotune.validation import agreement
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.neuron.circuit import DAC_MIDDLE
 from dendrotune.observe.observation import TRACE, Observation
@@ -26,6 +25,7 @@ from dendrotune.observe.traces import TIMES
 from dendrotune.protocols import Protocol, Response, Responses
 from dendrotune.results import Recording, Run, Snapshot
 from dendrotune.storage.workstation import backend_choice
+from dendrotune.validation import agreement
 
 
 class RecordJob(Job[Recording]):
