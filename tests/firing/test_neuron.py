@@ -27,6 +27,8 @@ from tests.standin.rig import Rig
 
 NEURON, IDEAL = BackendChoice(name="neuron"), BackendChoice(name="ideal")
 FIRING = dt.load_experiment("firing")
+STRONG_STEP = FIRING.edited({"target.steps_pa": [900]})
+"""Even an unfinished solution fires for it."""
 PLATEAU = dt.Experiment.parse(
     {
         "neuron": {"parents": [0, 0]},
@@ -134,7 +136,7 @@ def test_a_model_tuned_in_neuron_fires_like_the_model():
 
 @pytest.fixture(scope="module")
 def solution():
-    return quickly(FIRING, "virtual", budget=5, chip=2)
+    return quickly(STRONG_STEP, "virtual", budget=5, chip=2)
 
 
 def test_check_confirms_a_virtual_chips_solution(solution, cli):
@@ -173,7 +175,7 @@ def test_the_exported_script_gives_the_solutions_spikes(solution):
 
 def test_the_chips_script_gives_the_solutions_spikes_on_the_stand_in(tmp_path):
     rig = Rig(tmp_path / "rig")
-    solution = quickly(FIRING, rig.choice(first_circuit=20), budget=6)
+    solution = quickly(STRONG_STEP, rig.choice(first_circuit=20), budget=4)
     dt.save(solution, "tuned.py")
     for api in "new", "old":
         rig.configure(api=api)

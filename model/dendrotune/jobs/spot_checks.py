@@ -234,12 +234,13 @@ class CrossCheckJob(CheckJob):
         responses = self._play(self._settings, protocols)
         trials = ((responses[each.name], self._solved(each)) for each in protocols)
         found = agreement.agreement(trials, scaled.gaps)
+        counts = "" if found.counts_agree else ", and a count is too far off"
         return found.holds, (
             f"for a barrage and the steps of current, NEURON gives {found.theirs} spikes and "
-            f"Dendrotune {found.ours}{'' if found.counts_agree else ', and a count is too far off'}. "
-            f"Of the {found.firm} that do not hang on a time step, NEURON has {found.paired} within "
-            f"{agreement.PAIRING_US:g} µs, and needs {100 * agreement.PAIRED_SHARE:g} %. The voltages "
-            f"differ by {100 * found.voltage_error:.2f} % of the way to threshold, and "
+            f"Dendrotune {found.ours}{counts}. Of the {found.firm} that do not hang on a time "
+            f"step, NEURON has {found.paired} within {agreement.PAIRING_US:g} µs, and needs "
+            f"{100 * agreement.PAIRED_SHARE:g} %. The voltages differ by "
+            f"{100 * found.voltage_error:.2f} % of the way to threshold, and "
             f"{100 * agreement.VOLTAGE_TOLERANCE:g} % is allowed."
         )
 
