@@ -13,12 +13,7 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends import noise
 from dendrotune.backends.base import Backend, BackendChoice, Request, Trial
 from dendrotune.backends.mismatch import GENERATION, REST, Mismatch
-from dendrotune.backends.virtual_firing import (
-    MEMBRANE_NOISE,
-    READOUT_PIVOT,
-    SETTLING_US,
-    ActiveCircuits,
-)
+from dendrotune.backends.virtual_firing import SETTLING_US, ActiveCircuits, Noisy, Undisturbed
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES, late_edges
 from dendrotune.features.responses import as_stored
@@ -122,15 +117,22 @@ class IdealChip(Backend):
         """One binned response for each row. The protocols differ only in their stimuli."""
         from dendrotune.simulators.spiking import Stimuli, simulate
 
-        first, neurons = (
-            protocols[0],
-            self.active.compartments(self.neuron.space, settings, self.curves),
-        )
-        stimuli = [Stimuli.of(each) for each in protocols]
+        first, stimuli = protocols[0], [Stimuli.of(each) for each in protocols]
+        neurons = self.active.compartments(self.neuron.space, settings, self.curves)
+        disturbance = self._disturbance(trials)
+        for row, each in enumerate(stimuli):
+            each.synaptic[:, 3] *= disturbance.jitter(row, len(each.synaptic))
+        drive = disturbance.currents(self.neuron.compartments, first)
+        timing = first.duration, first.bin_us
         found = simulate(
-            self.neuron.tree, neurons, stimuli, first.duration, first.bin_us, settling=SETTLING_US
+            self.neuron.tree, neurons, stimuli, *timing, drive=drive, settling=SETTLING_US
         )
-        return [found.response(row, first) for row in range(len(settings))]
+        return [
+            disturbance.read(row, found.response(row, first), first) for row in range(len(settings))
+        ]
+
+    def _disturbance(self, trials: Sequence[Trial]) -> Undisturbed:
+        return Undisturbed()
 
     def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
         once = self._voltages(settings, protocol, times, np.ones)
@@ -259,33 +261,9 @@ class VirtualChip(IdealChip):
         self._inhibition_gains = mismatch.inhibition_gains(placement.active)
         self._current_gains = mismatch.current_gains(placement.active)
 
-    def _stepped(
-        self, settings: Ints, protocols: Sequence[Protocol], trials: Sequence[Trial]
-    ) -> list[Response]:
-        from dendrotune.simulators.spiking import Stimuli, simulate
-
-        first, neurons = (
-            protocols[0],
-            self.active.compartments(self.neuron.space, settings, self.curves),
-        )
+    def _disturbance(self, trials: Sequence[Trial]) -> Undisturbed:
         streams = [next(noise.generators(trial, self.choice.chip, [0])) for trial in trials]
-        shape = self.neuron.compartments, len(first.bin_centres)
-        stimuli, drive = [Stimuli.of(each) for each in protocols], np.empty((len(streams), *shape))
-        for each, own, stream in zip(stimuli, drive, streams, strict=True):
-            each.synaptic[:, 3] *= stream.normal(1, JITTER, len(each.synaptic))
-            stream.standard_normal(out=own)
-        drive *= MEMBRANE_NOISE / np.sqrt(first.bin_us)
-        timing = first.duration, first.bin_us
-        found = simulate(
-            self.neuron.tree, neurons, stimuli, *timing, drive=drive, settling=SETTLING_US
-        )
-        gains, responses = self.readout_gains[list(first.recorded), None], []
-        for row, stream in enumerate(streams):
-            true = found.response(row, first)
-            read = READOUT_PIVOT + gains * (true.voltages - READOUT_PIVOT)
-            read += noise.long_noise(len(gains), shape[1], stream, first.bin_us)
-            responses.append(replace(true, voltages=read.clip(0, ADC_MAX)))
-        return responses
+        return Noisy(streams, self.readout_gains)
 
     def _repeats(self, settings: Ints, protocol: Protocol, times: Floats, trial: Trial) -> Floats:
         generator = next(noise.generators(trial, self.choice.chip, [0]))

@@ -1,20 +1,24 @@
 """The circuits of the simulated chips that make a neuron fire.
 
-docs/firing.md says which of these numbers are measured, and which are assumed.
+docs/firing-circuits.md says which of these numbers are measured, and which are assumed.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dendrotune.arrays import Floats, Ints
+from dendrotune.backends import noise
 from dendrotune.backends.mismatch import Mismatch
 from dendrotune.hardware.placement import Placement
 from dendrotune.neuron import kinds
+from dendrotune.neuron.circuit import ADC_MAX
 from dendrotune.neuron.compartments import Compartments
 from dendrotune.neuron.kinds import DacCurve
 from dendrotune.neuron.parameters import ParameterSpace
+from dendrotune.observe.traces import JITTER
+from dendrotune.protocols import Protocol, Response
 
 SETTLING_US = 1500.0
 """The neuron has rested for this long when a protocol begins."""
@@ -24,8 +28,9 @@ READOUT_PIVOT = 350.0
 """The voltage that every read-out reports alike."""
 _OFFSET_CODES = {"rest": (35, 30), "reset": (27, 30), "threshold": (15, 26), "onset": (45 / 0.8, 0)}
 """The SD within a quadrant, and between quadrants."""
-_SPREADS = {"inhibition": 0.2, "sharpness": 0.2, "adaptation_a": 0.25, "adaptation_b": 0.25}
+_SPREADS = {"inhibition": 0.18, "sharpness": 0.2, "adaptation_a": 0.25, "adaptation_b": 0.25}
 _SPREADS["adaptation_tau"] = 0.25
+_QUADRANT_SPREADS = {"leak": 0.08, "inhibition": 0.1, "excitation_gain": 0.11}
 _EXPONENT_SPREAD = 0.06
 _SHARED_BY_REST_AND_RESET = 0.65
 _REST_PER_DOUBLED_LEAK = -11.0
@@ -39,7 +44,7 @@ class ActiveCircuits:
 
     curves: Mapping[str, DacCurve] = field(default_factory=dict)
     gains: Mapping[str, Floats] = field(default_factory=dict)
-    """By these factors each compartment's inputs differ from the nominal ones."""
+    """By these factors each compartment's values differ from what the curves give."""
     flaws: Mapping[str, Floats | float] = field(default_factory=dict)
     """The values by which a real circuit departs from the textbook."""
 
@@ -57,6 +62,9 @@ class ActiveCircuits:
             "source_gain": source,
             "sink_gain": sink,
         }
+        for name, spread in _QUADRANT_SPREADS.items():
+            shared = mismatch.of_quadrants(f"{name} bias", active)
+            gains[name] = gains.get(name, 1.0) * np.exp(spread * shared)
         saturation, reset, offset = mismatch.normals("active circuits", active)
         flaws: dict[str, Floats | float] = {
             "saturation": (_SATURATION_STEPS * np.exp(0.15 * saturation)) ** -2,
@@ -78,6 +86,42 @@ class ActiveCircuits:
         if self.flaws:
             _add_cross_talk(found, space, settings)
         return found
+
+
+class Undisturbed:
+    """What a chip without noise adds to a batch of runs, which is nothing."""
+
+    def jitter(self, row: int, inputs: int) -> Floats:
+        """A factor for each synaptic input."""
+        return np.ones(inputs)
+
+    def currents(self, compartments: int, protocol: Protocol) -> Floats | None:
+        """The noise on the membranes, as (row, compartment, bin)."""
+        return None
+
+    def read(self, row: int, true: Response, protocol: Protocol) -> Response:
+        return true
+
+
+@dataclass(frozen=True)
+class Noisy(Undisturbed):
+    """The noise of synapses, membranes and read-out. Each row has a stream of its own."""
+
+    streams: Sequence[np.random.Generator]
+    readout_gains: Floats
+
+    def jitter(self, row: int, inputs: int) -> Floats:
+        return self.streams[row].normal(1, JITTER, inputs)
+
+    def currents(self, compartments: int, protocol: Protocol) -> Floats:
+        shape, sd = (compartments, len(protocol.bin_centres)), MEMBRANE_NOISE / protocol.bin_us**0.5
+        return np.array([stream.normal(0, sd, shape) for stream in self.streams])
+
+    def read(self, row: int, true: Response, protocol: Protocol) -> Response:
+        gains = self.readout_gains[list(protocol.recorded), None]
+        read = READOUT_PIVOT + gains * (true.voltages - READOUT_PIVOT)
+        read += noise.long_noise(len(gains), len(true.times), self.streams[row], protocol.bin_us)
+        return replace(true, voltages=read.clip(0, ADC_MAX))
 
 
 def _curve(mismatch: Mismatch, kind: kinds.ParameterKind, circuits: Sequence[int]) -> DacCurve:

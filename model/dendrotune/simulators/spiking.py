@@ -408,7 +408,7 @@ def _enter_phase(cell: Records, t: Lanes, longest: Lanes, step_factor: float) ->
     cell.input = cell.current + cell.drive + cell.excited - cell.inhibited
     end = where(resetting, cell.reset_end, where(dead, cell.dead_end, math.inf))
     if anywhere(cell.pull_now > 0):
-        step = longest / (1 + longest * cell.pull_now * (1 / min(step_factor, 1.5)))
+        step = longest / (1 + longest * cell.pull_now * (1 / min(step_factor, 1.0)))
         end = where(cell.pull_now > 0, lesser(t + step, end), end)
     return end
 
@@ -417,7 +417,8 @@ def _enter_phase(cell: Records, t: Lanes, longest: Lanes, step_factor: float) ->
 def _upstroke_step(cell: Records, step_factor: float) -> Lanes:
     """Once the exponential counts, a step moves the voltage by a part of the sharpness."""
     way = greater(cell.onset - 2 * cell.sharpness - cell.v, 0.0)
-    is_rising = (cell.exponential_now > 0) & (cell.dv > 0) & (cell.v < cell.cap)
+    top = lesser(cell.onset + 40 * cell.sharpness, cell.cap)  # an end even without a threshold
+    is_rising = (cell.exponential_now > 0) & (cell.dv > 0) & (cell.v < top)
     return where(is_rising, (way + 0.6 * step_factor * cell.sharpness) / cell.dv, math.inf)
 
 
@@ -478,7 +479,7 @@ def _runge_kutta(cells: Records, parents: Ints, h: Lanes) -> None:
 
 @inlined
 def _first_crossing(cells: Records, size: int, t: Lanes, h: Lanes) -> Lanes:
-    """The step that ends where a parabola first reaches a threshold, or else `h`."""
+    """The step that ends where a compartment first reaches its threshold, or else `h`."""
     soonest = h
     for i in range(size):
         cell = cells[i]
@@ -487,7 +488,12 @@ def _first_crossing(cells: Records, size: int, t: Lanes, h: Lanes) -> Lanes:
             way, rise = cell.threshold - cell.v, cell.first_dv
             bend = (cell.trial_v - cell.v - rise * h) / (h * h)
             root = sqrt(greater(rise * rise + 4 * bend * way, 0.0))
-            cell.crossing = where(crosses, greater(2 * way / (rise + root), 0.0), math.inf)
+            s = greater(2 * way / (rise + root), 0.0)
+            # One Newton step leads from that parabola to the cubic which has the last slope too.
+            twist = (cell.dv - rise - 2 * bend * h) / (h * h)
+            better = s - twist * s * s * (s - h) / (root + twist * s * (3 * s - 2 * h))
+            s = where((better > 0) & (better < h), better, lesser(s, h))
+            cell.crossing = where(crosses, s, math.inf)
             soonest = lesser(cell.crossing, soonest)
     return soonest
 
