@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PEERS := $(VENV)/peers
 
 .PHONY: run test test-slurm lint bench
 
@@ -21,8 +22,14 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.has-bench
-	$(BIN)/python -m tests.benchmarks $(ARGS)
+bench: $(VENV)/.has-bench $(PEERS)/.ready
+	SPIKING_PEERS=$(PEERS)/bin/python $(BIN)/python -m tests.benchmarks $(ARGS)
+
+# On Python 3.11, Brian 2 needs an older NumPy than the program gets.
+$(PEERS)/.ready: | $(BIN)/pip
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet 'numpy<2.3' setuptools brian2 nest-simulator arbor
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Dendrotune needs Python 3.11 or later: make PYTHON=python3.11")'
