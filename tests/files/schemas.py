@@ -38,10 +38,10 @@ def schemas():
     for schema in (experiment, solution):
         target = schema["$defs"]["Target"]["properties"]
         target["objective"]["enum"] = list(OBJECTIVES)
-        target |= {
-            tag: {"anyOf": [x.model_json_schema(), {"type": "null"}]}
-            for tag, x in Target.added_tables().items()
-        }
+        for tag, source in Target.added_tables().items():
+            table = source.model_json_schema()
+            schema["$defs"] |= table.pop("$defs", {})
+            target[tag] = {"anyOf": [table, {"type": "null"}]}
         schema["$defs"]["Search"]["properties"]["strategy"]["enum"] = list(STRATEGIES)
     found = {"experiment": experiment, "solution": solution}
     found |= {
