@@ -102,7 +102,10 @@ class Estimate:
     protocols: tuple[Protocol, ...] = field(default=(), compare=False, repr=False)
     """Those protocols themselves."""
     values: tuple[float, ...] | None = None
-    """What each setting was fitted to give, in the units of `ParameterSpace.values`."""
+    """What each setting was fitted to give, in the units of `ParameterSpace.values`.
+
+    For an input's gain, that is how strong the corrected input is beside the nominal chip's.
+    """
 
 
 @dataclass(frozen=True)

@@ -254,10 +254,17 @@ def with_one_scale(experiment: Experiment, height: float) -> Experiment:
 def _firing_values(
     space: ParameterSpace, scale: Scale, nominal: Floats, fitted: Sequence[float] | None
 ) -> Floats:
-    """The parameters as AdEx names them, so that the onset is V_T and a jump is b."""
+    """The parameters as AdEx names them, so that the onset is V_T and a jump is b.
+
+    A neuron with half the capacitances and conductances, whose inputs are half as strong, is the
+    same cell. So fitted ones are given for inputs of the nominal strength.
+    """
     values = nominal if fitted is None else np.array(fitted)
     (cells,), found = space.compartments(values[None]), values.copy()
     ms, mv, pf = scale.ms_per_us, scale.mv_per_step, scale.compartment_pf
+    if fitted is not None:
+        gains = values[[each.kind in kinds.INPUT_GAINS[2:] for each in space.parameters]]
+        pf /= float(np.exp(np.log(gains).mean()))
     for index, each in enumerate(space.parameters):
         value, cell = values[index], cells[each.site]
         if each.kind is kinds.ONSET:

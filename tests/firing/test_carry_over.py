@@ -46,6 +46,11 @@ def test_fitted_values_are_shown_as_the_model_names_them():
     run = nominal_solution()
     space, settings = run.experiment.neuron.space, np.array(run.estimate.settings)
     fitted = space.values(settings)
+    # The same cell, on a chip whose currents are all twice as strong.
+    for kind in ("leak", "coupling", "capacitance", "adaptation_a", "adaptation_b"):
+        fitted[space.blocks[kind]] *= 2
+    fitted[[name.endswith("_gain", 0, -2) for name in space.names]] = 2
+    fitted[space.blocks["onset"]] -= np.log(2) * fitted[space.blocks["sharpness"]]
     # Far from these values, so that none can come from the codes.
     run = with_estimate(run, settings=tuple(space.untuned.tolist()), values=tuple(fitted.tolist()))
     dendrotune.save(run, "fitted.json")

@@ -227,8 +227,7 @@ class GuidedFiring(Strategy):
         settings = self.genome.settings(self.genome.genes(self._settings))
         values, own = space.values(settings), coordinates.parameters
         fitted = coordinates.values(self._curves.expected(settings[None].astype(float)))[0]
-        is_dac = ~np.isin(coordinates.names[: len(own)], [x.name for x in kinds.INPUT_GAINS])
-        values[own] = np.where(is_dac, fitted[: len(own)], values[own])
+        values[own] = fitted[: len(own)]
         findings: list[notes.Note] = []
         if short := self._solver.out_of_reach(self._curves, settings):
             sides = (tuple(name for name, is_high in short if is_high == x) for x in (True, False))
