@@ -48,7 +48,8 @@ def test_the_experiment(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["solution-1.json", "solution-2.json", "solution-3.json", "front-3.json"]
+    "name",
+    ["solution-1.json", "solution-2.json", "solution-3.json", "front-3.json", "firing-3.json"],
 )
 def test_the_solution(name):
     stored = json.loads((SAMPLES / name).read_text("utf-8"))
@@ -89,6 +90,17 @@ def test_a_search_with_read_out_gains_opens_with_its_verdict_on_the_cell():
     )
     assert_kept(lines_of("search-3.jsonl", "end")[-1]["validation"], run.validation)
     assert run.experiment.target.readout and run.validation.overall.against == "cell"
+
+
+def test_a_search_for_firing_opens_with_its_spikes_and_can_be_extended():
+    name = "firing-3.jsonl"
+    run = load_result(shutil.copy(SAMPLES / name, "."))
+    history = [Generation.of(each, run.experiment) for each in run.generations]
+    assert_kept([line["generation"] for line in lines_of(name, "step")], history)
+    assert_kept(lines_of(name, "header")[0], Journal(run.journal).header)
+    assert_kept(lines_of(name, "measurement"), list(Journal(run.journal).measurements()))
+    extended = dendrotune.resume(run.journal, budget=2)
+    assert extended.generations[0] == run.generations[0] and extended.hardware_runs == 2
 
 
 def test_the_sweep_opens():

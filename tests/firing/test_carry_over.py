@@ -114,6 +114,7 @@ def test_a_run_that_was_cut_off_resumes_to_the_same_end(search):
     assert resumed.estimate.settings == whole.estimate.settings
     assert resumed.validation.features == whole.validation.features
     assert resumed.hardware_runs == whole.hardware_runs
+    assert resumed.estimate.values == whole.estimate.values
 
 
 @pytest.mark.parametrize("strategy", ["guided", "random"])
@@ -140,9 +141,13 @@ def test_a_touch_up_mends_a_miss_and_says_how_far_off_it_was():
     good = nominal_solution()
     settings = np.array(good.estimate.settings)
     settings[good.experiment.neuron.space.names.index("rest_0")] -= 60
-    touched = dendrotune.touch_up(with_estimate(good, settings=tuple(settings.tolist())), seed=1)
+    off = with_estimate(good, settings=tuple(settings.tolist()))
+    touched = dendrotune.touch_up(off, budget=4, seed=1)
     assert touched.is_proven_match and touched.experiment.scale == good.experiment.scale
     assert isinstance(touched.findings[0], notes.Drift) and "its tolerance" in touched.notes[0]
+    by_kind = touched.experiment.neuron.space.by_kind
+    found = by_kind(cell_values(scaling_of(touched), touched.experiment, touched.estimate))
+    assert [*found["capacitance"], *found["leak"]] == pytest.approx([200, 120, 12, 7], rel=0.1)
     reopened = dendrotune.load_result(touched.journal)
     assert reopened.notes == touched.notes and reopened.is_proven_match
 
