@@ -462,7 +462,9 @@ class Experiment(Root):
             gone = {x.name for x in neuron.space.parameters if x.kind.name not in TUNED_FOR_FIRING}
             suited |= {f"neuron.{key}": x for key, x in _FOR_A_MODEL.items()}
             suited |= {"neuron.tune": TUNED_FOR_FIRING, "target.reference": None}
-            suited["protocol.sources"] = max(self.protocol.sources, SOURCES_FOR_TUNED_WEIGHTS)
+        has_usual_sources = self.protocol.sources == sources_for_firing(neuron.compartments)
+        if parts and (has_usual_sources or not neuron.parts):
+            suited["protocol.sources"] = sources_for_firing(len(parts["membrane"]))
         return suited | {"neuron.ranges": {k: x for k, x in neuron.ranges.items() if k not in gone}}
 
     def _value_or_none(self, key: str) -> Any:
