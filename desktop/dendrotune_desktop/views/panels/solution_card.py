@@ -32,12 +32,14 @@ class Gauge(QWidget):
     def show_outcome(self, outcome: Outcome, tone: QPalette.ColorRole) -> None:
         error, at_most, tolerance = outcome.error, outcome.at_most, outcome.tolerance
         self.setVisible(tolerance is not None)
-        if error and at_most and tolerance:
+        if error and tolerance:
+            at_most = at_most or error
             self._error, self._at_most = error.percent, at_most.percent
             self._tolerance = tolerance.percent
             self.setForegroundRole(tone)
+            line = f" The line reaches to the most that it may be, {at_most}."
             self.setToolTip(
-                f"The dot is the error. The line reaches to the most that it may be, {at_most}.\n"
+                f"The dot is the error.{line if outcome.at_most else ''}\n"
                 "For a match, all of it lies in the shaded tolerance."
             )
             self.update()
