@@ -23,8 +23,8 @@ SHORTEST_RESET_US = 1.024
 """The reset is a conductance, which needs this long to pull the voltage down.
 It then gets only part of the way, for which a lower potential makes up."""
 LONGEST_RUN_US = 10_000.0
-_SLOPES_TO_THE_COMPARATOR = 5.5
-"""From there, the exponential needs only a 200th of the membrane's time constant to its peak."""
+_SLOPES_TO_THE_COMPARATOR = 6.0
+"""From there, the exponential needs only a 400th of the membrane's time constant to its peak."""
 _AROUND_THE_RHEOBASE = (0.8, 1.3, 2.0)
 _ROOM = np.log(2.2)
 """A real chip may be this far from the nominal one."""

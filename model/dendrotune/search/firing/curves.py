@@ -26,7 +26,7 @@ from dendrotune.search.firing.surrogate import (
 
 _PRIORS = {
     "voltage": (0.7, 0.15, 0.01),
-    "time": (0.01, 0.005, 1e-3),
+    "time": (0.05, 0.005, 1e-3),
     "slope": (0.25, 0.3, 0.05),
     "capacitance": (0.15, 0.1, 0.02),
     "adaptation": (0.03, 0.5, 0.05),

@@ -41,7 +41,7 @@ _POLISHED = (
 _POLISH_COST = 150.0
 """How much worse the fit to the voltage is, at the far end of a difference."""
 _TRIAL_US, _SMOOTHING_MS = 8000.0, 2.0
-_COMPARATOR_LEEWAY = 60
+_COMPARATOR_LEEWAY = 110
 """In codes. Beyond an exponential, it hardly shows where the comparator is, and hardly matters."""
 _STEP_LENGTHS = np.array([0, 0.3, 1.0])
 

@@ -38,6 +38,8 @@ _UPSTROKE_US = 1.2
 """So near a spike, a bin is too wide to show the exponential."""
 _RESET_US = 2.5
 """By then a reset has reached its potential."""
+_BOUND_SD = 8.0
+"""In steps, of a comparator that shows only roughly."""
 _NEAR_ITS_END = 1.0
 """A spike within so many µs of the end of the dead time was waiting for that end."""
 
@@ -132,26 +134,34 @@ class Comparison:
         self._weights = weights[self._sites]
         self._counted = self._weights > 0.05
         self._correlation = 0.0
-        self._thresholds = [
-            self._threshold_evidence(site, usual[site], voltages[site])
+        self._thresholds = {
+            site: self._threshold_errors(site, usual[site], voltages[site])
             for site in coordinates.space.parts["threshold"]
             if site in protocol.recorded
-        ]
+        }
 
-    def _threshold_evidence(self, site: int, cell: np.void, read: Floats) -> "_ThresholdEvidence":
+    def _threshold_errors(self, site: int, cell: np.void, read: Floats) -> "_ThresholdErrors":
+        """What one compartment's spikes, or their absence, say about its comparator."""
         spikes, bin_us = self._spikes[site], self._protocol.bin_us
-        dead_us = cell["refractory"] + cell["holdoff"]
-        was_waiting = np.diff(spikes, prepend=-np.inf) < dead_us + _NEAR_ITS_END
+        if not len(spikes):
+            return _at_least(float(read.max()) + 15)
+        is_free = np.diff(spikes, prepend=-np.inf) > cell["refractory"] + cell["holdoff"] + _NEAR_ITS_END
         last = ((spikes / bin_us).astype(int) - 1).clip(1, len(read) - 1)
+        if is_free.mean() < 0.2:
+            # It fires without pause, so the threshold lies somewhere below the voltage.
+            highest = float(np.median(read[last])) - 30
+            return lambda threshold, _: (threshold - highest).clip(0) / _BOUND_SD
         slopes = (read[last] - read[last - 1]) / bin_us
-        weights = (1 + (slopes / _STEEP) ** 2) ** -0.5
-        if cell["exponential"]:
-            # Once the exponential has taken over, the voltage tells nothing of the comparator.
-            is_early = len(spikes) and np.median(read[last]) < cell["onset"] - cell["sharpness"]
-            weights = np.where(was_waiting, 1, is_early * weights)
-        return _ThresholdEvidence(
-            site, weights * np.ones(len(spikes)), was_waiting, float(read.max())
-        )
+        if not cell["exponential"]:
+            weights = is_free * (1 + (slopes / _STEEP) ** 2) ** -0.5
+            return lambda threshold, at_spikes: (threshold - at_spikes) * weights[: at_spikes.shape[1]]
+        # The highest bins end just before a spike. In a steep upstroke, they give only a bound.
+        tops = np.argsort(np.where(is_free, read[last], -np.inf))[-max(1, int(is_free.sum()) // 5) :]
+        slope = float(np.median(slopes[tops]))
+        level = float(np.median(read[last][tops])) + slope * bin_us
+        if slope > 2 * _STEEP:
+            return _at_least(level)
+        return lambda threshold, _: (threshold - level) / _BOUND_SD
 
     def whiten(self, point: Floats) -> None:
         """From here on, takes out of each error what the one before it foretells at that point."""
@@ -169,7 +179,7 @@ class Comparison:
             powers = ((read - own["onset"]) / own["sharpness"]).clip(-30, 4)
             assert drive is not None
             drive[:, site] = own["exponential"] * np.exp(powers)
-            neurons["exponential"][:, site] = 1e-30
+            neurons["exponential"][:, site] = 0
         found = simulate(
             self._coordinates.tree,
             neurons,
@@ -183,30 +193,18 @@ class Comparison:
         misses *= self._weights
         misses[..., 1:] -= self._correlation * self._weights[:, 1:] * misses[..., :-1]
         parts = [misses[:, self._counted]]
-        for each in self._thresholds:
-            at_spikes = np.array([own[each.site] for own in found.spikes])
-            parts.append(each.errors(neurons["threshold"][:, each.site, None], at_spikes))
+        for site, errors in self._thresholds.items():
+            at_spikes = np.array([own[site] for own in found.spikes])
+            parts.append(errors(neurons["threshold"][:, site, None], at_spikes))
         return np.asarray(np.nan_to_num(np.hstack(parts), nan=1e4).clip(-1e4, 1e4))
 
 
-class _ThresholdEvidence(NamedTuple):
-    """What one compartment's spikes, or their absence, say about its comparator."""
+_ThresholdErrors = Callable[[Floats, Floats], Floats]
+"""From each neuron's threshold and its voltages at the spikes, to (neuron, error)."""
 
-    site: int
-    weights: Floats
-    was_waiting: NDArray[np.bool_]
-    highest: float
 
-    def errors(self, threshold: Floats, at_spikes: Floats) -> Floats:
-        if not len(self.weights):
-            return np.asarray((self.highest + 15 - threshold).clip(0) / 10)
-        count = at_spikes.shape[1]
-        waiting = self.was_waiting[:count]
-        if waiting.mean() > 0.8:
-            # It fires without pause, so the threshold lies somewhere below the voltage.
-            usual = np.median(at_spikes, axis=1, keepdims=True)
-            return np.asarray((threshold + 30 - usual).clip(0) / 10)
-        return np.asarray((threshold - at_spikes) * self.weights[:count] * ~waiting)
+def _at_least(level: float) -> _ThresholdErrors:
+    return lambda threshold, _: (level - threshold).clip(0) / _BOUND_SD
 
 
 class Linearisation(NamedTuple):
