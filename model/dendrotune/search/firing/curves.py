@@ -92,6 +92,8 @@ class Curves:
         # The level of a linear value that is zero at the code 0 is a gain, and so a slope.
         is_gain = np.isin(coordinates.names, ("adaptation_a", "adaptation_b")) | self._is_input
         self._origin = np.where(is_gain, 0, self._nominal(self._space.untuned[None])[0])
+        self.bias = np.zeros(len(coordinates))
+        """What the spike times add to all that the voltages say."""
         self.evidence: list[Evidence] = []
         self.mean, self.covariance = np.zeros(len(latents)), np.diag(self.prior_sd**2)
         self._prior = self.mean, self.covariance
@@ -131,7 +133,12 @@ class Curves:
     def expected(self, settings: Floats) -> Floats:
         """The surrogate's points for (row, parameter) settings whose exponents are right."""
         nominal = self._nominal(settings)
-        return np.asarray(nominal + self._design(nominal) @ self.mean)
+        return np.asarray(nominal + self._design(nominal) @ self.mean + self.bias)
+
+    def played(self, run: int) -> Floats:
+        """The point of one of the runs, without the bias."""
+        nominal, sent, _ = self.evidence[run]
+        return np.asarray(nominal + self._design(sent[None])[0] @ self.mean)
 
     def with_exponents(self, settings: Floats) -> Floats:
         """The settings with the exponents that make each input linear."""

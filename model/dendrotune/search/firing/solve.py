@@ -4,6 +4,7 @@ Equal parameters are not equal spikes, since the chip is no textbook neuron. So 
 fitted to the model's own response, just as it was fitted to the chip's.
 """
 
+from dendrotune.search.firing.free_runs import Trials, best_move, spread_over
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ _OBSERVER_GAIN = 0.04
 _LEAST_SD = 1.0
 _SCALE_TOGETHER = ("capacitance", "leak", "coupling", *(x.name for x in kinds.INPUT_GAINS))
 _CLEAR_MISS = 0.08
-_FIRM = 500.0
+_STEADY, _FIRM = 30.0, 500.0
 _POLISHED = (
     "leak",
     "rest",
@@ -40,7 +41,6 @@ _POLISHED = (
 )
 _POLISH_COST = 150.0
 """How much worse the fit to the voltage is, at the far end of a difference."""
-_TRIAL_US, _SMOOTHING_MS = 8000.0, 2.0
 _COMPARATOR_LEEWAY = 110
 """In codes. Beyond an exponential, it hardly shows where the comparator is, and hardly matters."""
 _STEP_LENGTHS = np.array([0, 0.3, 1.0])
@@ -78,6 +78,8 @@ class Solver:
         # These pulls are weak. They settle what the response leaves open.
         self._pulls = np.full(count, 5.0)
         for at, (name, site) in enumerate(coordinates.places[:count]):
+            if name == "capacitance":
+                self._pulls[at] = _STEADY
             if name in ("refractory", "holdoff", "sharpness"):
                 self._pulls[at] = _FIRM
             if name == "threshold" and cells["exponential"][site]:
@@ -87,7 +89,7 @@ class Solver:
         self.rms = np.inf
         """How far the surrogate then is from the model, in ADC steps."""
         self._hessian = np.eye(count)
-        self._trials, self._shift = _Trials(scaled, steps_pa), np.zeros(len(space))
+        self._trials, self._shift = Trials(scaled, steps_pa), np.zeros(len(space))
 
     def improve(self, curves: Curves, iterations: int) -> None:
         """Fits the surrogate to the model's voltage."""
@@ -100,8 +102,12 @@ class Solver:
             rows[:, own] = codes
             return curves.expected(rows)
 
+        # Scaling all currents with the capacitances changes nothing, so those should stay put.
+        is_capacitance = self._coordinates.names[: len(own)] == "capacitance"
+        anchor = np.where(is_capacitance, points(self.codes[None, own])[0, : len(own)], self.wanted_point)
+
         def pulled(codes: Floats) -> Floats:
-            return np.asarray((points(codes)[:, : len(own)] - self.wanted_point) * self._pulls)
+            return np.asarray((points(codes)[:, : len(own)] - anchor) * self._pulls)
 
         codes = self.codes[own].clip(lower, upper)
         for _ in range(iterations):
@@ -138,10 +144,7 @@ class Solver:
         return whole.astype(np.int64)
 
     def polish(self, curves: Curves) -> None:
-        """Shifts the codes that bear most on the spikes, until a free run fires like the model.
-
-        Spikes come and go, so the slopes are taken across differences that move a few of them.
-        """
+        """Shifts the codes that bear most on the spikes, until a free run fires like the model."""
         own, names = np.array(self._coordinates.parameters), self._coordinates.names
         sites = [site for _, site in self._coordinates.places]
         is_polished = np.isin(names, _POLISHED) & np.isin(sites, self._space.parts["threshold"])
@@ -157,17 +160,7 @@ class Solver:
             codes = self._shifted(self._shift + moves @ basis)
             return self._trials.errors(self._coordinates.compartments(curves.expected(codes)))
 
-        for size in (1.0, 0.6, 0.4):
-            axes = size * np.eye(len(basis))
-            found = errors(np.vstack([0 * axes[:1], axes, -axes]))
-            up, down = np.split(found[1:], 2)
-            slopes = (up - down) / (2 * size)
-            step = -np.linalg.solve(slopes @ slopes.T + np.eye(len(basis)), slopes @ found[0])
-            moves = np.vstack([0 * step, axes, -axes, np.array([[0.5], [1], [1.7], [2.6]]) * step])
-            costs = (np.vstack([found, errors(moves[-4:])]) ** 2).sum(axis=1) + (moves**2).sum(
-                axis=1
-            )
-            self._shift = self._shift + moves[costs.argmin()] @ basis
+        self._shift = self._shift + best_move(errors, len(basis)) @ basis
 
     def out_of_reach(self, curves: Curves, settings: Ints) -> list[tuple[str, bool]]:
         """The parameters that end at a limit, and fall clearly short of the model's values.
@@ -202,59 +195,12 @@ class Solver:
         return lower, upper
 
 
-class _Trials:
-    """Free runs with a barrage and with steps, and how far their spikes are from the model's."""
-
-    def __init__(self, scaled: ScaledModel, steps_pa: tuple[float, ...]) -> None:
-        self._scaled = scaled
-        barrage = Protocol(_TRIAL_US, (), scaled.barrage((0, 1), _TRIAL_US))
-        protocols = [barrage, *map(scaled.step, _some(steps_pa, 6))]
-        self._protocols = [replace(each, bin_us=each.duration) for each in protocols]
-        self._stimuli = [Stimuli.of(each) for each in self._protocols]
-        self._wanted = [scaled.simulated(each).spikes[0] for each in self._protocols]
-
-    def errors(self, neurons: Compartments) -> Floats:
-        """As (neuron, error). A lost spike costs about one, as does a rate that is 1 % off."""
-        parts, tree = [], self._scaled.tree
-        for protocol, stimuli, wanted in zip(
-            self._protocols, self._stimuli, self._wanted, strict=True
-        ):
-            found = simulate(tree, neurons, stimuli, protocol.duration, protocol.bin_us)
-            for site in self._scaled.firing_sites:
-                trains = [wanted[site], *(each[site] for each in found.spikes)]
-                features = np.array([self._features(protocol, x, len(trains[0])) for x in trains])
-                parts.append(features[1:] - features[0])
-        return np.hstack(parts)
-
-    def _features(self, protocol: Protocol, spikes: Floats, usual: int) -> Floats:
-        if protocol.steps:
-            # The spikes so far, with a ramp from each to the next, at times that grow apart.
-            start, stop = protocol.steps[0][1:3]
-            times = start + (stop - start) * np.linspace(0.1, 1, 10) ** 1.5
-            width = (stop - start) / (4 * usual + 8)
-            counts = (1 + np.tanh((times[:, None] - spikes) / width)).sum(axis=1) / 2
-            return np.asarray(counts / (0.6 + 0.025 * usual))
-        width = _SMOOTHING_MS / self._scaled.scale.ms_per_us
-        places, bins = spikes / width, int(protocol.duration / width) + 2
-        below, train = places.astype(int), np.zeros(bins)
-        np.add.at(train, below, below + 1 - places)
-        np.add.at(train, below + 1, places - below)
-        return np.asarray(
-            np.r_[np.convolve(train, [0.5, 1, 0.5]), len(spikes) / (0.015 * usual + 0.5)]
-        )
-
-
-def _some(steps_pa: tuple[float, ...], most: int) -> Floats:
-    places = np.linspace(0, len(steps_pa) - 1, min(len(steps_pa), most)).round().astype(int)
-    return np.asarray(np.sort(steps_pa)[places])
-
-
 def _training(scaled: ScaledModel, steps_pa: tuple[float, ...]) -> Protocol:
     """A barrage, and then one step after the other, of which some go into every compartment."""
     sites, site = tuple(range(scaled.tree.size)), scaled.input_site
     weak = 0.4 * rheobase_pa(scaled.model, scaled.tree, site) / len(sites) ** 0.5
     steps, start = [], 50.0
-    for pa in _some(steps_pa, _MOST_STEPS):
+    for pa in spread_over(steps_pa, _MOST_STEPS):
         steps.append(
             CurrentStep(site, start, start + scaled.step_us, pa / scaled.scale.pa_per_code)
         )

@@ -1,5 +1,6 @@
 """Learns a neuron's curves from its voltage and spikes, and solves them for the model."""
 
+from dendrotune.search.firing.free_runs import FreeRun, surrogate_bias
 import numpy as np
 
 from dendrotune import notes
@@ -187,6 +188,13 @@ class GuidedFiring(Strategy):
         if (worst := int(errors.argmax())) < count - 1 and errors[worst] > _MISFIT * errors.min():
             curves.evidence[worst] = self._evidence(worst)
             curves.update(solver.codes)
+        if count % _ROUND == 0:
+            runs = [
+                (curves.played(run), FreeRun(self._scaled, protocol, response.spikes[0]))
+                for run, (_, protocol, response) in enumerate(self._runs)
+                if run >= max(1, count - 2 * _ROUND)
+            ]
+            curves.bias = surrogate_bias(self._coordinates, runs)
         solver.improve(curves, 6 if count < _ROUND else 3)
         if count % _ROUND == 0:
             solver.polish(curves)
