@@ -155,6 +155,9 @@ class Curves:
         point = prior = nominal + design @ self.mean
         spread = design @ self.covariance @ design.T + 0.03**2 * np.eye(len(prior))
         precision, widest = np.linalg.inv(spread), np.linalg.norm(design * self.prior_sd, axis=1)
+        guesses = comparison.first_guesses(point)
+        misses = np.abs(comparison.errors(guesses)).mean(axis=1)
+        point = guesses[misses.argmin()] if misses.min() < 0.9 * misses[0] else point
         for iteration in range(_MOST_ITERATIONS):
             if iteration in (0, 2):
                 comparison.whiten(point)

@@ -38,6 +38,9 @@ _UPSTROKE_US = 1.2
 """So near a spike, a bin is too wide to show the exponential."""
 _RESET_US = 2.5
 """By then a reset has reached its potential."""
+_ONSETS_ABOVE = np.array([-45, -20, 5, 40])
+_HIGHEST_POWER = 3.0
+"""Beyond it, the exponential goes on as a straight line."""
 _BOUND_SD = 8.0
 """In steps, of a comparator that shows only roughly."""
 _NEAR_ITS_END = 1.0
@@ -163,6 +166,15 @@ class Comparison:
             return _at_least(level)
         return lambda threshold, _: (threshold - level) / _BOUND_SD
 
+    def first_guesses(self, point: Floats) -> Floats:
+        """The point, and others with each onset near the highest voltages, where it must lie."""
+        guesses = np.tile(point, (len(_ONSETS_ABOVE) + 1, 1))
+        for site, read in self._upstrokes.items():
+            highest = np.quantile(read[np.isfinite(read)], 0.995) if np.isfinite(read).any() else np.nan
+            at = self._coordinates.places.index(("onset", site))
+            guesses[1:, at] = np.nan_to_num((highest + _ONSETS_ABOVE) / UNITS["onset"], nan=point[at])
+        return guesses
+
     def whiten(self, point: Floats) -> None:
         """From here on, takes out of each error what the one before it foretells at that point."""
         self._correlation = 0.0
@@ -176,9 +188,10 @@ class Comparison:
         for site, read in self._upstrokes.items():
             # The exponential follows the recorded voltage, so that it cannot run away.
             own = neurons[:, site, None]
-            powers = ((read - own["onset"]) / own["sharpness"]).clip(-30, 4)
+            powers = ((read - own["onset"]) / own["sharpness"]).clip(-30)
             assert drive is not None
-            drive[:, site] = own["exponential"] * np.exp(powers)
+            drive[:, site] = own["exponential"] * np.exp(powers.clip(None, _HIGHEST_POWER))
+            drive[:, site] *= 1 + (powers - _HIGHEST_POWER).clip(0)
             neurons["exponential"][:, site] = 0
         found = simulate(
             self._coordinates.tree,
