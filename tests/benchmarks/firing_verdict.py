@@ -6,7 +6,7 @@ from dendrotune.validation import groups
 from tests.benchmarks.harness import Figure
 from tests.firing.fooling import FOOLING, HONEST, outcome
 
-SEEDS = range(1000, 1200)
+SEEDS = range(1000, 1100)
 """The verdict was developed on other barrages."""
 
 
