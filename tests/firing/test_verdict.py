@@ -103,3 +103,9 @@ def test_the_users_own_counts_lead():
     assert of_group(found, groups.FIT_ERROR)[0].found == pytest.approx(error)
     assert of_group(found, groups.CHIP_ERROR)[0].found == 0
     assert found.summary.startswith("Matches: the f-I curve is 1.1 spikes RMS from your cell's")
+
+
+def test_the_cells_counts_with_wrong_times_are_said_to_miss_the_model():
+    found = verdict_on(edited(misplaced=1), experiment_of("near cell"))
+    assert (found.reason, found.features[0].state) == ("timing-off", "match")
+    assert found.summary.startswith("Misses the model, though the f-I curve is")

@@ -45,13 +45,11 @@ _QUIET_US = 500.0
 """Every barrage begins with this long without input."""
 _NEARBY_CURRENTS = (0.97, 1.03)
 _MISSES: dict[str, Reason] = {
-    groups.CELL_ERROR: "cell-off",
     groups.AT_REST: "stray-spikes",
     groups.RATE: "rate-off",
     groups.COINCIDENCE: "timing-off",
     groups.STEP: "count-off",
 }
-"""The weightiest first."""
 
 
 class FiringTest:
@@ -173,19 +171,17 @@ class FiringTest:
         return not any(map(len, quiet.spikes[0]))
 
     def _ruling(self, results: Sequence[FeatureResult]) -> Ruling:
+        missed = [x for x in results if x.state == "miss"]
         has_all_steps = all(each.name in self._expected for each in self._steps.values())
-        for group, reason in _MISSES.items():
-            missed = [x for x in results if x.group == group and x.state == "miss"]
-            if missed and (has_all_steps or group != groups.CELL_ERROR):
-                worst = max(missed, key=_share_of_tolerance)
-                fit = next((x for x in results if x.group == groups.FIT_ERROR), None)
-                if reason == "cell-off" and fit and fit.found > (worst.tolerance or 0):
-                    return Ruling("fit-off")
-                return Ruling(reason, feature=_in_words(worst))
-        model, limit = self._scaled.model, self._experiment.target.error_limit
-        if (lost := model.recording_error or 0) > limit:
-            source = "cell" if model.cell else "recording"
-            return Ruling("model-off", error=two_digits(lost), source=source, limit=limit)
+        if has_all_steps and (
+            cell := next((x for x in missed if x.group == groups.CELL_ERROR), None)
+        ):
+            (fit,) = (x for x in results if x.group == groups.FIT_ERROR)
+            is_the_fit = fit.found > (cell.tolerance or 0)
+            return Ruling("fit-off" if is_the_fit else "cell-off", feature=_in_words(cell))
+        if of_model := [x for x in missed if x.group in _MISSES]:
+            worst = max(of_model, key=_share_of_tolerance)
+            return Ruling(_MISSES[worst.group], feature=_in_words(worst))
         if self._barrage_runs < FEWEST_BARRAGE_RUNS:
             return Ruling("few-runs", runs=self.fewest_runs)
         barrages, start = self._in_ms(), _QUIET_US * self._scaled.scale.ms_per_us
@@ -289,8 +285,10 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
             two_digits(by_group[k][0].found)
             for k in (groups.CELL_ERROR, groups.FIT_ERROR, groups.CHIP_ERROR)
         )
+        is_of_the_model = ruling.reason in _MISSES.values()
+        link = " the model, though" if cell.state == "match" else " the model;"
         sentences = [
-            f"{lead}: the f-I curve is {error} spikes RMS from your cell's, and the limit is "
+            f"{lead}{link if is_of_the_model else ':'} the f-I curve is {error} spikes RMS from your cell's, and the limit is "
             f"{two_digits(cell.tolerance or 0)}.",
             f"The fit loses {fit}, and the chip is {chip} from that model.",
             f"Against the model: {model}.",
