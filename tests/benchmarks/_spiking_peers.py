@@ -4,7 +4,9 @@ FOLDER holds `job.json`, in ms, mV, pA, pF and nS. Each peer tries ever finer se
 quickest that is accurate goes to `found.json`.
 """
 
+import importlib
 import json
+import multiprocessing
 import sys
 import time
 from pathlib import Path
@@ -41,13 +43,18 @@ def quickest(simulator, variants, steps, job):
     return best
 
 
-def brian(job, method, step):
+def brian(*setting):
+    """In a fork its objects get the same names each time, so little is compiled again."""
+    importlib.import_module("brian2")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(_brian, setting)
+
+
+def _brian(job, method, step):
     """Standalone C++ with its default -O3, -ffast-math and -march=native. A tree is one unit."""
     import brian2 as b2
 
     b2.set_device("cpp_standalone", build_on_run=False)
-    b2.device.reinit()
-    b2.device.activate(build_on_run=False)
     b2.prefs.devices.cpp_standalone.extra_make_args_unix = []
     b2.defaultclock.dt = step * b2.ms
     cell, size = job["cell"], job["size"]
@@ -123,6 +130,7 @@ def arbor(job, _, step):
     """`adex_cell`. It has no current source, so the rest is shifted to the same effect.
 
     Its w starts at 5 pA and cannot be set in 0.12, so the cell is made 1,000 times as large.
+    That version reports no spikes of this cell, so a second run finds the resets in its voltage.
     """
     import arbor
     from arbor import units
@@ -136,6 +144,9 @@ def arbor(job, _, step):
         def cell_kind(self, gid):
             return arbor.cell_kind.adex
 
+        def probes(self, gid):
+            return [arbor.adex_probe_voltage("v")]
+
         def cell_description(self, gid):
             cell, shift = arbor.adex_cell("out", "in"), given["current"] / leaks[gid]
             cell.V_th, cell.delta = given["onset"] * units.mV, given["slope"] * units.mV
@@ -147,12 +158,16 @@ def arbor(job, _, step):
             return cell
 
     simulation = arbor.simulation(Recipe(), arbor.context(threads=1))
-    simulation.record(arbor.spike_recording.all)
+    span = job["duration"] * units.ms, step * units.ms
     began = time.process_time()
-    simulation.run(job["duration"] * units.ms, step * units.ms)
-    seconds, spikes = time.process_time() - began, simulation.spikes()
-    times = spikes["time"] + step / 2
-    return seconds, [times[spikes["source"]["gid"] == k] for k in range(len(leaks))]
+    simulation.run(*span)
+    seconds = time.process_time() - began
+    simulation = arbor.simulation(Recipe(), arbor.context(threads=1))
+    schedule = arbor.regular_schedule(max(step, 0.25) * units.ms)
+    handles = [simulation.sample((k, "v"), schedule) for k in range(len(leaks))]
+    simulation.run(*span)
+    traces = [simulation.samples(each)[0][0].T for each in handles]
+    return seconds, [((t[1:] + t[:-1]) / 2)[np.diff(v) < -3] for t, v in traces]
 
 
 PEERS = {
