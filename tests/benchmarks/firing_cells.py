@@ -16,7 +16,7 @@ SWEEPS = {
     "2019_07_24_0055_fsi.abf": 17,
     "LantyerEtAl2018_180817_ME_9_CC.nwb": 10,
 }
-CHIPS = (7101, 7102, 7103)
+CHIPS = (7201, 7202, 7203)
 
 
 def figures():

@@ -231,7 +231,9 @@ def _lack_of_room(parameter: Parameter, value: Floats) -> Floats:
     if kind.quantity == "time":
         return _penalty(np.log(kind.curve(np.array(parameter.upper)) / value) + _ROOM - 0.1)
     low, high = np.sort(kind.curve(np.abs([max(parameter.lower, 1), parameter.upper])))
-    room = np.minimum(np.log(value / low), np.log(high / value))
+    # An adaptation too weak for the least code is as good as none.
+    is_optional = kind.quantity in ("adaptation", "jump")
+    room = np.minimum(np.inf if is_optional else np.log(value / low), np.log(high / value))
     if kind.quantity in ("capacitance", "slope"):
         room = room + _ROOM - 0.3  # The first varies little, and the second matters little.
     coarse = 0 if kind.curve.floor else np.log(_FINE_CODE / kind.curve.code_for(value)).clip(0)

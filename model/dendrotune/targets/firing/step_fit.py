@@ -42,6 +42,10 @@ _CLOSE_SPIKES, _CLOSE_SHARE = 1.5, 0.05
 _TIMING_SDS = np.array([0.35, 0.35, 0.35, 0.25])
 """Of the logarithms of the latency, and of the first, the second and the last interval."""
 _SILENT = (0.0, np.nan, np.nan, np.nan, np.nan)
+_LEAST_WAY_MV = 4.0
+"""The rheobase moves a passive membrane at least so far, which keeps the model quiet at rest."""
+_WIDEST_MV = 100.0
+"""The chip's weakest leak and strongest current allow a step to move a passive membrane so far."""
 _JITTER_MS = 3.0
 """It is added to each of those times, since a point neuron cannot follow the briefest ones."""
 
@@ -54,6 +58,8 @@ class StepFit(NamedTuple):
     counts: Floats
     blocked_pa: tuple[float, ...]
     """The currents at which the cell fires less again, which were not fitted."""
+    is_leakier: bool
+    """Whether the model has more leak than the cell, so that the chip can hold it."""
 
     def error(self, held_out: bool = False) -> float:
         """The RMS of the difference in spikes, over the fitted sweeps or over the others."""
@@ -72,6 +78,8 @@ class StepFit(NamedTuple):
         ]
         if any(each.held_out for each in self.sweeps):
             remarks.append(f"At the steps that were not fitted, that is {self.error(True):.1f}.")
+        if self.is_leakier:
+            remarks.append("It has more leak than the cell, since the chip needs that for these currents.")
         if self.blocked_pa:
             remarks.append(
                 f"At {listed([f'{pa:g}' for pa in self.blocked_pa])} pA the cell fires less "
@@ -99,11 +107,17 @@ def fit_steps(
     """Fits the sweeps that are not held out. A cell that fires at rest has no latencies."""
     blocked = _blocked([each for each in sweeps if not each.held_out])
     sweeps = [x.model_copy(update={"held_out": True}) if x.pa in blocked else x for x in sweeps]
-    problem = _Problem([x for x in sweeps if not x.held_out], step_ms, passive, fires_at_rest)
+    fitted = [each for each in sweeps if not each.held_out]
+    share = min(1, _WIDEST_MV / (max(1, *(x.pa for x in sweeps)) * passive.resistance_mohm / 1000))
+    lowered = passive._replace(
+        resistance_mohm=share * passive.resistance_mohm, tau_ms=share * passive.tau_ms
+    )
+    problem = _Problem(fitted, step_ms, lowered, fires_at_rest)
     with one_blas_thread():
         model = problem.neurons(problem.solved()[None]).model()
     trains = step_responses(model, [each.pa for each in sweeps], step_ms)
-    return StepFit(model, tuple(sweeps), np.array([len(x) for x in trains], dtype=float), blocked)
+    counts = np.array([len(each) for each in trains], dtype=float)
+    return StepFit(model, tuple(sweeps), counts, blocked, passive.is_measured and share < 0.9)
 
 
 def step_responses(model: CellModel, currents: Sequence[float], step_ms: float) -> list[Floats]:
@@ -172,16 +186,14 @@ class _Problem:
             self._wanted[:, 1] = np.nan
         self._count_sd = max(0.3, 0.01 * self._wanted[:, 0].max())
         self._unit_pa = max(rheobase, 0.15 * currents[-1])
-        self._middle, self._sds, self._lower, self._upper = self._priors(
-            rheobase, used, fires_at_rest or least == 0
-        ).T
+        self._middle, self._sds, self._lower, self._upper = self._priors(rheobase, used).T
 
-    def _priors(self, rheobase: float, sweeps: Sequence[Sweep], fires_at_rest: bool) -> Floats:
+    def _priors(self, rheobase: float, sweeps: Sequence[Sweep]) -> Floats:
         """For each unknown: its middle, its SD and its bounds."""
         sd, room = (0.1, 0.5) if self._passive.is_measured else (0.4, 1.4)
         shortest = self._step_ms / max(each.count for each in sweeps)
         refractory = np.log(np.clip([0.2 * shortest, 0.8 * shortest], 1.1, REFRACTORY_MS[1]))
-        onset, least_onset = rheobase / self._unit_pa, -3 if fires_at_rest else 0.05
+        onset, least_onset = rheobase / self._unit_pa, _LEAST_WAY_MV * 1000 / self._passive.resistance_mohm / self._unit_pa
         return np.array(
             [
                 (0, sd, -room, room),
