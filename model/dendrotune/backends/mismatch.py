@@ -72,7 +72,7 @@ class Mismatch:
 
     def synaptic_gains(self, circuits: Sequence[int]) -> Floats:
         """Each circuit's excitatory input, as a multiple of the nominal one."""
-        return np.exp(SYNAPSE_MISMATCH * self.normals("synaptic gain", circuits)[0])
+        return np.asarray(np.exp(SYNAPSE_MISMATCH * self.normals("synaptic gain", circuits)[0]))
 
     def readout_gains(self, circuits: Sequence[int]) -> Floats:
         """ADC steps for one step of each circuit's membrane."""

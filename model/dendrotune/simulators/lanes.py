@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core.typeconv import Conversion
+from numba.core.typeconv.castgraph import Conversion
 from numba.core.typing.templates import AttributeTemplate
 
 from dendrotune.arrays import Floats
@@ -25,13 +25,16 @@ WIDTH = 16
 Lanes: TypeAlias = Any
 Mask: TypeAlias = Any
 Records: TypeAlias = Any
+_Decorator: TypeAlias = Callable[[Callable[..., Any]], Any]
 
-inlined: Callable[[Callable[..., Any]], Any] = extending.register_jitable(
-    forceinline=True, error_model="numpy", _nrt=False
-)
+inlined: _Decorator = extending.register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 """For the parts of a compiled function. They allocate nothing, so they count no references."""
 
-_intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+_intrinsic: _Decorator = extending.intrinsic
+_lower_cast: Callable[..., _Decorator] = extending.lower_cast
+_lower_builtin: Callable[..., _Decorator] = extending.lower_builtin
+_lower_getattr: Callable[..., _Decorator] = extending.lower_getattr_generic
+_lower_setattr: Callable[..., _Decorator] = extending.lower_setattr_generic
 _FLOAT, _INDEX = ir.DoubleType(), ir.IntType(32)
 _FLOATS, _BITS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(ir.IntType(1), WIDTH)
 
@@ -62,7 +65,7 @@ _LANES, _MASK = _Vector("Lanes", _FLOATS), _Vector("Mask", _BITS)
 @extending.register_model(_Records)
 class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, kind.layout)
+        super().__init__(manager, kind, kind.layout)  # type: ignore[no-untyped-call]
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -74,7 +77,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
 
 
-@extending.lower_cast(types.Float, _Vector)
+@_lower_cast(types.Float, _Vector)
 def _cast(context: Any, builder: Any, kind: Any, _: Any, value: Any) -> Any:
     return _spread(context, builder, value, kind)
 
@@ -93,7 +96,7 @@ def _define(function: Any, takes: tuple[Any, ...], gives: Any, emit: Callable[..
     extending.type_callable(function)(lambda _: typers[len(takes) - 1])
     for kinds in product(*((x, types.Number) if x == _LANES else (x,) for x in takes)):
         if any(isinstance(x, _Vector) for x in kinds):
-            extending.lower_builtin(function, *kinds)(lower)
+            _lower_builtin(function, *kinds)(lower)
 
 
 def _function(takes: tuple[Any, ...], gives: Any, emit: Callable[..., Any]) -> Any:
@@ -205,7 +208,7 @@ def _type_of_record(_: Any) -> Any:
     return lambda whole, index: whole if isinstance(whole, _Records) else None
 
 
-@extending.lower_builtin(operator.getitem, _Records, types.Integer)
+@_lower_builtin(operator.getitem, _Records, types.Integer)
 def _record(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     pointer, index = values
     stride = index.type(len(signature.args[0].fields) * WIDTH)
@@ -216,7 +219,7 @@ def _record(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = _Records
 
-    def generic_resolve(self, whole: Any, name: str) -> Any:
+    def generic_resolve(self, whole: Any, name: str) -> Any:  # type: ignore[override]
         return whole.item if name in whole.fields else None
 
 
@@ -225,7 +228,7 @@ def _field(context: Any, builder: Any, kind: Any, pointer: Any, name: str) -> An
     return builder.bitcast(start, context.get_value_type(kind.item).as_pointer())
 
 
-@extending.lower_getattr_generic(_Records)
+@_lower_getattr(_Records)
 def _load(context: Any, builder: Any, kind: Any, pointer: Any, name: str) -> Any:
     return builder.load(
         _field(context, builder, kind, pointer, name),
@@ -234,7 +237,7 @@ def _load(context: Any, builder: Any, kind: Any, pointer: Any, name: str) -> Any
     )
 
 
-@extending.lower_setattr_generic(_Records)
+@_lower_setattr(_Records)
 def _store(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
     kind, given = signature.args
     value = context.cast(builder, values[1], given, kind.item)

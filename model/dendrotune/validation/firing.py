@@ -288,8 +288,8 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
         is_of_the_model = ruling.reason in _MISSES.values()
         link = " the model, though" if cell.state == "match" else " the model;"
         sentences = [
-            f"{lead}{link if is_of_the_model else ':'} the f-I curve is {error} spikes RMS from your cell's, and the limit is "
-            f"{two_digits(cell.tolerance or 0)}.",
+            f"{lead}{link if is_of_the_model else ':'} the f-I curve is {error} spikes RMS "
+            f"from your cell's, and the limit is {two_digits(cell.tolerance or 0)}.",
             f"The fit loses {fit}, and the chip is {chip} from that model.",
             f"Against the model: {model}.",
         ]

@@ -79,7 +79,9 @@ class StepFit(NamedTuple):
         if any(each.held_out for each in self.sweeps):
             remarks.append(f"At the steps that were not fitted, that is {self.error(True):.1f}.")
         if self.is_leakier:
-            remarks.append("It has more leak than the cell, since the chip needs that for these currents.")
+            remarks.append(
+                "It has more leak than the cell, since the chip needs that for these currents."
+            )
         if self.blocked_pa:
             remarks.append(
                 f"At {listed([f'{pa:g}' for pa in self.blocked_pa])} pA the cell fires less "
@@ -193,7 +195,10 @@ class _Problem:
         sd, room = (0.1, 0.5) if self._passive.is_measured else (0.4, 1.4)
         shortest = self._step_ms / max(each.count for each in sweeps)
         refractory = np.log(np.clip([0.2 * shortest, 0.8 * shortest], 1.1, REFRACTORY_MS[1]))
-        onset, least_onset = rheobase / self._unit_pa, _LEAST_WAY_MV * 1000 / self._passive.resistance_mohm / self._unit_pa
+        onset, least_onset = (
+            rheobase / self._unit_pa,
+            _LEAST_WAY_MV * 1000 / self._passive.resistance_mohm / self._unit_pa,
+        )
         return np.array(
             [
                 (0, sd, -room, room),

@@ -72,7 +72,8 @@ class StepFamily(Spiking):
         remarks = [
             f"Steps of {min(currents):g} to {max(currents):g} pA, from {span_text(self.step)}, "
             f"give up to {max(x.count for x in self.sweeps):g} spikes.",
-            *["The cell fires at rest, which the model does not. Its latencies are not used."] * self.fires_at_rest,
+            *["The cell fires at rest, which the model does not. Its latencies are not used."]
+            * self.fires_at_rest,
             f"{origin} {'' if known.is_measured else 'taken to have about '}"
             f"{known.resistance_mohm:.3g} MΩ and a τ of {known.tau_ms:.3g} ms.",
         ]
