@@ -27,8 +27,7 @@ def figures():
                 FOLDER / name, firing=True, held_out=held
             ).experiment
             seconds, target = time.process_time() - began, experiment.target
-            # Steps below zero are silent in any model, and would flatter the error.
-            unseen = [x for x in target.sweeps if x.held_out and (x.pa > 0 or x.count)]
+            unseen = [x for x in target.sweeps if x.held_out and x.is_judged]
             trains = step_responses(target.model, [x.pa for x in unseen], target.step_ms)
             of_model = _rms([len(train) - x.count for train, x in zip(trains, unseen, strict=True)])
             errors = [_on_the_chip(experiment, unseen, chip) for chip in CHIPS]

@@ -93,3 +93,23 @@ def test_an_earlier_solution_keeps_its_scale_and_modes():
     assert higher.rest_mv == -65 and higher.to_mv(400) == pytest.approx(then.scale.to_mv(400))
     other = started.edited(model_with(started, leak_ns=[20, 7]))
     assert (other.target.scale, other.search.start) == (None, ())
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ({"threshold_mv": -0.05, "reset_mv": -0.058}, "threshold_mv: -0.05 looks like volts"),
+        ({"threshold_mv": -80, "slope_mv": 0}, "reset_mv: must lie below the -80 mV"),
+        # The soma's 12 nS, beside the dendrite's 7 nS behind a coupling of 9 nS.
+        ({"a_ns": -16}, "a_ns: must be above -15.9"),
+    ],
+)
+def test_a_mistyped_model_is_refused_by_its_key(begun, typed, message):
+    (soma,) = begun.target.model.firing
+    with pytest.raises(InputError, match=message):
+        begun.edited(model_with(begun, firing=[soma.model_dump() | typed]))
+
+
+def test_a_single_number_for_a_list_asks_for_brackets(begun):
+    with pytest.raises(InputError, match="capacitance_pf: must be a list in brackets, not 200"):
+        begun.edited(model_with(begun, capacitance_pf=200))

@@ -7,6 +7,8 @@ import pytest
 
 import dendrotune
 from dendrotune import InputError, read_recording
+from dendrotune.experiment.firing import Sweep
+from dendrotune.targets.firing.step_fit import StepFit
 from tests.firing import cells
 from tests.firing.rig import textbook
 
@@ -67,6 +69,14 @@ def test_a_held_out_sweep_does_not_reach_the_fit(family, voltages):
     assert [x.pa for x in a.sweeps if x.held_out] == [50, 300]
     assert a.sweeps != b.sweeps
     assert a.model.firing[0].b_pa == pytest.approx(b.model.firing[0].b_pa, rel=0.01)
+
+
+def test_steps_below_zero_do_not_flatter_the_fit():
+    sweeps = [Sweep(pa=-100, count=0, held_out=True), Sweep(pa=-50, count=0), Sweep(pa=50, count=3)]
+    model = dendrotune.load_experiment("naud-tonic").target.model
+    fit = StepFit(model, tuple(sweeps), np.array([0, 0, 5]), (), False)
+    assert "It misses the counts by 2.0 spikes RMS." in fit.remarks and not fit.is_close
+    assert not any("not fitted" in remark for remark in fit.remarks)
 
 
 def test_a_few_steps_without_their_current(voltages):

@@ -11,7 +11,7 @@ from dendrotune.backends.base import BackendChoice
 from dendrotune.jobs.repeats import ValidationJob
 from dendrotune.jobs.specs import FurtherValidationSpec
 from dendrotune.jobs.tuning.search import VALIDATING, SearchJob
-from dendrotune.report.outcome import next_steps
+from dendrotune.report.outcome import next_steps, outcome_of
 from dendrotune.storage.journal.reader import Journal
 from tests.firing.rig import Rig
 
@@ -33,6 +33,15 @@ def whole():
 
 def test_every_hardware_run_is_counted(whole):
     assert whole.hardware_runs == whole.measurements + whole.validation.repeats
+
+
+def test_the_error_of_a_match_is_that_of_its_worst_figure(whole):
+    judged = [x for x in whole.validation.features if x.tolerance]
+    outcome = outcome_of(whole)
+    assert outcome.state == "match"
+    assert outcome.error.percent / outcome.tolerance.percent == pytest.approx(
+        max(abs(x.found - x.wanted) / x.tolerance for x in judged)
+    )
 
 
 def test_a_journal_resumes_in_the_middle_of_a_validation(whole, tmp_path):

@@ -21,6 +21,7 @@ from dendrotune.simulators import cable
 _Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
 _Millivolts = Annotated[float, Field(ge=-200, le=100)]
 _SLOPES_TO_THE_PEAK = 10
+_LIKE_VOLTS = 0.2
 _USUAL_TAU_SYN_MS = 5.0
 _SLOWEST_US = 20.0
 """The slowest time constant on the chip, which lies in the middle of what its leaks can do."""
@@ -91,10 +92,13 @@ class Firing(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if max(abs(self.threshold_mv), abs(self.reset_mv)) < _LIKE_VOLTS:
+            raise InputError(f"{self.threshold_mv:g} looks like volts; give mV", "threshold_mv")
         if self.is_plateau and not self.holdoff_ms:
             raise InputError(
-                "is needed for a reset above the threshold, which would fire without end",
-                "holdoff_ms",
+                f"must lie below the {self.peak_mv:g} mV at which a spike is counted, or the "
+                "neuron fires without end. For a plateau, give holdoff_ms too",
+                "reset_mv",
             )
         return self
 

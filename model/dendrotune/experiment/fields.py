@@ -128,7 +128,7 @@ def input_error(error: ValidationError) -> InputError:
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
         return InputError(cause.reason, ".".join(filter(None, [*path, cause.field])))
-    reason = first["msg"].replace("Input should", "must")
+    reason = first["msg"].replace("Input should", "must").replace("valid tuple", "list in brackets")
     if isinstance(first["input"], str | int | float):
         reason += f", not {first['input']!r:.40}"
     return InputError(reason, ".".join(path))

@@ -55,6 +55,11 @@ class Sweep(Section):
         is_silent = isinstance(data, dict) and data.get("voltage_mv") and not data.get("count")
         return {"spikes_ms": ()} | data if is_silent else data
 
+    @property
+    def is_judged(self) -> bool:
+        """Any model is silent at the other steps, so they would flatter an error."""
+        return self.pa > 0 or self.count > 0
+
 
 class Scale(Section):
     """What the chip's units are in the cell, for a neuron that fires."""

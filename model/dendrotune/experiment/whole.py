@@ -142,7 +142,6 @@ class Experiment(Root):
         if search.start and (np.min(search.start, axis=0) < np.minimum(space.lower, 0)).any():
             raise InputError("only the adaptation's a can be below zero", "search.start")
         if model := self.target.firing_model:
-            model.resistances(self.neuron.tree)  # This refuses a model of another shape.
             self._check_firing(model)
         if (matrix := self.wanted.amplitudes) is not None:
             self._check_amplitudes(matrix)
@@ -155,6 +154,13 @@ class Experiment(Root):
 
     def _check_firing(self, model: CellModel) -> None:
         target, scale = self.target, self.target.scale
+        input_ns = 1 / model.resistances(self.neuron.tree).diagonal()
+        for each in model.firing:
+            if each.a_ns <= (least := -input_ns[each.compartment]):
+                raise InputError(
+                    f"must be above {least:.3g}, or it outweighs the leak and the model has no rest",
+                    "target.model.firing.a_ns",
+                )
         if "weight" in self.neuron.tune:
             reason = "a neuron that fires has gains for its inputs instead, so leave out weight"
             raise InputError(reason, "neuron.tune")

@@ -243,7 +243,9 @@ def deciding_feature(validation: Validation) -> FeatureResult | None:
     """Of features that are judged one by one, that which fares worst against its tolerance."""
 
     def badness(each: FeatureResult) -> tuple[int, float]:
-        off = abs(each.found - each.wanted) + (each.margin or 0)
+        # A match with a leeway is shown without its margin, so that must not choose it.
+        margin = 0 if each.leeway and each.state == "match" else each.margin or 0
+        off = abs(each.found - each.wanted) + margin
         return ("match", "undecided", "miss").index(each.state), off / (each.tolerance or 1)
 
     return max((x for x in validation.features if x.tolerance), key=badness, default=None)

@@ -201,7 +201,7 @@ def _steps(experiment: Experiment, scaled: "ScaledModel", found: Responses) -> t
             x.held_out,
         )
         for x in experiment.target.sweeps
-        if x.pa > 0 or x.count
+        if x.is_judged
     ]
     for pa in () if steps else experiment.steps_pa:
         train = _model_train(scaled, pa)

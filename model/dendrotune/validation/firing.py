@@ -71,7 +71,7 @@ class FiringTest:
         self.failed = 0
         """The readings that gave NaN, which whoever measures counts here."""
 
-        sweeps = [x for x in experiment.target.sweeps if x.pa > 0 or x.count]
+        sweeps = [x for x in experiment.target.sweeps if x.is_judged]
         currents = sorted({x.pa for x in sweeps})
         self._cell = {
             pa: float(np.mean([x.count for x in sweeps if x.pa == pa]))

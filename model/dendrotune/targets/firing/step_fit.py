@@ -64,7 +64,8 @@ class StepFit(NamedTuple):
     def error(self, held_out: bool = False) -> float:
         """The RMS of the difference in spikes, over the fitted sweeps or over the others."""
         misses = self.counts - [each.count for each in self.sweeps]
-        return float(np.sqrt(np.mean(misses[[x.held_out == held_out for x in self.sweeps]] ** 2)))
+        chosen = [x.is_judged and x.held_out == held_out for x in self.sweeps]
+        return float(np.sqrt(np.mean(misses[chosen] ** 2)))
 
     @property
     def is_close(self) -> bool:
@@ -76,7 +77,7 @@ class StepFit(NamedTuple):
             model_text(self.model),
             f"It misses the counts by {self.error():.1f} spikes RMS.",
         ]
-        if any(each.held_out for each in self.sweeps):
+        if any(each.held_out and each.is_judged for each in self.sweeps):
             remarks.append(f"At the steps that were not fitted, that is {self.error(True):.1f}.")
         if self.is_leakier:
             remarks.append(
