@@ -136,12 +136,13 @@ class PopulationView:
         bench.log("set", circuits=self.numbers, names=list(parameters))
 
     def get(self, names):
-        """A list of names, of one cell. Numbers come back as floats."""
+        """For each name an array of floats, or one float if all cells share it."""
         _check_names(names, circuits.LIMITS)
-        (number,) = self.numbers
-        if number in _state.unmapped:
+        if any(number in _state.unmapped for number in self.numbers):
             raise RuntimeError("Initial config not yet applied.")
-        return [float(_state.config[number][name]) for name in names]
+        assert self.size == self.population.size, "a view leaves calibrated values unmasked"
+        values = np.array([[_state.config[x][name] for x in self.numbers] for name in names], float)
+        return [each if np.ptp(each) else each[0] for each in values]
 
     def record(self, variables, *, device="madc"):
         """As in the original, a circuit never leaves the CADC's list, and is entered only once."""

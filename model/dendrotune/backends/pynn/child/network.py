@@ -114,8 +114,10 @@ class Network:
         # Since July 2026, the calibration is applied here, and nothing can be set before.
         pynn.run(None, pynn.RunCommand.PREPARE)
         self._written: dict[int, dict[str, int]] = {number: {} for number in self._numbers}
+        # A view cannot read calibrated values, and a value that all circuits share comes as one.
+        taus = self._population.get([_EXCITATORY_TAU, _INHIBITORY_TAU])
         self._calibrated_taus = {
-            number: self._circuits[number].get([_EXCITATORY_TAU, _INHIBITORY_TAU])
+            number: [np.broadcast_to(x, len(self._numbers))[self._index[number]] for x in taus]
             for number, weights in self._added
             if max(weights) <= 0
         }
