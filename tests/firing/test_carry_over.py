@@ -17,6 +17,7 @@ from dendrotune.hardware.cost import protocol_seconds
 from dendrotune.jobs import specs
 from dendrotune.jobs.costs import Cost, cost_on_chip
 from dendrotune.jobs.study import StudySpec
+from dendrotune.jobs.tuning.touch_up import following, refining
 from dendrotune.report.methods import methods_paragraph
 from dendrotune.report.outcome import next_steps, outcome_of
 from dendrotune.report.scaling import cell_values, scaling_of
@@ -75,6 +76,13 @@ def test_a_blind_search_shows_no_potentials_and_offers_the_guided_one(blind):
     assert (describe(blind.journal).word, describe(blind.journal).error) == ("Miss", outcome.error)
     assert "soma as an adaptive exponential" in methods_paragraph(blind)
     assert "EPSP" not in methods_paragraph(blind)
+
+
+def test_a_refinement_that_misses_may_be_searched_afresh(blind):
+    refined = replace(blind, experiment=refining(blind))
+    (step,) = next_steps(refined)
+    search = following(refined, step).search
+    assert (step.label, search.strategy, search.start) == ("Search Afresh", "guided", ())
 
 
 def test_the_pa_of_a_weight_and_a_code_are_those_that_stimulate_uses(blind):

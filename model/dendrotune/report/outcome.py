@@ -54,6 +54,9 @@ def next_steps(run: Run) -> tuple[NextStep, ...]:
     if validation and run.experiment.search.strategy != "guided":
         purpose = "Same target, from this winner, in far fewer measurements."
         steps.append(NextStep("refine", "Refine with Guided Search", purpose))
+    elif validation and run.experiment.target.aim.fires and run.experiment.search.start:
+        purpose = "Forgets the starting point, which may have misled the search."
+        steps.append(NextStep("edit", "Search Afresh", purpose))
     if further := _further_validation(run):
         steps.append(further)
     return tuple(steps)

@@ -238,7 +238,9 @@ class SearchForm(Form):
     def _show_search(self) -> None:
         experiment, strategies = self._document.experiment, self.editors["search.strategy"]
         assert isinstance(strategies, ComboBox)
-        self.forget_start.setText(f"Forget the {len(experiment.search.start)} Starting Points")
+        self.forget_start.setText(
+            f"Forget {counted(len(experiment.search.start), 'Starting Point')}"
+        )
         parallel = self._parallel_cost(experiment)
         for index, (name, entry) in enumerate(STRATEGIES.items()):
             if experiment.target.aim.fires:
