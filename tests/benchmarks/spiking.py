@@ -42,16 +42,17 @@ def figures():
         job["reference"] = [x.tolist() for x in _ours(job, 0.05)()]
         ours, setting, share = peers.quickest(_timed, ["step factor"], (2, 1, 0.5, 0.25), job)
         details = [f"{1000 * ours:.1f} ms ({setting}, {share:.1%})"]
+        fastest = job["limit"]
         for peer in peers.PEERS:
             if peer not in able:
                 details.append(f"{peer} has no such model")
             elif found := _peer(peer, job):
                 details.append(f"{peer} {1000 * found[0]:,.0f} ms ({found[1]}, {found[2]:.1%})")
-                job["limit"] = min(job["limit"], found[0])
+                fastest = min(fastest, found[0])
             else:
                 details.append(f"{peer} is not accurate within {job['limit']:.2g} s")
         what = f"{NEURONS} neurons for 10 s against the fastest peer: {name}"
-        yield Figure(what, job["limit"] / ours, "× faster", at_least=2, detail="; ".join(details))
+        yield Figure(what, fastest / ours, "× faster", at_least=2, detail="; ".join(details))
 
 
 def _job(size, current):
