@@ -1,5 +1,7 @@
 """A benchmark is a module in this folder whose `figures()` yields Figure objects."""
 
+import os
+import secrets
 import subprocess
 import sys
 import time
@@ -40,3 +42,10 @@ def command(*arguments):
 def cpu_seconds(function, repeats=5):
     """In processor time, which other processes hardly disturb."""
     return seconds(function, repeats, time.process_time)
+
+
+def fresh_seeds(count):
+    """Seeds that no development has seen. FIRST_SEED repeats those of a published run."""
+    first = int(os.environ.get("FIRST_SEED") or 100_000 + secrets.randbelow(900_000))
+    print(f"| The first seed | {first} | | |")
+    return range(first, first + count)

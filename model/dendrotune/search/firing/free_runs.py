@@ -85,7 +85,9 @@ def surrogate_bias(coordinates: Coordinates, runs: Sequence[tuple[Floats, FreeRu
     basis = np.diag(sds)[sds > 0]
 
     def errors(moves: Floats) -> Floats:
-        return np.hstack([run.errors(coordinates.compartments(x + moves @ basis)) for x, run in runs])
+        return np.hstack(
+            [run.errors(coordinates.compartments(x + moves @ basis)) for x, run in runs]
+        )
 
     return np.asarray(best_move(errors, len(basis)) @ basis)
 

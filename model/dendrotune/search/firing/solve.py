@@ -4,7 +4,6 @@ Equal parameters are not equal spikes, since the chip is no textbook neuron. So 
 fitted to the model's own response, just as it was fitted to the chip's.
 """
 
-from dendrotune.search.firing.free_runs import Trials, best_move, spread_over
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +18,7 @@ from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.objectives.stimuli import ScaledModel
 from dendrotune.protocols import CurrentStep, Protocol
 from dendrotune.search.firing.curves import Curves
+from dendrotune.search.firing.free_runs import Trials, best_move, spread_over
 from dendrotune.search.firing.surrogate import Comparison, Coordinates, linearised
 from dendrotune.simulators.spiking import Stimuli, simulate
 
@@ -26,9 +26,8 @@ _BARRAGE_US, _PAUSE_US = 3000.0, 300.0
 _MOST_STEPS = 3
 _OBSERVER_GAIN = 0.04
 _LEAST_SD = 1.0
-_SCALE_TOGETHER = ("capacitance", "leak", "coupling", *(x.name for x in kinds.INPUT_GAINS))
 _CLEAR_MISS = 0.08
-_STEADY, _FIRM = 30.0, 500.0
+_STEADY, _FIRM, _BARRIER = 30.0, 500.0, 5000.0
 _POLISHED = (
     "leak",
     "rest",
@@ -73,7 +72,8 @@ class Solver:
             coordinates, protocol, scaled.response(protocol), usual, _OBSERVER_GAIN
         )
         own, count = coordinates.parameters, len(coordinates.parameters)
-        self.wanted_point = coordinates.of(np.resize(self.wanted[own], len(coordinates)))[:count]
+        self._model = self._point = coordinates.of(np.resize(self.wanted[own], len(coordinates)))
+        self.wanted_point = self._model[:count]
         self._nominal, self._leeway = self.codes.copy(), np.full(len(space), np.inf)
         # These pulls are weak. They settle what the response leaves open.
         self._pulls = np.full(count, 5.0)
@@ -88,6 +88,8 @@ class Solver:
                 self._leeway[own[at]] = 0
         self.rms = np.inf
         """How far the surrogate then is from the model, in ADC steps."""
+        self.most_feedback = 0.95
+        """The chip's leak saturates, so with more it lets the voltage fall without end."""
         self._hessian = np.eye(count)
         self._trials, self._shift = Trials(scaled, steps_pa), np.zeros(len(space))
 
@@ -102,16 +104,23 @@ class Solver:
             rows[:, own] = codes
             return curves.expected(rows)
 
-        # Scaling all currents with the capacitances changes nothing, so those should stay put.
-        is_capacitance = self._coordinates.names[: len(own)] == "capacitance"
-        anchor = np.where(is_capacitance, points(self.codes[None, own])[0, : len(own)], self.wanted_point)
+        now = points(self.codes[None, own])[0]
+        anchor = self._like(self._model, now)[: len(own)]
 
         def pulled(codes: Floats) -> Floats:
-            return np.asarray((points(codes)[:, : len(own)] - anchor) * self._pulls)
+            found = points(codes)
+            excess = (self._feedback(found) - self.most_feedback).clip(0)[:, None]
+            return np.hstack([(found[:, : len(own)] - anchor) * self._pulls, _BARRIER * excess])
 
-        codes = self.codes[own].clip(lower, upper)
+        codes, nudges = self.codes[own].clip(lower, upper), np.full(len(own), 0.1)
+        # The best values change little as the curves become known, but their codes do.
+        best_values = self._like(self._point, now)[: len(own)]
+        for _ in range(5):
+            found = points(np.vstack([codes, codes + np.diag(nudges)]))[:, : len(own)]
+            slopes = (found[1:] - found[0]) / nudges[:, None]
+            hessian = slopes @ slopes.T + 1e-12 * np.eye(len(own))
+            codes = codes + self._step(hessian, slopes @ (found[0] - best_values), codes)
         for _ in range(iterations):
-            nudges = np.full(len(own), 0.1)
             fit, cost = linearised(
                 lambda x: self._comparison.errors(points(x)), codes, nudges, _LEAST_SD
             )
@@ -119,13 +128,7 @@ class Solver:
             slopes = (pulls[1:] - pulls[0]) / nudges[:, None]
             hessian = fit.hessian + slopes @ slopes.T + 1e-7 * np.eye(len(own))
             gradient = fit.gradient + slopes @ pulls[0]
-            reach = (
-                np.maximum(0.6 * np.abs(codes), 150 * ~self._coordinates.is_logarithmic[: len(own)])
-                + 2
-            )
-            step = _within(
-                hessian, gradient, (lower - codes).clip(-reach), (upper - codes).clip(None, reach)
-            )
+            step = self._step(hessian, gradient, codes)
             self.rms, self._hessian = fit.rms, hessian
             if -gradient @ step < 50:
                 codes = codes + step
@@ -135,7 +138,27 @@ class Solver:
             codes = tried[best]
             if not best:
                 break
-        self.codes[own] = codes
+        self.codes[own], self._point = codes, points(codes[None])[0]
+
+    def _like(self, point: Floats, other: Floats) -> Floats:
+        """Scaling all currents with the capacitances changes nothing, so those can stay put."""
+        is_capacitance = self._coordinates.names == "capacitance"
+        by = (other - point)[is_capacitance].mean() if is_capacitance.any() else 0
+        return self._coordinates.rescaled(point, float(by))
+
+    def _step(self, hessian: Floats, gradient: Floats, codes: Floats) -> Floats:
+        """To the minimum of a quadratic, within the bounds and not too far."""
+        own = self._coordinates.parameters
+        lower, upper = (x[own] - codes for x in self._bounds())
+        is_linear = ~self._coordinates.is_logarithmic[: len(own)]
+        reach = np.maximum(0.6 * np.abs(codes), 150 * is_linear) + 2
+        return _within(hessian, gradient, lower.clip(-reach), upper.clip(None, reach))
+
+    def _feedback(self, points: Floats) -> Floats:
+        """The share of the leak that a negative adaptation cancels."""
+        values, names = self._coordinates.values(points), self._coordinates.names
+        cancelled = -values[:, names == "adaptation_a"].clip(None, 0).sum(axis=1)
+        return np.asarray(cancelled / values[:, names == "leak"].sum(axis=1))
 
     def whole_codes(self) -> Ints:
         own, codes = self._coordinates.parameters, self._shifted(self._shift)
@@ -168,12 +191,8 @@ class Solver:
         Each comes with whether it stays too high.
         """
         coordinates, (lower, upper) = self._coordinates, self._bounds()
-        point = curves.expected(settings[None].astype(float))[0, : len(self.wanted_point)]
-        # Only the ratios of the currents to the capacitances matter, so compare at their mean.
-        scaled = np.isin(coordinates.names[: len(point)], _SCALE_TOGETHER)
-        is_capacitance = coordinates.names[: len(point)] == "capacitance"
-        misses = point - self.wanted_point
-        misses -= scaled * misses[is_capacitance].mean()
+        point = curves.expected(settings[None].astype(float))[0]
+        misses = point - self._like(self._model, point)
         found = []
         for at, index in enumerate(coordinates.parameters):
             is_at_limit = not lower[index] + 1 < settings[index] < upper[index] - 1

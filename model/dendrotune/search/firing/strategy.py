@@ -1,6 +1,5 @@
 """Learns a neuron's curves from its voltage and spikes, and solves them for the model."""
 
-from dendrotune.search.firing.free_runs import FreeRun, surrogate_bias
 import numpy as np
 
 from dendrotune import notes
@@ -21,8 +20,9 @@ from dendrotune.protocols import CurrentStep, Protocol, Response
 from dendrotune.results import Estimate
 from dendrotune.search.base import Evaluations, Strategy
 from dendrotune.search.firing.curves import Curves, Evidence
+from dendrotune.search.firing.free_runs import FreeRun, surrogate_bias
 from dendrotune.search.firing.solve import Solver
-from dendrotune.search.firing.surrogate import Comparison, Coordinates
+from dendrotune.search.firing.surrogate import Comparison, Coordinates, rails
 from dendrotune.threads import one_blas_thread
 from dendrotune.validation.spike_trains import COINCIDENCE_MS
 
@@ -37,7 +37,7 @@ _GUIDED = 3
 _SIZES = (1.0, 1.0, 2.5, 0.5)
 """Of the inputs, by turns, which shows whether the weights are linear."""
 _OBSERVER_GAIN = 0.25
-_GOOD_COINCIDENCE, _LEAST_GAIN = 0.88, 0.03
+_GOOD_COINCIDENCE, _LEAST_GAIN, _SETBACK = 0.88, 0.03, 0.4
 _MISFIT = 1.3
 """A fit with this many times the usual error is made again, from what is known by now."""
 
@@ -120,7 +120,15 @@ class GuidedFiring(Strategy):
         self._settings = solver.whole_codes()
         if not self._knows_the_circuits:
             for kind in (kinds.THRESHOLD, kinds.ONSET):
-                self._settings[self.genome.space.blocks.get(kind.name, slice(0))] += _CAUTION
+                self._settings[self._block(kind)] += _CAUTION
+            self._weaken_the_feedback()
+
+    def _block(self, kind: kinds.ParameterKind) -> slice:
+        return self.genome.space.blocks.get(kind.name, slice(0))
+
+    def _weaken_the_feedback(self) -> None:
+        codes = self._settings[self._block(kinds.ADAPTATION_A)]
+        codes[codes < 0] //= 2
 
     def ask(self) -> Ints | None:
         if self._ending and self.search.budget is None:
@@ -174,11 +182,25 @@ class GuidedFiring(Strategy):
         (protocol,), self._steps = self.objective.protocols, self._steps + 1
         if not step.failed[0]:
             response = step.observed.responses[0][protocol.name]
-            self._runs.append((self.genome.settings(step.genes[0]), protocol, response))
-            self._coincidences.append(self._coincidence(protocol, response))
-            with one_blas_thread():
-                self._learn()
+            if sides := rails(protocol, response):
+                self._retreat(sides)
+            else:
+                self._runs.append((self.genome.settings(step.genes[0]), protocol, response))
+                self._coincidences.append(self._coincidence(protocol, response))
+                with one_blas_thread():
+                    self._learn()
+        if self._steps >= MOST_RUNS:
+            self._ending = self._ending or notes.Ended("patience")
         return self._estimate() if self._runs else None
+
+    def _retreat(self, sides: dict[int, int]) -> None:
+        """A voltage outside the ADC's range shows nothing, except which way the rest must go."""
+        self._weaken_the_feedback()
+        self._solver.most_feedback -= 0.05
+        if self._runs:
+            self._settings = (self._settings + self._runs[-1][0]) // 2
+        else:
+            self._settings[self._block(kinds.REST)] -= _CAUTION * int(np.sign(sum(sides.values())))
 
     def _learn(self) -> None:
         curves, solver, count = self._curves, self._solver, len(self._runs)
@@ -228,11 +250,18 @@ class GuidedFiring(Strategy):
         latest, before = np.mean(found[1 - _ROUND :]), np.mean(found[-2 * _ROUND : -_ROUND] or [0])
         if latest >= _GOOD_COINCIDENCE or (len(found) > fewest and latest < before + _LEAST_GAIN):
             return notes.Ended("settled")
-        return notes.Ended("patience") if self._steps >= MOST_RUNS else None
+        return None
+
+    def _best_settings(self) -> Ints:
+        """The newest, unless the last two runs were clearly worse than an earlier one."""
+        found = self._coincidences
+        if len(found) > _ROUND and max(found[-2:]) < sorted(found)[-2] - _SETBACK:
+            return self._runs[int(np.argmax(found))][0]
+        return self._settings
 
     def _estimate(self) -> Estimate:
         space, coordinates = self.genome.space, self._coordinates
-        settings = self.genome.settings(self.genome.genes(self._settings))
+        settings = self.genome.settings(self.genome.genes(self._best_settings()))
         values, own = space.values(settings), coordinates.parameters
         fitted = coordinates.values(self._curves.expected(settings[None].astype(float)))[0]
         values[own] = fitted[: len(own)]

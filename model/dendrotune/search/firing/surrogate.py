@@ -32,6 +32,13 @@ UNITS |= dict.fromkeys(("refractory", "holdoff", "latency"), 5.0)
 """The others are counted in these units, so that a change by 0.01 is small for all."""
 FLAWS = {"saturation": (3e-6, 0.8), "latency": (0.2, 0.1)}
 """What no DAC sets: the usual value, and the SD of its coordinate."""
+_SCALE_TOGETHER = [kind.name for kind in kinds.INPUT_GAINS]
+_SCALE_TOGETHER += ["capacitance", "leak", "coupling", "adaptation_a", "adaptation_b"]
+_SOLVABLE = dict.fromkeys(("leak", "coupling", "synapse", "inhibition", "adaptation_rate"), (0, 5))
+_SOLVABLE |= {"capacitance": (0.05, 50), "sharpness": (2, 400), "adaptation_a": (-5, 5)}
+_SOLVABLE |= {"saturation": (0, 1), "refractory": (0, np.inf), "holdoff": (0, np.inf)}
+"""Ranges far beyond any chip's. A fit may try values with which the solver would stall."""
+_LOWEST_READING, _HIGHEST_READING = 1, ADC_MAX - 8
 _STEEP = 12.0
 """In steps per µs. Beyond it, an error of the voltage is mostly one of timing."""
 _UPSTROKE_US = 1.2
@@ -80,6 +87,13 @@ class Coordinates:
         raised = np.exp(points.clip(-12, 6))
         return np.asarray(np.where(self.is_logarithmic, raised, points * self.units))
 
+    def rescaled(self, point: Floats, by: float) -> Floats:
+        """The same neuron, with its capacitances and all its currents exp(by) times as large."""
+        names, values = self.names, self.values(point)
+        values *= np.where(np.isin(names, _SCALE_TOGETHER), np.exp(by), 1)
+        values[names == "onset"] -= by * values[names == "sharpness"]
+        return self.of(values)
+
     def compartments(self, points: Floats) -> Compartments:
         """The solver's records for (neuron, coordinate) points."""
         found = compartments(len(points), self.tree.size)
@@ -90,8 +104,8 @@ class Coordinates:
             else:
                 found["adaptation_rate" if name == "adaptation_tau" else name][:, site] = values
         found["adaptation_b"] *= found["adaptation_rate"]
-        for name in ("saturation", "refractory", "holdoff"):
-            found[name] = found[name].clip(0)
+        for name, ends in _SOLVABLE.items():
+            found[name] = found[name].clip(*ends)
         return found
 
 
@@ -125,7 +139,10 @@ class Comparison:
             jumps = np.abs(np.diff(read)) * (is_settled[1:] & is_settled[:-1]) / protocol.bin_us
             steepness = np.maximum(np.r_[0, jumps], np.r_[jumps, 0]) / _STEEP
             weights[site] = (
-                (1 + steepness**4) ** -0.5 * is_settled * (read > 1) * (read < ADC_MAX - 8)
+                (1 + steepness**4) ** -0.5
+                * is_settled
+                * (read > _LOWEST_READING)
+                * (read < _HIGHEST_READING)
             )
             voltages[site] = read
             if cell["exponential"]:
@@ -148,7 +165,9 @@ class Comparison:
         spikes, bin_us = self._spikes[site], self._protocol.bin_us
         if not len(spikes):
             return _at_least(float(read.max()) + 15)
-        is_free = np.diff(spikes, prepend=-np.inf) > cell["refractory"] + cell["holdoff"] + _NEAR_ITS_END
+        is_free = (
+            np.diff(spikes, prepend=-np.inf) > cell["refractory"] + cell["holdoff"] + _NEAR_ITS_END
+        )
         last = ((spikes / bin_us).astype(int) - 1).clip(1, len(read) - 1)
         if is_free.mean() < 0.2:
             # It fires without pause, so the threshold lies somewhere below the voltage.
@@ -157,9 +176,13 @@ class Comparison:
         slopes = (read[last] - read[last - 1]) / bin_us
         if not cell["exponential"]:
             weights = is_free * (1 + (slopes / _STEEP) ** 2) ** -0.5
-            return lambda threshold, at_spikes: (threshold - at_spikes) * weights[: at_spikes.shape[1]]
+            return lambda threshold, at_spikes: (
+                (threshold - at_spikes) * weights[: at_spikes.shape[1]]
+            )
         # The highest bins end just before a spike. In a steep upstroke, they give only a bound.
-        tops = np.argsort(np.where(is_free, read[last], -np.inf))[-max(1, int(is_free.sum()) // 5) :]
+        tops = np.argsort(np.where(is_free, read[last], -np.inf))[
+            -max(1, int(is_free.sum()) // 5) :
+        ]
         slope = float(np.median(slopes[tops]))
         level = float(np.median(read[last][tops])) + slope * bin_us
         if slope > 2 * _STEEP:
@@ -170,9 +193,13 @@ class Comparison:
         """The point, and others with each onset near the highest voltages, where it must lie."""
         guesses = np.tile(point, (len(_ONSETS_ABOVE) + 1, 1))
         for site, read in self._upstrokes.items():
-            highest = np.quantile(read[np.isfinite(read)], 0.995) if np.isfinite(read).any() else np.nan
+            highest = (
+                np.quantile(read[np.isfinite(read)], 0.995) if np.isfinite(read).any() else np.nan
+            )
             at = self._coordinates.places.index(("onset", site))
-            guesses[1:, at] = np.nan_to_num((highest + _ONSETS_ABOVE) / UNITS["onset"], nan=point[at])
+            guesses[1:, at] = np.nan_to_num(
+                (highest + _ONSETS_ABOVE) / UNITS["onset"], nan=point[at]
+            )
         return guesses
 
     def whiten(self, point: Floats) -> None:
@@ -214,6 +241,15 @@ class Comparison:
 
 _ThresholdErrors = Callable[[Floats, Floats], Floats]
 """From each neuron's threshold and its voltages at the spikes, to (neuron, error)."""
+
+
+def rails(protocol: Protocol, response: Response) -> dict[int, int]:
+    """The compartments that lay mostly outside the ADC's range: -1 if below it, and 1 if above."""
+    sides = (
+        np.median(1 * (read >= _HIGHEST_READING) - (read <= _LOWEST_READING))
+        for read in response.voltages[0]
+    )
+    return {site: int(x) for site, x in zip(protocol.recorded, sides, strict=True) if int(x)}
 
 
 def _at_least(level: float) -> _ThresholdErrors:
