@@ -41,7 +41,7 @@ class Shifted(Rig):
 @pytest.mark.parametrize(
     ("name", "steps", "at_first"),
     [
-        ("threshold", 200, range(1)),
+        ("threshold", 300, range(1)),
         ("threshold", -330, range(500, 10_000)),
         ("rest", -420, range(1)),
     ],
@@ -72,7 +72,8 @@ def test_an_adaptation_that_cancels_the_leak_does_not_run_away():
 def test_a_chip_model_serves_another_model_without_a_measurement(tmp_path):
     first, kept = experiment_of("LIF"), tmp_path / "chip.json"
     learnt, _ = tuned(first, "virtual", 4, chip_model=kept)
-    other = learnt.experiment.edited({"target.model.rest_mv": -68, "search.budget": 0})
+    model = learnt.experiment.target.model.model_dump() | {"leak_ns": [15], "tau_syn_ms": 6}
+    other = learnt.experiment.edited({"target": {"model": model}, "search.budget": 0})
     run, _ = tuned(other, "virtual", 4, chip_model=kept)
     assert search_runs(run) == 0 and judged(run, barrages=1)[0] > 0.8
     assert not np.array_equal(run.estimate.settings, learnt.estimate.settings)

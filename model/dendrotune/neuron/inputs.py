@@ -38,10 +38,10 @@ def nominal_input(
 def _correction(
     space: ParameterSpace, settings: Ints | Floats, site: int, is_negative: bool, is_current: bool
 ) -> tuple[float, float, int]:
-    gain_kind = kinds.INPUT_GAINS[2 * is_current + is_negative]
+    which = 2 * is_current + is_negative
     gain, exponent = (
         settings[space.index(kind, site)] / kind.curve.at
-        for kind in (gain_kind, kinds.INPUT_EXPONENTS[is_current])
+        for kind in (kinds.INPUT_GAINS[which], kinds.INPUT_EXPONENTS[which])
     )
     return gain, exponent, CURRENT_PIVOT if is_current else WEIGHT_PIVOT
 

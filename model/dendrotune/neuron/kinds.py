@@ -198,9 +198,9 @@ EXCITATION_GAIN, INHIBITION_GAIN, SOURCE_GAIN, SINK_GAIN = INPUT_GAINS = tuple(
     _active(f"{name}_gain", "factor", _FACTOR, "", "membrane", 32)
     for name in ("excitation", "inhibition", "source", "sink")
 )
-WEIGHT_EXPONENT, CURRENT_EXPONENT = INPUT_EXPONENTS = tuple(
-    _active(f"{name}_exponent", "factor", _EXPONENT, "", "membrane", 320, highest=820)
-    for name in ("weight", "current")
+INPUT_EXPONENTS = tuple(
+    _active(gain.name.replace("gain", "exponent"), "factor", _EXPONENT, "", "membrane", 320, highest=820)
+    for gain in INPUT_GAINS
 )
 """The gains and exponents are no DACs. `neuron.inputs` applies them to weights and currents."""
 

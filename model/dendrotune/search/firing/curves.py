@@ -43,6 +43,7 @@ _CROSS_TALK = {
     "adaptation_b": (("adaptation_tau", 0.1),),
 }
 """The other DACs of its compartment that may move a value, with the SD of that slope."""
+_EXPONENTS = {x.name: y.name for x, y in zip(kinds.INPUT_GAINS, kinds.INPUT_EXPONENTS, strict=True)}
 _SCATTER, _SCATTER_PER_DISTANCE = 0.003, 0.04
 _DRIFT = 0.03
 _MOST_ITERATIONS = 12
@@ -64,7 +65,8 @@ class Evidence(NamedTuple):
 class Curves:
     """The posterior of a neuron's curves."""
 
-    def __init__(self, coordinates: Coordinates) -> None:
+    def __init__(self, coordinates: Coordinates, highest_weight: int) -> None:
+        self._highest_weight = highest_weight
         self.coordinates, self._space = coordinates, coordinates.space
         own = [self._space.parameters[index] for index in coordinates.parameters]
         self._is_input = np.isin(coordinates.names, [kind.name for kind in kinds.INPUT_GAINS])
@@ -81,9 +83,9 @@ class Curves:
                 add(at, (name, site, 0), FLAWS[name][1], at, 0)
                 continue
             for power, sd in enumerate(_PRIORS.get(own[at].kind.quantity, _USUAL_PRIOR)):
-                # Both signs of an input share the bend of one DAC, which its exponent undoes.
-                shared = self._is_input[at] and power == 1
-                add(at, (_exponent_of(name).name if shared else name, site, power), sd, at, power)
+                # The slope of an input's curve is what its exponent undoes.
+                is_exponent = self._is_input[at] and power == 1
+                add(at, (_EXPONENTS[name] if is_exponent else name, site, power), sd, at, power)
             for other, sd in _CROSS_TALK.get(name, ()):
                 if (other, site) in places:
                     add(at, (name, site, other), sd, places[other, site], 1)
@@ -207,7 +209,7 @@ class Curves:
         inputs = [(x.site, x.weight, False) for x in protocol.trains]
         for site, amount, is_current in inputs + [(x.site, x.code, True) for x in protocol.steps]:
             code = abs(input_code(self._space, settings, site, amount, is_current))
-            code = float(np.clip(round(code), 1, DAC_MAX)) if is_current else code
+            code = float(np.clip(round(code), 1, DAC_MAX)) if is_current else min(code, self._highest_weight)
             at = self.coordinates.places.index(
                 (kinds.INPUT_GAINS[2 * is_current + (amount < 0)].name, site)
             )
@@ -220,8 +222,3 @@ class Curves:
         design = np.zeros((len(sent), len(self.coordinates), len(self.keys)))
         design[:, self._at, self._latent] = (sent - self._origin)[:, self._of] ** self._power
         return design
-
-
-def _exponent_of(gain: str) -> kinds.ParameterKind:
-    is_current = gain in (kinds.SOURCE_GAIN.name, kinds.SINK_GAIN.name)
-    return kinds.INPUT_EXPONENTS[is_current]

@@ -74,6 +74,7 @@ class Solver:
         own, count = coordinates.parameters, len(coordinates.parameters)
         self._model = self._point = coordinates.of(np.resize(self.wanted[own], len(coordinates)))
         self.wanted_point = self._model[:count]
+        self._is_capacitance = coordinates.names == "capacitance"
         self._nominal, self._leeway = self.codes.copy(), np.full(len(space), np.inf)
         # These pulls are weak. They settle what the response leaves open.
         self._pulls = np.full(count, 5.0)
@@ -110,7 +111,9 @@ class Solver:
         def pulled(codes: Floats) -> Floats:
             found = points(codes)
             excess = (self._feedback(found) - self.most_feedback).clip(0)[:, None]
-            return np.hstack([(found[:, : len(own)] - anchor) * self._pulls, _BARRIER * excess])
+            misses = found[:, : len(own)] - anchor
+            size = misses[:, self._is_capacitance[: len(own)]].sum(axis=1, keepdims=True)
+            return np.hstack([misses * self._pulls, _FIRM * size, _BARRIER * excess])
 
         codes, nudges = self.codes[own].clip(lower, upper), np.full(len(own), 0.1)
         # The best values change little as the curves become known, but their codes do.
@@ -142,8 +145,7 @@ class Solver:
 
     def _like(self, point: Floats, other: Floats) -> Floats:
         """Scaling all currents with the capacitances changes nothing, so those can stay put."""
-        is_capacitance = self._coordinates.names == "capacitance"
-        by = (other - point)[is_capacitance].mean() if is_capacitance.any() else 0
+        by = (other - point)[self._is_capacitance].mean() if self._is_capacitance.any() else 0
         return self._coordinates.rescaled(point, float(by))
 
     def _step(self, hessian: Floats, gradient: Floats, codes: Floats) -> Floats:

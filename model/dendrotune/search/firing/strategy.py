@@ -52,7 +52,7 @@ class GuidedFiring(Strategy):
         self._scaled, self._size = ScaledModel.of(experiment), objective.size
         self._coordinates = Coordinates(self.genome.space)
         self._solver = Solver(self._scaled, self._coordinates, experiment.steps_pa)
-        self._curves = Curves(self._coordinates)
+        self._curves = Curves(self._coordinates, experiment.protocol.sources * kinds.WEIGHT.highest)
         self._runs: list[tuple[Ints, Protocol, Response]] = []
         self._coincidences: list[float] = []
         self._steps, self._settings = 0, np.empty(0, dtype=np.int64)

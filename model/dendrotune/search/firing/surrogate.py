@@ -270,7 +270,8 @@ def linearised(
 ) -> tuple[Linearisation, Callable[[Floats], Floats]]:
     """The quadratic in units of the errors' own SD, and the robust cost that it stands for."""
     found = errors(np.vstack([point, point + np.diag(nudges)]))
-    sd = max(1.4826 * float(np.median(np.abs(found[0]))), least_sd)
+    # The zeros keep a few large errors from passing for noise.
+    sd = max(1.4826 * float(np.median(np.r_[np.abs(found[0]), np.zeros(20)])), least_sd)
     weights = (1 + (found[0] / (3 * sd)) ** 2) ** -0.25 / sd
     jacobian = (found[1:] - found[0]) * weights / nudges[:, None]
 
