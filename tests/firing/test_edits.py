@@ -101,7 +101,7 @@ def test_an_earlier_solution_keeps_its_scale_and_modes():
         ({"threshold_mv": -0.05, "reset_mv": -0.058}, "threshold_mv: -0.05 looks like volts"),
         ({"threshold_mv": -80, "slope_mv": 0}, "reset_mv: must lie below the -80 mV"),
         # The soma's 12 nS, beside the dendrite's 7 nS behind a coupling of 9 nS.
-        ({"a_ns": -16}, "a_ns: must be above -15.9"),
+        ({"a_ns": -16}, "a_ns: must be at least -15.9"),
     ],
 )
 def test_a_mistyped_model_is_refused_by_its_key(begun, typed, message):

@@ -57,7 +57,7 @@ def test_it_finds_its_way_from_a_useless_start(name, steps, at_first):
 
 def test_it_names_what_is_out_of_reach():
     run = dendrotune.run(
-        experiment_of("LIF"), as_backend(Shifted("tau_e", 60)), seed=1, journal=False
+        experiment_of("LIF"), as_backend(Shifted("tau_e", 14)), seed=1, journal=False
     )
     (beyond,) = (x for x in run.findings if isinstance(x, notes.BeyondRange))
     assert "synapse 0" in beyond.too_low and not run.is_proven_match
@@ -73,7 +73,7 @@ def test_a_chip_model_serves_another_model_without_a_measurement(tmp_path):
     first, kept = experiment_of("LIF"), tmp_path / "chip.json"
     learnt, _ = tuned(first, "virtual", 4, chip_model=kept)
     model = learnt.experiment.target.model.model_dump() | {"leak_ns": [15], "tau_syn_ms": 6}
-    other = learnt.experiment.edited({"target": {"model": model}, "search.budget": 0})
+    other = learnt.experiment.edited({"target.model": model, "search.budget": 0})
     run, _ = tuned(other, "virtual", 4, chip_model=kept)
-    assert search_runs(run) == 0 and judged(run, barrages=1)[0] > 0.8
+    assert run.hardware_runs == 0 and judged(run, barrages=1)[0] > 0.8
     assert not np.array_equal(run.estimate.settings, learnt.estimate.settings)

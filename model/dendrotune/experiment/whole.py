@@ -156,9 +156,9 @@ class Experiment(Root):
         target, scale = self.target, self.target.scale
         input_ns = 1 / model.resistances(self.neuron.tree).diagonal()
         for each in model.firing:
-            if each.a_ns <= (least := -input_ns[each.compartment]):
+            if round(each.a_ns - (least := -input_ns[each.compartment]), 9) < 0:
                 raise InputError(
-                    f"must be above {least:.3g}, or it outweighs the leak and the model has no rest",
+                    f"must be at least {least:.3g}, or it outweighs the leak and leaves no rest",
                     "target.model.firing.a_ns",
                 )
         if "weight" in self.neuron.tune:

@@ -199,7 +199,9 @@ EXCITATION_GAIN, INHIBITION_GAIN, SOURCE_GAIN, SINK_GAIN = INPUT_GAINS = tuple(
     for name in ("excitation", "inhibition", "source", "sink")
 )
 INPUT_EXPONENTS = tuple(
-    _active(gain.name.replace("gain", "exponent"), "factor", _EXPONENT, "", "membrane", 320, highest=820)
+    _active(
+        gain.name.replace("gain", "exponent"), "factor", _EXPONENT, "", "membrane", 320, highest=820
+    )
     for gain in INPUT_GAINS
 )
 """The gains and exponents are no DACs. `neuron.inputs` applies them to weights and currents."""

@@ -209,7 +209,11 @@ class Curves:
         inputs = [(x.site, x.weight, False) for x in protocol.trains]
         for site, amount, is_current in inputs + [(x.site, x.code, True) for x in protocol.steps]:
             code = abs(input_code(self._space, settings, site, amount, is_current))
-            code = float(np.clip(round(code), 1, DAC_MAX)) if is_current else min(code, self._highest_weight)
+            code = (
+                float(np.clip(round(code), 1, DAC_MAX))
+                if is_current
+                else min(code, self._highest_weight)
+            )
             at = self.coordinates.places.index(
                 (kinds.INPUT_GAINS[2 * is_current + (amount < 0)].name, site)
             )

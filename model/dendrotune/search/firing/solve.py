@@ -197,7 +197,7 @@ class Solver:
         misses = point - self._like(self._model, point)
         found = []
         for at, index in enumerate(coordinates.parameters):
-            is_at_limit = not lower[index] + 1 < settings[index] < upper[index] - 1
+            is_at_limit = not lower[index] + 1 < settings[index] < 0.98 * upper[index]
             if is_at_limit and np.isinf(self._leeway[index]) and abs(misses[at]) > _CLEAR_MISS:
                 found.append((self._space.labels[index], bool(misses[at] > 0)))
         return found
