@@ -283,7 +283,9 @@ class Run(Snapshot):
             if validation.outliers:
                 found.append(notes.Outliers(validation.outliers, "validation"))
         if estimate := self.estimate:
-            found += estimate.findings
+            # A value that falls short does no harm if the neuron matches all the same.
+            harmless = (notes.BeyondRange,) if self.is_proven_match else ()
+            found += [x for x in estimate.findings if not isinstance(x, harmless)]
             neuron, is_miss = self.experiment.neuron, validation and validation.verdict == "miss"
             # A neuron that fires has parameters that are meant to be at their lowest.
             if neuron.parts:

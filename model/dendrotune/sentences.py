@@ -44,9 +44,10 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.BeyondRange(too_high, too_low):
             sides = zip((too_high, too_low), ("above", "below"), strict=True)
             parts = [f"{listed(names, 4)} {side}" for names, side in sides if names]
+            remedy = "fewer compartments" if experiment.target.detailed_cell else "other circuits"
             return (
                 f"The model is out of this chip's reach: it leaves {', and '.join(parts)} the "
-                "model's value. Another speed-up, or other circuits, may reach it."
+                f"model's value. Another speed-up, or {remedy}, may reach it."
             )
         case notes.Advice(changes, miss) if changes:
             edit = joined_with_and([_change(key, value) for key, value in changes.items()])

@@ -2,11 +2,13 @@
 
 import csv
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import dendrotune
+from dendrotune import notes
 from dendrotune.backends.base import BackendChoice
 from dendrotune.jobs.repeats import ValidationJob
 from dendrotune.jobs.specs import FurtherValidationSpec
@@ -42,6 +44,13 @@ def test_the_error_of_a_match_is_that_of_its_worst_figure(whole):
     assert outcome.error.percent / outcome.tolerance.percent == pytest.approx(
         max(abs(x.found - x.wanted) / x.tolerance for x in judged)
     )
+
+
+def test_a_match_is_not_called_out_of_reach(whole):
+    short = notes.BeyondRange(("leak 1",), ())
+    last = replace(whole.generations[-1], estimate=replace(whole.estimate, findings=(short,)))
+    run = replace(whole, generations=(last,))
+    assert short not in run.findings and short in replace(run, validation=None).findings
 
 
 def test_a_journal_resumes_in_the_middle_of_a_validation(whole, tmp_path):

@@ -187,6 +187,14 @@ def test_the_result_is_in_the_cells_units_and_can_be_exported(firing, tmp_path):
     assert list(trains(user, "model")) == [400, 600]
 
 
+def test_the_card_says_what_is_out_of_reach(firing):
+    user = firing
+    user.session.document.edit({"neuron.ranges": {"adaptation_b_0": (0, 5)}}, "Narrow")
+    user.type("search.budget", 4)
+    user.run()
+    assert "adaptation b 0 below" in " ".join(user.window.solution.card.reason.text().split())
+
+
 def test_the_models_firing_and_the_steps_are_edited(firing):
     user, editor = firing, firing.window.experiment.target.firing
     before = len(trains(user, "model")[600])

@@ -70,6 +70,7 @@ _CALM = QPalette.ColorRole.Link
 _PRESSING = (
     notes.BeyondLimit,
     notes.OutOfReach,
+    notes.BeyondRange,
     notes.FaultyDac,
     notes.Unrepeatable,
     notes.Drift,
