@@ -34,7 +34,8 @@ def _guided(seeds):
         factors, rates, runs, matches = np.array(own, dtype=float).T
         detail = (
             f"worst {factors.min():.2f}; rates within {np.abs(rates - 1).max():.1%}; median "
-            f"{np.median(runs):g} runs, at most {runs.max():g}; {matches.sum():g} of {len(own)} match"
+            f"{np.median(runs):g} runs, at most {runs.max():g}; "
+            f"{matches.sum():g} of {len(own)} match"
         )
         goal = 0.85 if group == "all" else None
         yield Figure(f"Median coincidence, {group}", np.median(factors), "", goal, None, detail)

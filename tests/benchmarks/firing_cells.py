@@ -7,7 +7,7 @@ import numpy as np
 import dendrotune
 from dendrotune.targets.firing.step_fit import step_responses
 from dendrotune.validation import groups
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 from tests.conftest import ROOT
 
 FOLDER = ROOT.parent / "shared" / "data" / "recordings"
@@ -16,10 +16,10 @@ SWEEPS = {
     "2019_07_24_0055_fsi.abf": 17,
     "LantyerEtAl2018_180817_ME_9_CC.nwb": 10,
 }
-CHIPS = (7201, 7202, 7203)
 
 
 def figures():
+    chips = fresh_seeds(5)
     for name, sweeps in SWEEPS.items():
         for first, half in ((1, "odd"), (2, "even")):
             began, held = time.process_time(), list(range(first, sweeps + 1, 2))
@@ -30,13 +30,13 @@ def figures():
             unseen = [x for x in target.sweeps if x.held_out and x.is_judged]
             trains = step_responses(target.model, [x.pa for x in unseen], target.step_ms)
             of_model = _rms([len(train) - x.count for train, x in zip(trains, unseen, strict=True)])
-            errors = [_on_the_chip(experiment, unseen, chip) for chip in CHIPS]
+            errors = [_on_the_chip(experiment, unseen, chip) for chip in chips]
             yield Figure(
                 f"{name}, {half} sweeps held out: the median simulated chip",
                 float(np.median(errors)),
                 "spikes RMS",
                 at_most=max(1.5, 0.05 * max(x.count for x in target.sweeps)),
-                detail=f"worst of {len(CHIPS)} chips {max(errors):.1f}; the model {of_model:.1f}, "
+                detail=f"worst of {len(chips)} chips {max(errors):.1f}; the model {of_model:.1f}, "
                 f"fitted in {seconds:.1f} s",
             )
 

@@ -76,7 +76,7 @@ class Trials:
 
 
 def surrogate_bias(coordinates: Coordinates, runs: Sequence[tuple[Floats, FreeRun]]) -> Floats:
-    """What to add to the surrogate's point in each of the chip's runs, so that it fires as there."""
+    """What to add to the surrogate's point in each run, so that it fires as the chip did."""
     parts, sds = coordinates.space.parts, np.zeros(len(coordinates))
     for at, (name, site) in enumerate(coordinates.places):
         is_hidden = name == "threshold" and site in parts.get("exponential", ())

@@ -12,7 +12,6 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment.firing import SHORTEST_RESET_US, rheobase_pa, wanted_values
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron import kinds
-from dendrotune.neuron.compartments import Compartments
 from dendrotune.neuron.inputs import input_code
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.objectives.stimuli import ScaledModel
@@ -20,7 +19,6 @@ from dendrotune.protocols import CurrentStep, Protocol
 from dendrotune.search.firing.curves import Curves
 from dendrotune.search.firing.free_runs import Trials, best_move, spread_over
 from dendrotune.search.firing.surrogate import Comparison, Coordinates, linearised
-from dendrotune.simulators.spiking import Stimuli, simulate
 
 _BARRAGE_US, _PAUSE_US = 3000.0, 300.0
 _MOST_STEPS = 3

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dendrotune.arrays import Floats
 from dendrotune.neuron import kinds
@@ -34,7 +33,8 @@ FLAWS = {"saturation": (3e-6, 0.8), "latency": (0.2, 0.1)}
 """What no DAC sets: the usual value, and the SD of its coordinate."""
 _SCALE_TOGETHER = [kind.name for kind in kinds.INPUT_GAINS]
 _SCALE_TOGETHER += ["capacitance", "leak", "coupling", "adaptation_a", "adaptation_b"]
-_SOLVABLE = dict.fromkeys(("leak", "coupling", "synapse", "inhibition", "adaptation_rate"), (0, 5))
+_SOLVABLE: dict[str, tuple[float, float]] = {"leak": (0, 5), "coupling": (0, 5)}
+_SOLVABLE |= dict.fromkeys(("synapse", "inhibition", "adaptation_rate"), (0, 5))
 _SOLVABLE |= {"capacitance": (0.05, 50), "sharpness": (2, 400), "adaptation_a": (-5, 5)}
 _SOLVABLE |= {"saturation": (0, 1), "refractory": (0, np.inf), "holdoff": (0, np.inf)}
 """Ranges far beyond any chip's. A fit may try values with which the solver would stall."""
