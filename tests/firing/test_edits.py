@@ -110,6 +110,15 @@ def test_a_mistyped_model_is_refused_by_its_key(begun, typed, message):
         begun.edited(model_with(begun, firing=[soma.model_dump() | typed]))
 
 
+def test_a_speed_up_at_which_a_step_outlasts_its_run_is_refused(begun):
+    with pytest.raises(InputError, match=r"speed_up: must be at least 100, not 20, .* 600 ms"):
+        begun.edited({"target.speed_up": 20})
+    slowest = begun.edited({"target.speed_up": 100, "search.budget": 1, "search.validations": 0})
+    run = dendrotune.run(slowest, "ideal", seed=1, journal=False)
+    with pytest.raises(InputError, match="speed_up: must be at least 334, not 100"):
+        starting_from(dendrotune.load_experiment("firing").edited({"target.step_ms": 2000}), run)
+
+
 def test_a_single_number_for_a_list_asks_for_brackets(begun):
     with pytest.raises(InputError, match="capacitance_pf: must be a list in brackets, not 200"):
         begun.edited(model_with(begun, capacitance_pf=200))

@@ -1,5 +1,6 @@
 """What a target that fires has beside its model: the user's own sweeps, and the neuron's scale."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
@@ -23,6 +24,8 @@ SHORTEST_RESET_US = 1.024
 """The reset is a conductance, which needs this long to pull the voltage down.
 It then gets only part of the way, for which a lower potential makes up."""
 LONGEST_RUN_US = 10_000.0
+_LONGEST_STEP_US = 6000.0
+"""A step of current shares its run with a barrage."""
 _SLOPES_TO_THE_COMPARATOR = 6.0
 """From there, the exponential needs only a 400th of the membrane's time constant to its peak."""
 _AROUND_THE_RHEOBASE = (0.8, 1.3, 2.0)
@@ -162,6 +165,11 @@ def steps_around_the_rheobase(model: CellModel, tree: Tree, site: int) -> tuple[
     return tuple(float(f"{share * rheobase:.2g}") for share in _AROUND_THE_RHEOBASE)
 
 
+def least_speed_up(step_ms: float) -> int:
+    """With less, a step of current is too long for a hardware run."""
+    return math.ceil(1000 * step_ms / _LONGEST_STEP_US)
+
+
 def chosen_scale(
     model: CellModel,
     space: ParameterSpace,
@@ -208,7 +216,7 @@ def chosen_scale(
     for firing in model.firing:
         # A reset that takes longer than the model's is made up for only in part.
         cost += 0.8 * (SHORTEST_RESET_US * ms - firing.refractory_ms).clip(0) ** 2
-    cost += 100 * (step_ms / ms > 0.6 * LONGEST_RUN_US)
+    cost += 100 * (speed_up < least_speed_up(step_ms))
     best = int(cost.argmin())
     middle = (HIGHEST_STEPS + LOWEST_STEPS) / 2
     return Scale(

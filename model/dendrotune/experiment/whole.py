@@ -20,6 +20,7 @@ from dendrotune.experiment.firing import (
     Scale,
     chosen_modes,
     chosen_scale,
+    least_speed_up,
     steps_around_the_rheobase,
     wanted_values,
 )
@@ -174,6 +175,13 @@ class Experiment(Root):
                     "Leave out one of the two",
                     "target.scale",
                 )
+        speed_up = scale.speed_up if scale else target.speed_up
+        if speed_up and speed_up < (slowest := least_speed_up(target.step_ms)):
+            raise InputError(
+                f"must be at least {slowest}, not {speed_up:g}, or a step of "
+                f"{target.step_ms:g} ms is too long for a hardware run",
+                "target.scale.speed_up" if scale else "target.speed_up",
+            )
 
     def _check_limits(self) -> None:
         """Refuses an experiment whose run would not fit into memory."""
