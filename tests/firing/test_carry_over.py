@@ -78,6 +78,18 @@ def test_a_blind_search_shows_no_potentials_and_offers_the_guided_one(blind):
     assert "EPSP" not in methods_paragraph(blind)
 
 
+def test_the_methods_give_a_models_source_sentences_of_its_own(blind):
+    fitted = blind.experiment.edited({"target.source": "a.abf: Used sweeps 1-3. It has 90 pF."})
+    text = methods_paragraph(replace(blind, experiment=fitted))
+    assert "unit. The model comes from a.abf: Used sweeps 1-3. It has 90 pF. The speed-up" in text
+
+
+def test_a_miss_says_how_far_its_counts_are_off(blind):
+    steps = [x for x in blind.validation.features if x.group == "spike counts"]
+    worst = max(abs(x.found - x.wanted) for x in steps)
+    assert f"spike counts up to {worst:g} from the model's" in blind.verdict
+
+
 def test_a_refinement_that_misses_may_be_searched_afresh(blind):
     refined = replace(blind, experiment=refining(blind))
     (step,) = next_steps(refined)

@@ -42,10 +42,10 @@ def _model(run: Run) -> str:
     sites = [
         f"{neuron.name_of(x.compartment)} as {_sort_of(x)}" for x in target.firing_model.firing
     ]
-    origin = f" ({target.source.rstrip('.')})" if target.source else ""
+    origin = f" The model comes from {target.source.rstrip('.')}." if target.source else ""
     return (
         f"Its {len(neuron.genome().kinds)} parameters were set to match the voltage and the spikes "
-        f"of a model{origin} that fires in {joined_with_and(sites)}. The speed-up was "
+        f"of a model that fires in {joined_with_and(sites)}.{origin} The speed-up was "
         f"{scale.speed_up:g}, and one ADC step stood for {scale.mv_per_step:g} mV."
     )
 

@@ -276,7 +276,7 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
         )
     if steps := [x for x in by_group[groups.STEP] if x.tolerance]:
         off, count = max(abs(x.found - x.wanted) for x in steps), len({x.pa for x in steps})
-        counts = f"within {math.ceil(10 * off) / 10:g} of" if off else "equal to"
+        counts = f"up to {math.ceil(10 * off) / 10:g} from" if off else "equal to"
         figures.append(f"spike counts {counts} the model's at {counted(count, 'step')} of current")
     model = "; ".join(figures) or "the model does not fire"
     sentences = [f"{lead}: {model}."]
