@@ -32,10 +32,10 @@ OTHER_WORDS = "etwas ganz anderes"
 def reworded(monkeypatch):
     """Gives every reason for a verdict or a failure the same words."""
     for reason, rule in reasons.RULES.items():
-        monkeypatch.setitem(reasons.RULES, reason, rule._replace(words=OTHER_WORDS))
+        other = rule._replace(words=OTHER_WORDS, advice=OTHER_WORDS)
+        monkeypatch.setitem(reasons.RULES, reason, other)
     for kind in failures.WORDS:
         monkeypatch.setitem(failures.WORDS, kind, OTHER_WORDS)
-    monkeypatch.setattr(reasons, "MORE_WOULD_TELL", OTHER_WORDS)
     monkeypatch.setattr("dendrotune.jobs.measuring.epsp_check.NO_EPSP", OTHER_WORDS)
 
 

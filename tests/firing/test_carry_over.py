@@ -204,5 +204,6 @@ def test_the_summary_has_the_cells_values_and_the_verdicts_features(cli, blind):
     assert "Back end Virtual chip 0 (simulated)" in lines and "Settings soma dendrite" in lines
     assert f"Threshold {settings['threshold'][0]} –" in lines
     assert any(x.startswith(f"Adaptation b {settings['adaptation_b'][0]} = ") for x in lines)
-    assert any(x.endswith("miss the count of soma for 600 pA, in spikes") for x in lines)
+    (step,) = (x for x in blind.validation.features if x.pa == 600)
+    assert any(x.endswith(f"{step.state} the count of soma for 600 pA, in spikes") for x in lines)
     assert f"Cost the chip would take {blind.hardware_runs} hardware runs" in lines

@@ -182,6 +182,10 @@ class FiringTest:
         if of_model := [x for x in missed if x.group in _MISSES]:
             worst = max(of_model, key=_share_of_tolerance)
             return Ruling(_MISSES[worst.group], feature=_in_words(worst))
+        model, limit = self._scaled.model, self._experiment.target.error_limit
+        if (lost := model.recording_error or 0) > limit:
+            source = "cell" if model.cell else "recording"
+            return Ruling("model-off", error=two_digits(lost), source=source, limit=limit)
         if self._barrage_runs < FEWEST_BARRAGE_RUNS:
             return Ruling("few-runs", runs=self.fewest_runs)
         barrages, start = self._in_ms(), _QUIET_US * self._scaled.scale.ms_per_us
