@@ -1,6 +1,7 @@
 """The searches for a neuron that fires, judged by what `stimulate` then gives."""
 
 import time
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -49,9 +50,10 @@ def _patterns(seeds):
     for row, name in zip(shown, PATTERNS, strict=True):
         runs = [tuned(dendrotune.load_experiment(f"naud-{name}"), "virtual", x)[0] for x in seeds]
         for at, run in enumerate(runs):
-            (is_the_models, wanted), (is_shown, count) = pattern_of(run, name)
-            assert is_the_models
-            row[at] = is_shown and abs(count - wanted) <= 0.1 * wanted
+            with suppress(dendrotune.InputError):  # A voltage beyond the ADC's range shows none.
+                (is_the_models, wanted), (is_shown, count) = pattern_of(run, name)
+                assert is_the_models
+                row[at] = is_shown and abs(count - wanted) <= 0.1 * wanted
         matches = sum(run.is_proven_match for run in runs)
         yield Figure(f"Chips that show {name}", row.sum(), "", detail=f"{matches} also match")
     yield Figure("Patterns on the worst chip", shown.sum(axis=0).min(), "of 8", at_least=6)

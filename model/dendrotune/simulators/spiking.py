@@ -51,6 +51,7 @@ _FIELDS = (
     *DEFAULTS,
     *("elastance", "steepness", "reset_rate"),  # reciprocals
     *("v", "w", "excited", "inhibited", "current", "drive", "reset_end", "dead_end"),
+    "ceiling",
     *("area", "cap"),  # the integral of v over the bin; the v at which the exponential levels off
     *("leak_now", "exponential_now", "elastance_now", "pull_now"),  # as the reset leaves them
     *("trial_v", "trial_w", "inflow", "dv", "dw", "first_dv", "first_dw", "sum_dv", "sum_dw"),
@@ -129,13 +130,15 @@ def simulate(
     *,
     drive: Floats | None = None,
     observer: Observer | None = None,
+    ceilings: Floats | None = None,
     settling: float = 0.0,
     step_factor: float = 1.0,
 ) -> Simulation:
     """Simulates (neuron, compartment) records from rest, with the same stimuli or each its own.
 
     `drive` is a current for each bin, as (neuron or 1, compartment, bin). The neurons first run
-    for the `settling` time without input. `step_factor` scales every step.
+    for the `settling` time without input. `step_factor` scales every step. With an observer, each
+    exponential levels off at its voltage in `ceilings`, or else at the threshold.
 
     A neuron with NaN among its values, or a time constant below 0.001, is refused. With an
     observer its results are NaN instead, since a fit may try any values.
@@ -182,7 +185,12 @@ def simulate(
         np.zeros((count, size), dtype=np.int64),
     )
     blocks = _blocks(
-        neurons, -settling, longest=longest, next_synaptic=first_synaptic, next_other=first_other
+        neurons,
+        -settling,
+        ceiling=neurons["threshold"] if ceilings is None else ceilings,
+        longest=longest,
+        next_synaptic=first_synaptic,
+        next_other=first_other,
     )
     is_long = len(blocks) > 1 and count * size * duration > _WORK_FOR_THREADS
     spread: Any = _pool(os.getpid()).map if is_long else map
@@ -259,7 +267,7 @@ def _blocks(neurons: Compartments, start: float, **of_each: Any) -> Any:
     for name in DEFAULTS:
         blocks[name] = by_lane[name]
     for name, values in of_each.items():
-        blocks[name] = values[rows][:, None]
+        blocks[name] = values.reshape(count, -1)[rows].swapaxes(1, 2)
     # A spare lane is past the end, so it never steps.
     blocks["t"] = np.where(places < count, start, np.inf)[:, None]
     blocks["v"], blocks["cap"] = blocks["rest"], blocks["threshold"] + blocks["sharpness"]
@@ -302,7 +310,7 @@ def _open_bin(cells: Records, first: int, job: _Job, bin_: int) -> None:
                 one_lane(cell, lane).drive = job.drive[row, i, bin_] if is_whole else 0.0
         if len(job.observed) and is_whole:
             # The exponential must not run ahead of the recording.
-            cell.cap = lesser(job.observed[i, bin_] + cell.sharpness, cell.threshold)
+            cell.cap = lesser(job.observed[i, bin_] + cell.sharpness, cell.ceiling)
 
 
 @inlined

@@ -22,7 +22,7 @@ from dendrotune.search.firing.surrogate import Comparison, Coordinates, linearis
 
 _BARRAGE_US, _PAUSE_US = 3000.0, 300.0
 _MOST_STEPS = 3
-_OBSERVER_GAIN = 0.04
+_OBSERVER_GAIN, _KNEE = 0.04, 0.3
 _LEAST_SD = 1.0
 _CLEAR_MISS = 0.08
 _STEADY, _FIRM, _BARRIER = 30.0, 500.0, 5000.0
@@ -67,7 +67,7 @@ class Solver:
         usual = cells.copy()
         usual["refractory"] = usual["refractory"].clip(SHORTEST_RESET_US)
         self._comparison = Comparison(
-            coordinates, protocol, scaled.response(protocol), usual, _OBSERVER_GAIN
+            coordinates, protocol, scaled.response(protocol), usual, _OBSERVER_GAIN, _KNEE
         )
         own, count = coordinates.parameters, len(coordinates.parameters)
         self._model = self._point = coordinates.of(np.resize(self.wanted[own], len(coordinates)))
@@ -113,14 +113,23 @@ class Solver:
             size = misses[:, self._is_capacitance[: len(own)]].sum(axis=1, keepdims=True)
             return np.hstack([misses * self._pulls, _FIRM * size, _BARRIER * excess])
 
-        codes, nudges = self.codes[own].clip(lower, upper), np.full(len(own), 0.1)
-        # The best values change little as the curves become known, but their codes do.
-        best_values = self._like(self._point, now)[: len(own)]
-        for _ in range(5):
-            found = points(np.vstack([codes, codes + np.diag(nudges)]))[:, : len(own)]
-            slopes = (found[1:] - found[0]) / nudges[:, None]
-            hessian = slopes @ slopes.T + 1e-12 * np.eye(len(own))
-            codes = codes + self._step(hessian, slopes @ (found[0] - best_values), codes)
+        nudges = np.full(len(own), 0.1)
+
+        def codes_for(values: Floats) -> Floats:
+            codes = self.codes[own].clip(lower, upper)
+            for _ in range(5):
+                found = points(np.vstack([codes, codes + np.diag(nudges)]))[:, : len(own)]
+                slopes = (found[1:] - found[0]) / nudges[:, None]
+                hessian = slopes @ slopes.T + 1e-12 * np.eye(len(own))
+                codes = codes + self._step(hessian, slopes @ (found[0] - values), codes)
+            return codes
+
+        # The best values change little as the curves become known, but their codes do. The model's
+        # own values lead out of a dead end, such as an exponential that is as good as off.
+        starts = np.array(
+            [codes_for(x) for x in (self._like(self._point, now)[: len(own)], anchor)]
+        )
+        codes = starts[np.abs(self._comparison.errors(points(starts))).mean(axis=1).argmin()]
         for _ in range(iterations):
             fit, cost = linearised(
                 lambda x: self._comparison.errors(points(x)), codes, nudges, _LEAST_SD
@@ -179,11 +188,14 @@ class Solver:
             :, None
         ]
 
-        def errors(moves: Floats) -> Floats:
-            codes = self._shifted(self._shift + moves @ basis)
-            return self._trials.errors(self._coordinates.compartments(curves.expected(codes)))
+        def errors(shifts: Floats) -> Floats:
+            points = curves.expected(self._shifted(shifts))
+            return self._trials.errors(self._coordinates.compartments(points))
 
-        self._shift = self._shift + best_move(errors, len(basis)) @ basis
+        # The last shift may have made up for what was then unknown.
+        starts = np.array([self._shift, 0 * self._shift])
+        start = starts[(errors(starts) ** 2).sum(axis=1).argmin()]
+        self._shift = start + best_move(lambda x: errors(start + x @ basis), len(basis)) @ basis
 
     def out_of_reach(self, curves: Curves, settings: Ints) -> list[tuple[str, bool]]:
         """The parameters that end at a limit, and fall clearly short of the model's values.

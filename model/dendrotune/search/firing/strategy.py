@@ -36,8 +36,8 @@ _GUIDED = 3
 """Keeps its barrages apart from all others."""
 _SIZES = (1.0, 1.0, 2.5, 0.5)
 """Of the inputs, by turns, which shows whether the weights are linear."""
-_OBSERVER_GAIN = 0.25
-_GOOD_COINCIDENCE, _LEAST_GAIN, _SETBACK = 0.88, 0.03, 0.4
+_OBSERVER_GAIN, _KNEE = 0.25, 0.9
+_GOOD_COINCIDENCE, _FAIR_COINCIDENCE, _LEAST_GAIN, _SETBACK = 0.88, 0.75, 0.03, 0.4
 _MISFIT = 1.3
 """A fit with this many times the usual error is made again, from what is known by now."""
 
@@ -226,7 +226,9 @@ class GuidedFiring(Strategy):
     def _evidence(self, run: int) -> Evidence:
         settings, protocol, response = self._runs[run]
         usual = self._coordinates.compartments(self._curves.expected(settings[None].astype(float)))
-        comparison = Comparison(self._coordinates, protocol, response, usual[0], _OBSERVER_GAIN)
+        comparison = Comparison(
+            self._coordinates, protocol, response, usual[0], _OBSERVER_GAIN, _KNEE
+        )
         return self._curves.evidence_of(settings, protocol, comparison)
 
     def _coincidence(self, protocol: Protocol, response: Response) -> float:
@@ -239,7 +241,7 @@ class GuidedFiring(Strategy):
         )
 
     def _reason_to_end(self) -> notes.Ended | None:
-        """It ends once the last runs fired as the model does, or a round has brought nothing."""
+        """It ends once the last runs fired as the model does, or nearly so with no more gain."""
         found, is_known = self._coincidences, self._knows_the_circuits or len(self.start)
         fewest = max(
             _ROUND if is_known else 2 * _ROUND,
@@ -248,7 +250,8 @@ class GuidedFiring(Strategy):
         if len(found) < min(fewest, MOST_RUNS):
             return None
         latest, before = np.mean(found[1 - _ROUND :]), np.mean(found[-2 * _ROUND : -_ROUND] or [0])
-        if latest >= _GOOD_COINCIDENCE or (len(found) > fewest and latest < before + _LEAST_GAIN):
+        has_stalled = len(found) > fewest and latest < before + _LEAST_GAIN
+        if latest >= (_FAIR_COINCIDENCE if has_stalled else _GOOD_COINCIDENCE):
             return notes.Ended("settled")
         return None
 

@@ -45,6 +45,7 @@ _UPSTROKE_US = 1.2
 """So near a spike, a bin is too wide to show the exponential."""
 _RESET_US = 2.5
 """By then a reset has reached its potential."""
+_BINS_AT_REST = 50
 _ONSETS_ABOVE = np.array([-45, -20, 5, 40])
 _HIGHEST_POWER = 3.0
 """Beyond it, the exponential goes on as a straight line."""
@@ -119,10 +120,12 @@ class Comparison:
         response: Response,
         usual: Compartments,
         gain: float,
+        knee: float,
     ) -> None:
         """Each bin's error is corrected by the `gain`.
 
-        `usual` has the compartments as they are expected.
+        `usual` has the compartments as they are expected. Up to the voltage that has the share
+        `knee` of the bins below it, an exponential follows the surrogate's own voltage.
         """
         self._coordinates, self._protocol = coordinates, protocol
         self._spikes = response.spikes[0]
@@ -130,6 +133,7 @@ class Comparison:
         times, size = protocol.bin_centres, coordinates.tree.size
         voltages, weights = np.full((size, len(times)), np.nan), np.zeros((size, len(times)))
         self._upstrokes: dict[int, Floats] = {}
+        self._knees: dict[int, float] = {}
         starts, ends = protocol.bin_edges[:-1], protocol.bin_edges[1:]
         for site, read in zip(protocol.recorded, response.voltages[0], strict=True):
             cell, fired = usual[site], np.r_[-np.inf, self._spikes[site], np.inf]
@@ -148,6 +152,7 @@ class Comparison:
             if cell["exponential"]:
                 is_armed = since >= cell["refractory"] + cell["holdoff"]
                 self._upstrokes[site] = np.where(is_armed, read, -np.inf)
+                self._knees[site] = float(np.quantile(np.where(is_armed, read, 0), knee))
                 weights[site] *= until > _UPSTROKE_US
         self._observer = Observer(voltages, gain * weights)
         self._sites = list(protocol.recorded)
@@ -190,14 +195,17 @@ class Comparison:
         return lambda threshold, _: (threshold - level) / _BOUND_SD
 
     def first_guesses(self, point: Floats) -> Floats:
-        """The point, and others with each onset near the highest voltages, where it must lie."""
-        guesses = np.tile(point, (len(_ONSETS_ABOVE) + 1, 1))
+        """The point, and others with the rest as read and each onset near the highest voltages."""
+        guesses = np.tile(point, (len(_ONSETS_ABOVE) + 2, 1))
+        for site in self._sites:
+            at, read = self._coordinates.places.index(("rest", site)), self._observer.voltages[site]
+            guesses[1:, at] = np.median(read[:_BINS_AT_REST]) / UNITS["rest"]
         for site, read in self._upstrokes.items():
             highest = (
                 np.quantile(read[np.isfinite(read)], 0.995) if np.isfinite(read).any() else np.nan
             )
             at = self._coordinates.places.index(("onset", site))
-            guesses[1:, at] = np.nan_to_num(
+            guesses[2:, at] = np.nan_to_num(
                 (highest + _ONSETS_ABOVE) / UNITS["onset"], nan=point[at]
             )
         return guesses
@@ -212,14 +220,16 @@ class Comparison:
         """As (point, error): those of the voltages, and then those of the thresholds."""
         neurons, protocol = self._coordinates.compartments(points), self._protocol
         drive = np.zeros((*neurons.shape, len(protocol.bin_centres))) if self._upstrokes else None
+        thresholds = neurons["threshold"].copy()
+        ceilings = thresholds.copy()
         for site, read in self._upstrokes.items():
-            # The exponential follows the recorded voltage, so that it cannot run away.
+            # Above a knee the exponential follows the recorded voltage, so that it cannot run
+            # away. Below it, a fit would misuse that as a pull towards the recording.
             own = neurons[:, site, None]
-            powers = ((read - own["onset"]) / own["sharpness"]).clip(-30)
+            knee = np.minimum(self._knees[site], own["onset"])
             assert drive is not None
-            drive[:, site] = own["exponential"] * np.exp(powers.clip(None, _HIGHEST_POWER))
-            drive[:, site] *= 1 + (powers - _HIGHEST_POWER).clip(0)
-            neurons["exponential"][:, site] = 0
+            drive[:, site] = _exponential(own, np.maximum(read, knee)) - _exponential(own, knee)
+            ceilings[:, site], neurons["threshold"][:, site] = knee[:, 0], np.inf
         found = simulate(
             self._coordinates.tree,
             neurons,
@@ -228,6 +238,7 @@ class Comparison:
             protocol.bin_us,
             drive=drive,
             observer=self._observer,
+            ceilings=ceilings,
         )
         misses = found.voltages[:, self._sites] - self._observer.voltages[self._sites]
         misses *= self._weights
@@ -235,7 +246,7 @@ class Comparison:
         parts = [misses[:, self._counted]]
         for site, errors in self._thresholds.items():
             at_spikes = np.array([own[site] for own in found.spikes])
-            parts.append(errors(neurons["threshold"][:, site, None], at_spikes))
+            parts.append(errors(thresholds[:, site, None], at_spikes))
         return np.asarray(np.nan_to_num(np.hstack(parts), nan=1e4).clip(-1e4, 1e4))
 
 
@@ -250,6 +261,12 @@ def rails(protocol: Protocol, response: Response) -> dict[int, int]:
         for read in response.voltages[0]
     )
     return {site: int(x) for site, x in zip(protocol.recorded, sides, strict=True) if int(x)}
+
+
+def _exponential(cells: Compartments, voltages: Floats) -> Floats:
+    powers = ((voltages - cells["onset"]) / cells["sharpness"]).clip(-30)
+    steep = np.exp(powers.clip(None, _HIGHEST_POWER)) * (1 + (powers - _HIGHEST_POWER).clip(0))
+    return np.asarray(cells["exponential"] * steep)
 
 
 def _at_least(level: float) -> _ThresholdErrors:
