@@ -179,6 +179,17 @@ class Curves:
             point = points[costs.argmin()]
         return Evidence(nominal, sent, fit)
 
+    def allows(self, evidence: Evidence) -> bool:
+        """Whether a run, fitted with no knowledge, lies as near to what is assumed as drift does."""
+        nominal, sent, fit = evidence
+        design = self._design(sent[None])[0]
+        spread = design @ self.covariance @ design.T + _DRIFT**2 * np.eye(len(nominal))
+        miss = fit.point - nominal - design @ self.mean
+        distance = miss @ np.linalg.solve(
+            np.eye(len(miss)) + fit.hessian @ spread, fit.hessian @ miss
+        )
+        return bool(distance < _MOST_SDS**2 * len(miss))
+
     def update(self, near: Floats) -> None:
         """Works out the posterior anew, for settings like these."""
         here = self._nominal(near[None])[0]

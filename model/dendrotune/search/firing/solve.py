@@ -197,17 +197,17 @@ class Solver:
         start = starts[(errors(starts) ** 2).sum(axis=1).argmin()]
         self._shift = start + best_move(lambda x: errors(start + x @ basis), len(basis)) @ basis
 
-    def out_of_reach(self, curves: Curves, settings: Ints) -> list[tuple[str, bool]]:
+    def out_of_reach(self, curves: Curves) -> list[tuple[str, bool]]:
         """The parameters that end at a limit, and fall clearly short of the model's values.
 
         Each comes with whether it stays too high.
         """
         coordinates, (lower, upper) = self._coordinates, self._bounds()
-        point = curves.expected(settings[None].astype(float))[0]
+        point = curves.expected(self.codes[None])[0]
         misses = point - self._like(self._model, point)
         found = []
         for at, index in enumerate(coordinates.parameters):
-            is_at_limit = not lower[index] + 1 < settings[index] < 0.98 * upper[index]
+            is_at_limit = not lower[index] + 1 < self.codes[index] < 0.98 * upper[index]
             if is_at_limit and np.isinf(self._leeway[index]) and abs(misses[at]) > _CLEAR_MISS:
                 found.append((self._space.labels[index], bool(misses[at] > 0)))
         return found

@@ -52,12 +52,12 @@ class GuidedFiring(Strategy):
         self._scaled, self._size = ScaledModel.of(experiment), objective.size
         self._coordinates = Coordinates(self.genome.space)
         self._solver = Solver(self._scaled, self._coordinates, experiment.steps_pa)
-        self._curves = Curves(self._coordinates, experiment.protocol.sources * kinds.WEIGHT.highest)
+        self._curves = self._unknown_curves()
         self._runs: list[tuple[Ints, Protocol, Response]] = []
         self._coincidences: list[float] = []
         self._steps, self._settings = 0, np.empty(0, dtype=np.int64)
         self._before: Gaussian | None = None
-        self._knows_the_circuits = False
+        self._knows_the_circuits = self._trusts_the_start = False
         self._ending: notes.Ended | None = None
 
     def _searched_genome(self) -> Genome:
@@ -70,7 +70,7 @@ class GuidedFiring(Strategy):
 
     @staticmethod
     def planned(search: Search) -> int:
-        return search.budget or 2 * _ROUND
+        return search.budget or 3 * _ROUND
 
     @classmethod
     def most(cls, search: Search) -> int:
@@ -112,6 +112,7 @@ class GuidedFiring(Strategy):
             solver.codes = self._settings.astype(float)
             if not self._knows_the_circuits:
                 curves.begin_at(solver.codes, solver.wanted_point)
+                self._trusts_the_start = True
             return
         with one_blas_thread():
             solver.improve(curves, 8)
@@ -203,6 +204,8 @@ class GuidedFiring(Strategy):
             self._settings[self._block(kinds.REST)] -= _CAUTION * int(np.sign(sum(sides.values())))
 
     def _learn(self) -> None:
+        if self._trusts_the_start and len(self._runs) == 1:
+            self._check_the_start()
         curves, solver, count = self._curves, self._solver, len(self._runs)
         curves.evidence.append(self._evidence(-1))
         curves.update(solver.codes)
@@ -223,6 +226,16 @@ class GuidedFiring(Strategy):
             self._ending = self._reason_to_end()
         self._settings = solver.whole_codes()
 
+    def _check_the_start(self) -> None:
+        """A blind search's winner may fire like the model with quite other values than its."""
+        trusting, self._curves = self._curves, self._unknown_curves()
+        self._trusts_the_start = trusting.allows(self._evidence(0))
+        if self._trusts_the_start:
+            self._curves = trusting
+
+    def _unknown_curves(self) -> Curves:
+        return Curves(self._coordinates, self.experiment.protocol.sources * kinds.WEIGHT.highest)
+
     def _evidence(self, run: int) -> Evidence:
         settings, protocol, response = self._runs[run]
         usual = self._coordinates.compartments(self._curves.expected(settings[None].astype(float)))
@@ -242,7 +255,7 @@ class GuidedFiring(Strategy):
 
     def _reason_to_end(self) -> notes.Ended | None:
         """It ends once the last runs fired as the model does, or nearly so with no more gain."""
-        found, is_known = self._coincidences, self._knows_the_circuits or len(self.start)
+        found, is_known = self._coincidences, self._knows_the_circuits or self._trusts_the_start
         fewest = max(
             _ROUND if is_known else 2 * _ROUND,
             (1 if is_known else 2) * (self._scaled.tree.size - 1),
@@ -269,7 +282,7 @@ class GuidedFiring(Strategy):
         fitted = coordinates.values(self._curves.expected(settings[None].astype(float)))[0]
         values[own] = fitted[: len(own)]
         findings: list[notes.Note] = []
-        if short := self._solver.out_of_reach(self._curves, settings):
+        if len(self._runs) >= _ROUND and (short := self._solver.out_of_reach(self._curves)):
             sides = (tuple(name for name, is_high in short if is_high == x) for x in (True, False))
             findings.append(notes.BeyondRange(*sides))
         if self._ending and self.search.budget is None:
