@@ -77,3 +77,8 @@ def test_a_chip_model_serves_another_model_without_a_measurement(tmp_path):
     run, _ = tuned(other, "virtual", 4, chip_model=kept)
     assert run.hardware_runs == 0 and judged(run, barrages=1)[0] > 0.8
     assert not np.array_equal(run.estimate.settings, learnt.estimate.settings)
+
+
+def test_it_finds_its_way_from_inputs_that_drive_a_dendrite_out_of_range():
+    run, backend = tuned(experiment_of("two compartments"), "far", 734603)
+    assert judged(run, backend, barrages=1)[0] > 0.6

@@ -183,8 +183,8 @@ class GuidedFiring(Strategy):
         (protocol,), self._steps = self.objective.protocols, self._steps + 1
         if not step.failed[0]:
             response = step.observed.responses[0][protocol.name]
-            if sides := rails(protocol, response):
-                self._retreat(sides)
+            if rails(protocol, response):
+                self._retreat(rails(protocol, response, at_rest=True))
             else:
                 self._runs.append((self.genome.settings(step.genes[0]), protocol, response))
                 self._coincidences.append(self._coincidence(protocol, response))
@@ -194,14 +194,19 @@ class GuidedFiring(Strategy):
             self._ending = self._ending or notes.Ended("patience")
         return self._estimate() if self._runs else None
 
-    def _retreat(self, sides: dict[int, int]) -> None:
-        """A voltage outside the ADC's range shows nothing, except which way the rest must go."""
+    def _retreat(self, at_rest: dict[int, int]) -> None:
+        """A voltage outside the ADC's range shows only that the rest or the inputs are far off."""
         self._weaken_the_feedback()
         self._solver.most_feedback -= 0.05
+        settings, space = self._settings, self.genome.space
         if self._runs:
-            self._settings = (self._settings + self._runs[-1][0]) // 2
+            settings = (settings + self._runs[-1][0]) // 2
+        elif at_rest:
+            settings[self._block(kinds.REST)] -= _CAUTION * int(np.sign(sum(at_rest.values())))
         else:
-            self._settings[self._block(kinds.REST)] -= _CAUTION * int(np.sign(sum(sides.values())))
+            for kind in kinds.INPUT_GAINS:
+                settings[self._block(kind)] //= 2
+        self._settings = settings.clip(space.lower, space.upper)
 
     def _learn(self) -> None:
         if self._trusts_the_start and len(self._runs) == 1:

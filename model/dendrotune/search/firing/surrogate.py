@@ -254,11 +254,11 @@ _ThresholdErrors = Callable[[Floats, Floats], Floats]
 """From each neuron's threshold and its voltages at the spikes, to (neuron, error)."""
 
 
-def rails(protocol: Protocol, response: Response) -> dict[int, int]:
+def rails(protocol: Protocol, response: Response, at_rest: bool = False) -> dict[int, int]:
     """The compartments that lay mostly outside the ADC's range: -1 if below it, and 1 if above."""
     sides = (
         np.median(1 * (read >= _HIGHEST_READING) - (read <= _LOWEST_READING))
-        for read in response.voltages[0]
+        for read in response.voltages[0, :, : _BINS_AT_REST if at_rest else None]
     )
     return {site: int(x) for site, x in zip(protocol.recorded, sides, strict=True) if int(x)}
 
