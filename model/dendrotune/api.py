@@ -52,6 +52,7 @@ def run(
     backend: str | BackendSource = "virtual",
     *,
     chip: int | None = None,
+    day: int | None = None,
     seed: int | None = None,
     journal: str | Path | bool = True,
     chip_model: ModelSource = None,
@@ -62,7 +63,7 @@ def run(
     A loaded model, or the journal of a run that began with one, is only started from.
     """
     spec = specs.SearchSpec(_seeded(experiment, seed), journal, chip_model)
-    return spec.on(backend, chip=chip).result()
+    return spec.on(backend, chip=chip, day=day).result()
 
 
 @checked
@@ -70,6 +71,7 @@ def touch_up(
     solution: Run | str | Path,
     backend: str | BackendSource | None = None,
     *,
+    day: int | None = None,
     budget: int | None = None,
     seed: int | None = None,
     journal: str | Path | bool = True,
@@ -78,7 +80,7 @@ def touch_up(
     """Measure an earlier solution on its own circuits, report its drift, and correct it."""
     earlier = solution if isinstance(solution, Run) else load_run(solution)
     spec = specs.TouchUpSpec(earlier, budget, journal, seed=seed, chip_model=chip_model)
-    touched: Run = spec.on(backend).result()
+    touched: Run = spec.on(backend, day=day).result()
     return touched
 
 
@@ -88,6 +90,7 @@ def touch_up_neurons(
     backend: str | BackendSource | None = None,
     *,
     out: str | Path | None = None,
+    day: int | None = None,
     budget: int | None = None,
     seed: int | None = None,
     chip_model: ModelSource = None,
@@ -95,7 +98,7 @@ def touch_up_neurons(
     """As `touch_up`, for all the neurons of `replicate` together."""
     earlier = load_neurons(folder)
     spec = specs.TouchUpSpec(earlier, budget, folder=out, seed=seed, chip_model=chip_model)
-    touched: Neurons = spec.on(backend).result()
+    touched: Neurons = spec.on(backend, day=day).result()
     return touched
 
 
@@ -123,6 +126,7 @@ def survey(
     budget: int = USUAL_BUDGET,
     copies: int = 1,
     chip: int | None = None,
+    day: int | None = None,
     seed: int | None = None,
     chip_model: str | Path | None = None,
 ) -> Survey:
@@ -131,7 +135,7 @@ def survey(
     Without a `chip_model`, it adds to the workstation's own model of the chip.
     """
     spec = specs.SurveySpec(_seeded(experiment, seed), budget, copies, chip_model)
-    return spec.on(backend, chip=chip).result()
+    return spec.on(backend, chip=chip, day=day).result()
 
 
 @checked
@@ -142,6 +146,7 @@ def replicate(
     *,
     out: str | Path | None = None,
     chip: int | None = None,
+    day: int | None = None,
     seed: int | None = None,
     chip_model: ModelSource = None,
 ) -> Neurons:
@@ -150,7 +155,7 @@ def replicate(
     All kinds of parameter are tuned, unless the experiment states its own.
     """
     spec = specs.ReplicateSpec(_seeded(experiment, seed), copies, out, chip_model)
-    return spec.on(backend, chip=chip).result()
+    return spec.on(backend, chip=chip, day=day).result()
 
 
 @checked
@@ -175,6 +180,7 @@ def measure(
     *,
     repeats: int = 1,
     chip: int | None = None,
+    day: int | None = None,
     seed: int | None = None,
     journal: str | Path | bool | None = None,
 ) -> Samples:
@@ -186,7 +192,7 @@ def measure(
     """
     point = specs.Point() if settings is None else specs.Point.at(np.atleast_1d(settings))
     spec = specs.MeasureSpec(_seeded(experiment, seed), point, repeats, journal)
-    return spec.on(backend, chip=chip).result()
+    return spec.on(backend, chip=chip, day=day).result()
 
 
 @checked
@@ -196,6 +202,7 @@ def sweep(
     *,
     steps: int = PAPER_STEPS,
     chip: int | None = None,
+    day: int | None = None,
     seed: int | None = None,
     journal: str | Path | bool = True,
 ) -> Sweep:
@@ -206,7 +213,7 @@ def sweep(
     stated = experiment.experiment if isinstance(experiment, Run) else experiment
     point = specs.Point(solution=experiment if isinstance(experiment, Run) else None)
     spec = specs.SweepSpec(_seeded(stated, seed), steps, journal, point)
-    return spec.on(backend, chip=chip).result()
+    return spec.on(backend, chip=chip, day=day).result()
 
 
 def _seeded(experiment: Experiment, seed: int | None) -> Experiment:

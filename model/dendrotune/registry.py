@@ -15,7 +15,7 @@ class Entry(NamedTuple):
     answers_from_a_model: bool = False
     """The strategy needs no measurement where a chip model knows the circuits."""
     numbered_chips: bool = False
-    """The back end has many chips, and the setting `chip` picks one."""
+    """The back end has many chips, of which `chip` picks one, and `day` lets it drift."""
     real_chip: bool = False
     """The back end is one BrainScaleS-2 chip, on whose circuits the neuron must be wired."""
     users_code: bool = False

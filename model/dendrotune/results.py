@@ -42,12 +42,15 @@ class BackendInfo:
     circuits: tuple[int, ...] | None = None
     generation: int | None = None
     """Of a virtual chip whose synapses are tuned, from the second on. Nothing else differs."""
+    day: int | None = None
+    """Of a virtual chip that has drifted, from day 1 on."""
 
     @property
     def label(self) -> str:
         """Names the back end and the chip, and says whether its numbers are simulated."""
         entry = backend_entry(self.name)
         chip = "" if self.chip is None else f" {self.chip}"
+        chip += f" on day {self.day}" if self.day else ""
         if self.simulated:
             return f"{entry.label}{chip} (simulated)"
         return f"{entry.label}{chip} ({'your back end' if entry.users_code else 'measured'})"

@@ -138,6 +138,7 @@ def backend_options(command: F) -> F:
         command,
         option("--backend", "backend.name", metavar="NAME", shell_complete=_complete_backend),
         option("--chip", "backend.chip", type=int),
+        option("--day", "backend.day", type=int),
         option("--first-circuit", "backend.first_circuit", type=int),
         option("--calibration", "backend.calibration", metavar="FILE"),
         option("--launcher", "backend.launcher", metavar="COMMAND"),
@@ -237,8 +238,8 @@ def load_source(
 ) -> tuple[Experiment, BackendChoice, Run | None]:
     """Reads EXPERIMENT, and returns it with its back end and the solution that it holds.
 
-    A stored result brings its virtual chip. To be measured `in_place`, it brings its back end,
-    calibration and circuits too. Options win over all of these.
+    A stored result brings its virtual chip and day. To be measured `in_place`, it brings its back
+    end, calibration and circuits too. Options win over all of these.
     """
     from dendrotune.api import load
     from dendrotune.experiment import Experiment
@@ -258,4 +259,6 @@ def load_source(
         return loaded.experiment, choice_for(loaded.backend, **backend), solution
     if backend["chip"] is None and isinstance(loaded.backend.chip, int):
         named["chip"] = loaded.backend.chip
+    if backend["day"] is None and backend["name"] in (None, loaded.backend.name):
+        named["day"] = loaded.backend.day
     return loaded.experiment, backend_choice(**named), solution

@@ -78,7 +78,7 @@ class ChosenBackend(QObject):
         """Switches the choice to the back end that a job is running on."""
         if not self.matches(backend):
             chip = backend.chip if isinstance(backend.chip, int) else None
-            self.choose(backend_choice(backend.name, chip=chip))
+            self.choose(backend_choice(backend.name, chip=chip, day=backend.day))
 
     def note_reached(self, backend: BackendInfo) -> None:
         if backend != self.reached and self.matches(backend):
@@ -88,7 +88,7 @@ class ChosenBackend(QObject):
     def matches(self, backend: BackendInfo) -> bool:
         """Whether a result from that back end comes from the chosen one."""
         same_chip = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
-        return same_chip and backend.name == self.choice.name
+        return same_chip and (backend.name, backend.day or 0) == (self.choice.name, self.choice.day)
 
 
 Stamp = tuple[Path, int, int] | None

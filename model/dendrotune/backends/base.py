@@ -26,7 +26,7 @@ from dendrotune.observe.epsps import SampledEpsps, average_epsps, epsp_protocols
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.observe.traces import TIMES, Traces
 from dendrotune.protocols import Protocol, Response, Responses
-from dendrotune.registry import BACKENDS
+from dendrotune.registry import BACKENDS, backend_entry
 from dendrotune.results import BackendInfo
 from dendrotune.validation.tolerance import Coarseness
 
@@ -47,6 +47,13 @@ class BackendChoice(Root):
     )
     chip: int = setting(
         0, "Chip", "Which virtual chip: each has its own mismatch.", ge=0, le=limits.SEED
+    )
+    day: int = setting(
+        0,
+        "Day",
+        "Lets a virtual chip drift: on any day after 0, it is about 5 % off what it was then.",
+        ge=0,
+        le=limits.SEED,
     )
     launcher: str = setting(
         "",
@@ -80,6 +87,8 @@ class BackendChoice(Root):
 
     @model_validator(mode="after")
     def _refuse_what_is_not_read(self) -> Self:
+        if self.day and not backend_entry(self.name).numbered_chips:
+            raise InputError(f"only a virtual chip can be made to drift, not {self.name}", "day")
         for key in self.model_fields_set:
             readers = [name for name, entry in BACKENDS.items() if key in entry.settings]
             # The default back end is a simulation, which must not stand in for the chip unasked.

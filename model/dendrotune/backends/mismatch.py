@@ -1,4 +1,4 @@
-"""How each of a virtual chip's 512 circuits differs from the nominal one."""
+"""How each of a virtual chip's 512 circuits differs from the nominal one, on a given day."""
 
 import zlib
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ EXPONENT_MISMATCH = 0.08
 SYNAPSE_MISMATCH = 0.07
 READOUT_MISMATCH = 0.04
 INHIBITION_MISMATCH = CURRENT_MISMATCH = 0.2
+DRIFT, DRIFT_CODES = 0.05, 3.0
+"""Assumed SDs between day 0 and any other: of gains and time constants, and of potentials."""
 GENERATION = 2
 """In the first one, the untuned code gave all circuits the same synaptic time constant."""
 _SYNAPSE_RATE_MISMATCH, _SYNAPSE_RATE_QUADRANT_MISMATCH = 0.18, 0.1
@@ -38,8 +40,22 @@ _FIRST_STREAM = {
 
 
 class Mismatch:
-    def __init__(self, chip: int, generation: int = GENERATION) -> None:
-        self._chip, self._generation = chip, generation
+    def __init__(self, chip: int, generation: int = GENERATION, day: int = 0) -> None:
+        self._chip, self._generation, self._day = chip, generation, day
+
+    def drift(self, part: str, circuits: Sequence[int]) -> Floats:
+        """The day's factor on that part of each circuit."""
+        return np.exp(DRIFT * self._of_the_day(part, circuits))
+
+    def drift_codes(self, part: str, circuits: Sequence[int]) -> Floats:
+        """The day's shift of that potential in each circuit."""
+        return DRIFT_CODES * self._of_the_day(part, circuits)
+
+    def _of_the_day(self, part: str, circuits: Sequence[int]) -> Floats:
+        """Each day departs from day 0 on its own, so that drift does not pile up."""
+        if not self._day:
+            return np.zeros(len(circuits))
+        return np.asarray(self.normals(f"{part} on day {self._day}", circuits)[0])
 
     def curve(self, kind: ParameterKind, circuits: Sequence[int]) -> DacCurve:
         middle, floor, exponent = _draws(self._chip, kind.name)[:, circuits]
@@ -47,8 +63,10 @@ class Mismatch:
         if kind is SYNAPSE and self._generation > 1:
             shared = self.of_quadrants("synapse bias", circuits)
             level = _SYNAPSE_RATE_MISMATCH * middle + _SYNAPSE_RATE_QUADRANT_MISMATCH * shared
+        is_biased = kind.quantity in ("leak", "coupling", "synapse")
+        drift = self.drift(kind.name, circuits) if is_biased else 1
         return DacCurve(
-            kind.curve.middle * self._trim(kind.name) * np.exp(level),
+            kind.curve.middle * self._trim(kind.name) * np.exp(level) * drift,
             kind.curve.floor * np.exp(FLOOR_MISMATCH * floor),
             kind.curve.exponent * np.exp(EXPONENT_MISMATCH * exponent),
             kind.curve.at,
@@ -58,9 +76,8 @@ class Mismatch:
         """The gain from an input to a reading, as (recorded circuit, stimulated circuit)."""
         readouts = np.log(self.readout_gains(circuits))
         synapses = SYNAPSE_MISMATCH * _draws(self._chip, "synaptic gain")[0, circuits]
-        return np.asarray(
-            nominal * self._trim("synaptic gain") * np.exp(readouts[:, None] + synapses)
-        )
+        gains = nominal * self._trim("synaptic gain") * np.exp(readouts[:, None] + synapses)
+        return np.asarray(gains * self.drift("synaptic gain", circuits))
 
     def normals(self, part: str, circuits: Sequence[int]) -> Floats:
         """Three normal numbers for each of these circuits, which belong to that part of it."""
@@ -72,7 +89,7 @@ class Mismatch:
 
     def synaptic_gains(self, circuits: Sequence[int]) -> Floats:
         """Each circuit's excitatory input, as a multiple of the nominal one."""
-        return np.asarray(np.exp(SYNAPSE_MISMATCH * self.normals("synaptic gain", circuits)[0]))
+        return self._gains("synaptic gain", SYNAPSE_MISMATCH, circuits)
 
     def readout_gains(self, circuits: Sequence[int]) -> Floats:
         """ADC steps for one step of each circuit's membrane."""
@@ -80,14 +97,16 @@ class Mismatch:
 
     def inhibition_gains(self, circuits: Sequence[int]) -> Floats:
         """Each circuit's inhibitory input, as a multiple of the nominal one."""
-        return np.exp(INHIBITION_MISMATCH * _draws(self._chip, "inhibitory gain")[0, circuits])
+        return self._gains("inhibitory gain", INHIBITION_MISMATCH, circuits)
 
     def current_gains(self, circuits: Sequence[int]) -> Floats:
         """Each circuit's current source and its sink, as multiples of the nominal ones."""
-        return np.exp(CURRENT_MISMATCH * _draws(self._chip, "current source")[:2, circuits])
+        drift = [self.drift(part, circuits) for part in ("current source", "current sink")]
+        return np.exp(CURRENT_MISMATCH * self.normals("current source", circuits)[:2]) * drift
 
     def rest(self, circuits: Sequence[int]) -> Floats:
-        return REST + REST_SD * _draws(self._chip, "rest")[0, circuits]
+        own = REST + REST_SD * _draws(self._chip, "rest")[0, circuits]
+        return own + self.drift_codes("rest", circuits)
 
     def cadc(self, circuits: Sequence[int]) -> tuple[Floats, Floats]:
         """The gain of each circuit's CADC channel, and its code at rest."""
@@ -99,6 +118,10 @@ class Mismatch:
     @property
     def cadc_lag(self) -> float:
         return _CADC_LAG_SD * float(_draws(self._chip, "CADC clock")[0, 0])
+
+    def _gains(self, part: str, spread: float, circuits: Sequence[int]) -> Floats:
+        own = np.exp(spread * self.normals(part, circuits)[0])
+        return np.asarray(own * self.drift(part, circuits))
 
     def _trim(self, part: str) -> float:
         return _TRIMS_OF_CHIP_0.get(part, 1) if self._chip == 0 else 1

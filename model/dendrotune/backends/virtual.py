@@ -245,8 +245,9 @@ class VirtualChip(IdealChip):
         # On its first circuits, a virtual chip is named by its number alone.
         named = tuple(circuits) if circuits[0] else None
         generation = self._generation if self._generation > 1 and SYNAPSE in space.kinds else None
-        self.info = BackendInfo("virtual", True, chip, circuits=named, generation=generation)
-        mismatch = Mismatch(chip, self._generation)
+        day = self.choice.day
+        self.info = BackendInfo("virtual", True, chip, None, named, generation, day or None)
+        mismatch = Mismatch(chip, self._generation, day)
         holders = [placement.parameters[name] for name in space.names]
         self.curves = {
             k.name: k.curve if k.part else mismatch.curve(k, holders[space.blocks[k.name]])

@@ -29,7 +29,7 @@ class VirtualHost(Host):
         chip, spikes = self.copies[number], request.spikes
         assert isinstance(chip, VirtualChip) and chip.placement
         times = np.arange(cadc.SAMPLES) * cadc.SAMPLE_US - cadc.spike_times(spikes)[:, None]
-        mismatch = Mismatch(chip.choice.chip)
+        mismatch = Mismatch(chip.choice.chip, day=chip.choice.day)
         epsps = chip.sampled(request, np.maximum(times - mismatch.cadc_lag, 0).ravel())[0]
         epsps = epsps.reshape(*epsps.shape[:2], *times.shape)
         random = next(noise.generators(request.trial, chip.choice.chip, request.rows))

@@ -132,10 +132,12 @@ def _curve(mismatch: Mismatch, kind: kinds.ParameterKind, circuits: Sequence[int
             shared = _SHARED_BY_REST_AND_RESET
             own = shared * mismatch.normals("rest", circuits)[0] + np.sqrt(1 - shared**2) * own
         codes = within * own + between * mismatch.of_quadrants(f"{kind.name} bias", circuits)
+        codes += mismatch.drift_codes(kind.name, circuits)
         slope = curve.middle * (1 - curve.floor) / curve.at
         return DacCurve.line(curve.middle + slope * codes, curve.at, slope * np.exp(0.03 * bend))
     if kind.name in _SPREADS:
         level, exponent = np.exp(_SPREADS[kind.name] * own), np.exp(_EXPONENT_SPREAD * bend)
+        level *= mismatch.drift(kind.name, circuits)
         return DacCurve(curve.middle * level, curve.floor, curve.exponent * exponent, curve.at)
     return curve
 

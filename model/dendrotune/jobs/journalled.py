@@ -130,13 +130,15 @@ def named_experiment(journal: Journal) -> Experiment:
 
 
 def check_same_backend(then: BackendInfo, now: BackendInfo) -> None:
-    """Refuses to resume on another back end, chip, calibration or placement."""
+    """Refuses to resume on another back end, chip, day, calibration or placement."""
     for key, before in asdict(then).items():
         if before != (after := getattr(now, key)):
             what = "back end" if key in ("name", "simulated") else key
             if key == "circuits":
                 before, after = (f"from {each.first_circuit} on" for each in (then, now))
                 what = "placement"
+            elif key == "day":
+                before, after = before or 0, after or 0
             raise InputError(
                 f"cannot resume: the journal's {what} is {before}, but this one is {after}. "
                 "DAC values and scores do not carry over"

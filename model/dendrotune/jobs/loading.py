@@ -26,7 +26,7 @@ from dendrotune.storage.workstation import backend_choice
 def choice_for(
     info: BackendInfo, name: str | None = None, todays_calibration: bool = False, **overrides: Any
 ) -> BackendChoice:
-    """The back end, chip, calibration and circuits of a result, unless the user names others."""
+    """The back end, chip, day, calibration and circuits of a result, unless others are named."""
     if name is None and backend_entry(info.name).users_code:
         raise InputError(
             f"this run used the back end {info.name}. A file never runs code, so name it "
@@ -36,6 +36,7 @@ def choice_for(
     if name in (None, info.name):
         place = {"first_circuit": info.first_circuit, "calibration": info.calibration}
         own |= {key: x for key, x in place.items() if key in backend_entry(info.name).settings}
+        own["day"] = info.day
     if todays_calibration:
         own.pop("calibration", None)
     given = {key: value for key, value in overrides.items() if value is not None}
@@ -51,6 +52,7 @@ def choice_matching(
     kept: dict[str, Any] = {"launcher": current.launcher or None, "chip_model": current.chip_model}
     if todays_calibration:
         kept["calibration"] = current.calibration or None
+        kept["day"] = current.day if current.chip == info.chip else None
     return choice_for(info, info.name, todays_calibration, timeout=current.timeout, **kept)
 
 

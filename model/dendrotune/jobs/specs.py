@@ -74,9 +74,10 @@ class JobSpec(ABC, Generic[S]):
         """
         backend: BackendSource
         if not (name is None or isinstance(name, str)):
-            if options.get("chip") is not None:
-                reason = "goes with the name of a back end; this one has its chip already"
-                raise InputError(reason, "chip")
+            for key in ("chip", "day"):
+                if options.get(key) is not None:
+                    reason = f"goes with the name of a back end; this one has its {key} already"
+                    raise InputError(reason, key)
             backend = name
         elif origin := self.origin:
             backend = choice_for(origin, name, self.todays_calibration, **options)
@@ -279,8 +280,9 @@ class Point:
         """The back end on which these values are to be measured."""
         origin = self.solution.backend if self.solution else None
         if self.in_place and origin and origin.name == choice.name:
-            # Another virtual chip is the user's own choice, unlike other circuits.
-            return choice_matching(origin, choice).model_copy(update={"chip": choice.chip})
+            # Another virtual chip or day is the user's own choice, unlike other circuits.
+            chosen = {"chip": choice.chip, "day": choice.day}
+            return choice_matching(origin, choice).model_copy(update=chosen)
         return choice
 
     def winner(self, experiment: Experiment) -> Ints | None:

@@ -502,6 +502,7 @@ def stimulate(
     protocol: str | Path | Mapping[str, Any],
     backend: str | BackendSource | None = None,
     *,
+    day: int | None = None,
     seed: int | None = None,
 ) -> Stimulation:
     """Play synaptic inputs and steps of current to a solution, in ms, pA and mV.
@@ -509,4 +510,4 @@ def stimulate(
     `protocol` is a TOML file or its keys. Only a rig's function must be named as the `backend`.
     """
     solution = run if isinstance(run, Run) else load_run(run)
-    return StimulateSpec(solution, read_protocol(protocol), seed).on(backend).result()
+    return StimulateSpec(solution, read_protocol(protocol), seed).on(backend, day=day).result()

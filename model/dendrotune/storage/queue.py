@@ -38,6 +38,7 @@ class Place(msgspec.Struct, frozen=True):
     first_circuit: int = 0
     calibration: str = ""
     chip_model: str = ""
+    day: int = 0
 
 
 class QueuedJob(msgspec.Struct, frozen=True, kw_only=True):

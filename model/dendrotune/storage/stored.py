@@ -44,6 +44,7 @@ class Backend:
     calibration: str | None = None
     circuits: tuple[int, ...] | None = None
     generation: int | None = None
+    day: int | None = None
 
     @classmethod
     def of(cls, live: results.BackendInfo) -> "Backend":

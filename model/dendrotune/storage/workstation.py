@@ -26,7 +26,7 @@ def backend_choice(name: str | None, **overrides: Any) -> BackendChoice:
 def remember(choice: BackendChoice) -> None:
     """Stores how this workstation reaches a back end."""
     path = settings_file()
-    own = choice.model_dump(exclude={"name", "chip"}, exclude_defaults=True)
+    own = choice.model_dump(exclude={"name", "chip", "day"}, exclude_defaults=True)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, tomli_w.dumps(_stored() | {choice.name: own}))

@@ -92,9 +92,8 @@ class BackendDialog(QDialog):
         try:
             for key, reason in self._refused.items():
                 raise InputError(reason, key)
-            return BackendChoice.parse(
-                {key: self._values[key] for key in ("name", "chip", "chip_model", *self.editors)}
-            )
+            keys = "name", "chip", "day", "chip_model", *self.editors
+            return BackendChoice.parse({key: self._values[key] for key in keys})
         except InputError as error:
             self.outcome.tell(str(error), BAD)
             return None

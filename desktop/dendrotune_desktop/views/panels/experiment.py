@@ -101,6 +101,8 @@ class HardwareForm(Form):
         self.names = ComboBox("Back end", {**names, "Your own function": _OWN})
         self.chip = SpinBox("Chip", 0, limits.SEED)
         self.chip.setToolTip(tooltip(BackendChoice.model_fields["chip"]))
+        self.day = SpinBox("Day", 0, limits.SEED)
+        self.day.setToolTip(tooltip(BackendChoice.model_fields["day"]))
         self.function = LineEdit(str(self._services.preferences.value("function", "")))
         self.function.setPlaceholderText("module:function")
         self.settings = button("Settings and Connection Test…", self._open_dialog)
@@ -111,6 +113,7 @@ class HardwareForm(Form):
 
         self.names.activated.connect(self._choose)
         self.chip.valueChanged.connect(self._choose)
+        self.day.valueChanged.connect(self._choose)
         self.function.editingFinished.connect(self._choose)
         self._backend.changed.connect(self._show_backend)
         self._runner.state_changed.connect(self._lock_while_measuring)
@@ -123,6 +126,7 @@ class HardwareForm(Form):
         self.add_heading("Where to measure")
         self.add_row("", self.names)
         self.add_row("Chip number", self.chip, lambda _: entry().numbered_chips)
+        self.add_row("Day", self.day, lambda _: entry().numbered_chips)
         self.add_row("Function", self.function, lambda _: entry().users_code)
         self.add_row("", self.message, lambda _: bool(self.message.text()))
         self.add_row("", self.settings, lambda _: bool(entry().settings) or entry().users_code)
@@ -142,13 +146,14 @@ class HardwareForm(Form):
 
     def _lock_while_measuring(self) -> None:
         """Locks the choice during a job, so that the form names the back end that is at work."""
-        for widget in (self.names, self.chip, self.function, self.settings, self.model):
+        for widget in (self.names, self.chip, self.day, self.function, self.settings, self.model):
             widget.setEnabled(not self._runner.busy)
 
     def _show_backend(self) -> None:
         choice = self._backend.choice
         self.names.select(_OWN if self._backend.entry.users_code else choice.name)
         self.chip.show_value(choice.chip)
+        self.day.show_value(choice.day)
         self.message.setText("")
         for index, (name, entry) in enumerate(BACKENDS.items()):
             try:
@@ -168,7 +173,8 @@ class HardwareForm(Form):
             name = typed if backend_entry(typed).users_code else ""
 
         def choose() -> None:
-            self._backend.choose(backend_choice(name, chip=self.chip.value()))
+            day = self.day.value() if backend_entry(name).numbered_chips else None
+            self._backend.choose(backend_choice(name, chip=self.chip.value(), day=day))
 
         if not self._services.messages.attempt(choose):
             self._show_backend()

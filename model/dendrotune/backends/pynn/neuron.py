@@ -144,7 +144,7 @@ def cable_behind(result: Snapshot) -> IdealChip | None:
     kind, info = backend_class(result.backend.name), result.backend
     if not issubclass(kind, IdealChip | NeuronBackend):
         return None
-    chip = BackendChoice(chip=info.chip if isinstance(info.chip, int) else 0)
+    chip = BackendChoice(chip=info.chip if isinstance(info.chip, int) else 0, day=info.day or 0)
     cable = (kind if issubclass(kind, IdealChip) else IdealChip)(result.experiment, chip)
     cable.reproduce(info)
     if result.placement:
