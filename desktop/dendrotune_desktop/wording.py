@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +22,7 @@ from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import PathAttenuation
 from dendrotune.report.responses import shown_input, target_features, winner_responses
 from dendrotune.report.scaling import input_currents
-from dendrotune.results import Estimate, Progress, Run, Snapshot
+from dendrotune.results import Estimate, Neurons, Progress, Run, Snapshot
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import counted, listed
 from dendrotune.units import Unit, Units, is_recording
@@ -250,6 +251,14 @@ def counts_text(cost: Cost) -> str:
 
 def cost_text(cost: Cost) -> str:
     return f"{counts_text(cost)}, about {duration(cost.seconds)}"
+
+
+def unsolved(neurons: Neurons) -> list[str]:
+    return [f"neuron {n} of {neurons.folder}" for n, x in enumerate(neurons.runs) if not x.estimate]
+
+
+def left_out(lacking: Sequence[str]) -> str:
+    return f"Left out, for lack of a solution: {', '.join(lacking)}." if lacking else ""
 
 
 def chip_time_text(cost: Cost) -> str:

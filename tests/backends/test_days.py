@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import dendrotune
 from dendrotune import notes
@@ -12,6 +13,7 @@ from dendrotune.backends.virtual import VirtualChip
 from dendrotune.errors import InputError
 from dendrotune.jobs.specs import ValidationSpec
 from dendrotune.neuron.kinds import COUPLING, LEAK, SYNAPSE
+from dendrotune_desktop import cli
 
 EVERY = list(range(512))
 GUIDED = dendrotune.load_experiment("amplitudes").edited({"search.strategy": "guided"})
@@ -65,3 +67,17 @@ def test_a_touch_up_repairs_the_drift_and_its_results_keep_their_day(tmp_path):
 def test_no_other_back_end_takes_a_day(backend):
     with pytest.raises(InputError, match="only a virtual chip"):
         dendrotune.run(GUIDED, backend, day=1, journal=False)
+
+
+def test_a_folder_is_validated_on_its_own_day_only_and_exported(tmp_path):
+    folder, module = tmp_path / "set", tmp_path / "mine.py"
+    small = GUIDED.edited({"neuron.compartments": 2, "search.validations": 1})
+    dendrotune.replicate(small, 2, out=folder, day=3, seed=1)
+
+    def command(*words):
+        return CliRunner().invoke(cli.dendrotune, [str(each) for each in words])
+
+    assert "verdicts of day 3" in str(command("validate", folder, "--day", 0).exception)
+    assert "on day 3" in command("validate", folder).output
+    command("export", folder, "--out", module)
+    assert module.read_bytes() == (folder / "neurons.py").read_bytes()

@@ -16,7 +16,7 @@ from dendrotune.jobs.loading import load_neurons
 from dendrotune.jobs.specs import SurveySpec
 from dendrotune.storage.chip_model import change_chip_model
 from dendrotune.storage.experiment import preset
-from dendrotune_desktop.views.panels.solution import AdvisedSteps
+from dendrotune_desktop.views.panels.solution import AdvisedSteps, OtherSteps
 
 SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.validations": 4}
 
@@ -100,7 +100,8 @@ def test_undecided_copies_are_validated_further_and_their_folder_follows(user, p
     def verdicts():
         return [each["verdict"] for each in json.loads(summary.read_text())["neurons"]]
 
-    assert verdicts() == ["undecided"] * 3 and "runs at most" in page.folder.validate.toolTip()
+    user.until(lambda: "runs at most" in page.jobs.notes[page.jobs.validate].text())
+    assert verdicts() == ["undecided"] * 3 and page.jobs.validate.text() == "Validate Undecided"
     user.click(page.neurons.viewport(), QPoint(10, page.neurons.rowViewportPosition(2) + 4))
     steps = user.window.solution.findChild(AdvisedSteps).buttons
     user.click(next(each for each in steps if each.text() == "Validate Further"))
@@ -111,11 +112,43 @@ def test_undecided_copies_are_validated_further_and_their_folder_follows(user, p
         True,
     ]
     assert user.session.chip.selected == 2
-    user.click(page.folder.validate)
+    user.until(page.jobs.validate.isEnabled)
+    user.click(page.jobs.validate)
     user.wait()
     assert verdicts() == [row[2] for row in page.neurons.content.rows]
     assert "undecided" not in verdicts()
-    assert not page.folder.validate.isVisible() and user.session.chip_jobs.unfinished is None
+    user.until(lambda: page.jobs.validate.text() == "Validate All")
+    assert user.session.chip_jobs.unfinished is None
+
+
+def test_a_set_is_touched_up_validated_and_exported_on_another_day(user, page, tmp_path):
+    user.type(page.jobs.copies, 2)
+    user.click(page.jobs.replicate)
+    user.wait()
+    first = user.session.chip.neurons
+    summary = (first.folder / "summary.json").read_bytes()
+    user.type(user.window.experiment.hardware.day, 1)
+    user.until(lambda: "for day 0" in page.jobs.notes[page.jobs.validate].text())
+    assert not page.jobs.validate.isEnabled()
+
+    user.click(page.jobs.touch_up)
+    user.wait()
+    touched = load_neurons(page.folder.path.text())
+    assert touched.backend.day == 1 and touched.placements == first.placements
+    assert all(run.experiment.search.earlier_miss is not None for run in touched.runs)
+    assert (first.folder / "summary.json").read_bytes() == summary
+
+    user.until(page.jobs.validate.isEnabled)
+    user.click(page.jobs.validate)
+    user.wait()
+    assert load_neurons(touched.folder).hardware_runs > touched.hardware_runs
+
+    for path in (tmp_path / "mine.py", tmp_path / "all.pdf"):
+        user.will_name(path)
+        user.click(page.folder.export)
+        user.until(path.exists)
+    assert (tmp_path / "mine.py").read_bytes() == (touched.folder / "neurons.py").read_bytes()
+    assert (tmp_path / "all.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_stopped_copies_are_offered_again_and_resumed(user, page, start):
@@ -200,7 +233,7 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
         user.page(name)
     assert page.neurons.content.rows[0][2] == "not validated"
 
-    user.click(page.jobs.touch_up)
+    user.click(user.window.solution.findChild(OtherSteps).touch_up)
     user.wait()
     assert user.session.results.run.experiment.search.earlier_miss is not None
     user.click(user.window.subject.close_run)

@@ -15,7 +15,7 @@ from dendrotune.errors import DendrotuneError, InputError
 from dendrotune_desktop.cli import options
 from dendrotune_desktop.cli.chip import is_folder_of_neurons, summarise_neurons
 from dendrotune_desktop.cli.options import PATH, command, field_option
-from dendrotune_desktop.cli.outputs import check_outputs, folder_option, out_option
+from dendrotune_desktop.cli.outputs import check_outputs, folder_option, out_option, print_facts
 from dendrotune_desktop.cli.targets import TargetOptions, target_options, with_target
 
 if TYPE_CHECKING:
@@ -204,12 +204,21 @@ def touch_up(
 def export(journal: Path, outs: Sequence[Path]) -> None:
     """Summarise a journal or a solution, and save it in other formats.
 
-    The job need not have finished. Nothing is measured.
+    The job need not have finished. Nothing is measured. A folder that 'replicate' wrote is saved
+    as its module for PyNN (.py).
     """
-    from dendrotune.jobs.loading import load_result
-    from dendrotune.storage.export import output_kinds
+    from dendrotune.jobs.loading import load_neurons, load_result
+    from dendrotune.storage.export import output_kinds, save
     from dendrotune_desktop.cli.summary import conclude
 
+    if is_folder_of_neurons(journal):
+        neurons = load_neurons(journal)
+        for path in outs:
+            save(neurons, path)
+            print_facts([("Saved", str(path))])
+        if not outs:
+            summarise_neurons(neurons)
+        return
     result = load_result(journal)
     check_outputs(outs, output_kinds(type(result), bool(result.journal)))
     if result.damage:

@@ -100,21 +100,22 @@ def report(solutions: Sequence[Path], out: Path) -> None:
     """
     from dendrotune.jobs.loading import load_neurons, load_run
     from dendrotune.results import Run
+    from dendrotune_desktop.wording import left_out, unsolved
 
     runs: list[Run] = []
-    unsolved: list[str] = []
+    lacking: list[str] = []
     for path in solutions:
         if path.is_dir():
-            copies = load_neurons(path).runs
-            runs += [run for run in copies if run.estimate]
-            unsolved += [f"neuron {n} of {path}" for n, x in enumerate(copies) if not x.estimate]
+            neurons = load_neurons(path)
+            runs += [run for run in neurons.runs if run.estimate]
+            lacking += unsolved(neurons)
         else:
             runs.append(load_run(path))
     start_drawing()
     from dendrotune_desktop.plots.export import finish
     from dendrotune_desktop.plots.report import report_steps
 
-    remark = f"Left out, for lack of a solution: {', '.join(unsolved)}." if unsolved else ""
+    remark = left_out(lacking)
     finish(report_steps(runs, out, options.chosen_units(*runs), remark))
     if remark:
         click.echo(remark)

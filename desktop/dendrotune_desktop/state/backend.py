@@ -86,9 +86,12 @@ class ChosenBackend(QObject):
             self.changed.emit()
 
     def matches(self, backend: BackendInfo) -> bool:
-        """Whether a result from that back end comes from the chosen one."""
-        same_chip = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
-        return same_chip and (backend.name, backend.day or 0) == (self.choice.name, self.choice.day)
+        """Whether a result from that back end comes from the chosen one, on the chosen day."""
+        return self.is_same_chip(backend) and (backend.day or 0) == self.choice.day
+
+    def is_same_chip(self, backend: BackendInfo) -> bool:
+        same_number = not isinstance(backend.chip, int) or backend.chip == self.choice.chip
+        return same_number and backend.name == self.choice.name
 
 
 Stamp = tuple[Path, int, int] | None
@@ -167,6 +170,11 @@ def stamp_of(path: Path | None) -> Stamp:
     return path, status.st_mtime_ns, status.st_size
 
 
+def to_validate(neurons: Neurons) -> tuple[int, ...]:
+    """The undecided copies, or else all that have a solution."""
+    return tuple(neurons.undecided or (n for n, run in enumerate(neurons.runs) if run.estimate))
+
+
 class Costs:
     """Works out what jobs would cost. Each method raises InputError if the job would be refused."""
 
@@ -186,13 +194,13 @@ class Costs:
     def replicate(self, experiment: Experiment, copies: int) -> Cost:
         return self._on_chip(specs.ReplicateSpec(experiment, copies, None, self._model()))
 
-    def touch_up(self, solution: Run) -> Cost:
+    def touch_up(self, solution: Run | Neurons) -> Cost:
         return self._on_chip(specs.TouchUpSpec(solution, chip_model=self._model()))
 
     def validate(self, neurons: Neurons) -> Cost:
-        """The cost of validating the undecided neurons, without a time: no other chip has them."""
-        job = specs.ValidateNeuronsSpec(neurons, in_place=True).build(self._backend.choice)
-        return Cost.of(job)._replace(seconds=0)
+        """The cost of validating these neurons, without a time: no other chip has them."""
+        spec = specs.ValidateNeuronsSpec(neurons, to_validate(neurons), in_place=True)
+        return Cost.of(spec.build(self._backend.choice))._replace(seconds=0)
 
     def room(self, experiment: Experiment) -> tuple[int, int]:
         """How many copies fit on the chip, and how many of them avoid the known bad circuits."""

@@ -294,8 +294,15 @@ class ChipJobs(QObject):
         is_copy = solution is self._chip.selected_copy
         self._jobs.start(TouchUpSpec(solution, in_place=True), self._results.show, again)
         if is_copy:
-            text = "A touch-up is a run of its own. The map and the folder keep the old neuron."
+            text = "The map and the folder keep the old neuron. Touch Up All corrects the set."
             self._messages.show(Notice(text))
+
+    def touch_up_all(self, neurons: Neurons, folder: Path | None = None) -> None:
+        """Corrects the neurons in a new folder, or goes on with that in `folder`."""
+        folder = folder or self._new_folder()
+        self._results.forget_repeated()
+        spec = TouchUpSpec(neurons, folder=folder, in_place=True)
+        self._jobs.start(spec, self._show_neurons, partial(self.touch_up_all, neurons, folder))
 
     def _new_folder(self) -> Path:
         parent = self.destination

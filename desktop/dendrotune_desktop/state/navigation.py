@@ -183,6 +183,7 @@ def _chosen_place(backend: ChosenBackend) -> str:
         parts = [f"{entry.label or 'No function yet'} (your back end)"]
     else:
         chip = f" {choice.chip}" if entry.numbered_chips else ""
+        chip += f" on day {choice.day}" if choice.day else ""
         parts = [f"{entry.label}{chip} ({'not connected yet' if entry.real_chip else 'simulated'})"]
     if "first_circuit" in entry.settings:
         parts.append(f"from circuit {choice.first_circuit}")

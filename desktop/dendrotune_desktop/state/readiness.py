@@ -168,9 +168,14 @@ class Obstacles:
         return "" if run and run.status == "finished" else "Resume the run first."
 
     def measure(self, run: Run | None) -> str:
+        if (obstacle := self.touch_up(run)) or run is None or self._backend.matches(run.backend):
+            return obstacle
+        return f"The solution is for day {run.backend.day or 0}. Touch it up, or choose that day."
+
+    def touch_up(self, run: Run | None) -> str:
         if (obstacle := self.start_from(run)) or run is None:
             return obstacle
-        if not self._backend.matches(run.backend):
+        if not self._backend.is_same_chip(run.backend):
             return f"The solution is for {run.backend.identity}. Choose that under Hardware."
         return self._readiness.obstacle
 

@@ -32,6 +32,7 @@ from dendrotune_desktop.views.dialogs.table import TableDialog
 from dendrotune_desktop.views.dialogs.target import Destination
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
 from dendrotune_desktop.widgets.turns import write_in_turns
+from dendrotune_desktop.wording import left_out, unsolved
 
 _MOST_RECENT = 8
 
@@ -335,16 +336,29 @@ class Exports(QObject):
                 lambda paths: self._services.messages.say(f"Saved {paths[0]} to {paths[-1].name}"),
             )
 
+    def export_neurons(self, neurons: Neurons) -> None:
+        kinds = {"Module for PyNN": ".py", "Report as PDF": ".pdf"}
+        if not (path := self._ask("Export the Neurons", "neurons", kinds)):
+            return
+        if path.suffix.lower() == ".pdf":
+            self._write_report(
+                [run for run in neurons.runs if run.estimate], path, unsolved(neurons)
+            )
+        else:
+            self._services.tasks.run(partial(save, neurons, path), lambda _: self._saved(path))
+
     def report(self, runs: Sequence[Run]) -> None:
+        title = "Report" if len(runs) == 1 else f"Report of {len(runs)} Solutions"
+        if path := self._ask(title, "report", {"PDF": ".pdf"}):
+            self._write_report(runs, path)
+
+    def _write_report(self, runs: Sequence[Run], path: Path, lacking: Sequence[str] = ()) -> None:
         from dendrotune_desktop.plots.report import report_steps
 
         services = self._services
-        title = "Report" if len(runs) == 1 else f"Report of {len(runs)} Solutions"
-        if path := self._ask(title, "report", {"PDF": ".pdf"}):
-            services.messages.say("Writing the report…")
-            write_in_turns(
-                self, services, report_steps(runs, path, services.appearance.units), path
-            )
+        services.messages.say("Writing the report…")
+        steps = report_steps(runs, path, services.appearance.units, left_out(lacking))
+        write_in_turns(self, services, steps, path)
 
     def _export_one(self, result: Run | Sweep | Samples, kinds: dict[str, str]) -> None:
         if isinstance(result, Run) and result is self._results.run:

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from dendrotune_desktop.state.session import Session
+from dendrotune_desktop.views.pages.chip import ChipPage
 from dendrotune_desktop.views.panels.experiment import ExperimentPanel
 from dendrotune_desktop.views.panels.log import LogPanel
 from dendrotune_desktop.views.panels.queue import QueuePanel
@@ -86,6 +87,9 @@ class MainWindow(QMainWindow):
         for panel in (self.solution, self.runs):
             panel.export_wanted.connect(exports.export)
             panel.report_wanted.connect(exports.report)
+        chip_page = self.centre.pages["Chip"]
+        assert isinstance(chip_page, ChipPage)
+        chip_page.folder.export_wanted.connect(exports.export_neurons)
         session.appearance.changed.connect(self._show_dock_icons)
         session.document.changed.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)

@@ -11,7 +11,7 @@ from dendrotune.errors import InputError
 from dendrotune.files.disk import json_document, package_versions, write_csv, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable
 from dendrotune.report.attenuation import PathAttenuation
-from dendrotune.results import Run, Samples, Snapshot, Sweep
+from dendrotune.results import Neurons, Run, Samples, Snapshot, Sweep
 from dendrotune.storage import stored
 from dendrotune.storage.experiment import write_experiment
 from dendrotune.storage.journal.reader import Journal
@@ -22,6 +22,8 @@ Rows = Iterator[Sequence[object]]
 
 def output_kinds(result: type[Snapshot], journalled: bool = True) -> dict[str, Kind]:
     """For each suffix that such a result can be saved with, what the file then is."""
+    if result is Neurons:
+        return {".py": Kind.NEURONS_MODULE}
     if result is Run:
         table = Kind.MEASUREMENTS if journalled else Kind.STEPS
         return {".json": Kind.SOLUTION, ".csv": table, ".py": Kind.SCRIPT, ".toml": Kind.EXPERIMENT}
@@ -43,15 +45,19 @@ def check_destination(
 
 
 @checked
-def save(result: Run | Sweep | Samples, path: str | Path) -> None:
+def save(result: Run | Sweep | Samples | Neurons, path: str | Path) -> None:
     """Saves a result in the format that the suffix names.
 
     A run becomes its solution (.json), its measurements (.csv), a PyNN script (.py) or its
-    experiment (.toml).
+    experiment (.toml). Neurons become their module (.py).
     """
     path = Path(path)
     check_destination(path, output_kinds(type(result), bool(result.journal)), [result.journal])
     match result, path.suffix.lower():
+        case Neurons(), _:
+            from dendrotune.storage.scripts import neurons_module
+
+            write_whole(path, neurons_module(result.runs, result.problems))
         case Run(), ".json":
             write_solution(result, path)
         case Run(), ".py":

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QShowEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from dendrotune import limits
 from dendrotune.errors import InputError
 from dendrotune.jobs.costs import Cost
-from dendrotune.results import Neurons
-from dendrotune.text import capitalised, counted
+from dendrotune.results import Neurons, Run
+from dendrotune.text import capitalised
+from dendrotune_desktop.state.backend import to_validate
 from dendrotune_desktop.state.readiness import BUSY
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.pages.chip_map import ChipMap, CircuitPane, NeuronList
@@ -34,20 +35,22 @@ from dendrotune_desktop.wording import chip_time_text
 _PURPOSES = {
     "Survey": "Measure these neurons' circuits across their ranges, for the chip model (Ctrl+M)",
     "Replicate": "Tune so many copies of the neuron together, with the guided search",
-    "Check and Touch Up": "Measure the shown solution, report its drift, and correct it",
+    "Validate All": "Measure the undecided neurons until they are decided, or else all afresh",
+    "Touch Up All": "Measure all neurons, report their drift, and correct them in a new folder",
 }
 
 
 class ChipActions(QWidget):
-    """Survey, Replicate, and Check and Touch Up, beside the number of copies."""
+    """The jobs on many neurons, beside the number of copies."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
+        self._neurons: Neurons | None = None
         self.copies = SpinBox("Copies", 1, limits.COPIES, 1)
         self.room = Label(tone=MUTED, wrap=True)
-        starts = (self._survey, self._replicate, self._touch_up)
-        self.survey, self.replicate, self.touch_up = buttons = [
+        starts = (self._survey, self._replicate, self._validate, self._touch_up)
+        self.survey, self.replicate, self.validate, self.touch_up = buttons = [
             button(text, start) for text, start in zip(_PURPOSES, starts, strict=True)
         ]
         self._purposes = dict(zip(buttons, _PURPOSES.values(), strict=True))
@@ -64,11 +67,11 @@ class ChipActions(QWidget):
             note.setToolTip("Expected by an assumed cost model")
         for label in (self.room, *self.notes.values()):
             label.setAlignment(Qt.AlignmentFlag.AlignTop)
-        # Working out three costs takes a frame's time, so it gets a turn of its own.
+        # Working out the costs takes a frame's time, so it gets a turn of its own.
         self._next_turn = NextTurn(self, self._refresh, delay_ms=5)
         self.copies.valueChanged.connect(self._refresh)
         session.readiness.changed.connect(self._follow_readiness)
-        session.results.run_changed.connect(self._enable_touch_up)
+        session.chip.changed.connect(self._follow_neurons)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._follow_readiness()
@@ -77,6 +80,11 @@ class ChipActions(QWidget):
         if self._session.readiness.busy:
             self._refresh()
         else:
+            self._next_turn.start()
+
+    def _follow_neurons(self) -> None:
+        before, self._neurons = self._neurons, self._session.chip.neurons
+        if self._neurons is not before and not self._session.readiness.busy:
             self._next_turn.start()
 
     def _refresh(self) -> None:
@@ -89,7 +97,13 @@ class ChipActions(QWidget):
         copies = self.copies.value()
         self._enable(self.survey, lambda: costs.survey(experiment, copies))
         self._enable(self.replicate, lambda: costs.replicate(experiment, copies))
-        self._enable_touch_up()
+        is_undecided = (
+            self._neurons and self._neurons.status == "finished" and self._neurons.undecided
+        )
+        self.validate.setText("Validate Undecided" if is_undecided else "Validate All")
+        obstacles = self._session.obstacles
+        self._enable(self.validate, lambda: costs.validate(self._finished(obstacles.measure)))
+        self._enable(self.touch_up, lambda: costs.touch_up(self._finished(obstacles.touch_up)))
 
     def _show_room(self, places: int, sound: int) -> None:
         first = self._session.backend.choice.first_circuit
@@ -101,15 +115,15 @@ class ChipActions(QWidget):
         self.room.setText(text)
         self.copies.setToolTip(f"Copies: 1 to {places}")
 
-    def _enable_touch_up(self) -> None:
-        if self.isVisible():
-            self._enable(self.touch_up, self._cost_of_touch_up)
-
-    def _cost_of_touch_up(self) -> Cost:
-        run = self._session.results.run
-        if (obstacle := self._session.obstacles.measure(run)) or run is None:
+    def _finished(self, obstacle_to: Callable[[Run | None], str]) -> Neurons:
+        """The shown neurons, or an InputError that says why no job can be done on them."""
+        if self._neurons is None:
+            raise InputError("needs a set of neurons")
+        if self._neurons.status != "finished":
+            raise InputError("resume the neurons first")
+        if obstacle := obstacle_to(next((x for x in self._neurons.runs if x.estimate), None)):
             raise InputError(obstacle)
-        return self._session.costs.touch_up(run)
+        return self._neurons
 
     def _enable(self, start: QPushButton, cost: Callable[[], Cost]) -> None:
         """Enables a button, and puts its job's cost under it, or why there can be no such job."""
@@ -133,9 +147,13 @@ class ChipActions(QWidget):
         if self._begin(self.replicate):
             self._session.chip_jobs.replicate(self.copies.value())
 
+    def _validate(self) -> None:
+        if self._begin(self.validate) and self._neurons:
+            self._session.chip_jobs.validate(self._neurons, to_validate(self._neurons))
+
     def _touch_up(self) -> None:
-        if self._begin(self.touch_up) and (run := self._session.results.run):
-            self._session.chip_jobs.touch_up(run)
+        if self._begin(self.touch_up) and self._neurons:
+            self._session.chip_jobs.touch_up_all(self._neurons)
 
     def _begin(self, start: QPushButton) -> bool:
         """Commits any entry being typed, and returns whether the button is still enabled."""
@@ -146,22 +164,24 @@ class ChipActions(QWidget):
 class FolderRow(QWidget):
     """Names the folder of the shown neurons, or else where the next ones will go."""
 
+    export_wanted = Signal(object)
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.caption, self.path = Label(), LineEdit(readOnly=True)
         self.path.setAccessibleName("Folder of the neurons")
         self.resume = button("Resume", self._resume, "Go on with these neurons where they stopped")
-        self.validate = button("Validate Undecided", self._validate)
-        self.reveal = button("Show", self._reveal, "Open this folder in the file manager")
+        self.export = button(
+            "Export All…", self._export, "Their module for PyNN, or one report of all"
+        )
         self.choose = button("Save Next in…", self._choose)
-        layout = row(self.caption, self.path, self.resume, self.validate, self.reveal, self.choose)
+        layout = row(self.caption, self.path, self.resume, self.export, self.choose)
         layout.setContentsMargins(0, 0, 0, 0)
         self.setLayout(layout)
         session.chip.changed.connect(self._refresh)
         session.chip_jobs.destination_changed.connect(self._refresh)
         session.runner.state_changed.connect(self._refresh)
-        session.readiness.changed.connect(self._refresh)
         self._refresh()
 
     @property
@@ -179,36 +199,16 @@ class FolderRow(QWidget):
             self.path.setText(str(self._folder))
         is_unfinished = neurons is not None and neurons.status != "finished"
         self.resume.setVisible(is_unfinished and not self._session.runner.busy)
-        self._offer_validation(None if is_unfinished or self._session.runner.busy else neurons)
-        self.reveal.setEnabled(self._folder.is_dir())
+        self.export.setVisible(neurons is not None and not self._session.runner.busy)
         self.choose.setToolTip(
-            wrapped_tip(f"Each Replicate gets a folder of its own, now in {destination}")
+            wrapped_tip(f"Each set of neurons gets a folder of its own, now in {destination}")
         )
 
-    def _offer_validation(self, finished: Neurons | None) -> None:
-        self.validate.setVisible(bool(finished and finished.undecided))
-        if finished and finished.undecided:
-            obstacle = self._session.obstacles.measure(finished.runs[finished.undecided[0]])
-            purpose = f"Measure {counted(len(finished.undecided), 'neuron')} until decided"
-            try:
-                purpose += (
-                    ""
-                    if obstacle
-                    else f". {chip_time_text(self._session.costs.validate(finished))}"
-                )
-            except InputError as error:
-                obstacle = str(error)
-            enable_unless(self.validate, obstacle, purpose)
-
-    def _validate(self) -> None:
-        if self._neurons:
-            self._session.chip_jobs.validate(self._neurons)
+    def _export(self) -> None:
+        self.export_wanted.emit(self._neurons)
 
     def _resume(self) -> None:
         self._session.chip_jobs.resume(self._folder)
-
-    def _reveal(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(self._folder))
 
     def _choose(self) -> None:
         jobs = self._session.chip_jobs

@@ -125,7 +125,7 @@ class OtherSteps(Section):
             (self.check, obstacles.check_in_neuron(run), "Run this simulated solution in NEURON"),
             (
                 self.touch_up,
-                obstacles.measure(run),
+                obstacles.touch_up(run),
                 "Measure the solution again, report its drift, and correct it",
             ),
         ):

@@ -129,6 +129,8 @@ class ValidateNeuronsJob(FolderJob):
         self._folder, self._repeats = before.folder, repeats
         usual = next(x for x in looks_up_to(repeats) if x >= min(LOOKS[1], repeats))
         self._workload = Workload(0, usual)
+        if (self.backend.info.day or 0) != (day := before.backend.day or 0):
+            raise InputError(f"{folder} holds the verdicts of day {day}; use touch-up", "day")
         self.backend.reproduce(before.backend)
         self._share([*before.placements])
 
