@@ -16,7 +16,7 @@ STEPS = 40
 """Of current, which a neuron that fires must match. Each takes a hardware run."""
 SWEEPS = 400
 GRID_STEPS = DAC_MAX + 1
-COPIES = 128
+COPIES = 256
 """The smallest neuron has four circuits."""
 SURVEY_MEASUREMENTS = 28
 STUDY_RUNS = 10_000

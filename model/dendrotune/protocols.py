@@ -4,7 +4,7 @@ A back end is given whole weights and codes. Only before `neuron.inputs` may the
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,11 @@ class Protocol:
     """Under which a measurement keeps the response."""
     bin_us: float = 1.0
     """A measurement keeps the voltage's mean over bins of this width."""
+
+    @property
+    def for_spikes(self) -> "Protocol":
+        """The same stimuli, with no voltage recorded."""
+        return replace(self, recorded=(), bin_us=self.duration)
 
     @property
     def bin_edges(self) -> Floats:

@@ -189,7 +189,6 @@ def test_a_study_compares_coincidence_factors():
         lambda x: specs.RecordSpec(x, specs.Point()).on("virtual"),
         lambda x: specs.VariationSpec(x, specs.Point(), 5).on("virtual"),
         lambda x: dendrotune.survey(x),
-        lambda x: dendrotune.replicate(x, 2),
         lambda x: dendrotune.run(x.edited({"search.strategy": "ga", "search.parallel": True})),
     ],
 )

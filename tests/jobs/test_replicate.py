@@ -156,7 +156,7 @@ def test_what_cannot_work_is_refused_at_once():
     Path("taken").mkdir()
     Path("taken/neurons.py").write_text("mine")
     for copies, backend, out, cause in (
-        (0, "virtual", None, "from 1 to 128"),
+        (0, "virtual", None, "from 1 to 256"),
         (2, "rig:measure", None, "has one neuron"),
         (2, "virtual", "taken", "exists already"),
         (2, "virtual", "taken/neurons.py", "not a folder"),

@@ -51,6 +51,14 @@ class Search(Section):
         strategies=("guided",),
         ge=0,
     )
+    copy_number: int | None = setting(
+        None,
+        "Copy",
+        "Its number among neurons that fire and share their hardware runs. Set by the program.",
+        strategies=("guided",),
+        ge=0,
+        le=limits.COPIES - 1,
+    )
     parallel: bool = setting(
         False,
         "Measure many at once",

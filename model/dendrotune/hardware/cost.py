@@ -44,8 +44,11 @@ def protocol_runs(protocol: Protocol) -> int:
     return protocol.repeats * max(1, len(read_together(range(len(protocol.recorded)))))
 
 
+def protocol_run_seconds(protocol: Protocol) -> float:
+    converting = _CONVERTING_SECONDS_PER_US * bool(protocol.recorded)
+    return _RUN_SECONDS + (_SECONDS_PER_US + converting) * protocol.duration
+
+
 def protocol_seconds(protocol: Protocol) -> float:
     """Its time on the chip, where the current sources have to settle as the other DACs do."""
-    converting = _CONVERTING_SECONDS_PER_US * bool(protocol.recorded)
-    each = _RUN_SECONDS + (_SECONDS_PER_US + converting) * protocol.duration
-    return SETTLING_SECONDS + protocol_runs(protocol) * each
+    return SETTLING_SECONDS + protocol_runs(protocol) * protocol_run_seconds(protocol)

@@ -67,7 +67,9 @@ class Placement:
         """
         choices, usual = self._readable, [self.circuits[at] for at in self.recorded]
         if firing_sites := space.parts.get("threshold"):
-            side = usual[firing_sites[0]] % 2
+            # Copies of a point neuron take turns, so that two of them can be read at once.
+            lone = self.active[0] // len(self.compartments[0])
+            side = (usual[firing_sites[0]] if len(choices) > 1 else lone) % 2
             usual = [
                 max(own, key=lambda x: (x % 2 == side) == (site == firing_sites[0]))
                 for site, own in enumerate(choices)

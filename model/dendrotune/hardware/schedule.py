@@ -3,7 +3,7 @@
 The PyNN process runs this module too, on Python 3.10 and with NumPy alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -44,6 +44,16 @@ def read_together(circuits: Sequence[int]) -> list[list[int]]:
     """
     even, odd = ([each for each in circuits if each % 2 == parity] for parity in (0, 1))
     return [[each for each in pair if each is not None] for pair in zip_longest(even, odd)]
+
+
+def recording_turns(neurons: Iterable[Sequence[int]]) -> list[list[int]]:
+    """The circuits that each run reads, given those of each neuron. There is at least one run.
+
+    A neuron's voltages belong to one trial, so only those with a single one share a run.
+    """
+    own = list(neurons)
+    lone = read_together([each[0] for each in own if len(each) == 1])
+    return lone + [turn for each in own if len(each) > 1 for turn in read_together(each)] or [[]]
 
 
 def runs(inputs: int, spikes: int, spacious: bool = False) -> list[HardwareRun]:

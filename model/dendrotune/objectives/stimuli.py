@@ -83,7 +83,7 @@ class ScaledModel:
         return simulate(self.tree, neurons, stimuli, protocol.duration, protocol.bin_us)
 
     def response(self, protocol: Protocol) -> Response:
-        return self.simulated(protocol).response(0, protocol)
+        return _response(self, protocol)
 
     def step(self, pa: float, bin_us: float = 1.0) -> Protocol:
         """A step of current from rest, into the input site."""
@@ -99,7 +99,7 @@ class ScaledModel:
 
         Inputs of another `size` come so often that the mean current stays.
         """
-        return self._trains(seed, start, stop, size * self._weights, self._rates / size)
+        return _barrage(self, seed, start, stop, size)
 
     def _trains(
         self, seed: tuple[int, ...], start: float, stop: float, weights: Floats, rates: Floats
@@ -148,6 +148,19 @@ def sample_protocols(experiment: Experiment) -> list[Protocol]:
     duration = min(round(_SAMPLE_MS / scaled.scale.ms_per_us, 0), LONGEST_RUN_US)
     barrage = Protocol(duration, (), scaled.barrage((0,), duration), name="a barrage")
     return [barrage, *map(scaled.step, experiment.steps_pa)]
+
+
+@lru_cache(maxsize=64)
+def _barrage(
+    model: ScaledModel, seed: tuple[int, ...], start: float, stop: float, size: float
+) -> tuple[SpikeTrain, ...]:
+    """Copies of a neuron get the same ones, which would otherwise fill the memory."""
+    return model._trains(seed, start, stop, size * model._weights, model._rates / size)
+
+
+@lru_cache(maxsize=64)
+def _response(model: ScaledModel, protocol: Protocol) -> Response:
+    return model.simulated(protocol).response(0, protocol)
 
 
 @lru_cache(maxsize=8)

@@ -28,6 +28,8 @@ from dendrotune.results import Estimate, Member
 PAPER_MEASUREMENTS, PAPER_REPEATS = 1550, 1000
 _FEWEST_REPEATS = 20
 _PLAUSIBLE_STEPS = 150.0
+_SCATTER = 5
+"""In codes, to either side. Cells of the analog memory that share a code disturb each other."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,17 @@ def plausible_genome(experiment: Experiment) -> Genome:
         codes = np.sort(each.kind.curve.code_for(ends)).clip(each.lower, each.upper)
         ranges[each.name] = int(np.floor(codes[0])), int(np.ceil(codes[1]))
     return neuron.model_copy(update={"ranges": ranges | neuron.ranges}).genome()
+
+
+def scattered(genome: Genome, settings: Ints, seed: int) -> Ints:
+    """The settings with each analog DAC moved by a few codes, for one of several copies."""
+    is_analog = np.array([kind.highest == limits.DAC_MAX for kind in genome.kinds])
+    lower, upper = (
+        (genome.genes(settings) + side * _SCATTER * is_analog).clip(genome.lower, genome.upper)
+        for side in (-1, 1)
+    )
+    genes: Ints = np.random.default_rng(seed).integers(lower, upper, endpoint=True)
+    return genome.settings(genes)
 
 
 def strategy_class(name: str) -> type[Strategy]:

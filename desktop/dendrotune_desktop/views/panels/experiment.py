@@ -188,7 +188,7 @@ class HardwareForm(Form):
 
 
 _RECOMMENDED = "guided"
-_NOT_ENTERED = ("strategy", "start", "earlier_miss")
+_NOT_ENTERED = ("strategy", "start", "earlier_miss", "copy_number")
 _GENERAL = {"seed": "random", "budget": "auto", "validations": "auto"}
 """The settings of every strategy, with what an empty field means."""
 _ONLY_FOR_EPSPS = ("precision",)

@@ -452,6 +452,8 @@ class Bss2Host(Host):
         if not requests:
             return {}
         shared = next(iter(requests.values()))
+        if shared.protocols:
+            return super().observe(requests)
         read = self._chip.record if shared.with_traces else self._chip.measure
         return {
             number: found if isinstance(found, Exception) else _observation(requests[number], found)

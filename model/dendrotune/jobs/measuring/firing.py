@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dendrotune import limits
 from dendrotune.arrays import Ints
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
@@ -17,6 +18,8 @@ from dendrotune.storage.journal.records import Phase
 from dendrotune.validation.spike_trains import FEWEST_BARRAGE_RUNS
 
 USUAL_MOST_RUNS = 64
+FIRST_FRESH_STEP = limits.MEASUREMENTS // 2
+"""In a journal, later validations lie beyond those of the search itself."""
 
 
 def usual_runs(experiment: Experiment) -> int:
@@ -32,7 +35,10 @@ class FiringSeries:
     ) -> None:
         from dendrotune.validation.firing import FiringTest  # A passive run must not load Numba.
 
-        self.test = FiringTest(experiment, step)
+        self._is_shared = experiment.search.copy_number is not None
+        # The searches of copies end at different steps, but their barrages must be the same.
+        is_of_a_search = 0 < step < FIRST_FRESH_STEP
+        self.test = FiringTest(experiment, 1 if self._is_shared and is_of_a_search else step)
         self.responses: list[Responses] = []
         self.has_ended = False
         """Whether it has a verdict, has had all its runs, or has had one that failed."""
@@ -52,7 +58,9 @@ class FiringSeries:
 
     def _batches(self) -> Iterator[Batch]:
         """The caller fills each. A run that stays failed ends them, as it decides the next."""
-        for row, protocol in enumerate(itertools.islice(self.test.protocols(), self._most)):
+        for row, shown in enumerate(itertools.islice(self.test.protocols(), self._most)):
+            # A voltage that is only shown would cost every pair of copies a run.
+            protocol = shown.for_spikes if self._is_shared else shown
             readout = self._readout._replace(protocols=(protocol,))
             yield (batch := Batch.repeating(*self._place, self._settings, 1, readout, row))
             self.test.failed += batch.bad_readings

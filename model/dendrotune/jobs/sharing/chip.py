@@ -200,7 +200,8 @@ class SharedChip:
         for row in range(len(first.settings)):
             asked = _row(requests, row)
             count = self._host.hardware_runs(asked)
-            found.append(self._call(self._host.observe, asked, count, _fast_seconds(first)))
+            seconds = max(map(_fast_seconds, asked.values()))
+            found.append(self._call(self._host.observe, asked, count, seconds))
         return {number: _joined([each[number] for each in found]) for number in requests}
 
     def _sampled(self, requests: Requests) -> dict[int, Sweeps]:
@@ -275,6 +276,8 @@ def _row(requests: Requests, row: int) -> Requests:
 
 
 def _fast_seconds(request: Request) -> float:
+    if request.protocols:
+        return max(map(cost.protocol_run_seconds, request.protocols))
     return cost.run_seconds(runs(len(request.inputs), request.spikes, request.unbiased)[0])
 
 
@@ -378,6 +381,20 @@ def stage_of(request: Request) -> Stage:
     return Stage.READOUT if request.trial.stream == STREAMS["readout"] else Stage.SEARCH
 
 
+def _due(waiting: list[tuple[CopyBackend, Request]]) -> list[tuple[CopyBackend, Request]]:
+    """Those of one stage that are answered now. All copies that fire play the same barrages in
+    the same order, so they wait for any that is behind, or first repeats a step of current.
+    """
+
+    def place(request: Request) -> tuple[bool, int]:
+        has_trains = any(each.trains for each in request.protocols)
+        is_searching = request.protocols and stage_of(request) == Stage.SEARCH
+        return has_trains, request.trial.step if is_searching else 0
+
+    first = min(place(request) for _, request in waiting)
+    return [each for each in waiting if place(each[1]) == first]
+
+
 def serve(backends: Sequence[CopyBackend]) -> list[int]:
     """Answers the requests of the earliest stage, and returns their copies' numbers.
 
@@ -386,10 +403,9 @@ def serve(backends: Sequence[CopyBackend]) -> list[int]:
     waiting = [(backend, backend.waiting) for backend in backends if backend.waiting]
     earliest = min(stage_of(request) for _, request in waiting)
     alike: dict[object, dict[CopyBackend, Request]] = defaultdict(dict)
-    for backend, request in waiting:
-        if stage_of(request) == earliest:
-            form = tuple(request.inputs), request.spikes, request.unbiased, len(request.settings)
-            alike[form][backend] = request
+    for backend, request in _due([x for x in waiting if stage_of(x[1]) == earliest]):
+        form = tuple(request.inputs), request.spikes, request.unbiased, len(request.settings)
+        alike[form, tuple(each.for_spikes for each in request.protocols)][backend] = request
     for group in alike.values():
         chip = next(iter(group))._chip
         before = chip.hardware_runs

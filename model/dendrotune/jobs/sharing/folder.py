@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from dendrotune import limits
+from dendrotune.backends.base import Request
 from dendrotune.errors import BackendError, InputError, NoEpspError
+from dendrotune.experiment.firing import LONGEST_RUN_US
 from dendrotune.jobs.job import BackendSource, Job
 from dendrotune.jobs.journalled import check_same_backend
 from dendrotune.jobs.loading import load_neurons
@@ -15,6 +17,7 @@ from dendrotune.jobs.measuring.readout import planned_readouts
 from dendrotune.jobs.sharing.chip import Stage, Workload, serve, stage_of
 from dendrotune.jobs.sharing.job import SharedJob
 from dendrotune.jobs.tuning.fresh_validation import MOST_REPEATS, FreshValidationJob, looks_up_to
+from dendrotune.protocols import Protocol
 from dendrotune.results import Neurons, Run, Samples, Status
 from dendrotune.storage import neurons as files
 from dendrotune.validation.tolerance import LOOKS
@@ -39,6 +42,12 @@ class FolderJob(SharedJob[Neurons]):
     @property
     def _needed_features(self) -> tuple[str, ...]:
         return self.experiment.target.needed_features
+
+    @property
+    def _usual_request(self) -> Request:
+        if self.experiment.target.aim.fires:
+            return self._playing(Protocol(LONGEST_RUN_US, ()))
+        return super()._usual_request
 
     def _open(self, held: ExitStack) -> Neurons:
         if self._folder:

@@ -9,7 +9,7 @@ from dendrotune.backends.base import Backend
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
 from dendrotune.hardware.placement import Layout, Placement, allocate, free_places
-from dendrotune.jobs.job import BackendSource, Job, check_is_passive
+from dendrotune.jobs.job import BackendSource, Job
 from dendrotune.jobs.sharing.chip import CopyBackend, SharedChip, Workload
 from dendrotune.jobs.tuning.keeper import ModelKeeper, ModelSource, model_source
 from dendrotune.results import Progress, SharedResult
@@ -63,12 +63,12 @@ class SharedJob(Job[T]):
         chip_model: ModelSource,
         adds: bool = True,
     ) -> None:
-        check_is_passive(experiment, "so far only a passive one can be surveyed or copied")
         super().__init__(experiment, backend)
         self.keeper = ModelKeeper(model_source(chip_model, self.backend) or self._usual_model, adds)
 
     def _share(self, placements: list[Placement | None]) -> None:
         self.chip = SharedChip(self.backend, placements)
+        self.chip.uses_cadc = not self.experiment.target.aim.fires
         self.backends = [CopyBackend(self.chip, number) for number in range(len(placements))]
         self.backend = self.backends[0]
 

@@ -1,11 +1,12 @@
 """Tunes copies of one neuron together. Each is an ordinary guided search with its own journal."""
 
+import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +36,7 @@ from dendrotune.objectives.goal import check_length_is_defined
 from dendrotune.objectives.objective import Objective
 from dendrotune.observe.observation import TRACE
 from dendrotune.results import Neurons, Run, Status
-from dendrotune.search.base import strategy_class
+from dendrotune.search.base import scattered, strategy_class
 from dendrotune.storage import neurons as files
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.threads import one_blas_thread
@@ -141,8 +142,6 @@ def ceilings(
 _REFERENCE_REPEATS = 12
 _SHARE_OF_THE_SEARCH = 0.9
 """Of a copy's progress. A validation is quick beside a step of the search."""
-_SCATTER = 5
-"""In codes, to either side. Cells of the analog memory that share a code disturb each other."""
 
 
 class ReplicateJob(FolderJob):
@@ -151,6 +150,11 @@ class ReplicateJob(FolderJob):
     A `folder` that holds this job goes on from there. Without one, nothing is written. With
     `resumes`, the folder may hold a touch-up although no earlier neurons are given.
     """
+
+    def __new__(cls, experiment: Experiment, *args: Any, **options: Any) -> "ReplicateJob":
+        if isinstance(experiment, Experiment) and experiment.target.aim.fires:
+            cls = pkgutil.resolve_name("dendrotune.jobs.sharing.firing:FiringReplicateJob")
+        return super().__new__(cls)
 
     @checked
     def __init__(
@@ -176,7 +180,9 @@ class ReplicateJob(FolderJob):
         else:
             self._asked = experiment.seeded()
             start = _guided(self._asked)
-        strategy_class("guided").check(start)
+            if start.target.aim.fires and not (touches_up or start.search.start):
+                start = start.edited({"target.scale": None})  # As each copy's search does.
+        strategy_class("guided").suited_to(start).check(start)
         check_length_is_defined(start)
         super().__init__(start, backend, chip_model, adds=start.search.budget != 0)
         if start.search.budget == 0 and not self.keeper.is_given:
@@ -310,10 +316,10 @@ class ReplicateJob(FolderJob):
         if is_recording(experiment):
             experiment = with_one_scale(experiment, _nominal_height(experiment, nominal, modes))
         self._adopt(experiment)
-        return [self._job_of(number, nominal) for number in range(len(self.backends))]
+        self._nominal = nominal
+        return [*map(self._job_of, range(len(self.backends)))]
 
-    def _job_of(self, number: int, nominal: Ints) -> SearchJob:
-        """One copy's search. A new one begins near `nominal`, unless its circuits are known."""
+    def _job_of(self, number: int) -> SearchJob:
         backend, search = self.backends[number], self.experiment.search
         backend.open(self.control.stopping)
         known = self.kept.around(circuits_of(backend).circuits)
@@ -322,28 +328,29 @@ class ReplicateJob(FolderJob):
         if path and path.exists():
             past = Journal(path)
             return SearchJob(past.experiment, backend, past, model)
-        experiment, seed = self.experiment, ((search.seed or 0) + number) % limits.SEED
-        changes: dict[str, object] = {"search.seed": seed}
+        changes = self._own_search(number)
         if self._earlier and (earlier := self._earlier.runs[number]).estimate:
             changes["search.precision"] = search.precision
             changes["search.validations"] = search.validations
             experiment = touching_up(earlier, search.budget).edited(changes)
             return SearchJob(experiment, backend, path or False, model, earlier)
-        if search.start or not any(fit.tuned for fit in known.fits):
-            start = np.array(search.start or [nominal])
-            changes["search.start"] = (self._scattered(start, seed) if number else start).tolist()
-        return SearchJob(experiment.edited(changes), backend, path or False, model)
+        changes |= self._own_start(number, any(fit.tuned for fit in known.fits))
+        return SearchJob(self.experiment.edited(changes), backend, path or False, model)
 
-    def _scattered(self, settings: Ints, seed: int) -> Ints:
-        """The settings with each analog DAC moved by a few codes."""
-        genome = self.experiment.neuron.genome()
-        is_analog = np.array([kind.highest == limits.DAC_MAX for kind in genome.kinds])
-        lower, upper = (
-            (genome.genes(settings) + side * _SCATTER * is_analog).clip(genome.lower, genome.upper)
-            for side in (-1, 1)
-        )
-        genes: Ints = np.random.default_rng(seed).integers(lower, upper, endpoint=True)
-        return genome.settings(genes)
+    def _own_search(self, number: int) -> dict[str, object]:
+        return {"search.seed": self._seed_of(number)}
+
+    def _seed_of(self, number: int) -> int:
+        return ((self.experiment.search.seed or 0) + number) % limits.SEED
+
+    def _own_start(self, number: int, is_known: bool) -> dict[str, object]:
+        """A new search begins near the nominal solution, unless its circuits are known."""
+        stated, genome = self.experiment.search.start, self.experiment.neuron.genome()
+        if is_known and not stated:
+            return {}
+        start = np.array(stated or [self._nominal])
+        own = scattered(genome, start, self._seed_of(number)) if number else start
+        return {"search.start": own.tolist()}
 
     def _answer(self, waiting: list[int]) -> list[int]:
         stage = min(stage_of(x) for number in waiting if (x := self.backends[number].waiting))

@@ -25,7 +25,7 @@ from dendrotune.chip_model import (
 from dendrotune.errors import BackendError, InputError, Stopped
 from dendrotune.experiment import Experiment
 from dendrotune.failures import NOT_A_NUMBER, CircuitFault
-from dendrotune.jobs.job import BackendSource
+from dendrotune.jobs.job import BackendSource, check_is_passive
 from dendrotune.jobs.measuring.acquisition import STREAMS
 from dendrotune.jobs.sharing.chip import SharedChip, Workload
 from dendrotune.jobs.sharing.job import SharedJob, placements_for
@@ -219,6 +219,7 @@ class SurveyJob(SharedJob[Survey]):
         most = limits.SURVEY_MEASUREMENTS
         if not 1 <= budget <= most:
             raise InputError(f"must be from 1 to {most}, not {budget}", "budget")
+        check_is_passive(experiment, "a survey reads EPSPs. Replicate adds it to the chip model")
         super().__init__(experiment, backend, chip_model)
         self._workload = Workload(budget)
         self._share(placements_for(self.backend, copies, ()))

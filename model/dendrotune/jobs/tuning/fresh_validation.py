@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dendrotune import limits
 from dendrotune.errors import Declined
 from dendrotune.jobs.job import BackendSource
 from dendrotune.jobs.journalled import JournalledJob, check_same_backend
-from dendrotune.jobs.measuring.firing import usual_runs
+from dendrotune.jobs.measuring.firing import FIRST_FRESH_STEP, usual_runs
 from dendrotune.jobs.tuning.search import VALIDATING
 from dendrotune.jobs.tuning.validation import evidence_of, validator_class
 from dendrotune.objectives.objective import Objective
@@ -23,8 +22,6 @@ from dendrotune.storage.journal.reader import Journal
 from dendrotune.validation.tolerance import LOOKS
 
 MOST_REPEATS = 192
-_FIRST_STEP = limits.MEASUREMENTS // 2
-"""Its steps in a journal lie beyond those of the search's own validations."""
 
 
 def looks_up_to(most: int) -> list[int]:
@@ -88,7 +85,7 @@ class FreshValidationJob(JournalledJob[Run]):
         steps = [step for _, step in self.past.steps] if self.past else []
         stages = itertools.pairwise((0, *self._looks))
         with suppress(Declined):
-            for step, (taken, until) in enumerate(stages, max([_FIRST_STEP, *steps]) + 1):
+            for step, (taken, until) in enumerate(stages, max([FIRST_FRESH_STEP, *steps]) + 1):
                 for _ in validator.fixed(np.array(self._winner), step, until - taken, True):
                     yield VALIDATING
                 if validator.validation is None:

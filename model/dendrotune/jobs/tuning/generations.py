@@ -91,7 +91,9 @@ def with_traces(
     if estimate is None or estimate.traces or estimate.responses or not has_voltages:
         return estimate
     rows = np.flatnonzero(batch.good & (batch.settings == estimate.settings).all(axis=1))
-    if not len(rows) and before and before.settings == estimate.settings:
+    played = batch.readout.protocols
+    is_blind = played and not any(each.recorded for each in played)
+    if before and (is_blind or (not len(rows) and before.settings == estimate.settings)):
         return replace(
             estimate,
             traces=before.traces,

@@ -21,6 +21,7 @@ from dendrotune.jobs.journalled import JournalChoice, JournalledJob
 from dendrotune.jobs.measuring.batch import Batch, Readout
 from dendrotune.jobs.measuring.firing import usual_protocols, usual_runs
 from dendrotune.jobs.measuring.readout import has_unknown_gains, planned_readouts, remembered_gains
+from dendrotune.jobs.sharing.chip import CopyBackend
 from dendrotune.jobs.sharing.job import placements_for
 from dendrotune.jobs.tuning.faults import faults_of_run
 from dendrotune.jobs.tuning.generations import predicted, stored_history, summary_of, with_traces
@@ -83,6 +84,9 @@ class SearchJob(JournalledJob[Run]):
         ):
             # A file may have been edited since an earlier run chose its scale.
             experiment = experiment.edited({"target.scale": None})
+        is_alone = not isinstance(backend, CopyBackend) and not isinstance(journal, Journal)
+        if is_alone and experiment.search.copy_number is not None:
+            experiment = experiment.edited({"search.copy_number": None})
         super().__init__(experiment, backend, journal)
         self._adopt_solution(touches_up)
         self._earlier = touches_up.estimate if touches_up else None

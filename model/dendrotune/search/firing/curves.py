@@ -180,7 +180,7 @@ class Curves:
         return Evidence(nominal, sent, fit)
 
     def allows(self, evidence: Evidence) -> bool:
-        """Whether a run, fitted with no knowledge, lies as near to what is assumed as drift does."""
+        """Whether a run, fitted with no knowledge, is as near to what is assumed as drift is."""
         nominal, sent, fit = evidence
         design = self._design(sent[None])[0]
         spread = design @ self.covariance @ design.T + _DRIFT**2 * np.eye(len(nominal))

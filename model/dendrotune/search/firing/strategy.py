@@ -183,16 +183,19 @@ class GuidedFiring(Strategy):
         (protocol,), self._steps = self.objective.protocols, self._steps + 1
         if not step.failed[0]:
             response = step.observed.responses[0][protocol.name]
-            if rails(protocol, response):
-                self._retreat(rails(protocol, response, at_rest=True))
-            else:
-                self._runs.append((self.genome.settings(step.genes[0]), protocol, response))
-                self._coincidences.append(self._coincidence(protocol, response))
-                with one_blas_thread():
-                    self._learn()
+            with one_blas_thread():
+                self._take(self.genome.settings(step.genes[0]), protocol, response)
         if self._steps >= MOST_RUNS:
             self._ending = self._ending or notes.Ended("patience")
         return self._estimate() if self._runs else None
+
+    def _take(self, settings: Ints, protocol: Protocol, response: Response) -> None:
+        if rails(protocol, response):
+            self._retreat(rails(protocol, response, at_rest=True))
+        else:
+            self._runs.append((settings, protocol, response))
+            self._coincidences.append(self._coincidence(protocol, response))
+            self._learn()
 
     def _retreat(self, at_rest: dict[int, int]) -> None:
         """A voltage outside the ADC's range shows only that the rest or the inputs are far off."""
@@ -252,7 +255,7 @@ class GuidedFiring(Strategy):
     def _coincidence(self, protocol: Protocol, response: Response) -> float:
         """That of the compartment which follows the model least."""
         window = COINCIDENCE_MS / self._scaled.scale.ms_per_us
-        wanted = self.objective.expected[protocol.name].spikes[0]
+        wanted = self._scaled.response(protocol).spikes[0]
         return min(
             coincidence_factor(response.spikes[0][site], wanted[site], window, protocol.duration)
             for site in self._scaled.firing_sites

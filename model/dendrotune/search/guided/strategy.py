@@ -117,9 +117,10 @@ class Guided(Strategy):
     def suited_to(cls, experiment: Experiment) -> type[Strategy]:
         if not experiment.target.aim.fires:
             return cls
+        from dendrotune.search.firing.copies import GuidedCopy
         from dendrotune.search.firing.strategy import GuidedFiring
 
-        return GuidedFiring
+        return GuidedFiring if experiment.search.copy_number is None else GuidedCopy
 
     @staticmethod
     def planned(search: Search) -> int:
