@@ -2,10 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -61,12 +61,12 @@ def most_sources(compartments: int) -> int:
     return _SOURCES_PER_GROUP
 
 
-def fits_firing(circuits: list[int], sources: int) -> bool:
+def fits_firing(circuits: list[int], sources: int, further: int = 1) -> bool:
     """Whether these circuits can each have the synapses of a compartment of a neuron that fires.
 
-    Those are so many of each sign, and then one more of each.
+    Those are so many of each sign, and then `further` ones of each.
     """
-    groups = [(count, inhibits) for count in (sources, 1) for inhibits in (False, True)]
+    groups = [(count, inhibits) for count in (sources, further) for inhibits in (False, True)]
     return can_route([Synapse(x, sign) for n, sign in groups for x in circuits for _ in range(n)])
 
 
@@ -97,6 +97,7 @@ def _drivers(group: list[Synapse]) -> int:
     return -(-sum(rows.values()) // _ROWS_PER_DRIVER)
 
 
+_Weight = TypeVar("_Weight", int, float)
 _HIGHEST_WEIGHT = 63
 _TICKS_PER_US = 125
 _EVENTS_PER_US, _LONGEST_QUEUE_US = 125, 2.0
@@ -122,6 +123,13 @@ class Reweight(NamedTuple):
     weights: list[int]
 
 
+FRACTION_SOURCES = 4
+"""Among copies, these fire with a half, a quarter, an eighth and a sixteenth of an input's spikes.
+
+A weight of 0 or 1 from each gives every copy the fraction that its own mean weight needs.
+"""
+
+
 @dataclass(frozen=True)
 class Stimuli:
     """A protocol in the chip's terms."""
@@ -135,6 +143,40 @@ class Stimuli:
     pulses: list[tuple[int, float, float]]
     """A circuit, and from when to when its current is on."""
     reweights: list[Reweight] = field(default_factory=list)
+    inhibit: list[bool] | None = None
+    """For each of the `added`, where its weights may not show that."""
+
+    @property
+    def added_synapses(self) -> list[tuple[int, int, bool]]:
+        """For each of the `added`: its compartment, its sources, and whether they inhibit."""
+        signs = self.inhibit or [max(each.weights) <= 0 for each in self.added]
+        return [(x.site, len(x.weights), y) for x, y in zip(self.added, signs, strict=True)]
+
+    @classmethod
+    def of_a_copy(cls, protocol: Protocol, placement: Placement, sources: int) -> "Stimuli":
+        """For one of several neurons that fire. Their weights may be fractions, and may differ.
+
+        The sources and their times do not depend on the weights, so all copies can share them.
+        """
+        size, found, reweights = len(placement.active), list[Sources](), list[Reweight]()
+        groups = list(product((None, *range(FRACTION_SOURCES)), (1, -1), range(size)))
+        for bit, sign, site in groups:
+            own = (x for x in protocol.trains if x.site == site and x.weight * sign > 0)
+            events = _apart(sorted((at, x.weight) for x in own for at in x.times))
+            weights = {x: _with_fraction(x, sources, bit) for _, x in events}
+            reweights += [
+                Reweight(len(found), _on_clock((before + at) / 2), weights[weight])
+                for (before, old), (at, weight) in pairwise(events)
+                if weights[weight] != weights[old]
+            ]
+            first = weights[events[0][1]] if events else _with_fraction(sign, sources, bit)
+            chosen = events if bit is None else events[2**bit - 1 :: 2 ** (bit + 1)]
+            found.append(Sources(site, first, [at for at, _ in chosen]))
+        _check_rate(found)
+        _check_reweights(len({each.at for each in reweights}))
+        steps = cls.of(replace(protocol, trains=()), placement, sources)
+        inhibit = [sign < 0 for _, sign, _ in groups[size:]]
+        return cls(found[:size], found[size:], steps.currents, steps.pulses, reweights, inhibit)
 
     @classmethod
     def of(
@@ -244,15 +286,28 @@ def _fixed_sources(
             ]
             first = own[0][1] if own else sign
             found.append(Sources(site, _shares(first, count), [at for at, _ in own]))
-    if len(reweights) > _MOST_REWEIGHTS:
-        raise InputError(
-            f"BrainScaleS-2 can change the weights of a neuron that fires {_MOST_REWEIGHTS} times "
-            f"in a run, not {len(reweights)}. Give each compartment's inputs of one sign one size"
-        )
+    _check_reweights(len(reweights))
     return found[:compartments], found[compartments:], reweights
 
 
-def _apart(events: list[tuple[float, int]]) -> list[tuple[float, int]]:
+def _check_reweights(count: int) -> None:
+    if count > _MOST_REWEIGHTS:
+        raise InputError(
+            f"BrainScaleS-2 can change the weights of a neuron that fires {_MOST_REWEIGHTS} times "
+            f"in a run, not {count}. Give each compartment's inputs of one sign one size"
+        )
+
+
+def _with_fraction(weight: float, sources: int, bit: int | None) -> list[int]:
+    """The weights of the sources of the whole part, or that of one binary place of the fraction."""
+    sign, unit = 1 if weight > 0 else -1, 2**FRACTION_SOURCES
+    whole, fraction = divmod(round(min(abs(weight), sources * _HIGHEST_WEIGHT) * unit), unit)
+    if bit is None:
+        return _shares(sign * whole, sources)
+    return [sign * (fraction >> (FRACTION_SOURCES - 1 - bit) & 1)]
+
+
+def _apart(events: list[tuple[float, _Weight]]) -> list[tuple[float, _Weight]]:
     """Delays each spike that follows one of another weight too closely."""
     spaced = events[:1]
     for at, weight in events[1:]:

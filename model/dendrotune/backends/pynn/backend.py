@@ -30,6 +30,12 @@ def as_features(request: Request, readings: list[Reading]) -> dict[str, Floats]:
     return {PEAK: peaks} | {name: x for name, x in bins.items() if name in request.features}
 
 
+def as_response(protocol: Protocol, played: Played) -> Response:
+    times, (voltages, spikes) = response_times(protocol.duration), played
+    shape = protocol.repeats, len(protocol.recorded), len(times)
+    return Response(times, voltages.reshape(shape), spikes)
+
+
 class PynnBackend(Backend):
     """A back end that measures one setting at a time through its `connection`."""
 
@@ -50,12 +56,7 @@ class PynnBackend(Backend):
         return as_features(request, [self._read(request, row) for row in request.settings])
 
     def play(self, settings: Ints, protocol: Protocol, trial: Trial) -> Response:
-        times, (voltages, spikes) = (
-            response_times(protocol.duration),
-            self._play(settings, protocol),
-        )
-        shape = protocol.repeats, len(protocol.recorded), len(times)
-        return Response(times, voltages.reshape(shape), spikes)
+        return as_response(protocol, self._play(settings, protocol))
 
     @abstractmethod
     def _play(self, settings: Ints, protocol: Protocol) -> Played: ...

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,13 +14,20 @@ from dendrotune.arrays import Floats, Ints
 from dendrotune.backends.base import Backend, BackendChoice, Request
 from dendrotune.backends.host import Host, Requests
 from dendrotune.backends.pynn import calibrations
-from dendrotune.backends.pynn.backend import PynnBackend, Reading, as_features, patience
+from dendrotune.backends.pynn.backend import (
+    PynnBackend,
+    Reading,
+    as_features,
+    as_response,
+    patience,
+)
 from dendrotune.backends.pynn.child.network import Layout, Tuning
 from dendrotune.backends.pynn.child.packing import Played, unpack, unpack_repeats, unpack_sweeps
 from dendrotune.backends.pynn.process import Child, ChildFailed, Connection
 from dendrotune.backends.virtual import IdealChip
 from dendrotune.errors import BackendError, InputError
 from dendrotune.experiment import Experiment, Neuron, Protocol
+from dendrotune.features.responses import in_bins
 from dendrotune.hardware.cadc import Sweeps
 from dendrotune.hardware.cost import CADC_RUN_SECONDS, SETTLING_SECONDS, chip_seconds, run_seconds
 from dendrotune.hardware.firing import Clocks, choose_clocks, lead_in_us
@@ -33,6 +40,7 @@ from dendrotune.hardware.schedule import (
     runs,
 )
 from dendrotune.hardware.stimuli import (
+    FRACTION_SOURCES,
     Stimuli,
     fits_firing,
     most_sources,
@@ -40,6 +48,7 @@ from dendrotune.hardware.stimuli import (
     sources_for_firing,
 )
 from dendrotune.hardware.wiring import wire
+from dendrotune.neuron.inputs import input_code
 from dendrotune.observe.observation import PEAK, Observation
 from dendrotune.observe.traces import SPIKE_SAMPLE, Traces
 from dendrotune.results import BackendInfo
@@ -117,6 +126,14 @@ Settings = Mapping[int, Ints]
 _CONNECTING_SECONDS = 60.0
 
 
+class Part(NamedTuple):
+    """What one copy is played."""
+
+    settings: Ints
+    protocol: protocols.Protocol
+    stimuli: Stimuli
+
+
 def spikes_for(request: Request) -> int:
     """The spikes that a request takes, which for an unbiased peak are at least two."""
     return max(request.spikes, 2) if request.unbiased else request.spikes
@@ -172,43 +189,48 @@ class Bss2Chip:
             for number, each in zip(settings, packed, strict=True)
         }
 
-    def play(self, number: int, settings: Ints, protocol: protocols.Protocol) -> Played:
-        """One copy's voltages and spikes."""
-        copy = self._copies[number]
-        placement, space = _placement(copy), copy.neuron.space
-        stimuli = Stimuli.of(protocol, placement, copy.protocol.sources, bool(space.parts))
-        (tuning,) = self._tunings({number: settings})
-        for site, weights, _ in stimuli.tuned:
-            tuning["weights"][site] = weights
-        for circuit, current in stimuli.currents.items():
-            tuning["parameters"][placement.circuits.index(circuit)] |= current
-        lead_in, sites = (
-            lead_in_us(space, settings.tolist()),
-            list(dict.fromkeys(protocol.recorded)),
-        )
-        read_at = dict(zip(sites, placement.read_at(space, sites), strict=True))
+    def play(self, parts: Mapping[int, Part]) -> dict[int, Played]:
+        """Each copy's voltages and spikes. Their stimuli differ only in weights and currents."""
+        space = self._copies[0].neuron.space
+        tunings = self._tunings({number: part.settings for number, part in parts.items()})
+        recorded, reweights = [], []
+        for tuning, (number, (_, protocol, stimuli)) in zip(tunings, parts.items(), strict=True):
+            placement = _placement(self._copies[number])
+            for site, weights, _ in stimuli.tuned:
+                tuning["weights"][site] = weights
+            tuning["weights"] += [each.weights for each in stimuli.added]
+            for circuit, current in stimuli.currents.items():
+                tuning["parameters"][placement.circuits.index(circuit)] |= current
+            sites = list(dict.fromkeys(protocol.recorded))
+            read_at = dict(zip(sites, placement.read_at(space, sites), strict=True))
+            recorded.append([(site, read_at[site]) for site in protocol.recorded])
+            targets = placement.active + [placement.active[x.site] for x in stimuli.added]
+            reweights += [(i, targets[i], at, weights) for i, at, weights in stimuli.reweights]
+        lead_in = max(lead_in_us(space, part.settings.tolist()) for part in parts.values())
         run = HardwareRun(np.empty(0), lead_in + protocol.duration)
         seconds = SETTLING_SECONDS + run_seconds(run, self.is_new_api)
+        own_times = {each.site: each.times for each in stimuli.tuned}
         try:
-            repeats = self.connection.call(
+            found = self.connection.call(
                 "play",
                 patience(self._choice.timeout, seconds),
-                tunings=[tuning],
-                recorded=[(site, read_at[site]) for site in protocol.recorded],
+                tunings=tunings,
+                recorded=recorded,
                 firing=list(space.parts.get("threshold", ())),
                 lead_in=lead_in,
                 duration=protocol.duration,
                 repeats=protocol.repeats,
-                tuned=stimuli.tuned,
-                added=stimuli.added,
-                pulses=stimuli.pulses,
-                reweights=stimuli.reweights,
+                inputs=[own_times.get(site, []) for site in range(space.tree.size)]
+                + [each.times for each in stimuli.added],
+                added=stimuli.added_synapses,
+                pulses=[pulse for part in parts.values() for pulse in part.stimuli.pulses],
+                reweights=reweights,
             )
         except ChildFailed as error:
             if error.kind == "OutOfRange":
                 raise InputError(str(error)) from None
             raise
-        return unpack_repeats(repeats)
+        return dict(zip(parts, map(unpack_repeats, found), strict=True))
 
     def _read(
         self, method: str, settings: Settings, request: Request, **arguments: object
@@ -421,7 +443,20 @@ class Bss2Backend(PynnBackend):
     def _play(self, settings: Ints, protocol: protocols.Protocol) -> Played:
         # A passive neuron's trains may take further synapses, so only the routing limits them.
         self.check_protocol(protocol if self.neuron.space.parts else replace(protocol, trains=()))
-        return self._chip.play(self._number, settings, protocol)
+        fires = bool(self.neuron.space.parts)
+        stimuli = Stimuli.of(protocol, self.placement, self.protocol.sources, fires)
+        return self._chip.play({self._number: Part(settings, protocol, stimuli)})[self._number]
+
+    def part_in(self, settings: Ints, nominal: protocols.Protocol) -> Part:
+        """Its part in a run whose sources serve several copies, each with weights of its own."""
+        self.check_protocol(protocol := self.calibrated(replace(nominal, trains=()), settings))
+        space = self.neuron.space
+        trains = tuple(
+            x._replace(weight=input_code(space, settings, x.site, x.weight, False))
+            for x in nominal.trains
+        )
+        own = replace(protocol, trains=trains)
+        return Part(settings, own, Stimuli.of_a_copy(own, self.placement, self.protocol.sources))
 
     def _own(self, answers: dict[int, _Found | ChildFailed]) -> _Found:
         if isinstance(answer := answers[self._number], ChildFailed):
@@ -440,7 +475,12 @@ class Bss2Host(Host):
         uses = Counter(circuit for copy in copies for circuit in copy.placement.circuits)
         if shared := [circuit for circuit, count in uses.items() if count > 1]:
             raise InputError(f"two copies lie on circuit {shared[0]}")
-        self._chip = Bss2Chip(copies, self._count_runs)
+        first = copies[0]
+        if first.neuron.space.parts and not fits_firing(
+            first.placement.active, first.protocol.sources, FRACTION_SOURCES
+        ):
+            raise InputError("are too many for copies of this neuron", "protocol.sources")
+        self._own, self._chip = copies, Bss2Chip(copies, self._count_runs)
         for number, copy in enumerate(copies):
             copy.join(self._chip, number)
 
@@ -453,12 +493,23 @@ class Bss2Host(Host):
             return {}
         shared = next(iter(requests.values()))
         if shared.protocols:
-            return super().observe(requests)
+            return self._played(requests)
         read = self._chip.record if shared.with_traces else self._chip.measure
         return {
             number: found if isinstance(found, Exception) else _observation(requests[number], found)
             for number, found in read(_settings(requests), shared).items()
         }
+
+    def _played(self, requests: Requests) -> dict[int, Observation | Exception]:
+        found: dict[int, dict[str, protocols.Response]] = {number: {} for number in requests}
+        for k in range(len(next(iter(requests.values())).protocols)):
+            parts = {
+                n: self._own[n].part_in(x.settings[0], x.protocols[k]) for n, x in requests.items()
+            }
+            for number, played in self._chip.play(parts).items():
+                protocol = requests[number].protocols[k]
+                found[number][protocol.name] = in_bins(as_response(protocol, played), protocol)
+        return {number: Observation((), {}, responses=[own]) for number, own in found.items()}
 
     def sample(self, requests: Requests) -> dict[int, Sweeps]:
         if not requests:

@@ -14,7 +14,16 @@ from urllib.request import urlopen
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.backends.pynn.child.network import CADC, FAST_ADC, Layout, Network, Pulse, Tuning
+from dendrotune.backends.pynn.child.network import (
+    CADC,
+    FAST_ADC,
+    Added,
+    Layout,
+    Network,
+    Pulse,
+    Reweight,
+    Tuning,
+)
 from dendrotune.backends.pynn.child.packing import (
     Repeat,
     pack,
@@ -29,6 +38,7 @@ from dendrotune.hardware.schedule import (
     PROTOCOL_TAIL_US,
     HardwareRun,
     read_together,
+    recording_turns,
     runs,
 )
 from dendrotune.observe.traces import (
@@ -140,8 +150,6 @@ Site = tuple[int, int]
 """A copy and one of its compartments."""
 Answer = dict[str, Any]
 """For one copy: its "result", or else an "error" and a "reason"."""
-Sources = tuple[int, list[int], list[float]]
-"""A compartment, and the weights and spike times of sources that fire together into it."""
 
 
 class NoNightlyCalibration(Exception):
@@ -239,50 +247,59 @@ class Chip:
     def play(
         self,
         tunings: list[Tuning],
-        recorded: list[tuple[int, int]],
+        recorded: list[list[tuple[int, int]]],
         firing: list[int],
         lead_in: float,
         duration: float,
         repeats: int,
-        tuned: list[Sources],
-        added: list[Sources],
+        inputs: list[list[float]],
+        added: list[Added],
         pulses: list[Pulse],
-        reweights: list[tuple[int, float, list[int]]],
-    ) -> list[Repeat]:
-        """Plays a protocol to one copy, of which the compartments `firing` have a threshold.
+        reweights: list[Reweight],
+    ) -> list[list[Repeat]]:
+        """Plays the same spikes to these copies, whose compartments `firing` have a threshold.
 
-        `recorded` are compartments, each with the circuit at which it is read.
+        `recorded` are each copy's compartments, with the circuit at which each is read.
         """
         assert self._network
-        (tuning,) = tunings
-        active = self._network.layouts[tuning["copy"]]["active"]
-        inputs = {each[0]: each for each in tuned} | dict(enumerate(added, start=len(active)))
-        spike_times = {i: lead_in + np.array(times) for i, (_, _, times) in inputs.items() if times}
+        actives = [self._network.layouts[each["copy"]]["active"] for each in tunings]
         stimuli = (
-            spike_times,
+            {i: lead_in + np.array(times) for i, times in enumerate(inputs) if times},
             lead_in + duration + PROTOCOL_TAIL_US,
             [(number, lead_in + on, lead_in + off) for number, on, off in pulses],
-            [(i, active[inputs[i][0]], lead_in + at, weights) for i, at, weights in reweights],
+            [(i, number, lead_in + at, weights) for i, number, at, weights in reweights],
         )
-        self._network.tune(tunings, [(active[site], x) for site, x, _ in added])
-        sites, heard = {number: i for i, number in recorded}, [active[i] for i in firing]
-        voltages: list[dict[int, Floats]] = [{} for _ in range(repeats)]
-        spikes = [[np.empty(0)] * len(active) for _ in range(repeats)]
-        for turn, group in enumerate(read_together(list(sites)) or [[]]):
+        self._network.tune(tunings, [(site, count, sign) for site, count, sign in added])
+        sites = {number: (k, i) for k, own in enumerate(recorded) for i, number in own}
+        turns = recording_turns(list(dict.fromkeys(x for _, x in own)) for own in recorded)
+        voltages: list[dict[Site, Floats]] = [{} for _ in range(repeats)]
+        spikes: list[dict[Site, Floats]] = [{} for _ in range(repeats)]
+        unread = {k for k, own in enumerate(recorded) if not own}
+        for group in turns:
+            read = [sites[number] for number in group]
+            # A recorded compartment's spikes are those of the trial that its voltage shows.
+            copies = unread | {k for k, _ in read}
+            each = ((k, i) for k in sorted(copies) for i in firing)
+            heard = {actives[x[0]][x[1]]: x for x in each if x in read or x not in spikes[0]}
             for repeat in range(repeats):
-                found = self._network.run(FAST_ADC, group, *stimuli, heard)
+                found = self._network.run(FAST_ADC, group, *stimuli, list(heard))
                 self._still_working()
-                for number in group:
-                    voltages[repeat][sites[number]] = _voltage(
-                        sites[number], *found.signals[number], lead_in, duration, bool(firing)
+                for number, site in zip(group, read, strict=True):
+                    voltages[repeat][site] = _voltage(
+                        site[1], *found.signals[number], lead_in, duration, bool(firing)
                     )
-                # A recorded compartment's spikes are those of the trial that its voltage shows.
-                for i in firing if turn == 0 else {sites[x] for x in group}.intersection(firing):
-                    times = (found.spikes[active[i]] - lead_in).round(3)
-                    spikes[repeat][i] = times[(times >= 0) & (times <= duration)]
+                for number, site in heard.items():
+                    times = (found.spikes[number] - lead_in).round(3)
+                    spikes[repeat][site] = times[(times >= 0) & (times <= duration)]
         return [
-            pack_repeat((own[i] for i, _ in recorded), fired)
-            for own, fired in zip(voltages, spikes, strict=True)
+            [
+                pack_repeat(
+                    (shown[k, i] for i, _ in own),
+                    (fired.get((k, i), np.empty(0)) for i in range(len(actives[k]))),
+                )
+                for shown, fired in zip(voltages, spikes, strict=True)
+            ]
+            for k, own in enumerate(recorded)
         ]
 
     def sample(self, tunings: list[Tuning], inputs: list[int], spikes: int) -> list[str]:

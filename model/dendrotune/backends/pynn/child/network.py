@@ -16,8 +16,8 @@ Signals = dict[int, tuple[Floats, Floats]]
 _NO_RESET = {"reset_i_bias": 0, "reset_enable_division": True, "reset_enable_multiplication": False}
 _EXCITATORY_TAU, _INHIBITORY_TAU = "excitatory_input_i_bias_tau", "inhibitory_input_i_bias_tau"
 _HIGHEST_CODE = 1022
-Added = tuple[int, list[int]]
-"""A circuit, and the weights of more sources for it. They inhibit unless one is positive."""
+Added = tuple[int, int, bool]
+"""A compartment, the number of further sources for it in every copy, and whether they inhibit."""
 Pulse = tuple[int, float, float]
 """A circuit, and from when to when its current is on."""
 Reweight = tuple[int, int, float, list[int]]
@@ -51,7 +51,7 @@ class Tuning(TypedDict):
     parameters: list[dict[str, int]]
     """For each of the copy's circuits."""
     weights: list[list[int]]
-    """For each compartment and source."""
+    """For each input and source. The compartments' own inputs come first, then the added ones."""
     clocks: dict[str, int]
     """What the whole chip needs for it to fire. It is empty for a passive neuron."""
 
@@ -63,11 +63,6 @@ def _check_that_values_last(pynn: Any) -> None:
             "this pynn_brainscales, from between 12 June and 6 July 2026, loads the calibration "
             "again before each run, which would undo every tuned value. Use an older or a newer one"
         )
-
-
-def _shape(added: list[Added]) -> list[tuple[int, int, bool]]:
-    """All that decides on their synapses."""
-    return [(number, len(weights), max(weights) > 0) for number, weights in added]
 
 
 class Network:
@@ -107,8 +102,8 @@ class Network:
             for targets in self._targets
         ]
         # These come last, so that the others keep their synapses.
-        for number, weights in self._added:
-            added = self._project(len(weights), [number], 1 if max(weights) > 0 else -1)
+        for site, count, inhibits in self._added:
+            added = self._project(count, self._targets[site], -1 if inhibits else 1)
             self._projections.append(added)
         self.has_cadc = self._knows_the_cadc()
         # Since July 2026, the calibration is applied here, and nothing can be set before.
@@ -118,8 +113,8 @@ class Network:
         taus = self._population.get([_EXCITATORY_TAU, _INHIBITORY_TAU])
         self._calibrated_taus = {
             number: [np.broadcast_to(x, len(self._numbers))[self._index[number]] for x in taus]
-            for number, weights in self._added
-            if max(weights) <= 0
+            for site, _, inhibits in self._added
+            for number in self._targets[site] * inhibits
         }
         untuned = [self._untuned_weight] * self._sources_each
         self._weights = [dict.fromkeys(each, untuned) for each in self._targets]
@@ -133,11 +128,13 @@ class Network:
             self._pynn.end()
 
     def tune(self, tunings: list[Tuning], added: Sequence[Added] = ()) -> None:
-        """Sets these copies' values for the runs from here on. The others stay as they are."""
+        """Sets these copies' values for the runs from here on. The others get no added input."""
+        for each in self._tunings.values():
+            del each["weights"][len(self._targets) :]
         self._tunings.update((each["copy"], each) for each in tunings)
-        before = _shape(self._added), self._clocks
+        before = self._added, self._clocks
         self._added, self._clocks = list(added), tunings[0]["clocks"] if tunings else self._clocks
-        if (_shape(self._added), self._clocks) != before:
+        if (self._added, self._clocks) != before:
             self.build()
 
     def run(
@@ -255,10 +252,11 @@ class Network:
 
     def _write_weights(self, reweights: list[Reweight]) -> None:
         weights = [dict(each) for each in self._weights[: len(self._targets)]]
-        weights += [{number: own} for number, own in self._added]
+        weights += [dict.fromkeys(self._targets[x], [0] * count) for x, count, _ in self._added]
+        sites = [*range(len(self._targets)), *(site for site, _, _ in self._added)]
         for copy, tuning in self._tunings.items():
-            for site, number in enumerate(self.layouts[copy]["active"]):
-                weights[site][number] = tuning["weights"][site]
+            for index, own in enumerate(tuning["weights"]):
+                weights[index][self.layouts[copy]["active"][sites[index]]] = own
         for index, number, _, own in reweights:
             weights[index][number] = own
         for projection, old, new in zip(self._projections, self._weights, weights, strict=True):
