@@ -39,8 +39,13 @@ def with_estimate(run, **changes):
 
 @pytest.fixture(scope="module")
 def blind(tmp_path_factory):
-    journal = tmp_path_factory.mktemp("firing") / "blind.jsonl"
-    return dendrotune.run(firing(strategy="cma-es", budget=30), journal=journal)
+    """A miss whatever the search finds: it is held next to a neuron that fires far too often."""
+    nominal = nominal_solution()
+    codes = dict(zip(nominal.experiment.neuron.space.names, nominal.estimate.settings, strict=True))
+    codes |= {"adaptation_b_0": 1, "source_gain_0": 400, "inhibition_gain_1": 290}
+    ranges = {name: (code - 1, code) for name, code in codes.items()}
+    experiment = firing(strategy="cma-es", budget=30).edited({"neuron.ranges": ranges})
+    return dendrotune.run(experiment, journal=tmp_path_factory.mktemp("firing") / "blind.jsonl")
 
 
 def test_fitted_values_are_shown_as_the_model_names_them():
