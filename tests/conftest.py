@@ -29,6 +29,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Without these, glibc hands each large array back to the kernel and faults the next one in.
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+# By default, the garbage collector takes a third of the time of importing.
+gc.set_threshold(50_000)
 settings.register_profile(
     "quick",
     derandomize=True,

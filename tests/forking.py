@@ -1,8 +1,10 @@
 """Forks Python processes from a server that has done the slow imports already.
 
-Each has its own folder, environment, output and exit status, and ends as any Python does.
+Each has its own folder, environment, output and exit status. It joins its threads and runs its exit
+handlers, but does not take the interpreter apart, which costs more than most commands do.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -61,6 +63,7 @@ class ForkServer:
 
 
 def _preload():
+    gc.disable()
     with warnings.catch_warnings(action="ignore"):
         for library in LIBRARIES:
             importlib.import_module(library)
@@ -70,6 +73,7 @@ def _preload():
                 importlib.import_module(module.name)
     # Otherwise each child's collector would touch, and so copy, all that it inherited.
     gc.freeze()
+    gc.enable()
 
 
 def _serve():
@@ -99,6 +103,23 @@ def _become(arguments, folder, environment, outputs, timeout):
         exec(compile(program, "<string>", "exec"), vars(main))
 
 
-if __name__ == "__main__":
+def _main():
+    status = 1
+
+    @atexit.register  # before all others, so it runs last
+    def leave():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
     _preload()
-    _become(**_serve())
+    try:
+        _become(**_serve())
+        status = 0
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
+
+
+if __name__ == "__main__":
+    _main()
