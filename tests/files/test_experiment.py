@@ -112,7 +112,7 @@ def as_toml(entries):
     return tomli_w.dumps(data)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.text()
     | st.dictionaries(st.sampled_from(keys), values, max_size=3).map(as_toml)

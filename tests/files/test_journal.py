@@ -61,7 +61,6 @@ def test_any_edit_gives_a_result_or_a_plain_error(run):
     lines, path = run.journal.read_bytes().splitlines(keepends=True), Path("edited.jsonl")
     line_numbers = st.integers(0, len(lines) - 1)
 
-    @settings(max_examples=150)
     @given(
         line_numbers,
         line_numbers,

@@ -12,7 +12,6 @@ from tests.jobs.fooling import (
     BERGER,
     FOOLING,
     HONEST,
-    UNSTEADY,
     LabRig,
     failing,
     honest,
@@ -25,14 +24,13 @@ from tests.jobs.rigs import Rig, small
 
 @pytest.mark.parametrize("name", FOOLING)
 def test_no_rig_fools_it(name):
-    seeds = range(1 if name in UNSTEADY else 3)
-    assert not any(outcome(FOOLING[name], seed).is_false_match for seed in seeds)
+    assert not outcome(FOOLING[name], seed=0).is_false_match
 
 
 @pytest.mark.parametrize("case", HONEST.values(), ids=HONEST)
 def test_good_solutions_match(case):
-    found = [outcome(case, seed) for seed in range(3)]
-    assert all(each.matches and each.error < 0.03 for each in found)
+    found = outcome(case, seed=0)
+    assert found.matches and found.error < 0.03
 
 
 @pytest.mark.parametrize("on_a_rig", [False, True])

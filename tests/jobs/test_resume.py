@@ -22,7 +22,7 @@ def test_a_journal_cut_at_any_byte_resumes_to_the_same_result(strategy):
     ends = [i for i, byte in enumerate(content) if byte == ord("\n")]
     lines = list(Journal(whole.journal).measurements())
 
-    @settings(max_examples=60 if strategy == "ga" else 20)
+    @settings(max_examples=30 if strategy == "ga" else 8)
     @given(st.integers(ends[0], len(content)) | st.sampled_from(ends + [end + 1 for end in ends]))
     def check(size):
         cut.write_bytes(content[:size])

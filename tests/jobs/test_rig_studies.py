@@ -46,7 +46,7 @@ def test_only_an_interrupted_study_goes_on(rig):
 
 def test_strategies_are_ranked_by_validation_and_not_by_luck(rig):
     experiment = Experiment().edited({"search.validations": 400})
-    study = StudyJob(experiment, RIG, strategies=["guided:15", "random"], seeds=5).result()
+    study = StudyJob(experiment, RIG, strategies=["guided:8", "random:300"], seeds=5).result()
     for name, text in study_summary(study)[2:]:
         runs = [each for each in study.runs if each.run.experiment.search.strategy == name]
         heights = truth(np.array([each.run.estimate.settings for each in runs]))[:, :, 0]

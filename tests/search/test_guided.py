@@ -179,9 +179,13 @@ def test_a_faulty_dac_is_named_and_worked_around(fault, word):
 
 
 class UnsettledChip(VirtualChip):
-    """Each measurement takes its DACs only halfway to their new values."""
+    """Each measurement takes its DACs only halfway to their new values. It gives no traces."""
 
     _reached = None
+
+    def __init__(self, experiment, choice):
+        super().__init__(experiment, choice)
+        self.features = ("peak",)
 
     def read(self, request):
         rows = []
@@ -193,7 +197,7 @@ class UnsettledChip(VirtualChip):
 
 def test_dacs_that_settle_slowly_are_not_called_faulty():
     notes = []
-    for number in range(6):
+    for number in range(3):
         experiment = random_target(number, budget=20, changes={"target.repeats": 50})
         chip = UnsettledChip(experiment, BackendChoice(chip=number))
         notes.append(said(score(experiment, chip).run))

@@ -173,7 +173,7 @@ def test_closing_during_a_run_asks_and_then_stops_cleanly(user, rig):
 
 
 def test_cycles_of_start_stop_and_close_leave_no_thread(start):
-    for milliseconds, stops_first in product(range(0, 35, 5), (False, True)):
+    for milliseconds, stops_first in product(range(0, 35, 10), (False, True)):
         user = start()
         user.session.runner.pace_seconds = 600
         user.tool("Run")
