@@ -42,8 +42,8 @@ def blind(tmp_path_factory):
     """A miss whatever the search finds: it is held next to a neuron that fires far too often."""
     nominal = nominal_solution()
     codes = dict(zip(nominal.experiment.neuron.space.names, nominal.estimate.settings, strict=True))
-    codes |= {"adaptation_b_0": 1, "source_gain_0": 400, "inhibition_gain_1": 290}
-    ranges = {name: (code - 1, code) for name, code in codes.items()}
+    codes |= {"adaptation_b_0": 0, "source_gain_0": 400, "inhibition_gain_1": 290}
+    ranges = {name: (max(code - 1, 0), code) for name, code in codes.items()}
     experiment = firing(strategy="cma-es", budget=30).edited({"neuron.ranges": ranges})
     return dendrotune.run(experiment, journal=tmp_path_factory.mktemp("firing") / "blind.jsonl")
 
