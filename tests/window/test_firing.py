@@ -221,6 +221,8 @@ def test_every_kind_can_be_selected_and_a_signed_one_locked_below_zero(firing):
     user.type(neuron.value, -200)
     user.tick(neuron.lock)
     assert user.experiment.neuron.ranges == {"adaptation_a_0": (-200, -200)}
+    # This neuron may run away, and a guided search would then have nothing to show.
+    user.choose("search.strategy", "random")
     user.type("search.budget", 1)
     user.run()
     user.choose(user.window.centre.result.lower_plots, "search")
