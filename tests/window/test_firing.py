@@ -239,7 +239,9 @@ def test_pages_of_single_epsps_are_off_and_say_why(user):
     for place, name in enumerate(centre.pages):
         is_open = user.page(name) is centre.tabs.currentWidget()
         assert (
-            is_open == (name in ("Result", "Repeated runs")) != bool(centre.tabs.tabToolTip(place))
+            is_open
+            == (name in ("Result", "Repeated runs", "Chip"))
+            != bool(centre.tabs.tabToolTip(place))
         )
     user.choose(user.window.experiment.presets, "length")
     assert user.page("Traces").isVisible()

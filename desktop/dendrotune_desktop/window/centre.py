@@ -39,7 +39,6 @@ _NOT_FOR_FIRING = {
     "Variation": "It repeats single EPSPs. The Result tab has the repeats of a neuron that fires.",
     "Landscape": "It varies leak and coupling alone, and firing depends on many more parameters.",
     "Validation": "It compares single EPSPs. The Result tab has the validation of firing.",
-    "Chip": "Copies share their hardware runs only for single EPSPs, and not for firing.",
 }
 
 

@@ -32,7 +32,7 @@ class Activity(NamedTuple):
 
     times_ms: Floats
     voltage_mv: Floats
-    """Of the first repeat."""
+    """Of the first repeat. It is empty, as are the times, where only spikes were recorded."""
     trains_ms: tuple[Floats, ...]
     """One for each repeat."""
 
@@ -163,6 +163,8 @@ def wanted_spiking(experiment: Experiment) -> Spiking:
 
 def _activity(response: Response, site: int, scale: Scale) -> Activity:
     trains = tuple(repeat[site] * scale.ms_per_us for repeat in response.spikes)
+    if not response.voltages.size:
+        return Activity(np.empty(0), np.empty(0), trains)
     return Activity(response.times * scale.ms_per_us, scale.to_mv(response.voltages[0, 0]), trains)
 
 
