@@ -32,7 +32,13 @@ from dendrotune.jobs.tuning.keeper import (
     circuits_of,
     model_source,
 )
-from dendrotune.jobs.tuning.touch_up import CHECK_STEP, is_better, is_kept, kept_estimate
+from dendrotune.jobs.tuning.touch_up import (
+    CHECK_STEP,
+    is_better,
+    is_good_enough,
+    is_kept,
+    kept_estimate,
+)
 from dendrotune.jobs.tuning.validation import FEATURE_LOOKS, evidence_of, validator_class
 from dendrotune.notes import Drift
 from dendrotune.objectives.goal import check_length_is_defined
@@ -254,7 +260,7 @@ class SearchJob(JournalledJob[Run]):
         checked = self.past.steps.get(("validation", CHECK_STEP)) if self.past else None
         modes = checked.modes if checked else self.experiment.neuron.modes
         check = yield from self._check(objective)
-        if not (check and check.is_proven_match):
+        if not (check and is_good_enough(self.experiment, check)):
             winner = yield from self._find_winner(objective)
             if not is_kept(self.state.estimate):
                 yield from self._validate(objective, winner)
@@ -289,7 +295,10 @@ class SearchJob(JournalledJob[Run]):
             self._usual_request,
             SteadinessEvidence(),
         )
-        if stated is None or stated < LOOKS[0]:
+        if stated is None and self.experiment.search.copy_number is not None:
+            # Copies are corrected in fewer runs than it would take to settle a doubt.
+            measuring = validator.fixed(earlier, CHECK_STEP, usual_runs(self.experiment), True)
+        elif stated is None or stated < LOOKS[0]:
             measuring = validator.as_needed(earlier, CHECK_STEP)
         elif self.experiment.search.validations is None:
             measuring = validator.at_least(earlier, CHECK_STEP, stated)

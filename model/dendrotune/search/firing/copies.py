@@ -23,7 +23,7 @@ _ROUND = 4
 """So many runs without a voltage are played at one setting."""
 BLIND_STEPS = _FEWEST_ROUNDS * _ROUND
 """The usual number of steps without a voltage."""
-_GOOD_COINCIDENCE, _FAIR_COINCIDENCE, _LEAST_GAIN = 0.88, 0.7, 0.03
+_FAIR_COINCIDENCE = 0.72
 _BLIND_BIN_US = 10.0
 
 
@@ -75,8 +75,9 @@ class GuidedCopy(GuidedFiring):
     def _end_a_round(self) -> None:
         curves, solver = self._curves, self._solver
         self._rounds.append(latest := float(np.mean(self._coincidences[-_ROUND:])))
-        if latest < _FAIR_COINCIDENCE and len(self._rounds) > 1 and not self._further:
-            self._further, self._blind = 2, []
+        is_fair = latest >= _FAIR_COINCIDENCE
+        if not is_fair and len(self._rounds) >= _FEWEST_ROUNDS and not self._further:
+            self._further, self._blind, self._rounds = _ROUND, [], self._rounds[-1:]
             return
         runs = [
             (curves.expected(settings[None].astype(float))[0] - curves.bias, run)
@@ -86,8 +87,7 @@ class GuidedCopy(GuidedFiring):
         solver.improve(curves, 3)
         solver.polish(curves)
         self._settings = solver.whole_codes()
-        has_stalled = len(self._rounds) > _FEWEST_ROUNDS and latest < self._rounds[-2] + _LEAST_GAIN
-        if len(self._rounds) >= _FEWEST_ROUNDS and (latest >= _GOOD_COINCIDENCE or has_stalled):
+        if len(self._rounds) >= _FEWEST_ROUNDS and is_fair:
             self._ending = notes.Ended("settled")
 
     def _reason_to_end(self) -> notes.Ended | None:

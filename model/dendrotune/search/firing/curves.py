@@ -47,6 +47,8 @@ _EXPONENTS = {x.name: y.name for x, y in zip(kinds.INPUT_GAINS, kinds.INPUT_EXPO
 _SCATTER, _SCATTER_PER_DISTANCE = 0.003, 0.04
 _DRIFT = 0.03
 _MOST_ITERATIONS = 12
+_POOR_FIT = 2.0
+"""In SDs of the recording's noise."""
 _MOST_SDS = 3.0
 """No fit strays further from the nominal values."""
 _STEP_LENGTHS = np.array([0, 0.1, 0.35, 1.0, 2.0])
@@ -60,6 +62,29 @@ class Evidence(NamedTuple):
     sent: Floats
     """For each coordinate, what its curve is a function of: mostly the nominal value again."""
     fit: Linearisation
+
+
+def _fitted(
+    comparison: Comparison, point: Floats, prior: Floats, precision: Floats, bounds: Floats
+) -> Linearisation:
+    """Takes Gauss-Newton steps from that point."""
+    for iteration in range(_MOST_ITERATIONS):
+        if iteration in (0, 2):
+            comparison.whiten(point)
+        fit, cost = linearised(comparison.errors, point, np.full(len(point), 1e-3), 1.0)
+        gradient = fit.gradient + precision @ (point - prior)
+        step = -np.linalg.solve(fit.hessian + precision, gradient)
+        if -gradient @ step < 40:
+            break
+        points = point + _STEP_LENGTHS[:, None] * step / max(1, np.abs(step).max())
+        points = points.clip(*bounds)
+        costs = (
+            cost(points) + np.einsum("ij,jk,ik->i", points - prior, precision, points - prior) / 2
+        )
+        if costs[0] - costs.min() < 10:
+            break
+        point = points[costs.argmin()]
+    return fit
 
 
 class Curves:
@@ -154,29 +179,18 @@ class Curves:
         """Fits the surrogate to one run, from what is known so far."""
         nominal, sent = self._as_played(settings, protocol)
         design = self._design(sent[None])[0]
-        point = prior = nominal + design @ self.mean
+        prior = nominal + design @ self.mean
         spread = design @ self.covariance @ design.T + 0.03**2 * np.eye(len(prior))
         precision, widest = np.linalg.inv(spread), np.linalg.norm(design * self.prior_sd, axis=1)
-        guesses = comparison.first_guesses(point)
+        bounds = nominal + _MOST_SDS * np.array([[-1], [1]]) * widest
+        guesses = comparison.first_guesses(prior)
         misses = np.abs(comparison.errors(guesses)).mean(axis=1)
-        point = guesses[misses.argmin()] if misses.min() < 0.9 * misses[0] else point
-        for iteration in range(_MOST_ITERATIONS):
-            if iteration in (0, 2):
-                comparison.whiten(point)
-            fit, cost = linearised(comparison.errors, point, np.full(len(point), 1e-3), 1.0)
-            gradient = fit.gradient + precision @ (point - prior)
-            step = -np.linalg.solve(fit.hessian + precision, gradient)
-            if -gradient @ step < 40:
-                break
-            points = point + _STEP_LENGTHS[:, None] * step / max(1, np.abs(step).max())
-            points = points.clip(*(nominal + _MOST_SDS * np.array([[-1], [1]]) * widest))
-            costs = (
-                cost(points)
-                + np.einsum("ij,jk,ik->i", points - prior, precision, points - prior) / 2
-            )
-            if costs[0] - costs.min() < 10:
-                break
-            point = points[costs.argmin()]
+        first = int(misses.argmin()) if misses.min() < 0.9 * misses[0] else 0
+        fit = _fitted(comparison, guesses[first], prior, precision, bounds)
+        # An onset that begins too low can stay there, with a large leak to cancel its current.
+        if fit.rms > _POOR_FIT * comparison.noise and (guesses[-1] != guesses[first]).any():
+            other = _fitted(comparison, guesses[-1], prior, precision, bounds)
+            fit = min(fit, other, key=lambda each: each.rms)
         return Evidence(nominal, sent, fit)
 
     def allows(self, evidence: Evidence) -> bool:

@@ -46,7 +46,7 @@ _UPSTROKE_US = 1.2
 _RESET_US = 2.5
 """By then a reset has reached its potential."""
 _BINS_AT_REST = 50
-_ONSETS_ABOVE = np.array([-45, -20, 5, 40])
+_ONSETS_ABOVE = np.array([-45, -20, 5, 40, 90])
 _HIGHEST_POWER = 3.0
 """Beyond it, the exponential goes on as a straight line."""
 _BOUND_SD = 8.0
@@ -159,6 +159,9 @@ class Comparison:
         self._weights = weights[self._sites]
         self._counted = self._weights > 0.05
         self._correlation = 0.0
+        at_rest = np.diff(response.voltages[0, :, : 2 * _BINS_AT_REST])
+        self.noise = max(1.0, 1.4826 * float(np.median(np.abs(at_rest))))
+        """About the least error that a fit can have."""
         self._thresholds = {
             site: self._threshold_errors(site, usual[site], voltages[site])
             for site in coordinates.space.parts["threshold"]
