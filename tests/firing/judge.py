@@ -149,3 +149,18 @@ def pattern_of(run, name, backend=None):
         (len(x) > 0 and bool(PATTERNS[name](x[0] - 50, np.diff(x))), len(x))
         for x in (wanted, np.array(found.spikes_ms[0][0]))
     ]
+
+
+def judge_of_copies(experiment, barrages=2):
+    """As `judged`, for all runs of a set. The model's spikes are worked out once."""
+    duration = min(10_000, 9.5 * experiment.scale.speed_up)
+    inputs = [barrage(experiment, seed, duration) for seed in range(barrages)]
+    wanted = [model_spikes(experiment, each, duration)[0] for each in inputs]
+
+    def figures(run, **where):
+        protocols = ({"duration_ms": duration, "input": each} for each in inputs)
+        found = [dendrotune.stimulate(run, x, **where).spikes_ms[0][0] for x in protocols]
+        factors = [coincidence(*both, duration) for both in zip(found, wanted, strict=True)]
+        return np.mean(factors), sum(map(len, found)) / sum(map(len, wanted))
+
+    return lambda runs, **where: np.array([figures(run, **where) for run in runs]).T

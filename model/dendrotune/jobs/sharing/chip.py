@@ -81,7 +81,7 @@ class SharedChip:
         self.seconds = 0.0
         self.ceiling = math.inf
         """It declines every measurement that would take its hardware runs beyond this."""
-        self.uses_cadc = True
+        self.uses_cadc = not first.neuron.space.parts
         """Whether it may use the CADC where that takes fewer runs."""
 
     def open(self, control: Control) -> None:

@@ -13,6 +13,7 @@ from dendrotune.experiment.firing import LONGEST_RUN_US
 from dendrotune.jobs.job import BackendSource, Job
 from dendrotune.jobs.journalled import check_same_backend
 from dendrotune.jobs.loading import load_neurons
+from dendrotune.jobs.measuring.firing import usual_runs
 from dendrotune.jobs.measuring.readout import planned_readouts
 from dendrotune.jobs.sharing.chip import Stage, Workload, serve, stage_of
 from dendrotune.jobs.sharing.job import SharedJob
@@ -137,6 +138,8 @@ class ValidateNeuronsJob(FolderJob):
         super().__init__(before.experiment, backend, "")
         self._folder, self._repeats = before.folder, repeats
         usual = next(x for x in looks_up_to(repeats) if x >= min(LOOKS[1], repeats))
+        if before.experiment.target.aim.fires:
+            usual = min(repeats, usual_runs(before.experiment))
         self._workload = Workload(0, usual)
         if (self.backend.info.day or 0) != (day := before.backend.day or 0):
             raise InputError(f"{folder} holds the verdicts of day {day}; use touch-up", "day")

@@ -68,7 +68,6 @@ class SharedJob(Job[T]):
 
     def _share(self, placements: list[Placement | None]) -> None:
         self.chip = SharedChip(self.backend, placements)
-        self.chip.uses_cadc = not self.experiment.target.aim.fires
         self.backends = [CopyBackend(self.chip, number) for number in range(len(placements))]
         self.backend = self.backends[0]
 
