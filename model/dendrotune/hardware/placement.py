@@ -59,6 +59,11 @@ class Placement:
     def _readable(self) -> list[tuple[int, ...]]:
         return [own[:2] if own[0] + 1 in own[:2] else own[:1] for own in self.compartments]
 
+    def readable(self, space: ParameterSpace) -> list[list[int]]:
+        """For each compartment, the circuits at which it can be read. Its usual one is first."""
+        usual = (self.read_at(space, [site])[0] for site in range(len(self.compartments)))
+        return [[x, *set(own) - {x}] for x, own in zip(usual, self._readable, strict=True)]
+
     def read_at(self, space: ParameterSpace, sites: Sequence[int]) -> list[int]:
         """The circuits at which these compartments are read together in the fewest runs.
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +30,11 @@ from dendrotune.hardware.schedule import runs
 from dendrotune.hardware.stimuli import Stimuli
 from dendrotune.hardware.wiring import wire, wiring_problem
 from dendrotune.neuron.inputs import calibrated
-from dendrotune.neuron.kinds import WEIGHT
+from dendrotune.neuron.kinds import THRESHOLD, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.observe.traces import BASELINE_US
 from dendrotune.protocols import Protocol
-from dendrotune.report.scaling import InputCurrents, input_currents
+from dendrotune.report.scaling import InputCurrents, input_currents, synapse_curves
 from dendrotune.results import Run
 
 # A solution as a PyNN script that needs no Dendrotune.
@@ -77,7 +78,7 @@ def _firing_script(run: Run, settings: Ints, about: dict[str, object]) -> str:
             protocols=_protocols(run, settings, lambda x: _chip_stimuli(run, placement, x)),
         )
     chip = simulated_cable(run)
-    numbers = {name: rounded(x) for name, x in firing_values(chip, settings).items()}
+    numbers = _firing_numbers(chip, settings)
     return template("script_firing_neuron").substitute(
         literals(about | {"values": numbers, "values_of": chip.info.label}),
         cell=cell_source("firing_cell"),
@@ -85,6 +86,10 @@ def _firing_script(run: Run, settings: Ints, about: dict[str, object]) -> str:
         codes=_codes(space, settings),
         protocols=_protocols(run, settings, firing_stimuli),
     )
+
+
+def _firing_numbers(chip: IdealChip, settings: Ints) -> dict[str, object]:
+    return {name: rounded(x) for name, x in firing_values(chip, settings).items()}
 
 
 def _protocols(run: Run, settings: Ints, stimuli: Callable[[Protocol], object]) -> str:
@@ -154,10 +159,12 @@ def _codes(space: ParameterSpace, settings: Ints) -> str:
     return "\n".join(f"{name.upper()} = {x}" for name, x in literals(values).items())
 
 
-def chip_values(run: Run, placement: Placement, settings: Ints) -> dict[str, object]:
+def chip_values(
+    run: Run, placement: Placement, settings: Ints, clocks: firing.Clocks | None = None
+) -> dict[str, object]:
     """What the templates for BrainScaleS-2 need, by the names of their placeholders."""
     neuron, protocol = run.experiment.neuron, run.experiment.protocol
-    circuits = placement.configuration(neuron.space, settings.tolist())
+    circuits = placement.configuration(neuron.space, settings.tolist(), clocks)
     names = sorted({name for circuit in circuits for name in circuit})
     (trial,) = runs(inputs=1, spikes=1)
     spike = trial.spike_times.item()
@@ -195,7 +202,7 @@ def literals(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _literal(value: object, indent: int) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value:
         lines = (f"{key!r}: {_literal(x, len(repr(key)) + 2)},\n" for key, x in value.items())
         return "{\n" + textwrap.indent("".join(lines), "    ") + "}"
     if isinstance(value, list):
@@ -208,11 +215,14 @@ def _literal(value: object, indent: int) -> str:
 #
 # As with a script, it is for BrainScaleS-2 if the neurons have switches, and otherwise for NEURON.
 
-_OF_THE_CHIP = "chip", "checksum", "times"
 _OF_A_NEURON = "circuits", "positions", "recorded", "weights", "parameters"
 _SHORTFALL = 0.01
 """The share of a current by which the highest weights may miss it."""
+_OFF_AT_ZERO = "multicompartment_", "exponential_", "adaptation_"
+"""The parts of a circuit that a neuron without them may fill with zeros."""
 _Values = dict[str, object]
+_Tuned = Mapping[int, tuple[Run, Ints]]
+"""Runs and their settings, by number."""
 
 
 def neurons_module(runs: Sequence[Run], problems: Mapping[int, str] | None = None) -> str:
@@ -230,38 +240,124 @@ def neurons_module(runs: Sequence[Run], problems: Mapping[int, str] | None = Non
     _check_they_belong_together([run for run, _ in tuned.values()])
     verdicts = {number: run.verdict for number, run in enumerate(runs)}
     verdicts |= {number: f"Failed: {x.rstrip('.')}." for number, x in (problems or {}).items()}
-    currents = {number: input_currents(run) for number, (run, _) in tuned.items()}
-    matching = [each for number, each in currents.items() if runs[number].is_proven_match]
-    first, first_settings = next(iter(tuned.values()))
-    if placement := wired_placement(first):
-        chip = chip_values(first, placement, first_settings)
-        platform = template("neurons_module_bss2").substitute(
-            literals({key: chip[key] for key in _OF_THE_CHIP}), helpers=chip_helpers()
-        )
-    else:
-        platform = template("neurons_module_neuron").substitute(cell=cell_source())
-    sources = first.experiment.protocol.sources
-    values = {
+    first, _ = next(iter(tuned.values()))
+    fires = bool(first.experiment.neuron.space.parts)
+    platform, shared, own = _firing_parts(tuned) if fires else _passive_parts(tuned)
+    values = shared | {
         "name": first.experiment.name,
         "found_on": first.backend.label,
-        "simulated": first.backend.simulated or not placement,
-        "sources": sources,
+        "simulated": first.backend.simulated or not wired_placement(first),
+        "sources": first.experiment.protocol.sources,
         "input": compartment_names(first)[first.experiment.neuron.input_site],
-        "mv_per_step": rounded(currents[min(currents)].mv_per_step),
-        "speed_up": rounded(first.experiment.speed_up),
-        "default_pa": _default_pa(matching or list(currents.values()), sources),
         "highest_weight": WEIGHT.highest,
-        "shortfall": _SHORTFALL,
-        "neurons": {
-            number: _about(run, verdicts[number], currents[number]) | _values(run, row)
-            for number, (run, row) in tuned.items()
-        },
+        "neurons": {x: _about(run, verdicts[x]) | own[x] for x, (run, _) in tuned.items()},
         "unsolved": {number: x for number, x in verdicts.items() if number not in tuned},
     }
     imports, _, body = platform.partition("\n\n#")
-    return template("neurons_module").substitute(
-        literals(values), imports=imports, platform=f"#{body}"
+    return template("neurons_module_firing" if fires else "neurons_module").substitute(
+        literals(values),
+        imports=imports,
+        members=template("neurons_module_members").template.rstrip(),
+        platform=f"#{body}",
     )
+
+
+class _Parts(NamedTuple):
+    """What differs between the modules of passive neurons and of those that fire."""
+
+    platform: str
+    """The source for the chip or for NEURON, which begins with its imports."""
+    shared: _Values
+    by_neuron: dict[int, _Values]
+
+
+def _passive_parts(tuned: _Tuned) -> _Parts:
+    currents = {number: input_currents(run) for number, (run, _) in tuned.items()}
+    matching = [each for number, each in currents.items() if tuned[number][0].is_proven_match]
+    first, first_settings = next(iter(tuned.values()))
+    if placement := wired_placement(first):
+        times = literals({"times": chip_values(first, placement, first_settings)["times"]})
+        platform = template("neurons_module_bss2").substitute(times, circuits=_circuits(first, {}))
+    else:
+        platform = template("neurons_module_neuron").substitute(cell=cell_source())
+    sources = first.experiment.protocol.sources
+    shared = {
+        "mv_per_step": rounded(currents[min(currents)].mv_per_step),
+        "speed_up": rounded(first.experiment.speed_up),
+        "default_pa": _default_pa(matching or list(currents.values()), sources),
+        "shortfall": _SHORTFALL,
+    }
+    own = {x: _current_values(currents[x]) | _values(*each) for x, each in tuned.items()}
+    return _Parts(platform, shared, own)
+
+
+def _firing_parts(tuned: _Tuned) -> _Parts:
+    runs = [run for run, _ in tuned.values()]
+    speed_ups = sorted({run.experiment.scale.speed_up for run in runs})
+    if len(speed_ups) > 1:
+        raise InputError(
+            f"these neurons run at speed-ups from {speed_ups[0]:g} to {speed_ups[-1]:g}, and a "
+            "network needs one. State speed_up under [target] for all of them"
+        )
+    codes = [(run.experiment.neuron.space, row.tolist()) for run, row in tuned.values()]
+    clocks = firing.choose_clocks(codes)
+    if wired_placement(runs[0]):
+        platform = template("neurons_module_firing_bss2").substitute(
+            circuits=_circuits(runs[0], clocks.configuration),
+            **literals({"unused": _unused_parts(tuned, clocks)}),
+        )
+    else:
+        platform = template("neurons_module_firing_neuron").substitute(
+            cell=cell_source("firing_cell"), load_neuron=inspect.getsource(load_neuron)
+        )
+    shared = {
+        "speed_up": rounded(speed_ups[0]),
+        "lead_in": max(firing.lead_in_us(*each) for each in codes),
+    }
+    own = {number: _firing_neuron(*each, clocks) for number, each in tuned.items()}
+    return _Parts(platform, shared, own)
+
+
+def _firing_neuron(run: Run, settings: Ints, clocks: firing.Clocks) -> _Values:
+    neuron, scale, names = run.experiment.neuron, run.experiment.scale, compartment_names(run)
+    values: _Values = {
+        "firing": [names[site] for site in neuron.space.parts["threshold"]],
+        "mv_per_step": scale.mv_per_step,
+        "mv_at_step_0": rounded(float(scale.to_mv(np.zeros(())))),
+    }
+    for receptor, sign in ("excitatory", 1), ("inhibitory", -1):
+        curves = synapse_curves(run.experiment, settings, sign)._asdict()
+        values[receptor] = {name: rounded(x.tolist()) for name, x in curves.items()}
+    if placement := wired_placement(run):
+        chip = chip_values(run, placement, settings, clocks)
+        return values | {
+            "readable": placement.readable(neuron.space),
+            **{key: chip[key] for key in ("circuits", "positions", "parameters")},
+        }
+    numbers = _firing_numbers(simulated_cable(run), settings)
+    return values | {"parents": list(neuron.tree.parents), "values": numbers}
+
+
+def _unused_parts(tuned: _Tuned, clocks: firing.Clocks) -> dict[str, int]:
+    """Zeros with which all circuits that fire set the same parameters."""
+    named = [
+        set(circuit)
+        for run, row in tuned.values()
+        if (placement := wired_placement(run))
+        for circuit in placement.configuration(run.experiment.neuron.space, row.tolist(), clocks)
+        if THRESHOLD.pynn_name in circuit
+    ]
+    partial = sorted(set.union(*named) - set.intersection(*named))
+    if needed := [name for name in partial if not name.startswith(_OFF_AT_ZERO)]:
+        raise InputError(f"only some of these neurons were tuned with {needed[0]}")
+    return dict.fromkeys(partial, 0)
+
+
+def _circuits(run: Run, clocks: firing.Configuration) -> str:
+    """The part of a module that sets up the chip and places the neurons."""
+    values = {"chip": run.backend.chip, "checksum": run.backend.calibration, "clocks": clocks}
+    source = template("neurons_module_circuits")
+    return source.substitute(literals(values), helpers=chip_helpers()).rstrip()
 
 
 def compartment_names(run: Run) -> list[str]:
@@ -276,6 +372,8 @@ def _check_they_belong_together(runs: list[Run]) -> None:
         raise InputError("these neurons were not all tuned on one chip, under one calibration")
     if len({run.experiment.protocol.sources for run in runs}) > 1:
         raise InputError("these neurons were not all tuned with the same number of sources")
+    if len({bool(run.experiment.neuron.space.parts) for run in runs}) > 1:
+        raise InputError("some of these neurons fire, and others are passive")
     uses = Counter(circuit for each in placements if each for circuit in each.circuits)
     if shared := [circuit for circuit, count in uses.items() if count > 1]:
         raise InputError(f"two of these neurons lie on circuit {shared[0]}")
@@ -288,11 +386,16 @@ def _default_pa(neurons: list[InputCurrents], sources: int) -> float:
     return float(f"{usual if reach >= usual * (1 - _SHORTFALL) else reach:.3g}")
 
 
-def _about(run: Run, verdict: str, currents: InputCurrents) -> _Values:
+def _about(run: Run, verdict: str) -> _Values:
     return {
         "verdict": verdict,
         "is_proven_match": bool(run.is_proven_match),
         "compartments": compartment_names(run),
+    }
+
+
+def _current_values(currents: InputCurrents) -> _Values:
+    return {
         "test_pa": rounded(currents.test_pa.tolist()),
         "pa_per_weight": rounded(currents.pa_per_weight.tolist()),
         "measured_exponent": rounded(currents.weight_exponents.tolist()),

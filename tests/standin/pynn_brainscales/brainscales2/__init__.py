@@ -1,6 +1,7 @@
 """The part of the API that builds and records HXNeuron circuits, with its rules and its traps."""
 
 import copy
+import importlib
 import os
 import time
 from collections import ChainMap
@@ -26,7 +27,14 @@ def __getattr__(name):
     if name == "cells":
         neuron = _HXNeuronSinceJuly if bench.setting("api") == "new" else _HXNeuron
         return SimpleNamespace(HXNeuron=neuron, SpikeSourceArray=_SpikeSourceArray)
+    if name.endswith("Connector"):
+        return getattr(_connectors(), name)
     raise AttributeError(name)
+
+
+def _connectors():
+    """The original's are PyNN's own, which take a while to import."""
+    return importlib.import_module("pyNN.connectors")
 
 
 class NonExistentParameterError(KeyError):
@@ -68,7 +76,11 @@ class _StaticSynapse:
 
 
 class AllToAllConnector:
-    pass
+    def __init__(self, allow_self_connections=True):
+        self.allow_self_connections = allow_self_connections
+
+    def connect(self, projection):
+        _connectors().AllToAllConnector(self.allow_self_connections).connect(projection)
 
 
 simulator = SimpleNamespace(state=None)
@@ -125,7 +137,11 @@ class PopulationView:
 
     def __init__(self, parent, selector):
         self.numbers = [parent.numbers[i] for i in sorted(selector)]
-        self.population, self.size = parent.population, len(self.numbers)
+        self.population = self.grandparent = parent.population
+        self.size = len(self.numbers)
+
+    def index_in_grandparent(self, indices):
+        return [self.population.numbers.index(self.numbers[i]) for i in indices]
 
     def set(self, **parameters):
         _check_names(parameters, circuits.LIMITS)
@@ -202,13 +218,19 @@ class Population(PopulationView):
         if not self.is_source:
             return super().set(**parameters)
         _check_names(parameters, ["spike_times"])
-        self.spike_times, self.has_changed = np.array(parameters["spike_times"], float), True
+        times = parameters["spike_times"]
+        own = [x.value for x in times] if len(times) and hasattr(times[0], "value") else [times]
+        self.trains, self.has_changed = [np.array(each, float) for each in own], True
         return None
 
 
 class Projection:
     def __init__(self, source, target, connector, synapse_type, receptor_type="excitatory"):
-        if not isinstance(connector, AllToAllConnector):
+        if isinstance(connector, AllToAllConnector):
+            self.connected = np.ones((source.size, target.size), bool)
+        elif type(connector).__name__ == "ArrayConnector":
+            self.connected = connector.array.reshape(source.size, target.size)
+        else:
             raise NotImplementedError
         if receptor_type not in ("excitatory", "inhibitory"):
             raise ConnectionError("receptor_type must be one of excitatory, inhibitory")
@@ -228,7 +250,7 @@ class Projection:
         shape = self.source.size, len(self.numbers)
         if np.shape(weight) not in ((), shape):
             raise ValueError(f"weights must have the shape {shape}")
-        weights = np.broadcast_to(np.rint(weight), shape)
+        weights = np.rint(weight) * self.connected
         if (weights > 0 if self.inhibits else weights < 0).any():
             raise ConnectionError("Weights must be positive, and negative for inhibitory synapses")
         if np.abs(weights).max() > 63:
@@ -247,21 +269,33 @@ def _segment(numbers=range(512)):
     return segment
 
 
+def _ends(projection):
+    """The sender and the circuit of each synapse. A neuron sends by its number alone."""
+    source = projection.source
+    return [
+        ((source, i) if source.population.is_source else (None, source.numbers[i]), circuit)
+        for i, j in np.argwhere(projection.connected).tolist()
+        for circuit in [projection.numbers[j]]
+    ]
+
+
 def _route():
     """The strength of each projection's synapses. Silent sources take their rows too."""
-    targets = []
-    for source in _state.sources:
-        own = [x for each in _state.projections if each.source is source for x in each.numbers]
-        source.first = len(targets)
-        targets += [own] * source.size
-    inhibiting = [each.source for each in _state.projections if each.inhibits]
-    inhibitory = {x.first + i for x in inhibiting for i in range(x.size)}
-    rows, _state.weights = synapses.place_shared(targets, inhibitory), {}
+    senders = [(x, i) for x in _state.sources for i in range(x.size)]
+    senders += [(None, number) for number in _state.config]
+    targets = {(sender, inhibits): [] for sender in senders for inhibits in (False, True)}
+    ends = {each: _ends(each) for each in _state.projections}
     for each in _state.projections:
-        own = rows[each.source.first : each.source.first + each.source.size]
-        taken = np.array([[row[number] for number in each.numbers] for row in own])
-        strengths = synapses.strength(taken, np.array(each.numbers))
-        _state.weights[each] = 1 if bench.setting("equal_synapses") else strengths
+        for sender, circuit in ends[each]:
+            targets[sender, each.inhibits].append(circuit)
+    inhibitory = {place for place, (_, inhibits) in enumerate(targets) if inhibits}
+    placed = synapses.place_shared(list(targets.values()), inhibitory)
+    rows, _state.weights = dict(zip(targets, placed, strict=True)), {}
+    for each in _state.projections:
+        _state.weights[each] = strengths = np.ones(each.connected.shape)
+        if not bench.setting("equal_synapses"):
+            own = [synapses.strength(rows[x, each.inhibits][at], at) for x, at in ends[each]]
+            strengths[each.connected] = own
     bench.log("map", projections=len(_state.projections))
 
 
@@ -298,14 +332,39 @@ def _map(start, stop):
     is_new_api = bench.is_new_api()
     for source in _state.sources:
         if source.has_changed or not is_new_api:
-            times = source.spike_times
-            source.loaded = times[(times >= start) & (times < stop)] - start
+            source.loaded = [x[(x >= start) & (x < stop)] - start for x in source.trains]
             source.has_changed = False
     for values in _state.config.values():
         for name, value in values.items():
             if not 0 <= int(value) <= circuits.LIMITS[name]:
                 raise OverflowError(f"range overflow: {name} = {value}")
     return executions
+
+
+def _inputs(projection, start):
+    """(cell, weight, µs) for what spike sources send. Those with one train act as one."""
+    if not projection.source.population.is_source:
+        return []
+    trains, weights = projection.source.loaded, _state.weights[projection] * projection.weights
+    connected = projection.connected
+    if len(trains) == 1:
+        weights, connected = weights.sum(axis=0)[None], connected.any(axis=0)[None]
+    return [
+        (projection.numbers[j], weights[i, j], 1000 * (start + trains[i]))
+        for i, j in np.argwhere(connected)
+        if len(trains[i])
+    ]
+
+
+def _links(placed):
+    """(circuit, circuit, weight) for each synapse between two neurons."""
+    return [
+        (placed[each.source.numbers[i]], placed[each.numbers[j]], weights[i, j])
+        for each in _state.projections
+        if not each.source.population.is_source
+        for weights in [_state.weights[each] * each.weights]
+        for i, j in np.argwhere(each.connected)
+    ]
 
 
 def _append(runtime):
@@ -315,14 +374,7 @@ def _append(runtime):
     helper.connection_is_open |= bench.is_new_api()
     start = _state.snippets[-1].stop if _state.snippets else 0
     executions = _map(start, start + runtime)
-    spikes = [
-        (number, weight, 1000 * (start + each.source.loaded))
-        for each in _state.projections
-        if len(each.source.loaded)
-        for number, weight in zip(
-            each.numbers, (_state.weights[each] * each.weights).sum(axis=0), strict=True
-        )
-    ]
+    spikes = [x for each in _state.projections for x in _inputs(each, start)]
     config = {number: dict(values) for number, values in _state.config.items()}
     _state.snippets.append(
         SimpleNamespace(
@@ -397,7 +449,8 @@ def _execute(placed, stimuli, duration, sampled):
     stimuli = [[(placed[cell], *rest) for cell, *rest in own if cell in placed] for own in stimuli]
     fast, slow = ([placed[x] for x in own if x in placed] for own in (_state.recorded, sampled))
     heard = [placed[x] for x in _state.listening if x in placed]
-    cores = circuits.cores(config, fast + slow + heard, _state.halves, **bench.setting("analog"))
+    wanted, analog = fast + slow + heard, bench.setting("analog")
+    cores = circuits.cores(config, wanted, _state.halves, _links(placed), **analog)
     cells, fired = {circuit: cell for cell, circuit in placed.items()}, {}
     for core in dict.fromkeys(cores.values()):
         if not isinstance(core, circuits.Core):

@@ -143,22 +143,25 @@ def _joined(config, number):
     return [other for other, is_closed in ways.items() if is_closed and other in config]
 
 
-def cores(config, wanted, halves=(), **analog):
+def cores(config, wanted, halves=(), links=(), **analog):
     """For each wanted circuit, the core of all that is joined to it. Small ones solve quickly.
 
-    `halves` are the clocks, which matter only where a threshold is on.
+    `halves` are the clocks, which matter only where a threshold is on. `links` are the synapses
+    between circuits, as (source, target, weight), and join them too.
     """
     found = {}
     for number in wanted:
         if number not in found:
             group = [number]
             for member in group:
-                group += [other for other in _joined(config, member) if other not in group]
+                linked = [x for *ends, _ in links if member in ends for x in ends]
+                near = dict.fromkeys(_joined(config, member) + linked)
+                group += [other for other in near if other not in group]
             own = {x: config[x] for x in sorted(group)}
             if any(values["threshold_enable"] for values in own.values()):
                 from .firing import FiringCore  # Numba takes a while to load.
 
-                found |= dict.fromkeys(group, FiringCore(own, halves))
+                found |= dict.fromkeys(group, FiringCore(own, halves, links))
             else:
                 found |= dict.fromkeys(group, Core(own, **analog))
     return found

@@ -10,6 +10,8 @@ from . import circuits
 
 DT = 0.02
 _BEFORE, _FORCED_RESET, _LATENCY = 1000.0, -5.0, 0.3
+_TRANSPORT = 0.6
+"""Assumed: how long a spike takes from one circuit to the membrane of another."""
 _SATURATION = 450.0
 _MEMBRANE_NOISE = 0.2
 _FIELDS = (
@@ -71,7 +73,7 @@ def physical(number, values, clocks):
 class FiringCore:
     """Circuits that are joined, of which at least one has its threshold on."""
 
-    def __init__(self, config, halves):
+    def __init__(self, config, halves, links=()):
         self._numbers, node = list(config), circuits.nodes(config)
         self._capacitances, self._coupling = circuits.cable(config, node, with_leak=False)
         self._circuits = np.zeros(len(config), _RECORD)
@@ -79,6 +81,10 @@ class FiringCore:
             record["node"] = node["membrane", number]
             for name, value in physical(number, values, halves[number % 256 // 128]).items():
                 record[name] = value
+        self._links = np.zeros((len(config), len(config), 2))
+        for source, target, weight in (x for x in links if x[0] in config):
+            at = self._numbers.index(source), self._numbers.index(target), int(weight < 0)
+            self._links[at] += weight
         self.spikes = {}
 
     def run(self, stimuli, duration, was_reset, generator):
@@ -93,9 +99,8 @@ class FiringCore:
         events = np.array(sorted(events), float).reshape(-1, 4)
         shape = int(_BEFORE + duration) + 2, len(place)
         noise = _MEMBRANE_NOISE * generator.standard_normal(shape)
-        self._voltages, fired = _integrate(
-            self._circuits, self._capacitances, self._coupling, events, noise, duration, was_reset
-        )
+        network = self._circuits, self._capacitances, self._coupling, self._links
+        self._voltages, fired = _integrate(*network, events, noise, duration, was_reset)
         times = (DT * np.flatnonzero(own) for own in fired.T)
         self.spikes = {x: np.rint(own / 0.008) * 0.008 for x, own in zip(place, times, strict=True)}
 
@@ -108,7 +113,7 @@ class FiringCore:
 
 # The cache holds this module's name, which is another one in the tests' own process.
 @njit(cache=__name__.startswith("pynn_brainscales"))
-def _integrate(cells, capacitances, coupling, events, noise, duration, was_reset):
+def _integrate(cells, capacitances, coupling, links, events, noise, duration, was_reset):
     n, nodes, steps = len(cells), len(capacitances), int(duration / DT) + 1
     voltages, fired = np.empty((steps, n), np.float32), np.zeros((steps, n), np.bool_)
     v, current, conductance = np.full(nodes, cells[0].rest), np.zeros(nodes), np.zeros(nodes)
@@ -118,6 +123,12 @@ def _integrate(cells, capacitances, coupling, events, noise, duration, was_reset
         while event < len(events) and events[event, 0] <= (step + 0.5) * DT:
             inputs[int(events[event, 1]), int(events[event, 2])] += events[event, 3]
             event += 1
+        sent = step - round(_TRANSPORT / DT)
+        for k in range(n):
+            if sent >= 0 and fired[sent, k]:
+                for j in range(n):
+                    inputs[j, 0] += links[k, j, 0]
+                    inputs[j, 1] += links[k, j, 1]
         for i in range(nodes):
             current[i], conductance[i] = 0.0, coupling[i, i]
             for j in range(nodes):

@@ -34,7 +34,7 @@ def _fill(targets, inhibitory=()):
         if labels == _LABELS:
             first_driver += (sum(most) + 1) // 2
             labels, used, most = 0, Counter(), [0, 0]
-        if any(used[x, sign] + most[1 - sign] == 2 * (_DRIVERS - first_driver) for x in circuits):
+        if any(used[x, sign] + most[1 - sign] >= 2 * (_DRIVERS - first_driver) for x in circuits):
             bus, first_driver, labels, used, most = bus + 1, 0, 0, Counter(), [0, 0]
         if bus == _BUSES:
             raise RuntimeError("the sources do not fit the synapse drivers")

@@ -139,11 +139,11 @@ def load_mechanism(sim: Any) -> None:
     sim.simulator.load_mechanisms(str(folder))
 
 
-def add_firing_neuron(sim: Any, parents: Sequence[int]) -> Any:
+def add_firing_neuron(sim: Any, *trees: Sequence[int]) -> Any:
     """A population with a cell for each compartment, as on the chip. `tune_firing` must follow.
 
     Each records "v" and "spikes", and is a source and a target of projections like any PyNN cell.
-    Inhibitory weights are negative.
+    Inhibitory weights are negative. A tree is a list of parents, and several follow each other.
     """
     load_mechanism(sim)
     h = sim.simulator.h
@@ -170,11 +170,14 @@ def add_firing_neuron(sim: Any, parents: Sequence[int]) -> Any:
         "receptor_types": ("excitatory", "inhibitory"),
         "conductance_based": False,
     }
-    neuron = sim.Population(len(parents) + 1, type("Tuned", (sim.NativeCellType,), description)())
-    sections = [each._cell.source_section for each in neuron]
-    for child, parent in enumerate(parents, start=1):
-        sections[child].connect(sections[parent](0.5))
-    return neuron
+    size = sum(len(parents) + 1 for parents in trees)
+    population = sim.Population(size, type("Tuned", (sim.NativeCellType,), description)())
+    sections = [each._cell.source_section for each in population]
+    for parents in trees:
+        for child, parent in enumerate(parents, start=1):
+            sections[child].connect(sections[parent](0.5))
+        del sections[: len(parents) + 1]
+    return population
 
 
 def tune_firing(sim: Any, neuron: Any, values: Values) -> None:
