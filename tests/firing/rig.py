@@ -21,7 +21,7 @@ FIELDS = (
 
 
 @njit(cache=True)
-def _euler(parents, p, excitation, inhibition, current, noise, dt):
+def _euler(parents, p, excitation, inhibition, current, noise, links, dt):
     n, steps = current.shape
     v, w, ge, gi = p[3].copy(), np.zeros(n), np.zeros(n), np.zeros(n)
     since, flow = np.full(n, 1e9), np.zeros(n)
@@ -51,11 +51,16 @@ def _euler(parents, p, excitation, inhibition, current, noise, dt):
             if is_armed and v[i] >= threshold:
                 fired[i, k], since[i], v[i] = True, 0, threshold if reset_tau else reset
                 w[i] += b
+                excitation[:, min(k + 1, steps - 1)] += links[0, i]
+                inhibition[:, min(k + 1, steps - 1)] += links[1, i]
     return voltages, fired
 
 
-def integrate(parents, values, events, currents, duration, dt, lead=0.0, noise=None):
-    """Events are (time, site, current), and currents (start, stop, site, current)."""
+def integrate(parents, values, events, currents, duration, dt, lead=0.0, noise=None, synapses=()):
+    """Events are (time, site, current), and currents (start, stop, site, current).
+
+    `synapses` are (site that fires, site, current).
+    """
     n, skipped = len(parents) + 1, round(lead / dt)
     steps = skipped + round(duration / dt) + 1
     excitation, inhibition, current = np.zeros((3, n, steps + 1))
@@ -66,13 +71,22 @@ def integrate(parents, values, events, currents, duration, dt, lead=0.0, noise=N
         current[site, skipped + round(start / dt) : skipped + round(stop / dt)] += size
     p = np.array([np.broadcast_to(values[name], n) for name in FIELDS], dtype=float)
     drawn = np.zeros_like(current) if noise is None else noise(current.shape)
-    voltages, fired = _euler(np.array([0, *parents]), p, excitation, inhibition, current, drawn, dt)
+    links = np.zeros((2, n, n))
+    for source, site, size in synapses:
+        links[int(size < 0), source, site] += abs(size)
+    inputs = excitation, inhibition, current, drawn, links
+    voltages, fired = _euler(np.array([0, *parents]), p, *inputs, dt)
     spikes = [dt * (np.flatnonzero(own[skipped : steps - 1]) + 1) for own in fired]
     return voltages[:, skipped:steps], spikes
 
 
 def textbook(experiment, events=(), currents=(), duration=1000.0, dt=0.01):
     """The experiment's model in ms, pA and mV: its voltages, and each compartment's spikes."""
+    parents = experiment.neuron.tree.parents
+    return integrate(parents, textbook_values(experiment), events, currents, duration, dt)
+
+
+def textbook_values(experiment):
     model, n = experiment.target.model, experiment.neuron.compartments
     values = {name: np.zeros(n) for name in FIELDS} | {
         "c": model.capacitance_pf,
@@ -100,7 +114,7 @@ def textbook(experiment, events=(), currents=(), duration=1000.0, dt=0.01):
         }
         for name, value in own.items():
             values[name][x.compartment] = value
-    return integrate(experiment.neuron.tree.parents, values, events, currents, duration, dt)
+    return values
 
 
 class Rig:

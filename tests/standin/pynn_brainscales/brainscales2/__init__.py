@@ -33,7 +33,7 @@ def __getattr__(name):
 
 
 def _connectors():
-    """The original's are PyNN's own, which take a while to import."""
+    """The original's are PyNN's own, whose import would slow every test down."""
     return importlib.import_module("pyNN.connectors")
 
 
@@ -76,11 +76,15 @@ class _StaticSynapse:
 
 
 class AllToAllConnector:
+    """It passes for PyNN's, which it imports only when someone asks."""
+
+    __class__ = property(lambda self: _connectors().AllToAllConnector)
+
     def __init__(self, allow_self_connections=True):
         self.allow_self_connections = allow_self_connections
 
     def connect(self, projection):
-        _connectors().AllToAllConnector(self.allow_self_connections).connect(projection)
+        self.__class__(self.allow_self_connections).connect(projection)
 
 
 simulator = SimpleNamespace(state=None)
@@ -228,7 +232,7 @@ class Projection:
     def __init__(self, source, target, connector, synapse_type, receptor_type="excitatory"):
         if isinstance(connector, AllToAllConnector):
             self.connected = np.ones((source.size, target.size), bool)
-        elif type(connector).__name__ == "ArrayConnector":
+        elif isinstance(connector, _connectors().ArrayConnector):
             self.connected = connector.array.reshape(source.size, target.size)
         else:
             raise NotImplementedError
