@@ -109,6 +109,9 @@ PRESETS = {
     "amplitudes": "All amplitudes",
     "traces": "A passive model",
     "firing": "A neuron that fires",
+    "coincidence": "A dendrite that detects coincidences",
+    "bac": "BAC firing",
+    "direction": "A dendrite that prefers one direction",
     "cell": "A small cell",
     "berger": "Layer 5 apical dendrite",
 }

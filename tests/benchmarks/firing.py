@@ -74,6 +74,12 @@ def _blind(seeds):
         search = {"search.strategy": strategy, "search.validations": 0}
         search |= {"search.budget": measurements} if strategy == "cma-es" else {}
         runs = [tuned(experiment_of("AdEx").edited(search), "virtual", x)[0] for x in seeds]
-        factors = [judged(run)[0] for run in runs]
+        factors = [*map(_coincidence, runs)]
         what = f"Median coincidence, AdEx, {strategy} after {runs[0].hardware_runs} runs"
         yield Figure(what, np.median(factors), "", detail=f"worst {min(factors):.2f}")
+
+
+def _coincidence(run):
+    with suppress(dendrotune.InputError):
+        return judged(run)[0]
+    return 0

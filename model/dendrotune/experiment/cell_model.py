@@ -22,6 +22,8 @@ _Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
 _Millivolts = Annotated[float, Field(ge=-200, le=100)]
 _SLOPES_TO_THE_PEAK = 10
 _LIKE_VOLTS = 0.2
+_SHORTEST_PLATEAU_MS = 5.0
+"""A shorter reset above the threshold is a broad spike, such as one that spreads to a dendrite."""
 _USUAL_TAU_SYN_MS = 5.0
 _SLOWEST_US = 20.0
 """The slowest time constant on the chip, which lies in the middle of what its leaks can do."""
@@ -84,7 +86,7 @@ class Firing(Section):
         0.0, "Refractory time", "How long the reset holds.", unit="ms", ge=0, le=1000
     )
     holdoff_ms: float = setting(
-        0.0, "Hold-off", "After the reset, it cannot fire for this long.", unit="ms", ge=0, le=1000
+        0.0, "Hold-off", "After the reset, it cannot fire for this long. A plateau gets one if this is 0.", unit="ms", ge=0, le=1000
     )
     a_ns: float = setting(0.0, "a", "Subthreshold adaptation.", unit="nS", ge=-1e6, le=1e6)
     b_pa: float = setting(0.0, "b", "What a spike adds to the adaptation.", unit="pA", ge=0, le=1e6)
@@ -94,10 +96,11 @@ class Firing(Section):
     def _check(self) -> Self:
         if max(abs(self.threshold_mv), abs(self.reset_mv)) < _LIKE_VOLTS:
             raise InputError(f"{self.threshold_mv:g} looks like volts; give mV", "threshold_mv")
-        if self.is_plateau and not self.holdoff_ms:
+        if self.reset_mv >= self.peak_mv and not (self.holdoff_ms or self.is_plateau):
             raise InputError(
                 f"must lie below the {self.peak_mv:g} mV at which a spike is counted, or the "
-                "neuron fires without end. For a plateau, give holdoff_ms too",
+                "neuron fires without end. For a plateau, give its length as refractory_ms, and "
+                "for a broad spike, give holdoff_ms too",
                 "reset_mv",
             )
         return self
@@ -109,7 +112,7 @@ class Firing(Section):
 
     @property
     def is_plateau(self) -> bool:
-        return self.reset_mv >= self.peak_mv
+        return self.reset_mv >= self.peak_mv and self.refractory_ms >= _SHORTEST_PLATEAU_MS
 
 
 class CellModel(SourceTable):
@@ -188,7 +191,7 @@ class CellModel(SourceTable):
         """The compartments that need each of the chip's active circuits."""
         needs: dict[Part, list[Firing]] = {
             "threshold": list(self.firing),
-            "holdoff": [x for x in self.firing if x.holdoff_ms],
+            "holdoff": [x for x in self.firing if x.holdoff_ms or x.is_plateau],
             "exponential": [x for x in self.firing if x.slope_mv],
             "adaptation": [x for x in self.firing if x.a_ns or x.b_pa],
         }
@@ -228,8 +231,12 @@ class CellModel(SourceTable):
         rates, shapes = self._modes(tree)
         return np.asarray((shapes[0] / rates[0]) @ shapes[0].T)
 
+    def slowest_ms(self, tree: Tree) -> float:
+        """The slowest time constant of the passive cable."""
+        return float(1 / self._modes(tree).rates.min())
+
     def speed_up(self, neuron: Neuron) -> float:
-        slowest_ms = max(1 / self._modes(neuron.tree).rates.min(), np.max(self.tau_syn_ms))
+        slowest_ms = max(self.slowest_ms(neuron.tree), np.max(self.tau_syn_ms))
         fitting = float(f"{1000 * slowest_ms / _SLOWEST_US:.2g}")
         speed_up = self._stated_speed_up or fitting
         slowest_us = 1000 * slowest_ms / speed_up

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
+from dendrotune.experiment.assays import Assay
 from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.fields import Section, setting
 from dendrotune.limits import DAC_MAX
@@ -31,6 +32,7 @@ _SLOPES_TO_THE_COMPARATOR = 6.0
 _AROUND_THE_RHEOBASE = (0.8, 1.3, 2.0)
 _ROOM = np.log(2.2)
 """A real chip may be this far from the nominal one."""
+_FEWEST_TRIALS = 10
 _FINE_CODE = 40
 """Below it, one code is a coarse step of a quantity that has no floor."""
 _STEPS_TO_THE_THRESHOLD = 170.0
@@ -165,9 +167,10 @@ def steps_around_the_rheobase(model: CellModel, tree: Tree, site: int) -> tuple[
     return tuple(float(f"{share * rheobase:.2g}") for share in _AROUND_THE_RHEOBASE)
 
 
-def least_speed_up(step_ms: float) -> int:
-    """With less, a step of current is too long for a hardware run."""
-    return math.ceil(1000 * step_ms / _LONGEST_STEP_US)
+def least_speed_up(step_ms: float, assays: Sequence[Assay]) -> int:
+    """With less, a step of current or a few trials are too long for a hardware run."""
+    trials = (_FEWEST_TRIALS * (x.longest_delay_ms + x.recovery_ms) for x in assays)
+    return math.ceil(1000 * max([step_ms, *trials]) / _LONGEST_STEP_US)
 
 
 def chosen_scale(
@@ -176,6 +179,8 @@ def chosen_scale(
     steps_pa: Sequence[float],
     step_ms: float,
     stated: tuple[float | None, float | None, float | None],
+    assays: Sequence[Assay],
+    sources: int,
 ) -> Scale:
     """The scale that leaves every parameter most room on the nominal chip.
 
@@ -216,7 +221,10 @@ def chosen_scale(
     for firing in model.firing:
         # A reset that takes longer than the model's is made up for only in part.
         cost += 0.8 * (SHORTEST_RESET_US * ms - firing.refractory_ms).clip(0) ** 2
-    cost += 100 * (speed_up < least_speed_up(step_ms))
+    for assay in assays:
+        weights = assay.strongest_pa.max() * ms / (pf * mv * STEPS_PER_WEIGHT)
+        cost += _penalty(np.log(sources * kinds.WEIGHT.highest / weights) + 0.2)
+    cost += 100 * (speed_up < least_speed_up(step_ms, assays))
     best = int(cost.argmin())
     middle = (HIGHEST_STEPS + LOWEST_STEPS) / 2
     return Scale(

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_
 
 from dendrotune import limits
 from dendrotune.errors import InputError
+from dendrotune.experiment.behaviour import Behaviour
 from dendrotune.experiment.cell_model import CellModel, DetailedCell
 from dendrotune.experiment.fields import Dac, Section, one_of, setting
 from dendrotune.experiment.firing import Scale, Sweep
@@ -160,6 +161,9 @@ class Target(Section):
         "The f-I curve of the cell that the model was fitted to. Set by the program.",
         max_length=limits.SWEEPS,
     )
+    behaviour: Behaviour | None = setting(
+        None, "Behaviour", "What an active dendrite should compute. The model is changed to do so."
+    )
     scale: Scale | None = setting(
         None, "Scale", "That of a neuron that fires, once a job has begun. Set by the program."
     )
@@ -247,6 +251,8 @@ class Target(Section):
             raise InputError(
                 f"{self.objective} needs a model with a table [[target.model.firing]]", "objective"
             )
+        if self.behaviour and not self.aim.fires:
+            raise InputError("is that of a neuron that fires, so match firing", "behaviour")
         if self.aim.fires and self.features:
             raise InputError("are those of single EPSPs, which firing does not measure", "features")
         if self.is_shape and self.aim.needs_height:

@@ -14,6 +14,8 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats, Ints
 from dendrotune.errors import InputError
+from dendrotune.experiment.assays import Assay
+from dendrotune.experiment.behaviour import Behaviour, assays, behaving
 from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.fields import Root, setting
 from dendrotune.experiment.firing import (
@@ -44,6 +46,7 @@ _FOR_A_MODEL: dict[str, Any] = {"genes": "individual", "leak_mode": "auto", "cou
 _BASIS_OF_THE_SCALE = (
     *("target.model", "target.objective", "target.speed_up", "target.mv_per_step"),
     *("target.compartment_pf", "neuron.compartments", "neuron.parents", "neuron.tune"),
+    "target.behaviour",
 )
 _USUAL_SPEED_UP = 1000.0
 _LONGEST_FEATURE_US = 40.0
@@ -88,6 +91,20 @@ class Experiment(Root):
 
     @model_validator(mode="before")
     @classmethod
+    def _behaviour_of_the_model(cls, data: Any) -> Any:
+        """Completes a model with an active dendrite, until a job fixes it. It runs last."""
+        sections = _keys_of(data)
+        target, neuron = sections.get("target"), sections.get("neuron")
+        if not (isinstance(target, Target) and (model := target.firing_model)):
+            return data
+        neuron = Neuron.parse_under("neuron", neuron)
+        assert neuron is not None
+        if target.scale or (found := behaving(model, neuron.tree, target.behaviour)) == model:
+            return data
+        return sections | {"target": dict(target) | {"model": found}, "neuron": neuron}
+
+    @model_validator(mode="before")
+    @classmethod
     def _parts_of_the_model(cls, data: Any) -> Any:
         """Gives the neuron the active parts that the target's model needs, and no others."""
         sections = _keys_of(data)
@@ -98,16 +115,20 @@ class Experiment(Root):
         if _keys_of(dict(target)).get("model"):
             target = Target.parse_under("target", target)
             parts = model.parts if target and (model := target.firing_model) else {}
-        if parts == keys.get("parts", {}):
-            return data
-        return sections | {"target": target, "neuron": keys | {"parts": parts}}
+        is_right = parts == keys.get("parts", {})
+        return sections | {"target": target} | ({} if is_right else {"neuron": keys | {"parts": parts}})
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_for_a_model(cls, data: Any) -> Any:
         """Suits the keys that are not stated to a model, if that is the target. It runs first."""
         sections = _keys_of(data)
-        model = _keys_of(_keys_of(sections.get("target")).get("model"))
+        target = _keys_of(sections.get("target"))
+        if not target.get("model") and (
+            behaviour := Behaviour.parse_under("target.behaviour", target.get("behaviour"))
+        ):
+            target = sections["target"] = target | {"model": behaviour.usual_model()}
+        model = _keys_of(target.get("model"))
         are_keys = all(isinstance(sections.get(x, {}), dict) for x in ("neuron", "protocol"))
         if not (model and are_keys):
             return data
@@ -118,15 +139,14 @@ class Experiment(Root):
             and "parents" not in neuron
         ):
             neuron = {"compartments": len(sizes)} | neuron
-        target = {"objective": "firing"} if model.get("firing") else {}
-        target |= _keys_of(sections["target"])
+        target = ({"objective": "firing"} if model.get("firing") else {}) | target
         if fires := str(target.get("objective")).strip().lower() == "firing":
             neuron = {"tune": TUNED_FOR_FIRING} | neuron
             if isinstance(search := sections.get("search", {}), dict):
                 sections["search"] = {"strategy": "guided"} | _keys_of(search)
         if fires:
             count = len(sizes) if isinstance(sizes, list | tuple) else 1
-            protocol = {"sources": sources_for_firing(count)} | protocol
+            protocol = {"sources": sources_for_firing(count, _has_trials(target))} | protocol
         elif "weight" in str(neuron.get("tune")).lower():
             protocol = {"sources": SOURCES_FOR_TUNED_WEIGHTS} | protocol
         return sections | {"neuron": neuron, "protocol": protocol, "target": target}
@@ -176,10 +196,10 @@ class Experiment(Root):
                     "target.scale",
                 )
         speed_up = scale.speed_up if scale else target.speed_up
-        if speed_up and speed_up < (slowest := least_speed_up(target.step_ms)):
+        if speed_up and speed_up < (slowest := least_speed_up(target.step_ms, self.assays)):
             raise InputError(
-                f"must be at least {slowest}, not {speed_up:g}, or a step of "
-                f"{target.step_ms:g} ms is too long for a hardware run",
+                f"must be at least {slowest}, not {speed_up:g}, or its "
+                f"{'trials are' if self.assays else f'steps of {target.step_ms:g} ms are'} too long for a hardware run",
                 "target.scale.speed_up" if scale else "target.speed_up",
             )
 
@@ -289,13 +309,19 @@ class Experiment(Root):
         return steps_around_the_rheobase(target.firing_model, neuron.tree, neuron.input_site)
 
     @property
+    def assays(self) -> tuple[Assay, ...]:
+        """The trials by which active dendrites are judged. Other neurons have none."""
+        model = self.target.firing_model
+        return assays(model, self.neuron.tree, self.target.behaviour) if model else ()
+
+    @property
     def scale(self) -> Scale:
         """That of a neuron which fires."""
         target = self.target
         assert target.firing_model is not None
         stated = target.speed_up, target.mv_per_step, target.compartment_pf
         return target.scale or _scale(
-            target.firing_model, self.neuron.space, self.steps_pa, target.step_ms, stated
+            target.firing_model, self.neuron.space, self.steps_pa, target.step_ms, stated, self.assays, self.protocol.sources
         )
 
     def with_fixed_scale(self) -> "Experiment":
@@ -363,7 +389,7 @@ class Experiment(Root):
             neuron, target, basis = experiment.neuron, experiment.target, experiment.target.basis
             asked: list[object] = [neuron.tree, neuron.input_site, neuron.space.meaning]
             asked += [experiment.protocol, target.fit, target.shape_only, target.features]
-            asked += [target.steps_pa, target.step_ms]
+            asked += [target.steps_pa, target.step_ms, target.behaviour]
             values = basis.settings if isinstance(basis, Reference) else basis
             return [*asked, values] if with_target else asked
 
@@ -372,7 +398,7 @@ class Experiment(Root):
     def retargeted(self, changes: Mapping[str, Any]) -> "Experiment":
         """As `edited`, once the keys that select the present source are cleared."""
         cleared: dict[str, Any] = {"source": "", "features": (), "speed_up": None}
-        cleared |= {"steps_pa": (), "sweeps": ()}
+        cleared |= {"steps_pa": (), "sweeps": (), "behaviour": None}
         model = changes.get("target.model")
         if model.firing if isinstance(model, CellModel) else _keys_of(model).get("firing"):
             cleared["objective"] = "firing"
@@ -476,9 +502,9 @@ class Experiment(Root):
             gone = {x.name for x in neuron.space.parameters if x.kind.name not in TUNED_FOR_FIRING}
             suited |= {f"neuron.{key}": x for key, x in _FOR_A_MODEL.items()}
             suited |= {"neuron.tune": TUNED_FOR_FIRING, "target.reference": None}
-        has_usual_sources = self.protocol.sources == sources_for_firing(neuron.compartments)
+        has_usual_sources = self.protocol.sources == sources_for_firing(neuron.compartments, bool(self.assays))
         if parts and (has_usual_sources or not neuron.parts):
-            suited["protocol.sources"] = sources_for_firing(len(parts["membrane"]))
+            suited["protocol.sources"] = sources_for_firing(len(parts["membrane"]), _has_trials(dict(target or {})))
         return suited | {"neuron.ranges": {k: x for k, x in neuron.ranges.items() if k not in gone}}
 
     def _value_or_none(self, key: str) -> Any:
@@ -493,6 +519,11 @@ class Experiment(Root):
 
 
 _scale = lru_cache(maxsize=8)(chosen_scale)
+
+
+def _has_trials(target: Mapping[str, Any]) -> bool:
+    model = CellModel.parse_under("target.model", target["model"])
+    return bool(target.get("behaviour") or (model and any(x.is_plateau for x in model.firing)))
 
 
 def _keys_of(section: object) -> dict[str, Any]:

@@ -82,3 +82,16 @@ def _interpolation(bins: int) -> tuple[Floats, Floats]:
         [[roughness.T @ roughness, constraints.T], [constraints, np.zeros((bins + 1, bins + 1))]]
     )
     return times, np.linalg.solve(system, np.eye(len(system))[:, points:-1])[:points].T
+
+
+def plateau_shape(times: Floats, above: Floats, start: float, held: float) -> tuple[float, float]:
+    """The height of a plateau that is `held` so long, and the time until it has fallen to half.
+
+    `above` is the voltage over its rest. The time is NaN if the trace ends sooner.
+    """
+    height = float(np.interp(start + held * np.linspace(0.3, 0.8, 11), times, above).mean())
+    fallen = np.flatnonzero((times > start + held / 2) & (above < height / 2))
+    if not len(fallen):
+        return height, np.nan
+    around = [fallen[0], fallen[0] - 1]
+    return height, float(np.interp(height / 2, above[around], times[around]) - start)

@@ -70,13 +70,14 @@ def fits_firing(circuits: list[int], sources: int, further: int = 1) -> bool:
     return can_route([Synapse(x, sign) for n, sign in groups for x in circuits for _ in range(n)])
 
 
-def sources_for_firing(compartments: int) -> int:
+def sources_for_firing(compartments: int, has_trials: bool = False) -> int:
     """The default for a neuron that fires, which can be routed however its compartments lie.
 
     Eight hold twice the largest weight of a barrage. Each spike of each source is an event on the
-    link to the chip, so larger neurons get fewer.
+    link to the chip, so larger neurons get fewer. In a dendrite's trials, single inputs must reach
+    the threshold, which takes twice as many.
     """
-    return max(2, min(8, 64 // max(compartments, 1)))
+    return max(2, min(16 if has_trials else 8, 64 // max(compartments, 1)))
 
 
 def _fits(targets: list[Synapse]) -> bool:

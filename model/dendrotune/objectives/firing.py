@@ -37,7 +37,7 @@ def _search_features(
     scaled: ScaledModel, steps_pa: tuple[float, ...], names: tuple[str, ...], seed: int
 ) -> tuple[Feature, ...]:
     """A short barrage, a step below rest and some above. Each takes one hardware run."""
-    trains = scaled.barrage((seed, _SEARCH), _SEARCH_BARRAGE_US)
+    trains = scaled.telling_input((seed, _SEARCH), _SEARCH_BARRAGE_US)
     recorded = tuple(dict.fromkeys((*scaled.firing_sites, *range(scaled.tree.size))))[:2]
     barrage = Protocol(_SEARCH_BARRAGE_US, recorded, trains, name=BARRAGE, bin_us=_SEARCH_BIN_US)
     sag = -0.4 * rheobase_pa(scaled.model, scaled.tree, scaled.input_site)

@@ -10,10 +10,12 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.assays import Assay
 from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.firing import LONGEST_RUN_US, Scale
 from dendrotune.neuron.compartments import Compartments
 from dendrotune.neuron.tree import Tree
+from dendrotune.objectives.trials import Trials, drawn
 from dendrotune.protocols import CurrentStep, Protocol, Response, SpikeTrain
 from dendrotune.simulators.spiking import Simulation, Stimuli, simulate
 
@@ -38,6 +40,7 @@ class ScaledModel:
     scale: Scale
     input_site: int
     step_ms: float
+    assays: tuple[Assay, ...]
 
     @classmethod
     def of(cls, experiment: Experiment) -> "ScaledModel":
@@ -50,6 +53,7 @@ class ScaledModel:
                 experiment.scale,
                 neuron.input_site,
                 target.step_ms,
+                experiment.assays,
             )
         )
 
@@ -101,6 +105,15 @@ class ScaledModel:
         """
         return _barrage(self, seed, start, stop, size)
 
+    def trials(self, seed: tuple[int, ...], stop: float, start: float = LEAD_IN_US) -> Trials:
+        return drawn(self.assays, self.scale, seed, start, stop)
+
+    def telling_input(
+        self, seed: tuple[int, ...], stop: float, start: float = LEAD_IN_US
+    ) -> tuple[SpikeTrain, ...]:
+        """What the neuron is judged by: trials if it has an active dendrite, and else a barrage."""
+        return self.trials(seed, stop, start).trains if self.assays else self.barrage(seed, stop, start)
+
     def _trains(
         self, seed: tuple[int, ...], start: float, stop: float, weights: Floats, rates: Floats
     ) -> tuple[SpikeTrain, ...]:
@@ -146,7 +159,7 @@ def sample_protocols(experiment: Experiment) -> list[Protocol]:
     """A short barrage and every step of current, to try a solution outside its search."""
     scaled = ScaledModel.of(experiment)
     duration = min(round(_SAMPLE_MS / scaled.scale.ms_per_us, 0), LONGEST_RUN_US)
-    barrage = Protocol(duration, (), scaled.barrage((0,), duration), name="a barrage")
+    barrage = Protocol(duration, (), scaled.telling_input((0,), duration), name="a barrage")
     return [barrage, *map(scaled.step, experiment.steps_pa)]
 
 

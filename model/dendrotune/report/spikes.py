@@ -171,7 +171,7 @@ def _activity(response: Response, site: int, scale: Scale) -> Activity:
 @lru_cache(maxsize=4)
 def _example(scaled: "ScaledModel") -> Response:
     duration = _EXAMPLE_MS / scaled.scale.ms_per_us
-    trains = scaled.barrage(_EXAMPLE_SEED, duration)
+    trains = scaled.telling_input(_EXAMPLE_SEED, duration)
     return scaled.response(Protocol(duration, scaled.firing_sites[:1], trains))
 
 

@@ -17,7 +17,7 @@ from dendrotune.search.firing.surrogate import Coordinates
 from dendrotune.simulators.spiking import Stimuli, simulate
 
 _TRIAL_US, _SMOOTHING_MS = 8000.0, 2.0
-_MOST_STEPS = 6
+_MOST_STEPS, _RUNS_OF_TRIALS = 6, 3
 _BIAS_SDS = {"onset": 0.015, "threshold": 0.015, "reset": 0.04, "adaptation_b": 0.02}
 _BIAS_SDS |= {"excitation_gain": 0.008, "source_gain": 0.008, "leak": 0.015}
 """How far a fit to voltages may leave these coordinates of a compartment that fires."""
@@ -64,8 +64,9 @@ class Trials:
     """A barrage and some steps of current, with the model's spikes."""
 
     def __init__(self, scaled: ScaledModel, steps_pa: Sequence[float]) -> None:
-        barrage = Protocol(_TRIAL_US, (), scaled.barrage((0, 1), _TRIAL_US))
-        protocols = barrage, *map(scaled.step, spread_over(steps_pa, _MOST_STEPS))
+        seeds = range(1, _RUNS_OF_TRIALS + 1 if scaled.assays else 2)
+        inputs = (Protocol(_TRIAL_US, (), scaled.telling_input((0, x), _TRIAL_US)) for x in seeds)
+        protocols = *inputs, *map(scaled.step, spread_over(steps_pa, _MOST_STEPS))
         self._runs = [
             FreeRun(scaled, x, scaled.simulated(replace(x, bin_us=x.duration)).spikes[0])
             for x in protocols

@@ -174,6 +174,8 @@ class GuidedFiring(Strategy):
             _SIZES[(step + step // _ROUND) % _ROUND],
         )
         trains = scaled.barrage(seed, duration, stop + LEAD_IN_US, size)
+        if scaled.assays and step % 2:
+            steps, trains = steps[:1], scaled.trials(seed, duration, stop + LEAD_IN_US).trains
         first = scaled.firing_sites[0]
         rest = [each for each in range(scaled.tree.size) if each != first]
         recorded = (first, rest[step % len(rest)]) if rest else (first,)

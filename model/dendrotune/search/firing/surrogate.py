@@ -1,7 +1,8 @@
 """The surrogate of a neuron that fires, and how far it is from a recording.
 
 It is the time-stepping solver with the chip's flaws: a leak that saturates, and inputs that come
-late. Its reset is the voltage that the chip has when its own, finite one ends.
+late. Its reset is the voltage that the chip has when its own, finite one ends. Only a plateau has
+a finite reset too, since its inputs and its neighbours move it.
 
 A free simulation soon fires at other times than the recording, after which its error says nothing.
 So the surrogate is made to fire with the recording, and is pulled towards its voltage. What remains
@@ -29,7 +30,7 @@ UNITS = {"adaptation_a": 0.05, "adaptation_b": 500.0, "saturation": 1e-5}
 UNITS |= dict.fromkeys(("rest", "threshold", "reset", "onset"), 100.0)
 UNITS |= dict.fromkeys(("refractory", "holdoff", "latency"), 5.0)
 """The others are counted in these units, so that a change by 0.01 is small for all."""
-FLAWS = {"saturation": (3e-6, 0.8), "latency": (0.2, 0.1)}
+FLAWS = {"saturation": (3e-6, 0.8), "latency": (0.2, 0.1), "reset_tau": (0.5, 0.2)}
 """What no DAC sets: the usual value, and the SD of its coordinate."""
 _SCALE_TOGETHER = [kind.name for kind in kinds.INPUT_GAINS]
 _SCALE_TOGETHER += ["capacitance", "leak", "coupling", "adaptation_a", "adaptation_b"]
@@ -43,6 +44,7 @@ _STEEP = 12.0
 """In steps per µs. Beyond it, an error of the voltage is mostly one of timing."""
 _UPSTROKE_US = 1.2
 """So near a spike, a bin is too wide to show the exponential."""
+_QUICKEST_RESET_US = 0.15
 _RESET_US = 2.5
 """By then a reset has reached its potential."""
 _BINS_AT_REST = 50
@@ -70,7 +72,7 @@ class Coordinates:
             (space.parameters[i].kind.name, space.parameters[i].site) for i in self.parameters
         ]
         self.places += [("saturation", site) for site in range(self.tree.size)]
-        self.places += [("latency", 0)]
+        self.places += [("latency", 0), *(("reset_tau", x) for x in space.parts.get("holdoff", ()))]
         self.names = np.array([name for name, _ in self.places])
         self.is_logarithmic = np.isin(self.names, list(LOGARITHMIC))
         self.units = np.array([UNITS.get(name, 1.0) for name in self.names])
@@ -105,6 +107,8 @@ class Coordinates:
             else:
                 found["adaptation_rate" if name == "adaptation_tau" else name][:, site] = values
         found["adaptation_b"] *= found["adaptation_rate"]
+        held = list(self.space.parts.get("holdoff", ()))
+        found["reset_tau"][:, held] = found["reset_tau"][:, held].clip(_QUICKEST_RESET_US)
         for name, ends in _SOLVABLE.items():
             found[name] = found[name].clip(*ends)
         return found
@@ -177,7 +181,7 @@ class Comparison:
             np.diff(spikes, prepend=-np.inf) > cell["refractory"] + cell["holdoff"] + _NEAR_ITS_END
         )
         last = ((spikes / bin_us).astype(int) - 1).clip(1, len(read) - 1)
-        if is_free.mean() < 0.2:
+        if is_free.sum() < min(0.2 * len(spikes), 4):
             # It fires without pause, so the threshold lies somewhere below the voltage.
             highest = float(np.median(read[last])) - 30
             return lambda threshold, _: (threshold - highest).clip(0) / _BOUND_SD
