@@ -309,6 +309,12 @@ class Experiment(Root):
         return steps_around_the_rheobase(target.firing_model, neuron.tree, neuron.input_site)
 
     @property
+    def judged_steps_pa(self) -> tuple[float, ...]:
+        """The same, but none by default if a steady current would make only plateaus."""
+        has_no_soma = all(x.soma is None and x.firing.is_plateau for x in self.assays)
+        return self.target.steps_pa if self.assays and has_no_soma else self.steps_pa
+
+    @property
     def assays(self) -> tuple[Assay, ...]:
         """The trials by which active dendrites are judged. Other neurons have none."""
         model = self.target.firing_model

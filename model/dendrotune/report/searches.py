@@ -11,7 +11,7 @@ from dendrotune.objectives.objective import Objective
 from dendrotune.registry import STRATEGIES
 from dendrotune.results import Run, Study, StudyRun, Sweep
 from dendrotune.units import Unit, Units
-from dendrotune.validation.groups import COINCIDENCE
+from dendrotune.validation.groups import COINCIDENCE, PLATEAUS
 from dendrotune.validation.overall import model_error
 
 GENERATION, MEASUREMENTS, BEST, MEAN = range(4)
@@ -161,6 +161,7 @@ def _errors(each: StudyRun) -> Floats:
         return np.array([np.nan])
     if each.run.experiment.target.aim.fires:
         factors = [x.found for x in found.features if x.group == COINCIDENCE]
+        factors += [x.found / x.wanted for x in found.features if x.group == PLATEAUS]
         return np.array([1 - min(factors, default=np.nan)])
     # A miss cannot be shown to be smaller than its own standard error.
     miss = np.hypot(found.miss, (found.noise or 0) / np.sqrt(found.repeats))

@@ -24,6 +24,7 @@ from dendrotune.sentences import sentence
 from dendrotune.storage import version2
 from dendrotune.validation.overall import Overall as LiveOverall
 from dendrotune.validation.reasons import Reason
+from dendrotune.validation.verdict import Curve as LiveCurve
 from dendrotune.validation.verdict import FeatureResult as LiveFeatureResult
 from dendrotune.validation.verdict import Validation as LiveValidation
 
@@ -202,6 +203,16 @@ class FeatureResult:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """An active dendrite's mean answer to one kind of trial, against its size or its delay."""
+
+    kind: str
+    values: tuple[float, ...]
+    plateaus: tuple[float, ...]
+    somatic_spikes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Validation:
     """Fresh measurements of the settings. Distances are in the unit of the fitness."""
 
@@ -225,6 +236,7 @@ class Validation:
     overall: Overall | None = None
     reason: Reason | None = None
     features: tuple[FeatureResult, ...] = ()
+    curves: tuple[Curve, ...] = ()
     responses: dict[str, Response] | None = None
     expected: dict[str, Response] | None = None
 
@@ -237,6 +249,7 @@ class Validation:
             live,
             overall=live.overall and _as(Overall, live.overall),
             features=tuple(_as(FeatureResult, each) for each in live.features),
+            curves=tuple(_as(Curve, each) for each in live.curves),
             **{key: stored_responses(getattr(live, key)) for key in _PLAYED},
         )
 
@@ -250,6 +263,7 @@ class Validation:
             self,
             overall=self.overall and _as(LiveOverall, self.overall),
             features=tuple(_as(LiveFeatureResult, each) for each in self.features),
+            curves=tuple(_as(LiveCurve, each) for each in self.curves),
             **{key: live_responses(getattr(self, key)) for key in _PLAYED},
         )
         return version2.completed(found, experiment) if self.cause is None else found

@@ -41,7 +41,7 @@ from dendrotune.validation.verdict import FeatureResult, Validation
 _FIRST_BARRAGE_RUNS = 4
 """They may show a miss already."""
 _GROWTH = 1.6
-_QUIET_US = 500.0
+QUIET_US = 500.0
 """Every barrage begins with this long without input."""
 _NEARBY_CURRENTS = (0.97, 1.03)
 _MISSES: dict[str, Reason] = {
@@ -49,6 +49,14 @@ _MISSES: dict[str, Reason] = {
     groups.RATE: "rate-off",
     groups.COINCIDENCE: "timing-off",
     groups.STEP: "count-off",
+    **dict.fromkeys((groups.PLATEAUS, groups.SOMATIC_COUNTS), "trials-off"),
+    **dict.fromkeys(groups.BEHAVIOUR, "behaviour-off"),
+}
+_OF_TRIALS = {
+    groups.PLATEAUS: "it fires as the model does for {x.found:.0f} % of unseen pairs of inputs",
+    groups.SOMATIC_COUNTS: "and the soma for {x.found:.0f} %",
+    groups.WINDOW: "with a window of {x.found:.3g} ms for {x.wanted:.3g}",
+    groups.DURATION: "and a plateau of {x.found:.3g} ms for {x.wanted:.3g}",
 }
 
 
@@ -77,7 +85,7 @@ class FiringTest:
             pa: float(np.mean([x.count for x in sweeps if x.pa == pa]))
             for pa in currents[:: math.ceil(len(currents) / limits.STEPS) or 1]
         }
-        others = experiment.target.steps_pa if sweeps else experiment.steps_pa
+        others = experiment.target.steps_pa if sweeps else experiment.judged_steps_pa
         self._steps = {pa: self._scaled.step(pa) for pa in sorted({*self._cell, *(others or ())})}
         self._nearby: dict[float, list[Response]] = {}
         self._main_site = self._scaled.main_site
@@ -101,7 +109,7 @@ class FiringTest:
             if any(x.group == groups.CELL_ERROR for x in doubts):
                 currents |= {x.pa for x in results if x.pa in self._cell and (x.found or x.wanted)}
             for step in (self._steps[pa] for pa in sorted(currents)):
-                yield from [_spikes_only(step)] * len(self._found[step.name])
+                yield from [step.for_spikes] * len(self._found[step.name])
             is_of_steps = all(x.group in (groups.STEP, groups.CELL_ERROR) for x in doubts)
             if not (currents and is_of_steps and ruling.reason == "firing-unsure"):
                 yield from self._barrages_until(round(_GROWTH * self._barrage_runs))
@@ -110,14 +118,16 @@ class FiringTest:
         """Each run has a new input, but for the second, which shows the chip's repeatability."""
         while self._barrage_runs < runs:
             if self._barrage_runs == 1:
-                yield _spikes_only(self._barrages[0])
+                yield self._barrages[0].for_spikes
                 continue
             index = len(self._barrages)
-            trains = self._scaled.barrage((*self._seed, index), LONGEST_RUN_US, _QUIET_US)
-            shown = Protocol(
-                LONGEST_RUN_US, self._scaled.firing_sites[:1], trains, name=BARRAGE, bin_us=2.0
-            )
-            yield _spikes_only(replace(shown, name=f"{BARRAGE} {index + 1}")) if index else shown
+            name = f"{BARRAGE} {index + 1}" if index else BARRAGE
+            yield replace(self._fresh_input(index), name=name)
+
+    def _fresh_input(self, index: int) -> Protocol:
+        trains = self._scaled.barrage((*self._seed, index), LONGEST_RUN_US, QUIET_US)
+        shown = Protocol(LONGEST_RUN_US, self._scaled.firing_sites[:1], trains, bin_us=2.0)
+        return shown.for_spikes if index else shown
 
     def add(self, protocol: Protocol, response: Response) -> None:
         if protocol.name not in self._expected:
@@ -133,13 +143,16 @@ class FiringTest:
         if of_cell := [x for x in steps if x.pa in self._cell and x.site == self._main_site]:
             held_out = [x.pa for x in self._experiment.target.sweeps if x.held_out]
             results += cell_results(of_cell, self._cell, held_out)
-        ms = self._scaled.scale.ms_per_us
-        span = ms * _QUIET_US, ms * LONGEST_RUN_US
-        results += barrage_results(self._in_ms(), self._names, *span, self._is_silent_at_rest)
+        results += self._input_results()
         for x in steps:
             is_judged = not (x.pa in self._cell and x.site == self._main_site)
             results.append(step_result(x, self._names[x.site], is_judged))
         return results
+
+    def _input_results(self) -> Iterator[FeatureResult]:
+        ms = self._scaled.scale.ms_per_us
+        span = ms * QUIET_US, ms * LONGEST_RUN_US
+        return barrage_results(self._in_ms(), self._names, *span, self._is_silent_at_rest)
 
     def _in_ms(self) -> list[Barrage]:
         def trains(response: Response) -> list[Floats]:
@@ -154,7 +167,7 @@ class FiringTest:
         if name not in self._expected:
             return
         if pa not in self._nearby:
-            nearby = (_spikes_only(scaled.step(share * pa)) for share in _NEARBY_CURRENTS)
+            nearby = (scaled.step(share * pa).for_spikes for share in _NEARBY_CURRENTS)
             self._nearby[pa] = [*map(scaled.response, nearby)]
         stop = LEAD_IN_US + scaled.step_us if pa in self._cell else math.inf
         responses = (self._expected[name], *self._nearby[pa], *self._found[name])
@@ -167,7 +180,7 @@ class FiringTest:
 
     @cached_property
     def _is_silent_at_rest(self) -> bool:
-        quiet = self._scaled.response(_spikes_only(Protocol(LONGEST_RUN_US, ())))
+        quiet = self._scaled.response(Protocol(LONGEST_RUN_US, ()).for_spikes)
         return not any(map(len, quiet.spikes[0]))
 
     def _ruling(self, results: Sequence[FeatureResult]) -> Ruling:
@@ -188,13 +201,8 @@ class FiringTest:
             return Ruling("model-off", error=two_digits(lost), source=source, limit=limit)
         if self._barrage_runs < FEWEST_BARRAGE_RUNS:
             return Ruling("few-runs", runs=self.fewest_runs)
-        barrages, start = self._in_ms(), _QUIET_US * self._scaled.scale.ms_per_us
-        sites = [x.site or 0 for x in results if x.group == groups.COINCIDENCE]
-        fewest, name = min(
-            (model_spikes(barrages, k, start), self._names[k]) for k in sites or [self._main_site]
-        )
-        if fewest < FEWEST_SPIKES:
-            return Ruling("few-spikes", name=name, spikes=counted(fewest, "spike"))
+        if ruling := self._lack_of_spikes(results):
+            return ruling
         if unsure := [x for x in results if x.state == "undecided"]:
             worst = max(unsure, key=_share_of_tolerance)
             margin = f"{two_digits(worst.margin or 0)} {worst.unit}".rstrip()
@@ -203,6 +211,16 @@ class FiringTest:
             faults = f"{self.failed} of {self.runs + self.failed} readings failed"
             return Ruling("faults-unsure", faults=faults)
         return Ruling("within-tolerance")
+
+    def _lack_of_spikes(self, results: Sequence[FeatureResult]) -> Ruling | None:
+        barrages, start = self._in_ms(), QUIET_US * self._scaled.scale.ms_per_us
+        sites = [x.site or 0 for x in results if x.group == groups.COINCIDENCE]
+        fewest, name = min(
+            (model_spikes(barrages, k, start), self._names[k]) for k in sites or [self._main_site]
+        )
+        if fewest < FEWEST_SPIKES:
+            return Ruling("few-spikes", name=name, spikes=counted(fewest, "spike"))
+        return None
 
     def validation(self) -> Validation | None:
         """What the runs so far show.
@@ -246,10 +264,6 @@ class FiringTest:
         )
 
 
-def _spikes_only(protocol: Protocol) -> Protocol:
-    return replace(protocol, recorded=(), bin_us=protocol.duration)
-
-
 def _share_of_tolerance(result: FeatureResult, margin: float = 0) -> float:
     return (abs(result.found - result.wanted) + margin) / (result.tolerance or 1)
 
@@ -258,7 +272,9 @@ def _in_words(x: FeatureResult) -> str:
     allowed = f"{two_digits(x.tolerance or 0)} {x.unit}"
     if x.group == groups.COINCIDENCE:
         return f"{x.name} is {x.found:z.2f}, and a match needs {LEAST_COINCIDENCE:g}"
-    if not x.wanted:
+    if x.group in (groups.PLATEAUS, groups.SOMATIC_COUNTS):
+        return f"{x.name} is {x.found:.1f} %, and a match needs {x.wanted - (x.tolerance or 0):g} %"
+    if not x.wanted and x.group not in groups.BEHAVIOUR:
         return f"{x.name} is {two_digits(x.found)} {x.unit}, and a match allows {allowed}"
     return f"{x.name} is {x.found:.3g} instead of {x.wanted:.3g} ± {allowed}"
 
@@ -278,6 +294,10 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
             f"{where}coincidence factor {x.found:z.2f} (±{COINCIDENCE_MS:g} ms{own}) "
             f"at {rates[x.site].found:.3g} Hz for the model's {rates[x.site].wanted:.3g} Hz"
         )
+    for site in (x.site for x in by_group[groups.PLATEAUS]):
+        own = [x for x in results if x.site == site and x.group in _OF_TRIALS]
+        where = f"in {names[site or 0]}, " if len(by_group[groups.PLATEAUS]) > 1 else ""
+        figures.append(where + ", ".join(_OF_TRIALS[x.group].format(x=x) for x in own))
     if steps := [x for x in by_group[groups.STEP] if x.tolerance]:
         off, count = max(abs(x.found - x.wanted) for x in steps), len({x.pa for x in steps})
         counts = f"up to {math.ceil(10 * off) / 10:g} from" if off else "equal to"

@@ -17,3 +17,13 @@ CELL_ERROR = "f-I error"
 FIT_ERROR, CHIP_ERROR, HELD_OUT_ERROR = "fit's share", "chip's share", "held-out f-I error"
 """The same of the model against the cell, of the chip against the model, and of the chip against
 the cell at the steps that the fit left out. They are only shown."""
+PLATEAUS, SOMATIC_COUNTS = "plateaus", "somatic counts"
+"""For each active dendrite's `site`, the % of unseen pairs of inputs for which it fires as often as
+the model, and for which the soma does."""
+TRIAL_REPEATABILITY = "repeatability of trials"
+"""The same between two runs of the same trials, for all compartments at once. It is only shown."""
+BEHAVIOUR = THRESHOLD, HEIGHT, DURATION, WINDOW, MIDDLE, SOMATIC_SPIKES, VETO = (
+    *("threshold", "height", "duration", "window", "middle of the window"),
+    *("somatic spikes", "veto"),
+)
+"""What that dendrite computes, against what the user has stated or else the model has."""

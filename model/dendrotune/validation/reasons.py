@@ -40,6 +40,8 @@ Reason = Literal[
     "rate-off",
     "stray-spikes",
     "count-off",
+    "trials-off",
+    "behaviour-off",
     "cell-off",
     "fit-off",
     "model-off",
@@ -113,6 +115,8 @@ RULES: dict[Reason, Rule] = {
     "rate-off": Rule("miss", None, "{feature}"),
     "stray-spikes": Rule("miss", None, "{feature}"),
     "count-off": Rule("miss", None, "{feature}"),
+    "trials-off": Rule("miss", None, "{feature}"),
+    "behaviour-off": Rule("miss", None, "{feature}"),
     "cell-off": Rule("miss", None, "{feature}"),
     "fit-off": Rule("miss", None, "the fitted model itself is too far from your cell's f-I curve"),
     "model-off": Rule(

@@ -26,7 +26,7 @@ _STEP_SHARE, _STEP_SPIKES = 0.1, 1.5
 _CELL_SHARE, _CELL_SPIKES = 0.05, 1.5
 FEWEST_BARRAGE_RUNS = 8
 """A neuron that is right in half of its runs gets through so many once in 256 times."""
-_BLOCKS = 8
+BLOCKS = 8
 """Into which a barrage is cut, as samples of the input."""
 _UNSEEN_SPIKES = 6.0
 """A fault that is expected in so many spikes shows in none of them once in 400 times."""
@@ -74,7 +74,7 @@ def barrage_results(
     barrages: Sequence[Barrage], names: Sequence[str], start: float, stop: float, rests: bool
 ) -> Iterator[FeatureResult]:
     """The input lasts from `start` to `stop`. Before that, a model that `rests` is silent."""
-    edges = np.linspace(start, stop, _BLOCKS + 1)
+    edges = np.linspace(start, stop, BLOCKS + 1)
     tables = [np.array([_tally(x, site, edges) for x in barrages]) for site in range(len(names))]
     stray_hz = _STRAY_SHARE * max(_hz(*table.sum(axis=(0, 1))[[1, 3]]) for table in tables)
     for site, (name, table) in enumerate(zip(names, tables, strict=True)):
@@ -83,17 +83,17 @@ def barrage_results(
             yield from _against_the_model(barrages, table, site, name, (start, stop))
         elif found or wanted:
             counts = table[..., 0].sum(axis=1)
-            rare = _stray(f"the rate of {name}", groups.RATE, counts, ms, stray_hz, site)
+            rare = stray_rate(f"the rate of {name}", groups.RATE, counts, ms, stray_hz, site)
             yield replace(rare, wanted=hz)
     if rests:
         counts = np.array([sum((x < start).sum() for y in b.runs for x in y) for b in barrages])
         ms = start * sum(len(each.runs) for each in barrages)
-        yield _stray("the rate without input", groups.AT_REST, counts, ms, stray_hz, None)
+        yield stray_rate("the rate without input", groups.AT_REST, counts, ms, stray_hz, None)
 
 
 def _tally(barrage: Barrage, site: int, edges: Floats) -> Floats:
     """For each block, summed over the runs: the spikes found, wanted and paired, and the time."""
-    wanted, table = barrage.model[site], np.zeros((_BLOCKS, 4))
+    wanted, table = barrage.model[site], np.zeros((BLOCKS, 4))
     for run in barrage.runs:
         paired = wanted[coincident(run[site], wanted, COINCIDENCE_MS)]
         counts = [np.diff(np.searchsorted(x, edges)) for x in (run[site], wanted, paired)]
@@ -117,7 +117,7 @@ def _against_the_model(
         "",
         wanted=1.0,
         found=float(gamma(total)),
-        margin=_margin(gamma, table, spikes),
+        margin=jackknife_margin(gamma, table, spikes),
         tolerance=1 - LEAST_COINCIDENCE,
         leeway=_COINCIDENCE_LEEWAY,
         site=site,
@@ -128,7 +128,7 @@ def _against_the_model(
             own = coincidence_factor(second, first, COINCIDENCE_MS, span[1] - span[0])
             title = f"the coincidence factor of {name} with its own repeat"
             yield FeatureResult(title, groups.REPEATABILITY, "", 1.0, own, None, None, site=site)
-    hz, margin = _hz(total[1], total[3]), _margin(ratio, table, spikes)
+    hz, margin = _hz(total[1], total[3]), jackknife_margin(ratio, table, spikes)
     yield FeatureResult(
         f"the rate of {name}",
         groups.RATE,
@@ -147,7 +147,7 @@ def model_spikes(barrages: Sequence[Barrage], site: int, start: float) -> int:
     return sum(int((each.model[site] >= start).sum()) for each in barrages)
 
 
-def _margin(statistic: Callable[[Floats], Floats], table: Floats, spikes: int) -> float | None:
+def jackknife_margin(statistic: Callable[[Floats], Floats], table: Floats, spikes: int) -> float | None:
     """The blocks sample the input, and whole barrages show what changes from run to run."""
     if len(table) == 1:
         return None
@@ -161,7 +161,7 @@ def _jackknife_sd(statistic: Callable[[Floats], Floats], parts: Floats) -> float
     return float(statistic(parts.sum(axis=0) - parts).std() * math.sqrt(len(parts) - 1))
 
 
-def _stray(
+def stray_rate(
     name: str, group: str, counts: Floats, ms: float, allowed: float, site: int | None
 ) -> FeatureResult:
     """A rate that should be about zero, from the spikes of each barrage."""

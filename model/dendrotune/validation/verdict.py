@@ -65,6 +65,18 @@ class FeatureResult:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """How an active dendrite answered one kind of trial, as means over bins of its value."""
+
+    kind: str
+    """The value is the pA of a "single" input, the ms of a pair's "delay", or the pA of a "veto"."""
+    values: tuple[float, ...]
+    plateaus: tuple[float, ...]
+    """The share of the trials in which it fired."""
+    somatic_spikes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Validation:
     repeats: int
     verdict: Verdict
@@ -96,6 +108,8 @@ class Validation:
     """Why this is the verdict. None where a file of version 1 or 2 has only words for it."""
     features: tuple[FeatureResult, ...] = ()
     """Each value, where the objective reads protocols."""
+    curves: tuple[Curve, ...] = ()
+    """Those of the first active dendrite."""
     responses: Responses = field(default_factory=dict, compare=False, repr=False)
     """To those protocols: the spikes of every repeat, and the voltages of the first."""
     expected: Responses = field(default_factory=dict, compare=False, repr=False)

@@ -24,7 +24,7 @@ FIRST_FRESH_STEP = limits.MEASUREMENTS // 2
 
 def usual_runs(experiment: Experiment) -> int:
     """What a clear match takes."""
-    return FEWEST_BARRAGE_RUNS + len(experiment.steps_pa)
+    return FEWEST_BARRAGE_RUNS + len(experiment.judged_steps_pa)
 
 
 class FiringSeries:
@@ -33,12 +33,13 @@ class FiringSeries:
     def __init__(
         self, experiment: Experiment, phase: Phase, step: int, settings: Ints, most: int
     ) -> None:
-        from dendrotune.validation.firing import FiringTest  # A passive run must not load Numba.
+        from dendrotune.validation.dendrites import firing_test  # A passive run must not load Numba.
 
+        self._has_trials = bool(experiment.assays)
         self._is_shared = experiment.search.copy_number is not None
         # The searches of copies end at different steps, but their barrages must be the same.
         is_of_a_search = 0 < step < FIRST_FRESH_STEP
-        self.test = FiringTest(experiment, 1 if self._is_shared and is_of_a_search else step)
+        self.test = firing_test(experiment, 1 if self._is_shared and is_of_a_search else step)
         self.responses: list[Responses] = []
         self.has_ended = False
         """Whether it has a verdict, has had all its runs, or has had one that failed."""
@@ -60,7 +61,8 @@ class FiringSeries:
         """The caller fills each. A run that stays failed ends them, as it decides the next."""
         for row, shown in enumerate(itertools.islice(self.test.protocols(), self._most)):
             # A voltage that is only shown would cost every pair of copies a run.
-            protocol = shown.for_spikes if self._is_shared else shown
+            is_judged = self._has_trials and shown.trains
+            protocol = shown.for_spikes if self._is_shared and not is_judged else shown
             readout = self._readout._replace(protocols=(protocol,))
             yield (batch := Batch.repeating(*self._place, self._settings, 1, readout, row))
             self.test.failed += batch.bad_readings
@@ -80,5 +82,5 @@ def usual_protocols(experiment: Experiment, runs: int) -> list[Protocol]:
     barrage = Protocol(LONGEST_RUN_US, (0,))
     unrecorded = replace(barrage, recorded=())
     step = replace(barrage, duration=experiment.target.step_ms / experiment.scale.ms_per_us)
-    first = [barrage, unrecorded, *[step] * len(experiment.steps_pa)]
+    first = [barrage, unrecorded, *[step] * len(experiment.judged_steps_pa)]
     return (first + [unrecorded] * runs)[:runs]
