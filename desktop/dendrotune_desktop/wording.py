@@ -197,6 +197,8 @@ def target_in_words(experiment: Experiment) -> str:
             return f"an EPSP at the input of {value:.4g} {term.unit}"
         return counted_values(term)
 
+    if experiment.assays:
+        return "what a dendrite answers to single inputs, to pairs and to inhibition"
     if experiment.target.aim.fires:
         return f"a model's spikes for a barrage and {counted(len(experiment.steps_pa), 'step')}"
     terms = Objective(experiment).terms

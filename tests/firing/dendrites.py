@@ -41,13 +41,17 @@ def _counts(spikes, trials):
 
 def of_the_model(experiment, trials):
     """Each trial has inputs of (site, ms, pA). Gives the counts, the times, and the voltages."""
-    voltages, spikes = textbook(experiment, _events(trials), duration=TRIAL_MS * len(trials), dt=0.02)
+    voltages, spikes = textbook(
+        experiment, _events(trials), duration=TRIAL_MS * len(trials), dt=0.02
+    )
     return _counts(spikes, trials), 0.02 * np.arange(voltages.shape[1]), voltages
 
 
 def of_the_chip(run, backend, trials):
     most = int(9.5 * run.experiment.scale.speed_up / TRIAL_MS)
-    inputs = [{"compartment": x, "times_ms": [ms], "pa": pa} for ms, x, pa in _events(trials[:most])]
+    inputs = [
+        {"compartment": x, "times_ms": [ms], "pa": pa} for ms, x, pa in _events(trials[:most])
+    ]
     protocol = {"duration_ms": TRIAL_MS * len(trials[:most]), "input": inputs}
     found = dendrotune.stimulate(run, protocol, backend=backend)
     counts = _counts(found.spikes_ms[0], trials[:most])
@@ -79,7 +83,9 @@ def judged(run, backend=None, pairs=200):
     window and the duration over the model's."""
     experiment, random = run.experiment, np.random.default_rng(7)
     assay, rest = experiment.assays[0], experiment.target.model.rest_mv
-    trials = [pair(assay, random.uniform(-30, 30), random.uniform(0.6, 1.4, 2)) for _ in range(pairs)]
+    trials = [
+        pair(assay, random.uniform(-30, 30), random.uniform(0.6, 1.4, 2)) for _ in range(pairs)
+    ]
     plays = (lambda x: of_the_chip(run, backend, x)), (lambda x: of_the_model(experiment, x))
     agree = (plays[0](trials)[0] == plays[1](trials)[0]).mean(axis=0)
     found, wanted = (behaviour_of(play, assay, rest) for play in plays)

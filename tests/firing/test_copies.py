@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dendrotune
-from dendrotune.backends.base import BackendChoice, Request
+from dendrotune.backends.base import Request
 from dendrotune.backends.pynn.bss2 import Bss2Backend
 from dendrotune.hardware.stimuli import Stimuli
 from dendrotune.hardware.wiring import wire

@@ -33,7 +33,9 @@ def with_plateau():
 
 def wired(run, first_circuit, **codes):
     space = run.experiment.neuron.space
-    settings = [codes.get(x.name, y) for x, y in zip(space.parameters, run.estimate.settings)]
+    settings = [
+        codes.get(x.name, y) for x, y in zip(space.parameters, run.estimate.settings, strict=True)
+    ]
     estimate = replace(run.estimate, settings=tuple(settings))
     generations = (replace(run.generations[0], estimate=estimate),)
     placement = wire(space, first_circuit)
@@ -110,7 +112,7 @@ def test_every_neuron_has_its_values_on_its_circuits_and_one_pair_of_clocks(rig,
     for run in runs:
         space, settings = run.experiment.neuron.space, run.estimate.settings
         for circuit, own in zip(
-            run.placement.circuits, run.placement.configuration(space, settings)
+            run.placement.circuits, run.placement.configuration(space, settings), strict=True
         ):
             uncounted = {x: y for x, y in own.items() if not x.startswith("refractory")}
             assert uncounted.items() <= state.config[circuit].items()

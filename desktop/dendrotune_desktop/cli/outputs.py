@@ -124,14 +124,15 @@ def _draw(result: Run | Sweep | Samples, paths: Sequence[Path]) -> None:
     from dendrotune.report.spikes import spiking_of
     from dendrotune.results import Run, Sweep
     from dendrotune_desktop.plots.export import save_figure
-    from dendrotune_desktop.plots.firing import FiringFigure
+    from dendrotune_desktop.plots.firing import whole_figure
     from dendrotune_desktop.plots.histograms import samples_figure
     from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
     from dendrotune_desktop.plots.search import FitnessFigure, Moment
 
     system = chosen_units(result)
     if isinstance(result, Run) and result.experiment.target.aim.fires:
-        save_figure(FiringFigure, spiking_of(result), *paths)
+        spiking = spiking_of(result)
+        save_figure(whole_figure(spiking), spiking, *paths)
     elif isinstance(result, Run):
         save_figure(FitnessFigure, Moment.at_end(result), *paths, system=system)
     elif isinstance(result, Sweep):

@@ -1,12 +1,13 @@
-"""A neuron that fires: its answer to a barrage and to steps of current, and its f-I curve."""
+"""A neuron that fires: its answer to a barrage, to steps of current, and to a dendrite's trials."""
 
 import math
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
 from dendrotune.arrays import Floats
-from dendrotune.report.spikes import Activity, Spiking, Step
+from dendrotune.report.spikes import Activity, Spiking, Step, TrialCurve
 from dendrotune_desktop.plots.axes import Ticks, round_step, rounded_top
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.marks import Colour
@@ -18,6 +19,11 @@ _MOST_REPEATS, _MOST_STEP_REPEATS = 8, 3
 _RASTER_SHARE = 0.36
 """The raster's height, as a share of the voltage's."""
 _TICK_PIXELS = 14
+_TRIALS = (
+    ("Single input", "Input (pA)"),
+    ("Coincidence window", "Delay of the second input (ms)"),
+    ("Veto", "Inhibition (pA)"),
+)
 _WAITING = "The spikes appear here once there is a model."
 
 
@@ -30,7 +36,8 @@ class _SpikingFigure(Figure[Spiking]):
             self._remarks = [hardware_text(data.run)]
 
     def _draw_barrage(self, panel: Panel, data: Spiking | None) -> None:
-        title = "Unseen barrage" if data and data.is_unseen else "Barrage"
+        played = "trials" if data and data.trial_curves else "barrage"
+        title = f"Unseen {played}" if data and data.is_unseen else played.capitalize()
         with panel.frame(title, "Time (ms)", "Voltage (mV)"):
             if data is None:
                 panel.hint(_WAITING)
@@ -161,6 +168,62 @@ class FiringFigure(StepsFigure):
     def draw(self, data: Spiking | None) -> None:
         super().draw(data)
         self._draw_barrage(self.barrage, data)
+
+
+class TrialsFigure(_SpikingFigure):
+    """An active dendrite's input-output curves."""
+
+    name = "Curves of the dendrite"
+
+    def build(self) -> None:
+        self.curves = [self.add_panel() for _ in _TRIALS]
+
+    def draw(self, data: Spiking | None) -> None:
+        super().draw(data)
+        for place, (panel, (title, label)) in enumerate(zip(self.curves, _TRIALS, strict=True)):
+            with panel.frame(title, label, "Spikes in a trial"):
+                if data and data.trial_curves:
+                    self._draw_curve(panel, data, data.trial_curves[place])
+                else:
+                    panel.hint(_WAITING)
+
+    def _draw_curve(self, panel: Panel, data: Spiking, curve: TrialCurve) -> None:
+        experiment, (model, chip) = data.run.experiment, curve
+        shown = {data.site: attrgetter("plateaus")}
+        if experiment.assays[0].soma is not None:
+            shown = {0: attrgetter("somatic_spikes")} | shown
+        every = (x for each in data.trial_curves for x in each if x)
+        top = max(max(counts(x), default=1) for x in every for counts in shown.values())
+        panel.set_range((model.values[0], model.values[-1]), (-0.06 * top, 1.1 * max(top, 1)))
+        for site, counts in shown.items():
+            name, colour = experiment.neuron.name_of(site), self.theme.series(site)
+            panel.line(model.values, counts(model), colour, width=1.2)
+            panel.record(f"{name}, model", model.values, counts(model))
+            panel.key(name, colour, "line")
+            if chip:
+                panel.points(chip.values, counts(chip), colour, "x", 8)
+                panel.record(f"{name}, chip", chip.values, counts(chip))
+        if chip:
+            panel.key("chip", self.theme.text, "x")
+
+
+class DendriteFigure(TrialsFigure):
+    """The curves under the voltage, for a picture of the whole result."""
+
+    name = "Dendrite"
+    print_size = FiringFigure.print_size
+
+    def build(self) -> None:
+        super().build()
+        self.barrage = self.add_panel_above()
+
+    def draw(self, data: Spiking | None) -> None:
+        super().draw(data)
+        self._draw_barrage(self.barrage, data)
+
+
+def whole_figure(data: Spiking) -> type[Figure[Spiking]]:
+    return DendriteFigure if data.trial_curves else FiringFigure
 
 
 def _whose(data: Spiking) -> str:

@@ -26,7 +26,7 @@ from dendrotune.units import CELL_UNITS, System, Units
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.plots.export import Steps, lay_out, paint, writable_buffer
 from dendrotune_desktop.plots.figure import Figure
-from dendrotune_desktop.plots.firing import FiringFigure
+from dendrotune_desktop.plots.firing import whole_figure
 from dendrotune_desktop.plots.neuron_picture import NeuronPicture, fitted
 from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.plots.traces import MOST_KEYS, Courses, TimeCoursesFigure
@@ -295,10 +295,11 @@ def _responses(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
 
 
 def _firing(pages: PdfPages, run: Run, system: System) -> Iterator[None]:
-    figure, size = FiringFigure(LIGHT, for_print=True), QSize(*FiringFigure.print_size)
+    kind = whole_figure(spiking := spiking_of(run))
+    figure, size = kind(LIGHT, for_print=True), QSize(*kind.print_size)
     try:
         yield None
-        yield from lay_out(figure, spiking_of(run), size, caption=False)
+        yield from lay_out(figure, spiking, size, caption=False)
         pages.draw(size.height(), partial(paint, figure))
     finally:
         figure.widget.deleteLater()

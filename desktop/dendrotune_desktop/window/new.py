@@ -22,6 +22,7 @@ from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.window.files import Files
 
+_DENDRITES = {"coincidence": "Coincidence", "bac": "BAC firing", "direction": "Direction"}
 _WAY_WIDTH = 380
 _CARDS = """
     QCommandLinkButton {{
@@ -116,7 +117,10 @@ class NewDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setStyleSheet(_CARDS.format(theme=theme))
         own, paper, examples = (self._group(*each) for each in _ways(files).items())
-        sides = row(column(own, self._patterns(files), None), column(paper, examples, None))
+        titles = {x: x.removeprefix("naud-").replace("-", " ").capitalize() for x in EXAMPLES}
+        patterns = self._buttons("Firing patterns (Naud et al. 2008)", titles, files)
+        dendrites = self._buttons("Dendrites that compute", _DENDRITES, files)
+        sides = row(column(own, patterns, dendrites, None), column(paper, examples, None))
         sides.setSpacing(24)
         buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
         buttons.rejected.connect(self.reject)
@@ -140,12 +144,12 @@ class NewDialog(QDialog):
             group.addWidget(made)
         return group
 
-    def _patterns(self, files: Files) -> QVBoxLayout:
-        group, grid = self._group("Firing patterns (Naud et al. 2008)", []), QGridLayout()
-        for place, name in enumerate(EXAMPLES):
-            title = name.removeprefix("naud-").replace("-", " ").capitalize()
+    def _buttons(self, heading: str, titles: dict[str, str], files: Files) -> QVBoxLayout:
+        group, grid = self._group(heading, []), QGridLayout()
+        across = 3 if len(titles) == 3 else 2
+        for place, (name, title) in enumerate(titles.items()):
             self.ways[title] = button(title, partial(self._begin, partial(files.begin, name)))
-            grid.addWidget(self.ways[title], *divmod(place, 2))
+            grid.addWidget(self.ways[title], *divmod(place, across))
         group.addLayout(grid)
         return group
 

@@ -123,14 +123,16 @@ class Assay:
         for site in self.model.parts["threshold"]:
             own[site] = self.least_pa(site, site)
         np.maximum.at(own, list(self.inputs), self.pair_pa)
-        return LARGEST_SHARE * own
+        return np.asarray(LARGEST_SHARE * own)
 
     @cached_property
     def middle_ms(self) -> float:
         """The delay nearest to the window's middle at which it fires. A window may have gaps."""
         delays = np.mean(self.window) + self.window_ms * np.linspace(-0.5, 0.5, _GRID - 1)
         misses = np.abs(delays - np.mean(self.window))
-        return float(delays[np.where(self._fires([*map(self.pair, delays)]), misses, np.inf).argmin()])
+        return float(
+            delays[np.where(self._fires([*map(self.pair, delays)]), misses, np.inf).argmin()]
+        )
 
     @cached_property
     def veto_pa(self) -> float:
@@ -144,7 +146,9 @@ class Assay:
     @cached_property
     def somatic_spikes(self) -> int:
         """For the pair in the middle of its window."""
-        return 0 if self.soma is None else int(self.counts([self.pair(self.middle_ms)])[0, self.soma])
+        return (
+            0 if self.soma is None else int(self.counts([self.pair(self.middle_ms)])[0, self.soma])
+        )
 
     @property
     def height_mv(self) -> float:

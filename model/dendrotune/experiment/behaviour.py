@@ -23,6 +23,7 @@ _HOLDOFF_MARGIN = 1.5
 _STRONG = 1.5
 """An input of so many thresholds must make a single plateau."""
 _USUAL_THRESHOLD_PA = 570.0
+OF_A_PLATEAU = ("height_mv", "duration_ms")
 
 
 class Behaviour(Section):
@@ -32,7 +33,9 @@ class Behaviour(Section):
         None, "Compartment", "The one that makes the plateau; by default the first that does."
     )
     inputs: tuple[_Site, _Site] | None = setting(
-        None, "Pair into", "The compartments of a pair's first and second input; by default that one."
+        None,
+        "Pair into",
+        "The compartments of a pair's first and second input; by default that one.",
     )
     inputs_pa: tuple[_Size, _Size] | None = setting(
         None, "Pair's sizes", "By default, each is 70 % of what would do alone.", unit="pA"
@@ -44,7 +47,12 @@ class Behaviour(Section):
         None, "Height", "The plateau's, above rest.", unit="mV", ge=2, le=150
     )
     duration_ms: float | None = setting(
-        None, "Duration", "From the plateau's start until half its height.", unit="ms", ge=2, le=1000
+        None,
+        "Duration",
+        "From the plateau's start until half its height.",
+        unit="ms",
+        ge=2,
+        le=1000,
     )
     window_ms: float | None = setting(
         None, "Window", "The span of delays at which the pair makes one.", unit="ms", ge=0.5, le=500
@@ -115,8 +123,10 @@ def _misses(assay: Assay, behaviour: Behaviour) -> Iterator[tuple[str, float]]:
     for key in _CHANGES:
         if (wanted := getattr(behaviour, key)) is None:
             continue
-        if key in ("height_mv", "duration_ms") and not assay.firing.is_plateau:
-            reason = f"is that of a plateau, but compartment {assay.site} resets below its threshold"
+        if key in OF_A_PLATEAU and not assay.firing.is_plateau:
+            reason = (
+                f"is that of a plateau, but compartment {assay.site} resets below its threshold"
+            )
             raise InputError(reason, f"target.behaviour.{key}")
         if abs(getattr(assay, key) - wanted) > _CLOSE * wanted:
             yield key, wanted
@@ -210,7 +220,9 @@ def _for_the_window(assay: Assay, wanted: float) -> CellModel:
 
 def _for_the_duration(assay: Assay, wanted: float) -> CellModel:
     if (held := assay.firing.refractory_ms + wanted - assay.duration_ms) < 1:
-        reason = f"must be at least {wanted - held + 1:.3g}, since the voltage takes a while to fall"
+        reason = (
+            f"must be at least {wanted - held + 1:.3g}, since the voltage takes a while to fall"
+        )
         raise InputError(reason, "target.behaviour.duration_ms")
     return _with_firing(assay.model, assay.site, refractory_ms=held)
 
@@ -220,7 +232,9 @@ def _for_the_veto(assay: Assay, wanted: float) -> CellModel:
     model, (low, high) = assay.model, np.log([0.1, 10]) + np.log(np.mean(assay.model.tau_syn_ms))
     present = np.log(np.mean(model.tau_inh_ms or model.tau_syn_ms))
     for _ in range(9):
-        model = _with_slower(assay.model, np.exp((middle := (low + high) / 2) - present), "tau_inh_ms")
+        model = _with_slower(
+            assay.model, np.exp((middle := (low + high) / 2) - present), "tau_inh_ms"
+        )
         is_too_weak = replace(assay, model=model).veto_pa > wanted
         low, high = (middle, high) if is_too_weak else (low, middle)
     if abs((found := replace(assay, model=model).veto_pa) - wanted) > _CLOSE * wanted:

@@ -86,7 +86,12 @@ class Firing(Section):
         0.0, "Refractory time", "How long the reset holds.", unit="ms", ge=0, le=1000
     )
     holdoff_ms: float = setting(
-        0.0, "Hold-off", "After the reset, it cannot fire for this long. A plateau gets one if this is 0.", unit="ms", ge=0, le=1000
+        0.0,
+        "Hold-off",
+        "After the reset, it cannot fire for this long. A plateau gets one if this is 0.",
+        unit="ms",
+        ge=0,
+        le=1000,
     )
     a_ns: float = setting(0.0, "a", "Subthreshold adaptation.", unit="nS", ge=-1e6, le=1e6)
     b_pa: float = setting(0.0, "b", "What a spike adds to the adaptation.", unit="pA", ge=0, le=1e6)

@@ -116,7 +116,11 @@ class Experiment(Root):
             target = Target.parse_under("target", target)
             parts = model.parts if target and (model := target.firing_model) else {}
         is_right = parts == keys.get("parts", {})
-        return sections | {"target": target} | ({} if is_right else {"neuron": keys | {"parts": parts}})
+        return (
+            sections
+            | {"target": target}
+            | ({} if is_right else {"neuron": keys | {"parts": parts}})
+        )
 
     @model_validator(mode="before")
     @classmethod
@@ -197,9 +201,10 @@ class Experiment(Root):
                 )
         speed_up = scale.speed_up if scale else target.speed_up
         if speed_up and speed_up < (slowest := least_speed_up(target.step_ms, self.assays)):
+            long = "a trial" if self.assays else f"a step of {target.step_ms:g} ms"
             raise InputError(
-                f"must be at least {slowest}, not {speed_up:g}, or its "
-                f"{'trials are' if self.assays else f'steps of {target.step_ms:g} ms are'} too long for a hardware run",
+                f"must be at least {slowest}, not {speed_up:g}, or {long} is too long for a "
+                "hardware run",
                 "target.scale.speed_up" if scale else "target.speed_up",
             )
 
@@ -327,7 +332,13 @@ class Experiment(Root):
         assert target.firing_model is not None
         stated = target.speed_up, target.mv_per_step, target.compartment_pf
         return target.scale or _scale(
-            target.firing_model, self.neuron.space, self.steps_pa, target.step_ms, stated, self.assays, self.protocol.sources
+            target.firing_model,
+            self.neuron.space,
+            self.steps_pa,
+            target.step_ms,
+            stated,
+            self.assays,
+            self.protocol.sources,
         )
 
     def with_fixed_scale(self) -> "Experiment":
@@ -508,9 +519,13 @@ class Experiment(Root):
             gone = {x.name for x in neuron.space.parameters if x.kind.name not in TUNED_FOR_FIRING}
             suited |= {f"neuron.{key}": x for key, x in _FOR_A_MODEL.items()}
             suited |= {"neuron.tune": TUNED_FOR_FIRING, "target.reference": None}
-        has_usual_sources = self.protocol.sources == sources_for_firing(neuron.compartments, bool(self.assays))
+        has_usual_sources = self.protocol.sources == sources_for_firing(
+            neuron.compartments, bool(self.assays)
+        )
         if parts and (has_usual_sources or not neuron.parts):
-            suited["protocol.sources"] = sources_for_firing(len(parts["membrane"]), _has_trials(dict(target or {})))
+            suited["protocol.sources"] = sources_for_firing(
+                len(parts["membrane"]), _has_trials(dict(target or {}))
+            )
         return suited | {"neuron.ranges": {k: x for k, x in neuron.ranges.items() if k not in gone}}
 
     def _value_or_none(self, key: str) -> Any:

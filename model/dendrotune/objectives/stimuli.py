@@ -71,6 +71,11 @@ class ScaledModel:
         return self.input_site if self.input_site in self.firing_sites else self.firing_sites[0]
 
     @property
+    def shown_site(self) -> int:
+        """The one whose voltage is recorded first."""
+        return self.assays[0].site if self.assays else self.firing_sites[0]
+
+    @property
     def step_us(self) -> float:
         return self.step_ms / self.scale.ms_per_us
 
@@ -112,7 +117,11 @@ class ScaledModel:
         self, seed: tuple[int, ...], stop: float, start: float = LEAD_IN_US
     ) -> tuple[SpikeTrain, ...]:
         """What the neuron is judged by: trials if it has an active dendrite, and else a barrage."""
-        return self.trials(seed, stop, start).trains if self.assays else self.barrage(seed, stop, start)
+        return (
+            self.trials(seed, stop, start).trains
+            if self.assays
+            else self.barrage(seed, stop, start)
+        )
 
     def _trains(
         self, seed: tuple[int, ...], start: float, stop: float, weights: Floats, rates: Floats

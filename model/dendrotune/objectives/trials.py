@@ -19,6 +19,7 @@ _TURNS: tuple[Kind, ...] = (
     *("middle", "pair", "delay", "single", "pair", "veto", "delay", "pair"),
     *("delay", "pair", "single", "pair", "delay", "veto", "pair", "single"),
 )
+CURVES: tuple[Kind, ...] = "single", "delay", "veto"
 _MOST_TRIALS = 80
 """The chip can change its weights only so often in a run."""
 _LEAST_SHARE, _VETO_SPREAD = 0.5, 0.7
@@ -66,14 +67,17 @@ def drawn(
     assays: Sequence[Assay], scale: Scale, seed: tuple[int, ...], start: float, stop: float
 ) -> Trials:
     """As many trials as fit between those times."""
-    trials, edges, trains = [], [start], []
+    trials: list[Trial] = []
+    edges, trains = [start], []
     for assay, trial in _endless(assays, np.random.default_rng(seed)):
         last = max(ms for _, ms, _ in trial.inputs)
         end = round(edges[-1] + (last + assay.recovery_ms) / scale.ms_per_us, 1)
         if end > stop or len(trials) == _MOST_TRIALS:
             break
         trains += [
-            SpikeTrain(site, (round(edges[-1] + ms / scale.ms_per_us, 1),), pa / scale.pa_per_weight)
+            SpikeTrain(
+                site, (round(edges[-1] + ms / scale.ms_per_us, 1),), pa / scale.pa_per_weight
+            )
             for site, ms, pa in trial.inputs
         ]
         trials.append(trial)
@@ -84,19 +88,25 @@ def drawn(
 def _endless(assays: Sequence[Assay], random: np.random.Generator) -> Iterator[tuple[Assay, Trial]]:
     """Steps of the golden ratio cover each span more evenly than chance would."""
     places = {(x.site, kind): random.random() for x in assays for kind in _TURNS}
-    for turn in count(random.integers(len(_TURNS) * len(assays))):
+    for turn in count(int(random.integers(len(_TURNS) * len(assays)))):
         assay, kind = assays[turn % len(assays)], _TURNS[turn // len(assays) % len(_TURNS)]
         place = places[assay.site, kind] = (places[assay.site, kind] + _GOLDEN) % 1
         value = float(np.interp(place, (0, 1), span_of(assay, kind)))
-        yield assay, Trial(kind, assay.site, value, _inputs(assay, kind, value, random))
+        inputs = _any_pair(assay, value, random) if kind == "pair" else varied(assay, kind, value)
+        yield assay, Trial(kind, assay.site, value, inputs)
 
 
-def _inputs(assay: Assay, kind: Kind, value: float, random: np.random.Generator) -> Inputs:
+def varied(assay: Assay, kind: Kind, value: float) -> Inputs:
+    """The inputs of a trial of any kind but `pair`."""
     if kind == "single":
         return assay.single(value)
-    if kind != "pair":
-        return assay.pair(value if kind == "delay" else assay.middle_ms, veto_pa=value * (kind == "veto"))
-    first, second = assay.pair(value, random.uniform(_LEAST_SHARE, LARGEST_SHARE, 2).tolist())
+    if kind == "delay":
+        return assay.pair(value)
+    return assay.pair(assay.middle_ms, veto_pa=value * (kind == "veto"))
+
+
+def _any_pair(assay: Assay, delay_ms: float, random: np.random.Generator) -> Inputs:
+    first, second = assay.pair(delay_ms, random.uniform(_LEAST_SHARE, LARGEST_SHARE, 2).tolist())
     if random.random() < _STRAY_SHARE:
         site = int(random.integers(assay.tree.size))
         first = site, first[1], random.uniform(0.3, 1) * assay.strongest_pa[site]

@@ -28,6 +28,8 @@ def with_firing(
         stated = {str(key).lower(): x for key, x in table.items()}
         found = Firing.parse_under("firing", usual | stated)
         assert found is not None
+        if found.reset_mv >= found.threshold_mv and "slope_mv" not in stated:
+            found = found.model_copy(update={"slope_mv": 0.0})
         if "b_pa" in stated or found.is_plateau or found.compartment >= len(resistances):
             return found
         b_pa = float(f"{_ADAPTED_MV / resistances[found.compartment]:.2g}")

@@ -53,17 +53,21 @@ def _model(run: Run) -> str:
 def _sort_of(firing: Firing) -> str:
     adapts = "adaptive " * bool(firing.a_ns or firing.b_pa)
     sort = f"{adapts}{'exponential' if firing.slope_mv else 'leaky'} integrate-and-fire"
-    return f"{'a' if sort.startswith('leaky') else 'an'} {sort} unit"
+    plateau = " that makes all-or-nothing plateaus" * firing.is_plateau
+    return f"{'a' if sort.startswith('leaky') else 'an'} {sort} unit{plateau}"
 
 
 def _stimuli(run: Run) -> str:
     experiment = run.experiment
-    steps = sorted(experiment.steps_pa)
-    sizes = f"{steps[0]:g} to {steps[-1]:g}" if len(steps) > 1 else f"{steps[0]:g}"
+    steps, held = sorted(experiment.judged_steps_pa), ""
+    if steps:
+        sizes = f"{steps[0]:g} to {steps[-1]:g}" if len(steps) > 1 else f"{steps[0]:g}"
+        held = f" and had to match at {sizes} pA"
+    trials = "separate trials of single inputs, pairs and inhibition, " * bool(experiment.assays)
     return (
-        "The stimuli were Poisson barrages of excitatory and inhibitory input, and steps of "
-        f"current into {experiment.neuron.name_of(experiment.neuron.input_site)}, which lasted "
-        f"{experiment.target.step_ms:g} ms and had to match at {sizes} pA."
+        f"The stimuli were {trials}Poisson barrages of excitatory and inhibitory input, and steps "
+        f"of current into {experiment.neuron.name_of(experiment.neuron.input_site)}, which lasted "
+        f"{experiment.target.step_ms:g} ms{held}."
     )
 
 

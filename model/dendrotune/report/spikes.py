@@ -11,20 +11,24 @@ import numpy as np
 
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.assays import Assay
 from dendrotune.experiment.firing import Scale
+from dendrotune.objectives.trials import CURVES, span_of, varied
 from dendrotune.protocols import Protocol, Response, Responses
 from dendrotune.results import BackendInfo, Run
+from dendrotune.text import capitalised
 from dendrotune.validation import groups
 from dendrotune.validation.reasons import Verdict
-from dendrotune.validation.verdict import FeatureResult
+from dendrotune.validation.verdict import Curve, FeatureResult
 
 if TYPE_CHECKING:
     from dendrotune.objectives.stimuli import ScaledModel
 
 _EXAMPLE_MS, _EXAMPLE_SEED = 2000.0, (0, 0)
-_CURVE_POINTS = 25
+_CURVE_POINTS, _TRIAL_POINTS = 25, 121
 _RECENT_STEPS = 4
 """The guided search goes through its currents in so many steps."""
+_AGREEMENTS = {groups.PLATEAUS: "Pairs that agree (%)", groups.SOMATIC_COUNTS: "   in the soma"}
 
 
 class Activity(NamedTuple):
@@ -54,6 +58,14 @@ class Step(NamedTuple):
         return float(np.mean([len(x) for x in self.found_ms])) if self.found_ms else np.nan
 
 
+class TrialCurve(NamedTuple):
+    """What an active dendrite answers to one kind of trial."""
+
+    model: Curve
+    chip: Curve | None
+    """The verdict measures it."""
+
+
 class Spiking(NamedTuple):
     """The chip's firing beside what is wanted, at one step of a run."""
 
@@ -69,6 +81,8 @@ class Spiking(NamedTuple):
     steps: tuple[Step, ...]
     model_curve: tuple[Floats, Floats]
     """The model's spike counts against the current."""
+    trial_curves: tuple[TrialCurve, ...]
+    """Those of the first active dendrite, which is then the `site`."""
 
     @property
     def has_own_data(self) -> bool:
@@ -86,15 +100,27 @@ class KeyFigure(NamedTuple):
 
 
 def key_figures(run: Run) -> list[KeyFigure]:
-    """The coincidence factor beside the chip's repeatability, the rates, and the f-I error."""
+    """Those of the barrages or the trials for each compartment, and then the f-I error."""
     features = run.validation.features if run.validation else ()
-    rates = [x for x in features if x.group == groups.RATE]
+    sites = [x.site or 0 for x in features if x.group in (groups.RATE, groups.PLATEAUS)]
     figures = []
-    for site in dict.fromkeys(x.site or 0 for x in rates):
-        if len(rates) > 1:
+    for site in dict.fromkeys(sites):
+        if len(sites) > 1:
             figures.append(KeyFigure(run.experiment.neuron.name_of(site), ""))
-        figures += _barrage_figures([x for x in features if x.site == site])
+        own = [x for x in features if x.site == site]
+        figures += [*_barrage_figures(own), *_trial_figures(own)]
     return [*figures, *_step_figures(features)]
+
+
+def _trial_figures(features: Sequence[FeatureResult]) -> Iterator[KeyFigure]:
+    for x in features:
+        if x.group in _AGREEMENTS:
+            least = x.wanted - (x.tolerance or 0)
+            yield KeyFigure(_AGREEMENTS[x.group], f"{x.found:.0f}", f"≥ {least:g}", x.state)
+        elif x.group in groups.BEHAVIOUR and (x.group != groups.MIDDLE or x.state != "match"):
+            name = capitalised(x.group) + f" ({x.unit})" * (x.group != groups.SOMATIC_SPIKES)
+            digits = int(abs(x.wanted) < 100)
+            yield KeyFigure(name, f"{x.found:z.{digits}f}", f"{x.wanted:z.{digits}f}", x.state)
 
 
 def _barrage_figures(features: Sequence[FeatureResult]) -> Iterator[KeyFigure]:
@@ -136,7 +162,7 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
     scaled = ScaledModel.of(run.experiment)
     validation = run.validation
     is_unseen = bool(validation and validation.responses and run.is_last_step(step))
-    site = scaled.main_site if is_unseen else scaled.firing_sites[0]
+    site = scaled.main_site if is_unseen and not scaled.assays else scaled.shown_site
     source = validation if is_unseen else run.estimate_at(step)
     found, expected = (source.responses, source.expected) if source else ({}, {})
     if BARRAGE in found and BARRAGE in expected:
@@ -144,6 +170,7 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
     else:
         model, chip = _example(scaled), None
     steps = _steps(run.experiment, scaled, found if is_unseen else _latest_steps(run, step, scaled))
+    curves = validation.curves if validation and is_unseen else ()
     return Spiking(
         run,
         site,
@@ -153,6 +180,11 @@ def spiking_of(run: Run, step: int = -1) -> Spiking:
         is_unseen,
         steps,
         _model_curve(scaled, max(0, *(each.pa for each in steps))),
+        tuple(
+            TrialCurve(x, next((y for y in curves if y.kind == x.kind), None))
+            for assay in scaled.assays[:1]
+            for x in _model_trials(assay)
+        ),
     )
 
 
@@ -169,10 +201,21 @@ def _activity(response: Response, site: int, scale: Scale) -> Activity:
 
 
 @lru_cache(maxsize=4)
+def _model_trials(assay: Assay) -> tuple[Curve, ...]:
+    curves = []
+    for kind in CURVES:
+        values = np.linspace(*span_of(assay, kind), _TRIAL_POINTS)
+        counts = assay.counts([varied(assay, kind, x) for x in values])
+        rows = np.array([values, counts[:, assay.site] > 0, counts[:, 0]])
+        curves.append(Curve(kind, *map(tuple, rows.tolist())))
+    return tuple(curves)
+
+
+@lru_cache(maxsize=4)
 def _example(scaled: "ScaledModel") -> Response:
     duration = _EXAMPLE_MS / scaled.scale.ms_per_us
     trains = scaled.telling_input(_EXAMPLE_SEED, duration)
-    return scaled.response(Protocol(duration, scaled.firing_sites[:1], trains))
+    return scaled.response(Protocol(duration, (scaled.shown_site,), trains))
 
 
 def _latest_steps(run: Run, step: int, scaled: "ScaledModel") -> Responses:

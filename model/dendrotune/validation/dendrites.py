@@ -7,6 +7,7 @@ docs/dendrites.md gives the tolerances. Importing this module loads Numba.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from dendrotune.experiment import Experiment
 from dendrotune.experiment.assays import Assay
 from dendrotune.experiment.firing import LONGEST_RUN_US
 from dendrotune.features.shape import plateau_shape
-from dendrotune.objectives.trials import Kind, Trial, Trials, span_of
+from dendrotune.objectives.trials import CURVES, Kind, Trial, Trials, span_of
 from dendrotune.protocols import Protocol, Response
 from dendrotune.validation import groups
 from dendrotune.validation.firing import QUIET_US, FiringTest
@@ -69,7 +70,9 @@ class DendriteTest(FiringTest):
             trials = self._trials[run]
             model = trials.counts(self._expected[protocol.name].spikes[0])
             for response in self._found[protocol.name]:
-                for each in zip(trials.trials, trials.counts(response.spikes[0]), model, strict=True):
+                for each in zip(
+                    trials.trials, trials.counts(response.spikes[0]), model, strict=True
+                ):
                     yield _Outcome(run, *each)
 
     def _input_results(self) -> Iterator[FeatureResult]:
@@ -85,13 +88,19 @@ class DendriteTest(FiringTest):
         if self._barrages and len(runs := self._found[self._barrages[0].name]) > 1:
             first, second = (self._trials[0].counts(x.spikes[0]) for x in runs[:2])
             name, share = "the agreement with its own repeat", (first == second).all(axis=1).mean()
-            yield FeatureResult(name, groups.TRIAL_REPEATABILITY, "%", 100.0, float(100 * share), None, None)
+            yield FeatureResult(
+                name, groups.TRIAL_REPEATABILITY, "%", 100.0, float(100 * share), None, None
+            )
 
     def _shapes(self, place: int) -> Floats:
         """The chip's height and duration less the model's, wherever both made a single plateau."""
         if place >= len(self._barrages):
             return np.empty((0, 2))
-        assay, scale, name = self._scaled.assays[place], self._scaled.scale, self._barrages[place].name
+        assay, scale, name = (
+            self._scaled.assays[place],
+            self._scaled.scale,
+            self._barrages[place].name,
+        )
         both, edges = (self._found[name][0], self._expected[name]), self._trials[place].edges
         counts = [self._trials[place].counts(x.spikes[0])[:, assay.site] for x in both]
         begins = edges[:-1][(counts[0] == 1) & (counts[1] == 1)]
@@ -109,8 +118,7 @@ class DendriteTest(FiringTest):
     def validation(self) -> Validation | None:
         assay, found = self._scaled.assays[0], super().validation()
         own = [x for x in self._outcomes() if x.trial.site == assay.site]
-        kinds: tuple[Kind, ...] = "single", "delay", "veto"
-        return found and replace(found, curves=tuple(_curve(assay, x, own) for x in kinds))
+        return found and replace(found, curves=tuple(_curve(assay, x, own) for x in CURVES))
 
 
 class _Figures(NamedTuple):
@@ -128,7 +136,7 @@ class _Figures(NamedTuple):
             (groups.SOMATIC_COUNTS, "the somatic count", assay.soma),
         ):
             if site is not None:
-                share, margin = self._mean("pair", lambda x, at=site: x.chip[at] == x.model[at])  # type: ignore[misc]
+                share, margin = self._mean("pair", partial(_agrees, site))
                 title, figures = f"the agreement of {name}", (100 * share, margin and 100 * margin)
                 allowed = _MOST_DISAGREEING[group]
                 yield FeatureResult(title, group, "%", 100.0, *figures, *allowed, assay.site)
@@ -146,7 +154,7 @@ class _Figures(NamedTuple):
         if (soma := assay.soma) is not None:
             more, margin = self._mean("middle", lambda x: x.chip[soma] - x.model[soma])
             wanted = float(assay.somatic_spikes)
-            figures = wanted, wanted + more, margin, *[_SOMATIC_SPIKES] * 2
+            figures = wanted, wanted + more, margin, _SOMATIC_SPIKES, _SOMATIC_SPIKES
             name = f"the somatic count for a pair into {self.name}"
             yield FeatureResult(name, groups.SOMATIC_SPIKES, "spikes", *figures, assay.site)
 
@@ -159,7 +167,9 @@ class _Figures(NamedTuple):
         ):
             margin = None
             if count > 1:
-                margin = student_quantile(count - 1, False) * float(own.std(ddof=1)) / math.sqrt(count)
+                margin = (
+                    student_quantile(count - 1, False) * float(own.std(ddof=1)) / math.sqrt(count)
+                )
             more = float(own.mean()) if count else -getattr(self.assay, key)
             yield self._result(group, key, more, margin, share)
 
@@ -196,6 +206,10 @@ class _Figures(NamedTuple):
             return np.asarray(sums[..., 0] / sums[..., 1].clip(1))
 
         return float(mean(table.sum(axis=(0, 1)))), jackknife_margin(mean, table, worth * len(own))
+
+
+def _agrees(site: int, outcome: _Outcome) -> float:
+    return float(outcome.chip[site] == outcome.model[site])
 
 
 def _curve(assay: Assay, kind: Kind, outcomes: Sequence[_Outcome]) -> Curve:

@@ -295,9 +295,9 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
             f"at {rates[x.site].found:.3g} Hz for the model's {rates[x.site].wanted:.3g} Hz"
         )
     for site in (x.site for x in by_group[groups.PLATEAUS]):
-        own = [x for x in results if x.site == site and x.group in _OF_TRIALS]
+        shown = [x for x in results if x.site == site and x.group in _OF_TRIALS]
         where = f"in {names[site or 0]}, " if len(by_group[groups.PLATEAUS]) > 1 else ""
-        figures.append(where + ", ".join(_OF_TRIALS[x.group].format(x=x) for x in own))
+        figures.append(where + ", ".join(_OF_TRIALS[x.group].format(x=x) for x in shown))
     if steps := [x for x in by_group[groups.STEP] if x.tolerance]:
         off, count = max(abs(x.found - x.wanted) for x in steps), len({x.pa for x in steps})
         counts = f"up to {math.ceil(10 * off) / 10:g} from" if off else "equal to"

@@ -147,7 +147,9 @@ def model_spikes(barrages: Sequence[Barrage], site: int, start: float) -> int:
     return sum(int((each.model[site] >= start).sum()) for each in barrages)
 
 
-def jackknife_margin(statistic: Callable[[Floats], Floats], table: Floats, spikes: int) -> float | None:
+def jackknife_margin(
+    statistic: Callable[[Floats], Floats], table: Floats, spikes: int
+) -> float | None:
     """The blocks sample the input, and whole barrages show what changes from run to run."""
     if len(table) == 1:
         return None

@@ -69,7 +69,7 @@ class Curve:
     """How an active dendrite answered one kind of trial, as means over bins of its value."""
 
     kind: str
-    """The value is the pA of a "single" input, the ms of a pair's "delay", or the pA of a "veto"."""
+    """A value is the pA of a "single" input or of a "veto", or the ms of a pair's "delay"."""
     values: tuple[float, ...]
     plateaus: tuple[float, ...]
     """The share of the trials in which it fired."""

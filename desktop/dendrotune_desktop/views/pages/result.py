@@ -13,7 +13,7 @@ from dendrotune.report.responses import comparison, shown_input
 from dendrotune.report.spikes import Spiking, spiking_of
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
-from dendrotune_desktop.plots.firing import BarrageFigure, StepsFigure
+from dendrotune_desktop.plots.firing import BarrageFigure, StepsFigure, TrialsFigure
 from dendrotune_desktop.plots.genes import GenesFigure
 from dendrotune_desktop.plots.search import FitnessFigure, FrontFigure, Moment, has_trade_offs
 from dendrotune_desktop.plots.traces import Courses, TimeCoursesFigure
@@ -34,7 +34,8 @@ from dendrotune_desktop.widgets.turns import NextTurn
 from dendrotune_desktop.wording import numbered_name
 
 _INVITATION = "Click a member to make it the solution and validate it."
-_LOWER = {"Steps of current": "steps", "Search": "search", "Steps and search": "both"}
+_LOWER = {"Steps of current": "steps", "Search": "search", "Steps and search": "steps and search"}
+_LOWER_OF_A_DENDRITE = {"Curves": "trials", "Curves and search": "trials and search"}
 _ROOM_FOR_THREE_ROWS = 680
 
 
@@ -99,11 +100,13 @@ class ResultPage(QWidget):
         self.attenuation = PlotView(services, AttenuationFigure, caption=False)
         self.barrage = PlotView(services, BarrageFigure, caption=False)
         self.steps = PlotView(services, StepsFigure, caption=False)
+        self.trials = PlotView(services, TrialsFigure, caption=False)
         self.lower_plots = ComboBox("What the lower plots show", dict(_LOWER))
         self.lower_plots.setToolTip(self.lower_plots.accessibleName())
         self._chosen_lower = ""
         self.fires = False
         """Whether what is shown is a neuron that fires."""
+        self._has_trials = False
         self._spiking = LatestTask(services.tasks, services.messages.report)
         self.fitness = PlotView(services, FitnessFigure, caption=False)
         self.genes = PlotView(services, GenesFigure, caption=False)
@@ -168,27 +171,28 @@ class ResultPage(QWidget):
         layout.setStretch(1, 1)
         self._top = splitter({self.neuron: 1, response: 1})
         self._search = splitter({self.front: 1, self.fitness: 1, self.genes: 1})
-        self._rows = splitter({self._top: 1, self.steps: 1, self._search: 1}, vertical=True)
+        rows = self._top, self.trials, self.steps, self._search
+        self._rows = splitter(dict.fromkeys(rows, 1), vertical=True)
         column(self._rows, parent=self)
         self._share_room()
 
     def _share_room(self) -> None:
         self._top.setSizes([2500, 7500] if self.fires else [4800, 5200])
         self._search.setSizes([3000, 3000, 7000] if self.fires else [5000, 4200, 5800])
-        self._rows.setSizes([4700, 5300, 4300] if self.fires else [6300, 5000, 3700])
+        self._rows.setSizes([4700, 5300, 5300, 4300] if self.fires else [6300, 0, 0, 3700])
 
     def _arrange(self) -> None:
         """Shows the rows that apply. Unless the user has chosen, a low page has one lower row."""
-        run, lower = self._session.results.run, "steps"
+        run, lower = self._session.results.run, "trials" if self._has_trials else "steps"
         if self.height() >= _ROOM_FOR_THREE_ROWS:
-            lower = "both"
+            lower += " and search"
         elif run and (run.status == "running" or has_trade_offs(run)):
             lower = "search"
         lower = (self._chosen_lower or lower) if self.fires else "search"
         self.lower_plots.select(lower)
         self.lower_plots.setVisible(self.fires and self.isVisible())
-        self.steps.setVisible(lower != "search")
-        self._search.setVisible(lower != "steps")
+        for name, view in ("trials", self.trials), ("steps", self.steps), ("search", self._search):
+            view.setVisible(name in lower)
         for choice in (self.shown, self.site):
             choice.setVisible(not self.fires)
 
@@ -214,6 +218,11 @@ class ResultPage(QWidget):
             self.fires = not self.fires
             self._share_room()
             self._show_spiking(None)
+        if bool(run.experiment.assays) != self._has_trials:
+            self._has_trials, self._chosen_lower = not self._has_trials, ""
+            self.lower_plots.set_items(
+                _LOWER_OF_A_DENDRITE | _LOWER if self._has_trials else _LOWER
+            )
         self._arrange()
         if self.fires:
             self._views.setCurrentWidget(self.barrage)
@@ -225,6 +234,7 @@ class ResultPage(QWidget):
     def _show_spiking(self, spiking: Spiking | None) -> None:
         self.barrage.show_data(spiking)
         self.steps.show_data(spiking)
+        self.trials.show_data(spiking)
 
     def _show_epsps(self, moment: Moment, edited: Experiment) -> None:
         run = moment.run

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from pydantic.fields import FieldInfo
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import (
     QGridLayout,
@@ -16,6 +17,7 @@ from PySide6.QtWidgets import (
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.behaviour import OF_A_PLATEAU, Behaviour
 from dendrotune.experiment.cell_model import CellModel, Firing
 from dendrotune.experiment.reshape import with_tuned
 from dendrotune.experiment.sources import Amplitudes, Dendrite, Numbers, Reference, Source
@@ -126,6 +128,14 @@ class _TableEditor(QWidget):
         table.setFixedHeight(table.horizontalHeader().sizeHint().height() + rows + 2)
         table.setVisible(table.rowCount() > 0)
 
+    def _list_rows(self, fields: Sequence[FieldInfo]) -> None:
+        self.table.setRowCount(len(fields))
+        for line, field in enumerate(fields):
+            unit = f" ({unit_of(field)})" if unit_of(field) else ""
+            heading = QTableWidgetItem(f"{field.title}{unit}")
+            heading.setToolTip(field.description or "")
+            self.table.setVerticalHeaderItem(line, heading)
+
     def _show(self, line: int, place: int, value: float | None) -> QTableWidgetItem:
         if (item := self.table.item(line, place)) is None:
             item = QTableWidgetItem()
@@ -196,12 +206,7 @@ class FiringEditor(_TableEditor):
     def __init__(self, document: Document) -> None:
         super().__init__(document, "target.model", "Firing", ())
         fields = [*map(Firing.model_fields.__getitem__, self._KEYS)]
-        fields.append(CellModel.model_fields["rest_mv"])
-        self.table.setRowCount(len(fields))
-        for line, field in enumerate(fields):
-            heading = QTableWidgetItem(f"{field.title} ({unit_of(field)})")
-            heading.setToolTip(field.description or "")
-            self.table.setVerticalHeaderItem(line, heading)
+        self._list_rows([*fields, CellModel.model_fields["rest_mv"]])
         column(self.table, self.problem, parent=self)
         self._refresh()
 
@@ -231,6 +236,33 @@ class FiringEditor(_TableEditor):
             rest = self._show(len(self._KEYS), place, model.rest_mv)
             if place:
                 rest.setFlags(Qt.ItemFlag.NoItemFlags)
+
+
+class BehaviourEditor(_TableEditor):
+    """Edits what an active dendrite should compute, beside what its model does."""
+
+    _DIGITS = 3
+    _KEYS = ("threshold_pa", "height_mv", "duration_ms", "window_ms", "somatic_spikes", "veto_pa")
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "target.behaviour", "Behaviour", ("Wanted", "Model"))
+        self.table.setToolTip("The model is changed to have what you want. A blank leaves it.")
+        self._list_rows([*map(Behaviour.model_fields.__getitem__, self._KEYS)])
+        column(self.table, self.problem, parent=self)
+        self._refresh()
+
+    def _value(self) -> dict[str, object]:
+        wanted = {key: self._number(line, 0) for line, key in enumerate(self._KEYS)}
+        return dict(self._document.experiment.target.behaviour or {}) | wanted
+
+    def _fill(self) -> None:
+        experiment = self._document.experiment
+        for assay in experiment.assays[:1]:
+            for line, key in enumerate(self._KEYS):
+                self._show(line, 0, getattr(experiment.target.behaviour, key, None))
+                is_known = assay.firing.is_plateau or key not in OF_A_PLATEAU
+                found = self._show(line, 1, getattr(assay, key) if is_known else None)
+                found.setFlags(Qt.ItemFlag.NoItemFlags)
 
 
 class FeaturesEditor(_TableEditor):
@@ -312,6 +344,7 @@ class TargetForm(Form):
         self.summary = Label(tone=MUTED, wrap=True)
         self.model = ModelEditor(document)
         self.firing = FiringEditor(document)
+        self.behaviour = BehaviourEditor(document)
         self.features = FeaturesEditor(document)
         self.tuned = TunedKinds(document, messages)
         self._add_rows()
@@ -332,6 +365,7 @@ class TargetForm(Form):
             "target.amplitude", lambda e: _is(Numbers, Dendrite)(e) and e.target.aim.needs_height
         )
         self.add_field("target.reference", _is(Reference), empty=str(DAC_MIDDLE))
+        self.add_row("", self.behaviour, lambda e: bool(e.assays), key="target.behaviour")
         self.add_row("", self.model, _is(CellModel), key="target.model")
         self.add_row("", self.firing, _fires)
         self.add_field("target.steps_pa", _fires)

@@ -176,7 +176,7 @@ class GuidedFiring(Strategy):
         trains = scaled.barrage(seed, duration, stop + LEAD_IN_US, size)
         if scaled.assays and step % 2:
             steps, trains = steps[:1], scaled.trials(seed, duration, stop + LEAD_IN_US).trains
-        first = scaled.firing_sites[0]
+        first = scaled.shown_site
         rest = [each for each in range(scaled.tree.size) if each != first]
         recorded = (first, rest[step % len(rest)]) if rest else (first,)
         return Protocol(duration, recorded, trains, tuple(steps), name=BARRAGE)
