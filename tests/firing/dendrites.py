@@ -3,9 +3,15 @@
 The trials are long, and share no code with the product's.
 """
 
+import itertools
+
 import numpy as np
 
 import dendrotune
+from dendrotune.jobs.measuring.firing import USUAL_MOST_RUNS
+from dendrotune.objectives.stimuli import ScaledModel
+from dendrotune.simulators.spiking import Stimuli, simulate
+from dendrotune.validation.dendrites import DendriteTest
 from tests.firing.rig import textbook
 
 TRIAL_MS = 250
@@ -90,3 +96,34 @@ def judged(run, backend=None, pairs=200):
     agree = (plays[0](trials)[0] == plays[1](trials)[0]).mean(axis=0)
     found, wanted = (behaviour_of(play, assay, rest) for play in plays)
     return agree[assay.site], agree[0], *np.divide(found, wanted)
+
+
+FOOLING = {
+    "a threshold 18 % too high": {"excitation_gain": [1, 0.85]},
+    "a threshold 13 % too low": {"excitation_gain": [1, 1.15]},
+    "a window 25 % too wide": {"capacitance": 1.25, "synapse": 0.8},
+    "a plateau 10 % too long": {"refractory": [1, 1.13]},
+    "no plateau at all": {"threshold": [1, 9]},
+    "no hold-off": {"holdoff": 0},
+    "no inhibition": {"inhibition_gain": 0},
+    "a soma that the plateau does not reach": {"threshold": [9, 1]},
+    "one somatic spike too few": {"refractory": [2.6, 1]},
+}
+HONEST = {
+    "the model itself": {},
+    "a threshold 1 % too low": {"excitation_gain": 1.01},
+    "a plateau 2 % too long, and weak inhibition": {"refractory": 1.02, "inhibition_gain": 0.93},
+}
+
+
+def verdict_on(factors, seed=0):
+    """That on the model of `coincidence`, with some of its values scaled."""
+    experiment = dendrite("coincidence")
+    test, scaled = DendriteTest(experiment, seed), ScaledModel.of(experiment)
+    cells = scaled.compartments.copy()
+    for name, factor in factors.items():
+        cells[name] *= factor
+    for x in itertools.islice(test.protocols(), USUAL_MOST_RUNS):
+        found = simulate(scaled.tree, cells[None], Stimuli.of(x), x.duration, x.bin_us)
+        test.add(x, found.response(0, x))
+    return test.validation()

@@ -163,9 +163,7 @@ def test_edits_of_circuits_and_numbers_keep_the_cell_and_names_stay_text(user, n
     (tip := QTextDocument()).setHtml(QToolTip.text())
     assert tip.toPlainText() == "<b>soma</b>, 9 circuits"
 
-    user.click(table.viewport(), table.visualItemRect(table.item(1, 0)).center())
-    QTest.keyClicks(table, "7")
-    QTest.keyClick(QApplication.focusWidget(), Qt.Key.Key_Return)
+    user.type_cell(table, 1, 0, "7")
     user.until(lambda: user.experiment.target.basis.capacitance_pf[1] == 7)
     model = user.experiment.target.basis
     assert (model.cell, model.sites) == (named.target.basis.cell, (0, 2))

@@ -262,3 +262,22 @@ app.exec()
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_a_dendrites_behaviour_is_typed_and_its_curves_stand_over_the_wanted_ones(user, tmp_path):
+    user.begin("Coincidence")
+    editor = user.window.experiment.target.behaviour
+    user.type_cell(editor.table, 3, 0, "16")
+    user.until(lambda: user.experiment.target.behaviour.window_ms == 16, 5)
+    assert float(editor.table.item(3, 1).text()) == pytest.approx(16, rel=0.02)
+    user.type("search.seed", 1)
+    user.run()
+    view = user.window.centre.result.trials
+    user.until(lambda: view.data and view.data.is_unseen)
+    found = series(view.figure.curves[1])
+    for name in "dendrite, model", "dendrite, chip":
+        delays, plateaus = found[name]
+        assert np.trapezoid(plateaus, delays) == pytest.approx(16, rel=0.15)
+    assert view.isVisible() and card(user)["Window (ms)"][1] == "16.0"
+    finish(report_steps([user.session.results.run], tmp_path / "report.pdf", "cell"))
+    assert (tmp_path / "report.pdf").stat().st_size > 10_000

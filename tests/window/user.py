@@ -90,6 +90,12 @@ class User:
         if enter:
             QTest.keyClick(field, Qt.Key.Key_Return)
 
+    def type_cell(self, table, line, place, text):
+        self.click(table.viewport(), table.visualItemRect(table.item(line, place)).center())
+        QTest.keyClicks(table, text[0])
+        QTest.keyClicks(QApplication.focusWidget(), text[1:])
+        QTest.keyClick(QApplication.focusWidget(), Qt.Key.Key_Return)
+
     def choose(self, box, value):
         box = self.field(box)
         self._reveal(box)

@@ -68,6 +68,11 @@ class Assay:
             raise InputError(f"compartment {self.site} fires without any input", "target.model")
         return self.least_pa(self.site, self.site)
 
+    @cached_property
+    def thresholds_pa(self) -> dict[int, float]:
+        """The same for every compartment that fires."""
+        return {site: self.least_pa(site, site) for site in self.model.parts["threshold"]}
+
     def least_pa(self, into: int, firing: int) -> float:
         """The least input into one compartment with which another, or the same, fires."""
         volts = max(x.peak_mv for x in self.model.firing) - self.model.rest_mv
@@ -83,8 +88,7 @@ class Assay:
         def usual(into: int) -> float:
             if into == self.site:
                 return _PAIR_SHARE * self.threshold_pa
-            fires = into in self.model.parts["threshold"]
-            most = _SPIKE_SHARE * self.least_pa(into, into) if fires else np.inf
+            most = _SPIKE_SHARE * self.thresholds_pa.get(into, np.inf)
             return min(_PAIR_SHARE * self.least_pa(into, self.site), most)
 
         return self.stated_pa or (usual(self.inputs[0]), usual(self.inputs[1]))
@@ -119,9 +123,9 @@ class Assay:
     @cached_property
     def strongest_pa(self) -> Floats:
         """The largest input of any trial, for each compartment."""
-        own = np.full(self.tree.size, self.threshold_pa)
-        for site in self.model.parts["threshold"]:
-            own[site] = self.least_pa(site, site)
+        own = np.array(
+            [self.thresholds_pa.get(x, self.threshold_pa) for x in range(self.tree.size)]
+        )
         np.maximum.at(own, list(self.inputs), self.pair_pa)
         return np.asarray(LARGEST_SHARE * own)
 

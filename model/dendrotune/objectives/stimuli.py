@@ -110,8 +110,14 @@ class ScaledModel:
         """
         return _barrage(self, seed, start, stop, size)
 
-    def trials(self, seed: tuple[int, ...], stop: float, start: float = LEAD_IN_US) -> Trials:
-        return drawn(self.assays, self.scale, seed, start, stop)
+    def trials(
+        self,
+        seed: tuple[int, ...],
+        stop: float,
+        start: float = LEAD_IN_US,
+        near_edges: bool = False,
+    ) -> Trials:
+        return drawn(self.assays, self.scale, seed, (start, stop), near_edges)
 
     def telling_input(
         self, seed: tuple[int, ...], stop: float, start: float = LEAD_IN_US

@@ -14,7 +14,7 @@ from dendrotune.experiment.assays import LARGEST_SHARE, Assay, Inputs
 from dendrotune.experiment.firing import Scale
 from dendrotune.protocols import SpikeTrain
 
-Kind = Literal["pair", "delay", "single", "veto", "middle"]
+Kind = Literal["pair", "delay", "single", "veto", "middle", "edge"]
 _TURNS: tuple[Kind, ...] = (
     *("middle", "pair", "delay", "single", "pair", "veto", "delay", "pair"),
     *("delay", "pair", "single", "pair", "delay", "veto", "pair", "single"),
@@ -31,6 +31,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 class Trial(NamedTuple):
     """A `pair` has any sizes and delay, and a `middle` is the usual pair in its window's middle.
 
+    An `edge` is close to where its site begins to fire, and its `value` says which edge that is.
     The other kinds vary one `value`: the usual pair's delay, a single input, or the inhibition.
     """
 
@@ -64,12 +65,17 @@ def span_of(assay: Assay, kind: Kind) -> tuple[float, float]:
 
 
 def drawn(
-    assays: Sequence[Assay], scale: Scale, seed: tuple[int, ...], start: float, stop: float
+    assays: Sequence[Assay],
+    scale: Scale,
+    seed: tuple[int, ...],
+    span: tuple[float, float],
+    near_edges: bool = False,
 ) -> Trials:
-    """As many trials as fit between those times."""
+    """As many trials as fit into that span of time."""
     trials: list[Trial] = []
+    (start, stop), draw = span, _near_edges if near_edges else _endless
     edges, trains = [start], []
-    for assay, trial in _endless(assays, np.random.default_rng(seed)):
+    for assay, trial in draw(assays, np.random.default_rng(seed)):
         last = max(ms for _, ms, _ in trial.inputs)
         end = round(edges[-1] + (last + assay.recovery_ms) / scale.ms_per_us, 1)
         if end > stop or len(trials) == _MOST_TRIALS:
@@ -94,6 +100,20 @@ def _endless(assays: Sequence[Assay], random: np.random.Generator) -> Iterator[t
         value = float(np.interp(place, (0, 1), span_of(assay, kind)))
         inputs = _any_pair(assay, value, random) if kind == "pair" else varied(assay, kind, value)
         yield assay, Trial(kind, assay.site, value, inputs)
+
+
+def _near_edges(
+    assays: Sequence[Assay], random: np.random.Generator
+) -> Iterator[tuple[Assay, Trial]]:
+    """Trials that only just make a compartment fire, or only just fail to."""
+    for turn in count(random.random()):
+        side = 2 * (turn * _GOLDEN % 1) - 1
+        for site, pa in assays[0].thresholds_pa.items():
+            yield assays[0], Trial("edge", site, 0, ((site, 0.0, pa * (1 + 0.1 * side)),))
+        for x in assays:
+            pairs = [x.pair(edge + 0.15 * side * x.window_ms) for edge in x.window]
+            pairs.append(varied(x, "veto", x.veto_pa * (1 + 0.4 * side)))
+            yield from ((x, Trial("edge", x.site, k + 1, each)) for k, each in enumerate(pairs))
 
 
 def varied(assay: Assay, kind: Kind, value: float) -> Inputs:

@@ -162,7 +162,10 @@ class FiringTest:
         return [Barrage(trains(self._expected[x]), [*map(trains, self._found[x])]) for x in names]
 
     def _counts(self, pa: float) -> Iterator[Step]:
-        """Of the compartments that fire. A recorded cell's spikes are counted during the step."""
+        """Of the compartments that fire, but for plateaus, which trials judge.
+
+        A recorded cell's spikes are counted during the step.
+        """
         scaled, name = self._scaled, self._steps[pa].name
         if name not in self._expected:
             return
@@ -171,11 +174,12 @@ class FiringTest:
             self._nearby[pa] = [*map(scaled.response, nearby)]
         stop = LEAD_IN_US + scaled.step_us if pa in self._cell else math.inf
         responses = (self._expected[name], *self._nearby[pa], *self._found[name])
+        by_trials = [x.site for x in scaled.assays]
         for site in range(len(self._names)):
             model, less, more, *runs = (
                 float(spike_count(each, site, LEAD_IN_US, stop)) for each in responses
             )
-            if site == self._main_site or model or any(runs):
+            if site == self._main_site or (site not in by_trials and (model or any(runs))):
                 yield Step(pa, site, np.array(runs), model, (less, more))
 
     @cached_property

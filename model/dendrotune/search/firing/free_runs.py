@@ -17,7 +17,8 @@ from dendrotune.search.firing.surrogate import Coordinates
 from dendrotune.simulators.spiking import Stimuli, simulate
 
 _TRIAL_US, _SMOOTHING_MS = 8000.0, 2.0
-_MOST_STEPS, _RUNS_OF_TRIALS = 6, 3
+_MOST_STEPS, _RUNS_OF_TRIALS = 6, 2
+_EDGE_WEIGHT = 40.0
 _BIAS_SDS = {"onset": 0.015, "threshold": 0.015, "reset": 0.04, "adaptation_b": 0.02}
 _BIAS_SDS |= {"excitation_gain": 0.008, "source_gain": 0.008, "leak": 0.015}
 """How far a fit to voltages may leave these coordinates of a compartment that fires."""
@@ -60,6 +61,27 @@ class FreeRun:
         return np.concatenate(parts)
 
 
+class _Edges:
+    """A dendrite's thresholds and window. Spike times alone would trade them for earlier spikes."""
+
+    def __init__(self, scaled: ScaledModel) -> None:
+        self._tree, self._trials = scaled.tree, scaled.trials((0,), 2 * _TRIAL_US, near_edges=True)
+        self._stimuli = Stimuli.of(Protocol(self._trials.edges[-1], (), self._trials.trains))
+        edges = np.array([(x.site, x.value) for x in self._trials.trials], dtype=int)
+        self._sites, self._is_of = edges[:, 0], (edges == np.unique(edges, axis=0)[:, None]).all(-1)
+        self._wanted = self._shares(scaled.compartments[None])
+
+    def errors(self, neurons: Compartments) -> Floats:
+        return _EDGE_WEIGHT * (self._shares(neurons) - self._wanted)
+
+    def _shares(self, neurons: Compartments) -> Floats:
+        """Of the trials at each edge, those that fire."""
+        end, sites = self._trials.edges[-1], self._sites
+        found = simulate(self._tree, neurons, self._stimuli, end, end).spikes
+        fired = np.array([self._trials.counts(x)[np.arange(len(sites)), sites] > 0 for x in found])
+        return np.asarray(fired @ (self._is_of / self._is_of.sum(axis=1, keepdims=True)).T)
+
+
 class Trials:
     """A barrage and some steps of current, with the model's spikes."""
 
@@ -67,10 +89,12 @@ class Trials:
         seeds = range(1, _RUNS_OF_TRIALS + 1 if scaled.assays else 2)
         inputs = (Protocol(_TRIAL_US, (), scaled.telling_input((0, x), _TRIAL_US)) for x in seeds)
         protocols = *inputs, *map(scaled.step, spread_over(steps_pa, _MOST_STEPS))
-        self._runs = [
+        self._runs: list[FreeRun | _Edges] = [
             FreeRun(scaled, x, scaled.simulated(replace(x, bin_us=x.duration)).spikes[0])
             for x in protocols
         ]
+        if scaled.assays:
+            self._runs.append(_Edges(scaled))
 
     def errors(self, neurons: Compartments) -> Floats:
         return np.hstack([run.errors(neurons) for run in self._runs])

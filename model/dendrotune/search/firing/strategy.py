@@ -175,7 +175,8 @@ class GuidedFiring(Strategy):
         )
         trains = scaled.barrage(seed, duration, stop + LEAD_IN_US, size)
         if scaled.assays and step % 2:
-            steps, trains = steps[:1], scaled.trials(seed, duration, stop + LEAD_IN_US).trains
+            trials = scaled.trials(seed, duration, stop + LEAD_IN_US, near_edges=step > _ROUND)
+            steps, trains = steps[:1], trials.trains
         first = scaled.shown_site
         rest = [each for each in range(scaled.tree.size) if each != first]
         recorded = (first, rest[step % len(rest)]) if rest else (first,)
@@ -270,6 +271,9 @@ class GuidedFiring(Strategy):
             _ROUND if is_known else 2 * _ROUND,
             (1 if is_known else 2) * (self._scaled.tree.size - 1),
         )
+        if self._scaled.assays:
+            # Trials at the edges disagree by design, so they cannot tell when to end.
+            return notes.Ended("settled") if len(found) >= min(2 * fewest, MOST_RUNS) else None
         if len(found) < min(fewest, MOST_RUNS):
             return None
         latest, before = np.mean(found[1 - _ROUND :]), np.mean(found[-2 * _ROUND : -_ROUND] or [0])
