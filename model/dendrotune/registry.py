@@ -103,15 +103,15 @@ OBJECTIVES = {
     "firing": ObjectiveEntry(f"{_FIRING}:for_the_search", features=(), fires=True),
 }
 
+DENDRITES = {"coincidence": "Coincidence detection", "bac": "BAC firing", "direction": "Direction"}
+"""The presets with a plateau. Loading one simulates its model, and so loads Numba."""
 PRESETS = {
     "length": "Length constant",
     "length-amplitude": "Length and amplitude",
     "amplitudes": "All amplitudes",
     "traces": "A passive model",
     "firing": "A neuron that fires",
-    "coincidence": "A dendrite that detects coincidences",
-    "bac": "BAC firing",
-    "direction": "A dendrite that prefers one direction",
+    **DENDRITES,
     "cell": "A small cell",
     "berger": "Layer 5 apical dendrite",
 }

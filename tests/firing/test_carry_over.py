@@ -159,7 +159,8 @@ def test_the_announced_cost_is_what_is_then_spent(strategy, monkeypatch):
 
 def test_the_limit_of_a_guided_search_covers_its_verdict():
     cost = Cost.of(specs.SearchSpec(firing()).on("virtual"))
-    assert cost.measurements == cost.hardware_runs <= 20 and cost.most_hardware_runs == 20 + 64
+    assert cost.measurements == cost.hardware_runs == 12 + 10
+    assert cost.most_hardware_runs == 20 + 64
 
 
 def test_a_touch_up_mends_a_miss_and_says_how_far_off_it_was():

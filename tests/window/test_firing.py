@@ -265,7 +265,7 @@ assert "numba" not in sys.modules
 
 
 def test_a_dendrites_behaviour_is_typed_and_its_curves_stand_over_the_wanted_ones(user, tmp_path):
-    user.begin("Coincidence")
+    user.begin("Coincidence detection")
     editor = user.window.experiment.target.behaviour
     user.type_cell(editor.table, 3, 0, "16")
     user.until(lambda: user.experiment.target.behaviour.window_ms == 16, 5)

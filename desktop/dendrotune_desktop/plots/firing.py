@@ -36,14 +36,18 @@ class _SpikingFigure(Figure[Spiking]):
             self._remarks = [hardware_text(data.run)]
 
     def _draw_barrage(self, panel: Panel, data: Spiking | None) -> None:
-        played = "trials" if data and data.trial_curves else "barrage"
-        title = f"Unseen {played}" if data and data.is_unseen else played.capitalize()
+        unseen, title = "Unseen barrage", "Barrage"
+        if data and data.trial_curves:
+            unseen, title = "Unseen trials", "Voltage of the dendrite"
+        title = unseen if data and data.is_unseen else title
         with panel.frame(title, "Time (ms)", "Voltage (mV)"):
             if data is None:
                 panel.hint(_WAITING)
                 return
             model, chip, colour = data.model, data.chip, self.theme.series(data.site)
             end = float(model.times_ms[-1])
+            if data.trial_curves and len(model.trains_ms[0]):
+                end = min(end, model.trains_ms[0][-1] + _STRETCH_MS / 8)
             start = max(0, end - _STRETCH_MS)
             shown = np.concatenate([x.voltage_mv[x.times_ms >= start] for x in (model, chip) if x])
             low, high = float(np.nanmin(shown)) - 3, float(np.nanmax(shown)) + 1
@@ -189,6 +193,7 @@ class TrialsFigure(_SpikingFigure):
 
     def _draw_curve(self, panel: Panel, data: Spiking, curve: TrialCurve) -> None:
         experiment, (model, chip) = data.run.experiment, curve
+        has_keys = panel is self.curves[-1]
         shown = {data.site: attrgetter("plateaus")}
         if experiment.assays[0].soma is not None:
             shown = {0: attrgetter("somatic_spikes")} | shown
@@ -199,11 +204,12 @@ class TrialsFigure(_SpikingFigure):
             name, colour = experiment.neuron.name_of(site), self.theme.series(site)
             panel.line(model.values, counts(model), colour, width=1.2)
             panel.record(f"{name}, model", model.values, counts(model))
-            panel.key(name, colour, "line")
+            if has_keys:
+                panel.key(name, colour, "line")
             if chip:
                 panel.points(chip.values, counts(chip), colour, "x", 8)
                 panel.record(f"{name}, chip", chip.values, counts(chip))
-        if chip:
+        if chip and has_keys:
             panel.key("chip", self.theme.text, "x")
 
 

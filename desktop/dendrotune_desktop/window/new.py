@@ -15,14 +15,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from dendrotune.registry import EXAMPLES, PRESETS
+from dendrotune.registry import DENDRITES, EXAMPLES, PRESETS
 from dendrotune_desktop.theme import Theme
 from dendrotune_desktop.widgets.controls import MUTED, Label, button, dialog_buttons
 from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.widgets.layout import column, row
 from dendrotune_desktop.window.files import Files
 
-_DENDRITES = {"coincidence": "Coincidence", "bac": "BAC firing", "direction": "Direction"}
 _WAY_WIDTH = 380
 _CARDS = """
     QCommandLinkButton {{
@@ -119,7 +118,7 @@ class NewDialog(QDialog):
         own, paper, examples = (self._group(*each) for each in _ways(files).items())
         titles = {x: x.removeprefix("naud-").replace("-", " ").capitalize() for x in EXAMPLES}
         patterns = self._buttons("Firing patterns (Naud et al. 2008)", titles, files)
-        dendrites = self._buttons("Dendrites that compute", _DENDRITES, files)
+        dendrites = self._buttons("Dendrites that compute", DENDRITES, files)
         sides = row(column(own, patterns, dendrites, None), column(paper, examples, None))
         sides.setSpacing(24)
         buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)

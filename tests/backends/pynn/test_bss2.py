@@ -243,6 +243,7 @@ def test_a_search_is_resumed_tomorrow_and_exported(rig, cli):
     assert solution["measurements"] == 18
     assert solution["backend"] == {
         "generation": None,
+        "day": None,
         "name": "bss2",
         "simulated": True,
         "chip": "simulated-stand-in",

@@ -174,6 +174,7 @@ class ResultPage(QWidget):
         rows = self._top, self.trials, self.steps, self._search
         self._rows = splitter(dict.fromkeys(rows, 1), vertical=True)
         column(self._rows, parent=self)
+        self.trials.hide()
         self._share_room()
 
     def _share_room(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from PySide6.QtWidgets import QTabWidget, QWidget
@@ -14,7 +14,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.jobs.costs import Cost, reference_seconds, search_seconds
 from dendrotune.jobs.tuning.keeper import AUTO
-from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES, Entry, backend_entry
+from dendrotune.registry import BACKENDS, DENDRITES, PRESETS, STRATEGIES, Entry, backend_entry
 from dendrotune.search.base import planned_measurements
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.workstation import backend_choice
@@ -301,7 +301,7 @@ class ExperimentPanel(QWidget):
         super().__init__()
         self._document, self._navigation = session.document, session.navigation
         self._may_discard = may_discard
-        self._presets = {name: preset(name) for name in PRESETS}
+        self._preset = cache(preset)
         self.presets = ComboBox("Start from", {label: name for name, label in PRESETS.items()})
         self.presets.setPlaceholderText("Your own experiment")
         self.presets.let_shrink(10)
@@ -326,11 +326,12 @@ class ExperimentPanel(QWidget):
 
     def _show_preset(self) -> None:
         edited = self._document.experiment
-        alike = (name for name, experiment in self._presets.items() if experiment == edited)
+        names = (name for name in PRESETS if (name in DENDRITES) == bool(edited.assays))
+        alike = (name for name in names if self._preset(name) == edited)
         self.presets.select(next(alike, None))
 
     def _load_preset(self) -> None:
-        chosen = self._presets[self.presets.currentData()]
+        chosen = self._preset(self.presets.currentData())
         if chosen != self._document.experiment and self._may_discard():
             self._navigation.begin(chosen, None)
         self._show_preset()
