@@ -159,7 +159,10 @@ def judge_of_copies(experiment, barrages=2):
 
     def figures(run, **where):
         protocols = ({"duration_ms": duration, "input": each} for each in inputs)
-        found = [dendrotune.stimulate(run, x, **where).spikes_ms[0][0] for x in protocols]
+        try:
+            found = [dendrotune.stimulate(run, x, **where).spikes_ms[0][0] for x in protocols]
+        except dendrotune.InputError:  # The voltage has left the ADC's range.
+            return 0, 0
         factors = [coincidence(*both, duration) for both in zip(found, wanted, strict=True)]
         return np.mean(factors), sum(map(len, found)) / sum(map(len, wanted))
 
