@@ -30,6 +30,9 @@ _WAITING = "The spikes appear here once there is a model."
 class _SpikingFigure(Figure[Spiking]):
     """Draws in the cell's units, whichever the rest of the window uses."""
 
+    def build(self) -> None:
+        """The last step of every subclass's."""
+
     def draw(self, data: Spiking | None) -> None:
         if data:
             self.source = data.run.backend.label if data.run.backend.name else ""
@@ -53,7 +56,7 @@ class _SpikingFigure(Figure[Spiking]):
             low, high = float(np.nanmin(shown)) - 3, float(np.nanmax(shown)) + 1
             raster = _RASTER_SHARE * (high - low)
             panel.set_range((start, end), (low, high + 1.05 * raster))
-            panel.y.named_ticks = partial(_ticks_below, high)
+            panel.y.named_ticks = partial(_round_ticks, 1.4 * _TICK_PIXELS, high)
             repeats = chip.trains_ms[:_MOST_REPEATS] if chip else ()
             edges = high + raster * np.linspace(0.35, 1, len(repeats) + 1)
             self._draw_voltage(panel, "model", model, self.theme.disabled, 1.6)
@@ -152,6 +155,7 @@ class StepsFigure(_SpikingFigure):
 
     def build(self) -> None:
         self.trains, self.curves = self.add_panel(stretch=3), self.add_panel(stretch=2)
+        super().build()
 
     def draw(self, data: Spiking | None) -> None:
         super().draw(data)
@@ -159,14 +163,12 @@ class StepsFigure(_SpikingFigure):
         self._draw_curves(self.curves, data)
 
 
-class FiringFigure(StepsFigure):
-    """All three plots, for a picture of the whole result."""
+class _UnderTheVoltage(_SpikingFigure):
+    """Adds the voltage above another figure's plots, for a picture of the whole result."""
 
-    name = "Firing"
     print_size = (680, 540)
 
     def build(self) -> None:
-        super().build()
         self.barrage = self.add_panel_above()
 
     def draw(self, data: Spiking | None) -> None:
@@ -181,6 +183,7 @@ class TrialsFigure(_SpikingFigure):
 
     def build(self) -> None:
         self.curves = [self.add_panel() for _ in _TRIALS]
+        super().build()
 
     def draw(self, data: Spiking | None) -> None:
         super().draw(data)
@@ -200,6 +203,7 @@ class TrialsFigure(_SpikingFigure):
         every = (x for each in data.trial_curves for x in each if x)
         top = max(max(counts(x), default=1) for x in every for counts in shown.values())
         panel.set_range((model.values[0], model.values[-1]), (-0.06 * top, 1.1 * max(top, 1)))
+        panel.x.named_ticks = partial(_round_ticks, 2.5 * _TICK_PIXELS, math.inf)
         for site, counts in shown.items():
             name, colour = experiment.neuron.name_of(site), self.theme.series(site)
             panel.line(model.values, counts(model), colour, width=1.2)
@@ -213,19 +217,12 @@ class TrialsFigure(_SpikingFigure):
             panel.key("chip", self.theme.text, "x")
 
 
-class DendriteFigure(TrialsFigure):
-    """The curves under the voltage, for a picture of the whole result."""
+class FiringFigure(StepsFigure, _UnderTheVoltage):
+    name = "Firing"
 
+
+class DendriteFigure(TrialsFigure, _UnderTheVoltage):
     name = "Dendrite"
-    print_size = FiringFigure.print_size
-
-    def build(self) -> None:
-        super().build()
-        self.barrage = self.add_panel_above()
-
-    def draw(self, data: Spiking | None) -> None:
-        super().draw(data)
-        self._draw_barrage(self.barrage, data)
 
 
 def whole_figure(data: Spiking) -> type[Figure[Spiking]]:
@@ -247,9 +244,9 @@ def _draw_train(panel: Panel, times: Floats, bottom: float, top: float, colour: 
         panel.lines(times[:, None], [[bottom, top]], colour, width=1.5)
 
 
-def _ticks_below(highest: float, low: float, high: float, pixels: float) -> Ticks:
-    """Round voltages, which stop under the raster."""
-    step = round_step(1.4 * _TICK_PIXELS * (high - low) / max(pixels, 1), 1)
+def _round_ticks(apart: float, highest: float, low: float, high: float, pixels: float) -> Ticks:
+    """They are at least so many pixels apart, and stop at the highest value."""
+    step = round_step(apart * (high - low) / max(pixels, 1), 1)
     values = step * np.arange(math.ceil(low / step), math.floor(min(high, highest) / step) + 1)
     return [(value, f"{value:g}".replace("-", "−")) for value in values.tolist()]
 
