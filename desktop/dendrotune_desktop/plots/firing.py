@@ -203,7 +203,7 @@ class TrialsFigure(_SpikingFigure):
         every = (x for each in data.trial_curves for x in each if x)
         top = max(max(counts(x), default=1) for x in every for counts in shown.values())
         panel.set_range((model.values[0], model.values[-1]), (-0.06 * top, 1.1 * max(top, 1)))
-        panel.x.named_ticks = partial(_round_ticks, 2.5 * _TICK_PIXELS, math.inf)
+        panel.x.named_ticks = partial(_round_ticks, 1.7 * _TICK_PIXELS, math.inf)
         for site, counts in shown.items():
             name, colour = experiment.neuron.name_of(site), self.theme.series(site)
             panel.line(model.values, counts(model), colour, width=1.2)
