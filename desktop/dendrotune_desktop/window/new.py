@@ -117,8 +117,8 @@ class NewDialog(QDialog):
         self.setStyleSheet(_CARDS.format(theme=theme))
         own, paper, examples = (self._group(*each) for each in _ways(files).items())
         titles = {x: x.removeprefix("naud-").replace("-", " ").capitalize() for x in EXAMPLES}
-        patterns = self._buttons("Firing patterns (Naud et al. 2008)", titles, files)
-        dendrites = self._buttons("Dendrites that compute", DENDRITES, files)
+        patterns = self._buttons("Firing patterns (Naud et al. 2008)", titles, 2, files)
+        dendrites = self._buttons("Dendrites that compute", DENDRITES, 3, files)
         sides = row(column(own, patterns, dendrites, None), column(paper, examples, None))
         sides.setSpacing(24)
         buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
@@ -143,9 +143,10 @@ class NewDialog(QDialog):
             group.addWidget(made)
         return group
 
-    def _buttons(self, heading: str, titles: dict[str, str], files: Files) -> QVBoxLayout:
+    def _buttons(
+        self, heading: str, titles: dict[str, str], across: int, files: Files
+    ) -> QVBoxLayout:
         group, grid = self._group(heading, []), QGridLayout()
-        across = 3 if len(titles) == 3 else 2
         for place, (name, title) in enumerate(titles.items()):
             self.ways[title] = button(title, partial(self._begin, partial(files.begin, name)))
             grid.addWidget(self.ways[title], *divmod(place, across))

@@ -101,7 +101,7 @@ class Firing(Section):
     def _check(self) -> Self:
         if max(abs(self.threshold_mv), abs(self.reset_mv)) < _LIKE_VOLTS:
             raise InputError(f"{self.threshold_mv:g} looks like volts; give mV", "threshold_mv")
-        if self.reset_mv >= self.peak_mv and not (self.holdoff_ms or self.is_plateau):
+        if self.needs_holdoff and not (self.holdoff_ms or self.is_plateau):
             raise InputError(
                 f"must lie below the {self.peak_mv:g} mV at which a spike is counted, or the "
                 "neuron fires without end. For a plateau, give its length as refractory_ms, and "
@@ -116,8 +116,13 @@ class Firing(Section):
         return self.threshold_mv + _SLOPES_TO_THE_PEAK * self.slope_mv
 
     @property
+    def needs_holdoff(self) -> bool:
+        """Whether its reset would otherwise make it fire again at once."""
+        return self.reset_mv >= self.peak_mv
+
+    @property
     def is_plateau(self) -> bool:
-        return self.reset_mv >= self.peak_mv and self.refractory_ms >= _SHORTEST_PLATEAU_MS
+        return self.needs_holdoff and self.refractory_ms >= _SHORTEST_PLATEAU_MS
 
 
 class CellModel(SourceTable):
@@ -196,7 +201,7 @@ class CellModel(SourceTable):
         """The compartments that need each of the chip's active circuits."""
         needs: dict[Part, list[Firing]] = {
             "threshold": list(self.firing),
-            "holdoff": [x for x in self.firing if x.holdoff_ms or x.is_plateau],
+            "holdoff": [x for x in self.firing if x.holdoff_ms or x.needs_holdoff],
             "exponential": [x for x in self.firing if x.slope_mv],
             "adaptation": [x for x in self.firing if x.a_ns or x.b_pa],
         }

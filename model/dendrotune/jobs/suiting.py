@@ -84,7 +84,7 @@ def within_limits(experiment: Experiment, backend: Backend) -> Experiment:
 def _holding(experiment: Experiment, codes: Mapping[str, int]) -> Experiment:
     """Holds these kinds still, so that the scale and the others make up for them."""
     fixed, model = dict(codes), experiment.target.firing_model
-    if model and any(each.reset_mv >= each.peak_mv for each in model.firing):
+    if model and any(each.needs_holdoff for each in model.firing):
         fixed.pop(HOLDOFF.name, None)  # without it, a plateau would never end
     ranges = {
         each.name: (fixed[each.kind.name],) * 2

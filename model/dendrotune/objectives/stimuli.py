@@ -23,6 +23,8 @@ LEAD_IN_US = 100.0
 """Every protocol begins with this much rest."""
 _TAIL_US = 50.0
 _SAMPLE_MS = 2600.0
+_PSP_US = 200.0
+"""Every PSP has peaked by then."""
 _EPSP_SHARE = 0.15
 """Of the way from rest to threshold."""
 _INHIBITORY_SHARE = 0.4
@@ -142,15 +144,32 @@ class ScaledModel:
         return tuple(trains)
 
     @cached_property
+    def psp_steps(self) -> Floats:
+        """As (excitatory or inhibitory, compartment), a unit weight's PSP at its own site."""
+        return self._psp_heights(self._linear, _PSP_US, 0.1)
+
+    @cached_property
+    def _linear(self) -> Compartments:
+        """The model as it is far below its threshold."""
+        cells = self.compartments.copy()
+        cells["threshold"], cells["exponential"] = np.inf, 0
+        return cells
+
+    def _psp_heights(self, cells: Compartments, duration: float, bin_us: float) -> Floats:
+        sites = range(self.tree.size)
+        singles = [SpikeTrain(site, (0.0,), sign) for sign in (1, -1) for site in sites]
+        stimuli = [Stimuli.of(Protocol(duration, (), (each,))) for each in singles]
+        found = simulate(self.tree, np.tile(cells, (len(singles), 1)), stimuli, duration, bin_us)
+        own = found.voltages.reshape(2, len(sites), len(sites), -1)[:, sites, sites]
+        return np.asarray(np.abs(own - self.scale.rest_steps).max(axis=-1))
+
+    @cached_property
     def _weights(self) -> Floats:
         """As (excitatory or inhibitory, compartment). Each PSP is a share of its site's gap."""
-        passive, sites = self.compartments.copy(), range(self.tree.size)
-        passive["threshold"], passive["exponential"], passive["adaptation_a"] = np.inf, 0, 0
-        singles = [SpikeTrain(site, (0.0,), sign) for sign in (1, -1) for site in sites]
-        stimuli = [Stimuli.of(Protocol(100, (), (each,))) for each in singles]
-        found = simulate(self.tree, np.tile(passive, (len(singles), 1)), stimuli, 100, 0.5).voltages
-        own = found.reshape(2, len(sites), len(sites), -1)[:, sites, sites] - self.scale.rest_steps
-        sizes = np.rint(_EPSP_SHARE * self.gaps / np.abs(own).max(axis=-1)).clip(4, 250)
+        passive = self._linear.copy()
+        passive["adaptation_a"] = 0
+        heights = self._psp_heights(passive, 100, 0.5)
+        sizes = np.rint(_EPSP_SHARE * self.gaps / heights).clip(4, 250)
         return np.asarray(sizes * [[1], [-1]])
 
     @cached_property

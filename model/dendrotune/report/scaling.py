@@ -12,13 +12,9 @@ from dendrotune.hardware.placement import input_weights
 from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
 from dendrotune.neuron.inputs import CURRENT_PIVOT, WEIGHT_PIVOT, input_code
 from dendrotune.neuron.kinds import INPUT_EXPONENTS, WEIGHT
-from dendrotune.protocols import Protocol, SpikeTrain
 from dendrotune.report.responses import Responses, brought, winner_responses
 from dendrotune.results import Estimate, Recording, Run, Samples, Snapshot
 from dendrotune.units import Scaling, System, Units, is_recording
-
-_PSP_US = 200.0
-"""Every PSP has peaked by then."""
 
 
 def shown_responses(result: Snapshot, step: int = -1) -> tuple[Ints, Responses] | None:
@@ -95,28 +91,17 @@ class SynapseCurves(NamedTuple):
 
 
 def synapse_curves(experiment: Experiment, settings: Ints, sign: int) -> SynapseCurves:
-    space, pa = experiment.neuron.space, WEIGHT_PIVOT * experiment.scale.pa_per_weight
-    kind = INPUT_EXPONENTS[sign < 0]
+    from dendrotune.objectives.stimuli import ScaledModel
+
+    space, scale = experiment.neuron.space, experiment.scale
+    pa, kind = WEIGHT_PIVOT * scale.pa_per_weight, INPUT_EXPONENTS[sign < 0]
+    heights = ScaledModel.of(experiment).psp_steps[int(sign < 0)]
     return SynapseCurves(
         np.full(space.tree.size, pa),
         pa / pa_per_unit(experiment, settings, False, sign),
         settings[space.blocks[kind.name]] / kind.curve.at,
-        1 / _psp_mv_per_pa(experiment, sign),
+        scale.pa_per_weight / (heights * scale.mv_per_step),
     )
-
-
-def _psp_mv_per_pa(experiment: Experiment, sign: int) -> Floats:
-    """Far below the threshold, where the model is linear."""
-    from dendrotune.objectives.stimuli import ScaledModel
-    from dendrotune.simulators.spiking import Stimuli, simulate
-
-    scaled = ScaledModel.of(experiment)
-    linear, scale, sites = scaled.compartments.copy(), scaled.scale, range(scaled.tree.size)
-    linear["threshold"], linear["exponential"] = np.inf, 0
-    stimuli = [Stimuli.of(Protocol(_PSP_US, (), (SpikeTrain(x, (0.0,), sign),))) for x in sites]
-    found = simulate(scaled.tree, np.tile(linear, (len(sites), 1)), stimuli, _PSP_US, 0.1).voltages
-    heights = (sign * (found[sites, sites] - scale.rest_steps)).max(axis=-1)
-    return np.asarray(heights * scale.mv_per_step / scale.pa_per_weight)
 
 
 # What a passive neuron's inputs are worth in the cell, on the neuron's one voltage scale.

@@ -33,9 +33,8 @@ class FiringSeries:
     def __init__(
         self, experiment: Experiment, phase: Phase, step: int, settings: Ints, most: int
     ) -> None:
-        from dendrotune.validation.dendrites import (
-            firing_test,
-        )  # A passive run must not load Numba.
+        # A passive run must not load Numba.
+        from dendrotune.validation.dendrites import firing_test
 
         self._has_trials = bool(experiment.assays)
         self._is_shared = experiment.search.copy_number is not None

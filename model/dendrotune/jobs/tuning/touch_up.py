@@ -24,7 +24,7 @@ _SLIGHT_LOSS = 0.15
 def is_good_enough(experiment: Experiment, check: Validation) -> bool:
     """Whether the earlier settings need no search.
 
-    A match leaves spike times much room, so a neuron that fires must also be about as good as then.
+    A match leaves spike times much room, so a copy that fires must also be about as good as then.
     """
     then = (experiment.search.earlier_miss or 0) + _SLIGHT_LOSS * (check.tolerance or 0)
     return check.is_proven_match and (experiment.search.copy_number is None or check.miss <= then)
