@@ -207,6 +207,7 @@ class FiringEditor(_TableEditor):
         super().__init__(document, "target.model", "Firing", ())
         fields = [*map(Firing.model_fields.__getitem__, self._KEYS)]
         self._list_rows([*fields, CellModel.model_fields["rest_mv"]])
+        self.table.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
         column(self.table, self.problem, parent=self)
         self._refresh()
 
