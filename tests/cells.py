@@ -35,7 +35,7 @@ _IN_NEURON = """
 import json, sys, time
 import numpy as np
 from neuron import h
-path, wanted, micrometres, step = json.loads(sys.argv[1])
+path, wanted, micrometres, step, membrane, is_step = json.loads(sys.argv[1])
 h.load_file("stdrun.hoc"); h.load_file("import3d.hoc")
 reader = h.Import3d_SWC_read() if path.endswith(".swc") else h.Import3d_Neurolucida3()
 reader.quiet = 1; reader.input(path)
@@ -50,16 +50,24 @@ for section in h.allsec():
     section.insert("pas"); section.g_pas, section.e_pas = 1 / 20000, 0
 for section, _ in found:
     section.nseg = 1 + 2 * int(section.L * 10 / micrometres / 2)
+if membrane:
+    for section in h.allsec():
+        for segment in section:
+            x = 0 if "soma" in section.name() else h.distance(h.soma[0](0.5), segment)
+            rm, segment.cm, section.Ra = eval(membrane, {"np": np, "x": x, "name": section.name()})
+            segment.g_pas = 1 / rm
 sites = [h.soma[0](0.5)] + [s(min(1, s.arc3d(i) / s.L)) for s, i in found]
 traces = [h.Vector().record(site._ref_v) for site in sites]
-times = h.Vector(np.arange(0, 61, step)); current = h.Vector(np.exp(-np.array(times) / 3))
+end = 200 if is_step else 60
+times = h.Vector(np.arange(0, end + 1, step))
+current = h.Vector(np.exp(-np.array(times) / (1e9 if is_step else 3)))
 h.dt, h.secondorder, found, began = step, 0, [], time.process_time()
 peaks = []
 for site in sites:
     clamp = h.IClamp(site); clamp.dur = 1e9
     current.play(clamp._ref_amp, times, True)
     h.finitialize(0)
-    while h.t < 60: h.fadvance()
+    while h.t < end: h.fadvance()
     found.append([np.array(each)[:: max(1, round(0.025 / step))] for each in traces])
     peaks.append([each.max() for each in traces])
     current.play_remove(); clamp.amp = 0
@@ -71,13 +79,18 @@ print(json.dumps([np.transpose(peaks).tolist(), seconds, np.swapaxes(found, 0, 1
 def neuron_epsps(path, points, micrometres, step):
     """Peaks for the default membrane, and their seconds. The first point is the soma."""
     table = {int(row[0]): row[2:5].tolist() for row in np.loadtxt(path)}
-    peaks, seconds, _ = _in_neuron(path, [table[x] for x in points[1:]], micrometres, step)
+    peaks, seconds, _ = _in_neuron(path, [table[x] for x in points[1:]], micrometres, step, "", 0)
     return np.array(peaks), seconds
 
 
-def neuron_traces(path, places):
-    """Times in ms, and (site, input, time) mV for 1 nA, at the soma and at these coordinates."""
-    traces = np.array(_in_neuron(path, np.asarray(places).tolist(), 10, 0.025)[2])
+def neuron_traces(path, places, membrane="", is_step=False):
+    """Times in ms, and (site, input, time) mV for 1 nA, at the soma and at these coordinates.
+
+    `membrane` is a formula for Rm, Cm and Ra, from a section's `name` and the distance `x`.
+    """
+    traces = np.array(
+        _in_neuron(path, np.asarray(places).tolist(), 10, 0.025, membrane, is_step)[2]
+    )
     return 0.025 * np.arange(traces.shape[2]), traces
 
 
@@ -113,3 +126,13 @@ def comb(points, suffix, folder, spines=True):
         with h5py.File(path, "w") as file:
             file["points"], file["structure"] = np.float32(rows), np.int32(structure)
     return path
+
+
+def step_response_csv(times=None, voltages=None):
+    """A step of -50 pA from 50 ms on, by default into 150 MΩ and 20 ms, with a little noise."""
+    if times is None:
+        times = np.arange(0, 250, 0.1)
+        voltages = 7.5 * np.expm1(-(times - 50).clip(0) / 20)
+    noisy = voltages - 70 + 0.02 * np.random.default_rng(0).standard_normal(len(times))
+    rows = (f"{t:.3f},{v:.4f},{-50 * (t >= 50)}" for t, v in zip(times, noisy, strict=True))
+    return "\n".join(["time (ms),voltage (mV),current (pA)", *rows])

@@ -1,12 +1,17 @@
 """Runs the manual's examples: each page from top to bottom, in an empty folder."""
 
+import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+import dendrotune
 from dendrotune_desktop.views.manual import read_pages
+from tests import api_page
+from tests.cells import ball_and_stick, step_response_csv
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,3 +58,24 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_readme_lists_every_page():
     rows = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", PAGES[0].read_text("utf-8"), re.MULTILINE)
     assert sorted(ROOT / name for name in rows) == PAGES[1:]
+
+
+def test_the_python_reference_is_made_from_every_public_docstring():
+    assert {name.partition(".")[0] for name in api_page.NAMES} == set(dendrotune.__all__)
+    assert api_page.PAGE.read_text("utf-8") == api_page.page(), "run python -m tests.api_page"
+
+
+@pytest.mark.parametrize("name", api_page.NAMES)
+def test_a_docstring_names_every_parameter_and_its_example_runs(name):
+    Path("cell.swc").write_text(ball_and_stick())
+    Path("epsps.csv").write_text("compartment,amplitude\n0,150\n1,60\n2,25\n3,12\n4,8\n")
+    Path("steps.csv").write_text(step_response_csv())
+    text = inspect.getdoc(public := api_page.public(name))
+    if not inspect.isclass(public):
+        listed = re.findall(r"(?m)^\**([\w, ]+?)(?: : .*)?$", text)
+        assert inspect.signature(public).parameters.keys() - {"self"} <= {
+            each for line in listed for each in line.split(", ")
+        }
+    examples = doctest.DocTestParser().get_examples(text)
+    assert examples
+    exec("".join(each.source for each in examples), {"dendrotune": dendrotune})

@@ -23,6 +23,9 @@ from .jobs.tuning.front import choose_member as choose_member
 from .jobs.tuning.search import SearchJob as SearchJob
 from .jobs.tuning.touch_up import starting_from as starting_from
 from .objectives.length import length_constant as length_constant
+from .reduction.reduce import Reduction as Reduction
+from .report.tables import Parameters as Parameters
+from .report.tables import VoltageTraces as VoltageTraces
 from .results import Run as Run
 from .simulators.cable import epsp_peaks as epsp_peaks
 from .storage.chip_model import load_chip_model as load_chip_model
@@ -30,5 +33,7 @@ from .storage.experiment import write_experiment as write_experiment
 from .storage.export import save as save
 from .storage.reductions import reduce_cell as reduce_cell
 from .storage.reductions import save_reduction as save_reduction
+from .storage.stimulation import Stimulation as Stimulation
+from .targets.exchange.point import read_model as read_model
 from .targets.recordings import read_recording as read_recording
 from .targets.tables import read_table as read_table

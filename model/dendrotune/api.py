@@ -32,7 +32,7 @@ def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
         kind = identify(path) if path.exists() else None
     if kind is None:
         raise InputError(f"'{source}' is neither a file nor a preset ({', '.join(PRESETS)})")
-    if kind is Kind.MORPHOLOGY:
+    if kind in (Kind.MORPHOLOGY, Kind.POINT_NEURON):
         from dendrotune.storage.reductions import experiment_of_keys
 
         return experiment_of_keys(path, {})
@@ -41,14 +41,24 @@ def load(source: str | Path) -> Experiment | Run | Sweep | Samples:
 
 @checked
 def load_experiment(source: str | Path) -> Experiment:
-    """From a preset's name, a TOML file, a cell, a solution or a journal."""
+    """Reads an experiment.
+
+    Parameters
+    ----------
+    source : str or path
+        A preset's name, a TOML file, a cell, a point neuron, a solution or a journal.
+
+    Examples
+    --------
+    >>> dendrotune.load_experiment("length")
+    """
     loaded = load(source)
     return loaded if isinstance(loaded, Experiment) else loaded.experiment
 
 
 @checked
 def run(
-    experiment: Experiment,
+    experiment: Experiment | str | Path,
     backend: str | BackendSource = "virtual",
     *,
     chip: int | None = None,
@@ -57,10 +67,29 @@ def run(
     journal: str | Path | bool = True,
     chip_model: ModelSource = None,
 ) -> Run:
-    """Search, then validate the winner. `journal` is a path, True for the data folder, or False.
+    """Searches for the settings that meet the target, and validates the winner.
 
-    `chip_model` is a file that the run starts from and adds to, or "auto" for the workstation's.
-    A loaded model, or the journal of a run that began with one, is only started from.
+    A loaded chip model, or the journal of a run that began with one, is only started from.
+
+    Parameters
+    ----------
+    experiment : Experiment, preset or path
+    backend : str or BackendChoice
+        "virtual", "ideal", "neuron", "bss2", or your rig as "module:function".
+    chip, day, seed : int, optional
+        The virtual chip, the day of its drift, and the seed of the search and its noise.
+    journal : path or bool
+        Where every measurement is kept. True is the data folder, and False keeps none.
+    chip_model : path, optional
+        What is known of the chip. The job adds to it. "auto" is the workstation's own.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> run = dendrotune.run("amplitudes", chip=3, seed=1)
     """
     spec = specs.SearchSpec(_seeded(experiment, seed), journal, chip_model)
     return spec.on(backend, chip=chip, day=day).result()
@@ -77,7 +106,30 @@ def touch_up(
     journal: str | Path | bool = True,
     chip_model: ModelSource = None,
 ) -> Run:
-    """Measure an earlier solution on its own circuits, report its drift, and correct it."""
+    """Measures a solution on its own circuits, reports its drift, and corrects it.
+
+    Parameters
+    ----------
+    solution : Run or path
+    backend : str or BackendChoice, optional
+        By default its own. A rig's function must be named.
+    day, seed : int, optional
+        The day of a virtual chip's drift, and the seed.
+    budget : int, optional
+        The measurements to spend; by default as many as it needs.
+    journal : path or bool
+        Where every measurement is kept. True is the data folder, and False keeps none.
+    chip_model : path, optional
+        What is known of the chip. The job adds to it. "auto" is the workstation's own.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> dendrotune.touch_up(dendrotune.run("amplitudes"), day=1)
+    """
     earlier = solution if isinstance(solution, Run) else load_run(solution)
     spec = specs.TouchUpSpec(earlier, budget, journal, seed=seed, chip_model=chip_model)
     touched: Run = spec.on(backend, day=day).result()
@@ -95,7 +147,24 @@ def touch_up_neurons(
     seed: int | None = None,
     chip_model: ModelSource = None,
 ) -> Neurons:
-    """As `touch_up`, for all the neurons of `replicate` together."""
+    """Does the same as `touch_up` for all the copies in a folder together.
+
+    Parameters
+    ----------
+    folder : path
+        One that `replicate` wrote.
+    backend : str or BackendChoice, optional
+        By default its own. A rig's function must be named.
+    out : path, optional
+        A folder for the result.
+    day, budget, seed, chip_model
+        As for `touch_up`.
+
+    Examples
+    --------
+    >>> dendrotune.replicate("firing", 2, out="before")
+    >>> dendrotune.touch_up_neurons("before", day=1, out="after")
+    """
     earlier = load_neurons(folder)
     spec = specs.TouchUpSpec(earlier, budget, folder=out, seed=seed, chip_model=chip_model)
     touched: Neurons = spec.on(backend, day=day).result()
@@ -110,9 +179,22 @@ def validate_neurons(
     copies: Sequence[int] | None = None,
     repeats: int = MOST_REPEATS,
 ) -> Neurons:
-    """Measure a folder's undecided neurons, or these `copies`, until they are decided.
+    """Measures a folder's undecided copies until they are decided, and stores their verdicts.
 
-    Each gets at most `repeats`. Its solution, the summary and `neurons.py` take the new verdict.
+    Parameters
+    ----------
+    folder : path
+    backend : str or BackendChoice, optional
+        By default its own. A rig's function must be named.
+    copies : list of int, optional
+        These, instead of the undecided ones.
+    repeats : int
+        The most measurements of each.
+
+    Examples
+    --------
+    >>> dendrotune.replicate("traces", 2, out="pair")
+    >>> dendrotune.validate_neurons("pair", copies=[0])
     """
     chosen = None if copies is None else tuple(copies)
     return specs.ValidateNeuronsSpec(load_neurons(folder), chosen, repeats).on(backend).result()
@@ -120,7 +202,7 @@ def validate_neurons(
 
 @checked
 def survey(
-    experiment: Experiment,
+    experiment: Experiment | str | Path,
     backend: str | BackendSource = "virtual",
     *,
     budget: int = USUAL_BUDGET,
@@ -130,9 +212,23 @@ def survey(
     seed: int | None = None,
     chip_model: str | Path | None = None,
 ) -> Survey:
-    """Measure the circuits of so many neurons across their ranges, and keep what that shows.
+    """Measures the circuits of some neurons across their ranges, and keeps what that shows.
 
-    Without a `chip_model`, it adds to the workstation's own model of the chip.
+    Parameters
+    ----------
+    experiment : Experiment, preset or path
+    backend : str or BackendChoice
+        "virtual", "ideal", "neuron", "bss2", or your rig as "module:function".
+    budget, copies : int
+        The measurements of each neuron, and the number of neurons.
+    chip, day, seed : int, optional
+        The virtual chip, the day of its drift, and the seed of the search and its noise.
+    chip_model : path, optional
+        The file that it adds to; by default the workstation's own.
+
+    Examples
+    --------
+    >>> dendrotune.survey("amplitudes", chip_model="surveyed.json")
     """
     spec = specs.SurveySpec(_seeded(experiment, seed), budget, copies, chip_model)
     return spec.on(backend, chip=chip, day=day).result()
@@ -140,7 +236,7 @@ def survey(
 
 @checked
 def replicate(
-    experiment: Experiment,
+    experiment: Experiment | str | Path,
     copies: int,
     backend: str | BackendSource = "virtual",
     *,
@@ -150,9 +246,27 @@ def replicate(
     seed: int | None = None,
     chip_model: ModelSource = None,
 ) -> Neurons:
-    """Tune copies of a neuron together. The same call goes on with an unfinished folder `out`.
+    """Tunes copies of a neuron together. The same call resumes an unfinished folder.
 
     All kinds of parameter are tuned, unless the experiment states its own.
+
+    Parameters
+    ----------
+    experiment : Experiment, preset or path
+    copies : int
+    backend : str or BackendChoice
+        "virtual", "ideal", "neuron", "bss2", or your rig as "module:function".
+    out : path, optional
+        The folder for their solutions and `neurons.py`.
+    chip, day, seed : int, optional
+        The virtual chip, the day of its drift, and the seed of the search and its noise.
+    chip_model : path, optional
+        What is known of the chip. The job adds to it. "auto" is the workstation's own.
+
+    Examples
+    --------
+    >>> neurons = dendrotune.replicate("traces", 2, out="copies")
+    >>> neurons.matches, neurons.runs[0].verdict
     """
     spec = specs.ReplicateSpec(_seeded(experiment, seed), copies, out, chip_model)
     return spec.on(backend, chip=chip, day=day).result()
@@ -166,7 +280,21 @@ def resume(
     generations: int | None = None,
     budget: int | None = None,
 ) -> Run | Sweep | Samples:
-    """Go on from a journal. `generations` and `budget` are new totals."""
+    """Resumes an interrupted job, or extends a finished search.
+
+    Parameters
+    ----------
+    journal : path
+    backend : str or BackendChoice, optional
+        By default its own. A rig's function must be named.
+    generations, budget : int, optional
+        New totals, in generations or in measurements.
+
+    Examples
+    --------
+    >>> dendrotune.run("length", journal="length.jsonl")
+    >>> dendrotune.resume("length.jsonl", generations=40)
+    """
     spec = specs.ResumeSpec(Path(journal), generations, budget)
     resumed: Run | Sweep | Samples = spec.on(backend).result()
     return resumed
@@ -174,7 +302,7 @@ def resume(
 
 @checked
 def measure(
-    experiment: Experiment,
+    experiment: Experiment | str | Path,
     settings: float | Sequence[float] | None = None,
     backend: str | BackendSource = "virtual",
     *,
@@ -184,11 +312,26 @@ def measure(
     seed: int | None = None,
     journal: str | Path | bool | None = None,
 ) -> Samples:
-    """Measure one setting for every input; `.samples[0]` holds the amplitudes.
+    """Measures the EPSPs of one setting for every input.
 
-    Kinds that `settings` leave out get values that suit the target.
+    Parameters
+    ----------
+    experiment : Experiment, preset or path
+    settings : int or list of int, optional
+        DAC codes: one for all, one for each kind, or one for each DAC. Kinds that are left out get
+        values that suit the target.
+    backend : str or BackendChoice
+        "virtual", "ideal", "neuron", "bss2", or your rig as "module:function".
+    repeats : int
+    chip, day, seed : int, optional
+        The virtual chip, the day of its drift, and the seed of the search and its noise.
+    journal : path or bool, optional
+        By default, only a back end that takes time gets one.
 
-    By default, only a back end that takes time gets a journal.
+    Examples
+    --------
+    >>> measured = dendrotune.measure("length", [511, 511], repeats=10)
+    >>> measured.samples[0].amplitudes  # ADC steps, as (repeat, compartment, input)
     """
     point = specs.Point() if settings is None else specs.Point.at(np.atleast_1d(settings))
     spec = specs.MeasureSpec(_seeded(experiment, seed), point, repeats, journal)
@@ -197,7 +340,7 @@ def measure(
 
 @checked
 def sweep(
-    experiment: Experiment | Run,
+    experiment: Experiment | Run | str | Path,
     backend: str | BackendSource | None = None,
     *,
     steps: int = PAPER_STEPS,
@@ -206,9 +349,24 @@ def sweep(
     seed: int | None = None,
     journal: str | Path | bool = True,
 ) -> Sweep:
-    """Measure a steps x steps grid over leak and coupling.
+    """Measures a grid over leak and coupling.
 
-    Given a run, it keeps the winner's other values, and measures where that was found.
+    Parameters
+    ----------
+    experiment : Experiment, preset, path or Run
+        With a run, it keeps the winner's other values, and measures where that was found.
+    backend : str or BackendChoice
+        "virtual", "ideal", "neuron", "bss2", or your rig as "module:function".
+    steps : int
+        The points along each side.
+    chip, day, seed : int, optional
+        The virtual chip, the day of its drift, and the seed of the search and its noise.
+    journal : path or bool
+        Where every measurement is kept. True is the data folder, and False keeps none.
+
+    Examples
+    --------
+    >>> lengths, heights, fitness = dendrotune.sweep("length", steps=10).maps()
     """
     stated = experiment.experiment if isinstance(experiment, Run) else experiment
     point = specs.Point(solution=experiment if isinstance(experiment, Run) else None)
@@ -216,5 +374,6 @@ def sweep(
     return spec.on(backend, chip=chip, day=day).result()
 
 
-def _seeded(experiment: Experiment, seed: int | None) -> Experiment:
+def _seeded(source: Experiment | str | Path, seed: int | None) -> Experiment:
+    experiment = source if isinstance(source, Experiment) else load_experiment(source)
     return experiment if seed is None else experiment.edited({"search.seed": seed})

@@ -2,11 +2,27 @@
 
 
 class DendrotuneError(Exception):
-    """A failure with a known cause. Its message is one or two plain lines."""
+    """A failure with a known cause. Its message is one or two plain lines.
+
+    Examples
+    --------
+    >>> issubclass(dendrotune.InputError, dendrotune.DendrotuneError)
+    """
 
 
 class InputError(DendrotuneError, ValueError):
-    """Bad input. `field` is the experiment's dotted key, where one is to blame."""
+    """Bad input.
+
+    Parameters
+    ----------
+    reason : str
+    field : str
+        The experiment's dotted key, where one is to blame.
+
+    Examples
+    --------
+    >>> dendrotune.InputError("must be even", "search.population").field
+    """
 
     def __init__(self, reason: str, field: str = "") -> None:
         super().__init__(f"{field}: {reason}" if field else reason)

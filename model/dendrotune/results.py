@@ -1,10 +1,11 @@
 """What jobs yield. All of it is immutable, so threads can share it."""
 
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -157,7 +158,7 @@ class Progress:
     seconds_left: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Snapshot:
     """The state of a job at one moment. The last one that a job yields is its result."""
 
@@ -184,6 +185,14 @@ class Snapshot:
     It has binned traces if they were measured anyway, which a fast simulation seldom does.
     """
 
+    def __repr__(self) -> str:
+        name = f" {self.experiment.name!r:.60}" if self.experiment.name else ""
+        return f"<{type(self).__name__}{name} on {self.backend.label}: {self._brief}>"
+
+    @property
+    def _brief(self) -> str:
+        return self.status
+
     @property
     def displacement(self) -> str:
         """A sentence that says so if a solution is measured elsewhere than it was found."""
@@ -195,9 +204,28 @@ class Snapshot:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Run(Snapshot):
-    """The state of one search."""
+    """A search and its solution, or its state while it runs.
+
+    Attributes
+    ----------
+    verdict : str
+        The validation's summary. `is_proven_match` says whether it is a match.
+    parameters : Parameters
+        The solution by name, with codes, modes, intervals and the values in the cell.
+    traces : VoltageTraces
+        Its voltages beside the wanted ones, with times and units.
+    notes : tuple of str
+        What to know beside the verdict.
+    measurements, hardware_runs : int
+        What the search has spent, and what all phases take on the chip.
+
+    Examples
+    --------
+    >>> run = dendrotune.run("amplitudes", seed=1)
+    >>> run.verdict, run.parameters["coupling_1"].code
+    """
 
     generations: tuple[Generation, ...] = ()
     populations: tuple[NDArray[np.int16], ...] = field(default=(), repr=False)
@@ -209,6 +237,22 @@ class Run(Snapshot):
     @property
     def estimate(self) -> Estimate | None:
         return self.estimate_at(-1)
+
+    # These views are made in a higher layer.
+    @property
+    def parameters(self) -> Any:
+        return pkgutil.resolve_name("dendrotune.report.tables:parameters_of")(self)
+
+    @property
+    def traces(self) -> Any:
+        return pkgutil.resolve_name("dendrotune.report.tables:traces_of")(self)
+
+    def _repr_html_(self) -> str:
+        return str(pkgutil.resolve_name("dendrotune.report.tables:run_html")(self))
+
+    @property
+    def _brief(self) -> str:
+        return f"{counted(self.measurements, 'measurement')}. {self.verdict}"
 
     @property
     def chosen(self) -> int | None:
@@ -314,7 +358,7 @@ class Run(Snapshot):
         return tuple(sentence(note, self.experiment) for note in self.findings)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Sweep(Snapshot):
     """The state of a grid over leak and coupling."""
 
@@ -369,7 +413,7 @@ class Sample:
         return self.amplitudes / gains
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Samples(Snapshot):
     """The state of repeated measurements, with a sample for each setting."""
 
@@ -400,7 +444,7 @@ def _failed(result: Snapshot) -> str:
     return f"{count} failed: {result.failure_reason}" if result.failures else ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Recording(Snapshot):
     """One measurement with the samples of its traces."""
 
@@ -411,7 +455,7 @@ class Recording(Snapshot):
     """For each compartment, with the input at the experiment's input site."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class SharedResult(Snapshot):
     """The state of a job on several neurons. Its back end and placement are those of the first."""
 
@@ -426,7 +470,7 @@ class SharedResult(Snapshot):
     """The file that it adds to."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Survey(SharedResult):
     """The state of a survey of circuits."""
 
@@ -436,7 +480,7 @@ class Survey(SharedResult):
     """The neurons whose circuits were added to the model."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Neurons(SharedResult):
     """The state of copies of one neuron that are tuned together."""
 
@@ -447,6 +491,10 @@ class Neurons(SharedResult):
     folder: Path | None = None
     was_finished: bool = False
     """Whether the folder held this result before the job began."""
+
+    @property
+    def _brief(self) -> str:
+        return f"{self.status}, {self.matches} of {len(self.runs)} match"
 
     @property
     def matches(self) -> int:
@@ -493,7 +541,7 @@ class StudyRun:
     """Each generation's noise-free RMS error, where the back end can tell."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Study(Snapshot):
     """The state of a study, with its finished runs."""
 

@@ -159,6 +159,10 @@ class Scaling:
         if self.firing:
             return _firing_values(space, self.firing, space.values(codes), fitted)
         values, capacitances = space.values(codes), _capacitances(experiment, codes)
+        if fitted is not None and (block := space.blocks.get(kinds.CAPACITANCE.name)):
+            # Measurements tell only their ratios, so the total stays the nominal one.
+            shares = np.array(fitted[block]) / sum(fitted[block])
+            values[block] = capacitances = shares * capacitances.sum()
         ms, pf = self.ms_per_us.value, self.compartment_pf.value
         for index, each in enumerate(space.parameters):
             tau, nominal = time_constants[index] if time_constants else None, values[index]

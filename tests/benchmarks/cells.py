@@ -19,7 +19,8 @@ import numpy as np
 import dendrotune
 from dendrotune.features.bins import EDGES, WIDTHS, binned
 from dendrotune.neuron.tree import Tree
-from dendrotune.reduction.detailed import Membrane, solve
+from dendrotune.reduction.detailed import solve
+from dendrotune.reduction.membrane import Membrane
 from dendrotune.simulators import cable
 from tests.benchmarks._chips import virtual
 from tests.benchmarks.harness import Figure, cpu_seconds

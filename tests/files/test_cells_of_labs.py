@@ -10,7 +10,8 @@ import pytest
 
 import dendrotune
 from dendrotune.errors import Question
-from dendrotune.reduction.detailed import Membrane, impedances
+from dendrotune.reduction.detailed import impedances
+from dendrotune.reduction.membrane import Membrane
 from dendrotune.targets.morphology.reader import read_cell
 from dendrotune.targets.morphology.sizes import Sizes
 from tests.cells import comb, neuron_epsps
@@ -170,7 +171,7 @@ def test_thirty_thousand_forks_in_a_row_overflow_no_stack(suffix, tmp_path):
 def test_the_solver_holds_one_block_of_a_long_cell_at_a_time(tmp_path):
     cell = read_cell(comb(20_001, ".swc", tmp_path, spines=False))
     tracemalloc.start()
-    found = impedances(cell, Membrane(), [0, 10_001, 20_001], np.zeros(34, dtype=complex))
+    found = impedances(Membrane().on(cell), [0, 10_001, 20_001], np.zeros(34, dtype=complex))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     wanted = cable_resistances_mohm([0, 500, 1000], 1000, SPHERE)

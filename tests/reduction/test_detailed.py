@@ -8,7 +8,8 @@ import pytest
 from scipy.linalg import expm
 
 import dendrotune
-from dendrotune.reduction.detailed import Membrane, solve
+from dendrotune.reduction.detailed import solve
+from dendrotune.reduction.membrane import Membrane
 from dendrotune.targets.morphology.reader import read_cell
 from tests.cells import ball_and_stick
 from tests.reference.recorded import CELLS, from_neuron

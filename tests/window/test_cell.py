@@ -8,9 +8,9 @@ from PySide6.QtGui import QHelpEvent, QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
 
+from dendrotune.storage import reductions
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.reductions import reduce_cell
-from dendrotune_desktop.state import reduction as reducer_module
 from dendrotune_desktop.views.dialogs.cell import CellDialog
 from tests.cells import ball_and_stick
 
@@ -44,7 +44,7 @@ def click_point(user, dialog, identifier):
 
 
 def names(dialog):
-    return [row[1] for row in dialog.table.content.rows]
+    return [row[1] for row in dialog.table.content.rows if row[-1] != "hidden"]
 
 
 def series(view):
@@ -54,10 +54,10 @@ def series(view):
 def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user, tmp_path):
     dialog = drop(user, tmp_path / "stick.swc", ball_and_stick())
     assert "51 points" in dialog.summary.text()
-    user.type(dialog.form.count, 5)
-    user.type(dialog.form.count, 3)
+    user.type(dialog.form.sites, 5)
+    user.type(dialog.form.sites, 3)
     user.wait()
-    lost = f"loses {100 * dialog.reducing.reduction.error:.1f} %"
+    lost = f"{100 * dialog.reducing.reduction.error:.1f} %"
     assert lost in dialog.loss.text()
     assert {"soma", "cell, soma"} <= series(dialog.plot)
     user.click(dialog.buttons.use)
@@ -68,7 +68,7 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     user.until(lambda: page.courses.figure and series(page.courses))
     assert page.courses.isVisible() and {"soma", "cell, soma"} <= series(page.courses)
     card = user.window.solution.card
-    assert lost.removeprefix("The reduction ") in card.apart.text().replace("\xa0", " ")
+    assert lost in card.apart.text().replace("\xa0", " ")
     assert card.caption.text() == "Error against your cell"
     assert user.window.commands.actions["Cell Units"].isChecked()
     assert page.courses.figure.panel.y.title == "EPSP (mV)"
@@ -100,45 +100,53 @@ def test_clicked_sites_get_their_fork_and_outlast_the_axon_and_the_dialog(user, 
     user.wait()
     assert names(dialog) == ["soma", "dendrite 404 µm"]
     QTest.keyClick(dialog, Qt.Key.Key_Escape)
-    assert user.experiment.neuron.compartments == 5
+    assert "axon 82 µm" in user.experiment.neuron.names
 
 
 def test_refusals_show_in_place_and_advice_is_a_button(user, tmp_path):
     dialog = drop(user, tmp_path / "long.swc", ball_and_stick(length=1200))
+    user.type(dialog.form.editors["points"], "1 11 21 31 51")
+    fields = dialog.form.editors | dialog.form.values
     for key, bad, reason, good in (
-        ("rm", "5", "Membrane resistance: ", "15000"),
+        (("", "rm"), "5", "Rm: must be from 100", "15000"),
+        (("apical", "cm"), "0: 1, 9", "Apical Cm: must be a number", "0: 1, 90: 2"),
+        ("circuits", "4", "5 sites need at least 10", ""),
         ("points", "1 999", "no point 999", "1 51"),
-        ("points", "1", "2 to 32 compartments", "1 51"),
+        ("points", "1", "2 to 32 sites", "1 51"),
     ):
-        user.type(dialog.form.editors[key], bad)
+        user.type(fields[key], bad)
         user.wait()
         assert reason in dialog.problem.text() and not dialog.buttons.use.isEnabled()
-        user.type(dialog.form.editors[key], good)
+        user.type(fields[key], good)
         user.wait()
         assert dialog.problem.isHidden() and dialog.buttons.use.isEnabled()
-    promised = dialog.advice.text().split("lose ")[1].rstrip(".")
+    assert "Rm 15000" in dialog.form.membrane.text()
+    user.type(dialog.form.editors["circuits"], "4")
+    user.wait()
+    promised = dialog.advice.text().split("would be ")[1].rstrip(".")
+    (_, circuits, errors), *_ = dialog.tradeoffs.figure.panel.series
+    assert circuits[0] == 4 and (errors[1:] < errors[:-1]).all() and len(errors) > 1
     user.click(dialog.follow)
     user.wait()
-    assert len(names(dialog)) == 3 and promised in dialog.loss.text()
-    assert dialog.reducing.reduction.membrane.rm == 15000
+    assert len(names(dialog)) == 2 and promised in dialog.loss.text()
 
 
 def test_only_the_last_of_several_changes_is_reduced_and_never_in_the_windows_thread(
     user, tmp_path, monkeypatch
 ):
     dialog = drop(user, tmp_path / "stick.swc", ball_and_stick())
-    reduce, may_go, asked = reducer_module.reduce, threading.Event(), []
+    reduce, may_go, asked = reductions.reduce, threading.Event(), []
 
-    def held(cell, membrane, chosen):
-        asked.append(len(chosen))
+    def held(cell, tau_syn, sites, aim):
+        asked.append(sites.number)
         assert threading.current_thread() is not threading.main_thread() and may_go.wait(20)
-        return reduce(cell, membrane, chosen)
+        return reduce(cell, tau_syn, sites, aim)
 
-    monkeypatch.setattr(reducer_module, "reduce", held)
-    user.type(dialog.form.count, 4)
+    monkeypatch.setattr(reductions, "reduce", held)
+    user.type(dialog.form.sites, 4)
     user.until(lambda: asked)
     for count in (6, 7, 2):
-        user.type(dialog.form.count, count)
+        user.type(dialog.form.sites, count)
     assert not dialog.buttons.use.isEnabled()
     may_go.set()
     user.wait()
@@ -192,4 +200,4 @@ def test_a_stick_in_voxels_gets_its_scale_and_sites_between_its_points(user, tmp
     user.type(dialog.form.editors["scale"], "0.004")
     user.wait()
     user.click(dialog.buttons.use)
-    assert user.experiment.neuron.distances_um == (0, 125, 250)
+    assert user.experiment.neuron.distances_um[:3] == (0, 125, 250)

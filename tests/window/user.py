@@ -5,7 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QScrollArea
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QScrollArea, QTabWidget
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -184,4 +184,8 @@ class User:
                     QTest.mouseClick(fold, LEFT)
                 QApplication.processEvents()
                 area.ensureWidgetVisible(widget)
+        for tabs in widget.window().findChildren(QTabWidget):
+            for at in range(tabs.count()):
+                if tabs.widget(at).isAncestorOf(widget) and at != tabs.currentIndex():
+                    QTest.mouseClick(tabs.tabBar(), LEFT, pos=tabs.tabBar().tabRect(at).center())
         assert widget.isVisible()

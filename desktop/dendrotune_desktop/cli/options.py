@@ -51,7 +51,7 @@ class Option(click.Option):
             field = pkgutil.resolve_name(_MODELS[section]).model_fields[name]
             self.help = field.description
             # Elsewhere the default is whatever the experiment says.
-            if section == "cell" and isinstance(self.type, click.types.FloatParamType):
+            if section == "cell" and isinstance(field.default, float):
                 self.help = f"{self.help}  [default: {field.default:g}]"
         return super().get_help_record(ctx)
 

@@ -107,7 +107,9 @@ def write_outputs(result: Run | Sweep | Samples, outs: Sequence[Path]) -> None:
         if not _is_picture(path):
             save(result, path)
     if pictures := [path for path in outs if _is_picture(path)]:
-        _draw(result, pictures)
+        from dendrotune_desktop.cli.picture import draw
+
+        draw(result, pictures, chosen_units(result))
 
 
 def start_drawing() -> None:
@@ -118,24 +120,3 @@ def start_drawing() -> None:
 
 def _is_picture(path: Path) -> bool:
     return path.suffix.lower() in PICTURES
-
-
-def _draw(result: Run | Sweep | Samples, paths: Sequence[Path]) -> None:
-    from dendrotune.report.spikes import spiking_of
-    from dendrotune.results import Run, Sweep
-    from dendrotune_desktop.plots.export import save_figure
-    from dendrotune_desktop.plots.firing import whole_figure
-    from dendrotune_desktop.plots.histograms import samples_figure
-    from dendrotune_desktop.plots.landscape import Landscape, LandscapeFigure
-    from dendrotune_desktop.plots.search import FitnessFigure, Moment
-
-    system = chosen_units(result)
-    if isinstance(result, Run) and result.experiment.target.aim.fires:
-        spiking = spiking_of(result)
-        save_figure(whole_figure(spiking), spiking, *paths)
-    elif isinstance(result, Run):
-        save_figure(FitnessFigure, Moment.at_end(result), *paths, system=system)
-    elif isinstance(result, Sweep):
-        save_figure(LandscapeFigure, Landscape(result), *paths, system=system)
-    else:
-        save_figure(samples_figure(result), result, *paths, system=system)

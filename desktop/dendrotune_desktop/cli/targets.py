@@ -402,19 +402,18 @@ def _is_cell(path: Path) -> bool:
     from dendrotune.files.kinds import Kind, identify
 
     with suppress(OSError):
-        return path.is_file() and identify(path) is Kind.MORPHOLOGY
+        return path.is_file() and identify(path) in (Kind.MORPHOLOGY, Kind.POINT_NEURON)
     return False
 
 
 def _with_cell(experiment: Experiment, path: Path, target: TargetOptions) -> Experiment:
-    from dendrotune.storage.reductions import reduce_cell
+    from dendrotune.storage.reductions import experiment_of_keys
 
     if any(target.reading.values()) or target.recording.keys() - {"firing"}:
         raise click.UsageError(f"{path.name} is a cell; 'dendrotune reduce' has its options")
-    done = reduce_cell(path, firing=experiment.target.aim.fires or "firing" in target.recording)
-    click.echo(f"{done.experiment.target.source}", err=True)
-    click.echo(f"The reduction loses {100 * done.error:.1f} % of the traces.", err=True)
-    applied = done.experiment.with_search_of(experiment)
+    fires = experiment.target.aim.fires or "firing" in target.recording
+    applied = experiment_of_keys(path, {"firing": fires}).with_search_of(experiment)
+    click.echo(applied.target.source, err=True)
     return overridden(applied, {"target.speed_up": target.speed_up})
 
 

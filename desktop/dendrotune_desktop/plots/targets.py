@@ -1,7 +1,7 @@
 """Previews of a target that is being imported: a recording, a table or a reduced cell."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from PySide6.QtCore import Qt
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.features.bins import EDGES
+from dendrotune.reduction.reduce import Tradeoff
 from dendrotune.report.responses import Responses, target_responses
 from dendrotune.targets.recordings import Analysis, Choices
 from dendrotune.targets.recordings.recording import CellRecording, Channel
@@ -298,3 +299,29 @@ class ReductionFigure(Figure[Reduced]):
             self.source = experiment.target.source
             draw_target(panel, cells.traces[:, 0], experiment)
             draw_found(panel, percent * traces[:, site], experiment)
+
+
+class TradeoffFigure(Figure[tuple[Tradeoff, Sequence[Tradeoff]]]):
+    """The chosen reduction, beside the least error for each number of circuits."""
+
+    name = "Error against circuits"
+    print_size = (340, 300)
+
+    def build(self) -> None:
+        self.panel = self.add_panel("whole")
+
+    def draw(self, data: tuple[Tradeoff, Sequence[Tradeoff]] | None) -> None:
+        panel, theme = self.panel, self.theme
+        with panel.frame("Size, and copies that fit", "Circuits", "Error (%)"):
+            if data is None:
+                return
+            chosen, others = data
+            circuits, errors, _ = np.array([*others, chosen]).T * [[1], [100], [1]]
+            panel.set_range((0, 1.18 * circuits.max()), (0, 1.1 * rounded_top(errors)))
+            panel.line(circuits[:-1], errors[:-1], theme.muted)
+            panel.points(circuits[:-1], errors[:-1], theme.muted, size=5)
+            panel.record("least error", circuits[:-1], errors[:-1])
+            for each in others:
+                panel.text(each.circuits, 100 * each.error, f" {each.copies}×", theme.muted, (0, 1))
+            panel.points(circuits[-1:], errors[-1:], theme.series(0), size=9)
+            panel.key("chosen", theme.series(0), "o")

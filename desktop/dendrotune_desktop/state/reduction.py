@@ -3,19 +3,22 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
 from dendrotune.errors import InputError, Question
-from dendrotune.neuron.cell import Cell
-from dendrotune.reduction.detailed import Membrane, Spread, proposed, with_forks
-from dendrotune.reduction.reduce import Reduction, reduce
-from dendrotune.storage.reductions import USUAL_COMPARTMENTS
-from dendrotune.targets.morphology.reader import read_cell
+from dendrotune.neuron.cell import AXON, Cell
+from dendrotune.reduction.membrane import Membrane, described
+from dendrotune.reduction.reduce import Reduction, Tradeoff
+from dendrotune.reduction.sites import with_forks
+from dendrotune.storage.reductions import CellKeys
 from dendrotune.targets.morphology.sizes import Sizes
 from dendrotune_desktop.state.services import failure
 from dendrotune_desktop.state.worker import LatestTask, Tasks
+
+_OF_THE_FILES = ("axon", "passive", *Sizes.model_fields)
+_OF_THE_MEMBRANE = (*_OF_THE_FILES, "recording", *Membrane.model_fields)
 
 
 class Sites(NamedTuple):
@@ -25,32 +28,16 @@ class Sites(NamedTuple):
     chosen: tuple[int, ...] = ()
     forks: tuple[int, ...] = ()
 
-    def found_on(self, cell: Cell) -> tuple[int, ...]:
-        """The same sites in the cell as read again, where including the axon renumbers points."""
-        if cell is self.cell:
-            return self.chosen
-        ids = self.cell.ids[list(self.chosen)]
-        return tuple(cell.point_of(each) for each in ids.tolist() if each in cell.ids)
-
 
 class CellChoice(NamedTuple):
-    """All that the user decides about the reduction of a cell."""
-
     path: Path
-    axon: bool = False
-    membrane: Membrane = Membrane()
-    compartments: int = USUAL_COMPARTMENTS
-    along: Spread = "dendrite"
-    own: Sites | None = None
-    """Instead of the proposed sites."""
-    sizes: Sizes = Sizes()
-    fires: bool = False
+    keys: CellKeys = CellKeys()
 
 
 class _Stage(NamedTuple):
     sites: Sites | None
     reduction: Reduction | None = None
-    advice: str = ""
+    tradeoffs: tuple[Tradeoff, ...] = ()
 
 
 class CellReducer(QObject):
@@ -58,83 +45,93 @@ class CellReducer(QObject):
 
     changed = Signal()
 
-    def __init__(
-        self, parent: QObject, tasks: Tasks, choice: CellChoice, cell: Cell | None = None
-    ) -> None:
-        """`cell` is the chosen file, if it has been read."""
+    def __init__(self, parent: QObject, tasks: Tasks, choice: CellChoice) -> None:
         super().__init__(parent)
-        self.choice = choice
+        self.path, self.keys = choice
         self.sites: Sites | None = None
         self.reduction: Reduction | None = None
         """That of an earlier choice, as long as this is not `settled`."""
-        self.settled = False
-        self.advice = self.refusal = ""
+        self.tradeoffs: tuple[Tradeoff, ...] = ()
+        self.settled, self.refusal = False, ""
         self._task = LatestTask(tasks, self._fail)
-        self._cells = {(choice.axon, choice.sizes): cell} if cell else {}
+        self._cells: dict[tuple[str, ...], tuple[list[Any], Cell]] = {}
         self._start()
 
-    def choose(self, choice: CellChoice) -> None:
-        self.choice, self.settled = choice, False
-        self.advice = self.refusal = ""
+    @property
+    def membrane(self) -> str:
+        return described(self.reduction.cell) if self.reduction else ""
+
+    def edit(self, **changes: Any) -> None:
+        """Raises an InputError for a value that is not valid."""
+        if changes.get("axon") is False and self.keys.points and self.sites:
+            cell = self.sites.cell
+            kept = (x for x in self.keys.points if cell.types[cell.point_of(x)] != AXON)
+            changes["points"] = tuple(kept)
+        self.keys = CellKeys.parse(dict(self.keys) | changes)
+        self.settled, self.refusal = False, ""
         self._start()
         self.changed.emit()
 
     def choose_sites(self, chosen: Sequence[int]) -> None:
         if self.sites:
-            self.sites = Sites(self.sites.cell, tuple(chosen))
-            self.choose(self.choice._replace(own=self.sites))
+            self.sites = Sites(cell := self.sites.cell, tuple(sorted(chosen, key=cell.path)))
+            self.edit(compartments=None, points=cell.ids[list(self.sites.chosen)].tolist())
 
     def toggle(self, point: int) -> None:
         if self.sites:
-            self.choose_sites(sorted({point} ^ set(self.sites.chosen), key=self.sites.cell.path))
+            self.choose_sites(list({point} ^ set(self.sites.chosen)))
 
     def follow_advice(self) -> None:
-        if self.advice and self.reduction and (better := self.reduction.better):
-            self.choose_sites(sorted(better.sites, key=better.cell.path))
+        if self.reduction and (better := self.reduction.better):
+            self.choose_sites(better.sites)
 
     def _start(self) -> None:
-        choice = self.choice
-        self._task.stream(partial(self._while_wanted, choice), partial(self._receive, choice))
+        keys = self.keys
+        self._task.stream(partial(self._while_wanted, keys), partial(self._receive, keys))
 
-    def _while_wanted(self, choice: CellChoice) -> Iterator[_Stage]:
-        for stage in self._stages(choice):
+    def _while_wanted(self, keys: CellKeys) -> Iterator[_Stage]:
+        for stage in self._stages(keys):
             yield stage
-            if choice is not self.choice:
+            if keys is not self.keys:
                 return
 
-    def _stages(self, choice: CellChoice) -> Iterator[_Stage]:
-        if (reading := (choice.axon, choice.sizes)) not in self._cells:
-            self._cells = {key: x for key, x in self._cells.items() if key[1] == choice.sizes}
-            try:
-                self._cells[reading] = read_cell(choice.path, *reading)
-            except InputError:
-                yield _Stage(None)
-                raise
-        cell = self._cells[reading]
-        if choice.own:
-            chosen = choice.own.found_on(cell)
-        else:
-            try:
-                chosen = tuple(proposed(cell, choice.compartments, choice.along))
-            except InputError:
-                yield _Stage(Sites(cell))
-                raise
-        sites = Sites(cell, chosen, tuple(with_forks(cell, chosen)[len(chosen) :]))
-        yield _Stage(sites)
-        reduction = reduce(cell, choice.membrane, chosen)
-        yield _Stage(sites, reduction)
-        yield _Stage(sites, reduction, reduction.advice)
+    def _kept(self, keys: CellKeys, names: tuple[str, ...], make: partial[Cell]) -> Cell:
+        """The cell that was made last, unless one of these keys has changed."""
+        values = [getattr(keys, name) for name in names]
+        if self._cells.get(names, [None])[0] != values:
+            self._cells[names] = values, make()
+        return self._cells[names][1]
 
-    def _receive(self, choice: CellChoice, stage: _Stage) -> None:
-        if choice is self.choice:
-            self.sites, self.advice = stage.sites, stage.advice
+    def _stages(self, keys: CellKeys) -> Iterator[_Stage]:
+        try:
+            shape = self._kept(keys, _OF_THE_FILES, partial(keys.read, self.path))
+        except InputError:
+            yield _Stage(None)
+            raise
+        chosen = self.sites.chosen if self.sites and self.sites.cell is shape else ()
+        yield _Stage(Sites(shape, chosen))
+        cell = self._kept(keys, _OF_THE_MEMBRANE, partial(keys.with_membrane, shape))
+        reduction = keys.reduced(cell)
+        chosen = reduction.sites[: len(keys.points or reduction.sites)]
+        sites = Sites(shape, chosen, tuple(with_forks(shape, chosen)[len(chosen) :]))
+        yield (stage := _Stage(sites, reduction))
+        for each in () if keys.firing else reduction.tradeoffs():
+            yield (stage := stage._replace(tradeoffs=(*stage.tradeoffs, each)))
+
+    def _receive(self, keys: CellKeys, stage: _Stage) -> None:
+        if keys is self.keys:
+            self.sites = stage.sites
             if stage.reduction:
                 self.reduction, self.settled = stage.reduction, True
+                self.tradeoffs = stage.tradeoffs
             self.changed.emit()
 
     def _fail(self, error: BaseException) -> None:
         self.reduction, self.settled = None, True
-        self.refusal = error.reason if isinstance(error, InputError) else failure(error).text
+        self.refusal = failure(error).text
+        if isinstance(error, InputError):
+            field = CellKeys.model_fields.get(error.field)
+            self.refusal = f"{field.title}: {error.reason}" if field else error.reason
         if isinstance(error, Question):
             self.refusal = error.question
         self.changed.emit()

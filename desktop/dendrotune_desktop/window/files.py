@@ -46,7 +46,8 @@ def add_recent_file(preferences: QSettings, path: Path) -> None:
     preferences.setValue("recent", "\n".join(recent[:_MOST_RECENT]))
 
 
-CELL_SUFFIXES = [".swc", ".asc", ".h5"]
+_REPLACING = (Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL, Kind.POINT_NEURON)
+CELL_SUFFIXES = [".swc", ".asc", ".h5", ".nml"]
 
 
 class TargetOpener(QObject):
@@ -68,7 +69,7 @@ class TargetOpener(QObject):
         return self._shown_reduction() is not None
 
     def ask_for_cell(self) -> None:
-        kinds = {"SWC, Neurolucida and Blue Brain files": CELL_SUFFIXES}
+        kinds = {"SWC, Neurolucida, Blue Brain and NeuroML files": CELL_SUFFIXES}
         if path := ask_to_open(self._window, self._session.preferences, "Open a Cell", kinds):
             self.open_cell(path)
 
@@ -77,10 +78,7 @@ class TargetOpener(QObject):
 
     def reopen_cell(self) -> None:
         if found := self._shown_reduction():
-            choice, reduction = found
-            CellDialog(
-                self._session.services, self._window, self._take_cell, choice, reduction.cell
-            ).open()
+            CellDialog(self._session.services, self._window, self._take_cell, found[0]).open()
 
     def _shown_reduction(self) -> tuple[CellChoice, Reduction] | None:
         """The reduction that the edited experiment came from, which Undo may have changed."""
@@ -203,10 +201,9 @@ class Files(QObject):
             self.targets.open_cell(path)
         elif kind is Kind.CHIP_MODEL:
             self._session.tasks.run(partial(load_chip_model, path), partial(self._show_model, path))
-        elif kind not in (None, Kind.EXPERIMENT, Kind.SOLUTION, Kind.JOURNAL) or self.may_discard():
-            self._session.tasks.run(
-                lambda: ready_to_show(load(source)), partial(self._show, path if kind else None)
-            )
+        elif kind not in (None, *_REPLACING) or self.may_discard():
+            own = None if kind in (None, Kind.POINT_NEURON) else path
+            self._session.tasks.run(lambda: ready_to_show(load(source)), partial(self._show, own))
 
     def paste(self, text: str | None = None) -> None:
         pasted = QGuiApplication.clipboard().text() if text is None else text
@@ -309,6 +306,7 @@ _KINDS = {
     ".csv": "Measurements as CSV",
     ".py": "PyNN script",
     ".toml": "Experiment",
+    ".nml": "NeuroML 2",
 }
 _NAMES = {Run: "solution", Sweep: "sweep", Samples: "measurements"}
 

@@ -35,9 +35,23 @@ CHIP_SECONDS = 1.55
 
 
 class BackendChoice(Root):
-    """Which back end to use, and how to reach it.
+    """Which back end to use, and how to reach it. It never comes from an opened file.
 
-    It comes from the command line or the workstation's settings, never from an opened file.
+    Parameters
+    ----------
+    name : str
+        "virtual", "ideal", "neuron", "bss2", or your rig as "module:function".
+    chip, day : int
+        The virtual chip, and the day of its drift.
+    launcher, calibration, chip_model : str
+        The command that starts PyNN's Python, a calibration's file, and a chip model's file.
+    first_circuit : int
+    timeout : float
+        The seconds after which a rig's call or a run of PyNN counts as hung.
+
+    Examples
+    --------
+    >>> dendrotune.run("length", dendrotune.BackendChoice(name="virtual", first_circuit=64))
     """
 
     name: str = setting(

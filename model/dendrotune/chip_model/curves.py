@@ -83,9 +83,23 @@ def measured_curves(kept: KeptModel) -> list[tuple[int, str]]:
 
 @checked
 def curve(kept: KeptModel, circuit: int, kind: str = LEAK.name, mode: str = "") -> Curve:
-    """The curve of a circuit's leak, coupling or synapse; by default in its first mode.
+    """Gives what one DAC's codes set, with intervals that widen as the measurements age.
 
-    Its intervals widen with the age of the measurements.
+    Parameters
+    ----------
+    kept : chip model
+        From `load_chip_model`.
+    circuit : int
+    kind : str
+        "leak", "coupling" or "synapse".
+    mode : str
+        By default the first.
+
+    Examples
+    --------
+    >>> dendrotune.survey("amplitudes", chip_model="curves.json")
+    >>> leak = dendrotune.curve(dendrotune.load_chip_model("curves.json"), 0)
+    >>> leak.time_constant(511), leak.code(20.0)  # µs for a code, and the code for 20 µs
     """
     own = KINDS[one_of(TIMED_KINDS, kind)]
     fits = [fit for fit in _fits_of_default_size(kept) if f"{own.name}/{circuit}" in fit.tuned]

@@ -38,6 +38,23 @@ class OtherSites(Section):
     error: float = setting(..., "Error", "What the reduction then loses.", unit="%", ge=0)
 
 
+class Sketch(Section):
+    """A cell's shape, flat and coarse, for pictures. The first point is the soma."""
+
+    x_um: tuple[float, ...] = Field(min_length=2, max_length=10_000)
+    y_um: tuple[float, ...]
+    parents: tuple[Annotated[int, Field(ge=0)], ...]
+    sites: tuple[Annotated[int, Field(ge=0)], ...]
+    """The point of each."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        n = len(self.x_um)
+        if {len(self.y_um), len(self.parents)} != {n} or max(*self.parents, *self.sites) >= n:
+            raise InputError("needs an x, a y and a parent for each of its points")
+        return self
+
+
 class DetailedCell(Section):
     """The EPSPs of the cell that a model was reduced from, for a current that starts at 1 nA."""
 
@@ -45,8 +62,10 @@ class DetailedCell(Section):
         ..., "Times", "Ascending, from 0 on.", unit="ms", min_length=4
     )
     traces_mv: tuple[tuple[tuple[float, ...], ...], ...] = setting(
-        ..., "Traces", "As [compartment][input][time].", unit="mV"
+        ..., "Traces", "As [site][input][time]. The sites are the first compartments.", unit="mV"
     )
+    tau_syn_ms: _Positive | None = setting(None, "Synaptic τ", "Of that current.", unit="ms")
+    sketch: Sketch | None = setting(None, "Sketch", "Its shape, for pictures.")
     better: OtherSites | None = setting(
         None, "Better sites", "Looked for only where these lose too much for a match."
     )
@@ -59,14 +78,6 @@ class DetailedCell(Section):
         if self.times_ms[0] != 0 or np.diff(self.times_ms).min() <= 0:
             raise InputError("must ascend from 0", "times_ms")
         return self
-
-    @property
-    def peaks(self) -> Floats:
-        return np.asarray(np.max(self.traces_mv, axis=2))
-
-    def binned(self, speed_up: float) -> Floats:
-        """The EPSPs in the chip's bins, as (compartment, input, bin)."""
-        return binned(np.array(self.times_ms) * 1000 / speed_up, np.array(self.traces_mv))
 
 
 class Firing(Section):
@@ -236,6 +247,24 @@ class CellModel(SourceTable):
                 found[name][each.compartment] = value
         return found
 
+    def cell_epsps(self, speed_up: float) -> tuple[Floats, Floats]:
+        """The detailed cell's peaks and binned traces, with NaN for hidden compartments."""
+        assert self.cell is not None
+        hidden = (0, len(self.leak_ns) - len(self.cell.traces_mv))
+        traces = np.pad(self.cell.traces_mv, [hidden, hidden, (0, 0)], constant_values=np.nan)
+        return traces.max(axis=2), binned(np.array(self.cell.times_ms) * 1000 / speed_up, traces)
+
+    def synaptic_gains(self, tree: Tree, speed_up: float, peaks: Floats | None = None) -> Floats:
+        """The first current of each synapse that stands for a current of 1 into the cell.
+
+        A reduction's synapse may be briefer than the cell's, and is then as much stronger. It gives
+        the cell's own peak, or that of these `peaks` in mV for 1 nA.
+        """
+        if peaks is None and (self.cell is None or self.firing):
+            return np.ones(tree.size)
+        wanted = self.cell_epsps(speed_up)[0] if peaks is None else peaks
+        return np.nan_to_num((wanted / _responses(self, tree, speed_up)[0]).diagonal(), nan=1)
+
     def resistances(self, tree: Tree) -> Floats:
         """The passive steady state in mV for each pA, as (compartment, input)."""
         rates, shapes = self._modes(tree)
@@ -279,8 +308,9 @@ class CellModel(SourceTable):
             raise InputError(f"must be at most {tree.size - 1}", "target.model.sites")
         if not set(self.inputs or ()) <= set(self.sites or range(tree.size)):
             raise InputError("must be among the sites", "target.model.inputs")
-        if self.cell and len(self.cell.traces_mv) != tree.size:
-            raise InputError(f"needs the traces of {tree.size} compartments", "target.model.cell")
+        least = max(self.sites or [tree.size - 1]) + 1
+        if self.cell and not least <= len(self.cell.traces_mv) <= tree.size:
+            raise InputError(f"needs the traces of {least} compartments", "target.model.cell")
         parts = self.leak_ns, self.coupling_ns, self.capacitance_pf
         return cable.modes(tree, *(np.array([each]) for each in parts))
 

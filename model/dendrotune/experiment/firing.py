@@ -215,7 +215,7 @@ def chosen_scale(
             is_free = each.kind in space.automatic
             modes = each.kind.modes.values() if is_free else [each.kind.modes.get(each.mode, 1)]
             scaled = abs(value) * factors[each.kind.quantity] / each.scale
-            cost += np.min([_lack_of_room(each, scaled / gain) for gain in modes], axis=0)
+            cost += np.min([lack_of_room(each, scaled / gain) for gain in modes], axis=0)
     codes = max(map(abs, steps_pa)) * ms / (pf * mv * STEPS_PER_CURRENT_CODE)
     cost += _penalty(np.log(DAC_MAX / codes.clip(1e-9)))
     for firing in model.firing:
@@ -242,11 +242,11 @@ def chosen_modes(space: ParameterSpace, values: Floats) -> dict[str, str]:
     for index, each in enumerate(space.parameters):
         if each.kind in space.automatic:
             gains = np.array(list(each.kind.modes.values()))
-            places[index] = _lack_of_room(each, values[index] / each.scale / gains).argmin()
+            places[index] = lack_of_room(each, values[index] / each.scale / gains).argmin()
     return space.chosen_modes(places)
 
 
-def _lack_of_room(parameter: Parameter, value: Floats) -> Floats:
+def lack_of_room(parameter: Parameter, value: Floats) -> Floats:
     """A penalty for values near the ends of a parameter's range, or beyond."""
     kind = parameter.kind
     if kind.quantity == "time":

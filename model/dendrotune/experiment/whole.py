@@ -17,7 +17,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment.assays import Assay
 from dendrotune.experiment.behaviour import Behaviour, assays, behaving
 from dendrotune.experiment.cell_model import CellModel
-from dendrotune.experiment.fields import Root, setting
+from dendrotune.experiment.fields import Root, Section, setting
 from dendrotune.experiment.firing import (
     Scale,
     chosen_modes,
@@ -38,6 +38,7 @@ from dendrotune.experiment.target import SOURCES, ReadoutGains, Target
 from dendrotune.features.bins import BINS
 from dendrotune.hardware.stimuli import sources_for_firing
 from dendrotune.neuron.circuit import ADC_MAX
+from dendrotune.text import counted
 
 VERSION = 3
 TUNED_FOR_FIRING = ("leak", "coupling", "capacitance", "synapse")
@@ -73,7 +74,19 @@ class _Suggested:
 
 
 class Experiment(Root):
-    """A neuron, how it is stimulated, what it should do, and how to search for that."""
+    """A neuron, how it is stimulated, what it should do, and how to search for that.
+
+    Parameters
+    ----------
+    name : str
+    neuron, protocol, target, search : dict
+        The tables of an experiment's file, with their keys and units. The defaults are the paper's.
+
+    Examples
+    --------
+    >>> short = dendrotune.Experiment.parse({"neuron": {"compartments": 3}})
+    >>> short.edited({"search.generations": 10})
+    """
 
     version: Literal[1, 2, 3] = setting(VERSION, "Version", "The version of this format.")
     name: str = setting("", "Name", "A name for lists and exports.", max_length=200)
@@ -82,6 +95,12 @@ class Experiment(Root):
     target: Target = Field(default_factory=Target)
     search: Search = Field(default_factory=Search)
     _suggested: _Suggested = PrivateAttr(default_factory=_Suggested)
+
+    def __repr__(self) -> str:
+        size, name = counted(self.neuron.compartments, "compartment"), self.name or "Untitled"
+        return f"<Experiment {name!r:.60}: {size}, {self.target.objective}, {self.search.strategy}>"
+
+    __str__ = __repr__
 
     @field_validator("version")
     @classmethod
@@ -428,15 +447,29 @@ class Experiment(Root):
 
     def value(self, key: str) -> Any:
         """The value at a dotted key, such as "search.elites"."""
-        section, _, name = key.rpartition(".")
-        return getattr(getattr(self, section) if section else self, name)
+        found: Any = self
+        for part in key.split("."):
+            found = found[int(part)] if isinstance(found, tuple) else dict(found)[part]
+        return found
 
     @checked
     def edited(self, changes: Mapping[str, Any]) -> "Experiment":
         """A validated copy with new values at dotted keys.
 
         What the edit outdates is dropped. A measured reference is then measured again.
+
+        Parameters
+        ----------
+        changes : dict
+            Values by the keys of an experiment's file, in the units that those name. A number in
+            a key picks an entry of a list, from 0 on.
+
+        Examples
+        --------
+        >>> firing = dendrotune.load_experiment("firing")
+        >>> firing.edited({"search.budget": 12, "target.model.firing.0.b_pa": 40})
         """
+        changes = self._folded(changes)
         self._check_edit(changes)
         if isinstance(parents := changes.get("neuron.parents"), list | tuple):
             changes = {"neuron.compartments": len(parents) + 1, **changes}
@@ -460,6 +493,19 @@ class Experiment(Root):
         copy = self.model_copy()
         copy._suggested = _Suggested(frozenset(keys))
         return copy
+
+    def _folded(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The changes, with those inside a table or a list turned into one of the whole."""
+        folded: dict[str, Any] = {}
+        for key, value in changes.items():
+            if not isinstance(key, str) or key.count(".") < 2:
+                folded[key] = value
+                continue
+            section, name, *inner = key.lower().split(".")
+            whole = f"{section}.{name}"
+            present = folded.get(whole, self._value_or_none(whole))
+            folded[whole] = _replaced(present, inner, value, key)
+        return folded
 
     def _check_edit(self, changes: Mapping[str, Any]) -> None:
         for key in changes:
@@ -530,7 +576,7 @@ class Experiment(Root):
 
     def _value_or_none(self, key: str) -> Any:
         section, _, name = key.lower().partition(".")
-        return getattr(getattr(self, section), name, None)
+        return getattr(getattr(self, section, None), name, None)
 
     def seeded(self) -> "Experiment":
         """The experiment with a seed, which is drawn if it has none."""
@@ -540,6 +586,22 @@ class Experiment(Root):
 
 
 _scale = lru_cache(maxsize=8)(chosen_scale)
+
+
+def _replaced(whole: Any, path: list[str], value: Any, key: str) -> Any:
+    if not path:
+        return value
+    first, *rest = path
+    if isinstance(whole, list | tuple):
+        if not (first.isdecimal() and int(first) < len(whole)):
+            raise InputError(f"needs a number below {len(whole)} in place of {first!r}", key)
+        return [
+            _replaced(x, rest, value, key) if at == int(first) else x for at, x in enumerate(whole)
+        ]
+    if not isinstance(whole, Section | dict | None):
+        raise InputError(f"has no {first!r}, since it is a single value", key)
+    table = dict(whole or {})
+    return table | {first: _replaced(table.get(first), rest, value, key)}
 
 
 def _has_trials(target: Mapping[str, Any]) -> bool:

@@ -47,7 +47,10 @@ class Kind(Enum):
     PICTURE = "a picture or a document of another program"
     MORPHOLOGY = "a morphology"
     RECORDING = "a binary recording"
-    OTHER_MORPHOLOGY = "a cell in NeuroML or hoc"
+    NEUROML = "a neuron that was exported as NeuroML"
+    POINT_NEURON = "a point neuron in NeuroML or PyNN's parameters"
+    ALLEN_FIT = "a fit of the Allen Institute"
+    OTHER_MORPHOLOGY = "a cell in hoc or NeuroML 1"
     OTHER_RECORDING = "a recording of HEKA, Spike2, AxoGraph or WinWCP"
     OLD_NWB = "a recording in NWB 1"
     HDF5 = "an HDF5 file that holds neither NWB nor a morphology"
@@ -96,7 +99,10 @@ _SIGNATURES = {
     Kind.REPORT: rb"# Reproduction of Stock et al",
     Kind.PLOT: b"|".join(_OWN_PICTURES),
     Kind.PICTURE: rb"\x89PNG|%PDF|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|(?=<).*<svg\b",
-    Kind.OTHER_MORPHOLOGY: rb"(?=\s*<).*<(neuroml|morphml)\b",
+    Kind.NEUROML: rb"(?=\s*<).{0,600}<neuroml\b[^>]*>\s*<notes>Exported by Dendrotune",
+    Kind.OTHER_MORPHOLOGY: rb"(?=\s*<).*(<morphml\b|<neuroml\b[^>]*morphml\.org)",
+    Kind.POINT_NEURON: rb'(?=\s*<).*<neuroml\b|(?i:\s*\{[^{\[]*"(tau_m|v_thresh|tau_refrac)"\s*:)',
+    Kind.ALLEN_FIT: rb'\s*\{.*"(passive|genome)":\s*\[\s*\{',
     Kind.XML: rb"(?i)\s*<(\?xml|!doctype|html)",
     Kind.JSON: rb'\s*(\[\s*)*\{\s*["}]',
     Kind.OTHER_RECORDING: rb"DAT[12A]\0|..\(C\) CED|AxGr\0|axgx\0|VER=\d[\d.,]*\r?\n",
@@ -122,7 +128,8 @@ _BY_SUFFIX = {
         Kind.JOURNAL: (".jsonl",),
         Kind.JSON: (".json",),
         Kind.MORPHOLOGY: (".swc",),
-        Kind.OTHER_MORPHOLOGY: (".nml", ".hoc"),
+        Kind.OTHER_MORPHOLOGY: (".hoc",),
+        Kind.POINT_NEURON: (".nml",),
         Kind.RECORDING: RECORDING_SUFFIXES,
         Kind.OTHER_RECORDING: (".smr", ".smrx", ".wcp", ".axgd", ".axgx"),
         Kind.MATLAB: (".mat",),
@@ -142,7 +149,12 @@ _ADVICE = {
     Kind.BINARY: "If it is a recording, export it as text from the program that wrote it",
     Kind.OTHER_RECORDING: "Export it as text from that program",
     Kind.OLD_NWB: "Convert it to NWB 2, or export its sweeps as text",
-    Kind.OTHER_MORPHOLOGY: "Convert it to SWC, which `dendrotune reduce` reads",
+    Kind.OTHER_MORPHOLOGY: (
+        "Opening hoc would run it, so convert it to NeuroML 2 first, with pyNeuroML's "
+        "`pyneuroml.neuron.export_to_neuroml2` or NEURON's ModelView"
+    ),
+    Kind.POINT_NEURON: "`dendrotune run` tunes a neuron for it",
+    Kind.ALLEN_FIT: "Give it to `dendrotune reduce CELL.swc` with --passive",
     Kind.ARCHIVE: "Unpack it first",
     Kind.EXPERIMENT: "`dendrotune run` tunes a neuron for it",
     **dict.fromkeys((Kind.SOLUTION, Kind.JOURNAL), "`dendrotune report` sums it up"),
@@ -167,6 +179,10 @@ def identify(path: Path, most_bytes: int | None = None) -> Kind:
         mark = re.search(rb'"format":\s*"dendrotune-[a-z-]+"', path.read_bytes())
         if mark:
             return _kind_of_head(b"{" + mark[0])
+    if kind in (Kind.NEUROML, Kind.POINT_NEURON):
+        check_size(path.stat().st_size, limits.CELL_BYTES)
+        has_shape = re.search(rb"<(cell|morphology)\s", path.read_bytes())
+        return Kind.MORPHOLOGY if has_shape else Kind.POINT_NEURON
     if kind is Kind.JSON and path.suffix.lower() == ".jsonl":
         return Kind.JOURNAL  # Its reader tells a damaged header from a foreign one.
     if kind not in (Kind.OTHER, Kind.BINARY):

@@ -39,10 +39,21 @@ calibrated, since its membrane would float without a leak."""
 def wiring(
     parents: Sequence[int], circuits: Sequence[int] | None = None, first_circuit: int = 0
 ) -> dict[int, dict[str, int | bool | None]]:
-    """For each circuit of this neuron, its "compartment" and its switches by PyNN's names.
+    """Gives each circuit of a neuron its "compartment", and its switches by PyNN's names.
 
-    `parents` are those of compartments 1, 2, ..., and `circuits` says how many each compartment
-    has, by default two. A circuit that only passes the shared line on has the compartment None.
+    A circuit that only passes the shared line on has the compartment None.
+
+    Parameters
+    ----------
+    parents : list of int
+        Those of compartments 1, 2, ...
+    circuits : list of int, optional
+        How many each compartment has; by default two.
+    first_circuit : int
+
+    Examples
+    --------
+    >>> dendrotune.wiring([0, 0, 1])
     """
     if len(parents) >= limits.COMPARTMENTS:
         most = limits.COMPARTMENTS - 1

@@ -8,9 +8,16 @@ from dendrotune.errors import BackendError, Stopped
 
 
 class Control:
-    """Pauses and stops a job, which obeys at its next checkpoint.
+    """Steers a job with `pause`, `proceed` and `stop`. The job obeys at its next checkpoint.
 
-    With `on_trouble`, a back end that keeps failing pauses the job instead of ending it.
+    Parameters
+    ----------
+    on_trouble : function, optional
+        With it, a back end that keeps failing pauses the job, and this gets the message.
+
+    Examples
+    --------
+    >>> dendrotune.Control().stop()
     """
 
     def __init__(self, on_trouble: Callable[[str], None] | None = None) -> None:

@@ -58,7 +58,16 @@ def choice_matching(
 
 @checked
 def load_result(path: str | Path) -> Run | Sweep | Samples:
-    """Loads the result in a journal, finished or not, or the search in a solution file."""
+    """Reads the result in a journal, finished or not, or the search in a solution.
+
+    Parameters
+    ----------
+    path : path
+
+    Examples
+    --------
+    >>> dendrotune.load_result(dendrotune.run("length").journal)
+    """
     path = Path(path)
     with reading(path):
         if (kind := identify(path)) not in (Kind.JOURNAL, Kind.SOLUTION, Kind.OTHER):
@@ -115,7 +124,18 @@ def load_copy(
 
 @checked
 def load_neurons(folder: str | Path) -> Neurons:
-    """Loads the neurons that `replicate` wrote, finished or not, from their folder or summary."""
+    """Reads the copies that `replicate` wrote, finished or not.
+
+    Parameters
+    ----------
+    folder : path
+        Their folder, or its summary.
+
+    Examples
+    --------
+    >>> dendrotune.replicate("firing", 2, out="neurons")
+    >>> dendrotune.load_neurons("neurons").runs
+    """
     summary = neurons.read_summary(Path(folder))
     folder = Path(folder) if Path(folder).is_dir() else Path(folder).parent
     with reading(folder / neurons.SUMMARY):

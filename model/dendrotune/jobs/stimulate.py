@@ -162,6 +162,7 @@ class StimulateJob(Job[Stimulation]):
             inner = times_ms[(times > 1e-6) & (times_ms < end - 1e-6 * self._ms)]
             grid = self.state.times_ms if done else np.r_[0, inner, end]
             mean = np.array([np.interp(grid, times_ms, x) for x in voltages])
+            self._update(repeats_mv=(*self.state.repeats_mv, mean.astype(np.float32)))
             if done:
                 mean = (done * self.state.voltages_mv + mean) / (done + 1)
             spikes = tuple(
@@ -433,8 +434,10 @@ class PassiveStimulateJob(StimulateJob):
         if channel.is_step:
             integral = _PROBE_BIN_US * (np.cumsum(epsp.response) - epsp.response / 2)
             if isinstance(basis, CellModel):
-                taus = np.broadcast_to(basis.tau_syn_ms, self.experiment.neuron.compartments)
-                shapes = [epsp.response + integral * self._ms / taus[site]]
+                tree = self.experiment.neuron.tree
+                tau = np.broadcast_to(basis.tau_syn_ms, tree.size)[site]
+                gain = basis.synaptic_gains(tree, self.experiment.speed_up)[site]
+                shapes = [(epsp.response + integral * self._ms / tau) / gain]
             else:
                 shapes.append(integral)
         design = np.transpose(shapes)
@@ -505,9 +508,26 @@ def stimulate(
     day: int | None = None,
     seed: int | None = None,
 ) -> Stimulation:
-    """Play synaptic inputs and steps of current to a solution, in ms, pA and mV.
+    """Plays synaptic inputs and steps of current to a solution.
 
-    `protocol` is a TOML file or its keys. Only a rig's function must be named as the `backend`.
+    Parameters
+    ----------
+    run : Run or path
+    protocol : path or dict
+        A TOML file or its keys, in ms and pA.
+    backend : str or BackendChoice, optional
+        By default its own. A rig's function must be named.
+    day, seed : int, optional
+        The day of a virtual chip's drift, and the seed of its noise.
+
+    Returns
+    -------
+    Stimulation
+
+    Examples
+    --------
+    >>> pair = {"compartment": 0, "times_ms": [10, 20], "pa": 150}
+    >>> dendrotune.stimulate(dendrotune.run("firing"), {"duration_ms": 100, "input": [pair]})
     """
     solution = run if isinstance(run, Run) else load_run(run)
     return StimulateSpec(solution, read_protocol(protocol), seed).on(backend, day=day).result()

@@ -243,17 +243,30 @@ _STEP_SECONDS = {"guided": 0.03}
 class StudyJob(Job[Study]):
     """Runs a search for each strategy, chip and seed, and keeps the solutions in a folder.
 
-    Seeds count up from the experiment's, or from 0, and chips from the chosen one.
+    Parameters
+    ----------
+    experiment : Experiment
+    choice : BackendChoice
+    strategies : list of str
+        Each may carry a budget of its own, as in "guided:15".
+    seeds, chips : int
+        They count up from the experiment's seed, or 0, and from the chosen chip.
+    random_targets : bool
+        Each run gets a reference of its own.
+    folder : path, optional
+    scheduler : str, optional
+        The address of a Dask cluster.
+    processes : int or None
+        None uses every core where that pays. With more than one, a script needs a `__main__` guard.
+    goes_on : bool
+        Lets a finished study on a back end that can change go on from the runs in its folder.
+    in_turn : bool
+        The runs follow each other and share one measured reference, as on a real chip.
 
-    A strategy may carry a budget of its own, as in "guided:15". `processes=None` uses every core
-    where that pays. With more than one process, a script needs the guard `if __name__ ==
-    "__main__"`, since each process imports it.
-
-    On a back end that can change, only an interrupted study goes on from the runs in its folder,
-    unless the caller has made sure of that and says `goes_on`.
-
-    `in_turn` has the runs follow each other in this process and share one measured reference, as
-    they do on a real chip.
+    Examples
+    --------
+    >>> length = dendrotune.load_experiment("length")
+    >>> dendrotune.StudyJob(length, dendrotune.BackendChoice(), seeds=2).result().runs
     """
 
     @checked

@@ -1,6 +1,6 @@
 """A reconstructed cell, as a tree of points. Lengths are in µm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,8 @@ class Cell:
     axon_left_out: float = 0.0
     added_ids: range = range(0)
     """Of the points that lie between those of the file. They follow the file's last id."""
+    specific: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """Each point's Rm in Ω cm², Cm in µF/cm² and Ra in Ω cm; NaN or empty where not known."""
 
     @cached_property
     def areas(self) -> Floats:
@@ -84,7 +86,12 @@ class Cell:
         """The cell with only these points, which include their parents."""
         columns = ("positions", "lengths", "diameters", "types", "ids")
         parents = np.r_[-1, (np.cumsum(is_kept) - 1)[self.parents[is_kept][1:]]]
-        return replace(self, parents=parents, **{x: getattr(self, x)[is_kept] for x in columns})
+        kept = {x: getattr(self, x)[is_kept] for x in (*columns, *self._optional)}
+        return replace(self, parents=parents, **kept)
+
+    @property
+    def _optional(self) -> tuple[str, ...]:
+        return ("specific",) if len(self.specific) else ()
 
     def divided(self, pieces: Ints) -> "Cell":
         """The same shape, with each frustum cut into so many pieces."""
@@ -108,7 +115,29 @@ class Cell:
             types=self.types[whole],
             ids=ids,
             added_ids=added,
+            **{x: getattr(self, x)[whole] for x in self._optional},
         )
+
+    @cached_property
+    def flat(self) -> Floats:
+        """Each point in the plane of the two axes along which the cell is widest."""
+        axes = np.sort(np.argsort(-np.ptp(self.positions, axis=0), kind="stable")[:2])
+        return self.positions[:, axes]
+
+    def sketch(self, sites: list[int]) -> dict[str, list[float]]:
+        """The keys of a `Sketch`: about a thousand of its points, among them these."""
+        step = max(self.distances.max() / 80, self.lengths.sum() / 1200)
+        is_kept = self.distances // step != (self.distances // step)[self.parents]
+        is_kept[self.tips] |= len(self.tips) < 1000
+        is_kept &= np.cumsum(is_kept) < 5000
+        is_kept[[0, *sites]] = True
+        numbers = np.where(is_kept, np.cumsum(is_kept) - 1, -1).tolist()
+        for point, parent in enumerate(self._parent_list):
+            if numbers[point] < 0:
+                numbers[point] = numbers[parent]
+        x, y = (self.flat[is_kept] - self.flat[0]).round(1).T.tolist()
+        parents = [numbers[each] for each in self.parents[is_kept].clip(0).tolist()]
+        return {"x_um": x, "y_um": y, "parents": parents, "sites": [numbers[x] for x in sites]}
 
     def whereabouts(self, point: int) -> str:
         """Where an added point lies in the file. For the file's own points, nothing."""

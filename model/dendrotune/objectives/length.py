@@ -45,10 +45,20 @@ class Decay(NamedTuple):
 def length_constant(
     amplitudes: ArrayLike, distances: ArrayLike | None = None, fit: Fit = "offset"
 ) -> Floats:
-    """λ in compartments for each row of `amplitudes`, (batch, n) in ADC steps.
+    """Fits a length constant λ, in compartments, to each row. A row that holds NaN gives NaN.
 
-    By default this is the paper's fit of A exp(-x / λ) + c over x = 0, 1, ..., with λ ≤ 20,
-    |c| ≤ 10 and 0 ≤ A ≤ 1022. A row that holds NaN gives NaN.
+    Parameters
+    ----------
+    amplitudes : array
+        In ADC steps, as (batch, compartment).
+    distances : array, optional
+        Of the compartments from the input; by default 0, 1, ...
+    fit : str
+        By default the paper's A exp(-x / λ) + c, with λ ≤ 20, |c| ≤ 10 and 0 ≤ A ≤ 1022.
+
+    Examples
+    --------
+    >>> dendrotune.length_constant([[150, 60, 25, 12, 8]])
     """
     heights = as_floats(amplitudes, "amplitudes")
     if heights.ndim != 2 or heights.shape[1] < 2:

@@ -14,7 +14,7 @@ LINEAR_STEPS = 230.0
 """Up to this height, the chip's EPSPs keep their shape."""
 COST_OF_EXCESS = 0.12
 """The error that EPSPs of twice that height count as."""
-_FAINTEST = 0.02
+FAINTEST = 0.02
 """Of the own site's peak. A smaller trace drowns in noise, and counts as if it were so high."""
 _SILENT_STEPS = 2.0
 
@@ -46,7 +46,7 @@ class Traces(Term):
         if self._is_shape:
             durations /= durations.sum(axis=2, keepdims=True).clip(1e-9)
             squares = np.nansum(durations * wanted**2, axis=2, keepdims=True)
-            sizes = np.sqrt(squares).clip(_FAINTEST) * np.sqrt(self.known.sum())
+            sizes = np.sqrt(squares).clip(FAINTEST) * np.sqrt(self.known.sum())
         weights = durations[self.known] / durations[self.known].mean()
         self.scale = np.broadcast_to(sizes, wanted.shape)[self.known] / np.sqrt(weights)
         self.follows_input = not self._is_shape

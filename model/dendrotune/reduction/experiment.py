@@ -9,11 +9,20 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.neuron import Protocol
 from dendrotune.hardware.stimuli import most_sources
 from dendrotune.neuron.circuit import CIRCUITS, STEPS_PER_WEIGHT, USUAL_SIZE
-from dendrotune.neuron.kinds import CAPACITANCE, COUPLING, KINDS, LEAK, WEIGHT, ParameterKind
+from dendrotune.neuron.kinds import (
+    CAPACITANCE,
+    COUPLING,
+    KINDS,
+    LEAK,
+    SYNAPSE,
+    WEIGHT,
+    ParameterKind,
+)
 from dendrotune.neuron.tree import Tree
-from dendrotune.objectives.trace_terms import LINEAR_STEPS
+from dendrotune.objectives.trace_terms import FAINTEST, LINEAR_STEPS
 from dendrotune.simulators import cable
 
 LARGEST_SIZE = 24
@@ -34,8 +43,9 @@ def _ranges(kind: ParameterKind) -> Floats:
 PAIR_CAPACITANCE = np.array([0.25, _ranges(CAPACITANCE)[0, 1]])
 """Of two circuits."""
 COUPLINGS = _ranges(COUPLING).ravel()[[0, -1]]
-LEAK_RATES = np.array([1 / 55, 1 / 1.5])
-"""Leak over capacitance, in 1/µs."""
+PAIR_LEAKS = _ranges(LEAK)
+SYNAPSE_RATES = _ranges(SYNAPSE)[0] * [_MISMATCH, 1 / _MISMATCH]
+"""Synapses differ about twice as much as conductances do."""
 
 
 class Holding(NamedTuple):
@@ -47,12 +57,8 @@ class Holding(NamedTuple):
 
 def speed_up_for(slowest_ms: float, tau_syn_ms: float) -> float:
     """The speed-up that puts the slowest time constant in mid-range, if the synapse allows."""
-    usual, least = 1000 * slowest_ms / _SLOWEST_US, slowest_speed_up(slowest_ms)
+    usual, least = (1000 * slowest_ms / us for us in (_SLOWEST_US, _SLOWEST_AT_MOST_US))
     return float(f"{np.clip(1000 * tau_syn_ms / _QUICKEST_SYNAPSE_US, least, usual):.2g}")
-
-
-def slowest_speed_up(slowest_ms: float) -> float:
-    return float(f"{1000 * slowest_ms / _SLOWEST_AT_MOST_US:.2g}")
 
 
 def hold(capacitance_pf: Floats, leak_ns: Floats, coupling_ns: Floats, speed_up: float) -> Holding:
@@ -65,7 +71,7 @@ def hold(capacitance_pf: Floats, leak_ns: Floats, coupling_ns: Floats, speed_up:
     )
     capacitances = (capacitance_pf / units[:, None])[..., None] / pairs[0]
     leaks = (leak_ns * per_ns)[..., None] / pairs[1]
-    outside = _outside(capacitances, PAIR_CAPACITANCE[None]) + _outside(leaks, _ranges(LEAK))
+    outside = _outside(capacitances, PAIR_CAPACITANCE[None]) + _outside(leaks, PAIR_LEAKS)
     costs = _SIZES + _COST_OF_BEING_OUT * outside
     of_links = _COST_OF_BEING_OUT * _outside(coupling_ns * per_ns, COUPLINGS[None]).sum(axis=1)
     totals = costs.min(axis=2).sum(axis=1) + of_links
@@ -81,6 +87,7 @@ def _outside(values: Floats, ranges: Floats) -> Floats:
 
 
 _DIGITS = 5
+_CLEAR_STEPS = 10.0
 
 
 def chip_experiment(
@@ -88,10 +95,11 @@ def chip_experiment(
     capacitance_pf: Sequence[float],
     leak_ns: Sequence[float],
     coupling_ns: Sequence[float],
-    tau_syn_ms: float,
+    tau_syn_ms: float | Sequence[float],
     names: Sequence[str] | None = None,
     speed_up: float | None = None,
     input_site: int = 0,
+    holding: Holding | None = None,
     **model: Any,
 ) -> Experiment:
     """An experiment whose target is this passive model.
@@ -102,10 +110,12 @@ def chip_experiment(
     tree, values = Tree(tuple(parents)), (leak_ns, coupling_ns, capacitance_pf)
     leak, coupling, capacitance = map(np.array, values)
     system = cable.modes(tree, leak[None], coupling[None], capacitance[None])
-    speed_up = speed_up or speed_up_for(max(1 / system.rates.min(), tau_syn_ms), tau_syn_ms)
-    holding = hold(capacitance, leak, coupling, speed_up)
-    faintest = cable.peaks(system, range(tree.size), tau_syn_ms).height[0].diagonal().min()
-    steps = STEPS_PER_WEIGHT * WEIGHT.highest * faintest * holding.unit_pf * 1000 / speed_up
+    taus = np.broadcast_to(np.array(tau_syn_ms, dtype=float), (1, tree.size))
+    speed_up = speed_up or speed_up_for(max(1 / system.rates.min(), taus.max()), taus.min())
+    holding = holding or hold(capacitance, leak, coupling, speed_up)
+    sites = list(model.get("sites") or range(tree.size))
+    heights = cable.peaks(system, range(tree.size), taus).height[0][np.ix_(sites, sites)]
+    heights *= STEPS_PER_WEIGHT * WEIGHT.highest * holding.unit_pf * 1000 / speed_up
     keys = ("leak_ns", "coupling_ns", "capacitance_pf")
     model |= {key: rounded(each) for key, each in zip(keys, values, strict=True)}
     return Experiment.parse(
@@ -118,7 +128,7 @@ def chip_experiment(
                 "input_site": input_site,
                 "tune": list(KINDS),
             },
-            "protocol": {"sources": min(math.ceil(LINEAR_STEPS / steps), most_sources(tree.size))},
+            "protocol": _protocol(heights, most_sources(tree.size)),
             "target": {
                 "objective": "traces",
                 "speed_up": speed_up,
@@ -129,6 +139,15 @@ def chip_experiment(
     ).with_suggested(("neuron.tune", "target.objective", "search.strategy"))
 
 
+def _protocol(steps: Floats, most: int) -> dict[str, int]:
+    """Enough sources for EPSPs of these steps per source, and more spikes if they stay faint."""
+    own = steps.diagonal()
+    sources = min(math.ceil(LINEAR_STEPS / own.min()), most)
+    heights = (steps / own).clip(FAINTEST) * np.minimum(sources * own, LINEAR_STEPS)
+    faintness = np.mean((_CLEAR_STEPS / heights) ** 2)
+    return {"sources": sources, "spikes": Protocol().spikes * min(math.ceil(faintness), 4)}
+
+
 def with_room_for_its_model(experiment: Experiment) -> Experiment:
     """Chooses circuits and sources for a model whose capacitances no pairs of circuits can span."""
     model, neuron = experiment.target.basis, experiment.neuron
@@ -137,7 +156,7 @@ def with_room_for_its_model(experiment: Experiment) -> Experiment:
     least, most = CAPACITANCE.curve(np.array([CAPACITANCE.lowest, CAPACITANCE.highest]))
     if max(model.capacitance_pf) / min(model.capacitance_pf) <= most / least:
         return experiment
-    values = model.capacitance_pf, model.leak_ns, model.coupling_ns, np.min(model.tau_syn_ms)
+    values = model.capacitance_pf, model.leak_ns, model.coupling_ns, model.tau_syn_ms
     held = chip_experiment(neuron.tree.parents, *values, speed_up=experiment.speed_up)
     if sum(held.neuron.space.sizes) > CIRCUITS:
         return experiment

@@ -6,7 +6,6 @@ from typing import Any
 from dendrotune.experiment import Experiment
 from dendrotune.experiment.cell_model import CellModel, Firing
 from dendrotune.experiment.whole import TUNED_FOR_FIRING
-from dendrotune.validation.overall import model_error
 
 _USUAL_MV = {"threshold_mv": 20.0, "reset_mv": 12.0}
 """Above rest."""
@@ -16,7 +15,7 @@ _ADAPTED_MV = 3.0
 
 
 def with_firing(
-    passive: Experiment, tables: Sequence[Mapping[str, Any]], rest_mv: float
+    passive: Experiment, tables: Sequence[Mapping[str, Any]], rest_mv: float, error: float
 ) -> Experiment:
     """The experiment in which compartments fire. What a table leaves out is a regular spiker's."""
     model, neuron = passive.target.basis, passive.neuron
@@ -36,7 +35,7 @@ def with_firing(
         return found.model_copy(update={"b_pa": b_pa})
 
     keys = model.model_dump() | {"rest_mv": rest_mv, "firing": list(map(completed, tables))}
-    keys["recording_error"] = round(100 * (model_error(passive) or 0), 2)
+    keys["recording_error"] = round(100 * error, 2)
     changes = {
         "target.model": keys,
         "target.objective": "firing",

@@ -7,6 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.cell_model import CellModel
 from dendrotune.features.bins import EDGES, binned
 from dendrotune.features.shape import FEATURES, Feature, features, smooth
 from dendrotune.objectives.goal import readout_gains
@@ -91,8 +92,8 @@ def estimated_overall(run: Run, step: int = -1) -> Overall | None:
 
 def brought(experiment: Experiment) -> tuple[Floats | None, Floats | None]:
     """The peaks and traces that the user supplied, in their own unit and for every input."""
-    if cell := experiment.target.detailed_cell:
-        return cell.peaks, cell.binned(experiment.speed_up)
+    if isinstance(model := experiment.target.basis, CellModel) and model.cell:
+        return model.cell_epsps(experiment.speed_up)
     return experiment.wanted.amplitudes, experiment.wanted.traces
 
 

@@ -186,9 +186,25 @@ def peaks(
 def epsp_peaks(
     parents: Sequence[int], leak: ArrayLike, coupling: ArrayLike, tau_syn: float
 ) -> Floats:
-    """EPSP peaks as (batch, compartment, input), for unit capacitance and unit input current.
+    """Computes EPSP peaks in closed form, for unit capacitances and a unit input current.
 
-    `leak` is (batch, n) and `coupling` is (batch, n - 1), in 1/µs; `tau_syn` is in µs.
+    Parameters
+    ----------
+    parents : list of int
+        Those of compartments 1, 2, ...
+    leak, coupling : array
+        In 1/µs, as (batch, n) and (batch, n - 1).
+    tau_syn : float
+        In µs.
+
+    Returns
+    -------
+    array
+        As (batch, compartment, input).
+
+    Examples
+    --------
+    >>> dendrotune.epsp_peaks([0], [[0.05, 0.05]], [[0.1]], 10.0)
     """
     numbers = as_floats(parents, "parents")
     if numbers.ndim != 1 or not np.isfinite(numbers).all() or (numbers % 1).any():

@@ -142,7 +142,17 @@ class StoredModel(msgspec.Struct):
 
 @checked
 def load_chip_model(path: str | Path) -> KeptModel:
-    """Reads what a chip model's file knows about the circuits of its chip."""
+    """Reads what a chip model's file knows about the circuits of its chip.
+
+    Parameters
+    ----------
+    path : path
+
+    Examples
+    --------
+    >>> dendrotune.survey("amplitudes", chip_model="chip.json")
+    >>> dendrotune.load_chip_model("chip.json")
+    """
     path = Path(path)
     with reading(path):
         check_kind(path, Kind.CHIP_MODEL)

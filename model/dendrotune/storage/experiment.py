@@ -88,6 +88,12 @@ def _from_origin(
     if (current := _take(keys, "current")) is not None:
         is_file = isinstance(current, str) and os.path.isfile(folder / current)  # noqa: PTH113
         keys["current"] = str(folder / current) if is_file else current
+    for key in ("passive", "recording") if name == "cell" else ():
+        if isinstance(table := _take(keys, key), dict):
+            named = _named_file(folder, _take(table, "file"), f"cell.{key}.file", True)
+            keys[key] = table | {"file": named}
+        elif table is not None:
+            keys[key] = _named_file(folder, table, f"cell.{key}", key == "recording")
     if str(_take(dict(_section(rest, "target")), "objective")).strip().lower() == "firing":
         keys["firing"] = _take(keys, "firing") or True
     try:
@@ -175,7 +181,17 @@ def _with_table(data: dict[str, Any], table: "Table") -> Experiment:
 
 @checked
 def write_experiment(experiment: Experiment, path: str | Path) -> None:
-    """Saves an experiment as TOML, with its defaults, so that later releases agree."""
+    """Saves an experiment as TOML, with its defaults, so that later releases agree.
+
+    Parameters
+    ----------
+    experiment : Experiment
+    path : path
+
+    Examples
+    --------
+    >>> dendrotune.write_experiment(dendrotune.load_experiment("cell"), "mine.toml")
+    """
     check_replaceable(Path(path), Kind.EXPERIMENT)
     text = tomli_w.dumps(_as_toml(experiment.model_dump()))
     write_whole(Path(path), _LIST_OF_NUMBERS.sub(_on_one_line, text))

@@ -2,12 +2,15 @@
 
 import itertools
 import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dendrotune.arguments import checked
 from dendrotune.arrays import Floats
-from dendrotune.errors import InputError
+from dendrotune.errors import DendrotuneError, InputError
 from dendrotune.files.disk import json_document, package_versions, write_csv, write_whole
 from dendrotune.files.kinds import Kind, check_replaceable
 from dendrotune.report.attenuation import PathAttenuation
@@ -18,6 +21,7 @@ from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.solution import UNITS, write_solution
 
 Rows = Iterator[Sequence[object]]
+PICTURES = (".png", ".svg", ".pdf")
 
 
 def output_kinds(result: type[Snapshot], journalled: bool = True) -> dict[str, Kind]:
@@ -26,7 +30,8 @@ def output_kinds(result: type[Snapshot], journalled: bool = True) -> dict[str, K
         return {".py": Kind.NEURONS_MODULE}
     if result is Run:
         table = Kind.MEASUREMENTS if journalled else Kind.STEPS
-        return {".json": Kind.SOLUTION, ".csv": table, ".py": Kind.SCRIPT, ".toml": Kind.EXPERIMENT}
+        kinds = {".json": Kind.SOLUTION, ".csv": table, ".py": Kind.SCRIPT}
+        return kinds | {".toml": Kind.EXPERIMENT, ".nml": Kind.NEUROML}
     return dict.fromkeys((".json", ".csv"), Kind.SWEEP if result is Sweep else Kind.REPEATS)
 
 
@@ -48,16 +53,33 @@ def check_destination(
 def save(result: Run | Sweep | Samples | Neurons, path: str | Path) -> None:
     """Saves a result in the format that the suffix names.
 
-    A run becomes its solution (.json), its measurements (.csv), a PyNN script (.py) or its
-    experiment (.toml). Neurons become their module (.py).
+    Parameters
+    ----------
+    result : Run, or the result of `sweep`, `measure` or `replicate`
+    path : path
+        A run becomes its solution (.json), its measurements (.csv), a PyNN script (.py), its
+        experiment (.toml), NeuroML 2 (.nml) or a figure (.png, .svg or .pdf). A sweep and
+        measurements become .json, .csv or a figure, and copies become their module (.py).
+
+    Examples
+    --------
+    >>> run = dendrotune.run("amplitudes")
+    >>> dendrotune.save(run, "solution.json"), dendrotune.save(run, "figure.png")
     """
-    path = Path(path)
-    check_destination(path, output_kinds(type(result), bool(result.journal)), [result.journal])
+    path, kinds = Path(path), output_kinds(type(result), bool(result.journal))
+    pictures = dict.fromkeys(() if isinstance(result, Neurons) else PICTURES, Kind.PLOT)
+    check_destination(path, kinds | pictures, [result.journal])
     match result, path.suffix.lower():
         case Neurons(), _:
             from dendrotune.storage.scripts import neurons_module
 
             write_whole(path, neurons_module(result.runs, result.problems))
+        case _, suffix if suffix in PICTURES:
+            _draw(result, path)
+        case Run(), ".nml":
+            from dendrotune.storage import neuroml
+
+            neuroml.write_solution(result, path)
         case Run(), ".json":
             write_solution(result, path)
         case Run(), ".py":
@@ -78,6 +100,15 @@ def save(result: Run | Sweep | Samples | Neurons, path: str | Path) -> None:
             write_whole(path, _document("measurements", result, _sample_fields(result)))
         case Samples(), _:
             write_csv(path, sample_rows(result))
+
+
+def _draw(result: Snapshot, path: Path) -> None:
+    """Another process draws, so that Qt never meets a script's own windows or threads."""
+    command = [sys.executable, "-P", "-m", "dendrotune_desktop.cli.picture"]
+    job = pickle.dumps((result, path.absolute()))
+    if (done := subprocess.run(command, input=job, capture_output=True)).returncode:
+        *_, cause = "", *done.stderr.decode(errors="replace").strip().splitlines()
+        raise DendrotuneError(f"cannot draw {path}: {cause}")
 
 
 def save_each(results: Sequence[Run | Sweep | Samples], path: Path) -> list[Path]:

@@ -126,7 +126,7 @@ def report_sections(run: Run, estimate: Estimate) -> dict[str, object]:
             inputs=responses.inputs, units=units, found=scaled(found), target=scaled(wanted)
         )
 
-    values = scaling.cell_values(experiment, estimate.settings, estimate.time_constants)
+    values = cell_values(scaling, experiment, estimate)
     length, link_um = winner_length(run), PathAttenuation(experiment).link_um
     currents = input_currents(run)
     cell = Cell(

@@ -167,9 +167,24 @@ class Given(NamedTuple):
     """False where the tuning had no input, so that its synapse is taken to be like the others."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Stimulation(Snapshot):
-    """The state of a protocol that is played to a solution. Its units are the cell's."""
+    """A solution's response to a protocol, in the cell's units. `stimulate` gives it.
+
+    Attributes
+    ----------
+    times_ms, voltages_mv : array
+        The mean of the repeats, as (compartment, time). A passive neuron's are above rest.
+    spikes_ms : tuple
+        The spike times, by repeat and compartment.
+
+    Examples
+    --------
+    >>> step = {"compartment": 0, "start_ms": 20, "stop_ms": 180, "pa": 500}
+    >>> run = dendrotune.run("firing")
+    >>> response = dendrotune.stimulate(run, {"duration_ms": 200, "current": step})
+    >>> response.to_neo(), response.to_pandas(), response.save("response.json")
+    """
 
     settings: tuple[int, ...]
     protocol: CellProtocol
@@ -179,8 +194,47 @@ class Stimulation(Snapshot):
     times_ms: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     voltages_mv: Floats = field(default_factory=lambda: np.empty((0, 0)), repr=False)
     """The mean of the repeats so far, as (compartment, time). A passive one's are above rest."""
+    repeats_mv: tuple[Floats, ...] = field(default=(), repr=False)
+    """The same for each repeat. No file holds them."""
     spikes_ms: tuple[tuple[Floats, ...], ...] = field(default=(), repr=False)
     """By repeat and compartment."""
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(map(self.experiment.neuron.name_of, range(len(self.voltages_mv))))
+
+    def to_pandas(self) -> Any:
+        """A DataFrame of the mV, with a row for each time and a column for each compartment."""
+        import pandas
+
+        times = pandas.Index(self.times_ms, name="time (ms)")
+        return pandas.DataFrame(self.voltages_mv.T, times, list(self._names))
+
+    def to_neo(self) -> Any:
+        """A Neo block, as Elephant and eFEL take it, with a segment for each repeat.
+
+        Each has the repeat's spike trains, and its voltages at even times. A spike on the chip
+        rises only to its threshold, so set eFEL's `Threshold` below that.
+        """
+        import neo
+        import quantities
+
+        if not len(self.times_ms):
+            raise InputError("nothing was recorded")
+        end, step = self.protocol.duration_ms, float(np.median(np.diff(self.times_ms)))
+        times, ms = np.arange(0, end + step / 2, step), quantities.ms
+        where = {"backend": self.backend.label, "simulated": self.backend.simulated}
+        block = neo.Block(name=self.experiment.name, **where)
+        for voltages, trains in zip(self.repeats_mv, self.spikes_ms, strict=True):
+            block.segments.append(segment := neo.Segment())
+            for name, voltage, train in zip(self._names, voltages, trains, strict=True):
+                even = np.interp(times, self.times_ms, voltage)
+                signal = neo.AnalogSignal(even, "mV", sampling_period=step * ms, name=name)
+                segment.analogsignals.append(signal)
+                segment.spiketrains.append(
+                    neo.SpikeTrain(train[train <= end], end, "ms", name=name)
+                )
+        return block
 
     @checked
     def save(self, path: str | Path) -> None:

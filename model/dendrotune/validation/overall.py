@@ -113,13 +113,15 @@ def _reduction_residuals(experiment: Experiment) -> Floats | None:
     """The model less its cell, as (compartment, input, bin).
 
     Their length is the RMS of the traces' relative errors, with each input scaled to its own peak.
+    That is the neuron's one scale, since a synapse gets the strength that gives the cell's peak.
     """
-    cell, wanted = experiment.target.detailed_cell, experiment.wanted
-    if cell is None:
+    model, wanted = experiment.target.basis, experiment.wanted
+    if not (isinstance(model, CellModel) and model.cell):
         return None
     assert wanted.amplitudes is not None and wanted.traces is not None
     ours = wanted.traces / wanted.amplitudes.diagonal()[:, None]
-    theirs = cell.binned(experiment.speed_up) / cell.peaks.diagonal()[:, None]
+    peaks, theirs = model.cell_epsps(experiment.speed_up)
+    theirs = theirs / peaks.diagonal()[:, None]
     sizes = np.nansum(theirs**2 * WIDTHS, axis=2, keepdims=True).clip(1e-24)
     traces = np.isfinite(wanted.amplitudes).sum()
     return np.asarray(np.nan_to_num(ours - theirs) * np.sqrt(WIDTHS / sizes / traces))

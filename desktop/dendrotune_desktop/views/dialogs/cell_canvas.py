@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
 
 from dendrotune.arrays import Floats
 from dendrotune.neuron.cell import AXON, Cell
-from dendrotune.reduction.detailed import names_of
+from dendrotune.reduction.sites import names_of
 from dendrotune_desktop.plots.axes import round_step
 from dendrotune_desktop.state.reduction import Sites
 from dendrotune_desktop.state.services import Appearance
@@ -41,8 +41,7 @@ _MOVES = {
 class CellView:
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
-        axes = np.sort(np.argsort(-np.ptp(cell.positions, axis=0), kind="stable")[:2])
-        self._places = cell.positions[:, axes] * (1, -1)
+        self._places = cell.flat * (1, -1)
         self._parents = cell.parents.clip(0)
         self.pixels_per_um = self._fitting = 1.0
         self._origin = np.zeros(2)

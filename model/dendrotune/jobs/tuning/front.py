@@ -37,5 +37,19 @@ class MemberSpec(JobSpec[Run]):
 def choose_member(
     run: Run | str | Path, member: int, backend: str | BackendSource | None = None
 ) -> Run:
-    """The run with `run.front[member]` as its winner, measured afresh until there is a verdict."""
+    """Makes a member of a Pareto front the winner, and measures it until there is a verdict.
+
+    Parameters
+    ----------
+    run : Run or path
+    member : int
+        Its place in `run.front`.
+    backend : str or BackendChoice, optional
+        By default its own. A rig's function must be named.
+
+    Examples
+    --------
+    >>> both = dendrotune.load_experiment("length-amplitude")
+    >>> dendrotune.choose_member(dendrotune.run(both.edited({"search.strategy": "nsga-ii"})), 0)
+    """
     return MemberSpec(run if isinstance(run, Run) else load_run(run), member).on(backend).result()

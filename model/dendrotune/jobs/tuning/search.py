@@ -65,7 +65,20 @@ _VALIDATIONS = 10
 
 
 class SearchJob(JournalledJob[Run]):
-    """One run: it measures the target if need be, searches, and validates the winner."""
+    """One run: it measures the target if need be, searches, and validates the winner.
+
+    `snapshots()` yields its state as a `Run` after each step, and `control` pauses or stops it.
+
+    Parameters
+    ----------
+    experiment : Experiment
+    backend : BackendChoice
+
+    Examples
+    --------
+    >>> job = dendrotune.SearchJob(dendrotune.load_experiment("length"), dendrotune.BackendChoice())
+    >>> [run.measurements for run in job.snapshots()]
+    """
 
     _needs_a_model = False
 

@@ -67,9 +67,21 @@ def kept_estimate(
 
 @checked
 def starting_from(experiment: Experiment, earlier: Run, population: bool = True) -> Experiment:
-    """Begin from an earlier winner and, if wanted, its population. No score is carried over.
+    """Makes an experiment begin from an earlier winner. No score is carried over.
 
     A reference that the earlier run measured keeps its values, so that the target stays the same.
+
+    Parameters
+    ----------
+    experiment : Experiment
+    earlier : Run
+    population : bool
+        Whether to take its last population too.
+
+    Examples
+    --------
+    >>> earlier = dendrotune.run("length")
+    >>> dendrotune.starting_from(earlier.experiment, earlier)
     """
     if earlier.estimate is None:
         raise InputError("the earlier run has no solution to start from")

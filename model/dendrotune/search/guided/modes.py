@@ -10,11 +10,15 @@ import numpy as np
 from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import Chip, ChipModel, Outputs
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.firing import lack_of_room
 from dendrotune.experiment.sources import Reference
 from dendrotune.features.bins import BINS
+from dendrotune.neuron.circuit import STEPS_PER_WEIGHT
 from dendrotune.neuron.genome import Genome
-from dendrotune.neuron.kinds import CAPACITANCE
+from dendrotune.neuron.kinds import CAPACITANCE, WEIGHT
 from dendrotune.objectives.objective import Objective
+from dendrotune.objectives.trace_terms import LINEAR_STEPS
 from dendrotune.observe.observation import TRACE
 from dendrotune.search.guided.solve import C, Point, Solver
 from dendrotune.validation.tolerance import LEAST_SHARE
@@ -56,10 +60,44 @@ def nominal_solution(objective: Objective) -> tuple[Floats, Ints]:
     solver = Solver(
         Chip.expected(model), genome, objective, usual_genes(genome), residual_sd, modes
     )
-    point = solver.solve(solver.best_start(solver.anchor))
+    if is_free and (known := _as_in_the_model(experiment)):
+        solver = replace(solver, anchor=known[0], modes=known[1], genome=experiment.neuron.genome())
+        point = solver.solve(solver.anchor)
+    else:
+        point = solver.solve(solver.best_start(solver.anchor))
     if is_free:
         solver, point = with_better_modes(solver, point, LEAST_SHARE * objective.size)
     return point.genes, solver.modes
+
+
+def _as_in_the_model(experiment: Experiment) -> tuple[Floats, Ints] | None:
+    """The genes and modes that are a passive model's own values, at the scale with most room."""
+    model, genome = experiment.target.basis, experiment.neuron.genome()
+    space, ms = genome.space, experiment.speed_up / 1000
+    if not (isinstance(model, CellModel) and len(genome) == len(space) and model.cell):
+        return None
+    if CAPACITANCE not in space.kinds:
+        return None
+    cells = model.compartments()
+    pf = np.geomspace(0.2, 5, 80) * (cells["capacitance"] / space.sizes * 2).mean()
+    factors = {"leak": ms / pf, "coupling": ms / pf, "capacitance": 1 / pf, "synapse": ms + 0 * pf}
+    costs, codes, modes = np.zeros(len(pf)), np.tile(space.upper, (len(pf), 1)), []
+    for index, each in enumerate(space.parameters):
+        gains = np.array([*each.kind.modes.values()] or [1.0])
+        place = np.full(len(pf), space.mode_places[index])
+        if each.kind.name in factors:
+            values = cells[each.kind.name][each.site] * factors[each.kind.name] / each.scale
+            lack = lack_of_room(each, values / gains[:, None])
+            place = lack.argmin(axis=0) if each.kind in space.automatic else place
+            costs += lack[place, range(len(pf))]
+            codes[:, index] = each.kind.curve.code_for(values / gains[place])
+        modes.append(place)
+    best = costs.argmin()
+    if WEIGHT in space.kinds and (peaks_mv := experiment.wanted.amplitudes) is not None:
+        steps = STEPS_PER_WEIGHT * peaks_mv.diagonal() * pf[best] / (1000 * ms)
+        weights = 0.9 * LINEAR_STEPS / (steps * experiment.protocol.sources)
+        codes[best, space.blocks[WEIGHT.name]] = np.nan_to_num(weights, nan=WEIGHT.highest)
+    return space.within_ranges(codes[best]).astype(float), np.array(modes)[:, best]
 
 
 def with_better_modes(solver: Solver[C], point: Point, tolerance: float) -> tuple[Solver[C], Point]:

@@ -269,6 +269,7 @@ class Guided(Strategy):
         genes = answer.genes.astype(np.int64)
         low, high = self.genome.settings(errors.intervals.T).tolist()
         taus, log_sds = time_constants(posterior, self.genome.settings(genes), solver.modes)
+        values = np.exp(posterior.log_values(self.genome.settings(genes), solver.modes))
         predicted = posterior.model.outputs.observation(answer.amplitudes[None])
         matches_traces = TRACE in self.experiment.target.needed_features
         found = self._notes(solver, answer, errors, blocked)
@@ -276,6 +277,7 @@ class Guided(Strategy):
             self.estimate(genes, predicted.peaks[0]),
             intervals=tuple(zip(low, high, strict=True)),
             time_constants=to_table(taus[None])[0],
+            values=tuple(values.tolist()) if CAPACITANCE in self.genome.space.kinds else None,
             error=errors.error,
             traces=to_cube(predicted.features[TRACE][0]) if matches_traces else None,
             findings=(*found, diagnostics.time_constant_note(solver, log_sds)),

@@ -12,6 +12,7 @@ from dendrotune.errors import InputError
 from dendrotune.files.disk import decoded, reading
 from dendrotune.files.kinds import Kind, identify, refusal
 from dendrotune.neuron.cell import AXON, Cell
+from dendrotune.targets.exchange.detailed import from_neuroml
 from dendrotune.targets.morphology import formats
 from dendrotune.targets.morphology.sizes import Sizes, Soma, in_micrometres
 
@@ -22,19 +23,30 @@ _COARSE, _FINE = 1 / 10, 1 / 50
 _MOST_ADDED = 20_000
 
 
-def read_cell(path: str | Path, axon: bool = False, sizes: Sizes | None = None) -> Cell:
-    """Reads a cell from an SWC, ASC or H5 file. The axon is kept only if asked for."""
-    path, repairs = Path(path), list[str]()
+def read_cell(
+    path: str | Path, axon: bool = False, sizes: Sizes | None = None, identifier: str | None = None
+) -> Cell:
+    """Reads a cell from an SWC, ASC, H5 or NeuroML file. The axon is kept only if asked for."""
+    path, repairs, sizes = Path(path), list[str](), sizes or Sizes()
     with reading(path):
-        cell, soma, is_in_voxels = _traced(path, repairs)
+        if (kind := identify(path, limits.CELL_BYTES)) not in (Kind.MORPHOLOGY, Kind.OTHER):
+            raise refusal(path, kind, "a cell in SWC, Neurolucida ASC, Blue Brain H5 or NeuroML 2")
+        content, soma, is_in_voxels = path.read_bytes(), None, False
+        if re.match(rb"(\xef\xbb\xbf)?\s*<", content):
+            if stated := next((key for key in Sizes.model_fields if getattr(sizes, key)), None):
+                raise InputError(f"is a model with its own sizes, so leave out {stated}")
+            cell = from_neuroml(path, identifier, repairs)
+        else:
+            cell, soma, is_in_voxels = _traced(path, content, repairs)
         is_needed = _leads_to_a_dendrite(cell)
         has_dendrite = is_needed[1:].any()
         if not has_dendrite and not (axon and AXON in cell.types):
             left_out = ", and its axon is left out" if AXON in cell.types else ""
             raise InputError(f"has no dendrite{left_out}")
         is_needed |= not has_dendrite
-        cell, scale = in_micrometres(cell, is_needed, soma, is_in_voxels, sizes or Sizes(), repairs)
-        cell = _joined_to_the_soma(cell, soma, scale, is_needed | axon, repairs)
+        if soma:
+            cell, scale = in_micrometres(cell, is_needed, soma, is_in_voxels, sizes, repairs)
+            cell = _joined_to_the_soma(cell, soma, scale, is_needed | axon, repairs)
         if not cell.lengths[is_needed].any():
             raise InputError("has no dendrite of any length")
         if not axon and (carrying := is_needed & (cell.types == AXON)).any():
@@ -47,12 +59,8 @@ def read_cell(path: str | Path, axon: bool = False, sizes: Sizes | None = None) 
         return replace(cell, name=path.name, repairs=tuple(repairs))
 
 
-def _traced(path: Path, repairs: list[str]) -> tuple[Cell, Soma, bool]:
+def _traced(path: Path, content: bytes, repairs: list[str]) -> tuple[Cell, Soma, bool]:
     """The whole cell in the file's own unit, and whether the file speaks of voxels."""
-    kind = identify(path, limits.CELL_BYTES)
-    if kind not in (Kind.MORPHOLOGY, Kind.OTHER):
-        raise refusal(path, kind, "an SWC, a Neurolucida ASC or a Blue Brain H5 file")
-    content = path.read_bytes()
     if content.startswith(b"\x89HDF"):
         return *formats.from_h5(path, repairs), False
     text = decoded(content)

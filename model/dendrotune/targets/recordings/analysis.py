@@ -138,11 +138,23 @@ class Analysis:
 
 @checked
 def read_recording(path: str | Path | Sequence[str | Path], **choices: Any) -> Analysis:
-    """Reads a cell's recording, and returns its analysis with the `experiment` that it gives.
+    """Reads a cell's recording, and analyses it.
 
-    `path` is a file, a folder of sweeps, or a list of their files.
-    The choices are the keys of [recording]; see docs/recording-options.md. If the file opens but
-    gives no experiment, `problem` says why, and `experiment` raises it.
+    Parameters
+    ----------
+    path : path or list of paths
+        A file, a folder of sweeps, or their files.
+    **choices
+        The keys of [recording], in ms, mV and pA.
+
+    Returns
+    -------
+    Analysis
+        If the file opens but gives no `experiment`, its `problem` says why.
+
+    Examples
+    --------
+    >>> dendrotune.read_recording("steps.csv").experiment
     """
     if isinstance(path, str | os.PathLike):
         return _analysed(Path(path), choices)

@@ -35,9 +35,23 @@ def read_table(
     divide_by: str | Path | None = None,
     step_ms: float | None = None,
 ) -> Table:
-    """Reads amplitudes, attenuation against distance, traces or an f-I curve from a table's file.
+    """Reads amplitudes, attenuation against distance, traces or an f-I curve from a table.
 
-    docs/targets.md explains the choices.
+    Parameters
+    ----------
+    path : path
+    values : str, optional
+        What its numbers are, if the headings do not say.
+    columns, select : str or list of str
+        The roles of columns, and the data sets to take.
+    divide_by : path, optional
+        A second table, for a ratio.
+    step_ms : float, optional
+        How long the steps of an f-I curve last.
+
+    Examples
+    --------
+    >>> dendrotune.read_table("epsps.csv").applied_to(dendrotune.load_experiment("amplitudes"))
     """
     choices = Choices(
         values,
