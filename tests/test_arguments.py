@@ -8,7 +8,7 @@ import dendrotune as dt
 LENGTH = dt.load_experiment("length")
 WRONG = {
     "source": lambda: dt.load_experiment(5),
-    "experiment": lambda: dt.run("length"),
+    "experiment": lambda: dt.run(5),
     "backend": lambda: dt.run(LENGTH, print),
     "journal": lambda: dt.run(LENGTH, journal=3),
     "seed": lambda: dt.run(LENGTH, seed=[1]),

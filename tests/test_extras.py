@@ -21,9 +21,8 @@ def command_for(extra):
     return shlex.join([sys.executable, "-m", "pip", "install", *libraries])
 
 
-@pytest.mark.parametrize("module", ["neuron", "neuroml"])
-def test_a_missing_neuron_says_how_to_install_it(monkeypatch, module):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_a_missing_neuron_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "neuron", None)
     ready, message = availability(BackendChoice(name="neuron"))
     assert not ready and message.endswith(command_for("neuron"))
 

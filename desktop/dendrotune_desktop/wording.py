@@ -365,7 +365,7 @@ def feature_table(run: Run) -> tuple[list[str], list[list[str]]]:
 def values_origin(estimate: Estimate) -> str:
     """Where a solution's values in nS and pF come from."""
     if estimate.values:
-        return "The cell's values are from a fit of this chip's voltage and spikes"
+        return "The cell's values are from a fit to this chip's measurements"
     if estimate.time_constants:
         return "Conductances are from the fitted time constants; capacitances are nominal"
     return "The cell's values are from the nominal curves, not from a fit of this chip"

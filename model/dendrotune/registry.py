@@ -45,9 +45,9 @@ BACKENDS = {
         "NEURON",
         "dendrotune.backends.pynn.neuron:NeuronBackend",
         ("launcher",),
-        modules=("neuron", "neuroml"),
+        modules=("neuron",),
         installation="NEURON needs Linux or macOS, a C++ compiler and make. Install it with: "
-        + install_command("neuron", "libNeuroML"),
+        + install_command("neuron"),
     ),
     "bss2": Entry(
         "BrainScaleS-2",

@@ -17,29 +17,29 @@ from pathlib import Path
 import numpy as np
 
 import dendrotune
+from dendrotune.backends.mismatch import Mismatch
 from dendrotune.features.bins import EDGES, WIDTHS, binned
 from dendrotune.neuron.tree import Tree
 from dendrotune.reduction.detailed import solve
 from dendrotune.reduction.membrane import Membrane
 from dendrotune.simulators import cable
 from tests.benchmarks._chips import virtual
-from tests.benchmarks.harness import Figure, cpu_seconds
+from tests.benchmarks.harness import Figure, cpu_seconds, fresh_seeds
 from tests.cells import branching_swc, comb, neuron_epsps
 
 FOLDER = Path(os.environ.get("CELLS", Path(__file__).parents[3] / "shared/data/cells"))
-MEMBRANE = Membrane()
-_CELLS_FOR_A_MEDIAN = 6
-"""The goal against NEAT is set for at least so many cells."""
+MEMBRANE = Membrane(rm=20_000, cm=1, ra=150)
 
 
 def figures():
     yield from sizes()
     with tempfile.TemporaryDirectory() as folder:
-        cells = sorted(path for path in FOLDER.glob("*") if path.suffix in (".swc", ".asc"))
+        cells = sorted(path for path in FOLDER.glob("*") if path.suffix.lower() in (".swc", ".asc"))
         if not cells:
             cells = [Path(folder, f"{seed}.swc") for seed in (11, 12)]
             for path in cells:
                 path.write_text(branching_swc(2000, int(path.stem)))
+        yield from errors(cells)
         yield from on_the_chip(cells)
         yield from against_neuron(cells)
         if find_spec("neat"):  # It does not build on Python 3.13.
@@ -71,28 +71,38 @@ def sizes():
             )
 
 
+def errors(cells):
+    usual, larger = (
+        [100 * dendrotune.reduce_cell(x, **keys).error for x in cells]
+        for keys in ({}, {"circuits": 64})
+    )
+    for what, found, goal in (("with defaults", usual, 7), ("within 64 circuits", larger, 5)):
+        detail = f"worst {max(found):.1f} of {len(cells)}: {np.round(found, 1).tolist()}"
+        yield Figure(f"Median error {what}", np.median(found), "%", None, goal, detail)
+
+
 def on_the_chip(cells):
     added, verdicts, spent = [], [], []
-    for number, path in enumerate(cells * 2, start=7001):
+    for seed, path in zip(fresh_seeds(4 * len(cells)), cells * 4, strict=True):
         done = dendrotune.reduce_cell(path)
-        experiment = done.experiment.edited({"search.budget": 15, "search.seed": number})
-        run = dendrotune.run(experiment, chip=number, journal=False)
-        truth = virtual(run.experiment, number).truth(np.array([run.estimate.settings]), range(5))
-        cell = done.model.cell.binned(experiment.speed_up), done.cell_peaks_mv
-        added.append(error(truth.features["trace"][0], truth.peaks[0], *cell) - 100 * done.error)
+        run, sites = (
+            dendrotune.run(done.experiment, chip=seed, seed=seed, journal=False),
+            len(done.sites),
+        )
+        truth = virtual(run.experiment_at(-1), seed).truth(
+            np.array([run.estimate.settings]), range(sites)
+        )
+        gains = Mismatch(seed).readout_gains(run.placement.active)[:sites, None]
+        ours = truth.features["trace"][0, :sites] / gains[..., None], truth.peaks[0, :sites] / gains
+        peaks, traces = (x[:sites, :sites] for x in done.model.cell_epsps(done.experiment.speed_up))
+        added.append(error(*ours, traces, peaks) - 100 * done.error)
         verdicts.append(run.validation.verdict)
         spent.append(run.hardware_runs)
     detail = ", ".join(f"{verdicts.count(each)} {each}" for each in sorted(set(verdicts)))
-    what = "The tuned chip's error beyond the reduction's"
-    yield Figure(f"{what}: median", np.median(added), "points", None, 2, detail)
-    yield Figure(
-        f"{what}: worst",
-        max(added),
-        "points",
-        None,
-        2,
-        f"{np.mean(np.array(added) <= 2):.0%} within",
-    )
+    yield Figure("Matches", 100 * verdicts.count("match") / len(verdicts), "%", 95, None, detail)
+    yield Figure("Hardware runs: median", np.median(spent), "", detail=f"at most {max(spent)}")
+    what = "The tuned chip's error beyond the reduction's: median"
+    yield Figure(what, np.median(added), "points", None, 2, f"worst {max(added):.1f}")
 
 
 def against_neuron(cells):
@@ -128,9 +138,9 @@ def against_neat(cells):
         seconds = time.process_time() - began
         ahead.append(seconds / cpu_seconds(lambda path=path: dendrotune.reduce_cell(path), 2))
         ms_per_us = done.experiment.speed_up / 1000
-        epsps = solve(*full)
-        traces = cable.binned_responses(model, range(5), EDGES * ms_per_us, MEMBRANE.tau_syn)[0]
-        peaks = cable.peaks(model, range(5), MEMBRANE.tau_syn).height[0]
+        epsps, sites = solve(*full), range(len(done.sites))
+        traces = cable.binned_responses(model, sites, EDGES * ms_per_us, MEMBRANE.tau_syn)[0]
+        peaks = cable.peaks(model, sites, MEMBRANE.tau_syn).height[0]
         theirs.append(
             error(traces, peaks, binned(epsps.times / ms_per_us, epsps.traces), epsps.peaks)
         )
@@ -138,12 +148,11 @@ def against_neat(cells):
     detail = (
         f"{len(ours)} cells: {np.round(ours, 1).tolist()} against {np.round(theirs, 1).tolist()}"
     )
-    ratio = np.median(ours) / np.median(theirs)
-    goal = 0.5 if len(ours) >= _CELLS_FOR_A_MEDIAN else None
-    yield Figure("Median error of five compartments, over NEAT's", ratio, "×", None, goal, detail)
-    yield Figure(
-        "Reducing against NEAT", np.median(ahead), "×", 20, None, f"least {min(ahead):.0f}"
-    )
+    ratios = np.array(ours) / theirs
+    what = "Error at the same sites, over NEAT's: median"
+    yield Figure(what, np.median(ratios), "×", None, 0.25, f"worst {ratios.max():.2f}; {detail}")
+    what = "Reducing against NEAT"
+    yield Figure(what, np.median(ahead), "×", 100, None, f"least {min(ahead):.0f}")
 
 
 def neat_reduction(done):

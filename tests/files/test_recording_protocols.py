@@ -93,5 +93,5 @@ def test_a_folder_of_several_protocols_proposes_the_quiet_one(tmp_path):
 @pytest.mark.parametrize(("name", "text"), [("a.hoc", "create soma\n"), ("a.nml", "<neuroml>")])
 def test_cells_of_simulators_are_named(tmp_path, name, text):
     (path := tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match="NeuroML or hoc"):
+    with pytest.raises(InputError, match="NeuroML"):
         read_cell(path)

@@ -14,6 +14,7 @@ from dendrotune import load_result
 from dendrotune.storage.history import describe
 from dendrotune.storage.journal.reader import Journal
 from dendrotune.storage.stored import Generation
+from tests.cells import ball_and_stick
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -133,3 +134,12 @@ def test_the_validation_of_a_first_version_is_measured_anew():
     before = len(list(Journal(journal).measurements()))
     run = dendrotune.resume(journal)
     assert len(list(Journal(journal).measurements())) == before + run.validation.repeats
+
+
+def test_a_reduction_has_the_keys_of_its_sample():
+    Path("cell.swc").write_text(ball_and_stick(length=900, radius=0.5))
+    dendrotune.save_reduction(dendrotune.reduce_cell("cell.swc"), "now.json")
+    then, now = (
+        json.loads(x.read_bytes()) for x in (SAMPLES / "reduction-2.json", Path("now.json"))
+    )
+    assert then.keys() <= now.keys() and then["cell_peaks_mv"] == now["cell_peaks_mv"]

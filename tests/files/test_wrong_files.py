@@ -40,7 +40,7 @@ FILES = {
     "a.npz": (written(np.savez, [1.0]), "NumPy"),
     "plain.h5": (written(hdf5, "v"), "neither NWB nor a morphology"),
     "old.nwb": (written(hdf5, "nwb_version", "acquisition/timeseries/a"), "NWB 1"),
-    "cell.xml": (b'<?xml version="1.0"?>\n<neuroml id="a"/>', "NeuroML.*SWC"),
+    "cell.xml": (b'<?xml version="1.0"?>\n<neuroml id="a"/>', "no LIF or AdEx cell|in NeuroML"),
     "a.xml": (b'<?xml version="1.0"?>\n<a/>', "XML"),
     "a.csv.gz": (gzip.compress(b"1,2\n"), "Unpack it"),
     "a.tif": (b"II*\0" + bytes(9), "a picture"),

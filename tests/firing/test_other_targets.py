@@ -82,7 +82,8 @@ def test_a_table_in_an_experiment_is_fitted_up_to_its_block():
 
 def test_a_reconstruction_fires_at_its_soma():
     passive, fires = dendrotune.reduce_cell(CELL), dendrotune.reduce_cell(CELL, firing=True)
-    assert (fires.error, fires.model.leak_ns) == (passive.error, passive.model.leak_ns)
+    assert passive.error < fires.error < 0.05 and fires.model.tau_syn_ms == 3
+    assert sum(fires.model.leak_ns) == pytest.approx(sum(passive.model.leak_ns), rel=0.05)
     experiment = fires.experiment
     assert experiment.neuron.parts["threshold"] == (0,)
     low, _, high = (count_of(experiment, pa, 600) for pa in experiment.steps_pa)

@@ -109,7 +109,7 @@ def test_the_same_currents_give_neurons_millivolts_on_the_chip(is_step):
     places = np.loadtxt("cell.swc")[np.array(done.points[1:]) - 1, 2:5]
     times, wanted = neuron_traces("cell.swc", places, is_step=is_step)
     for site in (0, 2, 4):
-        pa = round((4_000 if is_step else 15_000) / wanted[site, site].max())
+        pa = round((4_000 if is_step else 10_000) / wanted[site, site].max())
         step = {"current": {"compartment": site, "start_ms": 0, "stop_ms": times[-1], "pa": pa}}
         spike = {"input": {"compartment": site, "times_ms": [0], "pa": pa}}
         protocol = {"duration_ms": times[-1], "repeats": 20} | (step if is_step else spike)

@@ -131,6 +131,7 @@ def test_a_cells_soma_may_fire_and_new_lists_the_patterns(user):
     user.drop(str(files("dendrotune_resources") / "presets/cell.swc"))
     dialog = user.window.findChild(CellDialog)
     user.tick(dialog.fires)
+    user.wait()
     user.click(dialog.buttons.use)
     user.wait()
     assert user.experiment.neuron.parts["threshold"] == (0,) and trains(user, "model")

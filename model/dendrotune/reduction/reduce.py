@@ -21,6 +21,7 @@ from dendrotune.hardware.placement import free_places
 from dendrotune.hardware.wiring import wire, wiring_problem
 from dendrotune.neuron.cell import Cell
 from dendrotune.neuron.circuit import USUAL_SIZE
+from dendrotune.neuron.kinds import SYNAPSE, WEIGHT
 from dendrotune.neuron.parameters import ParameterSpace
 from dendrotune.neuron.tree import Tree
 from dendrotune.reduction.detailed import Epsps, solve
@@ -403,12 +404,17 @@ def _experiment(ladder: _Ladder, cable: Cable) -> Experiment:
             "sketch": cell.sketch(sites),
         },
     )
+    # No input reaches a hidden compartment, so nothing would keep its synapse sensible.
+    usual = np.clip(SYNAPSE.curve.code_for(ms / ladder.tau_syn), 0, SYNAPSE.highest)
+    codes = {SYNAPSE.name: round(float(usual)), WEIGHT.name: WEIGHT.highest}
+    unused = {f"{kind}_{each}": (code, code) for kind, code in codes.items() for each in hidden}
     about = f"{cell.name}, points {', '.join(map(str, cell.ids[sites]))}; {described(cell)}"
     about = ". ".join(filter(None, [about, " ".join(cell.repairs)]))
     return experiment.edited(
         {
             "name": cell.name[:200],
             "neuron.distances_um": [round(each, 1) for each in distances],
+            "neuron.ranges": unused,
             "target.source": about[:1000],
         }
     )

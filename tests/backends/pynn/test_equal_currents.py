@@ -60,7 +60,10 @@ def mv_per_pa(experiment):
 
     times = np.linspace(0, experiment.speed_up / 10, 2000)
     solved = solve_ivp(slope, times[[0, -1]], np.zeros(n * n), "LSODA", times, rtol=1e-6, atol=1e-9)
-    return solved.y.max(axis=1).reshape(n, n)
+    peaks = solved.y.max(axis=1).reshape(n, n)
+    if model.cell:  # A reduction's synapses are as strong as the cell's own peaks need.
+        peaks *= np.max(model.cell.traces_mv, axis=2).diagonal() / 1000 / peaks.diagonal()
+    return peaks
 
 
 @pytest.mark.usefixtures("compiler")

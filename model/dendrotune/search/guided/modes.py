@@ -71,12 +71,10 @@ def nominal_solution(objective: Objective) -> tuple[Floats, Ints]:
 
 
 def _as_in_the_model(experiment: Experiment) -> tuple[Floats, Ints] | None:
-    """The genes and modes that are a passive model's own values, at the scale with most room."""
+    """The genes and modes that are a reduced cell's own values, at the scale with most room."""
     model, genome = experiment.target.basis, experiment.neuron.genome()
     space, ms = genome.space, experiment.speed_up / 1000
-    if not (isinstance(model, CellModel) and len(genome) == len(space) and model.cell):
-        return None
-    if CAPACITANCE not in space.kinds:
+    if not (isinstance(model, CellModel) and model.cell and CAPACITANCE in space.kinds):
         return None
     cells = model.compartments()
     pf = np.geomspace(0.2, 5, 80) * (cells["capacitance"] / space.sizes * 2).mean()
@@ -97,7 +95,7 @@ def _as_in_the_model(experiment: Experiment) -> tuple[Floats, Ints] | None:
         steps = STEPS_PER_WEIGHT * peaks_mv.diagonal() * pf[best] / (1000 * ms)
         weights = 0.9 * LINEAR_STEPS / (steps * experiment.protocol.sources)
         codes[best, space.blocks[WEIGHT.name]] = np.nan_to_num(weights, nan=WEIGHT.highest)
-    return space.within_ranges(codes[best]).astype(float), np.array(modes)[:, best]
+    return genome.genes(space.within_ranges(codes[best])).astype(float), np.array(modes)[:, best]
 
 
 def with_better_modes(solver: Solver[C], point: Point, tolerance: float) -> tuple[Solver[C], Point]:

@@ -187,6 +187,7 @@ def _of_channels(names: list[str]) -> str:
     return f"Only its passive membrane is kept. These channels are left out: {listed(names, 30)}."
 
 
+_PASSIVE = ("g_pas", "e_pas", "cm", "ra")
 _SECTIONS = {"soma": "soma", "dend": "basal", "apic": "apical", "axon": "axon_membrane"}
 
 
@@ -198,14 +199,17 @@ def with_allen_fit(cell: Cell, path: Path) -> Cell:
             fit = json.loads(read_text(path))
             passive, genome = fit["passive"][0], fit["genome"]
             entries = [(x["section"], "cm", x["cm"]) for x in passive.get("cm", [])]
-            entries += [(x["section"], x["name"].lower(), x["value"]) for x in genome]
+            entries += [(x["section"], x["name"].strip().lower(), x["value"]) for x in genome]
             for section, name, value in entries:
                 if name == "g_pas":
                     keys[_SECTIONS[section]]["rm"] = 1 / max(float(value), 1e-6)
                 elif name in ("cm", "ra"):
                     keys[_SECTIONS[section]][name] = float(value)
-            channels = dict.fromkeys(x["mechanism"] for x in genome if x.get("mechanism"))
+            others = (x for x in genome if x["name"].strip().lower() not in _PASSIVE)
+            channels = dict.fromkeys(x.get("mechanism") or x["name"] for x in others)
             keys["ra"] = passive.get("ra")
+        except json.JSONDecodeError as error:
+            raise InputError(f"is not valid JSON: {error}") from None
         except (ValueError, LookupError, TypeError, AttributeError):
             raise InputError(
                 "is not an Allen fit, which has the lists passive and genome"
