@@ -36,7 +36,7 @@ def thin_tuft():
     for i, x in enumerate(range(10, 1160, 10)):
         rows.append(f"{i + 2} 4 {x} 0 0 {2.5 if x < 600 else 0.2} {i + 1}")
     Path("tuft.swc").write_text("\n".join(rows) + "\n")
-    return dendrotune.reduce_cell("tuft.swc", compartments=3, circuits=24)
+    return dendrotune.reduce_cell("tuft.swc", compartments=3, circuits=8)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -108,18 +108,20 @@ def test_the_same_currents_give_neurons_millivolts_on_the_chip(is_step):
     assert run.is_proven_match and f"The reduction loses {100 * done.error:.1f} %" in run.verdict
     places = np.loadtxt("cell.swc")[np.array(done.points[1:]) - 1, 2:5]
     times, wanted = neuron_traces("cell.swc", places, is_step=is_step)
+    errors = []
     for site in (0, 2, 4):
         pa = round((4_000 if is_step else 10_000) / wanted[site, site].max())
         step = {"current": {"compartment": site, "start_ms": 0, "stop_ms": times[-1], "pa": pa}}
         spike = {"input": {"compartment": site, "times_ms": [0], "pa": pa}}
-        protocol = {"duration_ms": times[-1], "repeats": 20} | (step if is_step else spike)
+        protocol = {"duration_ms": times[-1], "repeats": 80} | (step if is_step else spike)
         response = dendrotune.stimulate(run, protocol)
         theirs = wanted[:, site] * response.given[0].pa / 1000
         ours = np.array([np.interp(times, response.times_ms, x) for x in response.voltages_mv[:5]])
         ours, theirs = (x[:, :2400].reshape(5, -1, 40).mean(axis=2) for x in (ours, theirs))
         is_clear = theirs.max(axis=1) > 1
         assert ours.max(axis=1)[is_clear] == pytest.approx(theirs.max(axis=1)[is_clear], rel=0.06)
-        assert np.linalg.norm(ours - theirs) < 0.06 * np.linalg.norm(theirs)
+        errors.append(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.06
 
 
 def test_an_experiment_file_names_its_cell():

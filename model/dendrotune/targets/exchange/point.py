@@ -149,6 +149,7 @@ def _experiment(name: str, values: dict[str, float], left_out: list[str]) -> Exp
         left_out.append(f"its cut-off at {spike:g} mV, so that each spike comes a little later")
     if left_out:
         remarks.append(f"Left out: {'; '.join(left_out)}.")
-    keys = {x: values.pop(x) for x in ("rest_mv", "tau_syn_ms", "tau_inh_ms") if x in values}
+    shared = ("rest_mv", "tau_syn_ms", "tau_inh_ms")
+    keys: dict[str, float] = {x: values.pop(x) for x in shared if x in values}
     model = CellModel.parse({"capacitance_pf": [pf], "leak_ns": [leak], "firing": values, **keys})
     return experiment_of(model).edited({"name": name[:200], "target.source": " ".join(remarks)})
