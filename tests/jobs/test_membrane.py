@@ -111,7 +111,7 @@ def test_the_leading_figure_is_the_membrane_against_the_cell():
     cell, after = experiment.target.detailed_cell, TIMES[TIMES >= 0] + STEP / 2
     at = after * experiment.speed_up / 1000
     theirs = np.apply_along_axis(lambda x: np.interp(at, cell.times_ms, x), 2, cell.traces_mv)
-    assert 100 * shape_error(model_epsps(experiment), theirs) == pytest.approx(
+    assert 100 * shape_error(model_epsps(experiment)[:3, :3], theirs) == pytest.approx(
         overall["error"], rel=0.15
     )
 
