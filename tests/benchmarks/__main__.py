@@ -8,12 +8,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.benchmarks.harness import FIRST_SEED
+
 
 def main():
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
     names = sys.argv[1:] or [m.name for m in modules if m.name[0] != "_" and m.name != "harness"]
     if len(names) == 1:
         sys.exit(_misses_a_goal(names[0]))
+    os.environ["FIRST_SEED"] = str(FIRST_SEED)
     # Each has a process of its own, because a child's peak memory starts from its parent's.
     runs = [subprocess.run([sys.executable, "-m", __package__, name]) for name in names]
     sys.exit(any(run.returncode for run in runs))
@@ -24,7 +27,9 @@ def _misses_a_goal(name):
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("DATA", "CONFIG", "STATE"):
             os.environ[f"XDG_{kind}_HOME"] = folder
-        print(f"\n### {name}\n\n| What | Measured | Goal | Detail |\n|---|---|---|---|")
+        print(
+            f"\n### {name}, from seed {FIRST_SEED}\n\n| What | Measured | Goal | Detail |\n|---|---|---|---|"
+        )
         for figure in importlib.import_module(f"tests.benchmarks.{name}").figures():
             bounds = (("≥", figure.at_least), ("≤", figure.at_most))
             goal = ", ".join(f"{sign} {x:g}" for sign, x in bounds if x is not None)

@@ -1,4 +1,4 @@
-"""The kept chip model, many neurons and the parallel GA, on chips not used to develop them."""
+"""The kept chip model, many neurons and the parallel GA, on fresh simulated chips."""
 
 import json
 import resource
@@ -15,10 +15,10 @@ import dendrotune
 from dendrotune.objectives.objective import Objective
 from tests.benchmarks._calibrated import calibrated, like_real, steep, surveyed_and_solved
 from tests.benchmarks._chips import ForeignChip, random_target, score, virtual
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 from tests.benchmarks.search import STEPS
 
-CHIPS = range(6001, 6013)
+CHIPS = fresh_seeds(12)
 CALIBRATIONS = Path(__file__).parents[3] / "shared" / "data" / "chip"
 FIVE_KINDS = ["leak", "coupling", "capacitance", "synapse", "weight"]
 
@@ -91,7 +91,7 @@ def real_curves():
     families = {"Steep curves": steep, "Published spreads": like_real}
     if CALIBRATIONS.is_dir():
         families["Real calibrations"] = calibrated(CALIBRATIONS)
-    chips = range(CHIPS.start, CHIPS.start + 40)
+    chips = fresh_seeds(40)
     for (name, family), traces in product(families.items(), (True, False)):
         what = f"{name}, {'traces' if traces else 'peaks'}"
         found = [surveyed_and_solved(family, number, traces) for number in chips]

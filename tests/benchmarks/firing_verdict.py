@@ -3,11 +3,10 @@
 import numpy as np
 
 from dendrotune.validation import groups
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 from tests.firing.fooling import FOOLING, HONEST, outcome
 
-SEEDS = range(1000, 1100)
-"""The verdict was developed on other barrages."""
+SEEDS = fresh_seeds(100)
 
 
 def figures():

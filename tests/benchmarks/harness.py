@@ -44,8 +44,10 @@ def cpu_seconds(function, repeats=5):
     return seconds(function, repeats, time.process_time)
 
 
+FIRST_SEED = int(os.environ.get("FIRST_SEED") or 100_000 + secrets.randbelow(800_000))
+"""Drawn anew for each run, unless the environment repeats that of a published one."""
+
+
 def fresh_seeds(count):
-    """Seeds that no development has seen. FIRST_SEED repeats those of a published run."""
-    first = int(os.environ.get("FIRST_SEED") or 100_000 + secrets.randbelow(900_000))
-    print(f"| The first seed | {first} | | |")
-    return range(first, first + count)
+    """Seeds that no development has seen, since the tests use only smaller ones."""
+    return range(FIRST_SEED, FIRST_SEED + count)

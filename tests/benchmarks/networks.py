@@ -13,11 +13,11 @@ import numpy as np
 
 import dendrotune
 from tests.benchmarks.cells import FOLDER
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 from tests.cells import branching_swc, neuron_traces
 from tests.jobs.membrane import Rig, model_epsps, run_on, shape_error
 
-SEEDS = range(2100, 2130)
+SEEDS = fresh_seeds(30)
 COPIES = 8
 _DRIVE = """
 import json
@@ -82,7 +82,7 @@ def against_the_cell(path, seed, folder):
     then, cell = neuron_traces(path, origin + reduction.cell.positions[list(reduction.sites[1:])])
     known = times <= then[-1]
     cell = np.apply_along_axis(lambda x: np.interp(times[known], then, x), 2, cell)
-    found = found[..., known]
+    found = found[:, : len(cell), : len(cell), known]
     errors = 100 * np.sqrt((((found - cell) ** 2).sum(3) / (cell**2).sum(2)).mean(axis=(1, 2)))
     stated = np.array([x.validation.overall.error for x in done.runs if x.is_proven_match])
     detail = (

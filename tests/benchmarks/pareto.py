@@ -15,10 +15,9 @@ from dendrotune.backends.base import BackendChoice, Request
 from dendrotune.backends.virtual import VirtualChip
 from dendrotune.objectives.objective import Objective
 from tests import scoring
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 
-CHIPS = range(3001, 3011)
-"""Also the seeds. The search was developed on others."""
+CHIPS = fresh_seeds(10)
 TARGETS = {
     "The preset": {},
     "A higher EPSP": {"target.amplitude": 250},

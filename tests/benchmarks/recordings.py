@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 from tests.files import blemished, recorded
 
 BYTES = 500_000_000
@@ -64,7 +64,8 @@ def _probe(path):
     os._exit(0)
 
 
-def _fits(seeds=range(9_000, 9_400)):
+def _fits():
+    seeds = fresh_seeds(400)
     errors, covered, is_silent = [], [], []
     with tempfile.TemporaryDirectory() as folder:
         for cell in map(blemished.recorded, seeds):

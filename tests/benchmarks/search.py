@@ -1,4 +1,4 @@
-"""The guided search against its peers, on simulated chips that were not used to develop it."""
+"""The guided search against its peers, on fresh simulated chips."""
 
 import importlib.util
 import time
@@ -25,10 +25,9 @@ from tests.benchmarks._chips import (
     time_constants,
     virtual,
 )
-from tests.benchmarks.harness import Figure, cpu_seconds
+from tests.benchmarks.harness import Figure, cpu_seconds, fresh_seeds
 
-CHIPS = range(2001, 2021)
-"""The search was developed on chips with other numbers."""
+CHIPS = fresh_seeds(20)
 STEPS = "ADC steps RMS"
 
 
@@ -106,7 +105,7 @@ def two_genes():
             changes = {"neuron.genes": "shared", "target.objective": objective}
             # An open direction's interval spans the range, so its references must as well.
             margin = 0 if objective == "length" else 0.1
-            scored = scores(FAMILIES[name], "guided", 8, changes, range(2001, 2041), margin)
+            scored = scores(FAMILIES[name], "guided", 8, changes, fresh_seeds(40), margin)
             what, sds = f"{objective} at 8, {name} chips", [each.in_noise_sds for each in scored]
             detail = f"worst {max(sds):.2f}"
             yield Figure(f"{what}: median error", np.median(sds), "SD", at_most=1, detail=detail)

@@ -1,4 +1,4 @@
-"""The guided search on whole traces, on simulated chips that were not used to develop it."""
+"""The guided search on whole traces, on fresh simulated chips."""
 
 import tempfile
 import time
@@ -19,10 +19,10 @@ from tests.benchmarks._chips import (
     trace_error,
     virtual,
 )
-from tests.benchmarks.harness import Figure, cpu_seconds
+from tests.benchmarks.harness import Figure, cpu_seconds, fresh_seeds
 from tests.benchmarks.search import STEPS, errors, scores
 
-CHIPS = range(4001, 4021)
+CHIPS = fresh_seeds(20)
 FAMILIES = {
     "virtual": virtual,
     "foreign": lambda experiment, number: ForeignChip(experiment, number, traces=True),
@@ -73,7 +73,7 @@ def intervals():
         changes = {"target.objective": objective} | (
             {"neuron.genes": "shared"} if is_shared else {}
         )
-        chips = range(CHIPS.start, CHIPS.start + 60) if is_shared else CHIPS
+        chips = fresh_seeds(60) if is_shared else CHIPS
         for name, family in FAMILIES.items():
             # An open direction's interval spans the range, so its references must as well.
             scored = scores(

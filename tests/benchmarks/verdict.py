@@ -1,10 +1,9 @@
 """How often the verdict is wrong, on rigs built to fool it and on honest ones."""
 
-from tests.benchmarks.harness import Figure
+from tests.benchmarks.harness import Figure, fresh_seeds
 from tests.jobs.fooling import FOOLING, HONEST, outcome
 
-SEEDS = range(1000, 1200)
-"""The verdict was developed on other chips."""
+SEEDS = fresh_seeds(200)
 TRULY_GOOD = 0.02
 
 

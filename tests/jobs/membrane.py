@@ -11,10 +11,10 @@ STEP = 0.5
 TIMES = np.arange(-50, 200, STEP)
 
 
-def epsps(capacitance, leak, coupling, tau_syn, step, samples):
-    """A chain's (compartment, input, time) responses to currents that start at 1."""
+def epsps(capacitance, leak, coupling, tau_syn, step, samples, parents=None):
+    """A tree's (compartment, input, time) responses to currents that start at 1."""
     n = len(leak)
-    links = np.diff(np.eye(n), axis=0)
+    links = np.eye(n)[1:] - np.eye(n)[list(parents or range(n - 1))]
     conductance = np.diag(leak) + links.T @ np.diag(coupling) @ links
     per_capacitance = np.diag(1 / np.asarray(capacitance, dtype=float))
     system = np.block(
@@ -33,7 +33,7 @@ def model_epsps(experiment):
     """The target model's EPSPs in mV for 1 nA, at the rig's samples after the spike."""
     model, step = experiment.target.basis, STEP * experiment.speed_up / 1000
     values = model.capacitance_pf, model.leak_ns, model.coupling_ns, model.tau_syn_ms
-    return 1000 * epsps(*values, step, (TIMES >= 0).sum())
+    return 1000 * epsps(*values, step, (TIMES >= 0).sum(), experiment.neuron.parents)
 
 
 def shape_error(found, wanted):
