@@ -13,15 +13,21 @@ from dendrotune.experiment.cell_model import CellModel
 from dendrotune.experiment.neuron import Neuron
 from dendrotune.features.shape import Feature
 from dendrotune.neuron.kinds import ParameterKind
-from dendrotune.neuron.parameters import Parameter
 from dendrotune.objectives.objective import Objective
 from dendrotune.objectives.paper_terms import Height, Length
 from dendrotune.objectives.trace_terms import LinearRange, Traces
 from dendrotune.observe.term import Term
 from dendrotune.registry import STRATEGIES
 from dendrotune.report.attenuation import PathAttenuation
-from dendrotune.report.responses import shown_input, target_features, winner_responses
+from dendrotune.report.responses import (
+    compared_sites,
+    shown_input,
+    target_features,
+    winner_responses,
+)
 from dendrotune.report.scaling import input_currents
+from dendrotune.report.spikes import KeyFigure
+from dendrotune.report.tables import parameters_of
 from dendrotune.results import Estimate, Neurons, Progress, Run, Snapshot
 from dendrotune.sentences import in_plain_words
 from dendrotune.text import counted, listed
@@ -130,7 +136,19 @@ FEATURE_NAMES: dict[Feature, str] = {
     "half_width": "Half-width",
     "decay": "Decay",
 }
-_SHORT_KINDS = {"capacitance": "cap.", "synapse": "syn."}
+_SYMBOLS = {
+    "capacitance": "C",
+    "synapse": "τ exc.",
+    "inhibition": "τ inh.",
+    "threshold": "spike at",
+    "refractory": "t ref.",
+    "holdoff": "hold-off",
+    "onset": "V_T",
+    "sharpness": "Δ_T",
+    "adaptation_a": "a",
+    "adaptation_b": "b",
+    "adaptation_tau": "τ_w",
+}
 _NAME_LETTERS = 20
 
 
@@ -138,13 +156,9 @@ def model_label(model: KeptModel) -> str:
     return f"Chip model of {model.chip} ({'simulated' if model.simulated else 'measured'})"
 
 
-def kind_name(kind: ParameterKind) -> str:
-    return kind.name.replace("_tau", " τ").replace("_", " ")
-
-
-def short_label(parameter: Parameter) -> str:
-    kind, _, site = parameter.label.partition(" ")
-    return f"{_SHORT_KINDS.get(kind, kind)} {site}".replace("_", " ")
+def kind_name(kind: ParameterKind, is_brief: bool = False) -> str:
+    name = kind.name.replace("_tau", " τ").replace("_", " ")
+    return _SYMBOLS.get(kind.name, name) if is_brief else name
 
 
 def numbered_name(neuron: Neuron, compartment: int) -> str:
@@ -353,13 +367,52 @@ def feature_lines(
     return lines
 
 
-def feature_table(run: Run) -> tuple[list[str], list[list[str]]]:
-    """The titles and rows for the values that the verdict has judged one by one."""
-    rows = [
-        [x.name.removeprefix("the "), *map(number, (x.found, x.wanted, x.tolerance)), x.unit]
-        for x in (run.validation.features if run.validation else ())
-    ]
-    return ["Feature", "Found", "Wanted", "Within", "Unit"], rows
+Table = tuple[list[str], list[Sequence[str]]]
+"""The titles of the columns, and the rows."""
+
+
+def _table(columns: dict[str, list[str]]) -> Table:
+    """Leaves out the columns that are empty."""
+    filled = {title: cells for title, cells in columns.items() if any(cells)}
+    return list(filled), list(zip(*filled.values(), strict=True))
+
+
+def parameter_table(run: Run, units: Units, step: int = -1) -> Table:
+    rows, neuron = parameters_of(run, step).values(), run.experiment.neuron
+    columns = {"Parameter": [x.label.replace("_", " ") for x in neuron.space.parameters]}
+    columns["Compartment"] = [x.compartment if neuron.names else "" for x in rows]
+    if units.scaling:
+        columns["In the cell"] = [
+            f"{number(x.value)} {x.unit}" * (x.value is not None) for x in rows
+        ]
+        columns["Wanted"] = [number(x.wanted) * (x.wanted is not None) for x in rows]
+    else:
+        columns["τ (µs)"] = [number(x.time_constant_us) * bool(x.time_constant_us) for x in rows]
+    columns["Code"] = [str(x.code) for x in rows]
+    columns["90 % interval"] = [f"{x.low} to {x.high}" * (x.low is not None) for x in rows]
+    columns["Mode"] = [x.mode for x in rows]
+    columns["Circuit"] = [str(x.circuit) * (x.circuit is not None) for x in rows]
+    return _table(columns)
+
+
+def feature_table(run: Run, units: Units, sites: Sequence[int], step: int = -1) -> Table:
+    """What the verdict has judged one by one, or else the EPSPs' features for these inputs."""
+    if run.experiment.target.aim.fires:
+        rows: list[Sequence[str]] = [
+            [x.name.removeprefix("the "), *map(number, (x.found, x.wanted, x.tolerance)), x.unit]
+            for x in (run.validation.features if run.validation else ())
+        ]
+        return ["Feature", "Chip", "Wanted", "Within", "Unit"], rows
+    name_of, shown = run.experiment.neuron.name_of, compared_sites(run.experiment)
+    columns = {"Input at": [name_of(x) * (len(sites) > 1) for x in sites for _ in shown]}
+    columns[f"Chip ({wanted_name(run.experiment)}) at"] = [name_of(x) for _ in sites for x in shown]
+    for place, site in enumerate(sites):
+        for line in feature_lines(run, units, step, site):
+            title = f"{line.name}, {line.unit.removeprefix('ADC ')}"
+            cells = columns.setdefault(title, [""] * len(sites) * len(shown))
+            for row, at in enumerate(shown, start=place * len(shown)):
+                cells[row] = line.found[at] + (f" ({line.wanted[at]})" if line.wanted else "")
+    return _table(columns)
 
 
 def values_origin(estimate: Estimate) -> str:
@@ -369,3 +422,7 @@ def values_origin(estimate: Estimate) -> str:
     if estimate.time_constants:
         return "Conductances are from the fitted time constants; capacitances are nominal"
     return "The cell's values are from the nominal curves, not from a fit of this chip"
+
+
+def with_wanted(figure: KeyFigure) -> str:
+    return unbroken(f"{figure.found} ({figure.wanted})" if figure.wanted else figure.found)

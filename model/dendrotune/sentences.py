@@ -58,8 +58,7 @@ def sentence(note: notes.Note, experiment: Experiment) -> str:
         case notes.Hint(towards):
             return _HINTS[towards]
         case notes.OpenDirection(genes):
-            others = f"other values of {listed(genes, 4)} can meet it as well"
-            return f"The target leaves a direction open: {others}."
+            return f"The solution is not unique: other values of {listed(genes, 4)} fit as well."
         case notes.FaultyDac(label, fault):
             return f"The model fails for {label}. That DAC {_FAULTS[fault]}."
         case notes.Unrepeatable():

@@ -175,16 +175,6 @@ class Scaling:
                     values[index] = (tau or 1 / nominal) * ms
         return values
 
-    def corrections(
-        self,
-        experiment: Experiment,
-        settings: Sequence[int] | Ints,
-        time_constants: Sequence[float | None] | None,
-    ) -> Floats:
-        """For each parameter, the factor from its nominal value to the one that was fitted."""
-        fitted = self.cell_values(experiment, settings, time_constants)
-        return np.asarray(fitted / self.cell_values(experiment, settings).clip(1e-12))
-
 
 class Unit(NamedTuple):
     """A unit in which values are shown."""

@@ -27,9 +27,8 @@ def _misses_a_goal(name):
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("DATA", "CONFIG", "STATE"):
             os.environ[f"XDG_{kind}_HOME"] = folder
-        print(
-            f"\n### {name}, from seed {FIRST_SEED}\n\n| What | Measured | Goal | Detail |\n|---|---|---|---|"
-        )
+        print(f"\n### {name}, from seed {FIRST_SEED}\n")
+        print("| What | Measured | Goal | Detail |\n|---|---|---|---|")
         for figure in importlib.import_module(f"tests.benchmarks.{name}").figures():
             bounds = (("≥", figure.at_least), ("≤", figure.at_most))
             goal = ", ".join(f"{sign} {x:g}" for sign, x in bounds if x is not None)

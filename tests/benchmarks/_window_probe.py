@@ -108,7 +108,7 @@ def operations(scale):
     probe.edit({"search.seed": 4711, "search.generations": 31 * scale - 1})
     probe.time("search", window.commands.actions["Run"].trigger)
     probe.results["megabytes"] = psutil.Process().memory_info().rss / 1e6
-    probe.time("slider", lambda: window.centre.slider.setValue(3))
+    probe.time("slider", lambda: window.commands.steps.slider.setValue(3))
     probe.time(
         "export solution",
         lambda: session.tasks.run(lambda: save(session.results.run, FOLDER / "solution.json")),
@@ -126,6 +126,8 @@ def operations(scale):
         probe.may_notify = name == "Chip"
         if name == "Validation":
             session.results.add_repeated(session.results.repeated[:10], comparable=True)
+        if name == "Play":
+            continue
         probe.time(name, pages[name].jobs.replicate.click if name == "Chip" else pages[name].start)
         view = window.centre.plots()[0]
         for suffix in (".png", ".svg", ".pdf", ".csv"):
@@ -143,6 +145,11 @@ def operations(scale):
     probe.edit({"search.strategy": "guided", "search.budget": 15, "target.repeats": 100})
     probe.time("guided search", window.commands.actions["Run"].trigger)
     probe.time("traces of the larger neuron", lambda: show("Traces"))
+    for name in ("cell", "firing", "bac"):
+        session.document.history.setClean()
+        probe.time(f"open {name}", partial(window.files.begin, name))
+        probe.time(f"run {name}", window.commands.actions["Run"].trigger)
+        probe.time(f"play {name}", lambda: show("Play"))
     return probe.results
 
 
@@ -243,20 +250,38 @@ def features(scale, folder):
     return probe.results
 
 
-def traces():
-    probe = Probe()
-    page = probe.pages["Traces"]
-    probe.window.centre.show_page("Traces")
+def _frames(probe, page, move):
     spin(1500)
+    shown, draw = [], page.view.figure.show
     paints = Paints(page.view.figure.widget.viewport())
+    page.view.figure.show = lambda *data: (shown.append(1), draw(*data))
     drag = QTimer(interval=8)
-    _, slider, _ = page.rows["leak"]
-    drag.timeout.connect(lambda: slider.setValue((slider.value() + 3) % 1000))
+    drag.timeout.connect(move)
     drag.start()
     spin(3000)
     drag.stop()
     probe.settle()
-    return {"frames_per_second": len(paints.times) / 3}
+    return {"frames_per_second": min(len(paints.times), len(shown)) / 3}
+
+
+def traces():
+    probe = Probe()
+    page = probe.pages["Traces"]
+    probe.window.centre.show_page("Traces")
+    _, slider, _ = page.rows["leak"]
+    return _frames(probe, page, lambda: slider.setValue((slider.value() + 3) % 1000))
+
+
+def play(name):
+    probe = Probe()
+    page = probe.pages["Play"]
+    probe.window.files.begin(name)
+    probe.settle()
+    probe.window.commands.actions["Run"].trigger()
+    probe.settle()
+    probe.window.centre.show_page("Play")
+    usual = page.pa.value()
+    return _frames(probe, page, lambda: page.pa.setValue(usual * (0.5 + time.time() % 1)))
 
 
 def long_run():

@@ -66,6 +66,9 @@ def figures():
         yield gap_figure("operations on one core", probe("operations", 1, one_core=True), 100)
         rate = probe("traces")["frames_per_second"]
         yield Figure("Traces while dragging", rate, "frames/s", at_least=30)
+        for name in ("cell", "firing"):
+            rate = probe("play", name)["frames_per_second"]
+            yield Figure(f"Playing with `{name}`", rate, "frames/s", at_least=30)
         opened = probe("open_journal", large)
         yield Figure("Opening 100,000 measurements", opened["seconds"], "s", at_most=2)
         yield Figure("Its longest gap", 1000 * opened["gap"], "ms", at_most=100)

@@ -24,7 +24,7 @@ def test_a_report_names_where_and_how_each_solution_was_found(cli):
     for words in ("Virtual chip 3 (simulated)", "circuits 0 to 5", "10 EPSPs", "the seed 77"):
         assert text.count(words) >= 2
     low, high = runs[0].estimate.intervals[1]
-    assert f"leak 1 2 {runs[0].estimate.settings[1]} {low} to {high}" in text
+    assert f"{runs[0].estimate.settings[1]} {low} to {high}" in text
     assert "Input at compartment 2" in text and "Residual" in text
 
     before = Path("a.json").read_bytes()
@@ -47,5 +47,22 @@ def test_a_report_shows_every_input_and_whole_names(cli):
     cli("report", "s.json", "--out", "r.pdf")
     text = " ".join(pages_of("r.pdf"))
     for number, name in enumerate(names):
-        assert f"Input at dendrite {number}" in text and f"EPSPs for the input at {name}" in text
+        assert f"Input at dendrite {number}" in text and name in text
         assert text.count(f"end{number}") > len(names)
+
+
+def test_a_cells_report_has_lettered_figures_and_no_stranded_heading(cli):
+    dendrotune.save(dendrotune.run("cell", seed=1), "s.json")
+    cli("report", "s.json", "--out", "r.pdf")
+    first, *others = pages_of("r.pdf")
+    for words in (
+        "A Your cell",
+        "D Fitness",
+        "Figure 1. (A) The reconstructed cell",
+        "(D) The conv",
+    ):
+        assert words in first
+    assert first.count("0: soma") == 1
+    for page in (first, *others):
+        body = page.rpartition(" Dendrotune 0")[0]
+        assert len(body) > 600 and not body.endswith(("Parameters", "Methods", "was measured"))

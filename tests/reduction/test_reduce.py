@@ -98,14 +98,14 @@ def test_the_stated_error_is_that_of_the_exported_numbers_in_mv(cli):
     ours = 1000 * np.einsum("ik,kj,jkt->ijt", shapes, inverse, kernels)[:3, :3]
     error = np.sqrt(np.mean(((ours - theirs) ** 2).sum(axis=2) / (theirs**2).sum(axis=2)))
     assert len(unit) > 3 and stored["error"] == pytest.approx(error, abs=0.01)
-    assert f"loses {100 * stored['error']:.1f} %" in said
+    assert f"are {100 * stored['error']:.1f} % from the cell's" in said
 
 
 @pytest.mark.parametrize("is_step", [False, True])
 def test_the_same_currents_give_neurons_millivolts_on_the_chip(is_step):
     done = reduced(branching_swc(400, 5))
     run = dendrotune.run(done.experiment, chip=1, seed=1)
-    assert run.is_proven_match and f"The reduction loses {100 * done.error:.1f} %" in run.verdict
+    assert run.is_proven_match and f"model is {100 * done.error:.1f} % from" in run.verdict
     places = np.loadtxt("cell.swc")[np.array(done.points[1:]) - 1, 2:5]
     times, wanted = neuron_traces("cell.swc", places, is_step=is_step)
     errors = []

@@ -132,9 +132,9 @@ def test_a_locked_dac_has_its_value_as_its_interval():
 
 def test_only_a_length_alone_leaves_a_direction_open():
     length, both = (guided({"target.objective": o}) for o in ("length", "length-amplitude"))
-    assert "direction open" in said(length)
+    assert "not unique" in said(length)
     assert np.ptp(length.estimate.intervals[0]) > 500
-    assert "direction open" not in said(both)
+    assert "not unique" not in said(both)
     assert np.ptp(both.estimate.intervals[0]) < 80
 
 

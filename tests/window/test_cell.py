@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QHelpEvent, QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QToolTip
@@ -11,6 +11,8 @@ from PySide6.QtWidgets import QApplication, QToolTip
 from dendrotune.storage import reductions
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.reductions import reduce_cell
+from dendrotune_desktop.plots.result import CellFigure
+from dendrotune_desktop.plots.traces import LanesFigure, TimeCoursesFigure
 from dendrotune_desktop.views.dialogs.cell import CellDialog
 from tests.cells import ball_and_stick
 
@@ -64,15 +66,19 @@ def test_a_dropped_cell_is_accepted_and_run_and_lies_under_the_chips_epsps(user,
     assert user.experiment == reduce_cell(tmp_path / "stick.swc", compartments=3).experiment
 
     user.run()
-    page = user.window.centre.pages["Result"]
-    user.until(lambda: page.courses.figure and series(page.courses))
-    assert page.courses.isVisible() and {"soma", "cell, soma"} <= series(page.courses)
-    card = user.window.solution.card
-    assert lost in card.apart.text().replace("\xa0", " ")
-    assert card.caption.text() == "Error against your cell"
+    courses, figures = user.plot(TimeCoursesFigure), user.verdict.figures
+    assert {"soma", "cell, soma"} <= series(courses) and "Error against your cell" in figures
+    assert float(figures["Model against cell"][:-2]) == pytest.approx(float(lost[:-2]), abs=0.06)
     assert user.window.commands.actions["Cell Units"].isChecked()
-    assert page.courses.figure.panel.y.title == "EPSP (mV)"
-    assert user.details.table.content.rows[0][-1].startswith("soma, ")
+    assert courses.figure.panel.y.title == "EPSP (mV)"
+    assert user.details.parameters.content.rows[0][1] == "soma"
+
+    cell = user.plot(CellFigure).figure
+    place = cell.panel.view.mapViewToScene(QPointF(*cell.places[2]))
+    user.click(cell.widget.viewport(), cell.widget.mapFromScene(place))
+    assert user.plot(LanesFigure).data.site == 2
+    model = user.experiment.target.basis
+    assert user.session.drawn.in_cell[0] == pytest.approx(model.leak_ns[0], rel=0.3)
 
 
 def test_clicked_sites_get_their_fork_and_outlast_the_axon_and_the_dialog(user, tmp_path):

@@ -14,9 +14,9 @@ from dendrotune.chip_model import KeptModel
 from dendrotune.failures import CircuitFault
 from dendrotune.jobs.loading import load_neurons
 from dendrotune.jobs.specs import SurveySpec
+from dendrotune.report.outcome import outcome_of
 from dendrotune.storage.chip_model import change_chip_model
 from dendrotune.storage.experiment import preset
-from dendrotune_desktop.views.panels.solution import AdvisedSteps, OtherSteps
 
 SMALL = {"neuron.compartments": 2, "search.seed": 1, "search.validations": 4}
 
@@ -64,7 +64,7 @@ def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tm
     assert results.run is runs[0] and "simulated" in page.map.figure.source
 
     user.click(page.map.figure.widget.viewport(), spot(page, runs[2].placement.circuits[1]))
-    assert results.run is runs[2] and "Neuron 2" in user.window.solution.card.copy.text()
+    assert results.run is runs[2] and "Neuron 2" in user.window.subject.what.whole
     assert tuple(user.session.drawn.settings) == runs[2].estimate.settings
     QTest.keyClick(page.map.figure.widget, Qt.Key.Key_Left)
     assert results.run is runs[1] and page.neurons.currentIndex().row() == 1
@@ -76,6 +76,8 @@ def test_copies_are_tuned_selected_sorted_and_opened_again(user, page, start, tm
     user.click(page.neurons.viewport(), QPoint(10, page.neurons.rowViewportPosition(2) + 4))
     assert results.run is runs[by_error[2]]
 
+    (shown,) = {name: y for name, _, y in page.map.errors.figure.panel.series}.values()
+    assert shown == pytest.approx([outcome_of(run).error.percent for run in runs])
     page.map.export_to(table := tmp_path / "map.csv")
     user.until(table.exists)
     rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
@@ -103,9 +105,8 @@ def test_undecided_copies_are_validated_further_and_their_folder_follows(user, p
     user.until(lambda: "runs at most" in page.jobs.notes[page.jobs.validate].text())
     assert verdicts() == ["undecided"] * 3 and page.jobs.validate.text() == "Validate Undecided"
     user.click(page.neurons.viewport(), QPoint(10, page.neurons.rowViewportPosition(2) + 4))
-    steps = user.window.solution.findChild(AdvisedSteps).buttons
-    user.click(next(each for each in steps if each.text() == "Validate Further"))
-    user.wait()
+    user.take("Validate Further")
+    user.page("Chip")
     assert [run.validation.repeats > 1 for run in load_neurons(summary).runs] == [
         False,
         False,
@@ -143,9 +144,9 @@ def test_a_set_is_touched_up_validated_and_exported_on_another_day(user, page, t
     user.wait()
     assert load_neurons(touched.folder).hardware_runs > touched.hardware_runs
 
-    for path in (tmp_path / "mine.py", tmp_path / "all.pdf"):
+    for command, path in (("Export", tmp_path / "mine.py"), ("Report", tmp_path / "all.pdf")):
         user.will_name(path)
-        user.click(page.folder.export)
+        user.tool(command)
         user.until(path.exists)
     assert (tmp_path / "mine.py").read_bytes() == (touched.folder / "neurons.py").read_bytes()
     assert (tmp_path / "all.pdf").read_bytes().startswith(b"%PDF")
@@ -233,7 +234,7 @@ def test_an_answer_without_measurements_is_shown_touched_up_and_edited(user, pag
         user.page(name)
     assert page.neurons.content.rows[0][2] == "not validated"
 
-    user.click(user.window.solution.findChild(OtherSteps).touch_up)
+    user.take("Check and Touch Up")
     user.wait()
     assert user.session.results.run.experiment.search.earlier_miss is not None
     user.click(user.window.subject.close_run)

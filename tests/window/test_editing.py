@@ -135,7 +135,7 @@ def test_the_length_is_adjustable_from_1_to_64(user):
         user.type(panel.count, size)
         assert panel.buttons["Add"].isEnabled() == (size < 64)
         assert len(user.run().estimate.settings) == 2 * size - 1
-        assert len(user.details.table.content.rows) == 2 * size - 1
+        assert len(user.details.parameters.content.rows) == 2 * size - 1
 
 
 def inputs_of(window):
@@ -181,7 +181,7 @@ def test_tab_reaches_every_control_and_each_has_a_name(user):
         QTest.keyClick(QApplication.focusWidget() or window, Qt.Key.Key_Tab)
         reached.add(QApplication.focusWidget())
     buttons = [
-        *window.solution.findChildren(QAbstractButton),
+        *user.verdict.findChildren(QAbstractButton),
         *user.neuron.findChildren(QAbstractButton),
     ]
     wanted = [*inputs_of(window), *buttons, user.neuron.canvas, window.runs.table]

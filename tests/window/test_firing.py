@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ from PySide6.QtGui import QImage
 import dendrotune
 from dendrotune.report.spikes import spiking_of
 from dendrotune_desktop.plots.export import finish, save_figure
-from dendrotune_desktop.plots.firing import FiringFigure
+from dendrotune_desktop.plots.firing import DendriteFigure, FiringFigure
 from dendrotune_desktop.plots.report import report_steps
 from dendrotune_desktop.views.dialogs.cell import CellDialog
 from dendrotune_desktop.views.dialogs.recording import RecordingDialog
@@ -47,7 +48,7 @@ def series(panel):
 
 def trains(user, name):
     """The plotted spike times of that name, by current."""
-    panel, found = user.window.centre.result.steps.figure.trains, {}
+    panel, found = user.plot(FiringFigure).figure.trains, {}
     for each, times, currents in panel.series:
         if each == name and len(times):
             found[currents[0]] = times
@@ -55,8 +56,8 @@ def trains(user, name):
 
 
 def card(user):
-    lines = user.window.solution.card.figures.lines
-    return {a.text().strip(): (b.text(), c.text()) for a, b, c in lines if a.isVisible()}
+    """The verdict's figures, each as what was found and what is wanted."""
+    return {name: re.findall(r"[-\d.]+", text) for name, text in user.verdict.figures.items()}
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ def test_one_click_sets_the_chips_spikes_over_a_dropped_recordings(user, tmp_pat
     for pa, shown in zip(CURRENTS[3:], theirs, strict=True):
         assert theirs[shown] == pytest.approx(leaky_cell(pa)[1], abs=0.3)
         assert abs(len(ours[shown]) - len(theirs[shown])) <= 2
-    curves = series(user.window.centre.result.steps.figure.curves)
+    curves = series(user.plot(FiringFigure).figure.curves)
     rates = [len(leaky_cell(pa)[1]) / 0.22 for pa in CURRENTS[2:]]
     assert curves["recorded"][1] == pytest.approx(rates, rel=0.01)
     error = np.sqrt(np.mean((0.22 * (curves["chip"][1] - rates)) ** 2))
@@ -121,7 +122,7 @@ def test_a_table_of_counts_asks_how_long_the_steps_last(user, tmp_path, solver_t
     user.until(dialog.buttons.tune.isEnabled)
     user.click(dialog.buttons.tune)
     user.wait()
-    curves = series(user.window.centre.result.steps.figure.curves)
+    curves = series(user.plot(FiringFigure).figure.curves)
     assert curves["recorded"][1].tolist() == [0, 4, 12, 18]
     assert curves["chip"][1] == pytest.approx([0, 4, 12, 18], abs=4)
     assert threading.main_thread() not in solver_threads
@@ -148,12 +149,11 @@ def test_a_blind_search_shows_its_spikes_at_every_step(firing, strategy, solver_
     run = user.run()
     assert run.status == "finished" and not user.banner
     assert page.front.isVisible() == (strategy == "nsga-ii")
-    user.choose(page.lower_plots, "both")
-    user.window.centre.slider.setValue(0)
+    user.window.commands.steps.slider.setValue(0)
     user.wait()
-    assert page.barrage.figure.panel.title == "Barrage"
-    assert {"chip", "model"} <= series(page.barrage.figure.panel).keys()
-    assert "chip" in series(page.steps.figure.curves)
+    assert user.plot(FiringFigure).figure.barrage.title == "Barrage"
+    assert {"chip", "model"} <= series(user.plot(FiringFigure).figure.barrage).keys()
+    assert "chip" in series(user.plot(FiringFigure).figure.curves)
     assert threading.main_thread() not in solver_threads
 
 
@@ -161,17 +161,17 @@ def test_the_result_is_in_the_cells_units_and_can_be_exported(firing, tmp_path):
     user = firing
     user.type("search.budget", 2)
     run = user.run()
-    panel = user.window.centre.result.barrage.figure.panel
+    panel = user.plot(FiringFigure).figure.barrage
     times, millivolts = series(panel)["model"]
     assert panel.title == "Unseen barrage"
     assert times[-1] == pytest.approx(10 * run.experiment.speed_up, rel=0.01)
     assert millivolts[0] == pytest.approx(-70, abs=0.1)
-    assert {"Coincidence factor", "chip with itself", "Rate (Hz)"} <= card(user).keys()
-    assert user.details.features.content.rows and len(user.details.table.content.rows) > 30
+    assert {"Coincidence factor", "Chip with itself", "Rate (Hz)"} <= card(user).keys()
+    assert user.details.features.content.rows and len(user.details.parameters.content.rows) > 30
 
-    user.window.centre.slider.setValue(0)
+    user.window.commands.steps.slider.setValue(0)
     user.wait()
-    assert panel.title == "Barrage" and not card(user)
+    assert panel.title == "Barrage" and "Coincidence factor" not in card(user)
     searching = spiking_of(replace(run, validation=None))
     assert [bool(step.found_ms) for step in searching.steps] == [False, True]
 
@@ -182,7 +182,7 @@ def test_the_result_is_in_the_cells_units_and_can_be_exported(firing, tmp_path):
 
     dendrotune.save(run, tmp_path / "solution.json")
     user.begin("All amplitudes")
-    assert not user.window.centre.result.steps.isVisible() and not card(user)
+    assert not user.window.centre.result.views[FiringFigure].isVisible() and not card(user)
     user.drop(tmp_path / "solution.json")
     assert "Coincidence factor" in card(user)
     assert list(trains(user, "model")) == [400, 600]
@@ -193,7 +193,7 @@ def test_the_card_says_what_is_out_of_reach(firing):
     user.session.document.edit({"neuron.ranges": {"adaptation_b_0": (0, 5)}}, "Narrow")
     user.type("search.budget", 4)
     user.run()
-    assert "adaptation b 0 below" in " ".join(user.window.solution.card.reason.text().split())
+    assert "adaptation b 0 below" in " ".join(user.verdict.reason.text().split())
 
 
 def test_the_models_firing_and_the_steps_are_edited(firing):
@@ -226,10 +226,9 @@ def test_every_kind_can_be_selected_and_a_signed_one_locked_below_zero(firing):
     user.choose("search.strategy", "random")
     user.type("search.budget", 1)
     user.run()
-    user.choose(user.window.centre.result.lower_plots, "search")
     user.wait()
     user.until(lambda: (figure := user.window.centre.result.genes.figure) and figure.data)
-    assert user.window.centre.result.genes.figure.panel.view.viewRange()[1][0] < -19
+    assert user.window.centre.result.genes.figure.panel.view.viewRange()[1][0] < 0
 
 
 def test_pages_of_single_epsps_are_off_and_say_why(user):
@@ -237,13 +236,10 @@ def test_pages_of_single_epsps_are_off_and_say_why(user):
     user.page("Traces")
     user.choose(user.window.experiment.presets, "firing")
     assert centre.page_name == "Result"
-    for place, name in enumerate(centre.pages):
-        is_open = user.page(name) is centre.tabs.currentWidget()
-        assert (
-            is_open
-            == (name in ("Result", "Repeated runs", "Chip"))
-            != bool(centre.tabs.tabToolTip(place))
-        )
+    for name in centre.pages:
+        is_open = user.page(name).isVisible()
+        assert is_open == (name in ("Result", "Play", "Repeated runs", "Chip"))
+        assert is_open or "fir" in user.window.status.currentMessage()
     user.choose(user.window.experiment.presets, "length")
     assert user.page("Traces").isVisible()
 
@@ -273,7 +269,7 @@ def test_a_dendrites_behaviour_is_typed_and_its_curves_stand_over_the_wanted_one
     assert float(editor.table.item(3, 1).text()) == pytest.approx(16, rel=0.02)
     user.type("search.seed", 1)
     user.run()
-    view = user.window.centre.result.trials
+    view = user.plot(DendriteFigure)
     user.until(lambda: view.data and view.data.is_unseen)
     found = series(view.figure.curves[1])
     for name in "dendrite, model", "dendrite, chip":

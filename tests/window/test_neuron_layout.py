@@ -16,9 +16,9 @@ TREES = st.one_of(
 
 
 @settings(max_examples=60, deadline=None)
-@given(TREES, st.integers(200, 900), st.integers(90, 600), st.booleans(), st.booleans())
-def test_every_neuron_fits_its_room_and_no_compartments_touch(tree, width, height, named, epsps):
-    drawing = fitted(tree, width, height, named, epsps)
+@given(TREES, st.integers(200, 900), st.integers(90, 600), st.booleans())
+def test_every_neuron_fits_its_room_and_no_compartments_touch(tree, width, height, named):
+    drawing = fitted(tree, width, height, named)
     radius = drawing.radius
     assert len(drawing.centres) == tree.size and radius > 0
     assert all(radius <= x <= width - radius for x, _ in drawing.centres)

@@ -2,8 +2,8 @@ import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
+from dendrotune_desktop.plots.result import RecordedFigure
 from dendrotune_desktop.views.dialogs.recording import RecordingDialog
-from dendrotune_desktop.views.dialogs.table import TableDialog
 from tests.files.recorded import pulse, with_spike
 from tests.files.test_recordings import RATIO, abf, step, table
 
@@ -62,15 +62,17 @@ def test_channels_sweeps_and_marks_are_chosen_with_the_mouse(user, tmp_path):
 def test_a_table_of_steps_is_opened_as_a_recording_and_tuned_to(user, tmp_path):
     user.window.files.open(table(tmp_path, step(50)))
     user.wait()
-    user.click(user.window.findChild(TableDialog).as_recording)
-    user.wait()
     dialog = user.window.findChild(RecordingDialog)
     name, read_off, fitted = dialog.properties.content.rows[-1]
     assert (dialog.properties.isVisible(), name) == (True, "steady-state ratio")
     assert [float(read_off), float(fitted.split()[0])] == pytest.approx([RATIO] * 2, abs=0.005)
     user.click(dialog.buttons.use)
     user.run()
-    assert "at dendrite (model 0.82" in user.details.facts.text()
+    assert "at dendrite (model 0.82" in user.notes
+    shown = {name: y for name, _, y in user.plot(RecordedFigure).figure.panel.series}
+    for site in (0, 1):
+        recorded_mv, chip_mv = shown[f"recorded, {site}"], shown[f"chip, {site}"]
+        assert abs(chip_mv - recorded_mv).max() < 0.1 * abs(recorded_mv).max()
 
 
 def test_a_mistyped_number_keeps_the_target_off_until_it_is_mended(user, tmp_path):

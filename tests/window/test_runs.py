@@ -124,7 +124,7 @@ def test_several_selected_runs_are_all_exported(start, tmp_path):
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
     (tmp_path / "run-1.json").write_text("mine")
     user.will_name(tmp_path / "run.json")
-    user.click(user.window.runs.table.buttons[user.window.runs.export])
+    user.tool("Export")
     user.until((tmp_path / "run-3.json").exists)
     exported = [dendrotune.load_result(tmp_path / f"run-{i}.json").estimate for i in (2, 3)]
     assert exported == [run.estimate for run in runs]
@@ -162,3 +162,16 @@ def test_runs_appear_by_themselves_and_are_sorted_filtered_and_written(user, tmp
     (row,) = csv.DictReader((tmp_path / "runs.csv").read_text().splitlines())
     assert float(row["Error, %"]) == outcome_of(runs[100]).shown_error[0].percent
     assert int(row["Hardware runs"]) == runs[100].hardware_runs
+
+
+def test_only_runs_of_one_target_are_overlaid_unasked(start):
+    for name, seed in (("amplitudes", 1), ("amplitudes", 2), ("length", 3)):
+        past_run(name, seed)
+    user = listing(start, 3)
+    for place in (2, 1, 0):
+        user.select_run(place, Qt.KeyboardModifier.ControlModifier)
+    results, panel = user.session.results, user.window.runs
+    assert [run.experiment.search.seed for run in (results.run, *results.others)] == [1, 2]
+    user.click(panel.table.buttons[panel.overlay])
+    user.wait()
+    assert len(results.others) == 2

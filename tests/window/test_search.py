@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QMessageBox
 
 import dendrotune
 from dendrotune.registry import STRATEGIES
+from dendrotune_desktop.plots.attenuation import AttenuationFigure
 from dendrotune_desktop.state.runner import State
 from dendrotune_desktop.views.dialogs.table import TableDialog
 
@@ -22,8 +23,8 @@ def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_pa
     run = user.run()
     assert run.measurements == 1550
     assert "simulated" in user.window.subject.where.text()
-    assert user.details.verdict.text().split() == run.validation.summary.split()
-    assert len(user.details.table.content.rows) == 9
+    assert user.notes.startswith(run.validation.summary)
+    assert len(user.details.parameters.content.rows) == 9
 
     user.will_name(tmp_path / "mine")
     user.keys("Ctrl+E")
@@ -35,8 +36,8 @@ def test_a_newcomer_runs_nine_genes_exports_and_opens_the_solution(start, tmp_pa
     later.will_name(tmp_path / "mine.json")
     later.keys("Ctrl+O")
     later.wait()
-    assert later.details.table.content.rows == user.details.table.content.rows
-    assert later.window.centre.step.text() == "Generation 30 of 30"
+    assert later.details.parameters.content.rows == user.details.parameters.content.rows
+    assert later.window.commands.steps.step.text() == "Generation 30 of 30"
 
 
 def test_a_seed_gives_the_run_that_python_gives_even_if_it_was_only_typed(user):
@@ -50,16 +51,14 @@ def test_a_seed_gives_the_run_that_python_gives_even_if_it_was_only_typed(user):
 
 def test_the_slider_moves_every_panel(user):
     run, window = user.run(), user.window
-    QTest.keyClick(window.centre.slider, Qt.Key.Key_Home)
-    QTest.keyClick(window.centre.slider, Qt.Key.Key_Right)
+    QTest.keyClick(window.commands.steps.slider, Qt.Key.Key_Home)
+    QTest.keyClick(window.commands.steps.slider, Qt.Key.Key_Right)
     early, page = run.generations[1].estimate, window.centre.result
-    assert window.centre.step.text() == "Generation 1 of 30"
-    assert user.details.table.content.rows[0] == ["leak 0", str(early.settings[0])]
+    assert window.commands.steps.step.text() == "Generation 1 of 30"
+    assert user.details.parameters.content.rows[0][:2] == ("leak 0", str(early.settings[0]))
     assert user.neuron.value.value() == early.settings[0]
-    user.choose(page.shown, False)
-    user.wait()
-    user.until(lambda: page.attenuation.figure and page.attenuation.figure.panel.series)
-    assert series(page.attenuation, "input 0").tolist() == [row[0] for row in early.amplitudes]
+    peaks = user.plot(AttenuationFigure)
+    assert series(peaks, "input 0").tolist() == [row[0] for row in early.amplitudes]
     bars = list(page.genes.figure.rows())[1:]
     assert [row[0] for row in bars[:3]] == ["leak_0", "coupling_1", "leak_1"]
     assert (bars[1][1], bars[1][6]) == (early.settings[5], 511)
@@ -82,9 +81,7 @@ def test_pause_holds_stop_keeps_and_resume_ends_as_if_uninterrupted(user):
     user.keys("Ctrl+.")
     user.wait()
     assert user.session.results.run.status == "stopped"
-    assert user.window.solution.advised.buttons[0].text() == "Resume"
-
-    user.click(user.window.solution.advised.buttons[0])
+    user.take("Resume")
     user.wait()
     whole = dendrotune.run(user.experiment, journal=False)
     assert user.session.results.run.generations == whole.generations
@@ -94,12 +91,13 @@ def test_extending_and_starting_from_a_run(user):
     user.type("search.generations", 15)
     user.type("search.seed", 2)
     first = user.run()
-    user.click(user.window.solution.other.extend)
+    user.will_accept()
+    user.take("Search Longer…")
     user.wait()
     thirty = dendrotune.run(first.experiment.edited({"search.generations": 30}), journal=False)
     assert user.session.results.run.estimate == thirty.estimate
 
-    user.click(user.window.solution.other.reuse)
+    user.take("Start the Next Run from This Result")
     user.type("target.reference", "100, 900")
     again = user.run()
     assert sorted(again.populations[0].tolist()) == sorted(thirty.populations[-1].tolist())
@@ -113,8 +111,8 @@ def test_each_strategy_runs_and_shows_only_its_own_settings(user, strategy):
     assert "chip time" in user.window.experiment.search.advice.text()
     user.type("search.budget", 12)
     assert user.run().measurements == 12
-    titles = user.details.table.content.titles
-    assert ("90 %" in titles and "τ (µs)" in titles) == (strategy == "guided")
+    titles = user.details.parameters.content.titles
+    assert ("90 % interval" in titles and "τ (µs)" in titles) == (strategy == "guided")
 
 
 def test_a_failing_back_end_pauses_with_retry_and_stop(user, rig):
@@ -128,7 +126,7 @@ def test_a_failing_back_end_pauses_with_retry_and_stop(user, rig):
     user.click(user.window.centre.banner.buttons["Retry"])
     user.wait()
     assert user.session.results.run.status == "finished"
-    assert "Failed measurements" in user.details.facts.text()
+    assert "Failed measurements" in user.notes
 
 
 def test_a_missing_function_is_named_and_nothing_falls_back(user):
@@ -154,7 +152,7 @@ def test_an_asymmetric_table_is_reported_as_a_miss(user):
     user.wait()
     user.click(user.window.findChild(TableDialog).buttons.use)
     run = user.run()
-    assert user.details.verdict.text().startswith("Misses by")
+    assert user.notes.startswith("Misses by")
     asymmetry = np.linalg.norm(table - table.T) / 2
     assert 0.8 * asymmetry < run.validation.miss < 1.5 * asymmetry
 
@@ -191,12 +189,12 @@ def test_cycles_of_start_stop_and_close_leave_no_thread(start):
 
 def test_export_shows_the_step_that_it_writes_and_completes_a_dotted_name(user, tmp_path):
     user.run()
-    QTest.keyClick(user.window.centre.slider, Qt.Key.Key_Home)
+    QTest.keyClick(user.window.commands.steps.slider, Qt.Key.Key_Home)
     user.will_name(tmp_path / "run_0.5mV")
     user.keys("Ctrl+E")
     user.wait()
     written = json.loads((tmp_path / "run_0.5mV.json").read_text())
-    assert user.details.table.content.rows[0][1] == str(written["settings"]["leak"][0])
+    assert user.details.parameters.content.rows[0][1] == str(written["settings"]["leak"][0])
 
 
 def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig):
@@ -208,7 +206,7 @@ def test_resuming_a_functions_run_needs_it_named_and_retry_then_works(user, rig)
     user.wait()
     rig["seconds"] = 0
     user.choose(rows.names, "virtual")
-    user.click(user.window.solution.advised.buttons[0])
+    user.take("Resume")
     user.wait()
     assert "never runs code" in user.banner
     user.choose(rows.names, "function")

@@ -7,6 +7,7 @@ from dendrotune.arrays import from_table
 from dendrotune.features.shape import smooth
 from dendrotune.observe.observation import PEAK, TRACE, Observation
 from dendrotune.storage.experiment import preset
+from dendrotune_desktop.plots.traces import TimeCoursesFigure
 
 SMALL = {"search.generations": 2, "search.population": 10, "search.seed": 1, "target.repeats": 5}
 
@@ -17,9 +18,8 @@ def run(user):
     return user.run()
 
 
-def drawn(user, view, panel=0):
-    user.wait()
-    user.until(lambda: view.isVisible() and view.figure and view.figure.panel.series)
+def drawn(user, panel=0):
+    view = user.plot(TimeCoursesFigure)
     return {name: y for name, _, y in view.figure.panels[panel].series}
 
 
@@ -29,18 +29,13 @@ def test_a_click_chooses_the_input_whose_traces_and_residual_are_shown(user, run
     assert page.site.currentText() == "Input at 3"
     found, wanted = from_table(run.validation.traces)[1, 3], run.experiment.wanted.traces[1, 3]
     name = run.experiment.neuron.name_of(1)
-    assert drawn(user, page.courses)[name] == pytest.approx(smooth(found)[1])
-    assert drawn(user, page.courses)[f"target, {name}"] == pytest.approx(smooth(wanted)[1])
-    assert drawn(user, page.courses, 1)[name] == pytest.approx(smooth(found - wanted)[1])
-
-    user.tick(page.close_up)
-    low, high = page.genes.figure.panel.view.viewRange()[1]
-    assert low <= min(run.estimate.settings) and max(run.estimate.settings) <= high
-    assert (low, high) != (0, 1022)
+    assert drawn(user)[name] == pytest.approx(smooth(found)[1])
+    assert drawn(user)[f"target, {name}"] == pytest.approx(smooth(wanted)[1])
+    assert drawn(user, 1)[name] == pytest.approx(smooth(found - wanted)[1])
 
     other = replace(run, experiment=run.experiment.edited({"name": "Other"}))
     user.session.results.show_run(run, [other])
-    assert any(name.startswith("Other") for name in drawn(user, page.courses))
+    assert any(name.startswith("Other") for name in drawn(user))
     assert "with 1 other" in user.window.subject.what.whole
 
 
@@ -65,10 +60,10 @@ def test_the_line_names_the_run_and_what_was_edited_since(user, run):
 
 
 def test_the_wanted_traces_show_before_a_run_and_the_first_measurement_joins_them(user, run):
-    page, cell = user.window.centre.result, preset("cell")
+    cell = preset("cell")
     user.session.appearance.choose_units("chip")
     user.session.navigation.begin(cell, None)
-    wanted = drawn(user, page.courses)
+    wanted = drawn(user)
     assert "soma" not in wanted and wanted["cell, soma"].max() == pytest.approx(100, rel=0.03)
 
     traces = run.experiment.wanted.traces[None]
@@ -76,5 +71,5 @@ def test_the_wanted_traces_show_before_a_run_and_the_first_measurement_joins_the
     begun = replace(run, status="running", generations=(), validation=None, latest=latest)
     for experiment in (preset("amplitudes"), cell):
         user.session.results.show_run(replace(begun, experiment=experiment))
-        shown = drawn(user, page.courses)[experiment.neuron.name_of(0)]
+        shown = drawn(user)[experiment.neuron.name_of(0)]
         assert shown == pytest.approx(smooth(traces[0, 0, 0])[1])

@@ -223,7 +223,7 @@ def test_a_missing_back_end_says_how_to_get_it_and_a_bad_launcher_is_reported(us
 @pytest.mark.usefixtures("compiler")
 def test_a_solution_is_checked_in_neuron(user):
     user.run()
-    user.click(user.window.solution.other.check)
+    user.take("Check in NEURON")
     user.until(lambda: user.banner, seconds=200)
     assert user.banner.startswith("NEURON agrees with Virtual chip 0")
 

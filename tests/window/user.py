@@ -25,16 +25,45 @@ class User:
 
     @property
     def neuron(self):
-        return self.window.centre.result.neuron
+        return self.window.neuron
+
+    @property
+    def verdict(self):
+        return self.window.centre.result.verdict
 
     @property
     def details(self):
-        """The details of the solution, all unfolded."""
-        details = self.window.solution.details
-        for fold in details.folds.values():
-            if not fold.is_open:
-                QTest.keyClick(fold.title, Qt.Key.Key_Space)
-        return details
+        """The tables of the solution. The plots are then brought back."""
+        page = self.window.centre.result
+        self.wait()
+        for _ in range(2):
+            self.click(page.as_tables)
+        return page.tables
+
+    @property
+    def notes(self):
+        return " ".join(self.details.notes.text().split())
+
+    def plot(self, kind):
+        """The view of that figure on the Result page, once it is drawn."""
+        view = self.window.centre.result.views[kind]
+        self.wait()
+        self.until(lambda: view.isVisible() and view.figure and view.figure.data)
+        return view
+
+    def take(self, label):
+        """Takes a next step, by its button or from the menu More."""
+        steps = self.verdict.next
+        self._reveal(steps)
+        if steps.advised.isVisible() and steps.advised.text() == label:
+            self.click(steps.advised)
+        else:
+            steps.menu.popup(QPoint())
+            action = next(x for x in steps.menu.actions() if x.text() == label)
+            assert action.isEnabled(), action.toolTip()
+            QTest.mouseClick(steps.menu, LEFT, pos=steps.menu.actionGeometry(action).center())
+        self.wait()
+        return self.session.results.run
 
     @property
     def banner(self):
@@ -129,7 +158,7 @@ class User:
         return self.session.results.run
 
     def select_run(self, place, modifier=Qt.KeyboardModifier.NoModifier):
-        runs = self.window.runs.table
+        self._reveal(runs := self.window.runs.table)
         self.click(
             runs.viewport(), runs.visualItemRect(runs.topLevelItem(place)).center(), modifier
         )
@@ -143,6 +172,9 @@ class User:
     def will_answer(self, button):
         """Clicks that button of the next message box."""
         self._on_next_dialog(lambda box: QTest.mouseClick(box.button(button), LEFT))
+
+    def will_accept(self):
+        self._on_next_dialog(lambda dialog: QTest.keyClick(dialog, Qt.Key.Key_Return))
 
     def will_name(self, path):
         """Types the path into the next file dialog."""
@@ -176,6 +208,11 @@ class User:
 
     def _reveal(self, widget):
         self._activate(widget.window())
+        if self.window.lists.isAncestorOf(widget) and not self.window.lists.isVisible():
+            self.tool("Runs")
+        if self.neuron.isAncestorOf(widget) and not widget.isVisible():
+            QTest.mouseClick(self.neuron.fold, LEFT)
+        QApplication.processEvents()
         tabs = self.window.experiment.tabs
         for area in tabs.findChildren(QScrollArea):
             if area.isAncestorOf(widget):

@@ -116,7 +116,7 @@ def reduce(source: Path, outs: Sequence[Path], regions: dict[str, Any], **keys: 
     for path in outs:
         check_destination(path, OUTPUTS, [source, keys["passive"], keys["recording"]])
     done = reduce_cell(source, **keys, **{Membrane.key_of(key): x for key, x in regions.items()})
-    lost = f"The reduction loses {100 * done.error:.1f} % of the traces."
+    lost = f"The model's EPSPs are {100 * done.error:.1f} % from the cell's."
     facts = [
         ("Cell", f"{done.cell.name}: {done.cell.summary}"),
         *(("Note", repair) for repair in done.cell.repairs),

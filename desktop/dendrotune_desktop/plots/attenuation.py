@@ -105,6 +105,7 @@ def _compared(data: Moment) -> list[_Compared]:
 class AttenuationFigure(ResidualFigure[Moment]):
     name = "Attenuation"
     x_scale = "whole"
+    captions = ("The peaks of the EPSPs along the neuron, over their difference from the target.",)
 
     def draw(self, data: Moment | None) -> None:
         raw = found_peaks(data.run, data.step) if data else None

@@ -184,7 +184,7 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
 
     def _thickness(self) -> int:
         if self.is_bare:
-            return 2
+            return 1
         room, texts = _LABEL_ROOM if self.title else 0, [text for _, text in self._ticks]
         if self._is_vertical:
             return room + 11 + _DIGIT_WIDTH * max([3, *map(len, texts)])

@@ -17,16 +17,17 @@ from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.circuit import CIRCUITS
 from dendrotune.report.outcome import NeuronState, Standing
 from dendrotune.results import Neurons, Run, SharedResult, Survey
-from dendrotune_desktop.plots.axes import Ticks, log_span, rounded_up
+from dendrotune_desktop.plots.axes import Ticks, log_span, rounded_top
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.marks import Style
-from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, translucent
+from dendrotune_desktop.theme import GREEN, PURPLE, VERMILION, Theme, translucent
 from dendrotune_desktop.wording import duration, hardware_text, model_label
 
 COLUMNS = CIRCUITS // 2
-_KNOWN, _FLOOR, _CEILING, _MARK, _TOP = 0.08, 0.12, 0.72, 0.83, 0.94
-"""Heights within a row: the strip of known circuits, the bar of the error, and the verdict."""
-_LEAST_PERCENT, _MOST_PERCENT = 1.0, 20.0
+_KNOWN, _FLOOR, _TOP = 0.08, 0.12, 0.94
+"""Heights within a row: the strip of known circuits, and the block of a neuron."""
+_NUMBERED = 6
+"""A neuron with so many circuits in a row has room for its number."""
 _STYLES: tuple[Style, ...] = ("line", "dash", "dots")
 _STRIDE = 7
 
@@ -82,8 +83,7 @@ class ChipMapFigure(Figure[ChipView]):
         upper = panel.add_top_axis()
         upper.named_ticks = partial(_circuit_ticks, 0)
         panel.x.named_ticks = partial(_circuit_ticks, COLUMNS)
-        panel.y.named_ticks = lambda *_: self._error_ticks
-        self._error_ticks: Ticks = []
+        panel.y.named_ticks = lambda *_: [(1.5, "top"), (0.5, "bottom")]
 
     def circuit_at(self, position: QPointF) -> int | None:
         """The circuit at a position in the scene."""
@@ -100,8 +100,7 @@ class ChipMapFigure(Figure[ChipView]):
     def draw(self, data: ChipView | None) -> None:
         panel, view = self.panel, data or ChipView(None, (), None, (), None)
         self._describe(view)
-        has_errors = any(each.percent is not None for each in view.standings)
-        with panel.frame(_title(view), "Circuit", "Error (%)" if has_errors else "Row"):
+        with panel.frame(_title(view), "Circuit", ""):
             if not (view.result or view.model):
                 panel.hint("Press Survey to learn the circuits, or Replicate to tune many neurons.")
                 return
@@ -109,7 +108,7 @@ class ChipMapFigure(Figure[ChipView]):
             left, bottom = _corners(range(0, CIRCUITS, CIRCUITS_PER_QUADRANT))
             right = left + CIRCUITS_PER_QUADRANT
             panel.boxes(left, right, bottom, bottom + _TOP, self.theme.window)
-            self._draw_neurons([each for each in view.standings if each.circuits])
+            self._draw_neurons(view.standings)
             if view.model and (known := view.model.circuits):
                 left, bottom = _corners(known)
                 panel.boxes(left, left + 1, bottom, bottom + _KNOWN, self.theme.blue)
@@ -127,47 +126,18 @@ class ChipMapFigure(Figure[ChipView]):
         elif view.model:
             self.source = model_label(view.model)
 
-    def _look(self, state: NeuronState) -> tuple[str, Style | None]:
-        looks: dict[NeuronState, tuple[str, Style | None]] = {
-            "match": (GREEN, "o"),
-            "undecided": (PURPLE, "d"),
-            "miss": (VERMILION, "x"),
-            "failed": (self.theme.text, "+"),
-        }
-        return looks.get(state, (self.theme.muted, None))
-
-    def _draw_neurons(self, neurons: Sequence[Standing]) -> None:
+    def _draw_neurons(self, standings: Sequence[Standing]) -> None:
         panel = self.panel
-        figures = [x for each in neurons for x in (each.percent, each.tolerance) if x is not None]
-        highest = float(np.clip(max(figures, default=0), _LEAST_PERCENT, _MOST_PERCENT))
-        full = rounded_up(highest, 5)
-        is_cut = any(each > full for each in figures)
-        ends = ((_FLOOR, "0"), (_CEILING, f"≥{full:g}" if is_cut else f"{full:g}"))
-        self._error_ticks = [(row + y, text) for row in (0, 1) for y, text in ends]
-        if not figures:
-            self._error_ticks = [(1.5, "0"), (0.5, "1")]
-
-        def height(percents: Sequence[float | None]) -> Floats:
-            share = np.minimum(np.array(percents, dtype=float) / full, 1)
-            return np.asarray(_FLOOR + (_CEILING - _FLOOR) * share)
-
-        for state in sorted({each.state for each in neurons}):
-            own, (colour, style) = [x for x in neurons if x.state == state], self._look(state)
-            left, right, bottom, whose = _extents([each.circuits for each in own])
-            pale = translucent(colour, 0.2)
-            panel.boxes(left, right, bottom + _FLOOR, bottom + _TOP, pale)
-            bars = height([each.percent or 0 for each in own])[whose]
-            panel.boxes(left, right, bottom + _FLOOR, bottom + bars, colour)
-            if style:
-                panel.points((left + right) / 2, bottom + _MARK, colour, style, size=8)
-            panel.key(state, colour if style else translucent(colour, 0.5), style or "block")
-            errors = np.array([each.percent for each in own], dtype=float)
-            panel.record(state, [each.circuits[0] for each in own], errors)
-        if judged := [each for each in neurons if each.tolerance]:
-            left, right, bottom, whose = _extents([each.circuits for each in judged])
-            level = bottom + height([each.tolerance for each in judged])[whose]
-            panel.lines(np.c_[left, right], level[:, None], self.theme.text, hairline=True)
-            panel.key("tolerance", self.theme.text, "line")
+        for state in sorted({each.state for each in standings if each.circuits}):
+            own = [n for n, x in enumerate(standings) if x.state == state and x.circuits]
+            colour, _ = _look(state, self.theme)
+            left, right, bottom, whose = _extents([standings[n].circuits for n in own])
+            panel.boxes(left, right, bottom + _FLOOR, bottom + _TOP, translucent(colour, 0.5))
+            panel.key(state, translucent(colour, 0.5), "block")
+            panel.record(state, [standings[n].circuits[0] for n in own], own)
+            for x, width, y, at in zip(left, right - left, bottom, whose, strict=True):
+                if width + 0.5 >= _NUMBERED:
+                    panel.text(x + width / 2, y + 0.53, str(own[at]), self.theme.text)
 
     def _draw_faults(self, faults: Mapping[int, CircuitFault]) -> None:
         if faults:
@@ -191,6 +161,42 @@ class ChipMapFigure(Figure[ChipView]):
             self.panel.points(
                 left + 0.5, bottom + _KNOWN / 2, self.theme.text, size=7, outline=self.theme.base
             )
+
+
+def _look(state: NeuronState, theme: Theme) -> tuple[str, Style]:
+    looks: dict[NeuronState, tuple[str, Style]] = {
+        "match": (GREEN, "o"),
+        "undecided": (PURPLE, "d"),
+        "miss": (VERMILION, "x"),
+        "failed": (theme.text, "+"),
+    }
+    return looks.get(state, (theme.muted, "o"))
+
+
+class ErrorsFigure(Figure[ChipView]):
+    name = "Errors of the neurons"
+    print_size = (440, 260)
+
+    def build(self) -> None:
+        self.panel = self.add_panel("whole")
+
+    def draw(self, data: ChipView | None) -> None:
+        panel, standings = self.panel, data.standings if data else ()
+        errors = np.array([x.percent for x in standings], dtype=float)
+        allowed = np.array([x.tolerance for x in standings], dtype=float)
+        with panel.frame("Errors", "Neuron", "Error (%)"):
+            if not (data and data.result and np.isfinite(errors).any()):
+                panel.hint("Each neuron's error will show here.")
+                return
+            self.source, at = data.result.backend.label, np.arange(len(errors))
+            panel.set_range((-1, len(errors)), (0, rounded_top(errors, allowed)))
+            for state in sorted({each.state for each in standings}):
+                own = np.array([each.state == state for each in standings])
+                panel.points(at[own], errors[own], *_look(state, self.theme))
+                panel.record(state, at[own], errors[own])
+            if np.isfinite(allowed).any():
+                panel.lines(at[:, None] + [-0.5, 0.5], allowed[:, None], self.theme.text)
+                panel.key("allowed", self.theme.text, "line")
 
 
 def _title(view: ChipView) -> str:

@@ -29,6 +29,8 @@ from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.theme import LIGHT
 
 SCREEN_DPI = 96
+NARROW_MM = 120
+"""A narrower figure stacks its panels."""
 _MM_PER_INCH = 25.4
 Write = Callable[[], None]
 Steps = Generator[Write | None, None, None]
@@ -90,7 +92,7 @@ def export_steps(
         if path.suffix.lower() not in (".png", ".svg", ".pdf", ".csv"):
             raise InputError(f"cannot write {path}: its name must end in .png, .svg, .pdf or .csv")
     size = size or PrintSize.of(kind.print_size)
-    figure = kind(LIGHT, for_print=True, system=system)
+    figure = kind(LIGHT, True, system, is_narrow=size.width_mm < NARROW_MM)
     try:
         yield None
         yield from lay_out(figure, data, size.layout)
@@ -105,9 +107,10 @@ def lay_out(figure: Figure[D], data: D | None, size: QSize, caption: bool = True
     figure.widget.resize(size)
     figure.root.setGeometry(QRectF(QPointF(), size))
     figure.show(data, caption)
+    figure.root.setGeometry(QRectF(QPointF(), size))  # A plate gets its parts only with its data.
     yield None
     # Headers wrap once they know their width, that moves the axes, and those choose new ticks.
-    for _ in range(5):
+    for _ in range(7):
         QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
     yield None
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from string import ascii_uppercase
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from dendrotune_desktop.wording import hardware_text, inputs_text
 
 D = TypeVar("D")
 Rows = Iterator[Sequence[object]]
+_CAPTION_ROW = 12
 _NO_RESIDUAL = "Found minus wanted will appear here."
 _ROUND = np.outer(10.0 ** np.arange(-2, 7), [1, 2, 3, 5]).ravel()
 
@@ -33,30 +35,56 @@ class Figure(ABC, Generic[D]):
     """Its name in menus, file names and screen readers."""
     print_size = (680, 300)
     """Its default size in an export, in pixels at 96 dpi. Two journal columns are 680 wide."""
+    captions: tuple[str, ...] = ()
+    """For each of its main panels, the sentence under a figure in a report."""
     data: D | None = None
 
-    def __init__(self, theme: Theme, for_print: bool = False, system: System = "chip") -> None:
+    def __init__(
+        self,
+        theme: Theme,
+        for_print: bool = False,
+        system: System = "chip",
+        is_narrow: bool = False,
+        host: "Figure[Any] | None" = None,
+    ) -> None:
+        """A narrow figure stacks its panels. A `host` gives it a place among its own parts."""
         self.theme, self.for_print, self.system = theme, for_print, system
+        self.is_narrow = is_narrow
         self.units = Units()
         self._remarks: list[str] = []
         """What the caption says after the source."""
         self.panels: list[Panel] = []
         self.source = ""
         """The back end's label. `draw` sets it, and every export carries it."""
-        self.widget = pg.GraphicsView(background=theme.base)
-        # An index of so few items costs more to keep than it saves.
-        self.widget.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
-        self.widget.setAccessibleName(f"{self.name} plot")
-        self.widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.root = pg.GraphicsWidget()
         self._grid = QGraphicsGridLayout(self.root)
         self._grid.setContentsMargins(8, 6, 4, 2)
         self._grid.setSpacing(4)
-        self.widget.setCentralItem(self.root)
+        self.widget: Any = host.widget if host else self._new_widget()
         self.build()
         self._caption = Header(theme)
-        self._grid.addItem(self._caption, self._grid.rowCount(), 0, 1, self._grid.columnCount())
+        self._grid.addItem(self._caption, _CAPTION_ROW, 0, 1, max(1, self._grid.columnCount()))
         self._caption.setMaximumHeight(0)
+        if for_print and len(self.main_panels) > 1:
+            self.letter(0)
+
+    def _new_widget(self) -> Any:
+        widget = pg.GraphicsView(background=self.theme.base)
+        # An index of so few items costs more to keep than it saves.
+        widget.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
+        widget.setAccessibleName(f"{self.name} plot")
+        widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        widget.setCentralItem(self.root)
+        return widget
+
+    @property
+    def main_panels(self) -> list[Panel]:
+        """Those that have a letter and a caption in print, in the order of reading."""
+        return self.panels
+
+    def letter(self, first: int) -> None:
+        for place, panel in enumerate(self.main_panels, start=first):
+            panel.letter = ascii_uppercase[place % 26]
 
     @abstractmethod
     def build(self) -> None:
@@ -67,28 +95,26 @@ class Figure(ABC, Generic[D]):
         """Draws a frame in each panel. With None, it says how to get data."""
 
     def add_panel(self, x: Scale = "linear", y: Scale = "linear", stretch: int = 1) -> Panel:
-        panel = Panel(self.theme, self.for_print, x, y)
-        # Equal preferred widths leave the sharing of the room to the stretch factors.
-        panel.item.setPreferredWidth(100)
-        self._grid.addItem(panel.item, 0, len(self.panels))
-        self._grid.setColumnStretchFactor(len(self.panels), stretch)
+        """Adds a panel beside the others, or in a narrow figure under them."""
+        panel, place = Panel(self.theme, self.for_print, x, y), len(self.panels)
+        # Equal preferred sizes leave the sharing of the room to the stretch factors.
+        panel.item.setPreferredSize(100, 100)
         self.panels.append(panel)
+        if self.is_narrow:
+            self._grid.addItem(panel.item, 1 + place, 0)
+            return panel
+        self._grid.addItem(panel.item, 1, place)
+        self._grid.setColumnStretchFactor(place, stretch)
         for each in self.panels:
             each.header.row = [other.header for other in self.panels]
         return panel
 
     def add_panel_above(self) -> Panel:
-        """Adds a panel over all those that stand side by side."""
-        for place, each in enumerate(self.panels):
-            stretch = self._grid.columnStretchFactor(place)
-            self._grid.removeItem(each.item)
-            self._grid.addItem(each.item, 1, place)
-            self._grid.setColumnStretchFactor(place, stretch)
+        """Adds a panel over all the others."""
         panel = Panel(self.theme, self.for_print, "linear", "linear")
-        self._grid.addItem(panel.item, 0, 0, 1, len(self.panels))
-        self.panels.append(panel)
-        for each in self.panels:
-            each.item.setPreferredSize(100, 100)
+        panel.item.setPreferredSize(100, 100)
+        self._grid.addItem(panel.item, 0, 0, 1, self._grid.columnCount())
+        self.panels.insert(0, panel)
         return panel
 
     def show(self, data: D | None, caption: bool = True) -> None:
@@ -138,6 +164,10 @@ class ResidualFigure(Figure[D]):
     print_size = (440, 380)
     x_scale: Scale = "linear"
 
+    @property
+    def main_panels(self) -> list[Panel]:
+        return [self.panel]
+
     def build(self) -> None:
         self.panel, self.strip = self.add_panel(self.x_scale), self.add_panel(self.x_scale)
         stack = pg.GraphicsWidget()
@@ -145,7 +175,7 @@ class ResidualFigure(Figure[D]):
         rows.setContentsMargins(0, 0, 0, 0)
         rows.setSpacing(2)
         for place, (panel, height, stretch) in enumerate(
-            ((self.panel, 110, 4), (self.strip, 104, 1))
+            ((self.panel, 100, 8), (self.strip, 94, 1))
         ):
             self._grid.removeItem(panel.item)
             rows.addItem(panel.item, place, 0)
@@ -154,7 +184,7 @@ class ResidualFigure(Figure[D]):
             panel.header.row = [panel.header]
             panel.view.sigXRangeChanged.connect(self._share_x)
             panel.y.column = [self.panel.y, self.strip.y]
-        self._grid.addItem(stack, 0, 0, 1, 2)
+        self._grid.addItem(stack, 0, 0, 1, 1 if self.is_narrow else 2)
         self.panel.x.is_bare = True
         self.strip.y.named_ticks = self._three_ticks
         self._reach, self._has_residuals = 1.0, False

@@ -138,18 +138,6 @@ class _SpikingFigure(Figure[Spiking]):
                 panel.record("chip", *at)
 
 
-class BarrageFigure(_SpikingFigure):
-    name = "Barrage"
-
-    def build(self) -> None:
-        self.panel = self.add_panel()
-        self.panel.view.setMouseEnabled(y=False)
-
-    def draw(self, data: Spiking | None) -> None:
-        super().draw(data)
-        self._draw_barrage(self.panel, data)
-
-
 class StepsFigure(_SpikingFigure):
     name = "Steps of current"
 
@@ -170,6 +158,7 @@ class _UnderTheVoltage(_SpikingFigure):
 
     def build(self) -> None:
         self.barrage = self.add_panel_above()
+        self.barrage.view.setMouseEnabled(y=False)
 
     def draw(self, data: Spiking | None) -> None:
         super().draw(data)
@@ -203,7 +192,7 @@ class TrialsFigure(_SpikingFigure):
         every = (x for each in data.trial_curves for x in each if x)
         top = max(max(counts(x), default=1) for x in every for counts in shown.values())
         panel.set_range((model.values[0], model.values[-1]), (-0.06 * top, 1.1 * max(top, 1)))
-        panel.x.named_ticks = partial(_round_ticks, 1.7 * _TICK_PIXELS, math.inf)
+        panel.x.named_ticks = partial(_round_ticks, 3 * _TICK_PIXELS, math.inf)
         for site, counts in shown.items():
             name, colour = experiment.neuron.name_of(site), self.theme.series(site)
             panel.line(model.values, counts(model), colour, width=1.2)
@@ -219,10 +208,22 @@ class TrialsFigure(_SpikingFigure):
 
 class FiringFigure(StepsFigure, _UnderTheVoltage):
     name = "Firing"
+    captions = (
+        "The voltage for a random synaptic input. Above it are the model's spikes, and then the "
+        "chip's in each repeat.",
+        "The spikes during steps of current, with the chip's above the wanted ones.",
+        "The rate during those steps.",
+    )
 
 
 class DendriteFigure(TrialsFigure, _UnderTheVoltage):
     name = "Dendrite"
+    captions = (
+        "The dendrite's voltage in random trials, under the times of its spikes.",
+        "The spikes for one input. Lines are the model's, and crosses are the chip's.",
+        "The same for a pair of inputs.",
+        "The same with inhibition.",
+    )
 
 
 def whole_figure(data: Spiking) -> type[Figure[Spiking]]:

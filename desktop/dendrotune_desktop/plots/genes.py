@@ -1,28 +1,28 @@
-"""A bar for each DAC, in the order met along the neuron."""
+"""A bar for each parameter: along the neuron, or in a group for each kind."""
 
 import itertools
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QPointF
 
 from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment import Experiment
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import LEAK
 from dendrotune.neuron.parameters import ParameterSpace
-from dendrotune.report.scaling import cell_values, scaling_of
+from dendrotune.report.scaling import cell_values, scaling_of, wanted_values
 from dendrotune.results import Estimate, Run
 from dendrotune.units import CELL_UNITS, Units
-from dendrotune_desktop.plots.axes import Span, Ticks, round_step, rounded_up
+from dendrotune_desktop.plots.axes import Ticks, round_step
 from dendrotune_desktop.plots.figure import Figure, Rows
-from dendrotune_desktop.plots.marks import Style, UprightText
 from dendrotune_desktop.plots.search import Moment
 from dendrotune_desktop.theme import translucent
-from dendrotune_desktop.wording import kind_name
+from dendrotune_desktop.wording import kind_name, number
 
-_MODE_STYLES: dict[str, Style] = {"division": "o", "normal": "+", "multiplication": "x"}
+_LOWEST_MV = -90.0
+_NARROWEST_GROUP = 3
+_MOST_DOTS = 900
 
 
 def _dac_ticks(space: ParameterSpace, low: float, high: float, pixels: float) -> Ticks:
@@ -45,55 +45,57 @@ def _code_ticks(low: float, high: float, pixels: float) -> Ticks:
     return [(code, str(code)) for code in codes]
 
 
-def _span_of(heights: Sequence[Floats], top: float) -> Span:
-    low, high = float(np.min(heights)), float(np.max(heights))
-    margin = max(0.12 * (high - low), 0.003 * top)
-    return (low - margin if low < 0 else max(0, low - margin)), high + margin
-
-
 class _Bars:
-    """Where each DAC's bar stands, and how high.
+    """Where each parameter's bar stands, and how high.
 
-    Leaks and couplings as codes share one scale, and stand in the neuron's order. Otherwise each
-    kind is a group with a scale of its own. A neuron that fires has too many kinds for the axis,
-    so their names run up the bars, which show codes.
+    Leaks and couplings as codes share one axis, in the neuron's order. Otherwise each kind is a
+    group with a scale of its own, which the number over its highest bar gives.
     """
 
-    def __init__(self, experiment: Experiment, estimate: Estimate | None, units: Units) -> None:
-        space, self.fires = experiment.neuron.space, experiment.target.aim.fires
-        self._experiment = experiment
-        self._scaling = units.scaling if estimate and not self.fires else None
-        self.is_grouped = len(space.kinds) > 2 or self._scaling is not None
-        self.order = list(range(len(space)) if self.is_grouped else space.along)
-        self.is_crowded = len(space) > 31 or self.fires
-        self.x = np.arange(len(space), dtype=float)
-        self._tops = np.array([each.kind.highest for each in space.parameters], dtype=float)
-        self._corrections = np.ones(len(space))
-        self.values: Floats | None = None
-        if estimate and self._scaling:
-            settings, taus = estimate.settings, estimate.time_constants
-            self.values = self._scaling.cell_values(experiment, settings, taus)
-            self._corrections = self._scaling.corrections(experiment, settings, taus)
+    def __init__(self, experiment: Experiment, estimate: Estimate, units: Units) -> None:
+        space, scaling = experiment.neuron.space, units.scaling
+        self._nominal = partial(scaling.cell_values, experiment) if scaling else np.array
+        self.values = np.array(estimate.settings, dtype=float)
+        self.wanted = np.full(len(space), np.nan)
+        if scaling:
+            self.values, self.wanted = (
+                cell_values(scaling, experiment, estimate),
+                wanted_values(experiment),
+            )
+        self._shift = self.values - self._nominal(estimate.settings)
+        self.is_grouped = len(space.kinds) > 2 or scaling is not None
+        self.x = np.argsort(space.along).astype(float)
+        self._feet, self._spans = np.zeros(len(space)), np.ones(len(space))
         self.names: Ticks = []
-        for gaps, kind in enumerate(space.kinds_in_use if self.is_grouped else ()):
-            dacs, unit = space.blocks[kind.name], ""
-            self.x[dacs] += 0.3 * gaps if self.fires else gaps
-            if self.values is not None and (unit := CELL_UNITS[kind.quantity]):
-                self._tops[dacs] = rounded_up(float(self.values[dacs].max()), 4)
-            scale = f"0–{self._tops[dacs][0]:g} {unit}".rstrip()
-            name = kind_name(kind) if self.fires else f"{kind.name}\n{scale}"
-            self.names.append((float(self.x[dacs].mean()), name))
-        self.top = 100 if self.is_grouped else DAC_MAX
+        self.highest: list[int] = []
+        self.end = len(space) - 0.4
+        if not self.is_grouped:
+            return
+        self.x[:], self.end = np.nan, -0.6
+        for kind in space.kinds_in_use:
+            dacs, unit = space.blocks[kind.name], CELL_UNITS[kind.quantity] if scaling else ""
+            values = self.values[dacs]
+            if kind.quantity == "factor" or (scaling and not (unit and np.isfinite(values).any())):
+                continue
+            width = max(len(values) + 1, _NARROWEST_GROUP)
+            self.x[dacs] = self.end + (width - len(values) + 1) / 2 + np.arange(len(values))
+            self.names.append((self.end + width / 2, f"{kind_name(kind, True)}\n{unit}".strip()))
+            self.end += width
+            foot = self._feet[dacs] = _LOWEST_MV if scaling and kind.quantity == "voltage" else 0
+            top = np.nanmax(np.abs(np.r_[values, self.wanted[dacs]] - foot))
+            self._spans[dacs] = max(top, 1e-9) if scaling else kind.highest
+            self.highest.append(dacs.start + int(np.nanargmax(values)))
 
-    def heights(self, settings: Sequence[int] | Ints) -> Floats:
-        values = np.array(settings, dtype=float)
-        if self._scaling:
-            values = self._scaling.cell_values(self._experiment, settings) * self._corrections
-        return np.asarray(self.top * values / self._tops)[self.order]
+    def heights(self, values: Floats) -> Floats:
+        heights = (values - self._feet) / self._spans
+        return np.asarray(heights.clip(-1, 1) if self.is_grouped else heights)
+
+    def heights_of_codes(self, settings: Sequence[int] | Ints) -> Floats:
+        return self.heights(self._nominal(settings) + self._shift)
 
 
 class GenesFigure(Figure[Moment]):
-    name = "DAC values"
+    name = "Parameters"
 
     def build(self) -> None:
         self.panel = self.add_panel()
@@ -101,116 +103,83 @@ class GenesFigure(Figure[Moment]):
 
     def draw(self, data: Moment | None) -> None:
         panel = self.panel
-        experiment = data.run.experiment_at(data.step) if data else Experiment()
-        estimate = data.run.estimate_at(data.step) if data else None
-        if data and estimate:
-            self.describe(data.run, data.step)
+        if data is None or (estimate := data.run.estimate_at(data.step)) is None:
+            with panel.frame("Parameters", "", ""):
+                panel.hint("Each parameter's value will show here.")
+            return
+        self.describe(data.run, data.step)
+        experiment = data.run.experiment_at(data.step)
         space, bars = experiment.neuron.space, _Bars(experiment, estimate, self.units)
-        title, labels = "DAC values", ("Compartment", "DAC value")
+        title = "DAC values"
+        if self.units.scaling:
+            is_fitted = estimate.time_constants or estimate.values
+            title = f"Cell values ({'fitted' if is_fitted else 'nominal'})"
         panel.x.named_ticks, panel.y.named_ticks = partial(_dac_ticks, space), _code_ticks
         if bars.is_grouped:
-            labels = "", "% of scale"
-            panel.x.named_ticks, panel.y.named_ticks = lambda *_: bars.names, None
-        if bars.fires:
-            labels, panel.x.named_ticks = ("", "% of highest code"), lambda *_: []
-        if estimate and bars.values is not None:
-            title = f"Cell values ({'fitted' if estimate.time_constants else 'nominal'})"
-        with panel.frame(title, *labels):
-            if data is None or estimate is None:
-                panel.set_range((0, 1), (0, 1))
-                panel.hint("Each parameter's value will show here.")
-                return
-            shown = [
-                self._draw_bars(space, bars, estimate),
-                *self._draw_spread(data, bars, estimate),
-                *self._draw_reference(data.run, bars),
-                *self._draw_others(data, space, bars),
-            ]
-            span = _span_of(shown, bars.top) if data.close_up else (0, bars.top)
-            if (lowest := float(np.min(shown))) < 0 and not data.close_up:
-                span = lowest - 0.05 * bars.top, bars.top
-            panel.set_range((-0.6, bars.x[-1] + 0.6), span)
-            if bars.fires:
-                self._name_kinds(bars, max(0, span[0]))
-            else:
-                self._mark_modes(space, bars, span)
-            if data.close_up:
-                panel.y.named_ticks = None
+            panel.x.named_ticks, panel.y.named_ticks = lambda *_: bars.names, lambda *_: []
+        panel.y.is_bare = bars.is_grouped
+        with panel.frame(title, "", "" if bars.is_grouped else "DAC value"):
+            heights, wanted = bars.heights(bars.values), bars.heights(bars.wanted)
+            span = (np.nanmin(heights, initial=0), 1.3) if bars.is_grouped else (0, DAC_MAX)
+            panel.set_range((-0.6, bars.end), span)
+            self._draw_bars(space, bars, heights)
+            self._draw_spread(data, bars, estimate)
+            self._draw_wanted(data.run, bars)
+            self._draw_others(data, space, bars)
+            for dac in bars.highest:
+                text = number(bars.values[dac]).replace("-", "−")
+                panel.text(
+                    bars.x[dac],
+                    np.nanmax([heights[dac], wanted[dac], 0]),
+                    text,
+                    self.theme.text,
+                    (0.5, 1),
+                )
 
-    def _name_kinds(self, bars: _Bars, foot: float) -> None:
-        self.panel.line((-0.6, bars.x[-1] + 0.6), (0, 0), self.theme.muted)
-        for x, name in bars.names:
-            self.panel.add(UprightText(QPointF(x, foot), name, self.theme.text))
-
-    def _draw_bars(self, space: ParameterSpace, bars: _Bars, estimate: Estimate) -> Floats:
-        """Draws each value in its compartment's colour, or grey, and returns the heights."""
-        panel, theme, heights = self.panel, self.theme, bars.heights(estimate.settings)
+    def _draw_bars(self, space: ParameterSpace, bars: _Bars, heights: Floats) -> None:
+        """Draws each value in its compartment's colour, and a coupling in grey."""
+        panel, theme = self.panel, self.theme
         sites = np.array([-1 if x.kind.is_of_links else x.site for x in space.parameters])
-        sites, opacity = sites[bars.order], 0.9 if bars.is_crowded else 0.62
-        opacity, half = (0.4, 0.47) if bars.fires else (opacity, 0.33)
+        is_drawn, half = np.isfinite(bars.x + heights), 0.42 if bars.is_grouped else 0.33
         for site in np.unique(sites).tolist():
-            colour = theme.faint if site < 0 else translucent(theme.series(site), opacity)
-            at = bars.x[sites == site]
-            panel.boxes(at - half, at + half, 0, heights[sites == site], colour)
-        if not bars.is_grouped:
-            panel.key("leak", translucent(theme.blue, 0.62), "block")
-            panel.key("coupling", theme.faint, "block")
-        return heights
+            colour = theme.faint if site < 0 else translucent(theme.series(site), 0.62)
+            own = is_drawn & (sites == site)
+            panel.boxes(bars.x[own] - half, bars.x[own] + half, 0, heights[own], colour)
 
-    def _draw_spread(self, data: Moment, bars: _Bars, estimate: Estimate) -> list[Floats]:
-        """Draws each value's interval, or else the population's spread, and returns the ends."""
-        panel, colour, x = self.panel, self.theme.text, bars.x
+    def _draw_spread(self, data: Moment, bars: _Bars, estimate: Estimate) -> None:
+        """Draws each value's interval, or else the population that is converging on it."""
+        panel, colour, (run, step, _) = self.panel, self.theme.text, data
         if estimate.intervals:
-            low, high = map(bars.heights, np.array(estimate.intervals).T)
-            # It says which codes meet the target, not how well their conductances are known.
-            name = "90 % interval" if bars.values is None else "90 % interval of the code"
-        else:
-            low, high = map(bars.heights, data.run.generations[data.step].settings_spread)
-            name = "10–90 %"
-        if (high == low).all() and not data.run.experiment.search.reads("population"):
-            return [low, high]
-        if bars.is_crowded:
-            panel.boxes(x - 0.5, x + 0.5, low, high, translucent(colour, 0.16))
-            panel.key(name, translucent(colour, 0.16), "block")
-        else:
-            caps = np.array([-0.08, 0.08, 0, 0, -0.08, 0.08])
-            ends = np.column_stack([low, low, low, high, high, high])
-            panel.lines(x[:, None] + caps, ends, colour, width=1.4)
-            panel.key(name, colour, "line")
-        return [low, high]
+            ends = np.transpose([*map(bars.heights_of_codes, np.array(estimate.intervals).T)])
+            panel.lines(bars.x[:, None], ends, translucent(colour, 0.6), width=1.2)
+            panel.key("90 % interval of the code", translucent(colour, 0.6), "line")
+        elif len(run.populations) == len(run.generations) or run.is_last_step(step):
+            population = run.populations[step if step < len(run.populations) else -1 :][:1]
+            for rows in (x[: _MOST_DOTS // len(bars.x) + 1] for x in population if len(x) > 1):
+                x = bars.x + np.linspace(-0.28, 0.28, len(rows))[:, None]
+                y = [*map(bars.heights_of_codes, rows)]
+                panel.points(x, y, translucent(colour, 0.55), size=3)
+                panel.key("population", translucent(colour, 0.55), "o")
 
-    def _draw_reference(self, run: Run, bars: _Bars) -> list[Floats]:
-        """Marks the values that the target was measured at, if any, and returns their heights."""
-        if (reference := run.experiment.reference_settings(run.backend.origin)) is None:
-            return []
-        panel, colour, heights = self.panel, self.theme.text, bars.heights(reference)
-        if bars.is_crowded:
-            panel.lines(bars.x[:, None] + [-0.5, 0.5], heights[:, None], colour)
-            panel.key("reference", colour, "line")
-        else:
-            panel.points(bars.x + 0.2, heights, colour, "d", 10)
-            panel.key("reference", colour, "d")
-        return [heights]
+    def _draw_wanted(self, run: Run, bars: _Bars) -> None:
+        """Marks the values that the target was measured at, or those of its model."""
+        name, heights = "your model", bars.heights(bars.wanted)
+        if (reference := run.experiment.reference_settings(run.backend.origin)) is not None:
+            name, heights = "reference", bars.heights_of_codes(reference)
+        if np.isfinite(heights).any():
+            self.panel.lines(
+                bars.x[:, None] + [-0.46, 0.46], heights[:, None], self.theme.bad, width=2
+            )
+            self.panel.key(name, self.theme.bad, "line")
 
-    def _draw_others(self, data: Moment, space: ParameterSpace, bars: _Bars) -> list[Floats]:
-        """Marks the values of compared runs that have these DACs, and returns their heights."""
-        drawn = []
-        for number, other in enumerate(data.others, start=1):
+    def _draw_others(self, data: Moment, space: ParameterSpace, bars: _Bars) -> None:
+        for series, other in enumerate(data.others, start=1):
             theirs = other.experiment.neuron.space
             if other.estimate and (theirs.names, theirs.tree) == (space.names, space.tree):
-                drawn.append(bars.heights(other.estimate.settings))
-                colour = self.theme.series(number)
-                self.panel.points(bars.x - 0.2, drawn[-1], colour, outline=self.theme.base)
-        return drawn
-
-    def _mark_modes(self, space: ParameterSpace, bars: _Bars, span: Span) -> None:
-        """Marks the mode at the foot of each bar whose mode the search chooses."""
-        modes = np.array([x.mode if x.kind in space.automatic else "" for x in space.parameters])
-        for mode, style in _MODE_STYLES.items():
-            if len(at := bars.x[modes[bars.order] == mode]):
-                foot = np.full(len(at), span[0] + 0.05 * (span[1] - span[0]))
-                self.panel.points(at, foot, self.theme.text, style, 5 if style == "o" else 9)
-                self.panel.key(mode, self.theme.text, style)
+                heights = bars.heights_of_codes(other.estimate.settings)
+                self.panel.points(
+                    bars.x, heights, self.theme.series(series), outline=self.theme.base
+                )
 
     def rows(self) -> Rows:
         return _rows(self.data)

@@ -202,24 +202,9 @@ class Text(NamedTuple):
         if self.fill is not None:
             painter.fillRect(box, QColor(self.fill))
         painter.setPen(QColor(self.colour))
-        painter.drawText(box.translated(1, 1), Qt.TextFlag.TextDontClip, self.text)
-
-
-class UprightText(NamedTuple):
-    """A text that runs upwards from a point."""
-
-    at: QPointF
-    text: str
-    colour: Colour
-
-    def paint(self, surface: Surface) -> None:
-        painter = surface.painter
-        painter.save()
-        painter.translate(surface.to_pixels.map(self.at))
-        painter.rotate(-90)
-        painter.setPen(QColor(self.colour))
-        painter.drawText(QPointF(4, painter.fontMetrics().xHeight() / 2 + 1), self.text)
-        painter.restore()
+        side = Qt.AlignmentFlag.AlignRight if self.anchor[0] == 1 else Qt.AlignmentFlag.AlignLeft
+        flags = int(side) | int(Qt.TextFlag.TextDontClip)
+        painter.drawText(box.adjusted(1, 1, -1, 1), flags, self.text)
 
 
 class Canvas(QGraphicsWidget):

@@ -4,25 +4,23 @@ import math
 from itertools import product
 from typing import NamedTuple
 
-import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from dendrotune.arrays import Ints
+from dendrotune.arrays import Floats, Ints
 from dendrotune.experiment.neuron import Neuron
-from dendrotune.features.bins import EDGES
-from dendrotune.features.shape import smooth
 from dendrotune.limits import DAC_MAX
 from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.neuron.tree import Tree
-from dendrotune.report.responses import Comparison
+from dendrotune.units import CELL_UNITS
 from dendrotune_desktop.theme import Theme, plot_font, translucent
+from dendrotune_desktop.wording import number
 
 Point = tuple[float, float]
-_LEAST_WIDTH, _LEAST_HEIGHT = 44, 58
+_LEAST_WIDTH, _LEAST_HEIGHT = 42, 56
 """The room in pixels that a compartment needs for its values to be written."""
 _LARGEST_RADIUS, _BEND = 46.0, 0.44
-_MARKER, _VALUE, _NAME, _LEAST_EPSP = 22, 28, 26, 34
+_MARKER, _VALUE, _NAME = 22, 28, 26
 """The heights of what stands over and under a compartment."""
 _CENTRED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip
 _LINE = 13
@@ -39,11 +37,9 @@ class Drawing(NamedTuple):
     cell_width: float
     has_values: bool
     has_names: bool
-    epsp_height: float
-    """The height of the EPSP over each compartment, or 0 if there is no room for one."""
 
 
-def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: bool) -> Drawing:
+def fitted(tree: Tree, width: float, height: float, is_named: bool) -> Drawing:
     """The largest drawing that the room holds. It is folded or turned only if that gains much."""
     flat = _flat_places(tree)
     length, lanes = (1 + max(axis) for axis in zip(*flat, strict=True))
@@ -71,15 +67,13 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
     cell_height = (height - 8) / down
     has_values = not is_turned and width / across >= _LEAST_WIDTH and height / down >= _LEAST_HEIGHT
     has_names = is_named and has_values and cell_height >= _LEAST_HEIGHT + _NAME + 8
-    radius, epsp_height, middle = 0.34 * min(cell_width, cell_height), 0.0, cell_height / 2
+    radius, middle = 0.34 * min(cell_width, cell_height), cell_height / 2
     if has_values:
         over = _MARKER if down == 1 else 10
         under = _VALUE + _NAME if has_names else _VALUE
         free = cell_height - over - under
         radius = min(0.3 * cell_width, (cell_width - 24) / 2, free / 2, _LARGEST_RADIUS)
-        if (spare := free - 2 * radius) >= _LEAST_EPSP and down == 1 and has_epsps:
-            epsp_height = min(spare - 6, 2.2 * cell_width)
-        middle = (cell_height + epsp_height + over - under) / 2
+        middle = (cell_height + over - under) / 2
     left = (width - (across - 1) * cell_width) / 2
 
     def in_pixels(place: Point) -> Point:
@@ -88,7 +82,7 @@ def fitted(tree: Tree, width: float, height: float, is_named: bool, has_epsps: b
 
     lines = [list(map(in_pixels, route)) for route in routes]
     centres = list(map(in_pixels, places))
-    return Drawing(centres, lines, radius, cell_width, has_values, has_names, epsp_height)
+    return Drawing(centres, lines, radius, cell_width, has_values, has_names)
 
 
 def _folded(places: list[tuple[int, int]], columns: int, lanes: int) -> list[tuple[int, int]]:
@@ -147,8 +141,16 @@ class NeuronPicture:
     """Paints one drawing of a neuron, with its settings, on an open painter."""
 
     def __init__(
-        self, painter: QPainter, theme: Theme, drawing: Drawing, neuron: Neuron, settings: Ints
+        self,
+        painter: QPainter,
+        theme: Theme,
+        drawing: Drawing,
+        neuron: Neuron,
+        settings: Ints,
+        in_cell: Floats | None = None,
     ) -> None:
+        """It writes the values `in_cell`, or else the codes."""
+        self._in_cell = in_cell
         self._painter, self._theme, self._drawing = painter, theme, drawing
         self._neuron, self._settings, self._radius = neuron, settings, drawing.radius
         self._centres = [QPointF(*point) for point in drawing.centres]
@@ -180,51 +182,28 @@ class NeuronPicture:
                 at -= QPointF(0, 9 + self._radius / 5)
             self._value(dac, at, glow if dac == selected else None)
 
-    def mark_inputs(self, shown: int | None) -> None:
-        """Puts a full arrow on the input site, and a hollow one on the input that plots show."""
+    def mark_input(self) -> None:
         painter, size = self._painter, min(7.0, max(4.0, self._radius / 2))
-        marks = {} if shown is None else {shown: ("shown", self._theme.base)}
-        marks[self._neuron.input_site] = ("input", self._theme.text)
-        for site, (word, fill) in marks.items():
-            tip = self._centres[site] - QPointF(0, self._radius + 2)
-            painter.setPen(QColor(self._theme.text))
-            painter.setBrush(QColor(fill))
-            painter.drawPolygon([tip, *(tip + QPointF(x * size, -size) for x in (-0.7, 0.7))])
-            if self._drawing.has_values and tip.y() > 22 and self._is_in_first_row(site):
-                painter.setFont(plot_font())
-                self._text(tip - QPointF(0, 15), word, self._theme.muted)
-
-    def paint_epsps(self, pair: Comparison) -> None:
-        """Paints each compartment's EPSP over it, on the wanted one, all on one scale."""
-        height, width = self._drawing.epsp_height - 6, 0.8 * self._drawing.cell_width
-        peaks = np.r_[pair.found.peaks, pair.wanted.peaks, 1e-9]
-        if height <= 0:
-            return
-        scale = height / np.nanmax(peaks)
-        for epsps, is_found in ((pair.wanted, False), (pair.found, True)):
-            for site, centre in enumerate(self._centres):
-                foot = centre - QPointF(width / 2, self._radius + 28)
-                colour = QColor(self._theme.series(site)) if is_found else self._theme.pale(site)
-                self._painter.setPen(QPen(colour, 1.6 if is_found else 4.5))
-                if not pair.has_traces:
-                    x = np.array([0.3, 0.3, 0.7, 0.7])
-                    y = np.array([0, 1, 1, 0]) * epsps.peaks[site]
-                elif epsps.traces is None:
-                    x = np.array([0.05, 0.35])
-                    y = np.full(2, epsps.peaks[site])
-                else:
-                    times, y = smooth(epsps.traces[site])
-                    x = times / EDGES[-1]
-                if np.isfinite(y).all():
-                    points = zip((x * width).tolist(), (-y * scale).tolist(), strict=True)
-                    self._painter.drawPolyline([foot + QPointF(*point) for point in points])
+        site = self._neuron.input_site
+        tip = self._centres[site] - QPointF(0, self._radius + 2)
+        painter.setPen(QColor(self._theme.text))
+        painter.setBrush(QColor(self._theme.text))
+        painter.drawPolygon([tip, *(tip + QPointF(x * size, -size) for x in (-0.7, 0.7))])
+        if self._drawing.has_values and tip.y() > 22 and self._is_in_first_row(site):
+            painter.setFont(plot_font())
+            self._text(tip - QPointF(0, 15), "input", self._theme.muted)
 
     def _is_in_first_row(self, site: int) -> bool:
         return self._centres[site].y() == self._centres[0].y()
 
     def _weight(self, dac: int) -> float:
-        """The width of a conductance's line, which grows with its code."""
-        return float(1 + max(1.5, self._radius / 3.5) * self._settings[dac] / DAC_MAX)
+        """The width of a conductance's line, which grows with its value."""
+        share, space = self._settings[dac] / DAC_MAX, self._neuron.space
+        if (values := self._in_cell) is not None:
+            share = values[dac] / max(
+                values[space.blocks[space.parameters[dac].kind.name]].max(), 1e-9
+            )
+        return float(1 + max(1.5, self._radius / 3.5) * share)
 
     def _coupling(self, child: int, dac: int, glow: QColor | None) -> None:
         line = [QPointF(*point) for point in self._drawing.couplings[child - 1]]
@@ -293,6 +272,11 @@ class NeuronPicture:
     def _value(self, dac: int, centre: QPointF, glow: QColor | None) -> None:
         """Writes a DAC value, in a box if it is locked, or in dashes if its range is narrowed."""
         painter, text = self._painter, str(self._settings[dac])
+        kind = self._neuron.space.parameters[dac].kind
+        if self._in_cell is not None and (unit := CELL_UNITS[kind.quantity]):
+            value, has_room = self._in_cell[dac], self._drawing.cell_width > 60
+            text = number(value if has_room else float(f"{value:.2g}"))
+            text += f"\N{THIN SPACE}{unit}" if has_room or not kind.is_of_links else ""
         painter.setFont(self._font)
         box = _box(centre, painter.fontMetrics().horizontalAdvance(text) + 3, 14)
         style = Qt.PenStyle.NoPen

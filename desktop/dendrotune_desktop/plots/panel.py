@@ -91,7 +91,7 @@ class Header(QGraphicsWidget):
                 x, y = 0, y + self._line
             self._places.append(QPointF(x, y))
             x += width + _GAP
-        self.needed = y + self._line + 8 if self._title else self._note_height()
+        self.needed = y + self._line + 8 if self._title or self._keys else self._note_height()
         height = max(header.needed for header in self.row)
         for header in self.row:
             header.setMinimumHeight(height)
@@ -143,7 +143,8 @@ class Panel:
 
     def __init__(self, theme: Theme, for_print: bool, x_scale: Scale, y_scale: Scale) -> None:
         self.theme, self.for_print = theme, for_print
-        self.title = self.hinted = ""
+        self.title = self.hinted = self.letter = ""
+        self.has_axes = True
         self.series: list[Series] = []
         self.item = pg.GraphicsWidget()
         self.view = pg.ViewBox(enableMenu=False, defaultPadding=0)
@@ -248,10 +249,15 @@ class Panel:
         yield
         self._canvas.show_marks([*self._marks, *self._texts])
         for axis in self.axes:
-            axis.set_visible(bool(self._marks) or not self.hinted)
+            axis.set_visible(self.has_axes and (bool(self._marks) or not self.hinted))
         self._show_hint()
-        self.header.set(title, self._keys)
+        self.header.set(f"{self.letter}   {title}".strip(), self._keys)
         self._update_axes()
+
+    def give_up_keys(self) -> list[Key]:
+        """Takes the legend out of the panel, for one that several share."""
+        self.header.set(f"{self.letter}   {self.title}".strip(), [])
+        return self._keys
 
     def add(self, mark: Mark) -> None:
         self._marks.append(mark)

@@ -57,8 +57,6 @@ class Moment(NamedTuple):
     run: Run
     step: int
     others: tuple[Run, ...] = ()
-    close_up: bool = False
-    """Whether the bars show only the span in which their values lie."""
 
     @classmethod
     def at_end(cls, run: Run) -> Self:
@@ -107,6 +105,7 @@ def draw_noise(panel: Panel, noise: float | None, x: Span) -> None:
 
 class FitnessFigure(Figure[Moment]):
     name = "Fitness"
+    captions = ("The convergence of the search.",)
     print_size = (440, 300)
 
     def build(self) -> None:
@@ -143,7 +142,7 @@ class FitnessFigure(Figure[Moment]):
                 self._draw_estimated(histories[0][x_row], errors)
             else:
                 panel.points([0], errors[:1], GREEN)
-                panel.key("estimated error", GREEN, "o")
+                panel.key("estimated", GREEN, "o")
                 panel.record("estimated error", [0], errors[:1])
                 panel.hint("The chip model alone\ngave this answer.")
             draw_noise(panel, noise, (0, end))
@@ -155,7 +154,7 @@ class FitnessFigure(Figure[Moment]):
     def _draw_estimated(self, x: Floats, errors: Floats) -> None:
         if np.isfinite(errors).any():
             self.panel.line(x, errors, GREEN, width=1.8)
-            self.panel.key("estimated error", GREEN, "line")
+            self.panel.key("estimated", GREEN, "line")
             self.panel.record("estimated error", x, errors)
 
     def _draw_alone(self, history: Floats, x_row: int) -> None:
@@ -163,7 +162,7 @@ class FitnessFigure(Figure[Moment]):
         shown = history if self.for_print else thinned(history)
         x, (best, mean, low, high) = shown[x_row], shown[BEST:]
         has_spread = (high > low).any()
-        panel.key("best" if has_spread else "each measurement", theme.blue, "line")
+        panel.key("best" if has_spread else "measured", theme.blue, "line")
         if has_spread:
             shade = translucent(VERMILION, 0.18)
             panel.band(x, low, high, shade)

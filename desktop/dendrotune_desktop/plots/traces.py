@@ -16,6 +16,7 @@ from dendrotune.report.responses import (
     Comparison,
     Epsps,
     Origin,
+    compared_sites,
     comparison,
     target_as_read,
     target_under,
@@ -39,7 +40,7 @@ from dendrotune_desktop.wording import (
 
 MOST_KEYS = 10
 _FAINTEST_NAMED = 0.04
-_COLOURED = 10
+_COLOURED, _MOST_LANES = 10, 8
 _TIMES = (0.0, float(EDGES[-1]))
 _FOUND: dict[Origin, str] = {
     "latest": "latest measurement",
@@ -114,8 +115,57 @@ def _residual(pair: Comparison) -> Epsps:
     return Epsps(pair.found.peaks - pair.wanted.peaks, traces)
 
 
+def _by_distance(experiment: Experiment, site: int) -> Ints:
+    """The compartments that stand for the target's sites, the nearest to this one first."""
+    distances = experiment.neuron.tree.distances(site)
+    return np.array(sorted(compared_sites(experiment), key=distances.__getitem__))
+
+
+class LanesFigure(Figure[Courses]):
+    """Gives each site a lane and a scale of its own, so that a small EPSP can be read."""
+
+    name = "EPSPs by site"
+    print_size = (320, 380)
+    captions = ("The EPSP at each site on a scale of its own, with its peak and the wanted one.",)
+
+    def build(self) -> None:
+        self.panel = self.add_panel()
+        self.panel.y.named_ticks = lambda *_: []
+        self.panel.y.is_bare = True
+
+    def draw(self, data: Courses | None) -> None:
+        if data is None:
+            return
+        (run, step, _), panel, theme = data.moment, self.panel, self.theme
+        experiment, (origin, found, wanted) = run.experiment, data.pair
+        self.units = Units.of(experiment, self.system)
+        if origin != "nothing":
+            self.describe(run, step)
+        unit, name_of = self.units.voltage, experiment.neuron.name_of
+        nearest = _by_distance(experiment, data.site).tolist()
+        sites = sorted({min(nearest), *nearest[: _MOST_LANES - 1]}, reverse=True)
+        title = f"Input at {name_of(data.site)}" if self.for_print else "Each on its own scale"
+        with panel.frame(title, ("Time after the spike", self.units.time), ""):
+            panel.set_range(_TIMES, (-0.1, len(sites)))
+            for lane, site in enumerate(sites):
+                peak, aim = found.peaks[site], wanted.peaks[site]
+                height = 1.4 * np.nanmax([peak, aim, 1e-9])
+                looks = (wanted, theme.pale(site), 4.5), (found, theme.series(site), 1.5)
+                for epsps, colour, width in looks:
+                    if epsps.traces is not None:
+                        times, curve = smooth(epsps.traces[site])
+                        panel.line(times, lane + curve / height, colour, width=width)
+                        panel.record(name_of(site), times, unit.factor * curve)
+                text = name_of(site)
+                if origin != "nothing":
+                    peaks = f"{number(peak * unit.factor)} ({number(aim * unit.factor)})"
+                    text += f"  {peaks} {unit.name.removeprefix('ADC ')}"
+                panel.text(_TIMES[1], lane + 1, text, theme.text, (1, 0))
+
+
 class TimeCoursesFigure(ResidualFigure[Courses]):
     name = "Time courses"
+    captions = ("The EPSPs for one input, over their difference from the wanted ones.",)
 
     def draw(self, data: Courses | None) -> None:
         if data is None or not data.pair.has_traces:
@@ -128,7 +178,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             self.describe(run, data.moment.step)
         is_in_percent = experiment.target.is_shape and not is_measured
         voltage = Unit("%", 1.0) if is_in_percent else self.units.voltage
-        self._near = np.argsort(experiment.neuron.tree.distances(data.site), kind="stable")
+        self._near = _by_distance(experiment, data.site)
         others = [
             (series, other, comparison(other, -1, data.site))
             for series, other in enumerate(data.moment.others, start=1)
@@ -136,7 +186,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
         ]
         shown = [(0 if others else None, run, pair), *others]
         time = ("Time after the spike", self.units.time)
-        title = f"Input at {experiment.neuron.name_of(data.site)}" if self.for_print else "EPSPs"
+        title = f"Input at {experiment.neuron.name_of(data.site)}"
         if is_measured:
             title = with_strength(title, run, data.site, data.moment.step)
         with panel.frame(title, time, ("EPSP", voltage)):
@@ -145,7 +195,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
                 x, y = _as_drawn(its.found, its.wanted if its.has_traces else pair.wanted)
                 self._draw_rows(panel, x, y, series)
                 _record(panel, f"{run_name(each)}: " if others else "", x, y, each.experiment)
-                heights.append(y)
+                heights.append(y[self._near])
             if others:
                 key_runs(panel, [(series or 0, each) for series, each, _ in shown])
             elif pair.found.traces is not None:
@@ -164,7 +214,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
                 _as_drawn(_residual(its), its.found if its.wanted.traces is None else its.wanted)
                 for *_, its in shown
             ]
-            self.span_residuals(_TIMES, *(y for _, y in drawn))
+            self.span_residuals(_TIMES, *(y[self._near] for _, y in drawn))
             for (series, each, _), (x, y) in zip(shown, drawn, strict=True):
                 self._draw_rows(self.strip, x, y, series, width=1.0)
                 _record(self.strip, f"{run_name(each)}: " if others else "", x, y, each.experiment)
@@ -192,7 +242,7 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
     def _draw_rows(
         self, panel: Panel, x: Floats, y: Floats, series: int | None, width: float = 1.5
     ) -> None:
-        for rows, colour in self._colours(len(y), series):
+        for rows, colour in self._colours(series):
             if y.shape[1] == 1:
                 panel.points(x[rows, 0], y[rows, 0], colour)
             elif len(rows) > _COLOURED:
@@ -200,15 +250,15 @@ class TimeCoursesFigure(ResidualFigure[Courses]):
             else:
                 panel.lines(x[rows], y[rows], colour, width=width)
 
-    def _colours(self, count: int, series: int | None) -> Iterator[tuple[Ints, str]]:
+    def _colours(self, series: int | None) -> Iterator[tuple[Ints, str]]:
         """Groups of compartments, each with its colour.
 
         A compared run has one colour. Otherwise the compartments near the input have theirs.
         """
         if series is not None:
-            yield np.arange(count), self.theme.series(series)
+            yield self._near, self.theme.series(series)
             return
-        if count > _COLOURED:
+        if len(self._near) > _COLOURED:
             yield self._near[_COLOURED:], self.theme.muted
         for site in self._near[:_COLOURED].tolist():
             yield np.array([site]), self.theme.series(site)

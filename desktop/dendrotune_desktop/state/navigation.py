@@ -1,6 +1,7 @@
 """Switches the window to another experiment, result or page, and describes what it shows."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -160,7 +161,9 @@ def _name(experiment: Experiment) -> str:
 
 
 def _when(result: Snapshot) -> str:
-    return f"{result.started.astimezone():%Y-%m-%d %H:%M:%S}"
+    started = result.started.astimezone()
+    is_today = started.date() == datetime.now().astimezone().date()
+    return f"{started:%H:%M:%S}" if is_today else f"{started:%Y-%m-%d %H:%M}"
 
 
 def _place(result: Snapshot) -> str:

@@ -234,7 +234,9 @@ class WindowQueue(QObject):
             details = "\n".join(f"{job.name}: {job.note}" for job in failed)
             self._messages.show(Notice(text, {"Retry": again}, details))
         elif ended and not self.pending:
-            self._messages.say("The queue is done")
+            self._messages.say(
+                "The queue is done. While its tab is open, Report covers what it ran"
+            )
 
     def _use_file(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
         """Reads or changes the queue's file in the background, in order, and then reloads it."""

@@ -10,15 +10,17 @@ from typing import TypeVar
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 
-from dendrotune.arrays import Ints
+from dendrotune.arrays import Floats, Ints
 from dendrotune.chip_model import KeptModel
 from dendrotune.experiment.neuron import Mode
 from dendrotune.jobs.specs import Point
 from dendrotune.objectives.objective import Objective
 from dendrotune.report.outcome import Standing, standings
+from dendrotune.report.scaling import cell_values, scaling_of
 from dendrotune.results import Neurons, Run, Samples, SharedResult, Snapshot, Survey, Sweep
 from dendrotune.storage import history
 from dendrotune.storage.history import PastRun
+from dendrotune.units import Scaling
 from dendrotune_desktop.state.backend import ChipModels
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.worker import LatestTask, Tasks
@@ -129,6 +131,8 @@ class DrawnSettings(QObject):
     """Owns the DAC values on the drawn neuron, which follow the shown run until they are edited."""
 
     changed = Signal()
+    pointed = Signal(int)
+    """The user has clicked a compartment, or walked to it with the keys."""
 
     def __init__(self, parent: QObject, document: Document, results: ShownResults) -> None:
         super().__init__(parent)
@@ -144,6 +148,22 @@ class DrawnSettings(QObject):
     def modes(self) -> dict[str, Mode]:
         """The modes for these values: those of the result that they come from, else the form's."""
         return (self._solution() or self._document).experiment.neuron.modes
+
+    @property
+    def in_cell(self) -> Floats:
+        """The values in the cell's units: as they were fitted, or else by the nominal curves."""
+        run, step = self._results.run, self._results.step
+        estimate = run.estimate_at(step) if run else None
+        if not (run and estimate and self._best_of_run() is not None):
+            estimate, experiment = None, self._document.experiment
+            scaling = Scaling.of(experiment)
+        else:
+            experiment, scaling = run.experiment_at(step), scaling_of(run, step)
+        nominal = scaling.cell_values(experiment, self.settings)
+        if estimate is None:
+            return nominal
+        is_kept = self.settings == estimate.settings
+        return np.where(is_kept, cell_values(scaling, experiment, estimate), nominal)
 
     def point(self, in_place: bool) -> Point:
         """These values as a job's settings, with the back end on which they were found."""
@@ -173,7 +193,8 @@ class DrawnSettings(QObject):
         best, self._sweep = self._best_of_run(), None
         came_from_run, self._come_from_run = self._come_from_run, best is not None
         if best is not None:
-            self.set_settings(best)
+            self.settings = best
+            self.changed.emit()
         elif came_from_run:
             # A run's values leave with it, since they mean nothing on another chip.
             space = self._document.experiment.neuron.space

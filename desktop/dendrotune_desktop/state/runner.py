@@ -122,6 +122,7 @@ def confirm_plan(subject: str, plan: ChipPlan, verb: str) -> Answer:
 
 _FRAME_MS, _FRAME_MS_AT_FULL_SPEED = 60, 100
 _POLL_SECONDS = 0.02
+_PACED_STEPS = 30
 
 
 class State(Enum):
@@ -163,7 +164,7 @@ class Runner(QObject):
         self.is_unattended = False
         """Whether a back end that keeps failing ends the job instead of pausing it."""
         self.pace_seconds = 0.0
-        """The least time that a search takes, so that a person can watch it."""
+        """The least time that a search of `_PACED_STEPS` takes, so that a person can watch it."""
         self._receive: Callable[[Any], None] = lambda _: None
         self._latest: Snapshot | None = None
         self._shown: Snapshot | None = None
@@ -227,7 +228,7 @@ class Runner(QObject):
             if isinstance(snapshot, Run) and snapshot.measurements != spent:
                 planned = planned_measurements(snapshot.experiment.search)
                 share = 0 if spent is None else (snapshot.measurements - spent) / planned
-                due = since + share * self.pace_seconds
+                due = since + min(share, 1 / _PACED_STEPS) * self.pace_seconds
                 self._control.stopping.wait(max(0, due - time.monotonic()))
                 spent = snapshot.measurements
                 since = time.monotonic()

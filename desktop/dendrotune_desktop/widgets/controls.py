@@ -68,6 +68,12 @@ class Label(QLabel):
         self.setFont(font)
         return self
 
+    def scaled(self, factor: float) -> "Label":
+        font = self.font()
+        font.setPointSizeF(font.pointSizeF() * factor)
+        self.setFont(font)
+        return self
+
     def highlighted(self) -> "Label":
         """Gives the label the banner's background."""
         self.setBackgroundRole(QPalette.ColorRole.ToolTipBase)

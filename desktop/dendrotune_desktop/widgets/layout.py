@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QPointF, QSettings, Qt, Signal
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QPalette, QPen
 from PySide6.QtWidgets import (
     QAbstractButton,
@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QScrollArea,
     QSizePolicy,
     QSplitter,
+    QSplitterHandle,
     QVBoxLayout,
     QWidget,
 )
@@ -58,9 +59,19 @@ def scrolling(content: QWidget) -> QScrollArea:
     return area
 
 
+class _PlainHandle(QSplitterHandle):
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Fusion's grip would look like a stray tick of the plots beside it."""
+
+
+class _Splitter(QSplitter):
+    def createHandle(self) -> QSplitterHandle:
+        return _PlainHandle(self.orientation(), self)
+
+
 def splitter(sizes: Mapping[QWidget, int], vertical: bool = False) -> QSplitter:
     """Puts widgets side by side, or above each other, in the proportion of their sizes."""
-    made = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
+    made = _Splitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
     for part in sizes:
         made.addWidget(part)
     made.setSizes(list(sizes.values()))
@@ -96,35 +107,3 @@ class Fold(QAbstractButton):
             painter.setFont(font)
             place = self.rect().adjusted(_INDENT, 0, 0, 0)
             painter.drawText(place, Qt.AlignmentFlag.AlignVCenter, self.text())
-
-
-class Section(QWidget):
-    """A fold with its contents."""
-
-    opened = Signal()
-
-    def __init__(
-        self, title: str, preferences: QSettings, *parts: Part, is_open: bool = False
-    ) -> None:
-        super().__init__()
-        self._preferences, self._key = preferences, f"unfolded/{title}"
-        self.title, self._body = Fold(title), QWidget()
-        self.remark = Label(tone=MUTED)
-        """Stands beside the title, to tell what is inside."""
-        heading = row(self.title, self.remark)
-        heading.setStretch(0, 1)
-        column(*parts, parent=self._body).setContentsMargins(0, 2, 0, 8)
-        column(heading, self._body, parent=self).setSpacing(0)
-        self.title.setChecked(bool(preferences.value(self._key, is_open, bool)))
-        self._body.setVisible(self.is_open)
-        self.title.toggled.connect(self._toggle)
-
-    @property
-    def is_open(self) -> bool:
-        return self.title.isChecked()
-
-    def _toggle(self, is_open: bool) -> None:
-        self._preferences.setValue(self._key, is_open)
-        self._body.setVisible(is_open)
-        if is_open:
-            self.opened.emit()

@@ -11,7 +11,7 @@ from PySide6.QtGui import QGuiApplication, QPalette, QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QSizePolicy, QWidget
 
 from dendrotune.errors import InputError
-from dendrotune_desktop.plots.export import PrintSize, export_steps
+from dendrotune_desktop.plots.export import NARROW_MM, PrintSize, export_steps
 from dendrotune_desktop.plots.figure import D, Figure
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.widgets.controls import (
@@ -38,9 +38,10 @@ class SizeDialog(QDialog):
     """Asks for a figure's width, height and resolution."""
 
     def __init__(
-        self, parent: QWidget, preferences: QSettings, kind: type[Figure[Any]], has_pixels: bool
+        self, parent: QWidget, preferences: QSettings, figure: Figure[Any], has_pixels: bool
     ) -> None:
         super().__init__(parent)
+        self._figure, kind = figure, type(figure)
         self.setWindowTitle(f"Export {kind.name}")
         self._preferences = preferences
         self._key = f"sizes/{kind.name}"
@@ -55,7 +56,7 @@ class SizeDialog(QDialog):
         self.dpi.setEnabled(has_pixels)
         self.outcome = Label(wrap=True)
         self.columns = [
-            button(name, partial(self.width_mm.setValue, mm), f"{mm} mm, as in most journals")
+            button(name, partial(self._take_width, mm), f"{mm} mm, as in most journals")
             for name, mm in _COLUMNS_MM.items()
         ]
         buttons = dialog_buttons(QDialogButtonBox.StandardButton.Cancel)
@@ -82,6 +83,12 @@ class SizeDialog(QDialog):
         if self.export.isEnabled():
             self._preferences.setValue(self._key, " ".join(map(str, self.chosen)))
             super().accept()
+
+    def _take_width(self, mm: int) -> None:
+        stacked = 25 + 40 * len(self._figure.panels)
+        usual = round(PrintSize.of(self._figure.print_size).height_mm)
+        self.width_mm.setValue(mm)
+        self.height_mm.setValue(stacked if mm < NARROW_MM else usual)
 
     def _describe(self) -> None:
         width, height = self.chosen.pixels.width(), self.chosen.pixels.height()
@@ -149,7 +156,7 @@ class PlotView(QWidget, Generic[D]):
 
     def export(self) -> None:
         name, preferences = self.kind.name.lower().replace(" ", "-"), self._services.preferences
-        if self.data is None:
+        if self.data is None or self.figure is None:
             self._services.messages.report(
                 InputError("This plot is empty, so there is nothing to export")
             )
@@ -160,7 +167,8 @@ class PlotView(QWidget, Generic[D]):
         if (suffix := path.suffix.lower()) == ".csv":
             self.export_to(path)
             return
-        dialog = SizeDialog(self, self._services.preferences, self.kind, suffix == ".png")
+        assert self.figure is not None
+        dialog = SizeDialog(self, self._services.preferences, self.figure, suffix == ".png")
         if dialog.exec():
             self.export_to(path, dialog.chosen)
         dialog.deleteLater()

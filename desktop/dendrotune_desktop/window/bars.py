@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QSettings, QSize, Qt, QTimer
+from PySide6.QtCore import QSettings, QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QAction, QResizeEvent
-from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar, QToolBar, QWidget
+from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar, QTabWidget, QToolBar, QWidget
 
 from dendrotune.registry import backend_entry
 from dendrotune.results import Progress
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.navigation import subject_of
 from dendrotune_desktop.state.readiness import BUSY, Readiness
+from dendrotune_desktop.state.results import ShownResults
 from dendrotune_desktop.state.runner import Runner, State
 from dendrotune_desktop.state.services import Appearance, Messages
 from dendrotune_desktop.state.session import Session
@@ -20,6 +21,7 @@ from dendrotune_desktop.widgets.controls import (
     PLAIN,
     ComboBox,
     Label,
+    Slider,
     button,
     enable_unless,
     main_action_style,
@@ -27,13 +29,13 @@ from dendrotune_desktop.widgets.controls import (
 )
 from dendrotune_desktop.widgets.icons import icon
 from dendrotune_desktop.widgets.layout import column, row
-from dendrotune_desktop.wording import cost_text, time_left
+from dendrotune_desktop.wording import cost_text, step_name, step_number, time_left
 
-_SECONDS = {"Full speed": 0, "1 s a run": 1, "5 s a run": 5, "30 s a run": 30}
+_SECONDS = {"Full speed": 0, "To watch": 3, "Slow": 30}
 
 
 class PaceBox(ComboBox):
-    """Sets the least time that a search takes, and remembers it."""
+    """Sets the least time that a search of 30 steps or more takes, and remembers it."""
 
     def __init__(self, runner: Runner, preferences: QSettings) -> None:
         super().__init__("Pace", _SECONDS)
@@ -41,8 +43,10 @@ class PaceBox(ComboBox):
         self.setToolTip("Slows a search that would be over sooner. The result is the same.")
         self.setFrame(False)
         self.setFixedHeight(self.fontMetrics().height() + 4)
+        paced = str(preferences.value("pace"))
         self.currentIndexChanged.connect(self._apply)
-        self.setCurrentText(str(preferences.value("pace", "1 s a run")))
+        self.setCurrentText("To watch")
+        self.setCurrentText(paced)
 
     def _apply(self) -> None:
         self._runner.pace_seconds = self.currentData()
@@ -53,6 +57,7 @@ _GROUPS = (
     {"New": "file-plus-outline", "Open": "folder-open-outline"},
     {"Run": "play", "Pause": "pause", "Stop": "stop", "Add to Queue": "playlist-plus"},
     {"Export": "export-variant", "Report": "file-chart-outline"},
+    {"Runs": "history"},
     {"Cell Units": "ruler", "Cell's Sites": "family-tree"},
     {"Manual": "help-circle-outline"},
 )
@@ -126,30 +131,52 @@ class _ElidedLabel(Label):
 
     def _elide(self) -> None:
         elide = Qt.TextElideMode.ElideRight
-        self.setText(self.fontMetrics().elidedText(self.whole, elide, self.width()))
+        self.setText(self.fontMetrics().elidedText(self.whole, elide, self.contentsRect().width()))
 
 
-class SubjectLine(QToolBar):
-    """Shows the window's subject under the toolbar, with the button that closes a run."""
+class StepSlider(QWidget):
+    """Goes back to any step of the shown run."""
+
+    def __init__(self, results: ShownResults) -> None:
+        super().__init__()
+        self._results = results
+        self.slider, self.step = Slider("Generation"), Label()
+        self.slider.setFixedWidth(170)
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        column(row(self.step, self.slider), parent=self)
+        self.slider.valueChanged.connect(results.select_step)
+        results.run_changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        run, step = self._results.run, self._results.step
+        last = len(run.generations) - 1 if run else -1
+        with QSignalBlocker(self.slider):
+            self.slider.setMaximum(max(last, 0))
+            self.slider.setValue(step)
+        self.slider.setVisible(last > 0)
+        self.step.tell(
+            f"{step_name(run)} {step_number(run, step)} of {step_number(run, last)}"
+            if run and last > 0
+            else ""
+        )
+
+
+class SubjectLine(QWidget):
+    """Shows the window's subject beside the tabs, with the button that closes a run."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__("Subject", movable=False)
+        super().__init__()
         self._session = session
-        self.setObjectName("subject")
-        self.toggleViewAction().setVisible(False)
         self.what, self.where = _ElidedLabel("What is shown"), _ElidedLabel("Where it is measured")
         self.remark = _ElidedLabel("What differs")
         self.what.bold()
         self.remark.setForegroundRole(BAD)
         self.close_run = button("Close Run", session.navigation.close_run)
-        line = QWidget()
-        parts = row(self.what, self.where, None, self.remark, self.close_run)
+        parts = row(None, self.what, self.where, self.remark, self.close_run)
         parts.setSpacing(12)
-        column(parts, parent=line).setContentsMargins(6, 0, 4, 0)
+        column(parts, parent=self).setContentsMargins(6, 0, 4, 0)
         self.close_run.setFixedHeight(self.fontMetrics().height() + 6)
-        line.setFixedHeight(self.close_run.maximumHeight())
-        line.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        self.addWidget(line)
         # The chip's map follows the shown run, so its signal stands for both.
         for changed in (
             session.results.sweep_changed,
@@ -161,6 +188,14 @@ class SubjectLine(QToolBar):
             changed.connect(self._refresh)
         session.runner.state_changed.connect(self._enable)
         self._refresh()
+
+    def sizeHint(self) -> QSize:
+        """All that the tabs leave, since a corner widget gets just what it asks for."""
+        tabs = self.parentWidget()
+        room = (
+            tabs.width() - tabs.tabBar().sizeHint().width() if isinstance(tabs, QTabWidget) else 0
+        )
+        return QSize(max(0, room - 8), self.close_run.maximumHeight())
 
     def _refresh(self) -> None:
         session = self._session
@@ -193,8 +228,9 @@ class StatusBar(QStatusBar):
         self._document = document
         self._runner, self._readiness = runner, readiness
         self._progress = Progress()
-        self.text, self.count, self.connection = Label(), Label(), Label(tone=MUTED)
-        self.text.setIndent(6)
+        document.changed.connect(self._forget_progress)
+        self.text, self.count, self.connection = _ElidedLabel("Status"), Label(), Label(tone=MUTED)
+        self.text.setContentsMargins(6, 0, 0, 0)
         self.text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.bar = QProgressBar(textVisible=False)
         self.bar.setAccessibleName("Progress")
@@ -207,11 +243,14 @@ class StatusBar(QStatusBar):
         messages.said.connect(self._say)
         self._readiness.changed.connect(self._refresh)
         self._runner.progressed.connect(self._show_progress)
-        # The text is cut to the width, which is known only once the window is laid out.
-        QTimer.singleShot(0, self, self._refresh)
+        self._refresh()
 
     def _say(self, text: str) -> None:
         self.showMessage(text, 6000)
+
+    def _forget_progress(self) -> None:
+        if not self._runner.busy:
+            self._show_progress(Progress())
 
     def _show_progress(self, progress: Progress) -> None:
         self._progress = progress
@@ -228,11 +267,7 @@ class StatusBar(QStatusBar):
         self._move_bar()
         self.count.setText(self._count())
         self.connection.setText(self._cut(self._connection(), self.width() // 3))
-        beside = (self.count, self.connection, self.bar) if busy else (self.count, self.connection)
-        room = self.width() - 60 - sum(max(x.sizeHint().width(), x.minimumWidth()) for x in beside)
-        text = self._activity()
-        self.text.setText(self._cut(text, room))
-        self.text.setToolTip(plain_tip(text))
+        self.text.say(self._activity())
         self.text.setForegroundRole(BAD if is_blocked else PLAIN)
 
     def _move_bar(self) -> None:
@@ -254,7 +289,8 @@ class StatusBar(QStatusBar):
             return "Working out the stimuli…"
         if (cost := self._readiness.search_cost) is None:
             return f"Cannot run: {self._readiness.search_obstacle}"
-        outcome = progress.activity if state is State.FINISHED and progress.total else state.value
+        outcome = progress.activity if state is State.FINISHED else state.value
+        outcome = outcome if progress.total or state is State.FAILED else State.IDLE.value
         seed = self._document.experiment.search.seed
         fixed = "" if seed is None else f" The seed is fixed at {seed}."
         return f"{outcome}. In all, a run takes {cost_text(cost)}.{fixed}"

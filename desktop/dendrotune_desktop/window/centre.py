@@ -1,10 +1,10 @@
-"""The centre of the window: the banner, the pages, and the slider over a run's steps."""
+"""The centre of the window: the banner, and the pages in their four places."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QGuiApplication, QPalette
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QTabWidget, QWidget
 
@@ -17,25 +17,28 @@ from dendrotune_desktop.views.pages.measuring import (
     ValidationPage,
     VariationPage,
 )
+from dendrotune_desktop.views.pages.play import PlayPage
 from dendrotune_desktop.views.pages.result import ResultPage
 from dendrotune_desktop.views.pages.traces import TracesPage
-from dendrotune_desktop.widgets.controls import Label, Slider, button
-from dendrotune_desktop.widgets.layout import column, row
+from dendrotune_desktop.widgets.controls import Label, button
+from dendrotune_desktop.widgets.layout import column
 from dendrotune_desktop.widgets.plot_view import PlotView
-from dendrotune_desktop.wording import step_name, step_number
 
-PAGES: dict[str, Callable[[Session], QWidget]] = {
-    "Result": ResultPage,
-    "Traces": TracesPage,
-    "Variation": VariationPage,
-    "Landscape": LandscapePage,
-    "Repeated runs": StudyPage,
-    "Validation": ValidationPage,
-    "Chip": ChipPage,
+_PLACES: dict[str, dict[str, Callable[[Session], QWidget]]] = {
+    "Result": {"Result": ResultPage},
+    "Stimuli": {"Play": PlayPage, "Traces": TracesPage},
+    "Chip": {"Chip": ChipPage},
+    "The paper": {
+        "Variation": VariationPage,
+        "Landscape": LandscapePage,
+        "Repeated runs": StudyPage,
+        "Validation": ValidationPage,
+    },
 }
+PAGES = {name: make for pages in _PLACES.values() for name, make in pages.items()}
 WITH_STEPS = ("Result", "Landscape")
 _NOT_FOR_FIRING = {
-    "Traces": "It shows single EPSPs. The Result tab has the voltage of a neuron that fires.",
+    "Traces": "It shows single EPSPs. Play shows the voltage of a neuron that fires.",
     "Variation": "It repeats single EPSPs. The Result tab has the repeats of a neuron that fires.",
     "Landscape": "It varies leak and coupling alone, and firing depends on many more parameters.",
     "Validation": "It compares single EPSPs. The Result tab has the validation of firing.",
@@ -82,12 +85,13 @@ class Banner(QFrame):
 
 
 class Centre(QWidget):
-    """Holds the pages as tabs, between the banner and the slider."""
+    """Holds the pages under the banner. A place with several pages has tabs of its own."""
 
-    def __init__(self, session: Session) -> None:
+    page_changed = Signal()
+
+    def __init__(self, session: Session, subject: QWidget) -> None:
         super().__init__()
-        self._results, self._document = session.results, session.document
-        self._messages = session.messages
+        self._document, self._messages = session.document, session.messages
         self.banner = Banner()
         # The pages that do not apply are left before they can follow the new experiment.
         session.document.changed.connect(self._enable_pages)
@@ -96,33 +100,32 @@ class Centre(QWidget):
         assert isinstance(result, ResultPage)
         self.result = result
         self.tabs = QTabWidget(documentMode=True)
-        for name, page in self.pages.items():
-            self.tabs.addTab(page, name)
-        self.slider, self.step = Slider("Generation"), Label()
-        self.step.setMinimumWidth(self.fontMetrics().horizontalAdvance("Generation 000 of 000"))
-        self._steps = QWidget()
-        column(
-            row(self.step, self.slider, result.close_up, result.lower_plots),
-            parent=self._steps,
-            margin=2,
-        )
-        column(self.banner, self.tabs, self._steps, parent=self).setStretch(1, 1)
-        self.slider.valueChanged.connect(session.results.select_step)
-        self.tabs.currentChanged.connect(self._refresh)
-        session.results.run_changed.connect(self._refresh)
+        self._places: dict[str, QTabWidget] = {}
+        for title, names in _PLACES.items():
+            place = QTabWidget(documentMode=True, tabBarAutoHide=True)
+            self.tabs.addTab(place, title)
+            for name in names:
+                place.addTab(self.pages[name], name)
+                self._places[name] = place
+            place.currentChanged.connect(self.page_changed)
+        self.tabs.setCornerWidget(subject)
+        self.tabs.currentChanged.connect(self.page_changed)
+        column(self.banner, self.tabs, parent=self).setStretch(1, 1)
         session.messages.noticed.connect(self.banner.show_notice)
         session.navigation.page_wanted.connect(self.show_page)
-        self._refresh()
 
     @property
     def page_name(self) -> str:
-        return list(self.pages)[self.tabs.currentIndex()]
+        place = self.tabs.currentWidget()
+        assert isinstance(place, QTabWidget)
+        return next(name for name, page in self.pages.items() if page is place.currentWidget())
 
     def show_page(self, name: str) -> None:
         if obstacle := self._obstacle(name):
             self._messages.say(obstacle)
         else:
-            self.tabs.setCurrentWidget(self.pages[name])
+            self._places[name].setCurrentWidget(self.pages[name])
+            self.tabs.setCurrentWidget(self._places[name])
 
     def _obstacle(self, name: str) -> str:
         return _NOT_FOR_FIRING.get(name, "") if self._document.experiment.target.aim.fires else ""
@@ -130,27 +133,12 @@ class Centre(QWidget):
     def _enable_pages(self) -> None:
         if self._obstacle(self.page_name):
             self.show_page("Result")
-        for place, name in enumerate(self.pages):
-            self.tabs.setTabEnabled(place, not self._obstacle(name))
-            self.tabs.setTabToolTip(place, self._obstacle(name))
+        for name, place in self._places.items():
+            place.setTabEnabled(at := place.indexOf(self.pages[name]), not self._obstacle(name))
+            place.setTabToolTip(at, self._obstacle(name))
 
     def plots(self) -> list[PlotView[Any]]:
         """The plots that are in sight."""
         return [
             view for view in self.pages[self.page_name].findChildren(PlotView) if view.isVisible()
         ]
-
-    def _refresh(self) -> None:
-        run, step = self._results.run, self._results.step
-        last = len(run.generations) - 1 if run else -1
-        self._steps.setVisible(self.page_name in WITH_STEPS)
-        self.result.close_up.setVisible(self.tabs.currentWidget() is self.result)
-        with QSignalBlocker(self.slider):
-            self.slider.setMaximum(max(last, 0))
-            self.slider.setValue(step)
-        self.slider.setEnabled(last > 0)
-        self.step.setText(
-            f"{step_name(run)} {step_number(run, step)} of {step_number(run, last)}"
-            if run and last >= 0
-            else "Generation"
-        )

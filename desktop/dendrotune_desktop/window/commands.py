@@ -5,15 +5,18 @@ import platform
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QMenu, QMessageBox, QWidget
 
+from dendrotune.jobs.loading import load_result
 from dendrotune.report.scaling import scaling_of
-from dendrotune.results import Run, Sweep
+from dendrotune.results import Neurons, Run, Sweep
 from dendrotune.units import Scaling
 from dendrotune_desktop import theme
+from dendrotune_desktop.state.results import ready_to_show
 from dendrotune_desktop.state.runner import State
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.views.manual import ManualWindow
@@ -25,10 +28,11 @@ from dendrotune_desktop.widgets.controls import (
     commit_typing,
     enable_unless,
 )
-from dendrotune_desktop.window.bars import PaceBox, Toolbar
+from dendrotune_desktop.window.bars import PaceBox, StepSlider, Toolbar
 from dendrotune_desktop.window.centre import PAGES, WITH_STEPS, Centre
 from dendrotune_desktop.window.files import Exports, Files, recent_files
 from dendrotune_desktop.window.new import NewDialog
+from dendrotune_desktop.wording import unsolved
 
 _LIBRARIES = ("numpy", "scipy", "deap", "cma", "PySide6-Essentials", "pyqtgraph")
 _CITATION = (
@@ -82,12 +86,17 @@ class Commands(QObject):
         centre: Centre,
         docks: Iterable[QDockWidget],
         reset_layout: Callable[[], None],
+        listed: Callable[[], list[Path]],
         with_own_keys: Mapping[str, QWidget],
     ) -> None:
-        """`with_own_keys` holds the widgets that have shortcuts of their own, by heading."""
+        """`listed` gives the journals that a list in sight has chosen for Export and Report.
+
+        `with_own_keys` holds the widgets that have shortcuts of their own, by heading.
+        """
         super().__init__(window)
         self._window, self._session, self._exports = window, session, exports
         self._files, self._centre, self._with_own_keys = files, centre, with_own_keys
+        self._listed = listed
         self.actions: dict[str, QAction] = {}
         self._manual: ManualWindow | None = None
         self._file_menu()
@@ -98,14 +107,15 @@ class Commands(QObject):
         self.toolbar = Toolbar(self.actions, session.appearance)
         window.addToolBar(self.toolbar)
         self.pace = PaceBox(session.runner, session.preferences)
-        for widget in (Label("Pace", MUTED), self.pace):
+        self.steps = StepSlider(session.results)
+        for widget in (self.steps, Label("Pace", MUTED), self.pace):
             window.statusBar().addPermanentWidget(widget)
         files.targets.run_wanted.connect(self._run_or_queue)
-        session.readiness.changed.connect(self._enable)
-        session.results.run_changed.connect(self._enable)
-        session.results.sweep_changed.connect(self._enable)
-        self._centre.tabs.currentChanged.connect(self._enable)
-        self._enable()
+        session.readiness.changed.connect(self.enable)
+        session.results.run_changed.connect(self.enable)
+        session.results.sweep_changed.connect(self.enable)
+        self._centre.page_changed.connect(self.enable)
+        self.enable()
 
     def _add(
         self, menu: QMenu, text: str, slot: Callable[[], object], key: str | _Key = ""
@@ -176,7 +186,11 @@ class Commands(QObject):
             "Show ms, mV, nS, pF and µm instead of DAC values, ADC steps and µs (Ctrl+U)"
         )
         menu.addSeparator()
-        menu.addActions([dock.toggleViewAction() for dock in docks])
+        for dock in docks:
+            self.actions[dock.windowTitle()] = dock.toggleViewAction()
+            menu.addAction(dock.toggleViewAction())
+        self.actions["Runs"].setShortcut("Ctrl+H")
+        self.actions["Runs"].setToolTip("Past runs, the queue and the log (Ctrl+H)")
         self._add(menu, "Reset &Layout", reset_layout)
         themes, group = menu.addMenu("&Theme"), QActionGroup(self)
         for name in theme.CHOICES:
@@ -190,14 +204,14 @@ class Commands(QObject):
         self._add(menu, "&Keyboard Shortcuts", self._show_shortcuts, "Ctrl+/")
         self._add(menu, "&About Dendrotune", partial(show_about, self._window))
 
-    def _enable(self) -> None:
+    def enable(self) -> None:
         session, actions = self._session, self.actions
         state, history = session.runner.state, session.document.history
         going = state in (State.STARTING, State.RUNNING, State.PAUSED)
         obstacle = session.readiness.search_obstacle
         idle = "" if going else "Nothing is running"
         busy = "A job is running; Add to Queue runs this one after it"
-        result = self._exportable()
+        result, is_listed = self._exportable(), bool(self._listed() or self._neurons)
         for name, obstacles, purpose in (
             ("Run", obstacle or (busy if session.readiness.busy else ""), "Tune the neuron"),
             ("Pause", idle, "Pause after this measurement"),
@@ -205,13 +219,13 @@ class Commands(QObject):
             ("Add to Queue", obstacle, "Run this experiment after the jobs that wait"),
             (
                 "Export",
-                "" if isinstance(result, Sweep) else session.obstacles.export(result),
+                "" if is_listed or isinstance(result, Sweep) else session.obstacles.export(result),
                 "Save the result as JSON, CSV or a PyNN script",
             ),
             (
                 "Report",
-                session.obstacles.report(session.results.run),
-                "Write a PDF of the solution",
+                "" if is_listed else session.obstacles.report(session.results.run),
+                "Write a PDF of the solution, or of those in the list in sight",
             ),
         ):
             key = actions[name].shortcut().toString()
@@ -223,6 +237,11 @@ class Commands(QObject):
         actions["Undo"].setText(f"&Undo {history.undoText()}".strip())
         actions["Redo"].setEnabled(history.canRedo())
         actions["Redo"].setText(f"&Redo {history.redoText()}".strip())
+
+    @property
+    def _neurons(self) -> Neurons | None:
+        is_in_sight = self._centre.page_name == "Chip" and not self._session.runner.busy
+        return self._session.chip.neurons if is_in_sight else None
 
     def _exportable(self) -> Run | Sweep | None:
         """What Export would write: the run, unless a newer sweep is in sight."""
@@ -255,11 +274,20 @@ class Commands(QObject):
         self.actions["Add to Queue" if self._session.readiness.busy else "Run"].trigger()
 
     def _export(self) -> None:
-        if result := self._exportable():
+        if paths := self._listed():
+            self._session.tasks.run(lambda: [*map(load_result, paths)], self._exports.export)
+        elif self._neurons:
+            self._exports.export_neurons(self._neurons)
+        elif result := self._exportable():
             self._exports.export([result])
 
     def _report(self) -> None:
-        if run := self._session.results.run:
+        if paths := self._listed():
+            loaded = (ready_to_show(load_result(each)) for each in paths)
+            self._session.tasks.run(lambda: [*loaded], self._exports.report)
+        elif self._neurons:
+            self._exports.report(self._neurons.runs, unsolved(self._neurons))
+        elif run := self._session.results.run:
             self._exports.report([run])
 
     def _show_ways(self) -> None:
@@ -272,7 +300,7 @@ class Commands(QObject):
         self._manual.activateWindow()
 
     def _measure(self) -> None:
-        page = self._centre.tabs.currentWidget()
+        page = self._centre.pages[self._centre.page_name]
         if isinstance(page, MeasuringPage | ChipPage):
             page.start_button.click()
         else:

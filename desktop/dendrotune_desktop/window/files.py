@@ -32,7 +32,7 @@ from dendrotune_desktop.views.dialogs.table import TableDialog
 from dendrotune_desktop.views.dialogs.target import Destination
 from dendrotune_desktop.widgets.file_dialogs import ask_for_folder, ask_to_open, ask_to_save
 from dendrotune_desktop.widgets.turns import write_in_turns
-from dendrotune_desktop.wording import left_out, unsolved
+from dendrotune_desktop.wording import left_out
 
 _MOST_RECENT = 8
 
@@ -335,28 +335,21 @@ class Exports(QObject):
             )
 
     def export_neurons(self, neurons: Neurons) -> None:
-        kinds = {"Module for PyNN": ".py", "Report as PDF": ".pdf"}
-        if not (path := self._ask("Export the Neurons", "neurons", kinds)):
-            return
-        if path.suffix.lower() == ".pdf":
-            self._write_report(
-                [run for run in neurons.runs if run.estimate], path, unsolved(neurons)
-            )
-        else:
+        if path := self._ask("Export the Neurons", "neurons", {"Module for PyNN": ".py"}):
             self._services.tasks.run(partial(save, neurons, path), lambda _: self._saved(path))
 
-    def report(self, runs: Sequence[Run]) -> None:
-        title = "Report" if len(runs) == 1 else f"Report of {len(runs)} Solutions"
-        if path := self._ask(title, "report", {"PDF": ".pdf"}):
-            self._write_report(runs, path)
-
-    def _write_report(self, runs: Sequence[Run], path: Path, lacking: Sequence[str] = ()) -> None:
+    def report(self, results: Sequence[Run | Sweep | Samples], lacking: Sequence[str] = ()) -> None:
+        """Writes one PDF of those that are solutions."""
         from dendrotune_desktop.plots.report import report_steps
 
-        services = self._services
-        services.messages.say("Writing the report…")
-        steps = report_steps(runs, path, services.appearance.units, left_out(lacking))
-        write_in_turns(self, services, steps, path)
+        services, runs = self._services, [x for x in results if isinstance(x, Run) and x.estimate]
+        title = "Report" if len(runs) == 1 else f"Report of {len(runs)} Solutions"
+        if not runs:
+            services.messages.say("None of these has a solution to report")
+        elif path := self._ask(title, "report", {"PDF": ".pdf"}):
+            services.messages.say("Writing the report…")
+            steps = report_steps(runs, path, services.appearance.units, left_out(lacking))
+            write_in_turns(self, services, steps, path)
 
     def _export_one(self, result: Run | Sweep | Samples, kinds: dict[str, str]) -> None:
         if isinstance(result, Run) and result is self._results.run:

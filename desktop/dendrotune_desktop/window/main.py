@@ -1,12 +1,10 @@
 """The main window: docks around the plots, the theme, and a clean close."""
 
-from itertools import pairwise
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import (
-    QAbstractButton,
     QDockWidget,
     QMainWindow,
     QTabWidget,
@@ -14,23 +12,21 @@ from PySide6.QtWidgets import (
 )
 
 from dendrotune_desktop.state.session import Session
-from dendrotune_desktop.views.pages.chip import ChipPage
 from dendrotune_desktop.views.panels.experiment import ExperimentPanel
 from dendrotune_desktop.views.panels.log import LogPanel
+from dendrotune_desktop.views.panels.neuron import NeuronPanel
 from dendrotune_desktop.views.panels.queue import QueuePanel
 from dendrotune_desktop.views.panels.runs import RunsPanel
-from dendrotune_desktop.views.panels.solution import SolutionPanel
 from dendrotune_desktop.widgets.controls import commit_typing, confirm
-from dendrotune_desktop.widgets.icons import icon, program_icon
+from dendrotune_desktop.widgets.icons import program_icon
 from dendrotune_desktop.window.bars import StatusBar, SubjectLine
 from dendrotune_desktop.window.centre import Centre
 from dendrotune_desktop.window.commands import Commands
 from dendrotune_desktop.window.files import Exports, Files
 
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 3
 _FIRST_SIZE = QSize(1500, 900)
-_Area = Qt.DockWidgetArea
-_SIDES = {"Experiment": _Area.LeftDockWidgetArea, "Solution": _Area.RightDockWidgetArea}
+_LEFT, _BELOW = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.BottomDockWidgetArea
 
 
 class MainWindow(QMainWindow):
@@ -46,28 +42,26 @@ class MainWindow(QMainWindow):
         exports = Exports(session, self)
         may_discard = self.files.may_discard
         self.experiment = ExperimentPanel(session, may_discard)
-        self.centre = Centre(session)
-        self.solution = SolutionPanel(session)
+        self.neuron = NeuronPanel(
+            session.document, session.drawn, session.backend, session.services
+        )
+        self.subject = SubjectLine(session)
+        self.centre = Centre(session, self.subject)
         self.runs = RunsPanel(session, may_discard)
         self.queue = QueuePanel(session)
         self.log = LogPanel()
+        self.lists = QTabWidget(documentMode=True)
+        for title, panel in (("Runs", self.runs), ("Queue", self.queue), ("Log", self.log)):
+            self.lists.addTab(panel, title)
         self.setCentralWidget(self.centre)
         self.status = StatusBar(
             session.document, session.runner, session.readiness, session.messages
         )
         self.setStatusBar(self.status)
-        self.docks = {
-            title: self._dock(title, panel)
-            for title, panel in (
-                ("Experiment", self.experiment),
-                ("Solution", self.solution),
-                ("Runs", self.runs),
-                ("Queue", self.queue),
-                ("Log", self.log),
-            )
-        }
+        panels = {"Neuron": self.neuron, "Experiment": self.experiment, "Runs": self.lists}
+        self.docks = {title: self._dock(title, panel) for title, panel in panels.items()}
         with_own_keys = {
-            "On the neuron": self.centre.result.neuron.canvas,
+            "On the neuron": self.neuron.canvas,
             "In Runs": self.runs.table,
         }
         self.commands = Commands(
@@ -78,42 +72,43 @@ class MainWindow(QMainWindow):
             self.centre,
             self.docks.values(),
             self.reset_layout,
+            self._listed,
             with_own_keys,
         )
-        self.subject = SubjectLine(session)
-        self.addToolBarBreak()
-        self.addToolBar(self.subject)
         self.experiment.target.table_wanted.connect(self.files.targets.ask_for_table)
-        for panel in (self.solution, self.runs):
-            panel.export_wanted.connect(exports.export)
-            panel.report_wanted.connect(exports.report)
-        chip_page = self.centre.pages["Chip"]
-        assert isinstance(chip_page, ChipPage)
-        chip_page.folder.export_wanted.connect(exports.export_neurons)
-        session.appearance.changed.connect(self._show_dock_icons)
+        for changed in (
+            self.runs.table.itemSelectionChanged,
+            self.lists.currentChanged,
+            self.docks["Runs"].visibilityChanged,
+            session.queue.changed,
+        ):
+            changed.connect(self.commands.enable)
+        session.queue.added.connect(self._show_queue)
         session.document.changed.connect(self._show_title)
         session.runner.ended.connect(self._close_when_idle)
         session.tasks.idle.connect(self._close_when_idle)
         self._show_title()
         self._restore_layout()
-        QTimer.singleShot(0, self, self._show_dock_icons)
         self.files.offer_unfinished_neurons()
 
     def reset_layout(self) -> None:
-        docks = self.docks
-        self.setCorner(Qt.Corner.BottomLeftCorner, _Area.LeftDockWidgetArea)
-        self.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
-        self.setTabPosition(_Area.BottomDockWidgetArea, QTabWidget.TabPosition.North)
-        for title, dock in docks.items():
-            dock.setFloating(False)
-            self.addDockWidget(_SIDES.get(title, _Area.BottomDockWidgetArea), dock)
-            dock.show()
-        below = [dock for title, dock in docks.items() if title not in _SIDES]
-        for first, second in pairwise(below):
-            self.tabifyDockWidget(first, second)
-        docks["Runs"].raise_()
-        self.resizeDocks([docks[title] for title in _SIDES], [300, 280], Qt.Orientation.Horizontal)
-        self.resizeDocks([docks["Runs"]], [self.height() // 7], Qt.Orientation.Vertical)
+        neuron, experiment, lists = self.docks.values()
+        self.setCorner(Qt.Corner.BottomLeftCorner, _LEFT)
+        for dock in self.docks.values():
+            self.addDockWidget(_BELOW if dock is lists else _LEFT, dock)
+            dock.setVisible(dock is not lists)
+        self.resizeDocks([neuron], [296], Qt.Orientation.Horizontal)
+        heights = [2 * self.height() // 7, 4 * self.height() // 7, 2 * self.height() // 7]
+        self.resizeDocks([neuron, experiment, lists], heights, Qt.Orientation.Vertical)
+
+    def _show_queue(self) -> None:
+        self.docks["Runs"].show()
+        self.lists.setCurrentWidget(self.queue)
+
+    def _listed(self) -> list[Path]:
+        """The journals of the queue while that is in sight, or of several selected runs."""
+        chosen = self.runs.table.selected() if self.runs.isVisible() else []
+        return self.queue.journals if self.queue.isVisible() else chosen * (len(chosen) > 1)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if event.mimeData().hasUrls() or event.mimeData().hasText():
@@ -159,17 +154,8 @@ class MainWindow(QMainWindow):
         dock = QDockWidget(title, self)
         dock.setObjectName(title.lower())
         dock.setWidget(panel)
-        dock.topLevelChanged.connect(self._show_dock_icons)
-        if title not in _SIDES:
-            # Its tab names it, and the pages need the height.
-            dock.setTitleBarWidget(QWidget())
+        dock.setTitleBarWidget(QWidget())
         return dock
-
-    def _show_dock_icons(self) -> None:
-        """Replaces the icons of the docks' buttons, since the style's own are always black."""
-        for name, picture in (("close", "close"), ("float", "dock-window")):
-            for button in self.findChildren(QAbstractButton, f"qt_dockwidget_{name}button"):
-                button.setIcon(icon(picture, self.session.appearance.theme))
 
     def _restore_layout(self) -> None:
         geometry, layout = map(self.session.preferences.value, ("geometry", "layout"))

@@ -80,6 +80,23 @@ class DetailedCell(Section):
         return self
 
 
+class RecordedResponse(Section):
+    """The mean of the sweeps that a passive model was fitted to, coarse, for pictures."""
+
+    times_ms: tuple[float, ...] = Field(min_length=2, max_length=10_000)
+    voltages_mv: tuple[tuple[float, ...], ...] = Field(min_length=1)
+    """Above rest, as [site][time]."""
+    input: int = Field(ge=0)
+    pulses: tuple[tuple[float, float, float], ...] = Field(min_length=1)
+    """The start and the end of each in ms, and its pA. Those are 0 where they are not known."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if {len(x) for x in self.voltages_mv} != {len(self.times_ms)}:
+            raise InputError("needs a value for each time", "voltages_mv")
+        return self
+
+
 class Firing(Section):
     """How one compartment fires: by the adaptive exponential model (AdEx), or a part of it."""
 
@@ -167,6 +184,9 @@ class CellModel(SourceTable):
     )
     cell: DetailedCell | None = setting(
         None, "Cell", "What it was reduced from. Set by the program."
+    )
+    recorded: RecordedResponse | None = setting(
+        None, "Recording", "What it was fitted to. Set by the program."
     )
     recording_error: float | None = setting(
         None,

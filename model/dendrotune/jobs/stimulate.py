@@ -43,6 +43,9 @@ from dendrotune.storage.stimulation import (
 
 Sort = Literal["excitation", "inhibition", "current source", "current sink"]
 
+Worths = dict["_Channel", Floats]
+"""What the codes of a solution's inputs were measured to be worth, kept from play to play."""
+
 _STREAM = 1000
 """Of simulated noise, beyond those of a journal's phases."""
 _PROBE_TIMES = BASELINE_US + 600.0 * np.arange(24)
@@ -91,6 +94,8 @@ class StimulateJob(Job[Stimulation]):
 
     _lead_us = 0.0
     """Recorded before the protocol."""
+    exploring: Worths | None = None
+    """To one who explores, the nearest current of the chip will do, even if it clips."""
 
     def __init__(
         self, run: Run, protocol: CellProtocol, backend: BackendSource, seed: int | None = None
@@ -183,7 +188,7 @@ class StimulateJob(Job[Stimulation]):
         neuron, clipped = self.experiment.neuron, self._clipped(read)
         spiking = list(neuron.parts.get("threshold", ()))
         clipped[spiking] &= read[spiking] <= 0
-        if clipped.any():
+        if clipped.any() and self.exploring is None:
             at, site = np.argwhere(clipped.T)[0]
             ends = np.tile([0, self.backend.ceiling], (len(read), 1))
             low, high = self._in_mv(times, read, ends)[site]
@@ -193,10 +198,12 @@ class StimulateJob(Job[Stimulation]):
                 f"{high:+.3g} mV{'' if neuron.parts else ' around rest'}, so weaken the stimuli"
             )
 
-    def _refusal(self, key: str, pa: float, weakest: float, strongest: float) -> InputError:
+    def _refuse(self, key: str, pa: float, weakest: float, strongest: float) -> None:
+        if self.exploring is not None:
+            return
         channel = self._channels[key]
         low, high = (_rounded(channel.sign * x) for x in (weakest, strongest))
-        return InputError(
+        raise InputError(
             f"the {self._name_of(channel)} gives {low} to {high} pA, in steps of "
             f"about {_rounded(weakest)} pA, so it cannot give {pa:g}",
             f"{key}.pa",
@@ -268,7 +275,7 @@ class FiringStimulateJob(StimulateJob):
                 low, high = (abs(self._pa(channel, x)) for x in (1, self._highest(channel)))
                 is_in_range = (1 - _WORST_ROUNDING) * low <= abs(each.pa) <= 1.01 * high
                 if not is_in_range or abs(pa - each.pa) > _WORST_ROUNDING * strongest[channel]:
-                    raise self._refusal(key, each.pa, low, high)
+                    self._refuse(key, each.pa, low, high)
             given.append(Given(each, channel.site, code, pa, is_measured=True))
         self._update(given=tuple(given))
         yield from ()
@@ -334,7 +341,7 @@ class PassiveStimulateJob(StimulateJob):
 
     @property
     def _probes(self) -> int:
-        channels = set(self._channels.values())
+        channels = set(self._channels.values()) - set(self.exploring or ())
         return len({x.site for x in channels}) + 2 * len(channels)
 
     def _in_mv(self, times: Floats, read: Floats, steps: Floats) -> Floats:
@@ -345,18 +352,19 @@ class PassiveStimulateJob(StimulateJob):
         wanted, given = defaultdict[_Channel, list[float]](list), []
         for key, each in self._protocol.stimuli():
             wanted[self._channels[key]].append(abs(each.pa))
-        worths: dict[_Channel, Floats] = {}
+        worths = {} if self.exploring is None else self.exploring
         for key, each in self._protocol.stimuli():
             channel, code, pa = self._channels[key], 0, 0.0
             if each.pa:
                 if channel not in worths:
                     sizes = [x for x in wanted[channel] if x]
+                    sizes += [] if self.exploring is None else [0, np.inf]
                     worths[channel] = yield from self._calibrate(channel, sizes)
                 worth = worths[channel]
                 code = 1 + int(np.abs(worth - abs(each.pa)).argmin())
                 pa = channel.sign * float(worth[code - 1])
                 if abs(each.pa) > 1.01 * worth[-1] or abs(pa / each.pa - 1) > _WORST_ROUNDING:
-                    raise self._refusal(key, each.pa, worth[0], worth[-1])
+                    self._refuse(key, each.pa, worth[0], worth[-1])
             is_measured = bool(self._currents.is_measured[channel.site])
             given.append(Given(each, channel.site, channel.sign * code, pa, is_measured))
         self._update(given=tuple(given))
@@ -486,6 +494,7 @@ class StimulateSpec(JobSpec[Stimulation]):
     protocol: CellProtocol
     seed: int | None = None
     in_place: bool = False
+    exploring: Worths | None = None
 
     @property
     def origin(self) -> BackendInfo:
@@ -493,10 +502,11 @@ class StimulateSpec(JobSpec[Stimulation]):
 
     def build(self, choice: BackendChoice) -> StimulateJob:
         choice = self._placed(choice, self.in_place)
-        job = (
-            FiringStimulateJob if self.solution.experiment.target.aim.fires else PassiveStimulateJob
-        )
-        return job(self.solution, self.protocol, choice, self.seed)
+        fires = self.solution.experiment.target.aim.fires
+        kind = FiringStimulateJob if fires else PassiveStimulateJob
+        job = kind(self.solution, self.protocol, choice, self.seed)
+        job.exploring = self.exploring
+        return job
 
 
 @checked

@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrotune.arrays import Floats, from_table
 from dendrotune.experiment import Experiment
-from dendrotune.experiment.cell_model import CellModel
+from dendrotune.experiment.cell_model import CellModel, RecordedResponse
 from dendrotune.features.bins import EDGES, binned
 from dendrotune.features.shape import FEATURES, Feature, features, smooth
 from dendrotune.objectives.goal import readout_gains
@@ -67,6 +67,13 @@ def shown_input(experiment: Experiment) -> int:
     """The input site, unless the target has no EPSPs from there."""
     site, inputs = experiment.neuron.input_site, experiment.inputs
     return site if site in inputs or not inputs else inputs[0]
+
+
+def compared_sites(experiment: Experiment) -> tuple[int, ...]:
+    """The compartments that stand for a site of the target, which the hidden ones do not."""
+    model = experiment.target.basis
+    sites = model.sites if isinstance(model, CellModel) else None
+    return sites or tuple(range(experiment.neuron.compartments))
 
 
 def winner_responses(run: Run, step: int = -1) -> Responses | None:
@@ -249,6 +256,46 @@ def _peaks_of_a_length(experiment: Experiment, found: Responses) -> Floats:
     if wanted is None or own is None:
         return np.full(len(found.peaks), np.nan)
     return wanted[:, 0] * (own / 100 if objective.attenuation.shape_only else 1)
+
+
+def recorded_response(experiment: Experiment) -> RecordedResponse | None:
+    model = experiment.target.basis
+    recorded = model.recorded if isinstance(model, CellModel) else None
+    sites = range(experiment.neuron.compartments)
+    fits = (
+        recorded and recorded.input in experiment.inputs and len(recorded.voltages_mv) <= len(sites)
+    )
+    return recorded if fits else None
+
+
+def response_to_recorded_pulses(run: Run, step: int = -1) -> Floats | None:
+    """What the winner gives for the pulses of its recording, in mV as (site, time).
+
+    It follows from the measured EPSP h. In a linear neuron, a step gives h + (1 / τ_syn) ∫ h dt.
+    """
+    experiment, model = run.experiment, run.experiment.target.basis
+    if not (isinstance(model, CellModel) and (recorded := recorded_response(experiment))):
+        return None
+    site, found = recorded.input, comparison(run, step, recorded.input).found
+    peaks, traces = brought(experiment)
+    if found.traces is None or peaks is None or traces is None:
+        return None
+    tau, sites = np.broadcast_to(model.tau_syn_ms, len(peaks))[site], len(recorded.voltages_mv)
+    starts, ends, pa = np.array(recorded.pulses).T
+
+    def for_each_pulse(epsps: Floats) -> Floats:
+        """For 1 pA, as (site, time, pulse)."""
+        times, h = smooth(epsps[:sites] / 1000)
+        times, at = times * experiment.speed_up / 1000, np.array(recorded.times_ms)[:, None]
+        steps = h + np.cumsum(h * np.gradient(times), axis=1) / tau
+        return np.array(
+            [np.interp(at - starts, times, x, 0) - np.interp(at - ends, times, x, 0) for x in steps]
+        )
+
+    if not pa.all():
+        wanted = np.nan_to_num(for_each_pulse(traces[:, site])).reshape(-1, len(pa))
+        pa = np.linalg.lstsq(wanted, np.ravel(recorded.voltages_mv))[0]
+    return np.asarray(for_each_pulse(found.traces * peaks[site, site] / found.peaks[site]) @ pa)
 
 
 Reading = Literal["peak", "rise_time", "half_width", "delay"]

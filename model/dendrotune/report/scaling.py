@@ -63,6 +63,40 @@ def cell_values(scaling: Scaling, experiment: Experiment, estimate: Estimate) ->
     return values
 
 
+_OF_FIRING = {
+    "threshold": "peak_mv",
+    "reset": "reset_mv",
+    "refractory": "refractory_ms",
+    "onset": "threshold_mv",
+    "sharpness": "slope_mv",
+    "adaptation_a": "a_ns",
+    "adaptation_b": "b_pa",
+    "adaptation_tau": "tau_w_ms",
+}
+
+
+def wanted_values(experiment: Experiment) -> Floats:
+    """Each parameter's value in the target's model, in `CELL_UNITS`; NaN where it has none."""
+    model, neuron = experiment.target.basis, experiment.neuron
+    values: dict[tuple[str, int], float] = {}
+    if isinstance(model, CellModel):
+        by_kind = {
+            "leak": model.leak_ns,
+            "coupling": (np.nan, *model.coupling_ns),
+            "capacitance": model.capacitance_pf,
+            "synapse": model.tau_syn_ms,
+            "inhibition": model.tau_inh_ms or model.tau_syn_ms,
+            "rest": model.rest_mv,
+        }
+        for kind, own in by_kind.items():
+            values |= {
+                (kind, at): x for at, x in enumerate(np.broadcast_to(own, len(model.leak_ns)))
+            }
+        for each in model.firing:
+            values |= {(k, each.compartment): getattr(each, key) for k, key in _OF_FIRING.items()}
+    return np.array([values.get((x.kind.name, x.site), np.nan) for x in neuron.space.parameters])
+
+
 def pa_per_unit(experiment: Experiment, settings: Ints, is_current: bool, sign: int) -> Floats:
     """For each compartment of a neuron that fires, the pA of one unit of weight or current code.
 

@@ -28,7 +28,7 @@ _EXAMPLE_MS, _EXAMPLE_SEED = 2000.0, (0, 0)
 _CURVE_POINTS, _TRIAL_POINTS = 25, 121
 _RECENT_STEPS = 4
 """The guided search goes through its currents in so many steps."""
-_AGREEMENTS = {groups.PLATEAUS: "Pairs that agree (%)", groups.SOMATIC_COUNTS: "   in the soma"}
+_AGREEMENTS = {groups.PLATEAUS: "Pairs that agree (%)", groups.SOMATIC_COUNTS: "Soma agrees (%)"}
 
 
 class Activity(NamedTuple):
@@ -105,10 +105,10 @@ def key_figures(run: Run) -> list[KeyFigure]:
     sites = [x.site or 0 for x in features if x.group in (groups.RATE, groups.PLATEAUS)]
     figures = []
     for site in dict.fromkeys(sites):
-        if len(sites) > 1:
-            figures.append(KeyFigure(run.experiment.neuron.name_of(site), ""))
+        whose = f", {run.experiment.neuron.name_of(site)}" if len(sites) > 1 else ""
         own = [x for x in features if x.site == site]
-        figures += [*_barrage_figures(own), *_trial_figures(own)]
+        own_figures = (*_barrage_figures(own), *_trial_figures(own))
+        figures += [x._replace(name=x.name + whose) for x in own_figures]
     return [*figures, *_step_figures(features)]
 
 
@@ -129,7 +129,7 @@ def _barrage_figures(features: Sequence[FeatureResult]) -> Iterator[KeyFigure]:
             least = x.wanted - (x.tolerance or 0)
             yield KeyFigure("Coincidence factor", f"{x.found:.2f}", f"≥ {least:.2g}", x.state)
         elif x.group == groups.REPEATABILITY:
-            yield KeyFigure("   chip with itself", f"{x.found:.2f}")
+            yield KeyFigure("Chip with itself", f"{x.found:.2f}")
         elif x.group == groups.RATE:
             yield KeyFigure("Rate (Hz)", f"{x.found:.1f}", f"{x.wanted:.1f}", x.state)
 
@@ -140,11 +140,11 @@ def _step_figures(features: Sequence[FeatureResult]) -> Iterator[KeyFigure]:
     if x := by_group.get(groups.CELL_ERROR):
         yield KeyFigure(title, f"{x.found:.1f}", f"≤ {x.tolerance:.2g}", x.state)
         for group, name in (
-            (groups.FIT_ERROR, "the fit alone"),
-            (groups.HELD_OUT_ERROR, "held out"),
+            (groups.FIT_ERROR, "f-I error of the fit"),
+            (groups.HELD_OUT_ERROR, "At held-out steps"),
         ):
             if group in by_group:
-                yield KeyFigure(f"   {name}", f"{by_group[group].found:.1f}")
+                yield KeyFigure(name, f"{by_group[group].found:.1f}")
     elif steps := [x for x in features if x.group == groups.STEP]:
         error = np.sqrt(np.mean([(x.found - x.wanted) ** 2 for x in steps]))
         state = max((x.state for x in steps), key=("match", "undecided", "miss").index)

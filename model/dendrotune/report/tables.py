@@ -10,11 +10,12 @@ import numpy as np
 from dendrotune.arrays import Floats
 from dendrotune.errors import InputError
 from dendrotune.features.bins import EDGES
-from dendrotune.report.outcome import outcome_of
+from dendrotune.report.outcome import Outcome, outcome_of
 from dendrotune.report.responses import target_responses, winner_responses
-from dendrotune.report.scaling import cell_values, scaling_of, units_of
-from dendrotune.report.spikes import spiking_of
+from dendrotune.report.scaling import cell_values, scaling_of, units_of, wanted_values
+from dendrotune.report.spikes import KeyFigure, key_figures, spiking_of
 from dendrotune.results import Run
+from dendrotune.text import two_digits
 from dendrotune.units import CELL_UNITS, natural_system
 
 
@@ -31,6 +32,8 @@ class ParameterRow(NamedTuple):
     time_constant_us: float | None
     value: float | None
     """In the cell."""
+    wanted: float | None
+    """The same in the target's model."""
     unit: str
 
 
@@ -38,7 +41,8 @@ class Parameters(Mapping[str, ParameterRow]):
     """A solution's parameters by name. `run.parameters` gives them.
 
     Each row has a `kind`, `compartment`, `circuit`, `code` and `mode`, the code's 90 % interval
-    from `low` to `high`, a `time_constant_us` on the chip, and a `value` in the cell's `unit`.
+    from `low` to `high`, a `time_constant_us` on the chip, and a `value` in the cell's `unit`,
+    beside the `wanted` one if the target is a model.
 
     Examples
     --------
@@ -122,6 +126,7 @@ def parameters_of(run: Run, step: int = -1) -> Parameters:
         raise InputError("this run has not completed a step, so it has no solution yet")
     experiment, rows = run.experiment_at(step), {}
     values = cell_values(scaling_of(run, step), experiment, estimate).tolist()
+    wanted = wanted_values(experiment).tolist()
     for at, each in enumerate(experiment.neuron.space.parameters):
         unit = CELL_UNITS[each.kind.quantity]
         low, high = estimate.intervals[at] if estimate.intervals else (None, None)
@@ -135,6 +140,7 @@ def parameters_of(run: Run, step: int = -1) -> Parameters:
             high,
             estimate.time_constants[at] if estimate.time_constants else None,
             values[at] if unit and np.isfinite(values[at]) else None,
+            wanted[at] if np.isfinite(wanted[at]) else None,
             unit,
         )
     return Parameters(rows)
@@ -167,6 +173,35 @@ def traces_of(run: Run) -> VoltageTraces:
             tuple(map(name_of, found.inputs)),
         )
     raise InputError("this run has recorded no traces; `stimulate` records some of its solution")
+
+
+def verdict_figures(run: Run, outcome: Outcome) -> list[KeyFigure]:
+    """The figures behind a verdict. The one that has decided it carries its state."""
+    error, most, limit, overall = outcome.error, outcome.at_most, outcome.tolerance, outcome.overall
+    if error is None:
+        return []
+    if not outcome.is_estimate and (figures := key_figures(run)):
+        return figures
+    name = "Estimated error" if outcome.is_estimate else "Error"
+    if judged := outcome.judged.removeprefix("the "):
+        name += f" against {judged}" if overall else f" of the {judged}"
+    state = run.validation.verdict if run.validation and not outcome.is_estimate else None
+    is_bound_decisive = most is not None and outcome.state != "miss"
+    found = "below the noise" if outcome.shows_bound else str(error)
+    figures = [KeyFigure(name, found, state=None if is_bound_decisive else state)]
+    if most:
+        state = None if not is_bound_decisive else "match" if run.is_proven_match else "undecided"
+        figures.append(KeyFigure("May be as high as", most.percent_text, state=state))
+    if limit:
+        figures.append(KeyFigure("Allowed", limit.percent_text))
+    if overall:
+        shares = {f"Model against {overall.against}": overall.model}
+        shares["Chip against model"] = overall.chip
+        figures += [
+            KeyFigure(key, f"{two_digits(x)} %" if x else "below the noise")
+            for key, x in shares.items()
+        ]
+    return figures
 
 
 def run_html(run: Run) -> str:

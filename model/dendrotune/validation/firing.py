@@ -318,7 +318,7 @@ def _summary(ruling: Ruling, results: Sequence[FeatureResult], names: Sequence[s
         sentences = [
             f"{lead}{link if is_of_the_model else ':'} the f-I curve is {error} spikes RMS "
             f"from your cell's, and the limit is {two_digits(cell.tolerance or 0)}.",
-            f"The fit loses {fit}, and the chip is {chip} from that model.",
+            f"The fitted model is {fit} from the cell, and the chip is {chip} from that model.",
             f"Against the model: {model}.",
         ]
     if ruling.cause and ruling.reason != "cell-off":

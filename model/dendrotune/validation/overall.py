@@ -39,9 +39,12 @@ class Overall:
     @property
     def shares(self) -> str:
         """The two shares, as a sentence."""
-        step = "The reduction" if self.against == "cell" else "The fit"
+        model = "reduced" if self.against == "cell" else "fitted"
         chip = f"{two_digits(self.chip)} % from" if self.chip else "within the noise of"
-        return f"{step} loses {two_digits(self.model)} %, and the chip is {chip} that model."
+        return (
+            f"The {model} model is {two_digits(self.model)} % from the {self.against}, "
+            f"and the chip is {chip} that model."
+        )
 
     @property
     def is_beyond_limit(self) -> bool:

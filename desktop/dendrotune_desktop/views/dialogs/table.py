@@ -254,7 +254,11 @@ class TableDialog(TargetDialog):
     def _show(self, reading: Reading) -> None:
         if reading.choices != self._choices:
             return
-        self._reading = reading
+        is_first, self._reading = self._reading is None, reading
+        has_current = any(each.is_current for each in reading.columns)
+        if is_first and has_current and isinstance(reading.problem, NoEpsp):
+            self._open_recording()
+            return
         self._describe(reading)
         self.cells.show_reading(reading)
         self._show_parts(reading)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
@@ -164,19 +164,14 @@ class ChipActions(QWidget):
 class FolderRow(QWidget):
     """Names the folder of the shown neurons, or else where the next ones will go."""
 
-    export_wanted = Signal(object)
-
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.caption, self.path = Label(), LineEdit(readOnly=True)
         self.path.setAccessibleName("Folder of the neurons")
         self.resume = button("Resume", self._resume, "Go on with these neurons where they stopped")
-        self.export = button(
-            "Export All…", self._export, "Their module for PyNN, or one report of all"
-        )
         self.choose = button("Save Next in…", self._choose)
-        layout = row(self.caption, self.path, self.resume, self.export, self.choose)
+        layout = row(self.caption, self.path, self.resume, self.choose)
         layout.setContentsMargins(0, 0, 0, 0)
         self.setLayout(layout)
         session.chip.changed.connect(self._refresh)
@@ -199,13 +194,9 @@ class FolderRow(QWidget):
             self.path.setText(str(self._folder))
         is_unfinished = neurons is not None and neurons.status != "finished"
         self.resume.setVisible(is_unfinished and not self._session.runner.busy)
-        self.export.setVisible(neurons is not None and not self._session.runner.busy)
         self.choose.setToolTip(
             wrapped_tip(f"Each set of neurons gets a folder of its own, now in {destination}")
         )
-
-    def _export(self) -> None:
-        self.export_wanted.emit(self._neurons)
 
     def _resume(self) -> None:
         self._session.chip_jobs.resume(self._folder)
@@ -228,6 +219,6 @@ class ChipPage(QWidget):
         self.neurons = NeuronList(session.chip)
         self.circuit = CircuitPane(session.chip, session.services)
         self.folder = FolderRow(session)
-        below = splitter({self.neurons: 1000, self.circuit: 1000})
-        both = splitter({self.map: 960, below: 1040}, vertical=True)
+        below = splitter({self.neurons: 1050, self.map.errors: 1000, self.circuit: 1000})
+        both = splitter({self.map: 800, below: 1200}, vertical=True)
         column(self.jobs, both, self.folder, parent=self, margin=6).setStretch(1, 1)

@@ -25,6 +25,7 @@ from dendrotune_desktop.plots.chip import (
     ChipView,
     CircuitCurves,
     CurvesFigure,
+    ErrorsFigure,
 )
 from dendrotune_desktop.state.results import ShownChip
 from dendrotune_desktop.state.services import Services
@@ -45,7 +46,8 @@ class ChipMap(PlotView[ChipView]):
     def __init__(self, chip: ShownChip, services: Services) -> None:
         super().__init__(services, ChipMapFigure)
         self._chip = chip
-        self.setMinimumHeight(170)
+        self.errors = PlotView(services, ErrorsFigure, caption=False)
+        self.setMinimumHeight(150)
         self.built.connect(self._watch)
         chip.changed.connect(self._draw)
 
@@ -74,7 +76,8 @@ class ChipMap(PlotView[ChipView]):
     def _draw(self) -> None:
         if self.isVisible():
             view = self._view
-            self.show_data(view if view.result or view.model else None)
+            for each in (self, self.errors):
+                each.show_data(view if view.result or view.model else None)
 
     def _watch(self) -> None:
         assert self.figure is not None

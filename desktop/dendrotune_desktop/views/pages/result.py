@@ -1,42 +1,50 @@
-"""The Result page: the neuron, its EPSPs or spikes, the search's progress and its Pareto front."""
+"""The Result page: the verdict, the chip over what the user brought, and the search."""
 
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QHideEvent, QPalette, QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QStackedWidget, QWidget
+from PySide6.QtGui import QPalette, QShowEvent
+from PySide6.QtWidgets import QWidget
 
 from dendrotune.experiment import Experiment
 from dendrotune.jobs.tuning.front import MemberSpec
-from dendrotune.report.responses import comparison, shown_input
-from dendrotune.report.spikes import Spiking, spiking_of
+from dendrotune.report.responses import shown_input
+from dendrotune.report.spikes import spiking_of
 from dendrotune.results import BackendInfo, Run
 from dendrotune_desktop.plots.attenuation import AttenuationFigure
-from dendrotune_desktop.plots.firing import BarrageFigure, StepsFigure, TrialsFigure
+from dendrotune_desktop.plots.figure import Figure
+from dendrotune_desktop.plots.firing import DendriteFigure, FiringFigure
 from dendrotune_desktop.plots.genes import GenesFigure
+from dendrotune_desktop.plots.result import CellFigure, Part, RecordedFigure, passive_parts
 from dendrotune_desktop.plots.search import FitnessFigure, FrontFigure, Moment, has_trade_offs
-from dendrotune_desktop.plots.traces import Courses, TimeCoursesFigure
+from dendrotune_desktop.plots.traces import LanesFigure, TimeCoursesFigure
 from dendrotune_desktop.state.session import Session
 from dendrotune_desktop.state.worker import LatestTask
 from dendrotune_desktop.views.pages.measuring import moment_of
-from dendrotune_desktop.views.pages.neuron import NeuronPanel
+from dendrotune_desktop.views.pages.verdict import SolutionTables, VerdictStrip
 from dendrotune_desktop.widgets.controls import (
-    CheckBox,
     ComboBox,
     add_command,
-    enable_unless,
+    button,
     plain_tip,
 )
-from dendrotune_desktop.widgets.layout import column, row, splitter
+from dendrotune_desktop.widgets.layout import column, splitter
 from dendrotune_desktop.widgets.plot_view import PlotView
 from dendrotune_desktop.widgets.turns import NextTurn
 from dendrotune_desktop.wording import numbered_name
 
 _INVITATION = "Click a member to make it the solution and validate it."
-_LOWER = {"Steps of current": "steps", "Search": "search", "Steps and search": "steps and search"}
-_LOWER_OF_A_DENDRITE = {"Curves": "trials", "Curves and search": "trials and search"}
-_ROOM_FOR_THREE_ROWS = 680
+_SHARES: dict[type[Figure[Any]], int] = {
+    CellFigure: 2200,
+    RecordedFigure: 4200,
+    TimeCoursesFigure: 4600,
+    LanesFigure: 3200,
+    AttenuationFigure: 3600,
+    FiringFigure: 1,
+    DendriteFigure: 1,
+}
+"""Of the result's width, for those that are shown."""
 
 
 class FrontView(PlotView[Run]):
@@ -93,55 +101,45 @@ class ResultPage(QWidget):
     """Shows the run at the selected step, or only the target while there is no run."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__()
+        super().__init__(autoFillBackground=True)
         self._session, services = session, session.services
-        self.neuron = NeuronPanel(session.document, session.drawn, session.backend, services)
-        self.courses = PlotView(services, TimeCoursesFigure, caption=False)
-        self.attenuation = PlotView(services, AttenuationFigure, caption=False)
-        self.barrage = PlotView(services, BarrageFigure, caption=False)
-        self.steps = PlotView(services, StepsFigure, caption=False)
-        self.trials = PlotView(services, TrialsFigure, caption=False)
-        self.lower_plots = ComboBox("What the lower plots show", dict(_LOWER))
-        self.lower_plots.setToolTip(self.lower_plots.accessibleName())
-        self._chosen_lower = ""
-        self.fires = False
-        """Whether what is shown is a neuron that fires."""
-        self._has_trials = False
-        self._spiking = LatestTask(services.tasks, services.messages.report)
+        self.setBackgroundRole(QPalette.ColorRole.Base)
+        self.views: dict[type[Figure[Any]], PlotView[Any]] = {
+            kind: PlotView(services, kind, caption=False) for kind in _SHARES
+        }
         self.fitness = PlotView(services, FitnessFigure, caption=False)
         self.genes = PlotView(services, GenesFigure, caption=False)
         self.front = FrontView(session)
-        self.shown = ComboBox("Show the EPSPs as", {"Traces": True, "Peaks": False})
         self.site = ComboBox("Input whose EPSPs are shown")
-        self.site.let_shrink(12)
-        self.close_up = CheckBox("Zoom bars")
-        self.close_up.setToolTip("Show only the span in which the values differ")
-        self._prefers_traces = True
+        self.site.setSizeAdjustPolicy(ComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.tables = SolutionTables()
+        self.as_tables = button("Tables", self._show_response, "Parameters, features and notes")
+        self.as_tables.setCheckable(True)
+        self.verdict = VerdictStrip(session, self.site, self.as_tables)
+        self._spiking = LatestTask(services.tasks, services.messages.report)
         self._listed: tuple[dict[int, str], int] | None = None
         self._listed_for: Experiment | None = None
-        self._views = QStackedWidget()
-        self._lay_out()
+        for each in (self.tables, *self.views.values()):
+            each.hide()
+        self._plots = splitter({self.views[kind]: x for kind, x in _SHARES.items()})
+        self._shown_kinds: list[type[Figure[Any]]] = []
+        self.upper = QWidget()
+        column(self.verdict, self._plots, self.tables, parent=self.upper).setSpacing(0)
+        search = splitter({self.front: 3000, self.fitness: 3400, self.genes: 6600})
+        column(splitter({self.upper: 7700, search: 2300}, vertical=True), parent=self)
         # Each row of plots gets a turn of the event loop of its own, so that no turn is long.
         self._response_turn = NextTurn(self, self._catch_up)
         self._search_turn = NextTurn(self, self._show_search)
         self._is_response_stale = self._is_search_stale = True
-        self.shown.activated.connect(self._choose_view)
-        self.lower_plots.activated.connect(self._choose_lower)
         self.site.activated.connect(self._show_response)
-        self.close_up.toggled.connect(self._show_search)
-        self.neuron.canvas.pointed.connect(self._choose_input)
+        self.views[CellFigure].built.connect(self._watch_the_cell)
+        session.drawn.pointed.connect(self._choose_input)
         session.results.run_changed.connect(self._follow_run)
         session.document.changed.connect(self._follow_document)
+        session.appearance.changed.connect(self._follow_document)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._arrange()
         self._response_turn.start()
-
-    def hideEvent(self, event: QHideEvent) -> None:
-        self.lower_plots.hide()
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self._arrange()
 
     def _follow_run(self) -> None:
         self._is_search_stale = True
@@ -159,106 +157,55 @@ class ResultPage(QWidget):
         if self._is_search_stale:
             self._search_turn.start()
 
-    def _lay_out(self) -> None:
-        response = QWidget(autoFillBackground=True)
-        response.setBackgroundRole(QPalette.ColorRole.Base)
-        for view in (self.courses, self.attenuation, self.barrage):
-            self._views.addWidget(view)
-        choices = row(self.shown, self.site, None)
-        choices.setContentsMargins(6, 6, 6, 0)
-        layout = column(choices, self._views, parent=response)
-        layout.setSpacing(0)
-        layout.setStretch(1, 1)
-        self._top = splitter({self.neuron: 1, response: 1})
-        self._search = splitter({self.front: 1, self.fitness: 1, self.genes: 1})
-        rows = self._top, self.trials, self.steps, self._search
-        self._rows = splitter(dict.fromkeys(rows, 1), vertical=True)
-        column(self._rows, parent=self)
-        self.trials.hide()
-        self._share_room()
+    def _watch_the_cell(self) -> None:
+        figure = self.views[CellFigure].figure
+        assert isinstance(figure, CellFigure)
 
-    def _share_room(self) -> None:
-        self._top.setSizes([2500, 7500] if self.fires else [4800, 5200])
-        self._search.setSizes([3000, 3000, 7000] if self.fires else [5000, 4200, 5800])
-        self._rows.setSizes([4700, 5300, 5300, 4300] if self.fires else [6300, 0, 0, 3700])
+        def point(click: Any) -> None:
+            if (site := figure.site_at(click.scenePos())) is not None:
+                self._session.drawn.pointed.emit(site)
 
-    def _arrange(self) -> None:
-        """Shows the rows that apply. Unless the user has chosen, a low page has one lower row."""
-        run, lower = self._session.results.run, "trials" if self._has_trials else "steps"
-        if self.height() >= _ROOM_FOR_THREE_ROWS:
-            lower += " and search"
-        elif run and (run.status == "running" or has_trade_offs(run)):
-            lower = "search"
-        lower = (self._chosen_lower or lower) if self.fires else "search"
-        self.lower_plots.select(lower)
-        self.lower_plots.setVisible(self.fires and self.isVisible())
-        for name, view in ("trials", self.trials), ("steps", self.steps), ("search", self._search):
-            view.setVisible(name in lower)
-        for choice in (self.shown, self.site):
-            choice.setVisible(not self.fires)
-
-    def _choose_lower(self) -> None:
-        self._chosen_lower = self.lower_plots.currentData()
-        self._arrange()
-
-    def _choose_view(self) -> None:
-        self._prefers_traces = self.shown.currentData()
-        self._show_response()
+        figure.widget.scene().sigMouseClicked.connect(point)
 
     def _choose_input(self, site: int) -> None:
         if self.site.findData(site) >= 0 and site != self.site.currentData():
             self.site.select(site)
-            self._show_response()
+            self._follow_document()
 
     def _show_response(self) -> None:
-        self._is_response_stale = False
-        edited = self._session.document.experiment
-        moment = moment_of(self._session.results) or Moment(_empty_run(edited), 0)
-        run = moment.run
-        if run.experiment.target.aim.fires != self.fires:
-            self.fires = not self.fires
-            self._share_room()
-            self._show_spiking(None)
-        if bool(run.experiment.assays) != self._has_trials:
-            self._has_trials, self._chosen_lower = not self._has_trials, ""
-            self.lower_plots.set_items(
-                _LOWER_OF_A_DENDRITE | _LOWER if self._has_trials else _LOWER
-            )
-        self._arrange()
-        if self.fires:
-            self._views.setCurrentWidget(self.barrage)
-            self.neuron.canvas.show_epsps(None, None)
-            self._spiking.run(partial(spiking_of, run, moment.step), self._show_spiking)
-        else:
-            self._show_epsps(moment, edited)
-
-    def _show_spiking(self, spiking: Spiking | None) -> None:
-        self.barrage.show_data(spiking)
-        self.steps.show_data(spiking)
-        self.trials.show_data(spiking)
-
-    def _show_epsps(self, moment: Moment, edited: Experiment) -> None:
-        run = moment.run
+        self._is_response_stale, session = False, self._session
+        moment = moment_of(session.results) or Moment(_empty_run(session.document.experiment), 0)
+        run, step, _ = moment
         self._list_inputs(run.experiment)
-        site = self.site.currentData()
-        pair = comparison(run, moment.step, site)
-        shows_traces = self._prefers_traces and pair.has_traces
-        self.shown.select(shows_traces)
-        enable_unless(self.shown, "" if pair.has_traces else "No traces are known here yet")
-        self._views.setCurrentWidget(self.courses if shows_traces else self.attenuation)
-        self.courses.show_data(Courses(moment, site, pair))
-        self.attenuation.show_data(moment)
-        is_drawn = run.experiment.neuron.tree == edited.neuron.tree
-        self.neuron.canvas.show_epsps(
-            pair if is_drawn and not pair.is_empty else None, site if is_drawn else None
-        )
+        self.as_tables.setVisible(session.results.run is not None)
+        has_tables = self.as_tables.isChecked() and session.results.run is not None
+        self._plots.setVisible(not has_tables)
+        self.tables.setVisible(has_tables)
+        if has_tables:
+            self.tables.show_run(run, step, self.site.currentData(), session.appearance.units)
+        elif run.experiment.target.aim.fires:
+            view = self.views[DendriteFigure if run.experiment.assays else FiringFigure]
+            if view.kind not in self._shown_kinds:
+                self._show_parts([Part(view.kind, None)])
+            self._spiking.run(partial(spiking_of, run, step), view.show_data)
+        else:
+            self._show_parts(passive_parts(moment, self.site.currentData()))
+
+    def _show_parts(self, parts: list[Part]) -> None:
+        if (kinds := [each.kind for each in parts]) != self._shown_kinds:
+            self._shown_kinds = kinds
+            for kind, view in self.views.items():
+                view.setVisible(kind in kinds)
+            self._plots.setSizes(list(_SHARES.values()))
+        for kind, data in parts:
+            self.views[kind].show_data(data)
 
     def _show_search(self) -> None:
         self._is_search_stale = False
         moment = moment_of(self._session.results)
         self.front.show_run(self._session.results.run)
         self.fitness.show_data(moment)
-        self.genes.show_data(moment and moment._replace(close_up=self.close_up.isChecked()))
+        self.genes.show_data(moment)
 
     def _list_inputs(self, experiment: Experiment) -> None:
         """Lists the experiment's inputs. While they stay the same, so does the user's choice."""
@@ -270,8 +217,8 @@ class ResultPage(QWidget):
             self._listed = listed
             self.site.set_items({f"Input at {name}": site for site, name in names.items()})
             self.site.select(shown_input(experiment))
-            obstacle = "" if len(names) > 1 else "The target has only this input"
-            enable_unless(self.site, obstacle, "Or click a compartment")
+            self.site.setVisible(len(names) > 1)
+            self.site.setToolTip("Or click a compartment")
 
 
 def _empty_run(experiment: Experiment) -> Run:

@@ -3,6 +3,7 @@
 import logging
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit
 
 from dendrotune_desktop.state.services import log
@@ -35,6 +36,10 @@ class LogPanel(QPlainTextEdit):
         self._handler = _Forward(self)
         log.setLevel(logging.INFO)
         logging.getLogger().addHandler(self._handler)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.moveCursor(QTextCursor.MoveOperation.End)
 
     def detach(self) -> None:
         logging.getLogger().removeHandler(self._handler)

@@ -1,10 +1,11 @@
 """The queue: what waits, what it will cost, and how each job ended."""
 
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QDockWidget, QSizePolicy, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QSizePolicy, QTreeWidgetItem, QWidget
 
 from dendrotune.jobs.queue import cost_left
 from dendrotune.registry import backend_entry
@@ -56,7 +57,7 @@ class QueuePanel(QWidget):
         self._looks.timeout.connect(self._look)
         table.itemSelectionChanged.connect(self._enable)
         self._queue.changed.connect(self._show)
-        self._queue.added.connect(self._come_forward)
+        self._queue.added.connect(table.scrollToBottom)
         session.runner.progressed.connect(self._show_progress)
         self._show()
 
@@ -70,11 +71,12 @@ class QueuePanel(QWidget):
         if not self.visibleRegion().isEmpty():
             self._queue.refresh()
 
-    def _come_forward(self) -> None:
-        if isinstance(dock := self.parentWidget(), QDockWidget):
-            dock.show()
-            dock.raise_()
-        self.table.scrollToBottom()
+    @property
+    def journals(self) -> list[Path]:
+        """Those of the selected jobs that have ended, or else of all that have."""
+        ended = [job for job in self._queue.jobs if job.journal and job.id in self._ended()]
+        chosen = [job for job in ended if job.id in self._ids()]
+        return [Path(str(job.journal)) for job in chosen or ended]
 
     def _show(self) -> None:
         table, jobs, selected = self.table, self._queue.jobs, self._ids()

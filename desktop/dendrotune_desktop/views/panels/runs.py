@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PySide6.QtCore import QFile, QSignalBlocker, Qt, QTimer, Signal
+from PySide6.QtCore import QFile, QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
 from dendrotune.errors import StorageError
 from dendrotune.files.disk import write_csv
-from dendrotune.jobs.loading import load_result, load_run
+from dendrotune.jobs.loading import load_result
 from dendrotune.results import Run, Samples, Sweep
 from dendrotune.sentences import in_plain_words
 from dendrotune.storage import history
@@ -72,6 +72,7 @@ COLUMNS = {
     "Objective": _Column(18, lambda x: _OBJECTIVES.get(x.objective, x.objective.capitalize())),
 }
 _DATE, _VERDICT = 1, 2
+_WIDEST_NAME = 480
 
 
 class RunsTable(Listing):
@@ -157,6 +158,8 @@ class RunsTable(Listing):
             if each.is_number:
                 item.setTextAlignment(place, RIGHT)
         item.setToolTip(0, plain_tip(past.name))
+        needed = min(self.fontMetrics().horizontalAdvance(past.name) + 16, _WIDEST_NAME)
+        self.setColumnWidth(0, max(self.columnWidth(0), needed))
         item.setToolTip(_VERDICT, plain_tip(in_plain_words(past.verdict)))
         if past.path not in self._items:
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
@@ -199,9 +202,6 @@ _UNFINISHED = ("interrupted", "stopped", "failed")
 class RunsPanel(QWidget):
     """Lists past runs, shows the selected ones, and has the commands that act on them."""
 
-    export_wanted = Signal(object)
-    report_wanted = Signal(object)
-
     def __init__(self, session: Session, may_discard: Callable[[], bool]) -> None:
         super().__init__()
         self._jobs, self._results, self._queue = session.jobs, session.results, session.queue
@@ -218,8 +218,7 @@ class RunsPanel(QWidget):
 
         self.table = table = RunsTable(session.appearance)
         self.resume = table.command("Resume", "play-outline", self._resume)
-        self.report = table.command("Report…", "file-pdf-box", self._report)
-        self.export = table.command("Export…", "export", self._export)
+        self.overlay = table.command("Overlay", "layers-outline", self._overlay)
         self.rename = table.command("Rename", "pencil-outline", self._edit_name, "F2")
         self.trash = table.command("Move to Trash…", "delete-outline", self._delete, "Del")
         self.save_table = table.command("Table as CSV…", "table-arrow-right", self._save_table)
@@ -298,12 +297,11 @@ class RunsPanel(QWidget):
         self.count.setText(share + counted(total, "run") if total else "")
         none = "" if chosen else "Select a run"
         not_one = "" if len(chosen) == 1 else "Select one run"
-        no_solution = "" if _solutions(chosen) else "Select a search that has a solution"
+        not_several = "" if len(chosen) > 1 else "Select several runs"
         no_rows = "" if shown else "There is no row to write"
         cannot_resume = not_one or self._why_not_resume(chosen[0])
-        enable_unless(self.resume, cannot_resume, "Go on where it left off")
-        enable_unless(self.report, no_solution, "One PDF of the selected solutions")
-        enable_unless(self.export, none, "Write each selected run to a file")
+        enable_unless(self.resume, cannot_resume, "Continue where it left off")
+        enable_unless(self.overlay, not_several, "Plot them together, even if their targets differ")
         enable_unless(self.rename, not_one, "Give it another name (F2)")
         enable_unless(self.trash, none, "With all its measurements (Del)")
         enable_unless(self.save_table, no_rows, "Write the rows that are listed, in this order")
@@ -312,12 +310,6 @@ class RunsPanel(QWidget):
         if past.status not in _UNFINISHED:
             return "It has nothing left to do"
         return BUSY if self._jobs.busy else ""
-
-    def _report(self) -> None:
-        paths = _solutions(self._chosen())
-        self._services.tasks.run(
-            lambda: [ready_to_show(load_run(x)) for x in paths], self.report_wanted.emit
-        )
 
     def _save_table(self) -> None:
         services, runs = self._services, self.table.shown_runs()
@@ -354,20 +346,33 @@ class RunsPanel(QWidget):
         if self._is_only_followed and not self._jobs.busy:
             self._load_selection()
 
-    def _load_selection(self) -> None:
+    def _overlay(self) -> None:
+        self._load_selection(overlays_all=True)
+
+    def _load_selection(self, overlays_all: bool = False) -> None:
         self._is_only_followed = False
         paths = self.table.selected()[:_MOST_COMPARED]
         self._enable()
         if self._jobs.busy:
             self._services.messages.say("Past runs can be shown once this job has ended")
         elif paths:
-            self._loading.run(
-                lambda: [ready_to_show(load_result(x)) for x in paths], partial(self._loaded, paths)
-            )
+            show = partial(self._loaded, paths, overlays_all)
+            self._loading.run(lambda: [ready_to_show(load_result(x)) for x in paths], show)
 
-    def _loaded(self, paths: list[Path], results: list[Run | Sweep | Samples]) -> None:
+    def _loaded(
+        self, paths: list[Path], overlays_all: bool, results: list[Run | Sweep | Samples]
+    ) -> None:
         if paths != self.table.selected()[:_MOST_COMPARED]:
             return
+        if not overlays_all:
+            asked = results[0].experiment
+            results = [
+                x
+                for x in results
+                if not isinstance(x, Run)
+                or x.experiment.asks_the_same(asked)
+                or isinstance(results[0], Sweep)
+            ]
         self._is_restoring = True
         try:
             self._restore(results)
@@ -401,10 +406,6 @@ class RunsPanel(QWidget):
         for path in self.table.selected()[:1]:
             self._restore_and_resume(path)
 
-    def _export(self) -> None:
-        if paths := self.table.selected():
-            self._services.tasks.run(lambda: list(map(load_result, paths)), self.export_wanted.emit)
-
     def _delete(self) -> None:
         paths = self.table.selected()
         question = f"Move {counted(len(paths), 'run')}, with all measurements, to the trash?"
@@ -421,9 +422,3 @@ class RunsPanel(QWidget):
             if self._results.run and self._results.run.journal == path:
                 self._results.show_run(None)
         self._enable()
-
-
-def _solutions(runs: list[PastRun]) -> list[Path]:
-    """The journals of the runs that are searches and have a solution."""
-    searches = (past for past in runs if past.strategy not in ("sweep", "repeats"))
-    return [past.path for past in searches if past.measurements is not None]

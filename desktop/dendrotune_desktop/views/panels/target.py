@@ -177,6 +177,7 @@ class ModelEditor(_TableEditor):
             "leak_ns": leak,
             "coupling_ns": coupling[1:],
             "tau_syn_ms": tau[0] if len(set(tau)) == 1 else tau,
+            "recorded": None,
             "recording_error": None,
         }
 

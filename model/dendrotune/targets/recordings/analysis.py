@@ -13,6 +13,7 @@ from dendrotune import limits
 from dendrotune.arguments import checked
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.experiment.cell_model import RecordedResponse
 from dendrotune.reduction.experiment import chip_experiment
 from dendrotune.targets.firing.point_neuron import Passive
 from dendrotune.targets.recordings import stimulus
@@ -52,6 +53,8 @@ from dendrotune.targets.recordings.recording import (
 )
 from dendrotune.targets.tables.traces import Sweeps, trace_table
 from dendrotune.text import listed
+
+_SHOWN_SAMPLES = 400
 
 _EPSP_MS = 100.0
 """A spike within this time of a synaptic event belongs to it."""
@@ -411,7 +414,7 @@ def _of_pulses(
         analysis.remarks[-1] = f"The input is at {other!r}, which explains the response best."
         _take(analysis, input=other)
     fit.check(names, choices)
-    experiment = of_model(fit, names, fit.input_site, choices)
+    experiment = of_model(fit, names, _coarse(response, pulses, fit), choices)
     analysis.remarks += model_remarks(fit, names, choices)
     return experiment
 
@@ -482,7 +485,21 @@ def of_epsps(
     return applied.edited({"neuron.names": _names(names)}), remarks
 
 
-def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices) -> Experiment:
+def _coarse(response: Response, pulses: Sequence[Pulse], fit: PassiveFit) -> RecordedResponse:
+    size = -(-len(response.times) // _SHOWN_SAMPLES)
+    rows = np.array([response.times, *map(response.bridged, range(len(response.voltages)))])
+    times, *voltages = rows[:, : rows.shape[1] // size * size].reshape(len(rows), -1, size).mean(2)
+    return RecordedResponse(
+        times_ms=times.round(3).tolist(),
+        voltages_mv=np.round(voltages, 3).tolist(),
+        input=fit.input_site,
+        pulses=tuple((*x.span, (x.amplitude_pa or 0) * fit.is_scaled) for x in pulses),
+    )
+
+
+def of_model(
+    fit: PassiveFit, names: Sequence[str], recorded: RecordedResponse, choices: Choices
+) -> Experiment:
     """The experiment whose target is the EPSPs of a fitted model."""
     return chip_experiment(
         range(len(fit.coupling_ns)),
@@ -492,7 +509,8 @@ def of_model(fit: PassiveFit, names: Sequence[str], site: int, choices: Choices)
         tau_syn_ms(fit, choices),
         _names(names),
         choices.speed_up,
-        site,
+        recorded.input,
+        recorded=recorded,
         sites=None if len(names) > 1 else (0,),
         recording_error=round(100 * fit.error, 2),
         inputs=fit.fixed_inputs if len(fit.fixed_inputs) < len(names) else None,

@@ -16,7 +16,6 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from dendrotune.neuron.kinds import COUPLING, LEAK, ParameterKind
 from dendrotune.neuron.parameters import Parameter, ParameterSpace
 from dendrotune.neuron.tree import Tree
-from dendrotune.report.responses import Comparison
 from dendrotune_desktop.plots.neuron_picture import Drawing, NeuronPicture, coupling_centre, fitted
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import DrawnSettings
@@ -28,11 +27,9 @@ _fitted = lru_cache(maxsize=4)(fitted)
 
 
 class NeuronCanvas(QWidget):
-    """Draws the edited neuron with its DAC values and EPSPs, and owns the selected DAC."""
+    """Draws the edited neuron with its values, and owns the selected DAC."""
 
     selection_changed = Signal()
-    pointed = Signal(int)
-    """The user has clicked a compartment, or walked to it with the keys."""
     typed = Signal(str)
     """A digit, or "" for Enter: the user wants to set the selected DAC."""
 
@@ -43,16 +40,14 @@ class NeuronCanvas(QWidget):
         self.kind = LEAK
         """Whose values stand under the compartments."""
         self._document, self._drawn, self._appearance = document, drawn, appearance
-        self._epsps: Comparison | None = None
-        self._shown_input: int | None = None
-        self.setMinimumSize(200, 90)
+        self.setMinimumSize(200, 100)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self._has_sizes = True
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName("Neuron")
         self.setToolTip(
             "Values stand under the compartments and over the couplings.\n"
-            "Click a compartment to select it, and to see the EPSPs for an input there.\n"
+            "Click a compartment to select it, and to give it the input.\n"
             "Arrow keys select; type a number to set it."
         )
         self._document.changed.connect(self._follow_document)
@@ -66,7 +61,7 @@ class NeuronCanvas(QWidget):
     @property
     def drawing(self) -> Drawing:
         is_named = bool(self._document.experiment.neuron.names)
-        return _fitted(self.tree, self.width(), self.height(), is_named, self._epsps is not None)
+        return _fitted(self.tree, self.width(), self.height(), is_named)
 
     @property
     def space(self) -> ParameterSpace:
@@ -99,11 +94,6 @@ class NeuronCanvas(QWidget):
             self.kind = self.parameter.kind
         self.setAccessibleDescription(self.parameter.label)
         self.selection_changed.emit()
-        self.update()
-
-    def show_epsps(self, epsps: Comparison | None, site: int | None) -> None:
-        """Draws on each compartment its EPSP for an input at `site`."""
-        self._epsps, self._shown_input = epsps, site
         self.update()
 
     def centre_of(self, dac: int) -> QPointF:
@@ -148,7 +138,7 @@ class NeuronCanvas(QWidget):
     def _point_at(self, dac: int) -> None:
         self.select(dac)
         if not self.parameter.kind.is_of_links:
-            self.pointed.emit(self.compartment)
+            self._drawn.pointed.emit(self.compartment)
 
     def _shown(self) -> list[int]:
         """The DACs whose values are drawn, in the order met along the neuron."""
@@ -173,10 +163,6 @@ class NeuronCanvas(QWidget):
             super().keyPressEvent(event)
 
     def _follow_document(self) -> None:
-        if self._epsps and len(self._epsps.found.peaks) != self.tree.size:
-            self._epsps = None
-        if (self._shown_input or 0) >= self.tree.size:
-            self._shown_input = None
         self.selected = min(self.selected, len(self.space) - 1)
         if self.kind not in self.space.kinds:
             self.kind = LEAK
@@ -191,8 +177,8 @@ class NeuronCanvas(QWidget):
             painter.fillRect(event.rect(), self._appearance.theme.base)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             neuron, theme = self._document.experiment.neuron, self._appearance.theme
-            picture = NeuronPicture(painter, theme, self.drawing, neuron, self._drawn.settings)
+            values = self._drawn.in_cell if self._appearance.units == "cell" else None
+            settings = self._drawn.settings
+            picture = NeuronPicture(painter, theme, self.drawing, neuron, settings, values)
             picture.paint(self.kind, self.selected, self.hasFocus(), self._has_sizes)
-            picture.mark_inputs(self._shown_input)
-            if self._epsps:
-                picture.paint_epsps(self._epsps)
+            picture.mark_input()

@@ -18,7 +18,7 @@ from dendrotune_desktop.state.backend import ChosenBackend
 from dendrotune_desktop.state.document import Document
 from dendrotune_desktop.state.results import DrawnSettings
 from dendrotune_desktop.state.services import Services
-from dendrotune_desktop.views.pages.neuron_canvas import NeuronCanvas
+from dendrotune_desktop.views.panels.neuron_canvas import NeuronCanvas
 from dendrotune_desktop.widgets.controls import (
     BAD,
     MUTED,
@@ -30,7 +30,7 @@ from dendrotune_desktop.widgets.controls import (
     enable_unless,
     wrapped_tip,
 )
-from dendrotune_desktop.widgets.layout import column, row
+from dendrotune_desktop.widgets.layout import Fold, column, row
 from dendrotune_desktop.wording import kind_name
 
 _TOOLS = {
@@ -55,6 +55,7 @@ class NeuronPanel(QWidget):
         self.canvas = NeuronCanvas(document, drawn, services.appearance)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.count = SpinBox("Compartments", 1, limits.COMPARTMENTS)
+        self.count.setSuffix(" comp.")
         self.buttons = {
             "Add": self._tool("Add", self._add),
             "Branch": self._tool("Branch", self._branch),
@@ -62,7 +63,7 @@ class NeuronPanel(QWidget):
             "Make Input": self._tool("Make Input", self._make_input),
         }
         self.kind = ComboBox("Kind of the values under the compartments")
-        self.kind.setSizeAdjustPolicy(ComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.kind.let_shrink(9)
         self.kind.setToolTip("The kind of parameter that is shown and edited (K)")
         add_command(self.canvas, "Next Kind", self._next_kind, "K")
         self.name = Label().bold()
@@ -75,21 +76,27 @@ class NeuronPanel(QWidget):
         self.wiring = Label(wrap=True)
         self.circuits = SpinBox("Circuits of the selected compartment", USUAL_SIZE, limits.CIRCUITS)
         self.circuits.setSuffix(" circuits")
+        self.fold = Fold("Edit values")
         self._lay_out()
         self._connect()
         self._refresh()
 
     def _lay_out(self) -> None:
         *shaping, make_input = self.buttons.values()
-        layout = column(
-            row("Compartments", self.count, None, *shaping),
-            self.canvas,
-            self.wiring,
-            row(self.name, self.value, None, "Range", self.lowest, "to", self.highest),
-            row(self.kind, self.circuits, make_input, None, self.lock),
-            parent=self,
-            margin=6,
+        details = QWidget()
+        column(
+            row(self.name, self.value, None, self.lock),
+            row("Range", self.lowest, "to", self.highest, None, make_input),
+            row(self.circuits, None),
+            parent=details,
         )
+        details.hide()
+        self.fold.toggled.connect(details.setVisible)
+        last = row(self.fold, self.kind)
+        last.setStretch(0, 1)
+        parts = row(self.count, None, *shaping), self.canvas, self.wiring, last, details
+        layout = column(*parts, parent=self, margin=6)
+        layout.setSpacing(2)
         layout.setStretchFactor(self.canvas, 1)
         self.setBackgroundRole(QPalette.ColorRole.Base)
         self.setAutoFillBackground(True)
@@ -138,7 +145,11 @@ class NeuronPanel(QWidget):
         self.canvas.show_sizes(has_sizes)
         self.circuits.setVisible(has_sizes)
         self.count.show_value(self.canvas.tree.size)
-        kinds = [kind for kind in self.canvas.space.kinds if not kind.is_of_links]
+        kinds = [
+            kind
+            for kind in self.canvas.space.kinds
+            if not kind.is_of_links and kind.quantity != "factor"
+        ]
         self.kind.set_items({kind_name(kind).capitalize(): kind.name for kind in kinds})
         self.kind.setVisible(len(kinds) > 1)
         self._enable_tools()
@@ -255,6 +266,7 @@ class NeuronPanel(QWidget):
             self._show_value()
 
     def _start_typing(self, digit: str) -> None:
+        self.fold.setChecked(True)
         self.value.setFocus()
         self.value.selectAll()
         if digit:
