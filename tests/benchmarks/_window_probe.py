@@ -48,6 +48,13 @@ class Probe:
         self.session, self.pages = self.window.session, self.window.centre.pages
         self.window.commands.pace.setCurrentText("Full speed")
         self.results, self.may_notify = {}, False
+        Probe.latest = self
+
+    def close(self):
+        """As a user does, so that the scan of past runs ends before the process."""
+        self.session.document.history.setClean()
+        self.window.close()
+        self.settle()
 
     def settle(self):
         spin(2)
@@ -327,3 +334,4 @@ def open_journal(path):
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:]
     print(json.dumps(globals()[name](*(int(a) if a.isdecimal() else a for a in arguments))))
+    Probe.latest.close()

@@ -17,6 +17,7 @@ from dendrotune.hardware.cost import paired_runs
 from dendrotune.hardware.placement import free_places
 from dendrotune.hardware.wiring import wire
 from dendrotune.jobs.sharing.replicate import ReplicateJob
+from dendrotune.jobs.specs import ReplicateSpec
 from dendrotune.notes import Drift
 from dendrotune.storage.journal.reader import Journal
 from tests.jobs.rigs import outcome
@@ -201,3 +202,13 @@ def test_copies_get_all_kinds_of_parameter_unless_the_experiment_states_its_own(
     kept = replicated(tune=["leak", "coupling"])
     assert [len(run.estimate.settings) for run in kept] == [3] * 3
     assert "miss" in [run.validation.verdict for run in kept]
+
+
+def test_traces_too_faint_for_the_cadc_are_left_to_the_fast_adc():
+    def uses_cadc(coupling_ns):
+        model = {"capacitance_pf": [9] * 5, "leak_ns": [1] * 5, "coupling_ns": [coupling_ns] * 4}
+        target = {"objective": "traces", "model": model | {"tau_syn_ms": 4}}
+        experiment = dendrotune.Experiment.parse({"target": target})
+        return ReplicateSpec(experiment, 12).on("virtual").chip.uses_cadc
+
+    assert uses_cadc(20) and not uses_cadc(0.8)

@@ -176,6 +176,8 @@ def test_the_wheel_changes_no_unfocused_field(user):
 
 def test_tab_reaches_every_control_and_each_has_a_name(user):
     user.run()
+    user.tool("Runs")
+    user.click(user.neuron.fold)
     window, reached = user.window, set()
     for _ in range(100):
         QTest.keyClick(QApplication.focusWidget() or window, Qt.Key.Key_Tab)

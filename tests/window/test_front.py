@@ -23,6 +23,7 @@ def test_the_front_is_drawn_and_a_click_chooses_and_validates_a_member(user, pre
     run = user.run()
     user.until(lambda: view.figure and view.figure.data is run)
 
+    user.wait()
     other = 0 if run.chosen else len(run.front) - 1
     errors = list(run.front[other].errors.values())
     chosen = click_at(user, view, *(errors if len(errors) == 2 else (0, errors[0])))

@@ -4,7 +4,8 @@ from PySide6.QtTest import QTest
 
 from dendrotune_desktop.plots.result import RecordedFigure
 from dendrotune_desktop.views.dialogs.recording import RecordingDialog
-from tests.files.recorded import pulse, with_spike
+from dendrotune_desktop.views.dialogs.table import TableDialog
+from tests.files.recorded import pulse, with_spike, write_table
 from tests.files.test_recordings import RATIO, abf, step, table
 
 
@@ -62,6 +63,8 @@ def test_channels_sweeps_and_marks_are_chosen_with_the_mouse(user, tmp_path):
 def test_a_table_of_steps_is_opened_as_a_recording_and_tuned_to(user, tmp_path):
     user.window.files.open(table(tmp_path, step(50)))
     user.wait()
+    user.click(user.window.findChild(TableDialog).as_recording)
+    user.wait()
     dialog = user.window.findChild(RecordingDialog)
     name, read_off, fitted = dialog.properties.content.rows[-1]
     assert (dialog.properties.isVisible(), name) == (True, "steady-state ratio")
@@ -93,3 +96,11 @@ def test_a_dialog_that_is_closed_while_it_reads_is_deleted(user, tmp_path):
     user.window.files.targets.open_recording(table(tmp_path, step(50)))
     user.window.findChild(RecordingDialog).reject()
     user.until(lambda: user.window.findChild(RecordingDialog) is None, seconds=10)
+
+
+def test_a_table_with_a_current_opens_as_a_recording_at_once(user, tmp_path):
+    columns = {"soma (mV)": step(50)[0], "current (pA)": pulse(amplitude=50)}
+    user.drop(write_table(tmp_path / "step.csv", columns))
+    user.until(lambda: (x := user.window.findChild(RecordingDialog)) and x.buttons.use.isEnabled())
+    user.click(user.window.findChild(RecordingDialog).buttons.use)
+    assert user.experiment.target.basis.recorded.pulses[0][2] == pytest.approx(50, rel=0.02)

@@ -38,6 +38,8 @@ def test_selecting_restores_every_panel_and_several_are_overlaid(start):
         assert user.session.backend.choice.chip == run.backend.chip
         assert user.session.results.run.validation == run.validation
     user.select_run(0, Qt.KeyboardModifier.ControlModifier)
+    user.click(user.window.runs.table.buttons[user.window.runs.overlay])
+    user.wait()
     drawn = user.window.centre.pages["Result"].fitness.figure.panel.series
     bests = [y.tolist() for name, _, y in drawn if name.endswith("best")]
     sizes = 1.07, np.linalg.norm(nine.experiment.wanted.amplitudes)
@@ -142,6 +144,7 @@ def test_journalled_repeats_are_listed_and_shown(start):
 
 def test_runs_appear_by_themselves_and_are_sorted_filtered_and_written(user, tmp_path):
     panel, table = user.window.runs, user.window.runs.table
+    user.tool("Runs")
     panel.looks.setInterval(20)
     runs = {seed: past_run("length", seed) for seed in (9, 100, 20)}
     user.until(lambda: table.topLevelItemCount() == 3)

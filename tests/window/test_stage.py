@@ -50,7 +50,7 @@ def test_the_line_names_the_run_and_what_was_edited_since(user, run):
 
     user.click(user.neuron.buttons["Add"])
     assert results.run is None and "Undo" in line.remark.whole
-    assert line.what.text() == "Experiment “All amplitudes”, unsaved"
+    assert line.what.whole == "Experiment “All amplitudes”, unsaved"
     user.keys("Ctrl+Z")
     assert results.run is run
     assert tuple(user.session.drawn.settings) == run.estimate.settings

@@ -62,16 +62,15 @@ def test_a_new_kind_is_set_narrowed_and_locked(model):
 
 
 def test_every_page_draws_and_exports_a_model_in_cell_units(model, start):
-    user, solution = model, model.details
+    user = model
     user.choose("neuron.leak_mode", "auto")
     run = user.run()
-    assert f"the chip would take {run.hardware_runs:,} hardware runs" in solution.origin.text()
-    assert ["Half-width", "ms", ""] in solution.features.content.rows
-    user.tool("Cell Units")
-    assert ["Half-width", "µs", ""] in solution.features.content.rows
-    user.tool("Cell Units")
-    assert ["Half-width", "ms", ""] in solution.features.content.rows
-    assert solution.table.content.rows[0][2].endswith("nS") and "nominal" in solution.scaling.text()
+    assert f"the chip would take {run.hardware_runs:,} hardware runs" in user.notes
+    for unit in ("µs", "ms"):
+        user.tool("Cell Units")
+        assert f"Half-width, {unit}" in user.details.features.content.titles
+    assert any(x.endswith("nS") for x in user.details.parameters.content.rows[0])
+    assert "nominal" in user.notes
 
     for name, page in user.window.centre.pages.items():
         user.page(name)

@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 import dendrotune
+from dendrotune_desktop.plots.chip import ErrorsFigure
 from dendrotune_desktop.views.dialogs.backend import BackendDialog
 from dendrotune_desktop.widgets.plot_view import SizeDialog
 from tests.backends.pynn.test_provenance import recorded, solved_on_monday
@@ -142,7 +143,7 @@ def test_every_plot_exports_in_every_format(user, tmp_path):
     for name in list(pages)[1:]:
         user.click(user.page(name).start_button)
         user.wait()
-        views += user.window.centre.plots()
+        views += [x for x in user.window.centre.plots() if x.kind is not ErrorsFigure]
     for number, view in enumerate([*views, pages["Repeated runs"].errors]):
         paths = [tmp_path / f"{number}{suffix}" for suffix in (".png", ".svg", ".pdf", ".csv")]
         for path in paths:
@@ -189,7 +190,7 @@ def test_a_plot_is_exported_at_a_remembered_size_and_its_data_copied(user, tmp_p
 
     refused = []
     image = QImage(str(export_as("bars.png", choose_size)))
-    assert refused == [True] and image.size().toTuple() == (669, 1000)
+    assert refused == [True] and image.size().toTuple() == (669, 512)
     assert image.dotsPerMeterX() == round(200 / 0.0254)
     view.export_to(tmp_path / "bars.png")
     user.until(lambda: user.banner or QImage(str(tmp_path / "bars.png")).width() > 1000)

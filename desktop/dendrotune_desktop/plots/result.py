@@ -6,6 +6,7 @@ import numpy as np
 from PySide6.QtCore import QPointF
 
 from dendrotune.report.responses import (
+    compared_sites,
     comparison,
     recorded_response,
     response_to_recorded_pulses,
@@ -48,12 +49,12 @@ class CellFigure(Figure[Moment]):
         with panel.frame("Your cell", "", ""):
             panel.lines(np.c_[x, x[parents]], np.c_[y, y[parents]], self.theme.muted, width=0.8)
             panel.line((left, left + bar), (foot, foot), self.theme.text, width=2)
-            panel.text(left, foot, f"{bar:g} µm", self.theme.text, (0, 0))
+            panel.text(left + bar, foot, f" {bar:g} µm", self.theme.text, (0, 0.5))
             for site, (across, up) in enumerate(self.places.tolist()):
                 panel.points([across], [up], self.theme.series(site), size=17)
                 panel.text(across, up, str(site), self.theme.base)
             margin = 0.06 * size
-            right = max(x.max(), left + 2 * bar) + margin
+            right = max(x.max(), left + 3 * bar) + margin
             panel.set_range((left - margin, right), (foot - margin, y.max() + margin))
 
     def site_at(self, position: QPointF) -> int | None:
@@ -109,7 +110,7 @@ def passive_parts(moment: Moment, site: int) -> list[Part]:
     parts += [Part(TimeCoursesFigure, courses)] if courses.pair.has_traces else []
     is_traced = experiment.target.objective == "traces" and courses.pair.has_traces
     if is_traced and not moment.others:
-        return [*parts, Part(LanesFigure, courses)]
+        return parts + [Part(LanesFigure, courses)] * (len(compared_sites(experiment)) > 1)
     return [*parts, Part(AttenuationFigure, moment)]
 
 

@@ -172,10 +172,12 @@ class SubjectLine(QWidget):
         self.remark = _ElidedLabel("What differs")
         self.what.bold()
         self.remark.setForegroundRole(BAD)
+        self.where.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.close_run = button("Close Run", session.navigation.close_run)
-        parts = row(None, self.what, self.where, self.remark, self.close_run)
+        parts = row(self.what, self.where, self.remark, self.close_run)
+        parts.setStretch(1, 1)
         parts.setSpacing(12)
-        column(parts, parent=self).setContentsMargins(6, 0, 4, 0)
+        column(parts, parent=self).setContentsMargins(18, 0, 4, 0)
         self.close_run.setFixedHeight(self.fontMetrics().height() + 6)
         # The chip's map follows the shown run, so its signal stands for both.
         for changed in (

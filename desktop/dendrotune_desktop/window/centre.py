@@ -103,6 +103,9 @@ class Centre(QWidget):
         self._places: dict[str, QTabWidget] = {}
         for title, names in _PLACES.items():
             place = QTabWidget(documentMode=True, tabBarAutoHide=True)
+            if len(names) == 1:
+                place.tabBar().setFocusPolicy(Qt.FocusPolicy.NoFocus)
+                place.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             self.tabs.addTab(place, title)
             for name in names:
                 place.addTab(self.pages[name], name)

@@ -94,6 +94,8 @@ def wanted_values(experiment: Experiment) -> Floats:
             }
         for each in model.firing:
             values |= {(k, each.compartment): getattr(each, key) for k, key in _OF_FIRING.items()}
+            if each.slope_mv:  # Where its upswing is cut off hardly matters.
+                del values["threshold", each.compartment]
     return np.array([values.get((x.kind.name, x.site), np.nan) for x in neuron.space.parameters])
 
 

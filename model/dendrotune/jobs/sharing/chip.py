@@ -130,10 +130,7 @@ class SharedChip:
         return math.ceil(repeats / ROWS_PER_PASS) * each
 
     def is_cadc_cheaper_overall(self, request: Request, work: Workload) -> bool:
-        """Whether the CADC reaches the verdicts in fewer runs, although it needs more repeats.
-
-        Where it does not, the target's traces are also too faint for it to guide a search.
-        """
+        """Whether the CADC reaches the verdicts in fewer runs, although it needs more repeats."""
         fast = work.validations * self._fast_pass(request)
         cadc = self.cadc_runs(request, work.cadc_validations)
         return self._suits_the_cadc(request) and cadc <= fast

@@ -46,6 +46,8 @@ from dendrotune.validation.tolerance import COARSE_LOOKS, LOOKS
 _COARSE_PRECISION = 0.6
 """Of a copy's search, unless one is stated or the target's traces are very faint."""
 _COARSE_STEPS, _FINE_STEPS = 4, 7
+_MOST_CADC_REPEATS = 4 * COARSE_LOOKS[-1]
+"""A target that needs more is too faint for the CADC, however many runs that would save."""
 _CADC_NOISE_SHARE = 1.1
 """N repeats with the CADC resolve a trace of this share over √N of its input's own EPSP.
 
@@ -208,7 +210,8 @@ class ReplicateJob(FolderJob):
         readouts = planned_readouts(self.experiment, first)
         readouts *= first.hardware_runs(every) // first.hardware_runs(request)
         self._workload = expected_workload(self.experiment, readouts, bool(self._touches_up))
-        pays = self.chip.is_cadc_cheaper_overall(request, self._workload)
+        resolves = _needed_cadc_repeats(self.experiment) <= _MOST_CADC_REPEATS
+        pays = resolves and self.chip.is_cadc_cheaper_overall(request, self._workload)
         self._uses_cadc = self._past.uses_cadc if self._past else pays
         self.chip.uses_cadc = self._uses_cadc
         before = self.target_repeats * first.hardware_runs(request)
