@@ -209,6 +209,6 @@ def test_traces_too_faint_for_the_cadc_are_left_to_the_fast_adc():
         model = {"capacitance_pf": [9] * 5, "leak_ns": [1] * 5, "coupling_ns": [coupling_ns] * 4}
         target = {"objective": "traces", "model": model | {"tau_syn_ms": 4}}
         experiment = dendrotune.Experiment.parse({"target": target})
-        return ReplicateSpec(experiment, 12).on("virtual").chip.uses_cadc
+        return ReplicateSpec(experiment, 12, None).on("virtual").chip.uses_cadc
 
     assert uses_cadc(20) and not uses_cadc(0.8)

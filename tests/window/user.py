@@ -54,7 +54,7 @@ class User:
     def take(self, label):
         """Takes a next step, by its button or from the menu More."""
         steps = self.verdict.next
-        self._reveal(steps)
+        self._reveal(self.verdict)
         if steps.advised.isVisible() and steps.advised.text() == label:
             self.click(steps.advised)
         else:

@@ -142,6 +142,11 @@ class PlotView(QWidget, Generic[D]):
         if self.figure:
             self._catch_up()
 
+    def show_in_turn(self, data: D | None) -> None:
+        """Draws it in a turn of its own, so that several plots do not make one long frame."""
+        self.data, self._stale = data, True
+        self._next_turn.start()
+
     def showEvent(self, event: QShowEvent) -> None:
         self._next_turn.start()
 

@@ -178,10 +178,6 @@ class Comparison(NamedTuple):
     wanted: Epsps
 
     @property
-    def is_empty(self) -> bool:
-        return not np.isfinite([self.found.peaks, self.wanted.peaks]).any()
-
-    @property
     def has_traces(self) -> bool:
         return self.found.traces is not None or self.wanted.traces is not None
 

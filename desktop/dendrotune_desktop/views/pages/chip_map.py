@@ -77,7 +77,7 @@ class ChipMap(PlotView[ChipView]):
         if self.isVisible():
             view = self._view
             for each in (self, self.errors):
-                each.show_data(view if view.result or view.model else None)
+                each.show_in_turn(view if view.result or view.model else None)
 
     def _watch(self) -> None:
         assert self.figure is not None

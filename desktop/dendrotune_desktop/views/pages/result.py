@@ -127,35 +127,29 @@ class ResultPage(QWidget):
         column(self.verdict, self._plots, self.tables, parent=self.upper).setSpacing(0)
         search = splitter({self.front: 3000, self.fitness: 3400, self.genes: 6600})
         column(splitter({self.upper: 7700, search: 2300}, vertical=True), parent=self)
-        # Each row of plots gets a turn of the event loop of its own, so that no turn is long.
-        self._response_turn = NextTurn(self, self._catch_up)
-        self._search_turn = NextTurn(self, self._show_search)
-        self._is_response_stale = self._is_search_stale = True
+        self._next_turn = NextTurn(self, self._catch_up)
+        self._is_stale = True
         self.site.activated.connect(self._show_response)
         self.views[CellFigure].built.connect(self._watch_the_cell)
         session.drawn.pointed.connect(self._choose_input)
-        session.results.run_changed.connect(self._follow_run)
-        session.document.changed.connect(self._follow_document)
-        session.appearance.changed.connect(self._follow_document)
+        session.results.run_changed.connect(self._follow)
+        session.document.changed.connect(self._follow)
+        session.appearance.changed.connect(self._follow)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._response_turn.start()
+        self._next_turn.start()
 
-    def _follow_run(self) -> None:
-        self._is_search_stale = True
-        self._follow_document()
-
-    def _follow_document(self) -> None:
-        self._is_response_stale = True
-        self._response_turn.start()
+    def _follow(self) -> None:
+        self._is_stale = True
+        self._next_turn.start()
 
     def _catch_up(self) -> None:
-        if not self.isVisible():
-            return
-        if self._is_response_stale:
+        if self.isVisible() and self._is_stale:
+            self._is_stale, results = False, self._session.results
             self._show_response()
-        if self._is_search_stale:
-            self._search_turn.start()
+            self.front.show_run(results.run)
+            for view in (self.fitness, self.genes):
+                view.show_in_turn(moment_of(results))
 
     def _watch_the_cell(self) -> None:
         figure = self.views[CellFigure].figure
@@ -170,10 +164,10 @@ class ResultPage(QWidget):
     def _choose_input(self, site: int) -> None:
         if self.site.findData(site) >= 0 and site != self.site.currentData():
             self.site.select(site)
-            self._follow_document()
+            self._follow()
 
     def _show_response(self) -> None:
-        self._is_response_stale, session = False, self._session
+        session = self._session
         moment = moment_of(session.results) or Moment(_empty_run(session.document.experiment), 0)
         run, step, _ = moment
         self._list_inputs(run.experiment)
@@ -198,14 +192,7 @@ class ResultPage(QWidget):
                 view.setVisible(kind in kinds)
             self._plots.setSizes(list(_SHARES.values()))
         for kind, data in parts:
-            self.views[kind].show_data(data)
-
-    def _show_search(self) -> None:
-        self._is_search_stale = False
-        moment = moment_of(self._session.results)
-        self.front.show_run(self._session.results.run)
-        self.fitness.show_data(moment)
-        self.genes.show_data(moment)
+            self.views[kind].show_in_turn(data)
 
     def _list_inputs(self, experiment: Experiment) -> None:
         """Lists the experiment's inputs. While they stay the same, so does the user's choice."""

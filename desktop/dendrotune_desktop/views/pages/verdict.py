@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QPalette
+from PySide6.QtGui import QPalette, QShowEvent
 from PySide6.QtWidgets import (
     QGridLayout,
     QInputDialog,
@@ -181,13 +181,17 @@ class VerdictStrip(QWidget):
         for changed in (session.results.run_changed, session.appearance.changed):
             changed.connect(self._refresh)
         session.document.changed.connect(self._refresh)
-        self._refresh()
 
     @property
     def figures(self) -> dict[str, str]:
         return {name.text(): value.text() for name, value in self._figures if name.text()}
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
     def _refresh(self) -> None:
+        if not self.isVisible():
+            return
         run, step = self._session.results.run, self._session.results.step
         system, figures = self._session.appearance.units, list[KeyFigure]()
         if run is None:

@@ -326,7 +326,8 @@ class ExperimentPanel(QWidget):
 
     def _show_preset(self) -> None:
         edited = self._document.experiment
-        names = (name for name in PRESETS if (name in DENDRITES) == bool(edited.assays))
+        # Loading a dendrite solves for its model, so only the likely one is loaded.
+        names = (x for x in PRESETS if x not in DENDRITES or edited.name.startswith(PRESETS[x]))
         alike = (name for name in names if self._preset(name) == edited)
         self.presets.select(next(alike, None))
 
