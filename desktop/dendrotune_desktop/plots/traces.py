@@ -160,7 +160,7 @@ class LanesFigure(Figure[Courses]):
                 if origin != "nothing":
                     peaks = f"{number(peak * unit.factor)} ({number(aim * unit.factor)})"
                     text += f"  {peaks} {unit.name.removeprefix('ADC ')}"
-                panel.text(_TIMES[1], lane + 1, text, theme.text, (1, 0))
+                panel.text(_TIMES[1], lane + 0.3, text, theme.text, (1, 1))
 
 
 class TimeCoursesFigure(ResidualFigure[Courses]):

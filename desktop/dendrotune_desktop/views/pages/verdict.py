@@ -260,6 +260,7 @@ class SolutionTables(QWidget):
         facts = [("Where", run.backend.origin), ("Cost", hardware_text(run))]
         facts.append(("Search", f"{STRATEGIES[search.strategy].label}, seed {search.seed}"))
         facts.append(("Test inputs", inputs_text(run, step)))
+        facts.append(("Target", run.experiment.target.source.rstrip(".")))
         if units.scaling and estimate:
             facts.append(("Scaling", f"{units.scaling.statement}. {values_origin(estimate)}"))
         told = []

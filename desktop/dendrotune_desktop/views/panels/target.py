@@ -1,5 +1,6 @@
 """The Target form: what to match, the wanted values, and the parameters to tune."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -41,6 +42,7 @@ from dendrotune_desktop.widgets.controls import (
     LineEdit,
     button,
     plain_tip,
+    wrapped_tip,
 )
 from dendrotune_desktop.widgets.form import Form, unit_of
 from dendrotune_desktop.widgets.layout import column, row
@@ -392,6 +394,7 @@ class TargetForm(Form):
         experiment = self._document.experiment
         self.source.select(experiment.target.basis.tag)
         self.summary.setText(_target_summary(experiment))
+        self.summary.setToolTip(wrapped_tip(experiment.target.source))
         speed_up = self.editors["target.speed_up"]
         assert isinstance(speed_up, LineEdit)
         speed_up.setPlaceholderText(f"{experiment.speed_up:g}, automatic")
@@ -424,10 +427,14 @@ def _is(*sources: type[Source]) -> Callable[[Experiment], bool]:
     return lambda experiment: isinstance(experiment.target.basis, sources)
 
 
+_SOURCE_LETTERS = 120
+
+
 def _target_summary(experiment: Experiment) -> str:
     target = experiment.target
     if target.needs_measuring:
         return "The target is measured at these DAC values before the search."
-    parts = [target.source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
+    source = textwrap.shorten(target.source, _SOURCE_LETTERS, placeholder=" …")
+    parts = [source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
     parts.append(f"To match: {target_in_words(experiment)}")
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
