@@ -3,10 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := $(VENV)/peers
 
-.PHONY: run test test-slurm lint bench
+.PHONY: run rehearse test test-slurm lint bench
 
 run: $(VENV)/.has-app
 	@$(BIN)/dendrotune $(ARGS)
+
+rehearse: $(VENV)/.has-test
+	@$(BIN)/python -m tests.standin $(ARGS)
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)

@@ -1,4 +1,4 @@
-"""python -m tests.api_page writes docs/api.md from the public docstrings."""
+"""python -m tests.api_page writes docs/reference/api.md from the public docstrings."""
 
 import inspect
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dendrotune
 
-PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/api.md"
 GROUPS = {
     "Experiments": "load_experiment Experiment Experiment.edited write_experiment starting_from",
     "Targets": "reduce_cell Reduction save_reduction read_model read_recording read_table",

@@ -14,7 +14,7 @@ from tests import api_page
 from tests.cells import ball_and_stick, step_response_csv
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*/*.md"))]
 
 
 def blocks(page):
@@ -79,3 +79,13 @@ def test_a_docstring_names_every_parameter_and_its_example_runs(name):
     examples = doctest.DocTestParser().get_examples(text)
     assert examples
     exec("".join(each.source for each in examples), {"dendrotune": dendrotune})
+
+
+def test_one_command_rehearses_on_the_stand_in(python, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path.cwd()))
+    search = "run", "length", "--strategy", "guided", "--budget", "2", "--out", "s.json"
+    done = python("-m", "tests.standin", *search)
+    assert done.returncode == 0, done.stderr
+    backend = dendrotune.load_result("s.json").backend
+    assert (backend.name, backend.simulated) == ("bss2", True)

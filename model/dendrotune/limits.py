@@ -14,6 +14,11 @@ REPEATS = 100_000
 SPIKES = 1_000
 STEPS = 40
 """Of current, which a neuron that fires must match. Each takes a hardware run."""
+PROTOCOL_REPEATS = 1_000
+PROTOCOL_EVENTS = 100_000
+"""The spikes and steps of one protocol, over all of its stimuli."""
+PROTOCOL_US = 1_600_000
+"""Its duration on the chip times its repeats and compartments, all of whose voltages are kept."""
 SWEEPS = 400
 GRID_STEPS = DAC_MAX + 1
 COPIES = 256

@@ -56,7 +56,7 @@ BACKENDS = {
         real_chip=True,
         modules=("pynn_brainscales",),
         installation="pynn_brainscales comes with the BrainScaleS-2 container and the EBRAINS "
-        "kernels. Set a launcher that starts such a Python; docs/hardware.md shows how.",
+        "kernels. Set a launcher that starts such a Python; docs/guide/hardware.md shows how.",
     ),
 }
 

@@ -1,4 +1,7 @@
-"""The scaling between the chip and the cell that it stands for. docs/units.md gives its basis."""
+"""The scaling between the chip and the cell that it stands for.
+
+docs/reference/units.md gives its basis.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -70,9 +70,9 @@ def _times(seed):
 
 def _blind(seeds):
     """One of their measurements takes four hardware runs."""
-    for strategy, measurements in (("cma-es", 5), ("cma-es", 388), ("cma-es", 1550), ("ga", 1550)):
+    for strategy, measurements in product(("cma-es", "ga"), (5, 388, 1550)):
         search = {"search.strategy": strategy, "search.validations": 0}
-        search |= {"search.budget": measurements} if strategy == "cma-es" else {}
+        search["search.budget"] = measurements
         runs = [tuned(experiment_of("AdEx").edited(search), "virtual", x)[0] for x in seeds]
         factors = [*map(_coincidence, runs)]
         what = f"Median coincidence, AdEx, {strategy} after {runs[0].hardware_runs} runs"

@@ -44,7 +44,7 @@ def test_real_solutions_validate(strategy, validations):
 
 
 def test_the_manual_lists_every_key():
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text("utf-8")
     solution = schemas()["solution.json"]
     sections = [solution["$defs"][name] for name in ("Neuron", "Protocol", "Target", "Search")]
     keys = [key for section in (solution, *sections) for key in section["properties"]]

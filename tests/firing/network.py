@@ -13,7 +13,7 @@ from dendrotune.storage.scripts import neurons_module
 from tests.conftest import ROOT
 from tests.firing.rig import integrate, textbook, textbook_values
 
-_GUIDE = (ROOT / "docs/many-neurons.md").read_text(encoding="utf-8")
+_GUIDE = (ROOT / "docs/guide/many-neurons.md").read_text(encoding="utf-8")
 SCRIPT = re.search(r"### A network that fires.*?```ipython\n(.*?)```", _GUIDE, re.DOTALL)[1]
 DURATION_MS = 4000
 _WATCHING = """

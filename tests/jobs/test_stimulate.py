@@ -205,3 +205,11 @@ def test_the_command_writes_the_response_and_replaces_nothing_else(cli, ideal):
         dt.stimulate(ideal, "solution.json")
     with pytest.raises(dt.InputError, match="this is a protocol of stimuli, not a solution"):
         dt.stimulate("step.toml", "step.toml")
+
+
+def test_a_protocol_beyond_the_limits_is_refused_at_once(virtual):
+    train = {"compartment": 0, "pa": 100, "times_ms": np.arange(60_000) / 100}
+    with pytest.raises(dt.InputError, match="120,000 spikes"):
+        dt.stimulate(virtual, {"duration_ms": 700, "input": [train, train]})
+    with pytest.raises(dt.InputError, match=r"repeats.*so long a recording"):
+        dt.stimulate(virtual, {"duration_ms": 5000, "repeats": 1000})

@@ -65,7 +65,7 @@ def test_the_manual_is_searched_and_its_links_are_followed(user):
     manual = user.window.findChild(ManualWindow)
     user.type(manual.search, "the VERDICT")
     user.wait()
-    assert shown_page(manual) == ROOT / "docs/methods.md"
+    assert shown_page(manual) == ROOT / "docs/reference/methods.md"
     assert manual.text.cursorForPosition(QPoint(30, 8)).block().text() == "The verdict"
     assert manual.text.extraSelections()
     user.click(manual.back)
@@ -74,7 +74,7 @@ def test_the_manual_is_searched_and_its_links_are_followed(user):
     for key in (Qt.Key.Key_Tab, Qt.Key.Key_Return):
         QTest.keyClick(manual.text, key)
     user.wait()
-    assert shown_page(manual).parent.name == "docs"
+    assert ROOT / "docs" in shown_page(manual).resolve().parents
     title = shown_page(manual).read_text("utf-8").splitlines()[0]
     assert title == f"# {manual.text.document().firstBlock().text()}"
 

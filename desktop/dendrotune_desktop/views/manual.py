@@ -52,7 +52,7 @@ def read_pages() -> dict[Path, list[Section]]:
     folder = (packed if packed.is_dir() else _RESOURCES.parents[1]).resolve()
     readme = folder / "README.md"
     listed = re.findall(r"(?m)^\| \[[^\]]*\]\((docs/[^)#]*)", readme.read_text("utf-8"))
-    paths = [readme, *(folder / name for name in listed), *sorted(folder.glob("docs/*.md"))]
+    paths = [readme, *(folder / name for name in listed), *sorted(folder.glob("docs/*/*.md"))]
     return {path: list(_sections(path)) for path in dict.fromkeys(paths)}
 
 

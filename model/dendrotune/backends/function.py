@@ -48,7 +48,7 @@ DISPENSABLE = {x.name: x.untuned for x in (CAPACITANCE, SYNAPSE, INHIBITION)} | 
 class FunctionBackend(Backend):
     """Calls a function `measure(settings, inputs, n_spikes)`, or one that plays protocols.
 
-    docs/backends.md lists the function's optional attributes.
+    docs/reference/backends.md lists the function's optional attributes.
     """
 
     has_modes = has_sizes = False

@@ -1,6 +1,6 @@
 """The circuits of the simulated chips that make a neuron fire.
 
-docs/firing-circuits.md says which of these numbers are measured, and which are assumed.
+docs/contributing/firing-circuits.md says which of these numbers are measured, and which assumed.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,6 @@
-"""A statistical model of a chip, learnt from measurements. docs/chip-model.md has its equations.
+"""A statistical model of a chip, learnt from measurements.
+
+docs/contributing/chip-model.md has its equations.
 
 `update(ChipModel(...), measurements)` returns a `Posterior`, which predicts amplitudes and is the
 prior of the next `update`. A `Learner` does that on top of a `KeptModel`, which outlasts the run.

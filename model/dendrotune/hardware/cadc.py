@@ -1,4 +1,6 @@
-"""The column-parallel ADC, which reads every circuit at once. docs/bss2.md has the sources.
+"""The column-parallel ADC, which reads every circuit at once.
+
+docs/reference/bss2.md has the sources.
 
 The PyNN process runs this module too, on Python 3.10 and with NumPy alone.
 """

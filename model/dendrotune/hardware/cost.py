@@ -1,4 +1,4 @@
-"""What measuring costs on BrainScaleS-2. docs/bss2.md says which of this is assumed."""
+"""What measuring costs on BrainScaleS-2. docs/reference/bss2.md says which of this is assumed."""
 
 from collections.abc import Iterable
 

@@ -1,7 +1,7 @@
 """What makes BrainScaleS-2's circuits fire: their flags, their counters and the shared clocks.
 
 A spike starts a counter. The reset lasts until the hold-off begins, and no spike can follow until
-the counter ends. All counters run on one of two clocks. docs/bss2.md has the sources.
+the counter ends. All counters run on one of two clocks. docs/reference/bss2.md has the sources.
 """
 
 from collections import Counter

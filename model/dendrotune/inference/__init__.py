@@ -1,4 +1,6 @@
-"""Bayesian regression for any differentiable model. docs/chip-model.md has the equations.
+"""Bayesian regression for any differentiable model.
+
+docs/contributing/chip-model.md has the equations.
 
 Subclass `ForwardModel`, and `fit(PointEstimate.initial(model, data))` returns its `Posterior`.
 To add data, fit again from `warm_start(posterior, model, all_data)`.

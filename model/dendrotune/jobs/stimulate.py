@@ -119,6 +119,9 @@ class StimulateJob(Job[Stimulation]):
                 f"not {protocol.duration_ms:,g}",
                 "duration_ms",
             )
+        each_us = protocol.duration_ms / self._ms * solved.neuron.compartments
+        if protocol.repeats > (most := int(limits.PROTOCOL_US / each_us)):
+            raise InputError(f"must be at most {most:,} for so long a recording", "repeats")
         self._channels: dict[str, _Channel] = {}
         for key, each in protocol.stimuli():
             sorts: tuple[Sort, Sort] = ("excitation", "inhibition")

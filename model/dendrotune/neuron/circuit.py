@@ -1,4 +1,4 @@
-"""Constants of the nominal chip. docs/methods.md gives the basis of each number."""
+"""Constants of the nominal chip. docs/reference/methods.md gives the basis of each number."""
 
 CIRCUITS = 512
 USUAL_SIZE = 2

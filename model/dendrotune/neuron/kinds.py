@@ -1,4 +1,4 @@
-"""The table of the kinds of parameter. docs/methods.md gives the basis of each number."""
+"""The table of the kinds of parameter. docs/reference/methods.md gives the basis of each number."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,6 +1,6 @@
 """The responses of a detailed passive cell, from its impedances in the Laplace domain.
 
-One pass over the tree serves all frequencies, with no time steps (docs/reduction.md).
+One pass over the tree serves all frequencies, with no time steps (docs/reference/reduction.md).
 """
 
 import math

@@ -24,8 +24,6 @@ from dendrotune.storage.export import check_destination
 from dendrotune.units import Scaling
 
 OUTPUTS = {".json": Kind.RESPONSE}
-_MOST_REPEATS = 1_000
-_MOST_SPIKES = 100_000
 
 
 class Stimulus(Section):
@@ -73,7 +71,7 @@ class Input(Stimulus):
     """A train of synaptic inputs."""
 
     times_ms: tuple[float, ...] = setting(
-        ..., "Times", "Of its spikes.", unit="ms", max_length=_MOST_SPIKES
+        ..., "Times", "Of its spikes.", unit="ms", max_length=limits.PROTOCOL_EVENTS
     )
 
     @field_validator("times_ms", mode="before")
@@ -95,7 +93,7 @@ class CellProtocol(Section):
     """Stimuli that begin from rest."""
 
     duration_ms: float = setting(..., "Duration", "How long is recorded.", unit="ms", gt=0)
-    repeats: int = setting(1, "Repeats", "How many are averaged.", ge=1, le=_MOST_REPEATS)
+    repeats: int = setting(1, "Repeats", "How many are averaged.", ge=1, le=limits.PROTOCOL_REPEATS)
     current: tuple[Current, ...] = ()
     input: tuple[Input, ...] = ()
 
@@ -109,6 +107,11 @@ class CellProtocol(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        events = len(self.current) + sum(len(each.times_ms) for each in self.input)
+        if events > limits.PROTOCOL_EVENTS:
+            raise InputError(
+                f"has {events:,} spikes and steps; {limits.PROTOCOL_EVENTS:,} is the limit"
+            )
         for key, each in self.stimuli():
             last = each.stop_ms if isinstance(each, Current) else max(each.times_ms, default=0)
             if last > self.duration_ms:

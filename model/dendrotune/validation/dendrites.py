@@ -1,7 +1,7 @@
 """The verdict on a neuron with active dendrites, from separate trials in place of barrages.
 
 The model plays the very same trials, so a figure is the model's own plus the mean difference.
-docs/dendrites.md gives the tolerances. Importing this module loads Numba.
+docs/guide/dendrites.md gives the tolerances. Importing this module loads Numba.
 """
 
 import math

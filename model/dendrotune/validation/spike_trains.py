@@ -1,6 +1,6 @@
 """Compares a neuron's spikes with its model's and its cell's, with margins for chance.
 
-docs/firing-verdict.md gives the reasons for the tolerances and the margins.
+docs/reference/firing-verdict.md gives the reasons for the tolerances and the margins.
 """
 
 import math

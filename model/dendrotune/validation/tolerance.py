@@ -1,4 +1,7 @@
-"""How far from its target a neuron may be and still match. docs/methods.md gives the reasons."""
+"""How far from its target a neuron may be and still match.
+
+docs/reference/methods.md gives the reasons.
+"""
 
 import math
 from typing import Literal, NamedTuple

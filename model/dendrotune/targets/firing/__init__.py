@@ -1,1 +1,4 @@
-"""Fits a point neuron that fires to what a cell did. docs/firing-targets.md has the methods."""
+"""Fits a point neuron that fires to what a cell did.
+
+docs/reference/firing-targets.md has the methods.
+"""

@@ -1,4 +1,4 @@
-"""Experiments from a cell's recordings. docs/recording-options.md describes the choices.
+"""Experiments from a cell's recordings. docs/reference/data.md describes the choices.
 
 ABF | NWB | Igor | table -> signals -> channels and stimulus -> mean response -> EPSPs | a fit
 """

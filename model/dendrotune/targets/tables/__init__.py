@@ -1,4 +1,4 @@
-"""Targets from tables, as people save them. docs/targets.md lists the layouts.
+"""Targets from tables, as people save them. docs/reference/data.md lists the layouts.
 
 Reading goes in four steps:
 
