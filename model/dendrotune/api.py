@@ -162,7 +162,7 @@ def touch_up_neurons(
 
     Examples
     --------
-    >>> dendrotune.replicate("firing", 2, out="before")
+    >>> dendrotune.replicate("traces", 2, out="before")
     >>> dendrotune.touch_up_neurons("before", day=1, out="after")
     """
     earlier = load_neurons(folder)

@@ -82,7 +82,7 @@ def curve_pixels(environment):
     """Of the mean fitness, the only vermilion in that part of the screen."""
     grab = (
         "from PySide6.QtGui import QGuiApplication as A; a = A([]);"
-        "a.primaryScreen().grabWindow(0, 360, 440, 260, 110).save('screen.png')"
+        "a.primaryScreen().grabWindow(0, 340, 620, 330, 100).save('screen.png')"
     )
     subprocess.run([sys.executable, "-c", grab], env=environment, check=True)
     image = QImage("screen.png").convertToFormat(QImage.Format.Format_RGB32)

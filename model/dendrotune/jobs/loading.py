@@ -133,7 +133,7 @@ def load_neurons(folder: str | Path) -> Neurons:
 
     Examples
     --------
-    >>> dendrotune.replicate("firing", 2, out="neurons")
+    >>> dendrotune.replicate("traces", 2, out="neurons")
     >>> dendrotune.load_neurons("neurons").runs
     """
     summary = neurons.read_summary(Path(folder))
