@@ -211,4 +211,4 @@ def test_traces_too_faint_for_the_cadc_are_left_to_the_fast_adc():
         experiment = dendrotune.Experiment.parse({"target": target})
         return ReplicateSpec(experiment, 12, None).on("virtual").chip.uses_cadc
 
-    assert uses_cadc(20) and not uses_cadc(0.8)
+    assert uses_cadc(20) is True and uses_cadc(0.8) is False

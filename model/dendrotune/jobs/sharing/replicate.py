@@ -112,7 +112,7 @@ def _needed_cadc_repeats(experiment: Experiment) -> float:
         # In a shape, the faintest trace counts as much as the highest.
         shares = peaks / peaks.diagonal().clip(1e-9)
         faintest = np.nanmin(shares.clip(1e-3), initial=1)
-        needed = max(needed, (_CADC_NOISE_SHARE / faintest) ** 2)
+        needed = max(needed, float(_CADC_NOISE_SHARE / faintest) ** 2)
     return needed
 
 
