@@ -98,3 +98,7 @@ def test_the_wheel_has_the_manual_with_all_that_it_links_to(tmp_path):
             path = (page.parent / name).resolve() if name else page
             assert f"dendrotune_resources/manual/{path.relative_to(ROOT)}" in packed
             assert not anchor or anchor in [x.anchor for x in read[path]]
+
+
+def test_every_preset_is_named_as_it_is_listed():
+    assert [preset(name).name for name in PRESETS] == list(PRESETS.values())

@@ -14,7 +14,7 @@ from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment, Search
 from dendrotune.jobs.costs import Cost, reference_seconds, search_seconds
 from dendrotune.jobs.tuning.keeper import AUTO
-from dendrotune.registry import BACKENDS, DENDRITES, PRESETS, STRATEGIES, Entry, backend_entry
+from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES, Entry, backend_entry
 from dendrotune.search.base import planned_measurements
 from dendrotune.storage.experiment import preset
 from dendrotune.storage.workstation import backend_choice
@@ -326,8 +326,8 @@ class ExperimentPanel(QWidget):
 
     def _show_preset(self) -> None:
         edited = self._document.experiment
-        # Loading a dendrite solves for its model, so only the likely one is loaded.
-        names = (x for x in PRESETS if x not in DENDRITES or edited.name.startswith(PRESETS[x]))
+        # Loading a preset may reduce a cell, so only that of the same name is compared.
+        names = (name for name, label in PRESETS.items() if label == edited.name)
         alike = (name for name in names if self._preset(name) == edited)
         self.presets.select(next(alike, None))
 
