@@ -71,7 +71,7 @@ def test_the_manual_is_searched_and_its_links_are_followed(user):
     user.click(manual.back)
     assert shown_page(manual) == ROOT / "README.md" and not manual.back.isEnabled()
     manual.text.setFocus()
-    for key in (Qt.Key.Key_Tab, Qt.Key.Key_Return):
+    for key in (Qt.Key.Key_Tab, Qt.Key.Key_Tab, Qt.Key.Key_Return):
         QTest.keyClick(manual.text, key)
     user.wait()
     assert ROOT / "docs" in shown_page(manual).resolve().parents
@@ -94,7 +94,7 @@ def test_the_wheel_has_the_manual_with_all_that_it_links_to(tmp_path):
     packed, read = set(zipfile.ZipFile(wheel).namelist()), read_pages()
     for page in read:
         markdown = page.read_text("utf-8")
-        for name, anchor in re.findall(r"\]\((?!https|\.\./res)([^)#]*)#?([^)]*)\)", markdown):
+        for name, anchor in re.findall(r"\]\((?!https|\.\./\.\./res)([^)#]*)#?([^)]*)\)", markdown):
             path = (page.parent / name).resolve() if name else page
             assert f"dendrotune_resources/manual/{path.relative_to(ROOT)}" in packed
             assert not anchor or anchor in [x.anchor for x in read[path]]

@@ -256,7 +256,7 @@ window = MainWindow()
 window.show()
 QTimer.singleShot(200, window.close)
 app.exec()
-assert "numba" not in sys.modules
+assert "numba" not in sys.modules and "scipy.ndimage" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
 

@@ -437,4 +437,4 @@ def _target_summary(experiment: Experiment) -> str:
     source = textwrap.shorten(target.source, _SOURCE_LETTERS, placeholder=" …")
     parts = [source or (f"Measured on {target.measured_on}" if target.measured_on else "")]
     parts.append(f"To match: {target_in_words(experiment)}")
-    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part).replace("….", "…")
