@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from dendrotune.errors import InputError
 from dendrotune.experiment import Experiment
+from dendrotune.storage.experiment import preset
 from dendrotune_desktop.wording import field_title
 
 
@@ -18,6 +20,10 @@ class _File:
     """Where a document is saved. All its versions share this, so Undo does not undo Save As."""
 
     path: Path | None = None
+
+
+kept_preset = cache(preset)
+"""Loading one may reduce a cell, so the window does that once, where it can on a thread."""
 
 
 class _Version(NamedTuple):

@@ -23,6 +23,7 @@ from dendrotune.storage.chip_model import load_chip_model
 from dendrotune.storage.experiment import preset, write_experiment
 from dendrotune.storage.export import output_kinds, save, save_each
 from dendrotune.storage.neurons import SUMMARY
+from dendrotune_desktop.state.document import kept_preset
 from dendrotune_desktop.state.reduction import CellChoice
 from dendrotune_desktop.state.results import ready_to_show
 from dendrotune_desktop.state.services import Notice
@@ -152,7 +153,7 @@ class Files(QObject):
         """Begins a new experiment from the preset of that name."""
         if self.may_discard():
             self._session.navigation.show_page("Result")
-            self._session.tasks.run(partial(preset, name), partial(self._show, None))
+            self._session.tasks.run(partial(kept_preset, name), partial(self._show, None))
 
     def ask_and_open(self) -> None:
         tables = list(TABLE_SUFFIXES)

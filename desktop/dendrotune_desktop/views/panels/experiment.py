@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtWidgets import QTabWidget, QWidget
@@ -16,11 +16,10 @@ from dendrotune.jobs.costs import Cost, reference_seconds, search_seconds
 from dendrotune.jobs.tuning.keeper import AUTO
 from dendrotune.registry import BACKENDS, PRESETS, STRATEGIES, Entry, backend_entry
 from dendrotune.search.base import planned_measurements
-from dendrotune.storage.experiment import preset
 from dendrotune.storage.workstation import backend_choice
 from dendrotune.text import capitalised, counted
 from dendrotune_desktop.state.backend import ChipModels, ChosenBackend, Costs
-from dendrotune_desktop.state.document import Document
+from dendrotune_desktop.state.document import Document, kept_preset
 from dendrotune_desktop.state.readiness import Readiness
 from dendrotune_desktop.state.services import Services
 from dendrotune_desktop.state.session import Session
@@ -301,7 +300,6 @@ class ExperimentPanel(QWidget):
         super().__init__()
         self._document, self._navigation = session.document, session.navigation
         self._may_discard = may_discard
-        self._preset = cache(preset)
         self.presets = ComboBox("Start from", {label: name for name, label in PRESETS.items()})
         self.presets.setPlaceholderText("Your own experiment")
         self.presets.let_shrink(10)
@@ -328,11 +326,11 @@ class ExperimentPanel(QWidget):
         edited = self._document.experiment
         # Loading a preset may reduce a cell, so only that of the same name is compared.
         names = (name for name, label in PRESETS.items() if label == edited.name)
-        alike = (name for name in names if self._preset(name) == edited)
+        alike = (name for name in names if kept_preset(name) == edited)
         self.presets.select(next(alike, None))
 
     def _load_preset(self) -> None:
-        chosen = self._preset(self.presets.currentData())
+        chosen = kept_preset(self.presets.currentData())
         if chosen != self._document.experiment and self._may_discard():
             self._navigation.begin(chosen, None)
         self._show_preset()
