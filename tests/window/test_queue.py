@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
@@ -7,6 +9,7 @@ from dendrotune.experiment.reshape import with_size
 from dendrotune.jobs.specs import SweepSpec
 from dendrotune.storage.queue import usual_queue_path
 from dendrotune.storage.workstation import remember
+from tests.cli.test_report import pages_of
 from tests.jobs.rigs import small
 from tests.journals import journal_paths
 from tests.standin.rig import Rig
@@ -166,3 +169,25 @@ def test_a_damaged_queue_is_set_aside_with_one_click(user):
     add(user, "a")
     assert states(user) == [("a", "Waiting")]
     assert path.with_suffix(".1.unreadable").read_text() == "{"
+
+
+def test_report_covers_the_queue_until_another_run_is_shown(user, tmp_path):
+    user.type("search.generations", 1)
+    for seed in (71, 72):
+        user.type("search.seed", seed)
+        user.tool("Add to Queue")
+        user.wait()
+    user.click(user.window.queue.table.buttons[user.window.queue.start])
+    user.until(lambda: [job.state for job in user.session.queue.jobs] == ["finished"] * 2)
+    user.wait()
+
+    def reported(name):
+        user.will_name(path := tmp_path / name)
+        user.tool("Report")
+        user.until(path.exists)
+        return re.findall(r"the seed (\d+)", " ".join(pages_of(path)))
+
+    assert reported("queue.pdf") == ["71", "72"]
+    user.type("search.seed", 73)
+    user.run()
+    assert user.window.queue.isVisible() and reported("own.pdf") == ["73"]

@@ -155,13 +155,10 @@ class DrawnSettings(QObject):
         run, step = self._results.run, self._results.step
         estimate = run.estimate_at(step) if run else None
         if not (run and estimate and self._best_of_run() is not None):
-            estimate, experiment = None, self._document.experiment
-            scaling = Scaling.of(experiment)
-        else:
-            experiment, scaling = run.experiment_at(step), scaling_of(run, step)
+            edited = self._document.experiment
+            return Scaling.of(edited).cell_values(edited, self.settings)
+        experiment, scaling = run.experiment_at(step), scaling_of(run, step)
         nominal = scaling.cell_values(experiment, self.settings)
-        if estimate is None:
-            return nominal
         is_kept = self.settings == estimate.settings
         return np.where(is_kept, cell_values(scaling, experiment, estimate), nominal)
 

@@ -37,6 +37,7 @@ class QueuePanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._queue = queue = session.queue
+        self._results = session.results
         self.table = table = Listing("Queue", _WIDTHS, session.appearance)
         for place in _COSTS:
             table.headerItem().setTextAlignment(place, RIGHT)
@@ -73,10 +74,11 @@ class QueuePanel(QWidget):
 
     @property
     def journals(self) -> list[Path]:
-        """Those of the selected jobs that have ended, or else of all that have."""
-        ended = [job for job in self._queue.jobs if job.journal and job.id in self._ended()]
-        chosen = [job for job in ended if job.id in self._ids()]
-        return [Path(str(job.journal)) for job in chosen or ended]
+        """Those of the selected jobs, or else of all that have ended if the shown run is one."""
+        ids, run = self._ended(), self._results.run
+        ended = {x.id: Path(x.journal) for x in self._queue.jobs if x.journal and x.id in ids}
+        chosen = [ended[each] for each in self._ids() if each in ended]
+        return chosen or ([*ended.values()] if run is None or run.journal in ended.values() else [])
 
     def _show(self) -> None:
         table, jobs, selected = self.table, self._queue.jobs, self._ids()
