@@ -194,3 +194,9 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         thickness = max(axis._thickness() for axis in self.column)
         for axis in self.column:
             (axis.setWidth if self._is_vertical else axis.setHeight)(thickness)
+
+
+def block_means(rows: Floats, most: int) -> Floats:
+    """Averages neighbouring columns, so that at most so many points are drawn."""
+    starts = np.arange(0, rows.shape[1], 1 + rows.shape[1] // most)
+    return np.asarray(np.add.reduceat(rows, starts, axis=1) / np.diff(starts, append=rows.shape[1]))

@@ -9,7 +9,7 @@ from dendrotune.arrays import Floats
 from dendrotune.jobs.play import Gesture
 from dendrotune.report.responses import compared_sites
 from dendrotune.storage.stimulation import Stimulation
-from dendrotune_desktop.plots.axes import rounded_up
+from dendrotune_desktop.plots.axes import block_means, rounded_up
 from dendrotune_desktop.plots.figure import ResidualFigure
 from dendrotune_desktop.theme import translucent
 from dendrotune_desktop.wording import number
@@ -68,9 +68,7 @@ class PlayFigure(ResidualFigure[Played]):
     def _draw_response(self, played: Stimulation, model: tuple[Floats, Floats] | None) -> None:
         panel, theme, sites = self.panel, self.theme, list(compared_sites(played.experiment))
         self.source = played.backend.label
-        starts = np.arange(0, len(played.times_ms), 1 + len(played.times_ms) // _POINTS)
-        rows = np.vstack([played.times_ms, played.voltages_mv])
-        times, *voltages = np.add.reduceat(rows, starts, 1) / np.diff(starts, append=rows.shape[1])
+        times, *voltages = block_means(np.vstack([played.times_ms, played.voltages_mv]), _POINTS)
         low, high = np.min(voltages), np.max(voltages)
         step = rounded_up(max(high - low, 1) / 4, 1)
         span = step * np.floor(low / step - 0.05), step * np.ceil(high / step + 0.3)

@@ -17,7 +17,7 @@ from dendrotune.targets.recordings import Analysis, Choices
 from dendrotune.targets.recordings.recording import CellRecording, Channel
 from dendrotune.targets.tables import AmplitudeTable, DistanceTable, RateTable, TraceTable
 from dendrotune.units import Unit
-from dendrotune_desktop.plots.axes import Span, rounded_top
+from dendrotune_desktop.plots.axes import Span, block_means, rounded_top
 from dendrotune_desktop.plots.figure import Figure
 from dendrotune_desktop.plots.panel import Panel
 from dendrotune_desktop.plots.traces import MOST_KEYS, draw_found, draw_target
@@ -134,11 +134,10 @@ class ResponseFigure(Figure[Analysis]):
             if data is None or (response := data.response) is None:
                 panel.hint("The mean response appears here once the sweeps can be averaged.")
                 return
-            starts = np.arange(0, len(response.times), 1 + len(response.times) // _RESPONSE_POINTS)
             rows = np.vstack(
                 [response.times, np.where(response.is_used, response.voltages, np.nan)]
             )
-            means = np.add.reduceat(rows, starts, axis=1) / np.diff(starts, append=rows.shape[1])
+            means = block_means(rows, _RESPONSE_POINTS)
             panel.set_range(_around(means[0], 0.005), _around(means[1:], 0.05))
             for k, name in enumerate(data.taken.channels):
                 colour = self.theme.series(k)
